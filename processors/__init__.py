@@ -1,0 +1,1 @@
+"""The rules: deterministic folds over events, with no I/O and no clock."""

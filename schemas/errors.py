@@ -1,0 +1,29 @@
+"""Errors, sorted by whose fault they are and so by what happens next."""
+
+
+class DaimonError(Exception):
+    """Base of every error that Daimon raises on purpose."""
+
+
+class InvalidInput(DaimonError, ValueError):
+    """An event or argument is wrong. In a stream it becomes a dead letter."""
+
+
+class InvalidSettings(DaimonError, ValueError):
+    """A setting, or the layout of a topic or store, cannot be used."""
+
+
+class UnreadableFile(DaimonError):
+    """A file is missing, in no known format, or too ambiguous to read without a flag."""
+
+
+class Unavailable(DaimonError):
+    """A server or store did not answer in time. Trying again may work."""
+
+
+class Fenced(DaimonError):
+    """A commit was refused: the partition has another owner, or its store went back in time."""
+
+
+class StageFailed(DaimonError):
+    """Daimon's own fault. The stage stops rather than skip the record."""

@@ -1,0 +1,173 @@
+"""The events that users publish. Bounds live in the types and are checked once, at intake."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from daimon.schemas import limits
+from daimon.schemas.emotions import Disposition
+from daimon.schemas.pad import Pad, Signed, Unit
+
+#: The part of a `type` before the dot. At equal times intake takes them in this order, so that
+#: a golem is born and holds its position before the price of that moment arrives.
+FAMILIES = ("mortality", "strategy", "market", "memory")
+
+_PART = r"[^/\x00-\x1f\x7f]+"
+GOLEM_PATTERN = rf"^{_PART}(/{_PART})?$(?!\n)"
+CLADE_PATTERN = rf"^{_PART}$(?!\n)"
+NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$(?!\n)"
+
+GolemName = Annotated[str, Meta(max_length=limits.NAME_LENGTH, pattern=GOLEM_PATTERN)]
+CladeName = Annotated[str, Meta(max_length=limits.NAME_LENGTH, pattern=CLADE_PATTERN)]
+Name = Annotated[str, Meta(max_length=limits.NAME_LENGTH, pattern=NAME_PATTERN)]
+Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
+Traits = Annotated[list[Name], Meta(max_length=limits.TRAITS)]
+# Wide enough for any real quantity, narrow enough that squares and ratios stay finite.
+Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Quote = Annotated[float, Meta(ge=1e-30, le=1e30)]
+Params = Annotated[dict[Name, Number | bool | Name], Meta(max_length=limits.PARAMS)]
+Vector = Annotated[list[Number], Meta(min_length=1, max_length=limits.VECTOR_LENGTH)]
+AnomalyKind = Literal["depeg", "exploit", "liquidity", "gas"]
+
+
+def clade_of(golem: str) -> str | None:
+    clade, slash, _ = golem.partition("/")
+    return clade if slash else None
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
+    """`ts` is when the fact became known; a repeat of `id` for the same golem is ignored."""
+
+    id: Name | int | None = None
+    ts: int | float | str | None = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class MarketEvent(Event, kw_only=True):
+    """Reaches `golem`, or else the members of `clade`, or else the fleet."""
+
+    golem: GolemName | None = None
+    clade: CladeName | None = None
+
+
+class GolemEvent(Event, kw_only=True):
+    golem: GolemName
+
+
+class Price(MarketEvent, kw_only=True, tag="market.price"):
+    """A quote, or a bar stamped at its close. `peg` is the level the asset should hold."""
+
+    asset: Name
+    price: Quote
+    high: Quote | None = None
+    low: Quote | None = None
+    volume: Annotated[float, Meta(ge=0, le=1e30)] | None = None
+    peg: Quote | None = None
+
+
+class Regime(MarketEvent, kw_only=True, tag="market.regime"):
+    """Names the regime of `asset`, or of everything. `auto` hands it back to detection."""
+
+    regime: Name
+    asset: Name | None = None
+
+
+class Anomaly(MarketEvent, kw_only=True, tag="market.anomaly"):
+    """Acute danger to `asset`, or to everything. Severity 0 is the all-clear."""
+
+    kind: AnomalyKind
+    asset: Name | None = None
+    severity: Unit = 1.0
+
+
+class Position(GolemEvent, kw_only=True, tag="strategy.position"):
+    """`exposure` is the signed share of capital now held in `asset`; 0 watches it."""
+
+    asset: Name
+    exposure: Annotated[float, Meta(ge=-1e4, le=1e4)]
+
+
+class Outcome(GolemEvent, kw_only=True, tag="strategy.outcome"):
+    """A realised profit or loss, in percent of capital."""
+
+    pnl_pct: Number
+    expected_pct: Number | None = None
+    asset: Name | None = None
+    situation: Traits | None = None
+    params: Params | None = None
+
+
+class Prediction(GolemEvent, kw_only=True, tag="strategy.prediction"):
+    """A prediction resolved. `error` says how far off a wrong one was."""
+
+    correct: bool
+    error: Unit = 0.5
+    subject: Name | None = None
+
+
+class Failure(GolemEvent, kw_only=True, tag="strategy.failure"):
+    """An action did not go through."""
+
+    action: Name
+    reason: Text | None = None
+    severity: Unit = 0.3
+
+
+class Knowledge(GolemEvent, kw_only=True, tag="strategy.knowledge"):
+    """`golem` shares something with its clade, or with the one sibling `to`.
+
+    Siblings catch the sender's mood with it, or the news's own `valence` if that is given.
+    """
+
+    text: Text | None = None
+    to: GolemName | None = None
+    valence: Signed | None = None
+
+
+class Born(GolemEvent, kw_only=True, tag="mortality.born"):
+    personality: Disposition | Pad | None = None
+    parent: GolemName | None = None
+
+
+class Vitals(GolemEvent, kw_only=True, tag="mortality.vitals"):
+    """Funds left and how well the golem still predicts; `hazard` is the risk of death per tick."""
+
+    economic: Unit
+    epistemic: Unit
+    hazard: Unit | None = None
+
+
+class Died(GolemEvent, kw_only=True, tag="mortality.died"):
+    cause: Text | None = None
+
+
+class Remember(GolemEvent, kw_only=True, tag="memory.remember"):
+    """Something to recall later. Its `id` names the memory."""
+
+    text: Annotated[str, Meta(min_length=1, max_length=limits.TEXT_LENGTH)]
+    kind: Name | None = None
+    tags: Traits | None = None
+    importance: Unit | None = None
+    valence: Annotated[int, Meta(ge=-128, le=127)] | None = None
+    source: Name | None = None
+    vector: Vector | None = None
+
+
+class OwnEvent(GolemEvent, kw_only=True, tag="strategy.*"):
+    """An event of a kind that the user declared, with its fields as they came."""
+
+    kind: str
+    fields: dict[str, Any]
+
+    @property
+    def type(self) -> str:
+        return self.kind
+
+
+BUILT_IN: tuple[type[Event], ...] = (
+    Price, Regime, Anomaly, Position, Outcome, Prediction, Failure, Knowledge,
+    Born, Vitals, Died, Remember,
+)  # fmt: skip

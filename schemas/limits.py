@@ -1,0 +1,18 @@
+"""What is refused for its size. Each is a promise: a release may raise one, never lower it."""
+
+RECORD_BYTES = 256 * 1024
+#: Of a refused record. Just under what Kafka takes by default.
+KEPT_BYTES = 1_000_000
+NESTING = 32
+NAME_LENGTH = 256
+TEXT_LENGTH = 32_768
+TRAITS = 64
+PARAMS = 64
+VECTOR_LENGTH = 4_096
+ASSETS_PER_GOLEM = 2_000
+#: Assets with a price feed in one scope: the fleet, or one clade.
+ASSETS_PER_SCOPE = 50_000
+CLADE_SIZE = 10_000
+FUTURE_MS = 5 * 60_000
+#: How many of a golem's ids, and of a feed's prices, are kept to recognise repeats.
+REPEAT_WINDOW = 1_000

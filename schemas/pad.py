@@ -1,0 +1,83 @@
+"""Pleasure, arousal and dominance: the space that emotions and moods live in."""
+
+from collections.abc import Iterable
+from math import sqrt
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Signed = Annotated[float, Meta(ge=-1, le=1)]
+Unit = Annotated[float, Meta(ge=0, le=1)]
+
+
+def clamp(value: float, low: float = -1.0, high: float = 1.0) -> float:
+    return low if value < low else high if value > high else value
+
+
+class Pad(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+    """A point with each axis in [-1, 1]. Every operation stays in that cube."""
+
+    pleasure: Signed = 0.0
+    arousal: Signed = 0.0
+    dominance: Signed = 0.0
+
+    def clamped(self) -> "Pad":
+        return Pad(clamp(self.pleasure), clamp(self.arousal), clamp(self.dominance))
+
+    def plus(self, other: "Pad", weight: float = 1.0) -> "Pad":
+        """Add `weight` times `other`, stopping at the edge of the cube."""
+        return Pad(
+            clamp(self.pleasure + weight * other.pleasure),
+            clamp(self.arousal + weight * other.arousal),
+            clamp(self.dominance + weight * other.dominance),
+        )
+
+    def scaled(self, factor: float) -> "Pad":
+        return NEUTRAL.plus(self, factor)
+
+    def toward(self, target: "Pad", share: float) -> "Pad":
+        """Move `share` of the way to `target`: one step of a moving average."""
+        return Pad(
+            clamp(self.pleasure + share * (target.pleasure - self.pleasure)),
+            clamp(self.arousal + share * (target.arousal - self.arousal)),
+            clamp(self.dominance + share * (target.dominance - self.dominance)),
+        )
+
+    def dot(self, other: "Pad") -> float:
+        return (
+            self.pleasure * other.pleasure
+            + self.arousal * other.arousal
+            + self.dominance * other.dominance
+        )
+
+    def magnitude(self) -> float:
+        return sqrt(self.dot(self))
+
+    def distance(self, other: "Pad") -> float:
+        p = self.pleasure - other.pleasure
+        a = self.arousal - other.arousal
+        d = self.dominance - other.dominance
+        return sqrt(p * p + a * a + d * d)
+
+    def cosine(self, other: "Pad") -> float:
+        """Likeness of direction in [-1, 1]; 0 if either is the origin."""
+        lengths = self.magnitude() * other.magnitude()
+        return clamp(self.dot(other) / lengths) if lengths else 0.0
+
+    @staticmethod
+    def mean(weighted: Iterable[tuple["Pad", float]]) -> "Pad":
+        """The weighted mean; neutral if the weights add up to nothing."""
+        mean, total = NEUTRAL, 0.0
+        for pad, weight in weighted:
+            total += weight
+            if total:
+                mean = mean.toward(pad, weight / total)
+        return mean
+
+
+NEUTRAL = Pad()
+
+
+def kept(elapsed_ms: float, half_life_ms: float) -> float:
+    """The share of something that is left after `elapsed_ms`. Time never runs backwards."""
+    return float(0.5 ** (elapsed_ms / half_life_ms)) if elapsed_ms > 0 else 1.0

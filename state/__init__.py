@@ -1,0 +1,1 @@
+"""Storage: Redis, SQLite and the Parquet warehouse. No rule lives here."""

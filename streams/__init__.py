@@ -1,0 +1,1 @@
+"""What carries records between the stages, in one process or over Kafka."""
