@@ -1,0 +1,239 @@
+"""What a golem remembers, how it is asked for, and the settings that govern both."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Protocol
+
+from msgspec import Meta, Struct
+
+from daimon.schemas.emotions import Emotion
+from daimon.schemas.events import Name, Text, Traits, Vector
+from daimon.schemas.pad import NEUTRAL, Pad, Signed, Unit
+
+Valence = Annotated[int, Meta(ge=-128, le=127)]
+Band = Literal[
+    "strongly_negative", "mildly_negative", "neutral", "mildly_positive", "strongly_positive"
+]
+#: Who wrote a memory: a caller, an intense event, or consolidation.
+Origin = Literal["remembered", "episode", "insight"]
+Arc = Literal["redemptive", "contaminating", "progressive", "stable"]
+
+
+class MemorySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The `[memory]` table of `daimon.toml`. `docs/memory.md` explains each field."""
+
+    #: A Hugging Face name, a folder, or `none` for BM25 alone.
+    model: Annotated[str, Meta(min_length=1, max_length=4_096)] = "Xenova/all-MiniLM-L6-v2"
+    index_budget_mb: Annotated[int, Meta(ge=0, le=1_000_000)] = 512
+
+    scoring: Literal["standardised", "literal"] = "standardised"
+    recency_weight: Unit = 0.20
+    importance_weight: Unit = 0.25
+    relevance_weight: Unit = 0.35
+    emotional_weight: Unit = 0.20
+    clade_emotional_weight: Unit = 0.15
+    context_weight: Unit = 0.5
+    context_minutes: Annotated[float, Meta(ge=0, le=1e6)] = 30.0
+    half_life_days: Annotated[float, Meta(ge=1e-3, le=1e6)] = 7.0
+    default_importance: Unit = 0.5
+    learning_rate: Unit = 0.05
+    max_weight_drift: Annotated[float, Meta(ge=0, le=0.9)] = 0.5
+
+    contrarian_share: Unit = 0.15
+    contrarian_window: Annotated[int, Meta(ge=1, le=10_000)] = 200
+    rumination_recalls: Annotated[int, Meta(ge=2, le=10_000)] = 10
+    bloodstain_boost: Annotated[float, Meta(ge=1, le=10)] = 1.2
+    bloodstain_slowdown: Annotated[float, Meta(ge=1, le=100)] = 3.0
+
+    max_episodes: Annotated[int, Meta(ge=1, le=1_000_000)] = 500
+    episode_cooldown_minutes: Annotated[float, Meta(ge=0, le=1e6)] = 60.0
+    flashbulb_arousal: Unit = 0.7
+    flashbulbs_per_day: Annotated[int, Meta(ge=0, le=1_000)] = 3
+
+    arousal_boost: Unit = 0.3
+    duplicate_similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.95
+    insight_similarity: Annotated[float, Meta(ge=0.1, le=1)] = 0.6
+    insight_episodes: Annotated[int, Meta(ge=2, le=100)] = 3
+    prune_below: Unit = 0.01
+    prune_remembered: bool = False
+
+    dream_episodes: Annotated[int, Meta(ge=1, le=1_000)] = 10
+    depotentiation: Unit = 0.7
+    max_inherited: Annotated[int, Meta(ge=0, le=2_048)] = 2_048
+    inherited_confidence: Unit = 0.85
+
+
+class EmotionalTag(Struct, frozen=True, gc=False):
+    """What the golem felt when a memory was made, what caused it, and its mood then."""
+
+    pad: Pad
+    emotion: Emotion
+    intensity: Unit
+    trigger: str
+    mood: Pad = NEUTRAL
+
+
+class Provenance(Struct, frozen=True):
+    """How the episodes behind an insight felt. `diversity` is their labels' entropy, 0 to 1."""
+
+    average_pad: Pad
+    discovery_emotion: Emotion
+    arc: Arc
+    diversity: float
+    sources: tuple[str, ...]
+
+
+class Lineage(Struct, frozen=True, gc=False):
+    """Where an inherited memory began, and how many deaths ago."""
+
+    golem: str
+    id: str
+    generation: int
+
+
+class Memory(Struct, kw_only=True, omit_defaults=True):
+    """A memory as listed and exported. Times are epoch milliseconds of event time.
+
+    `confidence` is `importance` after feedback. `tag` is never rewritten: `dreamt_pad` is how
+    the memory feels since dreams calmed it. `vector` is the caller's own, scaled to bytes.
+    """
+
+    golem: str
+    id: str
+    text: str
+    ts: int
+    origin: Origin
+    valence: int
+    importance: float
+    confidence: float
+    strength: float
+    accessed_ms: int
+    kind: str | None = None
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    tag: EmotionalTag | None = None
+    validated: int = 0
+    contradicted: int = 0
+    occurrences: int = 1
+    pinned: bool = False
+    dreamt_pad: Pad | None = None
+    dream_cycles: int = 0
+    provenance: Provenance | None = None
+    lineage: Lineage | None = None
+    vector: list[int] | None = None
+
+
+class Query(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A recall. Filters are inclusive and all must hold; a memory needs every one of `tags`.
+
+    `since` and `until` take any form that `ts` allows. `terms` widen the words searched for, at
+    half weight. `mode` is `congruent` with the mood, `cross` for its opposite, or `plain` to
+    ignore it. With `at_ms` the recall changes nothing and sees no later memory.
+    """
+
+    text: Text = ""
+    k: Annotated[int, Meta(ge=1, le=1_000)] = 10
+    vector: Vector | None = None
+    terms: Traits | None = None
+    min_valence: Valence | None = None
+    max_valence: Valence | None = None
+    band: Band | None = None
+    tags: Traits | None = None
+    kind: Name | None = None
+    since: int | float | str | None = None
+    until: int | float | str | None = None
+    min_importance: Unit | None = None
+    mode: Literal["congruent", "cross", "plain"] = "congruent"
+    clade: bool = False
+    at_ms: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
+
+
+class Factors(Struct, frozen=True, gc=False):
+    """The four parts of a score, or their weights.
+
+    `relevance` is in standard deviations above the candidates' mean; the rest are 0 to 1.
+    """
+
+    recency: float
+    importance: float
+    relevance: float
+    emotional: float
+
+
+class Hit(Struct, frozen=True, kw_only=True):
+    """`cosine` and `bm25` are raw, so they can tell a weak best hit from a strong one.
+
+    `cosine` is None when no vectors were compared.
+    """
+
+    id: str
+    text: str
+    score: float
+    factors: Factors
+    valence: int
+    contrarian: bool
+    cosine: Signed | None
+    bm25: float
+    golem: str
+    ts: int
+    kind: str | None = None
+    tags: tuple[str, ...] = ()
+    emotion: Emotion | None = None
+    bloodstain: bool = False
+
+
+class Recalled(Struct, frozen=True, kw_only=True):
+    """Hits, best first; a contrarian hit may come last out of order."""
+
+    hits: list[Hit]
+    weights: Factors
+    notes: tuple[str, ...] = ()
+    ruminating: bool = False
+
+
+class MoodSummary(Struct, frozen=True, kw_only=True):
+    """The moods in which a stretch of memories was made, and its three strongest moments."""
+
+    golem: str
+    since_ms: int
+    until_ms: int
+    average_mood: Pad
+    highlights: tuple[str, ...]
+    trajectory: Literal["improving", "stable", "declining"]
+
+
+class Consolidated(Struct, frozen=True, kw_only=True):
+    """What a consolidation did. `merged` maps each absorbed id to the id that absorbed it."""
+
+    examined: int
+    merged: dict[str, str]
+    insights: list[str]
+    pruned: list[str]
+    summary: MoodSummary | None
+    notes: tuple[str, ...] = ()
+
+
+class Replay(Struct, frozen=True):
+    """One episode in a dream, and how it felt going in and coming out."""
+
+    id: str
+    text: str
+    before: Pad
+    after: Pad
+
+
+class Dreamt(Struct, frozen=True, kw_only=True):
+    """`load` is the mean absolute arousal of the last 50 episodes."""
+
+    replays: list[Replay]
+    load_before: float
+    load_after: float
+
+
+class Embedder(Protocol):
+    """Turns text into vectors of signed bytes. A text's vector never depends on its batch."""
+
+    def embed(self, model: str, texts: Sequence[str], *, keep: bool = True) -> list[bytes]:
+        """One vector per text, cached if `keep`. Raises `Unavailable` without the model."""
+
+    def discard(self, texts: Sequence[str]) -> None:
+        """Remove these texts' vectors from any cache, for every model."""
