@@ -122,6 +122,10 @@ class Resolve(Call, frozen=True):
     threshold: Share | UnsetType = UNSET
 
 
+class Forget(Call, frozen=True):
+    concept: Name
+
+
 class Probe(Call, frozen=True):
     """Without embeddings, Daimon's own embedder reads the names."""
 
