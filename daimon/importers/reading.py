@@ -1,0 +1,33 @@
+"""What reading a file yields, and the wording that its notes share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Line(NamedTuple):
+    """One event as JSON. `number` is its line or row in the file, from 1; 0 if it has none."""
+
+    at_ms: int | None
+    payload: bytes
+    number: int
+
+
+class Reading(NamedTuple):
+    """`notes` say what was assumed or noticed, for the user to check."""
+
+    lines: list[Line]
+    notes: list[str]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Sequence[object], most: int = 5) -> str:
+    """The first few of `items`, so that a note stays one line long."""
+    shown = ", ".join(f"{item!s:.40}" for item in items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+
+
+def lines_text(numbers: Sequence[int]) -> str:
+    return f"line{'' if len(numbers) == 1 else 's'} {some(sorted(numbers))}"

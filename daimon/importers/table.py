@@ -1,0 +1,104 @@
+"""Rows of text under a header: what every export becomes before it is interpreted."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from daimon.importers import columns
+from daimon.importers.reading import Line
+from daimon.schemas import limits
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.times import to_iso, to_ms
+
+# Twice this, escaped, still fits a record, so the refusal names the field and not the size.
+_QUOTED_LENGTH = limits.RECORD_BYTES // 16
+
+
+@dataclass
+class Table:
+    """Every row is as wide as the header. Those that were written otherwise are `ragged`."""
+
+    header: list[str]
+    rows: list[list[str]]
+    #: The line or record that each row came from.
+    numbers: list[int]
+    #: Each row as it was written, if the file is text.
+    written: list[str] | None = None
+    ragged: set[int] = field(default_factory=set)
+    delimiter: str = ","
+    #: Text above the header.
+    title: str = ""
+    #: What the file says about itself outside its rows.
+    capital: float | None = None
+    strategy: str | None = None
+
+    @classmethod
+    def of_values(cls, header: Sequence[str], records: Iterable[Sequence[object]]) -> "Table":
+        """From a format that has types of its own."""
+        rows = [["" if value is None else str(value) for value in record] for record in records]
+        table = cls(list(header), rows, list(range(1, len(rows) + 1)))
+        table.square()
+        return table
+
+    def square(self) -> None:
+        """Pad or cut rows to the header's width, marking those whose cells may have shifted."""
+        width = len(self.header)
+        uneven = [index for index, row in enumerate(self.rows) if len(row) != width]
+        if not uneven:
+            return
+        self.written = self.written or [self.delimiter.join(row) for row in self.rows]
+        # Some tools leave out empty cells at the end of a row, which is harmless.
+        needed = width
+        while needed and 2 * self._filled(needed - 1) < len(self.rows):
+            needed -= 1
+        for index in uneven:
+            row = self.rows[index]
+            if len(row) < needed or "".join(row[width:]).strip():
+                self.ragged.add(index)
+            self.rows[index] = (row + [""] * width)[:width]
+
+    def _filled(self, column: int) -> int:
+        return sum(len(row) > column and bool(row[column].strip()) for row in self.rows)
+
+    def find(self, names: columns.Names) -> int | None:
+        return columns.find(self.header, names)
+
+    def cells(self, column: int | None) -> list[str]:
+        """A column's text, trimmed; all empty if there is no such column."""
+        if column is None:
+            return [""] * len(self.rows)
+        return [row[column].strip() for row in self.rows]
+
+    def name(self, column: int) -> str:
+        return f"`{self.header[column].strip():.40}`"
+
+    def original(self, index: int) -> str:
+        text = self.written[index] if self.written else self.delimiter.join(self.rows[index])
+        return text[:_QUOTED_LENGTH]
+
+    def refused(self, index: int, at_ms: int | None, event: dict[str, object]) -> Line:
+        """A bad row as an event that the engine will refuse, with the row to show for it."""
+        fields = {
+            name: value[:_QUOTED_LENGTH] if isinstance(value, str) else value
+            for name, value in event.items()
+            if value is not None
+        }
+        payload = msgspec.json.encode({**fields, "row": self.original(index)})
+        return Line(at_ms, payload, self.numbers[index])
+
+
+def ts_field(at_ms: int | None, text: str) -> str:
+    """The `ts` of a bad row. Text that was no time here must not pass for one in the engine."""
+    if at_ms is not None:
+        return to_iso(at_ms)
+    try:
+        to_ms(text)
+    except InvalidInput:
+        return text
+    return f"{text}?"
+
+
+def oldest_first(lines: list[Line]) -> list[Line]:
+    """Sort stably by time, with rows that have none at the end."""
+    return sorted(lines, key=lambda line: (line.at_ms is None, line.at_ms or 0))
