@@ -144,7 +144,9 @@ def _read_params(kind: type[P], given: object, golem: str) -> P:
         given = dict(zip(fields, given, strict=False))
     try:
         params = msgspec.convert(given or {}, kind)
-    except (msgspec.ValidationError, UnicodeError) as error:
+        # A lone surrogate passes for a `str`, and would only fail later, in a checkpoint.
+        msgspec.json.encode(params)
+    except (msgspec.ValidationError, ValueError) as error:
         raise InvalidInput(f"{error!s:.300} (params: {', '.join(fields)})") from None
     if params.user_id not in (None, golem):
         raise InvalidInput(

@@ -10,7 +10,7 @@ from msgspec import UnsetType
 from msgspec.structs import asdict, replace
 
 from daimon.processors.associations import activation, jsonrpc
-from daimon.processors.associations.activation import Levels
+from daimon.processors.associations.activation import Mind
 from daimon.processors.associations.concepts import Concepts, Resolution
 from daimon.processors.associations.episodes import Episodes
 from daimon.processors.associations.jsonrpc import Method, Reply
@@ -44,7 +44,7 @@ class Associations:
         self._episodes = Episodes(tables)
         self._concepts = Concepts(tables)
         # One row per golem, most active first: it is small, and most changes touch all of it.
-        self._levels = tables.open("assoc_activations", Levels)
+        self._minds = tables.open("assoc_activations", Mind)
         self.methods: dict[str, Method[Any]] = {
             "reinforce_association": Method(params.Reinforce, self._reinforce),
             "get_synapse": Method(params.GetSynapse, self._get_synapse),
@@ -94,7 +94,8 @@ class Associations:
 
     def widen(self, golem: str, limit: int) -> list[str]:
         """The most activated concepts, strongest first; never a suppressed one."""
-        return [name for name, level in self._active(golem).items() if level > 0][: max(limit, 0)]
+        active = [concept for concept, each in self._active(golem).items() if each.level > 0]
+        return active[: max(limit, 0)]
 
     def inherit(self, parent: str, child: str) -> None:
         """Copy the parent's strongest synapses, except where the child has its own.
@@ -145,8 +146,8 @@ class Associations:
             raise InvalidInput(f"`hops` is {call.hops}, but `max_hops` is {self.settings.max_hops}")
         stimulus = replace(call, concept=self._concepts.canonical(golem, call.concept))
         around = partial(self._synapses.around, golem)
-        levels = activation.propagate(self._active(golem), stimulus, around, self.settings)
-        return self._set_active(golem, levels)
+        mind = activation.propagate(self._active(golem), stimulus, around, self.settings)
+        return self._set_active(golem, mind)
 
     def _inhibit(self, golem: str, call: params.Inhibit) -> Result:
         """Let the most active concepts suppress the others."""
@@ -158,9 +159,9 @@ class Associations:
         rate = _or(call.rate, _or(call.decay_rate, self.settings.activation_decay))
         return self._set_active(golem, activation.decay(self._active(golem), rate))
 
-    def _get_activations(self, golem: str, _: params.Call) -> Levels:
+    def _get_activations(self, golem: str, _: params.Call) -> dict[str, float]:
         """Map each concept in working memory to its activation."""
-        return dict(self._active(golem))
+        return {concept: each.level for concept, each in self._active(golem).items()}
 
     def _hedonic_state(self, golem: str, _: params.Call) -> float:
         """Say how good what is in mind feels, from -1 to 1."""
@@ -247,14 +248,14 @@ class Associations:
     def _names(self, golem: str, *names: str) -> list[str]:
         return [self._concepts.canonical(golem, name) for name in names]
 
-    def _active(self, golem: str) -> Levels:
-        return self._levels.get(golem, {})
+    def _active(self, golem: str) -> Mind:
+        return self._minds.get(golem, {})
 
-    def _set_active(self, golem: str, levels: Levels) -> Result:
-        if kept := activation.salient(levels, self.settings):
-            self._levels.put(golem, kept)
+    def _set_active(self, golem: str, mind: Mind) -> Result:
+        if kept := activation.salient(mind, self.settings):
+            self._minds.put(golem, kept)
         else:
-            self._levels.drop(golem)
+            self._minds.drop(golem)
         return {"active": len(kept)}
 
 

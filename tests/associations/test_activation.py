@@ -27,6 +27,20 @@ def test_a_dog_raises_fear_and_less_so_at_home():
     assert outside.call("hedonic_state") < inside.call("hedonic_state") < 0
 
 
+def test_home_calms_a_fear_that_has_not_yet_faded():
+    golem = bitten()
+    first = golem.meet("dog", strength=0.9)["fear"]
+    golem.meet("home", strength=0.8, hops=1)
+    assert 0 < golem.meet("dog", strength=0.9)["fear"] < first
+
+
+def test_separate_cues_add_up_with_diminishing_returns():
+    golem = Driver(attenuation=1.0)
+    golem.link("dog", "fear", 0.5)
+    golem.link("growl", "fear", 0.5)
+    assert [golem.meet(cue, hops=1)["fear"] for cue in ("dog", "growl")] == [0.5, 0.75]
+
+
 def test_a_signal_weakens_with_each_hop_and_stops_at_the_last():
     golem = Driver(attenuation=0.5)
     for a, b in pairwise("abcd"):

@@ -14,7 +14,7 @@ LIMITS = {"synapses": 12, "active": 5, "transitions": 6, "concepts": 3, "aliases
 SETTINGS = {f"max_{name}": limit for name, limit in LIMITS.items()}
 NAMES = ["a", "b", "c", "d", "e", "f", "gain", "é:/"]
 
-quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 2**32)
 
 
