@@ -46,7 +46,8 @@ PERCENT = _names("profitpct netpnlpct netplpct plpct returnpct retpct roipct gai
 FRACTION = _names("profitratio closeprofit")
 RETURN = _names("return ret roi")
 STAKE = _names("stakeamount stake cost notional")
-SIZE = _names("amount size quantity qty filled executed shares units")
+# `amount` is last: beside one of the others it means the value of the fill.
+SIZE = _names("executed filled quantity qty size shares units amount")
 ENTRY_PRICE = _names("entryprice openrate avgentryprice entry buyprice")
 EXIT_PRICE = _names("exitprice closerate avgexitprice exit sellprice")
 SIDE = _names("side tradetype direction action buysell type")
@@ -80,6 +81,19 @@ def find(header: Sequence[str], names: Names) -> int | None:
 def chosen(flag: str | None, usual: Names) -> Names:
     """The column that a flag names, or else the usual ones."""
     return (key(flag),) if flag else usual
+
+
+def with_index(header: Sequence[str]) -> list[str]:
+    """The header with a name for its time, if that is an index that pandas left unnamed."""
+    names = list(header)
+    if names and find(names, TIME + OPEN_TIME + CLOSE_TIME + EXIT_TIME) is None:
+        index = find(names, ("indexlevel0", "index", "unnamed0"))
+        # yfinance heads its dates `Price`, which is the name of that row of the header.
+        if key(names[0]) == "" or (key(names[0]) == "price" and find(names, CLOSE)):
+            index = 0
+        if index is not None:
+            names[index] = "date"
+    return names
 
 
 def kind_of(header: Sequence[str], options: ReadOptions) -> Kind | None:

@@ -8,8 +8,9 @@ from daimon.importers.options import DateOrder
 from daimon.schemas.errors import UnreadableFile
 
 _MONTHS = (
-    "january february march april may june july august september october november december"
-).split()
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 _PART = re.compile(r"\d+|[^\W\d_]+")
 _NOISE = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _WORDS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -18,7 +19,7 @@ _WORDS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd":
 def read_dates(
     first_lines: Mapping[str, int], order: DateOrder | None, notes: list[str]
 ) -> dict[str, date]:
-    """Read the distinct dates of a column, each given with its first line. Bad ones are left out."""
+    """Read a column's distinct dates, each given with its first line. Bad ones are left out."""
     readings = {text: _readings(text, order) for text in first_lines}
     # A date such as 2024-02-01 or 1 Feb 2024 reads the same in every order and shows nothing.
     telling = {

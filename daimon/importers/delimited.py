@@ -34,7 +34,7 @@ def read_delimited(data: bytes, options: ReadOptions, notes: list[str]) -> Table
     written, skipped = [], []
     repeated = lines[start].strip() if headed else None
     for number, text, cells in _records(lines, start + headed, delimiter, len(header)):
-        if text.startswith("#") and _is_comment(cells) or text.strip("\ufeff ") == repeated:
+        if (text.startswith("#") and _is_comment(cells)) or text.strip("\ufeff ") == repeated:
             skipped.append(number)
         else:
             table.rows.append(cells)
@@ -111,12 +111,7 @@ def _is_header(cells: list[str], below: list[str], delimiter: str, options: Read
         row = next((_split(line, " ") for line in below if line.strip()), [])
         if len(row) != len(cells) or not looks_like_data(row):
             return False
-    if columns.kind_of(cells, options):
-        return True
-    # yfinance heads its dates `Price`, and pandas leaves an index unnamed.
-    return columns.key(cells[0]) in ("", "price") and bool(
-        columns.kind_of(["date", *cells[1:]], options)
-    )
+    return columns.kind_of(columns.with_index(cells), options) is not None
 
 
 def _all_words(cells: list[str], width: int) -> bool:

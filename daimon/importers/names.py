@@ -8,8 +8,11 @@ from daimon.importers.reading import some
 from daimon.importers.table import Table
 from daimon.schemas.errors import UnreadableFile
 
-_PAIR = re.compile(
-    r"(?<![a-z0-9])[a-z0-9]{2,10}?[-_]?(?:usd[tc]?|eur|btc|eth)(?![a-z0-9])", re.IGNORECASE
+#: In a file's name: capitals such as ETH_BTC, else a pair such as btcusdt, else the first word.
+_TICKERS = (
+    re.compile(r"(?<![^\W_])[A-Z][A-Z0-9]+(?:[-_](?:USD[TC]?|EUR|BTC|ETH))?(?![^\W_])"),
+    re.compile(r"(?<![^\W_])[a-z0-9]{2,10}[-_]?(?:usd[tc]?|eur)(?![^\W_])", re.IGNORECASE),
+    re.compile(r"[^\W_]+"),
 )
 
 
@@ -37,10 +40,10 @@ def read_assets(table: Table, options: ReadOptions, notes: list[str]) -> list[st
 
 
 def asset_from_name(stem: str | None, notes: list[str]) -> str:
-    if not stem:
+    found = [match[0] for pattern in _TICKERS if (match := pattern.search(stem or ""))]
+    if not found:
         raise UnreadableFile("the rows name no asset; name it with --asset")
-    pair = _PAIR.search(stem)
-    asset = (pair[0] if pair else stem).upper()
+    asset = found[0].upper()
     notes.append(f"the rows name no asset; took {asset} from the file's name (--asset)")
     return asset
 

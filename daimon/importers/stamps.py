@@ -15,7 +15,7 @@ from daimon.importers.table import Table
 from daimon.schemas.errors import InvalidInput, UnreadableFile
 from daimon.schemas.times import to_ms
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+][\d:]+)?)?")
 _COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T ]?(\d\d)(\d\d)(\d\d)?(Z?))?")
 _EPOCH = re.compile(r"-?\d{9,19}(?:[.,]\d+)?|\d(?:[.,]\d+)?E\+?\d\d?")
 _GROUPED = re.compile(r"(\d{1,3}([,.'\s])\d{3}(?:\2\d{3}){1,5})([.,]0+)?")
@@ -101,10 +101,7 @@ def _read(
     forms: Counter[str] = Counter()
     zone: tzinfo | None = None
     stamps: list[int | None] = []
-    for moment in moments:
-        if isinstance(moment, tuple):
-            day = dates.get(moment[0])
-            moment = day and datetime.combine(day, moment[1])
+    for moment in (_dated(m, dates) if isinstance(m, tuple) else m for m in moments):
         if isinstance(moment, datetime) and moment.tzinfo is None:
             zone = zone or _zone_of(table, column, options)
             moment = moment.replace(tzinfo=zone)
@@ -147,6 +144,11 @@ def _moment(cell: str, serial: bool) -> datetime | int | float | tuple[str, time
         return (text[: clock.start()], _time(clock)) if clock else (text, time())
     except ValueError:
         return None
+
+
+def _dated(parts: tuple[str, time], dates: dict[str, date]) -> datetime | None:
+    text, clock = parts
+    return datetime.combine(dates[text], clock) if text in dates else None
 
 
 def _time(clock: re.Match[str]) -> time:

@@ -36,10 +36,14 @@ class Table:
     @classmethod
     def of_values(cls, header: Sequence[str], records: Iterable[Sequence[object]]) -> "Table":
         """From a format that has types of its own."""
-        rows = [["" if value is None else str(value) for value in record] for record in records]
+        rows = [cls.texts(record) for record in records]
         table = cls(list(header), rows, list(range(1, len(rows) + 1)))
         table.square()
         return table
+
+    @staticmethod
+    def texts(values: Iterable[object]) -> list[str]:
+        return ["" if value is None else str(value) for value in values]
 
     def square(self) -> None:
         """Pad or cut rows to the header's width, marking those whose cells may have shifted."""
