@@ -33,14 +33,14 @@ class MemorySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     clade_emotional_weight: Unit = 0.15
     context_weight: Unit = 0.5
     context_minutes: Annotated[float, Meta(ge=0, le=1e6)] = 30.0
-    half_life_days: Annotated[float, Meta(ge=1e-3, le=1e6)] = 7.0
+    half_life_days: Annotated[float, Meta(ge=1e-3, le=1e6)] = 14.0
     default_importance: Unit = 0.5
     learning_rate: Unit = 0.05
     max_weight_drift: Annotated[float, Meta(ge=0, le=0.9)] = 0.5
 
     contrarian_share: Unit = 0.15
     contrarian_window: Annotated[int, Meta(ge=1, le=10_000)] = 200
-    rumination_recalls: Annotated[int, Meta(ge=2, le=10_000)] = 10
+    rumination_recalls: Annotated[int, Meta(ge=2, le=10_000)] = 100
     bloodstain_boost: Annotated[float, Meta(ge=1, le=10)] = 1.2
     bloodstain_slowdown: Annotated[float, Meta(ge=1, le=100)] = 3.0
 
@@ -232,7 +232,7 @@ class Dreamt(Struct, frozen=True, kw_only=True):
 class Embedder(Protocol):
     """Turns text into vectors of signed bytes. A text's vector never depends on its batch."""
 
-    def embed(self, model: str, texts: Sequence[str], *, keep: bool = True) -> list[bytes]:
+    def embed(self, texts: Sequence[str], *, keep: bool = True) -> list[bytes]:
         """One vector per text, cached if `keep`. Raises `Unavailable` without the model."""
 
     def discard(self, texts: Sequence[str]) -> None:
