@@ -1,0 +1,1 @@
+"""Appraisal: turns events into emotions, by rules."""

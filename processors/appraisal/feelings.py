@@ -1,0 +1,133 @@
+"""The appraisal rules: what each kind of event feels like, and which goal it bears on."""
+
+import re
+from collections.abc import Iterable
+from math import sqrt
+
+from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling
+from daimon.schemas.events import Anomaly, AnomalyKind, Failure, Outcome, OwnEvent, Prediction
+from daimon.schemas.pad import NEUTRAL, Pad, clamp
+from daimon.schemas.rules import Rule, Scale, lookup, number_at
+
+# Equal and opposite in pleasure: loss aversion kept a mood negative nine hours in ten and
+# improved nothing.
+_PRICE_AGAINST = Pad(-0.7, 0.7, -0.5)
+_PRICE_WITH = Pad(0.7, 0.3, 0.4)
+_PRICE_WATCHED = Pad(0.0, 0.6, 0.0)
+#: In standard deviations: where a move starts to stir an emotion, and where that is 1.
+_NOTICED, _OVERWHELMING = 1.0, 4.0
+_WATCH_RELEVANCE = 0.3
+
+PUBLISHED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.6, 0.9, "foresight")
+DETECTED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.3, 0.9, "foresight")
+ALL_CLEAR = Feeling("trust", Pad(0.3, -0.3, 0.2), 0.3, 0.6, "safety")
+SHARING = Feeling("trust", Pad(0.3, -0.1, 0.3), 0.2, 0.4, "clade")
+BIRTH = Feeling("anticipation", Pad(0.0, 0.1, 0.0), 0.1, 0.2, "survival")
+SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
+#: At the end a golem is set on its legacy, not afraid.
+ACCEPTANCE = Feeling("anticipation", Pad(-0.1, 0.4, 0.3), 0.8, 1.0, "legacy")
+
+_ANOMALIES: dict[AnomalyKind, tuple[Emotion, Pad, float]] = {
+    "depeg": ("fear", Pad(-0.6, 0.8, -0.5), 0.9),
+    "exploit": ("fear", Pad(-0.8, 0.9, -0.6), 1.0),
+    "liquidity": ("fear", Pad(-0.5, 0.7, -0.5), 0.8),
+    "gas": ("anger", Pad(-0.3, 0.4, 0.1), 0.4),
+}
+_PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
+
+
+def of_move(move: float, exposure: float, gross: float, assets: int) -> tuple[Feeling, float]:
+    """The emotion of a price move, and its weight in the mood.
+
+    The weight is linear in the move, even one too small to name. Only then does noise cancel,
+    and the mood not depend on how finely the market is sampled. The weights of a golem's
+    assets add up to 1 at most.
+    """
+    size = min(abs(move), _OVERWHELMING)
+    emotion: Emotion
+    if exposure:
+        relevance = sqrt(min(1.0, abs(exposure)))
+        share = abs(exposure) / gross * sqrt(min(1.0, gross))
+        against = (move < 0) == (exposure > 0)
+        emotion, pad = ("fear", _PRICE_AGAINST) if against else ("joy", _PRICE_WITH)
+    else:
+        relevance, share = _WATCH_RELEVANCE, _WATCH_RELEVANCE / assets
+        emotion, pad = "surprise", _PRICE_WATCHED
+    weight = share * size / _OVERWHELMING
+    if size <= _NOTICED:
+        return Feeling("neutral", pad, 0.0, relevance, "capital"), weight
+    intensity = relevance * (size - _NOTICED) / (_OVERWHELMING - _NOTICED)
+    return Feeling(emotion, pad, intensity, relevance, "capital"), weight
+
+
+def of_anomaly(event: Anomaly, exposure: float | None) -> Feeling:
+    """`exposure` is None if the anomaly names no asset."""
+    if not event.severity:
+        return ALL_CLEAR
+    emotion, pad, relevance = _ANOMALIES[event.kind]
+    if exposure == 0:
+        relevance *= 0.5
+    return Feeling(emotion, pad, event.severity * relevance, relevance, "safety")
+
+
+def of_outcome(event: Outcome) -> tuple[Feeling, str]:
+    """Judged against what was expected: a small loss can be a relief."""
+    gap = event.pnl_pct - (event.expected_pct or 0.0)
+    cause = f"{event.pnl_pct:+.3g}% of capital"
+    if event.asset:
+        cause += f" on {event.asset}"
+    if event.expected_pct is not None:
+        cause += f", expected {event.expected_pct:+.3g}%"
+    if not gap:
+        return UNMOVED, cause
+    if gap > 0:
+        intensity = clamp(gap / 10, 0.1, 0.9)
+        if event.pnl_pct < 0:
+            return Feeling("trust", Pad(0.3, -0.2, 0.1), intensity, 0.8, "capital"), cause
+        return Feeling("joy", Pad(0.6, 0.3, 0.5), intensity, 0.8, "capital"), cause
+    intensity = clamp(-gap / 20, 0.1, 0.9)
+    if gap < -5 and event.pnl_pct < 0:
+        return Feeling("fear", Pad(-0.5, 0.7, -0.3), intensity, 0.9, "capital"), cause
+    return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital"), cause
+
+
+def of_prediction(event: Prediction) -> tuple[Feeling, str]:
+    cause = f"prediction of {event.subject}" if event.subject else "prediction"
+    if event.correct:
+        return Feeling("trust", Pad(0.3, -0.1, 0.3), 0.3, 0.6, "foresight"), f"{cause} held"
+    pad = Pad(-0.3 if event.error > 0.5 else -0.1, 0.6, -0.2)
+    intensity = clamp(event.error, 0.2, 0.8)
+    return Feeling("surprise", pad, intensity, 0.7, "foresight"), f"{cause} missed"
+
+
+def of_failure(event: Failure, streak: int) -> tuple[Feeling, str]:
+    """Frustration grows with each failure in a row."""
+    cause = f"{event.action} failed" + (f": {event.reason[:200]}" if event.reason else "")
+    intensity = min(1.0, event.severity * (1 + 0.25 * min(streak, 6)))
+    if not intensity:
+        return UNMOVED, cause
+    return Feeling("anger", Pad(-0.5, 0.6, 0.1), intensity, 0.7, "task"), cause
+
+
+def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, str]:
+    """Raises `InvalidInput` if a field that a rule reads has the wrong type."""
+    cause = event.kind.removeprefix("strategy.")
+    for rule in rules:
+        if rule.type != event.kind or not all(c.holds(event.fields) for c in rule.conditions()):
+            continue
+        intensity = rule.intensity
+        if isinstance(intensity, Scale):
+            intensity = min(1.0, abs(number_at(event.fields, intensity.field)) / intensity.full)
+        if rule.cause:
+            cause = _PLACEHOLDER.sub(lambda m: f"{lookup(event.fields, m[1])!s:.100}", rule.cause)
+        if rule.emotion == "neutral" or not intensity:
+            break
+        pad = rule.pad or PROTOTYPES.get(rule.emotion, NEUTRAL)
+        return Feeling(rule.emotion, pad, intensity, rule.relevance, rule.goal), cause
+    return UNMOVED, cause
+
+
+def worn_down(feeling: Feeling, streak: int) -> Feeling:
+    """Each setback in a row costs more of the sense of control, which is how helplessness grows."""
+    pad = feeling.pad.plus(Pad(dominance=-0.06), min(streak, 10))
+    return Feeling(feeling.emotion, pad, feeling.intensity, feeling.relevance, feeling.goal)

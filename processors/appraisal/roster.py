@@ -1,0 +1,93 @@
+"""Who exists, what they hold, and so whom an event reaches."""
+
+from bisect import insort
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from daimon.processors.appraisal.vitals import Clocks
+from daimon.processors.tables import Tables
+from daimon.schemas import limits
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import clade_of
+
+#: Stands for the asset in an event that names none, which reaches every golem in its scope.
+EVERYTHING = ""
+
+
+class Golem(Struct, gc=False, array_like=True):
+    born_ms: int
+    exposures: dict[str, float] = {}
+    gross: float = 0.0
+    #: The asset with the largest exposure, whose regime is the golem's.
+    lead: str = EVERYTHING
+    regime: str = "unknown"
+    #: Setbacks in a row.
+    streak: int = 0
+    clocks: Clocks | None = None
+    dead: bool = False
+
+
+class Roster:
+    def __init__(self, tables: Tables) -> None:
+        self.golems = tables.open("golems", Golem)
+        #: The living, by asset and clade (None for lone golems), sorted by name.
+        self._audience: dict[str, dict[str | None, list[str]]] = {}
+        for name, golem in self.golems.items():
+            if not golem.dead:
+                for asset in (EVERYTHING, *golem.exposures):
+                    self._listen(name, asset)
+
+    def check(self, name: str, asset: str | None = None) -> None:
+        """Refuse an event for `name` that `meet` and `hold` could not take."""
+        golem = self.golems.get(name)
+        if golem is None:
+            clade = clade_of(name)
+            if clade and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE:
+                raise InvalidInput(
+                    f"`golem`: clade {clade!r} is at the limit of {limits.CLADE_SIZE:,} members"
+                )
+        elif golem.dead:
+            raise InvalidInput(f"`golem`: {name!r} is dead and takes no more events")
+        elif asset and asset not in golem.exposures:
+            if len(golem.exposures) >= limits.ASSETS_PER_GOLEM:
+                raise InvalidInput(
+                    f"`asset`: {name!r} is at the limit of {limits.ASSETS_PER_GOLEM:,} assets"
+                )
+
+    def meet(self, name: str, at_ms: int) -> Golem:
+        """The golem, ready to be changed. Its first event creates it."""
+        if name in self.golems:
+            return self.golems.edit(name)
+        self._listen(name, EVERYTHING)
+        return self.golems.put(name, Golem(at_ms))
+
+    def hold(self, name: str, asset: str, exposure: float) -> None:
+        golem = self.golems.edit(name)
+        if asset not in golem.exposures:
+            self._listen(name, asset)
+        golem.exposures[asset] = exposure
+        golem.gross = sum(map(abs, golem.exposures.values()))
+        golem.lead = max(golem.exposures, key=lambda held: abs(golem.exposures[held]))
+
+    def bury(self, name: str) -> None:
+        golem = self.golems.edit(name)
+        golem.dead = True
+        for asset in (EVERYTHING, *golem.exposures):
+            self._members(asset, clade_of(name)).remove(name)
+        golem.exposures.clear()
+
+    def audience(self, asset: str, clade: str | None) -> Iterator[tuple[str | None, list[str]]]:
+        """Those who hold or watch `asset`, clade by clade, in `clade` or else in the fleet."""
+        clades = self._audience.get(asset, {})
+        for name in (clade,) if clade else sorted(clades, key=lambda name: name or ""):
+            members = clades.get(name, [])
+            # Lone golems have no limit on their number, but a record has one on its size.
+            for first in range(0, len(members), limits.CLADE_SIZE):
+                yield name, members[first : first + limits.CLADE_SIZE]
+
+    def _members(self, asset: str, clade: str | None) -> list[str]:
+        return self._audience.get(asset, {}).get(clade, [])
+
+    def _listen(self, name: str, asset: str) -> None:
+        insort(self._audience.setdefault(asset, {}).setdefault(clade_of(name), []), name)

@@ -1,0 +1,99 @@
+"""The three clocks of mortality: funds, fitness and chance."""
+
+from math import exp
+
+from msgspec import Struct
+
+from daimon.processors.appraisal.feelings import ACCEPTANCE
+from daimon.schemas.emotions import Emotion, Feeling, Phase
+from daimon.schemas.events import Vitals
+from daimon.schemas.pad import Pad, clamp, kept
+from daimon.schemas.settings import MortalitySettings
+from daimon.schemas.times import DAY_MS, HOUR_MS
+
+#: The least vitality of each phase, best first.
+PHASES: dict[Phase, float] = {
+    "thriving": 0.7,
+    "stable": 0.5,
+    "conservation": 0.3,
+    "declining": 0.1,
+    "terminal": 0.0,
+}
+_FITNESS_HALF_LIFE_MS = 6 * HOUR_MS
+_RUNWAY_DAYS = 500
+
+
+class Clocks(Struct, frozen=True, gc=False, array_like=True):
+    at_ms: int
+    vitality: float
+    phase: Phase
+    #: A slow average, so that a trend does not depend on how often vitals are sent.
+    usual_fitness: float
+
+
+def _sigmoid(value: float, centre: float, slope: float) -> float:
+    return 1 / (1 + exp(-slope * (value - centre)))
+
+
+def vitality(event: Vitals, age_ms: int, settings: MortalitySettings) -> float:
+    youth = max(0.0, 1 - settings.age_drag * age_ms / (settings.lifespan_days * DAY_MS))
+    return _sigmoid(event.economic, 0.3, 10) * _sigmoid(event.epistemic, 0.4, 8) * youth
+
+
+def next_phase(current: Phase, value: float, hysteresis: float) -> Phase:
+    """Falling is immediate; rising needs a margin."""
+    for phase, floor in PHASES.items():
+        if value >= floor + (hysteresis if floor > PHASES[current] else 0.0):
+            return phase
+    return "terminal"
+
+
+def wind(
+    before: Clocks | None, event: Vitals, at_ms: int, age_ms: int, settings: MortalitySettings
+) -> Clocks:
+    value = vitality(event, age_ms, settings)
+    before = before or Clocks(at_ms, value, "thriving", event.epistemic)
+    past = kept(at_ms - before.at_ms, _FITNESS_HALF_LIFE_MS)
+    usual = event.epistemic + (before.usual_fitness - event.epistemic) * past
+    return Clocks(at_ms, value, next_phase(before.phase, value, settings.hysteresis), usual)
+
+
+def feel(event: Vitals, clocks: Clocks, trend: float) -> tuple[Feeling, str]:
+    """The strongest clock names the emotion; all three shape its PAD."""
+    if clocks.phase == "terminal":
+        return ACCEPTANCE, f"vitality {clocks.vitality:.2f}: the end is near"
+    each = [_economic(event.economic), _epistemic(event.epistemic, trend), _chance(event.hazard)]
+    strongest, cause = max(each, key=lambda clock: clock[0].intensity)
+    pad = Pad.mean((feeling.pad, feeling.intensity) for feeling, _ in each)
+    relevance = max(feeling.relevance for feeling, _ in each)
+    return Feeling(strongest.emotion, pad, strongest.intensity, relevance, strongest.goal), cause
+
+
+def _economic(funds: float) -> tuple[Feeling, str]:
+    pressure = clamp(0.5 * (1 - funds) + 0.5 / max(_RUNWAY_DAYS * funds, 1), 0, 0.9)
+    emotion: Emotion = "fear" if pressure > 0.6 else "anticipation"
+    pad = Pad(-0.5 * pressure, 0.6 * pressure, 0.1 if funds > 0.5 else -0.3)
+    relevance = 0.8 if pressure > 0.3 else 0.3
+    return Feeling(emotion, pad, pressure, relevance, "survival"), f"funds at {funds:.0%}"
+
+
+def _epistemic(fitness: float, trend: float) -> tuple[Feeling, str]:
+    emotion: Emotion
+    if fitness < 0.2:
+        emotion, pad, intensity, relevance = "disgust", Pad(-0.7, 0.3, -0.6), 0.8, 1.0
+    elif trend < -0.01 and fitness < 0.5:
+        pace = -10 * trend
+        pad, intensity = Pad(-0.4, min(1.0, 0.5 + 0.3 * pace), -0.3), clamp(pace, 0.3, 0.7)
+        emotion, relevance = "fear", 0.9
+    elif trend < -0.01:
+        emotion, pad, intensity, relevance = "anticipation", Pad(-0.1, 0.2, 0.1), 0.3, 0.5
+    else:
+        emotion, pad, intensity, relevance = "trust", Pad(0.1, -0.1, 0.2), 0.2, 0.2
+    cause = f"fitness {fitness:.2f}" + (" and falling" if trend < -0.01 else "")
+    return Feeling(emotion, pad, intensity, relevance, "foresight"), cause
+
+
+def _chance(hazard: float | None) -> tuple[Feeling, str]:
+    unease = clamp(1_000 * (hazard or 0.0), 0.05, 0.4)
+    feeling = Feeling("anticipation", Pad(0.0, unease, 0.2), unease, 0.3, "survival")
+    return feeling, f"hazard {hazard or 0:.2g} per tick"

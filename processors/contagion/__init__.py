@@ -1,0 +1,1 @@
+"""Contagion: decides who catches what from whom."""

@@ -1,0 +1,116 @@
+"""The contagion stage: passes every item on, and adds what siblings catch from it.
+
+It sees only golems' own feelings, so nothing that was caught is ever passed on. A cooldown per
+receiver keeps a crash that frightens n golems from causing n² catches.
+"""
+
+from bisect import insort
+from collections.abc import Container
+from typing import Any
+
+from msgspec import Struct
+
+from daimon.processors.appraisal.feelings import SIBLING_DEATH
+from daimon.processors.stage import Stage
+from daimon.processors.tables import Tables
+from daimon.schemas.emotions import Feeling, nearest_emotion
+from daimon.schemas.events import clade_of
+from daimon.schemas.pad import Pad
+from daimon.schemas.records import AffectItem, Appraised, Caught, Death, Shared
+from daimon.schemas.times import MINUTE_MS
+
+
+class Member(Struct, gc=False, array_like=True):
+    quiet_until_ms: int | None = None
+    #: Assets whose market events reach it directly, and so are not caught as well.
+    follows: set[str] = set()
+
+
+class Contagion(Stage):
+    name = "contagion"
+
+    def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
+        super().__init__(tables, quarantined)
+        self._members = tables.open("members", Member)
+        self._clades: dict[str, list[str]] = {}
+        for name in self._members:
+            insort(self._clades.setdefault(clade_of(name) or "", []), name)
+        #: By clade: before this time, only these members can be out of their cooldown.
+        self._awake: dict[str, tuple[int, list[str]]] = {}
+
+    def apply(self, item: AffectItem, out: list[Any]) -> None:
+        out.append(item)
+        if type(item) is not Appraised or item.clade is None:
+            return
+        asset = item.asset if item.trigger.startswith("market.") else None
+        for reaction in item.reactions:
+            member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
+            if asset and asset not in member.follows:
+                self._members.edit(reaction.golem).follows.add(asset)
+        if self.settings.contagion.enabled:
+            self._spread(item, item.clade, asset, out)
+        if type(item.detail) is Death:
+            self._leave(item.clade, item.reactions[0].golem)
+
+    def _spread(self, item: Appraised, clade: str, asset: str | None, out: list[Any]) -> None:
+        sender = max(item.reactions, key=lambda reaction: reaction.feeling.intensity)
+        feeling: Feeling | None = sender.feeling
+        only = None
+        if type(item.detail) is Death:
+            feeling = SIBLING_DEATH
+        elif type(item.detail) is Shared:
+            feeling, only = _of_news(item.detail.valence), item.detail.to
+        elif sender.feeling.intensity < self.settings.contagion.threshold:
+            return
+        witnesses = {reaction.golem for reaction in item.reactions}
+        quiet_until_ms = item.at_ms + round(self.settings.contagion.cooldown_minutes * MINUTE_MS)
+        receivers = [
+            name
+            for name in self._rested(clade, item.at_ms)
+            if name not in witnesses
+            and only in (None, name)
+            and asset not in self._members[name].follows
+        ]
+        if not receivers:
+            return
+        for name in receivers:
+            self._members.edit(name).quiet_until_ms = quiet_until_ms
+        self._note_cooldown(clade, quiet_until_ms)
+        cause = f"from {sender.golem}: {item.cause}"
+        weighted = [(name, 1.0) for name in receivers]
+        out.append(
+            Caught(
+                item.origin, item.event_id, item.at_ms, clade, cause,
+                sender.golem, feeling, weighted,
+            )
+        )  # fmt: skip
+
+    def _rested(self, clade: str, at_ms: int) -> list[str]:
+        until_ms, awake = self._awake.get(clade, (at_ms, []))
+        names = awake if at_ms < until_ms else self._clades[clade]
+        return [name for name in names if self._is_rested(name, at_ms)]
+
+    def _is_rested(self, name: str, at_ms: int) -> bool:
+        quiet_until_ms = self._members[name].quiet_until_ms
+        return quiet_until_ms is None or quiet_until_ms <= at_ms
+
+    def _note_cooldown(self, clade: str, until_ms: int) -> None:
+        awake = [name for name in self._clades[clade] if self._is_rested(name, until_ms - 1)]
+        self._awake[clade] = (until_ms, awake)
+
+    def _join(self, clade: str, name: str) -> Member:
+        insort(self._clades.setdefault(clade, []), name)
+        self._awake.pop(clade, None)
+        return self._members.put(name, Member())
+
+    def _leave(self, clade: str, name: str) -> None:
+        self._clades[clade].remove(name)
+        self._awake.pop(clade, None)
+        self._members.drop(name)
+
+
+def _of_news(valence: float | None) -> Feeling | None:
+    if valence is None:
+        return None
+    pad = Pad(1.0, 0.4, 0.4) if valence >= 0 else Pad(-1.0, 0.8, -0.5)
+    return Feeling(nearest_emotion(pad.scaled(abs(valence))), pad, abs(valence), 0.5, "clade")

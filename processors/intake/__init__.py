@@ -1,0 +1,1 @@
+"""Intake: checks each record, stamps it, and chooses the one order that history will have."""

@@ -1,0 +1,1 @@
+"""Mood: folds own and caught feeling into mood, and derives advice."""

@@ -1,0 +1,103 @@
+"""A golem's emotion, mood and personality, and how a feeling changes them."""
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import Emotion, Feeling, describe
+from daimon.schemas.log import Trend
+from daimon.schemas.outputs import Recent
+from daimon.schemas.pad import NEUTRAL, Pad, clamp, kept
+from daimon.schemas.settings import ContagionSettings, MoodSettings
+from daimon.schemas.times import HOUR_MS, MINUTE_MS
+
+_RECENT_KEPT = 8
+
+
+class Affect(Struct, gc=False, array_like=True):
+    baseline: Pad
+    #: The golem's own mood at `at_ms`, the time of its latest own event.
+    own: Pad
+    at_ms: int
+    #: The last mood sent as a MoodUpdate.
+    reported: Pad
+    #: What it caught, held apart so that it fades by itself and is never passed on.
+    caught: Pad = NEUTRAL
+    caught_ms: int = 0
+    emotion: Emotion = "neutral"
+    intensity: float = 0.0
+    #: The held emotion in words, with its cause.
+    reason: str = ""
+    #: The arousal of recent events other than prices, which fades like an emotion.
+    alertness: float = 0.0
+    curiosity: float = 0.0
+    recent: list[Recent] = []
+
+    def relax(self, at_ms: int, settings: MoodSettings) -> None:
+        """Let time pass. An idle golem needs no timer, and a late event never rewinds time."""
+        elapsed_ms = at_ms - self.at_ms
+        if elapsed_ms <= 0:
+            return
+        slow = kept(elapsed_ms, settings.half_life_hours * HOUR_MS)
+        fast = kept(elapsed_ms, settings.emotion_half_life_minutes * MINUTE_MS)
+        self.at_ms = at_ms
+        self.own = self.baseline.toward(self.own, slow)
+        self.curiosity *= slow
+        self.intensity *= fast
+        self.alertness *= fast
+
+    def pull(self, feeling: Feeling, settings: MoodSettings) -> None:
+        """A discrete event draws the mood toward its emotion, as far as it is salient."""
+        share = settings.pull * feeling.intensity * feeling.relevance
+        self.own = self.own.toward(feeling.pad, share)
+        self.alertness = max(self.alertness, feeling.intensity * feeling.pad.arousal)
+        if feeling.emotion in ("surprise", "anticipation"):
+            self.curiosity += 3 * min(share, 1 / 3) * (1 - self.curiosity)
+
+    def hold(self, feeling: Feeling, cause: str, settings: MoodSettings) -> Emotion | None:
+        """Take up the emotion if it clearly outdoes the one held; returns one that was let go.
+
+        The margin on the way in and the lower bar on the way out keep noise from flipping it.
+        """
+        was, margin = self.emotion, settings.shift_margin
+        bar = self.intensity + margin if feeling.emotion != was else self.intensity
+        if feeling.intensity and feeling.intensity >= bar:
+            self.emotion, self.intensity = feeling.emotion, feeling.intensity
+            self.reason = f"{describe(feeling.emotion, feeling.intensity)}: {cause}"
+        elif self.intensity < margin / 2:
+            self.emotion, self.intensity, self.reason = "neutral", 0.0, ""
+        return None if self.emotion == was else was
+
+    def note(self, recent: Recent) -> None:
+        self.recent.append(recent)
+        del self.recent[:-_RECENT_KEPT]
+
+    def mood(self, at_ms: int, settings: MoodSettings, contagion: ContagionSettings) -> Pad:
+        """Own and caught feeling together, at `at_ms` or later."""
+        own = self.own
+        if at_ms > self.at_ms:
+            left = kept(at_ms - self.at_ms, settings.half_life_hours * HOUR_MS)
+            own = self.baseline.toward(own, left)
+        if self.caught == NEUTRAL:
+            return own
+        return own.plus(self.caught, self._caught_left(at_ms, contagion))
+
+    def catch(self, now: Pad, sender: Pad, weight: float, at_ms: int, s: ContagionSettings) -> bool:
+        """Move from the mood `now` toward `sender`, never in dominance. True if the cap held it."""
+        left = self.caught.scaled(self._caught_left(at_ms, s))
+        arousal = left.arousal + weight * s.arousal * (sender.arousal - now.arousal)
+        pleasure = left.pleasure + weight * s.pleasure * (sender.pleasure - now.pleasure)
+        self.caught = Pad(clamp(pleasure), clamp(arousal, -s.arousal_cap, s.arousal_cap))
+        self.caught_ms = at_ms
+        return arousal > s.arousal_cap
+
+    def _caught_left(self, at_ms: int, settings: ContagionSettings) -> float:
+        # In both directions: when siblings' histories are run one after another, what was
+        # caught from the end of one must not colour the start of the next.
+        return kept(abs(at_ms - self.caught_ms), settings.half_life_hours * HOUR_MS)
+
+    def report(self, mood: Pad, settings: MoodSettings) -> Trend | None:
+        """The trend, if a MoodUpdate is due. Measured from the last one, so slow drift counts."""
+        if mood.distance(self.reported) <= settings.report_distance:
+            return None
+        change = mood.pleasure - self.reported.pleasure
+        self.reported = mood
+        return "improving" if change > 0.05 else "declining" if change < -0.05 else "stable"

@@ -1,0 +1,49 @@
+"""The public events. Each follows from one row of the log, so a repeat has the same id."""
+
+from collections.abc import Iterator
+
+from daimon.schemas.emotions import level, name_mood
+from daimon.schemas.log import Row
+from daimon.schemas.outputs import AnyOutput, DaimonAppraisal, EmotionalShift, MoodUpdate
+from daimon.schemas.pad import Pad
+
+
+def announce(row: Row) -> Iterator[AnyOutput]:
+    name = f"{row.golem}:{row.tick}"
+    about = (row.golem, row.tick, row.ts, row.event_id)
+    if row.intensity:
+        yield DaimonAppraisal(
+            f"{name}:appraisal",
+            *about,
+            emotion=row.primary_emotion,
+            level=level(row.intensity),
+            intensity=row.intensity,
+            pleasure=row.felt_pleasure,
+            arousal=row.felt_arousal,
+            dominance=row.felt_dominance,
+            trigger=row.trigger,
+            cause=row.cause,
+            goal=row.goal,
+            goal_relevance=row.relevance,
+        )
+    if row.shifted_from:
+        yield EmotionalShift(
+            f"{name}:shift",
+            *about,
+            from_emotion=row.shifted_from,
+            to_emotion=row.held_emotion,
+            intensity=row.held_intensity,
+            trigger=row.trigger,
+            cause=row.cause,
+        )
+    if row.mood_trend:
+        yield MoodUpdate(
+            f"{name}:mood",
+            *about,
+            pleasure=row.pleasure,
+            arousal=row.arousal,
+            dominance=row.dominance,
+            mood_label=name_mood(Pad(row.pleasure, row.arousal, row.dominance)).mood,
+            mood_trend=row.mood_trend,
+            risk_scale=row.risk_scale,
+        )

@@ -1,0 +1,36 @@
+"""The `<daimon>` block for an agent's prompt."""
+
+from html import escape
+
+from daimon.schemas.emotions import describe
+from daimon.schemas.outputs import Advice, Cortical
+
+_RECENT_SHOWN = 3
+_CAUSE_LENGTH = 48
+
+
+def inert(text: str, length: int) -> str:
+    """Users' text as one short line that cannot open or close a tag."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * length]).split())
+    return escape(line if len(line) <= length else line[: length - 1] + "…")
+
+
+def block(advice: Advice, cortical: Cortical | None) -> str:
+    mood = advice.mood
+    lines = [
+        "<daimon>",
+        f'<mood p="{mood.pleasure:z.1f}" a="{mood.arousal:z.1f}" d="{mood.dominance:z.1f}" '
+        f'label="{advice.mood_label}" tone="{advice.tone}"/>',
+        f'<advice status="{advice.status}" risk="{advice.risk_scale:.2f}"/>',
+    ]
+    if cortical:
+        # A golem that is short of funds spends no tokens on its recent past.
+        if cortical.recent and cortical.phase in ("thriving", "stable"):
+            lines.append("<recent>")
+            lines += [
+                f"{describe(felt.emotion, felt.intensity)} ({inert(felt.cause, _CAUSE_LENGTH)})"
+                for felt in reversed(cortical.recent[-_RECENT_SHOWN:])
+            ]
+            lines.append("</recent>")
+        lines.append(f'<mortality vitality="{cortical.vitality:.2f}" phase="{cortical.phase}"/>')
+    return "\n".join([*lines, "</daimon>"])

@@ -1,0 +1,200 @@
+"""How much to risk.
+
+Fast feeling loses to fees, so size follows only slow things and moves in steps: an outlook per
+holding, and a run of results. Acute danger alone cuts at once. Every factor is at most 1, and
+none changes while nothing is heard.
+"""
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import Feeling, Phase
+from daimon.schemas.events import AnomalyKind
+from daimon.schemas.pad import Pad, clamp
+from daimon.schemas.records import Reading, Threat
+from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.times import HOUR_MS, MINUTE_MS
+
+PHASE_SCALES: dict[Phase, float] = {
+    "thriving": 1.0,
+    "stable": 1.0,
+    "conservation": 0.5,
+    "declining": 0.25,
+    "terminal": 0.0,
+}
+#: The share of risk that an alarm cuts at full severity, and how long it stands uncleared.
+_ALARMS: dict[AnomalyKind, tuple[float, int]] = {
+    "exploit": (1.0, 24 * HOUR_MS),
+    "depeg": (0.9, 24 * HOUR_MS),
+    "liquidity": (0.7, 6 * HOUR_MS),
+    "gas": (0.0, HOUR_MS),
+}
+#: A feed is dead after this many of its usual gaps.
+MISSED_GAPS = 3.5
+
+
+def stepped(current: float, target: float, step: float) -> float:
+    """Jump to the target once it is a step away. Rounding to a grid would trade far more."""
+    return target if abs(target - current) > step else current
+
+
+class Holding(Struct, gc=False, array_like=True):
+    exposure: float
+    #: The size that the outlook allows, and why, if that is less than full.
+    scale: float
+    reason: str
+    reading: Reading | None = None
+    #: What the latest price added to the mood, to take back if its candle is revised.
+    push: Pad | None = None
+
+    def hold(self, exposure: float, reading: Reading | None, settings: AdviceSettings) -> None:
+        turned = (exposure < 0) != (self.exposure < 0)
+        self.exposure = exposure
+        if reading := self.reading or reading:
+            self.read(reading, settings, afresh=turned)
+
+    def read(self, reading: Reading, settings: AdviceSettings, *, afresh: bool = False) -> None:
+        afresh = afresh or self.reading is None
+        self.reading = reading
+        if reading.outlook is None:
+            self.scale, self.reason = 1.0, ""
+            return
+        outlook = self.outlook()
+        target = clamp(settings.neutral_scale + outlook, settings.min_scale, 1.0)
+        # In a collapse, do not stop a step short of the floor.
+        at_once = afresh or outlook < -2 * settings.neutral_scale
+        scale = target if at_once else stepped(self.scale, target, settings.step)
+        if afresh or scale != self.scale:
+            side = "short" if self.exposure < 0 else "long"
+            view = "poor" if outlook < -0.1 else "good" if outlook > 0.1 else "unclear"
+            self.scale = scale
+            self.reason = "" if scale == 1 else f"{reading.asset} outlook is {view} for a {side}"
+
+    def outlook(self) -> float:
+        """For this side of the market. A watched asset is judged as if bought."""
+        outlook = (self.reading.outlook if self.reading else None) or 0.0
+        return -outlook if self.exposure < 0 else outlook
+
+    def valid_until(self, settings: AdviceSettings) -> int | None:
+        if self.reading is None:
+            return None
+        return self.reading.at_ms + validity_ms(self.reading.typical_gap_ms, settings)
+
+
+def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
+    # Until a second event shows the pace, give a feed an hour.
+    expected_ms = MISSED_GAPS * typical_gap_ms or HOUR_MS
+    return round(max(settings.min_validity_minutes * MINUTE_MS, expected_ms))
+
+
+class Alarm(Struct, frozen=True, gc=False, array_like=True):
+    threat: Threat
+    since_ms: int
+    reason: str
+
+    @property
+    def until_ms(self) -> int:
+        return self.since_ms + _ALARMS[self.threat.kind][1]
+
+    @property
+    def cap(self) -> float:
+        return 1 - _ALARMS[self.threat.kind][0] * self.threat.severity
+
+
+class Book(Struct, gc=False, array_like=True):
+    holdings: dict[str, Holding] = {}
+    alarms: list[Alarm] = []
+    #: An average over results, not over time, so that waiting does not restore it.
+    form: float = 0.0
+    form_scale: float = 1.0
+
+    def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
+        if asset not in self.holdings:
+            reason = f"no prices for {asset} yet"
+            self.holdings[asset] = Holding(exposure, settings.neutral_scale, reason)
+        return self.holdings[asset]
+
+    def sound(self, threat: Threat, at_ms: int, reason: str) -> None:
+        """The latest word on one kind of danger to one asset stands, an all-clear included."""
+        subject = (threat.kind, threat.asset)
+        same = [a for a in self.alarms if (a.threat.kind, a.threat.asset) == subject]
+        if not same or same[0].since_ms <= at_ms:
+            self.alarms = [a for a in self.alarms if a not in same]
+            self.alarms.append(Alarm(threat, at_ms, reason))
+
+    def expire(self, at_ms: int) -> None:
+        self.alarms = [alarm for alarm in self.alarms if alarm.until_ms > at_ms]
+
+    def score(self, feeling: Feeling, settings: AdviceSettings) -> None:
+        """Count one success or setback. Anger is a setback, so it cannot raise the scale."""
+        result = feeling.intensity if feeling.pad.pleasure > 0 else -feeling.intensity
+        self.form += 0.15 * (result - self.form)
+        target = clamp(1 + 1.5 * (self.form + 0.05), max(0.25, settings.min_scale), 1.0)
+        scale = 1.0 if target == 1 else stepped(self.form_scale, target, settings.step)
+        self.form_scale = scale if result > 0 else min(scale, self.form_scale)
+
+    def golem_scale(self, phase: Phase) -> tuple[float, list[str]]:
+        """The factor on everything that the golem does, and why it is below 1."""
+        scale, reasons = self._capped(PHASE_SCALES[phase] * self.form_scale, None)
+        if PHASE_SCALES[phase] < 1:
+            reasons.append(f"vitality is low: the {phase} phase")
+        if self.form_scale < 1:
+            reasons.append("a run of setbacks")
+        return scale, reasons
+
+    def asset_scale(self, asset: str) -> tuple[float, list[str]]:
+        """The further factor on one holding, and why."""
+        holding = self.holdings[asset]
+        scale, reasons = self._capped(holding.scale, asset)
+        if reading := holding.reading:
+            scale = min(scale, reading.cap)
+            if reading.danger:
+                reasons.append(reading.danger)
+            if reading.doubt:
+                reasons.append(reading.doubt)
+        if holding.reason:
+            reasons.append(holding.reason)
+        return scale, reasons
+
+    def _capped(self, scale: float, asset: str | None) -> tuple[float, list[str]]:
+        reasons = []
+        for alarm in self.alarms:
+            if alarm.threat.asset == asset and alarm.threat.severity:
+                scale = min(scale, alarm.cap)
+                reasons.append(alarm.reason)
+        return scale, reasons
+
+
+class Survey(Struct, gc=False):
+    """The holdings taken together."""
+
+    scale: float = 1.0
+    reasons: list[str] = []
+    attention: float = 0.0
+    valid_until: int | None = None
+
+
+def survey(book: Book, settings: AdviceSettings) -> Survey:
+    """Weighted by exposure; a golem that holds nothing is judged by what it watches."""
+    result = Survey()
+    invested = any(holding.exposure for holding in book.holdings.values())
+    total = lost = worst = 0.0
+    for asset, holding in book.holdings.items():
+        if holding.reading:
+            attention = holding.reading.attention * (1.0 if holding.exposure else 0.7)
+            result.attention = max(result.attention, attention)
+        weight = abs(holding.exposure) if invested else 1.0
+        if not weight:
+            continue
+        scale, reasons = book.asset_scale(asset)
+        total += weight
+        lost += weight * (1 - scale)
+        if reasons and weight * (1 - scale) >= worst:
+            worst, result.reasons = weight * (1 - scale), reasons
+        until = holding.valid_until(settings) if holding.exposure else None
+        if until is not None and (result.valid_until is None or until < result.valid_until):
+            result.valid_until = until
+    if total:
+        result.scale = clamp(1 - lost / total, 0.0, 1.0)
+    for alarm in book.alarms:
+        result.attention = max(result.attention, 0.4 * alarm.threat.severity, 1 - alarm.cap)
+    return result

@@ -1,0 +1,51 @@
+"""Where Daimon runs and how a client behaves. Nothing here changes what a golem feels."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from daimon.schemas.pad import Unit
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Partitions = Annotated[int, Meta(ge=1, le=1_024)]
+
+#: Of the journal, where the topics are new and `partitions` is not set.
+DEFAULT_PARTITIONS = 4
+
+
+class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    data: str = "daimon-data"
+    kafka: str | None = None
+    redis: str | None = None
+    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,99}$(?!\n)")] = "daimon"
+
+    enabled: bool = True
+    shadow: bool = False
+    timeout: Seconds = 0.25
+    request_timeout: Seconds = 30.0
+    outage_grace: Annotated[float, Meta(ge=0, le=86_400)] = 60.0
+    fallback_risk_scale: Unit = 0.25
+
+    partitions: Partitions | None = None
+    input_partitions: Partitions = 1
+    replication: Annotated[int, Meta(ge=1, le=9)] | None = None
+    session_timeout: Annotated[float, Meta(ge=1, le=300)] = 8.0
+    snapshot_interval: Seconds = 600.0
+    heartbeat_interval: Seconds = 30.0
+    webhook: str | None = None
+
+    kafka_tls: bool = False
+    kafka_ca_file: str | None = None
+    kafka_cert_file: str | None = None
+    kafka_key_file: str | None = None
+    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_username: str | None = None
+    kafka_password: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.kafka_sasl and not (self.kafka_username and self.kafka_password):
+            raise ValueError("kafka_sasl needs kafka_username and kafka_password")
+
+    def __repr__(self) -> str:
+        # The rest can hold secrets.
+        return f"Config(data={self.data!r}, kafka={self.kafka!r}, prefix={self.prefix!r}, ...)"

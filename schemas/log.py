@@ -1,0 +1,83 @@
+"""The rows of the tables that users query. Times are epoch milliseconds until they are stored."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import Emotion, Phase
+
+Status = Literal["warming", "ok", "stale", "dead", "unavailable"]
+Trend = Literal["improving", "stable", "declining"]
+AlertCause = Literal["helplessness", "stuck_mood", "stale_feed", "contagion_cap"]
+
+
+class LogRow(Struct, array_like=True, tag=True, gc=False):
+    pass
+
+
+class Row(LogRow):
+    """One tick of one golem: a row of `emotion_log`."""
+
+    golem: str
+    clade: str | None
+    tick: int
+    ts: int
+    event_id: str
+    trigger: str
+    primary_emotion: Emotion
+    intensity: float
+    pleasure: float
+    arousal: float
+    dominance: float
+    regime: str
+    phase: Phase
+    risk_scale: float
+    attention: float
+    tier: int
+    cause: str
+    goal: str
+    relevance: float
+    felt_pleasure: float
+    felt_arousal: float
+    felt_dominance: float
+    caught_from: str | None
+    asset: str | None
+    price: float | None
+    asset_scale: float | None
+    golem_scale: float
+    vitality: float
+    held_emotion: Emotion
+    held_intensity: float
+    shifted_from: Emotion | None
+    mood_trend: Trend | None
+    status: Status
+    temperature: float
+    probe_sensitivity: float
+    reasons: list[str]
+    as_of: int
+    valid_until: int
+
+
+class DeadLetter(LogRow):
+    """A refused record. `id` is its place in its input topic."""
+
+    source: str
+    reason: str
+    payload: bytes
+    id: str
+    ts: int
+
+
+class Alert(LogRow):
+    """One per cause and clade; `golem` is the first in which it was seen."""
+
+    id: str
+    ts: int
+    cause: AlertCause
+    clade: str | None
+    golem: str
+    message: str
+
+
+TABLES: dict[type[LogRow], str] = {Row: "emotion_log", DeadLetter: "dead_letters", Alert: "alerts"}
+TIME_COLUMNS = frozenset({"ts", "as_of", "valid_until"})

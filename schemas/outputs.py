@@ -1,0 +1,109 @@
+"""What users get back: events on the output topics, advice and cortical state."""
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import Emotion, Level, Phase
+from daimon.schemas.log import Status, Trend
+from daimon.schemas.pad import Pad
+
+
+class Output(Struct, frozen=True, gc=False, tag_field="type", tag=True):
+    """`id` is the same in every delivery. `ts` is event time in epoch milliseconds."""
+
+    id: str
+    golem: str
+    tick: int
+    ts: int
+    event_id: str
+
+
+class DaimonAppraisal(Output, frozen=True):
+    """An event stirred an emotion. The PAD is the emotion's own."""
+
+    emotion: Emotion
+    level: Level
+    intensity: float
+    pleasure: float
+    arousal: float
+    dominance: float
+    trigger: str
+    cause: str
+    goal: str
+    goal_relevance: float
+
+
+class MoodUpdate(Output, frozen=True):
+    """The mood has moved far enough from the last one sent."""
+
+    pleasure: float
+    arousal: float
+    dominance: float
+    mood_label: str
+    mood_trend: Trend
+    risk_scale: float
+
+
+class EmotionalShift(Output, frozen=True):
+    """The emotion that the golem holds has changed."""
+
+    from_emotion: Emotion
+    to_emotion: Emotion
+    intensity: float
+    trigger: str
+    cause: str
+
+
+AnyOutput = DaimonAppraisal | MoodUpdate | EmotionalShift
+
+
+class Advice(Struct, frozen=True, gc=False, kw_only=True):
+    """A snapshot at `as_of`. Silence changes only its status and tier, never its risk scale."""
+
+    golem: str
+    status: Status
+    tick: int
+    mood: Pad
+    mood_label: str
+    emotion: Emotion
+    intensity: float
+    risk_scale: float
+    attention: float
+    tier: int
+    temperature: float
+    probe_sensitivity: float
+    tone: str
+    reasons: list[str]
+    as_of: int
+    valid_until: int
+
+
+class AssetAdvice(Struct, frozen=True, gc=False):
+    exposure: float
+    risk_scale: float
+    reasons: list[str]
+    valid_until: int | None
+
+
+class Recent(Struct, frozen=True, gc=False):
+    tick: int
+    ts: int
+    emotion: Emotion
+    intensity: float
+    cause: str
+
+
+class Cortical(Struct, frozen=True, gc=False, kw_only=True):
+    """All that a reader needs of one golem, written whole under one key."""
+
+    golem: str
+    tick: int
+    mood: Pad
+    #: The tick at which the mood took its present label.
+    mood_since: int
+    regime: str
+    vitality: float
+    hazard: float
+    phase: Phase
+    advice: Advice
+    assets: dict[str, AssetAdvice]
+    recent: list[Recent]

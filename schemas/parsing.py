@@ -1,0 +1,112 @@
+"""From a record's bytes to an event, or to a reason that names the field at fault."""
+
+import difflib
+import json
+import math
+import re
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import msgspec
+
+from daimon.schemas import events, limits
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import BUILT_IN, Event, GolemEvent, OwnEvent
+
+
+class _Typed(msgspec.Struct):
+    type: str
+
+
+_KNOWN = [str(kind.__struct_config__.tag) for kind in BUILT_IN]
+_decode_event = msgspec.json.Decoder(reduce(or_, BUILT_IN)).decode
+_decode_type = msgspec.json.Decoder(_Typed).decode
+_decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
+
+_BOM = b"\xef\xbb\xbf"
+_STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_BRACKETS = re.compile(rb"[][{}]")
+_PATTERNS = {
+    events.GOLEM_PATTERN: "`clade/name` or a bare name, without control characters",
+    events.CLADE_PATTERN: "a name without `/` or control characters",
+    events.NAME_PATTERN: "text that is not empty and has no control characters",
+}
+
+
+class Parser:
+    """Reads the built-in kinds of event and the `own` kinds that rules declare."""
+
+    def __init__(self, own: Iterable[str] = ()) -> None:
+        self._own = frozenset(own)
+
+    def parse(self, payload: bytes) -> Event:
+        """Raises `InvalidInput` for anything but one valid event."""
+        if len(payload) > limits.RECORD_BYTES:
+            raise InvalidInput(f"the record is over the limit of {limits.RECORD_BYTES:,} bytes")
+        if payload.count(b"{") + payload.count(b"[") > limits.NESTING:
+            _check_nesting(payload)
+        payload = payload.removeprefix(_BOM)
+        try:
+            if self._own and (kind := _decode_type(payload).type) in self._own:
+                fields = _decode_fields(payload)
+                head = msgspec.convert({**fields, "type": "GolemEvent"}, GolemEvent)
+                return OwnEvent(id=head.id, ts=head.ts, golem=head.golem, kind=kind, fields=fields)
+            event: Event = _decode_event(payload)
+        except msgspec.ValidationError as error:
+            raise InvalidInput(self._explain(str(error))) from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InvalidInput(_explain_syntax(payload, error)) from None
+        return event
+
+    def _explain(self, message: str) -> str:
+        if not message.startswith("Invalid value") or not message.endswith("`$.type`"):
+            return explain(message)
+        found = message.removeprefix("Invalid value ").removesuffix(" - at `$.type`")[:100]
+        nearest = difflib.get_close_matches(found, [*_KNOWN, *sorted(self._own)], 1, 0)[0]
+        return (
+            f"`type` {found} is unknown; the nearest is '{nearest}' "
+            "(kinds of your own are declared as [[rules]] in daimon.toml)"
+        )
+
+
+def explain(message: str) -> str:
+    """msgspec's complaint, with the field first and patterns put into words."""
+    problem, _, path = message.rpartition(" - at ")
+    if not problem:
+        return message[:300]
+    for pattern, words in _PATTERNS.items():
+        problem = problem.replace(f"`str` matching regex {pattern!r}", words)
+    return f"{path.replace('$.', '')}: {problem[:300]}"
+
+
+def _check_nesting(payload: bytes) -> None:
+    depth = 0
+    for bracket in _BRACKETS.findall(_STRINGS.sub(b"", payload)):
+        depth += 1 if bracket in b"[{" else -1
+        if depth > limits.NESTING:
+            raise InvalidInput(f"the record is nested deeper than the limit of {limits.NESTING}")
+
+
+def _explain_syntax(payload: bytes, error: Exception) -> str:
+    if not payload.strip():
+        return "the record is empty"
+    # Python writes NaN and Infinity into JSON unasked, so find out which field holds one.
+    try:
+        path = _first_not_finite(json.loads(payload), "")
+    except (ValueError, RecursionError):
+        path = None
+    return f"`{path}` is not a finite number" if path else f"the record is not JSON: {error}"
+
+
+def _first_not_finite(value: Any, path: str) -> str | None:
+    if isinstance(value, float):
+        return None if math.isfinite(value) else ascii(path)[1:-1][:100]
+    children = (
+        value.items() if isinstance(value, dict)
+        else enumerate(value) if isinstance(value, list)
+        else ()
+    )  # fmt: skip
+    found = (_first_not_finite(v, f"{path}.{k}" if path else str(k)) for k, v in children)
+    return next(filter(None, found), None)

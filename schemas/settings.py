@@ -1,0 +1,86 @@
+"""Settings that change results. Intake journals them, so past rows never depend on today's."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from daimon.schemas.associations import AssociationSettings
+from daimon.schemas.emotions import Disposition
+from daimon.schemas.memory import MemorySettings
+from daimon.schemas.pad import Pad, Unit
+from daimon.schemas.rules import Rule
+
+#: Raised when the same journal would give other results. Workers refuse any other version.
+RULES_VERSION = 1
+
+Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
+Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class MoodSettings(Section):
+    personality: Disposition | Pad = "balanced"
+    pull: Unit = 0.1
+    half_life_hours: Positive = 6.0
+    emotion_half_life_minutes: Positive = 30.0
+    report_distance: Positive = 0.15
+    shift_margin: Unit = 0.1
+
+
+class MarketSettings(Section):
+    volatility_half_life_days: Positive = 30.0
+    prior_daily_volatility: Positive = 0.03
+    min_daily_volatility: Positive = 0.005
+    glitch_ratio: Annotated[float, Meta(ge=2, le=1e30)] = 9.0
+    peg_tolerance: Annotated[float, Meta(ge=1e-6, le=1)] = 0.005
+    peg_recovery_hours: Amount = 6.0
+
+
+class MortalitySettings(Section):
+    age_drag: Unit = 0.3
+    #: 200,000 ticks of 40 seconds.
+    lifespan_days: Positive = 92.6
+    hysteresis: Unit = 0.05
+
+
+class ContagionSettings(Section):
+    enabled: bool = True
+    pleasure: Unit = 0.3
+    arousal: Unit = 0.3
+    arousal_cap: Unit = 0.3
+    half_life_hours: Positive = 6.0
+    cooldown_minutes: Amount = 10.0
+    threshold: Unit = 0.7
+
+
+class AdviceSettings(Section):
+    neutral_scale: Unit = 0.6
+    min_scale: Unit = 0.1
+    step: Unit = 0.2
+    tier_budget: Unit = 0.1
+    temperature: Amount = 0.7
+    min_temperature: Amount = 0.1
+    max_temperature: Amount = 2.0
+    anxiety_boost: Unit = 0.2
+    confidence_relaxation: Unit = 0.1
+    warmup_ticks: Count = 10
+    min_validity_minutes: Positive = 15.0
+
+    def __post_init__(self) -> None:
+        if self.min_temperature > self.max_temperature:
+            raise ValueError("min_temperature is above max_temperature")
+
+
+class Settings(Section):
+    mood: MoodSettings = MoodSettings()
+    market: MarketSettings = MarketSettings()
+    mortality: MortalitySettings = MortalitySettings()
+    contagion: ContagionSettings = ContagionSettings()
+    advice: AdviceSettings = AdviceSettings()
+    memory: MemorySettings = MemorySettings()
+    associations: AssociationSettings = AssociationSettings()
+    rules: tuple[Rule, ...] = ()

@@ -1,0 +1,124 @@
+"""A stage's checkpoint for one partition in Redis, behind a fence.
+
+Every write is one script that first compares a stamp: the owner's random token and its count of
+commits. Another token means that the partition has moved on; an older count, that Redis went
+back in time and a delta on top would hide the hole.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+from redis.asyncio import Redis
+
+from daimon.schemas.checkpoint import Checkpoint, Position
+from daimon.schemas.errors import Fenced
+from daimon.state.redis_keys import Keys
+
+# Only the stamp check comes before the first write, and Redis refuses a script for want of
+# memory only before its first write, so it is never left half done. Run twice, it writes once.
+_COMMIT = """
+local found = redis.call('HGET', KEYS[1], 'stamp')
+if found == ARGV[2] then return 1 end
+if found ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'stamp', ARGV[2])
+local at = 3
+while at <= #ARGV do
+    local last = at + tonumber(ARGV[at])
+    redis.call(unpack(ARGV, at + 1, last))
+    at = last + 1
+end
+return 1
+"""
+#: Lua's `unpack` fails at about 8,000 values.
+_CHUNK = 1_000
+
+Command = tuple[Any, ...]
+
+
+def _chunks(items: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    rest = iter(items.items())
+    while chunk := dict(islice(rest, _CHUNK)):
+        yield chunk
+
+
+def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> Iterator[Command]:
+    for chunk in _chunks(values):
+        if pairs := [part for pair in chunk.items() if pair[1] is not None for part in pair]:
+            yield (*put, *pairs)
+        if dropped := [key for key, value in chunk.items() if value is None]:
+            yield (*drop, *dropped)
+
+
+class CheckpointStore:
+    def __init__(self, redis: Redis, keys: Keys, stage: str, partition: int) -> None:
+        self._redis, self._keys, self._partition = redis, keys, partition
+        self._lane, self._tables = keys.lane(stage, partition), keys.tables(stage, partition)
+        self._script = redis.register_script(_COMMIT)
+        self._token, self._commits = uuid4().hex, 0
+
+    @property
+    def _stamp(self) -> str:
+        return f"{self._token}:{self._commits}"
+
+    async def claim(self) -> Checkpoint | None:
+        """Fence off every earlier owner, and load what the last one committed."""
+        await self._redis.hset(self._lane, "stamp", self._stamp)
+        position = await self._redis.hget(self._lane, "position")
+        if position is None:
+            return None
+        scan = self._redis.hscan_iter(self._tables, count=_CHUNK)
+        tables = {key.decode(): value async for key, value in scan}
+        await self.verify()  # Or the scan may have seen two owners' states.
+        return Checkpoint(msgspec.json.decode(position, type=Position), tables)
+
+    async def verify(self) -> None:
+        if await self._redis.hget(self._lane, "stamp") != self._stamp.encode():
+            raise self._fenced()
+
+    async def commit(
+        self,
+        position: Position,
+        changes: Mapping[str, bytes | None],
+        corticals: Mapping[str, bytes] | None = None,
+    ) -> None:
+        await self._run(
+            *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
+            *self._cortical_writes(corticals or {}),
+            ("HSET", self._lane, "position", msgspec.json.encode(position)),
+        )
+
+    async def replace(self, checkpoint: Checkpoint) -> None:
+        """Store a whole state in steps. With no position meanwhile, a part is never loaded."""
+        await self._run(("HDEL", self._lane, "position"), ("UNLINK", self._tables))
+        for command in _writes(checkpoint.tables, ("HSET", self._tables), ()):
+            await self._run(command)
+        await self.commit(checkpoint.position, {})
+
+    async def withdraw(self, golems: list[str]) -> None:
+        """Take cortical state away from readers, since it is known to be old."""
+        await self._run(("HDEL", self._keys.ready, self._partition))
+        for command in self._cortical_writes(dict.fromkeys(golems)):
+            await self._run(command)
+
+    async def offer(self, corticals: Mapping[str, bytes], partitions: int) -> None:
+        """Give readers every golem's cortical state."""
+        for command in self._cortical_writes(corticals):
+            await self._run(command)
+        await self._run(("HSET", self._keys.ready, self._partition, partitions))
+
+    def _cortical_writes(self, corticals: Mapping[str, bytes | None]) -> Iterator[Command]:
+        keyed = {self._keys.cortical(golem): value for golem, value in corticals.items()}
+        return _writes(keyed, ("MSET",), ("UNLINK",))
+
+    async def _run(self, *commands: Command) -> None:
+        before = self._stamp
+        self._commits += 1
+        arguments = [part for command in commands for part in (len(command), *command)]
+        if not await self._script([self._lane], [before, self._stamp, *arguments]):
+            raise self._fenced()
+
+    def _fenced(self) -> Fenced:
+        return Fenced(f"{self._lane} has another owner, or Redis lost writes")

@@ -1,0 +1,91 @@
+"""Reading the warehouse. Any number of processes may, while it is being written."""
+
+import glob
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from daimon.schemas.log import TABLES, TIME_COLUMNS, Row
+from daimon.state.manifest import MANIFEST, Manifest
+from daimon.state.tables import columns, quote, select_staged
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+def _views() -> str:
+    return files(__package__).joinpath("views.sql").read_text()
+
+
+def script(root: Path) -> str:
+    """SQL that sets up the same tables and views in any DuckDB, as of when it is run."""
+    folder = glob.escape(str(root.resolve()))
+    part_type = "STRUCT(file VARCHAR, \"table\" VARCHAR)[]"
+    statements = [
+        f"CREATE OR REPLACE TEMP TABLE daimon_parts AS SELECT unnest(parts, recursive := true) "
+        f"FROM read_json({quote(f'{folder}/p*/{MANIFEST}')}, columns = {{parts: '{part_type}'}})"
+    ]
+    for table in TABLES.values():
+        statements += [
+            f"SET VARIABLE {table}_parts = (SELECT list_append(coalesce("
+            f"list({quote(folder + '/')} || file), []), {quote(f'{folder}/{table}.parquet')}) "
+            f"FROM daimon_parts WHERE \"table\" = {quote(table)})",
+            f"CREATE OR REPLACE VIEW {table} AS SELECT * EXCLUDE (seq) "
+            f"FROM read_parquet(getvariable('{table}_parts'), union_by_name = true, "
+            "hive_partitioning = false)",
+        ]
+    return ";\n".join([*statements, _views()])
+
+
+def _source(root: Path, paths: Sequence[str]) -> str:
+    names = ", ".join(quote(glob.escape(str(root.resolve() / path))) for path in paths)
+    return f"read_parquet([{names}], union_by_name = true, hive_partitioning = false)"
+
+
+def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":
+    """An in-memory DuckDB over the parts that are live now."""
+    import duckdb
+
+    parts = [part for manifest in Manifest.read_all(root).values() for part in manifest.parts]
+    connection = duckdb.connect()
+    connection.execute("SET TimeZone = 'UTC'")
+    for kind, table in TABLES.items():
+        # The empty query gives every column, also those that older parts lack.
+        rows = select_staged(kind, None)
+        if paths := [part.file for part in parts if part.table == table]:
+            rows += f" UNION ALL BY NAME FROM {_source(root, paths)}"
+        connection.execute(f"CREATE VIEW {table} AS SELECT * EXCLUDE (seq) FROM ({rows})")
+    if views:
+        connection.execute(_views())
+    return connection
+
+
+_ROW = ", ".join(
+    f"epoch_ms({name})" if name in TIME_COLUMNS else f'"{name}"'
+    for name in columns(Row)
+    if name != "seq"
+)
+
+
+def find_rows(root: Path, condition: str, params: Sequence[Any]) -> list[Row]:
+    """Rows of `emotion_log`. `condition` is our own SQL; users' values go in `params`."""
+    with connect(root, views=False) as connection:
+        found = connection.execute(f"SELECT {_ROW} FROM emotion_log WHERE {condition}", params)
+        return [Row(*values) for values in found.fetchall()]
+
+
+def rows_after(root: Path, manifest: Manifest, seq: int, limit: int) -> tuple[list[Row], int]:
+    """The rows among the next `limit` items of one partition, and where to go on from."""
+    import duckdb
+
+    end = min(manifest.position.read, seq + limit)
+    paths = [p.file for p in manifest.parts if p.table == TABLES[Row] and p.end > seq]
+    if not paths:
+        return [], manifest.position.read
+    query = (
+        f"SELECT {_ROW} FROM ({select_staged(Row, None)} UNION ALL BY NAME "
+        f"FROM {_source(root, paths)}) WHERE seq >= ? AND seq < ? ORDER BY seq"
+    )
+    with duckdb.connect() as connection:
+        return [Row(*values) for values in connection.execute(query, [seq, end]).fetchall()], end

@@ -1,0 +1,138 @@
+"""The embedded store: journal, checkpoint and cortical state in one SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import msgspec
+
+from daimon.schemas.checkpoint import Position, check_format
+from daimon.schemas.errors import Unavailable
+from daimon.schemas.records import FORMAT_VERSION
+
+FILE_NAME = "daimon.sqlite"
+
+_SCHEMA = (
+    "CREATE TABLE journal (number INTEGER PRIMARY KEY, record BLOB NOT NULL)",
+    "CREATE TABLE position (value BLOB NOT NULL)",
+    "CREATE TABLE state (stage TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (stage, key))",
+    "CREATE TABLE cortical (golem TEXT PRIMARY KEY, value BLOB NOT NULL)",
+    "CREATE TABLE ledger (key TEXT NOT NULL, value BLOB NOT NULL)",
+    "CREATE INDEX ledger_key ON ledger (key)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+class SqliteStore:
+    """Not safe for two threads at once; the engine serialises its calls."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        with self._errors():
+            folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            if not self._version():
+                self._create()
+            check_format(self._version(), str(self.path))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def append(self, record: bytes, notes: Sequence[tuple[str, bytes]] = ()) -> int:
+        """Add a record to the journal, and `notes` to the ledger with it. Returns its number."""
+        with self._transaction():
+            self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
+            added = self._db.execute("INSERT INTO journal (record) VALUES (?)", (record,))
+            return added.lastrowid or 0
+
+    def note(self, key: str, value: bytes) -> None:
+        with self._transaction():
+            self._db.execute("INSERT INTO ledger VALUES (?, ?)", (key, value))
+
+    def notes(self, key: str) -> list[bytes]:
+        with self._errors():
+            found = self._db.execute("SELECT value FROM ledger WHERE key = ?", (key,))
+            return [value for (value,) in found]
+
+    def last_number(self) -> int:
+        with self._errors():
+            return int(self._db.execute("SELECT max(number) FROM journal").fetchone()[0] or 0)
+
+    def records(self, after: int = 0) -> Iterator[tuple[int, bytes]]:
+        query = "SELECT number, record FROM journal WHERE number > ? ORDER BY number LIMIT 16"
+        while True:
+            with self._errors():
+                page = self._db.execute(query, (after,)).fetchall()
+            if not page:
+                return
+            yield from page
+            after = page[-1][0]
+
+    def position(self) -> Position:
+        with self._errors():
+            (value,) = self._db.execute("SELECT value FROM position").fetchone()
+        return msgspec.json.decode(value, type=Position)
+
+    def tables(self, stage: str) -> dict[str, bytes]:
+        with self._errors():
+            found = self._db.execute("SELECT key, value FROM state WHERE stage = ?", (stage,))
+            return {key.decode(): value for key, value in found}
+
+    def cortical(self, golem: str) -> bytes | None:
+        with self._errors():
+            row = self._db.execute("SELECT value FROM cortical WHERE golem = ?", (golem,)).fetchone()
+        return row[0] if row else None
+
+    def sync(self) -> None:
+        """Put the journal on the disk itself, so that no projection can outlive a power cut
+        that the journal does not."""
+        with self._errors():
+            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def commit(
+        self,
+        position: Position,
+        changes: Mapping[str, Mapping[str, bytes | None]],
+        corticals: Mapping[str, bytes],
+    ) -> None:
+        """Store the position with each stage's changes, all or nothing."""
+        with self._transaction():
+            for stage, changed in changes.items():
+                self._db.executemany(
+                    "REPLACE INTO state VALUES (?, ?, ?)",
+                    ((stage, k.encode(), v) for k, v in changed.items() if v is not None),
+                )
+                self._db.executemany(
+                    "DELETE FROM state WHERE stage = ? AND key = ?",
+                    ((stage, k.encode()) for k, v in changed.items() if v is None),
+                )
+            self._db.executemany("REPLACE INTO cortical VALUES (?, ?)", corticals.items())
+            self._db.execute("UPDATE position SET value = ?", (msgspec.json.encode(position),))
+
+    def _version(self) -> int:
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
+
+    def _create(self) -> None:
+        self._db.execute("PRAGMA journal_mode = WAL")
+        with self._transaction():
+            if not self._version():  # Another process may have won the race.
+                for statement in _SCHEMA:
+                    self._db.execute(statement)
+                position = msgspec.json.encode(Position(f"embedded {uuid4().hex[:12]}"))
+                self._db.execute("INSERT INTO position VALUES (?)", (position,))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise Unavailable(f"cannot use {self.path}: {error}") from error

@@ -1,0 +1,65 @@
+"""The log's tables as DuckDB sees them, derived from the row types."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from daimon.schemas.log import TIME_COLUMNS, DeadLetter, LogRow
+
+_SQL_TYPES: dict[type, str] = {
+    inspect.IntType: "BIGINT",
+    inspect.FloatType: "DOUBLE",
+    inspect.BoolType: "BOOLEAN",
+    inspect.ListType: "VARCHAR[]",
+}
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def quote(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def _sql_type(kind: inspect.Type) -> str:
+    if isinstance(kind, inspect.UnionType):
+        kind = kind.types[0]
+    return _SQL_TYPES.get(type(kind), "VARCHAR")
+
+
+def columns(kind: type[LogRow]) -> dict[str, str]:
+    """Names and types as they are staged in JSON. `seq` orders the rows of one partition."""
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    found = {field.name: _sql_type(field.type) for field in info.fields}
+    return found | ({"bytes": "VARCHAR"} if kind is DeadLetter else {}) | {"seq": "BIGINT"}
+
+
+def select_staged(kind: type[LogRow], path: object | None) -> str:
+    """A query for the stored form of the rows staged at `path`, or of none."""
+    staged = columns(kind)
+    if path is None:
+        nulls = ", ".join(f'NULL::{sql} AS "{name}"' for name, sql in staged.items())
+        source = f"(SELECT {nulls} WHERE false)"
+    else:
+        types = ", ".join(f"{quote(name)}: {quote(sql)}" for name, sql in staged.items())
+        source = f"read_json({quote(path)}, format='newline_delimited', columns={{{types}}})"
+    stored = [f'epoch_ms("{name}") AS "{name}"' for name in staged if name in TIME_COLUMNS]
+    if kind is DeadLetter:
+        stored.append("from_base64(bytes) AS bytes")
+    return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}"
+
+
+def stage(rows: Sequence[tuple[int, LogRow]]) -> bytes:
+    """Numbered rows as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
+    return _encode_lines([_fields(seq, row) for seq, row in rows])
+
+
+def _fields(seq: int, row: LogRow) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(row)
+    fields["seq"] = seq
+    if type(row) is DeadLetter:
+        fields["payload"] = row.payload.decode(errors="backslashreplace")
+        fields["bytes"] = b64encode(row.payload).decode()
+    return fields

@@ -1,0 +1,46 @@
+CREATE OR REPLACE MACRO mood_windows(width) AS TABLE
+    SELECT golem, clade, time_bucket(width, ts) AS ts, count(*) AS ticks,
+           avg(pleasure) AS pleasure, avg(arousal) AS arousal, avg(dominance) AS dominance,
+           arg_max(primary_emotion, (intensity, tick)) AS primary_emotion,
+           max(intensity) AS intensity, min(risk_scale) AS risk_scale,
+           max(attention) AS attention, max(tier) AS tier
+    FROM emotion_log GROUP BY ALL;
+
+-- Each golem counts once, however fast its feed.
+CREATE OR REPLACE MACRO clade_mood_windows(width) AS TABLE
+    SELECT clade, ts, count(*) AS golems, sum(ticks)::BIGINT AS ticks,
+           avg(pleasure) AS pleasure, avg(arousal) AS arousal, avg(dominance) AS dominance,
+           arg_max(primary_emotion, (intensity, golem)) AS primary_emotion,
+           max(intensity) AS intensity, min(risk_scale) AS risk_scale,
+           max(attention) AS attention, max(tier) AS tier
+    FROM mood_windows(width) WHERE clade IS NOT NULL GROUP BY ALL;
+
+CREATE OR REPLACE VIEW mood_by_minute AS FROM mood_windows(INTERVAL 1 MINUTE);
+CREATE OR REPLACE VIEW mood_by_hour AS FROM mood_windows(INTERVAL 1 HOUR);
+CREATE OR REPLACE VIEW mood_by_day AS FROM mood_windows(INTERVAL 1 DAY);
+CREATE OR REPLACE VIEW clade_mood_by_minute AS FROM clade_mood_windows(INTERVAL 1 MINUTE);
+CREATE OR REPLACE VIEW clade_mood_by_hour AS FROM clade_mood_windows(INTERVAL 1 HOUR);
+CREATE OR REPLACE VIEW clade_mood_by_day AS FROM clade_mood_windows(INTERVAL 1 DAY);
+
+CREATE OR REPLACE VIEW golems AS
+    SELECT * FROM emotion_log
+    SEMI JOIN (SELECT golem, max(tick) AS tick FROM emotion_log GROUP BY golem) USING (golem, tick);
+
+CREATE OR REPLACE VIEW emotional_load AS
+    SELECT golem, clade, tick, ts,
+           avg(abs(felt_arousal)) OVER (PARTITION BY golem ORDER BY tick ROWS 49 PRECEDING) AS load,
+           load > 0.5 AS urgent
+    FROM emotion_log WHERE intensity > 0;
+
+CREATE OR REPLACE VIEW helplessness AS
+    SELECT golem, clade, tick, ts,
+           avg(dominance) OVER (PARTITION BY golem ORDER BY tick ROWS 199 PRECEDING)
+               AS mean_dominance,
+           tick >= 200 AND mean_dominance < -0.3 AS helpless
+    FROM emotion_log;
+
+CREATE OR REPLACE VIEW label_entropy AS
+    SELECT golem, clade, tick, ts,
+           entropy(primary_emotion) OVER (PARTITION BY golem ORDER BY tick ROWS 49 PRECEDING) AS bits,
+           bits / 3 AS entropy
+    FROM emotion_log WHERE intensity > 0;

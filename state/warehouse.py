@@ -1,0 +1,177 @@
+"""Writing one partition of the log as immutable Parquet parts.
+
+A DuckDB file admits one process, and the log must be readable while it grows. The commit order:
+
+1. New and merged parts are written and synced. Nobody reads them yet.
+2. The manifest, which also holds the position, is replaced in one rename, under a lock, if it
+   is still the one this writer left.
+3. Parts that have long been in no manifest are deleted.
+"""
+
+import glob
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import msgspec
+from msgspec.structs import replace
+
+from daimon.schemas.checkpoint import Position
+from daimon.schemas.errors import Fenced, Unavailable
+from daimon.schemas.log import TABLES, LogRow
+from daimon.state import files, queries, tables
+from daimon.state.manifest import MANIFEST, Manifest, Part
+from daimon.state.tables import quote
+
+if TYPE_CHECKING:
+    import duckdb
+
+GRACE_S = 300.0
+_SWEEP_EVERY_S = 60.0
+_MERGE_WIDTH = 8
+#: A part this large is never rewritten.
+_FULL_ROWS = 1_000_000
+
+
+def warehouse_of(data: str | Path) -> Path:
+    return Path(data) / "warehouse"
+
+
+class Warehouse:
+    """Creating one claims the partition from any earlier writer."""
+
+    def __init__(self, root: Path, partition: int, history: str) -> None:
+        self.root = root
+        self.folder = root / f"p{partition}"
+        self._token, self._commits = uuid4().hex, 0
+        self._pending: dict[type[LogRow], list[tuple[int, LogRow]]] = {}
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._swept_s = 0.0
+        self.folder.mkdir(parents=True, exist_ok=True)
+        found = Manifest.read(self.folder)
+        self.manifest = found or Manifest(Position(history))
+        self.manifest.position.check(history, f"the warehouse in {self.folder}")
+        whole = all((root / part.file).exists() for part in self.manifest.parts)
+        self._replace(self.manifest if whole else Manifest(Position(history)))
+        #: How many items of the log have been added, committed or not.
+        self.read = self.manifest.position.read
+        self._describe()
+
+    @property
+    def pending(self) -> int:
+        return self.read - self.manifest.position.read
+
+    def add(self, first: int, items: Iterable[Any]) -> None:
+        """Buffer items numbered from `first`, less those that it already has."""
+        assert first <= self.read, "a gap in the log"
+        for seq, item in enumerate(items, first):
+            if seq == self.read:
+                self.read += 1
+                if type(item) in TABLES:
+                    self._pending.setdefault(type(item), []).append((seq, item))
+
+    def commit(self, offsets: dict[str, int]) -> None:
+        """After any error, claim the partition anew."""
+        import duckdb
+
+        try:
+            self.verify()
+            parts = self.manifest.parts + [self._write(k, v) for k, v in self._pending.items()]
+            now_s = time.time()
+            retired = {f: at for f, at in self.manifest.retired.items() if now_s - at < GRACE_S}
+            for table in TABLES.values():
+                while merging := _next_merge(parts, table):
+                    parts = [part for part in parts if part not in merging]
+                    parts.append(self._merge(merging))
+                    retired |= {part.file: now_s for part in merging}
+            position = Position(self.manifest.position.history, offsets, read=self.read)
+            self._replace(Manifest(position, parts, retired))
+        except duckdb.IOException as error:
+            raise Unavailable(f"cannot write to {self.folder}: {error}") from error
+        self._pending.clear()
+        if now_s - self._swept_s > _SWEEP_EVERY_S:
+            self._sweep(now_s)
+
+    def verify(self) -> None:
+        found = Manifest.read(self.folder)
+        if (found.stamp if found else "") != self.manifest.stamp:
+            raise Fenced(f"{self.folder} has another writer, or was deleted")
+
+    def _replace(self, manifest: Manifest) -> None:
+        self._commits += 1
+        manifest = replace(manifest, stamp=f"{self._token}:{self._commits}")
+        staged = files.stage_file(self.folder / MANIFEST, msgspec.json.encode(manifest))
+        lock = files.lock(self.folder / "lock", wait_s=5)
+        if lock is None:
+            raise Unavailable(f"another process holds the lock of {self.folder}")
+        with lock:
+            self.verify()
+            staged.replace(self.folder / MANIFEST)
+        files.sync(self.folder)
+        self.manifest = manifest
+
+    def _write(self, kind: type[LogRow], rows: list[tuple[int, LogRow]]) -> Part:
+        staged = self.folder / f"{uuid4().hex}.tmp"
+        try:
+            staged.write_bytes(tables.stage(rows))
+            file = self._new_part(TABLES[kind], tables.select_staged(kind, _literal(staged)))
+        finally:
+            staged.unlink(missing_ok=True)
+        return Part(file, TABLES[kind], len(rows), rows[-1][0] + 1)
+
+    def _merge(self, parts: list[Part]) -> Part:
+        paths = ", ".join(quote(_literal(self.root / part.file)) for part in parts)
+        query = f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+        file = self._new_part(parts[0].table, query)
+        rows, end = sum(part.rows for part in parts), max(part.end for part in parts)
+        return Part(file, parts[0].table, rows, end, parts[0].level + 1)
+
+    def _new_part(self, table: str, query: str) -> str:
+        file = f"{self.folder.name}/{table}-{uuid4().hex}.parquet"
+        self._copy(query, self.root / file)
+        return file
+
+    def _copy(self, query: str, path: Path) -> None:
+        import duckdb
+
+        self._connection = self._connection or duckdb.connect(config={"threads": 1})
+        try:
+            target = quote(path.resolve())
+            self._connection.execute(f"COPY ({query}) TO {target} (FORMAT parquet, CODEC zstd)")
+            files.sync(path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+
+    def _describe(self) -> None:
+        """Leave what a plain DuckDB needs: the script, and an empty part of each table."""
+        path, script = self.root / "views.sql", queries.script(self.root).encode()
+        if not path.exists() or path.read_bytes() != script:
+            for kind, table in TABLES.items():
+                staged = self.folder / f"{uuid4().hex}.tmp"
+                self._copy(tables.select_staged(kind, None), staged)
+                staged.replace(self.root / f"{table}.parquet")
+            files.stage_file(path, script).replace(path)
+
+    def _sweep(self, now_s: float) -> None:
+        self._swept_s = now_s
+        live = {part.file for part in self.manifest.parts} | self.manifest.retired.keys()
+        for path in (*self.folder.glob("*.parquet"), *self.folder.glob("*.tmp")):
+            unlisted = f"{self.folder.name}/{path.name}" not in live
+            if unlisted and now_s - path.stat().st_mtime > GRACE_S:
+                path.unlink(missing_ok=True)
+
+
+def _literal(path: Path) -> str:
+    return glob.escape(str(path.resolve()))
+
+
+def _next_merge(parts: list[Part], table: str) -> list[Part]:
+    """Parts of one level merge when there are enough, so a row is rewritten only log n times."""
+    levels: dict[int, list[Part]] = {}
+    for part in parts:
+        if part.table == table and part.rows < _FULL_ROWS:
+            levels.setdefault(part.level, []).append(part)
+    return next((group for group in levels.values() if len(group) >= _MERGE_WIDTH), [])

@@ -1,0 +1,40 @@
+"""The folds joined in memory: what an embedded run and a replay both do to a journal."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from daimon.processors.appraisal.stage import Appraisal
+from daimon.processors.contagion.stage import Contagion
+from daimon.processors.mood.stage import Mood
+from daimon.processors.tables import Tables
+from daimon.schemas.records import JournalItem
+
+#: The ledger key under which a stage's quarantined records are noted.
+QUARANTINE = "quarantine:{}"
+
+
+class Chain:
+    def __init__(
+        self,
+        saved: Callable[[str], Mapping[str, bytes]] = lambda stage: {},
+        quarantined: Callable[[str], set[str]] = lambda stage: set(),
+    ) -> None:
+        self.appraisal = Appraisal(Tables(saved("appraisal")), quarantined("appraisal"))
+        self.contagion = Contagion(Tables(saved("contagion")), quarantined("contagion"))
+        self.mood = Mood(Tables(saved("mood")), quarantined("mood"))
+        self.stages = (self.appraisal, self.contagion, self.mood)
+
+    def run(self, items: Iterable[JournalItem]) -> Iterator[list[Any]]:
+        """Slices of the log. `items` must be free of repeats."""
+        appraised = chain.from_iterable(self.appraisal.run(items))
+        return self.mood.run(chain.from_iterable(self.contagion.run(appraised)))
+
+
+_encode = msgspec.json.Encoder().encode
+
+
+def corticals(mood: Mood, golems: Iterable[str]) -> dict[str, bytes]:
+    return {golem: _encode(mood.cortical(golem)) for golem in golems}

@@ -1,0 +1,233 @@
+"""The stages in one process, with the journal and checkpoints in SQLite.
+
+The commit order: an event is in the journal before it is felt; its rows are in the warehouse
+before the checkpoint covers it. So a crash leaves a tail of the journal to fold again, and the
+warehouse drops the rows of it that it already has.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from daimon.processors.intake.admit import admit, parser_for
+from daimon.schemas.checkpoint import Position
+from daimon.schemas.errors import DaimonError, Fenced, Unavailable
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.outputs import Cortical
+from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.settings import Settings
+from daimon.state import files
+from daimon.state.manifest import Manifest
+from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse import Warehouse, warehouse_of
+from daimon.streams import wire
+from daimon.streams.chain import QUARANTINE, Chain, corticals
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_EVERY_S = 1.0
+_CHECKPOINT_ROWS = 50_000
+_LOCK_WAIT_S = 5.0
+_journal = wire.Reader(list[JournalItem])
+
+
+class _Writer:
+    """The live stages. After any error it is thrown away and another one recovers."""
+
+    def __init__(self, store: SqliteStore, root: Path) -> None:
+        self.store = store
+        position = store.position()
+        position.check(position.history, str(store.path))
+        self.history = position.history
+        self.committed = self.number = position.offsets.get("journal", 0)
+        self.written = position.written
+        self.warehouse = Warehouse(root, 0, self.history)
+        if self.warehouse.read < self.written:
+            self._rebuild_warehouse()
+        self.chain = Chain(store.tables, self._quarantined)
+        for number, items in read_journal(store, after=self.number):
+            self.fold(number, items)
+
+    def fold(self, number: int, items: list[JournalItem]) -> list[DeadLetter]:
+        refused = []
+        for rows in self.chain.run(items):
+            self._log(self.written, rows)
+            self.written += len(rows)
+            refused += [row for row in rows if type(row) is DeadLetter]
+        self.number = number
+        return refused
+
+    def checkpoint(self) -> None:
+        self.warehouse.verify()
+        if self.number == self.committed:
+            return
+        self._commit_warehouse()
+        mood = self.chain.mood
+        changed = corticals(mood, mood.minds.changed)
+        changes = {stage.name: stage.tables.take_changes() for stage in self.chain.stages}
+        position = Position(self.history, {"journal": self.number}, written=self.written)
+        self.store.commit(position, changes, changed)
+        self.committed = self.number
+
+    def _log(self, first: int, rows: list[object]) -> None:
+        self.warehouse.add(first, rows)
+        if self.warehouse.pending >= _CHECKPOINT_ROWS:
+            self._commit_warehouse()
+
+    def _commit_warehouse(self) -> None:
+        if self.warehouse.pending:
+            self.store.sync()
+            self.warehouse.commit({})
+
+    def _rebuild_warehouse(self) -> None:
+        log.warning("rebuilding %s from the journal", self.warehouse.root)
+        chain, written = Chain(quarantined=self._quarantined), 0
+        for number, items in read_journal(self.store):
+            if number > self.number:
+                break
+            for rows in chain.run(items):
+                self._log(written, rows)
+                written += len(rows)
+        self._commit_warehouse()
+
+    def _quarantined(self, stage: str) -> set[str]:
+        return {origin.decode() for origin in self.store.notes(QUARANTINE.format(stage))}
+
+
+def read_journal(store: SqliteStore, after: int = 0) -> Iterator[tuple[int, list[JournalItem]]]:
+    for number, record in store.records(after):
+        yield number, _journal.read(wire.envelope(record, f"record {number} of {store.path}"))
+
+
+class Engine:
+    """One process writes to a data folder, from its first event until it closes; any may read."""
+
+    def __init__(self, data: Path, settings: Settings) -> None:
+        self.data, self.settings = data, settings
+        self.store = SqliteStore(data)
+        self.mutex = threading.RLock()
+        self._parser = parser_for(settings)
+        self._lock: BinaryIO | None = None
+        self._writer: _Writer | None = None
+        self._configured = False
+        self._timer: threading.Timer | None = None
+
+    def publish(
+        self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
+    ) -> list[DeadLetter]:
+        """Journal and fold records, each with a label for its dead letter. Returns those."""
+        now_ms = time.time_ns() // 1_000_000
+        with self._writing() as writer:
+            source = f"local/{writer.number + 1}"
+            items: list[JournalItem] = [
+                admit(Arrival(source, offset, now_ms, payload, label), self._parser).entry
+                for offset, (payload, label) in enumerate(records)
+            ]
+            if not self._configured:
+                items.insert(0, Configure(self.settings))
+            refused = self.append(items, notes)
+            self._configured = True
+            return refused
+
+    def append(
+        self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]] = ()
+    ) -> list[DeadLetter]:
+        """Journal and fold entries that have already been through an intake."""
+        with self._writing() as writer:
+            refused = writer.fold(self.store.append(wire.seal(items), notes), items)
+            if self._timer is None:
+                self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
+                self._timer.daemon = True
+                self._timer.start()
+            return refused
+
+    def reserve(self) -> None:
+        """Become the writer now."""
+        with self._writing():
+            pass
+
+    def flush(self) -> None:
+        """Bring the log and checkpoint up to the journal, unless another process is at work."""
+        with self.mutex:
+            if self._lock:
+                self._checkpoint()
+            elif self._is_behind() and (lock := files.lock(self.data / "lock", wait_s=0)):
+                with lock, _storage_errors():
+                    _Writer(self.store, warehouse_of(self.data)).checkpoint()
+
+    def cortical(self, golem: str) -> Cortical | bytes | None:
+        """Live if this process is the writer; otherwise as last checkpointed."""
+        with self.mutex:
+            if self._lock is None:
+                return self.store.cortical(golem)
+            with self._writing() as writer:
+                mood = writer.chain.mood
+                return mood.cortical(golem) if golem in mood.minds else None
+
+    def close(self) -> None:
+        with self.mutex:
+            if self._timer:
+                self._timer.cancel()
+            try:
+                if self._writer:
+                    self._checkpoint()
+            finally:
+                self._writer = None
+                if self._lock:
+                    self._lock.close()
+                    self._lock = None
+                self.store.close()
+
+    def _checkpoint(self) -> None:
+        try:
+            with self._writing() as writer:
+                writer.checkpoint()
+        except Fenced:  # The warehouse was deleted; a new writer rebuilds it.
+            with self._writing() as writer:
+                writer.checkpoint()
+
+    def _on_timer(self) -> None:
+        with self.mutex:
+            self._timer = None
+            try:
+                if self._writer:
+                    self._checkpoint()
+            except DaimonError as error:
+                log.warning("checkpoint failed; the journal has everything: %s", error)
+
+    def _is_behind(self) -> bool:
+        position = self.store.position()
+        manifest = Manifest.read(warehouse_of(self.data) / "p0")
+        stored = manifest.position.read if manifest else 0
+        folded = position.offsets.get("journal", 0)
+        return folded < self.store.last_number() or stored < position.written
+
+    @contextmanager
+    def _writing(self) -> Iterator[_Writer]:
+        with self.mutex, _storage_errors():
+            self._lock = self._lock or files.lock(self.data / "lock", _LOCK_WAIT_S)
+            if self._lock is None:
+                raise Unavailable(
+                    f"another process is writing to {self.data}; "
+                    "an embedded store has one writer, and a fleet runs on Kafka"
+                )
+            try:
+                self._writer = self._writer or _Writer(self.store, warehouse_of(self.data))
+                yield self._writer
+            except BaseException:
+                self._writer = None
+                raise
+
+
+@contextmanager
+def _storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(f"cannot write to the data folder: {error}") from error
+
+

@@ -1,0 +1,74 @@
+"""How batches of items are stored, in the internal topics and in the embedded journal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import cramjam
+from msgspec import DecodeError, Raw, Struct, msgpack
+
+from daimon.schemas.checkpoint import check_format, check_rules
+from daimon.schemas.errors import StageFailed
+from daimon.schemas.records import FORMAT_VERSION
+from daimon.schemas.settings import RULES_VERSION
+
+T = TypeVar("T")
+
+_COMPRESS_FROM_BYTES = 1_024
+_SPLIT_FROM_BYTES = 4 * 1024 * 1024
+_encode = msgpack.Encoder().encode
+
+
+class Envelope(Struct, array_like=True):
+    format_version: int
+    rules_version: int
+    #: The number of the first item, and how many there are. Journal records are not numbered.
+    first: int
+    count: int
+    #: How many items the writer's checkpoint covered when it wrote this.
+    settled: int
+    compressed: bool
+    body: bytes
+
+
+_open = msgpack.Decoder(Envelope).decode
+
+
+def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0) -> bytes:
+    return _seal(_encode(value), first, count, settled)
+
+
+def _seal(body: bytes, first: int, count: int, settled: int) -> bytes:
+    if compressed := len(body) >= _COMPRESS_FROM_BYTES:
+        body = bytes(cramjam.zstd.compress(body, level=1))
+    return _encode(Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body))
+
+
+def seal_numbered(items: Sequence[Any], first: int, settled: int) -> Iterator[bytes]:
+    """One record, or as many as it takes for each to fit a topic."""
+    body = _encode(items)
+    if len(body) < _SPLIT_FROM_BYTES or len(items) == 1:
+        yield _seal(body, first, len(items), settled)
+    else:
+        half = len(items) // 2
+        yield from seal_numbered(items[:half], first, settled)
+        yield from seal_numbered(items[half:], first + half, settled)
+
+
+def envelope(record: bytes, where: str) -> Envelope:
+    try:
+        # The version first: the rest of a later format may not decode.
+        check_format(msgpack.decode(msgpack.decode(record, type=list[Raw])[0], type=int), where)
+        found = _open(record)
+    except (DecodeError, IndexError, TypeError) as error:
+        raise StageFailed(f"{where} was not written by Daimon: {error}") from None
+    check_rules(found.rules_version, where)
+    return found
+
+
+class Reader(Generic[T]):
+    def __init__(self, kind: type[T]) -> None:
+        self._decode = msgpack.Decoder(kind).decode
+
+    def read(self, sealed: Envelope) -> T:
+        body = bytes(cramjam.zstd.decompress(sealed.body)) if sealed.compressed else sealed.body
+        return self._decode(body)
