@@ -50,7 +50,10 @@ def parse_bar(text: str) -> BarSize:
 
 def infer_bar(steps_ms: Iterable[int]) -> BarSize | None:
     """The bar that explains most steps between rows, the longer ones being gaps."""
-    steps = Counter(_whole_days(step) for step in steps_ms if step > 0)
+    steps: Counter[int] = Counter()
+    for step, times in Counter(steps_ms).items():
+        if step > 0:
+            steps[_whole_days(step)] += times
     if not steps:
         return None
     usual = min(steps, key=lambda step: (-steps[step], step))

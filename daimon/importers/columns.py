@@ -88,9 +88,11 @@ def with_index(header: Sequence[str]) -> list[str]:
     names = list(header)
     if names and find(names, TIME + OPEN_TIME + CLOSE_TIME + EXIT_TIME) is None:
         index = find(names, ("indexlevel0", "index", "unnamed0"))
-        # yfinance heads its dates `Price`, which is the name of that row of the header.
-        if key(names[0]) == "" or (key(names[0]) == "price" and find(names, CLOSE)):
+        if index is None and key(names[0]) == "":
             index = 0
+        elif index is None and find(names, CLOSE) is not None:
+            # yfinance heads its dates `Price`, which is the name of that row of the header.
+            index = find(names, ("price",))
         if index is not None:
             names[index] = "date"
     return names

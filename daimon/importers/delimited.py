@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from daimon.importers import columns
@@ -18,6 +19,8 @@ _CELL_LINES = 20
 _LONGEST_HEADER = 100_000
 _FILLED = re.compile(r"[^\s,;|\"\ufeff]")
 _SUMMARY = re.compile(r"\W*(grand total|totals?|sum|summe|average)\b", re.IGNORECASE)
+# Rules, code fences and a row of units under the header.
+_DECORATION = re.compile(r"```\w*|(?:[\W_]|\b(?:USD[TC]?|EUR|BTC|ETH|UTC)\b)*+")
 _PROSE = re.compile(r"\W*[^\W\d]+\W* \S")
 
 
@@ -34,7 +37,7 @@ def read_delimited(data: bytes, options: ReadOptions, notes: list[str]) -> Table
     written, skipped = [], []
     repeated = lines[start].strip() if headed else None
     for number, text, cells in _records(lines, start + headed, delimiter, len(header)):
-        if (text.startswith("#") and _is_comment(cells)) or text.strip("\ufeff ") == repeated:
+        if _is_aside(text, cells) or text.strip("\ufeff ") == repeated:
             skipped.append(number)
         else:
             table.rows.append(cells)
@@ -44,7 +47,7 @@ def read_delimited(data: bytes, options: ReadOptions, notes: list[str]) -> Table
         del table.rows[-1], written[-1]
         skipped.append(table.numbers.pop())
     if skipped:
-        notes.append(f"skipped {lines_text(skipped)}: comments, repeated headers or a footer")
+        notes.append(f"skipped {lines_text(skipped)}: comments, rules, headings or a footer")
 
     table.written = written
     if headed:
@@ -81,18 +84,22 @@ def _find_start(lines: list[str], options: ReadOptions) -> tuple[int, str, bool]
         at, delimiter, _ = max(headers, key=lambda entry: (entry[1] != " ", len(entry[2])))
         return at, delimiter, True
 
-    if data:
-        at, delimiter, cells = data[0]
-        above = [found for n, d, found in top if d == delimiter and n == at - 1]
-        if options.columns or not (above and _all_words(above[0], len(cells))):
-            return at, delimiter, False
-        at -= 1
-    else:
+    if not top or not (data or options.columns):
         at = next((n for n, line in enumerate(lines) if _FILLED.search(line)), 0)
-    if options.columns and top:
-        at, delimiter, _ = max(top, key=lambda entry: (entry[1] != " ", len(entry[2])))
-        return at, delimiter, False
-    raise unknown_columns(f"line {at + 1} is {lines[at][:120]!r}", options)
+        raise unknown_columns(f"line {at + 1} is {lines[at][:120]!r}", options)
+
+    votes = Counter(delimiter for _, delimiter, _ in data or top)
+    delimiter = max(_DELIMITERS, key=votes.__getitem__)
+    at, _, cells = next(entry for entry in data or top if entry[1] == delimiter)
+    # Lines of the same shape just above are bad rows, or a header of names that we do not know.
+    while at and len(above := _split(lines[at - 1], delimiter)) == len(cells):
+        if any(re.match(r"\W*\d", cell) for cell in above):
+            at -= 1
+        elif options.columns or not all(cell.strip() for cell in above[1:]):
+            break
+        else:
+            raise unknown_columns(f"line {at} is {lines[at - 1][:120]!r}", options)
+    return at, delimiter, False
 
 
 def unknown_columns(found: str, options: ReadOptions) -> UnreadableFile:
@@ -112,10 +119,6 @@ def _is_header(cells: list[str], below: list[str], delimiter: str, options: Read
         if len(row) != len(cells) or not looks_like_data(row):
             return False
     return columns.kind_of(columns.with_index(cells), options) is not None
-
-
-def _all_words(cells: list[str], width: int) -> bool:
-    return len(cells) == width and all(re.search(r"[^\W\d]", cell) for cell in cells[1:])
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -153,8 +156,10 @@ def _continuation(following: list[str], delimiter: str, width: int) -> list[str]
     return []
 
 
-def _is_comment(cells: list[str]) -> bool:
-    # A spreadsheet writes #N/A or ##### in a cell that it could not fill.
+def _is_aside(text: str, cells: list[str]) -> bool:
+    if not text.startswith("#"):
+        return bool(_DECORATION.fullmatch(text))
+    # A comment, unless it is the #N/A or ##### of a cell that a spreadsheet could not fill.
     return not re.fullmatch(r"#+|#[A-Z/0]+[!?]?", cells[0]) or len(cells) == 1
 
 

@@ -60,6 +60,7 @@ def read_fees(table: Table, options: ReadOptions, notes: list[str]) -> list[Fee 
 @lru_cache(maxsize=256)
 def _itemised(text: str) -> Fee | None:
     """Hummingbot's or ccxt's fee, as JSON or as Python prints it. `percent` is a fraction."""
+    text = " ".join(text.split())
     if not text.startswith("{") or len(text) > 2_000:
         return None
     try:

@@ -19,7 +19,7 @@ from daimon.importers.trades import read_trades
 from daimon.importers.unpack import load, to_utf8
 from daimon.schemas.errors import UnreadableFile
 
-_OPENS_AS_JSON = re.compile(rb"\s*+(?:\{|\[\s*+[\[\]{\"\d])")
+_OPENS_AS_JSON = re.compile(rb"(?:\s*+(?://|```).*+)*+\s*+(?:\{|\[\s*+[\[\]{\"\d])")
 # On any line, since the first may be the bad one. A quoted CSV cell has two quotes here.
 _OBJECT_LINE = re.compile(rb'[\r\n][ \t]*+\{\s*+"[^"]')
 

@@ -17,7 +17,7 @@ _ORDERS = (
 _SAMPLE_ROWS = 200
 _BINANCE_WIDTH = 12
 _TIME = re.compile(
-    r"\d{8}|\d{1,3}([,. ]\d{3}){3}|\d\.\d+e\+?\d\d|\d{1,4}[-/. ]+\w{1,9}[-/. ]+\d{2}|\d{4}[-/.]\d"
+    r"\d{8}|\d{1,3}([,.'\s]\d{3}){3}|\d\.\d+e\+?\d\d|\d{1,4}[-/. ]+\w{1,9}[-/. ]+\d{2}|\d{4}[-/.]\d"
     r"|[a-z]{3,9}\.? \d\d?,? \d{4}",
     re.IGNORECASE,
 )
@@ -71,7 +71,7 @@ def _guess(table: Table, options: ReadOptions) -> list[str]:
 
 
 def _bar_order(table: Table, first: int, options: ReadOptions) -> tuple[str, ...] | None:
-    sample = Table(table.header, table.rows[:_SAMPLE_ROWS], table.numbers, None)
+    sample = Table(table.header, table.rows[:_SAMPLE_ROWS], table.numbers)
     sample.delimiter = table.delimiter
     quotes = [read_numbers(sample, column, options, []) for column in range(first, first + 4)]
     rows = [[q for q in row if q] for row in zip(*quotes, strict=True) if all(row)]

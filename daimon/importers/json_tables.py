@@ -18,13 +18,18 @@ _EVENT_TYPE = re.compile(rb'"type"\s*:\s*"(?:market|strategy|mortality|memory)\.
 _TRADE_WORDS = re.compile(r"none|.*(buy|sell|long|short|limit|maker|stop).*|market|spot|trade")
 _ENVELOPES = ("data", "result", "results", "candles", "bars", "klines", "list", "trades", "values")
 _DEEPEST_ENVELOPE = 3
+#: Comment lines, code fences and trailing commas.
+_LENIENCIES = re.compile(rb"^[ \t]*+(?://|```).*|,(?=\s*+[\]}])", re.MULTILINE)
+_EXPORT = re.compile(rb'\A\s*+\[\s*+\[\s*+"?\d{9}|"strategy"\s*+:\s*+\{')
 
 
 def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Table | None:
     """The export in `data`; None if it is events, or anything else to be treated as such."""
     if _EVENT_TYPE.search(data):
         return None
-    document = _parse(data)
+    document = _parse(data) or _parse(_LENIENCIES.sub(b"", data))
+    if document is None and _EXPORT.search(data):
+        raise UnreadableFile("this export is not valid JSON, and may be cut short; save it again")
     if document is None:
         return _from_lines(data, options, notes)
     if isinstance(document, dict) and isinstance(document.get("strategy"), dict):

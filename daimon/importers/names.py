@@ -1,6 +1,7 @@
 """Which asset each row is about, and which golem, when the user has not said."""
 
 import re
+import unicodedata
 
 from daimon.importers import columns
 from daimon.importers.options import ReadOptions
@@ -21,7 +22,7 @@ def read_assets(table: Table, options: ReadOptions, notes: list[str]) -> list[st
 
     --asset renames the one symbol of a file, or picks among several.
     """
-    symbols = [cell.upper() for cell in table.cells(table.find(columns.SYMBOL))]
+    symbols = [_symbol(cell) for cell in table.cells(table.find(columns.SYMBOL))]
     # A ragged row may have anything in this column.
     sound = {symbol for at, symbol in enumerate(symbols) if at not in table.ragged}
     found = sorted(sound - {""})
@@ -29,7 +30,7 @@ def read_assets(table: Table, options: ReadOptions, notes: list[str]) -> list[st
         return [options.asset or "".join(found)] * len(symbols)
     if not options.asset:
         return list(symbols)
-    wanted = options.asset.upper()
+    wanted = _symbol(options.asset)
     if wanted not in found:
         raise UnreadableFile(
             f"--asset is {options.asset!r}, but the file holds {some(found)}; "
@@ -37,6 +38,10 @@ def read_assets(table: Table, options: ReadOptions, notes: list[str]) -> list[st
         )
     notes.append(f"left out the rows of {some([s for s in found if s != wanted])} (--asset)")
     return [None if symbol != wanted and symbol in found else options.asset for symbol in symbols]
+
+
+def _symbol(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).upper()
 
 
 def asset_from_name(stem: str | None, notes: list[str]) -> str:

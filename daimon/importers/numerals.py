@@ -1,6 +1,7 @@
 """Numbers as people and spreadsheets write them. The decimal mark is shown, never guessed."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from math import isfinite
 
@@ -70,6 +71,7 @@ def parse_number(text: str, mark: DecimalMark) -> float | None:
 
 
 def _undress(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
     text = _SPACER.sub("", _DRESSING.sub("", text)).strip().lower().replace("\u2212", "-")
     if text.startswith("(") and text.endswith(")"):
         return f"-{text[1:-1].strip()}"

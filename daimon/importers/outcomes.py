@@ -31,7 +31,8 @@ class Closed(NamedTuple):
 
 def direction_of(side: str) -> int:
     """1 for a buy or a long, -1 for a sale or a short, 0 for anything else."""
-    word = side.lower().rpartition(".")[2]  # Enums are written as TradeType.BUY.
+    # Enums are written as TradeType.BUY, and TradingView writes `Exit long`.
+    word = side.lower().rpartition(".")[2].removeprefix("exit ")
     if word in ("b", "bid", "bot") or word.startswith(("buy", "long", "bought")):
         return 1
     return -(word in ("s", "ask", "sld") or word.startswith(("sell", "short", "sold")))

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
+from statistics import mode
 
 import msgspec
 
@@ -95,7 +96,7 @@ def _price_column(table: Table, options: ReadOptions) -> int:
     if not exact and any(table.cells(at) != table.cells(found[0]) for at in twins):
         raise UnreadableFile(
             f"the columns {some([table.name(at) for at in twins])} could each be the price; "
-            "give them different names and choose one with --price-column"
+            "choose one with --price-column"
         )
     return (exact or found)[0]
 
@@ -213,7 +214,7 @@ def _optional(
 
 def _volume_column(table: Table) -> int | None:
     """Volume in the asset itself, where a file gives it in both currencies of a pair."""
-    symbol = columns.key(table.cells(table.find(columns.SYMBOL))[0])
+    symbol = columns.key(mode(table.cells(table.find(columns.SYMBOL))))
     volumes = {
         at: key.removeprefix("volume")
         for at, name in enumerate(table.header)

@@ -43,7 +43,9 @@ class Table:
 
     @staticmethod
     def texts(values: Iterable[object]) -> list[str]:
-        return ["" if value is None else str(value) for value in values]
+        texts = ["" if value is None else str(value) for value in values]
+        # JSON can hold half of a surrogate pair, which could not be written out again.
+        return [t if t.isascii() else t.encode(errors="replace").decode() for t in texts]
 
     def square(self) -> None:
         """Pad or cut rows to the header's width, marking those whose cells may have shifted."""

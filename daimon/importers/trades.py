@@ -36,10 +36,15 @@ def read_trades(table: Table, golem: str, options: ReadOptions, notes: list[str]
     flagged_open = table.cells(table.find(("isopen",)))
     has_exit = columns.key(table.header[stamps.column]) in columns.EXIT_TIME
 
+    # TradingView lists a trade twice, with the same profit on its entry as on its exit.
+    entries = [cell.lower().startswith("entry ") for cell in table.cells(table.find(("type",)))]
+    if any(entries):
+        notes.append("left out the rows that are entries, since their exits give the profit")
+
     closed, refused, still_open = [], [], []
     for i in time_order(stamps, notes):
         asset, at_ms, amount, percent = assets[i], stamps.at_ms[i], amounts[i], percents[i]
-        if asset is None:
+        if asset is None or entries[i]:
             continue
         no_exit = has_exit and stamps.text[i].lower() in _UNSET and not amount
         if i not in table.ragged and (no_exit or flagged_open[i].lower() in _TRUE):

@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from daimon.importers import Reading, ReadOptions, read
+from daimon.schemas.errors import UnreadableFile
+
+
+def events_of(reading: Reading) -> list[dict]:
+    return [json.loads(line.payload) for line in reading.lines]
+
+
+def noted(reading: Reading, words: str) -> bool:
+    return any(words in note for note in reading.notes)
+
+
+class Reader:
+    """Saves content under a name that says nothing of its format, and reads it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "download"
+
+    def read(self, content: str | bytes, **options) -> Reading:
+        self.path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read(self.path, ReadOptions(**options))
+
+    def events(self, content: str | bytes, **options) -> list[dict]:
+        return events_of(self.read(content, **options))
+
+    def field(self, name: str, content: str | bytes, **options) -> list:
+        return [event.get(name) for event in self.events(content, **options)]
+
+    def payloads(self, content: str | bytes, **options) -> list[bytes]:
+        return [line.payload for line in self.read(content, **options).lines]
+
+    def error(self, content: str | bytes, **options) -> str:
+        with pytest.raises(UnreadableFile) as caught:
+            self.read(content, **options)
+        return str(caught.value)

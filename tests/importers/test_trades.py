@@ -1,0 +1,139 @@
+import json
+
+import pytest
+
+from tests.importers.support import events_of, noted
+from tests.importers.test_event_files import zipped
+
+HEADER = "exit_time,symbol,side,qty,entry_price,pnl,tag\n"
+WIN = "2024-01-01 10:00,BTC,sell,2,100,10,breakout\n"
+LOSS = "2024-01-02 10:00,ETH,buy,1,50,(5),\n"
+FILLS = "time,symbol,side,price,amount,fee\n"
+
+
+def backtest(*strategies: str) -> str:
+    trade = {"pair": "A/B", "close_date": "2024-01-01 10:00:00+00:00", "profit_abs": 5}
+    trades = [{**trade, "is_open": False, "is_short": True}, {**trade, "is_open": True}]
+    result = {"trades": trades, "starting_balance": 200}
+    return json.dumps({"strategy": dict.fromkeys(strategies, result), "strategy_comparison": []})
+
+
+def fills(*rows: str) -> str:
+    return FILLS + "".join(f"{1_700_000_000 + at},A-B,{row}\n" for at, row in enumerate(rows))
+
+
+def test_a_trade_becomes_an_outcome(reader):
+    first, second = reader.events(HEADER + LOSS + WIN, golem="g", capital=1_000)
+    assert first == {
+        "type": "strategy.outcome",
+        "id": first["id"],
+        "ts": "2024-01-01T10:00:00Z",
+        "golem": "g",
+        "pnl_pct": 1.0,
+        "asset": "BTC",
+        "situation": ["asset:BTC", "side:short", "tag:breakout"],
+    }
+    assert second["pnl_pct"] == -0.5
+
+
+def test_without_capital_a_trade_is_measured_against_its_stake(reader):
+    reading = reader.read(HEADER + WIN + LOSS)
+    assert [event["pnl_pct"] for event in events_of(reading)] == [5, -10]
+    assert noted(reading, "--capital")
+    assert "--capital" in reader.error("date,pnl\n2024-01-01,5\n")
+    assert "above zero" in reader.error(HEADER + WIN, capital=0)
+
+
+def test_ids_survive_growth_order_and_capital_and_twins_both_count(reader):
+    before = reader.field("id", HEADER + WIN)
+    after = reader.field("id", HEADER + LOSS + WIN + WIN, capital=7)
+    assert after[:1] == before
+    assert len(set(after)) == 3
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "percent"),
+    [
+        ("pnl_pct", "-7.5", -7.5),
+        ("Profit %", "2", 2),
+        ("profit_ratio", "0.02", 2),
+        ("return", "2%", 2),
+        ("EntryBar,ReturnPct", "4,0.02", 2),
+        ("side,entry_price,exit_price", "short,100,90", 10),
+    ],
+)
+def test_returns_in_a_known_unit(reader, columns, cells, percent):
+    assert reader.field("pnl_pct", f"date,{columns}\n2024-01-01,{cells}\n") == [percent]
+
+
+def test_returns_in_no_stated_unit_need_a_flag(reader):
+    content = "date,return\n2024-01-01,0.5\n"
+    assert "--returns" in reader.error(content)
+    assert reader.field("pnl_pct", content, returns="fraction") == [50]
+
+
+def test_a_trade_listed_at_entry_and_exit_counts_once(reader):
+    content = "Type,Date/Time,Profit\nExit Long,2024-01-02,5\nEntry Long,2024-01-01,5\n"
+    assert reader.field("situation", content, capital=100) == [["side:long"]]
+
+
+def test_a_bad_trade_is_passed_on(reader):
+    bad = WIN.replace(",10,", ",abc,")
+    refused, good = reader.events(HEADER + bad + LOSS)
+    assert (refused["pnl_pct"], refused["row"], good["pnl_pct"]) == ("abc", bad.strip(), -10)
+
+
+def test_a_backtest_brings_its_own_capital_and_name(reader):
+    reading = reader.read(zipped({"config.json": "{}", "result.json": backtest("Sma")}))
+    [event] = events_of(reading)
+    assert (event["golem"], event["pnl_pct"]) == ("Sma", 2.5)
+    assert noted(reading, "line 2: still open")
+
+
+def test_a_backtest_of_several_strategies_needs_a_flag(reader):
+    assert "--strategy" in reader.error(backtest("Sma", "Rsi"))
+    assert reader.field("golem", backtest("Sma", "Rsi"), strategy="Rsi") == ["Rsi"]
+
+
+def test_fills_are_matched_first_in_first_out_through_a_reversal(reader):
+    content = fills("buy,10,1,0", "buy,20,1,0", "sell,30,1,0", "sell,15,3,0", "buy,5,2,0")
+    events = reader.events(content, capital=100)
+    assert [event["pnl_pct"] for event in events] == [20, -5, 20]
+    assert [event["situation"][1] for event in events] == ["side:long", "side:long", "side:short"]
+
+
+@pytest.mark.parametrize(
+    "fee",
+    [
+        "1",
+        "-1",
+        "1%",
+        "\"{'percent': '0.01', 'percent_token': None, 'flat_fees': []}\"",
+        "\"{'percent': 0, 'flat_fees': [{'token': 'A', 'amount': '0.1'}]}\"",
+        '"{""cost"": 1, ""currency"": ""B""}"',
+    ],
+)
+def test_an_opening_fee_is_charged_as_the_position_closes(reader, fee):
+    content = fills(f"buy,10,10,{fee}", "sell,12,5,0")
+    assert reader.field("pnl_pct", content, capital=100) == [9.5]
+
+
+def test_closing_in_parts_leaves_no_dust(reader):
+    content = fills("buy,10,0.3,0", "sell,11,0.1,0", "sell,11,0.2,0", "buy,9,1,0")
+    assert len(reader.events(content)) == 2
+
+
+def test_a_growing_log_keeps_its_earlier_outcomes(reader):
+    rows = ["buy,10,1,0", "sell,11,1,0", "buy,10,500,0", "sell,11,1,0"]
+    assert reader.payloads(fills(*rows))[:1] == reader.payloads(fills(*rows[:2]))
+    assert reader.field("pnl_pct", fills(*rows)) == [10, 0.02]
+
+
+def test_a_repeated_trade_id_counts_once(reader):
+    rows = ["1,2024-01-01,buy,10,2", "2,2024-01-02,sell,11,1", "2,2024-01-03,sell,11,1"]
+    assert len(reader.events("\n".join(["trade_id,date,side,price,qty", *rows]))) == 1
+
+
+def test_a_bad_fill_is_passed_on_and_not_matched(reader):
+    content = fills("buy,10,1,0", "sell,abc,1,0", "sell,12,1,0")
+    assert reader.field("pnl_pct", content, capital=100) == ["price abc", 2]
