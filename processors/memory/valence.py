@@ -1,7 +1,11 @@
 """How good or bad a text sounds, as a signed byte."""
 
-from functools import cache
-from typing import Any
+from math import sqrt
+
+from daimon.processors.memory.valence_lexicon import phrases
+from daimon.processors.memory.valence_rules import weigh
+from daimon.processors.memory.valence_words import SOURCE_BIAS
+from daimon.schemas.errors import InvalidInput
 
 #: Inclusive ranges that cover the byte without overlap.
 BANDS: dict[str, tuple[int, int]] = {
@@ -12,21 +16,31 @@ BANDS: dict[str, tuple[int, int]] = {
     "strongly_positive": (50, 127),
 }
 
-_SOURCE_BIAS = {"error": -40, "warning": -20, "success": 30, "praise": 55}
-
-
-@cache
-def _analyzer() -> Any:
-    from vaderSentiment import vaderSentiment  # type: ignore[import-untyped]
-
-    return vaderSentiment.SentimentIntensityAnalyzer()
+#: Sets the scale: one warning or success is mild, one outage or breakthrough is strong.
+_SOFTNESS = 30
+_BIAS = {name: bias for bias, names in SOURCE_BIAS.items() for name in phrases(names)}
 
 
 def valence_of(text: str, source: str | None = None) -> int:
-    """From -128 to 127. A source that is not known adds nothing."""
-    score: float = _analyzer().polarity_scores(text[:1000])["compound"]
-    return max(-128, min(127, round(127 * score) + _SOURCE_BIAS.get(source or "", 0)))
+    """From -128 to 127, in time linear in the length of `text`.
+
+    A `source` such as `error`, `tool_error` or `praise` shifts the result. Any other adds nothing.
+    """
+    weights = weigh(text)
+    total = sum(weights)
+    # Softer for each sentence, or every long text would end up at an extreme.
+    score = 128 * total / sqrt(total * total + _SOFTNESS * max(1, len(weights)))
+    return max(-128, min(127, round(score) + _bias(source or "")))
 
 
 def band(valence: int) -> str:
-    return next(name for name, (_, high) in BANDS.items() if min(valence, 127) <= high)
+    """The name of the band that holds `valence`."""
+    for name, (low, high) in BANDS.items():
+        if low <= valence <= high:
+            return name
+    raise InvalidInput(f"valence is {valence}, but must be a whole number from -128 to 127")
+
+
+def _bias(source: str) -> int:
+    parts = "".join(char if char.isalpha() else " " for char in source.lower()).split()
+    return next((_BIAS[part] for part in reversed(parts) if part in _BIAS), 0)
