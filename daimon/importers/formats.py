@@ -20,8 +20,8 @@ from daimon.importers.unpack import load, to_utf8
 from daimon.schemas.errors import UnreadableFile
 
 _OPENS_AS_JSON = re.compile(rb"(?:\s*+(?://|```).*+)*+\s*+(?:\{|\[\s*+[\[\]{\"\d])")
-# On any line, since the first may be the bad one. A quoted CSV cell has two quotes here.
 _OBJECT_LINE = re.compile(rb'[\r\n][ \t]*+\{\s*+"[^"]')
+_TYPE_FIELD = re.compile(rb'"type"\s*+:')
 
 
 def read_file(path: str | Path, options: ReadOptions) -> Reading:
@@ -40,13 +40,21 @@ def _read(data: bytes, stem: str | None, options: ReadOptions, notes: list[str])
         data = to_utf8(data, notes)
         if not data.strip():
             return []
-        if _OPENS_AS_JSON.match(data) or _OBJECT_LINE.search(data):
+        if _is_json(data):
             table = read_json_table(data, options, notes)
         else:
             table = read_delimited(data, options, notes)
     if table is None:
         return read_events(data, notes)
     return _interpret(table, stem, options, notes)
+
+
+def _is_json(data: bytes) -> bool:
+    if _OPENS_AS_JSON.match(data):
+        return True
+    # The first line may be the bad one; but one stray object does not make a table JSON.
+    objects = len(_OBJECT_LINE.findall(data))
+    return objects > 0 and bool(_TYPE_FIELD.search(data) or 2 * objects >= data.count(b"\n"))
 
 
 def _interpret(

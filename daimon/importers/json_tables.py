@@ -7,6 +7,7 @@ from typing import Any
 from daimon.importers import columns
 from daimon.importers.event_files import read_events
 from daimon.importers.headerless import looks_like_data, name_columns
+from daimon.importers.numerals import parse_number
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import some
 from daimon.importers.table import Table
@@ -69,8 +70,8 @@ def _from_backtest(strategies: dict[str, Any], options: ReadOptions) -> Table | 
     result = strategies[name]
     table = _from_records(result["trades"])
     table.strategy = name
-    balance = result.get("starting_balance")
-    table.capital = balance if isinstance(balance, int | float) and balance > 0 else None
+    balance = parse_number(str(result.get("starting_balance")), "point")
+    table.capital = balance if balance and balance > 0 else None
     return table
 
 

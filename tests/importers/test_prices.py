@@ -153,3 +153,8 @@ def test_a_pipe_needs_an_asset(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(closes("2024-01-01").encode())))
     with pytest.raises(UnreadableFile, match="--asset"):
         read("-", ReadOptions())
+
+
+def test_a_stray_line_of_json_is_one_bad_row(reader):
+    content = closes(*hours(0, 1)) + '{"error":429}\n'
+    assert reader.field("price", content) == [5, 5, '{"error":429}']
