@@ -79,7 +79,7 @@ def _locate(name: str) -> Path:
         raise FileNotFoundError("no such folder")
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
     # The tokenizer is fetched last, so its presence means that the rest arrived.
     if isinstance(tokenizer := try_to_load_from_cache(name, _TOKENIZER), str):
@@ -90,8 +90,12 @@ def _locate(name: str) -> Path:
     def fetch(file: str) -> bool:
         try:
             hf_hub_download(name, file)
-        except RemoteEntryNotFoundError:
-            return False
+        except EntryNotFoundError as error:
+            # A mirror's plain 404 arrives wrapped as if the network were down.
+            for cause in (error, error.__cause__):
+                if isinstance(cause, HfHubHTTPError) and cause.response.status_code == 404:
+                    return False
+            raise
         return True
 
     if any(fetch(weights) for weights in _WEIGHTS):

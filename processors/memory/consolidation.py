@@ -86,16 +86,24 @@ class _Similarity:
             likeness = common[rows] / np.sqrt(np.maximum(sizes, 1))
         return rows, likeness.round(9)  # So that a perfect match reaches a threshold of 1.
 
+    def nearest(self, rows: Rows, likeness: Floats, at_least: float) -> list[Entry]:
+        """The most alike first, and only so many: templated text is all alike."""
+        close = np.flatnonzero(likeness >= at_least)
+        order = np.argsort(-likeness[close], kind="stable")[:MAX_SOURCES]
+        return [self.index.entry(row) for row in rows[close[order]]]
+
 
 def _merge(store: Store, batch: list[Entry], similar: _Similarity) -> dict[str, str]:
-    """Fold each memory into its earliest duplicate, or else record how novel it is."""
+    """Fold each memory into an earlier duplicate, or else record how novel it is."""
     index, merged = similar.index, dict[str, str]()
     # Oldest first, so that a survivor is never absorbed later in the same pass.
     for entry in sorted(batch, key=lambda entry: entry.trace.seq):
         rows, likeness = similar.to(entry)
         earlier = rows < index.row_of[entry.id]
         claim = _claim(entry)
-        twins = map(index.entry, rows[earlier & (likeness >= store.settings.duplicate_similarity)])
+        twins = similar.nearest(
+            rows[earlier], likeness[earlier], store.settings.duplicate_similarity
+        )
         if twin := next((twin for twin in twins if _claim(twin) == claim), None):
             _absorb(store, twin, entry)
             merged[entry.id] = twin.id
@@ -147,10 +155,9 @@ def _group(
     for seed in sorted(seeds, key=lambda entry: -entry.priority(settings)):
         if seed.id in group_of:
             continue
-        rows, likeness = similar.to(seed)
-        close = np.flatnonzero(likeness >= settings.insight_similarity)
-        nearest = rows[close[np.argsort(-likeness[close], kind="stable")[:MAX_SOURCES]]]
-        kin = [e for e in map(similar.index.entry, nearest) if e.trace.novelty and e is not seed]
+        nearest = similar.nearest(*similar.to(seed), settings.insight_similarity)
+        # Only consolidated memories: one that is not may yet be merged away.
+        kin = [entry for entry in nearest if entry.trace.novelty and entry is not seed]
         joining = [seed, *(entry for entry in kin if entry.id not in group_of)]
         key = next((group_of[entry.id] for entry in kin if entry.id in group_of), None)
         if len(joining) + len(groups[key] if key else ()) < settings.insight_episodes:

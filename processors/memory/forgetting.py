@@ -8,7 +8,7 @@ from daimon.processors.memory.store import Store
 def forget(store: Store, golem: str, memory_id: str) -> int:
     # The memory may be long gone while an insight or an heir still quotes it.
     entry = store.shelf(golem).find(memory_id)
-    ids = {memory_id, entry.id} if entry else {memory_id}
+    ids = {entry.id, *store.aliases_of(entry)} if entry else {memory_id}
     erased = erase(store, golem, ids)
     copies = ids | {heirloom_id(golem, original) for original in ids}
     for heir in descendants(store, golem):

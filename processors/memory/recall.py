@@ -38,7 +38,7 @@ def recall(store: Store, golem: str, query: Query, mood: Pad, now_ms: int) -> Re
     measured = relevance.measure(candidates, query, vector, store.embedder, settings)
     at_ms = now_ms if query.at_ms is None else query.at_ms
     scorer = Scorer(candidates, measured, weights, settings, at_ms, as_of=not live)
-    cue = {"congruent": mood, "cross": _opposite(mood), "plain": NEUTRAL}[query.mode]
+    cue = {"congruent": mood, "cross": mood.scaled(-1), "plain": NEUTRAL}[query.mode]
     rivals = scorer.best(max(query.k, _RIVALS), cue)
     chosen = rivals[: query.k]
     hits = scorer.hits(chosen, cue)
@@ -64,23 +64,20 @@ def recall(store: Store, golem: str, query: Query, mood: Pad, now_ms: int) -> Re
     )
 
 
-def _opposite(mood: Pad) -> Pad:
-    # Arousal stays: what was salient still is.
-    return Pad(-mood.pleasure, mood.arousal, -mood.dominance)
-
-
 def _dissent(scorer: Scorer, chosen: Rows, hits: list[Hit], mood: Pad) -> bool:
     """Mark a relevant hit that opposes the mood, or put one in the last place, if there is one."""
     measured = scorer.relevance
     eligible = scorer.candidates.column(Column.PLEASURE) * mood.pleasure < 0
     eligible &= (measured.bm25 > 0) | (measured.cosine >= RELEVANT_COSINE)
-    for place in np.flatnonzero(eligible[chosen])[:1]:
+    if eligible[chosen].any():
+        place = eligible[chosen].argmax()
         hits[place] = replace(hits[place], contrarian=True)
         return True
     if len(chosen) == 1:
         eligible &= measured.factor >= measured.factor[chosen[0]] - _SOLE_HIT_LEAD
     if not eligible.any():
         return False
-    chosen[-1:] = scorer.best(1, _opposite(mood), np.flatnonzero(eligible))
-    hits[-1:] = scorer.hits(chosen[-1:], _opposite(mood), contrarian=True)
+    opposite = Pad(-mood.pleasure, mood.arousal, -mood.dominance)  # What was salient still is.
+    chosen[-1:] = scorer.best(1, opposite, np.flatnonzero(eligible))
+    hits[-1:] = scorer.hits(chosen[-1:], opposite, contrarian=True)
     return True

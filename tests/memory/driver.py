@@ -1,0 +1,61 @@
+"""A library with short verbs and a clock, for tests to drive."""
+
+from typing import Any
+
+from daimon.processors.memory.library import Library
+from daimon.processors.tables import Tables
+from daimon.schemas.emotions import PROTOTYPES, Emotion
+from daimon.schemas.events import Remember
+from daimon.schemas.memory import Embedder, EmotionalTag, Hit, Memory, MemorySettings, Query
+from daimon.schemas.pad import NEUTRAL, Pad
+from daimon.schemas.times import to_ms
+from daimon.state.embedder import open_embedder
+
+GOLEM = "alpha/scout"
+START_MS = to_ms("2024-03-01")
+FEAR, JOY = PROTOTYPES["fear"], PROTOTYPES["joy"]
+
+
+def feeling(emotion: Emotion, intensity: float = 0.8, mood: Pad = NEUTRAL) -> EmotionalTag:
+    return EmotionalTag(PROTOTYPES[emotion], emotion, intensity, "strategy.outcome", mood)
+
+
+class Driver:
+    def __init__(self, embedder: Embedder | None = None, **settings: Any) -> None:
+        self.tables = Tables()
+        self.library = Library(self.tables, embedder or open_embedder("none", None))
+        self.library.settings = MemorySettings(**settings)
+        self.now_ms = START_MS
+
+    def restart(self) -> None:
+        settings, self.tables = self.library.settings, Tables(self.tables.dump())
+        self.library = Library(self.tables, self.library.embedder)
+        self.library.settings = settings
+
+    def remember(
+        self,
+        key: str,
+        text: str,
+        tag: EmotionalTag | None = None,
+        golem: str = GOLEM,
+        **fields: Any,
+    ) -> None:
+        event = Remember(golem=golem, text=text, **fields)
+        self.library.remember(golem, key, self.now_ms, event, tag)
+
+    def episode(self, key: str, text: str, tag: EmotionalTag, *traits: str) -> Memory | None:
+        return self.library.episode(GOLEM, key, self.now_ms, text, tag, traits)
+
+    def hits(self, text: str, mood: Pad = NEUTRAL, golem: str = GOLEM, **fields: Any) -> list[Hit]:
+        return self.library.recall(golem, Query(text=text, **fields), mood, self.now_ms).hits
+
+    def recall(self, text: str, mood: Pad = NEUTRAL, **fields: Any) -> list[str]:
+        return [hit.id for hit in self.hits(text, mood, **fields)]
+
+    def memory(self, key: str, golem: str = GOLEM) -> Memory:
+        memory = self.library.get(golem, key)
+        assert memory is not None
+        return memory
+
+    def ids(self, golem: str = GOLEM) -> list[str]:
+        return [memory.id for memory in self.library.list(golem, limit=10_000)]
