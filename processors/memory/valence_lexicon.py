@@ -126,7 +126,8 @@ def lexicon() -> Lexicon:
     quantities = {phrase for phrase, term in ours.items() if term.polarity and not term.weight}
     return Lexicon(
         technical=technical,
-        everyday=general | {p: term for p, term in ours.items() if _fits_anywhere(p, term, general)},
+        everyday=general
+        | {p: term for p, term in ours.items() if _fits_anywhere(p, term, general)},
         openings=frozenset(
             phrase[:at] for phrase in technical for at, char in enumerate(phrase) if char == " "
         ),

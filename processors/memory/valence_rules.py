@@ -206,7 +206,11 @@ def _negate(clause: list[Token], technical: bool) -> None:
 
 def _scope(clause: list[Token], at: int) -> list[Token]:
     """What the negation at `at` reaches: a few words, short of any other negation."""
-    reach = clause[at + 1 : at + 1 + _NEGATION_REACH]
+    end = at + 1 + _NEGATION_REACH
+    # "No data was lost or exposed" denies both.
+    if any(token.text in ("or", "nor") for token in clause[end - 1 : end + 1]):
+        end += 2
+    reach = clause[at + 1 : end]
     return list(takewhile(lambda token: token.role is not Role.NEGATION, reach))
 
 
