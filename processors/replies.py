@@ -120,6 +120,7 @@ _VALUE = re.compile(
     \s{0,80}+ (?:
         (?P<quote> ["'] ) (?P<quoted> (?: \\. | [^\\\n] ){0,2000}? ) (?P=quote)
             (?= [ \t]{0,8} (?: [,;}\]/>\#\r\n"] | \Z ) | [ ]{1,8} \w{1,24} [ ]? [=:] )
+      | (?P<unclosed> ["'] [^\n]{0,2000}+ )
       | [\[(] (?P<listed> [^\[\]()=:]{0,200}+ ) [\])]
       | (?P<dashed> (?: -[ ] [^\n:]{1,40}+ \n [ \t]{0,16} ){3} )
       | (?! ["'{\[(<] | (?:-[ ])? \w{1,24} [=:] ) (?P<bare> (?:
@@ -183,13 +184,13 @@ def _fields(block: str) -> dict[str, str]:
             continue
         name = re.sub("[-_ ]", "", key["tag"] or key["key"] or key["call"]).lower()
         field = _FIELDS.get(name)
-        # An unknown key may head a section, so what follows it is skipped only if quoted.
-        if field or value["quote"]:
-            at = value.end()
-        cut_off = value["bare"] and value.end() == len(block)
-        if field and not (cut_off and not _is_whole(field, value["bare"])):
-            text = value["quoted"] or value["listed"] or value["dashed"] or value["bare"] or ""
-            fields.setdefault(field, text.strip().rstrip(",") if value["bare"] else text)
+        at = value.end()
+        if not field or value["unclosed"]:
+            continue
+        if not (bare := value["bare"]):
+            fields.setdefault(field, value["quoted"] or value["listed"] or value["dashed"] or "")
+        elif at < len(block) or _is_whole(field, bare):
+            fields.setdefault(field, bare.strip().rstrip(","))
     return fields
 
 
