@@ -33,6 +33,15 @@ class Checkpoint(Struct, frozen=True):
     tables: dict[str, bytes] = {}
 
 
+class Lag(Struct, frozen=True):
+    stage: str
+    #: In records of the stage's input; after intake, one holds a batch of events.
+    lag: int
+    partitions: int
+    #: Partitions for which no worker has a checkpoint.
+    unclaimed: int
+
+
 def check_format(found: int, what: str) -> None:
     if found > FORMAT_VERSION:
         raise InvalidSettings(

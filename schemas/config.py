@@ -32,7 +32,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     session_timeout: Annotated[float, Meta(ge=1, le=300)] = 8.0
     snapshot_interval: Seconds = 600.0
     heartbeat_interval: Seconds = 30.0
-    webhook: str | None = None
+    webhook: Annotated[str, Meta(pattern="^https?://")] | None = None
+    http: str | None = None
 
     kafka_tls: bool = False
     kafka_ca_file: str | None = None

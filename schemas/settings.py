@@ -22,7 +22,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class MoodSettings(Section):
+class MoodSettings(Section, frozen=True):
     personality: Disposition | Pad = "balanced"
     pull: Unit = 0.1
     half_life_hours: Positive = 6.0
@@ -31,7 +31,7 @@ class MoodSettings(Section):
     shift_margin: Unit = 0.1
 
 
-class MarketSettings(Section):
+class MarketSettings(Section, frozen=True):
     volatility_half_life_days: Positive = 30.0
     prior_daily_volatility: Positive = 0.03
     min_daily_volatility: Positive = 0.005
@@ -40,14 +40,14 @@ class MarketSettings(Section):
     peg_recovery_hours: Amount = 6.0
 
 
-class MortalitySettings(Section):
+class MortalitySettings(Section, frozen=True):
     age_drag: Unit = 0.3
     #: 200,000 ticks of 40 seconds.
     lifespan_days: Positive = 92.6
     hysteresis: Unit = 0.05
 
 
-class ContagionSettings(Section):
+class ContagionSettings(Section, frozen=True):
     enabled: bool = True
     pleasure: Unit = 0.3
     arousal: Unit = 0.3
@@ -57,7 +57,7 @@ class ContagionSettings(Section):
     threshold: Unit = 0.7
 
 
-class AdviceSettings(Section):
+class AdviceSettings(Section, frozen=True):
     neutral_scale: Unit = 0.6
     min_scale: Unit = 0.1
     step: Unit = 0.2
@@ -75,7 +75,7 @@ class AdviceSettings(Section):
             raise ValueError("min_temperature is above max_temperature")
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     mood: MoodSettings = MoodSettings()
     market: MarketSettings = MarketSettings()
     mortality: MortalitySettings = MortalitySettings()

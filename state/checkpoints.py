@@ -12,9 +12,12 @@ from uuid import uuid4
 
 import msgspec
 from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
 
 from daimon.schemas.checkpoint import Checkpoint, Position
 from daimon.schemas.errors import Fenced
+from daimon.state.cortex import bad_url
 from daimon.state.redis_keys import Keys
 
 # Only the stamp check comes before the first write, and Redis refuses a script for want of
@@ -36,6 +39,20 @@ return 1
 _CHUNK = 1_000
 
 Command = tuple[Any, ...]
+
+
+def connect_redis(url: str) -> Redis:
+    try:
+        redis: Redis = Redis.from_url(
+            url,
+            socket_connect_timeout=5,
+            socket_timeout=30,
+            retry=Retry(NoBackoff(), 1),
+            protocol=2,
+        )
+    except ValueError:
+        raise bad_url() from None
+    return redis
 
 
 def _chunks(items: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

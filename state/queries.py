@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daimon.schemas.log import TABLES, TIME_COLUMNS, Row
-from daimon.state.manifest import MANIFEST, Manifest
+from daimon.schemas.log import TABLES, TIME_COLUMNS, LogRow, Row
+from daimon.state.manifest import MANIFEST, Manifest, Part
 from daimon.state.tables import columns, quote, select_staged
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _views() -> str:
 def script(root: Path) -> str:
     """SQL that sets up the same tables and views in any DuckDB, as of when it is run."""
     folder = glob.escape(str(root.resolve()))
-    part_type = "STRUCT(file VARCHAR, \"table\" VARCHAR)[]"
+    part_type = 'STRUCT(file VARCHAR, "table" VARCHAR)[]'
     statements = [
         f"CREATE OR REPLACE TEMP TABLE daimon_parts AS SELECT unnest(parts, recursive := true) "
         f"FROM read_json({quote(f'{folder}/p*/{MANIFEST}')}, columns = {{parts: '{part_type}'}})"
@@ -30,7 +30,7 @@ def script(root: Path) -> str:
         statements += [
             f"SET VARIABLE {table}_parts = (SELECT list_append(coalesce("
             f"list({quote(folder + '/')} || file), []), {quote(f'{folder}/{table}.parquet')}) "
-            f"FROM daimon_parts WHERE \"table\" = {quote(table)})",
+            f'FROM daimon_parts WHERE "table" = {quote(table)})',
             f"CREATE OR REPLACE VIEW {table} AS SELECT * EXCLUDE (seq) "
             f"FROM read_parquet(getvariable('{table}_parts'), union_by_name = true, "
             "hive_partitioning = false)",
@@ -38,27 +38,51 @@ def script(root: Path) -> str:
     return ";\n".join([*statements, _views()])
 
 
-def _source(root: Path, paths: Sequence[str]) -> str:
-    names = ", ".join(quote(glob.escape(str(root.resolve() / path))) for path in paths)
+def read_parts(root: Path, parts: Sequence[Part]) -> str:
+    names = ", ".join(quote(glob.escape(str(root.resolve() / part.file))) for part in parts)
     return f"read_parquet([{names}], union_by_name = true, hive_partitioning = false)"
+
+
+def _live_parts(root: Path) -> list[Part]:
+    return [part for manifest in Manifest.read_all(root).values() for part in manifest.parts]
+
+
+def _rows(root: Path, kind: type[LogRow], parts: Sequence[Part]) -> str:
+    # The empty query gives every column, also those that older parts lack.
+    rows = select_staged(kind, None)
+    if own := [part for part in parts if part.table == TABLES[kind]]:
+        rows += f" UNION ALL BY NAME FROM {read_parts(root, own)}"
+    return f"({rows})"
 
 
 def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":
     """An in-memory DuckDB over the parts that are live now."""
     import duckdb
 
-    parts = [part for manifest in Manifest.read_all(root).values() for part in manifest.parts]
+    parts = _live_parts(root)
     connection = duckdb.connect()
-    connection.execute("SET TimeZone = 'UTC'")
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     for kind, table in TABLES.items():
-        # The empty query gives every column, also those that older parts lack.
-        rows = select_staged(kind, None)
-        if paths := [part.file for part in parts if part.table == table]:
-            rows += f" UNION ALL BY NAME FROM {_source(root, paths)}"
-        connection.execute(f"CREATE VIEW {table} AS SELECT * EXCLUDE (seq) FROM ({rows})")
+        rows = _rows(root, kind, parts)
+        connection.execute(f"CREATE VIEW {table} AS SELECT * EXCLUDE (seq) FROM {rows}")
     if views:
         connection.execute(_views())
     return connection
+
+
+def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":
+    """For each golem, how its rows in `other` differ."""
+    return connect(original, views=False).execute(f"""
+        WITH other AS (SELECT * EXCLUDE (seq) FROM {_rows(other, Row, _live_parts(other))}),
+        a AS (SELECT *, hash(emotion_log) AS whole FROM emotion_log),
+        b AS (SELECT *, hash(other) AS whole FROM other)
+        SELECT golem, count(a.ts) AS ticks, count(b.ts) AS replay_ticks,
+               count(*) FILTER (a.whole IS DISTINCT FROM b.whole) AS rows_differing,
+               avg(a.pleasure) AS pleasure, avg(b.pleasure) AS replay_pleasure,
+               avg(a.risk_scale) AS risk_scale, avg(b.risk_scale) AS replay_risk_scale,
+               avg((a.tier > 0)::INT) AS escalated, avg((b.tier > 0)::INT) AS replay_escalated
+        FROM a FULL JOIN b USING (golem, tick) GROUP BY golem ORDER BY rows_differing DESC, golem
+    """)
 
 
 _ROW = ", ".join(
@@ -80,12 +104,7 @@ def rows_after(root: Path, manifest: Manifest, seq: int, limit: int) -> tuple[li
     import duckdb
 
     end = min(manifest.position.read, seq + limit)
-    paths = [p.file for p in manifest.parts if p.table == TABLES[Row] and p.end > seq]
-    if not paths:
-        return [], manifest.position.read
-    query = (
-        f"SELECT {_ROW} FROM ({select_staged(Row, None)} UNION ALL BY NAME "
-        f"FROM {_source(root, paths)}) WHERE seq >= ? AND seq < ? ORDER BY seq"
-    )
+    rows = _rows(root, Row, [part for part in manifest.parts if part.end > seq])
+    query = f"SELECT {_ROW} FROM {rows} WHERE seq >= ? AND seq < ? ORDER BY seq"
     with duckdb.connect() as connection:
         return [Row(*values) for values in connection.execute(query, [seq, end]).fetchall()], end

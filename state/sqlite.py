@@ -48,9 +48,9 @@ class SqliteStore:
             added = self._db.execute("INSERT INTO journal (record) VALUES (?)", (record,))
             return added.lastrowid or 0
 
-    def note(self, key: str, value: bytes) -> None:
+    def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
         with self._transaction():
-            self._db.execute("INSERT INTO ledger VALUES (?, ?)", (key, value))
+            self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
 
     def notes(self, key: str) -> list[bytes]:
         with self._errors():
@@ -83,7 +83,9 @@ class SqliteStore:
 
     def cortical(self, golem: str) -> bytes | None:
         with self._errors():
-            row = self._db.execute("SELECT value FROM cortical WHERE golem = ?", (golem,)).fetchone()
+            row = self._db.execute(
+                "SELECT value FROM cortical WHERE golem = ?", (golem,)
+            ).fetchone()
         return row[0] if row else None
 
     def sync(self) -> None:
@@ -111,6 +113,13 @@ class SqliteStore:
                 )
             self._db.executemany("REPLACE INTO cortical VALUES (?, ?)", corticals.items())
             self._db.execute("UPDATE position SET value = ?", (msgspec.json.encode(position),))
+
+    def forget_state(self) -> None:
+        """Drop everything that the journal can give back."""
+        position = msgspec.json.encode(Position(self.position().history))
+        with self._transaction():
+            self._db.execute("DELETE FROM state")
+            self._db.execute("UPDATE position SET value = ?", (position,))
 
     def _version(self) -> int:
         return int(self._db.execute("PRAGMA user_version").fetchone()[0])

@@ -42,7 +42,7 @@ def warehouse_of(data: str | Path) -> Path:
 class Warehouse:
     """Creating one claims the partition from any earlier writer."""
 
-    def __init__(self, root: Path, partition: int, history: str) -> None:
+    def __init__(self, root: Path, partition: int, history: str, *, afresh: bool = False) -> None:
         self.root = root
         self.folder = root / f"p{partition}"
         self._token, self._commits = uuid4().hex, 0
@@ -54,7 +54,9 @@ class Warehouse:
         self.manifest = found or Manifest(Position(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
         whole = all((root / part.file).exists() for part in self.manifest.parts)
-        self._replace(self.manifest if whole else Manifest(Position(history)))
+        old = dict.fromkeys((part.file for part in self.manifest.parts), time.time())
+        empty = Manifest(Position(history), retired=self.manifest.retired | old)
+        self._replace(self.manifest if whole and not afresh else empty)
         #: How many items of the log have been added, committed or not.
         self.read = self.manifest.position.read
         self._describe()
@@ -116,15 +118,14 @@ class Warehouse:
         staged = self.folder / f"{uuid4().hex}.tmp"
         try:
             staged.write_bytes(tables.stage(rows))
-            file = self._new_part(TABLES[kind], tables.select_staged(kind, _literal(staged)))
+            query = tables.select_staged(kind, glob.escape(str(staged.resolve())))
+            file = self._new_part(TABLES[kind], query)
         finally:
             staged.unlink(missing_ok=True)
         return Part(file, TABLES[kind], len(rows), rows[-1][0] + 1)
 
     def _merge(self, parts: list[Part]) -> Part:
-        paths = ", ".join(quote(_literal(self.root / part.file)) for part in parts)
-        query = f"FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
-        file = self._new_part(parts[0].table, query)
+        file = self._new_part(parts[0].table, f"FROM {queries.read_parts(self.root, parts)}")
         rows, end = sum(part.rows for part in parts), max(part.end for part in parts)
         return Part(file, parts[0].table, rows, end, parts[0].level + 1)
 
@@ -162,10 +163,6 @@ class Warehouse:
             unlisted = f"{self.folder.name}/{path.name}" not in live
             if unlisted and now_s - path.stat().st_mtime > GRACE_S:
                 path.unlink(missing_ok=True)
-
-
-def _literal(path: Path) -> str:
-    return glob.escape(str(path.resolve()))
 
 
 def _next_merge(parts: list[Part], table: str) -> list[Part]:

@@ -7,7 +7,6 @@ warehouse drops the rows of it that it already has.
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,13 +25,13 @@ from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse import Warehouse, warehouse_of
 from daimon.streams import wire
 from daimon.streams.chain import QUARANTINE, Chain, corticals
+from daimon.streams.clock import now_ms
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY_S = 1.0
 _CHECKPOINT_ROWS = 50_000
 _LOCK_WAIT_S = 5.0
-_journal = wire.Reader(list[JournalItem])
 
 
 class _Writer:
@@ -100,7 +99,7 @@ class _Writer:
 
 def read_journal(store: SqliteStore, after: int = 0) -> Iterator[tuple[int, list[JournalItem]]]:
     for number, record in store.records(after):
-        yield number, _journal.read(wire.envelope(record, f"record {number} of {store.path}"))
+        yield number, wire.journal_items(record, f"record {number} of {store.path}")
 
 
 class Engine:
@@ -120,11 +119,11 @@ class Engine:
         self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
     ) -> list[DeadLetter]:
         """Journal and fold records, each with a label for its dead letter. Returns those."""
-        now_ms = time.time_ns() // 1_000_000
+        arrived_ms = now_ms()
         with self._writing() as writer:
             source = f"local/{writer.number + 1}"
             items: list[JournalItem] = [
-                admit(Arrival(source, offset, now_ms, payload, label), self._parser).entry
+                admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
                 for offset, (payload, label) in enumerate(records)
             ]
             if not self._configured:
@@ -145,10 +144,28 @@ class Engine:
                 self._timer.start()
             return refused
 
+    def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
+        """Add to the ledger without folding, so that a record which stops a fold can be
+        quarantined. The stages are loaded again, to see it."""
+        with self.mutex:
+            self.store.note(notes)
+            self._writer = None
+
     def reserve(self) -> None:
         """Become the writer now."""
         with self._writing():
             pass
+
+    def rebuild(self, *, log: bool, state: bool) -> None:
+        """Make projections anew from the journal."""
+        with self.mutex, _storage_errors():
+            self._take_lock()
+            self._writer = None
+            if log:
+                Warehouse(warehouse_of(self.data), 0, self.store.position().history, afresh=True)
+            if state:
+                self.store.forget_state()
+            self._checkpoint()
 
     def flush(self) -> None:
         """Bring the log and checkpoint up to the journal, unless another process is at work."""
@@ -206,15 +223,18 @@ class Engine:
         folded = position.offsets.get("journal", 0)
         return folded < self.store.last_number() or stored < position.written
 
+    def _take_lock(self) -> None:
+        self._lock = self._lock or files.lock(self.data / "lock", _LOCK_WAIT_S)
+        if self._lock is None:
+            raise Unavailable(
+                f"another process is writing to {self.data}; "
+                "an embedded store has one writer, and a fleet runs on Kafka"
+            )
+
     @contextmanager
     def _writing(self) -> Iterator[_Writer]:
         with self.mutex, _storage_errors():
-            self._lock = self._lock or files.lock(self.data / "lock", _LOCK_WAIT_S)
-            if self._lock is None:
-                raise Unavailable(
-                    f"another process is writing to {self.data}; "
-                    "an embedded store has one writer, and a fleet runs on Kafka"
-                )
+            self._take_lock()
             try:
                 self._writer = self._writer or _Writer(self.store, warehouse_of(self.data))
                 yield self._writer
@@ -229,5 +249,3 @@ def _storage_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise Unavailable(f"cannot write to the data folder: {error}") from error
-
-

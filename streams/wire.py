@@ -8,7 +8,7 @@ from msgspec import DecodeError, Raw, Struct, msgpack
 
 from daimon.schemas.checkpoint import check_format, check_rules
 from daimon.schemas.errors import StageFailed
-from daimon.schemas.records import FORMAT_VERSION
+from daimon.schemas.records import FORMAT_VERSION, JournalItem
 from daimon.schemas.settings import RULES_VERSION
 
 T = TypeVar("T")
@@ -72,3 +72,10 @@ class Reader(Generic[T]):
     def read(self, sealed: Envelope) -> T:
         body = bytes(cramjam.zstd.decompress(sealed.body)) if sealed.compressed else sealed.body
         return self._decode(body)
+
+
+_journal = Reader(list[JournalItem])
+
+
+def journal_items(record: bytes, where: str) -> list[JournalItem]:
+    return _journal.read(envelope(record, where))

@@ -13,6 +13,7 @@ from daimon.schemas.events import clade_of
 
 #: Stands for the asset in an event that names none, which reaches every golem in its scope.
 EVERYTHING = ""
+_MOST_ASSETS = limits.ASSETS_PER_GOLEM
 
 
 class Golem(Struct, gc=False, array_like=True):
@@ -49,11 +50,8 @@ class Roster:
                 )
         elif golem.dead:
             raise InvalidInput(f"`golem`: {name!r} is dead and takes no more events")
-        elif asset and asset not in golem.exposures:
-            if len(golem.exposures) >= limits.ASSETS_PER_GOLEM:
-                raise InvalidInput(
-                    f"`asset`: {name!r} is at the limit of {limits.ASSETS_PER_GOLEM:,} assets"
-                )
+        elif asset and asset not in golem.exposures and len(golem.exposures) >= _MOST_ASSETS:
+            raise InvalidInput(f"`asset`: {name!r} is at the limit of {_MOST_ASSETS:,} assets")
 
     def meet(self, name: str, at_ms: int) -> Golem:
         """The golem, ready to be changed. Its first event creates it."""

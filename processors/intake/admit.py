@@ -1,5 +1,6 @@
 """Judging one record on its own, and finding its partition of the journal."""
 
+from collections.abc import Iterable
 from zlib import crc32
 
 from msgspec import Struct, structs
@@ -8,14 +9,16 @@ from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event, GolemEvent, MarketEvent
 from daimon.schemas.parsing import Parser
-from daimon.schemas.records import Arrival, Entry
+from daimon.schemas.records import Arrival, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso, to_ms
+
+#: A journal item and the clade or lone golem that it is for; None for the whole fleet.
+Homed = tuple[JournalItem, str | None]
 
 
 class Admitted(Struct, gc=False):
     entry: Entry
-    #: The clade or lone golem whose partition it belongs in; None for the whole fleet.
     home: str | None
     client: str = ""
     number: int = 0
@@ -60,13 +63,13 @@ def partition_of(home: str, partitions: int) -> int:
     return crc32(home.encode()) % partitions
 
 
-def route(admitted: list[Admitted], partitions: int) -> dict[int, list[Entry]]:
-    routed: dict[int, list[Entry]] = {}
-    for item in admitted:
-        if item.home is not None:
-            routed.setdefault(partition_of(item.home, partitions), []).append(item.entry)
+def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem]]:
+    routed: dict[int, list[JournalItem]] = {}
+    for item, home in items:
+        if home is not None:
+            routed.setdefault(partition_of(home, partitions), []).append(item)
             continue
-        copy = structs.replace(item.entry, copy=True)
+        copy = structs.replace(item, copy=True) if type(item) is Entry else item
         for partition in range(partitions):
-            routed.setdefault(partition, []).append(copy if partition else item.entry)
+            routed.setdefault(partition, []).append(copy if partition else item)
     return routed

@@ -1,11 +1,27 @@
 """The public events. Each follows from one row of the log, so a repeat has the same id."""
 
+from base64 import b64encode
 from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
 
 from daimon.schemas.emotions import level, name_mood
-from daimon.schemas.log import Row
+from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.outputs import AnyOutput, DaimonAppraisal, EmotionalShift, MoodUpdate
 from daimon.schemas.pad import Pad
+
+
+def as_event(item: Alert | DeadLetter) -> dict[str, Any]:
+    """The JSON form. A payload that is not UTF-8 comes in base64 as well, so no byte is lost."""
+    event = {"type": type(item).__name__, **asdict(item)}
+    if isinstance(item, Alert):
+        event["text"] = f"{item.cause}: {item.message}"  # The field that chat webhooks show.
+    else:
+        event["payload"] = item.payload.decode(errors="backslashreplace")
+        if event["payload"].encode() != item.payload:
+            event["payload_base64"] = b64encode(item.payload).decode()
+    return event
 
 
 def announce(row: Row) -> Iterator[AnyOutput]:

@@ -283,7 +283,9 @@ class Mood(Stage):
         out.append(mind.last)
         self._watch(name, mind, mood, tick, at_ms, out)
 
-    def _watch(self, name: str, mind: Mind, mood: Pad, tick: int, at_ms: int, out: list[Any]) -> None:
+    def _watch(
+        self, name: str, mind: Mind, mood: Pad, tick: int, at_ms: int, out: list[Any]
+    ) -> None:
         symptoms = mind.symptoms
         symptoms.observe(tick, at_ms, mood.dominance, name_mood(mood).mood)
         if symptoms.helpless:

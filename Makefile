@@ -1,0 +1,34 @@
+# Every target sets up what it needs. PYTHON must be 3.11 or later.
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+
+.PHONY: demo test lint soak
+
+demo: .venv/core
+	$(BIN)/daimon demo
+
+test: .venv/dev
+	deploy/local/install >/dev/null
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/dev
+	$(BIN)/python -m tests.faults.soak
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Daimon needs Python 3.11 or later"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,3 @@
+from daimon.cli import main
+
+raise SystemExit(main())

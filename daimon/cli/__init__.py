@@ -1,0 +1,49 @@
+"""The `daimon` command. Exit 0 is success, 1 a failure, and 2 something wrong with the input."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from daimon.cli import demo, files, fleet, history, reading
+from daimon.cli.common import Commands, add_common, warn
+from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings, UnreadableFile
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="daimon",
+        description="An affect engine for fleets of agents. It runs embedded unless "
+        "DAIMON_KAFKA and DAIMON_REDIS are set.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    add_common(parser, top=True)
+    commands = Commands(parser.add_subparsers(metavar="COMMAND"))
+    for module in (demo, files, reading, fleet, history):
+        module.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    args = parser.parse_args(argv)
+    if args.version:
+        from importlib.metadata import version
+
+        print(version("golem-daimon"))
+        return 0
+    if "handler" not in args:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        code = args.handler(args) or 0
+        sys.stdout.flush()
+    except DaimonError as error:
+        warn(" ".join([str(error), *getattr(error, "__notes__", ())]))
+        return 2 if isinstance(error, InvalidInput | InvalidSettings | UnreadableFile) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return int(code)

@@ -1,0 +1,5 @@
+from daimon.cli.common import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

@@ -1,0 +1,114 @@
+"""Commands that read users' files: run, publish and convert."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+
+from daimon import feeding, importers
+from daimon.cli.common import (
+    Args,
+    Commands,
+    backend,
+    is_remote,
+    load,
+    print_json,
+    progress_bar,
+    warn,
+)
+from daimon.importers import Line
+from daimon.processors.intake.admit import admit, parser_for
+from daimon.schemas.records import Arrival
+from daimon.streams.clock import now_ms
+
+_REFUSALS_SHOWN = 5
+
+
+def register(commands: Commands) -> None:
+    for name, handler in (("run", run), ("publish", publish), ("convert", convert)):
+        parser = commands.add(name, handler)
+        parser.add_argument("files", nargs="+", metavar="FILE", help="- is standard input")
+        importers.add_arguments(parser)
+        if handler is not convert:
+            parser.add_argument("--strict", action="store_true", help="exit 1 if a line is refused")
+
+
+def read_files(args: Args) -> list[tuple[str, list[Line]]]:
+    """All of them before anything is sent, so that one unreadable file changes nothing."""
+    options, files = importers.options_from(args), []
+    for name in args.files:
+        reading = importers.read(name, options)
+        for note in reading.notes:
+            warn(f"{name}: {note}")
+        files.append((name, reading.lines))
+    return files
+
+
+def run(args: Args) -> int:
+    """Process events or exports in this process, merged by time.
+
+    Rows that an earlier run took from the same file are skipped.
+    """
+    from daimon.client.local import LocalBackend
+
+    config, settings = load(args)
+    files = read_files(args)
+    refused: list[tuple[str, str]] = []
+    with closing(LocalBackend(config, settings)) as local:
+        local.engine.reserve()
+        rows = feeding.unsent(local, files)
+        with progress_bar(len(rows), "feeling") as bar:
+            for records, notes in feeding.chunks(rows):
+                letters = local.engine.publish(records, notes)
+                refused += [(letter.source, letter.reason) for letter in letters]
+                bar.update(len(records))
+    return _report(args, files, len(rows), refused, f"processed into {config.data}")
+
+
+def publish(args: Args) -> int:
+    """Send events or exports to Kafka, merged by time.
+
+    Rows that were sent to this fleet before, from the same file, are skipped.
+    """
+    config, settings = load(args)
+    if not is_remote(config):
+        return run(args)
+    files = read_files(args)
+    parser, refused = parser_for(settings), []
+    with backend(args) as (remote, _):
+        rows = feeding.unsent(remote, files)
+        with progress_bar(len(rows), "publishing") as bar:
+            for records, notes in feeding.chunks(rows):
+                remote.publish(records, notes)
+                # Intake has the last word, but the user is here now.
+                entries = (admit(Arrival("", 0, now_ms(), *r), parser).entry for r in records)
+                refused += [(entry.label, entry.refused) for entry in entries if entry.refused]
+                bar.update(len(records))
+    return _report(args, files, len(rows), refused, f"published to {config.kafka}")
+
+
+def convert(args: Args) -> None:
+    """Print an export as events, oldest first."""
+    lines = [line for _, lines in read_files(args) for line in lines]
+    lines.sort(key=feeding.time_order)
+    sys.stdout.buffer.writelines(line.payload + b"\n" for line in lines)
+
+
+def _report(
+    args: Args,
+    files: Sequence[tuple[str, list[Line]]],
+    sent: int,
+    refused: Sequence[tuple[str, str]],
+    done: str,
+) -> int:
+    skipped = sum(len(lines) for _, lines in files) - sent
+    for source, reason in refused[:_REFUSALS_SHOWN]:
+        warn(f"warning: {source}: {reason}")
+    if refused:
+        warn(
+            f"warning: {len(refused):,} refused and kept as dead letters; see `daimon dead-letters`"
+        )
+    if args.json:
+        print_json({"events": sent, "refused": len(refused), "seen_before": skipped})
+    else:
+        print(f"{sent:,} events {done}" + (f"; {skipped:,} seen before" if skipped else ""))
+    return 1 if refused and args.strict else 0

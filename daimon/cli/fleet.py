@@ -1,0 +1,54 @@
+"""Commands for a fleet on Kafka: worker and status."""
+
+import sys
+
+from msgspec.structs import astuple
+
+from daimon.cli.common import Args, Commands, backend, load, print_rows, progress_bar
+from daimon.schemas.checkpoint import Lag
+from daimon.schemas.errors import InvalidSettings
+from daimon.streams.kafka.topics import ROLES
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("worker", worker)
+    parser.add_argument("roles", nargs="+", choices=[*ROLES, "all"], metavar="ROLE")
+    parser.epilog = f"Roles: {', '.join(ROLES)}; or all."
+    parser.add_argument("--partitions", type=int, help="of the journal, if it is new (4)")
+    parser.add_argument("--http", metavar="[HOST:]PORT", help="serve /metrics, /healthz, /readyz")
+
+    parser = commands.add("status", status)
+    parser.add_argument("--wait", action="store_true", help="until all published is in the log")
+    parser.add_argument("--timeout", type=float, help="give up waiting after this many seconds")
+
+
+def worker(args: Args) -> None:
+    """Run stages on Kafka until SIGTERM, which drains them."""
+    config, settings = load(args, partitions=args.partitions, http=args.http)
+    if not (config.kafka and config.redis):
+        raise InvalidSettings("a worker needs DAIMON_KAFKA and DAIMON_REDIS")
+    import asyncio
+
+    from daimon import logs
+    from daimon.streams.kafka.worker import run
+
+    logs.start(config, as_json=args.json or not sys.stderr.isatty())
+    roles = [role for role in ROLES if role in args.roles or "all" in args.roles]
+    # Each role fetches on a thread of its own, which should not wait 5 ms for the interpreter.
+    sys.setswitchinterval(0.001)
+    with logs.failures():
+        asyncio.run(run(config, settings, roles))
+
+
+def status(args: Args) -> None:
+    """Show how far behind each stage is."""
+    with backend(args) as (opened, _):
+        if args.wait:
+            with progress_bar(None, "waiting", " polls") as bar:
+
+                def report(lag: Lag) -> None:
+                    bar.set_description(f"{lag.stage} is {lag.lag:,} records behind", refresh=False)
+                    bar.update()
+
+                opened.flush(args.timeout, report)
+        print_rows(Lag.__struct_fields__, map(astuple, opened.lags()), as_json=args.json)

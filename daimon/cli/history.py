@@ -1,0 +1,172 @@
+"""Commands on the journal: replay, export, import, dead-letters and quarantine."""
+
+import gzip
+import hashlib
+import re
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from daimon import archive, configuration
+from daimon.cli.common import (
+    Args,
+    Commands,
+    backend,
+    print_json,
+    print_rows,
+    progress_bar,
+)
+from daimon.cli.reading import find_warehouse, print_query
+from daimon.client.backend import Backend
+from daimon.client.sync import backend_for
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
+from daimon.schemas.settings import Settings
+from daimon.state import queries
+from daimon.state.warehouse import warehouse_of
+from daimon.streams.chain import QUARANTINE
+from daimon.streams.kafka.topics import FOLDS
+
+_RESENT = "resent"
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("replay", replay)
+    parser.add_argument("projection", nargs="?", choices=["log", "state", "all"], default="all")
+    parser.add_argument("--with", dest="other", metavar="FILE", help="settings to try")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="one to try"
+    )
+    parser.add_argument("--into", metavar="DIR", help="a new data folder for the result")
+
+    commands.add("export", export).add_argument("file", nargs="?", default="-", help="may end .gz")
+    commands.add("import", import_).add_argument("file", type=Path)
+
+    parser = commands.add("dead-letters", dead_letters)
+    parser.add_argument("action", nargs="?", choices=["list", "resend"], default="list")
+    parser.add_argument("ids", nargs="*", metavar="ID", help="default: all")
+    parser.add_argument("--reason", default="", help="only those whose reason has this text")
+
+    parser = commands.add("quarantine", quarantine)
+    parser.add_argument("stage", choices=FOLDS)
+    parser.add_argument("origin", help="as the stage's error named it")
+
+
+def replay(args: Args) -> None:
+    """Rebuild projections, or try other settings on the same history.
+
+    With --with, --set or --into the original is left alone: the result goes to a data folder of
+    its own, and the two logs are compared.
+    """
+    changes = [(args.other, configuration.read_toml(Path(args.other)))] if args.other else []
+    changes += [("--set", _assignment(text)) for text in args.set]
+    with backend(args) as (opened, config):
+        if not changes and not args.into:
+            opened.rebuild(log=args.projection != "state", state=args.projection != "log")
+            _say(
+                args, "rebuilding; `daimon status --wait` follows it" if config.kafka else "rebuilt"
+            )
+            return
+        for where, changed in changes:
+            configuration.amend(Settings(), changed, where)
+        into = Path(args.into) if args.into else _free_folder(Path(config.data))
+        if into.exists() and any(into.iterdir()):
+            raise InvalidInput(f"{into} is not empty; name a new folder")
+        target = backend_for(Config(data=str(into)), Settings(), remote=False)
+        with closing(target), progress_bar(None, "replaying") as bar:
+            archive.restore(target, _amended(opened, changes), uuid4().hex[:12], bar.update)
+        print(f"daimon: the replay is in {into}", file=sys.stderr)
+        with queries.compare(opened.warehouse(), warehouse_of(into)) as result:
+            names = [column[0] for column in result.description]
+            print_rows(names, result.fetchall(), as_json=args.json)
+
+
+def _assignment(text: str) -> dict[str, Any]:
+    key, _, value = text.partition("=")
+    for literal in (value, f"'{value}'"):
+        try:
+            return tomllib.loads(f"{key} = {literal}")
+        except tomllib.TOMLDecodeError:
+            continue
+    raise InvalidSettings(f"--set {text}: write it like mood.half_life_hours=12")
+
+
+def _free_folder(data: Path) -> Path:
+    folders = (data / f"what-if-{number}" for number in range(1, 1_000_000))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _amended(source: Backend, changes: list[tuple[str, dict[str, Any]]]) -> Iterator[archive.Line]:
+    for line in archive.lines_of(source):
+        if isinstance(line, archive.Configured):
+            for where, changed in changes:
+                line.settings = configuration.amend(line.settings, changed, where)
+        yield line
+
+
+def export(args: Args) -> None:
+    """Write the whole journal to a file: a backup that `import` restores anywhere."""
+    with backend(args) as (opened, _), progress_bar(None, "exporting") as bar:
+        bar.iterable = archive.lines_of(opened)
+        lines = iter(bar)
+        if args.file == "-":
+            archive.write(lines, sys.stdout.buffer)
+            return
+        # Renamed into place when whole, so that a failed backup never replaces a good one.
+        path = Path(args.file)
+        staged = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
+        try:
+            with gzip.open(staged, "wb", 3) if path.suffix == ".gz" else staged.open("wb") as file:
+                count = archive.write(lines, file)
+            staged.replace(path)
+        except OSError as error:
+            raise Unavailable(f"cannot write {path}: {error.strerror}") from None
+        finally:
+            staged.unlink(missing_ok=True)
+    _say(args, f"{count:,} journal items written to {path}", items=count)
+
+
+def import_(args: Args) -> None:
+    """Restore an exported journal into a new data folder, or a fleet with no events yet."""
+    count = sum(1 for _ in archive.read(args.file))
+    with args.file.open("rb") as file:
+        name = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+    with backend(args, must_exist=False) as (opened, _), progress_bar(count, "importing") as bar:
+        archive.restore(opened, archive.read(args.file), name, bar.update)
+    _say(args, f"{count:,} journal items imported", items=count)
+
+
+def dead_letters(args: Args) -> None:
+    """List refused records, or send them again once their cause is mended. Each is sent once."""
+    chosen = (
+        "FROM dead_letters WHERE contains(reason, $1) AND (len($2) = 0 OR list_contains($2, id)) "
+        "ORDER BY ts, split_part(id, '@', 1), split_part(id, '@', -1)::BIGINT"
+    )
+    if args.action == "list":
+        print_query(args, f"SELECT id, source, reason, payload {chosen}", [args.reason, args.ids])
+        return
+    connection = queries.connect(find_warehouse(args), views=False)
+    found = connection.execute(f"SELECT id, bytes, source {chosen}", [args.reason, args.ids])
+    with backend(args) as (opened, _):
+        resent = set(opened.notes([_RESENT])[_RESENT])
+        letters = [row for row in found.fetchall() if row[1] and row[0].encode() not in resent]
+        notes = [(_RESENT, letter_id.encode()) for letter_id, _, _ in letters]
+        opened.publish([(payload, source) for _, payload, source in letters], notes)
+    _say(args, f"{len(letters):,} sent again", resent=len(letters))
+
+
+def quarantine(args: Args) -> None:
+    """Record that a stage must skip a record which stops it. It becomes a dead letter."""
+    if not re.fullmatch(r"[\w./-]+@\d+", args.origin):
+        raise InvalidInput(f"{args.origin!r} is not an origin such as daimon.market/0@1234")
+    with backend(args) as (opened, _):
+        opened.append([], [(QUARANTINE.format(args.stage), args.origin.encode())])
+    _say(args, f"{args.stage} will skip {args.origin} when it next starts")
+
+
+def _say(args: Args, message: str, **fields: Any) -> None:
+    print_json({"message": message, **fields}) if args.json else print(message)

@@ -1,0 +1,134 @@
+"""Commands that ask: advise, context, sql and tail."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from daimon.cli.common import (
+    Args,
+    Commands,
+    client,
+    load,
+    nothing_in,
+    print_json,
+    print_rows,
+    printable,
+)
+from daimon.client.subscription import KINDS
+from daimon.schemas.emotions import describe
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.outputs import Advice, AnyOutput, DaimonAppraisal, EmotionalShift, MoodUpdate
+from daimon.schemas.times import to_iso
+from daimon.state import queries
+from daimon.state.warehouse import warehouse_of
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("advise", advise)
+    parser.add_argument("golem")
+    parser.add_argument("--asset", help="for this asset; otherwise weighted by exposure")
+    parser.add_argument("--at", metavar="TIME", help="as of this time")
+
+    commands.add("context", context).add_argument("golem")
+    commands.add("sql", sql).add_argument("query", help="- reads it from standard input")
+
+    parser = commands.add("tail", tail)
+    parser.add_argument("--golem")
+    parser.add_argument("--clade")
+    parser.add_argument("--type", action="append", choices=KINDS, help="may be repeated")
+    parser.add_argument("--from-start", action="store_true", help="begin with what is stored")
+    parser.add_argument("--count", "-n", type=int, help="stop after this many")
+    parser.add_argument("--timeout", type=float, help="stop after this many silent seconds")
+
+
+def advise(args: Args) -> None:
+    """Say how much a golem should risk and how hard it should think, and why."""
+    with client(args) as daimon:
+        advice = daimon.advise(args.golem, args.asset, at=args.at)
+    if args.json:
+        print_json(advice)
+    else:
+        print(*map(printable, advice_lines(advice)), sep="\n")
+
+
+def advice_lines(advice: Advice) -> Iterator[str]:
+    mood = advice.mood
+    yield f"{advice.golem}: {advice.status}, as of {to_iso(advice.as_of)}"
+    yield (
+        f"  mood         {advice.mood_label} (pleasure {mood.pleasure:+z.2f}, "
+        f"arousal {mood.arousal:+z.2f}, dominance {mood.dominance:+z.2f})"
+    )
+    yield f"  emotion      {describe(advice.emotion, advice.intensity)}"
+    yield f"  risk scale   {advice.risk_scale:.2f}"
+    yield f"  attention    {advice.attention:.2f}, tier {advice.tier}"
+    yield f"  temperature  {advice.temperature:.2f}"
+    for reason in advice.reasons:
+        yield f"  because      {reason}"
+
+
+def context(args: Args) -> None:
+    """Print the <daimon> block for a golem's prompt."""
+    with client(args) as daimon:
+        block = daimon.context(args.golem)
+    print_json({"context": block}) if args.json else print(block)
+
+
+def find_warehouse(args: Args) -> Path:
+    """The log in the data folder, whether an embedded run or a materializer wrote it."""
+    from daimon.client.local import LocalBackend
+
+    config, settings = load(args)
+    if Path(config.data, "daimon.sqlite").exists():
+        with closing(LocalBackend(config, settings)) as local:
+            return local.warehouse()
+    if not warehouse_of(config.data).is_dir():
+        raise nothing_in(config)
+    return warehouse_of(config.data)
+
+
+def print_query(args: Args, query: str, params: Any = None) -> None:
+    import duckdb
+
+    try:
+        result = queries.connect(find_warehouse(args)).execute(query, params)
+        names = [column[0] for column in result.description or ()]
+        pages = iter(lambda: result.fetchmany(10_000), [])
+        print_rows(names, (row for page in pages for row in page), as_json=args.json)
+    except duckdb.Error as error:
+        raise InvalidInput(str(error)) from None
+
+
+def sql(args: Args) -> None:
+    """Run DuckDB SQL over the log."""
+    print_query(args, sys.stdin.read() if args.query == "-" else args.query)
+
+
+def tail(args: Args) -> None:
+    """Print mood updates and emotional shifts as they happen."""
+    with client(args) as daimon:
+        outputs = daimon.subscribe(
+            args.golem,
+            clade=args.clade,
+            types=args.type,
+            from_start=args.from_start,
+            timeout=args.timeout,
+        )
+        for output in islice(outputs, None if args.count is None else max(0, args.count)):
+            if args.json:
+                print_json(output)
+            else:
+                print(printable(f"{to_iso(output.ts)}  {output.golem}  {_summary(output)}"))
+            sys.stdout.flush()
+
+
+def _summary(output: AnyOutput) -> str:
+    match output:
+        case MoodUpdate():
+            return f"mood {output.mood_label}, {output.mood_trend}; risk {output.risk_scale:.2f}"
+        case EmotionalShift():
+            return f"{output.from_emotion} to {output.to_emotion}: {output.cause}"
+        case DaimonAppraisal():
+            return f"{output.level} {output.emotion}: {output.cause}"

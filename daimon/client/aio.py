@@ -1,0 +1,133 @@
+"""`AsyncDaimon`: the same verbs, run on threads of its own so that the event loop never waits."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Generator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from daimon.client.subscription import Subscription
+from daimon.client.sync import Daimon
+from daimon.schemas.outputs import AnyOutput
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_POLL_S = 0.25
+
+
+class _Ready:
+    """Made by a plain call, and usable with or without `await`."""
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from ()
+        return self
+
+    async def close(self) -> None:
+        raise NotImplementedError
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _verb(
+    method: Callable[Concatenate[Daimon, P], T], *, urgent: bool = False
+) -> Callable[Concatenate["AsyncDaimon", P], Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def verb(self: "AsyncDaimon", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        threads = self._urgent if urgent else self._threads
+        call = partial(method, self._client, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(threads, call)
+
+    return verb
+
+
+def _opener(method: Callable[P, Daimon]) -> "staticmethod[P, AsyncDaimon]":
+    @wraps(method)
+    def opener(*args: P.args, **kwargs: P.kwargs) -> "AsyncDaimon":
+        return AsyncDaimon(method(*args, **kwargs))
+
+    return staticmethod(opener)
+
+
+def _subscriber(
+    method: Callable[Concatenate[Daimon, P], Subscription],
+) -> Callable[Concatenate["AsyncDaimon", P], "AsyncSubscription"]:
+    @wraps(method)
+    def subscribe(self: "AsyncDaimon", /, *args: P.args, **kwargs: P.kwargs) -> AsyncSubscription:
+        return AsyncSubscription(partial(method, self._client, *args, **kwargs))
+
+    return subscribe
+
+
+class AsyncDaimon(_Ready):
+    def __init__(self, client: Daimon) -> None:
+        self._client = client
+        self._threads = ThreadPoolExecutor(16, "daimon")
+        # Apart, so that advice never queues behind a publish that waits for Kafka.
+        self._urgent = ThreadPoolExecutor(8, "daimon-advice")
+
+    open = _opener(Daimon.open)
+    connect = _opener(Daimon.connect)
+    subscribe = _subscriber(Daimon.subscribe)
+
+    publish = _verb(Daimon.publish)
+    flush = _verb(Daimon.flush)
+    sql = _verb(Daimon.sql)
+    advise = _verb(Daimon.advise, urgent=True)
+    context = _verb(Daimon.context, urgent=True)
+    cortical = _verb(Daimon.cortical, urgent=True)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._client.close)
+        self._threads.shutdown(wait=False)
+        self._urgent.shutdown(wait=False)
+
+
+class AsyncSubscription(_Ready):
+    """Await it, or enter it, to be sure that it is listening before you publish."""
+
+    def __init__(self, subscribe: Callable[[], Subscription]) -> None:
+        self._thread = ThreadPoolExecutor(1, "daimon-subscription")
+        self._started = asyncio.wrap_future(self._thread.submit(subscribe))
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from self._started.__await__()
+        return self
+
+    async def __aenter__(self) -> Self:
+        return await self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> AnyOutput:
+        subscription = await self._started
+        if not await self._wait(subscription.timeout):
+            raise StopAsyncIteration
+        return next(subscription)
+
+    async def poll(self, timeout: float = 0.0) -> list[AnyOutput]:  # noqa: ASYNC109
+        return (await self._started).poll() if await self._wait(timeout) else []
+
+    async def _wait(self, timeout_s: float | None) -> bool:
+        # In short waits that take nothing, so that cancelling loses no event.
+        subscription, loop = await self._started, asyncio.get_running_loop()
+        deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        while not subscription.closed:
+            left_s = max(0.0, deadline - time.monotonic())
+            if await loop.run_in_executor(self._thread, subscription.wait, min(_POLL_S, left_s)):
+                return True
+            if not left_s:
+                break
+        return False
+
+    async def close(self) -> None:
+        subscription = await self._started
+        if not subscription.closed:
+            await asyncio.get_running_loop().run_in_executor(self._thread, subscription.close)
+        self._thread.shutdown(wait=False)

@@ -1,0 +1,49 @@
+"""What a client needs from an engine, whether that is in this process or behind Kafka."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from daimon.processors.intake.admit import Homed
+from daimon.schemas.checkpoint import Lag
+from daimon.schemas.outputs import AnyOutput, Cortical, Output
+from daimon.schemas.records import JournalItem
+
+#: A record's bytes, and a label for its dead letter.
+Labelled = tuple[bytes, str]
+Note = tuple[str, bytes]
+
+
+class Source(Protocol):
+    def poll(self, wait_s: float) -> list[AnyOutput]: ...
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
+        """Returns once the records are durable. `notes` join the ledger with or after them."""
+
+    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
+
+    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
+        """Write to the journal what has been through an intake before."""
+
+    def journal(self) -> list[Iterator[list[JournalItem]]]:
+        """The records of each partition, repeats and all."""
+
+    def rebuild(self, *, log: bool, state: bool) -> None: ...
+
+    def cortical(self, golem: str) -> Cortical | bytes | None:
+        """None for an unknown golem. Raises `Unavailable` when it cannot tell."""
+
+    def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None: ...
+
+    def lags(self) -> list[Lag]: ...
+
+    def warehouse(self) -> Path:
+        """The warehouse, as current as it can be made without waiting for other processes."""
+
+    def listen(self, kinds: Sequence[type[Output]], from_start: bool) -> Source: ...
+
+    def close(self) -> None: ...

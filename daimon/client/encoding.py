@@ -1,0 +1,43 @@
+"""Users' Python values as the JSON that a Kafka producer would send."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Event
+
+EventLike = Event | Mapping[str, Any] | bytes | str
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):  # A subclass, such as pandas's Timestamp.
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # numpy's arrays and scalars.
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
+def to_json(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"nothing was sent: {error}") from None
+
+
+def payloads(events: EventLike | Iterable[EventLike]) -> list[bytes]:
+    many = isinstance(events, Iterable) and not isinstance(events, Mapping | bytes | str)
+    return [_payload(event) for event in (events if many else [events])]  # type: ignore[union-attr]
+
+
+def _payload(event: Any) -> bytes:
+    if isinstance(event, str):
+        return event.encode(errors="surrogatepass")
+    return event if isinstance(event, bytes) else to_json(event)

@@ -1,0 +1,98 @@
+"""The backend of `Daimon.open`."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from daimon.client.backend import Labelled, Note
+from daimon.processors.intake.admit import Homed
+from daimon.processors.mood.announce import announce
+from daimon.schemas.checkpoint import Lag
+from daimon.schemas.config import Config
+from daimon.schemas.outputs import AnyOutput, Cortical, Output
+from daimon.schemas.records import JournalItem
+from daimon.schemas.settings import Settings
+from daimon.state import queries
+from daimon.state.manifest import Manifest
+from daimon.state.warehouse import warehouse_of
+from daimon.streams.embedded import Engine, read_journal
+
+_RECORD_EVENTS = 5_000
+_PAGE_ITEMS = 20_000
+
+
+class LocalBackend:
+    def __init__(self, config: Config, settings: Settings) -> None:
+        self.engine = Engine(Path(config.data), settings)
+        self._recovered = False
+
+    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
+        for first in range(0, len(records), _RECORD_EVENTS):
+            last = first + _RECORD_EVENTS >= len(records)
+            self.engine.publish(records[first : first + _RECORD_EVENTS], notes if last else ())
+
+    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+        with self.engine.mutex:
+            return {key: self.engine.store.notes(key) for key in keys}
+
+    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
+        if items:
+            self.engine.append([item for item, _ in items], notes)
+        else:
+            self.engine.note(notes)
+
+    def journal(self) -> list[Iterator[list[JournalItem]]]:
+        return [(items for _, items in read_journal(self.engine.store))]
+
+    def rebuild(self, *, log: bool, state: bool) -> None:
+        self.engine.rebuild(log=log, state=state)
+
+    def cortical(self, golem: str) -> Cortical | bytes | None:
+        if not self._recovered:
+            self.engine.flush()  # A writer that crashed may have left events to fold.
+            self._recovered = True
+        return self.engine.cortical(golem)
+
+    def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
+        self.engine.flush()
+
+    def lags(self) -> list[Lag]:
+        with self.engine.mutex:
+            store = self.engine.store
+            behind = store.last_number() - store.position().offsets.get("journal", 0)
+        return [Lag("embedded", behind, 1, 0)]
+
+    def warehouse(self) -> Path:
+        self.engine.flush()
+        return warehouse_of(self.engine.data)
+
+    def listen(self, kinds: Sequence[type[Output]], from_start: bool) -> "LogSource":
+        return LogSource(self.warehouse, from_start)
+
+    def close(self) -> None:
+        self.engine.close()
+
+
+class LogSource:
+    """Follows the log itself, so it hears other processes too and holds no queue."""
+
+    def __init__(self, warehouse: Callable[[], Path], from_start: bool) -> None:
+        self._warehouse = warehouse
+        manifests = {} if from_start else Manifest.read_all(warehouse())
+        self._next = {name: manifest.position.read for name, manifest in manifests.items()}
+
+    def poll(self, wait_s: float) -> list[AnyOutput]:
+        deadline = time.monotonic() + wait_s
+        while True:
+            root = self._warehouse()
+            for name, manifest in Manifest.read_all(root).items():
+                while (seq := self._next.get(name, 0)) < manifest.position.read:
+                    rows, self._next[name] = queries.rows_after(root, manifest, seq, _PAGE_ITEMS)
+                    if outputs := [output for row in rows for output in announce(row)]:
+                        return outputs
+            if time.monotonic() >= deadline:
+                return []
+            time.sleep(min(0.05, wait_s))
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,131 @@
+"""`Daimon`, the client. `AsyncDaimon` is built on it, so each verb is written once."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakSet
+
+from daimon import configuration
+from daimon.client.adviser import Adviser
+from daimon.client.backend import Backend
+from daimon.client.encoding import EventLike, payloads
+from daimon.client.subscription import Kinds, Subscription, kinds_of
+from daimon.configuration import SettingsLike
+from daimon.processors.mood import prompt
+from daimon.schemas.config import Config
+from daimon.schemas.outputs import Advice, Cortical
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import Moment, to_ms
+from daimon.state import queries
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+def backend_for(config: Config, settings: Settings, *, remote: bool) -> Backend:
+    if remote:
+        from daimon.client.remote import RemoteBackend
+
+        return RemoteBackend(config)
+    from daimon.client.local import LocalBackend
+
+    return LocalBackend(config, settings)
+
+
+class Daimon:
+    """Make one with `open` or `connect`. It may be shared between threads."""
+
+    def __init__(self, backend: Backend, config: Config) -> None:
+        self._backend, self._config = backend, config
+        self._adviser = Adviser(backend, config)
+        self._subscriptions: WeakSet[Subscription] = WeakSet()
+
+    @classmethod
+    def open(
+        cls,
+        data: str | os.PathLike[str] | None = None,
+        *,
+        settings: SettingsLike = None,
+        **options: Any,
+    ) -> Self:
+        """Run the engine in this process, on the folder `data`.
+
+        `settings` is a daimon.toml's path, or its content as a mapping. `options` are its
+        top-level keys, such as `shadow=True`.
+        """
+        config, rules = configuration.load(settings, data=data, **options)
+        return cls(backend_for(config, rules, remote=False), config)
+
+    @classmethod
+    def connect(
+        cls,
+        kafka: str | None = None,
+        redis: str | None = None,
+        *,
+        settings: SettingsLike = None,
+        **options: Any,
+    ) -> Self:
+        """Use a fleet's workers. Nothing is contacted until a verb needs it.
+
+        `sql` and past advice read the materializer's folder, named by the option `data`.
+        """
+        config, rules = configuration.load(settings, kafka=kafka, redis=redis, **options)
+        return cls(backend_for(config, rules, remote=True), config)
+
+    def publish(self, events: EventLike | Iterable[EventLike]) -> None:
+        """Returns once the events are durable. One that is refused becomes a dead letter."""
+        self._backend.publish([(payload, "") for payload in payloads(events)])
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait until this client's events show in advice and in the log."""
+        self._backend.flush(timeout or self._config.request_timeout, lambda lag: None)
+
+    def advise(self, golem: str, asset: str | None = None, *, at: Moment | None = None) -> Advice:
+        """For one asset, or else weighted by exposure; now, or as of `at`.
+
+        An outage never raises. The answer is then the last advice, marked stale, and after
+        `outage_grace` seconds a cautious one marked unavailable.
+        """
+        return self._adviser.advise(golem, asset, None if at is None else to_ms(at, "at"))[0]
+
+    def context(self, golem: str, *, at: Moment | None = None) -> str:
+        """The `<daimon>` block for the golem's prompt. Like `advise`, it survives an outage."""
+        at_ms = None if at is None else to_ms(at, "at")
+        return prompt.block(*self._adviser.advise(golem, None, at_ms))
+
+    def cortical(self, golem: str) -> Cortical | None:
+        """The golem's whole current state, or None if it is unknown. May raise `Unavailable`."""
+        return self._adviser.cortical(golem)
+
+    def sql(
+        self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None
+    ) -> "duckdb.DuckDBPyConnection":
+        """Run DuckDB SQL over the log as it is now. Call `fetchall` or `df` on the result."""
+        return queries.connect(self._backend.warehouse()).execute(query, params)
+
+    def subscribe(
+        self,
+        golem: str | None = None,
+        *,
+        clade: str | None = None,
+        types: Kinds = None,
+        from_start: bool = False,
+        timeout: float | None = None,
+    ) -> Subscription:
+        """Output events from this call on: MoodUpdate and EmotionalShift unless `types` says."""
+        kinds = kinds_of(types)
+        source = self._backend.listen(kinds, from_start)
+        subscription = Subscription(source, kinds, golem, clade, timeout)
+        self._subscriptions.add(subscription)
+        return subscription
+
+    def close(self) -> None:
+        for subscription in list(self._subscriptions):
+            subscription.close()
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,124 @@
+"""Settings from flags, `DAIMON_*` variables and daimon.toml, in that order."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, inspect
+
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.parsing import explain
+from daimon.schemas.settings import Settings
+
+FILE_NAME = "daimon.toml"
+S = TypeVar("S", bound=Struct)
+
+SettingsLike = Settings | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]:
+    """`settings` is a file's path, its content as a mapping, or None to look for daimon.toml
+    in the working folder and then in the data folder. Flags that are None are not set."""
+    flags = {name: value for name, value in flags.items() if value is not None}
+    if "data" in flags:
+        flags["data"] = os.fspath(flags["data"])
+    if isinstance(settings, Settings):
+        return _convert(_overlay({}, Config) | flags, Config, "the settings"), settings
+    if isinstance(settings, Mapping):
+        written, where = dict(settings), "the settings"
+    elif path := _find(settings, flags.get("data")):
+        written, where = read_toml(path), str(path)
+    else:
+        written, where = {}, "the settings"
+    sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
+    config = _convert(_overlay(written, Config) | flags, Config, where)
+    return config, _convert(_overlay(sections, Settings), Settings, where)
+
+
+def amend(settings: Settings, changes: Mapping[str, Any], where: str) -> Settings:
+    """`settings` with the values in `changes`, which has the shape of daimon.toml."""
+    merged = msgspec.to_builtins(settings)
+    for name, section in changes.items():
+        if isinstance(section, Mapping) and isinstance(merged.get(name), dict):
+            merged[name] |= section
+        elif name not in Config.__struct_fields__:
+            merged[name] = section
+    return _convert(merged, Settings, where)
+
+
+def _find(given: str | os.PathLike[str] | None, data: str | None) -> Path | None:
+    if named := given or os.environ.get("DAIMON_CONFIG"):
+        return Path(named)
+    folder = data or os.environ.get("DAIMON_DATA") or Config().data
+    return next((p for p in (Path(FILE_NAME), Path(folder, FILE_NAME)) if p.is_file()), None)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            text = raw.decode("utf-16")
+        else:
+            text = raw.decode("utf-8-sig")
+        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InvalidSettings(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InvalidSettings(f"cannot read {path}: {error}") from None
+
+
+def _fields(kind: type[Struct]) -> tuple[inspect.Field, ...]:
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    return info.fields
+
+
+def _overlay(written: Any, kind: type[Struct], prefix: str = "DAIMON") -> Any:
+    """`written`, with a value replaced wherever a variable such as DAIMON_MOOD_PULL is set."""
+    if not isinstance(written, Mapping):
+        return written
+    merged = dict(written)
+    for field in _fields(kind):
+        variable = f"{prefix}_{field.name.upper()}"
+        if isinstance(field.type, inspect.StructType):
+            merged[field.name] = _overlay(merged.get(field.name, {}), field.type.cls, variable)
+        elif text := os.environ.get(variable):
+            merged[field.name] = _from_variable(kind, field.name, variable, text)
+    return merged
+
+
+def _from_variable(kind: type[Struct], name: str, variable: str, text: str) -> Any:
+    wanted = next(field.type for field in msgspec.structs.fields(kind) if field.name == name)
+    try:
+        return msgspec.to_builtins(msgspec.convert(text, wanted, strict=False))
+    except msgspec.ValidationError as error:
+        raise InvalidSettings(f"{variable}: {error}") from None
+
+
+def _convert(written: dict[str, Any], kind: type[S], where: str) -> S:
+    try:
+        return msgspec.convert(written, kind)
+    except msgspec.ValidationError as error:
+        message = explain(str(error))
+    if unknown := re.search(r"unknown field `(.*?)`", message):
+        known = {name.rpartition(".")[2]: name for name in _names(Settings)}
+        known |= {name: name for name in _names(Config)}
+        for nearest in difflib.get_close_matches(unknown[1].lower(), known, 1):
+            message += f"; did you mean `{known[nearest]}`?"
+    raise InvalidSettings(f"{where}: {message}")
+
+
+def _names(kind: type[Struct], prefix: str = "") -> Iterator[str]:
+    for field in _fields(kind):
+        yield prefix + field.name
+        inner = getattr(field.type, "item_type", field.type)
+        if isinstance(inner, inspect.StructType):
+            yield from _names(inner.cls, f"{prefix}{field.name}.")

@@ -1,0 +1,73 @@
+"""Sending files: merged by time, and without the rows that were sent before.
+
+A file is known by its first event, which for a price file names the golem and asset too. The
+ledger keeps a hash of each row sent under that name. A row is new if it occurs more often in
+the file than in the ledger, so a file may grow at either end, or have a bad line mended, and
+two identical fills in it both count.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from daimon.client.backend import Backend, Labelled, Note
+from daimon.importers import Line
+from daimon.processors.repeats import fingerprint
+
+STDIN = "-"
+
+_CHUNK_EVENTS = 5_000
+_CHUNK_BYTES = 1_000_000
+_HASH_BYTES = 8
+
+
+class Unsent(NamedTuple):
+    line: Line
+    label: str
+    #: The file's key in the ledger and the row's hash; no key for standard input.
+    key: str | None
+    mark: bytes
+
+
+def time_order(line: Line) -> tuple[bool, int]:
+    """A row with no time comes last, since its time is that of its arrival."""
+    return line.at_ms is None, line.at_ms or 0
+
+
+def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Unsent]:
+    """By time, then as written."""
+    keys = [
+        f"file:{fingerprint(lines[0].payload.strip()).hex()}" if lines and name != STDIN else None
+        for name, lines in files
+    ]
+    sent = {
+        key: Counter(n[i : i + _HASH_BYTES] for n in notes for i in range(0, len(n), _HASH_BYTES))
+        for key, notes in backend.notes([key for key in keys if key]).items()
+    }
+    rows = []
+    for key, (name, lines) in zip(keys, files, strict=True):
+        before, seen = sent[key] if key else Counter(), Counter[bytes]()
+        where = "stdin" if name == STDIN else name.encode(errors="replace").decode()
+        for line in lines:
+            mark = fingerprint(line.payload.strip())
+            seen[mark] += 1
+            if seen[mark] > before[mark]:
+                before[mark] += 1
+                rows.append(Unsent(line, f"{where}:{line.number}", key, mark))
+    rows.sort(key=lambda row: time_order(row.line))
+    return rows
+
+
+def chunks(rows: Sequence[Unsent]) -> Iterator[tuple[list[Labelled], list[Note]]]:
+    """Records to publish, each lot with the notes that say it was."""
+    first = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(row.line.payload)
+        if end - first == _CHUNK_EVENTS or size >= _CHUNK_BYTES or end == len(rows):
+            marks: dict[str, list[bytes]] = {}
+            for sent in rows[first:end]:
+                if sent.key:
+                    marks.setdefault(sent.key, []).append(sent.mark)
+            records = [(sent.line.payload, sent.label) for sent in rows[first:end]]
+            yield records, [(key, b"".join(hashes)) for key, hashes in marks.items()]
+            first, size = end, 0

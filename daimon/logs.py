@@ -1,0 +1,66 @@
+"""A worker's log: JSON Lines or plain text on standard error, with secrets taken out."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import msgspec
+
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.times import to_iso
+
+log = logging.getLogger("daimon")
+
+
+def secrets_of(config: Config) -> list[str]:
+    try:
+        redis = urlsplit(config.redis or "")
+        found = [redis.password, *parse_qs(redis.query).get("password", ())]
+    except ValueError:
+        found = [config.redis]
+    found += [config.kafka_password, config.webhook]
+    forms = {form for secret in found if secret for form in (secret, unquote(secret))}
+    return sorted(forms, key=len, reverse=True)
+
+
+class _Formatter(logging.Formatter):
+    """Daimon logs no secret itself, but what a library puts in an error is not up to it."""
+
+    def __init__(self, secrets: list[str], as_json: bool) -> None:
+        super().__init__()
+        self._secrets, self._as_json = secrets, as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = super().format(record).encode(errors="replace").decode()
+        for secret in self._secrets:
+            message = message.replace(secret, "***")
+        time, level = to_iso(round(record.created * 1_000)), record.levelname.lower()
+        if not self._as_json:
+            return f"{time} {level:7} {message}"
+        entry = {"ts": time, "level": level, "logger": record.name, "message": message}
+        return msgspec.json.encode(entry | getattr(record, "fields", {})).decode()
+
+
+def start(config: Config, *, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(secrets_of(config), as_json))
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    log.setLevel(logging.INFO)
+    # Faust's services log their every step under the name of the module that subclasses them.
+    logging.getLogger("daimon.streams.kafka.driver").setLevel(logging.ERROR)
+
+
+@contextmanager
+def failures() -> Iterator[None]:
+    """End the process through the log, so that the reason is structured and scrubbed too."""
+    try:
+        yield
+    except InvalidSettings as error:
+        log.error("refusing to run: %s", error)
+        raise SystemExit(2) from None
+    except Exception as error:
+        log.exception("stopping: %s", error)
+        raise SystemExit(1) from None

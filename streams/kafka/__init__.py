@@ -1,0 +1,1 @@
+"""The stages as Faust agents on Kafka, and the clients' side of the same topics."""

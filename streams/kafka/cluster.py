@@ -1,0 +1,249 @@
+"""A process's connection to Kafka: its topics, one producer, and reads outside any group."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import lru_cache
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import InvalidPartitionsError, TopicAlreadyExistsError, for_code
+from aiokafka.helpers import create_ssl_context
+from aiokafka.partitioner import murmur2
+
+from daimon.schemas.config import DEFAULT_PARTITIONS, Config
+from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.streams.kafka.topics import MAX_RECORD_BYTES, Spec, Topics
+
+log = logging.getLogger(__name__)
+
+_BATCH_BYTES = 512 * 1024
+_READ_STALL_S = 30.0
+
+Headers = Sequence[tuple[str, bytes]]
+NO_HEADERS: Headers = []
+#: A key, a value and headers.
+Message = tuple[bytes | None, bytes, Headers]
+
+
+def client_options(config: Config) -> dict[str, Any]:
+    """What every aiokafka client needs to reach the cluster."""
+    assert config.kafka
+    options: dict[str, Any] = {"bootstrap_servers": config.kafka.split(","), "client_id": "daimon"}
+    if config.kafka_tls:
+        try:
+            options["ssl_context"] = create_ssl_context(
+                cafile=config.kafka_ca_file,
+                certfile=config.kafka_cert_file,
+                keyfile=config.kafka_key_file,
+            )
+        except OSError as error:
+            raise InvalidSettings(f"cannot load the files for Kafka's TLS: {error}") from None
+    if config.kafka_sasl:
+        options |= {
+            "sasl_mechanism": config.kafka_sasl,
+            "sasl_plain_username": config.kafka_username,
+            "sasl_plain_password": config.kafka_password,
+        }
+    transport = "SSL" if config.kafka_tls else "PLAINTEXT"
+    options["security_protocol"] = f"SASL_{transport}" if config.kafka_sasl else transport
+    return options
+
+
+@lru_cache(maxsize=100_000)
+def key_hash(key: bytes) -> int:
+    """As Java's default partitioner. Cached, since it costs more than the send."""
+    return int(murmur2(key) & 0x7FFFFFFF)
+
+
+class Cluster:
+    #: Names this fleet's journal.
+    history: str
+    #: Of the journal.
+    partitions: int
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.topics = Topics(config.prefix)
+        self.options = client_options(config)
+        #: Partitions by topic.
+        self.counts: dict[str, int] = {}
+        self._exits = AsyncExitStack()
+
+    async def start(self, *, check: bool = False) -> None:
+        """Connect and create missing topics. With `check`, refuse ones that are unsafe."""
+        try:
+            self.admin = AIOKafkaAdminClient(**self.options)
+            self._exits.push_async_callback(self.admin.close)
+            await self.admin.start()
+            specs = await self.ensure_topics()
+            self._producer = AIOKafkaProducer(
+                enable_idempotence=True,
+                max_request_size=MAX_RECORD_BYTES,
+                max_batch_size=_BATCH_BYTES,
+                **self.options,
+            )
+            self._exits.push_async_callback(self._stop_producer)
+            await self._producer.start()
+            self._offsets = await self._exits.enter_async_context(self.consumer())
+            if check:
+                await self._check(specs)
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        await self._exits.aclose()
+
+    async def _stop_producer(self) -> None:
+        # An idempotent producer would wait for ever to flush to a broker that is gone.
+        try:
+            await asyncio.wait_for(self._producer.stop(), 5)
+        except TimeoutError:
+            await self._producer.client.close()
+
+    async def ensure_topics(self) -> list[Spec]:
+        cluster = await self.admin.describe_cluster()
+        self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
+        await self._count_partitions()
+        journal = self.counts.get(self.topics.name("journal"))
+        self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
+        specs = self.topics.specs(self.partitions, self.config.input_partitions)
+        replication = self.config.replication or min(3, len(cluster["brokers"]))
+        if missing := [spec for spec in specs if spec.name not in self.counts]:
+            await self._create(missing, replication)
+        # Intake keeps a snapshot for each partition that an operator has added to an input.
+        lanes = max(self.counts[topic] for topic in self.topics.inputs("intake"))
+        if self.counts[snapshots := self.topics.snapshots("intake")] < lanes:
+            try:
+                await self.admin.create_partitions({snapshots: NewPartitions(lanes)})
+            except InvalidPartitionsError:
+                log.debug("another process added the partitions first")
+            self.counts[snapshots] = lanes
+        return specs
+
+    async def _count_partitions(self) -> None:
+        described = await self.admin.describe_topics()
+        self.counts = {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
+
+    async def _create(self, specs: list[Spec], replication: int) -> None:
+        safety = {"min.insync.replicas": "2"} if replication > 2 else {}
+        new = [
+            NewTopic(s.name, s.partitions, replication, None, s.configs() | safety) for s in specs
+        ]
+        for name, code, *detail in (await self.admin.create_topics(new)).topic_errors:
+            if code and for_code(code) is not TopicAlreadyExistsError:
+                raise InvalidSettings(f"cannot create {name}: {for_code(code).__name__} {detail}")
+        for _ in range(300):
+            await self._count_partitions()
+            if all(spec.name in self.counts for spec in specs):
+                return
+            await asyncio.sleep(0.1)
+        raise Unavailable("the new topics did not appear")
+
+    async def _check(self, specs: list[Spec]) -> None:
+        # The journal's own count could have been raised too, so the first one seen is kept.
+        if not (noted := (await self.notes("partitions"))["partitions"]):
+            await self.note([("partitions", str(self.partitions).encode())])
+        created = int(noted[0]) if noted else self.partitions
+        if self.config.partitions not in (None, created):
+            raise InvalidSettings(
+                f"`partitions` is {self.config.partitions}, but this fleet was created with "
+                f"{created}; to resize, export the journal and import it under a new prefix"
+            )
+        resources = [ConfigResource(ConfigResourceType.TOPIC, spec.name) for spec in specs]
+        configs = {}
+        for response in await self.admin.describe_configs(resources):
+            for code, _, _, name, entries in response.resources:
+                if code:
+                    raise for_code(code)(name)
+                configs[name] = {key: value for key, value, *_ in entries}
+        for spec in self.topics.specs(created, self.config.input_partitions):
+            spec.check(self.counts[spec.name], configs[spec.name])
+        for topic in self.topics.inputs("intake"):
+            if configs[topic]["message.timestamp.type"] != "LogAppendTime":
+                log.warning("%s lacks LogAppendTime, so arrival times are the producers'", topic)
+
+    def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
+        return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]
+
+    async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
+        """Write `messages` in order and return the first one's offset.
+
+        Each batch is acknowledged before the next is sent, so a failure leaves no hole.
+        """
+        offsets, batch = [], self._producer.create_batch()
+        for key, value, headers in messages:
+            while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
+                offsets.append(await self._send_batch(batch, topic, partition))
+                batch = self._producer.create_batch()
+        if batch.record_count():
+            offsets.append(await self._send_batch(batch, topic, partition))
+        return offsets[0] if offsets else -1
+
+    async def _send_batch(self, batch: Any, topic: str, partition: int) -> int:
+        if partition not in await self._producer.partitions_for(topic):
+            await self._producer.client.force_metadata_update()
+            raise Unavailable(f"partition {partition} of {topic} is not known yet")
+        sent = await (await self._producer.send_batch(batch, topic, partition=partition))
+        return int(sent.offset)
+
+    async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> None:
+        """Send to several partitions at once. Nothing is still in flight when this raises."""
+        sends = (self.send(topic, partition, sent) for (topic, partition), sent in routed.items())
+        for result in await asyncio.gather(*sends, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+
+    async def starts(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        return dict(await self._offsets.beginning_offsets(list(partitions)))
+
+    async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        return dict(await self._offsets.end_offsets(list(partitions)))
+
+    @asynccontextmanager
+    async def consumer(self) -> AsyncIterator[AIOKafkaConsumer]:
+        consumer = AIOKafkaConsumer(
+            auto_offset_reset="earliest",
+            # Offsets at which a transaction is still open are not yet an end.
+            isolation_level="read_committed",
+            fetch_max_wait_ms=200,
+            **self.options,
+        )
+        try:
+            await consumer.start()
+            yield consumer
+        finally:
+            await consumer.stop()
+
+    async def read(
+        self, partition: TopicPartition, *, last: int | None = None
+    ) -> AsyncGenerator[ConsumerRecord, None]:
+        """What one of our own partitions holds now, or only its `last` records."""
+        start = (await self.starts([partition]))[partition]
+        end = (await self.ends([partition]))[partition]
+        start = start if last is None else max(start, end - last)
+        if start == end:
+            return
+        async with self.consumer() as consumer:
+            consumer.assign([partition])
+            consumer.seek(partition, start)
+            while start < end:
+                record = await asyncio.wait_for(consumer.getone(), _READ_STALL_S)
+                start = record.offset + 1
+                yield record
+
+    async def note(self, notes: Iterable[tuple[str, bytes]]) -> None:
+        """Add to the ledger: small facts that must outlive Redis."""
+        messages = ((key.encode(), value, NO_HEADERS) for key, value in notes)
+        await self.send(self.topics.name("ledger"), 0, messages)
+
+    async def notes(self, *keys: str) -> dict[str, list[bytes]]:
+        found: dict[str, list[bytes]] = {key: [] for key in keys}
+        async for record in self.read(TopicPartition(self.topics.name("ledger"), 0)):
+            if (key := record.key.decode()) in found:
+                found[key].append(record.value)
+        return found

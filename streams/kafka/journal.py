@@ -1,0 +1,24 @@
+"""Writing and reading the journal's topic."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+
+from aiokafka import TopicPartition
+
+from daimon.processors.intake.admit import Homed, route
+from daimon.schemas.records import JournalItem
+from daimon.streams import wire
+from daimon.streams.kafka.cluster import Cluster
+
+
+async def write_journal(cluster: Cluster, items: Iterable[Homed]) -> None:
+    """One record to each partition, since a record is the unit in which repeats are dropped."""
+    topic, routed = cluster.topics.name("journal"), route(items, cluster.partitions)
+    await cluster.send_all({(topic, p): [(None, wire.seal(own), [])] for p, own in routed.items()})
+
+
+async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[list[JournalItem], None]:
+    topic = cluster.topics.name("journal")
+    async with aclosing(cluster.read(TopicPartition(topic, partition))) as records:
+        async for record in records:
+            yield wire.journal_items(record.value, f"offset {record.offset} of {topic}")

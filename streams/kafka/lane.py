@@ -1,0 +1,166 @@
+"""A lane is one stage's work on one partition, from its claim until it is given up.
+
+After any error a lane is thrown away, and a new one starts from what was committed.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord, TopicPartition
+from redis.asyncio import Redis
+
+from daimon.processors.tables import Tables
+from daimon.schemas.checkpoint import Checkpoint, Position
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidSettings, StageFailed
+from daimon.schemas.settings import Settings
+from daimon.state.checkpoints import CheckpointStore
+from daimon.state.redis_keys import Keys
+from daimon.streams.kafka import snapshots
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.metrics import Metrics
+from daimon.streams.wire import Envelope
+
+_VERIFY_EVERY_S = 1.0
+
+
+class Services(NamedTuple):
+    config: Config
+    settings: Settings
+    cluster: Cluster
+    redis: Redis
+    metrics: Metrics
+
+
+class Fetched(NamedTuple):
+    """What one poll brought from one topic."""
+
+    records: list[ConsumerRecord]
+    #: Where the next fetch starts, which can be past the last record, and the topic's end.
+    next_offset: int
+    end_offset: int
+
+
+class Every:
+    """True once in each interval."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s, self._last_s = interval_s, time.monotonic()
+
+    def due(self) -> bool:
+        now_s = time.monotonic()
+        if due := now_s - self._last_s >= self._interval_s:
+            self._last_s = now_s
+        return due
+
+
+class Lane(ABC):
+    def __init__(self, services: Services, role: str, partition: int, topics: list[str]) -> None:
+        self.services, self.role, self.partition = services, role, partition
+        self.cluster, self.meter = services.cluster, services.metrics.meter(role, partition)
+        self.inputs = [TopicPartition(topic, partition) for topic in topics]
+        #: By topic: the offset to fetch next, and the one that a restart would fetch.
+        self.wanted: dict[str, int] = {}
+        self.committed: dict[str, int] = {}
+        #: For structured logs.
+        self.fields = {"fields": {"role": role, "partition": partition}}
+        self._verify = Every(_VERIFY_EVERY_S)
+
+    def __str__(self) -> str:
+        return f"{self.role} partition {self.partition}"
+
+    @abstractmethod
+    async def restore(self) -> None:
+        """Claim the partition, load its state and set `wanted`."""
+
+    @abstractmethod
+    async def step(self, fetched: dict[str, Fetched]) -> None:
+        """Process one poll, which may be empty."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Finish cleanly at shutdown."""
+
+    def hungry(self, topic: str) -> bool:
+        return True
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has work in hand that needs no new records."""
+        return False
+
+    @property
+    def ready(self) -> bool:
+        return True
+
+    async def resume_at(self, offsets: dict[str, int]) -> None:
+        ends = await self.cluster.ends(self.inputs)
+        for partition in self.inputs:
+            offset = self.wanted[partition.topic] = offsets.get(partition.topic, 0)
+            if offset > ends[partition]:
+                raise InvalidSettings(
+                    f"{self} has read {partition.topic} up to offset {offset}, but the topic ends "
+                    f"at {ends[partition]}: it was recreated, or Kafka lost acknowledged records"
+                )
+        self.committed = dict(self.wanted)
+
+    def unseen(self, sealed: Envelope, read: int, record: ConsumerRecord) -> int:
+        """How many of a record's numbered items are new, given that `read` have been seen."""
+        if sealed.first > read:
+            raise StageFailed(
+                f"{self} expected item {read} but found {sealed.first} at offset {record.offset} "
+                f"of {record.topic}: records are missing, most likely through retention"
+            )
+        return max(0, sealed.first + sealed.count - read)
+
+
+class CheckpointedLane(Lane):
+    """Keeps its state in Redis, with a snapshot in Kafka now and then."""
+
+    tables: Tables
+    position: Position
+
+    def __init__(self, services: Services, role: str, partition: int, topics: list[str]) -> None:
+        super().__init__(services, role, partition, topics)
+        self.store = CheckpointStore(services.redis, Keys(services.config.prefix), role, partition)
+        self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
+        self._snapshot = Every(services.config.snapshot_interval)
+        self._snapshotted: Position | None = None
+
+    async def load(self) -> None:
+        checkpoint = await self.store.claim()
+        if checkpoint:
+            checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
+        if checkpoint is None or await self._has_expired(checkpoint.position):
+            saved = await snapshots.load(self.cluster, self._snapshots)
+            found = [
+                c for c in (checkpoint, saved, Checkpoint(Position(self.cluster.history))) if c
+            ]
+            checkpoint = max(found, key=lambda c: sum(c.position.offsets.values()))
+            await self.store.replace(checkpoint)
+        self.position, self.tables = checkpoint.position, Tables(checkpoint.tables)
+        await self.resume_at(self.position.offsets)
+
+    async def commit(self, position: Position, corticals: dict[str, bytes] | None = None) -> None:
+        with self.meter.commit_seconds.time():
+            await self.store.commit(position, self.tables.take_changes(), corticals)
+        self.position, self.committed = position, position.offsets
+
+    async def upkeep(self) -> None:
+        """Between commits, when the tables are exactly the checkpoint."""
+        # An idle lane would otherwise never notice that Redis was emptied.
+        if self._verify.due():
+            await self.store.verify()
+        if self._snapshot.due():
+            await self.close()
+
+    async def close(self) -> None:
+        if self.position != self._snapshotted:
+            await self.store.verify()
+            checkpoint = Checkpoint(self.position, self.tables.dump())
+            await snapshots.save(self.cluster, self._snapshots, checkpoint)
+            self._snapshotted = self.position
+
+    async def _has_expired(self, position: Position) -> bool:
+        starts = await self.cluster.starts(self.inputs)
+        return any(position.offsets.get(tp.topic, 0) < start for tp, start in starts.items())

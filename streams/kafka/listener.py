@@ -1,0 +1,31 @@
+"""Reading output topics from outside any consumer group."""
+
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+
+from daimon.streams.kafka.cluster import Cluster
+
+
+class Listener:
+    def __init__(self, cluster: Cluster, topics: Iterable[str]) -> None:
+        self._cluster = cluster
+        self._partitions = cluster.partitions_of(cluster.topics.name(short) for short in topics)
+        self._exits = AsyncExitStack()
+        self.stopped = False
+
+    async def start(self, *, from_start: bool) -> None:
+        """Once this returns, nothing that is published will be missed."""
+        find = self._cluster.starts if from_start else self._cluster.ends
+        offsets = await find(self._partitions)
+        self._consumer = await self._exits.enter_async_context(self._cluster.consumer())
+        self._consumer.assign(self._partitions)
+        for partition, offset in offsets.items():
+            self._consumer.seek(partition, offset)
+
+    async def poll(self, wait_s: float) -> list[bytes]:
+        found = await self._consumer.getmany(timeout_ms=round(wait_s * 1_000), max_records=5_000)
+        return [record.value for records in found.values() for record in records]
+
+    async def stop(self) -> None:
+        self.stopped = True
+        await self._exits.aclose()

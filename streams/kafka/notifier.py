@@ -1,0 +1,58 @@
+"""The notifier: posts each alert to the webhook, at least once and in order."""
+
+import logging
+import time
+
+import aiohttp
+from msgspec.structs import replace
+
+from daimon.streams.kafka.lane import CheckpointedLane, Fetched
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_S = 10.0
+_LONGEST_PAUSE_S = 60.0
+
+
+class NotifierLane(CheckpointedLane):
+    async def restore(self) -> None:
+        await self.load()
+        self._failures, self._retry_at_s = 0, 0.0
+
+    def hungry(self, topic: str) -> bool:
+        return time.monotonic() >= self._retry_at_s
+
+    async def step(self, fetched: dict[str, Fetched]) -> None:
+        for topic, (records, _, _) in fetched.items():
+            for record in records:
+                if not await self._post(record.value):
+                    self._failures += 1
+                    pause_s = min(_LONGEST_PAUSE_S, 0.5 * 2 ** min(self._failures, 10))
+                    self._retry_at_s = time.monotonic() + pause_s
+                    break
+                self._failures, self.wanted[topic] = 0, record.offset + 1
+                self.meter.items.inc()
+                self.meter.progress()
+        if self.wanted != self.committed:
+            await self.commit(replace(self.position, offsets=dict(self.wanted)))
+            await self.close()  # A snapshot at once, so that losing Redis repeats no alert.
+        await self.upkeep()
+
+    async def _post(self, alert: bytes) -> bool:
+        """False if it should be tried again. The URL is often a secret, so it is never logged."""
+        if not (url := self.services.config.webhook):
+            return True
+        headers = {"Content-Type": "application/json"}
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_S)) as session,
+                session.post(url, data=alert, headers=headers, allow_redirects=False) as response,
+            ):
+                status = response.status
+        except (aiohttp.ClientError, TimeoutError) as error:
+            log.warning("the webhook cannot be reached (%s)", type(error).__name__)
+            return False
+        if status >= 300:
+            log.warning("the webhook answered %d", status)
+        # Any other refusal would be the same next time, and would hold up every later alert.
+        return status < 500 and status not in (408, 429)

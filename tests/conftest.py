@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from daimon import Daimon
+from tests.stack import Fleet, Stack
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("DAIMON_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """Shared by every test, so no test may stop or empty it. If it cannot start, tests fail."""
+    stack = Stack(tmp_path_factory.mktemp("stack"))
+    try:
+        yield stack.up()
+    finally:
+        stack.down()
+
+
+@pytest.fixture
+def fleet(stack, tmp_path):
+    with Fleet(stack, tmp_path / "fleet") as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    with Daimon.open(tmp_path / "embedded", settings={}) as daimon:
+        yield daimon

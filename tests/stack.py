@@ -1,0 +1,127 @@
+"""Real Kafka and Redis on loopback, and fleets of real worker processes on them."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from uuid import uuid4
+
+from daimon import Daimon
+from tests.paths import ROOT
+
+DAIMON = [sys.executable, "-m", "daimon"]
+
+
+def environment(**variables):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("DAIMON_")}
+    return clean | {name: str(value) for name, value in variables.items()}
+
+
+def cli(*args, env=None, check=True, stdin=None, cwd=None):
+    """Run the `daimon` command as a user would."""
+    done = subprocess.run(
+        [*DAIMON, *map(str, args)],
+        env=env or environment(),
+        input=stdin,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def cli_json(*args, **options):
+    return [json.loads(line) for line in cli(*args, "--json", **options).stdout.splitlines()]
+
+
+def eventually(probe, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"still not true after {timeout} s"
+        time.sleep(0.1)
+    return found
+
+
+class Stack:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def up(self):
+        """Start whichever of Kafka and Redis is not running."""
+        done = subprocess.run(
+            [ROOT / "deploy/local/up", self.folder], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        found = dict(line.split("=", 1) for line in done.stdout.splitlines())
+        self.kafka, self.redis = found["DAIMON_KAFKA"], found["DAIMON_REDIS"]
+        return self
+
+    def down(self):
+        subprocess.run([ROOT / "deploy/local/down", self.folder], check=True)
+
+    def pid(self, service):
+        return int((self.folder / f"{service}.pid").read_text())
+
+
+class Fleet:
+    """One prefix on a stack, with its data folder and workers."""
+
+    def __init__(self, stack, folder, **variables):
+        self.stack, self.folder = stack, Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.prefix, self.data = f"t{uuid4().hex[:8]}", self.folder / "data"
+        self.env = environment(
+            DAIMON_KAFKA=stack.kafka,
+            DAIMON_REDIS=stack.redis,
+            DAIMON_PREFIX=self.prefix,
+            DAIMON_DATA=self.data,
+            **{"DAIMON_PARTITIONS": 2, **variables},
+        )
+        self.workers = []
+
+    def start(self, *args, launcher=DAIMON, **variables):
+        log = self.folder / f"worker-{len(self.workers)}.log"
+        with log.open("w") as file:
+            worker = subprocess.Popen(
+                [*launcher, "worker", *map(str, args)],
+                env=self.env | {name: str(value) for name, value in variables.items()},
+                cwd=self.folder,
+                stdout=file,
+                stderr=file,
+            )
+        worker.log = log
+        self.workers.append(worker)
+        return worker
+
+    def cli(self, *args, **options):
+        return cli(*args, env=self.env, cwd=self.folder, **options)
+
+    def connect(self, **options):
+        return Daimon.connect(
+            self.stack.kafka,
+            self.stack.redis,
+            prefix=self.prefix,
+            data=self.data,
+            **{
+                "partitions": int(self.env["DAIMON_PARTITIONS"]),
+                # A loaded test machine must not look like an outage.
+                "timeout": 10,
+                "request_timeout": 120,
+                **options,
+            },
+        )
+
+    def stop(self):
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
