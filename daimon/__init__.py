@@ -19,29 +19,44 @@ from daimon.schemas.errors import (
 from daimon.schemas.events import (
     Anomaly,
     Born,
+    Decision,
     Died,
+    DreamOutcome,
     Failure,
+    Interaction,
     Knowledge,
     Outcome,
     Position,
     Prediction,
     Price,
+    Reflection,
     Regime,
     Remember,
     Vitals,
 )
-from daimon.schemas.outputs import Advice, Cortical, DaimonAppraisal, EmotionalShift, MoodUpdate
+from daimon.schemas.experience import Gut, Testament
+from daimon.schemas.memory import Hit, Memory
+from daimon.schemas.outputs import (
+    Advice,
+    Cortical,
+    DaimonAppraisal,
+    EmotionalShift,
+    MoodUpdate,
+    SomaticMarkerFired,
+)
 from daimon.schemas.pad import Pad
+from daimon.vitals import vitals_from
 
 if TYPE_CHECKING:
     from daimon.client.aio import AsyncDaimon
 
 __all__ = [
     "Advice", "Anomaly", "AsyncDaimon", "Born", "Cortical", "Daimon", "DaimonAppraisal",
-    "DaimonError", "Died", "EmotionalShift", "Failure", "InvalidInput", "InvalidSettings",
-    "Knowledge", "MoodUpdate", "Outcome", "Pad", "Position", "Prediction", "Price", "Regime",
-    "Remember", "StageFailed", "Subscription", "Unavailable", "Vitals", "nearest_emotion",
-    "octant", "plutchik_word",
+    "DaimonError", "Decision", "Died", "DreamOutcome", "EmotionalShift", "Failure", "Gut", "Hit",
+    "Interaction", "InvalidInput", "InvalidSettings", "Knowledge", "Memory", "MoodUpdate",
+    "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection", "Regime", "Remember",
+    "SomaticMarkerFired", "StageFailed", "Subscription", "Testament", "Unavailable", "Vitals",
+    "nearest_emotion", "octant", "plutchik_word", "vitals_from",
 ]  # fmt: skip
 
 

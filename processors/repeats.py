@@ -17,6 +17,10 @@ def fingerprint(data: bytes) -> bytes:
     return blake2b(data, digest_size=_HASH_BYTES).digest()
 
 
+def id_mark(event_id: str | int) -> bytes:
+    return fingerprint(str(event_id).encode())
+
+
 class Window:
     """The last `REPEAT_WINDOW` fingerprints of each owner."""
 

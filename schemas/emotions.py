@@ -45,6 +45,7 @@ DISPOSITIONS: dict[Disposition, Pad] = {
 
 #: Closer to the origin than this, a point has no direction worth naming.
 NEUTRAL_RADIUS = 0.1
+_FAINT = 0.05
 
 
 class Octant(Struct, frozen=True):
@@ -73,8 +74,15 @@ def octant(pad: Pad) -> Octant:
 
 
 def name_mood(pad: Pad) -> Octant:
-    """As `octant`, but neutral near the origin."""
-    return _CENTRE if pad.magnitude() < NEUTRAL_RADIUS else octant(pad)
+    """As `octant`, but a faint axis does not get to choose the name.
+
+    Without pleasure either way there is no mood to name. Faint dominance goes with pleasure, or
+    caught fear, which has none, would be called hostile.
+    """
+    if abs(pad.pleasure) < _FAINT or pad.magnitude() < NEUTRAL_RADIUS:
+        return _CENTRE
+    dominance = pad.pleasure if abs(pad.dominance) < _FAINT else pad.dominance
+    return _OCTANTS[pad.pleasure > 0, pad.arousal >= 0, dominance > 0]
 
 
 def nearest_emotion(pad: Pad) -> Emotion:
@@ -110,6 +118,10 @@ class Feeling(Struct, frozen=True, gc=False, array_like=True):
     intensity: float
     relevance: float
     goal: str
+
+    @property
+    def salience(self) -> float:
+        return self.intensity * self.relevance
 
 
 UNMOVED = Feeling("neutral", NEUTRAL, 0.0, 0.0, "")

@@ -101,11 +101,15 @@ class Outcome(GolemEvent, kw_only=True, tag="strategy.outcome"):
 
 
 class Prediction(GolemEvent, kw_only=True, tag="strategy.prediction"):
-    """A prediction resolved. `error` says how far off a wrong one was."""
+    """A prediction resolved. `error` says how far off a wrong one was.
+
+    If someone else made it, `source` names them, and the golem's trust in them moves.
+    """
 
     correct: bool
     error: Unit = 0.5
     subject: Name | None = None
+    source: Name | None = None
 
 
 class Failure(GolemEvent, kw_only=True, tag="strategy.failure"):
@@ -114,17 +118,42 @@ class Failure(GolemEvent, kw_only=True, tag="strategy.failure"):
     action: Name
     reason: Text | None = None
     severity: Unit = 0.3
+    situation: Traits | None = None
+
+
+class Interaction(GolemEvent, kw_only=True, tag="strategy.interaction"):
+    """The golem met a tool, venue or other thing. `effects` are weighed by `[markers.weights]`."""
+
+    object: Name
+    action: Name = "noticed"
+    traits: Traits | None = None
+    effects: Annotated[dict[Name, Unit], Meta(max_length=limits.PARAMS)] | None = None
+
+
+class Reflection(GolemEvent, kw_only=True, tag="strategy.reflection"):
+    """A model's `reply`, with a `daimon` block on how the golem's latest event felt."""
+
+    reply: str
+
+
+class Decision(GolemEvent, kw_only=True, tag="strategy.decision"):
+    """What the agent chose with Daimon's advice, and what it would have chosen without."""
+
+    with_advice: Name | Number | bool
+    without_advice: Name | Number | bool
 
 
 class Knowledge(GolemEvent, kw_only=True, tag="strategy.knowledge"):
     """`golem` shares something with its clade, or with the one sibling `to`.
 
-    Siblings catch the sender's mood with it, or the news's own `valence` if that is given.
+    Siblings catch the sender's mood with it, or the news's own `valence` if that is given. A
+    valence is a forecast too: their next outcome in `situation` moves their trust in the sender.
     """
 
     text: Text | None = None
     to: GolemName | None = None
     valence: Signed | None = None
+    situation: Traits | None = None
 
 
 class Born(GolemEvent, kw_only=True, tag="mortality.born"):
@@ -156,6 +185,14 @@ class Remember(GolemEvent, kw_only=True, tag="memory.remember"):
     vector: Vector | None = None
 
 
+class DreamOutcome(GolemEvent, kw_only=True, tag="memory.dream"):
+    """What an outside dream engine found. A threat of `tier` 1 is the gravest."""
+
+    kind: Literal["validated", "refuted", "insight", "threat"]
+    text: Text | None = None
+    tier: Annotated[int, Meta(ge=1, le=3)] = 3
+
+
 class OwnEvent(GolemEvent, kw_only=True, tag="strategy.*"):
     """An event of a kind that the user declared, with its fields as they came."""
 
@@ -168,6 +205,6 @@ class OwnEvent(GolemEvent, kw_only=True, tag="strategy.*"):
 
 
 BUILT_IN: tuple[type[Event], ...] = (
-    Price, Regime, Anomaly, Position, Outcome, Prediction, Failure, Knowledge,
-    Born, Vitals, Died, Remember,
+    Price, Regime, Anomaly, Position, Outcome, Prediction, Failure, Interaction, Knowledge,
+    Reflection, Decision, Born, Vitals, Died, Remember, DreamOutcome,
 )  # fmt: skip

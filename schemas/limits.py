@@ -3,6 +3,7 @@
 RECORD_BYTES = 256 * 1024
 #: Of a refused record. Just under what Kafka takes by default.
 KEPT_BYTES = 1_000_000
+REPLY_BYTES = 8 * 1024 * 1024
 NESTING = 32
 NAME_LENGTH = 256
 TEXT_LENGTH = 32_768

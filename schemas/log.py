@@ -8,6 +8,7 @@ from daimon.schemas.emotions import Emotion, Phase
 
 Status = Literal["warming", "ok", "stale", "dead", "unavailable"]
 Trend = Literal["improving", "stable", "declining"]
+Grounding = Literal["accepted", "overridden", "unreadable", "ignored"]
 AlertCause = Literal["helplessness", "stuck_mood", "stale_feed", "contagion_cap"]
 
 
@@ -56,6 +57,13 @@ class Row(LogRow):
     reasons: list[str]
     as_of: int
     valid_until: int
+    sharing_threshold: float
+    moved: float
+    marker: str | None = None
+    marker_valence: float | None = None
+    grounding: Grounding | None = None
+    reversed: bool | None = None
+    wandered_to: str | None = None
 
 
 class DeadLetter(LogRow):
@@ -79,5 +87,22 @@ class Alert(LogRow):
     message: str
 
 
-TABLES: dict[type[LogRow], str] = {Row: "emotion_log", DeadLetter: "dead_letters", Alert: "alerts"}
+class Proposed(LogRow):
+    """One piece of a model's proposal, and what became of it."""
+
+    golem: str
+    ts: int
+    kind: str
+    target: str
+    outcome: str
+    applied: float | None
+    reason: str
+
+
+TABLES: dict[type[LogRow], str] = {
+    Row: "emotion_log",
+    DeadLetter: "dead_letters",
+    Alert: "alerts",
+    Proposed: "proposals",
+}
 TIME_COLUMNS = frozenset({"ts", "as_of", "valid_until"})

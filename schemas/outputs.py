@@ -53,7 +53,15 @@ class EmotionalShift(Output, frozen=True):
     cause: str
 
 
-AnyOutput = DaimonAppraisal | MoodUpdate | EmotionalShift
+class SomaticMarkerFired(Output, frozen=True):
+    """A situation matched what past outcomes left, or the golem has become helpless."""
+
+    situation: str
+    valence: float
+    source: str
+
+
+AnyOutput = DaimonAppraisal | MoodUpdate | EmotionalShift | SomaticMarkerFired
 
 
 class Advice(Struct, frozen=True, gc=False, kw_only=True):
@@ -71,6 +79,7 @@ class Advice(Struct, frozen=True, gc=False, kw_only=True):
     tier: int
     temperature: float
     probe_sensitivity: float
+    sharing_threshold: float
     tone: str
     reasons: list[str]
     as_of: int
@@ -107,3 +116,8 @@ class Cortical(Struct, frozen=True, gc=False, kw_only=True):
     advice: Advice
     assets: dict[str, AssetAdvice]
     recent: list[Recent]
+    #: The strongest beliefs, and the rolling text.
+    beliefs: list[str]
+    notes: str
+    #: Whether the agent should ask its model how this felt.
+    wants_reflection: bool

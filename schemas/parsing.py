@@ -14,14 +14,16 @@ import msgspec
 from daimon.schemas import events, limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, OwnEvent
+from daimon.schemas.requests import Request
 
 
 class _Typed(msgspec.Struct):
     type: str
 
 
-_KNOWN = [str(kind.__struct_config__.tag) for kind in BUILT_IN]
-_decode_event = msgspec.json.Decoder(reduce(or_, BUILT_IN)).decode
+KINDS: tuple[type[Event], ...] = (*BUILT_IN, Request)
+_KNOWN = [str(kind.__struct_config__.tag) for kind in KINDS]
+_decode_event = msgspec.json.Decoder(reduce(or_, KINDS)).decode
 _decode_type = msgspec.json.Decoder(_Typed).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 

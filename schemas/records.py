@@ -6,16 +6,18 @@ A new field goes last and has a default, so that records already written still d
 from msgspec import Struct
 
 from daimon.schemas.emotions import Feeling, Phase
-from daimon.schemas.events import AnomalyKind
-from daimon.schemas.log import Alert, DeadLetter, Row
-from daimon.schemas.pad import Pad
+from daimon.schemas.events import AnomalyKind, Remember
+from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
+from daimon.schemas.memory import EmotionalTag
+from daimon.schemas.pad import NEUTRAL, Pad
+from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import RULES_VERSION, Settings
 
 #: Of the journal, checkpoints, snapshots and warehouse manifests.
 FORMAT_VERSION = 1
 
 
-class Record(Struct, array_like=True, tag=True, gc=False):
+class Record(Struct, array_like=True, tag=True):
     pass
 
 
@@ -102,14 +104,38 @@ class Vitality(Record):
 
 
 class Result(Record):
-    """Something the golem tried went well or badly; `streak` counts failures in a row."""
+    """Something went well or badly; `streak` counts setbacks in a row.
+
+    `signal` is how well, from -1 to 1, against the golem's own history.
+    """
 
     streak: int
+    signal: float
+    traits: list[str]
+    pnl_pct: float | None = None
+    #: Whose prediction it was, if not the golem's own.
+    source: str | None = None
+
+
+class Claimed(Record):
+    """A model's account of the latest emotion; no feeling if its reply could not be read."""
+
+    feeling: Feeling | None
+    trigger: str
+
+
+class Decided(Record):
+    reversed: bool
+
+
+class Remembered(Record):
+    event: Remember
 
 
 class Shared(Record):
     to: str | None
     valence: float | None
+    traits: list[str]
 
 
 class Birth(Record):
@@ -121,7 +147,10 @@ class Death(Record):
     cause: str
 
 
-Detail = Reading | Held | Threat | Vitality | Result | Shared | Birth | Death
+Detail = (
+    Reading | Held | Threat | Vitality | Result | Claimed | Decided | Remembered | Shared | Birth
+    | Death
+)  # fmt: skip
 
 
 class Reaction(Struct, array_like=True, gc=False):
@@ -158,8 +187,64 @@ class Caught(Record):
     sender: str
     feeling: Feeling | None
     receivers: list[tuple[str, float]]
+    bereaved: bool = False
+
+
+class Noted(Record):
+    """What a golem's prompt block may say of its beliefs and rolling text has changed."""
+
+    golem: str
+    beliefs: list[str]
+    text: str
+
+
+class Asked(Record):
+    """A request on its way to retrieval, with what the stages so far have made of it."""
+
+    origin: str
+    at_ms: int
+    golem: str
+    id: str
+    ask: AnyAsk
+    #: Seen before, so no stage acts on it.
+    repeat: bool = False
+    answer: bytes = b"null"
+    error: str | None = None
+    mood: Pad = NEUTRAL
+    #: The golem's own event time.
+    clock_ms: int = 0
+
+
+class Memorable(Record):
+    """For retrieval: a caller's memory, or else an episode made from an intense event."""
+
+    origin: str
+    at_ms: int
+    golem: str
+    id: str
+    event: Remember
+    tag: EmotionalTag | None
+    episode: bool
+
+
+class Lesson(Record):
+    origin: str
+    at_ms: int
+    golem: str
+    traits: list[str]
+    valence: float
+
+
+class Bequest(Record):
+    origin: str
+    at_ms: int
+    golem: str
+    parent: str
+    redemptive: bool
 
 
 JournalItem = Entry | Configure | Heartbeat
-AffectItem = Appraised | Caught | DeadLetter | Configure | Heartbeat
-LogItem = Row | DeadLetter | Alert | Configure
+AffectItem = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Configure | Heartbeat
+LogItem = (
+    Row | DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest | Configure
+)  # fmt: skip

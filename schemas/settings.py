@@ -1,13 +1,13 @@
 """Settings that change results. Intake journals them, so past rows never depend on today's."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.emotions import Disposition
 from daimon.schemas.memory import MemorySettings
-from daimon.schemas.pad import Pad, Unit
+from daimon.schemas.pad import Pad, Signed, Unit
 from daimon.schemas.rules import Rule
 
 #: Raised when the same journal would give other results. Workers refuse any other version.
@@ -29,6 +29,7 @@ class MoodSettings(Section, frozen=True):
     emotion_half_life_minutes: Positive = 30.0
     report_distance: Positive = 0.15
     shift_margin: Unit = 0.1
+    wandering_ticks: Count = 200
 
 
 class MarketSettings(Section, frozen=True):
@@ -45,6 +46,27 @@ class MortalitySettings(Section, frozen=True):
     #: 200,000 ticks of 40 seconds.
     lifespan_days: Positive = 92.6
     hysteresis: Unit = 0.05
+    death_review: bool = True
+
+
+class AppraisalSettings(Section, frozen=True):
+    mode: Literal["rule_based", "llm", "hybrid"] = "hybrid"
+    grounding_validation: bool = True
+    grounding_distance: Positive = 1.0
+
+
+def _default_weights() -> dict[str, float]:
+    return {"success": 0.2, "benefit": 0.4, "failure": -0.15, "cost": -0.2, "harm": -0.7}
+
+
+class MarkerSettings(Section, frozen=True):
+    enabled: bool = True
+    loss_aversion: Positive = 1.5
+    learning_rate: Unit = 0.05
+    max_markers: Annotated[int, Meta(ge=100, le=100_000)] = 256
+    weights: dict[str, Signed] = field(default_factory=_default_weights)
+    proposal_limit: Unit = 0.05
+    daily_proposal_limit: Amount = 0.2
 
 
 class ContagionSettings(Section, frozen=True):
@@ -80,6 +102,8 @@ class Settings(Section, frozen=True):
     market: MarketSettings = MarketSettings()
     mortality: MortalitySettings = MortalitySettings()
     contagion: ContagionSettings = ContagionSettings()
+    appraisal: AppraisalSettings = AppraisalSettings()
+    markers: MarkerSettings = field(default_factory=MarkerSettings)
     advice: AdviceSettings = AdviceSettings()
     memory: MemorySettings = MemorySettings()
     associations: AssociationSettings = AssociationSettings()

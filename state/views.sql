@@ -44,3 +44,14 @@ CREATE OR REPLACE VIEW label_entropy AS
            entropy(primary_emotion) OVER (PARTITION BY golem ORDER BY tick ROWS 49 PRECEDING) AS bits,
            bits / 3 AS entropy
     FROM emotion_log WHERE intensity > 0;
+
+CREATE OR REPLACE VIEW reversal_rate AS
+    SELECT golem, clade, count(*) AS decisions, count(*) FILTER (reversed) AS reversals,
+           reversals / decisions AS rate
+    FROM emotion_log WHERE reversed IS NOT NULL GROUP BY ALL;
+
+CREATE OR REPLACE VIEW llm_override_rate AS
+    SELECT golem, clade, count(*) AS replies, count(*) FILTER (grounding = 'overridden') AS overrides,
+           count(*) FILTER (grounding = 'unreadable') AS unreadable,
+           (overrides + unreadable) / replies AS rate
+    FROM emotion_log WHERE grounding <> 'ignored' GROUP BY ALL;

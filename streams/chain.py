@@ -1,7 +1,9 @@
 """The folds joined in memory: what an embedded run and a replay both do to a journal."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,8 +11,10 @@ import msgspec
 from daimon.processors.appraisal.stage import Appraisal
 from daimon.processors.contagion.stage import Contagion
 from daimon.processors.mood.stage import Mood
+from daimon.processors.retrieval import Retrieval
 from daimon.processors.tables import Tables
 from daimon.schemas.records import JournalItem
+from daimon.state.embedder import open_embedder
 
 #: The ledger key under which a stage's quarantined records are noted.
 QUARANTINE = "quarantine:{}"
@@ -33,6 +37,12 @@ class Chain:
         return self.mood.run(chain.from_iterable(self.contagion.run(appraised)))
 
 
+def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> Retrieval:
+    return Retrieval(tables, quarantined, lambda model: _embedder(model, str(data)))
+
+
+#: One for each model in a process, however many partitions it serves.
+_embedder = lru_cache(maxsize=4)(open_embedder)
 _encode = msgspec.json.Encoder().encode
 
 

@@ -7,24 +7,27 @@ warehouse drops the rows of it that it already has.
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.tables import Tables
 from daimon.schemas.checkpoint import Position
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
-from daimon.schemas.log import DeadLetter
+from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings
 from daimon.state import files
 from daimon.state.manifest import Manifest
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse import Warehouse, warehouse_of
 from daimon.streams import wire
-from daimon.streams.chain import QUARANTINE, Chain, corticals
+from daimon.streams.chain import QUARANTINE, Chain, corticals, retrieval_for
 from daimon.streams.clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,9 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY_S = 1.0
 _CHECKPOINT_ROWS = 50_000
 _LOCK_WAIT_S = 5.0
+_EVICT_EVERY_S = 300.0
+
+Answer = DeadLetter | Reply
 
 
 class _Writer:
@@ -48,17 +54,23 @@ class _Writer:
         if self.warehouse.read < self.written:
             self._rebuild_warehouse()
         self.chain = Chain(store.tables, self._quarantined)
+        self.retrieval = retrieval_for(
+            Tables(store.tables("retrieval")), self._quarantined("retrieval"), store.path.parent
+        )
+        self._evicted_s = time.monotonic()
         for number, items in read_journal(store, after=self.number):
             self.fold(number, items)
 
-    def fold(self, number: int, items: list[JournalItem]) -> list[DeadLetter]:
-        refused = []
+    def fold(self, number: int, items: list[JournalItem]) -> list[Answer]:
+        answers: list[Answer] = []
         for rows in self.chain.run(items):
             self._log(self.written, rows)
             self.written += len(rows)
-            refused += [row for row in rows if type(row) is DeadLetter]
+            answers += [row for row in rows if type(row) is DeadLetter]
+            for out in self.retrieval.run(row for row in rows if type(row) is not Row):
+                answers += [item for item in out if isinstance(item, Reply | DeadLetter)]
         self.number = number
-        return refused
+        return answers
 
     def checkpoint(self) -> None:
         self.warehouse.verify()
@@ -67,10 +79,14 @@ class _Writer:
         self._commit_warehouse()
         mood = self.chain.mood
         changed = corticals(mood, mood.minds.changed)
-        changes = {stage.name: stage.tables.take_changes() for stage in self.chain.stages}
+        stages = (*self.chain.stages, self.retrieval)
+        changes = {stage.name: stage.tables.take_changes() for stage in stages}
         position = Position(self.history, {"journal": self.number}, written=self.written)
         self.store.commit(position, changes, changed)
         self.committed = self.number
+        if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
+            self._evicted_s = time.monotonic()
+            self.retrieval.library.evict_idle()
 
     def _log(self, first: int, rows: list[object]) -> None:
         self.warehouse.add(first, rows)
@@ -117,8 +133,8 @@ class Engine:
 
     def publish(
         self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
-    ) -> list[DeadLetter]:
-        """Journal and fold records, each with a label for its dead letter. Returns those."""
+    ) -> list[Answer]:
+        """Journal and fold records, each with a label for its dead letter."""
         arrived_ms = now_ms()
         with self._writing() as writer:
             source = f"local/{writer.number + 1}"
@@ -128,21 +144,21 @@ class Engine:
             ]
             if not self._configured:
                 items.insert(0, Configure(self.settings))
-            refused = self.append(items, notes)
+            answers = self.append(items, notes)
             self._configured = True
-            return refused
+            return answers
 
     def append(
         self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]] = ()
-    ) -> list[DeadLetter]:
+    ) -> list[Answer]:
         """Journal and fold entries that have already been through an intake."""
         with self._writing() as writer:
-            refused = writer.fold(self.store.append(wire.seal(items), notes), items)
+            answers = writer.fold(self.store.append(wire.seal(items), notes), items)
             if self._timer is None:
                 self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
                 self._timer.daemon = True
                 self._timer.start()
-            return refused
+            return answers
 
     def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
         """Add to the ledger without folding, so that a record which stops a fold can be

@@ -84,7 +84,7 @@ def nothing_in(config: Config) -> InvalidInput:
 @contextmanager
 def client(args: Args, *, must_exist: bool = True) -> Iterator[Daimon]:
     with backend(args, must_exist=must_exist) as (opened, config):
-        yield Daimon(opened, config)
+        yield Daimon(opened, config, load(args)[1])
 
 
 def progress_bar(total: int | None, label: str, unit: str = " events") -> "tqdm[Any]":

@@ -1,5 +1,94 @@
-from daimon.cli.common import Commands
+"""The demo: the main job from end to end, with no server and no download."""
+
+import os
+import shutil
+from pathlib import Path
+
+from daimon import scenario
+from daimon.cli.common import Args, Commands, print_json, print_rows
+from daimon.client.sync import Daimon
+from daimon.pages import testament_page
+from daimon.schemas.emotions import describe
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import to_iso
+
+_MARKER = "demo"
+_MOMENTS = {
+    "The day before": scenario.CRASH_HOUR - 24,
+    "Six hours into the crash": scenario.CRASH_HOUR + 6,
+    "Two weeks on": scenario.HOURS,
+}
 
 
 def register(commands: Commands) -> None:
-    pass
+    commands.add("demo", demo).add_argument("--seed", type=int, default=7)
+
+
+def demo(args: Args) -> None:
+    """Run a seeded fleet through a crash and show what happened.
+
+    Its data goes to daimon-demo, unless a folder is named, and replaces an earlier demo's.
+    """
+    folder = _fresh(Path(args.data or os.environ.get("DAIMON_DATA") or "daimon-demo"))
+    with Daimon.open(folder, settings=Settings()) as daimon:
+        daimon.publish(scenario.history(args.seed))
+        if args.json:
+            for hour in _MOMENTS.values():
+                for golem in scenario.GOLEMS:
+                    print_json(daimon.advise(golem, at=scenario.at(hour)))
+            return
+        _show_crash(daimon)
+        _show_succession(daimon)
+    print(f"\nThe history is in {folder}. Try:")
+    crash = to_iso(scenario.at(scenario.CRASH_HOUR + 6))
+    print(f"  daimon why alpha/long --at {crash} --data {folder}")
+    print(f'  daimon sql "from clade_mood_by_day order by ts, clade" --data {folder}')
+
+
+def _fresh(folder: Path) -> Path:
+    if (folder / _MARKER).exists():
+        shutil.rmtree(folder / "warehouse", ignore_errors=True)
+        for path in folder.glob("daimon.sqlite*"):
+            path.unlink()
+    elif (folder / "warehouse").exists() or (folder / "daimon.sqlite").exists():
+        raise InvalidInput(f"{folder} holds other data; give the demo a folder of its own")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _MARKER).write_text("`daimon demo` replaces the data in this folder.\n")
+    except OSError as error:
+        raise InvalidInput(f"cannot use {folder}: {error.strerror}") from None
+    return folder
+
+
+def _show_crash(daimon: Daimon) -> None:
+    print("A made-up market: BTC falls by a quarter in seven hours, and USDX loses its peg.\n")
+    for golem, role in scenario.GOLEMS.items():
+        print(f"  {golem:15}{role}")
+    for title, hour in _MOMENTS.items():
+        print(f"\n{title}, {to_iso(scenario.at(hour))}")
+        advices = (daimon.advise(golem, at=scenario.at(hour)) for golem in scenario.GOLEMS)
+        rows = (
+            (
+                a.golem,
+                "dead" if a.status == "dead" else a.mood_label,
+                describe(a.emotion, a.intensity),
+                f"{a.risk_scale:.2f}",
+                a.tier,
+                a.reasons[0][:60],
+            )
+            for a in advices
+        )
+        print_rows(("golem", "mood", "emotion", "risk", "tier", "because"), rows, as_json=False)
+
+
+def _show_succession(daimon: Daimon) -> None:
+    print(f"\n{testament_page(daimon.testament(scenario.FARMER))}")
+    print(f"\nIts successor, {scenario.HEIR}, has never traded. It weighs two pools:")
+    guts = {
+        " ".join(s): daimon.gut(scenario.HEIR, s, peek=True) for s in (scenario.TRAP, scenario.SAFE)
+    }
+    for name, gut in guts.items():
+        numbers = f"valence {gut.valence:+.2f}, confidence {gut.confidence:.2f}"
+        print(f"  {name:22}{gut.verdict:10}{numbers}")
+    print(f"It chooses {max(guts, key=lambda name: guts[name].valence)}.")

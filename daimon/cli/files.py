@@ -17,6 +17,7 @@ from daimon.cli.common import (
 )
 from daimon.importers import Line
 from daimon.processors.intake.admit import admit, parser_for
+from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Arrival
 from daimon.streams.clock import now_ms
 
@@ -58,8 +59,8 @@ def run(args: Args) -> int:
         rows = feeding.unsent(local, files)
         with progress_bar(len(rows), "feeling") as bar:
             for records, notes in feeding.chunks(rows):
-                letters = local.engine.publish(records, notes)
-                refused += [(letter.source, letter.reason) for letter in letters]
+                answers = local.engine.publish(records, notes)
+                refused += [(a.source, a.reason) for a in answers if isinstance(a, DeadLetter)]
                 bar.update(len(records))
     return _report(args, files, len(rows), refused, f"processed into {config.data}")
 

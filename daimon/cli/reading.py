@@ -20,7 +20,14 @@ from daimon.cli.common import (
 from daimon.client.subscription import KINDS
 from daimon.schemas.emotions import describe
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.outputs import Advice, AnyOutput, DaimonAppraisal, EmotionalShift, MoodUpdate
+from daimon.schemas.outputs import (
+    Advice,
+    AnyOutput,
+    DaimonAppraisal,
+    EmotionalShift,
+    MoodUpdate,
+    SomaticMarkerFired,
+)
 from daimon.schemas.times import to_iso
 from daimon.state import queries
 from daimon.state.warehouse import warehouse_of
@@ -31,6 +38,11 @@ def register(commands: Commands) -> None:
     parser.add_argument("golem")
     parser.add_argument("--asset", help="for this asset; otherwise weighted by exposure")
     parser.add_argument("--at", metavar="TIME", help="as of this time")
+
+    parser = commands.add("why", why)
+    parser.add_argument("golem")
+    parser.add_argument("--at", metavar="TIME", help="as of this time")
+    parser.add_argument("--limit", type=int, default=5)
 
     commands.add("context", context).add_argument("golem")
     commands.add("sql", sql).add_argument("query", help="- reads it from standard input")
@@ -67,6 +79,22 @@ def advice_lines(advice: Advice) -> Iterator[str]:
     yield f"  temperature  {advice.temperature:.2f}"
     for reason in advice.reasons:
         yield f"  because      {reason}"
+
+
+def why(args: Args) -> None:
+    """Trace a golem's mood to the events that made it."""
+    with client(args) as daimon:
+        advice = daimon.advise(args.golem, at=args.at)
+        causes = daimon.why(args.golem, args.limit, at=args.at)
+    if args.json:
+        for cause in causes:
+            print_json(cause)
+        return
+    print(*map(printable, advice_lines(advice)), "", sep="\n")
+    rows = (
+        (f"{c.share:.0%}", c.tick, to_iso(c.ts), c.event_id, c.emotion, c.cause) for c in causes
+    )
+    print_rows(("share", "tick", "ts", "event_id", "emotion", "cause"), rows, as_json=False)
 
 
 def context(args: Args) -> None:
@@ -132,3 +160,5 @@ def _summary(output: AnyOutput) -> str:
             return f"{output.from_emotion} to {output.to_emotion}: {output.cause}"
         case DaimonAppraisal():
             return f"{output.level} {output.emotion}: {output.cause}"
+        case SomaticMarkerFired():
+            return f"marker {output.valence:+.2f}: {output.situation}"

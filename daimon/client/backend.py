@@ -8,6 +8,7 @@ from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
 from daimon.schemas.records import JournalItem
+from daimon.schemas.requests import Reply
 
 #: A record's bytes, and a label for its dead letter.
 Labelled = tuple[bytes, str]
@@ -23,6 +24,9 @@ class Source(Protocol):
 class Backend(Protocol):
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         """Returns once the records are durable. `notes` join the ledger with or after them."""
+
+    def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
+        """Publish a request and wait for its reply."""
 
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
 

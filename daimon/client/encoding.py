@@ -6,13 +6,17 @@ from typing import Any
 
 import msgspec
 
+from daimon.processors.intake.admit import check_not_ahead
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event
+from daimon.schemas.parsing import Parser
+from daimon.schemas.times import to_ms
+from daimon.streams.clock import now_ms
 
 EventLike = Event | Mapping[str, Any] | bytes | str
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, datetime):  # A subclass, such as pandas's Timestamp.
         return value.isoformat()
     if isinstance(value, Mapping):
@@ -22,7 +26,8 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+_encode = msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode
+_parser = Parser()
 
 
 def to_json(value: Any) -> bytes:
@@ -30,6 +35,15 @@ def to_json(value: Any) -> bytes:
         return _encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"nothing was sent: {error}") from None
+
+
+def checked(fields: Mapping[str, Any]) -> tuple[bytes, Event]:
+    """An event's JSON, refused here if intake would refuse it, for a caller who is waiting."""
+    payload = to_json(fields)
+    event = _parser.parse(payload)
+    if event.ts is not None:
+        check_not_ahead(to_ms(event.ts), now_ms())
+    return payload, event
 
 
 def payloads(events: EventLike | Iterable[EventLike]) -> list[bytes]:

@@ -9,8 +9,11 @@ from daimon.processors.intake.admit import Homed
 from daimon.processors.mood.announce import announce
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.log import DeadLetter
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
 from daimon.schemas.records import JournalItem
+from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings
 from daimon.state import queries
 from daimon.state.manifest import Manifest
@@ -30,6 +33,12 @@ class LocalBackend:
         for first in range(0, len(records), _RECORD_EVENTS):
             last = first + _RECORD_EVENTS >= len(records)
             self.engine.publish(records[first : first + _RECORD_EVENTS], notes if last else ())
+
+    def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
+        (answer,) = self.engine.publish([(payload, "")])
+        if isinstance(answer, DeadLetter):
+            raise InvalidInput(answer.reason)
+        return answer
 
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         with self.engine.mutex:

@@ -15,9 +15,10 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.records import JournalItem
+from daimon.schemas.requests import Reply
 from daimon.state.cortex import Cortex
 from daimon.state.warehouse import warehouse_of
-from daimon.streams.kafka.topics import PUBLIC
+from daimon.streams.kafka.topics import PUBLIC, reply_key
 
 if TYPE_CHECKING:
     from daimon.streams.kafka.link import Link
@@ -55,6 +56,10 @@ class RemoteBackend:
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         self.call(lambda link: link.publish(records, notes))
+
+    def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
+        value = self.call(lambda link: link.ask(payload, reply_key(golem, request_id)))
+        return msgspec.json.decode(value, type=Reply)
 
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         return self.call(lambda link: link.notes(keys))
@@ -107,8 +112,8 @@ class TopicSource:
         self._listener = backend.call(lambda link: link.listen(topics, from_start))
 
     def poll(self, wait_s: float) -> list[AnyOutput]:
-        values = self._backend.call(lambda _: self._listener.poll(wait_s))
-        return [_decode_output(value) for value in values]
+        records = self._backend.call(lambda _: self._listener.poll(wait_s))
+        return [_decode_output(record.value) for record in records]
 
     def close(self) -> None:
         self._backend.call(lambda _: self._listener.stop())

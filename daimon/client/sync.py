@@ -2,24 +2,37 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 from daimon import configuration
-from daimon.client.adviser import Adviser
+from daimon.client import tracing
+from daimon.client.asking import Asking
 from daimon.client.backend import Backend
-from daimon.client.encoding import EventLike, payloads
+from daimon.client.encoding import EventLike, checked, payloads
 from daimon.client.subscription import Kinds, Subscription, kinds_of
 from daimon.configuration import SettingsLike
 from daimon.processors.mood import prompt
+from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.config import Config
-from daimon.schemas.outputs import Advice, Cortical
+from daimon.schemas.errors import DaimonError
+from daimon.schemas.experience import Cause
+from daimon.schemas.limits import TEXT_LENGTH
+from daimon.schemas.outputs import Advice, Cortical, Recent
 from daimon.schemas.settings import Settings
-from daimon.schemas.times import Moment, to_ms
+from daimon.schemas.times import HOUR_MS, Moment, to_ms
 from daimon.state import queries
 
 if TYPE_CHECKING:
     import duckdb
+
+
+_MOST_RECENT = 20
+
+
+def _ms(at: Moment | None) -> int | None:
+    return None if at is None else to_ms(at, "at")
 
 
 def backend_for(config: Config, settings: Settings, *, remote: bool) -> Backend:
@@ -32,12 +45,12 @@ def backend_for(config: Config, settings: Settings, *, remote: bool) -> Backend:
     return LocalBackend(config, settings)
 
 
-class Daimon:
+class Daimon(Asking):
     """Make one with `open` or `connect`. It may be shared between threads."""
 
-    def __init__(self, backend: Backend, config: Config) -> None:
-        self._backend, self._config = backend, config
-        self._adviser = Adviser(backend, config)
+    def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:
+        super().__init__(backend, config)
+        self._settings = settings
         self._subscriptions: WeakSet[Subscription] = WeakSet()
 
     @classmethod
@@ -54,7 +67,7 @@ class Daimon:
         top-level keys, such as `shadow=True`.
         """
         config, rules = configuration.load(settings, data=data, **options)
-        return cls(backend_for(config, rules, remote=False), config)
+        return cls(backend_for(config, rules, remote=False), config, rules)
 
     @classmethod
     def connect(
@@ -70,7 +83,7 @@ class Daimon:
         `sql` and past advice read the materializer's folder, named by the option `data`.
         """
         config, rules = configuration.load(settings, kafka=kafka, redis=redis, **options)
-        return cls(backend_for(config, rules, remote=True), config)
+        return cls(backend_for(config, rules, remote=True), config, rules)
 
     def publish(self, events: EventLike | Iterable[EventLike]) -> None:
         """Returns once the events are durable. One that is refused becomes a dead letter."""
@@ -86,12 +99,48 @@ class Daimon:
         An outage never raises. The answer is then the last advice, marked stale, and after
         `outage_grace` seconds a cautious one marked unavailable.
         """
-        return self._adviser.advise(golem, asset, None if at is None else to_ms(at, "at"))[0]
+        return self._adviser.advise(golem, asset, _ms(at))[0]
 
-    def context(self, golem: str, *, at: Moment | None = None) -> str:
-        """The `<daimon>` block for the golem's prompt. Like `advise`, it survives an outage."""
-        at_ms = None if at is None else to_ms(at, "at")
-        return prompt.block(*self._adviser.advise(golem, None, at_ms))
+    def context(
+        self, golem: str, *, at: Moment | None = None, recent: int = 3, learned: bool = False
+    ) -> str:
+        """The `<daimon>` block for the golem's prompt. Like `advise`, it survives an outage.
+
+        It lists `recent` emotions, up to 20; with `learned`, beliefs and the rolling text too.
+        """
+        advice, cortical = self._adviser.advise(golem, None, _ms(at))
+        count = max(0, min(recent, _MOST_RECENT))
+        felt = cortical.recent[-count:] if cortical and count else []
+        # Cortical state holds only the present, and only the last few.
+        if (advice.tick and at is not None and not cortical) or RECENT_KEPT == len(felt) < count:
+            with suppress(DaimonError):
+                felt = self.recent(golem, count, at=at) or felt
+        return prompt.block(advice, cortical, felt, learned)
+
+    def fragment(self, golem: str, *, at: Moment | None = None) -> str:
+        """What to add to the agent's prompt so that its model says how it feels.
+
+        Empty when the rules should appraise alone. Pass the model's reply to `reflect`.
+        """
+        from daimon.processors.replies import FRAGMENT
+
+        cortical = self._adviser.advise(golem, None, _ms(at))[1]
+        return FRAGMENT if cortical and cortical.wants_reflection else ""
+
+    def reflect(self, golem: str, reply: str, *, ts: Moment | None = None) -> None:
+        """Publish a model's reply, whose `daimon` block is grounded against the rules."""
+        # The block comes last, and the rest would only fill the journal.
+        fields = {"golem": golem, "reply": reply[-TEXT_LENGTH:], "ts": ts}
+        self.publish(checked({"type": "strategy.reflection", **fields})[0])
+
+    def recent(self, golem: str, limit: int = 20, *, at: Moment | None = None) -> list[Recent]:
+        """The last events that stirred an emotion, oldest first, from the log."""
+        return tracing.recent(self._backend.warehouse(), golem, _ms(at), limit)
+
+    def why(self, golem: str, limit: int = 5, *, at: Moment | None = None) -> list[Cause]:
+        """The events that did most to make the mood what it is, from the log."""
+        half_life_ms = self._settings.mood.half_life_hours * HOUR_MS
+        return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)
 
     def cortical(self, golem: str) -> Cortical | None:
         """The golem's whole current state, or None if it is unknown. May raise `Unavailable`."""

@@ -4,8 +4,18 @@ import re
 from collections.abc import Iterable
 from math import sqrt
 
+from msgspec.structs import replace
+
 from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling
-from daimon.schemas.events import Anomaly, AnomalyKind, Failure, Outcome, OwnEvent, Prediction
+from daimon.schemas.events import (
+    Anomaly,
+    AnomalyKind,
+    DreamOutcome,
+    Failure,
+    Outcome,
+    OwnEvent,
+    Prediction,
+)
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.rules import Rule, Scale, lookup, number_at
 
@@ -32,6 +42,11 @@ _ANOMALIES: dict[AnomalyKind, tuple[Emotion, Pad, float]] = {
     "exploit": ("fear", Pad(-0.8, 0.9, -0.6), 1.0),
     "liquidity": ("fear", Pad(-0.5, 0.7, -0.5), 0.8),
     "gas": ("anger", Pad(-0.3, 0.4, 0.1), 0.4),
+}
+_DREAMS = {
+    "validated": Feeling("joy", Pad(0.3, 0.1, 0.4), 0.4, 0.6, "foresight"),
+    "refuted": Feeling("surprise", Pad(-0.2, 0.4, -0.1), 0.5, 0.6, "foresight"),
+    "insight": Feeling("anticipation", Pad(0.2, 0.3, 0.2), 0.25, 0.5, "foresight"),
 }
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 
@@ -127,7 +142,34 @@ def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, str]:
     return UNMOVED, cause
 
 
+def of_interaction(change: float, remembered: float) -> Feeling:
+    """What came of it, or else what the golem remembers of such things."""
+    if change:
+        emotion: Emotion = "joy" if change > 0 else "fear" if change < -0.3 else "disgust"
+        return Feeling(emotion, PROTOTYPES[emotion], min(1.0, abs(change)), 0.7, "task")
+    return of_gut(remembered) if abs(remembered) >= 0.1 else UNMOVED
+
+
+def of_gut(strength: float) -> Feeling:
+    """`strength` is valence times confidence."""
+    emotion: Emotion = "trust" if strength > 0 else "fear"
+    return Feeling(emotion, PROTOTYPES[emotion], 0.6 * abs(strength), 0.6, "safety")
+
+
+def of_dream(event: DreamOutcome) -> tuple[Feeling, str]:
+    cause = f"dream {event.kind}" + (f": {event.text[:200]}" if event.text else "")
+    if event.kind != "threat":
+        return _DREAMS[event.kind], cause
+    size = (0.8, 0.5, 0.3)[event.tier - 1]
+    return Feeling("fear", Pad(-0.4 * size, 0.5 * size, -0.3), size, 0.7, "safety"), cause
+
+
+def coloured(feeling: Feeling, remembered: float) -> Feeling:
+    """A result feels a little like the earlier ones in its situation, but keeps its sign."""
+    pad = feeling.pad.plus(Pad(pleasure=abs(feeling.pad.pleasure)), 0.3 * remembered)
+    return replace(feeling, pad=pad)
+
+
 def worn_down(feeling: Feeling, streak: int) -> Feeling:
     """Each setback in a row costs more of the sense of control, which is how helplessness grows."""
-    pad = feeling.pad.plus(Pad(dominance=-0.06), min(streak, 10))
-    return Feeling(feeling.emotion, pad, feeling.intensity, feeling.relevance, feeling.goal)
+    return replace(feeling, pad=feeling.pad.plus(Pad(dominance=-0.06), min(streak, 10)))

@@ -27,6 +27,8 @@ class Golem(Struct, gc=False, array_like=True):
     streak: int = 0
     clocks: Clocks | None = None
     dead: bool = False
+    #: The size of the vectors that come with its memories; 0 if none do, None before the first.
+    vector_size: int | None = None
 
 
 class Roster:

@@ -6,36 +6,31 @@ An event that is refused changes nothing, so every check comes before the first 
 from collections.abc import Container, Iterable
 from typing import Any
 
-from daimon.processors.appraisal import feelings, vitals
+from daimon.processors.appraisal import feelings
+from daimon.processors.appraisal.answers import Answers
+from daimon.processors.appraisal.beliefs import Beliefs
+from daimon.processors.appraisal.judge import Judge
+from daimon.processors.appraisal.markers import Markers
 from daimon.processors.appraisal.markets import Markets
-from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
+from daimon.processors.appraisal.roster import EVERYTHING, Roster
 from daimon.processors.intake.admit import parser_for
-from daimon.processors.repeats import Window, fingerprint
+from daimon.processors.repeats import Window, id_mark
 from daimon.processors.stage import Stage
 from daimon.processors.tables import Tables
 from daimon.schemas import events
-from daimon.schemas.emotions import UNMOVED, Feeling, baseline
+from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, MarketEvent, clade_of
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import (
     Appraised,
-    Birth,
-    Death,
     Detail,
     Entry,
-    Held,
     JournalItem,
     Reaction,
-    Result,
-    Shared,
     Threat,
-    Vitality,
 )
-
-#: What a golem's own event comes to: the emotion, its cause in words, what later stages need,
-#: and, for a sample, its weight in the mood.
-Verdict = tuple[Feeling, str, Detail | None, float | None]
+from daimon.schemas.requests import Request
 
 
 class Appraisal(Stage):
@@ -46,6 +41,9 @@ class Appraisal(Stage):
         self._roster = Roster(tables)
         self._markets = Markets(tables, self._roster)
         self._ids = Window(tables, "ids")
+        markers, beliefs = Markers(tables), Beliefs(tables)
+        self._judge = Judge(self._roster, self._markets, markers, beliefs)
+        self._answers = Answers(tables, self._roster, markers, beliefs, self._ids)
         self.configured()
 
     def configured(self) -> None:
@@ -61,6 +59,8 @@ class Appraisal(Stage):
                 event = self._parser.parse(item.payload)
                 if type(event) is events.Price:
                     self._price(event, item, out)
+                elif type(event) is Request:
+                    self._answers.answer(event, item, self.settings.markers, out)
                 elif isinstance(event, GolemEvent):
                     self._personal(event, item, out)
                 elif isinstance(event, events.Regime | events.Anomaly):
@@ -135,93 +135,28 @@ class Appraisal(Stage):
         name = event.golem
         if self._is_repeat(name, event):
             return
-        self._roster.check(name, event.asset if type(event) is events.Position else None)
-        judged = self._prejudge(event)
+        verdict = self._judge.judge(event, _event_id(event, entry), entry.at_ms, self.settings)
         self._note_id(name, event)
-        golem = self._roster.meet(name, entry.at_ms)
-        feeling, cause, detail, weight = (
-            self._result(golem, *judged) if judged else self._judge(event, golem, entry.at_ms)
-        )
+        regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is events.Position else 0.0
-        reaction = Reaction(name, feeling, self._markets.regime_of(name, golem), weight, exposure)
-        out.append(_appraised(event, entry, clade_of(name), cause, [reaction], detail))
-
-    def _prejudge(self, event: GolemEvent) -> tuple[Feeling, str] | None:
-        """Whatever can still refuse the event, and the feeling of a success or setback."""
-        match event:
-            case events.Outcome():
-                return feelings.of_outcome(event)
-            case events.Prediction():
-                return feelings.of_prediction(event)
-            case events.Failure():
-                golem = self._roster.golems.get(event.golem)
-                return feelings.of_failure(event, golem.streak if golem else 0)
-            case events.OwnEvent():
-                return feelings.of_own(event, self.settings.rules)
-            case events.Born(parent=str(parent)):
-                _check_sibling(event.golem, parent, "parent")
-            case events.Knowledge(to=str(to)):
-                _check_sibling(event.golem, to, "to")
-        return None
-
-    def _result(self, golem: Golem, feeling: Feeling, cause: str) -> Verdict:
-        if not feeling.intensity or not feeling.pad.pleasure:
-            return feeling, cause, None, None
-        if feeling.pad.pleasure > 0:
-            golem.streak = 0
-        else:
-            feeling = feelings.worn_down(feeling, golem.streak)
-            golem.streak += 1
-        return feeling, cause, Result(golem.streak), None
-
-    def _judge(self, event: GolemEvent, golem: Golem, at_ms: int) -> Verdict:
-        match event:
-            case events.Position(asset=asset, exposure=exposure):
-                self._roster.hold(event.golem, asset, exposure)
-                cause = f"holds {exposure:+g} of {asset}" if exposure else f"watches {asset}"
-                return UNMOVED, cause, Held(asset, self._markets.latest(event.golem, asset)), None
-            case events.Vitals():
-                return self._vitals(event, golem, at_ms)
-            case events.Knowledge(text=text):
-                cause = f"shared: {text[:200]}" if text else "shared knowledge"
-                return feelings.SHARING, cause, Shared(event.to, event.valence), None
-            case events.Born(personality=personality, parent=parent):
-                birth = Birth(baseline(personality) if personality else None, parent)
-                return feelings.BIRTH, f"born of {parent}" if parent else "born", birth, None
-            case events.Died(cause=cause_given):
-                self._roster.bury(event.golem)
-                cause = f"died: {cause_given[:200]}" if cause_given else "died"
-                return feelings.ACCEPTANCE, cause, Death(cause), None
-            case events.Remember():
-                return UNMOVED, "remembered something", None, None
-        raise AssertionError(f"no rule for {event.type}")
-
-    def _vitals(self, event: events.Vitals, golem: Golem, at_ms: int) -> Verdict:
-        before = golem.clocks
-        if before and at_ms < before.at_ms:
-            return UNMOVED, "vitals came late and were not felt", None, None
-        age_ms = max(0, at_ms - golem.born_ms)
-        clocks = golem.clocks = vitals.wind(before, event, at_ms, age_ms, self.settings.mortality)
-        trend = event.epistemic - before.usual_fitness if before else 0.0
-        feeling, cause = vitals.feel(event, clocks, trend)
-        covers_ms = at_ms - before.at_ms if before else 0
-        detail = Vitality(clocks.vitality, clocks.phase, event.hazard or 0.0, covers_ms)
-        if clocks.phase != (before.phase if before else "thriving"):
-            # Entering a phase is an event; being in one is a sample.
-            return feeling, f"{cause}; now {clocks.phase}", detail, None
-        return feeling, cause, detail, 1.0
+        reaction = Reaction(name, verdict.feeling, regime, verdict.weight, exposure)
+        if verdict.noted:
+            out.append(verdict.noted)
+        out.append(
+            _appraised(event, entry, clade_of(name), verdict.cause, [reaction], verdict.detail)
+        )
 
     def _is_repeat(self, name: str, event: events.Event) -> bool:
-        return event.id is not None and self._ids.has(name, fingerprint(str(event.id).encode()))
+        return event.id is not None and self._ids.has(name, id_mark(event.id))
 
     def _note_id(self, name: str, event: events.Event) -> None:
         if event.id is not None:
-            self._ids.add(name, fingerprint(str(event.id).encode()))
+            self._ids.add(name, id_mark(event.id))
 
 
-def _check_sibling(golem: str, other: str, field: str) -> None:
-    if other == golem or clade_of(golem) is None or clade_of(other) != clade_of(golem):
-        raise InvalidInput(f"`{field}`: {other!r} is not another golem in the clade of {golem!r}")
+def _event_id(event: events.Event, entry: Entry) -> str:
+    # Never from the offset, which differs between an embedded run and Kafka.
+    return f"{event.type}@{entry.at_ms}" if event.id is None else str(event.id)
 
 
 def _appraised(
@@ -232,9 +167,7 @@ def _appraised(
     reactions: list[Reaction],
     detail: Detail | None,
 ) -> Appraised:
-    # Never from the offset, which differs between an embedded run and Kafka.
-    event_id = f"{event.type}@{entry.at_ms}" if event.id is None else str(event.id)
-    asset = getattr(event, "asset", None)
+    event_id, asset = _event_id(event, entry), getattr(event, "asset", None)
     return Appraised(
         entry.origin, event_id, event.type, entry.at_ms, clade, cause, asset, reactions, detail
     )

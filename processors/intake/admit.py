@@ -37,7 +37,7 @@ def admit(arrival: Arrival, parser: Parser) -> Admitted:
     try:
         event = parser.parse(arrival.payload)
         if event.ts is not None:
-            entry.at_ms = _not_ahead(to_ms(event.ts), arrival.arrived_ms)
+            entry.at_ms = check_not_ahead(to_ms(event.ts), arrival.arrived_ms)
         home = home_of(event)
     except InvalidInput as error:
         entry.refused, entry.payload = str(error), entry.payload[: limits.KEPT_BYTES]
@@ -45,7 +45,7 @@ def admit(arrival: Arrival, parser: Parser) -> Admitted:
     return Admitted(entry, home, arrival.client, arrival.number)
 
 
-def _not_ahead(at_ms: int, arrived_ms: int) -> int:
+def check_not_ahead(at_ms: int, arrived_ms: int) -> int:
     if at_ms > arrived_ms + limits.FUTURE_MS:
         raise InvalidInput(f"`ts` is {to_iso(at_ms)}, more than five minutes in the future")
     return at_ms

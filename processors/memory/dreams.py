@@ -1,7 +1,6 @@
-"""Revisiting emotional memories unasked: a wandering mind, and dreams that take the sting out."""
+"""Dreams: revisiting emotional memories to take the sting out of them."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
 from heapq import nlargest
 from itertools import islice
 
@@ -13,17 +12,10 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Dreamt, Replay
 from daimon.schemas.pad import Pad
 
-#: Above this arousal a memory comes to mind by itself, and a dream calms it.
+#: Above this arousal a memory is one that a dream calms.
 CHARGED = 0.5
 _LOAD_EPISODES = 50
 _VALIDATED_STRENGTH = 0.5
-
-
-def wander(store: Store, golem: str, seed: int) -> Entry | None:
-    charged = [e for e in store.shelf(golem).felt.values() if abs(e.felt.arousal) > CHARGED]
-    # A hash, because `random` does not promise the same choice in the next Python.
-    draw = int.from_bytes(blake2b(f"{seed}:{golem}".encode(), digest_size=8).digest())
-    return charged[draw % len(charged)] if charged else None
 
 
 def load(shelf: Shelf) -> float:

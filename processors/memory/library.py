@@ -138,11 +138,6 @@ class Library:
         """Those inherited and those that consolidations left, oldest first."""
         return [*self._store.summaries.get(golem, ())]
 
-    def wander(self, golem: str, seed: int) -> Memory | None:
-        """A high-arousal memory chosen by `seed`, if there is one. Changes nothing."""
-        entry = dreams.wander(self._store, golem, seed)
-        return entry.shown() if entry else None
-
     def emotional_load(self, golem: str) -> float:
         """The mean absolute arousal of the last 50 emotional memories, as dreams left them."""
         return dreams.load(self._store.shelf(golem))
@@ -165,6 +160,10 @@ class Library:
     def inherit(self, parent: str, child: str, at_ms: int, redemptive: bool = False) -> int:
         """Copy the parent's best memories and its mood summaries, once. Returns how many."""
         return inheritance.inherit(self._store, parent, child, at_ms, redemptive)
+
+    def check_vector(self, golem: str, size: int) -> None:
+        """Refuse now what `remember` would refuse for the size of its vector (0 for none)."""
+        spaces.check_memory(self._store.shelf(golem), golem, "", bytes(size) or None)
 
     def reembed(self, golem: str) -> int:
         """Drop the caller's vectors, so that the model embeds the texts. Returns how many."""

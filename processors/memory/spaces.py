@@ -6,7 +6,9 @@ from daimon.processors.memory.store import Shelf, Store
 from daimon.schemas.errors import InvalidInput
 
 _TO_MODEL = "call `reembed` to drop its vectors and let the model embed its texts"
-_TO_OWN = "export its memories, forget them and remember each again with a new vector"
+_TO_OWN = (
+    "export its memories, forget them, call `reembed` and remember each again with a new vector"
+)
 
 
 def check_memory(shelf: Shelf, golem: str, memory_id: str, vector: bytes | None) -> None:

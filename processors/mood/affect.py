@@ -9,7 +9,7 @@ from daimon.schemas.pad import NEUTRAL, Pad, clamp, kept
 from daimon.schemas.settings import ContagionSettings, MoodSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 
-_RECENT_KEPT = 8
+RECENT_KEPT = 8
 
 
 class Affect(Struct, gc=False, array_like=True):
@@ -19,11 +19,13 @@ class Affect(Struct, gc=False, array_like=True):
     at_ms: int
     #: The last mood sent as a MoodUpdate.
     reported: Pad
+    cooled_ms: int
     #: What it caught, held apart so that it fades by itself and is never passed on.
     caught: Pad = NEUTRAL
     caught_ms: int = 0
     emotion: Emotion = "neutral"
     intensity: float = 0.0
+    pad: Pad = NEUTRAL
     #: The held emotion in words, with its cause.
     reason: str = ""
     #: The arousal of recent events other than prices, which fades like an emotion.
@@ -37,16 +39,21 @@ class Affect(Struct, gc=False, array_like=True):
         if elapsed_ms <= 0:
             return
         slow = kept(elapsed_ms, settings.half_life_hours * HOUR_MS)
-        fast = kept(elapsed_ms, settings.emotion_half_life_minutes * MINUTE_MS)
         self.at_ms = at_ms
         self.own = self.baseline.toward(self.own, slow)
         self.curiosity *= slow
+        self.cool(at_ms, settings)
+
+    def cool(self, at_ms: int, settings: MoodSettings) -> None:
+        """Fade the emotion alone. A catch does this without moving the golem's own clock."""
+        fast = kept(abs(at_ms - self.cooled_ms), settings.emotion_half_life_minutes * MINUTE_MS)
+        self.cooled_ms = at_ms
         self.intensity *= fast
         self.alertness *= fast
 
     def pull(self, feeling: Feeling, settings: MoodSettings) -> None:
         """A discrete event draws the mood toward its emotion, as far as it is salient."""
-        share = settings.pull * feeling.intensity * feeling.relevance
+        share = settings.pull * feeling.salience
         self.own = self.own.toward(feeling.pad, share)
         self.alertness = max(self.alertness, feeling.intensity * feeling.pad.arousal)
         if feeling.emotion in ("surprise", "anticipation"):
@@ -59,8 +66,9 @@ class Affect(Struct, gc=False, array_like=True):
         """
         was, margin = self.emotion, settings.shift_margin
         bar = self.intensity + margin if feeling.emotion != was else self.intensity
-        if feeling.intensity and feeling.intensity >= bar:
-            self.emotion, self.intensity = feeling.emotion, feeling.intensity
+        # Acceptance of the end lays any other emotion to rest.
+        if feeling.intensity and (feeling.intensity >= bar or feeling.goal == "legacy"):
+            self.emotion, self.intensity, self.pad = feeling.emotion, feeling.intensity, feeling.pad
             self.reason = f"{describe(feeling.emotion, feeling.intensity)}: {cause}"
         elif self.intensity < margin / 2:
             self.emotion, self.intensity, self.reason = "neutral", 0.0, ""
@@ -68,7 +76,7 @@ class Affect(Struct, gc=False, array_like=True):
 
     def note(self, recent: Recent) -> None:
         self.recent.append(recent)
-        del self.recent[:-_RECENT_KEPT]
+        del self.recent[:-RECENT_KEPT]
 
     def mood(self, at_ms: int, settings: MoodSettings, contagion: ContagionSettings) -> Pad:
         """Own and caught feeling together, at `at_ms` or later."""

@@ -9,6 +9,7 @@ from daimon.schemas.events import clade_of
 from daimon.schemas.log import Alert, AlertCause
 from daimon.schemas.times import DAY_MS, SECOND_MS
 
+HELPLESSNESS = "learned_helplessness_detected"
 HELPLESS_DOMINANCE = -0.3
 _BLOCK_TICKS, _BLOCKS = 20, 10
 _STUCK_TICKS = 500

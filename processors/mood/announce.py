@@ -6,9 +6,16 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from daimon.processors.mood.alerts import HELPLESSNESS
 from daimon.schemas.emotions import level, name_mood
 from daimon.schemas.log import Alert, DeadLetter, Row
-from daimon.schemas.outputs import AnyOutput, DaimonAppraisal, EmotionalShift, MoodUpdate
+from daimon.schemas.outputs import (
+    AnyOutput,
+    DaimonAppraisal,
+    EmotionalShift,
+    MoodUpdate,
+    SomaticMarkerFired,
+)
 from daimon.schemas.pad import Pad
 
 
@@ -52,6 +59,10 @@ def announce(row: Row) -> Iterator[AnyOutput]:
             trigger=row.trigger,
             cause=row.cause,
         )
+    if row.marker:
+        source = "helplessness_detector" if row.marker == HELPLESSNESS else "marker"
+        valence = row.marker_valence or 0.0
+        yield SomaticMarkerFired(f"{name}:marker", *about, row.marker, valence, source)
     if row.mood_trend:
         yield MoodUpdate(
             f"{name}:mood",

@@ -52,3 +52,14 @@ def probe_sensitivity(mood: Pad, settings: AdviceSettings) -> float:
     anxiety = clamp(min(-mood.pleasure, mood.arousal) / 0.3, 0.0, 1.0)
     confidence = clamp(min(mood.pleasure, mood.dominance) / 0.3, 0.0, 1.0)
     return 1 + settings.anxiety_boost * anxiety - settings.confidence_relaxation * confidence
+
+
+def sharing_threshold(mood: Pad, vitality: float, hazard: float, *, bereaved: bool) -> float:
+    """The confidence above which to tell the clade. The dying and the bereaved share more."""
+    if vitality < 0.1:
+        eagerness = 0.25
+    elif mood.pleasure > 0.3:
+        eagerness = 0.1
+    else:
+        eagerness = -0.05 if mood.pleasure < -0.5 and mood.dominance < -0.3 else 0.0
+    return clamp(0.6 - 0.15 * min(1.0, hazard / 0.0005) - eagerness - 0.15 * bereaved, 0.1, 0.8)

@@ -3,9 +3,8 @@
 from html import escape
 
 from daimon.schemas.emotions import describe
-from daimon.schemas.outputs import Advice, Cortical
+from daimon.schemas.outputs import Advice, Cortical, Recent
 
-_RECENT_SHOWN = 3
 _CAUSE_LENGTH = 48
 
 
@@ -15,7 +14,8 @@ def inert(text: str, length: int) -> str:
     return escape(line if len(line) <= length else line[: length - 1] + "…")
 
 
-def block(advice: Advice, cortical: Cortical | None) -> str:
+def block(advice: Advice, cortical: Cortical | None, recent: list[Recent], learned: bool) -> str:
+    """`recent` is oldest first. With `learned`, beliefs and the rolling text are added."""
     mood = advice.mood
     lines = [
         "<daimon>",
@@ -23,14 +23,17 @@ def block(advice: Advice, cortical: Cortical | None) -> str:
         f'label="{advice.mood_label}" tone="{advice.tone}"/>',
         f'<advice status="{advice.status}" risk="{advice.risk_scale:.2f}"/>',
     ]
+    # A golem that is short of funds spends no tokens on its recent past.
+    if recent and (cortical is None or cortical.phase in ("thriving", "stable")):
+        lines.append("<recent>")
+        lines += [
+            f"{describe(felt.emotion, felt.intensity)} ({inert(felt.cause, _CAUSE_LENGTH)})"
+            for felt in reversed(recent)
+        ]
+        lines.append("</recent>")
+    if cortical and learned:
+        lines += [f"<belief>{inert(belief, 160)}</belief>" for belief in cortical.beliefs]
+        lines += [f"<notes>{inert(cortical.notes, 1_000)}</notes>"] * bool(cortical.notes)
     if cortical:
-        # A golem that is short of funds spends no tokens on its recent past.
-        if cortical.recent and cortical.phase in ("thriving", "stable"):
-            lines.append("<recent>")
-            lines += [
-                f"{describe(felt.emotion, felt.intensity)} ({inert(felt.cause, _CAUSE_LENGTH)})"
-                for felt in reversed(cortical.recent[-_RECENT_SHOWN:])
-            ]
-            lines.append("</recent>")
         lines.append(f'<mortality vitality="{cortical.vitality:.2f}" phase="{cortical.phase}"/>')
     return "\n".join([*lines, "</daimon>"])

@@ -106,6 +106,9 @@ class Book(Struct, gc=False, array_like=True):
     #: An average over results, not over time, so that waiting does not restore it.
     form: float = 0.0
     form_scale: float = 1.0
+    #: From a bad gut feeling, until the next gut feeling or result.
+    gut_scale: float = 1.0
+    gut_reason: str = ""
 
     def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
         if asset not in self.holdings:
@@ -126,6 +129,7 @@ class Book(Struct, gc=False, array_like=True):
 
     def score(self, feeling: Feeling, settings: AdviceSettings) -> None:
         """Count one success or setback. Anger is a setback, so it cannot raise the scale."""
+        self.gut_scale = 1.0
         result = feeling.intensity if feeling.pad.pleasure > 0 else -feeling.intensity
         self.form += 0.15 * (result - self.form)
         target = clamp(1 + 1.5 * (self.form + 0.05), max(0.25, settings.min_scale), 1.0)
@@ -134,7 +138,9 @@ class Book(Struct, gc=False, array_like=True):
 
     def golem_scale(self, phase: Phase) -> tuple[float, list[str]]:
         """The factor on everything that the golem does, and why it is below 1."""
-        scale, reasons = self._capped(PHASE_SCALES[phase] * self.form_scale, None)
+        scale, reasons = self._capped(PHASE_SCALES[phase] * self.form_scale * self.gut_scale, None)
+        if self.gut_scale < 1:
+            reasons.append(self.gut_reason)
         if PHASE_SCALES[phase] < 1:
             reasons.append(f"vitality is low: the {phase} phase")
         if self.form_scale < 1:

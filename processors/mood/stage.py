@@ -3,53 +3,32 @@
 from collections.abc import Container
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import json
+from msgspec.structs import replace
 
-from daimon.processors.mood import effort
-from daimon.processors.mood.advice import advice_of
+from daimon.processors.appraisal.feelings import of_gut
 from daimon.processors.mood.affect import Affect
-from daimon.processors.mood.alerts import Alerts, Symptoms
-from daimon.processors.mood.effort import Budget
-from daimon.processors.mood.risk import Book, survey, validity_ms
+from daimon.processors.mood.alerts import HELPLESSNESS, Alerts
+from daimon.processors.mood.biographer import Biographer
+from daimon.processors.mood.grounding import objection
+from daimon.processors.mood.mind import Mind
 from daimon.processors.stage import Stage
 from daimon.processors.tables import Tables
-from daimon.schemas.emotions import Feeling, Phase, baseline, name_mood, nearest_emotion
-from daimon.schemas.log import Row, Status
-from daimon.schemas.outputs import AssetAdvice, Cortical, Recent
-from daimon.schemas.pad import NEUTRAL, Pad, clamp, kept
-from daimon.schemas.records import (
-    AffectItem,
-    Appraised,
-    Birth,
-    Caught,
-    Death,
-    Heartbeat,
-    Held,
-    Reaction,
-    Reading,
-    Result,
-    Threat,
-    Vitality,
-)
-from daimon.schemas.times import HOUR_MS
+from daimon.schemas import records, requests
+from daimon.schemas.emotions import UNMOVED, Feeling, baseline, name_mood, nearest_emotion
+from daimon.schemas.events import clade_of
+from daimon.schemas.experience import Gut, Lessons
+from daimon.schemas.log import Grounding, Row
+from daimon.schemas.outputs import Cortical
+from daimon.schemas.pad import Pad, clamp, kept
+from daimon.schemas.records import AffectItem, Appraised, Asked, Caught, Reaction, Reading
+from daimon.schemas.times import HOUR_MS, MINUTE_MS
 
 #: How much dominance a clear outlook lends to, or takes from, a fully invested golem.
 _CONTROL = 0.15
-
-
-class Mind(Struct, gc=False, array_like=True):
-    affect: Affect
-    book: Book = field(default_factory=Book)
-    budget: Budget = field(default_factory=Budget)
-    symptoms: Symptoms = field(default_factory=Symptoms)
-    regime: str = "unknown"
-    vitality: float = 1.0
-    hazard: float = 0.0
-    phase: Phase = "thriving"
-    streak: int = 0
-    typical_gap_ms: float = 0.0
-    dead: bool = False
-    last: Row | None = None
+_BEREAVED_TICKS = 100
+#: What a helpless golem adds to any success, so that small wins can lead it out.
+_ENCOURAGEMENT = Pad(0.0, 0.2, 0.4)
 
 
 class Mood(Stage):
@@ -59,78 +38,63 @@ class Mood(Stage):
         super().__init__(tables, quarantined)
         self.minds = tables.open("minds", Mind)
         self._alerts = Alerts(tables)
+        self._biographer = Biographer(tables)
 
     def apply(self, item: AffectItem, out: list[Any]) -> None:
-        if type(item) is Appraised:
-            for reaction in item.reactions:
-                self._feel(item, reaction, out)
-        elif type(item) is Caught:
-            self._catch(item, out)
-        elif type(item) is Heartbeat:
-            stale = [
-                name
-                for name, mind in self.minds.items()
-                if mind.last and not mind.dead and mind.last.valid_until < item.wall_ms
-            ]
-            self._alerts.check_feeds(stale, item.wall_ms, out)
-        else:
-            out.append(item)
+        match item:
+            case Appraised():
+                for reaction in item.reactions:
+                    self._feel(item, reaction, out)
+            case Caught():
+                self._catch(item, out)
+            case Asked():
+                self._answer(item, out)
+                out.append(item)
+            case records.Noted(golem=name):
+                if name in self.minds:
+                    self.minds.edit(name).noted = item
+            case records.Heartbeat(wall_ms=wall_ms):
+                stale = [
+                    name
+                    for name, mind in self.minds.items()
+                    if mind.last and not mind.dead and mind.last.valid_until < wall_ms
+                ]
+                self._alerts.check_feeds(stale, wall_ms, out)
+            case _:
+                out.append(item)
 
     def cortical(self, golem: str) -> Cortical:
-        mind, settings = self.minds[golem], self.settings.advice
-        assert mind.last is not None
-        advice = advice_of(mind.last)
-        _, general = mind.book.golem_scale(mind.phase)
-        assets = {}
-        for asset, holding in mind.book.holdings.items():
-            scale, reasons = mind.book.asset_scale(asset)
-            assets[asset] = AssetAdvice(
-                holding.exposure,
-                mind.last.golem_scale * scale,
-                general + reasons,
-                holding.valid_until(settings),
-            )
-        return Cortical(
-            golem=golem,
-            tick=advice.tick,
-            mood=advice.mood,
-            mood_since=mind.symptoms.label_tick,
-            regime=mind.regime,
-            vitality=mind.vitality,
-            hazard=mind.hazard,
-            phase=mind.phase,
-            advice=advice,
-            assets=assets,
-            recent=list(mind.affect.recent),
-        )
+        return self.minds[golem].cortical(self.settings)
 
     def _feel(self, item: Appraised, reaction: Reaction, out: list[Any]) -> None:
-        if reaction.golem in self.minds:
-            mind = self.minds.edit(reaction.golem)
+        name, settings, detail = reaction.golem, self.settings, item.detail
+        if name in self.minds:
+            mind = self.minds.edit(name)
         else:
-            rest = baseline(self.settings.mood.personality)
-            mind = self.minds.put(reaction.golem, Mind(Affect(rest, rest, item.at_ms, rest)))
-        self._pass_time(mind, item.at_ms)
+            rest = baseline(settings.mood.personality)
+            mind = self.minds.put(name, Mind(Affect(rest, rest, item.at_ms, rest, item.at_ms)))
+        mind.pass_time(item.at_ms, settings)
         mind.regime = reaction.regime
-        if type(item.detail) is Reading:
-            self._sample_price(mind, item.detail, reaction)
+        wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)
+        before, feeling, grounding = mind.mood(item.at_ms, settings), reaction.feeling, None
+        if type(detail) is Reading:
+            self._sample_price(mind, detail, reaction)
+        elif type(detail) is records.Claimed:
+            grounding, feeling, cause = self._reflect(mind, detail, item.cause)
+            item = replace(item, cause=cause)
         else:
             self._take_in(mind, item, reaction)
-            if reaction.weight is None and reaction.feeling.intensity:
-                mind.affect.pull(reaction.feeling, self.settings.mood)
-        self._log(reaction.golem, mind, item, reaction.feeling, out)
-
-    def _pass_time(self, mind: Mind, at_ms: int) -> None:
-        elapsed_ms = at_ms - mind.affect.at_ms
-        if elapsed_ms > 0:
-            usual_ms = mind.typical_gap_ms
-            # Quick to lengthen: a golem that acts in bursts is not stale between them.
-            rate = 0.5 if elapsed_ms > usual_ms else 0.02
-            mind.typical_gap_ms += rate * (elapsed_ms - usual_ms) if usual_ms else elapsed_ms
-            mind.budget.spend(elapsed_ms, self.settings.advice)
-            mind.affect.relax(at_ms, self.settings.mood)
-            if mind.book.alarms:
-                mind.book.expire(at_ms)
+            if mind.symptoms.helpless and type(detail) is records.Result and not detail.streak:
+                pad, intensity = feeling.pad.plus(_ENCOURAGEMENT), feeling.intensity**0.5
+                feeling = replace(feeling, pad=pad, intensity=intensity)
+            if reaction.weight is None and feeling.intensity:
+                mind.affect.pull(feeling, settings.mood)
+        if feeling.intensity and not grounding:
+            mind.ruled = (feeling, item.at_ms)
+        row = self._log(name, mind, item, feeling, before, out)
+        row.grounding, row.wandered_to = grounding, wandered_to
+        if type(detail) is records.Decided:
+            row.reversed = detail.reversed
 
     def _sample_price(self, mind: Mind, reading: Reading, reaction: Reaction) -> None:
         affect, settings = mind.affect, self.settings
@@ -156,33 +120,109 @@ class Mood(Stage):
     def _take_in(self, mind: Mind, item: Appraised, reaction: Reaction) -> None:
         affect, book, settings = mind.affect, mind.book, self.settings
         match item.detail:
-            case Result(streak=streak):
+            case records.Result(streak=streak) if reaction.feeling.intensity:
                 mind.streak = streak
                 book.score(reaction.feeling, settings.advice)
-            case Held(asset=asset, reading=reading):
+            case records.Held(asset=asset, reading=reading):
                 holding = book.holding(asset, reaction.exposure, settings.advice)
                 holding.hold(reaction.exposure, reading, settings.advice)
-            case Threat() as threat:
+            case records.Threat() as threat:
                 if threat.asset:
                     book.holding(threat.asset, reaction.exposure, settings.advice)
                 book.sound(threat, item.at_ms, item.cause)
                 book.expire(affect.at_ms)
-            case Vitality() as vitality:
+            case records.Vitality() as vitality:
                 mind.vitality, mind.phase = vitality.value, vitality.phase
                 mind.hazard = vitality.hazard
                 covered = 1 - kept(vitality.covers_ms, settings.mood.half_life_hours * HOUR_MS)
                 affect.own = affect.own.plus(reaction.feeling.pad, covered * (reaction.weight or 0))
-            case Birth(baseline=Pad() as rest):
-                affect.own = affect.own.plus(affect.baseline, -1).plus(rest)
-                affect.baseline = rest
-                if mind.last is None:
-                    affect.reported = rest
-            case Death():
+            case records.Birth(baseline=rest, parent=parent):
+                if rest is None and parent and parent in self.minds:
+                    rest = self.minds[parent].affect.own.scaled(0.5)
+                if rest is not None:
+                    affect.own = affect.own.plus(affect.baseline, -1).plus(rest)
+                    affect.baseline = rest
+                    affect.reported = affect.reported if mind.last else rest
+            case records.Death():
                 mind.dead, mind.vitality, mind.phase = True, 0.0, "terminal"
-                book.holdings.clear()
+
+    def _reflect(
+        self, mind: Mind, claimed: records.Claimed, cause: str
+    ) -> tuple[Grounding, Feeling, str]:
+        """The rules have been felt already, so to fall back on them is to do nothing."""
+        settings, affect, claim = self.settings, mind.affect, claimed.feeling
+        if settings.appraisal.mode == "rule_based":
+            return "ignored", UNMOVED, "appraisal is by rules alone"
+        if claim is None:
+            return "unreadable", UNMOVED, cause
+        recent_ms = 2 * settings.mood.emotion_half_life_minutes * MINUTE_MS
+        ruled = mind.ruled[0] if mind.ruled and affect.at_ms - mind.ruled[1] <= recent_ms else None
+        if reason := objection(claim, claimed.trigger, ruled, settings.appraisal):
+            return "overridden", UNMOVED, f"the model's {claim.emotion} was overridden: {reason}"
+        if ruled:  # The claim takes the place of the rules' emotion, and does not add to it.
+            affect.own = affect.own.plus(ruled.pad, -settings.mood.pull * ruled.salience)
+            affect.intensity, mind.ruled = 0.0, None
+        feeling = UNMOVED if claim.emotion == "neutral" or not claim.intensity else claim
+        feeling = replace(feeling, goal=ruled.goal if ruled else "task")
+        affect.pull(feeling, settings.mood)
+        return "accepted", feeling, cause
+
+    def _answer(self, asked: Asked, out: list[Any]) -> None:
+        name, settings, mind = asked.golem, self.settings, self.minds.get(asked.golem)
+        if asked.repeat or asked.error:
+            return
+        if mind is None:
+            if type(asked.ask) is requests.AskTestament:
+                asked.error = f"no golem {name!r} has ever had an event"
+            return
+        asked.clock_ms = mind.affect.at_ms
+        asked.mood = mind.mood(asked.clock_ms, settings)
+        match asked.ask:
+            case requests.AskGut(peek=False) if not mind.dead:
+                self._heed(asked, json.decode(asked.answer, type=Gut), out)
+            case requests.Forget(memory=memory_id):
+                self._biographer.forget(name, memory_id)
+            case requests.Dream(ids=ids):
+                self._biographer.calm(name, ids, settings.memory.depotentiation)
+                affect = self.minds.edit(name).affect
+                excess = max(0.0, affect.own.arousal - affect.baseline.arousal)
+                affect.own = affect.own.plus(
+                    Pad(arousal=excess), settings.memory.depotentiation - 1
+                )
+                self._log_request(asked, "dream", "dreamt", UNMOVED, out)
+            case requests.AskTestament() if settings.mortality.death_review:
+                lessons = json.decode(asked.answer, type=Lessons)
+                asked.answer = json.encode(self._biographer.testament(name, mind, lessons))
+            case requests.AskTestament():
+                asked.error = "`mortality.death_review` is off, so no life is recorded"
+
+    def _heed(self, asked: Asked, gut: Gut, out: list[Any]) -> None:
+        """A warning tightens advice until the next gut feeling or result."""
+        fired = gut.verdict in ("warning", "confident")
+        if not fired and self.minds[asked.golem].book.gut_scale == 1:
+            return
+        mind, strength = self.minds.edit(asked.golem), gut.valence * gut.confidence
+        about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
+        cause = f"{'a bad' if gut.verdict == 'warning' else 'no bad'} gut feeling about {about}"
+        tightened = max(self.settings.advice.min_scale, 1 + strength)
+        mind.book.gut_scale = tightened if gut.verdict == "warning" else 1.0
+        mind.book.gut_reason = cause
+        # Held as an emotion but not pulled into the mood: asking twice must not frighten twice.
+        row = self._log_request(asked, "gut", cause, of_gut(strength) if fired else UNMOVED, out)
+        if fired:
+            row.marker, row.marker_valence = about, gut.valence
+
+    def _log_request(
+        self, asked: Asked, trigger: str, cause: str, feeling: Feeling, out: list[Any]
+    ) -> Row:
+        """At the golem's own time, so that asking during a backtest does not end it."""
+        name, at_ms = asked.golem, asked.clock_ms
+        event_id = f"{trigger}@{at_ms}"
+        item = Appraised(asked.origin, event_id, trigger, at_ms, clade_of(name), cause, None, [])
+        return self._log(name, self.minds[name], item, feeling, asked.mood, out)
 
     def _catch(self, item: Caught, out: list[Any]) -> None:
-        mood, contagion = self.settings.mood, self.settings.contagion
+        contagion = self.settings.contagion
         if item.sender not in self.minds:
             return
         if source := item.feeling:
@@ -197,99 +237,44 @@ class Mood(Stage):
                 continue  # Old news to this one.
             affect = self.minds.edit(name).affect
             at_ms = max(item.at_ms, affect.at_ms)
-            now = affect.mood(at_ms, mood, contagion)
+            now = mind.mood(at_ms, self.settings)
+            affect.cool(at_ms, self.settings.mood)
             capped = affect.catch(now, target, weight, at_ms, contagion)
             intensity = min(1.0, weight * contagion.pleasure * source.intensity)
             felt = intensity > 0 and source.emotion != "neutral"
             feeling = Feeling(
                 source.emotion if felt else "neutral", pad, intensity * felt, 0.5, "clade"
             )
-            self._log(name, mind, item, feeling, out)
+            if item.bereaved:
+                mind.bereaved_until_tick = mind.next_tick + _BEREAVED_TICKS
+            self._log(name, mind, item, feeling, now, out)
             if capped and mind.symptoms.hit_cap(at_ms):
                 self._alerts.see("contagion_cap", name, at_ms, "caught arousal is at its cap", out)
 
     def _log(
-        self, name: str, mind: Mind, item: Appraised | Caught, feeling: Feeling, out: list[Any]
-    ) -> None:
-        affect, settings = mind.affect, self.settings
-        tick = mind.last.tick + 1 if mind.last else 1
-        at_ms = max(item.at_ms, affect.at_ms)
-        mood = affect.mood(at_ms, settings.mood, settings.contagion)
-        shifted_from = affect.hold(feeling, item.cause, settings.mood)
-        if feeling.intensity:
-            affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
+        self,
+        name: str,
+        mind: Mind,
+        item: Appraised | Caught,
+        feeling: Feeling,
+        before: Pad,
+        out: list[Any],
+    ) -> Row:
+        row = mind.log(name, item, feeling, before, self.settings)
+        out.append(row)
+        self._watch(mind, row, out)
+        self._biographer.record(mind, row, item, feeling, self.settings, out)
+        return row
 
-        golem_scale, reasons = mind.book.golem_scale(mind.phase)
-        holdings = survey(mind.book, settings.advice)
-        reasons += holdings.reasons
-        if affect.reason:
-            reasons.append(affect.reason)
-        # What was caught shows in the mood alone; a price is already in the holdings' danger.
-        attention = clamp(max(holdings.attention, affect.alertness, 0.8 * mood.arousal), 0.0, 1.0)
-        valid_until = affect.at_ms + validity_ms(mind.typical_gap_ms, settings.advice)
-        status: Status = (
-            "dead" if mind.dead else "warming" if tick < settings.advice.warmup_ticks else "ok"
-        )
-
-        asset = price = asset_scale = sender = None
-        if type(item) is Appraised:
-            trigger, asset = item.trigger, item.asset
-            price = item.detail.price if type(item.detail) is Reading else None
-            if asset in mind.book.holdings:
-                asset_scale = mind.book.asset_scale(asset)[0]
-        elif type(item) is Caught:
-            trigger, sender = "contagion", item.sender
-        felt = feeling.pad if feeling.intensity else NEUTRAL
-        mind.last = Row(
-            golem=name,
-            clade=item.clade,
-            tick=tick,
-            ts=item.at_ms,
-            event_id=item.event_id,
-            trigger=trigger,
-            primary_emotion=feeling.emotion,
-            intensity=feeling.intensity,
-            pleasure=mood.pleasure,
-            arousal=mood.arousal,
-            dominance=mood.dominance,
-            regime=mind.regime,
-            phase=mind.phase,
-            risk_scale=golem_scale * holdings.scale,
-            attention=attention,
-            tier=0 if mind.dead else mind.budget.choose(attention, mind.phase, settings.advice),
-            cause=item.cause,
-            goal=feeling.goal,
-            relevance=feeling.relevance,
-            felt_pleasure=felt.pleasure,
-            felt_arousal=felt.arousal,
-            felt_dominance=felt.dominance,
-            caught_from=sender,
-            asset=asset,
-            price=price,
-            asset_scale=asset_scale,
-            golem_scale=golem_scale,
-            vitality=mind.vitality,
-            held_emotion=affect.emotion,
-            held_intensity=affect.intensity,
-            shifted_from=shifted_from,
-            mood_trend=affect.report(mood, settings.mood),
-            status=status,
-            temperature=effort.temperature(mood, affect.curiosity, mind.streak, settings.advice),
-            probe_sensitivity=effort.probe_sensitivity(mood, settings.advice),
-            reasons=reasons,
-            as_of=at_ms,
-            valid_until=holdings.valid_until or valid_until,
-        )
-        out.append(mind.last)
-        self._watch(name, mind, mood, tick, at_ms, out)
-
-    def _watch(
-        self, name: str, mind: Mind, mood: Pad, tick: int, at_ms: int, out: list[Any]
-    ) -> None:
-        symptoms = mind.symptoms
-        symptoms.observe(tick, at_ms, mood.dominance, name_mood(mood).mood)
+    def _watch(self, mind: Mind, row: Row, out: list[Any]) -> None:
+        name, symptoms, was_helpless = row.golem, mind.symptoms, mind.symptoms.helpless
+        label = name_mood(Pad(row.pleasure, row.arousal, row.dominance)).mood
+        symptoms.observe(row.tick, row.as_of, row.dominance, label)
         if symptoms.helpless:
-            self._alerts.see("helplessness", name, at_ms, "it has lost its sense of control", out)
-        resting = ("neutral", name_mood(mind.affect.baseline).mood)
-        if symptoms.is_stuck(tick, at_ms) and symptoms.label not in resting:
-            self._alerts.see("stuck_mood", name, at_ms, f"it is stuck in {symptoms.label}", out)
+            self._alerts.see("helplessness", name, row.as_of, "it has lost control", out)
+            if not was_helpless:
+                row.marker, row.marker_valence = HELPLESSNESS, -0.8
+        if symptoms.is_stuck(row.tick, row.as_of):
+            resting = ("neutral", name_mood(mind.affect.baseline).mood)
+            if label not in resting:
+                self._alerts.see("stuck_mood", name, row.as_of, f"it has long been {label}", out)

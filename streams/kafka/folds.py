@@ -68,15 +68,17 @@ class FoldLane(CheckpointedLane):
         for topic, (records, next_offset, _) in fetched.items():
             if not records:
                 continue
-            items = (item for record in records for item in self.fresh(record))
-            for out in self.stage.run(items):
-                await self._emit(out)
-                self.meter.progress()
+            await self.fold(records)
             self.wanted[topic] = next_offset
             await self.settle()
             self.meter.observe_delay(records[0].timestamp)
         self.meter.restoring.set(max(0, self.published - self.written))
         await self.upkeep()
+
+    async def fold(self, records: list[ConsumerRecord]) -> None:
+        for out in self.stage.run(item for record in records for item in self.fresh(record)):
+            await self._emit(out)
+            self.meter.progress()
 
     def fresh(self, record: ConsumerRecord) -> list[Any]:
         sealed = wire.envelope(record.value, f"offset {record.offset} of {record.topic}")

@@ -20,6 +20,7 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.listener import Listener
 from daimon.streams.kafka.publisher import Publisher
+from daimon.streams.kafka.replies import Replies
 from daimon.streams.kafka.topics import FOLDS, ROLES
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class Link:
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
         self._connecting, self._sending = asyncio.Lock(), asyncio.Lock()
+        self._asking = asyncio.Lock()
+        self._replies: Replies | None = None
         self._listeners: list[Listener] = []
 
     async def attempt(self, work: Awaitable[T]) -> T:
@@ -68,6 +71,19 @@ class Link:
                 )
             self._publisher = publisher
             await self._in_time(cluster.note(notes))
+
+    async def ask(self, payload: bytes, key: bytes) -> bytes:
+        async with self._asking:
+            self._replies = self._replies or Replies(await self.listen(["replies"], False))
+        with self._replies.expecting(key) as reply:
+            await self.publish([(payload, "")])
+            try:
+                return await self._in_time(reply)
+            except TimeoutError:
+                raise Unavailable(
+                    f"no reply in {self._config.request_timeout:g} s; `daimon status` shows "
+                    "which stage is behind, and retrieval must be running"
+                ) from None
 
     async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         return await (await self.cluster()).notes(*keys)
@@ -122,6 +138,8 @@ class Link:
         return listener
 
     async def close(self) -> None:
+        if self._replies:
+            await self._replies.stop()
         for listener in self._listeners:
             await listener.stop()
         if self._cluster:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 
+from aiokafka import ConsumerRecord
+
 from daimon.streams.kafka.cluster import Cluster
 
 
@@ -22,9 +24,9 @@ class Listener:
         for partition, offset in offsets.items():
             self._consumer.seek(partition, offset)
 
-    async def poll(self, wait_s: float) -> list[bytes]:
+    async def poll(self, wait_s: float) -> list[ConsumerRecord]:
         found = await self._consumer.getmany(timeout_ms=round(wait_s * 1_000), max_records=5_000)
-        return [record.value for records in found.values() for record in records]
+        return [record for records in found.values() for record in records]
 
     async def stop(self) -> None:
         self.stopped = True

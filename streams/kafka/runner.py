@@ -20,6 +20,7 @@ from daimon.streams.kafka.intake import IntakeLane
 from daimon.streams.kafka.lane import Every, Lane, Services
 from daimon.streams.kafka.materializer import MaterializerLane
 from daimon.streams.kafka.notifier import NotifierLane
+from daimon.streams.kafka.retrieval import RetrievalLane
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ LANES: dict[str, Callable[[Services, str, int, list[str]], Lane]] = {
     "contagion": ContagionLane,
     "mood": MoodLane,
     "materializer": MaterializerLane,
+    "retrieval": RetrievalLane,
     "notifier": NotifierLane,
 }
 PASSING = (Fenced, Unavailable, KafkaError, RedisError, OSError)

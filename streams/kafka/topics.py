@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.events import FAMILIES
-from daimon.schemas.outputs import DaimonAppraisal, EmotionalShift, MoodUpdate, Output
+from daimon.schemas.outputs import (
+    DaimonAppraisal,
+    EmotionalShift,
+    MoodUpdate,
+    Output,
+    SomaticMarkerFired,
+)
 from daimon.schemas.times import DAY_MS, HOUR_MS
 
 #: Our own clients' headers: `client:number`, and where the record came from.
@@ -22,6 +28,7 @@ INPUTS: dict[str, tuple[str, ...]] = {
     "contagion": ("appraised",),
     "mood": ("felt",),
     "materializer": ("log",),
+    "retrieval": ("log",),
     "notifier": ("alerts",),
 }
 ROLES = tuple(INPUTS)
@@ -31,8 +38,13 @@ PUBLIC: dict[type[Output], str] = {
     DaimonAppraisal: "appraisals",
     MoodUpdate: "mood-updates",
     EmotionalShift: "emotional-shifts",
+    SomaticMarkerFired: "markers",
 }
-FOLDS = tuple(OUTPUTS)
+FOLDS = (*OUTPUTS, "retrieval")
+
+
+def reply_key(golem: str, request_id: str) -> bytes:
+    return f"{golem}:{request_id}".encode()
 
 
 class Spec(NamedTuple):

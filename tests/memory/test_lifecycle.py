@@ -145,14 +145,6 @@ def test_each_consolidation_summarises_the_mood_since_the_last():
     assert driver.library.mood_summaries(GOLEM) == [summary]
 
 
-def test_the_mind_wanders_over_high_arousal_memories_only():
-    driver = Driver()
-    for emotion in ("fear", "anger", "trust"):
-        driver.episode(emotion, "something", feeling(emotion))
-    assert {driver.library.wander(GOLEM, seed).id for seed in range(20)} == {"fear", "anger"}
-    assert driver.library.wander("nobody", 1) is None
-
-
 def test_a_dream_calms_what_fits_the_mood_and_keeps_the_original_tag():
     driver = Driver(dream_episodes=1)
     driver.episode("loss", "liquidated", feeling("fear"))

@@ -109,7 +109,7 @@ def act(driver: Driver, random: Random, own_vectors: bool) -> object:
     if roll < 0.94:
         return library.consolidate(golem, now_ms)
     if roll < 0.98:
-        return library.dream(golem, mood, now_ms), library.wander(golem, 1)
+        return library.dream(golem, mood, now_ms)
     return library.inherit(GOLEM, "alpha/heir", now_ms)
 
 

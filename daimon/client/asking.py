@@ -1,0 +1,216 @@
+"""The verbs that wait for an answer: memory, gut feelings, dreams, proposals and testaments."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import msgspec
+
+from daimon.client.adviser import Adviser
+from daimon.client.backend import Backend
+from daimon.client.encoding import checked, plain
+from daimon.schemas import requests
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Remember
+from daimon.schemas.experience import DreamPlan, DreamReport, Gut, Learned, Ruling, Testament
+from daimon.schemas.memory import Consolidated, Factors, Hit, Memory, MoodSummary, Recalled
+from daimon.schemas.pad import Pad
+from daimon.schemas.times import Moment, to_ms
+
+T = TypeVar("T")
+
+_PAGE = 100
+
+
+class Hits(list[Hit]):
+    """Best first. `notes` say if the search was degraded, as to BM25 alone."""
+
+    def __init__(self, recalled: Recalled) -> None:
+        super().__init__(recalled.hits)
+        self.notes: tuple[str, ...] = recalled.notes
+        self.weights: Factors = recalled.weights
+        self.ruminating: bool = recalled.ruminating
+
+
+class Asking:
+    """Each sees every earlier write of this client. A refusal raises `InvalidInput`, and no
+    answer within `request_timeout` raises `Unavailable`. Where a verb takes `request_id`, a
+    retry with the same one is not carried out twice."""
+
+    def __init__(self, backend: Backend, config: Config) -> None:
+        self._backend, self._config = backend, config
+        self._adviser = Adviser(backend, config)
+        self._vector_sizes: dict[str, int] = {}
+
+    def remember(
+        self,
+        /,
+        golem: str,
+        text: str,
+        *,
+        id: str | None = None,
+        ts: Moment | None = None,
+        **fields: Any,
+    ) -> str:
+        """Store a memory and return its id. `fields` are those of `memory.remember`."""
+        if unknown := fields.keys() - set(Remember.__struct_fields__):
+            raise InvalidInput(f"a memory has no field `{min(unknown)}`")
+        id = uuid4().hex if id is None else id
+        event = {"type": "memory.remember", "golem": golem, "text": text, "id": id, "ts": ts}
+        payload, parsed = checked(event | fields)
+        assert isinstance(parsed, Remember)
+        size = len(parsed.vector or ())
+        if parsed.vector and not any(parsed.vector):
+            raise InvalidInput("`vector` is all zeros, so it points nowhere")
+        if self._vector_sizes.get(golem, 0) != size:
+            self._ask(golem, requests.CheckVector, type(None), size=size)
+            self._vector_sizes[golem] = size
+        self._backend.publish([(payload, "")])
+        return id
+
+    def recall(
+        self,
+        /,
+        golem: str,
+        text: str = "",
+        k: int = 10,
+        *,
+        at: Moment | None = None,
+        mood: Pad | None = None,
+        widen: bool = False,
+        request_id: str | None = None,
+        **filters: Any,
+    ) -> Hits:
+        """The `k` best memories by recency, importance, relevance and mood.
+
+        With `at`, nothing later is returned and nothing changes. An unknown filter is an error.
+        """
+        query = {"text": text, "k": k, **filters}
+        if not self._config.enabled or self._config.shadow:
+            query["mode"] = "plain"
+        if at is not None:
+            query["at_ms"] = to_ms(at, "at")
+            mood = mood or self._adviser.advise(golem, None, to_ms(at, "at"))[0].mood
+        ask = {"query": query, "mood": mood, "widen": widen}
+        return Hits(self._ask(golem, requests.Recall, Recalled, request_id, **ask))
+
+    def feedback(
+        self, golem: str, id: str, good: bool = True, *, request_id: str | None = None
+    ) -> Memory:
+        """Say whether a recalled memory helped."""
+        return self._ask(golem, requests.Feedback, Memory, request_id, memory=id, good=good)
+
+    def forget(self, golem: str, id: str) -> int:
+        """Erase a memory and all that was made from it. Returns how many memories went."""
+        return self._ask(golem, requests.Forget, int, memory=id)
+
+    def memories(
+        self, golem: str, *, after: str | None = None, limit: int | None = None
+    ) -> list[Memory]:
+        """In the order written: all of them, or `limit` after the one whose id is `after`."""
+        return list(self._pages(golem, after, limit))
+
+    def consolidate(self, golem: str) -> Consolidated:
+        """Merge near-duplicates, form insights, prune faded episodes and summarise the mood."""
+        return self._ask(golem, requests.Consolidate, Consolidated)
+
+    def mood_summaries(self, golem: str) -> list[MoodSummary]:
+        """Those that consolidations left and those inherited, oldest first."""
+        return self._ask(golem, requests.MoodSummaries, list[MoodSummary])
+
+    def reembed(self, golem: str) -> int:
+        """Drop the vectors that came with memories, so that the model embeds their texts."""
+        self._vector_sizes.pop(golem, None)
+        return self._ask(golem, requests.Reembed, int)
+
+    def rpc(self, golem: str, calls: Any, *, request_id: str | None = None) -> list[dict[str, Any]]:
+        """JSON-RPC 2.0 on the associative network: one request or a batch, or their JSON text."""
+        if isinstance(calls, bytes):
+            calls = calls.decode(errors="replace")
+        try:
+            # Not msgspec, which would turn a NaN into null before it could be refused.
+            text = calls if isinstance(calls, str) else json.dumps(calls, default=plain)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InvalidInput(f"nothing was sent: {error}") from None
+        return self._ask(golem, requests.Rpc, list[dict[str, Any]], request_id, requests=text)
+
+    def gut(
+        self,
+        golem: str,
+        situation: str | Iterable[str] = (),
+        params: Mapping[str, float | bool | str] | None = None,
+        *,
+        object: str | None = None,
+        peek: bool = False,
+    ) -> Gut:
+        """How things like this have turned out. A warning tightens advice, unless you `peek`."""
+        traits = [situation] if isinstance(situation, str) else list(situation)
+        ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
+        gut = self._ask(golem, requests.AskGut, Gut, None, **ask)
+        silenced = not self._config.enabled or self._config.shadow
+        return Gut(0.0, 0.0, "unknown", [], [], []) if silenced else gut
+
+    def learned(self, golem: str) -> Learned:
+        """Its markers, beliefs, rolling text and trust in others."""
+        return self._ask(golem, requests.AskLearned, Learned)
+
+    def propose(
+        self,
+        golem: str,
+        proposal: Mapping[str, Any],
+        *,
+        ts: Moment | None = None,
+        request_id: str | None = None,
+    ) -> list[Ruling]:
+        """Offer a model's `valence_changes`, `beliefs` and `memory_append`, each to be ruled on."""
+        return self._ask(golem, requests.Propose, list[Ruling], request_id, ts, proposal=proposal)
+
+    def dream_plan(self, golem: str) -> DreamPlan:
+        """The emotional load, whether a dream is urgent, and what it would replay."""
+        return self._ask(golem, requests.PlanDream, DreamPlan)
+
+    def dream(
+        self,
+        golem: str,
+        ids: Sequence[str] | None = None,
+        *,
+        validated: Sequence[str] = (),
+        request_id: str | None = None,
+    ) -> DreamReport:
+        """One cycle: calm the planned episodes, or `ids`, strengthen `validated`, consolidate."""
+        return self._ask(
+            golem, requests.Dream, DreamReport, request_id, ids=ids, validated=validated
+        )
+
+    def testament(self, golem: str) -> Testament:
+        """The review of a golem's life; for one that is alive, of its life so far."""
+        return self._ask(golem, requests.AskTestament, Testament)
+
+    def _pages(self, golem: str, after: str | None, limit: int | None) -> Iterator[Memory]:
+        while limit is None or limit > 0:
+            size = _PAGE if limit is None else min(_PAGE, limit)
+            page = self._ask(golem, requests.ListMemories, list[Memory], after=after, limit=size)
+            yield from page
+            if len(page) < size:
+                return
+            after, limit = page[-1].id, None if limit is None else limit - size
+
+    def _ask(
+        self,
+        golem: str,
+        verb: type[requests.Ask],
+        result: type[T],
+        request_id: str | None = None,
+        ts: Moment | None = None,
+        /,
+        **fields: Any,
+    ) -> T:
+        request_id = request_id or uuid4().hex
+        ask = {"verb": verb.__struct_config__.tag, **fields}
+        request = {"type": "memory.request", "golem": golem, "id": request_id, "ts": ts, "ask": ask}
+        reply = self._backend.ask(checked(request)[0], golem, request_id)
+        if reply.error is not None:
+            raise InvalidInput(reply.error)
+        return msgspec.json.decode(reply.result, type=result)

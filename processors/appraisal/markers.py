@@ -1,0 +1,248 @@
+"""Somatic markers: what outcomes have left on traits, signatures, objects and parameters.
+
+One mechanism serves all four. An experience moves every marker that it touches, and a gut feeling
+weighs those that a situation shares with the past, the exact ones most.
+"""
+
+from collections.abc import Iterable, Mapping
+from heapq import nsmallest
+from math import exp, sqrt
+from typing import NamedTuple
+
+from msgspec import Struct, json, msgpack
+
+from daimon.processors.tables import Tables
+from daimon.schemas.experience import Lessons, Marker
+from daimon.schemas.pad import clamp
+from daimon.schemas.settings import MarkerSettings
+
+#: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
+_USUAL = 0.5
+_EXACT_WEIGHT = 3.0
+_TRAIT_CONFIDENCE = 0.8
+_NEIGHBOURS = 5
+#: The relative distance between parameters at which a neighbour counts for about a third.
+_REACH = 0.2
+_STRONG = 0.7
+_EPISODES_KEPT = 3
+_DETAILS_KEPT = 16
+
+ParamValues = Mapping[str, float | bool | str]
+
+
+class Situation(NamedTuple):
+    traits: list[str]
+    object: str | None = None
+    params: ParamValues | None = None
+
+    def trait_keys(self) -> list[str]:
+        return [f"trait:{trait}" for trait in sorted(set(self.traits))]
+
+    def exact_keys(self) -> list[str]:
+        """A lone trait is its own signature."""
+        traits = sorted(set(self.traits))
+        keys = [f"signature:{'|'.join(traits)}"] if len(traits) > 1 else self.trait_keys()
+        return [*keys, f"object:{self.object}"] if self.object else keys
+
+    def params_key(self) -> str | None:
+        if not self.params:
+            return None
+        # Rounded, so that nearly equal settings add up to one point.
+        plain = {k: f"{v:.2g}" if type(v) is float else v for k, v in sorted(self.params.items())}
+        return f"params:{json.encode(plain).decode()}"
+
+
+class Hunch(NamedTuple):
+    valence: float
+    confidence: float
+    #: The markers behind it, weightiest first.
+    markers: list[Marker]
+
+
+class History(Struct, gc=False, array_like=True):
+    outcomes: int = 0
+    #: The usual size of an outcome.
+    scale: float = 0.0
+    #: The keys that the latest setback touched, unless something has gone well since.
+    last_hurt: list[str] = []
+
+
+class Markers:
+    def __init__(self, tables: Tables) -> None:
+        self._table = tables.open("markers", Marker)
+        self._histories = tables.open("marker_history", History)
+        self._own: dict[str, dict[str, Marker]] = {}
+        for path, marker in self._table.items():
+            self._own.setdefault(path.partition("\0")[0], {})[marker.key] = marker
+
+    def of(self, golem: str) -> list[Marker]:
+        return [marker for _, marker in sorted(self._own.get(golem, {}).items())]
+
+    def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
+        """An outcome against the golem's own history, uncapped: capped, a rare ruinous loss
+        would count no more than a common small one."""
+        history = self._history(golem)
+        size = pnl_pct / (history.scale or abs(pnl_pct)) if pnl_pct else 0.0
+        history.outcomes += 1
+        history.scale += max(1 / history.outcomes, 0.02) * (abs(pnl_pct) - history.scale)
+        return clamp(_USUAL * size * (settings.loss_aversion if size < 0 else 1.0), -1e3, 1e3)
+
+    def learn(
+        self,
+        golem: str,
+        situation: Situation,
+        signal: float,
+        episode: tuple[str, int],
+        settings: MarkerSettings,
+    ) -> None:
+        """Move each marker toward `signal`: a running mean at first, then a moving one."""
+        for marker in self._touch(golem, situation, signal, episode[1], settings):
+            rate = max(1 / (marker.outcomes + 1), settings.learning_rate)
+            _move(marker, rate * (signal - marker.valence), signal, episode[0])
+
+    def interact(
+        self,
+        golem: str,
+        situation: Situation,
+        action: str,
+        effects: Mapping[str, float],
+        episode: tuple[str, int],
+        settings: MarkerSettings,
+    ) -> float:
+        """Move each marker by the weighted sum of `effects`, and return that."""
+        change = sum(settings.weights[name] * size for name, size in effects.items())
+        for marker in self._touch(golem, situation, change, episode[1], settings):
+            if change:
+                _move(marker, change, 3 * change, episode[0])
+            if action in marker.interactions or len(marker.interactions) < _DETAILS_KEPT:
+                marker.interactions[action] = marker.interactions.get(action, 0) + 1
+            for name, size in effects.items():
+                if name in marker.associations or len(marker.associations) < _DETAILS_KEPT:
+                    strength = marker.associations.get(name, 0.0)
+                    marker.associations[name] = strength + 0.5 * size * (1 - strength)
+        return change
+
+    def nudge(self, golem: str, key: str, change: float) -> bool:
+        """Move a marker that exists, without making it any surer."""
+        if key not in self._own.get(golem, ()):
+            return False
+        marker = self._table.edit(f"{golem}\0{key}")
+        marker.valence = clamp(marker.valence + change)
+        return True
+
+    def hunch(self, golem: str, situation: Situation) -> Hunch:
+        own = self._own.get(golem)
+        if not own:
+            return Hunch(0.0, 0.0, [])
+        exact = situation.exact_keys()
+        # A marker, its weight, how much of its valence counts, and the confidence it gives.
+        votes = [(m, _EXACT_WEIGHT, 1.0, m.confidence) for key in exact if (m := own.get(key))]
+        keys = [key for key in situation.trait_keys() if key not in exact]
+        known = [own[key] for key in keys if key in own and own[key].confidence]
+        cover = sqrt(len(known) / len(keys)) if keys else 0.0
+        votes += [(m, 1.0, cover, _TRAIT_CONFIDENCE * cover * m.confidence) for m in known]
+        if params := situation.params:
+            points = ((_distance(params, m.params), key) for key, m in own.items() if m.params)
+            for distance, key in nsmallest(_NEIGHBOURS, points):
+                near = exp(-((distance / _REACH) ** 2))
+                if near > 0.01:
+                    votes.append((own[key], _EXACT_WEIGHT * near, near, near * own[key].confidence))
+        votes = [vote for vote in votes if vote[0].confidence]
+        total = sum(weight * marker.confidence for marker, weight, _, _ in votes)
+        if not total:
+            return Hunch(0.0, 0.0, [])
+        valence = sum(w * m.confidence * m.valence * share for m, w, share, _ in votes) / total
+        votes.sort(key=lambda vote: -abs(vote[0].valence) * vote[1] * vote[0].confidence)
+        return Hunch(clamp(valence), max(vote[3] for vote in votes), [vote[0] for vote in votes])
+
+    def brand(self, golem: str) -> None:
+        """At death: what hurt last is taken as certain, since it cannot be tested again."""
+        for key in self._histories.get(golem, History()).last_hurt:
+            if key in self._own[golem] and self._own[golem][key].valence < 0:
+                self._table.edit(f"{golem}\0{key}").confidence = 1.0
+
+    def inherit(self, parent: str, child: str, settings: MarkerSettings) -> None:
+        for marker in self.of(parent):
+            if marker.confidence > _STRONG and marker.key not in self._own.get(child, ()):
+                heirloom = msgpack.decode(msgpack.encode(marker), type=Marker)
+                heirloom.confidence, heirloom.inherited_from = marker.confidence / 2, parent
+                heirloom.familiarity, heirloom.interactions = 0.0, {}
+                # Few enough that the child's own experience can overrule it.
+                heirloom.outcomes = 4
+                self._add(child, heirloom)
+        self._prune(child, (), settings)
+
+    def lessons(self, golem: str) -> Lessons:
+        telling = [marker for marker in self.of(golem) if abs(marker.valence) >= 0.3]
+        telling.sort(key=lambda marker: -abs(marker.valence) * marker.confidence)
+        sure = [marker for marker in telling if marker.confidence > _STRONG]
+        return Lessons(
+            learned=[marker for marker in sure if marker.valence > 0][:10],
+            got_wrong=[marker for marker in sure if marker.valence < 0][:10],
+            suspected=[marker for marker in telling if marker.confidence <= _STRONG][:10],
+        )
+
+    def _history(self, golem: str) -> History:
+        return self._histories.put(golem, self._histories.get(golem) or History())
+
+    def _touch(
+        self, golem: str, situation: Situation, signal: float, at_ms: int, settings: MarkerSettings
+    ) -> list[Marker]:
+        point = situation.params_key()
+        keys = [*dict.fromkeys([*situation.exact_keys(), *situation.trait_keys()])]
+        keys += [point] if point else []
+        if not settings.enabled or not keys:
+            return []
+        if signal:
+            self._history(golem).last_hurt = keys if signal < 0 else []
+        touched = []
+        for key in keys:
+            marker = self._own.get(golem, {}).get(key) or Marker(key)
+            if key == point and situation.params and not marker.params:
+                marker.params = dict(sorted(situation.params.items()))
+            marker.familiarity += 0.1 * (1 - marker.familiarity)
+            marker.last_ms = max(marker.last_ms, at_ms)
+            touched.append(self._add(golem, marker))
+        self._prune(golem, keys, settings)
+        return touched
+
+    def _add(self, golem: str, marker: Marker) -> Marker:
+        self._own.setdefault(golem, {})[marker.key] = marker
+        return self._table.put(f"{golem}\0{marker.key}", marker)
+
+    def _prune(self, golem: str, spared: Iterable[str], settings: MarkerSettings) -> None:
+        """Drop those that say least, an eighth at a time so that the cost is spread."""
+        own = self._own.get(golem, {})
+        if len(own) > settings.max_markers:
+            worth = (
+                (abs(own[key].valence) * own[key].confidence, own[key].last_ms, key)
+                for key in own.keys() - set(spared)
+            )
+            for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
+                del own[key]
+                self._table.drop(f"{golem}\0{key}")
+
+
+def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:
+    """A first sighting gives confidence 0.3 and a second 0.5; a shock counts for more.
+    A result of the other sign takes some away."""
+    marker.valence = clamp(marker.valence + change)
+    marker.outcomes += 1
+    if signal * marker.valence >= 0:
+        marker.confidence += (1 - marker.confidence) * 0.3 * clamp(abs(signal), 1.0, 3.0)
+    else:
+        marker.confidence *= 0.97
+    episodes = [(event_id, signal), *marker.episodes]
+    marker.episodes = sorted(episodes, key=lambda episode: -abs(episode[1]))[:_EPISODES_KEPT]
+
+
+def _distance(asked: ParamValues, known: ParamValues) -> float:
+    """Relative differences, so that parameters of any unit compare. From 0 to 1."""
+    total = 0.0
+    for name, a in sorted(asked.items()):
+        b = known.get(name)
+        if type(a) is float and type(b) is float and a != b:
+            total += ((a - b) / (abs(a) + abs(b))) ** 2
+        elif a != b:
+            total += 1.0
+    return sqrt(total / len(asked))

@@ -1,0 +1,219 @@
+"""What is kept of each tick: for the life review, for memory, and for a mind that wanders."""
+
+from typing import Any
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from daimon.processors.mood.life import Life, Stretch, arc_of, review
+from daimon.processors.mood.mind import Mind
+from daimon.processors.tables import Tables
+from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
+from daimon.schemas.events import Remember
+from daimon.schemas.experience import Lessons, Moment, Testament
+from daimon.schemas.log import Row
+from daimon.schemas.memory import EmotionalTag
+from daimon.schemas.pad import Pad
+from daimon.schemas.records import (
+    Appraised,
+    Bequest,
+    Birth,
+    Caught,
+    Death,
+    Lesson,
+    Memorable,
+    Reading,
+    Remembered,
+    Result,
+)
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import MINUTE_MS, SECOND_MS
+
+_INTENSE = 0.7
+_LARGE_PCT = 5.0
+_VIVID_KEPT = 8
+_TICK_MS = 40 * SECOND_MS
+#: A memory is felt again at this share of its first strength.
+_ECHO = 0.25
+
+
+def _episode_id(moment: Moment) -> str:
+    return f"episode:{moment.tick}"
+
+
+class Biographer:
+    def __init__(self, tables: Tables) -> None:
+        self._lives = tables.open("lives", Life)
+        #: The few episodes that can be felt again. Retrieval holds the rest.
+        self._vivid = tables.open("vivid", list[Moment])
+
+    def record(
+        self,
+        mind: Mind,
+        row: Row,
+        item: Appraised | Caught,
+        feeling: Feeling,
+        settings: Settings,
+        out: list[Any],
+    ) -> None:
+        name, detail = row.golem, item.detail if isinstance(item, Appraised) else None
+        life = self._lives.get(name) or self._lives.put(name, Life(row.ts))
+        mood = Pad(row.pleasure, row.arousal, row.dominance)
+        moment = None
+        if feeling.intensity:
+            moment = Moment(
+                row.tick, row.ts, row.event_id, feeling.emotion,
+                feeling.intensity, feeling.pad, row.cause,
+            )  # fmt: skip
+        if settings.mortality.death_review:
+            self._chronicle(life, mind, row, mood, moment, detail)
+        if moment and isinstance(item, Appraised):
+            self._episode(mind, item, moment, mood, settings, out)
+        if type(detail) is Result and detail.traits and detail.signal:
+            out.append(Lesson(item.origin, row.ts, name, detail.traits, detail.signal))
+        elif type(detail) is Remembered:
+            memory_id = f"memory:{row.tick}" if detail.event.id is None else row.event_id
+            tag = _tag(mind, mood)
+            out.append(Memorable(item.origin, row.ts, name, memory_id, detail.event, tag, False))
+        elif type(detail) is Birth and detail.parent and detail.parent in self._lives:
+            self._lives.edit(name).parent = detail.parent
+            arc, _ = arc_of(self._lives[detail.parent].stretches)
+            out.append(Bequest(item.origin, row.ts, name, detail.parent, arc == "redemptive"))
+        elif type(detail) is Death:
+            life = self._lives.edit(name)
+            life.died_ms, life.cause = row.ts, detail.cause or None
+
+    def _chronicle(
+        self, life: Life, mind: Mind, row: Row, mood: Pad, moment: Moment | None, detail: object
+    ) -> None:
+        # A result is taken as it was felt, since a mood may have faded long before the next one.
+        # A sample is taken by the mood, in which its noise has cancelled, and a quiet one is no
+        # experience at all.
+        sample = type(detail) is Reading or row.trigger == "mortality.vitals"
+        if moment and type(detail) is Result:
+            pad = moment.pad.scaled(min(1.0, 0.5 + 2 * moment.intensity))
+        elif sample and mood.distance(mind.affect.baseline) > NEUTRAL_RADIUS:
+            pad = mood
+        else:
+            pad = None
+        if pad is not None:
+            mind.stretch.absorb(Stretch(row.tick, row.ts, 1, pad, moment))
+            if mind.stretch.count >= life.stride:
+                self._lives.edit(row.golem).add(mind.stretch)
+                mind.stretch = Stretch()
+        if moment is None:
+            return
+        if life.is_peak(moment) and not (sample and life.has_peak_like(moment)):
+            self._lives.edit(row.golem).add_peak(moment)
+        if (first := _first_of_its_kind(row)) and first not in life.milestones:
+            self._lives.edit(row.golem).milestones[first] = moment
+        if type(detail) is Result and (pnl_pct := detail.pnl_pct):
+            if pnl_pct > life.best_pct:
+                life.best_pct = pnl_pct
+                self._lives.edit(row.golem).milestones["biggest profit"] = moment
+            elif pnl_pct < life.worst_pct:
+                life.worst_pct = pnl_pct
+                self._lives.edit(row.golem).milestones["biggest loss"] = moment
+
+    def _episode(
+        self,
+        mind: Mind,
+        item: Appraised,
+        moment: Moment,
+        mood: Pad,
+        settings: Settings,
+        out: list[Any],
+    ) -> None:
+        result = item.detail if type(item.detail) is Result else None
+        if moment.intensity < _INTENSE and not (result and abs(result.pnl_pct or 0) > _LARGE_PCT):
+            return
+        assert mind.last is not None
+        name = mind.last.golem
+        vivid = self._vivid.get(name, [])
+        cooldown_ms = settings.memory.episode_cooldown_minutes * MINUTE_MS
+        # A crash is intense on every bar, but it is one episode.
+        if not result and any(
+            moment.ts - seen.ts < cooldown_ms and moment.intensity < seen.intensity + 0.1
+            for seen in vivid[-1:]
+        ):
+            return
+        self._vivid.put(name, [*vivid, moment][-_VIVID_KEPT:])
+        traits = [
+            *(result.traits if result else ()),
+            *([f"asset:{item.asset}"] if item.asset else ()),
+        ]
+        text = f"{describe(moment.emotion, moment.intensity)}: {moment.cause}"
+        text += f" ({', '.join(result.traits)})" if result and result.traits else ""
+        tag = EmotionalTag(moment.pad, moment.emotion, moment.intensity, item.trigger, mood)
+        event = Remember(golem=name, text=text, tags=[t[:256] for t in traits[:64]])
+        out.append(Memorable(item.origin, moment.ts, name, _episode_id(moment), event, tag, True))
+
+    def wander(self, name: str, mind: Mind, tick: int, settings: Settings) -> str | None:
+        """Now and then an arousing episode is felt again, faintly. Returns its id."""
+        every = settings.mood.wandering_ticks
+        if not every or tick % every or mind.affect.at_ms - mind.wandered_ms < every * _TICK_MS:
+            return None
+        arousing = [moment for moment in self._vivid.get(name, ()) if moment.pad.arousal > 0.5]
+        if not arousing:
+            return None
+        moment = arousing[crc32(f"{name}:{tick}".encode()) % len(arousing)]
+        mind.wandered_ms = mind.affect.at_ms
+        share = settings.mood.pull * _ECHO * moment.intensity
+        mind.affect.own = mind.affect.own.toward(moment.pad, share)
+        # Each visit takes some of the sting out, or one bad day would return for ever.
+        self.calm(name, [_episode_id(moment)], 0.9)
+        return _episode_id(moment)
+
+    def calm(self, name: str, ids: list[str] | None, kept: float) -> None:
+        """Lower the arousal of these episodes, or of all."""
+        if name in self._vivid:
+            calmed = [
+                replace(moment, pad=replace(moment.pad, arousal=moment.pad.arousal * kept))
+                if moment.pad.arousal > 0.5 and (ids is None or _episode_id(moment) in ids)
+                else moment
+                for moment in self._vivid[name]
+            ]
+            self._vivid.put(name, calmed)
+
+    def forget(self, name: str, memory_id: str) -> None:
+        if name in self._vivid:
+            self._vivid.put(name, [m for m in self._vivid[name] if _episode_id(m) != memory_id])
+
+    def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
+        assert mind.last is not None
+        return review(name, self._lives[name], mind.last.tick, _tensions(mind), lessons)
+
+
+def _first_of_its_kind(row: Row) -> str | None:
+    if row.trigger == "strategy.outcome":
+        return "first trade"
+    if row.trigger == "strategy.prediction" and row.felt_pleasure > 0:
+        return "first correct prediction"
+    if row.trigger in ("contagion", "strategy.knowledge"):
+        return "first clade contact"
+    return "first regime shift" if "regime" in row.cause and row.trigger[:7] == "market." else None
+
+
+def _tag(mind: Mind, mood: Pad) -> EmotionalTag | None:
+    """The emotion held, or else the mood. A memory made in no particular state has no tag."""
+    affect = mind.affect
+    if affect.emotion != "neutral":
+        return EmotionalTag(affect.pad, affect.emotion, affect.intensity, affect.reason, mood)
+    if mood.magnitude() < NEUTRAL_RADIUS:
+        return None
+    return EmotionalTag(mood, nearest_emotion(mood), min(1.0, mood.magnitude()), "mood", mood)
+
+
+def _tensions(mind: Mind) -> list[str]:
+    tensions = [f"{alarm.reason}, never cleared" for alarm in mind.book.alarms if alarm.cap < 1]
+    for asset, holding in mind.book.holdings.items():
+        if holding.exposure:
+            danger = holding.reading.danger if holding.reading else ""
+            tensions.append(
+                f"{holding.exposure:+g} of {asset} still open" + (danger and f"; {danger}")
+            )
+    if mind.streak:
+        tensions.append(f"{mind.streak} setback{'s' * (mind.streak > 1)} with no success since")
+    if mind.symptoms.helpless:
+        tensions.append("it has not regained its sense of control")
+    return tensions[:20]

@@ -1,0 +1,154 @@
+"""What a golem has learnt, and the story of its life, as users get them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import Emotion
+from daimon.schemas.memory import Consolidated, Memory, Replay
+from daimon.schemas.pad import Pad
+
+Verdict = Literal["unknown", "warning", "neutral", "confident"]
+LifeArc = Literal["redemptive", "contaminating", "progressive", "tragic", "stable"]
+
+
+class Marker(Struct, gc=False):
+    """The trace that outcomes left on one `key`.
+
+    A key is `trait:`, `signature:` (sorted traits), `object:` or `params:`, and then its name.
+    """
+
+    key: str
+    valence: float = 0.0
+    confidence: float = 0.0
+    #: Grows with every encounter, whatever came of it.
+    familiarity: float = 0.0
+    outcomes: int = 0
+    last_ms: int = 0
+    #: The ids of the events that moved it most, each with how far.
+    episodes: list[tuple[str, float]] = []
+    interactions: dict[str, int] = {}
+    associations: dict[str, float] = {}
+    params: dict[str, float | bool | str] | None = None
+    inherited_from: str | None = None
+
+
+class Gut(Struct, frozen=True):
+    """`valence` is in [-1, 1] and `confidence` in [0, 1]. `episodes` are event ids."""
+
+    valence: float
+    confidence: float
+    verdict: Verdict
+    episodes: list[str]
+    markers: list[str]
+    beliefs: list[str]
+
+
+class Belief(Struct, gc=False):
+    """That situations with all of `traits` turn out well (`bias` above 0) or badly."""
+
+    id: str
+    text: str
+    traits: list[str]
+    bias: float
+    confidence: float = 0.0
+    evidence: list[str] = []
+    counter_evidence: list[str] = []
+
+
+class Peer(Struct, gc=False):
+    """A sibling, or anyone else whose predictions were reported."""
+
+    name: str
+    trust: float = 0.5
+    held: int = 0
+    failed: int = 0
+    heard: int = 0
+    recent_speech: list[str] = []
+
+
+class Learned(Struct):
+    markers: list[Marker]
+    beliefs: list[Belief]
+    text: str
+    peers: list[Peer] = []
+
+
+class Ruling(Struct, frozen=True):
+    """On one piece of a proposal. `applied` is the valence change or bias after clamping."""
+
+    kind: str
+    target: str
+    outcome: Literal["accepted", "clamped", "refused"]
+    applied: float | None = None
+    reason: str = ""
+
+
+class DreamPlan(Struct, frozen=True):
+    load: float
+    urgent: bool
+    episodes: list[Memory]
+
+
+class DreamReport(Struct, frozen=True):
+    replays: list[Replay]
+    load_before: float
+    load_after: float
+    consolidated: Consolidated
+
+
+class Moment(Struct, frozen=True, gc=False):
+    tick: int
+    ts: int
+    event_id: str
+    emotion: Emotion
+    intensity: float
+    pad: Pad
+    cause: str
+
+
+class TurningPoint(Struct, frozen=True):
+    tick: int
+    ts: int
+    before: Pad
+    after: Pad
+    moment: Moment | None
+
+
+class Lessons(Struct, frozen=True):
+    learned: list[Marker] = []
+    got_wrong: list[Marker] = []
+    suspected: list[Marker] = []
+
+
+class Testament(Struct, frozen=True, kw_only=True):
+    """A life review. For the living it is the story so far."""
+
+    golem: str
+    parent: str | None
+    born: int
+    died: int | None
+    cause: str | None
+    ticks: int
+    arc: LifeArc
+    arc_confidence: float
+    summary: str
+    #: The last tick of each stretch of life, and how pleasant that stretch was.
+    trajectory: list[tuple[int, float]]
+    peaks: list[Moment]
+    milestones: dict[str, Moment]
+    turning_points: list[TurningPoint]
+    tensions: list[str]
+    lessons: Lessons
+
+
+class Cause(Struct, frozen=True):
+    """An event behind a mood. `share` is its part in all the movement that has not yet faded."""
+
+    tick: int
+    ts: int
+    event_id: str
+    trigger: str
+    emotion: Emotion
+    cause: str
+    share: float
