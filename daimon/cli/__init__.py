@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from daimon.cli import demo, files, fleet, history, memory, reading
+from daimon.cli import demo, evaluate, files, fleet, history, mcp, memory, reading, serve
 from daimon.cli.common import Commands, add_common, warn
 from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings, UnreadableFile
 
@@ -19,7 +19,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="store_true", help="print the version")
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
-    for module in (demo, files, reading, memory, fleet, history):
+    for module in (demo, files, reading, memory, serve, mcp, evaluate, fleet, history):
         module.register(commands)
     return parser
 

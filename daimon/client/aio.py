@@ -58,7 +58,7 @@ def _subscriber(
     method: Callable[Concatenate[Daimon, P], Subscription],
 ) -> Callable[Concatenate["AsyncDaimon", P], "AsyncSubscription"]:
     @wraps(method)
-    def subscribe(self: "AsyncDaimon", /, *args: P.args, **kwargs: P.kwargs) -> AsyncSubscription:
+    def subscribe(self: "AsyncDaimon", /, *args: P.args, **kwargs: P.kwargs) -> "AsyncSubscription":
         return AsyncSubscription(partial(method, self._client, *args, **kwargs))
 
     return subscribe

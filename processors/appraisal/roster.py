@@ -13,7 +13,6 @@ from daimon.schemas.events import clade_of
 
 #: Stands for the asset in an event that names none, which reaches every golem in its scope.
 EVERYTHING = ""
-_MOST_ASSETS = limits.ASSETS_PER_GOLEM
 
 
 class Golem(Struct, gc=False, array_like=True):
@@ -43,7 +42,7 @@ class Roster:
 
     def check(self, name: str, asset: str | None = None) -> None:
         """Refuse an event for `name` that `meet` and `hold` could not take."""
-        golem = self.golems.get(name)
+        golem, most = self.golems.get(name), limits.ASSETS_PER_GOLEM
         if golem is None:
             clade = clade_of(name)
             if clade and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE:
@@ -52,8 +51,8 @@ class Roster:
                 )
         elif golem.dead:
             raise InvalidInput(f"`golem`: {name!r} is dead and takes no more events")
-        elif asset and asset not in golem.exposures and len(golem.exposures) >= _MOST_ASSETS:
-            raise InvalidInput(f"`asset`: {name!r} is at the limit of {_MOST_ASSETS:,} assets")
+        elif asset and asset not in golem.exposures and len(golem.exposures) >= most:
+            raise InvalidInput(f"`asset`: {name!r} is at the limit of {most:,} assets")
 
     def meet(self, name: str, at_ms: int) -> Golem:
         """The golem, ready to be changed. Its first event creates it."""

@@ -45,14 +45,28 @@ class Holding(Struct, gc=False, array_like=True):
     reading: Reading | None = None
     #: What the latest price added to the mood, to take back if its candle is revised.
     push: Pad | None = None
+    #: The scale and reason before that price, for the same purpose.
+    before: tuple[float, str] | None = None
 
     def hold(self, exposure: float, reading: Reading | None, settings: AdviceSettings) -> None:
         turned = (exposure < 0) != (self.exposure < 0)
         self.exposure = exposure
         if reading := self.reading or reading:
-            self.read(reading, settings, afresh=turned)
+            self._size(reading, settings, afresh=turned)
+        if turned:
+            self.before = None
 
-    def read(self, reading: Reading, settings: AdviceSettings, *, afresh: bool = False) -> None:
+    def read(self, reading: Reading, settings: AdviceSettings) -> bool:
+        """True if it revises the latest price, whose step is then taken back."""
+        revised = self.reading is not None and self.reading.at_ms == reading.at_ms
+        if not revised:
+            self.before = (self.scale, self.reason) if self.reading else None
+        elif self.before:
+            self.scale, self.reason = self.before
+        self._size(reading, settings, afresh=False)
+        return revised
+
+    def _size(self, reading: Reading, settings: AdviceSettings, *, afresh: bool) -> None:
         afresh = afresh or self.reading is None
         self.reading = reading
         if reading.outlook is None:

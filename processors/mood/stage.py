@@ -99,14 +99,17 @@ class Mood(Stage):
     def _sample_price(self, mind: Mind, reading: Reading, reaction: Reaction) -> None:
         affect, settings = mind.affect, self.settings
         holding = mind.book.holding(reading.asset, reaction.exposure, settings.advice)
-        revised = holding.reading is not None and holding.reading.at_ms == reading.at_ms
-        holding.read(reading, settings.advice)
+        revised = holding.read(reading, settings.advice)
         if reaction.weight is None:
             return
         half_life_ms = settings.mood.half_life_hours * HOUR_MS
         left = kept(affect.at_ms - reading.at_ms, half_life_ms)
         if revised and holding.push:
             affect.own = affect.own.plus(holding.push, -left)
+            # If the emotion held is that of the candle's last version, it goes too.
+            last, stirred = mind.last, (reading.asset, reading.at_ms, affect.intensity)
+            if last and (last.asset, last.ts, last.intensity) == stirred:
+                affect.intensity = 0.0
         covered = 1 - kept(reading.covers_ms, half_life_ms)
         control = _CONTROL * clamp(holding.outlook()) * min(1.0, abs(reaction.exposure))
         pad, weight = reaction.feeling.pad, reaction.weight
