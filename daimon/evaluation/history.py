@@ -1,0 +1,112 @@
+"""One asset's bars, and the advice that the engine gave at the close of each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import json, structs
+from numpy.typing import NDArray
+
+from daimon.importers import Line, ReadOptions
+from daimon.importers.reading import count, lines_text, some
+from daimon.processors.intake.admit import parser_for
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Position, Price
+from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.records import Configure, Entry, JournalItem
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import to_iso
+from daimon.streams.chain import Chain
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+
+_GOLEM = "evaluated"
+
+
+class Bar(NamedTuple):
+    at_ms: int
+    quote: Price
+
+
+class History(NamedTuple):
+    """A value per bar, oldest first. `mood` has a column each for P, A and D."""
+
+    asset: str
+    exposure: float
+    at_ms: Integers
+    price: Floats
+    risk_scale: Floats
+    attention: Floats
+    tier: Floats
+    mood: Floats
+
+
+def bars_of(
+    lines: Iterable[Line], options: ReadOptions, settings: Settings, notes: list[str]
+) -> list[Bar]:
+    """The prices of one asset, oldest first. Of several at one time the last stands."""
+    parser, refused, others = parser_for(settings), [], 0
+    assets: dict[str, dict[int, Price]] = {}
+    for line in lines:
+        try:
+            event = parser.parse(line.payload)
+        except InvalidInput as error:
+            refused.append((line.number, str(error)))
+            continue
+        if type(event) is not Price:
+            others += line.number > 0
+        elif line.at_ms is None:
+            refused.append((line.number, "the price has no usable `ts`"))
+        else:
+            assets.setdefault(event.asset, {})[line.at_ms] = event
+    if refused:
+        notes.append(f"left out {lines_text([n for n, _ in refused])}: {min(refused)[1]}")
+    if others:
+        notes.append(f"left out {count(others, 'event')} other than prices")
+    if not assets:
+        raise InvalidInput("the file has no prices; an evaluation needs a price history")
+    asset = options.asset or next(iter(assets))
+    if asset not in assets or (len(assets) > 1 and not options.asset):
+        raise InvalidInput(f"the file has prices of {some(list(assets))}; choose one with --asset")
+    return [
+        Bar(at_ms, structs.replace(quote, peg=options.peg) if options.peg else quote)
+        for at_ms, quote in sorted(assets[asset].items())
+    ]
+
+
+def replay(bars: Iterable[Bar], exposure: float, settings: Settings) -> History:
+    """Run the real stages for a lone golem that holds `exposure` throughout. Nothing is stored."""
+    advised: dict[int, Sequence[float]] = {}
+    fed: list[Bar] = []
+    for rows in Chain().run(_journal(bars, exposure, settings, fed)):
+        for row in rows:
+            if type(row) is Row:
+                mood = row.pleasure, row.arousal, row.dominance
+                advised[row.ts] = row.risk_scale, row.attention, row.tier, *mood
+            elif type(row) is DeadLetter:
+                raise InvalidInput(f"the engine refused the bar at {to_iso(row.ts)}: {row.reason}")
+    advice = np.array([advised[bar.at_ms] for bar in fed])
+    return History(
+        asset=fed[0].quote.asset,
+        exposure=exposure,
+        at_ms=np.array([bar.at_ms for bar in fed]),
+        price=np.array([bar.quote.price for bar in fed]),
+        risk_scale=advice[:, 0],
+        attention=advice[:, 1],
+        tier=advice[:, 2],
+        mood=advice[:, 3:],
+    )
+
+
+def _journal(
+    bars: Iterable[Bar], exposure: float, settings: Settings, fed: list[Bar]
+) -> Iterator[JournalItem]:
+    yield Configure(settings)
+    for bar in bars:
+        if not fed:
+            position = Position(golem=_GOLEM, asset=bar.quote.asset, exposure=exposure)
+            yield Entry("eval", 0, bar.at_ms, json.encode(position))
+        fed.append(bar)
+        quote = structs.replace(bar.quote, golem=_GOLEM, clade=None)
+        yield Entry("eval", len(fed), bar.at_ms, json.encode(quote))

@@ -1,0 +1,84 @@
+"""What a position earned, and how roughly. Arrays have a row per rule and a column per time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daimon.evaluation.history import Floats, Integers
+from daimon.schemas.times import DAY_MS
+
+YEAR_MS = 365.25 * DAY_MS
+
+#: What is left after a total loss, so that its logarithm exists.
+_RUIN = 1e-12
+
+
+def trade(positions: Floats, returns: Floats, cost: float) -> tuple[Floats, Floats]:
+    """The log growth over each bar but the first, and the capital traded going into it.
+
+    A position chosen at one close earns the log return up to the next. `cost` is charged on
+    each change of position after the first. An account that loses everything trades no more.
+    """
+    held = positions[:, :-1]
+    traded = np.abs(np.diff(held, prepend=held[:, :1]))
+    factor = 1 + held * np.expm1(returns[1:]) - cost * traded
+    ruined = factor <= _RUIN
+    solvent = np.cumsum(ruined, axis=1) == ruined
+    return np.log(np.maximum(factor, _RUIN)) * solvent, traded * solvent
+
+
+class Days(NamedTuple):
+    """Log growth by day, with what it takes to find the exact drawdown of days in any order."""
+
+    growth: Floats
+    highest: Floats
+    lowest: Floats
+    #: The deepest fall from a peak on the same day.
+    fall: Floats
+
+    def at(self, indexes: Integers) -> "Days":
+        return Days(*(column.take(indexes, axis=1) for column in self))
+
+
+def by_day(at_ms: Integers, growth: Floats) -> Days:
+    """UTC days that have a bar. One that closes at midnight belongs to the day before."""
+    firsts = np.flatnonzero(np.diff((at_ms - 1) // DAY_MS)) + 1
+    days = []
+    for bars in np.split(growth, firsts, axis=1):
+        path = bars.cumsum(axis=1)
+        peak = np.maximum.accumulate(np.maximum(path, 0), axis=1)
+        days.append((path[:, -1], peak[:, -1], path.min(axis=1), (peak - path).max(axis=1)))
+    return Days(*np.stack(days, axis=-1))
+
+
+def sharpe(days: Days, years: float) -> Floats:
+    """Annualised by the days really traded in a year, with no risk-free rate. Flat is 0."""
+    returns = np.expm1(days.growth)
+    if returns.shape[1] < 2:
+        return np.full(len(returns), np.nan)
+    spread = returns.std(axis=1, ddof=1)
+    ratio = np.divide(returns.mean(axis=1), spread, out=np.zeros_like(spread), where=spread > 1e-12)
+    annual: Floats = ratio * np.sqrt(returns.shape[1] / years)
+    return annual
+
+
+def drawdown(days: Days) -> Floats:
+    """The deepest fall from a peak, close to close, as a share of that peak."""
+    opening = days.growth.cumsum(axis=1) - days.growth
+    peak = np.maximum.accumulate(opening + days.highest, axis=1)
+    across = (peak[:, :-1] - (opening + days.lowest)[:, 1:]).max(axis=1, initial=0)
+    deepest: Floats = -np.expm1(-np.maximum(across, days.fall.max(axis=1)))
+    return deepest
+
+
+def annual_return(days: Days, years: float) -> Floats:
+    with np.errstate(over="ignore"):
+        compounded: Floats = np.expm1(days.growth.sum(axis=1) / years)
+    return compounded
+
+
+def calmar(annual: Floats, deepest: Floats) -> Floats:
+    """NaN where there was no drawdown."""
+    with np.errstate(over="ignore"):
+        ratio: Floats = annual / np.where(deepest > 1e-12, deepest, np.nan)
+    return ratio

@@ -1,0 +1,89 @@
+"""Was the dear model awake before the worst bars, and what did resting it save?"""
+
+from math import ceil
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from daimon.evaluation import baselines
+from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
+from daimon.evaluation.history import Floats, History
+
+Flags = NDArray[np.bool_]
+
+WORST_SHARE = 0.01
+TOP_SHARE = 0.1
+#: With fewer, one bar moves the share caught by more than ten points.
+MIN_WORST = 10
+#: Bars are counted in this many runs at most, so that resampling a long file stays quick.
+_RUNS = 2_000
+
+
+class Route(Struct, frozen=True):
+    caught: Estimate
+    #: Against calling the model on every bar. Each escalated bar counts as one whole call.
+    spend_saved: float
+
+
+class Routing(Struct, frozen=True):
+    """It helped if `attention` caught more than volatility, by an interval that excludes zero."""
+
+    verdict: Verdict
+    worst_bars: int
+    routes: dict[str, Route]
+    #: The share caught, less plain volatility's at the same spend.
+    gains: dict[str, Estimate]
+
+
+def top(signal: NDArray[Any], bars: int) -> Flags:
+    """Exactly `bars` of them; of equals, the earliest."""
+    flags = np.zeros(len(signal), dtype=bool)
+    flags[np.argsort(-signal, kind="stable")[:bars]] = True
+    return flags
+
+
+def judge_routing(history: History, returns: Floats, span: slice, seed: int) -> Routing:
+    losses = -np.sign(history.exposure) * returns[span][1:]
+    worst = top(losses, ceil(WORST_SHARE * len(losses))) & (losses > 0)
+    routes = _routes(history, baselines.plain_volatility(returns)[span][:-1], span, worst)
+
+    runs = np.arange(0, len(losses), ceil(len(losses) / _RUNS))
+    hits = np.array([worst, *(flags & worst for flags in routes.values())])
+    counts = np.add.reduceat(hits.astype(float), runs, axis=1)
+    enough = worst.sum() >= MIN_WORST
+    draws = resamples(len(runs), seed) if enough else ()
+    totals = np.column_stack([counts.sum(axis=1), *(counts[:, i].sum(axis=1) for i in draws)])
+    # By route: the share caught in the history itself, and then in each resample.
+    shares = dict(zip(routes, totals[1:] / np.where(totals[0], totals[0], np.nan), strict=True))
+
+    def caught(share: Floats) -> Estimate:
+        return estimate(share[0], share[1:])
+
+    gains = {
+        "attention": caught(shares["attention"] - shares["volatility"]),
+        "tier": caught(shares["tier"] - shares["volatility_same_spend"]),
+    }
+    verdict: Verdict = "helped" if gains["attention"].is_gain else "did not help"
+    return Routing(
+        verdict if enough else "too short to tell",
+        int(worst.sum()),
+        {name: Route(caught(shares[name]), 1 - float(routes[name].mean())) for name in routes},
+        gains,
+    )
+
+
+def _routes(history: History, volatility: Floats, span: slice, worst: Flags) -> dict[str, Flags]:
+    """Only `tier` is decided as the bars arrive; the others' thresholds are set in hindsight."""
+    budget = round(TOP_SHARE * len(worst))
+    advised = history.tier[span][:-1] > 0
+    ranks = np.flatnonzero(worst[np.argsort(-volatility, kind="stable")])
+    found = int((advised & worst).sum())
+    return {
+        "attention": top(history.attention[span][:-1], budget),
+        "volatility": top(volatility, budget),
+        "tier": advised,
+        "volatility_same_spend": top(volatility, int(advised.sum())),
+        "volatility_same_catch": top(volatility, int(ranks[found - 1]) + 1 if found else 0),
+    }

@@ -1,0 +1,33 @@
+import numpy as np
+
+from daimon.evaluation.history import Bar, History
+from daimon.schemas.events import Price
+from daimon.schemas.times import DAY_MS
+
+START_MS = 1_577_836_800_000
+
+
+def stamps(count, step_ms=DAY_MS):
+    return START_MS + step_ms * np.arange(count)
+
+
+def walk(count, seed=0, spread=0.02):
+    return 100 * np.exp(np.random.default_rng(seed).normal(0, spread, count).cumsum())
+
+
+def bars(prices, step_ms=DAY_MS):
+    times = stamps(len(prices), step_ms).tolist()
+    return [Bar(t, Price(asset="X", price=float(p))) for t, p in zip(times, prices, strict=True)]
+
+
+def advised(prices, exposure=1.0, **signals):
+    """A history with the advice given by the test, and not by the engine."""
+    count = len(prices)
+    columns = {"risk_scale": 1, "attention": 0, "tier": 0} | signals
+    columns = {name: np.zeros(count) + value for name, value in columns.items()}
+    prices = np.array(prices, dtype=float)
+    return History("X", exposure, stamps(count), prices, mood=np.zeros((count, 3)), **columns)
+
+
+def log_returns(prices):
+    return np.diff(np.log(prices), prepend=np.log(prices[0]))
