@@ -145,7 +145,7 @@ def stir(feed: Feed, asset: str, settings: MarketSettings) -> tuple[float, str]:
     stats = feed.view.stats
     if feed.peg is None:
         change = expm1(clamp(stats.change, -30, 30))
-        return stats.move, f"{asset} {change:+.1%} lately, at {stats.price:.6g}"
+        return stats.move, f"{asset} {change:+.1%} lately at {stats.price:.6g}"
     off = stats.price / feed.peg - 1
     if abs(off) <= settings.peg_tolerance:
         return 0.0, f"{asset} holds its peg at {stats.price:.6g}"

@@ -16,12 +16,13 @@ def inert(text: str, length: int) -> str:
 
 def block(advice: Advice, cortical: Cortical | None, recent: list[Recent], learned: bool) -> str:
     """`recent` is oldest first. With `learned`, beliefs and the rolling text are added."""
-    mood = advice.mood
+    # What is as usual goes unsaid, to save tokens.
+    mood, status = advice.mood, "" if advice.status == "ok" else f' status="{advice.status}"'
     lines = [
         "<daimon>",
         f'<mood p="{mood.pleasure:z.1f}" a="{mood.arousal:z.1f}" d="{mood.dominance:z.1f}" '
         f'label="{advice.mood_label}" tone="{advice.tone}"/>',
-        f'<advice status="{advice.status}" risk="{advice.risk_scale:.2f}"/>',
+        f'<advice risk="{advice.risk_scale:.2f}"{status}/>',
     ]
     # A golem that is short of funds spends no tokens on its recent past.
     if recent and (cortical is None or cortical.phase in ("thriving", "stable")):
@@ -35,5 +36,6 @@ def block(advice: Advice, cortical: Cortical | None, recent: list[Recent], learn
         lines += [f"<belief>{inert(belief, 160)}</belief>" for belief in cortical.beliefs]
         lines += [f"<notes>{inert(cortical.notes, 1_000)}</notes>"] * bool(cortical.notes)
     if cortical:
-        lines.append(f'<mortality vitality="{cortical.vitality:.2f}" phase="{cortical.phase}"/>')
+        phase = "" if cortical.phase == "thriving" else f' phase="{cortical.phase}"'
+        lines.append(f'<mortality vitality="{cortical.vitality:.2f}"{phase}/>')
     return "\n".join([*lines, "</daimon>"])

@@ -1,0 +1,69 @@
+"""The reference pages against the code, and their examples run."""
+
+import json
+import re
+import tomllib
+
+import msgspec
+
+from daimon import Daimon
+from daimon.cli import build_parser
+from daimon.schemas.config import Config
+from daimon.schemas.parsing import KINDS
+from daimon.schemas.settings import Settings
+from tests.driver import Driver, event
+from tests.paths import ROOT
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def missing(names, name):
+    return [each for each in names if not re.search(rf"`{re.escape(each)}[`(]", page(name))]
+
+
+def test_the_readmes_program_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("README.md", "python")[0])
+    advice, verdict, block, *_ = capsys.readouterr().out.splitlines()
+    assert (advice.split()[0], verdict, block) == ("fear", "warning", "<daimon>")
+
+
+def test_the_example_events_and_rules_are_felt():
+    driver = Driver(**tomllib.loads(blocks("docs/events.md", "toml")[0]))
+    events = map(json.loads, blocks("docs/events.md", "json")[0].splitlines())
+    rows = driver.send(*events, event("strategy.tests", golem="g", failed=3, suite="unit"))
+    assert [row.primary_emotion for row in rows] == ["neutral", "neutral", "fear", "sadness"]
+
+
+def test_every_setting_is_listed_with_its_default():
+    listed = dict(re.findall(r"^\| `([\w.]+)` \| `?([^|`]*)`? ?\|", page("docs/settings.md"), re.M))
+    defaults = msgspec.to_builtins(Config())
+    for name, section in msgspec.to_builtins(Settings()).items():
+        if name not in ("memory", "associations", "rules"):
+            defaults |= {f"{name}.{key}": value for key, value in section.items()}
+    assert missing(defaults, "docs/settings.md") == []
+    for key, value in defaults.items():
+        if isinstance(value, str | int | float):
+            text = f"{value:g}" if isinstance(value, float) else str(value).lower()
+            assert (key, listed[key].strip()) == (key, text)
+
+
+def test_every_event_verb_command_table_and_column_is_listed(embedded):
+    assert missing([kind.__struct_config__.tag for kind in KINDS], "docs/events.md") == []
+    verbs = [name for name in dir(Daimon) if name[0] != "_" and name not in ("open", "connect")]
+    commands = re.findall(r"^    ([a-z-]+)\s", build_parser().format_help(), re.M)
+    assert missing([*verbs, *commands], "docs/interface.md") == []
+    names = [*embedded.sql("show tables").fetchall(), *embedded.sql("desc emotion_log").fetchall()]
+    assert missing([name for name, *_ in names], "docs/log.md") == []
+
+
+def test_every_link_leads_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = [(p, t) for p in pages for t in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
+    assert [(p.name, target) for p, target in links if not (p.parent / target).exists()] == []

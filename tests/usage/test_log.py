@@ -1,0 +1,90 @@
+import subprocess
+import sys
+from math import log2
+
+import duckdb
+import pytest
+
+from daimon import Daimon
+from tests.driver import HOUR, MINUTE, event, outcome
+from tests.stack import cli_json, environment, eventually
+
+
+def test_moods_by_window_and_each_golem_counts_once_in_its_clade(embedded):
+    embedded.publish([outcome(-4, n * 20 * MINUTE, "a/fast") for n in range(6)])
+    embedded.publish([outcome(4, 0, "a/slow"), outcome(4, 0, "solo")])
+
+    def column(query):
+        return [value for (value,) in embedded.sql(query).fetchall()]
+
+    for width, ticks in (("minute", [1] * 6), ("hour", [3, 3]), ("day", [6])):
+        assert column(f"select ticks from mood_by_{width} where golem = 'a/fast'") == ticks
+    fast, slow = column("select pleasure from mood_by_day where clade = 'a' order by golem")
+    assert column("select pleasure from clade_mood_by_day") == [pytest.approx((fast + slow) / 2)]
+    assert column("select golems from clade_mood_by_hour order by ts") == [2, 1]
+    assert column("select tick from golems order by golem") == [6, 1, 1]
+
+
+def test_load_helplessness_and_entropy(embedded):
+    embedded.publish([outcome(-12, n * MINUTE, "beaten") for n in range(250)])
+    missed = event("strategy.prediction", golem="varied", correct=False)
+    embedded.publish([outcome(2, 0, "varied"), outcome(-2, 0, "varied"), missed] * 10)
+
+    def latest(view, column):
+        query = f"select arg_max({column}, tick) from {view} group by golem order by golem"
+        return [value for (value,) in embedded.sql(query).fetchall()]
+
+    assert latest("emotional_load", "load") == pytest.approx([0.7, (0.3 + 0.2 + 0.6) / 3])
+    assert latest("helplessness", "helpless") == [True, False]
+    assert latest("label_entropy", "bits") == pytest.approx([0, log2(3)])
+
+
+def test_plain_duckdb_reads_the_log_from_a_folder_with_an_awkward_name(tmp_path):
+    folder = tmp_path / "it's [a] year=2024 *"
+    with Daimon.open(folder) as daimon:
+        for hour in range(20):
+            daimon.publish([outcome(1, hour * HOUR), b"\xff bad"])
+            daimon.flush()
+        plain = duckdb.connect().execute((folder / "warehouse" / "views.sql").read_text())
+        for query in (
+            "from emotion_log order by tick",
+            "from mood_by_hour order by ts",
+            "from alerts",
+        ):
+            assert plain.execute(query).fetchall() == daimon.sql(query).fetchall()
+        assert plain.execute("select distinct bytes from dead_letters").fetchall() == [
+            (b"\xff bad",)
+        ]
+        # Twenty commits to two tables, merged eight at a time.
+        assert plain.execute("select count(*) from daimon_parts").fetchone() == (2 * (2 + 4),)
+
+
+WRITER = """
+import sys, daimon
+with daimon.Daimon.open(sys.argv[1]) as d:
+    for _ in range(1_000_000):
+        d.publish([{"type": "strategy.outcome", "golem": "g", "pnl_pct": 1}] * 10)
+        d.flush()
+"""
+
+
+def test_a_second_process_queries_the_log_while_it_is_written(tmp_path):
+    writer = subprocess.Popen([sys.executable, "-c", WRITER, tmp_path], env=environment())
+    query = (
+        "select count(*) n, count(distinct tick) ticks, coalesce(max(tick), 0) top from emotion_log"
+    )
+    seen = set()
+
+    def growing():
+        (row,) = cli_json("sql", query, "--data", tmp_path)
+        assert row["n"] == row["ticks"] == row["top"]
+        seen.add(row["n"])
+        return len(seen) > 3
+
+    try:
+        eventually((tmp_path / "warehouse" / "views.sql").exists)
+        eventually(growing)
+        assert writer.poll() is None
+    finally:
+        writer.kill()
+        writer.wait()
