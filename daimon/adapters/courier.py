@@ -1,0 +1,92 @@
+"""Daimon at arm's length from a trading loop, which must not wait out an outage."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import datetime
+
+from daimon.client.sync import Daimon
+from daimon.schemas.errors import DaimonError, Unavailable
+from daimon.schemas.events import Event
+from daimon.schemas.outputs import Advice
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 2.0
+_BACKLOG = 200_000
+_BATCH = 5_000
+_POLL_S = 0.02
+
+
+class Courier:
+    """Delivers events in order on a thread of its own, and keeps them while that fails.
+
+    With `patient`, for a backtest, every call waits for its work, so the result does not depend
+    on the machine's speed.
+    """
+
+    def __init__(self, daimon: Daimon, *, patient: bool) -> None:
+        self._daimon, self._patient = daimon, patient
+        self._thread = ThreadPoolExecutor(1, "daimon-courier")
+        self._backlog: deque[Event] = deque(maxlen=None if patient else _BACKLOG)
+        self._batch: list[Event] = []
+        self._delivery: Future[None] | None = None
+        self._question: Future[Advice] | None = None
+
+    def send(self, events: Iterable[Event]) -> None:
+        """Also tries again with whatever is left from before, so call it regularly."""
+        self._backlog.extend(events)
+        if self._patient:
+            self._deliver()
+        elif (self._backlog or self._batch) and (not self._delivery or self._delivery.done()):
+            self._delivery = self._thread.submit(self._try_to_deliver)
+
+    def advise(self, golem: str, asset: str, at: datetime, *, short: bool) -> Advice:
+        """For one side of `asset`. Raises `Unavailable` rather than wait over `PATIENCE_S`."""
+        if self._patient:
+            return self._advise(golem, asset, at, short)
+        # Only the first question of an outage waits; the rest would add up.
+        if not self._question or self._question.done():
+            self._question = self._thread.submit(self._advise, golem, asset, None, short)
+            try:
+                return self._question.result(PATIENCE_S)
+            except TimeoutError:
+                pass
+        raise Unavailable(f"no advice within {PATIENCE_S:g} s")
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        self._try_to_deliver()
+        self._daimon.close()
+
+    def _advise(self, golem: str, asset: str, at: datetime | None, short: bool) -> Advice:
+        self._deliver()
+        deadline = time.monotonic() + PATIENCE_S
+        # On Kafka the position takes a moment to arrive, and a long's advice is wrong for a short.
+        while not self._knows(golem, asset, short):
+            if self._patient or time.monotonic() > deadline:
+                raise Unavailable(f"the position in {asset} has not reached {golem}")
+            time.sleep(_POLL_S)
+        return self._daimon.advise(golem, asset, at=at)
+
+    def _knows(self, golem: str, asset: str, short: bool) -> bool:
+        cortical = self._daimon.cortical(golem)
+        held = cortical.assets.get(asset) if cortical else None
+        return held is not None and (held.exposure < 0) == short
+
+    def _try_to_deliver(self) -> None:
+        try:
+            self._deliver()
+        except DaimonError as error:
+            waiting = len(self._batch) + len(self._backlog)
+            log.warning("%d events are not delivered yet: %s", waiting, error)
+
+    def _deliver(self) -> None:
+        while self._batch or self._backlog:
+            if not self._batch:
+                count = min(_BATCH, len(self._backlog))
+                self._batch = [self._backlog.popleft() for _ in range(count)]
+            self._daimon.publish(self._batch)
+            self._batch = []

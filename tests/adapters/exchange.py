@@ -1,0 +1,128 @@
+"""The real freqtrade on made-up candles. Only the exchange's answers are ours."""
+
+import json
+import random
+from datetime import UTC, datetime
+
+import pandas as pd
+from freqtrade.configuration import Configuration
+from freqtrade.data.converter import trim_dataframes
+from freqtrade.data.history import get_datahandler, get_timerange
+from freqtrade.enums import CandleType, MarginMode, RunMode, TradingMode
+from freqtrade.exchange import Exchange
+from freqtrade.optimize.backtesting import Backtesting
+
+from tests.paths import ROOT
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+HOURS, CRASH = 260, 200
+
+
+def candles(seed, start=START, hours=HOURS):
+    """A rise, eight hours of collapse, then noise."""
+    rng, price, rows = random.Random(seed), 100.0, []
+    for hour in range(hours):
+        drift = 0.001 if hour < CRASH else -0.05 if hour < CRASH + 8 else 0.0
+        close = round(price * (1 + rng.gauss(drift, 0.006)), 3)
+        rows.append((price, max(price, close) + 0.1, min(price, close) - 0.1, close, 1e6))
+        price = close
+    frame = pd.DataFrame(rows, columns=["open", "high", "low", "close", "volume"])
+    frame.insert(0, "date", pd.date_range(start, periods=hours, freq="1h"))
+    return frame
+
+
+class OfflineExchange(Exchange):
+    """Fills at `rate`. With no `min_cost`, a live bot passes a `min_stake` of None."""
+
+    _supported_trading_mode_margin_pairs = ((TradingMode.FUTURES, MarginMode.ISOLATED),)
+
+    def __init__(self, config, frames, min_cost=None):
+        super().__init__(config, validate=False)
+        self.frames, self.rate = frames, 100.0
+        self._markets = {pair: _market(pair, min_cost) for pair in frames}
+        self._api.set_markets(list(self._markets.values()))
+        self._api.fetch = self._api_async.fetch = _no_network
+        tier = {"minNotional": 0, "maxNotional": 1e9, "maintenanceMarginRate": 0.01}
+        self._leverage_tiers = {p: [tier | {"maxLeverage": 10, "maintAmt": 0}] for p in frames}
+
+    def reload_markets(self, *args, **kwargs):
+        pass
+
+    def refresh_latest_ohlcv(self, pairs, **kwargs):
+        self._klines = {key: self.frames[key[0]] for key in pairs}
+
+    def get_rate(self, *args, **kwargs):
+        return self.rate
+
+    def fetch_l2_order_book(self, pair, limit=100):
+        return {"bids": [[self.rate, 1e9]], "asks": [[self.rate, 1e9]]}
+
+
+def _no_network(url, *args, **kwargs):
+    raise AssertionError(f"a test asked for {url}")
+
+
+def _market(pair, min_cost):
+    swap = ":" in pair
+    free = {"min": None, "max": None}
+    return {
+        "id": pair, "symbol": pair, "base": pair.partition("/")[0], "quote": "USDT",
+        "active": True, "type": "swap" if swap else "spot", "spot": not swap, "swap": swap,
+        "inverse": False, "future": False, "option": False, "margin": False, "contract": swap,
+        "linear": swap or None, "contractSize": 1 if swap else None, "taker": 0.001, "maker": 0.001,
+        "precision": {"amount": 1e-6, "price": 1e-3},
+        "limits": {"amount": free, "cost": free | {"min": min_cost}, "leverage": free},
+    }  # fmt: skip
+
+
+def configure(folder, pairs, mode, **extra):
+    pricing = {"price_side": "other", "use_order_book": False, "price_last_balance": 0.0}
+    written = {
+        "exchange": {"name": "bybit", "pair_whitelist": list(pairs), "enable_ws": False},
+        "pairlists": [{"method": "StaticPairList"}],
+        "stake_currency": "USDT",
+        "stake_amount": 1_000,
+        "dry_run": True,
+        "dry_run_wallet": 10_000,
+        "tradable_balance_ratio": 1.0,
+        "max_open_trades": 2,
+        "fee": 0.001,
+        "entry_pricing": pricing,
+        "exit_pricing": pricing,
+        "db_url": f"sqlite:///{folder}/trades.sqlite",
+        "initial_state": "running",
+        "user_data_dir": str(folder),
+        "strategy": "Crossover",
+        "strategy_path": str(ROOT / "examples"),
+    }
+    if ":" in next(iter(pairs)):
+        written |= {"trading_mode": "futures", "margin_mode": "isolated"}
+    folder.mkdir(exist_ok=True)
+    path = folder / "config.json"
+    path.write_text(json.dumps(written | extra))
+    return Configuration({"config": [str(path)]}, mode).get_config()
+
+
+class Backtest:
+    def __init__(self, folder, frames, min_cost=None, mode=RunMode.BACKTEST, **extra):
+        config = configure(folder, frames, mode, **extra)
+        store = get_datahandler(config["datadir"])
+        for pair, frame in frames.items():
+            store.ohlcv_store(pair, "1h", frame, config["candle_type_def"])
+            if ":" in pair:
+                store.ohlcv_store(pair, "1h", frame, CandleType.MARK)
+                rates = frame.assign(funding_rate=1e-4, open=1e-4, high=0.0, low=0.0, close=0.0)[
+                    ::8
+                ]
+                store.ohlcv_store(pair, "1h", rates, CandleType.FUNDING_RATE)
+        self.engine = Backtesting(config, OfflineExchange(config, frames, min_cost))
+        self.strategy = self.engine.strategylist[0]
+
+    def run(self):
+        """The trades, oldest first."""
+        data, timerange = self.engine.load_bt_data()
+        self.engine._set_strategy(self.strategy)
+        analysed = self.strategy.advise_all_indicators(data)
+        span = get_timerange(trim_dataframes(analysed, timerange, self.engine.required_startup))
+        trades = self.engine.backtest(analysed, *span)["results"]
+        return trades.sort_values(["open_date", "pair"], ignore_index=True)

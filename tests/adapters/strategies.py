@@ -1,0 +1,44 @@
+"""Strategies that freqtrade loads by name."""
+
+from daimon.adapters.freqtrade import DaimonMixin
+from examples.freqtrade_strategy import Crossover
+
+
+class Halving(Crossover):
+    """Has its own stakes, adds to each trade once, and takes half off before it leaves."""
+
+    position_adjustment_enable = True
+
+    def bot_start(self, **kwargs):
+        self.fills = 0
+
+    def custom_stake_amount(self, proposed_stake, **kwargs):
+        return proposed_stake / 2
+
+    def adjust_trade_position(self, trade, **kwargs):
+        if trade.nr_of_successful_entries == 1:
+            return 100
+        return None if trade.nr_of_successful_exits else -trade.stake_amount / 2
+
+    def order_filled(self, **kwargs):
+        self.fills += 1
+
+
+class SizedHalving(DaimonMixin, Halving):
+    daimon_shadow = False
+
+
+class SizedShort(DaimonMixin, Crossover):
+    can_short = True
+    daimon_shadow = False
+
+    def leverage(self, **kwargs):
+        return 2.0
+
+    def populate_entry_trend(self, dataframe, metadata):
+        dataframe.loc[dataframe["close"] < dataframe["average"], "enter_short"] = 1
+        return dataframe
+
+    def populate_exit_trend(self, dataframe, metadata):
+        dataframe.loc[dataframe["close"] > dataframe["average"], "exit_short"] = 1
+        return dataframe
