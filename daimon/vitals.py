@@ -37,6 +37,8 @@ def vitals_from(
         funds = min(funds, _share(budget_left, budget, "budget_left", "budget"))
     if not 0 <= hits <= predictions:
         raise InvalidInput(f"`hits` is {hits}, but must be from 0 to `predictions` ({predictions})")
+    if not 0 <= chance < 1:
+        raise InvalidInput(f"`chance` is {chance}, but must be a hit rate from 0 to below 1")
     measured = clamp(0.5 + 2 * (hits / predictions - chance), 0.0, 1.0) if predictions else 0.0
     weight = predictions / (predictions + _PRIOR_PREDICTIONS)
     fitness = _PRIOR_FITNESS + weight * (measured - _PRIOR_FITNESS)
@@ -46,5 +48,8 @@ def vitals_from(
 
 def _share(part: float | None, whole: float | None, part_name: str, whole_name: str) -> float:
     if part is None or whole is None or not isfinite(part) or not 0 < abs(whole) < float("inf"):
-        raise InvalidInput(f"`{part_name}` and `{whole_name}` go together, and the latter is not 0")
+        raise InvalidInput(
+            f"`{part_name}` is {part} and `{whole_name}` is {whole}; "
+            "both must be finite numbers, and the latter not 0"
+        )
     return clamp(part / abs(whole), 0.0, 1.0)

@@ -16,7 +16,7 @@ from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.experience import DreamPlan, DreamReport
 from daimon.schemas.memory import Embedder
 from daimon.schemas.records import Asked, Bequest, Lesson, LogItem, Memorable
-from daimon.schemas.requests import READ_ONLY, Reply
+from daimon.schemas.requests import Reply, is_read_only
 
 _REPLIES_KEPT = 4
 _WIDENING_TERMS = 8
@@ -89,7 +89,7 @@ class Retrieval(Stage):
                 error = str(refusal)
         if len(result) > limits.REPLY_BYTES:
             result, error = b"null", f"the reply is over {limits.REPLY_BYTES:,} bytes; ask for less"
-        if not isinstance(asked.ask, READ_ONLY):
+        if not is_read_only(asked.ask):
             count = self._reply_counts.put(asked.golem, self._reply_counts.get(asked.golem, 0) + 1)
             self._replies.put(slots[count % _REPLIES_KEPT], (asked.id, result, error))
         return Reply(asked.id, asked.golem, Raw(result), error)

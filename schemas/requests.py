@@ -95,6 +95,11 @@ class Dream(Ask, frozen=True, tag="dream"):
     ids: MemoryIds | None = None
     validated: MemoryIds = []
 
+    def __post_init__(self) -> None:
+        # Here, because the mood is calmed before retrieval sees the request.
+        if self.ids is not None and (stray := set(self.validated) - set(self.ids)):
+            raise ValueError(f"{min(stray)!r} is validated but was not dreamt; add it to `ids`")
+
 
 class AskTestament(Ask, frozen=True, tag="testament"):
     pass
@@ -104,8 +109,14 @@ AnyAsk = (
     Recall | Feedback | Forget | ListMemories | Consolidate | MoodSummaries | CheckVector | Reembed
     | Rpc | AskGut | AskLearned | Propose | PlanDream | Dream | AskTestament
 )  # fmt: skip
-#: These are never remembered for a retry, since asking again changes nothing.
-READ_ONLY = (ListMemories, MoodSummaries, CheckVector, AskLearned, PlanDream, AskTestament)
+_READS = (ListMemories, MoodSummaries, CheckVector, AskLearned, PlanDream, AskTestament)
+
+
+def is_read_only(ask: AnyAsk) -> bool:
+    """Such a request is never remembered for a retry, since asking again changes nothing."""
+    if isinstance(ask, Recall):
+        return ask.query.at_ms is not None
+    return ask.peek if isinstance(ask, AskGut) else isinstance(ask, _READS)
 
 
 class Request(GolemEvent, kw_only=True, tag="memory.request"):

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from daimon.cli.common import Args, Commands, client, print_json, print_rows, printable, warn
 from daimon.pages import testament_page
+from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Band
 from daimon.schemas.times import to_iso
 
@@ -49,6 +50,7 @@ def register(commands: Commands) -> None:
     flag = add(gut)
     flag("traits", nargs="*", metavar="TRAIT")
     flag("--object")
+    flag("--param", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
     for handler in (consolidate, reembed, dream, testament):
         add(handler)
     add(rpc, "calls")
@@ -56,6 +58,16 @@ def register(commands: Commands) -> None:
 
 def _given(args: Args, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _param(text: str) -> tuple[str, float | bool | str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InvalidInput(f"--param takes NAME=VALUE, not {text!r}")
+    try:
+        return name, float(value)
+    except ValueError:
+        return name, {"true": True, "false": False}.get(value, value)
 
 
 def _show(args: Args, value: Any, text: str) -> None:
@@ -140,8 +152,9 @@ def dream(args: Args) -> None:
 
 def gut(args: Args) -> None:
     """Show the gut feeling about a situation, without tightening advice."""
+    params = dict(map(_param, args.param))
     with client(args) as daimon:
-        felt = daimon.gut(args.golem, args.traits, object=args.object, peek=True)
+        felt = daimon.gut(args.golem, args.traits, params, object=args.object, peek=True)
     text = f"{felt.verdict}: valence {felt.valence:+.2f}, confidence {felt.confidence:.2f}"
     _show(args, felt, text + (f"; from {', '.join(felt.episodes)}" if felt.episodes else ""))
 

@@ -54,7 +54,11 @@ class Asking:
         ts: Moment | None = None,
         **fields: Any,
     ) -> str:
-        """Store a memory and return its id. `fields` are those of `memory.remember`."""
+        """Store a memory and return its id. `fields` are those of `memory.remember`.
+
+        Only the first call for a golem, and one that changes the size of vector, waits to hear
+        that the golem can take it. A later refusal is a dead letter.
+        """
         if unknown := fields.keys() - set(Remember.__struct_fields__):
             raise InvalidInput(f"a memory has no field `{min(unknown)}`")
         id = uuid4().hex if id is None else id
@@ -64,7 +68,7 @@ class Asking:
         size = len(parsed.vector or ())
         if parsed.vector and not any(parsed.vector):
             raise InvalidInput("`vector` is all zeros, so it points nowhere")
-        if self._vector_sizes.get(golem, 0) != size:
+        if self._vector_sizes.get(golem) != size:
             self._ask(golem, requests.CheckVector, type(None), size=size)
             self._vector_sizes[golem] = size
         self._backend.publish([(payload, "")])
@@ -110,6 +114,8 @@ class Asking:
         self, golem: str, *, after: str | None = None, limit: int | None = None
     ) -> list[Memory]:
         """In the order written: all of them, or `limit` after the one whose id is `after`."""
+        if limit is not None and limit < 0:
+            raise InvalidInput(f"`limit` is {limit}; it must be 0 or more")
         return list(self._pages(golem, after, limit))
 
     def consolidate(self, golem: str) -> Consolidated:
@@ -139,14 +145,16 @@ class Asking:
     def gut(
         self,
         golem: str,
-        situation: str | Iterable[str] = (),
+        situation: str | Iterable[str] | None = None,
         params: Mapping[str, float | bool | str] | None = None,
         *,
         object: str | None = None,
         peek: bool = False,
     ) -> Gut:
         """How things like this have turned out. A warning tightens advice, unless you `peek`."""
-        traits = [situation] if isinstance(situation, str) else list(situation)
+        if isinstance(situation, Mapping):
+            raise InvalidInput("`situation` is a list of traits; a mapping belongs in `params`")
+        traits = [situation] if isinstance(situation, str) else list(situation or ())
         ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
         gut = self._ask(golem, requests.AskGut, Gut, None, **ask)
         silenced = not self._config.enabled or self._config.shadow

@@ -17,7 +17,7 @@ from daimon.schemas.experience import Gut, Learned, Verdict
 from daimon.schemas.log import Proposed
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Asked, Entry
-from daimon.schemas.requests import READ_ONLY, Request
+from daimon.schemas.requests import Request, is_read_only
 from daimon.schemas.settings import MarkerSettings
 
 #: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
@@ -41,7 +41,7 @@ class Answers:
             raise InvalidInput("`id` is missing; a request needs one for its reply")
         golem = request.golem
         asked = Asked(entry.origin, entry.at_ms, golem, str(request.id), request.ask)
-        if not isinstance(request.ask, READ_ONLY):
+        if not is_read_only(request.ask):
             asked.repeat = self._asked.has(golem, id_mark(request.id))
             if not asked.repeat:
                 self._asked.add(golem, id_mark(request.id))

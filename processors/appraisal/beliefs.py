@@ -12,6 +12,8 @@ MAX_BIAS = 0.1
 _TEXT_LENGTH = 1_000
 _BELIEFS_KEPT = 32
 _EVIDENCE_KEPT = 20
+#: They keep a belief modest until there is real evidence.
+_IMAGINED_COUNTEREXAMPLES = 3
 _BELIEFS_SHOWN = 3
 
 
@@ -22,15 +24,15 @@ class Creed(Struct, gc=False, array_like=True):
 
 def weigh(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) -> None:
     """Add evidence. An event counts once, and confidence follows from the evidence alone."""
-    for side, events in ((belief.evidence, supporting), (belief.counter_evidence, opposing)):
+    pro, con = belief.evidence, belief.counter_evidence
+    for side, events in ((pro, supporting), (con, opposing)):
         for event_id in events:
-            if event_id not in belief.evidence and event_id not in belief.counter_evidence:
+            if event_id not in pro and event_id not in con:
                 side.append(event_id)
+                # The share in favour, then a moving one, so that old support can be outlived.
+                seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _IMAGINED_COUNTEREXAMPLES
+                belief.confidence += ((side is pro) - belief.confidence) / seen
         del side[:-_EVIDENCE_KEPT]
-    # Three imagined counterexamples keep a belief modest until there is real evidence.
-    belief.confidence = len(belief.evidence) / (
-        len(belief.evidence) + len(belief.counter_evidence) + 3
-    )
 
 
 class Beliefs:

@@ -24,6 +24,8 @@ _NEIGHBOURS = 5
 #: The relative distance between parameters at which a neighbour counts for about a third.
 _REACH = 0.2
 _STRONG = 0.7
+#: A signal this bad, from a loss of about three times the usual size, can be what killed a golem.
+_SHOCK = -2.0
 _EPISODES_KEPT = 3
 _DETAILS_KEPT = 16
 
@@ -65,6 +67,9 @@ class History(Struct, gc=False, array_like=True):
     scale: float = 0.0
     #: The keys that the latest setback touched, unless something has gone well since.
     last_hurt: list[str] = []
+    #: The keys that name the worst recent shock, and its signal less the gains made since.
+    shocked: list[str] = []
+    shock: float = 0.0
 
 
 class Markers:
@@ -143,10 +148,13 @@ class Markers:
         votes += [(m, 1.0, cover, _TRAIT_CONFIDENCE * cover * m.confidence) for m in known]
         if params := situation.params:
             points = ((_distance(params, m.params), key) for key, m in own.items() if m.params)
+            # Neighbours' confidence adds up: a tuner may never try the same values twice.
+            doubt = 1.0
             for distance, key in nsmallest(_NEIGHBOURS, points):
                 near = exp(-((distance / _REACH) ** 2))
                 if near > 0.01:
-                    votes.append((own[key], _EXACT_WEIGHT * near, near, near * own[key].confidence))
+                    doubt *= 1 - near * own[key].confidence
+                    votes.append((own[key], _EXACT_WEIGHT * near, near, 1 - doubt))
         votes = [vote for vote in votes if vote[0].confidence]
         total = sum(weight * marker.confidence for marker, weight, _, _ in votes)
         if not total:
@@ -156,10 +164,17 @@ class Markers:
         return Hunch(clamp(valence), max(vote[3] for vote in votes), [vote[0] for vote in votes])
 
     def brand(self, golem: str) -> None:
-        """At death: what hurt last is taken as certain, since it cannot be tested again."""
-        for key in self._histories.get(golem, History()).last_hurt:
-            if key in self._own[golem] and self._own[golem][key].valence < 0:
+        """At death: what hurt last is taken as certain, since it cannot be tested again.
+
+        A shock that was never made good condemns its situation, however well that paid before.
+        """
+        history, own = self._histories.get(golem, History()), self._own.get(golem, {})
+        for key in own.keys() & history.last_hurt:
+            if own[key].valence < 0:
                 self._table.edit(f"{golem}\0{key}").confidence = 1.0
+        for key in own.keys() & history.shocked if history.shock <= _SHOCK else ():
+            marker = self._table.edit(f"{golem}\0{key}")
+            marker.valence, marker.confidence = -1.0, 1.0
 
     def inherit(self, parent: str, child: str, settings: MarkerSettings) -> None:
         for marker in self.of(parent):
@@ -194,7 +209,14 @@ class Markers:
         if not settings.enabled or not keys:
             return []
         if signal:
-            self._history(golem).last_hurt = keys if signal < 0 else []
+            history = self._history(golem)
+            history.last_hurt = keys if signal < 0 else []
+            if signal <= min(_SHOCK, history.shock):
+                # Not each trait, nor the asset: they are shared with what did no harm.
+                history.shocked = [*situation.exact_keys()[:1], *([point] if point else [])]
+                history.shock = signal
+            elif signal > 0:
+                history.shock = min(0.0, history.shock + signal)
         touched = []
         for key in keys:
             marker = self._own.get(golem, {}).get(key) or Marker(key)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from daimon.processors.appraisal.beliefs import MAX_BIAS, Beliefs, weigh
-from daimon.processors.appraisal.markers import Markers
+from daimon.processors.appraisal.markers import Markers, Situation
 from daimon.processors.repeats import Window, id_mark
 from daimon.processors.tables import Tables
 from daimon.schemas.errors import InvalidInput
@@ -24,6 +24,8 @@ _PIECES = 32
 _BELIEFS_A_DAY = 20
 _APPEND_LENGTH = 300
 _TEXT_A_DAY = 3_000
+#: One valence change may stand at the top level.
+_LONE_CHANGE = ("target", "valence_delta", "reason")
 
 Evidence = Annotated[list[Name | int], Meta(max_length=20)]
 
@@ -66,13 +68,24 @@ class Proposals:
     def rule(
         self, golem: str, proposal: dict[str, Any], at_ms: int, settings: MarkerSettings
     ) -> Iterator[Ruling]:
+        if len(proposal) > _PIECES:
+            yield Ruling("proposal", "", "refused", reason=f"more than {_PIECES} fields")
+            return
         used = self._allowances.get(golem)
         if used is None or used.day < at_ms // DAY_MS:
             used = Allowance(at_ms // DAY_MS)
         self._allowances.put(golem, used)
         if "valence_delta" in proposal:
-            proposal = {"valence_changes": proposal}
-        for kind, pieces in list(proposal.items())[:_PIECES]:
+            rest = {kind: pieces for kind, pieces in proposal.items() if kind not in _LONE_CHANGE}
+            lone = {name: proposal[name] for name in _LONE_CHANGE if name in proposal}
+            yield from self._pieces(golem, {"valence_changes": lone}, used, settings)
+            proposal = rest
+        yield from self._pieces(golem, proposal, used, settings)
+
+    def _pieces(
+        self, golem: str, proposal: dict[str, Any], used: Allowance, settings: MarkerSettings
+    ) -> Iterator[Ruling]:
+        for kind, pieces in proposal.items():
             if isinstance(pieces, list) and len(pieces) > _PIECES:
                 yield Ruling(kind[:100], "", "refused", reason=f"more than {_PIECES} at once")
                 continue
@@ -88,7 +101,8 @@ class Proposals:
         if kind == "valence_changes":
             return self._valence(golem, _read(piece, _ValenceChange), used, settings)
         if kind == "beliefs":
-            return self._belief(golem, _read(piece, _Belief), used)
+            proposed = _read(piece, _Belief)
+            return self._belief(golem, proposed, piece.keys() - _Belief.__struct_fields__, used)
         if kind == "memory_append":
             return self._text(golem, _read(piece, str), used)
         raise InvalidInput("only valence_changes, beliefs and memory_append can be proposed")
@@ -101,14 +115,14 @@ class Proposals:
             raise InvalidInput("today's limit on valence changes is used up")
         applied = clamp(change.valence_delta, -room, room)
         kind, _, name = change.target.partition(":")
-        key = f"signature:{'|'.join(sorted(name.split('|')))}" if kind == "signature" else None
+        key = Situation(name.split("|")).exact_keys()[0] if kind == "signature" else None
         if not self._markers.nudge(golem, key or change.target, applied):
             raise InvalidInput("the golem has no such marker; a proposal cannot invent one")
         used.valence += abs(applied)
         exact = applied == change.valence_delta
         return Ruling("valence_changes", change.target, "accepted" if exact else "clamped", applied)
 
-    def _belief(self, golem: str, proposed: _Belief, used: Allowance) -> Ruling:
+    def _belief(self, golem: str, proposed: _Belief, ignored: set[str], used: Allowance) -> Ruling:
         supporting = [str(event_id) for event_id in proposed.evidence_event_ids]
         opposing = [str(event_id) for event_id in proposed.counter_event_ids]
         for event_id in (*supporting, *opposing):
@@ -128,9 +142,14 @@ class Proposals:
         used.beliefs += 1
         weigh(belief, supporting, opposing)
         self._beliefs.hold(golem, belief)
-        return Ruling(
-            "beliefs", belief_id, "accepted" if bias == proposed.bias else "clamped", bias
-        )
+        # A belief that is held keeps the claim that its evidence was gathered for.
+        if proposed.traits and set(proposed.traits) != set(belief.traits):
+            ignored.add("traits")
+        if bias and bias != belief.bias:
+            ignored.add("bias")
+        reason = f"ignored: {', '.join(sorted(ignored)):.200}" if ignored else ""
+        whole = not ignored and bias == proposed.bias
+        return Ruling("beliefs", belief_id, "accepted" if whole else "clamped", belief.bias, reason)
 
     def _text(self, golem: str, text: str, used: Allowance) -> Ruling:
         if used.text >= _TEXT_A_DAY:

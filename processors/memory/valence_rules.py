@@ -23,6 +23,8 @@ _BREAKS = {Role.LINK, *_EMPHASIS}
 _SUPERSEDED = 0.4
 #: An instruction or a description names trouble without reporting any.
 _MENTIONED = 0.1
+#: What follows these is how a thing ended, not what did: "the trade ended in a loss".
+_HOW = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
 _NOTHING = Token("", Role.STOP)
 
 
@@ -219,11 +221,13 @@ def _remedy(clause: list[Token]) -> bool:
     if any(token.role is Role.NEGATION and token.weight for token in clause):
         return False
     if not any(token.role is Role.REMEDY and token.weight > 0 for token in clause):
-        ending = next((token for token in clause if token.role is Role.ENDING), None)
-        harmed = any(token.polarity < 0 and token.weight < 0 for token in clause)
-        if not (ending and harmed) or any(token.role is Role.NEGATION for token in clause):
+        at = next((at for at, token in enumerate(clause) if token.role is Role.ENDING), None)
+        if at is None or any(token.role is Role.NEGATION for token in clause):
             return False
-        ending.weight = _NEWS
+        ended = [*clause[:at], *takewhile(lambda token: token.text not in _HOW, clause[at:])]
+        if not any(token.polarity < 0 and token.weight < 0 for token in ended):
+            return False
+        clause[at].weight = _NEWS
     for token in clause:
         token.weight = max(token.weight, 0.0)
     return True

@@ -13,7 +13,7 @@ from daimon.schemas.events import Remember
 from daimon.schemas.experience import Lessons, Moment, Testament
 from daimon.schemas.log import Row
 from daimon.schemas.memory import EmotionalTag
-from daimon.schemas.pad import Pad
+from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.records import (
     Appraised,
     Bequest,
@@ -90,8 +90,8 @@ class Biographer:
         # A sample is taken by the mood, in which its noise has cancelled, and a quiet one is no
         # experience at all.
         sample = type(detail) is Reading or row.trigger == "mortality.vitals"
-        if moment and type(detail) is Result:
-            pad = moment.pad.scaled(min(1.0, 0.5 + 2 * moment.intensity))
+        if type(detail) is Result:
+            pad = moment.pad.scaled(min(1.5, 0.5 + 2 * moment.intensity)) if moment else NEUTRAL
         elif sample and mood.distance(mind.affect.baseline) > NEUTRAL_RADIUS:
             pad = mood
         else:
@@ -181,7 +181,8 @@ class Biographer:
 
     def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
         assert mind.last is not None
-        return review(name, self._lives[name], mind.last.tick, _tensions(mind), lessons)
+        life = self._lives[name]
+        return review(name, life, mind.stretch, mind.last.tick, _tensions(mind), lessons)
 
 
 def _first_of_its_kind(row: Row) -> str | None:

@@ -4,6 +4,8 @@ The life is cut into at most 64 stretches of equal numbers of experiences. When 
 neighbours merge and later stretches are twice as long.
 """
 
+from itertools import pairwise
+from math import sqrt
 from statistics import fmean
 
 from msgspec import Struct
@@ -17,6 +19,8 @@ _PEAKS = 20
 _PEAK_INTENSITY = 0.3
 _TURN = 0.5
 _TURNS = 5
+#: In standard errors: a smaller change of fortune is luck, and no story.
+_LUCK = 2.5
 _SUMMARIES: dict[LifeArc, str] = {
     "redemptive": "It fell into trouble and came out of it.",
     "contaminating": "It rose, and then what had gone well turned bad.",
@@ -62,6 +66,10 @@ class Life(Struct, gc=False, array_like=True):
             self.stretches = [first.absorb(second) for first, second in pairs]
             self.stride *= 2
 
+    def until(self, unfinished: Stretch) -> list[Stretch]:
+        """The whole life. Its end is most likely in the stretch that was not finished."""
+        return [*self.stretches, unfinished] if unfinished.count else self.stretches
+
     def is_peak(self, moment: Moment) -> bool:
         return moment.intensity > _PEAK_INTENSITY and (
             len(self.peaks) < _PEAKS or _height(moment) > _height(self.peaks[-1])
@@ -88,17 +96,22 @@ def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:
     pleasures = [stretch.pad.pleasure for stretch in stretches]
     if len(pleasures) < 10:
         return "stable", 0.3
-    quarter = len(pleasures) // 4
-    early, late = fmean(pleasures[:quarter]), fmean(pleasures[-quarter:])
-    flank = len(pleasures) * 2 // 5
-    middle = fmean(pleasures[flank:-flank])
-    if middle < early - 0.2 and late > middle + 0.15:
+    quarter, flank = len(pleasures) // 4, len(pleasures) * 2 // 5
+    early, middle, late = pleasures[:quarter], pleasures[flank:-flank], pleasures[-quarter:]
+    # From neighbours' differences, which a trend hardly touches.
+    variance = fmean((a - b) ** 2 for a, b in pairwise(pleasures)) / 2
+
+    def above(high: list[float], low: list[float], margin: float) -> bool:
+        luck = _LUCK * sqrt(variance / len(high) + variance / len(low))
+        return fmean(high) - fmean(low) > max(margin, luck)
+
+    if above(early, middle, 0.2) and above(late, middle, 0.15):
         return "redemptive", 0.7
-    if middle > early + 0.2 and late < middle - 0.15:
+    if above(middle, early, 0.2) and above(middle, late, 0.15):
         return "contaminating", 0.7
-    if late - early > 0.2:
+    if above(late, early, 0.2):
         return "progressive", 0.6
-    return ("tragic", 0.6) if late - early < -0.3 else ("stable", 0.5)
+    return ("tragic", 0.6) if above(early, late, 0.3) else ("stable", 0.5)
 
 
 def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
@@ -120,8 +133,11 @@ def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
     return [chosen[at] for at in sorted(chosen)]
 
 
-def review(golem: str, life: Life, ticks: int, tensions: list[str], lessons: Lessons) -> Testament:
-    arc, confidence = arc_of(life.stretches)
+def review(
+    golem: str, life: Life, unfinished: Stretch, ticks: int, tensions: list[str], lessons: Lessons
+) -> Testament:
+    stretches = life.until(unfinished)
+    arc, confidence = arc_of(stretches)
     return Testament(
         golem=golem,
         parent=life.parent,
@@ -131,11 +147,11 @@ def review(golem: str, life: Life, ticks: int, tensions: list[str], lessons: Les
         ticks=ticks,
         arc=arc,
         arc_confidence=confidence,
-        summary=_SUMMARIES[arc] if len(life.stretches) >= 10 else "Too little happened to tell.",
-        trajectory=[(stretch.tick, stretch.pad.pleasure) for stretch in life.stretches],
+        summary=_SUMMARIES[arc] if len(stretches) >= 10 else "Too little happened to tell.",
+        trajectory=[(stretch.tick, stretch.pad.pleasure) for stretch in stretches],
         peaks=life.peaks,
         milestones=life.milestones,
-        turning_points=_turning_points(life.stretches),
+        turning_points=_turning_points(stretches),
         tensions=tensions,
         lessons=lessons,
     )

@@ -1,14 +1,12 @@
 import msgspec
 import pytest
 
-from benchmarks import recall_locomo
 from daimon.schemas.emotions import PROTOTYPES
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.memory import MemorySettings, Query
+from daimon.schemas.memory import Query
 from daimon.schemas.pad import NEUTRAL
 from daimon.schemas.times import DAY_MS
 from tests.memory.driver import FEAR, GOLEM, JOY, START_MS, Driver, feeling
-from tests.paths import DATA, needs_data
 
 TRADES = {
     "bad1": "The leveraged ETH trade was liquidated with a heavy loss",
@@ -229,18 +227,3 @@ def test_only_a_turn_of_dialogue_borrows_from_its_neighbour(speakers, lifted):
     for n, line in enumerate(["Which venue has the lowest fees?", "Kraken", "Noted", "Lunch"]):
         driver.remember(str(n), speakers[n % 2] + line, valence=0)
     assert (driver.recall("lowest fees")[1] == "1") is lifted
-
-
-@needs_data
-def test_locomo_evidence_is_found_in_any_mood(model):
-    # Two of the conversations keep this quick; benchmarks/recall_locomo.py runs them all.
-    conversations = recall_locomo.read(DATA / "locomo" / "conversations_0_4.json")[:2]
-
-    def found(mood):
-        return recall_locomo.evidence_recall(
-            conversations, lambda: recall_locomo.LibrarySubject(model, mood, MemorySettings())
-        )
-
-    calm = found(NEUTRAL)
-    assert calm >= 78
-    assert found(FEAR) >= calm - 1

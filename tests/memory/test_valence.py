@@ -92,3 +92,10 @@ WORDS = ["no", "0", "-3%", "1.2.3", "to", "up", "errors", "fixed", "very", "but"
 @given(st.lists(st.sampled_from(WORDS) | st.text()), st.sampled_from([None, "fatal", "praise"]))
 def test_any_text_fits_a_signed_byte(words: list[str], source: str | None) -> None:
     assert -128 <= valence_of(" ".join(words), source) <= 127
+
+
+def test_what_ended_in_trouble_did_not_end_the_trouble():
+    for text in ("The trade ended in a loss", "The run stopped with an error"):
+        assert valence_of(text, None) < -10
+    for text in ("The outage ended at noon", "That stopped the errors"):
+        assert valence_of(text, None) > 10
