@@ -83,6 +83,8 @@ class Reading(Record):
     danger: str
     #: Why the latest price is not believed, if it is not.
     doubt: str
+    #: How hard it has run over the last days, from -2 (collapsing) to 2.
+    rout: int
 
 
 class Held(Record):

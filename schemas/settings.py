@@ -37,6 +37,7 @@ class MarketSettings(Section, frozen=True):
     prior_daily_volatility: Positive = 0.03
     min_daily_volatility: Positive = 0.005
     glitch_ratio: Annotated[float, Meta(ge=2, le=1e30)] = 9.0
+    rout: Positive = 0.25
     peg_tolerance: Annotated[float, Meta(ge=1e-6, le=1)] = 0.005
     peg_recovery_hours: Amount = 6.0
 

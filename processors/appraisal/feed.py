@@ -30,6 +30,7 @@ class View(Struct, frozen=True, gc=False, array_like=True):
     healed_ms: float = 0.0
     #: Recent danger over usual danger, smoothed over a few hours and a few bars.
     unrest: float = 1.0
+    rout: int = 0
 
 
 class Feed(Struct, gc=False, array_like=True):
@@ -91,7 +92,8 @@ def _judge(before: View, stats: Stats, peg: float | None, settings: MarketSettin
         fast, middle, slow, _ = stats.dangers
         rate = min(0.25, 1 - kept(stats.gap_ms, HOUR_MS))
         unrest = before.unrest + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.unrest)
-        return View(stats, _regime(before.regime, stats, unrest), unrest=unrest)
+        rout = _rout(before.rout, stats.slide / settings.rout)
+        return View(stats, _regime(before.regime, stats, unrest), unrest=unrest, rout=rout)
     # A level, not a return: a price that sits still at 0.96 has not recovered.
     off = abs(stats.price / peg - 1) / settings.peg_tolerance
     if off > 1:
@@ -100,6 +102,14 @@ def _judge(before: View, stats: Stats, peg: float | None, settings: MarketSettin
     if before.depeg and healed_ms < settings.peg_recovery_hours * HOUR_MS:
         return View(stats, "volatile", before.depeg, healed_ms)
     return View(stats, "calm")
+
+
+def _rout(current: int, slide: float) -> int:
+    """1 from one threshold and 2 from two, signed. Each level lasts until half of it is gone."""
+    held = abs(current) if current * slide > 0 else 0
+    size = abs(slide)
+    level = 2 if size > (1 if held == 2 else 2) else int(size > (0.5 if held else 1))
+    return level if slide > 0 else -level
 
 
 def _regime(current: str, stats: Stats, unrest: float) -> str:
@@ -137,6 +147,7 @@ def read(feed: Feed, asset: str, doubt: str = "") -> Reading:
         cap=cap,
         danger=danger,
         doubt=doubt,
+        rout=view.rout,
     )
 
 

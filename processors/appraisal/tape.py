@@ -4,7 +4,9 @@ Every statistic weighs a price by the time it covers, so minute bars and hourly 
 same market give about the same answers.
 """
 
+from functools import lru_cache
 from math import log, sqrt
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,8 +17,10 @@ from daimon.schemas.times import DAY_MS, HOUR_MS
 
 _MOVE_HALF_LIFE_MS = HOUR_MS
 _OUTLOOK_HALF_LIVES_MS = (7 * DAY_MS, 21 * DAY_MS, 63 * DAY_MS)
-_DANGER_HALF_LIVES_MS = (1.5 * HOUR_MS, 12 * HOUR_MS, 120 * HOUR_MS)
-_DOWNSIDE_HALF_LIFE_MS = 6 * HOUR_MS
+_SLIDE_HALF_LIFE_MS = 3 * DAY_MS
+#: The three scales of danger, then downside: each a half-life, and the fewest bars that it may
+#: span. Without those, all four would be little more than the last bar of a daily feed.
+_DANGER_SCALES = ((1.5 * HOUR_MS, 1.5), (12 * HOUR_MS, 4), (120 * HOUR_MS, 20), (6 * HOUR_MS, 4))
 #: In standard deviations. One false jump must not blind the tape for weeks.
 _BAR_LIMIT = 6.0
 #: How many bars the prior volatility is worth.
@@ -49,6 +53,8 @@ class Stats(Struct, frozen=True, gc=False, array_like=True):
     change: float = 0.0
     change_hours: float = _spread(_MOVE_HALF_LIFE_MS) ** 2
     move: float = 0.0
+    #: The leaky sum of log returns over days, with no limit on what a bar adds.
+    slide: float = 0.0
     trends: tuple[float, float, float] = (0.0, 0.0, 0.0)
     #: Mean absolute return per root hour at three time scales, then mean downside.
     dangers: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
@@ -91,7 +97,8 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
     size = abs(change)
     if bar.high and bar.low and bar.low < bar.high < bar.low * settings.glitch_ratio:
         size = _RANGE_TO_RETURN * log(max(bar.high, before.price) / min(bar.low, before.price))
-    size /= root_hours
+    size, fall = size / root_hours, max(0.0, -change) / root_hours
+    k = _kept_over(counted_ms, typical_ms)
     fast, middle, slow, downside = before.dangers if before.hours else (size, size, size, 0.0)
     short, medium, long = before.trends
     return Stats(
@@ -104,23 +111,34 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
         change=lately,
         change_hours=lately_hours,
         move=lately / (volatility * sqrt(lately_hours)),
+        slide=before.slide * k.slide + change,
         trends=(
-            _leak(short, limited, counted_ms, 0),
-            _leak(medium, limited, counted_ms, 1),
-            _leak(long, limited, counted_ms, 2),
+            short * k.short + limited / _OUTLOOK_SPREADS[0],
+            medium * k.medium + limited / _OUTLOOK_SPREADS[1],
+            long * k.long + limited / _OUTLOOK_SPREADS[2],
         ),
         dangers=(
-            _average(fast, size, counted_ms, _DANGER_HALF_LIVES_MS[0]),
-            _average(middle, size, counted_ms, _DANGER_HALF_LIVES_MS[1]),
-            _average(slow, size, counted_ms, _DANGER_HALF_LIVES_MS[2]),
-            _average(downside, max(0.0, -change) / root_hours, counted_ms, _DOWNSIDE_HALF_LIFE_MS),
+            size + (fast - size) * k.fast,
+            size + (middle - size) * k.middle,
+            size + (slow - size) * k.slow,
+            fall + (downside - fall) * k.downside,
         ),
     )
 
 
-def _leak(trend: float, shock: float, elapsed_ms: float, scale: int) -> float:
-    return trend * kept(elapsed_ms, _OUTLOOK_HALF_LIVES_MS[scale]) + shock / _OUTLOOK_SPREADS[scale]
+class _Kept(NamedTuple):
+    slide: float
+    short: float
+    medium: float
+    long: float
+    fast: float
+    middle: float
+    slow: float
+    downside: float
 
 
-def _average(mean: float, sample: float, covers_ms: float, half_life_ms: float) -> float:
-    return sample + (mean - sample) * kept(covers_ms, half_life_ms)
+@lru_cache(maxsize=1_024)  # Most feeds have one gap, over and over.
+def _kept_over(elapsed_ms: float, typical_ms: float) -> _Kept:
+    dangers = (max(half_life_ms, bars * typical_ms) for half_life_ms, bars in _DANGER_SCALES)
+    half_lives_ms = (_SLIDE_HALF_LIFE_MS, *_OUTLOOK_HALF_LIVES_MS, *dangers)
+    return _Kept(*(kept(elapsed_ms, half_life_ms) for half_life_ms in half_lives_ms))

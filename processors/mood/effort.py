@@ -8,7 +8,7 @@ from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import DAY_MS
 
 #: The budget saves up over this long. A crisis may overdraw it by the reserve.
-_SAVING_MS = 30 * DAY_MS
+_SAVING_MS = 120 * DAY_MS
 _RESERVE = 0.5
 _CRISIS = 0.72
 _FRUGAL_PHASES = ("conservation", "declining", "terminal")

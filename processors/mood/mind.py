@@ -77,6 +77,9 @@ class Mind(Struct, gc=False, array_like=True):
             reasons.append(affect.reason)
         # What was caught shows in the mood alone; a price is already in the holdings' danger.
         attention = clamp(max(holdings.attention, affect.alertness, 0.8 * mood.arousal), 0.0, 1.0)
+        tier = 0 if self.dead else self.budget.choose(attention, self.phase, settings.advice)
+        if tier and holdings.restless and attention == holdings.attention:
+            reasons.append(f"{holdings.restless} needs watching")
         valid_until = affect.at_ms + validity_ms(self.typical_gap_ms, settings.advice)
         status: Status = "warming" if tick < settings.advice.warmup_ticks else "ok"
 
@@ -105,7 +108,7 @@ class Mind(Struct, gc=False, array_like=True):
             phase=self.phase,
             risk_scale=golem_scale * holdings.scale,
             attention=attention,
-            tier=0 if self.dead else self.budget.choose(attention, self.phase, settings.advice),
+            tier=tier,
             cause=item.cause,
             goal=feeling.goal,
             relevance=feeling.relevance,

@@ -28,6 +28,8 @@ _ALARMS: dict[AnomalyKind, tuple[float, int]] = {
     "liquidity": (0.7, 6 * HOUR_MS),
     "gas": (0.0, HOUR_MS),
 }
+#: The outlook limits what one bar adds, so it is slow to see a rout for what it is.
+_ROUT_CAPS = {1: 0.3, 2: 0.0}
 #: A feed is dead after this many of its usual gaps.
 MISSED_GAPS = 3.5
 
@@ -78,10 +80,15 @@ class Holding(Struct, gc=False, array_like=True):
         at_once = afresh or outlook < -2 * settings.neutral_scale
         scale = target if at_once else stepped(self.scale, target, settings.step)
         if afresh or scale != self.scale:
-            side = "short" if self.exposure < 0 else "long"
-            view = "poor" if outlook < -0.1 else "good" if outlook > 0.1 else "unclear"
+            view = "poor" if scale < 0.5 else "unclear" if scale < 0.7 else "only fair"
             self.scale = scale
-            self.reason = "" if scale == 1 else f"{reading.asset} outlook is {view} for a {side}"
+            self.reason = (
+                "" if scale == 1 else f"{reading.asset} outlook is {view} for a {self.side}"
+            )
+
+    @property
+    def side(self) -> str:
+        return "short" if self.exposure < 0 else "long"
 
     def outlook(self) -> float:
         """For this side of the market. A watched asset is judged as if bought."""
@@ -167,6 +174,9 @@ class Book(Struct, gc=False, array_like=True):
         scale, reasons = self._capped(holding.scale, asset)
         if reading := holding.reading:
             scale = min(scale, reading.cap)
+            if reading.rout and (reading.rout > 0) == (holding.exposure < 0):
+                scale = min(scale, _ROUT_CAPS[abs(reading.rout)])
+                reasons.append(f"{asset} has run hard against a {holding.side}")
             if reading.danger:
                 reasons.append(reading.danger)
             if reading.doubt:
@@ -190,6 +200,8 @@ class Survey(Struct, gc=False):
     scale: float = 1.0
     reasons: list[str] = []
     attention: float = 0.0
+    #: The asset that calls for that attention, if it is prices that do.
+    restless: str | None = None
     valid_until: int | None = None
 
 
@@ -201,7 +213,8 @@ def survey(book: Book, settings: AdviceSettings) -> Survey:
     for asset, holding in book.holdings.items():
         if holding.reading:
             attention = holding.reading.attention * (1.0 if holding.exposure else 0.7)
-            result.attention = max(result.attention, attention)
+            if attention > result.attention:
+                result.attention, result.restless = attention, asset
         weight = abs(holding.exposure) if invested else 1.0
         if not weight:
             continue

@@ -37,6 +37,8 @@ class Mood(Stage):
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
         self.minds = tables.open("minds", Mind)
+        #: What was proposed for a golem before its first event.
+        self._early = tables.open("noted_early", records.Noted)
         self._alerts = Alerts(tables)
         self._biographer = Biographer(tables)
 
@@ -53,6 +55,8 @@ class Mood(Stage):
             case records.Noted(golem=name):
                 if name in self.minds:
                     self.minds.edit(name).noted = item
+                else:
+                    self._early.put(name, item)
             case records.Heartbeat(wall_ms=wall_ms):
                 stale = [
                     name
@@ -73,6 +77,8 @@ class Mood(Stage):
         else:
             rest = baseline(settings.mood.personality)
             mind = self.minds.put(name, Mind(Affect(rest, rest, item.at_ms, rest, item.at_ms)))
+            mind.noted = self._early.get(name)
+            self._early.drop(name)
         mind.pass_time(item.at_ms, settings)
         mind.regime = reaction.regime
         wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)

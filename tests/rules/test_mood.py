@@ -86,6 +86,22 @@ def test_size_follows_the_slow_outlook_in_steps_and_is_reversed_for_a_short():
     assert driver.send(position("long", -1, at=1_500 * HOUR))[0].risk_scale > 0.8
 
 
+def test_a_rout_cuts_at_once_however_good_the_outlook_was():
+    driver, rise = Driver(), list(walk(1_000, drift=0.002, volatility=0.001))
+    driver.send(
+        position(),
+        *rise[:900],
+        *walk(100, start=900 * HOUR, level=rise[899]["price"], volatility=0),
+    )
+    top = driver.last().price
+    first, second = driver.send(price(top * 0.7, 1_001 * HOUR), price(top * 0.5, 1_002 * HOUR))
+    assert (first.risk_scale, second.risk_scale) == (pytest.approx(0.3), 0)
+    assert (first.reasons[0], first.reasons[-1]) == (
+        "X has run hard against a long",
+        "X needs watching",
+    )
+
+
 def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
     driver, fall = Driver(), list(walk(600, drift=-0.002))
     before = driver.send(position(), *fall)[-1]
@@ -94,7 +110,7 @@ def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
 
 
 def test_attention_does_not_habituate_but_the_tier_keeps_to_its_budget():
-    rows = Driver().send(position(), *walk(8_000, volatility=0.014))
+    rows = Driver().send(position(), *walk(8_000, 4 * HOUR, volatility=0.028))
     assert min(row.attention for row in rows[-1_000:]) > 0.4
     assert 0.07 < sum(row.tier > 0 for row in rows[4_000:]) / 4_000 < 0.12
 
