@@ -10,6 +10,7 @@ demo: .venv/core
 
 test: .venv/dev
 	deploy/local/install >/dev/null
+	tests/server/install-browser
 	$(BIN)/pytest
 
 lint: .venv/dev

@@ -30,6 +30,9 @@ class Backend(Protocol):
 
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
 
+    def ledger(self) -> list[Note]:
+        """Every note, in order."""
+
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         """Write to the journal what has been through an intake before."""
 

@@ -12,13 +12,15 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
+from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalItem
-from daimon.schemas.requests import Reply
+from daimon.schemas.requests import Reply, Request, is_read_only
 from daimon.schemas.settings import Settings
 from daimon.state import queries
 from daimon.state.manifest import Manifest
 from daimon.state.warehouse import warehouse_of
 from daimon.streams.embedded import Engine, read_journal
+from daimon.streams.onlooker import Onlooker
 
 _RECORD_EVENTS = 5_000
 _PAGE_ITEMS = 20_000
@@ -27,6 +29,7 @@ _PAGE_ITEMS = 20_000
 class LocalBackend:
     def __init__(self, config: Config, settings: Settings) -> None:
         self.engine = Engine(Path(config.data), settings)
+        self._onlooker = Onlooker(self.engine.store)
         self._recovered = False
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
@@ -35,6 +38,12 @@ class LocalBackend:
             self.engine.publish(records[first : first + _RECORD_EVENTS], notes if last else ())
 
     def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
+        with self.engine.mutex:
+            if self.engine._lock is None:
+                request = Parser().parse(payload)
+                if isinstance(request, Request) and is_read_only(request.ask):
+                    self.engine.flush()
+                    return self._onlooker.ask(payload)
         (answer,) = self.engine.publish([(payload, "")])
         if isinstance(answer, DeadLetter):
             raise InvalidInput(answer.reason)
@@ -43,6 +52,10 @@ class LocalBackend:
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         with self.engine.mutex:
             return {key: self.engine.store.notes(key) for key in keys}
+
+    def ledger(self) -> list[Note]:
+        with self.engine.mutex:
+            return self.engine.store.ledger()
 
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         if items:

@@ -118,11 +118,15 @@ async def test_the_async_client_has_every_verb_and_gives_the_same(tmp_path, embe
 def test_a_second_writer_is_refused_but_may_read(tmp_path, monkeypatch):
     monkeypatch.setattr(engine, "_LOCK_WAIT_S", 0)
     with Daimon.open(tmp_path) as first, Daimon.open(tmp_path) as second:
-        first.publish(outcome(-18))
+        first.publish(outcome(-18, situation=["night"]))
         first.flush()
         with pytest.raises(Unavailable, match="another process is writing"):
             second.publish(outcome(1))
         assert second.advise("g").emotion == "fear"
+        assert second.gut("g", ["night"], peek=True).verdict == "warning"
+        first.publish(event("mortality.died", golem="g", cause="ruin"))
+        first.flush()
+        assert second.testament("g").cause == "ruin"
 
 
 def test_advice_survives_servers_that_refuse_or_never_answer():
