@@ -1,0 +1,1 @@
+"""Speed, measured side by side with peers on real Kafka and Redis."""

@@ -1,0 +1,135 @@
+"""What needs no server: the rules alone, an embedded run, and a golem's weight in memory."""
+
+import cProfile
+import gc
+import json
+import pstats
+import tempfile
+import threading
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks.speed.costs import Outputs
+from benchmarks.speed.rig import Failed
+from benchmarks.speed.workload import CLADE_SIZE, Size, Workload
+from daimon.client.local import LocalBackend
+from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.mood.announce import announce
+from daimon.schemas.config import Config
+from daimon.schemas.log import Row
+from daimon.schemas.records import Arrival, Entry
+from daimon.schemas.settings import Settings
+from daimon.state import queries
+from daimon.streams.chain import Chain
+from daimon.streams.clock import now_ms
+from daimon.streams.kafka.topics import PUBLIC
+
+_COLUMNS = ("golem", "tick", "event_id", "primary_emotion", "pleasure", "risk_scale", "attention")
+
+
+class Reference(NamedTuple):
+    """What the rules make of the workload, and so what every contender must."""
+
+    cpu_us_per_event: float
+    outputs: Outputs
+    rows: set[tuple]
+
+
+def reference(workload: Workload) -> Reference:
+    chain, outputs, rows, spent_s = Chain(), set(), set(), 0.0
+    for payloads in (workload.warmup, workload.events):
+        entries, spent_s = _entries(payloads), 0.0
+        started_s = time.process_time()
+        for items in chain.run(entries):
+            spent_s += time.process_time() - started_s
+            for row in (item for item in items if type(item) is Row):
+                rows.add(tuple(getattr(row, column) for column in _COLUMNS))
+                key = row.golem.encode()
+                outputs |= {(PUBLIC[type(o)], key, msgspec.json.encode(o)) for o in announce(row)}
+            started_s = time.process_time()
+    return Reference(spent_s * 1e6 / len(workload.events), outputs, rows)
+
+
+def json_us(workload: Workload) -> float:
+    def once() -> float:
+        started_s = time.process_time()
+        for payload in workload.events:
+            json.dumps(json.loads(payload))
+        return (time.process_time() - started_s) * 1e6 / len(workload.events)
+
+    return min(once() for _ in range(3))
+
+
+def embedded_us(
+    workload: Workload,
+    expected: Reference,
+    watch: Callable[[], AbstractContextManager] = nullcontext,
+) -> float:
+    """From bytes until the journal, the checkpoint and the warehouse have them, on all threads."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(LocalBackend(Config(data=folder), Settings())) as local,
+    ):
+        local.publish([(payload, "") for payload in workload.warmup])
+        local.engine.flush()
+        records = [(payload, "") for payload in workload.events]
+        with watch():
+            started_s = time.process_time()
+            local.publish(records)
+            local.engine.flush()
+            spent_s = time.process_time() - started_s
+        query = f"SELECT {', '.join(_COLUMNS)} FROM emotion_log"
+        found = set(queries.connect(local.warehouse()).execute(query).fetchall())
+    if found != expected.rows:
+        raise Failed(f"the embedded log differs from the rules' at {min(found ^ expected.rows)}")
+    return spent_s * 1e6 / len(records)
+
+
+def profile(workload: Workload, expected: Reference) -> pstats.Stats:
+    """CPU by function, the checkpoints' threads included."""
+    profilers = []
+
+    def start(*_: object) -> None:
+        profilers.append(cProfile.Profile(time.thread_time))
+        profilers[-1].enable()
+
+    @contextmanager
+    def watch() -> Iterator[None]:
+        threading.setprofile(start)
+        start()
+        yield
+        profilers[0].disable()
+        threading.setprofile(None)
+
+    embedded_us(workload, expected, watch)
+    return pstats.Stats(*profilers)
+
+
+def golem_kb(size: Size) -> float:
+    """The state of a golem that has lived long enough to fill its windows, as a worker loads it."""
+    life = Workload(size._replace(golems=CLADE_SIZE, history=0, events=CLADE_SIZE * size.lifetime))
+    chain = Chain()
+    for _ in chain.run(_entries(life.warmup + life.events)):
+        pass
+    saved = {stage.name: stage.tables.dump() for stage in chain.stages}
+    return (_weight(saved.__getitem__) - _weight(lambda _: {})) / CLADE_SIZE / 1_000
+
+
+def _weight(saved: Callable[[str], dict[str, bytes]]) -> int:
+    tracemalloc.start()
+    chain = Chain(saved)
+    gc.collect()
+    weight, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del chain
+    return weight
+
+
+def _entries(payloads: list[bytes]) -> list[Entry]:
+    parser, arrived_ms = parser_for(Settings()), now_ms()
+    return [admit(Arrival("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads)]

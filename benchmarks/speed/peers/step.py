@@ -1,0 +1,47 @@
+"""Daimon's own rules in one step, for a peer to run on each record.
+
+A peer reads one topic that is already in order. It writes no journal, log, warehouse or cortical
+state and keeps no memories, all of which Daimon does within its cost.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import json
+
+from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.mood.announce import announce, as_event
+from daimon.schemas.log import Alert, DeadLetter, Row
+from daimon.schemas.records import Arrival
+from daimon.schemas.settings import Settings
+from daimon.streams.chain import Chain
+from daimon.streams.kafka.topics import PUBLIC
+
+INPUT = "events"
+OUTPUTS = (*PUBLIC.values(), "dead-letters", "alerts")
+
+_encode = json.Encoder().encode
+
+
+class Step:
+    def __init__(self) -> None:
+        self._parser, self._chain = parser_for(Settings()), Chain()
+        self.count = 0
+
+    def outputs(self, payload: bytes, arrived_ms: int) -> Iterator[tuple[str, bytes, bytes]]:
+        """Topics, keys and values."""
+        entry = admit(Arrival(INPUT, self.count, arrived_ms, payload), self._parser).entry
+        self.count += 1
+        for items in self._chain.run([entry]):
+            for item in items:
+                if type(item) is Row:
+                    for output in announce(item):
+                        yield PUBLIC[type(output)], item.golem.encode(), _encode(output)
+                elif isinstance(item, Alert | DeadLetter):
+                    topic = "alerts" if type(item) is Alert else "dead-letters"
+                    yield topic, item.id.encode(), _encode(as_event(item))
+
+    def changes(self) -> Iterator[tuple[str, bytes | None]]:
+        """The state that changed since the last call; None marks a dropped key."""
+        for stage in self._chain.stages:
+            for key, value in stage.tables.take_changes().items():
+                yield f"{stage.name}:{key}", value

@@ -1,0 +1,44 @@
+"""What a reader of advice pays."""
+
+import time
+from statistics import median
+
+from msgspec import json
+from redis import Redis
+
+from benchmarks.speed.rig import Failed, Rig
+from daimon.state.redis_keys import Keys
+
+_GOLEMS_READ = 5_000
+_COLD_STARTS = 5
+
+
+def advise_us(rig: Rig, golems: list[str]) -> dict[str, float]:
+    """Medians of calls taken in turns. `advise` has a state to decode; `unchanged` has not."""
+    keys, took = Keys(rig.prefix), {"get": [], "advise": [], "unchanged": []}
+
+    def timed(name, call, argument):
+        started_ns = time.perf_counter_ns()
+        result = call(argument)
+        took[name].append((time.perf_counter_ns() - started_ns) / 1e3)
+        return result
+
+    with rig.fleet.connect() as daimon, Redis.from_url(rig.stack.redis) as redis:
+        for golem in golems[:_GOLEMS_READ]:
+            advice = timed("advise", daimon.advise, golem)
+            written = json.decode(timed("get", redis.get, keys.cortical(golem)))["advice"]
+            timed("unchanged", daimon.advise, golem)
+            if (advice.tick, advice.risk_scale) != (written["tick"], written["risk_scale"]):
+                raise Failed(f"advise gave {advice}, but Redis has {written}")
+    return {name: median(times) for name, times in took.items()}
+
+
+def cold_start_ms(rig: Rig, golem: str) -> float:
+    took_ms = []
+    for _ in range(_COLD_STARTS):
+        started_s = time.monotonic()
+        printed = rig.fleet.cli("advise", golem, "--json").stdout
+        took_ms.append((time.monotonic() - started_s) * 1e3)
+        if not json.decode(printed)["tick"]:
+            raise Failed(f"`daimon advise` did not find {golem}: {printed}")
+    return median(took_ms)

@@ -1,0 +1,133 @@
+"""The comparisons. A run that several of them need is made once."""
+
+import sys
+import time
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from benchmarks.speed import costs, in_process, latency, reads
+from benchmarks.speed.rig import new_rig, peer_python
+from benchmarks.speed.workload import Size, Workload
+from tests.stack import Stack
+
+
+class Figure(NamedTuple):
+    measure: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+FIGURES = {
+    "vs_quix": Figure("Quix Streams' cost over ours", at_least=2),
+    "vs_stock_faust": Figure("a per-record Faust agent's cost over ours", at_least=10),
+    "latency_vs_raw_hops": Figure("p99 to cortical state over four bare hops'", at_most=3),
+    "advise_vs_redis_get": Figure("`advise` over one Redis GET", at_most=1.5),
+    "embedded_vs_json": Figure("an embedded run's cost over a JSON round trip's", at_most=3),
+    "cost_at_10x": Figure("cost with ten times the golems and history", at_most=1.2),
+    "events_per_second": Figure("one worker with every role, on a backlog"),
+    "rules_share": Figure("the rules' own share of our cost"),
+    "fleet_price_ms": Figure("one fleet-wide price, until every golem has it"),
+    "memory_per_golem_kb": Figure("a long-lived golem's state, memories aside", at_most=32),
+    "bytes_per_event": Figure("kept for good: journal, log and warehouse"),
+    "advise_cold_start_ms": Figure("`daimon advise`, from start to exit"),
+    "two_workers_vs_one": Figure("events a second with two workers over one"),
+}
+#: Taken from one warm fleet.
+_OF_OUR_FLEET = FIGURES.keys() - {"embedded_vs_json", "memory_per_golem_kb"}
+
+
+class Suite:
+    """`figures` has a number for each of `keys`, and `details` what they were worked out from."""
+
+    def __init__(self, size: Size, keys: set[str]) -> None:
+        self.size, self.keys = size, keys
+        self.workload = Workload(size)
+        self.figures: dict[str, float] = {}
+        self.details: dict[str, Any] = {}
+        self._started_s = time.monotonic()
+
+    @property
+    def needs_servers(self) -> bool:
+        return bool(self.keys & _OF_OUR_FLEET)
+
+    @cached_property
+    def reference(self) -> in_process.Reference:
+        found = in_process.reference(self.workload)
+        count = len(self.workload.warmup) + len(self.workload.events)
+        self._note(
+            "rules",
+            cpu_us_per_event=found.cpu_us_per_event,
+            rows_per_event=len(found.rows) / count,
+            outputs_per_event=len(found.outputs) / count,
+        )
+        return found
+
+    def run_in_process(self) -> None:
+        if self.keys - {"memory_per_golem_kb"}:
+            _ = self.reference  # Before any server is there to share the cores.
+        if "embedded_vs_json" in self.keys:
+            ours = in_process.embedded_us(self.workload, self.reference)
+            floor = in_process.json_us(self.workload)
+            self._note("embedded", cpu_us_per_event=ours, json_us_per_event=floor)
+            self.figures["embedded_vs_json"] = ours / floor
+        if "memory_per_golem_kb" in self.keys:
+            self.figures["memory_per_golem_kb"] = in_process.golem_kb(self.size)
+
+    async def run_on(self, stack: Stack) -> None:
+        ours = await self._our_fleet(stack)
+        for key, name in (("vs_quix", "quix"), ("vs_stock_faust", "stock_faust")):
+            if key in self.keys:
+                async with new_rig(stack) as rig:
+                    cost = await costs.of_peer(rig, self.workload, self.size, peer_python(), name)
+                    await costs.check_outputs(rig, self.reference.outputs, name)
+                self._note(name, **cost._asdict())
+                self.figures[key] = cost.cpu_us_per_event / ours.cpu_us_per_event
+        if "two_workers_vs_one" in self.keys:
+            async with new_rig(stack) as rig:
+                cost = await costs.of_daimon(rig, self.workload, workers=2)
+                await costs.check_outputs(rig, self.reference.outputs, "a pair of workers")
+            self._note("two_workers", **cost._asdict())
+            self.figures["two_workers_vs_one"] = cost.events_per_second / ours.events_per_second
+        if "cost_at_10x" in self.keys:
+            larger = Workload(self.size.times_ten())
+            async with new_rig(stack) as rig:
+                cost = await costs.of_daimon(rig, larger)
+                costs.check_log(rig, larger)
+            self._note("at_10x", **cost._asdict())
+            self.figures["cost_at_10x"] = cost.cpu_us_per_event / ours.cpu_us_per_event
+
+    async def _our_fleet(self, stack: Stack) -> costs.Cost:
+        workload, figures = self.workload, self.figures
+        load = latency.load_for(workload, self.size.latency_seconds)
+        async with new_rig(stack) as rig:
+            cost = await costs.of_daimon(rig, workload)
+            await costs.check_outputs(rig, self.reference.outputs, "Daimon")
+            self._note("daimon", **cost._asdict())
+            figures["events_per_second"] = cost.events_per_second
+            figures["rules_share"] = self.reference.cpu_us_per_event / cost.cpu_us_per_event
+            stored = costs.stored(rig, workload)
+            self._note("bytes_stored", **stored)
+            figures["bytes_per_event"] = sum(stored.values()) - stored["expiring"]
+            if "latency_vs_raw_hops" in self.keys:
+                ours = await latency.of_daimon(rig, load)
+                self._note("latency", **ours._asdict())
+                await rig.drain()
+            if "fleet_price_ms" in self.keys:
+                figures["fleet_price_ms"] = await latency.fleet_price_ms(rig, workload)
+            if "advise_vs_redis_get" in self.keys:
+                took = reads.advise_us(rig, workload.golems)
+                self._note("read_us", **took)
+                figures["advise_vs_redis_get"] = took["advise"] / took["get"]
+            if "advise_cold_start_ms" in self.keys:
+                figures["advise_cold_start_ms"] = reads.cold_start_ms(rig, workload.golems[0])
+        if "latency_vs_raw_hops" in self.keys:
+            async with new_rig(stack) as rig:
+                bare = await latency.of_raw_hops(rig, load)
+            self._note("raw_hops", **bare._asdict())
+            figures["latency_vs_raw_hops"] = ours.p99_ms / bare.p99_ms
+        return cost
+
+    def _note(self, name: str, **values: float) -> None:
+        self.details[name] = values
+        said = ", ".join(f"{key} {value:,.1f}" for key, value in values.items())
+        print(f"{time.monotonic() - self._started_s:4.0f} s  {name}: {said}", file=sys.stderr)

@@ -1,0 +1,111 @@
+"""One seeded stream of events for every comparison."""
+
+import random
+from math import exp, sqrt
+from typing import NamedTuple
+
+from msgspec import json
+
+from daimon.schemas.times import DAY_MS, MINUTE_MS, to_iso, to_ms
+
+CLADE_SIZE = 20
+#: Every golem holds this. Clades have a feed of it each, and golems one of an asset of their own.
+SHARED_ASSET = "BTC"
+MIX = {
+    "price for one golem": 0.50,
+    "price for a clade": 0.02,
+    "outcome": 0.20,
+    "position": 0.10,
+    "vitals": 0.10,
+    "prediction": 0.08,
+}
+
+_START_MS = to_ms("2024-01-01T00:00:00Z")
+_DAILY_VOLATILITY = 0.03
+
+
+class Size(NamedTuple):
+    golems: int
+    #: Events before the clock starts, besides one position for each golem.
+    history: int
+    events: int
+    latency_seconds: int
+    #: Events for each golem whose memory is weighed.
+    lifetime: int
+
+    @property
+    def commit_every(self) -> int:
+        """For a peer that commits by count. The warm-up and the events are multiples of it."""
+        return self.golems
+
+    def times_ten(self) -> "Size":
+        return self._replace(golems=10 * self.golems, history=10 * self.history)
+
+
+FULL = Size(golems=10_000, history=10_000, events=30_000, latency_seconds=15, lifetime=2_500)
+QUICK = Size(golems=200, history=200, events=1_000, latency_seconds=2, lifetime=100)
+
+
+class Workload:
+    """In event time, each golem has one event a minute, whatever the size of the fleet."""
+
+    def __init__(self, size: Size) -> None:
+        self.golems = [f"c{n // CLADE_SIZE}/g{n % CLADE_SIZE}" for n in range(size.golems)]
+        self._random = random.Random(0)
+        self._count = 0
+        self._prices: dict[str, tuple[float, int]] = {}
+        self.warmup = [self._stamp(self._position(golem)) for golem in self.golems]
+        self.warmup += self.more(size.history)
+        self.events = self.more(size.events)
+
+    def more(self, count: int) -> list[bytes]:
+        kinds = self._random.choices(list(MIX), list(MIX.values()), k=count)
+        return [self._stamp(self._event(kind, self._random.choice(self.golems))) for kind in kinds]
+
+    def outcome(self, golem: str) -> bytes:
+        return self._stamp(self._event("outcome", golem))
+
+    def fleet_price(self) -> bytes:
+        return self._stamp(self._price("", SHARED_ASSET))
+
+    @property
+    def _now_ms(self) -> int:
+        return _START_MS + self._count * MINUTE_MS // len(self.golems)
+
+    def _stamp(self, event: dict) -> bytes:
+        event["ts"] = to_iso(self._now_ms)
+        if event["type"] != "market.price":
+            event["id"] = f"e{self._count}"
+        self._count += 1
+        return json.encode(event)
+
+    def _event(self, kind: str, golem: str) -> dict:
+        draw, clade = self._random, golem.partition("/")[0]
+        match kind:
+            case "price for one golem":
+                return self._price(golem, "ALT") | {"golem": golem}
+            case "price for a clade":
+                return self._price(clade, SHARED_ASSET) | {"clade": clade}
+            case "position":
+                return self._position(golem)
+            case "outcome":
+                situation = [f"asset:{SHARED_ASSET}", f"setup:{draw.randrange(20)}"]
+                fields = {"pnl_pct": round(draw.gauss(0, 1), 3), "situation": situation}
+                return {"type": "strategy.outcome", "golem": golem, **fields}
+            case "vitals":
+                fields = {key: round(draw.uniform(0.6, 1), 3) for key in ("economic", "epistemic")}
+                return {"type": "mortality.vitals", "golem": golem, **fields}
+            case _:
+                correct = draw.random() < 0.55
+                return {"type": "strategy.prediction", "golem": golem, "correct": correct}
+
+    def _position(self, golem: str) -> dict:
+        fields = {"asset": SHARED_ASSET, "exposure": round(self._random.uniform(-0.5, 1), 2)}
+        return {"type": "strategy.position", "golem": golem, **fields}
+
+    def _price(self, scope: str, asset: str) -> dict:
+        price, at_ms = self._prices.get(scope, (100.0, self._now_ms))
+        spread = _DAILY_VOLATILITY * sqrt((self._now_ms - at_ms) / DAY_MS)
+        price *= exp(self._random.gauss(0, spread))
+        self._prices[scope] = price, self._now_ms
+        return {"type": "market.price", "asset": asset, "price": round(price, 4)}
