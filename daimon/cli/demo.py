@@ -4,9 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
-from daimon import scenario
+from daimon import configuration, scenario
 from daimon.cli.common import Args, Commands, print_json, print_rows
-from daimon.client.sync import Daimon
+from daimon.client.sync import Daimon, backend_for
 from daimon.pages import testament_page
 from daimon.schemas.emotions import describe
 from daimon.schemas.errors import InvalidInput
@@ -14,6 +14,7 @@ from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
 
 _MARKER = "demo"
+_REPORT = "report.html"
 _MOMENTS = {
     "The day before": scenario.CRASH_HOUR - 24,
     "Six hours into the crash": scenario.CRASH_HOUR + 6,
@@ -30,8 +31,13 @@ def demo(args: Args) -> None:
 
     Its data goes to daimon-demo, unless a folder is named, and replaces an earlier demo's.
     """
+    from daimon.dashboard import report
+    from daimon.dashboard.views import Views
+
     folder = _fresh(Path(args.data or os.environ.get("DAIMON_DATA") or "daimon-demo"))
-    with Daimon.open(folder, settings=Settings()) as daimon:
+    config, settings = configuration.load(Settings(), data=folder)
+    store = backend_for(config, settings, remote=False)
+    with Daimon(store, config, settings) as daimon:
         daimon.publish(scenario.history(args.seed))
         if args.json:
             for hour in _MOMENTS.values():
@@ -40,10 +46,12 @@ def demo(args: Args) -> None:
             return
         _show_crash(daimon)
         _show_succession(daimon)
+        report.write(report.gather(daimon, Views(store, settings)), folder / _REPORT)
     print(f"\nThe history is in {folder}. Try:")
     crash = to_iso(scenario.at(scenario.CRASH_HOUR + 6))
     print(f"  daimon why alpha/long --at {crash} --data {folder}")
     print(f'  daimon sql "from clade_mood_by_day order by ts, clade" --data {folder}')
+    print(f"\nTo see it all as charts, open {(folder / _REPORT).resolve()}")
 
 
 def _fresh(folder: Path) -> Path:

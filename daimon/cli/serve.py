@@ -1,0 +1,164 @@
+"""Commands for the web: serve, report, keys and schema."""
+
+import os
+import signal
+import socket
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from daimon.cli.common import (
+    Args,
+    Commands,
+    add_common,
+    backend,
+    load,
+    print_json,
+    print_rows,
+    printable,
+    warn,
+)
+from daimon.client.sync import Daimon
+from daimon.schemas.errors import InvalidInput, InvalidSettings
+
+if TYPE_CHECKING:
+    from daimon.server.keys import Keyring
+
+_KEYS_HELP = "the keys file (DAIMON_KEYS, or keys.json in the data folder)"
+
+
+def register(commands: Commands) -> None:
+    flag = commands.add("serve", serve).add_argument
+    flag("--host", default="127.0.0.1", help="any but a loopback address needs keys")
+    flag("--port", type=int, default=8750, help="0 picks a free one (8750)")
+    flag("--allow-host", action="append", default=[], metavar="NAME", help="answer to it too")
+    flag("--keys", metavar="FILE", help=_KEYS_HELP)
+
+    flag = commands.add("report", report).add_argument
+    flag("golems", nargs="*", metavar="GOLEM", help="give these a page, not the worst")
+    flag("-o", "--output", "--out", metavar="FILE", default="daimon-report.html")
+    flag("--clade", help="leave out the rest of the fleet")
+    flag("--worst", type=int, default=12, metavar="N", help="how many get a page (12)")
+
+    actions = commands.add("keys", keys).add_subparsers(dest="action", required=True)
+    add = actions.add_parser("add", help="make a key and print its secret, this once")
+    revoke = actions.add_parser("revoke", help="end a key, also on running servers")
+    for parser in (add, revoke, actions.add_parser("list", help="show what each key may do")):
+        parser.add_argument("--keys", metavar="FILE", help=_KEYS_HELP)
+        add_common(parser, top=False)
+    for parser in (add, revoke):
+        parser.add_argument("name")
+    scope = add.add_mutually_exclusive_group(required=True).add_argument
+    scope("--clade", action="append", help="may be repeated")
+    scope("--fleet", action="store_true", help="every clade, lone golems and fleet-wide events")
+    add.add_argument("--access", choices=["read", "write", "read-write"], default="read")
+    add.add_argument("--quota", type=int, default=6_000, help="requests a minute (6000)")
+
+    commands.add("schema", schema).add_argument("kind", choices=["openapi", "asyncapi", "json"])
+
+
+def _keyring(args: Args) -> "Keyring":
+    from daimon.server.keys import FILE_NAME, Keyring
+
+    named = args.keys or os.environ.get("DAIMON_KEYS")
+    # A mistyped path must not leave a server open.
+    if named and args.handler is serve and not Path(named).is_file():
+        raise InvalidSettings(f"there is no keys file {named}; make one with `daimon keys add`")
+    return Keyring(Path(named) if named else Path(load(args)[0].data, FILE_NAME))
+
+
+def serve(args: Args) -> None:
+    """Serve the dashboard and the HTTP API."""
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise InvalidSettings(
+            "the server is an extra: pip install 'golem-daimon[server]'. "
+            "`daimon report` writes the dashboard to a file without it"
+        )
+    from daimon import logs
+    from daimon.dashboard.views import Views
+    from daimon.server.app import Server
+    from daimon.server.guard import Guard
+    from daimon.server.keys import Quotas
+    from daimon.server.routing import Services
+
+    keyring, settings = _keyring(args), load(args)[1]
+    guard = Guard(args.host, args.allow_host, keyring)
+    with _listen(args.host, args.port) as listener, backend(args, must_exist=False) as opened:
+        store, config = opened
+        logs.start(config, as_json=bool(args.json))
+        daimon, views = Daimon(store, config, settings), Views(store, settings)
+        services = Services(daimon, store, settings, views, Quotas())
+        server = Server(services, keyring, guard, config.prefix)
+        # uvicorn raises the signal again when it is done, which must not skip the checkpoint.
+        signal.signal(signal.SIGTERM, lambda *_: server.stop())
+
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        if args.json:
+            print_json({"url": url, "keys": keyring.required})
+        else:
+            print(f"Serving {url}", "to holders of keys" if keyring.required else "to this machine")
+        sys.stdout.flush()
+        server.run(listener)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2_048)
+    except (OSError, OverflowError) as error:
+        raise InvalidSettings(f"cannot listen on {host}, port {port}: {error}") from None
+    # Connections inherit it. Without it, each answer waits 40 ms for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def report(args: Args) -> None:
+    """Write the dashboard as one HTML file."""
+    from daimon.dashboard.report import gather, write
+    from daimon.dashboard.views import Views
+
+    if args.worst < 0:
+        raise InvalidInput(f"--worst is {args.worst}; it must be 0 or more")
+    settings, path = load(args)[1], Path(args.output)
+    with backend(args) as (store, config):
+        daimon, views = Daimon(store, config, settings), Views(store, settings)
+        gathered = gather(daimon, views, args.golems, args.clade, args.worst)
+    write(gathered, path)
+    if gathered.gap:
+        warn(f"testaments and memories were left out: {gathered.gap}")
+    print_json({"report": str(path)}) if args.json else print(printable(str(path)))
+
+
+def keys(args: Args) -> None:
+    """Add, list or revoke the server's keys. Once there is a keys file, every caller needs one."""
+    keyring = _keyring(args)
+    if args.action == "add":
+        secret = keyring.add(args.name, args.clade, args.access, args.quota)
+        print_json({"name": args.name, "key": secret}) if args.json else print(secret)
+    elif args.action == "revoke":
+        keyring.revoke(args.name)
+    else:
+        rows = (
+            (k.name, k.clades if args.json else ", ".join(k.clades or ["(all)"]), k.access, k.quota)
+            for k in keyring.all()
+        )
+        print_rows(("name", "clades", "access", "quota"), rows, as_json=args.json)
+
+
+def schema(args: Args) -> None:
+    """Print OpenAPI for the routes, or AsyncAPI or JSON Schema for the topics."""
+    from daimon.server import contracts
+
+    if args.kind == "openapi":
+        document = contracts.openapi()
+    else:
+        make = contracts.asyncapi if args.kind == "asyncapi" else contracts.json_schema
+        document = make(load(args)[0].prefix)
+    if args.json:
+        print_json(document)
+    else:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")

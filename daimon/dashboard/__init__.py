@@ -1,0 +1,1 @@
+"""The dashboard: one page, fed by the server or by data written into it."""

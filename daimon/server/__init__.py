@@ -1,0 +1,1 @@
+"""Daimon over HTTP. Only `app` needs the `server` extra."""

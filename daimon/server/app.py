@@ -1,0 +1,232 @@
+"""The routes on Starlette and uvicorn. Every request passes the guard, then its key, then quota."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+import uvicorn
+from starlette import routing
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from daimon.dashboard.page import page
+from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
+from daimon.schemas.parsing import explain
+from daimon.server import contracts
+from daimon.server.guard import Guard
+from daimon.server.keys import Key, Keyring
+from daimon.server.routes import ROUTES
+from daimon.server.routing import (
+    BODY_BYTES,
+    Answer,
+    Call,
+    Params,
+    Problem,
+    Refusal,
+    Route,
+    Services,
+)
+from daimon.server.streaming import Stream, StreamParams
+
+log = logging.getLogger(__name__)
+
+STREAMS_PER_KEY = 32
+_POLL_S = 0.25
+_KEEPALIVE_S = 15.0
+_SHUTDOWN_S = 5
+_HEADERS = [
+    ("Cache-Control", "no-store"),
+    ("Content-Security-Policy", "frame-ancestors 'none'"),
+    ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+]
+
+
+def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    if status == 204:
+        return Response(status_code=status)
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def _problem(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        message = f"{error.detail}; /openapi.json lists the routes"
+        error = Refusal(error.status_code, message, dict(error.headers or {}))
+    if not isinstance(error, Refusal):
+        error = Refusal(500, "this is a bug in Daimon; the server's log has the details")
+    return _json(Problem(str(error)), error.status, error.headers)
+
+
+def _refusal(error: DaimonError, key: Key | None) -> Refusal:
+    if isinstance(error, InvalidInput):
+        return Refusal(400, str(error))
+    log.warning("%s", error)
+    status = 503 if isinstance(error, Unavailable) else 500
+    # The cause can name paths, servers and other clades' records.
+    if key is None or key.clades is not None:
+        return Refusal(status, "Daimon cannot answer now; the server's log says why")
+    return Refusal(status, str(error))
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > BODY_BYTES:
+                raise Refusal(413, f"the body is over the limit of {BODY_BYTES:,} bytes")
+    except ClientDisconnect:
+        raise Refusal(400, "the body was cut short") from None
+    return bytes(body)
+
+
+def _params(route: Route, request: Request, body: bytes) -> Params:
+    query = dict(request.query_params)
+    if len(query) < len(request.query_params.multi_items()):
+        raise InvalidInput("a query parameter is given twice")
+    if route.params is StreamParams and (place := request.headers.get("last-event-id")):
+        query["last_event_id"] = place
+    try:
+        if not route.params_in_body:
+            return msgspec.convert(query, route.params, strict=False)
+        if query:
+            raise InvalidInput(f"{route.path} takes its arguments as a JSON body, not in the URL")
+        return msgspec.json.decode(body, type=route.params)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(explain(str(error))) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidInput(f"the body is not JSON: {error}") from None
+
+
+class Server:
+    """An ASGI application, and the means to run it."""
+
+    def __init__(self, services: Services, keyring: Keyring, guard: Guard, prefix: str) -> None:
+        self._services, self._keyring, self._guard = services, keyring, guard
+        self._threads = ThreadPoolExecutor(16, "daimon-http")
+        self._urgent = ThreadPoolExecutor(8, "daimon-http-advice")
+        self._following = ThreadPoolExecutor(4, "daimon-http-stream")
+        self._streams = Counter[str]()
+        # These hold nothing of any golem, so they need no key.
+        public: dict[str, Callable[[], Response]] = {
+            "/": partial(HTMLResponse, page()),
+            "/health": partial(_json, {"status": "ok"}),
+            "/openapi.json": partial(_json, contracts.openapi()),
+            "/asyncapi.json": partial(_json, contracts.asyncapi(prefix)),
+            "/schema.json": partial(_json, contracts.json_schema(prefix)),
+        }
+        self._app = Starlette(
+            routes=[
+                *(routing.Route(path, partial(_public, make)) for path, make in public.items()),
+                *(
+                    routing.Route(route.path, partial(self._answer, route), methods=[route.method])
+                    for route in ROUTES
+                ),
+            ],
+            middleware=[Middleware(GZipMiddleware, minimum_size=16_384, compresslevel=3)],
+            exception_handlers=dict.fromkeys((Refusal, HTTPException, Exception), _problem),
+        )
+        config = uvicorn.Config(
+            self,
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            headers=_HEADERS,
+            server_header=False,
+            timeout_graceful_shutdown=_SHUTDOWN_S,
+        )
+        self._uvicorn = uvicorn.Server(config)
+
+    def run(self, listener: socket.socket) -> None:
+        """Until `stop`, or SIGINT or SIGTERM if this is the main thread."""
+        with self._threads, self._urgent, self._following:
+            self._uvicorn.run([listener])
+
+    def stop(self) -> None:
+        self._uvicorn.should_exit = True
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        try:
+            self._guard.check(request.headers.get("host", ""), request.headers.get("origin"))
+        except Refusal as refusal:
+            await _problem(request, refusal)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _key(self, request: Request) -> Key:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        secret = token if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
+        if key := self._keyring.find(secret.strip()):
+            return key
+        message = "the key is unknown or revoked" if secret else "send `Authorization: Bearer KEY`"
+        raise Refusal(401, message, {"WWW-Authenticate": "Bearer"})
+
+    async def _answer(self, route: Route, request: Request) -> Response:
+        key = None
+        try:
+            key = self._key(request)
+            Call(self._services, key).spend(1)
+            call = Call(self._services, key, await _body(request))
+            threads = self._urgent if route.urgent else self._threads
+            result = await _on(threads, route.run, call, _params(route, request, call.body))
+        except DaimonError as error:
+            raise _refusal(error, key) from None
+        if isinstance(result, Stream):
+            if self._streams[key.name] >= STREAMS_PER_KEY:
+                raise Refusal(429, f"a key may have {STREAMS_PER_KEY} streams open at once")
+            return _Events(self._messages(result, request, key), self._streams, key.name)
+        return _json(result.content, result.status) if isinstance(result, Answer) else _json(result)
+
+    async def _messages(self, stream: Stream, request: Request, key: Key) -> AsyncIterator[bytes]:
+        yield stream.bookmark()
+        sent_s = time.monotonic()
+        # On a failure the stream just ends, and the reader learns why when it connects again.
+        with suppress(DaimonError, Refusal):
+            while not self._uvicorn.should_exit:
+                messages = await _on(self._following, stream.read)
+                if self._key(request) != key:
+                    return
+                if messages or time.monotonic() - sent_s > _KEEPALIVE_S:
+                    yield messages or stream.bookmark()
+                    sent_s = time.monotonic()
+                if messages is None:
+                    if not stream.follow:
+                        return
+                    await asyncio.sleep(_POLL_S)
+
+
+class _Events(StreamingResponse):
+    """Counts as one of its key's open streams until it ends, however it does."""
+
+    def __init__(self, messages: AsyncIterator[bytes], streams: Counter[str], name: str) -> None:
+        super().__init__(messages, 200, {"X-Accel-Buffering": "no"}, "text/event-stream")
+        self._streams, self._name = streams, name
+        streams[name] += 1
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._streams[self._name] -= 1
+
+
+async def _public(make: Callable[[], Response], _: Request) -> Response:
+    return make()
+
+
+async def _on(threads: ThreadPoolExecutor, work: Callable[..., Any], *args: Any) -> Any:
+    return await asyncio.get_running_loop().run_in_executor(threads, work, *args)

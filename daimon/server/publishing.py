@@ -1,0 +1,140 @@
+"""Events in, and an account of those that were refused."""
+
+from functools import reduce
+from operator import or_
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+from msgspec import Raw, Struct
+
+from daimon.client.backend import Labelled
+from daimon.client.encoding import to_json
+from daimon.client.local import LocalBackend
+from daimon.processors.intake.admit import check_not_ahead, parser_for
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.requests import Request
+from daimon.schemas.times import to_ms
+from daimon.server.routing import Answer, Call, Params, Refusal, Routes
+from daimon.state import queries
+from daimon.streams.clock import now_ms
+
+BATCH_EVENTS = 10_000
+
+routes = Routes()
+
+_AnyEvent: Any = reduce(or_, BUILT_IN)
+_decode_one_or_many = msgspec.json.Decoder(Raw).decode
+_decode_many = msgspec.json.Decoder(list[Raw]).decode
+
+
+class PublishParams(Params, frozen=True, kw_only=True):
+    wait: bool = False
+
+
+class Refused(Struct):
+    """`index` is the event's place in the request, from 0."""
+
+    index: int
+    reason: str
+
+
+class Published(Struct):
+    accepted: int
+    refused: list[Refused]
+
+
+@routes.add(
+    "POST",
+    "/v1/events",
+    "write",
+    body=_AnyEvent | list[_AnyEvent],
+    results=dict.fromkeys((200, 207, 422), Published),
+)
+def publish(call: Call, params: PublishParams) -> Answer:
+    """Publish one event, a JSON array of them, or JSON Lines.
+
+    The status is 200 if all were accepted, 207 if some and 422 if none. If any is outside the
+    key's clades, it is 403 and nothing is published. With `wait`, the answer comes once the events
+    have taken effect; on Kafka, only then does it list refusals that depend on a golem's state.
+    """
+    payloads = _split(call.body)
+    if len(payloads) > BATCH_EVENTS:
+        raise Refusal(413, f"a batch takes up to {BATCH_EVENTS:,} events, not {len(payloads):,}")
+    call.spend_batch(len(payloads))
+
+    source = f"http/{call.key.name}/{uuid4().hex[:16]}/"
+    parser, arrived_ms = parser_for(call.services.settings), now_ms()
+    records: list[Labelled] = []
+    reasons: dict[int, str] = {}
+    for index, payload in enumerate(payloads):
+        try:
+            event = parser.parse(payload)
+            if isinstance(event, Request):
+                reasons[index] = "`memory.request` is not taken here; each request has a route"
+                continue
+            _check_scope(call, event)
+            if event.ts is not None:
+                check_not_ahead(to_ms(event.ts), arrived_ms)
+        except InvalidInput as error:
+            reasons[index] = str(error)
+            # An intake with other settings might read what this server could not, so only a key
+            # for the whole fleet sends it on to become a dead letter.
+            if call.key.clades is not None:
+                continue
+        else:
+            if call.key.clades is not None:
+                # What was checked is what is sent, whatever a parser makes of a repeated key.
+                payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
+        records.append((payload, f"{source}{index}"))
+
+    for label, reason in _send(call, records, source, wait=params.wait):
+        if label.startswith(source):
+            reasons.setdefault(int(label.removeprefix(source)), reason)
+    refused = [Refused(index, reasons[index]) for index in sorted(reasons)]
+    accepted = len(payloads) - len(refused)
+    return Answer(200 if not refused else 207 if accepted else 422, Published(accepted, refused))
+
+
+def _split(body: bytes) -> list[bytes]:
+    body = body.removeprefix(b"\xef\xbb\xbf").strip()
+    if not body:
+        raise InvalidInput("the body is empty; send an event, an array of them, or JSON Lines")
+    is_array = body.startswith(b"[")
+    try:
+        return [*map(bytes, _decode_many(body) if is_array else [_decode_one_or_many(body)])]
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        if is_array:
+            raise InvalidInput(
+                f"the array is not JSON, so nothing was published: {error}"
+            ) from None
+    lines = [line for line in body.splitlines() if line.strip()]
+    # The opening brace of an indented object: one bad event, not a bad event on each line.
+    return [body] if lines[0].strip() == b"{" else lines
+
+
+def _check_scope(call: Call, event: Event) -> None:
+    assert isinstance(event, GolemEvent | MarketEvent)
+    if event.golem is not None:
+        call.check_golem(event.golem)
+    if isinstance(event, MarketEvent) and (event.clade is not None or event.golem is None):
+        call.check_clade(event.clade)
+
+
+def _send(call: Call, records: list[Labelled], source: str, *, wait: bool) -> list[tuple[str, str]]:
+    """The label and reason of each dead letter, as far as they are known."""
+    backend = call.services.backend
+    if not records:
+        return []
+    if isinstance(backend, LocalBackend):
+        answers = backend.engine.publish(records)
+        return [(each.source, each.reason) for each in answers if isinstance(each, DeadLetter)]
+    backend.publish(records)
+    if not wait:
+        return []
+    call.daimon.flush()
+    with queries.connect(backend.warehouse(), views=False) as log:
+        query = "SELECT source, reason FROM dead_letters WHERE starts_with(source, ?)"
+        return log.execute(query, [source]).fetchall()

@@ -1,0 +1,152 @@
+"""What a route is. One declaration drives its parsing, its permission check and its OpenAPI."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
+
+from msgspec import Struct
+
+from daimon.client.backend import Backend
+from daimon.client.sync import Daimon
+from daimon.dashboard.views import Views
+from daimon.schemas.settings import Settings
+from daimon.server.keys import Access, Key, Quotas
+
+BODY_BYTES = 1024 * 1024
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A route's arguments. One named `golem` or `clade` is checked against the key."""
+
+
+class Problem(Struct):
+    """Why a request was not carried out."""
+
+    error: str
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.headers = status, headers
+
+
+class Answer(NamedTuple):
+    """A result with a status of its own."""
+
+    status: int
+    content: object = None
+
+
+@dataclass(frozen=True)
+class Services:
+    daimon: Daimon
+    backend: Backend
+    settings: Settings
+    views: Views
+    quotas: Quotas
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request by the holder of `key`."""
+
+    services: Services
+    key: Key
+    body: bytes = b""
+
+    @property
+    def daimon(self) -> Daimon:
+        return self.services.daimon
+
+    def require(self, access: Access, hint: str = "") -> None:
+        if not self.key.may(access):
+            raise Refusal(
+                403, f"this needs {access} access, and the key has {self.key.access}{hint}"
+            )
+
+    def check_golem(self, golem: str) -> None:
+        # Told from the name alone, so the answer says nothing of whether the golem exists.
+        if not self.key.covers(golem):
+            raise self._outside(f"golem {golem!r}")
+
+    def check_clade(self, clade: str | None) -> None:
+        if not self.key.covers_clade(clade):
+            raise self._outside("the whole fleet" if clade is None else f"clade {clade!r}")
+
+    def clades(self, asked: str | None) -> tuple[str, ...] | None:
+        """Those to show: the one asked for, or else all that the key covers."""
+        return self.key.clades if asked is None else (asked,)
+
+    def spend(self, cost: int) -> None:
+        if wait_s := self.services.quotas.spend(self.key, cost, time.monotonic()):
+            message = f"the key's quota of {self.key.quota:,} a minute is used up"
+            raise Refusal(429, message, {"Retry-After": str(math.ceil(wait_s))})
+
+    def spend_batch(self, size: int) -> None:
+        """Each item counts as a request, and the first was paid for on arrival."""
+        if self.key.quota is not None and size > self.key.quota:
+            raise Refusal(413, f"a batch of {size:,} is over the key's quota of {self.key.quota:,}")
+        self.spend(max(0, size - 1))
+
+    def _outside(self, what: str) -> Refusal:
+        return Refusal(403, f"{what} is outside this key's clades: {list(self.key.clades or ())}")
+
+
+@dataclass(frozen=True)
+class Route:
+    """`params` are a POST's JSON body, or the query string if the handler reads the body itself."""
+
+    method: Literal["GET", "POST"]
+    path: str
+    access: Access
+    handler: Callable[[Call, Any], Any]
+    params: type[Params]
+    #: The type of the content for each status that is not a `Problem`.
+    results: dict[int, Any]
+    #: The type of a body that the handler reads.
+    body: Any = None
+    #: On the trading path, so it must not queue behind slow requests.
+    urgent: bool = False
+
+    @property
+    def params_in_body(self) -> bool:
+        return self.method == "POST" and self.body is None
+
+    def run(self, call: Call, params: Params) -> Any:
+        call.require(self.access)
+        if (golem := getattr(params, "golem", None)) is not None:
+            call.check_golem(golem)
+        # A recall's `clade` is a flag, and means the golem's own.
+        if isinstance(clade := getattr(params, "clade", None), str):
+            call.check_clade(clade)
+        return self.handler(call, params)
+
+
+class Routes(list[Route]):
+    def __init__(self, *groups: Iterable[Route]) -> None:
+        super().__init__(route for group in groups for route in group)
+
+    def add(
+        self,
+        method: Literal["GET", "POST"],
+        path: str,
+        access: Access,
+        *,
+        results: dict[int, Any] | None = None,
+        body: Any = None,
+        urgent: bool = False,
+    ) -> Callable[[Handler], Handler]:
+        """The handler's annotations give its types, and its docstring describes it."""
+
+        def register(handler: Handler) -> Handler:
+            hints = get_type_hints(handler)
+            given = results or {200: hints["return"]}
+            self.append(Route(method, path, access, handler, hints["params"], given, body, urgent))
+            return handler
+
+        return register

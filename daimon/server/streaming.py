@@ -1,0 +1,131 @@
+"""Output events as server-sent events.
+
+They are read from the log, not from a queue, so a slow reader costs no memory, and one that
+comes back, even to another server, goes on exactly where it stopped.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from daimon.client.subscription import kinds_of
+from daimon.processors.mood.announce import announce
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import CladeName, GolemName
+from daimon.schemas.log import TABLES, TIME_COLUMNS, Row
+from daimon.schemas.outputs import AnyOutput
+from daimon.server.routing import Call, Params, Refusal, Routes
+from daimon.state import queries
+from daimon.state.manifest import Manifest
+
+routes = Routes()
+
+#: A place in a partition is a row's `seq` times this, plus how many of its outputs are past.
+_SLOTS = 8
+_PAGE_ITEMS = 20_000
+_HISTORY_LENGTH = 8
+_ID = re.compile(r"([^:]{0,8}):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
+
+_ROWS = f"""
+SELECT * REPLACE ({", ".join(f"epoch_ms({name}) AS {name}" for name in sorted(TIME_COLUMNS))})
+FROM {{parts}}
+WHERE seq >= $start AND seq < $end
+  AND ($golem IS NULL OR golem = $golem)
+  AND ($clades IS NULL OR list_contains($clades::VARCHAR[], clade))
+  AND (intensity > 0 OR coalesce(shifted_from, mood_trend, marker) IS NOT NULL)
+ORDER BY seq
+"""
+
+
+class StreamParams(Params, frozen=True, kw_only=True):
+    golem: GolemName | None = None
+    clade: CladeName | None = None
+    types: Annotated[str, Meta(description="Separated by commas")] = "MoodUpdate,EmotionalShift"
+    from_start: bool = False
+    follow: Annotated[bool, Meta(description="If false, it ends once it has caught up")] = True
+    last_event_id: Annotated[str, Meta(description="As the header Last-Event-ID")] | None = None
+
+
+class Stream:
+    def __init__(self, call: Call, params: StreamParams) -> None:
+        self.follow = params.follow
+        self._root = call.services.views.root
+        self._kinds = kinds_of(params.types.split(","))
+        self._filter = {"golem": params.golem, "clades": call.clades(params.clade)}
+        self._history = ""
+        self._places: dict[str, int] = {}
+        if params.last_event_id:
+            self._resume(params.last_event_id)
+        manifests = self._manifests(self._root())
+        if not params.last_event_id and not params.from_start:
+            self._places = {name: m.position.read * _SLOTS for name, m in manifests.items()}
+
+    def bookmark(self) -> bytes:
+        """A message with no event, so that a reader has a place before it has heard anything."""
+        places = ",".join(f"{name}={place}" for name, place in self._places.items())
+        return f"id: {self._history}:{places}\n\n".encode()
+
+    def read(self) -> bytes | None:
+        """The next messages, which may be none of those asked for. None if it has caught up."""
+        root = self._root()
+        pages = [
+            b"".join(self._page(root, name, manifest))
+            for name, manifest in self._manifests(root).items()
+            if self._places.get(name, 0) < manifest.position.read * _SLOTS
+        ]
+        return b"".join(pages) if pages else None
+
+    def _resume(self, event_id: str) -> None:
+        if not (match := _ID.fullmatch(event_id)):
+            raise InvalidInput(f"Last-Event-ID is {event_id!r:.80}, which no stream has sent")
+        self._history = match[1]
+        self._places = {name: int(n) for name, n in re.findall(r"(p\d+)=(\d+)", match[2])}
+
+    def _manifests(self, root: Path) -> dict[str, Manifest]:
+        manifests = Manifest.read_all(root)
+        for manifest in manifests.values():
+            history = manifest.position.history[:_HISTORY_LENGTH]
+            if self._history not in ("", history):
+                raise Refusal(410, "Last-Event-ID is from another history; connect without it")
+            self._history = history
+        return manifests
+
+    def _page(self, root: Path, name: str, manifest: Manifest) -> Iterator[bytes]:
+        start = self._places.get(name, 0) // _SLOTS
+        end = min(manifest.position.read, start + _PAGE_ITEMS)
+        for seq, row in self._rows(root, manifest, start, end):
+            for place, output in enumerate(announce(row), seq * _SLOTS + 1):
+                if place > self._places.get(name, 0) and type(output) in self._kinds:
+                    self._places[name] = place
+                    kind, data = type(output).__name__.encode(), msgspec.json.encode(output)
+                    yield b"event: %b\ndata: %b\n%b" % (kind, data, self.bookmark())
+        self._places[name] = end * _SLOTS
+
+    def _rows(
+        self, root: Path, manifest: Manifest, start: int, end: int
+    ) -> Sequence[tuple[int, Row]]:
+        import duckdb
+
+        parts = [part for part in manifest.parts if part.table == TABLES[Row] and part.end > start]
+        if not parts:
+            return []
+        with duckdb.connect(config={"threads": 1}) as log:
+            query = _ROWS.format(parts=queries.read_parts(root, parts))
+            found = log.execute(query, self._filter | {"start": start, "end": end})
+            names = [column[0] for column in found.description]
+            rows = [dict(zip(names, values, strict=True)) for values in found.fetchall()]
+        return [(fields.pop("seq"), Row(**fields)) for fields in rows]
+
+
+@routes.add("GET", "/v1/stream", "read", results={200: AnyOutput})
+def stream(call: Call, params: StreamParams) -> Stream:
+    """Mood updates and emotional shifts, or other `types`, as server-sent events.
+
+    It starts now, at the beginning with `from_start`, or after the message whose id is in the
+    Last-Event-ID header. Without `golem` or `clade`, it carries all that the key covers.
+    """
+    return Stream(call, params)
