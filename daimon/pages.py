@@ -39,7 +39,7 @@ def testament_page(testament: Testament) -> str:
         f"Testament of {testament.golem}",
         f"Born{parent} {to_iso(testament.born)}, {end}, after {testament.ticks:,} ticks.",
         f"A {testament.arc} life. {testament.summary}",
-        course,
+        *([course] if course else []),
         *_section("Peaks", map(_moment, testament.peaks[:_PEAKS_SHOWN])),
         *_section("Milestones", (f"{k}: {_moment(m)}" for k, m in testament.milestones.items())),
         *_section("Turning points", turns),

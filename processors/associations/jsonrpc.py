@@ -4,7 +4,9 @@ One departure from the standard: a request may leave out `jsonrpc`, and then alw
 reply. Only a request with `jsonrpc` and no `id` is a notification.
 """
 
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from inspect import getdoc
@@ -77,12 +79,23 @@ def describe(methods: Methods) -> list[dict[str, Any]]:
     ]
 
 
+def _decode(text: str | bytes) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        # Python writes NaN and Infinity into JSON unasked. Read them, to name the param at fault.
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+            constants: list[str] = []
+            # All else must still be strict JSON, or a reply could not quote it.
+            msgspec.json.decode(json.dumps(json.loads(text, parse_constant=constants.append)))
+            if constants:
+                return json.loads(text)
+        raise RpcError(PARSE_ERROR, f"the request is not JSON: {error}") from None
+
+
 def _read_batch(requests: object, max_batch: int) -> list[object]:
     if isinstance(requests, str | bytes):
-        try:
-            requests = msgspec.json.decode(requests)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise RpcError(PARSE_ERROR, f"the request is not JSON: {error}") from None
+        requests = _decode(requests)
     if not isinstance(requests, list | tuple):
         return [requests]
     if not 1 <= len(requests) <= max_batch:

@@ -7,7 +7,8 @@ from daimon.schemas.errors import InvalidInput
 
 _TO_MODEL = "call `reembed` to drop its vectors and let the model embed its texts"
 _TO_OWN = (
-    "export its memories, forget them, call `reembed` and remember each again with a new vector"
+    "export its memories, forget them, call `reembed` and remember each again with a new vector "
+    "and a new id"
 )
 
 

@@ -77,7 +77,7 @@ class Biographer:
             out.append(Memorable(item.origin, row.ts, name, memory_id, detail.event, tag, False))
         elif type(detail) is Birth and detail.parent and detail.parent in self._lives:
             self._lives.edit(name).parent = detail.parent
-            arc, _ = arc_of(self._lives[detail.parent].stretches)
+            arc, _ = arc_of(self._lives[detail.parent].story(Stretch()))
             out.append(Bequest(item.origin, row.ts, name, detail.parent, arc == "redemptive"))
         elif type(detail) is Death:
             life = self._lives.edit(name)
@@ -97,7 +97,8 @@ class Biographer:
         else:
             pad = None
         if pad is not None:
-            mind.stretch.absorb(Stretch(row.tick, row.ts, 1, pad, moment))
+            results = int(type(detail) is Result)
+            mind.stretch.absorb(Stretch(row.tick, row.ts, 1, pad, moment, results, pad))
             if mind.stretch.count >= life.stride:
                 self._lives.edit(row.golem).add(mind.stretch)
                 mind.stretch = Stretch()

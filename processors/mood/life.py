@@ -9,6 +9,7 @@ from math import sqrt
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.schemas.experience import Lessons, LifeArc, Moment, Testament, TurningPoint
 from daimon.schemas.pad import NEUTRAL, Pad
@@ -36,10 +37,16 @@ class Stretch(Struct, gc=False, array_like=True):
     count: int = 0
     pad: Pad = NEUTRAL
     strongest: Moment | None = None
+    #: How many of its experiences were results, and how those alone felt.
+    results: int = 0
+    fortune: Pad = NEUTRAL
 
     def absorb(self, other: "Stretch") -> "Stretch":
         self.tick, self.ts, self.count = other.tick, other.ts, self.count + other.count
         self.pad = self.pad.toward(other.pad, other.count / self.count)
+        if other.results:
+            self.results += other.results
+            self.fortune = self.fortune.toward(other.fortune, other.results / self.results)
         if other.strongest and (
             self.strongest is None or other.strongest.intensity > self.strongest.intensity
         ):
@@ -66,9 +73,11 @@ class Life(Struct, gc=False, array_like=True):
             self.stretches = [first.absorb(second) for first, second in pairs]
             self.stride *= 2
 
-    def until(self, unfinished: Stretch) -> list[Stretch]:
-        """The whole life. Its end is most likely in the stretch that was not finished."""
-        return [*self.stretches, unfinished] if unfinished.count else self.stretches
+    def story(self, unfinished: Stretch) -> list[Stretch]:
+        """The whole life, by its results if they tell a story: a fast feed would drown them."""
+        whole = [*self.stretches, unfinished] if unfinished.count else self.stretches
+        by_results = [replace(each, pad=each.fortune) for each in whole if each.results]
+        return whole if arc_of(by_results)[0] == "stable" else by_results
 
     def is_peak(self, moment: Moment) -> bool:
         return moment.intensity > _PEAK_INTENSITY and (
@@ -136,7 +145,7 @@ def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
 def review(
     golem: str, life: Life, unfinished: Stretch, ticks: int, tensions: list[str], lessons: Lessons
 ) -> Testament:
-    stretches = life.until(unfinished)
+    stretches = life.story(unfinished)
     arc, confidence = arc_of(stretches)
     return Testament(
         golem=golem,

@@ -46,6 +46,21 @@ def test_luck_is_no_story_but_a_changed_edge_is(daimon):
     assert [arc(f"spent{n}", 0.85, 0.5, 0.15) for n in range(20)].count("tragic") >= 18
 
 
+def test_a_fast_feed_does_not_drown_the_results(daimon):
+    rng, told = random.Random(1), []
+    for number, (_, thirds) in enumerate(ARCS):
+        golem, price = Golem(daimon, f"g{number}", HOUR_MS), 100.0
+        events = [golem.event("strategy.position", asset="X", exposure=1)]
+        for pnl in [pnl for pnl in thirds for _ in range(10)]:
+            for _ in range(24):
+                price *= 1 + rng.gauss(0, 0.006)
+                events.append(golem.event("market.price", asset="X", price=price))
+            events.append(golem.event("strategy.outcome", pnl_pct=pnl))
+        daimon.publish(events)
+        told.append((golem.testament().arc, thirds))
+    assert told == ARCS
+
+
 def test_a_life_of_prices_alone_has_an_arc(daimon):
     golem = Golem(daimon, gap_ms=HOUR_MS).send("strategy.position", asset="X", exposure=1)
     price, bars = 100.0, []

@@ -162,6 +162,17 @@ def test_outcomes_teach_associations_which_heirs_get(golem):
         assert hedonic < 0
 
 
+def test_a_nan_in_a_batch_is_named_and_spoils_no_other_request(golem):
+    link = {"src": "a", "tgt": "b"}
+    refused, unchanged = golem.rpc(
+        [call("reinforce_association", **link, valence=float("nan")), call("get_synapse", **link)]
+    )
+    assert (refused["error"]["code"], unchanged["result"]) == (-32602, None)
+    assert "valence" in refused["error"]["message"]
+    for broken in ('{"method": "\\ud800", "params": [NaN]}', "[NaN"):
+        assert golem.rpc(broken)[0]["error"]["code"] == -32700
+
+
 def test_activated_concepts_widen_a_recall(golem):
     golem.note("the oracle lagged for an hour", "wanted")
     golem.note("lunch was late", "other")

@@ -1,4 +1,5 @@
 import random
+import tomllib
 
 import pytest
 
@@ -6,13 +7,8 @@ from benchmarks import gambling
 from daimon import InvalidInput
 from daimon.schemas.times import DAY_MS
 from tests.life.story import SAFE, TRAP, Golem, refusals
-from tests.paths import DATA, needs_data
+from tests.paths import DATA, ROOT, needs_data
 
-CREATURE = {
-    "hunger_reduction": 0.4, "thirst_reduction": 0.25, "comfort_gain": 0.2, "energy_gain": 0.1,
-    "fear_spike": -0.5, "health_loss": -0.7, "temperature_stress": -0.3,
-    "repeated_failed_action": -0.15,
-}  # fmt: skip
 FRUIT = ["visual:red", "smell:sweet", "touch:hot"]
 
 
@@ -103,7 +99,7 @@ def test_the_landscape_speaks_of_parameters_that_were_never_tried_twice(golem):
 
 
 def test_the_creatures_table_moves_an_object_and_its_signature(store):
-    creature = Golem(store(markers={"weights": CREATURE}))
+    creature = Golem(store(**tomllib.loads((ROOT / "examples/creature.toml").read_text())))
     creature.send("strategy.interaction", 2, object="fruit", traits=FRUIT)
     harm = {"object": "fruit", "traits": FRUIT, "action": "consumed"}
     harm["effects"] = {"health_loss": 0.5, "fear_spike": 0.2}
