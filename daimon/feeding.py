@@ -7,8 +7,12 @@ two identical fills in it both count.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
+from unicodedata import normalize
+
+import msgspec
 
 from daimon.client.backend import Backend, Labelled, Note
 from daimon.importers import Line
@@ -56,6 +60,27 @@ def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Un
                 rows.append(Unsent(line, f"{where}:{line.number}", key, mark))
     rows.sort(key=lambda row: time_order(row.line))
     return rows
+
+
+class _Names(msgspec.Struct, frozen=True):
+    golem: str | None = None
+    asset: str | None = None
+
+
+def doubts(lines: Iterable[Line]) -> Iterator[str]:
+    """What is valid but probably not meant, since it would pass without a trace."""
+    decode, found = msgspec.json.Decoder(_Names).decode, set()
+    for line in lines:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            found.add(decode(line.payload))
+    if any(names.asset for names in found) and not any(names.golem for names in found):
+        yield "no golem is named, so this reaches only those that already hold or watch (--golem)"
+    for field in _Names.__struct_fields__:
+        alike: dict[str, str] = {}
+        for name in sorted({getattr(names, field) for names in found} - {None}):
+            first = alike.setdefault(normalize("NFKC", name).casefold().strip(" ."), name)
+            if first != name:
+                yield f"`{field}` {first!a:.80} and {name!a:.80} look alike, but are not the same"
 
 
 def chunks(rows: Sequence[Unsent]) -> Iterator[tuple[list[Labelled], list[Note]]]:

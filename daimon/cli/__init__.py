@@ -1,6 +1,7 @@
 """The `daimon` command. Exit 0 is success, 1 a failure, and 2 something wrong with the input."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that lacks Unicode.
     parser = build_parser()
     args = parser.parse_args(argv)
     if args.version:

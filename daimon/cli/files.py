@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import islice
 
 from daimon import feeding, importers
 from daimon.cli.common import (
@@ -21,7 +22,7 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Arrival
 from daimon.streams.clock import now_ms
 
-_REFUSALS_SHOWN = 5
+_SHOWN = 5
 
 
 def register(commands: Commands) -> None:
@@ -101,8 +102,10 @@ def _report(
     refused: Sequence[tuple[str, str]],
     done: str,
 ) -> int:
+    for doubt in islice(feeding.doubts(line for _, lines in files for line in lines), _SHOWN):
+        warn(f"warning: {doubt}")
     skipped = sum(len(lines) for _, lines in files) - sent
-    for source, reason in refused[:_REFUSALS_SHOWN]:
+    for source, reason in refused[:_SHOWN]:
         warn(f"warning: {source}: {reason}")
     if refused:
         warn(

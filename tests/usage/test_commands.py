@@ -70,6 +70,13 @@ def test_one_price_file_can_feed_several_golems_and_grow(daimon, tmp_path):
     ]
 
 
+def test_events_that_would_silently_reach_nobody_get_a_warning(daimon, tmp_path):
+    mistyped = write(tmp_path / "a", [position(asset="btc "), price(1, 0, "BTC")])
+    assert "'BTC' and 'btc ' look alike" in daimon("run", mistyped)[2]
+    assert "no golem is named" in daimon("run", write(tmp_path / "b", [price(1, 0)]))[2]
+    assert daimon("run", write(tmp_path / "c", [position(), price(2, HOUR)]))[2] == ""
+
+
 def test_exit_codes(daimon, tmp_path):
     events = [position(), price("abc", 0), price(1, HOUR)]
     code, _, errors = daimon("run", write(tmp_path / "bad", events))
