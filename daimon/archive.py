@@ -2,13 +2,14 @@
 
 import gzip
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from daimon.client.backend import Backend, Note
 from daimon.processors.intake.admit import Homed
@@ -20,8 +21,18 @@ from daimon.streams import history
 from daimon.streams.chain import QUARANTINE
 from daimon.streams.kafka.topics import FOLDS
 
+#: The ledger key of dead letters that were sent again.
+RESENT = "resent"
+
 _CHUNK_ITEMS = 5_000
 _CHUNK_BYTES = 1_000_000
+#: Ledger keys that name an entry by its origin, which an import changes.
+_MARKS = (RESENT, *(QUARANTINE.format(stage) for stage in FOLDS))
+#: How the keys start under which `feeding` notes the rows of files.
+_FILES = "file:"
+
+#: From the year 1 to the year 9999.
+_Millis = Annotated[int, Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
 
 
 class _Line(Struct, tag_field="kind", omit_defaults=True):
@@ -38,33 +49,42 @@ class Configured(_Line, tag="settings"):
 
 
 class Beat(_Line, tag="heartbeat"):
-    ts: int
+    ts: _Millis
 
 
 class Recorded(_Line, tag="event"):
     """The record as it came: `text`, or `base64` if it was not UTF-8."""
 
-    ts: int
+    ts: _Millis
     source: str
     text: str | None = None
     base64: bytes | None = None
     refused: str | None = None
-    quarantined: list[str] = []
+    marks: list[str] = []
+
+
+class Noted(_Line, tag="note"):
+    """Which rows of a file have been sent, so that they are not sent again after a restore."""
+
+    key: str
+    value: bytes
 
 
 class End(_Line, tag="end"):
-    """Without it, a file that was cut short would look whole."""
+    """Without it, a file that was cut short or damaged would look whole."""
 
     items: int
+    crc32: int | None = None
 
 
-Line = Configured | Beat | Recorded
+Line = Configured | Beat | Recorded | Noted
 _decode = msgspec.json.Decoder(Header | Line | End).decode
 
 
 def lines_of(backend: Backend) -> Iterator[Line]:
-    noted = backend.notes([QUARANTINE.format(stage) for stage in FOLDS])
-    quarantined = {stage: set(noted[QUARANTINE.format(stage)]) for stage in FOLDS}
+    ledger = backend.ledger()
+    marked = {note for note in ledger if note[0] in _MARKS}
+    yield from (Noted(key, value) for key, value in ledger if key.startswith(_FILES))
     for item in history.as_one(backend.journal()):
         if isinstance(item, Configure):
             yield Configured(item.settings)
@@ -72,7 +92,7 @@ def lines_of(backend: Backend) -> Iterator[Line]:
             yield Beat(item.wall_ms)
         else:
             line = Recorded(item.at_ms, item.label or item.origin, refused=item.refused)
-            line.quarantined = [s for s in FOLDS if item.origin.encode() in quarantined[s]]
+            line.marks = [key for key in _MARKS if (key, item.origin.encode()) in marked]
             try:
                 line.text = item.payload.decode()
             except UnicodeDecodeError:
@@ -81,18 +101,19 @@ def lines_of(backend: Backend) -> Iterator[Line]:
 
 
 def write(lines: Iterable[Line], file: IO[bytes] | gzip.GzipFile) -> int:
-    encode, count = msgspec.json.Encoder().encode, 0
+    encode, count, crc = msgspec.json.Encoder().encode, 0, 0
     file.write(encode(Header(FORMAT_VERSION, RULES_VERSION)) + b"\n")
     for line in lines:
-        file.write(encode(line) + b"\n")
-        count += 1
-    file.write(encode(End(count)) + b"\n")
+        text = encode(line)
+        file.write(text + b"\n")
+        count, crc = count + 1, zlib.crc32(text, crc)
+    file.write(encode(End(count, crc)) + b"\n")
     return count
 
 
 def read(path: Path) -> Iterator[Line]:
     """Raises `UnreadableFile`, perhaps only at the end, so read it through before acting on it."""
-    count, number = -1, 0
+    count, number, crc = -1, 0, 0
     try:
         with path.open("rb") as probe:
             zipped = probe.read(2) == b"\x1f\x8b"
@@ -108,14 +129,20 @@ def read(path: Path) -> Iterator[Line]:
                     check_format(line.format_version, str(path))
                     check_rules(line.rules_version, str(path))
                 elif not isinstance(line, End):
+                    crc = zlib.crc32(msgspec.json.format(text, indent=-1), crc)
                     yield line
-                elif line.items == count and not file.read(1_000).strip():
-                    return
-                else:
+                elif line.items != count or any(rest.strip() for rest in file):
                     raise UnreadableFile(f"{path}: lines were added or removed after its export")
+                elif line.crc32 not in (None, crc):
+                    raise UnreadableFile(
+                        f"{path} was damaged or edited after its export; if that was on purpose, "
+                        "remove `crc32` from its last line"
+                    )
+                else:
+                    return
                 count += 1
     except (OSError, EOFError, zlib.error) as error:
-        raise UnreadableFile(f"{path}: {error}") from None
+        raise UnreadableFile(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UnreadableFile(f"{path}:{number}: not a line of `daimon export`: {error}") from None
     raise UnreadableFile(f"{path} ends early: the export was cut short")
@@ -134,24 +161,37 @@ def restore(backend: Backend, lines: Iterable[Line], name: str, step: Callable[[
             if isinstance(line, Recorded):
                 payload = line.text.encode() if line.text is not None else line.base64 or b""
                 entry = Entry(source, offset, line.ts, payload, line.source, line.refused)
-                notes.extend(
-                    (QUARANTINE.format(s), entry.origin.encode()) for s in line.quarantined
-                )
+                notes.extend((key, entry.origin.encode()) for key in line.marks)
                 yield entry
+            elif isinstance(line, Noted):
+                notes.append((line.key, line.value))
             else:
                 yield (
                     Configure(line.settings) if isinstance(line, Configured) else Heartbeat(line.ts)
                 )
 
-    for chunk in _chunks(islice(history.homed(items()), done, None)):
-        if notes:
-            backend.append([], notes)
+    homed = history.homed(items())
+    in_force = _last_settings(islice(homed, done))
+    for chunk in _chunks(homed):
+        if notes:  # First, or a quarantined record would stop the stage again.
+            backend.append([], _unnoted(backend, notes))
             notes.clear()
         done += len(chunk)
-        backend.append(chunk, [(source, str(done).encode())])
+        # An intake that started since the last chunk has journalled settings of its own.
+        backend.append([*in_force, *chunk], [(source, str(done).encode())])
+        in_force = _last_settings(chunk) or in_force
         step(len(chunk))
     if standing:  # A running intake takes it that its own settings are the last in the journal.
         backend.append([(standing, None)], [])
+
+
+def _unnoted(backend: Backend, notes: list[Note]) -> list[Note]:
+    """Less those that an interrupted restore wrote: a row counts as often as it is noted."""
+    return list((Counter(notes) - Counter(backend.ledger())).elements())
+
+
+def _last_settings(items: Iterable[Homed]) -> list[Homed]:
+    return [homed for homed in items if isinstance(homed[0], Configure)][-1:]
 
 
 def _standing_settings(backend: Backend, source: str) -> Configure | None:

@@ -1,4 +1,9 @@
-"""A partitioned journal as one sequence, which any number of partitions can take up again."""
+"""A partitioned journal as one sequence, which any number of partitions can take up again.
+
+What is for the whole fleet (prices, settings, heartbeats) stands in every partition, so those
+items are where the partitions meet. An intake that dies in mid-write can leave settings or a
+heartbeat in some partitions only. An entry is written again until all of them have it.
+"""
 
 import logging
 from collections import Counter
@@ -43,53 +48,84 @@ def _effective(records: Iterable[list[JournalItem]]) -> Iterator[JournalItem]:
             yield item
 
 
-def _identity(item: Entry | Configure) -> Hashable:
-    return item.origin if isinstance(item, Entry) else msgpack.encode(item.settings)
+def _identity(item: JournalItem) -> Hashable:
+    if isinstance(item, Configure):
+        return msgpack.encode(item.settings)
+    return item.origin if isinstance(item, Entry) else item.wall_ms
+
+
+def _is_still_to_come(item: JournalItem, meeting: JournalItem) -> bool:
+    """Whether the first partition, now at `meeting`, can be counted on to reach `item` later."""
+    if isinstance(item, Heartbeat):
+        return isinstance(meeting, Heartbeat) and item.wall_ms > meeting.wall_ms
+    return isinstance(item, Entry) or isinstance(meeting, Heartbeat)
 
 
 class _Follower:
-    """A partition after the first. It stops at each fleet-wide item until the first has had it."""
+    """A partition after the first, which gives up its own items one meeting at a time."""
 
     def __init__(self, records: Iterable[list[JournalItem]]) -> None:
         self._items = _effective(records)
-        self._held: Entry | Configure | None = None
-        #: Fleet-wide items that the first partition has had and this one has not reached.
-        self.owed: Counter[Hashable] = Counter()
+        self._held: JournalItem | None = None
+        #: Fleet-wide items that only the first partition has had so far, and only this one.
+        self._owed, self._passed = Counter[Hashable](), Counter[Hashable]()
+        self.disagreements = 0
 
-    def advance(self, *, to_the_end: bool = False) -> Iterator[JournalItem]:
-        while to_the_end or self.owed:
-            item = self._held or next(self._items, None)
-            self._held = None
-            if item is None:
-                self.owed.clear()
-                return
-            if isinstance(item, Heartbeat):
-                continue
+    def until(self, meeting: JournalItem) -> Iterator[Entry]:
+        wanted = _identity(meeting)
+        if _take(self._passed, wanted):
+            return
+        while item := self._next():
             if isinstance(item, Entry) and not item.copy:
                 yield item
-            elif (key := _identity(item)) in self.owed:
-                self.owed -= Counter([key])
-            elif not to_the_end:
-                self._held = item
+            elif (found := _identity(item)) == wanted:
                 return
+            elif _take(self._owed, found):
+                continue
+            elif _is_still_to_come(item, meeting):
+                self._held = item
+                self._owed[wanted] += 1
+                self.disagreements += not isinstance(meeting, Heartbeat)
+                return
+            else:
+                self._passed[found] += 1
+                self.disagreements += not isinstance(item, Heartbeat)
+
+    def rest(self) -> Iterator[Entry]:
+        """Up to any event that came after the first partition was read, so that a copy of a
+        running fleet has nothing without what went before it."""
+        while item := self._next():
+            if isinstance(item, Entry):
+                if not item.copy:
+                    yield item
+                elif not _take(self._owed, item.origin):
+                    return
+
+    def _next(self) -> JournalItem | None:
+        held, self._held = self._held, None
+        return held or next(self._items, None)
+
+
+def _take(counts: Counter[Hashable], key: Hashable) -> bool:
+    count = counts.pop(key, 0)
+    if count > 1:
+        counts[key] = count - 1
+    return count > 0
 
 
 def as_one(partitions: Sequence[Iterable[list[JournalItem]]]) -> Iterator[JournalItem]:
-    """Every partition keeps its order, with fleet-wide items as the points where they meet."""
+    """Every partition keeps its order. Where they differ on a fleet-wide item, the first wins."""
     followers = [_Follower(records) for records in partitions[1:]]
-    crossed = 0
     for item, home in homed(_effective(partitions[0])):
-        if home is None and not isinstance(item, Heartbeat):
+        if home is None:
             for follower in followers:
-                follower.owed[_identity(item)] += 1
-                yield from follower.advance()
-            crossed += any(follower.owed for follower in followers)
+                yield from follower.until(item)
         yield item
     for follower in followers:
-        yield from follower.advance(to_the_end=True)
-    if crossed:
+        yield from follower.rest()
+    if disagreements := sum(follower.disagreements for follower in followers):
         log.warning(
-            "partitions differ on the order of %d fleet-wide events, as they can when several "
-            "intakes write them; the first partition's order is used",
-            crossed,
+            "partitions differ in %d places on the order of fleet-wide events or settings, as "
+            "they can when several intakes write them; the first partition's order is used",
+            disagreements,
         )

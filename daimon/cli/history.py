@@ -2,13 +2,17 @@
 
 import gzip
 import hashlib
+import os
 import re
+import shutil
 import sys
+import tempfile
 import tomllib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from uuid import uuid4
 
 from daimon import archive, configuration
@@ -27,11 +31,10 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
 from daimon.schemas.settings import Settings
 from daimon.state import queries
+from daimon.state.manifest import Manifest
 from daimon.state.warehouse import warehouse_of
 from daimon.streams.chain import QUARANTINE
 from daimon.streams.kafka.topics import FOLDS
-
-_RESENT = "resent"
 
 
 def register(commands: Commands) -> None:
@@ -44,7 +47,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--into", metavar="DIR", help="a new data folder for the result")
 
     commands.add("export", export).add_argument("file", nargs="?", default="-", help="may end .gz")
-    commands.add("import", import_).add_argument("file", type=Path)
+    commands.add("import", import_).add_argument("file", help="- is standard input")
 
     parser = commands.add("dead-letters", dead_letters)
     parser.add_argument("action", nargs="?", choices=["list", "resend"], default="list")
@@ -73,21 +76,28 @@ def replay(args: Args) -> None:
             return
         for where, changed in changes:
             configuration.amend(Settings(), changed, where)
+        original = opened.warehouse()
+        if not Manifest.read_all(original):
+            raise InvalidInput(
+                f"there is no log to compare with in {original}; name it with --data"
+            )
         into = Path(args.into) if args.into else _free_folder(Path(config.data))
-        if into.exists() and any(into.iterdir()):
+        if into.exists() and (not into.is_dir() or any(into.iterdir())):
             raise InvalidInput(f"{into} is not empty; name a new folder")
         target = backend_for(Config(data=str(into)), Settings(), remote=False)
         with closing(target), progress_bar(None, "replaying") as bar:
             archive.restore(target, _amended(opened, changes), uuid4().hex[:12], bar.update)
         print(f"daimon: the replay is in {into}", file=sys.stderr)
-        with queries.compare(opened.warehouse(), warehouse_of(into)) as result:
+        with queries.compare(original, warehouse_of(into)) as result:
             names = [column[0] for column in result.description]
             print_rows(names, result.fetchall(), as_json=args.json)
 
 
 def _assignment(text: str) -> dict[str, Any]:
     key, _, value = text.partition("=")
-    for literal in (value, f"'{value}'"):
+    if key.strip() in Config.__struct_fields__:
+        raise InvalidSettings(f"--set {key}: that setting does not change what a golem feels")
+    for literal in (value, f"'{value}'") if value else ():
         try:
             return tomllib.loads(f"{key} = {literal}")
         except tomllib.TOMLDecodeError:
@@ -110,34 +120,75 @@ def _amended(source: Backend, changes: list[tuple[str, dict[str, Any]]]) -> Iter
 
 def export(args: Args) -> None:
     """Write the whole journal to a file: a backup that `import` restores anywhere."""
-    with backend(args) as (opened, _), progress_bar(None, "exporting") as bar:
+    with backend(args) as (opened, config), progress_bar(None, "exporting") as bar:
         bar.iterable = archive.lines_of(opened)
         lines = iter(bar)
+        if (first := next(lines, None)) is None:  # Most likely a mistyped prefix.
+            where = f"under the prefix {config.prefix}" if config.kafka else f"in {config.data}"
+            raise InvalidInput(f"the journal {where} is empty")
         if args.file == "-":
-            archive.write(lines, sys.stdout.buffer)
+            archive.write(chain([first], lines), sys.stdout.buffer)
             return
-        # Renamed into place when whole, so that a failed backup never replaces a good one.
-        path = Path(args.file)
-        staged = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
-        try:
-            with gzip.open(staged, "wb", 3) if path.suffix == ".gz" else staged.open("wb") as file:
-                count = archive.write(lines, file)
-            staged.replace(path)
-        except OSError as error:
-            raise Unavailable(f"cannot write {path}: {error.strerror}") from None
-        finally:
-            staged.unlink(missing_ok=True)
-    _say(args, f"{count:,} journal items written to {path}", items=count)
+        zipped = args.file.endswith(".gz")
+        with (
+            _replacing(Path(args.file)) as file,
+            gzip.GzipFile("", "wb", 3, file) if zipped else nullcontext(file) as out,
+        ):
+            count = archive.write(chain([first], lines), out)
+    _say(args, f"{count:,} journal items written to {args.file}", items=count)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Renamed into place when whole, so that a failed backup never replaces a good one."""
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device.
+            with path.open("wb") as file:
+                yield file
+            return
+        path = path.resolve()
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".daimon-", delete=False) as file:
+            try:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                Path(file.name).replace(path)
+            finally:
+                Path(file.name).unlink(missing_ok=True)
+    except OSError as error:
+        raise Unavailable(f"cannot write {path}: {error.strerror}") from None
 
 
 def import_(args: Args) -> None:
-    """Restore an exported journal into a new data folder, or a fleet with no events yet."""
-    count = sum(1 for _ in archive.read(args.file))
-    with args.file.open("rb") as file:
-        name = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-    with backend(args, must_exist=False) as (opened, _), progress_bar(count, "importing") as bar:
-        archive.restore(opened, archive.read(args.file), name, bar.update)
+    """Restore an exported journal into a new data folder, or a fleet with no events yet.
+
+    The whole file is checked first. If an import is interrupted, run it again.
+    """
+    with _rereadable(args.file) as path:
+        count = sum(1 for _ in archive.read(path))
+        with path.open("rb") as file:
+            name = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        with (
+            backend(args, must_exist=False) as (opened, _),
+            progress_bar(count, "importing") as bar,
+        ):
+            archive.restore(opened, archive.read(path), name, bar.update)
     _say(args, f"{count:,} journal items imported", items=count)
+
+
+@contextmanager
+def _rereadable(name: str) -> Iterator[Path]:
+    if name != "-" and not Path(name).is_fifo():
+        yield Path(name)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "input")
+        with (
+            sys.stdin.buffer if name == "-" else Path(name).open("rb") as pipe,
+            path.open("wb") as copy,
+        ):
+            shutil.copyfileobj(pipe, copy)
+        yield path
 
 
 def dead_letters(args: Args) -> None:
@@ -151,10 +202,13 @@ def dead_letters(args: Args) -> None:
         return
     connection = queries.connect(find_warehouse(args), views=False)
     found = connection.execute(f"SELECT id, bytes, source {chosen}", [args.reason, args.ids])
+    letters = found.fetchall()
+    if unknown := set(args.ids) - {letter_id for letter_id, _, _ in letters}:
+        raise InvalidInput(f"there is no dead letter {min(unknown)}; nothing was sent")
     with backend(args) as (opened, _):
-        resent = set(opened.notes([_RESENT])[_RESENT])
-        letters = [row for row in found.fetchall() if row[1] and row[0].encode() not in resent]
-        notes = [(_RESENT, letter_id.encode()) for letter_id, _, _ in letters]
+        resent = set(opened.notes([archive.RESENT])[archive.RESENT])
+        letters = [row for row in letters if row[1] and row[0].encode() not in resent]
+        notes = [(archive.RESENT, letter_id.encode()) for letter_id, _, _ in letters]
         opened.publish([(payload, source) for _, payload, source in letters], notes)
     _say(args, f"{len(letters):,} sent again", resent=len(letters))
 
