@@ -13,24 +13,30 @@ from daimon.schemas.times import to_iso
 
 log = logging.getLogger("daimon")
 
+#: A path this short, such as /alerts, holds no token and may well be a word in a message.
+_PLAIN_PATH_LENGTH = 10
 
-def secrets_of(config: Config) -> list[str]:
+
+def _secrets_of(config: Config) -> list[str]:
     try:
         redis = urlsplit(config.redis or "")
         found = [redis.password, *parse_qs(redis.query).get("password", ())]
     except ValueError:
         found = [config.redis]
     found += [config.kafka_password, config.webhook]
-    forms = {form for secret in found if secret for form in (secret, unquote(secret))}
+    # A webhook's token is in its path, which an HTTP error can quote without the host.
+    path = "".join((config.webhook or "").partition("//")[2].partition("/")[1:])
+    found.append(path if len(path) > _PLAIN_PATH_LENGTH else None)
+    forms = {form for s in found if s for form in (s, unquote(s), repr(s)[1:-1])}
     return sorted(forms, key=len, reverse=True)
 
 
-class _Formatter(logging.Formatter):
+class Formatter(logging.Formatter):
     """Daimon logs no secret itself, but what a library puts in an error is not up to it."""
 
-    def __init__(self, secrets: list[str], as_json: bool) -> None:
+    def __init__(self, config: Config, *, as_json: bool) -> None:
         super().__init__()
-        self._secrets, self._as_json = secrets, as_json
+        self._secrets, self._as_json = _secrets_of(config), as_json
 
     def format(self, record: logging.LogRecord) -> str:
         message = super().format(record).encode(errors="replace").decode()
@@ -45,12 +51,18 @@ class _Formatter(logging.Formatter):
 
 def start(config: Config, *, as_json: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(secrets_of(config), as_json))
+    handler.setFormatter(Formatter(config, as_json=as_json))
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
     # Faust's services log their every step under the name of the module that subclasses them.
     logging.getLogger("daimon.streams.kafka.driver").setLevel(logging.ERROR)
+    logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    # A new cluster makes its offsets topic on first use, and says this until it has.
+    return "GroupCoordinatorNotAvailableError" not in record.getMessage()
 
 
 @contextmanager

@@ -41,6 +41,9 @@ class Metrics:
         self.commit_seconds = Histogram(
             "daimon_commit_seconds", "Time to commit", _LABELS, buckets=_SECONDS, registry=registry
         )
+        self.webhook_failures = Counter(
+            "daimon_webhook_failures", "Posts that failed or were refused", registry=registry
+        )
         self.progressed_s: dict[str, float] = {}
         self.readiness: dict[str, bool] = {}
 

@@ -17,6 +17,10 @@ _LONGEST_PAUSE_S = 60.0
 class NotifierLane(CheckpointedLane):
     async def restore(self) -> None:
         await self.load()
+        for partition, start in (await self.cluster.starts(self.inputs)).items():
+            if (expired := start - self.wanted[partition.topic]) > 0:
+                log.warning("%d alerts expired before they could be posted", expired)
+                self.wanted[partition.topic] = start
         self._failures, self._retry_at_s = 0, 0.0
 
     def hungry(self, topic: str) -> bool:
@@ -50,9 +54,13 @@ class NotifierLane(CheckpointedLane):
             ):
                 status = response.status
         except (aiohttp.ClientError, TimeoutError) as error:
-            log.warning("the webhook cannot be reached (%s)", type(error).__name__)
+            self._note_failure(f"cannot be reached ({type(error).__name__})")
             return False
         if status >= 300:
-            log.warning("the webhook answered %d", status)
+            self._note_failure(f"answered {status}")
         # Any other refusal would be the same next time, and would hold up every later alert.
         return status < 500 and status not in (408, 429)
+
+    def _note_failure(self, what: str) -> None:
+        self.services.metrics.webhook_failures.inc()
+        log.warning("the webhook %s", what, extra=self.fields)

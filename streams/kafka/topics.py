@@ -20,6 +20,8 @@ SOURCE_HEADER = "daimon-source"
 
 FOREVER = -1
 MAX_RECORD_BYTES = 16 * 1024 * 1024
+#: Checked but never set, since hosted clusters refuse a topic that names it.
+_UNCLEAN = "unclean.leader.election.enable"
 
 #: What each role reads, in the order that an event passes through them.
 INPUTS: dict[str, tuple[str, ...]] = {
@@ -84,11 +86,14 @@ class Spec(NamedTuple):
             "retention.bytes": self.needs_ms == FOREVER and configs["retention.bytes"] != "-1",
             "max.message.bytes": self.aligned
             and int(configs["max.message.bytes"]) < MAX_RECORD_BYTES,
+            _UNCLEAN: configs.get(_UNCLEAN) == "true",
         }
-        for key in (key for key, faulty in faults.items() if faulty):
+        if keys := [key for key, faulty in faults.items() if faulty]:
+            safe = self.configs() | {_UNCLEAN: "false"}
+            found, wanted = (", ".join(f"{k}={c[k]}" for k in keys) for c in (configs, safe))
             raise InvalidSettings(
-                f"topic {self.name} has {key}={configs[key]}, which can lose records that "
-                f"Daimon still needs; set {key}={self.configs()[key]}"
+                f"topic {self.name} has {found}, which can lose records that Daimon still "
+                f"needs; set {wanted}"
             )
 
 
