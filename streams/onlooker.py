@@ -21,9 +21,8 @@ class Onlooker:
         """`payload` must be a valid request that changes nothing."""
         self._refresh()
         log = chain.from_iterable(self._chain.run([Entry("onlooker", 0, now_ms(), payload)]))
-        reply: Reply
-        (reply,) = chain.from_iterable(self._retrieval.run(log))
-        return reply
+        replies: list[Reply] = next(self._retrieval.run(log))
+        return replies[0]
 
     def _refresh(self) -> None:
         store = self._store
