@@ -39,14 +39,20 @@ class Cortex:
         """None if no such golem is known. `Unavailable` if that cannot be told."""
         if self._resting_until_s and time.monotonic() < self._resting_until_s:
             raise Unavailable("Redis is not answering")
+        key = self._keys.cortical(golem)
         try:
-            value = self._redis.get(self._keys.cortical(golem))
-            if isinstance(value, bytes):
+            if isinstance(value := self._redis.get(key), bytes):
                 return value
-            ready = self._redis.hvals(self._keys.ready)
+            # Both at one instant, or a rebuild that ends between them would pass for a new golem.
+            at_once = self._redis.pipeline()
+            at_once.get(key)
+            at_once.hvals(self._keys.ready)
+            value, ready = at_once.execute()
         except (RedisError, OSError) as error:
             self._resting_until_s = time.monotonic() + _REST_S
             raise Unavailable(f"Redis is not answering ({type(error).__name__})") from None
+        if isinstance(value, bytes):
+            return value
         if not ready or len(ready) < int(ready[0]):
             raise Unavailable("cortical state is not built yet")
         return None

@@ -30,6 +30,9 @@ class Manifest(Struct, frozen=True):
     #: Its writer's token and commit count. A writer that finds another has been fenced.
     stamp: str = ""
 
+    def is_whole(self, root: Path) -> bool:
+        return all((root / part.file).exists() for part in self.parts)
+
     @staticmethod
     def read(folder: Path) -> "Manifest | None":
         path = folder / MANIFEST

@@ -57,6 +57,10 @@ class SqliteStore:
             found = self._db.execute("SELECT value FROM ledger WHERE key = ?", (key,))
             return [value for (value,) in found]
 
+    def ledger(self) -> list[tuple[str, bytes]]:
+        with self._errors():
+            return self._db.execute("SELECT key, value FROM ledger ORDER BY rowid").fetchall()
+
     def last_number(self) -> int:
         with self._errors():
             return int(self._db.execute("SELECT max(number) FROM journal").fetchone()[0] or 0)

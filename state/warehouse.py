@@ -53,7 +53,7 @@ class Warehouse:
         found = Manifest.read(self.folder)
         self.manifest = found or Manifest(Position(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
-        whole = all((root / part.file).exists() for part in self.manifest.parts)
+        whole = self.manifest.is_whole(root)
         old = dict.fromkeys((part.file for part in self.manifest.parts), time.time())
         empty = Manifest(Position(history), retired=self.manifest.retired | old)
         self._replace(self.manifest if whole and not afresh else empty)
@@ -76,27 +76,27 @@ class Warehouse:
 
     def commit(self, offsets: dict[str, int]) -> None:
         """After any error, claim the partition anew."""
-        import duckdb
-
-        try:
-            self.verify()
-            parts = self.manifest.parts + [self._write(k, v) for k, v in self._pending.items()]
-            now_s = time.time()
-            retired = {f: at for f, at in self.manifest.retired.items() if now_s - at < GRACE_S}
-            for table in TABLES.values():
-                while merging := _next_merge(parts, table):
-                    parts = [part for part in parts if part not in merging]
-                    parts.append(self._merge(merging))
-                    retired |= {part.file: now_s for part in merging}
-            position = Position(self.manifest.position.history, offsets, read=self.read)
-            self._replace(Manifest(position, parts, retired))
-        except duckdb.IOException as error:
-            raise Unavailable(f"cannot write to {self.folder}: {error}") from error
+        self._check_stamp()
+        parts = self.manifest.parts + [self._write(k, v) for k, v in self._pending.items()]
+        now_s = time.time()
+        retired = {f: at for f, at in self.manifest.retired.items() if now_s - at < GRACE_S}
+        for table in TABLES.values():
+            while merging := _next_merge(parts, table):
+                parts = [part for part in parts if part not in merging]
+                parts.append(self._merge(merging))
+                retired |= {part.file: now_s for part in merging}
+        position = Position(self.manifest.position.history, offsets, read=self.read)
+        self._replace(Manifest(position, parts, retired))
         self._pending.clear()
         if now_s - self._swept_s > _SWEEP_EVERY_S:
             self._sweep(now_s)
 
     def verify(self) -> None:
+        self._check_stamp()
+        if not self.manifest.is_whole(self.root):
+            raise Fenced(f"a part of {self.folder} was deleted")
+
+    def _check_stamp(self) -> None:
         found = Manifest.read(self.folder)
         if (found.stamp if found else "") != self.manifest.stamp:
             raise Fenced(f"{self.folder} has another writer, or was deleted")
@@ -109,7 +109,7 @@ class Warehouse:
         if lock is None:
             raise Unavailable(f"another process holds the lock of {self.folder}")
         with lock:
-            self.verify()
+            self._check_stamp()
             staged.replace(self.folder / MANIFEST)
         files.sync(self.folder)
         self.manifest = manifest
@@ -142,8 +142,10 @@ class Warehouse:
             target = quote(path.resolve())
             self._connection.execute(f"COPY ({query}) TO {target} (FORMAT parquet, CODEC zstd)")
             files.sync(path)
-        except BaseException:
+        except BaseException as error:
             path.unlink(missing_ok=True)
+            if isinstance(error, duckdb.IOException):
+                raise Unavailable(f"cannot write to {self.folder}: {error}") from error
             raise
 
     def _describe(self) -> None:

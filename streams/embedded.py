@@ -234,8 +234,9 @@ class Engine:
 
     def _is_behind(self) -> bool:
         position = self.store.position()
-        manifest = Manifest.read(warehouse_of(self.data) / "p0")
-        stored = manifest.position.read if manifest else 0
+        root = warehouse_of(self.data)
+        manifest = Manifest.read(root / "p0")
+        stored = manifest.position.read if manifest and manifest.is_whole(root) else 0
         folded = position.offsets.get("journal", 0)
         return folded < self.store.last_number() or stored < position.written
 

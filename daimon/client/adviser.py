@@ -1,5 +1,6 @@
 """Advice on the trading path: it never raises for an outage, and never goes back in time."""
 
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,10 @@ from daimon.state.manifest import Manifest
 from daimon.streams import clock
 
 _decode = msgspec.json.Decoder(Cortical).decode
+_THEN_AND_LATEST = """golem = $1 AND tick IN (
+    SELECT unnest([max(tick) FILTER (as_of <= epoch_ms($2::BIGINT)), max(tick)])
+    FROM emotion_log WHERE golem = $1
+) ORDER BY tick"""
 
 
 class Adviser:
@@ -25,10 +30,12 @@ class Adviser:
         self._backend, self._config = backend, config
         #: By golem: the newest state seen, its bytes, and when it was last confirmed.
         self._seen: dict[str, tuple[Cortical, object, float]] = {}
+        self._noting = threading.Lock()
 
     def cortical(self, golem: str) -> Cortical | None:
         """Raises `Unavailable` rather than return a state older than one already returned."""
-        found, seen = self._backend.cortical(golem), self._seen.get(golem)
+        # In this order: what another thread sees during the read is no sign of a rollback.
+        seen, found = self._seen.get(golem), self._backend.cortical(golem)
         cortical: Cortical | None
         if isinstance(found, bytes):
             cortical = seen[0] if seen and seen[1] == found else _decode(found)
@@ -36,7 +43,11 @@ class Adviser:
             cortical = found
         if seen and (cortical is None or cortical.tick < seen[0].tick):
             raise Unavailable("cortical state went back in time and is being rebuilt")
-        if cortical:
+        if cortical is None:
+            return None
+        with self._noting:
+            if (seen := self._seen.get(golem)) and seen[0].tick > cortical.tick:
+                return seen[0]
             self._seen[golem] = (cortical, found, time.monotonic())
         return cortical
 
@@ -83,8 +94,11 @@ def _as_of(
     root, latest = warehouse(), "as_of <= epoch_ms(?::BIGINT) ORDER BY tick DESC LIMIT 1"
     if not Manifest.read_all(root):
         raise Unavailable(f"past advice is read from the log, and there is none in {root}")
-    rows = queries.find_rows(root, f"golem = ? AND {latest}", [golem, at_ms])
-    if not rows:
+    rows = queries.find_rows(root, _THEN_AND_LATEST, [golem, at_ms])
+    # Only a later row shows that none is missing before it.
+    if not rows or rows[-1].as_of <= at_ms:
+        raise Unavailable("the log has not reached that moment yet")
+    if len(rows) == 1:
         return None
     advice = rules.advice_of(rows[0])
     if asset is not None:

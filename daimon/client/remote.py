@@ -64,6 +64,9 @@ class RemoteBackend:
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         return self.call(lambda link: link.notes(keys))
 
+    def ledger(self) -> list[Note]:
+        return self.call(lambda link: link.ledger())
+
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         self.call(lambda link: link.append(items, notes))
 

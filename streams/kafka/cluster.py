@@ -10,12 +10,18 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import InvalidPartitionsError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    InvalidPartitionsError,
+    KafkaConnectionError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 from aiokafka.helpers import create_ssl_context
 from aiokafka.partitioner import murmur2
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.streams.kafka.refusal import check_access
 from daimon.streams.kafka.topics import MAX_RECORD_BYTES, Spec, Topics
 
 log = logging.getLogger(__name__)
@@ -91,8 +97,10 @@ class Cluster:
             self._offsets = await self._exits.enter_async_context(self.consumer())
             if check:
                 await self._check(specs)
-        except BaseException:
+        except BaseException as error:
             await self.stop()
+            if isinstance(error, KafkaConnectionError):
+                await check_access(self.options)
             raise
 
     async def stop(self) -> None:
@@ -243,7 +251,11 @@ class Cluster:
 
     async def notes(self, *keys: str) -> dict[str, list[bytes]]:
         found: dict[str, list[bytes]] = {key: [] for key in keys}
-        async for record in self.read(TopicPartition(self.topics.name("ledger"), 0)):
-            if (key := record.key.decode()) in found:
-                found[key].append(record.value)
+        for key, value in await self.ledger():
+            if key in found:
+                found[key].append(value)
         return found
+
+    async def ledger(self) -> list[tuple[str, bytes]]:
+        records = self.read(TopicPartition(self.topics.name("ledger"), 0))
+        return [(record.key.decode(), record.value) async for record in records]

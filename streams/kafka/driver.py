@@ -100,9 +100,11 @@ class BatchConsumer(stock.Consumer):
             await self.wait(self.can_resume_flow, timeout=timeout)  # type: ignore[arg-type]
             return
         polled = await app.handler.poll(self)
-        if polled is None or not self.flow_active or not (assigned := self.assignment()):
+        # The assignment can be ahead of Faust's routes, and it crashes on an event that has none.
+        routed = self.assignment() & app.topics._tp_to_callback.keys()  # type: ignore[attr-defined]
+        if polled is None or not self.flow_active or not routed:
             return
-        tp, done = min(assigned), asyncio.Event()
+        tp, done = min(routed), asyncio.Event()
         # Faust copies a list of headers, but passes a dict on as it is.
         headers: Any = {"polled": polled, "done": done}
         yield tp, ConsumerMessage(

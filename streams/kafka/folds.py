@@ -92,6 +92,10 @@ class FoldLane(CheckpointedLane):
         unsent = out[first - self.written :]
         self.written += len(out)
         if unsent:
+            # An owner that wakes from a long pause must stop here, and not only at its commit:
+            # a whole poll of repeats would hide the true end of the topic from the next restore.
+            if self._verify.due():
+                await self.store.verify()
             await self.publish(unsent, first)
         else:
             await asyncio.sleep(0)  # Let other lanes run during a long rebuild.

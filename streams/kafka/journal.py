@@ -6,6 +6,7 @@ from contextlib import aclosing
 from aiokafka import TopicPartition
 
 from daimon.processors.intake.admit import Homed, route
+from daimon.schemas.errors import StageFailed
 from daimon.schemas.records import JournalItem
 from daimon.streams import wire
 from daimon.streams.kafka.cluster import Cluster
@@ -19,6 +20,12 @@ async def write_journal(cluster: Cluster, items: Iterable[Homed]) -> None:
 
 async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[list[JournalItem], None]:
     topic = cluster.topics.name("journal")
-    async with aclosing(cluster.read(TopicPartition(topic, partition))) as records:
+    where = TopicPartition(topic, partition)
+    if start := (await cluster.starts([where]))[where]:
+        raise StageFailed(
+            f"partition {partition} of {topic} starts at offset {start}: "
+            "part of the journal has been deleted"
+        )
+    async with aclosing(cluster.read(where)) as records:
         async for record in records:
             yield wire.journal_items(record.value, f"offset {record.offset} of {topic}")

@@ -88,6 +88,9 @@ class Link:
     async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         return await (await self.cluster()).notes(*keys)
 
+    async def ledger(self) -> list[tuple[str, bytes]]:
+        return await (await self.cluster()).ledger()
+
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
         cluster = await self.cluster()
         await self._in_time(write_journal(cluster, items))

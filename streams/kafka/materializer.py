@@ -42,7 +42,7 @@ class MaterializerLane(Lane):
                 self.meter.observe_delay(records[0].timestamp)
         if self.wanted != self.committed and self._commit.due():
             await self.close()
-        elif self._verify.due():
+        if self._verify.due():
             warehouse.verify()
             await self._tell()
 

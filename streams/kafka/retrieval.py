@@ -54,8 +54,9 @@ class RetrievalLane(FoldLane):
                 item for items in self.stage.run(self.fresh(record)) for item in items
             ]
             self.meter.progress()
-            for item in out if now_ms() - record.timestamp < _AWAITED_MS else ():
-                if type(item) is Reply:
+            awaited = now_ms() - record.timestamp < _AWAITED_MS
+            for item in out:
+                if type(item) is Reply and awaited:
                     key = reply_key(item.golem, item.id)
                     yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)
                 elif type(item) is DeadLetter:

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
-from redis import ResponseError
+from redis import AuthenticationError, ResponseError
 from redis.asyncio import Redis
 
 from daimon.schemas.config import Config
@@ -92,7 +92,10 @@ async def _connect(services: Services) -> None:
 
 
 async def _check_redis(redis: Redis) -> None:
-    await redis.ping()
+    try:
+        await redis.ping()
+    except AuthenticationError as error:
+        raise InvalidSettings(f"cannot sign in to Redis: {error}") from None
     with suppress(ResponseError):  # Hosted services often forbid it.
         memory = await redis.info("memory")
         if memory.get("maxmemory") and memory["maxmemory_policy"].startswith("allkeys"):
