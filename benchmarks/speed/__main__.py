@@ -7,6 +7,7 @@ the exit code is 1 only if a run broke or its outputs differed.
 import argparse
 import asyncio
 import json
+import logging
 import os
 import platform
 import signal
@@ -77,6 +78,8 @@ def main() -> None:
     add("--profile", action="store_true", help="only profile the embedded run")
     add("--output", type=Path, help="build/bench.json; bench-partial.json with --only or --quick")
     args = parser.parse_args()
+    # It reports each retry while a new topic finds its leader. Real failures are raised.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     # So that the servers are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 

@@ -1,5 +1,6 @@
 """CPU per event on Kafka. Each contender is warmed up, and then works off the same backlog."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -17,6 +18,9 @@ from daimon.streams.kafka.cluster import NO_HEADERS
 
 #: Alerts are left out, as those for a stale feed follow the wall clock.
 COMPARED = [name for name in OUTPUTS if name != "alerts"]
+
+#: For what starts on first use, such as the embedding model, to have started.
+_SETTLE_S = 2
 
 Outputs = set[tuple[str, bytes, bytes]]
 
@@ -50,7 +54,13 @@ async def of_peer(rig: Rig, workload: Workload, size: Size, python: Path, name: 
         return partition in offsets and offsets[partition].offset >= sent
 
     rig.start_peer(python, name, rig.prefix, size.commit_every)
-    return await _measure(rig, workload, publish, lambda: rig.until(committed))
+    cost = await _measure(rig, workload, publish, lambda: rig.until(committed))
+    await rig.cluster.ensure_topics()  # To learn of the peer's own.
+    changelogs = [t for t in rig.cluster.counts if rig.prefix in t and "changelog" in t]
+    ends = await rig.cluster.ends(rig.cluster.partitions_of(changelogs))
+    if sum(ends.values()) < size.golems:
+        raise Failed(f"{name} did not write its state to a changelog")
+    return cost
 
 
 async def _measure(
@@ -61,6 +71,7 @@ async def _measure(
 ) -> Cost:
     await publish(workload.warmup)
     await drain()
+    await asyncio.sleep(_SETTLE_S)
     workers = [psutil.Process(worker.pid) for worker in rig.fleet.workers]
     groups = [workers, *([psutil.Process(rig.stack.pid(name))] for name in ("kafka", "redis"))]
     # Paused, so that all meet a whole backlog and none shares a core with the publisher.

@@ -18,7 +18,7 @@ HOPS = 4
 
 #: One event in this many is timed. It is the first of a new golem, so its key's first write is it.
 _PROBE_EVERY = 5
-_WARMUP_S = 1
+_WARMUP_S = 2
 _FLEET_PRICES = 3
 
 #: The name of the probe that it is, or None; and the event.

@@ -24,10 +24,12 @@ def advise_us(rig: Rig, golems: list[str]) -> dict[str, float]:
         return result
 
     with rig.fleet.connect() as daimon, Redis.from_url(rig.stack.redis) as redis:
-        for golem in golems[:_GOLEMS_READ]:
-            advice = timed("advise", daimon.advise, golem)
-            written = json.decode(timed("get", redis.get, keys.cortical(golem)))["advice"]
-            timed("unchanged", daimon.advise, golem)
+        for number, golem in enumerate(golems[:_GOLEMS_READ]):
+            calls = [("advise", daimon.advise, golem), ("unchanged", daimon.advise, golem)]
+            # A call's place in the turn changes its time, so the GET takes each place.
+            calls.insert(number % 3, ("get", redis.get, keys.cortical(golem)))
+            results = {name: timed(name, call, argument) for name, call, argument in calls}
+            advice, written = results["advise"], json.decode(results["get"])["advice"]
             if (advice.tick, advice.risk_scale) != (written["tick"], written["risk_scale"]):
                 raise Failed(f"advise gave {advice}, but Redis has {written}")
     return {name: median(times) for name, times in took.items()}

@@ -23,7 +23,7 @@ from tests.stack import Fleet, Stack
 #: Quix Streams needs older libraries than our own tests do, so peers have their own environment.
 PEERS = ("quixstreams==3.28.1", "uvloop")
 
-_PATIENCE_S = 900
+_PATIENCE_S = 400
 _SHARED_ROLES = ("appraisal", "contagion", "mood", "materializer", "retrieval")
 
 
