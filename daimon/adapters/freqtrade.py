@@ -20,8 +20,8 @@ from freqtrade.strategy import IStrategy, timeframe_to_seconds  # type: ignore[i
 from msgspec.structs import replace
 
 from daimon import configuration
-from daimon.adapters.courier import Courier
-from daimon.adapters.freqtrade_events import Reporter
+from daimon.adapters._courier import Courier
+from daimon.adapters._freqtrade_events import Reporter
 from daimon.client.encoding import checked
 from daimon.client.sync import Daimon, backend_for
 from daimon.configuration import SettingsLike
@@ -133,7 +133,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
                 **kwargs,
             )
         if not own:
-            return own
+            return 0.0
         # Scaling a stake that freqtrade would cut anyway might change nothing.
         stake = min(own, max_stake)
         advised = stake * self.__scale(pair, side, stake * leverage, current_time)

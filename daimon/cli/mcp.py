@@ -21,11 +21,11 @@ def mcp(args: Args) -> None:
     """
     if find_spec("mcp") is None:
         raise DaimonError("this command needs an extra: pip install 'golem-daimon[mcp]'")
-    from daimon.adapters.mcp import build_server, in_turn
+    from daimon.adapters._mcp import build_server, in_turn
 
     config, settings = load(args)
     connect = partial(client, args, must_exist=not args.write)
     with connect() as daimon:  # A mistyped folder is an error now, not at the first call.
         # An embedded folder has one writer, so it is held for a call and not for the session.
-        borrow = partial(nullcontext, daimon) if is_remote(config) else in_turn(connect)
+        borrow = (lambda: nullcontext(daimon)) if is_remote(config) else in_turn(connect)
         build_server(borrow, settings, write=args.write).run("stdio")

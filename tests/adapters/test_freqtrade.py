@@ -9,12 +9,12 @@ from freqtrade.enums import RunMode
 from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.persistence import Trade
 from freqtrade.resolvers import ExchangeResolver
-
 from pandas.testing import assert_frame_equal
 
-from daimon import Daimon
-from daimon.adapters import courier
+from daimon import Daimon, Unavailable
+from daimon.adapters import _courier
 from tests.adapters.exchange import CRASH, START, Backtest, OfflineExchange, candles, configure
+from tests.stack import eventually
 
 BTC, ETH = "BTC/USDT", "ETH/USDT"
 FRAMES = {BTC: candles(1), ETH: candles(2)}
@@ -182,7 +182,7 @@ def start_bot(tmp_path, monkeypatch):
         bots[-1].strategy.daimon_settings = settings
         return bots[-1]
 
-    monkeypatch.setattr(courier, "PATIENCE_S", 120)  # A loaded machine is not an outage.
+    monkeypatch.setattr(_courier, "PATIENCE_S", 120)  # A loaded machine is not an outage.
     yield start
     for bot in bots:
         bot.cleanup()
@@ -217,7 +217,7 @@ def test_a_dry_run_carries_on_after_a_restart(tmp_path, start_bot, published):
 def test_a_daimon_that_hangs_holds_up_no_exit_and_loses_no_event(tmp_path, start_bot, monkeypatch):
     recovered, publish = threading.Event(), Daimon.publish
     monkeypatch.setattr(Daimon, "publish", lambda *args: recovered.wait() and publish(*args))
-    monkeypatch.setattr(courier, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(_courier, "PATIENCE_S", 0.05)
     bot = start_bot()
     try:
         bot.process()
@@ -232,8 +232,26 @@ def test_a_daimon_that_hangs_holds_up_no_exit_and_loses_no_event(tmp_path, start
     ]
 
 
+def test_events_that_could_not_be_delivered_are_sent_again(tmp_path, start_bot, monkeypatch):
+    def refuse(*_):
+        raise Unavailable("the disk is full")
+
+    bot = start_bot()
+    with monkeypatch.context() as outage:
+        outage.setattr(Daimon, "publish", refuse)
+        bot.process()
+    trade = stop_out(bot)
+    bot.cleanup()
+
+    assert trade.stake_amount == pytest.approx(250, abs=0.01)
+    prices = "select count(*) from emotion_log where trigger = 'market.price'"
+    assert query(tmp_path, prices) == [(CRASH + 30,)]
+
+
 def test_a_dry_run_takes_its_advice_from_a_fleet_on_kafka(fleet, start_bot):
     fleet.start("all")
+    with fleet.connect() as daimon:
+        eventually(lambda: daimon.advise("anyone").status != "unavailable", timeout=180)
     where = {"kafka": fleet.stack.kafka, "redis": fleet.stack.redis, "prefix": fleet.prefix}
     bot = start_bot(where | {"partitions": 2, "timeout": 10, "request_timeout": 120})
     bot.process()

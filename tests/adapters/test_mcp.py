@@ -72,6 +72,10 @@ async def test_the_example_config_serves_every_reading_tool_and_changes_no_golem
         assert "golem" in await refusal(client, "recall", golem="a/b/c", text="pool")
         # The session is still open, yet the folder's lock is free.
         assert everything(data) == before
+        with Daimon.open(data) as bot:
+            bot.publish(Outcome(golem="beta/calm", pnl_pct=1.0))
+            assert "one writer" in await refusal(client, "gut", golem=GOLEM)
+            assert await call(client, "why", golem=GOLEM) == why
 
     assert {tool.name for tool in tools} == READING
     assert all(tool.annotations.read_only_hint and tool.description for tool in tools)

@@ -9,8 +9,9 @@ from datetime import datetime
 
 from daimon.client.sync import Daimon
 from daimon.schemas.errors import DaimonError, Unavailable
-from daimon.schemas.events import Event
+from daimon.schemas.events import Event, Price
 from daimon.schemas.outputs import Advice
+from daimon.schemas.times import to_ms
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Courier:
         self._thread = ThreadPoolExecutor(1, "daimon-courier")
         self._backlog: deque[Event] = deque(maxlen=None if patient else _BACKLOG)
         self._batch: list[Event] = []
+        self._priced_ms = 0
         self._delivery: Future[None] | None = None
         self._question: Future[Advice] | None = None
 
@@ -46,10 +48,10 @@ class Courier:
     def advise(self, golem: str, asset: str, at: datetime, *, short: bool) -> Advice:
         """For one side of `asset`. Raises `Unavailable` rather than wait over `PATIENCE_S`."""
         if self._patient:
-            return self._advise(golem, asset, at, short)
+            return self._daimon.advise(golem, asset, at=at)
         # Only the first question of an outage waits; the rest would add up.
         if not self._question or self._question.done():
-            self._question = self._thread.submit(self._advise, golem, asset, None, short)
+            self._question = self._thread.submit(self._advise, golem, asset, short)
             try:
                 return self._question.result(PATIENCE_S)
             except TimeoutError:
@@ -58,23 +60,27 @@ class Courier:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        self._try_to_deliver()
-        self._daimon.close()
+        with self._daimon:
+            self._try_to_deliver()
 
-    def _advise(self, golem: str, asset: str, at: datetime | None, short: bool) -> Advice:
+    def _advise(self, golem: str, asset: str, short: bool) -> Advice:
         self._deliver()
         deadline = time.monotonic() + PATIENCE_S
-        # On Kafka the position takes a moment to arrive, and a long's advice is wrong for a short.
-        while not self._knows(golem, asset, short):
-            if self._patient or time.monotonic() > deadline:
-                raise Unavailable(f"the position in {asset} has not reached {golem}")
+        while not self._has_caught_up(golem, asset, short):
+            if time.monotonic() > deadline:
+                raise Unavailable(f"the latest events of {asset} have not reached {golem}")
             time.sleep(_POLL_S)
-        return self._daimon.advise(golem, asset, at=at)
+        return self._daimon.advise(golem, asset)
 
-    def _knows(self, golem: str, asset: str, short: bool) -> bool:
-        cortical = self._daimon.cortical(golem)
-        held = cortical.assets.get(asset) if cortical else None
-        return held is not None and (held.exposure < 0) == short
+    def _has_caught_up(self, golem: str, asset: str, short: bool) -> bool:
+        """On Kafka events take a moment, and advice for the last candle or the other side is
+        wrong. `flush` would also wait for the log, which takes longer."""
+        if not (cortical := self._daimon.cortical(golem)):
+            return False
+        held = cortical.assets.get(asset)
+        sided = held is not None and (held.exposure < 0) == short
+        fresh = cortical.advice.as_of >= self._priced_ms
+        return (sided and fresh) or cortical.advice.status == "dead"
 
     def _try_to_deliver(self) -> None:
         try:
@@ -89,4 +95,5 @@ class Courier:
                 count = min(_BATCH, len(self._backlog))
                 self._batch = [self._backlog.popleft() for _ in range(count)]
             self._daimon.publish(self._batch)
-            self._batch = []
+            prices_ms = (to_ms(e.ts) for e in self._batch if isinstance(e, Price) and e.ts)
+            self._batch, self._priced_ms = [], max([self._priced_ms, *prices_ms])

@@ -60,7 +60,8 @@ def build_server(borrow: Borrow, settings: Settings, *, write: bool) -> MCPServe
     reading = (tools.golems, tools.advise, tools.context, tools.why, tools.learned, tools.testament)
     asking = (tools.recall, tools.gut)
     writing = (tools.publish, tools.remember, tools.feedback, tools.propose, tools.rpc)
-    for tool in (*reading, *asking, *(writing if write else ())):
+    offered: list[Any] = [*reading, *asking, *(writing if write else ())]
+    for tool in offered:
         hints = ToolAnnotations(
             read_only_hint=not write or tool in reading,
             # An event can be a death, and a request can forget a concept.

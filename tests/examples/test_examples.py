@@ -1,0 +1,106 @@
+"""Each example, run as its reader would. tests/adapters runs those for freqtrade and MCP."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from daimon import Daimon, Interaction
+from tests.paths import ROOT
+from tests.stack import DAIMON, cli, cli_json, environment, eventually
+
+EXAMPLES = ROOT / "examples"
+
+
+def run(name, folder, env=None):
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / name],
+        env=env or environment(),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_embedded(tmp_path):
+    printed = run("embedded.py", tmp_path)
+
+    (calm, calm_tier), (crash, crash_tier) = re.findall(r"risk ([\d.]+), tier (\d)", printed)
+    assert float(crash) < float(calm)
+    assert (calm_tier, crash_tier) == ("0", "2")
+    assert "fear (BTC -" in printed
+
+
+def test_asynchronous(tmp_path):
+    assert run("asynchronous.py", tmp_path).startswith("t1: neutral -> fear\npleasure -")
+
+
+def test_plain_kafka(fleet):
+    fleet.start("all")
+    with fleet.connect() as daimon:
+        eventually(lambda: daimon.advise("anyone").status != "unavailable", timeout=180)
+
+    assert run("plain_kafka.py", fleet.folder, fleet.env) == "t1: neutral -> fear\n"
+
+
+def test_http(tmp_path):
+    command = [*DAIMON, "serve", "--port", "0", "--json"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as server:
+        try:
+            url = json.loads(server.stdout.readline())["url"]
+            printed = run("http_client.py", tmp_path, environment(DAIMON_URL=url, no_proxy="*"))
+        finally:
+            server.terminate()
+
+    assert printed.startswith("accepted: 1\nfear, risk ")
+
+
+def test_own_rules(tmp_path):
+    cli("run", "events.jsonl", "--strict", "--data", tmp_path, cwd=EXAMPLES / "own_rules")
+
+    query = "select cause, primary_emotion from emotion_log order by tick"
+    assert [tuple(row.values()) for row in cli_json("sql", query, "--data", tmp_path)] == [
+        ("4 tests failed on parser", "sadness"),
+        ("tests pass on parser", "joy"),
+        ("main is broken", "fear"),
+    ]
+
+
+def test_the_support_agent_learns_and_its_model_only_suggests(tmp_path):
+    printed = run("support_agent/agent.py", tmp_path)
+
+    assert dict(re.findall(r"gut on (\w+): (\w+)", printed)) == {
+        "old_wiki": "warning",
+        "billing_api": "confident",
+        "faq_mirror": "warning",
+    }
+    assert "refund brings to mind: billing_api" in printed
+    rulings = re.findall(r"^\w+ (accepted|clamped|refused):", printed, re.M)
+    assert rulings == ["accepted", "refused", "clamped", "accepted"]
+    block = printed[printed.index("<daimon>") :]
+    assert "ticket on refund reopened" in block
+    assert "The wiki is out of date on refunds</belief>" in block
+    assert "<notes>Check refunds" in block
+    assert "Customers never" not in block
+
+
+def test_langgraph(tmp_path):
+    _, calm, alarmed = run("langgraph_agent.py", tmp_path).split("--- to the ")
+
+    assert calm.startswith("small")
+    assert "<memory>The quarterly report" in calm
+    assert alarmed.startswith("large")
+    assert "<memory>After the last bridge exploit" in alarmed
+
+
+def test_the_creatures_weights(tmp_path):
+    burnt = {"health_loss": 0.5, "fear_spike": 0.2}
+    with Daimon.open(tmp_path, settings=EXAMPLES / "creature.toml") as daimon:
+        daimon.publish(Interaction(golem="creature", object="fruit", effects=burnt))
+        (marker,) = daimon.learned("creature").markers
+
+    assert (marker.key, marker.valence) == ("object:fruit", pytest.approx(-0.45))
