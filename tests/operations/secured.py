@@ -1,0 +1,115 @@
+"""A Kafka and a Redis that ask for TLS and passwords."""
+
+import socket
+from contextlib import ExitStack
+
+import trustme
+from confluent_kafka.admin import (
+    AdminClient,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
+from cryptography.hazmat.primitives import serialization
+
+from tests.stack import Stack
+
+USER = "daimon"
+KAFKA_PASSWORD = "kafka-s3cret"
+REDIS_PASSWORD = "redis/s3cret@1"
+
+_KAFKA = """
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{CONTROLLER}
+controller.listener.names=CONTROLLER
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,{protocols}
+inter.broker.listener.name=PLAINTEXT
+listeners={listeners},CONTROLLER://127.0.0.1:{CONTROLLER}
+advertised.listeners={listeners}
+log.dirs={folder}/kafka-data
+log.index.size.max.bytes=1048576
+log.cleaner.dedupe.buffer.size=16777216
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+group.initial.rebalance.delay.ms=0
+ssl.keystore.type=PEM
+ssl.keystore.location={folder}/server.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={folder}/ca.pem
+listener.name.ssl.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+"""
+_SASL = """
+{at}.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required user_{user}="{password}";
+{at}.scram-sha-256.sasl.jaas.config={modules}.scram.ScramLoginModule required;
+{at}.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
+"""
+_REDIS = """
+bind 127.0.0.1
+port 0
+tls-port {REDIS}
+tls-cert-file "{folder}/server.pem"
+tls-key-file "{folder}/server.pem"
+tls-auth-clients no
+requirepass "{password}"
+dir "{folder}"
+set-proc-title no
+"""
+_LISTENERS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
+
+
+class SecuredStack(Stack):
+    """The broker has a listener for each protocol. `SSL` also wants a client's certificate."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        names = (*_LISTENERS, "CONTROLLER", "REDIS")
+        ports = self.ports = dict(zip(names, free_ports(len(names)), strict=True))
+        listeners = ",".join(f"{name}://{self.listener(name)}" for name in _LISTENERS)
+        protocols = ",".join(f"{name}:{name}" for name in _LISTENERS)
+        kafka = _KAFKA.format(folder=folder, listeners=listeners, protocols=protocols, **ports)
+        for name in ("sasl_plaintext", "sasl_ssl"):
+            kafka += _SASL.format(
+                at=f"listener.name.{name}",
+                modules="org.apache.kafka.common.security",
+                user=USER,
+                password=KAFKA_PASSWORD,
+            )
+        authority = trustme.CA()
+        files = {
+            "ports": "{PLAINTEXT} {CONTROLLER} {REDIS}\n".format(**ports),
+            "kafka.properties": kafka,
+            "redis.conf": _REDIS.format(folder=folder, password=REDIS_PASSWORD, **ports),
+            "ca.pem": authority.cert_pem.bytes().decode(),
+            "server.pem": _key_and_certificate(authority.issue_cert("127.0.0.1")),
+            "client.pem": _key_and_certificate(authority.issue_cert("client.example")),
+        }
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
+
+    def listener(self, protocol):
+        return f"127.0.0.1:{self.ports[protocol]}"
+
+    def up(self):
+        super().up()
+        admin = AdminClient({"bootstrap.servers": self.kafka})
+        for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+            info = ScramCredentialInfo(mechanism, 4_096)
+            change = UserScramCredentialUpsertion(USER, info, KAFKA_PASSWORD.encode())
+            admin.alter_user_scram_credentials([change])[USER].result()
+        return self
+
+
+def _key_and_certificate(issued):
+    # Kafka reads only PKCS #8.
+    key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return (key + issued.cert_chain_pems[0].bytes()).decode()

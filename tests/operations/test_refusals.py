@@ -1,0 +1,96 @@
+"""A worker refuses what would break the guarantees, and says how to mend it."""
+
+import msgspec
+import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic
+from redis import Redis
+
+from daimon.schemas.checkpoint import Position
+from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.times import DAY_MS
+from daimon.state.redis_keys import Keys
+from daimon.streams import wire
+from daimon.streams.kafka.topics import Topics
+from tests.operations.support import logged
+
+SPECS = {spec.name.partition(".")[2]: spec for spec in Topics("fleet").specs(2, 1)}
+
+
+@pytest.fixture
+def admin(stack):
+    return AdminClient({"bootstrap.servers": stack.kafka})
+
+
+def results(futures):
+    return {key: future.result() for key, future in futures.items()}
+
+
+def refusal(fleet, *args):
+    worker = fleet.start(*args)
+    assert worker.wait(120) == 2, worker.log.read_text()
+    (message,) = (e["message"] for e in logged(worker) if e["message"].startswith("refusing"))
+    return message
+
+
+def test_topics_are_created_with_the_retention_they_need(run, fleet, admin):
+    run("status", fleet=fleet)
+    resources = [ConfigResource("topic", f"{fleet.prefix}.{short}") for short in SPECS]
+    found = {
+        resource.name.partition(".")[2]: {key: entry.value for key, entry in entries.items()}
+        for resource, entries in results(admin.describe_configs(resources)).items()
+    }
+    for short in ("journal", "log", "ledger", "snapshots.mood"):
+        assert found[short]["retention.ms"] == found[short]["retention.bytes"] == "-1"
+    assert int(found["market"]["retention.ms"]) == 7 * DAY_MS
+    assert found["market"]["message.timestamp.type"] == "LogAppendTime"
+    assert {configs["cleanup.policy"] for configs in found.values()} == {"delete"}
+
+
+def test_a_journal_made_with_kafkas_defaults_and_compacted_is_refused(fleet, admin):
+    journal = NewTopic(f"{fleet.prefix}.journal", 2, 1, config={"cleanup.policy": "compact"})
+    results(admin.create_topics([journal]))
+    message = refusal(fleet, "intake")
+    assert f"topic {fleet.prefix}.journal has cleanup.policy=compact, retention.ms=6048" in message
+    assert "set cleanup.policy=delete, retention.ms=-1" in message
+
+
+@pytest.mark.parametrize(
+    ("short", "key", "value"),
+    [
+        ("log", "retention.ms", str(3_650 * DAY_MS)),
+        ("journal", "retention.bytes", "1000000000"),
+        ("market", "retention.ms", "3600000"),
+        ("felt", "cleanup.policy", "compact,delete"),
+        ("snapshots.mood", "max.message.bytes", "1048588"),
+        ("ledger", "unclean.leader.election.enable", "true"),
+    ],
+)
+def test_each_unsafe_setting_is_named(short, key, value):
+    spec = SPECS[short]
+    spec.check(spec.partitions, spec.configs())
+    with pytest.raises(InvalidSettings, match=f"{short} has {key}={value}, .* set {key}="):
+        spec.check(spec.partitions, spec.configs() | {key: value})
+
+
+def test_another_partition_count_is_refused(run, fleet, admin):
+    run("status", fleet=fleet)
+    assert "is 5, but this fleet was created with 2" in refusal(fleet, "mood", "--partitions", 5)
+    results(admin.create_partitions([NewPartitions(f"{fleet.prefix}.journal", 3)]))
+    assert "journal has 3 partitions, but this fleet was created with 2" in refusal(fleet, "mood")
+
+
+def test_a_checkpoint_of_other_rules_is_refused(fleet):
+    position = msgspec.json.encode(Position("any", rules_version=99))
+    with Redis.from_url(fleet.stack.redis) as redis:
+        redis.hset(Keys(fleet.prefix).lane("mood", 0), "position", position)
+    assert "rules version 99" in refusal(fleet, "mood")
+
+
+def test_a_record_of_a_later_format_is_refused(run, fleet):
+    run("status", fleet=fleet)
+    _, *rest = msgspec.msgpack.decode(wire.seal([]))
+    producer = Producer({"bootstrap.servers": fleet.stack.kafka})
+    producer.produce(f"{fleet.prefix}.journal", msgspec.msgpack.encode([99, *rest]), partition=0)
+    assert producer.flush(60) == 0
+    assert "format version 99" in refusal(fleet, "appraisal")

@@ -1,0 +1,124 @@
+"""TLS and passwords, against servers that insist on them."""
+
+import logging
+from urllib.parse import quote
+
+import pytest
+from redis import Redis
+
+from daimon import logs
+from daimon.schemas.config import Config
+from tests.operations.secured import KAFKA_PASSWORD, REDIS_PASSWORD, USER, SecuredStack
+from tests.operations.support import logged, outcome, select, write_events
+from tests.stack import Fleet
+
+#: Every password here, right or wrong, has this in it.
+SECRET = "s3cret"
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    stack = SecuredStack(tmp_path_factory.mktemp("secured"))
+    try:
+        yield stack.up()
+    finally:
+        stack.down()
+
+
+def redis_url(stack, password=REDIS_PASSWORD):
+    address = f"127.0.0.1:{stack.ports['REDIS']}"
+    return f"rediss://:{quote(password, safe='')}@{address}?ssl_ca_certs={stack.folder}/ca.pem"
+
+
+def fleet_on(stack, folder, protocol="SASL_SSL", mechanism="SCRAM-SHA-512", **changes):
+    fleet = Fleet(stack, folder, DAIMON_PARTITIONS=1)
+    variables = {"KAFKA": stack.listener(protocol), "REDIS": redis_url(stack)}
+    if "SSL" in protocol:
+        variables |= {"KAFKA_TLS": "true", "KAFKA_CA_FILE": stack.folder / "ca.pem"}
+    if "SASL" in protocol:
+        variables |= {"KAFKA_SASL": mechanism, "KAFKA_USERNAME": USER}
+        variables["KAFKA_PASSWORD"] = KAFKA_PASSWORD
+    else:
+        variables |= dict.fromkeys(
+            ["KAFKA_CERT_FILE", "KAFKA_KEY_FILE"], stack.folder / "client.pem"
+        )
+    fleet.env |= {f"DAIMON_{name}": str(value) for name, value in (variables | changes).items()}
+    return fleet
+
+
+def test_a_fleet_runs_over_tls_with_passwords_and_logs_none(run, secured, tmp_path):
+    with fleet_on(secured, tmp_path, TIMEOUT=10) as fleet:
+        worker = fleet.start("all")
+        run("publish", write_events(tmp_path / "e.jsonl", [outcome("scout", -5)]), fleet=fleet)
+        run("status", "--wait", "--timeout", 120, fleet=fleet)
+        assert run("advise", "scout", fleet=fleet).rows[0]["tick"] == 1
+        assert select(fleet.data, "SELECT golem FROM emotion_log") == [("scout",)]
+        worker.terminate()
+        assert worker.wait(60) == 0
+    assert any(entry["message"].startswith("running intake") for entry in logged(worker))
+    assert SECRET not in worker.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "mechanism"),
+    [("SSL", None), ("SASL_SSL", "PLAIN"), ("SASL_PLAINTEXT", "SCRAM-SHA-256")],
+)
+def test_each_way_to_sign_in_can_publish(run, secured, tmp_path, protocol, mechanism):
+    fleet = fleet_on(secured, tmp_path, protocol, mechanism)
+    run("publish", write_events(tmp_path / "e.jsonl", [outcome("scout", 1)]), fleet=fleet)
+    assert run("status", fleet=fleet).rows[0]["lag"] == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"KAFKA_PASSWORD": "wrong-s3cret"}, "invalid credentials"),
+        ({"KAFKA_PASSWORD": "wrong-s3cret", "KAFKA_SASL": "PLAIN"}, "Invalid username or password"),
+        ({"KAFKA_CA_FILE": ""}, "certificate verify failed"),
+        ({"KAFKA_CA_FILE": "absent.pem"}, "cannot load the files for Kafka's TLS"),
+        ({"REDIS": "redis://:un/escaped-s3cret@127.0.0.1"}, "must be a URL"),
+        ({"WEBHOOK": "127.0.0.1/s3cret"}, "DAIMON_WEBHOOK"),
+    ],
+)
+def test_a_command_says_why_it_cannot_connect(secured, tmp_path, changes, complaint):
+    done = fleet_on(secured, tmp_path, **changes).cli("status", check=False)
+    assert done.returncode != 0
+    assert complaint in done.stderr
+    assert SECRET not in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_worker_says_which_password_is_wrong(secured, tmp_path):
+    with fleet_on(secured, tmp_path) as fleet:
+        kafka = fleet.start("mood", DAIMON_KAFKA_PASSWORD="wrong-s3cret")
+        redis = fleet.start("mood", DAIMON_REDIS=redis_url(secured, "wrong-s3cret"))
+        assert kafka.wait(120) == redis.wait(120) == 2
+    assert "invalid credentials" in logged(kafka)[-1]["message"]
+    assert "invalid username-password" in logged(redis)[-1]["message"]
+    assert SECRET not in kafka.log.read_text() + redis.log.read_text()
+
+
+def test_a_redis_that_may_evict_is_refused(secured, tmp_path):
+    """Here, since this Redis is the only one that a test may reconfigure."""
+    with Redis.from_url(redis_url(secured)) as redis, fleet_on(secured, tmp_path) as fleet:
+        redis.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+        try:
+            assert (worker := fleet.start("mood")).wait(120) == 2
+        finally:
+            redis.config_set("maxmemory", 0)
+    assert "set it to noeviction" in logged(worker)[-1]["message"]
+
+
+@pytest.mark.parametrize("as_json", [True, False])
+def test_a_secret_in_a_librarys_error_is_taken_out(as_json):
+    config = Config(
+        redis="redis://:a%2Fs3cret@127.0.0.1",
+        kafka_password='b"s3cret\\',
+        webhook="http://127.0.0.1/hooks/s3cret?token=s3cret2",
+    )
+    secrets = ("a/s3cret", config.redis, config.kafka_password, config.webhook)
+    error = OSError(*secrets, "/hooks/s3cret?token=s3cret2", config)
+    fields = {"msg": "failed: %s", "args": (" ".join(secrets),), "exc_info": (OSError, error, None)}
+    text = logs.Formatter(config, as_json=as_json).format(logging.makeLogRecord(fields))
+    assert "failed: ***" in text
+    assert SECRET not in text
