@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint soak
+.PHONY: demo test lint soak bench
 
 demo: .venv/core
 	$(BIN)/daimon demo
@@ -22,6 +22,10 @@ lint: .venv/dev
 soak: .venv/dev
 	$(BIN)/python -m tests.faults.soak
 
+bench: .venv/bench
+	deploy/local/install >/dev/null
+	$(BIN)/python -m benchmarks.speed
+
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Daimon needs Python 3.11 or later"; exit 1; }
 	$(PYTHON) -m venv .venv
@@ -30,6 +34,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
-.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+.venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[$*]'
 	touch $@
