@@ -61,6 +61,9 @@ class Judge:
             return self._result(event, golem, *tried, (event_id, at_ms), settings)
         match event:
             case events.Position(asset=asset, exposure=exposure):
+                if at_ms < golem.reported_ms.get(asset, at_ms):
+                    return Verdict(UNMOVED, f"a position in {asset} came after a newer one")
+                golem.reported_ms[asset] = at_ms
                 self._roster.hold(name, asset, exposure)
                 cause = f"holds {exposure:+g} of {asset}" if exposure else f"watches {asset}"
                 return Verdict(

@@ -28,6 +28,8 @@ class Golem(Struct, gc=False, array_like=True):
     dead: bool = False
     #: The size of the vectors that come with its memories; 0 if none do, None before the first.
     vector_size: int | None = None
+    #: When each position was last reported.
+    reported_ms: dict[str, int] = {}
 
 
 class Roster:
@@ -75,6 +77,7 @@ class Roster:
         for asset in (EVERYTHING, *golem.exposures):
             self._members(asset, clade_of(name)).remove(name)
         golem.exposures.clear()
+        golem.reported_ms.clear()
 
     def audience(self, asset: str, clade: str | None) -> Iterator[tuple[str | None, list[str]]]:
         """Those who hold or watch `asset`, clade by clade, in `clade` or else in the fleet."""

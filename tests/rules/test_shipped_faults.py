@@ -89,6 +89,13 @@ def test_a_late_outcome_counts_but_does_not_rewind_time():
     assert late.as_of == first.as_of
 
 
+def test_a_late_position_does_not_undo_a_newer_one():
+    driver = Driver()
+    driver.send(position(exposure=-1, at=HOUR), position(exposure=1, at=0), price(100, HOUR))
+    assert driver.send(price(90, 2 * HOUR))[0].primary_emotion == "joy"
+    assert driver.cortical().assets["X"].exposure == -1
+
+
 def test_what_is_not_a_number_is_a_dead_letter():
     driver = Driver()
     values = [100, math.nan, math.inf, 0, 101, *[101] * 500]
