@@ -1,0 +1,92 @@
+"""Two judges of a run: a count of what was acknowledged, and an embedded run of its journal."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field, fields
+from uuid import uuid4
+
+import msgspec
+
+from daimon import archive
+from daimon.client.local import LocalBackend
+from daimon.schemas.config import Config
+from daimon.schemas.requests import Reply
+from daimon.schemas.settings import Settings
+from daimon.state import queries
+
+_MARKS = """
+    SELECT golem, event_id FROM emotion_log WHERE trigger NOT IN ('contagion', 'gut', 'dream')
+    UNION ALL SELECT 'refused', payload FROM dead_letters WHERE payload <> ''
+    UNION ALL SELECT 'proposed', target FROM proposals
+"""
+# Left out: a dead letter's place in its topic, and alerts that follow the wall clock.
+_COMPARED = (
+    "SELECT golem, tick, hash(emotion_log) FROM emotion_log",
+    "SELECT reason, payload, epoch_ms(ts) FROM dead_letters",
+    "SELECT golem, target, hash(proposals) FROM proposals",
+    "SELECT cause, golem, hash(alerts) FROM alerts WHERE cause <> 'stale_feed'",
+)
+
+
+@dataclass
+class Findings:
+    """Each list names what went wrong, so a sound run equals `Findings()`."""
+
+    lost: list = field(default_factory=list)
+    doubled: list = field(default_factory=list)
+    differing: list = field(default_factory=list)
+    backwards: list = field(default_factory=list)
+    flooded: list = field(default_factory=list)
+
+    def counts(self):
+        return {kind.name: len(getattr(self, kind.name)) for kind in fields(self)}
+
+    def __repr__(self):
+        found = (f"{n} {kind} {getattr(self, kind)[:3]}" for kind, n in self.counts().items() if n)
+        return f"Findings({', '.join(found)})"
+
+    def count(self, expected, found):
+        """Each of `expected` must be `found` once, and nothing else twice."""
+        found = Counter(found)
+        self.lost += [mark for mark in expected if not found[mark]]
+        self.doubled += [mark for mark, times in found.items() if times > 1]
+
+    def compare(self, ours, theirs):
+        ours, theirs = Counter(ours), Counter(theirs)
+        self.differing += (ours - theirs) + (theirs - ours)
+
+
+class Oracle(LocalBackend):
+    """What `daimon replay --into` builds, keeping the replies that a replay throws away."""
+
+    def __init__(self, folder):
+        super().__init__(Config(data=str(folder)), Settings())
+        self.replies = set()
+
+    def append(self, items, notes):
+        if not items:
+            return super().append(items, notes)
+        answers = self.engine.append([item for item, _ in items], notes)
+        self.replies |= {msgspec.json.encode(a) for a in answers if type(a) is Reply}
+        return None
+
+
+def audit(findings, backend, marks, folder, replies=None):
+    """Add to `findings` what is wrong with the log, the cortical state and the `replies`."""
+    with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
+        archive.restore(oracle, archive.lines_of(backend), "oracle", lambda _: None)
+        ours, theirs = (queries.connect(b.warehouse(), views=False) for b in (backend, oracle))
+        findings.count(marks, ours.execute(_MARKS).fetchall())
+        for query in _COMPARED:
+            findings.compare(ours.execute(query).fetchall(), theirs.execute(query).fetchall())
+        for (golem,) in theirs.execute("SELECT DISTINCT golem FROM emotion_log").fetchall():
+            if _cortical(backend, golem) != _cortical(oracle, golem):
+                findings.differing.append(("cortical", golem))
+        if replies is not None:
+            findings.compare(set(replies), oracle.replies)
+    return findings
+
+
+def _cortical(backend, golem):
+    found = backend.cortical(golem)
+    return found if isinstance(found, bytes) else msgspec.json.encode(found)

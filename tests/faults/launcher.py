@@ -1,0 +1,196 @@
+"""Starts Daimon's processes with traps in them. The product itself has no test hooks.
+
+A trap is a file named `role.step` that holds a signal. The first process to reach that step
+takes the file and sends the signal to itself.
+"""
+
+import inspect
+import multiprocessing
+import os
+import resource
+import sys
+import threading
+import time
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import wraps
+from pathlib import Path
+
+from aiokafka.admin import AIOKafkaAdminClient
+
+from daimon.cli import main
+from daimon.processors.repeats import HighWater
+from daimon.processors.stage import Stage
+from daimon.state import checkpoints, files
+from daimon.state.checkpoints import CheckpointStore
+from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse import Warehouse
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.folds import FoldLane
+from daimon.streams.kafka.runner import Runner
+
+#: By name: the function, and whether the trap comes before it or after.
+_STEPS = {
+    "sending": (Cluster, "_send_batch", "before"),
+    "partly-sent": (Cluster, "_send_batch", "after"),
+    "logging": (FoldLane, "publish", "before"),
+    "sent": (CheckpointStore, "commit", "before"),
+    "committed": (CheckpointStore, "commit", "after"),
+    "snapshotted": (AIOKafkaAdminClient, "delete_records", "before"),
+    "claimed": (CheckpointStore, "claim", "after"),
+    "restored": (CheckpointStore, "replace", "after"),
+    "offered": (CheckpointStore, "offer", "after"),
+    "part-written": (Warehouse, "_write", "after"),
+    "merged": (Warehouse, "_merge", "after"),
+    "manifest-staged": (files, "stage_file", "after"),
+    "manifest-replaced": (Warehouse, "commit", "after"),
+    "journalled": (SqliteStore, "append", "after"),
+    "checkpointed": (SqliteStore, "commit", "after"),
+}
+
+_role = ContextVar("role", default="embedded")
+# Forking from a server that has done the imports saves a second or two at each restart.
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload([__name__, "daimon.streams.kafka.worker", "pytest"])
+
+
+class Traps:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def set(self, name, value):
+        (self.folder / f"{name}.sprung").unlink(missing_ok=True)
+        staged = self.folder / "staged"
+        staged.write_text(str(int(value)))
+        staged.replace(self.folder / name)
+
+    def clear(self, name):
+        (self.folder / name).unlink()
+
+    def sprung_by(self, name):
+        """The id of the process that reached the trap, if one has."""
+        with suppress(FileNotFoundError):
+            return int(os.readlink(self.folder / f"{name}.sprung"))  # noqa: PTH115
+
+    def value(self, name):
+        with suppress(FileNotFoundError):
+            return int((self.folder / name).read_text())
+
+    def report(self, name):
+        # A link appears whole, and can be made when no file may grow.
+        with suppress(FileExistsError):
+            (self.folder / f"{name}.sprung").symlink_to(str(os.getpid()))
+
+    def reach(self, step):
+        name = f"{_role.get()}.{step}"
+        if signal := self.value(name):
+            with suppress(FileNotFoundError):  # Another process was quicker.
+                self.clear(name)
+                self.report(name)
+                os.kill(os.getpid(), signal)
+
+
+def start(target, *args, env, log, traps, without=None):
+    """Call `target` in a new process, `without` one of the product's `SAFEGUARDS`."""
+    log.touch()
+    process = _forks.Process(target=_run, args=(target, args, env, log, traps, without))
+    process.start()
+    process.log = log
+    return process
+
+
+def worker(*roles):
+    sys.exit(main(["worker", *roles]))
+
+
+def _run(target, args, env, log, traps, without):
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(log.parent)
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    for step, (owner, name, when) in _STEPS.items():
+        _hook(owner, name, **{when: lambda *_, step=step: traps.reach(step)})
+    for name in ("poll", "process", "drain"):
+        _hook(Runner, name, before=lambda runner, *_: _role.set(runner._role))
+    for stage in Stage.__subclasses__():
+        _hook(stage, "apply", before=_choke_on_poison)
+    _fill_disk_on_request(traps)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    if without:
+        SAFEGUARDS[without]()
+    target(*args)
+
+
+def _nothing(*_):
+    pass
+
+
+def _hook(owner, name, before=_nothing, after=_nothing):
+    original = getattr(owner, name)
+
+    def call(*args, **options):
+        before(*args)
+        result = original(*args, **options)
+        after(*args)
+        return result
+
+    async def call_async(*args, **options):
+        before(*args)
+        result = await original(*args, **options)
+        after(*args)
+        return result
+
+    hooked = call_async if inspect.iscoroutinefunction(original) else call
+    setattr(owner, name, wraps(original)(hooked))
+
+
+def _choke_on_poison(stage, item, out):
+    """A bug of our own, met by any event whose id starts with `poison-` and the stage's name."""
+    known_as = [getattr(item, field, "") for field in ("payload", "event_id", "id")]
+    if hasattr(item, "origin") and f"poison-{stage.name}" in str(known_as):
+        raise ZeroDivisionError("an injected bug")
+
+
+def limit_files(size):
+    hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+    resource.setrlimit(resource.RLIMIT_FSIZE, (hard if size is None else size, hard))
+
+
+def _fill_disk_on_request(traps):
+    """While the trap `disk` is set, no file grows beyond that many bytes."""
+
+    def follow(*_):
+        limit_files(limit := traps.value("disk"))
+        if limit is not None:
+            traps.report("disk")
+
+    for owner, name in ((Warehouse, "__init__"), (Warehouse, "commit"), (SqliteStore, "append")):
+        _hook(owner, name, before=follow)
+
+
+def _die_with_parent():
+    while multiprocessing.parent_process().is_alive():
+        time.sleep(1)
+    os._exit(1)
+
+
+async def _do_nothing(*_):
+    pass
+
+
+def _no_fencing():
+    check = "if found ~= ARGV[1] then return 0 end"
+    assert check in checkpoints._COMMIT
+    checkpoints._COMMIT = checkpoints._COMMIT.replace(check, "")
+    CheckpointStore.verify = _do_nothing
+
+
+#: Each turns one off, to show that the suite would notice.
+SAFEGUARDS = {
+    "fencing": _no_fencing,
+    "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
+    "quiet-rebuilds": lambda: setattr(FoldLane, "_find_published", _do_nothing),
+}

@@ -1,0 +1,179 @@
+"""A fleet under load, with a witness, for faults to be done to."""
+
+import json
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import product
+
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from daimon.schemas.errors import Unavailable
+from daimon.state.manifest import Manifest
+from daimon.state.redis_keys import Keys
+from tests.faults import launcher, workload
+from tests.faults.audit import Findings, audit
+from tests.faults.witness import Witness
+from tests.stack import Fleet
+
+PATIENCE_S = 180
+_BATCH_EVERY_S = 0.25
+_SETTINGS = {
+    "DAIMON_SESSION_TIMEOUT": 2,
+    "DAIMON_SNAPSHOT_INTERVAL": 4,
+    "DAIMON_HEARTBEAT_INTERVAL": 2,
+    "DAIMON_MEMORY_MODEL": "none",
+}
+
+
+class Rig:
+    """Every wait goes through `until`, so the load and the witness never pause for a fault."""
+
+    def __init__(self, stack, folder, *, seed=0, size=1, without=None, **variables):
+        self.stack, self.seed, self.size, self._without = stack, seed, size, without
+        self.fleet = Fleet(stack, folder, **_SETTINGS | variables)
+        self.traps = launcher.Traps(self.fleet.folder / "traps")
+        self.findings, self.marks = Findings(), []
+        self.workers, self._started = [], 0
+        self.batches = self.events = 0
+        self._sent_s = 0.0
+
+    def __enter__(self):
+        with ExitStack() as exits:
+            exits.callback(self._kill_all)
+            self._pool = ThreadPoolExecutor(3)
+            exits.callback(self._pool.shutdown, wait=False)
+            self.redis = Redis.from_url(self.stack.redis, retry=Retry(NoBackoff(), 1))
+            exits.enter_context(self.redis)
+            self.client = exits.enter_context(self.fleet.connect(request_timeout=PATIENCE_S))
+            self.backend = self.client._backend
+            self.witness = Witness(self.client, self.redis, self.fleet.prefix, self.findings)
+            self.recover()
+            self.recover()  # Now there is history, which no fault may bring back.
+            self._exits = exits.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._exits.close()
+
+    def start(self, *roles):
+        self._started += 1
+        log = self.fleet.folder / f"worker-{self._started}.log"
+        options = {"env": self.fleet.env, "traps": self.traps, "without": self._without}
+        self.workers.append(launcher.start(launcher.worker, *roles or ["all"], log=log, **options))
+        return self.workers[-1]
+
+    def staff(self):
+        while len(self.workers) < self.size:
+            self.start()
+
+    def dismiss(self, worker):
+        """Expect `worker` to end. Any other that does has failed."""
+        self.workers.remove(worker)
+        return worker
+
+    def publish(self, records, marks=()):
+        self.backend.publish([(record, "") for record in records])
+        self.marks += marks
+        self.events += len(records)
+
+    def until(self, probe, what, *, load=True):
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            # Noted first: a worker that a trap has killed is explained by the probe.
+            ended = [worker for worker in self.workers if worker.exitcode is not None]
+            if found := probe():
+                return found
+            assert not ended, f"a worker stopped:\n{ended[0].log.read_text()[-3_000:]}"
+            assert time.monotonic() < deadline, f"no {what}; see the logs in {self.fleet.folder}"
+            if load and time.monotonic() - self._sent_s >= _BATCH_EVERY_S:
+                self.send_batch()
+            self.witness.look()
+            time.sleep(0.08)
+
+    def carry_on(self, batches):
+        goal = self.batches + batches
+        self.until(lambda: self.batches >= goal, "load")
+
+    def send_batch(self):
+        self._sent_s = time.monotonic()
+        self.publish(*workload.batch(self.seed, self.batches))
+        self.batches += 1
+
+    def said(self, text):
+        """How often the present workers have logged `text`."""
+        return sum(len(re.findall(text, worker.log.read_text())) for worker in self.workers)
+
+    def meanwhile(self, what, *jobs, load=True):
+        futures = [self._pool.submit(job) for job in jobs]
+        self.until(lambda: all(future.done() for future in futures), what, load=load)
+        return [future.result() for future in futures]
+
+    def questions(self):
+        """One for each partition. It passes through every stage but the materializer."""
+        call = {"method": "network_size"}
+        return [partial(self.client.rpc, f"{clade}/ann", call) for clade in workload.CLADES]
+
+    def recover(self, *, load=True):
+        """Replace missing workers, and wait until every stage has got past the present."""
+        self.staff()
+        if load:
+            self.send_batch()
+        self.meanwhile("recovery", self._flush, *self.questions(), load=load)
+        self.witness.trusts_redis = True
+        self.witness.round += 1
+
+    def audit(self):
+        self.recover(load=False)
+        owed, witness = self.witness.owed(), self.witness
+        with suppress(AssertionError):  # What never comes is counted as lost.
+            self.until(lambda: owed <= set(witness.delivered), "outputs", load=False)
+        self.findings.count(owed, witness.delivered)
+        replies = [record.value for record in self.read("replies")]
+        return audit(self.findings, self.backend, self.marks, self.fleet.folder, replies)
+
+    def on_cluster(self, work):
+        async def run(link):
+            return await work(await link.cluster())
+
+        return self.backend.call(run)
+
+    def read(self, topic, partition=0):
+        async def collect(cluster):
+            where = TopicPartition(cluster.topics.name(topic), partition)
+            return [record async for record in cluster.read(where)]
+
+        return self.on_cluster(collect)
+
+    def expire(self, *roles):
+        """Delete what `roles` have read from their topics, as retention would."""
+        keys, marks = Keys(self.fleet.prefix), {}
+        for role, partition in product(roles, range(len(workload.CLADES))):
+            position = json.loads(self.redis.hget(keys.lane(role, partition), "position"))
+            for topic, offset in position["offsets"].items():
+                marks[TopicPartition(topic, partition)] = RecordsToDelete(offset)
+        self.on_cluster(lambda cluster: cluster.admin.delete_records(marks))
+
+    def manifests(self):
+        return Manifest.read_all(self.backend.warehouse()).values()
+
+    def _flush(self):
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            try:
+                return self.client.flush()
+            except Unavailable:  # A connection from before the fault.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _kill_all(self):
+        for worker in self.workers:
+            worker.kill()
+            worker.join()

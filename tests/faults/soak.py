@@ -1,0 +1,86 @@
+"""Hundreds of faults on one long-lived fleet: `python -m tests.faults.soak`."""
+
+import argparse
+import logging
+import math
+import shutil
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+from random import Random
+
+from daimon.streams.kafka.topics import FOLDS
+from tests.faults import faults
+from tests.faults.rig import Rig
+from tests.stack import Stack
+
+_STEPS = [(role, step) for role, steps in faults.COMMITS.items() for step in steps]
+_BEFORE_A_WRITE = ("sending", "logging", "sent", "part-written", "manifest-staged")
+#: One round. The faults whose cost grows with the journal, or that restart a JVM, come once.
+DECK = [
+    *((faults.kill, *step) for step in _STEPS),
+    *((faults.freeze, *step) for step in _STEPS if step[1] in _BEFORE_A_WRITE),
+    *((faults.kill_in_rebuild, *step) for step in faults.REBUILDS),
+    *((faults.poison, stage) for stage in FOLDS),
+    *((faults.fill_disk, room) for room in (0, 3_000)),
+    *[(faults.kill_all,), (faults.join_and_leave,), (faults.drain,), (faults.empty_redis,)] * 3,
+    *[(faults.restart_redis,), (faults.crash_redis,), (faults.roll_back_redis,)] * 3,
+    *[(faults.fill_redis,), (faults.delete_warehouse,)] * 2,
+    (faults.empty_redis_and_snapshots,),
+    (faults.kill_broker,),
+    (faults.restart_broker,),
+]
+
+
+def deal(seed):
+    random = Random(seed)
+    while True:
+        yield from random.sample(DECK, len(DECK))
+
+
+def soak(stack, folder, count, seed, minutes):
+    deadline_s, number = time.monotonic() + 60 * minutes, 0
+    with Rig(stack, folder, seed=seed) as rig:
+        for number, (fault, *args) in enumerate(islice(deal(seed), count), 1):
+            print(f"{number:4}", fault.__name__, *args, end=" ", flush=True)
+            started_s = time.monotonic()
+            fault(rig, *args)
+            rig.recover()
+            print(f"({time.monotonic() - started_s:.1f} s)")
+            if time.monotonic() > deadline_s:
+                break
+        findings = rig.audit()
+        (rows,) = rig.client.sql("SELECT count(*) FROM emotion_log").fetchone()
+        print(
+            f"{number} of {count} faults, {rig.events:,} events, {rows:,} rows, "
+            f"{len(rig.witness.delivered):,} outputs ({rig.witness.repeats:,} repeats dropped)"
+        )
+        return findings
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop early, and audit")
+    args = parser.parse_args(argv)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It logs every try at a dead broker.
+    folder = Path(tempfile.mkdtemp(prefix="daimon-soak-")).resolve()
+    print(f"logs and data are in {folder}, and are kept if anything goes wrong")
+    stack = Stack(folder / "stack")
+    try:
+        findings = soak(stack.up(), folder / "fleet", args.faults, args.seed, args.minutes)
+    finally:
+        stack.down()
+    print(", ".join(f"{count} {kind}" for kind, count in findings.counts().items()))
+    if any(findings.counts().values()):
+        print(findings)
+        return 1
+    shutil.rmtree(folder)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

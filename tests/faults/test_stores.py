@@ -1,0 +1,97 @@
+"""Kafka, Redis and the warehouse, each stopped, turned back, filled or wiped under a live fleet."""
+
+import pytest
+
+from daimon.streams.kafka.topics import FOLDS
+from tests.faults import faults
+from tests.faults.audit import Findings
+
+NO_SNAPSHOTS = {"DAIMON_SNAPSHOT_INTERVAL": 86_400}
+
+
+def test_the_broker_is_killed(rig):
+    faults.kill_broker(rig)
+
+    assert rig.audit() == Findings()
+
+
+def test_redis_restarts_goes_back_in_time_and_fills_up(rig):
+    for fault in (
+        faults.restart_redis,
+        faults.crash_redis,
+        faults.roll_back_redis,
+        faults.fill_redis,
+    ):
+        fault(rig)
+        rig.recover()
+
+    assert rig.audit() == Findings()
+
+
+def test_redis_is_emptied_with_no_snapshot_and_a_worker_dies_in_the_rebuild(rig_with):
+    with rig_with(**NO_SNAPSHOTS) as rig:
+        faults.empty_redis(rig)
+        rig.recover()
+        faults.kill_in_rebuild(rig, "mood", "offered")
+
+        assert rig.audit() == Findings()
+        assert not rig.read("snapshots.mood")
+
+
+def test_an_emptied_redis_is_rebuilt_from_the_snapshots_alone(rig_with):
+    with rig_with(**NO_SNAPSHOTS) as rig:
+        rig.recover(load=False)
+        faults.drain(rig)
+        rig.expire("contagion", "mood")
+        faults.empty_redis(rig)
+        with rig.fleet.connect() as newcomer:
+            assert newcomer.advise("alpha/ann").status == "unavailable"
+        rig.recover()
+
+        assert rig.audit() == Findings()
+        assert all(rig.read(f"snapshots.{role}") for role in FOLDS)
+
+
+def test_the_warehouse_is_deleted_and_its_disk_fills_up(rig):
+    for room in (0, 3_000):
+        faults.fill_disk(rig, room)
+        rig.recover()
+        faults.delete_warehouse(rig)
+        rig.recover()
+
+    assert rig.audit() == Findings()
+
+
+def test_a_reader_sees_whole_histories_during_compaction(rig):
+    gaps = "SELECT count(*) FROM (FROM emotion_log SELECT max(tick) - count(*) AS n GROUP BY golem)"
+    count = "SELECT count(*) FROM emotion_log"
+    early = rig.client.sql(count)
+    counts = [early.fetchone()]
+
+    def retired():
+        assert rig.client.sql(f"{gaps} WHERE n <> 0").fetchone() == (0,)
+        counts.append(rig.client.sql(count).fetchone())
+        return {file for manifest in rig.manifests() for file in manifest.retired}
+
+    first_parts = {p.file for m in rig.manifests() for p in m.parts if p.table == "emotion_log"}
+    rig.until(lambda: len(first_parts & retired()) > 1, "compaction")
+
+    assert counts == sorted(counts)
+    # A connection made before the merge still reads the parts that it replaced.
+    assert early.execute(count).fetchone() == counts[0]
+
+
+@pytest.mark.parametrize(
+    ("without", "fault", "symptom"),
+    [
+        ("repeat-dropping", lambda rig: faults.kill(rig, "intake", "sent"), "doubled"),
+        ("fencing", faults.roll_back_redis, "differing"),
+        ("quiet-rebuilds", faults.empty_redis, "flooded"),
+    ],
+)
+def test_the_suite_fails_without_a_safeguard(rig_with, without, fault, symptom):
+    # No heartbeats, so that the send which is cut short holds events.
+    with rig_with(without=without, DAIMON_HEARTBEAT_INTERVAL=86_400, **NO_SNAPSHOTS) as rig:
+        fault(rig)
+
+        assert rig.audit().counts()[symptom]

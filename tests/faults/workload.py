@@ -1,0 +1,159 @@
+"""A seeded stream that touches every kind of state, and says what each event must leave behind."""
+
+import json
+import math
+from random import Random
+from typing import NamedTuple
+
+#: With two partitions, `alpha` and `delta` are in different ones.
+CLADES = ("alpha", "delta")
+#: They never die and always watch BTC, so every fleet-wide price must reach each of them.
+ELDERS = (*(f"{clade}/{name}" for clade in CLADES for name in ("ann", "bob", "cy")), "loner")
+
+_START_MS = 1_577_836_800_000
+_BATCH_MS = 600_000
+_LIFE_BATCHES = 10
+_EVENTS = 8
+_WORDS = ("peg", "breakout", "gas", "oracle", "pool", "crash", "rally", "bridge", "fee", "whale")
+
+
+class Batch(NamedTuple):
+    records: list[bytes]
+    #: Each must be in the log once: (golem, event id), ("refused", bytes) or ("proposed", text).
+    marks: list[tuple[str, str]]
+
+
+def batch(seed, number):
+    """Depends on nothing but its arguments, so a process that was killed can take it up again."""
+    writer = _Writer(seed, number)
+    if number == 0:
+        writer.found()
+    else:
+        writer.quote()
+        writer.live()
+        for _ in range(_EVENTS):
+            writer.random.choice(_KINDS)(writer, writer.random.choice(ELDERS))
+    return writer.batch
+
+
+class _Writer:
+    def __init__(self, seed, number):
+        self.number, self.random = number, Random(f"{seed}:{number}")
+        self.batch, self.ts = Batch([], []), _START_MS + number * _BATCH_MS
+
+    def add(self, kind, felt_by, **fields):
+        # No two events share a time, so even one with no id can be told from the rest.
+        self.ts += 1_000
+        self.batch.records.append(json.dumps({"type": kind, "ts": self.ts, **fields}).encode())
+        event_id = fields.get("id") or f"{fields['asset'] if 'price' in fields else kind}@{self.ts}"
+        self.batch.marks.extend((golem, event_id) for golem in felt_by)
+
+    def own(self, kind, golem, **fields):
+        self.add(kind, [golem], golem=golem, **fields)
+
+    def ask(self, golem, verb, **fields):
+        self.add("memory.request", [], golem=golem, id=f"q{self.ts}", ask={"verb": verb, **fields})
+
+    def words(self, count):
+        return self.random.sample(_WORDS, count)
+
+    def price(self):
+        crash = 0.8 if self.number % 40 > 35 else 1.0
+        return 100 * crash * math.exp(0.1 * math.sin(self.number / 9) + self.random.gauss(0, 0.01))
+
+    def found(self):
+        for golem in ELDERS:
+            self.own("mortality.born", golem, personality=self.random.choice(["eros", "thanatos"]))
+            for asset in ("BTC", "ETH"):
+                self.own("strategy.position", golem, asset=asset, exposure=0.3)
+
+    def quote(self):
+        self.add("market.price", ELDERS, asset="BTC", price=self.price())
+        clade = self.random.choice(CLADES)
+        members = [golem for golem in ELDERS if golem.startswith(f"{clade}/")]
+        self.add("market.price", members, clade=clade, asset="ETH", price=self.price())
+        self.own("market.price", self.random.choice(ELDERS), asset="SOL", price=self.price())
+
+    def live(self):
+        """One step in a short life: born of the last to die in its clade, it learns and dies."""
+        life, age = divmod(self.number - 1, _LIFE_BATCHES)
+        clade = CLADES[life % len(CLADES)]
+        golem = f"{clade}/heir-{life}"
+        if age == 0:
+            parent = f"heir-{life - len(CLADES)}" if life >= len(CLADES) else "ann"
+            self.own("mortality.born", golem, parent=f"{clade}/{parent}")
+        elif age == _LIFE_BATCHES - 1:
+            self.own("mortality.died", golem, cause="out of funds")
+            self.ask(golem, "testament")
+        else:
+            self.random.choice([_Writer.outcome, _Writer.remember, _Writer.vitals])(self, golem)
+
+    def outcome(self, golem, **fields):
+        pnl_pct, situation = round(self.random.gauss(0, 6), 2), self.words(2)
+        self.own("strategy.outcome", golem, pnl_pct=pnl_pct, situation=situation, **fields)
+
+    def outcome_sent_twice(self, golem):
+        self.outcome(golem, id=f"t{self.ts}")
+        self.batch.records.append(self.batch.records[-1])
+
+    def position(self, golem):
+        exposure = round(self.random.uniform(-1, 1), 2)
+        self.own("strategy.position", golem, asset="BTC", exposure=exposure)
+
+    def vitals(self, golem):
+        economic, epistemic = self.random.uniform(0.3, 1), self.random.uniform(0.3, 1)
+        self.own("mortality.vitals", golem, economic=economic, epistemic=epistemic)
+
+    def share(self, golem):
+        if golem != "loner":
+            valence = self.random.uniform(-1, 1)
+            self.own("strategy.knowledge", golem, valence=valence, situation=self.words(2))
+
+    def interact(self, golem):
+        self.own("strategy.interaction", golem, object=self.words(1)[0], traits=self.words(2))
+
+    def remember(self, golem):
+        self.own("memory.remember", golem, id=f"m{self.ts}", text=" ".join(self.words(4)))
+
+    def recall(self, golem):
+        self.ask(golem, "recall", query={"text": " ".join(self.words(2)), "k": 3})
+
+    def rpc(self, golem):
+        src, tgt = self.words(2)
+        calls = [
+            {"method": "reinforce_association", "params": {"src": src, "tgt": tgt}},
+            {"method": "get_associations", "params": {"concept": src}},
+        ]
+        self.ask(golem, "rpc", requests=json.dumps(calls))
+
+    def propose(self, golem):
+        text = f"note {self.ts}"
+        self.ask(golem, "propose", proposal={"memory_append": text})
+        self.batch.marks.append(("proposed", text))
+
+    def introspect(self, golem):
+        verb = self.random.choice(["gut", "gut", "learned", "learned", "dream"])
+        self.ask(golem, verb, **({"situation": self.words(2)} if verb == "gut" else {}))
+
+    def garble(self, golem):
+        self.ts += 1_000
+        wrong = {"type": "strategy.outcome", "golem": golem, "pnl_pct": f"lots at {self.ts}"}
+        text = self.random.choice([json.dumps(wrong), f"not JSON at {self.ts}"])
+        self.batch.records.append(text.encode())
+        self.batch.marks.append(("refused", text))
+
+
+_KINDS = (
+    *[_Writer.outcome] * 5,
+    _Writer.outcome_sent_twice,
+    _Writer.position,
+    _Writer.vitals,
+    _Writer.share,
+    _Writer.interact,
+    _Writer.remember,
+    _Writer.recall,
+    _Writer.rpc,
+    _Writer.propose,
+    _Writer.introspect,
+    _Writer.garble,
+)
