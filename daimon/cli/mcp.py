@@ -27,5 +27,6 @@ def mcp(args: Args) -> None:
     connect = partial(client, args, must_exist=not args.write)
     with connect() as daimon:  # A mistyped folder is an error now, not at the first call.
         # An embedded folder has one writer, so it is held for a call and not for the session.
-        borrow = (lambda: nullcontext(daimon)) if is_remote(config) else in_turn(connect)
+        locks = args.write and not is_remote(config)
+        borrow = in_turn(connect) if locks else lambda: nullcontext(daimon)
         build_server(borrow, settings, write=args.write).run("stdio")

@@ -70,12 +70,12 @@ async def test_the_example_config_serves_every_reading_tool_and_changes_no_golem
         assert "Unknown tool" in await refusal(client, "remember", golem=GOLEM, text="no")
         assert "ISO 8601" in await refusal(client, "advise", golem=GOLEM, at="yesterday")
         assert "golem" in await refusal(client, "recall", golem="a/b/c", text="pool")
-        # The session is still open, yet the folder's lock is free.
         assert everything(data) == before
         with Daimon.open(data) as bot:
-            bot.publish(Outcome(golem="beta/calm", pnl_pct=1.0))
-            assert "one writer" in await refusal(client, "gut", golem=GOLEM)
-            assert await call(client, "why", golem=GOLEM) == why
+            bot.remember("beta/calm", "written while the assistant looks on", id="new")
+            bot.flush()
+            fresh = await call(client, "recall", golem="beta/calm", text="assistant")
+            assert [hit["id"] for hit in fresh["hits"]] == ["new"]
 
     assert {tool.name for tool in tools} == READING
     assert all(tool.annotations.read_only_hint and tool.description for tool in tools)
@@ -102,6 +102,9 @@ async def test_with_write_an_assistant_can_teach_a_golem(data):
         await call(client, "propose", golem=GOLEM, proposal={"memory_append": "Mind the peg."})
         linked = await call(client, "rpc", golem=GOLEM, calls=[link])
         await call(client, "gut", golem=GOLEM, situation=["pool"])
+        with Daimon.open(data) as bot:  # The session is still open, yet the lock is free.
+            bot.publish(Outcome(golem="beta/calm", pnl_pct=1.0))
+            assert "one writer" in await refusal(client, "publish", events=[win])
 
     assert {tool.name for tool in tools} == READING | WRITING
     changing = {tool.name for tool in tools if not tool.annotations.read_only_hint}
