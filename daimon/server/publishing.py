@@ -12,7 +12,7 @@ from daimon.client.backend import Labelled
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import check_not_ahead, parser_for
-from daimon.schemas.errors import InvalidInput
+from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.requests import Request
@@ -134,7 +134,10 @@ def _send(call: Call, records: list[Labelled], source: str, *, wait: bool) -> li
     backend.publish(records)
     if not wait:
         return []
-    call.daimon.flush()
+    try:
+        call.daimon.flush()
+    except Unavailable:  # Not 503, which would invite the caller to send them again.
+        raise Refusal(504, "the events are stored, but have not taken effect yet") from None
     with queries.connect(backend.warehouse(), views=False) as log:
         query = "SELECT source, reason FROM dead_letters WHERE starts_with(source, ?)"
         return log.execute(query, [source]).fetchall()

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
 from msgspec import Struct
@@ -81,6 +82,10 @@ class Call:
     def clades(self, asked: str | None) -> tuple[str, ...] | None:
         """Those to show: the one asked for, or else all that the key covers."""
         return self.key.clades if asked is None else (asked,)
+
+    def request_id(self, verb: str, given: str | None) -> str | None:
+        """The engine knows a retry by its id alone, so each key and verb has ids of its own."""
+        return given and sha256(f"{self.key.name}/{verb}/{given}".encode()).hexdigest()
 
     def spend(self, cost: int) -> None:
         if wait_s := self.services.quotas.spend(self.key, cost, time.monotonic()):

@@ -79,14 +79,13 @@ def rpc(call: Call, params: RpcParams) -> Answer:
     if golem is None:
         return _fault(given, INVALID_PARAMS, "name the golem: `user_id` in params, or /rpc?golem=")
     call.check_golem(golem)
-    changes = any(request.get("method") not in READING for request in requests)
-    if changes:
+    if any(request.get("method") not in READING for request in requests):
         call.require("read-write", f"; it may call {', '.join(READING)}")
     call.spend_batch(len(batch))
     try:
         # Encoded again, so that the engine reads exactly what was checked.
         replies = call.daimon.rpc(
-            golem, to_json(given), request_id=params.request_id if changes else None
+            golem, to_json(given), request_id=call.request_id("rpc", params.request_id)
         )
     except InvalidInput as error:
         return _fault(given, INVALID_PARAMS, str(error))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
+from zlib import crc32
 
 import msgspec
 from msgspec import Meta
@@ -27,8 +28,7 @@ routes = Routes()
 #: A place in a partition is a row's `seq` times this, plus how many of its outputs are past.
 _SLOTS = 8
 _PAGE_ITEMS = 20_000
-_HISTORY_LENGTH = 8
-_ID = re.compile(r"([^:]{0,8}):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
+_ID = re.compile(r"([0-9a-f]{8}|):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
 
 _ROWS = f"""
 SELECT * REPLACE ({", ".join(f"epoch_ms({name}) AS {name}" for name in sorted(TIME_COLUMNS))})
@@ -88,7 +88,7 @@ class Stream:
     def _manifests(self, root: Path) -> dict[str, Manifest]:
         manifests = Manifest.read_all(root)
         for manifest in manifests.values():
-            history = manifest.position.history[:_HISTORY_LENGTH]
+            history = f"{crc32(manifest.position.history.encode()):08x}"
             if self._history not in ("", history):
                 raise Refusal(410, "Last-Event-ID is from another history; connect without it")
             self._history = history

@@ -138,9 +138,7 @@ def recall(call: Call, params: RecallParams) -> Recalled:
         fields["at"] = to_iso(latest.advice.as_of if latest else now_ms())
     if fields["at"] is None:
         call.require("read-write", _UNLESS_PEEKING)
-    else:
-        # Nothing to repeat, and an id would let a reader claim or replay a writer's request.
-        fields["request_id"] = None
+    fields["request_id"] = call.request_id("recall", params.request_id)
     hits = call.daimon.recall(**fields)
     return Recalled(
         hits=[*hits], weights=hits.weights, notes=hits.notes, ruminating=hits.ruminating
@@ -159,7 +157,8 @@ class FeedbackParams(OfMemory, frozen=True, kw_only=True):
 @routes.add("POST", "/v1/feedback", "read-write")
 def feedback(call: Call, params: FeedbackParams) -> Memory:
     """Say whether a recalled memory helped."""
-    return call.daimon.feedback(**structs.asdict(params))
+    request_id = call.request_id("feedback", params.request_id)
+    return call.daimon.feedback(params.golem, params.id, params.good, request_id=request_id)
 
 
 class Forgotten(Struct):
@@ -173,7 +172,7 @@ def forget(call: Call, params: OfMemory) -> Forgotten:
 
 
 class GutParams(OfGolem, frozen=True, kw_only=True):
-    situation: Traits = []
+    situation: Traits | None = None
     params: events.Params | None = None
     object: Name | None = None
     peek: bool = False

@@ -52,8 +52,10 @@ class Charts {
   /** `onPick` gets the time that was clicked; `onZoom` a span, or nothing for the whole life. */
   constructor(onPick, onZoom) {
     Object.assign(this, { onPick, onZoom });
+    let wasShown = false;
     const watcher = new ResizeObserver(() => {
-      if (this.element.isConnected) return this.#fit();
+      wasShown ||= this.element.isConnected;
+      if (this.element.isConnected || !wasShown) return this.#fit();
       watcher.disconnect();
       this.#clear();
     });

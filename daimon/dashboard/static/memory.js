@@ -55,9 +55,6 @@ function testamentPage(t, pick) {
 
 function testamentCard(golem, pick) {
   const body = h("div.testament");
-  const read = () => load(body, source.testament(golem), (testament) => testamentPage(testament, pick));
-  // On a server it is a request to the engine, so it waits to be asked for.
-  if (source.live) fill(body, h("button", { onclick: read }, "Read the testament"));
-  else read();
+  load(body, source.testament(golem), (testament) => testamentPage(testament, pick));
   return card("Testament", body);
 }

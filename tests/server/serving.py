@@ -1,0 +1,108 @@
+"""Real servers on loopback, and what tests send them."""
+
+import json
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+
+import httpx
+
+from daimon import Daimon, configuration
+from daimon.client.sync import backend_for
+from daimon.dashboard.views import Views
+from daimon.server.app import Server
+from daimon.server.guard import Guard
+from daimon.server.keys import Keyring, Quotas
+from daimon.server.routing import Services
+from tests.stack import DAIMON, environment
+
+START_MS = 1_704_067_200_000
+HOUR_MS = 3_600_000
+#: Words alone keep these tests quick; one test searches by meaning.
+NO_MODEL = {"memory": {"model": "none"}}
+
+
+def client(url, key=None):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False, verify=False)
+
+
+class Site:
+    """An embedded server in this process, so that a test can look behind it."""
+
+    def __init__(self, folder, settings=NO_MODEL):
+        config, rules = configuration.load(settings, data=folder)
+        backend = backend_for(config, rules, remote=False)
+        self.daimon, self.views = Daimon(backend, config, rules), Views(backend, rules)
+        self.keyring = Keyring(folder / "keys.json")
+        services = Services(self.daimon, backend, rules, self.views, Quotas())
+        self._server = Server(
+            services, self.keyring, Guard("127.0.0.1", [], self.keyring), "daimon"
+        )
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._thread = threading.Thread(target=self._server.run, args=[listener], daemon=True)
+        self._thread.start()
+        self._clients = [client(self.url)]
+        self.http = self._clients[0]
+
+    def holder(self, name, clades, access="read-write", quota=10**6):
+        """A client with a new key."""
+        self._clients.append(client(self.url, self.keyring.add(name, clades, access, quota)))
+        return self._clients[-1]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for each in self._clients:
+            each.close()
+        self._server.stop()
+        self._thread.join()
+        self.daimon.close()
+
+
+@contextmanager
+def served(*args, env=None):
+    """`daimon serve` as a user runs it. Yields its URL, and expects a clean end on SIGTERM."""
+    command = [*DAIMON, "serve", "--port", "0", "--json", *map(str, args)]
+    with subprocess.Popen(command, env=env or environment(), stdout=subprocess.PIPE) as process:
+        try:
+            yield json.loads(process.stdout.readline())["url"]
+            process.terminate()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+
+
+def outcome(golem, pnl_pct=-20.0, hour=0, **fields):
+    ts = START_MS + hour * HOUR_MS
+    return {"type": "strategy.outcome", "golem": golem, "pnl_pct": pnl_pct, "ts": ts, **fields}
+
+
+def swings(golem, count=12, first_hour=0):
+    """Runs of losses and gains that are large enough to be announced."""
+    return [outcome(golem, 30 if n // 4 % 2 else -30, first_hour + n) for n in range(count)]
+
+
+def messages(lines):
+    """Server-sent messages, each as a dict of its fields."""
+    fields = {}
+    for line in lines:
+        if line:
+            name, _, value = line.partition(": ")
+            fields[name] = json.loads(value) if name == "data" else value
+        else:
+            yield fields
+            fields = {}
+
+
+def backlog(http, after=None, **params):
+    """The events that a stream has for now."""
+    headers = {"Last-Event-ID": after} if after else {}
+    params = {"from_start": True, "follow": False, **params}
+    response = http.get("/v1/stream", params=params, headers=headers)
+    assert response.status_code == 200, response.text
+    return [message for message in messages(response.iter_lines()) if "data" in message]
