@@ -131,6 +131,10 @@ class Engine:
         self._configured = False
         self._timer: threading.Timer | None = None
 
+    @property
+    def is_writer(self) -> bool:
+        return self._lock is not None
+
     def publish(
         self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
     ) -> list[Answer]:
