@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.operations.secured import free_ports
+from tests.operations.support import free_ports
 from tests.paths import ROOT
 from tests.stack import Stack, environment
 

@@ -1,8 +1,5 @@
 """A Kafka and a Redis that ask for TLS and passwords."""
 
-import socket
-from contextlib import ExitStack
-
 import trustme
 from confluent_kafka.admin import (
     AdminClient,
@@ -12,6 +9,7 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
+from tests.operations.support import free_ports
 from tests.stack import Stack
 
 USER = "daimon"
@@ -57,12 +55,6 @@ dir "{folder}"
 set-proc-title no
 """
 _LISTENERS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
 
 
 class SecuredStack(Stack):

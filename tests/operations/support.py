@@ -1,6 +1,7 @@
 """A history to operate on, and ways to look at what came of it."""
 
 import json
+import socket
 from contextlib import closing
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, build_opener
@@ -12,6 +13,8 @@ from daimon.state import queries
 from daimon.state.warehouse import warehouse_of
 
 CLADES = ("alpha", "beta", "gamma", "delta")
+
+_ports_given = set()
 
 
 def history():
@@ -55,6 +58,16 @@ def messages_of(fleet, short_name):
             message = consumer.poll(60)
             found.append((message.key(), message.value()))
     return found
+
+
+def free_ports(count):
+    """None is given twice, since the first taker may not have bound it yet."""
+    ports = set()
+    while len(ports) < count:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            ports |= {server.getsockname()[1]} - _ports_given
+    _ports_given.update(ports)
+    return list(ports)
 
 
 def get(port, path):

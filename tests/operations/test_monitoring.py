@@ -7,8 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from daimon.streams.kafka import health, metrics
 from daimon.streams.kafka.topics import ROLES
-from tests.operations.secured import free_ports
-from tests.operations.support import get, logged, outcome
+from tests.operations.support import free_ports, get, logged, outcome
 from tests.paths import ROOT
 from tests.stack import eventually
 

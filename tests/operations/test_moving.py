@@ -17,24 +17,21 @@ WAIT = ("status", "--wait", "--timeout", 120)
 
 @pytest.fixture(scope="module")
 def moved(stack, original, tmp_path_factory):
-    """The original, imported into a fleet. Its tests add events only for golems of their own."""
+    """The original, imported into a fleet. No test adds events to it."""
     assert len({partition_of(clade, PARTITIONS) for clade in CLADES}) > 1
     folder = tmp_path_factory.mktemp("moved")
-    with Fleet(stack, folder, DAIMON_PARTITIONS=PARTITIONS, DAIMON_HEARTBEAT_INTERVAL=2) as fleet:
+    patient = {"DAIMON_TIMEOUT": 10, "DAIMON_REQUEST_TIMEOUT": 120, "DAIMON_HEARTBEAT_INTERVAL": 2}
+    with Fleet(stack, folder, DAIMON_PARTITIONS=PARTITIONS, **patient) as fleet:
         fleet.cli("import", original.export)
         fleet.start("all")
         fleet.cli(*WAIT)
         yield fleet
 
 
-def clades_of(data):
-    return [row for row in log_of(data) if row[1] in CLADES]
-
-
 def test_to_kafka_and_back_gives_the_same_log(run, moved, original, tmp_path):
-    assert clades_of(moved.data) == log_of(original.data)
-    alerts = "FROM alerts WHERE clade IS NOT NULL ORDER BY id"
-    stale = "SELECT count(*) FROM alerts WHERE cause = 'stale_feed' AND clade IS NOT NULL"
+    assert log_of(moved.data) == log_of(original.data)
+    alerts = "FROM alerts ORDER BY id"
+    stale = "SELECT count(*) FROM alerts WHERE cause = 'stale_feed'"
     eventually(lambda: select(moved.data, stale) == [(len(CLADES),)])
 
     run("export", "back.jsonl.gz", fleet=moved)
@@ -52,7 +49,7 @@ def test_the_past_reads_as_it_did_embedded(run, moved, original):
 
 def test_a_what_if_compares_as_it_does_embedded(run, moved, data):
     ask = ("replay", "--set", "mood.pull=0.3")
-    found = [row for row in run(*ask, fleet=moved).rows if "/" in row["golem"]]
+    found = run(*ask, fleet=moved).rows
     assert found == [pytest.approx(row) for row in run(*ask).rows]
     assert "no log to compare" in run(*ask, "--data", "elsewhere", fleet=moved, code=2).error
 
@@ -71,7 +68,7 @@ def test_replay_rebuilds_the_log_and_the_state_and_announces_nothing_again(run, 
         run("replay", fleet=moved)
         run(*WAIT, fleet=moved)
         eventually(lambda: redis.get(keys.cortical("gamma/long")) == cortical)
-    assert clades_of(moved.data) == log_of(original.data)
+    assert log_of(moved.data) == log_of(original.data)
     assert len(announced()) == len(before) > 0
 
 
