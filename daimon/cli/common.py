@@ -1,6 +1,7 @@
 """What the commands share: flags, the way to a backend, and printing."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -73,6 +74,8 @@ def backend(args: Args, *, must_exist: bool = True) -> Iterator[tuple[Backend, C
             )
         if must_exist:
             raise nothing_in(config)
+    # It warns of each retry, as while new topics get their leaders. What fails is raised.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     with closing(backend_for(config, settings, remote=remote)) as opened:
         yield opened, config
 
