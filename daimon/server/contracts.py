@@ -82,9 +82,9 @@ def openapi() -> Json:
 
 def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
     def content(kind: Any) -> Json:
-        streamed = route.handler is stream and kind is not Problem
-        media = "text/event-stream" if streamed else "application/json"
-        return {"content": {media: {"schema": schemas[kind]}}} if kind else {}
+        if route.handler is stream and kind is not Problem:
+            return {"content": {"text/event-stream": {"schema": _message(schemas[kind])}}}
+        return {"content": {"application/json": {"schema": schemas[kind]}}} if kind else {}
 
     summary, _, description = (getdoc(route.handler) or "").partition("\n\n")
     results = route.results | dict.fromkeys(_PROBLEMS, Problem)
@@ -100,6 +100,13 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
     if route.method == "POST":
         operation["requestBody"] = {"required": True, **content(route.body or route.params)}
     return operation
+
+
+def _message(data: Json) -> Json:
+    """One server-sent message, whose `data` is JSON."""
+    text = {"type": "string"}
+    as_json = text | {"contentMediaType": "application/json", "contentSchema": data}
+    return {"type": "object", "properties": {"id": text, "event": text, "data": as_json}}
 
 
 def _query(params: Json) -> list[Json]:

@@ -52,6 +52,13 @@ def test_schemathesis_finds_no_server_error(fuzzed, route):
     assert seen.isdisjoint({401, 403, 421}), "requests must get past the guard to test anything"
 
 
+def test_a_stream_is_as_openapi_says(fuzzed):
+    case = fuzzed.schema["/v1/stream"]["GET"].Case(query={"from_start": "true", "follow": "false"})
+    response = case.call(base_url=fuzzed.url, timeout=120)
+    assert "MoodUpdate" in response.text
+    case.validate_response(response, checks=[response_schema_conformance])
+
+
 def test_the_openapi_document_is_valid(fuzzed):
     fuzzed.schema.validate()
     assert fuzzed.schema.raw_schema["paths"].keys() == {route.path for route in ROUTES}
