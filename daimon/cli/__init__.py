@@ -1,6 +1,7 @@
 """The `daimon` command. Exit 0 is success, 1 a failure, and 2 something wrong with the input."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -28,6 +29,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that lacks Unicode.
+    # A batch makes many short-lived objects and no cycles, and each full collection would walk
+    # every golem's state.
+    gc.set_threshold(50_000, 20, 100)
     parser = build_parser()
     args = parser.parse_args(argv)
     if args.version:

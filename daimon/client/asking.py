@@ -221,4 +221,7 @@ class Asking:
         reply = self._backend.ask(checked(request)[0], golem, request_id)
         if reply.error is not None:
             raise InvalidInput(reply.error)
-        return msgspec.json.decode(reply.result, type=result)
+        try:
+            return msgspec.json.decode(reply.result, type=result)
+        except msgspec.ValidationError:
+            raise InvalidInput(f"`request_id` {request_id!r} was used for another verb") from None

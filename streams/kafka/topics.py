@@ -46,7 +46,7 @@ FOLDS = (*OUTPUTS, "retrieval")
 
 
 def reply_key(golem: str, request_id: str) -> bytes:
-    return f"{golem}:{request_id}".encode()
+    return f"{golem}\n{request_id}".encode()  # No name holds a line break.
 
 
 class Spec(NamedTuple):
