@@ -39,7 +39,7 @@ class LocalBackend:
 
     def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
         with self.engine.mutex:
-            if self.engine._lock is None:
+            if not self.engine.is_writer:
                 request = Parser().parse(payload)
                 if isinstance(request, Request) and is_read_only(request.ask):
                     self.engine.flush()
