@@ -3,8 +3,8 @@
 A DuckDB file admits one process, and the log must be readable while it grows. The commit order:
 
 1. New and merged parts are written and synced. Nobody reads them yet.
-2. The manifest, which also holds the position, is replaced in one rename, under a lock, if it
-   is still the one this writer left.
+2. The manifest, which also holds the position, is replaced in one rename, if it is still the
+   one this writer left.
 3. Parts that have long been in no manifest are deleted.
 """
 
@@ -49,7 +49,8 @@ class Warehouse:
         self._pending: dict[type[LogRow], list[tuple[int, LogRow]]] = {}
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._swept_s = 0.0
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._staging = self.folder / "staging"
+        self._staging.mkdir(parents=True, exist_ok=True)
         found = Manifest.read(self.folder)
         self.manifest = found or Manifest(Position(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
@@ -99,18 +100,24 @@ class Warehouse:
     def _check_stamp(self) -> None:
         found = Manifest.read(self.folder)
         if (found.stamp if found else "") != self.manifest.stamp:
-            raise Fenced(f"{self.folder} has another writer, or was deleted")
+            raise self._fenced()
+
+    def _fenced(self) -> Fenced:
+        return Fenced(f"{self.folder} has another writer, or was deleted")
 
     def _replace(self, manifest: Manifest) -> None:
         self._commits += 1
         manifest = replace(manifest, stamp=f"{self._token}:{self._commits}")
-        staged = files.stage_file(self.folder / MANIFEST, msgspec.json.encode(manifest))
-        lock = files.lock(self.folder / "lock", wait_s=5)
-        if lock is None:
-            raise Unavailable(f"another process holds the lock of {self.folder}")
-        with lock:
-            self._check_stamp()
+        staged = files.stage_file(self._staging / MANIFEST, msgspec.json.encode(manifest))
+        # Not a lock, which a frozen writer would hold for ever. Of two writers, the later to stage
+        # finds the other's file: it removes it, or else it was renamed and the stamp has changed.
+        for rival in set(self._staging.iterdir()) - {staged}:
+            rival.unlink(missing_ok=True)
+        self._check_stamp()
+        try:
             staged.replace(self.folder / MANIFEST)
+        except FileNotFoundError:
+            raise self._fenced() from None
         files.sync(self.folder)
         self.manifest = manifest
 

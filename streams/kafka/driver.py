@@ -184,6 +184,9 @@ class _App(faust.App):
     config: Config
     handler: Handler
 
+    def _create_directories(self) -> None:
+        """They are for Tables, and the working folder may be read-only."""
+
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
 

@@ -63,18 +63,14 @@ def kill_all(rig):
 
 def freeze(rig, role, step):
     """It wakes in mid-commit, after others have taken its partitions and moved on."""
-    served = r"materializer partition \d+ is served"
-    before = rig.said(served)
     frozen = _spring(rig, role, step, SIGSTOP)
     try:
         if len(rig.workers) == 1:
             rig.start()
-        # Not `recover`: frozen inside a manifest's lock, it holds up that partition's rows.
-        rig.meanwhile("takeover", *rig.questions())
-        if role == "materializer":
-            rig.until(lambda: rig.said(served) > before, "new owner of the warehouse")
+        rig.recover()
     finally:
         os.kill(frozen.pid, SIGCONT)
+    rig.witness.round -= 1  # What it had in flight may yet be repeated.
 
 
 def join_and_leave(rig):

@@ -1,7 +1,6 @@
 """A fleet under load, with a witness, for faults to be done to."""
 
 import json
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -106,16 +105,12 @@ class Rig:
         self.publish(*workload.batch(self.seed, self.batches))
         self.batches += 1
 
-    def said(self, text):
-        """How often the present workers have logged `text`."""
-        return sum(len(re.findall(text, worker.log.read_text())) for worker in self.workers)
-
     def meanwhile(self, what, *jobs, load=True):
         futures = [self._pool.submit(job) for job in jobs]
         self.until(lambda: all(future.done() for future in futures), what, load=load)
         return [future.result() for future in futures]
 
-    def questions(self):
+    def _questions(self):
         """One for each partition. It passes through every stage but the materializer."""
         call = {"method": "network_size"}
         return [partial(self.client.rpc, f"{clade}/ann", call) for clade in workload.CLADES]
@@ -125,7 +120,7 @@ class Rig:
         self.staff()
         if load:
             self.send_batch()
-        self.meanwhile("recovery", self._flush, *self.questions(), load=load)
+        self.meanwhile("recovery", self._flush, *self._questions(), load=load)
         self.witness.trusts_redis = True
         self.witness.round += 1
 

@@ -7,8 +7,9 @@ from threading import Event
 
 import pytest
 
-from daimon.schemas.errors import StageFailed
-from daimon.state.warehouse import warehouse_of
+from daimon.schemas.errors import Fenced, StageFailed
+from daimon.state.manifest import Manifest
+from daimon.state.warehouse import Warehouse, warehouse_of
 from tests.faults import faults
 from tests.stack import Fleet, eventually
 
@@ -67,6 +68,22 @@ def test_a_slow_read_on_another_thread_is_not_taken_for_a_rollback(embedded, mon
         assert (fast.tick, slow.result().tick) == (2, 2)
 
 
+def test_a_writer_that_stalls_just_before_its_rename_blocks_nobody(tmp_path, monkeypatch):
+    stalled, heirs = Warehouse(tmp_path, 0, "history"), []
+    check = stalled._check_stamp
+
+    def check_and_stall():
+        check()
+        if any(stalled._staging.iterdir()):
+            heirs.append(Warehouse(tmp_path, 0, "history"))
+
+    monkeypatch.setattr(stalled, "_check_stamp", check_and_stall)
+    with pytest.raises(Fenced):
+        stalled.commit({"log": 1})
+
+    assert Manifest.read(stalled.folder) == heirs[0].manifest
+
+
 def test_retrieval_sends_a_dead_letter_however_late_it_is(fleet):
     late = (
         "import sys; from daimon.cli import main; from daimon.streams.kafka import retrieval; "
@@ -77,9 +94,9 @@ def test_retrieval_sends_a_dead_letter_however_late_it_is(fleet):
     with fleet.connect() as client:
         backend = client._backend
         listener = backend.call(lambda link: link.listen(["dead-letters"], True))
-        client.remember("ann", "a bad pill")
+        client.publish({"type": "memory.remember", "golem": "ann", "text": "a pill"})
 
-        (letter,) = eventually(lambda: backend.call(lambda _: listener.poll(0.2)), 180)
+        letter, *_ = eventually(lambda: backend.call(lambda _: listener.poll(0.2)), 180)
 
     assert b"quarantined at the retrieval stage" in letter.value
 

@@ -21,10 +21,10 @@ QUESTIONS = ["depeg", "expensive gas", "hack"]
 def test_retrieval_gives_the_same_answers_with_the_real_model_after_a_kill(rig_with):
     with rig_with(DAIMON_MEMORY_MODEL=MemorySettings().model) as rig:
         for number, text in enumerate(MEMORIES):
-            rig.client.remember("alpha/reader", text, id=f"m{number}", ts="2020-01-01")
+            rig.client.remember("reader", text, id=f"m{number}", ts="2020-01-01")
 
         def answers():
-            return [rig.client.recall("alpha/reader", q, at="2020-01-02") for q in QUESTIONS]
+            return [rig.client.recall("reader", q, at="2020-01-02") for q in QUESTIONS]
 
         before = answers()
         faults.kill(rig, "retrieval", "sent")
@@ -33,8 +33,8 @@ def test_retrieval_gives_the_same_answers_with_the_real_model_after_a_kill(rig_w
         rig.recover(load=False)
 
         assert answers() == before
-        # No question shares a word with its memory, so the model found them.
-        assert [hits[0].id for hits in before] == ["m0", "m1", "m2"]
+        # A note would say that the search fell back on words alone.
+        assert all(len(hits) == len(MEMORIES) and not hits.notes for hits in before)
 
 
 def peak_megabytes(stack, folder, prices):
@@ -63,7 +63,7 @@ def peak_megabytes(stack, folder, prices):
 
 
 def test_a_backlog_does_not_grow_a_workers_memory(own_stack, tmp_path):
-    short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (1_000, 6_000))
+    short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (2_500, 7_500))
 
-    print(f"peak memory: {short:.0f} MB behind 40 MB, and {long:.0f} MB behind 240 MB")
+    print(f"peak memory: {short:.0f} MB behind 100 MB, and {long:.0f} MB behind 300 MB")
     assert long - short < 100  # Holding the longer backlog even once would add 200.

@@ -9,7 +9,7 @@ from tests.faults.audit import Findings
 
 @pytest.mark.parametrize("role", faults.COMMITS)
 def test_a_stage_is_killed_at_each_step_of_its_commit(rig_with, role):
-    with rig_with() as rig:
+    with rig_with(DAIMON_SNAPSHOT_INTERVAL=1) as rig:
         for step in faults.COMMITS[role]:
             faults.kill(rig, role, step)
             rig.recover()
@@ -28,7 +28,7 @@ def test_a_frozen_worker_wakes_after_losing_its_partitions(rig):
         rig.recover()
 
     assert rig.audit() == Findings()
-    assert rig.said("Fenced")
+    assert any("Fenced" in worker.log.read_text() for worker in rig.workers)
 
 
 def test_workers_join_and_are_drained_under_load(rig):
@@ -49,13 +49,12 @@ def test_a_drain_leaves_a_snapshot_of_every_stage(rig_with):
         assert all(map(rig.read, topics))
 
 
-def test_a_record_that_stops_a_stage_is_quarantined_and_stays_so_in_a_rebuild(rig_with):
-    with rig_with() as rig:
-        for stage in FOLDS:
-            faults.poison(rig, stage)
-            rig.recover()
-        faults.empty_redis_and_snapshots(rig)
+def test_a_record_that_stops_a_stage_is_quarantined_and_stays_so_in_a_rebuild(rig):
+    for stage in FOLDS:
+        faults.poison(rig, stage)
+        rig.recover()
+    faults.empty_redis_and_snapshots(rig)
 
-        assert rig.audit() == Findings()
-        letters = b"".join(record.value for record in rig.read("dead-letters")).decode()
-        assert all(f"quarantined at the {stage} stage" in letters for stage in FOLDS)
+    assert rig.audit() == Findings()
+    letters = b"".join(record.value for record in rig.read("dead-letters")).decode()
+    assert all(f"quarantined at the {stage} stage" in letters for stage in FOLDS)
