@@ -132,14 +132,14 @@ def measure(stack: Stack, folder: Path, events: int, trials: int) -> dict[str, l
                 daimon.publish(batch)
             restart_embedded(embedded)  # Leaves a crash for the next to recover from.
             times[f"embedded restart {length}"] = [
-                restart_embedded(embedded) for _ in range(trials)
+                restart_embedded(embedded) for _ in range(3 * trials)
             ]
         return times | {f"takeover {k}": v for k, v in takeovers(fleet, client, trials).items()}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=20_000, help="in the journal at 1x")
+    parser.add_argument("--events", type=int, default=10_000, help="in the journal at 1x")
     parser.add_argument("--trials", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

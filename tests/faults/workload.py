@@ -13,6 +13,7 @@ ELDERS = (*(f"{clade}/{name}" for clade in CLADES for name in ("ann", "bob", "cy
 _START_MS = 1_577_836_800_000
 _BATCH_MS = 600_000
 _LIFE_BATCHES = 10
+_GENERATIONS = 3
 _EVENTS = 8
 _WORDS = ("peg", "breakout", "gas", "oracle", "pool", "crash", "rally", "bridge", "fee", "whale")
 
@@ -75,13 +76,15 @@ class _Writer:
         self.own("market.price", self.random.choice(ELDERS), asset="SOL", price=self.price())
 
     def live(self):
-        """One step in a short life: born of the last to die in its clade, it learns and dies."""
+        """One step in a short life: it is born, most often as an heir, learns and dies."""
         life, age = divmod(self.number - 1, _LIFE_BATCHES)
         clade = CLADES[life % len(CLADES)]
         golem = f"{clade}/heir-{life}"
         if age == 0:
-            parent = f"heir-{life - len(CLADES)}" if life >= len(CLADES) else "ann"
-            self.own("mortality.born", golem, parent=f"{clade}/{parent}")
+            # Lines are short, since each heir keeps a copy of what all before it remembered.
+            founds_a_line = life // len(CLADES) % _GENERATIONS == 0
+            parent = None if founds_a_line else f"{clade}/heir-{life - len(CLADES)}"
+            self.own("mortality.born", golem, parent=parent)
         elif age == _LIFE_BATCHES - 1:
             self.own("mortality.died", golem, cause="out of funds")
             self.ask(golem, "testament")
