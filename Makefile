@@ -11,7 +11,7 @@ demo: .venv/core
 test: .venv/dev
 	deploy/local/install >/dev/null
 	tests/server/install-browser
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
