@@ -8,9 +8,9 @@ from daimon.schemas.limits import REPEAT_WINDOW
 from daimon.schemas.records import Entry, JournalItem
 
 _HASH_BYTES = 8
-# The ring is stored in pages, so that a checkpoint rewrites one page and not the whole window.
-_PAGE_SLOTS = 50
-_PAGES = REPEAT_WINDOW // _PAGE_SLOTS
+_WINDOW_BYTES = REPEAT_WINDOW * _HASH_BYTES
+#: The newest are stored apart, so that a checkpoint seldom rewrites the whole window.
+_NEWER_BYTES = 40 * _HASH_BYTES
 
 
 def fingerprint(data: bytes) -> bytes:
@@ -25,35 +25,23 @@ class Window:
     """The last `REPEAT_WINDOW` fingerprints of each owner."""
 
     def __init__(self, tables: Tables, name: str) -> None:
-        self._counts = tables.open(f"{name}_count", int)
-        self._pages = tables.open(f"{name}_page", bytearray)
-        self._rings: dict[str, list[bytearray]] = {}
+        self._newer = tables.open(f"{name}_newer", bytes)
+        self._older = tables.open(f"{name}_older", bytes)
 
     def has(self, owner: str, mark: bytes) -> bool:
-        for page in self._ring(owner):
-            at = page.find(mark)
-            while at > 0 and at % _HASH_BYTES:
-                at = page.find(mark, at + 1)
-            if at >= 0:
-                return True
-        return False
+        marks = self._older.get(owner, b"") + self._newer.get(owner, b"")
+        at = marks.find(mark, -_WINDOW_BYTES)
+        while at > 0 and at % _HASH_BYTES:
+            at = marks.find(mark, at + 1)
+        return at >= 0
 
     def add(self, owner: str, mark: bytes) -> None:
-        ring = self._ring(owner)
-        count = self._counts.get(owner, 0)
-        self._counts.put(owner, count + 1)
-        number, slot = divmod(count % REPEAT_WINDOW, _PAGE_SLOTS)
-        if number == len(ring):
-            ring.append(bytearray())
-        page = self._pages.put(f"{number}:{owner}", ring[number])
-        page[slot * _HASH_BYTES : (slot + 1) * _HASH_BYTES] = mark
-
-    def _ring(self, owner: str) -> list[bytearray]:
-        ring = self._rings.get(owner)
-        if ring is None:
-            keys = (f"{number}:{owner}" for number in range(_PAGES))
-            ring = self._rings[owner] = [self._pages[key] for key in keys if key in self._pages]
-        return ring
+        newer = self._newer.get(owner, b"") + mark
+        if len(newer) < _NEWER_BYTES:
+            self._newer.put(owner, newer)
+        else:
+            self._older.put(owner, (self._older.get(owner, b"") + newer)[-_WINDOW_BYTES:])
+            self._newer.drop(owner)
 
 
 class HighWater:

@@ -5,6 +5,7 @@ order. Whatever else a stage keeps must be derivable from its tables.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec import msgpack
@@ -34,12 +35,50 @@ class Table(dict[str, T]):
         if self.pop(key, None) is not None:
             self.changed.add(key)
 
+    def rows(self, prefix: str) -> dict[str, bytes]:
+        return {prefix + key: _encode(value) for key, value in self.items()}
+
+    def changed_rows(self, prefix: str) -> dict[str, bytes | None]:
+        return {prefix + key: _encode(self[key]) if key in self else None for key in self.changed}
+
+
+class Shelves(dict[str, dict[str, bytes]]):
+    """As a table, for many small rows to each owner, which are held as they are saved."""
+
+    def __init__(self) -> None:
+        self.changed: set[tuple[str, str]] = set()
+
+    def put(self, owner: str, key: str, value: bytes) -> None:
+        self.setdefault(owner, {})[_shared(key)] = value
+        self.changed.add((owner, key))
+
+    def drop(self, owner: str, key: str) -> None:
+        del self[owner][key]
+        self.changed.add((owner, key))
+
+    def rows(self, prefix: str) -> dict[str, bytes]:
+        return {
+            f"{prefix}{owner}\0{key}": value
+            for owner, shelf in self.items()
+            for key, value in shelf.items()
+        }
+
+    def changed_rows(self, prefix: str) -> dict[str, bytes | None]:
+        return {f"{prefix}{owner}\0{key}": self[owner].get(key) for owner, key in self.changed}
+
+
+@lru_cache(maxsize=10_000)
+def _shared(key: str) -> str:
+    """One copy of a key that many owners use. `sys.intern` may keep every key for ever."""
+    return key
+
 
 class Tables:
     """Named tables, saved as one flat mapping from `table:key` to MessagePack."""
 
     def __init__(self, saved: Mapping[str, bytes] | None = None) -> None:
         self._tables: dict[str, Table[Any]] = {}
+        self._shelves: dict[str, Shelves] = {}
         self._saved: dict[str, list[tuple[str, bytes]]] = {}
         for path, value in sorted((saved or {}).items()):
             name, _, key = path.partition(":")
@@ -53,21 +92,29 @@ class Tables:
             table.update((key, decode(value)) for key, value in self._saved.pop(name, ()))
         return self._tables[name]
 
+    def shelves(self, name: str) -> Shelves:
+        shelves = self._shelves.setdefault(name, Shelves())
+        for path, value in self._saved.pop(name, ()):
+            owner, _, key = path.partition("\0")
+            shelves.setdefault(owner, {})[_shared(key)] = value
+        return shelves
+
+    @property
+    def opened(self) -> dict[str, Table[Any] | Shelves]:
+        return self._tables | self._shelves
+
     def take_changes(self) -> dict[str, bytes | None]:
         """What changed since the last call; None marks a dropped key."""
         changes: dict[str, bytes | None] = {}
-        for name, table in self._tables.items():
-            for key in table.changed:
-                changes[f"{name}:{key}"] = _encode(table[key]) if key in table else None
-            table.changed.clear()
+        for name, table in self.opened.items():
+            if table.changed:
+                changes |= table.changed_rows(f"{name}:")
+                table.changed.clear()
         return changes
 
     def dump(self) -> dict[str, bytes]:
         """Everything, in the form that the constructor takes."""
-        opened = {
-            f"{name}:{key}": _encode(value)
-            for name, table in self._tables.items()
-            for key, value in table.items()
-        }
-        unopened = {f"{name}:{k}": v for name, rows in self._saved.items() for k, v in rows}
-        return unopened | opened
+        rows = {f"{name}:{key}": value for name, own in self._saved.items() for key, value in own}
+        for name, table in self.opened.items():
+            rows |= table.rows(f"{name}:")
+        return rows

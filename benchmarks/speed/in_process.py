@@ -116,8 +116,10 @@ def golem_kb(size: Size) -> float:
     chain = Chain()
     for _ in chain.run(_entries(life.warmup + life.events)):
         pass
-    saved = {stage.name: stage.tables.dump() for stage in chain.stages}
-    return (_weight(saved.__getitem__) - _weight(lambda _: {})) / CLADE_SIZE / 1_000
+    # Encoded, or rows that are held as they were saved would be shared with it and weigh nothing.
+    saved = {stage.name: msgspec.msgpack.encode(stage.tables.dump()) for stage in chain.stages}
+    loaded = _weight(lambda stage: msgspec.msgpack.decode(saved[stage]))
+    return (loaded - _weight(lambda _: {})) / CLADE_SIZE / 1_000
 
 
 def _weight(saved: Callable[[str], dict[str, bytes]]) -> int:

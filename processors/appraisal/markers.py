@@ -4,12 +4,13 @@ One mechanism serves all four. An experience moves every marker that it touches,
 weighs those that a situation shares with the past, the exact ones most.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import nsmallest
 from math import exp, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct, json, msgpack
+from msgspec.structs import astuple, fields
 
 from daimon.processors.tables import Tables
 from daimon.schemas.experience import Lessons, Marker
@@ -32,19 +33,23 @@ _DETAILS_KEPT = 16
 ParamValues = Mapping[str, float | bool | str]
 
 
-class Situation(NamedTuple):
-    traits: list[str]
-    object: str | None = None
-    params: ParamValues | None = None
+class Situation:
+    """The keys of the markers that an experience touches."""
 
-    def trait_keys(self) -> list[str]:
-        return [f"trait:{trait}" for trait in sorted(set(self.traits))]
+    __slots__ = ("exact", "loose", "params", "traits")
 
-    def exact_keys(self) -> list[str]:
-        """A lone trait is its own signature."""
-        traits = sorted(set(self.traits))
-        keys = [f"signature:{'|'.join(traits)}"] if len(traits) > 1 else self.trait_keys()
-        return [*keys, f"object:{self.object}"] if self.object else keys
+    def __init__(
+        self, traits: list[str], thing: str | None = None, params: ParamValues | None = None
+    ) -> None:
+        self.traits, self.params = traits, params
+        named = sorted(set(traits))
+        each = [f"trait:{trait}" for trait in named]
+        #: Those of this very situation, and those shared with others. A lone trait is the former.
+        self.exact, self.loose = (
+            ([f"signature:{'|'.join(named)}"], each) if len(named) > 1 else (each, [])
+        )
+        if thing:
+            self.exact.append(f"object:{thing}")
 
     def params_key(self) -> str | None:
         if not self.params:
@@ -72,16 +77,20 @@ class History(Struct, gc=False, array_like=True):
     shock: float = 0.0
 
 
+# A marker is packed as its fields after the key, without their names.
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(tuple[tuple(field.type for field in fields(Marker)[1:])]).decode  # type: ignore[misc]
+
+
 class Markers:
+    """They are held packed, in a sixth of the memory, so each that is read is a copy."""
+
     def __init__(self, tables: Tables) -> None:
-        self._table = tables.open("markers", Marker)
+        self._shelves = tables.shelves("markers")
         self._histories = tables.open("marker_history", History)
-        self._own: dict[str, dict[str, Marker]] = {}
-        for path, marker in self._table.items():
-            self._own.setdefault(path.partition("\0")[0], {})[marker.key] = marker
 
     def of(self, golem: str) -> list[Marker]:
-        return [marker for _, marker in sorted(self._own.get(golem, {}).items())]
+        return self._find(golem, sorted(self._shelves.get(golem, ())))
 
     def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
         """An outcome against the golem's own history, uncapped: capped, a rare ruinous loss
@@ -129,32 +138,30 @@ class Markers:
 
     def nudge(self, golem: str, key: str, change: float) -> bool:
         """Move a marker that exists, without making it any surer."""
-        if key not in self._own.get(golem, ()):
-            return False
-        marker = self._table.edit(f"{golem}\0{key}")
-        marker.valence = clamp(marker.valence + change)
-        return True
+        for marker in self._find(golem, [key]):
+            marker.valence = clamp(marker.valence + change)
+            self._keep(golem, marker)
+            return True
+        return False
 
     def hunch(self, golem: str, situation: Situation) -> Hunch:
-        own = self._own.get(golem)
-        if not own:
+        if golem not in self._shelves:
             return Hunch(0.0, 0.0, [])
-        exact = situation.exact_keys()
         # A marker, its weight, how much of its valence counts, and the confidence it gives.
-        votes = [(m, _EXACT_WEIGHT, 1.0, m.confidence) for key in exact if (m := own.get(key))]
-        keys = [key for key in situation.trait_keys() if key not in exact]
-        known = [own[key] for key in keys if key in own and own[key].confidence]
-        cover = sqrt(len(known) / len(keys)) if keys else 0.0
+        votes = [(m, _EXACT_WEIGHT, 1.0, m.confidence) for m in self._find(golem, situation.exact)]
+        known = [marker for marker in self._find(golem, situation.loose) if marker.confidence]
+        cover = sqrt(len(known) / len(situation.loose)) if known else 0.0
         votes += [(m, 1.0, cover, _TRAIT_CONFIDENCE * cover * m.confidence) for m in known]
         if params := situation.params:
-            points = ((_distance(params, m.params), key) for key, m in own.items() if m.params)
+            tried = self._find(golem, [k for k in self._shelves[golem] if k.startswith("params:")])
+            points = ((_distance(params, m.params), m.key, m) for m in tried if m.params)
             # Neighbours' confidence adds up: a tuner may never try the same values twice.
             doubt = 1.0
-            for distance, key in nsmallest(_NEIGHBOURS, points):
+            for distance, _, marker in nsmallest(_NEIGHBOURS, points):
                 near = exp(-((distance / _REACH) ** 2))
                 if near > 0.01:
-                    doubt *= 1 - near * own[key].confidence
-                    votes.append((own[key], _EXACT_WEIGHT * near, near, 1 - doubt))
+                    doubt *= 1 - near * marker.confidence
+                    votes.append((marker, _EXACT_WEIGHT * near, near, 1 - doubt))
         votes = [vote for vote in votes if vote[0].confidence]
         total = sum(weight * marker.confidence for marker, weight, _, _ in votes)
         if not total:
@@ -168,23 +175,23 @@ class Markers:
 
         A shock that was never made good condemns its situation, however well that paid before.
         """
-        history, own = self._histories.get(golem, History()), self._own.get(golem, {})
-        for key in own.keys() & history.last_hurt:
-            if own[key].valence < 0:
-                self._table.edit(f"{golem}\0{key}").confidence = 1.0
-        for key in own.keys() & history.shocked if history.shock <= _SHOCK else ():
-            marker = self._table.edit(f"{golem}\0{key}")
+        history = self._histories.get(golem, History())
+        for marker in self._find(golem, history.last_hurt):
+            if marker.valence < 0:
+                marker.confidence = 1.0
+                self._keep(golem, marker)
+        for marker in self._find(golem, history.shocked if history.shock <= _SHOCK else ()):
             marker.valence, marker.confidence = -1.0, 1.0
+            self._keep(golem, marker)
 
     def inherit(self, parent: str, child: str, settings: MarkerSettings) -> None:
-        for marker in self.of(parent):
-            if marker.confidence > _STRONG and marker.key not in self._own.get(child, ()):
-                heirloom = msgpack.decode(msgpack.encode(marker), type=Marker)
-                heirloom.confidence, heirloom.inherited_from = marker.confidence / 2, parent
+        for heirloom in self.of(parent):
+            if heirloom.confidence > _STRONG and heirloom.key not in self._shelves.get(child, ()):
+                heirloom.confidence, heirloom.inherited_from = heirloom.confidence / 2, parent
                 heirloom.familiarity, heirloom.interactions = 0.0, {}
                 # Few enough that the child's own experience can overrule it.
                 heirloom.outcomes = 4
-                self._add(child, heirloom)
+                self._keep(child, heirloom)
         self._prune(child, (), settings)
 
     def lessons(self, golem: str) -> Lessons:
@@ -202,47 +209,49 @@ class Markers:
 
     def _touch(
         self, golem: str, situation: Situation, signal: float, at_ms: int, settings: MarkerSettings
-    ) -> list[Marker]:
+    ) -> Iterator[Marker]:
+        """The situation's markers, for the caller to move. Each is kept when the next is taken."""
         point = situation.params_key()
-        keys = [*dict.fromkeys([*situation.exact_keys(), *situation.trait_keys()])]
-        keys += [point] if point else []
+        keys = [*situation.exact, *situation.loose, *([point] if point else [])]
         if not settings.enabled or not keys:
-            return []
+            return
         if signal:
             history = self._history(golem)
             history.last_hurt = keys if signal < 0 else []
             if signal <= min(_SHOCK, history.shock):
                 # Not each trait, nor the asset: they are shared with what did no harm.
-                history.shocked = [*situation.exact_keys()[:1], *([point] if point else [])]
+                history.shocked = [*situation.exact[:1], *([point] if point else [])]
                 history.shock = signal
             elif signal > 0:
                 history.shock = min(0.0, history.shock + signal)
-        touched = []
+        known = {marker.key: marker for marker in self._find(golem, keys)}
         for key in keys:
-            marker = self._own.get(golem, {}).get(key) or Marker(key)
+            marker = known.get(key) or Marker(key)
             if key == point and situation.params and not marker.params:
                 marker.params = dict(sorted(situation.params.items()))
             marker.familiarity += 0.1 * (1 - marker.familiarity)
             marker.last_ms = max(marker.last_ms, at_ms)
-            touched.append(self._add(golem, marker))
+            yield marker
+            self._keep(golem, marker)
         self._prune(golem, keys, settings)
-        return touched
 
-    def _add(self, golem: str, marker: Marker) -> Marker:
-        self._own.setdefault(golem, {})[marker.key] = marker
-        return self._table.put(f"{golem}\0{marker.key}", marker)
+    def _find(self, golem: str, keys: Iterable[str]) -> list[Marker]:
+        own = self._shelves.get(golem, {})
+        return [Marker(key, *_decode(own[key])) for key in keys if key in own]
+
+    def _keep(self, golem: str, marker: Marker) -> None:
+        self._shelves.put(golem, marker.key, _encode(astuple(marker)[1:]))
 
     def _prune(self, golem: str, spared: Iterable[str], settings: MarkerSettings) -> None:
         """Drop those that say least, an eighth at a time so that the cost is spread."""
-        own = self._own.get(golem, {})
+        own = self._shelves.get(golem, {})
         if len(own) > settings.max_markers:
             worth = (
-                (abs(own[key].valence) * own[key].confidence, own[key].last_ms, key)
-                for key in own.keys() - set(spared)
+                (abs(marker.valence) * marker.confidence, marker.last_ms, marker.key)
+                for marker in self._find(golem, own.keys() - set(spared))
             )
             for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
-                del own[key]
-                self._table.drop(f"{golem}\0{key}")
+                self._shelves.drop(golem, key)
 
 
 def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:

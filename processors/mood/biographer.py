@@ -104,17 +104,17 @@ class Biographer:
                 mind.stretch = Stretch()
         if moment is None:
             return
-        if life.is_peak(moment) and not (sample and life.has_peak_like(moment)):
-            self._lives.edit(row.golem).add_peak(moment)
+        if life.add_peak(moment, sample=sample):
+            self._lives.put(row.golem, life)
         if (first := _first_of_its_kind(row)) and first not in life.milestones:
-            self._lives.edit(row.golem).milestones[first] = moment
+            self._lives.edit(row.golem).mark(first, moment)
         if type(detail) is Result and (pnl_pct := detail.pnl_pct):
             if pnl_pct > life.best_pct:
                 life.best_pct = pnl_pct
-                self._lives.edit(row.golem).milestones["biggest profit"] = moment
+                self._lives.edit(row.golem).mark("biggest profit", moment)
             elif pnl_pct < life.worst_pct:
                 life.worst_pct = pnl_pct
-                self._lives.edit(row.golem).milestones["biggest loss"] = moment
+                self._lives.edit(row.golem).mark("biggest loss", moment)
 
     def _episode(
         self,

@@ -8,9 +8,20 @@ from itertools import pairwise
 from math import sqrt
 from statistics import fmean
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from daimon.processors.mood.packing import (
+    EMPTY,
+    Axes,
+    PackedMoment,
+    encode,
+    height,
+    pack_moment,
+    pack_pad,
+    unpack_moment,
+    unpack_pad,
+)
 from daimon.schemas.experience import Lessons, LifeArc, Moment, Testament, TurningPoint
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
@@ -29,6 +40,11 @@ _SUMMARIES: dict[LifeArc, str] = {
     "tragic": "Things went worse as it lived.",
     "stable": "It ended much as it began.",
 }
+
+_PackedStretch = tuple[int, int, int, Axes, PackedMoment | None, int, Axes]
+_stretches = msgpack.Decoder(list[_PackedStretch]).decode
+_moments = msgpack.Decoder(list[PackedMoment]).decode
+_moment = msgpack.Decoder(PackedMoment).decode
 
 
 class Stretch(Struct, gc=False, array_like=True):
@@ -60,45 +76,65 @@ class Life(Struct, gc=False, array_like=True):
     died_ms: int | None = None
     cause: str | None = None
     stride: int = 1
-    stretches: list[Stretch] = []
-    peaks: list[Moment] = []
-    milestones: dict[str, Moment] = {}
+    stretches: bytes = EMPTY
+    peaks: bytes = EMPTY
+    #: The height that a new peak must pass.
+    lowest_peak: int = -1
+    milestones: dict[str, bytes] = {}
     best_pct: float = 0.0
     worst_pct: float = 0.0
 
     def add(self, stretch: Stretch) -> None:
-        self.stretches.append(stretch)
-        if len(self.stretches) == _STRETCHES:
-            pairs = zip(self.stretches[::2], self.stretches[1::2], strict=True)
-            self.stretches = [first.absorb(second) for first, second in pairs]
+        packed = [*_stretches(self.stretches), _pack(stretch)]
+        if len(packed) == _STRETCHES:
+            pairs = zip(packed[::2], packed[1::2], strict=True)
+            packed = [_pack(_unpack(first).absorb(_unpack(second))) for first, second in pairs]
             self.stride *= 2
+        self.stretches = encode(packed)
 
     def story(self, unfinished: Stretch) -> list[Stretch]:
         """The whole life, by its results if they tell a story: a fast feed would drown them."""
-        whole = [*self.stretches, unfinished] if unfinished.count else self.stretches
+        whole = [_unpack(packed) for packed in _stretches(self.stretches)]
+        whole += [unfinished] if unfinished.count else []
         by_results = [replace(each, pad=each.fortune) for each in whole if each.results]
         return whole if arc_of(by_results)[0] == "stable" else by_results
 
-    def is_peak(self, moment: Moment) -> bool:
-        return moment.intensity > _PEAK_INTENSITY and (
-            len(self.peaks) < _PEAKS or _height(moment) > _height(self.peaks[-1])
-        )
+    def add_peak(self, moment: Moment, *, sample: bool) -> bool:
+        """False if it is no peak, or is only more of one already kept, as a crash's bars are."""
+        if moment.intensity <= _PEAK_INTENSITY:
+            return False
+        new = pack_moment(moment)
+        if height(new) <= self.lowest_peak:
+            return False
+        peaks = _moments(self.peaks)
+        if sample and any(_is_like(unpack_moment(peak), moment) for peak in peaks):
+            return False
+        peaks = sorted([*peaks, new], key=height, reverse=True)[:_PEAKS]
+        self.peaks = encode(peaks)
+        self.lowest_peak = height(peaks[-1]) if len(peaks) == _PEAKS else -1
+        return True
 
-    def has_peak_like(self, moment: Moment) -> bool:
-        """Whether it is only more of a peak already kept, as the bars of one crash are."""
-        return any(
-            peak.emotion == moment.emotion
-            and abs(moment.ts - peak.ts) < DAY_MS
-            and _height(peak) > 0.8 * _height(moment)
-            for peak in self.peaks
-        )
-
-    def add_peak(self, moment: Moment) -> None:
-        self.peaks = sorted([*self.peaks, moment], key=_height, reverse=True)[:_PEAKS]
+    def mark(self, milestone: str, moment: Moment) -> None:
+        self.milestones[milestone] = encode(pack_moment(moment))
 
 
-def _height(moment: Moment) -> float:
-    return moment.intensity * abs(moment.pad.arousal)
+def _is_like(peak: Moment, moment: Moment) -> bool:
+    return (
+        peak.emotion == moment.emotion
+        and abs(moment.ts - peak.ts) < DAY_MS
+        and height(pack_moment(peak)) > 0.8 * height(pack_moment(moment))
+    )
+
+
+def _pack(s: Stretch) -> _PackedStretch:
+    strongest = pack_moment(s.strongest) if s.strongest else None
+    return s.tick, s.ts, s.count, pack_pad(s.pad), strongest, s.results, pack_pad(s.fortune)
+
+
+def _unpack(packed: _PackedStretch) -> Stretch:
+    tick, ts, count, pad, strongest, results, fortune = packed
+    moment = unpack_moment(strongest) if strongest else None
+    return Stretch(tick, ts, count, unpack_pad(pad), moment, results, unpack_pad(fortune))
 
 
 def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:
@@ -158,8 +194,8 @@ def review(
         arc_confidence=confidence,
         summary=_SUMMARIES[arc] if len(stretches) >= 10 else "Too little happened to tell.",
         trajectory=[(stretch.tick, stretch.pad.pleasure) for stretch in stretches],
-        peaks=life.peaks,
-        milestones=life.milestones,
+        peaks=[unpack_moment(peak) for peak in _moments(life.peaks)],
+        milestones={name: unpack_moment(_moment(at)) for name, at in life.milestones.items()},
         turning_points=_turning_points(stretches),
         tensions=tensions,
         lessons=lessons,

@@ -117,7 +117,7 @@ def on_kafka(target, scratch, stack):
         }
         cortical = redis.get(keys.cortical(A))
     stages = open_stages({role: saved["tables"] for role, saved in checkpoints.items()})
-    empty = [n for stage in stages for n, table in stage.tables._tables.items() if not table]
+    empty = [n for stage in stages for n, table in stage.tables.opened.items() if not table]
     assert not empty, f"give the fixtures some state in {empty}"
     topics = {short: messages_of(fleet, short) for short in TOPICS}
     raw = {"topics": topics, "checkpoints": checkpoints, "cortical": cortical}
