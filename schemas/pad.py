@@ -22,14 +22,14 @@ class Pad(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
     dominance: Signed = 0.0
 
     def clamped(self) -> "Pad":
-        return Pad(clamp(self.pleasure), clamp(self.arousal), clamp(self.dominance))
+        return _inside(self.pleasure, self.arousal, self.dominance)
 
     def plus(self, other: "Pad", weight: float = 1.0) -> "Pad":
         """Add `weight` times `other`, stopping at the edge of the cube."""
-        return Pad(
-            clamp(self.pleasure + weight * other.pleasure),
-            clamp(self.arousal + weight * other.arousal),
-            clamp(self.dominance + weight * other.dominance),
+        return _inside(
+            self.pleasure + weight * other.pleasure,
+            self.arousal + weight * other.arousal,
+            self.dominance + weight * other.dominance,
         )
 
     def scaled(self, factor: float) -> "Pad":
@@ -37,10 +37,10 @@ class Pad(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
 
     def toward(self, target: "Pad", share: float) -> "Pad":
         """Move `share` of the way to `target`: one step of a moving average."""
-        return Pad(
-            clamp(self.pleasure + share * (target.pleasure - self.pleasure)),
-            clamp(self.arousal + share * (target.arousal - self.arousal)),
-            clamp(self.dominance + share * (target.dominance - self.dominance)),
+        return _inside(
+            self.pleasure + share * (target.pleasure - self.pleasure),
+            self.arousal + share * (target.arousal - self.arousal),
+            self.dominance + share * (target.dominance - self.dominance),
         )
 
     def dot(self, other: "Pad") -> float:
@@ -78,6 +78,13 @@ class Pad(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
 NEUTRAL = Pad()
 
 
+def _inside(pleasure: float, arousal: float, dominance: float) -> Pad:
+    if -1.0 <= pleasure <= 1.0 and -1.0 <= arousal <= 1.0 and -1.0 <= dominance <= 1.0:
+        return Pad(pleasure, arousal, dominance)
+    return Pad(clamp(pleasure), clamp(arousal), clamp(dominance))
+
+
 def kept(elapsed_ms: float, half_life_ms: float) -> float:
     """The share of something that is left after `elapsed_ms`. Time never runs backwards."""
-    return float(0.5 ** (elapsed_ms / half_life_ms)) if elapsed_ms > 0 else 1.0
+    left: float = 0.5 ** (elapsed_ms / half_life_ms) if elapsed_ms > 0 else 1.0
+    return left

@@ -247,6 +247,6 @@ class Bequest(Record):
 
 JournalItem = Entry | Configure | Heartbeat
 AffectItem = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Configure | Heartbeat
-LogItem = (
-    Row | DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest | Configure
-)  # fmt: skip
+#: All that the log holds beside its rows.
+SideItem = DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest | Configure
+LogItem = Row | SideItem

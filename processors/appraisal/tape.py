@@ -4,9 +4,7 @@ Every statistic weighs a price by the time it covers, so minute bars and hourly 
 same market give about the same answers.
 """
 
-from functools import lru_cache
 from math import log, sqrt
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,9 +16,6 @@ from daimon.schemas.times import DAY_MS, HOUR_MS
 _MOVE_HALF_LIFE_MS = HOUR_MS
 _OUTLOOK_HALF_LIVES_MS = (7 * DAY_MS, 21 * DAY_MS, 63 * DAY_MS)
 _SLIDE_HALF_LIFE_MS = 3 * DAY_MS
-#: The three scales of danger, then downside: each a half-life, and the fewest bars that it may
-#: span. Without those, all four would be little more than the last bar of a daily feed.
-_DANGER_SCALES = ((1.5 * HOUR_MS, 1.5), (12 * HOUR_MS, 4), (120 * HOUR_MS, 20), (6 * HOUR_MS, 4))
 #: In standard deviations. One false jump must not blind the tape for weeks.
 _BAR_LIMIT = 6.0
 #: How many bars the prior volatility is worth.
@@ -98,9 +93,14 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
     if bar.high and bar.low and bar.low < bar.high < bar.low * settings.glitch_ratio:
         size = _RANGE_TO_RETURN * log(max(bar.high, before.price) / min(bar.low, before.price))
     size, fall = size / root_hours, max(0.0, -change) / root_hours
-    k = _kept_over(counted_ms, typical_ms)
     fast, middle, slow, downside = before.dangers if before.hours else (size, size, size, 0.0)
     short, medium, long = before.trends
+
+    def danger(was: float, now: float, half_life_hours: float, bars: float) -> float:
+        # Without a least number of bars, each would be little more than a daily feed's last bar.
+        half_life_ms = max(half_life_hours * HOUR_MS, bars * typical_ms)
+        return now + (was - now) * kept(counted_ms, half_life_ms)
+
     return Stats(
         price=bar.price,
         at_ms=at_ms,
@@ -111,34 +111,16 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
         change=lately,
         change_hours=lately_hours,
         move=lately / (volatility * sqrt(lately_hours)),
-        slide=before.slide * k.slide + change,
+        slide=before.slide * kept(counted_ms, _SLIDE_HALF_LIFE_MS) + change,
         trends=(
-            short * k.short + limited / _OUTLOOK_SPREADS[0],
-            medium * k.medium + limited / _OUTLOOK_SPREADS[1],
-            long * k.long + limited / _OUTLOOK_SPREADS[2],
+            short * kept(counted_ms, _OUTLOOK_HALF_LIVES_MS[0]) + limited / _OUTLOOK_SPREADS[0],
+            medium * kept(counted_ms, _OUTLOOK_HALF_LIVES_MS[1]) + limited / _OUTLOOK_SPREADS[1],
+            long * kept(counted_ms, _OUTLOOK_HALF_LIVES_MS[2]) + limited / _OUTLOOK_SPREADS[2],
         ),
         dangers=(
-            size + (fast - size) * k.fast,
-            size + (middle - size) * k.middle,
-            size + (slow - size) * k.slow,
-            fall + (downside - fall) * k.downside,
+            danger(fast, size, 1.5, 1.5),
+            danger(middle, size, 12, 4),
+            danger(slow, size, 120, 20),
+            danger(downside, fall, 6, 4),
         ),
     )
-
-
-class _Kept(NamedTuple):
-    slide: float
-    short: float
-    medium: float
-    long: float
-    fast: float
-    middle: float
-    slow: float
-    downside: float
-
-
-@lru_cache(maxsize=1_024)  # Most feeds have one gap, over and over.
-def _kept_over(elapsed_ms: float, typical_ms: float) -> _Kept:
-    dangers = (max(half_life_ms, bars * typical_ms) for half_life_ms, bars in _DANGER_SCALES)
-    half_lives_ms = (_SLIDE_HALF_LIFE_MS, *_OUTLOOK_HALF_LIVES_MS, *dangers)
-    return _Kept(*(kept(elapsed_ms, half_life_ms) for half_life_ms in half_lives_ms))

@@ -6,6 +6,7 @@ receiver keeps a crash that frightens n golems from causing n² catches.
 
 from bisect import insort
 from collections.abc import Container
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct, json
@@ -21,6 +22,9 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import AffectItem, Appraised, Asked, Caught, Death, Result, Shared
 from daimon.schemas.requests import AskLearned
 from daimon.schemas.times import MINUTE_MS
+
+
+_intensity = attrgetter("feeling.intensity")
 
 
 class Member(Struct, gc=False, array_like=True):
@@ -82,7 +86,7 @@ class Contagion(Stage):
         return item.at_ms + round(self.settings.contagion.cooldown_minutes * MINUTE_MS)
 
     def _spread(self, item: Appraised, clade: str, asset: str | None, out: list[Any]) -> None:
-        sender = max(item.reactions, key=lambda reaction: reaction.feeling.intensity)
+        sender = max(item.reactions, key=_intensity)
         feeling: Feeling | None = sender.feeling
         only = None
         if type(item.detail) is Shared:

@@ -79,12 +79,14 @@ class Affect(Struct, gc=False, array_like=True):
         del self.recent[:-RECENT_KEPT]
 
     def mood(self, at_ms: int, settings: MoodSettings, contagion: ContagionSettings) -> Pad:
-        """Own and caught feeling together, at `at_ms` or later."""
+        """Own and caught feeling together, at `at_ms` or the golem's own time if that is later."""
         own = self.own
         if at_ms > self.at_ms:
             left = kept(at_ms - self.at_ms, settings.half_life_hours * HOUR_MS)
             own = self.baseline.toward(own, left)
-        if self.caught == NEUTRAL:
+        else:
+            at_ms = self.at_ms
+        if not (self.caught.pleasure or self.caught.arousal):
             return own
         return own.plus(self.caught, self._caught_left(at_ms, contagion))
 

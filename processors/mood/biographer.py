@@ -51,6 +51,7 @@ class Biographer:
         self,
         mind: Mind,
         row: Row,
+        mood: Pad,
         item: Appraised | Caught,
         feeling: Feeling,
         settings: Settings,
@@ -58,7 +59,6 @@ class Biographer:
     ) -> None:
         name, detail = row.golem, item.detail if isinstance(item, Appraised) else None
         life = self._lives.get(name) or self._lives.put(name, Life(row.ts))
-        mood = Pad(row.pleasure, row.arousal, row.dominance)
         moment = None
         if feeling.intensity:
             moment = Moment(

@@ -29,7 +29,7 @@ class Budget(Struct, gc=False, array_like=True):
 
     def choose(self, attention: float, phase: Phase, settings: AdviceSettings) -> int:
         """The bar rises as credit runs down, which keeps what is left for the worst moments."""
-        bar = 0.4 + (_CRISIS - 0.4) * (1 - max(0.0, self.credit))
+        bar = 0.4 + (_CRISIS - 0.4) * (1 - self.credit if self.credit > 0 else 1)
         if not settings.tier_budget or self.credit <= -_RESERVE or attention < bar:
             self.tier = 0
         elif attention >= _CRISIS:
@@ -41,17 +41,21 @@ class Budget(Struct, gc=False, array_like=True):
 
 def temperature(mood: Pad, curiosity: float, streak: int, settings: AdviceSettings) -> float:
     """Up with curiosity and with failure upon failure; down with satisfaction."""
-    frustration = 1 - 0.8 ** min(50, max(0, streak - 1))
-    value = settings.temperature + 0.4 * curiosity + 0.6 * frustration
-    value -= 0.6 * max(0.0, mood.pleasure)
+    value = settings.temperature + 0.4 * curiosity
+    if streak > 1:
+        value += 0.6 * (1 - 0.8 ** min(50, streak - 1))
+    if mood.pleasure > 0:
+        value -= 0.6 * mood.pleasure
     return clamp(value, settings.min_temperature, settings.max_temperature)
 
 
 def probe_sensitivity(mood: Pad, settings: AdviceSettings) -> float:
     """Above 1 when anxious, below when confident; each in full at 0.3 on both of its axes."""
-    anxiety = clamp(min(-mood.pleasure, mood.arousal) / 0.3, 0.0, 1.0)
-    confidence = clamp(min(mood.pleasure, mood.dominance) / 0.3, 0.0, 1.0)
-    return 1 + settings.anxiety_boost * anxiety - settings.confidence_relaxation * confidence
+    if mood.pleasure < 0 < mood.arousal:
+        return 1 + settings.anxiety_boost * (min(-mood.pleasure, mood.arousal, 0.3) / 0.3)
+    if mood.pleasure > 0 and mood.dominance > 0:
+        return 1 - settings.confidence_relaxation * (min(mood.pleasure, mood.dominance, 0.3) / 0.3)
+    return 1.0
 
 
 def sharing_threshold(mood: Pad, vitality: float, hazard: float, *, bereaved: bool) -> float:
@@ -62,4 +66,5 @@ def sharing_threshold(mood: Pad, vitality: float, hazard: float, *, bereaved: bo
         eagerness = 0.1
     else:
         eagerness = -0.05 if mood.pleasure < -0.5 and mood.dominance < -0.3 else 0.0
-    return clamp(0.6 - 0.15 * min(1.0, hazard / 0.0005) - eagerness - 0.15 * bereaved, 0.1, 0.8)
+    unease = hazard / 0.0005 if hazard < 0.0005 else 1.0
+    return clamp(0.6 - 0.15 * unease - eagerness - 0.15 * bereaved, 0.1, 0.8)

@@ -57,7 +57,7 @@ class Mind(Struct, gc=False, array_like=True):
                 self.book.expire(at_ms)
 
     def mood(self, at_ms: int, settings: Settings) -> Pad:
-        return self.affect.mood(max(at_ms, self.affect.at_ms), settings.mood, settings.contagion)
+        return self.affect.mood(at_ms, settings.mood, settings.contagion)
 
     def log(
         self, name: str, item: Appraised | Caught, feeling: Feeling, before: Pad, settings: Settings
@@ -68,8 +68,9 @@ class Mind(Struct, gc=False, array_like=True):
         if feeling.intensity:
             affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
 
+        advice = settings.advice
         golem_scale, reasons = self.book.golem_scale(self.phase)
-        holdings = survey(self.book, settings.advice)
+        holdings = survey(self.book, advice)
         reasons += holdings.reasons
         if self.symptoms.helpless:
             reasons.append(_HELPLESS)
@@ -77,11 +78,11 @@ class Mind(Struct, gc=False, array_like=True):
             reasons.append(affect.reason)
         # What was caught shows in the mood alone; a price is already in the holdings' danger.
         attention = clamp(max(holdings.attention, affect.alertness, 0.8 * mood.arousal), 0.0, 1.0)
-        tier = 0 if self.dead else self.budget.choose(attention, self.phase, settings.advice)
+        tier = 0 if self.dead else self.budget.choose(attention, self.phase, advice)
         if tier and holdings.restless and attention == holdings.attention:
             reasons.append(f"{holdings.restless} needs watching")
-        valid_until = affect.at_ms + validity_ms(self.typical_gap_ms, settings.advice)
-        status: Status = "warming" if tick < settings.advice.warmup_ticks else "ok"
+        status: Status = "warming" if tick < advice.warmup_ticks else "ok"
+        bereaved = tick <= self.bereaved_until_tick
 
         asset = price = asset_scale = sender = None
         if isinstance(item, Appraised):
@@ -92,50 +93,27 @@ class Mind(Struct, gc=False, array_like=True):
         else:
             trigger, sender = "contagion", item.sender
         felt = feeling.pad if feeling.intensity else NEUTRAL
+        # By position: forty keywords would cost as much as all the rest of this method.
         self.last = Row(
-            golem=name,
-            clade=item.clade,
-            tick=tick,
-            ts=item.at_ms,
-            event_id=item.event_id,
-            trigger=trigger,
-            primary_emotion=feeling.emotion,
-            intensity=feeling.intensity,
-            pleasure=mood.pleasure,
-            arousal=mood.arousal,
-            dominance=mood.dominance,
-            regime=self.regime,
-            phase=self.phase,
-            risk_scale=golem_scale * holdings.scale,
-            attention=attention,
-            tier=tier,
-            cause=item.cause,
-            goal=feeling.goal,
-            relevance=feeling.relevance,
-            felt_pleasure=felt.pleasure,
-            felt_arousal=felt.arousal,
-            felt_dominance=felt.dominance,
-            caught_from=sender,
-            asset=asset,
-            price=price,
-            asset_scale=asset_scale,
-            golem_scale=golem_scale,
-            vitality=self.vitality,
-            held_emotion=affect.emotion,
-            held_intensity=affect.intensity,
-            shifted_from=shifted_from,
-            mood_trend=affect.report(mood, settings.mood),
-            status="dead" if self.dead else status,
-            temperature=effort.temperature(mood, affect.curiosity, self.streak, settings.advice),
-            probe_sensitivity=effort.probe_sensitivity(mood, settings.advice),
-            reasons=reasons,
-            as_of=max(item.at_ms, affect.at_ms),
-            valid_until=holdings.valid_until or valid_until,
-            sharing_threshold=effort.sharing_threshold(
-                mood, self.vitality, self.hazard, bereaved=tick <= self.bereaved_until_tick
-            ),
-            moved=mood.distance(before),
-        )
+            name, item.clade, tick, item.at_ms, item.event_id, trigger,
+            feeling.emotion, feeling.intensity,
+            mood.pleasure, mood.arousal, mood.dominance,
+            self.regime, self.phase,
+            golem_scale * holdings.scale, attention, tier,
+            item.cause, feeling.goal, feeling.relevance,
+            felt.pleasure, felt.arousal, felt.dominance,
+            sender, asset, price, asset_scale, golem_scale, self.vitality,
+            affect.emotion, affect.intensity, shifted_from,
+            affect.report(mood, settings.mood),
+            "dead" if self.dead else status,
+            effort.temperature(mood, affect.curiosity, self.streak, advice),
+            effort.probe_sensitivity(mood, advice),
+            reasons,
+            max(item.at_ms, affect.at_ms),
+            holdings.valid_until or affect.at_ms + validity_ms(self.typical_gap_ms, advice),
+            effort.sharing_threshold(mood, self.vitality, self.hazard, bereaved=bereaved),
+            mood.distance(before),
+        )  # fmt: skip
         return self.last
 
     def cortical(self, settings: Settings) -> Cortical:

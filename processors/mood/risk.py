@@ -104,7 +104,8 @@ class Holding(Struct, gc=False, array_like=True):
 def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
     # Until a second event shows the pace, give a feed an hour.
     expected_ms = MISSED_GAPS * typical_gap_ms or HOUR_MS
-    return round(max(settings.min_validity_minutes * MINUTE_MS, expected_ms))
+    least_ms = settings.min_validity_minutes * MINUTE_MS
+    return round(expected_ms if expected_ms > least_ms else least_ms)
 
 
 class Alarm(Struct, frozen=True, gc=False, array_like=True):
@@ -171,9 +172,10 @@ class Book(Struct, gc=False, array_like=True):
     def asset_scale(self, asset: str) -> tuple[float, list[str]]:
         """The further factor on one holding, and why."""
         holding = self.holdings[asset]
-        scale, reasons = self._capped(holding.scale, asset)
+        scale, reasons = self._capped(holding.scale, asset) if self.alarms else (holding.scale, [])
         if reading := holding.reading:
-            scale = min(scale, reading.cap)
+            if reading.cap < scale:
+                scale = reading.cap
             if reading.rout and (reading.rout > 0) == (holding.exposure < 0):
                 scale = min(scale, _ROUT_CAPS[abs(reading.rout)])
                 reasons.append(f"{asset} has run hard against a {holding.side}")
@@ -197,37 +199,41 @@ class Book(Struct, gc=False, array_like=True):
 class Survey(Struct, gc=False):
     """The holdings taken together."""
 
-    scale: float = 1.0
-    reasons: list[str] = []
-    attention: float = 0.0
+    scale: float
+    reasons: list[str]
+    attention: float
     #: The asset that calls for that attention, if it is prices that do.
-    restless: str | None = None
-    valid_until: int | None = None
+    restless: str | None
+    valid_until: int | None
 
 
 def survey(book: Book, settings: AdviceSettings) -> Survey:
     """Weighted by exposure; a golem that holds nothing is judged by what it watches."""
-    result = Survey()
-    invested = any(holding.exposure for holding in book.holdings.values())
-    total = lost = worst = 0.0
+    attention, restless, invested = 0.0, None, False
     for asset, holding in book.holdings.items():
+        if holding.exposure:
+            invested = True
         if holding.reading:
-            attention = holding.reading.attention * (1.0 if holding.exposure else 0.7)
-            if attention > result.attention:
-                result.attention, result.restless = attention, asset
+            own = holding.reading.attention * (1.0 if holding.exposure else 0.7)
+            if own > attention:
+                attention, restless = own, asset
+    for alarm in book.alarms:
+        attention = max(attention, 0.4 * alarm.threat.severity, 1 - alarm.cap)
+
+    total = lost = worst = 0.0
+    why: list[str] = []
+    valid_until = None
+    for asset, holding in book.holdings.items():
         weight = abs(holding.exposure) if invested else 1.0
         if not weight:
             continue
         scale, reasons = book.asset_scale(asset)
-        total += weight
-        lost += weight * (1 - scale)
-        if reasons and weight * (1 - scale) >= worst:
-            worst, result.reasons = weight * (1 - scale), reasons
-        until = holding.valid_until(settings) if holding.exposure else None
-        if until is not None and (result.valid_until is None or until < result.valid_until):
-            result.valid_until = until
-    if total:
-        result.scale = clamp(1 - lost / total, 0.0, 1.0)
-    for alarm in book.alarms:
-        result.attention = max(result.attention, 0.4 * alarm.threat.severity, 1 - alarm.cap)
-    return result
+        loss = weight * (1 - scale)
+        total, lost = total + weight, lost + loss
+        if reasons and loss >= worst:
+            worst, why = loss, reasons
+        until = holding.valid_until(settings) if invested else None
+        if until is not None and (valid_until is None or until < valid_until):
+            valid_until = until
+    scale = clamp(1 - lost / total, 0.0, 1.0) if total else 1.0
+    return Survey(scale, why, attention, restless, valid_until)

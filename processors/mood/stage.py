@@ -271,13 +271,13 @@ class Mood(Stage):
     ) -> Row:
         row = mind.log(name, item, feeling, before, self.settings)
         out.append(row)
-        self._watch(mind, row, out)
-        self._biographer.record(mind, row, item, feeling, self.settings, out)
+        mood = Pad(row.pleasure, row.arousal, row.dominance)
+        self._watch(mind, row, name_mood(mood).mood, out)
+        self._biographer.record(mind, row, mood, item, feeling, self.settings, out)
         return row
 
-    def _watch(self, mind: Mind, row: Row, out: list[Any]) -> None:
+    def _watch(self, mind: Mind, row: Row, label: str, out: list[Any]) -> None:
         name, symptoms, was_helpless = row.golem, mind.symptoms, mind.symptoms.helpless
-        label = name_mood(Pad(row.pleasure, row.arousal, row.dominance)).mood
         symptoms.observe(row.tick, row.as_of, row.dominance, label)
         if symptoms.helpless:
             self._alerts.see("helplessness", name, row.as_of, "it has lost control", out)
