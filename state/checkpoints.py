@@ -7,7 +7,7 @@ back in time and a delta on top would hide the hole.
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any
+from struct import Struct
 from uuid import uuid4
 
 import msgspec
@@ -27,18 +27,15 @@ local found = redis.call('HGET', KEYS[1], 'stamp')
 if found == ARGV[2] then return 1 end
 if found ~= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'stamp', ARGV[2])
-local at = 3
-while at <= #ARGV do
-    local last = at + tonumber(ARGV[at])
-    redis.call(unpack(ARGV, at + 1, last))
-    at = last + 1
-end
+for at = 3, #ARGV do redis.call(unpack(cmsgpack.unpack(ARGV[at]))) end
 return 1
 """
 #: Lua's `unpack` fails at about 8,000 values.
 _CHUNK = 1_000
 
-Command = tuple[Any, ...]
+Command = tuple[str | bytes, ...]
+_header = Struct(">BI").pack
+_ARRAY, _STRING = 0xDD, 0xDB
 
 
 def connect_redis(url: str) -> Redis:
@@ -55,17 +52,22 @@ def connect_redis(url: str) -> Redis:
     return redis
 
 
-def _chunks(items: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    rest = iter(items.items())
-    while chunk := dict(islice(rest, _CHUNK)):
-        yield chunk
+def _pack(command: Command) -> bytes:
+    """As one argument, since the client spends microseconds on each. It is MessagePack by hand,
+    because Lua's reader knows strings and not the binary type that libraries give to bytes."""
+    parts = [_header(_ARRAY, len(command))]
+    for part in command:
+        raw = part.encode() if isinstance(part, str) else part
+        parts += _header(_STRING, len(raw)), raw
+    return b"".join(parts)
 
 
 def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> Iterator[Command]:
-    for chunk in _chunks(values):
-        if pairs := [part for pair in chunk.items() if pair[1] is not None for part in pair]:
+    rest = iter(values.items())
+    while chunk := list(islice(rest, _CHUNK)):
+        if pairs := [part for key, value in chunk if value is not None for part in (key, value)]:
             yield (*put, *pairs)
-        if dropped := [key for key, value in chunk.items() if value is None]:
+        if dropped := [key for key, value in chunk if value is None]:
             yield (*drop, *dropped)
 
 
@@ -116,7 +118,7 @@ class CheckpointStore:
 
     async def withdraw(self, golems: list[str]) -> None:
         """Take cortical state away from readers, since it is known to be old."""
-        await self._run(("HDEL", self._keys.ready, self._partition))
+        await self._run(("HDEL", self._keys.ready, str(self._partition)))
         for command in self._cortical_writes(dict.fromkeys(golems)):
             await self._run(command)
 
@@ -124,7 +126,7 @@ class CheckpointStore:
         """Give readers every golem's cortical state."""
         for command in self._cortical_writes(corticals):
             await self._run(command)
-        await self._run(("HSET", self._keys.ready, self._partition, partitions))
+        await self._run(("HSET", self._keys.ready, str(self._partition), str(partitions)))
 
     def _cortical_writes(self, corticals: Mapping[str, bytes | None]) -> Iterator[Command]:
         keyed = {self._keys.cortical(golem): value for golem, value in corticals.items()}
@@ -133,8 +135,7 @@ class CheckpointStore:
     async def _run(self, *commands: Command) -> None:
         before = self._stamp
         self._commits += 1
-        arguments = [part for command in commands for part in (len(command), *command)]
-        if not await self._script([self._lane], [before, self._stamp, *arguments]):
+        if not await self._script([self._lane], [before, self._stamp, *map(_pack, commands)]):
             raise self._fenced()
 
     def _fenced(self) -> Fenced:

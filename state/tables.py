@@ -1,11 +1,9 @@
 """The log's tables as DuckDB sees them, derived from the row types."""
 
 from base64 import b64encode
-from collections.abc import Sequence
-from typing import Any
 
-import msgspec
-from msgspec import inspect
+from msgspec import inspect, json
+from msgspec.structs import asdict
 
 from daimon.schemas.log import TIME_COLUMNS, DeadLetter, LogRow
 
@@ -15,7 +13,7 @@ _SQL_TYPES: dict[type, str] = {
     inspect.BoolType: "BOOLEAN",
     inspect.ListType: "VARCHAR[]",
 }
-_encode_lines = msgspec.json.Encoder().encode_lines
+_encode_into = json.Encoder().encode_into
 
 
 def quote(text: object) -> str:
@@ -51,15 +49,20 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
     return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}"
 
 
-def stage(rows: Sequence[tuple[int, LogRow]]) -> bytes:
-    """Numbered rows as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
-    return _encode_lines([_fields(seq, row) for seq, row in rows])
+class Staged:
+    """Numbered rows of one table as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
 
+    def __init__(self) -> None:
+        self.lines = bytearray()
+        #: How many rows there are, and the number after the last one's.
+        self.count = self.end = 0
 
-def _fields(seq: int, row: LogRow) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(row)
-    fields["seq"] = seq
-    if type(row) is DeadLetter:
-        fields["payload"] = row.payload.decode(errors="backslashreplace")
-        fields["bytes"] = b64encode(row.payload).decode()
-    return fields
+    def add(self, seq: int, row: LogRow) -> None:
+        fields = asdict(row)
+        fields["seq"] = seq
+        if type(row) is DeadLetter:
+            fields["payload"] = row.payload.decode(errors="backslashreplace")
+            fields["bytes"] = b64encode(row.payload).decode()
+        _encode_into(fields, self.lines, -1)
+        self.lines += b"\n"
+        self.count, self.end = self.count + 1, seq + 1

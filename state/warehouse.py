@@ -10,7 +10,7 @@ A DuckDB file admits one process, and the log must be readable while it grows. T
 
 import glob
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -46,7 +46,7 @@ class Warehouse:
         self.root = root
         self.folder = root / f"p{partition}"
         self._token, self._commits = uuid4().hex, 0
-        self._pending: dict[type[LogRow], list[tuple[int, LogRow]]] = {}
+        self._pending: dict[type[LogRow], tables.Staged] = {}
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._swept_s = 0.0
         self._staging = self.folder / "staging"
@@ -66,14 +66,15 @@ class Warehouse:
     def pending(self) -> int:
         return self.read - self.manifest.position.read
 
-    def add(self, first: int, items: Iterable[Any]) -> None:
+    def add(self, first: int, items: Sequence[Any]) -> None:
         """Buffer items numbered from `first`, less those that it already has."""
         assert first <= self.read, "a gap in the log"
-        for seq, item in enumerate(items, first):
-            if seq == self.read:
-                self.read += 1
-                if type(item) in TABLES:
-                    self._pending.setdefault(type(item), []).append((seq, item))
+        for seq, item in enumerate(items[self.read - first :], self.read):
+            if (kind := type(item)) in TABLES:
+                if kind not in self._pending:
+                    self._pending[kind] = tables.Staged()
+                self._pending[kind].add(seq, item)
+        self.read = max(self.read, first + len(items))
 
     def commit(self, offsets: dict[str, int]) -> None:
         """After any error, claim the partition anew."""
@@ -121,15 +122,15 @@ class Warehouse:
         files.sync(self.folder)
         self.manifest = manifest
 
-    def _write(self, kind: type[LogRow], rows: list[tuple[int, LogRow]]) -> Part:
+    def _write(self, kind: type[LogRow], rows: tables.Staged) -> Part:
         staged = self.folder / f"{uuid4().hex}.tmp"
         try:
-            staged.write_bytes(tables.stage(rows))
+            staged.write_bytes(rows.lines)
             query = tables.select_staged(kind, glob.escape(str(staged.resolve())))
             file = self._new_part(TABLES[kind], query)
         finally:
             staged.unlink(missing_ok=True)
-        return Part(file, TABLES[kind], len(rows), rows[-1][0] + 1)
+        return Part(file, TABLES[kind], rows.count, rows.end)
 
     def _merge(self, parts: list[Part]) -> Part:
         file = self._new_part(parts[0].table, f"FROM {queries.read_parts(self.root, parts)}")

@@ -213,13 +213,12 @@ class Cluster:
         return dict(await self._offsets.end_offsets(list(partitions)))
 
     @asynccontextmanager
-    async def consumer(self) -> AsyncIterator[AIOKafkaConsumer]:
+    async def consumer(self, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
         consumer = AIOKafkaConsumer(
             auto_offset_reset="earliest",
             # Offsets at which a transaction is still open are not yet an end.
             isolation_level="read_committed",
-            fetch_max_wait_ms=200,
-            **self.options,
+            **{"fetch_max_wait_ms": 200} | self.options | options,
         )
         try:
             await consumer.start()

@@ -9,10 +9,11 @@ This overrides private methods of Faust and aiokafka, which is why both are pinn
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from itertools import count
-from typing import Any, Protocol, TypeVar
+from math import inf
+from typing import Any, Protocol
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -24,16 +25,6 @@ from faust.types import TP, ConsumerMessage
 
 from daimon.schemas.config import Config
 from daimon.streams.kafka.cluster import client_options
-from daimon.streams.kafka.lane import Fetched
-
-T = TypeVar("T")
-
-#: aiokafka has one fetch in flight for each broker, so a long wait on idle partitions would
-#: hold up the busy ones.
-_FETCH_WAIT_MS = 100
-_POLL_RECORDS = 20_000
-
-Poll = dict[TopicPartition, Fetched]
 
 
 class Handler(Protocol):
@@ -60,21 +51,26 @@ class _Aligned(RangePartitionAssignor):  # type: ignore[misc]
         return assignments
 
 
+class _Member(AIOKafkaConsumer):  # type: ignore[misc]
+    """Holds the role's place in its group, and fetches nothing."""
+
+    async def start(self) -> None:
+        await super().start()
+        self._fetcher._get_actions_per_node = lambda _: ([], {}, None, False, [])
+
+
 class _Thread(stock.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         config: Config = self.app.config  # type: ignore[attr-defined]
         session_ms = round(config.session_timeout * 1_000)
-        return AIOKafkaConsumer(
+        return _Member(
             group_id=self.app.conf.id,
             partition_assignment_strategy=[_Aligned],
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-            fetch_max_wait_ms=_FETCH_WAIT_MS,
             session_timeout_ms=session_ms,
             rebalance_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1_000, session_ms // 4),
-            max_poll_interval_ms=3_600_000,
+            max_poll_interval_ms=inf,
             metadata_max_age_ms=30_000,
             **client_options(config),
         )
@@ -111,8 +107,8 @@ class BatchConsumer(stock.Consumer):
             tp.topic, tp.partition, next(self._polls), 0.0, 0, headers, None, None, None,
             0, 0, tp, generation_id=app.consumer_generation_id,
         )  # fmt: skip
-        # One poll at a time bounds memory; aiokafka fetches ahead meanwhile. The timeout is
-        # for an event that Faust dropped: slow work also holds up the handler's next poll.
+        # One poll at a time bounds memory. The timeout is for an event that Faust dropped: slow
+        # work also holds up the handler's next poll.
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await done.wait()
@@ -120,52 +116,14 @@ class BatchConsumer(stock.Consumer):
     def assigned(self) -> set[TopicPartition]:
         return {TopicPartition(*tp) for tp in self.assignment()}
 
-    async def fetch(self, wanted: dict[TopicPartition, int], wait_ms: int) -> Poll:
-        """Records from exactly these offsets; nothing if a rebalance came between."""
-        return await self._in_thread(_fetch(self._thread._ensure_consumer(), wanted, wait_ms))
-
     async def prove_membership(self, offsets: dict[TopicPartition, int]) -> None:
         """Commit offsets to Kafka, which refuses a member that has lost its place.
 
         Daimon never reads them back, but they show its lag in the usual Kafka tools.
         """
-        await self._in_thread(self._thread._ensure_consumer().commit(offsets))
-
-    async def _in_thread(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._thread.thread_loop)
-        return await asyncio.wrap_future(future)
-
-
-async def _fetch(consumer: Any, wanted: dict[TopicPartition, int], wait_ms: int) -> Poll:
-    subscription = consumer._subscription
-    assignment = subscription.subscription.assignment
-    if (
-        subscription.reassignment_in_progress
-        or not assignment
-        or not wanted.keys() <= assignment.tps
-    ):
-        await asyncio.sleep(wait_ms / 1_000)
-        return {}
-    for partition in assignment.tps:
-        state = assignment.state_value(partition)
-        if partition not in wanted:
-            state.pause()
-            continue
-        state.resume()
-        if not state.has_valid_position or state.position != wanted[partition]:
-            consumer.seek(partition, wanted[partition])
-    if not wanted:
-        await asyncio.sleep(wait_ms / 1_000)
-        return {}
-    records = await consumer.getmany(*wanted, timeout_ms=wait_ms, max_records=_POLL_RECORDS)
-    if subscription.subscription.assignment is not assignment:
-        return {}
-    poll = {}
-    for partition, offset in wanted.items():
-        state = assignment.state_value(partition)
-        position = max(offset, state.position) if state.has_valid_position else offset
-        poll[partition] = Fetched(records.get(partition, []), position, state.lso or 0)
-    return poll
+        commit = self._thread._ensure_consumer().commit(offsets)
+        loop = self._thread.thread_loop
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(commit, loop))
 
 
 class _Transport(stock.Transport):

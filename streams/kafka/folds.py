@@ -65,15 +65,15 @@ class FoldLane(CheckpointedLane):
         return self.written >= self.published
 
     async def step(self, fetched: dict[str, Fetched]) -> None:
+        fed = False
         for topic, (records, next_offset, _) in fetched.items():
-            if not records:
-                continue
-            await self.fold(records)
-            self.wanted[topic] = next_offset
-            await self.settle()
-            self.meter.observe_delay(records[0].timestamp)
+            if fed := bool(records):
+                await self.fold(records)
+                self.wanted[topic] = next_offset
+                await self.settle()
+                self.meter.observe_delay(records[0].timestamp)
         self.meter.restoring.set(max(0, self.published - self.written))
-        await self.upkeep()
+        await self.upkeep(fed=fed)
 
     async def fold(self, records: list[ConsumerRecord]) -> None:
         for out in self.stage.run(item for record in records for item in self.fresh(record)):
@@ -105,7 +105,7 @@ class FoldLane(CheckpointedLane):
         await self.cluster.send(self.output, self.partition, ((None, r, []) for r in records))
 
     async def settle(self) -> None:
-        await self.commit(self.reached())
+        """Called after each poll's output has been acknowledged."""
 
     def reached(self) -> Position:
         offsets = dict(self.wanted)
@@ -175,10 +175,10 @@ class MoodLane(FoldLane):
 
     async def settle(self) -> None:
         if self._offered:
-            await self.commit(self.reached(), corticals(self._mood, self._mood.minds.changed))
+            await self.commit(corticals(self._mood, self._mood.minds.changed))
         else:
             await self._offer()
-            await self.commit(self.reached())
+            await self.commit()
 
     async def _offer(self) -> None:
         if self.ready:

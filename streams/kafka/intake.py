@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from daimon.processors.intake.admit import Admitted, admit, parser_for
 from daimon.processors.intake.merge import Merger
+from daimon.schemas.checkpoint import Position
 from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
 from daimon.streams.clock import now_ms
 from daimon.streams.kafka.journal import write_journal
@@ -59,16 +60,17 @@ class IntakeLane(CheckpointedLane):
             self.meter.items.inc(len(batch))
         elif not backlogged and not self.partition and self._heartbeat.due():
             await write_journal(self.cluster, [(Heartbeat(now_ms()), None)])
+        for records, _, _ in fetched.values():
+            if records:
+                self.meter.observe_delay(records[0].timestamp)
+        await self.upkeep(fed=bool(batch))
+
+    def reached(self) -> Position:
         offsets = {
             topic: queue[0].entry.offset if queue else self.wanted[topic]
             for topic, queue in self._merger.queues.items()
         }
-        if offsets != self.position.offsets:
-            await self.commit(replace(self.position, offsets=offsets))
-        for records, _, _ in fetched.values():
-            if records:
-                self.meter.observe_delay(records[0].timestamp)
-        await self.upkeep()
+        return replace(self.position, offsets=offsets)
 
     def _take(self, backlogged: list[str]) -> list[Admitted]:
         now_s = time.monotonic()

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
+from msgspec.structs import replace
 from redis.asyncio import Redis
 
 from daimon.processors.tables import Tables
@@ -22,6 +23,9 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.metrics import Metrics
 from daimon.streams.wire import Envelope
 
+#: A gap this long between records is taken for a pause.
+PAUSE_S = 0.05
+_COMMIT_EVERY_S = 0.5
 _VERIFY_EVERY_S = 1.0
 
 
@@ -53,6 +57,21 @@ class Every:
         if due := now_s - self._last_s >= self._interval_s:
             self._last_s = now_s
         return due
+
+
+class Pace:
+    """When to commit: once in each interval while records keep coming, and as soon as they pause.
+
+    A commit only bounds what is done again after a crash. Output is sent without waiting for it.
+    """
+
+    def __init__(self, interval_s: float = _COMMIT_EVERY_S, pause_s: float = PAUSE_S) -> None:
+        self._interval, self._pause_s, self._fed_s = Every(interval_s), pause_s, 0.0
+
+    def due(self, *, fed: bool) -> bool:
+        if fed:
+            self._fed_s = time.monotonic()
+        return self._interval.due() or time.monotonic() - self._fed_s >= self._pause_s
 
 
 class Lane(ABC):
@@ -126,6 +145,7 @@ class CheckpointedLane(Lane):
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
         self._snapshot = Every(services.config.snapshot_interval)
         self._snapshotted: Position | None = None
+        self._pace = Pace()
 
     async def load(self) -> None:
         checkpoint = await self.store.claim()
@@ -138,16 +158,24 @@ class CheckpointedLane(Lane):
             ]
             checkpoint = max(found, key=lambda c: sum(c.position.offsets.values()))
             await self.store.replace(checkpoint)
-        self.position, self.tables = checkpoint.position, Tables(checkpoint.tables)
-        await self.resume_at(self.position.offsets)
+        self.tables = Tables(checkpoint.tables)
+        await self.resume_at(checkpoint.position.offsets)
+        self.position = replace(checkpoint.position, offsets=self.committed)
 
-    async def commit(self, position: Position, corticals: dict[str, bytes] | None = None) -> None:
-        with self.meter.commit_seconds.time():
-            await self.store.commit(position, self.tables.take_changes(), corticals)
-        self.position, self.committed = position, position.offsets
+    @abstractmethod
+    def reached(self) -> Position:
+        """How far the tables are, with all output up to there acknowledged."""
 
-    async def upkeep(self) -> None:
-        """Between commits, when the tables are exactly the checkpoint."""
+    async def commit(self, corticals: dict[str, bytes] | None = None) -> None:
+        if (position := self.reached()) != self.position:
+            with self.meter.commit_seconds.time():
+                await self.store.commit(position, self.tables.take_changes(), corticals)
+            self.position, self.committed = position, position.offsets
+
+    async def upkeep(self, *, fed: bool) -> None:
+        """Ends each step."""
+        if self._pace.due(fed=fed):
+            await self.commit()
         # An idle lane would otherwise never notice that Redis was emptied.
         if self._verify.due():
             await self.store.verify()
@@ -155,6 +183,7 @@ class CheckpointedLane(Lane):
             await self.close()
 
     async def close(self) -> None:
+        await self.commit()
         if self.position != self._snapshotted:
             await self.store.verify()
             checkpoint = Checkpoint(self.position, self.tables.dump())

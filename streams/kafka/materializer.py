@@ -9,11 +9,13 @@ from daimon.schemas.records import LogItem
 from daimon.state.redis_keys import Keys
 from daimon.state.warehouse import Warehouse, warehouse_of
 from daimon.streams import wire
-from daimon.streams.kafka.lane import Every, Fetched, Lane
+from daimon.streams.kafka.lane import Fetched, Lane, Pace
 
-#: Each commit makes a file, so rows gather for this long, or until there are this many.
-_COMMIT_EVERY_S = 0.25
+#: Each commit makes a file, so rows gather for this long, until there are this many, or until
+#: none has come for longer than a fetch waits.
+_COMMIT_EVERY_S = 2.0
 _COMMIT_ROWS = 50_000
+_PAUSE_S = 0.15
 _reader = wire.Reader(list[LogItem])
 
 
@@ -23,7 +25,7 @@ class MaterializerLane(Lane):
         self._warehouse = await asyncio.to_thread(
             Warehouse, root, self.partition, self.cluster.history
         )
-        self._commit = Every(_COMMIT_EVERY_S)
+        self._pace = Pace(_COMMIT_EVERY_S, _PAUSE_S)
         await self.resume_at(self._warehouse.manifest.position.offsets)
         await self._tell()
 
@@ -40,7 +42,7 @@ class MaterializerLane(Lane):
                     await self.close()
             if records:
                 self.meter.observe_delay(records[0].timestamp)
-        if self.wanted != self.committed and self._commit.due():
+        if self._pace.due(fed=any(found.records for found in fetched.values())):
             await self.close()
         if self._verify.due():
             warehouse.verify()

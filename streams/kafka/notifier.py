@@ -6,6 +6,7 @@ import time
 import aiohttp
 from msgspec.structs import replace
 
+from daimon.schemas.checkpoint import Position
 from daimon.streams.kafka.lane import CheckpointedLane, Fetched
 
 log = logging.getLogger(__name__)
@@ -38,9 +39,11 @@ class NotifierLane(CheckpointedLane):
                 self.meter.items.inc()
                 self.meter.progress()
         if self.wanted != self.committed:
-            await self.commit(replace(self.position, offsets=dict(self.wanted)))
             await self.close()  # A snapshot at once, so that losing Redis repeats no alert.
-        await self.upkeep()
+        await self.upkeep(fed=False)
+
+    def reached(self) -> Position:
+        return replace(self.position, offsets=dict(self.wanted))
 
     async def _post(self, alert: bytes) -> bool:
         """False if it should be tried again. The URL is often a secret, so it is never logged."""

@@ -9,12 +9,13 @@ from typing import Any
 
 import msgspec
 from aiokafka import ConsumerRecord
+from msgspec import Struct
 
 from daimon.processors.mood.announce import as_event
 from daimon.processors.retrieval import Retrieval
 from daimon.processors.stage import Stage
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import LogItem
+from daimon.schemas.records import Lesson, SideItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.times import MINUTE_MS
 from daimon.streams import wire
@@ -31,8 +32,12 @@ _EVICT_EVERY_S = 300.0
 _WARM_EVERY_S = 1.0
 
 
+class _Skipped(Struct, array_like=True, tag="Row", gc=False):
+    """Stands for a row, which is most of the log and nothing to retrieval."""
+
+
 class RetrievalLane(FoldLane):
-    reader = wire.Reader(list[LogItem])
+    reader = wire.Reader(list[_Skipped | SideItem])
 
     def make_stage(self, quarantined: set[str]) -> Stage:
         self._retrieval: Retrieval = retrieval_for(
@@ -42,19 +47,23 @@ class RetrievalLane(FoldLane):
         return self._retrieval
 
     async def fold(self, records: list[ConsumerRecord]) -> None:
-        # On a thread, since embedding is slow and other roles may share this loop.
-        routed = await asyncio.to_thread(lambda: list(self._answer(records)))
+        batches = [
+            (record.timestamp, [item for item in self.fresh(record) if type(item) is not _Skipped])
+            for record in records
+        ]
+        if all(type(item) is Lesson for _, items in batches for item in items):
+            routed = list(self._answer(batches))
+        else:  # On a thread, since embedding is slow and other roles may share this loop.
+            routed = await asyncio.to_thread(lambda: list(self._answer(batches)))
         for topic in dict.fromkeys(topic for topic, _ in routed):
             messages = (message for name, message in routed if name == topic)
             await self.cluster.send(self.cluster.topics.name(topic), 0, messages)
 
-    def _answer(self, records: list[ConsumerRecord]) -> Iterator[tuple[str, Message]]:
-        for record in records:
-            out: list[Any] = [
-                item for items in self.stage.run(self.fresh(record)) for item in items
-            ]
+    def _answer(self, batches: list[tuple[int, list[Any]]]) -> Iterator[tuple[str, Message]]:
+        for written_ms, items in batches:
+            out = [item for some in self.stage.run(items) for item in some]
             self.meter.progress()
-            awaited = now_ms() - record.timestamp < _AWAITED_MS
+            awaited = now_ms() - written_ms < _AWAITED_MS
             for item in out:
                 if type(item) is Reply and awaited:
                     key = reply_key(item.golem, item.id)

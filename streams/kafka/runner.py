@@ -9,15 +9,16 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 from redis import RedisError
 
 from daimon.schemas.errors import Fenced, Unavailable
-from daimon.streams.kafka.driver import BatchConsumer, Poll
+from daimon.streams.kafka.driver import BatchConsumer
+from daimon.streams.kafka.fetcher import Poll, fetch
 from daimon.streams.kafka.folds import AppraisalLane, ContagionLane, MoodLane
 from daimon.streams.kafka.intake import IntakeLane
-from daimon.streams.kafka.lane import Every, Lane, Services
+from daimon.streams.kafka.lane import PAUSE_S, Every, Lane, Services
 from daimon.streams.kafka.materializer import MaterializerLane
 from daimon.streams.kafka.notifier import NotifierLane
 from daimon.streams.kafka.retrieval import RetrievalLane
@@ -35,14 +36,20 @@ LANES: dict[str, Callable[[Services, str, int, list[str]], Lane]] = {
 }
 PASSING = (Fenced, Unavailable, KafkaError, RedisError, OSError)
 
-_POLL_MS = 250
+_POLL_S = 0.25
 _RETRY_S = 1.0
 _SHOW_OFFSETS_EVERY_S = 10.0
 
 
 class Runner:
-    def __init__(self, services: Services, role: str, fail: Callable[[Exception], None]) -> None:
-        self._services, self._role, self._fail = services, role, fail
+    def __init__(
+        self,
+        services: Services,
+        role: str,
+        reader: AIOKafkaConsumer,
+        fail: Callable[[Exception], None],
+    ) -> None:
+        self._services, self._role, self._reader, self._fail = services, role, reader, fail
         self._topics = services.cluster.topics.inputs(role)
         self._lanes: dict[int, Lane] = {}
         #: Lanes that were thrown away, and when to try their partitions again.
@@ -64,7 +71,7 @@ class Runner:
                 except Exception as error:
                     self._stop_for(error)
         if self._latest is None:
-            await asyncio.sleep(_POLL_MS / 1_000)
+            await asyncio.sleep(_POLL_S)
         return self._latest
 
     async def process(self, poll: Poll) -> None:
@@ -93,7 +100,8 @@ class Runner:
             for partition in lane.inputs
             if lane.hungry(partition.topic)
         }
-        return await consumer.fetch(wanted, 0 if any(lane.busy for lane in lanes) else _POLL_MS)
+        wait_s = PAUSE_S if any(lane.wanted != lane.committed for lane in lanes) else _POLL_S
+        return await fetch(self._reader, wanted, 0 if any(lane.busy for lane in lanes) else wait_s)
 
     async def _follow_assignment(self, consumer: BatchConsumer) -> None:
         assigned: dict[int, list[TopicPartition]] = {}

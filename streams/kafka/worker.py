@@ -13,7 +13,7 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
 from daimon.state.checkpoints import connect_redis
-from daimon.streams.kafka import health
+from daimon.streams.kafka import fetcher, health
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.driver import build_app
 from daimon.streams.kafka.lane import Services
@@ -54,7 +54,8 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
         async def serve() -> None:
             await _connect(services)
             for role in roles:
-                runners.append(Runner(services, role, stop))
+                reader = services.cluster.consumer(**fetcher.options_for(role))
+                runners.append(Runner(services, role, await exits.enter_async_context(reader), stop))
                 topics = services.cluster.topics.inputs(role)
                 apps.append(build_app(config, role, topics, runners[-1]))
             await asyncio.gather(*(app.start() for app in apps))
