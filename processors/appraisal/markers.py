@@ -4,7 +4,7 @@ One mechanism serves all four. An experience moves every marker that it touches,
 weighs those that a situation shares with the past, the exact ones most.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from heapq import nsmallest
 from math import exp, sqrt
 from typing import NamedTuple
@@ -110,9 +110,11 @@ class Markers:
         settings: MarkerSettings,
     ) -> None:
         """Move each marker toward `signal`: a running mean at first, then a moving one."""
-        for marker in self._touch(golem, situation, signal, episode[1], settings):
+        touched = self._touch(golem, situation, signal, episode[1], settings)
+        for marker in touched:
             rate = max(1 / (marker.outcomes + 1), settings.learning_rate)
             _move(marker, rate * (signal - marker.valence), signal, episode[0])
+        self._put_back(golem, touched, settings)
 
     def interact(
         self,
@@ -125,7 +127,8 @@ class Markers:
     ) -> float:
         """Move each marker by the weighted sum of `effects`, and return that."""
         change = sum(settings.weights[name] * size for name, size in effects.items())
-        for marker in self._touch(golem, situation, change, episode[1], settings):
+        touched = self._touch(golem, situation, change, episode[1], settings)
+        for marker in touched:
             if change:
                 _move(marker, change, 3 * change, episode[0])
             if action in marker.interactions or len(marker.interactions) < _DETAILS_KEPT:
@@ -134,6 +137,7 @@ class Markers:
                 if name in marker.associations or len(marker.associations) < _DETAILS_KEPT:
                     strength = marker.associations.get(name, 0.0)
                     marker.associations[name] = strength + 0.5 * size * (1 - strength)
+        self._put_back(golem, touched, settings)
         return change
 
     def nudge(self, golem: str, key: str, change: float) -> bool:
@@ -209,12 +213,12 @@ class Markers:
 
     def _touch(
         self, golem: str, situation: Situation, signal: float, at_ms: int, settings: MarkerSettings
-    ) -> Iterator[Marker]:
-        """The situation's markers, for the caller to move. Each is kept when the next is taken."""
+    ) -> list[Marker]:
+        """The situation's markers, for the caller to move and put back."""
         point = situation.params_key()
         keys = [*situation.exact, *situation.loose, *([point] if point else [])]
         if not settings.enabled or not keys:
-            return
+            return []
         if signal:
             history = self._history(golem)
             history.last_hurt = keys if signal < 0 else []
@@ -225,15 +229,19 @@ class Markers:
             elif signal > 0:
                 history.shock = min(0.0, history.shock + signal)
         known = {marker.key: marker for marker in self._find(golem, keys)}
-        for key in keys:
-            marker = known.get(key) or Marker(key)
-            if key == point and situation.params and not marker.params:
+        touched = [known.get(key) or Marker(key) for key in keys]
+        for marker in touched:
+            if marker.key == point and situation.params and not marker.params:
                 marker.params = dict(sorted(situation.params.items()))
             marker.familiarity += 0.1 * (1 - marker.familiarity)
             marker.last_ms = max(marker.last_ms, at_ms)
-            yield marker
+        return touched
+
+    def _put_back(self, golem: str, touched: list[Marker], settings: MarkerSettings) -> None:
+        for marker in touched:
             self._keep(golem, marker)
-        self._prune(golem, keys, settings)
+        if touched:
+            self._prune(golem, (marker.key for marker in touched), settings)
 
     def _find(self, golem: str, keys: Iterable[str]) -> list[Marker]:
         own = self._shelves.get(golem, {})

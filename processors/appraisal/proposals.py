@@ -115,7 +115,7 @@ class Proposals:
             raise InvalidInput("today's limit on valence changes is used up")
         applied = clamp(change.valence_delta, -room, room)
         kind, _, name = change.target.partition(":")
-        key = Situation(name.split("|")).exact_keys()[0] if kind == "signature" else None
+        key = Situation(name.split("|")).exact[0] if kind == "signature" else None
         if not self._markers.nudge(golem, key or change.target, applied):
             raise InvalidInput("the golem has no such marker; a proposal cannot invent one")
         used.valence += abs(applied)

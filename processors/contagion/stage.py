@@ -23,7 +23,6 @@ from daimon.schemas.records import AffectItem, Appraised, Asked, Caught, Death, 
 from daimon.schemas.requests import AskLearned
 from daimon.schemas.times import MINUTE_MS
 
-
 _intensity = attrgetter("feeling.intensity")
 
 

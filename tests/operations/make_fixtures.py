@@ -26,6 +26,8 @@ from tests.stack import Fleet, Stack, cli, cli_json, eventually
 
 A, B, HEIR = "alpha/scout", "alpha/twin", "alpha/heir"
 POOL = ["pool:USDX"]
+#: Enough for a repeat window to have an older part.
+REPEATS = 41
 
 
 def event(kind, hour, /, **fields):
@@ -54,6 +56,9 @@ def events():
         yield event("memory.remember", 12, golem=A, id=name, text="the stablecoin lost its peg")
     yield event("memory.remember", 12, golem=B, id="v", text="a vector", vector=[1, 0, 1])
     yield event("strategy.unknown", 12, golem=A)
+    for step in range(REPEATS):
+        yield event("market.price", 12 + step / 100, golem=B, asset="ETH", price=10)
+        yield event("strategy.prediction", 12, golem=B, id=step, correct=True)
 
 
 def live(daimon):
@@ -63,7 +68,8 @@ def live(daimon):
     daimon.publish(events())
     daimon.recall(A, "peg")
     daimon.feedback(A, "m1")
-    daimon.gut(A, POOL)
+    for _ in range(REPEATS):
+        daimon.gut(A, POOL)
     calls = [
         call("reinforce_association", src="dog", tgt="fear", valence=-1),
         call("propagate_activation", concept="dog"),
