@@ -38,11 +38,11 @@ def test_retrieval_gives_the_same_answers_with_the_real_model_after_a_kill(rig_w
 
 
 def peak_megabytes(stack, folder, prices):
-    """Of one worker that starts behind `prices` records of 40 kB, each felt by 40 golems."""
+    """Of one worker that starts behind `prices` records of 40 kB, each felt by 20 golems."""
     random = Random(0)
     with Fleet(stack, folder, DAIMON_MEMORY_MODEL="none") as fleet, fleet.connect() as client:
         position = {"type": "strategy.position", "ts": "2020-01-01", "asset": "BTC", "exposure": 1}
-        client.publish([position | {"golem": f"alpha/{n}"} for n in range(40)])
+        client.publish([position | {"golem": f"alpha/{n}"} for n in range(20)])
         for n in range(0, prices, 100):
             quotes = [
                 {"type": "market.price", "ts": 1.6e9 + 60 * k, "asset": "BTC", "price": 100 + k % 7}
@@ -58,12 +58,14 @@ def peak_megabytes(stack, folder, prices):
                 peak_kb = max(peak_kb, int(subprocess.check_output(ps)))
                 sleep(0.2)
             flushed.result()
-        assert client.sql("SELECT count(*) FROM emotion_log").fetchone() == (40 * (prices + 1),)
+        assert client.sql("SELECT count(*) FROM emotion_log").fetchone() == (20 * (prices + 1),)
     return peak_kb / 1_000
 
 
 def test_a_backlog_does_not_grow_a_workers_memory(own_stack, tmp_path):
-    short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (2_500, 7_500))
+    short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (2_500, 15_000))
 
-    print(f"peak memory: {short:.0f} MB behind 100 MB, and {long:.0f} MB behind 300 MB")
-    assert long - short < 100  # Holding the longer backlog even once would add 200.
+    print(f"peak memory: {short:.0f} MB behind 100 MB, and {long:.0f} MB behind 600 MB")
+    # Peaks differ by up to 130 MB between runs, with how rows fall into the materializer's parts.
+    # Holding the longer backlog even once would add 500.
+    assert long - short < 250
