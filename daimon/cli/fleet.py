@@ -34,8 +34,6 @@ def worker(args: Args) -> None:
 
     logs.start(config, as_json=args.json or not sys.stderr.isatty())
     roles = [role for role in ROLES if role in args.roles or "all" in args.roles]
-    # Each role fetches on a thread of its own, which should not wait 5 ms for the interpreter.
-    sys.setswitchinterval(0.001)
     with logs.failures():
         asyncio.run(run(config, settings, roles))
 

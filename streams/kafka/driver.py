@@ -2,8 +2,8 @@
 
 Stock Faust spends hundreds of microseconds on each record, and skips records when an agent
 raises or a partition is paused. So no Tables, acks or transactions are used. The agent gets one
-event for each poll, and the lanes, not Faust, say where each partition is read from: whatever
-Faust drops in a rebalance is simply fetched again.
+event for each poll, which `fetcher` reads from the offsets that the lanes ask for: whatever Faust
+drops in a rebalance is simply fetched again.
 
 This overrides private methods of Faust and aiokafka, which is why both are pinned exactly.
 """

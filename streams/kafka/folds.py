@@ -1,8 +1,9 @@
 """Appraisal, contagion and mood on Kafka.
 
-The commit order: fold, produce, await the acks, then commit changed state and offsets in one
-fenced script. Output items are numbered densely, so what is folded again after a crash has the
-same numbers: it is not sent if the topic already has it, and is dropped by the reader if it was.
+The order: fold, produce, await the acks, and only then commit changed state and offsets in one
+fenced script, which may cover several polls. Output items are numbered densely, so what is folded
+again after a crash has the same numbers: it is not sent if the topic already has it, and is
+dropped by the reader if it was.
 """
 
 import asyncio
@@ -174,6 +175,7 @@ class MoodLane(FoldLane):
                 yield name("alerts"), item.id.encode(), _encode(as_event(item))
 
     async def settle(self) -> None:
+        # Readers wait on this commit, so it is never put off.
         if self._offered:
             await self.commit(corticals(self._mood, self._mood.minds.changed))
         else:

@@ -55,7 +55,9 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
             await _connect(services)
             for role in roles:
                 reader = services.cluster.consumer(**fetcher.options_for(role))
-                runners.append(Runner(services, role, await exits.enter_async_context(reader), stop))
+                runners.append(
+                    Runner(services, role, await exits.enter_async_context(reader), stop)
+                )
                 topics = services.cluster.topics.inputs(role)
                 apps.append(build_app(config, role, topics, runners[-1]))
             await asyncio.gather(*(app.start() for app in apps))
