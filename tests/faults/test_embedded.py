@@ -104,7 +104,7 @@ def test_a_reader_rebuilds_a_warehouse_that_lacks_a_part(bench):
     assert bench.audit() == Findings()
 
 
-@pytest.mark.parametrize("room", [0, 3_000, 700_000])
+@pytest.mark.parametrize("room", [0, 3_000, 400_000])
 def test_a_full_disk_is_refused_and_then_got_over(bench, room):
     code, said = bench.run(feed_onto_a_full_disk, bench.traps, room)
 
