@@ -33,6 +33,8 @@ _SWEEP_EVERY_S = 60.0
 _MERGE_WIDTH = 8
 #: A part this large is never rewritten.
 _FULL_ROWS = 1_000_000
+#: A merge holds a whole row group in memory, and the default is four times this.
+_PARQUET = "FORMAT parquet, CODEC zstd, ROW_GROUP_SIZE 30720"
 
 
 def warehouse_of(data: str | Path) -> Path:
@@ -148,7 +150,7 @@ class Warehouse:
         self._connection = self._connection or duckdb.connect(config={"threads": 1})
         try:
             target = quote(path.resolve())
-            self._connection.execute(f"COPY ({query}) TO {target} (FORMAT parquet, CODEC zstd)")
+            self._connection.execute(f"COPY ({query}) TO {target} ({_PARQUET})")
             files.sync(path)
         except BaseException as error:
             path.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from daimon.streams.kafka.lane import Fetched, Lane, Pace
 #: Each commit makes a file, so rows gather for this long, until there are this many, or until
 #: none has come for longer than a fetch waits.
 _COMMIT_EVERY_S = 2.0
-_COMMIT_ROWS = 50_000
+_COMMIT_ROWS = 20_000
 _PAUSE_S = 0.15
 _reader = wire.Reader(list[LogItem])
 

@@ -66,6 +66,5 @@ def test_a_backlog_does_not_grow_a_workers_memory(own_stack, tmp_path):
     short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (2_500, 15_000))
 
     print(f"peak memory: {short:.0f} MB behind 100 MB, and {long:.0f} MB behind 600 MB")
-    # Peaks differ by up to 130 MB between runs, with how rows fall into the materializer's parts.
-    # Holding the longer backlog even once would add 500.
+    # Only the longer run merges parts, which takes up to 150 MB. Holding its backlog would add 500.
     assert long - short < 250
