@@ -9,6 +9,7 @@ This overrides private methods of Faust and aiokafka, which is why both are pinn
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from itertools import count
@@ -25,6 +26,8 @@ from faust.types import TP, ConsumerMessage
 
 from daimon.schemas.config import Config
 from daimon.streams.kafka.cluster import client_options
+
+log = logging.getLogger(__name__)
 
 
 class Handler(Protocol):
@@ -57,6 +60,13 @@ class _Member(AIOKafkaConsumer):  # type: ignore[misc]
     async def start(self) -> None:
         await super().start()
         self._fetcher._get_actions_per_node = lambda _: ([], {}, None, False, [])
+        self._coordinator._push_error_to_user = self._rejoin
+
+    async def _rejoin(self, error: Exception) -> None:
+        """aiokafka would stop its heartbeats and wait for a fetch to collect the error."""
+        log.warning("%s will rejoin its group: %r", self._group_id, error)
+        self._coordinator.request_rejoin()
+        await asyncio.sleep(1)
 
 
 class _Thread(stock.AIOKafkaConsumerThread):

@@ -17,6 +17,8 @@ from functools import wraps
 from pathlib import Path
 
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.errors import GroupAuthorizationFailedError
 
 from daimon.cli import main
 from daimon.processors.repeats import HighWater
@@ -118,6 +120,7 @@ def _run(target, args, env, log, traps, without):
     for stage in Stage.__subclasses__():
         _hook(stage, "apply", before=_choke_on_poison)
     _fill_disk_on_request(traps)
+    _refuse_heartbeat_on_request(traps)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     if without:
         SAFEGUARDS[without]()
@@ -169,6 +172,16 @@ def _fill_disk_on_request(traps):
 
     for owner, name in ((Warehouse, "__init__"), (Warehouse, "commit"), (SqliteStore, "append")):
         _hook(owner, name, before=follow)
+
+
+def _refuse_heartbeat_on_request(traps):
+    def refuse(coordinator):
+        if "mood" in coordinator.group_id and traps.value("heartbeat"):
+            traps.clear("heartbeat")
+            traps.report("heartbeat")
+            raise GroupAuthorizationFailedError(coordinator.group_id)
+
+    _hook(GroupCoordinator, "_do_heartbeat", before=refuse)
 
 
 def _die_with_parent():

@@ -39,6 +39,19 @@ def test_workers_join_and_are_drained_under_load(rig):
     assert rig.audit() == Findings()
 
 
+def test_a_worker_rejoins_its_group_after_a_refused_heartbeat(rig):
+    async def members(cluster):
+        (reply,) = await cluster.admin.describe_consumer_groups([f"{rig.fleet.prefix}.mood"])
+        return reply.to_object()["groups"][0]["members"]
+
+    rig.traps.set("heartbeat", 1)
+    rig.until(lambda: rig.traps.sprung_by("heartbeat"), "refused heartbeat")
+    rig.carry_on(16)  # Past the session's end.
+
+    assert rig.until(lambda: rig.on_cluster(members), "member")
+    assert rig.audit() == Findings()
+
+
 def test_a_drain_leaves_a_snapshot_of_every_stage(rig_with):
     with rig_with(DAIMON_SNAPSHOT_INTERVAL=86_400) as rig:
         topics = [f"snapshots.{role}" for role in ("intake", *FOLDS)]
