@@ -109,16 +109,21 @@ def _convert(written: dict[str, Any], kind: type[S], where: str) -> S:
     except msgspec.ValidationError as error:
         message = explain(str(error))
     if unknown := re.search(r"unknown field `(.*?)`", message):
-        known = {name.rpartition(".")[2]: name for name in _names(Settings)}
-        known |= {name: name for name in _names(Config)}
+        known = {name.rpartition(".")[2]: name for name, _ in _walk(Settings)}
+        known |= {name: name for name, _ in _walk(Config)}
         for nearest in difflib.get_close_matches(unknown[1].lower(), known, 1):
             message += f"; did you mean `{known[nearest]}`?"
+    if wrong := re.match(r"`(.*?)`: Invalid enum value", message):
+        wanted = dict(_walk(kind)).get(re.sub(r"\[\d+\]", "", wrong[1]))
+        for option in getattr(wanted, "types", [wanted]):
+            if isinstance(option, inspect.LiteralType):
+                message += f"; use one of {', '.join(map(str, option.values))}"
     raise InvalidSettings(f"{where}: {message}")
 
 
-def _names(kind: type[Struct], prefix: str = "") -> Iterator[str]:
+def _walk(kind: type[Struct], prefix: str = "") -> Iterator[tuple[str, inspect.Type]]:
     for field in _fields(kind):
-        yield prefix + field.name
+        yield prefix + field.name, field.type
         inner = getattr(field.type, "item_type", field.type)
         if isinstance(inner, inspect.StructType):
-            yield from _names(inner.cls, f"{prefix}{field.name}.")
+            yield from _walk(inner.cls, f"{prefix}{field.name}.")

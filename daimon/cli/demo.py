@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from daimon import configuration, scenario
@@ -49,8 +50,10 @@ def demo(args: Args) -> None:
         report.write(report.gather(daimon, Views(store, settings)), folder / _REPORT)
     print(f"\nThe history is in {folder}. Try:")
     crash = to_iso(scenario.at(scenario.CRASH_HOUR + 6))
-    print(f"  daimon why alpha/long --at {crash} --data {folder}")
-    print(f'  daimon sql "from clade_mood_by_day order by ts, clade" --data {folder}')
+    # After `make demo` the command is in an environment that has not been activated.
+    command = "daimon" if shutil.which("daimon") else Path(sys.executable).with_name("daimon")
+    print(f"  {command} why alpha/long --at {crash} --data {folder}")
+    print(f'  {command} sql "from clade_mood_by_day order by ts, clade" --data {folder}')
     print(f"\nTo see it all as charts, open {(folder / _REPORT).resolve()}")
 
 

@@ -126,7 +126,8 @@ def print_query(args: Args, query: str, params: Any = None) -> None:
         pages = iter(lambda: result.fetchmany(10_000), [])
         print_rows(names, (row for page in pages for row in page), as_json=args.json)
     except duckdb.Error as error:
-        raise InvalidInput(str(error)) from None
+        # Errors are printed on one line, where the marker under the query would point at nothing.
+        raise InvalidInput(str(error).rstrip("^ \n")) from None
 
 
 def sql(args: Args) -> None:
