@@ -6,16 +6,18 @@ the file than in the ledger, so a file may grow at either end, or have a bad lin
 two identical fills in it both count.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
 import msgspec
 
 from daimon.client.backend import Backend, Labelled, Note
-from daimon.importers import Line
+from daimon.importers import Line, ReadOptions
 from daimon.processors.repeats import fingerprint
 
 STDIN = "-"
@@ -27,6 +29,7 @@ _HASH_BYTES = 8
 
 class Unsent(NamedTuple):
     line: Line
+    file: str
     label: str
     #: The file's key in the ledger and the row's hash; no key for standard input.
     key: str | None
@@ -57,9 +60,25 @@ def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Un
             seen[mark] += 1
             if seen[mark] > before[mark]:
                 before[mark] += 1
-                rows.append(Unsent(line, f"{where}:{line.number}", key, mark))
+                rows.append(Unsent(line, name, f"{where}:{line.number}", key, mark))
     rows.sort(key=lambda row: time_order(row.line))
     return rows
+
+
+def note_flags(
+    backend: Backend, rows: Sequence[Unsent], options: ReadOptions
+) -> tuple[list[str], list[Note]]:
+    """The files whose very bytes this golem has had under other flags, and notes of these flags."""
+    whom = ascii([options.golem, options.asset, options.strategy]).encode()
+    flags, keys = fingerprint(ascii(options).encode()), {}
+    for name in sorted({row.file for row in rows}):
+        if name != STDIN and Path(name).is_file():  # A pipe cannot be read again.
+            with Path(name).open("rb") as file:
+                digest = hashlib.file_digest(file, "blake2b").digest()
+            keys[name] = f"flags:{fingerprint(digest + whom).hex()}"
+    before = backend.notes(list(keys.values()))
+    reread = [name for name, key in keys.items() if set(before[key]) - {flags}]
+    return reread, [(key, flags) for key in keys.values()]
 
 
 class _Names(msgspec.Struct, frozen=True):
@@ -83,8 +102,8 @@ def doubts(lines: Iterable[Line]) -> Iterator[str]:
                 yield f"`{field}` {first!a:.80} and {name!a:.80} look alike, but are not the same"
 
 
-def chunks(rows: Sequence[Unsent]) -> Iterator[tuple[list[Labelled], list[Note]]]:
-    """Records to publish, each lot with the notes that say it was."""
+def chunks(rows: Sequence[Unsent], also: list[Note]) -> Iterator[tuple[list[Labelled], list[Note]]]:
+    """Records to publish, each lot with the notes that say it was. The first has `also`."""
     first = size = 0
     for end, row in enumerate(rows, 1):
         size += len(row.line.payload)
@@ -94,5 +113,6 @@ def chunks(rows: Sequence[Unsent]) -> Iterator[tuple[list[Labelled], list[Note]]
                 if sent.key:
                     marks.setdefault(sent.key, []).append(sent.mark)
             records = [(sent.line.payload, sent.label) for sent in rows[first:end]]
-            yield records, [(key, b"".join(hashes)) for key, hashes in marks.items()]
+            notes = [(key, b"".join(hashes)) for key, hashes in marks.items()]
+            yield records, notes if first else notes + also
             first, size = end, 0

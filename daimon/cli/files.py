@@ -1,7 +1,7 @@
 """Commands that read users' files: run, publish and convert."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
@@ -16,10 +16,12 @@ from daimon.cli.common import (
     progress_bar,
     warn,
 )
+from daimon.client.backend import Backend, Labelled, Note
 from daimon.importers import Line
 from daimon.processors.intake.admit import admit, parser_for
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Arrival
+from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms
 
 _SHOWN = 5
@@ -41,6 +43,8 @@ def read_files(args: Args) -> list[tuple[str, list[Line]]]:
         reading = importers.read(name, options)
         for note in reading.notes:
             warn(f"{name}: {note}")
+        if not reading.lines:
+            warn(f"warning: {name} holds no events")
         files.append((name, reading.lines))
     return files
 
@@ -58,12 +62,10 @@ def run(args: Args) -> int:
     with closing(LocalBackend(config, settings)) as local:
         local.engine.reserve()
         rows = feeding.unsent(local, files)
-        with progress_bar(len(rows), "feeling") as bar:
-            for records, notes in feeding.chunks(rows):
-                answers = local.engine.publish(records, notes)
-                refused += [(a.source, a.reason) for a in answers if isinstance(a, DeadLetter)]
-                bar.update(len(records))
-    return _report(args, files, len(rows), refused, f"processed into {config.data}")
+        for records, notes in _lots(args, local, rows, "feeling"):
+            answers = local.engine.publish(records, notes)
+            refused += [(a.source, a.reason) for a in answers if isinstance(a, DeadLetter)]
+    return _report(args, settings, files, len(rows), refused, f"processed into {config.data}")
 
 
 def publish(args: Args) -> int:
@@ -75,17 +77,14 @@ def publish(args: Args) -> int:
     if not is_remote(config):
         return run(args)
     files = read_files(args)
-    parser, refused = parser_for(settings), []
+    refused: list[tuple[str, str]] = []
     with backend(args) as (remote, _):
         rows = feeding.unsent(remote, files)
-        with progress_bar(len(rows), "publishing") as bar:
-            for records, notes in feeding.chunks(rows):
-                remote.publish(records, notes)
-                # Intake has the last word, but the user is here now.
-                entries = (admit(Arrival("", 0, now_ms(), *r), parser).entry for r in records)
-                refused += [(entry.label, entry.refused) for entry in entries if entry.refused]
-                bar.update(len(records))
-    return _report(args, files, len(rows), refused, f"published to {config.kafka}")
+        for records, notes in _lots(args, remote, rows, "publishing"):
+            remote.publish(records, notes)
+            # Intake has the last word, but the user is here now.
+            refused += _malformed(records, settings)
+    return _report(args, settings, files, len(rows), refused, f"published to {config.kafka}")
 
 
 def convert(args: Args) -> None:
@@ -95,8 +94,30 @@ def convert(args: Args) -> None:
     sys.stdout.buffer.writelines(line.payload + b"\n" for line in lines)
 
 
+def _lots(
+    args: Args, target: Backend, rows: Sequence[feeding.Unsent], doing: str
+) -> Iterator[tuple[list[Labelled], list[Note]]]:
+    reread, flags = feeding.note_flags(target, rows, importers.options_from(args))
+    for name in reread:
+        warn(
+            f"warning: {name} was read before with other flags. History is not rewritten, so "
+            "this adds to that reading; to replace it, use a new --data or another --golem"
+        )
+    with progress_bar(len(rows), doing) as bar:
+        for records, notes in feeding.chunks(rows, flags):
+            yield records, notes
+            bar.update(len(records))
+
+
+def _malformed(records: Iterable[Labelled], settings: Settings) -> Iterator[tuple[str, str]]:
+    parser = parser_for(settings)
+    entries = (admit(Arrival("", 0, now_ms(), *record), parser).entry for record in records)
+    return ((entry.label, entry.refused) for entry in entries if entry.refused)
+
+
 def _report(
     args: Args,
+    settings: Settings,
     files: Sequence[tuple[str, list[Line]]],
     sent: int,
     refused: Sequence[tuple[str, str]],
@@ -105,6 +126,12 @@ def _report(
     for doubt in islice(feeding.doubts(line for _, lines in files for line in lines), _SHOWN):
         warn(f"warning: {doubt}")
     skipped = sum(len(lines) for _, lines in files) - sent
+    failed = bool(refused)
+    if args.strict and skipped and not failed:  # A retry must not pass on the same bad lines.
+        every = ((n.payload, f"{name}:{n.number}") for name, lines in files for n in lines)
+        for source, reason in islice(_malformed(every, settings), _SHOWN):
+            warn(f"warning: {source} was refused in an earlier run: {reason}")
+            failed = True
     for source, reason in refused[:_SHOWN]:
         warn(f"warning: {source}: {reason}")
     if refused:
@@ -115,4 +142,4 @@ def _report(
         print_json({"events": sent, "refused": len(refused), "seen_before": skipped})
     else:
         print(f"{sent:,} events {done}" + (f"; {skipped:,} seen before" if skipped else ""))
-    return 1 if refused and args.strict else 0
+    return 1 if failed and args.strict else 0

@@ -3,7 +3,12 @@
 import argparse
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
+from msgspec.structs import fields
+
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Position, Price
+from daimon.schemas.parsing import explain
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -56,5 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def options_from(args: argparse.Namespace) -> ReadOptions:
-    """Collect what `add_arguments` parsed."""
+    """Collect what `add_arguments` parsed, refusing a flag that would spoil every event."""
+    types = {field.name: field.type for kind in (Position, Price) for field in fields(kind)}
+    for name in ("golem", "asset", "exposure", "peg"):
+        try:
+            if (value := getattr(args, name)) is not None:
+                convert(value, types[name])
+        except ValidationError as error:
+            raise InvalidInput(explain(f"{error} - at --{name}")) from None
     return ReadOptions(**{name: getattr(args, name) for name in ReadOptions.__struct_fields__})

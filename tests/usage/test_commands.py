@@ -70,10 +70,30 @@ def test_one_price_file_can_feed_several_golems_and_grow(daimon, tmp_path):
     ]
 
 
+def test_a_file_read_again_with_other_flags_gets_a_warning(daimon, tmp_path):
+    def warned(*flags):
+        return "with other flags" in daimon("run", "x.csv", "--asset", "X", *flags)[2]
+
+    rows = (f"2024-01-01T{hour:02}:00:00Z,{100 - hour}" for hour in range(5))
+    write(tmp_path / "x.csv", ["time,close", *rows])
+    assert not warned("--golem", "a")
+    assert not warned("--golem", "a")
+    assert not warned("--golem", "b", "--exposure", -1)
+    assert warned("--golem", "a", "--exposure", -1)
+
+
+@pytest.mark.parametrize("flag", ["--golem=a/b/c", "--asset=", "--exposure=nan", "--peg=-1"])
+def test_a_flag_that_would_spoil_every_event_is_refused(daimon, tmp_path, flag):
+    code, _, errors = daimon("run", write(tmp_path / "x", [outcome(1)]), flag)
+    assert (code, flag.partition("=")[0] in errors) == (2, True)
+    assert not (tmp_path / "daimon-data").exists()
+
+
 def test_events_that_would_silently_reach_nobody_get_a_warning(daimon, tmp_path):
     mistyped = write(tmp_path / "a", [position(asset="btc "), price(1, 0, "BTC")])
     assert "'BTC' and 'btc ' look alike" in daimon("run", mistyped)[2]
     assert "no golem is named" in daimon("run", write(tmp_path / "b", [price(1, 0)]))[2]
+    assert "holds no events" in daimon("run", write(tmp_path / "empty", []))[2]
     assert daimon("run", write(tmp_path / "c", [position(), price(2, HOUR)]))[2] == ""
 
 
@@ -82,7 +102,10 @@ def test_exit_codes(daimon, tmp_path):
     code, _, errors = daimon("run", write(tmp_path / "bad", events))
     assert (code, "bad:2: `price`" in errors) == (0, True)
     assert daimon.rows("select payload from dead_letters") == [(json.dumps(events[1]),)]
-    assert daimon("run", tmp_path / "bad", "--strict", "--data", "other")[0] == 1
+    for _ in range(2):
+        assert daimon("run", tmp_path / "bad", "--strict", "--data", "other")[0] == 1
+    mended = write(tmp_path / "bad", events[::2])
+    assert daimon("run", mended, "--strict", "--data", "other")[0] == 0
     for args, complaint in (
         (("run", write(tmp_path / "new", [outcome(1)]), "absent"), "absent"),
         (("sql", "selec 1"), "syntax error"),
@@ -149,6 +172,7 @@ def test_flags_win_over_variables_and_variables_over_the_file(tmp_path, monkeypa
         ("[mood]\npull = nan", "`mood.pull`"),
         ("[mood]\npull = 0,2", "line 2"),
         ("mood = 3", "`mood`"),
+        ('[appraisal]\nmode = "smart"', "use one of .*hybrid"),
     ],
 )
 def test_a_bad_setting_is_never_ignored(tmp_path, text, complaint):
