@@ -142,11 +142,12 @@ class Markers:
 
     def nudge(self, golem: str, key: str, change: float) -> bool:
         """Move a marker that exists, without making it any surer."""
-        for marker in self._find(golem, [key]):
-            marker.valence = clamp(marker.valence + change)
-            self._keep(golem, marker)
-            return True
-        return False
+        if not (found := self._find(golem, [key])):
+            return False
+        (marker,) = found
+        marker.valence = clamp(marker.valence + change)
+        self._keep(golem, marker)
+        return True
 
     def hunch(self, golem: str, situation: Situation) -> Hunch:
         if golem not in self._shelves:

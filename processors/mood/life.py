@@ -107,7 +107,7 @@ class Life(Struct, gc=False, array_like=True):
         if height(new) <= self.lowest_peak:
             return False
         peaks = _moments(self.peaks)
-        if sample and any(_is_like(unpack_moment(peak), moment) for peak in peaks):
+        if sample and any(_is_like(peak, new) for peak in peaks):
             return False
         peaks = sorted([*peaks, new], key=height, reverse=True)[:_PEAKS]
         self.peaks = encode(peaks)
@@ -118,12 +118,10 @@ class Life(Struct, gc=False, array_like=True):
         self.milestones[milestone] = encode(pack_moment(moment))
 
 
-def _is_like(peak: Moment, moment: Moment) -> bool:
-    return (
-        peak.emotion == moment.emotion
-        and abs(moment.ts - peak.ts) < DAY_MS
-        and height(pack_moment(peak)) > 0.8 * height(pack_moment(moment))
-    )
+def _is_like(peak: PackedMoment, new: PackedMoment) -> bool:
+    _, then, _, was, *_ = peak
+    _, now, _, emotion, *_ = new
+    return was == emotion and abs(now - then) < DAY_MS and height(peak) > 0.8 * height(new)
 
 
 def _pack(s: Stretch) -> _PackedStretch:
