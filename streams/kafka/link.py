@@ -118,15 +118,18 @@ class Link:
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         cluster = await self.cluster()
-        last = Lag("intake", 0, 0, 0)
+        last, deadline = Lag("intake", 0, 0, 0), asyncio.timeout(timeout_s)
 
         def note(found: Lag) -> None:
             nonlocal last
             last = found
             report(found)
+            # redis-py sends through `wait_for`, which before Python 3.12 can lose a cancellation.
+            if deadline.expired():
+                raise TimeoutError
 
         try:
-            async with asyncio.timeout(timeout_s):
+            async with deadline:
                 await progress.wait(cluster, self._redis, note)
         except TimeoutError:
             raise Unavailable(

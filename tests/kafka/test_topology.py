@@ -171,3 +171,11 @@ def test_with_no_worker_flush_names_the_stage_and_advice_is_unavailable(fleet):
         with pytest.raises(Unavailable, match="daimon worker intake"):
             daimon.flush(timeout=0.5)
         assert daimon.advise("g").status == "unavailable"
+
+
+def test_flush_gives_up_wherever_its_timeout_falls(fleet):
+    with fleet.connect() as daimon:
+        daimon.publish(outcome(1))
+        for step in range(300):
+            with pytest.raises(Unavailable):
+                daimon.flush(timeout=0.003 + step / 20_000)
