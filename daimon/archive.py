@@ -13,10 +13,10 @@ from msgspec import Meta, Struct
 
 from daimon.client.backend import Backend, Note
 from daimon.processors.intake.admit import Homed
-from daimon.schemas.checkpoint import check_format, check_rules
 from daimon.schemas.errors import InvalidInput, UnreadableFile
-from daimon.schemas.records import FORMAT_VERSION, Configure, Entry, Heartbeat, JournalItem
-from daimon.schemas.settings import RULES_VERSION, Settings
+from daimon.schemas.records import Configure, Entry, Heartbeat, JournalItem
+from daimon.schemas.settings import Settings
+from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 from daimon.streams import history
 from daimon.streams.chain import QUARANTINE
 from daimon.streams.kafka.topics import FOLDS
@@ -165,10 +165,10 @@ def restore(backend: Backend, lines: Iterable[Line], name: str, step: Callable[[
                 yield entry
             elif isinstance(line, Noted):
                 notes.append((line.key, line.value))
+            elif isinstance(line, Configured):
+                yield Configure(line.settings, imported=True)
             else:
-                yield (
-                    Configure(line.settings) if isinstance(line, Configured) else Heartbeat(line.ts)
-                )
+                yield Heartbeat(line.ts)
 
     homed = history.homed(items())
     in_force = _last_settings(islice(homed, done))
@@ -195,7 +195,8 @@ def _last_settings(items: Iterable[Homed]) -> list[Homed]:
 
 
 def _standing_settings(backend: Backend, source: str) -> Configure | None:
-    standing, begun = None, False
+    """The last settings that an intake journalled. Refuses a journal that has other events."""
+    standing = None
     for records in backend.journal():
         for record in records:
             for item in record:
@@ -205,9 +206,8 @@ def _standing_settings(backend: Backend, source: str) -> Configure | None:
                             "this journal already has events; "
                             "import into a new data folder or under a new prefix"
                         )
-                    begun = True
-            if not begun and len(record) == 1 and isinstance(record[0], Configure):
-                standing = record[0]
+                elif isinstance(item, Configure) and not item.imported:
+                    standing = item
     return standing
 
 

@@ -16,6 +16,7 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
 from daimon.schemas.settings import Settings
+from daimon.schemas.versions import RULES_VERSION
 
 FILE_NAME = "daimon.toml"
 S = TypeVar("S", bound=Struct)
@@ -38,6 +39,7 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     else:
         written, where = {}, "the settings"
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
+    sections.setdefault("rules_version", RULES_VERSION)
     config = _convert(_overlay(written, Config) | flags, Config, where)
     return config, _convert(_overlay(sections, Settings), Settings, where)
 

@@ -12,7 +12,7 @@ x-environment: &environment
   DAIMON_WEBHOOK: ${DAIMON_WEBHOOK:-}
 
 x-daimon: &daimon
-  image: golem-daimon:0.1.0
+  image: golem-daimon:0.2.0
   pull_policy: never
   environment: *environment
   read_only: true

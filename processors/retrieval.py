@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Raw, json
+from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
 from daimon.processors.associations import Associations
@@ -23,6 +23,12 @@ _WIDENING_TERMS = 8
 _URGENT_LOAD = 0.5
 
 
+class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
+    request_id: str
+    result: bytes
+    error: str | None
+
+
 class Retrieval(Stage):
     name = "retrieval"
 
@@ -34,7 +40,7 @@ class Retrieval(Stage):
         self.library = Library(tables, open_model(self._model))
         self._associations = Associations(tables, self._embed)
         #: For retries: each golem's last few replies, and how many it has had.
-        self._replies = tables.open("replies", tuple[str, bytes, str | None])
+        self._replies = tables.open("replies", _KeptReply)
         self._reply_counts = tables.open("reply_counts", int)
         #: Golems with memories that are not embedded yet, for an idle worker to see to.
         self.cold: set[str] = set()
@@ -77,9 +83,9 @@ class Retrieval(Stage):
     def _reply(self, asked: Asked) -> Reply:
         slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
         if asked.repeat:
-            for request_id, result, error in filter(None, map(self._replies.get, slots)):
-                if request_id == asked.id:
-                    return Reply(asked.id, asked.golem, Raw(result), error)
+            for kept in filter(None, map(self._replies.get, slots)):
+                if kept.request_id == asked.id:
+                    return Reply(asked.id, asked.golem, Raw(kept.result), kept.error)
             return Reply(asked.id, asked.golem, error="it was carried out, but its reply is gone")
         result, error = b"null", asked.error
         if error is None:
@@ -91,7 +97,7 @@ class Retrieval(Stage):
             result, error = b"null", f"the reply is over {limits.REPLY_BYTES:,} bytes; ask for less"
         if not is_read_only(asked.ask):
             count = self._reply_counts.put(asked.golem, self._reply_counts.get(asked.golem, 0) + 1)
-            self._replies.put(slots[count % _REPLIES_KEPT], (asked.id, result, error))
+            self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(asked.id, result, error))
         return Reply(asked.id, asked.golem, Raw(result), error)
 
     def _result(self, asked: Asked) -> object:

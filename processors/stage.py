@@ -5,7 +5,6 @@ from collections.abc import Container, Iterable, Iterator
 from typing import Any, ClassVar
 
 from daimon.processors.tables import Tables
-from daimon.schemas.checkpoint import check_rules
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
@@ -65,9 +64,9 @@ class Stage(ABC):
         out.append(DeadLetter(item.origin, reason, b"", item.origin, item.at_ms))
 
     def _configure(self, item: Configure, out: list[Any]) -> None:
-        check_rules(item.rules_version, "the journal")
-        if item.settings != self._config.get("settings"):
-            self.settings = self._config.put("settings", item.settings)
+        before = self._config.get("settings")
+        if (settings := item.applied_to(before)) != before:
+            self.settings = self._config.put("settings", settings)
             self.configured()
             out.append(item)
 

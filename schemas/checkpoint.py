@@ -1,10 +1,10 @@
 """How far a stage has got in one partition."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.schemas.errors import InvalidSettings
-from daimon.schemas.records import FORMAT_VERSION
-from daimon.schemas.settings import RULES_VERSION
+from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 
 
 class Position(Struct, frozen=True):
@@ -15,12 +15,20 @@ class Position(Struct, frozen=True):
     #: How many items were read and written. Both are dense and independent of batching.
     read: int = 0
     written: int = 0
+    #: Those of the release that last wrote it, whichever rules were in force.
     format_version: int = FORMAT_VERSION
     rules_version: int = RULES_VERSION
 
-    def check(self, history: str, what: str) -> None:
+    def upgraded(self) -> "Position":
+        """The same place, marked as this release's."""
+        return replace(self, format_version=FORMAT_VERSION, rules_version=RULES_VERSION)
+
+    def check_versions(self, what: str) -> None:
         check_format(self.format_version, what)
         check_rules(self.rules_version, what)
+
+    def check(self, history: str, what: str) -> None:
+        self.check_versions(what)
         if self.history != history:
             raise InvalidSettings(
                 f"{what} follows another journal ({self.history}, not {history}); "
@@ -40,19 +48,3 @@ class Lag(Struct, frozen=True):
     partitions: int
     #: Partitions for which no worker has a checkpoint.
     unclaimed: int
-
-
-def check_format(found: int, what: str) -> None:
-    if found > FORMAT_VERSION:
-        raise InvalidSettings(
-            f"{what} has format version {found}, but this release reads up to "
-            f"{FORMAT_VERSION}; upgrade Daimon"
-        )
-
-
-def check_rules(found: int, what: str) -> None:
-    if found != RULES_VERSION:
-        raise InvalidSettings(
-            f"{what} was made with rules version {found}, but this release runs "
-            f"{RULES_VERSION}; run the same release in every stage"
-        )

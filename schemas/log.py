@@ -1,4 +1,8 @@
-"""The rows of the tables that users query. Times are epoch milliseconds until they are stored."""
+"""The rows of the tables that users query. Times are epoch milliseconds until they are stored.
+
+A new column goes last and has a default. Rows that were stored without it are read with that
+default, so the rules that were in force for them must leave it at that too.
+"""
 
 from typing import Literal
 
@@ -12,11 +16,11 @@ Grounding = Literal["accepted", "overridden", "unreadable", "ignored"]
 AlertCause = Literal["helplessness", "stuck_mood", "stale_feed", "contagion_cap"]
 
 
-class LogRow(Struct, array_like=True, tag=True, gc=False):
+class LogRow(Struct, array_like=True, gc=False):
     pass
 
 
-class Row(LogRow):
+class Row(LogRow, tag="Row"):
     """One tick of one golem: a row of `emotion_log`."""
 
     golem: str
@@ -66,7 +70,7 @@ class Row(LogRow):
     wandered_to: str | None = None
 
 
-class DeadLetter(LogRow):
+class DeadLetter(LogRow, tag="DeadLetter"):
     """A refused record. `id` is its place in its input topic."""
 
     source: str
@@ -76,7 +80,7 @@ class DeadLetter(LogRow):
     ts: int
 
 
-class Alert(LogRow):
+class Alert(LogRow, tag="Alert"):
     """One per cause and clade; `golem` is the first in which it was seen."""
 
     id: str
@@ -87,7 +91,7 @@ class Alert(LogRow):
     message: str
 
 
-class Proposed(LogRow):
+class Proposed(LogRow, tag="Proposed"):
     """One piece of a model's proposal, and what became of it."""
 
     golem: str

@@ -7,7 +7,7 @@ from daimon.schemas.log import Status, Trend
 from daimon.schemas.pad import Pad
 
 
-class Output(Struct, frozen=True, gc=False, tag_field="type", tag=True):
+class Output(Struct, frozen=True, gc=False, tag_field="type"):
     """`id` is the same in every delivery. `ts` is event time in epoch milliseconds."""
 
     id: str
@@ -17,7 +17,7 @@ class Output(Struct, frozen=True, gc=False, tag_field="type", tag=True):
     event_id: str
 
 
-class DaimonAppraisal(Output, frozen=True):
+class DaimonAppraisal(Output, frozen=True, tag="DaimonAppraisal"):
     """An event stirred an emotion. The PAD is the emotion's own."""
 
     emotion: Emotion
@@ -32,7 +32,7 @@ class DaimonAppraisal(Output, frozen=True):
     goal_relevance: float
 
 
-class MoodUpdate(Output, frozen=True):
+class MoodUpdate(Output, frozen=True, tag="MoodUpdate"):
     """The mood has moved far enough from the last one sent."""
 
     pleasure: float
@@ -43,7 +43,7 @@ class MoodUpdate(Output, frozen=True):
     risk_scale: float
 
 
-class EmotionalShift(Output, frozen=True):
+class EmotionalShift(Output, frozen=True, tag="EmotionalShift"):
     """The emotion that the golem holds has changed."""
 
     from_emotion: Emotion
@@ -53,7 +53,7 @@ class EmotionalShift(Output, frozen=True):
     cause: str
 
 
-class SomaticMarkerFired(Output, frozen=True):
+class SomaticMarkerFired(Output, frozen=True, tag="SomaticMarkerFired"):
     """A situation matched what past outcomes left, or the golem has become helpless."""
 
     situation: str

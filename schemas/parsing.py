@@ -11,22 +11,21 @@ from typing import Any
 
 import msgspec
 
-from daimon.schemas import events, limits
+from daimon.schemas import events, limits, v1
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, OwnEvent
 from daimon.schemas.requests import Request
+from daimon.schemas.settings import Settings
 
 
 class _Typed(msgspec.Struct):
     type: str
 
 
-KINDS: tuple[type[Event], ...] = (*BUILT_IN, Request)
-_KNOWN = [str(kind.__struct_config__.tag) for kind in KINDS]
-_decode_event = msgspec.json.Decoder(reduce(or_, KINDS)).decode
 _decode_type = msgspec.json.Decoder(_Typed).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 
+_KINDS_BY_RULES_VERSION = {1: v1.KINDS, 2: BUILT_IN}
 _BOM = b"\xef\xbb\xbf"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _BRACKETS = re.compile(rb"[][{}]")
@@ -38,10 +37,13 @@ _PATTERNS = {
 
 
 class Parser:
-    """Reads the built-in kinds of event and the `own` kinds that rules declare."""
+    """Reads requests, the built-in `kinds` of event, and the `own` kinds that rules declare."""
 
-    def __init__(self, own: Iterable[str] = ()) -> None:
+    def __init__(self, own: Iterable[str] = (), kinds: Iterable[type[Event]] = BUILT_IN) -> None:
+        kinds = (*kinds, Request)
         self._own = frozenset(own)
+        self._known = [*(str(kind.__struct_config__.tag) for kind in kinds), *sorted(self._own)]
+        self._decode = msgspec.json.Decoder(reduce(or_, kinds)).decode
 
     def parse(self, payload: bytes) -> Event:
         """Raises `InvalidInput` for anything but one valid event."""
@@ -55,7 +57,7 @@ class Parser:
                 fields = _decode_fields(payload)
                 head = msgspec.convert({**fields, "type": "GolemEvent"}, GolemEvent)
                 return OwnEvent(id=head.id, ts=head.ts, golem=head.golem, kind=kind, fields=fields)
-            event: Event = _decode_event(payload)
+            event: Event = self._decode(payload)
         except msgspec.ValidationError as error:
             raise InvalidInput(self._explain(str(error))) from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -66,11 +68,16 @@ class Parser:
         if not message.startswith("Invalid value") or not message.endswith("`$.type`"):
             return explain(message)
         found = message.removeprefix("Invalid value ").removesuffix(" - at `$.type`")[:100]
-        nearest = difflib.get_close_matches(found, [*_KNOWN, *sorted(self._own)], 1, 0)[0]
+        nearest = difflib.get_close_matches(found, self._known, n=1, cutoff=0)[0]
         return (
             f"`type` {found} is unknown; the nearest is '{nearest}' "
             "(kinds of your own are declared as [[rules]] in daimon.toml)"
         )
+
+
+def parser_for(settings: Settings) -> Parser:
+    own = (rule.type for rule in settings.rules)
+    return Parser(own, _KINDS_BY_RULES_VERSION[settings.rules_version])
 
 
 def explain(message: str) -> str:

@@ -1,9 +1,11 @@
 """What the stages hand to one another. None of it is public, but all of it is stored.
 
-A new field goes last and has a default, so that records already written still decode.
+A new field goes last and has a default, so that records already written still decode. Tags are
+spelt out, so that a class can be renamed without changing what is stored.
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import AnomalyKind, Remember
@@ -11,13 +13,10 @@ from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
 from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
-from daimon.schemas.settings import RULES_VERSION, Settings
-
-#: Of the journal, checkpoints, snapshots and warehouse manifests.
-FORMAT_VERSION = 1
+from daimon.schemas.settings import Settings
 
 
-class Record(Struct, array_like=True, tag=True):
+class Record(Struct, array_like=True):
     pass
 
 
@@ -33,7 +32,7 @@ class Arrival(Struct, gc=False):
     number: int = 0
 
 
-class Entry(Record):
+class Entry(Record, tag="Entry"):
     """One input record in the journal, with its bytes as they came.
 
     `source` and `offset` are its identity. A fleet-wide event stands in every partition, and in
@@ -53,20 +52,33 @@ class Entry(Record):
         return f"{self.source}@{self.offset}"
 
 
-class Configure(Struct, array_like=True, tag=True):
+class Configure(Record, tag="Configure"):
     """The settings in force from here on."""
 
     settings: Settings
-    rules_version: int = RULES_VERSION
+    #: Never read. It holds the place of a field in records of format 1.
+    unused: int = 1
+    #: Restored from an export, which says exactly what was in force.
+    imported: bool = False
+
+    def applied_to(self, before: Settings | None) -> Settings:
+        """The settings in force after this record.
+
+        Every intake journals its settings when it starts, so one with an outdated daimon.toml
+        would take the fleet back to older rules. Only an import may do that.
+        """
+        if before and before.rules_version > self.settings.rules_version and not self.imported:
+            return replace(self.settings, rules_version=before.rules_version)
+        return self.settings
 
 
-class Heartbeat(Record):
+class Heartbeat(Record, tag="Heartbeat"):
     """Intake had no backlog at this wall time. It drives stale alerts and never event time."""
 
     wall_ms: int
 
 
-class Reading(Record):
+class Reading(Record, tag="Reading"):
     """What one feed says about an asset, for a long holder."""
 
     asset: str
@@ -87,25 +99,25 @@ class Reading(Record):
     rout: int
 
 
-class Held(Record):
+class Held(Record, tag="Held"):
     asset: str
     reading: Reading | None
 
 
-class Threat(Record):
+class Threat(Record, tag="Threat"):
     kind: AnomalyKind
     asset: str | None
     severity: float
 
 
-class Vitality(Record):
+class Vitality(Record, tag="Vitality"):
     value: float
     phase: Phase
     hazard: float
     covers_ms: int
 
 
-class Result(Record):
+class Result(Record, tag="Result"):
     """Something went well or badly; `streak` counts setbacks in a row.
 
     `signal` is how well, from -1 to 1, against the golem's own history.
@@ -119,33 +131,33 @@ class Result(Record):
     source: str | None = None
 
 
-class Claimed(Record):
+class Claimed(Record, tag="Claimed"):
     """A model's account of the latest emotion; no feeling if its reply could not be read."""
 
     feeling: Feeling | None
     trigger: str
 
 
-class Decided(Record):
+class Decided(Record, tag="Decided"):
     reversed: bool
 
 
-class Remembered(Record):
+class Remembered(Record, tag="Remembered"):
     event: Remember
 
 
-class Shared(Record):
+class Shared(Record, tag="Shared"):
     to: str | None
     valence: float | None
     traits: list[str]
 
 
-class Birth(Record):
+class Birth(Record, tag="Birth"):
     baseline: Pad | None
     parent: str | None
 
 
-class Death(Record):
+class Death(Record, tag="Death"):
     cause: str
 
 
@@ -164,7 +176,7 @@ class Reaction(Struct, array_like=True, gc=False):
     exposure: float = 0.0
 
 
-class Appraised(Record):
+class Appraised(Record, tag="Appraised"):
     """One event, as felt by the golems that it reached in one clade."""
 
     origin: str
@@ -178,7 +190,7 @@ class Appraised(Record):
     detail: Detail | None = None
 
 
-class Caught(Record):
+class Caught(Record, tag="Caught"):
     """Siblings catch `feeling`, or the sender's own mood if it is None, each by its weight."""
 
     origin: str
@@ -192,7 +204,7 @@ class Caught(Record):
     bereaved: bool = False
 
 
-class Noted(Record):
+class Noted(Record, tag="Noted"):
     """What a golem's prompt block may say of its beliefs and rolling text has changed."""
 
     golem: str
@@ -200,7 +212,7 @@ class Noted(Record):
     text: str
 
 
-class Asked(Record):
+class Asked(Record, tag="Asked"):
     """A request on its way to retrieval, with what the stages so far have made of it."""
 
     origin: str
@@ -217,7 +229,7 @@ class Asked(Record):
     clock_ms: int = 0
 
 
-class Memorable(Record):
+class Memorable(Record, tag="Memorable"):
     """For retrieval: a caller's memory, or else an episode made from an intense event."""
 
     origin: str
@@ -229,7 +241,7 @@ class Memorable(Record):
     episode: bool
 
 
-class Lesson(Record):
+class Lesson(Record, tag="Lesson"):
     origin: str
     at_ms: int
     golem: str
@@ -237,7 +249,7 @@ class Lesson(Record):
     valence: float
 
 
-class Bequest(Record):
+class Bequest(Record, tag="Bequest"):
     origin: str
     at_ms: int
     golem: str

@@ -125,7 +125,7 @@ class Request(GolemEvent, kw_only=True, tag="memory.request"):
     ask: AnyAsk
 
 
-class Reply(Struct, tag=True):
+class Reply(Struct, tag="Reply"):
     id: str
     golem: str
     result: Raw = Raw(b"null")

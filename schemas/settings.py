@@ -1,4 +1,8 @@
-"""Settings that change results. Intake journals them, so past rows never depend on today's."""
+"""Settings that change results. Intake journals them, so past rows never depend on today's.
+
+A journal written before a setting existed is read with that setting's default. So a new setting
+must either be read only by rules that are new with it, or have a default that means "as before".
+"""
 
 from typing import Annotated, Literal
 
@@ -9,9 +13,7 @@ from daimon.schemas.emotions import Disposition
 from daimon.schemas.memory import MemorySettings
 from daimon.schemas.pad import Pad, Signed, Unit
 from daimon.schemas.rules import Rule
-
-#: Raised when the same journal would give other results. Workers refuse any other version.
-RULES_VERSION = 1
+from daimon.schemas.versions import RULES_VERSION
 
 Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
@@ -92,6 +94,8 @@ class AdviceSettings(Section, frozen=True):
     confidence_relaxation: Unit = 0.1
     warmup_ticks: Count = 10
     min_validity_minutes: Positive = 15.0
+    #: In percent of capital.
+    drawdown_limit: Annotated[float, Meta(gt=0, le=100)] = 30.0
 
     def __post_init__(self) -> None:
         if self.min_temperature > self.max_temperature:
@@ -109,3 +113,13 @@ class Settings(Section, frozen=True):
     memory: MemorySettings = MemorySettings()
     associations: AssociationSettings = AssociationSettings()
     rules: tuple[Rule, ...] = ()
+    #: Settings that were stored without it mean version 1, for ever. For settings that a user
+    #: wrote, `configuration.load` supplies the newest.
+    rules_version: int = 1
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.rules_version <= RULES_VERSION:
+            raise ValueError(
+                f"`rules_version` is {self.rules_version}, but this release runs versions 1 to "
+                f"{RULES_VERSION}"
+            )

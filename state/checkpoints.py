@@ -5,7 +5,7 @@ commits. Another token means that the partition has moved on; an older count, th
 back in time and a delta on top would hide the hole.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from struct import Struct
 from uuid import uuid4
@@ -52,6 +52,16 @@ def connect_redis(url: str) -> Redis:
     return redis
 
 
+async def check_versions(
+    redis: Redis, keys: Keys, stages: Iterable[str], partition: int = 0
+) -> None:
+    """Refuse a fleet that a later release has run. Its workers mark each checkpoint they claim."""
+    for stage in stages:
+        if stored := await redis.hget(keys.lane(stage, partition), "position"):
+            position = msgspec.json.decode(stored, type=Position)
+            position.check_versions(f"the checkpoint of {stage} partition {partition} in Redis")
+
+
 def _pack(command: Command) -> bytes:
     """As one argument, since the client spends microseconds on each. It is MessagePack by hand,
     because Lua's reader knows strings and not the binary type that libraries give to bytes."""
@@ -74,6 +84,7 @@ def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> 
 class CheckpointStore:
     def __init__(self, redis: Redis, keys: Keys, stage: str, partition: int) -> None:
         self._redis, self._keys, self._partition = redis, keys, partition
+        self._stage = stage
         self._lane, self._tables = keys.lane(stage, partition), keys.tables(stage, partition)
         self._script = redis.register_script(_COMMIT)
         self._token, self._commits = uuid4().hex, 0
@@ -84,6 +95,7 @@ class CheckpointStore:
 
     async def claim(self) -> Checkpoint | None:
         """Fence off every earlier owner, and load what the last one committed."""
+        await check_versions(self._redis, self._keys, [self._stage], self._partition)
         await self._redis.hset(self._lane, "stamp", self._stamp)
         position = await self._redis.hget(self._lane, "position")
         if position is None:

@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from daimon.schemas.checkpoint import Position, check_format
+from daimon.schemas.checkpoint import Position
 from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.versions import check_format
 
 MANIFEST = "manifest.json"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from daimon.schemas.log import TABLES, TIME_COLUMNS, LogRow, Row
 from daimon.state.manifest import MANIFEST, Manifest, Part
-from daimon.state.tables import columns, quote, select_staged
+from daimon.state.tables import columns, quote, select_staged, select_stored
 
 if TYPE_CHECKING:
     import duckdb
@@ -26,12 +26,12 @@ def script(root: Path) -> str:
         f"CREATE OR REPLACE TEMP TABLE daimon_parts AS SELECT unnest(parts, recursive := true) "
         f"FROM read_json({quote(f'{folder}/p*/{MANIFEST}')}, columns = {{parts: '{part_type}'}})"
     ]
-    for table in TABLES.values():
+    for kind, table in TABLES.items():
         statements += [
             f"SET VARIABLE {table}_parts = (SELECT list_append(coalesce("
             f"list({quote(folder + '/')} || file), []), {quote(f'{folder}/{table}.parquet')}) "
             f'FROM daimon_parts WHERE "table" = {quote(table)})',
-            f"CREATE OR REPLACE VIEW {table} AS SELECT * EXCLUDE (seq) "
+            f"CREATE OR REPLACE VIEW {table} AS SELECT {select_stored(kind)} "
             f"FROM read_parquet(getvariable('{table}_parts'), union_by_name = true, "
             "hive_partitioning = false)",
         ]
@@ -52,7 +52,7 @@ def _rows(root: Path, kind: type[LogRow], parts: Sequence[Part]) -> str:
     rows = select_staged(kind, None)
     if own := [part for part in parts if part.table == TABLES[kind]]:
         rows += f" UNION ALL BY NAME FROM {read_parts(root, own)}"
-    return f"({rows})"
+    return f"(SELECT {select_stored(kind)}, seq FROM ({rows}))"
 
 
 def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":

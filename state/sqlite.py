@@ -8,9 +8,9 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.schemas.checkpoint import Position, check_format
-from daimon.schemas.errors import Unavailable
-from daimon.schemas.records import FORMAT_VERSION
+from daimon.schemas.checkpoint import Position
+from daimon.schemas.errors import DaimonError, Unavailable
+from daimon.schemas.versions import FORMAT_VERSION, check_format
 
 FILE_NAME = "daimon.sqlite"
 
@@ -36,7 +36,27 @@ class SqliteStore:
             self._db.execute("PRAGMA synchronous = NORMAL")
             if not self._version():
                 self._create()
+        try:
+            self.check_versions()
+        except DaimonError:
+            self.close()
+            raise
+
+    def check_versions(self) -> None:
+        """Refuse a store that a later release has written to."""
+        with self._errors():
             check_format(self._version(), str(self.path))
+        self.position().check_versions(str(self.path))
+
+    def upgrade(self) -> None:
+        """Mark the store as this release's. A writer does so before it writes anything else."""
+        self.check_versions()
+        position = self.position()
+        if position != position.upgraded():
+            with self._transaction():
+                # The one mark that release 0.1 checks before `replay` deletes anything.
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                self._set_position(position.upgraded())
 
     def close(self) -> None:
         self._db.close()
@@ -116,14 +136,17 @@ class SqliteStore:
                     ((stage, k.encode()) for k, v in changed.items() if v is None),
                 )
             self._db.executemany("REPLACE INTO cortical VALUES (?, ?)", corticals.items())
-            self._db.execute("UPDATE position SET value = ?", (msgspec.json.encode(position),))
+            self._set_position(position)
 
     def forget_state(self) -> None:
         """Drop everything that the journal can give back."""
-        position = msgspec.json.encode(Position(self.position().history))
+        position = Position(self.position().history)
         with self._transaction():
             self._db.execute("DELETE FROM state")
-            self._db.execute("UPDATE position SET value = ?", (position,))
+            self._set_position(position)
+
+    def _set_position(self, position: Position) -> None:
+        self._db.execute("UPDATE position SET value = ?", (msgspec.json.encode(position),))
 
     def _version(self) -> int:
         return int(self._db.execute("PRAGMA user_version").fetchone()[0])

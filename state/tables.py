@@ -2,8 +2,8 @@
 
 from base64 import b64encode
 
-from msgspec import inspect, json
-from msgspec.structs import asdict
+from msgspec import NODEFAULT, inspect, json
+from msgspec.structs import asdict, fields
 
 from daimon.schemas.log import TIME_COLUMNS, DeadLetter, LogRow
 
@@ -49,6 +49,18 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
     return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}"
 
 
+def select_stored(kind: type[LogRow]) -> str:
+    """The columns that users see. In a part that is older than a column, it has its default."""
+    defaults = {field.name: field.default for field in fields(kind)}
+    selected = []
+    for name, sql_type in columns(kind).items():
+        if defaults.get(name) not in (None, NODEFAULT):
+            selected.append(f'coalesce("{name}", {quote(defaults[name])}::{sql_type}) AS "{name}"')
+        elif name != "seq":
+            selected.append(f'"{name}"')
+    return ", ".join(selected)
+
+
 class Staged:
     """Numbered rows of one table as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
 
@@ -58,11 +70,11 @@ class Staged:
         self.count = self.end = 0
 
     def add(self, seq: int, row: LogRow) -> None:
-        fields = asdict(row)
-        fields["seq"] = seq
+        values = asdict(row)
+        values["seq"] = seq
         if type(row) is DeadLetter:
-            fields["payload"] = row.payload.decode(errors="backslashreplace")
-            fields["bytes"] = b64encode(row.payload).decode()
-        _encode_into(fields, self.lines, -1)
+            values["payload"] = row.payload.decode(errors="backslashreplace")
+            values["bytes"] = b64encode(row.payload).decode()
+        _encode_into(values, self.lines, -1)
         self.lines += b"\n"
         self.count, self.end = self.count + 1, seq + 1

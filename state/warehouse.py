@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from daimon.schemas.checkpoint import Position
 from daimon.schemas.errors import Fenced, Unavailable
 from daimon.schemas.log import TABLES, LogRow
+from daimon.schemas.versions import WAREHOUSE_FORMAT_VERSION
 from daimon.state import files, queries, tables
 from daimon.state.manifest import MANIFEST, Manifest, Part
 from daimon.state.tables import quote
@@ -52,10 +53,10 @@ class Warehouse:
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._swept_s = 0.0
         self._staging = self.folder / "staging"
-        self._staging.mkdir(parents=True, exist_ok=True)
         found = Manifest.read(self.folder)
         self.manifest = found or Manifest(Position(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
+        self._staging.mkdir(parents=True, exist_ok=True)
         whole = self.manifest.is_whole(root)
         old = dict.fromkeys((part.file for part in self.manifest.parts), time.time())
         empty = Manifest(Position(history), retired=self.manifest.retired | old)
@@ -110,7 +111,8 @@ class Warehouse:
 
     def _replace(self, manifest: Manifest) -> None:
         self._commits += 1
-        manifest = replace(manifest, stamp=f"{self._token}:{self._commits}")
+        position = replace(manifest.position.upgraded(), format_version=WAREHOUSE_FORMAT_VERSION)
+        manifest = replace(manifest, position=position, stamp=f"{self._token}:{self._commits}")
         staged = files.stage_file(self._staging / MANIFEST, msgspec.json.encode(manifest))
         # Not a lock, which a frozen writer would hold for ever. Of two writers, the later to stage
         # finds the other's file: it removes it, or else it was renamed and the stamp has changed.

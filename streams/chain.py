@@ -1,5 +1,6 @@
 """The folds joined in memory: what an embedded run and a replay both do to a journal."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
@@ -13,8 +14,11 @@ from daimon.processors.contagion.stage import Contagion
 from daimon.processors.mood.stage import Mood
 from daimon.processors.retrieval import Retrieval
 from daimon.processors.tables import Tables
-from daimon.schemas.records import JournalItem
+from daimon.schemas.records import Configure, JournalItem
+from daimon.schemas.settings import Settings
 from daimon.state.embedder import open_embedder
+
+log = logging.getLogger(__name__)
 
 #: The ledger key under which a stage's quarantined records are noted.
 QUARANTINE = "quarantine:{}"
@@ -35,6 +39,17 @@ class Chain:
         """Slices of the log. `items` must be free of repeats."""
         appraised = chain.from_iterable(self.appraisal.run(items))
         return self.mood.run(chain.from_iterable(self.contagion.run(appraised)))
+
+
+def warn_of_late_pin(item: Configure, before: Settings) -> None:
+    if (in_force := item.applied_to(before).rules_version) != item.settings.rules_version:
+        log.warning(
+            "`rules_version` is %d, but this history is already under version %d and stays there; "
+            "`daimon replay --set rules_version=%d` makes a copy under the older rules",
+            item.settings.rules_version,
+            in_force,
+            item.settings.rules_version,
+        )
 
 
 def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> Retrieval:

@@ -13,12 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.processors.tables import Tables
 from daimon.schemas.checkpoint import Position
-from daimon.schemas.errors import DaimonError, Fenced, Unavailable
+from daimon.schemas.errors import DaimonError, Fenced, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.outputs import Cortical
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, JournalItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings
@@ -27,7 +28,7 @@ from daimon.state.manifest import Manifest
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse import Warehouse, warehouse_of
 from daimon.streams import wire
-from daimon.streams.chain import QUARANTINE, Chain, corticals, retrieval_for
+from daimon.streams.chain import QUARANTINE, Chain, corticals, retrieval_for, warn_of_late_pin
 from daimon.streams.clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -45,8 +46,8 @@ class _Writer:
 
     def __init__(self, store: SqliteStore, root: Path) -> None:
         self.store = store
+        store.upgrade()
         position = store.position()
-        position.check(position.history, str(store.path))
         self.history = position.history
         self.committed = self.number = position.offsets.get("journal", 0)
         self.written = position.written
@@ -107,6 +108,11 @@ class _Writer:
             for rows in chain.run(items):
                 self._log(written, rows)
                 written += len(rows)
+        if written != self.written:
+            raise StageFailed(
+                f"the journal now gives {written:,} items of the log, where it once gave "
+                f"{self.written:,}; `daimon replay` rebuilds both the log and the state from it"
+            )
         self._commit_warehouse()
 
     def _quarantined(self, stage: str) -> set[str]:
@@ -125,7 +131,6 @@ class Engine:
         self.data, self.settings = data, settings
         self.store = SqliteStore(data)
         self.mutex = threading.RLock()
-        self._parser = parser_for(settings)
         self._lock: BinaryIO | None = None
         self._writer: _Writer | None = None
         self._configured = False
@@ -142,12 +147,16 @@ class Engine:
         arrived_ms = now_ms()
         with self._writing() as writer:
             source = f"local/{writer.number + 1}"
-            items: list[JournalItem] = [
+            items: list[JournalItem] = []
+            if not self._configured:
+                configure = Configure(self.settings)
+                warn_of_late_pin(configure, writer.chain.appraisal.settings)
+                self._parser = parser_for(configure.applied_to(writer.chain.appraisal.settings))
+                items.append(configure)
+            items += [
                 admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
                 for offset, (payload, label) in enumerate(records)
             ]
-            if not self._configured:
-                items.insert(0, Configure(self.settings))
             answers = self.append(items, notes)
             self._configured = True
             return answers
@@ -168,6 +177,7 @@ class Engine:
         """Add to the ledger without folding, so that a record which stops a fold can be
         quarantined. The stages are loaded again, to see it."""
         with self.mutex:
+            self.store.check_versions()
             self.store.note(notes)
             self._writer = None
 
@@ -181,6 +191,7 @@ class Engine:
         with self.mutex, _storage_errors():
             self._take_lock()
             self._writer = None
+            self.store.upgrade()
             if log:
                 Warehouse(warehouse_of(self.data), 0, self.store.position().history, afresh=True)
             if state:

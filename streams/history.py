@@ -11,10 +11,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from msgspec import msgpack
 
-from daimon.processors.intake.admit import Homed, home_of, parser_for
+from daimon.processors.intake.admit import Homed, home_of
 from daimon.processors.repeats import HighWater
 from daimon.processors.tables import Tables
 from daimon.schemas.errors import InvalidInput
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Configure, Entry, Heartbeat, JournalItem
 from daimon.schemas.settings import Settings
 
@@ -42,10 +43,11 @@ def _effective(records: Iterable[list[JournalItem]]) -> Iterator[JournalItem]:
     for record in records:
         for item in high_water.fresh(record):
             if type(item) is Configure:
-                if item.settings == settings:
-                    continue
-                settings = item.settings
-            yield item
+                before, settings = settings, item.applied_to(settings)
+                if settings != before:
+                    yield Configure(settings)
+            else:
+                yield item
 
 
 def _identity(item: JournalItem) -> Hashable:

@@ -27,7 +27,7 @@ class Onlooker:
     def _refresh(self) -> None:
         store = self._store
         if (position := store.position()) != self._loaded:
-            position.check(position.history, str(store.path))
+            store.check_versions()
             # Each stage is read whole. One may be a checkpoint ahead of another, which no
             # answer minds.
             self._chain = Chain(store.tables)

@@ -6,10 +6,9 @@ from typing import Any, Generic, TypeVar
 import cramjam
 from msgspec import DecodeError, Raw, Struct, msgpack
 
-from daimon.schemas.checkpoint import check_format, check_rules
 from daimon.schemas.errors import StageFailed
-from daimon.schemas.records import FORMAT_VERSION, JournalItem
-from daimon.schemas.settings import RULES_VERSION
+from daimon.schemas.records import JournalItem
+from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 
 T = TypeVar("T")
 
@@ -19,6 +18,7 @@ _encode = msgpack.Encoder().encode
 
 
 class Envelope(Struct, array_like=True):
+    #: Those of the release that wrote it.
     format_version: int
     rules_version: int
     #: The number of the first item, and how many there are. Journal records are not numbered.

@@ -4,8 +4,9 @@ import json
 import random
 
 from daimon import configuration
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.schemas.log import Alert, DeadLetter, Row
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure
 from daimon.schemas.times import HOUR_MS, MINUTE_MS, to_ms
 from daimon.streams.chain import Chain

@@ -18,10 +18,11 @@ from benchmarks.speed.costs import Outputs
 from benchmarks.speed.rig import Failed
 from benchmarks.speed.workload import CLADE_SIZE, Size, Workload
 from daimon.client.local import LocalBackend
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce
 from daimon.schemas.config import Config
 from daimon.schemas.log import Row
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Entry
 from daimon.schemas.settings import Settings
 from daimon.state import queries

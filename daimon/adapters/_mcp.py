@@ -14,8 +14,9 @@ from pydantic import Field
 
 from daimon.client.encoding import to_json
 from daimon.client.sync import Daimon
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.schemas.errors import DaimonError
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms

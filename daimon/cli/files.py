@@ -18,8 +18,9 @@ from daimon.cli.common import (
 )
 from daimon.client.backend import Backend, Labelled, Note
 from daimon.importers import Line
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms

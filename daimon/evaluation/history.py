@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from daimon.importers import Line, ReadOptions
 from daimon.importers.reading import count, lines_text, some
-from daimon.processors.intake.admit import parser_for
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Position, Price
 from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso

@@ -12,10 +12,9 @@ import msgspec
 from msgspec import Struct, structs
 
 from daimon.schemas import log
-from daimon.schemas.events import FAMILIES
+from daimon.schemas.events import BUILT_IN, FAMILIES, Event
 from daimon.schemas.outputs import Cortical
-from daimon.schemas.parsing import KINDS
-from daimon.schemas.requests import Reply
+from daimon.schemas.requests import Reply, Request
 from daimon.server.routes import ROUTES
 from daimon.server.routing import Problem, Route
 from daimon.server.streaming import stream
@@ -35,8 +34,9 @@ def _as_sent(kind: type[Struct], **changes: list[Any]) -> type:
     return msgspec.defstruct(kind.__name__, fields.values(), tag=True, namespace=namespace)
 
 
+_KINDS: tuple[type[Event], ...] = (*BUILT_IN, Request)
 _INPUTS: dict[str, list[type]] = {
-    family: [kind for kind in KINDS if str(kind.__struct_config__.tag).startswith(family)]
+    family: [kind for kind in _KINDS if str(kind.__struct_config__.tag).startswith(family)]
     for family in FAMILIES
 }
 _OUTPUTS: dict[str, list[type]] = {

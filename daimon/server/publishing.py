@@ -11,10 +11,11 @@ from msgspec import Raw, Struct
 from daimon.client.backend import Labelled
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
-from daimon.processors.intake.admit import check_not_ahead, parser_for
+from daimon.processors.intake.admit import check_not_ahead
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.requests import Request
 from daimon.schemas.times import to_ms
 from daimon.server.routing import Answer, Call, Params, Refusal, Routes

@@ -10,6 +10,7 @@ from daimon.processors.appraisal.markers import Markers, Situation
 from daimon.processors.appraisal.proposals import Proposals
 from daimon.processors.appraisal.roster import Roster
 from daimon.processors.repeats import Window, id_mark
+from daimon.processors.sums import add_up
 from daimon.processors.tables import Tables
 from daimon.schemas import requests
 from daimon.schemas.errors import InvalidInput
@@ -86,7 +87,7 @@ class Answers:
         valence, confidence, markers = self._markers.hunch(golem, situation)
         beliefs = self._beliefs.about(golem, situation.traits)
         bias = clamp(
-            sum(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
+            add_up(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
         )
         # No belief talks a golem out of a warning that experience gave it.
         valence = clamp(valence + (min(0.0, bias) if valence < -_NOTABLE else bias))

@@ -10,8 +10,9 @@ from math import exp, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct, json, msgpack
-from msgspec.structs import astuple, fields
+from msgspec.structs import astuple
 
+from daimon.processors.sums import add_up
 from daimon.processors.tables import Tables
 from daimon.schemas.experience import Lessons, Marker
 from daimon.schemas.pad import clamp
@@ -77,9 +78,23 @@ class History(Struct, gc=False, array_like=True):
     shock: float = 0.0
 
 
-# A marker is packed as its fields after the key, without their names.
+class _PackedMarker(Struct, gc=False, array_like=True):
+    """The fields of `Marker` after its key, in the same order, stored without their names."""
+
+    valence: float
+    confidence: float
+    familiarity: float
+    outcomes: int
+    last_ms: int
+    episodes: list[tuple[str, float]]
+    interactions: dict[str, int]
+    associations: dict[str, float]
+    params: dict[str, float | bool | str] | None
+    inherited_from: str | None
+
+
 _encode = msgpack.Encoder().encode
-_decode = msgpack.Decoder(tuple[tuple(field.type for field in fields(Marker)[1:])]).decode  # type: ignore[misc]
+_decode = msgpack.Decoder(_PackedMarker).decode
 
 
 class Markers:
@@ -126,7 +141,7 @@ class Markers:
         settings: MarkerSettings,
     ) -> float:
         """Move each marker by the weighted sum of `effects`, and return that."""
-        change = sum(settings.weights[name] * size for name, size in effects.items())
+        change = add_up(settings.weights[name] * size for name, size in effects.items())
         touched = self._touch(golem, situation, change, episode[1], settings)
         for marker in touched:
             if change:
@@ -168,10 +183,10 @@ class Markers:
                     doubt *= 1 - near * marker.confidence
                     votes.append((marker, _EXACT_WEIGHT * near, near, 1 - doubt))
         votes = [vote for vote in votes if vote[0].confidence]
-        total = sum(weight * marker.confidence for marker, weight, _, _ in votes)
+        total = add_up(weight * marker.confidence for marker, weight, _, _ in votes)
         if not total:
             return Hunch(0.0, 0.0, [])
-        valence = sum(w * m.confidence * m.valence * share for m, w, share, _ in votes) / total
+        valence = add_up(w * m.confidence * m.valence * share for m, w, share, _ in votes) / total
         votes.sort(key=lambda vote: -abs(vote[0].valence) * vote[1] * vote[0].confidence)
         return Hunch(clamp(valence), max(vote[3] for vote in votes), [vote[0] for vote in votes])
 
@@ -246,7 +261,7 @@ class Markers:
 
     def _find(self, golem: str, keys: Iterable[str]) -> list[Marker]:
         own = self._shelves.get(golem, {})
-        return [Marker(key, *_decode(own[key])) for key in keys if key in own]
+        return [Marker(key, *astuple(_decode(own[key]))) for key in keys if key in own]
 
     def _keep(self, golem: str, marker: Marker) -> None:
         self._shelves.put(golem, marker.key, _encode(astuple(marker)[1:]))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from daimon.processors.appraisal.vitals import Clocks
+from daimon.processors.sums import add_up
 from daimon.processors.tables import Tables
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
@@ -68,7 +69,7 @@ class Roster:
         if asset not in golem.exposures:
             self._listen(name, asset)
         golem.exposures[asset] = exposure
-        golem.gross = sum(map(abs, golem.exposures.values()))
+        golem.gross = add_up(map(abs, golem.exposures.values()))
         golem.lead = max(golem.exposures, key=lambda held: abs(golem.exposures[held]))
 
     def bury(self, name: str) -> None:

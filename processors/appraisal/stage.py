@@ -13,7 +13,6 @@ from daimon.processors.appraisal.judge import Judge
 from daimon.processors.appraisal.markers import Markers
 from daimon.processors.appraisal.markets import Markets
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
-from daimon.processors.intake.admit import parser_for
 from daimon.processors.repeats import Window, id_mark
 from daimon.processors.stage import Stage
 from daimon.processors.tables import Tables
@@ -22,6 +21,7 @@ from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, MarketEvent, clade_of
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import (
     Appraised,
     Detail,

@@ -10,7 +10,6 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event, GolemEvent, MarketEvent
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import Arrival, Entry, JournalItem
-from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso, to_ms
 
 #: A journal item and the clade or lone golem that it is for; None for the whole fleet.
@@ -22,10 +21,6 @@ class Admitted(Struct, gc=False):
     home: str | None
     client: str = ""
     number: int = 0
-
-
-def parser_for(settings: Settings) -> Parser:
-    return Parser(rule.type for rule in settings.rules)
 
 
 def admit(arrival: Arrival, parser: Parser) -> Admitted:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from daimon.processors.memory.entries import Entry
 from daimon.processors.memory.store import Shelf, Store
+from daimon.processors.sums import add_up
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Dreamt, Replay
 from daimon.schemas.pad import Pad
@@ -20,7 +21,7 @@ _VALIDATED_STRENGTH = 0.5
 
 def load(shelf: Shelf) -> float:
     recent = list(islice(reversed(shelf.felt.values()), _LOAD_EPISODES))
-    return sum(abs(entry.felt.arousal) for entry in recent) / len(recent) if recent else 0.0
+    return add_up(abs(entry.felt.arousal) for entry in recent) / len(recent) if recent else 0.0
 
 
 def select(store: Store, golem: str, mood: Pad, now_ms: int) -> list[Entry]:

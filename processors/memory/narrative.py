@@ -8,6 +8,7 @@ from statistics import fmean
 
 from daimon.processors.memory.entries import Entry
 from daimon.processors.memory.store import Store
+from daimon.processors.sums import add_up
 from daimon.schemas.emotions import PROTOTYPES, Emotion, describe
 from daimon.schemas.memory import Arc, MoodSummary, Provenance
 from daimon.schemas.pad import Pad
@@ -40,7 +41,7 @@ def diversity(labels: Sequence[Emotion]) -> float:
     if len(labels) < 2:
         return 0.0
     shares = [count / len(labels) for count in Counter(labels).values()]
-    return min(1.0, sum(p * log2(1 / p) for p in shares) / log2(min(len(labels), _LABELS)))
+    return min(1.0, add_up(p * log2(1 / p) for p in shares) / log2(min(len(labels), _LABELS)))
 
 
 def arc(pleasures: Sequence[float]) -> Arc:

@@ -5,6 +5,7 @@ from math import sqrt
 from daimon.processors.memory.valence_lexicon import phrases
 from daimon.processors.memory.valence_rules import weigh
 from daimon.processors.memory.valence_words import SOURCE_BIAS
+from daimon.processors.sums import add_up
 from daimon.schemas.errors import InvalidInput
 
 #: Inclusive ranges that cover the byte without overlap.
@@ -27,7 +28,7 @@ def valence_of(text: str, source: str | None = None) -> int:
     A `source` such as `error`, `tool_error` or `praise` shifts the result. Any other adds nothing.
     """
     weights = weigh(text)
-    total = sum(weights)
+    total = add_up(weights)
     # Softer for each sentence, or every long text would end up at an extreme.
     score = 128 * total / sqrt(total * total + _SOFTNESS * max(1, len(weights)))
     return max(-128, min(127, round(score) + _bias(source or "")))

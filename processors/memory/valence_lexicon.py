@@ -12,6 +12,7 @@ from itertools import product
 from msgspec import Struct
 
 from daimon.processors.memory import valence_words as words
+from daimon.processors.sums import add_up
 
 
 class Role(Enum):
@@ -107,7 +108,7 @@ def _general() -> dict[str, Term]:
     weights: dict[str, float] = dict(analyzer.lexicon)
     for emoji, description in analyzer.emojis.items():
         if len(emoji) == 1:
-            weights[emoji] = sum(weights.get(word, 0.0) for word in description.split())
+            weights[emoji] = add_up(weights.get(word, 0.0) for word in description.split())
     for weight, emojis in words.EMOJI.items():
         weights |= dict.fromkeys(emojis.split(), weight)
     return (

@@ -9,6 +9,7 @@ from math import copysign
 
 from daimon.processors.memory.valence_lexicon import Role, lexicon
 from daimon.processors.memory.valence_tokens import Token, tokenize
+from daimon.processors.sums import add_up
 
 #: What a quantity's move is worth, or an expected thing's not happening.
 _NEWS = 2.0
@@ -78,8 +79,8 @@ def _weigh_sentence(sentence: list[Token], technical: bool) -> tuple[float, bool
         if _remedy(clause) and opener not in (Role.BACKGROUND, Role.CONDITION):
             bad, remedied = bad * _SUPERSEDED, True
         emphasis = _EMPHASIS.get(opener, 1.0)
-        good += emphasis * sum(token.weight for token in clause if token.weight > 0)
-        bad += emphasis * sum(token.weight for token in clause if token.weight < 0)
+        good += emphasis * add_up(token.weight for token in clause if token.weight > 0)
+        bad += emphasis * add_up(token.weight for token in clause if token.weight < 0)
     if technical and _only_mentions(sentence):
         return (good + bad) * _MENTIONED, False
     return good + bad, remedied

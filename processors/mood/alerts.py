@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from daimon.processors.sums import add_up
 from daimon.processors.tables import Tables
 from daimon.schemas.events import clade_of
 from daimon.schemas.log import Alert, AlertCause
@@ -36,7 +37,7 @@ class Symptoms(Struct, gc=False, array_like=True):
         self.dominance[-1] += dominance
         if tick % _BLOCK_TICKS == 0:
             del self.dominance[:-_BLOCKS]
-            mean = sum(self.dominance) / (_BLOCK_TICKS * _BLOCKS)
+            mean = add_up(self.dominance) / (_BLOCK_TICKS * _BLOCKS)
             self.helpless = len(self.dominance) == _BLOCKS and mean < HELPLESS_DOMINANCE
             self.dominance.append(0.0)
 

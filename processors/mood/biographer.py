@@ -54,6 +54,7 @@ class Biographer:
         mood: Pad,
         item: Appraised | Caught,
         feeling: Feeling,
+        regime_shifted: bool,
         settings: Settings,
         out: list[Any],
     ) -> None:
@@ -66,7 +67,7 @@ class Biographer:
                 feeling.intensity, feeling.pad, row.cause,
             )  # fmt: skip
         if settings.mortality.death_review:
-            self._chronicle(life, mind, row, mood, moment, detail)
+            self._chronicle(life, mind, row, mood, moment, detail, regime_shifted)
         if moment and isinstance(item, Appraised):
             self._episode(mind, item, moment, mood, settings, out)
         if type(detail) is Result and detail.traits and detail.signal:
@@ -84,7 +85,14 @@ class Biographer:
             life.died_ms, life.cause = row.ts, detail.cause or None
 
     def _chronicle(
-        self, life: Life, mind: Mind, row: Row, mood: Pad, moment: Moment | None, detail: object
+        self,
+        life: Life,
+        mind: Mind,
+        row: Row,
+        mood: Pad,
+        moment: Moment | None,
+        detail: object,
+        regime_shifted: bool,
     ) -> None:
         # A result is taken as it was felt, since a mood may have faded long before the next one.
         # A sample is taken by the mood, in which its noise has cancelled, and a quiet one is no
@@ -106,7 +114,7 @@ class Biographer:
             return
         if life.add_peak(moment, sample=sample):
             self._lives.put(row.golem, life)
-        if (first := _first_of_its_kind(row)) and first not in life.milestones:
+        if (first := _first_of_its_kind(row, regime_shifted)) and first not in life.milestones:
             self._lives.edit(row.golem).mark(first, moment)
         if type(detail) is Result and (pnl_pct := detail.pnl_pct):
             if pnl_pct > life.best_pct:
@@ -186,14 +194,14 @@ class Biographer:
         return review(name, life, mind.stretch, mind.last.tick, _tensions(mind), lessons)
 
 
-def _first_of_its_kind(row: Row) -> str | None:
+def _first_of_its_kind(row: Row, regime_shifted: bool) -> str | None:
     if row.trigger == "strategy.outcome":
         return "first trade"
     if row.trigger == "strategy.prediction" and row.felt_pleasure > 0:
         return "first correct prediction"
     if row.trigger in ("contagion", "strategy.knowledge"):
         return "first clade contact"
-    return "first regime shift" if "regime" in row.cause and row.trigger[:7] == "market." else None
+    return "first regime shift" if regime_shifted else None
 
 
 def _tag(mind: Mind, mood: Pad) -> EmotionalTag | None:

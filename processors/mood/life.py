@@ -6,6 +6,7 @@ neighbours merge and later stretches are twice as long.
 
 from itertools import pairwise
 from math import sqrt
+from operator import attrgetter
 from statistics import fmean
 
 from msgspec import Struct, msgpack
@@ -16,7 +17,6 @@ from daimon.processors.mood.packing import (
     Axes,
     PackedMoment,
     encode,
-    height,
     pack_moment,
     pack_pad,
     unpack_moment,
@@ -41,7 +41,17 @@ _SUMMARIES: dict[LifeArc, str] = {
     "stable": "It ended much as it began.",
 }
 
-_PackedStretch = tuple[int, int, int, Axes, PackedMoment | None, int, Axes]
+
+class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
+    tick: int
+    ts: int
+    count: int
+    pad: Axes
+    strongest: PackedMoment | None
+    results: int
+    fortune: Axes
+
+
 _stretches = msgpack.Decoder(list[_PackedStretch]).decode
 _moments = msgpack.Decoder(list[PackedMoment]).decode
 _moment = msgpack.Decoder(PackedMoment).decode
@@ -104,14 +114,14 @@ class Life(Struct, gc=False, array_like=True):
         if moment.intensity <= _PEAK_INTENSITY:
             return False
         new = pack_moment(moment)
-        if height(new) <= self.lowest_peak:
+        if new.height <= self.lowest_peak:
             return False
         peaks = _moments(self.peaks)
         if sample and any(_is_like(peak, new) for peak in peaks):
             return False
-        peaks = sorted([*peaks, new], key=height, reverse=True)[:_PEAKS]
+        peaks = sorted([*peaks, new], key=attrgetter("height"), reverse=True)[:_PEAKS]
         self.peaks = encode(peaks)
-        self.lowest_peak = height(peaks[-1]) if len(peaks) == _PEAKS else -1
+        self.lowest_peak = peaks[-1].height if len(peaks) == _PEAKS else -1
         return True
 
     def mark(self, milestone: str, moment: Moment) -> None:
@@ -119,20 +129,32 @@ class Life(Struct, gc=False, array_like=True):
 
 
 def _is_like(peak: PackedMoment, new: PackedMoment) -> bool:
-    _, then, _, was, *_ = peak
-    _, now, _, emotion, *_ = new
-    return was == emotion and abs(now - then) < DAY_MS and height(peak) > 0.8 * height(new)
+    same_day = abs(new.ts - peak.ts) < DAY_MS
+    return peak.emotion == new.emotion and same_day and peak.height > 0.8 * new.height
 
 
-def _pack(s: Stretch) -> _PackedStretch:
-    strongest = pack_moment(s.strongest) if s.strongest else None
-    return s.tick, s.ts, s.count, pack_pad(s.pad), strongest, s.results, pack_pad(s.fortune)
+def _pack(stretch: Stretch) -> _PackedStretch:
+    return _PackedStretch(
+        tick=stretch.tick,
+        ts=stretch.ts,
+        count=stretch.count,
+        pad=pack_pad(stretch.pad),
+        strongest=pack_moment(stretch.strongest) if stretch.strongest else None,
+        results=stretch.results,
+        fortune=pack_pad(stretch.fortune),
+    )
 
 
 def _unpack(packed: _PackedStretch) -> Stretch:
-    tick, ts, count, pad, strongest, results, fortune = packed
-    moment = unpack_moment(strongest) if strongest else None
-    return Stretch(tick, ts, count, unpack_pad(pad), moment, results, unpack_pad(fortune))
+    return Stretch(
+        tick=packed.tick,
+        ts=packed.ts,
+        count=packed.count,
+        pad=unpack_pad(packed.pad),
+        strongest=unpack_moment(packed.strongest) if packed.strongest else None,
+        results=packed.results,
+        fortune=unpack_pad(packed.fortune),
+    )
 
 
 def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:

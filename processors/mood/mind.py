@@ -69,7 +69,7 @@ class Mind(Struct, gc=False, array_like=True):
             affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
 
         advice = settings.advice
-        golem_scale, reasons = self.book.golem_scale(self.phase)
+        golem_scale, reasons = self.book.golem_scale(self.phase, advice)
         holdings = survey(self.book, advice)
         reasons += holdings.reasons
         if self.symptoms.helpless:
@@ -119,7 +119,7 @@ class Mind(Struct, gc=False, array_like=True):
     def cortical(self, settings: Settings) -> Cortical:
         assert self.last is not None
         advice = advice_of(self.last)
-        _, general = self.book.golem_scale(self.phase)
+        _, general = self.book.golem_scale(self.phase, settings.advice)
         assets = {}
         for asset, holding in self.book.holdings.items():
             scale, reasons = self.book.asset_scale(asset)

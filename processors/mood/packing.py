@@ -1,9 +1,10 @@
-"""Moments and stretches in a sixth of the memory, for a life is long and seldom read.
+"""The moments of a life in a sixth of the memory, since a life is long and seldom read.
 
-It is a story and no ledger, so its numbers keep four decimal places.
+Packing rounds feelings to four decimal places. Only the life review reads them, so no advice
+depends on what is lost.
 """
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from daimon.schemas.emotions import Emotion
 from daimon.schemas.experience import Moment
@@ -11,11 +12,27 @@ from daimon.schemas.pad import Pad
 
 _UNIT = 10_000
 
+#: Pleasure, arousal and dominance, in ten-thousandths.
 Axes = tuple[int, int, int]
-PackedMoment = tuple[int, int, str, Emotion, int, Axes, str]
 
 encode = msgpack.Encoder().encode
 EMPTY = encode([])
+
+
+class PackedMoment(Struct, frozen=True, gc=False, array_like=True):
+    tick: int
+    ts: int
+    event_id: str
+    emotion: Emotion
+    #: In ten-thousandths.
+    intensity: int
+    axes: Axes
+    cause: str
+
+    @property
+    def height(self) -> int:
+        """What ranks the peaks of a life: intensity times arousal."""
+        return self.intensity * abs(self.axes[1])
 
 
 def pack_pad(pad: Pad) -> Axes:
@@ -26,16 +43,25 @@ def unpack_pad(axes: Axes) -> Pad:
     return Pad(axes[0] / _UNIT, axes[1] / _UNIT, axes[2] / _UNIT)
 
 
-def pack_moment(m: Moment) -> PackedMoment:
-    intensity = round(m.intensity * _UNIT)
-    return m.tick, m.ts, m.event_id, m.emotion, intensity, pack_pad(m.pad), m.cause
+def pack_moment(moment: Moment) -> PackedMoment:
+    return PackedMoment(
+        tick=moment.tick,
+        ts=moment.ts,
+        event_id=moment.event_id,
+        emotion=moment.emotion,
+        intensity=round(moment.intensity * _UNIT),
+        axes=pack_pad(moment.pad),
+        cause=moment.cause,
+    )
 
 
 def unpack_moment(packed: PackedMoment) -> Moment:
-    tick, ts, event_id, emotion, intensity, axes, cause = packed
-    return Moment(tick, ts, event_id, emotion, intensity / _UNIT, unpack_pad(axes), cause)
-
-
-def height(packed: PackedMoment) -> int:
-    """What ranks the peaks of a life: intensity times arousal."""
-    return packed[4] * abs(packed[5][1])
+    return Moment(
+        tick=packed.tick,
+        ts=packed.ts,
+        event_id=packed.event_id,
+        emotion=packed.emotion,
+        intensity=packed.intensity / _UNIT,
+        pad=unpack_pad(packed.axes),
+        cause=packed.cause,
+    )

@@ -122,6 +122,11 @@ class Alarm(Struct, frozen=True, gc=False, array_like=True):
         return 1 - _ALARMS[self.threat.kind][0] * self.threat.severity
 
 
+def _drawdown_after(drawdown_pct: float, pnl_pct: float) -> float:
+    left_pct = (100 - drawdown_pct) * (1 + pnl_pct / 100)
+    return clamp(100 - left_pct, 0.0, 100.0)
+
+
 class Book(Struct, gc=False, array_like=True):
     holdings: dict[str, Holding] = {}
     alarms: list[Alarm] = []
@@ -131,6 +136,11 @@ class Book(Struct, gc=False, array_like=True):
     #: From a bad gut feeling, until the next gut feeling or result.
     gut_scale: float = 1.0
     gut_reason: str = ""
+    #: How far its outcomes have taken it below its peak, in percent of that peak.
+    drawdown_pct: float = 0.0
+    #: The same, but never more than the limit, so that a golem at the floor can earn its way up
+    #: without first making good all that it lost beyond the limit.
+    counted_drawdown_pct: float = 0.0
 
     def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
         if asset not in self.holdings:
@@ -158,9 +168,27 @@ class Book(Struct, gc=False, array_like=True):
         scale = 1.0 if target == 1 else stepped(self.form_scale, target, settings.step)
         self.form_scale = scale if result > 0 else min(scale, self.form_scale)
 
-    def golem_scale(self, phase: Phase) -> tuple[float, list[str]]:
+    def count_profit(self, pnl_pct: float, settings: AdviceSettings) -> None:
+        """By the outcome itself: what was expected colours the feeling, and not the account."""
+        self.drawdown_pct = _drawdown_after(self.drawdown_pct, pnl_pct)
+        counted_pct = min(self.counted_drawdown_pct, settings.drawdown_limit)
+        self.counted_drawdown_pct = min(
+            _drawdown_after(counted_pct, pnl_pct), settings.drawdown_limit
+        )
+
+    def _drawdown_scale(self, settings: AdviceSettings) -> float:
+        """1 up to half of the limit, which leaves noise alone, and `min_scale` at the limit."""
+        depth = 2 * self.counted_drawdown_pct / settings.drawdown_limit - 1
+        return 1.0 if depth <= 0 else max(settings.min_scale, 1 - depth * (1 - settings.min_scale))
+
+    def golem_scale(self, phase: Phase, settings: AdviceSettings) -> tuple[float, list[str]]:
         """The factor on everything that the golem does, and why it is below 1."""
-        scale, reasons = self._capped(PHASE_SCALES[phase] * self.form_scale * self.gut_scale, None)
+        drawdown_scale = self._drawdown_scale(settings)
+        # The lesser and not both, since the same losses are behind the two.
+        results_scale = min(self.form_scale, drawdown_scale)
+        scale, reasons = self._capped(PHASE_SCALES[phase] * results_scale * self.gut_scale, None)
+        if drawdown_scale < 1:
+            reasons.append(f"a drawdown of {self.drawdown_pct:.3g}% from its peak")
         if self.gut_scale < 1:
             reasons.append(self.gut_reason)
         if PHASE_SCALES[phase] < 1:

@@ -7,6 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from daimon.processors.appraisal.feelings import of_gut
+from daimon.processors.mood import v1, variants
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts import HELPLESSNESS, Alerts
 from daimon.processors.mood.biographer import Biographer
@@ -29,6 +30,7 @@ _CONTROL = 0.15
 _BEREAVED_TICKS = 100
 #: What a helpless golem adds to any success, so that small wins can lead it out.
 _ENCOURAGEMENT = Pad(0.0, 0.2, 0.4)
+_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 
 
 class Mood(Stage):
@@ -41,6 +43,10 @@ class Mood(Stage):
         self._early = tables.open("noted_early", records.Noted)
         self._alerts = Alerts(tables)
         self._biographer = Biographer(tables)
+        self.configured()
+
+    def configured(self) -> None:
+        self._variants = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
 
     def apply(self, item: AffectItem, out: list[Any]) -> None:
         match item:
@@ -129,9 +135,12 @@ class Mood(Stage):
     def _take_in(self, mind: Mind, item: Appraised, reaction: Reaction) -> None:
         affect, book, settings = mind.affect, mind.book, self.settings
         match item.detail:
-            case records.Result(streak=streak) if reaction.feeling.intensity:
-                mind.streak = streak
-                book.score(reaction.feeling, settings.advice)
+            case records.Result(streak=streak, pnl_pct=pnl_pct):
+                if pnl_pct:
+                    self._variants.count_profit(book, pnl_pct, settings.advice)
+                if reaction.feeling.intensity:
+                    mind.streak = streak
+                    book.score(reaction.feeling, settings.advice)
             case records.Held(asset=asset, reading=reading):
                 holding = book.holding(asset, reaction.exposure, settings.advice)
                 holding.hold(reaction.exposure, reading, settings.advice)
@@ -269,11 +278,15 @@ class Mood(Stage):
         before: Pad,
         out: list[Any],
     ) -> Row:
+        regime_before = mind.last.regime if mind.last else "unknown"
         row = mind.log(name, item, feeling, before, self.settings)
         out.append(row)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
         self._watch(mind, row, name_mood(mood).mood, out)
-        self._biographer.record(mind, row, mood, item, feeling, self.settings, out)
+        shifted = row.trigger.startswith("market.") and self._variants.is_regime_shift(
+            row, regime_before
+        )
+        self._biographer.record(mind, row, mood, item, feeling, shifted, self.settings, out)
         return row
 
     def _watch(self, mind: Mind, row: Row, label: str, out: list[Any]) -> None:

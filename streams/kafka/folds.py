@@ -24,9 +24,9 @@ from daimon.processors.stage import Stage
 from daimon.schemas.checkpoint import Position
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.log import Alert, DeadLetter, Row
-from daimon.schemas.records import AffectItem
+from daimon.schemas.records import AffectItem, Configure
 from daimon.streams import wire
-from daimon.streams.chain import QUARANTINE, corticals
+from daimon.streams.chain import QUARANTINE, corticals, warn_of_late_pin
 from daimon.streams.kafka.cluster import Message, key_hash
 from daimon.streams.kafka.lane import CheckpointedLane, Fetched
 from daimon.streams.kafka.topics import OUTPUTS, PUBLIC
@@ -129,6 +129,8 @@ class AppraisalLane(FoldLane):
         where = f"offset {record.offset} of {record.topic}"
         items = self._high_water.fresh(wire.journal_items(record.value, where))
         self.meter.items.inc(len(items))
+        if items and type(items[0]) is Configure:
+            warn_of_late_pin(items[0], self.stage.settings)
         return items
 
 

@@ -9,9 +9,10 @@ import time
 from aiokafka import ConsumerRecord
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import Admitted, admit, parser_for
+from daimon.processors.intake.admit import Admitted, admit
 from daimon.processors.intake.merge import Merger
 from daimon.schemas.checkpoint import Position
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
 from daimon.streams.clock import now_ms
 from daimon.streams.kafka.journal import write_journal

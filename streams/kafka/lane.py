@@ -158,6 +158,12 @@ class CheckpointedLane(Lane):
             ]
             checkpoint = max(found, key=lambda c: sum(c.position.offsets.values()))
             await self.store.replace(checkpoint)
+        if checkpoint.position != checkpoint.position.upgraded():
+            # Before anything else is written, so that an earlier release refuses this partition
+            # from now on, even if Redis is emptied.
+            checkpoint = Checkpoint(checkpoint.position.upgraded(), checkpoint.tables)
+            await snapshots.save(self.cluster, self._snapshots, checkpoint)
+            await self.store.commit(checkpoint.position, {})
         self.tables = Tables(checkpoint.tables)
         await self.resume_at(checkpoint.position.offsets)
         self.position = replace(checkpoint.position, offsets=self.committed)

@@ -12,7 +12,7 @@ from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.records import JournalItem
-from daimon.state.checkpoints import connect_redis
+from daimon.state.checkpoints import check_versions, connect_redis
 from daimon.state.redis_keys import Keys
 from daimon.state.warehouse import Warehouse, warehouse_of
 from daimon.streams.kafka import progress
@@ -92,6 +92,7 @@ class Link:
         return await (await self.cluster()).ledger()
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
+        await check_versions(self._redis, Keys(self._config.prefix), ROLES)
         cluster = await self.cluster()
         await self._in_time(write_journal(cluster, items))
         await self._in_time(cluster.note(notes))
@@ -102,7 +103,9 @@ class Link:
 
     async def rebuild(self, *, log: bool, state: bool) -> None:
         """Drop projections. Their owners are fenced, and build them again."""
-        cluster, keys = await self.cluster(), Keys(self._config.prefix)
+        keys = Keys(self._config.prefix)
+        await check_versions(self._redis, keys, ROLES)
+        cluster = await self.cluster()
         for partition in range(cluster.partitions):
             if log:
                 root = warehouse_of(self._config.data)

@@ -12,13 +12,15 @@ from redis.asyncio import Redis
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
-from daimon.state.checkpoints import connect_redis
+from daimon.state.checkpoints import check_versions, connect_redis
+from daimon.state.redis_keys import Keys
 from daimon.streams.kafka import fetcher, health
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.driver import build_app
 from daimon.streams.kafka.lane import Services
 from daimon.streams.kafka.metrics import Metrics
 from daimon.streams.kafka.runner import PASSING, Runner
+from daimon.streams.kafka.topics import ROLES
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +88,7 @@ async def _connect(services: Services) -> None:
     while True:
         try:
             await _check_redis(services.redis)
+            await check_versions(services.redis, Keys(services.config.prefix), ROLES)
             await services.cluster.start(check=True)
         except PASSING as error:
             log.warning("waiting for Kafka and Redis: %s: %s", type(error).__name__, error)

@@ -9,14 +9,21 @@ import pytest
 
 from daimon import Daimon, Interaction
 from tests.paths import ROOT
+from tests.releases import frozen
 from tests.stack import DAIMON, cli, cli_json, environment, eventually
 
-EXAMPLES = ROOT / "examples"
+
+@pytest.fixture(scope="module", params=["today's", "released"])
+def examples(request, tmp_path_factory):
+    """Those of the first release must run unchanged too."""
+    if request.param == "released":
+        return frozen.unpack("source", tmp_path_factory.mktemp("released")) / "examples"
+    return ROOT / "examples"
 
 
-def run(name, folder, env=None):
+def run(program, folder, env=None):
     done = subprocess.run(
-        [sys.executable, EXAMPLES / name],
+        [sys.executable, program],
         env=env or environment(),
         cwd=folder,
         capture_output=True,
@@ -26,8 +33,8 @@ def run(name, folder, env=None):
     return done.stdout
 
 
-def test_embedded(tmp_path):
-    printed = run("embedded.py", tmp_path)
+def test_embedded(examples, tmp_path):
+    printed = run(examples / "embedded.py", tmp_path)
 
     (calm, calm_tier), (crash, crash_tier) = re.findall(r"risk ([\d.]+), tier (\d)", printed)
     assert float(crash) < float(calm)
@@ -35,32 +42,34 @@ def test_embedded(tmp_path):
     assert "fear (BTC -" in printed
 
 
-def test_asynchronous(tmp_path):
-    assert run("asynchronous.py", tmp_path).startswith("t1: neutral -> fear\npleasure -")
+def test_asynchronous(examples, tmp_path):
+    assert run(examples / "asynchronous.py", tmp_path).startswith("t1: neutral -> fear\npleasure -")
 
 
-def test_plain_kafka(fleet):
+def test_plain_kafka(examples, fleet):
     fleet.start("all")
     with fleet.connect() as daimon:
         eventually(lambda: daimon.advise("anyone").status != "unavailable", timeout=180)
 
-    assert run("plain_kafka.py", fleet.folder, fleet.env) == "t1: neutral -> fear\n"
+    assert run(examples / "plain_kafka.py", fleet.folder, fleet.env) == "t1: neutral -> fear\n"
 
 
-def test_http(tmp_path):
+def test_http(examples, tmp_path):
     command = [*DAIMON, "serve", "--port", "0", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as server:
         try:
             url = json.loads(server.stdout.readline())["url"]
-            printed = run("http_client.py", tmp_path, environment(DAIMON_URL=url, no_proxy="*"))
+            printed = run(
+                examples / "http_client.py", tmp_path, environment(DAIMON_URL=url, no_proxy="*")
+            )
         finally:
             server.terminate()
 
     assert printed.startswith("accepted: 1\nfear, risk ")
 
 
-def test_own_rules(tmp_path):
-    cli("run", "events.jsonl", "--strict", "--data", tmp_path, cwd=EXAMPLES / "own_rules")
+def test_own_rules(examples, tmp_path):
+    cli("run", "events.jsonl", "--strict", "--data", tmp_path, cwd=examples / "own_rules")
 
     query = "select cause, primary_emotion from emotion_log order by tick"
     assert [tuple(row.values()) for row in cli_json("sql", query, "--data", tmp_path)] == [
@@ -70,8 +79,8 @@ def test_own_rules(tmp_path):
     ]
 
 
-def test_the_support_agent_learns_and_its_model_only_suggests(tmp_path):
-    printed = run("support_agent/agent.py", tmp_path)
+def test_the_support_agent_learns_and_its_model_only_suggests(examples, tmp_path):
+    printed = run(examples / "support_agent/agent.py", tmp_path)
 
     assert dict(re.findall(r"gut on (\w+): (\w+)", printed)) == {
         "old_wiki": "warning",
@@ -88,8 +97,8 @@ def test_the_support_agent_learns_and_its_model_only_suggests(tmp_path):
     assert "Customers never" not in block
 
 
-def test_langgraph(tmp_path):
-    _, calm, alarmed = run("langgraph_agent.py", tmp_path).split("--- to the ")
+def test_langgraph(examples, tmp_path):
+    _, calm, alarmed = run(examples / "langgraph_agent.py", tmp_path).split("--- to the ")
 
     assert calm.startswith("small")
     assert "<memory>The quarterly report" in calm
@@ -97,10 +106,16 @@ def test_langgraph(tmp_path):
     assert "<memory>After the last bridge exploit" in alarmed
 
 
-def test_the_creatures_weights(tmp_path):
+def test_the_creatures_weights(examples, tmp_path):
     burnt = {"health_loss": 0.5, "fear_spike": 0.2}
-    with Daimon.open(tmp_path, settings=EXAMPLES / "creature.toml") as daimon:
+    with Daimon.open(tmp_path, settings=examples / "creature.toml") as daimon:
         daimon.publish(Interaction(golem="creature", object="fruit", effects=burnt))
         (marker,) = daimon.learned("creature").markers
 
     assert (marker.key, marker.valence) == ("object:fruit", pytest.approx(-0.45))
+
+
+@pytest.mark.parametrize("name", ["freqtrade_strategy.py", "mcp.json"])
+def test_the_examples_that_the_adapters_tests_run_are_the_released_ones(examples, name):
+    """Once one changes, have those tests run the released one as well."""
+    assert (examples / name).read_bytes() == (ROOT / "examples" / name).read_bytes()

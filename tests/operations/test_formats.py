@@ -16,7 +16,7 @@ from daimon.scenario import at
 from daimon.schemas.checkpoint import Checkpoint, Position
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import Cortical
-from daimon.schemas.records import FORMAT_VERSION, AffectItem, Entry, JournalItem, LogItem
+from daimon.schemas.records import AffectItem, Entry, JournalItem, LogItem
 from daimon.streams import wire
 from tests.operations.stored import FIXTURES, ROWS, SETTINGS, SNAPSHOTS, open_stages
 from tests.operations.support import outcome, select
@@ -25,9 +25,9 @@ A = "alpha/scout"
 ITEMS = {"journal": JournalItem, "appraised": AffectItem, "felt": AffectItem, "log": LogItem}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def stored(request, tmp_path):
-    folder = shutil.copytree(FIXTURES / f"v{request.param}", tmp_path / "stored")
+@pytest.fixture
+def stored(tmp_path):
+    folder = shutil.copytree(FIXTURES / "v1", tmp_path / "stored")
     (folder / "data/daimon.toml").write_text(SETTINGS)
     return folder
 
@@ -63,7 +63,6 @@ def test_a_data_folder_opens_with_all_it_knew_and_goes_on(stored):
 
 
 def test_the_journal_and_the_export_still_give_the_same_rows(run, stored):
-    """If this fails, a rule has changed, and `RULES_VERSION` must say so."""
     run("replay", "--data", stored / "data")
     run("import", stored / "export.jsonl.gz", "--data", stored / "imported")
     assert select(stored / "data", ROWS) == select(stored / "imported", ROWS) == rows_of(stored)

@@ -20,7 +20,7 @@ from redis import Redis
 
 from daimon import Daimon
 from daimon.schemas.events import BUILT_IN
-from daimon.schemas.settings import RULES_VERSION
+from daimon.schemas.versions import RULES_VERSION
 from tests.operations.support import messages_of
 from tests.paths import ROOT
 from tests.releases import scenario, surface

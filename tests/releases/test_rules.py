@@ -11,11 +11,12 @@ import pytest
 from msgspec import to_builtins
 from msgspec.json import decode, encode
 
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce, as_event
 from daimon.processors.repeats import HighWater
 from daimon.processors.tables import Tables
 from daimon.schemas.log import Alert, DeadLetter, Row
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import AffectItem, Arrival, Configure, Entry, JournalItem, LogItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.times import to_ms
@@ -36,8 +37,7 @@ def open_stages(saved):
     return dict(zip(FOLDS, (*Chain(saved, quarantined).stages, retrieval), strict=True))
 
 
-@pytest.fixture(scope="module")
-def refolded():
+def refold():
     """Today's stages after the frozen journal, and what each handed on."""
     stages = open_stages(lambda stage: {})
     high_water = HighWater(stages["appraisal"].tables)
@@ -48,6 +48,11 @@ def refolded():
         # At once, since the next stage adds to a request in place.
         plain[name] = None if name == "retrieval" else comparable(items)
     return SimpleNamespace(stages=stages, outputs=outputs, plain=plain)
+
+
+@pytest.fixture(scope="module")
+def refolded():
+    return refold()
 
 
 def comparable(items):

@@ -9,7 +9,8 @@ import msgspec
 from daimon import Daimon
 from daimon.cli import build_parser
 from daimon.schemas.config import Config
-from daimon.schemas.parsing import KINDS
+from daimon.schemas.events import BUILT_IN
+from daimon.schemas.requests import Request
 from daimon.schemas.settings import Settings
 from tests.driver import Driver, event
 from tests.paths import ROOT
@@ -45,7 +46,7 @@ def test_every_setting_is_listed_with_its_default():
     listed = dict(re.findall(r"^\| `([\w.]+)` \| `?([^|`]*)`? ?\|", page("docs/settings.md"), re.M))
     defaults = msgspec.to_builtins(Config())
     for name, section in msgspec.to_builtins(Settings()).items():
-        if name not in ("memory", "associations", "rules"):
+        if name not in ("memory", "associations", "rules", "rules_version"):
             defaults |= {f"{name}.{key}": value for key, value in section.items()}
     assert missing(defaults, "docs/settings.md") == []
     for key, value in defaults.items():
@@ -55,7 +56,10 @@ def test_every_setting_is_listed_with_its_default():
 
 
 def test_every_event_verb_command_table_and_column_is_listed(embedded):
-    assert missing([kind.__struct_config__.tag for kind in KINDS], "docs/events.md") == []
+    assert (
+        missing([kind.__struct_config__.tag for kind in (*BUILT_IN, Request)], "docs/events.md")
+        == []
+    )
     verbs = [name for name in dir(Daimon) if name[0] != "_" and name not in ("open", "connect")]
     commands = re.findall(r"^    ([a-z-]+)\s", build_parser().format_help(), re.M)
     assert missing([*verbs, *commands], "docs/interface.md") == []

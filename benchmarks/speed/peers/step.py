@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from msgspec import json
 
-from daimon.processors.intake.admit import admit, parser_for
+from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce, as_event
 from daimon.schemas.log import Alert, DeadLetter, Row
+from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival
 from daimon.schemas.settings import Settings
 from daimon.streams.chain import Chain
