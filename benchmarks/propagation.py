@@ -11,8 +11,8 @@ from random import Random
 from statistics import median
 from time import process_time
 
-from daimon.processors.associations import Associations
-from daimon.processors.tables import Tables
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.associations import Associations
 from daimon.schemas.associations import AssociationSettings
 
 GOLEM = "bench"

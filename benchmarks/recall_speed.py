@@ -21,14 +21,14 @@ from statistics import median
 
 import numpy as np
 
-from daimon.processors.memory.library import Library
-from daimon.processors.tables import Tables
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.memory.library import Library
 from daimon.schemas.emotions import PROTOTYPES, nearest_emotion
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import EmotionalTag, Query
 from daimon.schemas.pad import Pad
 from daimon.schemas.times import MINUTE_MS
-from daimon.state.embedder import open_embedder
+from daimon.state.embeddings.embedder import open_embedder
 
 DIMENSION = 384
 QUERIES = 60

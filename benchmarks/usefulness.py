@@ -18,7 +18,7 @@ from daimon.evaluation.history import Bar, bars_of, replay
 from daimon.evaluation.report import after_warmup, evaluate
 from daimon.evaluation.returns import earned
 from daimon.evaluation.wording import interval, number, points
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import HOUR_MS
 
 FILES = {
@@ -167,7 +167,7 @@ def main():
     args = parser.parse_args()
     if missing := [n for n in (*FILES.values(), MINUTES) if not (args.folder / n).is_file()]:
         parser.error(f"{args.folder} lacks {', '.join(missing)}")
-    settings = configuration.load(args.config)[1] if args.config else Settings()
+    settings = configuration.load(args.config)[1] if args.config else DEFAULTS
 
     reports = {series: study(args.folder / name, settings) for series, name in FILES.items()}
     found = list(targets(reports, mood_agreement(args.folder / MINUTES, settings)))

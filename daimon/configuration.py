@@ -33,11 +33,14 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     if isinstance(settings, Settings):
         return _convert(_overlay({}, Config) | flags, Config, "the settings"), settings
     if isinstance(settings, Mapping):
-        written, where = dict(settings), "the settings"
+        written = dict(settings)
+        where = "the settings"
     elif path := _find(settings, flags.get("data")):
-        written, where = read_toml(path), str(path)
+        written = read_toml(path)
+        where = str(path)
     else:
-        written, where = {}, "the settings"
+        written = {}
+        where = "the settings"
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
     sections.setdefault("rules_version", RULES_VERSION)
     config = _convert(_overlay(written, Config) | flags, Config, where)

@@ -5,7 +5,7 @@ from math import isfinite
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Vitals
 from daimon.schemas.pad import clamp
-from daimon.schemas.times import Moment, to_iso, to_ms
+from daimon.schemas.times import TimeLike, to_iso, to_ms
 
 #: A hit rate means little until there are about this many predictions.
 _PRIOR_PREDICTIONS = 10
@@ -22,7 +22,7 @@ def vitals_from(
     hits: int = 0,
     predictions: int = 0,
     chance: float = 0.5,
-    ts: Moment | None = None,
+    ts: TimeLike | None = None,
 ) -> Vitals:
     """The event to publish.
 

@@ -14,7 +14,7 @@ from daimon.schemas.pad import Signed, Unit
 EPISODE_LENGTH = 256
 
 Share = Annotated[float, Meta(gt=0, le=1)]
-Count = Annotated[int, Meta(ge=1, le=10_000)]
+PositiveCount = Annotated[int, Meta(ge=1, le=10_000)]
 Capacity = Annotated[int, Meta(ge=1, le=10_000_000)]
 
 
@@ -47,9 +47,9 @@ class AssociationSettings(Struct, frozen=True, forbid_unknown_fields=True):
     paired_traits: Annotated[int, Meta(ge=0, le=16)] = 6
     inherited_synapses: Annotated[int, Meta(ge=0, le=100_000)] = 1_000
 
-    max_batch: Count = 256
+    max_batch: PositiveCount = 256
     max_hops: Annotated[int, Meta(ge=2, le=32)] = 8
-    max_active: Count = 256
+    max_active: PositiveCount = 256
     max_synapses: Capacity = 50_000
     max_transitions: Capacity = 20_000
     max_concepts: Annotated[int, Meta(ge=1, le=100_000)] = 4_096
@@ -80,7 +80,7 @@ class Lookup(Call, frozen=True):
     """The first `limit` answers about one concept."""
 
     concept: Name
-    limit: Count = 10
+    limit: PositiveCount = 10
 
 
 class Propagate(Call, frozen=True):

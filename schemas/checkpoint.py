@@ -7,7 +7,7 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 
 
-class Position(Struct, frozen=True):
+class StreamPosition(Struct, frozen=True):
     #: Names the journal that this follows, so that two fleets' stores are never mixed.
     history: str
     #: The next offset to read, by topic.
@@ -19,7 +19,7 @@ class Position(Struct, frozen=True):
     format_version: int = FORMAT_VERSION
     rules_version: int = RULES_VERSION
 
-    def upgraded(self) -> "Position":
+    def upgraded(self) -> "StreamPosition":
         """The same place, marked as this release's."""
         return replace(self, format_version=FORMAT_VERSION, rules_version=RULES_VERSION)
 
@@ -37,7 +37,7 @@ class Position(Struct, frozen=True):
 
 
 class Checkpoint(Struct, frozen=True):
-    position: Position
+    position: StreamPosition
     tables: dict[str, bytes] = {}
 
 

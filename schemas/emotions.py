@@ -125,3 +125,9 @@ class Feeling(Struct, frozen=True, gc=False, array_like=True):
 
 
 UNMOVED = Feeling("neutral", NEUTRAL, 0.0, 0.0, "")
+
+
+def gut_feeling(strength: float) -> Feeling:
+    """What past experience stirs by itself. `strength` is its valence times its confidence."""
+    emotion: Emotion = "trust" if strength > 0 else "fear"
+    return Feeling(emotion, PROTOTYPES[emotion], 0.6 * abs(strength), 0.6, "safety")

@@ -1,6 +1,6 @@
 """The events that users publish. Bounds live in the types and are checked once, at intake."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -24,7 +24,7 @@ Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
 Traits = Annotated[list[Name], Meta(max_length=limits.TRAITS)]
 # Wide enough for any real quantity, narrow enough that squares and ratios stay finite.
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
-Quote = Annotated[float, Meta(ge=1e-30, le=1e30)]
+PriceValue = Annotated[float, Meta(ge=1e-30, le=1e30)]
 Params = Annotated[dict[Name, Number | bool | Name], Meta(max_length=limits.PARAMS)]
 Vector = Annotated[list[Number], Meta(min_length=1, max_length=limits.VECTOR_LENGTH)]
 AnomalyKind = Literal["depeg", "exploit", "liquidity", "gas"]
@@ -61,11 +61,11 @@ class Price(MarketEvent, kw_only=True, tag="market.price"):
     """A quote, or a bar stamped at its close. `peg` is the level the asset should hold."""
 
     asset: Name
-    price: Quote
-    high: Quote | None = None
-    low: Quote | None = None
+    price: PriceValue
+    high: PriceValue | None = None
+    low: PriceValue | None = None
     volume: Annotated[float, Meta(ge=0, le=1e30)] | None = None
-    peg: Quote | None = None
+    peg: PriceValue | None = None
 
 
 class Regime(MarketEvent, kw_only=True, tag="market.regime"):
@@ -204,7 +204,23 @@ class OwnEvent(GolemEvent, kw_only=True, tag="strategy.*"):
         return self.kind
 
 
-BUILT_IN: tuple[type[Event], ...] = (
-    Price, Regime, Anomaly, Position, Outcome, Prediction, Failure, Interaction, Knowledge,
-    Reflection, Decision, Born, Vitals, Died, Remember, DreamOutcome,
-)  # fmt: skip
+#: Appraisal must have a rule for each member, or mypy fails.
+BuiltIn = (
+    Price
+    | Regime
+    | Anomaly
+    | Position
+    | Outcome
+    | Prediction
+    | Failure
+    | Interaction
+    | Knowledge
+    | Reflection
+    | Decision
+    | Born
+    | Vitals
+    | Died
+    | Remember
+    | DreamOutcome
+)
+BUILT_IN: tuple[type[Event], ...] = get_args(BuiltIn)

@@ -67,7 +67,8 @@ class Pad(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
     @staticmethod
     def mean(weighted: Iterable[tuple["Pad", float]]) -> "Pad":
         """The weighted mean; neutral if the weights add up to nothing."""
-        mean, total = NEUTRAL, 0.0
+        mean = NEUTRAL
+        total = 0.0
         for pad, weight in weighted:
             total += weight
             if total:
@@ -84,7 +85,7 @@ def _inside(pleasure: float, arousal: float, dominance: float) -> Pad:
     return Pad(clamp(pleasure), clamp(arousal), clamp(dominance))
 
 
-def kept(elapsed_ms: float, half_life_ms: float) -> float:
+def decay_factor(elapsed_ms: float, half_life_ms: float) -> float:
     """The share of something that is left after `elapsed_ms`. Time never runs backwards."""
     left: float = 0.5 ** (elapsed_ms / half_life_ms) if elapsed_ms > 0 else 1.0
     return left

@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -13,9 +13,11 @@ import msgspec
 
 from daimon.schemas import events, limits, v1
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import BUILT_IN, Event, GolemEvent, OwnEvent
+from daimon.schemas.events import BUILT_IN, BuiltIn, Event, GolemEvent, OwnEvent
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import Settings
+
+AnyEvent = BuiltIn | OwnEvent | Request
 
 
 class _Typed(msgspec.Struct):
@@ -43,9 +45,10 @@ class Parser:
         kinds = (*kinds, Request)
         self._own = frozenset(own)
         self._known = [*(str(kind.__struct_config__.tag) for kind in kinds), *sorted(self._own)]
-        self._decode = msgspec.json.Decoder(reduce(or_, kinds)).decode
+        union: Any = reduce(or_, kinds)
+        self._decode: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(union).decode
 
-    def parse(self, payload: bytes) -> Event:
+    def parse(self, payload: bytes) -> AnyEvent:
         """Raises `InvalidInput` for anything but one valid event."""
         if len(payload) > limits.RECORD_BYTES:
             raise InvalidInput(f"the record is over the limit of {limits.RECORD_BYTES:,} bytes")
@@ -57,7 +60,7 @@ class Parser:
                 fields = _decode_fields(payload)
                 head = msgspec.convert({**fields, "type": "GolemEvent"}, GolemEvent)
                 return OwnEvent(id=head.id, ts=head.ts, golem=head.golem, kind=kind, fields=fields)
-            event: Event = self._decode(payload)
+            event = self._decode(payload)
         except msgspec.ValidationError as error:
             raise InvalidInput(self._explain(str(error))) from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -112,10 +115,10 @@ def _explain_syntax(payload: bytes, error: Exception) -> str:
 def _first_not_finite(value: Any, path: str) -> str | None:
     if isinstance(value, float):
         return None if math.isfinite(value) else ascii(path)[1:-1][:100]
-    children = (
-        value.items() if isinstance(value, dict)
-        else enumerate(value) if isinstance(value, list)
-        else ()
-    )  # fmt: skip
+    children: Iterable[tuple[object, Any]] = ()
+    if isinstance(value, dict):
+        children = value.items()
+    elif isinstance(value, list):
+        children = enumerate(value)
     found = (_first_not_finite(v, f"{path}.{k}" if path else str(k)) for k, v in children)
     return next(filter(None, found), None)

@@ -78,7 +78,7 @@ class Heartbeat(Record, tag="Heartbeat"):
     wall_ms: int
 
 
-class Reading(Record, tag="Reading"):
+class PriceReading(Record, tag="Reading"):
     """What one feed says about an asset, for a long holder."""
 
     asset: str
@@ -100,8 +100,10 @@ class Reading(Record, tag="Reading"):
 
 
 class Held(Record, tag="Held"):
+    """A position was reported. `reading` is the latest of its asset, if any is in reach."""
+
     asset: str
-    reading: Reading | None
+    reading: PriceReading | None
 
 
 class Threat(Record, tag="Threat"):
@@ -142,7 +144,7 @@ class Decided(Record, tag="Decided"):
     reversed: bool
 
 
-class Remembered(Record, tag="Remembered"):
+class NewMemory(Record, tag="Remembered"):
     event: Remember
 
 
@@ -162,9 +164,18 @@ class Death(Record, tag="Death"):
 
 
 Detail = (
-    Reading | Held | Threat | Vitality | Result | Claimed | Decided | Remembered | Shared | Birth
+    PriceReading
+    | Held
+    | Threat
+    | Vitality
+    | Result
+    | Claimed
+    | Decided
+    | NewMemory
+    | Shared
+    | Birth
     | Death
-)  # fmt: skip
+)
 
 
 class Reaction(Struct, array_like=True, gc=False):
@@ -222,6 +233,7 @@ class Asked(Record, tag="Asked"):
     ask: AnyAsk
     #: Seen before, so no stage acts on it.
     repeat: bool = False
+    #: The result so far, written and read by `ask.encode` and `ask.decode`.
     answer: bytes = b"null"
     error: str | None = None
     mood: Pad = NEUTRAL
@@ -242,6 +254,8 @@ class Memorable(Record, tag="Memorable"):
 
 
 class Lesson(Record, tag="Lesson"):
+    """For retrieval: how a situation turned out, to be learnt as associations."""
+
     origin: str
     at_ms: int
     golem: str
@@ -250,6 +264,8 @@ class Lesson(Record, tag="Lesson"):
 
 
 class Bequest(Record, tag="Bequest"):
+    """For retrieval: `golem` inherits the memories and associations of `parent`."""
+
     origin: str
     at_ms: int
     golem: str
@@ -257,8 +273,16 @@ class Bequest(Record, tag="Bequest"):
     redemptive: bool
 
 
-JournalItem = Entry | Configure | Heartbeat
-AffectItem = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Configure | Heartbeat
+#: What the stages fold, by the topic that carries it. Settings travel beside them in each.
+Journalled = Entry | Heartbeat
+Felt = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Heartbeat
 #: All that the log holds beside its rows.
-SideItem = DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest | Configure
-LogItem = Row | SideItem
+SideItem = DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest
+Logged = Row | SideItem
+
+JournalItem = Journalled | Configure
+AffectItem = Felt | Configure
+LogItem = Logged | Configure
+
+#: Those that name the journal entry they came from, and so can be quarantined.
+HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest

@@ -2,73 +2,115 @@
 
 A request is a journal event like any other, so it sees every write before it and replays the
 same. Each stage that knows something about it adds that, and retrieval sends the reply.
+
+A verb is declared here once: its fields, the type of its result, and whether it only reads.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar, get_args
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, json
 
 from daimon.schemas.events import GolemEvent, Name, Params, Text, Traits
+from daimon.schemas.experience import (
+    DreamPlan,
+    DreamReport,
+    Gut,
+    Learned,
+    Lessons,
+    Ruling,
+    Testament,
+)
 from daimon.schemas.limits import VECTOR_LENGTH
-from daimon.schemas.memory import Query
+from daimon.schemas.memory import Consolidated, Memory, MoodSummary, Query, Recalled
 from daimon.schemas.pad import Pad
+
+R = TypeVar("R")
 
 #: Longer than a name, since an inherited memory's id starts with its parent's name.
 MemoryId = Annotated[str, Meta(min_length=1, max_length=4_096)]
 MemoryIds = Annotated[list[MemoryId], Meta(max_length=1_000)]
 
 
-class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="verb"):
-    pass
+class Ask(
+    Struct, Generic[R], frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="verb"
+):
+    """A request whose result is an `R`. That travels as JSON, between stages and in the reply."""
+
+    @property
+    def only_reads(self) -> bool:
+        """Such a request is never remembered for a retry, since asking again changes nothing."""
+        return False
+
+    @classmethod
+    def encode(cls, result: R) -> bytes:
+        return json.encode(result)
+
+    @classmethod
+    def decode(cls, answer: bytes | Raw) -> R:
+        (result_type,) = get_args(vars(cls)["__orig_bases__"][0])
+        result: R = json.decode(answer, type=result_type)
+        return result
 
 
-class Recall(Ask, frozen=True, tag="recall"):
+class Question(Ask[R], frozen=True):
+    """A request that never changes anything."""
+
+    @property
+    def only_reads(self) -> bool:
+        return True
+
+
+class Recall(Ask[Recalled], frozen=True, tag="recall"):
     """`mood` stands in for the golem's own. `widen` adds its activated concepts to the query."""
 
     query: Query
     mood: Pad | None = None
     widen: bool = False
 
+    @property
+    def only_reads(self) -> bool:
+        return self.query.at_ms is not None
 
-class Feedback(Ask, frozen=True, tag="feedback"):
+
+class Feedback(Ask[Memory], frozen=True, tag="feedback"):
     memory: MemoryId
     good: bool
 
 
-class Forget(Ask, frozen=True, tag="forget"):
+class Forget(Ask[int], frozen=True, tag="forget"):
     memory: MemoryId
 
 
-class ListMemories(Ask, frozen=True, tag="memories"):
+class ListMemories(Question[list[Memory]], frozen=True, tag="memories"):
     after: MemoryId | None = None
     limit: Annotated[int, Meta(ge=1, le=1_000)] = 100
 
 
-class Consolidate(Ask, frozen=True, tag="consolidate"):
+class Consolidate(Ask[Consolidated], frozen=True, tag="consolidate"):
     pass
 
 
-class MoodSummaries(Ask, frozen=True, tag="mood_summaries"):
+class MoodSummaries(Question[list[MoodSummary]], frozen=True, tag="mood_summaries"):
     pass
 
 
-class CheckVector(Ask, frozen=True, tag="check_vector"):
+class CheckVector(Question[None], frozen=True, tag="check_vector"):
     """Whether a memory with a vector of this size would be taken."""
 
     size: Annotated[int, Meta(ge=0, le=VECTOR_LENGTH)]
 
 
-class Reembed(Ask, frozen=True, tag="reembed"):
+class Reembed(Ask[int], frozen=True, tag="reembed"):
     pass
 
 
-class Rpc(Ask, frozen=True, tag="rpc"):
+class Rpc(Ask[list[dict[str, Any]]], frozen=True, tag="rpc"):
     """As JSON text, so that what is wrong with it gets a JSON-RPC error."""
 
     requests: str
 
 
-class AskGut(Ask, frozen=True, tag="gut"):
+class AskGut(Ask[Gut], frozen=True, tag="gut"):
     """With `peek`, a match neither fires nor tightens advice."""
 
     situation: Traits = []
@@ -76,22 +118,26 @@ class AskGut(Ask, frozen=True, tag="gut"):
     object: Name | None = None
     peek: bool = False
 
+    @property
+    def only_reads(self) -> bool:
+        return self.peek
 
-class AskLearned(Ask, frozen=True, tag="learned"):
+
+class AskLearned(Question[Learned], frozen=True, tag="learned"):
     pass
 
 
-class Propose(Ask, frozen=True, tag="propose"):
+class Propose(Ask[list[Ruling]], frozen=True, tag="propose"):
     """Unchecked here: what a model got wrong is refused piece by piece, and logged."""
 
     proposal: dict[str, Any]
 
 
-class PlanDream(Ask, frozen=True, tag="dream_plan"):
+class PlanDream(Question[DreamPlan], frozen=True, tag="dream_plan"):
     pass
 
 
-class Dream(Ask, frozen=True, tag="dream"):
+class Dream(Ask[DreamReport], frozen=True, tag="dream"):
     ids: MemoryIds | None = None
     validated: MemoryIds = []
 
@@ -101,22 +147,35 @@ class Dream(Ask, frozen=True, tag="dream"):
             raise ValueError(f"{min(stray)!r} is validated but was not dreamt; add it to `ids`")
 
 
-class AskTestament(Ask, frozen=True, tag="testament"):
-    pass
+class AskTestament(Question[Testament], frozen=True, tag="testament"):
+    """Appraisal answers with the lessons, and mood writes the testament around them."""
+
+    @staticmethod
+    def encode_lessons(lessons: Lessons) -> bytes:
+        return json.encode(lessons)
+
+    @staticmethod
+    def decode_lessons(answer: bytes) -> Lessons:
+        return json.decode(answer, type=Lessons)
 
 
 AnyAsk = (
-    Recall | Feedback | Forget | ListMemories | Consolidate | MoodSummaries | CheckVector | Reembed
-    | Rpc | AskGut | AskLearned | Propose | PlanDream | Dream | AskTestament
-)  # fmt: skip
-_READS = (ListMemories, MoodSummaries, CheckVector, AskLearned, PlanDream, AskTestament)
-
-
-def is_read_only(ask: AnyAsk) -> bool:
-    """Such a request is never remembered for a retry, since asking again changes nothing."""
-    if isinstance(ask, Recall):
-        return ask.query.at_ms is not None
-    return ask.peek if isinstance(ask, AskGut) else isinstance(ask, _READS)
+    Recall
+    | Feedback
+    | Forget
+    | ListMemories
+    | Consolidate
+    | MoodSummaries
+    | CheckVector
+    | Reembed
+    | Rpc
+    | AskGut
+    | AskLearned
+    | Propose
+    | PlanDream
+    | Dream
+    | AskTestament
+)
 
 
 class Request(GolemEvent, kw_only=True, tag="memory.request"):

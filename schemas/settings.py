@@ -123,3 +123,7 @@ class Settings(Section, frozen=True):
                 f"`rules_version` is {self.rules_version}, but this release runs versions 1 to "
                 f"{RULES_VERSION}"
             )
+
+
+#: What a user gets who has set nothing. `Settings()` alone is what an old journal means by that.
+DEFAULTS = Settings(rules_version=RULES_VERSION)

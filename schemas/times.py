@@ -9,7 +9,7 @@ MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 
-Moment = int | float | str | datetime
+TimeLike = int | float | str | datetime
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_MS = timedelta(milliseconds=1)
@@ -17,7 +17,7 @@ _EARLIEST_MS = -5_364_662_400_000  # 1800
 _LATEST_MS = 100_000_000_000_000  # 5138
 
 
-def to_ms(moment: Moment, field: str = "ts") -> int:
+def to_ms(moment: TimeLike, field: str = "ts") -> int:
     """Read ISO 8601 (UTC if it has no offset) or an epoch in s, ms, µs or ns.
 
     An epoch's unit is told from its size, which is unambiguous from 1974 on.

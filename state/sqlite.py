@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.schemas.checkpoint import Position
+from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.versions import FORMAT_VERSION, check_format
 
@@ -95,10 +95,10 @@ class SqliteStore:
             yield from page
             after = page[-1][0]
 
-    def position(self) -> Position:
+    def position(self) -> StreamPosition:
         with self._errors():
             (value,) = self._db.execute("SELECT value FROM position").fetchone()
-        return msgspec.json.decode(value, type=Position)
+        return msgspec.json.decode(value, type=StreamPosition)
 
     def tables(self, stage: str) -> dict[str, bytes]:
         with self._errors():
@@ -120,7 +120,7 @@ class SqliteStore:
 
     def commit(
         self,
-        position: Position,
+        position: StreamPosition,
         changes: Mapping[str, Mapping[str, bytes | None]],
         corticals: Mapping[str, bytes],
     ) -> None:
@@ -140,12 +140,12 @@ class SqliteStore:
 
     def forget_state(self) -> None:
         """Drop everything that the journal can give back."""
-        position = Position(self.position().history)
+        position = StreamPosition(self.position().history)
         with self._transaction():
             self._db.execute("DELETE FROM state")
             self._set_position(position)
 
-    def _set_position(self, position: Position) -> None:
+    def _set_position(self, position: StreamPosition) -> None:
         self._db.execute("UPDATE position SET value = ?", (msgspec.json.encode(position),))
 
     def _version(self) -> int:
@@ -157,7 +157,7 @@ class SqliteStore:
             if not self._version():  # Another process may have won the race.
                 for statement in _SCHEMA:
                     self._db.execute(statement)
-                position = msgspec.json.encode(Position(f"embedded {uuid4().hex[:12]}"))
+                position = msgspec.json.encode(StreamPosition(f"embedded {uuid4().hex[:12]}"))
                 self._db.execute("INSERT INTO position VALUES (?)", (position,))
 
     @contextmanager

@@ -12,8 +12,8 @@ from aiokafka import TopicPartition
 from benchmarks.speed.peers.step import INPUT, OUTPUTS
 from benchmarks.speed.rig import Failed, Rig
 from benchmarks.speed.workload import Size, Workload
-from daimon.state.manifest import Manifest
-from daimon.state.warehouse import warehouse_of
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.kafka.cluster import NO_HEADERS
 
 #: Alerts are left out, as those for a stale feed follow the wall clock.

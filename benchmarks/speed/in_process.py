@@ -23,12 +23,12 @@ from daimon.processors.mood.announce import announce
 from daimon.schemas.config import Config
 from daimon.schemas.log import Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Entry
-from daimon.schemas.settings import Settings
-from daimon.state import queries
-from daimon.streams.chain import Chain
+from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.settings import DEFAULTS
+from daimon.state.warehouse import queries
 from daimon.streams.clock import now_ms
-from daimon.streams.kafka.topics import PUBLIC
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.topology import PUBLIC
 
 _COLUMNS = ("golem", "tick", "event_id", "primary_emotion", "pleasure", "risk_scale", "attention")
 
@@ -74,7 +74,7 @@ def embedded_us(
     """From bytes until the journal, the checkpoint and the warehouse have them, on all threads."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(LocalBackend(Config(data=folder), Settings())) as local,
+        closing(LocalBackend(Config(data=folder), DEFAULTS)) as local,
     ):
         local.publish([(payload, "") for payload in workload.warmup])
         local.engine.flush()
@@ -133,6 +133,7 @@ def _weight(saved: Callable[[str], dict[str, bytes]]) -> int:
     return weight
 
 
-def _entries(payloads: list[bytes]) -> list[Entry]:
-    parser, arrived_ms = parser_for(Settings()), now_ms()
-    return [admit(Arrival("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads)]
+def _entries(payloads: list[bytes]) -> list[JournalItem]:
+    parser, arrived_ms = parser_for(DEFAULTS), now_ms()
+    entries = (admit(Arrival("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads))
+    return [Configure(DEFAULTS), *entries]

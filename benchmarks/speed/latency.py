@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from benchmarks.speed.rig import Rig
 from benchmarks.speed.workload import Workload
-from daimon.state.redis_keys import Keys
+from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.cluster import NO_HEADERS
 
 RATE = 1_000

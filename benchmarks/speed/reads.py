@@ -7,7 +7,7 @@ from msgspec import json
 from redis import Redis
 
 from benchmarks.speed.rig import Failed, Rig
-from daimon.state.redis_keys import Keys
+from daimon.state.redis.keys import Keys
 
 _GOLEMS_READ = 5_000
 _COLD_STARTS = 5

@@ -13,10 +13,10 @@ from uuid import uuid4
 from aiokafka.admin import NewTopic
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
-from daimon.state.checkpoints import connect_redis
-from daimon.streams.kafka import progress
+from daimon.state.redis.checkpoints import connect_redis
+from daimon.streams.kafka.client import progress
+from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.publisher import Publisher
 from tests.paths import ROOT
 from tests.stack import Fleet, Stack
 

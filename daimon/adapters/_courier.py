@@ -29,7 +29,8 @@ class Courier:
     """
 
     def __init__(self, daimon: Daimon, *, patient: bool) -> None:
-        self._daimon, self._patient = daimon, patient
+        self._daimon = daimon
+        self._patient = patient
         self._thread = ThreadPoolExecutor(1, "daimon-courier")
         self._backlog: deque[Event] = deque(maxlen=None if patient else _BACKLOG)
         self._batch: list[Event] = []
@@ -96,4 +97,5 @@ class Courier:
                 self._batch = [self._backlog.popleft() for _ in range(count)]
             self._daimon.publish(self._batch)
             prices_ms = (to_ms(e.ts) for e in self._batch if isinstance(e, Price) and e.ts)
-            self._batch, self._priced_ms = [], max([self._priced_ms, *prices_ms])
+            self._batch = []
+            self._priced_ms = max([self._priced_ms, *prices_ms])

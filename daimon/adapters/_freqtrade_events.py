@@ -19,7 +19,8 @@ class Reporter:
     """Remembers what it has reported, so each method returns only what is new."""
 
     def __init__(self, golem: str, candle_ms: int) -> None:
-        self.golem, self._candle_ms = golem, candle_ms
+        self.golem = golem
+        self._candle_ms = candle_ms
         self._closes_ms: dict[str, int] = {}
         #: By pair: what the position cost, negative for a short.
         self._costs: dict[str, float] = {}

@@ -14,16 +14,15 @@ from pydantic import Field
 
 from daimon.client.encoding import to_json
 from daimon.client.sync import Daimon
-from daimon.processors.intake.admit import admit
+from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms
 
 Borrow = Callable[[], AbstractContextManager[Daimon]]
-Json = dict[str, Any]
-Golem = Annotated[str, Field(description="`clade/name`, or a bare name")]
+JsonObject = dict[str, Any]
+GolemArgument = Annotated[str, Field(description="`clade/name`, or a bare name")]
 At = Annotated[
     str | int | None, Field(description="Read as of this time: ISO 8601 or an epoch. Default: now")
 ]
@@ -75,16 +74,18 @@ def build_server(borrow: Borrow, settings: Settings, *, write: bool) -> MCPServe
 
 class _Tools:
     def __init__(self, borrow: Borrow, settings: Settings, write: bool) -> None:
-        self._borrow, self._parser, self._write = borrow, parser_for(settings), write
+        self._borrow = borrow
+        self._parser = parser_for(settings)
+        self._write = write
 
-    def golems(self, clade: str | None = None, limit: Limit = 20) -> Json:
+    def golems(self, clade: str | None = None, limit: Limit = 20) -> JsonObject:
         """List golems as of their last event (`ts`, epoch ms), the most cautious first."""
         with self._daimon() as daimon:
             rows = daimon.sql(_GOLEMS, {"clade": clade, "limit": limit})
             names = [column[0] for column in rows.description]
             return {"golems": [dict(zip(names, row, strict=True)) for row in rows.fetchall()]}
 
-    def advise(self, golem: Golem, asset: str | None = None, at: At = None) -> Json:
+    def advise(self, golem: GolemArgument, asset: str | None = None, at: At = None) -> JsonObject:
         """How much to risk (`risk_scale`, 0 to 1), how hard to think (`tier`, 0 to 2), and why.
 
         Check `status`: `stale` advice is old, and `warming` has little behind it.
@@ -92,36 +93,36 @@ class _Tools:
         with self._daimon() as daimon:
             return _json(daimon.advise(golem, asset, at=at))
 
-    def context(self, golem: Golem, at: At = None) -> str:
+    def context(self, golem: GolemArgument, at: At = None) -> str:
         """A short block for the golem's prompt: mood, recent emotions, beliefs and notes."""
         with self._daimon() as daimon:
             return daimon.context(golem, at=at, learned=True)
 
-    def why(self, golem: Golem, limit: Limit = 5, at: At = None) -> Json:
+    def why(self, golem: GolemArgument, limit: Limit = 5, at: At = None) -> JsonObject:
         """The events that did most to make the golem's mood what it is."""
         with self._daimon() as daimon:
             return _json({"causes": daimon.why(golem, limit, at=at)})
 
-    def learned(self, golem: Golem) -> Json:
+    def learned(self, golem: GolemArgument) -> JsonObject:
         """What outcomes have taught the golem: markers, beliefs, notes and trust in others."""
         with self._daimon() as daimon:
             return _json(daimon.learned(golem))
 
-    def testament(self, golem: Golem) -> Json:
+    def testament(self, golem: GolemArgument) -> JsonObject:
         """The review of a golem's life, or of its life so far: arc, turning points and lessons."""
         with self._daimon() as daimon:
             return _json(daimon.testament(golem))
 
     def recall(
         self,
-        golem: Golem,
+        golem: GolemArgument,
         text: str,
         k: Limit = 5,
         min_valence: int | None = None,
         max_valence: int | None = None,
         tags: list[str] | None = None,
         at: At = None,
-    ) -> Json:
+    ) -> JsonObject:
         """Search the golem's memories. Valence runs from -128 (bad) to 127 (good)."""
         if at is None and not self._write:
             at = now_ms()  # A recall as of a time changes nothing.
@@ -133,17 +134,19 @@ class _Tools:
 
     def gut(
         self,
-        golem: Golem,
+        golem: GolemArgument,
         situation: list[str] | None = None,
         object: str | None = None,
         params: dict[str, float | bool | str] | None = None,
-    ) -> Json:
+    ) -> JsonObject:
         """How things have turned out with these traits, this tool or thing, or these parameters."""
         with self._daimon() as daimon:
             traits = situation or ()
             return _json(daimon.gut(golem, traits, params, object=object, peek=not self._write))
 
-    def publish(self, events: Annotated[list[Json], Field(min_length=1, max_length=1_000)]) -> Json:
+    def publish(
+        self, events: Annotated[list[JsonObject], Field(min_length=1, max_length=1_000)]
+    ) -> JsonObject:
         """Tell Daimon what happened. If one event is malformed, none is sent.
 
         Each has a `type`, a `golem`, optionally an `id` and a `ts`, and its type's fields:
@@ -155,7 +158,7 @@ class _Tools:
             payloads = [to_json(event) for event in events]
             for index, payload in enumerate(payloads):
                 # The assistant can mend a mistake now, and would never see a dead letter.
-                if reason := admit(Arrival("", 0, now_ms(), payload), self._parser).entry.refused:
+                if reason := screen(payload, self._parser, now_ms()).refusal:
                     raise ToolError(f"nothing was sent: events[{index}]: {reason}")
             daimon.publish(payloads)
             daimon.flush()
@@ -163,23 +166,23 @@ class _Tools:
 
     def remember(
         self,
-        golem: Golem,
+        golem: GolemArgument,
         text: str,
         tags: list[str] | None = None,
         importance: float | None = None,
         valence: int | None = None,
-    ) -> Json:
+    ) -> JsonObject:
         """Store a memory. `importance` is 0 to 1; `valence`, -128 to 127, is else read from it."""
         with self._daimon() as daimon:
-            fields: Json = {"tags": tags, "importance": importance, "valence": valence}
+            fields: JsonObject = {"tags": tags, "importance": importance, "valence": valence}
             return {"id": daimon.remember(golem, text, **fields)}
 
-    def feedback(self, golem: Golem, id: str, good: bool) -> Json:
+    def feedback(self, golem: GolemArgument, id: str, good: bool) -> JsonObject:
         """Say whether a recalled memory helped."""
         with self._daimon() as daimon:
             return _json(daimon.feedback(golem, id, good))
 
-    def propose(self, golem: Golem, proposal: Json) -> Json:
+    def propose(self, golem: GolemArgument, proposal: JsonObject) -> JsonObject:
         """Suggest what the golem should learn. Each piece is accepted, clamped or refused.
 
         Keys: `beliefs` [{text, evidence_event_ids, traits, bias}], `valence_changes`
@@ -188,7 +191,7 @@ class _Tools:
         with self._daimon() as daimon:
             return _json({"rulings": daimon.propose(golem, proposal)})
 
-    def rpc(self, golem: Golem, calls: list[Json]) -> Json:
+    def rpc(self, golem: GolemArgument, calls: list[JsonObject]) -> JsonObject:
         """JSON-RPC on the golem's associations. The method `rpc.discover` lists the others."""
         with self._daimon() as daimon:
             return {"replies": daimon.rpc(golem, calls)}
@@ -202,5 +205,5 @@ class _Tools:
             raise ToolError(str(error)) from error
 
 
-def _json(value: object) -> Json:
-    return msgspec.json.decode(to_json(value), type=Json)
+def _json(value: object) -> JsonObject:
+    return msgspec.json.decode(to_json(value), type=JsonObject)

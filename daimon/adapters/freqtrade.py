@@ -146,7 +146,8 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
         self, pair: str, trade: Any, order: Any, current_time: datetime, **kwargs: Any
     ) -> None:
         with self.__guard():
-            run, capital = self.__started(), self.__capital()
+            run = self.__started()
+            capital = self.__capital()
             self.__feed(run, [pair], current_time)
             others = [t for t in Trade.get_trades_proxy(is_open=True) if t.id != trade.id]
             events = run.reporter.outcome(trade, capital, current_time)
@@ -163,7 +164,8 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
 
     def __scale(self, pair: str, side: str, cost: float, now: datetime) -> float:
         with self.__guard("Daimon gave no advice, so it falls back on a cautious stake"):
-            run, short = self.__started(), side == "short"
+            run = self.__started()
+            short = side == "short"
             self.__feed(run, [pair], now)
             signed = -cost if short else cost
             run.courier.send(run.reporter.intent(pair, signed, self.__capital(), now))
@@ -191,7 +193,8 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
         return self.__run
 
     def __stop(self) -> None:
-        run, self.__run = self.__run, None
+        run = self.__run
+        self.__run = None
         if run:
             run.close()
 

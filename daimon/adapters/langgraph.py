@@ -10,7 +10,7 @@ from langgraph.graph import MessagesState
 from langgraph.types import Command
 
 from daimon.client.sync import Daimon
-from daimon.processors.mood.prompt import inert
+from daimon.processors.mood.advice.prompt import safe_line
 from daimon.schemas.errors import DaimonError, InvalidInput
 from daimon.schemas.memory import Hit
 
@@ -58,8 +58,11 @@ class DaimonNode:
             raise InvalidInput("pass a `Daimon`; under `ainvoke` LangGraph runs it on a thread")
         if routes is not None and (isinstance(routes, str) or len(routes) != 3):
             raise InvalidInput(f"`routes` is {routes!r}; name three nodes, for tiers 0, 1 and 2")
-        self._daimon, self._golem, self._routes = daimon, golem, routes
-        self._memories, self._query = memories, query
+        self._daimon = daimon
+        self._golem = golem
+        self._routes = routes
+        self._memories = memories
+        self._query = query
 
     def __call__(self, state: State) -> Command[str]:
         golem = self._golem if isinstance(self._golem, str) else self._golem(state)
@@ -67,7 +70,7 @@ class DaimonNode:
         # In an outage a recall would only wait out its timeout.
         hits = [] if advice.status == "unavailable" else self._recall(golem, state)
         lines = [self._daimon.context(golem, learned=True)]
-        lines += [f"<memory>{inert(hit.text, _MEMORY_LENGTH)}</memory>" for hit in hits]
+        lines += [f"<memory>{safe_line(hit.text, _MEMORY_LENGTH)}</memory>" for hit in hits]
         update = {
             "daimon_advice": msgspec.to_builtins(advice),
             "daimon_memories": msgspec.to_builtins(hits),

@@ -5,13 +5,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from daimon import configuration, scenario
+from daimon import configuration
+from daimon.cli import scenario
 from daimon.cli.common import Args, Commands, print_json, print_rows
+from daimon.cli.testament_page import testament_page
 from daimon.client.sync import Daimon, backend_for
-from daimon.pages import testament_page
 from daimon.schemas.emotions import describe
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import to_iso
 
 _MARKER = "demo"
@@ -36,7 +37,7 @@ def demo(args: Args) -> None:
     from daimon.dashboard.views import Views
 
     folder = _fresh(Path(args.data or os.environ.get("DAIMON_DATA") or "daimon-demo"))
-    config, settings = configuration.load(Settings(), data=folder)
+    config, settings = configuration.load(DEFAULTS, data=folder)
     store = backend_for(config, settings, remote=False)
     with Daimon(store, config, settings) as daimon:
         daimon.publish(scenario.history(args.seed))

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
-from daimon import feeding, importers
+from daimon import importers
+from daimon.cli import feeding
 from daimon.cli.common import (
     Args,
     Commands,
@@ -16,14 +17,14 @@ from daimon.cli.common import (
     progress_bar,
     warn,
 )
-from daimon.client.backend import Backend, Labelled, Note
+from daimon.client.backend import Backend, Labelled
 from daimon.importers import Line
-from daimon.processors.intake.admit import admit
+from daimon.processors.intake.admit import screen
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms
+from daimon.streams.journal.store import Note
 
 _SHOWN = 5
 
@@ -39,7 +40,8 @@ def register(commands: Commands) -> None:
 
 def read_files(args: Args) -> list[tuple[str, list[Line]]]:
     """All of them before anything is sent, so that one unreadable file changes nothing."""
-    options, files = importers.options_from(args), []
+    options = importers.options_from(args)
+    files = []
     for name in args.files:
         reading = importers.read(name, options)
         for note in reading.notes:
@@ -112,8 +114,9 @@ def _lots(
 
 def _malformed(records: Iterable[Labelled], settings: Settings) -> Iterator[tuple[str, str]]:
     parser = parser_for(settings)
-    entries = (admit(Arrival("", 0, now_ms(), *record), parser).entry for record in records)
-    return ((entry.label, entry.refused) for entry in entries if entry.refused)
+    for payload, label in records:
+        if refusal := screen(payload, parser, now_ms()).refusal:
+            yield label, refusal
 
 
 def _report(

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 from daimon.cli.common import Args, Commands, backend, load, print_rows, progress_bar
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.errors import InvalidSettings
-from daimon.streams.kafka.topics import ROLES
+from daimon.streams.topology import ROLES
 
 
 def register(commands: Commands) -> None:
@@ -29,8 +29,8 @@ def worker(args: Args) -> None:
         raise InvalidSettings("a worker needs DAIMON_KAFKA and DAIMON_REDIS")
     import asyncio
 
-    from daimon import logs
-    from daimon.streams.kafka.worker import run
+    from daimon.cli import logs
+    from daimon.streams.kafka.worker.process import run
 
     logs.start(config, as_json=args.json or not sys.stderr.isatty())
     roles = [role for role in ROLES if role in args.roles or "all" in args.roles]

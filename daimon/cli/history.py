@@ -15,26 +15,19 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
-from daimon import archive, configuration
-from daimon.cli.common import (
-    Args,
-    Commands,
-    backend,
-    print_json,
-    print_rows,
-    progress_bar,
-)
+from daimon import configuration
+from daimon.cli.common import Args, Commands, backend, print_json, print_rows, progress_bar
 from daimon.cli.reading import find_warehouse, print_query
 from daimon.client.backend import Backend
 from daimon.client.sync import backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
-from daimon.schemas.settings import Settings
-from daimon.state import queries
-from daimon.state.manifest import Manifest
-from daimon.state.warehouse import warehouse_of
-from daimon.streams.chain import QUARANTINE
-from daimon.streams.kafka.topics import FOLDS
+from daimon.schemas.settings import DEFAULTS
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.journal import archive
+from daimon.streams.topology import FOLDS
 
 
 def register(commands: Commands) -> None:
@@ -75,7 +68,7 @@ def replay(args: Args) -> None:
             )
             return
         for where, changed in changes:
-            configuration.amend(Settings(), changed, where)
+            configuration.amend(DEFAULTS, changed, where)
         original = opened.warehouse()
         if not Manifest.read_all(original):
             raise InvalidInput(
@@ -84,7 +77,7 @@ def replay(args: Args) -> None:
         into = Path(args.into) if args.into else _free_folder(Path(config.data))
         if into.exists() and (not into.is_dir() or any(into.iterdir())):
             raise InvalidInput(f"{into} is not empty; name a new folder")
-        target = backend_for(Config(data=str(into)), Settings(), remote=False)
+        target = backend_for(Config(data=str(into)), DEFAULTS, remote=False)
         with closing(target), progress_bar(None, "replaying") as bar:
             archive.restore(target, _amended(opened, changes), uuid4().hex[:12], bar.update)
         print(f"daimon: the replay is in {into}", file=sys.stderr)
@@ -110,7 +103,9 @@ def _free_folder(data: Path) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-def _amended(source: Backend, changes: list[tuple[str, dict[str, Any]]]) -> Iterator[archive.Line]:
+def _amended(
+    source: Backend, changes: list[tuple[str, dict[str, Any]]]
+) -> Iterator[archive.ExportLine]:
     for line in archive.lines_of(source):
         if isinstance(line, archive.Configured):
             for where, changed in changes:
@@ -218,7 +213,7 @@ def quarantine(args: Args) -> None:
     if not re.fullmatch(r"[\w./-]+@\d+", args.origin):
         raise InvalidInput(f"{args.origin!r} is not an origin such as daimon.market/0@1234")
     with backend(args) as (opened, _):
-        opened.append([], [(QUARANTINE.format(args.stage), args.origin.encode())])
+        opened.append([], [(FOLDS[args.stage].quarantine_key, args.origin.encode())])
     _say(args, f"{args.stage} will skip {args.origin} when it next starts")
 
 

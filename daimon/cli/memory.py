@@ -4,7 +4,7 @@ import sys
 from typing import Any, get_args
 
 from daimon.cli.common import Args, Commands, client, print_json, print_rows, printable, warn
-from daimon.pages import testament_page
+from daimon.cli.testament_page import testament_page
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Band
 from daimon.schemas.times import to_iso

@@ -29,8 +29,8 @@ from daimon.schemas.outputs import (
     SomaticMarkerFired,
 )
 from daimon.schemas.times import to_iso
-from daimon.state import queries
-from daimon.state.warehouse import warehouse_of
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.writer import warehouse_of
 
 
 def register(commands: Commands) -> None:

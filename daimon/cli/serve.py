@@ -77,19 +77,21 @@ def serve(args: Args) -> None:
             "the server is an extra: pip install 'golem-daimon[server]'. "
             "`daimon report` writes the dashboard to a file without it"
         )
-    from daimon import logs
+    from daimon.cli import logs
     from daimon.dashboard.views import Views
     from daimon.server.app import Server
     from daimon.server.guard import Guard
     from daimon.server.keys import Quotas
     from daimon.server.routing import Services
 
-    keyring, settings = _keyring(args), load(args)[1]
+    keyring = _keyring(args)
+    settings = load(args)[1]
     guard = Guard(args.host, args.allow_host, keyring)
     with _listen(args.host, args.port) as listener, backend(args, must_exist=False) as opened:
         store, config = opened
         logs.start(config, as_json=bool(args.json))
-        daimon, views = Daimon(store, config, settings), Views(store, settings)
+        daimon = Daimon(store, config, settings)
+        views = Views(store, settings)
         services = Services(daimon, store, settings, views, Quotas())
         server = Server(services, keyring, guard, config.prefix)
         # uvicorn raises the signal again when it is done, which must not skip the checkpoint.
@@ -123,9 +125,11 @@ def report(args: Args) -> None:
 
     if args.worst < 0:
         raise InvalidInput(f"--worst is {args.worst}; it must be 0 or more")
-    settings, path = load(args)[1], Path(args.output)
+    settings = load(args)[1]
+    path = Path(args.output)
     with backend(args) as (store, config):
-        daimon, views = Daimon(store, config, settings), Views(store, settings)
+        daimon = Daimon(store, config, settings)
+        views = Views(store, settings)
         gathered = gather(daimon, views, args.golems, args.clade, args.worst)
     write(gathered, path)
     if gathered.gap:

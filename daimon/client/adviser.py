@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from daimon.client.backend import Backend
-from daimon.processors.mood import advice as rules
+from daimon.processors.mood.advice import reader
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.limits import FUTURE_MS
 from daimon.schemas.outputs import Advice, Cortical
-from daimon.state import queries
-from daimon.state.manifest import Manifest
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.manifest import Manifest
 from daimon.streams import clock
 
 _decode = msgspec.json.Decoder(Cortical).decode
@@ -27,7 +27,8 @@ _THEN_AND_LATEST = """golem = $1 AND tick IN (
 
 class Adviser:
     def __init__(self, backend: Backend, config: Config) -> None:
-        self._backend, self._config = backend, config
+        self._backend = backend
+        self._config = config
         #: By golem: the newest state seen, its bytes, and when it was last confirmed.
         self._seen: dict[str, tuple[Cortical, object, float]] = {}
         self._noting = threading.Lock()
@@ -35,7 +36,8 @@ class Adviser:
     def cortical(self, golem: str) -> Cortical | None:
         """Raises `Unavailable` rather than return a state older than one already returned."""
         # In this order: what another thread sees during the read is no sign of a rollback.
-        seen, found = self._seen.get(golem), self._backend.cortical(golem)
+        seen = self._seen.get(golem)
+        found = self._backend.cortical(golem)
         cortical: Cortical | None
         if isinstance(found, bytes):
             cortical = seen[0] if seen and seen[1] == found else _decode(found)
@@ -59,39 +61,43 @@ class Adviser:
         now_ms = clock.now_ms() if at_ms is None else at_ms
         if not config.enabled or config.shadow:
             reason = "Daimon is in shadow mode" if config.enabled else "Daimon is switched off"
-            return rules.plain(golem, "ok", 1.0, reason, now_ms), None
+            return reader.neutral(golem, "ok", 1.0, reason, now_ms), None
         try:
             cortical = self.cortical(golem)
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
-                advice, cortical = _as_of(self._backend.warehouse, golem, asset, at_ms), None
+                advice = _as_of(self._backend.warehouse, golem, asset, at_ms)
+                cortical = None
             else:
                 advice = _of(cortical, asset) if cortical else None
         except DaimonError as error:
             return self._in_outage(golem, asset, now_ms, str(error)), None
         if advice is None:
             reason = "nothing is known of this golem yet"
-            return rules.plain(golem, "warming", config.fallback_risk_scale, reason, now_ms), None
-        return rules.aged(advice, now_ms), cortical
+            return reader.neutral(
+                golem, "warming", config.fallback_risk_scale, reason, now_ms
+            ), None
+        return reader.aged(advice, now_ms), cortical
 
     def _in_outage(self, golem: str, asset: str | None, now_ms: int, why: str) -> Advice:
         scale = self._config.fallback_risk_scale
         if (seen := self._seen.get(golem)) and seen[0].advice.as_of <= now_ms + FUTURE_MS:
             last = _of(seen[0], asset)
             if last.status == "dead" or time.monotonic() - seen[2] < self._config.outage_grace:
-                return rules.stale(last, f"{why}; this is the last advice")
+                return reader.stale(last, f"{why}; this is the last advice")
             scale = min(scale, last.risk_scale)
-        return rules.plain(golem, "unavailable", scale, why, now_ms)
+        return reader.neutral(golem, "unavailable", scale, why, now_ms)
 
 
 def _of(cortical: Cortical, asset: str | None) -> Advice:
-    return cortical.advice if asset is None else rules.for_asset(cortical, asset)
+    return cortical.advice if asset is None else reader.for_asset(cortical, asset)
 
 
 def _as_of(
     warehouse: Callable[[], Path], golem: str, asset: str | None, at_ms: int
 ) -> Advice | None:
     """From the log: the last row that was known by then."""
-    root, latest = warehouse(), "as_of <= epoch_ms(?::BIGINT) ORDER BY tick DESC LIMIT 1"
+    root = warehouse()
+    latest = "as_of <= epoch_ms(?::BIGINT) ORDER BY tick DESC LIMIT 1"
     if not Manifest.read_all(root):
         raise Unavailable(f"past advice is read from the log, and there is none in {root}")
     rows = queries.find_rows(root, _THEN_AND_LATEST, [golem, at_ms])
@@ -100,7 +106,7 @@ def _as_of(
         raise Unavailable("the log has not reached that moment yet")
     if len(rows) == 1:
         return None
-    advice = rules.advice_of(rows[0])
+    advice = reader.advice_of(rows[0])
     if asset is not None:
         about = f"golem = ? AND asset = ? AND asset_scale IS NOT NULL AND {latest}"
         for row in queries.find_rows(root, about, [golem, asset, at_ms]):

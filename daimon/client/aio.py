@@ -135,7 +135,8 @@ class AsyncSubscription(_Ready):
 
     async def _wait(self, timeout_s: float | None) -> bool:
         # In short waits that take nothing, so that cancelling loses no event.
-        subscription, loop = await self._started, asyncio.get_running_loop()
+        subscription = await self._started
+        loop = asyncio.get_running_loop()
         deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         while not subscription.closed:
             left_s = max(0.0, deadline - time.monotonic())

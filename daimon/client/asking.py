@@ -17,7 +17,7 @@ from daimon.schemas.events import Remember
 from daimon.schemas.experience import DreamPlan, DreamReport, Gut, Learned, Ruling, Testament
 from daimon.schemas.memory import Consolidated, Factors, Hit, Memory, MoodSummary, Recalled
 from daimon.schemas.pad import Pad
-from daimon.schemas.times import Moment, to_ms
+from daimon.schemas.times import TimeLike, to_ms
 
 T = TypeVar("T")
 
@@ -40,7 +40,8 @@ class Asking:
     retry with the same one is not carried out twice."""
 
     def __init__(self, backend: Backend, config: Config) -> None:
-        self._backend, self._config = backend, config
+        self._backend = backend
+        self._config = config
         self._adviser = Adviser(backend, config)
         self._vector_sizes: dict[str, int] = {}
 
@@ -51,7 +52,7 @@ class Asking:
         text: str,
         *,
         id: str | None = None,
-        ts: Moment | None = None,
+        ts: TimeLike | None = None,
         **fields: Any,
     ) -> str:
         """Store a memory and return its id. `fields` are those of `memory.remember`.
@@ -69,7 +70,7 @@ class Asking:
         if parsed.vector and not any(parsed.vector):
             raise InvalidInput("`vector` is all zeros, so it points nowhere")
         if self._vector_sizes.get(golem) != size:
-            self._ask(golem, requests.CheckVector, type(None), size=size)
+            self._ask(golem, requests.CheckVector, size=size)
             self._vector_sizes[golem] = size
         self._backend.publish([(payload, "")])
         return id
@@ -81,7 +82,7 @@ class Asking:
         text: str = "",
         k: int = 10,
         *,
-        at: Moment | None = None,
+        at: TimeLike | None = None,
         mood: Pad | None = None,
         widen: bool = False,
         request_id: str | None = None,
@@ -98,17 +99,17 @@ class Asking:
             query["at_ms"] = to_ms(at, "at")
             mood = mood or self._adviser.advise(golem, None, to_ms(at, "at"))[0].mood
         ask = {"query": query, "mood": mood, "widen": widen}
-        return Hits(self._ask(golem, requests.Recall, Recalled, request_id, **ask))
+        return Hits(self._ask(golem, requests.Recall, request_id, **ask))
 
     def feedback(
         self, golem: str, id: str, good: bool = True, *, request_id: str | None = None
     ) -> Memory:
         """Say whether a recalled memory helped."""
-        return self._ask(golem, requests.Feedback, Memory, request_id, memory=id, good=good)
+        return self._ask(golem, requests.Feedback, request_id, memory=id, good=good)
 
     def forget(self, golem: str, id: str) -> int:
         """Erase a memory and all that was made from it. Returns how many memories went."""
-        return self._ask(golem, requests.Forget, int, memory=id)
+        return self._ask(golem, requests.Forget, memory=id)
 
     def memories(
         self, golem: str, *, after: str | None = None, limit: int | None = None
@@ -120,16 +121,16 @@ class Asking:
 
     def consolidate(self, golem: str) -> Consolidated:
         """Merge near-duplicates, form insights, prune faded episodes and summarise the mood."""
-        return self._ask(golem, requests.Consolidate, Consolidated)
+        return self._ask(golem, requests.Consolidate)
 
     def mood_summaries(self, golem: str) -> list[MoodSummary]:
         """Those that consolidations left and those inherited, oldest first."""
-        return self._ask(golem, requests.MoodSummaries, list[MoodSummary])
+        return self._ask(golem, requests.MoodSummaries)
 
     def reembed(self, golem: str) -> int:
         """Drop the vectors that came with memories, so that the model embeds their texts."""
         self._vector_sizes.pop(golem, None)
-        return self._ask(golem, requests.Reembed, int)
+        return self._ask(golem, requests.Reembed)
 
     def rpc(self, golem: str, calls: Any, *, request_id: str | None = None) -> list[dict[str, Any]]:
         """JSON-RPC 2.0 on the associative network: one request or a batch, or their JSON text."""
@@ -140,7 +141,7 @@ class Asking:
             text = calls if isinstance(calls, str) else json.dumps(calls, default=plain)
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidInput(f"nothing was sent: {error}") from None
-        return self._ask(golem, requests.Rpc, list[dict[str, Any]], request_id, requests=text)
+        return self._ask(golem, requests.Rpc, request_id, requests=text)
 
     def gut(
         self,
@@ -156,28 +157,28 @@ class Asking:
             raise InvalidInput("`situation` is a list of traits; a mapping belongs in `params`")
         traits = [situation] if isinstance(situation, str) else list(situation or ())
         ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
-        gut = self._ask(golem, requests.AskGut, Gut, None, **ask)
+        gut = self._ask(golem, requests.AskGut, None, **ask)
         silenced = not self._config.enabled or self._config.shadow
         return Gut(0.0, 0.0, "unknown", [], [], []) if silenced else gut
 
     def learned(self, golem: str) -> Learned:
         """Its markers, beliefs, rolling text and trust in others."""
-        return self._ask(golem, requests.AskLearned, Learned)
+        return self._ask(golem, requests.AskLearned)
 
     def propose(
         self,
         golem: str,
         proposal: Mapping[str, Any],
         *,
-        ts: Moment | None = None,
+        ts: TimeLike | None = None,
         request_id: str | None = None,
     ) -> list[Ruling]:
         """Offer a model's `valence_changes`, `beliefs` and `memory_append`, each to be ruled on."""
-        return self._ask(golem, requests.Propose, list[Ruling], request_id, ts, proposal=proposal)
+        return self._ask(golem, requests.Propose, request_id, ts, proposal=proposal)
 
     def dream_plan(self, golem: str) -> DreamPlan:
         """The emotional load, whether a dream is urgent, and what it would replay."""
-        return self._ask(golem, requests.PlanDream, DreamPlan)
+        return self._ask(golem, requests.PlanDream)
 
     def dream(
         self,
@@ -188,30 +189,28 @@ class Asking:
         request_id: str | None = None,
     ) -> DreamReport:
         """One cycle: calm the planned episodes, or `ids`, strengthen `validated`, consolidate."""
-        return self._ask(
-            golem, requests.Dream, DreamReport, request_id, ids=ids, validated=validated
-        )
+        return self._ask(golem, requests.Dream, request_id, ids=ids, validated=validated)
 
     def testament(self, golem: str) -> Testament:
         """The review of a golem's life; for one that is alive, of its life so far."""
-        return self._ask(golem, requests.AskTestament, Testament)
+        return self._ask(golem, requests.AskTestament)
 
     def _pages(self, golem: str, after: str | None, limit: int | None) -> Iterator[Memory]:
         while limit is None or limit > 0:
             size = _PAGE if limit is None else min(_PAGE, limit)
-            page = self._ask(golem, requests.ListMemories, list[Memory], after=after, limit=size)
+            page = self._ask(golem, requests.ListMemories, after=after, limit=size)
             yield from page
             if len(page) < size:
                 return
-            after, limit = page[-1].id, None if limit is None else limit - size
+            after = page[-1].id
+            limit = None if limit is None else limit - size
 
     def _ask(
         self,
         golem: str,
-        verb: type[requests.Ask],
-        result: type[T],
+        verb: type[requests.Ask[T]],
         request_id: str | None = None,
-        ts: Moment | None = None,
+        ts: TimeLike | None = None,
         /,
         **fields: Any,
     ) -> T:
@@ -222,6 +221,6 @@ class Asking:
         if reply.error is not None:
             raise InvalidInput(reply.error)
         try:
-            return msgspec.json.decode(reply.result, type=result)
+            return verb.decode(reply.result)
         except msgspec.ValidationError:
             raise InvalidInput(f"`request_id` {request_id!r} was used for another verb") from None

@@ -1,18 +1,16 @@
 """What a client needs from an engine, whether that is in this process or behind Kafka."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
-from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply
+from daimon.streams.journal.store import JournalStore, Note
 
 #: A record's bytes, and a label for its dead letter.
 Labelled = tuple[bytes, str]
-Note = tuple[str, bytes]
 
 
 class Source(Protocol):
@@ -21,23 +19,12 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-class Backend(Protocol):
+class Backend(JournalStore, Protocol):
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         """Returns once the records are durable. `notes` join the ledger with or after them."""
 
     def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
         """Publish a request and wait for its reply."""
-
-    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
-
-    def ledger(self) -> list[Note]:
-        """Every note, in order."""
-
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
-        """Write to the journal what has been through an intake before."""
-
-    def journal(self) -> list[Iterator[list[JournalItem]]]:
-        """The records of each partition, repeats and all."""
 
     def rebuild(self, *, log: bool, state: bool) -> None: ...
 

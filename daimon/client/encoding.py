@@ -6,11 +6,10 @@ from typing import Any
 
 import msgspec
 
-from daimon.processors.intake.admit import check_not_ahead
+from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event
 from daimon.schemas.parsing import Parser
-from daimon.schemas.times import to_ms
 from daimon.streams.clock import now_ms
 
 EventLike = Event | Mapping[str, Any] | bytes | str
@@ -40,10 +39,10 @@ def to_json(value: Any) -> bytes:
 def checked(fields: Mapping[str, Any]) -> tuple[bytes, Event]:
     """An event's JSON, refused here if intake would refuse it, for a caller who is waiting."""
     payload = to_json(fields)
-    event = _parser.parse(payload)
-    if event.ts is not None:
-        check_not_ahead(to_ms(event.ts), now_ms())
-    return payload, event
+    screened = screen(payload, _parser, now_ms())
+    if screened.event is None or screened.refusal:
+        raise InvalidInput(screened.refusal)
+    return payload, screened.event
 
 
 def payloads(events: EventLike | Iterable[EventLike]) -> list[bytes]:

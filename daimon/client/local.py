@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from daimon.client.backend import Labelled, Note
+from daimon.client.backend import Labelled
 from daimon.processors.intake.admit import Homed
 from daimon.processors.mood.announce import announce
 from daimon.schemas.checkpoint import Lag
@@ -14,22 +14,23 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalItem
-from daimon.schemas.requests import Reply, Request, is_read_only
+from daimon.schemas.requests import Reply, Request
 from daimon.schemas.settings import Settings
-from daimon.state import queries
-from daimon.state.manifest import Manifest
-from daimon.state.warehouse import warehouse_of
-from daimon.streams.embedded import Engine, read_journal
-from daimon.streams.onlooker import Onlooker
+from daimon.state.warehouse.follower import next_page
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.embedded.engine import Engine
+from daimon.streams.embedded.read_only import ReadOnlyView
+from daimon.streams.embedded.writer import read_journal
+from daimon.streams.journal.store import Note
 
 _RECORD_EVENTS = 5_000
-_PAGE_ITEMS = 20_000
 
 
 class LocalBackend:
     def __init__(self, config: Config, settings: Settings) -> None:
         self.engine = Engine(Path(config.data), settings)
-        self._onlooker = Onlooker(self.engine.store)
+        self._read_only = ReadOnlyView(self.engine.store)
         self._recovered = False
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
@@ -41,9 +42,9 @@ class LocalBackend:
         with self.engine.mutex:
             if not self.engine.is_writer:
                 request = Parser().parse(payload)
-                if isinstance(request, Request) and is_read_only(request.ask):
+                if isinstance(request, Request) and request.ask.only_reads:
                     self.engine.flush()
-                    return self._onlooker.ask(payload)
+                    return self._read_only.ask(payload)
         (answer,) = self.engine.publish([(payload, "")])
         if isinstance(answer, DeadLetter):
             raise InvalidInput(answer.reason)
@@ -109,8 +110,8 @@ class LogSource:
             root = self._warehouse()
             for name, manifest in Manifest.read_all(root).items():
                 while (seq := self._next.get(name, 0)) < manifest.position.read:
-                    rows, self._next[name] = queries.rows_after(root, manifest, seq, _PAGE_ITEMS)
-                    if outputs := [output for row in rows for output in announce(row)]:
+                    rows, self._next[name] = next_page(root, manifest, seq)
+                    if outputs := [output for _, row in rows for output in announce(row)]:
                         return outputs
             if time.monotonic() >= deadline:
                 return []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from daimon.client.backend import Labelled, Note
+from daimon.client.backend import Labelled
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
@@ -16,12 +16,14 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply
-from daimon.state.cortex import Cortex
-from daimon.state.warehouse import warehouse_of
-from daimon.streams.kafka.topics import PUBLIC, reply_key
+from daimon.state.redis.cortex import Cortex
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.journal.store import Note
+from daimon.streams.kafka.topics import reply_key
+from daimon.streams.topology import PUBLIC
 
 if TYPE_CHECKING:
-    from daimon.streams.kafka.link import Link
+    from daimon.streams.kafka.client.connection import FleetConnection
 
 T = TypeVar("T")
 
@@ -35,43 +37,46 @@ class RemoteBackend:
         self.config = config
         self._cortex = Cortex(config.redis, config.prefix, config.timeout)
         self._mutex = threading.Lock()
-        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread, Link] | None = None
+        self._running: (
+            tuple[asyncio.AbstractEventLoop, threading.Thread, FleetConnection] | None
+        ) = None
 
-    def call(self, work: "Callable[[Link], Awaitable[T]]") -> T:
+    def call(self, work: "Callable[[FleetConnection], Awaitable[T]]") -> T:
         """Run `work` on the thread that owns the connections."""
         with self._mutex:
             if self._running is None:
-                from daimon.streams.kafka.link import Link
+                from daimon.streams.kafka.client.connection import FleetConnection
 
-                link, loop = Link(self.config), asyncio.new_event_loop()
+                fleet = FleetConnection(self.config)
+                loop = asyncio.new_event_loop()
                 thread = threading.Thread(target=loop.run_forever, name="daimon", daemon=True)
                 thread.start()
-                self._running = (loop, thread, link)
-            loop, _, link = self._running
-        future = asyncio.run_coroutine_threadsafe(link.attempt(work(link)), loop)
+                self._running = (loop, thread, fleet)
+            loop, _, fleet = self._running
+        future = asyncio.run_coroutine_threadsafe(fleet.attempt(work(fleet)), loop)
         try:
             return future.result()
         finally:
             future.cancel()
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
-        self.call(lambda link: link.publish(records, notes))
+        self.call(lambda fleet: fleet.publish(records, notes))
 
     def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
-        value = self.call(lambda link: link.ask(payload, reply_key(golem, request_id)))
+        value = self.call(lambda fleet: fleet.ask(payload, reply_key(golem, request_id)))
         return msgspec.json.decode(value, type=Reply)
 
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
-        return self.call(lambda link: link.notes(keys))
+        return self.call(lambda fleet: fleet.notes(keys))
 
     def ledger(self) -> list[Note]:
-        return self.call(lambda link: link.ledger())
+        return self.call(lambda fleet: fleet.ledger())
 
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
-        self.call(lambda link: link.append(items, notes))
+        self.call(lambda fleet: fleet.append(items, notes))
 
     def journal(self) -> list[Iterator[list[JournalItem]]]:
-        return [self._drain(records) for records in self.call(lambda link: link.journal())]
+        return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]
 
     def _drain(self, records: AsyncGenerator[T, None]) -> Iterator[T]:
         try:
@@ -82,16 +87,16 @@ class RemoteBackend:
                 self.call(lambda _: records.aclose())
 
     def rebuild(self, *, log: bool, state: bool) -> None:
-        self.call(lambda link: link.rebuild(log=log, state=state))
+        self.call(lambda fleet: fleet.rebuild(log=log, state=state))
 
     def cortical(self, golem: str) -> bytes | None:
         return self._cortex.read(golem)
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
-        self.call(lambda link: link.wait(timeout_s, report))
+        self.call(lambda fleet: fleet.wait(timeout_s, report))
 
     def lags(self) -> list[Lag]:
-        return self.call(lambda link: link.lags())
+        return self.call(lambda fleet: fleet.lags())
 
     def warehouse(self) -> Path:
         return warehouse_of(self.config.data)
@@ -102,8 +107,9 @@ class RemoteBackend:
     def close(self) -> None:
         self._cortex.close()
         if self._running:
-            self.call(lambda link: link.close())
-            (loop, thread, _), self._running = self._running, None
+            self.call(lambda fleet: fleet.close())
+            (loop, thread, _) = self._running
+            self._running = None
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
@@ -112,7 +118,7 @@ class RemoteBackend:
 class TopicSource:
     def __init__(self, backend: RemoteBackend, topics: list[str], from_start: bool) -> None:
         self._backend = backend
-        self._listener = backend.call(lambda link: link.listen(topics, from_start))
+        self._listener = backend.call(lambda fleet: fleet.listen(topics, from_start))
 
     def poll(self, wait_s: float) -> list[AnyOutput]:
         records = self._backend.call(lambda _: self._listener.poll(wait_s))

@@ -37,8 +37,12 @@ class Subscription:
         clade: str | None,
         timeout: float | None,
     ) -> None:
-        self._source, self._kinds, self._golem, self._clade = source, kinds, golem, clade
-        self.timeout, self.closed = timeout, False
+        self._source = source
+        self._kinds = kinds
+        self._golem = golem
+        self._clade = clade
+        self.timeout = timeout
+        self.closed = False
         self._ready: deque[AnyOutput] = deque()
         # One golem's events of one type come in order, so a repeat never has a higher tick.
         self._ticks: dict[tuple[type, str], int] = {}

@@ -13,7 +13,7 @@ from daimon.client.backend import Backend
 from daimon.client.encoding import EventLike, checked, payloads
 from daimon.client.subscription import Kinds, Subscription, kinds_of
 from daimon.configuration import SettingsLike
-from daimon.processors.mood import prompt
+from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError
@@ -21,8 +21,8 @@ from daimon.schemas.experience import Cause
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
 from daimon.schemas.settings import Settings
-from daimon.schemas.times import HOUR_MS, Moment, to_ms
-from daimon.state import queries
+from daimon.schemas.times import HOUR_MS, TimeLike, to_ms
+from daimon.state.warehouse import queries
 
 if TYPE_CHECKING:
     import duckdb
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _MOST_RECENT = 20
 
 
-def _ms(at: Moment | None) -> int | None:
+def _ms(at: TimeLike | None) -> int | None:
     return None if at is None else to_ms(at, "at")
 
 
@@ -93,7 +93,7 @@ class Daimon(Asking):
         """Wait until this client's events show in advice and in the log."""
         self._backend.flush(timeout or self._config.request_timeout, lambda lag: None)
 
-    def advise(self, golem: str, asset: str | None = None, *, at: Moment | None = None) -> Advice:
+    def advise(self, golem: str, asset: str | None = None, *, at: TimeLike | None = None) -> Advice:
         """For one asset, or else weighted by exposure; now, or as of `at`.
 
         An outage never raises. The answer is then the last advice, marked stale, and after
@@ -102,7 +102,7 @@ class Daimon(Asking):
         return self._adviser.advise(golem, asset, _ms(at))[0]
 
     def context(
-        self, golem: str, *, at: Moment | None = None, recent: int = 3, learned: bool = False
+        self, golem: str, *, at: TimeLike | None = None, recent: int = 3, learned: bool = False
     ) -> str:
         """The `<daimon>` block for the golem's prompt. Like `advise`, it survives an outage.
 
@@ -117,27 +117,27 @@ class Daimon(Asking):
                 felt = self.recent(golem, count, at=at) or felt
         return prompt.block(advice, cortical, felt, learned)
 
-    def fragment(self, golem: str, *, at: Moment | None = None) -> str:
+    def fragment(self, golem: str, *, at: TimeLike | None = None) -> str:
         """What to add to the agent's prompt so that its model says how it feels.
 
         Empty when the rules should appraise alone. Pass the model's reply to `reflect`.
         """
-        from daimon.processors.replies import FRAGMENT
+        from daimon.processors.appraisal.llm_reply import FRAGMENT
 
         cortical = self._adviser.advise(golem, None, _ms(at))[1]
         return FRAGMENT if cortical and cortical.wants_reflection else ""
 
-    def reflect(self, golem: str, reply: str, *, ts: Moment | None = None) -> None:
+    def reflect(self, golem: str, reply: str, *, ts: TimeLike | None = None) -> None:
         """Publish a model's reply, whose `daimon` block is grounded against the rules."""
         # The block comes last, and the rest would only fill the journal.
         fields = {"golem": golem, "reply": reply[-TEXT_LENGTH:], "ts": ts}
         self.publish(checked({"type": "strategy.reflection", **fields})[0])
 
-    def recent(self, golem: str, limit: int = 20, *, at: Moment | None = None) -> list[Recent]:
+    def recent(self, golem: str, limit: int = 20, *, at: TimeLike | None = None) -> list[Recent]:
         """The last events that stirred an emotion, oldest first, from the log."""
         return tracing.recent(self._backend.warehouse(), golem, _ms(at), limit)
 
-    def why(self, golem: str, limit: int = 5, *, at: Moment | None = None) -> list[Cause]:
+    def why(self, golem: str, limit: int = 5, *, at: TimeLike | None = None) -> list[Cause]:
         """The events that did most to make the mood what it is, from the log."""
         half_life_ms = self._settings.mood.half_life_hours * HOUR_MS
         return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from daimon.schemas.experience import Cause
 from daimon.schemas.outputs import Recent
-from daimon.state import queries
+from daimon.state.warehouse import queries
 
 _END_OF_TIME_MS = 2**47
 

@@ -11,7 +11,8 @@ _SCRIPTS = (
     "golem.js", "clade.js", "main.js",
 )  # fmt: skip
 _STYLES = ("vendor/uPlot.min.css", "style.css")
-_SELF, _NONE = "'self'", "'none'"
+_SELF = "'self'"
+_NONE = "'none'"
 
 
 def _read(*names: str) -> str:

@@ -20,17 +20,17 @@ _MEMORIES = 50
 _STRETCHES_EXPLAINED = 20
 
 
-class Detail(Struct):
+class GolemDetail(Struct):
     timelines: list[Timeline]
     explanations: list[Explanation]
     testament: Testament | None = None
     memories: list[Hit] | None = None
 
 
-class Report(Struct):
+class DashboardReport(Struct):
     fleet: Fleet
     #: Pairs, since a name such as `__proto__` is no safe key for a JavaScript object.
-    golems: list[tuple[str, Detail]]
+    golems: list[tuple[str, GolemDetail]]
     clades: list[tuple[str, Contagion]]
     #: Why testaments and memories are missing, if they are.
     gap: str | None = None
@@ -42,7 +42,7 @@ def gather(
     golems: Sequence[str] = (),
     clade: str | None = None,
     detailed: int = 12,
-) -> Report:
+) -> DashboardReport:
     """The fleet or one clade, with a page for each of `golems`, or else for the worst."""
     fleet = views.fleet(now_ms(), None if clade is None else [clade])
     clade_of = {standing.golem: standing.clade for standing in fleet.golems}
@@ -54,7 +54,7 @@ def gather(
 
     names = list(dict.fromkeys(golems)) or list(clade_of)[:detailed]
     clades = dict.fromkeys(filter(None, (clade, *(clade_of[name] for name in names))))
-    report = Report(
+    report = DashboardReport(
         fleet,
         [(name, _from_log(views, name)) for name in names],
         [(name, views.contagion(name)) for name in clades],
@@ -70,14 +70,14 @@ def gather(
     return report
 
 
-def _from_log(views: Views, golem: str) -> Detail:
+def _from_log(views: Views, golem: str) -> GolemDetail:
     first = views.timeline(golem)
     others = (views.timeline(golem, asset) for asset in first.assets[1:_ASSETS])
     times = [*views.stirring_times(golem, _STRETCHES_EXPLAINED), None]
-    return Detail([first, *others], views.explanations(golem, times))
+    return GolemDetail([first, *others], views.explanations(golem, times))
 
 
-def write(report: Report, path: Path) -> None:
+def write(report: DashboardReport, path: Path) -> None:
     try:
         path.write_text(page(report), encoding="utf-8")
     except OSError as error:

@@ -16,14 +16,14 @@ from daimon.dashboard.shapes import (
     Standing,
     Timeline,
 )
-from daimon.processors.mood.advice import advice_of
+from daimon.processors.mood.advice.reader import advice_of
 from daimon.schemas.emotions import name_mood
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
-from daimon.state import queries
+from daimon.state.warehouse import queries
 
 FLEET_ROWS = 50_000
 STRETCHES = 300

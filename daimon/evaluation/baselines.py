@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daimon.evaluation.history import Floats, Integers
+from daimon.evaluation.history import FloatSeries, Integers
 from daimon.schemas.times import DAY_MS
 
 _VOLATILITY_HALF_LIFE_MS = 10 * DAY_MS
@@ -10,7 +10,7 @@ _AVERAGE_MS = 50 * DAY_MS
 _ALARM_HALF_LIFE_BARS = 6
 
 
-def volatility_target(at_ms: Integers, returns: Floats) -> Floats:
+def volatility_target(at_ms: Integers, returns: FloatSeries) -> FloatSeries:
     """Volatility so far over recent volatility, capped at 1."""
     squares = returns[1:] ** 2
     # In bars, so that a weekend or an outage does not wipe the estimate.
@@ -21,7 +21,7 @@ def volatility_target(at_ms: Integers, returns: Floats) -> Floats:
     return np.concatenate([[1.0], np.sqrt(ratio)])
 
 
-def moving_average(at_ms: Integers, returns: Floats, *, short: bool) -> Floats:
+def moving_average(at_ms: Integers, returns: FloatSeries, *, short: bool) -> FloatSeries:
     """1 while the price is on the holder's side of its mean over 50 days, and otherwise 0."""
     price = np.exp(np.cumsum(returns))
     first = np.searchsorted(at_ms, at_ms - _AVERAGE_MS, side="right")
@@ -30,7 +30,7 @@ def moving_average(at_ms: Integers, returns: Floats, *, short: bool) -> Floats:
     return np.where(price < mean if short else price > mean, 1.0, 0.0)
 
 
-def plain_volatility(returns: Floats) -> Floats:
+def plain_volatility(returns: FloatSeries) -> FloatSeries:
     return np.sqrt(_smoothed(returns**2, _ALARM_HALF_LIFE_BARS))
 
 
@@ -38,9 +38,13 @@ def _first_step_ms(at_ms: Integers) -> float:
     return float(np.median(np.diff(at_ms[:20])))
 
 
-def _smoothed(values: Floats, half_life_bars: float) -> Floats:
-    kept, total, weight, means = 0.5 ** (1 / half_life_bars), 0.0, 0.0, []
+def _smoothed(values: FloatSeries, half_life_bars: float) -> FloatSeries:
+    kept = 0.5 ** (1 / half_life_bars)
+    total = 0.0
+    weight = 0.0
+    means = []
     for value in values.tolist():
-        total, weight = kept * total + value, kept * weight + 1
+        total = kept * total + value
+        weight = kept * weight + 1
         means.append(total / weight)
     return np.array(means)

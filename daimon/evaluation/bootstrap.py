@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.history import Floats, Integers
+from daimon.evaluation.history import FloatSeries, Integers
 
 RESAMPLES = 1_000
 
-Verdict = Literal["helped", "did not help", "too short to tell"]
+Finding = Literal["helped", "did not help", "too short to tell"]
 
 
 class Estimate(Struct, frozen=True):
@@ -32,13 +32,14 @@ class Estimate(Struct, frozen=True):
 
 def resamples(size: int, seed: int) -> Iterator[Integers]:
     """Indexes in circular blocks of √size. Rules are compared on the same ones."""
-    rng, block = np.random.default_rng(seed), isqrt(size)
+    rng = np.random.default_rng(seed)
+    block = isqrt(size)
     for _ in range(RESAMPLES):
         starts = rng.integers(size, size=(ceil(size / block), 1))
         yield (starts + np.arange(block)).ravel()[:size] % size
 
 
-def estimate(value: float, resampled: Floats) -> Estimate:
+def estimate(value: float, resampled: FloatSeries) -> Estimate:
     """There is no interval unless the figure exists in nine resamples of ten."""
     if not np.isfinite(value):
         return Estimate(None)

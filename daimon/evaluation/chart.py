@@ -7,12 +7,14 @@ from math import exp, log
 import numpy as np
 
 from daimon.evaluation import wording
-from daimon.evaluation.history import Floats
+from daimon.evaluation.history import FloatSeries
 from daimon.evaluation.report import Report
 from daimon.evaluation.sizing import RULES, Backtest
 from daimon.schemas.times import DAY_MS, to_iso
 
-_WIDTH, _LEFT, _RIGHT = 960, 70, 930
+_WIDTH = 960
+_LEFT = 70
+_RIGHT = 930
 #: Okabe and Ito's, which the colour-blind can tell apart; in the order of `RULES`.
 _COLOURS = ("#d55e00", "#999999", "#0072b2", "#009e73", "#cc79a7")
 _COLUMNS = 430
@@ -33,13 +35,14 @@ def draw(report: Report, test: Backtest) -> str:
     wealth = np.pad(test.growth.cumsum(axis=1), ((0, 0), (1, 0)))
     under = np.expm1(wealth - np.maximum.accumulate(wealth, axis=1))
     held = np.pad(test.held[:1], ((0, 0), (0, 1)), mode="edge")
-    low, high = min(0, report.exposure), max(0, report.exposure)
+    low = min(0, report.exposure)
+    high = max(0, report.exposure)
     digits = 3 if np.ptp(wealth) > 0.1 else 5
 
     def growth(level: float) -> str:
         return f"{exp(min(level, 700)):.{digits}g}"
 
-    panels: tuple[tuple[str, Floats, int, Floats, Callable[[float], str]], ...] = (
+    panels: tuple[tuple[str, FloatSeries, int, FloatSeries, Callable[[float], str]], ...] = (
         ("Growth of 1 after costs, log scale", wealth, 230, _growth_ticks(wealth), growth),
         ("Drawdown", under, 130, np.linspace(min(under.min(), -1e-3), 0, 3), "{:z.1%}".format),
         ("Daimon's exposure", held, 70, np.linspace(low, high, 3), "{:zg}".format),
@@ -61,15 +64,20 @@ def draw(report: Report, test: Backtest) -> str:
     )
 
 
-def _growth_ticks(wealth: Floats) -> Floats:
+def _growth_ticks(wealth: FloatSeries) -> FloatSeries:
     """A total loss is drawn at the floor, or it would flatten every other line."""
     return np.linspace(max(min(wealth.min(), -1e-3), log(1e-4)), wealth.max(), 5)
 
 
 def _panel(
-    x: Floats, series: Floats, top: int, height: int, ticks: Floats, label: Callable[[float], str]
+    x: FloatSeries,
+    series: FloatSeries,
+    top: int,
+    height: int,
+    ticks: FloatSeries,
+    label: Callable[[float], str],
 ) -> Iterator[str]:
-    def y_of(values: Floats) -> Floats:
+    def y_of(values: FloatSeries) -> FloatSeries:
         return np.interp(values, ticks[[0, -1]], [top + height, top])
 
     for tick, y in zip(ticks, y_of(ticks), strict=True):
@@ -85,7 +93,7 @@ def _panel(
         )
 
 
-def _extremes(values: Floats) -> list[int]:
+def _extremes(values: FloatSeries) -> list[int]:
     """Few enough points to draw, with no crash thinned away."""
     kept = {0, len(values) - 1}
     for run in np.array_split(np.arange(len(values)), min(_COLUMNS, len(values))):
@@ -103,11 +111,13 @@ def _dates(test: Backtest, y: int) -> Iterator[str]:
 
 
 def _routes(report: Report, y: int) -> Iterator[str]:
-    left, width = _LEFT + 190, 380
+    left = _LEFT + 190
+    width = 380
     yield _text(_LEFT, y, "Worst next bars caught, with 95% intervals", 'font-weight="bold"')
     for name, route in report.routing.routes.items():
         y += 22
-        caught, colour = route.caught, _COLOURS[name not in report.routing.gains]
+        caught = route.caught
+        colour = _COLOURS[name not in report.routing.gains]
         yield _text(_LEFT, y, wording.ROUTES[name])
         yield _box(left, y - 12, width, 15, "#f2f2f2")
         yield _box(left, y - 12, width * (caught.value or 0), 15, colour)

@@ -16,9 +16,9 @@ from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
-from daimon.streams.chain import Chain
+from daimon.streams.embedded.chain import Chain
 
-Floats = NDArray[np.floating[Any]]
+FloatSeries = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 
 _GOLEM = "evaluated"
@@ -35,18 +35,20 @@ class History(NamedTuple):
     asset: str
     exposure: float
     at_ms: Integers
-    price: Floats
-    risk_scale: Floats
-    attention: Floats
-    tier: Floats
-    mood: Floats
+    price: FloatSeries
+    risk_scale: FloatSeries
+    attention: FloatSeries
+    tier: FloatSeries
+    mood: FloatSeries
 
 
 def bars_of(
     lines: Iterable[Line], options: ReadOptions, settings: Settings, notes: list[str]
 ) -> list[Bar]:
     """The prices of one asset, oldest first. Of several at one time the last stands."""
-    parser, refused, others = parser_for(settings), [], 0
+    parser = parser_for(settings)
+    refused = []
+    others = 0
     assets: dict[str, dict[int, Price]] = {}
     for line in lines:
         try:

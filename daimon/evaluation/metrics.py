@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daimon.evaluation.history import Floats, Integers
+from daimon.evaluation.history import FloatSeries, Integers
 from daimon.schemas.times import DAY_MS
 
 YEAR_MS = 365.25 * DAY_MS
@@ -13,7 +13,9 @@ YEAR_MS = 365.25 * DAY_MS
 _RUIN = 1e-12
 
 
-def trade(positions: Floats, returns: Floats, cost: float) -> tuple[Floats, Floats]:
+def trade(
+    positions: FloatSeries, returns: FloatSeries, cost: float
+) -> tuple[FloatSeries, FloatSeries]:
     """The log growth over each bar but the first, and the capital traded going into it.
 
     A position chosen at one close earns the log return up to the next. `cost` is charged on
@@ -30,17 +32,17 @@ def trade(positions: Floats, returns: Floats, cost: float) -> tuple[Floats, Floa
 class Days(NamedTuple):
     """Log growth by day, with what it takes to find the exact drawdown of days in any order."""
 
-    growth: Floats
-    highest: Floats
-    lowest: Floats
+    growth: FloatSeries
+    highest: FloatSeries
+    lowest: FloatSeries
     #: The deepest fall from a peak on the same day.
-    fall: Floats
+    fall: FloatSeries
 
     def at(self, indexes: Integers) -> "Days":
         return Days(*(column.take(indexes, axis=1) for column in self))
 
 
-def by_day(at_ms: Integers, growth: Floats) -> Days:
+def by_day(at_ms: Integers, growth: FloatSeries) -> Days:
     """UTC days that have a bar. One that closes at midnight belongs to the day before."""
     firsts = np.flatnonzero(np.diff((at_ms - 1) // DAY_MS)) + 1
     days = []
@@ -51,34 +53,34 @@ def by_day(at_ms: Integers, growth: Floats) -> Days:
     return Days(*np.stack(days, axis=-1))
 
 
-def sharpe(days: Days, years: float) -> Floats:
+def sharpe(days: Days, years: float) -> FloatSeries:
     """Annualised by the days really traded in a year, with no risk-free rate. Flat is 0."""
     returns = np.expm1(days.growth)
     if returns.shape[1] < 2:
         return np.full(len(returns), np.nan)
     spread = returns.std(axis=1, ddof=1)
     ratio = np.divide(returns.mean(axis=1), spread, out=np.zeros_like(spread), where=spread > 1e-12)
-    annual: Floats = ratio * np.sqrt(returns.shape[1] / years)
+    annual: FloatSeries = ratio * np.sqrt(returns.shape[1] / years)
     return annual
 
 
-def drawdown(days: Days) -> Floats:
+def drawdown(days: Days) -> FloatSeries:
     """The deepest fall from a peak, close to close, as a share of that peak."""
     opening = days.growth.cumsum(axis=1) - days.growth
     peak = np.maximum.accumulate(opening + days.highest, axis=1)
     across = (peak[:, :-1] - (opening + days.lowest)[:, 1:]).max(axis=1, initial=0)
-    deepest: Floats = -np.expm1(-np.maximum(across, days.fall.max(axis=1)))
+    deepest: FloatSeries = -np.expm1(-np.maximum(across, days.fall.max(axis=1)))
     return deepest
 
 
-def annual_return(days: Days, years: float) -> Floats:
+def annual_return(days: Days, years: float) -> FloatSeries:
     with np.errstate(over="ignore"):
-        compounded: Floats = np.expm1(days.growth.sum(axis=1) / years)
+        compounded: FloatSeries = np.expm1(days.growth.sum(axis=1) / years)
     return compounded
 
 
-def calmar(annual: Floats, deepest: Floats) -> Floats:
+def calmar(annual: FloatSeries, deepest: FloatSeries) -> FloatSeries:
     """NaN where there was no drawdown."""
     with np.errstate(over="ignore"):
-        ratio: Floats = annual / np.where(deepest > 1e-12, deepest, np.nan)
+        ratio: FloatSeries = annual / np.where(deepest > 1e-12, deepest, np.nan)
     return ratio

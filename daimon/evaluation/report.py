@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.history import Floats, History, Integers
+from daimon.evaluation.history import FloatSeries, History, Integers
 from daimon.evaluation.routing import Routing, judge_routing
 from daimon.evaluation.sizing import Backtest, Sizing, backtest, judge_sizing
 from daimon.schemas.errors import InvalidInput
@@ -44,7 +44,7 @@ def after_warmup(at_ms: Integers, days: float | None = None) -> slice:
 
 
 def evaluate(
-    history: History, returns: Floats, span: slice, cost_bps: float = COST_BPS, seed: int = 0
+    history: History, returns: FloatSeries, span: slice, cost_bps: float = COST_BPS, seed: int = 0
 ) -> tuple[Report, Backtest]:
     test = backtest(history, returns, cost_bps / 10_000, span)
     report = Report(

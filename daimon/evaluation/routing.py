@@ -8,8 +8,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from daimon.evaluation import baselines
-from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
-from daimon.evaluation.history import Floats, History
+from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
+from daimon.evaluation.history import FloatSeries, History
 
 Flags = NDArray[np.bool_]
 
@@ -21,7 +21,7 @@ MIN_WORST = 10
 _RUNS = 2_000
 
 
-class Route(Struct, frozen=True):
+class RoutingScore(Struct, frozen=True):
     caught: Estimate
     #: Against calling the model on every bar. Each escalated bar counts as one whole call.
     spend_saved: float
@@ -30,9 +30,9 @@ class Route(Struct, frozen=True):
 class Routing(Struct, frozen=True):
     """It helped if `attention` caught more than volatility, by an interval that excludes zero."""
 
-    verdict: Verdict
+    verdict: Finding
     worst_bars: int
-    routes: dict[str, Route]
+    routes: dict[str, RoutingScore]
     #: The share caught, less plain volatility's at the same spend.
     gains: dict[str, Estimate]
 
@@ -44,7 +44,7 @@ def top(signal: NDArray[Any], bars: int) -> Flags:
     return flags
 
 
-def judge_routing(history: History, returns: Floats, span: slice, seed: int) -> Routing:
+def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int) -> Routing:
     losses = -np.sign(history.exposure) * returns[span][1:]
     worst = top(losses, ceil(WORST_SHARE * len(losses))) & (losses > 0)
     routes = _routes(history, baselines.plain_volatility(returns)[span][:-1], span, worst)
@@ -58,23 +58,28 @@ def judge_routing(history: History, returns: Floats, span: slice, seed: int) -> 
     # By route: the share caught in the history itself, and then in each resample.
     shares = dict(zip(routes, totals[1:] / np.where(totals[0], totals[0], np.nan), strict=True))
 
-    def caught(share: Floats) -> Estimate:
+    def caught(share: FloatSeries) -> Estimate:
         return estimate(share[0], share[1:])
 
     gains = {
         "attention": caught(shares["attention"] - shares["volatility"]),
         "tier": caught(shares["tier"] - shares["volatility_same_spend"]),
     }
-    verdict: Verdict = "helped" if gains["attention"].is_gain else "did not help"
+    verdict: Finding = "helped" if gains["attention"].is_gain else "did not help"
     return Routing(
         verdict if enough else "too short to tell",
         int(worst.sum()),
-        {name: Route(caught(shares[name]), 1 - float(routes[name].mean())) for name in routes},
+        {
+            name: RoutingScore(caught(shares[name]), 1 - float(routes[name].mean()))
+            for name in routes
+        },
         gains,
     )
 
 
-def _routes(history: History, volatility: Floats, span: slice, worst: Flags) -> dict[str, Flags]:
+def _routes(
+    history: History, volatility: FloatSeries, span: slice, worst: Flags
+) -> dict[str, Flags]:
     """Only `tier` is decided as the bars arrive; the others' thresholds are set in hindsight."""
     budget = round(TOP_SHARE * len(worst))
     advised = history.tier[span][:-1] > 0

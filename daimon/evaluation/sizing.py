@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from daimon.evaluation import baselines, metrics
-from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
-from daimon.evaluation.history import Floats, History, Integers
+from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
+from daimon.evaluation.history import FloatSeries, History, Integers
 
 RULES = ("daimon", "buy_and_hold", "constant_exposure", "volatility_target", "moving_average")
 #: With fewer days there are too few blocks to resample.
@@ -30,7 +30,7 @@ class Performance(Scores, frozen=True):
 class Sizing(Struct, frozen=True):
     """It helped if its Sharpe beat constant exposure's by an interval that excludes zero."""
 
-    verdict: Verdict
+    verdict: Finding
     days: int
     rules: dict[str, Performance]
     #: Daimon against each other rule. Above zero is better, for drawdown too.
@@ -41,12 +41,12 @@ class Backtest(NamedTuple):
     """A row for each of `RULES`, and a column for each bar after the first of `at_ms`."""
 
     at_ms: Integers
-    held: Floats
-    growth: Floats
-    traded: Floats
+    held: FloatSeries
+    growth: FloatSeries
+    traded: FloatSeries
 
 
-def backtest(history: History, returns: Floats, cost: float, span: slice) -> Backtest:
+def backtest(history: History, returns: FloatSeries, cost: float, span: slice) -> Backtest:
     """Trade the bars in `span`. Every rule has seen those before it."""
     advised = history.risk_scale[span]
     scales = [
@@ -83,17 +83,18 @@ def judge_sizing(test: Backtest, seed: int) -> Sizing:
     }
     better = np.array([1, -1, 1])
     with np.errstate(invalid="ignore"):
-        gain, spread = (found[0] - found) * better, (resampled[0] - resampled) * better[:, None]
+        gain = (found[0] - found) * better
+        spread = (resampled[0] - resampled) * better[:, None]
     gains = {
         name: Scores(*map(estimate, gain[rule], spread[rule]))
         for rule, name in enumerate(RULES)
         if rule
     }
-    verdict: Verdict = "helped" if gains["constant_exposure"].sharpe.is_gain else "did not help"
+    verdict: Finding = "helped" if gains["constant_exposure"].sharpe.is_gain else "did not help"
     return Sizing(verdict if drawn else "too short to tell", size, rules, gains)
 
 
-def _score(days: metrics.Days, years: float) -> Floats:
+def _score(days: metrics.Days, years: float) -> FloatSeries:
     deepest = metrics.drawdown(days)
     calmar = metrics.calmar(metrics.annual_return(days, years), deepest)
     return np.column_stack([metrics.sharpe(days, years), deepest, calmar])

@@ -6,7 +6,7 @@ from daimon.evaluation.routing import MIN_WORST, TOP_SHARE, WORST_SHARE, Routing
 from daimon.evaluation.sizing import MIN_DAYS, RULES, Sizing
 
 #: A header and then rows.
-Table = list[list[str]]
+TextTable = list[list[str]]
 
 ROUTES = {
     "attention": f"attention, top {TOP_SHARE:.0%}",
@@ -48,8 +48,9 @@ def title(report: Report) -> str:
     )
 
 
-def tables(report: Report) -> list[Table]:
-    names, routing = rule_names(report), report.routing
+def tables(report: Report) -> list[TextTable]:
+    names = rule_names(report)
+    routing = report.routing
     rules = [["Sizing", "Sharpe", "drawdown", "Calmar", "return/y", "turnover/y", "exposure"]]
     rules += [
         [
@@ -108,7 +109,8 @@ def _routing(routing: Routing) -> list[str]:
             f"Routing: too short to tell; it takes {MIN_WORST} losing bars in the worst "
             f"{WORST_SHARE:.0%}, not {routing.worst_bars}."
         ]
-    attention, tier = routing.gains["attention"], routing.gains["tier"]
+    attention = routing.gains["attention"]
+    tier = routing.gains["tier"]
     return [
         f"Routing by attention {routing.verdict}: {points(attention)} points of the worst bars "
         f"caught against plain volatility{_doubt(attention)}.",

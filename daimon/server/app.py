@@ -32,11 +32,11 @@ from daimon.server.routes import ROUTES
 from daimon.server.routing import (
     BODY_BYTES,
     Answer,
-    Call,
-    Params,
+    HttpCall,
     Problem,
     Refusal,
     Route,
+    RouteParams,
     Services,
 )
 from daimon.server.streaming import Stream, StreamParams
@@ -93,7 +93,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _params(route: Route, request: Request, body: bytes) -> Params:
+def _params(route: Route, request: Request, body: bytes) -> RouteParams:
     query = dict(request.query_params)
     if len(query) < len(request.query_params.multi_items()):
         raise InvalidInput("a query parameter is given twice")
@@ -115,7 +115,9 @@ class Server:
     """An ASGI application, and the means to run it."""
 
     def __init__(self, services: Services, keyring: Keyring, guard: Guard, prefix: str) -> None:
-        self._services, self._keyring, self._guard = services, keyring, guard
+        self._services = services
+        self._keyring = keyring
+        self._guard = guard
         self._threads = ThreadPoolExecutor(16, "daimon-http")
         self._urgent = ThreadPoolExecutor(8, "daimon-http-advice")
         self._following = ThreadPoolExecutor(4, "daimon-http-stream")
@@ -179,8 +181,8 @@ class Server:
         key = None
         try:
             key = self._key(request)
-            Call(self._services, key).spend(1)
-            call = Call(self._services, key, await _body(request))
+            HttpCall(self._services, key).spend(1)
+            call = HttpCall(self._services, key, await _body(request))
             threads = self._urgent if route.urgent else self._threads
             result = await _on(threads, route.run, call, _params(route, request, call.body))
         except DaimonError as error:
@@ -214,7 +216,8 @@ class _Events(StreamingResponse):
 
     def __init__(self, messages: AsyncIterator[bytes], streams: Counter[str], name: str) -> None:
         super().__init__(messages, 200, {"X-Accel-Buffering": "no"}, "text/event-stream")
-        self._streams, self._name = streams, name
+        self._streams = streams
+        self._name = name
         streams[name] += 1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

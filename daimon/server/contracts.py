@@ -18,7 +18,8 @@ from daimon.schemas.requests import Reply, Request
 from daimon.server.routes import ROUTES
 from daimon.server.routing import Problem, Route
 from daimon.server.streaming import stream
-from daimon.streams.kafka.topics import PUBLIC, Topics
+from daimon.streams.kafka.topics import Topics
+from daimon.streams.topology import PUBLIC
 
 Json = dict[str, Any]
 

@@ -90,7 +90,8 @@ class Keyring:
 
     def _read(self) -> dict[str, Key]:
         try:
-            content, cached = self.path.read_bytes(), self._cached
+            content = self.path.read_bytes()
+            cached = self._cached
             if content != cached[0]:
                 keys = msgspec.json.decode(content, type=list[Key])
                 cached = self._cached = (content, {key.sha256: key for key in keys})

@@ -11,15 +11,14 @@ from msgspec import Raw, Struct
 from daimon.client.backend import Labelled
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
-from daimon.processors.intake.admit import check_not_ahead
+from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.requests import Request
-from daimon.schemas.times import to_ms
-from daimon.server.routing import Answer, Call, Params, Refusal, Routes
-from daimon.state import queries
+from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.state.warehouse import queries
 from daimon.streams.clock import now_ms
 
 BATCH_EVENTS = 10_000
@@ -31,7 +30,7 @@ _decode_one_or_many = msgspec.json.Decoder(Raw).decode
 _decode_many = msgspec.json.Decoder(list[Raw]).decode
 
 
-class PublishParams(Params, frozen=True, kw_only=True):
+class PublishParams(RouteParams, frozen=True, kw_only=True):
     wait: bool = False
 
 
@@ -54,7 +53,7 @@ class Published(Struct):
     body=_AnyEvent | list[_AnyEvent],
     results=dict.fromkeys((200, 207, 422), Published),
 )
-def publish(call: Call, params: PublishParams) -> Answer:
+def publish(call: HttpCall, params: PublishParams) -> Answer:
     """Publish one event, a JSON array of them, or JSON Lines.
 
     The status is 200 if all were accepted, 207 if some and 422 if none. If any is outside the
@@ -67,28 +66,27 @@ def publish(call: Call, params: PublishParams) -> Answer:
     call.spend_batch(len(payloads))
 
     source = f"http/{call.key.name}/{uuid4().hex[:16]}/"
-    parser, arrived_ms = parser_for(call.services.settings), now_ms()
+    parser = parser_for(call.services.settings)
+    arrived_ms = now_ms()
     records: list[Labelled] = []
     reasons: dict[int, str] = {}
     for index, payload in enumerate(payloads):
-        try:
-            event = parser.parse(payload)
-            if isinstance(event, Request):
-                reasons[index] = "`memory.request` is not taken here; each request has a route"
-                continue
+        screened = screen(payload, parser, arrived_ms)
+        event = screened.event
+        if isinstance(event, Request):
+            reasons[index] = "`memory.request` is not taken here; each request has a route"
+            continue
+        if event is not None:
             _check_scope(call, event)
-            if event.ts is not None:
-                check_not_ahead(to_ms(event.ts), arrived_ms)
-        except InvalidInput as error:
-            reasons[index] = str(error)
+        if screened.refusal:
+            reasons[index] = screened.refusal
+        if call.key.clades is not None:
             # An intake with other settings might read what this server could not, so only a key
-            # for the whole fleet sends it on to become a dead letter.
-            if call.key.clades is not None:
+            # for the whole fleet sends a refused event on to become a dead letter.
+            if screened.refusal:
                 continue
-        else:
-            if call.key.clades is not None:
-                # What was checked is what is sent, whatever a parser makes of a repeated key.
-                payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
+            # What was checked is what is sent, whatever a parser makes of a repeated key.
+            payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
 
     for label, reason in _send(call, records, source, wait=params.wait):
@@ -116,7 +114,7 @@ def _split(body: bytes) -> list[bytes]:
     return [body] if lines[0].strip() == b"{" else lines
 
 
-def _check_scope(call: Call, event: Event) -> None:
+def _check_scope(call: HttpCall, event: Event) -> None:
     assert isinstance(event, GolemEvent | MarketEvent)
     if event.golem is not None:
         call.check_golem(event.golem)
@@ -124,7 +122,9 @@ def _check_scope(call: Call, event: Event) -> None:
         call.check_clade(event.clade)
 
 
-def _send(call: Call, records: list[Labelled], source: str, *, wait: bool) -> list[tuple[str, str]]:
+def _send(
+    call: HttpCall, records: list[Labelled], source: str, *, wait: bool
+) -> list[tuple[str, str]]:
     """The label and reason of each dead letter, as far as they are known."""
     backend = call.services.backend
     if not records:

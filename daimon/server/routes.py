@@ -9,7 +9,7 @@ from daimon.dashboard.views import FLEET_ROWS, STRETCHES
 from daimon.schemas.events import CladeName, Name
 from daimon.schemas.times import to_ms
 from daimon.server import publishing, rpc, streaming, verbs
-from daimon.server.routing import Call, Params, Refusal, Routes
+from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
 from daimon.server.verbs import OfGolem, QueryTime
 from daimon.streams.clock import now_ms
 
@@ -20,13 +20,13 @@ def _ms(moment: str | None, field: str) -> int | None:
     return None if moment is None else to_ms(moment, field)
 
 
-class FleetParams(Params, frozen=True, kw_only=True):
+class FleetParams(RouteParams, frozen=True, kw_only=True):
     clade: CladeName | None = None
     limit: Annotated[int, Meta(ge=1, le=FLEET_ROWS)] = FLEET_ROWS
 
 
 @ROUTES.add("GET", "/v1/fleet", "read")
-def fleet(call: Call, params: FleetParams) -> Fleet:
+def fleet(call: HttpCall, params: FleetParams) -> Fleet:
     """The latest state of each golem that the key covers, worst first."""
     return call.services.views.fleet(now_ms(), call.clades(params.clade), params.limit)
 
@@ -39,7 +39,7 @@ class TimelineParams(OfGolem, frozen=True, kw_only=True):
 
 
 @ROUTES.add("GET", "/v1/timeline", "read")
-def timeline(call: Call, params: TimelineParams) -> Timeline:
+def timeline(call: HttpCall, params: TimelineParams) -> Timeline:
     """A golem's price, mood, risk scale and tier over time.
 
     Time is cut into equal `stretches`. Each keeps its last tick and those with each extreme.
@@ -53,18 +53,18 @@ class ExplanationParams(OfGolem, frozen=True, kw_only=True):
 
 
 @ROUTES.add("GET", "/v1/explanation", "read")
-def explanation(call: Call, params: ExplanationParams) -> Explanation:
+def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     """A golem's logged advice at one time, and the events behind its mood in full."""
     if found := call.services.views.explanations(params.golem, [_ms(params.at, "at")]):
         return found[0]
     raise Refusal(404, f"the log has nothing of {params.golem!r} by then")
 
 
-class ContagionParams(Params, frozen=True, kw_only=True):
+class ContagionParams(RouteParams, frozen=True, kw_only=True):
     clade: CladeName
 
 
 @ROUTES.add("GET", "/v1/contagion", "read")
-def contagion(call: Call, params: ContagionParams) -> Contagion:
+def contagion(call: HttpCall, params: ContagionParams) -> Contagion:
     """Who in a clade caught what from whom."""
     return call.services.views.contagion(params.clade)

@@ -20,7 +20,7 @@ BODY_BYTES = 1024 * 1024
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
-class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RouteParams(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A route's arguments. One named `golem` or `clade` is checked against the key."""
 
 
@@ -33,7 +33,8 @@ class Problem(Struct):
 class Refusal(Exception):
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
-        self.status, self.headers = status, headers
+        self.status = status
+        self.headers = headers
 
 
 class Answer(NamedTuple):
@@ -53,7 +54,7 @@ class Services:
 
 
 @dataclass(frozen=True)
-class Call:
+class HttpCall:
     """One request by the holder of `key`."""
 
     services: Services
@@ -109,8 +110,8 @@ class Route:
     method: Literal["GET", "POST"]
     path: str
     access: Access
-    handler: Callable[[Call, Any], Any]
-    params: type[Params]
+    handler: Callable[[HttpCall, Any], Any]
+    params: type[RouteParams]
     #: The type of the content for each status that is not a `Problem`.
     results: dict[int, Any]
     #: The type of a body that the handler reads.
@@ -122,7 +123,7 @@ class Route:
     def params_in_body(self) -> bool:
         return self.method == "POST" and self.body is None
 
-    def run(self, call: Call, params: Params) -> Any:
+    def run(self, call: HttpCall, params: RouteParams) -> Any:
         call.require(self.access)
         if (golem := getattr(params, "golem", None)) is not None:
             call.check_golem(golem)

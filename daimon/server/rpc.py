@@ -6,10 +6,14 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from daimon.client.encoding import to_json
-from daimon.processors.associations.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
+from daimon.processors.retrieval.associations.jsonrpc import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+)
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemName, Name
-from daimon.server.routing import Answer, Call, Params, Routes
+from daimon.server.routing import Answer, HttpCall, RouteParams, Routes
 
 routes = Routes()
 
@@ -20,7 +24,7 @@ READING = (
 )  # fmt: skip
 
 
-class RpcParams(Params, frozen=True, kw_only=True):
+class RpcParams(RouteParams, frozen=True, kw_only=True):
     golem: GolemName | None = None
     request_id: Name | None = None
 
@@ -53,7 +57,7 @@ class RpcReply(Struct):
     body=RpcRequest | list[RpcRequest],
     results={200: RpcReply | list[RpcReply], 204: None},
 )
-def rpc(call: Call, params: RpcParams) -> Answer:
+def rpc(call: HttpCall, params: RpcParams) -> Answer:
     """JSON-RPC 2.0 on a golem's associative network: one request, or a batch run in order.
 
     The golem is `golem`, or else the first `user_id` among the params. `rpc.discover` lists the

@@ -5,7 +5,7 @@ comes back, even to another server, goes on exactly where it stopped.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 from zlib import crc32
@@ -17,31 +17,19 @@ from daimon.client.subscription import kinds_of
 from daimon.processors.mood.announce import announce
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName
-from daimon.schemas.log import TABLES, TIME_COLUMNS, Row
 from daimon.schemas.outputs import AnyOutput
-from daimon.server.routing import Call, Params, Refusal, Routes
-from daimon.state import queries
-from daimon.state.manifest import Manifest
+from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
+from daimon.state.warehouse.follower import next_page
+from daimon.state.warehouse.manifest import Manifest
 
 routes = Routes()
 
 #: A place in a partition is a row's `seq` times this, plus how many of its outputs are past.
 _SLOTS = 8
-_PAGE_ITEMS = 20_000
 _ID = re.compile(r"([0-9a-f]{8}|):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
 
-_ROWS = f"""
-SELECT * REPLACE ({", ".join(f"epoch_ms({name}) AS {name}" for name in sorted(TIME_COLUMNS))})
-FROM {{parts}}
-WHERE seq >= $start AND seq < $end
-  AND ($golem IS NULL OR golem = $golem)
-  AND ($clades IS NULL OR list_contains($clades::VARCHAR[], clade))
-  AND (intensity > 0 OR coalesce(shifted_from, mood_trend, marker) IS NOT NULL)
-ORDER BY seq
-"""
 
-
-class StreamParams(Params, frozen=True, kw_only=True):
+class StreamParams(RouteParams, frozen=True, kw_only=True):
     golem: GolemName | None = None
     clade: CladeName | None = None
     types: Annotated[str, Meta(description="Separated by commas")] = "MoodUpdate,EmotionalShift"
@@ -51,11 +39,12 @@ class StreamParams(Params, frozen=True, kw_only=True):
 
 
 class Stream:
-    def __init__(self, call: Call, params: StreamParams) -> None:
+    def __init__(self, call: HttpCall, params: StreamParams) -> None:
         self.follow = params.follow
         self._root = call.services.views.root
         self._kinds = kinds_of(params.types.split(","))
-        self._filter = {"golem": params.golem, "clades": call.clades(params.clade)}
+        self._golem = params.golem
+        self._clades = call.clades(params.clade)
         self._history = ""
         self._places: dict[str, int] = {}
         if params.last_event_id:
@@ -96,33 +85,19 @@ class Stream:
 
     def _page(self, root: Path, name: str, manifest: Manifest) -> Iterator[bytes]:
         start = self._places.get(name, 0) // _SLOTS
-        end = min(manifest.position.read, start + _PAGE_ITEMS)
-        for seq, row in self._rows(root, manifest, start, end):
+        rows, end = next_page(root, manifest, start, self._golem, self._clades)
+        for seq, row in rows:
             for place, output in enumerate(announce(row), seq * _SLOTS + 1):
                 if place > self._places.get(name, 0) and type(output) in self._kinds:
                     self._places[name] = place
-                    kind, data = type(output).__name__.encode(), msgspec.json.encode(output)
+                    kind = type(output).__name__.encode()
+                    data = msgspec.json.encode(output)
                     yield b"event: %b\ndata: %b\n%b" % (kind, data, self.bookmark())
         self._places[name] = end * _SLOTS
 
-    def _rows(
-        self, root: Path, manifest: Manifest, start: int, end: int
-    ) -> Sequence[tuple[int, Row]]:
-        import duckdb
-
-        parts = [part for part in manifest.parts if part.table == TABLES[Row] and part.end > start]
-        if not parts:
-            return []
-        with duckdb.connect(config={"threads": 1}) as log:
-            query = _ROWS.format(parts=queries.read_parts(root, parts))
-            found = log.execute(query, self._filter | {"start": start, "end": end})
-            names = [column[0] for column in found.description]
-            rows = [dict(zip(names, values, strict=True)) for values in found.fetchall()]
-        return [(fields.pop("seq"), Row(**fields)) for fields in rows]
-
 
 @routes.add("GET", "/v1/stream", "read", results={200: AnyOutput})
-def stream(call: Call, params: StreamParams) -> Stream:
+def stream(call: HttpCall, params: StreamParams) -> Stream:
     """Mood updates and emotional shifts, or other `types`, as server-sent events.
 
     It starts now, at the beginning with `from_start`, or after the message whose id is in the

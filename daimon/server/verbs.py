@@ -12,7 +12,7 @@ from daimon.schemas.outputs import Advice, Cortical
 from daimon.schemas.pad import Unit
 from daimon.schemas.requests import MemoryId
 from daimon.schemas.times import to_iso
-from daimon.server.routing import Call, Params, Refusal, Routes
+from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
 from daimon.streams.clock import now_ms
 
 routes = Routes()
@@ -23,7 +23,7 @@ Time = Annotated[int | float | str, _TIME]
 _UNLESS_PEEKING = "; with `peek`, read access is enough"
 
 
-class OfGolem(Params, frozen=True, kw_only=True):
+class OfGolem(RouteParams, frozen=True, kw_only=True):
     golem: Annotated[GolemName, Meta(examples=["alpha/long"])]
 
 
@@ -33,7 +33,7 @@ class AdviceParams(OfGolem, frozen=True, kw_only=True):
 
 
 @routes.add("GET", "/v1/advice", "read", urgent=True)
-def advise(call: Call, params: AdviceParams) -> Advice:
+def advise(call: HttpCall, params: AdviceParams) -> Advice:
     """How much a golem should risk and how hard it should think.
 
     An outage or an unknown golem is not an error: `status` says so, and the advice is cautious.
@@ -52,13 +52,13 @@ class Context(Struct):
 
 
 @routes.add("GET", "/v1/context", "read", urgent=True)
-def context(call: Call, params: ContextParams) -> Context:
+def context(call: HttpCall, params: ContextParams) -> Context:
     """The `<daimon>` block for a golem's prompt."""
     return Context(call.daimon.context(**structs.asdict(params)))
 
 
 @routes.add("GET", "/v1/cortical", "read", urgent=True)
-def cortical(call: Call, params: OfGolem) -> Cortical:
+def cortical(call: HttpCall, params: OfGolem) -> Cortical:
     """A golem's whole current state."""
     if found := call.daimon.cortical(params.golem):
         return found
@@ -71,14 +71,14 @@ class WhyParams(OfGolem, frozen=True, kw_only=True):
 
 
 @routes.add("GET", "/v1/why", "read")
-def why(call: Call, params: WhyParams) -> list[Cause]:
+def why(call: HttpCall, params: WhyParams) -> list[Cause]:
     """The events that did most to make a golem's mood what it is."""
     call.services.views.root()
     return call.daimon.why(params.golem, params.limit, at=params.at)
 
 
 @routes.add("GET", "/v1/testament", "read")
-def testament(call: Call, params: OfGolem) -> Testament:
+def testament(call: HttpCall, params: OfGolem) -> Testament:
     """The review of a golem's life; for one that is alive, of its life so far."""
     return call.daimon.testament(params.golem)
 
@@ -100,7 +100,7 @@ class Remembered(Struct):
 
 
 @routes.add("POST", "/v1/remember", "write")
-def remember(call: Call, params: RememberParams) -> Remembered:
+def remember(call: HttpCall, params: RememberParams) -> Remembered:
     """Store a memory."""
     return Remembered(call.daimon.remember(**structs.asdict(params)))
 
@@ -126,7 +126,7 @@ class RecallParams(OfGolem, frozen=True, kw_only=True):
 
 
 @routes.add("POST", "/v1/recall", "read")
-def recall(call: Call, params: RecallParams) -> Recalled:
+def recall(call: HttpCall, params: RecallParams) -> Recalled:
     """The memories that matter now, by recency, importance, relevance and mood.
 
     A recall refreshes what it finds, so it needs write access too. It changes nothing with `at`,
@@ -155,7 +155,7 @@ class FeedbackParams(OfMemory, frozen=True, kw_only=True):
 
 
 @routes.add("POST", "/v1/feedback", "read-write")
-def feedback(call: Call, params: FeedbackParams) -> Memory:
+def feedback(call: HttpCall, params: FeedbackParams) -> Memory:
     """Say whether a recalled memory helped."""
     request_id = call.request_id("feedback", params.request_id)
     return call.daimon.feedback(params.golem, params.id, params.good, request_id=request_id)
@@ -166,7 +166,7 @@ class Forgotten(Struct):
 
 
 @routes.add("POST", "/v1/forget", "write")
-def forget(call: Call, params: OfMemory) -> Forgotten:
+def forget(call: HttpCall, params: OfMemory) -> Forgotten:
     """Erase a memory and all that was made from it."""
     return Forgotten(call.daimon.forget(params.golem, params.id))
 
@@ -179,7 +179,7 @@ class GutParams(OfGolem, frozen=True, kw_only=True):
 
 
 @routes.add("POST", "/v1/gut", "read")
-def gut(call: Call, params: GutParams) -> Gut:
+def gut(call: HttpCall, params: GutParams) -> Gut:
     """How things like this have turned out.
 
     A warning tightens advice, so this needs write access too, unless you `peek`.

@@ -6,7 +6,7 @@ from math import sqrt
 
 from msgspec.structs import replace
 
-from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling
+from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling, gut_feeling
 from daimon.schemas.events import (
     Anomaly,
     AnomalyKind,
@@ -19,13 +19,14 @@ from daimon.schemas.events import (
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.rules import Rule, Scale, lookup, number_at
 
-# Equal and opposite in pleasure: loss aversion kept a mood negative nine hours in ten and
-# improved nothing.
+# Equal and opposite in pleasure. If falls weighed more than rises, ordinary noise would keep the
+# mood negative most of the time.
 _PRICE_AGAINST = Pad(-0.7, 0.7, -0.5)
 _PRICE_WITH = Pad(0.7, 0.3, 0.4)
 _PRICE_WATCHED = Pad(0.0, 0.6, 0.0)
 #: In standard deviations: where a move starts to stir an emotion, and where that is 1.
-_NOTICED, _OVERWHELMING = 1.0, 4.0
+_NOTICED = 1.0
+_OVERWHELMING = 4.0
 _WATCH_RELEVANCE = 0.3
 
 PUBLISHED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.6, 0.9, "foresight")
@@ -33,7 +34,6 @@ DETECTED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.3, 0.9, "foresight
 ALL_CLEAR = Feeling("trust", Pad(0.3, -0.3, 0.2), 0.3, 0.6, "safety")
 SHARING = Feeling("trust", Pad(0.3, -0.1, 0.3), 0.2, 0.4, "clade")
 BIRTH = Feeling("anticipation", Pad(0.0, 0.1, 0.0), 0.1, 0.2, "survival")
-SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
 #: At the end a golem is set on its legacy, not afraid.
 ACCEPTANCE = Feeling("anticipation", Pad(-0.1, 0.4, 0.3), 0.8, 1.0, "legacy")
 
@@ -66,8 +66,10 @@ def of_move(move: float, exposure: float, gross: float, assets: int) -> tuple[Fe
         against = (move < 0) == (exposure > 0)
         emotion, pad = ("fear", _PRICE_AGAINST) if against else ("joy", _PRICE_WITH)
     else:
-        relevance, share = _WATCH_RELEVANCE, _WATCH_RELEVANCE / assets
-        emotion, pad = "surprise", _PRICE_WATCHED
+        relevance = _WATCH_RELEVANCE
+        share = _WATCH_RELEVANCE / assets
+        emotion = "surprise"
+        pad = _PRICE_WATCHED
     weight = share * size / _OVERWHELMING
     if size <= _NOTICED:
         return Feeling("neutral", pad, 0.0, relevance, "capital"), weight
@@ -147,13 +149,7 @@ def of_interaction(change: float, remembered: float) -> Feeling:
     if change:
         emotion: Emotion = "joy" if change > 0 else "fear" if change < -0.3 else "disgust"
         return Feeling(emotion, PROTOTYPES[emotion], min(1.0, abs(change)), 0.7, "task")
-    return of_gut(remembered) if abs(remembered) >= 0.1 else UNMOVED
-
-
-def of_gut(strength: float) -> Feeling:
-    """`strength` is valence times confidence."""
-    emotion: Emotion = "trust" if strength > 0 else "fear"
-    return Feeling(emotion, PROTOTYPES[emotion], 0.6 * abs(strength), 0.6, "safety")
+    return gut_feeling(remembered) if abs(remembered) >= 0.1 else UNMOVED
 
 
 def of_dream(event: DreamOutcome) -> tuple[Feeling, str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from daimon.processors.appraisal.vitals import Clocks
-from daimon.processors.sums import add_up
-from daimon.processors.tables import Tables
+from daimon.processors.fold.sums import add_up
+from daimon.processors.fold.tables import Tables
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of
@@ -44,8 +44,9 @@ class Roster:
                     self._listen(name, asset)
 
     def check(self, name: str, asset: str | None = None) -> None:
-        """Refuse an event for `name` that `meet` and `hold` could not take."""
-        golem, most = self.golems.get(name), limits.ASSETS_PER_GOLEM
+        """Refuse an event for `name` that `get_or_create` and `hold` could not take."""
+        golem = self.golems.get(name)
+        most = limits.ASSETS_PER_GOLEM
         if golem is None:
             clade = clade_of(name)
             if clade and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE:
@@ -57,7 +58,7 @@ class Roster:
         elif asset and asset not in golem.exposures and len(golem.exposures) >= most:
             raise InvalidInput(f"`asset`: {name!r} is at the limit of {most:,} assets")
 
-    def meet(self, name: str, at_ms: int) -> Golem:
+    def get_or_create(self, name: str, at_ms: int) -> Golem:
         """The golem, ready to be changed. Its first event creates it."""
         if name in self.golems:
             return self.golems.edit(name)
@@ -72,7 +73,7 @@ class Roster:
         golem.gross = add_up(map(abs, golem.exposures.values()))
         golem.lead = max(golem.exposures, key=lambda held: abs(golem.exposures[held]))
 
-    def bury(self, name: str) -> None:
+    def mark_dead(self, name: str) -> None:
         golem = self.golems.edit(name)
         golem.dead = True
         for asset in (EVERYTHING, *golem.exposures):

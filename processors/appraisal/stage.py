@@ -3,37 +3,40 @@
 An event that is refused changes nothing, so every check comes before the first write.
 """
 
-from collections.abc import Container, Iterable
-from typing import Any
+from collections.abc import Container, Iterable, Iterator
+from typing import assert_never
 
 from daimon.processors.appraisal import feelings
-from daimon.processors.appraisal.answers import Answers
-from daimon.processors.appraisal.beliefs import Beliefs
-from daimon.processors.appraisal.judge import Judge
-from daimon.processors.appraisal.markers import Markers
-from daimon.processors.appraisal.markets import Markets
+from daimon.processors.appraisal.golem_events import GolemEventAppraiser, PersonalEvent
+from daimon.processors.appraisal.learning.beliefs import Beliefs
+from daimon.processors.appraisal.learning.markers import Markers
+from daimon.processors.appraisal.market.markets import Markets
+from daimon.processors.appraisal.requests import AppraisalRequests
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
-from daimon.processors.repeats import Window, id_mark
-from daimon.processors.stage import Stage
-from daimon.processors.tables import Tables
-from daimon.schemas import events
+from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.stage import Stage
+from daimon.processors.fold.tables import Tables
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import GolemEvent, MarketEvent, clade_of
+from daimon.schemas.events import Anomaly, Event, MarketEvent, Position, Price, Regime, clade_of
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import (
     Appraised,
+    Configure,
     Detail,
     Entry,
-    JournalItem,
+    Felt,
+    HasOrigin,
+    Heartbeat,
+    Journalled,
     Reaction,
     Threat,
 )
 from daimon.schemas.requests import Request
 
 
-class Appraisal(Stage):
+class AppraisalStage(Stage[Journalled, Felt]):
     name = "appraisal"
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
@@ -41,42 +44,57 @@ class Appraisal(Stage):
         self._roster = Roster(tables)
         self._markets = Markets(tables, self._roster)
         self._ids = Window(tables, "ids")
-        markers, beliefs = Markers(tables), Beliefs(tables)
-        self._judge = Judge(self._roster, self._markets, markers, beliefs)
-        self._answers = Answers(tables, self._roster, markers, beliefs, self._ids)
+        markers = Markers(tables)
+        beliefs = Beliefs(tables)
+        self._appraiser = GolemEventAppraiser(self._roster, self._markets, markers, beliefs)
+        self._requests = AppraisalRequests(tables, self._roster, markers, beliefs, self._ids)
         self.configured()
 
     def configured(self) -> None:
         self._parser = parser_for(self.settings)
 
-    def apply(self, item: JournalItem, out: list[Any]) -> None:
-        if type(item) is not Entry:
-            out.append(item)
-        elif item.refused:
-            self.skip(item, item.refused, out)
-        else:
+    def apply(self, item: Journalled) -> Iterable[Felt]:
+        if isinstance(item, Entry):
+            if item.refused:
+                return self.refuse(item, item.refused)
             try:
-                event = self._parser.parse(item.payload)
-                if type(event) is events.Price:
-                    self._price(event, item, out)
-                elif type(event) is Request:
-                    self._answers.answer(event, item, self.settings.markers, out)
-                elif isinstance(event, GolemEvent):
-                    self._personal(event, item, out)
-                elif isinstance(event, events.Regime | events.Anomaly):
-                    self._news(event, item, out)
+                return list(self._appraise(item))
             except InvalidInput as error:
-                self.skip(item, str(error), out)
+                return self.refuse(item, str(error))
+        if isinstance(item, Heartbeat):
+            return [item]
+        assert_never(item)
 
-    def size(self, item: Any) -> int:
-        return len(item.reactions) if type(item) is Appraised else 1
+    def size(self, outputs: list[Felt | Configure]) -> int:
+        size = 0
+        for item in outputs:
+            size += len(item.reactions) if type(item) is Appraised else 1
+        return size
 
-    def skip(self, item: Entry, reason: str, out: list[Any]) -> None:
-        if not item.copy:
-            source = item.label or item.origin
-            out.append(DeadLetter(source, reason, item.payload, item.origin, item.at_ms))
+    def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
+        """With the record's bytes, and once for a fleet-wide one: not for its copies."""
+        assert isinstance(item, Entry)
+        if item.copy:
+            return []
+        source = item.label or item.origin
+        return [
+            DeadLetter(
+                source=source, reason=reason, payload=item.payload, id=item.origin, ts=item.at_ms
+            )
+        ]
 
-    def _price(self, event: events.Price, entry: Entry, out: list[Any]) -> None:
+    def _appraise(self, entry: Entry) -> Iterable[Felt]:
+        event = self._parser.parse(entry.payload)
+        if isinstance(event, Price):
+            return self._price(event, entry)
+        if isinstance(event, Regime | Anomaly):
+            return self._news(event, entry)
+        if isinstance(event, Request):
+            return self._requests.answer(event, entry, self.settings.markers)
+        # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
+        return self._personal(event, entry)
+
+    def _price(self, event: Price, entry: Entry) -> Iterator[Appraised]:
         asset = event.asset
         if event.golem:
             self._roster.check(event.golem, asset)
@@ -85,20 +103,25 @@ class Appraisal(Stage):
             return
         event_id = f"{asset}@{entry.at_ms}" if event.id is None else str(event.id)
         for clade, names in self._reach(event, asset, entry.at_ms):
-            reactions = [self._markets.react(name, asset, quoted) for name in names]
-            out.append(
-                Appraised(
-                    entry.origin, event_id, "market.price", entry.at_ms, clade,
-                    quoted.cause, asset, reactions, quoted.reading,
-                )
-            )  # fmt: skip
+            yield Appraised(
+                origin=entry.origin,
+                event_id=event_id,
+                trigger="market.price",
+                at_ms=entry.at_ms,
+                clade=clade,
+                cause=quoted.cause,
+                asset=asset,
+                reactions=[self._markets.react(name, asset, quoted) for name in names],
+                detail=quoted.reading,
+            )
 
-    def _news(self, event: events.Regime | events.Anomaly, entry: Entry, out: list[Any]) -> None:
+    def _news(self, event: Regime | Anomaly, entry: Entry) -> Iterator[Appraised]:
         if event.golem:
             self._roster.check(event.golem, event.asset)
         subject = f"{event.asset} " if event.asset else ""
-        threat, changed = None, False
-        if isinstance(event, events.Regime):
+        threat = None
+        changed = False
+        if isinstance(event, Regime):
             changed = self._markets.publish_regime(event, entry.at_ms)
             cause = f"{subject}regime is {event.regime}"
         else:
@@ -112,62 +135,72 @@ class Appraisal(Stage):
                 self._note_id(name, event)
                 golem = self._roster.golems[name]
                 exposure = golem.exposures.get(event.asset or EVERYTHING)
-                if isinstance(event, events.Anomaly):
+                if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
                 else:
                     feeling = feelings.PUBLISHED_REGIME if changed else UNMOVED
                 regime = self._markets.regime_of(name, golem)
-                reactions.append(Reaction(name, feeling, regime, None, exposure or 0.0))
+                reactions.append(Reaction(name, feeling, regime, exposure=exposure or 0.0))
             if reactions:
-                out.append(_appraised(event, entry, clade, cause, reactions, threat))
+                yield _appraised(event, entry, clade, cause, reactions, threat)
 
     def _reach(
         self, event: MarketEvent, asset: str, at_ms: int
     ) -> Iterable[tuple[str | None, list[str]]]:
+        """Whom the event reaches, by clade. A golem that it names begins to watch its asset."""
         if event.golem is None:
             return self._roster.audience(asset, event.clade)
-        golem = self._roster.golems.get(event.golem) or self._roster.meet(event.golem, at_ms)
+        golems = self._roster.golems
+        golem = golems.get(event.golem) or self._roster.get_or_create(event.golem, at_ms)
         if asset and asset not in golem.exposures:
             self._roster.hold(event.golem, asset, 0.0)
         return [(clade_of(event.golem), [event.golem])]
 
-    def _personal(self, event: GolemEvent, entry: Entry, out: list[Any]) -> None:
+    def _personal(self, event: PersonalEvent, entry: Entry) -> Iterator[Felt]:
         name = event.golem
         if self._is_repeat(name, event):
             return
-        verdict = self._judge.judge(event, _event_id(event, entry), entry.at_ms, self.settings)
+        event_id = _event_id(event, entry)
+        appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.settings)
         self._note_id(name, event)
         regime = self._markets.regime_of(name, self._roster.golems[name])
-        exposure = event.exposure if type(event) is events.Position else 0.0
-        reaction = Reaction(name, verdict.feeling, regime, verdict.weight, exposure)
-        if verdict.noted:
-            out.append(verdict.noted)
-        out.append(
-            _appraised(event, entry, clade_of(name), verdict.cause, [reaction], verdict.detail)
+        exposure = event.exposure if type(event) is Position else 0.0
+        reaction = Reaction(name, appraisal.feeling, regime, appraisal.weight, exposure)
+        if appraisal.noted:
+            yield appraisal.noted
+        yield _appraised(
+            event, entry, clade_of(name), appraisal.cause, [reaction], appraisal.detail
         )
 
-    def _is_repeat(self, name: str, event: events.Event) -> bool:
+    def _is_repeat(self, name: str, event: Event) -> bool:
         return event.id is not None and self._ids.has(name, id_mark(event.id))
 
-    def _note_id(self, name: str, event: events.Event) -> None:
+    def _note_id(self, name: str, event: Event) -> None:
         if event.id is not None:
             self._ids.add(name, id_mark(event.id))
 
 
-def _event_id(event: events.Event, entry: Entry) -> str:
+def _event_id(event: Event, entry: Entry) -> str:
     # Never from the offset, which differs between an embedded run and Kafka.
     return f"{event.type}@{entry.at_ms}" if event.id is None else str(event.id)
 
 
 def _appraised(
-    event: events.Event,
+    event: Event,
     entry: Entry,
     clade: str | None,
     cause: str,
     reactions: list[Reaction],
     detail: Detail | None,
 ) -> Appraised:
-    event_id, asset = _event_id(event, entry), getattr(event, "asset", None)
     return Appraised(
-        entry.origin, event_id, event.type, entry.at_ms, clade, cause, asset, reactions, detail
+        origin=entry.origin,
+        event_id=_event_id(event, entry),
+        trigger=event.type,
+        at_ms=entry.at_ms,
+        clade=clade,
+        cause=cause,
+        asset=getattr(event, "asset", None),
+        reactions=reactions,
+        detail=detail,
     )

@@ -7,7 +7,7 @@ from msgspec import Struct
 from daimon.processors.appraisal.feelings import ACCEPTANCE
 from daimon.schemas.emotions import Emotion, Feeling, Phase
 from daimon.schemas.events import Vitals
-from daimon.schemas.pad import Pad, clamp, kept
+from daimon.schemas.pad import Pad, clamp, decay_factor
 from daimon.schemas.settings import MortalitySettings
 from daimon.schemas.times import DAY_MS, HOUR_MS
 
@@ -48,12 +48,12 @@ def next_phase(current: Phase, value: float, hysteresis: float) -> Phase:
     return "terminal"
 
 
-def wind(
+def advance_clocks(
     before: Clocks | None, event: Vitals, at_ms: int, age_ms: int, settings: MortalitySettings
 ) -> Clocks:
     value = vitality(event, age_ms, settings)
     before = before or Clocks(at_ms, value, "thriving", event.epistemic)
-    past = kept(at_ms - before.at_ms, _FITNESS_HALF_LIFE_MS)
+    past = decay_factor(at_ms - before.at_ms, _FITNESS_HALF_LIFE_MS)
     usual = event.epistemic + (before.usual_fitness - event.epistemic) * past
     return Clocks(at_ms, value, next_phase(before.phase, value, settings.hysteresis), usual)
 
@@ -80,15 +80,26 @@ def _economic(funds: float) -> tuple[Feeling, str]:
 def _epistemic(fitness: float, trend: float) -> tuple[Feeling, str]:
     emotion: Emotion
     if fitness < 0.2:
-        emotion, pad, intensity, relevance = "disgust", Pad(-0.7, 0.3, -0.6), 0.8, 1.0
+        emotion = "disgust"
+        pad = Pad(-0.7, 0.3, -0.6)
+        intensity = 0.8
+        relevance = 1.0
     elif trend < -0.01 and fitness < 0.5:
         pace = -10 * trend
-        pad, intensity = Pad(-0.4, min(1.0, 0.5 + 0.3 * pace), -0.3), clamp(pace, 0.3, 0.7)
-        emotion, relevance = "fear", 0.9
+        pad = Pad(-0.4, min(1.0, 0.5 + 0.3 * pace), -0.3)
+        intensity = clamp(pace, 0.3, 0.7)
+        emotion = "fear"
+        relevance = 0.9
     elif trend < -0.01:
-        emotion, pad, intensity, relevance = "anticipation", Pad(-0.1, 0.2, 0.1), 0.3, 0.5
+        emotion = "anticipation"
+        pad = Pad(-0.1, 0.2, 0.1)
+        intensity = 0.3
+        relevance = 0.5
     else:
-        emotion, pad, intensity, relevance = "trust", Pad(0.1, -0.1, 0.2), 0.2, 0.2
+        emotion = "trust"
+        pad = Pad(0.1, -0.1, 0.2)
+        intensity = 0.2
+        relevance = 0.2
     cause = f"fitness {fitness:.2f}" + (" and falling" if trend < -0.01 else "")
     return Feeling(emotion, pad, intensity, relevance, "foresight"), cause
 

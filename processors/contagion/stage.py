@@ -5,36 +5,47 @@ receiver keeps a crash that frightens n golems from causing n² catches.
 """
 
 from bisect import insort
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from operator import attrgetter
-from typing import Any
+from typing import assert_never
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from daimon.processors.appraisal.feelings import SIBLING_DEATH
 from daimon.processors.contagion.trust import Trust
-from daimon.processors.stage import Stage
-from daimon.processors.tables import Tables
+from daimon.processors.fold.stage import Stage
+from daimon.processors.fold.tables import Tables
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
-from daimon.schemas.experience import Learned
+from daimon.schemas.log import DeadLetter, Proposed
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import AffectItem, Appraised, Asked, Caught, Death, Result, Shared
+from daimon.schemas.records import (
+    Appraised,
+    Asked,
+    Caught,
+    Death,
+    Felt,
+    Heartbeat,
+    Noted,
+    Result,
+    Shared,
+)
 from daimon.schemas.requests import AskLearned
 from daimon.schemas.times import MINUTE_MS
 
+_SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
 _intensity = attrgetter("feeling.intensity")
 
 
 class Member(Struct, gc=False, array_like=True):
     quiet_until_ms: int | None = None
-    #: Apart, so that the panic before a sibling's death does not hide the death.
+    #: A cooldown of its own, so that catching a sibling's last panic does not block the news of
+    #: its death.
     mourning_until_ms: int | None = None
     #: Assets whose market events reach it directly, and so are not caught as well.
     follows: set[str] = set()
 
 
-class Contagion(Stage):
+class ContagionStage(Stage[Felt, Felt]):
     name = "contagion"
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
@@ -47,18 +58,28 @@ class Contagion(Stage):
         #: By clade: before this time, only these members can be out of their cooldown.
         self._awake: dict[str, tuple[int, list[str]]] = {}
 
-    def apply(self, item: AffectItem, out: list[Any]) -> None:
-        out.append(item)
-        if type(item) is Asked and type(item.ask) is AskLearned:
-            learned = json.decode(item.answer, type=Learned)
-            learned.peers = self._trust.peers(item.golem)
-            item.answer = json.encode(learned)
-        if type(item) is not Appraised:
-            return
+    def apply(self, item: Felt) -> Iterable[Felt]:
+        match item:
+            case Appraised():
+                caught = self._observe(item)
+                return [item, caught] if caught else [item]
+            case Asked():
+                if isinstance(item.ask, AskLearned):
+                    learned = item.ask.decode(item.answer)
+                    learned.peers = self._trust.peers(item.golem)
+                    item.answer = item.ask.encode(learned)
+                return [item]
+            case Caught() | Noted() | DeadLetter() | Proposed() | Heartbeat():
+                return [item]
+            case _:
+                assert_never(item)
+
+    def _observe(self, item: Appraised) -> Caught | None:
+        """Keep membership and trust up to date, and say what siblings catch from `item`."""
         if type(item.detail) is Result:
             self._trust.resolve(item.reactions[0].golem, item.detail, item.at_ms)
         if item.clade is None:
-            return
+            return None
         asset = item.asset if item.trigger.startswith("market.") else None
         for reaction in item.reactions:
             member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
@@ -66,32 +87,35 @@ class Contagion(Stage):
                 self._members.edit(reaction.golem).follows.add(asset)
         if type(item.detail) is Death:
             self._leave(item.clade, item.reactions[0].golem)
-            if self.settings.contagion.enabled:
-                self._mourn(item, item.clade, out)
-        elif self.settings.contagion.enabled:
-            self._spread(item, item.clade, asset, out)
+        if not self.settings.contagion.enabled:
+            return None
+        if type(item.detail) is Death:
+            return self._mourn(item, item.clade)
+        return self._spread(item, item.clade, asset)
 
-    def _mourn(self, item: Appraised, clade: str, out: list[Any]) -> None:
+    def _mourn(self, item: Appraised, clade: str) -> Caught | None:
         mourners = []
         for name in self._clades[clade]:
             until_ms = self._members[name].mourning_until_ms
             if until_ms is None or until_ms <= item.at_ms:
                 self._members.edit(name).mourning_until_ms = self._cooled_ms(item)
                 mourners.append((name, 1.0))
-        if mourners:
-            out.append(_caught(item, clade, item.reactions[0].golem, SIBLING_DEATH, mourners))
+        if not mourners:
+            return None
+        return _caught(item, clade, item.reactions[0].golem, _SIBLING_DEATH, mourners)
 
     def _cooled_ms(self, item: Appraised) -> int:
         return item.at_ms + round(self.settings.contagion.cooldown_minutes * MINUTE_MS)
 
-    def _spread(self, item: Appraised, clade: str, asset: str | None, out: list[Any]) -> None:
+    def _spread(self, item: Appraised, clade: str, asset: str | None) -> Caught | None:
         sender = max(item.reactions, key=_intensity)
         feeling: Feeling | None = sender.feeling
         only = None
         if type(item.detail) is Shared:
-            feeling, only = _of_news(item.detail.valence), item.detail.to
+            feeling = _of_news(item.detail.valence)
+            only = item.detail.to
         elif sender.feeling.intensity < self.settings.contagion.threshold:
-            return
+            return None
         witnesses = {reaction.golem for reaction in item.reactions}
         quiet_until_ms = self._cooled_ms(item)
         receivers = [
@@ -102,15 +126,15 @@ class Contagion(Stage):
             and asset not in self._members[name].follows
         ]
         if not receivers:
-            return
+            return None
         for name in receivers:
             self._members.edit(name).quiet_until_ms = quiet_until_ms
         self._note_cooldown(clade, quiet_until_ms)
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
-        out.append(_caught(item, clade, sender.golem, feeling, weighted))
         if type(item.detail) is Shared:
             for name in receivers:
                 self._trust.hear(name, sender.golem, item.cause, item.detail, item.at_ms)
+        return _caught(item, clade, sender.golem, feeling, weighted)
 
     def _rested(self, clade: str, at_ms: int) -> list[str]:
         until_ms, awake = self._awake.get(clade, (at_ms, []))
@@ -143,9 +167,16 @@ def _caught(
     feeling: Feeling | None,
     receivers: list[tuple[str, float]],
 ) -> Caught:
-    cause, bereaved = f"from {sender}: {item.cause}", type(item.detail) is Death
     return Caught(
-        item.origin, item.event_id, item.at_ms, clade, cause, sender, feeling, receivers, bereaved
+        origin=item.origin,
+        event_id=item.event_id,
+        at_ms=item.at_ms,
+        clade=clade,
+        cause=f"from {sender}: {item.cause}",
+        sender=sender,
+        feeling=feeling,
+        receivers=receivers,
+        bereaved=type(item.detail) is Death,
     )
 
 

@@ -7,13 +7,23 @@ from msgspec import Struct, structs
 
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Event, GolemEvent, MarketEvent
-from daimon.schemas.parsing import Parser
+from daimon.schemas.events import MarketEvent
+from daimon.schemas.parsing import AnyEvent, Parser
 from daimon.schemas.records import Arrival, Entry, JournalItem
 from daimon.schemas.times import to_iso, to_ms
 
-#: A journal item and the clade or lone golem that it is for; None for the whole fleet.
+#: A journal item and its home: the clade or lone golem that it is for, or None for the fleet.
 Homed = tuple[JournalItem, str | None]
+
+#: What a client or intake adds to a payload, about, when a batch's size is reckoned.
+RECORD_OVERHEAD_BYTES = 64
+
+
+class Screened(Struct, gc=False):
+    #: None if the record does not parse. An event can parse and still be refused, for its time.
+    event: AnyEvent | None
+    at_ms: int
+    refusal: str | None = None
 
 
 class Admitted(Struct, gc=False):
@@ -22,32 +32,41 @@ class Admitted(Struct, gc=False):
     client: str = ""
     number: int = 0
 
+    @property
+    def size(self) -> int:
+        return len(self.entry.payload) + RECORD_OVERHEAD_BYTES
+
+
+def screen(payload: bytes, parser: Parser, now_ms: int) -> Screened:
+    """Whether intake would take `payload`. Clients ask too, to tell a caller who is waiting."""
+    event = None
+    try:
+        event = parser.parse(payload)
+        at_ms = now_ms if event.ts is None else to_ms(event.ts)
+    except InvalidInput as error:
+        return Screened(event, now_ms, str(error))
+    if at_ms > now_ms + limits.FUTURE_MS:
+        refusal = f"`ts` is {to_iso(at_ms)}, more than five minutes in the future"
+        return Screened(event, now_ms, refusal)
+    return Screened(event, at_ms)
+
 
 def admit(arrival: Arrival, parser: Parser) -> Admitted:
     """Never raises: a refused record is journalled too, with its reason."""
+    screened = screen(arrival.payload, parser, arrival.arrived_ms)
     entry = Entry(
-        arrival.source, arrival.offset, arrival.arrived_ms, arrival.payload, arrival.label
+        source=arrival.source,
+        offset=arrival.offset,
+        at_ms=screened.at_ms,
+        payload=arrival.payload[: limits.KEPT_BYTES],
+        label=arrival.label,
+        refused=screened.refusal,
     )
-    home: str | None
-    try:
-        event = parser.parse(arrival.payload)
-        if event.ts is not None:
-            entry.at_ms = check_not_ahead(to_ms(event.ts), arrival.arrived_ms)
-        home = home_of(event)
-    except InvalidInput as error:
-        entry.refused, entry.payload = str(error), entry.payload[: limits.KEPT_BYTES]
-        home = ""
+    home = "" if screened.event is None or screened.refusal else home_of(screened.event)
     return Admitted(entry, home, arrival.client, arrival.number)
 
 
-def check_not_ahead(at_ms: int, arrived_ms: int) -> int:
-    if at_ms > arrived_ms + limits.FUTURE_MS:
-        raise InvalidInput(f"`ts` is {to_iso(at_ms)}, more than five minutes in the future")
-    return at_ms
-
-
-def home_of(event: Event) -> str | None:
-    assert isinstance(event, GolemEvent | MarketEvent)
+def home_of(event: AnyEvent) -> str | None:
     if event.golem is not None:
         return event.golem.partition("/")[0]
     return event.clade if isinstance(event, MarketEvent) else None

@@ -11,11 +11,10 @@ Invariants:
 
 from collections.abc import Collection, Iterable, Sequence
 
+from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import Admitted
-from daimon.processors.tables import Tables
 
 _CLIENTS_KEPT = 10_000
-_ENTRY_OVERHEAD_BYTES = 64
 
 
 class Merger:
@@ -67,12 +66,14 @@ class Merger:
                     after_highest[head.client] = self._expected(head.client)
                 early = bool(head.client) and head.number > after_highest[head.client]
                 if best is None or (early, head.entry.at_ms) < best:
-                    best, source, record = (early, head.entry.at_ms), topic, head
+                    best = (early, head.entry.at_ms)
+                    source = topic
+                    record = head
             if best is None:
                 return order, whole, False
             taken[source] += 1
             order.append((source, record))
-            size += len(record.entry.payload) + _ENTRY_OVERHEAD_BYTES
+            size += record.size
             if client := record.client:
                 if record.number >= after_highest[client]:
                     missing += record.number - after_highest[client]

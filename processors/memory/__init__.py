@@ -1,1 +1,1 @@
-"""Emotion-weighted memory. `library.Library` is the way in."""
+"""Holds one released import path. The rules of memory are in `retrieval`."""

@@ -1,47 +1,5 @@
-"""How good or bad a text sounds, as a signed byte."""
+"""Text valence, under the name that the documentation gives users."""
 
-from math import sqrt
+from daimon.processors.retrieval.valence.score import band, valence_of
 
-from daimon.processors.memory.valence_lexicon import phrases
-from daimon.processors.memory.valence_rules import weigh
-from daimon.processors.memory.valence_words import SOURCE_BIAS
-from daimon.processors.sums import add_up
-from daimon.schemas.errors import InvalidInput
-
-#: Inclusive ranges that cover the byte without overlap.
-BANDS: dict[str, tuple[int, int]] = {
-    "strongly_negative": (-128, -50),
-    "mildly_negative": (-49, -11),
-    "neutral": (-10, 10),
-    "mildly_positive": (11, 49),
-    "strongly_positive": (50, 127),
-}
-
-#: Sets the scale: one warning or success is mild, one outage or breakthrough is strong.
-_SOFTNESS = 30
-_BIAS = {name: bias for bias, names in SOURCE_BIAS.items() for name in phrases(names)}
-
-
-def valence_of(text: str, source: str | None = None) -> int:
-    """From -128 to 127, in time linear in the length of `text`.
-
-    A `source` such as `error`, `tool_error` or `praise` shifts the result. Any other adds nothing.
-    """
-    weights = weigh(text)
-    total = add_up(weights)
-    # Softer for each sentence, or every long text would end up at an extreme.
-    score = 128 * total / sqrt(total * total + _SOFTNESS * max(1, len(weights)))
-    return max(-128, min(127, round(score) + _bias(source or "")))
-
-
-def band(valence: int) -> str:
-    """The name of the band that holds `valence`."""
-    for name, (low, high) in BANDS.items():
-        if low <= valence <= high:
-            return name
-    raise InvalidInput(f"valence is {valence}, but must be a whole number from -128 to 127")
-
-
-def _bias(source: str) -> int:
-    parts = "".join(char if char.isalpha() else " " for char in source.lower()).split()
-    return next((_BIAS[part] for part in reversed(parts) if part in _BIAS), 0)
+__all__ = ["band", "valence_of"]

@@ -5,7 +5,7 @@ from msgspec import Struct
 from daimon.schemas.emotions import Emotion, Feeling, describe
 from daimon.schemas.log import Trend
 from daimon.schemas.outputs import Recent
-from daimon.schemas.pad import NEUTRAL, Pad, clamp, kept
+from daimon.schemas.pad import NEUTRAL, Pad, clamp, decay_factor
 from daimon.schemas.settings import ContagionSettings, MoodSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 
@@ -38,7 +38,7 @@ class Affect(Struct, gc=False, array_like=True):
         elapsed_ms = at_ms - self.at_ms
         if elapsed_ms <= 0:
             return
-        slow = kept(elapsed_ms, settings.half_life_hours * HOUR_MS)
+        slow = decay_factor(elapsed_ms, settings.half_life_hours * HOUR_MS)
         self.at_ms = at_ms
         self.own = self.baseline.toward(self.own, slow)
         self.curiosity *= slow
@@ -46,7 +46,9 @@ class Affect(Struct, gc=False, array_like=True):
 
     def cool(self, at_ms: int, settings: MoodSettings) -> None:
         """Fade the emotion alone. A catch does this without moving the golem's own clock."""
-        fast = kept(abs(at_ms - self.cooled_ms), settings.emotion_half_life_minutes * MINUTE_MS)
+        fast = decay_factor(
+            abs(at_ms - self.cooled_ms), settings.emotion_half_life_minutes * MINUTE_MS
+        )
         self.cooled_ms = at_ms
         self.intensity *= fast
         self.alertness *= fast
@@ -59,19 +61,26 @@ class Affect(Struct, gc=False, array_like=True):
         if feeling.emotion in ("surprise", "anticipation"):
             self.curiosity += 3 * min(share, 1 / 3) * (1 - self.curiosity)
 
-    def hold(self, feeling: Feeling, cause: str, settings: MoodSettings) -> Emotion | None:
+    def update_emotion(
+        self, feeling: Feeling, cause: str, settings: MoodSettings
+    ) -> Emotion | None:
         """Take up the emotion if it clearly outdoes the one held; returns one that was let go.
 
         The margin on the way in and the lower bar on the way out keep noise from flipping it.
         """
-        was, margin = self.emotion, settings.shift_margin
+        was = self.emotion
+        margin = settings.shift_margin
         bar = self.intensity + margin if feeling.emotion != was else self.intensity
-        # Acceptance of the end lays any other emotion to rest.
+        # A dying golem's acceptance replaces whatever it felt, however strong.
         if feeling.intensity and (feeling.intensity >= bar or feeling.goal == "legacy"):
-            self.emotion, self.intensity, self.pad = feeling.emotion, feeling.intensity, feeling.pad
+            self.emotion = feeling.emotion
+            self.intensity = feeling.intensity
+            self.pad = feeling.pad
             self.reason = f"{describe(feeling.emotion, feeling.intensity)}: {cause}"
         elif self.intensity < margin / 2:
-            self.emotion, self.intensity, self.reason = "neutral", 0.0, ""
+            self.emotion = "neutral"
+            self.intensity = 0.0
+            self.reason = ""
         return None if self.emotion == was else was
 
     def note(self, recent: Recent) -> None:
@@ -82,7 +91,7 @@ class Affect(Struct, gc=False, array_like=True):
         """Own and caught feeling together, at `at_ms` or the golem's own time if that is later."""
         own = self.own
         if at_ms > self.at_ms:
-            left = kept(at_ms - self.at_ms, settings.half_life_hours * HOUR_MS)
+            left = decay_factor(at_ms - self.at_ms, settings.half_life_hours * HOUR_MS)
             own = self.baseline.toward(own, left)
         else:
             at_ms = self.at_ms
@@ -90,19 +99,23 @@ class Affect(Struct, gc=False, array_like=True):
             return own
         return own.plus(self.caught, self._caught_left(at_ms, contagion))
 
-    def catch(self, now: Pad, sender: Pad, weight: float, at_ms: int, s: ContagionSettings) -> bool:
+    def catch(
+        self, now: Pad, sender: Pad, weight: float, at_ms: int, settings: ContagionSettings
+    ) -> bool:
         """Move from the mood `now` toward `sender`, never in dominance. True if the cap held it."""
-        left = self.caught.scaled(self._caught_left(at_ms, s))
-        arousal = left.arousal + weight * s.arousal * (sender.arousal - now.arousal)
-        pleasure = left.pleasure + weight * s.pleasure * (sender.pleasure - now.pleasure)
-        self.caught = Pad(clamp(pleasure), clamp(arousal, -s.arousal_cap, s.arousal_cap))
+        left = self.caught.scaled(self._caught_left(at_ms, settings))
+        arousal = left.arousal + weight * settings.arousal * (sender.arousal - now.arousal)
+        pleasure = left.pleasure + weight * settings.pleasure * (sender.pleasure - now.pleasure)
+        self.caught = Pad(
+            clamp(pleasure), clamp(arousal, -settings.arousal_cap, settings.arousal_cap)
+        )
         self.caught_ms = at_ms
-        return arousal > s.arousal_cap
+        return arousal > settings.arousal_cap
 
     def _caught_left(self, at_ms: int, settings: ContagionSettings) -> float:
         # In both directions: when siblings' histories are run one after another, what was
         # caught from the end of one must not colour the start of the next.
-        return kept(abs(at_ms - self.caught_ms), settings.half_life_hours * HOUR_MS)
+        return decay_factor(abs(at_ms - self.caught_ms), settings.half_life_hours * HOUR_MS)
 
     def report(self, mood: Pad, settings: MoodSettings) -> Trend | None:
         """The trend, if a MoodUpdate is due. Measured from the last one, so slow drift counts."""

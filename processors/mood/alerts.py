@@ -1,18 +1,19 @@
 """What an operator should hear about: once per cause and clade, not once per golem."""
 
-from typing import Any
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from daimon.processors.sums import add_up
-from daimon.processors.tables import Tables
+from daimon.processors.fold.sums import add_up
+from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
 from daimon.schemas.log import Alert, AlertCause
 from daimon.schemas.times import DAY_MS, SECOND_MS
 
 HELPLESSNESS = "learned_helplessness_detected"
 HELPLESS_DOMINANCE = -0.3
-_BLOCK_TICKS, _BLOCKS = 20, 10
+_BLOCK_TICKS = 20
+_BLOCKS = 10
 _STUCK_TICKS = 500
 _STUCK_MS = _STUCK_TICKS * 40 * SECOND_MS
 _CAP_HITS = 3
@@ -31,7 +32,9 @@ class Symptoms(Struct, gc=False, array_like=True):
 
     def observe(self, tick: int, at_ms: int, dominance: float, label: str) -> None:
         if label != self.label or tick == 1:
-            self.label, self.label_tick, self.label_ms = label, tick, at_ms
+            self.label = label
+            self.label_tick = tick
+            self.label_ms = at_ms
         if not self.dominance:
             self.dominance.append(0.0)
         self.dominance[-1] += dominance
@@ -56,15 +59,16 @@ class Alerts:
         self._seen = tables.open("alerts_seen", int)
         self._stale = tables.open("alerts_stale", int)
 
-    def see(self, cause: AlertCause, golem: str, at_ms: int, message: str, out: list[Any]) -> None:
+    def see(self, cause: AlertCause, golem: str, at_ms: int, message: str) -> list[Alert]:
+        """Note that `cause` holds for `golem`. Gives an alert if that is news in its clade."""
         key = f"{cause}:{_group(golem)}"
         seen_ms = self._seen.get(key)
-        if seen_ms is None or at_ms - seen_ms > _QUIET_MS:
-            out.append(_alert(cause, golem, at_ms, message))
         if seen_ms is None or at_ms > seen_ms:
             self._seen.put(key, at_ms)
+        is_news = seen_ms is None or at_ms - seen_ms > _QUIET_MS
+        return [_alert(cause, golem, at_ms, message)] if is_news else []
 
-    def check_feeds(self, stale: list[str], wall_ms: int, out: list[Any]) -> None:
+    def check_feeds(self, stale: list[str], wall_ms: int) -> Iterator[Alert]:
         """`stale` is every golem whose advice has expired. A clade is raised again only after
         all of its members have recovered."""
         first: dict[str, str] = {}
@@ -75,7 +79,7 @@ class Alerts:
         for group, golem in first.items():
             if group not in self._stale:
                 self._stale.put(group, wall_ms)
-                out.append(_alert("stale_feed", golem, wall_ms, "its advice has expired"))
+                yield _alert("stale_feed", golem, wall_ms, "its advice has expired")
 
 
 def _group(golem: str) -> str:
@@ -84,5 +88,11 @@ def _group(golem: str) -> str:
 
 
 def _alert(cause: AlertCause, golem: str, at_ms: int, message: str) -> Alert:
-    alert_id = f"{_group(golem)}:{cause}:{at_ms}"
-    return Alert(alert_id, at_ms, cause, clade_of(golem), golem, f"{golem}: {message}")
+    return Alert(
+        id=f"{_group(golem)}:{cause}:{at_ms}",
+        ts=at_ms,
+        cause=cause,
+        clade=clade_of(golem),
+        golem=golem,
+        message=f"{golem}: {message}",
+    )

@@ -32,6 +32,8 @@ def as_event(item: Alert | DeadLetter) -> dict[str, Any]:
 
 
 def announce(row: Row) -> Iterator[AnyOutput]:
+    if not (row.intensity or row.shifted_from or row.marker or row.mood_trend):
+        return
     name = f"{row.golem}:{row.tick}"
     about = (row.golem, row.tick, row.ts, row.event_id)
     if row.intensity:

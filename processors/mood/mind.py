@@ -2,18 +2,18 @@
 
 from msgspec import Struct, field
 
-from daimon.processors.mood import effort
-from daimon.processors.mood.advice import advice_of
+from daimon.processors.mood.advice import effort
+from daimon.processors.mood.advice.effort import Budget
+from daimon.processors.mood.advice.reader import advice_of
+from daimon.processors.mood.advice.risk import RiskState, combine_holdings, validity_ms
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts import Symptoms
-from daimon.processors.mood.effort import Budget
-from daimon.processors.mood.life import Stretch
-from daimon.processors.mood.risk import Book, survey, validity_ms
+from daimon.processors.mood.life.story import Stretch
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import AssetAdvice, Cortical, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
-from daimon.schemas.records import Appraised, Caught, Noted, Reading
+from daimon.schemas.records import Appraised, Caught, Noted, PriceReading
 from daimon.schemas.settings import Settings
 
 _HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
@@ -21,7 +21,7 @@ _HELPLESS = "it feels helpless: try something small, recall siblings' successes,
 
 class Mind(Struct, gc=False, array_like=True):
     affect: Affect
-    book: Book = field(default_factory=Book)
+    risk: RiskState = field(default_factory=RiskState)
     budget: Budget = field(default_factory=Budget)
     symptoms: Symptoms = field(default_factory=Symptoms)
     #: The unfinished stretch of its life.
@@ -53,81 +53,112 @@ class Mind(Struct, gc=False, array_like=True):
             self.typical_gap_ms += rate * (elapsed_ms - usual_ms) if usual_ms else elapsed_ms
             self.budget.spend(elapsed_ms, settings.advice)
             self.affect.relax(at_ms, settings.mood)
-            if self.book.alarms:
-                self.book.expire(at_ms)
+            if self.risk.alarms:
+                self.risk.expire(at_ms)
 
     def mood(self, at_ms: int, settings: Settings) -> Pad:
         return self.affect.mood(at_ms, settings.mood, settings.contagion)
 
-    def log(
+    def close_tick(
         self, name: str, item: Appraised | Caught, feeling: Feeling, before: Pad, settings: Settings
     ) -> Row:
-        """Close a tick. `before` is the mood as it would have been without it."""
-        affect, tick, mood = self.affect, self.next_tick, self.mood(item.at_ms, settings)
-        shifted_from = affect.hold(feeling, item.cause, settings.mood)
+        """The row for `item`. `before` is the mood as it would have been without it."""
+        affect = self.affect
+        tick = self.next_tick
+        mood = self.mood(item.at_ms, settings)
+        shifted_from = affect.update_emotion(feeling, item.cause, settings.mood)
         if feeling.intensity:
             affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
 
         advice = settings.advice
-        golem_scale, reasons = self.book.golem_scale(self.phase, advice)
-        holdings = survey(self.book, advice)
+        golem_scale, reasons = self.risk.golem_scale(self.phase, advice)
+        holdings = combine_holdings(self.risk, advice)
         reasons += holdings.reasons
         if self.symptoms.helpless:
             reasons.append(_HELPLESS)
         if affect.reason:
             reasons.append(affect.reason)
-        # What was caught shows in the mood alone; a price is already in the holdings' danger.
+        # Alertness leaves out prices, which are in the holdings' attention, and what was caught,
+        # which is in the mood's arousal.
         attention = clamp(max(holdings.attention, affect.alertness, 0.8 * mood.arousal), 0.0, 1.0)
         tier = 0 if self.dead else self.budget.choose(attention, self.phase, advice)
-        if tier and holdings.restless and attention == holdings.attention:
-            reasons.append(f"{holdings.restless} needs watching")
+        if tier and holdings.needs_watching and attention == holdings.attention:
+            reasons.append(f"{holdings.needs_watching} needs watching")
         status: Status = "warming" if tick < advice.warmup_ticks else "ok"
         bereaved = tick <= self.bereaved_until_tick
 
         asset = price = asset_scale = sender = None
         if isinstance(item, Appraised):
-            trigger, asset = item.trigger, item.asset
-            price = item.detail.price if type(item.detail) is Reading else None
-            if asset in self.book.holdings:
-                asset_scale = self.book.asset_scale(asset)[0]
+            trigger = item.trigger
+            asset = item.asset
+            price = item.detail.price if type(item.detail) is PriceReading else None
+            if asset in self.risk.holdings:
+                asset_scale = self.risk.asset_scale(asset)[0]
         else:
-            trigger, sender = "contagion", item.sender
+            trigger = "contagion"
+            sender = item.sender
         felt = feeling.pad if feeling.intensity else NEUTRAL
-        # By position: forty keywords would cost as much as all the rest of this method.
+        valid_until = holdings.valid_until or affect.at_ms + validity_ms(
+            self.typical_gap_ms, advice
+        )
         self.last = Row(
-            name, item.clade, tick, item.at_ms, item.event_id, trigger,
-            feeling.emotion, feeling.intensity,
-            mood.pleasure, mood.arousal, mood.dominance,
-            self.regime, self.phase,
-            golem_scale * holdings.scale, attention, tier,
-            item.cause, feeling.goal, feeling.relevance,
-            felt.pleasure, felt.arousal, felt.dominance,
-            sender, asset, price, asset_scale, golem_scale, self.vitality,
-            affect.emotion, affect.intensity, shifted_from,
-            affect.report(mood, settings.mood),
-            "dead" if self.dead else status,
-            effort.temperature(mood, affect.curiosity, self.streak, advice),
-            effort.probe_sensitivity(mood, advice),
-            reasons,
-            max(item.at_ms, affect.at_ms),
-            holdings.valid_until or affect.at_ms + validity_ms(self.typical_gap_ms, advice),
-            effort.sharing_threshold(mood, self.vitality, self.hazard, bereaved=bereaved),
-            mood.distance(before),
-        )  # fmt: skip
+            golem=name,
+            clade=item.clade,
+            tick=tick,
+            ts=item.at_ms,
+            event_id=item.event_id,
+            trigger=trigger,
+            primary_emotion=feeling.emotion,
+            intensity=feeling.intensity,
+            pleasure=mood.pleasure,
+            arousal=mood.arousal,
+            dominance=mood.dominance,
+            regime=self.regime,
+            phase=self.phase,
+            risk_scale=golem_scale * holdings.scale,
+            attention=attention,
+            tier=tier,
+            cause=item.cause,
+            goal=feeling.goal,
+            relevance=feeling.relevance,
+            felt_pleasure=felt.pleasure,
+            felt_arousal=felt.arousal,
+            felt_dominance=felt.dominance,
+            caught_from=sender,
+            asset=asset,
+            price=price,
+            asset_scale=asset_scale,
+            golem_scale=golem_scale,
+            vitality=self.vitality,
+            held_emotion=affect.emotion,
+            held_intensity=affect.intensity,
+            shifted_from=shifted_from,
+            mood_trend=affect.report(mood, settings.mood),
+            status="dead" if self.dead else status,
+            temperature=effort.temperature(mood, affect.curiosity, self.streak, advice),
+            probe_sensitivity=effort.probe_sensitivity(mood, advice),
+            reasons=reasons,
+            as_of=max(item.at_ms, affect.at_ms),
+            valid_until=valid_until,
+            sharing_threshold=effort.sharing_threshold(
+                mood, self.vitality, self.hazard, bereaved=bereaved
+            ),
+            moved=mood.distance(before),
+        )
         return self.last
 
     def cortical(self, settings: Settings) -> Cortical:
         assert self.last is not None
         advice = advice_of(self.last)
-        _, general = self.book.golem_scale(self.phase, settings.advice)
+        _, general = self.risk.golem_scale(self.phase, settings.advice)
         assets = {}
-        for asset, holding in self.book.holdings.items():
-            scale, reasons = self.book.asset_scale(asset)
+        for asset, holding in self.risk.holdings.items():
+            scale, reasons = self.risk.asset_scale(asset)
             assets[asset] = AssetAdvice(
-                holding.exposure,
-                self.last.golem_scale * scale,
-                general + reasons,
-                holding.valid_until(settings.advice),
+                exposure=holding.exposure,
+                risk_scale=self.last.golem_scale * scale,
+                reasons=general + reasons,
+                valid_until=holding.valid_until(settings.advice),
             )
         return Cortical(
             golem=advice.golem,

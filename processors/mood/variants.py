@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from daimon.processors.mood.risk import Book
+from daimon.processors.mood.advice.risk import RiskState
 from daimon.schemas.log import Row
 from daimon.schemas.settings import AdviceSettings
 
 
 class Variants(NamedTuple):
     #: Takes an outcome, in percent of capital, into the golem's drawdown.
-    count_profit: Callable[[Book, float, AdviceSettings], None]
+    count_profit: Callable[[RiskState, float, AdviceSettings], None]
     #: Whether a row that follows a market event shows a change from the given regime.
     is_regime_shift: Callable[[Row, str], bool]
 
@@ -19,4 +19,4 @@ def _is_regime_shift(row: Row, regime_before: str) -> bool:
     return row.trigger == "market.regime" or regime_before not in ("unknown", row.regime)
 
 
-CURRENT = Variants(count_profit=Book.count_profit, is_regime_shift=_is_regime_shift)
+CURRENT = Variants(count_profit=RiskState.count_profit, is_regime_shift=_is_regime_shift)

@@ -22,7 +22,7 @@ from aiokafka.partitioner import murmur2
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, Unavailable
 from daimon.streams.kafka.refusal import check_access
-from daimon.streams.kafka.topics import MAX_RECORD_BYTES, Spec, Topics
+from daimon.streams.kafka.topics import MAX_RECORD_BYTES, Topics, TopicSpec
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class Cluster:
         except TimeoutError:
             await self._producer.client.close()
 
-    async def ensure_topics(self) -> list[Spec]:
+    async def ensure_topics(self) -> list[TopicSpec]:
         cluster = await self.admin.describe_cluster()
         self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
         await self._count_partitions()
@@ -124,20 +124,20 @@ class Cluster:
         if missing := [spec for spec in specs if spec.name not in self.counts]:
             await self._create(missing, replication)
         # Intake keeps a snapshot for each partition that an operator has added to an input.
-        lanes = max(self.counts[topic] for topic in self.topics.inputs("intake"))
-        if self.counts[snapshots := self.topics.snapshots("intake")] < lanes:
+        intakes = max(self.counts[topic] for topic in self.topics.inputs("intake"))
+        if self.counts[snapshots := self.topics.snapshots("intake")] < intakes:
             try:
-                await self.admin.create_partitions({snapshots: NewPartitions(lanes)})
+                await self.admin.create_partitions({snapshots: NewPartitions(intakes)})
             except InvalidPartitionsError:
                 log.debug("another process added the partitions first")
-            self.counts[snapshots] = lanes
+            self.counts[snapshots] = intakes
         return specs
 
     async def _count_partitions(self) -> None:
         described = await self.admin.describe_topics()
         self.counts = {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
 
-    async def _create(self, specs: list[Spec], replication: int) -> None:
+    async def _create(self, specs: list[TopicSpec], replication: int) -> None:
         safety = {"min.insync.replicas": "2"} if replication > 2 else {}
         new = [
             NewTopic(s.name, s.partitions, replication, None, s.configs() | safety) for s in specs
@@ -152,7 +152,7 @@ class Cluster:
             await asyncio.sleep(0.1)
         raise Unavailable("the new topics did not appear")
 
-    async def _check(self, specs: list[Spec]) -> None:
+    async def _check(self, specs: list[TopicSpec]) -> None:
         # The journal's own count could have been raised too, so the first one seen is kept.
         if not (noted := (await self.notes("partitions"))["partitions"]):
             await self.note([("partitions", str(self.partitions).encode())])
@@ -183,7 +183,8 @@ class Cluster:
 
         Each batch is acknowledged before the next is sent, so a failure leaves no hole.
         """
-        offsets, batch = [], self._producer.create_batch()
+        offsets = []
+        batch = self._producer.create_batch()
         for key, value, headers in messages:
             while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
                 offsets.append(await self._send_batch(batch, topic, partition))

@@ -8,13 +8,14 @@ from aiokafka import TopicPartition
 from daimon.processors.intake.admit import Homed, route
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.records import JournalItem
-from daimon.streams import wire
+from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
 
 
 async def write_journal(cluster: Cluster, items: Iterable[Homed]) -> None:
     """One record to each partition, since a record is the unit in which repeats are dropped."""
-    topic, routed = cluster.topics.name("journal"), route(items, cluster.partitions)
+    topic = cluster.topics.name("journal")
+    routed = route(items, cluster.partitions)
     await cluster.send_all({(topic, p): [(None, wire.seal(own), [])] for p, own in routed.items()})
 
 

@@ -5,14 +5,8 @@ from typing import NamedTuple
 
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.events import FAMILIES
-from daimon.schemas.outputs import (
-    DaimonAppraisal,
-    EmotionalShift,
-    MoodUpdate,
-    Output,
-    SomaticMarkerFired,
-)
 from daimon.schemas.times import DAY_MS, HOUR_MS
+from daimon.streams.topology import FOLDS, PUBLIC, ROLES
 
 #: Our own clients' headers: `client:number`, and where the record came from.
 ORDER_HEADER = "daimon-order"
@@ -23,38 +17,17 @@ MAX_RECORD_BYTES = 16 * 1024 * 1024
 #: Checked but never set, since hosted clusters refuse a topic that names it.
 _UNCLEAN = "unclean.leader.election.enable"
 
-#: What each role reads, in the order that an event passes through them.
-INPUTS: dict[str, tuple[str, ...]] = {
-    "intake": FAMILIES,
-    "appraisal": ("journal",),
-    "contagion": ("appraised",),
-    "mood": ("felt",),
-    "materializer": ("log",),
-    "retrieval": ("log",),
-    "notifier": ("alerts",),
-}
-ROLES = tuple(INPUTS)
-#: Where each fold writes.
-OUTPUTS = {"appraisal": "appraised", "contagion": "felt", "mood": "log"}
-PUBLIC: dict[type[Output], str] = {
-    DaimonAppraisal: "appraisals",
-    MoodUpdate: "mood-updates",
-    EmotionalShift: "emotional-shifts",
-    SomaticMarkerFired: "markers",
-}
-FOLDS = (*OUTPUTS, "retrieval")
-
 
 def reply_key(golem: str, request_id: str) -> bytes:
     return f"{golem}\n{request_id}".encode()  # No name holds a line break.
 
 
-class Spec(NamedTuple):
+class TopicSpec(NamedTuple):
     name: str
     partitions: int
     retention_ms: int
     #: The least retention that a worker accepts; 0 if it is the operator's own affair.
-    needs_ms: int
+    needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
 
@@ -90,7 +63,8 @@ class Spec(NamedTuple):
         }
         if keys := [key for key, faulty in faults.items() if faulty]:
             safe = self.configs() | {_UNCLEAN: "false"}
-            found, wanted = (", ".join(f"{k}={c[k]}" for k in keys) for c in (configs, safe))
+            found = ", ".join(f"{key}={configs[key]}" for key in keys)
+            wanted = ", ".join(f"{key}={safe[key]}" for key in keys)
             raise InvalidSettings(
                 f"topic {self.name} has {found}, which can lose records that Daimon still "
                 f"needs; set {wanted}"
@@ -104,24 +78,36 @@ class Topics(NamedTuple):
         return f"{self.prefix}.{short}"
 
     def inputs(self, role: str) -> list[str]:
-        return [self.name(short) for short in INPUTS[role]]
+        return [self.name(short) for short in ROLES[role].reads]
 
     def snapshots(self, role: str) -> str:
         return self.name(f"snapshots.{role}")
 
-    def specs(self, partitions: int, input_partitions: int) -> list[Spec]:
-        name, week_ms = self.name, 7 * DAY_MS
+    def specs(self, partitions: int, input_partitions: int) -> list[TopicSpec]:
+        def forever(name: str, partitions: int, *, aligned: bool = False) -> TopicSpec:
+            return TopicSpec(
+                name, partitions, retention_ms=FOREVER, needs_ms=FOREVER, aligned=aligned
+            )
+
+        name = self.name
+        week_ms = 7 * DAY_MS
         return [
-            *(Spec(name(short), input_partitions, week_ms, DAY_MS) for short in FAMILIES),
+            *(
+                TopicSpec(name(short), input_partitions, week_ms, needs_ms=DAY_MS)
+                for short in FAMILIES
+            ),
             # The source of truth, and the rows as they were first made, whatever the rules now.
-            *(Spec(name(s), partitions, FOREVER, FOREVER, True) for s in ("journal", "log")),
+            *(forever(name(short), partitions, aligned=True) for short in ("journal", "log")),
             # Needed only back to the last snapshot.
-            *(Spec(name(s), partitions, week_ms, DAY_MS, True) for s in ("appraised", "felt")),
-            *(Spec(self.snapshots(role), partitions, FOREVER, FOREVER, True) for role in FOLDS),
-            Spec(self.snapshots("intake"), input_partitions, FOREVER, FOREVER),
-            Spec(self.snapshots("notifier"), 1, FOREVER, FOREVER),
-            Spec(name("ledger"), 1, FOREVER, FOREVER),
-            *(Spec(name(short), partitions, week_ms, 0) for short in PUBLIC.values()),
-            *(Spec(name(short), 1, 30 * DAY_MS, 0) for short in ("dead-letters", "alerts")),
-            Spec(name("replies"), 1, HOUR_MS, 0),
+            *(
+                TopicSpec(name(short), partitions, week_ms, needs_ms=DAY_MS, aligned=True)
+                for short in ("appraised", "felt")
+            ),
+            *(forever(self.snapshots(role), partitions, aligned=True) for role in FOLDS),
+            forever(self.snapshots("intake"), input_partitions),
+            forever(self.snapshots("notifier"), 1),
+            forever(name("ledger"), 1),
+            *(TopicSpec(name(short), partitions, week_ms) for short in PUBLIC.values()),
+            *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),
+            TopicSpec(name("replies"), 1, HOUR_MS),
         ]

@@ -1,8 +1,8 @@
 from typing import Any
 
-from daimon.processors.associations import Associations
-from daimon.processors.associations.vectors import Embed
-from daimon.processors.tables import Tables
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.associations import Associations
+from daimon.processors.retrieval.associations.vectors import Embed
 from daimon.schemas.associations import AssociationSettings
 
 GOLEM = "alpha/scout"

@@ -116,8 +116,8 @@ def test_a_forgotten_concept_leaves_no_trace():
 
 def test_numpy_is_not_imported_without_vectors():
     script = (
-        "import sys; from daimon.processors.associations import Associations;"
-        "from daimon.processors.tables import Tables;"
+        "import sys; from daimon.processors.retrieval.associations import Associations;"
+        "from daimon.processors.fold.tables import Tables;"
         "Associations(Tables(), print).learn_outcome('g', ['a', 'b'], 1);"
         "sys.exit('numpy' in sys.modules)"
     )

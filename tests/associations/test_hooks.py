@@ -1,4 +1,4 @@
-from daimon.processors.associations import GAIN, LOSS
+from daimon.processors.retrieval.associations import GAIN, LOSS
 from tests.associations.driver import GOLEM, Driver
 
 

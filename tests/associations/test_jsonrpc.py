@@ -3,7 +3,7 @@ from math import inf, nan
 
 import pytest
 
-from daimon.processors.associations import Method
+from daimon.processors.retrieval.associations import Method
 from daimon.schemas.associations import Call
 from tests.associations.driver import GOLEM, Driver
 

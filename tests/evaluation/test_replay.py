@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from daimon.evaluation import baselines
 from daimon.evaluation.history import replay
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import HOUR_MS
 from tests.evaluation.support import bars, log_returns, stamps, walk
 
@@ -18,7 +18,7 @@ PRICES[300] *= 1_000
 @pytest.mark.parametrize("exposure", [1.0, -0.5])
 @pytest.mark.parametrize("cut", [3, 200, 201, 301])
 def test_cutting_off_the_future_changes_no_earlier_advice(cut, exposure):
-    whole, part = (replay(bars(p, HOUR_MS), exposure, Settings()) for p in (PRICES, PRICES[:cut]))
+    whole, part = (replay(bars(p, HOUR_MS), exposure, DEFAULTS) for p in (PRICES, PRICES[:cut]))
     for column in ("risk_scale", "attention", "tier", "mood"):
         assert np.ptp(getattr(whole, column)) > 0
         assert np.array_equal(getattr(whole, column)[:cut], getattr(part, column))
@@ -39,7 +39,7 @@ def test_cutting_off_the_future_changes_no_rival_either():
 
 
 def test_the_advice_is_what_a_live_golem_gets(embedded):
-    history, live = replay(bars(PRICES), -0.5, Settings()), []
+    history, live = replay(bars(PRICES), -0.5, DEFAULTS), []
     position = {"golem": "g", "asset": "X", "exposure": -0.5, "ts": int(history.at_ms[0])}
     embedded.publish({"type": "strategy.position", **position})
     for at_ms, quote in bars(PRICES):

@@ -8,7 +8,8 @@ from collections import Counter
 import duckdb
 import pytest
 
-from daimon import Daimon, scenario
+from daimon import Daimon
+from daimon.cli import scenario
 from tests.paths import ROOT
 from tests.stack import cli
 

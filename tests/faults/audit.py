@@ -7,12 +7,12 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon import archive
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings
-from daimon.state import queries
+from daimon.state.warehouse import queries
+from daimon.streams.journal import archive
 
 _MARKS = """
     SELECT golem, event_id FROM emotion_log WHERE trigger NOT IN ('contagion', 'gut', 'dream')

@@ -9,8 +9,8 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 from aiokafka.admin import RecordsToDelete
 
-from daimon.state.warehouse import warehouse_of
-from daimon.streams.kafka.topics import FOLDS
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.topology import FOLDS
 from tests.faults.workload import ELDERS
 from tests.stack import eventually
 

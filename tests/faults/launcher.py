@@ -21,21 +21,22 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupAuthorizationFailedError
 
 from daimon.cli import main
-from daimon.processors.repeats import HighWater
-from daimon.processors.stage import Stage
-from daimon.state import checkpoints, files
-from daimon.state.checkpoints import CheckpointStore
+from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.stage import Stage
+from daimon.state import files
+from daimon.state.redis import checkpoints
+from daimon.state.redis.checkpoints import CheckpointStore
 from daimon.state.sqlite import SqliteStore
-from daimon.state.warehouse import Warehouse
+from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.folds import FoldLane
-from daimon.streams.kafka.runner import Runner
+from daimon.streams.kafka.worker.fold_task import RelayTask
+from daimon.streams.kafka.worker.runner import Runner
 
 #: By name: the function, and whether the trap comes before it or after.
 _STEPS = {
     "sending": (Cluster, "_send_batch", "before"),
     "partly-sent": (Cluster, "_send_batch", "after"),
-    "logging": (FoldLane, "publish", "before"),
+    "logging": (RelayTask, "publish", "before"),
     "sent": (CheckpointStore, "commit", "before"),
     "committed": (CheckpointStore, "commit", "after"),
     "snapshotted": (AIOKafkaAdminClient, "delete_records", "before"),
@@ -53,7 +54,7 @@ _STEPS = {
 _role = ContextVar("role", default="embedded")
 # Forking from a server that has done the imports saves a second or two at each restart.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload([__name__, "daimon.streams.kafka.worker", "pytest"])
+_forks.set_forkserver_preload([__name__, "daimon.streams.kafka.worker.process", "pytest"])
 
 
 class Traps:
@@ -150,7 +151,7 @@ def _hook(owner, name, before=_nothing, after=_nothing):
     setattr(owner, name, wraps(original)(hooked))
 
 
-def _choke_on_poison(stage, item, out):
+def _choke_on_poison(stage, item):
     """A bug of our own, met by any event whose id starts with `poison-` and the stage's name."""
     known_as = [getattr(item, field, "") for field in ("payload", "event_id", "id")]
     if hasattr(item, "origin") and f"poison-{stage.name}" in str(known_as):
@@ -205,5 +206,5 @@ def _no_fencing():
 SAFEGUARDS = {
     "fencing": _no_fencing,
     "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
-    "quiet-rebuilds": lambda: setattr(FoldLane, "_find_published", _do_nothing),
+    "quiet-rebuilds": lambda: setattr(RelayTask, "_find_published", _do_nothing),
 }

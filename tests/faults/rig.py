@@ -14,8 +14,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from daimon.schemas.errors import Unavailable
-from daimon.state.manifest import Manifest
-from daimon.state.redis_keys import Keys
+from daimon.state.redis.keys import Keys
+from daimon.state.warehouse.manifest import Manifest
 from tests.faults import launcher, workload
 from tests.faults.audit import Findings, audit
 from tests.faults.witness import Witness
@@ -150,7 +150,7 @@ class Rig:
         """Delete what `roles` have read from their topics, as retention would."""
         keys, marks = Keys(self.fleet.prefix), {}
         for role, partition in product(roles, range(len(workload.CLADES))):
-            position = json.loads(self.redis.hget(keys.lane(role, partition), "position"))
+            position = json.loads(self.redis.hget(keys.task(role, partition), "position"))
             for topic, offset in position["offsets"].items():
                 marks[TopicPartition(topic, partition)] = RecordsToDelete(offset)
         self.on_cluster(lambda cluster: cluster.admin.delete_records(marks))

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
-from daimon.streams.kafka.topics import FOLDS
+from daimon.streams.topology import FOLDS
 from tests.faults import faults
 from tests.faults.rig import Rig
 from tests.stack import Stack

@@ -8,8 +8,8 @@ from threading import Event
 import pytest
 
 from daimon.schemas.errors import Fenced, StageFailed
-from daimon.state.manifest import Manifest
-from daimon.state.warehouse import Warehouse, warehouse_of
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from tests.faults import faults
 from tests.stack import Fleet, eventually
 
@@ -86,7 +86,8 @@ def test_a_writer_that_stalls_just_before_its_rename_blocks_nobody(tmp_path, mon
 
 def test_retrieval_sends_a_dead_letter_however_late_it_is(fleet):
     late = (
-        "import sys; from daimon.cli import main; from daimon.streams.kafka import retrieval; "
+        "import sys; from daimon.cli import main; "
+        "from daimon.streams.kafka.agents import retrieval; "
         "retrieval._AWAITED_MS = -10**9; sys.exit(main())"
     )
     fleet.cli("quarantine", "retrieval", f"{fleet.prefix}.memory/0@0")

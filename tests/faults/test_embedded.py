@@ -10,8 +10,8 @@ import pytest
 
 from daimon import Daimon
 from daimon.schemas.errors import Unavailable
-from daimon.state import queries
-from daimon.state.warehouse import warehouse_of
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.writer import warehouse_of
 from tests.faults import launcher, workload
 from tests.faults.audit import Findings, audit
 from tests.stack import cli, environment

@@ -2,7 +2,7 @@
 
 import pytest
 
-from daimon.streams.kafka.topics import FOLDS
+from daimon.streams.topology import FOLDS
 from tests.faults import faults
 from tests.faults.audit import Findings
 

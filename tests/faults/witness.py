@@ -7,8 +7,8 @@ from redis import RedisError
 
 from daimon.client.subscription import KINDS, Subscription
 from daimon.processors.mood.announce import announce
-from daimon.state import queries
-from daimon.state.redis_keys import Keys
+from daimon.state.redis.keys import Keys
+from daimon.state.warehouse import queries
 from tests.faults.workload import CLADES, ELDERS
 
 #: A crash may repeat what was in flight. What was heard this many recoveries ago is history.

@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from daimon import AsyncDaimon, Daimon, MoodUpdate, Unavailable
-from daimon.streams.kafka.topics import ROLES
+from daimon.streams.topology import ROLES
 from tests.driver import HOUR, busy_fleet, outcome, position, price
 from tests.paths import DATA, needs_data
 from tests.stack import Fleet, cli, cli_json, eventually

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from daimon import InvalidInput
-from daimon.pages import testament_page as page_of
+from daimon.cli.testament_page import testament_page as page_of
 from daimon.schemas.times import DAY_MS, HOUR_MS, SECOND_MS
 from tests.life.story import SAFE, TRAP, Golem, ids, refusals
 

@@ -1,7 +1,7 @@
 import pytest
 
 from daimon.schemas.memory import Embedder, MemorySettings
-from daimon.state.embedder import open_embedder
+from daimon.state.embeddings.embedder import open_embedder
 
 
 @pytest.fixture(scope="session")

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from daimon.processors.memory.library import Library
-from daimon.processors.tables import Tables
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.memory.library import Library
 from daimon.schemas.emotions import PROTOTYPES, Emotion
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import Embedder, EmotionalTag, Hit, Memory, MemorySettings, Query
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import to_ms
-from daimon.state.embedder import open_embedder
+from daimon.state.embeddings.embedder import open_embedder
 
 GOLEM = "alpha/scout"
 START_MS = to_ms("2024-03-01")

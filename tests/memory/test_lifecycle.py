@@ -2,7 +2,7 @@
 
 import pytest
 
-from daimon.processors.memory import narrative
+from daimon.processors.retrieval.memory import narrative
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Lineage
 from daimon.schemas.pad import Pad

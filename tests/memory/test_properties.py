@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daimon.processors.memory import index, ranking
-from daimon.processors.tables import Tables
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.memory import index, ranking
 from daimon.schemas.emotions import nearest_emotion
 from daimon.schemas.memory import EmotionalTag, Query
 from daimon.schemas.pad import Pad

@@ -12,9 +12,9 @@ import pytest
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import MemorySettings, Query
 from daimon.schemas.pad import NEUTRAL
-from daimon.state import embedder
-from daimon.state.embedder import open_embedder
-from daimon.state.vectors import VectorCache
+from daimon.state.embeddings import embedder
+from daimon.state.embeddings.cache import VectorCache
+from daimon.state.embeddings.embedder import open_embedder
 from tests.memory.driver import GOLEM, Driver, feeling
 from tests.paths import ROOT
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from redis import Redis
 
-from daimon.scenario import at
-from daimon.state.manifest import Manifest
-from daimon.state.warehouse import warehouse_of
-from daimon.streams.kafka.topics import ROLES
+from daimon.cli.scenario import at
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.topology import ROLES
 from tests.operations.support import messages_of, outcome, select
 from tests.stack import Fleet, Stack, cli_json, eventually
 

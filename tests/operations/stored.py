@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from daimon.processors.tables import Tables
-from daimon.streams.chain import Chain, retrieval_for
-from daimon.streams.kafka.topics import FOLDS
+from daimon.processors.fold.tables import Tables
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.folds import retrieval_for
+from daimon.streams.topology import FOLDS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SETTINGS = '[memory]\nmodel = "none"\n[[rules]]\ntype = "strategy.audit"\nemotion = "joy"\n'

@@ -8,9 +8,9 @@ from urllib.request import ProxyHandler, build_opener
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from daimon import scenario
-from daimon.state import queries
-from daimon.state.warehouse import warehouse_of
+from daimon.cli import scenario
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.writer import warehouse_of
 
 CLADES = ("alpha", "beta", "gamma", "delta")
 

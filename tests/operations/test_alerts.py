@@ -8,11 +8,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from redis import Redis
 
+from daimon.cli.scenario import at
+from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import Alerts
-from daimon.processors.tables import Tables
-from daimon.scenario import at
 from daimon.schemas.times import DAY_MS
-from daimon.state.redis_keys import Keys
+from daimon.state.redis.keys import Keys
 from tests.operations.support import messages_of, outcome, select
 from tests.stack import eventually
 
@@ -80,7 +80,7 @@ def test_alerts_reach_the_topic_and_the_webhook_once_despite_failures(fleet, web
     assert "s3cret" not in worker.log.read_text()
 
     with Redis.from_url(fleet.stack.redis) as redis:
-        lane = Keys(fleet.prefix).lane("notifier", 0)
+        lane = Keys(fleet.prefix).task("notifier", 0)
         position = redis.hget(lane, "position")
         redis.delete(lane)
         fleet.start("notifier", DAIMON_WEBHOOK=webhook.url)

@@ -6,11 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from daimon import Daimon, archive
+from daimon import Daimon
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
 from daimon.schemas.records import Configure
 from daimon.schemas.settings import MoodSettings, Settings
+from daimon.streams.journal import archive
 from tests.operations.support import log_of, outcome, select
 from tests.stack import DAIMON, environment
 

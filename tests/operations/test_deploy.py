@@ -13,7 +13,7 @@ import kubernetes_validate
 import pytest
 
 from daimon import Daimon
-from daimon.streams.kafka.topics import ROLES
+from daimon.streams.topology import ROLES
 from tests.operations import containers
 from tests.operations.containers import COMPOSE, DEPLOY, DOCKERFILE, KUSTOMIZATION, PODS, RESOURCES
 from tests.operations.support import CLADES, get, log_of, outcome

@@ -10,14 +10,14 @@ import pytest
 from msgspec import msgpack
 
 from daimon import Daimon
+from daimon.cli.scenario import at
+from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.merge import Merger
-from daimon.processors.tables import Tables
-from daimon.scenario import at
-from daimon.schemas.checkpoint import Checkpoint, Position
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.records import AffectItem, Entry, JournalItem, LogItem
-from daimon.streams import wire
+from daimon.streams.journal import wire
 from tests.operations.stored import FIXTURES, ROWS, SETTINGS, SNAPSHOTS, open_stages
 from tests.operations.support import outcome, select
 
@@ -92,7 +92,7 @@ def test_the_stages_go_on_from_what_a_fleet_saved(kafka, source):
             saved[role] = read(kafka["topics"][topic][-1][1], Checkpoint)
         else:
             position, tables = (kafka[source][role][part] for part in ("position", "tables"))
-            saved[role] = Checkpoint(msgspec.json.decode(position, type=Position), tables)
+            saved[role] = Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
         saved[role].position.check(saved["intake"].position.history, role)
         assert sum(saved[role].position.offsets.values()) > 0
     Merger([], Tables(saved["intake"].tables))

@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from daimon import Daimon, scenario
+from daimon import Daimon
+from daimon.cli import scenario
 from tests.operations.support import log_of, outcome, select, write_events
 
 RULE = '[[rules]]\ntype = "strategy.outcom"\nemotion = "joy"\n'

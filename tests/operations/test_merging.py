@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from daimon.processors.intake.admit import route
 from daimon.schemas.records import Configure, Entry, Heartbeat
 from daimon.schemas.settings import MoodSettings, Settings
-from daimon.streams.history import as_one, homed
+from daimon.streams.journal.merge import as_one, homed
 from tests.operations.support import CLADES, outcome
 
 

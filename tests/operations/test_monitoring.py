@@ -5,8 +5,8 @@ import socket
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from daimon.streams.kafka import health, metrics
-from daimon.streams.kafka.topics import ROLES
+from daimon.streams.kafka.worker import health, metrics
+from daimon.streams.topology import ROLES
 from tests.operations.support import free_ports, get, logged, outcome
 from tests.paths import ROOT
 from tests.stack import eventually

@@ -5,9 +5,9 @@ import shutil
 import pytest
 from redis import Redis
 
-from daimon import scenario
+from daimon.cli import scenario
 from daimon.processors.intake.admit import partition_of
-from daimon.state.redis_keys import Keys
+from daimon.state.redis.keys import Keys
 from tests.operations.support import CLADES, log_of, messages_of, outcome, select
 from tests.stack import Fleet, eventually
 

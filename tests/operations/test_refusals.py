@@ -6,11 +6,11 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic
 from redis import Redis
 
-from daimon.schemas.checkpoint import Position
+from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.times import DAY_MS
-from daimon.state.redis_keys import Keys
-from daimon.streams import wire
+from daimon.state.redis.keys import Keys
+from daimon.streams.journal import wire
 from daimon.streams.kafka.topics import Topics
 from tests.operations.support import logged
 
@@ -81,9 +81,9 @@ def test_another_partition_count_is_refused(run, fleet, admin):
 
 
 def test_a_checkpoint_of_other_rules_is_refused(fleet):
-    position = msgspec.json.encode(Position("any", rules_version=99))
+    position = msgspec.json.encode(StreamPosition("any", rules_version=99))
     with Redis.from_url(fleet.stack.redis) as redis:
-        redis.hset(Keys(fleet.prefix).lane("mood", 0), "position", position)
+        redis.hset(Keys(fleet.prefix).task("mood", 0), "position", position)
     assert "rules version 99" in refusal(fleet, "mood")
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from redis import Redis
 
-from daimon import logs
+from daimon.cli import logs
 from daimon.schemas.config import Config
 from tests.operations.secured import KAFKA_PASSWORD, REDIS_PASSWORD, USER, SecuredStack
 from tests.operations.support import logged, outcome, select, write_events

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import msgpack
 
-from daimon.streams import wire
+from daimon.streams.journal import wire
 
 V1 = Path(__file__).with_name("v1")
 

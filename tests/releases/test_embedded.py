@@ -10,9 +10,9 @@ import pytest
 
 from daimon import Daimon
 from daimon.schemas.log import TABLES, Row
-from daimon.state import queries, tables
-from daimon.state.manifest import Manifest
-from daimon.state.warehouse import warehouse_of
+from daimon.state.warehouse import queries, tables
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
 from tests.operations.support import outcome, select, write_events
 from tests.releases import frozen
 from tests.releases.frozen import difference

@@ -6,7 +6,7 @@ import signal
 import pytest
 from redis import Redis
 
-from daimon.streams.kafka.topics import ROLES
+from daimon.streams.topology import ROLES
 from tests.driver import busy_fleet
 from tests.operations.support import log_of, logged, messages_of, outcome, select
 from tests.releases import frozen

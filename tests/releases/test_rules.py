@@ -11,17 +11,18 @@ import pytest
 from msgspec import to_builtins
 from msgspec.json import decode, encode
 
+from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce, as_event
-from daimon.processors.repeats import HighWater
-from daimon.processors.tables import Tables
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import AffectItem, Arrival, Configure, Entry, JournalItem, LogItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.times import to_ms
-from daimon.streams.chain import Chain, retrieval_for
-from daimon.streams.kafka.topics import PUBLIC
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.folds import retrieval_for
+from daimon.streams.topology import PUBLIC
 from tests.releases import frozen
 from tests.releases.frozen import difference
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import Admitted
 from daimon.processors.intake.merge import Merger
-from daimon.processors.repeats import HighWater
-from daimon.processors.tables import Tables
 from daimon.schemas import limits
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Entry

@@ -8,8 +8,8 @@ from msgspec import msgpack
 from daimon.processors.intake.admit import route
 from daimon.schemas.log import Row
 from daimon.schemas.records import AffectItem, Configure, LogItem
-from daimon.streams.chain import Chain
-from daimon.streams.history import homed
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.journal.merge import homed
 from tests.driver import HOUR, Driver, busy_fleet, event, outcome, position, price
 
 times = st.integers(0, 10_000 * HOUR) | st.integers(0, 10)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daimon.processors.replies import FRAGMENT, Claim, read_reply
+from daimon.processors.appraisal.llm_reply import FRAGMENT, Claim, read_reply
 from daimon.schemas.emotions import PROTOTYPES, Emotion
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.pad import NEUTRAL, Pad

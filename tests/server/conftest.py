@@ -1,6 +1,6 @@
 import pytest
 
-from daimon import scenario
+from daimon.cli import scenario
 from tests.server.serving import Site
 
 

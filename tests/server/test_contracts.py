@@ -8,7 +8,7 @@ import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
-from daimon import scenario
+from daimon.cli import scenario
 from daimon.client.subscription import KINDS
 from daimon.processors.mood.announce import as_event
 from daimon.schemas.log import Alert, DeadLetter

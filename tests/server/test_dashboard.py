@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from daimon import scenario
+from daimon.cli import scenario
 from daimon.dashboard import report
 from tests.server.serving import START_MS, outcome, swings
 from tests.stack import cli

@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from daimon import scenario
+from daimon.cli import scenario
 from daimon.server.publishing import BATCH_EVENTS
 from daimon.server.routing import BODY_BYTES
 from tests.server.serving import HOUR_MS, START_MS, outcome

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from daimon import AsyncDaimon, Daimon, InvalidInput, MoodUpdate, Outcome, Unavailable
-from daimon.streams import embedded as engine
+from daimon.streams.embedded import engine
 from tests.driver import HOUR, T0, busy_fleet, event, outcome, position, price, walk
 
 LOG = "from emotion_log order by golem, tick"

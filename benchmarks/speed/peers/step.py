@@ -12,10 +12,10 @@ from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce, as_event
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival
-from daimon.schemas.settings import Settings
-from daimon.streams.chain import Chain
-from daimon.streams.kafka.topics import PUBLIC
+from daimon.schemas.records import Arrival, Configure
+from daimon.schemas.settings import DEFAULTS
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.topology import PUBLIC
 
 INPUT = "events"
 OUTPUTS = (*PUBLIC.values(), "dead-letters", "alerts")
@@ -25,7 +25,8 @@ _encode = json.Encoder().encode
 
 class Step:
     def __init__(self) -> None:
-        self._parser, self._chain = parser_for(Settings()), Chain()
+        self._parser, self._chain = parser_for(DEFAULTS), Chain()
+        list(self._chain.run([Configure(DEFAULTS)]))
         self.count = 0
 
     def outputs(self, payload: bytes, arrived_ms: int) -> Iterator[tuple[str, bytes, bytes]]:

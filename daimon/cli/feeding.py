@@ -1,0 +1,123 @@
+"""Sending files: merged by time, and without the rows that were sent before.
+
+A file is known by its first event, which for a price file names the golem and asset too. The
+ledger keeps a hash of each row sent under that name. A row is new if it occurs more often in
+the file than in the ledger, so a file may grow at either end, or have a bad line mended, and
+two identical fills in it both count.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from unicodedata import normalize
+
+import msgspec
+
+from daimon.client.backend import Backend, Labelled
+from daimon.importers import Line, ReadOptions
+from daimon.processors.fold.repeats import fingerprint
+from daimon.streams.journal.store import Note
+
+STDIN = "-"
+
+_CHUNK_EVENTS = 5_000
+_CHUNK_BYTES = 1_000_000
+_HASH_BYTES = 8
+
+
+class Unsent(NamedTuple):
+    line: Line
+    file: str
+    label: str
+    #: The file's key in the ledger and the row's hash; no key for standard input.
+    key: str | None
+    mark: bytes
+
+
+def time_order(line: Line) -> tuple[bool, int]:
+    """A row with no time comes last, since its time is that of its arrival."""
+    return line.at_ms is None, line.at_ms or 0
+
+
+def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Unsent]:
+    """By time, then as written."""
+    keys = [
+        f"file:{fingerprint(lines[0].payload.strip()).hex()}" if lines and name != STDIN else None
+        for name, lines in files
+    ]
+    sent = {
+        key: Counter(n[i : i + _HASH_BYTES] for n in notes for i in range(0, len(n), _HASH_BYTES))
+        for key, notes in backend.notes([key for key in keys if key]).items()
+    }
+    rows = []
+    for key, (name, lines) in zip(keys, files, strict=True):
+        before = sent[key] if key else Counter()
+        seen = Counter[bytes]()
+        where = "stdin" if name == STDIN else name.encode(errors="replace").decode()
+        for line in lines:
+            mark = fingerprint(line.payload.strip())
+            seen[mark] += 1
+            if seen[mark] > before[mark]:
+                before[mark] += 1
+                rows.append(Unsent(line, name, f"{where}:{line.number}", key, mark))
+    rows.sort(key=lambda row: time_order(row.line))
+    return rows
+
+
+def note_flags(
+    backend: Backend, rows: Sequence[Unsent], options: ReadOptions
+) -> tuple[list[str], list[Note]]:
+    """The files whose very bytes this golem has had under other flags, and notes of these flags."""
+    whom = ascii([options.golem, options.asset, options.strategy]).encode()
+    flags = fingerprint(ascii(options).encode())
+    keys = {}
+    for name in sorted({row.file for row in rows}):
+        if name != STDIN and Path(name).is_file():  # A pipe cannot be read again.
+            with Path(name).open("rb") as file:
+                digest = hashlib.file_digest(file, "blake2b").digest()
+            keys[name] = f"flags:{fingerprint(digest + whom).hex()}"
+    before = backend.notes(list(keys.values()))
+    reread = [name for name, key in keys.items() if set(before[key]) - {flags}]
+    return reread, [(key, flags) for key in keys.values()]
+
+
+class _Names(msgspec.Struct, frozen=True):
+    golem: str | None = None
+    asset: str | None = None
+
+
+def doubts(lines: Iterable[Line]) -> Iterator[str]:
+    """What is valid but probably not meant, since it would pass without a trace."""
+    decode = msgspec.json.Decoder(_Names).decode
+    found = set()
+    for line in lines:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            found.add(decode(line.payload))
+    if any(names.asset for names in found) and not any(names.golem for names in found):
+        yield "no golem is named, so this reaches only those that already hold or watch (--golem)"
+    for field in _Names.__struct_fields__:
+        alike: dict[str, str] = {}
+        for name in sorted({getattr(names, field) for names in found} - {None}):
+            first = alike.setdefault(normalize("NFKC", name).casefold().strip(" ."), name)
+            if first != name:
+                yield f"`{field}` {first!a:.80} and {name!a:.80} look alike, but are not the same"
+
+
+def chunks(rows: Sequence[Unsent], also: list[Note]) -> Iterator[tuple[list[Labelled], list[Note]]]:
+    """Records to publish, each lot with the notes that say it was. The first has `also`."""
+    first = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(row.line.payload)
+        if end - first == _CHUNK_EVENTS or size >= _CHUNK_BYTES or end == len(rows):
+            marks: dict[str, list[bytes]] = {}
+            for sent in rows[first:end]:
+                if sent.key:
+                    marks.setdefault(sent.key, []).append(sent.mark)
+            records = [(sent.line.payload, sent.label) for sent in rows[first:end]]
+            notes = [(key, b"".join(hashes)) for key, hashes in marks.items()]
+            yield records, notes if first else notes + also
+            first = end
+            size = 0

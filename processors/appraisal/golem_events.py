@@ -1,0 +1,269 @@
+"""A golem's own events. One that is refused changes nothing: `_check` comes before any write."""
+
+from typing import NamedTuple, assert_never
+
+import msgspec
+
+from daimon.processors.appraisal import feelings, vitals
+from daimon.processors.appraisal.learning.beliefs import Beliefs
+from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situation
+from daimon.processors.appraisal.market.markets import Markets
+from daimon.processors.appraisal.roster import Golem, Roster
+from daimon.schemas import events, records
+from daimon.schemas.emotions import UNMOVED, Feeling, baseline
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import GolemEvent, clade_of
+from daimon.schemas.pad import clamp
+from daimon.schemas.parsing import explain
+from daimon.schemas.records import Detail, Noted
+from daimon.schemas.settings import Settings
+
+#: Something that went well or badly, and so leaves markers.
+Attempt = events.Outcome | events.Prediction | events.Failure | events.OwnEvent
+PersonalEvent = (
+    Attempt
+    | events.Position
+    | events.Interaction
+    | events.Vitals
+    | events.Knowledge
+    | events.Reflection
+    | events.Decision
+    | events.Born
+    | events.Died
+    | events.Remember
+    | events.DreamOutcome
+)
+
+
+class Appraisal(NamedTuple):
+    feeling: Feeling
+    cause: str
+    detail: Detail | None = None
+    #: Set for a sample: its weight in the mood.
+    weight: float | None = None
+    noted: Noted | None = None
+
+
+class _Context(msgspec.Struct):
+    """The fields by which a user's own event leaves markers."""
+
+    situation: events.Traits | None = None
+    object: events.Name | None = None
+
+
+def check_vector(golem: Golem | None, size: int) -> None:
+    """`size` is 0 for a memory that leaves its vector to the model."""
+    if golem and golem.vector_size not in (None, size):
+        has = f"vectors of {golem.vector_size} dimensions" if golem.vector_size else "no vectors"
+        raise InvalidInput(
+            f"`vector` has {size} dimensions, but this golem's memories came with {has}; "
+            "send the same, or `reembed` the golem to start afresh"
+        )
+
+
+class GolemEventAppraiser:
+    def __init__(
+        self, roster: Roster, markets: Markets, markers: Markers, beliefs: Beliefs
+    ) -> None:
+        self._roster = roster
+        self._markets = markets
+        self._markers = markers
+        self._beliefs = beliefs
+
+    def appraise(
+        self, event: PersonalEvent, event_id: str, at_ms: int, settings: Settings
+    ) -> Appraisal:
+        name = event.golem
+        occasion = Occasion(event_id, at_ms)
+        self._check(event, settings)
+        if isinstance(event, Attempt):
+            return self._attempt(event, occasion, settings)
+        golem = self._roster.get_or_create(name, at_ms)
+        match event:
+            case events.Position():
+                return self._position(event, golem, at_ms)
+            case events.Interaction():
+                return self._interaction(event, golem, occasion, settings)
+            case events.Vitals():
+                return _vitals(event, golem, at_ms, settings)
+            case events.Knowledge(text=text):
+                cause = f"shared: {text[:200]}" if text else "shared knowledge"
+                shared = records.Shared(event.to, event.valence, event.situation or [])
+                return Appraisal(feelings.SHARING, cause, shared)
+            case events.Reflection(reply=reply):
+                return _reflection(reply)
+            case events.Decision(with_advice=advised, without_advice=unadvised):
+                cause = f"chose {advised}; without advice, {unadvised}"
+                return Appraisal(UNMOVED, cause, records.Decided(advised != unadvised))
+            case events.Born():
+                return self._birth(event, golem, settings)
+            case events.Died(cause=given):
+                self._roster.mark_dead(name)
+                self._markers.mark_fatal(name)
+                cause = f"died: {given[:200]}" if given else "died"
+                return Appraisal(feelings.ACCEPTANCE, cause, records.Death((given or "")[:200]))
+            case events.Remember():
+                golem.vector_size = len(event.vector or ())
+                # Not its text, which would stay in the log after the memory was forgotten.
+                return Appraisal(UNMOVED, "remembered something", records.NewMemory(event))
+            case events.DreamOutcome():
+                return Appraisal(*feelings.of_dream(event))
+            case _:
+                assert_never(event)
+
+    def _check(self, event: GolemEvent, settings: Settings) -> None:
+        self._roster.check(event.golem, event.asset if type(event) is events.Position else None)
+        match event:
+            case events.Born(parent=str(parent)):
+                _check_sibling(event.golem, parent, "parent")
+                if parent not in self._roster.golems:
+                    raise InvalidInput(f"`parent`: no golem {parent!r} has ever had an event")
+            case events.Knowledge(to=str(to)):
+                _check_sibling(event.golem, to, "to")
+            case events.Remember(vector=vector):
+                check_vector(self._roster.golems.get(event.golem), len(vector or ()))
+                if vector and not any(vector):
+                    raise InvalidInput("`vector` is all zeros, so it points nowhere")
+            case events.Interaction(effects=dict(effects)):
+                if unknown := effects.keys() - settings.markers.weights.keys():
+                    known = ", ".join(settings.markers.weights)
+                    raise InvalidInput(
+                        f"`effects`: {min(unknown)!r} is not in [markers.weights]: {known}"
+                    )
+
+    def _position(self, event: events.Position, golem: Golem, at_ms: int) -> Appraisal:
+        asset = event.asset
+        if at_ms < golem.reported_ms.get(asset, at_ms):
+            return Appraisal(UNMOVED, f"a position in {asset} came after a newer one")
+        golem.reported_ms[asset] = at_ms
+        self._roster.hold(event.golem, asset, event.exposure)
+        cause = f"holds {event.exposure:+g} of {asset}" if event.exposure else f"watches {asset}"
+        return Appraisal(
+            UNMOVED, cause, records.Held(asset, self._markets.latest(event.golem, asset))
+        )
+
+    def _birth(self, event: events.Born, golem: Golem, settings: Settings) -> Appraisal:
+        parent = event.parent
+        if parent:
+            self._markers.inherit(parent, event.golem, settings.markers)
+            if golem.vector_size is None:
+                golem.vector_size = self._roster.golems[parent].vector_size
+        birth = records.Birth(baseline(event.personality) if event.personality else None, parent)
+        return Appraisal(feelings.BIRTH, f"born of {parent}" if parent else "born", birth)
+
+    def _feel_attempt(self, event: Attempt, settings: Settings) -> tuple[Feeling, str, Situation]:
+        """Its feeling, its cause in words and its situation. Changes nothing, and may refuse it."""
+        match event:
+            case events.Outcome():
+                situation = Situation(event.situation or [], event.asset, event.params)
+                return *feelings.of_outcome(event), situation
+            case events.Prediction():
+                return *feelings.of_prediction(event), Situation([])
+            case events.Failure():
+                golem = self._roster.golems.get(event.golem)
+                situation = Situation(event.situation or [], event.action)
+                return *feelings.of_failure(event, golem.streak if golem else 0), situation
+            case events.OwnEvent():
+                try:
+                    context = msgspec.convert(event.fields, _Context)
+                except msgspec.ValidationError as error:
+                    raise InvalidInput(explain(str(error))) from None
+                situation = Situation(context.situation or [], context.object)
+                return *feelings.of_own(event, settings.rules), situation
+            case _:
+                assert_never(event)
+
+    def _attempt(self, event: Attempt, occasion: Occasion, settings: Settings) -> Appraisal:
+        name = event.golem
+        feeling, cause, situation = self._feel_attempt(event, settings)
+        golem = self._roster.get_or_create(name, occasion.at_ms)
+        pleasure = feeling.pad.pleasure if feeling.intensity else 0.0
+        pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
+        if pnl_pct is not None:
+            signal = self._markers.signal(name, pnl_pct, settings.markers)
+        elif pleasure:
+            signal = feeling.intensity if pleasure > 0 else -feeling.intensity
+        else:
+            return Appraisal(feeling, cause)
+        hunch = self._markers.hunch(name, situation)
+        self._markers.learn(name, situation, signal, occasion, settings.markers)
+        if hunch.confidence:
+            feeling = feelings.coloured(feeling, hunch.valence * hunch.confidence)
+        result = records.Result(
+            streak=0,
+            signal=clamp(signal),
+            traits=situation.traits,
+            pnl_pct=pnl_pct,
+            source=event.source if type(event) is events.Prediction else None,
+        )
+        return self._counted(name, golem, feeling, cause, result, occasion.event_id)
+
+    def _interaction(
+        self, event: events.Interaction, golem: Golem, occasion: Occasion, settings: Settings
+    ) -> Appraisal:
+        name = event.golem
+        situation = Situation(event.traits or [], event.object)
+        hunch = self._markers.hunch(name, situation)
+        change = self._markers.interact(
+            name, situation, event.action, event.effects or {}, occasion, settings.markers
+        )
+        feeling = feelings.of_interaction(change, hunch.valence * hunch.confidence)
+        cause = f"{event.action} {event.object}"
+        if not change:
+            return Appraisal(feeling, cause)
+        result = records.Result(streak=0, signal=clamp(change), traits=situation.traits)
+        return self._counted(name, golem, feeling, cause, result, occasion.event_id)
+
+    def _counted(
+        self,
+        name: str,
+        golem: Golem,
+        feeling: Feeling,
+        cause: str,
+        result: records.Result,
+        event_id: str,
+    ) -> Appraisal:
+        """Count a result into the run of setbacks, and as evidence."""
+        if feeling.intensity and feeling.pad.pleasure > 0:
+            golem.streak = 0
+        elif feeling.intensity:
+            feeling = feelings.worn_down(feeling, golem.streak)
+            golem.streak += 1
+        result.streak = golem.streak
+        noted = self._beliefs.test(name, result.traits, result.signal, event_id)
+        return Appraisal(feeling, cause, result, noted=noted)
+
+
+def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
+    before = golem.clocks
+    if before and at_ms < before.at_ms:
+        return Appraisal(UNMOVED, "vitals came late and were not felt")
+    age_ms = max(0, at_ms - golem.born_ms)
+    clocks = golem.clocks = vitals.advance_clocks(before, event, at_ms, age_ms, settings.mortality)
+    trend = event.epistemic - before.usual_fitness if before else 0.0
+    feeling, cause = vitals.feel(event, clocks, trend)
+    covers_ms = at_ms - before.at_ms if before else 0
+    detail = records.Vitality(clocks.vitality, clocks.phase, event.hazard or 0.0, covers_ms)
+    if clocks.phase != (before.phase if before else "thriving"):
+        # A change of phase pulls the mood as any event does. Other vitals count only for the
+        # time that they cover, so that sending them more often changes nothing.
+        return Appraisal(feeling, f"{cause}; now {clocks.phase}", detail)
+    return Appraisal(feeling, cause, detail, weight=1.0)
+
+
+def _reflection(reply: str) -> Appraisal:
+    """The reply is only parsed here. Mood checks it against the emotion that it speaks of."""
+    from daimon.processors.appraisal.llm_reply import read_reply
+
+    try:
+        claim = read_reply(reply)
+    except InvalidInput as error:
+        return Appraisal(UNMOVED, str(error), records.Claimed(None, ""))
+    relevance = 0.8 if claim.value is None else claim.value
+    feeling = Feeling(claim.emotion, claim.pad, claim.intensity, relevance, "")
+    return Appraisal(UNMOVED, claim.trigger[:200], records.Claimed(feeling, claim.trigger[:200]))
+
+
+def _check_sibling(golem: str, other: str, field: str) -> None:
+    if other == golem or clade_of(golem) is None or clade_of(other) != clade_of(golem):
+        raise InvalidInput(f"`{field}`: {other!r} is not another golem in the clade of {golem!r}")

@@ -1,0 +1,77 @@
+"""Beliefs and the rolling text: what a model may suggest, and never dictate."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.experience import Belief
+from daimon.schemas.records import Noted
+
+MAX_BIAS = 0.1
+_TEXT_LENGTH = 1_000
+_BELIEFS_KEPT = 32
+_EVIDENCE_KEPT = 20
+#: Counted against every new belief, so that its confidence is low until it has real evidence.
+_IMAGINED_COUNTEREXAMPLES = 3
+_BELIEFS_SHOWN = 3
+
+
+class BeliefSet(Struct, gc=False, array_like=True):
+    beliefs: dict[str, Belief] = {}
+    text: str = ""
+
+
+def weigh(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) -> None:
+    """Add evidence. An event counts once, and confidence follows from the evidence alone."""
+    pro = belief.evidence
+    con = belief.counter_evidence
+    for side, events in ((pro, supporting), (con, opposing)):
+        for event_id in events:
+            if event_id not in pro and event_id not in con:
+                side.append(event_id)
+                # The share in favour, then a moving one, so that old support can be outlived.
+                seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _IMAGINED_COUNTEREXAMPLES
+                belief.confidence += ((side is pro) - belief.confidence) / seen
+        del side[:-_EVIDENCE_KEPT]
+
+
+class Beliefs:
+    def __init__(self, tables: Tables) -> None:
+        self._by_golem = tables.open("creeds", BeliefSet)
+
+    def of(self, golem: str) -> BeliefSet:
+        return self._by_golem.get(golem) or BeliefSet()
+
+    def about(self, golem: str, traits: list[str]) -> list[Belief]:
+        beliefs = self._by_golem[golem].beliefs.values() if golem in self._by_golem else ()
+        return [b for b in beliefs if b.traits and b.bias and set(b.traits) <= set(traits)]
+
+    def test(self, golem: str, traits: list[str], signal: float, event_id: str) -> Noted | None:
+        """A result is evidence for or against every belief about its situation."""
+        if not signal or not (beliefs := self.about(golem, traits)):
+            return None
+        self._by_golem.edit(golem)
+        for belief in beliefs:
+            if (signal > 0) == (belief.bias > 0):
+                weigh(belief, supporting=[event_id], opposing=[])
+            else:
+                weigh(belief, supporting=[], opposing=[event_id])
+        return self.noted(golem)
+
+    def hold(self, golem: str, belief: Belief) -> None:
+        beliefs = self._by_golem.put(golem, self.of(golem)).beliefs
+        beliefs[belief.id] = belief
+        if len(beliefs) > _BELIEFS_KEPT:
+            others = (other for other in beliefs.values() if other is not belief)
+            del beliefs[min(others, key=lambda other: other.confidence).id]
+
+    def append(self, golem: str, text: str) -> None:
+        held = self._by_golem.put(golem, self.of(golem))
+        held.text = f"{held.text} {text.strip()}".strip()[-_TEXT_LENGTH:]
+
+    def noted(self, golem: str) -> Noted:
+        held = self.of(golem)
+        best = sorted(held.beliefs.values(), key=lambda belief: -belief.confidence)
+        shown = [f"{belief.confidence:.0%}: {belief.text}" for belief in best[:_BELIEFS_SHOWN]]
+        return Noted(golem, shown, held.text)

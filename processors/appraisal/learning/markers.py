@@ -1,0 +1,339 @@
+"""Somatic markers: what outcomes have left on traits, signatures, objects and parameters.
+
+One mechanism serves all four. An experience moves every marker that it touches, and a gut feeling
+weighs those that a situation shares with the past, the exact ones most.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from heapq import nsmallest
+from math import exp, sqrt
+from typing import NamedTuple
+
+from msgspec import Struct, json, msgpack
+from msgspec.structs import astuple
+
+from daimon.processors.fold.sums import add_up
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.experience import Lessons, Marker
+from daimon.schemas.pad import clamp
+from daimon.schemas.settings import MarkerSettings
+
+#: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
+_USUAL = 0.5
+_EXACT_WEIGHT = 3.0
+_TRAIT_CONFIDENCE = 0.8
+_NEIGHBOURS = 5
+#: The relative distance between parameters at which a neighbour counts for about a third.
+_REACH = 0.2
+_STRONG = 0.7
+#: A signal this bad, from a loss of about three times the usual size, can be what killed a golem.
+_SHOCK = -2.0
+_EPISODES_KEPT = 3
+_DETAILS_KEPT = 16
+
+ParamValues = Mapping[str, float | bool | str]
+
+
+class Situation:
+    """The keys of the markers that an experience touches."""
+
+    __slots__ = ("exact", "loose", "params", "traits")
+
+    def __init__(
+        self, traits: list[str], thing: str | None = None, params: ParamValues | None = None
+    ) -> None:
+        self.traits = traits
+        self.params = params
+        named = sorted(set(traits))
+        each = [f"trait:{trait}" for trait in named]
+        #: The keys of this very situation, and those that it shares with others.
+        self.exact = each
+        self.loose: list[str] = []
+        if len(named) > 1:
+            self.exact = [f"signature:{'|'.join(named)}"]
+            self.loose = each
+        if thing:
+            self.exact.append(f"object:{thing}")
+
+    def params_key(self) -> str | None:
+        if not self.params:
+            return None
+        # Rounded, so that nearly equal settings add up to one point.
+        plain = {k: f"{v:.2g}" if type(v) is float else v for k, v in sorted(self.params.items())}
+        return f"params:{json.encode(plain).decode()}"
+
+
+class Occasion(NamedTuple):
+    """The event that an experience came with."""
+
+    event_id: str
+    at_ms: int
+
+
+class _Vote(NamedTuple):
+    """One marker's part in a hunch."""
+
+    marker: Marker
+    weight: float
+    #: How much of its valence counts.
+    share: float
+    confidence: float
+
+
+class Hunch(NamedTuple):
+    valence: float
+    confidence: float
+    #: The markers behind it, weightiest first.
+    markers: list[Marker]
+
+
+class OutcomeHistory(Struct, gc=False, array_like=True):
+    outcomes: int = 0
+    #: The usual size of an outcome.
+    scale: float = 0.0
+    #: The keys that the latest setback touched, unless something has gone well since.
+    last_hurt: list[str] = []
+    #: The keys that name the worst recent shock, and its signal less the gains made since.
+    shocked: list[str] = []
+    shock: float = 0.0
+
+
+class _PackedMarker(Struct, gc=False, array_like=True):
+    """The fields of `Marker` after its key, in the same order, stored without their names."""
+
+    valence: float
+    confidence: float
+    familiarity: float
+    outcomes: int
+    last_ms: int
+    episodes: list[tuple[str, float]]
+    interactions: dict[str, int]
+    associations: dict[str, float]
+    params: dict[str, float | bool | str] | None
+    inherited_from: str | None
+
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(_PackedMarker).decode
+
+
+class Markers:
+    """They are held packed, in a sixth of the memory, so each that is read is a copy."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._packed = tables.open_packed("markers")
+        self._histories = tables.open("marker_history", OutcomeHistory)
+
+    def of(self, golem: str) -> list[Marker]:
+        return self._find(golem, sorted(self._packed.get(golem, ())))
+
+    def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
+        """An outcome against the golem's own history, uncapped: capped, a rare ruinous loss
+        would count no more than a common small one."""
+        history = self._history(golem)
+        size = pnl_pct / (history.scale or abs(pnl_pct)) if pnl_pct else 0.0
+        history.outcomes += 1
+        history.scale += max(1 / history.outcomes, 0.02) * (abs(pnl_pct) - history.scale)
+        return clamp(_USUAL * size * (settings.loss_aversion if size < 0 else 1.0), -1e3, 1e3)
+
+    def learn(
+        self,
+        golem: str,
+        situation: Situation,
+        signal: float,
+        occasion: Occasion,
+        settings: MarkerSettings,
+    ) -> None:
+        """Move each marker toward `signal`: a running mean at first, then a moving one."""
+        touched = self._touch(golem, situation, signal, occasion.at_ms, settings)
+        for marker in touched:
+            rate = max(1 / (marker.outcomes + 1), settings.learning_rate)
+            _move(marker, rate * (signal - marker.valence), signal, occasion.event_id)
+        self._put_back(golem, touched, settings)
+
+    def interact(
+        self,
+        golem: str,
+        situation: Situation,
+        action: str,
+        effects: Mapping[str, float],
+        occasion: Occasion,
+        settings: MarkerSettings,
+    ) -> float:
+        """Move each marker by the weighted sum of `effects`, and return that."""
+        change = add_up(settings.weights[name] * size for name, size in effects.items())
+        touched = self._touch(golem, situation, change, occasion.at_ms, settings)
+        for marker in touched:
+            if change:
+                _move(marker, change, 3 * change, occasion.event_id)
+            if action in marker.interactions or len(marker.interactions) < _DETAILS_KEPT:
+                marker.interactions[action] = marker.interactions.get(action, 0) + 1
+            for name, size in effects.items():
+                if name in marker.associations or len(marker.associations) < _DETAILS_KEPT:
+                    strength = marker.associations.get(name, 0.0)
+                    marker.associations[name] = strength + 0.5 * size * (1 - strength)
+        self._put_back(golem, touched, settings)
+        return change
+
+    def nudge(self, golem: str, key: str, change: float) -> bool:
+        """Move a marker that exists, without making it any surer."""
+        if not (found := self._find(golem, [key])):
+            return False
+        (marker,) = found
+        marker.valence = clamp(marker.valence + change)
+        self._keep(golem, marker)
+        return True
+
+    def hunch(self, golem: str, situation: Situation) -> Hunch:
+        if golem not in self._packed:
+            return Hunch(0.0, 0.0, [])
+        votes = [
+            _Vote(marker, _EXACT_WEIGHT, 1.0, marker.confidence)
+            for marker in self._find(golem, situation.exact)
+            if marker.confidence
+        ]
+        known = [marker for marker in self._find(golem, situation.loose) if marker.confidence]
+        for marker in known:
+            cover = sqrt(len(known) / len(situation.loose))
+            votes.append(_Vote(marker, 1.0, cover, _TRAIT_CONFIDENCE * cover * marker.confidence))
+        if situation.params:
+            votes += self._votes_of_nearby_params(golem, situation.params)
+        total = valence = confidence = 0.0
+        for marker, weight, share, given in votes:
+            total += weight * marker.confidence
+            valence += weight * marker.confidence * marker.valence * share
+            confidence = max(confidence, given)
+        if not total:
+            return Hunch(0.0, 0.0, [])
+        votes.sort(
+            key=lambda vote: -abs(vote.marker.valence) * vote.weight * vote.marker.confidence
+        )
+        return Hunch(clamp(valence / total), confidence, [vote.marker for vote in votes])
+
+    def _votes_of_nearby_params(self, golem: str, params: ParamValues) -> Iterator[_Vote]:
+        """Neighbours' confidence adds up, since a tuner may never try the same values twice."""
+        tried = self._find(golem, [key for key in self._packed[golem] if key.startswith("params:")])
+        points = ((_distance(params, m.params), m.key, m) for m in tried if m.params)
+        doubt = 1.0
+        for distance, _, marker in nsmallest(_NEIGHBOURS, points):
+            near = exp(-((distance / _REACH) ** 2))
+            if near > 0.01 and marker.confidence:
+                doubt *= 1 - near * marker.confidence
+                yield _Vote(marker, _EXACT_WEIGHT * near, near, 1 - doubt)
+
+    def mark_fatal(self, golem: str) -> None:
+        """At death, make certain the markers of the last setback: they cannot be tested again.
+
+        The situation of a large loss that was never won back becomes as bad as a marker can be,
+        however well it paid before.
+        """
+        history = self._histories.get(golem, OutcomeHistory())
+        for marker in self._find(golem, history.last_hurt):
+            if marker.valence < 0:
+                marker.confidence = 1.0
+                self._keep(golem, marker)
+        for marker in self._find(golem, history.shocked if history.shock <= _SHOCK else ()):
+            marker.valence = -1.0
+            marker.confidence = 1.0
+            self._keep(golem, marker)
+
+    def inherit(self, parent: str, child: str, settings: MarkerSettings) -> None:
+        for marker in self.of(parent):
+            if marker.confidence > _STRONG and marker.key not in self._packed.get(child, ()):
+                marker.confidence = marker.confidence / 2
+                marker.inherited_from = parent
+                marker.familiarity = 0.0
+                marker.interactions = {}
+                # Few enough that the child's own experience can overrule it.
+                marker.outcomes = 4
+                self._keep(child, marker)
+        self._prune(child, (), settings)
+
+    def lessons(self, golem: str) -> Lessons:
+        telling = [marker for marker in self.of(golem) if abs(marker.valence) >= 0.3]
+        telling.sort(key=lambda marker: -abs(marker.valence) * marker.confidence)
+        sure = [marker for marker in telling if marker.confidence > _STRONG]
+        return Lessons(
+            learned=[marker for marker in sure if marker.valence > 0][:10],
+            got_wrong=[marker for marker in sure if marker.valence < 0][:10],
+            suspected=[marker for marker in telling if marker.confidence <= _STRONG][:10],
+        )
+
+    def _history(self, golem: str) -> OutcomeHistory:
+        return self._histories.put(golem, self._histories.get(golem) or OutcomeHistory())
+
+    def _touch(
+        self, golem: str, situation: Situation, signal: float, at_ms: int, settings: MarkerSettings
+    ) -> list[Marker]:
+        """The situation's markers, for the caller to move and put back."""
+        point = situation.params_key()
+        keys = [*situation.exact, *situation.loose, *([point] if point else [])]
+        if not settings.enabled or not keys:
+            return []
+        if signal:
+            history = self._history(golem)
+            history.last_hurt = keys if signal < 0 else []
+            if signal <= min(_SHOCK, history.shock):
+                # Only its signature and parameters. Single traits and the asset also occur in
+                # situations that did no harm.
+                history.shocked = [*situation.exact[:1], *([point] if point else [])]
+                history.shock = signal
+            elif signal > 0:
+                history.shock = min(0.0, history.shock + signal)
+        known = {marker.key: marker for marker in self._find(golem, keys)}
+        touched = [known.get(key) or Marker(key) for key in keys]
+        for marker in touched:
+            if marker.key == point and situation.params and not marker.params:
+                marker.params = dict(sorted(situation.params.items()))
+            marker.familiarity += 0.1 * (1 - marker.familiarity)
+            marker.last_ms = max(marker.last_ms, at_ms)
+        return touched
+
+    def _put_back(self, golem: str, touched: list[Marker], settings: MarkerSettings) -> None:
+        for marker in touched:
+            self._keep(golem, marker)
+        if touched:
+            self._prune(golem, (marker.key for marker in touched), settings)
+
+    def _find(self, golem: str, keys: Iterable[str]) -> list[Marker]:
+        own = self._packed.get(golem, {})
+        return [Marker(key, *astuple(_decode(own[key]))) for key in keys if key in own]
+
+    def _keep(self, golem: str, marker: Marker) -> None:
+        self._packed.put(golem, marker.key, _encode(astuple(marker)[1:]))
+
+    def _prune(self, golem: str, spared: Iterable[str], settings: MarkerSettings) -> None:
+        """Drop those that say least, an eighth at a time so that the cost is spread."""
+        own = self._packed.get(golem, {})
+        if len(own) > settings.max_markers:
+            worth = (
+                (abs(marker.valence) * marker.confidence, marker.last_ms, marker.key)
+                for marker in self._find(golem, own.keys() - set(spared))
+            )
+            for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
+                self._packed.drop(golem, key)
+
+
+def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:
+    """A first sighting gives confidence 0.3 and a second 0.5; a shock counts for more.
+    A result of the other sign takes some away."""
+    marker.valence = clamp(marker.valence + change)
+    marker.outcomes += 1
+    if signal * marker.valence >= 0:
+        marker.confidence += (1 - marker.confidence) * 0.3 * clamp(abs(signal), 1.0, 3.0)
+    else:
+        marker.confidence *= 0.97
+    episodes = [(event_id, signal), *marker.episodes]
+    marker.episodes = sorted(episodes, key=lambda episode: -abs(episode[1]))[:_EPISODES_KEPT]
+
+
+def _distance(asked: ParamValues, known: ParamValues) -> float:
+    """Relative differences, so that parameters of any unit compare. From 0 to 1."""
+    total = 0.0
+    for name, a in sorted(asked.items()):
+        b = known.get(name)
+        if type(a) is float and type(b) is float and a != b:
+            total += ((a - b) / (abs(a) + abs(b))) ** 2
+        elif a != b:
+            total += 1.0
+    return sqrt(total / len(asked))

@@ -1,0 +1,166 @@
+"""One asset's prices in one scope: which to believe, and what they mean to a holder."""
+
+from math import expm1
+
+from msgspec import Struct, structs
+
+from daimon.processors.appraisal.market.statistics import Stats, advance
+from daimon.schemas.events import Price
+from daimon.schemas.pad import clamp, decay_factor
+from daimon.schemas.records import PriceReading
+from daimon.schemas.settings import MarketSettings
+from daimon.schemas.times import HOUR_MS
+
+#: A jump is believed once this many prices in a row have agreed with it.
+_CONFIRMATIONS = 3
+#: The hourly danger at which attention is one half.
+_HALF_ATTENTION = 0.008
+#: At this many tolerances off its peg, an asset is as broken as it can be.
+_BROKEN_PEG = 6.0
+
+
+class View(Struct, frozen=True, gc=False, array_like=True):
+    """All that follows from the prices up to one bar."""
+
+    stats: Stats
+    regime: str = "unknown"
+    #: How badly the peg broke in this episode (0 while it holds), and for how much observed
+    #: time the price has been back.
+    depeg: float = 0.0
+    healed_ms: float = 0.0
+    #: Recent danger over usual danger, smoothed over a few hours and a few bars.
+    unrest: float = 1.0
+    rout: int = 0
+
+
+class Feed(Struct, gc=False, array_like=True):
+    view: View
+    #: The view before the latest bar. An unfinished candle is recomputed from it, so thirty
+    #: revisions are one move.
+    before: View | None = None
+    peg: float | None = None
+    #: The times of the unbelieved prices since the last believed one.
+    doubted: list[int] = []
+    #: The level left behind by the last confirmed jump, in case that was a long glitch.
+    abandoned: float | None = None
+
+    @property
+    def latest_ms(self) -> int:
+        return self.doubted[-1] if self.doubted else self.view.stats.at_ms
+
+
+def start(bar: Price, at_ms: int, settings: MarketSettings) -> Feed:
+    first = View(Stats(bar.price, at_ms))
+    return Feed(_assess(first, first.stats, bar.peg, settings), peg=bar.peg)
+
+
+def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool:
+    """Fold in a price that is not late. False if it looks like a glitch and is set aside."""
+    feed.peg = bar.peg or feed.peg
+    base = feed.before if at_ms == feed.view.stats.at_ms else feed.view
+    if base is None:
+        feed.view = start(structs.replace(bar, peg=feed.peg), at_ms, settings).view
+        return True
+    last = feed.view.stats.price
+    if _is_jump(feed.view.stats, bar, settings.glitch_ratio):
+        returned = feed.abandoned is not None and 0.5 < bar.price / feed.abandoned < 2
+        if at_ms not in feed.doubted:
+            feed.doubted.append(at_ms)
+        if not returned and len(feed.doubted) < _CONFIRMATIONS:
+            return False
+        feed.abandoned = None if returned else last
+        if returned or bar.price > last:
+            # A new unit or a reused ticker, which is no return that anyone earned.
+            base = structs.replace(base, stats=structs.replace(base.stats, price=bar.price))
+            bar = structs.replace(bar, high=None, low=None)
+    feed.doubted.clear()
+    feed.before = base
+    feed.view = _assess(base, advance(base.stats, bar, at_ms, settings), feed.peg, settings)
+    return True
+
+
+def _is_jump(stats: Stats, bar: Price, ratio: float) -> bool:
+    if bar.price > stats.price:
+        return bar.price > stats.price * ratio
+    # A collapse is believed at once if one was under way, or the bar traded all the way down.
+    collapsing = stats.change < -0.3 or (bar.high is not None and bar.high > stats.price / 2)
+    return bar.price < stats.price / ratio and not collapsing
+
+
+def _assess(before: View, stats: Stats, peg: float | None, settings: MarketSettings) -> View:
+    if peg is None:
+        fast, middle, slow, _ = stats.dangers
+        rate = min(0.25, 1 - decay_factor(stats.gap_ms, HOUR_MS))
+        unrest = before.unrest + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.unrest)
+        rout = _rout(before.rout, stats.slide / settings.rout)
+        return View(stats, _regime(before.regime, stats, unrest), unrest=unrest, rout=rout)
+    # A level, not a return: a price that sits still at 0.96 has not recovered.
+    off = abs(stats.price / peg - 1) / settings.peg_tolerance
+    if off > 1:
+        return View(stats, "crisis", max(before.depeg, min(1.0, off / _BROKEN_PEG)))
+    healed_ms = before.healed_ms + min(stats.gap_ms, 2 * stats.typical_gap_ms)
+    if before.depeg and healed_ms < settings.peg_recovery_hours * HOUR_MS:
+        return View(stats, "volatile", before.depeg, healed_ms)
+    return View(stats, "calm")
+
+
+def _rout(current: int, slide: float) -> int:
+    """1 from one threshold and 2 from two, signed. Each level lasts until half of it is gone."""
+    held = abs(current) if current * slide > 0 else 0
+    size = abs(slide)
+    level = 2 if size > (1 if held == 2 else 2) else int(size > (0.5 if held else 1))
+    return level if slide > 0 else -level
+
+
+def _regime(current: str, stats: Stats, unrest: float) -> str:
+    """Each regime is easier to stay in than to enter, so that noise does not flip it."""
+    if stats.move < -5 or (current == "crisis" and unrest > 1.5):
+        return "crisis"
+    if unrest > (1.2 if current in ("volatile", "crisis") else 1.9):
+        return "volatile"
+    if stats.outlook > (0.3 if current == "bull" else 0.7):
+        return "bull"
+    if stats.outlook < (-0.3 if current == "bear" else -0.7):
+        return "bear"
+    return "calm"
+
+
+def read(feed: Feed, asset: str, doubt: str = "") -> PriceReading:
+    view = feed.view
+    stats = feed.view.stats
+    attention = stats.danger / (stats.danger + _HALF_ATTENTION)
+    cap = 1.0
+    danger = ""
+    if view.depeg and feed.peg:
+        cap = 0.4 - 0.3 * view.depeg
+        danger = f"{asset} is at {stats.price:.4g}, off its peg of {feed.peg:g}"
+        if view.healed_ms:
+            danger = f"{asset} has only just regained its peg"
+        else:
+            attention = max(attention, 0.7 + 0.3 * view.depeg)
+    return PriceReading(
+        asset=asset,
+        price=stats.price,
+        at_ms=stats.at_ms,
+        covers_ms=stats.gap_ms,
+        typical_gap_ms=stats.typical_gap_ms,
+        outlook=None if feed.peg else stats.outlook,
+        attention=max(attention, 0.5) if doubt else attention,
+        cap=cap,
+        danger=danger,
+        doubt=doubt,
+        rout=view.rout,
+    )
+
+
+def describe_move(feed: Feed, asset: str, settings: MarketSettings) -> tuple[float, str]:
+    """How the latest price strikes a long holder, in standard deviations, and in words."""
+    stats = feed.view.stats
+    if feed.peg is None:
+        change = expm1(clamp(stats.change, -30, 30))
+        return stats.move, f"{asset} {change:+.1%} lately at {stats.price:.6g}"
+    off = stats.price / feed.peg - 1
+    if abs(off) <= settings.peg_tolerance:
+        return 0.0, f"{asset} holds its peg at {stats.price:.6g}"
+    size = 2 + 2 * min(1.0, abs(off) / settings.peg_tolerance / _BROKEN_PEG)
+    return (size if off > 0 else -size), f"{asset} {off:+.1%} off its peg at {stats.price:.6g}"

@@ -1,0 +1,114 @@
+"""Appraisal's part in requests: gut feelings, proposals, and what has been learnt."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import asdict
+
+from daimon.processors.appraisal.golem_events import check_vector
+from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs
+from daimon.processors.appraisal.learning.markers import Markers, Situation
+from daimon.processors.appraisal.learning.proposals import Proposals
+from daimon.processors.appraisal.roster import Roster
+from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.sums import add_up
+from daimon.processors.fold.tables import Tables
+from daimon.schemas import requests
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.experience import Gut, Learned, Verdict
+from daimon.schemas.log import Proposed
+from daimon.schemas.pad import clamp
+from daimon.schemas.records import Asked, Entry, Felt
+from daimon.schemas.requests import Request
+from daimon.schemas.settings import MarkerSettings
+
+#: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
+_NOTABLE = 0.3
+_SHOWN = 5
+
+
+class AppraisalRequests:
+    def __init__(
+        self, tables: Tables, roster: Roster, markers: Markers, beliefs: Beliefs, ids: Window
+    ) -> None:
+        self._roster = roster
+        self._markers = markers
+        self._beliefs = beliefs
+        self._proposals = Proposals(tables, markers, beliefs, ids)
+        # A window of their own. In that of events, a thousand recalls would push out the id of a
+        # fill, which would then count again if it were sent again.
+        self._asked = Window(tables, "requests")
+
+    def answer(self, request: Request, entry: Entry, settings: MarkerSettings) -> Iterator[Felt]:
+        """The request with appraisal's part done, after whatever that adds to the log."""
+        if request.id is None:
+            raise InvalidInput("`id` is missing; a request needs one for its reply")
+        golem = request.golem
+        asked = Asked(
+            origin=entry.origin, at_ms=entry.at_ms, golem=golem, id=str(request.id), ask=request.ask
+        )
+        if not request.ask.only_reads:
+            asked.repeat = self._asked.has(golem, id_mark(request.id))
+            if not asked.repeat:
+                self._asked.add(golem, id_mark(request.id))
+        if not asked.repeat:
+            try:
+                yield from self._carry_out(asked, settings)
+            except InvalidInput as error:
+                asked.error = str(error)
+        yield asked
+
+    def _carry_out(self, asked: Asked, settings: MarkerSettings) -> Iterator[Felt]:
+        name = asked.golem
+        match ask := asked.ask:
+            case requests.AskGut():
+                situation = Situation(ask.situation, ask.object, ask.params)
+                asked.answer = ask.encode(self._gut(name, situation, settings))
+            case requests.AskLearned():
+                held = self._beliefs.of(name)
+                learned = Learned(self._markers.of(name), list(held.beliefs.values()), held.text)
+                asked.answer = ask.encode(learned)
+            case requests.AskTestament():
+                asked.answer = ask.encode_lessons(self._markers.lessons(name))
+            case requests.Propose():
+                self._roster.check(name)
+                rulings = list(self._proposals.rule(name, ask.proposal, asked.at_ms, settings))
+                asked.answer = ask.encode(rulings)
+                for ruling in rulings:
+                    yield Proposed(golem=name, ts=asked.at_ms, **asdict(ruling))
+                yield self._beliefs.noted(name)
+            case requests.CheckVector():
+                self._roster.check(name)
+                check_vector(self._roster.golems.get(name), ask.size)
+            case requests.Dream():
+                self._roster.check(name)
+            case requests.Reembed() if name in self._roster.golems:
+                self._roster.golems.edit(name).vector_size = None
+
+    def _gut(self, golem: str, situation: Situation, settings: MarkerSettings) -> Gut:
+        if not settings.enabled:
+            return Gut(0.0, 0.0, "unknown", [], [], [])
+        valence, confidence, markers = self._markers.hunch(golem, situation)
+        beliefs = self._beliefs.about(golem, situation.traits)
+        bias = clamp(
+            add_up(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
+        )
+        # A belief comes from a model, so it may deepen a warning from experience but not lift it.
+        valence = clamp(valence + (min(0.0, bias) if valence < -_NOTABLE else bias))
+        verdict: Verdict
+        if confidence < _NOTABLE - 1e-9:
+            verdict = "unknown"
+        elif abs(valence) <= _NOTABLE:
+            verdict = "neutral"
+        else:
+            verdict = "warning" if valence < 0 else "confident"
+        episodes = dict.fromkeys(event_id for marker in markers for event_id, _ in marker.episodes)
+        keys = [marker.key for marker in markers]
+        texts = [belief.text for belief in beliefs]
+        return Gut(
+            valence=valence,
+            confidence=confidence,
+            verdict=verdict,
+            episodes=list(episodes)[:_SHOWN],
+            markers=keys[:_SHOWN],
+            beliefs=texts,
+        )

@@ -1,6 +1,0 @@
-"""What goes with what: each golem's associative network, and the JSON-RPC methods over it."""
-
-from daimon.processors.associations.jsonrpc import Method
-from daimon.processors.associations.service import GAIN, LOSS, Associations
-
-__all__ = ["GAIN", "LOSS", "Associations", "Method"]

@@ -1,0 +1,94 @@
+"""What the folds after intake have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Iterator
+from typing import ClassVar, Generic, TypeVar
+
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.errors import StageFailed
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.records import Configure, HasOrigin
+from daimon.schemas.settings import Settings
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+_SLICE_SIZE = 2_000
+
+
+class Stage(ABC, Generic[In, Out]):
+    """A deterministic fold of one partition: the same items give the same items, however batched.
+
+    Besides `In` and `Out`, every stage reads and passes on settings, and may make dead letters.
+    After an error its state is undefined, and the caller must restore a checkpoint.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
+        self.tables = tables
+        self._quarantined = quarantined
+        self._config = tables.open("config", Settings)
+        self.settings = self._config.get("settings") or Settings()
+
+    def run(self, items: Iterable[In | Configure]) -> Iterator[list[Out | DeadLetter | Configure]]:
+        """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
+        outputs: list[Out | DeadLetter | Configure] = []
+        size = 0
+        for item in items:
+            known = len(outputs)
+            if isinstance(item, Configure):
+                outputs += self._configure(item)
+            elif self._quarantined and self._is_quarantined(item):
+                assert isinstance(item, HasOrigin)
+                outputs += self.refuse(item, f"quarantined at the {self.name} stage")
+            else:
+                try:
+                    outputs += self.apply(item)
+                except Exception as error:
+                    raise self.failure(item, error) from error
+            size += self.size(outputs[known:])
+            if size >= _SLICE_SIZE:
+                yield outputs
+                outputs = []
+                size = 0
+        if outputs:
+            yield outputs
+
+    @abstractmethod
+    def apply(self, item: In) -> Iterable[Out | DeadLetter]:
+        """Fold in one item, and give what follows from it."""
+
+    def size(self, outputs: list[Out | DeadLetter | Configure]) -> int:
+        """How much work `outputs` are for the next stage."""
+        return len(outputs)
+
+    def configured(self) -> None:
+        """Called when `settings` has changed. A stage picks its rules' variants here."""
+
+    def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
+        return [
+            DeadLetter(
+                source=item.origin, reason=reason, payload=b"", id=item.origin, ts=item.at_ms
+            )
+        ]
+
+    def failure(self, item: object, error: Exception) -> StageFailed:
+        if not isinstance(item, HasOrigin):
+            return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
+        return StageFailed(
+            f"the {self.name} stage failed at {item.origin}: {error!r}. This is a bug in Daimon. "
+            f"To go on without that record: daimon quarantine {self.name} {item.origin}"
+        )
+
+    def _is_quarantined(self, item: In) -> bool:
+        return isinstance(item, HasOrigin) and item.origin in self._quarantined
+
+    def _configure(self, item: Configure) -> list[Configure]:
+        before = self._config.get("settings")
+        settings = item.applied_to(before)
+        if settings == before:
+            return []
+        self.settings = self._config.put("settings", settings)
+        self.configured()
+        return [item]

@@ -1,0 +1,282 @@
+"""What is kept of each tick: for the life review, for memory, and for a mind that wanders."""
+
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
+from daimon.processors.mood.mind import Mind
+from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
+from daimon.schemas.events import Remember
+from daimon.schemas.experience import Lessons, Moment, Testament
+from daimon.schemas.log import Row
+from daimon.schemas.memory import EmotionalTag
+from daimon.schemas.pad import NEUTRAL, Pad
+from daimon.schemas.records import (
+    Appraised,
+    Bequest,
+    Birth,
+    Caught,
+    Death,
+    Detail,
+    Lesson,
+    Memorable,
+    NewMemory,
+    PriceReading,
+    Result,
+)
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import MINUTE_MS, SECOND_MS
+
+_INTENSE = 0.7
+_LARGE_PCT = 5.0
+_VIVID_KEPT = 8
+_TICK_MS = 40 * SECOND_MS
+#: A memory is felt again at this share of its first strength.
+_ECHO = 0.25
+
+
+def _episode_id(moment: Moment) -> str:
+    return f"episode:{moment.tick}"
+
+
+class Biographer:
+    def __init__(self, tables: Tables) -> None:
+        self._lives = tables.open("lives", Life)
+        #: The few episodes that can be felt again. Retrieval holds the rest.
+        self._vivid = tables.open("vivid", list[Moment])
+
+    def record(
+        self,
+        mind: Mind,
+        row: Row,
+        mood: Pad,
+        item: Appraised | Caught,
+        feeling: Feeling,
+        settings: Settings,
+    ) -> list[Memorable | Lesson | Bequest]:
+        """Add a tick to the golem's life. Gives what retrieval should keep of it."""
+        name = row.golem
+        detail = item.detail if isinstance(item, Appraised) else None
+        life = self._lives.get(name) or self._lives.put(name, Life(row.ts))
+        moment = _moment(row, feeling) if feeling.intensity else None
+        if settings.mortality.death_review:
+            self._chronicle(life, mind, row, mood, moment, detail)
+        kept: list[Memorable | Lesson | Bequest] = []
+        if moment and isinstance(item, Appraised) and _is_memorable(moment, detail):
+            kept += self._episode(name, item, moment, mood, settings)
+        if type(detail) is Result and detail.traits and detail.signal:
+            kept.append(
+                Lesson(
+                    origin=item.origin,
+                    at_ms=row.ts,
+                    golem=name,
+                    traits=detail.traits,
+                    valence=detail.signal,
+                )
+            )
+        elif type(detail) is NewMemory:
+            memory_id = f"memory:{row.tick}" if detail.event.id is None else row.event_id
+            kept.append(
+                Memorable(
+                    origin=item.origin,
+                    at_ms=row.ts,
+                    golem=name,
+                    id=memory_id,
+                    event=detail.event,
+                    tag=_tag(mind, mood),
+                    episode=False,
+                )
+            )
+        elif type(detail) is Birth and detail.parent and detail.parent in self._lives:
+            self._lives.edit(name).parent = detail.parent
+            arc, _ = arc_of(self._lives[detail.parent].story(Stretch()))
+            kept.append(
+                Bequest(
+                    origin=item.origin,
+                    at_ms=row.ts,
+                    golem=name,
+                    parent=detail.parent,
+                    redemptive=arc == "redemptive",
+                )
+            )
+        elif type(detail) is Death:
+            life = self._lives.edit(name)
+            life.died_ms = row.ts
+            life.cause = detail.cause or None
+        return kept
+
+    def note_regime_shift(self, row: Row, feeling: Feeling) -> None:
+        if "first regime shift" not in self._lives[row.golem].milestones:
+            self._lives.edit(row.golem).mark("first regime shift", _moment(row, feeling))
+
+    def _chronicle(
+        self,
+        life: Life,
+        mind: Mind,
+        row: Row,
+        mood: Pad,
+        moment: Moment | None,
+        detail: Detail | None,
+    ) -> None:
+        # A result enters the story as it was felt, since the mood may have faded long before the
+        # next one. Prices and vitals enter it through the mood, in which their noise has
+        # cancelled, and only while that is away from its baseline.
+        sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
+        if type(detail) is Result:
+            pad = moment.pad.scaled(min(1.5, 0.5 + 2 * moment.intensity)) if moment else NEUTRAL
+        elif sample and mood.distance(mind.affect.baseline) > NEUTRAL_RADIUS:
+            pad = mood
+        else:
+            pad = None
+        if pad is not None:
+            results = int(type(detail) is Result)
+            mind.stretch.absorb(
+                Stretch(
+                    tick=row.tick,
+                    ts=row.ts,
+                    count=1,
+                    pad=pad,
+                    strongest=moment,
+                    results=results,
+                    fortune=pad,
+                )
+            )
+            if mind.stretch.count >= life.stride:
+                self._lives.edit(row.golem).add(mind.stretch)
+                mind.stretch = Stretch()
+        if moment is None:
+            return
+        if life.add_peak(moment, sample=sample):
+            self._lives.put(row.golem, life)
+        if (first := _first_of_its_kind(row)) and first not in life.milestones:
+            self._lives.edit(row.golem).mark(first, moment)
+        if type(detail) is Result and (pnl_pct := detail.pnl_pct):
+            if pnl_pct > life.best_pct:
+                life.best_pct = pnl_pct
+                self._lives.edit(row.golem).mark("biggest profit", moment)
+            elif pnl_pct < life.worst_pct:
+                life.worst_pct = pnl_pct
+                self._lives.edit(row.golem).mark("biggest loss", moment)
+
+    def _episode(
+        self, name: str, item: Appraised, moment: Moment, mood: Pad, settings: Settings
+    ) -> list[Memorable]:
+        result = item.detail if type(item.detail) is Result else None
+        vivid = self._vivid.get(name, [])
+        cooldown_ms = settings.memory.episode_cooldown_minutes * MINUTE_MS
+        # A crash is intense on every bar, but it is one episode.
+        if not result and any(
+            moment.ts - seen.ts < cooldown_ms and moment.intensity < seen.intensity + 0.1
+            for seen in vivid[-1:]
+        ):
+            return []
+        self._vivid.put(name, [*vivid, moment][-_VIVID_KEPT:])
+        traits = [
+            *(result.traits if result else ()),
+            *([f"asset:{item.asset}"] if item.asset else ()),
+        ]
+        text = f"{describe(moment.emotion, moment.intensity)}: {moment.cause}"
+        text += f" ({', '.join(result.traits)})" if result and result.traits else ""
+        tag = EmotionalTag(moment.pad, moment.emotion, moment.intensity, item.trigger, mood)
+        event = Remember(golem=name, text=text, tags=[t[:256] for t in traits[:64]])
+        return [
+            Memorable(
+                origin=item.origin,
+                at_ms=moment.ts,
+                golem=name,
+                id=_episode_id(moment),
+                event=event,
+                tag=tag,
+                episode=True,
+            )
+        ]
+
+    def wander(self, name: str, mind: Mind, tick: int, settings: Settings) -> str | None:
+        """Now and then an arousing episode is felt again, faintly. Returns its id."""
+        every = settings.mood.wandering_ticks
+        if not every or tick % every or mind.affect.at_ms - mind.wandered_ms < every * _TICK_MS:
+            return None
+        arousing = [moment for moment in self._vivid.get(name, ()) if moment.pad.arousal > 0.5]
+        if not arousing:
+            return None
+        moment = arousing[crc32(f"{name}:{tick}".encode()) % len(arousing)]
+        mind.wandered_ms = mind.affect.at_ms
+        share = settings.mood.pull * _ECHO * moment.intensity
+        mind.affect.own = mind.affect.own.toward(moment.pad, share)
+        # Each visit lowers its arousal, so that in the end it is no longer visited.
+        self.calm(name, [_episode_id(moment)], 0.9)
+        return _episode_id(moment)
+
+    def calm(self, name: str, ids: list[str] | None, factor: float) -> None:
+        """Lower the arousal of these episodes, or of all."""
+        if name in self._vivid:
+            calmed = [
+                replace(moment, pad=replace(moment.pad, arousal=moment.pad.arousal * factor))
+                if moment.pad.arousal > 0.5 and (ids is None or _episode_id(moment) in ids)
+                else moment
+                for moment in self._vivid[name]
+            ]
+            self._vivid.put(name, calmed)
+
+    def forget(self, name: str, memory_id: str) -> None:
+        if name in self._vivid:
+            self._vivid.put(name, [m for m in self._vivid[name] if _episode_id(m) != memory_id])
+
+    def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
+        assert mind.last is not None
+        life = self._lives[name]
+        return review(name, life, mind.stretch, mind.last.tick, _tensions(mind), lessons)
+
+
+def _moment(row: Row, feeling: Feeling) -> Moment:
+    return Moment(
+        tick=row.tick,
+        ts=row.ts,
+        event_id=row.event_id,
+        emotion=feeling.emotion,
+        intensity=feeling.intensity,
+        pad=feeling.pad,
+        cause=row.cause,
+    )
+
+
+def _is_memorable(moment: Moment, detail: Detail | None) -> bool:
+    is_large = type(detail) is Result and abs(detail.pnl_pct or 0) > _LARGE_PCT
+    return moment.intensity >= _INTENSE or is_large
+
+
+def _first_of_its_kind(row: Row) -> str | None:
+    if row.trigger == "strategy.outcome":
+        return "first trade"
+    if row.trigger == "strategy.prediction" and row.felt_pleasure > 0:
+        return "first correct prediction"
+    if row.trigger in ("contagion", "strategy.knowledge"):
+        return "first clade contact"
+    return None
+
+
+def _tag(mind: Mind, mood: Pad) -> EmotionalTag | None:
+    """The emotion held, or else the mood. A memory made in no particular state has no tag."""
+    affect = mind.affect
+    if affect.emotion != "neutral":
+        return EmotionalTag(affect.pad, affect.emotion, affect.intensity, affect.reason, mood)
+    if mood.magnitude() < NEUTRAL_RADIUS:
+        return None
+    return EmotionalTag(mood, nearest_emotion(mood), min(1.0, mood.magnitude()), "mood", mood)
+
+
+def _tensions(mind: Mind) -> list[str]:
+    tensions = [f"{alarm.reason}, never cleared" for alarm in mind.risk.alarms if alarm.cap < 1]
+    for asset, holding in mind.risk.holdings.items():
+        if holding.exposure:
+            danger = holding.reading.danger if holding.reading else ""
+            tensions.append(
+                f"{holding.exposure:+g} of {asset} still open" + (danger and f"; {danger}")
+            )
+    if mind.streak:
+        tensions.append(f"{mind.streak} setback{'s' * (mind.streak > 1)} with no success since")
+    if mind.symptoms.helpless:
+        tensions.append("it has not regained its sense of control")
+    return tensions[:20]

@@ -1,0 +1,228 @@
+"""A life in bounded space, and the review that is made of it.
+
+The life is cut into at most 64 stretches of equal numbers of experiences. When they run out,
+neighbours merge and later stretches are twice as long.
+"""
+
+from itertools import pairwise
+from math import sqrt
+from operator import attrgetter
+from statistics import fmean
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from daimon.processors.mood.life.packing import (
+    EMPTY,
+    Axes,
+    PackedMoment,
+    encode,
+    pack_moment,
+    pack_pad,
+    unpack_moment,
+    unpack_pad,
+)
+from daimon.schemas.experience import Lessons, LifeArc, Moment, Testament, TurningPoint
+from daimon.schemas.pad import NEUTRAL, Pad
+from daimon.schemas.times import DAY_MS
+
+_STRETCHES = 64
+_PEAKS = 20
+_PEAK_INTENSITY = 0.3
+_TURN = 0.5
+_TURNS = 5
+#: In standard errors. A smaller change could be chance, so it does not count as an arc.
+_LUCK = 2.5
+_SUMMARIES: dict[LifeArc, str] = {
+    "redemptive": "It fell into trouble and came out of it.",
+    "contaminating": "It rose, and then what had gone well turned bad.",
+    "progressive": "Things went better as it lived.",
+    "tragic": "Things went worse as it lived.",
+    "stable": "It ended much as it began.",
+}
+
+
+class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
+    tick: int
+    ts: int
+    count: int
+    pad: Axes
+    strongest: PackedMoment | None
+    results: int
+    fortune: Axes
+
+
+_stretches = msgpack.Decoder(list[_PackedStretch]).decode
+_moments = msgpack.Decoder(list[PackedMoment]).decode
+_moment = msgpack.Decoder(PackedMoment).decode
+
+
+class Stretch(Struct, gc=False, array_like=True):
+    tick: int = 0
+    ts: int = 0
+    count: int = 0
+    pad: Pad = NEUTRAL
+    strongest: Moment | None = None
+    #: How many of its experiences were results, and how those alone felt.
+    results: int = 0
+    fortune: Pad = NEUTRAL
+
+    def absorb(self, other: "Stretch") -> "Stretch":
+        self.tick = other.tick
+        self.ts = other.ts
+        self.count = self.count + other.count
+        self.pad = self.pad.toward(other.pad, other.count / self.count)
+        if other.results:
+            self.results += other.results
+            self.fortune = self.fortune.toward(other.fortune, other.results / self.results)
+        if other.strongest and (
+            self.strongest is None or other.strongest.intensity > self.strongest.intensity
+        ):
+            self.strongest = other.strongest
+        return self
+
+
+class Life(Struct, gc=False, array_like=True):
+    born_ms: int
+    parent: str | None = None
+    died_ms: int | None = None
+    cause: str | None = None
+    stride: int = 1
+    stretches: bytes = EMPTY
+    peaks: bytes = EMPTY
+    #: The height that a new peak must pass.
+    lowest_peak: int = -1
+    milestones: dict[str, bytes] = {}
+    best_pct: float = 0.0
+    worst_pct: float = 0.0
+
+    def add(self, stretch: Stretch) -> None:
+        packed = [*_stretches(self.stretches), _pack(stretch)]
+        if len(packed) == _STRETCHES:
+            pairs = zip(packed[::2], packed[1::2], strict=True)
+            packed = [_pack(_unpack(first).absorb(_unpack(second))) for first, second in pairs]
+            self.stride *= 2
+        self.stretches = encode(packed)
+
+    def story(self, unfinished: Stretch) -> list[Stretch]:
+        """The whole life. If its results alone have an arc, then those alone: a fast price feed
+        has so many more ticks that it would hide them."""
+        whole = [_unpack(packed) for packed in _stretches(self.stretches)]
+        whole += [unfinished] if unfinished.count else []
+        by_results = [replace(each, pad=each.fortune) for each in whole if each.results]
+        return whole if arc_of(by_results)[0] == "stable" else by_results
+
+    def add_peak(self, moment: Moment, *, sample: bool) -> bool:
+        """False if it is no peak, or is only more of one already kept, as a crash's bars are."""
+        if moment.intensity <= _PEAK_INTENSITY:
+            return False
+        new = pack_moment(moment)
+        if new.height <= self.lowest_peak:
+            return False
+        peaks = _moments(self.peaks)
+        if sample and any(_is_like(peak, new) for peak in peaks):
+            return False
+        peaks = sorted([*peaks, new], key=attrgetter("height"), reverse=True)[:_PEAKS]
+        self.peaks = encode(peaks)
+        self.lowest_peak = peaks[-1].height if len(peaks) == _PEAKS else -1
+        return True
+
+    def mark(self, milestone: str, moment: Moment) -> None:
+        self.milestones[milestone] = encode(pack_moment(moment))
+
+
+def _is_like(peak: PackedMoment, new: PackedMoment) -> bool:
+    same_day = abs(new.ts - peak.ts) < DAY_MS
+    return peak.emotion == new.emotion and same_day and peak.height > 0.8 * new.height
+
+
+def _pack(stretch: Stretch) -> _PackedStretch:
+    return _PackedStretch(
+        tick=stretch.tick,
+        ts=stretch.ts,
+        count=stretch.count,
+        pad=pack_pad(stretch.pad),
+        strongest=pack_moment(stretch.strongest) if stretch.strongest else None,
+        results=stretch.results,
+        fortune=pack_pad(stretch.fortune),
+    )
+
+
+def _unpack(packed: _PackedStretch) -> Stretch:
+    return Stretch(
+        tick=packed.tick,
+        ts=packed.ts,
+        count=packed.count,
+        pad=unpack_pad(packed.pad),
+        strongest=unpack_moment(packed.strongest) if packed.strongest else None,
+        results=packed.results,
+        fortune=unpack_pad(packed.fortune),
+    )
+
+
+def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:
+    pleasures = [stretch.pad.pleasure for stretch in stretches]
+    if len(pleasures) < 10:
+        return "stable", 0.3
+    quarter = len(pleasures) // 4
+    flank = len(pleasures) * 2 // 5
+    early = pleasures[:quarter]
+    middle = pleasures[flank:-flank]
+    late = pleasures[-quarter:]
+    # From neighbours' differences, which a trend hardly touches.
+    variance = fmean((a - b) ** 2 for a, b in pairwise(pleasures)) / 2
+
+    def above(high: list[float], low: list[float], margin: float) -> bool:
+        luck = _LUCK * sqrt(variance / len(high) + variance / len(low))
+        return fmean(high) - fmean(low) > max(margin, luck)
+
+    if above(early, middle, 0.2) and above(late, middle, 0.15):
+        return "redemptive", 0.7
+    if above(middle, early, 0.2) and above(middle, late, 0.15):
+        return "contaminating", 0.7
+    if above(late, early, 0.2):
+        return "progressive", 0.6
+    return ("tragic", 0.6) if above(early, late, 0.3) else ("stable", 0.5)
+
+
+def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
+    """Between the means on either side, so that one bad day in a good run is no turn."""
+    width = max(1, len(stretches) // 10)
+    turns = []
+    for at in range(width, len(stretches) - width + 1):
+        before = Pad.mean((stretch.pad, 1) for stretch in stretches[at - width : at])
+        after = Pad.mean((stretch.pad, 1) for stretch in stretches[at : at + width])
+        if (distance := before.distance(after)) > _TURN:
+            first = stretches[at]
+            turns.append(
+                (distance, at, TurningPoint(first.tick, first.ts, before, after, first.strongest))
+            )
+    chosen: dict[int, TurningPoint] = {}
+    for _, at, turn in sorted(turns, key=lambda found: -found[0]):
+        if len(chosen) < _TURNS and all(abs(at - other) >= width for other in chosen):
+            chosen[at] = turn
+    return [chosen[at] for at in sorted(chosen)]
+
+
+def review(
+    golem: str, life: Life, unfinished: Stretch, ticks: int, tensions: list[str], lessons: Lessons
+) -> Testament:
+    stretches = life.story(unfinished)
+    arc, confidence = arc_of(stretches)
+    return Testament(
+        golem=golem,
+        parent=life.parent,
+        born=life.born_ms,
+        died=life.died_ms,
+        cause=life.cause,
+        ticks=ticks,
+        arc=arc,
+        arc_confidence=confidence,
+        summary=_SUMMARIES[arc] if len(stretches) >= 10 else "Too little happened to tell.",
+        trajectory=[(stretch.tick, stretch.pad.pleasure) for stretch in stretches],
+        peaks=[unpack_moment(peak) for peak in _moments(life.peaks)],
+        milestones={name: unpack_moment(_moment(at)) for name, at in life.milestones.items()},
+        turning_points=_turning_points(stretches),
+        tensions=tensions,
+        lessons=lessons,
+    )

@@ -1,0 +1,94 @@
+"""Mood's part in requests: gut feelings that fire, dreams that calm, and testaments."""
+
+from daimon.processors.fold.tables import StateTable
+from daimon.processors.mood.life.biographer import Biographer
+from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.ticks import Ticks
+from daimon.schemas import requests
+from daimon.schemas.emotions import UNMOVED, Feeling, gut_feeling
+from daimon.schemas.events import clade_of
+from daimon.schemas.experience import Gut
+from daimon.schemas.log import Row
+from daimon.schemas.pad import Pad
+from daimon.schemas.records import Appraised, Asked, Logged
+from daimon.schemas.settings import Settings
+
+
+class MoodRequests:
+    def __init__(
+        self, minds: StateTable[Mind], biographer: Biographer, ticks: Ticks, settings: Settings
+    ) -> None:
+        self._minds = minds
+        self._biographer = biographer
+        self._ticks = ticks
+        self._settings = settings
+
+    def carry_out(self, asked: Asked) -> list[Logged]:
+        """Add the golem's mood and time to `asked`, and do mood's part. Gives what that logs."""
+        name = asked.golem
+        mind = self._minds.get(name)
+        if asked.repeat or asked.error:
+            return []
+        if mind is None:
+            if isinstance(asked.ask, requests.AskTestament):
+                asked.error = f"no golem {name!r} has ever had an event"
+            return []
+        asked.clock_ms = mind.affect.at_ms
+        asked.mood = mind.mood(asked.clock_ms, self._settings)
+        match ask := asked.ask:
+            case requests.AskGut(peek=False) if not mind.dead:
+                return self._apply_gut_feeling(asked, ask.decode(asked.answer))
+            case requests.Dream():
+                return self._dream(asked, ask.ids)
+            case requests.Forget():
+                self._biographer.forget(name, ask.memory)
+            case requests.AskTestament() if self._settings.mortality.death_review:
+                lessons = ask.decode_lessons(asked.answer)
+                asked.answer = ask.encode(self._biographer.testament(name, mind, lessons))
+            case requests.AskTestament():
+                asked.error = "`mortality.death_review` is off, so no life is recorded"
+        return []
+
+    def _apply_gut_feeling(self, asked: Asked, gut: Gut) -> list[Logged]:
+        """A warning tightens advice until the next gut feeling or result."""
+        fired = gut.verdict in ("warning", "confident")
+        if not fired and self._minds[asked.golem].risk.gut_scale == 1:
+            return []
+        risk = self._minds.edit(asked.golem).risk
+        strength = gut.valence * gut.confidence
+        about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
+        cause = f"{'a bad' if gut.verdict == 'warning' else 'no bad'} gut feeling about {about}"
+        tightened = max(self._settings.advice.min_scale, 1 + strength)
+        risk.gut_scale = tightened if gut.verdict == "warning" else 1.0
+        risk.gut_reason = cause
+        # It becomes the emotion held but does not pull the mood, or asking twice would count twice.
+        row, logged = self._tick(asked, "gut", cause, gut_feeling(strength) if fired else UNMOVED)
+        if fired:
+            row.marker = about
+            row.marker_valence = gut.valence
+        return logged
+
+    def _dream(self, asked: Asked, ids: list[str] | None) -> list[Logged]:
+        left = self._settings.memory.depotentiation
+        self._biographer.calm(asked.golem, ids, left)
+        affect = self._minds.edit(asked.golem).affect
+        excess = max(0.0, affect.own.arousal - affect.baseline.arousal)
+        affect.own = affect.own.plus(Pad(arousal=excess), left - 1)
+        _, logged = self._tick(asked, "dream", "dreamt", UNMOVED)
+        return logged
+
+    def _tick(
+        self, asked: Asked, trigger: str, cause: str, feeling: Feeling
+    ) -> tuple[Row, list[Logged]]:
+        """At the golem's own time. The request's is today's, and would end a backtest's past."""
+        item = Appraised(
+            origin=asked.origin,
+            event_id=f"{trigger}@{asked.clock_ms}",
+            trigger=trigger,
+            at_ms=asked.clock_ms,
+            clade=clade_of(asked.golem),
+            cause=cause,
+            asset=None,
+            reactions=[],
+        )
+        return self._ticks.close(asked.golem, self._minds[asked.golem], item, feeling, asked.mood)

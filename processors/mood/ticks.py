@@ -1,0 +1,58 @@
+"""Closing a tick: its row, the alerts that the row calls for, and its place in the golem's life."""
+
+from daimon.processors.mood.alerts import HELPLESSNESS, Alerts
+from daimon.processors.mood.life.biographer import Biographer
+from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.variants import Variants
+from daimon.schemas.emotions import Feeling, name_mood
+from daimon.schemas.log import Row
+from daimon.schemas.pad import Pad
+from daimon.schemas.records import Appraised, Caught, Logged
+from daimon.schemas.settings import Settings
+
+
+class Ticks:
+    def __init__(
+        self, alerts: Alerts, biographer: Biographer, settings: Settings, variants: Variants
+    ) -> None:
+        self._alerts = alerts
+        self._biographer = biographer
+        self._settings = settings
+        self._variants = variants
+
+    def close(
+        self, name: str, mind: Mind, item: Appraised | Caught, feeling: Feeling, before: Pad
+    ) -> tuple[Row, list[Logged]]:
+        """The row, for the caller to add to, and all that goes to the log, starting with it.
+
+        `before` is the mood as it would have been without `item`.
+        """
+        settings = self._settings
+        regime_before = mind.last.regime if mind.last else "unknown"
+        row = mind.close_tick(name, item, feeling, before, settings)
+        mood = Pad(row.pleasure, row.arousal, row.dominance)
+        logged: list[Logged] = [row]
+        label = name_mood(mood).mood
+        symptoms = mind.symptoms
+        was_helpless = symptoms.helpless
+        symptoms.observe(row.tick, row.as_of, row.dominance, label)
+        if symptoms.helpless:
+            logged += self._alerts.see("helplessness", name, row.as_of, "it has lost control")
+            if not was_helpless:
+                row.marker = HELPLESSNESS
+                row.marker_valence = -0.8
+        if symptoms.is_stuck(row.tick, row.as_of):
+            resting = ("neutral", name_mood(mind.affect.baseline).mood)
+            if label not in resting:
+                logged += self._alerts.see(
+                    "stuck_mood", name, row.as_of, f"it has long been {label}"
+                )
+        logged += self._biographer.record(mind, row, mood, item, feeling, settings)
+        if (
+            feeling.intensity
+            and settings.mortality.death_review
+            and row.trigger.startswith("market.")
+            and self._variants.is_regime_shift(row, regime_before)
+        ):
+            self._biographer.note_regime_shift(row, feeling)
+        return row, logged

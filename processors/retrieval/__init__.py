@@ -1,0 +1,1 @@
+"""Retrieval: keeps memories and associations, and replies to every request."""

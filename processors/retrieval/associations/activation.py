@@ -1,0 +1,114 @@
+"""Working memory: how active each concept is, from -1 (suppressed) to 1.
+
+The rules take a mind and return a new one. None depends on the order of a mapping.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from heapq import nsmallest
+from math import fsum
+
+from msgspec import Struct
+
+from daimon.processors.retrieval.associations.synapses import Synapse
+from daimon.schemas.associations import AssociationSettings, Propagate
+from daimon.schemas.pad import clamp
+
+
+class Activation(Struct, frozen=True, gc=False, array_like=True):
+    """Each side is in [0, 1] and saturates alone, so repeating a cue cannot drown a context."""
+
+    excitation: float = 0.0
+    inhibition: float = 0.0
+
+    @property
+    def level(self) -> float:
+        return self.excitation - self.inhibition
+
+    def driven(self, excitation: float, inhibition: float) -> "Activation":
+        return Activation(
+            self.excitation + excitation * (1 - self.excitation),
+            self.inhibition + inhibition * (1 - self.inhibition),
+        )
+
+    def scaled(self, factor: float) -> "Activation":
+        return Activation(self.excitation * factor, self.inhibition * factor)
+
+
+WorkingMemory = dict[str, Activation]
+
+_AT_REST = Activation()
+
+
+def propagate(
+    before: WorkingMemory,
+    stimulus: Propagate,
+    around: Callable[[str], Mapping[str, Synapse]],
+    settings: AssociationSettings,
+) -> WorkingMemory:
+    """Add one wave of activation, reading only the synapses of the concepts that fire.
+
+    A concept fires once per wave and hears nothing from later hops, so cycles end and no signal
+    echoes. It passes on no more than its level, so a context that damps it also damps what
+    follows from it. At most `max_active` concepts fire per hop.
+    """
+    mind = dict(before)
+    source = stimulus.concept
+    strength = stimulus.strength
+    # What is perceived is active, however suppressed the thought of it was.
+    mind[source] = Activation(mind.get(source, _AT_REST).excitation).driven(strength, 0.0)
+    firing = {source: strength}
+    spent: set[str] = set()
+    for _ in range(stimulus.hops):
+        # Excitation, then inhibition. `firing` is ranked, which fixes the order of these sums.
+        inputs: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        for concept, signal in firing.items():
+            for neighbour, synapse in around(concept).items():
+                if neighbour not in spent:
+                    arriving = signal * settings.attenuation * synapse.weight
+                    inputs[neighbour][arriving < 0] += abs(arriving)
+        spent.update(firing)
+        excited = {}
+        for concept, (up, down) in inputs.items():
+            mind[concept] = mind.get(concept, _AT_REST).driven(min(up, 1.0), min(down, 1.0))
+            if concept not in spent:
+                excited[concept] = min(up - down, mind[concept].level)
+        firing = {concept: excited[concept] for concept in _largest(excited, settings)}
+    return mind
+
+
+def inhibit(mind: WorkingMemory, strength: float) -> WorkingMemory:
+    """Shrink each active concept by `strength` times how far it trails the leader.
+
+    The order is kept, and repeating it leaves only the leaders. Suppressed concepts stay put.
+    """
+    peak = max((each.level for each in mind.values()), default=0.0)
+    return {
+        concept: each.scaled(1 - strength * (1 - each.level / peak)) if each.level > 0 else each
+        for concept, each in mind.items()
+    }
+
+
+def decay(mind: WorkingMemory, rate: float) -> WorkingMemory:
+    return {concept: each.scaled(1 - rate) for concept, each in mind.items()}
+
+
+def hedonic_tone(mind: WorkingMemory, valence: Callable[[str], float]) -> float:
+    """The mean valence of what is in mind, in [-1, 1]. A suppressed concept counts in reverse.
+
+    The divisor is at least 1, so the tone fades with the activations.
+    """
+    felt = fsum(each.level * valence(concept) for concept, each in mind.items())
+    return clamp(felt / max(1.0, fsum(abs(each.level) for each in mind.values())))
+
+
+def salient(mind: WorkingMemory, settings: AssociationSettings) -> WorkingMemory:
+    """The `max_active` most driven concepts, from the most active to the most suppressed."""
+    drives = {concept: max(each.excitation, each.inhibition) for concept, each in mind.items()}
+    kept = sorted((-mind[concept].level, concept) for concept in _largest(drives, settings))
+    return {concept: mind[concept] for _, concept in kept}
+
+
+def _largest(sizes: dict[str, float], settings: AssociationSettings) -> list[str]:
+    ranked = [(-size, name) for name, size in sizes.items() if size >= settings.min_activation]
+    return [name for _, name in nsmallest(settings.max_active, ranked)]

@@ -1,0 +1,165 @@
+"""Long-term memory: two-way links between concepts, and the rules that change them.
+
+A synapse is one row, under its two concepts in sorted order. The index of neighbours is derived
+from the rows and has no meaningful order, so sums over it use `fsum`, which is exact, and
+rankings break ties by name.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from heapq import nlargest, nsmallest
+from math import fsum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.associations.storage import excess, join_key, split_key
+from daimon.schemas.associations import AssociationSettings
+from daimon.schemas.pad import clamp
+
+
+class Synapse(Struct, frozen=True, gc=False, array_like=True):
+    """`weight` and `valence` are in [-1, 1]; `stability` is at least 1."""
+
+    weight: float = 0.0
+    valence: float = 0.0
+    stability: float = 1.0
+
+    def reinforced(
+        self, importance: float, valence: float | None, settings: AssociationSettings
+    ) -> "Synapse":
+        """After one more lesson. A first lesson sets the weight and valence as given.
+
+        One that agrees with the weight closes its share of the gap to full strength, so
+        repetition saturates; one that disagrees is subtracted.
+        """
+        room = 1 - abs(self.weight) if importance * self.weight > 0 else 1.0
+        # The lesson is weighed against what is left of the old ones: a faded link is relearned.
+        share = abs(importance) / (abs(importance) + abs(self.weight)) if self.weight else 1.0
+        shift = 0.0 if valence is None else share * (valence - self.valence)
+        return Synapse(
+            clamp(self.weight + importance * room),
+            clamp(self.valence + shift),
+            min(self.stability * settings.stability_growth, settings.max_stability),
+        )
+
+    def durability(self, settings: AssociationSettings) -> float:
+        """How many times slower it is forgotten than a neutral link with a stability of 1."""
+        return self.stability * (1 + abs(self.valence) * settings.valence_protection)
+
+    def scaled(self, factor: float) -> "Synapse":
+        return Synapse(self.weight * factor, self.valence, self.stability)
+
+
+Edge = tuple[str, str, Synapse]
+
+
+class Synapses:
+    """Every golem's network."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._rows = tables.open("assoc_synapses", Synapse)
+        self._graphs: dict[str, dict[str, dict[str, Synapse]]] = {}
+        self._sizes: Counter[str] = Counter()
+        for key, synapse in self._rows.items():
+            golem, a, b = split_key(key)
+            self._index(golem, a, b, synapse)
+
+    def size(self, golem: str) -> int:
+        return self._sizes[golem]
+
+    def around(self, golem: str, concept: str) -> Mapping[str, Synapse]:
+        """The concept's synapses by their other end, in no particular order."""
+        return self._graphs.get(golem, {}).get(concept, {})
+
+    def valence(self, golem: str, concept: str) -> float:
+        """How a concept feels: the mean valence of its excitatory synapses, by weight.
+
+        Inhibitory ones are left out, or what calms a fear would feel like the fear.
+        """
+        exciting = [s for s in self.around(golem, concept).values() if s.weight > 0]
+        total = fsum(s.weight for s in exciting)
+        return fsum(s.weight * s.valence for s in exciting) / total if total else 0.0
+
+    def strongest(self, golem: str, limit: int, settings: AssociationSettings) -> list[Edge]:
+        return nlargest(limit, self._links(golem), key=lambda link: _rank(link, settings))
+
+    def put(
+        self, golem: str, a: str, b: str, synapse: Synapse, settings: AssociationSettings
+    ) -> int:
+        """Set the synapse between two different concepts. Returns how many made room for it."""
+        evicted = 0 if b in self.around(golem, a) else self._make_room(golem, settings)
+        self._write(golem, a, b, synapse)
+        return evicted
+
+    def forget(self, golem: str, rate: float, settings: AssociationSettings) -> int:
+        """Run one cycle of the forgetting curve. Returns how many synapses faded away."""
+        before = self.size(golem)
+        for a, b, synapse in self._links(golem):
+            faded = synapse.scaled(1 - rate / synapse.durability(settings))
+            if abs(faded.weight) < settings.min_weight:
+                self._drop(golem, a, b)
+            elif faded != synapse:
+                self._write(golem, a, b, faded)
+        return before - self.size(golem)
+
+    def normalise(self, golem: str, target_mean: float) -> float:
+        """Scale all weights by one factor toward a mean size, and return the mean reached.
+
+        It stops short when the strongest reaches 1, since clipping would change their ratios.
+        """
+        links = self._links(golem)
+        peak = max((abs(synapse.weight) for _, _, synapse in links), default=0.0)
+        if not peak:
+            return 0.0
+        # Measured against the peak, as the factor itself overflows for tiny weights.
+        relative_mean = fsum(abs(synapse.weight) / peak for _, _, synapse in links) / len(links)
+        new_peak = min(target_mean / relative_mean, 1.0)
+        if new_peak != peak:
+            for a, b, synapse in links:
+                self._write(golem, a, b, replace(synapse, weight=synapse.weight / peak * new_peak))
+        return relative_mean * new_peak
+
+    def drop_concept(self, golem: str, concept: str) -> None:
+        for other in list(self.around(golem, concept)):
+            self._drop(golem, concept, other)
+
+    def _links(self, golem: str) -> list[Edge]:
+        graph = self._graphs.get(golem, {})
+        return [(a, b, s) for a, around in graph.items() for b, s in around.items() if a < b]
+
+    def _make_room(self, golem: str, settings: AssociationSettings) -> int:
+        if count := excess(self.size(golem), settings.max_synapses):
+            weakest = nsmallest(count, self._links(golem), key=lambda link: _rank(link, settings))
+            for a, b, _ in weakest:
+                self._drop(golem, a, b)
+        return count
+
+    def _write(self, golem: str, a: str, b: str, synapse: Synapse) -> None:
+        self._rows.put(_key(golem, a, b), synapse)
+        self._index(golem, a, b, synapse)
+
+    def _index(self, golem: str, a: str, b: str, synapse: Synapse) -> None:
+        graph = self._graphs.setdefault(golem, {})
+        if b not in graph.setdefault(a, {}):
+            self._sizes[golem] += 1
+        graph[a][b] = graph.setdefault(b, {})[a] = synapse
+
+    def _drop(self, golem: str, a: str, b: str) -> None:
+        self._rows.drop(_key(golem, a, b))
+        self._sizes[golem] -= 1
+        graph = self._graphs[golem]
+        for here, there in ((a, b), (b, a)):
+            del graph[here][there]
+            if not graph[here]:
+                del graph[here]
+
+
+def _key(golem: str, a: str, b: str) -> str:
+    return join_key(golem, a, b) if a < b else join_key(golem, b, a)
+
+
+def _rank(link: Edge, settings: AssociationSettings) -> tuple[float, str, str]:
+    a, b, synapse = link
+    return abs(synapse.weight) * synapse.durability(settings), a, b

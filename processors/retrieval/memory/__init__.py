@@ -1,0 +1,1 @@
+"""Emotion-weighted memory. `library.Library` is the way in."""

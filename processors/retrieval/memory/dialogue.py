@@ -1,0 +1,54 @@
+"""Relevance that a turn of a conversation takes from the turns around it.
+
+"Yes, last Tuesday" answers a query only together with the question before it. A conversation is
+a run of `name: text` memories, close in time, with more than one speaker. Other memories stand
+alone: being written one after another does not relate them.
+"""
+
+import numpy as np
+
+from daimon.processors.retrieval.memory import words
+from daimon.processors.retrieval.memory.candidates import GolemCandidates
+from daimon.processors.retrieval.memory.index import Column, Floats
+from daimon.schemas.memory import MemorySettings
+from daimon.schemas.times import MINUTE_MS
+
+# Multiples of `context_weight`. A turn takes the best offer from its neighbours, plus a share of
+# the best turn of its conversation, plus a fixed lift if the query names its speaker.
+FROM_QUESTION = 1.5
+FROM_ADJACENT = 1.0
+FROM_NEXT_BUT_ONE = 0.6
+FROM_CONVERSATION = 0.8
+NAMED_SPEAKER = 4.0
+
+
+def lift(part: GolemCandidates, relevance: Floats, text: str, settings: MemorySettings) -> bool:
+    """Raise the standardised `relevance` of `part`'s turns in place. False if it has none."""
+    index = part.index
+    turns = np.flatnonzero(index.column(Column.SPEAKER, part.rows) != 0)
+    if len(turns) < 2 or not settings.context_weight:
+        return False
+    rows = part.rows[turns]
+    speakers = index.column(Column.SPEAKER, rows)
+    linked = np.abs(np.diff(index.column(Column.TS, rows))) <= settings.context_minutes * MINUTE_MS
+    starts = np.flatnonzero(np.append(True, ~linked))
+    sizes = np.diff(starts, append=len(rows))
+    shared = np.minimum.reduceat(speakers, starts) != np.maximum.reduceat(speakers, starts)
+    if not shared.any():
+        return False
+
+    match = np.maximum(relevance[turns], 0)
+    forward = FROM_ADJACENT + (FROM_QUESTION - FROM_ADJACENT) * index.column(Column.ASKS, rows)
+    two_apart = FROM_NEXT_BUT_ONE * (linked[:-1] & linked[1:])
+    gain = np.zeros(len(rows))
+    for takers, offers in (
+        (gain[1:], match[:-1] * forward[:-1] * linked),
+        (gain[:-1], match[1:] * FROM_ADJACENT * linked),
+        (gain[2:], match[:-2] * two_apart),
+        (gain[:-2], match[2:] * two_apart),
+    ):
+        np.maximum(takers, offers, out=takers)
+    gain += np.repeat(FROM_CONVERSATION * np.maximum.reduceat(match, starts), sizes)
+    gain += NAMED_SPEAKER * index.having(words.speaker_terms(text))[rows]
+    relevance[turns] += settings.context_weight * gain * np.repeat(shared, sizes)
+    return True

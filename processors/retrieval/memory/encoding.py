@@ -1,0 +1,106 @@
+"""How memories are made: by a caller, or by an event intense enough to leave an episode."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from daimon.processors.retrieval.memory import forgetting, spaces
+from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace, quantised
+from daimon.processors.retrieval.memory.store import Store
+from daimon.processors.retrieval.valence.score import valence_of
+from daimon.schemas.events import Remember
+from daimon.schemas.memory import EmotionalTag
+from daimon.schemas.times import DAY_MS, MINUTE_MS
+
+_FLASHBULB_INTENSITY = 0.5
+_FLASHBULB_IMPORTANCE = 0.9
+#: Within the cooldown, an experience is new only if it is this much more intense.
+_ESCALATION = 0.1
+_RECENT_EPISODES = 32
+
+
+def remember(
+    store: Store, golem: str, memory_id: str, at_ms: int, event: Remember, tag: EmotionalTag | None
+) -> StoredMemory:
+    vector = None if event.vector is None else quantised(event.vector)
+    shelf = store.shelf(golem)
+    spaces.check_memory(shelf, golem, memory_id, vector)
+    content = Content(
+        text=event.text,
+        ts=at_ms,
+        known_ms=at_ms,
+        origin="remembered",
+        valence=valence_of(event.text, event.source) if event.valence is None else event.valence,
+        kind=event.kind,
+        tags=tuple(dict.fromkeys(event.tags or ())),
+        source=event.source,
+        tag=tag,
+        vector=vector,
+    )
+    if memory_id in shelf.entries:
+        forgetting.erase(store, golem, {memory_id})
+    trace = _first_trace(store, golem, at_ms, tag, store.settings.default_importance)
+    if event.importance is not None:
+        trace.importance = event.importance
+    return store.add(golem, memory_id, content, trace)
+
+
+def episode(
+    store: Store,
+    golem: str,
+    memory_id: str,
+    at_ms: int,
+    text: str,
+    tag: EmotionalTag,
+    traits: Sequence[str],
+) -> StoredMemory | None:
+    tags = tuple(sorted(set(traits)))
+    if store.shelf(golem).find(memory_id) or _repeats(store, golem, at_ms, tag, tags):
+        return None
+    content = Content(
+        text=text,
+        ts=at_ms,
+        known_ms=at_ms,
+        origin="episode",
+        valence=round(127 * tag.pad.pleasure),
+        kind="episode",
+        tags=tags,
+        tag=tag,
+    )
+    forgetting.make_room_for_episode(store, golem, at_ms)
+    trace = _first_trace(store, golem, at_ms, tag, tag.intensity)
+    return store.add(golem, memory_id, content, trace)
+
+
+def _repeats(
+    store: Store, golem: str, at_ms: int, tag: EmotionalTag, tags: tuple[str, ...]
+) -> bool:
+    """A crash is one experience, however many prices report it."""
+    cooldown_ms = store.settings.episode_cooldown_minutes * MINUTE_MS
+    recent = islice(reversed(store.shelf(golem).episodes.values()), _RECENT_EPISODES)
+    return any(
+        abs(at_ms - content.ts) < cooldown_ms
+        and content.tag
+        and (content.tag.trigger, content.tag.emotion) == (tag.trigger, tag.emotion)
+        and content.tags == tags
+        and tag.intensity < content.tag.intensity + _ESCALATION
+        for content in (entry.content for entry in recent)
+    )
+
+
+def _first_trace(
+    store: Store, golem: str, at_ms: int, tag: EmotionalTag | None, importance: float
+) -> Trace:
+    """Pins a flashbulb memory, while the day's allowance lasts."""
+    settings = store.settings
+    if (
+        tag
+        and tag.pad.arousal > settings.flashbulb_arousal
+        and tag.intensity >= _FLASHBULB_INTENSITY
+    ):
+        totals = store.totals(golem)
+        today = [pinned_ms for pinned_ms in totals.flashbulbs_ms if at_ms - pinned_ms < DAY_MS]
+        if len(today) < settings.flashbulbs_per_day:
+            totals.flashbulbs_ms = (*today, at_ms)
+            importance = max(importance, _FLASHBULB_IMPORTANCE)
+            return Trace(importance=importance, accessed_ms=at_ms, pinned=True)
+    return Trace(importance=importance, accessed_ms=at_ms)

@@ -1,0 +1,147 @@
+"""One memory, and the rules that need no other memory to apply."""
+
+from array import array
+from collections.abc import Sequence
+from math import inf, isfinite
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import NEUTRAL_RADIUS
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.memory import EmotionalTag, Lineage, Memory, MemorySettings, Origin, Provenance
+from daimon.schemas.pad import NEUTRAL, Pad, decay_factor
+from daimon.schemas.times import DAY_MS
+
+#: Valence within this of zero is neutral.
+NEUTRAL_VALENCE = 10
+#: A memory's given importance counts as this many outcomes.
+_PRIOR_OUTCOMES = 2
+
+#: A figure each for recency, importance, relevance and emotional congruence.
+PerFactor = tuple[float, ...]
+
+
+class Content(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What was written. `known_ms` is later than `ts` when the memory was inherited."""
+
+    text: str
+    ts: int
+    known_ms: int
+    origin: Origin
+    valence: int
+    kind: str | None = None
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    tag: EmotionalTag | None = None
+    vector: bytes | None = None
+    provenance: Provenance | None = None
+    lineage: Lineage | None = None
+
+
+class Trace(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What use changes. Stored apart, so that a recall checkpoints no text or vector."""
+
+    importance: float
+    accessed_ms: int
+    seq: int = 0
+    strength: float = 1.0
+    validated: int = 0
+    contradicted: int = 0
+    occurrences: int = 1
+    pinned: bool = False
+    #: How each factor stood out when last recalled, until feedback uses it.
+    edge: PerFactor | None = None
+    #: None until consolidated.
+    novelty: float | None = None
+    dreamt_pad: Pad | None = None
+    dream_cycles: int = 0
+
+
+class StoredMemory(Struct, gc=False):
+    golem: str
+    id: str
+    content: Content
+    trace: Trace
+
+    @property
+    def confidence(self) -> float:
+        """The share of good outcomes, smoothed so that it starts at the given importance."""
+        trace = self.trace
+        outcomes = trace.validated + trace.contradicted
+        return (_PRIOR_OUTCOMES * trace.importance + trace.validated) / (_PRIOR_OUTCOMES + outcomes)
+
+    @property
+    def felt(self) -> Pad:
+        """The emotion it was encoded with, as dreams have left it."""
+        tag = self.content.tag
+        return self.trace.dreamt_pad or (tag.pad if tag else NEUTRAL)
+
+    @property
+    def affect(self) -> Pad:
+        """What the mood is compared with: the emotion at encoding, or else the mood then.
+
+        A caller's note is often written in calm about something that was not, so its valence
+        adds to pleasure.
+        """
+        content = self.content
+        pad = self.felt
+        if content.tag and pad.magnitude() < NEUTRAL_RADIUS:
+            pad = content.tag.mood
+        if content.origin != "episode" and abs(content.valence) > NEUTRAL_VALENCE:
+            return pad.plus(Pad(content.valence / 128))
+        return pad if pad.magnitude() >= NEUTRAL_RADIUS else NEUTRAL
+
+    def half_life_ms(self, settings: MemorySettings) -> float:
+        if self.trace.pinned:
+            return inf
+        slowdown = settings.bloodstain_slowdown if self.content.lineage else 1.0
+        return settings.half_life_days * DAY_MS * self.trace.strength * slowdown
+
+    def retention(self, settings: MemorySettings, now_ms: int) -> float:
+        return decay_factor(now_ms - self.trace.accessed_ms, self.half_life_ms(settings))
+
+    def salience(self, settings: MemorySettings) -> float:
+        """Confidence, with arousal to break ties."""
+        return self.confidence * (1 + settings.arousal_boost * abs(self.felt.arousal))
+
+    def priority(self, settings: MemorySettings) -> float:
+        """Its claim on consolidation and dreams."""
+        novelty = self.trace.novelty
+        return self.salience(settings) * (1.0 if novelty is None else novelty)
+
+    def shown(self) -> Memory:
+        content = self.content
+        trace = self.trace
+        return Memory(
+            golem=self.golem,
+            id=self.id,
+            text=content.text,
+            ts=content.ts,
+            origin=content.origin,
+            valence=content.valence,
+            importance=trace.importance,
+            confidence=self.confidence,
+            strength=trace.strength,
+            accessed_ms=trace.accessed_ms,
+            kind=content.kind,
+            tags=content.tags,
+            source=content.source,
+            tag=content.tag,
+            validated=trace.validated,
+            contradicted=trace.contradicted,
+            occurrences=trace.occurrences,
+            pinned=trace.pinned,
+            dreamt_pad=trace.dreamt_pad,
+            dream_cycles=trace.dream_cycles,
+            provenance=content.provenance,
+            lineage=content.lineage,
+            vector=array("b", content.vector).tolist() if content.vector else None,
+        )
+
+
+def quantised(vector: Sequence[float]) -> bytes:
+    """Signed bytes pointing the same way. Their products are exact on any machine."""
+    peak = max(map(abs, vector), default=0.0)
+    if not peak or not all(map(isfinite, vector)):
+        raise InvalidInput("`vector` has no direction; its numbers must be finite and not all zero")
+    return array("b", [round(value / peak * 127) for value in vector]).tobytes()

@@ -1,0 +1,221 @@
+"""Every golem's memories in tables, with the views that find them.
+
+Views are derived from the tables and kept in the order of `Trace.seq`, so a restored store
+iterates as the live one did. Every write goes through `Store`, which keeps indexes in step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from daimon.processors.fold.tables import StateTable, Tables
+from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
+from daimon.processors.retrieval.memory.habits import Habits
+from daimon.schemas.emotions import NEUTRAL_RADIUS
+from daimon.schemas.events import clade_of
+from daimon.schemas.memory import Embedder, MemorySettings, MoodSummary
+
+if TYPE_CHECKING:
+    from daimon.processors.retrieval.memory.index import Index
+
+# No golem's name holds a control character.
+_SEPARATOR = "\x1f"
+
+
+class Totals(Struct, omit_defaults=True):
+    """A golem's running totals."""
+
+    written: int = 0
+    summarised: int = 0
+    flashbulbs_ms: tuple[int, ...] = ()
+
+
+class Shelf:
+    """One golem's memories by id, oldest first."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, StoredMemory] = {}
+        #: Its own episodes, and its own memories of any origin that carry an emotion.
+        self.episodes: dict[str, StoredMemory] = {}
+        self.felt: dict[str, StoredMemory] = {}
+        self.insights: dict[str, StoredMemory] = {}
+        #: From the id of a merged duplicate to the id that absorbed it.
+        self.aliases: dict[str, str] = {}
+        #: How many memories callers wrote with a vector, and without.
+        self.with_vector = self.without_vector = 0
+        self._dimension = 0
+
+    @property
+    def dimension(self) -> int:
+        """The length of the callers' own vectors, or 0 if the model embeds this shelf."""
+        return self._dimension if self.with_vector else 0
+
+    def find(self, memory_id: str) -> StoredMemory | None:
+        return self.entries.get(self.aliases.get(memory_id, memory_id))
+
+    def add(self, entry: StoredMemory) -> None:
+        for view in self._views(entry.content):
+            view[entry.id] = entry
+        self.count(entry.content, 1)
+
+    def remove(self, entry: StoredMemory) -> None:
+        for view in self._views(entry.content):
+            del view[entry.id]
+        self.count(entry.content, -1)
+
+    def count(self, content: Content, step: int) -> None:
+        if content.vector:
+            self.with_vector += step
+            self._dimension = len(content.vector)
+        elif content.origin == "remembered" and not content.lineage:
+            self.without_vector += step
+
+    def _views(self, content: Content) -> Iterator[dict[str, StoredMemory]]:
+        yield self.entries
+        if content.origin == "insight":
+            yield self.insights
+        elif not content.lineage:
+            if content.origin == "episode":
+                yield self.episodes
+            if content.tag and content.tag.pad.magnitude() >= NEUTRAL_RADIUS:
+                yield self.felt
+
+
+class Store:
+    def __init__(self, tables: Tables, embedder: Embedder) -> None:
+        self.settings = MemorySettings()
+        self.embedder = embedder
+        self.habits = tables.open("memory.habits", Habits)
+        self.heirs: StateTable[list[str]] = tables.open("memory.heirs", list[str])
+        self.summaries = tables.open("memory.summaries", list[MoodSummary])
+        self._totals = tables.open("memory.ledgers", Totals)
+        self._contents = tables.open("memory.contents", Content)
+        self._traces = tables.open("memory.traces", Trace)
+        self._aliases = tables.open("memory.aliases", str)
+
+        #: Least recently used first.
+        self.indexes: dict[str, Index] = {}
+        self._shelves: dict[str, Shelf] = {}
+        self._clades: dict[str | None, set[str]] = {}
+        for key, trace in sorted(self._traces.items(), key=lambda item: item[1].seq):
+            golem, _, memory_id = key.partition(_SEPARATOR)
+            self._shelf_to_write(golem).add(
+                StoredMemory(golem, memory_id, self._contents[key], trace)
+            )
+        for key, survivor in self._aliases.items():
+            golem, _, alias = key.partition(_SEPARATOR)
+            self._shelves[golem].aliases[alias] = survivor
+
+    def shelf(self, golem: str) -> Shelf:
+        return self._shelves.get(golem) or Shelf()
+
+    def clade(self, golem: str) -> list[str]:
+        """The golem and those of its siblings that have had memories, by name."""
+        clade = clade_of(golem)
+        return sorted({golem, *self._clades.get(clade, ())}) if clade else [golem]
+
+    def totals(self, golem: str) -> Totals:
+        """The golem's ledger, to change in place."""
+        return self._totals.put(golem, self._totals.get(golem) or Totals())
+
+    def summarised(self, golem: str) -> int:
+        """The `seq` of the last memory that a stored mood summary covers."""
+        return self._totals.get(golem, Totals()).summarised
+
+    def add(self, golem: str, memory_id: str, content: Content, trace: Trace) -> StoredMemory:
+        """Append a memory whose id is free."""
+        totals = self.totals(golem)
+        shelf = self._shelf_to_write(golem)
+        trace.seq = totals.written = totals.written + 1
+        entry = StoredMemory(golem, memory_id, content, trace)
+        self._contents.put(_key(golem, memory_id), content)
+        self._traces.put(_key(golem, memory_id), trace)
+        self.unalias(golem, memory_id)
+        shelf.add(entry)
+        if index := self._index_in_step(golem):
+            index.add(entry)
+        return entry
+
+    @contextmanager
+    def editing(self, entry: StoredMemory) -> Iterator[Trace]:
+        yield self._traces.edit(_key(entry.golem, entry.id))
+        if index := self.indexes.get(entry.golem):
+            index.refresh(entry)
+
+    def rewrite(self, entry: StoredMemory, content: Content) -> None:
+        """Change a memory's vector, keeping its place."""
+        shelf = self._shelves[entry.golem]
+        shelf.count(entry.content, -1)
+        shelf.count(content, 1)
+        entry.content = self._contents.put(_key(entry.golem, entry.id), content)
+        self.indexes.pop(entry.golem, None)
+
+    def remove(self, entry: StoredMemory, *, into: StoredMemory | None = None) -> None:
+        """Erase a memory. The ids of its duplicates go too, or from now on name `into`."""
+        golem = entry.golem
+        shelf = self._shelves[entry.golem]
+        self._contents.drop(_key(golem, entry.id))
+        self._traces.drop(_key(golem, entry.id))
+        shelf.remove(entry)
+        ids = self.aliases_of(entry)
+        for alias in ids:
+            self.unalias(golem, alias)
+        # Episodes get no alias, or a bounded number of them would leave unbounded state.
+        if into and entry.content.origin == "remembered":
+            for alias in (entry.id, *ids):
+                shelf.aliases[alias] = self._aliases.put(_key(golem, alias), into.id)
+        if not entry.content.vector:
+            self.embedder.discard([entry.content.text])
+        if index := self._index_in_step(golem):
+            index.remove(entry)
+
+    def aliases_of(self, entry: StoredMemory) -> list[str]:
+        if entry.trace.occurrences == 1:
+            return []
+        aliases = self._shelves[entry.golem].aliases
+        return [alias for alias, survivor in aliases.items() if survivor == entry.id]
+
+    def unalias(self, golem: str, memory_id: str) -> None:
+        if self.shelf(golem).aliases.pop(memory_id, None) is not None:
+            self._aliases.drop(_key(golem, memory_id))
+
+    def index(self, golem: str) -> Index:
+        """The golem's index, built or brought up to date."""
+        from daimon.processors.retrieval.memory.index import Index  # Loads numpy.
+
+        index = self.indexes.pop(golem, None)
+        if index is None or index.mostly_holes:
+            shelf = self.shelf(golem)
+            index = Index(shelf.entries.values(), shelf.dimension, self.settings)
+        index.sync()
+        self.indexes[golem] = index
+        return index
+
+    def trim_indexes(self) -> None:
+        """Evict down to the budget, but never the last used: it would be rebuilt every recall."""
+        excess = sum(index.nbytes for index in self.indexes.values())
+        excess -= self.settings.index_budget_mb * 2**20
+        while excess > 0 and len(self.indexes) > 1:
+            excess -= self.indexes.pop(next(iter(self.indexes))).nbytes
+
+    def _index_in_step(self, golem: str) -> Index | None:
+        """The golem's index, unless a write has just moved the golem to another vector space."""
+        index = self.indexes.get(golem)
+        if index and index.dimension != self._shelves[golem].dimension:
+            del self.indexes[golem]
+            return None
+        return index
+
+    def _shelf_to_write(self, golem: str) -> Shelf:
+        if golem not in self._shelves:
+            self._shelves[golem] = Shelf()
+            self._clades.setdefault(clade_of(golem), set()).add(golem)
+        return self._shelves[golem]
+
+
+def _key(golem: str, memory_id: str) -> str:
+    return golem + _SEPARATOR + memory_id

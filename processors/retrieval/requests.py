@@ -1,0 +1,119 @@
+"""Retrieval's part in requests. It is the last stage to see one, so it sends every reply."""
+
+from typing import assert_never
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.associations import Associations
+from daimon.processors.retrieval.memory.library import Library
+from daimon.schemas import limits, requests
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.experience import DreamPlan, DreamReport
+from daimon.schemas.records import Asked
+from daimon.schemas.requests import Reply
+
+_REPLIES_KEPT = 4
+_WIDENING_TERMS = 8
+_URGENT_LOAD = 0.5
+
+
+class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
+    request_id: str
+    result: bytes
+    error: str | None
+
+
+class RetrievalRequests:
+    def __init__(self, tables: Tables, library: Library, associations: Associations) -> None:
+        self._library = library
+        self._associations = associations
+        #: For retries: each golem's last few replies, and how many it has had.
+        self._replies = tables.open("replies", _KeptReply)
+        self._reply_counts = tables.open("reply_counts", int)
+
+    def reply(self, asked: Asked) -> Reply:
+        slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
+        if asked.repeat:
+            for kept in filter(None, map(self._replies.get, slots)):
+                if kept.request_id == asked.id:
+                    return Reply(asked.id, asked.golem, Raw(kept.result), kept.error)
+            return Reply(asked.id, asked.golem, error="it was carried out, but its reply is gone")
+        result = b"null"
+        error = asked.error
+        if error is None:
+            try:
+                result = self._carry_out(asked)
+            except InvalidInput as refusal:
+                error = str(refusal)
+        if len(result) > limits.REPLY_BYTES:
+            result = b"null"
+            error = f"the reply is over {limits.REPLY_BYTES:,} bytes; ask for less"
+        if not asked.ask.only_reads:
+            count = self._reply_counts.put(asked.golem, self._reply_counts.get(asked.golem, 0) + 1)
+            self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(asked.id, result, error))
+        return Reply(asked.id, asked.golem, Raw(result), error)
+
+    def _carry_out(self, asked: Asked) -> bytes:
+        library = self._library
+        golem = asked.golem
+        now_ms = asked.clock_ms
+        match ask := asked.ask:
+            case requests.Recall():
+                query = ask.query
+                if ask.widen:
+                    concepts = self._associations.widen(golem, _WIDENING_TERMS)
+                    query = replace(query, terms=[*(query.terms or ()), *concepts])
+                return ask.encode(library.recall(golem, query, ask.mood or asked.mood, now_ms))
+            case requests.Feedback():
+                return ask.encode(library.feedback(golem, ask.memory, ask.good, now_ms))
+            case requests.Forget():
+                if forgotten := library.forget(golem, ask.memory):
+                    self._drop_replies(golem)
+                return ask.encode(forgotten)
+            case requests.ListMemories():
+                return ask.encode(library.list(golem, ask.after, ask.limit))
+            case requests.Consolidate():
+                return ask.encode(library.consolidate(golem, now_ms))
+            case requests.MoodSummaries():
+                return ask.encode(library.mood_summaries(golem))
+            case requests.CheckVector():
+                library.check_vector(golem, ask.size)
+                return ask.encode(None)
+            case requests.Reembed():
+                return ask.encode(library.reembed(golem))
+            case requests.Rpc():
+                return ask.encode(self._associations.rpc(golem, ask.requests))
+            case requests.PlanDream():
+                load = library.emotional_load(golem)
+                episodes = library.dream_selection(golem, asked.mood, now_ms)
+                return ask.encode(
+                    DreamPlan(load=load, urgent=load > _URGENT_LOAD, episodes=episodes)
+                )
+            case requests.Dream():
+                dreamt = library.dream(golem, asked.mood, now_ms, ask.ids, ask.validated)
+                report = DreamReport(
+                    replays=dreamt.replays,
+                    load_before=dreamt.load_before,
+                    load_after=dreamt.load_after,
+                    consolidated=library.consolidate(golem, now_ms),
+                )
+                return ask.encode(report)
+            case (
+                requests.AskGut()
+                | requests.AskLearned()
+                | requests.Propose()
+                | requests.AskTestament()
+            ):
+                return asked.answer  # From earlier stages.
+            case _:
+                assert_never(ask)
+
+    def _drop_replies(self, golem: str) -> None:
+        """A kept reply, a sibling's too, may quote the memory that was just forgotten."""
+        home = golem.partition("/")[0]
+        for key in list(self._replies):
+            owner = key.partition(":")[2]
+            if owner.partition("/")[0] == home:
+                self._replies.drop(key)

@@ -1,0 +1,75 @@
+"""The retrieval stage: memories and associations, and the reply to every request."""
+
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from typing import assert_never
+
+from daimon.processors.fold.stage import Stage
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.associations import Associations
+from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.requests import RetrievalRequests
+from daimon.schemas.errors import InvalidInput, Unavailable
+from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
+from daimon.schemas.memory import Embedder
+from daimon.schemas.records import Asked, Bequest, Lesson, Logged, Memorable
+from daimon.schemas.requests import Reply
+
+
+class RetrievalStage(Stage[Logged, Reply]):
+    name = "retrieval"
+
+    def __init__(
+        self, tables: Tables, quarantined: Container[str], open_model: Callable[[str], Embedder]
+    ) -> None:
+        super().__init__(tables, quarantined)
+        self._open_model = open_model
+        self._model = self.settings.memory.model
+        self.library = Library(tables, open_model(self._model))
+        self._associations = Associations(tables, self._embed)
+        self._requests = RetrievalRequests(tables, self.library, self._associations)
+        #: Golems with memories that are not embedded yet, for an idle worker to see to.
+        self.unembedded: set[str] = set()
+        self.configured()
+
+    def configured(self) -> None:
+        self.library.settings = self.settings.memory
+        self._associations.settings = self.settings.associations
+        if self._model != self.settings.memory.model:
+            self._model = self.settings.memory.model
+            self.library.embedder = self._open_model(self._model)
+
+    def apply(self, item: Logged) -> Iterable[Reply | DeadLetter]:
+        match item:
+            case Lesson():
+                self._associations.learn_outcome(item.golem, item.traits, item.valence)
+            case Memorable() | Bequest():
+                try:
+                    self._store(item)
+                except InvalidInput as error:
+                    return self.refuse(item, str(error))
+            case Asked():
+                return [self._requests.reply(item)]
+            case Row() | DeadLetter() | Alert() | Proposed():
+                pass  # For the warehouse.
+            case _:
+                assert_never(item)
+        return []
+
+    def _store(self, item: Memorable | Bequest) -> None:
+        if isinstance(item, Bequest):
+            self._associations.inherit(item.parent, item.golem)
+            self.library.inherit(item.parent, item.golem, item.at_ms, item.redemptive)
+        elif item.episode and item.tag:
+            event = item.event
+            self.library.episode(
+                item.golem, item.id, item.at_ms, event.text, item.tag, event.tags or ()
+            )
+        else:
+            self.library.remember(item.golem, item.id, item.at_ms, item.event, item.tag)
+            self.unembedded.add(item.golem)
+
+    def _embed(self, text: str) -> memoryview | None:
+        with suppress(Unavailable):
+            return memoryview(self.library.embedder.embed([text], keep=False)[0]).cast("b")
+        return None

@@ -1,0 +1,149 @@
+"""VADER's lexicon and our vocabulary, compiled into one table of phrases.
+
+VADER's scorer is not used: it is quadratic in the length of the text, and has no place for
+phrases, counts or quantities.
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cache
+from itertools import product
+
+from msgspec import Struct
+
+from daimon.processors.fold.sums import add_up
+from daimon.processors.retrieval.valence import words
+
+
+class Role(Enum):
+    WORD = auto()
+    NUMBER = auto()
+    RISE = auto()
+    FALL = auto()
+    REMEDY = auto()
+    ENDING = auto()
+    EXPECTED = auto()
+    NEGATION = auto()
+    BOOSTER = auto()
+    LINK = auto()
+    CONTRAST = auto()
+    BACKGROUND = auto()
+    CONDITION = auto()
+    DESCRIPTION = auto()
+    STOP = auto()
+
+
+class Term(Struct, frozen=True):
+    role: Role = Role.WORD
+    weight: float = 0.0
+    #: For a quantity, 1 if more is better and -1 if more is worse.
+    polarity: int = 0
+
+
+class Lexicon(Struct, frozen=True):
+    technical: dict[str, Term]
+    everyday: dict[str, Term]
+    #: Every proper prefix of a phrase, so that matching knows when to read on.
+    openings: frozenset[str]
+    topics: frozenset[str]
+    artifacts: frozenset[str]
+    instructions: frozenset[str]
+    articles: frozenset[str]
+    losses: frozenset[str]
+
+
+def phrases(entries: str) -> Iterator[str]:
+    """Every phrase that a table in `valence_words` spells."""
+    for entry in entries.split(","):
+        slots = [
+            [form for word in slot.split("|") for form in _forms(word)] for slot in entry.split()
+        ]
+        if slots:
+            yield from map(" ".join, product(*slots))
+
+
+def _forms(word: str) -> tuple[str, ...]:
+    """Some of these are not English, which is harmless: no text has them."""
+    if not word.endswith("*"):
+        return (word,)
+    stem = word[:-1]
+    if stem.endswith("e"):
+        return stem, stem + "s", stem + "d", stem[:-1] + "ing"
+    if stem.endswith("y") and stem[-2] not in "aeiou":
+        return stem, stem[:-1] + "ies", stem[:-1] + "ied", stem + "ing"
+    plural = "es" if stem.endswith(("s", "x", "ch", "sh")) else "s"
+    return stem, stem + plural, stem + "ed", stem + "ing"
+
+
+def _vocabulary() -> dict[str, Term]:
+    """Where a phrase is in two tables, the later one wins."""
+    tables = [
+        (words.JARGON, Term()),
+        (words.EXPECTED, Term(Role.EXPECTED)),
+        (words.ENDINGS, Term(Role.ENDING)),
+        *((table, Term(weight=weight)) for weight, table in words.FEELINGS.items()),
+        (words.COSTS, Term(polarity=-1)),
+        (words.BENEFITS, Term(polarity=1)),
+        (words.GAINS, Term(weight=1.8, polarity=1)),
+        (words.LOSSES, Term(weight=-2.0, polarity=-1)),
+        *((table, Term(weight=weight, polarity=-1)) for weight, table in words.HARMS.items()),
+        *((table, Term(Role.RISE, weight)) for weight, table in words.RISES.items()),
+        *((table, Term(Role.FALL, weight)) for weight, table in words.FALLS.items()),
+        *((table, Term(Role.NEGATION, weight)) for weight, table in words.NEGATIONS.items()),
+        (words.REMEDIES, Term(Role.REMEDY, 2.0)),
+        (words.CONTRASTS, Term(Role.CONTRAST)),
+        (words.BACKGROUNDS, Term(Role.BACKGROUND)),
+        (words.CONDITIONS, Term(Role.CONDITION)),
+        (words.DESCRIPTIONS, Term(Role.DESCRIPTION)),
+        (words.IDIOMS, Term()),
+    ]
+    return {phrase: term for table, term in tables for phrase in phrases(table)}
+
+
+def _general() -> dict[str, Term]:
+    # Imported here so that only a process that scores text pays for loading it.
+    from vaderSentiment import vaderSentiment as vader  # type: ignore[import-untyped]
+
+    analyzer = vader.SentimentIntensityAnalyzer()
+    weights: dict[str, float] = dict(analyzer.lexicon)
+    for emoji, description in analyzer.emojis.items():
+        if len(emoji) == 1:
+            weights[emoji] = add_up(weights.get(word, 0.0) for word in description.split())
+    for weight, emojis in words.EMOJI.items():
+        weights |= dict.fromkeys(emojis.split(), weight)
+    return (
+        {word: Term(weight=weight) for word, weight in weights.items()}
+        | {word: Term(Role.BOOSTER, step) for word, step in vader.BOOSTER_DICT.items()}
+        | dict.fromkeys([*vader.NEGATE, "no"], Term(Role.NEGATION))
+        | dict.fromkeys([",", "and", "while", "because", "which", "(", ")"], Term(Role.LINK))
+        | dict.fromkeys(".!?;\n", Term(Role.STOP))
+    )
+
+
+@cache
+def lexicon() -> Lexicon:
+    general = _general()
+    ours = _vocabulary()
+    technical = general | ours
+    quantities = {phrase for phrase, term in ours.items() if term.polarity and not term.weight}
+    return Lexicon(
+        technical=technical,
+        everyday=general
+        | {p: term for p, term in ours.items() if _fits_anywhere(p, term, general)},
+        openings=frozenset(
+            phrase[:at] for phrase in technical for at, char in enumerate(phrase) if char == " "
+        ),
+        topics=frozenset(phrases(words.TOPICS)) | (quantities - general.keys()),
+        artifacts=frozenset(phrases(words.ARTIFACTS)),
+        instructions=frozenset(phrases(words.INSTRUCTIONS)),
+        articles=frozenset(phrases(words.ARTICLES)),
+        losses=frozenset(phrases(words.LOSSES)),
+    )
+
+
+def _fits_anywhere(phrase: str, term: Term, general: dict[str, Term]) -> bool:
+    """Outside technical text, VADER keeps the sign of every word that it knows."""
+    known = general.get(phrase)
+    if known is None or known.role is not Role.WORD:
+        return term.role not in (Role.DESCRIPTION, Role.CONDITION)
+    return known.weight * term.weight > 0

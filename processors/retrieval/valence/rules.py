@@ -1,0 +1,236 @@
+"""How words change each other's weight: names, counts, movement, negation and remedy.
+
+Each rule looks a fixed distance or makes one pass over a clause, so scoring is linear.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise, takewhile
+from math import copysign
+
+from daimon.processors.fold.sums import add_up
+from daimon.processors.retrieval.valence.lexicon import Role, lexicon
+from daimon.processors.retrieval.valence.tokens import Token, tokenize
+
+#: What a quantity's move is worth, or an expected thing's not happening.
+_NEWS = 2.0
+#: "Not bad" is less good than "bad" is bad. The figure is VADER's.
+_NEGATED = -0.74
+_NEGATION_REACH = 4
+_QUANTITY_REACH = 8
+#: How much a clause counts, by the word that opens it.
+_EMPHASIS = {Role.CONTRAST: 1.5, Role.BACKGROUND: 0.4, Role.CONDITION: 0.0}
+_BREAKS = {Role.LINK, *_EMPHASIS}
+#: What is left of earlier news after "but", and of earlier trouble after a remedy.
+_SUPERSEDED = 0.4
+#: An instruction or a description names trouble without reporting any.
+_MENTIONED = 0.1
+#: What follows these is how a thing ended, not what did: "the trade ended in a loss".
+_HOW = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
+_NOTHING = Token("", Role.STOP)
+
+
+def weigh(text: str) -> list[float]:
+    """The weight of each sentence of `text` that has any, on VADER's scale."""
+    tokens, technical = tokenize(text)
+    weights: list[float] = []
+    for sentence in _sentences(tokens):
+        weight, remedied = _weigh_sentence(sentence, technical)
+        if remedied and weights and weights[-1] < 0:
+            weights[-1] *= _SUPERSEDED
+        if weight:
+            weights.append(weight)
+    return weights
+
+
+def _sentences(tokens: list[Token]) -> Iterator[list[Token]]:
+    start = 0
+    for at, token in enumerate([*tokens, _NOTHING]):
+        if token.role is Role.STOP:
+            if at > start:
+                yield tokens[start:at]
+            start = at + 1
+
+
+def _clauses(sentence: list[Token]) -> Iterator[list[Token]]:
+    """Each clause begins with the word that opened it."""
+    start = 0
+    for at, token in enumerate(sentence):
+        if token.role in _BREAKS and at > start:
+            yield sentence[start:at]
+            start = at
+    yield sentence[start:]
+
+
+def _weigh_sentence(sentence: list[Token], technical: bool) -> tuple[float, bool]:
+    """The sentence's weight, and whether it reports a remedy."""
+    good = bad = 0.0
+    remedied = False
+    subject = 0
+    for clause in _clauses(sentence):
+        if technical:
+            _mute_names(clause)
+        _read_numbers(clause)
+        subject = _move_quantities(clause, subject)
+        _boost(clause)
+        _negate(clause, technical)
+        opener = clause[0].role
+        if opener is Role.CONTRAST:
+            good = good * _SUPERSEDED
+            bad = bad * _SUPERSEDED
+        if _remedy(clause) and opener not in (Role.BACKGROUND, Role.CONDITION):
+            bad = bad * _SUPERSEDED
+            remedied = True
+        emphasis = _EMPHASIS.get(opener, 1.0)
+        good += emphasis * add_up(token.weight for token in clause if token.weight > 0)
+        bad += emphasis * add_up(token.weight for token in clause if token.weight < 0)
+    if technical and _only_mentions(sentence):
+        return (good + bad) * _MENTIONED, False
+    return good + bad, remedied
+
+
+def _only_mentions(sentence: list[Token]) -> bool:
+    known = lexicon()
+    opening = [token.text for token in sentence[:3] if token.text != "please"]
+    if len(opening) > 1 and opening[0] in known.instructions and opening[1] in known.articles:
+        return True
+    if sentence[0].role is Role.CONDITION:
+        return True
+    # "The scheduled job failed" has a describing word too, but news follows it.
+    described = any(token.role is Role.DESCRIPTION for token in sentence)
+    return described and not any(_is_event(token) for token in sentence)
+
+
+def _is_event(token: Token) -> bool:
+    return bool(token.weight) and not token.polarity
+
+
+def _mute_names(clause: list[Token]) -> None:
+    """An "error log" is not an error, and neither is "timeout=30"."""
+    artifacts = lexicon().artifacts
+    for token, after in pairwise(clause):
+        is_noun = token.polarity or token.text in ("crash", "success", "recovery")
+        is_setting = token.text == "timeout" and after.text in ("=", "is", "to", "of", "from")
+        if (is_noun and after.text in artifacts) or is_setting:
+            token.weight = 0.0
+
+
+def _read_numbers(clause: list[Token]) -> None:
+    """A zero negates what it counts. A sign, or a second number, gives a direction."""
+    earlier: Token | None = None
+    for at, token in enumerate(clause):
+        before = clause[at - 1] if at else _NOTHING
+        labelled = at > 1 and before.text in (":", "=")
+        if labelled and token.text in ("none", "false"):
+            clause[at - 2].weight *= _NEGATED
+            token.role = Role.WORD
+        if token.role is not Role.NUMBER:
+            continue
+        if token.amount == 0 and labelled:
+            clause[at - 2].weight *= _NEGATED
+        elif before.text == "to" and earlier and abs(token.amount - earlier.amount) > 0:
+            token.role = Role.RISE if token.amount > earlier.amount else Role.FALL
+        elif token.amount == 0:
+            token.role = Role.FALL if before.text in ("to", "at") else Role.NEGATION
+        elif token.text[0] in "+-":
+            token.role = Role.RISE if token.text[0] == "+" else Role.FALL
+            # Bare, "-9" may be a flag or a time zone; "-9%" and "-$9" are results.
+            if _has_unit(token):
+                token.weight = copysign(_NEWS, token.amount)
+        elif (way := before.text.rpartition(" ")[2]) in ("up", "down") and _has_unit(token):
+            before.role = Role.RISE if way == "up" else Role.FALL
+            before.weight = _NEWS if before.role is Role.RISE else -_NEWS
+        earlier = token
+
+
+def _has_unit(number: Token) -> bool:
+    return bool(number.text.strip("+-0123456789.,"))
+
+
+def _move_quantities(clause: list[Token], subject: int) -> int:
+    """Weigh each rise or fall by what moved, and return the last such thing's polarity.
+
+    A clause with no quantity goes on about the one before: "latency is 80 ms, down from 200".
+    """
+    losses = lexicon().losses
+    has_quantity = any(token.polarity for token in clause)
+    for at, token in enumerate(clause):
+        if token.role not in (Role.RISE, Role.FALL):
+            continue
+        direction = 1 if token.role is Role.RISE else -1
+        if quantity := _nearest_quantity(clause, at):
+            if quantity.text in losses and token.text[0] == "-":
+                direction = 1
+            quantity.weight = 0.0
+            token.weight = _NEWS * direction * quantity.polarity
+        elif subject and not has_quantity and at <= 2:
+            token.weight = _NEWS * direction * subject
+    return next((token.polarity for token in reversed(clause) if token.polarity), subject)
+
+
+def _nearest_quantity(clause: list[Token], at: int) -> Token | None:
+    for distance in range(1, _QUANTITY_REACH + 1):
+        if at >= distance and clause[at - distance].polarity:
+            return clause[at - distance]
+        # A verb's object comes close behind it, and a compound ends in its head: "account fees".
+        if distance <= 4 and at + distance < len(clause) and clause[at + distance].polarity:
+            compound = clause[at + distance : at + distance + 2]
+            return compound[-1] if compound[-1].polarity else compound[0]
+    return None
+
+
+def _boost(clause: list[Token]) -> None:
+    for at, token in enumerate(clause):
+        if token.role is Role.BOOSTER:
+            for after in clause[at + 1 : at + 3]:
+                if after.weight and after.role is not Role.BOOSTER:
+                    after.weight += copysign(1, after.weight) * token.weight
+                    break
+            token.weight = 0.0
+
+
+def _negate(clause: list[Token], technical: bool) -> None:
+    for at, token in enumerate(clause):
+        if token.role is not Role.NEGATION:
+            continue
+        scope = _scope(clause, at)
+        loaded = [after for after in scope if after.weight]
+        expected = next((after for after in scope[:2] if after.role is Role.EXPECTED), None)
+        # "Did not find any errors" is good news, and "cannot load the broken file" is not.
+        denies_trouble = loaded and loaded[0].weight < 0 and (loaded[0].polarity or not expected)
+        if denies_trouble or not technical:
+            token.weight = 0.0
+        elif expected:
+            expected.weight = -_NEWS
+            loaded = [after for after in loaded if after.weight > 0]
+        # Only words of the first one's sign: "no doubt you'll love it".
+        for after in [after for after in loaded if after.weight * loaded[0].weight > 0]:
+            after.weight *= _NEGATED
+        if denies_trouble and token.text in ("no longer", "no more"):
+            loaded[0].role = Role.REMEDY
+
+
+def _scope(clause: list[Token], at: int) -> list[Token]:
+    """What the negation at `at` reaches: a few words, short of any other negation."""
+    end = at + 1 + _NEGATION_REACH
+    # "No data was lost or exposed" denies both.
+    if any(token.text in ("or", "nor") for token in clause[end - 1 : end + 1]):
+        end += 2
+    reach = clause[at + 1 : end]
+    return list(takewhile(lambda token: token.role is not Role.NEGATION, reach))
+
+
+def _remedy(clause: list[Token]) -> bool:
+    """Cancel the trouble that the clause says is over. Returns whether it says so."""
+    if any(token.role is Role.NEGATION and token.weight for token in clause):
+        return False
+    if not any(token.role is Role.REMEDY and token.weight > 0 for token in clause):
+        at = next((at for at, token in enumerate(clause) if token.role is Role.ENDING), None)
+        if at is None or any(token.role is Role.NEGATION for token in clause):
+            return False
+        ended = [*clause[:at], *takewhile(lambda token: token.text not in _HOW, clause[at:])]
+        if not any(token.polarity < 0 and token.weight < 0 for token in ended):
+            return False
+        clause[at].weight = _NEWS
+    for token in clause:
+        token.weight = max(token.weight, 0.0)
+    return True

@@ -1,0 +1,91 @@
+"""Text as a row of tokens, each with the role and weight that the lexicon gives it."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from daimon.processors.retrieval.valence.lexicon import Lexicon, Role, Term, lexicon
+from daimon.processors.retrieval.valence.words import CODES
+
+_PLAIN = str.maketrans({"\u2019": "'", "\u2212": "-", "\u2192": " to ", "\u2014": ",", "_": " "})
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_ADDRESS = re.compile(r"https?://\S+")
+_ARROW = re.compile(r"[-=]>")
+_CODES = [(re.compile(pattern), f" {word} ") for pattern, word in CODES.items()]
+_IDENTIFIER = re.compile(r"[a-z][_=][a-z\d]|\d(?:%|ms\b)|\b(?:INFO|DEBUG|WARN|ERROR)\b")
+_TOKEN = re.compile(
+    r"""
+    (?P<number> (?: (?<![\w%+-]) [+-] )? [$€£]? \d+ (?: [.,]\d+ )* ) (?P<unit> % | [a-z]{1,3}\b )?
+    | [^\W\d]\w* (?: ['&.]\w+ )*
+    | (?<!\S) (?: [:;]-?[()dp] | <3 ) (?!\S)
+    | [.!?;\n,():=]
+    | [\u2600-\u2bff\U0001f300-\U0001faff]
+    """,
+    re.VERBOSE,
+)
+#: So that "2s to 800ms" is seen to fall.
+_UNITS = {"ms": 1e-3, "min": 60.0, "h": 3600.0, "k": 1e3, "kb": 1e3, "mb": 1e6, "gb": 1e9}
+_UNITS |= {"milliseconds": 1e-3, "minute": 60.0, "minutes": 60.0, "hour": 3600.0, "hours": 3600.0}
+_UNITS |= {"day": 86_400.0, "days": 86_400.0, "tb": 1e12}
+_NUMBER_WORDS = {"zero": 0.0}
+_UNKNOWN = Term()
+
+
+class Token(Struct):
+    """A word, phrase, number or mark. The rules rewrite `role` and `weight` in place."""
+
+    text: str
+    role: Role
+    weight: float = 0.0
+    polarity: int = 0
+    amount: float = 0.0
+
+
+def tokenize(text: str) -> tuple[list[Token], bool]:
+    """The tokens of `text`, and whether it reads as technical."""
+    known = lexicon()
+    plain = _HUMP.sub(" ", _ADDRESS.sub(" ", text)).translate(_PLAIN).lower()
+    plain = _ARROW.sub(" to ", plain)
+    for code, word in _CODES:
+        plain = code.sub(word, plain)
+    matches = list(_TOKEN.finditer(plain))
+    technical = bool(_IDENTIFIER.search(text)) or any(m[0] in known.topics for m in matches)
+    return list(_tokens(matches, known, technical)), technical
+
+
+def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> Iterator[Token]:
+    terms = known.technical if technical else known.everyday
+    pieces = [match[0] for match in matches] + [""]
+    at = 0
+    while at < len(matches):
+        phrase, end = _longest(pieces, at, terms, known.openings)
+        if end == at + 1 and (digits := matches[at]["number"]):
+            unit = _UNITS.get(matches[at]["unit"] or pieces[end], 1.0)
+            yield Token(phrase, Role.NUMBER, amount=_amount(digits) * unit)
+        elif phrase in _NUMBER_WORDS:
+            yield Token(phrase, Role.NUMBER, amount=_NUMBER_WORDS[phrase])
+        else:
+            term = terms.get(phrase, _UNKNOWN)
+            yield Token(phrase, term.role, term.weight, term.polarity)
+        at = end
+
+
+def _longest(
+    pieces: list[str], start: int, terms: dict[str, Term], openings: frozenset[str]
+) -> tuple[str, int]:
+    """The longest known phrase at `start`, or else the one piece, and where it ends."""
+    phrase, end = best = pieces[start], start + 1
+    while phrase in openings:
+        phrase = f"{phrase} {pieces[end]}"
+        end = end + 1
+        if phrase in terms:
+            best = phrase, end
+    return best
+
+
+def _amount(digits: str) -> float:
+    try:
+        return float(re.sub("[$€£,]", "", digits))
+    except ValueError:  # A version or an address: there, but no more or less than anything.
+        return float("nan")

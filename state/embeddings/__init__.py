@@ -1,0 +1,1 @@
+"""The embedding model, and a cache of its vectors."""

@@ -1,0 +1,1 @@
+"""A fleet's checkpoints and cortical state."""

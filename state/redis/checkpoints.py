@@ -1,0 +1,159 @@
+"""A stage's checkpoint for one partition in Redis, behind a fence.
+
+Every write is one script that first compares a stamp: the owner's random token and its count of
+commits. Another token means that the partition has moved on; an older count, that Redis went
+back in time and a delta on top would hide the hole.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from struct import Struct
+from uuid import uuid4
+
+import msgspec
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
+from daimon.schemas.errors import Fenced
+from daimon.state.redis.cortex import bad_url
+from daimon.state.redis.keys import Keys
+
+# Only the stamp check comes before the first write, and Redis refuses a script for want of
+# memory only before its first write, so it is never left half done. Run twice, it writes once.
+_COMMIT = """
+local found = redis.call('HGET', KEYS[1], 'stamp')
+if found == ARGV[2] then return 1 end
+if found ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'stamp', ARGV[2])
+for at = 3, #ARGV do redis.call(unpack(cmsgpack.unpack(ARGV[at]))) end
+return 1
+"""
+#: Lua's `unpack` fails at about 8,000 values.
+_CHUNK = 1_000
+
+Command = tuple[str | bytes, ...]
+_header = Struct(">BI").pack
+_ARRAY = 0xDD
+_STRING = 0xDB
+
+
+def connect_redis(url: str) -> Redis:
+    try:
+        redis: Redis = Redis.from_url(
+            url,
+            socket_connect_timeout=5,
+            socket_timeout=30,
+            retry=Retry(NoBackoff(), 1),
+            protocol=2,
+        )
+    except ValueError:
+        raise bad_url() from None
+    return redis
+
+
+async def check_versions(
+    redis: Redis, keys: Keys, stages: Iterable[str], partition: int = 0
+) -> None:
+    """Refuse a fleet that a later release has run. Its workers mark each checkpoint they claim."""
+    for stage in stages:
+        if stored := await redis.hget(keys.task(stage, partition), "position"):
+            position = msgspec.json.decode(stored, type=StreamPosition)
+            position.check_versions(f"the checkpoint of {stage} partition {partition} in Redis")
+
+
+def _pack(command: Command) -> bytes:
+    """As one argument, since the client spends microseconds on each. It is MessagePack by hand,
+    because Lua's reader knows strings and not the binary type that libraries give to bytes."""
+    parts = [_header(_ARRAY, len(command))]
+    for part in command:
+        raw = part.encode() if isinstance(part, str) else part
+        parts += _header(_STRING, len(raw)), raw
+    return b"".join(parts)
+
+
+def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> Iterator[Command]:
+    rest = iter(values.items())
+    while chunk := list(islice(rest, _CHUNK)):
+        if pairs := [part for key, value in chunk if value is not None for part in (key, value)]:
+            yield (*put, *pairs)
+        if dropped := [key for key, value in chunk if value is None]:
+            yield (*drop, *dropped)
+
+
+class CheckpointStore:
+    def __init__(self, redis: Redis, keys: Keys, stage: str, partition: int) -> None:
+        self._redis = redis
+        self._keys = keys
+        self._partition = partition
+        self._stage = stage
+        self._task = keys.task(stage, partition)
+        self._tables = keys.tables(stage, partition)
+        self._script = redis.register_script(_COMMIT)
+        self._token = uuid4().hex
+        self._commits = 0
+
+    @property
+    def _stamp(self) -> str:
+        return f"{self._token}:{self._commits}"
+
+    async def claim(self) -> Checkpoint | None:
+        """Fence off every earlier owner, and load what the last one committed."""
+        await check_versions(self._redis, self._keys, [self._stage], self._partition)
+        await self._redis.hset(self._task, "stamp", self._stamp)
+        position = await self._redis.hget(self._task, "position")
+        if position is None:
+            return None
+        scan = self._redis.hscan_iter(self._tables, count=_CHUNK)
+        tables = {key.decode(): value async for key, value in scan}
+        await self.verify()  # Or the scan may have seen two owners' states.
+        return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
+
+    async def verify(self) -> None:
+        if await self._redis.hget(self._task, "stamp") != self._stamp.encode():
+            raise self._fenced()
+
+    async def commit(
+        self,
+        position: StreamPosition,
+        changes: Mapping[str, bytes | None],
+        corticals: Mapping[str, bytes] | None = None,
+    ) -> None:
+        await self._run(
+            *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
+            *self._cortical_writes(corticals or {}),
+            ("HSET", self._task, "position", msgspec.json.encode(position)),
+        )
+
+    async def replace(self, checkpoint: Checkpoint) -> None:
+        """Store a whole state in steps. With no position meanwhile, a part is never loaded."""
+        await self._run(("HDEL", self._task, "position"), ("UNLINK", self._tables))
+        for command in _writes(checkpoint.tables, ("HSET", self._tables), ()):
+            await self._run(command)
+        await self.commit(checkpoint.position, {})
+
+    async def withdraw(self, golems: list[str]) -> None:
+        """Take cortical state away from readers, since it is known to be old."""
+        await self._run(("HDEL", self._keys.ready, str(self._partition)))
+        for command in self._cortical_writes(dict.fromkeys(golems)):
+            await self._run(command)
+
+    async def offer(self, corticals: Mapping[str, bytes], partitions: int) -> None:
+        """Give readers every golem's cortical state."""
+        for command in self._cortical_writes(corticals):
+            await self._run(command)
+        await self._run(("HSET", self._keys.ready, str(self._partition), str(partitions)))
+
+    def _cortical_writes(self, corticals: Mapping[str, bytes | None]) -> Iterator[Command]:
+        keyed = {self._keys.cortical(golem): value for golem, value in corticals.items()}
+        return _writes(keyed, ("MSET",), ("UNLINK",))
+
+    async def _run(self, *commands: Command) -> None:
+        before = self._stamp
+        self._commits += 1
+        if not await self._script([self._task], [before, self._stamp, *map(_pack, commands)]):
+            raise self._fenced()
+
+    def _fenced(self) -> Fenced:
+        return Fenced(f"{self._task} has another owner, or Redis lost writes")

@@ -1,0 +1,1 @@
+"""The log as Parquet parts, and reading it with DuckDB."""

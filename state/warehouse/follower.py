@@ -1,0 +1,39 @@
+"""Following the log as it grows: for embedded subscriptions and the server's streams."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from daimon.schemas.log import Row
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.manifest import Manifest
+
+_PAGE_ITEMS = 20_000
+#: The rows that make an output event, as `mood.announce` has it.
+_ANNOUNCED = """
+    seq >= $start AND seq < $end
+    AND (intensity > 0 OR coalesce(shifted_from, mood_trend, marker) IS NOT NULL)
+    AND ($golem IS NULL OR golem = $golem)
+    AND ($clades IS NULL OR list_contains($clades::VARCHAR[], clade))
+"""
+
+
+def next_page(
+    root: Path,
+    manifest: Manifest,
+    start: int,
+    golem: str | None = None,
+    clades: Sequence[str] | None = None,
+) -> tuple[list[tuple[int, Row]], int]:
+    """The next rows of one partition that subscribers hear of, and where to go on from.
+
+    Each comes with its number in the partition. A page can be empty and still not be the last.
+    """
+    import duckdb
+
+    end = min(manifest.position.read, start + _PAGE_ITEMS)
+    rows = queries.rows_of(root, Row, [part for part in manifest.parts if part.end > start])
+    query = f"SELECT seq, {queries.ROW_FIELDS} FROM {rows} WHERE {_ANNOUNCED} ORDER BY seq"
+    params = {"start": start, "end": end, "golem": golem, "clades": clades}
+    with duckdb.connect(config={"threads": 1}) as connection:
+        found = connection.execute(query, params).fetchall()
+    return [(seq, Row(*values)) for seq, *values in found], end

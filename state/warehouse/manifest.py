@@ -1,0 +1,54 @@
+"""The list of a partition's live Parquet parts, and how far into the log they reach."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.versions import check_format
+
+MANIFEST = "manifest.json"
+
+
+class Part(Struct, frozen=True):
+    #: Relative to the warehouse.
+    file: str
+    table: str
+    rows: int
+    #: One past the highest `seq` in it.
+    end: int
+    #: How many times its rows have been merged.
+    level: int = 0
+
+
+class Manifest(Struct, frozen=True):
+    position: StreamPosition
+    parts: list[Part] = []
+    #: Parts that compaction replaced, and when. They stay a while for readers in mid-query.
+    retired: dict[str, float] = {}
+    #: Its writer's token and commit count. A writer that finds another has been fenced.
+    stamp: str = ""
+
+    def is_whole(self, root: Path) -> bool:
+        return all((root / part.file).exists() for part in self.parts)
+
+    @staticmethod
+    def read(folder: Path) -> "Manifest | None":
+        path = folder / MANIFEST
+        try:
+            manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError as error:
+            raise InvalidSettings(
+                f"{path} is damaged ({error}); delete {folder} and it will be rebuilt"
+            ) from None
+        check_format(manifest.position.format_version, str(path))
+        return manifest
+
+    @staticmethod
+    def read_all(root: Path) -> "dict[str, Manifest]":
+        found = {folder.name: Manifest.read(folder) for folder in sorted(root.glob("p[0-9]*"))}
+        return {name: manifest for name, manifest in found.items() if manifest}

@@ -1,0 +1,81 @@
+"""The log's tables as DuckDB sees them, derived from the row types."""
+
+from base64 import b64encode
+
+from msgspec import NODEFAULT, inspect, json
+from msgspec.structs import asdict, fields
+
+from daimon.schemas.log import TIME_COLUMNS, DeadLetter, LogRow
+
+_SQL_TYPES: dict[type, str] = {
+    inspect.IntType: "BIGINT",
+    inspect.FloatType: "DOUBLE",
+    inspect.BoolType: "BOOLEAN",
+    inspect.ListType: "VARCHAR[]",
+}
+_encode_into = json.Encoder().encode_into
+
+
+def quote(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def _sql_type(kind: inspect.Type) -> str:
+    if isinstance(kind, inspect.UnionType):
+        kind = kind.types[0]
+    return _SQL_TYPES.get(type(kind), "VARCHAR")
+
+
+def columns(kind: type[LogRow]) -> dict[str, str]:
+    """Names and types as they are staged in JSON. `seq` orders the rows of one partition."""
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    found = {field.name: _sql_type(field.type) for field in info.fields}
+    return found | ({"bytes": "VARCHAR"} if kind is DeadLetter else {}) | {"seq": "BIGINT"}
+
+
+def select_staged(kind: type[LogRow], path: object | None) -> str:
+    """A query for the stored form of the rows staged at `path`, or of none."""
+    staged = columns(kind)
+    if path is None:
+        nulls = ", ".join(f'NULL::{sql} AS "{name}"' for name, sql in staged.items())
+        source = f"(SELECT {nulls} WHERE false)"
+    else:
+        types = ", ".join(f"{quote(name)}: {quote(sql)}" for name, sql in staged.items())
+        source = f"read_json({quote(path)}, format='newline_delimited', columns={{{types}}})"
+    stored = [f'epoch_ms("{name}") AS "{name}"' for name in staged if name in TIME_COLUMNS]
+    if kind is DeadLetter:
+        stored.append("from_base64(bytes) AS bytes")
+    return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}"
+
+
+def select_stored(kind: type[LogRow]) -> str:
+    """The columns that users see. In a part that is older than a column, it has its default."""
+    defaults = {field.name: field.default for field in fields(kind)}
+    selected = []
+    for name, sql_type in columns(kind).items():
+        if defaults.get(name) not in (None, NODEFAULT):
+            selected.append(f'coalesce("{name}", {quote(defaults[name])}::{sql_type}) AS "{name}"')
+        elif name != "seq":
+            selected.append(f'"{name}"')
+    return ", ".join(selected)
+
+
+class Staged:
+    """Numbered rows of one table as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
+
+    def __init__(self) -> None:
+        self.lines = bytearray()
+        #: How many rows there are, and the number after the last one's.
+        self.count = self.end = 0
+
+    def add(self, seq: int, row: LogRow) -> None:
+        values = asdict(row)
+        values["seq"] = seq
+        if type(row) is DeadLetter:
+            values["payload"] = row.payload.decode(errors="backslashreplace")
+            values["bytes"] = b64encode(row.payload).decode()
+        _encode_into(values, self.lines, -1)
+        self.lines += b"\n"
+        self.count = self.count + 1
+        self.end = seq + 1

@@ -1,0 +1,31 @@
+"""The folds joined in memory: what an embedded run and a replay both do to a journal."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.records import JournalItem, LogItem
+from daimon.streams.topology import APPRAISAL, CONTAGION, MOOD
+
+
+class Chain:
+    """`saved` and `quarantined` give a stage's checkpoint and the records it skips, by its name."""
+
+    def __init__(
+        self,
+        saved: Callable[[str], Mapping[str, bytes]] = lambda stage: {},
+        quarantined: Callable[[str], set[str]] = lambda stage: set(),
+    ) -> None:
+        def state_of(stage: str) -> tuple[Tables, set[str]]:
+            return Tables(saved(stage)), quarantined(stage)
+
+        self.appraisal = APPRAISAL.fold(*state_of(APPRAISAL.name))
+        self.contagion = CONTAGION.fold(*state_of(CONTAGION.name))
+        self.mood = MOOD.fold(*state_of(MOOD.name))
+        self.stages = (self.appraisal, self.contagion, self.mood)
+
+    def run(self, items: Iterable[JournalItem]) -> Iterator[list[LogItem]]:
+        """Slices of the log. `items` must be free of repeats."""
+        appraised = chain.from_iterable(self.appraisal.run(items))
+        felt = chain.from_iterable(self.contagion.run(appraised))
+        return self.mood.run(felt)

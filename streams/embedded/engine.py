@@ -1,0 +1,188 @@
+"""An embedded store: who may write to it, and when its work is checkpointed."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from daimon.processors.intake.admit import admit
+from daimon.schemas.errors import DaimonError, Fenced, Unavailable
+from daimon.schemas.outputs import Cortical
+from daimon.schemas.parsing import parser_for
+from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.settings import Settings
+from daimon.state import files
+from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.clock import now_ms
+from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
+from daimon.streams.folds import warn_of_late_pin
+from daimon.streams.journal import wire
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_EVERY_S = 1.0
+_LOCK_WAIT_S = 5.0
+
+
+class Engine:
+    """One process writes to a data folder, from its first event until it closes; any may read."""
+
+    def __init__(self, data: Path, settings: Settings) -> None:
+        self.data = data
+        self.settings = settings
+        self.store = SqliteStore(data)
+        self.mutex = threading.RLock()
+        self._lock: BinaryIO | None = None
+        self._writer: Writer | None = None
+        self._configured = False
+        self._timer: threading.Timer | None = None
+
+    @property
+    def is_writer(self) -> bool:
+        return self._lock is not None
+
+    def publish(
+        self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
+    ) -> list[ReplyOrRefusal]:
+        """Journal and fold records, each with a label for its dead letter."""
+        arrived_ms = now_ms()
+        with self._writing() as writer:
+            source = f"local/{writer.number + 1}"
+            items: list[JournalItem] = []
+            if not self._configured:
+                configure = Configure(self.settings)
+                warn_of_late_pin(configure, writer.chain.appraisal.settings)
+                self._parser = parser_for(configure.applied_to(writer.chain.appraisal.settings))
+                items.append(configure)
+            items += [
+                admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
+                for offset, (payload, label) in enumerate(records)
+            ]
+            answers = self.append(items, notes)
+            self._configured = True
+            return answers
+
+    def append(
+        self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]] = ()
+    ) -> list[ReplyOrRefusal]:
+        """Journal and fold entries that have already been through an intake."""
+        with self._writing() as writer:
+            answers = writer.fold(self.store.append(wire.seal(items), notes), items)
+            if self._timer is None:
+                self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
+                self._timer.daemon = True
+                self._timer.start()
+            return answers
+
+    def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
+        """Add to the ledger without folding, so that a record which stops a fold can be
+        quarantined. The stages are loaded again, to see it."""
+        with self.mutex:
+            self.store.check_versions()
+            self.store.note(notes)
+            self._writer = None
+
+    def reserve(self) -> None:
+        """Become the writer now."""
+        with self._writing():
+            pass
+
+    def rebuild(self, *, log: bool, state: bool) -> None:
+        """Make projections anew from the journal."""
+        with self.mutex, _storage_errors():
+            self._take_lock()
+            self._writer = None
+            self.store.upgrade()
+            if log:
+                Warehouse(warehouse_of(self.data), 0, self.store.position().history, afresh=True)
+            if state:
+                self.store.forget_state()
+            self._checkpoint()
+
+    def flush(self) -> None:
+        """Bring the log and checkpoint up to the journal, unless another process is at work."""
+        with self.mutex:
+            if self._lock:
+                self._checkpoint()
+            elif self._is_behind() and (lock := files.lock(self.data / "lock", wait_s=0)):
+                with lock, _storage_errors():
+                    Writer(self.store, warehouse_of(self.data)).checkpoint()
+
+    def cortical(self, golem: str) -> Cortical | bytes | None:
+        """Live if this process is the writer; otherwise as last checkpointed."""
+        with self.mutex:
+            if self._lock is None:
+                return self.store.cortical(golem)
+            with self._writing() as writer:
+                mood = writer.chain.mood
+                return mood.cortical(golem) if golem in mood.minds else None
+
+    def close(self) -> None:
+        with self.mutex:
+            if self._timer:
+                self._timer.cancel()
+            try:
+                if self._writer:
+                    self._checkpoint()
+            finally:
+                self._writer = None
+                if self._lock:
+                    self._lock.close()
+                    self._lock = None
+                self.store.close()
+
+    def _checkpoint(self) -> None:
+        try:
+            with self._writing() as writer:
+                writer.checkpoint()
+        except Fenced:  # The warehouse was deleted; a new writer rebuilds it.
+            with self._writing() as writer:
+                writer.checkpoint()
+
+    def _on_timer(self) -> None:
+        with self.mutex:
+            self._timer = None
+            try:
+                if self._writer:
+                    self._checkpoint()
+            except DaimonError as error:
+                log.warning("checkpoint failed; the journal has everything: %s", error)
+
+    def _is_behind(self) -> bool:
+        position = self.store.position()
+        root = warehouse_of(self.data)
+        manifest = Manifest.read(root / "p0")
+        stored = manifest.position.read if manifest and manifest.is_whole(root) else 0
+        folded = position.offsets.get("journal", 0)
+        return folded < self.store.last_number() or stored < position.written
+
+    def _take_lock(self) -> None:
+        self._lock = self._lock or files.lock(self.data / "lock", _LOCK_WAIT_S)
+        if self._lock is None:
+            raise Unavailable(
+                f"another process is writing to {self.data}; "
+                "an embedded store has one writer, and a fleet runs on Kafka"
+            )
+
+    @contextmanager
+    def _writing(self) -> Iterator[Writer]:
+        with self.mutex, _storage_errors():
+            self._take_lock()
+            try:
+                self._writer = self._writer or Writer(self.store, warehouse_of(self.data))
+                yield self._writer
+            except BaseException:
+                self._writer = None
+                raise
+
+
+@contextmanager
+def _storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(f"cannot write to the data folder: {error}") from error

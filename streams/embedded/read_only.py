@@ -1,0 +1,38 @@
+"""Answers for a process that only looks at an embedded store, perhaps while another writes it."""
+
+from itertools import chain
+
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.records import Entry
+from daimon.schemas.requests import Reply
+from daimon.state.sqlite import SqliteStore
+from daimon.streams.clock import now_ms
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.folds import retrieval_for
+
+
+class ReadOnlyView:
+    """Keeps a copy of the last checkpoint. It takes no lock and writes nothing."""
+
+    def __init__(self, store: SqliteStore) -> None:
+        self._store = store
+        self._loaded: object = None
+
+    def ask(self, payload: bytes) -> Reply:
+        """`payload` must be a valid request that changes nothing."""
+        self._refresh()
+        log = chain.from_iterable(self._chain.run([Entry("read-only", 0, now_ms(), payload)]))
+        (reply,) = next(self._retrieval.run(log))
+        assert isinstance(reply, Reply)
+        return reply
+
+    def _refresh(self) -> None:
+        store = self._store
+        if (position := store.position()) != self._loaded:
+            store.check_versions()
+            # Each stage is read whole. If the writer commits in between, one is a checkpoint ahead
+            # of another, and each part of the answer is still true of its own moment.
+            self._chain = Chain(store.tables)
+            tables = Tables(store.tables("retrieval"))
+            self._retrieval = retrieval_for(tables, set(), store.path.parent)
+            self._loaded = position

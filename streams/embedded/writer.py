@@ -1,0 +1,118 @@
+"""The live stages of an embedded store, whose journal and checkpoints are in SQLite.
+
+The commit order: an event is in the journal before it is felt; its rows are in the warehouse
+before the checkpoint covers it. So a crash leaves a tail of the journal to fold again, and the
+warehouse drops the rows of it that it already has.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.errors import StageFailed
+from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.records import JournalItem, LogItem
+from daimon.schemas.requests import Reply
+from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse.writer import Warehouse
+from daimon.streams.embedded.chain import Chain
+from daimon.streams.folds import corticals, retrieval_for
+from daimon.streams.journal import wire
+from daimon.streams.topology import FOLDS
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_ROWS = 50_000
+_EVICT_EVERY_S = 300.0
+
+ReplyOrRefusal = DeadLetter | Reply
+
+
+class Writer:
+    """After any error it is thrown away and another one recovers."""
+
+    def __init__(self, store: SqliteStore, root: Path) -> None:
+        self.store = store
+        store.upgrade()
+        position = store.position()
+        self.history = position.history
+        #: The numbers of the last journal record that was folded, and that was checkpointed.
+        self.number = position.offsets.get("journal", 0)
+        self.committed = self.number
+        #: How many items of the log the stages have made.
+        self.written = position.written
+        self.warehouse = Warehouse(root, 0, self.history)
+        if self.warehouse.read < self.written:
+            self._rebuild_warehouse()
+        self.chain = Chain(store.tables, self._quarantined)
+        self.retrieval = retrieval_for(
+            Tables(store.tables("retrieval")), self._quarantined("retrieval"), store.path.parent
+        )
+        self._evicted_s = time.monotonic()
+        for number, items in read_journal(store, after=self.number):
+            self.fold(number, items)
+
+    def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
+        answers: list[ReplyOrRefusal] = []
+        for rows in self.chain.run(items):
+            self._log(self.written, rows)
+            self.written += len(rows)
+            answers += [row for row in rows if type(row) is DeadLetter]
+            for out in self.retrieval.run(row for row in rows if type(row) is not Row):
+                answers += [item for item in out if isinstance(item, Reply | DeadLetter)]
+        self.number = number
+        return answers
+
+    def checkpoint(self) -> None:
+        self.warehouse.verify()
+        if self.number == self.committed:
+            return
+        self._commit_warehouse()
+        mood = self.chain.mood
+        changed = corticals(mood, mood.minds.changed)
+        stages = (*self.chain.stages, self.retrieval)
+        changes = {stage.name: stage.tables.take_changes() for stage in stages}
+        position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
+        self.store.commit(position, changes, changed)
+        self.committed = self.number
+        if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
+            self._evicted_s = time.monotonic()
+            self.retrieval.library.evict_idle()
+
+    def _log(self, first: int, rows: list[LogItem]) -> None:
+        self.warehouse.add(first, rows)
+        if self.warehouse.pending >= _CHECKPOINT_ROWS:
+            self._commit_warehouse()
+
+    def _commit_warehouse(self) -> None:
+        if self.warehouse.pending:
+            self.store.sync()
+            self.warehouse.commit({})
+
+    def _rebuild_warehouse(self) -> None:
+        log.warning("rebuilding %s from the journal", self.warehouse.root)
+        chain = Chain(quarantined=self._quarantined)
+        written = 0
+        for number, items in read_journal(self.store):
+            if number > self.number:
+                break
+            for rows in chain.run(items):
+                self._log(written, rows)
+                written += len(rows)
+        if written != self.written:
+            raise StageFailed(
+                f"the journal now gives {written:,} items of the log, where it once gave "
+                f"{self.written:,}; `daimon replay` rebuilds both the log and the state from it"
+            )
+        self._commit_warehouse()
+
+    def _quarantined(self, stage: str) -> set[str]:
+        return {origin.decode() for origin in self.store.notes(FOLDS[stage].quarantine_key)}
+
+
+def read_journal(store: SqliteStore, after: int = 0) -> Iterator[tuple[int, list[JournalItem]]]:
+    for number, record in store.records(after):
+        yield number, wire.journal_items(record, f"record {number} of {store.path}")

@@ -1,0 +1,44 @@
+"""What running the folds takes besides their rules, embedded and on Kafka alike."""
+
+import logging
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.mood.stage import MoodStage
+from daimon.processors.retrieval.stage import RetrievalStage
+from daimon.schemas.records import Configure
+from daimon.schemas.settings import Settings
+from daimon.state.embeddings.embedder import open_embedder
+from daimon.streams.topology import RETRIEVAL
+
+log = logging.getLogger(__name__)
+
+#: One for each model in a process, however many partitions it serves.
+_embedder = lru_cache(maxsize=4)(open_embedder)
+_encode = msgspec.json.Encoder().encode
+
+
+def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> RetrievalStage:
+    """With the embedding model, whose vectors are cached in the folder `data`."""
+    return RETRIEVAL.fold(tables, quarantined, lambda model: _embedder(model, str(data)))
+
+
+def corticals(mood: MoodStage, golems: Iterable[str]) -> dict[str, bytes]:
+    return {golem: _encode(mood.cortical(golem)) for golem in golems}
+
+
+def warn_of_late_pin(item: Configure, before: Settings) -> None:
+    pinned = item.settings.rules_version
+    in_force = item.applied_to(before).rules_version
+    if pinned != in_force:
+        log.warning(
+            "`rules_version` is %d, but this history is already under version %d and stays there; "
+            "`daimon replay --set rules_version=%d` makes a copy under the older rules",
+            pinned,
+            in_force,
+            pinned,
+        )

@@ -1,0 +1,1 @@
+"""The journal as bytes, as one sequence, and as a file."""

@@ -1,0 +1,87 @@
+"""Mood on Kafka: it writes the log, tells subscribers, and keeps cortical state in Redis."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import faust
+import msgspec
+from aiokafka import ConsumerRecord
+
+from daimon.processors.mood.announce import announce, as_event
+from daimon.processors.mood.stage import MoodStage
+from daimon.schemas.log import Alert, DeadLetter, Row
+from daimon.schemas.records import AffectItem, Felt, Logged, LogItem
+from daimon.streams.folds import corticals
+from daimon.streams.journal import wire
+from daimon.streams.kafka.cluster import NO_HEADERS, Message, key_hash
+from daimon.streams.kafka.internals import polls
+from daimon.streams.kafka.worker.agent import stage_agent
+from daimon.streams.kafka.worker.fold_task import RelayTask
+from daimon.streams.topology import MOOD, PUBLIC
+
+_reader = wire.Reader(list[AffectItem])
+_encode = msgspec.json.Encoder().encode
+
+
+class MoodTask(RelayTask[Felt, Logged]):
+    """The only writer of cortical state, which it holds back while it is behind its own log."""
+
+    role = MOOD
+
+    def make_stage(self, quarantined: set[str]) -> MoodStage:
+        self._mood = MOOD.fold(self.tables, quarantined)
+        return self._mood
+
+    def new_items(self, record: ConsumerRecord) -> list[AffectItem]:
+        return self.read_numbered(record, _reader)
+
+    async def restore(self) -> None:
+        await super().restore()
+        self._offered = False
+        if self.settled > self.written:
+            await self.store.withdraw(list(self._mood.minds))
+        await self._offer()
+
+    async def publish(self, items: list[LogItem], first: int) -> None:
+        # Subscribers first: then whatever is in the log has been announced, and a rebuild that
+        # skips what the log has announces nothing twice.
+        routed: dict[tuple[str, int], list[Message]] = {}
+        for topic, key, value in self._public(items):
+            partition = key_hash(key) % self.cluster.counts[topic]
+            routed.setdefault((topic, partition), []).append((key, value, NO_HEADERS))
+        await self.cluster.send_all(routed)
+        await super().publish(items, first)
+
+    def _public(self, items: list[LogItem]) -> Iterator[tuple[str, bytes, bytes]]:
+        name = self.cluster.topics.name
+        topics = {kind: name(short) for kind, short in PUBLIC.items()}
+        for item in items:
+            if type(item) is Row:
+                for output in announce(item):
+                    yield topics[type(output)], item.golem.encode(), _encode(output)
+            elif type(item) is DeadLetter:
+                self.meter.dead_letters.inc()
+                yield name("dead-letters"), item.id.encode(), _encode(as_event(item))
+            elif type(item) is Alert:
+                yield name("alerts"), item.id.encode(), _encode(as_event(item))
+
+    async def after_fold(self) -> None:
+        # Readers wait on this commit, so it is never put off.
+        if self._offered:
+            await self.commit(corticals(self._mood, self._mood.minds.changed))
+        else:
+            await self._offer()
+            await self.commit()
+
+    async def _offer(self) -> None:
+        if self.ready:
+            everyone = corticals(self._mood, self._mood.minds)
+            await self.store.offer(everyone, self.cluster.partitions)
+            self._offered = True
+
+
+@stage_agent(MoodTask)
+async def mood(stream: faust.StreamT[Any]) -> None:
+    """Folds own and caught feelings into moods and advice."""
+    async for poll in polls(stream):
+        await poll.process()

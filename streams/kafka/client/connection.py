@@ -1,0 +1,162 @@
+"""A client's connections to a fleet. They are made when first needed, and again after a failure."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
+
+from aiokafka.errors import KafkaError
+from redis import RedisError
+
+from daimon.processors.intake.admit import Homed
+from daimon.schemas.checkpoint import Lag
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidInput, Unavailable
+from daimon.schemas.records import JournalItem
+from daimon.state.redis.checkpoints import check_versions, connect_redis
+from daimon.state.redis.keys import Keys
+from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.kafka.client import progress
+from daimon.streams.kafka.client.listener import Listener
+from daimon.streams.kafka.client.publisher import Publisher
+from daimon.streams.kafka.client.replies import Replies
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.journal import read_journal, write_journal
+from daimon.streams.topology import FOLDS, ROLES
+
+T = TypeVar("T")
+
+_RECORDS_PER_TIMEOUT = 5_000
+
+
+class FleetConnection:
+    def __init__(self, config: Config) -> None:
+        assert config.redis
+        self._config = config
+        self._redis = connect_redis(config.redis)
+        self._cluster: Cluster | None = None
+        self._publisher: Publisher | None = None
+        self._connecting = asyncio.Lock()
+        self._sending = asyncio.Lock()
+        self._asking = asyncio.Lock()
+        self._replies: Replies | None = None
+        self._listeners: list[Listener] = []
+
+    async def attempt(self, work: Awaitable[T]) -> T:
+        try:
+            return await work
+        except TimeoutError:
+            raise Unavailable(f"Kafka at {self._config.kafka} did not answer in time") from None
+        except KafkaError as error:
+            raise Unavailable(f"Kafka at {self._config.kafka}: {error}") from error
+        except RedisError as error:
+            raise Unavailable(f"Redis: {error}") from error
+
+    async def cluster(self) -> Cluster:
+        async with self._connecting:
+            if self._cluster is None:
+                cluster = Cluster(self._config)
+                await self._in_time(cluster.start())
+                self._cluster = cluster
+            return self._cluster
+
+    async def publish(
+        self, records: Sequence[tuple[bytes, str]], notes: Iterable[tuple[str, bytes]] = ()
+    ) -> None:
+        cluster = await self.cluster()
+        async with self._sending:
+            # Kept only if all goes well, since its numbers must have no gap.
+            publisher = self._publisher or Publisher(cluster)
+            self._publisher = None
+            for first in range(0, len(records), _RECORDS_PER_TIMEOUT):
+                await self._in_time(
+                    publisher.publish(records[first : first + _RECORDS_PER_TIMEOUT])
+                )
+            self._publisher = publisher
+            await self._in_time(cluster.note(notes))
+
+    async def ask(self, payload: bytes, key: bytes) -> bytes:
+        async with self._asking:
+            self._replies = self._replies or Replies(await self.listen(["replies"], False))
+        with self._replies.expecting(key) as reply:
+            await self.publish([(payload, "")])
+            try:
+                return await self._in_time(reply)
+            except TimeoutError:
+                raise Unavailable(
+                    f"no reply in {self._config.request_timeout:g} s; `daimon status` shows "
+                    "which stage is behind, and retrieval must be running"
+                ) from None
+
+    async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+        return await (await self.cluster()).notes(*keys)
+
+    async def ledger(self) -> list[tuple[str, bytes]]:
+        return await (await self.cluster()).ledger()
+
+    async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
+        await check_versions(self._redis, Keys(self._config.prefix), ROLES)
+        cluster = await self.cluster()
+        await self._in_time(write_journal(cluster, items))
+        await self._in_time(cluster.note(notes))
+
+    async def journal(self) -> list[AsyncGenerator[list[JournalItem], None]]:
+        cluster = await self.cluster()
+        return [read_journal(cluster, partition) for partition in range(cluster.partitions)]
+
+    async def rebuild(self, *, log: bool, state: bool) -> None:
+        """Drop projections. Their owners are fenced, and build them again."""
+        keys = Keys(self._config.prefix)
+        await check_versions(self._redis, keys, ROLES)
+        cluster = await self.cluster()
+        for partition in range(cluster.partitions):
+            if log:
+                root = warehouse_of(self._config.data)
+                if not (root / f"p{partition}").is_dir():
+                    raise InvalidInput(f"there is no warehouse in {root}; name it with --data")
+                Warehouse(root, partition, cluster.history, afresh=True)
+            if state:
+                await self._redis.delete(*(keys.task(role, partition) for role in FOLDS))
+
+    async def lags(self) -> list[Lag]:
+        cluster = await self.cluster()
+        return [await self._in_time(progress.lag(cluster, self._redis, role)) for role in ROLES]
+
+    async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
+        cluster = await self.cluster()
+        last = Lag("intake", 0, 0, 0)
+        deadline = asyncio.timeout(timeout_s)
+
+        def note(found: Lag) -> None:
+            nonlocal last
+            last = found
+            report(found)
+            # redis-py sends through `wait_for`, which before Python 3.12 can lose a cancellation.
+            if deadline.expired():
+                raise TimeoutError
+
+        try:
+            async with deadline:
+                await progress.wait(cluster, self._redis, note)
+        except TimeoutError:
+            raise Unavailable(
+                f"after {timeout_s:g} s the {last.stage} stage is still {last.lag} records "
+                f"behind; is `daimon worker {last.stage}` running?"
+            ) from None
+
+    async def listen(self, topics: Iterable[str], from_start: bool) -> Listener:
+        listener = Listener(await self.cluster(), topics)
+        self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
+        await self._in_time(listener.start(from_start=from_start))
+        return listener
+
+    async def close(self) -> None:
+        if self._replies:
+            await self._replies.stop()
+        for listener in self._listeners:
+            await listener.stop()
+        if self._cluster:
+            await self._cluster.stop()
+        await self._redis.aclose()
+
+    async def _in_time(self, work: Awaitable[T]) -> T:
+        return await asyncio.wait_for(work, self._config.request_timeout)

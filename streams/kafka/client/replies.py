@@ -1,0 +1,47 @@
+"""Matching replies to the requests of one client."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from aiokafka.errors import KafkaError
+
+from daimon.streams.kafka.client.listener import Listener
+
+
+class Replies:
+    """Every client reads the whole topic, and decodes only what bears one of its own ids."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._awaited: dict[bytes, list[asyncio.Future[bytes]]] = {}
+        self._task = asyncio.create_task(self._listen())
+
+    @contextmanager
+    def expecting(self, key: bytes) -> Iterator[asyncio.Future[bytes]]:
+        reply = asyncio.Future[bytes]()
+        waiting = self._awaited.setdefault(key, [])
+        waiting.append(reply)
+        try:
+            yield reply
+        finally:
+            waiting.remove(reply)
+            if not waiting:
+                del self._awaited[key]
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                records = await self._listener.poll(1.0)
+            except KafkaError:
+                await asyncio.sleep(1)
+                continue
+            for record in records:
+                for reply in self._awaited.get(record.key, ()):
+                    if not reply.done():
+                        reply.set_result(record.value)
+
+    async def stop(self) -> None:
+        self._task.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._task

@@ -1,0 +1,130 @@
+"""The task of a stage that folds its input.
+
+The order: fold, produce, await the acks, and only then commit changed state and offsets in one
+fenced script, which may cover several polls. Output items are numbered densely, so what is folded
+again after a crash has the same numbers: it is not sent if the topic already has it, and is
+dropped by the reader if it was.
+"""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from aiokafka import ConsumerRecord, TopicPartition
+from msgspec.structs import replace
+
+from daimon.processors.fold.stage import In, Out, Stage
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.records import Configure
+from daimon.streams.journal import wire
+from daimon.streams.kafka.cluster import NO_HEADERS
+from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
+from daimon.streams.topology import FoldRole
+
+#: An owner that has lost its partition may still append repeats of earlier items. So the highest
+#: item number is looked for in the last few records, and not only in the very last.
+_RECORDS_SEARCHED = 8
+
+T = TypeVar("T")
+
+
+class FoldTask(CheckpointedTask, Generic[In, Out]):
+    role: ClassVar[FoldRole[Any]]
+    stage: Stage[In, Out]
+
+    @abstractmethod
+    def make_stage(self, quarantined: set[str]) -> Stage[In, Out]: ...
+
+    @abstractmethod
+    async def fold(self, records: list[ConsumerRecord]) -> None:
+        """Run the stage, and send what follows."""
+
+    async def restore(self) -> None:
+        await self.load()
+        key = self.role.quarantine_key
+        notes = await self.cluster.notes(key)
+        self.stage = self.make_stage({origin.decode() for origin in notes[key]})
+        self.read = self.position.read
+        self.written = self.position.written
+
+    async def step(self, fetched: dict[str, Fetched]) -> None:
+        fed = False
+        for topic, (records, next_offset, _) in fetched.items():
+            if fed := bool(records):
+                await self.fold(records)
+                self.next_offsets[topic] = next_offset
+                await self.after_fold()
+                self.meter.observe_delay(records[0].timestamp)
+        await self.finish_step(fed=fed)
+
+    async def after_fold(self) -> None:
+        """Called once each poll's output has been acknowledged."""
+
+    def read_numbered(self, record: ConsumerRecord, reader: wire.Reader[list[T]]) -> list[T]:
+        """The items of `record` that have not been read before."""
+        sealed = wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
+        new = self.unseen(sealed, self.read, record)
+        self.read += new
+        self.meter.items.inc(new)
+        return reader.read(sealed)[-new:] if new else []
+
+    def reached(self) -> StreamPosition:
+        offsets = dict(self.next_offsets)
+        return replace(self.position, offsets=offsets, read=self.read, written=self.written)
+
+
+class RelayTask(FoldTask[In, Out]):
+    """A fold whose output is numbered, and written to a topic for the next stage."""
+
+    @abstractmethod
+    def new_items(self, record: ConsumerRecord) -> Sequence[In | Configure]: ...
+
+    async def restore(self) -> None:
+        await super().restore()
+        self.output = self.cluster.topics.name(self.role.writes[0])
+        #: How many items the output topic has, and how many of them were ever checkpointed.
+        self.published = 0
+        self.settled = 0
+        await self._find_published()
+
+    async def _find_published(self) -> None:
+        partition = TopicPartition(self.output, self.partition)
+        async for record in self.cluster.read(partition, last=_RECORDS_SEARCHED):
+            sealed = wire.envelope(record.value, f"a record of {self.output}")
+            self.published = max(self.published, sealed.first + sealed.count)
+            self.settled = max(self.settled, sealed.settled)
+
+    @property
+    def ready(self) -> bool:
+        return self.written >= self.published
+
+    async def step(self, fetched: dict[str, Fetched]) -> None:
+        await super().step(fetched)
+        self.meter.restoring.set(max(0, self.published - self.written))
+
+    async def fold(self, records: list[ConsumerRecord]) -> None:
+        items = (item for record in records for item in self.new_items(record))
+        for outputs in self.stage.run(items):
+            await self._emit(outputs)
+            self.meter.progress()
+
+    async def _emit(self, outputs: list[Out | DeadLetter | Configure]) -> None:
+        first = max(self.written, self.published)
+        unsent = outputs[first - self.written :]
+        self.written += len(outputs)
+        if unsent:
+            # An owner that wakes from a long pause must stop here, and not only at its commit:
+            # a whole poll of repeats would hide the true end of the topic from the next restore.
+            if self._verify.due():
+                await self.store.verify()
+            await self.publish(unsent, first)
+        else:
+            await asyncio.sleep(0)  # Let other tasks run during a long rebuild.
+
+    async def publish(self, items: list[Out | DeadLetter | Configure], first: int) -> None:
+        records = wire.seal_numbered(items, first, self.position.written)
+        await self.cluster.send(
+            self.output, self.partition, ((None, record, NO_HEADERS) for record in records)
+        )

@@ -1,0 +1,56 @@
+"""Whole checkpoints kept in Kafka, from which a stage starts when Redis has none."""
+
+from collections.abc import Iterator
+from uuid import uuid4
+
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+
+from daimon.schemas.checkpoint import Checkpoint
+from daimon.streams.journal import wire
+from daimon.streams.kafka.cluster import NO_HEADERS, Cluster
+
+_CHUNK_BYTES = 900_000
+_reader = wire.Reader(Checkpoint)
+
+
+async def save(cluster: Cluster, partition: TopicPartition, checkpoint: Checkpoint) -> None:
+    """Older snapshots are deleted only once this one is whole."""
+    name = uuid4().bytes
+    chunks = list(_split(checkpoint))
+    messages = (
+        (name, wire.seal(chunk, first=index, count=len(chunks)), NO_HEADERS)
+        for index, chunk in enumerate(chunks)
+    )
+    first = await cluster.send(partition.topic, partition.partition, messages)
+    if first > 0:
+        await cluster.admin.delete_records({partition: RecordsToDelete(first)})
+
+
+def _split(checkpoint: Checkpoint) -> Iterator[Checkpoint]:
+    tables = {}
+    size = 0
+    for key, value in checkpoint.tables.items():
+        tables[key] = value
+        size += len(key) + len(value)
+        if size >= _CHUNK_BYTES:
+            yield Checkpoint(checkpoint.position, tables)
+            tables = {}
+            size = 0
+    yield Checkpoint(checkpoint.position, tables)
+
+
+async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None:
+    """The whole snapshot that reaches furthest."""
+    pieces: dict[bytes, dict[int, Checkpoint]] = {}
+    whole = []
+    async for record in cluster.read(partition):
+        sealed = wire.envelope(record.value, f"a snapshot in {partition.topic}")
+        chunks = pieces.setdefault(record.key, {})
+        chunks[sealed.first] = _reader.read(sealed)
+        if len(chunks) == sealed.count:
+            tables = {
+                key: value for chunk in chunks.values() for key, value in chunk.tables.items()
+            }
+            whole.append(Checkpoint(chunks[0].position, tables))
+    return max(whole, key=lambda found: sum(found.position.offsets.values()), default=None)

@@ -1,0 +1,217 @@
+"""A task is one stage's work on one partition, from its claim until it is given up.
+
+After any error a task is thrown away, and a new one starts from what was committed.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+from aiokafka import ConsumerRecord, TopicPartition
+from msgspec.structs import replace
+from redis.asyncio import Redis
+
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidSettings, StageFailed
+from daimon.schemas.settings import Settings
+from daimon.state.redis.checkpoints import CheckpointStore
+from daimon.state.redis.keys import Keys
+from daimon.streams.journal.wire import Envelope
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.worker import snapshots
+from daimon.streams.kafka.worker.metrics import Metrics
+from daimon.streams.topology import Role
+
+#: A gap this long between records is taken for a pause.
+PAUSE_S = 0.05
+_COMMIT_EVERY_S = 0.5
+_VERIFY_EVERY_S = 1.0
+
+
+class WorkerServices(NamedTuple):
+    config: Config
+    settings: Settings
+    cluster: Cluster
+    redis: Redis
+    metrics: Metrics
+
+
+class Fetched(NamedTuple):
+    """What one poll brought from one topic."""
+
+    records: list[ConsumerRecord]
+    #: Where the next fetch starts, which can be past the last record, and the topic's end.
+    next_offset: int
+    end_offset: int
+
+
+class Every:
+    """True once in each interval."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s = interval_s
+        self._last_s = time.monotonic()
+
+    def due(self) -> bool:
+        now_s = time.monotonic()
+        if due := now_s - self._last_s >= self._interval_s:
+            self._last_s = now_s
+        return due
+
+
+class Pace:
+    """When to commit: once in each interval while records keep coming, and as soon as they pause.
+
+    A commit only bounds what is done again after a crash. Output is sent without waiting for it.
+    """
+
+    def __init__(self, interval_s: float = _COMMIT_EVERY_S, pause_s: float = PAUSE_S) -> None:
+        self._interval = Every(interval_s)
+        self._pause_s = pause_s
+        self._fed_s = 0.0
+
+    def due(self, *, fed: bool) -> bool:
+        if fed:
+            self._fed_s = time.monotonic()
+        return self._interval.due() or time.monotonic() - self._fed_s >= self._pause_s
+
+
+class Task(ABC):
+    role: ClassVar[Role]
+    #: For the consumer that fetches its records.
+    fetch_options: ClassVar[dict[str, int]] = {"fetch_max_wait_ms": 500}
+
+    def __init__(self, services: WorkerServices, partition: int, topics: list[str]) -> None:
+        role = self.role.name
+        self.services = services
+        self.partition = partition
+        self.cluster = services.cluster
+        self.meter = services.metrics.meter(role, partition)
+        self.inputs = [TopicPartition(topic, partition) for topic in topics]
+        #: By topic: the offset to fetch next, and the one that a restart would fetch.
+        self.next_offsets: dict[str, int] = {}
+        self.committed: dict[str, int] = {}
+        #: For structured logs.
+        self.fields = {"fields": {"role": role, "partition": partition}}
+        self._verify = Every(_VERIFY_EVERY_S)
+
+    def __str__(self) -> str:
+        return f"{self.role.name} partition {self.partition}"
+
+    @abstractmethod
+    async def restore(self) -> None:
+        """Claim the partition, load its state and set `next_offsets`."""
+
+    @abstractmethod
+    async def step(self, fetched: dict[str, Fetched]) -> None:
+        """Process one poll, which may be empty."""
+
+    async def checkpoint(self) -> None:  # noqa: B027
+        """Store all that it has done, as at shutdown. It can go on afterwards."""
+
+    def wants_records(self, topic: str) -> bool:
+        return True
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has work in hand that needs no new records."""
+        return False
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has caught up with what an earlier owner had already written."""
+        return True
+
+    async def resume_at(self, offsets: dict[str, int]) -> None:
+        ends = await self.cluster.ends(self.inputs)
+        for partition in self.inputs:
+            offset = self.next_offsets[partition.topic] = offsets.get(partition.topic, 0)
+            if offset > ends[partition]:
+                raise InvalidSettings(
+                    f"{self} has read {partition.topic} up to offset {offset}, but the topic ends "
+                    f"at {ends[partition]}: it was recreated, or Kafka lost acknowledged records"
+                )
+        self.committed = dict(self.next_offsets)
+
+    def unseen(self, sealed: Envelope, read: int, record: ConsumerRecord) -> int:
+        """How many of a record's numbered items are new, given that `read` have been seen."""
+        if sealed.first > read:
+            raise StageFailed(
+                f"{self} expected item {read} but found {sealed.first} at offset {record.offset} "
+                f"of {record.topic}: records are missing, most likely through retention"
+            )
+        return max(0, sealed.first + sealed.count - read)
+
+
+class CheckpointedTask(Task):
+    """Keeps its state in Redis, with a snapshot in Kafka now and then."""
+
+    tables: Tables
+    position: StreamPosition
+
+    def __init__(self, services: WorkerServices, partition: int, topics: list[str]) -> None:
+        super().__init__(services, partition, topics)
+        role = self.role.name
+        self.store = CheckpointStore(services.redis, Keys(services.config.prefix), role, partition)
+        self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
+        self._snapshot = Every(services.config.snapshot_interval)
+        self._snapshotted: StreamPosition | None = None
+        self._pace = Pace()
+
+    async def load(self) -> None:
+        checkpoint = await self.store.claim()
+        if checkpoint:
+            checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
+        if checkpoint is None or await self._has_expired(checkpoint.position):
+            saved = await snapshots.load(self.cluster, self._snapshots)
+            found = [
+                c
+                for c in (checkpoint, saved, Checkpoint(StreamPosition(self.cluster.history)))
+                if c
+            ]
+            checkpoint = max(found, key=lambda c: sum(c.position.offsets.values()))
+            await self.store.replace(checkpoint)
+        if checkpoint.position != checkpoint.position.upgraded():
+            # Before anything else is written, so that an earlier release refuses this partition
+            # from now on, even if Redis is emptied.
+            checkpoint = Checkpoint(checkpoint.position.upgraded(), checkpoint.tables)
+            await snapshots.save(self.cluster, self._snapshots, checkpoint)
+            await self.store.commit(checkpoint.position, {})
+        self.tables = Tables(checkpoint.tables)
+        await self.resume_at(checkpoint.position.offsets)
+        self.position = replace(checkpoint.position, offsets=self.committed)
+
+    @abstractmethod
+    def reached(self) -> StreamPosition:
+        """How far the tables are, with all output up to there acknowledged."""
+
+    async def commit(self, corticals: dict[str, bytes] | None = None) -> None:
+        if (position := self.reached()) != self.position:
+            with self.meter.commit_seconds.time():
+                await self.store.commit(position, self.tables.take_changes(), corticals)
+            self.position = position
+            self.committed = position.offsets
+
+    async def finish_step(self, *, fed: bool) -> None:
+        """Commit, check the fence and take a snapshot, each if it is due. `fed`: records came."""
+        if self._pace.due(fed=fed):
+            await self.commit()
+        # An idle task would otherwise never notice that Redis was emptied.
+        if self._verify.due():
+            await self.store.verify()
+        if self._snapshot.due():
+            await self.checkpoint()
+
+    async def checkpoint(self) -> None:
+        await self.commit()
+        if self.position != self._snapshotted:
+            await self.store.verify()
+            checkpoint = Checkpoint(self.position, self.tables.dump())
+            await snapshots.save(self.cluster, self._snapshots, checkpoint)
+            self._snapshotted = self.position
+
+    async def _has_expired(self, position: StreamPosition) -> bool:
+        starts = await self.cluster.starts(self.inputs)
+        return any(position.offsets.get(tp.topic, 0) < start for tp, start in starts.items())
