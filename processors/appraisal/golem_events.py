@@ -1,8 +1,9 @@
 """A golem's own events. One that is refused changes nothing: `_check` comes before any write."""
 
-from typing import NamedTuple, assert_never
+from typing import assert_never
 
 import msgspec
+from msgspec import Struct
 
 from daimon.processors.appraisal import feelings, vitals
 from daimon.processors.appraisal.learning.beliefs import Beliefs
@@ -35,7 +36,7 @@ PersonalEvent = (
 )
 
 
-class Appraisal(NamedTuple):
+class Appraisal(Struct, frozen=True, gc=False):
     feeling: Feeling
     cause: str
     detail: Detail | None = None
@@ -44,7 +45,7 @@ class Appraisal(NamedTuple):
     noted: Noted | None = None
 
 
-class _Context(msgspec.Struct):
+class _Context(Struct):
     """The fields by which a user's own event leaves markers."""
 
     situation: events.Traits | None = None

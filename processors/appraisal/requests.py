@@ -87,13 +87,15 @@ class AppraisalRequests:
     def _gut(self, golem: str, situation: Situation, settings: MarkerSettings) -> Gut:
         if not settings.enabled:
             return Gut(0.0, 0.0, "unknown", [], [], [])
-        valence, confidence, markers = self._markers.hunch(golem, situation)
+        hunch = self._markers.hunch(golem, situation)
+        confidence = hunch.confidence
+        markers = hunch.markers
         beliefs = self._beliefs.about(golem, situation.traits)
         bias = clamp(
             add_up(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
         )
         # A belief comes from a model, so it may deepen a warning from experience but not lift it.
-        valence = clamp(valence + (min(0.0, bias) if valence < -_NOTABLE else bias))
+        valence = clamp(hunch.valence + (min(0.0, bias) if hunch.valence < -_NOTABLE else bias))
         verdict: Verdict
         if confidence < _NOTABLE - 1e-9:
             verdict = "unknown"

@@ -3,7 +3,7 @@
 An event that is refused changes nothing, so every check comes before the first write.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import assert_never
 
 from daimon.processors.appraisal import feelings
@@ -35,6 +35,8 @@ from daimon.schemas.records import (
 )
 from daimon.schemas.requests import Request
 
+_News = Regime | Anomaly
+
 
 class AppraisalStage(Stage[Journalled, Felt]):
     name = "appraisal"
@@ -53,19 +55,19 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def configured(self) -> None:
         self._parser = parser_for(self.settings)
 
-    def apply(self, item: Journalled) -> Iterable[Felt]:
+    def apply(self, item: Journalled) -> Sequence[Felt]:
         if isinstance(item, Entry):
             if item.refused:
                 return self.refuse(item, item.refused)
             try:
-                return list(self._appraise(item))
+                return self._appraise(item)
             except InvalidInput as error:
                 return self.refuse(item, str(error))
         if isinstance(item, Heartbeat):
             return [item]
         assert_never(item)
 
-    def size(self, outputs: list[Felt | Configure]) -> int:
+    def size(self, outputs: Sequence[Felt | Configure]) -> int:
         size = 0
         for item in outputs:
             size += len(item.reactions) if type(item) is Appraised else 1
@@ -83,14 +85,14 @@ class AppraisalStage(Stage[Journalled, Felt]):
             )
         ]
 
-    def _appraise(self, entry: Entry) -> Iterable[Felt]:
+    def _appraise(self, entry: Entry) -> Sequence[Felt]:
         event = self._parser.parse(entry.payload)
         if isinstance(event, Price):
-            return self._price(event, entry)
-        if isinstance(event, Regime | Anomaly):
-            return self._news(event, entry)
+            return list(self._price(event, entry))
+        if isinstance(event, _News):
+            return list(self._news(event, entry))
         if isinstance(event, Request):
-            return self._requests.answer(event, entry, self.settings.markers)
+            return list(self._requests.answer(event, entry, self.settings.markers))
         # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
         return self._personal(event, entry)
 
@@ -115,7 +117,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 detail=quoted.reading,
             )
 
-    def _news(self, event: Regime | Anomaly, entry: Entry) -> Iterator[Appraised]:
+    def _news(self, event: _News, entry: Entry) -> Iterator[Appraised]:
         if event.golem:
             self._roster.check(event.golem, event.asset)
         subject = f"{event.asset} " if event.asset else ""
@@ -156,21 +158,20 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._roster.hold(event.golem, asset, 0.0)
         return [(clade_of(event.golem), [event.golem])]
 
-    def _personal(self, event: PersonalEvent, entry: Entry) -> Iterator[Felt]:
+    def _personal(self, event: PersonalEvent, entry: Entry) -> Sequence[Felt]:
         name = event.golem
         if self._is_repeat(name, event):
-            return
+            return []
         event_id = _event_id(event, entry)
         appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.settings)
         self._note_id(name, event)
         regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is Position else 0.0
         reaction = Reaction(name, appraisal.feeling, regime, appraisal.weight, exposure)
-        if appraisal.noted:
-            yield appraisal.noted
-        yield _appraised(
+        appraised = _appraised(
             event, entry, clade_of(name), appraisal.cause, [reaction], appraisal.detail
         )
+        return [appraisal.noted, appraised] if appraisal.noted else [appraised]
 
     def _is_repeat(self, name: str, event: Event) -> bool:
         return event.id is not None and self._ids.has(name, id_mark(event.id))

@@ -5,7 +5,7 @@ receiver keeps a crash that frightens n golems from causing n² catches.
 """
 
 from bisect import insort
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from operator import attrgetter
 from typing import assert_never
 
@@ -58,7 +58,7 @@ class ContagionStage(Stage[Felt, Felt]):
         #: By clade: before this time, only these members can be out of their cooldown.
         self._awake: dict[str, tuple[int, list[str]]] = {}
 
-    def apply(self, item: Felt) -> Iterable[Felt]:
+    def apply(self, item: Felt) -> list[Felt]:
         match item:
             case Appraised():
                 caught = self._observe(item)

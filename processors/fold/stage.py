@@ -1,7 +1,7 @@
 """What the folds after intake have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from daimon.processors.fold.tables import Tables
@@ -36,18 +36,22 @@ class Stage(ABC, Generic[In, Out]):
         outputs: list[Out | DeadLetter | Configure] = []
         size = 0
         for item in items:
-            known = len(outputs)
+            new: Sequence[Out | DeadLetter | Configure]
             if isinstance(item, Configure):
-                outputs += self._configure(item)
-            elif self._quarantined and self._is_quarantined(item):
-                assert isinstance(item, HasOrigin)
-                outputs += self.refuse(item, f"quarantined at the {self.name} stage")
+                new = self._configure(item)
+            elif (
+                self._quarantined
+                and isinstance(item, HasOrigin)
+                and item.origin in self._quarantined
+            ):
+                new = self.refuse(item, f"quarantined at the {self.name} stage")
             else:
                 try:
-                    outputs += self.apply(item)
+                    new = self.apply(item)
                 except Exception as error:
                     raise self.failure(item, error) from error
-            size += self.size(outputs[known:])
+            outputs += new
+            size += self.size(new)
             if size >= _SLICE_SIZE:
                 yield outputs
                 outputs = []
@@ -56,10 +60,10 @@ class Stage(ABC, Generic[In, Out]):
             yield outputs
 
     @abstractmethod
-    def apply(self, item: In) -> Iterable[Out | DeadLetter]:
+    def apply(self, item: In) -> Sequence[Out | DeadLetter]:
         """Fold in one item, and give what follows from it."""
 
-    def size(self, outputs: list[Out | DeadLetter | Configure]) -> int:
+    def size(self, outputs: Sequence[Out | DeadLetter | Configure]) -> int:
         """How much work `outputs` are for the next stage."""
         return len(outputs)
 
@@ -80,9 +84,6 @@ class Stage(ABC, Generic[In, Out]):
             f"the {self.name} stage failed at {item.origin}: {error!r}. This is a bug in Daimon. "
             f"To go on without that record: daimon quarantine {self.name} {item.origin}"
         )
-
-    def _is_quarantined(self, item: In) -> bool:
-        return isinstance(item, HasOrigin) and item.origin in self._quarantined
 
     def _configure(self, item: Configure) -> list[Configure]:
         before = self._config.get("settings")

@@ -1,6 +1,6 @@
 """The mood stage: appraisals and catches in, one row of the log for each golem they reach out."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -46,7 +46,7 @@ class MoodStage(Stage[Felt, Logged]):
         self._ticks = Ticks(self._alerts, self._biographer, self.settings, self._variants)
         self._requests = MoodRequests(self.minds, self._biographer, self._ticks, self.settings)
 
-    def apply(self, item: Felt) -> Iterable[Logged]:
+    def apply(self, item: Felt) -> list[Logged]:
         match item:
             case Appraised():
                 logged = []
@@ -54,7 +54,7 @@ class MoodStage(Stage[Felt, Logged]):
                     logged += self._feel(item, reaction)
                 return logged
             case Caught():
-                return self._catch(item)
+                return list(self._catch(item))
             case Asked():
                 return [*self._requests.carry_out(item), item]
             case records.Noted():
@@ -64,7 +64,7 @@ class MoodStage(Stage[Felt, Logged]):
                     self._early.put(item.golem, item)
                 return []
             case records.Heartbeat():
-                return self._alerts.check_feeds(self._stale_at(item.wall_ms), item.wall_ms)
+                return list(self._alerts.check_feeds(self._stale_at(item.wall_ms), item.wall_ms))
             case DeadLetter() | Proposed():
                 return [item]
             case _:

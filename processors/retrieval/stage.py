@@ -1,6 +1,6 @@
 """The retrieval stage: memories and associations, and the reply to every request."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import assert_never
 
@@ -39,7 +39,7 @@ class RetrievalStage(Stage[Logged, Reply]):
             self._model = self.settings.memory.model
             self.library.embedder = self._open_model(self._model)
 
-    def apply(self, item: Logged) -> Iterable[Reply | DeadLetter]:
+    def apply(self, item: Logged) -> Sequence[Reply | DeadLetter]:
         match item:
             case Lesson():
                 self._associations.learn_outcome(item.golem, item.traits, item.valence)

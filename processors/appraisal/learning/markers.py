@@ -7,7 +7,6 @@ weighs those that a situation shares with the past, the exact ones most.
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import nsmallest
 from math import exp, sqrt
-from typing import NamedTuple
 
 from msgspec import Struct, json, msgpack
 from msgspec.structs import astuple
@@ -63,14 +62,14 @@ class Situation:
         return f"params:{json.encode(plain).decode()}"
 
 
-class Occasion(NamedTuple):
+class Occasion(Struct, frozen=True, gc=False):
     """The event that an experience came with."""
 
     event_id: str
     at_ms: int
 
 
-class _Vote(NamedTuple):
+class _Vote(Struct, frozen=True, gc=False):
     """One marker's part in a hunch."""
 
     marker: Marker
@@ -80,7 +79,7 @@ class _Vote(NamedTuple):
     confidence: float
 
 
-class Hunch(NamedTuple):
+class Hunch(Struct, frozen=True, gc=False):
     valence: float
     confidence: float
     #: The markers behind it, weightiest first.
@@ -199,10 +198,11 @@ class Markers:
         if situation.params:
             votes += self._votes_of_nearby_params(golem, situation.params)
         total = valence = confidence = 0.0
-        for marker, weight, share, given in votes:
-            total += weight * marker.confidence
-            valence += weight * marker.confidence * marker.valence * share
-            confidence = max(confidence, given)
+        for vote in votes:
+            weight = vote.weight * vote.marker.confidence
+            total += weight
+            valence += weight * vote.marker.valence * vote.share
+            confidence = max(confidence, vote.confidence)
         if not total:
             return Hunch(0.0, 0.0, [])
         votes.sort(

@@ -7,7 +7,8 @@ on who else is in the partition.
 from collections import Counter
 from collections.abc import Iterator
 from struct import pack
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.market import feed as feeds
@@ -26,7 +27,7 @@ from daimon.schemas.times import span_text
 _FLEET = "*"
 
 
-class Quoted(NamedTuple):
+class Quoted(Struct, frozen=True, gc=False):
     """What one price did to its feed. `move` is None if it is not to be felt."""
 
     cause: str

@@ -187,10 +187,13 @@ class RiskState(Struct, gc=False, array_like=True):
 
     def golem_scale(self, phase: Phase, settings: AdviceSettings) -> tuple[float, list[str]]:
         """The factor on everything that the golem does, and why it is below 1."""
-        drawdown_scale = self._drawdown_scale(settings)
+        drawdown_scale = self._drawdown_scale(settings) if self.counted_drawdown_pct else 1.0
         # The lesser and not both, since the same losses are behind the two.
-        results_scale = min(self.setback_scale, drawdown_scale)
-        scale, reasons = self._capped(PHASE_SCALES[phase] * results_scale * self.gut_scale, None)
+        results_scale = (
+            drawdown_scale if drawdown_scale < self.setback_scale else self.setback_scale
+        )
+        scale = PHASE_SCALES[phase] * results_scale * self.gut_scale
+        scale, reasons = self._capped(scale, None) if self.alarms else (scale, [])
         if drawdown_scale < 1:
             reasons.append(f"a drawdown of {self.drawdown_pct:.3g}% from its peak")
         if self.gut_scale < 1:
