@@ -27,3 +27,15 @@ class Fenced(DaimonError):
 
 class StageFailed(DaimonError):
     """Daimon's own fault. The stage stops rather than skip the record."""
+
+
+class RecordFailed(StageFailed):
+    """A stage failed at a record that can be named, and so quarantined."""
+
+    def __init__(self, stage: str, origin: str, cause: Exception) -> None:
+        super().__init__(
+            f"the {stage} stage failed at {origin}: {cause!r}. This is a bug in Daimon. "
+            f"To go on without that record: daimon quarantine {stage} {origin}"
+        )
+        self.stage = stage
+        self.origin = origin

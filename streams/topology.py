@@ -34,11 +34,6 @@ class Role:
 class FoldRole(Role, Generic[S]):
     fold: type[S]
 
-    @property
-    def quarantine_key(self) -> str:
-        """The ledger key under which the records that it must skip are noted."""
-        return f"quarantine:{self.name}"
-
 
 #: The topic of each kind of event that users subscribe to.
 PUBLIC: dict[type[Output], str] = {

@@ -27,6 +27,7 @@ from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.journal import archive
+from daimon.streams.journal.quarantine import add_quarantine
 from daimon.streams.topology import FOLDS
 
 
@@ -213,7 +214,7 @@ def quarantine(args: Args) -> None:
     if not re.fullmatch(r"[\w./-]+@\d+", args.origin):
         raise InvalidInput(f"{args.origin!r} is not an origin such as daimon.market/0@1234")
     with backend(args) as (opened, _):
-        opened.append([], [(FOLDS[args.stage].quarantine_key, args.origin.encode())])
+        add_quarantine(opened, args.stage, args.origin)
     _say(args, f"{args.stage} will skip {args.origin} when it next starts")
 
 

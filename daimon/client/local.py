@@ -67,6 +67,11 @@ class LocalBackend:
     def journal(self) -> list[Iterator[list[JournalItem]]]:
         return [(items for _, items in read_journal(self.engine.store))]
 
+    def stopped_at(self, stage: str) -> dict[int, str]:
+        with self.engine.mutex:
+            failure = self._read_only.find_failure()
+        return {0: failure.origin} if failure and failure.stage == stage else {}
+
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.engine.rebuild(log=log, state=state)
 

@@ -86,6 +86,9 @@ class RemoteBackend:
             if self._running:
                 self.call(lambda _: records.aclose())
 
+    def stopped_at(self, stage: str) -> dict[int, str]:
+        return self.call(lambda fleet: fleet.stopped_at(stage))
+
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.call(lambda fleet: fleet.rebuild(log=log, state=state))
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from daimon.processors.fold.tables import Tables
-from daimon.schemas.errors import StageFailed
+from daimon.schemas.errors import RecordFailed, StageFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, HasOrigin
 from daimon.schemas.settings import Settings
@@ -78,12 +78,9 @@ class Stage(ABC, Generic[In, Out]):
         ]
 
     def failure(self, item: object, error: Exception) -> StageFailed:
-        if not isinstance(item, HasOrigin):
-            return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
-        return StageFailed(
-            f"the {self.name} stage failed at {item.origin}: {error!r}. This is a bug in Daimon. "
-            f"To go on without that record: daimon quarantine {self.name} {item.origin}"
-        )
+        if isinstance(item, HasOrigin):
+            return RecordFailed(self.name, item.origin, error)
+        return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
 
     def _configure(self, item: Configure) -> list[Configure]:
         before = self._config.get("settings")

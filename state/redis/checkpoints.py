@@ -5,6 +5,7 @@ commits. Another token means that the partition has moved on; an older count, th
 back in time and a delta on top would hide the hole.
 """
 
+import asyncio
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from struct import Struct
@@ -32,6 +33,9 @@ return 1
 """
 #: Lua's `unpack` fails at about 8,000 values.
 _CHUNK = 1_000
+
+#: An owner checks its fence before it folds or sends, if it has not done so for this long.
+VERIFY_EVERY_S = 1.0
 
 Command = tuple[str | bytes, ...]
 _header = Struct(">BI").pack
@@ -61,6 +65,19 @@ async def check_versions(
         if stored := await redis.hget(keys.task(stage, partition), "position"):
             position = msgspec.json.decode(stored, type=StreamPosition)
             position.check_versions(f"the checkpoint of {stage} partition {partition} in Redis")
+
+
+async def stopped_at(redis: Redis, keys: Keys, stage: str, partition: int) -> str | None:
+    """The record that the stage failed at, unless it has committed since."""
+    origin = await redis.hget(keys.task(stage, partition), "stopped_at")
+    return origin.decode() if isinstance(origin, bytes) else None
+
+
+async def make_owners_reload(redis: Redis, keys: Iterable[str]) -> None:
+    """Fence the owners of these tasks, and wait until none can go on without noticing."""
+    for key in keys:
+        await redis.hdel(key, "stamp")
+    await asyncio.sleep(VERIFY_EVERY_S)
 
 
 def _pack(command: Command) -> bytes:
@@ -124,7 +141,11 @@ class CheckpointStore:
             *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
             *self._cortical_writes(corticals or {}),
             ("HSET", self._task, "position", msgspec.json.encode(position)),
+            ("HDEL", self._task, "stopped_at"),
         )
+
+    async def note_failure(self, origin: str) -> None:
+        await self._run(("HSET", self._task, "stopped_at", origin))
 
     async def replace(self, checkpoint: Checkpoint) -> None:
         """Store a whole state in steps. With no position meanwhile, a part is never loaded."""

@@ -2,13 +2,12 @@
 
 from itertools import chain
 
-from daimon.processors.fold.tables import Tables
+from daimon.schemas.errors import RecordFailed
 from daimon.schemas.records import Entry
 from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.streams.clock import now_ms
-from daimon.streams.embedded.chain import Chain
-from daimon.streams.folds import retrieval_for
+from daimon.streams.embedded.writer import load_stages, read_journal
 
 
 class ReadOnlyView:
@@ -26,13 +25,22 @@ class ReadOnlyView:
         assert isinstance(reply, Reply)
         return reply
 
+    def find_failure(self) -> RecordFailed | None:
+        """Fold what no checkpoint covers yet, and say which record that fails at, if any."""
+        store = self._store
+        stages, retrieval = load_stages(store)
+        try:
+            for _, items in read_journal(store, after=store.position().offsets.get("journal", 0)):
+                list(retrieval.run(chain.from_iterable(stages.run(items))))
+        except RecordFailed as failure:
+            return failure
+        return None
+
     def _refresh(self) -> None:
         store = self._store
         if (position := store.position()) != self._loaded:
             store.check_versions()
             # Each stage is read whole. If the writer commits in between, one is a checkpoint ahead
             # of another, and each part of the answer is still true of its own moment.
-            self._chain = Chain(store.tables)
-            tables = Tables(store.tables("retrieval"))
-            self._retrieval = retrieval_for(tables, set(), store.path.parent)
+            self._chain, self._retrieval = load_stages(store)
             self._loaded = position

@@ -8,9 +8,11 @@ warehouse drops the rows of it that it already has.
 import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.log import DeadLetter, Row
@@ -21,7 +23,7 @@ from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
 from daimon.streams.folds import corticals, retrieval_for
 from daimon.streams.journal import wire
-from daimon.streams.topology import FOLDS
+from daimon.streams.journal.quarantine import keys_for
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +49,7 @@ class Writer:
         self.warehouse = Warehouse(root, 0, self.history)
         if self.warehouse.read < self.written:
             self._rebuild_warehouse()
-        self.chain = Chain(store.tables, self._quarantined)
-        self.retrieval = retrieval_for(
-            Tables(store.tables("retrieval")), self._quarantined("retrieval"), store.path.parent
-        )
+        self.chain, self.retrieval = load_stages(store)
         self._evicted_s = time.monotonic()
         for number, items in read_journal(store, after=self.number):
             self.fold(number, items)
@@ -94,7 +93,7 @@ class Writer:
 
     def _rebuild_warehouse(self) -> None:
         log.warning("rebuilding %s from the journal", self.warehouse.root)
-        chain = Chain(quarantined=self._quarantined)
+        chain = Chain(quarantined=partial(_quarantined, self.store))
         written = 0
         for number, items in read_journal(self.store):
             if number > self.number:
@@ -109,8 +108,16 @@ class Writer:
             )
         self._commit_warehouse()
 
-    def _quarantined(self, stage: str) -> set[str]:
-        return {origin.decode() for origin in self.store.notes(FOLDS[stage].quarantine_key)}
+
+def load_stages(store: SqliteStore) -> tuple[Chain, RetrievalStage]:
+    """As of the last checkpoint."""
+    tables = Tables(store.tables("retrieval"))
+    retrieval = retrieval_for(tables, _quarantined(store, "retrieval"), store.path.parent)
+    return Chain(store.tables, partial(_quarantined, store)), retrieval
+
+
+def _quarantined(store: SqliteStore, stage: str) -> set[str]:
+    return {origin.decode() for key in keys_for(stage, 0) for origin in store.notes(key)}
 
 
 def read_journal(store: SqliteStore, after: int = 0) -> Iterator[tuple[int, list[JournalItem]]]:

@@ -16,7 +16,7 @@ from daimon.schemas.errors import InvalidInput, UnreadableFile
 from daimon.schemas.records import Configure, Entry, Heartbeat, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
-from daimon.streams.journal import merge
+from daimon.streams.journal import merge, quarantine
 from daimon.streams.journal.store import JournalStore, Note
 from daimon.streams.topology import FOLDS
 
@@ -26,7 +26,7 @@ RESENT = "resent"
 _CHUNK_ITEMS = 5_000
 _CHUNK_BYTES = 1_000_000
 #: Ledger keys that name an entry by its origin, which an import changes.
-_MARKS = (RESENT, *(role.quarantine_key for role in FOLDS.values()))
+_MARKS = (RESENT, *(quarantine.key_for(stage) for stage in FOLDS))
 #: How the keys start under which `daimon run` notes the rows of files.
 _FILES = "file:"
 
@@ -82,7 +82,7 @@ _decode = msgspec.json.Decoder(Header | ExportLine | End).decode
 
 def lines_of(store: JournalStore) -> Iterator[ExportLine]:
     ledger = store.ledger()
-    marked = {note for note in ledger if note[0] in _MARKS}
+    marked = quarantine.everywhere(ledger) | {note for note in ledger if note[0] == RESENT}
     yield from (LedgerNote(key, value) for key, value in ledger if key.startswith(_FILES))
     for item in merge.as_one(store.journal()):
         if isinstance(item, Configure):

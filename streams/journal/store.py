@@ -21,3 +21,6 @@ class JournalStore(Protocol):
 
     def journal(self) -> list[Iterator[list[JournalItem]]]:
         """The records of each partition, repeats and all."""
+
+    def stopped_at(self, stage: str) -> dict[int, str]:
+        """By partition, the origin of the record that `stage` fails at, where there is one."""

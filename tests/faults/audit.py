@@ -10,7 +10,7 @@ import msgspec
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
 from daimon.schemas.requests import Reply
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
 from daimon.streams.journal import archive
 
@@ -60,7 +60,7 @@ class Oracle(LocalBackend):
     """What `daimon replay --into` builds, keeping the replies that a replay throws away."""
 
     def __init__(self, folder):
-        super().__init__(Config(data=str(folder)), Settings())
+        super().__init__(Config(data=str(folder)), DEFAULTS)
         self.replies = set()
 
     def append(self, items, notes):

@@ -71,3 +71,11 @@ def test_a_record_that_stops_a_stage_is_quarantined_and_stays_so_in_a_rebuild(ri
     assert rig.audit() == Findings()
     letters = b"".join(record.value for record in rig.read("dead-letters")).decode()
     assert all(f"quarantined at the {stage} stage" in letters for stage in FOLDS)
+
+
+def test_a_record_that_was_folded_is_not_quarantined(rig):
+    done = rig.fleet.cli("quarantine", "mood", f"{rig.fleet.prefix}.strategy/0@0", check=False)
+    assert (done.returncode, "change the past" in done.stderr) == (2, True)
+    faults.empty_redis_and_snapshots(rig)
+
+    assert rig.audit() == Findings()

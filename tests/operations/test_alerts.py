@@ -80,11 +80,11 @@ def test_alerts_reach_the_topic_and_the_webhook_once_despite_failures(fleet, web
     assert "s3cret" not in worker.log.read_text()
 
     with Redis.from_url(fleet.stack.redis) as redis:
-        lane = Keys(fleet.prefix).task("notifier", 0)
-        position = redis.hget(lane, "position")
-        redis.delete(lane)
+        key = Keys(fleet.prefix).task("notifier", 0)
+        position = redis.hget(key, "position")
+        redis.delete(key)
         fleet.start("notifier", DAIMON_WEBHOOK=webhook.url)
-        eventually(lambda: redis.hget(lane, "position") == position)
+        eventually(lambda: redis.hget(key, "position") == position)
     assert len(webhook.posts) == len(EXPECTED) + 2
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from daimon import Daimon
 from daimon.cli import scenario
+from daimon.processors.appraisal.stage import AppraisalStage
 from tests.operations.support import log_of, outcome, select, write_events
 
 RULE = '[[rules]]\ntype = "strategy.outcom"\nemotion = "joy"\n'
@@ -133,12 +134,26 @@ def test_a_dead_letter_is_sent_again_once_even_after_a_restore(run, data, tmp_pa
     assert select(tmp_path / "restored", felt) == [("joy",)]
 
 
-def test_a_quarantine_outlives_a_restore(run, tmp_path):
-    with Daimon.open("daimon-data", settings={}) as daimon:
-        daimon.publish([outcome("scout", 1, id="kept"), outcome("scout", 1, id="skipped")])
-    run("quarantine", "appraisal", "local/1@1")
+def test_a_quarantine_outlives_a_restore(run, tmp_path, monkeypatch):
+    def choke(stage, item, apply=AppraisalStage.apply):
+        return 1 / 0 if b"skipped" in item.payload else apply(stage, item)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AppraisalStage, "apply", choke)
+        events = [outcome("scout", 1, id="kept"), outcome("scout", 1, id="skipped")]
+        failed = run("run", write_events(tmp_path / "events.jsonl", events), code=1)
+        assert "daimon quarantine appraisal local/1@1" in failed.error
+        assert "has not stopped" in run("quarantine", "mood", "local/1@1", code=2).error
+        for _ in range(2):
+            run("quarantine", "appraisal", "local/1@1")
     run("export", "backup.jsonl")
     run("import", "backup.jsonl", "--data", "restored")
     assert select(tmp_path / "restored", "SELECT event_id FROM emotion_log") == [("kept",)]
     (letter,) = run("dead-letters", "--data", "restored").rows
     assert "quarantined" in letter["reason"]
+
+
+def test_a_record_that_was_folded_cannot_be_quarantined(run, data, original):
+    assert "change the past" in run("quarantine", "appraisal", "local/1@20", code=2).error
+    run("replay")
+    assert log_of(data) == log_of(original.data)

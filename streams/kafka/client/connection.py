@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from itertools import product
 from typing import TypeVar
 
 from aiokafka.errors import KafkaError
@@ -12,9 +13,15 @@ from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.records import JournalItem
-from daimon.state.redis.checkpoints import check_versions, connect_redis
+from daimon.state.redis.checkpoints import (
+    check_versions,
+    connect_redis,
+    make_owners_reload,
+    stopped_at,
+)
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.journal.quarantine import is_quarantine
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.listener import Listener
 from daimon.streams.kafka.client.publisher import Publisher
@@ -32,6 +39,7 @@ class FleetConnection:
     def __init__(self, config: Config) -> None:
         assert config.redis
         self._config = config
+        self._keys = Keys(config.prefix)
         self._redis = connect_redis(config.redis)
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
@@ -94,19 +102,26 @@ class FleetConnection:
         return await (await self.cluster()).ledger()
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
-        await check_versions(self._redis, Keys(self._config.prefix), ROLES)
+        await check_versions(self._redis, self._keys, ROLES)
         cluster = await self.cluster()
         await self._in_time(write_journal(cluster, items))
         await self._in_time(cluster.note(notes))
+        if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
+            tasks = product(FOLDS, range(cluster.partitions))
+            await make_owners_reload(self._redis, (self._keys.task(*task) for task in tasks))
 
     async def journal(self) -> list[AsyncGenerator[list[JournalItem], None]]:
         cluster = await self.cluster()
         return [read_journal(cluster, partition) for partition in range(cluster.partitions)]
 
+    async def stopped_at(self, stage: str) -> dict[int, str]:
+        partitions = range((await self.cluster()).partitions)
+        found = {p: await stopped_at(self._redis, self._keys, stage, p) for p in partitions}
+        return {partition: origin for partition, origin in found.items() if origin}
+
     async def rebuild(self, *, log: bool, state: bool) -> None:
         """Drop projections. Their owners are fenced, and build them again."""
-        keys = Keys(self._config.prefix)
-        await check_versions(self._redis, keys, ROLES)
+        await check_versions(self._redis, self._keys, ROLES)
         cluster = await self.cluster()
         for partition in range(cluster.partitions):
             if log:
@@ -115,7 +130,7 @@ class FleetConnection:
                     raise InvalidInput(f"there is no warehouse in {root}; name it with --data")
                 Warehouse(root, partition, cluster.history, afresh=True)
             if state:
-                await self._redis.delete(*(keys.task(role, partition) for role in FOLDS))
+                await self._redis.delete(*(self._keys.task(role, partition) for role in FOLDS))
 
     async def lags(self) -> list[Lag]:
         cluster = await self.cluster()

@@ -16,9 +16,11 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.stage import In, Out, Stage
 from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
 from daimon.streams.journal import wire
+from daimon.streams.journal.quarantine import keys_for
 from daimon.streams.kafka.cluster import NO_HEADERS
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import FoldRole
@@ -43,9 +45,8 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
 
     async def restore(self) -> None:
         await self.load()
-        key = self.role.quarantine_key
-        notes = await self.cluster.notes(key)
-        self.stage = self.make_stage({origin.decode() for origin in notes[key]})
+        notes = await self.cluster.notes(*keys_for(self.role.name, self.partition))
+        self.stage = self.make_stage({origin.decode() for key in notes for origin in notes[key]})
         self.read = self.position.read
         self.written = self.position.written
 
@@ -53,7 +54,12 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
         fed = False
         for topic, (records, next_offset, _) in fetched.items():
             if fed := bool(records):
-                await self.fold(records)
+                await self.check_fence()
+                try:
+                    await self.fold(records)
+                except RecordFailed as failure:
+                    await self.store.note_failure(failure.origin)
+                    raise
                 self.next_offsets[topic] = next_offset
                 await self.after_fold()
                 self.meter.observe_delay(records[0].timestamp)
@@ -117,8 +123,7 @@ class RelayTask(FoldTask[In, Out]):
         if unsent:
             # An owner that wakes from a long pause must stop here, and not only at its commit:
             # a whole poll of repeats would hide the true end of the topic from the next restore.
-            if self._verify.due():
-                await self.store.verify()
+            await self.check_fence()
             await self.publish(unsent, first)
         else:
             await asyncio.sleep(0)  # Let other tasks run during a long rebuild.

@@ -16,7 +16,7 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
-from daimon.state.redis.checkpoints import CheckpointStore
+from daimon.state.redis.checkpoints import VERIFY_EVERY_S, CheckpointStore
 from daimon.state.redis.keys import Keys
 from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
@@ -27,7 +27,6 @@ from daimon.streams.topology import Role
 #: A gap this long between records is taken for a pause.
 PAUSE_S = 0.05
 _COMMIT_EVERY_S = 0.5
-_VERIFY_EVERY_S = 1.0
 
 
 class WorkerServices(NamedTuple):
@@ -95,7 +94,7 @@ class Task(ABC):
         self.committed: dict[str, int] = {}
         #: For structured logs.
         self.fields = {"fields": {"role": role, "partition": partition}}
-        self._verify = Every(_VERIFY_EVERY_S)
+        self._verify = Every(VERIFY_EVERY_S)
 
     def __str__(self) -> str:
         return f"{self.role.name} partition {self.partition}"
@@ -199,10 +198,13 @@ class CheckpointedTask(Task):
         if self._pace.due(fed=fed):
             await self.commit()
         # An idle task would otherwise never notice that Redis was emptied.
-        if self._verify.due():
-            await self.store.verify()
+        await self.check_fence()
         if self._snapshot.due():
             await self.checkpoint()
+
+    async def check_fence(self) -> None:
+        if self._verify.due():
+            await self.store.verify()
 
     async def checkpoint(self) -> None:
         await self.commit()

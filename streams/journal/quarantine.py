@@ -1,0 +1,56 @@
+"""Telling a stage to skip a record that stops it.
+
+A quarantine is a note in the ledger, since a stage that is stuck would never reach it in the
+journal. A note has no place in time, so every later refold obeys it too. It is therefore given
+only for a record that was never folded, and only in the partitions that stopped at it. Otherwise
+a refold would give other rows than those that users have already seen.
+"""
+
+from collections.abc import Iterable
+
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.records import Entry
+from daimon.streams.journal.store import JournalStore, Note
+
+_PREFIX = "quarantine:"
+
+
+def key_for(stage: str, partition: int | None = None) -> str:
+    """Without a partition, for all of them."""
+    return f"{_PREFIX}{stage}" if partition is None else f"{_PREFIX}{stage}:{partition}"
+
+
+def keys_for(stage: str, partition: int) -> list[str]:
+    """Those that one partition obeys."""
+    return [key_for(stage), key_for(stage, partition)]
+
+
+def is_quarantine(key: str) -> bool:
+    return key.startswith(_PREFIX)
+
+
+def everywhere(ledger: Iterable[Note]) -> set[Note]:
+    """The ledger's quarantines without their partitions, as an export has them."""
+    return {(key_for(key.split(":")[1]), origin) for key, origin in ledger if is_quarantine(key)}
+
+
+def add_quarantine(store: JournalStore, stage: str, origin: str) -> None:
+    """Raises `InvalidInput` if the stage may already have folded the record."""
+    stopped = [partition for partition, at in store.stopped_at(stage).items() if at == origin]
+    if stopped:
+        store.append([], [(key_for(stage, partition), origin.encode()) for partition in stopped])
+    elif (key_for(stage), origin.encode()) in everywhere(store.ledger()):
+        return
+    elif _is_journalled(store, origin):
+        raise InvalidInput(
+            f"{origin} has not stopped the {stage} stage. Skipping a record that was folded would "
+            "change the past, so nothing was noted. If it does stop the stage, run that once "
+            "more, and then the command that its error gives"
+        )
+    else:
+        store.append([], [(key_for(stage), origin.encode())])
+
+
+def _is_journalled(store: JournalStore, origin: str) -> bool:
+    items = (item for records in store.journal() for record in records for item in record)
+    return any(isinstance(item, Entry) and item.origin == origin for item in items)
