@@ -48,6 +48,8 @@ class AssociationSettings(Struct, frozen=True, forbid_unknown_fields=True):
     inherited_synapses: Annotated[int, Meta(ge=0, le=100_000)] = 1_000
 
     max_batch: PositiveCount = 256
+    #: The work that one batch may do. A step is about the work of reading one synapse.
+    max_steps: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 200_000
     max_hops: Annotated[int, Meta(ge=2, le=32)] = 8
     max_active: PositiveCount = 256
     max_synapses: Capacity = 50_000

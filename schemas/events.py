@@ -35,6 +35,11 @@ def clade_of(golem: str) -> str | None:
     return clade if slash else None
 
 
+def home_of_golem(golem: str) -> str:
+    """Its clade, or for a lone golem its own name. A home is never split between partitions."""
+    return golem.partition("/")[0]
+
+
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     """`ts` is when the fact became known; a repeat of `id` for the same golem is ignored."""
 

@@ -44,6 +44,10 @@ class Gut(Struct, frozen=True):
     beliefs: list[str]
 
 
+def unknown_gut() -> Gut:
+    return Gut(valence=0.0, confidence=0.0, verdict="unknown", episodes=[], markers=[], beliefs=[])
+
+
 class Belief(Struct, gc=False):
     """That situations with all of `traits` turn out well (`bias` above 0) or badly."""
 

@@ -17,3 +17,7 @@ CLADE_SIZE = 10_000
 FUTURE_MS = 5 * 60_000
 #: How many of a golem's ids, and of a feed's prices, are kept to recognise repeats.
 REPEAT_WINDOW = 1_000
+#: Beyond that, the latest of a whole clade or lone golem, whichever golems or feeds they were for.
+SHARED_REPEAT_WINDOW = 25_000
+#: Of JSON-RPC text. Far more than any call needs, and far less than would exhaust Python's stack.
+RPC_NESTING = 256

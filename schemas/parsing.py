@@ -44,6 +44,13 @@ class Parser:
     def __init__(self, own: Iterable[str] = (), kinds: Iterable[type[Event]] = BUILT_IN) -> None:
         kinds = (*kinds, Request)
         self._own = frozenset(own)
+        current = {kind.__struct_config__.tag: kind for kind in BUILT_IN}
+        #: For each superseded definition of a kind, the one that the rules take.
+        self._successors: dict[type[Event], Any] = {
+            kind: current[tag]
+            for kind in kinds
+            if (tag := kind.__struct_config__.tag) in current and kind is not current[tag]
+        }
         self._known = [*(str(kind.__struct_config__.tag) for kind in kinds), *sorted(self._own)]
         union: Any = reduce(or_, kinds)
         self._decode: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(union).decode
@@ -52,8 +59,8 @@ class Parser:
         """Raises `InvalidInput` for anything but one valid event."""
         if len(payload) > limits.RECORD_BYTES:
             raise InvalidInput(f"the record is over the limit of {limits.RECORD_BYTES:,} bytes")
-        if payload.count(b"{") + payload.count(b"[") > limits.NESTING:
-            _check_nesting(payload)
+        if is_nested_deeper(payload, limits.NESTING):
+            raise InvalidInput(f"the record is nested deeper than the limit of {limits.NESTING}")
         payload = payload.removeprefix(_BOM)
         try:
             if self._own and (kind := _decode_type(payload).type) in self._own:
@@ -65,6 +72,8 @@ class Parser:
             raise InvalidInput(self._explain(str(error))) from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InvalidInput(_explain_syntax(payload, error)) from None
+        if successor := self._successors.get(type(event)):
+            event = successor(**msgspec.structs.asdict(event))
         return event
 
     def _explain(self, message: str) -> str:
@@ -93,12 +102,16 @@ def explain(message: str) -> str:
     return f"{path.replace('$.', '')}: {problem[:300]}"
 
 
-def _check_nesting(payload: bytes) -> None:
+def is_nested_deeper(text: bytes, limit: int) -> bool:
+    """Told without parsing, since a parser's own limit depends on how deep the stack already is."""
+    if text.count(b"{") + text.count(b"[") <= limit:
+        return False
     depth = 0
-    for bracket in _BRACKETS.findall(_STRINGS.sub(b"", payload)):
+    for bracket in _BRACKETS.findall(_STRINGS.sub(b"", text)):
         depth += 1 if bracket in b"[{" else -1
-        if depth > limits.NESTING:
-            raise InvalidInput(f"the record is nested deeper than the limit of {limits.NESTING}")
+        if depth > limit:
+            return True
+    return False
 
 
 def _explain_syntax(payload: bytes, error: Exception) -> str:

@@ -2,7 +2,8 @@
 
 The journal keeps events as they came, and a replay parses them again, so what a parser takes is
 a rule like any other. A new kind is not added here. Before one of these gains a field or a bound,
-its present definition moves here, so that old events keep their meaning.
+its present definition is copied here, with its tag. The parser reads old events by that, and
+hands them to the rules as the new class, with its new fields at their defaults.
 """
 
 from daimon.schemas import events

@@ -11,6 +11,7 @@ import msgspec
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.versions import FORMAT_VERSION, check_format
+from daimon.state import files
 
 FILE_NAME = "daimon.sqlite"
 
@@ -115,8 +116,10 @@ class SqliteStore:
     def sync(self) -> None:
         """Put the journal on the disk itself, so that no projection can outlive a power cut
         that the journal does not."""
+        # The write-ahead log itself. A checkpoint would sync it too, but does nothing while a
+        # reader holds an older transaction open.
         with self._errors():
-            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            files.sync(self.path.with_name(f"{FILE_NAME}-wal"))
 
     def commit(
         self,

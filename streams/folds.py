@@ -31,14 +31,20 @@ def corticals(mood: MoodStage, golems: Iterable[str]) -> dict[str, bytes]:
     return {golem: _encode(mood.cortical(golem)) for golem in golems}
 
 
-def warn_of_late_pin(item: Configure, before: Settings) -> None:
-    pinned = item.settings.rules_version
-    in_force = item.applied_to(before).rules_version
-    if pinned != in_force:
+def report_rules_version(item: Configure, before: Settings | None) -> None:
+    """Tell the operator of an upgrade, which cannot be undone, and of a pin that came after one."""
+    if before is None or item.imported:
+        return
+    asked = item.settings.rules_version
+    if asked > before.rules_version:
+        log.warning(
+            "this history goes on under rules version %d; past rows stay as they are", asked
+        )
+    elif asked < before.rules_version:
         log.warning(
             "`rules_version` is %d, but this history is already under version %d and stays there; "
             "`daimon replay --set rules_version=%d` makes a copy under the older rules",
-            pinned,
-            in_force,
-            pinned,
+            asked,
+            before.rules_version,
+            asked,
         )

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from daimon import configuration
@@ -11,9 +12,10 @@ from daimon.cli.common import Args, Commands, print_json, print_rows
 from daimon.cli.testament_page import testament_page
 from daimon.client.sync import Daimon, backend_for
 from daimon.schemas.emotions import describe
-from daimon.schemas.errors import InvalidInput
+from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import to_iso
+from daimon.state.sqlite import SqliteStore
 
 _MARKER = "demo"
 _REPORT = "report.html"
@@ -60,6 +62,8 @@ def demo(args: Args) -> None:
 
 def _fresh(folder: Path) -> Path:
     if (folder / _MARKER).exists():
+        with suppress(Unavailable):  # A damaged store is replaced, but not a later release's.
+            SqliteStore(folder).close()
         shutil.rmtree(folder / "warehouse", ignore_errors=True)
         for path in folder.glob("daimon.sqlite*"):
             path.unlink()

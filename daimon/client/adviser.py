@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from daimon.client.backend import Backend
+from daimon.client.forks import ForkAware
 from daimon.processors.mood.advice import reader
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Unavailable
@@ -25,12 +26,16 @@ _THEN_AND_LATEST = """golem = $1 AND tick IN (
 ) ORDER BY tick"""
 
 
-class Adviser:
+class Adviser(ForkAware):
     def __init__(self, backend: Backend, config: Config) -> None:
+        super().__init__()
         self._backend = backend
         self._config = config
         #: By golem: the newest state seen, its bytes, and when it was last confirmed.
         self._seen: dict[str, tuple[Cortical, object, float]] = {}
+        self._noting = threading.Lock()
+
+    def _after_fork(self) -> None:
         self._noting = threading.Lock()
 
     def cortical(self, golem: str) -> Cortical | None:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from daimon.client.forks import ForkAware
 from daimon.client.subscription import Subscription
 from daimon.client.sync import Daimon
 from daimon.schemas.outputs import AnyOutput
@@ -64,9 +65,16 @@ def _subscriber(
     return subscribe
 
 
-class AsyncDaimon(_Ready):
+class AsyncDaimon(_Ready, ForkAware):
     def __init__(self, client: Daimon) -> None:
+        super().__init__()
         self._client = client
+        self._start_threads()
+
+    def _after_fork(self) -> None:
+        self._start_threads()
+
+    def _start_threads(self) -> None:
         self._threads = ThreadPoolExecutor(16, "daimon")
         # Apart, so that advice never queues behind a publish that waits for Kafka.
         self._urgent = ThreadPoolExecutor(8, "daimon-advice")
@@ -107,12 +115,16 @@ class AsyncDaimon(_Ready):
         self._urgent.shutdown(wait=False)
 
 
-class AsyncSubscription(_Ready):
+class AsyncSubscription(_Ready, ForkAware):
     """Await it, or enter it, to be sure that it is listening before you publish."""
 
     def __init__(self, subscribe: Callable[[], Subscription]) -> None:
+        super().__init__()
         self._thread = ThreadPoolExecutor(1, "daimon-subscription")
         self._started = asyncio.wrap_future(self._thread.submit(subscribe))
+
+    def _after_fork(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "daimon-subscription")
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from self._started.__await__()

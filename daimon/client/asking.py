@@ -14,7 +14,15 @@ from daimon.schemas import requests
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Remember
-from daimon.schemas.experience import DreamPlan, DreamReport, Gut, Learned, Ruling, Testament
+from daimon.schemas.experience import (
+    DreamPlan,
+    DreamReport,
+    Gut,
+    Learned,
+    Ruling,
+    Testament,
+    unknown_gut,
+)
 from daimon.schemas.memory import Consolidated, Factors, Hit, Memory, MoodSummary, Recalled
 from daimon.schemas.pad import Pad
 from daimon.schemas.times import TimeLike, to_ms
@@ -159,7 +167,7 @@ class Asking:
         ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
         gut = self._ask(golem, requests.AskGut, None, **ask)
         silenced = not self._config.enabled or self._config.shadow
-        return Gut(0.0, 0.0, "unknown", [], [], []) if silenced else gut
+        return unknown_gut() if silenced else gut
 
     def learned(self, golem: str) -> Learned:
         """Its markers, beliefs, rolling text and trust in others."""

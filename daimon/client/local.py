@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from daimon.client.backend import Labelled
+from daimon.client.forks import ForkAware
 from daimon.processors.intake.admit import Homed
 from daimon.processors.mood.announce import announce
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidInput
+from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
 from daimon.schemas.parsing import Parser
@@ -27,11 +28,26 @@ from daimon.streams.journal.store import Note
 _RECORD_EVENTS = 5_000
 
 
-class LocalBackend:
+class LocalBackend(ForkAware):
     def __init__(self, config: Config, settings: Settings) -> None:
-        self.engine = Engine(Path(config.data), settings)
+        super().__init__()
+        self._inherited = False
+        self._engine = Engine(Path(config.data), settings)
         self._read_only = ReadOnlyView(self.engine.store)
         self._recovered = False
+
+    @property
+    def engine(self) -> Engine:
+        if self._inherited:
+            raise Unavailable(
+                "this client was opened before a fork, and its files belong to the parent; "
+                "call `Daimon.open` in the child, or use a fleet if several processes write"
+            )
+        return self._engine
+
+    def _after_fork(self) -> None:
+        self._inherited = True
+        self._engine.let_go_of_lock()
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         for first in range(0, len(records), _RECORD_EVENTS):
@@ -98,7 +114,8 @@ class LocalBackend:
         return LogSource(self.warehouse, from_start)
 
     def close(self) -> None:
-        self.engine.close()
+        if not self._inherited:
+            self.engine.close()
 
 
 class LogSource:

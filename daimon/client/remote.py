@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from daimon.client.backend import Labelled
+from daimon.client.forks import ForkAware
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _decode_output = msgspec.json.Decoder(AnyOutput).decode
+_inherited: list[object] = []
 
 
-class RemoteBackend:
+class RemoteBackend(ForkAware):
     def __init__(self, config: Config) -> None:
+        super().__init__()
         if not (config.kafka and config.redis):
             raise InvalidSettings("a fleet on Kafka needs both DAIMON_KAFKA and DAIMON_REDIS")
         self.config = config
@@ -40,6 +43,12 @@ class RemoteBackend:
         self._running: (
             tuple[asyncio.AbstractEventLoop, threading.Thread, FleetConnection] | None
         ) = None
+
+    def _after_fork(self) -> None:
+        """The child connects afresh. It must not close what it inherited, which the parent uses."""
+        _inherited.append(self._running)
+        self._running = None
+        self._mutex = threading.Lock()
 
     def call(self, work: "Callable[[FleetConnection], Awaitable[T]]") -> T:
         """Run `work` on the thread that owns the connections."""

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Self, get_args
 
 from daimon.client.backend import Source
-from daimon.schemas.errors import InvalidInput
+from daimon.client.forks import ForkAware
+from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import clade_of
 from daimon.schemas.outputs import AnyOutput, EmotionalShift, MoodUpdate, Output
 
@@ -26,7 +27,15 @@ def kinds_of(types: Kinds) -> list[type[Output]]:
     return [KINDS[name] for name in dict.fromkeys(names)]
 
 
-class Subscription:
+class _InheritedSource:
+    def poll(self, wait_s: float) -> list[AnyOutput]:
+        raise Unavailable("this subscription was made before a fork; subscribe again in the child")
+
+    def close(self) -> None:
+        pass
+
+
+class Subscription(ForkAware):
     """An iterator that ends when closed, or after `timeout` seconds with nothing to yield."""
 
     def __init__(
@@ -37,6 +46,7 @@ class Subscription:
         clade: str | None,
         timeout: float | None,
     ) -> None:
+        super().__init__()
         self._source = source
         self._kinds = kinds
         self._golem = golem
@@ -46,6 +56,10 @@ class Subscription:
         self._ready: deque[AnyOutput] = deque()
         # One golem's events of one type come in order, so a repeat never has a higher tick.
         self._ticks: dict[tuple[type, str], int] = {}
+
+    def _after_fork(self) -> None:
+        self._source = _InheritedSource()
+        self._ready.clear()
 
     def poll(self, timeout: float = 0.0) -> list[AnyOutput]:
         """What has come, waiting up to `timeout` seconds for something."""

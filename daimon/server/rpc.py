@@ -13,6 +13,8 @@ from daimon.processors.retrieval.associations.jsonrpc import (
 )
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemName, Name
+from daimon.schemas.limits import RPC_NESTING
+from daimon.schemas.parsing import is_nested_deeper
 from daimon.server.routing import Answer, HttpCall, RouteParams, Routes
 
 routes = Routes()
@@ -64,9 +66,13 @@ def rpc(call: HttpCall, params: RpcParams) -> Answer:
     methods; those that change the network need write access. A retry with the same `request_id` is
     not carried out twice.
     """
+    if is_nested_deeper(call.body, RPC_NESTING):
+        return _fault(
+            None, PARSE_ERROR, f"the request is nested deeper than the limit of {RPC_NESTING}"
+        )
     try:
         given = msgspec.json.decode(call.body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         return _fault(None, PARSE_ERROR, f"the request is not JSON: {error}")
     batch = given if isinstance(given, list) else [given]
     most = call.services.settings.associations.max_batch

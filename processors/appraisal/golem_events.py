@@ -10,6 +10,7 @@ from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situation
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import Golem, Roster
+from daimon.processors.appraisal.storable import storable
 from daimon.schemas import events, records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
@@ -106,7 +107,9 @@ class GolemEventAppraiser:
             case events.Remember():
                 golem.vector_size = len(event.vector or ())
                 # Not its text, which would stay in the log after the memory was forgotten.
-                return Appraisal(UNMOVED, "remembered something", records.NewMemory(event))
+                return Appraisal(
+                    UNMOVED, "remembered something", records.NewMemory(storable(event))
+                )
             case events.DreamOutcome():
                 return Appraisal(*feelings.of_dream(event))
             case _:

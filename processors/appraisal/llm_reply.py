@@ -213,12 +213,12 @@ def _claim(fields: dict[str, str]) -> Claim | None:
     if intensity is None:
         intensity = implied if implied is not None else 0.0 if emotion == "neutral" else _MODERATE
     return Claim(
-        emotion,
-        pad,
-        intensity,
-        _trigger(fields.get("trigger", "")),
-        _share(fields.get("control", "")),
-        _share(fields.get("value", "")),
+        emotion=emotion,
+        pad=pad,
+        intensity=intensity,
+        trigger=_trigger(fields.get("trigger", "")),
+        control=_share(fields.get("control", "")),
+        value=_share(fields.get("value", "")),
     )
 
 

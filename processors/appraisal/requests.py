@@ -9,12 +9,15 @@ from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs
 from daimon.processors.appraisal.learning.markers import Markers, Situation
 from daimon.processors.appraisal.learning.proposals import Proposals
 from daimon.processors.appraisal.roster import Roster
-from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.appraisal.storable import storable
+from daimon.processors.appraisal.variants import Variants
+from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import requests
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.experience import Gut, Learned, Verdict
+from daimon.schemas.events import home_of_golem
+from daimon.schemas.experience import Gut, Learned, Verdict, unknown_gut
 from daimon.schemas.log import Proposed
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Asked, Entry, Felt
@@ -28,15 +31,15 @@ _SHOWN = 5
 
 class AppraisalRequests:
     def __init__(
-        self, tables: Tables, roster: Roster, markers: Markers, beliefs: Beliefs, ids: Window
+        self, tables: Tables, roster: Roster, markers: Markers, beliefs: Beliefs, rules: Variants
     ) -> None:
         self._roster = roster
         self._markers = markers
         self._beliefs = beliefs
-        self._proposals = Proposals(tables, markers, beliefs, ids)
+        self._proposals = Proposals(tables, markers, beliefs, rules.window(tables, "ids"))
         # A window of their own. In that of events, a thousand recalls would push out the id of a
         # fill, which would then count again if it were sent again.
-        self._asked = Window(tables, "requests")
+        self._asked = rules.window(tables, "requests")
 
     def answer(self, request: Request, entry: Entry, settings: MarkerSettings) -> Iterator[Felt]:
         """The request with appraisal's part done, after whatever that adds to the log."""
@@ -49,12 +52,13 @@ class AppraisalRequests:
         if not request.ask.only_reads:
             asked.repeat = self._asked.has(golem, id_mark(request.id))
             if not asked.repeat:
-                self._asked.add(golem, id_mark(request.id))
+                self._asked.add(golem, home_of_golem(golem), id_mark(request.id))
         if not asked.repeat:
             try:
                 yield from self._carry_out(asked, settings)
             except InvalidInput as error:
                 asked.error = str(error)
+        asked.ask = storable(asked.ask)
         yield asked
 
     def _carry_out(self, asked: Asked, settings: MarkerSettings) -> Iterator[Felt]:
@@ -86,7 +90,7 @@ class AppraisalRequests:
 
     def _gut(self, golem: str, situation: Situation, settings: MarkerSettings) -> Gut:
         if not settings.enabled:
-            return Gut(0.0, 0.0, "unknown", [], [], [])
+            return unknown_gut()
         hunch = self._markers.hunch(golem, situation)
         confidence = hunch.confidence
         markers = hunch.markers

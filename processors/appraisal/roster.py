@@ -1,6 +1,6 @@
 """Who exists, what they hold, and so whom an event reaches."""
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -67,17 +67,26 @@ class Roster:
 
     def hold(self, name: str, asset: str, exposure: float) -> None:
         golem = self.golems.edit(name)
-        if asset not in golem.exposures:
-            self._listen(name, asset)
-        golem.exposures[asset] = exposure
-        golem.gross = add_up(map(abs, golem.exposures.values()))
-        golem.lead = max(golem.exposures, key=lambda held: abs(golem.exposures[held]))
+        exposures = golem.exposures
+        if asset in exposures:
+            exposures[asset] = exposure
+            sizes = list(map(abs, exposures.values()))
+            golem.gross = add_up(sizes)
+            golem.lead = list(exposures)[sizes.index(max(sizes))]
+            return
+        # A new one comes last, so this gives what going through them all would.
+        if not exposures or abs(exposure) > abs(exposures[golem.lead]):
+            golem.lead = asset
+        exposures[asset] = exposure
+        golem.gross += abs(exposure)
+        self._listen(name, asset)
 
     def mark_dead(self, name: str) -> None:
         golem = self.golems.edit(name)
         golem.dead = True
         for asset in (EVERYTHING, *golem.exposures):
-            self._members(asset, clade_of(name)).remove(name)
+            members = self._members(asset, clade_of(name))
+            del members[bisect_left(members, name)]
         golem.exposures.clear()
         golem.reported_ms.clear()
 

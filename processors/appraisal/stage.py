@@ -6,19 +6,28 @@ An event that is refused changes nothing, so every check comes before the first 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import assert_never
 
-from daimon.processors.appraisal import feelings
+from daimon.processors.appraisal import feelings, v1, variants
 from daimon.processors.appraisal.golem_events import GolemEventAppraiser, PersonalEvent
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.requests import AppraisalRequests
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
-from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Anomaly, Event, MarketEvent, Position, Price, Regime, clade_of
+from daimon.schemas.events import (
+    Anomaly,
+    Event,
+    MarketEvent,
+    Position,
+    Price,
+    Regime,
+    clade_of,
+    home_of_golem,
+)
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import (
@@ -35,6 +44,7 @@ from daimon.schemas.records import (
 )
 from daimon.schemas.requests import Request
 
+_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
 
 
@@ -44,16 +54,21 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
         self._roster = Roster(tables)
-        self._markets = Markets(tables, self._roster)
-        self._ids = Window(tables, "ids")
-        markers = Markers(tables)
-        beliefs = Beliefs(tables)
-        self._appraiser = GolemEventAppraiser(self._roster, self._markets, markers, beliefs)
-        self._requests = AppraisalRequests(tables, self._roster, markers, beliefs, self._ids)
+        self._markers = Markers(tables)
+        self._beliefs = Beliefs(tables)
         self.configured()
 
     def configured(self) -> None:
+        rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
         self._parser = parser_for(self.settings)
+        self._ids = rules.window(self.tables, "ids")
+        self._markets = Markets(self.tables, self._roster, rules)
+        self._appraiser = GolemEventAppraiser(
+            self._roster, self._markets, self._markers, self._beliefs
+        )
+        self._requests = AppraisalRequests(
+            self.tables, self._roster, self._markers, self._beliefs, rules
+        )
 
     def apply(self, item: Journalled) -> Sequence[Felt]:
         if isinstance(item, Entry):
@@ -178,7 +193,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def _note_id(self, name: str, event: Event) -> None:
         if event.id is not None:
-            self._ids.add(name, id_mark(event.id))
+            self._ids.add(name, home_of_golem(name), id_mark(event.id))
 
 
 def _event_id(event: Event, entry: Entry) -> str:

@@ -4,13 +4,13 @@ It sees only golems' own feelings, so nothing that was caught is ever passed on.
 receiver keeps a crash that frightens n golems from causing n² catches.
 """
 
-from bisect import insort
 from collections.abc import Container
 from operator import attrgetter
 from typing import assert_never
 
 from msgspec import Struct
 
+from daimon.processors.contagion.cooldowns import Cooldowns
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
@@ -52,11 +52,10 @@ class ContagionStage(Stage[Felt, Felt]):
         super().__init__(tables, quarantined)
         self._members = tables.open("members", Member)
         self._trust = Trust(tables)
-        self._clades: dict[str, list[str]] = {}
-        for name in self._members:
-            insort(self._clades.setdefault(clade_of(name) or "", []), name)
-        #: By clade: before this time, only these members can be out of their cooldown.
-        self._awake: dict[str, tuple[int, list[str]]] = {}
+        self._quiet = Cooldowns()
+        self._mourning = Cooldowns()
+        for name, member in self._members.items():
+            self._index(clade_of(name) or "", name, member)
 
     def apply(self, item: Felt) -> list[Felt]:
         match item:
@@ -94,17 +93,18 @@ class ContagionStage(Stage[Felt, Felt]):
         return self._spread(item, item.clade, asset)
 
     def _mourn(self, item: Appraised, clade: str) -> Caught | None:
-        mourners = []
-        for name in self._clades[clade]:
-            until_ms = self._members[name].mourning_until_ms
-            if until_ms is None or until_ms <= item.at_ms:
-                self._members.edit(name).mourning_until_ms = self._cooled_ms(item)
-                mourners.append((name, 1.0))
+        mourners = self._mourning.over(clade, item.at_ms)
+        for name in mourners:
+            member = self._members.edit(name)
+            self._mourning.remove(clade, name, member.mourning_until_ms)
+            member.mourning_until_ms = self._cooldown_end_ms(item)
+            self._mourning.add(clade, name, member.mourning_until_ms)
         if not mourners:
             return None
-        return _caught(item, clade, item.reactions[0].golem, _SIBLING_DEATH, mourners)
+        weighted = [(name, 1.0) for name in mourners]
+        return _caught(item, clade, item.reactions[0].golem, _SIBLING_DEATH, weighted)
 
-    def _cooled_ms(self, item: Appraised) -> int:
+    def _cooldown_end_ms(self, item: Appraised) -> int:
         return item.at_ms + round(self.settings.contagion.cooldown_minutes * MINUTE_MS)
 
     def _spread(self, item: Appraised, clade: str, asset: str | None) -> Caught | None:
@@ -117,10 +117,10 @@ class ContagionStage(Stage[Felt, Felt]):
         elif sender.feeling.intensity < self.settings.contagion.threshold:
             return None
         witnesses = {reaction.golem for reaction in item.reactions}
-        quiet_until_ms = self._cooled_ms(item)
+        quiet_until_ms = self._cooldown_end_ms(item)
         receivers = [
             name
-            for name in self._rested(clade, item.at_ms)
+            for name in self._quiet.over(clade, item.at_ms)
             if name not in witnesses
             and only in (None, name)
             and asset not in self._members[name].follows
@@ -128,35 +128,29 @@ class ContagionStage(Stage[Felt, Felt]):
         if not receivers:
             return None
         for name in receivers:
-            self._members.edit(name).quiet_until_ms = quiet_until_ms
-        self._note_cooldown(clade, quiet_until_ms)
+            member = self._members.edit(name)
+            self._quiet.remove(clade, name, member.quiet_until_ms)
+            member.quiet_until_ms = quiet_until_ms
+            self._quiet.add(clade, name, quiet_until_ms)
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
         if type(item.detail) is Shared:
             for name in receivers:
                 self._trust.hear(name, sender.golem, item.cause, item.detail, item.at_ms)
         return _caught(item, clade, sender.golem, feeling, weighted)
 
-    def _rested(self, clade: str, at_ms: int) -> list[str]:
-        until_ms, awake = self._awake.get(clade, (at_ms, []))
-        names = awake if at_ms < until_ms else self._clades[clade]
-        return [name for name in names if self._is_rested(name, at_ms)]
-
-    def _is_rested(self, name: str, at_ms: int) -> bool:
-        quiet_until_ms = self._members[name].quiet_until_ms
-        return quiet_until_ms is None or quiet_until_ms <= at_ms
-
-    def _note_cooldown(self, clade: str, until_ms: int) -> None:
-        awake = [name for name in self._clades[clade] if self._is_rested(name, until_ms - 1)]
-        self._awake[clade] = (until_ms, awake)
-
     def _join(self, clade: str, name: str) -> Member:
-        insort(self._clades.setdefault(clade, []), name)
-        self._awake.pop(clade, None)
-        return self._members.put(name, Member())
+        member = self._members.put(name, Member())
+        self._index(clade, name, member)
+        return member
+
+    def _index(self, clade: str, name: str, member: Member) -> None:
+        self._quiet.add(clade, name, member.quiet_until_ms)
+        self._mourning.add(clade, name, member.mourning_until_ms)
 
     def _leave(self, clade: str, name: str) -> None:
-        self._clades[clade].remove(name)
-        self._awake.pop(clade, None)
+        member = self._members[name]
+        self._quiet.remove(clade, name, member.quiet_until_ms)
+        self._mourning.remove(clade, name, member.mourning_until_ms)
         self._members.drop(name)
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from hashlib import blake2b
 
 from daimon.processors.fold.tables import Tables
-from daimon.schemas.limits import REPEAT_WINDOW
+from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
 from daimon.schemas.records import Entry, JournalItem
 
 _HASH_BYTES = 8
-_WINDOW_BYTES = REPEAT_WINDOW * _HASH_BYTES
-#: The newest are stored apart, so that a checkpoint seldom rewrites the whole window.
-_NEWER_BYTES = 40 * _HASH_BYTES
+WINDOW_BYTES = REPEAT_WINDOW * _HASH_BYTES
+#: The newest are stored apart until they fill a chunk, so a checkpoint seldom rewrites the rest.
+_CHUNK = 40
+_CHUNK_BYTES = _CHUNK * _HASH_BYTES
 
 
 def fingerprint(data: bytes) -> bytes:
@@ -21,27 +22,46 @@ def id_mark(event_id: str | int) -> bytes:
     return fingerprint(str(event_id).encode())
 
 
+def holds(marks: bytes, mark: bytes) -> bool:
+    at = marks.find(mark)
+    while at > 0 and at % _HASH_BYTES:  # A match across two marks is none.
+        at = marks.find(mark, at + 1)
+    return at >= 0
+
+
 class Window:
-    """The last `REPEAT_WINDOW` fingerprints of each owner."""
+    """Recent fingerprints, by owner: a golem, or a feed.
+
+    Each owner keeps its last `REPEAT_WINDOW`. What it has beyond that is lent from room that its
+    whole home shares, oldest out first. So a home's last `SHARED_REPEAT_WINDOW` are always known,
+    without that much memory for each of its golems.
+    """
 
     def __init__(self, tables: Tables, name: str) -> None:
         self._newer = tables.open(f"{name}_newer", bytes)
         self._older = tables.open(f"{name}_older", bytes)
+        #: By home: the owner of each chunk that is lent, oldest first.
+        self._lent = tables.open(f"{name}_lent", list[str])
 
     def has(self, owner: str, mark: bytes) -> bool:
-        marks = self._older.get(owner, b"") + self._newer.get(owner, b"")
-        at = marks.find(mark, -_WINDOW_BYTES)
-        while at > 0 and at % _HASH_BYTES:
-            at = marks.find(mark, at + 1)
-        return at >= 0
+        return holds(self._newer.get(owner, b""), mark) or holds(self._older.get(owner, b""), mark)
 
-    def add(self, owner: str, mark: bytes) -> None:
+    def add(self, owner: str, home: str, mark: bytes) -> None:
         newer = self._newer.get(owner, b"") + mark
-        if len(newer) < _NEWER_BYTES:
+        if len(newer) < _CHUNK_BYTES:
             self._newer.put(owner, newer)
-        else:
-            self._older.put(owner, (self._older.get(owner, b"") + newer)[-_WINDOW_BYTES:])
-            self._newer.drop(owner)
+            return
+        self._newer.drop(owner)
+        older = self._older.put(owner, self._older.get(owner, b"") + newer)
+        if len(older) > WINDOW_BYTES:
+            self._make_room(owner, home)
+
+    def _make_room(self, owner: str, home: str) -> None:
+        lent = self._lent.put(home, self._lent.get(home, []))
+        lent.append(owner)
+        if len(lent) * _CHUNK > SHARED_REPEAT_WINDOW:
+            first = lent.pop(0)
+            self._older.put(first, self._older[first][_CHUNK_BYTES:])
 
 
 class HighWater:

@@ -29,7 +29,12 @@ class Stage(ABC, Generic[In, Out]):
         self.tables = tables
         self._quarantined = quarantined
         self._config = tables.open("config", Settings)
-        self.settings = self._config.get("settings") or Settings()
+        self.settings = self.journalled_settings or Settings()
+
+    @property
+    def journalled_settings(self) -> Settings | None:
+        """None until it has folded any."""
+        return self._config.get("settings")
 
     def run(self, items: Iterable[In | Configure]) -> Iterator[list[Out | DeadLetter | Configure]]:
         """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
@@ -83,7 +88,7 @@ class Stage(ABC, Generic[In, Out]):
         return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
 
     def _configure(self, item: Configure) -> list[Configure]:
-        before = self._config.get("settings")
+        before = self.journalled_settings
         settings = item.applied_to(before)
         if settings == before:
             return []

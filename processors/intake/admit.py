@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import MarketEvent
+from daimon.schemas.events import MarketEvent, home_of_golem
 from daimon.schemas.parsing import AnyEvent, Parser
 from daimon.schemas.records import Arrival, Entry, JournalItem
 from daimon.schemas.times import to_iso, to_ms
@@ -68,7 +68,7 @@ def admit(arrival: Arrival, parser: Parser) -> Admitted:
 
 def home_of(event: AnyEvent) -> str | None:
     if event.golem is not None:
-        return event.golem.partition("/")[0]
+        return home_of_golem(event.golem)
     return event.clade if isinstance(event, MarketEvent) else None
 
 

@@ -34,9 +34,9 @@ class Merger:
         With `give_up`, or when `max_bytes` holds no whole batch, missing numbers are taken as
         lost: their client died between two sends.
         """
-        order, whole, full = self._merge(backlogged, max_bytes)
-        if whole or not (give_up or full):
-            del order[whole:]
+        order, complete, full = self._merge(backlogged, max_bytes)
+        if complete or not (give_up or full):
+            del order[complete:]
         batch = [record for _, record in order]
         for topic, queue in self.queues.items():
             del queue[: sum(1 for source, _ in order if source == topic)]
@@ -53,13 +53,15 @@ class Merger:
         taken = dict.fromkeys(self.queues, 0)
         after_highest: dict[str, int] = {}
         order: list[tuple[str, Admitted]] = []
-        missing = whole = size = 0
+        missing = 0
+        complete = 0
+        size = 0
         while size < max_bytes:
             best: tuple[bool, int] | None = None
             for topic, queue in self.queues.items():
                 if taken[topic] == len(queue):
                     if topic in backlogged:
-                        return order, whole, False
+                        return order, complete, False
                     continue
                 head = queue[taken[topic]]
                 if head.client and head.client not in after_highest:
@@ -70,7 +72,7 @@ class Merger:
                     source = topic
                     record = head
             if best is None:
-                return order, whole, False
+                return order, complete, False
             taken[source] += 1
             order.append((source, record))
             size += record.size
@@ -81,8 +83,8 @@ class Merger:
                 elif missing and record.number >= self._expected(client):
                     missing -= 1
             if not missing:
-                whole = len(order)
-        return order, whole, True
+                complete = len(order)
+        return order, complete, True
 
     def _restore_client_order(self, batch: list[Admitted], now_ms: int) -> None:
         """Sort each client's records among the places they took, which untangles two clients

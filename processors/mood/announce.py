@@ -35,6 +35,7 @@ def announce(row: Row) -> Iterator[AnyOutput]:
     if not (row.intensity or row.shifted_from or row.marker or row.mood_trend):
         return
     name = f"{row.golem}:{row.tick}"
+    # The fields that every output has after its id.
     about = (row.golem, row.tick, row.ts, row.event_id)
     if row.intensity:
         yield DaimonAppraisal(
@@ -64,7 +65,9 @@ def announce(row: Row) -> Iterator[AnyOutput]:
     if row.marker:
         source = "helplessness_detector" if row.marker == HELPLESSNESS else "marker"
         valence = row.marker_valence or 0.0
-        yield SomaticMarkerFired(f"{name}:marker", *about, row.marker, valence, source)
+        yield SomaticMarkerFired(
+            f"{name}:marker", *about, situation=row.marker, valence=valence, source=source
+        )
     if row.mood_trend:
         yield MoodUpdate(
             f"{name}:mood",

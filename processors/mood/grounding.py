@@ -24,38 +24,40 @@ def weigh_claim(
     if claim is None:
         return "unreadable", UNMOVED, cause
     recent_ms = 2 * settings.mood.emotion_half_life_minutes * MINUTE_MS
-    ruled = mind.ruled[0] if mind.ruled and affect.at_ms - mind.ruled[1] <= recent_ms else None
-    if reason := _objection(claim, claimed.trigger, ruled, settings.appraisal):
+    by_rules = (
+        mind.by_rules[0] if mind.by_rules and affect.at_ms - mind.by_rules[1] <= recent_ms else None
+    )
+    if reason := _objection(claim, claimed.trigger, by_rules, settings.appraisal):
         return "overridden", UNMOVED, f"the model's {claim.emotion} was overridden: {reason}"
-    if ruled:  # The claim takes the place of the rules' emotion, and does not add to it.
-        affect.own = affect.own.plus(ruled.pad, -settings.mood.pull * ruled.salience)
+    if by_rules:  # The claim takes the place of the rules' emotion, and does not add to it.
+        affect.own = affect.own.plus(by_rules.pad, -settings.mood.pull * by_rules.salience)
         affect.intensity = 0.0
-        mind.ruled = None
+        mind.by_rules = None
     feeling = UNMOVED if claim.emotion == "neutral" or not claim.intensity else claim
-    feeling = replace(feeling, goal=ruled.goal if ruled else "task")
+    feeling = replace(feeling, goal=by_rules.goal if by_rules else "task")
     affect.pull(feeling, settings.mood)
     return "accepted", feeling, cause
 
 
 def _objection(
-    claim: Feeling, trigger: str, ruled: Feeling | None, settings: AppraisalSettings
+    claim: Feeling, trigger: str, by_rules: Feeling | None, settings: AppraisalSettings
 ) -> str | None:
     """Why the rules' result stands, or None if the claim may replace it.
 
-    `ruled` is what the rules made of the event that the claim is about, if there was one.
+    `by_rules` is what the rules made of the event that the claim is about, if there was one.
     """
     if not settings.grounding_validation:
         return None
     if not trigger:
         return "it names no trigger"
-    if ruled is None:
+    if by_rules is None:
         return "no recent event could have triggered it"
-    if (distance := claim.pad.distance(ruled.pad)) > settings.grounding_distance:
-        return f"it is {distance:.2f} from the rules' {ruled.emotion}"
-    if claim.emotion == "joy" and ruled.pad.pleasure <= 0:
+    if (distance := claim.pad.distance(by_rules.pad)) > settings.grounding_distance:
+        return f"it is {distance:.2f} from the rules' {by_rules.emotion}"
+    if claim.emotion == "joy" and by_rules.pad.pleasure <= 0:
         return "joy needs something to have gone well"
-    if claim.emotion == "fear" and ruled.pad.pleasure >= 0 and ruled.goal != "survival":
+    if claim.emotion == "fear" and by_rules.pad.pleasure >= 0 and by_rules.goal != "survival":
         return "fear needs something to have gone badly"
-    if claim.emotion == "surprise" and ruled.emotion != "surprise" and ruled.intensity < 0.3:
+    if claim.emotion == "surprise" and by_rules.emotion != "surprise" and by_rules.intensity < 0.3:
         return "surprise needs something unexpected"
     return None

@@ -4,8 +4,9 @@ from msgspec import Struct, field
 
 from daimon.processors.mood.advice import effort
 from daimon.processors.mood.advice.effort import Budget
+from daimon.processors.mood.advice.holdings import Combined
 from daimon.processors.mood.advice.reader import advice_of
-from daimon.processors.mood.advice.risk import RiskState, combine_holdings, validity_ms
+from daimon.processors.mood.advice.risk import RiskState, validity_ms
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts import Symptoms
 from daimon.processors.mood.life.story import Stretch
@@ -36,7 +37,7 @@ class Mind(Struct, gc=False, array_like=True):
     bereaved_until_tick: int = 0
     wandered_ms: int = 0
     #: The latest emotion by the rules, and its time, until a model has had its say on it.
-    ruled: tuple[Feeling, int] | None = None
+    by_rules: tuple[Feeling, int] | None = None
     noted: Noted | None = None
     last: Row | None = None
 
@@ -60,7 +61,13 @@ class Mind(Struct, gc=False, array_like=True):
         return self.affect.mood(at_ms, settings.mood, settings.contagion)
 
     def close_tick(
-        self, name: str, item: Appraised | Caught, feeling: Feeling, before: Pad, settings: Settings
+        self,
+        name: str,
+        item: Appraised | Caught,
+        feeling: Feeling,
+        before: Pad,
+        holdings: Combined,
+        settings: Settings,
     ) -> Row:
         """The row for `item`. `before` is the mood as it would have been without it."""
         affect = self.affect
@@ -72,17 +79,19 @@ class Mind(Struct, gc=False, array_like=True):
 
         advice = settings.advice
         golem_scale, reasons = self.risk.golem_scale(self.phase, advice)
-        holdings = combine_holdings(self.risk, advice)
         reasons += holdings.reasons
         if self.symptoms.helpless:
             reasons.append(_HELPLESS)
         if affect.reason:
             reasons.append(affect.reason)
-        # Alertness leaves out prices, which are in the holdings' attention, and what was caught,
+        danger = holdings.attention
+        if self.risk.alarms:
+            danger = max(danger, self.risk.alarm_attention())
+        # Alertness leaves out prices, which are in `danger`, and what was caught,
         # which is in the mood's arousal.
-        attention = clamp(max(holdings.attention, affect.alertness, 0.8 * mood.arousal), 0.0, 1.0)
+        attention = clamp(max(danger, affect.alertness, 0.8 * mood.arousal), 0.0, 1.0)
         tier = 0 if self.dead else self.budget.choose(attention, self.phase, advice)
-        if tier and holdings.needs_watching and attention == holdings.attention:
+        if tier and holdings.needs_watching and attention == danger:
             reasons.append(f"{holdings.needs_watching} needs watching")
         status: Status = "warming" if tick < advice.warmup_ticks else "ok"
         bereaved = tick <= self.bereaved_until_tick

@@ -111,7 +111,7 @@ class MoodStage(Stage[Felt, Logged]):
             if reaction.weight is None and feeling.intensity:
                 mind.affect.pull(feeling, settings.mood)
         if feeling.intensity and not grounding:
-            mind.ruled = (feeling, item.at_ms)
+            mind.by_rules = (feeling, item.at_ms)
         row, logged = self._ticks.close(name, mind, item, feeling, before)
         row.grounding = grounding
         row.wandered_to = wandered_to
@@ -147,7 +147,7 @@ class MoodStage(Stage[Felt, Logged]):
                 mind.vitality = 0.0
                 mind.phase = "terminal"
             case records.PriceReading() | records.Claimed() | records.Decided():
-                pass  # In `_feel`, since they decide what its row shows.
+                pass  # Handled in `_feel`.
             case records.NewMemory() | records.Shared() | None:
                 pass
             case _:
@@ -172,7 +172,13 @@ class MoodStage(Stage[Felt, Logged]):
             target = source.pad.scaled(source.intensity)
         else:
             target = self.minds[item.sender].affect.own
-            source = Feeling(nearest_emotion(target), target, min(1.0, target.magnitude()), 0.5, "")
+            source = Feeling(
+                nearest_emotion(target),
+                target,
+                min(1.0, target.magnitude()),
+                relevance=0.5,
+                goal="",
+            )
         pad = Pad(source.pad.pleasure, source.pad.arousal)
         for name, weight in item.receivers:
             mind = self.minds.get(name)
@@ -185,9 +191,9 @@ class MoodStage(Stage[Felt, Logged]):
             capped = affect.catch(before, target, weight, at_ms, contagion)
             intensity = min(1.0, weight * contagion.pleasure * source.intensity)
             if intensity > 0 and source.emotion != "neutral":
-                feeling = Feeling(source.emotion, pad, intensity, 0.5, "clade")
+                feeling = Feeling(source.emotion, pad, intensity, relevance=0.5, goal="clade")
             else:
-                feeling = Feeling("neutral", pad, 0.0, 0.5, "clade")
+                feeling = Feeling("neutral", pad, 0.0, relevance=0.5, goal="clade")
             if item.bereaved:
                 mind.bereaved_until_tick = mind.next_tick + _BEREAVED_TICKS
             _, logged = self._ticks.close(name, mind, item, feeling, before)

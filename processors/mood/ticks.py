@@ -1,5 +1,6 @@
 """Closing a tick: its row, the alerts that the row calls for, and its place in the golem's life."""
 
+from daimon.processors.mood.advice.holdings import Combiner
 from daimon.processors.mood.alerts import HELPLESSNESS, Alerts
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
@@ -19,6 +20,7 @@ class Ticks:
         self._biographer = biographer
         self._settings = settings
         self._variants = variants
+        self._combiner = Combiner(variants.holdings_per_group, settings.advice)
 
     def close(
         self, name: str, mind: Mind, item: Appraised | Caught, feeling: Feeling, before: Pad
@@ -29,7 +31,9 @@ class Ticks:
         """
         settings = self._settings
         regime_before = mind.last.regime if mind.last else "unknown"
-        row = mind.close_tick(name, item, feeling, before, settings)
+        asset = item.asset if isinstance(item, Appraised) else None
+        holdings = self._combiner.combine(name, mind.risk, asset)
+        row = mind.close_tick(name, item, feeling, before, holdings, settings)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
         logged: list[Logged] = [row]
         label = name_mood(mood).mood

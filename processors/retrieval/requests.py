@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.variants import Variants
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import home_of_golem
 from daimon.schemas.experience import DreamPlan, DreamReport
 from daimon.schemas.records import Asked
 from daimon.schemas.requests import Reply
@@ -26,7 +28,10 @@ class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
 
 
 class RetrievalRequests:
-    def __init__(self, tables: Tables, library: Library, associations: Associations) -> None:
+    def __init__(
+        self, tables: Tables, library: Library, associations: Associations, rules: Variants
+    ) -> None:
+        self._rpc_steps = rules.rpc_steps(associations.settings)
         self._library = library
         self._associations = associations
         #: For retries: each golem's last few replies, and how many it has had.
@@ -84,7 +89,7 @@ class RetrievalRequests:
             case requests.Reembed():
                 return ask.encode(library.reembed(golem))
             case requests.Rpc():
-                return ask.encode(self._associations.rpc(golem, ask.requests))
+                return ask.encode(self._associations.rpc(golem, ask.requests, self._rpc_steps))
             case requests.PlanDream():
                 load = library.emotional_load(golem)
                 episodes = library.dream_selection(golem, asked.mood, now_ms)
@@ -112,8 +117,8 @@ class RetrievalRequests:
 
     def _drop_replies(self, golem: str) -> None:
         """A kept reply, a sibling's too, may quote the memory that was just forgotten."""
-        home = golem.partition("/")[0]
+        home = home_of_golem(golem)
         for key in list(self._replies):
             owner = key.partition(":")[2]
-            if owner.partition("/")[0] == home:
+            if home_of_golem(owner) == home:
                 self._replies.drop(key)

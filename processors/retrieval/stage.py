@@ -6,6 +6,7 @@ from typing import assert_never
 
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval import v1, variants
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.requests import RetrievalRequests
@@ -14,6 +15,8 @@ from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
 from daimon.schemas.memory import Embedder
 from daimon.schemas.records import Asked, Bequest, Lesson, Logged, Memorable
 from daimon.schemas.requests import Reply
+
+_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 
 
 class RetrievalStage(Stage[Logged, Reply]):
@@ -27,7 +30,6 @@ class RetrievalStage(Stage[Logged, Reply]):
         self._model = self.settings.memory.model
         self.library = Library(tables, open_model(self._model))
         self._associations = Associations(tables, self._embed)
-        self._requests = RetrievalRequests(tables, self.library, self._associations)
         #: Golems with memories that are not embedded yet, for an idle worker to see to.
         self.unembedded: set[str] = set()
         self.configured()
@@ -35,6 +37,8 @@ class RetrievalStage(Stage[Logged, Reply]):
     def configured(self) -> None:
         self.library.settings = self.settings.memory
         self._associations.settings = self.settings.associations
+        rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
+        self._requests = RetrievalRequests(self.tables, self.library, self._associations, rules)
         if self._model != self.settings.memory.model:
             self._model = self.settings.memory.model
             self.library.embedder = self._open_model(self._model)

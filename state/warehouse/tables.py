@@ -51,11 +51,14 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
 
 def select_stored(kind: type[LogRow]) -> str:
     """The columns that users see. In a part that is older than a column, it has its default."""
-    defaults = {field.name: field.default for field in fields(kind)}
+    defaults = {
+        field.name: field.default if field.default_factory is NODEFAULT else field.default_factory()
+        for field in fields(kind)
+    }
     selected = []
     for name, sql_type in columns(kind).items():
-        if defaults.get(name) not in (None, NODEFAULT):
-            selected.append(f'coalesce("{name}", {quote(defaults[name])}::{sql_type}) AS "{name}"')
+        if (default := defaults.get(name)) not in (None, NODEFAULT):
+            selected.append(f'coalesce("{name}", {quote(default)}::{sql_type}) AS "{name}"')
         elif name != "seq":
             selected.append(f'"{name}"')
     return ", ".join(selected)

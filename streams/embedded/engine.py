@@ -19,7 +19,7 @@ from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.clock import now_ms
 from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
-from daimon.streams.folds import warn_of_late_pin
+from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,9 @@ class Engine:
             items: list[JournalItem] = []
             if not self._configured:
                 configure = Configure(self.settings)
-                warn_of_late_pin(configure, writer.chain.appraisal.settings)
-                self._parser = parser_for(configure.applied_to(writer.chain.appraisal.settings))
+                before = writer.chain.appraisal.journalled_settings
+                report_rules_version(configure, before)
+                self._parser = parser_for(configure.applied_to(before))
                 items.append(configure)
             items += [
                 admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
@@ -130,10 +131,14 @@ class Engine:
                     self._checkpoint()
             finally:
                 self._writer = None
-                if self._lock:
-                    self._lock.close()
-                    self._lock = None
+                self.let_go_of_lock()
                 self.store.close()
+
+    def let_go_of_lock(self) -> None:
+        """A forked child must, or its copy would keep the folder locked after the parent closed."""
+        if self._lock:
+            self._lock.close()
+            self._lock = None
 
     def _checkpoint(self) -> None:
         try:

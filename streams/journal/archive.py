@@ -166,7 +166,14 @@ def restore(
         for offset, line in enumerate(lines):
             if isinstance(line, Recorded):
                 payload = line.text.encode() if line.text is not None else line.base64 or b""
-                entry = Entry(source, offset, line.ts, payload, line.source, line.refused)
+                entry = Entry(
+                    source=source,
+                    offset=offset,
+                    at_ms=line.ts,
+                    payload=payload,
+                    label=line.source,
+                    refused=line.refused,
+                )
                 notes.extend((key, entry.origin.encode()) for key in line.marks)
                 yield entry
             elif isinstance(line, LedgerNote):

@@ -72,28 +72,28 @@ class _LaterPartition:
         self._items = _effective(records)
         self._held: JournalItem | None = None
         #: Fleet-wide items that only the first partition has had so far, and only this one.
-        self._owed = Counter[Hashable]()
-        self._passed = Counter[Hashable]()
+        self._only_in_first = Counter[Hashable]()
+        self._only_here = Counter[Hashable]()
         self.disagreements = 0
 
     def until(self, shared: JournalItem) -> Iterator[Entry]:
         wanted = _identity(shared)
-        if _take(self._passed, wanted):
+        if _take(self._only_here, wanted):
             return
         while item := self._next():
             if isinstance(item, Entry) and not item.copy:
                 yield item
             elif (found := _identity(item)) == wanted:
                 return
-            elif _take(self._owed, found):
+            elif _take(self._only_in_first, found):
                 continue
             elif _is_still_to_come(item, shared):
                 self._held = item
-                self._owed[wanted] += 1
+                self._only_in_first[wanted] += 1
                 self.disagreements += not isinstance(shared, Heartbeat)
                 return
             else:
-                self._passed[found] += 1
+                self._only_here[found] += 1
                 self.disagreements += not isinstance(item, Heartbeat)
 
     def rest(self) -> Iterator[Entry]:
@@ -103,7 +103,7 @@ class _LaterPartition:
             if isinstance(item, Entry):
                 if not item.copy:
                     yield item
-                elif not _take(self._owed, item.origin):
+                elif not _take(self._only_in_first, item.origin):
                     return
 
     def _next(self) -> JournalItem | None:

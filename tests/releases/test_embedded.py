@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from msgspec import field
 
 from daimon import Daimon
 from daimon.schemas.log import TABLES, Row
@@ -108,6 +109,7 @@ def test_a_pinned_release_gives_the_rows_that_the_first_would(data, tmp_path, re
 def test_a_pin_that_comes_too_late_lowers_nothing_and_says_so(run, data, tmp_path, caplog):
     first, second = losses(101)[:1], losses(101)[1:]
     scale_after(data, first)
+    assert "goes on under rules version 2" in caplog.text
     assert scale_after(data, second, rules_version=1) <= 0.3
     assert "already under version 2" in caplog.text
     run("export", "backup.jsonl")
@@ -203,11 +205,12 @@ def test_a_column_that_is_newer_than_a_part_has_its_default_there(data):
         stuck: str | None = None
         leverage: float = 1.0
         hedged: bool = False
+        alarms: list[str] = field(default_factory=list)
 
     root = warehouse_of(data)
     parts = [part for part in Manifest.read(root / "p0").parts if part.table == TABLES[Row]]
     empty = tables.select_staged(LaterRow, None)
     rows = f"{empty} UNION ALL BY NAME FROM {queries.read_parts(root, parts)}"
     view = f"SELECT {tables.select_stored(LaterRow)} FROM ({rows})"
-    query = f"SELECT DISTINCT stuck, leverage, hedged FROM ({view})"
-    assert select(data, query) == [(None, 1.0, False)]
+    query = f"SELECT DISTINCT stuck, leverage, hedged, alarms FROM ({view})"
+    assert select(data, query) == [(None, 1.0, False, [])]

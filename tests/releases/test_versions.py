@@ -26,7 +26,7 @@ def test_stored_settings_mean_version_1_and_written_ones_the_newest(monkeypatch)
 
 
 def test_version_1_parses_events_as_its_release_did():
-    """Before an event gains a field or a bound, move its present definition to schemas/v1.py."""
+    """Before an event gains a field or a bound, copy its present definition to schemas/v1.py."""
     assert surface.event_schemas(v1.KINDS) == json.loads((frozen.V1 / "events.json").read_text())
 
 
@@ -41,6 +41,15 @@ def test_a_new_kind_is_unknown_to_version_1(monkeypatch):
     )
     with pytest.raises(InvalidInput, match="is unknown"):
         parsing.parser_for(Settings(rules_version=1)).parse(payload)
+
+
+def test_an_old_event_is_read_by_its_old_definition_and_handed_on_as_the_new():
+    class OutcomeWithoutAsset(events.GolemEvent, kw_only=True, tag="strategy.outcome"):
+        pnl_pct: float
+
+    payload = b'{"type": "strategy.outcome", "golem": "g", "pnl_pct": 1e40, "asset": 7}'
+    parsed = parsing.Parser(kinds=[OutcomeWithoutAsset]).parse(payload)
+    assert parsed == events.Outcome(golem="g", pnl_pct=1e40)
 
 
 def test_the_current_rules_check_no_version():

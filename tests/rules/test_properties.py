@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
 
+from daimon.processors.fold import repeats
 from daimon.processors.intake.admit import route
 from daimon.schemas.log import Row
 from daimon.schemas.records import AffectItem, Configure, LogItem
@@ -89,7 +90,9 @@ def test_results_do_not_depend_on_the_number_of_partitions(seed, partitions):
     assert all(b.tick == (a.tick + 1 if a.golem == b.golem else 1) for a, b in pairwise(alone))
 
 
-def test_state_does_not_grow_with_history_and_a_checkpoint_costs_what_changed():
+def test_state_does_not_grow_with_history_and_a_checkpoint_costs_what_changed(monkeypatch):
+    # So that a short history fills the repeat windows. test_repeats.py fills them at full size.
+    monkeypatch.setattr(repeats, "SHARED_REPEAT_WINDOW", 400)
     driver, rng = Driver(), random.Random(1)
 
     def live(first, last):

@@ -1,7 +1,9 @@
 import asyncio
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 from xml.etree import ElementTree
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 from daimon import AsyncDaimon, Daimon, InvalidInput, MoodUpdate, Outcome, Unavailable
+from daimon.state import files
 from daimon.streams.embedded import engine
 from tests.driver import HOUR, T0, busy_fleet, event, outcome, position, price, walk
 
@@ -149,3 +152,19 @@ print(*{{"faust", "aiokafka", "redis", "onnxruntime"}} & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+
+
+def test_the_journal_is_synced_before_the_log_though_a_reader_holds_it_open(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(files, "sync", lambda path: synced.append(path.suffix))
+    event = {"type": "strategy.outcome", "golem": "g", "pnl_pct": 1}
+    with Daimon.open(tmp_path, settings={}) as daimon:
+        daimon.publish(event)
+        daimon.flush()
+        with closing(sqlite3.connect(tmp_path / "daimon.sqlite")) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM journal").fetchall()
+            synced.clear()
+            daimon.publish(event)
+            daimon.flush()
+    assert synced[:2] == [".sqlite-wal", ".parquet"]

@@ -91,9 +91,9 @@ class OutcomeHistory(Struct, gc=False, array_like=True):
     #: The usual size of an outcome.
     scale: float = 0.0
     #: The keys that the latest setback touched, unless something has gone well since.
-    last_hurt: list[str] = []
+    last_setback_keys: list[str] = []
     #: The keys that name the worst recent shock, and its signal less the gains made since.
-    shocked: list[str] = []
+    shock_keys: list[str] = []
     shock: float = 0.0
 
 
@@ -228,11 +228,11 @@ class Markers:
         however well it paid before.
         """
         history = self._histories.get(golem, OutcomeHistory())
-        for marker in self._find(golem, history.last_hurt):
+        for marker in self._find(golem, history.last_setback_keys):
             if marker.valence < 0:
                 marker.confidence = 1.0
                 self._keep(golem, marker)
-        for marker in self._find(golem, history.shocked if history.shock <= _SHOCK else ()):
+        for marker in self._find(golem, history.shock_keys if history.shock <= _SHOCK else ()):
             marker.valence = -1.0
             marker.confidence = 1.0
             self._keep(golem, marker)
@@ -272,11 +272,11 @@ class Markers:
             return []
         if signal:
             history = self._history(golem)
-            history.last_hurt = keys if signal < 0 else []
+            history.last_setback_keys = keys if signal < 0 else []
             if signal <= min(_SHOCK, history.shock):
                 # Only its signature and parameters. Single traits and the asset also occur in
                 # situations that did no harm.
-                history.shocked = [*situation.exact[:1], *([point] if point else [])]
+                history.shock_keys = [*situation.exact[:1], *([point] if point else [])]
                 history.shock = signal
             elif signal > 0:
                 history.shock = min(0.0, history.shock + signal)

@@ -92,7 +92,7 @@ def _assess(before: View, stats: Stats, peg: float | None, settings: MarketSetti
         fast, middle, slow, _ = stats.dangers
         rate = min(0.25, 1 - decay_factor(stats.gap_ms, HOUR_MS))
         unrest = before.unrest + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.unrest)
-        rout = _rout(before.rout, stats.slide / settings.rout)
+        rout = _rout(before.rout, stats.change_over_days / settings.rout)
         return View(stats, _regime(before.regime, stats, unrest), unrest=unrest, rout=rout)
     # A level, not a return: a price that sits still at 0.96 has not recovered.
     off = abs(stats.price / peg - 1) / settings.peg_tolerance
@@ -104,12 +104,17 @@ def _assess(before: View, stats: Stats, peg: float | None, settings: MarketSetti
     return View(stats, "calm")
 
 
-def _rout(current: int, slide: float) -> int:
+def _rout(current: int, change_over_days: float) -> int:
     """1 from one threshold and 2 from two, signed. Each level lasts until half of it is gone."""
-    held = abs(current) if current * slide > 0 else 0
-    size = abs(slide)
-    level = 2 if size > (1 if held == 2 else 2) else int(size > (0.5 if held else 1))
-    return level if slide > 0 else -level
+    held = abs(current) if current * change_over_days > 0 else 0
+    size = abs(change_over_days)
+    if size > 2 or (held == 2 and size > 1):
+        level = 2
+    elif size > 1 or (held and size > 0.5):
+        level = 1
+    else:
+        level = 0
+    return level if change_over_days > 0 else -level
 
 
 def _regime(current: str, stats: Stats, unrest: float) -> str:

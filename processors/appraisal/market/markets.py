@@ -6,7 +6,6 @@ on who else is in the partition.
 
 from collections import Counter
 from collections.abc import Iterator
-from struct import pack
 
 from msgspec import Struct
 
@@ -14,12 +13,12 @@ from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.market import feed as feeds
 from daimon.processors.appraisal.market.feed import Feed
 from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
-from daimon.processors.fold.repeats import Window, fingerprint
+from daimon.processors.appraisal.variants import Variants
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import limits
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import MarketEvent, Price, Regime, clade_of
+from daimon.schemas.events import MarketEvent, Price, Regime, clade_of, home_of_golem
 from daimon.schemas.records import PriceReading, Reaction
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import span_text
@@ -41,6 +40,11 @@ def _scope(event: MarketEvent) -> str:
     return f"g{event.golem}" if event.golem else f"c{event.clade}" if event.clade else _FLEET
 
 
+def _home(event: MarketEvent) -> str:
+    """Empty for the fleet's feeds, which every partition keeps alike."""
+    return home_of_golem(event.golem) if event.golem else event.clade or ""
+
+
 def _scopes(golem: str) -> Iterator[str]:
     yield f"g{golem}"
     if clade := clade_of(golem):
@@ -49,10 +53,11 @@ def _scopes(golem: str) -> Iterator[str]:
 
 
 class Markets:
-    def __init__(self, tables: Tables, roster: Roster) -> None:
+    def __init__(self, tables: Tables, roster: Roster, rules: Variants) -> None:
         self._roster = roster
         self._feeds = tables.open("feeds", Feed)
-        self._prices = Window(tables, "prices")
+        self._prices = rules.window(tables, "prices")
+        self._price_mark = rules.price_mark
         #: Published regimes and their times.
         self._regimes = tables.open("regimes", tuple[int, str])
         self._sizes = Counter(key.partition("\0")[0] for key in (*self._feeds, *self._regimes))
@@ -61,23 +66,22 @@ class Markets:
         """Fold a price into its feed. None for a repeat."""
         key = f"{_scope(event)}\0{event.asset}"
         asset = event.asset
-        mark = fingerprint(pack("<qd", at_ms, event.price))
+        mark, timed = self._price_mark(event, at_ms)
         feed = self._feeds.get(key)
         if feed is None:
             self._make_room(event)
-            feed = self._feeds.put(key, feeds.start(event, at_ms, settings))
-        elif at_ms <= feed.latest_ms and self._prices.has(key, mark):
+        elif (at_ms <= feed.latest_ms or not timed) and self._prices.has(key, mark):
             return None
+        self._prices.add(key, _home(event), mark)
+        if feed is None:
+            feed = self._feeds.put(key, feeds.start(event, at_ms, settings))
         elif at_ms < feed.latest_ms:
-            self._prices.add(key, mark)
             late = span_text(feed.latest_ms - at_ms)
             return Quoted(f"{asset} at {event.price:.6g} came {late} late and was not felt", None)
         elif not feeds.accept(self._feeds.edit(key), event, at_ms, settings):
-            self._prices.add(key, mark)
             last = feed.view.stats.price
             doubt = f"{asset} at {event.price:.6g} after {last:.6g} is a suspected glitch"
             return Quoted(doubt, feeds.read(feed, asset, doubt))
-        self._prices.add(key, mark)
         move, cause = feeds.describe_move(feed, asset, settings)
         regime = feed.view.regime
         was = feed.before.regime if feed.before else "unknown"

@@ -15,7 +15,7 @@ from daimon.schemas.times import DAY_MS, HOUR_MS
 
 _MOVE_HALF_LIFE_MS = HOUR_MS
 _OUTLOOK_HALF_LIVES_MS = (7 * DAY_MS, 21 * DAY_MS, 63 * DAY_MS)
-_SLIDE_HALF_LIFE_MS = 3 * DAY_MS
+_DAYS_HALF_LIFE_MS = 3 * DAY_MS
 #: In standard deviations. The most that one bar adds to volatility: without a limit, one false
 #: jump would make every real move look small for weeks.
 _BAR_LIMIT = 6.0
@@ -50,7 +50,7 @@ class Stats(Struct, frozen=True, gc=False, array_like=True):
     change_hours: float = _spread(_MOVE_HALF_LIFE_MS) ** 2
     move: float = 0.0
     #: The leaky sum of log returns over days, with no limit on what a bar adds.
-    slide: float = 0.0
+    change_over_days: float = 0.0
     trends: tuple[float, float, float] = (0.0, 0.0, 0.0)
     #: Mean absolute return per root hour at three time scales, then mean downside.
     dangers: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
@@ -65,6 +65,7 @@ class Stats(Struct, frozen=True, gc=False, array_like=True):
     def danger(self) -> float:
         """How far the next hour may move, in absolute terms: it does not habituate."""
         fast, middle, slow, downside = self.dangers
+        # About half of all moves are falls, so `downside` counts as half a term.
         return (fast + middle + slow + downside) / 3.5
 
 
@@ -115,7 +116,8 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
         change=lately,
         change_hours=lately_hours,
         move=lately / (volatility * sqrt(lately_hours)),
-        slide=before.slide * decay_factor(counted_ms, _SLIDE_HALF_LIFE_MS) + change,
+        change_over_days=before.change_over_days * decay_factor(counted_ms, _DAYS_HALF_LIFE_MS)
+        + change,
         trends=(
             short * decay_factor(counted_ms, _OUTLOOK_HALF_LIVES_MS[0])
             + limited / _OUTLOOK_SPREADS[0],

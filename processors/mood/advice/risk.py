@@ -222,6 +222,10 @@ class RiskState(Struct, gc=False, array_like=True):
             reasons.append(holding.reason)
         return scale, reasons
 
+    def alarm_attention(self) -> float:
+        levels = (max(0.4 * alarm.threat.severity, 1 - alarm.cap) for alarm in self.alarms)
+        return max(levels, default=0.0)
+
     def _capped(self, scale: float, asset: str | None) -> tuple[float, list[str]]:
         reasons = []
         for alarm in self.alarms:
@@ -229,51 +233,3 @@ class RiskState(Struct, gc=False, array_like=True):
                 scale = min(scale, alarm.cap)
                 reasons.append(alarm.reason)
         return scale, reasons
-
-
-class CombinedHoldings(Struct, gc=False):
-    """The holdings taken together."""
-
-    scale: float
-    reasons: list[str]
-    attention: float
-    #: The asset that calls for that attention, if it is prices that do.
-    needs_watching: str | None
-    valid_until: int | None
-
-
-def combine_holdings(risk: RiskState, settings: AdviceSettings) -> CombinedHoldings:
-    """Weighted by exposure; a golem that holds nothing is judged by what it watches."""
-    attention = 0.0
-    needs_watching = None
-    invested = False
-    for asset, holding in risk.holdings.items():
-        if holding.exposure:
-            invested = True
-        if holding.reading:
-            own = holding.reading.attention * (1.0 if holding.exposure else 0.7)
-            if own > attention:
-                attention = own
-                needs_watching = asset
-    for alarm in risk.alarms:
-        attention = max(attention, 0.4 * alarm.threat.severity, 1 - alarm.cap)
-
-    total = lost = worst = 0.0
-    why: list[str] = []
-    valid_until = None
-    for asset, holding in risk.holdings.items():
-        weight = abs(holding.exposure) if invested else 1.0
-        if not weight:
-            continue
-        scale, reasons = risk.asset_scale(asset)
-        loss = weight * (1 - scale)
-        total = total + weight
-        lost = lost + loss
-        if reasons and loss >= worst:
-            worst = loss
-            why = reasons
-        until = holding.valid_until(settings) if invested else None
-        if until is not None and (valid_until is None or until < valid_until):
-            valid_until = until
-    scale = clamp(1 - lost / total, 0.0, 1.0) if total else 1.0
-    return CombinedHoldings(scale, why, attention, needs_watching, valid_until)

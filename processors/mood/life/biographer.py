@@ -140,7 +140,7 @@ class Biographer:
                     pad=pad,
                     strongest=moment,
                     results=results,
-                    fortune=pad,
+                    results_pad=pad,
                 )
             )
             if mind.stretch.count >= life.stride:
@@ -276,7 +276,8 @@ def _tensions(mind: Mind) -> list[str]:
                 f"{holding.exposure:+g} of {asset} still open" + (danger and f"; {danger}")
             )
     if mind.streak:
-        tensions.append(f"{mind.streak} setback{'s' * (mind.streak > 1)} with no success since")
+        setbacks = "1 setback" if mind.streak == 1 else f"{mind.streak} setbacks"
+        tensions.append(f"{setbacks} with no success since")
     if mind.symptoms.helpless:
         tensions.append("it has not regained its sense of control")
     return tensions[:20]

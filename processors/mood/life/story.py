@@ -32,7 +32,7 @@ _PEAK_INTENSITY = 0.3
 _TURN = 0.5
 _TURNS = 5
 #: In standard errors. A smaller change could be chance, so it does not count as an arc.
-_LUCK = 2.5
+_MIN_STANDARD_ERRORS = 2.5
 _SUMMARIES: dict[LifeArc, str] = {
     "redemptive": "It fell into trouble and came out of it.",
     "contaminating": "It rose, and then what had gone well turned bad.",
@@ -49,7 +49,7 @@ class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
     pad: Axes
     strongest: PackedMoment | None
     results: int
-    fortune: Axes
+    results_pad: Axes
 
 
 _stretches = msgpack.Decoder(list[_PackedStretch]).decode
@@ -65,7 +65,7 @@ class Stretch(Struct, gc=False, array_like=True):
     strongest: Moment | None = None
     #: How many of its experiences were results, and how those alone felt.
     results: int = 0
-    fortune: Pad = NEUTRAL
+    results_pad: Pad = NEUTRAL
 
     def absorb(self, other: "Stretch") -> "Stretch":
         self.tick = other.tick
@@ -74,7 +74,9 @@ class Stretch(Struct, gc=False, array_like=True):
         self.pad = self.pad.toward(other.pad, other.count / self.count)
         if other.results:
             self.results += other.results
-            self.fortune = self.fortune.toward(other.fortune, other.results / self.results)
+            self.results_pad = self.results_pad.toward(
+                other.results_pad, other.results / self.results
+            )
         if other.strongest and (
             self.strongest is None or other.strongest.intensity > self.strongest.intensity
         ):
@@ -109,7 +111,7 @@ class Life(Struct, gc=False, array_like=True):
         has so many more ticks that it would hide them."""
         whole = [_unpack(packed) for packed in _stretches(self.stretches)]
         whole += [unfinished] if unfinished.count else []
-        by_results = [replace(each, pad=each.fortune) for each in whole if each.results]
+        by_results = [replace(each, pad=each.results_pad) for each in whole if each.results]
         return whole if arc_of(by_results)[0] == "stable" else by_results
 
     def add_peak(self, moment: Moment, *, sample: bool) -> bool:
@@ -144,7 +146,7 @@ def _pack(stretch: Stretch) -> _PackedStretch:
         pad=pack_pad(stretch.pad),
         strongest=pack_moment(stretch.strongest) if stretch.strongest else None,
         results=stretch.results,
-        fortune=pack_pad(stretch.fortune),
+        results_pad=pack_pad(stretch.results_pad),
     )
 
 
@@ -156,7 +158,7 @@ def _unpack(packed: _PackedStretch) -> Stretch:
         pad=unpack_pad(packed.pad),
         strongest=unpack_moment(packed.strongest) if packed.strongest else None,
         results=packed.results,
-        fortune=unpack_pad(packed.fortune),
+        results_pad=unpack_pad(packed.results_pad),
     )
 
 
@@ -173,8 +175,8 @@ def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:
     variance = fmean((a - b) ** 2 for a, b in pairwise(pleasures)) / 2
 
     def above(high: list[float], low: list[float], margin: float) -> bool:
-        luck = _LUCK * sqrt(variance / len(high) + variance / len(low))
-        return fmean(high) - fmean(low) > max(margin, luck)
+        noise = _MIN_STANDARD_ERRORS * sqrt(variance / len(high) + variance / len(low))
+        return fmean(high) - fmean(low) > max(margin, noise)
 
     if above(early, middle, 0.2) and above(late, middle, 0.15):
         return "redemptive", 0.7

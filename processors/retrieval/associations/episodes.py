@@ -49,6 +49,9 @@ class Episodes:
         likeliest = nsmallest(limit, counts, key=lambda then: (-counts[then], then))
         return [Successor(then, counts[then] / total, counts[then]) for then in likeliest]
 
+    def fan_out(self, golem: str, concept: str) -> int:
+        return len(self._after(golem, concept))
+
     def mentions(self, golem: str, concept: str) -> bool:
         steps = self._next.get(golem, {})
         return concept in steps or any(concept in after for after in steps.values())

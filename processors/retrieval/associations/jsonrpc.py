@@ -17,6 +17,8 @@ import msgspec
 
 from daimon.schemas.associations import Call
 from daimon.schemas.errors import InvalidInput
+from daimon.schemas.limits import RPC_NESTING
+from daimon.schemas.parsing import is_nested_deeper
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -27,7 +29,7 @@ NO_EMBEDDER = -32001
 LIMIT_REACHED = -32002
 
 P = TypeVar("P", bound=Call)
-RpcReply = dict[str, Any]
+ReplyObject = dict[str, Any]
 
 
 class RpcError(InvalidInput):
@@ -53,7 +55,7 @@ class Method(Generic[P]):
 Methods = Mapping[str, Method[Any]]
 
 
-def serve(methods: Methods, golem: str, requests: object, *, max_batch: int) -> list[RpcReply]:
+def serve(methods: Methods, golem: str, requests: object, *, max_batch: int) -> list[ReplyObject]:
     """Run one request or a batch, decoded or as JSON text, and return the replies in order.
 
     A refused request does not stop those after it. A batch that is unreadable, empty or too
@@ -80,11 +82,14 @@ def describe(methods: Methods) -> list[dict[str, Any]]:
 
 
 def _decode(text: str | bytes) -> object:
+    encoded = text.encode(errors="replace") if isinstance(text, str) else text
+    if is_nested_deeper(encoded, RPC_NESTING):
+        raise RpcError(PARSE_ERROR, f"the request is nested deeper than the limit of {RPC_NESTING}")
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         # Python writes NaN and Infinity into JSON unasked. Read them, to name the param at fault.
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        with suppress(ValueError, msgspec.DecodeError):
             constants: list[str] = []
             # All else must still be strict JSON, or a reply could not quote it.
             msgspec.json.decode(json.dumps(json.loads(text, parse_constant=constants.append)))
@@ -105,7 +110,7 @@ def _read_batch(requests: object, max_batch: int) -> list[object]:
     return list(requests)
 
 
-def _answer(methods: Methods, golem: str, request: object) -> RpcReply | None:
+def _answer(methods: Methods, golem: str, request: object) -> ReplyObject | None:
     if not isinstance(request, dict):
         found = f"a request is an object with a `method`, not {request!r:.60}"
         return _refusal(None, RpcError(INVALID_REQUEST, found))
@@ -169,6 +174,6 @@ def _read_params(kind: type[P], given: object, golem: str) -> P:
     return params
 
 
-def _refusal(request_id: object, error: InvalidInput) -> RpcReply:
+def _refusal(request_id: object, error: InvalidInput) -> ReplyObject:
     code = error.code if isinstance(error, RpcError) else INVALID_PARAMS
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": str(error)}}

@@ -1,9 +1,10 @@
 """The JSON-RPC methods of the associative network, and its hooks for the rest of the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from heapq import nsmallest
 from itertools import combinations
+from math import inf
 from typing import Any, TypeVar
 
 from msgspec import UnsetType
@@ -12,9 +13,10 @@ from msgspec.structs import asdict, replace
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import activation, jsonrpc
 from daimon.processors.retrieval.associations.activation import WorkingMemory
+from daimon.processors.retrieval.associations.budget import EMBEDDING_STEPS, WorkBudget
 from daimon.processors.retrieval.associations.concepts import Concepts, Resolution
 from daimon.processors.retrieval.associations.episodes import Episodes
-from daimon.processors.retrieval.associations.jsonrpc import Method, RpcReply
+from daimon.processors.retrieval.associations.jsonrpc import Method, ReplyObject
 from daimon.processors.retrieval.associations.synapses import Synapse, Synapses
 from daimon.processors.retrieval.associations.vectors import Embed, cosines, embedding_of
 from daimon.schemas import associations as params
@@ -39,7 +41,8 @@ class Associations:
 
     def __init__(self, tables: Tables, embed: Embed) -> None:
         self.settings = params.AssociationSettings()
-        self._embed = embed
+        self._embedder = embed
+        self._budget = WorkBudget(inf)
         self._synapses = Synapses(tables)
         self._episodes = Episodes(tables)
         self._concepts = Concepts(tables)
@@ -65,8 +68,12 @@ class Associations:
             "rpc.discover": Method(params.Call, self._discover),
         }
 
-    def rpc(self, golem: str, requests: object) -> list[RpcReply]:
-        """Answer one request or a batch, in order. A refused request changes nothing."""
+    def rpc(self, golem: str, requests: object, steps: float = inf) -> list[ReplyObject]:
+        """Answer one request or a batch, in order, within `steps` of work for them all.
+
+        A refused request changes nothing.
+        """
+        self._budget = WorkBudget(steps)
         return jsonrpc.serve(self.methods, golem, requests, max_batch=self.settings.max_batch)
 
     def learn_outcome(self, golem: str, traits: Sequence[str], valence: float) -> None:
@@ -126,18 +133,20 @@ class Associations:
 
     def _get_associations(self, golem: str, call: params.Lookup) -> list[RpcResult]:
         """List a concept's synapses, the strongest of either sign first."""
-        around = self._synapses.around(golem, self._concepts.canonical(golem, call.concept))
+        around = self._read_around(golem, self._concepts.canonical(golem, call.concept))
         names = nsmallest(call.limit, around, key=lambda name: (-abs(around[name].weight), name))
         return [{"concept": name, **asdict(around[name])} for name in names]
 
     def _apply_forgetting(self, golem: str, call: params.Decay) -> RpcResult:
         """Weaken every synapse; stable and emotional ones least."""
         rate = _or(call.rate, _or(call.decay_rate, self.settings.forgetting_rate))
+        self._budget.spend(self._synapses.size(golem))
         removed = self._synapses.forget(golem, rate, self.settings)
         return {"synapses": self._synapses.size(golem), "removed": removed}
 
     def _apply_homeostasis(self, golem: str, call: params.Homeostasis) -> RpcResult:
         """Scale all weights toward a mean size, keeping their ratios."""
+        self._budget.spend(self._synapses.size(golem))
         mean = self._synapses.normalise(golem, _or(call.target_mean, self.settings.target_mean))
         return {"synapses": self._synapses.size(golem), "mean": mean}
 
@@ -146,7 +155,7 @@ class Associations:
         if call.hops > self.settings.max_hops:
             raise InvalidInput(f"`hops` is {call.hops}, but `max_hops` is {self.settings.max_hops}")
         stimulus = replace(call, concept=self._concepts.canonical(golem, call.concept))
-        around = partial(self._synapses.around, golem)
+        around = partial(self._read_around, golem)
         mind = activation.propagate(self._active(golem), stimulus, around, self.settings)
         return self._set_active(golem, mind)
 
@@ -166,17 +175,21 @@ class Associations:
 
     def _hedonic_state(self, golem: str, _: params.Call) -> float:
         """Say how good what is in mind feels, from -1 to 1."""
+        for concept in self._active(golem):
+            self._read_around(golem, concept)
         return activation.hedonic_tone(self._active(golem), partial(self._synapses.valence, golem))
 
     def _record_episode(self, golem: str, call: params.Episode) -> RpcResult:
         """Learn from a sequence of concepts what follows what."""
         concepts = self._names(golem, *call.concepts)
+        self._budget.spend(len(concepts))
         evicted = self._episodes.record(golem, concepts, self.settings.max_transitions)
         return {"steps": len(concepts) - 1, "evicted": evicted}
 
     def _predict_next(self, golem: str, call: params.Lookup) -> list[RpcResult]:
         """List what has followed a concept, the likeliest first."""
         concept = self._concepts.canonical(golem, call.concept)
+        self._budget.spend(self._episodes.fan_out(golem, concept))
         return [asdict(each) for each in self._episodes.predict(golem, concept, call.limit)]
 
     def _resolve_concept(self, golem: str, call: params.Resolve) -> RpcResult:
@@ -189,6 +202,8 @@ class Associations:
             self._concepts.check(golem, name, vector)
         if cached is not None:
             return {**asdict(cached), "cached": True}
+        # Both searches run many times faster than a walk over synapses.
+        self._budget.spend(self._concepts.size(golem) // 8 + self._episodes.size(golem) // 64)
         # As an alias, a name in use would lose what was learned under it.
         in_use = self._synapses.around(golem, name) or self._episodes.mentions(golem, name)
         nearest = None if in_use else self._concepts.nearest(golem, vector)
@@ -220,6 +235,8 @@ class Associations:
     def _forget_concept(self, golem: str, call: params.Forget) -> RpcResult:
         """Remove a concept with all that was learned of it; for an alias, only the alias."""
         name = call.concept
+        self._read_around(golem, name)
+        self._budget.spend((self._concepts.alias_count(golem) + self._episodes.size(golem)) // 16)
         self._concepts.drop(golem, name)
         self._synapses.drop_concept(golem, name)
         self._episodes.drop_concept(golem, name)
@@ -246,6 +263,15 @@ class Associations:
         known = self._synapses.around(golem, a).get(b, Synapse())
         synapse = known.reinforced(importance, valence, self.settings)
         return synapse, self._synapses.put(golem, a, b, synapse, self.settings)
+
+    def _read_around(self, golem: str, concept: str) -> Mapping[str, Synapse]:
+        around = self._synapses.around(golem, concept)
+        self._budget.spend(len(around))
+        return around
+
+    def _embed(self, name: str) -> Sequence[int] | None:
+        self._budget.spend(EMBEDDING_STEPS)
+        return self._embedder(name)
 
     def _names(self, golem: str, *names: str) -> list[str]:
         return [self._concepts.canonical(golem, name) for name in names]

@@ -15,7 +15,7 @@ from daimon.processors.fold.sums import add_up
 from daimon.processors.retrieval.valence import words
 
 
-class Role(Enum):
+class WordRole(Enum):
     WORD = auto()
     NUMBER = auto()
     RISE = auto()
@@ -34,7 +34,7 @@ class Role(Enum):
 
 
 class Term(Struct, frozen=True):
-    role: Role = Role.WORD
+    role: WordRole = WordRole.WORD
     weight: float = 0.0
     #: For a quantity, 1 if more is better and -1 if more is worse.
     polarity: int = 0
@@ -79,22 +79,22 @@ def _vocabulary() -> dict[str, Term]:
     """Where a phrase is in two tables, the later one wins."""
     tables = [
         (words.JARGON, Term()),
-        (words.EXPECTED, Term(Role.EXPECTED)),
-        (words.ENDINGS, Term(Role.ENDING)),
+        (words.EXPECTED, Term(WordRole.EXPECTED)),
+        (words.ENDINGS, Term(WordRole.ENDING)),
         *((table, Term(weight=weight)) for weight, table in words.FEELINGS.items()),
         (words.COSTS, Term(polarity=-1)),
         (words.BENEFITS, Term(polarity=1)),
         (words.GAINS, Term(weight=1.8, polarity=1)),
         (words.LOSSES, Term(weight=-2.0, polarity=-1)),
         *((table, Term(weight=weight, polarity=-1)) for weight, table in words.HARMS.items()),
-        *((table, Term(Role.RISE, weight)) for weight, table in words.RISES.items()),
-        *((table, Term(Role.FALL, weight)) for weight, table in words.FALLS.items()),
-        *((table, Term(Role.NEGATION, weight)) for weight, table in words.NEGATIONS.items()),
-        (words.REMEDIES, Term(Role.REMEDY, 2.0)),
-        (words.CONTRASTS, Term(Role.CONTRAST)),
-        (words.BACKGROUNDS, Term(Role.BACKGROUND)),
-        (words.CONDITIONS, Term(Role.CONDITION)),
-        (words.DESCRIPTIONS, Term(Role.DESCRIPTION)),
+        *((table, Term(WordRole.RISE, weight)) for weight, table in words.RISES.items()),
+        *((table, Term(WordRole.FALL, weight)) for weight, table in words.FALLS.items()),
+        *((table, Term(WordRole.NEGATION, weight)) for weight, table in words.NEGATIONS.items()),
+        (words.REMEDIES, Term(WordRole.REMEDY, 2.0)),
+        (words.CONTRASTS, Term(WordRole.CONTRAST)),
+        (words.BACKGROUNDS, Term(WordRole.BACKGROUND)),
+        (words.CONDITIONS, Term(WordRole.CONDITION)),
+        (words.DESCRIPTIONS, Term(WordRole.DESCRIPTION)),
         (words.IDIOMS, Term()),
     ]
     return {phrase: term for table, term in tables for phrase in phrases(table)}
@@ -113,10 +113,10 @@ def _general() -> dict[str, Term]:
         weights |= dict.fromkeys(emojis.split(), weight)
     return (
         {word: Term(weight=weight) for word, weight in weights.items()}
-        | {word: Term(Role.BOOSTER, step) for word, step in vader.BOOSTER_DICT.items()}
-        | dict.fromkeys([*vader.NEGATE, "no"], Term(Role.NEGATION))
-        | dict.fromkeys([",", "and", "while", "because", "which", "(", ")"], Term(Role.LINK))
-        | dict.fromkeys(".!?;\n", Term(Role.STOP))
+        | {word: Term(WordRole.BOOSTER, step) for word, step in vader.BOOSTER_DICT.items()}
+        | dict.fromkeys([*vader.NEGATE, "no"], Term(WordRole.NEGATION))
+        | dict.fromkeys([",", "and", "while", "because", "which", "(", ")"], Term(WordRole.LINK))
+        | dict.fromkeys(".!?;\n", Term(WordRole.STOP))
     )
 
 
@@ -144,6 +144,6 @@ def lexicon() -> Lexicon:
 def _fits_anywhere(phrase: str, term: Term, general: dict[str, Term]) -> bool:
     """Outside technical text, VADER keeps the sign of every word that it knows."""
     known = general.get(phrase)
-    if known is None or known.role is not Role.WORD:
-        return term.role not in (Role.DESCRIPTION, Role.CONDITION)
+    if known is None or known.role is not WordRole.WORD:
+        return term.role not in (WordRole.DESCRIPTION, WordRole.CONDITION)
     return known.weight * term.weight > 0

@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 from math import copysign
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.retrieval.valence.lexicon import Role, lexicon
+from daimon.processors.retrieval.valence.lexicon import WordRole, lexicon
 from daimon.processors.retrieval.valence.tokens import Token, tokenize
 
 #: What a quantity's move is worth, or an expected thing's not happening.
@@ -18,15 +18,15 @@ _NEGATED = -0.74
 _NEGATION_REACH = 4
 _QUANTITY_REACH = 8
 #: How much a clause counts, by the word that opens it.
-_EMPHASIS = {Role.CONTRAST: 1.5, Role.BACKGROUND: 0.4, Role.CONDITION: 0.0}
-_BREAKS = {Role.LINK, *_EMPHASIS}
+_EMPHASIS = {WordRole.CONTRAST: 1.5, WordRole.BACKGROUND: 0.4, WordRole.CONDITION: 0.0}
+_BREAKS = {WordRole.LINK, *_EMPHASIS}
 #: What is left of earlier news after "but", and of earlier trouble after a remedy.
 _SUPERSEDED = 0.4
 #: An instruction or a description names trouble without reporting any.
 _MENTIONED = 0.1
 #: What follows these is how a thing ended, not what did: "the trade ended in a loss".
 _HOW = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
-_NOTHING = Token("", Role.STOP)
+_NOTHING = Token("", WordRole.STOP)
 
 
 def weigh(text: str) -> list[float]:
@@ -45,7 +45,7 @@ def weigh(text: str) -> list[float]:
 def _sentences(tokens: list[Token]) -> Iterator[list[Token]]:
     start = 0
     for at, token in enumerate([*tokens, _NOTHING]):
-        if token.role is Role.STOP:
+        if token.role is WordRole.STOP:
             if at > start:
                 yield tokens[start:at]
             start = at + 1
@@ -74,10 +74,10 @@ def _weigh_sentence(sentence: list[Token], technical: bool) -> tuple[float, bool
         _boost(clause)
         _negate(clause, technical)
         opener = clause[0].role
-        if opener is Role.CONTRAST:
+        if opener is WordRole.CONTRAST:
             good = good * _SUPERSEDED
             bad = bad * _SUPERSEDED
-        if _remedy(clause) and opener not in (Role.BACKGROUND, Role.CONDITION):
+        if _remedy(clause) and opener not in (WordRole.BACKGROUND, WordRole.CONDITION):
             bad = bad * _SUPERSEDED
             remedied = True
         emphasis = _EMPHASIS.get(opener, 1.0)
@@ -93,10 +93,10 @@ def _only_mentions(sentence: list[Token]) -> bool:
     opening = [token.text for token in sentence[:3] if token.text != "please"]
     if len(opening) > 1 and opening[0] in known.instructions and opening[1] in known.articles:
         return True
-    if sentence[0].role is Role.CONDITION:
+    if sentence[0].role is WordRole.CONDITION:
         return True
     # "The scheduled job failed" has a describing word too, but news follows it.
-    described = any(token.role is Role.DESCRIPTION for token in sentence)
+    described = any(token.role is WordRole.DESCRIPTION for token in sentence)
     return described and not any(_is_event(token) for token in sentence)
 
 
@@ -122,23 +122,23 @@ def _read_numbers(clause: list[Token]) -> None:
         labelled = at > 1 and before.text in (":", "=")
         if labelled and token.text in ("none", "false"):
             clause[at - 2].weight *= _NEGATED
-            token.role = Role.WORD
-        if token.role is not Role.NUMBER:
+            token.role = WordRole.WORD
+        if token.role is not WordRole.NUMBER:
             continue
         if token.amount == 0 and labelled:
             clause[at - 2].weight *= _NEGATED
         elif before.text == "to" and earlier and abs(token.amount - earlier.amount) > 0:
-            token.role = Role.RISE if token.amount > earlier.amount else Role.FALL
+            token.role = WordRole.RISE if token.amount > earlier.amount else WordRole.FALL
         elif token.amount == 0:
-            token.role = Role.FALL if before.text in ("to", "at") else Role.NEGATION
+            token.role = WordRole.FALL if before.text in ("to", "at") else WordRole.NEGATION
         elif token.text[0] in "+-":
-            token.role = Role.RISE if token.text[0] == "+" else Role.FALL
+            token.role = WordRole.RISE if token.text[0] == "+" else WordRole.FALL
             # Bare, "-9" may be a flag or a time zone; "-9%" and "-$9" are results.
             if _has_unit(token):
                 token.weight = copysign(_NEWS, token.amount)
         elif (way := before.text.rpartition(" ")[2]) in ("up", "down") and _has_unit(token):
-            before.role = Role.RISE if way == "up" else Role.FALL
-            before.weight = _NEWS if before.role is Role.RISE else -_NEWS
+            before.role = WordRole.RISE if way == "up" else WordRole.FALL
+            before.weight = _NEWS if before.role is WordRole.RISE else -_NEWS
         earlier = token
 
 
@@ -154,9 +154,9 @@ def _move_quantities(clause: list[Token], subject: int) -> int:
     losses = lexicon().losses
     has_quantity = any(token.polarity for token in clause)
     for at, token in enumerate(clause):
-        if token.role not in (Role.RISE, Role.FALL):
+        if token.role not in (WordRole.RISE, WordRole.FALL):
             continue
-        direction = 1 if token.role is Role.RISE else -1
+        direction = 1 if token.role is WordRole.RISE else -1
         if quantity := _nearest_quantity(clause, at):
             if quantity.text in losses and token.text[0] == "-":
                 direction = 1
@@ -180,9 +180,9 @@ def _nearest_quantity(clause: list[Token], at: int) -> Token | None:
 
 def _boost(clause: list[Token]) -> None:
     for at, token in enumerate(clause):
-        if token.role is Role.BOOSTER:
+        if token.role is WordRole.BOOSTER:
             for after in clause[at + 1 : at + 3]:
-                if after.weight and after.role is not Role.BOOSTER:
+                if after.weight and after.role is not WordRole.BOOSTER:
                     after.weight += copysign(1, after.weight) * token.weight
                     break
             token.weight = 0.0
@@ -190,11 +190,11 @@ def _boost(clause: list[Token]) -> None:
 
 def _negate(clause: list[Token], technical: bool) -> None:
     for at, token in enumerate(clause):
-        if token.role is not Role.NEGATION:
+        if token.role is not WordRole.NEGATION:
             continue
         scope = _scope(clause, at)
         loaded = [after for after in scope if after.weight]
-        expected = next((after for after in scope[:2] if after.role is Role.EXPECTED), None)
+        expected = next((after for after in scope[:2] if after.role is WordRole.EXPECTED), None)
         # "Did not find any errors" is good news, and "cannot load the broken file" is not.
         denies_trouble = loaded and loaded[0].weight < 0 and (loaded[0].polarity or not expected)
         if denies_trouble or not technical:
@@ -206,7 +206,7 @@ def _negate(clause: list[Token], technical: bool) -> None:
         for after in [after for after in loaded if after.weight * loaded[0].weight > 0]:
             after.weight *= _NEGATED
         if denies_trouble and token.text in ("no longer", "no more"):
-            loaded[0].role = Role.REMEDY
+            loaded[0].role = WordRole.REMEDY
 
 
 def _scope(clause: list[Token], at: int) -> list[Token]:
@@ -216,16 +216,16 @@ def _scope(clause: list[Token], at: int) -> list[Token]:
     if any(token.text in ("or", "nor") for token in clause[end - 1 : end + 1]):
         end += 2
     reach = clause[at + 1 : end]
-    return list(takewhile(lambda token: token.role is not Role.NEGATION, reach))
+    return list(takewhile(lambda token: token.role is not WordRole.NEGATION, reach))
 
 
 def _remedy(clause: list[Token]) -> bool:
     """Cancel the trouble that the clause says is over. Returns whether it says so."""
-    if any(token.role is Role.NEGATION and token.weight for token in clause):
+    if any(token.role is WordRole.NEGATION and token.weight for token in clause):
         return False
-    if not any(token.role is Role.REMEDY and token.weight > 0 for token in clause):
-        at = next((at for at, token in enumerate(clause) if token.role is Role.ENDING), None)
-        if at is None or any(token.role is Role.NEGATION for token in clause):
+    if not any(token.role is WordRole.REMEDY and token.weight > 0 for token in clause):
+        at = next((at for at, token in enumerate(clause) if token.role is WordRole.ENDING), None)
+        if at is None or any(token.role is WordRole.NEGATION for token in clause):
             return False
         ended = [*clause[:at], *takewhile(lambda token: token.text not in _HOW, clause[at:])]
         if not any(token.polarity < 0 and token.weight < 0 for token in ended):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from daimon.processors.retrieval.valence.lexicon import Lexicon, Role, Term, lexicon
+from daimon.processors.retrieval.valence.lexicon import Lexicon, Term, WordRole, lexicon
 from daimon.processors.retrieval.valence.words import CODES
 
 _PLAIN = str.maketrans({"\u2019": "'", "\u2212": "-", "\u2192": " to ", "\u2014": ",", "_": " "})
@@ -36,7 +36,7 @@ class Token(Struct):
     """A word, phrase, number or mark. The rules rewrite `role` and `weight` in place."""
 
     text: str
-    role: Role
+    role: WordRole
     weight: float = 0.0
     polarity: int = 0
     amount: float = 0.0
@@ -62,9 +62,9 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
         phrase, end = _longest(pieces, at, terms, known.openings)
         if end == at + 1 and (digits := matches[at]["number"]):
             unit = _UNITS.get(matches[at]["unit"] or pieces[end], 1.0)
-            yield Token(phrase, Role.NUMBER, amount=_amount(digits) * unit)
+            yield Token(phrase, WordRole.NUMBER, amount=_amount(digits) * unit)
         elif phrase in _NUMBER_WORDS:
-            yield Token(phrase, Role.NUMBER, amount=_NUMBER_WORDS[phrase])
+            yield Token(phrase, WordRole.NUMBER, amount=_NUMBER_WORDS[phrase])
         else:
             term = terms.get(phrase, _UNKNOWN)
             yield Token(phrase, term.role, term.weight, term.polarity)

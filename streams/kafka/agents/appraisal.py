@@ -9,7 +9,7 @@ from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.repeats import HighWater
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.records import Configure, Felt, JournalItem, Journalled
-from daimon.streams.folds import warn_of_late_pin
+from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.worker.agent import stage_agent
@@ -36,7 +36,7 @@ class AppraisalTask(RelayTask[Journalled, Felt]):
         items = self._high_water.fresh(wire.journal_items(record.value, where))
         self.meter.items.inc(len(items))
         if items and type(items[0]) is Configure:
-            warn_of_late_pin(items[0], self.stage.settings)
+            report_rules_version(items[0], self.stage.journalled_settings)
         return items
 
 

@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 TRANSIENT_ERRORS = (Fenced, Unavailable, KafkaError, RedisError, OSError)
 
 _POLL_S = 0.25
+#: How long the other partitions wait for a step, so that they usually share their next fetch.
+_SLOW_STEP_S = 0.25
+_STUCK_S = 10.0
 _RETRY_S = 1.0
 _SHOW_OFFSETS_EVERY_S = 10.0
 
@@ -45,6 +48,8 @@ class Runner:
         self._tasks: dict[int, Task] = {}
         #: Tasks that were thrown away, and when to try their partitions again.
         self._failed: dict[int, tuple[Task, float]] = {}
+        #: By partition: the step under way, and when it began.
+        self._steps: dict[int, tuple[asyncio.Task[None], float]] = {}
         self._turn = asyncio.Lock()
         self._latest_poll: FetchedByPartition | None = None
         self._show_offsets = Every(_SHOW_OFFSETS_EVERY_S)
@@ -72,14 +77,13 @@ class Runner:
             # Any other poll was fetched for positions that may no longer be the tasks'.
             if poll is self._latest_poll and not self._stopped:
                 self._latest_poll = None
-                tasks = list(self._tasks.values())
-                await asyncio.gather(
-                    *(self._contain_errors(task, _step(task, poll)) for task in tasks)
-                )
+                if steps := [self._start_step(task, poll) for task in self._idle_tasks()]:
+                    await asyncio.wait(steps, timeout=_SLOW_STEP_S)
 
     async def drain(self) -> None:
-        """Finish the poll in hand, and leave every task committed and snapshotted."""
+        """Finish the steps under way, and leave every task committed and snapshotted."""
         async with self._turn:
+            await asyncio.gather(*(step for step, _ in self._steps.values()))
             if not self._stopped:
                 self._stopped = True
                 tasks = list(self._tasks.values())
@@ -87,21 +91,37 @@ class Runner:
                     *(self._contain_errors(task, task.checkpoint()) for task in tasks)
                 )
 
+    def _idle_tasks(self) -> list[Task]:
+        return [task for number, task in self._tasks.items() if number not in self._steps]
+
+    def _start_step(self, task: Task, poll: FetchedByPartition) -> asyncio.Task[None]:
+        """A slow step goes on by itself, and its partition is left out of fetches until it ends."""
+        step = asyncio.create_task(self._contain_errors(task, _step(task, poll)))
+        self._steps[task.partition] = (step, time.monotonic())
+        step.add_done_callback(lambda _: self._steps.pop(task.partition))
+        return step
+
     async def _fetch(self, consumer: BatchConsumer) -> FetchedByPartition:
-        tasks = self._tasks.values()
-        if self._show_offsets.due() and tasks:
-            committed = {tp: offset for task in tasks for tp, offset in _offsets(task).items()}
+        if self._show_offsets.due() and self._tasks:
+            served = self._tasks.values()
+            committed = {tp: offset for task in served for tp, offset in _offsets(task).items()}
             await consumer.prove_membership(committed)
+        if self._steps and not self._idle_tasks():
+            steps = [step for step, _ in self._steps.values()]
+            await asyncio.wait(steps, timeout=_POLL_S, return_when=asyncio.FIRST_COMPLETED)
+        tasks = self._idle_tasks()
         next_offsets = {
             partition: task.next_offsets[partition.topic]
             for task in tasks
             for partition in task.inputs
             if task.wants_records(partition.topic)
         }
-        wait_s = PAUSE_S if any(task.next_offsets != task.committed for task in tasks) else _POLL_S
-        return await fetch(
-            self._reader, next_offsets, 0 if any(task.busy for task in tasks) else wait_s
-        )
+        wait_s = _POLL_S
+        if any(task.busy for task in tasks):
+            wait_s = 0
+        elif self._steps or any(task.next_offsets != task.committed for task in tasks):
+            wait_s = PAUSE_S
+        return await fetch(self._reader, next_offsets, wait_s)
 
     async def _follow_assignment(self, consumer: BatchConsumer) -> None:
         assigned: dict[int, list[TopicPartition]] = {}
@@ -115,7 +135,9 @@ class Runner:
         new = [
             self._task_type(self._services, number, [p.topic for p in inputs])
             for number, inputs in assigned.items()
-            if number not in self._tasks and self._retry_at_s(number) <= time.monotonic()
+            if number not in self._tasks
+            and number not in self._steps
+            and self._retry_at_s(number) <= time.monotonic()
         ]
         metrics = self._services.metrics
         if new:
@@ -125,7 +147,10 @@ class Runner:
             )
         ready = [number for number, task in self._tasks.items() if task.ready]
         metrics.readiness[self._role] = len(ready) == len(assigned)
-        if not self._failed:
+        # Polling for the other partitions is no sign of health while a step may be stuck.
+        now_s = time.monotonic()
+        is_stuck = any(now_s - began_s > _STUCK_S for _, began_s in self._steps.values())
+        if not self._failed and not is_stuck:
             metrics.progress(self._role)
 
     def _retry_at_s(self, number: int) -> float:

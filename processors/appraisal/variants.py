@@ -1,0 +1,31 @@
+"""The rules of appraisal that differ between rules versions, as they are now."""
+
+from collections.abc import Callable
+from struct import pack
+from typing import NamedTuple
+
+from daimon.processors.fold.repeats import Window, fingerprint
+from daimon.schemas.events import Price
+
+#: What a price is recognised by when it comes again, and whether its time is part of that. If so,
+#: a price that is later than all before it cannot be a repeat.
+PriceMark = tuple[bytes, bool]
+
+
+class Variants(NamedTuple):
+    window: type[Window]
+    price_mark: Callable[[Price, int], PriceMark]
+
+
+def mark_by_time(event: Price, at_ms: int) -> PriceMark:
+    return fingerprint(pack("<qd", at_ms, event.price)), True
+
+
+def _mark_by_time_or_id(event: Price, at_ms: int) -> PriceMark:
+    # Without a `ts` it takes the time of its arrival, which differs each time that it is sent.
+    if event.ts is None and event.id is not None:
+        return fingerprint(pack("<d", event.price) + str(event.id).encode()), False
+    return mark_by_time(event, at_ms)
+
+
+CURRENT = Variants(window=Window, price_mark=_mark_by_time_or_id)

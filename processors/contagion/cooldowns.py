@@ -1,0 +1,32 @@
+"""Who in a clade is out of a cooldown, found without looking at those who are not."""
+
+from bisect import bisect_left, bisect_right, insort
+from math import inf
+from operator import itemgetter
+
+_until = itemgetter(0)
+
+
+class Cooldowns:
+    """An index of the members' own times. `until_ms` is None for one that has never had any."""
+
+    def __init__(self) -> None:
+        self._by_clade: dict[str, list[tuple[float, str]]] = {}
+
+    def add(self, clade: str, name: str, until_ms: int | None) -> None:
+        insort(self._by_clade.setdefault(clade, []), _entry(name, until_ms))
+
+    def remove(self, clade: str, name: str, until_ms: int | None) -> None:
+        entries = self._by_clade[clade]
+        del entries[bisect_left(entries, _entry(name, until_ms))]
+        if not entries:
+            del self._by_clade[clade]
+
+    def over(self, clade: str, at_ms: int) -> list[str]:
+        """The members whose cooldown has ended by `at_ms`, by name."""
+        entries = self._by_clade.get(clade, [])
+        return sorted(name for _, name in entries[: bisect_right(entries, at_ms, key=_until)])
+
+
+def _entry(name: str, until_ms: int | None) -> tuple[float, str]:
+    return -inf if until_ms is None else until_ms, name
