@@ -9,6 +9,8 @@ from daimon.schemas.checkpoint import Lag
 from daimon.schemas.errors import InvalidSettings
 from daimon.streams.topology import ROLES
 
+_M_ARENA_MAX = -8  # From malloc.h.
+
 
 def register(commands: Commands) -> None:
     parser = commands.add("worker", worker)
@@ -32,10 +34,24 @@ def worker(args: Args) -> None:
     from daimon.cli import logs
     from daimon.streams.kafka.worker.process import run
 
+    _share_one_memory_pool()
     logs.start(config, as_json=args.json or not sys.stderr.isatty())
     roles = [role for role in ROLES if role in args.roles or "all" in args.roles]
     with logs.failures():
         asyncio.run(run(config, settings, roles))
+
+
+def _share_one_memory_pool() -> None:
+    """glibc gives each thread a pool of its own, and what one frees no other can use.
+
+    Behind a backlog, a worker's threads take turns at large buffers, so its memory would grow by
+    the peak of each. They take turns at the interpreter too, so one pool makes none wait.
+    """
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def status(args: Args) -> None:

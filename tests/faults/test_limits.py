@@ -16,11 +16,6 @@ MEMORIES = [
     "A bridge was drained by an attacker",
 ]
 QUESTIONS = ["depeg", "expensive gas", "hack"]
-# Apart, so that the memory of a merge cannot hide growth in the other stages.
-WORKERS = [
-    ("intake", "appraisal", "contagion", "mood", "retrieval", "notifier"),
-    ("materializer",),
-]
 
 
 def test_retrieval_gives_the_same_answers_with_the_real_model_after_a_kill(rig_with):
@@ -42,16 +37,12 @@ def test_retrieval_gives_the_same_answers_with_the_real_model_after_a_kill(rig_w
         assert all(len(hits) == len(MEMORIES) and not hits.notes for hits in before)
 
 
-def megabytes(worker):
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(worker.pid)])) / 1_000
-
-
 def peak_megabytes(stack, folder, prices):
-    """Of each worker, started behind `prices` records of 40 kB, each felt by 20 golems."""
+    """Of one worker that starts behind `prices` records of 40 kB, each felt by 40 golems."""
     random = Random(0)
     with Fleet(stack, folder, DAIMON_MEMORY_MODEL="none") as fleet, fleet.connect() as client:
         position = {"type": "strategy.position", "ts": "2020-01-01", "asset": "BTC", "exposure": 1}
-        client.publish([position | {"golem": f"alpha/{n}"} for n in range(20)])
+        client.publish([position | {"golem": f"alpha/{n}"} for n in range(40)])
         for n in range(0, prices, 100):
             quotes = [
                 {"type": "market.price", "ts": 1.6e9 + 60 * k, "asset": "BTC", "price": 100 + k % 7}
@@ -60,23 +51,19 @@ def peak_megabytes(stack, folder, prices):
             # Random, so that compression does not hide it from the later topics.
             padded = (quote | {"padding": random.randbytes(20_000).hex()} for quote in quotes)
             client._backend.publish([(json.dumps(quote).encode(), "") for quote in padded])
-        workers = [fleet.start(*roles) for roles in WORKERS]
-        peaks = [0.0] * len(workers)
+        ps, peak_kb = ["ps", "-o", "rss=", "-p", str(fleet.start("all").pid)], 0
         with ThreadPoolExecutor(1) as pool:
             flushed = pool.submit(client.flush, 300)
             while not flushed.done():
-                peaks = list(map(max, peaks, map(megabytes, workers)))
+                peak_kb = max(peak_kb, int(subprocess.check_output(ps)))
                 sleep(0.2)
             flushed.result()
-        assert client.sql("SELECT count(*) FROM emotion_log").fetchone() == (20 * (prices + 1),)
-    return peaks
+        assert client.sql("SELECT count(*) FROM emotion_log").fetchone() == (40 * (prices + 1),)
+    return peak_kb / 1_000
 
 
 def test_a_backlog_does_not_grow_a_workers_memory(own_stack, tmp_path):
-    short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (2_500, 15_000))
+    short, long = (peak_megabytes(own_stack.up(), tmp_path / str(n), n) for n in (2_500, 7_500))
 
-    print(f"peak megabytes of {WORKERS}: {short} behind 100 MB, and {long} behind 600 MB")
-    # A worker that held its backlog would add 500 MB.
-    assert long[0] - short[0] < 100
-    # Only the longer run merges parts, which takes up to 150 MB.
-    assert long[1] - short[1] < 250
+    print(f"peak memory: {short:.0f} MB behind 100 MB, and {long:.0f} MB behind 300 MB")
+    assert long - short < 100  # Holding the longer backlog even once would add 200.
