@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from datetime import datetime
-from math import isclose
 from typing import Any
 
 from daimon.schemas import limits
+from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Decision, Event, Outcome, Position, Price
 from daimon.schemas.times import to_iso, to_ms
 
 #: No more than Daimon recognises as repeats, since a restarted bot sends them again.
 _HISTORY = limits.REPEAT_WINDOW
+#: A smaller change of exposure is not worth an event. It is half of 0.01 percentage points.
+_LEAST_CHANGE = 0.00005
+#: Advice for a pair reads only the sign of its exposure. This gives one and claims no position.
+_SIGN_ONLY = -1e-9
 
 
 class Reporter:
@@ -22,8 +25,7 @@ class Reporter:
         self.golem = golem
         self._candle_ms = candle_ms
         self._closes_ms: dict[str, int] = {}
-        #: By pair: what the position cost, negative for a short.
-        self._costs: dict[str, float] = {}
+        self._exposures: dict[str, float] = {}
 
     def prices(self, frames: Mapping[str, Any], now: datetime) -> list[Event]:
         """The candles that had closed by `now`, stamped at their close, oldest first."""
@@ -35,10 +37,10 @@ class Reporter:
             seen, last = closes_ms.searchsorted([self._closes_ms.get(pair, 0), to_ms(now)], "right")
             if not (rows := range(max(seen, last - _HISTORY), last)):
                 continue
-            if pair not in self._closes_ms and pair not in self._costs:
+            if pair not in self._closes_ms and pair not in self._exposures:
                 # A price is felt only by a golem that holds or watches the asset.
                 first_ms = int(closes_ms[rows[0]])
-                timed.append((first_ms, self._position(pair, 0.0, 1.0, first_ms)))
+                timed.append((first_ms, self._position(pair, 0.0, first_ms)))
             close, high, low = (frame[name].to_numpy() for name in ("close", "high", "low"))
             for row in rows:
                 at_ms = self._closes_ms[pair] = int(closes_ms[row])
@@ -47,21 +49,24 @@ class Reporter:
         return [event for _, event in sorted(timed, key=lambda entry: entry[0])]
 
     def positions(self, trades: Iterable[Any], capital: float, now: datetime) -> list[Event]:
-        """Whatever differs from `trades`, which mends a restart and an entry that never filled."""
-        costs: dict[str, float] = defaultdict(float, dict.fromkeys(self._costs, 0.0))
+        """Each exposure that differs from the last report. A pair with no open trade has none.
+
+        That covers a fill, a change of capital, a restart and an entry that never filled.
+        """
+        exposures: dict[str, float] = defaultdict(float, dict.fromkeys(self._exposures, 0.0))
         for trade in trades:
-            costs[trade.pair] += _held(trade) * trade.open_rate * (-1 if trade.is_short else 1)
+            exposures[trade.pair] += _exposure(trade, capital)
         return [
-            self._position(pair, cost, capital, to_ms(now))
-            for pair, cost in costs.items()
-            if cost != self._costs.get(pair)
+            self._position(pair, exposure, to_ms(now))
+            for pair, exposure in exposures.items()
+            if self._has_changed(pair, exposure)
         ]
 
-    def intent(self, pair: str, cost: float, capital: float, now: datetime) -> list[Event]:
-        """A position about to be taken, if Daimon would otherwise judge the wrong side."""
-        if pair in self._costs and (cost < 0) == (self._costs[pair] < 0):
+    def intent(self, pair: str, now: datetime, *, short: bool) -> list[Event]:
+        """The side about to be taken, if Daimon would otherwise judge the other one."""
+        if pair in self._exposures and short == (self._exposures[pair] < 0):
             return []
-        return [self._position(pair, cost, capital, to_ms(now))]
+        return [self._position(pair, _SIGN_ONLY if short else 0.0, to_ms(now))]
 
     def decision(self, pair: str, side: str, own: float, advised: float, now: datetime) -> Event:
         """One for each candle, however often a live bot asks."""
@@ -73,38 +78,46 @@ class Reporter:
             without_advice=float(f"{own:.8g}"),
         )
 
-    def outcome(self, trade: Any, capital: float, now: datetime) -> list[Event]:
-        """The trade's whole profit, after fees, once nothing of it is held."""
-        if _held(trade) or not trade.nr_of_successful_exits:
-            return []
-        if trade.is_open:  # A backtest reports the last fill before it closes the trade.
-            trade = deepcopy(trade)
-            trade.recalc_trade_from_orders(is_closing=True)
+    def outcome(self, trade: Any, capital: float, now: datetime) -> Event:
+        """A closed trade's whole profit, after fees, as a share of the capital without it."""
         # As the importer names them, so that an exported history and the bot teach one lesson.
         tag = " ".join((trade.enter_tag or "").split())
         traits = {"asset": trade.pair, "side": trade.trade_direction, "tag": tag}
-        outcome = Outcome(
+        return Outcome(
             id=f"trade:{trade.id}:{to_ms(trade.open_date_utc)}",
             ts=now.isoformat(),
             golem=self.golem,
             asset=trade.pair,
-            pnl_pct=100 * trade.close_profit_abs / capital,
+            pnl_pct=100 * _share(trade.close_profit_abs, capital),
             situation=[f"{k}:{v}"[: limits.NAME_LENGTH] for k, v in traits.items() if v],
         )
-        return [outcome]
 
-    def _position(self, pair: str, cost: float, capital: float, at_ms: int) -> Position:
-        exposure = cost / capital
-        self._costs[pair] = cost
+    def _has_changed(self, pair: str, exposure: float) -> bool:
+        reported = self._exposures.get(pair)
+        if reported is None:
+            return True
+        if reported * exposure <= 0:  # Opening, closing and turning count, however small.
+            return reported != exposure
+        return abs(exposure - reported) >= _LEAST_CHANGE
+
+    def _position(self, pair: str, exposure: float, at_ms: int) -> Position:
+        self._exposures[pair] = exposure
         return Position(ts=to_iso(at_ms), golem=self.golem, asset=pair, exposure=exposure)
 
 
-def _held(trade: Any) -> float:
-    """From the orders: at a fill, `trade.amount` is up to date live but not in a backtest."""
-    entered = exited = 0.0
-    for order in trade.select_filled_orders():
-        if order.ft_order_side == trade.entry_side:
-            entered += order.safe_amount_after_fee
-        else:
-            exited += order.safe_amount_after_fee
-    return entered - exited if trade.is_open and not isclose(entered, exited) else 0.0
+def _exposure(trade: Any, capital: float) -> float:
+    """At cost, with leverage, and negative for a short."""
+    # A trade has its stake from the moment of its first order, and keeps it after it has closed.
+    if not (trade.is_open and trade.has_open_position):
+        return 0.0
+    exposure = _share(trade.stake_amount * trade.leverage, capital)
+    return -exposure if trade.is_short else exposure
+
+
+def _share(amount: float, capital: float) -> float:
+    if capital <= 0:
+        raise InvalidInput(
+            f"the bot's capital is {capital:g}, so no share of it can be reported; "
+            "check its wallet and `available_capital`"
+        )
+    return amount / capital

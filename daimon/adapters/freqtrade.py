@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from freqtrade.enums import TRADE_MODES, RunMode  # type: ignore[import-untyped]
-from freqtrade.persistence import Trade  # type: ignore[import-untyped]
 from freqtrade.strategy import IStrategy, timeframe_to_seconds  # type: ignore[import-untyped]
 from msgspec.structs import replace
 
 from daimon import configuration
 from daimon.adapters._courier import Courier
+from daimon.adapters._freqtrade_capital import Capital, after_fill, read_books
 from daimon.adapters._freqtrade_events import Reporter
 from daimon.client.encoding import checked
 from daimon.client.sync import Daimon, backend_for
@@ -56,6 +56,7 @@ class _Run:
         daimon = Daimon(backend_for(config, settings, remote=remote), config, settings)
 
         self.reporter = Reporter(golem, 1_000 * timeframe_to_seconds(strategy.timeframe))
+        self.capital = Capital(strategy.config)
         self.courier = Courier(daimon, patient=not self.live)
         self.fallback = config.fallback_risk_scale
         self.silenced = config.shadow or not config.enabled
@@ -97,11 +98,12 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
                 self.__stop()  # Hyperopt runs one strategy through the same history many times.
                 run = self.__started()
             run.latest = current_time
-            trades = Trade.get_trades_proxy(is_open=True)
-            self.__feed(
-                run, [*self.dp.current_whitelist(), *(t.pair for t in trades)], current_time
-            )
-            run.courier.send(run.reporter.positions(trades, self.__capital(), current_time))
+            books = read_books()
+            run.capital.read_wallet(self.wallets, books)
+            traded = [trade.pair for trade in books.open_trades]
+            self.__feed(run, [*self.dp.current_whitelist(), *traded], current_time)
+            capital = run.capital.amount(books)
+            run.courier.send(run.reporter.positions(books.open_trades, capital, current_time))
         super().bot_loop_start(current_time=current_time, **kwargs)
 
     def custom_stake_amount(
@@ -136,7 +138,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
             return 0.0
         # Scaling a stake that freqtrade would cut anyway might change nothing.
         stake = min(own, max_stake)
-        advised = stake * self.__scale(pair, side, stake * leverage, current_time)
+        advised = stake * self.__scale(pair, side, current_time)
         if run := self.__run:
             with self.__guard():
                 run.courier.send([run.reporter.decision(pair, side, stake, advised, current_time)])
@@ -147,12 +149,18 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
     ) -> None:
         with self.__guard():
             run = self.__started()
-            capital = self.__capital()
+            if not run.capital.is_confirmed:
+                # Only just after a start. Freqtrade itself refreshes the wallet after this call.
+                self.wallets.update()
+                run.capital.read_wallet(self.wallets, read_books())
             self.__feed(run, [pair], current_time)
-            others = [t for t in Trade.get_trades_proxy(is_open=True) if t.id != trade.id]
-            events = run.reporter.outcome(trade, capital, current_time)
-            events += run.reporter.positions([*others, trade], capital, current_time)
-            run.courier.send(events)
+            filled, books = after_fill(trade, order)
+            if not filled.is_open and filled.nr_of_successful_exits:
+                capital_before = run.capital.amount(books.without_profit_of(filled))
+                run.courier.send([run.reporter.outcome(filled, capital_before, current_time)])
+            trades = books.open_trades if filled.is_open else [*books.open_trades, filled]
+            capital = run.capital.amount(books)
+            run.courier.send(run.reporter.positions(trades, capital, current_time))
         super().order_filled(
             pair=pair, trade=trade, order=order, current_time=current_time, **kwargs
         )
@@ -162,13 +170,12 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
             self.__stop()
         super().ft_bot_cleanup()
 
-    def __scale(self, pair: str, side: str, cost: float, now: datetime) -> float:
+    def __scale(self, pair: str, side: str, now: datetime) -> float:
         with self.__guard("Daimon gave no advice, so it falls back on a cautious stake"):
             run = self.__started()
             short = side == "short"
             self.__feed(run, [pair], now)
-            signed = -cost if short else cost
-            run.courier.send(run.reporter.intent(pair, signed, self.__capital(), now))
+            run.courier.send(run.reporter.intent(pair, now, short=short))
             advice = run.courier.advise(run.reporter.golem, pair, now, short=short)
             run.scales[pair] = advice.risk_scale
             if run.live:
@@ -183,9 +190,6 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
     def __feed(self, run: _Run, pairs: Iterable[str], now: datetime) -> None:
         frames = {pair: self.dp.get_analyzed_dataframe(pair, self.timeframe)[0] for pair in pairs}
         run.courier.send(run.reporter.prices(frames, now))
-
-    def __capital(self) -> float:
-        return float(self.wallets.get_total_stake_amount())
 
     def __started(self) -> _Run:
         # Not in `bot_start`: hyperopt pickles the strategy after that.

@@ -54,8 +54,78 @@ class OfflineExchange(Exchange):
     def get_rate(self, *args, **kwargs):
         return self.rate
 
+    def get_rates(self, *args, **kwargs):
+        return self.rate, self.rate
+
     def fetch_l2_order_book(self, pair, limit=100):
         return {"bids": [[self.rate, 1e9]], "asks": [[self.rate, 1e9]]}
+
+
+class LiveExchange(OfflineExchange):
+    """For a bot that is not a dry run. It keeps an account, and takes each fee at the fill."""
+
+    def __init__(self, config, frames, leverage=1.0):
+        super().__init__(config, frames)
+        self.leverage = leverage
+        self.paid_in = 10_000.0
+
+    def create_order(self, *, pair, ordertype, side, amount, rate, leverage, **kwargs):
+        return dict(self.create_dry_run_order(pair, ordertype, side, amount, rate, leverage))
+
+    def fetch_order(self, order_id, pair, params=None):
+        return dict(self.fetch_dry_run_order(order_id))
+
+    def match_orders(self):
+        """Fill the orders that `rate` has reached, without telling the bot."""
+        for order in self._dry_run_open_orders.values():
+            self.check_dry_limit_order_filled(order)
+
+    def get_funding_fees(self, *args, **kwargs):
+        return 0.0
+
+    def get_liquidation_price(self, *args, **kwargs):
+        return None
+
+    def get_balances(self, *args, **kwargs):
+        cash, holdings = self._account()
+        totals = {"USDT": cash}
+        for pair, (amount, _) in holdings.items():
+            if ":" not in pair:
+                totals[pair.partition("/")[0]] = amount
+        return {coin: {"free": total, "used": 0, "total": total} for coin, total in totals.items()}
+
+    def fetch_positions(self, *args, **kwargs):
+        return [
+            {
+                "symbol": pair,
+                "side": "long" if amount > 0 else "short",
+                "contracts": abs(amount),
+                "collateral": abs(cost) / self.leverage,
+                "leverage": self.leverage,
+            }
+            for pair, (amount, cost) in self._account()[1].items()
+            if ":" in pair and amount
+        ]
+
+    def _account(self):
+        """The free cash, and each pair's signed amount and cost."""
+        cash = self.paid_in
+        holdings = {}
+        for order in self._dry_run_open_orders.values():
+            if not order["filled"]:
+                continue
+            amount, cost = holdings.get(order["symbol"], (0.0, 0.0))
+            change = order["filled"] if order["side"] == "buy" else -order["filled"]
+            if amount * change >= 0:
+                cost += change * order["average"]
+            else:
+                entry_price = cost / amount
+                cash += change * (entry_price - order["average"])
+                cost += change * entry_price
+            cash -= order["fee"]["cost"]
+            holdings[order["symbol"]] = (round(amount + change, 9), cost)
+        margin = sum(abs(cost) for _, cost in holdings.values()) / self.leverage
+        return cash - margin, holdings
 
 
 def _no_network(url, *args, **kwargs):

@@ -42,3 +42,24 @@ class SizedShort(DaimonMixin, Crossover):
     def populate_exit_trend(self, dataframe, metadata):
         dataframe.loc[dataframe["close"] > dataframe["average"], "exit_short"] = 1
         return dataframe
+
+
+class Scripted(DaimonMixin, Crossover):
+    """Trades only when a test makes it."""
+
+    stoploss = -0.99
+    position_adjustment_enable = True
+
+    def leverage(self, **kwargs):
+        return self.config["test_leverage"]
+
+    def populate_entry_trend(self, dataframe, metadata):
+        return dataframe
+
+    def populate_exit_trend(self, dataframe, metadata):
+        return dataframe
+
+
+class WatchedHalving(DaimonMixin, Halving):
+    def leverage(self, **kwargs):
+        return 3.0

@@ -16,21 +16,13 @@ from daimon.adapters import _courier
 from tests.adapters.exchange import CRASH, START, Backtest, OfflineExchange, candles, configure
 from tests.stack import eventually
 
+pytestmark = pytest.mark.usefixtures("restore_what_freqtrade_changes")
+
 BTC, ETH = "BTC/USDT", "ETH/USDT"
 FRAMES = {BTC: candles(1), ETH: candles(2)}
 CRASHED = START + timedelta(hours=CRASH + 8)
 OURS = {"strategy_path": str(Path(__file__).parent)}
 TIMING = ["pair", "open_date", "close_date", "exit_reason"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _restore_what_freqtrade_changes():
-    root = logging.getLogger()
-    level, handlers = root.level, root.handlers[:]
-    yield
-    root.setLevel(level)
-    root.handlers[:] = handlers
-    Trade.use_db = True
 
 
 def finish(backtest):
@@ -85,18 +77,10 @@ def test_each_candle_is_felt_once_at_its_close_and_before_the_entry_that_follows
     assert query(folder, entries) == [(timedelta(0),)] * len(trades)
 
 
-@pytest.fixture
-def published(monkeypatch):
-    """Every event that reaches Daimon, which still takes it."""
-    events, publish = [], Daimon.publish
-    monkeypatch.setattr(Daimon, "publish", lambda d, new: (events.extend(new), publish(d, new)))
-    return lambda kind: [event for event in events if event.type == f"strategy.{kind}"]
-
-
 def assert_outcomes_match(outcomes, trades):
     capital = 10_000 + trades.profit_abs.cumsum().shift(fill_value=0)
     expected = 100 * trades.profit_abs / capital
-    assert [outcome.pnl_pct for outcome in outcomes] == pytest.approx(list(expected), rel=0.01)
+    assert [outcome.pnl_pct for outcome in outcomes] == pytest.approx(list(expected), abs=1e-6)
 
 
 def test_it_keeps_the_strategys_own_callbacks_and_counts_a_trade_in_parts_once(tmp_path, published):
@@ -117,9 +101,9 @@ def test_a_short_is_sized_by_the_outlook_for_a_short(tmp_path, published):
         trades.open_date.between(CRASHED - timedelta(days=4), CRASHED - timedelta(hours=9))
     ]
     assert rising.stake_amount.max() < trades[trades.open_date > CRASHED].stake_amount.min()
-    assert min(position.exposure for position in published("position")) == pytest.approx(
-        -0.2, rel=0.1
-    )
+    capital = 10_000 + trades.profit_abs.cumsum().shift(fill_value=0)
+    shorts = [position.exposure for position in published("position") if position.exposure < -1e-6]
+    assert shorts == pytest.approx(list(-2 * trades.stake_amount / capital), abs=1e-6)
     assert trades.funding_fees.any()
     assert_outcomes_match(published("outcome"), trades)
 
@@ -209,7 +193,7 @@ def test_a_dry_run_carries_on_after_a_restart(tmp_path, start_bot, published):
     assert trade.stake_amount < 250
     (outcome,) = published("outcome")
     assert outcome.golem == "SizedCrossover-dry-run"
-    assert outcome.pnl_pct == pytest.approx(trade.close_profit_abs / 100, rel=0.02)
+    assert outcome.pnl_pct == pytest.approx(trade.close_profit_abs / 100, abs=1e-6)
     prices = "select count(*) from emotion_log where trigger = 'market.price'"
     assert query(tmp_path, prices) == [(CRASH + 30,)]
 

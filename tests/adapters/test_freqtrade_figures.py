@@ -1,0 +1,267 @@
+"""Outcomes and exposures against freqtrade's own wallet and trades, to 0.01 percentage points."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from freqtrade.enums import ExitCheckTuple, ExitType, RunMode
+from freqtrade.freqtradebot import FreqtradeBot
+from freqtrade.persistence import Trade
+from freqtrade.resolvers import ExchangeResolver
+
+from daimon.adapters import freqtrade as adapter
+from daimon.adapters._courier import Courier
+from tests.adapters.exchange import Backtest, LiveExchange, OfflineExchange, candles, configure
+
+pytestmark = pytest.mark.usefixtures("restore_what_freqtrade_changes")
+
+SPOT = ["BTC/USDT", "ETH/USDT"]
+FUTURES = ["BTC/USDT:USDT", "ETH/USDT:USDT"]
+OURS = {"strategy_path": str(Path(__file__).parent)}
+UNLIMITED = {"stake_amount": "unlimited", "tradable_balance_ratio": 0.99}
+
+
+def percent(expected):
+    return pytest.approx(expected, abs=0.01)
+
+
+def exposures(published):
+    """The latest of each pair that is held, in percent."""
+    latest = {position.asset: 100 * position.exposure for position in published("position")}
+    return {pair: exposure for pair, exposure in latest.items() if exposure}
+
+
+def outcomes(published):
+    return [outcome.pnl_pct for outcome in published("outcome")]
+
+
+def freqtrades_exposures(capital):
+    return {
+        trade.pair: 100 * trade.amount * trade.open_rate / capital * (-1 if trade.is_short else 1)
+        for trade in Trade.get_trades_proxy(is_open=True)
+        if trade.has_open_position
+    }
+
+
+@pytest.mark.parametrize(
+    ("strategy", "pairs", "settings"),
+    [
+        ("WatchedHalving", SPOT[:1], UNLIMITED | {"max_open_trades": 1}),
+        ("WatchedHalving", SPOT, UNLIMITED),
+        ("WatchedHalving", FUTURES, UNLIMITED),
+        ("WatchedHalving", FUTURES, {"stake_amount": "unlimited", "available_capital": 4_000}),
+        ("SizedShort", FUTURES, UNLIMITED),
+    ],
+)
+def test_a_backtest_agrees_with_its_wallet_after_every_fill(
+    tmp_path, published, strategy, pairs, settings
+):
+    frames = {pair: candles(seed)[150:] for seed, pair in enumerate(pairs)}
+    backtest = Backtest(tmp_path, frames, strategy=strategy, **OURS, **settings)
+    wallets = backtest.engine.wallets
+    update = wallets.update
+    ratio = 1.0 if "available_capital" in settings else 0.99
+    expected_outcomes = []
+    compared = []
+
+    def update_and_compare():
+        update()
+        capital = wallets.get_total_stake_amount()
+        for trade in Trade.get_trades_proxy(is_open=False)[len(expected_outcomes) :]:
+            capital_before = capital - ratio * trade.close_profit_abs
+            expected_outcomes.append(100 * trade.close_profit_abs / capital_before)
+        held = {pair: share for pair, share in exposures(published).items() if abs(share) > 1e-6}
+        assert held == percent(freqtrades_exposures(capital))
+        compared.append(held)
+
+    wallets.update = update_and_compare
+    try:
+        trades = backtest.run()
+    finally:
+        backtest.strategy.ft_bot_cleanup()
+        backtest.engine.cleanup()
+
+    assert len(expected_outcomes) == len(trades) > 5
+    assert outcomes(published) == percent(expected_outcomes)
+    assert max(map(len, compared)) == len(pairs)
+
+
+class Bot:
+    """The real `FreqtradeBot`, with a strategy that leaves every order to the test."""
+
+    def __init__(self, folder, monkeypatch, mode, pairs, leverage=1.0, **settings):
+        settings = OURS | UNLIMITED | {"max_open_trades": len(pairs)} | settings
+        settings |= {"dry_run": mode == RunMode.DRY_RUN, "test_leverage": leverage}
+        self.config = configure(folder, pairs, mode, strategy="Scripted", **settings)
+        hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+        frames = dict.fromkeys(pairs, candles(1, start=hour - timedelta(hours=30), hours=30))
+        if mode == RunMode.LIVE:
+            self.exchange = LiveExchange(self.config, frames, leverage)
+        else:
+            self.exchange = OfflineExchange(self.config, frames)
+        self.exchange.get_funding_fees = lambda *_, **__: 0.0
+        monkeypatch.setattr(ExchangeResolver, "load_exchange", lambda *_, **__: self.exchange)
+        self.engine = FreqtradeBot(self.config)
+
+    def restart(self):
+        self.engine.strategy.ft_bot_cleanup()
+        self.engine = FreqtradeBot(self.config)
+        self.engine.startup_update_open_orders()
+
+    def enter(self, pair, *, short=False):
+        stake = self.engine.wallets.get_trade_stake_amount(pair, self.config["max_open_trades"])
+        assert self.engine.execute_entry(pair, stake, is_short=short)
+        (trade,) = Trade.get_trades_proxy(pair=pair, is_open=True)
+        return trade
+
+    def add(self, trade, stake):
+        pair = trade.pair
+        options = {"is_short": trade.is_short, "trade": trade, "mode": "pos_adjust"}
+        assert self.engine.execute_entry(pair, stake, **options)
+
+    def exit(self, trade, *, limit=None, amount=None):
+        reason = ExitCheckTuple(ExitType.PARTIAL_EXIT if amount else ExitType.FORCE_EXIT)
+        limit = limit or self.exchange.rate
+        assert self.engine.execute_trade_exit(trade, limit, reason, sub_trade_amt=amount)
+
+
+@pytest.fixture
+def start_bot(tmp_path, monkeypatch):
+    # Delivered at once, as in a backtest, so that the figures can be read after each step.
+    monkeypatch.setattr(adapter, "Courier", lambda daimon, patient: Courier(daimon, patient=True))
+    bots = []
+
+    def start(*args, **settings):
+        bots.append(Bot(tmp_path, monkeypatch, *args, **settings))
+        bots[-1].engine.process()
+        return bots[-1]
+
+    yield start
+    for bot in bots:
+        bot.engine.cleanup()
+
+
+MODES = pytest.mark.parametrize("mode", [RunMode.LIVE, RunMode.DRY_RUN])
+
+
+@MODES
+def test_the_loss_of_an_unlimited_stake_is_freqtrades_profit_ratio(start_bot, published, mode):
+    bot = start_bot(mode, SPOT[:1])
+    trade = bot.enter(SPOT[0])
+    assert exposures(published) == percent({SPOT[0]: 100})
+    bot.engine.process()
+
+    bot.exchange.rate = 97.0
+    bot.exit(trade)
+    bot.engine.process()
+
+    assert outcomes(published) == percent([100 * trade.close_profit]) == [percent(-3.19)]
+    assert exposures(published) == {}
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("pairs", "leverage", "short"),
+    [(SPOT, 1.0, False), (FUTURES, 5.0, False), (FUTURES, 3.0, True)],
+)
+def test_two_slots_with_a_partial_exit_and_an_addition(
+    start_bot, published, mode, pairs, leverage, short
+):
+    bot = start_bot(mode, pairs, leverage)
+
+    def check_exposures():
+        """At the fill, and again once the adapter has seen the refreshed wallet."""
+        realised = sum(trade.realized_profit for trade in Trade.get_trades_proxy())
+        expected = freqtrades_exposures(0.99 * (10_000 + realised))
+        assert exposures(published) == percent(expected)
+        bot.engine.process()
+        assert exposures(published) == percent(expected)
+
+    first = bot.enter(pairs[0], short=short)
+    check_exposures()
+    second = bot.enter(pairs[1])
+    check_exposures()
+    bot.exchange.rate = 94.0
+    bot.exit(first, amount=first.amount / 2)
+    check_exposures()
+    partial_profit = first.realized_profit
+    bot.add(second, 500)
+    check_exposures()
+    bot.exchange.rate = 91.0
+    bot.exit(second)
+    check_exposures()
+    bot.exit(first)
+    check_exposures()
+
+    assert outcomes(published) == percent(
+        [
+            100 * second.close_profit_abs / (0.99 * (10_000 + partial_profit)),
+            100 * first.close_profit_abs / (0.99 * (10_000 + second.close_profit_abs)),
+        ]
+    )
+    balance = 10_000 + first.close_profit_abs + second.close_profit_abs
+    assert bot.engine.wallets.get_total_stake_amount() == pytest.approx(0.99 * balance)
+
+
+def test_exits_that_the_exchange_fills_before_freqtrade_knows(start_bot, published):
+    bot = start_bot(RunMode.LIVE, SPOT)
+    first, second = (bot.enter(pair) for pair in SPOT)
+    for trade in (first, second):
+        bot.exit(trade, limit=110.0)
+    before = exposures(published)
+
+    # The wallet now has the proceeds, while both trades still count their stakes.
+    bot.exchange.rate = 110.0
+    bot.exchange.match_orders()
+    bot.engine.wallets.update()
+    bot.engine.strategy.bot_loop_start(datetime.now(UTC))
+    assert exposures(published) == before
+    bot.engine.process()
+
+    assert outcomes(published) == percent(
+        [
+            100 * first.close_profit_abs / 9_900,
+            100 * second.close_profit_abs / (0.99 * (10_000 + first.close_profit_abs)),
+        ]
+    )
+
+
+@MODES
+def test_an_exit_that_fills_while_the_bot_is_down(start_bot, published, mode):
+    bot = start_bot(mode, FUTURES[:1], 5.0)
+    bot.exit(bot.enter(FUTURES[0]), limit=104.0)
+
+    bot.exchange.rate = 104.0
+    if mode == RunMode.LIVE:
+        bot.exchange.match_orders()
+    bot.restart()
+    bot.engine.process()
+
+    (trade,) = Trade.get_trades_proxy(is_open=False)
+    assert outcomes(published) == percent([100 * trade.close_profit_abs / 9_900])
+    assert exposures(published) == {}
+
+
+def test_a_deposit_lowers_the_exposure_and_the_outcome(start_bot, published):
+    bot = start_bot(RunMode.LIVE, SPOT[:1])
+    trade = bot.enter(SPOT[0])
+
+    bot.exchange.paid_in += 10_000
+    bot.engine.wallets.update()
+    bot.engine.process()
+    assert exposures(published) == percent({SPOT[0]: 50})
+    bot.exchange.rate = 90.0
+    bot.exit(trade)
+
+    assert outcomes(published) == percent([100 * trade.close_profit_abs / 19_800])
+
+
+@MODES
+def test_an_entry_that_has_not_filled_is_no_exposure(start_bot, published, mode):
+    bot = start_bot(mode, FUTURES[:1], 2.0)
+    assert bot.engine.execute_entry(FUTURES[0], 1_000, price=101.0, is_short=True)
+    bot.engine.process()
+
+    assert [trade.has_open_orders for trade in Trade.get_open_trades()] == [True]
+    assert max(abs(100 * position.exposure) for position in published("position")) == percent(0)
+    assert exposures(published) == {}
