@@ -1,7 +1,6 @@
 """Sentence embeddings from an ONNX model. Nothing heavy is imported until a text needs one."""
 
 import hashlib
-import json
 import logging
 import time
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.memory import Embedder
 from daimon.state.embeddings.cache import VectorCache
+from daimon.state.embeddings.pooling import POOLING_FILE, Mode, pool, read_modes
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +17,11 @@ log = logging.getLogger(__name__)
 MAX_TOKENS = 256
 #: A failed download can take a minute to fail, so it is not tried on every recall.
 RETRY_AFTER_S = 900
+#: A replay needs the same vectors, so the default model must not follow its publisher's changes.
+PINNED_REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
-_POOLING = "1_Pooling/config.json"
 _SAVE_EVERY = 256
 
 
@@ -81,15 +82,17 @@ def _locate(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
+    revision = PINNED_REVISIONS.get(name)
     # The tokenizer is fetched last, so its presence means that the rest arrived.
-    if isinstance(tokenizer := try_to_load_from_cache(name, _TOKENIZER), str):
+    tokenizer = try_to_load_from_cache(name, _TOKENIZER, revision=revision)
+    if isinstance(tokenizer, str):
         folder = Path(tokenizer).parent
         if any((folder / weights).exists() for weights in _WEIGHTS):
             return folder
 
     def fetch(file: str) -> bool:
         try:
-            hf_hub_download(name, file)
+            hf_hub_download(name, file, revision=revision)
         except EntryNotFoundError as error:
             # A mirror's plain 404 arrives wrapped as if the network were down.
             for cause in (error, error.__cause__):
@@ -99,8 +102,15 @@ def _locate(name: str) -> Path:
         return True
 
     if any(fetch(weights) for weights in _WEIGHTS):
-        fetch(_POOLING)
-    return Path(hf_hub_download(name, _TOKENIZER)).parent
+        fetch(POOLING_FILE)
+    return Path(hf_hub_download(name, _TOKENIZER, revision=revision)).parent
+
+
+def _pooling_key(modes: list[Mode]) -> bytes:
+    # Existing caches hold their vectors under these two keys, and would otherwise be made again.
+    short_keys = {"mean": b"\x00", "cls": b"\x01"}
+    names = ",".join(modes)
+    return short_keys.get(names, names.encode())
 
 
 class _Model:
@@ -116,10 +126,7 @@ class _Model:
         tokenizer.padding = None
         tokenizer.truncation = Truncation(MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
-        pooling = (
-            json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
-        )
-        self._first_token = bool(pooling.get("pooling_mode_cls_token"))
+        self._pooling = read_modes(folder)
 
         # One thread and one text at a time: both change the order of additions, and so the bits.
         options = onnxruntime.SessionOptions()
@@ -129,7 +136,7 @@ class _Model:
         self.embed("probe")  # A model that loads but cannot embed is unavailable too.
 
         # By content, so that a model replaced under the same name is embedded afresh.
-        digest = hashlib.sha256(bytes([self._first_token]))
+        digest = hashlib.sha256(_pooling_key(self._pooling))
         for path in (weights, folder / _TOKENIZER):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
@@ -146,5 +153,5 @@ class _Model:
         }
         vector = self._session.run(None, {name: inputs[name] for name in self._inputs})[0][0]
         if vector.ndim == 2:
-            vector = vector[0] if self._first_token else vector.mean(axis=0)
+            vector = pool(vector, self._pooling)
         return bytes(np.rint(vector * (127 / np.abs(vector).max())).astype(np.int8))

@@ -1,5 +1,6 @@
 """The embedder, its cache, callers' own vectors, and what indexes cost."""
 
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from daimon.schemas.errors import InvalidInput, Unavailable
@@ -15,8 +17,11 @@ from daimon.schemas.pad import NEUTRAL
 from daimon.state.embeddings import embedder
 from daimon.state.embeddings.cache import VectorCache
 from daimon.state.embeddings.embedder import open_embedder
+from daimon.state.embeddings.pooling import pool, read_modes
 from tests.memory.driver import GOLEM, Driver, feeling
 from tests.paths import ROOT
+from tests.releases.conftest import released  # noqa: F401
+from tests.stack import environment
 
 MODEL = MemorySettings().model
 
@@ -75,6 +80,68 @@ def test_a_folder_serves_as_a_model_and_a_changed_one_embeds_afresh(model, tmp_p
     assert open_embedder(str(folder), tmp_path).embed(["peg"]) != expected
 
 
+def with_pooling(folder, config):
+    """The default model's files, with a pooling file of our own."""
+    (folder / "1_Pooling").mkdir(parents=True)
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps(config))
+    for name in ("onnx", "tokenizer.json"):
+        (folder / name).symlink_to(embedder._locate(MODEL) / name)
+    return folder
+
+
+def test_both_spellings_of_a_pooling_give_one_vector_and_other_poolings_another(model, tmp_path):
+    def embed(name, config):
+        folder = with_pooling(tmp_path / name, config)
+        return open_embedder(str(folder), tmp_path).embed(["the peg broke"])[0]
+
+    mean = embed("mean", {"pooling_mode": "mean"})
+    first_token = embed("cls", {"pooling_mode": "cls"})
+    largest = embed("max", {"pooling_mode": "max"})
+
+    assert [mean] == model.embed(["the peg broke"], keep=False)
+    assert first_token == embed("cls-flag", {"pooling_mode_cls_token": True})
+    assert largest == embed("max-flag", {"pooling_mode_max_tokens": True})
+    assert len({mean, first_token, largest}) == len(cached(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"pooling_mode": "cls"}, [1, 8]),
+        ({"pooling_mode": "max"}, [7, 8]),
+        ({"pooling_mode": "mean"}, [3, 4]),
+        ({"pooling_mode": "mean_sqrt_len_tokens"}, [6, 8]),
+        ({"pooling_mode": "weightedmean"}, [2.9, 3.2]),
+        ({"pooling_mode": "lasttoken"}, [2, 4]),
+        ({"pooling_mode": ["mean", "cls"]}, [3, 4, 1, 8]),
+        ({"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": True}, [1, 8, 3, 4]),
+        ({"pooling_mode_lasttoken": True, "pooling_mode_mean_tokens": False}, [2, 4]),
+        ({"pooling_mode": "cls", "pooling_mode_mean_tokens": True}, [1, 8]),
+        ({"pooling_mode_cls_token": False, "pooling_mode_unheard_of": False}, [3, 4]),
+    ],
+)
+def test_each_pooling_of_sentence_transformers(tmp_path, config, expected):
+    tokens = np.array([[1.0, 8.0], [7.0, 4.0], [2.0, 0.0], [2.0, 4.0]])
+    modes = read_modes(with_pooling(tmp_path, config))
+    assert list(pool(tokens, modes)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"pooling_mode": "attention"}, "unknown pooling 'attention'.*expected cls, max, mean"),
+        ({"pooling_mode": ["mean", "median"]}, "unknown pooling 'median'"),
+        ({"pooling_mode": None}, "unknown pooling None"),
+        ({"pooling_mode": []}, r"unknown pooling \[\]"),
+        ({"pooling_mode_median_tokens": True}, "unknown pooling 'pooling_mode_median_tokens'"),
+        (["cls"], "1_Pooling/config.json is not a JSON object"),
+    ],
+)
+def test_a_model_with_an_unknown_pooling_is_refused(tmp_path, config, message):
+    with pytest.raises(Unavailable, match=message):
+        open_embedder(str(with_pooling(tmp_path, config)), None).embed(["peg"])
+
+
 @pytest.mark.parametrize("name", ["none", "{}/missing", "{}"])
 def test_without_a_model_recall_uses_bm25_and_says_so(name, tmp_path):
     driver = Driver(open_embedder(name.format(tmp_path), tmp_path))
@@ -89,7 +156,37 @@ def test_the_default_model_downloads_into_an_empty_cache(model, tmp_path, monkey
     expected = model.embed(["peg"], keep=False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert open_embedder(MODEL, None).embed(["peg"]) == expected
-    assert list(tmp_path.rglob("model.onnx"))
+    (snapshot,) = tmp_path.glob("*/snapshots/*")
+    assert snapshot.name == embedder.PINNED_REVISIONS[MODEL]
+    assert (snapshot / "onnx" / "model.onnx").exists()
+
+
+def test_the_default_model_does_not_follow_its_main_branch(model, tmp_path, monkeypatch):
+    expected = model.embed(["peg"], keep=False)
+    pinned = embedder._locate(MODEL)
+    repository = tmp_path / pinned.parents[1].name
+    later_commit = "f" * 40
+    with_pooling(repository / "snapshots" / later_commit, {"pooling_mode_cls_token": True})
+    (repository / "snapshots" / pinned.name).symlink_to(pinned)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(later_commit)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert open_embedder(MODEL, None).embed(["peg"]) == expected
+
+
+def test_the_first_releases_model_and_vectors_serve_offline(released, tmp_path):  # noqa: F811
+    def program(module):
+        opened = f"open_embedder({MODEL!r}, {str(tmp_path)!r})"
+        return f"from {module} import open_embedder; print({opened}.embed(['peg']))"
+
+    online = environment(HF_HUB_CACHE=tmp_path / "hub")
+    before = released.python(program("daimon.state.embedder"), online)
+
+    command = [sys.executable, "-c", program("daimon.state.embeddings.embedder")]
+    offline = online | {"HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output(command, cwd=ROOT, env=offline, text=True) == before
+    assert len(cached(tmp_path)) == 1
 
 
 def test_a_failed_download_is_not_retried_at_once(monkeypatch):
