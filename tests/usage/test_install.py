@@ -4,12 +4,15 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import zipfile
 
 import pytest
 
 from tests.paths import ROOT
 from tests.stack import environment
+
+LINKED = ("processors", "schemas", "state", "streams")
 
 
 def run(*command, cwd):
@@ -22,10 +25,10 @@ def run(*command, cwd):
 def checkout(tmp_path):
     """A repository of the working tree as it is, committed or not."""
     copy = tmp_path / "checkout"
-    for name in ("daimon", "schemas", "processors", "state", "streams"):
+    for name in ("daimon", *LINKED):
         junk = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, copy / name, symlinks=True, ignore=junk)
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, copy)
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com")
     for step in (("init", "-q"), ("add", "."), ("commit", "-qm", "test", "--no-gpg-sign")):
@@ -33,14 +36,102 @@ def checkout(tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+def source_tree(checkout, form):
+    """The checkout as it reaches a user."""
+    tree = checkout.with_name(form)
+    if form == "zip":
+        run("git", "archive", "-o", tree.with_suffix(".zip"), "HEAD", cwd=checkout)
+        shutil.unpack_archive(tree.with_suffix(".zip"), tree)
+    else:
+        symlinks = f"core.symlinks={form == 'symlinks'}"
+        run("git", "clone", "-q", "-c", symlinks, checkout, tree, cwd=checkout)
+    if form == "links-dropped":
+        for name in LINKED:
+            (tree / "daimon" / name).unlink()
+    assert (tree / "daimon" / "schemas").is_dir() == (form == "symlinks")
+    return tree
+
+
+def package_files(checkout):
+    """What an installed `daimon` must hold, by path."""
+    files = {}
+    for name in run("git", "ls-files", "daimon", *LINKED, cwd=checkout).splitlines():
+        if not (checkout / name).is_symlink():
+            installed = name if name.startswith("daimon/") else f"daimon/{name}"
+            files[installed] = (checkout / name).read_bytes()
+    return files
+
+
+def assert_wheel_holds(folder, expected):
+    (wheel,) = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = [name for name in archive.namelist() if ".dist-info/" not in name]
+        assert sorted(names) == sorted(expected)
+        assert {name: archive.read(name) for name in names} == expected
+
+
+def hatchling(call, tree):
+    """Call the build backend as pip does."""
+    command = [sys.executable, "-c", f"import hatchling.build; hatchling.build.{call}('dist')"]
+    return subprocess.run(command, cwd=tree, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("form", ["symlinks", "no-symlinks", "zip", "links-dropped"])
+def test_every_form_of_the_source_builds_the_same_package(checkout, form):
+    expected = package_files(checkout)
+    tree = source_tree(checkout, form)
+    (tree / "schemas" / "__pycache__").mkdir()
+    (tree / "schemas" / "__pycache__" / "events.pyc").touch()
+    build = (sys.executable, "-m", "build", "--no-isolation")
+
+    run(*build, "--wheel", "--outdir", "direct", cwd=tree)
+    run(*build, "--outdir", "from-sdist", cwd=tree)
+
+    assert_wheel_holds(tree / "direct", expected)
+    assert_wheel_holds(tree / "from-sdist", expected)
+    (sdist,) = (tree / "from-sdist").glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        assert all(member.isfile() for member in archive)
+
+
+def test_an_editable_install_reads_the_checkout_itself(checkout, tmp_path):
+    assert hatchling("build_editable", checkout).returncode == 0
+    (wheel,) = checkout.glob("dist/*.whl")
+    shutil.unpack_archive(wheel, tmp_path / "site", "zip")
+
+    program = (
+        "import site, sys, pathlib; site.addsitedir('site'); "
+        f"sys.path.append({sysconfig.get_path('purelib')!r}); "
+        "from daimon.schemas import events; print(pathlib.Path(events.__file__).resolve())"
+    )
+    found = run(sys.executable, "-I", "-S", "-c", program, cwd=tmp_path)
+    assert found.strip() == str(checkout.resolve() / "schemas" / "events.py")
+
+
+def test_an_editable_install_without_symlinks_says_what_to_do(checkout):
+    refused = hatchling("build_editable", source_tree(checkout, "zip"))
+
+    assert refused.returncode != 0
+    assert "Install without -e" in refused.stderr
+
+
+def test_a_source_that_lacks_a_folder_is_not_built(checkout):
+    shutil.rmtree(checkout / "state")
+    refused = hatchling("build_wheel", checkout)
+
+    assert refused.returncode != 0
+    assert "state/ is missing" in refused.stderr
+
+
+@pytest.mark.parametrize("way", ["wheel", "git", "zip"])
 def test_the_demo_runs_when_installed_outside_the_checkout(checkout, tmp_path, way):
     source = f"git+file://{checkout}"
     if way == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", cwd=checkout)
         (source,) = (checkout / "dist").glob("*.whl")
-        tops = {name.split("/")[0] for name in zipfile.ZipFile(source).namelist()}
-        assert {top for top in tops if not top.endswith(".dist-info")} == {"daimon"}
+    elif way == "zip":
+        source = tmp_path / "source.zip"
+        run("git", "archive", "--prefix=daimon-main/", "-o", source, "HEAD", cwd=checkout)
     site = tmp_path / "site"
     options = ("--no-deps", "--no-build-isolation", "--target", site)
     run(sys.executable, "-m", "pip", "install", *options, source, cwd=tmp_path)
