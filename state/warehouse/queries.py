@@ -20,16 +20,18 @@ def _views() -> str:
 
 def script(root: Path) -> str:
     """SQL that sets up the same tables and views in any DuckDB, as of when it is run."""
-    folder = glob.escape(str(root.resolve()))
     part_type = 'STRUCT(file VARCHAR, "table" VARCHAR)[]'
+    folder = "getvariable('daimon_folder')"
     statements = [
+        f"SET VARIABLE daimon_written_in = {quote(root.resolve())}",
+        files(__package__).joinpath("find_folder.sql").read_text().removesuffix(";\n"),
         f"CREATE OR REPLACE TEMP TABLE daimon_parts AS SELECT unnest(parts, recursive := true) "
-        f"FROM read_json({quote(f'{folder}/p*/{MANIFEST}')}, columns = {{parts: '{part_type}'}})"
+        f"FROM read_json({folder} || '/p*/{MANIFEST}', columns = {{parts: '{part_type}'}})",
     ]
     for kind, table in TABLES.items():
         statements += [
             f"SET VARIABLE {table}_parts = (SELECT list_append(coalesce("
-            f"list({quote(folder + '/')} || file), []), {quote(f'{folder}/{table}.parquet')}) "
+            f"list({folder} || '/' || file), []), {folder} || '/{table}.parquet') "
             f'FROM daimon_parts WHERE "table" = {quote(table)})',
             f"CREATE OR REPLACE VIEW {table} AS SELECT {select_stored(kind)} "
             f"FROM read_parquet(getvariable('{table}_parts'), union_by_name = true, "

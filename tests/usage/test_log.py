@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from math import log2
@@ -57,6 +58,55 @@ def test_plain_duckdb_reads_the_log_from_a_folder_with_an_awkward_name(tmp_path)
         ]
         # Twenty commits to two tables, merged eight at a time.
         assert plain.execute("select count(*) from daimon_parts").fetchone() == (2 * (2 + 4),)
+
+
+def write_outcomes(folder, count):
+    with Daimon.open(folder) as daimon:
+        daimon.publish([outcome(1, hour * HOUR) for hour in range(count)])
+        daimon.flush()
+    return folder / "warehouse"
+
+
+def count_with_plain_duckdb(warehouse, named=None):
+    with duckdb.connect() as plain:
+        if named:
+            plain.execute("SET VARIABLE daimon_warehouse = ?", [str(named)])
+        for _ in range(2):  # Reading it again is how a user refreshes.
+            plain.execute((warehouse / "views.sql").read_text())
+        return plain.execute("select sum(ticks) from mood_by_day").fetchone()[0]
+
+
+def test_plain_duckdb_reads_a_warehouse_that_is_mounted_elsewhere(tmp_path, monkeypatch):
+    mounted = write_outcomes(tmp_path / "data", 3).rename(tmp_path / "it's [a] year=2024 *?")
+
+    with pytest.raises(duckdb.Error, match=r"no warehouse in .*SET VARIABLE daimon_warehouse"):
+        count_with_plain_duckdb(mounted)
+    assert count_with_plain_duckdb(mounted, named=mounted) == 3
+    monkeypatch.chdir(tmp_path)
+    assert count_with_plain_duckdb(mounted, named=f"{mounted.name}/") == 3
+    monkeypatch.chdir(mounted)
+    assert count_with_plain_duckdb(mounted) == 3
+
+
+def test_a_copy_is_read_rather_than_its_original(tmp_path, monkeypatch):
+    original = write_outcomes(tmp_path / "it's data", 3)
+    copy = shutil.copytree(original, tmp_path / "copy")
+    write_outcomes(original.parent, 2)
+
+    assert count_with_plain_duckdb(original) == 5
+    assert count_with_plain_duckdb(copy, named=copy) == 3
+    monkeypatch.chdir(copy)
+    assert count_with_plain_duckdb(copy) == 3
+
+
+def test_the_script_does_not_read_another_warehouse_that_duckdb_starts_in(tmp_path, monkeypatch):
+    wanted = write_outcomes(tmp_path / "wanted", 3)
+    monkeypatch.chdir(write_outcomes(tmp_path / "other", 1))
+    assert count_with_plain_duckdb(wanted) == 3
+
+    (tmp_path / "views.sql").write_text("-- café", encoding="latin-1")
+    monkeypatch.chdir(tmp_path)
+    assert count_with_plain_duckdb(wanted) == 3
 
 
 WRITER = """
