@@ -150,7 +150,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
         with self.__guard():
             run = self.__started()
             if not run.capital.is_confirmed:
-                # Only just after a start. Freqtrade itself refreshes the wallet after this call.
+                # After a start, there may be no earlier reading that we can trust.
                 self.wallets.update()
                 run.capital.read_wallet(self.wallets, read_books())
             self.__feed(run, [pair], current_time)

@@ -242,6 +242,21 @@ def test_an_exit_that_fills_while_the_bot_is_down(start_bot, published, mode):
     assert exposures(published) == {}
 
 
+def test_two_exits_that_fill_while_the_bot_is_down_count_no_stake_twice(start_bot, published):
+    bot = start_bot(RunMode.LIVE, SPOT)
+    for pair in SPOT:
+        bot.exit(bot.enter(pair), limit=110.0)
+
+    bot.exchange.rate = 110.0
+    bot.exchange.match_orders()
+    bot.restart()
+
+    capital = bot.engine.wallets.get_total_stake_amount()
+    profits = [trade.close_profit_abs for trade in Trade.get_trades_proxy(is_open=False)]
+    assert len(profits) == 2
+    assert outcomes(published) == percent([100 * p / (capital - 0.99 * p) for p in profits])
+
+
 def test_a_deposit_lowers_the_exposure_and_the_outcome(start_bot, published):
     bot = start_bot(RunMode.LIVE, SPOT[:1])
     trade = bot.enter(SPOT[0])
