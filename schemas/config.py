@@ -1,6 +1,6 @@
 """Where Daimon runs and how a client behaves. Nothing here changes what a golem feels."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -18,6 +18,9 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kafka: str | None = None
     redis: str | None = None
     prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,99}$(?!\n)")] = "daimon"
+
+    #: Users' own file layouts by name, as written. The importers check them.
+    layouts: dict[str, dict[str, Any]] = {}
 
     enabled: bool = True
     shadow: bool = False

@@ -41,8 +41,8 @@ def evaluate(args: Args) -> None:
     from daimon.evaluation import chart, history, report, returns, wording
 
     _check(args)
-    _, settings = load(args)
-    options = importers.options_from(args)
+    config, settings = load(args)
+    options = importers.options_from(args, config.layouts)
     lines, notes = importers.read(args.file, options)
     try:
         bars = history.bars_of(lines, options, settings, notes)

@@ -38,7 +38,7 @@ def register(commands: Commands) -> None:
 
 def read_files(args: Args) -> list[tuple[str, list[Line]]]:
     """All of them before anything is sent, so that one unreadable file changes nothing."""
-    options, files = importers.options_from(args), []
+    options, files = importers.options_from(args, load(args)[0].layouts), []
     for name in args.files:
         reading = importers.read(name, options)
         for note in reading.notes:

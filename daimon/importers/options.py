@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--pnl-column", metavar="NAME", help="the column that holds the profit, in money")
 
 
-def options_from(args: argparse.Namespace) -> ReadOptions:
+def options_from(args: argparse.Namespace, layouts: object = None) -> ReadOptions:
     """Collect what `add_arguments` parsed, refusing a flag that would spoil every event."""
     types = {field.name: field.type for kind in (Position, Price) for field in fields(kind)}
     for name in ("golem", "asset", "exposure", "peg"):
