@@ -42,7 +42,8 @@ def parse_bar(text: str) -> BarSize:
     match = _SIZE.fullmatch(re.sub(r"(?<=\d)M$", "mo", text.strip()).lower())
     if not match:
         raise UnreadableFile(f"--bar is {text!r}; expected such as 30s, 5m, 1h, 1d, 1w or 1mo")
-    number, unit = int(match[1]), match[2]
+    number = int(match[1])
+    unit = match[2]
     if unit == "mo":
         return BarSize(round(number * _MONTH_MS), number)
     return BarSize(number * _UNITS["min" if unit == "m" else unit])

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from daimon.importers.sizes import check_size
 from daimon.importers.table import Table
 from daimon.schemas.errors import UnreadableFile
 
@@ -26,6 +27,8 @@ def _read_parquet(data: bytes) -> Table:
         try:
             db.execute("set timezone = 'UTC'")
             relation = db.read_parquet(str(path))
+            height, width = relation.shape
+            check_size(rows=height, cells=height * width)
             rows = relation.project("columns(*)::varchar").fetchall()
         except duckdb.Error as error:
             raise UnreadableFile(f"the Parquet file is damaged or cut short: {error}") from None
@@ -42,6 +45,7 @@ def _read_feather(data: bytes) -> Table:
         ) from None
     try:
         table = feather.read_table(pyarrow.BufferReader(data))
+        check_size(rows=table.num_rows, cells=table.num_rows * table.num_columns)
         # As text, because Python's datetime cannot hold nanoseconds.
         values = [
             (column.cast("string") if pyarrow.types.is_timestamp(column.type) else column)

@@ -4,11 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
 
-from daimon.importers.options import ReadOptions
-
-Kind = Literal["prices", "trades", "fills"]
 Names = tuple[str, ...]
 
 
@@ -22,60 +18,164 @@ CLOSE_TIME = _names("closetime timeclose closetimestamp endtime timeperiodend pe
 TIME = _names("""
     unix unixtimestamp unixtime epoch timestamp ts datetime date time snappedat eventdate
     observationdate tradedate tradetime tradingdate transacttime executedat filledat createdat
-    gmttime localtime day dt t datum zeit fecha data""")
+    gmttime localtime day dt t datum zeit fecha data dateandtime transactiontime transactiondate
+    activitydate rundate updatetime updatedtime createdtime createtime ordertime""")
+#: The time of day, where a date has none.
+CLOCK = _names("clock time zeit uhrzeit hour")
+
+# Prices.
 OPEN = _names("open openprice priceopen o eroffn eroffnung apertura ouv abertura")
 HIGH = _names("high highprice pricehigh h hoch maximo plushaut maxima")
 LOW = _names("low lowprice pricelow l tief minimo plusbas minima")
 CLOSE = _names("""
     close closeprice priceclose closingprice closelast c adjclose adjustedclose
     schluss schlusskurs zuletzt cierre ultimo cloture dernier fechamento""")
+ADJUSTED = _names("adjclose adjustedclose closeadj closeadjusted adjcloseprice")
+SPLIT = _names("splitcoefficient stocksplits splitfactor splitratio splits split")
 PRICE = _names("price last lastprice mid midprice markprice kurs preis precio prix")
+BID = _names("bid bidprice bestbid bestbidprice bidpx")
+ASK = _names("ask askprice bestask bestaskprice askpx offer")
 VOLUME = _names("volume vol basevolume volumefrom totalvolume totalvolumes volumetraded v volumen")
 SYMBOL = _names("symbol ticker pair tradingpair asset instrument product coin market")
 
-EXIT_TIME = _names("""
-    exittime exitdate exittimestamp closetimestamp closedate closetime closedat selltime""")
-ENTRY_TIME = _names("""
-    entrytime entrydate entrytimestamp opentimestamp opendate opentime openedat buytime""")
-PNL = _names("""
-    profitabs closeprofitabs netpnl netprofit netpl realizedpnl realisedpnl realizedprofit
-    realisedprofit realizedpl closedpnl closedpl pnl pl profit profitloss gainloss""")
+# Closed trades.
+BUY_TIME = _names("buytime buydate boughttimestamp buytimestamp dateacquired")
+SELL_TIME = _names("selltime selldate soldtimestamp selltimestamp datesold")
+EXIT_TIME = (
+    *_names("exittime exitdate exittimestamp closetimestamp closedate closetime closedat"),
+    *SELL_TIME,
+    *_names("""
+        exitedat exitdatetime exitdt closedatetime closingtime closedtime closeddate closedon
+        dateclosed"""),
+)
+ENTRY_TIME = (
+    *_names("entrytime entrydate entrytimestamp opentimestamp opendate opentime openedat"),
+    *BUY_TIME,
+    *_names("enteredat entrydatetime entrydt opendatetime openingtime openedon dateopened"),
+)
+NET_PNL = _names("profitabs closeprofitabs netpnl netprofit netpl")
+REALIZED_PNL = _names("""
+    realizedpnl realisedpnl realizedprofit realisedprofit realizedpl realisedpl realizedgainloss""")
+GROSS_PNL = _names("grosspnl grosspl grossprofit")
+PNL = (
+    *NET_PNL,
+    *REALIZED_PNL,
+    *_names("closedpnl closedpl pnl pl profit profitloss gainloss tradepnl tradepl profitandloss"),
+    *GROSS_PNL,
+)
 #: The event's own field, and so already a share of capital.
 PNL_PCT = _names("pnlpct")
 PERCENT = _names("profitpct netpnlpct netplpct plpct returnpct retpct roipct gainpct")
 FRACTION = _names("profitratio closeprofit")
 RETURN = _names("return ret roi")
 STAKE = _names("stakeamount stake cost notional")
-# `amount` is last: beside one of the others it means the value of the fill.
-SIZE = _names("executed filled quantity qty size shares units amount")
 ENTRY_PRICE = _names("entryprice openrate avgentryprice entry buyprice")
 EXIT_PRICE = _names("exitprice closerate avgexitprice exit sellprice")
-SIDE = _names("side tradetype direction action buysell type")
+#: In a price file these would be the ends of a bar.
+TRADE_OPEN = ENTRY_PRICE + _names("openprice openingprice avgopenprice openlevel priceopen")
+TRADE_CLOSE = EXIT_PRICE + _names("closeprice closingprice avgcloseprice closelevel priceclose")
 TAG = _names("entertag buytag tag setup signal")
-FEE = _names("tradefee fee fees commission")
-FEE_ASSET = _names("feeasset feecoin feecurrency commissionasset")
+TRADE_NUMBER = _names("trade tradenumber tradeno")
+
+# Fills. What was executed comes before what was ordered.
+FILL_TIME = _names("filltime filledtime exectime executiontime executedtime") + TIME + CLOSE_TIME
+EXECUTED_PRICE = _names("""
+    fillprice filledprice execprice executionprice executedprice executeprice tradeprice tprice
+    avgfillprice avgfilledprice averagefillprice filledavgprice avgtradingprice""")
+#: Of an order's fills in a list of orders, but of the position in other logs.
+AVERAGE_PRICE = _names("avgprice averageprice average")
+FILL_PRICE = EXECUTED_PRICE + PRICE + AVERAGE_PRICE + _names("unitprice pricepershare priceshare")
+FILLED = _names("""
+    executed filled filledqty filledquantity filledamount filledsize qtyfilled execqty
+    executedqty executedquantity executedamount fillqty fillsize""")
+# `amount` is last: beside one of the others it means the value of the fill.
+SIZE = FILLED + _names("quantity qty size shares units amount")
+LOTS = _names("lots lot lotsize")
+TRADE_SIZE = SIZE[:-1] + _names("noofshares sz volume vol contracts") + LOTS + SIZE[-1:]
+VALUE = _names("proceeds notionalvalue trademoney grossamount value total netamount amount")
 FILL_ID = _names("exchangetradeid tradeid fillid execid txid id")
+ORDER_ID = _names("orderid ordertxid orderno ordernumber ordid orderref order")
+
+# What a row of either kind of log means.
+TRADE_SYMBOL = SYMBOL + _names("""
+    item contract contractname tradingsymbol instrumentname instid productid security stock""")
+POSITION_SIDE = _names("positionside posside holdside longshort")
+#: Names that nothing but a side goes by.
+ONLY_SIDE = _names("side buysell bs orderside tradeside isbuyer isshort") + POSITION_SIDE
+SIDE = _names("""
+    side tradetype direction action buysell type bs orderside tradeside transactiontype
+    transaction transcode operation activity""")
+IS_BUYER = _names("isbuyer buyer isbuy")
+IS_SHORT = _names("isshort")
+IS_OPEN = _names("isopen")
+EFFECT = _names("effect poseffect positioneffect openclose opencloseindicator entryexit")
+ROW_TYPE = _names("""
+    rowtype type transactiontype transaction exectype executiontype filltype filledtype tradetype
+    activity activitytype action operation transcode recordtype eventtype event entrytype
+    levelofdetail""")
+STATUS = _names("status state orderstatus ordstatus tradestatus positionstatus orderstate")
+REMARK = _names("comment comments description note notes remark remarks memo details")
+ACCOUNT = _names("account accountid accountname accountnumber clientaccountid")
+MULTIPLIER = _names("""
+    multiplier mult contractmultiplier contractsize pointvalue contractvalue ctval""")
+STRIKE = _names("strike strikeprice")
+EXPIRY = _names("expiry exp expiration expirationdate expirydate")
+RIGHT = _names("putcall callput optiontype right")
+ASSET_CLASS = _names("assetclass assetcategory assettype sectype securitytype instrumenttype")
+CURRENCY = _names("""
+    profitcurrency pnlcurrency settlecurrency settlecoin marginasset quoteasset quotecurrency
+    pricecurrency currency ccy""")
+FX_RATE = _names("fxratetobase")
+FEE = _names("""
+    tradefee fee fees commission commissions comm commfee commissionfees commissionsfees feescomm
+    tradingfee tradingfees execfee feepaid feespaid feeamount transactionfee brokerage entryfee
+    entryfees exitfee exitfees openfee closefee exchangefee exchangefees clearingfee nfafee secfee
+    regfee regfees miscfees otherfees stampduty tax taxes""")
+TOTAL_FEE = _names("totalfee totalfees totalcommission")
+FEE_ASSET = _names("feeasset feecoin feecurrency commissionasset feeccy commissioncurrency")
+#: Interest for holding overnight, which is above zero when it is earned.
+SWAP = _names("swap swaps rollover financing")
+
+KNOWN = frozenset((
+    *OPEN_TIME, *FILL_TIME, *CLOCK, *OPEN, *HIGH, *LOW, *CLOSE, *ADJUSTED, *SPLIT, *BID, *ASK,
+    *VOLUME, *EXIT_TIME, *ENTRY_TIME, *PNL, *PNL_PCT, *PERCENT, *FRACTION, *RETURN, *STAKE,
+    *TRADE_OPEN, *TRADE_CLOSE, *TAG, *TRADE_NUMBER, *FILL_PRICE, *TRADE_SIZE, *VALUE, *FILL_ID,
+    *ORDER_ID, *TRADE_SYMBOL, *ONLY_SIDE, *SIDE, *IS_BUYER, *IS_OPEN, *EFFECT, *ROW_TYPE, *STATUS,
+    *REMARK, *ACCOUNT, *MULTIPLIER, *STRIKE, *EXPIRY, *RIGHT, *ASSET_CLASS, *CURRENCY, *FX_RATE,
+    *FEE, *TOTAL_FEE, *FEE_ASSET, *SWAP,
+))  # fmt: skip
 
 _NOISE = re.compile(r"\(.*?\)|\[.*?\]|^\d+[a-z]?\.\s")
 _UNIT = re.compile(r"(?<=[a-z])[\W_]+(usd[tc]?|eur|gbp|utc|[mun]?s)\W*$")
+_MONEY_UNIT = re.compile(r"(profit|p&l|pnl|p/l)[\W_]+(btc|eth|jpy|inr|cad|aud|chf|brl|krw)$")
+_NOT_MONEY = re.compile(r"(?:profit|p&l|pnl|p/l).*\b(pips|points|pts|ticks)\b")
 
 
 @lru_cache(maxsize=1024)
 def key(name: str) -> str:
     """A name without its case, accents, punctuation or unit: `Close (USD)` is `close`."""
     text = unicodedata.normalize("NFKD", name[:100]).strip().lower()
+    if text == "b/s":  # Its `s` is no unit.
+        return "bs"
+    if steps := _NOT_MONEY.match(text):
+        return f"profit{steps[1]}"
     percent = "pct" if "%" in text else ""
-    text = _UNIT.sub("", _NOISE.sub("", text))
+    text = _MONEY_UNIT.sub(r"\1", _UNIT.sub("", _NOISE.sub("", text)))
     return re.sub(r"[\W_]", "", text).replace("percent", "pct") + percent
 
 
-def find_all(header: Sequence[str], names: Names) -> list[int]:
-    keys = [key(name) for name in header]
-    return [index for name in names for index, found in enumerate(keys) if found == name]
+def keys_of(header: Sequence[str]) -> list[str]:
+    return [key(name) for name in header]
 
 
-def find(header: Sequence[str], names: Names) -> int | None:
-    return next(iter(find_all(header, names)), None)
+def find_all(keys: Sequence[str], names: Names) -> list[int]:
+    present = set(keys)
+    wanted = [name for name in dict.fromkeys(names) if name in present]
+    return [index for name in wanted for index, found in enumerate(keys) if found == name]
+
+
+def find(keys: Sequence[str], names: Names) -> int | None:
+    return next(iter(find_all(keys, names)), None)
 
 
 def chosen(flag: str | None, usual: Names) -> Names:
@@ -86,37 +186,14 @@ def chosen(flag: str | None, usual: Names) -> Names:
 def with_index(header: Sequence[str]) -> list[str]:
     """The header with a name for its time, if that is an index that pandas left unnamed."""
     names = list(header)
-    if names and find(names, TIME + OPEN_TIME + CLOSE_TIME + EXIT_TIME) is None:
-        index = find(names, ("indexlevel0", "index", "unnamed0"))
-        if index is None and key(names[0]) == "":
+    keys = keys_of(header)
+    if names and find(keys, FILL_TIME + OPEN_TIME + EXIT_TIME) is None:
+        index = find(keys, ("indexlevel0", "index", "unnamed0"))
+        if index is None and keys[0] == "":
             index = 0
-        elif index is None and find(names, CLOSE) is not None:
+        elif index is None and find(keys, CLOSE) is not None and find(keys, PNL) is None:
             # yfinance heads its dates `Price`, which is the name of that row of the header.
-            index = find(names, ("price",))
+            index = find(keys, ("price",))
         if index is not None:
             names[index] = "date"
     return names
-
-
-def kind_of(header: Sequence[str], options: ReadOptions) -> Kind | None:
-    """What a table with this header holds; None if it is no header that we can use."""
-    keys = {key(name) for name in header}
-
-    def has(names: Names) -> bool:
-        return not keys.isdisjoint(names)
-
-    if not has(chosen(options.time_column, TIME + OPEN_TIME + CLOSE_TIME + EXIT_TIME)):
-        return None
-    if options.price_column:
-        return "prices" if has(chosen(options.price_column, ())) else None
-    if options.pnl_column:
-        return "trades" if has(chosen(options.pnl_column, ())) else None
-    if has(CLOSE + PRICE) and has(HIGH) and has(LOW):
-        return "prices"
-    if has(PNL + PNL_PCT + FRACTION) or (has(ENTRY_PRICE) and has(EXIT_PRICE)):
-        return "trades"
-    if has(PRICE) and has(SIDE) and has(SIZE):
-        return "fills"
-    if has(CLOSE + PRICE):
-        return "prices"
-    return "trades" if has(PERCENT + RETURN) else None

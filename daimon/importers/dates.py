@@ -2,24 +2,27 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date
+from datetime import UTC, date, datetime
+from unicodedata import normalize
 
-from daimon.importers.options import DateOrder
+from daimon.importers.layout import DateOrder
 from daimon.schemas.errors import UnreadableFile
 
-_MONTHS = (
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-)  # fmt: skip
 _PART = re.compile(r"\d+|[^\W\d_]+")
-_NOISE = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_NOISE = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=sep)t\b")
 _WORDS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 def read_dates(
-    first_lines: Mapping[str, int], order: DateOrder | None, notes: list[str]
+    first_lines: Mapping[str, int],
+    order: DateOrder | None,
+    usual: DateOrder | None,
+    notes: list[str],
 ) -> dict[str, date]:
-    """Read a column's distinct dates, each given with its first line. Bad ones are left out."""
+    """Read a column's distinct dates, each given with its first line. Bad ones are left out.
+
+    `order` is the user's word. `usual` is the source's habit, which the dates may overrule.
+    """
     readings = {text: _readings(text, order) for text in first_lines}
     # A date such as 2024-02-01 or 1 Feb 2024 reads the same in every order and shows nothing.
     telling = {
@@ -28,6 +31,8 @@ def read_dates(
         if found and (len(found) < len(_WORDS) or len(set(found.values())) > 1)
     }
     if telling:
+        if not order and usual and all(usual in found for found in telling.values()):
+            order = usual
         order = order or _settle(telling, first_lines)
         notes.append(f"dates such as {next(iter(telling))} are {_WORDS[order]} (--date-order)")
     order = order or "ymd"
@@ -40,7 +45,8 @@ def _settle(telling: dict[str, dict[DateOrder, date]], lines: Mapping[str, int])
 
     best, *rivals = sorted(_WORDS, key=lambda o: -sum(o in found for found in telling.values()))
     for rival in rivals:
-        ours, theirs = only(best, rival), only(rival, best)
+        ours = only(best, rival)
+        theirs = only(rival, best)
         if len(ours) > 5 * len(theirs):
             continue  # The odd date that disagrees is a bad row.
         flags = f"say which with --date-order {best} or --date-order {rival}"
@@ -60,7 +66,7 @@ def _settle(telling: dict[str, dict[DateOrder, date]], lines: Mapping[str, int])
 
 def _readings(text: str, asked: DateOrder | None) -> dict[DateOrder, date]:
     """The date that `text` is in each order that makes it one."""
-    parts = _PART.findall(_NOISE.sub("", text.lower()))
+    parts = _PART.findall(_NOISE.sub("", normalize("NFKC", text).lower()))
     if len(parts) == 1 and len(parts[0]) == 8:
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
     if len(parts) == 2 and any(len(part) == 4 and part.isdigit() for part in parts):
@@ -85,10 +91,11 @@ def _readings(text: str, asked: DateOrder | None) -> dict[DateOrder, date]:
 
 
 def _date(year: str, month: str, day: str) -> date | None:
-    names = [at for at, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
+    year_code = "%y" if len(year) == 2 else "%Y"
+    month_code = "%m" if month.isdigit() else "%B" if len(month) > 3 else "%b"
+    written = f"{year} {month} {day}"
     try:
-        # Two-digit years pivot as in POSIX.
-        full = int(year) + (0 if len(year) != 2 else 1900 if int(year) > 68 else 2000)
-        return date(full, names[0] if names else int(month), int(day)) if full >= 1800 else None
-    except (ValueError, OverflowError):
+        found = datetime.strptime(written, f"{year_code} {month_code} %d").replace(tzinfo=UTC)
+    except ValueError:
         return None
+    return found.date() if found.year >= 1800 else None

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import msgspec
 
+from daimon.importers.encodings import to_text
 from daimon.importers.reading import Line, lines_text
-from daimon.importers.unpack import is_windows_text
+from daimon.importers.sizes import check_size
 from daimon.schemas import limits
 from daimon.schemas.times import to_ms
 
@@ -35,18 +36,21 @@ _decode_stamp = msgspec.json.Decoder(_Stamped).decode
 def read_events(data: bytes, notes: list[str]) -> list[Line]:
     """Read JSON Lines, an array, or objects laid out in any other way, in written order."""
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    windows = is_windows_text(data)
-    lines, recoded = [], []
-    number, counted = 1, 0
+    lines: list[Line] = []
+    recoded = []
+    number = 1
+    counted = 0
     for start, end in _array_spans(data) or _spans(data):
+        check_size(rows=len(lines) + 1)
         number += data.count(b"\n", counted, start)
         counted = start
         payload = data[start : min(end, start + limits.KEPT_BYTES)].rstrip()
-        if windows and not payload.isascii():
-            text = payload.decode("cp1252", "replace").encode()
-            if _is_object(text):
-                payload = text[: limits.KEPT_BYTES]
+        # Decoded one by one, since a log cut inside a character is not UTF-8 as a whole.
+        if not payload.isascii() and _is_object(payload):
+            as_utf8 = to_text(payload).encode()
+            if as_utf8 != payload:
                 recoded.append(number)
+            payload = as_utf8[: limits.KEPT_BYTES]
         if b"\n" in payload and _is_object(payload):
             payload = msgspec.json.format(payload, indent=-1)
         lines.append(Line(_time_of(payload), payload, number))
@@ -89,7 +93,10 @@ def _array_spans(data: bytes) -> Iterator[tuple[int, int]] | None:
 
 
 def _spans(data: bytes) -> Iterator[tuple[int, int]]:
-    at, line_start, line_end, in_array = 0, 0, -1, False
+    at = 0
+    line_start = 0
+    line_end = -1
+    in_array = False
     while (at := _skip_blank(data, at)) < len(data):
         if at > line_end:
             line_start = data.rfind(b"\n", 0, at) + 1
@@ -101,9 +108,11 @@ def _spans(data: bytes) -> Iterator[tuple[int, int]]:
                 continue
 
         if not in_array and (opening := _ARRAY_START.match(data, at, line_end + 200)):
-            in_array, at = True, opening.end()
+            in_array = True
+            at = opening.end()
         elif in_array and data[at] in b",]":
-            in_array, at = data[at] != ord("]"), at + 1
+            in_array = data[at] != ord("]")
+            at += 1
         elif in_array and (scalar := _SCALAR.match(data, at)):
             yield scalar.span()
             at = scalar.end()

@@ -1,60 +1,121 @@
-"""What each fill paid in fees, in the currency that its price is quoted in."""
+"""What each row of a trade log paid in fees, commissions, taxes and swaps."""
 
 import ast
 import json
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
 from daimon.importers import columns
+from daimon.importers.currencies import MONEY, split_pair, without_unit
+from daimon.importers.names import read_symbols
 from daimon.importers.numerals import read_numbers
 from daimon.importers.options import ReadOptions
+from daimon.importers.reading import some
 from daimon.importers.table import Table
+from daimon.importers.words import word_of
 
 
 class Fee(NamedTuple):
-    """A `share` of the fill's value, plus flat amounts by currency (empty for the quote's)."""
+    """A `share` of the value traded, plus flat amounts by currency (empty for the row's own)."""
 
     share: float = 0.0
     flat: tuple[tuple[str, float], ...] = ()
 
-    def paid(self, symbol: str, units: float, price: float, foreign: set[str]) -> float:
-        """Adds to `foreign` each currency that is not in the pair, and so has no rate here."""
-        total = self.share * units * price
-        for currency, amount in self.flat:
-            if symbol.endswith(currency) or currency in re.split(r"[-/_:]", symbol)[1:]:
-                total += amount
-            elif symbol.startswith(currency):
-                total += amount * price
-            elif not symbol:
-                total += amount
-            elif amount:
-                foreign.add(currency)
+
+class Fees:
+    """All the columns of costs in a table. The signs are judged by `rows` alone."""
+
+    def __init__(
+        self, table: Table, rows: Collection[int], options: ReadOptions, notes: list[str]
+    ) -> None:
+        self._symbols = read_symbols(table)
+        self._notes = notes
+        self._foreign: set[str] = set()
+        found = _fee_columns(table)
+        self._by_column = [_read_column(table, column, rows, options, notes) for column in found]
+        self.names = ", ".join(table.name(column) for column in found)
+
+    def paid(self, row: int, currency: str, units: float, price: float) -> float | None:
+        """In the row's `currency`; None if a fee is written but cannot be read."""
+        total = 0.0
+        for fees in self._by_column:
+            fee = fees[row]
+            if fee is None:
+                return None
+            total += fee.share * units * price
+            for unit, amount in fee.flat:
+                rate = _rate(unit, currency, self._symbols[row], price)
+                if rate is not None:
+                    total += amount * rate
+                elif amount:
+                    self._foreign.add(unit)
         return total
 
+    def note_foreign(self) -> None:
+        if self._foreign:
+            self._notes.append(
+                f"left out fees paid in {some(sorted(self._foreign))}: "
+                "the file has no rate for them"
+            )
 
-def read_fees(table: Table, options: ReadOptions, notes: list[str]) -> list[Fee | None]:
-    """Each row's fee; None where one is written but cannot be read."""
-    column = table.find(columns.FEE)
-    notes.append("the file has no fees" if column is None else f"fees are {table.name(column)}")
-    amounts = read_numbers(table, column, options, notes)
-    currencies = table.cells(table.find(columns.FEE_ASSET))
-    # Brokers that list cash flows write every fee as negative. Among costs, one is a rebate.
-    sign = 1 if any(amount and amount > 0 for amount in amounts) else -1
-    if sign < 0 and any(amounts):
-        notes.append("every fee is negative; took them as costs, not rebates")
+
+def _rate(unit: str, currency: str, symbol: str, price: float) -> float | None:
+    """What one `unit` is worth in `currency`; None if it is not in the pair."""
+    quoted_in = symbol.endswith(unit) or unit in re.split(r"[-/_:]", symbol)[1:]
+    if unit == currency or quoted_in or not symbol:
+        return 1
+    if symbol.startswith(unit) or unit == split_pair(symbol)[0]:
+        return price or None
+    return 1 if unit in MONEY and not currency else None
+
+
+def _fee_columns(table: Table) -> list[int]:
+    found = table.find_all(columns.TOTAL_FEE)[:1] or table.find_all(columns.FEE)
+    keys = [table.keys[column] for column in found]
+    # ccxt gives a fee twice, as do exchanges that add its value in another currency.
+    if "fee" not in table.layout.columns:
+        once = [column for at, column in enumerate(found) if keys[at] not in keys[:at]]
+        found = [at for at in once if not (table.keys[at] == "fees" and "fee" in keys)]
+    return found + table.find_all(columns.SWAP)
+
+
+def _read_column(
+    table: Table, column: int, rows: Collection[int], options: ReadOptions, notes: list[str]
+) -> list[Fee | None]:
+    texts = table.cells(column)
+    parts = [
+        without_unit(text, split_pair(symbol)[0])
+        for text, symbol in zip(texts, read_symbols(table), strict=True)
+    ]
+    amounts = read_numbers(table, column, options, notes, [number for number, _ in parts])
+    stated_units = table.cells(table.find(columns.FEE_ASSET))
+    sign = _cost_sign(table, column, [amounts[row] or 0 for row in rows], notes)
 
     fees: list[Fee | None] = []
-    for text, amount, currency in zip(table.cells(column), amounts, currencies, strict=True):
+    for text, amount, stated, (_, unit) in zip(texts, amounts, stated_units, parts, strict=True):
         if amount is None:
-            fees.append(_itemised(text) if text else Fee())
+            fees.append(_itemised(text) if word_of(text) else Fee())
         elif "%" in text:
             fees.append(Fee(share=sign * amount / 100))
         else:
-            currency = currency or "".join(re.findall(r"[A-Z]{3,}$", text))
-            fees.append(Fee(flat=((currency.upper(), sign * amount),)))
+            fees.append(Fee(flat=((stated.upper() or unit, sign * amount),)))
     return fees
+
+
+def _cost_sign(table: Table, column: int, amounts: list[float], notes: list[str]) -> int:
+    """The sign with which `column` writes money paid."""
+    if table.keys[column] in columns.SWAP:
+        return -1
+    if table.layout.fee_sign:
+        return 1 if table.layout.fee_sign == "positive" else -1
+    # Brokers that list cash flows write every fee as negative. Among costs, one is a rebate.
+    if any(amounts) and max(amounts) <= 0:
+        notes.append(f"every {table.name(column)} is negative; took them as costs, not rebates")
+        return -1
+    return 1
 
 
 @lru_cache(maxsize=256)

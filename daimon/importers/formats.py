@@ -3,20 +3,22 @@
 import re
 from pathlib import Path
 
-from daimon.importers import columns
 from daimon.importers.columnar import read_columnar
-from daimon.importers.delimited import read_delimited, unknown_columns
+from daimon.importers.delimited import read_delimited
+from daimon.importers.encodings import narrow, to_text
 from daimon.importers.event_files import read_events
 from daimon.importers.fills import read_fills
-from daimon.importers.frames import flatten
 from daimon.importers.json_tables import read_json_table
 from daimon.importers.names import trader
 from daimon.importers.options import ReadOptions
 from daimon.importers.prices import read_prices
-from daimon.importers.reading import Line, Reading, some
+from daimon.importers.reading import Line, Reading
+from daimon.importers.sections import choose_table
+from daimon.importers.sizes import check_size, count_rows
 from daimon.importers.table import Table
 from daimon.importers.trades import read_trades
-from daimon.importers.unpack import load, to_utf8
+from daimon.importers.unpack import ZIP_MARKS, load
+from daimon.importers.workbooks import read_sheets
 from daimon.schemas.errors import UnreadableFile
 
 _OPENS_AS_JSON = re.compile(rb"(?:\s*+(?://|```).*+)*+\s*+(?:\{|\[\s*+[\[\]{\"\d])")
@@ -25,28 +27,53 @@ _TYPE_FIELD = re.compile(rb'"type"\s*+:')
 
 
 def read_file(path: str | Path, options: ReadOptions) -> Reading:
-    piped = str(path) == "-"
-    stem = None if piped else Path(path).name.partition(".")[0]
+    file = None if str(path) == "-" else Path(path)
     notes: list[str] = []
     try:
-        return Reading(_read(load(path), stem, options, notes), notes)
+        return Reading(_read(load(path), file, options, notes), notes)
     except UnreadableFile as error:
-        raise UnreadableFile(f"{'standard input' if piped else path}: {error}") from None
+        raise UnreadableFile(f"{path if file else 'standard input'}: {error}") from None
 
 
-def _read(data: bytes, stem: str | None, options: ReadOptions, notes: list[str]) -> list[Line]:
-    table = read_columnar(data)
-    if table is None:
-        data = to_utf8(data, notes)
-        if not data.strip():
-            return []
-        if _is_json(data):
-            table = read_json_table(data, options, notes)
-        else:
-            table = read_delimited(data, options, notes)
-    if table is None:
-        return read_events(data, notes)
-    return _interpret(table, stem, options, notes)
+def _read(data: bytes, file: Path | None, options: ReadOptions, notes: list[str]) -> list[Line]:
+    if data.startswith(ZIP_MARKS):
+        return _interpret(_workbook_tables(data, options, notes), file, options, notes)
+    if table := read_columnar(data):
+        return _interpret([table], file, options, notes)
+
+    # DOS tools end a file with Ctrl-Z.
+    data = narrow(data).removesuffix(b"\x1a")
+    check_size(rows=count_rows(data))
+    if not data.strip():
+        return []
+    if not _is_json(data):
+        return _interpret(read_delimited(to_text(data), options, notes), file, options, notes)
+    if table := read_json_table(data, options, notes):
+        return _interpret([table], file, options, notes)
+    return read_events(data, notes)
+
+
+def _workbook_tables(data: bytes, options: ReadOptions, notes: list[str]) -> list[Table]:
+    """A workbook has sheets of settings and summaries too, so one that holds no table is fine."""
+    tables: list[Table] = []
+    failures = []
+    for sheet, text in read_sheets(data).items():
+        if not text.strip(',\r\n"'):
+            continue
+        noticed: list[str] = []
+        try:
+            found = read_delimited(text, options, noticed)
+        except UnreadableFile as error:
+            failures.append(UnreadableFile(f"sheet {sheet!r}: {error}"))
+            noticed = ["skipped, as it holds no table of prices or trades"]
+            found = []
+        for table in found:
+            table.sheet = sheet
+        tables += found
+        notes += [f"sheet {sheet!r}: {note}" for note in noticed]
+    if failures and not tables:
+        raise failures[0]
+    return tables
 
 
 def _is_json(data: bytes) -> bool:
@@ -58,18 +85,15 @@ def _is_json(data: bytes) -> bool:
 
 
 def _interpret(
-    table: Table, stem: str | None, options: ReadOptions, notes: list[str]
+    tables: list[Table], file: Path | None, options: ReadOptions, notes: list[str]
 ) -> list[Line]:
-    flatten(table)
-    if not table.rows:
+    table = choose_table(tables, options, notes)
+    if table is None:
         notes.append("the table has no rows")
         return []
-    match columns.kind_of(table.header, options):
-        case "prices":
-            return read_prices(table, stem, options, notes)
-        case "trades":
-            return read_trades(table, trader(table, stem, options, notes), options, notes)
-        case "fills":
-            return read_fills(table, trader(table, stem, options, notes), options, notes)
-        case None:
-            raise unknown_columns(f"the columns are {some(table.header, 20)}", options)
+    if table.layout_name:
+        notes.append(f"the layout is {table.layout_name}")
+    if table.kind == "prices":
+        return read_prices(table, file, options, notes)
+    read_log = read_trades if table.kind == "trades" else read_fills
+    return read_log(table, trader(table, file, options, notes), options, notes)

@@ -34,7 +34,7 @@ def looks_like_data(cells: list[str]) -> bool:
     return bool(_TIME.match(first) and numbers and all(numbers))
 
 
-def name_columns(table: Table, options: ReadOptions, notes: list[str]) -> None:
+def supply_header(table: Table, options: ReadOptions, notes: list[str]) -> None:
     """Give `table` a header: that of --columns, or the one that its first rows bear out."""
     widths = Counter(_width(row) for row in table.rows[:_SAMPLE_ROWS])
     width = max(widths, key=lambda found: (widths[found], found), default=0)
@@ -77,7 +77,8 @@ def _bar_order(table: Table, first: int, options: ReadOptions) -> tuple[str, ...
     rows = [[q for q in row if q] for row in zip(*quotes, strict=True) if all(row)]
 
     def fits(order: tuple[str, ...]) -> int:
-        low, high = order.index("low"), order.index("high")
+        low = order.index("low")
+        high = order.index("high")
         return sum(row[low] == min(row) and row[high] == max(row) for row in rows)
 
     best = max(_ORDERS, key=fits)

@@ -5,50 +5,62 @@ import re
 from typing import Any
 
 from daimon.importers import columns
+from daimon.importers.encodings import to_text
 from daimon.importers.event_files import read_events
-from daimon.importers.headerless import looks_like_data, name_columns
+from daimon.importers.headerless import looks_like_data, supply_header
+from daimon.importers.kinds import is_header
 from daimon.importers.numerals import parse_number
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import some
+from daimon.importers.sizes import check_size
 from daimon.importers.table import Table
-from daimon.importers.unpack import is_utf8
 from daimon.schemas.errors import UnreadableFile
 
 _EVENT_TYPE = re.compile(rb'"type"\s*:\s*"(?:market|strategy|mortality|memory)\.')
 #: What `type` means in an export. With any other value a record is an event, if a mistyped one.
 _TRADE_WORDS = re.compile(r"none|.*(buy|sell|long|short|limit|maker|stop).*|market|spot|trade")
-_ENVELOPES = ("data", "result", "results", "candles", "bars", "klines", "list", "trades", "values")
+_ENVELOPES = (
+    "data", "result", "results", "candles", "bars", "klines", "list", "trades", "values", "fills",
+    "orders", "items", "executions", "transactions", "deals",
+)  # fmt: skip
 _DEEPEST_ENVELOPE = 3
-#: Comment lines, code fences and trailing commas.
-_LENIENCIES = re.compile(rb"^[ \t]*+(?://|```).*|,(?=\s*+[\]}])", re.MULTILINE)
-_EXPORT = re.compile(rb'\A\s*+\[\s*+\[\s*+"?\d{9}|"strategy"\s*+:\s*+\{')
+_EXPORT = re.compile(rb'^\s*+\[\s*+\[\s*+"?\d{9}|"strategy"\s*+:\s*+\{', re.MULTILINE)
+_NAME_OR_ROW = re.compile(rb'"|\[\s*+\[')
 
 
 def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Table | None:
     """The export in `data`; None if it is events, or anything else to be treated as such."""
     if _EVENT_TYPE.search(data):
         return None
-    document = _parse(data) or _parse(_LENIENCIES.sub(b"", data))
-    if document is None and _EXPORT.search(data):
-        raise UnreadableFile("this export is not valid JSON, and may be cut short; save it again")
-    if document is None:
+    check_size(cells=data.count(b","))
+    if not _NAME_OR_ROW.search(data):
+        return None
+    try:
+        # Not msgspec: Python and pandas write NaN, which should spoil one row and not the file.
+        document = json.loads(to_text(data))
+    except (ValueError, RecursionError) as error:
+        if _EXPORT.search(data):
+            raise UnreadableFile(
+                f"this export is not valid JSON, and may be cut short ({error}); save it again"
+            ) from None
         return _from_lines(data, options, notes)
     if isinstance(document, dict) and isinstance(document.get("strategy"), dict):
         return _from_backtest(document["strategy"], options)
     return _from_document(document, options, notes, _DEEPEST_ENVELOPE)
 
 
-def _parse(data: bytes) -> Any:
-    # Not msgspec: Python and pandas write NaN, which should spoil one row and not the file.
+def _record(payload: bytes) -> Any:
+    """One line's value, or else its text, which makes a bad row."""
+    text = payload.decode(errors="replace")
     try:
-        return json.loads(data.decode("utf-8" if is_utf8(data) else "cp1252", "replace"))
+        return json.loads(text) or text
     except (ValueError, RecursionError):
-        return None
+        return text
 
 
 def _from_lines(data: bytes, options: ReadOptions, notes: list[str]) -> Table | None:
     lines = read_events(data, [])
-    records = [_parse(line.payload) or line.payload.decode(errors="replace") for line in lines]
+    records = [_record(line.payload) for line in lines]
     table = _from_list(records, options, notes)
     if table:
         table.numbers = [line.number for line in lines]
@@ -93,33 +105,45 @@ def _from_document(
 
 
 def _from_list(items: list[Any], options: ReadOptions, notes: list[str]) -> Table | None:
+    check_size(rows=len(items))
     records = [item for item in items if isinstance(item, dict)]
     if records:
-        if any(_is_event(record) for record in records):
+        if _are_events(records) or not is_header(_names_in(records), options):
             return None
-        table = _from_records(items)
-        return table if columns.kind_of(table.header, options) else None
+        return _from_records(items)
 
     table = Table.of_values([], [])
     table.rows = [Table.texts(item if isinstance(item, list) else [item]) for item in items]
     table.numbers = list(range(1, len(items) + 1))
     if not any(looks_like_data(row) for row in table.rows[:20]):
         return None
-    if columns.kind_of(table.rows[0], options):
+    if is_header(table.rows[0], options):
         table.header = table.rows.pop(0)
         del table.numbers[0]
         table.square()
     else:
-        name_columns(table, options, notes)
+        supply_header(table, options, notes)
     return table
 
 
-def _is_event(record: dict[str, Any]) -> bool:
-    return "golem" in record or not _TRADE_WORDS.fullmatch(str(record.get("type"))[:40].lower())
+def _are_events(records: list[dict[str, Any]]) -> bool:
+    if any("golem" in record for record in records):
+        return True
+    types = {str(record.get("type"))[:40].lower() for record in records}
+    trade_types = {word for word in types if _TRADE_WORDS.fullmatch(word)}
+    # An account's history has deposits and the like among its trades.
+    sided = columns.find(columns.keys_of(_names_in(records)), columns.ONLY_SIDE) is not None
+    return trade_types != types and not (sided or trade_types - {"none"})
+
+
+def _names_in(items: list[Any]) -> list[str]:
+    return list({name: None for item in items if isinstance(item, dict) for name in item})
 
 
 def _from_records(items: list[Any]) -> Table:
-    header = list({name: None for item in items if isinstance(item, dict) for name in item})
+    header = _names_in(items)
+    # Records that share no names would make a table that is nearly all empty cells.
+    check_size(cells=len(items) * len(header))
     return Table.of_values(
         header,
         ([*map(item.get, header)] if isinstance(item, dict) else [item] for item in items),
@@ -130,17 +154,21 @@ def _from_frame(document: dict[str, Any], options: ReadOptions) -> Table | None:
     """The shapes that pandas writes, and CoinGecko's lists of times and values."""
     values = list(document.values())
     if _are_lists(document.get("data")) and isinstance(document.get("columns"), list):
-        header, rows = [str(name) for name in document["columns"]], document["data"]
+        header = [str(name) for name in document["columns"]]
+        rows = document["data"]
         if isinstance(index := document.get("index"), list) and len(index) == len(rows):
-            header, rows = ["", *header], [[at, *row] for at, row in zip(index, rows, strict=True)]
+            header = ["", *header]
+            rows = [[at, *row] for at, row in zip(index, rows, strict=True)]
         table = Table.of_values(header, rows)
     elif _are_lists(document.get("prices")):
         table = Table.of_values(["time", "price"], document["prices"])
     elif values and all(isinstance(value, dict) for value in values):
-        if columns.find(list(document), columns.CLOSE + columns.PRICE + columns.PNL) is None:
+        keys = columns.keys_of(list(document))
+        if columns.find(keys, columns.CLOSE + columns.PRICE + columns.PNL) is None:
             table = _from_records([{"": at, **row} for at, row in document.items()])
         else:
             times = {at: None for column in values for at in column}
+            check_size(rows=len(times), cells=len(times) * len(values))
             rows = [[at, *(column.get(at) for column in values)] for at in times]
             table = Table.of_values(["", *document], rows)
     else:
@@ -148,7 +176,7 @@ def _from_frame(document: dict[str, Any], options: ReadOptions) -> Table | None:
         if len({len(value) for value in lists.values()}) != 1:
             return None
         table = Table.of_values(list(lists), zip(*lists.values(), strict=True))
-    return table if columns.kind_of(columns.with_index(table.header), options) else None
+    return table if is_header(table.header, options) else None
 
 
 def _are_lists(value: object) -> bool:

@@ -1,8 +1,9 @@
-"""Matches one asset's fills, first in and first out, into realised profit."""
+"""Matches one contract's fills, first in and first out, into realised profit."""
 
 from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 
 @dataclass
@@ -12,36 +13,58 @@ class _Lot:
     fee_per_unit: Decimal
 
 
+class Matched(NamedTuple):
+    """The `units` that a fill closed, their `gain` before any fee, and what opening them paid."""
+
+    units: Decimal
+    gain: Decimal
+    opening_fees: Decimal
+
+
 class Ledger:
     """Decimal throughout, so that selling 0.1 and 0.2 of 0.3 leaves no dust to be matched."""
 
     def __init__(self) -> None:
         self._lots: deque[_Lot] = deque()
         self._direction = 0
+        self._units = Decimal(0)
+        #: Paid for holding the open lots, and not yet charged to any that closed.
+        self._funding = Decimal(0)
         #: What the open lots cost, long or short.
         self.cost = Decimal(0)
-
-    def fill(self, direction: int, units: Decimal, price: Decimal, fee: Decimal) -> Decimal | None:
-        """The profit that this fill realises after both legs' fees; None if it only opens."""
-        fee_per_unit = fee / units
-        profit = None
-        while units and self._lots and direction != self._direction:
-            lot = self._lots[0]
-            matched = min(units, lot.units)
-            gain = (price - lot.price) * self._direction - lot.fee_per_unit - fee_per_unit
-            profit = (profit or Decimal(0)) + matched * gain
-            self.cost -= matched * lot.price
-            units -= matched
-            lot.units -= matched
-            if not lot.units:
-                self._lots.popleft()
-        if units:
-            self._direction = direction
-            self._lots.append(_Lot(units, price, fee_per_unit))
-            self.cost += units * price
-        return profit
 
     @property
     def held(self) -> Decimal:
         """Units still open; negative if short."""
-        return self._direction * sum((lot.units for lot in self._lots), Decimal(0))
+        return self._direction * self._units if self._lots else Decimal(0)
+
+    def open(self, direction: int, units: Decimal, price: Decimal, fee: Decimal) -> None:
+        """Nothing may be held in the other direction."""
+        self._direction = direction
+        self._lots.append(_Lot(units, price, fee / units))
+        self._units += units
+        self.cost += units * price
+
+    def close(self, units: Decimal, price: Decimal) -> Matched:
+        """Close `units`, or all that is held if that is less."""
+        closed = Decimal(0)
+        gain = Decimal(0)
+        fees = Decimal(0)
+        while closed < units and self._lots:
+            lot = self._lots[0]
+            matched = min(units - closed, lot.units)
+            gain += matched * (price - lot.price) * self._direction
+            fees += matched * lot.fee_per_unit
+            closed += matched
+            self.cost -= matched * lot.price
+            lot.units -= matched
+            if not lot.units:
+                self._lots.popleft()
+        funding = self._funding * closed / self._units if self._lots else self._funding
+        self._funding -= funding
+        self._units = self._units - closed if self._lots else Decimal(0)
+        return Matched(closed, gain, fees + funding)
+
+    def charge(self, funding: Decimal) -> None:
+        """Add a cost of holding, which the open lots bear as they close."""
+        self._funding += funding

@@ -9,7 +9,9 @@ from daimon.importers.options import DecimalMark, ReadOptions
 from daimon.importers.table import Table
 from daimon.schemas.errors import UnreadableFile
 
-_CURRENCY = r"(?:US|R|[AC])?[$€£¥₹₿₩₽]|USD[TC]?|EUR|GBP|JPY|CHF|BTC|ETH|BNB"
+Values = list[float | None]
+
+_CURRENCY = r"(?:US|R|[AC])?[$€£¥₹₿₩₽]|USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|BTC|ETH|BNB"
 _DRESSING = re.compile(rf"{_CURRENCY}|^['=]|[\"%]", re.IGNORECASE)
 _SPACER = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _POWERS = {"": 0, "k": 3, "m": 6, "b": 9, "t": 12}
@@ -31,12 +33,19 @@ _EVIDENCE_CELLS = 200
 
 
 def read_numbers(
-    table: Table, column: int | None, options: ReadOptions, notes: list[str]
-) -> list[float | None]:
-    """A column's values, with None for each cell that is not a finite number."""
+    table: Table,
+    column: int | None,
+    options: ReadOptions,
+    notes: list[str],
+    cells: list[str] | None = None,
+) -> Values:
+    """A column's values, with None for each cell that is not a finite number.
+
+    `cells` stand in for the column's own, if those had to be cleaned first.
+    """
     if column is None:
         return [None] * len(table.rows)
-    cells = table.cells(column)
+    cells = cells or table.cells(column)
     mark = options.decimal or _decimal_mark(table, column, cells)
     note = "the decimal mark is a comma (--decimal)"
     if mark == "comma" and note not in notes:
@@ -101,7 +110,8 @@ def _quotes_commas(table: Table) -> bool:
 def _reads_both_ways(text: str) -> bool:
     if not re.search(r"[.,]\d{3}(?!\d)", text):
         return False
-    point, comma = parse_number(text, "point"), parse_number(text, "comma")
+    point = parse_number(text, "point")
+    comma = parse_number(text, "comma")
     return point is not None and comma is not None and point != comma
 
 

@@ -1,23 +1,29 @@
 """What a user can say about a file, and the flags that say it."""
 
 import argparse
-from typing import Literal, get_args
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import fields
 
+from daimon.importers.layout import Costs, DateOrder, Layout, check_layouts
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Position, Price
 from daimon.schemas.parsing import explain
 
-DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 Stamp = Literal["open", "close"]
 ReturnUnit = Literal["percent", "fraction"]
 
+#: Fields that are no flags.
+_CONTEXT = ("layouts", "files")
+_SHOWN_IF_SET = ("table", "currency", "costs", "multiplier")
+
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
-    """Each field is the flag of the same name. None of them touches a file of events."""
+    """The flags, by name, and what they are read with. None of it touches a file of events."""
 
     golem: str | None = None
     asset: str | None = None
@@ -35,10 +41,29 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     time_column: str | None = None
     price_column: str | None = None
     pnl_column: str | None = None
+    table: int | None = None
+    currency: str | None = None
+    costs: Costs | None = None
+    multiplier: float | None = None
+
+    #: The user's own layouts, by name.
+    layouts: Mapping[str, Layout] = {}
+    #: Every file of the command, so that two are not given one asset by their names.
+    files: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        """Fleets store a hash of this to notice other flags, so a new flag shows only if set."""
+        values = {name: getattr(self, name) for name in self.__struct_fields__}
+        shown = [
+            f"{name}={value!r}"
+            for name, value in values.items()
+            if name not in _CONTEXT and (value is not None or name not in _SHOWN_IF_SET)
+        ]
+        return f"ReadOptions({', '.join(shown)})"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add a flag for each field of `ReadOptions`."""
+    """Add the flags of `ReadOptions`."""
     flag = parser.add_argument_group("price files and trade logs").add_argument
     flag("--golem", help="the golem that holds the asset or made the trades")
     flag("--asset", help="the asset's name, or which to take from a file of several")
@@ -49,8 +74,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--capital", type=float, help="the capital that profits are a percentage of")
     flag("--returns", choices=get_args(ReturnUnit), help="the unit of a column of returns")
     flag("--strategy", help="which strategy to take from a backtest of several")
+    flag("--currency", metavar="CODE", help="which trades to take from a log in several currencies")
+    flag("--multiplier", type=float, help="what one contract or lot gains as its price rises by 1")
+    flag("--costs", choices=get_args(Costs), help="whether a log's profit is already net of fees")
 
     flag = parser.add_argument_group("when a file is ambiguous").add_argument
+    flag("--table", type=int, metavar="N", help="which table or sheet to read, from 1")
     flag("--date-order", choices=get_args(DateOrder), help="how to read 01/02/2024")
     flag("--decimal", choices=get_args(DecimalMark), help="the decimal mark")
     flag("--timezone", metavar="ZONE", help="of times with no offset (default UTC)")
@@ -60,8 +89,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--pnl-column", metavar="NAME", help="the column that holds the profit, in money")
 
 
-def options_from(args: argparse.Namespace, layouts: object = None) -> ReadOptions:
-    """Collect what `add_arguments` parsed, refusing a flag that would spoil every event."""
+def options_from(
+    args: argparse.Namespace, layouts: Mapping[str, Mapping[str, Any]] | None = None
+) -> ReadOptions:
+    """Collect what `add_arguments` parsed, and the `[layouts.NAME]` tables of daimon.toml.
+
+    Raises `InvalidInput` for a flag that would spoil every event, and `InvalidSettings` for a
+    faulty layout.
+    """
     types = {field.name: field.type for kind in (Position, Price) for field in fields(kind)}
     for name in ("golem", "asset", "exposure", "peg"):
         try:
@@ -69,4 +104,11 @@ def options_from(args: argparse.Namespace, layouts: object = None) -> ReadOption
                 convert(value, types[name])
         except ValidationError as error:
             raise InvalidInput(explain(f"{error} - at --{name}")) from None
-    return ReadOptions(**{name: getattr(args, name) for name in ReadOptions.__struct_fields__})
+    if args.multiplier is not None and not (isfinite(args.multiplier) and args.multiplier > 0):
+        raise InvalidInput(f"--multiplier is {args.multiplier}; expected an amount above zero")
+    names = [name for name in ReadOptions.__struct_fields__ if name not in _CONTEXT]
+    return ReadOptions(
+        **{name: getattr(args, name) for name in names},
+        layouts=check_layouts(layouts or {}),
+        files=tuple(getattr(args, "files", ())),
+    )

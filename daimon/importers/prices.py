@@ -4,19 +4,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
+from pathlib import Path
 from statistics import mode
 
 import msgspec
 
 from daimon.importers import columns
 from daimon.importers.bars import BarSize, infer_bar, parse_bar, round_close
-from daimon.importers.names import asset_from_name, read_assets
-from daimon.importers.numerals import read_numbers
+from daimon.importers.file_names import asset_from_name
+from daimon.importers.names import read_assets
+from daimon.importers.numerals import Values, read_numbers
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import Line, count, lines_text, some
-from daimon.importers.repeats import Quote, drop_repeats
+from daimon.importers.repeats import PriceRow, drop_repeats
+from daimon.importers.splits import adjust_for_splits
 from daimon.importers.stamps import Stamps, read_stamps, time_order
 from daimon.importers.table import Table, oldest_first, ts_field
+from daimon.importers.ticks import has_only_ticks, mid_prices
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.events import Position, Price
 from daimon.schemas.times import DAY_MS, span_text, to_iso
@@ -27,18 +31,21 @@ _encode = msgspec.json.Encoder().encode
 
 
 def read_prices(
-    table: Table, stem: str | None, options: ReadOptions, notes: list[str]
+    table: Table, file: Path | None, options: ReadOptions, notes: list[str]
 ) -> list[Line]:
     """Prices oldest first; with a golem, after a position in each asset."""
-    column = _price_column(table, options)
     names = columns.chosen(
         options.time_column, columns.OPEN_TIME + columns.TIME + columns.CLOSE_TIME
     )
     stamps = read_stamps(table, names, options, notes)
+    column = _price_column(table, options)
     assets = read_assets(table, options, notes)
     if assets and not any(assets):
-        assets = [asset_from_name(stem, notes)] * len(assets)
-    notes.append(f"the time is {table.name(stamps.column)} and the price is {table.name(column)}")
+        assets = [asset_from_name(file, options.files, notes)] * len(assets)
+    source = table.name(column)
+    if has_only_ticks(table, options):
+        source = f"midway between {source} and the ask"
+    notes.append(f"the time is {table.name(stamps.column)} and the price is {source}")
 
     are_bars = _are_bars(table, column, options)
     wait = _AS_WRITTEN
@@ -55,7 +62,8 @@ def read_prices(
         )
 
     series, bad = _sort_out(table, column, stamps, assets, options, notes)
-    positions, lines = [], []
+    positions = []
+    lines = []
     for asset, quotes in sorted(series.items()):
         if are_bars:
             quotes = drop_repeats(quotes, notes)
@@ -65,9 +73,12 @@ def read_prices(
         if options.golem and prices:
             positions.append(_position(options.golem, asset, prices[0], options))
         lines += prices
-    notes.append(f"read {count(len(lines), 'price')} of {some(sorted(series)) or 'no asset'}")
     if len(positions) > 1:
         notes.append(f"the golem holds each asset at exposure {options.exposure:g} (--exposure)")
+    refused = f"; refused {lines_text([table.numbers[index] for index in bad])}" if bad else ""
+    notes.append(
+        f"read {count(len(lines), 'price')} of {some(sorted(series)) or 'no asset'}{refused}"
+    )
 
     for index in bad:
         written = stamps.at_ms[index]
@@ -85,14 +96,13 @@ def read_prices(
 
 
 def _price_column(table: Table, options: ReadOptions) -> int:
-    found = columns.find_all(
-        table.header, columns.chosen(options.price_column, columns.CLOSE + columns.PRICE)
-    )
+    usual = columns.BID if has_only_ticks(table, options) else columns.CLOSE + columns.PRICE
+    found = table.find_all(columns.chosen(options.price_column, usual))
+    if not found:
+        raise UnreadableFile("no column holds the price; name it with --price-column")
     # Names that differ only in their unit have the same key, so the flag's spelling decides.
     exact = [at for at in found if table.header[at].strip() == options.price_column]
-    twins = [
-        at for at in found if columns.key(table.header[at]) == columns.key(table.header[found[0]])
-    ]
+    twins = [at for at in found if table.keys[at] == table.keys[found[0]]]
     if not exact and any(table.cells(at) != table.cells(found[0]) for at in twins):
         raise UnreadableFile(
             f"the columns {some([table.name(at) for at in twins])} could each be the price; "
@@ -105,7 +115,7 @@ def _are_bars(table: Table, column: int, options: ReadOptions) -> bool:
     return bool(
         options.bar
         or options.stamp == "open"
-        or columns.key(table.header[column]) in columns.CLOSE
+        or table.keys[column] in columns.CLOSE
         or (table.find(columns.OPEN) is not None and table.find(columns.HIGH) is not None)
     )
 
@@ -113,7 +123,7 @@ def _are_bars(table: Table, column: int, options: ReadOptions) -> bool:
 def _marks_close(table: Table, stamps: Stamps, options: ReadOptions) -> bool:
     if options.stamp:
         return options.stamp == "close"
-    named = columns.key(table.header[stamps.column]) in columns.CLOSE_TIME
+    named = table.keys[stamps.column] in columns.CLOSE_TIME
     return named or _end_just_short(stamps)
 
 
@@ -174,18 +184,24 @@ def _sort_out(
     assets: list[str | None],
     options: ReadOptions,
     notes: list[str],
-) -> tuple[dict[str, list[Quote]], dict[int, float | str]]:
+) -> tuple[dict[str, list[PriceRow]], dict[int, float | str]]:
     """Each asset's good rows, oldest first; and the bad rows, with the price that each gives."""
-    prices = read_numbers(table, column, options, notes)
+    order = time_order(stamps, notes)
+    if has_only_ticks(table, options):
+        prices = mid_prices(table, order, options, notes)
+    else:
+        prices = read_numbers(table, column, options, notes)
     opens = read_numbers(table, table.find(columns.OPEN), options, notes)
     highs = _optional(table, table.find(columns.HIGH), 1 / _LARGEST, options, notes)
     lows = _optional(table, table.find(columns.LOW), 1 / _LARGEST, options, notes)
     volumes = _optional(table, _volume_column(table), 0, options, notes)
 
-    series: dict[str, list[Quote]] = defaultdict(list)
+    series: dict[str, list[PriceRow]] = defaultdict(list)
     bad: dict[int, float | str] = {}
-    for i in time_order(stamps, notes):
-        asset, at_ms, price = assets[i], stamps.at_ms[i], prices[i]
+    for i in order:
+        asset = assets[i]
+        at_ms = stamps.at_ms[i]
+        price = prices[i]
         if asset is None:
             continue
         if price is None or not 1 / _LARGEST <= price <= _LARGEST:
@@ -194,14 +210,14 @@ def _sort_out(
             bad[i] = price
         else:
             series[asset].append(
-                Quote(at_ms, price, opens[i], highs[i], lows[i], volumes[i], table.numbers[i])
+                PriceRow(at_ms, price, opens[i], highs[i], lows[i], volumes[i], table.numbers[i], i)
             )
-    return series, bad
+    return adjust_for_splits(table, column, series, options, notes), bad
 
 
 def _optional(
     table: Table, column: int | None, least: float, options: ReadOptions, notes: list[str]
-) -> list[float | None]:
+) -> Values:
     values = [
         value if value is not None and least <= value <= _LARGEST else None
         for value in read_numbers(table, column, options, notes)
@@ -221,10 +237,10 @@ def _volume_column(table: Table) -> int | None:
         if (key := "".join(filter(str.isalnum, name.lower()))).startswith("volume")
     }
     base = [at for at, unit in volumes.items() if unit and symbol.startswith(unit)]
-    return next(iter([*base, *columns.find_all(table.header, columns.VOLUME), *volumes]), None)
+    return next(iter([*base, *table.find_all(columns.VOLUME), *volumes]), None)
 
 
-def _note_gaps(asset: str, quotes: list[Quote], notes: list[str]) -> None:
+def _note_gaps(asset: str, quotes: list[PriceRow], notes: list[str]) -> None:
     steps = _steps(quote.at_ms for quote in quotes)
     size = infer_bar(steps)
     if size and (gaps := [step for step in steps if step > 1.5 * size.span_ms]):
@@ -235,7 +251,7 @@ def _note_gaps(asset: str, quotes: list[Quote], notes: list[str]) -> None:
         )
 
 
-def _events(asset: str, quotes: list[Quote], wait: BarSize, options: ReadOptions) -> list[Line]:
+def _events(asset: str, quotes: list[PriceRow], wait: BarSize, options: ReadOptions) -> list[Line]:
     peg = None if options.peg is None else float(options.peg)
     lines = []
     for quote in quotes:

@@ -23,9 +23,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(items: Sequence[object], most: int = 5) -> str:
+def some(items: Sequence[object], most: int = 5, separator: str = ", ", width: int = 40) -> str:
     """The first few of `items`, so that a note stays one line long."""
-    shown = ", ".join(f"{item!s:.40}" for item in items[:most])
+    shown = separator.join(str(item)[:width] for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 

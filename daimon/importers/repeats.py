@@ -10,7 +10,7 @@ from daimon.schemas.times import to_iso
 _CONFLICTS_SHOWN = 5
 
 
-class Quote(NamedTuple):
+class PriceRow(NamedTuple):
     """A good row of a price file, at the time written on it."""
 
     at_ms: int
@@ -20,13 +20,15 @@ class Quote(NamedTuple):
     low: float | None
     volume: float | None
     number: int
+    #: Its place in the table.
+    row: int
 
 
-def drop_repeats(quotes: list[Quote], notes: list[str]) -> list[Quote]:
+def drop_repeats(quotes: list[PriceRow], notes: list[str]) -> list[PriceRow]:
     """Keep one row for each time in `quotes`, which are one asset's, oldest first."""
     if len({quote.at_ms for quote in quotes}) == len(quotes):
         return quotes
-    kept: list[Quote] = []
+    kept: list[PriceRow] = []
     conflicts = []
     for at_ms, group in groupby(quotes, key=lambda quote: quote.at_ms):
         rivals = list(group)
@@ -44,7 +46,7 @@ def drop_repeats(quotes: list[Quote], notes: list[str]) -> list[Quote]:
     return kept
 
 
-def _choose(rivals: list[Quote], previous: Quote | None) -> Quote:
+def _choose(rivals: list[PriceRow], previous: PriceRow | None) -> PriceRow:
     # Rows that open apart are different bars, and the one that belongs here opens where the
     # bar before it closed.
     opens = [quote.open for quote in rivals if quote.open]

@@ -2,36 +2,32 @@
 
 import re
 from collections import Counter
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from unicodedata import normalize
 
 from daimon.importers import columns
 from daimon.importers.dates import read_dates
 from daimon.importers.options import ReadOptions
 from daimon.importers.table import Table
+from daimon.importers.zones import fixed_zone, second_pass, zone_of
 from daimon.schemas.errors import InvalidInput, UnreadableFile
 from daimon.schemas.times import to_ms
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+][\d:]+)?)?")
-_COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T ]?(\d\d)(\d\d)(\d\d)?(Z?))?")
+_COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T ;]?(\d{4}|\d{6})|[T ;](\d{9}))?(Z?)")
 _EPOCH = re.compile(r"-?\d{9,19}(?:[.,]\d+)?|\d(?:[.,]\d+)?E\+?\d\d?")
 _GROUPED = re.compile(r"(\d{1,3}([,.'\s])\d{3}(?:\2\d{3}){1,5})([.,]0+)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+?\d\d?", re.IGNORECASE)
 _SERIAL = re.compile(r"[2-6]\d{4}(?:[.,]\d+)?")
+#: The clock after a date, its half of the day, and whatever follows, which must be a zone.
 _CLOCK = re.compile(
-    r"(?:^|[T\s_])(\d\d?)(?::(\d\d)(?::(\d\d)(?:[.,](\d+))?)?|(?=[-\s]?[AP]M))"
+    r"(?:^|[T\s_;,])(\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?|(?=[-\s]?[AP]M)))"
     r"[-\s]?(?:([AP])\.?M\.?)?\s*(.*)$"
 )
-_OFFSET = re.compile(r"(?:UTC|GMT)?\s?([-+])(\d\d?):?(\d\d)?")
-# Only abbreviations with one meaning: CST, IST and BST each have several.
-_ZONE_HOURS = {
-    "Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7,
-    "CET": 1, "CEST": 2, "JST": 9, "KST": 9, "HKT": 8, "SGT": 8,
-}  # fmt: skip
-_LOCAL = re.compile(r"\b(?:[ECMP][SD]?T|CES?T|[JKIB]ST|HKT|SGT)\b|(?:UTC|GMT) ?[-+]\d+(?::\d\d)?")
 _SERIAL_ZERO = datetime.combine(date(1899, 12, 30), time())
 
 
@@ -48,7 +44,7 @@ def read_stamps(
 ) -> Stamps:
     """Read the first column among `names` that holds times."""
     failure = UnreadableFile("no column holds the time; name it with --time-column")
-    for column in columns.find_all(table.header, names):
+    for column in table.find_all(names):
         text = _with_clock(table, column)
         filled = [cell for cell in text if cell]
         where = f"line {table.numbers[0]}: {table.name(column)} is {text[0][:60]!r}"
@@ -72,11 +68,14 @@ def read_stamps(
 def _with_clock(table: Table, column: int) -> list[str]:
     """A column of dates, joined with the time of day if that has a column of its own."""
     cells = table.cells(column)
-    other = table.find(("time", "zeit", "uhrzeit", "hour"))
-    if other is None or other == column or any(":" in cell for cell in cells[:20]):
+    name = table.keys[column]
+    # `Exit Date` goes with `Exit Time`, and any date with a plain `Time`.
+    others = table.find_all((name.replace("date", "time"), *columns.CLOCK))
+    other = next((at for at in others if at != column), None)
+    if other is None or any(":" in cell for cell in cells[:20]):
         return cells
     clocks = table.cells(other)
-    if "date" in columns.key(table.header[column]) and all(
+    if ("date" in name or table.keys[other] == "clock") and all(
         re.fullmatch(r"\d{6}", clock) for clock in clocks[:20]
     ):
         clocks = [f"{clock[:2]}:{clock[2:4]}:{clock[4:]}" for clock in clocks]
@@ -96,19 +95,24 @@ def _read(
     for moment, number in zip(moments, table.numbers, strict=True):
         if isinstance(moment, tuple):
             first_lines.setdefault(moment[0], number)
-    dates = read_dates(first_lines, options.date_order, notes)
+    dates = read_dates(first_lines, options.date_order, table.layout.date_order, notes)
+    dated = [_dated(moment, dates) if isinstance(moment, tuple) else moment for moment in moments]
+
+    local = {at: m for at, m in enumerate(dated) if isinstance(m, datetime) and m.tzinfo is None}
+    zone: tzinfo | None = None
+    if local:
+        zone = zone_of(table, column, options)
+        repeated = second_pass(table, local, zone, notes)
+        for at, clock_time in local.items():
+            dated[at] = clock_time.replace(tzinfo=zone, fold=int(at in repeated))
 
     forms: Counter[str] = Counter()
-    zone: tzinfo | None = None
     stamps: list[int | None] = []
-    for moment in (_dated(m, dates) if isinstance(m, tuple) else m for m in moments):
-        if isinstance(moment, datetime) and moment.tzinfo is None:
-            zone = zone or _zone_of(table, column, options)
-            moment = moment.replace(tzinfo=zone)
-        elif isinstance(moment, int | float):
-            forms[_unit(moment)] += 1
+    for known in dated:
+        if isinstance(known, int | float):
+            forms[_unit(known)] += 1
         try:
-            stamps.append(None if moment is None else to_ms(moment))
+            stamps.append(None if known is None else to_ms(known))
         except InvalidInput:
             stamps.append(None)
 
@@ -129,10 +133,11 @@ def _moment(cell: str, serial: bool) -> datetime | int | float | tuple[str, time
     try:
         if _ISO.fullmatch(cell):
             return datetime.fromisoformat(cell)
-        text = cell.upper().strip("'=\"\ufeff")
+        text = normalize("NFKC", cell).upper().strip("'=\"\ufeff")
         if compact := _COMPACT.fullmatch(text):
-            day, hour, minute, second, utc = compact.groups("0")
-            return day, time(int(hour), int(minute), int(second), 0, UTC if utc == "Z" else None)
+            day, seconds, milliseconds, utc = compact.groups("")
+            digits = f"{milliseconds[:6]}.{milliseconds[6:]}" if milliseconds else seconds
+            return day, time.fromisoformat(f"{digits or '00'}{utc}")
         if grouped := _GROUPED.fullmatch(text):
             text = re.sub(r"\D", "", grouped[1])
         if _EPOCH.fullmatch(text):
@@ -141,7 +146,7 @@ def _moment(cell: str, serial: bool) -> datetime | int | float | tuple[str, time
         if serial and _SERIAL.fullmatch(text):
             return _SERIAL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
         clock = _CLOCK.search(text)
-        return (text[: clock.start()], _time(clock)) if clock else (text, time())
+        return (text[: clock.start()], _time(*clock.groups(""))) if clock else (text, time())
     except ValueError:
         return None
 
@@ -151,53 +156,24 @@ def _dated(parts: tuple[str, time], dates: dict[str, date]) -> datetime | None:
     return datetime.combine(dates[text], clock) if text in dates else None
 
 
-def _time(clock: re.Match[str]) -> time:
-    hours, minute, second, fraction, half, suffix = clock.groups("")
-    hour = int(hours)
-    if half and hour > 12:
-        raise ValueError("a 12-hour clock has no such hour")
+@lru_cache(maxsize=2_000)
+def _time(digits: str, half: str, zone_name: str) -> time:
+    """Raises `ValueError` if there is no such time or zone."""
+    hour, colon, rest = digits.partition(":")
+    found = time.fromisoformat(f"{hour:0>2}{colon}{rest}")
     if half:
-        hour = hour % 12 + (12 if half == "P" else 0)
-    zone = _fixed_zone(suffix) if suffix else None
-    if suffix and zone is None:
+        # Some tools write the first hour of a 12-hour clock as 0.
+        twelve = datetime.strptime(f"{found.hour or 12} {half}M", "%I %p").replace(tzinfo=UTC)
+        found = found.replace(hour=twelve.hour)
+    zone = fixed_zone(zone_name)
+    if zone_name and zone is None:
         raise ValueError("unknown time zone")
-    return time(hour, int(minute or 0), int(second or 0), int(fraction[:6].ljust(6, "0")), zone)
+    return found.replace(tzinfo=zone)
 
 
 def _unit(epoch: float) -> str:
     units = ((1e11, "seconds"), (1e14, "milliseconds"), (1e17, "microseconds"))
     return next((unit for limit, unit in units if abs(epoch) < limit), "nanoseconds")
-
-
-def _fixed_zone(text: str) -> tzinfo | None:
-    if text in _ZONE_HOURS:
-        return timezone(timedelta(hours=_ZONE_HOURS[text]))
-    if (offset := _OFFSET.fullmatch(text.removesuffix(" UTC"))) and int(offset[2]) < 24:
-        span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0) % 60)
-        return timezone(-span if offset[1] == "-" else span)
-    return None
-
-
-def _zone_of(table: Table, column: int, options: ReadOptions) -> tzinfo:
-    """The zone of the times in `column` that name none."""
-    if options.timezone:
-        try:
-            return _fixed_zone(options.timezone.upper()) or ZoneInfo(options.timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise UnreadableFile(
-                f"--timezone is {options.timezone!r}; expected such as Europe/Paris or UTC+8"
-            ) from None
-    heading = table.header[column]
-    if (offset := _OFFSET.search(heading.upper())) and re.match("UTC|GMT", offset[0]):
-        return _fixed_zone(offset[0]) or UTC
-    # An abbreviation does not say whether the clocks change in summer.
-    said = [heading, *(line for line in table.title.split("\n") if "zone" in line.lower())]
-    if local := _LOCAL.search("\n".join(said)):
-        raise UnreadableFile(
-            f"the file says that its times are in {local[0]}; "
-            "name the zone with --timezone, such as America/New_York or UTC-5"
-        )
-    return UTC
 
 
 def time_order(stamps: Stamps, notes: list[str]) -> list[int]:

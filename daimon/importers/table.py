@@ -6,7 +6,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from daimon.importers import columns
+from daimon.importers.layout import Kind, Layout
+from daimon.importers.options import ReadOptions
 from daimon.importers.reading import Line
+from daimon.importers.recognition import recognise
+from daimon.importers.sizes import check_size
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.times import to_iso, to_ms
@@ -24,14 +28,22 @@ class Table:
     #: The line or record that each row came from.
     numbers: list[int]
     #: Each row as it was written, if the file is text.
-    written: list[str] | None = None
+    written: list[str] = field(default_factory=list)
     ragged: set[int] = field(default_factory=set)
     delimiter: str = ","
     #: Text above the header.
     title: str = ""
+    #: The line just above the header if it has one cell, and the sheet that the table is on.
+    heading: str = ""
+    sheet: str = ""
     #: What the file says about itself outside its rows.
     capital: float | None = None
     strategy: str | None = None
+    #: What was made of the header: a usual name for each column, and the source's layout.
+    keys: list[str] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout)
+    layout_name: str = ""
+    kind: Kind | None = None
 
     @classmethod
     def of_values(cls, header: Sequence[str], records: Iterable[Sequence[object]]) -> "Table":
@@ -47,9 +59,22 @@ class Table:
         # JSON can hold half of a surrogate pair, which could not be written out again.
         return [t if t.isascii() else t.encode(errors="replace").decode() for t in texts]
 
+    def add_row(self, cells: list[str], number: int, line: str) -> None:
+        self.rows.append(cells)
+        self.numbers.append(number)
+        self.written.append(line)
+
+    def remove_row(self, index: int) -> int:
+        """Returns its line number."""
+        del self.rows[index]
+        if self.written:
+            del self.written[index]
+        return self.numbers.pop(index)
+
     def square(self) -> None:
         """Pad or cut rows to the header's width, marking those whose cells may have shifted."""
         width = len(self.header)
+        check_size(rows=len(self.rows), cells=len(self.rows) * width)
         uneven = [index for index, row in enumerate(self.rows) if len(row) != width]
         if not uneven:
             return
@@ -67,8 +92,27 @@ class Table:
     def _filled(self, column: int) -> int:
         return sum(len(row) > column and bool(row[column].strip()) for row in self.rows)
 
+    def name_columns(self, options: ReadOptions) -> None:
+        """Work out from the header what each column means, which `find` goes by."""
+        found = recognise(self.header, options)
+        self.keys = found.keys
+        self.layout = found.layout
+        self.layout_name = found.layout_name
+
+    @property
+    def place(self) -> str:
+        """Where a user would look for this table."""
+        name = self.heading or self.sheet
+        return f"{name:.20}, line {self.numbers[0]}" if name else f"line {self.numbers[0]}"
+
+    def find_all(self, names: columns.Names) -> list[int]:
+        return columns.find_all(self.keys, names)
+
     def find(self, names: columns.Names) -> int | None:
-        return columns.find(self.header, names)
+        return columns.find(self.keys, names)
+
+    def has(self, names: columns.Names) -> bool:
+        return self.find(names) is not None
 
     def cells(self, column: int | None) -> list[str]:
         """A column's text, trimmed; all empty if there is no such column."""

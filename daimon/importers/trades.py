@@ -1,177 +1,120 @@
 """Turns a log of closed trades, one to a row, into outcomes."""
 
-from math import isfinite
-
 from daimon.importers import columns
-from daimon.importers.names import read_assets
-from daimon.importers.numerals import read_numbers
+from daimon.importers.currencies import cannot_add, common_currency
 from daimon.importers.options import ReadOptions
-from daimon.importers.outcomes import (
-    Closed,
-    capital_of,
-    direction_of,
-    outcome_lines,
-    refused_outcome,
-)
-from daimon.importers.reading import Line, lines_text
-from daimon.importers.stamps import read_stamps, time_order
-from daimon.importers.table import Table, oldest_first
-from daimon.schemas.errors import UnreadableFile
-
-Values = list[float | None]
-
-_TRUE = ("true", "1", "1.0", "yes")
-_UNSET = ("", "nan", "nat", "none", "null")
+from daimon.importers.outcomes import ClosedTrade, capital_of
+from daimon.importers.profits import read_profits
+from daimon.importers.reading import Line
+from daimon.importers.round_trips import read_round_trips
+from daimon.importers.stamps import read_stamps
+from daimon.importers.table import Table
+from daimon.importers.trade_log import TradeLog, open_log
+from daimon.importers.words import CLOSES, OPENS, STILL_OPEN, is_true, word_of
 
 
 def read_trades(table: Table, golem: str, options: ReadOptions, notes: list[str]) -> list[Line]:
     """One outcome for each closed trade, at the time it closed."""
-    names = columns.chosen(options.time_column, columns.EXIT_TIME + columns.TIME)
-    stamps = read_stamps(table, names, options, notes)
-    notes.append(f"each row is a trade that closed at {table.name(stamps.column)}")
-    assets = read_assets(table, options, notes)
-    log = _Log(table, options, notes)
-    column, amounts, percents = log.profits()
-    tags = table.cells(table.find(columns.TAG))
-    flagged_open = table.cells(table.find(("isopen",)))
-    has_exit = columns.key(table.header[stamps.column]) in columns.EXIT_TIME
+    money_column = table.find(columns.chosen(options.pnl_column, columns.PNL))
+    amount_column = table.find(columns.TRADE_CLOSE) if money_column is None else money_column
+    time_names = columns.EXIT_TIME + columns.TIME + columns.FILL_TIME
+    log = open_log(table, time_names, amount_column, golem, options, notes)
+    notes.append(f"each row is a trade that closed at {table.name(log.stamps.column)}")
+    tags = _read_tags(log)
+    _leave_out_unfinished(log, money_column)
 
-    # TradingView lists a trade twice, with the same profit on its entry as on its exit.
-    entries = [cell.lower().startswith("entry ") for cell in table.cells(table.find(("type",)))]
-    if any(entries):
-        notes.append("left out the rows that are entries, since their exits give the profit")
+    rows = log.rows()
+    capital = capital_of(table, options, notes)
+    # Measured against its own stake, a profit may be in any currency.
+    currency = "" if table.has(columns.FX_RATE) else common_currency(log.currencies, rows)
+    if currency is None and capital:
+        raise cannot_add(log.currencies, rows)
+    sold_first = _close_at_later_time(log, options)
+    trips = read_round_trips(log, money_column, sold_first, options, notes)
+    profits = read_profits(log, trips, money_column, capital, options, notes)
+    sided = any(side.is_known for side in log.sides)
 
-    closed, refused, still_open = [], [], []
-    for i in time_order(stamps, notes):
-        asset, at_ms, amount, percent = assets[i], stamps.at_ms[i], amounts[i], percents[i]
-        if asset is None or entries[i]:
+    closed = []
+    for row in rows:
+        at_ms = log.stamps.at_ms[row]
+        amount = profits.amounts[row]
+        percent = profits.percents[row]
+        if amount is None:
+            log.tally.refuse(row, "profit", table.rows[row][profits.column].strip())
+        elif at_ms is None or percent is None or row in table.ragged:
+            log.tally.refuse(row, "stake or fee", table.original(row))
+        elif sided and not log.sides[row].is_known and word_of(log.side_texts[row]):
+            log.tally.refuse(row, "side", f"side {log.side_texts[row]}")
+        else:
+            trade = ClosedTrade(
+                at_ms=at_ms,
+                asset=log.assets[row],
+                facts=(amount,),
+                pnl_pct=percent,
+                direction=trips.directions[row],
+                tag=tags[row],
+                number=table.numbers[row],
+                profit=profits.money[row],
+                first_ms=at_ms,
+            )
+            closed.append(trade)
+    return log.tally.finish(sorted(closed), currency, notes)
+
+
+def _read_tags(log: TradeLog) -> list[str]:
+    """Where a trade has a row for each end, the signal on its exit would give the outcome away."""
+    table = log.table
+    cells = table.cells(table.find(columns.TAG))
+    tags = ["" if cell.lower() in ("nan", "nat", "none", "null") else cell for cell in cells]
+    if not _has_entry_rows(log):
+        return tags
+    numbers = table.cells(table.find(columns.TRADE_NUMBER + columns.FILL_ID))
+    on_entry = {
+        number: tag
+        for number, tag, side in zip(numbers, tags, log.sides, strict=True)
+        if number and side.effect == OPENS
+    }
+    return [on_entry.get(number, "") for number in numbers]
+
+
+def _has_entry_rows(log: TradeLog) -> bool:
+    effects = {side.effect for side in log.sides}
+    named = any(word_of(text).startswith("entry") for text in log.side_texts)
+    return OPENS in effects and (CLOSES in effects or named)
+
+
+def _leave_out_unfinished(log: TradeLog, money_column: int | None) -> None:
+    table = log.table
+    has_entry_rows = _has_entry_rows(log)
+    has_exit_time = table.keys[log.stamps.column] in columns.EXIT_TIME
+    flags = table.cells(table.find(columns.IS_OPEN))
+    signals = table.cells(table.find(columns.TAG))
+    exit_column = table.find(columns.TRADE_CLOSE)
+    exits = table.cells(exit_column)
+    profits = table.cells(money_column)
+    for row in log.rows():
+        if row in table.ragged:
             continue
-        no_exit = has_exit and stamps.text[i].lower() in _UNSET and not amount
-        if i not in table.ragged and (no_exit or flagged_open[i].lower() in _TRUE):
-            still_open.append(table.numbers[i])
-        elif at_ms is None or amount is None or percent is None or i in table.ragged:
-            fault = table.rows[i][column].strip() if amount is None else table.original(i)
-            refused.append(refused_outcome(table, i, stamps, golem, fault))
-        else:
-            tag = "" if tags[i].lower() in _UNSET else tags[i]
-            direction, number = log.directions[i], table.numbers[i]
-            closed.append(Closed(at_ms, asset, (amount,), percent, direction, tag, number))
-    if still_open:
-        notes.append(f"left out {lines_text(still_open)}: still open")
-    return oldest_first(outcome_lines(sorted(closed), golem, notes) + refused)
+        time = word_of(log.stamps.text[row])
+        # MetaTrader writes an unset time as the first day of 1970.
+        no_exit_time = has_exit_time and (not time or time.startswith("19700101"))
+        no_exit_price = exit_column is not None and not word_of(exits[row] + profits[row])
+        # TradingView values an open trade at the last bar, on an exit row whose signal is `Open`.
+        marked = has_entry_rows and (word_of(signals[row]) == "open" or time in ("", "open"))
+        if has_entry_rows and log.sides[row].effect == OPENS:
+            log.tally.left_out[row] = "an entry, whose exit gives the profit"
+        elif no_exit_time or no_exit_price or marked or is_true(flags[row]):
+            log.tally.left_out[row] = STILL_OPEN
 
 
-class _Log:
-    """Works out profits from whichever columns a log happens to have."""
-
-    def __init__(self, table: Table, options: ReadOptions, notes: list[str]) -> None:
-        self.table, self.options, self.notes = table, options, notes
-        self.directions = self._directions()
-
-    def profits(self) -> tuple[int, Values, Values]:
-        """The column that gives the profit, its values, and those in percent of capital."""
-        table, options = self.table, self.options
-        capital = capital_of(table, options, self.notes)
-        money = table.find(columns.chosen(options.pnl_column, columns.PNL))
-        if money is not None and capital:
-            return self._in_percent_of(money, self._values(money), [capital] * len(table.rows))
-
-        own = None if options.pnl_column else table.find(columns.PNL_PCT)
-        if own is not None and not capital:
-            self.notes.append(f"took {table.name(own)} as the profit in percent of capital")
-            return own, self._values(own), self._scaled(own)
-
-        stakes = self._stakes()
-        rate = table.find(columns.PNL_PCT + columns.FRACTION + columns.PERCENT + columns.RETURN)
-        if not capital:
-            self.notes.append(
-                "the file gives no capital, so each trade's own stake stands for it (--capital)"
-            )
-        if money is not None and stakes:
-            return self._in_percent_of(money, self._values(money), stakes)
-        if rate is not None and not options.pnl_column:
-            column, amounts, percents = rate, self._values(rate), self._scaled(rate)
-            self.notes.append(f"the profit is {table.name(rate)}")
-        elif money is None:
-            column, amounts, percents = self._from_prices()
-        else:
-            raise UnreadableFile(
-                f"{table.name(money)} is in money, and the file gives no capital or stake "
-                "to measure it against; give --capital"
-            )
-        if not capital:
-            return column, amounts, percents
-        if not stakes:
-            raise UnreadableFile(
-                "the file gives returns but no stakes, so --capital cannot apply; leave it out"
-            )
-        pairs = zip(percents, stakes, strict=True)
-        return column, amounts, [None if p is None or not s else p * s / capital for p, s in pairs]
-
-    def _values(self, column: int | None) -> Values:
-        return read_numbers(self.table, column, self.options, self.notes)
-
-    def _in_percent_of(
-        self, column: int, money: Values, bases: Values
-    ) -> tuple[int, Values, Values]:
-        self.notes.append(f"the profit is {self.table.name(column)}")
-        return column, money, [_percent(*pair) for pair in zip(money, bases, strict=True)]
-
-    def _stakes(self) -> Values | None:
-        table = self.table
-        if (stake := table.find(columns.STAKE)) is not None:
-            return self._values(stake)
-        size, entry = table.find(columns.SIZE), table.find(columns.ENTRY_PRICE)
-        if size is None or entry is None:
-            return None
-        pairs = zip(self._values(size), self._values(entry), strict=True)
-        return [abs(units * price) if units and price else None for units, price in pairs]
-
-    def _scaled(self, column: int) -> Values:
-        """A column of returns, in percent."""
-        table, unit = self.table, self.options.returns
-        name = columns.key(table.header[column])
-        if unit is None and any("%" in cell for cell in table.cells(column)):
-            unit = "percent"
-        # backtesting.py, known by its bar numbers, holds a fraction in `ReturnPct`.
-        if unit is None and (name in columns.FRACTION or table.find(("entrybar",)) is not None):
-            unit = "fraction"
-        if unit is None and name in columns.RETURN:
-            raise UnreadableFile(
-                f"line {table.numbers[0]}: {table.name(column)} is {table.cells(column)[0]!r}, "
-                "in no stated unit; say which with --returns percent or --returns fraction"
-            )
-        self.notes.append(f"took {table.name(column)} as a {unit or 'percent'} (--returns)")
-        factor = 100 if unit == "fraction" else 1
-        return [value and value * factor for value in self._values(column)]
-
-    def _from_prices(self) -> tuple[int, Values, Values]:
-        table = self.table
-        entry, exit_ = table.find(columns.ENTRY_PRICE), table.find(columns.EXIT_PRICE)
-        if entry is None or exit_ is None:
-            raise UnreadableFile("no column holds the profit; name it with --pnl-column")
-        self.notes.append(
-            f"the profit is the move from {table.name(entry)} to {table.name(exit_)}, before "
-            "fees; a trade with no side is long"
-        )
-        exits = self._values(exit_)
-        rows = zip(self._values(entry), exits, self.directions, strict=True)
-        moves = [_percent((b - a) * (way or 1), a) if a and b else None for a, b, way in rows]
-        return exit_, exits, moves
-
-    def _directions(self) -> list[int]:
-        table = self.table
-        if (short := table.find(("isshort",))) is not None:
-            return [-1 if cell.lower() in _TRUE else 1 for cell in table.cells(short)]
-        for side in columns.find_all(table.header, columns.SIDE):
-            if any(found := [direction_of(cell) for cell in table.cells(side)]):
-                return found
-        sizes = self._values(table.find(columns.SIZE))
-        return [0 if not size else 1 if size > 0 else -1 for size in sizes]
-
-
-def _percent(part: float | None, whole: float | None) -> float | None:
-    if part is None or not whole or whole < 0:
-        return None
-    percent = 100 * part / whole
-    return percent if isfinite(percent) else None
+def _close_at_later_time(log: TradeLog, options: ReadOptions) -> set[int]:
+    """A log may time the buy and the sale, and a short closes with the buy. Returns such rows."""
+    table = log.table
+    if table.keys[log.stamps.column] not in columns.SELL_TIME or not table.has(columns.BUY_TIME):
+        return set()
+    bought = read_stamps(table, columns.BUY_TIME, options, []).at_ms
+    sold = log.stamps.at_ms
+    shorts = {row for row in log.rows() if (bought[row] or 0) > (sold[row] or float("inf"))}
+    for row in shorts:
+        sold[row] = bought[row]
+    return shorts

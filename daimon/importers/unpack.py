@@ -1,7 +1,6 @@
-"""From a path to plain bytes: archives opened, wide encodings turned into UTF-8."""
+"""From a path to plain bytes, with archives opened."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -13,10 +12,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from daimon.importers.reading import some
+from daimon.importers.sizes import check_size, count_rows
+from daimon.importers.workbooks import is_workbook
 from daimon.schemas.errors import UnreadableFile
 
-#: A file is read whole, so a small archive must not be able to fill the memory.
-UNPACKED_BYTES = 2**30
+ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 
 _STREAMS = (
     (re.compile(rb"\x1f\x8b\x08"), gzip.open),
@@ -24,45 +24,64 @@ _STREAMS = (
     (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
 )
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_SPREADSHEET = "this is a spreadsheet; save the sheet as CSV"
-# UTF-32 first: its little-endian mark begins with that of UTF-16.
-_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-_PLAIN = re.compile(r"[\t\n\r -~]")
+_OTHER_SPREADSHEET = "this is a spreadsheet, but not an open .xlsx; save the sheet as .xlsx or CSV"
+_CHUNK_BYTES = 2**20
 
 
 def load(path: str | Path) -> bytes:
-    """The content of `path`, or of standard input for `-`, decompressed."""
+    """The content of `path`, or of standard input for `-`, decompressed. A workbook stays a zip."""
     try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
+        if str(path) == "-":
+            data = _drain(sys.stdin.buffer)
+        else:
+            with Path(path).open("rb") as file:
+                data = _drain(file)
     except OSError as error:
         raise UnreadableFile(error.strerror or str(error)) from None
     if data.startswith(b"\xd0\xcf\x11\xe0\xa1\xb1"):
-        raise UnreadableFile(_SPREADSHEET)
+        raise UnreadableFile(_OTHER_SPREADSHEET)
     try:
-        if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        if data.startswith(ZIP_MARKS):
             data = _unzip(data)
         for magic, opener in _STREAMS:
             if magic.match(data):
                 with opener(io.BytesIO(data)) as stream:
-                    return _drain(stream)
+                    data = _drain(stream)
+                break
+        # A workbook may have come out of an archive, and its own parts count too.
+        if data.startswith(ZIP_MARKS):
+            _check_workbook(data)
     except _DAMAGE as error:
         raise UnreadableFile(f"the archive is damaged, cut short or locked: {error}") from None
     return data
 
 
 def _drain(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
+    """Read to the end, or only as far as shows that the content is too large."""
     whole = io.BytesIO()
-    while chunk := stream.read(2**20):
+    rows = 0
+    while chunk := stream.read(_CHUNK_BYTES):
         whole.write(chunk)
-        if whole.tell() > UNPACKED_BYTES:
-            raise UnreadableFile(f"it unpacks to over {UNPACKED_BYTES:,} bytes; split it")
+        # Binary data has line ends and brackets by chance. Its own reader counts its rows.
+        if b"\0" not in chunk:
+            rows += count_rows(chunk)
+        check_size(rows=rows, size_bytes=whole.tell())
     return whole.getvalue()
+
+
+def _check_workbook(data: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if not is_workbook(archive):
+            raise UnreadableFile("the archive holds another archive; unpack it")
+        check_size(size_bytes=sum(part.file_size for part in archive.infolist()))
 
 
 def _unzip(data: bytes) -> bytes:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
-            raise UnreadableFile(_SPREADSHEET)
+        if is_workbook(archive):
+            return data
+        if "content.xml" in archive.namelist():
+            raise UnreadableFile(_OTHER_SPREADSHEET)
         names = [name for name in archive.namelist() if not _is_packaging(name)]
         # freqtrade zips a backtest together with its settings, code and market data.
         for name in names:
@@ -79,38 +98,3 @@ def _unzip(data: bytes) -> bytes:
 def _is_packaging(name: str) -> bool:
     leaf = PurePosixPath(name).name.lower()
     return name.endswith("/") or leaf.startswith((".", "readme", "license")) or "checksum" in leaf
-
-
-def to_utf8(data: bytes, notes: list[str]) -> bytes:
-    """Drop a byte-order mark and narrow UTF-16 or UTF-32. Other bytes stay as they are."""
-    for encoding in _WIDE:
-        marked = data.startswith("\ufeff".encode(encoding))
-        sample = data[:4096].decode(encoding, "replace").removeprefix("\ufeff")
-        # A mark alone is not proof: it may be the start of one line of garbage.
-        if marked and not sample:
-            return b""
-        if _mostly_plain(sample) or (marked and _mostly_plain(sample[:4])):
-            notes.append(f"the text is {encoding.upper()}")
-            data = data.decode(encoding, "replace").encode()
-            break
-    # DOS tools end a file with Ctrl-Z.
-    return data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
-
-
-def _mostly_plain(text: str) -> bool:
-    return len(_PLAIN.findall(text)) > 0.75 * len(text)
-
-
-def is_windows_text(data: bytes) -> bool:
-    """Whether `data` has bytes beyond ASCII, and no line on which they make sense as UTF-8."""
-    return not data.isascii() and not any(
-        not line.isascii() and is_utf8(line) for line in data.splitlines()
-    )
-
-
-def is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -1,6 +1,8 @@
+import io
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from daimon.importers import Reading, ReadOptions, read
@@ -38,3 +40,27 @@ class Reader:
         with pytest.raises(UnreadableFile) as caught:
             self.read(content, **options)
         return str(caught.value)
+
+    def trades(self, content: str | bytes, **options) -> list[tuple]:
+        """Each outcome's profit and side. With the capital of 100, the profit reads as money."""
+        return trades_of(self.read(content, **{"capital": 100, **options}))
+
+
+def trades_of(reading: Reading) -> list[tuple]:
+    found = []
+    for event in events_of(reading):
+        sides = [trait for trait in event.get("situation", []) if trait.startswith("side:")]
+        found.append((event["pnl_pct"], sides[0].removeprefix("side:") if sides else None))
+    return found
+
+
+def as_workbook(sheets: dict[str, list[list]]) -> bytes:
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    saved = io.BytesIO()
+    book.save(saved)
+    return saved.getvalue()

@@ -69,13 +69,14 @@ DIALECTS = {
     "offset": text("%Y-%m-%d 05:30:00+05:30"),
     "zone in the header": text("%Y-%m-%d 08:00", header=["Time (UTC+8)", *NAMES[1:]]),
     "date and time apart": text("%Y-%m-%d,00:00", header=["date", *NAMES]),
+    "date and clock with a semicolon": text("%Y%m%d;000000"),
+    "date and clock with a comma": text('"%Y-%m-%d, 00:00:00"'),
     "close times": text(lambda ms: ms + 86_399_999),
     "no header": text(int, header=None),
     "no header, german": text(int, german, ";", None),
     "metatrader": text("%Y.%m.%d,00:00", header=None),
     "json rows": json.dumps(BARS),
     "json rows of text": json.dumps([[t, *map(str, rest)] for t, *rest in BARS]),
-    "json with comments": "// saved\n" + json.dumps(BARS)[:-1] + ",]",
     "coinbase": json.dumps([[t // 1000, lo, hi, o, c, v] for t, o, hi, lo, c, v in BARS]),
     "bitfinex": json.dumps([[t, o, c, hi, lo, v] for t, o, hi, lo, c, v in BARS]),
     "json records": json.dumps(RECORDS, indent=1),
@@ -115,6 +116,11 @@ def test_feather(reader, tmp_path):
 def test_feather_without_pyarrow_names_the_extra(reader, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "golem-daimon[arrow]" in reader.error(b"ARROW1\x00\x00")
+
+
+@pytest.mark.parametrize("content", ["// saved\n" + json.dumps(BARS), json.dumps(BARS)[:-1] + ",]"])
+def test_rows_that_are_not_json_are_refused_with_the_place(reader, content):
+    assert all(part in reader.error(content) for part in ("not valid JSON", "line 1 column"))
 
 
 def test_day_against_month_needs_a_flag(reader):

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daimon.importers import ReadOptions, add_arguments, options_from, read, unpack
+from daimon.importers import ReadOptions, add_arguments, options_from, read, sizes
 from daimon.importers.event_files import read_events
 from daimon.schemas import limits
 from daimon.schemas.errors import UnreadableFile
@@ -76,7 +76,8 @@ BAD = {
     "list": b"[1,2,3]",
     "null": b"null",
     "tail": b'{"ts":5}}x',
-    "binary": b"\xff\xfe\x00\x01\x80\x81",
+    "binary": b"\x80\x81\xff\xfe\x00\x01",
+    "cut in a character": b'{"type":"mortality.died","golem":"zo\xc3',
     "deep list": b"[" * 100_000,
     "deep object": b'{"a":' * 100_000 + b"1" + b"}" * 100_000,
     "true ts": b'{"ts":true}',
@@ -139,12 +140,13 @@ def test_standard_input(monkeypatch):
     [
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (zipped({"a.csv": "", "b.csv": ""}), "a.csv, b.csv"),
-        (zipped({"xl/workbook.xml": ""}), "save the sheet as CSV"),
+        (zipped({"content.xml": ""}), "save the sheet as .xlsx or CSV"),
+        (b"\xff\xfe" + CLEAN.encode(), "neither events nor columns"),
         (b"PAR1 and no more", "Parquet file is damaged"),
         (b"[[1600000000,1,2,1,2,5],[16000", "cut short"),
         (b"\x89PNG\x00\x01", "neither events nor columns"),
     ],
-    ids=["gzip", "two files", "spreadsheet", "parquet", "json", "image"],
+    ids=["gzip", "two files", "spreadsheet", "false mark", "parquet", "json", "image"],
 )
 def test_an_unreadable_file_says_why(reader, content, cause):
     assert cause in reader.error(content)
@@ -156,7 +158,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_an_archive_cannot_fill_the_memory(reader, monkeypatch):
-    monkeypatch.setattr(unpack, "UNPACKED_BYTES", 1_000)
+    monkeypatch.setattr(sizes, "MOST_BYTES", 1_000)
     assert "over 1,000 bytes" in reader.error(gzip.compress(b" " * 2_000))
 
 
@@ -166,6 +168,16 @@ def test_flags_become_options():
     assert options_from(parser.parse_args([])) == ReadOptions()
     args = parser.parse_args(["--exposure", "-0.5", "--date-order", "dmy"])
     assert options_from(args) == ReadOptions(exposure=-0.5, date_order="dmy")
+
+
+def test_flags_are_written_as_fleets_have_stored_them():
+    stored = (
+        "ReadOptions(golem='g', asset=None, exposure=1.0, peg=None, bar=None, stamp=None, "
+        "capital=5.0, returns=None, strategy=None, date_order=None, decimal=None, timezone=None, "
+        "columns=None, time_column=None, price_column=None, pnl_column=None)"
+    )
+    assert ascii(ReadOptions(golem="g", capital=5.0, files=("a.csv",))) == stored
+    assert ascii(ReadOptions(golem="g", capital=5.0, table=2)) == stored[:-1] + ", table=2)"
 
 
 def test_importing_the_package_loads_no_reader():

@@ -158,3 +158,97 @@ def test_a_pipe_needs_an_asset(monkeypatch):
 def test_a_stray_line_of_json_is_one_bad_row(reader):
     content = closes(*hours(0, 1)) + '{"error":429}\n'
     assert reader.field("price", content) == [5, 5, '{"error":429}']
+
+
+@pytest.mark.parametrize(
+    ("name", "asset"),
+    [
+        ("BINANCE_BTCUSDT_1h.csv", "BTCUSDT"),
+        ("NEWVENUE_SOLUSD_1d.csv", "SOLUSD"),
+        ("CME_MINI_ES1!, 5_1a2b3.csv", "ES1!"),
+        ("BATS_BRK.B, 1D (1).csv", "BRK.B"),
+        ("NASDAQ-AAPL.csv", "AAPL"),
+        ("kraken_daily_sol.csv", "SOL"),
+        ("DAT_ASCII_EURUSD_M1_2024.csv", "EURUSD"),
+        ("GBP_JPY.csv", "GBP_JPY"),
+        ("7203.T.csv", "7203"),
+        ("CME.csv", "CME"),
+    ],
+)
+def test_the_name_gives_the_ticker_and_not_the_venue(tmp_path, name, asset):
+    (tmp_path / name).write_text(closes("2024-01-01"))
+    assert events_of(read(tmp_path / name, ReadOptions()))[0]["asset"] == asset
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "joined"),
+    [
+        ("BTCUSDT-1h-2024-01.csv", "BTCUSDT-1h-2024-02.csv", True),
+        ("aapl_2023.csv", "aapl_2024.csv", True),
+        ("crude_brent.csv", "crude_wti.csv", False),
+        ("BRK.A.csv", "BRK.B.csv", False),
+        ("prices.csv", "eth/prices.csv", False),
+        ("data (1).csv", "data (2).csv", False),
+        ("kraken.csv", "kraken.csv", False),
+    ],
+)
+def test_names_make_two_files_one_asset_only_if_they_leave_no_doubt(tmp_path, name, other, joined):
+    (tmp_path / name).write_text(closes("2024-01-01"))
+    options = ReadOptions(files=(str(tmp_path / name), str(tmp_path / other)))
+    if joined:
+        assert len(read(tmp_path / name, options).lines) == 1
+    else:
+        with pytest.raises(UnreadableFile, match="--asset"):
+            read(tmp_path / name, options)
+
+
+def test_tables_under_headings_of_their_own_are_not_one_series(reader):
+    content = f"Gold\n{closes('2024-01-01')}Oil\ntime,close\n2024-01-02,80\n"
+    assert "1 (Gold, line 3), 2 (Oil, line 6) could each" in reader.error(content)
+    assert reader.field("price", content, table=2) == [80]
+
+
+def days(header, *rows):
+    return "\n".join([f"date,{header}", *(f"2024-01-0{n},{row}" for n, row in enumerate(rows, 1))])
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "expected"),
+    [
+        ("split", ("100,110,1", "51,52,2", "50,51,1"), [(50, 55), (51, 52), (50, 51)]),
+        ("Stock Splits", ("2,3,0", "21,22,1:10"), [(20, 30), (21, 22)]),
+        ("Stock Splits", ("50,55,0", "51,52,4"), [(50, 55), (51, 52)]),
+        ("adjClose", ("90,99,30", "93,96,", "31,32,31"), [(30, 33), (31, 32), (31, 32)]),
+        ("Adj Close", ("100,110,97", "99,100,99"), [(100, 110), (99, 100)]),
+    ],
+    ids=["split", "reverse", "adjusted already", "adjusted with a hole", "only a dividend"],
+)
+def test_splits(reader, header, rows, expected):
+    events = reader.events(days(f"close,high,{header}", *rows))
+    assert [(event["price"], event["high"]) for event in events] == expected
+
+
+def test_the_price_flag_decides_whether_splits_are_adjusted(reader):
+    content = days("close,high,adj close", "100,110,50", "51,52,51")
+    assert reader.field("high", content, price_column="close") == [110, 52]
+    assert reader.field("high", content, price_column="adj close") == [55, 52]
+
+
+@pytest.mark.parametrize(
+    "clocks",
+    [
+        ["01:30,0", "02:00,1", "02:30,2", "02:00,3", "02:30,4", "03:00,5"],
+        ["03:00,5", "02:30,4", "02:00,3", "02:30,2", "02:00,1", "01:30,0"],
+        ["01:30,0", "02:00,1", "02:00,3", "02:30,2", "02:30,4", "03:00,5"],
+    ],
+    ids=["as they came", "newest first", "sorted by the clock"],
+)
+def test_the_hour_that_repeats_is_kept_in_order(reader, clocks):
+    content = "time,volume,close\n" + "".join(f"27.10.2024 {row},5\n" for row in clocks)
+    assert reader.field("volume", content, timezone="Europe/Berlin") == [0, 1, 2, 3, 4, 5]
+
+
+def test_fills_in_the_hour_that_repeats_keep_their_order(reader):
+    content = "time,side,price,qty\n2024-11-03 00:50,buy,9,1\n2024-11-03 00:55,sell,9,1\n"
+    content += "2024-11-03 01:50,buy,10,1\n2024-11-03 01:10,sell,12,1\n"
+    assert reader.trades(content, timezone="America/New_York") == [(0, "long"), (2, "long")]

@@ -1,0 +1,77 @@
+"""Each row's side, put together from whichever columns say something of it."""
+
+from daimon.importers import columns
+from daimon.importers.table import Table
+from daimon.importers.words import (
+    BUY,
+    CLOSES,
+    LONG,
+    OPENS,
+    SELL,
+    SHORT,
+    Side,
+    is_true,
+    side_of,
+    words_of,
+)
+
+_SIDE_COLUMNS = (
+    columns.IS_SHORT + columns.POSITION_SIDE + columns.SIDE + columns.IS_BUYER + columns.EFFECT
+)
+_EFFECT_LETTERS = {"o": OPENS, "c": CLOSES}
+
+
+def read_sides(table: Table) -> list[Side]:
+    sides = [Side()] * len(table.rows)
+    for column in table.find_all(_SIDE_COLUMNS):
+        said = _sides_in(table, column)
+        sides = [_combined(known, more) for known, more in zip(sides, said, strict=True)]
+    return sides
+
+
+def side_column(table: Table) -> int | None:
+    """The column that gives most rows their side; failing that, one that is named for it."""
+    counts = {
+        column: sum(side.is_known for side in _sides_in(table, column))
+        for column in table.find_all(_SIDE_COLUMNS)
+    }
+    if any(counts.values()):
+        return max(counts, key=counts.__getitem__)
+    return table.find(columns.ONLY_SIDE)
+
+
+def _sides_in(table: Table, column: int) -> list[Side]:
+    key = table.keys[column]
+    cells = table.cells(column)
+    if key in columns.IS_SHORT:
+        return [Side(position=SHORT if is_true(cell) else LONG) for cell in cells]
+    if key in columns.IS_BUYER:
+        return [Side(order=_buyer_order(cell)) for cell in cells]
+    words = words_of(cells, table.layout.words)
+    if key in columns.EFFECT:
+        return [Side(effect=_EFFECT_LETTERS.get(word) or side_of(word).effect) for word in words]
+    return [side_of(word) for word in words]
+
+
+def _buyer_order(cell: str) -> int:
+    if is_true(cell):
+        return BUY
+    return SELL if cell.lower() in ("false", "0", "0.0", "no", "n") else 0
+
+
+def _combined(known: Side, more: Side) -> Side:
+    if not any(known):
+        return more
+    return Side(
+        known.order or more.order, known.position or more.position, known.effect or more.effect
+    )
+
+
+def order_of(side: Side) -> int:
+    """Whether a fill buys or sells. A bare `long` buys, and `close long` sells."""
+    return side.order or side.position * (side.effect or OPENS)
+
+
+def effect_of(side: Side) -> int:
+    """Whether a fill opens or closes, if its row tells. A buy for a short position closes."""
+    return side.effect or side.order * side.position

@@ -1,0 +1,25 @@
+"""How large a file may be. It is read whole, so its size is checked before memory is spent."""
+
+from daimon.schemas.errors import UnreadableFile
+
+#: A row is a line of text, a row of a sheet, or a JSON object or array.
+MOST_ROWS = 2_000_000
+MOST_CELLS = 25_000_000
+MOST_TABLES = 1_000
+MOST_BYTES = 2**30
+
+
+def check_size(*, rows: int = 0, cells: int = 0, tables: int = 0, size_bytes: int = 0) -> None:
+    for found, most, unit in (
+        (rows, MOST_ROWS, "rows"),
+        (cells, MOST_CELLS, "cells"),
+        (tables, MOST_TABLES, "tables"),
+        (size_bytes, MOST_BYTES, "bytes"),
+    ):
+        if found > most:
+            raise UnreadableFile(f"it holds over {most:,} {unit}, which is the limit; split it")
+
+
+def count_rows(text: bytes) -> int:
+    """How many rows `text` may hold, without parsing it."""
+    return max(text.count(mark) for mark in (b"\n", b"\r", b"{", b"["))
