@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from daimon.importers import columns
-from daimon.importers.currencies import split_pair, without_unit
+from daimon.importers.currencies import is_forex, split_pair, without_unit
 from daimon.importers.names import read_symbols
 from daimon.importers.numerals import Values, read_numbers
 from daimon.importers.options import ReadOptions
@@ -61,7 +61,7 @@ def read_multipliers(
     if column is not None:
         notes.append(f"sizes are multiplied by {table.name(column)}")
     size = table.find(columns.TRADE_SIZE)
-    in_lots = table.layout.lots or (size is not None and table.keys[size] in columns.LOTS)
+    size_key = "" if size is None else table.keys[size]
     symbols = read_symbols(table)
     strikes = table.cells(table.find(columns.STRIKE))
     classes = table.cells(table.find(columns.ASSET_CLASS))
@@ -75,6 +75,11 @@ def read_multipliers(
         symbol = symbols[row]
         root, surely_future = _futures_root(symbol)
         is_option = _is_set(strikes[row])
+        in_lots = (
+            table.layout.lots
+            or size_key in columns.LOTS
+            or (size_key == "volume" and is_forex(symbol))
+        )
         value = options.multiplier or declared.get(symbol) or declared.get(root)
         value = value or _POINT_VALUES.get(root)
         if not value and _US_OPTION.fullmatch(symbol):

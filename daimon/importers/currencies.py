@@ -50,18 +50,25 @@ def without_unit(cell: str, coin: str) -> tuple[str, str]:
     return cell[: len(cell) - len(unit)].strip() or cell, unit
 
 
+def is_forex(symbol: str) -> bool:
+    """Whether a broker would size trades of `symbol` in lots: money or metal against money."""
+    base, quote = split_pair(symbol)
+    national = ("USD", *_OTHER_MONEY)
+    return quote in national and base in (*national, "XAU", "XAG")
+
+
 def is_inverse(table: Table, symbol: str) -> bool:
     """Whether a contract is sized in dollars and settled in its coin."""
     return table.layout.inverse and split_pair(symbol)[1] == "USD"
 
 
 def read_currencies(table: Table, amount_column: int | None) -> list[str]:
-    """Empty where a row does not tell. `amount_column` holds its profit, or else its price."""
+    """Empty where a row does not tell. `amount_column` has its profit, stake or price."""
     stated = table.cells(table.find(columns.CURRENCY))
     amounts = table.cells(amount_column)
     symbols = read_symbols(table)
     quotes = [split_pair(symbol)[1] for symbol in symbols]
-    if amount_column is not None and table.keys[amount_column] in columns.PNL:
+    if amount_column is not None and table.keys[amount_column] in columns.PNL + columns.STAKE:
         # A broker converts a profit into the account's currency. An exchange of coins does not.
         headed = re.search(rf"(?<![A-Z])(?:{_QUOTE})(?![A-Z])", table.header[amount_column].upper())
         if headed:

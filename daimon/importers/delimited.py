@@ -28,11 +28,8 @@ _NUMBER_CELL = re.compile(r"(?:^|[,;\t|])[^\w,;\t|]{0,4}\d")
 
 
 def read_delimited(text: str, options: ReadOptions, notes: list[str]) -> list[Table]:
-    check_size(rows=max(text.count("\n"), text.count("\r")))
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     start, delimiter, headed = _find_start(lines, options)
-    # Runs of spaces are one separator, so those cells are counted as they are split.
-    check_size(cells=0 if delimiter == " " else text.count(delimiter) + len(lines))
     if delimiter != ",":
         notes.append(f"cells are separated by {_DELIMITERS[delimiter]}")
     title = [at for at in range(start) if _FILLED.search(lines[at])]
@@ -50,7 +47,7 @@ def read_delimited(text: str, options: ReadOptions, notes: list[str]) -> list[Ta
         check_size(cells=cells_read, tables=len(tables))
         if _is_aside(line, cells) or (headed and _repeats_header(table, cells)):
             skipped.append(number)
-        elif headed and _begins_table(table, line, cells):
+        elif headed and _begins_table(table, number, line, cells):
             heading = _heading(table.rows[-1]) if table.rows else ""
             skipped += _drop_footer(table, before_header=True)
             table = Table(cells, [], [], delimiter=delimiter, title=table.title, heading=heading)
@@ -82,7 +79,7 @@ def _repeats_header(table: Table, cells: list[str]) -> bool:
     return same and not (table.rows and _heading(table.rows[-1]))
 
 
-def _begins_table(table: Table, line: str, cells: list[str]) -> bool:
+def _begins_table(table: Table, number: int, line: str, cells: list[str]) -> bool:
     """Whether a row is a header. A bad row must not pass for one, and hide the rows after it."""
     if not table.rows or _NUMBER_CELL.search(line):
         return False
@@ -91,7 +88,8 @@ def _begins_table(table: Table, line: str, cells: list[str]) -> bool:
         return True
     # Interactive Brokers marks each header in the same column.
     marked = cells[1:2] == table.header[1:2] and len(cells) > 1 and bool(cells[1].strip())
-    return len(keys) >= 3 and (marked or bool(_heading(table.rows[-1])))
+    set_apart = number > table.numbers[-1] + 1 or bool(_heading(table.rows[-1]))
+    return len(set(keys)) >= 3 and (marked or set_apart)
 
 
 def _drop_footer(table: Table, *, before_header: bool) -> list[int]:

@@ -1,14 +1,15 @@
 """From bytes to text. Libraries tell the encoding."""
 
+import codecs
 import json
 
 
 def narrow(data: bytes) -> bytes:
     """UTF-16 and UTF-32 as UTF-8, with no byte-order mark. Any other bytes stay as they are."""
-    # Undecodable bytes are carried through, so that a damaged line harms no other.
     encoding = json.detect_encoding(data)
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return data.decode(encoding, errors).encode(errors=errors)
+    if encoding.startswith("utf-8"):
+        return data.removeprefix(codecs.BOM_UTF8)
+    return data.decode(encoding, "replace").encode()
 
 
 def to_text(data: bytes) -> str:

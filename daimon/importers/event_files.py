@@ -10,11 +10,13 @@ import msgspec
 
 from daimon.importers.encodings import to_text
 from daimon.importers.reading import Line, lines_text
-from daimon.importers.sizes import check_size
+from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
 from daimon.schemas import limits
+from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.times import to_ms
 
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+EVENT_TYPE = re.compile(rb'"type"\s*:\s*"(?:market|strategy|mortality|memory)\.')
 
 # Byte-order marks turn up between lines when files are concatenated.
 _BLANK = re.compile(rb"(?:[ \t\n\x1e]|\xef\xbb\xbf)*+")
@@ -35,13 +37,27 @@ _decode_stamp = msgspec.json.Decoder(_Stamped).decode
 
 def read_events(data: bytes, notes: list[str]) -> list[Line]:
     """Read JSON Lines, an array, or objects laid out in any other way, in written order."""
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines: list[Line] = []
+    first_stray = 0
+    for line in split_records(data, notes):
+        lines.append(line)
+        if b'"type"' in line.payload:
+            first_stray = len(lines)
+        elif len(lines) - first_stray > MOST_STRAY_RECORDS:
+            raise UnreadableFile(
+                f"from line {lines[first_stray].number} on, over {MOST_STRAY_RECORDS:,} records "
+                "in a row have no `type`, which is the limit; they are neither events nor a table"
+            )
+    return lines
+
+
+def split_records(data: bytes, notes: list[str]) -> Iterator[Line]:
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     recoded = []
     number = 1
     counted = 0
-    for start, end in _array_spans(data) or _spans(data):
-        check_size(rows=len(lines) + 1)
+    for rows, (start, end) in enumerate(_array_spans(data) or _spans(data), 1):
+        check_size(rows=rows)
         number += data.count(b"\n", counted, start)
         counted = start
         payload = data[start : min(end, start + limits.KEPT_BYTES)].rstrip()
@@ -53,10 +69,9 @@ def read_events(data: bytes, notes: list[str]) -> list[Line]:
             payload = as_utf8[: limits.KEPT_BYTES]
         if b"\n" in payload and _is_object(payload):
             payload = msgspec.json.format(payload, indent=-1)
-        lines.append(Line(_time_of(payload), payload, number))
+        yield Line(_time_of(payload), payload, number)
     if recoded:
         notes.append(f"read {lines_text(recoded)} as Windows-1252, since they are not UTF-8")
-    return lines
 
 
 def _time_of(payload: bytes) -> int | None:

@@ -12,7 +12,7 @@ from daimon.importers.numerals import Values, read_numbers
 from daimon.importers.options import ReadOptions
 from daimon.importers.outcomes import capital_of
 from daimon.importers.reading import Line
-from daimon.importers.sides import effect_of, order_of
+from daimon.importers.sides import effect_of, order_of, unknown_sides
 from daimon.importers.table import Table
 from daimon.importers.trade_log import TradeLog, open_log
 from daimon.importers.words import (
@@ -137,7 +137,7 @@ class _FillReader:
         table = log.table
         at_ms = log.stamps.at_ms[row]
         profit = self._profits[row]
-        effect = CLOSES if profit else effect_of(log.sides[row])
+        effect = effect_of(log.sides[row])
         price = 1.0 if self._price_column is None else self._prices[row]
         units = 1.0 if self._size_column is None else abs(self._sizes[row] or 0)
         multiplier = self._multipliers[row]
@@ -149,7 +149,7 @@ class _FillReader:
             return None
 
         # An option that expires worthless is closed at a price of 0.
-        least = 0 if effect == CLOSES else 1 / _LARGEST
+        least = 0 if effect == CLOSES or profit else 1 / _LARGEST
         fee = self.fees.paid(row, log.currencies[row], units * (multiplier or 1), price or 0)
         if price is None or not least <= price <= _LARGEST:
             log.tally.refuse(row, "price", f"price {self._text(row, self._price_column)}")
@@ -217,14 +217,12 @@ class _FillReader:
     def _read_orders(self, rows: list[int]) -> list[int]:
         """Whether each row buys or sells, by its side or else by the sign of its size."""
         log = self._log
-        if any(log.side_texts[row] for row in rows):
-            if not any(log.sides[row].is_known for row in rows):
-                raise UnreadableFile(
-                    f"no side is understood, such as {max(log.side_texts)[:30]!r}; give the "
-                    "meaning of each under `words` in a [layouts.NAME] table of daimon.toml"
-                )
+        signs = [SELL if (size or 0) < 0 else BUY for size in self._sizes]
+        if any(side.is_known for side in log.sides):
             return [order_of(side) for side in log.sides]
-        return [SELL if (size or 0) < 0 else BUY for size in self._sizes]
+        if rows and SELL not in signs and log.table.has(columns.SIDE):
+            raise unknown_sides(log.table)
+        return signs
 
     def _read_books(self, rows: list[int]) -> list[BookKey]:
         """Fills are matched within an account and a contract, and a side if both may be held."""

@@ -14,7 +14,6 @@ from daimon.importers.options import ReadOptions
 from daimon.importers.prices import read_prices
 from daimon.importers.reading import Line, Reading
 from daimon.importers.sections import choose_table
-from daimon.importers.sizes import check_size, count_rows
 from daimon.importers.table import Table
 from daimon.importers.trades import read_trades
 from daimon.importers.unpack import ZIP_MARKS, load
@@ -43,11 +42,13 @@ def _read(data: bytes, file: Path | None, options: ReadOptions, notes: list[str]
 
     # DOS tools end a file with Ctrl-Z.
     data = narrow(data).removesuffix(b"\x1a")
-    check_size(rows=count_rows(data))
     if not data.strip():
         return []
     if not _is_json(data):
-        return _interpret(read_delimited(to_text(data), options, notes), file, options, notes)
+        text = to_text(data)
+        if not data.isascii() and text.encode() != data:
+            notes.append("read as Windows-1252, since it is not UTF-8")
+        return _interpret(read_delimited(text, options, notes), file, options, notes)
     if table := read_json_table(data, options, notes):
         return _interpret([table], file, options, notes)
     return read_events(data, notes)

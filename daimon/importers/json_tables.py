@@ -2,51 +2,55 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any
 
 from daimon.importers import columns
 from daimon.importers.encodings import to_text
-from daimon.importers.event_files import read_events
+from daimon.importers.event_files import EVENT_TYPE, split_records
 from daimon.importers.headerless import looks_like_data, supply_header
 from daimon.importers.kinds import is_header
 from daimon.importers.numerals import parse_number
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import some
-from daimon.importers.sizes import check_size
+from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
 from daimon.importers.table import Table
 from daimon.schemas.errors import UnreadableFile
 
-_EVENT_TYPE = re.compile(rb'"type"\s*:\s*"(?:market|strategy|mortality|memory)\.')
 #: What `type` means in an export. With any other value a record is an event, if a mistyped one.
 _TRADE_WORDS = re.compile(r"none|.*(buy|sell|long|short|limit|maker|stop).*|market|spot|trade")
 _ENVELOPES = (
     "data", "result", "results", "candles", "bars", "klines", "list", "trades", "values", "fills",
     "orders", "items", "executions", "transactions", "deals",
 )  # fmt: skip
+_ENVELOPE = re.compile(rf'"(?:{"|".join(_ENVELOPES)})"\s*+:\s*+\['.encode())
 _DEEPEST_ENVELOPE = 3
+#: A comment or a code fence.
+_ASIDES = (b"//", b"```")
 _EXPORT = re.compile(rb'^\s*+\[\s*+\[\s*+"?\d{9}|"strategy"\s*+:\s*+\{', re.MULTILINE)
-_NAME_OR_ROW = re.compile(rb'"|\[\s*+\[')
 
 
 def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Table | None:
     """The export in `data`; None if it is events, or anything else to be treated as such."""
-    if _EVENT_TYPE.search(data):
-        return None
-    check_size(cells=data.count(b","))
-    if not _NAME_OR_ROW.search(data):
+    if EVENT_TYPE.search(data):
         return None
     try:
         # Not msgspec: Python and pandas write NaN, which should spoil one row and not the file.
         document = json.loads(to_text(data))
     except (ValueError, RecursionError) as error:
-        if _EXPORT.search(data):
+        table = None if _EXPORT.search(data) else _from_lines(data, options, notes)
+        if table is None and (_EXPORT.search(data) or _is_answer(data)):
             raise UnreadableFile(
                 f"this export is not valid JSON, and may be cut short ({error}); save it again"
             ) from None
-        return _from_lines(data, options, notes)
+        return table
     if isinstance(document, dict) and isinstance(document.get("strategy"), dict):
         return _from_backtest(document["strategy"], options)
     return _from_document(document, options, notes, _DEEPEST_ENVELOPE)
+
+
+def _is_answer(data: bytes) -> bool:
+    return bool(_ENVELOPE.search(data)) and b'"golem"' not in data
 
 
 def _record(payload: bytes) -> Any:
@@ -59,8 +63,13 @@ def _record(payload: bytes) -> Any:
 
 
 def _from_lines(data: bytes, options: ReadOptions, notes: list[str]) -> Table | None:
-    lines = read_events(data, [])
+    found = (line for line in split_records(data, []) if not line.payload.startswith(_ASIDES))
+    lines = list(islice(found, MOST_STRAY_RECORDS))
     records = [_record(line.payload) for line in lines]
+    # The first records tell whether the rest are worth the memory.
+    if len(lines) == MOST_STRAY_RECORDS and _from_list(records, options, []):
+        lines += found
+        records += [_record(line.payload) for line in lines[len(records) :]]
     table = _from_list(records, options, notes)
     if table:
         table.numbers = [line.number for line in lines]

@@ -9,7 +9,7 @@ from daimon.importers.numerals import parse_number
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import some
 from daimon.importers.recognition import recognise
-from daimon.importers.sides import read_sides, side_column
+from daimon.importers.sides import read_sides, side_column, unknown_sides
 from daimon.importers.table import Table
 from daimon.importers.words import OPENS
 from daimon.schemas.errors import UnreadableFile
@@ -80,8 +80,12 @@ def _holds_prices(table: Table, options: ReadOptions) -> bool:
 
 
 def _records_dealing(table: Table) -> bool:
-    charged = table.has(columns.FEE) and table.has(columns.SIZE)
-    return table.has(columns.ORDER_ID) or charged or _has_sides(table) or _has_signed_sizes(table)
+    if table.has(columns.ORDER_ID) or _has_sides(table) or _has_signed_sizes(table):
+        return True
+    # Sides in words that we do not know. A market's tape has sizes too, but of one type.
+    types = set(table.cells(table.find(columns.SIDE)))
+    ordered = len(types) > 1 or table.has(columns.FEE + columns.STATUS)
+    return ordered and table.has(columns.SIZE)
 
 
 def _has_sides(table: Table) -> bool:
@@ -128,6 +132,8 @@ def unknown_table(table: Table, options: ReadOptions) -> UnreadableFile:
     found = f"the columns are {some(table.header, 20)}"
     if not (table.layout.kind in ("trades", "fills") or _records_dealing(table)):
         return unknown_columns(found, options)
+    if table.has(columns.SIDE) and not _has_sides(table):
+        return UnreadableFile(f"this looks like a trade log, but {unknown_sides(table)}")
     flags = (options.time_column, options.price_column, options.pnl_column)
     absent = [f"`{flag}`" for flag in flags if flag and not table.has((columns.key(flag),))]
     needs = {

@@ -14,11 +14,11 @@ class _Lot:
 
 
 class Matched(NamedTuple):
-    """The `units` that a fill closed, their `gain` before any fee, and what opening them paid."""
+    """The `units` that a fill closed, their `gain` before any cost, and their `profit` after."""
 
     units: Decimal
     gain: Decimal
-    opening_fees: Decimal
+    profit: Decimal
 
 
 class Ledger:
@@ -38,23 +38,24 @@ class Ledger:
         """Units still open; negative if short."""
         return self._direction * self._units if self._lots else Decimal(0)
 
-    def open(self, direction: int, units: Decimal, price: Decimal, fee: Decimal) -> None:
+    def open(self, direction: int, units: Decimal, price: Decimal, fee_per_unit: Decimal) -> None:
         """Nothing may be held in the other direction."""
         self._direction = direction
-        self._lots.append(_Lot(units, price, fee / units))
+        self._lots.append(_Lot(units, price, fee_per_unit))
         self._units += units
         self.cost += units * price
 
-    def close(self, units: Decimal, price: Decimal) -> Matched:
+    def close(self, units: Decimal, price: Decimal, fee_per_unit: Decimal) -> Matched:
         """Close `units`, or all that is held if that is less."""
         closed = Decimal(0)
         gain = Decimal(0)
-        fees = Decimal(0)
+        profit = Decimal(0)
         while closed < units and self._lots:
             lot = self._lots[0]
             matched = min(units - closed, lot.units)
-            gain += matched * (price - lot.price) * self._direction
-            fees += matched * lot.fee_per_unit
+            move = (price - lot.price) * self._direction
+            gain += matched * move
+            profit += matched * (move - lot.fee_per_unit - fee_per_unit)
             closed += matched
             self.cost -= matched * lot.price
             lot.units -= matched
@@ -63,7 +64,7 @@ class Ledger:
         funding = self._funding * closed / self._units if self._lots else self._funding
         self._funding -= funding
         self._units = self._units - closed if self._lots else Decimal(0)
-        return Matched(closed, gain, fees + funding)
+        return Matched(closed, gain, profit - funding)
 
     def charge(self, funding: Decimal) -> None:
         """Add a cost of holding, which the open lots bear as they close."""

@@ -146,32 +146,33 @@ class _Account:
     def _apply(self, fill: Fill, ledger: Ledger) -> Decimal | None:
         units = _exact(fill.units)
         price = _unit_value(fill)
-        fee = _exact(fill.fee)
-        only_closes = fill.effect == CLOSES or (self._long_only and fill.direction == SELL)
+        fee_per_unit = _exact(fill.fee) / units
+        cannot_open = fill.effect == CLOSES or (self._long_only and fill.direction == SELL)
         opposed = ledger.held * fill.direction < 0
-        if not (opposed or only_closes):
-            ledger.open(fill.direction, units, price, fee)
+        if not (opposed or cannot_open or fill.profit):
+            ledger.open(fill.direction, units, price, fee_per_unit)
             return None
 
-        matched = ledger.close(units if opposed else Decimal(0), price)
-        rest = units - matched.units
+        matched = ledger.close(units if opposed else Decimal(0), price, fee_per_unit)
         if fill.profit == 0 and fill.effect != CLOSES and not _breaks_even(fill, matched):
             # It realised nothing, so it opens, and what we took to be held was closed unseen.
-            ledger.close(abs(ledger.held), price)
-            ledger.open(fill.direction, units, price, fee)
+            ledger.close(abs(ledger.held), price, fee_per_unit)
+            ledger.open(fill.direction, units, price, fee_per_unit)
             return None
-        reverses = rest and matched.units and (not only_closes or fill.profit)
-        if reverses:
-            ledger.open(fill.direction, rest, price, fee * rest / units)
+
+        unmatched = units - matched.units
+        if unmatched and matched.units and not cannot_open:
+            ledger.open(fill.direction, unmatched, price, fee_per_unit)
+            unmatched = Decimal(0)
         if fill.profit is not None:
-            closing_fee = fee * matched.units / units if reverses else fee
-            return _exact(fill.profit) - matched.opening_fees - closing_fee
+            costs = matched.gain - matched.profit + unmatched * fee_per_unit
+            return _exact(fill.profit) - costs
         if not matched.units:
             self.unmatched.append(fill.row)
             return None
-        if rest and not reverses:
+        if unmatched:
             self.partly_matched.append(fill.row)
-        return matched.gain - matched.opening_fees - fee * matched.units / units
+        return matched.profit
 
 
 def _breaks_even(fill: Fill, matched: Matched) -> bool:

@@ -51,6 +51,7 @@ def read_prices(
     wait = _AS_WRITTEN
     if not are_bars:
         notes.append("prices are snapshots, stamped as written (--stamp open if they are bars)")
+        _note_unknown_words(table, notes)
     elif _marks_close(table, stamps, options):
         notes.append("times are the close of each bar, so prices are stamped as written (--stamp)")
         stamps = _rounded(stamps)
@@ -118,6 +119,20 @@ def _are_bars(table: Table, column: int, options: ReadOptions) -> bool:
         or table.keys[column] in columns.CLOSE
         or (table.find(columns.OPEN) is not None and table.find(columns.HIGH) is not None)
     )
+
+
+def _note_unknown_words(table: Table, notes: list[str]) -> None:
+    """A trade log in another language has a time and a price too, and words that say more."""
+    unknown = [
+        table.name(column)
+        for column, key in enumerate(table.keys)
+        if key and key not in columns.KNOWN and table.rows[0][column].strip().isalpha()
+    ]
+    if unknown and not table.layout_name:
+        notes.append(
+            f"warning: did not understand or use {some(unknown)}; if these rows are trades, "
+            "say what the columns hold in a [layouts.NAME] table of daimon.toml"
+        )
 
 
 def _marks_close(table: Table, stamps: Stamps, options: ReadOptions) -> bool:

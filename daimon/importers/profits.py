@@ -10,6 +10,7 @@ from daimon.importers.layout import Costs
 from daimon.importers.numerals import Values, read_numbers
 from daimon.importers.options import ReadOptions
 from daimon.importers.round_trips import LARGEST_FEE, RoundTrips
+from daimon.importers.sides import unknown_sides
 from daimon.importers.trade_log import TradeLog
 from daimon.schemas.errors import UnreadableFile
 
@@ -184,6 +185,8 @@ class _ProfitReader:
             for row in self._rows
             if (profit := money[row]) and (gross := trips.gross(row))
         ]
+        if not beyond and any(money) and not table.has(columns.SIZE):
+            return None  # Nothing shows what a `volume` or `contracts` is counted in.
         return None if 2 * sum(beyond) > len(beyond) else stakes
 
     def _scaled(self, column: int) -> Values:
@@ -212,10 +215,7 @@ class _ProfitReader:
         if entry_column is None or exit_column is None:
             raise UnreadableFile("no column holds the profit; name it with --pnl-column")
         if any(self._log.side_texts) and not any(trips.directions):
-            raise UnreadableFile(
-                f"no side is understood, such as {max(self._log.side_texts)[:30]!r}; give the "
-                "meaning of each under `words` in a [layouts.NAME] table of daimon.toml"
-            )
+            raise unknown_sides(table)
         fees, costs = self._costs()
         less = f"less {fees.names}" if stakes and fees.names else f"before {fees.names or 'fees'}"
         self._notes.append(

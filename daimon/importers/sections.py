@@ -7,6 +7,7 @@ from daimon.importers.frames import flatten
 from daimon.importers.kinds import kind_of, unknown_table
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import some
+from daimon.importers.sides import find_unnamed_sides
 from daimon.importers.sizes import check_size
 from daimon.importers.table import Table
 from daimon.schemas.errors import UnreadableFile
@@ -22,6 +23,7 @@ def choose_table(tables: list[Table], options: ReadOptions, notes: list[str]) ->
     tables = [table for table in tables if table.rows]
     for table in tables:
         flatten(table, options)
+        find_unnamed_sides(table)
         table.kind = kind_of(table, options) if table.rows else None
     tables = [table for table in tables if table.rows]
     if not tables:
@@ -95,4 +97,5 @@ def _joined(tables: list[Table], options: ReadOptions) -> Table:
             placed = [cells.get(place, "") for place in range(len(header))]
             whole.add_row(placed, table.numbers[at], table.original(at))
     whole.name_columns(options)
+    find_unnamed_sides(whole)
     return whole

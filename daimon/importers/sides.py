@@ -1,6 +1,9 @@
 """Each row's side, put together from whichever columns say something of it."""
 
+import re
+
 from daimon.importers import columns
+from daimon.importers.reading import some
 from daimon.importers.table import Table
 from daimon.importers.words import (
     BUY,
@@ -12,12 +15,15 @@ from daimon.importers.words import (
     Side,
     is_true,
     side_of,
+    word_of,
     words_of,
 )
+from daimon.schemas.errors import UnreadableFile
 
 _SIDE_COLUMNS = (
     columns.IS_SHORT + columns.POSITION_SIDE + columns.SIDE + columns.IS_BUYER + columns.EFFECT
 )
+_SAMPLE_ROWS = 200
 _EFFECT_LETTERS = {"o": OPENS, "c": CLOSES}
 
 
@@ -38,6 +44,31 @@ def side_column(table: Table) -> int | None:
     if any(counts.values()):
         return max(counts, key=counts.__getitem__)
     return table.find(columns.ONLY_SIDE)
+
+
+def find_unnamed_sides(table: Table) -> None:
+    """Take a column of buys and sells for the side, whatever its heading or language."""
+    if side_column(table) is not None or table.has(("close", "high")) or table.layout_name:
+        return
+    for column, key in enumerate(table.keys):
+        if key in columns.KNOWN or re.search("reason|strategy|name|signal", key):
+            continue
+        words = {word_of(row[column]) for row in table.rows[:_SAMPLE_ROWS]} - {""}
+        # A lone letter could mean anything, and `long` beside a price may be a mere signal.
+        sides = [side_of(word) for word in words if len(word) > 1 or words == {"b", "s"}]
+        known = [side for side in sides if side.order or (side.position and table.has(columns.PNL))]
+        if known and 2 * len(known) >= len(words):
+            table.keys[column] = "side"
+            return
+
+
+def unknown_sides(table: Table) -> UnreadableFile:
+    column = table.find(columns.ONLY_SIDE + columns.SIDE) or 0
+    found = some(sorted(set(table.cells(column)) - {""})) or "nothing"
+    return UnreadableFile(
+        f"no side is understood: {table.name(column)} holds {found}; give the meaning of each "
+        "under `words` in a [layouts.NAME] table of daimon.toml"
+    )
 
 
 def _sides_in(table: Table, column: int) -> list[Side]:

@@ -7,6 +7,8 @@ MOST_ROWS = 2_000_000
 MOST_CELLS = 25_000_000
 MOST_TABLES = 1_000
 MOST_BYTES = 2**30
+#: In a row, in a file of events. Each would be a dead letter hundreds of times its own size.
+MOST_STRAY_RECORDS = 10_000
 
 
 def check_size(*, rows: int = 0, cells: int = 0, tables: int = 0, size_bytes: int = 0) -> None:
@@ -23,3 +25,8 @@ def check_size(*, rows: int = 0, cells: int = 0, tables: int = 0, size_bytes: in
 def count_rows(text: bytes) -> int:
     """How many rows `text` may hold, without parsing it."""
     return max(text.count(mark) for mark in (b"\n", b"\r", b"{", b"["))
+
+
+def count_separators(text: bytes) -> int:
+    """About how many cells `text` may hold, without parsing it."""
+    return max(text.count(mark) for mark in (b",", b";", b"\t", b"|"))

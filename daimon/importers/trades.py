@@ -16,7 +16,8 @@ from daimon.importers.words import CLOSES, OPENS, STILL_OPEN, is_true, word_of
 def read_trades(table: Table, golem: str, options: ReadOptions, notes: list[str]) -> list[Line]:
     """One outcome for each closed trade, at the time it closed."""
     money_column = table.find(columns.chosen(options.pnl_column, columns.PNL))
-    amount_column = table.find(columns.TRADE_CLOSE) if money_column is None else money_column
+    stake_column = table.find(columns.STAKE + columns.TRADE_CLOSE)
+    amount_column = stake_column if money_column is None else money_column
     time_names = columns.EXIT_TIME + columns.TIME + columns.FILL_TIME
     log = open_log(table, time_names, amount_column, golem, options, notes)
     notes.append(f"each row is a trade that closed at {table.name(log.stamps.column)}")
@@ -68,7 +69,8 @@ def _read_tags(log: TradeLog) -> list[str]:
     tags = ["" if cell.lower() in ("nan", "nat", "none", "null") else cell for cell in cells]
     if not _has_entry_rows(log):
         return tags
-    numbers = table.cells(table.find(columns.TRADE_NUMBER + columns.FILL_ID))
+    column = table.find(columns.TRADE_NUMBER + columns.FILL_ID)
+    numbers = [word_of(cell) for cell in table.cells(column)]
     on_entry = {
         number: tag
         for number, tag, side in zip(numbers, tags, log.sides, strict=True)

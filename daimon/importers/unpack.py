@@ -11,8 +11,9 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from daimon.importers.event_files import EVENT_TYPE
 from daimon.importers.reading import some
-from daimon.importers.sizes import check_size, count_rows
+from daimon.importers.sizes import check_size, count_rows, count_separators
 from daimon.importers.workbooks import is_workbook
 from daimon.schemas.errors import UnreadableFile
 
@@ -26,6 +27,7 @@ _STREAMS = (
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _OTHER_SPREADSHEET = "this is a spreadsheet, but not an open .xlsx; save the sheet as .xlsx or CSV"
 _CHUNK_BYTES = 2**20
+_BINARY_MARKS = (*ZIP_MARKS, b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PAR1", b"ARROW1", b"FEA1")
 
 
 def load(path: str | Path) -> bytes:
@@ -60,20 +62,36 @@ def _drain(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
     """Read to the end, or only as far as shows that the content is too large."""
     whole = io.BytesIO()
     rows = 0
-    while chunk := stream.read(_CHUNK_BYTES):
+    cells = 0
+    chunk = stream.read(_CHUNK_BYTES)
+    # Binary data has line ends and commas by chance, and an event's fields are never split up.
+    is_text = not chunk.startswith(_BINARY_MARKS)
+    is_table = is_text and not EVENT_TYPE.search(chunk)
+    while chunk:
         whole.write(chunk)
-        # Binary data has line ends and brackets by chance. Its own reader counts its rows.
-        if b"\0" not in chunk:
+        if is_text:
             rows += count_rows(chunk)
-        check_size(rows=rows, size_bytes=whole.tell())
+        if is_table:
+            cells += count_separators(chunk)
+        check_size(rows=rows, cells=cells, size_bytes=whole.tell())
+        chunk = stream.read(_CHUNK_BYTES)
     return whole.getvalue()
 
 
 def _check_workbook(data: bytes) -> None:
+    """Tags are counted, which is far quicker than parsing them."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if not is_workbook(archive):
             raise UnreadableFile("the archive holds another archive; unpack it")
         check_size(size_bytes=sum(part.file_size for part in archive.infolist()))
+        rows = 0
+        cells = 0
+        for part in archive.infolist():
+            with archive.open(part) as stream:
+                while chunk := stream.read(_CHUNK_BYTES):
+                    rows += chunk.count(b"<row")
+                    cells += chunk.count(b"<c") + chunk.count(b"<si")
+                    check_size(rows=rows, cells=cells)
 
 
 def _unzip(data: bytes) -> bytes:

@@ -48,28 +48,32 @@ _ONLY_OPENS = re.compile(r"(to)?open(ing)?|entry|enter|in")
 _ONLY_CLOSES = re.compile(r"(to)?clos(e|ing)|exit|out(by)?")
 
 _NOT_TRADES = {
-    "a deposit or withdrawal": r"deposit|^depo$|withdraw|balance|credit|^ach$|wire|topup",
+    "a deposit or withdrawal": r"deposit|withdraw|(?<!re)balance|wire|^(depo|credit|ach|topup)$",
     "a transfer": r"transfer|^send$|^sent$|^receive|journal|conver[ts]",
-    FUNDING: r"funding|swap$|rollover|financing",
+    FUNDING: r"funding|rollover|financing",
     "income or a charge": r"""dividend|^c?div$|interest|^int$|reward|staking|airdrop|bonus|rebate
-        |income|fees?$|commission|charge|tax|adjust|correction""",
+        |(?<!fixed)income|fees?$|commission|charge|tax(?!able)|adjust|correction""",
     "a corporate action": r"split|merger|spinoff",
     CANCELLED: r"cancel|reject",
     SUMMARY: r"total|summary|closedlot|washsale",
 }
 _NOT_TRADE_PATTERNS = {reason: re.compile(text, re.X) for reason, text in _NOT_TRADES.items()}
-_TRADE = re.compile(r".*trades?|fills?|(partial)?fill(ed)?|execution|deal|order|data|liquidation")
+_TRADE = re.compile(
+    r"(exch|book|block|bust|adl)?trades?|(partial)?fill(s|ed)?|execution|deal|order|data"
+)
 _ORDER_OR_ASSET = re.compile(
     r""".*(market|limit|stop|maker|taker|profit).*|mkt|lmt|stp|spot|margin|stock|equity|etf|call
-    |put|options?|futures?|perpetual|forex|cfd|crypto|(long|short)term""",
+    |put|options?|futures?|perpetual|swap|forex|cfd|crypto|(long|short)term
+    |tp|sl|oco|liquidation""",
     re.X,
 )
 # Partial comes first, since "partially filled" is not filled, and "unfilled" is not either.
 _STATUSES = {
     PARTLY_FILLED: r"part",
-    CANCELLED: r"cancel|reject|fail|void|delet|replac|error|declin|inactive|(un|not)(fill|execut)",
+    CANCELLED: r"""cancel|reject|fail|void|delet|replac|error|declin|inactive|incomplete
+        |(un|not)(fill|execut|success)""",
     EXPIRED: r"expire",
-    STILL_OPEN: r"""open|pending|working|submit|accept|untrigger|notclos|unrealiz
+    STILL_OPEN: r"""open|pending|working|submit|accept|untrigger|notclos|unreali[sz]|unfinish
         |^(new|active|live|placed|running|holding|queued|inprogress)$""",
     DONE: r"""fill|clos|done|execut|complet|settl|success|finish|liquidat|stopped|exit|realiz
         |^(trade|deal|win|won|loss|lost|lose|breakeven|be|ok|sold)$

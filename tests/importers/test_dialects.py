@@ -80,6 +80,7 @@ DIALECTS = {
     "coinbase": json.dumps([[t // 1000, lo, hi, o, c, v] for t, o, hi, lo, c, v in BARS]),
     "bitfinex": json.dumps([[t, o, c, hi, lo, v] for t, o, hi, lo, c, v in BARS]),
     "json records": json.dumps(RECORDS, indent=1),
+    "json records, fenced": f"```json\n// saved\n{json.dumps(RECORDS)[:-1]},]\n```",
     "json lines": "\n".join(map(json.dumps, RECORDS)),
     "envelope": json.dumps({"code": 0, "result": {"list": BARS}}),
     "pandas columns": json.dumps({n: {r["time"]: r[n] for r in RECORDS} for n in NAMES[1:]}),
@@ -121,6 +122,10 @@ def test_feather_without_pyarrow_names_the_extra(reader, monkeypatch):
 @pytest.mark.parametrize("content", ["// saved\n" + json.dumps(BARS), json.dumps(BARS)[:-1] + ",]"])
 def test_rows_that_are_not_json_are_refused_with_the_place(reader, content):
     assert all(part in reader.error(content) for part in ("not valid JSON", "line 1 column"))
+
+
+def test_an_answer_that_is_not_json_is_not_passed_on_as_an_event(reader):
+    assert "not valid JSON" in reader.error(json.dumps({"data": RECORDS})[:-1] + ",}")
 
 
 def test_day_against_month_needs_a_flag(reader):

@@ -122,9 +122,12 @@ def test_a_profit_in_points_or_percent_is_not_money(reader):
 
 def test_sizes_that_cannot_explain_the_profit_are_no_stake(reader):
     assert "--capital" in reader.error(log("size,entry_price,exit_price,pnl", "1,1.06,1.07,1000"))
+    assert "--capital" in reader.error(log("volume,entry_price,pnl", "1,1.06,1000"))
 
 
-@pytest.mark.parametrize(("size", "symbol"), [("lots", "EURUSD"), ("qty", "/XYZM24")])
+@pytest.mark.parametrize(
+    ("size", "symbol"), [("lots", "US30"), ("volume", "EURUSD"), ("qty", "/XYZM24")]
+)
 def test_a_contract_of_unknown_size_needs_a_flag(reader, size, symbol):
     content = log(f"symbol,side,price,{size}", f"{symbol},buy,1,1", f"{symbol},sell,1.5,1")
     assert "--multiplier" in reader.error(content)
@@ -154,6 +157,7 @@ def test_profits_in_two_currencies_are_not_added(reader, header, first, second):
 def test_dollar_coins_and_converted_profits_are_added(reader):
     assert len(reader.trades(log("pair,pnl", "A/USDC,5", "A/USDT,5"))) == 2
     assert len(reader.trades(log("pair,pnl", "EURUSD,5", "USDJPY,5"))) == 2
+    assert len(reader.trades(log("pair,stake,pnl_pct", "EURUSD,9,5", "USDJPY,9,5"))) == 2
 
 
 def test_accounts_are_matched_apart(reader):
@@ -188,6 +192,32 @@ def test_sides_and_order_ids_are_never_prices(reader, header, cells, lacking, fl
     message = reader.error(log(header, cells), **flags)
     assert f"this is a trade log, but no column is known to hold {lacking}" in message
     assert "--price-column" not in message
+
+
+def test_sides_are_known_by_their_words_under_any_heading(reader):
+    assert reader.trades(log("Art,price,qty", "Kauf,10,1", "Verkauf,12,1")) == [(2, "long")]
+    assert reader.trades(log("position,pnl", "SHORT,5")) == [(5, "short")]
+    assert "this is a trade log" in reader.error(log("Art,Stück,Kurs", "Kauf,1,10"))
+
+
+def test_sides_in_unknown_words_are_not_passed_over(reader):
+    rows = ("Köp,10,1", "Sälj,12,1")
+    assert "`type` holds Köp, Sälj" in reader.error(log("type,price,qty", *rows))
+    assert "`side` holds Köp, Sälj" in reader.error(log("side,price,qty", *rows))
+    assert noted(reader.read(log("Typ,Kurs,Antal", *rows)), "did not understand or use `Typ`")
+
+
+@pytest.mark.parametrize("kinds", [("Day trade", "Swing"), ("Credit spread", "swap")])
+def test_a_style_of_trading_is_no_reason_to_leave_a_row_out(reader, kinds):
+    assert len(reader.trades(log("side,pnl,type", *(f"long,5,{kind}" for kind in kinds)))) == 2
+
+
+def test_a_table_of_unknown_columns_is_not_read_under_the_header_before_it(reader):
+    reading = reader.read(
+        log("symbol,pnl", "A,5") + "\n\nValuta,Konto,Saldo\n2024-04-16,A,900", capital=100
+    )
+    assert trades_of(reading) == [(5, None)]
+    assert noted(reading, "and not 2 (line 5)")
 
 
 def test_the_price_flag_names_the_price_of_fills(reader):

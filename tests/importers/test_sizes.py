@@ -9,6 +9,7 @@ import pytest
 
 from daimon.importers import sizes
 from tests.importers.support import as_workbook
+from tests.importers.test_event_files import zipped
 
 
 def peak_bytes(action):
@@ -30,11 +31,33 @@ def test_too_many_rows_are_refused_before_they_are_all_unpacked(reader, row):
     assert peak_bytes(refused) < 20_000_000
 
 
+def test_too_many_cells_on_one_line_are_refused_early(reader):
+    content = gzip.compress(b"," * 1_000_000) * 500
+
+    def refused():
+        assert "over 25,000,000 cells" in reader.error(content)
+
+    assert peak_bytes(refused) < 50_000_000
+
+
+def test_a_workbooks_rows_are_counted_before_it_is_parsed(reader):
+    parts = {"xl/workbook.xml": "", "xl/worksheets/sheet1.xml": "<row/>" * 2_100_000}
+    assert "over 2,000,000 rows" in reader.error(zipped(parts))
+
+
 @pytest.mark.parametrize("wrapping", [b"%b", b"[%b{}]"])
-def test_empty_objects_cost_little_each(reader, wrapping):
-    content = wrapping % (b"{}," * 10_000)
-    reader.read("{}")
-    assert peak_bytes(lambda: reader.read(content)) < 10_000 * 250
+def test_a_kilobyte_of_empty_objects_is_refused(reader, wrapping):
+    content = gzip.compress(wrapping % (b"{}," * 330_000))
+
+    def refused():
+        assert "over 10,000 records in a row have no `type`" in reader.error(content)
+
+    assert peak_bytes(refused) < 40_000_000
+
+
+def test_a_long_table_of_json_lines_is_read_whole(reader):
+    content = "".join(f'{{"time":{1_700_000_000 + n},"price":5}}\n' for n in range(10_002))
+    assert [line.number for line in reader.read(content).lines] == list(range(1, 10_003))
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,11 @@ CCXT = json.dumps(
 
 SOURCES = {
     "metatrader 4": (MT4, [(67, "short"), (-700, "long")]),
+    "metatrader journal": (
+        "Ticket;Open;Type;Volume;Symbol;Price;SL;TP;Close;Price;Swap;Commissions;Profit;Pips\n"
+        "7;2024-04-15 09:00:00;sell;0,2;GBPUSD;1,25;0;0;2024-04-16 09:00:00;1,2;-1,5;-0,5;200;9\n",
+        [(198, "short")],
+    ),
     "metatrader 5 deals": (MT5_DEALS, [(80, "short"), (-2, "long")]),
     "interactive brokers activity": (IBKR_ACTIVITY, [(28, "long"), (-52, "short")]),
     "interactive brokers flex": (IBKR_FLEX, [(107.8, "short"), (-30, "long")]),

@@ -123,6 +123,11 @@ def test_closing_in_parts_leaves_no_dust(reader):
     assert len(reader.events(content)) == 2
 
 
+def test_fees_that_take_the_whole_gain_leave_exactly_nothing(reader):
+    content = fills("buy,100.1,3,0.1", "sell,100.2,3,0.2")
+    assert reader.field("pnl_pct", content, capital=100) == [0]
+
+
 def test_a_growing_log_keeps_its_earlier_outcomes(reader):
     rows = ["buy,10,1,0", "sell,11,1,0", "buy,10,500,0", "sell,11,1,0"]
     assert reader.payloads(fills(*rows))[:1] == reader.payloads(fills(*rows[:2]))
