@@ -78,13 +78,19 @@ TAG = _names("entertag buytag tag setup signal")
 TRADE_NUMBER = _names("trade tradenumber tradeno")
 
 # Fills. What was executed comes before what was ordered.
-FILL_TIME = _names("filltime filledtime exectime executiontime executedtime") + TIME + CLOSE_TIME
+FILL_TIME = (
+    *_names("filltime filledtime exectime executiontime executedtime orderexecutiontime"),
+    *TIME,
+    *CLOSE_TIME,
+)
 EXECUTED_PRICE = _names("""
     fillprice filledprice execprice executionprice executedprice executeprice tradeprice tprice
     avgfillprice avgfilledprice averagefillprice filledavgprice avgtradingprice""")
 #: Of an order's fills in a list of orders, but of the position in other logs.
 AVERAGE_PRICE = _names("avgprice averageprice average")
-FILL_PRICE = EXECUTED_PRICE + PRICE + AVERAGE_PRICE + _names("unitprice pricepershare priceshare")
+FILL_PRICE = (
+    EXECUTED_PRICE + PRICE + AVERAGE_PRICE + _names("unitprice pricepershare priceshare px")
+)
 FILLED = _names("""
     executed filled filledqty filledquantity filledamount filledsize qtyfilled execqty
     executedqty executedquantity executedamount fillqty fillsize""")

@@ -111,7 +111,8 @@ class _ProfitReader:
             raise UnreadableFile(
                 unknown_size(unsized)
                 if unsized
-                else "the file gives returns but no stakes, so --capital cannot apply; leave it out"
+                else "the file gives returns but no stakes, so --capital cannot apply; "
+                "name a column of profits in money with --pnl-column, or leave --capital out"
             )
         pairs = zip(profits.percents, stakes, strict=True)
         hundredths = self._converted([None if p is None or not s else p * s for p, s in pairs])

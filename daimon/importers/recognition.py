@@ -50,15 +50,16 @@ def _matches(layout: Layout, present: set[str]) -> bool:
 
 
 def _are_series(header: Sequence[str], options: ReadOptions) -> bool:
-    """Whether the columns after the date are headed by ids such as `SP500`, and by no word."""
-    names = [name.strip() for name in header[1:] if name.strip()]
-    if not names or options.price_column or options.pnl_column:
+    """Whether the columns beside the date are headed by ids such as `SP500`, and by no word."""
+    dates = [name for name in header if columns.key(name) in columns.TIME]
+    names = [name.strip() for name in header if name.strip() and name not in dates[:1]]
+    if not (dates and names) or options.price_column or options.pnl_column:
         return False
     if any(columns.key(name) in columns.KNOWN for name in names):
         return False
     # A bare `date` could head anything, so it takes the capitals to tell.
-    if columns.key(header[0]) == "date":
-        return all(_SERIES_ID.fullmatch(name.strip()) for name in (header[0], *names))
+    if columns.key(dates[0]) == "date":
+        return all(_SERIES_ID.fullmatch(name.strip()) for name in (dates[0], *names))
     return True
 
 

@@ -11,6 +11,7 @@ from daimon.importers.options import ReadOptions
 from daimon.importers.reading import count
 from daimon.importers.trade_log import TradeLog
 from daimon.importers.words import CLOSES, LONG, SHORT, Side
+from daimon.schemas.errors import UnreadableFile
 
 #: Fees are taken to be less than this share of the value traded.
 LARGEST_FEE = 0.005
@@ -46,15 +47,25 @@ def read_round_trips(
 ) -> RoundTrips:
     table = log.table
     rows = log.rows()
-    entries = read_numbers(table, table.find(columns.TRADE_OPEN), options, notes)
-    exits = read_numbers(table, table.find(columns.TRADE_CLOSE), options, notes)
+    try:
+        entries = read_numbers(table, table.find(columns.TRADE_OPEN), options, notes)
+        exits = read_numbers(table, table.find(columns.TRADE_CLOSE), options, notes)
+        sizes = read_sizes(table, options, notes)
+    except UnreadableFile as ambiguity:
+        # With a profit and a capital these only serve as a check, so doubt about them is no bar.
+        if money_column is None or not (options.capital or table.capital):
+            raise
+        notes.append(f"did not use prices or sizes: {ambiguity}")
+        unknown: Values = [None] * len(table.rows)
+        entries = list(unknown)
+        exits = list(unknown)
+        sizes = list(unknown)
     if table.has(("buyprice",)):
         for row in sold_first:
             sale = exits[row]
             exits[row] = entries[row]
             entries[row] = sale
 
-    sizes = read_sizes(table, options, notes)
     multipliers = read_multipliers(table, rows, options, notes)
     symbols = read_symbols(table)
     unsized = [row for row in rows if not multipliers[row] or is_inverse(table, symbols[row])]

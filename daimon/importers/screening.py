@@ -12,6 +12,7 @@ from daimon.importers.words import (
     CANCELLED,
     DONE,
     EXPIRED,
+    PARTLY_FILLED,
     SUMMARY,
     Side,
     is_order_or_asset_type,
@@ -32,7 +33,7 @@ _TELLING = re.compile(
 _HARMLESS = re.compile(
     r"""|.*id|ticket|deal|position|sl|tp|stop(loss|price)|takeprofit|(limit|order)price|ordertype
     |.*duration|strategy|golem|exchange|venue|name|(is)?(maker|taker)|liquidity|balance|cum.*
-    |.*reason|quote(qty|quantity)|subtotal|unnamed0|index""",
+    |.*reason|quote(qty|quantity)|subtotal|isin|cusip|unnamed0|index""",
     re.VERBOSE,
 )
 
@@ -123,10 +124,13 @@ def _by_status(table: Table, column: int, unclear: list[str]) -> Reasons:
     if not understood and any(words):
         unclear.append(_with_values(table, column))
     executed = _has_executed_part(table)
+    listed_by_fill = _lists_each_fill(table)
     for row, (word, status) in enumerate(zip(words, statuses, strict=True)):
         # An order that expires has not traded, but an option that expires has closed.
         if status == EXPIRED:
             status = DONE if table.kind == "trades" else CANCELLED
+        if status == PARTLY_FILLED and listed_by_fill:
+            status = DONE
         if status == DONE or not word or row in table.ragged:
             continue
         if word == "skip":
@@ -135,6 +139,13 @@ def _by_status(table: Table, column: int, unclear: list[str]) -> Reasons:
             yield row, status
         elif not status and understood:
             yield row, _not_understood(table, column, cells[row])
+
+
+def _lists_each_fill(table: Table) -> bool:
+    """Then a status is that of a fill's order, and the size is what was filled."""
+    types = {word_of(cell) for at in table.find_all(columns.ROW_TYPE) for cell in table.cells(at)}
+    has_fill_ids = table.has(("execid", "fillid", "tradeid"))
+    return table.kind == "fills" and (has_fill_ids or not types.isdisjoint(("fill", "partialfill")))
 
 
 def _has_executed_part(table: Table) -> list[bool]:

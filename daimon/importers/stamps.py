@@ -19,6 +19,7 @@ from daimon.schemas.times import to_ms
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+][\d:]+)?)?")
 _COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T ;]?(\d{4}|\d{6})|[T ;](\d{9}))?(Z?)")
+_DATE_AS_FLOAT = re.compile(r"\d{8}\.0+|\d\.\d{6,}E\+?0?7")
 _EPOCH = re.compile(r"-?\d{9,19}(?:[.,]\d+)?|\d(?:[.,]\d+)?E\+?\d\d?")
 _GROUPED = re.compile(r"(\d{1,3}([,.'\s])\d{3}(?:\2\d{3}){1,5})([.,]0+)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+?\d\d?", re.IGNORECASE)
@@ -134,6 +135,8 @@ def _moment(cell: str, serial: bool) -> datetime | int | float | tuple[str, time
         if _ISO.fullmatch(cell):
             return datetime.fromisoformat(cell)
         text = normalize("NFKC", cell).upper().strip("'=\"\ufeff")
+        if _DATE_AS_FLOAT.fullmatch(text):
+            text = f"{Decimal(text):.0f}"
         if compact := _COMPACT.fullmatch(text):
             day, seconds, milliseconds, utc = compact.groups("")
             digits = f"{milliseconds[:6]}.{milliseconds[6:]}" if milliseconds else seconds

@@ -62,7 +62,7 @@ _TRADE = re.compile(
     r"(exch|book|block|bust|adl)?trades?|(partial)?fill(s|ed)?|execution|deal|order|data"
 )
 _ORDER_OR_ASSET = re.compile(
-    r""".*(market|limit|stop|maker|taker|profit).*|mkt|lmt|stp|spot|margin|stock|equity|etf|call
+    r""".*(market|limit|stop|maker|taker|profit).*|mkt|lmt|stp|spot|margin|cash|stocks?|equity|etf|call
     |put|options?|futures?|perpetual|swap|forex|cfd|crypto|(long|short)term
     |tp|sl|oco|liquidation""",
     re.X,
@@ -86,7 +86,10 @@ _STATUS_PATTERNS = {status: re.compile(text, re.X) for status, text in _STATUSES
 def word_of(cell: str) -> str:
     """A cell without its case, width, spaces or punctuation. Empty if it says nothing."""
     text = unicodedata.normalize("NFKC", cell[:100]).lower().strip(" .")
-    # Enums are written as TradeType.BUY, or ORDER_TYPE_BUY.
+    # The name that follows may hold any word, as in "You bought Total Bond Short Term ETF".
+    if sentence := re.match(r"(?:you )?(bought|sold) (?!to |short$)", text):
+        return sentence[1]
+    # Enums are written as TradeType.BUY.
     word = re.sub(r"[\W_]", "", re.sub(r"^[a-z]+\.(?=[a-z])", "", text))
     return "" if word in _UNSET else word
 

@@ -63,6 +63,8 @@ DIALECTS = {
     "grouped epochs": text(lambda ms: f'"{ms:,}"'),
     "day counts": text(lambda ms: ms // 86_400_000 + 25_569),
     "compact": text("%Y%m%d"),
+    "compact, as floats": text("%Y%m%d.0"),
+    "compact, with exponents": text("2.024%m%dE+07"),
     "month first": text("%m/%d/%y 12:00:00 AM"),
     "month names": text('"%b %d, %Y"'),
     "mail": text('"%a, %d %b %Y 00:00:00 GMT"'),

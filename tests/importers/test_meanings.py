@@ -115,6 +115,12 @@ def test_costs_that_may_be_in_the_profit_already_are_named(reader):
     assert reader.trades(content, costs="separate") == [(9, None)]
 
 
+def test_doubt_about_a_price_that_is_not_needed_is_no_bar(reader):
+    content = "time;side;qty;entry_price;pnl\n2024-04-15;buy;1;1.065;5"
+    assert reader.trades(content) == [(5, "long")]
+    assert "--decimal" in reader.error(content)
+
+
 def test_a_profit_in_points_or_percent_is_not_money(reader):
     assert reader.trades(log("Profit (pips),Profit ($)", "20,5")) == [(5, None)]
     assert "no stakes" in reader.error(log("Profit", "2%"), capital=100)

@@ -241,6 +241,20 @@ SOURCES = {
         "04/15/2024,Sell to Open,ACME 04/19/2024 50.00 P,PUT,1,$2.00,$1.00,$199.00\n",
         [(148, "short")],
     ),
+    "sides in sentences": (
+        "Run Date,Action,Symbol,Type,Quantity,Price ($),Fees ($)\n"
+        "04/16/2024,YOU SOLD ACME SHORT INTEREST ETF,ACME,Cash,-2,12,0.5\n"
+        "04/15/2024,YOU BOUGHT ACME SHORT INTEREST ETF,ACME,Cash,2,10,\n"
+        "04/14/2024,DIVIDEND RECEIVED,ACME,Cash,,,\n",
+        [(3.5, "long")],
+    ),
+    "fills with their order's status": (
+        "transaction_time,type,side,price,qty,order_id,order_status\n"
+        "2024-04-15T10:00:00Z,fill,sell_short,10,2,a1,filled\n"
+        "2024-04-15T11:00:00Z,partial_fill,buy,9,1,a2,partially_filled\n"
+        "2024-04-15T11:00:01Z,fill,buy,9,1,a2,filled\n",
+        [(2, "short")],
+    ),
     "signed sizes and no side": (
         "Date,Time,Product,Quantity,Price,Order ID\n"
         "15-04-2024,10:00,ACME,3,10,a1\n16-04-2024,10:00,ACME,-3,12,a2\n",
