@@ -53,6 +53,7 @@ def read_events(data: bytes, notes: list[str]) -> list[Line]:
 
 def split_records(data: bytes, notes: list[str]) -> Iterator[Line]:
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    all_utf8 = data.isascii() or to_text(data).encode() == data
     recoded = []
     number = 1
     counted = 0
@@ -62,7 +63,7 @@ def split_records(data: bytes, notes: list[str]) -> Iterator[Line]:
         counted = start
         payload = data[start : min(end, start + limits.KEPT_BYTES)].rstrip()
         # Decoded one by one, since a log cut inside a character is not UTF-8 as a whole.
-        if not payload.isascii() and _is_object(payload):
+        if not (all_utf8 or payload.isascii()) and _is_object(payload):
             as_utf8 = to_text(payload).encode()
             if as_utf8 != payload:
                 recoded.append(number)
