@@ -1,6 +1,5 @@
 """Settings from flags, `DAIMON_*` variables and daimon.toml, in that order."""
 
-import codecs
 import difflib
 import os
 import re
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, inspect
 
+from daimon.decoding import narrow, to_text
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
@@ -62,15 +62,8 @@ def _find(given: str | os.PathLike[str] | None, data: str | None) -> Path | None
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            text = raw.decode("utf-16")
-        else:
-            text = raw.decode("utf-8-sig")
+        text = to_text(narrow(path.read_bytes()))
         return tomllib.loads(re.sub(r"\r\n?", "\n", text))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InvalidSettings(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InvalidSettings(f"cannot read {path}: {error}") from None
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from daimon.importers.encodings import to_text
+from daimon.decoding import to_text
 from daimon.importers.reading import Line, lines_text
 from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
 from daimon.schemas import limits

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from daimon.decoding import narrow, to_text
 from daimon.importers.columnar import read_columnar
 from daimon.importers.delimited import read_delimited
-from daimon.importers.encodings import narrow, to_text
 from daimon.importers.event_files import read_events
 from daimon.importers.fills import read_fills
 from daimon.importers.json_tables import read_json_table

@@ -5,8 +5,8 @@ import re
 from itertools import islice
 from typing import Any
 
+from daimon.decoding import to_text
 from daimon.importers import columns
-from daimon.importers.encodings import to_text
 from daimon.importers.event_files import EVENT_TYPE, split_records
 from daimon.importers.headerless import looks_like_data, supply_header
 from daimon.importers.kinds import is_header

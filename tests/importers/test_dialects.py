@@ -180,3 +180,8 @@ def test_unknown_columns_can_be_named(reader):
     assert reader.field("price", content, time_column="when", price_column="SP500") == [5]
     assert "--columns" in reader.error("2024-01-01,7,5\n")
     assert reader.field("price", "2024-01-01,7,5\n", columns="time,volume,price") == [5]
+
+
+@pytest.mark.parametrize("name", ["É", "NESTLÉ", "Ø", "茅台", "トヨタ", "삼성", "ГАЗП"])
+def test_one_name_in_a_short_file_is_enough_to_read_it_as_utf8(reader, name):
+    assert reader.field("asset", f"date,symbol,price\n2024-01-01,{name},5\n") == [name]

@@ -5,6 +5,7 @@ import tomllib
 import pytest
 
 from daimon.cli import main
+from daimon.configuration import read_toml
 from daimon.importers.layout import ROLES, Layout, check_layouts
 from daimon.schemas.errors import InvalidSettings
 from tests.paths import ROOT
@@ -72,3 +73,11 @@ def test_a_sources_order_of_dates_yields_to_the_dates(reader):
 def test_a_faulty_layout_is_refused_by_its_key(text, complaint):
     with pytest.raises(InvalidSettings, match=complaint):
         check_layouts({"x": tomllib.loads(text)})
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_layout_reads_the_same_however_an_editor_saved_it(tmp_path, encoding, newline):
+    path = tmp_path / "daimon.toml"
+    path.write_text(EXAMPLE, encoding=encoding, newline=newline)
+    assert read_toml(path) == tomllib.loads(EXAMPLE)

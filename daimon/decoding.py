@@ -16,6 +16,7 @@ def to_text(data: bytes) -> str:
     """Decode UTF-8, or the Windows-1252 that spreadsheets save."""
     if data.isascii():
         return data.decode()
+    # Deferred, since its first use takes a third of a second and most files are ASCII.
     import chardet
 
     found = chardet.detect(data, include_encodings=("utf-8", "cp1252"), max_bytes=len(data))
