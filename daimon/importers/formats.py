@@ -1,12 +1,13 @@
 """Tells from its content what a file is, and hands it to the reader for that."""
 
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from daimon.decoding import narrow, to_text
 from daimon.importers.columnar import read_columnar
 from daimon.importers.delimited import read_delimited
-from daimon.importers.event_files import read_events
+from daimon.importers.event_files import EVENT_TYPE, read_events
 from daimon.importers.fills import read_fills
 from daimon.importers.json_tables import read_json_table
 from daimon.importers.names import trader
@@ -40,8 +41,10 @@ def _read(data: bytes, file: Path | None, options: ReadOptions, notes: list[str]
     if table := read_columnar(data):
         return _interpret([table], file, options, notes)
 
+    # Events in plain bytes are not UTF-16, even if a damaged first line begins with its mark.
+    data = data.removeprefix(BOM_UTF8) if EVENT_TYPE.search(data) else narrow(data)
     # DOS tools end a file with Ctrl-Z.
-    data = narrow(data).removesuffix(b"\x1a")
+    data = data.removesuffix(b"\x1a")
     if not data.strip():
         return []
     if not _is_json(data):

@@ -5,6 +5,8 @@ import re
 from itertools import islice
 from typing import Any
 
+import rapidjson
+
 from daimon.decoding import to_text
 from daimon.importers import columns
 from daimon.importers.event_files import EVENT_TYPE, split_records
@@ -27,6 +29,7 @@ _ENVELOPE = re.compile(rf'"(?:{"|".join(_ENVELOPES)})"\s*+:\s*+\['.encode())
 _DEEPEST_ENVELOPE = 3
 #: A comment or a code fence.
 _ASIDES = (b"//", b"```")
+_CODE_FENCE = re.compile(r"^[ \t]*+```.*", re.MULTILINE)
 _EXPORT = re.compile(rb'^\s*+\[\s*+\[\s*+"?\d{9}|"strategy"\s*+:\s*+\{', re.MULTILINE)
 
 
@@ -35,8 +38,7 @@ def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Tabl
     if EVENT_TYPE.search(data):
         return None
     try:
-        # Not msgspec: Python and pandas write NaN, which should spoil one row and not the file.
-        document = json.loads(to_text(data))
+        document = _parse(to_text(data))
     except (ValueError, RecursionError) as error:
         table = None if _EXPORT.search(data) else _from_lines(data, options, notes)
         if table is None and (_EXPORT.search(data) or _is_answer(data)):
@@ -47,6 +49,17 @@ def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Tabl
     if isinstance(document, dict) and isinstance(document.get("strategy"), dict):
         return _from_backtest(document["strategy"], options)
     return _from_document(document, options, notes, _DEEPEST_ENVELOPE)
+
+
+def _parse(text: str) -> Any:
+    """JSON, or what people paste as JSON: with comments, trailing commas or code fences."""
+    try:
+        # Not msgspec: Python and pandas write NaN, which should spoil one row and not the file.
+        return json.loads(text)
+    except ValueError:
+        # Only second, since it takes more memory and refuses a string with half an emoji.
+        lenient = rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS
+        return rapidjson.loads(_CODE_FENCE.sub("", text), parse_mode=lenient)
 
 
 def _is_answer(data: bytes) -> bool:

@@ -79,6 +79,10 @@ DIALECTS = {
     "metatrader": text("%Y.%m.%d,00:00", header=None),
     "json rows": json.dumps(BARS),
     "json rows of text": json.dumps([[t, *map(str, rest)] for t, *rest in BARS]),
+    "json with comments": "// saved\n" + json.dumps(BARS)[:-1] + ",]",
+    "json rows, fenced": f"```json\n{json.dumps(BARS)}\n```\n",
+    "envelope with trailing commas": json.dumps({"data": RECORDS})[:-3] + ",},],}",
+    "envelope with half an emoji": json.dumps({"note": "\ud83d", "data": RECORDS}),
     "coinbase": json.dumps([[t // 1000, lo, hi, o, c, v] for t, o, hi, lo, c, v in BARS]),
     "bitfinex": json.dumps([[t, o, c, hi, lo, v] for t, o, hi, lo, c, v in BARS]),
     "json records": json.dumps(RECORDS, indent=1),
@@ -121,13 +125,10 @@ def test_feather_without_pyarrow_names_the_extra(reader, monkeypatch):
     assert "golem-daimon[arrow]" in reader.error(b"ARROW1\x00\x00")
 
 
-@pytest.mark.parametrize("content", ["// saved\n" + json.dumps(BARS), json.dumps(BARS)[:-1] + ",]"])
-def test_rows_that_are_not_json_are_refused_with_the_place(reader, content):
-    assert all(part in reader.error(content) for part in ("not valid JSON", "line 1 column"))
-
-
-def test_an_answer_that_is_not_json_is_not_passed_on_as_an_event(reader):
-    assert "not valid JSON" in reader.error(json.dumps({"data": RECORDS})[:-1] + ",}")
+@pytest.mark.parametrize("document", [BARS, {"data": RECORDS}], ids=["rows", "answer"])
+def test_an_export_that_is_cut_short_is_refused_with_the_place(reader, document):
+    message = reader.error(json.dumps(document)[:-9])
+    assert all(part in message for part in ("not valid JSON", "offset"))
 
 
 def test_day_against_month_needs_a_flag(reader):

@@ -76,7 +76,8 @@ BAD = {
     "list": b"[1,2,3]",
     "null": b"null",
     "tail": b'{"ts":5}}x',
-    "binary": b"\x80\x81\xff\xfe\x00\x01",
+    "binary": b"\xff\xfe\x00\x01\x80\x81",
+    "binary with no mark": b"\x80\x81\xff\xfe\x00\x01",
     "cut in a character": b'{"type":"mortality.died","golem":"zo\xc3',
     "deep list": b"[" * 100_000,
     "deep object": b'{"a":' * 100_000 + b"1" + b"}" * 100_000,
@@ -141,12 +142,11 @@ def test_standard_input(monkeypatch):
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (zipped({"a.csv": "", "b.csv": ""}), "a.csv, b.csv"),
         (zipped({"content.xml": ""}), "save the sheet as .xlsx or CSV"),
-        (b"\xff\xfe" + CLEAN.encode(), "neither events nor columns"),
         (b"PAR1 and no more", "Parquet file is damaged"),
         (b"[[1600000000,1,2,1,2,5],[16000", "cut short"),
         (b"\x89PNG\x00\x01", "neither events nor columns"),
     ],
-    ids=["gzip", "two files", "spreadsheet", "false mark", "parquet", "json", "image"],
+    ids=["gzip", "two files", "spreadsheet", "parquet", "json", "image"],
 )
 def test_an_unreadable_file_says_why(reader, content, cause):
     assert cause in reader.error(content)

@@ -45,7 +45,7 @@ def test_a_workbooks_rows_are_counted_before_it_is_parsed(reader):
     assert "over 2,000,000 rows" in reader.error(zipped(parts))
 
 
-@pytest.mark.parametrize("wrapping", [b"%b", b"[%b{}]"])
+@pytest.mark.parametrize("wrapping", [b"%b", b"[%b{}]", b"// saved\n[%b]"])
 def test_a_kilobyte_of_empty_objects_is_refused(reader, wrapping):
     content = gzip.compress(wrapping % (b"{}," * 330_000))
 
