@@ -61,6 +61,7 @@ class Tally:
             "golem": self._golem,
             # With no time, the time is the field to blame.
             "pnl_pct": 0.0 if at_ms is None else fault,
+            "cause": cause,
         }
         self._refused.append(table.refused(row, at_ms, event))
         self._causes[cause].append(table.numbers[row])

@@ -142,6 +142,7 @@ def test_a_repeated_trade_id_counts_once(reader):
 def test_a_bad_fill_is_passed_on_and_not_matched(reader):
     content = fills("buy,10,1,0", "sell,abc,1,0", "sell,12,1,0")
     assert reader.field("pnl_pct", content, capital=100) == ["price abc", 2]
+    assert reader.field("cause", content, capital=100) == ["the price cannot be read", None]
 
 
 def test_a_starting_balance_may_be_written_as_text(reader):
