@@ -53,9 +53,10 @@ ENTRY_TIME = (
     *BUY_TIME,
     *_names("enteredat entrydatetime entrydt opendatetime openingtime openedon dateopened"),
 )
-NET_PNL = _names("profitabs closeprofitabs netpnl netprofit netpl")
+NET_PNL = _names("profitabs closeprofitabs netpnl netprofit netprofits netpl")
 REALIZED_PNL = _names("""
-    realizedpnl realisedpnl realizedprofit realisedprofit realizedpl realisedpl realizedgainloss""")
+    realizedpnl realisedpnl realizedprofit realisedprofit realizedpl realisedpl realizedgainloss
+    fillpnl""")
 GROSS_PNL = _names("grosspnl grosspl grossprofit")
 PNL = (
     *NET_PNL,
@@ -82,10 +83,11 @@ FILL_TIME = (
     *_names("filltime filledtime exectime executiontime executedtime orderexecutiontime"),
     *TIME,
     *CLOSE_TIME,
+    "closingtime",
 )
 EXECUTED_PRICE = _names("""
     fillprice filledprice execprice executionprice executedprice executeprice tradeprice tprice
-    avgfillprice avgfilledprice averagefillprice filledavgprice avgtradingprice""")
+    avgfillprice avgfilledprice averagefillprice filledavgprice avgtradingprice fillpx dealprice""")
 #: Of an order's fills in a list of orders, but of the position in other logs.
 AVERAGE_PRICE = _names("avgprice averageprice average")
 FILL_PRICE = (
@@ -93,27 +95,39 @@ FILL_PRICE = (
 )
 FILLED = _names("""
     executed filled filledqty filledquantity filledamount filledsize qtyfilled execqty
-    executedqty executedquantity executedamount fillqty fillsize""")
+    executedqty executedquantity executedamount fillqty fillsize fillsz dealamount""")
 # `amount` is last: beside one of the others it means the value of the fill.
-SIZE = FILLED + _names("quantity qty size shares units amount")
+SIZE = FILLED + _names("quantity qty size shares units quantite cantidad quantidade amount")
+ORDERED = _names("orderqty orderquantity origqty totalqty quantity qty size")
 LOTS = _names("lots lot lotsize")
 TRADE_SIZE = SIZE[:-1] + _names("noofshares sz volume vol contracts") + LOTS + SIZE[-1:]
 VALUE = _names("proceeds notionalvalue trademoney grossamount value total netamount amount")
 FILL_ID = _names("exchangetradeid tradeid fillid execid txid id")
-ORDER_ID = _names("orderid ordertxid orderno ordernumber ordid orderref order")
+ORDER_ID = _names("""
+    orderid ordertxid orderno ordernumber ordid orderref order ordernum brokerorderid
+    exchangeorderid clientorderid clordid""")
 
 # What a row of either kind of log means.
-TRADE_SYMBOL = SYMBOL + _names("""
+# `coin` comes after `futures`, beside which it is the margin's currency.
+TRADE_SYMBOL = _names("""
+    symbol ticker pair tradingpair asset instrument product futures coin market
     item contract contractname tradingsymbol instrumentname instid productid security stock""")
-POSITION_SIDE = _names("positionside posside holdside longshort")
+POSITION_SIDE = _names("positionside posside holdside longshort ls")
 #: Names that nothing but a side goes by.
 ONLY_SIDE = _names("side buysell bs orderside tradeside isbuyer isshort") + POSITION_SIDE
 SIDE = _names("""
     side tradetype direction action buysell type bs orderside tradeside transactiontype
-    transaction transcode operation activity""")
+    transaction transcode operation activity openingdirection tradedirection sens""")
+#: Some logs have a column of sizes for each side.
+SIZE_BY_SIDE = _names("bought sold sharesbought sharessold qtybought qtysold")
 IS_BUYER = _names("isbuyer buyer isbuy")
 IS_SHORT = _names("isshort")
 IS_OPEN = _names("isopen")
+IS_CANCELLED = _names("cancelled canceled iscancelled iscanceled rejected isrejected")
+#: What only a position that is still held has.
+UNREALIZED = _names("""
+    unrealizedpnl unrealisedpnl unrealizedpl unrealisedpl unrealizedprofit unrealisedprofit
+    unrealizedgainloss floatingpl openpl marketvalue currentvalue currentprice marketprice""")
 EFFECT = _names("effect poseffect positioneffect openclose opencloseindicator entryexit")
 ROW_TYPE = _names("""
     rowtype type transactiontype transaction exectype executiontype filltype filledtype tradetype
@@ -136,7 +150,8 @@ FEE = _names("""
     tradefee fee fees commission commissions comm commfee commissionfees commissionsfees feescomm
     tradingfee tradingfees execfee feepaid feespaid feeamount transactionfee brokerage entryfee
     entryfees exitfee exitfees openfee closefee exchangefee exchangefees clearingfee nfafee secfee
-    regfee regfees miscfees otherfees stampduty tax taxes""")
+    regfee regfees miscfees otherfees stampduty tax taxes ecnfee ecnfees taf taffee finrafee
+    routingfee borrowfee locatefee feecharged""")
 TOTAL_FEE = _names("totalfee totalfees totalcommission")
 FEE_ASSET = _names("feeasset feecoin feecurrency commissionasset feeccy commissioncurrency")
 #: Interest for holding overnight, which is above zero when it is earned.
@@ -148,7 +163,7 @@ KNOWN = frozenset((
     *TRADE_OPEN, *TRADE_CLOSE, *TAG, *TRADE_NUMBER, *FILL_PRICE, *TRADE_SIZE, *VALUE, *FILL_ID,
     *ORDER_ID, *TRADE_SYMBOL, *ONLY_SIDE, *SIDE, *IS_BUYER, *IS_OPEN, *EFFECT, *ROW_TYPE, *STATUS,
     *REMARK, *ACCOUNT, *MULTIPLIER, *STRIKE, *EXPIRY, *RIGHT, *ASSET_CLASS, *CURRENCY, *FX_RATE,
-    *FEE, *TOTAL_FEE, *FEE_ASSET, *SWAP,
+    *FEE, *TOTAL_FEE, *FEE_ASSET, *SWAP, *IS_CANCELLED,
 ))  # fmt: skip
 
 _NOISE = re.compile(r"\(.*?\)|\[.*?\]|^\d+[a-z]?\.\s")
@@ -161,8 +176,8 @@ _NOT_MONEY = re.compile(r"(?:profit|p&l|pnl|p/l).*\b(pips|points|pts|ticks)\b")
 def key(name: str) -> str:
     """A name without its case, accents, punctuation or unit: `Close (USD)` is `close`."""
     text = unicodedata.normalize("NFKD", name[:100]).strip().lower()
-    if text == "b/s":  # Its `s` is no unit.
-        return "bs"
+    if text in ("b/s", "l/s"):  # Their `s` is no unit.
+        return text.replace("/", "")
     if steps := _NOT_MONEY.match(text):
         return f"profit{steps[1]}"
     percent = "pct" if "%" in text else ""

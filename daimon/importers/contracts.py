@@ -19,14 +19,16 @@ _POINT_VALUES = {
     "6E": 125_000, "M6E": 12_500, "6B": 62_500, "6A": 100_000, "6C": 100_000, "MBT": 0.1,
 }  # fmt: skip
 _SHARES_IN_AN_OPTION = 100
-_MONTH = r"[FGHJKMNQUVXZ]\d\d?"
+_MONTH = r"[FGHJKMNQUVXZ](?:20\d\d|\d\d?)"
 #: No share is written as /ESM24, ES 06-24, ES JUN24 or ES1!, but one may well look like ESM4.
 _SURELY_FUTURE = re.compile(
     rf"/(\w+?)(?:{_MONTH})?(?::\w+)?|(\w+) (?:\d\d-\d\d|[A-Z]{{3}} ?\d\d)|(?:\w+:)?(\w+)\d!"
 )
-_MAYBE_FUTURE = re.compile(rf"(\w{{2,3}}){_MONTH}(?:[-.]\w+)?")
+_MAYBE_FUTURE = re.compile(rf"(?:\w+:|F\.US\.)?(\w{{2,3}}){_MONTH}(?:[-.]\w+)?")
 #: As the Options Clearing Corporation and US brokers write an option on shares.
 _US_OPTION = re.compile(r"[-.]?[A-Z]{1,6} *\d{6}[CP][\d.]+|[A-Z]{1,6} \S*\d\S* [\d.]+ [CP]")
+#: As a broker describes one whose symbol is that of the shares: AAPL 4/19/2024 Call $180.00.
+_DESCRIBED_OPTION = re.compile(r"\d\d?/\d\d?/\d{2,4} (?:CALL|PUT) \$[\d,.]+")
 _DERIVATIVE = re.compile(r"fut|opt|fop", re.IGNORECASE)
 
 
@@ -44,9 +46,17 @@ def contract_names(table: Table) -> list[str]:
     names = (columns.EXPIRY, columns.STRIKE, columns.RIGHT)
     expiries, strikes, rights = (table.cells(table.find(name)) for name in names)
     return [
-        f"{expiry} {strike} {right}".upper() if _is_set(strike) else expiry.upper()
-        for expiry, strike, right in zip(expiries, strikes, rights, strict=True)
+        f"{expiry} {strike} {right}".upper() if _is_set(strike) else expiry.upper() or described
+        for expiry, strike, right, described in zip(
+            expiries, strikes, rights, _described_options(table), strict=True
+        )
     ]
+
+
+def _described_options(table: Table) -> list[str]:
+    """Each row's option, if only its description names one; otherwise empty."""
+    descriptions = table.cells(table.find(("description",)))
+    return ["".join(_DESCRIBED_OPTION.findall(text[:200].upper())[:1]) for text in descriptions]
 
 
 def read_multipliers(
@@ -64,6 +74,7 @@ def read_multipliers(
     size_key = "" if size is None else table.keys[size]
     symbols = read_symbols(table)
     strikes = table.cells(table.find(columns.STRIKE))
+    described = _described_options(table)
     classes = table.cells(table.find(columns.ASSET_CLASS))
     declared = {name.upper(): value for name, value in table.layout.multipliers.items()}
 
@@ -74,7 +85,9 @@ def read_multipliers(
             continue
         symbol = symbols[row]
         root, surely_future = _futures_root(symbol)
-        is_option = _is_set(strikes[row])
+        if not root and (size_key == "contracts" or classes[row].lower().startswith("fut")):
+            root = symbol if symbol in _POINT_VALUES else ""
+        is_option = _is_set(strikes[row]) or bool(described[row])
         in_lots = (
             table.layout.lots
             or size_key in columns.LOTS
@@ -82,15 +95,17 @@ def read_multipliers(
         )
         value = options.multiplier or declared.get(symbol) or declared.get(root)
         value = value or _POINT_VALUES.get(root)
-        if not value and _US_OPTION.fullmatch(symbol):
+        if not value and (described[row] or _US_OPTION.fullmatch(symbol)):
             value = _SHARES_IN_AN_OPTION
         if not value and is_option and not surely_future:
             value = table.layout.option_multiplier
         if value:
             assumed[f"{symbol} options" if is_option else root or symbol or "each unit"] = value
-        elif not (in_lots or surely_future):
+        elif not (in_lots or surely_future or symbol.endswith("-SWAP")):
             value = 1
-            if is_option or _DERIVATIVE.match(classes[row]):
+            # ES and CL are shares as well as futures.
+            like_future = bool(root) or symbol in _POINT_VALUES
+            if is_option or like_future or _DERIVATIVE.match(classes[row]):
                 doubtful.add(symbol)
         values[row] = value
 

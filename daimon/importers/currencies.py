@@ -28,6 +28,10 @@ _PAIRS = (
     # A shorter name, such as GBTC, is more likely a share.
     re.compile(rf"(\w{{3,}}?)({_QUOTE})"),
 )
+#: As Binance, OKX, Deribit, Kraken and ccxt write a contract that settles in its coin.
+_INVERSE = re.compile(
+    r"\w+USD_(?:PERP|\d{6})|\w+-USD-(?:SWAP|\d{6})|(?:BTC|ETH)-PERPETUAL|PI_\w+USD|(\w+)/USD:\1"
+)
 _SIGNS = {"€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₩": "KRW", "$": "USD"}
 _UNIT = re.compile(r"[A-Z]{3,}$")
 
@@ -59,6 +63,8 @@ def is_forex(symbol: str) -> bool:
 
 def is_inverse(table: Table, symbol: str) -> bool:
     """Whether a contract is sized in dollars and settled in its coin."""
+    if _INVERSE.fullmatch(symbol):
+        return True
     return table.layout.inverse and split_pair(symbol)[1] == "USD"
 
 

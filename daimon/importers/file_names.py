@@ -21,14 +21,15 @@ _VENUES = re.compile(
     |deribit|gateio|gemini|huobi|kraken|kucoin|mexc|okx|okex|poloniex|upbit|hyperliquid|nasdaq|nyse
     |amex|arca|bats|nymex|comex|cbot|eurex|xetra|xetr|euronext|lse|tsx|nse|hkex|oanda|fxcm|forexcom
     |dukascopy|pepperstone|tvc|yahoo|yfinance|stooq|polygon|tiingo|alpaca|coingecko|coinmarketcap
-    |tradingview|investing|histdata)(?![^\W_])""",
+    |tradingview|investing|histdata|szse|twse|tadawul|bmfbovespa|nysearca|tsxv|bitvavo|bitflyer
+    |bithumb|bingx|phemex|icmarkets|alphavantage|databento|eodhd|barchart)(?![^\W_])""",
     re.IGNORECASE | re.VERBOSE,
 )
 #: Words that describe a file, and venues that are tickers too. They yield to any other word.
 _FILLERS = re.compile(
     r"""(?<![^\W_])(?:prices?|data|download|export|history|historical|chart|quotes?|bars|candles
     |trades|fills|orders|events|log|klines|ticks?|ohlcv?|daily|hourly|weekly|monthly|spot|futures
-    |perp|stock|csv|copy|of|utc|fx|cme|ice|cboe|ibkr|asx|bse|mt[45]|v\d
+    |perp|stock|csv|copy|of|utc|fx|cme|ice|cboe|ibkr|asx|bse|moex|krx|sgx|mt[45]|v\d
     |[mhd](?:1|4|5|15|30)|\d{1,3}(?:[smhdw]|min|mo)?
     |(?:19|20)\d\d(?:\d\d){0,2}|jan|feb|apr|may|jun|jul|aug|sep|oct|nov|dec)(?![^\W_])""",
     re.IGNORECASE | re.VERBOSE,

@@ -1,6 +1,7 @@
 """Reads a log of fills, in which a position takes one row to open and another to close."""
 
 from collections import defaultdict
+from math import isclose
 
 from daimon.importers import columns
 from daimon.importers.contracts import contract_names, read_multipliers, read_sizes, unknown_size
@@ -18,6 +19,7 @@ from daimon.importers.trade_log import TradeLog, open_log
 from daimon.importers.words import (
     BUY,
     CLOSES,
+    CORPORATE_ACTION,
     FUNDING,
     SELL,
     is_order_or_asset_type,
@@ -44,6 +46,8 @@ def read_fills(table: Table, golem: str, options: ReadOptions, notes: list[str])
 
     reader = _FillReader(log, price_column, profit_column, options, notes)
     fills = _in_sequence(reader.fills(), log)
+    if profit_column is None:
+        fills = _before_corporate_actions(fills, log)
     rows = [fill.row for fill in fills]
     currency = "" if table.has(columns.FX_RATE) else common_currency(log.currencies, rows)
     if currency is None:
@@ -118,6 +122,7 @@ class _FillReader:
             )
 
     def fills(self) -> list[Fill]:
+        self._leave_out_updates()
         return [fill for row in self._log.rows() if (fill := self._fill(row))]
 
     def funding(self) -> list[Funding]:
@@ -131,6 +136,24 @@ class _FillReader:
                 if paid:
                     payments.append(Funding(at_ms, self._books[row], paid))
         return sorted(payments)
+
+    def _leave_out_updates(self) -> None:
+        """A log may list an order again each time it fills further, with all that has filled."""
+        log = self._log
+        filled = log.table.find(columns.FILLED)
+        ordered = log.table.find(columns.ORDERED)
+        if filled is None or ordered is None or not log.table.has(columns.STATUS):
+            return
+        orders = defaultdict(list)
+        for row in log.rows():
+            if self._order_ids[row]:
+                orders[self._books[row], self._order_ids[row]].append(row)
+        for *earlier, last in orders.values():
+            sizes = {self._text(row, ordered) for row in (*earlier, last)}
+            parts = {self._text(row, filled) for row in earlier}
+            if sizes == {self._text(last, filled)} and parts.isdisjoint(sizes):
+                reason = "a later row has the whole order"
+                log.tally.left_out.update(dict.fromkeys(earlier, reason))
 
     def _fill(self, row: int) -> Fill | None:
         log = self._log
@@ -282,3 +305,27 @@ def _in_sequence(fills: list[Fill], log: TradeLog) -> list[Fill]:
             seen.add(identity)
             kept.append(fill)
     return kept
+
+
+def _before_corporate_actions(fills: list[Fill], log: TradeLog) -> list[Fill]:
+    """Shares bought before a split cannot be matched with those sold after it.
+
+    Brokers list the shares that were added, or the old and the new, so the ratio is not known.
+    """
+    symbols = read_symbols(log.table)
+    actions = [row for row in log.order if log.tally.left_out.get(row) == CORPORATE_ACTION]
+    if not actions:
+        return fills
+    by_symbol = defaultdict(list)
+    for fill in fills:
+        by_symbol[symbols[fill.row]].append(fill)
+
+    for action in actions:
+        at_ms = log.stamps.at_ms[action] or 0
+        own = by_symbol[symbols[action]]
+        moves = [fill.direction * fill.units for fill in own if fill.at_ms < at_ms]
+        if not isclose(sum(moves), 0, abs_tol=1e-9):
+            reason = "after a split or merger of shares that were held"
+            log.tally.left_out.update({fill.row: reason for fill in own if fill.at_ms >= at_ms})
+            del by_symbol[symbols[action]]
+    return [fill for fill in fills if fill.row not in log.tally.left_out]

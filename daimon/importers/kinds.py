@@ -80,7 +80,9 @@ def _holds_prices(table: Table, options: ReadOptions) -> bool:
 
 
 def _records_dealing(table: Table) -> bool:
-    if table.has(columns.ORDER_ID) or _has_sides(table) or _has_signed_sizes(table):
+    if table.has(columns.ORDER_ID + columns.SIZE_BY_SIDE):
+        return True
+    if _has_sides(table) or _has_signed_sizes(table):
         return True
     # Sides in words that we do not know. A market's tape has sizes too, but of one type.
     types = set(table.cells(table.find(columns.SIDE)))

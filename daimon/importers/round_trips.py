@@ -10,7 +10,7 @@ from daimon.importers.numerals import Values, read_numbers
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import count
 from daimon.importers.trade_log import TradeLog
-from daimon.importers.words import CLOSES, LONG, SHORT, Side
+from daimon.importers.words import CLOSES, LONG, SELL, SHORT, Side
 from daimon.schemas.errors import UnreadableFile
 
 #: Fees are taken to be less than this share of the value traded.
@@ -107,12 +107,24 @@ def _stated_directions(log: TradeLog, implied: dict[int, int], notes: list[str])
     closing = log.table.layout.side_of == "closing order" or agreement < 0
     if closing:
         notes.append("a buy or a sale is the order that closed the position: a sale ends a long")
+    elif _are_bare_sales(log):
+        notes.append(
+            "warning: every trade is a sale, which was taken as a short; if the sales ended longs, "
+            'give side_of = "closing order" in a [layouts.NAME] table of daimon.toml'
+        )
 
     def direction(side: Side, text: str) -> int:
         to_close = side.effect == CLOSES and "clos" in text.lower()
         return side.position or (-side.order if closing or to_close else side.order)
 
     return [direction(*row) for row in zip(log.sides, log.side_texts, strict=True)]
+
+
+def _are_bare_sales(log: TradeLog) -> bool:
+    """With no entry to go by, a list of sales may as well be one of longs that were closed."""
+    if log.table.layout_name or log.table.has(columns.TRADE_OPEN + columns.ENTRY_TIME):
+        return False
+    return {log.sides[row] for row in log.rows()} == {Side(order=SELL)}
 
 
 def _unstated_directions(

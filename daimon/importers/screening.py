@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from daimon.importers import columns
+from daimon.importers.currencies import MONEY
 from daimon.importers.reading import some
 from daimon.importers.sides import side_column
 from daimon.importers.stamps import Stamps
@@ -13,9 +14,11 @@ from daimon.importers.words import (
     DONE,
     EXPIRED,
     PARTLY_FILLED,
+    STILL_OPEN,
     SUMMARY,
     Side,
     is_order_or_asset_type,
+    is_true,
     says_trade,
     status_of,
     why_not_a_trade,
@@ -27,6 +30,9 @@ from daimon.importers.words import (
 Reasons = Iterator[tuple[int, str]]
 
 _CASH = re.compile(r"(deposit|withdraw|transfer|dividend|interest|balance|funding)")
+_CASH_WORD = re.compile(r"(cash|initial)?(deposit|withdraw(al)?|transfer)s?")
+#: A column of statuses or types has no more distinct words than this.
+_MOST_MEANINGS = 30
 _TELLING = re.compile(
     r"status|state|type|side|direction|mult|contract|lots?$|fee|commis|swap|funding|tax|currency"
 )
@@ -36,6 +42,25 @@ _HARMLESS = re.compile(
     |.*reason|quote(qty|quantity)|subtotal|isin|cusip|unnamed0|index""",
     re.VERBOSE,
 )
+
+
+def find_unnamed_meanings(table: Table) -> None:
+    """Take a column for the status or the row's type by its words, whatever its heading."""
+    if table.layout_name:
+        return
+    for column, key in enumerate(table.keys):
+        if key in columns.KNOWN or _HARMLESS.fullmatch(key):
+            continue
+        cells = set(table.cells(column))
+        words = {word_of(cell) for cell in cells} - {""} if len(cells) <= _MOST_MEANINGS else set()
+        statuses = {status_of(word) for word in words}
+        # Among fills, `open` and `close` are what a fill does to its position.
+        unfinished = {CANCELLED, STILL_OPEN} if table.kind == "trades" else {CANCELLED}
+        sets_trades_apart = "trade" in words and any(map(why_not_a_trade, words))
+        if None not in statuses and DONE in statuses and statuses & unfinished:
+            table.keys[column] = "status"
+        elif sets_trades_apart or any(_CASH_WORD.fullmatch(word) for word in words):
+            table.keys[column] = "rowtype"
 
 
 def screen_rows(
@@ -48,6 +73,7 @@ def screen_rows(
         *(_by_type(table, column, unclear) for column in _type_columns(table)),
         _without_sides(table, stamps, sides),
         *(_by_status(table, column, unclear) for column in table.find_all(columns.STATUS)),
+        _flagged_cancelled(table),
     ):
         for row, reason in found:
             reasons.setdefault(row, reason)
@@ -81,7 +107,7 @@ def _by_type(table: Table, column: int, unclear: list[str]) -> Reasons:
     }
     # An odd word among sides is a bad row, which is refused later.
     only_sides = table.keys[column] not in columns.ROW_TYPE
-    if unknown and not trading:
+    if unknown and not trading and column != side_column(table):
         unclear.append(_with_values(table, column))
     # Such a statement lists each order, and then its executions again.
     itemised = "order" in distinct and not distinct.isdisjoint(("execution", "trade", "fill"))
@@ -101,12 +127,15 @@ def _without_sides(table: Table, stamps: Stamps, sides: list[Side]) -> Reasons:
     side_cells = table.cells(side_column(table))
     sided = any(side.is_known for side in sides)
     named = any(symbols)
+    bare = _has_only_money(table)
     for row, side in enumerate(sides):
         if side.is_known:
             continue
         symbol = word_of(symbols[row])
         timeless = stamps.at_ms[row] is None
-        if cash := _CASH.fullmatch(symbol) if symbol else _CASH.search(word_of(remarks[row])):
+        # A row that moves money may have its currency for a symbol.
+        has_asset = bool(symbol) and symbol.upper() not in MONEY
+        if cash := _CASH.fullmatch(symbol) if has_asset else _CASH.search(word_of(remarks[row])):
             yield row, why_not_a_trade(cash[1]) or SUMMARY
         elif sided and timeless and (stamps.text[row].endswith(":") or not symbol):
             # One cell of any text is as likely a damaged row, which must be refused.
@@ -114,6 +143,23 @@ def _without_sides(table: Table, stamps: Stamps, sides: list[Side]) -> Reasons:
                 yield row, SUMMARY
         elif sided and named and not symbol and not side_cells[row] and row not in table.ragged:
             yield row, "no side or symbol"
+        elif named and not has_asset and bare[row] and not timeless and row not in table.ragged:
+            yield row, "no asset, size or price"
+
+
+def _has_only_money(table: Table) -> list[bool]:
+    """Whether each row lacks the sizes and prices that other rows have."""
+    names = columns.TRADE_SIZE[:-1] + columns.TRADE_OPEN + columns.TRADE_CLOSE + columns.FILL_PRICE
+    found = table.find_all(names)
+    bare = [not any(row[column].strip("0.,- ") for column in found) for row in table.rows]
+    return [False] * len(bare) if all(bare) else bare
+
+
+def _flagged_cancelled(table: Table) -> Reasons:
+    flags = table.cells(table.find(columns.IS_CANCELLED))
+    for row, (flag, executed) in enumerate(zip(flags, _has_executed_part(table), strict=True)):
+        if is_true(flag) and not executed:
+            yield row, CANCELLED
 
 
 def _by_status(table: Table, column: int, unclear: list[str]) -> Reasons:

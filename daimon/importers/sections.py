@@ -14,7 +14,9 @@ from daimon.schemas.errors import UnreadableFile
 
 #: Such a table may have the very columns of the closed trades, with a floating profit.
 _UNFINISHED = re.compile(
-    r"\W*(open|working|pending|active|cancell?ed) (trades|positions|orders)\W*", re.IGNORECASE
+    r"""\W*((open|working|pending|active|cancell?ed|current)\s(trades|positions|orders|holdings)
+    |holdings|unreali[sz]ed\s.*)\W*""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -52,9 +54,10 @@ def choose_table(tables: list[Table], options: ReadOptions, notes: list[str]) ->
 
 def _best(tables: list[Table], options: ReadOptions) -> list[Table]:
     """A report lists the same dealing as positions, deals and orders. Only one may count."""
-    finished = [table for table in tables if not _UNFINISHED.fullmatch(table.heading)]
+    finished = [table for table in tables if not _is_unfinished(table)]
     if not finished:
-        raise UnreadableFile(f"it holds only {tables[0].heading!r}, and no closed trades")
+        held = repr(tables[0].heading) if tables[0].heading else "open positions"
+        raise UnreadableFile(f"it holds only {held}, and no closed trades")
     known = [table for table in finished if table.kind]
     if not known:
         raise unknown_table(max(finished, key=lambda table: len(table.rows)), options)
@@ -66,12 +69,23 @@ def _best(tables: list[Table], options: ReadOptions) -> list[Table]:
     return [table for table in known if rank(table) == first]
 
 
+def _is_unfinished(table: Table) -> bool:
+    if _UNFINISHED.fullmatch(table.heading or table.sheet):
+        return True
+    has_entry = table.has(columns.TRADE_OPEN + columns.ENTRY_TIME)
+    has_exit = table.has(columns.TRADE_CLOSE + columns.EXIT_TIME + columns.REALIZED_PNL)
+    return table.kind != "prices" and table.has(columns.UNREALIZED) and has_entry and not has_exit
+
+
 def _continues(first: Table, other: Table) -> bool:
     if first.sheet != other.sheet:
         return False
     # Under another heading and with no symbol, prices are as likely to be of another asset.
     if first.kind == "prices" and not first.has(columns.SYMBOL):
         return first.keys == other.keys and other.heading in ("", first.heading)
+    # Orders and their fills may be listed twice, in the same columns under two headings.
+    if first.heading != other.heading and set(map(tuple, first.rows)) & set(map(tuple, other.rows)):
+        return False
     same_source = bool(first.layout_name) and first.layout_name == other.layout_name
     return same_source or first.keys == other.keys
 

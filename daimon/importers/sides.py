@@ -23,6 +23,9 @@ from daimon.schemas.errors import UnreadableFile
 _SIDE_COLUMNS = (
     columns.IS_SHORT + columns.POSITION_SIDE + columns.SIDE + columns.IS_BUYER + columns.EFFECT
 )
+#: Columns in which programs write a side as 1 or -1.
+_SIGNED = ("side", "direction", "tradedirection", "longshort", "ls")
+_SIGNS = {"1": BUY, "+1": BUY, "1.0": BUY, "-1": SELL, "-1.0": SELL, "": 0}
 _SAMPLE_ROWS = 200
 _EFFECT_LETTERS = {"o": OPENS, "c": CLOSES}
 
@@ -50,13 +53,16 @@ def find_unnamed_sides(table: Table) -> None:
     """Take a column of buys and sells for the side, whatever its heading or language."""
     if side_column(table) is not None or table.has(("close", "high")) or table.layout_name:
         return
+    round_trips = table.has(columns.PNL + columns.EXIT_PRICE) or (
+        table.has(columns.TRADE_OPEN) and table.has(columns.TRADE_CLOSE)
+    )
     for column, key in enumerate(table.keys):
-        if key in columns.KNOWN or re.search("reason|strategy|name|signal", key):
+        if key in columns.KNOWN or re.search("reason|strategy|name|signal|term|period", key):
             continue
         words = {word_of(row[column]) for row in table.rows[:_SAMPLE_ROWS]} - {""}
         # A lone letter could mean anything, and `long` beside a price may be a mere signal.
         sides = [side_of(word) for word in words if len(word) > 1 or words == {"b", "s"}]
-        known = [side for side in sides if side.order or (side.position and table.has(columns.PNL))]
+        known = [side for side in sides if side.order or (side.position and round_trips)]
         if known and 2 * len(known) >= len(words):
             table.keys[column] = "side"
             return
@@ -78,10 +84,22 @@ def _sides_in(table: Table, column: int) -> list[Side]:
         return [Side(position=SHORT if is_true(cell) else LONG) for cell in cells]
     if key in columns.IS_BUYER:
         return [Side(order=_buyer_order(cell)) for cell in cells]
+    if _holds_signs(table, key, cells):
+        return [Side(order=_SIGNS[cell]) for cell in cells]
     words = words_of(cells, table.layout.words)
+    if key in columns.POSITION_SIDE:
+        # Elsewhere an S is a sale.
+        words = ["short" if word == "s" else word for word in words]
     if key in columns.EFFECT:
         return [Side(effect=_EFFECT_LETTERS.get(word) or side_of(word).effect) for word in words]
     return [side_of(word) for word in words]
+
+
+def _holds_signs(table: Table, key: str, cells: list[str]) -> bool:
+    """Beside a mere price, 1 and -1 say which way it moved. A 1 with no -1 may be any code."""
+    if key not in _SIGNED or not table.has(columns.SIZE + columns.ENTRY_PRICE):
+        return False
+    return set(cells) <= _SIGNS.keys() and any(_SIGNS[cell] == SELL for cell in cells)
 
 
 def _buyer_order(cell: str) -> int:

@@ -1,5 +1,6 @@
 """Takes share splits out of a price history, so that one is not felt as a crash."""
 
+import re
 from itertools import pairwise
 from math import log
 
@@ -14,6 +15,8 @@ Series = dict[str, list[PriceRow]]
 
 #: Adjusted prices part from the raw ones at each dividend too, but by less than at a split of 6:5.
 _SMALLEST_SPLIT = log(1.15)
+_RATIO_MARK = re.compile(r"/|[- ]?(?:for|to)[- ]?", re.IGNORECASE)
+_ADJUSTING = re.compile(r"split|adj.*(?:factor|ratio)")
 
 
 def adjust_for_splits(
@@ -24,7 +27,10 @@ def adjust_for_splits(
     if table.keys[price_column] in columns.ADJUSTED:
         closes = read_numbers(table, table.find(raw_names), options, notes)
         return {asset: _with_ranges_scaled(rows, closes) for asset, rows in series.items()}
-    if options.price_column or not table.has(columns.ADJUSTED + columns.SPLIT):
+    if options.price_column:
+        return series
+    if not table.has(columns.ADJUSTED + columns.SPLIT):
+        _warn_of_unused_factors(table, notes)
         return series
 
     adjusted_column = table.find(columns.ADJUSTED)
@@ -50,11 +56,21 @@ def adjust_for_splits(
     return result
 
 
+def _warn_of_unused_factors(table: Table, notes: list[str]) -> None:
+    """Sources differ on whether a factor is for its own day or for all the days before."""
+    for column, key in enumerate(table.keys):
+        if _ADJUSTING.search(key) and len(set(table.cells(column))) > 1:
+            notes.append(
+                f"warning: did not use {table.name(column)}, so a split would be felt as a move; "
+                "export adjusted prices instead"
+            )
+
+
 def _split_ratios(
     table: Table, column: int | None, options: ReadOptions, notes: list[str]
 ) -> Values:
-    """New shares for each old one, from such as `4`, `4:1` or `1/10`."""
-    parts = [cell.replace("/", ":").partition(":") for cell in table.cells(column)]
+    """New shares for each old one, from such as `4`, `4:1`, `4-for-1` or `1/10`."""
+    parts = [_RATIO_MARK.sub(":", cell[:40]).partition(":") for cell in table.cells(column)]
     new = read_numbers(table, column, options, notes, [part[0] for part in parts])
     old = read_numbers(table, column, options, notes, [part[2] or "1" for part in parts])
     return [a / b if a and b and a / b > 0 else None for a, b in zip(new, old, strict=True)]
@@ -68,6 +84,9 @@ def _stated_splits(rows: list[PriceRow], ratios: Values) -> dict[int, float]:
             fall = log(before.price / after.price)
             if abs(fall - log(ratio)) < abs(fall):
                 splits[after.number] = ratio
+            elif abs(fall) > _SMALLEST_SPLIT and abs(fall + log(ratio)) < abs(fall) / 4:
+                # The source writes old shares for new, as 1:4 or 0.25.
+                splits[after.number] = 1 / ratio
     return splits
 
 

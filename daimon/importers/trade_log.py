@@ -7,7 +7,7 @@ from daimon.importers.currencies import other_currencies, read_currencies
 from daimon.importers.names import read_assets
 from daimon.importers.options import ReadOptions
 from daimon.importers.outcomes import Tally
-from daimon.importers.screening import screen_rows
+from daimon.importers.screening import find_unnamed_meanings, screen_rows
 from daimon.importers.sides import read_sides, side_column
 from daimon.importers.stamps import Stamps, read_stamps, time_order
 from daimon.importers.table import Table
@@ -44,6 +44,7 @@ def open_log(
     stamps = read_stamps(table, columns.chosen(options.time_column, time_names), options, notes)
     if table.layout.legs:
         _share_times(stamps)
+    find_unnamed_meanings(table)
     sides = read_sides(table)
     left_out = screen_rows(table, stamps, sides, notes)
 

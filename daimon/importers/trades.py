@@ -94,13 +94,19 @@ def _leave_out_unfinished(log: TradeLog, money_column: int | None) -> None:
     exit_column = table.find(columns.TRADE_CLOSE)
     exits = table.cells(exit_column)
     profits = table.cells(money_column)
+    priced = any(word_of(cell).strip("0") for cell in exits)
     for row in log.rows():
         if row in table.ragged:
             continue
         time = word_of(log.stamps.text[row])
         # MetaTrader writes an unset time as the first day of 1970.
         no_exit_time = has_exit_time and (not time or time.startswith("19700101"))
-        no_exit_price = exit_column is not None and not word_of(exits[row] + profits[row])
+        ending = word_of(exits[row] + profits[row])
+        blank = exit_column is not None and not ending
+        zeroed = priced and money_column is not None and not ending.strip("0")
+        # With no time of exit to go by, a profit beside no exit price is a floating one.
+        floating = priced and not has_exit_time and not word_of(exits[row])
+        no_exit_price = blank or zeroed or floating
         # TradingView values an open trade at the last bar, on an exit row whose signal is `Open`.
         marked = has_entry_rows and (word_of(signals[row]) == "open" or time in ("", "open"))
         if has_entry_rows and log.sides[row].effect == OPENS:

@@ -20,6 +20,8 @@ EXPIRED = "expired"
 DONE = "done"
 FUNDING = "funding"
 SUMMARY = "a total or summary"
+CASH = "a deposit or withdrawal"
+CORPORATE_ACTION = "a corporate action"
 
 
 class Side(NamedTuple):
@@ -38,24 +40,27 @@ class Side(NamedTuple):
 
 
 _UNSET = ("", "nan", "nat", "none", "null", "na")
-_BUY = re.compile(r"buy|bought|cover|买|買|^(b|bid|bot|bto|btc|kauf|compra|achat|kupno)$")
+_BUY = re.compile(
+    r"buy|bought|cover|买|買|^reinvest(shares|ment)|^(b|bc|bid|bot|bto|btc|kauf|compra|achat|kupno)$"
+)
 _SELL = re.compile(r"sell|sold|卖|賣|売|^(s|ss|ask|sld|sto|stc|sale|verkauf|vent[ae]|venda)$")
-_LONG = re.compile(r"long(?!term)|^l$")
-_SHORT = re.compile(r"short(?!term)|cover|^ss$")
+_LONG = re.compile(r"long(?!term)|做多|^l$")
+_SHORT = re.compile(r"short(?!term)|做空|cover|^ss$")
 _OPENS = re.compile(r"open|entry|^(bto|sto)$")
-_CLOSES = re.compile(r"clos|exit|cover|liquidat|^(btc|stc)$")
+_CLOSES = re.compile(r"clos|exit|cover|liquidat|^(bc|btc|stc)$")
 _ONLY_OPENS = re.compile(r"(to)?open(ing)?|entry|enter|in")
 _ONLY_CLOSES = re.compile(r"(to)?clos(e|ing)|exit|out(by)?")
 
 _NOT_TRADES = {
-    "a deposit or withdrawal": r"deposit|withdraw|(?<!re)balance|wire|^(depo|credit|ach|topup)$",
+    CASH: r"""deposit|withdraw|(?<!re)balance|wire|topup|^(depo|credit|ach|cashin|cashout)$
+        |einzahlung|auszahlung""",
     "a transfer": r"transfer|^send$|^sent$|^receive|journal|conver[ts]",
     FUNDING: r"funding|rollover|financing",
     "income or a charge": r"""dividend|^c?div$|interest|^int$|reward|staking|airdrop|bonus|rebate
         |(?<!fixed)income|fees?$|commission|charge|tax(?!able)|adjust|correction""",
-    "a corporate action": r"split|merger|spinoff",
+    CORPORATE_ACTION: r"split|merger|spinoff|^(spl|spr)$",
     CANCELLED: r"cancel|reject",
-    SUMMARY: r"total|summary|closedlot|washsale",
+    SUMMARY: r"^(sub|grand)?total|totals?$|summary|closedlot|washsale",
 }
 _NOT_TRADE_PATTERNS = {reason: re.compile(text, re.X) for reason, text in _NOT_TRADES.items()}
 _TRADE = re.compile(
