@@ -40,7 +40,7 @@ def register(commands: Commands) -> None:
 
 def read_files(args: Args) -> list[tuple[str, list[Line]]]:
     """All of them before anything is sent, so that one unreadable file changes nothing."""
-    options = importers.options_from(args)
+    options = importers.options_from(args, load(args)[0].layouts)
     files = []
     for name in args.files:
         reading = importers.read(name, options)

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 
 import msgspec
 
+from daimon.decoding import to_text
 from daimon.importers.reading import Line, lines_text
-from daimon.importers.unpack import is_windows_text
+from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
 from daimon.schemas import limits
+from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.times import to_ms
 
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+EVENT_TYPE = re.compile(rb'"type"\s*:\s*"(?:market|strategy|mortality|memory)\.')
 
 # Byte-order marks turn up between lines when files are concatenated.
 _BLANK = re.compile(rb"(?:[ \t\n\x1e]|\xef\xbb\xbf)*+")
@@ -34,25 +37,42 @@ _decode_stamp = msgspec.json.Decoder(_Stamped).decode
 
 def read_events(data: bytes, notes: list[str]) -> list[Line]:
     """Read JSON Lines, an array, or objects laid out in any other way, in written order."""
+    lines: list[Line] = []
+    first_stray = 0
+    for line in split_records(data, notes):
+        lines.append(line)
+        if b'"type"' in line.payload:
+            first_stray = len(lines)
+        elif len(lines) - first_stray > MOST_STRAY_RECORDS:
+            raise UnreadableFile(
+                f"from line {lines[first_stray].number} on, over {MOST_STRAY_RECORDS:,} records "
+                "in a row have no `type`, which is the limit; they are neither events nor a table"
+            )
+    return lines
+
+
+def split_records(data: bytes, notes: list[str]) -> Iterator[Line]:
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    windows = is_windows_text(data)
-    lines, recoded = [], []
-    number, counted = 1, 0
-    for start, end in _array_spans(data) or _spans(data):
+    all_utf8 = data.isascii() or to_text(data).encode() == data
+    recoded = []
+    number = 1
+    counted = 0
+    for rows, (start, end) in enumerate(_array_spans(data) or _spans(data), 1):
+        check_size(rows=rows)
         number += data.count(b"\n", counted, start)
         counted = start
         payload = data[start : min(end, start + limits.KEPT_BYTES)].rstrip()
-        if windows and not payload.isascii():
-            text = payload.decode("cp1252", "replace").encode()
-            if _is_object(text):
-                payload = text[: limits.KEPT_BYTES]
+        # Decoded one by one, since a log cut inside a character is not UTF-8 as a whole.
+        if not (all_utf8 or payload.isascii()) and _is_object(payload):
+            as_utf8 = to_text(payload).encode()
+            if as_utf8 != payload:
                 recoded.append(number)
+            payload = as_utf8[: limits.KEPT_BYTES]
         if b"\n" in payload and _is_object(payload):
             payload = msgspec.json.format(payload, indent=-1)
-        lines.append(Line(_time_of(payload), payload, number))
+        yield Line(_time_of(payload), payload, number)
     if recoded:
         notes.append(f"read {lines_text(recoded)} as Windows-1252, since they are not UTF-8")
-    return lines
 
 
 def _time_of(payload: bytes) -> int | None:
@@ -89,7 +109,10 @@ def _array_spans(data: bytes) -> Iterator[tuple[int, int]] | None:
 
 
 def _spans(data: bytes) -> Iterator[tuple[int, int]]:
-    at, line_start, line_end, in_array = 0, 0, -1, False
+    at = 0
+    line_start = 0
+    line_end = -1
+    in_array = False
     while (at := _skip_blank(data, at)) < len(data):
         if at > line_end:
             line_start = data.rfind(b"\n", 0, at) + 1
@@ -101,9 +124,11 @@ def _spans(data: bytes) -> Iterator[tuple[int, int]]:
                 continue
 
         if not in_array and (opening := _ARRAY_START.match(data, at, line_end + 200)):
-            in_array, at = True, opening.end()
+            in_array = True
+            at = opening.end()
         elif in_array and data[at] in b",]":
-            in_array, at = data[at] != ord("]"), at + 1
+            in_array = data[at] != ord("]")
+            at += 1
         elif in_array and (scalar := _SCALAR.match(data, at)):
             yield scalar.span()
             at = scalar.end()

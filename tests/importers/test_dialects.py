@@ -63,12 +63,16 @@ DIALECTS = {
     "grouped epochs": text(lambda ms: f'"{ms:,}"'),
     "day counts": text(lambda ms: ms // 86_400_000 + 25_569),
     "compact": text("%Y%m%d"),
+    "compact, as floats": text("%Y%m%d.0"),
+    "compact, with exponents": text("2.024%m%dE+07"),
     "month first": text("%m/%d/%y 12:00:00 AM"),
     "month names": text('"%b %d, %Y"'),
     "mail": text('"%a, %d %b %Y 00:00:00 GMT"'),
     "offset": text("%Y-%m-%d 05:30:00+05:30"),
     "zone in the header": text("%Y-%m-%d 08:00", header=["Time (UTC+8)", *NAMES[1:]]),
     "date and time apart": text("%Y-%m-%d,00:00", header=["date", *NAMES]),
+    "date and clock with a semicolon": text("%Y%m%d;000000"),
+    "date and clock with a comma": text('"%Y-%m-%d, 00:00:00"'),
     "close times": text(lambda ms: ms + 86_399_999),
     "no header": text(int, header=None),
     "no header, german": text(int, german, ";", None),
@@ -76,9 +80,13 @@ DIALECTS = {
     "json rows": json.dumps(BARS),
     "json rows of text": json.dumps([[t, *map(str, rest)] for t, *rest in BARS]),
     "json with comments": "// saved\n" + json.dumps(BARS)[:-1] + ",]",
+    "json rows, fenced": f"```json\n{json.dumps(BARS)}\n```\n",
+    "envelope with trailing commas": json.dumps({"data": RECORDS})[:-3] + ",},],}",
+    "envelope with half an emoji": json.dumps({"note": "\ud83d", "data": RECORDS}),
     "coinbase": json.dumps([[t // 1000, lo, hi, o, c, v] for t, o, hi, lo, c, v in BARS]),
     "bitfinex": json.dumps([[t, o, c, hi, lo, v] for t, o, hi, lo, c, v in BARS]),
     "json records": json.dumps(RECORDS, indent=1),
+    "json records, fenced": f"```json\n// saved\n{json.dumps(RECORDS)[:-1]},]\n```",
     "json lines": "\n".join(map(json.dumps, RECORDS)),
     "envelope": json.dumps({"code": 0, "result": {"list": BARS}}),
     "pandas columns": json.dumps({n: {r["time"]: r[n] for r in RECORDS} for n in NAMES[1:]}),
@@ -115,6 +123,12 @@ def test_feather(reader, tmp_path):
 def test_feather_without_pyarrow_names_the_extra(reader, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "golem-daimon[arrow]" in reader.error(b"ARROW1\x00\x00")
+
+
+@pytest.mark.parametrize("document", [BARS, {"data": RECORDS}], ids=["rows", "answer"])
+def test_an_export_that_is_cut_short_is_refused_with_the_place(reader, document):
+    message = reader.error(json.dumps(document)[:-9])
+    assert all(part in message for part in ("not valid JSON", "offset"))
 
 
 def test_day_against_month_needs_a_flag(reader):
@@ -167,3 +181,8 @@ def test_unknown_columns_can_be_named(reader):
     assert reader.field("price", content, time_column="when", price_column="SP500") == [5]
     assert "--columns" in reader.error("2024-01-01,7,5\n")
     assert reader.field("price", "2024-01-01,7,5\n", columns="time,volume,price") == [5]
+
+
+@pytest.mark.parametrize("name", ["É", "NESTLÉ", "Ø", "茅台", "トヨタ", "삼성", "ГАЗП"])
+def test_one_name_in_a_short_file_is_enough_to_read_it_as_utf8(reader, name):
+    assert reader.field("asset", f"date,symbol,price\n2024-01-01,{name},5\n") == [name]
