@@ -51,7 +51,11 @@ class Pad(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
         )
 
     def magnitude(self) -> float:
-        return sqrt(self.dot(self))
+        return sqrt(
+            self.pleasure * self.pleasure
+            + self.arousal * self.arousal
+            + self.dominance * self.dominance
+        )
 
     def distance(self, other: "Pad") -> float:
         p = self.pleasure - other.pleasure

@@ -136,6 +136,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if event.golem:
             self._roster.check(event.golem, event.asset)
         subject = f"{event.asset} " if event.asset else ""
+        mark = None if event.id is None else id_mark(event.id)
         threat = None
         changed = False
         if isinstance(event, Regime):
@@ -147,9 +148,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
         for clade, names in self._reach(event, event.asset or EVERYTHING, entry.at_ms):
             reactions = []
             for name in names:
-                if self._is_repeat(name, event):
+                if self._is_repeat(name, mark):
                     continue
-                self._note_id(name, event)
+                self._note_id(name, mark)
                 golem = self._roster.golems[name]
                 exposure = golem.exposures.get(event.asset or EVERYTHING)
                 if isinstance(event, Anomaly):
@@ -175,11 +176,12 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def _personal(self, event: PersonalEvent, entry: Entry) -> Sequence[Felt]:
         name = event.golem
-        if self._is_repeat(name, event):
+        mark = None if event.id is None else id_mark(event.id)
+        if self._is_repeat(name, mark):
             return []
         event_id = _event_id(event, entry)
         appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.settings)
-        self._note_id(name, event)
+        self._note_id(name, mark)
         regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is Position else 0.0
         reaction = Reaction(name, appraisal.feeling, regime, appraisal.weight, exposure)
@@ -188,12 +190,12 @@ class AppraisalStage(Stage[Journalled, Felt]):
         )
         return [appraisal.noted, appraised] if appraisal.noted else [appraised]
 
-    def _is_repeat(self, name: str, event: Event) -> bool:
-        return event.id is not None and self._ids.has(name, id_mark(event.id))
+    def _is_repeat(self, name: str, mark: bytes | None) -> bool:
+        return mark is not None and self._ids.has(name, mark)
 
-    def _note_id(self, name: str, event: Event) -> None:
-        if event.id is not None:
-            self._ids.add(name, home_of_golem(name), id_mark(event.id))
+    def _note_id(self, name: str, mark: bytes | None) -> None:
+        if mark is not None:
+            self._ids.add(name, home_of_golem(name), mark)
 
 
 def _event_id(event: Event, entry: Entry) -> str:

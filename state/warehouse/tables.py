@@ -1,9 +1,10 @@
 """The log's tables as DuckDB sees them, derived from the row types."""
 
-from base64 import b64encode
+from functools import cache
+from typing import Any
 
-from msgspec import NODEFAULT, inspect, json
-from msgspec.structs import asdict, fields
+from msgspec import NODEFAULT, Struct, defstruct, inspect, json
+from msgspec.structs import asdict, astuple, fields
 
 from daimon.schemas.log import TIME_COLUMNS, DeadLetter, LogRow
 
@@ -64,21 +65,30 @@ def select_stored(kind: type[LogRow]) -> str:
     return ", ".join(selected)
 
 
+@cache
+def _line_type(kind: type[LogRow]) -> type[Struct]:
+    """A row that is encoded with its names, and without nulls for DuckDB to parse."""
+    named = [(name, Any, None) for name in columns(kind)]
+    return defstruct("Line", named, omit_defaults=True, gc=False)
+
+
 class Staged:
     """Numbered rows of one table as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: type[LogRow]) -> None:
         self.lines = bytearray()
-        #: How many rows there are, and the number after the last one's.
-        self.count = self.end = 0
+        self.count = 0
+        #: The number after the last row's.
+        self.end = 0
+        self._line = _line_type(kind)
 
     def add(self, seq: int, row: LogRow) -> None:
-        values = asdict(row)
-        values["seq"] = seq
         if type(row) is DeadLetter:
-            values["payload"] = row.payload.decode(errors="backslashreplace")
-            values["bytes"] = b64encode(row.payload).decode()
-        _encode_into(values, self.lines, -1)
+            readable = {"payload": row.payload.decode(errors="backslashreplace")}
+            line = self._line(**asdict(row) | readable, bytes=row.payload, seq=seq)
+        else:
+            line = self._line(*astuple(row), seq)
+        _encode_into(line, self.lines, -1)
         self.lines += b"\n"
-        self.count = self.count + 1
+        self.count += 1
         self.end = seq + 1

@@ -77,7 +77,7 @@ class Warehouse:
         for seq, item in enumerate(items[self.read - first :], self.read):
             if (kind := type(item)) in TABLES:
                 if kind not in self._pending:
-                    self._pending[kind] = tables.Staged()
+                    self._pending[kind] = tables.Staged(kind)
                 self._pending[kind].add(seq, item)
         self.read = max(self.read, first + len(items))
 

@@ -59,8 +59,9 @@ class Writer:
         for rows in self.chain.run(items):
             self._log(self.written, rows)
             self.written += len(rows)
-            answers += [row for row in rows if type(row) is DeadLetter]
-            for out in self.retrieval.run(row for row in rows if type(row) is not Row):
+            side_items = [item for item in rows if type(item) is not Row]
+            answers += [item for item in side_items if type(item) is DeadLetter]
+            for out in self.retrieval.run(side_items):
                 answers += [item for item in out if isinstance(item, Reply | DeadLetter)]
         self.number = number
         return answers

@@ -293,7 +293,7 @@ class Markers:
         for marker in touched:
             self._keep(golem, marker)
         if touched:
-            self._prune(golem, (marker.key for marker in touched), settings)
+            self._prune(golem, touched, settings)
 
     def _find(self, golem: str, keys: Iterable[str]) -> list[Marker]:
         own = self._packed.get(golem, {})
@@ -302,13 +302,13 @@ class Markers:
     def _keep(self, golem: str, marker: Marker) -> None:
         self._packed.put(golem, marker.key, _encode(astuple(marker)[1:]))
 
-    def _prune(self, golem: str, spared: Iterable[str], settings: MarkerSettings) -> None:
+    def _prune(self, golem: str, spared: Iterable[Marker], settings: MarkerSettings) -> None:
         """Drop those that say least, an eighth at a time so that the cost is spread."""
         own = self._packed.get(golem, {})
         if len(own) > settings.max_markers:
             worth = (
                 (abs(marker.valence) * marker.confidence, marker.last_ms, marker.key)
-                for marker in self._find(golem, own.keys() - set(spared))
+                for marker in self._find(golem, own.keys() - {marker.key for marker in spared})
             )
             for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
                 self._packed.drop(golem, key)
@@ -323,8 +323,11 @@ def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:
         marker.confidence += (1 - marker.confidence) * 0.3 * clamp(abs(signal), 1.0, 3.0)
     else:
         marker.confidence *= 0.97
-    episodes = [(event_id, signal), *marker.episodes]
-    marker.episodes = sorted(episodes, key=lambda episode: -abs(episode[1]))[:_EPISODES_KEPT]
+    episodes = marker.episodes
+    if len(episodes) < _EPISODES_KEPT or abs(signal) >= abs(episodes[-1][1]):
+        episodes.insert(0, (event_id, signal))
+        episodes.sort(key=lambda episode: -abs(episode[1]))
+        del episodes[_EPISODES_KEPT:]
 
 
 def _distance(asked: ParamValues, known: ParamValues) -> float:

@@ -180,14 +180,12 @@ class RiskState(Struct, gc=False, array_like=True):
             _drawdown_after(counted_pct, pnl_pct), settings.drawdown_limit
         )
 
-    def _drawdown_scale(self, settings: AdviceSettings) -> float:
-        """1 up to half of the limit, which leaves noise alone, and `min_scale` at the limit."""
-        depth = 2 * self.counted_drawdown_pct / settings.drawdown_limit - 1
-        return 1.0 if depth <= 0 else max(settings.min_scale, 1 - depth * (1 - settings.min_scale))
-
     def golem_scale(self, phase: Phase, settings: AdviceSettings) -> tuple[float, list[str]]:
         """The factor on everything that the golem does, and why it is below 1."""
-        drawdown_scale = self._drawdown_scale(settings) if self.counted_drawdown_pct else 1.0
+        # 1 up to half of the limit, which leaves noise alone, and `min_scale` at the limit.
+        drawdown_scale = 1.0
+        if (depth := 2 * self.counted_drawdown_pct / settings.drawdown_limit - 1) > 0:
+            drawdown_scale = max(settings.min_scale, 1 - depth * (1 - settings.min_scale))
         # The lesser and not both, since the same losses are behind the two.
         results_scale = (
             drawdown_scale if drawdown_scale < self.setback_scale else self.setback_scale

@@ -9,7 +9,7 @@ from math import sqrt
 from operator import attrgetter
 from statistics import fmean
 
-from msgspec import Struct, msgpack
+from msgspec import Raw, Struct, msgpack
 from msgspec.structs import replace
 
 from daimon.processors.mood.life.packing import (
@@ -52,6 +52,7 @@ class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
     results_pad: Axes
 
 
+_undecoded = msgpack.Decoder(list[Raw]).decode
 _stretches = msgpack.Decoder(list[_PackedStretch]).decode
 _moments = msgpack.Decoder(list[PackedMoment]).decode
 _moment = msgpack.Decoder(PackedMoment).decode
@@ -99,12 +100,13 @@ class Life(Struct, gc=False, array_like=True):
     worst_pct: float = 0.0
 
     def add(self, stretch: Stretch) -> None:
-        packed = [*_stretches(self.stretches), _pack(stretch)]
-        if len(packed) == _STRETCHES:
-            pairs = zip(packed[::2], packed[1::2], strict=True)
-            packed = [_pack(_unpack(first).absorb(_unpack(second))) for first, second in pairs]
-            self.stride *= 2
+        packed = [*_undecoded(self.stretches), _pack(stretch)]
         self.stretches = encode(packed)
+        if len(packed) == _STRETCHES:
+            whole = [_unpack(each) for each in _stretches(self.stretches)]
+            pairs = zip(whole[::2], whole[1::2], strict=True)
+            self.stretches = encode([_pack(first.absorb(second)) for first, second in pairs])
+            self.stride *= 2
 
     def story(self, unfinished: Stretch) -> list[Stretch]:
         """The whole life. If its results alone have an arc, then those alone: a fast price feed
