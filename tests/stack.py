@@ -8,6 +8,10 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
 from daimon import Daimon
 from tests.paths import ROOT
 
@@ -62,6 +66,9 @@ class Stack:
 
     def down(self):
         subprocess.run([ROOT / "deploy/local/down", self.folder], check=True)
+
+    def open_redis(self):
+        return Redis.from_url(self.redis, retry=Retry(NoBackoff(), 1))
 
     def pid(self, service):
         return int((self.folder / f"{service}.pid").read_text())

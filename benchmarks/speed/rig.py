@@ -13,7 +13,7 @@ from uuid import uuid4
 from aiokafka.admin import NewTopic
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
-from daimon.state.redis.checkpoints import connect_redis
+from daimon.state.redis.connections import connect_redis
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.cluster import Cluster

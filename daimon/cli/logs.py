@@ -1,6 +1,7 @@
 """A worker's log: JSON Lines or plain text on standard error, with secrets taken out."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -19,8 +20,10 @@ _PLAIN_PATH_LENGTH = 10
 
 def _secrets_of(config: Config) -> list[str]:
     try:
-        redis = urlsplit(config.redis or "")
-        found = [redis.password, *parse_qs(redis.query).get("password", ())]
+        # urlsplit refuses a list of Sentinels that has an IPv6 address, so the hosts are left out.
+        redis = urlsplit(re.sub(r"(\+sentinel://(?:[^/?]*@)?)[^/?]*", r"\1", config.redis or ""))
+        query = parse_qs(redis.query)
+        found = [redis.password, *query.get("password", ()), *query.get("sentinel_password", ())]
     except ValueError:
         found = [config.redis]
     found += [config.kafka_password, config.webhook]

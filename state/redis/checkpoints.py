@@ -13,12 +13,9 @@ from uuid import uuid4
 
 import msgspec
 from redis.asyncio import Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import Fenced
-from daimon.state.redis.cortex import bad_url
 from daimon.state.redis.keys import Keys
 
 # Only the stamp check comes before the first write, and Redis refuses a script for want of
@@ -41,20 +38,6 @@ Command = tuple[str | bytes, ...]
 _header = Struct(">BI").pack
 _ARRAY = 0xDD
 _STRING = 0xDB
-
-
-def connect_redis(url: str) -> Redis:
-    try:
-        redis: Redis = Redis.from_url(
-            url,
-            socket_connect_timeout=5,
-            socket_timeout=30,
-            retry=Retry(NoBackoff(), 1),
-            protocol=2,
-        )
-    except ValueError:
-        raise bad_url() from None
-    return redis
 
 
 async def check_versions(
@@ -118,17 +101,23 @@ class CheckpointStore:
     async def claim(self) -> Checkpoint | None:
         """Fence off every earlier owner, and load what the last one committed."""
         await check_versions(self._redis, self._keys, [self._stage], self._partition)
-        await self._redis.hset(self._task, "stamp", self._stamp)
-        position = await self._redis.hget(self._task, "position")
-        if position is None:
-            return None
-        scan = self._redis.hscan_iter(self._tables, count=_CHUNK)
-        tables = {key.decode(): value async for key, value in scan}
-        await self.verify()  # Or the scan may have seen two owners' states.
+        # On one connection: after a failover the pool can hold some to the old primary too, and
+        # state that was read there would pass for what this claim has fenced.
+        async with self._redis.client() as redis:
+            await redis.hset(self._task, "stamp", self._stamp)
+            position = await redis.hget(self._task, "position")
+            if position is None:
+                return None
+            scan = redis.hscan_iter(self._tables, count=_CHUNK)
+            tables = {key.decode(): value async for key, value in scan}
+            await self._check_stamp(redis)  # Or the scan may have seen two owners' states.
         return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
 
     async def verify(self) -> None:
-        if await self._redis.hget(self._task, "stamp") != self._stamp.encode():
+        await self._check_stamp(self._redis)
+
+    async def _check_stamp(self, redis: Redis) -> None:
+        if await redis.hget(self._task, "stamp") != self._stamp.encode():
             raise self._fenced()
 
     async def commit(

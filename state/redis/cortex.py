@@ -2,11 +2,10 @@
 
 import time
 
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis import RedisError
 
-from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.schemas.errors import Unavailable
+from daimon.state.redis.connections import connect_reader
 from daimon.state.redis.keys import Keys
 
 #: After a failure, calls fail at once for this long, so that an outage costs one timeout a
@@ -14,26 +13,11 @@ from daimon.state.redis.keys import Keys
 _REST_S = 1.0
 
 
-def bad_url() -> InvalidSettings:
-    # Not quoted: it can hold a password.
-    return InvalidSettings("`redis` must be a URL such as redis://127.0.0.1:6379")
-
-
 class Cortex:
     def __init__(self, url: str, prefix: str, timeout_s: float) -> None:
         self._keys = Keys(prefix)
         self._resting_until_s = 0.0
-        try:
-            self._redis = Redis.from_url(
-                url,
-                # Half each: a call may have to connect and then read.
-                socket_connect_timeout=timeout_s / 2,
-                socket_timeout=timeout_s / 2,
-                retry=Retry(NoBackoff(), 0),
-                protocol=2,
-            )
-        except ValueError:
-            raise bad_url() from None
+        self._redis = connect_reader(url, timeout_s)
 
     def read(self, golem: str) -> bytes | None:
         """None if no such golem is known. `Unavailable` if that cannot be told."""

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import (
@@ -21,12 +21,12 @@ from aiokafka.partitioner import murmur2
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.streams.kafka.producer import Producer, new_batch
 from daimon.streams.kafka.refusal import check_access
-from daimon.streams.kafka.topics import MAX_RECORD_BYTES, Topics, TopicSpec
+from daimon.streams.kafka.topics import Topics, TopicSpec
 
 log = logging.getLogger(__name__)
 
-_BATCH_BYTES = 512 * 1024
 _READ_STALL_S = 30.0
 
 Headers = Sequence[tuple[str, bytes]]
@@ -86,14 +86,8 @@ class Cluster:
             self._exits.push_async_callback(self.admin.close)
             await self.admin.start()
             specs = await self.ensure_topics()
-            self._producer = AIOKafkaProducer(
-                enable_idempotence=True,
-                max_request_size=MAX_RECORD_BYTES,
-                max_batch_size=_BATCH_BYTES,
-                **self.options,
-            )
-            self._exits.push_async_callback(self._stop_producer)
-            await self._producer.start()
+            self._producer = Producer(self.options)
+            self._exits.push_async_callback(self._producer.stop)
             self._offsets = await self._exits.enter_async_context(self.consumer())
             if check:
                 await self._check(specs)
@@ -105,13 +99,6 @@ class Cluster:
 
     async def stop(self) -> None:
         await self._exits.aclose()
-
-    async def _stop_producer(self) -> None:
-        # An idempotent producer would wait for ever to flush to a broker that is gone.
-        try:
-            await asyncio.wait_for(self._producer.stop(), 5)
-        except TimeoutError:
-            await self._producer.client.close()
 
     async def ensure_topics(self) -> list[TopicSpec]:
         cluster = await self.admin.describe_cluster()
@@ -184,21 +171,14 @@ class Cluster:
         Each batch is acknowledged before the next is sent, so a failure leaves no hole.
         """
         offsets = []
-        batch = self._producer.create_batch()
+        batch = new_batch()
         for key, value, headers in messages:
             while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
-                offsets.append(await self._send_batch(batch, topic, partition))
-                batch = self._producer.create_batch()
+                offsets.append(await self._producer.send(batch, topic, partition))
+                batch = new_batch()
         if batch.record_count():
-            offsets.append(await self._send_batch(batch, topic, partition))
+            offsets.append(await self._producer.send(batch, topic, partition))
         return offsets[0] if offsets else -1
-
-    async def _send_batch(self, batch: Any, topic: str, partition: int) -> int:
-        if partition not in await self._producer.partitions_for(topic):
-            await self._producer.client.force_metadata_update()
-            raise Unavailable(f"partition {partition} of {topic} is not known yet")
-        sent = await (await self._producer.send_batch(batch, topic, partition=partition))
-        return int(sent.offset)
 
     async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> None:
         """Send to several partitions at once. Nothing is still in flight when this raises."""

@@ -27,7 +27,8 @@ from faust.types import TP, ConsumerMessage
 from daimon.schemas.config import Config
 from daimon.streams.kafka.cluster import client_options
 
-log = logging.getLogger(__name__)
+# Not this module's own name: Faust's services log their every step under that, so it is silenced.
+log = logging.getLogger("daimon.streams.kafka.group")
 
 
 class FetchState(NamedTuple):

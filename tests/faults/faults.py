@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 from aiokafka.admin import RecordsToDelete
@@ -12,6 +13,7 @@ from aiokafka.admin import RecordsToDelete
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.topology import FOLDS
 from tests.faults.workload import ELDERS
+from tests.operations.support import set_config
 from tests.stack import eventually
 
 #: The steps of each stage's commit, in order.
@@ -106,6 +108,28 @@ def kill_broker(rig):
 
 def restart_broker(rig):
     _restart(rig, "kafka", SIGTERM)
+
+
+@contextmanager
+def refusing_writes(rig, short_name):
+    """The broker takes no batch for this topic, with an error that is not tried again."""
+    setting = (rig.stack.kafka, "topic", f"{rig.fleet.prefix}.{short_name}", "max.message.bytes")
+    before = set_config(*setting, 1)
+    try:
+        yield
+    finally:
+        set_config(*setting, before)
+
+
+def refuse_writes(rig, short_name):
+    before = rig.logs().count("MessageSizeTooLarge")
+    with refusing_writes(rig, short_name):
+        rig.until(lambda: rig.logs().count("MessageSizeTooLarge") > before + 1, "refused write")
+
+
+def fail_over_redis(rig, **how):
+    rig.witness.trusts_redis = False  # The replica may be behind.
+    rig.meanwhile("failover", lambda: rig.stack.fail_over(**how))
 
 
 def restart_redis(rig):

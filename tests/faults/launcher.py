@@ -28,14 +28,14 @@ from daimon.state.redis import checkpoints
 from daimon.state.redis.checkpoints import CheckpointStore
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
-from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.worker.fold_task import RelayTask
 from daimon.streams.kafka.worker.runner import Runner
 
 #: By name: the function, and whether the trap comes before it or after.
 _STEPS = {
-    "sending": (Cluster, "_send_batch", "before"),
-    "partly-sent": (Cluster, "_send_batch", "after"),
+    "sending": (Producer, "send", "before"),
+    "partly-sent": (Producer, "send", "after"),
     "logging": (RelayTask, "publish", "before"),
     "sent": (CheckpointStore, "commit", "before"),
     "committed": (CheckpointStore, "commit", "after"),
@@ -199,7 +199,7 @@ def _no_fencing():
     check = "if found ~= ARGV[1] then return 0 end"
     assert check in checkpoints._COMMIT
     checkpoints._COMMIT = checkpoints._COMMIT.replace(check, "")
-    CheckpointStore.verify = _do_nothing
+    CheckpointStore._check_stamp = _do_nothing
 
 
 #: Each turns one off, to show that the suite would notice.

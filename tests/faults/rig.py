@@ -9,9 +9,6 @@ from itertools import product
 
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
-from redis import Redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from daimon.schemas.errors import Unavailable
 from daimon.state.redis.keys import Keys
@@ -48,8 +45,7 @@ class Rig:
             exits.callback(self._kill_all)
             self._pool = ThreadPoolExecutor(3)
             exits.callback(self._pool.shutdown, wait=False)
-            self.redis = Redis.from_url(self.stack.redis, retry=Retry(NoBackoff(), 1))
-            exits.enter_context(self.redis)
+            self.redis = exits.enter_context(self.stack.open_redis())
             self.client = exits.enter_context(self.fleet.connect(request_timeout=PATIENCE_S))
             self.backend = self.client._backend
             self.witness = Witness(self.client, self.redis, self.fleet.prefix, self.findings)
@@ -154,6 +150,9 @@ class Rig:
             for topic, offset in position["offsets"].items():
                 marks[TopicPartition(topic, partition)] = RecordsToDelete(offset)
         self.on_cluster(lambda cluster: cluster.admin.delete_records(marks))
+
+    def logs(self):
+        return "".join(worker.log.read_text() for worker in self.workers)
 
     def manifests(self):
         return Manifest.read_all(self.backend.warehouse()).values()

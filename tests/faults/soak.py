@@ -24,6 +24,7 @@ DECK = [
     *((faults.freeze, *step) for step in _STEPS if step[1] in _BEFORE_A_WRITE),
     *((faults.kill_in_rebuild, *step) for step in faults.REBUILDS),
     *((faults.poison, stage) for stage in FOLDS),
+    *((faults.refuse_writes, topic) for topic in ("journal", "appraised", "felt", "log")),
     *((faults.fill_disk, room) for room in (0, 3_000)),
     *[(faults.kill_all,), (faults.join_and_leave,), (faults.drain,), (faults.empty_redis,)] * 3,
     *[(faults.restart_redis,), (faults.crash_redis,), (faults.roll_back_redis,)] * 3,

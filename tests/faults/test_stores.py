@@ -2,6 +2,7 @@
 
 import pytest
 
+from daimon.schemas.errors import Unavailable
 from daimon.streams.topology import FOLDS
 from tests.faults import faults
 from tests.faults.audit import Findings
@@ -13,6 +14,18 @@ def test_the_broker_is_killed(rig):
     faults.kill_broker(rig)
 
     assert rig.audit() == Findings()
+
+
+def test_workers_and_clients_go_on_after_refused_writes(rig):
+    for topic in ("journal", "log"):
+        faults.refuse_writes(rig, topic)
+        rig.recover()
+    with faults.refusing_writes(rig, "strategy"), pytest.raises(Unavailable):
+        rig.client.publish({"type": "strategy.outcome", "golem": "refused", "pnl_pct": 1})
+    rig.recover()
+
+    assert rig.audit() == Findings()
+    assert rig.client.advise("refused").tick == 0
 
 
 def test_redis_restarts_goes_back_in_time_and_fills_up(rig):

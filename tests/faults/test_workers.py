@@ -49,6 +49,8 @@ def test_a_worker_rejoins_its_group_after_a_refused_heartbeat(rig):
     rig.carry_on(16)  # Past the session's end.
 
     assert rig.until(lambda: rig.on_cluster(members), "member")
+    assert "GroupAuthorizationFailedError" in rig.logs()
+    assert "rejoin" in rig.logs()
     assert rig.audit() == Findings()
 
 

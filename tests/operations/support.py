@@ -7,10 +7,12 @@ from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, build_opener
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from daimon.cli import scenario
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
+from tests.stack import eventually
 
 CLADES = ("alpha", "beta", "gamma", "delta")
 
@@ -58,6 +60,22 @@ def messages_of(fleet, short_name):
             message = consumer.poll(60)
             found.append((message.key(), message.value()))
     return found
+
+
+def set_config(kafka, kind, name, key, value):
+    """Change one setting of a topic or a broker, and give what it was."""
+    admin = AdminClient({"bootstrap.servers": kafka})
+
+    def current():
+        (described,) = admin.describe_configs([ConfigResource(kind, name)]).values()
+        return described.result()[key].value
+
+    before = current()
+    entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource(kind, name, incremental_configs=[entry])
+    admin.incremental_alter_configs([resource])[resource].result()
+    eventually(lambda: current() == str(value))
+    return before
 
 
 def free_ports(count):

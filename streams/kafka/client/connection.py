@@ -13,12 +13,8 @@ from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.records import JournalItem
-from daimon.state.redis.checkpoints import (
-    check_versions,
-    connect_redis,
-    make_owners_reload,
-    stopped_at,
-)
+from daimon.state.redis.checkpoints import check_versions, make_owners_reload, stopped_at
+from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal.quarantine import is_quarantine

@@ -12,7 +12,8 @@ from redis.asyncio import Redis
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
-from daimon.state.redis.checkpoints import check_versions, connect_redis
+from daimon.state.redis.checkpoints import check_versions
+from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.agents import AGENTS
 from daimon.streams.kafka.cluster import Cluster

@@ -1,0 +1,132 @@
+"""Connections that follow the primary when Redis fails over.
+
+A failover moves a host name, or what the Sentinels answer, but an open connection stays with the
+old primary if that lives on as a replica. It then refuses writes, and its reads may be ever older.
+So these clients drop their connections when a write is refused, and, since a reader is never
+refused, when the server says that it is a replica. New connections find the new primary.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry as AsyncRetry
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from daimon.state.redis.address import bad_url, sentinel_address
+
+_ASK_ROLE_EVERY_S = 1.0
+
+
+class _RoleCheck:
+    """Asks with HELLO, which needs no permission. Old servers and some proxies lack it."""
+
+    _due_s = 0.0
+
+    def _role_is_due(self) -> bool:
+        now_s = time.monotonic()
+        if now_s < self._due_s:
+            return False
+        self._due_s = now_s + _ASK_ROLE_EVERY_S
+        return True
+
+
+class _AsyncClient(_RoleCheck, redis.asyncio.Redis):  # type: ignore[misc]
+    sentinels: Sequence[redis.asyncio.Redis] = ()
+
+    async def execute_command(self, *args: Any, **options: Any) -> Any:
+        execute: Any = super().execute_command
+        if self._role_is_due():
+            with suppress(redis.ResponseError):
+                if b"replica" in await execute("HELLO", 2):
+                    await self.connection_pool.disconnect(inuse_connections=False)
+        return await execute(*args, **options)
+
+    async def parse_response(self, connection: Any, command_name: Any, **options: Any) -> Any:
+        try:
+            return await super().parse_response(connection, command_name, **options)
+        except redis.ReadOnlyError as error:
+            await self.connection_pool.disconnect(inuse_connections=False)
+            # On this error redis-py drops the connection in use too, and tries once more.
+            raise redis.ConnectionError(
+                "the server is a replica; `redis` must name the primary, or its Sentinels"
+            ) from error
+
+    async def aclose(self, close_connection_pool: bool | None = None) -> None:
+        await super().aclose(close_connection_pool)
+        for sentinel in self.sentinels:
+            await sentinel.aclose()
+
+
+class _Reader(_RoleCheck, redis.Redis):
+    sentinels: Sequence[redis.Redis] = ()
+
+    def execute_command(self, *args: Any, **options: Any) -> Any:
+        execute: Any = super().execute_command
+        if self._role_is_due():
+            with suppress(redis.ResponseError):
+                if b"replica" in execute("HELLO", 2):
+                    self.connection_pool.disconnect(inuse_connections=False)
+        return execute(*args, **options)
+
+    def close(self) -> None:
+        super().close()
+        for sentinel in self.sentinels:
+            sentinel.close()
+
+
+def connect_redis(url: str) -> redis.asyncio.Redis:
+    """For workers and commands, which can afford to wait."""
+    options = _options(connect_s=5, read_s=30, retry=AsyncRetry(NoBackoff(), 1))
+    for_sentinels = _options(connect_s=2, read_s=2, retry=AsyncRetry(NoBackoff(), 0))
+    client: redis.asyncio.Redis = _connect(
+        url, _AsyncClient, redis.asyncio.Sentinel, options, for_sentinels
+    )
+    return client
+
+
+def connect_reader(url: str, timeout_s: float) -> redis.Redis:
+    """For advice, which gives up on a server that is silent for half of `timeout_s`."""
+    # Half each: a call may have to connect and then read.
+    half_s = timeout_s / 2
+    options = _options(connect_s=half_s, read_s=half_s, retry=Retry(NoBackoff(), 0))
+    # The Sentinels are asked in turn, so they share the time for connecting.
+    share_s = half_s / (url.count(",") + 1)
+    for_sentinels = _options(connect_s=share_s, read_s=share_s, retry=Retry(NoBackoff(), 0))
+    client: redis.Redis = _connect(url, _Reader, redis.Sentinel, options, for_sentinels)
+    return client
+
+
+def _options(*, connect_s: float, read_s: float, retry: Retry | AsyncRetry) -> dict[str, Any]:
+    return {
+        "socket_connect_timeout": connect_s,
+        "socket_timeout": read_s,
+        "retry": retry,
+        "protocol": 2,
+    }
+
+
+def _connect(
+    url: str,
+    client_type: Any,
+    sentinel_type: Any,
+    options: dict[str, Any],
+    for_sentinels: dict[str, Any],
+) -> Any:
+    """redis-py's two kinds of client are made alike, but share no type."""
+    try:
+        address = sentinel_address(url)
+        if address is None:
+            return client_type.from_url(url, **options)
+    except ValueError:
+        raise bad_url() from None
+    finder = sentinel_type(
+        address.sentinels, sentinel_kwargs=for_sentinels | address.sentinel_options
+    )
+    client = finder.master_for(address.service, client_type, **options | address.primary_options)
+    client.sentinels = list(finder.sentinels)
+    return client

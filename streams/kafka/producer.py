@@ -1,0 +1,91 @@
+"""An idempotent producer that goes on working after Kafka has refused a batch.
+
+aiokafka numbers each partition's batches and does not take back the numbers of one that failed,
+so the broker refuses every later batch as out of order. Taking them back would not be safe: a
+batch that failed may have been written by an earlier try, and the next one would then be dropped
+as its repeat. So after any failure, new batches go to a new producer, which has new numbers.
+"""
+
+import asyncio
+from collections import Counter
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from daimon.schemas.errors import Unavailable
+
+_BATCH_BYTES = 512 * 1024
+_STOP_S = 5.0
+
+
+def new_batch() -> BatchBuilder:
+    """It takes its first message whatever the size, and then more for as long as they fit."""
+    return BatchBuilder(_BATCH_BYTES, compression_type=0)
+
+
+class Producer:
+    """Connects at its first batch, since a client that only reads may not start a producer."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        self._current: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
+        #: Every producer that is still open, and how many batches it has in flight.
+        self._in_flight = Counter[AIOKafkaProducer]()
+        self._deliveries: set[asyncio.Task[int]] = set()
+
+    async def send(self, batch: BatchBuilder, topic: str, partition: int) -> int:
+        """The batch's first offset, once every replica that is in sync has it."""
+        producer = await self._started()
+        self._in_flight[producer] += 1
+        # A task of its own, so that a failure is noticed even if the caller has stopped waiting.
+        delivery = asyncio.create_task(self._deliver(producer, batch, topic, partition))
+        self._deliveries.add(delivery)
+        delivery.add_done_callback(self._deliveries.discard)
+        return await asyncio.shield(delivery)
+
+    async def stop(self) -> None:
+        self._current = None
+        await asyncio.gather(*map(_stop, self._in_flight))
+        for delivery in self._deliveries:
+            delivery.cancel()
+
+    async def _started(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._current is None:
+                producer = AIOKafkaProducer(enable_idempotence=True, **self._options)
+                try:
+                    await producer.start()
+                except BaseException:
+                    await _stop(producer)
+                    raise
+                self._current = producer
+            return self._current
+
+    async def _deliver(
+        self, producer: AIOKafkaProducer, batch: BatchBuilder, topic: str, partition: int
+    ) -> int:
+        try:
+            if partition not in await producer.partitions_for(topic):
+                raise Unavailable(f"partition {partition} of {topic} is not known yet")
+            acknowledged = await producer.send_batch(batch, topic, partition=partition)
+            return int((await acknowledged).offset)
+        except Exception:
+            if producer is self._current:
+                self._current = None
+            raise
+        finally:
+            self._in_flight[producer] -= 1
+            # Not sooner: batches for other partitions may still be on their way.
+            if producer is not self._current and not self._in_flight[producer]:
+                del self._in_flight[producer]
+                await _stop(producer)
+
+
+async def _stop(producer: AIOKafkaProducer) -> None:
+    # An idempotent producer would wait for ever to flush to a broker that is gone.
+    try:
+        await asyncio.wait_for(producer.stop(), _STOP_S)
+    except TimeoutError:
+        await producer.client.close()
