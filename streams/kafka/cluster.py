@@ -78,6 +78,8 @@ class Cluster:
         #: Partitions by topic.
         self.counts: dict[str, int] = {}
         self._exits = AsyncExitStack()
+        self._connecting = asyncio.Lock()
+        self._written_offsets: AIOKafkaConsumer | None = None
 
     async def start(self, *, check: bool = False) -> None:
         """Connect and create missing topics. With `check`, refuse ones that are unsafe."""
@@ -191,15 +193,23 @@ class Cluster:
         return dict(await self._offsets.beginning_offsets(list(partitions)))
 
     async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """How far each can be read now, which is up to its first open transaction."""
         return dict(await self._offsets.end_offsets(list(partitions)))
+
+    async def written_ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """Past all that was acknowledged, even what waits behind an open transaction."""
+        async with self._connecting:
+            if self._written_offsets is None:
+                consumer = self.consumer(isolation_level="read_uncommitted")
+                self._written_offsets = await self._exits.enter_async_context(consumer)
+        return dict(await self._written_offsets.end_offsets(list(partitions)))
 
     @asynccontextmanager
     async def consumer(self, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+        defaults = {"isolation_level": "read_committed", "fetch_max_wait_ms": 200}
         consumer = AIOKafkaConsumer(
             auto_offset_reset="earliest",
-            # Offsets at which a transaction is still open are not yet an end.
-            isolation_level="read_committed",
-            **{"fetch_max_wait_ms": 200} | self.options | options,
+            **defaults | self.options | options,
         )
         try:
             await consumer.start()

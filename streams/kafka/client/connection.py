@@ -24,7 +24,7 @@ from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
-from daimon.streams.topology import FOLDS, ROLES
+from daimon.streams.topology import FOLDS, INTAKE, ROLES
 
 T = TypeVar("T")
 
@@ -149,9 +149,12 @@ class FleetConnection:
             async with deadline:
                 await progress.wait(cluster, self._redis, note)
         except TimeoutError:
+            causes = f"is `daimon worker {last.stage}` running"
+            if last.stage == INTAKE.name:
+                causes += ", and has no producer left a transaction open on an input topic"
             raise Unavailable(
                 f"after {timeout_s:g} s the {last.stage} stage is still {last.lag} records "
-                f"behind; is `daimon worker {last.stage}` running?"
+                f"behind; {causes}?"
             ) from None
 
     async def listen(self, topics: Iterable[str], from_start: bool) -> Listener:

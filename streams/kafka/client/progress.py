@@ -28,7 +28,7 @@ async def _position(redis: Redis, key: str) -> StreamPosition | None:
 async def lag(
     cluster: Cluster, redis: Redis, role: str, ends: dict[TopicPartition, int] | None = None
 ) -> Lag:
-    ends = ends or await cluster.ends(cluster.partitions_of(cluster.topics.inputs(role)))
+    ends = ends or await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(role)))
     keys = Keys(cluster.config.prefix)
     numbers = {partition.partition for partition in ends}
     positions = {number: await _position(redis, keys.task(role, number)) for number in numbers}
@@ -46,7 +46,7 @@ async def wait(cluster: Cluster, redis: Redis, report: Callable[[Lag], None]) ->
     input, the end of its output is the mark for the next, even while more keeps arriving.
     """
     for role in (role.name for role in TO_THE_LOG):
-        ends = await cluster.ends(cluster.partitions_of(cluster.topics.inputs(role)))
+        ends = await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(role)))
         pause_s = 0.002
         while (found := await lag(cluster, redis, role, ends)).lag:
             report(found)
