@@ -39,12 +39,20 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kafka_ca_file: str | None = None
     kafka_cert_file: str | None = None
     kafka_key_file: str | None = None
-    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     kafka_username: str | None = None
     kafka_password: str | None = None
+    kafka_token_file: str | None = None
+    kafka_token_url: Annotated[str, Meta(pattern="^https?://")] | None = None
+    kafka_token_scope: str | None = None
+    kafka_token_extensions: Annotated[str, Meta(pattern=r"^\w+=[^,]+(,\w+=[^,]+)*$")] | None = None
 
     def __post_init__(self) -> None:
-        if self.kafka_sasl and not (self.kafka_username and self.kafka_password):
+        uses_tokens = self.kafka_sasl == "OAUTHBEARER"
+        if uses_tokens and bool(self.kafka_token_file) == bool(self.kafka_token_url):
+            raise ValueError("OAUTHBEARER needs either kafka_token_file or kafka_token_url")
+        needs_password = self.kafka_token_url if uses_tokens else self.kafka_sasl
+        if needs_password and not (self.kafka_username and self.kafka_password):
             raise ValueError("kafka_sasl needs kafka_username and kafka_password")
 
     def __repr__(self) -> str:

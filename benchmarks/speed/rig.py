@@ -117,6 +117,7 @@ async def new_rig(stack: Stack) -> AsyncIterator[Rig]:
     with Fleet(stack, folder, DAIMON_PARTITIONS=DEFAULT_PARTITIONS) as fleet:
         rig = Rig(fleet)
         await rig.cluster.start()
+        await rig.cluster.ensure_topics()
         try:
             yield rig
         finally:

@@ -8,22 +8,23 @@ from functools import lru_cache
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 from aiokafka.errors import (
     InvalidPartitionsError,
     KafkaConnectionError,
-    TopicAlreadyExistsError,
-    for_code,
+    NodeNotReadyError,
+    TopicAuthorizationFailedError,
 )
 from aiokafka.helpers import create_ssl_context
 from aiokafka.partitioner import murmur2
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.streams.kafka import provision
 from daimon.streams.kafka.producer import Producer, new_batch
-from daimon.streams.kafka.refusal import check_access
-from daimon.streams.kafka.topics import Topics, TopicSpec
+from daimon.streams.kafka.refusal import SEE_ACLS, check_access
+from daimon.streams.kafka.tokens import Tokens
+from daimon.streams.kafka.topics import SAFE_REPLICAS, Topics, TopicSpec
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,9 @@ def client_options(config: Config) -> dict[str, Any]:
             )
         except OSError as error:
             raise InvalidSettings(f"cannot load the files for Kafka's TLS: {error}") from None
-    if config.kafka_sasl:
+    if config.kafka_sasl == "OAUTHBEARER":
+        options |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": Tokens(config)}
+    elif config.kafka_sasl:
         options |= {
             "sasl_mechanism": config.kafka_sasl,
             "sasl_plain_username": config.kafka_username,
@@ -75,43 +78,57 @@ class Cluster:
         self.config = config
         self.topics = Topics(config.prefix)
         self.options = client_options(config)
-        #: Partitions by topic.
+        #: By topic that this user may see: its partitions, and the fewest replicas of any.
         self.counts: dict[str, int] = {}
+        self._replicas: dict[str, int] = {}
+        self._broker_ids: list[int] = []
         self._exits = AsyncExitStack()
         self._connecting = asyncio.Lock()
         self._written_offsets: AIOKafkaConsumer | None = None
 
     async def start(self, *, check: bool = False) -> None:
-        """Connect and create missing topics. With `check`, refuse ones that are unsafe."""
+        """Connect. With `check`, as a worker: create missing topics, and refuse unsafe ones."""
         try:
             self.admin = AIOKafkaAdminClient(**self.options)
             self._exits.push_async_callback(self.admin.close)
             await self.admin.start()
-            specs = await self.ensure_topics()
+            await self._survey()
             self._producer = Producer(self.options)
             self._exits.push_async_callback(self._producer.stop)
             self._offsets = await self._exits.enter_async_context(self.consumer())
             if check:
-                await self._check(specs)
+                await self._check(await self.ensure_topics())
         except BaseException as error:
             await self.stop()
-            if isinstance(error, KafkaConnectionError):
+            if isinstance(error, KafkaConnectionError | NodeNotReadyError):
                 await check_access(self.options)
             raise
 
     async def stop(self) -> None:
         await self._exits.aclose()
 
+    async def require(self, topics: Sequence[str]) -> None:
+        """For a client, which may be allowed to see only the topics that it uses."""
+        if all(topic in self.counts for topic in topics):
+            return
+        await self._survey()
+        if hidden := [topic for topic in topics if topic not in self.counts]:
+            try:
+                await self._create_missing()
+            except TopicAuthorizationFailedError:
+                raise Unavailable(
+                    f"this user can neither see nor create {', '.join(hidden)}. Either it is "
+                    f"denied access, or no worker has created the topics yet; {SEE_ACLS}"
+                ) from None
+
     async def ensure_topics(self) -> list[TopicSpec]:
-        cluster = await self.admin.describe_cluster()
-        self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
-        await self._count_partitions()
-        journal = self.counts.get(self.topics.name("journal"))
-        self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
-        specs = self.topics.specs(self.partitions, self.config.input_partitions)
-        replication = self.config.replication or min(3, len(cluster["brokers"]))
-        if missing := [spec for spec in specs if spec.name not in self.counts]:
-            await self._create(missing, replication)
+        await self._survey()
+        try:
+            specs = await self._create_missing()
+        except TopicAuthorizationFailedError as error:
+            raise InvalidSettings(
+                f"this user can neither see nor create {error.args[0]}; {SEE_ACLS}"
+            ) from None
         # Intake keeps a snapshot for each partition that an operator has added to an input.
         intakes = max(self.counts[topic] for topic in self.topics.inputs("intake"))
         if self.counts[snapshots := self.topics.snapshots("intake")] < intakes:
@@ -122,23 +139,31 @@ class Cluster:
             self.counts[snapshots] = intakes
         return specs
 
-    async def _count_partitions(self) -> None:
+    async def _survey(self) -> None:
+        cluster = await self.admin.describe_cluster()
+        self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
+        self._broker_ids = [broker["node_id"] for broker in cluster["brokers"]]
         described = await self.admin.describe_topics()
-        self.counts = {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
+        topics = {t["topic"]: t["partitions"] for t in described if t["partitions"]}
+        # Added to, since the broker that answered may not have heard of the newest topics.
+        for topic, partitions in topics.items():
+            self.counts[topic] = len(partitions)
+            self._replicas[topic] = min(len(partition["replicas"]) for partition in partitions)
+        journal = self.counts.get(self.topics.name("journal"))
+        self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
 
-    async def _create(self, specs: list[TopicSpec], replication: int) -> None:
-        safety = {"min.insync.replicas": "2"} if replication > 2 else {}
-        new = [
-            NewTopic(s.name, s.partitions, replication, None, s.configs() | safety) for s in specs
-        ]
-        for name, code, *detail in (await self.admin.create_topics(new)).topic_errors:
-            if code and for_code(code) is not TopicAlreadyExistsError:
-                raise InvalidSettings(f"cannot create {name}: {for_code(code).__name__} {detail}")
+    async def _create_missing(self) -> list[TopicSpec]:
+        specs = self.topics.specs(self.partitions, self.config.input_partitions)
+        if missing := [spec for spec in specs if spec.name not in self.counts]:
+            replication = self.config.replication or await provision.default_replication(
+                self.admin, self._broker_ids
+            )
+            await provision.create_topics(self.admin, missing, replication)
         for _ in range(300):
-            await self._count_partitions()
             if all(spec.name in self.counts for spec in specs):
-                return
+                return specs
             await asyncio.sleep(0.1)
+            await self._survey()
         raise Unavailable("the new topics did not appear")
 
     async def _check(self, specs: list[TopicSpec]) -> None:
@@ -151,15 +176,11 @@ class Cluster:
                 f"`partitions` is {self.config.partitions}, but this fleet was created with "
                 f"{created}; to resize, export the journal and import it under a new prefix"
             )
-        resources = [ConfigResource(ConfigResourceType.TOPIC, spec.name) for spec in specs]
-        configs = {}
-        for response in await self.admin.describe_configs(resources):
-            for code, _, _, name, entries in response.resources:
-                if code:
-                    raise for_code(code)(name)
-                configs[name] = {key: value for key, value, *_ in entries}
+        configs = await provision.read_configs(self.admin, [spec.name for spec in specs])
+        wanted = self.config.replication or min(SAFE_REPLICAS, len(self._broker_ids))
         for spec in self.topics.specs(created, self.config.input_partitions):
             spec.check(self.counts[spec.name], configs[spec.name])
+            spec.check_replicas(self._replicas[spec.name], configs[spec.name], wanted)
         for topic in self.topics.inputs("intake"):
             if configs[topic]["message.timestamp.type"] != "LogAppendTime":
                 log.warning("%s lacks LogAppendTime, so arrival times are the producers'", topic)

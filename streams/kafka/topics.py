@@ -14,8 +14,22 @@ SOURCE_HEADER = "daimon-source"
 
 FOREVER = -1
 MAX_RECORD_BYTES = 16 * 1024 * 1024
-#: Checked but never set, since hosted clusters refuse a topic that names it.
+SAFE_REPLICAS = 3
 _UNCLEAN = "unclean.leader.election.enable"
+_IN_SYNC = "min.insync.replicas"
+
+
+def preferred_configs(replication: int) -> dict[str, str]:
+    """Set on a new topic where the cluster allows it. Hosted ones may refuse any of them."""
+    configs = {"max.message.bytes": str(MAX_RECORD_BYTES), _UNCLEAN: "false"}
+    # With two replicas, whether to go on without one is left to the broker's own setting.
+    if replication != 2:
+        configs[_IN_SYNC] = str(_least_in_sync(replication))
+    return configs
+
+
+def _least_in_sync(replication: int) -> int:
+    return 2 if replication >= SAFE_REPLICAS else 1
 
 
 def reply_key(golem: str, request_id: str) -> bytes:
@@ -36,7 +50,6 @@ class TopicSpec(NamedTuple):
             "cleanup.policy": "delete",
             "retention.ms": str(self.retention_ms),
             "retention.bytes": "-1",
-            "max.message.bytes": str(MAX_RECORD_BYTES),
             "message.timestamp.type": "LogAppendTime",
         }
 
@@ -62,12 +75,35 @@ class TopicSpec(NamedTuple):
             _UNCLEAN: configs.get(_UNCLEAN) == "true",
         }
         if keys := [key for key, faulty in faults.items() if faulty]:
-            safe = self.configs() | {_UNCLEAN: "false"}
+            safe = self.configs() | preferred_configs(SAFE_REPLICAS)
             found = ", ".join(f"{key}={configs[key]}" for key in keys)
             wanted = ", ".join(f"{key}={safe[key]}" for key in keys)
             raise InvalidSettings(
                 f"topic {self.name} has {found}, which can lose records that Daimon still "
                 f"needs; set {wanted}"
+            )
+
+    def check_replicas(self, replicas: int, configs: Mapping[str, str], wanted: int) -> None:
+        """`replicas` is the fewest that any of its partitions has."""
+        if not self.needs_ms:
+            return
+        if replicas < wanted:
+            raise InvalidSettings(
+                f"topic {self.name} has a replication factor of {replicas}, not {wanted}, so "
+                "losing a broker can lose records; add replicas with kafka-reassign-partitions, "
+                f"or set `replication` to {replicas} to accept that"
+            )
+        least = _least_in_sync(wanted)
+        in_sync = int(configs.get(_IN_SYNC, least))
+        if in_sync < least:
+            raise InvalidSettings(
+                f"topic {self.name} has {_IN_SYNC}={in_sync}, so a record that only one broker "
+                f"has can be acknowledged and then lost; set {_IN_SYNC}={least}"
+            )
+        if in_sync > replicas:
+            raise InvalidSettings(
+                f"topic {self.name} has {_IN_SYNC}={in_sync}, which its replication factor of "
+                f"{replicas} cannot meet; add replicas, or set {_IN_SYNC}={least}"
             )
 
 

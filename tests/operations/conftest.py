@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from daimon.cli import main
+from tests.operations.secured import SecuredStack
 from tests.operations.support import history, write_events
 
 
@@ -26,6 +27,15 @@ def run(capfd, monkeypatch, tmp_path):
         return SimpleNamespace(rows=[json.loads(line) for line in out.splitlines()], error=err)
 
     return run
+
+
+@pytest.fixture(scope="package")
+def secured(tmp_path_factory):
+    stack = SecuredStack(tmp_path_factory.mktemp("secured"))
+    try:
+        yield stack.up()
+    finally:
+        stack.down()
 
 
 @pytest.fixture(scope="session")

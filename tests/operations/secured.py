@@ -1,4 +1,8 @@
-"""A Kafka and a Redis that ask for TLS and passwords."""
+"""A Kafka and a Redis that ask for TLS and passwords. The Kafka has ACLs and awkward defaults."""
+
+import subprocess
+from pathlib import Path
+from urllib.parse import quote
 
 import trustme
 from confluent_kafka.admin import (
@@ -10,9 +14,12 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives import serialization
 
 from tests.operations.support import free_ports
-from tests.stack import Stack
+from tests.paths import ROOT
+from tests.stack import Fleet, Stack
 
 USER = "daimon"
+#: These may do only what an ACL allows. They sign in with PLAIN.
+LIMITED_USERS = ("worker", "publisher", "subscriber", "stranger")
 KAFKA_PASSWORD = "kafka-s3cret"
 REDIS_PASSWORD = "redis/s3cret@1"
 
@@ -36,10 +43,18 @@ ssl.keystore.location={folder}/server.pem
 ssl.truststore.type=PEM
 ssl.truststore.location={folder}/ca.pem
 listener.name.ssl.ssl.client.auth=required
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:daimon
+ssl.principal.mapping.rules=RULE:^.*$/daimon/
+create.topic.policy.class.name=HostedPolicy
+unclean.leader.election.enable=true
+min.insync.replicas=2
 """
 _SASL = """
-{at}.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required user_{user}="{password}";
+{at}.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required {users};
+{at}.oauthbearer.sasl.jaas.config={modules}.oauthbearer.OAuthBearerLoginModule required \
+unsecuredLoginStringClaim_sub="broker";
 {at}.scram-sha-256.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 {at}.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
 """
@@ -71,8 +86,7 @@ class SecuredStack(Stack):
             kafka += _SASL.format(
                 at=f"listener.name.{name}",
                 modules="org.apache.kafka.common.security",
-                user=USER,
-                password=KAFKA_PASSWORD,
+                users=" ".join(f'user_{u}="{KAFKA_PASSWORD}"' for u in (USER, *LIMITED_USERS)),
             )
         authority = trustme.CA()
         files = {
@@ -85,6 +99,7 @@ class SecuredStack(Stack):
         }
         for name, text in files.items():
             (self.folder / name).write_text(text)
+        _compile_policy(self.folder / "kafka-plugins")
 
     def listener(self, protocol):
         return f"127.0.0.1:{self.ports[protocol]}"
@@ -97,6 +112,36 @@ class SecuredStack(Stack):
             change = UserScramCredentialUpsertion(USER, info, KAFKA_PASSWORD.encode())
             admin.alter_user_scram_credentials([change])[USER].result()
         return self
+
+
+def redis_url(stack, password=REDIS_PASSWORD):
+    address = f"127.0.0.1:{stack.ports['REDIS']}"
+    return f"rediss://:{quote(password, safe='')}@{address}?ssl_ca_certs={stack.folder}/ca.pem"
+
+
+def fleet_on(stack, folder, protocol="SASL_SSL", mechanism="SCRAM-SHA-512", **changes):
+    fleet = Fleet(stack, folder, DAIMON_PARTITIONS=1)
+    variables = {"KAFKA": stack.listener(protocol), "REDIS": redis_url(stack)}
+    if "SSL" in protocol:
+        variables |= {"KAFKA_TLS": "true", "KAFKA_CA_FILE": stack.folder / "ca.pem"}
+    if "SASL" in protocol:
+        variables |= {"KAFKA_SASL": mechanism, "KAFKA_USERNAME": USER}
+        variables["KAFKA_PASSWORD"] = KAFKA_PASSWORD
+    else:
+        variables |= dict.fromkeys(
+            ["KAFKA_CERT_FILE", "KAFKA_KEY_FILE"], stack.folder / "client.pem"
+        )
+    fleet.env |= {f"DAIMON_{name}": str(value) for name, value in (variables | changes).items()}
+    return fleet
+
+
+def _compile_policy(folder):
+    """With the compiler's module, since a machine that only runs Java has no `javac` command."""
+    libs = subprocess.check_output([ROOT / "deploy/local/install"], text=True).strip()
+    (clients,) = Path(libs).glob("kafka-clients-*.jar")
+    source = Path(__file__).with_name("HostedPolicy.java")
+    compiler = ["java", "-m", "jdk.compiler/com.sun.tools.javac.Main"]
+    subprocess.run([*compiler, "-cp", clients, "-d", folder, source], check=True)
 
 
 def _key_and_certificate(issued):

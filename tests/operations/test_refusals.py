@@ -11,7 +11,7 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.times import DAY_MS
 from daimon.state.redis.keys import Keys
 from daimon.streams.journal import wire
-from daimon.streams.kafka.topics import Topics
+from daimon.streams.kafka.topics import Topics, preferred_configs
 from tests.operations.support import logged
 
 SPECS = {spec.name.partition(".")[2]: spec for spec in Topics("fleet").specs(2, 1)}
@@ -68,9 +68,30 @@ def test_a_journal_made_with_kafkas_defaults_and_compacted_is_refused(fleet, adm
 )
 def test_each_unsafe_setting_is_named(short, key, value):
     spec = SPECS[short]
-    spec.check(spec.partitions, spec.configs())
+    safe = spec.configs() | preferred_configs(3)
+    spec.check(spec.partitions, safe)
     with pytest.raises(InvalidSettings, match=f"{short} has {key}={value}, .* set {key}="):
-        spec.check(spec.partitions, spec.configs() | {key: value})
+        spec.check(spec.partitions, safe | {key: value})
+
+
+@pytest.mark.parametrize(
+    ("replicas", "in_sync", "wanted", "complaint"),
+    [
+        (1, 1, 3, "replication factor of 1, not 3, .* set `replication` to 1"),
+        (3, 1, 3, "min.insync.replicas=1, .* set min.insync.replicas=2"),
+        (1, 2, 1, "min.insync.replicas=2, .* cannot meet"),
+    ],
+)
+def test_too_few_replicas_are_named(replicas, in_sync, wanted, complaint):
+    SPECS["journal"].check_replicas(wanted, preferred_configs(wanted), wanted)
+    with pytest.raises(InvalidSettings, match=complaint):
+        SPECS["journal"].check_replicas(replicas, {"min.insync.replicas": str(in_sync)}, wanted)
+
+
+def test_topics_with_fewer_replicas_than_were_asked_for_are_refused(run, fleet):
+    run("status", fleet=fleet)
+    fleet.env["DAIMON_REPLICATION"] = "3"
+    assert "replication factor of 1, not 3" in refusal(fleet, "mood")
 
 
 def test_another_partition_count_is_refused(run, fleet, admin):

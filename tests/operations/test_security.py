@@ -1,49 +1,17 @@
 """TLS and passwords, against servers that insist on them."""
 
 import logging
-from urllib.parse import quote
 
 import pytest
 from redis import Redis
 
 from daimon.cli import logs
 from daimon.schemas.config import Config
-from tests.operations.secured import KAFKA_PASSWORD, REDIS_PASSWORD, USER, SecuredStack
+from tests.operations.secured import fleet_on, redis_url
 from tests.operations.support import logged, outcome, select, write_events
-from tests.stack import Fleet
 
 #: Every password here, right or wrong, has this in it.
 SECRET = "s3cret"
-
-
-@pytest.fixture(scope="module")
-def secured(tmp_path_factory):
-    stack = SecuredStack(tmp_path_factory.mktemp("secured"))
-    try:
-        yield stack.up()
-    finally:
-        stack.down()
-
-
-def redis_url(stack, password=REDIS_PASSWORD):
-    address = f"127.0.0.1:{stack.ports['REDIS']}"
-    return f"rediss://:{quote(password, safe='')}@{address}?ssl_ca_certs={stack.folder}/ca.pem"
-
-
-def fleet_on(stack, folder, protocol="SASL_SSL", mechanism="SCRAM-SHA-512", **changes):
-    fleet = Fleet(stack, folder, DAIMON_PARTITIONS=1)
-    variables = {"KAFKA": stack.listener(protocol), "REDIS": redis_url(stack)}
-    if "SSL" in protocol:
-        variables |= {"KAFKA_TLS": "true", "KAFKA_CA_FILE": stack.folder / "ca.pem"}
-    if "SASL" in protocol:
-        variables |= {"KAFKA_SASL": mechanism, "KAFKA_USERNAME": USER}
-        variables["KAFKA_PASSWORD"] = KAFKA_PASSWORD
-    else:
-        variables |= dict.fromkeys(
-            ["KAFKA_CERT_FILE", "KAFKA_KEY_FILE"], stack.folder / "client.pem"
-        )
-    fleet.env |= {f"DAIMON_{name}": str(value) for name, value in (variables | changes).items()}
-    return fleet
 
 
 def test_a_fleet_runs_over_tls_with_passwords_and_logs_none(run, secured, tmp_path):

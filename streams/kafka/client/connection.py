@@ -24,11 +24,16 @@ from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
-from daimon.streams.topology import FOLDS, INTAKE, ROLES
+from daimon.streams.kafka.refusal import explain
+from daimon.streams.topology import FOLDS, INTAKE, ROLES, TO_THE_LOG, Role
 
 T = TypeVar("T")
 
 _RECORDS_PER_TIMEOUT = 5_000
+
+
+def _read_by(roles: Iterable[Role]) -> set[str]:
+    return {topic for role in roles for topic in role.reads}
 
 
 class FleetConnection:
@@ -51,22 +56,25 @@ class FleetConnection:
         except TimeoutError:
             raise Unavailable(f"Kafka at {self._config.kafka} did not answer in time") from None
         except KafkaError as error:
-            raise Unavailable(f"Kafka at {self._config.kafka}: {error}") from error
+            raise Unavailable(f"Kafka at {self._config.kafka}: {explain(error)}") from error
         except RedisError as error:
             raise Unavailable(f"Redis: {error}") from error
 
-    async def cluster(self) -> Cluster:
+    async def cluster(self, needs: Iterable[str] = ("journal",)) -> Cluster:
+        """`needs` names the topics that must exist, without their prefix."""
         async with self._connecting:
             if self._cluster is None:
                 cluster = Cluster(self._config)
                 await self._in_time(cluster.start())
                 self._cluster = cluster
+            topics = [self._cluster.topics.name(short) for short in needs]
+            await self._in_time(self._cluster.require(topics))
             return self._cluster
 
     async def publish(
-        self, records: Sequence[tuple[bytes, str]], notes: Iterable[tuple[str, bytes]] = ()
+        self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
     ) -> None:
-        cluster = await self.cluster()
+        cluster = await self.cluster([*INTAKE.reads, "ledger"] if notes else INTAKE.reads)
         async with self._sending:
             # Kept only if all goes well, since its numbers must have no gap.
             publisher = self._publisher or Publisher(cluster)
@@ -92,14 +100,14 @@ class FleetConnection:
                 ) from None
 
     async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
-        return await (await self.cluster()).notes(*keys)
+        return await (await self.cluster(["ledger"])).notes(*keys)
 
     async def ledger(self) -> list[tuple[str, bytes]]:
-        return await (await self.cluster()).ledger()
+        return await (await self.cluster(["ledger"])).ledger()
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
         await check_versions(self._redis, self._keys, ROLES)
-        cluster = await self.cluster()
+        cluster = await self.cluster(["journal", "ledger"])
         await self._in_time(write_journal(cluster, items))
         await self._in_time(cluster.note(notes))
         if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
@@ -129,11 +137,11 @@ class FleetConnection:
                 await self._redis.delete(*(self._keys.task(role, partition) for role in FOLDS))
 
     async def lags(self) -> list[Lag]:
-        cluster = await self.cluster()
+        cluster = await self.cluster(_read_by(ROLES.values()))
         return [await self._in_time(progress.lag(cluster, self._redis, role)) for role in ROLES]
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
-        cluster = await self.cluster()
+        cluster = await self.cluster(_read_by(TO_THE_LOG))
         last = Lag("intake", 0, 0, 0)
         deadline = asyncio.timeout(timeout_s)
 
@@ -157,8 +165,8 @@ class FleetConnection:
                 f"behind; {causes}?"
             ) from None
 
-    async def listen(self, topics: Iterable[str], from_start: bool) -> Listener:
-        listener = Listener(await self.cluster(), topics)
+    async def listen(self, topics: Sequence[str], from_start: bool) -> Listener:
+        listener = Listener(await self.cluster(topics), topics)
         self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
         await self._in_time(listener.start(from_start=from_start))
         return listener

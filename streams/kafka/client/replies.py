@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from daimon.streams.kafka.client.listener import Listener
 
@@ -33,13 +34,20 @@ class Replies:
         while True:
             try:
                 records = await self._listener.poll(1.0)
-            except KafkaError:
+            except KafkaError as error:
+                if isinstance(error, TopicAuthorizationFailedError):
+                    self._fail_all(error)
                 await asyncio.sleep(1)
                 continue
             for record in records:
                 for reply in self._awaited.get(record.key, ()):
                     if not reply.done():
                         reply.set_result(record.value)
+
+    def _fail_all(self, error: Exception) -> None:
+        for reply in chain.from_iterable(self._awaited.values()):
+            if not reply.done():
+                reply.set_exception(error)
 
     async def stop(self) -> None:
         self._task.cancel()

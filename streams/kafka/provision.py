@@ -1,0 +1,95 @@
+"""Creating a fleet's topics with as much safety as the cluster allows, and reading them back."""
+
+import logging
+from collections.abc import Sequence
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.streams.kafka.refusal import SEE_ACLS
+from daimon.streams.kafka.topics import SAFE_REPLICAS, TopicSpec, preferred_configs
+
+log = logging.getLogger(__name__)
+
+_REFUSED_SETTING = (errors.PolicyViolationError, errors.InvalidConfigurationError)
+_OFFSETS_REPLICAS = "offsets.topic.replication.factor"
+
+
+async def default_replication(admin: AIOKafkaAdminClient, broker_ids: Sequence[int]) -> int:
+    """Three, unless the cluster is known to be smaller.
+
+    The brokers that are up do not tell, since others may be starting. How many replicas the
+    cluster wants for its own offsets does. Where that may not be read, it is taken to be three.
+    """
+    if len(broker_ids) >= SAFE_REPLICAS:
+        return SAFE_REPLICAS
+    broker = ConfigResource(ConfigResourceType.BROKER, str(broker_ids[0]))
+    (response,) = await admin.describe_configs([broker])
+    configs = {key: value for *_, entries in response.resources for key, value, *_ in entries}
+    intended = int(configs.get(_OFFSETS_REPLICAS) or SAFE_REPLICAS)
+    return min(SAFE_REPLICAS, max(intended, len(broker_ids)))
+
+
+async def create_topics(
+    admin: AIOKafkaAdminClient, specs: Sequence[TopicSpec], replication: int
+) -> None:
+    """Raises `TopicAuthorizationFailedError` if this user may not."""
+    preferred = preferred_configs(replication)
+    failures = await _create(admin, specs, replication, preferred)
+    if refused := [spec for spec, error in failures if isinstance(error, _REFUSED_SETTING)]:
+        # Hosted clusters fix some settings and cap others. Each is tried alone, since their
+        # errors have no common form. A worker then checks what the cluster chose instead.
+        accepted = {}
+        for key, value in preferred.items():
+            if await _create(admin, refused[:1], replication, {key: value}, trial=True):
+                log.info("the cluster refuses %s=%s, so its own value is used", key, value)
+            else:
+                accepted[key] = value
+        failures = await _create(admin, [spec for spec, _ in failures], replication, accepted)
+    for spec, error in failures:
+        if isinstance(error, errors.TopicAuthorizationFailedError):
+            raise errors.TopicAuthorizationFailedError(spec.name)
+        if isinstance(error, errors.InvalidReplicationFactorError):
+            raise Unavailable(
+                f"cannot create {spec.name} with {replication} replicas yet: {error}. Start the "
+                "other brokers, or set `replication` if the cluster has no more"
+            )
+        if error.retriable:
+            raise Unavailable(f"cannot create {spec.name} yet: {error}")
+        raise InvalidSettings(f"cannot create {spec.name}: {error}")
+
+
+async def _create(
+    admin: AIOKafkaAdminClient,
+    specs: Sequence[TopicSpec],
+    replication: int,
+    also: dict[str, str],
+    *,
+    trial: bool = False,
+) -> list[tuple[TopicSpec, errors.KafkaError]]:
+    """The failures. A topic that another process has just created is not one."""
+    by_name = {spec.name: spec for spec in specs}
+    new = [NewTopic(s.name, s.partitions, replication, None, s.configs() | also) for s in specs]
+    response = await admin.create_topics(new, validate_only=trial)
+    return [
+        (by_name[name], errors.for_code(code)(*detail))
+        for name, code, *detail in response.topic_errors
+        if code and code != errors.TopicAlreadyExistsError.errno
+    ]
+
+
+async def read_configs(
+    admin: AIOKafkaAdminClient, topics: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
+    configs = {}
+    for response in await admin.describe_configs(resources):
+        for code, _, _, name, entries in response.resources:
+            if code == errors.TopicAuthorizationFailedError.errno:
+                raise InvalidSettings(f"this user lacks DescribeConfigs on {name}; {SEE_ACLS}")
+            if code:
+                raise errors.for_code(code)(name)
+            configs[name] = {key: value for key, value, *_ in entries}
+    return configs
