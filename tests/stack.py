@@ -80,7 +80,8 @@ class Fleet:
     def __init__(self, stack, folder, **variables):
         self.stack, self.folder = stack, Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.prefix, self.data = f"t{uuid4().hex[:8]}", self.folder / "data"
+        self.prefix = variables.pop("DAIMON_PREFIX", f"t{uuid4().hex[:8]}")
+        self.data = self.folder / "data"
         self.env = environment(
             DAIMON_KAFKA=stack.kafka,
             DAIMON_REDIS=stack.redis,

@@ -14,7 +14,7 @@ from benchmarks.speed.rig import Failed, Rig
 from benchmarks.speed.workload import Size, Workload
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.kafka.cluster import NO_HEADERS
+from daimon.streams.kafka.pieces import NO_HEADERS
 
 #: Alerts are left out, as those for a stale feed follow the wall clock.
 COMPARED = [name for name in OUTPUTS if name != "alerts"]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from benchmarks.speed.rig import Rig
 from benchmarks.speed.workload import Workload
 from daimon.state.redis.keys import Keys
-from daimon.streams.kafka.cluster import NO_HEADERS
+from daimon.streams.kafka.pieces import NO_HEADERS
 
 RATE = 1_000
 HOPS = 4

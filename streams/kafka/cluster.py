@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache
 from typing import Any
@@ -12,6 +12,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 from aiokafka.errors import (
     InvalidPartitionsError,
     KafkaConnectionError,
+    MessageSizeTooLargeError,
     NodeNotReadyError,
     TopicAuthorizationFailedError,
 )
@@ -19,21 +20,17 @@ from aiokafka.helpers import create_ssl_context
 from aiokafka.partitioner import murmur2
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
-from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.schemas.errors import InvalidSettings, StageFailed, Unavailable
 from daimon.streams.kafka import provision
+from daimon.streams.kafka.pieces import NO_HEADERS, Joiner, Message, piece_of, split
 from daimon.streams.kafka.producer import Producer, new_batch
 from daimon.streams.kafka.refusal import SEE_ACLS, check_access
 from daimon.streams.kafka.tokens import Tokens
-from daimon.streams.kafka.topics import SAFE_REPLICAS, Topics, TopicSpec
+from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, SAFE_REPLICAS, Topics, TopicSpec
 
 log = logging.getLogger(__name__)
 
 _READ_STALL_S = 30.0
-
-Headers = Sequence[tuple[str, bytes]]
-NO_HEADERS: Headers = []
-#: A key, a value and headers.
-Message = tuple[bytes | None, bytes, Headers]
 
 
 def client_options(config: Config) -> dict[str, Any]:
@@ -82,6 +79,8 @@ class Cluster:
         self.counts: dict[str, int] = {}
         self._replicas: dict[str, int] = {}
         self._broker_ids: list[int] = []
+        #: `max.message.bytes` by topic, where it is known. Only a worker may read it.
+        self._limits: dict[str, int] = {}
         self._exits = AsyncExitStack()
         self._connecting = asyncio.Lock()
         self._written_offsets: AIOKafkaConsumer | None = None
@@ -181,6 +180,8 @@ class Cluster:
         for spec in self.topics.specs(created, self.config.input_partitions):
             spec.check(self.counts[spec.name], configs[spec.name])
             spec.check_replicas(self._replicas[spec.name], configs[spec.name], wanted)
+        self._limits = {name: int(found["max.message.bytes"]) for name, found in configs.items()}
+        self._producer.request_bytes = self._limits[self.topics.name("journal")]
         for topic in self.topics.inputs("intake"):
             if configs[topic]["message.timestamp.type"] != "LogAppendTime":
                 log.warning("%s lacks LogAppendTime, so arrival times are the producers'", topic)
@@ -189,10 +190,17 @@ class Cluster:
         return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]
 
     async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
-        """Write `messages` in order and return the first one's offset.
+        """Write `messages` in order, each in pieces if need be, and return the first offset."""
+        limit = self._limits.get(topic, LEAST_MESSAGE_BYTES)
+        fitting = (piece for message in messages for piece in split(message, limit))
+        try:
+            return await self.send_unsplit(topic, partition, fitting)
+        except MessageSizeTooLargeError:
+            self._limits.pop(topic, None)  # It was lowered, so the next try assumes the least.
+            raise
 
-        Each batch is acknowledged before the next is sent, so a failure leaves no hole.
-        """
+    async def send_unsplit(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
+        """Each batch is acknowledged before the next is sent, so a failure leaves no hole."""
         offsets = []
         batch = new_batch()
         for key, value, headers in messages:
@@ -239,21 +247,70 @@ class Cluster:
             await consumer.stop()
 
     async def read(
-        self, partition: TopicPartition, *, last: int | None = None
+        self, partition: TopicPartition, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[ConsumerRecord, None]:
-        """What one of our own partitions holds now, or only its `last` records."""
-        start = (await self.starts([partition]))[partition]
-        end = (await self.ends([partition]))[partition]
-        start = start if last is None else max(start, end - last)
-        if start == end:
+        """The records that lie whole between two offsets of one of our own partitions.
+
+        By default, all that it holds now.
+        """
+        start = max(start, (await self.starts([partition]))[partition])
+        if end is None:
+            end = (await self.ends([partition]))[partition]
+        if start >= end:
             return
+        joiner = Joiner()
         async with self.consumer() as consumer:
             consumer.assign([partition])
             consumer.seek(partition, start)
             while start < end:
                 record = await asyncio.wait_for(consumer.getone(), _READ_STALL_S)
                 start = record.offset + 1
-                yield record
+                if whole := joiner.add(record):
+                    yield whole
+
+    async def read_last(self, partition: TopicPartition, count: int) -> list[ConsumerRecord]:
+        """At least the last `count` whole records, or as many as there are."""
+        end = (await self.ends([partition]))[partition]
+        return await self._read_back(partition, end, count, lambda found: len(found) >= count)
+
+    async def whole_records(self, records: Iterable[ConsumerRecord]) -> list[ConsumerRecord]:
+        """The records that a fetch from one partition holds or completes."""
+        joiner = Joiner()
+        found = []
+        for record in records:
+            if whole := joiner.add(record):
+                found.append(whole)
+            elif (piece := piece_of(record)) and piece.is_last:
+                found.append(await self._complete(record, piece.total))
+        return found
+
+    async def _complete(self, last: ConsumerRecord, pieces: int) -> ConsumerRecord:
+        def has_it(found: list[ConsumerRecord]) -> bool:
+            return bool(found) and found[-1].offset == last.offset
+
+        partition = TopicPartition(last.topic, last.partition)
+        found = await self._read_back(partition, last.offset + 1, pieces, has_it)
+        if not has_it(found):
+            raise StageFailed(
+                f"the record at offset {last.offset} of {last.topic} lacks its first pieces: "
+                "records are missing, most likely through retention"
+            )
+        return found[-1]
+
+    async def _read_back(
+        self,
+        partition: TopicPartition,
+        end: int,
+        span: int,
+        is_enough: Callable[[list[ConsumerRecord]], bool],
+    ) -> list[ConsumerRecord]:
+        """The whole records in the `span` offsets before `end`, and further back until enough."""
+        start = (await self.starts([partition]))[partition]
+        while True:
+            found = [record async for record in self.read(partition, end - span, end)]
+            if is_enough(found) or end - span <= start:
+                return found
+            span *= 2
 
     async def note(self, notes: Iterable[tuple[str, bytes]]) -> None:
         """Add to the ledger: small facts that must outlive Redis."""

@@ -14,8 +14,11 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from daimon.schemas.errors import Unavailable
+from daimon.streams.kafka.topics import PREFERRED_MESSAGE_BYTES
 
 _BATCH_BYTES = 512 * 1024
+#: More than a request spends on naming a batch's topic and partition.
+_ADDRESS_BYTES = 300
 _STOP_S = 5.0
 
 
@@ -30,19 +33,27 @@ class Producer:
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._current: AIOKafkaProducer | None = None
-        self._starting = asyncio.Lock()
+        self._turn = asyncio.Lock()
         #: Every producer that is still open, and how many batches it has in flight.
         self._in_flight = Counter[AIOKafkaProducer]()
-        self._deliveries: set[asyncio.Task[int]] = set()
+        #: The batches in flight, and their sizes.
+        self._deliveries: dict[asyncio.Task[int], int] = {}
+        #: The most that is in flight at once. aiokafka puts all that waits for one broker in one
+        #: request, and some services hold a request to the same limit as a message.
+        self.request_bytes = PREFERRED_MESSAGE_BYTES
 
     async def send(self, batch: BatchBuilder, topic: str, partition: int) -> int:
         """The batch's first offset, once every replica that is in sync has it."""
-        producer = await self._started()
-        self._in_flight[producer] += 1
-        # A task of its own, so that a failure is noticed even if the caller has stopped waiting.
-        delivery = asyncio.create_task(self._deliver(producer, batch, topic, partition))
-        self._deliveries.add(delivery)
-        delivery.add_done_callback(self._deliveries.discard)
+        size = batch.size() + _ADDRESS_BYTES
+        async with self._turn:
+            while self._deliveries and sum(self._deliveries.values()) + size > self.request_bytes:
+                await asyncio.wait(self._deliveries, return_when=asyncio.FIRST_COMPLETED)
+            producer = self._current or await self._start()
+            self._in_flight[producer] += 1
+            # A task of its own, so that a failure is noticed even if the caller stops waiting.
+            delivery = asyncio.create_task(self._deliver(producer, batch, topic, partition))
+            self._deliveries[delivery] = size
+            delivery.add_done_callback(self._deliveries.pop)
         return await asyncio.shield(delivery)
 
     async def stop(self) -> None:
@@ -51,17 +62,15 @@ class Producer:
         for delivery in self._deliveries:
             delivery.cancel()
 
-    async def _started(self) -> AIOKafkaProducer:
-        async with self._starting:
-            if self._current is None:
-                producer = AIOKafkaProducer(enable_idempotence=True, **self._options)
-                try:
-                    await producer.start()
-                except BaseException:
-                    await _stop(producer)
-                    raise
-                self._current = producer
-            return self._current
+    async def _start(self) -> AIOKafkaProducer:
+        producer = AIOKafkaProducer(enable_idempotence=True, **self._options)
+        try:
+            await producer.start()
+        except BaseException:
+            await _stop(producer)
+            raise
+        self._current = producer
+        return producer
 
     async def _deliver(
         self, producer: AIOKafkaProducer, batch: BatchBuilder, topic: str, partition: int

@@ -13,7 +13,10 @@ ORDER_HEADER = "daimon-order"
 SOURCE_HEADER = "daimon-source"
 
 FOREVER = -1
-MAX_RECORD_BYTES = 16 * 1024 * 1024
+#: The least `max.message.bytes` that Daimon runs on. Larger messages are split.
+LEAST_MESSAGE_BYTES = 1_000_000
+#: Enough for any reply or dead letter to be one message, which is easier on other readers.
+PREFERRED_MESSAGE_BYTES = 16 * 1024 * 1024
 SAFE_REPLICAS = 3
 _UNCLEAN = "unclean.leader.election.enable"
 _IN_SYNC = "min.insync.replicas"
@@ -21,7 +24,7 @@ _IN_SYNC = "min.insync.replicas"
 
 def preferred_configs(replication: int) -> dict[str, str]:
     """Set on a new topic where the cluster allows it. Hosted ones may refuse any of them."""
-    configs = {"max.message.bytes": str(MAX_RECORD_BYTES), _UNCLEAN: "false"}
+    configs = {"max.message.bytes": str(PREFERRED_MESSAGE_BYTES), _UNCLEAN: "false"}
     # With two replicas, whether to go on without one is left to the broker's own setting.
     if replication != 2:
         configs[_IN_SYNC] = str(_least_in_sync(replication))
@@ -60,6 +63,11 @@ class TopicSpec(NamedTuple):
                 f"{self.partitions}. Each golem's state lives in one of them, so the count cannot "
                 "change; to resize, export the journal and import it under a new prefix"
             )
+        if (limit := int(configs["max.message.bytes"])) < LEAST_MESSAGE_BYTES:
+            raise InvalidSettings(
+                f"topic {self.name} has max.message.bytes={limit}, which is too small for what "
+                f"Daimon writes; set max.message.bytes={LEAST_MESSAGE_BYTES} or more"
+            )
         if not self.needs_ms:
             return
         retention_ms = int(configs["retention.ms"])
@@ -70,8 +78,6 @@ class TopicSpec(NamedTuple):
             "cleanup.policy": "compact" in configs["cleanup.policy"],
             "retention.ms": too_short,
             "retention.bytes": self.needs_ms == FOREVER and configs["retention.bytes"] != "-1",
-            "max.message.bytes": self.aligned
-            and int(configs["max.message.bytes"]) < MAX_RECORD_BYTES,
             _UNCLEAN: configs.get(_UNCLEAN) == "true",
         }
         if keys := [key for key, faulty in faults.items() if faulty]:

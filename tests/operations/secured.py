@@ -38,6 +38,7 @@ log.cleaner.dedupe.buffer.size=16777216
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
 ssl.keystore.type=PEM
 ssl.keystore.location={folder}/server.pem
 ssl.truststore.type=PEM
@@ -50,6 +51,8 @@ ssl.principal.mapping.rules=RULE:^.*$/daimon/
 create.topic.policy.class.name=HostedPolicy
 unclean.leader.election.enable=true
 min.insync.replicas=2
+message.max.bytes=1000000
+socket.request.max.bytes=1010000
 """
 _SASL = """
 {at}.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required {users};

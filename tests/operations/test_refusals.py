@@ -62,7 +62,7 @@ def test_a_journal_made_with_kafkas_defaults_and_compacted_is_refused(fleet, adm
         ("journal", "retention.bytes", "1000000000"),
         ("market", "retention.ms", "3600000"),
         ("felt", "cleanup.policy", "compact,delete"),
-        ("snapshots.mood", "max.message.bytes", "1048588"),
+        ("snapshots.mood", "max.message.bytes", "999999"),
         ("ledger", "unclean.leader.election.enable", "true"),
     ],
 )

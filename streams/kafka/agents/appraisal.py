@@ -24,14 +24,18 @@ class AppraisalTask(RelayTask[Journalled, Felt]):
         self._high_water = HighWater(self.tables)
         return APPRAISAL.fold(self.tables, quarantined)
 
+    async def whole_records(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
+        # The journal's items are not numbered, so here `read` counts its records and pieces.
+        for record in records:
+            if record.offset != self.read:
+                raise StageFailed(
+                    f"{self} expected offset {self.read} of {record.topic} but found "
+                    f"{record.offset}: part of the journal has been deleted"
+                )
+            self.read += 1
+        return await super().whole_records(records)
+
     def new_items(self, record: ConsumerRecord) -> list[JournalItem]:
-        # The journal's items are not numbered, so here `read` counts its records.
-        if record.offset != self.read:
-            raise StageFailed(
-                f"{self} expected offset {self.read} of {record.topic} but found "
-                f"{record.offset}: part of the journal has been deleted"
-            )
-        self.read += 1
         where = f"offset {record.offset} of {record.topic}"
         items = self._high_water.fresh(wire.journal_items(record.value, where))
         self.meter.items.inc(len(items))

@@ -41,7 +41,7 @@ class MaterializerTask(Task):
     async def step(self, fetched: dict[str, Fetched]) -> None:
         warehouse = self._warehouse
         for topic, (records, _, _) in fetched.items():
-            for record in records:
+            for record in await self.cluster.whole_records(records):
                 sealed = wire.envelope(record.value, f"offset {record.offset} of {topic}")
                 if new := self.unseen(sealed, warehouse.read, record):
                     warehouse.add(sealed.first, _reader.read(sealed))
@@ -50,6 +50,7 @@ class MaterializerTask(Task):
                 if warehouse.pending >= _COMMIT_ROWS:
                     await self.checkpoint()
             if records:
+                self.next_offsets[topic] = records[-1].offset + 1  # It may be a piece.
                 self.meter.observe_delay(records[0].timestamp)
         if self._pace.due(fed=any(found.records for found in fetched.values())):
             await self.checkpoint()

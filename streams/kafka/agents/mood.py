@@ -13,8 +13,9 @@ from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import AffectItem, Felt, Logged, LogItem
 from daimon.streams.folds import corticals
 from daimon.streams.journal import wire
-from daimon.streams.kafka.cluster import NO_HEADERS, Message, key_hash
+from daimon.streams.kafka.cluster import key_hash
 from daimon.streams.kafka.internals import polls
+from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.fold_task import RelayTask
 from daimon.streams.topology import MOOD, PUBLIC

@@ -21,8 +21,8 @@ from daimon.schemas.times import MINUTE_MS
 from daimon.streams.clock import now_ms
 from daimon.streams.folds import retrieval_for
 from daimon.streams.journal import wire
-from daimon.streams.kafka.cluster import NO_HEADERS, Message
 from daimon.streams.kafka.internals import polls
+from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.topics import reply_key
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.fold_task import FoldTask

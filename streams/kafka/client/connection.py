@@ -88,7 +88,9 @@ class FleetConnection:
 
     async def ask(self, payload: bytes, key: bytes) -> bytes:
         async with self._asking:
-            self._replies = self._replies or Replies(await self.listen(["replies"], False))
+            if self._replies is None:
+                listener = await self.listen(["replies"], from_start=False)
+                self._replies = Replies(await self.cluster(["replies"]), listener)
         with self._replies.expecting(key) as reply:
             await self.publish([(payload, "")])
             try:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from uuid import uuid4
 
 import msgspec
+from aiokafka.errors import MessageSizeTooLargeError
 
 from daimon.processors.intake.admit import RECORD_OVERHEAD_BYTES, partition_of
 from daimon.schemas import limits
 from daimon.schemas.events import FAMILIES
-from daimon.streams.kafka.cluster import Cluster, Message
-from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.pieces import Message, room_for_value
+from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
 
 #: Sent and acknowledged before the next, and well within what intake can put back in order.
 _ROUND_BYTES = 256 * 1024
@@ -46,17 +48,39 @@ class Publisher:
 
     async def publish(self, records: Sequence[tuple[bytes, str]]) -> None:
         """Returns once Kafka has every record. Each has a label for its dead letter."""
-        for routed in self._rounds(records):
-            await self._cluster.send_all(routed)
+        routed: dict[tuple[str, int], list[Message]] = {}
+        size = 0
+        for place, message in self._numbered(records):
+            value_bytes = len(message[1])
+            is_oversized = value_bytes > limits.RECORD_BYTES
+            if is_oversized or size >= _ROUND_BYTES:
+                await self._cluster.send_all(routed)
+                routed = {}
+                size = 0
+            if is_oversized:
+                await self._send_oversized(*place, message)
+            else:
+                routed.setdefault(place, []).append(message)
+                size += value_bytes + RECORD_OVERHEAD_BYTES
+        await self._cluster.send_all(routed)
 
-    def _rounds(
+    async def _send_oversized(self, topic: str, partition: int, message: Message) -> None:
+        """Intake joins no pieces, and will refuse this anyway. So its dead letter gets as much of
+        it as the topic takes."""
+        try:
+            await self._cluster.send_unsplit(topic, partition, [message])
+        except MessageSizeTooLargeError:
+            key, value, headers = message
+            start = value[: room_for_value(message, LEAST_MESSAGE_BYTES)]
+            await self._cluster.send_unsplit(topic, partition, [(key, start, headers)])
+
+    def _numbered(
         self, records: Sequence[tuple[bytes, str]]
-    ) -> Iterator[dict[tuple[str, int], list[Message]]]:
+    ) -> Iterator[tuple[tuple[str, int], Message]]:
+        """Each record's topic and partition, and its message."""
         cluster = self._cluster
         # The same count for every topic keeps a clade's events with one intake.
         intakes = min(cluster.counts[topic] for topic in cluster.topics.inputs("intake"))
-        routed: dict[tuple[str, int], list[Message]] = {}
-        size = 0
         for payload, label in records:
             family, home = _address(payload)
             partition = partition_of(home, intakes)
@@ -66,11 +90,4 @@ class Publisher:
             if label:
                 headers.append((SOURCE_HEADER, label.encode()))
             message = (home.encode() or None, payload[: limits.KEPT_BYTES], headers)
-            routed.setdefault((cluster.topics.name(family), partition), []).append(message)
-            size += len(payload) + RECORD_OVERHEAD_BYTES
-            if size >= _ROUND_BYTES:
-                yield routed
-                routed = {}
-                size = 0
-        if routed:
-            yield routed
+            yield (cluster.topics.name(family), partition), message

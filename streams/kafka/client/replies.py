@@ -7,13 +7,16 @@ from itertools import chain
 
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
+from daimon.schemas.errors import StageFailed
 from daimon.streams.kafka.client.listener import Listener
+from daimon.streams.kafka.cluster import Cluster
 
 
 class Replies:
     """Every client reads the whole topic, and decodes only what bears one of its own ids."""
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, cluster: Cluster, listener: Listener) -> None:
+        self._cluster = cluster
         self._listener = listener
         self._awaited: dict[bytes, list[asyncio.Future[bytes]]] = {}
         self._task = asyncio.create_task(self._listen())
@@ -39,7 +42,13 @@ class Replies:
                     self._fail_all(error)
                 await asyncio.sleep(1)
                 continue
-            for record in records:
+            try:
+                awaited = [record for record in records if record.key in self._awaited]
+                whole = await self._cluster.whole_records(awaited)
+            except (KafkaError, TimeoutError, StageFailed) as error:
+                self._fail_all(error)  # These records will not come again.
+                continue
+            for record in whole:
                 for reply in self._awaited.get(record.key, ()):
                     if not reply.done():
                         reply.set_result(record.value)

@@ -21,7 +21,7 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
-from daimon.streams.kafka.cluster import NO_HEADERS
+from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import FoldRole
 
@@ -56,7 +56,7 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
             if fed := bool(records):
                 await self.check_fence()
                 try:
-                    await self.fold(records)
+                    await self.fold(await self.whole_records(records))
                 except RecordFailed as failure:
                     await self.store.note_failure(failure.origin)
                     raise
@@ -64,6 +64,9 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
                 await self.after_fold()
                 self.meter.observe_delay(records[0].timestamp)
         await self.finish_step(fed=fed)
+
+    async def whole_records(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
+        return await self.cluster.whole_records(records)
 
     async def after_fold(self) -> None:
         """Called once each poll's output has been acknowledged."""
@@ -97,7 +100,7 @@ class RelayTask(FoldTask[In, Out]):
 
     async def _find_published(self) -> None:
         partition = TopicPartition(self.output, self.partition)
-        async for record in self.cluster.read(partition, last=_RECORDS_SEARCHED):
+        for record in await self.cluster.read_last(partition, _RECORDS_SEARCHED):
             sealed = wire.envelope(record.value, f"a record of {self.output}")
             self.published = max(self.published, sealed.first + sealed.count)
             self.settled = max(self.settled, sealed.settled)

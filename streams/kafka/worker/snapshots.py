@@ -8,7 +8,8 @@ from aiokafka.admin import RecordsToDelete
 
 from daimon.schemas.checkpoint import Checkpoint
 from daimon.streams.journal import wire
-from daimon.streams.kafka.cluster import NO_HEADERS, Cluster
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.pieces import NO_HEADERS
 
 _CHUNK_BYTES = 900_000
 _reader = wire.Reader(Checkpoint)
