@@ -25,8 +25,8 @@ sentinel failover-timeout {service} 10000
 
 
 class _Pair:
-    def __init__(self, stack, folder):
-        self.kafka, self.folder = stack.kafka, folder
+    def __init__(self, brokers, folder):
+        self.brokers, self.kafka, self.folder = brokers, brokers.kafka, folder
         self.primary, self.replica, self.port = free_ports(3)
 
     def __enter__(self):

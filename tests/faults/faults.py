@@ -110,6 +110,23 @@ def restart_broker(rig):
     _restart(rig, "kafka", SIGTERM)
 
 
+def _lose_broker(rig, node):
+    """The fleet must get past the present without it. Then it comes back."""
+    brokers = rig.stack.brokers
+    rig.send_batch()
+    brokers.kill(node)
+    rig.recover()
+    rig.meanwhile("return of the broker", lambda: brokers.up().wait_until_in_sync())
+
+
+def lose_leader(rig, short_name):
+    _lose_broker(rig, rig.stack.brokers.leader(f"{rig.fleet.prefix}.{short_name}"))
+
+
+def lose_coordinator(rig, role):
+    _lose_broker(rig, rig.stack.brokers.coordinator(f"{rig.fleet.prefix}.{role}"))
+
+
 @contextmanager
 def refusing_writes(rig, short_name):
     """The broker takes no batch for this topic, with an error that is not tried again."""

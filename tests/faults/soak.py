@@ -7,12 +7,15 @@ import shutil
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from random import Random
 
 from daimon.streams.topology import FOLDS
 from tests.faults import faults
+from tests.faults.brokers import Brokers
+from tests.faults.failover import Sentinels
 from tests.faults.rig import Rig
 from tests.stack import Stack
 
@@ -33,18 +36,46 @@ DECK = [
     (faults.kill_broker,),
     (faults.restart_broker,),
 ]
+#: For three brokers, and a Redis with a replica and a Sentinel.
+REPLICATED_DECK = [
+    (faults.lose_leader, "journal"),
+    (faults.lose_leader, "log"),
+    (faults.lose_coordinator, "intake"),
+    (faults.lose_coordinator, "mood"),
+    (faults.fail_over_redis,),
+    (faults.refuse_writes, "journal"),
+]
 
 
-def deal(seed):
+@contextmanager
+def single_servers(folder):
+    stack = Stack(folder / "stack")
+    try:
+        yield stack.up()
+    finally:
+        stack.down()
+
+
+@contextmanager
+def replicated_servers(folder):
+    brokers = Brokers(folder)
+    try:
+        with Sentinels(brokers.up(), folder / "redis") as servers:
+            yield servers
+    finally:
+        brokers.down()
+
+
+def deal(deck, seed):
     random = Random(seed)
     while True:
-        yield from random.sample(DECK, len(DECK))
+        yield from random.sample(deck, len(deck))
 
 
-def soak(stack, folder, count, seed, minutes):
+def soak(stack, folder, deck, count, seed, minutes):
     deadline_s, number = time.monotonic() + 60 * minutes, 0
     with Rig(stack, folder, seed=seed) as rig:
-        for number, (fault, *args) in enumerate(islice(deal(seed), count), 1):
+        for number, (fault, *args) in enumerate(islice(deal(deck, seed), count), 1):
             print(f"{number:4}", fault.__name__, *args, end=" ", flush=True)
             started_s = time.monotonic()
             fault(rig, *args)
@@ -63,18 +94,22 @@ def soak(stack, folder, count, seed, minutes):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, help="200, or one of each if replicated")
+    parser.add_argument("--replicated", action="store_true", help="three brokers, and Sentinel")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop early, and audit")
     args = parser.parse_args(argv)
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It logs every try at a dead broker.
     folder = Path(tempfile.mkdtemp(prefix="daimon-soak-")).resolve()
     print(f"logs and data are in {folder}, and are kept if anything goes wrong")
-    stack = Stack(folder / "stack")
-    try:
-        findings = soak(stack.up(), folder / "fleet", args.faults, args.seed, args.minutes)
-    finally:
-        stack.down()
+    if args.replicated:
+        servers, deck, count = replicated_servers, REPLICATED_DECK, len(REPLICATED_DECK)
+    else:
+        servers, deck, count = single_servers, DECK, 200
+    with servers(folder) as stack:
+        findings = soak(
+            stack, folder / "fleet", deck, args.faults or count, args.seed, args.minutes
+        )
     print(", ".join(f"{count} {kind}" for kind, count in findings.counts().items()))
     if any(findings.counts().values()):
         print(findings)
