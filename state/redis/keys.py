@@ -17,6 +17,11 @@ class Keys(NamedTuple):
         return f"{self.prefix}:tables:{stage}:{partition}"
 
     @property
+    def quarantines(self) -> str:
+        """The quarantines in the ledger up to some offset, as JSON."""
+        return f"{self.prefix}:quarantines"
+
+    @property
     def ready(self) -> str:
         """A hash with a field for each partition whose cortical keys are all present. Each holds
         the number of partitions."""

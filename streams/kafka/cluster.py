@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -166,10 +166,7 @@ class Cluster:
         raise Unavailable("the new topics did not appear")
 
     async def _check(self, specs: list[TopicSpec]) -> None:
-        # The journal's own count could have been raised too, so the first one seen is kept.
-        if not (noted := (await self.notes("partitions"))["partitions"]):
-            await self.note([("partitions", str(self.partitions).encode())])
-        created = int(noted[0]) if noted else self.partitions
+        created = await self._partitions_at_creation()
         if self.config.partitions not in (None, created):
             raise InvalidSettings(
                 f"`partitions` is {self.config.partitions}, but this fleet was created with "
@@ -185,6 +182,15 @@ class Cluster:
         for topic in self.topics.inputs("intake"):
             if configs[topic]["message.timestamp.type"] != "LogAppendTime":
                 log.warning("%s lacks LogAppendTime, so arrival times are the producers'", topic)
+
+    async def _partitions_at_creation(self) -> int:
+        """The journal's own count could have been raised since, so the first one seen is kept."""
+        async with aclosing(self.read(TopicPartition(self.topics.name("ledger"), 0))) as records:
+            async for record in records:
+                if record.key == b"partitions":
+                    return int(record.value)
+        await self.note([("partitions", str(self.partitions).encode())])
+        return self.partitions
 
     def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
         return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]

@@ -136,6 +136,7 @@ class FleetConnection:
                     raise InvalidInput(f"there is no warehouse in {root}; name it with --data")
                 Warehouse(root, partition, cluster.history, afresh=True)
             if state:
+                await self._redis.delete(self._keys.quarantines)
                 await self._redis.delete(*(self._keys.task(role, partition) for role in FOLDS))
 
     async def lags(self) -> list[Lag]:

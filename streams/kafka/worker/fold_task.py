@@ -20,7 +20,6 @@ from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
 from daimon.streams.journal import wire
-from daimon.streams.journal.quarantine import keys_for
 from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import FoldRole
@@ -45,8 +44,8 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
 
     async def restore(self) -> None:
         await self.load()
-        notes = await self.cluster.notes(*keys_for(self.role.name, self.partition))
-        self.stage = self.make_stage({origin.decode() for key in notes for origin in notes[key]})
+        quarantined = await self.services.quarantines.of(self.role.name, self.partition)
+        self.stage = self.make_stage(quarantined)
         self.read = self.position.read
         self.written = self.position.written
 

@@ -20,6 +20,7 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.worker import health
 from daimon.streams.kafka.worker.agent import build_app
 from daimon.streams.kafka.worker.metrics import Metrics
+from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner
 from daimon.streams.kafka.worker.task import WorkerServices
 from daimon.streams.topology import ROLES
@@ -46,8 +47,10 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
     for role in roles:
         metrics.readiness[role] = False
         metrics.progress(role)
+    cluster = Cluster(config)
+    redis = connect_redis(config.redis)
     services = WorkerServices(
-        config, settings, Cluster(config), connect_redis(config.redis), metrics
+        config, settings, cluster, redis, metrics, Quarantines(cluster, redis)
     )
     async with AsyncExitStack() as exits:
         if config.http:

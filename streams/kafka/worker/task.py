@@ -22,6 +22,7 @@ from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.metrics import Metrics
+from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.topology import Role
 
 #: A gap this long between records is taken for a pause.
@@ -35,6 +36,7 @@ class WorkerServices(NamedTuple):
     cluster: Cluster
     redis: Redis
     metrics: Metrics
+    quarantines: Quarantines
 
 
 class Fetched(NamedTuple):

@@ -1,0 +1,53 @@
+"""The ledger's quarantines, found without reading all of it at each restore.
+
+Most of the ledger says which rows of which files were sent, and that grows for ever. So Redis
+keeps the quarantines up to some offset, and a restore reads only what came after. The ledger is
+only appended to, so any such summary is true, whoever wrote it and however old it is.
+"""
+
+import asyncio
+
+import msgspec
+from aiokafka import TopicPartition
+from redis.asyncio import Redis
+
+from daimon.state.redis.keys import Keys
+from daimon.streams.journal.quarantine import is_quarantine, keys_for
+from daimon.streams.kafka.cluster import Cluster
+
+
+class _Summary(msgspec.Struct):
+    history: str
+    next_offset: int = 0
+    #: The origins that are quarantined, by their key in the ledger.
+    origins: dict[str, list[str]] = {}
+
+
+class Quarantines:
+    def __init__(self, cluster: Cluster, redis: Redis) -> None:
+        self._cluster = cluster
+        self._redis = redis
+        self._key = Keys(cluster.config.prefix).quarantines
+        self._ledger = TopicPartition(cluster.topics.name("ledger"), 0)
+        # A worker's tasks restore together, and one reading will do for them all.
+        self._reading = asyncio.Lock()
+
+    async def of(self, stage: str, partition: int) -> set[str]:
+        """The origins of the records that this task must skip."""
+        async with self._reading:
+            origins = (await self._caught_up()).origins
+        return {origin for key in keys_for(stage, partition) for origin in origins.get(key, ())}
+
+    async def _caught_up(self) -> _Summary:
+        stored = await self._redis.get(self._key)
+        end = (await self._cluster.ends([self._ledger]))[self._ledger]
+        summary = msgspec.json.decode(stored, type=_Summary) if stored else None
+        if not summary or summary.history != self._cluster.history or summary.next_offset > end:
+            summary = _Summary(self._cluster.history)
+        if summary.next_offset < end:
+            async for record in self._cluster.read(self._ledger, summary.next_offset, end):
+                if is_quarantine(key := record.key.decode()):
+                    summary.origins.setdefault(key, []).append(record.value.decode())
+            summary.next_offset = end
+            await self._redis.set(self._key, msgspec.json.encode(summary))
+        return summary
