@@ -90,3 +90,10 @@ def test_a_secret_in_a_librarys_error_is_taken_out(as_json):
     text = logs.Formatter(config, as_json=as_json).format(logging.makeLogRecord(fields))
     assert "failed: ***" in text
     assert SECRET not in text
+
+
+def test_both_passwords_of_a_sentinel_url_are_taken_out():
+    url = "redis+sentinel://:a-s3cret@127.0.0.1,[::1]:26379/fleet?sentinel_password=b-s3cret"
+    record = logging.makeLogRecord({"msg": "a-s3cret, b-s3cret"})
+
+    assert logs.Formatter(Config(redis=url), as_json=False).format(record).endswith("***, ***")
