@@ -4,6 +4,7 @@ import re
 
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     AdminClient,
@@ -12,6 +13,7 @@ from confluent_kafka.admin import (
 )
 
 from tests.paths import ROOT
+from tests.stack import eventually
 
 _ROW = re.compile(r"^\| ([\w ]+) \| ([\w, ]+) \| (topic|group) \| (.*) \|$", re.M)
 
@@ -36,3 +38,15 @@ def grant(fleet, user, purpose):
     admin = AdminClient({"bootstrap.servers": fleet.stack.kafka})
     for created in admin.create_acls(bindings).values():
         created.result()
+
+    # The controller answers before the broker has applied them.
+    of_user = AclBindingFilter(
+        ResourceType.ANY,
+        None,
+        ResourcePatternType.ANY,
+        f"User:{user}",
+        None,
+        AclOperation.ANY,
+        AclPermissionType.ANY,
+    )
+    eventually(lambda: set(bindings) <= set(admin.describe_acls(of_user).result()))
