@@ -91,7 +91,7 @@ def test_alerts_reach_the_topic_and_the_webhook_once_despite_failures(fleet, web
 def test_a_cause_is_raised_again_only_after_a_quiet_day():
     alerts, out = Alerts(Tables()), []
     for golem, day in (("a/x", 0), ("a/y", 0.9), ("a", 0.9), ("a/x", 1.8), ("a/y", 3)):
-        alerts.see("stuck_mood", golem, round(day * DAY_MS), "stuck", out)
+        out += alerts.see("stuck_mood", golem, round(day * DAY_MS), "stuck")
     assert [(alert.golem, alert.clade) for alert in out] == [
         ("a/x", "a"),
         ("a", None),
@@ -102,5 +102,5 @@ def test_a_cause_is_raised_again_only_after_a_quiet_day():
 def test_a_stale_clade_is_raised_again_only_after_all_of_it_recovered():
     alerts, out = Alerts(Tables()), []
     for now_ms, stale in enumerate((["a/y", "a/x"], ["a/y"], ["a/x"], [], ["a/y"])):
-        alerts.check_feeds(stale, now_ms, out)
+        out += alerts.check_feeds(stale, now_ms)
     assert [(alert.ts, alert.golem) for alert in out] == [(0, "a/x"), (4, "a/y")]

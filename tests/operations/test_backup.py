@@ -35,12 +35,12 @@ DAMAGE = {
     "digit changed": (lambda text: text.replace(b"-16.0", b"-18.0", 1), "damaged or edited"),
     "events": (lambda text: b'{"type": "market.price"}\n', "not a line of"),
     "later format": (
-        lambda text: text.replace(b'format_version":1', b'format_version":2'),
+        lambda text: text.replace(b'format_version":2', b'format_version":99'),
         "upgrade",
     ),
-    "other rules": (
-        lambda text: text.replace(b'rules_version":1', b'rules_version":0'),
-        "rules version 0",
+    "later rules": (
+        lambda text: text.replace(b'rules_version":2', b'rules_version":99'),
+        "rules version 99",
     ),
 }
 

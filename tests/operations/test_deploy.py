@@ -97,7 +97,9 @@ def test_the_build_context_is_enough_to_make_the_package(tmp_path):
     succeeds(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=tmp_path)
     (wheel,) = tmp_path.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        assert {"daimon/streams/kafka/worker.py", "daimon/state/views.sql"} <= {*archive.namelist()}
+        assert {"daimon/streams/kafka/cluster.py", "daimon/state/warehouse/views.sql"} <= {
+            *archive.namelist()
+        }
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
         (extra,) = re.findall(r'"\.\[(\w+)\]"', DOCKERFILE)
         assert f"Provides-Extra: {extra}" in archive.read(metadata).decode()
