@@ -8,6 +8,10 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
 from daimon import Daimon
 from tests.paths import ROOT
 
@@ -63,6 +67,9 @@ class Stack:
     def down(self):
         subprocess.run([ROOT / "deploy/local/down", self.folder], check=True)
 
+    def open_redis(self):
+        return Redis.from_url(self.redis, retry=Retry(NoBackoff(), 1))
+
     def pid(self, service):
         return int((self.folder / f"{service}.pid").read_text())
 
@@ -73,7 +80,8 @@ class Fleet:
     def __init__(self, stack, folder, **variables):
         self.stack, self.folder = stack, Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.prefix, self.data = f"t{uuid4().hex[:8]}", self.folder / "data"
+        self.prefix = variables.pop("DAIMON_PREFIX", f"t{uuid4().hex[:8]}")
+        self.data = self.folder / "data"
         self.env = environment(
             DAIMON_KAFKA=stack.kafka,
             DAIMON_REDIS=stack.redis,

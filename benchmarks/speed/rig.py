@@ -13,7 +13,7 @@ from uuid import uuid4
 from aiokafka.admin import NewTopic
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
-from daimon.state.redis.checkpoints import connect_redis
+from daimon.state.redis.connections import connect_redis
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.cluster import Cluster
@@ -117,6 +117,7 @@ async def new_rig(stack: Stack) -> AsyncIterator[Rig]:
     with Fleet(stack, folder, DAIMON_PARTITIONS=DEFAULT_PARTITIONS) as fleet:
         rig = Rig(fleet)
         await rig.cluster.start()
+        await rig.cluster.ensure_topics()
         try:
             yield rig
         finally:

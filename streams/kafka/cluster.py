@@ -2,37 +2,35 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 from aiokafka.errors import (
     InvalidPartitionsError,
     KafkaConnectionError,
-    TopicAlreadyExistsError,
-    for_code,
+    MessageSizeTooLargeError,
+    NodeNotReadyError,
+    TopicAuthorizationFailedError,
 )
 from aiokafka.helpers import create_ssl_context
 from aiokafka.partitioner import murmur2
 
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
-from daimon.schemas.errors import InvalidSettings, Unavailable
-from daimon.streams.kafka.refusal import check_access
-from daimon.streams.kafka.topics import MAX_RECORD_BYTES, Topics, TopicSpec
+from daimon.schemas.errors import InvalidSettings, StageFailed, Unavailable
+from daimon.streams.kafka import provision
+from daimon.streams.kafka.pieces import NO_HEADERS, Joiner, Message, piece_of, split
+from daimon.streams.kafka.producer import Producer, new_batch
+from daimon.streams.kafka.refusal import SEE_ACLS, check_access
+from daimon.streams.kafka.tokens import Tokens
+from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, SAFE_REPLICAS, Topics, TopicSpec
 
 log = logging.getLogger(__name__)
 
-_BATCH_BYTES = 512 * 1024
 _READ_STALL_S = 30.0
-
-Headers = Sequence[tuple[str, bytes]]
-NO_HEADERS: Headers = []
-#: A key, a value and headers.
-Message = tuple[bytes | None, bytes, Headers]
 
 
 def client_options(config: Config) -> dict[str, Any]:
@@ -48,7 +46,9 @@ def client_options(config: Config) -> dict[str, Any]:
             )
         except OSError as error:
             raise InvalidSettings(f"cannot load the files for Kafka's TLS: {error}") from None
-    if config.kafka_sasl:
+    if config.kafka_sasl == "OAUTHBEARER":
+        options |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": Tokens(config)}
+    elif config.kafka_sasl:
         options |= {
             "sasl_mechanism": config.kafka_sasl,
             "sasl_plain_username": config.kafka_username,
@@ -75,54 +75,59 @@ class Cluster:
         self.config = config
         self.topics = Topics(config.prefix)
         self.options = client_options(config)
-        #: Partitions by topic.
+        #: By topic that this user may see: its partitions, and the fewest replicas of any.
         self.counts: dict[str, int] = {}
+        self._replicas: dict[str, int] = {}
+        self._broker_ids: list[int] = []
+        #: `max.message.bytes` by topic, where it is known. Only a worker may read it.
+        self._limits: dict[str, int] = {}
         self._exits = AsyncExitStack()
+        self._connecting = asyncio.Lock()
+        self._written_offsets: AIOKafkaConsumer | None = None
 
     async def start(self, *, check: bool = False) -> None:
-        """Connect and create missing topics. With `check`, refuse ones that are unsafe."""
+        """Connect. With `check`, as a worker: create missing topics, and refuse unsafe ones."""
         try:
             self.admin = AIOKafkaAdminClient(**self.options)
             self._exits.push_async_callback(self.admin.close)
             await self.admin.start()
-            specs = await self.ensure_topics()
-            self._producer = AIOKafkaProducer(
-                enable_idempotence=True,
-                max_request_size=MAX_RECORD_BYTES,
-                max_batch_size=_BATCH_BYTES,
-                **self.options,
-            )
-            self._exits.push_async_callback(self._stop_producer)
-            await self._producer.start()
+            await self._survey()
+            self._producer = Producer(self.options)
+            self._exits.push_async_callback(self._producer.stop)
             self._offsets = await self._exits.enter_async_context(self.consumer())
             if check:
-                await self._check(specs)
+                await self._check(await self.ensure_topics())
         except BaseException as error:
             await self.stop()
-            if isinstance(error, KafkaConnectionError):
+            if isinstance(error, KafkaConnectionError | NodeNotReadyError):
                 await check_access(self.options)
             raise
 
     async def stop(self) -> None:
         await self._exits.aclose()
 
-    async def _stop_producer(self) -> None:
-        # An idempotent producer would wait for ever to flush to a broker that is gone.
-        try:
-            await asyncio.wait_for(self._producer.stop(), 5)
-        except TimeoutError:
-            await self._producer.client.close()
+    async def require(self, topics: Sequence[str]) -> None:
+        """For a client, which may be allowed to see only the topics that it uses."""
+        if all(topic in self.counts for topic in topics):
+            return
+        await self._survey()
+        if hidden := [topic for topic in topics if topic not in self.counts]:
+            try:
+                await self._create_missing()
+            except TopicAuthorizationFailedError:
+                raise Unavailable(
+                    f"this user can neither see nor create {', '.join(hidden)}. Either it is "
+                    f"denied access, or no worker has created the topics yet; {SEE_ACLS}"
+                ) from None
 
     async def ensure_topics(self) -> list[TopicSpec]:
-        cluster = await self.admin.describe_cluster()
-        self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
-        await self._count_partitions()
-        journal = self.counts.get(self.topics.name("journal"))
-        self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
-        specs = self.topics.specs(self.partitions, self.config.input_partitions)
-        replication = self.config.replication or min(3, len(cluster["brokers"]))
-        if missing := [spec for spec in specs if spec.name not in self.counts]:
-            await self._create(missing, replication)
+        await self._survey()
+        try:
+            specs = await self._create_missing()
+        except TopicAuthorizationFailedError as error:
+            raise InvalidSettings(
+                f"this user can neither see nor create {error.args[0]}; {SEE_ACLS}"
+            ) from None
         # Intake keeps a snapshot for each partition that an operator has added to an input.
         intakes = max(self.counts[topic] for topic in self.topics.inputs("intake"))
         if self.counts[snapshots := self.topics.snapshots("intake")] < intakes:
@@ -133,72 +138,84 @@ class Cluster:
             self.counts[snapshots] = intakes
         return specs
 
-    async def _count_partitions(self) -> None:
+    async def _survey(self) -> None:
+        cluster = await self.admin.describe_cluster()
+        self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
+        self._broker_ids = [broker["node_id"] for broker in cluster["brokers"]]
         described = await self.admin.describe_topics()
-        self.counts = {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
+        topics = {t["topic"]: t["partitions"] for t in described if t["partitions"]}
+        # Added to, since the broker that answered may not have heard of the newest topics.
+        for topic, partitions in topics.items():
+            self.counts[topic] = len(partitions)
+            self._replicas[topic] = min(len(partition["replicas"]) for partition in partitions)
+        journal = self.counts.get(self.topics.name("journal"))
+        self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
 
-    async def _create(self, specs: list[TopicSpec], replication: int) -> None:
-        safety = {"min.insync.replicas": "2"} if replication > 2 else {}
-        new = [
-            NewTopic(s.name, s.partitions, replication, None, s.configs() | safety) for s in specs
-        ]
-        for name, code, *detail in (await self.admin.create_topics(new)).topic_errors:
-            if code and for_code(code) is not TopicAlreadyExistsError:
-                raise InvalidSettings(f"cannot create {name}: {for_code(code).__name__} {detail}")
+    async def _create_missing(self) -> list[TopicSpec]:
+        specs = self.topics.specs(self.partitions, self.config.input_partitions)
+        if missing := [spec for spec in specs if spec.name not in self.counts]:
+            replication = self.config.replication or await provision.default_replication(
+                self.admin, self._broker_ids
+            )
+            await provision.create_topics(self.admin, missing, replication)
         for _ in range(300):
-            await self._count_partitions()
             if all(spec.name in self.counts for spec in specs):
-                return
+                return specs
             await asyncio.sleep(0.1)
+            await self._survey()
         raise Unavailable("the new topics did not appear")
 
     async def _check(self, specs: list[TopicSpec]) -> None:
-        # The journal's own count could have been raised too, so the first one seen is kept.
-        if not (noted := (await self.notes("partitions"))["partitions"]):
-            await self.note([("partitions", str(self.partitions).encode())])
-        created = int(noted[0]) if noted else self.partitions
+        created = await self._partitions_at_creation()
         if self.config.partitions not in (None, created):
             raise InvalidSettings(
                 f"`partitions` is {self.config.partitions}, but this fleet was created with "
                 f"{created}; to resize, export the journal and import it under a new prefix"
             )
-        resources = [ConfigResource(ConfigResourceType.TOPIC, spec.name) for spec in specs]
-        configs = {}
-        for response in await self.admin.describe_configs(resources):
-            for code, _, _, name, entries in response.resources:
-                if code:
-                    raise for_code(code)(name)
-                configs[name] = {key: value for key, value, *_ in entries}
+        configs = await provision.read_configs(self.admin, [spec.name for spec in specs])
+        wanted = self.config.replication or min(SAFE_REPLICAS, len(self._broker_ids))
         for spec in self.topics.specs(created, self.config.input_partitions):
             spec.check(self.counts[spec.name], configs[spec.name])
+            spec.check_replicas(self._replicas[spec.name], configs[spec.name], wanted)
+        self._limits = {name: int(found["max.message.bytes"]) for name, found in configs.items()}
+        self._producer.request_bytes = self._limits[self.topics.name("journal")]
         for topic in self.topics.inputs("intake"):
             if configs[topic]["message.timestamp.type"] != "LogAppendTime":
                 log.warning("%s lacks LogAppendTime, so arrival times are the producers'", topic)
+
+    async def _partitions_at_creation(self) -> int:
+        """The journal's own count could have been raised since, so the first one seen is kept."""
+        async with aclosing(self.read(TopicPartition(self.topics.name("ledger"), 0))) as records:
+            async for record in records:
+                if record.key == b"partitions":
+                    return int(record.value)
+        await self.note([("partitions", str(self.partitions).encode())])
+        return self.partitions
 
     def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
         return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]
 
     async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
-        """Write `messages` in order and return the first one's offset.
+        """Write `messages` in order, each in pieces if need be, and return the first offset."""
+        limit = self._limits.get(topic, LEAST_MESSAGE_BYTES)
+        fitting = (piece for message in messages for piece in split(message, limit))
+        try:
+            return await self.send_unsplit(topic, partition, fitting)
+        except MessageSizeTooLargeError:
+            self._limits.pop(topic, None)  # It was lowered, so the next try assumes the least.
+            raise
 
-        Each batch is acknowledged before the next is sent, so a failure leaves no hole.
-        """
+    async def send_unsplit(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
+        """Each batch is acknowledged before the next is sent, so a failure leaves no hole."""
         offsets = []
-        batch = self._producer.create_batch()
+        batch = new_batch()
         for key, value, headers in messages:
             while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
-                offsets.append(await self._send_batch(batch, topic, partition))
-                batch = self._producer.create_batch()
+                offsets.append(await self._producer.send(batch, topic, partition))
+                batch = new_batch()
         if batch.record_count():
-            offsets.append(await self._send_batch(batch, topic, partition))
+            offsets.append(await self._producer.send(batch, topic, partition))
         return offsets[0] if offsets else -1
-
-    async def _send_batch(self, batch: Any, topic: str, partition: int) -> int:
-        if partition not in await self._producer.partitions_for(topic):
-            await self._producer.client.force_metadata_update()
-            raise Unavailable(f"partition {partition} of {topic} is not known yet")
-        sent = await (await self._producer.send_batch(batch, topic, partition=partition))
-        return int(sent.offset)
 
     async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> None:
         """Send to several partitions at once. Nothing is still in flight when this raises."""
@@ -211,15 +228,23 @@ class Cluster:
         return dict(await self._offsets.beginning_offsets(list(partitions)))
 
     async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """How far each can be read now, which is up to its first open transaction."""
         return dict(await self._offsets.end_offsets(list(partitions)))
+
+    async def written_ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """Past all that was acknowledged, even what waits behind an open transaction."""
+        async with self._connecting:
+            if self._written_offsets is None:
+                consumer = self.consumer(isolation_level="read_uncommitted")
+                self._written_offsets = await self._exits.enter_async_context(consumer)
+        return dict(await self._written_offsets.end_offsets(list(partitions)))
 
     @asynccontextmanager
     async def consumer(self, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+        defaults = {"isolation_level": "read_committed", "fetch_max_wait_ms": 200}
         consumer = AIOKafkaConsumer(
             auto_offset_reset="earliest",
-            # Offsets at which a transaction is still open are not yet an end.
-            isolation_level="read_committed",
-            **{"fetch_max_wait_ms": 200} | self.options | options,
+            **defaults | self.options | options,
         )
         try:
             await consumer.start()
@@ -228,21 +253,70 @@ class Cluster:
             await consumer.stop()
 
     async def read(
-        self, partition: TopicPartition, *, last: int | None = None
+        self, partition: TopicPartition, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[ConsumerRecord, None]:
-        """What one of our own partitions holds now, or only its `last` records."""
-        start = (await self.starts([partition]))[partition]
-        end = (await self.ends([partition]))[partition]
-        start = start if last is None else max(start, end - last)
-        if start == end:
+        """The records that lie whole between two offsets of one of our own partitions.
+
+        By default, all that it holds now.
+        """
+        start = max(start, (await self.starts([partition]))[partition])
+        if end is None:
+            end = (await self.ends([partition]))[partition]
+        if start >= end:
             return
+        joiner = Joiner()
         async with self.consumer() as consumer:
             consumer.assign([partition])
             consumer.seek(partition, start)
             while start < end:
                 record = await asyncio.wait_for(consumer.getone(), _READ_STALL_S)
                 start = record.offset + 1
-                yield record
+                if whole := joiner.add(record):
+                    yield whole
+
+    async def read_last(self, partition: TopicPartition, count: int) -> list[ConsumerRecord]:
+        """At least the last `count` whole records, or as many as there are."""
+        end = (await self.ends([partition]))[partition]
+        return await self._read_back(partition, end, count, lambda found: len(found) >= count)
+
+    async def whole_records(self, records: Iterable[ConsumerRecord]) -> list[ConsumerRecord]:
+        """The records that a fetch from one partition holds or completes."""
+        joiner = Joiner()
+        found = []
+        for record in records:
+            if whole := joiner.add(record):
+                found.append(whole)
+            elif (piece := piece_of(record)) and piece.is_last:
+                found.append(await self._complete(record, piece.total))
+        return found
+
+    async def _complete(self, last: ConsumerRecord, pieces: int) -> ConsumerRecord:
+        def has_it(found: list[ConsumerRecord]) -> bool:
+            return bool(found) and found[-1].offset == last.offset
+
+        partition = TopicPartition(last.topic, last.partition)
+        found = await self._read_back(partition, last.offset + 1, pieces, has_it)
+        if not has_it(found):
+            raise StageFailed(
+                f"the record at offset {last.offset} of {last.topic} lacks its first pieces: "
+                "records are missing, most likely through retention"
+            )
+        return found[-1]
+
+    async def _read_back(
+        self,
+        partition: TopicPartition,
+        end: int,
+        span: int,
+        is_enough: Callable[[list[ConsumerRecord]], bool],
+    ) -> list[ConsumerRecord]:
+        """The whole records in the `span` offsets before `end`, and further back until enough."""
+        start = (await self.starts([partition]))[partition]
+        while True:
+            found = [record async for record in self.read(partition, end - span, end)]
+            if is_enough(found) or end - span <= start:
+                return found
+            span *= 2
 
     async def note(self, notes: Iterable[tuple[str, bytes]]) -> None:
         """Add to the ledger: small facts that must outlive Redis."""

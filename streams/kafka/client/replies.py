@@ -3,16 +3,20 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
+from daimon.schemas.errors import StageFailed
 from daimon.streams.kafka.client.listener import Listener
+from daimon.streams.kafka.cluster import Cluster
 
 
 class Replies:
     """Every client reads the whole topic, and decodes only what bears one of its own ids."""
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, cluster: Cluster, listener: Listener) -> None:
+        self._cluster = cluster
         self._listener = listener
         self._awaited: dict[bytes, list[asyncio.Future[bytes]]] = {}
         self._task = asyncio.create_task(self._listen())
@@ -33,13 +37,26 @@ class Replies:
         while True:
             try:
                 records = await self._listener.poll(1.0)
-            except KafkaError:
+            except KafkaError as error:
+                if isinstance(error, TopicAuthorizationFailedError):
+                    self._fail_all(error)
                 await asyncio.sleep(1)
                 continue
-            for record in records:
+            try:
+                awaited = [record for record in records if record.key in self._awaited]
+                whole = await self._cluster.whole_records(awaited)
+            except (KafkaError, TimeoutError, StageFailed) as error:
+                self._fail_all(error)  # These records will not come again.
+                continue
+            for record in whole:
                 for reply in self._awaited.get(record.key, ()):
                     if not reply.done():
                         reply.set_result(record.value)
+
+    def _fail_all(self, error: Exception) -> None:
+        for reply in chain.from_iterable(self._awaited.values()):
+            if not reply.done():
+                reply.set_exception(error)
 
     async def stop(self) -> None:
         self._task.cancel()

@@ -20,8 +20,7 @@ from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
 from daimon.streams.journal import wire
-from daimon.streams.journal.quarantine import keys_for
-from daimon.streams.kafka.cluster import NO_HEADERS
+from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import FoldRole
 
@@ -45,8 +44,8 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
 
     async def restore(self) -> None:
         await self.load()
-        notes = await self.cluster.notes(*keys_for(self.role.name, self.partition))
-        self.stage = self.make_stage({origin.decode() for key in notes for origin in notes[key]})
+        quarantined = await self.services.quarantines.of(self.role.name, self.partition)
+        self.stage = self.make_stage(quarantined)
         self.read = self.position.read
         self.written = self.position.written
 
@@ -56,7 +55,7 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
             if fed := bool(records):
                 await self.check_fence()
                 try:
-                    await self.fold(records)
+                    await self.fold(await self.whole_records(records))
                 except RecordFailed as failure:
                     await self.store.note_failure(failure.origin)
                     raise
@@ -64,6 +63,9 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
                 await self.after_fold()
                 self.meter.observe_delay(records[0].timestamp)
         await self.finish_step(fed=fed)
+
+    async def whole_records(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
+        return await self.cluster.whole_records(records)
 
     async def after_fold(self) -> None:
         """Called once each poll's output has been acknowledged."""
@@ -97,7 +99,7 @@ class RelayTask(FoldTask[In, Out]):
 
     async def _find_published(self) -> None:
         partition = TopicPartition(self.output, self.partition)
-        async for record in self.cluster.read(partition, last=_RECORDS_SEARCHED):
+        for record in await self.cluster.read_last(partition, _RECORDS_SEARCHED):
             sealed = wire.envelope(record.value, f"a record of {self.output}")
             self.published = max(self.published, sealed.first + sealed.count)
             self.settled = max(self.settled, sealed.settled)
