@@ -3,18 +3,20 @@
 import json
 import re
 import shutil
+import sys
 from itertools import count
 from signal import SIGKILL
 
 import pytest
 
 from daimon import Daimon
+from daimon.cli import main
 from daimon.schemas.errors import Unavailable
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
 from tests.faults import launcher, workload
 from tests.faults.audit import Findings, audit
-from tests.stack import cli, environment
+from tests.stack import environment
 
 SETTINGS = {"memory": {"model": "none"}}
 STEPS = ("journalled", "part-written", "merged", "manifest-staged", "manifest-replaced")
@@ -49,6 +51,10 @@ def feed_onto_a_full_disk(data, traps, room):
                     traps.clear("disk")
                     launcher.limit_files(None)
         assert refusals == 3
+
+
+def command(data, args):
+    sys.exit(main([*args, "--data", str(data)]))
 
 
 class Bench:
@@ -119,7 +125,10 @@ def test_a_record_that_stops_it_is_quarantined(bench):
         code, said = bench.run(feed, most, extra)
         assert code == 1
 
-    cli(*re.search(r"daimon (quarantine mood [\w/]+@\d+)", said)[1].split(), "--data", bench.data)
+    # With the same bug, since the command checks for itself that the record stops the stage.
+    suggested = re.search(r"daimon (quarantine mood [\w/]+@\d+)", said)[1].split()
+    code, said = bench.run(command, suggested)
+    assert code == 0, said
 
     assert bench.run(feed, 5)[0] == 0
     assert bench.audit() == Findings()

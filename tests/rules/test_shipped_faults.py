@@ -26,8 +26,8 @@ def test_a_redelivered_fill_counts_once_even_after_a_restart(tmp_path):
         assert counts.fetchall() == [("g", 1), ("other", 1)]
 
 
-def test_ids_are_remembered_for_exactly_a_thousand():
-    driver = Driver()
+def test_rules_version_1_remembers_ids_for_exactly_a_thousand():
+    driver = Driver(rules_version=1)
     driver.send(*(outcome(1, id=number) for number in range(1_000)))
     assert driver.send(outcome(1, id=0), outcome(1, id="999")) == []
     driver.send(outcome(1, id="one more"))
