@@ -14,7 +14,8 @@ import msgspec
 import numpy as np
 
 from daimon import configuration, importers
-from daimon.evaluation.history import Bar, bars_of, replay
+from daimon.evaluation import sources
+from daimon.evaluation.history import Bar, replay
 from daimon.evaluation.report import after_warmup, evaluate
 from daimon.evaluation.returns import earned
 from daimon.evaluation.wording import interval, number, points
@@ -47,8 +48,7 @@ class Target(NamedTuple):
 
 
 def read(path, settings):
-    options = importers.ReadOptions()
-    return bars_of(importers.read(path, options).lines, options, settings, [])
+    return sources.only_series(sources.read(path, importers.ReadOptions(), settings), None)
 
 
 def study(path, settings):

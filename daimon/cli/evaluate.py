@@ -1,31 +1,19 @@
-"""The command that weighs Daimon's advice on a user's own price history."""
+"""The command that weighs Daimon's advice on a user's own history."""
 
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from daimon import importers
-from daimon.cli.common import (
-    Args,
-    Commands,
-    load,
-    print_json,
-    print_rows,
-    printable,
-    progress_bar,
-    warn,
-)
+from daimon.cli.common import Args, Commands
 from daimon.schemas.errors import InvalidInput
-
-T = TypeVar("T")
-
-_NOTES_SHOWN = 20
 
 
 def register(commands: Commands) -> None:
     parser = commands.add("eval", evaluate)
+    parser.usage = "%(prog)s PATH [PATH ...] [flags]"
     add = parser.add_argument
-    add("file", metavar="FILE", help="prices of one asset; - is standard input")
+    add("file", metavar="PATH", help="prices or a folder of them; - is standard input")
+    # With `*`, argparse would refuse a path that follows a flag.
+    add("more", nargs="+", default=[], metavar="PATH", help="more of the same").required = False
     add("--cost-bps", type=float, default=10.0, metavar="BPS", help="per unit traded (default 10)")
     add("--warmup", type=float, metavar="DAYS", help="not scored (90, or a fifth of the bars)")
     add("--seed", type=int, default=0, help="of the bootstrap (default 0)")
@@ -34,48 +22,16 @@ def register(commands: Commands) -> None:
 
 
 def evaluate(args: Args) -> None:
-    """Test Daimon's advice on a price history, beside simple rules.
+    """Test Daimon's advice on price histories, beside simple rules.
 
-    It uses your settings, pays costs, sees no future and stores nothing.
+    It uses your settings, pays costs, sees no future and stores nothing. In a folder of series,
+    each subfolder is a group.
     """
-    from daimon.evaluation import chart, history, report, returns, wording
+    # Deferred, since every command imports this module and only this one needs numpy.
+    from daimon.cli.evaluations import Evaluation
 
     _check(args)
-    config, settings = load(args)
-    options = importers.options_from(args, config.layouts)
-    lines, notes = importers.read(args.file, options)
-    try:
-        bars = history.bars_of(lines, options, settings, notes)
-        with progress_bar(len(bars), "feeling", " bars") as progress:
-            felt = history.replay(_counted(bars, progress.update), options.exposure, settings)
-        earned = returns.earned(felt, settings.market.glitch_ratio, notes)
-    finally:
-        for note in notes[:_NOTES_SHOWN]:
-            warn(f"{args.file}: {note}")
-        if notes[_NOTES_SHOWN:]:
-            warn(f"{args.file}: and {len(notes) - _NOTES_SHOWN:,} more notes")
-    span = report.after_warmup(felt.at_ms, args.warmup)
-    result, test = report.evaluate(felt, earned, span, args.cost_bps, args.seed)
-
-    if args.json:
-        print_json(result)
-    else:
-        print(printable(wording.title(result)))
-        for header, *rows in wording.tables(result):
-            print()
-            print_rows(header, rows, as_json=False)
-        print("\nBrackets are 95% block-bootstrap intervals.", *wording.findings(result), sep="\n")
-    if args.chart:
-        try:
-            args.chart.write_text(chart.draw(result, test), encoding="utf-8")
-        except OSError as error:
-            raise InvalidInput(f"cannot write the chart: {error}") from None
-
-
-def _counted(items: Iterable[T], count: Callable[[], object]) -> Iterator[T]:
-    for item in items:
-        count()
-        yield item
+    Evaluation(args).run([args.file, *args.more])
 
 
 def _check(args: Args) -> None:

@@ -1,1 +1,1 @@
-"""Replays a price history through the engine, and weighs its advice against simple rules."""
+"""Replays prices or trades through the engine, and weighs its advice against simple rules."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from html import escape
 from math import exp, log
+from textwrap import wrap
 
 import numpy as np
 
@@ -19,14 +20,16 @@ _RIGHT = 930
 _COLOURS = ("#d55e00", "#999999", "#0072b2", "#009e73", "#cc79a7")
 _COLUMNS = 430
 _DATES = 6
+_LINE_LENGTH = 125
 
 
 def draw(report: Report, test: Backtest) -> str:
     parts = [_text(_LEFT, 32, wording.title(report), 'font-size="17" font-weight="bold"')]
     y = 38
     for finding in wording.findings(report):
-        y += 19
-        parts.append(_text(_LEFT, y, finding))
+        for line in wrap(finding, _LINE_LENGTH):
+            y += 19
+            parts.append(_text(_LEFT, y, line))
     y += 32
     for index, name in enumerate(wording.rule_names(report).values()):
         x = _LEFT + 172 * index

@@ -7,12 +7,9 @@ import numpy as np
 from msgspec import json, structs
 from numpy.typing import NDArray
 
-from daimon.importers import Line, ReadOptions
-from daimon.importers.reading import count, lines_text, some
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Position, Price
 from daimon.schemas.log import DeadLetter, Row
-from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
@@ -40,41 +37,6 @@ class History(NamedTuple):
     attention: FloatSeries
     tier: FloatSeries
     mood: FloatSeries
-
-
-def bars_of(
-    lines: Iterable[Line], options: ReadOptions, settings: Settings, notes: list[str]
-) -> list[Bar]:
-    """The prices of one asset, oldest first. Of several at one time the last stands."""
-    parser = parser_for(settings)
-    refused = []
-    others = 0
-    assets: dict[str, dict[int, Price]] = {}
-    for line in lines:
-        try:
-            event = parser.parse(line.payload)
-        except InvalidInput as error:
-            refused.append((line.number, str(error)))
-            continue
-        if type(event) is not Price:
-            others += line.number > 0
-        elif line.at_ms is None:
-            refused.append((line.number, "the price has no usable `ts`"))
-        else:
-            assets.setdefault(event.asset, {})[line.at_ms] = event
-    if refused:
-        notes.append(f"left out {lines_text([n for n, _ in refused])}: {min(refused)[1]}")
-    if others:
-        notes.append(f"left out {count(others, 'event')} other than prices")
-    if not assets:
-        raise InvalidInput("the file has no prices; an evaluation needs a price history")
-    asset = options.asset or next(iter(assets))
-    if asset not in assets or (len(assets) > 1 and not options.asset):
-        raise InvalidInput(f"the file has prices of {some(list(assets))}; choose one with --asset")
-    return [
-        Bar(at_ms, structs.replace(quote, peg=options.peg) if options.peg else quote)
-        for at_ms, quote in sorted(assets[asset].items())
-    ]
 
 
 def replay(bars: Iterable[Bar], exposure: float, settings: Settings) -> History:

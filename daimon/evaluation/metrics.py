@@ -1,5 +1,6 @@
 """What a position earned, and how roughly. Arrays have a row per rule and a column per time."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,14 @@ def sharpe(days: Days, years: float) -> FloatSeries:
     ratio = np.divide(returns.mean(axis=1), spread, out=np.zeros_like(spread), where=spread > 1e-12)
     annual: FloatSeries = ratio * np.sqrt(returns.shape[1] / years)
     return annual
+
+
+def tail(days: Days, share: float) -> FloatSeries:
+    """The mean loss of each rule's own worst days, of which there is at least one."""
+    worst = ceil(share * days.growth.shape[1])
+    lowest = np.partition(days.growth, worst - 1, axis=1)[:, :worst]
+    loss: FloatSeries = -np.expm1(lowest).mean(axis=1)
+    return loss
 
 
 def drawdown(days: Days) -> FloatSeries:

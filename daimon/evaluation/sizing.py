@@ -4,20 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from daimon.evaluation import baselines, metrics
-from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
+from daimon.evaluation.bootstrap import Estimate, Finding
 from daimon.evaluation.history import FloatSeries, History, Integers
+from daimon.evaluation.scoring import Scoreboard, Scores
 
 RULES = ("daimon", "buy_and_hold", "constant_exposure", "volatility_target", "moving_average")
 #: With fewer days there are too few blocks to resample.
 MIN_DAYS = 60
-
-
-class Scores(Struct, frozen=True):
-    sharpe: Estimate
-    drawdown: Estimate
-    calmar: Estimate
+TAIL_SHARE = 0.01
 
 
 class Performance(Scores, frozen=True):
@@ -28,12 +25,18 @@ class Performance(Scores, frozen=True):
 
 
 class Sizing(Struct, frozen=True):
-    """It helped if its Sharpe beat constant exposure's by an interval that excludes zero."""
+    """It helped if it beat constant exposure by an interval that excludes zero."""
 
+    #: On the worst days.
+    tail_verdict: Finding
+    #: Daimon's losses over constant exposure's. Below 1 is better.
+    tail_ratio: Estimate
+    drawdown_ratio: Estimate
+    #: On Sharpe.
     verdict: Finding
     days: int
     rules: dict[str, Performance]
-    #: Daimon against each other rule. Above zero is better, for drawdown too.
+    #: Daimon against each other rule. Above zero is better, for losses too.
     gains: dict[str, Scores]
 
 
@@ -66,35 +69,32 @@ def judge_sizing(test: Backtest, seed: int) -> Sizing:
     years = float(test.at_ms[-1] - test.at_ms[0]) / metrics.YEAR_MS
     days = metrics.by_day(test.at_ms[1:], test.growth)
     size = days.growth.shape[1]
-    found = _score(days, years)
-    drawn = [_score(days.at(i), years) for i in resamples(size, seed)] if size >= MIN_DAYS else []
-    resampled = np.stack(drawn, axis=-1) if drawn else np.empty((*found.shape, 0))
+    enough = size >= MIN_DAYS
+    board = Scoreboard(days, years, TAIL_SHARE, seed if enough else None)
     annual = metrics.annual_return(days, years)
     rules = {
         name: Performance(
-            sharpe=estimate(found[rule, 0], resampled[rule, 0]),
-            drawdown=estimate(found[rule, 1], resampled[rule, 1]),
-            calmar=estimate(found[rule, 2], resampled[rule, 2]),
+            **asdict(board.scores(rule)),
             annual_return=float(annual[rule]) if np.isfinite(annual[rule]) else None,
             turnover=float(test.traded[rule].sum() / years),
             mean_exposure=float(test.held[rule].mean()),
         )
         for rule, name in enumerate(RULES)
     }
-    better = np.array([1, -1, 1])
-    with np.errstate(invalid="ignore"):
-        gain = (found[0] - found) * better
-        spread = (resampled[0] - resampled) * better[:, None]
-    gains = {
-        name: Scores(*map(estimate, gain[rule], spread[rule]))
-        for rule, name in enumerate(RULES)
-        if rule
-    }
-    verdict: Finding = "helped" if gains["constant_exposure"].sharpe.is_gain else "did not help"
-    return Sizing(verdict if drawn else "too short to tell", size, rules, gains)
+    gains = {name: board.gains_over(rule) for rule, name in enumerate(RULES) if rule}
 
+    def verdict(gain: Estimate) -> Finding:
+        if not enough:
+            return "too short to tell"
+        return "helped" if gain.is_gain else "did not help"
 
-def _score(days: metrics.Days, years: float) -> FloatSeries:
-    deepest = metrics.drawdown(days)
-    calmar = metrics.calmar(metrics.annual_return(days, years), deepest)
-    return np.column_stack([metrics.sharpe(days, years), deepest, calmar])
+    constant = RULES.index("constant_exposure")
+    return Sizing(
+        tail_verdict=verdict(gains["constant_exposure"].tail),
+        tail_ratio=board.tail_ratio(constant),
+        drawdown_ratio=board.drawdown_ratio(constant),
+        verdict=verdict(gains["constant_exposure"].sharpe),
+        days=size,
+        rules=rules,
+        gains=gains,
+    )

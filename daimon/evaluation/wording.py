@@ -3,7 +3,8 @@
 from daimon.evaluation.bootstrap import Estimate
 from daimon.evaluation.report import Report
 from daimon.evaluation.routing import MIN_WORST, TOP_SHARE, WORST_SHARE, Routing
-from daimon.evaluation.sizing import MIN_DAYS, RULES, Sizing
+from daimon.evaluation.scoring import Scores
+from daimon.evaluation.sizing import MIN_DAYS, RULES, TAIL_SHARE, Sizing
 
 #: A header and then rows.
 TextTable = list[list[str]]
@@ -36,9 +37,35 @@ def interval(found: Estimate, form: str) -> str:
     return f"{value} [{number(found.low, form)}, {number(found.high, form)}]"
 
 
-def points(found: Estimate) -> str:
+def points(found: Estimate, digits: int = 1) -> str:
     """A difference between two shares."""
-    return interval(found, "+z.1%").replace("%", "")
+    return interval(found, f"+z.{digits}%").replace("%", "")
+
+
+def score_cells(scores: Scores) -> list[str]:
+    """The tail, the drawdown and Sharpe. Small losses get the digits that tell them apart."""
+    losses = (scores.tail, scores.drawdown)
+    return [
+        *(interval(loss, "z.1%" if (loss.value or 0) >= 0.01 else "z.3%") for loss in losses),
+        interval(scores.sharpe, "z.2f"),
+    ]
+
+
+def against_constant(tail_ratio: Estimate, drawdown_ratio: Estimate, gain: Scores) -> list[str]:
+    """What follows the verdict on the worst days, and then a sentence on the drawdown."""
+    if tail_ratio.value is None:
+        tail = "a constant size lost nothing on them."
+    else:
+        tail = (
+            f"they lost {interval(tail_ratio, 'z.2f')} times as much as at a constant size "
+            f"of the same mean{doubt(gain.tail)}."
+        )
+    if drawdown_ratio.value is None:
+        return [tail]
+    return [
+        tail,
+        f"Its drawdown was {interval(drawdown_ratio, 'z.2f')} times as deep{doubt(gain.drawdown)}.",
+    ]
 
 
 def title(report: Report) -> str:
@@ -51,23 +78,28 @@ def title(report: Report) -> str:
 def tables(report: Report) -> list[TextTable]:
     names = rule_names(report)
     routing = report.routing
-    rules = [["Sizing", "Sharpe", "drawdown", "Calmar", "return/y", "turnover/y", "exposure"]]
+    worst = f"worst {TAIL_SHARE:.0%} of days"
+    rules = [["Sizing", worst, "drawdown", "Sharpe", "return/y", "turnover/y", "exposure"]]
     rules += [
         [
             names[name],
-            interval(rule.sharpe, "z.2f"),
-            interval(rule.drawdown, "z.0%"),
-            interval(rule.calmar, "z.2f"),
+            *score_cells(rule),
             number(rule.annual_return, "z.1%"),
             number(rule.turnover, ".1f"),
             number(rule.mean_exposure, "z.2f"),
         ]
         for name, rule in report.sizing.rules.items()
     ]
-    gains = [["Daimon's gain over", "Sharpe", "drawdown avoided, points", "Calmar"]]
+    gains = [["Daimon's gain over", "worst days, points", "drawdown, points", "Sharpe", "Calmar"]]
     gains += [
-        [names[name], interval(g.sharpe, "+z.2f"), points(g.drawdown), interval(g.calmar, "+z.2f")]
-        for name, g in report.sizing.gains.items()
+        [
+            names[name],
+            points(gain.tail, 2),
+            points(gain.drawdown),
+            interval(gain.sharpe, "+z.2f"),
+            interval(gain.calmar, "+z.2f"),
+        ]
+        for name, gain in report.sizing.gains.items()
     ]
     routes = [["Routing", f"worst {WORST_SHARE:.0%} caught", "spend saved", "gain, points"]]
     routes += [
@@ -90,13 +122,13 @@ def _sizing(sizing: Sizing, names: dict[str, str]) -> list[str]:
     if sizing.verdict == "too short to tell":
         return [f"Sizing: too short to tell; it takes {MIN_DAYS} days, not {sizing.days}."]
     gain = sizing.gains["constant_exposure"]
+    tail, *drawdown = against_constant(sizing.tail_ratio, sizing.drawdown_ratio, gain)
     said = [
-        f"Sizing {sizing.verdict}: Sharpe {interval(gain.sharpe, '+z.2f')} against constant "
-        f"exposure of the same size{_doubt(gain.sharpe)}."
+        f"Sizing {sizing.tail_verdict} on the worst days: {tail}",
+        *drawdown,
+        f"Sizing {sizing.verdict} on Sharpe: {interval(gain.sharpe, '+z.2f')} against that "
+        f"constant size{doubt(gain.sharpe)}.",
     ]
-    if gain.drawdown.is_gain or gain.drawdown.is_loss:
-        side = "shallower" if gain.drawdown.is_gain else "deeper"
-        said.append(f"Its drawdown was {side} than constant exposure's, beyond chance.")
     unbeaten = [names[name] for name, gain in sizing.gains.items() if not gain.sharpe.is_gain]
     if sizing.verdict == "helped" and unbeaten:
         said.append(f"Its Sharpe was not shown to beat: {', '.join(unbeaten)}.")
@@ -113,13 +145,19 @@ def _routing(routing: Routing) -> list[str]:
     tier = routing.gains["tier"]
     return [
         f"Routing by attention {routing.verdict}: {points(attention)} points of the worst bars "
-        f"caught against plain volatility{_doubt(attention)}.",
+        f"caught against plain volatility{doubt(attention)}.",
         f"Routing by tier {'helped' if tier.is_gain else 'did not help'}: {points(tier)} points "
-        f"against plain volatility at the same spend{_doubt(tier)}.",
+        f"against plain volatility at the same spend{doubt(tier)}.",
     ]
 
 
-def _doubt(gain: Estimate) -> str:
+def doubt(gain: Estimate) -> str:
     if gain.low is None:
         return ", on too few episodes for an interval"
-    return "" if gain.is_gain else ", a loss" if gain.is_loss else ", which could be chance"
+    return (
+        ""
+        if gain.is_gain
+        else ", worse beyond chance"
+        if gain.is_loss
+        else ", which could be chance"
+    )

@@ -2,7 +2,7 @@ import numpy as np
 
 from daimon.evaluation.history import Bar, History
 from daimon.schemas.events import Price
-from daimon.schemas.times import DAY_MS
+from daimon.schemas.times import DAY_MS, to_iso
 
 START_MS = 1_577_836_800_000
 
@@ -31,3 +31,10 @@ def advised(prices, exposure=1.0, **signals):
 
 def log_returns(prices):
     return np.diff(np.log(prices), prepend=np.log(prices[0]))
+
+
+def price_file(path, prices, step_ms=DAY_MS):
+    """Each price is known at the time on its row."""
+    rows = zip(stamps(len(prices), step_ms).tolist(), prices, strict=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("close_time,close\n" + "".join(f"{to_iso(at)},{p}\n" for at, p in rows))

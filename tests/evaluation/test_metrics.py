@@ -38,6 +38,21 @@ def test_sharpe_is_annualised_by_the_days_traded():
     assert metrics.sharpe(days, years=3 / 252) == approx([0.5 * sqrt(252)])
 
 
+def test_the_tail_is_the_mean_loss_of_whole_days():
+    assert metrics.tail(days_of([-0.1, -0.3, -0.05] + [0.01] * 197), 0.01) == approx([0.2])
+    # Two bad hours of one day compound, and a recovery within the day counts.
+    assert metrics.tail(days_of([-0.5, -0.5, 1.0], HOUR_MS), 0.01) == approx([0.5])
+
+
+def test_ratios_are_against_constant_exposure_of_the_same_mean_size():
+    # The one fall, of 20%, is taken at 0.25. The mean size is 0.625.
+    prices = [100, 100, 80, 80, 80]
+    history = advised(prices, risk_scale=[1, 0.25, 0.25, 1, 0])
+    sizing = judge_sizing(backtest(history, log_returns(prices), 0, slice(None)), 0)
+    assert sizing.rules["daimon"].tail.value == approx(0.05)
+    assert (sizing.tail_ratio.value, sizing.drawdown_ratio.value) == approx((0.4, 0.4))
+
+
 def test_calmar_is_compound_return_over_drawdown():
     # 1, 2, 1.5, 1.2, 1.44: 20% a year for two years, and 40% down from the peak.
     days = days_of([1.0, -0.25, -0.2, 0.2])

@@ -20,6 +20,7 @@ def report_on(seed=0, **advice):
 def test_an_oracle_helped():
     report = report_on(risk_scale=NEXT > 0, attention=-NEXT)
     assert report.sizing.verdict == report.routing.verdict == "helped"
+    assert report.sizing.tail_verdict == "helped"
     assert report.routing.routes["attention"].caught.value == 1
 
 
@@ -32,7 +33,7 @@ def test_merely_holding_less_did_not_help():
     sizing = report_on(risk_scale=0.3).sizing
     assert sizing.gains["buy_and_hold"].drawdown.is_gain
     assert sizing.gains["constant_exposure"].drawdown.high == 0
-    assert sizing.verdict == "did not help"
+    assert sizing.verdict == sizing.tail_verdict == "did not help"
 
 
 def test_a_gain_within_chance_is_not_claimed():

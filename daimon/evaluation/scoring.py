@@ -1,0 +1,59 @@
+"""Scores several ways of sizing the same history, on the same resamples of it."""
+
+import numpy as np
+from msgspec import Struct
+
+from daimon.evaluation import metrics
+from daimon.evaluation.bootstrap import Estimate, estimate, resamples
+from daimon.evaluation.history import FloatSeries
+
+_TAIL, _DRAWDOWN = 0, 1
+#: In the order of `Scores`: whether more is better.
+_BETTER = np.array([-1, -1, 1, 1])
+
+
+class Scores(Struct, frozen=True):
+    #: The mean loss of the worst days, as a share of capital.
+    tail: Estimate
+    drawdown: Estimate
+    sharpe: Estimate
+    calmar: Estimate
+
+
+class Scoreboard:
+    """Rules are rows of `days`, and Daimon's is the first. With no seed there are no intervals."""
+
+    def __init__(self, days: metrics.Days, years: float, tail_share: float, seed: int | None):
+        def score(sample: metrics.Days) -> FloatSeries:
+            tail = metrics.tail(sample, tail_share)
+            deepest = metrics.drawdown(sample)
+            calmar = metrics.calmar(metrics.annual_return(sample, years), deepest)
+            return np.column_stack([tail, deepest, metrics.sharpe(sample, years), calmar])
+
+        draws = () if seed is None else resamples(days.growth.shape[1], seed)
+        #: By rule and score: the figure in the history itself, and then in each resample.
+        self._figures = np.stack([score(days), *(score(days.at(i)) for i in draws)], axis=-1)
+
+    def scores(self, rule: int) -> Scores:
+        return Scores(*map(_estimate, self._figures[rule]))
+
+    def gains_over(self, rule: int) -> Scores:
+        """Above zero is better for Daimon, for losses too."""
+        with np.errstate(invalid="ignore"):
+            gains = (self._figures[0] - self._figures[rule]) * _BETTER[:, None]
+        return Scores(*map(_estimate, gains))
+
+    def tail_ratio(self, rule: int) -> Estimate:
+        return self._ratio(rule, _TAIL)
+
+    def drawdown_ratio(self, rule: int) -> Estimate:
+        return self._ratio(rule, _DRAWDOWN)
+
+    def _ratio(self, rule: int, score: int) -> Estimate:
+        """Daimon's loss over the rule's. There is none where the rule lost nothing."""
+        theirs = self._figures[rule, score]
+        return _estimate(self._figures[0, score] / np.where(theirs > 1e-12, theirs, np.nan))
+
+
+def _estimate(figures: FloatSeries) -> Estimate:
+    return estimate(figures[0], figures[1:])

@@ -1,0 +1,96 @@
+"""The files and folders that an evaluation is given, and what each holds."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from daimon import importers
+from daimon.evaluation.history import Bar
+from daimon.importers import Line, ReadOptions
+from daimon.importers.reading import count, lines_text, some
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Outcome, Price
+from daimon.schemas.parsing import parser_for
+from daimon.schemas.settings import Settings
+
+
+class Source(NamedTuple):
+    path: str
+    group: str
+    #: Found in a folder, and not named by the user. Such a file may be anything.
+    found: bool
+
+
+class Contents(NamedTuple):
+    #: By asset, oldest first.
+    bars: dict[str, list[Bar]]
+    outcomes: list[tuple[Line, Outcome]]
+    notes: list[str]
+
+
+def sources_in(paths: Sequence[str]) -> list[Source]:
+    """Each file once. Its group is the folder that it is in; hidden files are passed over."""
+    sources: dict[Path, Source] = {}
+    for path in paths:
+        if path != "-" and Path(path).is_dir():
+            found = list(_files_in(Path(path), several=len(paths) > 1))
+            if not found:
+                raise InvalidInput(f"the folder {path} has no files")
+            for source in found:
+                sources.setdefault(Path(source.path).absolute(), source)
+        else:
+            file = Path(path).absolute()
+            sources[file] = Source(path, file.parent.name, found=False)
+    return list(sources.values())
+
+
+def _files_in(folder: Path, *, several: bool) -> Iterator[Source]:
+    name = folder.resolve().name
+    for file in sorted(folder.rglob("*")):
+        parts = file.relative_to(folder).parts
+        if file.is_file() and not any(part.startswith((".", "__MACOSX")) for part in parts):
+            group = (name, *parts[:-1]) if several else parts[:-1] or (name,)
+            yield Source(str(file), "/".join(group), found=True)
+
+
+def read(path: str, options: ReadOptions, settings: Settings) -> Contents:
+    """Of several prices of one asset at one time, the last stands."""
+    lines, notes = importers.read(path, options)
+    parser = parser_for(settings)
+    refused = []
+    others = 0
+    quotes: dict[str, dict[int, Price]] = {}
+    outcomes = []
+    for line in lines:
+        try:
+            event = parser.parse(line.payload)
+        except InvalidInput as error:
+            refused.append((line.number, str(error)))
+            continue
+        if type(event) is not Price and type(event) is not Outcome:
+            others += line.number > 0
+        elif line.at_ms is None:
+            refused.append((line.number, "the event has no usable `ts`"))
+        elif isinstance(event, Outcome):
+            outcomes.append((line, event))
+        else:
+            quote = structs.replace(event, peg=options.peg) if options.peg else event
+            quotes.setdefault(event.asset, {})[line.at_ms] = quote
+    if refused:
+        notes.append(f"left out {lines_text([n for n, _ in refused])}: {min(refused)[1]}")
+    if others:
+        notes.append(f"left out {count(others, 'event')} other than prices and outcomes")
+    bars = {asset: [Bar(*bar) for bar in sorted(at.items())] for asset, at in quotes.items()}
+    return Contents(bars, outcomes, notes)
+
+
+def only_series(contents: Contents, asset: str | None) -> list[Bar]:
+    """The bars of `asset`, which may be left unsaid if the file has no other."""
+    if not contents.bars:
+        raise InvalidInput("the file has no prices and no closed trades, so nothing to evaluate")
+    assets = list(contents.bars)
+    if asset not in assets and (asset or len(assets) > 1):
+        raise InvalidInput(f"the file has prices of {some(assets)}; choose one with --asset")
+    return contents.bars[asset or assets[0]]
