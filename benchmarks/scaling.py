@@ -1,4 +1,5 @@
-"""What ten times the assets, deaths or newcomers cost, as a ratio of CPU time in one run.
+"""What ten times the assets, deaths or newcomers cost, as a ratio of CPU time in one run,
+and what the dead leave in memory.
 
 python -m benchmarks.scaling
 """
@@ -7,6 +8,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 
+from tests.dead import generations, held_bytes, short_lives
 from tests.driver import HOUR, Driver, event, outcome, position, price
 
 Events = Iterator[dict]
@@ -68,6 +70,14 @@ def main() -> None:
         print(
             f"| {name} | {size:,}, {10 * size:,} | {small:.3f}, {large:.3f} | {large / small:.1f} |"
         )
+    gc.enable()
+    print("\n| Case | Sizes | MB that the stages hold | MB if the dead stayed |\n|---|---|---|---|")
+    for case, size in ((short_lives, 1_000), (generations, 5)):
+        held, kept = (
+            ", ".join(f"{held_bytes(case(n), spill=spill) / 1e6:.1f}" for n in (size, 10 * size))
+            for spill in (True, False)
+        )
+        print(f"| {case.__name__.replace('_', ' ')} | {size:,}, {10 * size:,} | {held} | {kept} |")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ x-environment: &environment
   DAIMON_CONFIG: /etc/daimon/daimon.toml
   DAIMON_HTTP: 0.0.0.0:9464
   DAIMON_WEBHOOK: ${DAIMON_WEBHOOK:-}
+  # For the scratch files that hold dead golems' state. /tmp here is memory.
+  SQLITE_TMPDIR: /data
 
 x-daimon: &daimon
   image: golem-daimon:0.2.0

@@ -1,5 +1,10 @@
 """Errors, sorted by whose fault they are and so by what happens next."""
 
+from msgspec import EncodeError
+
+#: What msgspec raises for a value that it cannot encode.
+ENCODING_ERRORS = (EncodeError, TypeError, ValueError, OverflowError, RecursionError)
+
 
 class DaimonError(Exception):
     """Base of every error that Daimon raises on purpose."""

@@ -241,6 +241,12 @@ class Asked(Record, tag="Asked"):
     clock_ms: int = 0
 
 
+class Ended(Record, tag="Ended"):
+    """The golem takes no more events, so every stage releases its state from memory."""
+
+    golem: str
+
+
 class Memorable(Record, tag="Memorable"):
     """For retrieval: a caller's memory, or else an episode made from an intense event."""
 
@@ -275,9 +281,9 @@ class Bequest(Record, tag="Bequest"):
 
 #: What the stages fold, by the topic that carries it. Settings travel beside them in each.
 Journalled = Entry | Heartbeat
-Felt = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Heartbeat
+Felt = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended
 #: All that the log holds beside its rows.
-SideItem = DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest
+SideItem = DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest | Ended
 Logged = Row | SideItem
 
 JournalItem = Journalled | Configure

@@ -1,7 +1,7 @@
 """What running the folds takes besides their rules, embedded and on Kafka alike."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.records import Configure
 from daimon.schemas.settings import Settings
 from daimon.state.embeddings.embedder import open_embedder
+from daimon.state.spill import SpillFile
 from daimon.streams.topology import RETRIEVAL
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,11 @@ log = logging.getLogger(__name__)
 #: One for each model in a process, however many partitions it serves.
 _embedder = lru_cache(maxsize=4)(open_embedder)
 _encode = msgspec.json.Encoder().encode
+
+
+def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
+    """With a scratch file for the rows of the dead."""
+    return Tables(saved, SpillFile())
 
 
 def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> RetrievalStage:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from daimon.processors.appraisal.vitals import Clocks
 from daimon.processors.fold.sums import add_up
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of
@@ -35,7 +35,7 @@ class Golem(Struct, gc=False, array_like=True):
 
 class Roster:
     def __init__(self, tables: Tables) -> None:
-        self.golems = tables.open("golems", Golem)
+        self.golems = tables.open("golems", Golem, by_name)
         #: The living, by asset and clade (None for lone golems), sorted by name.
         self._audience: dict[str, dict[str | None, list[str]]] = {}
         for name, golem in self.golems.items():

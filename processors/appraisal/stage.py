@@ -20,6 +20,8 @@ from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import (
     Anomaly,
+    Born,
+    Died,
     Event,
     MarketEvent,
     Position,
@@ -34,6 +36,7 @@ from daimon.schemas.records import (
     Appraised,
     Configure,
     Detail,
+    Ended,
     Entry,
     Felt,
     HasOrigin,
@@ -61,6 +64,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def configured(self) -> None:
         rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
         self._parser = parser_for(self.settings)
+        self._after_death = rules.after_death
         self._ids = rules.window(self.tables, "ids")
         self._markets = Markets(self.tables, self._roster, rules)
         self._appraiser = GolemEventAppraiser(
@@ -69,6 +73,12 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._requests = AppraisalRequests(
             self.tables, self._roster, self._markers, self._beliefs, rules
         )
+
+    def after_settings(self) -> list[Ended]:
+        """An upgrade releases those who died under rules that kept them in memory."""
+        dead = {name for name, golem in self._roster.golems.items() if golem.dead}
+        kept = sorted(dead - self.tables.released.keys())
+        return [ended for name in kept for ended in self._end(name)]
 
     def apply(self, item: Journalled) -> Sequence[Felt]:
         if isinstance(item, Entry):
@@ -102,6 +112,10 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def _appraise(self, entry: Entry) -> Sequence[Felt]:
         event = self._parser.parse(entry.payload)
+        if event.golem:
+            self.tables.bring_back(event.golem)
+        if type(event) is Born and event.parent:
+            self.tables.bring_back(event.parent)
         if isinstance(event, Price):
             return list(self._price(event, entry))
         if isinstance(event, _News):
@@ -188,7 +202,14 @@ class AppraisalStage(Stage[Journalled, Felt]):
         appraised = _appraised(
             event, entry, clade_of(name), appraisal.cause, [reaction], appraisal.detail
         )
+        if type(event) is Died:
+            return [appraised, *self._end(name)]
         return [appraisal.noted, appraised] if appraisal.noted else [appraised]
+
+    def _end(self, name: str) -> list[Ended]:
+        if ended := self._after_death(name):
+            self.tables.release(name)
+        return ended
 
     def _is_repeat(self, name: str, mark: bytes | None) -> bool:
         return mark is not None and self._ids.has(name, mark)

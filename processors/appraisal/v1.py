@@ -15,4 +15,4 @@ class _OwnersWindow(Window):
         self._older.put(owner, self._older[owner][-WINDOW_BYTES:])
 
 
-VARIANTS = Variants(window=_OwnersWindow, price_mark=mark_by_time)
+VARIANTS = Variants(window=_OwnersWindow, price_mark=mark_by_time, after_death=lambda golem: [])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from daimon.processors.fold.repeats import Window, fingerprint
 from daimon.schemas.events import Price
+from daimon.schemas.records import Ended
 
 #: What a price is recognised by when it comes again, and whether its time is part of that. If so,
 #: a price that is later than all before it cannot be a repeat.
@@ -15,6 +16,8 @@ PriceMark = tuple[bytes, bool]
 class Variants(NamedTuple):
     window: type[Window]
     price_mark: Callable[[Price, int], PriceMark]
+    #: What follows a golem's death down the stages.
+    after_death: Callable[[str], list[Ended]]
 
 
 def mark_by_time(event: Price, at_ms: int) -> PriceMark:
@@ -28,4 +31,6 @@ def _mark_by_time_or_id(event: Price, at_ms: int) -> PriceMark:
     return mark_by_time(event, at_ms)
 
 
-CURRENT = Variants(window=Window, price_mark=_mark_by_time_or_id)
+CURRENT = Variants(
+    window=Window, price_mark=_mark_by_time_or_id, after_death=lambda golem: [Ended(golem)]
+)

@@ -23,6 +23,7 @@ from daimon.schemas.records import (
     Asked,
     Caught,
     Death,
+    Ended,
     Felt,
     Heartbeat,
     Noted,
@@ -64,9 +65,13 @@ class ContagionStage(Stage[Felt, Felt]):
                 return [item, caught] if caught else [item]
             case Asked():
                 if isinstance(item.ask, AskLearned):
+                    self.tables.bring_back(item.golem)
                     learned = item.ask.decode(item.answer)
                     learned.peers = self._trust.peers(item.golem)
                     item.answer = item.ask.encode(learned)
+                return [item]
+            case Ended():
+                self.tables.release(item.golem)
                 return [item]
             case Caught() | Noted() | DeadLetter() | Proposed() | Heartbeat():
                 return [item]

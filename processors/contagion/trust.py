@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Peer
 from daimon.schemas.records import Result, Shared
 from daimon.schemas.times import DAY_MS
@@ -44,7 +44,7 @@ class KnownPeers(Struct, gc=False, array_like=True):
 
 class Trust:
     def __init__(self, tables: Tables) -> None:
-        self._known = tables.open("circles", KnownPeers)
+        self._known = tables.open("circles", KnownPeers, by_name)
 
     def weight(self, golem: str, sender: str) -> float:
         """The factor on what `golem` catches from `sender`: 1, or less if it is distrusted."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Owner, Tables, by_name
 from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
 from daimon.schemas.records import Entry, JournalItem
 
@@ -37,9 +37,11 @@ class Window:
     without that much memory for each of its golems.
     """
 
-    def __init__(self, tables: Tables, name: str) -> None:
-        self._newer = tables.open(f"{name}_newer", bytes)
-        self._older = tables.open(f"{name}_older", bytes)
+    def __init__(self, tables: Tables, name: str, golem_of: Owner = by_name) -> None:
+        self._tables = tables
+        self._golem_of = golem_of
+        self._newer = tables.open(f"{name}_newer", bytes, golem_of)
+        self._older = tables.open(f"{name}_older", bytes, golem_of)
         #: By home: the owner of each chunk that is lent, oldest first.
         self._lent = tables.open(f"{name}_lent", list[str])
 
@@ -61,6 +63,7 @@ class Window:
         lent.append(owner)
         if len(lent) * _CHUNK > SHARED_REPEAT_WINDOW:
             first = lent.pop(0)
+            self._tables.bring_back(self._golem_of(first))
             self._older.put(first, self._older[first][_CHUNK_BYTES:])
 
 

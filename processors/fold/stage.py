@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from daimon.processors.fold.tables import Tables
-from daimon.schemas.errors import RecordFailed, StageFailed
+from daimon.schemas.errors import RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, HasOrigin
 from daimon.schemas.settings import Settings
@@ -40,6 +40,7 @@ class Stage(ABC, Generic[In, Out]):
         """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
         outputs: list[Out | DeadLetter | Configure] = []
         size = 0
+        brought_back = self.tables.brought_back
         for item in items:
             new: Sequence[Out | DeadLetter | Configure]
             if isinstance(item, Configure):
@@ -53,6 +54,10 @@ class Stage(ABC, Generic[In, Out]):
             else:
                 try:
                     new = self.apply(item)
+                    if brought_back:
+                        self.release_again()
+                except Unavailable:
+                    raise  # An outage, which says nothing about the record.
                 except Exception as error:
                     raise self.failure(item, error) from error
             outputs += new
@@ -75,6 +80,15 @@ class Stage(ABC, Generic[In, Out]):
     def configured(self) -> None:
         """Called when `settings` has changed. A stage picks its rules' variants here."""
 
+    def after_settings(self) -> Sequence[Out]:
+        """What to hand on after settings that have changed."""
+        return ()
+
+    def release_again(self) -> None:
+        """Release the dead golems that the last item needed."""
+        for golem in list(self.tables.brought_back):
+            self.tables.release(golem)
+
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         return [
             DeadLetter(
@@ -87,11 +101,11 @@ class Stage(ABC, Generic[In, Out]):
             return RecordFailed(self.name, item.origin, error)
         return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
 
-    def _configure(self, item: Configure) -> list[Configure]:
+    def _configure(self, item: Configure) -> list[Out | Configure]:
         before = self.journalled_settings
         settings = item.applied_to(before)
         if settings == before:
             return []
         self.settings = self._config.put("settings", settings)
         self.configured()
-        return [item]
+        return [item, *self.after_settings()]

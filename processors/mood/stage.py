@@ -6,7 +6,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from daimon.processors.fold.stage import Stage
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood import samples, v1, variants
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts import Alerts
@@ -34,7 +34,7 @@ class MoodStage(Stage[Felt, Logged]):
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
-        self.minds = tables.open("minds", Mind)
+        self.minds = tables.open("minds", Mind, by_name)
         #: What was proposed for a golem before its first event.
         self._early = tables.open("noted_early", records.Noted)
         self._alerts = Alerts(tables)
@@ -49,6 +49,8 @@ class MoodStage(Stage[Felt, Logged]):
     def apply(self, item: Felt) -> list[Logged]:
         match item:
             case Appraised():
+                if type(item.detail) is records.Birth and item.detail.parent:
+                    self.tables.bring_back(item.detail.parent)
                 logged = []
                 for reaction in item.reactions:
                     logged += self._feel(item, reaction)
@@ -56,6 +58,7 @@ class MoodStage(Stage[Felt, Logged]):
             case Caught():
                 return list(self._catch(item))
             case Asked():
+                self.tables.bring_back(item.golem)
                 return [*self._requests.carry_out(item), item]
             case records.Noted():
                 if item.golem in self.minds:
@@ -65,13 +68,22 @@ class MoodStage(Stage[Felt, Logged]):
                 return []
             case records.Heartbeat():
                 return list(self._alerts.check_feeds(self._stale_at(item.wall_ms), item.wall_ms))
+            case records.Ended():
+                self.tables.release(item.golem)
+                self._ticks.forget(item.golem)
+                return [item]
             case DeadLetter() | Proposed():
                 return [item]
             case _:
                 assert_never(item)
 
-    def cortical(self, golem: str) -> Cortical:
-        return self.minds[golem].cortical(self.settings)
+    def golems(self) -> list[str]:
+        """All that have cortical state, the dead too."""
+        return [*self.minds, *self.tables.spilt_keys(self.minds)]
+
+    def cortical(self, golem: str) -> Cortical | None:
+        mind = self.tables.peek(self.minds, golem)
+        return mind.cortical(self.settings) if mind else None
 
     def _stale_at(self, wall_ms: int) -> list[str]:
         return [

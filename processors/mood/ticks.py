@@ -22,6 +22,10 @@ class Ticks:
         self._variants = variants
         self._combiner = Combiner(variants.holdings_per_group, settings.advice)
 
+    def forget(self, name: str) -> None:
+        """Drop what is cached for a golem."""
+        self._combiner.forget(name)
+
     def close(
         self, name: str, mind: Mind, item: Appraised | Caught, feeling: Feeling, before: Pad
     ) -> tuple[Row, list[Logged]]:

@@ -5,7 +5,7 @@ from typing import assert_never
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.variants import Variants
@@ -27,18 +27,25 @@ class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
     error: str | None
 
 
+def _golem_of(slot: str) -> str:
+    return slot.partition(":")[2]
+
+
 class RetrievalRequests:
     def __init__(
         self, tables: Tables, library: Library, associations: Associations, rules: Variants
     ) -> None:
         self._rpc_steps = rules.rpc_steps(associations.settings)
+        self._tables = tables
         self._library = library
         self._associations = associations
         #: For retries: each golem's last few replies, and how many it has had.
-        self._replies = tables.open("replies", _KeptReply)
-        self._reply_counts = tables.open("reply_counts", int)
+        self._replies = tables.open("replies", _KeptReply, _golem_of)
+        self._reply_counts = tables.open("reply_counts", int, by_name)
 
     def reply(self, asked: Asked) -> Reply:
+        if not isinstance(asked.ask, requests.AskTestament | requests.AskLearned):
+            self._tables.bring_back(asked.golem)
         slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
         if asked.repeat:
             for kept in filter(None, map(self._replies.get, slots)):
@@ -118,7 +125,6 @@ class RetrievalRequests:
     def _drop_replies(self, golem: str) -> None:
         """A kept reply, a sibling's too, may quote the memory that was just forgotten."""
         home = home_of_golem(golem)
-        for key in list(self._replies):
-            owner = key.partition(":")[2]
-            if home_of_golem(owner) == home:
-                self._replies.drop(key)
+        for slot in [*self._replies, *self._tables.spilt_keys(self._replies)]:
+            if home_of_golem(_golem_of(slot)) == home:
+                self._tables.drop(self._replies, slot)

@@ -13,7 +13,7 @@ from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
 from daimon.schemas.memory import Embedder
-from daimon.schemas.records import Asked, Bequest, Lesson, Logged, Memorable
+from daimon.schemas.records import Asked, Bequest, Ended, Lesson, Logged, Memorable
 from daimon.schemas.requests import Reply
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
@@ -32,6 +32,8 @@ class RetrievalStage(Stage[Logged, Reply]):
         self._associations = Associations(tables, self._embed)
         #: Golems with memories that are not embedded yet, for an idle worker to see to.
         self.unembedded: set[str] = set()
+        #: How many of the dead stayed in memory when they were last looked over.
+        self._searched = 0
         self.configured()
 
     def configured(self) -> None:
@@ -54,14 +56,34 @@ class RetrievalStage(Stage[Logged, Reply]):
                     return self.refuse(item, str(error))
             case Asked():
                 return [self._requests.reply(item)]
+            case Ended():
+                self.tables.release(item.golem)
+                self.unembedded.discard(item.golem)
             case Row() | DeadLetter() | Alert() | Proposed():
                 pass  # For the warehouse.
             case _:
                 assert_never(item)
         return []
 
+    def release_again(self) -> None:
+        """The dead who were searched stay for as long as their indexes, which are slow to build."""
+        if len(self.tables.brought_back) != self._searched:
+            self._release_unindexed()
+
+    def evict_idle(self) -> None:
+        """Free what was not searched since the last call. Call it every few minutes."""
+        self.library.evict_idle()
+        self._release_unindexed()
+
+    def _release_unindexed(self) -> None:
+        for golem in list(self.tables.brought_back):
+            if not self.library.is_indexed(golem):
+                self.tables.release(golem)
+        self._searched = len(self.tables.brought_back)
+
     def _store(self, item: Memorable | Bequest) -> None:
         if isinstance(item, Bequest):
+            self.tables.bring_back(item.parent)
             self._associations.inherit(item.parent, item.golem)
             self.library.inherit(item.parent, item.golem, item.at_ms, item.redemptive)
         elif item.episode and item.tag:

@@ -5,6 +5,7 @@ from itertools import chain
 
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.records import JournalItem, LogItem
+from daimon.streams.folds import tables_from
 from daimon.streams.topology import APPRAISAL, CONTAGION, MOOD
 
 
@@ -17,7 +18,7 @@ class Chain:
         quarantined: Callable[[str], set[str]] = lambda stage: set(),
     ) -> None:
         def state_of(stage: str) -> tuple[Tables, set[str]]:
-            return Tables(saved(stage)), quarantined(stage)
+            return tables_from(saved(stage)), quarantined(stage)
 
         self.appraisal = APPRAISAL.fold(*state_of(APPRAISAL.name))
         self.contagion = CONTAGION.fold(*state_of(CONTAGION.name))

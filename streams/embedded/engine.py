@@ -119,8 +119,7 @@ class Engine:
             if self._lock is None:
                 return self.store.cortical(golem)
             with self._writing() as writer:
-                mood = writer.chain.mood
-                return mood.cortical(golem) if golem in mood.minds else None
+                return writer.chain.mood.cortical(golem)
 
     def close(self) -> None:
         with self.mutex:

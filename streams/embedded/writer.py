@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import StageFailed
@@ -21,7 +20,7 @@ from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
-from daimon.streams.folds import corticals, retrieval_for
+from daimon.streams.folds import corticals, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
 
@@ -80,7 +79,7 @@ class Writer:
         self.committed = self.number
         if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
             self._evicted_s = time.monotonic()
-            self.retrieval.library.evict_idle()
+            self.retrieval.evict_idle()
 
     def _log(self, first: int, rows: list[LogItem]) -> None:
         self.warehouse.add(first, rows)
@@ -112,7 +111,7 @@ class Writer:
 
 def load_stages(store: SqliteStore) -> tuple[Chain, RetrievalStage]:
     """As of the last checkpoint."""
-    tables = Tables(store.tables("retrieval"))
+    tables = tables_from(store.tables("retrieval"))
     retrieval = retrieval_for(tables, _quarantined(store, "retrieval"), store.path.parent)
     return Chain(store.tables, partial(_quarantined, store)), retrieval
 

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import cramjam
 from msgspec import DecodeError, Raw, Struct, msgpack
+from msgspec.structs import replace
 
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.records import JournalItem
@@ -52,6 +53,10 @@ def seal_numbered(items: Sequence[Any], first: int, settled: int) -> Iterator[by
         half = len(items) // 2
         yield from seal_numbered(items[:half], first, settled)
         yield from seal_numbered(items[half:], first + half, settled)
+
+
+def renumbered(record: bytes, first: int, count: int) -> bytes:
+    return _encode(replace(_open(record), first=first, count=count))
 
 
 def envelope(record: bytes, where: str) -> Envelope:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Belief
 from daimon.schemas.records import Noted
 
@@ -38,7 +38,7 @@ def weigh(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) ->
 
 class Beliefs:
     def __init__(self, tables: Tables) -> None:
-        self._by_golem = tables.open("creeds", BeliefSet)
+        self._by_golem = tables.open("creeds", BeliefSet, by_name)
 
     def of(self, golem: str) -> BeliefSet:
         return self._by_golem.get(golem) or BeliefSet()

@@ -12,7 +12,7 @@ from msgspec import Struct, json, msgpack
 from msgspec.structs import astuple
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker
 from daimon.schemas.pad import clamp
 from daimon.schemas.settings import MarkerSettings
@@ -121,7 +121,7 @@ class Markers:
 
     def __init__(self, tables: Tables) -> None:
         self._packed = tables.open_packed("markers")
-        self._histories = tables.open("marker_history", OutcomeHistory)
+        self._histories = tables.open("marker_history", OutcomeHistory, by_name)
 
     def of(self, golem: str) -> list[Marker]:
         return self._find(golem, sorted(self._packed.get(golem, ())))

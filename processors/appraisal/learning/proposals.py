@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, weigh
 from daimon.processors.appraisal.learning.markers import Markers, Situation
 from daimon.processors.fold.repeats import Window, id_mark
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Name, Number, Text, Traits
 from daimon.schemas.experience import Belief, Ruling
@@ -62,7 +62,7 @@ def _read(piece: Any, kind: type[T]) -> T:
 
 class Proposals:
     def __init__(self, tables: Tables, markers: Markers, beliefs: Beliefs, ids: Window) -> None:
-        self._allowances = tables.open("allowances", Allowance)
+        self._allowances = tables.open("allowances", Allowance, by_name)
         self._markers = markers
         self._beliefs = beliefs
         self._ids = ids

@@ -40,6 +40,10 @@ def _scope(event: MarketEvent) -> str:
     return f"g{event.golem}" if event.golem else f"c{event.clade}" if event.clade else _FLEET
 
 
+def _golem_of(key: str) -> str:
+    return key.partition("\0")[0][1:] if key.startswith("g") else ""
+
+
 def _home(event: MarketEvent) -> str:
     """Empty for the fleet's feeds, which every partition keeps alike."""
     return home_of_golem(event.golem) if event.golem else event.clade or ""
@@ -55,11 +59,11 @@ def _scopes(golem: str) -> Iterator[str]:
 class Markets:
     def __init__(self, tables: Tables, roster: Roster, rules: Variants) -> None:
         self._roster = roster
-        self._feeds = tables.open("feeds", Feed)
-        self._prices = rules.window(tables, "prices")
+        self._feeds = tables.open("feeds", Feed, _golem_of)
+        self._prices = rules.window(tables, "prices", _golem_of)
         self._price_mark = rules.price_mark
         #: Published regimes and their times.
-        self._regimes = tables.open("regimes", tuple[int, str])
+        self._regimes = tables.open("regimes", tuple[int, str], _golem_of)
         self._sizes = Counter(key.partition("\0")[0] for key in (*self._feeds, *self._regimes))
 
     def quote(self, event: Price, at_ms: int, settings: MarketSettings) -> Quoted | None:

@@ -137,6 +137,9 @@ class Combiner:
         self._settings = settings
         self._trees: dict[str, _Tree] = {}
 
+    def forget(self, golem: str) -> None:
+        self._trees.pop(golem, None)
+
     def combine(self, golem: str, risk: RiskState, changed: str | None) -> Combined:
         """`changed` is the asset that this tick was about. The result is not to be written to."""
         if len(risk.holdings) <= self._width:

@@ -4,7 +4,7 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
@@ -43,9 +43,9 @@ def _episode_id(moment: Moment) -> str:
 
 class Biographer:
     def __init__(self, tables: Tables) -> None:
-        self._lives = tables.open("lives", Life)
+        self._lives = tables.open("lives", Life, by_name)
         #: The few episodes that can be felt again. Retrieval holds the rest.
-        self._vivid = tables.open("vivid", list[Moment])
+        self._vivid = tables.open("vivid", list[Moment], by_name)
 
     def record(
         self,

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations.jsonrpc import LIMIT_REACHED, RpcError
-from daimon.processors.retrieval.associations.storage import join_key, split_key
+from daimon.processors.retrieval.associations.storage import golem_of, join_key, split_key
 from daimon.processors.retrieval.associations.vectors import Embedding, cosines
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.errors import InvalidInput
@@ -23,15 +23,20 @@ class Concepts:
     """Every golem's registry."""
 
     def __init__(self, tables: Tables) -> None:
-        self._concept_rows = tables.open("assoc_concepts", Embedding)
-        self._alias_rows = tables.open("assoc_aliases", Resolution)
+        self._concept_rows = tables.open_grouped("assoc_concepts", Embedding, golem_of)
+        self._alias_rows = tables.open_grouped("assoc_aliases", Resolution, golem_of)
         self._vectors: dict[str, dict[str, Embedding]] = {}
         self._aliases: dict[str, dict[str, Resolution]] = {}
-        for key, vector in self._concept_rows.items():
-            golem, name = split_key(key)
+        tables.derive(self._build, {*self._concept_rows.owners(), *self._alias_rows.owners()})
+
+    def _build(self, golem: str) -> None:
+        self._vectors.pop(golem, None)
+        self._aliases.pop(golem, None)
+        for key, vector in self._concept_rows.of(golem):
+            _, name = split_key(key)
             self._vectors.setdefault(golem, {})[name] = vector
-        for key, resolution in self._alias_rows.items():
-            golem, name = split_key(key)
+        for key, resolution in self._alias_rows.of(golem):
+            _, name = split_key(key)
             self._aliases.setdefault(golem, {})[name] = resolution
 
     def size(self, golem: str) -> int:

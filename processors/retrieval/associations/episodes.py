@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.associations.storage import excess, join_key, split_key
+from daimon.processors.retrieval.associations.storage import excess, golem_of, join_key, split_key
 
 
 class Successor(Struct, frozen=True):
@@ -21,11 +21,16 @@ class Episodes:
     """Every golem's transitions from one concept to the next."""
 
     def __init__(self, tables: Tables) -> None:
-        self._rows = tables.open("assoc_transitions", int)
+        self._rows = tables.open_grouped("assoc_transitions", int, golem_of)
         self._next: dict[str, dict[str, dict[str, int]]] = {}
         self._sizes: Counter[str] = Counter()
-        for key, count in self._rows.items():
-            golem, first, then = split_key(key)
+        tables.derive(self._build_steps, self._rows.owners())
+
+    def _build_steps(self, golem: str) -> None:
+        self._next.pop(golem, None)
+        self._sizes.pop(golem, None)
+        for key, count in self._rows.of(golem):
+            _, first, then = split_key(key)
             self._index(golem, first, then, count)
 
     def size(self, golem: str) -> int:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec import UnsetType
 from msgspec.structs import asdict, replace
 
-from daimon.processors.fold.tables import Tables
+from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import activation, jsonrpc
 from daimon.processors.retrieval.associations.activation import WorkingMemory
 from daimon.processors.retrieval.associations.budget import EMBEDDING_STEPS, WorkBudget
@@ -47,7 +47,7 @@ class Associations:
         self._episodes = Episodes(tables)
         self._concepts = Concepts(tables)
         # One row per golem, most active first: it is small, and most changes touch all of it.
-        self._minds = tables.open("assoc_activations", WorkingMemory)
+        self._minds = tables.open("assoc_activations", WorkingMemory, by_name)
         self.methods: dict[str, Method[Any]] = {
             "reinforce_association": Method(params.Reinforce, self._reinforce),
             "get_synapse": Method(params.GetSynapse, self._get_synapse),

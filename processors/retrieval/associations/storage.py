@@ -12,6 +12,10 @@ def split_key(key: str) -> list[str]:
     return key.split(_SEPARATOR)
 
 
+def golem_of(key: str) -> str:
+    return key.partition(_SEPARATOR)[0]
+
+
 def excess(size: int, limit: int) -> int:
     """How many of `size` rows must go before one more is added.
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.associations.storage import excess, join_key, split_key
+from daimon.processors.retrieval.associations.storage import excess, golem_of, join_key, split_key
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.pad import clamp
 
@@ -59,11 +59,16 @@ class Synapses:
     """Every golem's network."""
 
     def __init__(self, tables: Tables) -> None:
-        self._rows = tables.open("assoc_synapses", Synapse)
+        self._rows = tables.open_grouped("assoc_synapses", Synapse, golem_of)
         self._graphs: dict[str, dict[str, dict[str, Synapse]]] = {}
         self._sizes: Counter[str] = Counter()
-        for key, synapse in self._rows.items():
-            golem, a, b = split_key(key)
+        tables.derive(self._build_graph, self._rows.owners())
+
+    def _build_graph(self, golem: str) -> None:
+        self._graphs.pop(golem, None)
+        self._sizes.pop(golem, None)
+        for key, synapse in self._rows.of(golem):
+            _, a, b = split_key(key)
             self._index(golem, a, b, synapse)
 
     def size(self, golem: str) -> int:

@@ -194,6 +194,9 @@ class Library:
                 del indexes[golem]
             index.used = False
 
+    def is_indexed(self, golem: str) -> bool:
+        return golem in self._store.indexes
+
     def index_bytes(self) -> int:
         """An estimate of the RAM that indexes hold."""
         return sum(index.nbytes for index in self._store.indexes.values())

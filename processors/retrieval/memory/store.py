@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from daimon.processors.fold.tables import StateTable, Tables
+from daimon.processors.fold.tables import StateTable, Tables, before, by_name
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.schemas.emotions import NEUTRAL_RADIUS
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # No golem's name holds a control character.
 _SEPARATOR = "\x1f"
+_golem_of = before(_SEPARATOR)
 
 
 class Totals(Struct, omit_defaults=True):
@@ -89,28 +90,37 @@ class Store:
     def __init__(self, tables: Tables, embedder: Embedder) -> None:
         self.settings = MemorySettings()
         self.embedder = embedder
-        self.habits = tables.open("memory.habits", Habits)
+        self._tables = tables
+        self.habits = tables.open("memory.habits", Habits, by_name)
+        #: It stays in memory for the dead too, since forgetting follows it through them.
         self.heirs: StateTable[list[str]] = tables.open("memory.heirs", list[str])
-        self.summaries = tables.open("memory.summaries", list[MoodSummary])
-        self._totals = tables.open("memory.ledgers", Totals)
-        self._contents = tables.open("memory.contents", Content)
-        self._traces = tables.open("memory.traces", Trace)
-        self._aliases = tables.open("memory.aliases", str)
+        self.summaries = tables.open("memory.summaries", list[MoodSummary], by_name)
+        self._totals = tables.open("memory.ledgers", Totals, by_name)
+        self._contents = tables.open_grouped("memory.contents", Content, _golem_of)
+        self._traces = tables.open_grouped("memory.traces", Trace, _golem_of)
+        self._aliases = tables.open_grouped("memory.aliases", str, _golem_of)
 
         #: Least recently used first.
         self.indexes: dict[str, Index] = {}
         self._shelves: dict[str, Shelf] = {}
         self._clades: dict[str | None, set[str]] = {}
-        for key, trace in sorted(self._traces.items(), key=lambda item: item[1].seq):
-            golem, _, memory_id = key.partition(_SEPARATOR)
+        for golem in set(map(_golem_of, tables.spilt_keys(self._traces))):
+            self._clades.setdefault(clade_of(golem), set()).add(golem)
+        tables.derive(self._build_shelf, self._traces.owners())
+
+    def _build_shelf(self, golem: str) -> None:
+        self._shelves.pop(golem, None)
+        self.indexes.pop(golem, None)
+        for key, trace in sorted(self._traces.of(golem), key=lambda item: item[1].seq):
+            memory_id = key.partition(_SEPARATOR)[2]
             self._shelf_to_write(golem).add(
                 StoredMemory(golem, memory_id, self._contents[key], trace)
             )
-        for key, survivor in self._aliases.items():
-            golem, _, alias = key.partition(_SEPARATOR)
-            self._shelves[golem].aliases[alias] = survivor
+        for key, survivor in self._aliases.of(golem):
+            self._shelves[golem].aliases[key.partition(_SEPARATOR)[2]] = survivor
 
     def shelf(self, golem: str) -> Shelf:
+        self._tables.bring_back(golem)  # A recall or a `forget` can reach dead kin.
         return self._shelves.get(golem) or Shelf()
 
     def clade(self, golem: str) -> list[str]:

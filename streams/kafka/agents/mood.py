@@ -40,7 +40,7 @@ class MoodTask(RelayTask[Felt, Logged]):
         await super().restore()
         self._offered = False
         if self.settled > self.written:
-            await self.store.withdraw(list(self._mood.minds))
+            await self.store.withdraw(self._mood.golems())
         await self._offer()
 
     async def publish(self, items: list[LogItem], first: int) -> None:
@@ -76,7 +76,7 @@ class MoodTask(RelayTask[Felt, Logged]):
 
     async def _offer(self) -> None:
         if self.ready:
-            everyone = corticals(self._mood, self._mood.minds)
+            everyone = corticals(self._mood, self._mood.golems())
             await self.store.offer(everyone, self.cluster.partitions)
             self._offered = True
 

@@ -95,7 +95,7 @@ class RetrievalTask(FoldTask[Logged, Reply]):
         library = self._retrieval.library
         unembedded = self._retrieval.unembedded
         if self._evict.due():
-            library.evict_idle()
+            self._retrieval.evict_idle()
         if unembedded and not any(found.records for found in fetched.values()) and self._warm.due():
             await asyncio.to_thread(library.warm, unembedded.pop())
 

@@ -1,12 +1,12 @@
 """Whole checkpoints kept in Kafka, from which a stage starts when Redis has none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from uuid import uuid4
 
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from daimon.schemas.checkpoint import Checkpoint
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import NO_HEADERS
@@ -15,12 +15,18 @@ _CHUNK_BYTES = 900_000
 _reader = wire.Reader(Checkpoint)
 
 
-async def save(cluster: Cluster, partition: TopicPartition, checkpoint: Checkpoint) -> None:
+async def save(
+    cluster: Cluster,
+    partition: TopicPartition,
+    position: StreamPosition,
+    rows: Iterable[tuple[str, bytes]],
+) -> None:
     """Older snapshots are deleted only once this one is whole."""
     name = uuid4().bytes
-    chunks = list(_split(checkpoint))
+    # Compressed as they come, so that the rows of the dead are never in memory together.
+    chunks = [wire.seal(chunk) for chunk in _split(position, rows)]
     messages = (
-        (name, wire.seal(chunk, first=index, count=len(chunks)), NO_HEADERS)
+        (name, wire.renumbered(chunk, first=index, count=len(chunks)), NO_HEADERS)
         for index, chunk in enumerate(chunks)
     )
     first = await cluster.send(partition.topic, partition.partition, messages)
@@ -28,17 +34,17 @@ async def save(cluster: Cluster, partition: TopicPartition, checkpoint: Checkpoi
         await cluster.admin.delete_records({partition: RecordsToDelete(first)})
 
 
-def _split(checkpoint: Checkpoint) -> Iterator[Checkpoint]:
+def _split(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) -> Iterator[Checkpoint]:
     tables = {}
     size = 0
-    for key, value in checkpoint.tables.items():
+    for key, value in rows:
         tables[key] = value
         size += len(key) + len(value)
         if size >= _CHUNK_BYTES:
-            yield Checkpoint(checkpoint.position, tables)
+            yield Checkpoint(position, tables)
             tables = {}
             size = 0
-    yield Checkpoint(checkpoint.position, tables)
+    yield Checkpoint(position, tables)
 
 
 async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None:

@@ -18,6 +18,7 @@ from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
 from daimon.state.redis.checkpoints import VERIFY_EVERY_S, CheckpointStore
 from daimon.state.redis.keys import Keys
+from daimon.streams.folds import tables_from
 from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.worker import snapshots
@@ -178,9 +179,11 @@ class CheckpointedTask(Task):
             # Before anything else is written, so that an earlier release refuses this partition
             # from now on, even if Redis is emptied.
             checkpoint = Checkpoint(checkpoint.position.upgraded(), checkpoint.tables)
-            await snapshots.save(self.cluster, self._snapshots, checkpoint)
+            await snapshots.save(
+                self.cluster, self._snapshots, checkpoint.position, checkpoint.tables.items()
+            )
             await self.store.commit(checkpoint.position, {})
-        self.tables = Tables(checkpoint.tables)
+        self.tables = tables_from(checkpoint.tables)
         await self.resume_at(checkpoint.position.offsets)
         self.position = replace(checkpoint.position, offsets=self.committed)
 
@@ -212,8 +215,7 @@ class CheckpointedTask(Task):
         await self.commit()
         if self.position != self._snapshotted:
             await self.store.verify()
-            checkpoint = Checkpoint(self.position, self.tables.dump())
-            await snapshots.save(self.cluster, self._snapshots, checkpoint)
+            await snapshots.save(self.cluster, self._snapshots, self.position, self.tables.rows())
             self._snapshotted = self.position
 
     async def _has_expired(self, position: StreamPosition) -> bool:

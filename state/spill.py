@@ -1,0 +1,74 @@
+"""A scratch file for the rows of dead golems, so that they take up no memory."""
+
+import sqlite3
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from daimon.schemas.errors import Unavailable
+
+_SETUP = """
+    PRAGMA temp_store = FILE;
+    PRAGMA journal_mode = OFF;
+    PRAGMA secure_delete = ON;
+    PRAGMA cache_size = -256;
+    CREATE TABLE spilt (golem TEXT, name TEXT, key TEXT, value BLOB NOT NULL);
+    CREATE UNIQUE INDEX by_golem ON spilt (golem, name, key);
+"""
+
+
+class SpillFile:
+    """One of SQLite's temporary databases: a file with no name, which goes when its process does.
+
+    It is never committed, because nothing else reads it. Not safe for two threads at once.
+    """
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, db.close)
+        db.executescript(_SETUP)
+        return db
+
+    def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
+        with _errors():
+            self._db.executemany("INSERT INTO spilt VALUES (?, ?, ?, ?)", rows)
+
+    def get(self, table: str, golem: str, key: str) -> bytes | None:
+        query = "SELECT value FROM spilt WHERE golem = ? AND name = ? AND key = ?"
+        found: list[tuple[bytes]] = list(self._select(query, golem, table, key))
+        return found[0][0] if found else None
+
+    def drop(self, table: str, golem: str, key: str) -> None:
+        query = "DELETE FROM spilt WHERE golem = ? AND name = ? AND key = ?"
+        with _errors():
+            self._db.execute(query, (golem, table, key))
+
+    def take(self, golem: str) -> list[tuple[str, str, bytes]]:
+        rows = list(self._select("SELECT name, key, value FROM spilt WHERE golem = ?", golem))
+        with _errors():
+            self._db.execute("DELETE FROM spilt WHERE golem = ?", (golem,))
+        return rows
+
+    def keys(self, table: str) -> Iterator[str]:
+        return (key for (key,) in self._select("SELECT key FROM spilt WHERE name = ?", table))
+
+    def rows(self) -> Iterator[tuple[str, str, bytes]]:
+        return self._select("SELECT name, key, value FROM spilt")
+
+    def _select(self, query: str, *params: str) -> Iterator[Any]:
+        with _errors():
+            yield from self._db.execute(query, params)
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise Unavailable(
+            f"cannot use the scratch file for dead golems: {error}; "
+            "SQLITE_TMPDIR names its folder, which needs room"
+        ) from error
