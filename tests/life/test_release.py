@@ -185,7 +185,7 @@ def test_a_reopened_store_has_advice_a_testament_and_an_estate_for_the_dead(tmp_
         daimon.publish(event("mortality.born", HOUR, golem="c/late", parent="c/g0"))
         assert daimon.advise("c/g0").status == "dead"
         assert daimon.testament("c/g0") == testament
-        assert len(daimon.recall("c/late", "note")) == 5
+        assert sum(hit.text.startswith("note") for hit in daimon.recall("c/late")) == 5
 
 
 def test_a_full_scratch_file_is_an_outage_and_no_fault_of_the_record():
