@@ -19,5 +19,7 @@ FUTURE_MS = 5 * 60_000
 REPEAT_WINDOW = 1_000
 #: Beyond that, the latest of a whole clade or lone golem, whichever golems or feeds they were for.
 SHARED_REPEAT_WINDOW = 25_000
+#: A subscriber's group, which names a file and a consumer group.
+GROUP_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$(?!\n)"
 #: Of JSON-RPC text. Far more than any call needs, and far less than would exhaust Python's stack.
 RPC_NESTING = 256

@@ -1,5 +1,6 @@
 """Commands that ask: advise, context, sql and tail."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing
@@ -17,7 +18,8 @@ from daimon.cli.common import (
     print_rows,
     printable,
 )
-from daimon.client.subscription import KINDS
+from daimon.client.subscription import KINDS, Subscription
+from daimon.client.sync import Daimon
 from daimon.schemas.emotions import describe
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.outputs import (
@@ -52,6 +54,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--clade")
     parser.add_argument("--type", action="append", choices=KINDS, help="may be repeated")
     parser.add_argument("--from-start", action="store_true", help="begin with what is stored")
+    parser.add_argument("--group", metavar="NAME", help="go on where this group stopped")
     parser.add_argument("--count", "-n", type=int, help="stop after this many")
     parser.add_argument("--timeout", type=float, help="stop after this many silent seconds")
 
@@ -137,20 +140,26 @@ def sql(args: Args) -> None:
 
 def tail(args: Args) -> None:
     """Print mood updates and emotional shifts as they happen."""
-    with client(args) as daimon:
-        outputs = daimon.subscribe(
-            args.golem,
-            clade=args.clade,
-            types=args.type,
-            from_start=args.from_start,
-            timeout=args.timeout,
-        )
+    if args.group:  # So that it leaves its group, as after Ctrl-C.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with client(args) as daimon, _subscription(daimon, args) as outputs:
         for output in islice(outputs, None if args.count is None else max(0, args.count)):
             if args.json:
                 print_json(output)
             else:
                 print(printable(f"{to_iso(output.ts)}  {output.golem}  {_summary(output)}"))
             sys.stdout.flush()
+
+
+def _subscription(daimon: Daimon, args: Args) -> Subscription:
+    return daimon.subscribe(
+        args.golem,
+        clade=args.clade,
+        types=args.type,
+        from_start=args.from_start,
+        timeout=args.timeout,
+        group=args.group,
+    )
 
 
 def _summary(output: AnyOutput) -> str:

@@ -26,13 +26,13 @@ class _Ready:
         return self
 
     async def close(self) -> None:
-        raise NotImplementedError
+        await self.__aexit__(None)
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+    async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
+        raise NotImplementedError
 
 
 def _verb(
@@ -109,8 +109,8 @@ class AsyncDaimon(_Ready, ForkAware):
     context = _verb(Daimon.context, urgent=True)
     cortical = _verb(Daimon.cortical, urgent=True)
 
-    async def close(self) -> None:
-        await asyncio.to_thread(self._client.close)
+    async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
+        await asyncio.to_thread(self._client.__exit__, error)
         self._threads.shutdown(wait=False)
         self._urgent.shutdown(wait=False)
 
@@ -138,12 +138,13 @@ class AsyncSubscription(_Ready, ForkAware):
 
     async def __anext__(self) -> AnyOutput:
         subscription = await self._started
-        if not await self._wait(subscription.timeout):
-            raise StopAsyncIteration
-        return next(subscription)
+        while await self._wait(subscription.timeout):
+            if output := subscription._take():
+                return output
+        raise StopAsyncIteration
 
     async def poll(self, timeout: float = 0.0) -> list[AnyOutput]:  # noqa: ASYNC109
-        return (await self._started).poll() if await self._wait(timeout) else []
+        return list(iter((await self._started)._take, None)) if await self._wait(timeout) else []
 
     async def _wait(self, timeout_s: float | None) -> bool:
         # In short waits that take nothing, so that cancelling loses no event.
@@ -158,8 +159,9 @@ class AsyncSubscription(_Ready, ForkAware):
                 break
         return False
 
-    async def close(self) -> None:
+    async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
         subscription = await self._started
         if not subscription.closed:
-            await asyncio.get_running_loop().run_in_executor(self._thread, subscription.close)
+            loop = asyncio.get_running_loop()
+            await loop.run_in_executor(self._thread, subscription.__exit__, error)
         self._thread.shutdown(wait=False)

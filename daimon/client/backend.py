@@ -1,8 +1,9 @@
 """What a client needs from an engine, whether that is in this process or behind Kafka."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.outputs import AnyOutput, Cortical, Output
@@ -13,10 +14,32 @@ from daimon.streams.journal.store import JournalStore, Note
 Labelled = tuple[bytes, str]
 
 
-class Source(Protocol):
-    def poll(self, wait_s: float) -> list[AnyOutput]: ...
+class Heard(NamedTuple):
+    #: None if it only moves the place, past what was nothing to subscribers.
+    output: AnyOutput | None
+    #: What a group's source needs in order to go on after it.
+    place: Any = None
 
-    def close(self) -> None: ...
+
+class Source(ABC):
+    """What a subscription reads. Only a group's has a place to keep."""
+
+    @abstractmethod
+    def poll(self, wait_s: float) -> list[Heard]: ...
+
+    def is_ours(self, heard: Heard) -> bool:
+        """False if the group has shared out its work anew since, so that it will come again."""
+        return True
+
+    def done(self, heard: Heard) -> None:  # noqa: B027
+        """The group need not hear it again. Called in the order of `poll`."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    def abandon(self) -> None:
+        """As `close`, for the garbage collector, which may run on any thread and must not wait."""
+        self.close()
 
 
 class Backend(JournalStore, Protocol):
@@ -38,6 +61,8 @@ class Backend(JournalStore, Protocol):
     def warehouse(self) -> Path:
         """The warehouse, as current as it can be made without waiting for other processes."""
 
-    def listen(self, kinds: Sequence[type[Output]], from_start: bool) -> Source: ...
+    def listen(
+        self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
+    ) -> Source: ...
 
     def close(self) -> None: ...

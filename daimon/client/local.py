@@ -1,24 +1,22 @@
 """The backend of `Daimon.open`."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from daimon.client.backend import Labelled
 from daimon.client.forks import ForkAware
+from daimon.client.log_source import LogGroupSource, LogSource
 from daimon.processors.intake.admit import Homed
-from daimon.processors.mood.announce import announce
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.outputs import AnyOutput, Cortical, Output
+from daimon.schemas.outputs import Cortical, Output
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply, Request
 from daimon.schemas.settings import Settings
-from daimon.state.warehouse.follower import next_page
-from daimon.state.warehouse.manifest import Manifest
+from daimon.state.bookmarks import BookmarkFile
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
@@ -110,34 +108,16 @@ class LocalBackend(ForkAware):
         self.engine.flush()
         return warehouse_of(self.engine.data)
 
-    def listen(self, kinds: Sequence[type[Output]], from_start: bool) -> "LogSource":
-        return LogSource(self.warehouse, from_start)
+    def listen(
+        self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
+    ) -> LogSource:
+        if group is None:
+            return LogSource(self.warehouse, kinds, from_start)
+        with self.engine.mutex:
+            history = self.engine.store.position().history
+        file = BookmarkFile(self.engine.data, group)
+        return LogGroupSource(self.warehouse, kinds, from_start, file, history)
 
     def close(self) -> None:
         if not self._inherited:
             self.engine.close()
-
-
-class LogSource:
-    """Follows the log itself, so it hears other processes too and holds no queue."""
-
-    def __init__(self, warehouse: Callable[[], Path], from_start: bool) -> None:
-        self._warehouse = warehouse
-        manifests = {} if from_start else Manifest.read_all(warehouse())
-        self._next = {name: manifest.position.read for name, manifest in manifests.items()}
-
-    def poll(self, wait_s: float) -> list[AnyOutput]:
-        deadline = time.monotonic() + wait_s
-        while True:
-            root = self._warehouse()
-            for name, manifest in Manifest.read_all(root).items():
-                while (seq := self._next.get(name, 0)) < manifest.position.read:
-                    rows, self._next[name] = next_page(root, manifest, seq)
-                    if outputs := [output for _, row in rows for output in announce(row)]:
-                        return outputs
-            if time.monotonic() >= deadline:
-                return []
-            time.sleep(min(0.05, wait_s))
-
-    def close(self) -> None:
-        pass

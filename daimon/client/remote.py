@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from daimon.client.backend import Labelled
+from daimon.client.backend import Heard, Labelled, Source
 from daimon.client.forks import ForkAware
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag
@@ -25,6 +25,8 @@ from daimon.streams.topology import PUBLIC
 
 if TYPE_CHECKING:
     from daimon.streams.kafka.client.connection import FleetConnection
+    from daimon.streams.kafka.client.listener import Listener
+    from daimon.streams.kafka.client.member import Member
 
 T = TypeVar("T")
 
@@ -67,6 +69,11 @@ class RemoteBackend(ForkAware):
             return future.result()
         finally:
             future.cancel()
+
+    def call_later(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """As `call`, without waiting, and not at all once the connections are closed."""
+        if running := self._running:
+            asyncio.run_coroutine_threadsafe(work(), running[0])
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         self.call(lambda fleet: fleet.publish(records, notes))
@@ -113,8 +120,14 @@ class RemoteBackend(ForkAware):
     def warehouse(self) -> Path:
         return warehouse_of(self.config.data)
 
-    def listen(self, kinds: Sequence[type[Output]], from_start: bool) -> "TopicSource":
-        return TopicSource(self, [PUBLIC[kind] for kind in kinds], from_start)
+    def listen(
+        self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
+    ) -> Source:
+        topics = [PUBLIC[kind] for kind in kinds]
+        if group is None:
+            return TopicSource(self, self.call(lambda fleet: fleet.listen(topics, from_start)))
+        member = self.call(lambda fleet: fleet.join(topics, from_start, group))
+        return TopicGroupSource(self, member)
 
     def close(self) -> None:
         self._cortex.close()
@@ -127,14 +140,44 @@ class RemoteBackend(ForkAware):
             loop.close()
 
 
-class TopicSource:
-    def __init__(self, backend: RemoteBackend, topics: list[str], from_start: bool) -> None:
+class TopicSource(Source):
+    def __init__(self, backend: RemoteBackend, listener: "Listener") -> None:
         self._backend = backend
-        self._listener = backend.call(lambda fleet: fleet.listen(topics, from_start))
+        self._listener = listener
 
-    def poll(self, wait_s: float) -> list[AnyOutput]:
+    def poll(self, wait_s: float) -> list[Heard]:
         records = self._backend.call(lambda _: self._listener.poll(wait_s))
-        return [_decode_output(record.value) for record in records]
+        return [Heard(_decode_output(record.value)) for record in records]
 
     def close(self) -> None:
         self._backend.call(lambda _: self._listener.stop())
+
+    def abandon(self) -> None:
+        self._backend.call_later(self._listener.stop)
+
+
+class TopicGroupSource(TopicSource):
+    """A place is a partition, an offset, and the assignment under which it was read."""
+
+    _listener: "Member"
+
+    def poll(self, wait_s: float) -> list[Heard]:
+        return self._backend.call(lambda _: self._poll(wait_s))
+
+    async def _poll(self, wait_s: float) -> list[Heard]:
+        from aiokafka import TopicPartition
+
+        records = await self._listener.poll(wait_s)
+        done = self._listener.done
+        return [
+            Heard(_decode_output(r.value), (TopicPartition(r.topic, r.partition), r.offset, done))
+            for r in records
+        ]
+
+    def is_ours(self, heard: Heard) -> bool:
+        _, _, done = heard.place
+        return done is self._listener.done
+
+    def done(self, heard: Heard) -> None:
+        partition, offset, done = heard.place
+        done[partition] = offset + 1

@@ -1,14 +1,17 @@
 """Output events as they happen, each once."""
 
+import re
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Self, get_args
 
-from daimon.client.backend import Source
+from daimon.client.backend import Heard, Source
 from daimon.client.forks import ForkAware
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import clade_of
+from daimon.schemas.limits import GROUP_PATTERN
 from daimon.schemas.outputs import AnyOutput, EmotionalShift, MoodUpdate, Output
 
 Kinds = str | type[Output] | Iterable[str | type[Output]] | None
@@ -27,16 +30,24 @@ def kinds_of(types: Kinds) -> list[type[Output]]:
     return [KINDS[name] for name in dict.fromkeys(names)]
 
 
-class _InheritedSource:
-    def poll(self, wait_s: float) -> list[AnyOutput]:
-        raise Unavailable("this subscription was made before a fork; subscribe again in the child")
+def check_group(group: object) -> None:
+    if group is not None and not (isinstance(group, str) and re.match(GROUP_PATTERN, group)):
+        raise InvalidInput(
+            f"`group` is {group!r:.120}, but must be up to 100 letters, digits, `_`, `.` and `-`, "
+            "and begin with none of the last two"
+        )
 
-    def close(self) -> None:
-        pass
+
+class _InheritedSource(Source):
+    def poll(self, wait_s: float) -> list[Heard]:
+        raise Unavailable("this subscription was made before a fork; subscribe again in the child")
 
 
 class Subscription(ForkAware):
-    """An iterator that ends when closed, or after `timeout` seconds with nothing to yield."""
+    """An iterator that ends when closed, or after `timeout` seconds with nothing to yield.
+
+    A group is done with an event once its subscriber asks for more, or closes without an error.
+    """
 
     def __init__(
         self,
@@ -53,59 +64,90 @@ class Subscription(ForkAware):
         self._clade = clade
         self.timeout = timeout
         self.closed = False
-        self._ready: deque[AnyOutput] = deque()
+        self._ready: deque[Heard] = deque()
+        #: What the subscriber may still be handling, and whatever was passed over behind that.
+        self._in_hand: deque[Heard] = deque()
         # One golem's events of one type come in order, so a repeat never has a higher tick.
         self._ticks: dict[tuple[type, str], int] = {}
+        # One that is dropped without a `close` must not keep its share of a group's work.
+        self._abandon = weakref.finalize(self, source.abandon)
 
     def _after_fork(self) -> None:
+        self._abandon.detach()
         self._source = _InheritedSource()
         self._ready.clear()
+        self._in_hand.clear()
 
     def poll(self, timeout: float = 0.0) -> list[AnyOutput]:
         """What has come, waiting up to `timeout` seconds for something."""
         self.wait(timeout)
-        outputs = list(self._ready)
-        self._ready.clear()
-        return outputs
+        return list(iter(self._take, None))
 
     def wait(self, timeout: float | None) -> bool:
         """Whether something is ready within `timeout` seconds."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while not self._ready and not self.closed:
+        is_late = False
+        while not self.closed:
+            is_ready = self._skip_to_news()
+            self._finish()
+            if is_ready or is_late:
+                return is_ready
             left_s = max(0.0, deadline - time.monotonic())
-            heard = self._source.poll(min(_POLL_S, left_s))
-            self._ready.extend(filter(self._is_news, heard))
-            if not left_s:
-                break
+            self._ready.extend(self._source.poll(min(_POLL_S, left_s)))
+            is_late = not left_s
         return bool(self._ready)
 
-    def _is_news(self, output: AnyOutput) -> bool:
-        key = (type(output), output.golem)
-        if (
-            type(output) not in self._kinds
-            or self._golem not in (None, output.golem)
-            or self._clade not in (None, clade_of(output.golem))
-            or output.tick <= self._ticks.get(key, 0)
-        ):
-            return False
-        self._ticks[key] = output.tick
-        return True
+    def _take(self) -> AnyOutput | None:
+        """The next event that has already come."""
+        if not self._skip_to_news():
+            return None
+        self._in_hand.append(heard := self._ready.popleft())
+        assert heard.output
+        self._ticks[type(heard.output), heard.output.golem] = heard.output.tick
+        return heard.output
+
+    def _skip_to_news(self) -> bool:
+        while self._ready and not self._is_news(self._ready[0]):
+            self._in_hand.append(self._ready.popleft())
+        return bool(self._ready)
+
+    def _is_news(self, heard: Heard) -> bool:
+        output = heard.output
+        return (
+            output is not None
+            and type(output) in self._kinds
+            and self._golem in (None, output.golem)
+            and self._clade in (None, clade_of(output.golem))
+            and output.tick > self._ticks.get((type(output), output.golem), 0)
+            and self._source.is_ours(heard)
+        )
+
+    def _finish(self) -> None:
+        while self._in_hand:
+            self._source.done(self._in_hand.popleft())
 
     def close(self) -> None:
         if not self.closed:
             self.closed = True
-            self._source.close()
+            self._abandon.detach()
+            try:
+                self._finish()
+            finally:
+                self._source.close()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> AnyOutput:
-        if not self.wait(self.timeout):
-            raise StopIteration
-        return self._ready.popleft()
+        while self.wait(self.timeout):
+            if output := self._take():
+                return output
+        raise StopIteration
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: type[BaseException] | None = None, *_: object) -> None:
+        if error:
+            self._in_hand.clear()  # It may be what failed, so the group hears it again.
         self.close()

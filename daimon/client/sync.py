@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
@@ -11,7 +11,7 @@ from daimon.client import tracing
 from daimon.client.asking import Asking
 from daimon.client.backend import Backend
 from daimon.client.encoding import EventLike, checked, payloads
-from daimon.client.subscription import Kinds, Subscription, kinds_of
+from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.configuration import SettingsLike
 from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
@@ -160,21 +160,27 @@ class Daimon(Asking):
         types: Kinds = None,
         from_start: bool = False,
         timeout: float | None = None,
+        group: str | None = None,
     ) -> Subscription:
-        """Output events from this call on: MoodUpdate and EmotionalShift unless `types` says."""
+        """Output events from this call on: MoodUpdate and EmotionalShift unless `types` says.
+
+        With a `group` it goes on where that group stopped, and hears each event at least once.
+        `from_start` then only says where a new group begins.
+        """
         kinds = kinds_of(types)
-        source = self._backend.listen(kinds, from_start)
+        check_group(group)
+        source = self._backend.listen(kinds, from_start, group)
         subscription = Subscription(source, kinds, golem, clade, timeout)
         self._subscriptions.add(subscription)
         return subscription
 
     def close(self) -> None:
-        for subscription in list(self._subscriptions):
-            subscription.close()
-        self._backend.close()
+        self.__exit__(None)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error: type[BaseException] | None = None, *_: object) -> None:
+        with closing(self._backend):
+            for subscription in list(self._subscriptions):
+                subscription.__exit__(error)

@@ -207,6 +207,7 @@ class Server:
                     sent_s = time.monotonic()
                 if messages is None:
                     if not stream.follow:
+                        await _on(self._following, stream.save)
                         return
                     await asyncio.sleep(_POLL_S)
 

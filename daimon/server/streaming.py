@@ -1,7 +1,8 @@
 """Output events as server-sent events.
 
 They are read from the log, not from a queue, so a slow reader costs no memory, and one that
-comes back, even to another server, goes on exactly where it stopped.
+comes back, even to another server, goes on exactly where it stopped. It names that place by a
+message's id, or has the server keep it under the name of a group.
 """
 
 import re
@@ -17,8 +18,10 @@ from daimon.client.subscription import kinds_of
 from daimon.processors.mood.announce import announce
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName
+from daimon.schemas.limits import GROUP_PATTERN
 from daimon.schemas.outputs import AnyOutput
-from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
+from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.state.bookmarks import Bookmark, BookmarkFile
 from daimon.state.warehouse.follower import next_page
 from daimon.state.warehouse.manifest import Manifest
 
@@ -28,6 +31,13 @@ routes = Routes()
 _SLOTS = 8
 _ID = re.compile(r"([0-9a-f]{8}|):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
 
+Group = Annotated[str, Meta(pattern=GROUP_PATTERN, description="The server keeps its place")]
+
+
+class AckParams(RouteParams, frozen=True, kw_only=True):
+    group: Group
+    id: Annotated[str, Meta(description="Of the last message that was handled")]
+
 
 class StreamParams(RouteParams, frozen=True, kw_only=True):
     golem: GolemName | None = None
@@ -36,6 +46,7 @@ class StreamParams(RouteParams, frozen=True, kw_only=True):
     from_start: bool = False
     follow: Annotated[bool, Meta(description="If false, it ends once it has caught up")] = True
     last_event_id: Annotated[str, Meta(description="As the header Last-Event-ID")] | None = None
+    group: Group | None = None
 
 
 class Stream:
@@ -47,11 +58,26 @@ class Stream:
         self._clades = call.clades(params.clade)
         self._history = ""
         self._places: dict[str, int] = {}
+        # Each key has groups of its own, so none can move another's.
+        data = self._root().parent
+        self._file = params.group and BookmarkFile(data, "http", call.key.name, params.group)
+        saved = None
         if params.last_event_id:
-            self._resume(params.last_event_id)
+            saved = _bookmark_of(params.last_event_id)
+        elif self._file:
+            saved = self._file.read()
+        if saved:
+            self._history = saved.history
+            self._places = saved.places
         manifests = self._manifests(self._root())
-        if not params.last_event_id and not params.from_start:
+        if not saved and not params.from_start:
             self._places = {name: m.position.read * _SLOTS for name, m in manifests.items()}
+        self.save()
+
+    def save(self) -> None:
+        """Move its group, if it has one, to where it is now."""
+        if self._file:
+            self._file.write(Bookmark(self._history, self._places))
 
     def bookmark(self) -> bytes:
         """A message with no event, so that a reader has a place before it has heard anything."""
@@ -68,18 +94,13 @@ class Stream:
         ]
         return b"".join(pages) if pages else None
 
-    def _resume(self, event_id: str) -> None:
-        if not (match := _ID.fullmatch(event_id)):
-            raise InvalidInput(f"Last-Event-ID is {event_id!r:.80}, which no stream has sent")
-        self._history = match[1]
-        self._places = {name: int(n) for name, n in re.findall(r"(p\d+)=(\d+)", match[2])}
-
     def _manifests(self, root: Path) -> dict[str, Manifest]:
         manifests = Manifest.read_all(root)
         for manifest in manifests.values():
             history = f"{crc32(manifest.position.history.encode()):08x}"
             if self._history not in ("", history):
-                raise Refusal(410, "Last-Event-ID is from another history; connect without it")
+                advice = "connect without Last-Event-ID, or as a new group"
+                raise Refusal(410, f"that place is in another history; {advice}")
             self._history = history
         return manifests
 
@@ -96,11 +117,26 @@ class Stream:
         self._places[name] = end * _SLOTS
 
 
+def _bookmark_of(event_id: str) -> Bookmark:
+    if not (match := _ID.fullmatch(event_id)):
+        raise InvalidInput(f"Last-Event-ID is {event_id!r:.80}, which no stream has sent")
+    return Bookmark(match[1], {name: int(n) for name, n in re.findall(r"(p\d+)=(\d+)", match[2])})
+
+
 @routes.add("GET", "/v1/stream", "read", results={200: AnyOutput})
 def stream(call: HttpCall, params: StreamParams) -> Stream:
     """Mood updates and emotional shifts, or other `types`, as server-sent events.
 
     It starts now, at the beginning with `from_start`, or after the message whose id is in the
     Last-Event-ID header. Without `golem` or `clade`, it carries all that the key covers.
+    With a `group` and no such header, it goes on after what that group last acknowledged.
     """
     return Stream(call, params)
+
+
+@routes.add("POST", "/v1/stream/ack", "read", results={204: None})
+def acknowledge(call: HttpCall, params: AckParams) -> Answer:
+    """Say that a group has handled a stream's messages up to `id`, so that it goes on there."""
+    _bookmark_of(params.id)
+    Stream(call, StreamParams(group=params.group, last_event_id=params.id))
+    return Answer(204)

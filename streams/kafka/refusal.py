@@ -58,6 +58,8 @@ def explain(error: errors.KafkaError) -> str:
     """What a client tells its caller."""
     if isinstance(error, errors.TopicAuthorizationFailedError):
         return f"this user is denied access to a topic ({error}); {SEE_ACLS}"
+    if isinstance(error, errors.GroupAuthorizationFailedError):
+        return f"this user is denied access to a consumer group ({error}); {SEE_ACLS}"
     if isinstance(error, errors.ClusterAuthorizationFailedError):
         return f"this user may not write to any topic; {SEE_ACLS}"
     return str(error)

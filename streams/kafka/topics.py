@@ -125,6 +125,10 @@ class Topics(NamedTuple):
     def snapshots(self, role: str) -> str:
         return self.name(f"snapshots.{role}")
 
+    def subscribers(self, group: str) -> str:
+        """The consumer group of subscribers, which cannot be that of a role."""
+        return self.name(f"subscribers.{group}")
+
     def specs(self, partitions: int, input_partitions: int) -> list[TopicSpec]:
         def forever(name: str, partitions: int, *, aligned: bool = False) -> TopicSpec:
             return TopicSpec(

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from daimon.client.backend import Source
 from daimon.client.subscription import KINDS, Subscription
 from daimon.processors.mood.announce import announce
 from daimon.state.redis.keys import Keys
@@ -16,7 +17,7 @@ _HISTORY_ROUNDS = 2
 _WATCHED = [f"{clade}/ann" for clade in CLADES]
 
 
-class Witness:
+class Witness(Source):
     def __init__(self, client, redis, prefix, findings):
         self._client, self._redis, self._findings = client, redis, findings
         self._keys = [Keys(prefix).cortical(golem) for golem in ELDERS]
@@ -32,12 +33,12 @@ class Witness:
 
     def poll(self, wait_s):
         """As the subscription's source, so that repeats are seen before it drops them."""
-        outputs = self._source.poll(wait_s)
-        for output in outputs:
+        heard = self._source.poll(wait_s)
+        for output, _ in heard:
             self.repeats += output.id in self._first_heard
             if self.round - self._first_heard.setdefault(output.id, self.round) >= _HISTORY_ROUNDS:
                 self._findings.flooded.append(output.id)
-        return outputs
+        return heard
 
     def look(self):
         self.delivered += (output.id for output in self._subscription.poll())

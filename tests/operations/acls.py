@@ -18,7 +18,7 @@ from tests.stack import eventually
 _ROW = re.compile(r"^\| ([\w ]+) \| ([\w, ]+) \| (topic|group) \| (.*) \|$", re.M)
 
 
-def grant(fleet, user, purpose):
+def grant(fleet, user, purpose, kinds=("topic", "group")):
     rows = _ROW.findall((ROOT / "docs/operations.md").read_text())
     bindings = [
         AclBinding(
@@ -31,7 +31,7 @@ def grant(fleet, user, purpose):
             AclPermissionType.ALLOW,
         )
         for who, operations, kind, names in rows
-        if who == purpose
+        if who == purpose and kind in kinds
         for operation in operations.split(", ")
         for name in re.findall("`(.*?)`", names)
     ]

@@ -39,8 +39,10 @@ def test_the_documented_acls_are_enough_and_a_client_can_do_no_more(run, fleet, 
 
     with connect(fleet, "publisher") as publisher, connect(fleet, "subscriber") as subscriber:
         outputs = subscriber.subscribe("scout", timeout=120)
+        subscriber.subscribe("scout", group="desk").close()
         publisher.publish([outcome("scout", -5), {"type": "unknown"}])
         assert next(outputs).golem == "scout"
+        assert next(subscriber.subscribe("scout", group="desk", timeout=120)).golem == "scout"
 
         with pytest.raises(Unavailable, match=r"neither see nor create .*\.strategy.* ACLs"):
             subscriber.publish(outcome("scout", 1))
@@ -77,6 +79,17 @@ def test_a_client_that_sees_a_topic_and_may_not_use_it_is_told_so(fleet):
         grant(fleet, "stranger", "publisher")
         stranger.publish(outcome("scout", 1))
     assert len(messages_of(fleet, "strategy")) == 2
+
+
+def test_a_subscriber_that_may_not_join_its_group_is_told_so(fleet):
+    with connect(fleet, "daimon") as owner:
+        owner.publish(outcome("scout", 1))
+    grant(fleet, "stranger", "subscriber", kinds=["topic"])
+
+    with connect(fleet, "stranger") as stranger:
+        stranger.subscribe().close()
+        with pytest.raises(Unavailable, match=r"denied access to a consumer group .* ACLs"):
+            stranger.subscribe(group="desk")
 
 
 def test_a_worker_without_acls_says_so(fleet):

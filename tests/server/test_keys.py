@@ -66,7 +66,7 @@ def alpha(shared):
 
 
 def test_every_route_is_tried_here():
-    tried = {*requests_about(""), "/v1/fleet", "/v1/contagion"}
+    tried = {*requests_about(""), "/v1/fleet", "/v1/contagion", "/v1/stream/ack"}
     assert {route.path for route in ROUTES} == tried
 
 

@@ -70,3 +70,19 @@ def test_open_streams_are_limited_and_closed_ones_free_their_place(site):
     for stream in streams:
         stream.close()
     eventually(lambda: greedy.get("/v1/stream?follow=false").status_code == 200)
+
+
+def test_a_group_goes_on_after_what_it_acknowledged_and_belongs_to_its_key(site):
+    ours, theirs = site.holder("ours", ["a"]), site.holder("theirs", ["a"])
+    site.daimon.publish(swings("a/x", 6))
+    everything = backlog(ours)
+    with ours.stream("GET", "/v1/stream?group=desk&from_start=true") as response:
+        first = list(islice((m for m in messages(response.iter_lines()) if "data" in m), 3))
+    ack = {"group": "desk", "id": first[1]["id"]}
+    assert ours.post("/v1/stream/ack", json=ack).status_code == 204
+
+    assert backlog(ours, group="desk") == everything[2:]
+    assert backlog(ours, group="desk") == []
+    assert backlog(theirs, group="desk") == everything
+    for wrong in ({"group": "../desk"}, {"id": ""}, {"id": "7"}):
+        assert ours.post("/v1/stream/ack", json=ack | wrong).status_code == 400

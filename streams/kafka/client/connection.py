@@ -20,6 +20,7 @@ from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal.quarantine import is_quarantine
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.listener import Listener
+from daimon.streams.kafka.client.member import Member
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
 from daimon.streams.kafka.cluster import Cluster
@@ -170,9 +171,23 @@ class FleetConnection:
 
     async def listen(self, topics: Sequence[str], from_start: bool) -> Listener:
         listener = Listener(await self.cluster(topics), topics)
-        self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
-        await self._in_time(listener.start(from_start=from_start))
+        await self._start(listener, from_start, self._config.request_timeout)
         return listener
+
+    async def join(self, topics: Sequence[str], from_start: bool, group: str) -> Member:
+        member = Member(await self.cluster(topics), topics, group)
+        # A member that was killed keeps the others waiting until its session ends.
+        patience_s = self._config.request_timeout + self._config.session_timeout
+        await self._start(member, from_start, patience_s)
+        return member
+
+    async def _start(self, listener: Listener, from_start: bool, timeout_s: float) -> None:
+        self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
+        try:
+            await asyncio.wait_for(listener.start(from_start=from_start), timeout_s)
+        except BaseException:
+            await listener.stop()
+            raise
 
     async def close(self) -> None:
         if self._replies:

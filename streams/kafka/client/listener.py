@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 
 from daimon.streams.kafka.cluster import Cluster
 
@@ -17,12 +17,15 @@ class Listener:
 
     async def start(self, *, from_start: bool) -> None:
         """Once this returns, nothing that is published will be missed."""
-        find = self._cluster.starts if from_start else self._cluster.ends
-        offsets = await find(self._partitions)
+        offsets = await self._find_beginnings(from_start)
         self._consumer = await self._exits.enter_async_context(self._cluster.consumer())
         self._consumer.assign(self._partitions)
         for partition, offset in offsets.items():
             self._consumer.seek(partition, offset)
+
+    async def _find_beginnings(self, from_start: bool) -> dict[TopicPartition, int]:
+        find = self._cluster.starts if from_start else self._cluster.ends
+        return await find(self._partitions)
 
     async def poll(self, wait_s: float) -> list[ConsumerRecord]:
         found = await self._consumer.getmany(timeout_ms=round(wait_s * 1_000), max_records=5_000)

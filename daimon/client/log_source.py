@@ -1,0 +1,116 @@
+"""Embedded subscriptions. They follow the log, so they hear other processes too."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from daimon.client.backend import Heard, Source
+from daimon.processors.mood.announce import announce
+from daimon.schemas.outputs import Output
+from daimon.state.bookmarks import Bookmark, BookmarkFile
+from daimon.state.warehouse.follower import next_page
+from daimon.state.warehouse.manifest import Manifest
+
+_IDLE_S = 0.05
+_SAVE_EVERY_S = 0.25
+
+
+class LogSource(Source):
+    """A place is a kind's name, and the number of the first row whose output of it is to come."""
+
+    def __init__(
+        self, warehouse: Callable[[], Path], kinds: Sequence[type[Output]], from_start: bool
+    ) -> None:
+        self._warehouse = warehouse
+        manifest = None if from_start else Manifest.read(warehouse() / "p0")
+        start = manifest.position.read if manifest else 0
+        self._next = {kind.__name__: start for kind in kinds}
+
+    def poll(self, wait_s: float) -> list[Heard]:
+        deadline = time.monotonic() + wait_s
+        while True:
+            if heard := list(self._read()):
+                return heard
+            if time.monotonic() >= deadline:
+                return []
+            time.sleep(min(_IDLE_S, wait_s))
+
+    def _read(self) -> Iterator[Heard]:
+        """Up to the end of the first page that has an output."""
+        root = self._warehouse()
+        manifest = Manifest.read(root / "p0")
+        found = False
+        while not found and manifest and min(self._next.values()) < manifest.position.read:
+            rows, end = next_page(root, manifest, min(self._next.values()))
+            for seq, row in rows:
+                for output in announce(row):
+                    kind = type(output).__name__
+                    if kind in self._next and seq >= self._next[kind]:
+                        found = True
+                        yield Heard(output, (kind, seq + 1))
+            for kind, seq in self._next.items():
+                self._next[kind] = max(seq, end)
+                yield Heard(None, (kind, self._next[kind]))
+
+
+class LogGroupSource(LogSource):
+    """One member reads at a time. The others wait for its lock, and go on from its bookmark."""
+
+    def __init__(
+        self,
+        warehouse: Callable[[], Path],
+        kinds: Sequence[type[Output]],
+        from_start: bool,
+        file: BookmarkFile,
+        history: str,
+    ) -> None:
+        super().__init__(warehouse, kinds, from_start)
+        self._file = file
+        self._bookmark = Bookmark(history, {})
+        self._unsaved = False
+        self._saved_s = 0.0
+        self._lock: BinaryIO | None = None
+        self._take_turn()
+
+    def poll(self, wait_s: float) -> list[Heard]:
+        if not (self._lock or self._take_turn()):
+            time.sleep(wait_s)
+            return []
+        self._save()
+        return super().poll(wait_s)
+
+    def done(self, heard: Heard) -> None:
+        kind, seq = heard.place
+        self._bookmark.places[kind] = seq
+        self._unsaved = True
+        if time.monotonic() - self._saved_s >= _SAVE_EVERY_S:
+            self._save()
+
+    def close(self) -> None:
+        if self._lock:
+            with self._lock:
+                self._save()
+
+    def _take_turn(self) -> bool:
+        if not (lock := self._file.lock()):
+            return False
+        try:
+            saved = self._file.read() or self._bookmark
+            if saved.history != self._bookmark.history:
+                raise self._file.unusable("is from another history")
+            self._bookmark.places = self._next | saved.places
+            # At once, or a new group that died before its first event would begin again later.
+            self._file.write(self._bookmark)
+        except BaseException:
+            lock.close()
+            raise
+        self._next = {kind: self._bookmark.places[kind] for kind in self._next}
+        self._lock = lock
+        return True
+
+    def _save(self) -> None:
+        if self._unsaved and self._lock and not self._lock.closed:
+            self._file.write(self._bookmark)
+            self._unsaved = False
+            self._saved_s = time.monotonic()
