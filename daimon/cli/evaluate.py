@@ -11,21 +11,23 @@ def register(commands: Commands) -> None:
     parser = commands.add("eval", evaluate)
     parser.usage = "%(prog)s PATH [PATH ...] [flags]"
     add = parser.add_argument
-    add("file", metavar="PATH", help="prices or a folder of them; - is standard input")
+    add("file", metavar="PATH", help="prices, a folder of them, or a trade log; - is stdin")
     # With `*`, argparse would refuse a path that follows a flag.
-    add("more", nargs="+", default=[], metavar="PATH", help="more of the same").required = False
+    add("more", nargs="+", default=[], metavar="PATH", help="more, in any order").required = False
     add("--cost-bps", type=float, default=10.0, metavar="BPS", help="per unit traded (default 10)")
     add("--warmup", type=float, metavar="DAYS", help="not scored (90, or a fifth of the bars)")
     add("--seed", type=int, default=0, help="of the bootstrap (default 0)")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the result")
+    add("--trades", action="store_true", help="list every trade, and not only the worst")
     importers.add_arguments(parser)
 
 
 def evaluate(args: Args) -> None:
-    """Test Daimon's advice on price histories, beside simple rules.
+    """Test Daimon's advice on price histories or your own trades.
 
     It uses your settings, pays costs, sees no future and stores nothing. In a folder of series,
-    each subfolder is a group.
+    each subfolder is a group. A trade log, with prices if you have them, is replayed at the advice
+    known on each entry, beside the same trades at a constant size.
     """
     # Deferred, since every command imports this module and only this one needs numpy.
     from daimon.cli.evaluations import Evaluation

@@ -3,12 +3,26 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from msgspec import structs
+
 from daimon import importers
 from daimon.cli.common import Args, load, print_json, print_rows, printable, progress_bar, warn
-from daimon.evaluation import chart, panel, panel_wording, report, returns, sources, wording
-from daimon.evaluation.history import Bar, replay
+from daimon.evaluation import (
+    chart,
+    panel,
+    panel_wording,
+    report,
+    sources,
+    trade_wording,
+    trades,
+    wording,
+)
+from daimon.evaluation.following import follow
+from daimon.evaluation.history import Bar
+from daimon.evaluation.pairing import PriceFile, pair
 from daimon.evaluation.sizing import Backtest
 from daimon.evaluation.sources import Contents, Source
+from daimon.evaluation.trade_report import after_warmup, judge_trades
 from daimon.schemas.errors import InvalidInput, UnreadableFile
 
 T = TypeVar("T")
@@ -26,8 +40,13 @@ class Evaluation:
     def run(self, paths: Sequence[str]) -> None:
         files = sources.sources_in(paths)
         named = {file.path: self._read(file.path) for file in files if not file.found}
-        if len(files) == len(named) == 1:
+        logs = [path for path, contents in named.items() if contents.outcomes]
+        if len(paths) == len(named) == 1 and (named[paths[0]].bars or not logs):
             self._one_series(*named.popitem())
+        elif len(logs) > 1:
+            raise InvalidInput(f"{' and '.join(logs[:2])} both hold trades; give one log at a time")
+        elif logs:
+            self._trades(logs[0], files, named)
         else:
             self._panel(files, named)
 
@@ -35,6 +54,8 @@ class Evaluation:
         return sources.read(path, self._options, self._settings)
 
     def _one_series(self, path: str, contents: Contents) -> None:
+        if contents.outcomes:
+            contents.notes.append("left out the outcomes; name the file twice to evaluate them")
         try:
             bars = sources.only_series(contents, self._options.asset)
             result, test = self._study(bars, contents.notes)
@@ -47,15 +68,12 @@ class Evaluation:
 
     def _study(self, bars: list[Bar], notes: list[str]) -> tuple[report.Report, Backtest]:
         args = self._args
+        method = report.Method(args.exposure, args.cost_bps, args.warmup, args.seed)
         with progress_bar(len(bars), printable(bars[0].quote.asset), " bars") as progress:
-            felt = replay(_counted(bars, progress.update), args.exposure, self._settings)
-        earned = returns.earned(felt, self._settings.market.glitch_ratio, notes)
-        span = report.after_warmup(felt.at_ms, args.warmup)
-        return report.evaluate(felt, earned, span, args.cost_bps, args.seed)
+            return report.study(_counted(bars, progress.update), self._settings, method, notes)
 
     def _panel(self, files: list[Source], named: dict[str, Contents]) -> None:
-        if self._args.chart:
-            raise InvalidInput("--chart draws one series; name one file, or leave it out")
+        self._refuse_chart()
         series = []
         left_out = {}
         with progress_bar(len(files), "evaluating", " files") as progress:
@@ -63,11 +81,7 @@ class Evaluation:
                 try:
                     series += self._series_in(file, named.get(file.path) or self._read(file.path))
                 except (InvalidInput, UnreadableFile) as error:
-                    cause = str(error).removeprefix(f"{file.path}: ")
-                    if not file.found:
-                        raise InvalidInput(f"{file.path}: {cause}") from None
-                    left_out[file.path] = cause
-                    warn(f"{file.path}: left out: {cause}")
+                    left_out[file.path] = _pass_over(file, error)
         if not series:
             raise InvalidInput("no file there has a price history that can be evaluated")
         result = panel.summarise(series, left_out)
@@ -76,13 +90,57 @@ class Evaluation:
 
     def _series_in(self, file: Source, contents: Contents) -> list[panel.Series]:
         if not contents.bars:
-            raise InvalidInput("it has no prices")
+            raise InvalidInput(_why_no_prices(contents))
         asset = self._options.asset
         chosen = [sources.only_series(contents, asset)] if asset else contents.bars.values()
         notes = _worth_repeating(contents.notes)
         reports = [self._study(bars, notes)[0] for bars in chosen]
         _show_notes(file.path, notes)
         return [panel.Series(file.path, file.group, result) for result in reports]
+
+    def _trades(self, log: str, files: list[Source], named: dict[str, Contents]) -> None:
+        self._refuse_chart()
+        args = self._args
+        notes = named[log].notes
+        try:
+            closed = trades.trades_of(named[log].outcomes, args.golem, args.asset, notes)
+            offered = [PriceFile(log, bars) for bars in named[log].bars.values()]
+            offered += self._price_files([file for file in files if file.path != log], named)
+            prices = pair(closed, offered, notes) if offered else {}
+            if sideless := sum(t.side is None and t.asset in prices for t in closed):
+                notes.append(f"warning: {sideless:,} of the trades have no side; took them as long")
+        finally:
+            _show_notes(log, notes)
+        with progress_bar(len(closed), "following", " trades") as progress:
+            followed = follow(closed, prices, self._settings, progress.update)
+        result = judge_trades(after_warmup(followed, args.warmup or 0), args.seed)
+        tables = trade_wording.tables(result, every_trade=args.trades)
+        words = [_BRACKETS, *trade_wording.findings(result)]
+        self._show(result, trade_wording.title(result), tables, words)
+
+    def _price_files(self, files: list[Source], named: dict[str, Contents]) -> list[PriceFile]:
+        """--asset names the trades' asset, and a lone price file's. It must not merge several."""
+        lone = len(files) == 1 and not files[0].found
+        options = self._options if lone else structs.replace(self._options, asset=None)
+        offered = []
+        for file in files:
+            try:
+                contents = named.get(file.path) if options == self._options else None
+                contents = contents or sources.read(file.path, options, self._settings)
+                if not contents.bars:
+                    raise InvalidInput(_why_no_prices(contents))
+            except (InvalidInput, UnreadableFile) as error:
+                _pass_over(file, error)
+                continue
+            _show_notes(file.path, contents.notes if lone else _worth_repeating(contents.notes))
+            offered += [PriceFile(file.path, bars) for bars in contents.bars.values()]
+        if files and not offered:
+            raise InvalidInput("no file beside the trades has prices")
+        return offered
+
+    def _refuse_chart(self) -> None:
+        if self._args.chart:
+            raise InvalidInput("--chart draws one price history; name one alone, or leave it out")
 
     def _show(
         self, result: object, title: str, tables: list[wording.TextTable], words: list[str]
@@ -103,16 +161,32 @@ class Evaluation:
             raise InvalidInput(f"cannot write the chart: {error}") from None
 
 
+def _why_no_prices(contents: Contents) -> str:
+    return "it holds trades, and no prices" if contents.outcomes else "it has no prices"
+
+
+def _pass_over(file: Source, error: Exception) -> str:
+    """A folder may hold anything, but a file that the user named has to be usable."""
+    cause = str(error).removeprefix(f"{file.path}: ")
+    if not file.found:
+        raise InvalidInput(f"{file.path}: {cause}") from None
+    warn(f"{file.path}: left out: {cause}")
+    return cause
+
+
 def _worth_repeating(notes: list[str]) -> list[str]:
     """Of many files, say only what was wrong with each, and not how it was read."""
     return [note for note in notes if note.startswith(("warning", "left out"))]
 
 
 def _show_notes(path: str, notes: list[str]) -> None:
-    for note in notes[:_NOTES_SHOWN]:
+    """Of too many, warnings are the last to be cut."""
+    kept = set(sorted(notes, key=lambda note: not note.startswith("warning"))[:_NOTES_SHOWN])
+    shown = [note for note in notes if note in kept]
+    for note in shown:
         warn(f"{path}: {note}")
-    if notes[_NOTES_SHOWN:]:
-        warn(f"{path}: and {len(notes) - _NOTES_SHOWN:,} more notes")
+    if len(shown) < len(notes):
+        warn(f"{path}: and {len(notes) - len(shown):,} more notes")
 
 
 def _counted(items: Iterable[T], count: Callable[[], object]) -> Iterator[T]:

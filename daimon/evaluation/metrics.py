@@ -4,6 +4,7 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from daimon.evaluation.history import FloatSeries, Integers
 from daimon.schemas.times import DAY_MS
@@ -24,10 +25,15 @@ def trade(
     """
     held = positions[:, :-1]
     traded = np.abs(np.diff(held, prepend=held[:, :1]))
-    factor = 1 + held * np.expm1(returns[1:]) - cost * traded
-    ruined = factor <= _RUIN
+    growth, solvent = compound(1 + held * np.expm1(returns[1:]) - cost * traded)
+    return growth, traded * solvent
+
+
+def compound(factors: FloatSeries) -> tuple[FloatSeries, NDArray[np.bool_]]:
+    """The log growth at each step, and whether there was anything left to take that step with."""
+    ruined = factors <= _RUIN
     solvent = np.cumsum(ruined, axis=1) == ruined
-    return np.log(np.maximum(factor, _RUIN)) * solvent, traded * solvent
+    return np.log(np.maximum(factors, _RUIN)) * solvent, solvent
 
 
 class Days(NamedTuple):
@@ -52,6 +58,11 @@ def by_day(at_ms: Integers, growth: FloatSeries) -> Days:
         peak = np.maximum.accumulate(np.maximum(path, 0), axis=1)
         days.append((path[:, -1], peak[:, -1], path.min(axis=1), (peak - path).max(axis=1)))
     return Days(*np.stack(days, axis=-1))
+
+
+def one_by_one(growth: FloatSeries) -> Days:
+    """Each step as if it were a day."""
+    return Days(growth, np.maximum(growth, 0), growth, np.maximum(-growth, 0))
 
 
 def sharpe(days: Days, years: float) -> FloatSeries:

@@ -1,18 +1,30 @@
 """The whole evaluation of one history."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.history import FloatSeries, History, Integers
+from daimon.evaluation.history import Bar, FloatSeries, History, Integers, replay
+from daimon.evaluation.returns import earned
 from daimon.evaluation.routing import Routing, judge_routing
 from daimon.evaluation.sizing import Backtest, Sizing, backtest, judge_sizing
 from daimon.schemas.errors import InvalidInput
+from daimon.schemas.settings import Settings
 from daimon.schemas.times import DAY_MS, span_text, to_iso
 
 COST_BPS = 10.0
 
 _WARMUP_MS = 90 * DAY_MS
 _MIN_BARS = 3
+
+
+class Method(NamedTuple):
+    exposure: float = 1.0
+    cost_bps: float = COST_BPS
+    warmup_days: float | None = None
+    seed: int = 0
 
 
 class Report(Struct, frozen=True):
@@ -41,6 +53,16 @@ def after_warmup(at_ms: Integers, days: float | None = None) -> slice:
             f"and the file has {len(at_ms) - first}{skipped}"
         )
     return slice(first, None)
+
+
+def study(
+    bars: Iterable[Bar], settings: Settings, method: Method, notes: list[str]
+) -> tuple[Report, Backtest]:
+    """Replay `bars`, and score what follows the warm-up."""
+    history = replay(bars, method.exposure, settings)
+    returns = earned(history, settings.market.glitch_ratio, notes)
+    span = after_warmup(history.at_ms, method.warmup_days)
+    return evaluate(history, returns, span, method.cost_bps, method.seed)
 
 
 def evaluate(

@@ -42,13 +42,18 @@ def points(found: Estimate, digits: int = 1) -> str:
     return interval(found, f"+z.{digits}%").replace("%", "")
 
 
+def share(loss: float) -> str:
+    return number(loss, _share_form(loss))
+
+
+def _share_form(loss: float | None) -> str:
+    """Small losses get the digits that tell them apart."""
+    return "z.1%" if abs(loss or 0) >= 0.01 else "z.3%"
+
+
 def score_cells(scores: Scores) -> list[str]:
-    """The tail, the drawdown and Sharpe. Small losses get the digits that tell them apart."""
-    losses = (scores.tail, scores.drawdown)
-    return [
-        *(interval(loss, "z.1%" if (loss.value or 0) >= 0.01 else "z.3%") for loss in losses),
-        interval(scores.sharpe, "z.2f"),
-    ]
+    losses = [interval(loss, _share_form(loss.value)) for loss in (scores.tail, scores.drawdown)]
+    return [*losses, interval(scores.sharpe, "z.2f")]
 
 
 def against_constant(tail_ratio: Estimate, drawdown_ratio: Estimate, gain: Scores) -> list[str]:

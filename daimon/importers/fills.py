@@ -62,7 +62,7 @@ def read_fills(table: Table, golem: str, options: ReadOptions, notes: list[str])
         )
     closed = match_fills(fills, reader.funding(), log, capital, notes)
     reader.fees.note_foreign()
-    return log.tally.finish(closed, currency, notes)
+    return log.tally.finish(closed, currency, capital, notes)
 
 
 def _price_column(table: Table, options: ReadOptions) -> int | None:

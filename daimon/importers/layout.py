@@ -44,6 +44,7 @@ ROLES = {
     "volume": ColumnRole("volume", columns.VOLUME),
     "bid": ColumnRole("bid", columns.BID),
     "ask": ColumnRole("ask", columns.ASK),
+    "entry_time": ColumnRole("entrytime", columns.ENTRY_TIME),
     "exit_time": ColumnRole("exittime", columns.EXIT_TIME),
     "entry_price": ColumnRole("entryprice", columns.TRADE_OPEN),
     "exit_price": ColumnRole("exitprice", columns.TRADE_CLOSE),

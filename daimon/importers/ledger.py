@@ -8,9 +8,19 @@ from typing import NamedTuple
 
 @dataclass
 class _Lot:
+    opened_ms: int
     units: Decimal
     price: Decimal
     fee_per_unit: Decimal
+
+
+class Part(NamedTuple):
+    """What a fill closed of one lot. The `profit` is after fees, but before funding."""
+
+    #: None if it was opened before the log begins.
+    opened_ms: int | None
+    units: Decimal
+    profit: Decimal
 
 
 class Matched(NamedTuple):
@@ -19,6 +29,7 @@ class Matched(NamedTuple):
     units: Decimal
     gain: Decimal
     profit: Decimal
+    parts: list[Part]
 
 
 class Ledger:
@@ -38,10 +49,12 @@ class Ledger:
         """Units still open; negative if short."""
         return self._direction * self._units if self._lots else Decimal(0)
 
-    def open(self, direction: int, units: Decimal, price: Decimal, fee_per_unit: Decimal) -> None:
+    def open(
+        self, at_ms: int, direction: int, units: Decimal, price: Decimal, fee_per_unit: Decimal
+    ) -> None:
         """Nothing may be held in the other direction."""
         self._direction = direction
-        self._lots.append(_Lot(units, price, fee_per_unit))
+        self._lots.append(_Lot(at_ms, units, price, fee_per_unit))
         self._units += units
         self.cost += units * price
 
@@ -50,12 +63,15 @@ class Ledger:
         closed = Decimal(0)
         gain = Decimal(0)
         profit = Decimal(0)
+        parts = []
         while closed < units and self._lots:
             lot = self._lots[0]
             matched = min(units - closed, lot.units)
             move = (price - lot.price) * self._direction
             gain += matched * move
-            profit += matched * (move - lot.fee_per_unit - fee_per_unit)
+            net = matched * (move - lot.fee_per_unit - fee_per_unit)
+            parts.append(Part(lot.opened_ms, matched, net))
+            profit += net
             closed += matched
             self.cost -= matched * lot.price
             lot.units -= matched
@@ -64,7 +80,7 @@ class Ledger:
         funding = self._funding * closed / self._units if self._lots else self._funding
         self._funding -= funding
         self._units = self._units - closed if self._lots else Decimal(0)
-        return Matched(closed, gain, profit - funding)
+        return Matched(closed, gain, profit - funding, parts)
 
     def charge(self, funding: Decimal) -> None:
         """Add a cost of holding, which the open lots bear as they close."""

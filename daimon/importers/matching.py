@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from decimal import Decimal
 from typing import NamedTuple
 
-from daimon.importers.ledger import Ledger, Matched
+from daimon.importers.ledger import Ledger, Matched, Part
 from daimon.importers.outcomes import ClosedTrade
-from daimon.importers.reading import count, lines_text, some
+from daimon.importers.reading import Lot, count, lines_text, some
 from daimon.importers.trade_log import TradeLog
 from daimon.importers.words import CLOSES, LONG, OPENS, SELL, SHORT
 
@@ -45,6 +45,13 @@ class Fill(NamedTuple):
     rate: float
 
 
+class _Realised(NamedTuple):
+    """A fill's profit, and the same split among the lots that it closed."""
+
+    profit: Decimal
+    parts: list[Part]
+
+
 class _Order(NamedTuple):
     """The closing fills of an order so far, and the capital that their profit is measured by."""
 
@@ -52,6 +59,7 @@ class _Order(NamedTuple):
     last: Fill
     profit: Decimal
     capital: float
+    parts: list[Part]
 
 
 class Funding(NamedTuple):
@@ -74,16 +82,18 @@ def match_fills(
     for fill in fills:
         while payments and payments[0].at_ms <= fill.at_ms:
             account.charge(payments.popleft())
-        profit = account.trade(fill)
-        if profit is not None:
+        if realised := account.trade(fill):
             key = (fill.book, fill.direction, fill.order_id) if fill.order_id else fill.row
             # Taken out and put back, so that orders stay in the sequence of their last fills.
             earlier = orders.pop(key, None)
+            parts = earlier.parts if earlier else []
+            parts += realised.parts
             orders[key] = _Order(
                 first=earlier.first if earlier else fill,
                 last=fill,
-                profit=profit + (earlier.profit if earlier else 0),
+                profit=realised.profit + (earlier.profit if earlier else 0),
                 capital=capital or float(account.peak),
+                parts=parts,
             )
 
     for row in account.unmatched:
@@ -100,9 +110,14 @@ def match_fills(
             number=log.table.numbers[last.row],
             profit=float(profit),
             first_ms=first.at_ms,
+            lots=_lots(parts, base),
         )
-        for first, last, profit, base in orders.values()
+        for first, last, profit, base, parts in orders.values()
     ]
+
+
+def _lots(parts: list[Part], capital: float) -> tuple[Lot, ...]:
+    return tuple(Lot(p.opened_ms, 100 * float(p.profit) / capital, float(p.units)) for p in parts)
 
 
 class _Account:
@@ -128,51 +143,62 @@ class _Account:
                 self.payments += 1
                 return
 
-    def trade(self, fill: Fill) -> Decimal | None:
+    def trade(self, fill: Fill) -> _Realised | None:
         """What `fill` realises after the fees of both legs; None if it closes nothing."""
         ledger = self.ledgers[fill.book]
         cost_before = ledger.cost
-        profit = self._apply(fill, ledger)
+        realised = self._apply(fill, ledger)
         rate = _exact(fill.rate)
         self._open_cost += (ledger.cost - cost_before) * rate
         self.peak = max(self.peak, self._open_cost)
-        if profit is None:
+        if realised is None:
             return None
+        profit, parts = realised
         if not self.peak:
             # A log may begin by closing, and then that fill is all there is to go by.
             self.peak = (_exact(fill.units) * _unit_value(fill) or abs(profit) or 1) * rate
-        return profit * rate
+        return _Realised(profit * rate, [p._replace(profit=p.profit * rate) for p in parts])
 
-    def _apply(self, fill: Fill, ledger: Ledger) -> Decimal | None:
+    def _apply(self, fill: Fill, ledger: Ledger) -> _Realised | None:
         units = _exact(fill.units)
         price = _unit_value(fill)
         fee_per_unit = _exact(fill.fee) / units
         cannot_open = fill.effect == CLOSES or (self._long_only and fill.direction == SELL)
         opposed = ledger.held * fill.direction < 0
         if not (opposed or cannot_open or fill.profit):
-            ledger.open(fill.direction, units, price, fee_per_unit)
+            ledger.open(fill.at_ms, fill.direction, units, price, fee_per_unit)
             return None
 
         matched = ledger.close(units if opposed else Decimal(0), price, fee_per_unit)
         if fill.profit == 0 and fill.effect != CLOSES and not _breaks_even(fill, matched):
             # It realised nothing, so it opens, and what we took to be held was closed unseen.
             ledger.close(abs(ledger.held), price, fee_per_unit)
-            ledger.open(fill.direction, units, price, fee_per_unit)
+            ledger.open(fill.at_ms, fill.direction, units, price, fee_per_unit)
             return None
 
         unmatched = units - matched.units
         if unmatched and matched.units and not cannot_open:
-            ledger.open(fill.direction, unmatched, price, fee_per_unit)
+            ledger.open(fill.at_ms, fill.direction, unmatched, price, fee_per_unit)
             unmatched = Decimal(0)
         if fill.profit is not None:
             costs = matched.gain - matched.profit + unmatched * fee_per_unit
-            return _exact(fill.profit) - costs
+            return _by_lot(_exact(fill.profit) - costs, matched, unmatched)
         if not matched.units:
             self.unmatched.append(fill.row)
             return None
         if unmatched:
             self.partly_matched.append(fill.row)
-        return matched.profit
+        return _by_lot(matched.profit, matched, Decimal(0))
+
+
+def _by_lot(profit: Decimal, matched: Matched, unmatched: Decimal) -> _Realised:
+    """What the lots' own prices do not explain is shared by size, or falls to an unseen entry."""
+    rest = profit - sum(part.profit for part in matched.parts)
+    if unmatched:
+        return _Realised(profit, [*matched.parts, Part(None, unmatched, rest)])
+    per_unit = rest / matched.units
+    parts = [p._replace(profit=p.profit + per_unit * p.units) for p in matched.parts]
+    return _Realised(profit, parts)
 
 
 def _breaks_even(fill: Fill, matched: Matched) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from daimon.importers.options import ReadOptions
-from daimon.importers.reading import Line, count, lines_text, some
+from daimon.importers.reading import Line, Lot, TradeLine, count, lines_text, some
 from daimon.importers.stamps import Stamps
 from daimon.importers.table import Table, oldest_first, ts_field
 from daimon.schemas import limits
@@ -33,6 +33,7 @@ class ClosedTrade(NamedTuple):
     profit: float | None
     #: The time of `facts`. An order that fills further keeps its id, and so is not felt twice.
     first_ms: int
+    lots: tuple[Lot, ...]
 
 
 class Tally:
@@ -67,7 +68,11 @@ class Tally:
         self._causes[cause].append(table.numbers[row])
 
     def finish(
-        self, closed: list[ClosedTrade], currency: str | None, notes: list[str]
+        self,
+        closed: list[ClosedTrade],
+        currency: str | None,
+        capital: float | None,
+        notes: list[str],
     ) -> list[Line]:
         """The events, oldest first. The last note is the line to check against the broker.
 
@@ -91,7 +96,7 @@ class Tally:
             f"read {count(len(closed), 'trade')}, {count(winners, 'winner')}, "
             f"{_net_profit(closed, currency)}; left out {count(unused, 'row')}{why}"
         )
-        return oldest_first(_outcome_lines(closed, self._golem) + self._refused)
+        return oldest_first(_outcome_lines(closed, self._golem, capital) + self._refused)
 
 
 def _net_profit(closed: list[ClosedTrade], currency: str | None) -> str:
@@ -113,10 +118,10 @@ def capital_of(table: Table, options: ReadOptions, notes: list[str]) -> float | 
     return capital
 
 
-def _outcome_lines(closed: list[ClosedTrade], golem: str) -> list[Line]:
+def _outcome_lines(closed: list[ClosedTrade], golem: str, capital: float | None) -> list[Line]:
     """Ids hash a trade's own facts, so they survive a re-export, a re-sort or another capital."""
     seen: Counter[tuple[object, ...]] = Counter()
-    lines = []
+    lines: list[Line] = []
     for trade in closed:
         identity = (trade.first_ms, trade.asset, *(f"{fact + 0.0:.13g}" for fact in trade.facts))
         seen[identity] += 1  # Identical trades in one file all count.
@@ -129,7 +134,10 @@ def _outcome_lines(closed: list[ClosedTrade], golem: str) -> list[Line]:
             asset=trade.asset or None,
             situation=_situation(trade) or None,
         )
-        lines.append(Line(trade.at_ms, msgspec.json.encode(event), trade.number))
+        line = TradeLine(trade.at_ms, msgspec.json.encode(event), trade.number)
+        line.lots = trade.lots
+        line.of_starting_capital = bool(capital)
+        lines.append(line)
     return lines
 
 

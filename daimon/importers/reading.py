@@ -4,12 +4,30 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
+class Lot(NamedTuple):
+    """A part of a trade that was entered at one time, which is None if the log does not say."""
+
+    opened_ms: int | None
+    pnl_pct: float
+    #: Against the other lots of the trade.
+    size: float = 1.0
+
+
 class Line(NamedTuple):
     """One event as JSON. `number` is its line or row in the file, from 1; 0 if it has none."""
 
     at_ms: int | None
     payload: bytes
     number: int
+
+
+class TradeLine(Line):
+    """An outcome from a trade log, with what the log says of it that the event cannot hold."""
+
+    #: The entries whose profits add up to it.
+    lots: tuple[Lot, ...]
+    #: Whether its percent is of one starting capital, so that outcomes add and do not compound.
+    of_starting_capital: bool
 
 
 class Reading(NamedTuple):

@@ -2,10 +2,11 @@
 
 from daimon.importers import columns
 from daimon.importers.currencies import cannot_add, common_currency
+from daimon.importers.entries import entry_rows, read_entry_times
 from daimon.importers.options import ReadOptions
 from daimon.importers.outcomes import ClosedTrade, capital_of
 from daimon.importers.profits import read_profits
-from daimon.importers.reading import Line
+from daimon.importers.reading import Line, Lot
 from daimon.importers.round_trips import read_round_trips
 from daimon.importers.stamps import read_stamps
 from daimon.importers.table import Table
@@ -30,7 +31,8 @@ def read_trades(table: Table, golem: str, options: ReadOptions, notes: list[str]
     currency = "" if table.has(columns.FX_RATE) else common_currency(log.currencies, rows)
     if currency is None and capital:
         raise cannot_add(log.currencies, rows)
-    sold_first = _close_at_later_time(log, options)
+    entered = read_entry_times(log, options)
+    sold_first = _close_at_later_time(log, entered, options)
     trips = read_round_trips(log, money_column, sold_first, options, notes)
     profits = read_profits(log, trips, money_column, capital, options, notes)
     sided = any(side.is_known for side in log.sides)
@@ -57,9 +59,10 @@ def read_trades(table: Table, golem: str, options: ReadOptions, notes: list[str]
                 number=table.numbers[row],
                 profit=profits.money[row],
                 first_ms=at_ms,
+                lots=(Lot(entered[row], percent),),
             )
             closed.append(trade)
-    return log.tally.finish(sorted(closed), currency, notes)
+    return log.tally.finish(sorted(closed), currency, capital, notes)
 
 
 def _read_tags(log: TradeLog) -> list[str]:
@@ -69,14 +72,7 @@ def _read_tags(log: TradeLog) -> list[str]:
     tags = ["" if cell.lower() in ("nan", "nat", "none", "null") else cell for cell in cells]
     if not _has_entry_rows(log):
         return tags
-    column = table.find(columns.TRADE_NUMBER + columns.FILL_ID)
-    numbers = [word_of(cell) for cell in table.cells(column)]
-    on_entry = {
-        number: tag
-        for number, tag, side in zip(numbers, tags, log.sides, strict=True)
-        if number and side.effect == OPENS
-    }
-    return [on_entry.get(number, "") for number in numbers]
+    return ["" if row is None else tags[row] for row in entry_rows(log)]
 
 
 def _has_entry_rows(log: TradeLog) -> bool:
@@ -115,7 +111,9 @@ def _leave_out_unfinished(log: TradeLog, money_column: int | None) -> None:
             log.tally.left_out[row] = STILL_OPEN
 
 
-def _close_at_later_time(log: TradeLog, options: ReadOptions) -> set[int]:
+def _close_at_later_time(
+    log: TradeLog, entered: list[int | None], options: ReadOptions
+) -> set[int]:
     """A log may time the buy and the sale, and a short closes with the buy. Returns such rows."""
     table = log.table
     if table.keys[log.stamps.column] not in columns.SELL_TIME or not table.has(columns.BUY_TIME):
@@ -124,5 +122,6 @@ def _close_at_later_time(log: TradeLog, options: ReadOptions) -> set[int]:
     sold = log.stamps.at_ms
     shorts = {row for row in log.rows() if (bought[row] or 0) > (sold[row] or float("inf"))}
     for row in shorts:
+        entered[row] = sold[row]
         sold[row] = bought[row]
     return shorts

@@ -1,0 +1,152 @@
+"""Replays a bot's trades as if it had followed the advice.
+
+At one instant, bars that close come first, then entries, and then exits. So an entry knows the
+bar that has just closed, but no exit stamped with its own time, which may have come after it.
+
+The golem is told each outcome at the advised size, since that is what it would have had. Told the
+logged ones, it would stay cautious over losses that it never took.
+"""
+
+import heapq
+from collections.abc import Callable, Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec import json, structs
+
+from daimon.evaluation.pairing import Prices
+from daimon.evaluation.trades import Trade
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Event, Position
+from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.records import Configure, Entry, JournalItem
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import to_iso
+from daimon.streams.embedded.chain import Chain
+
+_BAR, _ENTRY, _EXIT = range(3)
+_UNNAMED = "the asset"
+_BATCH = 1_000
+
+
+class Sized(NamedTuple):
+    """The advice for one lot."""
+
+    scale: float
+    reasons: list[str]
+    priced: bool
+
+
+class Followed(NamedTuple):
+    trade: Trade
+    #: For each of its lots.
+    advice: list[Sized]
+
+    @property
+    def scale(self) -> float:
+        sizes = [lot.size for lot in self.trade.lots]
+        return fmean([sized.scale for sized in self.advice], weights=sizes)
+
+    @property
+    def pnl_pct(self) -> float:
+        lots = zip(self.trade.lots, self.advice, strict=True)
+        return sum(lot.pnl_pct * sized.scale for lot, sized in lots)
+
+
+def follow(
+    trades: list[Trade],
+    prices: dict[str, Prices],
+    settings: Settings,
+    count: Callable[[], object] = lambda: None,
+) -> list[Followed]:
+    """`trades` are in the order of their exits. `count` is called at each exit."""
+    unadvised = Sized(1.0, ["its entry time is unknown"], priced=False)
+    followed = [Followed(trade, [unadvised] * len(trade.lots)) for trade in trades]
+    golem = _Golem(trades[0].outcome.golem, settings)
+    assets = list(prices)
+    for at_ms, kind, which, index in _moments(trades, prices):
+        if at_ms > trades[-1].closed_ms:
+            break
+        if kind == _BAR:
+            asset = assets[which] or _UNNAMED
+            if index == 0:
+                golem.tell(at_ms, Position(golem=golem.name, asset=asset, exposure=0))
+            quote = prices[assets[which]].bars[index].quote
+            golem.tell(at_ms, structs.replace(quote, asset=asset, golem=golem.name, clade=None))
+        elif kind == _ENTRY:
+            trade = trades[which]
+            priced = trade.asset in prices and prices[trade.asset].cover(at_ms)
+            followed[which].advice[index] = golem.advise(at_ms, trade, priced=priced)
+        else:
+            golem.close(followed[which])
+            count()
+    return followed
+
+
+def _moments(trades: list[Trade], prices: dict[str, Prices]) -> Iterator[tuple[int, int, int, int]]:
+    """In order: a time, what happens, to which asset or trade, and at which bar or lot of it."""
+
+    def bars(which: int, series: Prices) -> Iterator[tuple[int, int, int, int]]:
+        return ((bar.at_ms, _BAR, which, index) for index, bar in enumerate(series.bars))
+
+    ends = [(trade.closed_ms, _EXIT, which, 0) for which, trade in enumerate(trades)]
+    ends += [
+        (lot.opened_ms, _ENTRY, which, index)
+        for which, trade in enumerate(trades)
+        for index, lot in enumerate(trade.lots)
+        if lot.opened_ms is not None
+    ]
+    return heapq.merge(sorted(ends), *(bars(*item) for item in enumerate(prices.values())))
+
+
+class _Golem:
+    """A lone golem in the real stages. Nothing is stored."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self._chain = Chain()
+        self._waiting: list[JournalItem] = [Configure(settings)]
+        self._told = 0
+        self._own_scale = 1.0
+        self._reasons: list[str] = []
+
+    def tell(self, at_ms: int, event: Event) -> None:
+        self._waiting.append(Entry("eval", self._told, at_ms, json.encode(event)))
+        self._told += 1
+        if len(self._waiting) >= _BATCH:
+            self._catch_up()
+
+    def close(self, followed: Followed) -> None:
+        """A trade at a size of 0 was never made, so it has no outcome."""
+        trade = followed.trade
+        if followed.scale:
+            expected = trade.outcome.expected_pct
+            outcome = structs.replace(
+                trade.outcome,
+                id=None,
+                pnl_pct=followed.pnl_pct,
+                expected_pct=expected and expected * followed.scale,
+            )
+            self.tell(trade.closed_ms, outcome)
+
+    def advise(self, at_ms: int, trade: Trade, *, priced: bool) -> Sized:
+        asset = trade.asset or _UNNAMED
+        if priced:
+            sign = -1e-9 if trade.side == "short" else 0
+            self.tell(at_ms, Position(golem=self.name, asset=asset, exposure=sign))
+        self._catch_up()
+        if not priced:
+            return Sized(self._own_scale, self._reasons, priced)
+        advice = self._chain.mood.cortical(self.name).assets[asset]
+        return Sized(advice.risk_scale, advice.reasons, priced)
+
+    def _catch_up(self) -> None:
+        for rows in self._chain.run(self._waiting):
+            for row in rows:
+                if type(row) is Row:
+                    self._own_scale = row.golem_scale
+                    self._reasons = row.reasons
+                elif type(row) is DeadLetter:
+                    at = to_iso(row.ts)
+                    raise InvalidInput(f"the engine refused the event at {at}: {row.reason}")
+        self._waiting = []

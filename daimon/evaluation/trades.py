@@ -1,0 +1,108 @@
+"""A bot's closed trades: when each was entered, and what it did to the account."""
+
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from daimon.importers.reading import Line, Lot, TradeLine, count, some
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Outcome
+
+
+class Trade(NamedTuple):
+    """Profits are in percent of the capital that the bot had just before the trade closed."""
+
+    closed_ms: int
+    #: Empty if the log names none.
+    asset: str
+    #: None if the log does not say.
+    side: Literal["long", "short"] | None
+    lots: tuple[Lot, ...]
+    outcome: Outcome
+    line: int
+    #: Whether the log gives the time of every entry.
+    timed: bool
+
+    @property
+    def opened_ms(self) -> int | None:
+        return min((lot.opened_ms for lot in self.lots if lot.opened_ms is not None), default=None)
+
+    @property
+    def pnl_pct(self) -> float:
+        return sum(lot.pnl_pct for lot in self.lots)
+
+
+def trades_of(
+    outcomes: list[tuple[Line, Outcome]], golem: str | None, asset: str | None, notes: list[str]
+) -> list[Trade]:
+    """In the order of their exits. `golem` and `asset` choose from a file of events."""
+    outcomes = sorted(_chosen(outcomes, golem, asset), key=lambda pair: pair[0].at_ms or 0)
+    trades = []
+    for (line, outcome), capital in zip(outcomes, _capitals(outcomes, notes), strict=True):
+        closed_ms = line.at_ms or 0
+        logged = line.lots if isinstance(line, TradeLine) else [Lot(None, outcome.pnl_pct)]
+        lots = tuple(
+            # An entry after its exit is a fault of the log, and would see the result.
+            Lot(None if (at_ms or 0) > closed_ms else at_ms, pnl_pct / capital, size)
+            for at_ms, pnl_pct, size in logged
+        )
+        traits = outcome.situation or ()
+        side: Literal["long", "short"] | None = (
+            "short" if "side:short" in traits else "long" if "side:long" in traits else None
+        )
+        timed = all(lot.opened_ms is not None for lot in lots)
+        name = outcome.asset or ""
+        trades.append(Trade(closed_ms, name, side, lots, outcome, line.number, timed))
+    return _with_entry_times(trades, notes)
+
+
+def _chosen(
+    outcomes: list[tuple[Line, Outcome]], golem: str | None, asset: str | None
+) -> list[tuple[Line, Outcome]]:
+    golems = sorted({outcome.golem for _, outcome in outcomes})
+    if golem not in golems and (golem or len(golems) > 1):
+        raise InvalidInput(f"the file has outcomes of {some(golems)}; choose one with --golem")
+    chosen: dict[object, tuple[Line, Outcome]] = {}
+    for index, (line, outcome) in enumerate(outcomes):
+        if golem in (None, outcome.golem) and (not asset or outcome.asset in (None, asset)):
+            # A repeated id counts once, as it does in the engine.
+            chosen.setdefault(index if outcome.id is None else str(outcome.id), (line, outcome))
+    if not chosen:
+        raise InvalidInput(f"the file has no outcomes in {asset} (--asset)")
+    return list(chosen.values())
+
+
+def _capitals(outcomes: list[tuple[Line, Outcome]], notes: list[str]) -> list[float]:
+    """The capital before each exit, in units of whatever the log's percents are of."""
+    first = outcomes[0][0]
+    if isinstance(first, TradeLine) and first.of_starting_capital:
+        capitals = list(accumulate((o.pnl_pct / 100 for _, o in outcomes[:-1]), initial=1.0))
+        if min(capitals) > 1e-6:
+            return capitals
+        notes.append(
+            "warning: the trades lose more than the capital, so each is taken as a share of what "
+            "was left; check --capital"
+        )
+    return [1.0] * len(outcomes)
+
+
+def _with_entry_times(trades: list[Trade], notes: list[str]) -> list[Trade]:
+    """The exit is no stand-in for the entry: advice there has seen the move that made the loss."""
+    if any(lot.opened_ms is not None for trade in trades for lot in trade.lots):
+        if lacking := sum(not trade.timed for trade in trades):
+            notes.append(f"warning: kept at full size {count(lacking, 'trade')} with no entry time")
+        return trades
+    notes.append(
+        "warning: the log gives no entry times, so each trade is taken to open when the one "
+        "before it in that asset closed; if trades overlapped, the advice has seen too much. "
+        "A [layouts.NAME] table of daimon.toml can name an `entry_time` column"
+    )
+    #: By asset: its latest exit, and the entry that was assumed for it.
+    latest: dict[str, tuple[int, int | None]] = {}
+    assumed = []
+    for trade in trades:
+        closed_ms, opened_ms = latest.get(trade.asset, (trade.closed_ms, None))
+        if closed_ms < trade.closed_ms:
+            opened_ms = closed_ms + 1
+        latest[trade.asset] = trade.closed_ms, opened_ms
+        assumed.append(trade._replace(lots=(Lot(opened_ms, trade.pnl_pct),)))
+    return assumed
