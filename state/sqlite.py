@@ -26,6 +26,10 @@ _SCHEMA = (
 )
 
 
+def _new_history() -> StreamPosition:
+    return StreamPosition(f"embedded {uuid4().hex[:12]}")
+
+
 class SqliteStore:
     """Not safe for two threads at once; the engine serialises its calls."""
 
@@ -148,6 +152,13 @@ class SqliteStore:
             self._db.execute("DELETE FROM state")
             self._set_position(position)
 
+    def clear(self) -> None:
+        """Drop everything, the journal too, and begin another history."""
+        with self._transaction():
+            for table in ("journal", "state", "cortical", "ledger"):
+                self._db.execute(f"DELETE FROM {table}")
+            self._set_position(_new_history())
+
     def _set_position(self, position: StreamPosition) -> None:
         self._db.execute("UPDATE position SET value = ?", (msgspec.json.encode(position),))
 
@@ -160,7 +171,7 @@ class SqliteStore:
             if not self._version():  # Another process may have won the race.
                 for statement in _SCHEMA:
                     self._db.execute(statement)
-                position = msgspec.json.encode(StreamPosition(f"embedded {uuid4().hex[:12]}"))
+                position = msgspec.json.encode(_new_history())
                 self._db.execute("INSERT INTO position VALUES (?)", (position,))
 
     @contextmanager

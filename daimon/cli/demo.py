@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
 
 from daimon import configuration
@@ -15,8 +15,10 @@ from daimon.schemas.emotions import describe
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import to_iso
-from daimon.state.sqlite import SqliteStore
+from daimon.state import files
+from daimon.state.sqlite import FILE_NAME, SqliteStore
 
+_LOCK_WAIT_S = 2.0
 _MARKER = "demo"
 _REPORT = "report.html"
 _MOMENTS = {
@@ -61,20 +63,33 @@ def demo(args: Args) -> None:
 
 
 def _fresh(folder: Path) -> Path:
-    if (folder / _MARKER).exists():
-        with suppress(Unavailable):  # A damaged store is replaced, but not a later release's.
-            SqliteStore(folder).close()
-        shutil.rmtree(folder / "warehouse", ignore_errors=True)
-        for path in folder.glob("daimon.sqlite*"):
-            path.unlink()
-    elif (folder / "warehouse").exists() or (folder / "daimon.sqlite").exists():
+    """Empty the folder's store in place, since a server may have it open."""
+    if not (folder / _MARKER).exists() and _holds_events(folder):
         raise InvalidInput(f"{folder} holds other data; give the demo a folder of its own")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARKER).write_text("`daimon demo` replaces the data in this folder.\n")
+        lock = files.lock(folder / "lock", _LOCK_WAIT_S)
+        if lock is None:
+            raise Unavailable(f"another process is writing to {folder}; stop it first")
+        with lock:
+            (folder / _MARKER).write_text("`daimon demo` replaces the data in this folder.\n")
+            try:
+                with closing(SqliteStore(folder)) as store:
+                    store.clear()
+            except Unavailable:  # A damaged store is replaced, but not a later release's.
+                for path in folder.glob(f"{FILE_NAME}*"):
+                    path.unlink()
+            shutil.rmtree(folder / "warehouse", ignore_errors=True)
     except OSError as error:
         raise InvalidInput(f"cannot use {folder}: {error.strerror}") from None
     return folder
+
+
+def _holds_events(folder: Path) -> bool:
+    if not (folder / FILE_NAME).exists():
+        return (folder / "warehouse").exists()
+    with closing(SqliteStore(folder)) as store:
+        return store.last_number() > 0
 
 
 def _show_crash(daimon: Daimon) -> None:
