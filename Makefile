@@ -11,6 +11,7 @@ demo: .venv/core
 test: .venv/dev
 	deploy/local/install >/dev/null
 	tests/server/install-browser
+	tests/server/install-axe >/dev/null
 	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/dev

@@ -7,8 +7,9 @@ from importlib.resources import files
 import msgspec
 
 _SCRIPTS = (
-    "vendor/uPlot.iife.min.js", "dom.js", "source.js", "fleet.js", "charts.js", "memory.js",
-    "golem.js", "clade.js", "main.js",
+    "vendor/uPlot.iife.min.js", "dom.js", "words.js", "parts.js", "address.js", "source.js",
+    "loading.js", "fleet.js", "clade.js", "charts.js", "history.js", "why.js", "recall.js",
+    "testament.js", "golem.js", "main.js",
 )  # fmt: skip
 _STYLES = ("vendor/uPlot.min.css", "style.css")
 _SELF = "'self'"

@@ -1,30 +1,58 @@
 """A report: the dashboard with its answers written in, to open or send as one file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from daimon.client.sync import Daimon
+from daimon.dashboard.contagion import read_contagion
+from daimon.dashboard.explanations import explain
+from daimon.dashboard.fleet import read_fleet, read_outline
 from daimon.dashboard.page import page
-from daimon.dashboard.shapes import Contagion, Explanation, Fleet, Timeline
+from daimon.dashboard.shapes import Contagion, Explanation, Fleet, Outline, Timeline
+from daimon.dashboard.timeline import read_timeline
 from daimon.dashboard.views import Views
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.experience import Testament
-from daimon.schemas.memory import Hit
+from daimon.schemas.memory import Recalled
+from daimon.schemas.outputs import Advice
 from daimon.schemas.times import to_iso
 from daimon.streams.clock import now_ms
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 _ASSETS = 4
 _MEMORIES = 50
-_STRETCHES_EXPLAINED = 20
+_STEPS_DRAWN = 100_000
+#: Shared between the golems with a page, since each explanation takes about 3 kB.
+_STEPS_EXPLAINED = 2_400
+
+# The tick that moved the mood most in each twentieth of a life, and the largest steps and trades.
+_WORTH_EXPLAINING = """
+WITH life AS MATERIALIZED (
+    SELECT tick, moved, ntile(20) OVER by_tick AS stretch, trigger = 'strategy.outcome' AS traded,
+           abs(risk_scale - lag(risk_scale) OVER by_tick)
+               + abs(tier - lag(tier) OVER by_tick) / 10 AS step
+    FROM emotion_log WHERE golem = $golem WINDOW by_tick AS (ORDER BY tick)
+)
+SELECT arg_max(tick, (moved, tick)) FROM life GROUP BY stretch
+UNION (
+    SELECT tick FROM life WHERE step > 0 OR traded ORDER BY step DESC, moved DESC, tick LIMIT $steps
+)
+"""
 
 
 class GolemDetail(Struct):
-    timelines: list[Timeline]
-    explanations: list[Explanation]
+    outline: Outline
+    #: For the whole golem, and then for the asset of each timeline.
+    advice: list[tuple[str | None, Advice]] = []
+    timelines: list[Timeline] = []
+    explanations: list[Explanation] = []
     testament: Testament | None = None
-    memories: list[Hit] | None = None
+    memories: Recalled | None = None
 
 
 class DashboardReport(Struct):
@@ -44,37 +72,60 @@ def gather(
     detailed: int = 12,
 ) -> DashboardReport:
     """The fleet or one clade, with a page for each of `golems`, or else for the worst."""
-    fleet = views.fleet(now_ms(), None if clade is None else [clade])
-    clade_of = {standing.golem: standing.clade for standing in fleet.golems}
-    where = "the log" if clade is None else f"clade {clade!r}"
-    if not clade_of:
-        raise InvalidInput(f"there is no golem in {where}, so there is nothing to report")
-    for unknown in (golem for golem in golems if golem not in clade_of):
-        raise InvalidInput(f"there is no golem {unknown!r} in {where}")
+    with views.log() as log:
+        listed = read_fleet(log, now_ms(), None if clade is None else [clade])
+        standings = {standing.golem: standing for standing in listed.golems}
+        where = "the log" if clade is None else f"clade {clade!r}"
+        if not standings:
+            raise InvalidInput(f"there is no golem in {where}, so there is nothing to report")
+        for unknown in (golem for golem in golems if golem not in standings):
+            raise InvalidInput(f"there is no golem {unknown!r} in {where}")
 
-    names = list(dict.fromkeys(golems)) or list(clade_of)[:detailed]
-    clades = dict.fromkeys(filter(None, (clade, *(clade_of[name] for name in names))))
-    report = DashboardReport(
-        fleet,
-        [(name, _from_log(views, name)) for name in names],
-        [(name, views.contagion(name)) for name in clades],
-    )
-    try:
+        names = list(dict.fromkeys(golems)) or list(standings)[:detailed]
+        clades = dict.fromkeys(filter(None, (clade, *(standings[name].clade for name in names))))
+        report = DashboardReport(
+            listed,
+            [(name, GolemDetail(read_outline(log, name))) for name in names],
+            [(name, read_contagion(log, name)) for name in clades],
+        )
+        try:
+            for name, detail in report.golems:
+                _add_memories(daimon, name, detail, standings[name].as_of)
+        except Unavailable as error:
+            report.gap = str(error)
         for name, detail in report.golems:
-            detail.testament = daimon.testament(name)
-            # With `at`, a recall changes nothing.
-            latest = to_iso(detail.explanations[-1].advice.as_of)
-            detail.memories = daimon.recall(name, "", _MEMORIES, at=latest)
-    except Unavailable as error:
-        report.gap = str(error)
+            ticks = [*_linked(report, name, detail), *_worth_explaining(log, name, len(names))]
+            first = read_timeline(log, name, steps=_STEPS_DRAWN, keep=ticks)
+            assets = first.assets[:_ASSETS]
+            others = (
+                read_timeline(log, name, a, steps=_STEPS_DRAWN, keep=ticks) for a in assets[1:]
+            )
+            detail.timelines = [first, *others]
+            detail.explanations = explain(log, name, ticks, assets, views.half_life_ms)
+            detail.advice = [(asset, daimon.advise(name, asset)) for asset in (None, *assets)]
     return report
 
 
-def _from_log(views: Views, golem: str) -> GolemDetail:
-    first = views.timeline(golem)
-    others = (views.timeline(golem, asset) for asset in first.assets[1:_ASSETS])
-    times = [*views.stirring_times(golem, _STRETCHES_EXPLAINED), None]
-    return GolemDetail([first, *others], views.explanations(golem, times))
+def _add_memories(daimon: Daimon, golem: str, detail: GolemDetail, latest_ms: int) -> None:
+    detail.testament = daimon.testament(golem)
+    # With `at`, a recall changes nothing.
+    hits = daimon.recall(golem, "", _MEMORIES, at=to_iso(latest_ms))
+    detail.memories = Recalled(hits=[*hits], weights=hits.weights)
+
+
+def _linked(report: DashboardReport, golem: str, detail: GolemDetail) -> Iterator[int]:
+    """The golem's ticks that some page links to."""
+    yield detail.outline.ticks
+    for _, caught in report.clades:
+        yield from (catch.tick for catch in caught.catches if catch.receiver == golem)
+    if testament := detail.testament:
+        yield from (moment.tick for moment in (*testament.peaks, *testament.milestones.values()))
+        yield from ((turn.moment or turn).tick for turn in testament.turning_points)
+
+
+def _worth_explaining(log: "DuckDBPyConnection", golem: str, pages: int) -> list[int]:
+    params = {"golem": golem, "steps": max(20, _STEPS_EXPLAINED // pages)}
+    return [tick for (tick,) in log.execute(_WORTH_EXPLAINING, params).fetchall()]
 
 
 def write(report: DashboardReport, path: Path) -> None:

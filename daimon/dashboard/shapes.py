@@ -9,7 +9,7 @@ from daimon.schemas.pad import Pad
 
 
 class Standing(Struct, gc=False):
-    """A golem as of its latest event. `reason` is the first behind its advice."""
+    """A golem's advice now. `reason` is the first behind it."""
 
     golem: str
     clade: str | None
@@ -21,6 +21,10 @@ class Standing(Struct, gc=False):
     tier: int
     as_of: int
     reason: str
+    #: The first reason of the advice that has expired, if it has.
+    expired_reason: str | None
+    #: When its own latest event was. `as_of` also moves when it catches a feeling.
+    last_event: int
 
 
 class Fleet(Struct):
@@ -31,21 +35,37 @@ class Fleet(Struct):
     golems: list[Standing]
 
 
+class Outline(Struct):
+    """How far a golem's log goes, from the time of its `first` tick to its `last`; its family."""
+
+    ticks: int
+    first: int
+    last: int
+    parent: str | None
+    heirs: list[str]
+
+
 class Timeline(Struct):
     """Columns of equal length, with an entry for each tick that was kept out of `ticks`.
 
-    `price` is that of `asset`, on the ticks that brought one.
+    `price` is that of `asset`, on the ticks that brought one. `risk_scale` is the whole golem's,
+    and `asset_risk_scale` the advice for `asset`. `has_every_step` is false if there were too many
+    trades and changes of scale or tier to keep them all.
     """
 
     ticks: int
     assets: list[str]
     asset: str | None
+    has_every_step: bool
+    tick: list[int]
     as_of: list[int]
+    traded: list[bool]
     price: list[float | None]
     pleasure: list[float]
     arousal: list[float]
     dominance: list[float]
     risk_scale: list[float]
+    asset_risk_scale: list[float | None]
     tier: list[int]
 
 
@@ -67,21 +87,48 @@ class Influence(Struct):
     price: float | None
 
 
+class AssetState(Struct):
+    """`regime` is None until one is published or the detected one changes."""
+
+    asset: str
+    risk_scale: float
+    regime: str | None
+
+
 class Explanation(Struct):
+    """One tick. `event` made it, and is number `place` of `simultaneous` events at that time."""
+
     advice: Advice
     regime: str
     phase: str
     influences: list[Influence]
+    event: Influence
+    place: int
+    simultaneous: int
+    #: Those that were asked for, if it held or watched them by then.
+    assets: list[AssetState]
 
 
 class Link(Struct):
-    """All that `receiver` caught from `sender`. `emotion` is the one that moved it most."""
+    """All that `receiver` caught from `sender`. `emotion` is the one that it caught most often."""
 
     sender: str
     receiver: str
     catches: int
     moved: float
     emotion: Emotion
+    emotions: dict[Emotion, int]
+
+
+class Sender(Struct):
+    """All the links of one sender together."""
+
+    sender: str
+    receivers: int
+    catches: int
+    moved: float
+    emotion: Emotion
+    emotions: dict[Emotion, int]
 
 
 class Catch(Struct):
@@ -91,11 +138,15 @@ class Catch(Struct):
     emotion: Emotion
     intensity: float
     cause: str
+    tick: int
 
 
 class Contagion(Struct):
-    """The strongest links, and the latest catches out of `total`."""
+    """The latest catches out of `total`, the strongest links, and the senders that reached most."""
 
     total: int
     links: list[Link]
     catches: list[Catch]
+    total_links: int
+    senders: list[Sender]
+    total_senders: int

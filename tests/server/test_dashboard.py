@@ -1,57 +1,16 @@
-"""The dashboard in a real Chromium. `tests/server/install-browser` gets one."""
+"""The dashboard from end to end, in a real Chromium."""
 
-import shutil
-import subprocess
 from pathlib import Path
-from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from daimon.cli import scenario
-from daimon.dashboard import report
-from tests.server.serving import START_MS, outcome, swings
+from tests.server.browsing import press, refresh, report_of, settle, shows, visit
+from tests.server.serving import START_MS, client, outcome, served, swings
 from tests.stack import cli
 
-BROWSERS = (
-    "chromium",
-    "google-chrome",
-    "chromium-browser",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-)
 HOSTILE = "<img src=x onerror=alert(1)>\"'&{data}<!--<script>\u202e"
-
-
-def installed_browser():
-    """None leaves Playwright to use its own."""
-    for path in filter(None, map(shutil.which, BROWSERS)):
-        if subprocess.run([path, "--version"], capture_output=True).returncode == 0:
-            return path
-    return None
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installed_browser())
-
-
-@pytest.fixture
-def page(browser):
-    """Any script error, blocked resource or dialog fails the test."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-        yield page
-    assert faults == []
-
-
-def press(page, label):
-    page.get_by_role("button", name=label).click()
 
 
 def test_from_the_fleet_to_the_event_behind_a_mood(page, demo):
@@ -66,18 +25,18 @@ def test_from_the_fleet_to_the_event_behind_a_mood(page, demo):
     crash_x = box["width"] * (scenario.CRASH_HOUR + 8) / scenario.HOURS
     chart.click(position={"x": crash_x, "y": 20})
     expect(page.locator(".when")).to_contain_text("2024-01-31")
-    expect(page.locator(".stats")).to_contain_text("fear")
-    page.locator("summary").first.click()
+    expect(page.locator(".why .stats")).to_contain_text("fear")
+    page.locator(".why .panel > details summary").first.click()
     expect(page.locator("details[open]")).to_contain_text("BTC@17066")
 
     start, end = ({"x": crash_x + offset, "y": 20} for offset in (-20, 20))
     chart.drag_to(chart, source_position=start, target_position=end)
-    expect(page.locator("h2").first).not_to_contain_text("1,081 ticks")
+    expect(page.locator(".history")).not_to_contain_text("1,081 ticks")
     press(page, "Whole life")
-    expect(page.locator("h2").first).to_contain_text("1,081 ticks")
+    expect(page.locator(".history")).to_contain_text("1,081 ticks")
 
     page.get_by_role("link", name="alpha", exact=True).click()
-    expect(page.locator(".flow title").first).to_contain_text("alpha/analyst from alpha/long")
+    shows(page, ".links tbody tr", "alpha/longalpha/analyst")
 
 
 def test_looking_does_not_change_a_golem(page, demo):
@@ -97,38 +56,51 @@ def test_looking_does_not_change_a_golem(page, demo):
 
 @pytest.mark.parametrize("live", [True, False], ids=["server", "report"])
 def test_hostile_text_stays_text(page, site, tmp_path, live):
-    golem, sibling = f"{HOSTILE}/{HOSTILE}", f"{HOSTILE}/__proto__"
+    golem, sibling, heir = (f"{HOSTILE}/{name}" for name in (HOSTILE, "__proto__", f"2{HOSTILE}"))
     text = f"</script><script>alert(2)</script>{HOSTILE}"
     quotes = [{"type": "market.price", "golem": golem, "ts": START_MS, "price": 1}] * 2
+    lesson = {"situation": [text], "params": {text: text}, "asset": f"{text}0"}
     site.daimon.publish(
         [
             {"type": "mortality.born", "golem": sibling, "ts": START_MS},
             *(quote | {"asset": f"{text}{n}"} for n, quote in enumerate(quotes)),
-            *(outcome(golem, -40, n, id=f"{text}{n}", situation=[text]) for n in range(4)),
+            *(outcome(golem, -40, n, id=f"{text}{n}", **lesson) for n in range(4)),
             {"type": "memory.remember", "golem": golem, "text": text, "ts": START_MS},
             {"type": "mortality.died", "golem": golem, "cause": text, "ts": START_MS + 10**8},
+            {"type": "mortality.born", "golem": heir, "parent": golem, "ts": START_MS + 10**8},
         ]
     )
-    report.write(report.gather(site.daimon, site.views), tmp_path / "report.html")
+    url = site.url if live else report_of(site, tmp_path)
 
-    def shows(selector, words):
-        expect(page.locator(selector).first).to_contain_text(words)
+    def as_text(selector, words):
+        shows(page, selector, words)
         assert page.locator("body img, main script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-    page.goto(site.url if live else (tmp_path / "report.html").as_uri())
-    shows("tbody", golem)
+    visit(page, url)
+    page.get_by_role("combobox", name="Clade").select_option(HOSTILE)
+    as_text("tbody", golem)
     page.locator("tbody tr").last.get_by_role("link").first.click()
-    shows(".u-legend", text)
-    shows(".why", text)
-    page.get_by_label("Asset").select_option(index=1)
-    shows(".u-legend", f"{text}1")
+    as_text(".u-legend", text)
+    as_text(".why", text)
+    page.get_by_label("Asset").select_option(f"{text}1")
+    as_text(".u-legend", f"{text}1")
+    as_text(".now", f"risk scale for {text}1")
     page.get_by_label("Recall").fill("alert")
     press(page, "Recall")
-    shows("ol", text)
-    shows(".testament", text)
+    as_text("ol", text)
+    as_text(".testament", f"Went badly: {text}")
+    page.get_by_label("Time in UTC").fill(text)
+    press(page, "Go")
+    as_text("[role=alert]", text)
+    page.go_back()
+    page.get_by_role("link", name=heir).click()
+    as_text(".testament", f"Parent{golem}")
     page.locator("nav a").last.click()
-    shows(".flow", sibling)
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    for selector in (".flow", ".senders", ".links", ".catches"):
+        as_text(selector, HOSTILE)
+    visit(page, url, find=text, show="__proto__", sort="constructor", page=text, **{"in": text})
+    as_text(".fleet", "No golem matches")
 
 
 def test_ten_thousand_golems_are_paged_and_searched(page, site):
@@ -148,19 +120,71 @@ def test_ten_thousand_golems_are_paged_and_searched(page, site):
     expect(rows).to_contain_text("c49/g9999")
 
 
-def test_a_key_is_asked_for_and_scopes_the_page(page, site):
+def test_a_key_can_always_be_changed_or_given_up(page, site):
     site.daimon.publish(swings("a/x") + swings("b/x"))
-    secret = site.keyring.add("viewer", ["a"], "read", 100)
+    keys = {
+        name: site.keyring.add(name, [clade], access, 1000)
+        for name, clade, access in (("a", "a", "read"), ("b", "b", "read"), ("feed", "a", "write"))
+    }
+
+    def sign_in(key):
+        page.get_by_label("Key").fill(key)
+        press(page, "Open")
 
     page.goto(site.url)
-    page.get_by_label("Key").fill("wrong")
-    press(page, "Open")
-    expect(page.locator("main")).to_contain_text("unknown or revoked")
-    page.get_by_label("Key").fill(secret)
-    press(page, "Open")
+    sign_in("wrong")
+    shows(page, "main", "unknown or revoked")
+    sign_in(keys["feed"])
+    shows(page, "main", "needs read access")
+    sign_in(keys["a"])
     expect(page.locator("tbody tr")).to_have_count(1)
-    page.goto(f"{site.url}/#{urlencode({'golem': 'b/x'})}")
+    visit(page, site.url, golem="b/x")
     expect(page.get_by_role("alert")).to_contain_text("outside this key's clades")
+    sign_in(keys["b"])
+    shows(page, ".history", "12 ticks")
+
+    press(page, "Sign out")
+    shows(page, "#mode", "Signed out")
+    expect(page.locator(".history")).to_have_count(0)
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_the_page_follows_a_fleet_on_kafka_and_outlives_its_server(page, fleet):
+    fleet.start("all")
+    patient = {"DAIMON_TIMEOUT": "10", "DAIMON_REQUEST_TIMEOUT": "120"}
+    with served(env=fleet.env | patient) as url, client(url) as http:
+        http.post("/v1/events?wait=true", json=swings("alpha/x")).raise_for_status()
+        visit(page, url, golem="alpha/x", tick=3)
+        shows(page, ".testament", "Peaks")
+        died = {"type": "mortality.died", "golem": "alpha/x", "cause": "unplugged"}
+        http.post("/v1/events?wait=true", json=died).raise_for_status()
+        refresh(page)
+        shows(page, ".now .chip", "dead")
+        shows(page, ".history", "13 ticks")
+        shows(page, ".testament", "unplugged")
+        shows(page, ".why", "Tick 3")
+        shows(page, "#mode", "Live")
+    refresh(page)
+    shows(page, "#mode", "Not connected")
+    shows(page, ".now", "This is as of")
+
+
+def test_the_demo_can_be_run_and_run_again_in_a_served_folder(page, site):
+    folder = site.views.root().parent
+    visit(page, site.url)
+    shows(page, "main", "No golem has had an event yet")
+    for _ in range(2):
+        cli("demo", "--json", "--data", folder)
+        visit(page, site.url, golem=scenario.FARMER)
+        page.reload()
+        shows(page, ".testament", "liquidated in the depeg")
+        settle(page)
+        expect(page.get_by_role("alert")).to_have_count(0)
+
+    site.daimon.publish(outcome("a/x"))
+    refused = cli("demo", "--data", folder, check=False)
+    assert "another process is writing" in refused.stderr
+    assert site.http.get("/v1/fleet").json()["total"] == len(scenario.GOLEMS) + 2
 
 
 def test_the_demo_ends_by_naming_a_report_that_loads_nothing_else(page, tmp_path):

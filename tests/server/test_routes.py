@@ -4,6 +4,8 @@ import msgspec
 import pytest
 
 from daimon.cli import scenario
+from daimon.dashboard.explanations import explain, tick_at
+from daimon.dashboard.timeline import read_timeline
 from daimon.server.publishing import BATCH_EVENTS
 from daimon.server.routing import BODY_BYTES
 from tests.server.serving import HOUR_MS, START_MS, outcome
@@ -95,6 +97,7 @@ def test_the_caller_is_told_what_was_refused(site):
         ("/v1/advice?golem=a&at=soon", None, 400, "ISO 8601"),
         ("/v1/advice?golem=a&aset=BTC", None, 400, "aset"),
         ("/v1/advice?golem=a&golem=b", None, 400, "twice"),
+        ("/v1/explanation?golem=a&tick=1&at=2024-01-01", None, 400, "not both"),
         ("/v1/stream?types=Mood", None, 400, "MoodUpdate"),
         ("/v1/sql", None, 404, "openapi.json"),
         ("/v1/recall", b'{"golem": "a", "k": 0}', 400, "`k`"),
@@ -136,6 +139,7 @@ def test_the_fleet_is_listed_worst_first_and_the_dead_last(site):
     assert [each["golem"] for each in fleet["golems"]] == ["failing", "fine", "silent", "gone"]
     for standing in fleet["golems"]:
         advice = plain(site.daimon.advise(standing["golem"]))
+        assert standing["reason"] == advice["reasons"][0]
         assert all(standing[key] == advice[key] for key in standing.keys() & advice.keys())
     worst = site.http.get("/v1/fleet?limit=1").json()
     assert (worst["total"], len(worst["golems"])) == (4, 1)
@@ -158,10 +162,35 @@ def test_a_thinned_timeline_keeps_every_extreme(demo):
 
 @pytest.mark.parametrize("golem", ["alpha/analyst", scenario.FARMER])
 def test_explanations_agree_with_why_and_advise(demo, golem):
-    times = [scenario.at(100), CRASH]
-    for at, explanation in zip(times, demo.views.explanations(golem, times), strict=True):
+    times = [scenario.at(100), CRASH - HOUR_MS, CRASH]
+    with demo.views.log() as log:
+        ticks = [tick_at(log, golem, at) for at in times]
+        explanations = explain(log, golem, ticks, [], demo.views.half_life_ms)
+    for at, explanation in zip(times, explanations, strict=True):
         causes = demo.daimon.why(golem, 8, at=at)
         assert [each.event_id for each in explanation.influences] == [c.event_id for c in causes]
         shares = [each.share for each in explanation.influences]
         assert shares == pytest.approx([cause.share for cause in causes])
         assert explanation.advice.tick == demo.daimon.advise(golem, at=at).tick
+
+
+def test_a_timeline_keeps_every_step_and_trade_or_says_that_it_does_not(demo):
+    query = """
+        select tick from emotion_log where golem = ?
+        qualify trigger = 'strategy.outcome' or risk_scale <> lag(risk_scale) over (order by tick)
+            or tier <> lag(tier) over (order by tick)"""
+    for golem in ("alpha/long", scenario.FARMER):
+        steps = {tick for (tick,) in demo.daimon.sql(query, [golem]).fetchall()}
+        with demo.views.log() as log:
+            whole = read_timeline(log, golem, stretches=1)
+            cut = read_timeline(log, golem, stretches=1, steps=3, keep=[100])
+        assert (whole.has_every_step, steps <= set(whole.tick)) == (True, True)
+        assert (cut.has_every_step, steps <= set(cut.tick), 100 in cut.tick) == (False, False, True)
+
+
+def test_an_explanation_ages_as_advice_does(demo):
+    for at in ({}, {"at": "2024-06-01"}):
+        params = {"golem": "alpha/long", **at}
+        explained = demo.http.get("/v1/explanation", params=params).json()["advice"]
+        assert explained == demo.http.get("/v1/advice", params=params).json()
+        assert explained["status"] == "stale"

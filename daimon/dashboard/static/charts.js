@@ -1,13 +1,9 @@
-// A golem's history as stacked uPlot charts that share a time axis, a cursor and a zoom.
+// <stacked-charts>: uPlot charts that share a time axis, a cursor and a zoom.
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-
-const PANELS = [
-  { height: 150, series: { price: "ink" }, format: figure },
-  { height: 140, series: { pleasure: "green", arousal: "amber", dominance: "violet" }, format: signed },
-  { height: 90, series: { risk_scale: "blue" }, format: (v) => v.toFixed(2), steps: [0, 0.5, 1] },
-  { height: 110, series: { tier: "red" }, format: String, steps: [0, 1, 2] },
-];
+const darkMode = matchMedia("(prefers-color-scheme: dark)");
+/** A press that moves less than this many pixels is a click. */
+const LEAST_DRAG = 8;
 
 // For each least step between ticks: the usual label, then those for a new year, month and day.
 const DATES = [
@@ -18,95 +14,141 @@ const DATES = [
   [1, "{HH}:{mm}:{ss}", "\n{MMM} {D} {YYYY}", null, "\n{MMM} {D}"],
 ].map((formats) => [...formats, null, null, null, 1]);
 
-function panelOptions(panel, timeline, isLast) {
-  const { steps, format } = panel;
+function seriesOptions({ label, hue, shape, format }) {
+  const stroke = colour(hue);
+  const shapes = {
+    line: {},
+    steps: { paths: uPlot.paths.stepped({ align: 1 }), fill: `${stroke}22`, points: { show: false } },
+    dots: { paths: () => null, points: { show: true, size: 6, fill: stroke } },
+  };
+  return { label, stroke, width: 1.5, spanGaps: true, value: (_, value) => (value == null ? "" : format(value)), ...shapes[shape] };
+}
+
+function chartOptions({ height, lines, levels }, isLast) {
   const axis = { stroke: colour("muted"), grid: { stroke: colour("line"), width: 1 }, ticks: { show: false } };
-  const line = ([name, hue]) => ({
-    label: name === "price" ? timeline.asset : name.replace("_", " "),
-    stroke: colour(hue),
-    width: 1.5,
-    spanGaps: true,
-    value: (_, value) => (value == null ? "" : format(value)),
-    ...(steps && { paths: uPlot.paths.stepped({ align: 1 }), fill: `${colour(hue)}22` }),
-  });
   return {
-    width: 600,
-    height: panel.height,
+    height: height + (isLast ? 40 : 0),
     ms: 1,
     padding: [8, 24, isLast ? 0 : 8, 0],
     tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
-    series: [{ label: "UTC", value: (_, ms) => (ms == null ? "" : when(ms)) }, ...Object.entries(panel.series).map(line)],
-    scales: steps ? { y: { range: [0, steps.at(-1)] } } : {},
+    series: [{ label: "UTC", value: (_, ms) => (ms == null ? "" : when(ms)) }, ...lines.map(seriesOptions)],
+    scales: levels ? { y: { range: [0, levels.at(-1)] } } : {},
     axes: [
       { ...axis, space: 70, ...(isLast ? { values: DATES } : { size: 0, values: () => [] }) },
-      { ...axis, size: 64, values: (_, ticks) => ticks.map(figure), ...(steps && { splits: steps }) },
+      { ...axis, size: 60, space: 24, values: (_, ticks) => ticks.map(figure), ...(levels && { splits: levels }) },
     ],
+    // uPlot knows only the mouse, so dragging is done below, with pointer events.
+    cursor: { y: false, sync: { key: "golem" }, bind: { mousedown: () => null, dblclick: () => null } },
   };
 }
 
-class Charts {
-  element = h("div.charts");
+/**
+ * Its `view` has `times`; `charts`, each with `lines` of `values` at those times; the `span` to
+ * show; the time that is `marked`; and times that are `saved`. It calls `onPick` with a time that
+ * was clicked, and `onZoom` with a span that was dragged over.
+ */
+class StackedCharts extends HTMLElement {
+  #view;
   #plots = [];
-  #marked = null;
+  #layout = null;
+  #pressedX = null;
+  #resizing = new ResizeObserver(() => this.#draw());
+  #recolour = () => this.#draw();
 
-  /** `onPick` gets the time that was clicked; `onZoom` a span, or nothing for the whole life. */
-  constructor(onPick, onZoom) {
-    Object.assign(this, { onPick, onZoom });
-    let wasShown = false;
-    const watcher = new ResizeObserver(() => {
-      wasShown ||= this.element.isConnected;
-      if (this.element.isConnected || !wasShown) return this.#fit();
-      watcher.disconnect();
-      this.#clear();
-    });
-    watcher.observe(this.element);
+  set view(view) {
+    this.#view = view;
+    this.#draw();
   }
 
-  draw(timeline, span) {
-    this.#clear();
-    const panels = PANELS.filter((panel) => !panel.series.price || timeline.asset != null);
-    this.#plots = panels.map((panel) => this.#plot(panel, timeline, span, panel === panels.at(-1)));
-    this.#fit();
+  connectedCallback() {
+    this.#resizing.observe(this);
+    darkMode.addEventListener("change", this.#recolour);
+    this.onpointerdown = (event) => this.#press(event);
+    this.onpointermove = (event) => this.#pressedX != null && this.#shade(this.#pressedX, this.#x(event));
+    this.onpointerup = (event) => this.#release(event);
+    // A touch that turns out to be a scroll.
+    this.onpointercancel = () => this.#letGo();
+    this.#draw();
   }
 
-  mark(ms) {
-    this.#marked = ms;
-    for (const plot of this.#plots) plot.redraw(false);
-  }
-
-  #plot(panel, timeline, span, isLast) {
-    const options = panelOptions(panel, timeline, isLast);
-    const [min, max] = span ?? [timeline.as_of[0], timeline.as_of.at(-1)];
-    options.scales.x = { range: min < max ? [min, max] : [min - 36e5, max + 36e5] };
-    options.cursor = { y: false, sync: { key: "golem" }, drag: { setScale: false }, bind: { dblclick: () => null } };
-    options.hooks = { drawAxes: [(plot) => this.#drawMark(plot)] };
-    const data = [timeline.as_of, ...Object.keys(panel.series).map((name) => timeline[name])];
-    const plot = new uPlot(options, data, this.element);
-
-    plot.over.addEventListener("pointerdown", (down) => {
-      const timeAt = (event) => Math.round(plot.posToVal(event.clientX - plot.over.getBoundingClientRect().left, "x"));
-      const release = (up) => {
-        if (Math.abs(up.clientX - down.clientX) > 5) this.onZoom([timeAt(down), timeAt(up)].sort((a, b) => a - b));
-        else this.onPick(timeline.as_of[plot.valToIdx(timeAt(up))]);
-      };
-      addEventListener("pointerup", release, { once: true });
-    });
-    return plot;
-  }
-
-  #drawMark(plot) {
-    const { ctx, bbox, scales } = plot;
-    if (this.#marked == null || this.#marked < scales.x.min || this.#marked > scales.x.max) return;
-    ctx.fillStyle = `${colour("accent")}44`;
-    ctx.fillRect(plot.valToPos(this.#marked, "x", true) - 3 * devicePixelRatio, bbox.top, 6 * devicePixelRatio, bbox.height);
-  }
-
-  #fit() {
-    const width = this.element.clientWidth;
-    for (const plot of this.#plots) if (width && width !== plot.width) plot.setSize({ width, height: plot.height });
-  }
-
-  #clear() {
+  disconnectedCallback() {
+    this.#resizing.disconnect();
+    darkMode.removeEventListener("change", this.#recolour);
     for (const plot of this.#plots.splice(0)) plot.destroy();
+    this.#layout = null;
+  }
+
+  #draw() {
+    if (!this.isConnected) return;
+    const { times, charts } = this.#view;
+    const width = this.clientWidth;
+    const data = charts.map((chart) => [times, ...chart.lines.map((line) => line.values)]);
+    const layout = JSON.stringify([darkMode.matches, charts.map((chart) => chart.lines.map((line) => line.label))]);
+    if (layout !== this.#layout) {
+      this.#layout = layout;
+      // Holding the height keeps the page from jumping while the charts are made anew.
+      this.style.minHeight = `${this.clientHeight}px`;
+      requestAnimationFrame(() => (this.style.minHeight = ""));
+      for (const plot of this.#plots) plot.destroy();
+      this.#plots = charts.map((chart, n) => this.#plot(chartOptions(chart, n === charts.length - 1), width, data[n]));
+      return;
+    }
+    this.#plots.forEach((plot, n) => {
+      if (width !== plot.width) plot.setSize({ width, height: plot.height });
+      plot.setData(data[n]);
+    });
+  }
+
+  #plot(options, width, data) {
+    options.scales.x = { range: () => this.#view.span };
+    return new uPlot({ ...options, width, hooks: { drawAxes: [(plot) => this.#drawMarks(plot)] } }, data, this);
+  }
+
+  #drawMarks(plot) {
+    const { ctx, bbox } = plot;
+    const { span, marked, saved } = this.#view;
+    const stripe = (ms, width, top, height) => {
+      if (ms >= span[0] && ms <= span[1]) ctx.fillRect(plot.valToPos(ms, "x", true) - width / 2, top, width, height);
+    };
+    const pixel = devicePixelRatio;
+    ctx.save();
+    ctx.fillStyle = colour("accent");
+    if (plot === this.#plots[0]) for (const ms of saved) stripe(ms, 2 * pixel, bbox.top - 7 * pixel, 6 * pixel);
+    ctx.globalAlpha = 0.3;
+    if (marked != null) stripe(marked, 6 * pixel, bbox.top, bbox.height);
+    ctx.restore();
+  }
+
+  /** In pixels from the left of the plots, and never past their edges. */
+  #x(event) {
+    const { left, width } = this.#plots[0].over.getBoundingClientRect();
+    return Math.max(0, Math.min(width, event.clientX - left));
+  }
+
+  #press(event) {
+    if (event.button || !event.target.closest(".u-over")) return;
+    this.#pressedX = this.#x(event);
+    this.setPointerCapture(event.pointerId);
+  }
+
+  #release(event) {
+    if (this.#pressedX == null) return;
+    const ends = [this.#pressedX, this.#x(event)].sort((a, b) => a - b);
+    const times = ends.map((x) => Math.round(this.#plots[0].posToVal(x, "x")));
+    this.#letGo();
+    if (ends[1] - ends[0] < LEAST_DRAG) this.onPick(times[0]);
+    else this.onZoom(times);
+  }
+
+  #letGo() {
+    this.#pressedX = null;
+    this.#shade(0, 0);
+  }
+
+  #shade(from, to) {
+    const box = { left: Math.min(from, to), width: Math.abs(to - from), top: 0 };
+    for (const plot of this.#plots) plot.setSelect({ ...box, height: plot.over.clientHeight }, false);
   }
 }
+
+customElements.define("stacked-charts", StackedCharts);

@@ -1,53 +1,73 @@
-// A clade: who caught what from whom.
+// A clade: its members, and who caught what from whom.
 
-const DRAWN_LINKS = 24;
-const FLOW = { width: 640, left: 170, right: 470, lane: 40, label: 22 };
+const DRAWN_LINKS = 12;
+const DRAWN_SENDERS = 4;
 
-function flowChart(links, clade) {
-  const senders = [...new Set(links.map((link) => link.sender))];
-  const receivers = [...new Set(links.map((link) => link.receiver))];
-  const height = FLOW.lane * Math.max(senders.length, receivers.length, 3);
-  const y = (names, name) => (height * (names.indexOf(name) + 0.5)) / names.length;
-  const middle = (FLOW.left + FLOW.right) / 2;
-
-  const band = (link) => {
-    const [from, to] = [y(senders, link.sender), y(receivers, link.receiver)];
-    const d = `M${FLOW.left},${from} C${middle},${from} ${middle},${to} ${FLOW.right},${to}`;
-    const width = 2 + 16 * (link.moved / (links[0].moved || 1));
-    return svg("path", { d, class: link.emotion, "stroke-width": width },
-      svg("title", {}, `${link.receiver} from ${link.sender}: ${count(link.catches, "time")}, most of all ${link.emotion}`));
-  };
-  const nodes = (names, x, side) => names.map((name) => {
-    const short = [...name.slice(clade.length + 1)];
-    const at = y(names, name);
-    return svg("a", { href: href({ golem: name }) },
-      svg("rect", { x: x - 2, y: at - 12, width: 4, height: 24, rx: 2 }),
-      svg("text", { x: x + 10 * side, y: at + 4, "text-anchor": side < 0 ? "end" : "start" },
-        short.slice(0, FLOW.label).join("") + (short.length > FLOW.label ? "…" : "")));
+/** The strongest links, and one band each for the rest of what the widest senders spread. */
+function bandsOf({ links, senders }) {
+  const drawn = links.slice(0, DRAWN_LINKS);
+  const rests = senders.slice(0, DRAWN_SENDERS).map((each) => {
+    const own = drawn.filter((link) => link.sender === each.sender);
+    const moved = own.reduce((left, link) => left - link.moved, each.moved);
+    return { ...each, moved, others: each.receivers - own.length };
   });
-  return svg("svg", { class: "flow", viewBox: `0 0 ${FLOW.width} ${height}` },
-    links.map(band), nodes(senders, FLOW.left, -1), nodes(receivers, FLOW.right, 1));
+  return [...drawn, ...rests.filter((rest) => rest.others > 0)];
 }
 
-function contagionPage({ total, links, catches }, clade) {
-  if (!total) return card("Who caught what from whom", note("Nobody in this clade has caught a feeling."));
-  const linkRow = (l) => row(golemLink(l.sender), golemLink(l.receiver), feeling(l.emotion), l.catches, l.moved.toFixed(2));
-  const catchRow = (c) => row(
-    h("span.nowrap", when(c.as_of)), golemLink(c.receiver, { at: c.as_of }), feeling(c.emotion),
-    h("span.clip", { title: c.cause }, c.cause));
+function flowChart(bands, clade) {
+  const short = (golem) => golem.slice(clade.length + 1);
+  const senders = [...new Set(bands.map((band) => band.sender))];
+  const ends = [...new Set(bands.map((band) => band.receiver ?? band))];
+  const y = (list, item) => (list.indexOf(item) + 0.5) / list.length;
+  const widest = Math.max(...bands.map((band) => band.moved)) || 1;
+
+  const path = (band) => {
+    const [from, to] = [y(senders, band.sender), y(ends, band.receiver ?? band)];
+    return h(`path.${band.emotion}`, { d: `M0,${from} C.5,${from} .5,${to} 1,${to}`, "stroke-width": 2 + (16 * band.moved) / widest });
+  };
+  const label = (end) => end.others
+    ? h("li.muted", `${whole(end.others)} more from `, h("bdi", short(end.sender)))
+    : h("li", { key: end }, golemLink(end, {}, short(end)));
+  return h("div.flow",
+    h("ul", { ariaLabel: "Senders" }, senders.map(label)),
+    h("div", h("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true }, bands.map(path))),
+    h("ul", { ariaLabel: "Receivers" }, ends.map(label)));
+}
+
+/** Such as "fear 6 times, sadness 1 time", the commonest first. */
+const tally = (emotions) =>
+  Object.entries(emotions).sort((a, b) => b[1] - a[1])
+    .map(([emotion, times]) => h("div", feeling(emotion, `${emotion}, ${count(times, "time")}`)));
+
+function contagionCards(contagion, clade) {
+  const { total, catches, links, senders } = contagion;
+  const title = "Who caught what from whom";
+  if (!total) return card("contagion", title, null, note("Nobody in this clade has caught a feeling."));
+  const senderRow = (s) => row(s.sender, golemLink(s.sender), count(s.receivers, "golem"), tally(s.emotions), s.moved.toFixed(2));
+  const linkRow = (l) => row(`${l.sender}\n${l.receiver}`, golemLink(l.sender), golemLink(l.receiver), tally(l.emotions), l.moved.toFixed(2));
+  const catchRow = (c) => row(`${c.receiver}\n${c.tick}`,
+    h("span.nowrap", when(c.as_of)), golemLink(c.receiver, { tick: c.tick }), feeling(c.emotion), h("bdi.prose", inWords(c.cause)));
+  const drawn = Math.min(DRAWN_LINKS, links.length);
   return h("div.columns.even",
-    card(["Who caught what from whom", h("span.muted", "senders on the left; wider moved the mood more")],
-      flowChart(links.slice(0, DRAWN_LINKS), clade),
-      table(["From", "To", "Most of all", "Times", "Moved"], links.map(linkRow))),
-    card(["Latest catches", h("span.muted", `of ${total.toLocaleString("en")}`)],
-      table(["UTC", "Who", "Caught", "Cause"], catches.map(catchRow))));
+    card("contagion", title, h("span.muted", "senders on the left; wider moved the mood more"),
+      flowChart(bandsOf(contagion), clade),
+      contagion.total_links > drawn && note(`The strongest ${drawn} of ${count(contagion.total_links, "link")}, and the senders that reached most.`)),
+    card("contagion.senders", "Who reached most", null,
+      table("Senders", ["From", "Reached", "Caught", "Mood moved"], senders.map(senderRow)),
+      leftOut(senders.length, contagion.total_senders, "sender")),
+    card("contagion.links", "Strongest links", null,
+      table("Links", ["From", "To", "Caught", "Mood moved"], links.map(linkRow)),
+      leftOut(links.length, contagion.total_links, "link")),
+    card("contagion.catches", "Latest catches", null,
+      table("Catches", ["UTC", "Who", "Caught", "Cause"], catches.map(catchRow)),
+      total > catches.length && note(`And ${count(total - catches.length, "earlier catch", "earlier catches")}.`)));
 }
 
-async function cladeView(clade) {
-  const contagion = h("div.contagion");
-  const [members] = await Promise.all([
-    fleetView(clade),
-    load(contagion, source.contagion(clade), (found) => contagionPage(found, clade)),
-  ]);
-  return [contagion, members];
+function cladePage(place) {
+  const { clade } = place;
+  const members = ask("fleet", { clade });
+  return [
+    panel(members, (fleet) => (fleet.total ? fleetList(fleet, place, 10) : problem("There is no such clade."))),
+    members.value?.total > 0 && panel(ask("contagion", { clade }), (found) => contagionCards(found, clade)),
+  ];
 }

@@ -1,64 +1,73 @@
-// Building elements and formatting values. A string only ever becomes a text node.
+// Pages are described with `h`, and `patch` changes the document to match. What is already there
+// stays, and so keeps its scroll, focus and selection. A string only ever becomes a text node.
 
+const SVG_TAGS = new Set(["svg", "path"]);
+
+/**
+ * `spec` is a tag and its classes, as in "p.muted". The first child may be an object of properties
+ * (of attributes, for SVG). Among siblings, one with a `key` follows that key when they reorder.
+ */
 function h(spec, ...children) {
-  const [tag, ...classes] = spec.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
-  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
-  return fill(element, ...children);
+  const isProps = children[0]?.constructor === Object && !children[0].spec;
+  const { key, ...props } = isProps ? children.shift() : {};
+  return { spec, key, props, children };
 }
 
-function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+function patch(parent, children) {
+  const unused = new Map([...parent.childNodes].map((node) => [node.identity, node]));
+  const nodes = identified(children).map(([identity, child]) => {
+    const node = unused.get(identity) ?? Object.assign(create(child), { identity });
+    unused.delete(identity);
+    update(node, child);
+    return node;
+  });
+  const kept = new Set(nodes);
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+  if (nodes.some((node, index) => node !== parent.childNodes[index])) arrange(parent, nodes);
+}
+
+/** A child with no key is known by its place. `false` and `null` hold a place and draw nothing. */
+function identified(children, path = "") {
+  return children.flatMap((child, index) => {
+    if (Array.isArray(child)) return identified(child, `${path}${index}.`);
+    return child || child === 0 ? [[`${path}${child.key ?? index} ${child.spec}`, child]] : [];
+  });
+}
+
+function create({ spec }) {
+  if (!spec) return document.createTextNode("");
+  const [tag, ...classes] = spec.split(".");
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  element.classList.add(...classes);
   return element;
 }
 
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return fill(element, ...children);
+function update(node, child) {
+  if (!child.spec) {
+    if (node.data !== String(child)) node.data = child;
+    return;
+  }
+  // A custom element draws its own content.
+  if (!node.localName.includes("-")) patch(node, child.children);
+  for (const name of Object.keys({ ...node.props, ...child.props })) {
+    const value = child.props[name];
+    // Compared with the last description and not the element, so that what is half typed stays.
+    if (value === node.props?.[name]) continue;
+    if (node instanceof SVGElement) node.setAttribute(name, value);
+    else node[name] = value ?? null;
+  }
+  node.props = child.props;
 }
 
-/** Fills `element` with `draw(await work)` or with the error, unless later work has overtaken it. */
-async function load(element, work, draw) {
-  element.awaited = work;
-  element.ariaBusy = "true";
-  const drawn = await work.then(draw).catch((error) => h("p.error", { role: "alert" }, error.message));
-  if (element.awaited !== work) return;
-  element.ariaBusy = "false";
-  fill(element, drawn);
-}
-
-const href = (place) => "#" + new URLSearchParams(place);
-const golemLink = (golem, more) => h("a.name", { href: href({ golem, ...more }), title: golem }, golem);
-const note = (text) => h("p.muted", text);
-const card = (title, ...body) => h("section.card", h("h2", title), body);
-const chip = (kind) => h(`span.chip.${kind}`, kind);
-const tier = (level) => h(`span.chip.tier-${level}`, `tier ${level}`);
-const feeling = (emotion) => h(`span.feeling.${emotion}`, emotion);
-
-const table = (heads, rows) =>
-  h("div.scroll", h("table", h("thead", h("tr", heads.map((head) => h("th", head)))), h("tbody", rows)));
-const row = (...cells) => h("tr", cells.map((cell) => h("td", cell)));
-const facts = (pairs) =>
-  h("dl", pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
-
-/** `share` is from 0 to 1. */
-function bar(share, label) {
-  const filled = h("i");
-  filled.style.width = `${100 * Math.max(0, Math.min(1, share))}%`;
-  return h("span.meter", h("span.bar", filled), label);
-}
-
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const signed = (number) => (number <= -0.005 ? "−" : "+") + Math.abs(number).toFixed(2);
-const figure = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6 });
-const iso = (ms) => new Date(ms).toISOString();
-const when = (ms) => iso(ms).slice(0, 19).replace("T", " ").replace(/:00$/, "");
-const pad = (p) => `P ${signed(p.pleasure)}  A ${signed(p.arousal)}  D ${signed(p.dominance)}`;
-
-function age(ms) {
-  const units = [[365 * 864e5, "y"], [864e5, "d"], [36e5, "h"], [6e4, "min"]];
-  const [size, unit] = units.find(([size]) => ms >= size) ?? [1e3, "s"];
-  return `${Math.max(0, Math.floor(ms / size))} ${unit}`;
+/** Moving a node takes away its focus and selection, so the others move around the one in use. */
+function arrange(parent, nodes) {
+  const holding = (inner) => nodes.find((node) => node.contains(inner));
+  const inUse = parent.isConnected && (holding(document.activeElement) ?? holding(getSelection().anchorNode));
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next || node === inUse) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }

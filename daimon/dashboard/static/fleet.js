@@ -1,87 +1,73 @@
 // The fleet, or one clade of it: counts, and a table that draws one page at a time.
 
-const PAGE_ROWS = 50;
-const REFRESH_MS = 10_000;
-
-const GROUPS = {
-  golems: () => true,
-  "at tier 2": (g) => g.status !== "dead" && g.tier === 2,
-  "at half size or less": (g) => g.status !== "dead" && g.risk_scale <= 0.5,
-  stale: (g) => g.status === "stale",
-  dead: (g) => g.status === "dead",
-};
-// They arrive worst first, and sorting is stable.
-const ORDERS = {
-  "Worst first": () => 0,
-  "Oldest data first": (a, b) => a.as_of - b.as_of,
-  "By name": (a, b) => (a.golem < b.golem ? -1 : 1),
-};
-
-/** Calls `work` now and then, while `element` is on a page that someone can see. */
-function keepFresh(element, work) {
-  if (!source.live) return;
-  setTimeout(async () => {
-    if (!element.isConnected) return;
-    if (!document.hidden) await work();
-    keepFresh(element, work);
-  }, REFRESH_MS);
-}
+// By their names in the address: a label, and a test or a comparison.
+const GROUPS = new Map([
+  ["all", ["in all", () => true]],
+  ["tier2", ["at tier 2", (g) => g.status !== "dead" && g.tier === 2]],
+  ["halved", ["at half size or less", (g) => g.status !== "dead" && g.risk_scale <= 0.5]],
+  ...["ok", "warming", "stale", "dead"].map((status) => [status, [status, (g) => g.status === status]]),
+]);
+const ORDERS = new Map([
+  // They arrive worst first, and sorting is stable.
+  ["worst", ["Worst first", () => 0]],
+  ["oldest", ["Oldest data first", (a, b) => a.last_event - b.last_event]],
+  ["name", ["By name", (a, b) => byName(a.golem, b.golem)]],
+]);
 
 function standingRow(g, now) {
-  return row(
-    source.hasPage(g.golem) ? golemLink(g.golem) : h("span.name", { title: g.golem }, g.golem),
-    g.clade != null && h("a.name", { href: href({ clade: g.clade }) }, g.clade),
-    chip(g.status),
-    h("span.nowrap", { title: when(g.as_of) }, age(now - g.as_of)),
+  return row(g.golem,
+    golemLink(g.golem),
     bar(g.risk_scale, g.risk_scale.toFixed(2)),
     tier(g.tier),
+    chip(g.status),
+    h("span.nowrap.age", { title: `${when(g.last_event)} UTC` }, age(now - g.last_event)),
+    [h("bdi", inWords(g.reason)), g.expired_reason && h("div.muted", "before that: ", h("bdi", inWords(g.expired_reason)))],
     h("span.nowrap", g.mood_label, " ", h("span.muted", signed(g.pleasure))),
     feeling(g.emotion),
-    h("span.clip", { title: g.reason }, g.reason),
-  );
+    g.clade != null && h("a.name", { href: href({ clade: g.clade }) }, g.clade));
 }
 
-async function fleetView(clade) {
-  let fleet = await source.fleet(clade);
-  let group = "golems";
-  let page = 0;
+function fleetList(fleet, place, pageRows) {
+  const { find = "" } = place;
+  const group = GROUPS.has(place.show) ? place.show : "all";
+  const order = ORDERS.has(place.sort) ? place.sort : "worst";
+  const choose = (changes, how) => go({ ...changes, page: null }, how);
 
-  const restart = () => ((page = 0), draw());
-  const search = h("input", { type: "search", placeholder: "Find a golem", ariaLabel: "Find a golem", oninput: restart });
-  const order = h("select", { ariaLabel: "Order", onchange: restart }, Object.keys(ORDERS).map((name) => h("option", name)));
-  const [tiles, list, pager, trouble] = [h("div.tiles"), h("div"), h("div.pager"), h("p.error")];
+  const members = fleet.golems.filter((g) => !place.in || g.clade === place.in);
+  const found = members
+    .filter((g) => GROUPS.get(group)[1](g) && g.golem.toLowerCase().includes(find.trim().toLowerCase()))
+    .sort(ORDERS.get(order)[1]);
+  const pages = Math.ceil(found.length / pageRows);
+  const page = Math.max(1, Math.min(parseInt(place.page) || 1, pages));
+  const rows = found.slice((page - 1) * pageRows, page * pageRows).map((g) => standingRow(g, fleet.now));
+  const heads = ["Golem", "Risk scale", "Tier", "Status", "Data age", "Because", "Mood", "Emotion", "Clade"];
+  const clades = [...new Set([place.in, ...fleet.golems.map((g) => g.clade)])].filter(Boolean).sort(byName);
 
-  const tile = ([name, test]) =>
-    h("button.tile", { ariaPressed: name === group, onclick: () => ((group = name), restart()) },
-      h("b", fleet.golems.filter(test).length.toLocaleString("en")), name);
-  const turn = (label, to, disabled) => h("button", { disabled, onclick: () => ((page = to), draw()) }, label);
+  const tile = ([name, [label, test]]) =>
+    h("button.tile", { ariaPressed: String(name === group), onclick: () => choose({ show: name }) },
+      h("b", whole(members.filter(test).length)), " ", label);
+  const oninput = (event) => choose({ find: event.target.value || null }, { replace: true });
+  // A disabled button would drop the keyboard's focus.
+  const turn = (label, to) => {
+    const isPage = to >= 1 && to <= pages;
+    return button(label, () => isPage && go({ page: to }), { ariaDisabled: String(!isPage) });
+  };
+  return [
+    h("div.tiles", [...GROUPS].map(tile)),
+    h("section.card.fleet",
+      h("div.controls",
+        h("input", { type: "search", placeholder: "Find a golem", ariaLabel: "Find a golem", value: find, oninput }),
+        place.clade == null && clades.length > 0 &&
+          select("Clade", place.in ?? "", [["", "All clades"], ...clades.map((c) => [c, c])], (c) => choose({ in: c || null })),
+        select("Order", order, [...ORDERS].map(([name, [label]]) => [name, label]), (sort) => choose({ sort }))),
+      rows.length ? table("Golems", heads, rows) : note("No golem matches."),
+      fleet.total > fleet.golems.length &&
+        note(`Only the worst ${whole(fleet.golems.length)} of ${count(fleet.total, "golem")} are listed and counted.`),
+      pages > 1 && h("div.pager", turn("Previous", page - 1), `${page} of ${pages}`, turn("Next", page + 1))),
+  ];
+}
 
-  function draw() {
-    const sought = search.value.toLowerCase();
-    const found = fleet.golems
-      .filter((g) => GROUPS[group](g) && g.golem.toLowerCase().includes(sought))
-      .sort(ORDERS[order.value]);
-    const last = Math.max(0, Math.ceil(found.length / PAGE_ROWS) - 1);
-    page = Math.min(page, last);
-    const rows = found.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS).map((g) => standingRow(g, fleet.now));
-    const heads = ["Golem", "Clade", "Status", "Data age", "Risk scale", "Tier", "Mood", "Emotion", "Because"];
-    const nothing = fleet.total ? "No golem matches." : "No golem has had an event yet. `daimon run FILE` gives it some.";
-    fill(tiles, Object.entries(GROUPS).map(tile));
-    fill(list, rows.length ? table(heads, rows) : note(nothing));
-    fill(pager,
-      fleet.total > fleet.golems.length && h("span.muted", `Only the worst of ${count(fleet.total, "golem")} are listed.`),
-      last > 0 && [turn("Previous", page - 1, !page), `${page + 1} of ${last + 1}`, turn("Next", page + 1, page === last)]);
-  }
-
-  draw();
-  keepFresh(list, async () => {
-    try {
-      fleet = await source.fleet(clade);
-      fill(trouble);
-      draw();
-    } catch (error) {
-      fill(trouble, `Not refreshed since ${when(fleet.now)} UTC. ${error.message}`);
-    }
-  });
-  return [tiles, h("section.card.fleet", h("div.controls", search, order), trouble, list, pager)];
+function fleetPage(place) {
+  return panel(ask("fleet", {}), (fleet) =>
+    fleet.total ? fleetList(fleet, place, 50) : note("No golem has had an event yet. `daimon run FILE` gives it some."));
 }

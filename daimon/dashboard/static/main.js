@@ -1,38 +1,78 @@
-// The address's fragment says what to show: #golem=…&at=…, #clade=…, or nothing for the fleet.
+// The frame around every page, and what makes it be drawn again.
 
-const main = document.querySelector("main");
+let shownPage = null;
+/** Where to scroll to once the page has loaded. */
+let awaitedScrollY = null;
 
-function show() {
-  const place = new URLSearchParams(location.hash.slice(1));
-  const golem = place.get("golem");
-  const clade = golem == null ? place.get("clade") : golem.includes("/") ? golem.split("/")[0] : null;
-  const at = /^-?\d{1,14}$/.test(place.get("at")) ? Number(place.get("at")) : undefined;
-
-  document.title = `${golem ?? clade ?? "Fleet"} · Daimon`;
-  fill(document.getElementById("trail"),
-    h("a.brand", { href: "#" }, "Daimon"),
-    clade != null && h("a.name", { href: href({ clade }) }, clade),
-    golem != null && h("span.name", golem.split("/").at(-1)));
-  const view = golem != null ? golemView(golem, at) : clade != null ? cladeView(clade) : fleetView();
-  load(main, view, (content) => (scrollTo(0, 0), content));
+function pageFor(place) {
+  try {
+    return place.golem != null ? golemPage(place) : place.clade != null ? cladePage(place) : fleetPage(place);
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    return card("trouble", "This address cannot be read", null, problem(error.message),
+      h("a", { href: hrefWith({ [error.part]: null }) }, "Go on without it"));
+  }
 }
 
-function askForKey() {
-  const refused = sessionStorage.getItem(KEY) != null;
+function useKey(key) {
+  if (key) sessionStorage.setItem(KEY, key);
+  else sessionStorage.removeItem(KEY);
+  forgetLoads();
+  render();
+}
+
+function keyCard(refusal) {
+  const hasKey = sessionStorage.getItem(KEY) != null;
   // The pattern is what a header can hold.
-  const key = h("input", { type: "password", required: true, pattern: "[ -~]+", ariaLabel: "Key", placeholder: "dmn_…" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    sessionStorage.setItem(KEY, key.value.trim());
-    show();
-  };
-  const form = card("This server needs a key",
-    refused ? h("p.error", "That key is unknown or revoked.") : note("It is kept until this tab is closed."),
-    h("form.controls", { onsubmit }, key, h("button", "Open")));
-  load(main, Promise.resolve(form), (content) => content).then(() => key.focus());
+  const field = { type: "password", required: true, pattern: "[ -~]+", autofocus: true, ariaLabel: "Key", placeholder: "dmn_…" };
+  return card("key", hasKey ? "This page needs another key" : "This server needs a key", null,
+    hasKey ? problem(refusal.message) : note("It is kept until you sign out or close this tab."),
+    form("Open", field, useKey));
 }
 
-fill(document.getElementById("mode"), source.live ? "Live" : `Report of ${when(source.writtenAt)} UTC`);
-addEventListener("hashchange", show);
-addEventListener("locked", askForKey);
-show();
+function header({ golem, clade }) {
+  if (golem != null) clade = golem.includes("/") ? golem.split("/")[0] : null;
+  const [state, words] = connection();
+  return [
+    h("nav", { ariaLabel: "Breadcrumbs" },
+      h("a.brand", { href: "#" }, "Daimon"),
+      golem != null && clade != null && h("a.name", { href: href({ clade }) }, clade),
+      h("h1.name", golem?.split("/").at(-1) ?? clade ?? "Fleet")),
+    h("div.tools",
+      h("span", { id: "mode", role: "status" }, h(`span.feeling.${state}`, words)),
+      source.live && button(pausedAt == null ? "Pause" : "Resume", togglePause),
+      source.live && sessionStorage.getItem(KEY) != null && button("Sign out", () => useKey(null))),
+  ];
+}
+
+function render() {
+  const place = address();
+  const name = JSON.stringify([place.golem, place.clade]);
+  if (name !== shownPage) {
+    [shownPage, awaitedScrollY, pausedAt] = [name, history.state?.scrollY ?? 0, null];
+    forgetLoads();
+    scrollTo(0, 0);
+    document.title = `${place.golem ?? place.clade ?? "Fleet"} · Daimon`;
+  }
+  const page = keepingOnlyWanted(() => pageFor(place));
+  const refusal = [...loads.values()].find(({ error }) => [401, 403].includes(error?.status))?.error;
+  patch(document.querySelector("header"), header(place));
+  patch(document.querySelector("main"), [refusal ? keyCard(refusal) : h("div.page", { key: name }, page)]);
+  if (awaitedScrollY != null && ![...loads.values()].some((load) => load.isBusy)) {
+    if (awaitedScrollY) scrollTo(0, awaitedScrollY);
+    awaitedScrollY = null;
+  }
+}
+
+function tickOver() {
+  refreshLoads();
+  patch(document.querySelector("header"), header(address()));
+}
+
+// The browser would restore the scroll before there is anything to scroll.
+history.scrollRestoration = "manual";
+addEventListener("scrollend", () => history.replaceState({ scrollY }, ""));
+addEventListener("hashchange", render);
+addEventListener("visibilitychange", tickOver);
+setInterval(tickOver, 500);
+render();

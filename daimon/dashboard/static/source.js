@@ -1,69 +1,85 @@
-// Where the answers come from: the server, or the report written into this page.
+// Where answers come from: the server, or the report written into this page. Both have the same
+// questions, each of which takes its arguments and an abort signal.
 
 const KEY = "daimon-key";
 
-/** `params` go in the body of a POST, or else in the query. */
-async function request(path, params, method = "GET") {
-  const given = Object.fromEntries(Object.entries(params).filter(([, value]) => value != null));
-  const key = sessionStorage.getItem(KEY);
-  const response = await fetch(method === "GET" ? `${path}?${new URLSearchParams(given)}` : path, {
-    method,
-    headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) },
-    body: method === "GET" ? null : JSON.stringify(given),
-  }).catch(() => Promise.reject(new Error("The server is not answering.")));
-  const answer = await response.json().catch(() => ({ error: `HTTP status ${response.status}` }));
-  if (response.status === 401) dispatchEvent(new Event("locked"));
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+/** A question with no answer. `status` is HTTP's, or 0 if the server said nothing. */
+class Failure extends Error {
+  constructor(status, message, waitMs = 0) {
+    super(message);
+    Object.assign(this, { status, waitMs });
+  }
+
+  /** Whether the question was sound, so that an earlier answer is still the best there is. */
+  get isOutage() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
 }
 
-// As ISO 8601, since the unit of an epoch before 1974 cannot be told.
-const moment = (ms) => (ms == null ? null : iso(ms));
+/** `params` go in the body of a POST, or else in the query. */
+const route = (path, method = "GET") => async (params, signal) => {
+  const key = sessionStorage.getItem(KEY);
+  const unanswered = () => Promise.reject(new Failure(0, "The server is not answering."));
+  const response = await fetch(method === "GET" ? `${path}?${new URLSearchParams(given(params))}` : path, {
+    method,
+    signal,
+    headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) },
+    body: method === "GET" ? null : JSON.stringify(params),
+  }).catch(unanswered);
+  if (response.ok) return response.json().catch(unanswered);
+  const { error = `HTTP status ${response.status}` } = await response.json().catch(() => ({}));
+  throw new Failure(response.status, error, 1000 * response.headers.get("Retry-After") || 0);
+};
 
 const server = {
   live: true,
   hasPage: () => true,
-  fleet: (clade) => request("v1/fleet", { clade }),
-  timeline: (golem, asset, [since, until] = []) =>
-    request("v1/timeline", { golem, asset, since: moment(since), until: moment(until) }),
-  explanation: (golem, at) => request("v1/explanation", { golem, at: moment(at) }),
-  contagion: (clade) => request("v1/contagion", { clade }),
-  testament: (golem) => request("v1/testament", { golem }),
-  recall: (golem, text) => request("v1/recall", { golem, text, k: 8, peek: true }, "POST"),
+  savedMoments: () => null,
+  fleet: route("v1/fleet"),
+  contagion: route("v1/contagion"),
+  outline: route("v1/outline"),
+  advice: route("v1/advice"),
+  timeline: route("v1/timeline"),
+  explanation: route("v1/explanation"),
+  testament: route("v1/testament"),
+  recall: route("v1/recall", "POST"),
 };
 
 function fromReport(report) {
   const golems = new Map(report.golems);
   const clades = new Map(report.clades);
   const need = (found, otherwise) => {
-    if (found == null) throw new Error(otherwise);
+    if (found == null) throw new Failure(404, otherwise);
     return found;
   };
-  const of = (golem) =>
-    need(golems.get(golem), "This report has no page for that golem. Name it to `daimon report`.");
+  const of = (golem) => need(golems.get(golem), "This report has no page for that golem. Name it to `daimon report`.");
+  const noAsset = "This report leaves that asset out.";
   return {
     live: false,
     writtenAt: report.fleet.now,
     hasPage: (golem) => golems.has(golem),
-    assets: (golem) => of(golem).timelines.map((timeline) => timeline.asset),
-    async fleet(clade) {
+    savedMoments: (golem) => of(golem).explanations.map(({ advice }) => advice),
+    async fleet({ clade }) {
       if (clade == null) return report.fleet;
       const members = report.fleet.golems.filter((standing) => standing.clade === clade);
       return { ...report.fleet, total: members.length, golems: members };
     },
-    timeline: async (golem, asset) =>
-      of(golem).timelines.find((timeline) => timeline.asset === asset) ?? of(golem).timelines[0],
-    async explanation(golem, at) {
-      const distance = (each) => Math.abs(each.advice.as_of - (at ?? 2 ** 47));
-      return of(golem).explanations.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    contagion: async ({ clade }) => need(clades.get(clade), "This report leaves that clade out. Use `daimon report --clade`."),
+    outline: async ({ golem }) => of(golem).outline,
+    advice: async ({ golem, asset = null }) => need(new Map(of(golem).advice).get(asset), noAsset),
+    timeline: async ({ golem, asset }) =>
+      need(of(golem).timelines.find((timeline) => asset == null || timeline.asset === asset), noAsset),
+    async explanation({ golem, tick, at }) {
+      const saved = of(golem).explanations;
+      if (tick == null && at == null) return saved.at(-1);
+      const isBefore = ({ advice }) => (tick == null ? advice.as_of <= Date.parse(at) : advice.tick <= tick);
+      return need(saved.findLast(isBefore), "This report has nothing of this golem by then.");
     },
-    contagion: async (clade) =>
-      need(clades.get(clade), "This report leaves that clade out. Use `daimon report --clade`."),
-    testament: async (golem) => need(of(golem).testament, report.gap),
-    async recall(golem, text) {
+    testament: async ({ golem }) => need(of(golem).testament, report.gap),
+    async recall({ golem, text }) {
+      const recalled = need(of(golem).memories, report.gap);
       const words = text.toLowerCase().split(/\s+/);
-      const matches = (hit) => words.every((word) => hit.text.toLowerCase().includes(word));
-      return { hits: need(of(golem).memories, report.gap).filter(matches).slice(0, 8), notes: [] };
+      return { ...recalled, hits: recalled.hits.filter((hit) => words.every((word) => hit.text.toLowerCase().includes(word))) };
     },
   };
 }

@@ -1,0 +1,93 @@
+"""A golem's life thinned for drawing. Whole ticks are kept, never averages."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from daimon.dashboard.shapes import Timeline
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+STRETCHES = 300
+STEPS = 5_000
+FAR_MS = 2**47
+
+_ASSETS = """
+SELECT asset FROM emotion_log WHERE golem = ? AND price IS NOT NULL
+GROUP BY asset ORDER BY count(*) DESC, asset
+"""
+
+#: Each line of `Timeline`, and its SQL.
+_LINES = {
+    "price": "if(asset = $asset, price, NULL)",
+    "pleasure": "pleasure",
+    "arousal": "arousal",
+    "dominance": "dominance",
+    "risk_scale": "risk_scale",
+    "asset_risk_scale": "golem_scale * last_value("
+    "if(asset = $asset, asset_scale, NULL) IGNORE NULLS) OVER (ORDER BY tick)",
+    "tier": "tier",
+}
+_COLUMNS = ("tick", "as_of", "traded", *_LINES)
+_ADVICE = "(risk_scale, asset_risk_scale, tier)"
+
+_TIMELINE = f"""
+WITH so_far AS (
+    SELECT tick, epoch_ms(as_of) AS as_of, trigger = 'strategy.outcome' AS traded,
+           {", ".join(f"{sql} AS {name}" for name, sql in _LINES.items())}
+    FROM emotion_log WHERE golem = $golem AND epoch_ms(as_of) <= $until_ms
+),
+life AS MATERIALIZED (
+    SELECT *, traded OR {_ADVICE} IS DISTINCT FROM lag({_ADVICE}) OVER (ORDER BY tick) AS is_step
+    FROM so_far WHERE as_of >= $since_ms
+),
+span AS (
+    SELECT min(as_of) AS start, max(as_of) - start + 1 AS length, count(*) AS ticks,
+           count(*) FILTER (is_step) <= $steps AS has_every_step
+    FROM life
+),
+kept AS (
+    SELECT unnest([
+        min(tick), max(tick),
+        {", ".join(f"arg_min(tick, {name}), arg_max(tick, {name})" for name in _LINES)}
+    ]) AS tick
+    FROM life, span GROUP BY (as_of - start) * $stretches // length
+    UNION SELECT tick FROM life, span WHERE is_step AND has_every_step
+    UNION SELECT unnest($keep::BIGINT[])
+)
+SELECT ticks, has_every_step, {", ".join(_COLUMNS)}
+FROM life SEMI JOIN kept USING (tick), span ORDER BY tick
+"""
+
+
+def read_timeline(
+    log: "DuckDBPyConnection",
+    golem: str,
+    asset: str | None = None,
+    *,
+    since_ms: int | None = None,
+    until_ms: int | None = None,
+    stretches: int = STRETCHES,
+    steps: int = STEPS,
+    keep: Sequence[int] = (),
+) -> Timeline:
+    """With the price of `asset`, or else of the one that was quoted most.
+
+    It keeps the ends and extremes of each of `stretches`, the ticks in `keep`, and every trade
+    and change of scale or tier unless there are more than `steps`.
+    """
+    assets = [name for (name,) in log.execute(_ASSETS, [golem]).fetchall()]
+    asset = asset or next(iter(assets), None)
+    params = {
+        "golem": golem,
+        "asset": asset,
+        "since_ms": -FAR_MS if since_ms is None else since_ms,
+        "until_ms": FAR_MS if until_ms is None else until_ms,
+        "stretches": stretches,
+        "steps": steps,
+        "keep": keep,
+    }
+    rows = log.execute(_TIMELINE, params).fetchall()
+    ticks, has_every_step = rows[0][:2] if rows else (0, True)
+    columns = {name: [row[n] for row in rows] for n, name in enumerate(_COLUMNS, 2)}
+    return Timeline(ticks, assets, asset, has_every_step, **columns)

@@ -1,0 +1,92 @@
+"""The dashboard by keyboard, by touch, on a phone, in the dark, and as axe-core judges it."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from daimon.cli import scenario
+from tests.server.browsing import PHONE, opened, settle, shows, visit
+
+BRIGHT_PIXELS = """(canvas) => canvas.getContext("2d")
+    .getImageData(0, 0, canvas.width, canvas.height).data
+    .filter((red, n, all) => n % 4 === 0 && red > 200 && all[n + 3] > 200).length"""
+
+
+@pytest.fixture(scope="module")
+def axe():
+    path = subprocess.check_output(Path(__file__).with_name("install-axe"), text=True)
+    return Path(path.strip()).read_text()
+
+
+@pytest.mark.parametrize("options", [{}, PHONE], ids=["desktop", "phone"])
+def test_axe_finds_nothing_in_light_or_dark(browser, demo, site, axe, options):
+    site.keyring.add("someone", None, "read", 1000)
+    golem = {"golem": scenario.FARMER, "tick": 700, "recall": "", "asset": "USDX"}
+    pages = [(demo.url, {}), (demo.url, {"clade": "alpha"}), (demo.url, golem), (site.url, {})]
+    with opened(browser, **options) as page:
+        for url, place in pages:
+            visit(page, url, **place)
+            page.evaluate(axe)
+            for scheme in ("light", "dark"):
+                page.emulate_media(color_scheme=scheme)
+                found = page.evaluate("axe.run({ resultTypes: ['violations'] })")["violations"]
+                assert [(each["id"], each["nodes"][0]["html"]) for each in found] == []
+            assert (
+                page.evaluate("document.documentElement.scrollWidth")
+                <= (page.viewport_size["width"])
+            )
+
+
+def test_a_phone_shows_the_advice_first_and_zooms_by_touch(browser, demo):
+    with opened(browser, **PHONE) as page:
+        visit(page, demo.url)
+        for cell in page.locator("tbody tr").first.locator("td").all()[:6]:
+            expect(cell).to_be_in_viewport(ratio=1)
+        page.get_by_role("link", name="alpha/long").tap()
+        for selector in ("h1", ".now .stats", ".now .reasons"):
+            expect(page.locator(selector)).to_be_in_viewport(ratio=1)
+
+        touch = page.context.new_cdp_session(page)
+
+        def swipe(right, down):
+            settle(page)
+            box = page.locator(".u-over").nth(1).bounding_box()
+            for step in range(6):
+                x, y = box["x"] + 40 + right * step / 5, box["y"] + 10 + down * step / 5
+                kind = "touchMove" if step else "touchStart"
+                event = {"type": kind, "touchPoints": [{"x": x, "y": y}]}
+                touch.send("Input.dispatchTouchEvent", event)
+            touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+        swipe(100, 0)
+        expect(page.locator(".history")).not_to_contain_text("1,081 ticks")
+        zoomed = page.url
+        assert "from=" in zoomed
+        swipe(20, -150)
+        page.wait_for_function("() => scrollY > 0")
+        page.locator("h1").tap()
+        assert page.url == zoomed, "a scroll is neither a zoom nor a pick"
+
+
+def test_a_moment_is_picked_and_zoomed_by_keyboard(page, demo):
+    visit(page, demo.url, golem="alpha/long")
+    page.get_by_role("button", name="Whole life").focus()
+    for key in ("Tab", "Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft", "+"):
+        page.keyboard.press(key)
+    shows(page, ".when", "2024-01-01 02:00")
+    shows(page, ".history", "541 ticks")
+    expect(page.get_by_role("slider")).to_be_focused()
+
+    page.get_by_label("Time in UTC").fill("2024-01-10 12:30")
+    page.keyboard.press("Enter")
+    shows(page, ".when", "2024-01-10 12:00")
+
+
+def test_the_price_line_follows_a_switch_to_dark_mode(page, demo):
+    visit(page, demo.url, golem="alpha/long")
+    page.emulate_media(color_scheme="dark")
+    # In light mode's colours the grid is bright, which is many more pixels than a line.
+    count = f"({BRIGHT_PIXELS})(document.querySelector('canvas'))"
+    page.wait_for_function(f"() => {count} > 100 && {count} < 2000")

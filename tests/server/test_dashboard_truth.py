@@ -1,0 +1,137 @@
+"""What the dashboard shows, against `advise`, the log and the testament."""
+
+import random
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from daimon.cli import scenario
+from daimon.schemas.times import DAY_MS, to_iso, to_ms
+from daimon.streams.clock import now_ms
+from tests.server.browsing import press, report_of, shows, visit
+from tests.server.serving import HOUR_MS, outcome
+
+START_MS = to_ms("2015-01-01")
+
+
+def born(golem, ts=START_MS):
+    return {"type": "mortality.born", "golem": golem, "ts": ts}
+
+
+def market(golem, asset, days, falls):
+    """A long position and daily prices, which fall by `falls[day]` on those days."""
+    rng, price = random.Random(asset), 100.0
+    about = {"golem": golem, "asset": asset}
+    yield {"type": "strategy.position", "exposure": 1, "ts": START_MS, **about}
+    for day in range(days):
+        price *= 1 + rng.gauss(0.002, 0.005) - falls.get(day, 0)
+        yield {"type": "market.price", "price": price, "ts": START_MS + day * DAY_MS, **about}
+
+
+def test_the_demo_is_told_as_it_happened(page, demo):
+    visit(page, demo.url, clade="beta")
+    shows(page, ".links .feeling", "fear, 6 times")
+    expect(page.locator(".flow path.fear")).to_have_count(1)
+
+    visit(page, demo.url, golem="beta/treasury")
+    shows(page, ".now .chip", "stale")
+    expect(page.locator(".now li")).to_have_text(demo.daimon.advise("beta/treasury").reasons)
+
+    visit(page, demo.url, golem=scenario.FARMER, at="2024-01-31T06:00Z")
+    shows(page, ".why", "event 3 of 3 at this time")
+    press(page, "Earlier")
+    shows(page, ".why", "event 2 of 3 at this time")
+    shows(page, ".event", "-16% of capital")
+    shows(page, ".history", "trade")
+    shows(page, ".testament", "Went badly: leveraged and pool USDX")
+    shows(page, ".testament", "average feeling about events went from +")
+    page.get_by_role("link", name=scenario.HEIR).click()
+    shows(page, ".testament dl", f"Parent{scenario.FARMER}")
+
+    visit(page, demo.url, clade="gamma")
+    shows(page, "main", "no such clade")
+
+
+def test_recall_owns_up_to_no_match_and_its_bars_add_up_to_the_score(page, demo):
+    visit(page, demo.url, golem="beta/treasury", recall="qwertyzzz")
+    shows(page, ".recall", "Nothing matched")
+    expect(page.locator(".hit")).to_have_count(0)
+
+    visit(page, demo.url, golem="beta/treasury", recall="peg")
+    hit = page.locator(".hit").first
+    score = float(re.search(r"score (\S+)", hit.inner_text())[1])
+    parts = [float(t.replace("\u2212", "-")) for t in hit.locator(".meter").all_inner_texts()]
+    widths = hit.locator(".bar i").evaluate_all("bars => bars.map(b => parseFloat(b.style.width))")
+    assert sum(parts) == pytest.approx(score, abs=0.03)
+    expected = [max(0, part) / max(parts) for part in parts]
+    assert [width / max(widths) for width in widths] == pytest.approx(expected, abs=0.05)
+
+
+def test_a_caught_feeling_is_no_fresh_data(page, site):
+    loss = outcome("a/loud", -40, ts=now_ms())
+    site.daimon.publish([born("a/silent", now_ms() - 3 * DAY_MS - HOUR_MS), loss])
+    assert site.daimon.cortical("a/silent").tick == 2
+    visit(page, site.url, sort="oldest")
+    shows(page, "tbody tr", "a/silent")
+    shows(page, ".age", "3 d")
+
+
+def test_a_chosen_asset_has_its_own_scale_and_regime(page, site, tmp_path):
+    events = [*market("g", "UP", 90, {}), *market("g", "DOWN", 90, {80: 0.3})]
+    site.daimon.publish(sorted(events, key=lambda event: event["ts"]))
+    at = to_iso(START_MS + 80 * DAY_MS)
+    scales = {asset: site.daimon.advise("g", asset, at=at).risk_scale for asset in ("UP", "DOWN")}
+    assert scales["DOWN"] < site.daimon.advise("g", at=at).risk_scale < scales["UP"]
+
+    for url in (site.url, report_of(site, tmp_path)):
+        for asset, scale in scales.items():
+            visit(page, url, golem="g", asset=asset, at=at)
+            shows(page, ".why .stat", f"{scale:.2f}risk scale for {asset}")
+            shows(page, ".now .stat", f"{site.daimon.advise('g', asset).risk_scale:.2f}")
+            assert ("crisis" in page.locator(".when").inner_text()) == (asset == "DOWN")
+            drawn = page.locator(".charts").evaluate(
+                """({ props: { view } }) => view.charts.flatMap((chart) => chart.lines)
+                    .find((line) => line.label.startsWith("risk scale"))
+                    .values[view.times.lastIndexOf(view.marked)]"""
+            )
+            assert drawn == pytest.approx(scale)
+
+
+def test_a_report_keeps_each_step_and_each_moment_that_it_links_to(page, site, tmp_path):
+    falls = {200 * n: 0.2 + n / 100 for n in range(1, 9)}
+    site.daimon.publish(market("g", "BTC", 1_700, falls))
+    url = report_of(site, tmp_path)
+    visit(page, url, golem="g")
+
+    links = page.locator(".testament a:visible")
+    shows(page, ".testament a", to_iso(START_MS + max(falls) * DAY_MS)[:10])
+    for link in links.all():
+        link.click()
+        shows(page, ".when", link.inner_text())
+
+    query = """select epoch_ms(as_of) from emotion_log
+        qualify risk_scale <> lag(risk_scale) over (order by tick)"""
+    steps = {ms for (ms,) in site.daimon.sql(query).fetchall()}
+    view = page.locator(".charts").evaluate("({ props: { view } }) => [view.times, view.saved]")
+    assert steps and steps <= set(view[1]) <= set(view[0])
+
+    unsaved = max(set(view[0]) - set(view[1]))
+    visit(page, url, golem="g", at=to_iso(unsaved))
+    shows(page, ".why", "the last moment that the report saved before")
+
+
+def test_a_large_clade_shows_its_widest_sender_and_what_is_left_out(page, site):
+    members = [f"c/m{n}" for n in range(250)]
+    # One weak word reaches everyone, and then 210 strong ones reach a sibling each.
+    word = {"type": "strategy.knowledge", "golem": "c/m0", "valence": -0.05, "ts": START_MS}
+    strong = [
+        word | {"golem": members[n], "to": members[n + 1], "valence": -1, "ts": START_MS + DAY_MS}
+        for n in range(1, 211)
+    ]
+    site.daimon.publish([*map(born, members), word, *strong])
+
+    visit(page, site.url, clade="c")
+    shows(page, ".senders tbody tr", "c/m0249 golems")
+    shows(page, ".flow", "249 more from m0")
+    shows(page, ".links", "And 259 more links")
