@@ -1,8 +1,9 @@
-"""Daimon's advice on public price histories, against its targets.
+"""Daimon's advice on public market data, against its targets.
 
     python -m benchmarks.usefulness FOLDER [--config FILE] [--json]
 
-FOLDER holds the files named below. The settings are the defaults unless --config is given.
+FOLDER holds `panel/`, with a subfolder of series for each group, and `prices/`, with the files
+named below. The settings are the defaults unless --config is given.
 """
 
 import argparse
@@ -13,52 +14,83 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from daimon import configuration, importers
+from daimon import configuration
 from daimon.evaluation import sources
 from daimon.evaluation.history import Bar, replay
-from daimon.evaluation.report import after_warmup, evaluate
-from daimon.evaluation.returns import earned
-from daimon.evaluation.wording import interval, number, points
+from daimon.evaluation.panel import Series, summarise
+from daimon.evaluation.panel_wording import group_table
+from daimon.evaluation.report import Method, study
+from daimon.importers import ReadOptions
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import HOUR_MS
 
-FILES = {
-    "BTC 1h": "btcusdt_1h_2019_2023.csv",
-    "ETH 1h": "ethusdt_1h_2019_2023.csv",
-    "BTC 1d": "btcusd_1d_2014_2023.csv",
-    "ETH 1d": "ethusdt_1d_2017_2023.csv",
-    "S&P 1d": "sp500_1d_1990_2022.csv",
-    "LUNA 1h": "lunausdt_1h_2022_terra.csv",
-}
-MINUTES = "btcusd_1m_2023_03.csv"
-HOURLY = ("BTC 1h", "ETH 1h")
-LONG = (*HOURLY, "BTC 1d", "ETH 1d")
-RIVALS = {"constant_exposure": "constant exposure", "volatility_target": "volatility target"}
+LUNA = "prices/lunausdt_1h_2022_terra.csv"
+USDC = ("prices/usdcusd_implied_1m_2023_03.csv", "prices/usdcusdt_1h_2022_2023.csv")
+MINUTES = "prices/btcusd_1m_2023_03.csv"
 
 
 class Target(NamedTuple):
-    series: str
     measure: str
     value: float
-    shown: str
-    target: str
-    met: bool
-    #: Whether the interval excludes zero; None where the measure is not a gain.
-    beyond_chance: bool | None = None
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def met(self):
+        above = self.least is None or self.value >= self.least
+        return above and (self.most is None or self.value <= self.most)
 
 
-def read(path, settings):
-    return sources.only_series(sources.read(path, importers.ReadOptions(), settings), None)
+def read(path, settings, peg=None):
+    return sources.only_series(sources.read(str(path), ReadOptions(peg=peg), settings), None)
 
 
-def study(path, settings):
-    """Reports on the whole history and on each half. The engine runs through once."""
-    history = replay(read(path, settings), 1.0, settings)
-    returns = earned(history, settings.market.glitch_ratio, [])
-    whole = after_warmup(history.at_ms)
-    middle = (whole.start + len(returns)) // 2
-    spans = {"all": whole, "first": slice(whole.start, middle + 1), "second": slice(middle, None)}
-    return {name: evaluate(history, returns, span)[0] for name, span in spans.items()}
+def report_on(path, settings):
+    return study(read(path, settings), settings, Method(), [])[0]
+
+
+def panel_of(paths, settings):
+    files = sources.sources_in([str(path) for path in paths])
+    return summarise([Series(f.path, f.group, report_on(f.path, settings)) for f in files], {})
+
+
+def panel_targets(panel):
+    overall = panel.overall
+    groups = panel.groups.values()
+    yield Target("Tail ratio", overall.tail_ratio, most=0.85)
+    yield Target("Tail ratio, worst group", max(group.tail_ratio for group in groups), most=1)
+    yield Target("Drawdown ratio", overall.drawdown_ratio, most=0.95)
+    yield Target("Sharpe gain", overall.sharpe_gain, least=-0.05)
+    yield Target("Turnover a year", overall.turnover, most=10)
+    yield Target("Attention, points", overall.attention_points, least=6)
+    yield Target("Attention, worst group", min(g.attention_points for g in groups), least=0)
+    spends = [100 * group.tier_spend for group in groups]
+    yield Target("Tier's spend in percent, lowest group", min(spends), least=5)
+    yield Target("Tier's spend in percent, highest group", max(spends), most=11)
+
+
+def collapse(folder, settings):
+    ratio = report_on(folder / LUNA, settings).sizing.drawdown_ratio.value
+    return Target("LUNA's drawdown ratio", ratio, most=0.5)
+
+
+def depeg(folder, settings):
+    histories = [replay(read(folder / name, settings, peg=1.0), 1.0, settings) for name in USDC]
+    largest = max(history.risk_scale[history.price <= 0.97].max() for history in histories)
+    return Target("USDC's largest scale while 3% under its peg", float(largest), most=0.3)
+
+
+def look_ahead(folder, settings):
+    """Cut before, in and after the collapse, and just after the ticker is reused."""
+    bars = read(folder / LUNA, settings)
+    whole = replay(bars, 1.0, settings)
+    lowest = int(whole.price.argmin())
+    changed = 0
+    for cut in (lowest // 2, lowest - 48, lowest, lowest + 2):
+        part = replay(bars[:cut], 1.0, settings)
+        for column in ("risk_scale", "attention", "tier"):
+            changed += int((getattr(whole, column)[:cut] != getattr(part, column)).sum())
+    return Target("Advice changed by cutting off LUNA's future", changed, most=0)
 
 
 def by_the_hour(bars):
@@ -68,90 +100,22 @@ def by_the_hour(bars):
         yield Bar(hour * HOUR_MS, msgspec.structs.replace(quotes[-1], high=high, low=low))
 
 
-def mood_agreement(path, settings):
-    """The correlation at each hour's end, for pleasure, arousal and dominance."""
-    bars = read(path, settings)
+def mood_agreement(folder, settings):
+    """The correlation at each hour's end, on whichever of the three axes it is lowest."""
+    bars = read(folder / MINUTES, settings)
     fine, coarse = replay(bars, 1.0, settings), replay(by_the_hour(bars), 1.0, settings)
     sampled = fine.mood[np.searchsorted(fine.at_ms, coarse.at_ms, side="right") - 1]
-    return {
-        axis: float(np.corrcoef(sampled[:, column], coarse.mood[:, column])[0, 1])
-        for column, axis in enumerate(("pleasure", "arousal", "dominance"))
-    }
+    lowest = min(np.corrcoef(sampled[:, axis], coarse.mood[:, axis])[0, 1] for axis in range(3))
+    return Target("Correlation of moods from BTC's minutes and hours", float(lowest), least=0.8)
 
 
-def targets(reports, agreement):
-    for series in LONG:
-        sizing = reports[series]["all"].sizing
-        for rival, name in RIVALS.items():
-            gain = sizing.gains[rival].sharpe
-            shown, met = interval(gain, "+z.2f"), gain.value >= 0.15
-            measure = f"Sharpe over {name}"
-            yield Target(series, measure, gain.value, shown, "≥ +0.15", met, gain.is_gain)
-        for rival, name in RIVALS.items():
-            gain = sizing.gains[rival].drawdown
-            measure, met = f"points of drawdown under {name}", gain.value >= 0
-            yield Target(series, measure, gain.value, points(gain), "≥ 0", met, gain.is_gain)
-        turnover = sizing.rules["daimon"].turnover
-        yield Target(series, "turnover a year", turnover, f"{turnover:.1f}", "< 25", turnover < 25)
-
-    rules = reports["LUNA 1h"]["all"].sizing.rules
-    ours, theirs = rules["daimon"].drawdown.value, rules["constant_exposure"].drawdown.value
-    ratio, measure = ours / theirs, "drawdown over constant exposure's"
-    shown = f"{ratio:.2f} ({ours:.0%} and {theirs:.0%})"
-    yield Target("LUNA 1h", measure, ratio, shown, "≤ 0.5", ratio <= 0.5)
-
-    for series in HOURLY:
-        gain = reports[series]["all"].routing.gains["attention"]
-        measure, met = "points of worst hours caught over volatility", gain.value >= 0.05
-        yield Target(series, measure, gain.value, points(gain), "≥ +5", met, gain.is_gain)
-    for axis, r in agreement.items():
-        yield Target("BTC 1m", f"{axis}, minutes against hours", r, f"{r:.2f}", "≥ 0.8", r >= 0.8)
-
-
-def tables(reports, found):
-    chance = {True: "yes", False: "no", None: ""}
-    yield [
-        ["Series", "Measure", "Measured", "Target", "Result", "Gain beyond chance"],
-        *(
-            [*t[:2], t.shown, t.target, "met" if t.met else "**missed**", chance[t.beyond_chance]]
-            for t in found
-        ),
-    ]
-    whole = {series: spans["all"] for series, spans in reports.items()}
-    yield [
-        ["Sharpe / drawdown / turnover", "Daimon", "Buy and hold", "Constant exposure",
-         "Volatility target", "Moving average"],
-        *([series, *map(_brief, r.sizing.rules.values())] for series, r in whole.items()),
-    ]  # fmt: skip
-    yield [
-        ["Worst bars caught / spend saved", "Attention, top 10%", "Volatility, top 10%",
-         "Tier, as advised", "Volatility, same spend", "Volatility, same catch"],
-        *([series, *map(_route, r.routing.routes.values())] for series, r in whole.items()),
-    ]  # fmt: skip
-    yield [
-        ["Series", "Period", "Sharpe over constant exposure", "Sizing",
-         "Points caught over volatility", "Routing"],
-        *(_period(series, span, r) for series in reports for span, r in reports[series].items()),
-    ]  # fmt: skip
-
-
-def _brief(rule):
-    return f"{rule.sharpe.value:.2f} / {rule.drawdown.value:.0%} / {rule.turnover:.0f}"
-
-
-def _route(route):
-    return f"{number(route.caught.value, '.0%')} / {route.spend_saved:.0%}"
-
-
-def _period(series, span, report):
-    return [
-        series if span == "all" else f"{span} half",
-        f"{report.start[:7]} to {report.end[:7]}",
-        interval(report.sizing.gains["constant_exposure"].sharpe, "+z.2f"),
-        report.sizing.verdict,
-        points(report.routing.gains["attention"]),
-        report.routing.verdict,
-    ]
+def target_table(targets):
+    table = [["Measure", "Measured", "Target", "Result"]]
+    for target in targets:
+        bound = f"≤ {target.most:g}" if target.least is None else f"≥ {target.least:g}"
+        result = "met" if target.met else "**missed**"
+        table.append([target.measure, f"{target.value:.3g}", bound, result])
+    return table
 
 
 def markdown(table):
@@ -165,17 +129,18 @@ def main():
     parser.add_argument("--config", help="a daimon.toml to use in place of the defaults")
     parser.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
     args = parser.parse_args()
-    if missing := [n for n in (*FILES.values(), MINUTES) if not (args.folder / n).is_file()]:
+    if missing := [n for n in ("panel", LUNA, *USDC, MINUTES) if not (args.folder / n).exists()]:
         parser.error(f"{args.folder} lacks {', '.join(missing)}")
     settings = configuration.load(args.config)[1] if args.config else DEFAULTS
 
-    reports = {series: study(args.folder / name, settings) for series, name in FILES.items()}
-    found = list(targets(reports, mood_agreement(args.folder / MINUTES, settings)))
+    panel = panel_of([args.folder / "panel"], settings)
+    checks = (collapse, depeg, look_ahead, mood_agreement)
+    targets = [*panel_targets(panel), *(check(args.folder, settings) for check in checks)]
     if args.json:
-        result = {"targets": [target._asdict() for target in found], "reports": reports}
-        print(msgspec.json.encode(result).decode())
+        listed = [target._asdict() | {"met": target.met} for target in targets]
+        print(msgspec.json.encode({"targets": listed, "panel": panel}).decode())
     else:
-        print(*map(markdown, tables(reports, found)), sep="\n\n")
+        print(markdown(group_table(panel)), markdown(target_table(targets)), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from daimon.evaluation.report import Report
+from daimon.evaluation.sizing import MIN_DAYS
 
 
 class Figures(Struct, frozen=True):
@@ -56,9 +57,18 @@ def figures_of(report: Report) -> Figures:
     )
 
 
+def is_short(series: Series) -> bool:
+    return series.report.sizing.days < MIN_DAYS
+
+
+def averaged(series: list[Series]) -> list[Series]:
+    """A few days can give any ratio, so short series count only if there are no others."""
+    return [one for one in series if not is_short(one)] or series
+
+
 def summarise(series: list[Series], left_out: dict[str, str]) -> Panel:
     members = defaultdict(list)
-    for one in series:
+    for one in averaged(series):
         members[one.group].append(figures_of(one.report))
     groups = {group: _mean(figures) for group, figures in members.items()}
     return Panel(_mean(list(groups.values())), groups, series, left_out)

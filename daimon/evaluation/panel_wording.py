@@ -1,8 +1,9 @@
 """A panel in words and table cells."""
 
 from collections import Counter
+from pathlib import Path
 
-from daimon.evaluation.panel import Figures, Panel, figures_of
+from daimon.evaluation.panel import Figures, Panel, averaged, figures_of, is_short
 from daimon.evaluation.routing import TOP_SHARE, WORST_SHARE
 from daimon.evaluation.sizing import MIN_DAYS, TAIL_SHARE
 from daimon.evaluation.wording import TextTable, number
@@ -27,21 +28,19 @@ def title(panel: Panel) -> str:
 
 
 def tables(panel: Panel) -> list[TextTable]:
-    series = [["Series", "group", "days", *_COLUMNS]]
-    series += [
-        [report.asset, one.group, f"{report.sizing.days:,}", *_cells(figures_of(report))]
-        for one in panel.series
-        for report in [one.report]
-    ]
+    series = [["File", "asset", "group", "days", *_COLUMNS]]
+    for one in panel.series:
+        names = [Path(one.file).name, one.report.asset, one.group]
+        series.append([*names, f"{one.report.sizing.days:,}", *_cells(figures_of(one.report))])
     return [series, group_table(panel)]
 
 
 def group_table(panel: Panel) -> TextTable:
-    sizes = Counter(one.group for one in panel.series)
+    sizes = Counter(one.group for one in averaged(panel.series))
     return [
         ["Group", "series", *_COLUMNS],
         *([name, str(sizes[name]), *_cells(figures)] for name, figures in panel.groups.items()),
-        ["overall", str(len(panel.series)), *_cells(panel.overall)],
+        ["overall", str(sizes.total()), *_cells(panel.overall)],
     ]
 
 
@@ -59,7 +58,7 @@ def _cells(figures: Figures) -> list[str]:
 
 def findings(panel: Panel) -> list[str]:
     tail, drawdown, sharpe, _, _, attention, tier = _cells(panel.overall)
-    reports = [one.report for one in panel.series]
+    reports = [one.report for one in averaged(panel.series)]
     gains = [report.sizing.gains["constant_exposure"] for report in reports]
     measures = (
         (f"The worst days lost {tail} times as much", [gain.tail for gain in gains]),
@@ -76,8 +75,9 @@ def findings(panel: Panel) -> list[str]:
         for measure, found in measures
     ]
     said.append(f"Tier was above 0 for {tier} of the time. Each group counts equally.")
-    if short := [report.asset for report in reports if report.sizing.days < MIN_DAYS]:
-        said.append(f"Too short to tell, at under {MIN_DAYS} days, but averaged in: {some(short)}.")
+    if short := [Path(one.file).name for one in panel.series if is_short(one)]:
+        fate = "" if len(short) == len(panel.series) else ", and not averaged in"
+        said.append(f"Too short to tell, at under {MIN_DAYS} days{fate}: {some(short)}.")
     if panel.left_out:
         said.append(f"Left out {count(len(panel.left_out), 'file')}, as noted above.")
     return said

@@ -1,5 +1,6 @@
 """The files and folders that an evaluation is given, and what each holds."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -48,11 +49,19 @@ def sources_in(paths: Sequence[str]) -> list[Source]:
 
 def _files_in(folder: Path, *, several: bool) -> Iterator[Source]:
     name = folder.resolve().name
-    for file in sorted(folder.rglob("*")):
-        parts = file.relative_to(folder).parts
-        if file.is_file() and not any(part.startswith((".", "__MACOSX")) for part in parts):
-            group = (name, *parts[:-1]) if several else parts[:-1] or (name,)
-            yield Source(str(file), "/".join(group), found=True)
+    seen = set()
+    for place, folders, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(place))
+        # A link may lead back to a folder above it.
+        folders[:] = [f for f in _visible(folders) if os.path.realpath(Path(place, f)) not in seen]
+        parts = Path(place).relative_to(folder).parts
+        group = "/".join((name, *parts) if several else parts or (name,))
+        files = (Path(place, file) for file in _visible(names))
+        yield from (Source(str(file), group, found=True) for file in files if file.is_file())
+
+
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith((".", "__MACOSX")))
 
 
 def read(path: str, options: ReadOptions, settings: Settings) -> Contents:

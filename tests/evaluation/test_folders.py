@@ -34,6 +34,15 @@ def test_the_text_leads_with_the_worst_days_and_admits_short_series(command, pan
     assert "Too short to tell" in out
 
 
+def test_short_series_are_not_averaged_with_long_ones(result, panel):
+    price_file(panel / "coins/LONG.csv", walk(100))
+    found = result(panel)
+    assert len(found["series"]) == 4
+    assert found["groups"] == result(panel / "coins")["groups"]
+    long = result(panel / "coins/LONG.csv")["sizing"]
+    assert found["overall"]["tail_ratio"] == long["tail_ratio"]["value"]
+
+
 def test_other_files_in_a_folder_are_named_and_left_out(command, result, panel):
     (panel / "README.md").write_text("# Prices\n\nFrom an exchange.\n")
     (panel / ".DS_Store").write_bytes(b"\0\1")
@@ -48,6 +57,13 @@ def test_a_price_that_never_fell_has_no_ratio_and_spoils_no_mean(result, panel):
     found = result(panel)
     assert found["groups"]["panel"]["drawdown_ratio"] is None
     assert found["overall"]["drawdown_ratio"] == before
+
+
+def test_a_linked_folder_is_a_group_and_a_loop_of_links_ends(result, panel):
+    price_file(panel.parent / "elsewhere/CCC.csv", walk(30))
+    (panel / "linked").symlink_to(panel.parent / "elsewhere")
+    (panel / "coins/back").symlink_to(panel)
+    assert list(result(panel)["groups"]) == ["coins", "linked", "shares"]
 
 
 def test_several_paths_may_stand_either_side_of_a_flag(result, panel):
