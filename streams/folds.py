@@ -1,7 +1,7 @@
 """What running the folds takes besides their rules, embedded and on Kafka alike."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import msgspec
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.stage import MoodStage
 from daimon.processors.retrieval.stage import RetrievalStage
-from daimon.schemas.records import Configure
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.records import Configure, LogItem
+from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings
 from daimon.state.embeddings.embedder import open_embedder
 from daimon.state.spill import SpillFile
@@ -22,6 +24,9 @@ log = logging.getLogger(__name__)
 _embedder = lru_cache(maxsize=4)(open_embedder)
 _encode = msgspec.json.Encoder().encode
 
+#: An item of the log, after its number.
+Numbered = tuple[int, LogItem]
+
 
 def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
     """With a scratch file for the rows of the dead."""
@@ -31,6 +36,16 @@ def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
 def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> RetrievalStage:
     """With the embedding model, whose vectors are cached in the folder `data`."""
     return RETRIEVAL.fold(tables, quarantined, lambda model: _embedder(model, str(data)))
+
+
+def answers(
+    retrieval: RetrievalStage, items: Iterable[Numbered]
+) -> Iterator[tuple[int, Reply | DeadLetter]]:
+    """Each with the number of the item that it answers or refuses."""
+    for number, item in items:
+        for outputs in retrieval.run([item]):
+            retrieval.check_encodable(_encode)
+            yield from ((number, out) for out in outputs if not isinstance(out, Configure))
 
 
 def corticals(mood: MoodStage, golems: Iterable[str]) -> dict[str, bytes]:

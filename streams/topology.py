@@ -54,7 +54,7 @@ MOOD = FoldRole(
 )
 MATERIALIZER = Role("materializer", reads=("log",))
 RETRIEVAL = FoldRole(
-    "retrieval", reads=("log",), writes=("replies", "dead-letters"), fold=RetrievalStage
+    "retrieval", reads=("log",), writes=("replies", "dead-letters", "log"), fold=RetrievalStage
 )
 NOTIFIER = Role("notifier", reads=("alerts",))
 

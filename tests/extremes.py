@@ -13,7 +13,6 @@ import msgspec
 from msgspec import inspect
 
 from daimon import configuration
-from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce
 from daimon.schemas import associations
@@ -26,7 +25,7 @@ from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
-from daimon.streams.folds import corticals, retrieval_for
+from daimon.streams.folds import corticals, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from tests.driver import NOW
 
@@ -159,7 +158,7 @@ class Extremes(random.Random):
 
 
 def _open(saved, folder):
-    return (*Chain(saved.get).stages, retrieval_for(Tables(saved["retrieval"]), set(), folder))
+    return (*Chain(saved.get).stages, retrieval_for(tables_from(saved["retrieval"]), set(), folder))
 
 
 def _through_the_wire(items, kind):
@@ -180,7 +179,7 @@ def _fold(items, folder, reload_every):
             saved[stage.name] = stage.tables.dump()
         log += received
         replies += map(msgspec.json.encode, batch)
-        for cortical in corticals(stages[2], stages[2].minds).values():
+        for cortical in corticals(stages[2], stages[2].golems()).values():
             msgspec.json.decode(cortical, type=Cortical)
     return log, replies
 

@@ -20,7 +20,7 @@ from daimon.state.bookmarks import BookmarkFile
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
-from daimon.streams.embedded.writer import read_journal
+from daimon.streams.embedded.writer import find_failure, read_journal
 from daimon.streams.journal.store import Note
 
 _RECORD_EVENTS = 5_000
@@ -83,7 +83,7 @@ class LocalBackend(ForkAware):
 
     def stopped_at(self, stage: str) -> dict[int, str]:
         with self.engine.mutex:
-            failure = self._read_only.find_failure()
+            failure = find_failure(self.engine.store)
         return {0: failure.origin} if failure and failure.stage == stage else {}
 
     def rebuild(self, *, log: bool, state: bool) -> None:

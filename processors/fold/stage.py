@@ -1,11 +1,12 @@
 """What the folds after intake have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import ClassVar, Generic, TypeVar
 
 from daimon.processors.fold.tables import Tables
-from daimon.schemas.errors import RecordFailed, StageFailed, Unavailable
+from daimon.schemas.errors import ENCODING_ERRORS, RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, HasOrigin
 from daimon.schemas.settings import Settings
@@ -30,6 +31,10 @@ class Stage(ABC, Generic[In, Out]):
         self._quarantined = quarantined
         self._config = tables.open("config", Settings)
         self.settings = self.journalled_settings or Settings()
+        #: A check that is too slow to be always on. If it raises, the item is blamed.
+        self.after_item: Callable[[], object] | None = None
+        #: Each item of the slice being made or handed on, with what followed from it.
+        self._slice: list[tuple[object, Sequence[object]]] = []
 
     @property
     def journalled_settings(self) -> Settings | None:
@@ -41,6 +46,8 @@ class Stage(ABC, Generic[In, Out]):
         outputs: list[Out | DeadLetter | Configure] = []
         size = 0
         brought_back = self.tables.brought_back
+        made = self._slice
+        made.clear()
         for item in items:
             new: Sequence[Out | DeadLetter | Configure]
             if isinstance(item, Configure):
@@ -56,18 +63,40 @@ class Stage(ABC, Generic[In, Out]):
                     new = self.apply(item)
                     if brought_back:
                         self.release_again()
+                    if self.after_item:
+                        self.after_item()
                 except Unavailable:
                     raise  # An outage, which says nothing about the record.
                 except Exception as error:
                     raise self.failure(item, error) from error
             outputs += new
+            made.append((item, new))
             size += self.size(new)
             if size >= _SLICE_SIZE:
                 yield outputs
                 outputs = []
                 size = 0
+                made.clear()
         if outputs:
             yield outputs
+        made.clear()
+
+    @contextmanager
+    def naming_unencodable(self, encode: Callable[[object], object]) -> Iterator[None]:
+        """For the code that encodes the slice just yielded: if it fails, name the record."""
+        try:
+            yield
+        except ENCODING_ERRORS:
+            self.check_encodable(encode)
+            raise
+
+    def check_encodable(self, encode: Callable[[object], object]) -> None:
+        """Fail at the first item of the slice just yielded whose output `encode` cannot take."""
+        for item, outputs in self._slice:
+            try:
+                encode(outputs)
+            except ENCODING_ERRORS as error:
+                raise self.failure(item, error) from error
 
     @abstractmethod
     def apply(self, item: In) -> Sequence[Out | DeadLetter]:

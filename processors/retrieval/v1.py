@@ -4,4 +4,4 @@ from math import inf
 
 from daimon.processors.retrieval.variants import Variants
 
-VARIANTS = Variants(rpc_steps=lambda settings: inf)
+VARIANTS = Variants(rpc_steps=lambda settings: inf, tables_letters=False)

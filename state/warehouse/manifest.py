@@ -30,6 +30,8 @@ class Manifest(Struct, frozen=True):
     retired: dict[str, float] = {}
     #: Its writer's token and commit count. A writer that finds another has been fenced.
     stamp: str = ""
+    #: One past the number of the last item of the log whose refusal by retrieval is in a part.
+    letters_end: int = 0
 
     def is_whole(self, root: Path) -> bool:
         return all((root / part.file).exists() for part in self.parts)

@@ -91,4 +91,4 @@ class Staged:
         _encode_into(line, self.lines, -1)
         self.lines += b"\n"
         self.count += 1
-        self.end = seq + 1
+        self.end = max(self.end, seq + 1)

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import Fenced, Unavailable
-from daimon.schemas.log import TABLES, LogRow
+from daimon.schemas.log import TABLES, DeadLetter, LogRow
 from daimon.schemas.versions import WAREHOUSE_FORMAT_VERSION
 from daimon.state import files
 from daimon.state.warehouse import queries, tables
@@ -65,11 +65,14 @@ class Warehouse:
         self._replace(self.manifest if whole and not afresh else empty)
         #: How many items of the log have been added, committed or not.
         self.read = self.manifest.position.read
+        self._letters_end = self.manifest.letters_end
         self._describe()
 
     @property
     def pending(self) -> int:
-        return self.read - self.manifest.position.read
+        """How many items no commit covers yet. Retrieval's dead letters count as one."""
+        has_letters = self._letters_end > self.manifest.letters_end
+        return self.read - self.manifest.position.read + has_letters
 
     def add(self, first: int, items: Sequence[Any]) -> None:
         """Buffer items numbered from `first`, less those that it already has."""
@@ -80,6 +83,18 @@ class Warehouse:
                     self._pending[kind] = tables.Staged(kind)
                 self._pending[kind].add(seq, item)
         self.read = max(self.read, first + len(items))
+
+    def add_letter(self, number: int, letter: DeadLetter) -> bool:
+        """Buffer retrieval's refusal of the log's item `number`. False if it is a repeat.
+
+        Retrieval comes after the log, so its letters have no numbers of their own. It makes them
+        in the log's order, and at most one for an item.
+        """
+        if number < self._letters_end:
+            return False
+        self._pending.setdefault(DeadLetter, tables.Staged(DeadLetter)).add(number, letter)
+        self._letters_end = number + 1
+        return True
 
     def commit(self, offsets: dict[str, int]) -> None:
         """After any error, claim the partition anew."""
@@ -93,7 +108,7 @@ class Warehouse:
                 parts.append(self._merge(merging))
                 retired |= {part.file: now_s for part in merging}
         position = StreamPosition(self.manifest.position.history, offsets, read=self.read)
-        self._replace(Manifest(position, parts, retired))
+        self._replace(Manifest(position, parts, retired, letters_end=self._letters_end))
         self._pending.clear()
         if now_s - self._swept_s > _SWEEP_EVERY_S:
             self._sweep(now_s)

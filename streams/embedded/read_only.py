@@ -2,12 +2,11 @@
 
 from itertools import chain
 
-from daimon.schemas.errors import RecordFailed
 from daimon.schemas.records import Entry
 from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.streams.clock import now_ms
-from daimon.streams.embedded.writer import load_stages, read_journal
+from daimon.streams.embedded.writer import load_stages
 
 
 class ReadOnlyView:
@@ -24,17 +23,6 @@ class ReadOnlyView:
         (reply,) = next(self._retrieval.run(log))
         assert isinstance(reply, Reply)
         return reply
-
-    def find_failure(self) -> RecordFailed | None:
-        """Fold what no checkpoint covers yet, and say which record that fails at, if any."""
-        store = self._store
-        stages, retrieval = load_stages(store)
-        try:
-            for _, items in read_journal(store, after=store.position().offsets.get("journal", 0)):
-                list(retrieval.run(chain.from_iterable(stages.run(items))))
-        except RecordFailed as failure:
-            return failure
-        return None
 
     def _refresh(self) -> None:
         store = self._store

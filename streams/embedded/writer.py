@@ -9,18 +9,21 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
+
+from msgspec import msgpack
 
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import StreamPosition
-from daimon.schemas.errors import StageFailed
+from daimon.schemas.errors import RecordFailed, StageFailed
 from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
-from daimon.streams.folds import corticals, retrieval_for, tables_from
+from daimon.streams.folds import answers, corticals, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
 
@@ -28,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _CHECKPOINT_ROWS = 50_000
 _EVICT_EVERY_S = 300.0
+#: The ledger key of the dead letters that retrieval made.
+_LETTERS = "retrieval-letters"
 
 ReplyOrRefusal = DeadLetter | Reply
 
@@ -48,32 +53,35 @@ class Writer:
         self.warehouse = Warehouse(root, 0, self.history)
         if self.warehouse.read < self.written:
             self._rebuild_warehouse()
+        self._restore_letters()
         self.chain, self.retrieval = load_stages(store)
         self._evicted_s = time.monotonic()
         for number, items in read_journal(store, after=self.number):
             self.fold(number, items)
 
     def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
-        answers: list[ReplyOrRefusal] = []
+        results: list[ReplyOrRefusal] = []
         for rows in self.chain.run(items):
-            self._log(self.written, rows)
+            with self.chain.mood.naming_unencodable(wire.encode):
+                self._log(self.written, rows)
+            beside = [pair for pair in enumerate(rows, self.written) if type(pair[1]) is not Row]
             self.written += len(rows)
-            side_items = [item for item in rows if type(item) is not Row]
-            answers += [item for item in side_items if type(item) is DeadLetter]
-            for out in self.retrieval.run(side_items):
-                answers += [item for item in out if isinstance(item, Reply | DeadLetter)]
+            results += [item for _, item in beside if type(item) is DeadLetter]
+            for answered, answer in answers(self.retrieval, beside):
+                results.append(answer)
+                if type(answer) is DeadLetter and self.retrieval.tables_letters:
+                    self._keep_letter(answered, answer)
         self.number = number
-        return answers
+        return results
 
     def checkpoint(self) -> None:
         self.warehouse.verify()
         if self.number == self.committed:
             return
-        self._commit_warehouse()
         mood = self.chain.mood
         changed = corticals(mood, mood.minds.changed)
-        stages = (*self.chain.stages, self.retrieval)
-        changes = {stage.name: stage.tables.take_changes() for stage in stages}
+        changes = self._take_changes()
+        self._commit_warehouse()
         position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
         self.store.commit(position, changes, changed)
         self.committed = self.number
@@ -81,10 +89,32 @@ class Writer:
             self._evicted_s = time.monotonic()
             self.retrieval.evict_idle()
 
+    def _take_changes(self) -> dict[str, dict[str, bytes | None]]:
+        """Before their rows are stored, so that a record which spoils the state can be skipped."""
+        stages = (*self.chain.stages, self.retrieval)
+        try:
+            return {stage.name: stage.tables.take_changes() for stage in stages}
+        except StageFailed as error:
+            rows_are_out = self.warehouse.manifest.position.read > self.store.position().written
+            if not rows_are_out and (failure := find_failure(self.store)):
+                raise failure from error
+            raise
+
     def _log(self, first: int, rows: list[LogItem]) -> None:
         self.warehouse.add(first, rows)
         if self.warehouse.pending >= _CHECKPOINT_ROWS:
             self._commit_warehouse()
+
+    def _keep_letter(self, number: int, letter: DeadLetter) -> None:
+        """In the ledger too, since rebuilding the warehouse does not run retrieval."""
+        if self.warehouse.add_letter(number, letter):
+            self.store.note([(_LETTERS, wire.encode((number, letter)))])
+
+    def _restore_letters(self) -> None:
+        notes = (msgpack.decode(n, type=tuple[int, DeadLetter]) for n in self.store.notes(_LETTERS))
+        for number, letter in sorted(notes, key=itemgetter(0)):
+            self.warehouse.add_letter(number, letter)
+        self._commit_warehouse()
 
     def _commit_warehouse(self) -> None:
         if self.warehouse.pending:
@@ -114,6 +144,21 @@ def load_stages(store: SqliteStore) -> tuple[Chain, RetrievalStage]:
     tables = tables_from(store.tables("retrieval"))
     retrieval = retrieval_for(tables, _quarantined(store, "retrieval"), store.path.parent)
     return Chain(store.tables, partial(_quarantined, store)), retrieval
+
+
+def find_failure(store: SqliteStore) -> RecordFailed | None:
+    """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
+    chain, retrieval = load_stages(store)
+    for stage in (*chain.stages, retrieval):
+        stage.after_item = stage.tables.take_changes
+    try:
+        for _, items in read_journal(store, after=store.position().offsets.get("journal", 0)):
+            for rows in chain.run(items):
+                chain.mood.check_encodable(wire.encode)
+                list(answers(retrieval, enumerate(rows)))
+    except RecordFailed as failure:
+        return failure
+    return None
 
 
 def _quarantined(store: SqliteStore, stage: str) -> set[str]:

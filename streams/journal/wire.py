@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _COMPRESS_FROM_BYTES = 1_024
 _SPLIT_FROM_BYTES = 4 * 1024 * 1024
-_encode = msgpack.Encoder().encode
+encode = msgpack.Encoder().encode
 
 
 class Envelope(Struct, array_like=True):
@@ -23,6 +23,7 @@ class Envelope(Struct, array_like=True):
     format_version: int
     rules_version: int
     #: The number of the first item, and how many there are. Journal records are not numbered.
+    #: In the log, a count of 0 marks retrieval's dead letter for the item `first`.
     first: int
     count: int
     #: How many items the writer's checkpoint covered when it wrote this.
@@ -35,18 +36,18 @@ _open = msgpack.Decoder(Envelope).decode
 
 
 def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0) -> bytes:
-    return _seal(_encode(value), first, count, settled)
+    return _seal(encode(value), first, count, settled)
 
 
 def _seal(body: bytes, first: int, count: int, settled: int) -> bytes:
     if compressed := len(body) >= _COMPRESS_FROM_BYTES:
         body = bytes(cramjam.zstd.compress(body, level=1))
-    return _encode(Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body))
+    return encode(Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body))
 
 
 def seal_numbered(items: Sequence[Any], first: int, settled: int) -> Iterator[bytes]:
     """One record, or as many as it takes for each to fit a topic."""
-    body = _encode(items)
+    body = encode(items)
     if len(body) < _SPLIT_FROM_BYTES or len(items) == 1:
         yield _seal(body, first, len(items), settled)
     else:
@@ -56,7 +57,7 @@ def seal_numbered(items: Sequence[Any], first: int, settled: int) -> Iterator[by
 
 
 def renumbered(record: bytes, first: int, count: int) -> bytes:
-    return _encode(replace(_open(record), first=first, count=count))
+    return encode(replace(_open(record), first=first, count=count))
 
 
 def envelope(record: bytes, where: str) -> Envelope:

@@ -274,10 +274,17 @@ class Cluster:
                 if whole := joiner.add(record):
                     yield whole
 
-    async def read_last(self, partition: TopicPartition, count: int) -> list[ConsumerRecord]:
-        """At least the last `count` whole records, or as many as there are."""
+    async def read_last(
+        self,
+        partition: TopicPartition,
+        count: int,
+        counts: Callable[[ConsumerRecord], bool] = lambda record: True,
+    ) -> list[ConsumerRecord]:
+        """At least the last `count` whole records that `counts`, or as many as there are."""
         end = (await self.ends([partition]))[partition]
-        return await self._read_back(partition, end, count, lambda found: len(found) >= count)
+        return await self._read_back(
+            partition, end, count, lambda found: sum(map(counts, found)) >= count
+        )
 
     async def whole_records(self, records: Iterable[ConsumerRecord]) -> list[ConsumerRecord]:
         """The records that a fetch from one partition holds or completes."""

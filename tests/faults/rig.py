@@ -122,6 +122,7 @@ class Rig:
 
     def audit(self):
         self.recover(load=False)
+        self.meanwhile("retrieval's dead letters", self._flush, load=False)
         owed, witness = self.witness.owed(), self.witness
         with suppress(AssertionError):  # What never comes is counted as lost.
             self.until(lambda: owed <= set(witness.delivered), "outputs", load=False)

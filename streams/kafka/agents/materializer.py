@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import faust
 import msgspec
 
+from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import LogItem
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
@@ -22,6 +23,7 @@ _COMMIT_EVERY_S = 2.0
 _COMMIT_ROWS = 20_000
 _PAUSE_S = 0.15
 _reader = wire.Reader(list[LogItem])
+_letters = wire.Reader(tuple[DeadLetter])
 
 
 class MaterializerTask(Task):
@@ -46,6 +48,8 @@ class MaterializerTask(Task):
                 if new := self.unseen(sealed, warehouse.read, record):
                     warehouse.add(sealed.first, _reader.read(sealed))
                     self.meter.items.inc(new)
+                elif not sealed.count:
+                    warehouse.add_letter(sealed.first, *_letters.read(sealed))
                 self.next_offsets[topic] = record.offset + 1
                 if warehouse.pending >= _COMMIT_ROWS:
                     await self.checkpoint()

@@ -43,15 +43,12 @@ class MoodTask(RelayTask[Felt, Logged]):
             await self.store.withdraw(self._mood.golems())
         await self._offer()
 
-    async def publish(self, items: list[LogItem], first: int) -> None:
-        # Subscribers first: then whatever is in the log has been announced, and a rebuild that
-        # skips what the log has announces nothing twice.
+    async def announce(self, items: list[LogItem]) -> None:
         routed: dict[tuple[str, int], list[Message]] = {}
         for topic, key, value in self._public(items):
             partition = key_hash(key) % self.cluster.counts[topic]
             routed.setdefault((topic, partition), []).append((key, value, NO_HEADERS))
         await self.cluster.send_all(routed)
-        await super().publish(items, first)
 
     def _public(self, items: list[LogItem]) -> Iterator[tuple[str, bytes, bytes]]:
         name = self.cluster.topics.name

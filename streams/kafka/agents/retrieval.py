@@ -1,5 +1,8 @@
 """Retrieval on Kafka: it reads the log's topic and writes replies.
 
+Its dead letters also go back to the log, outside the numbering of its items, which is how they
+reach the warehouse and every rebuild of it.
+
 Replies go out before the commit, so a crash can repeat one but not lose it.
 """
 
@@ -19,7 +22,7 @@ from daimon.schemas.records import Configure, Lesson, Logged, SideItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.times import MINUTE_MS
 from daimon.streams.clock import now_ms
-from daimon.streams.folds import retrieval_for
+from daimon.streams.folds import Numbered, answers, retrieval_for
 from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
@@ -56,39 +59,33 @@ class RetrievalTask(FoldTask[Logged, Reply]):
         return self._retrieval
 
     async def fold(self, records: list[ConsumerRecord]) -> None:
-        batches = [
-            (
-                record.timestamp,
-                [
-                    item
-                    for item in self.read_numbered(record, _reader)
-                    if not isinstance(item, _Skipped)
-                ],
-            )
-            for record in records
-        ]
-        if all(type(item) is Lesson for _, items in batches for item in items):
+        batches = [(record.timestamp, self._side_items(record)) for record in records]
+        if all(type(item) is Lesson for _, items in batches for _, item in items):
             routed = list(self._answer(batches))
         else:  # On a thread, since embedding is slow and other roles may share this loop.
             routed = await asyncio.to_thread(lambda: list(self._answer(batches)))
         for topic in dict.fromkeys(topic for topic, _ in routed):
             messages = (message for name, message in routed if name == topic)
-            await self.cluster.send(self.cluster.topics.name(topic), 0, messages)
+            partition = self.partition if topic == "log" else 0
+            await self.cluster.send(self.cluster.topics.name(topic), partition, messages)
 
-    def _answer(
-        self, batches: list[tuple[int, list[SideItem | Configure]]]
-    ) -> Iterator[tuple[str, Message]]:
+    def _side_items(self, record: ConsumerRecord) -> list[Numbered]:
+        new = self.read_numbered(record, _reader)
+        numbered = enumerate(new, self.read - len(new))
+        return [(number, item) for number, item in numbered if not isinstance(item, _Skipped)]
+
+    def _answer(self, batches: list[tuple[int, list[Numbered]]]) -> Iterator[tuple[str, Message]]:
         for written_ms, items in batches:
-            out = [item for some in self.stage.run(items) for item in some]
-            self.meter.progress()
-            awaited = now_ms() - written_ms < _AWAITED_MS
-            for item in out:
-                if type(item) is Reply and awaited:
-                    key = reply_key(item.golem, item.id)
-                    yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)
-                elif type(item) is DeadLetter:
+            for number, item in answers(self._retrieval, items):
+                if isinstance(item, DeadLetter):
                     value = msgspec.json.encode(as_event(item))
                     yield "dead-letters", (item.id.encode(), value, NO_HEADERS)
+                    if self._retrieval.tables_letters:
+                        yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
+                elif now_ms() - written_ms < _AWAITED_MS:
+                    key = reply_key(item.golem, item.id)
+                    yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)
+            self.meter.progress()
 
     async def step(self, fetched: dict[str, Fetched]) -> None:
         await super().step(fetched)

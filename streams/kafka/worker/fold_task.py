@@ -99,8 +99,15 @@ class RelayTask(FoldTask[In, Out]):
 
     async def _find_published(self) -> None:
         partition = TopicPartition(self.output, self.partition)
-        for record in await self.cluster.read_last(partition, _RECORDS_SEARCHED):
-            sealed = wire.envelope(record.value, f"a record of {self.output}")
+
+        def opened(record: ConsumerRecord) -> wire.Envelope:
+            return wire.envelope(record.value, f"a record of {self.output}")
+
+        # Retrieval's dead letters in the log hold no numbered items.
+        last = await self.cluster.read_last(
+            partition, _RECORDS_SEARCHED, lambda r: opened(r).count > 0
+        )
+        for sealed in map(opened, last):
             self.published = max(self.published, sealed.first + sealed.count)
             self.settled = max(self.settled, sealed.settled)
 
@@ -126,12 +133,19 @@ class RelayTask(FoldTask[In, Out]):
             # An owner that wakes from a long pause must stop here, and not only at its commit:
             # a whole poll of repeats would hide the true end of the topic from the next restore.
             await self.check_fence()
-            await self.publish(unsent, first)
+            with self.stage.naming_unencodable(wire.encode):
+                await self.publish(unsent, first)
         else:
             await asyncio.sleep(0)  # Let other tasks run during a long rebuild.
 
+    async def announce(self, items: list[Out | DeadLetter | Configure]) -> None:
+        """Send what else follows from `items`. Whatever the output topic has was then announced,
+        so a rebuild that skips those items announces nothing twice."""
+
     async def publish(self, items: list[Out | DeadLetter | Configure], first: int) -> None:
-        records = wire.seal_numbered(items, first, self.position.written)
+        # Encoded before anything is sent, so that nobody hears of a record that must be skipped.
+        records = list(wire.seal_numbered(items, first, self.position.written))
+        await self.announce(items)
         await self.cluster.send(
             self.output, self.partition, ((None, record, NO_HEADERS) for record in records)
         )
