@@ -81,9 +81,14 @@ class MoodStage(Stage[Felt, Logged]):
         """All that have cortical state, the dead too."""
         return [*self.minds, *self.tables.spilt_keys(self.minds)]
 
-    def cortical(self, golem: str) -> Cortical | None:
+    def knows(self, golem: str) -> bool:
+        return self.tables.peek(self.minds, golem) is not None
+
+    def cortical(self, golem: str) -> Cortical:
         mind = self.tables.peek(self.minds, golem)
-        return mind.cortical(self.settings) if mind else None
+        if mind is None:
+            raise KeyError(golem)
+        return mind.cortical(self.settings)
 
     def _stale_at(self, wall_ms: int) -> list[str]:
         return [

@@ -119,7 +119,8 @@ class Engine:
             if self._lock is None:
                 return self.store.cortical(golem)
             with self._writing() as writer:
-                return writer.chain.mood.cortical(golem)
+                mood = writer.chain.mood
+                return mood.cortical(golem) if mood.knows(golem) else None
 
     def close(self) -> None:
         with self.mutex:

@@ -8,6 +8,7 @@ import pytest
 from msgspec import msgpack
 
 from daimon import Daimon
+from daimon.processors.contagion.stage import Member
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import Unavailable
@@ -76,6 +77,14 @@ def mortal_fleet(seed, steps):
         yield sent[-1]
 
 
+def comparable(rows):
+    """A member holds a set, which is stored in no fixed order."""
+    return {
+        key: msgpack.decode(row, type=Member) if key.startswith("members:") else row
+        for key, row in rows.items()
+    }
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_results_and_checkpoints_are_as_if_the_dead_had_stayed(seed):
     rng = random.Random(seed)
@@ -94,9 +103,9 @@ def test_results_and_checkpoints_are_as_if_the_dead_had_stayed(seed):
     assert released.corticals() == stayed.corticals()
     assert len(released.mood.minds) <= 4 < len(stayed.mood.minds)
     for ours, theirs in zip(released.stages, stayed.stages, strict=True):
-        assert ours.tables.dump() == released.saved[ours.name]
-        if ours.name != "contagion":  # It holds sets, whose order is not fixed.
-            assert ours.tables.dump() == theirs.tables.dump()
+        expected = comparable(theirs.tables.dump())
+        assert comparable(ours.tables.dump()) == expected
+        assert comparable(released.saved[ours.name]) == expected
 
 
 def test_a_dead_golem_leaves_little_more_than_its_name():
