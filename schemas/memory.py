@@ -61,6 +61,10 @@ class MemorySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     max_inherited: Annotated[int, Meta(ge=0, le=2_048)] = 2_048
     inherited_confidence: Unit = 0.85
 
+    topic_similarity: Annotated[float, Meta(ge=0, le=2)] = 0.45
+    flashbulb_valence: Annotated[int, Meta(ge=1, le=129)] = 90
+    max_steps: Annotated[int, Meta(ge=1, le=10**12)] = 20_000_000
+
 
 class EmotionalTag(Struct, frozen=True, gc=False):
     """What the golem felt when a memory was made, what caused it, and its mood then."""
@@ -95,6 +99,7 @@ class Memory(Struct, kw_only=True, omit_defaults=True):
 
     `confidence` is `importance` after feedback. `tag` is never rewritten: `dreamt_pad` is how
     the memory feels since dreams calmed it. `vector` is the caller's own, scaled to bytes.
+    `first_ts` is the date of the earliest duplicate that it has absorbed.
     """
 
     golem: str
@@ -120,6 +125,7 @@ class Memory(Struct, kw_only=True, omit_defaults=True):
     provenance: Provenance | None = None
     lineage: Lineage | None = None
     vector: list[int] | None = None
+    first_ts: int | None = None
 
 
 class Query(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -127,7 +133,8 @@ class Query(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 
     `since` and `until` take any form that `ts` allows. `terms` widen the words searched for, at
     half weight. `mode` is `congruent` with the mood, `cross` for its opposite, or `plain` to
-    ignore it. With `at_ms` the recall changes nothing and sees no later memory.
+    ignore it. With `at_ms` the recall changes nothing and sees no later memory. `on_topic`
+    leaves out weak matches, so that there may be fewer than `k` hits, or none.
     """
 
     text: Text = ""
@@ -145,6 +152,7 @@ class Query(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     mode: Literal["congruent", "cross", "plain"] = "congruent"
     clade: bool = False
     at_ms: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
+    on_topic: bool = False
 
 
 class Factors(Struct, frozen=True, gc=False):

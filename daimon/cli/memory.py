@@ -11,7 +11,7 @@ from daimon.schemas.times import to_iso
 
 _FILTERS = (
     "min_valence", "max_valence", "band", "tags", "kind", "since", "until", "min_importance",
-    "mode", "clade",
+    "mode", "clade", "on_topic",
 )  # fmt: skip
 _FIELDS = ("id", "ts", "kind", "tags", "importance", "valence", "source")
 
@@ -42,6 +42,7 @@ def register(commands: Commands) -> None:
     flag("--min-importance", type=float)
     flag("--mode", choices=["congruent", "cross", "plain"])
     flag("--clade", action="store_true", help="search the siblings' memories too")
+    flag("--on-topic", action="store_true", help="leave out weak matches")
     flag("--widen", action="store_true", help="add activated concepts to the query")
 
     add(feedback, "id")("verdict", choices=["good", "bad"])

@@ -122,6 +122,7 @@ class RecallParams(OfGolem, frozen=True, kw_only=True):
     mode: Literal["congruent", "cross", "plain"] = "congruent"
     clade: bool = False
     widen: bool = False
+    on_topic: bool = False
     request_id: Name | None = None
 
 

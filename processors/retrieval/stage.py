@@ -41,6 +41,7 @@ class RetrievalStage(Stage[Logged, Reply]):
         self._associations.settings = self.settings.associations
         rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
         self.tables_letters = rules.tables_letters
+        self.library.follow(rules)
         self._requests = RetrievalRequests(self.tables, self.library, self._associations, rules)
         if self._model != self.settings.memory.model:
             self._model = self.settings.memory.model

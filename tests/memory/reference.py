@@ -10,24 +10,27 @@ from daimon.schemas.times import DAY_MS, MINUTE_MS
 
 
 def scores(memories: list[Memory], query: Query, mood: Pad, now_ms: int) -> dict[str, float]:
-    """With default settings, for texts of plain words that are their own stems."""
+    """With default settings, for given valences and plain words that are their own stems."""
     pool = [memory for memory in memories if _passes(memory, query)]
     if not pool:
         return {}
-    by_words = _z(_bm25(pool, query.text), 1)
-    by_vector = _z([_cosine(memory.vector, query.vector) for memory in pool], 0.05)
+    bm25 = _bm25(pool, query.text)
+    cosines = [_cosine(memory.vector, query.vector) for memory in pool]
+    by_words, by_vector = _z(bm25, 1), _z(cosines, 0.05)
     relevance = _z([a + b for a, b in zip(by_words, by_vector, strict=True)], 1)
     gains = _dialogue(pool, relevance, query.text)
     relevance = _z([value + gains.get(n, 0) for n, value in enumerate(relevance)], 1)
 
     found = {}
-    for memory, match in zip(pool, relevance, strict=True):
+    sways = _sways(relevance, bm25, cosines)
+    for memory, match, sway in zip(pool, relevance, sways, strict=True):
         half_life_ms = 14 * DAY_MS * memory.strength * (3 if memory.lineage else 1)
         recency = (
             1 if memory.pinned else 0.5 ** (max(0, now_ms - memory.accessed_ms) / half_life_ms)
         )
-        congruence = (1 + mood.cosine(_affect(memory)) * min(1, mood.magnitude() / 0.1)) / 2
+        congruence = (1 + mood.dot(_feeling(memory)) / max(0.1, mood.magnitude())) / 2
         score = 0.2 * recency + 0.25 * memory.confidence + 0.35 * match + 0.2 * congruence
+        score += 0.2 * sway * min(1, mood.magnitude() / 0.25) * _ramp(congruence, 0.33, 0.67)
         found[memory.id] = score + (0.2 * abs(score) if memory.lineage else 0)
     return found
 
@@ -59,7 +62,7 @@ def _bm25(pool: list[Memory], text: str) -> list[float]:
     def term(word: str, document: list[str]) -> float:
         holders, count = sum(word in other for other in documents), document.count(word)
         idf = log(1 + (len(pool) - holders + 0.5) / (holders + 0.5))
-        return idf * count * 2.2 / (count + 1.2 * (0.6 + 0.4 * len(document) / average))
+        return idf * count * 2.2 / (count + 1.2 * (0.6 + 0.4 * min(3, len(document) / average)))
 
     return [sum(term(word, document) for word in set(text.split())) for document in documents]
 
@@ -87,10 +90,30 @@ def _dialogue(pool: list[Memory], relevance: list[float], text: str) -> dict[int
     return gains
 
 
-def _affect(memory: Memory) -> Pad:
+def _sways(relevance: list[float], bm25: list[float], cosines: list[float]) -> list[float]:
+    best = max(relevance)
+    least = min(sorted(relevance)[-10:][0], 0.8 * best)
+    leaders = [n for n, value in enumerate(relevance) if value >= least]
+    by_words = _of_best({n: sqrt(bm25[n]) for n in leaders})
+    by_meaning = _of_best({n: max(0, cosines[n] - 0.15) for n in leaders})
+    match = _of_best({n: by_words[n] + 2 * by_meaning[n] for n in leaders})
+    closeness = [_ramp(match.get(n, 0), 0.35, 0.55) for n in range(len(relevance))]
+    lowest = min([0, *(value for value, close in zip(relevance, closeness, strict=True) if close)])
+    return [1.5 * (best - lowest + 2) * close for close in closeness]
+
+
+def _of_best(values: dict[int, float]) -> dict[int, float]:
+    return {n: value / (max(values.values()) or 1) for n, value in values.items()}
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(1, max(0, (value - low) / (high - low)))
+
+
+def _feeling(memory: Memory) -> Pad:
     pad = memory.tag.pad if memory.tag else NEUTRAL
-    if memory.tag and sqrt(pad.dot(pad)) < 0.1:
+    if memory.tag and pad.magnitude() < 0.1:
         pad = memory.tag.mood
-    if abs(memory.valence) > 10:
-        return pad.plus(Pad(memory.valence / 128))
-    return pad if pad.magnitude() >= 0.1 else NEUTRAL
+    lean = memory.valence / hypot(memory.valence, 25)
+    share = 0.2 * (1 - abs(lean)) / pad.magnitude() if pad.magnitude() >= 0.1 else 0
+    return Pad(0.96 * lean, 0, 0.28 * lean).plus(pad, share)

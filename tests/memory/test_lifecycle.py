@@ -86,11 +86,11 @@ def test_duplicates_merge_but_different_claims_do_not(model, with_model):
 
     report = driver.library.consolidate(GOLEM, driver.now_ms)
 
-    assert report.merged == {"again": "original"}
+    assert report.merged == {"original": "again"}
     assert bool(report.notes) is not with_model
-    survivor = driver.memory("again")
-    assert (survivor.id, survivor.occurrences, survivor.importance) == ("original", 2, 0.9)
-    assert driver.library.forget(GOLEM, "again") == 1
+    survivor = driver.memory("original")
+    assert (survivor.id, survivor.occurrences, survivor.importance) == ("again", 2, 0.9)
+    assert driver.library.forget(GOLEM, "original") == 1
     assert driver.ids() == ["number", "denial"]
 
 

@@ -100,6 +100,16 @@ class Candidates:
         values = np.concatenate([part.index.column(column, part.rows) for part in self._parts])
         return values if positions is None else values[positions]
 
+    def cosines(self, vector: bytes, positions: Rows) -> Floats:
+        """Of `vector` with the candidates at ascending `positions`, which are not none."""
+        found = []
+        for part in self._parts:
+            first, last = np.searchsorted(positions, (part.span.start, part.span.stop))
+            if first < last:
+                rows = part.rows[positions[first:last] - part.span.start]
+                found.append(part.index.cosines(vector, rows))
+        return np.concatenate(found)
+
     def entry(self, position: int) -> StoredMemory:
         part = next(part for part in self._parts if position < part.span.stop)
         return part.index.entry(part.rows[position - part.span.start])

@@ -1,213 +1,127 @@
 """Tidying a golem's memories: duplicates merge, and similar experiences become an insight."""
 
-import re
-from collections import Counter
 from heapq import nlargest
-from itertools import count
-from statistics import fmean
 
 import numpy as np
-from msgspec.structs import replace
 
-from daimon.processors.retrieval.memory import forgetting, narrative, words
-from daimon.processors.retrieval.memory.entries import NEUTRAL_VALENCE, Content, StoredMemory, Trace
-from daimon.processors.retrieval.memory.index import Column, Floats, Index, Rows
+from daimon.processors.retrieval.memory import (
+    budget,
+    dialogue,
+    duplicates,
+    forgetting,
+    insights,
+    narrative,
+    words,
+)
+from daimon.processors.retrieval.memory.entries import StoredMemory
+from daimon.processors.retrieval.memory.index import Column, Index, Mask
 from daimon.processors.retrieval.memory.store import Store
-from daimon.schemas.emotions import nearest_emotion
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.memory import Consolidated, EmotionalTag
+from daimon.schemas.memory import Consolidated, MoodSummary
 
-#: New memories examined per call. Each costs a scan, so the rest wait for the next call.
+#: New memories examined per call, at most. Each costs a scan, so the rest wait for the next call.
 BATCH = 1_000
-MAX_SOURCES = 64
 _MIN_NOVELTY = 0.1
-_QUOTED_CHARACTERS = 500
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)*")
-_NEGATION = re.compile(r"\b(?:no|not|never|cannot|without)\b|n['\u2019]t\b", re.I)
 
 
 def consolidate(store: Store, golem: str, now_ms: int) -> Consolidated:
-    settings = store.settings
-    shelf = store.shelf(golem)
-    if summary := narrative.unsummarised(store, golem):
-        narrative.keep(store, golem, [summary])
-        totals = store.totals(golem)
-        totals.summarised = totals.written
-
-    fresh = (e for e in shelf.entries.values() if e.trace.novelty is None and _lived(e))
-    batch = nlargest(BATCH, fresh, key=lambda entry: entry.priority(settings))
+    summary = summarise(store, golem)
+    batch = _affordable(store, golem, most_pressing(store, golem))
     merged: dict[str, str] = {}
-    insights: list[str] = []
+    formed: list[str] = []
     notes: tuple[str, ...] = ()
     if batch:
         index = store.index(golem)
-        try:
-            if not index.dimension:
-                index.embed(np.flatnonzero(index.alive()), store.embedder)
-        except Unavailable as error:
-            notes = (f"compared by words only: {error}",)
-        similar = _Similarity(index, by_words=bool(notes))
-        merged = _merge(store, batch, similar)
+        # Not those still waiting: to embed them all would be work without bound.
+        seen = np.array([bool(entry and entry.trace.novelty) for entry in index.entries])
+        seen[[index.row_of[entry.id] for entry in batch]] = True
+        merged = duplicates.merge(store, index, _mergeable(store, index, batch, seen))
         survivors = [entry for entry in batch if entry.id not in merged]
-        insights = _group(store, golem, survivors, similar, now_ms)
+
+        judged = seen & index.alive()
+        if not index.dimension:
+            judged &= index.column(Column.LONG) == 0
+            judged &= index.column(Column.NOT_LATIN) < words.FOREIGN_SHARE
+        notes = embed(store, index, judged)
+        similar = insights.Similarity(index, judged, by_words=bool(notes))
+        seeds = []
+        for entry in survivors:
+            row = index.row_of[entry.id]
+            closest = 0.0
+            if judged[row]:
+                rows, likeness = similar.to(entry)
+                closest = float(likeness[rows < row].max(initial=0))
+                seeds.append(entry)
+            note_novelty(store, entry, closest)
+        formed = insights.group(store, golem, seeds, similar, now_ms)
+
+    at_most = max(1, store.settings.max_steps // 4 // budget.REMOVAL_STEPS)
+    pruned = forgetting.prune(store, golem, now_ms, at_most)
+    if len(pruned) == at_most or any(map(_waiting, store.shelf(golem).entries.values())):
+        notes += ("there is more to do; consolidate again",)
     return Consolidated(
         examined=len(batch),
         merged=merged,
-        insights=insights,
-        pruned=forgetting.prune(store, golem, now_ms),
+        insights=formed,
+        pruned=pruned,
         summary=summary,
         notes=notes,
     )
 
 
-def _lived(entry: StoredMemory) -> bool:
-    return entry.content.origin != "insight" and not entry.content.lineage
+def summarise(store: Store, golem: str) -> MoodSummary | None:
+    """Keep a summary of the mood since the last one."""
+    if summary := narrative.unsummarised(store, golem):
+        narrative.keep(store, golem, [summary])
+        totals = store.totals(golem)
+        totals.summarised = totals.written
+    return summary
 
 
-class _Similarity:
-    """The cosine of two memories' vectors, or of their sets of words where there are none."""
-
-    def __init__(self, index: Index, *, by_words: bool) -> None:
-        self.index = index
-        self._by_words = by_words
-
-    def to(self, entry: StoredMemory) -> tuple[Rows, Floats]:
-        """The rows of all memories, `entry` included, and how like it each is."""
-        index = self.index
-        rows = np.flatnonzero(index.alive())
-        vector = None if self._by_words else index.vector(index.row_of[entry.id])
-        if vector:
-            likeness = np.nan_to_num(index.cosines(vector, rows))
-        else:
-            own = words.words_of(entry.content)
-            common = np.zeros(len(index.entries))
-            for word in own:
-                common[index.postings(word)[0]] += 1
-            sizes = len(own) * index.column(Column.DISTINCT_WORDS, rows)
-            likeness = common[rows] / np.sqrt(np.maximum(sizes, 1))
-        return rows, likeness.round(9)  # So that a perfect match reaches a threshold of 1.
-
-    def nearest(self, rows: Rows, likeness: Floats, at_least: float) -> list[StoredMemory]:
-        """The most alike first, and only so many: templated text is all alike."""
-        close = np.flatnonzero(likeness >= at_least)
-        order = np.argsort(-likeness[close], kind="stable")[:MAX_SOURCES]
-        return [self.index.entry(row) for row in rows[close[order]]]
+def most_pressing(store: Store, golem: str) -> list[StoredMemory]:
+    waiting = filter(_waiting, store.shelf(golem).entries.values())
+    return nlargest(BATCH, waiting, key=lambda entry: entry.priority(store.settings))
 
 
-def _merge(store: Store, batch: list[StoredMemory], similar: _Similarity) -> dict[str, str]:
-    """Fold each memory into an earlier duplicate, or else record how novel it is."""
-    index = similar.index
-    merged = dict[str, str]()
-    # Oldest first, so that a survivor is never absorbed later in the same pass.
-    for entry in sorted(batch, key=lambda entry: entry.trace.seq):
-        rows, likeness = similar.to(entry)
-        earlier = rows < index.row_of[entry.id]
-        claim = _claim(entry)
-        twins = similar.nearest(
-            rows[earlier], likeness[earlier], store.settings.duplicate_similarity
-        )
-        if twin := next((twin for twin in twins if _claim(twin) == claim), None):
-            _absorb(store, twin, entry)
-            merged[entry.id] = twin.id
-        else:
-            with store.editing(entry) as trace:
-                trace.novelty = max(_MIN_NOVELTY, 1 - float(likeness[earlier].max(initial=0)))
-    return merged
+def embed(store: Store, index: Index, rows: Mask) -> tuple[str, ...]:
+    """Gives a note if the model is unavailable."""
+    try:
+        if not index.dimension:
+            index.embed(np.flatnonzero(rows), store.embedder)
+    except Unavailable as error:
+        return (f"compared by words only: {error}",)
+    return ()
 
 
-def _claim(entry: StoredMemory) -> tuple[object, ...]:
-    """What duplicates must share. Vectors hardly tell "lost 5%" from "lost 50%", or from "not"."""
+def note_novelty(store: Store, entry: StoredMemory, closest: float) -> None:
+    """`closest` is its likeness to the most alike of the earlier memories."""
+    with store.editing(entry) as trace:
+        trace.novelty = max(_MIN_NOVELTY, 1 - closest)
+
+
+def _waiting(entry: StoredMemory) -> bool:
     content = entry.content
-    return (
-        (content.origin, content.lineage, content.kind, content.source, set(content.tags)),
-        (content.valence > NEUTRAL_VALENCE) - (content.valence < -NEUTRAL_VALENCE),
-        content.tag.emotion if content.tag and content.origin == "episode" else None,
-        _NUMBER.findall(content.text),
-        len(_NEGATION.findall(content.text)),
-        words.speaker_of(content.text),
-    )
+    return entry.trace.novelty is None and content.origin != "insight" and not content.lineage
 
 
-def _absorb(store: Store, survivor: StoredMemory, duplicate: StoredMemory) -> None:
-    other = duplicate.trace
-    with store.editing(survivor) as trace:
-        trace.occurrences += other.occurrences
-        trace.validated += other.validated
-        trace.contradicted += other.contradicted
-        trace.importance = max(trace.importance, other.importance)
-        trace.strength = max(trace.strength, other.strength)
-        trace.accessed_ms = max(trace.accessed_ms, other.accessed_ms)
-        trace.pinned |= other.pinned
-    store.remove(duplicate, into=survivor)
-
-
-def _group(
-    store: Store, golem: str, seeds: list[StoredMemory], similar: _Similarity, now_ms: int
-) -> list[str]:
-    """Gather each seed's look-alikes into an insight, or add it to the one they are in."""
-    settings = store.settings
+def _affordable(store: Store, golem: str, batch: list[StoredMemory]) -> list[StoredMemory]:
+    """As many of the first as `max_steps` pays for, and at least one."""
     shelf = store.shelf(golem)
-    groups = {
-        insight.id: [shelf.entries[key] for key in provenance.sources if key in shelf.entries]
-        for insight in shelf.insights.values()
-        if (provenance := insight.content.provenance) and not insight.content.lineage
-    }
-    group_of = {entry.id: key for key, members in groups.items() for entry in members}
-    names = (f"insight-{number}" for number in count(store.totals(golem).written + 1))
-    changed: dict[str, None] = {}
-    for seed in sorted(seeds, key=lambda entry: -entry.priority(settings)):
-        if seed.id in group_of:
-            continue
-        nearest = similar.nearest(*similar.to(seed), settings.insight_similarity)
-        # Only consolidated memories: one that is not may yet be merged away.
-        kin = [entry for entry in nearest if entry.trace.novelty and entry is not seed]
-        joining = [seed, *(entry for entry in kin if entry.id not in group_of)]
-        key = next((group_of[entry.id] for entry in kin if entry.id in group_of), None)
-        if len(joining) + len(groups[key] if key else ()) < settings.insight_episodes:
-            continue
-        key = key or next(name for name in names if not shelf.find(name))
-        groups.setdefault(key, []).extend(joining)
-        group_of |= {entry.id: key for entry in joining}
-        changed[key] = None
-    for key in changed:
-        _write_insight(store, golem, key, groups[key], now_ms)
-    return list(changed)
+    spent = 0
+    for number, entry in enumerate(batch):
+        spent += budget.examining_steps(shelf, entry.content)
+        if number and spent > store.settings.max_steps:
+            return batch[:number]
+    return batch
 
 
-def _write_insight(
-    store: Store, golem: str, key: str, members: list[StoredMemory], now_ms: int
-) -> None:
-    """An insight quotes its most telling source; it draws no conclusion of its own."""
-    sources = sorted(members, key=lambda entry: (entry.content.ts, entry.trace.seq))[-MAX_SOURCES:]
-    exemplar = max(sources, key=lambda entry: entry.priority(store.settings)).content
-    provenance = narrative.provenance(sources)
-    tags = [entry.content.tag for entry in sources if entry.content.tag]
-    feeling = None
-    if tags:
-        pad = provenance.average_pad
-        mood = exemplar.tag.mood if exemplar.tag else tags[0].mood
-        intensity = fmean(tag.intensity for tag in tags)
-        feeling = EmotionalTag(pad, nearest_emotion(pad), intensity, "consolidation", mood)
-    traits = Counter(trait for entry in sources for trait in entry.content.tags)
-    times = sum(entry.trace.occurrences for entry in sources)
-    made_ms = max(now_ms, sources[-1].content.ts)
-    content = Content(
-        text=f"{times} similar experiences, such as: {exemplar.text[:_QUOTED_CHARACTERS]}",
-        ts=made_ms,
-        known_ms=made_ms,
-        origin="insight",
-        valence=round(fmean(entry.content.valence for entry in sources)),
-        kind="insight",
-        tags=tuple(trait for trait, holders in traits.items() if holders == len(sources)),
-        tag=feeling,
-        vector=exemplar.vector,
-        provenance=provenance,
-    )
-    # What held across different feelings is less likely to be the product of one.
-    confidence = fmean(entry.confidence for entry in sources)
-    importance = min(1.0, confidence + narrative.DIVERSITY_BONUS * provenance.diversity)
-    trace = Trace(importance=importance, accessed_ms=made_ms)
-    if previous := store.shelf(golem).entries.get(key):
-        trace = replace(previous.trace, importance=importance, accessed_ms=made_ms)
-        store.remove(previous)
-    store.add(golem, key, content, trace)
+def _mergeable(
+    store: Store, index: Index, batch: list[StoredMemory], seen: Mask
+) -> list[StoredMemory]:
+    """Those that may have the words of one in `batch`. A turn of dialogue is never a duplicate,
+    since a second "yes" answers another question.
+    """
+    checksums = index.column(Column.WORDS_CHECKSUM)
+    wanted = checksums[[index.row_of[entry.id] for entry in batch]]
+    mask = seen & np.isin(checksums, wanted) & ~dialogue.in_conversation(index, store.settings)
+    return [index.entry(row) for row in np.flatnonzero(mask).tolist()]

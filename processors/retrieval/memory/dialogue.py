@@ -9,7 +9,7 @@ import numpy as np
 
 from daimon.processors.retrieval.memory import words
 from daimon.processors.retrieval.memory.candidates import GolemCandidates
-from daimon.processors.retrieval.memory.index import Column, Floats
+from daimon.processors.retrieval.memory.index import Column, Floats, Index, Mask, Rows
 from daimon.schemas.memory import MemorySettings
 from daimon.schemas.times import MINUTE_MS
 
@@ -29,11 +29,7 @@ def lift(part: GolemCandidates, relevance: Floats, text: str, settings: MemorySe
     if len(turns) < 2 or not settings.context_weight:
         return False
     rows = part.rows[turns]
-    speakers = index.column(Column.SPEAKER, rows)
-    linked = np.abs(np.diff(index.column(Column.TS, rows))) <= settings.context_minutes * MINUTE_MS
-    starts = np.flatnonzero(np.append(True, ~linked))
-    sizes = np.diff(starts, append=len(rows))
-    shared = np.minimum.reduceat(speakers, starts) != np.maximum.reduceat(speakers, starts)
+    linked, starts, sizes, shared = _runs(index, rows, settings)
     if not shared.any():
         return False
 
@@ -52,3 +48,23 @@ def lift(part: GolemCandidates, relevance: Floats, text: str, settings: MemorySe
     gain += NAMED_SPEAKER * index.having(words.speaker_terms(text))[rows]
     relevance[turns] += settings.context_weight * gain * np.repeat(shared, sizes)
     return True
+
+
+def in_conversation(index: Index, settings: MemorySettings) -> Mask:
+    """Which rows are turns of a conversation."""
+    mask: Mask = index.alive() & (index.column(Column.SPEAKER) != 0)
+    rows = np.flatnonzero(mask)
+    if len(rows):
+        _, _, sizes, shared = _runs(index, rows, settings)
+        mask[rows] = np.repeat(shared, sizes)
+    return mask
+
+
+def _runs(index: Index, rows: Rows, settings: MemorySettings) -> tuple[Mask, Rows, Rows, Mask]:
+    """Which turns the next follows closely; each run's start and size, and if several speak."""
+    speakers = index.column(Column.SPEAKER, rows)
+    linked = np.abs(np.diff(index.column(Column.TS, rows))) <= settings.context_minutes * MINUTE_MS
+    starts = np.flatnonzero(np.append(True, ~linked))
+    sizes = np.diff(starts, append=len(rows))
+    shared = np.minimum.reduceat(speakers, starts) != np.maximum.reduceat(speakers, starts)
+    return linked, starts, sizes, shared

@@ -24,21 +24,31 @@ def remember(
     vector = None if event.vector is None else quantised(event.vector)
     shelf = store.shelf(golem)
     spaces.check_memory(shelf, golem, memory_id, vector)
+    valence = valence_of(event.text, event.source) if event.valence is None else event.valence
     content = Content(
         text=event.text,
         ts=at_ms,
         known_ms=at_ms,
         origin="remembered",
-        valence=valence_of(event.text, event.source) if event.valence is None else event.valence,
+        valence=valence,
         kind=event.kind,
         tags=tuple(dict.fromkeys(event.tags or ())),
         source=event.source,
         tag=tag,
         vector=vector,
+        lean=store.rules.lean(event, valence),
     )
     if memory_id in shelf.entries:
         forgetting.erase(store, golem, {memory_id})
-    trace = _first_trace(store, golem, at_ms, tag, store.settings.default_importance)
+    importance = store.settings.default_importance
+    intense = abs(valence) >= store.rules.pinning_valence(store.settings)
+    if intense and event.valence is not None:
+        # The caller has chosen it, so it is not rationed.
+        trace = _flashbulb(at_ms, importance)
+    else:
+        # In conversation, "wow, amazing!" is good manners and not news.
+        intense = intense and not (valence > 0 and store.rules.speaker(event.text))
+        trace = _first_trace(store, golem, at_ms, intense or _arousing(store, tag), importance)
     if event.importance is not None:
         trace.importance = event.importance
     return store.add(golem, memory_id, content, trace)
@@ -67,7 +77,7 @@ def episode(
         tag=tag,
     )
     forgetting.make_room_for_episode(store, golem, at_ms)
-    trace = _first_trace(store, golem, at_ms, tag, tag.intensity)
+    trace = _first_trace(store, golem, at_ms, _arousing(store, tag), tag.intensity)
     return store.add(golem, memory_id, content, trace)
 
 
@@ -87,20 +97,24 @@ def _repeats(
     )
 
 
-def _first_trace(
-    store: Store, golem: str, at_ms: int, tag: EmotionalTag | None, importance: float
-) -> Trace:
-    """Pins a flashbulb memory, while the day's allowance lasts."""
-    settings = store.settings
-    if (
-        tag
-        and tag.pad.arousal > settings.flashbulb_arousal
+def _arousing(store: Store, tag: EmotionalTag | None) -> bool:
+    return (
+        tag is not None
+        and tag.pad.arousal > store.settings.flashbulb_arousal
         and tag.intensity >= _FLASHBULB_INTENSITY
-    ):
+    )
+
+
+def _first_trace(store: Store, golem: str, at_ms: int, intense: bool, importance: float) -> Trace:
+    """Pins an intense memory, while the day's allowance lasts."""
+    if intense:
         totals = store.totals(golem)
         today = [pinned_ms for pinned_ms in totals.flashbulbs_ms if at_ms - pinned_ms < DAY_MS]
-        if len(today) < settings.flashbulbs_per_day:
+        if len(today) < store.settings.flashbulbs_per_day:
             totals.flashbulbs_ms = (*today, at_ms)
-            importance = max(importance, _FLASHBULB_IMPORTANCE)
-            return Trace(importance=importance, accessed_ms=at_ms, pinned=True)
+            return _flashbulb(at_ms, importance)
     return Trace(importance=importance, accessed_ms=at_ms)
+
+
+def _flashbulb(at_ms: int, importance: float) -> Trace:
+    return Trace(importance=max(importance, _FLASHBULB_IMPORTANCE), accessed_ms=at_ms, pinned=True)

@@ -6,6 +6,7 @@ from math import inf, isfinite
 
 from msgspec import Struct
 
+from daimon.processors.retrieval.valence.lean import lean_of
 from daimon.schemas.emotions import NEUTRAL_RADIUS
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import EmotionalTag, Lineage, Memory, MemorySettings, Origin, Provenance
@@ -16,6 +17,10 @@ from daimon.schemas.times import DAY_MS
 NEUTRAL_VALENCE = 10
 #: A memory's given importance counts as this many outcomes.
 _PRIOR_OUTCOMES = 2
+#: The direction of pleasure and control, of length 1. A caution points the other way.
+OPPORTUNITY = Pad(0.96, 0.0, 0.28)
+#: How much the mood in which it was written counts for a note that says nothing good or bad.
+_SETTING_SHARE = 0.2
 
 #: A figure each for recency, importance, relevance and emotional congruence.
 PerFactor = tuple[float, ...]
@@ -36,6 +41,8 @@ class Content(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     vector: bytes | None = None
     provenance: Provenance | None = None
     lineage: Lineage | None = None
+    #: From -1 for a caution to 1 for an opportunity, where more than `valence` was read.
+    lean: float | None = None
 
 
 class Trace(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -55,6 +62,8 @@ class Trace(Struct, kw_only=True, omit_defaults=True, gc=False):
     novelty: float | None = None
     dreamt_pad: Pad | None = None
     dream_cycles: int = 0
+    #: The date of the earliest duplicate that it has absorbed.
+    first_ms: int | None = None
 
 
 class StoredMemory(Struct, gc=False):
@@ -78,18 +87,43 @@ class StoredMemory(Struct, gc=False):
 
     @property
     def affect(self) -> Pad:
-        """What the mood is compared with: the emotion at encoding, or else the mood then.
+        """Its place in a story: the emotion at encoding, or else the mood then.
 
         A caller's note is often written in calm about something that was not, so its valence
         adds to pleasure.
         """
         content = self.content
-        pad = self.felt
-        if content.tag and pad.magnitude() < NEUTRAL_RADIUS:
-            pad = content.tag.mood
+        pad = self._setting
         if content.origin != "episode" and abs(content.valence) > NEUTRAL_VALENCE:
             return pad.plus(Pad(content.valence / 128))
         return pad if pad.magnitude() >= NEUTRAL_RADIUS else NEUTRAL
+
+    @property
+    def feeling(self) -> Pad:
+        """What the mood is compared with, no longer than 1.
+
+        An episode is how it felt. A note is mostly what it says: a warning written on a good day
+        is still a warning.
+        """
+        content = self.content
+        pad = self._setting
+        length = pad.magnitude()
+        direction = pad.scaled(1 / length) if length >= NEUTRAL_RADIUS else NEUTRAL
+        if content.origin == "episode":
+            return direction
+        lean = lean_of("", content.valence) if content.lean is None else content.lean
+        return OPPORTUNITY.scaled(lean).plus(direction, _SETTING_SHARE * (1 - abs(lean)))
+
+    @property
+    def _setting(self) -> Pad:
+        tag = self.content.tag
+        felt = self.felt
+        return tag.mood if tag and felt.magnitude() < NEUTRAL_RADIUS else felt
+
+    @property
+    def known_ms(self) -> int:
+        first_ms = self.trace.first_ms
+        return self.content.known_ms if first_ms is None else first_ms
 
     def half_life_ms(self, settings: MemorySettings) -> float:
         if self.trace.pinned:
@@ -135,6 +169,7 @@ class StoredMemory(Struct, gc=False):
             dream_cycles=trace.dream_cycles,
             provenance=content.provenance,
             lineage=content.lineage,
+            first_ts=trace.first_ms,
             vector=array("b", content.vector).tolist() if content.vector else None,
         )
 

@@ -44,7 +44,7 @@ def make_room_for_episode(store: Store, golem: str, now_ms: int) -> None:
         store.remove(min(pinned if len(pinned) > len(unpinned) else unpinned, key=vividness))
 
 
-def prune(store: Store, golem: str, now_ms: int) -> list[str]:
+def prune(store: Store, golem: str, now_ms: int, at_most: int | None) -> list[str]:
     """Remove what has faded, sparing the pinned, the proven and, by default, callers' memories."""
     settings = store.settings
     faded = [
@@ -54,7 +54,7 @@ def prune(store: Store, golem: str, now_ms: int) -> list[str]:
         and not entry.trace.pinned
         and entry.trace.validated <= entry.trace.contradicted
         and entry.confidence * entry.retention(settings, now_ms) < settings.prune_below
-    ]
+    ][:at_most]
     for entry in faded:
         store.remove(entry)
     return [entry.id for entry in faded]

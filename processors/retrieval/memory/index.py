@@ -6,16 +6,18 @@ every sum over them comes out the same to the last bit.
 """
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from enum import IntEnum, auto
+from zlib import crc32
 
 import numkong
 import numpy as np
 from numpy.typing import NDArray
 
-from daimon.processors.retrieval.memory import words
-from daimon.processors.retrieval.memory.entries import StoredMemory
+from daimon.processors.retrieval.memory import budget, words
+from daimon.processors.retrieval.memory.entries import Content, StoredMemory
+from daimon.processors.retrieval.variants import Variants
 from daimon.schemas.memory import Embedder, MemorySettings
 
 Floats = NDArray[np.float64]
@@ -34,30 +36,41 @@ class Column(IntEnum):
     ACCESSED = 0
     HALF_LIFE = auto()
     CONFIDENCE = auto()
-    PLEASURE = auto()  # This and the next two are a unit vector, or zero.
+    PLEASURE = auto()  # This and the next two are its feeling.
     AROUSAL = auto()
     DOMINANCE = auto()
+    KNOWN = auto()
     # What was written.
     TS = auto()
-    KNOWN = auto()
+    SEQ = auto()
     VALENCE = auto()
     INHERITED = auto()
     WORDS = auto()
     DISTINCT_WORDS = auto()
+    WORDS_CHECKSUM = auto()
     SPEAKER = auto()  # 0 for none.
     ASKS = auto()
+    WORDS_READ = auto()  # For its lean, as the caller gave no valence.
+    LONG = auto()  # The model reads only its beginning.
+    NOT_LATIN = auto()  # A share of its letters.
+    EMBEDDING_STEPS = auto()
     NORM = auto()  # Of its vector; 0 while it has none.
 
 
 class Index:
     def __init__(
-        self, entries: Iterable[StoredMemory], dimension: int, settings: MemorySettings
+        self,
+        entries: Iterable[StoredMemory],
+        dimension: int,
+        settings: MemorySettings,
+        rules: Variants,
     ) -> None:
         self.dimension = dimension
         self.used = True
         self.entries: list[StoredMemory | None] = []
         self.row_of: dict[str, int] = {}
         self._settings = settings
+        self._rules = rules
         self._unindexed = {entry.id: entry for entry in entries}
         self._alive = np.zeros(0, np.bool_)
         self._columns = np.zeros((len(Column), 0))
@@ -117,6 +130,9 @@ class Index:
         pairs = np.array(self._postings.get(term, ()), np.int32)
         return pairs[::2].astype(np.intp), pairs[1::2]
 
+    def words_of(self, content: Content) -> Counter[str]:
+        return Counter(self._rules.stems(" ".join((content.text, *content.tags))))
+
     def having(self, terms: Iterable[str]) -> Mask:
         """Which rows have any of `terms`."""
         mask = np.zeros(len(self.entries), np.bool_)
@@ -159,37 +175,42 @@ class Index:
         row = self.row_of[entry.id] = len(self.entries)
         self.entries.append(entry)
         content = entry.content
-        counts = words.words_of(content)
+        counts = self.words_of(content)
         terms = dict.fromkeys(words.labels_of(content), 1) | counts
         for term, count in terms.items():
             self._postings[term].extend((row, count))
         self._pairs += len(terms)
-        speaker = words.speaker_of(content.text) if content.origin == "remembered" else ""
+        speaker = self._rules.speaker(content.text) if content.origin == "remembered" else ""
         self._alive[row] = True
         self._columns[: Column.NORM, row] = (
             *self._changeable(entry),
             content.ts,
-            content.known_ms,
+            entry.trace.seq,
             content.valence,
             content.lineage is not None,
             counts.total(),
             len(counts),
+            crc32(" ".join(sorted(counts)).encode()),
             self._speakers.setdefault(speaker, len(self._speakers)),
             "?" in content.text,
+            content.lean is not None,
+            len(content.text) > budget.READ_CHARACTERS,
+            words.share_not_latin(content.text[: budget.READ_CHARACTERS]),
+            budget.embedding_steps(content.text),
         )
         if content.vector:
             self._set_vector(row, content.vector)
 
     def _changeable(self, entry: StoredMemory) -> tuple[float, ...]:
-        pad = entry.affect
-        length = pad.magnitude() or 1.0
+        pad = self._rules.feeling(entry)
         return (
             entry.trace.accessed_ms,
             entry.half_life_ms(self._settings),
             entry.confidence,
-            pad.pleasure / length,
-            pad.arousal / length,
-            pad.dominance / length,
+            pad.pleasure,
+            pad.arousal,
+            pad.dominance,
+            entry.known_ms,
         )
 
     def _set_vector(self, row: int, vector: bytes) -> None:

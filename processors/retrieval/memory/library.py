@@ -17,6 +17,7 @@ from daimon.processors.retrieval.memory import (
 from daimon.processors.retrieval.memory.entries import StoredMemory
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.processors.retrieval.memory.store import Store
+from daimon.processors.retrieval.variants import Variants
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import (
@@ -52,6 +53,11 @@ class Library:
     def settings(self, settings: MemorySettings) -> None:
         if settings != self._store.settings:
             self._store.settings = settings
+            self._store.indexes.clear()
+
+    def follow(self, rules: Variants) -> None:
+        if rules is not self._store.rules:
+            self._store.rules = rules
             self._store.indexes.clear()
 
     @property
@@ -130,9 +136,7 @@ class Library:
 
     def consolidate(self, golem: str, now_ms: int) -> Consolidated:
         """Summarise the mood, merge duplicates, form insights, and prune what has faded."""
-        from daimon.processors.retrieval.memory.consolidation import consolidate  # Loads numpy.
-
-        report = consolidate(self._store, golem, now_ms)
+        report = self._store.rules.consolidate(self._store, golem, now_ms)
         self._store.trim_indexes()
         return report
 

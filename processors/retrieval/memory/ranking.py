@@ -3,6 +3,7 @@
 import numpy as np
 
 from daimon.processors.retrieval.memory.candidates import Candidates
+from daimon.processors.retrieval.memory.entries import OPPORTUNITY
 from daimon.processors.retrieval.memory.index import Column, Floats, Rows
 from daimon.processors.retrieval.memory.relevance import Relevance
 from daimon.schemas.emotions import NEUTRAL_RADIUS
@@ -10,6 +11,11 @@ from daimon.schemas.memory import Factors, Hit, MemorySettings
 from daimon.schemas.pad import Pad, clamp
 
 _SAMPLE = 2_048
+#: A mood of this magnitude has all its sway, and a fainter one has less.
+_FULL_MOOD = 0.25
+#: Beyond these, the emotional factor gains or loses no more sway: of two clear cautions, the more
+#: relevant should lead, and not the more alarming.
+_CLEAR_FIT = (0.33, 0.67)
 
 
 class Scorer:
@@ -36,7 +42,7 @@ class Scorer:
         """Positions of the `k` highest scores, best first. Of equals, the later written wins."""
         if among is None:
             among = self._contenders(k)
-        scores = self._scores(self.factors(among, mood), among)
+        scores = self._scores(self.factors(among, mood), among, mood)
         top = np.flatnonzero(scores >= _kth_best_or_less(scores, k))
         return among[top[np.lexsort((-among[top], -scores[top]))[:k]]]
 
@@ -55,6 +61,7 @@ class Scorer:
             mood.pleasure * column(Column.PLEASURE)
             + mood.arousal * column(Column.AROUSAL)
             + mood.dominance * column(Column.DOMINANCE)
+            + mood.dot(OPPORTUNITY) * self.relevance.lean[positions]
         ) / max(mood.magnitude(), NEUTRAL_RADIUS)
         congruence = np.clip((1 + alignment) / 2, 0, 1)
         relevance = self.relevance.factor[positions]
@@ -62,7 +69,7 @@ class Scorer:
 
     def hits(self, positions: Rows, mood: Pad, *, contrarian: bool = False) -> list[Hit]:
         factors = self.factors(positions, mood)
-        scores = self._scores(factors, positions).tolist()
+        scores = self._scores(factors, positions, mood).tolist()
         hits = []
         for position, score, parts in zip(positions, scores, factors.T.tolist(), strict=True):
             entry = self.candidates.entry(position)
@@ -79,7 +86,8 @@ class Scorer:
                     cosine=None if np.isnan(cosine) else clamp(cosine),
                     bm25=float(self.relevance.bm25[position]),
                     golem=entry.golem,
-                    ts=content.ts,
+                    # What was said again later was, as of then, only said the first time.
+                    ts=entry.known_ms if self._as_of and content.ts > self._now_ms else content.ts,
                     kind=content.kind,
                     tags=content.tags,
                     emotion=content.tag.emotion if content.tag else None,
@@ -88,7 +96,7 @@ class Scorer:
             )
         return hits
 
-    def _scores(self, factors: Floats, positions: Rows) -> Floats:
+    def _scores(self, factors: Floats, positions: Rows, mood: Pad) -> Floats:
         weights = self._weights
         scores: Floats = (
             weights.recency * factors[0]
@@ -96,6 +104,9 @@ class Scorer:
             + weights.relevance * factors[2]
             + weights.emotional * factors[3]
         )
+        strength = min(1.0, mood.magnitude() / _FULL_MOOD)
+        fit = np.interp(factors[3], _CLEAR_FIT, (0, 1))
+        scores += strength * self.relevance.sway[positions] * weights.emotional * fit
         # By magnitude, or the boost would push a negative score further down.
         scores += self._boost * self.candidates.column(Column.INHERITED, positions) * np.abs(scores)
         return scores
@@ -104,7 +115,7 @@ class Scorer:
         """Everything that could be among the best k.
 
         The other three factors lie in [0, 1], so a memory whose relevance trails k others by
-        more than their weights can make up is beaten by all k, unless it is boosted.
+        more than their weights can make up is beaten by all k, unless it is boosted or swayed.
         """
         weights = self._weights
         factor = self.relevance.factor
@@ -114,7 +125,8 @@ class Scorer:
         kth_best = np.sort(leaders)[-k:][0]
         reach = (weights.recency + weights.importance + weights.emotional) / weights.relevance
         in_reach = factor >= kth_best - reach - 1e-9
-        return np.flatnonzero(in_reach | (self.candidates.column(Column.INHERITED) != 0))
+        boosted = self.candidates.column(Column.INHERITED) != 0
+        return np.flatnonzero(in_reach | boosted | (self.relevance.sway > 0))
 
 
 def _kth_best_or_less(values: Floats, k: int) -> float:

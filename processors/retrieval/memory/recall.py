@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from daimon.processors.retrieval.memory import relevance, spaces
+from daimon.processors.retrieval.memory import budget, spaces
 from daimon.processors.retrieval.memory.candidates import Candidates, Filter
 from daimon.processors.retrieval.memory.entries import quantised
 from daimon.processors.retrieval.memory.habits import MOODY, Habits
@@ -13,9 +13,7 @@ from daimon.processors.retrieval.memory.store import Store
 from daimon.schemas.memory import Hit, Query, Recalled
 from daimon.schemas.pad import NEUTRAL, Pad
 
-#: A contrarian memory must share a term with the query or be at least this similar.
-RELEVANT_COSINE = 0.3
-#: How far behind in relevance it may be when it would displace the only hit.
+#: How far behind in relevance a contrarian memory may be when it would displace the only hit.
 _SOLE_HIT_LEAD = 1.0
 #: Feedback compares a hit with at least this many of the best, so that k = 1 learns too.
 _RIVALS = 10
@@ -30,17 +28,25 @@ def recall(store: Store, golem: str, query: Query, mood: Pad, now_ms: int) -> Re
     habits = store.habits.get(golem) or Habits()
     weights = habits.weights(settings, clade=query.clade)
     owners = store.clade(golem) if query.clade else [golem]
+    steps = budget.Steps(store.rules.memory_steps(settings))
+    for owner in owners:
+        steps.spend(budget.search_steps(store.shelf(owner), own=owner == golem))
     indexes = [store.index(owner) for owner in owners if store.shelf(owner).entries]
     candidates = Candidates(indexes, wanted)
     live = query.at_ms is None
     if not candidates:
         return Recalled(hits=[], weights=weights, ruminating=live and habits.ruminating(settings))
 
-    measured = relevance.measure(candidates, query, vector, store.embedder, settings)
     at_ms = now_ms if query.at_ms is None else query.at_ms
+    measured = store.rules.measure(store, candidates, query, vector, at_ms, steps)
+    among = np.flatnonzero(measured.on_topic) if query.on_topic else None
+    if among is not None and not len(among):
+        ruminating = live and habits.ruminating(settings)
+        return Recalled(hits=[], weights=weights, notes=measured.notes, ruminating=ruminating)
+
     scorer = Scorer(candidates, measured, weights, settings, at_ms, as_of=not live)
     cue = {"congruent": mood, "cross": mood.scaled(-1), "plain": NEUTRAL}[query.mode]
-    rivals = scorer.best(max(query.k, _RIVALS), cue)
+    rivals = scorer.best(max(query.k, _RIVALS), cue, among)
     chosen = rivals[: query.k]
     hits = scorer.hits(chosen, cue)
     if not live:
@@ -70,7 +76,7 @@ def _dissent(scorer: Scorer, chosen: Rows, hits: list[Hit], mood: Pad) -> bool:
     """Mark a relevant hit that opposes the mood, or put one in the last place, if there is one."""
     measured = scorer.relevance
     eligible = scorer.candidates.column(Column.PLEASURE) * mood.pleasure < 0
-    eligible &= (measured.bm25 > 0) | (measured.cosine >= RELEVANT_COSINE)
+    eligible &= measured.on_topic
     if eligible[chosen].any():
         place = eligible[chosen].argmax()
         hits[place] = replace(hits[place], contrarian=True)

@@ -15,6 +15,7 @@ from msgspec import Struct
 from daimon.processors.fold.tables import StateTable, Tables, before, by_name
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
 from daimon.processors.retrieval.memory.habits import Habits
+from daimon.processors.retrieval.variants import CURRENT
 from daimon.schemas.emotions import NEUTRAL_RADIUS
 from daimon.schemas.events import clade_of
 from daimon.schemas.memory import Embedder, MemorySettings, MoodSummary
@@ -33,6 +34,8 @@ class Totals(Struct, omit_defaults=True):
     written: int = 0
     summarised: int = 0
     flashbulbs_ms: tuple[int, ...] = ()
+    #: Recalls have had the model embed every memory up to this `seq`.
+    embedded: int = 0
 
 
 class Shelf:
@@ -48,6 +51,7 @@ class Shelf:
         self.aliases: dict[str, str] = {}
         #: How many memories callers wrote with a vector, and without.
         self.with_vector = self.without_vector = 0
+        self.characters = 0
         self._dimension = 0
 
     @property
@@ -69,6 +73,7 @@ class Shelf:
         self.count(entry.content, -1)
 
     def count(self, content: Content, step: int) -> None:
+        self.characters += step * len(content.text)
         if content.vector:
             self.with_vector += step
             self._dimension = len(content.vector)
@@ -89,6 +94,7 @@ class Shelf:
 class Store:
     def __init__(self, tables: Tables, embedder: Embedder) -> None:
         self.settings = MemorySettings()
+        self.rules = CURRENT
         self.embedder = embedder
         self._tables = tables
         self.habits = tables.open("memory.habits", Habits, by_name)
@@ -135,6 +141,9 @@ class Store:
     def summarised(self, golem: str) -> int:
         """The `seq` of the last memory that a stored mood summary covers."""
         return self._totals.get(golem, Totals()).summarised
+
+    def embedded(self, golem: str) -> int:
+        return self._totals.get(golem, Totals()).embedded
 
     def add(self, golem: str, memory_id: str, content: Content, trace: Trace) -> StoredMemory:
         """Append a memory whose id is free."""
@@ -200,7 +209,7 @@ class Store:
         index = self.indexes.pop(golem, None)
         if index is None or index.mostly_holes:
             shelf = self.shelf(golem)
-            index = Index(shelf.entries.values(), shelf.dimension, self.settings)
+            index = Index(shelf.entries.values(), shelf.dimension, self.settings, self.rules)
         index.sync()
         self.indexes[golem] = index
         return index

@@ -4,23 +4,46 @@ Words are bare stems. Every other kind of term has a prefix that no stem can hav
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+from unicodedata import normalize
 
 from Stemmer import Stemmer  # type: ignore[import-not-found]
 
+from daimon.processors.retrieval.memory import dates
 from daimon.processors.retrieval.memory.entries import Content
-from daimon.schemas.times import DAY_MS, to_iso
+from daimon.schemas.times import DAY_MS
 
-# Scripts written without spaces are indexed a character at a time.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_KANA_AND_HAN = "\u3040-\u30ff\u3400-\u9fff"
+PLAIN_WORD = re.compile(rf"[{_KANA_AND_HAN}]|[^\W_{_KANA_AND_HAN}]+")
+
+# Scripts with no spaces between words: also Thai, Lao, Tibetan, Burmese, Khmer and rare Han. Korean
+# has spaces, but joins its particles to the word.
+_UNSPACED = (
+    f"{_KANA_AND_HAN}\u0e00-\u0eff\u0f40-\u0fbc\u1000-\u1049\u1780-\u17d3\uac00-\ud7a3"
+    "\U00020000-\U000323af"
+)
+# `\w` leaves out the vowel signs of Indian scripts, which are inside words.
+_LETTERS = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+"
+#: A run of an unspaced script, or words joined as in `place_order` and `BTC/USDT`.
+_CHUNK = re.compile(rf"([{_UNSPACED}]+)|({_LETTERS}(?:[-_/.:]{_LETTERS})*)")
+_JOINER = re.compile(r"[-_/.:]")
+#: The humps of `parseHTTPResponse`, and the quote currency at the end of `BTCUSDT`.
+_SEAM = re.compile(
+    r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{3})(?=\d)"
+    r"|(?<=[A-Z]{3})(?=(?:USD[TC]?|EUR|GBP|JPY|BTC|ETH|PERP)$)"
+)
+#: Accents, and the optional vowel points of Hebrew and Arabic.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u0652]")
+_NOT_LATIN = re.compile(r"[^\W\d_a-zA-Z\u00c0-\u024f\u1e00-\u1eff]")
+_LATIN = re.compile("[a-zA-Z]")
 _SPEAKER = re.compile(r"([^\W\d][\w.'-]{0,30}(?: [\w.'-]{1,30}){0,2}): ")
 
 # "Up", "down", "not" and the like are kept: in operations text they are the news.
-_STOP_WORDS = frozenset(
-    _WORD.findall("""
+STOP_WORDS = frozenset(
+    PLAIN_WORD.findall("""
     a about after again all also am an and any are as at be because been before being both but by
     can could d did do does doing during each for from had has have having he her here hers
     herself him himself his how i if in into is it its itself just ll m me more most my myself of
@@ -29,27 +52,94 @@ _STOP_WORDS = frozenset(
     were what when where which while who whom whose why will with would you your yours yourself
     """)
 )
-_MONTHS = _WORD.findall(
-    "january february march april may june july august september october november december"
-)
-_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
-_NAMED_DATE = re.compile(
-    rf"\b(?:{_DAY} (?:of )?)?({'|'.join(_MONTHS)})\b(?: {_DAY}\b)?", re.I | re.A
-)
-_ISO_DATE = re.compile(r"\b\d{4}-(\d\d)(?:-(\d\d))?")
-_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 
-_WIDENING_WEIGHT = 0.5
+WIDENING_WEIGHT = 0.5
+#: With this share of letters in other scripts, a text may be one that the model cannot read.
+FOREIGN_SHARE = 0.5
+#: Of one character of an unspaced run, which says less than a pair does.
+_CHARACTER_WEIGHT = 0.5
+_FILLER_WEIGHT = 0.4
 
-_stem = lru_cache(maxsize=65_536)(Stemmer("english", 0).stemWord)
+stem = lru_cache(maxsize=65_536)(Stemmer("english", 0).stemWord)
+
+#: Words that name no topic, however few memories hold them.
+_FILLER = frozenset(
+    map(
+        stem,
+        PLAIN_WORD.findall("""
+        yes yeah yep no nope not ok okay sure fine good great right well please thanks thank hello
+        hi hey bye sorry go going ahead continue proceed carry try next now let get got make want
+        need know think tell say said sound look see use using thing something anything everything
+        happen done much many way like us morning evening add put set take give keep run place
+        handle choose pick deal approach manage around new best tip advice lesson learn remember
+        """),
+    )
+)
+
+_HEADINGS = frozenset(
+    PLAIN_WORD.findall("""
+    advice alert avoid beware careful caution critical danger debug decision error fact failure
+    fatal fix idea incident info insight lesson loss note observation opportunity optimisation
+    optimization pitfall reminder result risk rule success summary tip todo update warn warning win
+    """)
+)
+
+
+class Sought(NamedTuple):
+    """What a query looks for."""
+
+    #: Each term's weight in BM25.
+    weights: dict[str, float]
+    #: For each word that names the topic, the terms of which a memory needs one to have that word.
+    topic: list[set[str]]
 
 
 def stems(text: str) -> list[str]:
-    return [_stem(word) for word in _WORD.findall(text.casefold()) if word not in _STOP_WORDS]
+    """An identifier gives its parts and the whole; an unspaced run, its characters and pairs."""
+    found: list[str] = []
+    for run, joined in _CHUNK.findall(_plain(text)):
+        if run:
+            found += [*run, *_pairs(run)]
+        else:
+            found += _stems_of(joined)
+    return found
 
 
-def words_of(content: Content) -> Counter[str]:
-    return Counter(stems(" ".join((content.text, *content.tags))))
+def sought(text: str, widening: Iterable[str]) -> Sought:
+    """Two words in a row also match an identifier that joins them, and a date matches its day."""
+    weights = dict.fromkeys(stems(" ".join(widening)), WIDENING_WEIGHT)
+    topic: dict[str, set[str]] = {}
+    spaced: list[str] = []
+    for run, joined in _CHUNK.findall(_plain(text)):
+        if run:
+            for character in run:
+                weights.setdefault(character, _CHARACTER_WEIGHT)
+            for pair in _pairs(run) or [run]:
+                weights[pair] = 1.0
+                topic[pair] = {pair}
+            continue
+        parts = _parts(joined)
+        spaced += parts
+        weights |= {term: _FILLER_WEIGHT if term in _FILLER else 1.0 for term in _stems_of(joined)}
+        for term in (stem(part) for part in parts if part not in STOP_WORDS):
+            if term not in _FILLER:
+                topic.setdefault(term, {term}).add(stem("".join(parts)))
+    for first, second in pairwise(spaced):
+        if first not in STOP_WORDS and second not in STOP_WORDS:
+            weights[stem(first + second)] = 1.0
+            for word in (first, second):
+                topic.get(stem(word), set()).add(stem(first + second))
+    weights |= dict.fromkeys(dates.terms_in(text), 1.0)
+    for spelling, term in dates.spelt_in(text):
+        for word in stems(spelling):
+            topic.get(word, set()).add(term)
+    return Sought(weights, list(topic.values()))
+
+
+def share_not_latin(text: str) -> float:
+    """Of its letters."""
+    others = 0 if text.isascii() else len(_NOT_LATIN.findall(text))
+    return others / (others + len(_LATIN.findall(text))) if others else 0.0
 
 
 def speaker_of(text: str) -> str:
@@ -58,10 +148,16 @@ def speaker_of(text: str) -> str:
     return match[1] if match else ""
 
 
+def person_speaking(text: str) -> str:
+    """As `speaker_of`, but `Warning: ...` and `Tip: ...` are not two people in conversation."""
+    name = speaker_of(text)
+    return name if _HEADINGS.isdisjoint(name.lower().split()) else ""
+
+
 def labels_of(content: Content) -> set[str]:
     """A memory's terms other than its words."""
     return {
-        *_day_terms(content.ts // DAY_MS),
+        *dates.terms_of_day(content.ts // DAY_MS),
         *filter_terms(content.tags, content.kind),
         *speaker_terms(speaker_of(content.text)),
     }
@@ -72,31 +168,25 @@ def filter_terms(tags: Iterable[str], kind: str | None) -> list[str]:
 
 
 def speaker_terms(text: str) -> list[str]:
-    return [f"speaker:{word}" for word in _WORD.findall(text.casefold())]
+    return [f"speaker:{word}" for word in PLAIN_WORD.findall(text.casefold())]
 
 
-def query_terms(text: str, widening: Iterable[str]) -> dict[str, float]:
-    """Each term's weight. A date in the text also matches the memories made on it."""
-    terms = dict.fromkeys(stems(" ".join(widening)), _WIDENING_WEIGHT)
-    return terms | dict.fromkeys((*stems(text), *_dates_in(text)), 1.0)
+def _plain(text: str) -> str:
+    """Without accents, and with full-width letters and ligatures as ordinary ones."""
+    return text if text.isascii() else normalize("NFC", _ACCENT.sub("", normalize("NFKD", text)))
 
 
-@lru_cache(maxsize=1_024)
-def _day_terms(epoch_day: int) -> tuple[str, ...]:
-    year, month, day = to_iso(epoch_day * DAY_MS)[:10].split("-")
-    return f"year:{year}", *_month_terms(int(month), day)
+def _pairs(run: str) -> list[str]:
+    return [first + second for first, second in pairwise(run)]
 
 
-def _month_terms(month: int, day: str) -> Iterator[str]:
-    yield f"month:{month}"
-    if day:
-        yield f"day:{month}-{int(day)}"
+def _parts(joined: str) -> list[str]:
+    return [part.casefold() for word in _JOINER.split(joined) for part in _SEAM.split(word)]
 
 
-def _dates_in(text: str) -> Iterator[str]:
-    yield from (f"year:{year}" for year in _YEAR.findall(text))
-    for month, day in _ISO_DATE.findall(text):
-        yield from _month_terms(int(month), day)
-    for before, name, after in _NAMED_DATE.findall(text):
-        if name != "may" or before or after:
-            yield from _month_terms(_MONTHS.index(name.lower()) + 1, before or after)
+@lru_cache(maxsize=65_536)
+def _stems_of(joined: str) -> tuple[str, ...]:
+    parts = _parts(joined)
+    wholes = dict.fromkeys([*_JOINER.split(joined.casefold()), "".join(parts)])
+    found = [*parts, *(whole for whole in wholes if whole not in parts)]
+    return tuple(stem(word) for word in found if word not in STOP_WORDS)
