@@ -24,9 +24,10 @@ Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
 Traits = Annotated[list[Name], Meta(max_length=limits.TRAITS)]
 # Wide enough for any real quantity, narrow enough that squares and ratios stay finite.
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
-PriceValue = Annotated[float, Meta(ge=1e-30, le=1e30)]
+PriceValue = Annotated[float, Meta(ge=limits.LEAST_PRICE, le=1e30)]
 Params = Annotated[dict[Name, Number | bool | Name], Meta(max_length=limits.PARAMS)]
 Vector = Annotated[list[Number], Meta(min_length=1, max_length=limits.VECTOR_LENGTH)]
+Side = Literal["long", "short"]
 AnomalyKind = Literal["depeg", "exploit", "liquidity", "gas"]
 
 
@@ -63,12 +64,16 @@ class GolemEvent(Event, kw_only=True):
 
 
 class Price(MarketEvent, kw_only=True, tag="market.price"):
-    """A quote, or a bar stamped at its close. `peg` is the level the asset should hold."""
+    """A quote, or a bar stamped at its close. `peg` is the level the asset should hold.
+
+    A price at or below zero has no return to measure. It is a dead letter, and puts the asset in
+    doubt.
+    """
 
     asset: Name
-    price: PriceValue
-    high: PriceValue | None = None
-    low: PriceValue | None = None
+    price: Number
+    high: Number | None = None
+    low: Number | None = None
     volume: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     peg: PriceValue | None = None
 
@@ -89,10 +94,19 @@ class Anomaly(MarketEvent, kw_only=True, tag="market.anomaly"):
 
 
 class Position(GolemEvent, kw_only=True, tag="strategy.position"):
-    """`exposure` is the signed share of capital now held in `asset`; 0 watches it."""
+    """`exposure` is the signed share of capital now held in `asset`; 0 watches it.
+
+    Holdings that name the same `underlying` are netted. `watch` false lets the asset go.
+    """
 
     asset: Name
     exposure: Annotated[float, Meta(ge=-1e4, le=1e4)]
+    underlying: Name | None = None
+    watch: bool = True
+
+    def __post_init__(self) -> None:
+        if self.exposure and not self.watch:
+            raise ValueError("`watch` is false, which lets the asset go, so `exposure` must be 0")
 
 
 class Outcome(GolemEvent, kw_only=True, tag="strategy.outcome"):

@@ -10,7 +10,11 @@ TEXT_LENGTH = 32_768
 TRAITS = 64
 PARAMS = 64
 VECTOR_LENGTH = 4_096
+#: Anything less counts as zero.
+LEAST_PRICE = 1e-30
 ASSETS_PER_GOLEM = 2_000
+#: Of one golem's holdings that name the same underlying.
+LEGS = 32
 #: Assets with a price feed in one scope: the fleet, or one clade.
 ASSETS_PER_SCOPE = 50_000
 CLADE_SIZE = 10_000

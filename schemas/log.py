@@ -68,6 +68,11 @@ class Row(LogRow, tag="Row"):
     grounding: Grounding | None = None
     reversed: bool | None = None
     wandered_to: str | None = None
+    pnl_pct: float | None = None
+    drawdown_pct: float | None = None
+    #: As `asset_scale`, for a trade on each side.
+    long_scale: float | None = None
+    short_scale: float | None = None
 
 
 class DeadLetter(LogRow, tag="DeadLetter"):

@@ -93,6 +93,16 @@ class AssetAdvice(Struct, frozen=True, gc=False):
     valid_until: int | None
 
 
+class Sizing(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a reader needs to size a trade from an asset's prices alone."""
+
+    #: The golem's own factor, and why it is below 1.
+    golem_scale: float = 1.0
+    reasons: list[str] = []
+    #: The settings in force that bear on it, where they are not the defaults.
+    settings: dict[str, float | str] = {}
+
+
 class Recent(Struct, frozen=True, gc=False):
     tick: int
     ts: int
@@ -121,3 +131,5 @@ class Cortical(Struct, frozen=True, gc=False, kw_only=True):
     notes: str
     #: Whether the agent should ask its model how this felt.
     wants_reflection: bool
+    #: None only if release 0.1 wrote this.
+    sizing: Sizing | None = None

@@ -4,6 +4,8 @@ A new field goes last and has a default, so that records already written still d
 spelt out, so that a class can be renamed without changing what is stored.
 """
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,6 +16,7 @@ from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import Settings
+from daimon.schemas.times import HOUR_MS
 
 
 class Record(Struct, array_like=True):
@@ -97,19 +100,60 @@ class PriceReading(Record, tag="Reading"):
     doubt: str
     #: How hard it has run over the last days, from -2 (collapsing) to 2.
     rout: int
-
-
-class Held(Record, tag="Held"):
-    """A position was reported. `reading` is the latest of its asset, if any is in reach."""
-
-    asset: str
-    reading: PriceReading | None
+    #: The change behind `rout`, which starts at 1 or -1.
+    run: float = 0.0
+    #: How large its moves are now, over how large they usually are.
+    turbulence: float = 1.0
 
 
 class Threat(Record, tag="Threat"):
     kind: AnomalyKind
     asset: str | None
     severity: float
+
+
+#: The share of risk that an alarm cuts at full severity, and how long it stands uncleared.
+_ALARMS: dict[AnomalyKind, tuple[float, int]] = {
+    "exploit": (1.0, 24 * HOUR_MS),
+    "depeg": (0.9, 24 * HOUR_MS),
+    "liquidity": (0.7, 6 * HOUR_MS),
+    "gas": (0.0, HOUR_MS),
+}
+
+
+class Alarm(Struct, frozen=True, gc=False, array_like=True):
+    threat: Threat
+    since_ms: int
+    reason: str
+
+    @property
+    def until_ms(self) -> int:
+        return self.since_ms + _ALARMS[self.threat.kind][1]
+
+    @property
+    def cap(self) -> float:
+        return 1 - _ALARMS[self.threat.kind][0] * self.threat.severity
+
+    def added_to(self, alarms: Sequence["Alarm"]) -> list["Alarm"]:
+        """The latest word on one kind of danger to one asset stands, an all-clear included."""
+        subject = (self.threat.kind, self.threat.asset)
+        same = [alarm for alarm in alarms if (alarm.threat.kind, alarm.threat.asset) == subject]
+        if same and same[0].since_ms > self.since_ms:
+            return list(alarms)
+        return [*(alarm for alarm in alarms if alarm not in same), self]
+
+
+class Held(Record, tag="Held"):
+    """A position was reported, with the latest reading and the alarms of its asset in reach."""
+
+    asset: str
+    reading: PriceReading | None
+    alarms: tuple[Alarm, ...] = ()
+    underlying: str | None = None
+
+
+class LetGo(Record, tag="LetGo"):
+    asset: str
 
 
 class Vitality(Record, tag="Vitality"):
@@ -157,6 +201,8 @@ class Shared(Record, tag="Shared"):
 class Birth(Record, tag="Birth"):
     baseline: Pad | None
     parent: str | None
+    #: Those that stood for its parent.
+    alarms: tuple[Alarm, ...] = ()
 
 
 class Death(Record, tag="Death"):
@@ -166,6 +212,7 @@ class Death(Record, tag="Death"):
 Detail = (
     PriceReading
     | Held
+    | LetGo
     | Threat
     | Vitality
     | Result

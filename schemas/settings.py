@@ -18,6 +18,7 @@ from daimon.schemas.versions import RULES_VERSION
 Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+SizingRule = Literal["volatility", "trend"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,7 +46,8 @@ class MarketSettings(Section, frozen=True):
 
 
 class MortalitySettings(Section, frozen=True):
-    age_drag: Unit = 0.3
+    #: Unless it is set, a golem does not age.
+    age_drag: Unit | None = None
     #: 200,000 ticks of 40 seconds.
     lifespan_days: Positive = 92.6
     hysteresis: Unit = 0.05
@@ -96,6 +98,9 @@ class AdviceSettings(Section, frozen=True):
     min_validity_minutes: Positive = 15.0
     #: In percent of capital.
     drawdown_limit: Annotated[float, Meta(gt=0, le=100)] = 30.0
+    sizing: SizingRule = "volatility"
+    usual_scale: Unit = 0.8
+    tier_window_days: Annotated[float, Meta(ge=1e-4, le=1e4)] = 90.0
 
     def __post_init__(self) -> None:
         if self.min_temperature > self.max_temperature:

@@ -1,4 +1,4 @@
-"""The kinds of event that rules version 1 knows.
+"""The kinds of event that rules version 1 knows, and how it reads settings.
 
 The journal keeps events as they came, and a replay parses them again, so what a parser takes is
 a rule like any other. A new kind is not added here. Before one of these gains a field or a bound,
@@ -6,14 +6,35 @@ its present definition is copied here, with its tag. The parser reads old events
 hands them to the rules as the new class, with its new fields at their defaults.
 """
 
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
 from daimon.schemas import events
-from daimon.schemas.events import Event
+from daimon.schemas.events import Event, GolemEvent, MarketEvent, Name, PriceValue
+from daimon.schemas.settings import Settings
+
+
+class Price(MarketEvent, kw_only=True, tag="market.price"):
+    asset: Name
+    price: PriceValue
+    high: PriceValue | None = None
+    low: PriceValue | None = None
+    volume: Annotated[float, Meta(ge=0, le=1e30)] | None = None
+    peg: PriceValue | None = None
+
+
+class Position(GolemEvent, kw_only=True, tag="strategy.position"):
+    asset: Name
+    exposure: Annotated[float, Meta(ge=-1e4, le=1e4)]
+
 
 KINDS: tuple[type[Event], ...] = (
-    events.Price,
+    Price,
     events.Regime,
     events.Anomaly,
-    events.Position,
+    Position,
     events.Outcome,
     events.Prediction,
     events.Failure,
@@ -27,3 +48,11 @@ KINDS: tuple[type[Event], ...] = (
     events.Remember,
     events.DreamOutcome,
 )
+
+
+def as_read(settings: Settings) -> Settings:
+    """Version 1 has one way of sizing, and ages a golem unless told not to."""
+    mortality = settings.mortality
+    if mortality.age_drag is None:
+        mortality = replace(mortality, age_drag=0.3)
+    return replace(settings, advice=replace(settings.advice, sizing="trend"), mortality=mortality)

@@ -1,4 +1,4 @@
-"""The embedded store: journal, checkpoint and cortical state in one SQLite file."""
+"""The embedded store: journal, checkpoint and views in one SQLite file."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ import msgspec
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.versions import FORMAT_VERSION, check_format
+from daimon.schemas.views import CORTICAL
 from daimon.state import files
 
 FILE_NAME = "daimon.sqlite"
@@ -19,6 +20,7 @@ _SCHEMA = (
     "CREATE TABLE journal (number INTEGER PRIMARY KEY, record BLOB NOT NULL)",
     "CREATE TABLE position (value BLOB NOT NULL)",
     "CREATE TABLE state (stage TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (stage, key))",
+    # It has every view, and cortical state under the bare name of its golem.
     "CREATE TABLE cortical (golem TEXT PRIMARY KEY, value BLOB NOT NULL)",
     "CREATE TABLE ledger (key TEXT NOT NULL, value BLOB NOT NULL)",
     "CREATE INDEX ledger_key ON ledger (key)",
@@ -110,10 +112,10 @@ class SqliteStore:
             found = self._db.execute("SELECT key, value FROM state WHERE stage = ?", (stage,))
             return {key.decode(): value for key, value in found}
 
-    def cortical(self, golem: str) -> bytes | None:
+    def view(self, name: str) -> bytes | None:
         with self._errors():
             row = self._db.execute(
-                "SELECT value FROM cortical WHERE golem = ?", (golem,)
+                "SELECT value FROM cortical WHERE golem = ?", (name.removeprefix(CORTICAL),)
             ).fetchone()
         return row[0] if row else None
 
@@ -129,7 +131,7 @@ class SqliteStore:
         self,
         position: StreamPosition,
         changes: Mapping[str, Mapping[str, bytes | None]],
-        corticals: Mapping[str, bytes],
+        views: Mapping[str, bytes | None],
     ) -> None:
         """Store the position with each stage's changes, all or nothing."""
         with self._transaction():
@@ -142,7 +144,13 @@ class SqliteStore:
                     "DELETE FROM state WHERE stage = ? AND key = ?",
                     ((stage, k.encode()) for k, v in changed.items() if v is None),
                 )
-            self._db.executemany("REPLACE INTO cortical VALUES (?, ?)", corticals.items())
+            stored = [(name.removeprefix(CORTICAL), view) for name, view in views.items()]
+            self._db.executemany(
+                "REPLACE INTO cortical VALUES (?, ?)", (row for row in stored if row[1])
+            )
+            self._db.executemany(
+                "DELETE FROM cortical WHERE golem = ?", ((k,) for k, view in stored if not view)
+            )
             self._set_position(position)
 
     def forget_state(self) -> None:

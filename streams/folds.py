@@ -4,11 +4,12 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
-from daimon.processors.mood.stage import MoodStage
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, LogItem
@@ -48,8 +49,10 @@ def answers(
             yield from ((number, out) for out in outputs if not isinstance(out, Configure))
 
 
-def corticals(mood: MoodStage, golems: Iterable[str]) -> dict[str, bytes]:
-    return {golem: _encode(mood.cortical(golem)) for golem in golems}
+def encode_views(stage: Stage[Any, Any], names: Iterable[str]) -> dict[str, bytes | None]:
+    """None for one that has gone."""
+    views = ((name, stage.view(name)) for name in names)
+    return {name: None if view is None else _encode(view) for name, view in views}
 
 
 def report_rules_version(item: Configure, before: Settings | None) -> None:

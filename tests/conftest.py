@@ -39,3 +39,17 @@ def fleet(stack, tmp_path):
 def embedded(tmp_path):
     with Daimon.open(tmp_path / "embedded", settings={}) as daimon:
         yield daimon
+
+
+@pytest.fixture(scope="module", params=["embedded", "kafka"])
+def in_both_modes(request, tmp_path_factory):
+    """A client with default settings, which a whole module shares."""
+    folder = tmp_path_factory.mktemp(request.param)
+    if request.param == "embedded":
+        with Daimon.open(folder, settings={}) as client:
+            yield client
+        return
+    with Fleet(request.getfixturevalue("stack"), folder) as fleet:
+        fleet.start("all")
+        with fleet.connect() as client:
+            yield client

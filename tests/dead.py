@@ -11,7 +11,7 @@ from daimon.processors.intake.admit import admit
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure
 from daimon.state.spill import SpillFile
-from daimon.streams.folds import corticals, retrieval_for
+from daimon.streams.folds import encode_views, retrieval_for
 from daimon.streams.topology import APPRAISAL, CONTAGION, FOLDS, MOOD
 from tests.driver import NOW, event, outcome
 
@@ -63,7 +63,7 @@ class Stages:
         return self.fold(entries)
 
     def corticals(self):
-        return corticals(self.mood, self.mood.golems())
+        return encode_views(self.mood, self.mood.view_names(changed_only=False))
 
 
 def short_lives(count):

@@ -18,14 +18,14 @@ from daimon.processors.mood.announce import announce
 from daimon.schemas import associations
 from daimon.schemas.events import BUILT_IN
 from daimon.schemas.log import Row
-from daimon.schemas.outputs import AnyOutput, Cortical
+from daimon.schemas.outputs import AnyOutput
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import AffectItem, Arrival, Configure, JournalItem, LogItem
 from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
-from daimon.streams.folds import corticals, retrieval_for, tables_from
+from daimon.streams.folds import retrieval_for, tables_from
 from daimon.streams.journal import wire
 from tests.driver import NOW
 
@@ -179,8 +179,10 @@ def _fold(items, folder, reload_every):
             saved[stage.name] = stage.tables.dump()
         log += received
         replies += map(msgspec.json.encode, batch)
-        for cortical in corticals(stages[2], stages[2].golems()).values():
-            msgspec.json.decode(cortical, type=Cortical)
+        for stage in stages:
+            for name in stage.view_names(changed_only=False):
+                view = stage.view(name)
+                assert msgspec.json.decode(msgspec.json.encode(view), type=type(view)) == view
     return log, replies
 
 

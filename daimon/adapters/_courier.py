@@ -9,7 +9,7 @@ from datetime import datetime
 
 from daimon.client.sync import Daimon
 from daimon.schemas.errors import DaimonError, Unavailable
-from daimon.schemas.events import Event, Price
+from daimon.schemas.events import Event, Price, Side
 from daimon.schemas.outputs import Advice
 from daimon.schemas.times import to_ms
 
@@ -46,13 +46,13 @@ class Courier:
         elif (self._backlog or self._batch) and (not self._delivery or self._delivery.done()):
             self._delivery = self._thread.submit(self._try_to_deliver)
 
-    def advise(self, golem: str, asset: str, at: datetime, *, short: bool) -> Advice:
+    def advise(self, golem: str, asset: str, side: Side, at: datetime) -> Advice:
         """For one side of `asset`. Raises `Unavailable` rather than wait over `PATIENCE_S`."""
         if self._patient:
-            return self._daimon.advise(golem, asset, at=at)
+            return self._daimon.advise(golem, asset, side, at=at)
         # Only the first question of an outage waits; the rest would add up.
         if not self._question or self._question.done():
-            self._question = self._thread.submit(self._advise, golem, asset, short)
+            self._question = self._thread.submit(self._advise, golem, asset, side)
             try:
                 return self._question.result(PATIENCE_S)
             except TimeoutError:
@@ -64,24 +64,21 @@ class Courier:
         with self._daimon:
             self._try_to_deliver()
 
-    def _advise(self, golem: str, asset: str, short: bool) -> Advice:
+    def _advise(self, golem: str, asset: str, side: Side) -> Advice:
         self._deliver()
         deadline = time.monotonic() + PATIENCE_S
-        while not self._has_caught_up(golem, asset, short):
+        while not self._has_caught_up(advice := self._daimon.advise(golem, asset, side)):
             if time.monotonic() > deadline:
                 raise Unavailable(f"the latest events of {asset} have not reached {golem}")
             time.sleep(_POLL_S)
-        return self._daimon.advise(golem, asset)
+        return advice
 
-    def _has_caught_up(self, golem: str, asset: str, short: bool) -> bool:
-        """On Kafka events take a moment, and advice for the last candle or the other side is
-        wrong. `flush` would also wait for the log, which takes longer."""
-        if not (cortical := self._daimon.cortical(golem)):
-            return False
-        held = cortical.assets.get(asset)
-        sided = held is not None and (held.exposure < 0) == short
-        fresh = cortical.advice.as_of >= self._priced_ms
-        return (sided and fresh) or cortical.advice.status == "dead"
+    def _has_caught_up(self, advice: Advice) -> bool:
+        """On Kafka events take a moment, and advice for the candle before is wrong. `flush` would
+        also wait for the log, which takes longer."""
+        if not advice.tick:  # It is in shadow mode, or else knows nothing yet.
+            return advice.status == "ok"
+        return advice.status == "dead" or advice.as_of >= self._priced_ms
 
     def _try_to_deliver(self) -> None:
         try:

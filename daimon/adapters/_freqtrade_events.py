@@ -1,7 +1,7 @@
 """A freqtrade bot's candles and trades as events. Nothing here does I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -14,8 +14,7 @@ from daimon.schemas.times import to_iso, to_ms
 _HISTORY = limits.REPEAT_WINDOW
 #: A smaller change of exposure is not worth an event. It is half of 0.01 percentage points.
 _LEAST_CHANGE = 0.00005
-#: Advice for a pair reads only the sign of its exposure. This gives one and claims no position.
-_SIGN_ONLY = -1e-9
+_COLUMNS = {"price": "close", "high": "high", "low": "low", "volume": "volume"}
 
 
 class Reporter:
@@ -26,6 +25,7 @@ class Reporter:
         self._candle_ms = candle_ms
         self._closes_ms: dict[str, int] = {}
         self._exposures: dict[str, float] = {}
+        self._let_go_ms: dict[str, int] = {}
 
     def prices(self, frames: Mapping[str, Any], now: datetime) -> list[Event]:
         """The candles that had closed by `now`, stamped at their close, oldest first."""
@@ -37,14 +37,14 @@ class Reporter:
             seen, last = closes_ms.searchsorted([self._closes_ms.get(pair, 0), to_ms(now)], "right")
             if not (rows := range(max(seen, last - _HISTORY), last)):
                 continue
-            if pair not in self._closes_ms and pair not in self._exposures:
+            if pair not in self._exposures:
                 # A price is felt only by a golem that holds or watches the asset.
-                first_ms = int(closes_ms[rows[0]])
+                first_ms = max(int(closes_ms[rows[0]]), self._let_go_ms.pop(pair, 0))
                 timed.append((first_ms, self._position(pair, 0.0, first_ms)))
-            close, high, low = (frame[name].to_numpy() for name in ("close", "high", "low"))
+            columns = {field: frame[column].to_numpy() for field, column in _COLUMNS.items()}
             for row in rows:
                 at_ms = self._closes_ms[pair] = int(closes_ms[row])
-                bar = {"price": close[row], "high": high[row], "low": low[row]}
+                bar = {field: values[row] for field, values in columns.items()}
                 timed.append((at_ms, Price(ts=to_iso(at_ms), golem=self.golem, asset=pair, **bar)))
         return [event for _, event in sorted(timed, key=lambda entry: entry[0])]
 
@@ -62,11 +62,15 @@ class Reporter:
             if self._has_changed(pair, exposure)
         ]
 
-    def intent(self, pair: str, now: datetime, *, short: bool) -> list[Event]:
-        """The side about to be taken, if Daimon would otherwise judge the other one."""
-        if pair in self._exposures and short == (self._exposures[pair] < 0):
-            return []
-        return [self._position(pair, _SIGN_ONLY if short else 0.0, to_ms(now))]
+    def let_go(self, followed: Collection[str], now: datetime) -> list[Event]:
+        """Each pair that it does not hold, and that has left the whitelist."""
+        gone = [pair for pair, held in self._exposures.items() if not held and pair not in followed]
+        at_ms = to_ms(now)
+        for pair in gone:
+            del self._exposures[pair]
+            self._let_go_ms[pair] = at_ms
+        ts = to_iso(at_ms)
+        return [Position(ts=ts, golem=self.golem, asset=p, exposure=0, watch=False) for p in gone]
 
     def decision(self, pair: str, side: str, own: float, advised: float, now: datetime) -> Event:
         """One for each candle, however often a live bot asks."""

@@ -16,6 +16,7 @@ from daimon.client.encoding import to_json
 from daimon.client.sync import Daimon
 from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import DaimonError
+from daimon.schemas.events import Side
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms
@@ -85,13 +86,19 @@ class _Tools:
             names = [column[0] for column in rows.description]
             return {"golems": [dict(zip(names, row, strict=True)) for row in rows.fetchall()]}
 
-    def advise(self, golem: GolemArgument, asset: str | None = None, at: At = None) -> JsonObject:
+    def advise(
+        self,
+        golem: GolemArgument,
+        asset: str | None = None,
+        at: At = None,
+        side: Side | None = None,
+    ) -> JsonObject:
         """How much to risk (`risk_scale`, 0 to 1), how hard to think (`tier`, 0 to 2), and why.
 
         Check `status`: `stale` advice is old, and `warming` has little behind it.
         """
         with self._daimon() as daimon:
-            return _json(daimon.advise(golem, asset, at=at))
+            return _json(daimon.advise(golem, asset, side, at=at))
 
     def context(self, golem: GolemArgument, at: At = None) -> str:
         """A short block for the golem's prompt: mood, recent emotions, beliefs and notes."""

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from freqtrade.enums import TRADE_MODES, RunMode  # type: ignore[import-untyped]
 from freqtrade.strategy import IStrategy, timeframe_to_seconds  # type: ignore[import-untyped]
@@ -27,6 +27,7 @@ from daimon.client.sync import Daimon, backend_for
 from daimon.configuration import SettingsLike
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError
+from daimon.schemas.events import Side
 
 __all__ = ["DaimonMixin"]
 
@@ -101,9 +102,11 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
             books = read_books()
             run.capital.read_wallet(self.wallets, books)
             traded = [trade.pair for trade in books.open_trades]
-            self.__feed(run, [*self.dp.current_whitelist(), *traded], current_time)
+            followed = dict.fromkeys([*self.dp.current_whitelist(), *traded])
+            self.__feed(run, followed, current_time)
             capital = run.capital.amount(books)
             run.courier.send(run.reporter.positions(books.open_trades, capital, current_time))
+            run.courier.send(run.reporter.let_go(followed, current_time))
         super().bot_loop_start(current_time=current_time, **kwargs)
 
     def custom_stake_amount(
@@ -173,10 +176,8 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
     def __scale(self, pair: str, side: str, now: datetime) -> float:
         with self.__guard("Daimon gave no advice, so it falls back on a cautious stake"):
             run = self.__started()
-            short = side == "short"
             self.__feed(run, [pair], now)
-            run.courier.send(run.reporter.intent(pair, now, short=short))
-            advice = run.courier.advise(run.reporter.golem, pair, now, short=short)
+            advice = run.courier.advise(run.reporter.golem, pair, cast(Side, side), now)
             run.scales[pair] = advice.risk_scale
             if run.live:
                 said = (pair, side, advice.risk_scale, advice.status, "; ".join(advice.reasons))

@@ -39,6 +39,7 @@ def register(commands: Commands) -> None:
     parser = commands.add("advise", advise)
     parser.add_argument("golem")
     parser.add_argument("--asset", help="for this asset; otherwise weighted by exposure")
+    parser.add_argument("--side", choices=("long", "short"), help="of the trade about to be made")
     parser.add_argument("--at", metavar="TIME", help="as of this time")
 
     parser = commands.add("why", why)
@@ -62,7 +63,7 @@ def register(commands: Commands) -> None:
 def advise(args: Args) -> None:
     """Say how much a golem should risk and how hard it should think, and why."""
     with client(args) as daimon:
-        advice = daimon.advise(args.golem, args.asset, at=args.at)
+        advice = daimon.advise(args.golem, args.asset, args.side, at=args.at)
     if args.json:
         print_json(advice)
     else:

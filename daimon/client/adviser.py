@@ -2,28 +2,56 @@
 
 import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
+from typing import NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
 
+from daimon.client import past
 from daimon.client.backend import Backend
 from daimon.client.forks import ForkAware
 from daimon.processors.mood.advice import reader
 from daimon.schemas.config import Config
-from daimon.schemas.errors import DaimonError, Unavailable
+from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
+from daimon.schemas.events import Side
 from daimon.schemas.limits import FUTURE_MS
-from daimon.schemas.outputs import Advice, Cortical
-from daimon.state.warehouse import queries
-from daimon.state.warehouse.manifest import Manifest
+from daimon.schemas.outputs import Advice, Cortical, Sizing
+from daimon.schemas.views import CORTICAL, Market, View, market_name, merge_markets, scopes_of
 from daimon.streams import clock
 
-_decode = msgspec.json.Decoder(Cortical).decode
-_THEN_AND_LATEST = """golem = $1 AND tick IN (
-    SELECT unnest([max(tick) FILTER (as_of <= epoch_ms($2::BIGINT)), max(tick)])
-    FROM emotion_log WHERE golem = $1
-) ORDER BY tick"""
+V = TypeVar("V", bound=View)
+
+_decode_cortical = msgspec.json.Decoder(Cortical).decode
+
+
+def decoded(found: View | bytes | None, kind: type[V]) -> V | None:
+    if isinstance(found, bytes):
+        return msgspec.json.decode(found, type=kind)
+    return found if isinstance(found, kind) else None
+
+
+class Question(NamedTuple):
+    golem: str
+    asset: str | None = None
+    side: Side | None = None
+
+    def check(self) -> None:
+        if self.side is not None and self.side not in get_args(Side):
+            raise InvalidInput(f"`side` is {self.side!r}; it must be 'long' or 'short'")
+        if self.side and self.asset is None:
+            raise InvalidInput("`side` needs `asset`: it says which way that is to be traded")
+
+    def market_names(self) -> list[str]:
+        if self.asset is None:
+            return []
+        return [market_name(scope, self.asset) for scope in scopes_of(self.golem)]
+
+
+class _Seen(NamedTuple):
+    cortical: Cortical
+    #: As it was read, so that the same bytes are not decoded again.
+    found: object
+    confirmed_s: float
 
 
 class Adviser(ForkAware):
@@ -31,8 +59,9 @@ class Adviser(ForkAware):
         super().__init__()
         self._backend = backend
         self._config = config
-        #: By golem: the newest state seen, its bytes, and when it was last confirmed.
-        self._seen: dict[str, tuple[Cortical, object, float]] = {}
+        #: By golem, the newest state; and by name, the last market views. They serve in an outage.
+        self._seen: dict[str, _Seen] = {}
+        self._markets: dict[str, Market] = {}
         self._noting = threading.Lock()
 
     def _after_fork(self) -> None:
@@ -40,80 +69,110 @@ class Adviser(ForkAware):
 
     def cortical(self, golem: str) -> Cortical | None:
         """Raises `Unavailable` rather than return a state older than one already returned."""
+        return self._read(golem, [])[0]
+
+    def _read(
+        self, golem: str, others: list[str]
+    ) -> tuple[Cortical | None, list[View | bytes | None]]:
+        """The golem's state, and other views in the same read."""
         # In this order: what another thread sees during the read is no sign of a rollback.
         seen = self._seen.get(golem)
-        found = self._backend.cortical(golem)
-        cortical: Cortical | None
+        found, *rest = self._backend.views([CORTICAL + golem, *others], certain=not others)
+        if others and found is None:
+            (found,) = self._backend.views([CORTICAL + golem], certain=True)
         if isinstance(found, bytes):
-            cortical = seen[0] if seen and seen[1] == found else _decode(found)
+            cortical: Cortical | None = (
+                seen.cortical if seen and seen.found == found else _decode_cortical(found)
+            )
         else:
-            cortical = found
-        if seen and (cortical is None or cortical.tick < seen[0].tick):
+            cortical = decoded(found, Cortical)
+        if seen and (cortical is None or cortical.tick < seen.cortical.tick):
             raise Unavailable("cortical state went back in time and is being rebuilt")
         if cortical is None:
-            return None
+            return None, rest
         with self._noting:
-            if (seen := self._seen.get(golem)) and seen[0].tick > cortical.tick:
-                return seen[0]
-            self._seen[golem] = (cortical, found, time.monotonic())
-        return cortical
+            if (seen := self._seen.get(golem)) and seen.cortical.tick > cortical.tick:
+                return seen.cortical, rest
+            self._seen[golem] = _Seen(cortical, found, time.monotonic())
+        return cortical, rest
 
-    def advise(
-        self, golem: str, asset: str | None, at_ms: int | None
-    ) -> tuple[Advice, Cortical | None]:
+    def advise(self, question: Question, at_ms: int | None) -> tuple[Advice, Cortical | None]:
         """The advice, and the state it came from if that is the current one."""
+        question.check()
         config = self._config
         now_ms = clock.now_ms() if at_ms is None else at_ms
         if not config.enabled or config.shadow:
             reason = "Daimon is in shadow mode" if config.enabled else "Daimon is switched off"
-            return reader.neutral(golem, "ok", 1.0, reason, now_ms), None
+            return reader.neutral(question.golem, "ok", 1.0, reason, now_ms), None
         try:
-            cortical = self.cortical(golem)
+            cortical, markets = self._read(question.golem, question.market_names())
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
-                advice = _as_of(self._backend.warehouse, golem, asset, at_ms)
-                cortical = None
-            else:
-                advice = _of(cortical, asset) if cortical else None
+                root = self._backend.warehouse()
+                advice = past.advice_at(root, *question, at_ms, config.fallback_risk_scale)
+                return reader.aged(advice or self._unknown(question, now_ms), now_ms), None
+            if question.asset and not _is_held(cortical, question):
+                self._note_markets(question.market_names(), markets)
         except DaimonError as error:
-            return self._in_outage(golem, asset, now_ms, str(error)), None
-        if advice is None:
-            reason = "nothing is known of this golem yet"
-            return reader.neutral(
-                golem, "warming", config.fallback_risk_scale, reason, now_ms
-            ), None
-        return reader.aged(advice, now_ms), cortical
+            return self._in_outage(question, now_ms, at_ms, str(error)), None
+        if cortical is None:
+            return self._for_unknown(question, now_ms, at_ms), None
+        return reader.aged(self._answer(cortical, question, at_ms), now_ms), cortical
 
-    def _in_outage(self, golem: str, asset: str | None, now_ms: int, why: str) -> Advice:
+    def _note_markets(self, names: list[str], found: list[View | bytes | None]) -> None:
+        if not any(found):
+            found = self._backend.views(names, certain=True)
+        for name, each in zip(names, found, strict=True):
+            if market := decoded(each, Market):
+                self._markets[name] = market
+
+    def _answer(self, cortical: Cortical, question: Question, at_ms: int | None) -> Advice:
+        if question.asset is None:
+            return cortical.advice
+        if _is_held(cortical, question):
+            return reader.for_holding(cortical, question.asset)
+        sizing = cortical.sizing or Sizing(cortical.advice.risk_scale, cortical.advice.reasons)
+        return self._for_trade(cortical.advice, sizing, question, at_ms)
+
+    def _for_trade(
+        self, advice: Advice, sizing: Sizing, question: Question, at_ms: int | None
+    ) -> Advice:
+        assert question.asset is not None
+        known = (self._markets.get(name) for name in question.market_names())
+        market = merge_markets([market for market in known if market])
+        if at_ms is not None and market.latest_ms > at_ms:
+            return reader.without_history(advice, question.asset, self._config.fallback_risk_scale)
+        return reader.for_trade(advice, sizing, question.asset, question.side, market)
+
+    def _unknown(self, question: Question, now_ms: int) -> Advice:
         scale = self._config.fallback_risk_scale
-        if (seen := self._seen.get(golem)) and seen[0].advice.as_of <= now_ms + FUTURE_MS:
-            last = _of(seen[0], asset)
-            if last.status == "dead" or time.monotonic() - seen[2] < self._config.outage_grace:
+        reason = "nothing is known of this golem yet"
+        return reader.neutral(question.golem, "warming", scale, reason, now_ms)
+
+    def _for_unknown(self, question: Question, now_ms: int, at_ms: int | None) -> Advice:
+        """The fallback, or less if the asset calls for that."""
+        advice = self._unknown(question, now_ms)
+        if question.asset is not None:
+            trade = self._for_trade(replace(advice, as_of=0), Sizing(), question, at_ms)
+            if trade.risk_scale < advice.risk_scale:
+                reasons = [*advice.reasons, *trade.reasons]
+                return replace(advice, risk_scale=trade.risk_scale, reasons=reasons)
+        return advice
+
+    def _in_outage(self, question: Question, now_ms: int, at_ms: int | None, why: str) -> Advice:
+        scale = self._config.fallback_risk_scale
+        seen = self._seen.get(question.golem)
+        if seen and seen.cortical.advice.as_of <= now_ms + FUTURE_MS:
+            last = self._answer(seen.cortical, question, at_ms)
+            is_recent = time.monotonic() - seen.confirmed_s < self._config.outage_grace
+            # What it last saw of an asset that it does not follow may be very old, or nothing.
+            is_followed = question.asset is None or _is_held(seen.cortical, question)
+            if last.status == "dead" or (is_recent and is_followed):
                 return reader.stale(last, f"{why}; this is the last advice")
             scale = min(scale, last.risk_scale)
-        return reader.neutral(golem, "unavailable", scale, why, now_ms)
+        return reader.neutral(question.golem, "unavailable", scale, why, now_ms)
 
 
-def _of(cortical: Cortical, asset: str | None) -> Advice:
-    return cortical.advice if asset is None else reader.for_asset(cortical, asset)
-
-
-def _as_of(
-    warehouse: Callable[[], Path], golem: str, asset: str | None, at_ms: int
-) -> Advice | None:
-    """From the log: the last row that was known by then."""
-    root = warehouse()
-    latest = "as_of <= epoch_ms(?::BIGINT) ORDER BY tick DESC LIMIT 1"
-    if not Manifest.read_all(root):
-        raise Unavailable(f"past advice is read from the log, and there is none in {root}")
-    rows = queries.find_rows(root, _THEN_AND_LATEST, [golem, at_ms])
-    # Only a later row shows that none is missing before it.
-    if not rows or rows[-1].as_of <= at_ms:
-        raise Unavailable("the log has not reached that moment yet")
-    if len(rows) == 1:
-        return None
-    advice = reader.advice_of(rows[0])
-    if asset is not None:
-        about = f"golem = ? AND asset = ? AND asset_scale IS NOT NULL AND {latest}"
-        for row in queries.find_rows(root, about, [golem, asset, at_ms]):
-            advice = replace(advice, risk_scale=rows[0].golem_scale * (row.asset_scale or 0.0))
-    return advice
+def _is_held(cortical: Cortical | None, question: Question) -> bool:
+    """Whether it holds or watches the asset on that side, so that its own state has the answer."""
+    held = cortical.assets.get(question.asset or "") if cortical else None
+    return held is not None and question.side in (None, "short" if held.exposure < 0 else "long")

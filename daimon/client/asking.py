@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.client.adviser import Adviser
+from daimon.client.adviser import Adviser, Question
 from daimon.client.backend import Backend
 from daimon.client.encoding import checked, plain
 from daimon.schemas import requests
@@ -105,7 +105,7 @@ class Asking:
             query["mode"] = "plain"
         if at is not None:
             query["at_ms"] = to_ms(at, "at")
-            mood = mood or self._adviser.advise(golem, None, to_ms(at, "at"))[0].mood
+            mood = mood or self._adviser.advise(Question(golem), to_ms(at, "at"))[0].mood
         ask = {"query": query, "mood": mood, "widen": widen}
         return Hits(self._ask(golem, requests.Recall, request_id, **ask))
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from daimon.schemas.checkpoint import Lag
-from daimon.schemas.outputs import AnyOutput, Cortical, Output
+from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import Reply
+from daimon.schemas.views import View
 from daimon.streams.journal.store import JournalStore, Note
 
 #: A record's bytes, and a label for its dead letter.
@@ -51,8 +52,12 @@ class Backend(JournalStore, Protocol):
 
     def rebuild(self, *, log: bool, state: bool) -> None: ...
 
-    def cortical(self, golem: str) -> Cortical | bytes | None:
-        """None for an unknown golem. Raises `Unavailable` when it cannot tell."""
+    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
+        """In one read, each as it is or as JSON, and None if it is not there.
+
+        With `certain`, they must all be one stage's. If none is there because that stage is still
+        building its views, this raises `Unavailable`, as it does in any outage.
+        """
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None: ...
 

@@ -11,11 +11,12 @@ from daimon.schemas.checkpoint import Lag
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.outputs import Cortical, Output
+from daimon.schemas.outputs import Output
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply, Request
 from daimon.schemas.settings import Settings
+from daimon.schemas.views import View
 from daimon.state.bookmarks import BookmarkFile
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.embedded.engine import Engine
@@ -89,11 +90,11 @@ class LocalBackend(ForkAware):
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.engine.rebuild(log=log, state=state)
 
-    def cortical(self, golem: str) -> Cortical | bytes | None:
+    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
         if not self._recovered:
             self.engine.flush()  # A writer that crashed may have left events to fold.
             self._recovered = True
-        return self.engine.cortical(golem)
+        return self.engine.views(names)
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.engine.flush()

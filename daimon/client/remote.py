@@ -17,6 +17,7 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply
+from daimon.schemas.views import View
 from daimon.state.redis.cortex import Cortex
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.journal.store import Note
@@ -108,8 +109,8 @@ class RemoteBackend(ForkAware):
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.call(lambda fleet: fleet.rebuild(log=log, state=state))
 
-    def cortical(self, golem: str) -> bytes | None:
-        return self._cortex.read(golem)
+    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
+        return [*self._cortex.read(names, certain=certain)]
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.call(lambda fleet: fleet.wait(timeout_s, report))

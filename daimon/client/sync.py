@@ -8,6 +8,7 @@ from weakref import WeakSet
 
 from daimon import configuration
 from daimon.client import tracing
+from daimon.client.adviser import Question
 from daimon.client.asking import Asking
 from daimon.client.backend import Backend
 from daimon.client.encoding import EventLike, checked, payloads
@@ -17,6 +18,7 @@ from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError
+from daimon.schemas.events import Side
 from daimon.schemas.experience import Cause
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
@@ -93,13 +95,22 @@ class Daimon(Asking):
         """Wait until this client's events show in advice and in the log."""
         self._backend.flush(timeout or self._config.request_timeout, lambda lag: None)
 
-    def advise(self, golem: str, asset: str | None = None, *, at: TimeLike | None = None) -> Advice:
-        """For one asset, or else weighted by exposure; now, or as of `at`.
+    def advise(
+        self,
+        golem: str,
+        asset: str | None = None,
+        side: Side | None = None,
+        *,
+        at: TimeLike | None = None,
+    ) -> Advice:
+        """For a trade in one asset, or else weighted by exposure; now, or as of `at`.
+
+        The asset need not be held. Without `side` it is judged as it is held, or as if bought.
 
         An outage never raises. The answer is then the last advice, marked stale, and after
         `outage_grace` seconds a cautious one marked unavailable.
         """
-        return self._adviser.advise(golem, asset, _ms(at))[0]
+        return self._adviser.advise(Question(golem, asset, side), _ms(at))[0]
 
     def context(
         self, golem: str, *, at: TimeLike | None = None, recent: int = 3, learned: bool = False
@@ -108,7 +119,7 @@ class Daimon(Asking):
 
         It lists `recent` emotions, up to 20; with `learned`, beliefs and the rolling text too.
         """
-        advice, cortical = self._adviser.advise(golem, None, _ms(at))
+        advice, cortical = self._adviser.advise(Question(golem), _ms(at))
         count = max(0, min(recent, _MOST_RECENT))
         felt = cortical.recent[-count:] if cortical and count else []
         # Cortical state holds only the present, and only the last few.
@@ -124,7 +135,7 @@ class Daimon(Asking):
         """
         from daimon.processors.appraisal.llm_reply import FRAGMENT
 
-        cortical = self._adviser.advise(golem, None, _ms(at))[1]
+        cortical = self._adviser.advise(Question(golem), _ms(at))[1]
         return FRAGMENT if cortical and cortical.wants_reflection else ""
 
     def reflect(self, golem: str, reply: str, *, ts: TimeLike | None = None) -> None:

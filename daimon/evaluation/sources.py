@@ -13,6 +13,7 @@ from daimon.importers import Line, ReadOptions
 from daimon.importers.reading import count, lines_text, some
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Outcome, Price
+from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
 
@@ -80,6 +81,8 @@ def read(path: str, options: ReadOptions, settings: Settings) -> Contents:
             continue
         if type(event) is not Price and type(event) is not Outcome:
             others += line.number > 0
+        elif type(event) is Price and event.price < LEAST_PRICE:
+            refused.append((line.number, f"`price` is {event.price:g}, which is not above zero"))
         elif line.at_ms is None:
             refused.append((line.number, "the event has no usable `ts`"))
         elif isinstance(event, Outcome):

@@ -219,9 +219,9 @@ def _sort_out(
         price = prices[i]
         if asset is None:
             continue
-        if price is None or not 1 / _LARGEST <= price <= _LARGEST:
+        if price is None or not abs(price) <= _LARGEST:
             bad[i] = table.rows[i][column].strip()
-        elif at_ms is None or not asset or i in table.ragged:
+        elif price < 1 / _LARGEST or at_ms is None or not asset or i in table.ragged:
             bad[i] = price
         else:
             series[asset].append(

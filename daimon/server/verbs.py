@@ -30,6 +30,7 @@ class OfGolem(RouteParams, frozen=True, kw_only=True):
 class AdviceParams(OfGolem, frozen=True, kw_only=True):
     asset: Name | None = None
     at: QueryTime | None = None
+    side: events.Side | None = None
 
 
 @routes.add("GET", "/v1/advice", "read", urgent=True)
@@ -38,7 +39,7 @@ def advise(call: HttpCall, params: AdviceParams) -> Advice:
 
     An outage or an unknown golem is not an error: `status` says so, and the advice is cautious.
     """
-    return call.daimon.advise(params.golem, params.asset, at=params.at)
+    return call.daimon.advise(params.golem, params.asset, params.side, at=params.at)
 
 
 class ContextParams(OfGolem, frozen=True, kw_only=True):

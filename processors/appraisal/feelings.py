@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from math import sqrt
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,6 +29,12 @@ _PRICE_WATCHED = Pad(0.0, 0.6, 0.0)
 _NOTICED = 1.0
 _OVERWHELMING = 4.0
 _WATCH_RELEVANCE = 0.3
+#: The share of capital whose loss within an hour or so is as overwhelming.
+_OVERWHELMING_SHARE = 0.1
+#: In usual sizes: where an outcome's intensity would be 1.
+_OVERWHELMING_OUTCOME = 6.0
+#: The intensity from which a loss is felt as fear.
+_FRIGHTENING = 0.35
 
 PUBLISHED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.6, 0.9, "foresight")
 DETECTED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.3, 0.9, "foresight")
@@ -49,6 +56,13 @@ _DREAMS = {
     "insight": Feeling("anticipation", Pad(0.2, 0.3, 0.2), 0.25, 0.5, "foresight"),
 }
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
+
+
+class UsualSize(NamedTuple):
+    """Of a golem's outcomes so far."""
+
+    outcomes: int
+    size_pct: float
 
 
 def of_move(move: float, exposure: float, gross: float, assets: int) -> tuple[Feeling, float]:
@@ -87,25 +101,48 @@ def of_anomaly(event: Anomaly, exposure: float | None) -> Feeling:
     return Feeling(emotion, pad, event.severity * relevance, relevance, "safety")
 
 
-def of_outcome(event: Outcome) -> tuple[Feeling, str]:
-    """Judged against what was expected: a small loss can be a relief."""
-    gap = event.pnl_pct - (event.expected_pct or 0.0)
+def levered_move(move: float, change: float, leverage: float) -> float:
+    """`move` as it strikes a golem that has borrowed: what that gains or loses comes on top."""
+    return move + _OVERWHELMING * change * (leverage - 1) / _OVERWHELMING_SHARE
+
+
+def describe_outcome(event: Outcome) -> str:
     cause = f"{event.pnl_pct:+.3g}% of capital"
     if event.asset:
         cause += f" on {event.asset}"
     if event.expected_pct is not None:
         cause += f", expected {event.expected_pct:+.3g}%"
-    if not gap:
-        return UNMOVED, cause
-    if gap > 0:
-        intensity = clamp(gap / 10, 0.1, 0.9)
-        if event.pnl_pct < 0:
-            return Feeling("trust", Pad(0.3, -0.2, 0.1), intensity, 0.8, "capital"), cause
-        return Feeling("joy", Pad(0.6, 0.3, 0.5), intensity, 0.8, "capital"), cause
-    intensity = clamp(-gap / 20, 0.1, 0.9)
-    if gap < -5 and event.pnl_pct < 0:
-        return Feeling("fear", Pad(-0.5, 0.7, -0.3), intensity, 0.9, "capital"), cause
-    return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital"), cause
+    return cause
+
+
+def intensity_in_percent(gap_pct: float) -> float:
+    """Of an outcome that is this far from what was expected, for a golem of no known size."""
+    return clamp(gap_pct / 10 if gap_pct > 0 else -gap_pct / 20, 0.1, 0.9)
+
+
+def name_outcome(pnl_pct: float, gap_pct: float, intensity: float, *, frightening: bool) -> Feeling:
+    if gap_pct > 0 > pnl_pct:
+        return Feeling("trust", Pad(0.3, -0.2, 0.1), intensity, 0.8, "capital")
+    if gap_pct > 0:
+        return Feeling("joy", Pad(0.6, 0.3, 0.5), intensity, 0.8, "capital")
+    if frightening and pnl_pct < 0:
+        return Feeling("fear", Pad(-0.5, 0.7, -0.3), intensity, 0.9, "capital")
+    return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital")
+
+
+def of_outcome(event: Outcome, usual: UsualSize, drawdown_limit: float) -> Feeling:
+    """Against what was expected, so a small loss can be a relief, and against the usual size."""
+    gap_pct = event.pnl_pct - (event.expected_pct or 0.0)
+    if not gap_pct:
+        return UNMOVED
+    intensity = intensity_in_percent(gap_pct)
+    if usual.size_pct:
+        by_usual = clamp(abs(gap_pct) / usual.size_pct / _OVERWHELMING_OUTCOME, 0.05, 0.9)
+        # It counts for more as the history grows.
+        intensity += (by_usual - intensity) * usual.outcomes / (usual.outcomes + 2)
+    # One that is large beside the room for losses matters, however usual it has become.
+    intensity = max(intensity, min(0.9, 1.5 * abs(gap_pct) / drawdown_limit))
+    return name_outcome(event.pnl_pct, gap_pct, intensity, frightening=intensity > _FRIGHTENING)
 
 
 def of_prediction(event: Prediction) -> tuple[Feeling, str]:

@@ -4,6 +4,7 @@ from typing import assert_never
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings, vitals
 from daimon.processors.appraisal.learning.beliefs import Beliefs
@@ -11,7 +12,8 @@ from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situ
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import Golem, Roster
 from daimon.processors.appraisal.storable import storable
-from daimon.schemas import events, records
+from daimon.processors.appraisal.variants import Variants
+from daimon.schemas import events, limits, records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, clade_of
@@ -19,6 +21,7 @@ from daimon.schemas.pad import clamp
 from daimon.schemas.parsing import explain
 from daimon.schemas.records import Detail, Noted
 from daimon.schemas.settings import Settings
+from daimon.schemas.trading import Hedges
 
 #: Something that went well or badly, and so leaves markers.
 Attempt = events.Outcome | events.Prediction | events.Failure | events.OwnEvent
@@ -35,6 +38,9 @@ PersonalEvent = (
     | events.Remember
     | events.DreamOutcome
 )
+
+#: The least fitness of a golem that makes money. Many a sound strategy is wrong most of the time.
+_FITNESS_IN_PROFIT = 0.55
 
 
 class Appraisal(Struct, frozen=True, gc=False):
@@ -65,8 +71,9 @@ def check_vector(golem: Golem | None, size: int) -> None:
 
 class GolemEventAppraiser:
     def __init__(
-        self, roster: Roster, markets: Markets, markers: Markers, beliefs: Beliefs
+        self, roster: Roster, markets: Markets, markers: Markers, beliefs: Beliefs, rules: Variants
     ) -> None:
+        self._rules = rules
         self._roster = roster
         self._markets = markets
         self._markers = markers
@@ -98,7 +105,7 @@ class GolemEventAppraiser:
                 cause = f"chose {advised}; without advice, {unadvised}"
                 return Appraisal(UNMOVED, cause, records.Decided(advised != unadvised))
             case events.Born():
-                return self._birth(event, golem, settings)
+                return self._birth(event, golem, at_ms, settings)
             case events.Died(cause=given):
                 self._roster.mark_dead(name)
                 self._markers.mark_fatal(name)
@@ -116,8 +123,16 @@ class GolemEventAppraiser:
                 assert_never(event)
 
     def _check(self, event: GolemEvent, settings: Settings) -> None:
-        self._roster.check(event.golem, event.asset if type(event) is events.Position else None)
+        taken_up = event.asset if type(event) is events.Position and event.watch else None
+        self._roster.check(event.golem, taken_up)
         match event:
+            case events.Position(underlying=str(underlying)):
+                golem = self._roster.golems.get(event.golem)
+                legs = golem.hedges.legs.get(underlying, []) if golem and golem.hedges else []
+                if len(legs) >= limits.LEGS and event.asset not in legs:
+                    raise InvalidInput(
+                        f"`underlying`: {underlying!r} is at the limit of {limits.LEGS} holdings"
+                    )
             case events.Born(parent=str(parent)):
                 _check_sibling(event.golem, parent, "parent")
                 if parent not in self._roster.golems:
@@ -140,19 +155,28 @@ class GolemEventAppraiser:
         if at_ms < golem.reported_ms.get(asset, at_ms):
             return Appraisal(UNMOVED, f"a position in {asset} came after a newer one")
         golem.reported_ms[asset] = at_ms
+        if not event.watch:
+            self._roster.let_go(event.golem, asset)
+            _forget_old_reports(golem)
+            return Appraisal(UNMOVED, f"let {asset} go", records.LetGo(asset))
         self._roster.hold(event.golem, asset, event.exposure)
+        if event.underlying:
+            golem.hedges = golem.hedges or Hedges()
+            golem.hedges.link(asset, event.underlying)
+        if alarms := self._markets.alarms(event.golem, asset, at_ms):
+            self._roster.note_alarm(event.golem, asset)
         cause = f"holds {event.exposure:+g} of {asset}" if event.exposure else f"watches {asset}"
-        return Appraisal(
-            UNMOVED, cause, records.Held(asset, self._markets.latest(event.golem, asset))
-        )
+        reading = self._markets.latest(event.golem, asset)
+        return Appraisal(UNMOVED, cause, records.Held(asset, reading, alarms, event.underlying))
 
-    def _birth(self, event: events.Born, golem: Golem, settings: Settings) -> Appraisal:
+    def _birth(self, event: events.Born, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
         parent = event.parent
+        birth = records.Birth(baseline(event.personality) if event.personality else None, parent)
         if parent:
             self._markers.inherit(parent, event.golem, settings.markers)
+            birth.alarms = self._markets.pass_on_alarms(parent, event.golem, at_ms)
             if golem.vector_size is None:
                 golem.vector_size = self._roster.golems[parent].vector_size
-        birth = records.Birth(baseline(event.personality) if event.personality else None, parent)
         return Appraisal(feelings.BIRTH, f"born of {parent}" if parent else "born", birth)
 
     def _feel_attempt(self, event: Attempt, settings: Settings) -> tuple[Feeling, str, Situation]:
@@ -160,7 +184,9 @@ class GolemEventAppraiser:
         match event:
             case events.Outcome():
                 situation = Situation(event.situation or [], event.asset, event.params)
-                return *feelings.of_outcome(event), situation
+                usual = self._markers.usual_size(event.golem)
+                feeling = self._rules.feel_outcome(event, usual, settings.advice.drawdown_limit)
+                return feeling, feelings.describe_outcome(event), situation
             case events.Prediction():
                 return *feelings.of_prediction(event), Situation([])
             case events.Failure():
@@ -185,6 +211,8 @@ class GolemEventAppraiser:
         pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
         if pnl_pct is not None:
             signal = self._markers.signal(name, pnl_pct, settings.markers)
+            if self._rules.keeps_profit:
+                golem.profit_pct += pnl_pct
         elif pleasure:
             signal = feeling.intensity if pleasure > 0 else -feeling.intensity
         else:
@@ -238,10 +266,19 @@ class GolemEventAppraiser:
         return Appraisal(feeling, cause, result, noted=noted)
 
 
+def _forget_old_reports(golem: Golem) -> None:
+    """The time of a letting go is kept against late positions, but not for every asset ever."""
+    if len(golem.reported_ms) > 2 * limits.ASSETS_PER_GOLEM:
+        reports = golem.reported_ms.items()
+        golem.reported_ms = {asset: at_ms for asset, at_ms in reports if asset in golem.exposures}
+
+
 def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
     before = golem.clocks
     if before and at_ms < before.at_ms:
         return Appraisal(UNMOVED, "vitals came late and were not felt")
+    if golem.profit_pct > 0 and event.epistemic < _FITNESS_IN_PROFIT:
+        event = replace(event, epistemic=_FITNESS_IN_PROFIT)
     age_ms = max(0, at_ms - golem.born_ms)
     clocks = golem.clocks = vitals.advance_clocks(before, event, at_ms, age_ms, settings.mortality)
     trend = event.epistemic - before.usual_fitness if before else 0.0

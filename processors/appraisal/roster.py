@@ -11,6 +11,7 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of
+from daimon.schemas.trading import Hedges
 
 #: Stands for the asset in an event that names none, which reaches every golem in its scope.
 EVERYTHING = ""
@@ -31,6 +32,17 @@ class Golem(Struct, gc=False, array_like=True):
     vector_size: int | None = None
     #: When each position was last reported.
     reported_ms: dict[str, int] = {}
+    hedges: Hedges | None = None
+    #: The assets that it has had an alarm on, for its heirs.
+    alarmed: dict[str, None] = {}
+    #: The sum of its outcomes.
+    profit_pct: float = 0.0
+
+
+def _add_up_exposures(golem: Golem) -> None:
+    sizes = list(map(abs, golem.exposures.values()))
+    golem.gross = add_up(sizes)
+    golem.lead = list(golem.exposures)[sizes.index(max(sizes))] if sizes else EVERYTHING
 
 
 class Roster:
@@ -70,9 +82,7 @@ class Roster:
         exposures = golem.exposures
         if asset in exposures:
             exposures[asset] = exposure
-            sizes = list(map(abs, exposures.values()))
-            golem.gross = add_up(sizes)
-            golem.lead = list(exposures)[sizes.index(max(sizes))]
+            _add_up_exposures(golem)
             return
         # A new one comes last, so this gives what going through them all would.
         if not exposures or abs(exposure) > abs(exposures[golem.lead]):
@@ -80,6 +90,23 @@ class Roster:
         exposures[asset] = exposure
         golem.gross += abs(exposure)
         self._listen(name, asset)
+
+    def let_go(self, name: str, asset: str) -> None:
+        golem = self.golems.edit(name)
+        if golem.exposures.pop(asset, None) is None:
+            return
+        _add_up_exposures(golem)
+        golem.alarmed.pop(asset, None)
+        if golem.hedges:
+            golem.hedges.unlink(asset)
+        if not golem.exposures:
+            golem.regime = "unknown"
+        members = self._members(asset, clade_of(name))
+        del members[bisect_left(members, name)]
+
+    def note_alarm(self, name: str, asset: str) -> None:
+        if asset:
+            self.golems.edit(name).alarmed[asset] = None
 
     def mark_dead(self, name: str) -> None:
         golem = self.golems.edit(name)

@@ -1,6 +1,7 @@
 """The appraisal stage: journal entries in, appraisals and dead letters out.
 
-An event that is refused changes nothing, so every check comes before the first write.
+An event that is refused changes nothing, so every check comes before the first write. The one
+exception is a price at or below zero, which is a dead letter and also puts its asset in doubt.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -30,9 +31,11 @@ from daimon.schemas.events import (
     clade_of,
     home_of_golem,
 )
+from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import (
+    Alarm,
     Appraised,
     Configure,
     Detail,
@@ -46,6 +49,7 @@ from daimon.schemas.records import (
     Threat,
 )
 from daimon.schemas.requests import Request
+from daimon.schemas.views import View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
@@ -68,8 +72,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._ids = rules.window(self.tables, "ids")
         self._markets = Markets(self.tables, self._roster, rules)
         self._appraiser = GolemEventAppraiser(
-            self._roster, self._markets, self._markers, self._beliefs
+            self._roster, self._markets, self._markers, self._beliefs, rules
         )
+        self._keeps_warnings = rules.keeps_warnings
         self._requests = AppraisalRequests(
             self.tables, self._roster, self._markers, self._beliefs, rules
         )
@@ -98,6 +103,12 @@ class AppraisalStage(Stage[Journalled, Felt]):
             size += len(item.reactions) if type(item) is Appraised else 1
         return size
 
+    def view_names(self, *, changed_only: bool) -> Iterable[str]:
+        return self._markets.view_names(changed_only=changed_only)
+
+    def view(self, name: str) -> View | None:
+        return self._markets.view(name)
+
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         """With the record's bytes, and once for a fleet-wide one: not for its copies."""
         assert isinstance(item, Entry)
@@ -125,13 +136,17 @@ class AppraisalStage(Stage[Journalled, Felt]):
         # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
         return self._personal(event, entry)
 
-    def _price(self, event: Price, entry: Entry) -> Iterator[Appraised]:
+    def _price(self, event: Price, entry: Entry) -> Iterator[Felt]:
         asset = event.asset
         if event.golem:
             self._roster.check(event.golem, asset)
         quoted = self._markets.quote(event, entry.at_ms, self.settings.market)
         if quoted is None:
             return
+        if event.price < LEAST_PRICE:
+            yield from self.refuse(
+                entry, f"`price` is {event.price:.6g}, not above zero, so {asset} is in doubt"
+            )
         event_id = f"{asset}@{entry.at_ms}" if event.id is None else str(event.id)
         for clade, names in self._reach(event, asset, entry.at_ms):
             yield Appraised(
@@ -159,6 +174,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         else:
             threat = Threat(event.kind, event.asset, event.severity)
             cause = f"{subject}{event.kind} {'alarm' if event.severity else 'all-clear'}"
+            self._markets.keep_alarm(event, Alarm(threat, entry.at_ms, cause))
         for clade, names in self._reach(event, event.asset or EVERYTHING, entry.at_ms):
             reactions = []
             for name in names:
@@ -169,6 +185,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 exposure = golem.exposures.get(event.asset or EVERYTHING)
                 if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
+                    if event.asset and self._keeps_warnings:
+                        self._roster.note_alarm(name, event.asset)
                 else:
                     feeling = feelings.PUBLISHED_REGIME if changed else UNMOVED
                 regime = self._markets.regime_of(name, golem)

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from struct import pack
 from typing import NamedTuple
 
+from daimon.processors.appraisal import feelings
+from daimon.processors.appraisal.market import feed, swings
 from daimon.processors.fold.repeats import Window, fingerprint
-from daimon.schemas.events import Price
-from daimon.schemas.records import Ended
+from daimon.schemas.emotions import Feeling
+from daimon.schemas.events import Outcome, Price
+from daimon.schemas.records import Ended, PriceReading
 
 #: What a price is recognised by when it comes again, and whether its time is part of that. If so,
 #: a price that is later than all before it cannot be a repeat.
@@ -18,6 +21,14 @@ class Variants(NamedTuple):
     price_mark: Callable[[Price, int], PriceMark]
     #: What follows a golem's death down the stages.
     after_death: Callable[[str], list[Ended]]
+    measure: feed.Measure
+    read: Callable[[feed.Feed, str, str], PriceReading]
+    #: Whether alarms and doubts are kept for those who come to an asset later.
+    keeps_warnings: bool
+    levered_move: Callable[[float, float, float], float]
+    feel_outcome: Callable[[Outcome, feelings.UsualSize, float], Feeling]
+    #: Whether the sum of a golem's outcomes is kept, which shields it from its hit rate.
+    keeps_profit: bool
 
 
 def mark_by_time(event: Price, at_ms: int) -> PriceMark:
@@ -32,5 +43,13 @@ def _mark_by_time_or_id(event: Price, at_ms: int) -> PriceMark:
 
 
 CURRENT = Variants(
-    window=Window, price_mark=_mark_by_time_or_id, after_death=lambda golem: [Ended(golem)]
+    window=Window,
+    price_mark=_mark_by_time_or_id,
+    measure=swings.measure,
+    read=feed.read,
+    keeps_warnings=True,
+    levered_move=feelings.levered_move,
+    feel_outcome=feelings.of_outcome,
+    keeps_profit=True,
+    after_death=lambda golem: [Ended(golem)],
 )

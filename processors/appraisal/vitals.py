@@ -36,7 +36,7 @@ def _sigmoid(value: float, centre: float, slope: float) -> float:
 
 
 def vitality(event: Vitals, age_ms: int, settings: MortalitySettings) -> float:
-    youth = max(0.0, 1 - settings.age_drag * age_ms / (settings.lifespan_days * DAY_MS))
+    youth = max(0.0, 1 - (settings.age_drag or 0.0) * age_ms / (settings.lifespan_days * DAY_MS))
     return _sigmoid(event.economic, 0.3, 10) * _sigmoid(event.epistemic, 0.4, 8) * youth
 
 

@@ -26,6 +26,7 @@ from daimon.schemas.records import (
     Ended,
     Felt,
     Heartbeat,
+    LetGo,
     Noted,
     Result,
     Shared,
@@ -89,6 +90,8 @@ class ContagionStage(Stage[Felt, Felt]):
             member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
             if asset and asset not in member.follows:
                 self._members.edit(reaction.golem).follows.add(asset)
+        if type(item.detail) is LetGo:
+            self._members.edit(item.reactions[0].golem).follows.discard(item.detail.asset)
         if type(item.detail) is Death:
             self._leave(item.clade, item.reactions[0].golem)
         if not self.settings.contagion.enabled:

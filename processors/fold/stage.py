@@ -6,15 +6,21 @@ from contextlib import contextmanager
 from typing import ClassVar, Generic, TypeVar
 
 from daimon.processors.fold.tables import Tables
+from daimon.schemas import v1
 from daimon.schemas.errors import ENCODING_ERRORS, RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, HasOrigin
 from daimon.schemas.settings import Settings
+from daimon.schemas.views import View
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 _SLICE_SIZE = 2_000
+_READERS_BY_RULES_VERSION: dict[int, Callable[[Settings], Settings]] = {
+    1: v1.as_read,
+    2: lambda settings: settings,
+}
 
 
 class Stage(ABC, Generic[In, Out]):
@@ -30,7 +36,7 @@ class Stage(ABC, Generic[In, Out]):
         self.tables = tables
         self._quarantined = quarantined
         self._config = tables.open("config", Settings)
-        self.settings = self.journalled_settings or Settings()
+        self.settings = _as_read(self.journalled_settings or Settings())
         #: A check that is too slow to be always on. If it raises, the item is blamed.
         self.after_item: Callable[[], object] | None = None
         #: Each item of the slice being made or handed on, with what followed from it.
@@ -106,6 +112,14 @@ class Stage(ABC, Generic[In, Out]):
         """How much work `outputs` are for the next stage."""
         return len(outputs)
 
+    def view_names(self, *, changed_only: bool) -> Iterable[str]:
+        """Of what it keeps for clients to read: all, or those changed since the last checkpoint."""
+        return ()
+
+    def view(self, name: str) -> View | None:
+        """None if there is no such view, or no longer."""
+        return None
+
     def configured(self) -> None:
         """Called when `settings` has changed. A stage picks its rules' variants here."""
 
@@ -135,6 +149,10 @@ class Stage(ABC, Generic[In, Out]):
         settings = item.applied_to(before)
         if settings == before:
             return []
-        self.settings = self._config.put("settings", settings)
+        self.settings = _as_read(self._config.put("settings", settings))
         self.configured()
         return [item, *self.after_settings()]
+
+
+def _as_read(settings: Settings) -> Settings:
+    return _READERS_BY_RULES_VERSION[settings.rules_version](settings)

@@ -10,6 +10,7 @@ from daimon.schemas.settings import ContagionSettings, MoodSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 
 RECENT_KEPT = 8
+_DOMINANCE = Pad(dominance=1.0)
 
 
 class Affect(Struct, gc=False, array_like=True):
@@ -32,6 +33,8 @@ class Affect(Struct, gc=False, array_like=True):
     alertness: float = 0.0
     curiosity: float = 0.0
     recent: list[Recent] = []
+    #: The dominance that comes of how much it may risk. It lasts as long as its causes do.
+    control: float = 0.0
 
     def relax(self, at_ms: int, settings: MoodSettings) -> None:
         """Let time pass. An idle golem needs no timer, and a late event never rewinds time."""
@@ -57,9 +60,11 @@ class Affect(Struct, gc=False, array_like=True):
         """A discrete event draws the mood toward its emotion, as far as it is salient."""
         share = settings.pull * feeling.salience
         self.own = self.own.toward(feeling.pad, share)
-        self.alertness = max(self.alertness, feeling.intensity * feeling.pad.arousal)
         if feeling.emotion in ("surprise", "anticipation"):
             self.curiosity += 3 * min(share, 1 / 3) * (1 - self.curiosity)
+
+    def alert(self, feeling: Feeling) -> None:
+        self.alertness = max(self.alertness, feeling.intensity * feeling.pad.arousal)
 
     def update_emotion(
         self, feeling: Feeling, cause: str, settings: MoodSettings
@@ -95,9 +100,19 @@ class Affect(Struct, gc=False, array_like=True):
             own = self.baseline.toward(own, left)
         else:
             at_ms = self.at_ms
+        if self.control:
+            own = own.plus(_DOMINANCE, self.control)
         if not (self.caught.pleasure or self.caught.arousal):
             return own
         return own.plus(self.caught, self._caught_left(at_ms, contagion))
+
+    def resting(self) -> Pad:
+        """The mood that is left when every feeling has faded."""
+        return self.baseline.plus(_DOMINANCE, self.control) if self.control else self.baseline
+
+    def caught_arousal(self, at_ms: int, settings: ContagionSettings) -> float:
+        arousal = self.caught.arousal
+        return arousal * self._caught_left(at_ms, settings) if arousal else 0.0
 
     def catch(
         self, now: Pad, sender: Pad, weight: float, at_ms: int, settings: ContagionSettings

@@ -36,6 +36,7 @@ def weigh_claim(
     feeling = UNMOVED if claim.emotion == "neutral" or not claim.intensity else claim
     feeling = replace(feeling, goal=by_rules.goal if by_rules else "task")
     affect.pull(feeling, settings.mood)
+    affect.alert(feeling)
     return "accepted", feeling, cause
 
 

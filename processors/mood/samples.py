@@ -10,7 +10,7 @@ from daimon.schemas.records import PriceReading, Reaction, Vitality
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 
-#: How much dominance a clear outlook lends to, or takes from, a fully invested golem.
+#: When sizing by trend: the dominance that a clear outlook adds or takes, if fully invested.
 _CONTROL = 0.15
 
 
@@ -18,6 +18,7 @@ def feel_price(mind: Mind, reading: PriceReading, reaction: Reaction, settings: 
     affect = mind.affect
     holding = mind.risk.holding(reading.asset, reaction.exposure, settings.advice)
     revised = holding.read(reading, settings.advice)
+    mind.risk.weigh_leverage(reading.asset)
     weight = reaction.weight
     if weight is None:
         return
@@ -31,7 +32,9 @@ def feel_price(mind: Mind, reading: PriceReading, reaction: Reaction, settings: 
         if last and is_same_candle and last.intensity == affect.intensity:
             affect.intensity = 0.0
     covered = 1 - decay_factor(reading.covers_ms, half_life_ms)
-    control = _CONTROL * clamp(holding.outlook()) * min(1.0, abs(reaction.exposure))
+    control = 0.0
+    if settings.advice.sizing == "trend":
+        control = _CONTROL * clamp(holding.outlook()) * min(1.0, abs(reaction.exposure))
     pad = reaction.feeling.pad
     holding.push = Pad(
         covered * weight * pad.pleasure,

@@ -1,6 +1,6 @@
 """The mood stage: appraisals and catches in, one row of the log for each golem they reach out."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -20,13 +20,19 @@ from daimon.schemas.emotions import Feeling, baseline, nearest_emotion
 from daimon.schemas.log import DeadLetter, Proposed
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Appraised, Asked, Caught, Felt, Logged, Reaction
-from daimon.schemas.times import HOUR_MS
+from daimon.schemas.records import Alarm, Appraised, Asked, Caught, Felt, Logged, Reaction
+from daimon.schemas.times import HOUR_MS, MINUTE_MS
+from daimon.schemas.trading import Hedges
+from daimon.schemas.views import CORTICAL, View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _BEREAVED_TICKS = 100
 #: What a helpless golem adds to any success, so that small wins can lead it out.
 _ENCOURAGEMENT = Pad(0.0, 0.2, 0.4)
+
+
+def _encouraged(feeling: Feeling) -> Feeling:
+    return replace(feeling, pad=feeling.pad.plus(_ENCOURAGEMENT), intensity=feeling.intensity**0.5)
 
 
 class MoodStage(Stage[Felt, Logged]):
@@ -81,14 +87,20 @@ class MoodStage(Stage[Felt, Logged]):
         """All that have cortical state, the dead too."""
         return [*self.minds, *self.tables.spilt_keys(self.minds)]
 
-    def knows(self, golem: str) -> bool:
-        return self.tables.peek(self.minds, golem) is not None
-
     def cortical(self, golem: str) -> Cortical:
         mind = self.tables.peek(self.minds, golem)
         if mind is None:
             raise KeyError(golem)
         return mind.cortical(self.settings)
+
+    def view_names(self, *, changed_only: bool) -> Iterable[str]:
+        return (
+            CORTICAL + golem for golem in (self.minds.changed if changed_only else self.golems())
+        )
+
+    def view(self, name: str) -> View | None:
+        mind = self.tables.peek(self.minds, name.removeprefix(CORTICAL))
+        return mind.cortical(self.settings) if mind else None
 
     def _stale_at(self, wall_ms: int) -> list[str]:
         return [
@@ -109,7 +121,7 @@ class MoodStage(Stage[Felt, Logged]):
         settings = self.settings
         detail = item.detail
         mind = self.minds.edit(name) if name in self.minds else self._new_mind(name, item.at_ms)
-        mind.pass_time(item.at_ms, settings)
+        self._variants.pass_time(mind, item.at_ms, settings)
         mind.regime = reaction.regime
         wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)
         before = mind.mood(item.at_ms, settings)
@@ -121,12 +133,7 @@ class MoodStage(Stage[Felt, Logged]):
             grounding, feeling, cause = weigh_claim(mind, detail, item.cause, settings)
             item = replace(item, cause=cause)
         else:
-            self._apply_detail(mind, item, reaction)
-            if mind.symptoms.helpless and type(detail) is records.Result and not detail.streak:
-                pad = feeling.pad.plus(_ENCOURAGEMENT)
-                feeling = replace(feeling, pad=pad, intensity=feeling.intensity**0.5)
-            if reaction.weight is None and feeling.intensity:
-                mind.affect.pull(feeling, settings.mood)
+            feeling = self._feel_event(mind, item, reaction)
         if feeling.intensity and not grounding:
             mind.by_rules = (feeling, item.at_ms)
         row, logged = self._ticks.close(name, mind, item, feeling, before)
@@ -136,29 +143,52 @@ class MoodStage(Stage[Felt, Logged]):
             row.reversed = detail.reversed
         return logged
 
-    def _apply_detail(self, mind: Mind, item: Appraised, reaction: Reaction) -> None:
+    def _feel_event(self, mind: Mind, item: Appraised, reaction: Reaction) -> Feeling:
+        """Gives the emotion. Old news is felt as it would be by now had it come on time."""
+        settings = self.settings.mood
+        feeling = reaction.feeling
+        late_ms = mind.affect.at_ms - item.at_ms if feeling.intensity else 0
+        lasting = feeling
+        if late_ms:
+            lasting = self._variants.faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
+            emotion_half_life_ms = settings.emotion_half_life_minutes * MINUTE_MS
+            feeling = self._variants.faded(feeling, late_ms, emotion_half_life_ms)
+        self._apply_detail(mind, item, reaction, lasting)
+        if (
+            mind.symptoms.helpless
+            and type(item.detail) is records.Result
+            and not item.detail.streak
+        ):
+            feeling = _encouraged(feeling)
+            lasting = _encouraged(lasting)
+        if reaction.weight is None and lasting.intensity:
+            mind.affect.pull(lasting, settings)
+            mind.affect.alert(feeling)
+        return feeling
+
+    def _apply_detail(
+        self, mind: Mind, item: Appraised, reaction: Reaction, feeling: Feeling
+    ) -> None:
         """What an event changes besides the mood."""
         risk = mind.risk
         advice = self.settings.advice
         match detail := item.detail:
             case records.Result():
-                if detail.pnl_pct:
-                    self._variants.count_profit(risk, detail.pnl_pct, advice)
-                if reaction.feeling.intensity:
-                    mind.streak = detail.streak
-                    risk.count_result(reaction.feeling, advice)
+                self._variants.count_result(mind, detail, feeling, advice)
             case records.Held():
-                holding = risk.holding(detail.asset, reaction.exposure, advice)
-                holding.set_exposure(reaction.exposure, detail.reading, advice)
+                self._hold(mind, detail, reaction)
+            case records.LetGo():
+                risk.let_go(detail.asset)
+                self._ticks.forget(reaction.golem)
             case records.Threat():
-                if detail.asset:
-                    risk.holding(detail.asset, reaction.exposure, advice)
-                risk.raise_alarm(detail, item.at_ms, item.cause)
-                risk.expire(mind.affect.at_ms)
+                self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction.exposure)
             case records.Vitality():
                 samples.feel_vitals(mind, detail, reaction, self.settings)
             case records.Birth():
                 self._take_personality(mind, detail)
+                for alarm in detail.alarms:
+                    self._raise_alarm(mind, alarm, exposure=0.0)
+                self._ticks.forget(reaction.golem)
             case records.Death():
                 mind.dead = True
                 mind.vitality = 0.0
@@ -169,6 +199,26 @@ class MoodStage(Stage[Felt, Logged]):
                 pass
             case _:
                 assert_never(detail)
+
+    def _hold(self, mind: Mind, held: records.Held, reaction: Reaction) -> None:
+        risk = mind.risk
+        advice = self.settings.advice
+        holding = risk.holding(held.asset, reaction.exposure, advice)
+        holding.set_exposure(reaction.exposure, held.reading, advice)
+        if held.underlying:
+            risk.hedges = risk.hedges or Hedges()
+            if risk.hedges.underlyings.get(held.asset, held.underlying) != held.underlying:
+                self._ticks.forget(reaction.golem)
+            risk.hedges.link(held.asset, held.underlying)
+        risk.weigh_leverage(held.asset)
+        for alarm in held.alarms:
+            self._raise_alarm(mind, alarm, reaction.exposure)
+
+    def _raise_alarm(self, mind: Mind, alarm: Alarm, exposure: float) -> None:
+        if alarm.threat.asset:
+            mind.risk.holding(alarm.threat.asset, exposure, self.settings.advice)
+        self._variants.raise_alarm(mind.risk, alarm)
+        mind.risk.expire(mind.affect.at_ms)
 
     def _take_personality(self, mind: Mind, birth: records.Birth) -> None:
         """The one that it was born with, or else half of its parent's mood."""

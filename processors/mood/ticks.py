@@ -4,6 +4,7 @@ from daimon.processors.mood.advice.holdings import Combiner
 from daimon.processors.mood.alerts import HELPLESSNESS, Alerts
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.rows import next_row
 from daimon.processors.mood.variants import Variants
 from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row
@@ -36,21 +37,22 @@ class Ticks:
         settings = self._settings
         regime_before = mind.last.regime if mind.last else "unknown"
         asset = item.asset if isinstance(item, Appraised) else None
-        holdings = self._combiner.combine(name, mind.risk, asset)
-        row = mind.close_tick(name, item, feeling, before, holdings, settings)
+        holdings = self._combiner.combine(name, mind.risk, asset, mind.affect.at_ms)
+        row = next_row(name, mind, item, feeling, before, holdings, settings, self._variants)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
         logged: list[Logged] = [row]
         label = name_mood(mood).mood
         symptoms = mind.symptoms
         was_helpless = symptoms.helpless
-        symptoms.observe(row.tick, row.as_of, row.dominance, label)
+        # Without the sense of control: to trade small in a long storm is not to be helpless.
+        symptoms.observe(row.tick, row.as_of, row.dominance - mind.affect.control, label)
         if symptoms.helpless:
             logged += self._alerts.see("helplessness", name, row.as_of, "it has lost control")
             if not was_helpless:
                 row.marker = HELPLESSNESS
                 row.marker_valence = -0.8
         if symptoms.is_stuck(row.tick, row.as_of):
-            resting = ("neutral", name_mood(mind.affect.baseline).mood)
+            resting = ("neutral", name_mood(mind.affect.resting()).mood)
             if label not in resting:
                 logged += self._alerts.see(
                     "stuck_mood", name, row.as_of, f"it has long been {label}"

@@ -3,18 +3,81 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from daimon.processors.mood.advice.budget import TierBudget
 from daimon.processors.mood.advice.risk import RiskState
+from daimon.processors.mood.affect import Affect
+from daimon.processors.mood.mind import Mind
+from daimon.schemas.emotions import UNMOVED, Feeling
 from daimon.schemas.log import Row
-from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.pad import Pad, decay_factor
+from daimon.schemas.records import Alarm, Appraised, Caught, Result
+from daimon.schemas.settings import AdviceSettings, Settings
+
+#: A late feeling that has faded to less than this is not felt.
+_FAINTEST = 0.01
 
 
 class Variants(NamedTuple):
-    #: Takes an outcome, in percent of capital, into the golem's drawdown.
-    count_profit: Callable[[RiskState, float, AdviceSettings], None]
+    pass_time: Callable[[Mind, int, Settings], None]
+    #: What is left of a feeling that came this late, given its half-life.
+    faded: Callable[[Feeling, int, float], Feeling]
+    count_result: Callable[[Mind, Result, Feeling, AdviceSettings], None]
+    raise_alarm: Callable[[RiskState, Alarm], None]
+    #: The part of the mood's arousal that calls for attention.
+    lasting_arousal: Callable[[Affect, Pad, int, Settings], float]
+    choose_tier: Callable[[Mind, float, int, AdviceSettings], int]
+    #: Fills the columns on trades, which not every version has.
+    finish_row: Callable[[Row, Mind, Appraised | Caught, AdviceSettings], None]
     #: Whether a row that follows a market event shows a change from the given regime.
     is_regime_shift: Callable[[Row, str], bool]
     #: It sets the order in which holdings are added up, and so the last bits of the scale.
     holdings_per_group: int
+
+
+def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
+    intensity = feeling.intensity * decay_factor(late_ms, half_life_ms)
+    return replace(feeling, intensity=intensity) if intensity >= _FAINTEST else UNMOVED
+
+
+def _count_result(mind: Mind, result: Result, feeling: Feeling, settings: AdviceSettings) -> None:
+    risk = mind.risk
+    if result.pnl_pct:
+        risk.count_profit(result.pnl_pct, settings)
+    if feeling.intensity:
+        mind.streak = result.streak
+        risk.gut_scale = 1.0
+        # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
+        if result.pnl_pct is None or feeling.pad.pleasure > 0:
+            risk.count_result(feeling, settings)
+
+
+def _caught_arousal(affect: Affect, mood: Pad, at_ms: int, settings: Settings) -> float:
+    """Its own is mostly the noise of prices, which on a quiet market would drown their danger."""
+    return affect.caught_arousal(at_ms, settings.contagion)
+
+
+def _choose_tier(mind: Mind, attention: float, at_ms: int, settings: AdviceSettings) -> int:
+    if mind.budget is None:
+        mind.budget = TierBudget.new(at_ms, settings)
+    elif at_ms > mind.budget.step_ms:
+        mind.budget.begin_step(at_ms, settings)
+    return mind.budget.choose(attention, mind.phase, settings)
+
+
+def _finish_row(row: Row, mind: Mind, item: Appraised | Caught, settings: AdviceSettings) -> None:
+    risk = mind.risk
+    # Or a cap of 0.3 would come out of the mean over holdings as a hair more than that.
+    row.risk_scale = round(row.risk_scale, 12)
+    row.drawdown_pct = risk.drawdown_pct
+    if type(item) is Appraised and type(item.detail) is Result:
+        row.pnl_pct = item.detail.pnl_pct
+    if row.asset and row.asset_scale is not None:
+        short = risk.holdings[row.asset].short
+        other, _ = risk.trade_scale(row.asset, not short, mind.affect.at_ms, settings)
+        row.long_scale = other if short else row.asset_scale
+        row.short_scale = row.asset_scale if short else other
 
 
 def _is_regime_shift(row: Row, regime_before: str) -> bool:
@@ -22,5 +85,13 @@ def _is_regime_shift(row: Row, regime_before: str) -> bool:
 
 
 CURRENT = Variants(
-    count_profit=RiskState.count_profit, is_regime_shift=_is_regime_shift, holdings_per_group=16
+    pass_time=Mind.pass_time,
+    faded=_faded,
+    count_result=_count_result,
+    raise_alarm=RiskState.raise_alarm,
+    lasting_arousal=_caught_arousal,
+    choose_tier=_choose_tier,
+    finish_row=_finish_row,
+    is_regime_shift=_is_regime_shift,
+    holdings_per_group=16,
 )

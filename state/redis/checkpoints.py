@@ -124,11 +124,11 @@ class CheckpointStore:
         self,
         position: StreamPosition,
         changes: Mapping[str, bytes | None],
-        corticals: Mapping[str, bytes] | None = None,
+        views: Mapping[str, bytes | None] | None = None,
     ) -> None:
         await self._run(
             *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
-            *self._cortical_writes(corticals or {}),
+            *self._view_writes(views or {}),
             ("HSET", self._task, "position", msgspec.json.encode(position)),
             ("HDEL", self._task, "stopped_at"),
         )
@@ -143,20 +143,21 @@ class CheckpointStore:
             await self._run(command)
         await self.commit(checkpoint.position, {})
 
-    async def withdraw(self, golems: list[str]) -> None:
-        """Take cortical state away from readers, since it is known to be old."""
-        await self._run(("HDEL", self._keys.ready, str(self._partition)))
-        for command in self._cortical_writes(dict.fromkeys(golems)):
+    async def withdraw(self, names: Iterable[str]) -> None:
+        """Take views away from readers, since they are known to be old."""
+        await self._run(("HDEL", self._keys.ready(self._stage), str(self._partition)))
+        for command in self._view_writes(dict.fromkeys(names)):
             await self._run(command)
 
-    async def offer(self, corticals: Mapping[str, bytes], partitions: int) -> None:
-        """Give readers every golem's cortical state."""
-        for command in self._cortical_writes(corticals):
+    async def offer(self, views: Mapping[str, bytes | None], partitions: int) -> None:
+        """Give readers all of this partition's views."""
+        for command in self._view_writes(views):
             await self._run(command)
-        await self._run(("HSET", self._keys.ready, str(self._partition), str(partitions)))
+        ready = self._keys.ready(self._stage)
+        await self._run(("HSET", ready, str(self._partition), str(partitions)))
 
-    def _cortical_writes(self, corticals: Mapping[str, bytes | None]) -> Iterator[Command]:
-        keyed = {self._keys.cortical(golem): value for golem, value in corticals.items()}
+    def _view_writes(self, views: Mapping[str, bytes | None]) -> Iterator[Command]:
+        keyed = {self._keys.view(name): value for name, value in views.items()}
         return _writes(keyed, ("MSET",), ("UNLINK",))
 
     async def _run(self, *commands: Command) -> None:

@@ -1,10 +1,13 @@
-"""Reading cortical state from Redis: one GET, no lock, and a bounded wait."""
+"""Reading views from Redis: one command, no lock, and a bounded wait."""
 
 import time
+from collections.abc import Sequence
+from typing import Any
 
 from redis import RedisError
 
 from daimon.schemas.errors import Unavailable
+from daimon.schemas.views import keeper_of
 from daimon.state.redis.connections import connect_reader
 from daimon.state.redis.keys import Keys
 
@@ -19,27 +22,28 @@ class Cortex:
         self._resting_until_s = 0.0
         self._redis = connect_reader(url, timeout_s)
 
-    def read(self, golem: str) -> bytes | None:
-        """None if no such golem is known. `Unavailable` if that cannot be told."""
+    def read(self, names: Sequence[str], *, certain: bool) -> list[bytes | None]:
+        """As `Backend.views`."""
         if self._resting_until_s and time.monotonic() < self._resting_until_s:
             raise Unavailable("Redis is not answering")
-        key = self._keys.cortical(golem)
+        keys = [self._keys.view(name) for name in names]
         try:
-            if isinstance(value := self._redis.get(key), bytes):
-                return value
+            values: Any = self._redis.mget(keys) if keys[1:] else [self._redis.get(keys[0])]
+            if any(values) or not certain:
+                return list(values)
             # Both at one instant, or a rebuild that ends between them would pass for a new golem.
+            stage = keeper_of(names[0])
             at_once = self._redis.pipeline()
-            at_once.get(key)
-            at_once.hvals(self._keys.ready)
-            value, ready = at_once.execute()
+            at_once.mget(keys)
+            at_once.hvals(self._keys.ready(stage))
+            values, ready = at_once.execute()
         except (RedisError, OSError) as error:
             self._resting_until_s = time.monotonic() + _REST_S
             raise Unavailable(f"Redis is not answering ({type(error).__name__})") from None
-        if isinstance(value, bytes):
-            return value
-        if not ready or len(ready) < int(ready[0]):
-            raise Unavailable("cortical state is not built yet")
-        return None
+        if not any(values) and (not ready or len(ready) < int(ready[0])):
+            what = "cortical state" if stage == "mood" else f"the state of {stage}"
+            raise Unavailable(f"{what} is not built yet")
+        return list(values)
 
     def close(self) -> None:
         self._redis.close()

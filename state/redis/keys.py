@@ -2,12 +2,17 @@
 
 from typing import NamedTuple
 
+from daimon.schemas.views import CORTICAL
+
 
 class Keys(NamedTuple):
     prefix: str
 
     def cortical(self, golem: str) -> str:
-        return f"{self.prefix}:cortical:{golem}"
+        return self.view(CORTICAL + golem)
+
+    def view(self, name: str) -> str:
+        return f"{self.prefix}:{name}"
 
     def task(self, stage: str, partition: int) -> str:
         """A hash of the owner's stamp and the committed position. "lane" is its stored name."""
@@ -21,8 +26,7 @@ class Keys(NamedTuple):
         """The quarantines in the ledger up to some offset, as JSON."""
         return f"{self.prefix}:quarantines"
 
-    @property
-    def ready(self) -> str:
-        """A hash with a field for each partition whose cortical keys are all present. Each holds
-        the number of partitions."""
-        return f"{self.prefix}:ready"
+    def ready(self, stage: str) -> str:
+        """A hash with a field for each partition whose views are all present. Each holds the
+        number of partitions."""
+        return f"{self.prefix}:ready" if stage == "mood" else f"{self.prefix}:ready:{stage}"

@@ -5,6 +5,7 @@ from itertools import chain
 
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.records import JournalItem, LogItem
+from daimon.schemas.views import View, keeper_of
 from daimon.streams.folds import tables_from
 from daimon.streams.topology import APPRAISAL, CONTAGION, MOOD
 
@@ -30,3 +31,7 @@ class Chain:
         appraised = chain.from_iterable(self.appraisal.run(items))
         felt = chain.from_iterable(self.contagion.run(appraised))
         return self.mood.run(felt)
+
+    def view(self, name: str) -> View | None:
+        stage = self.mood if keeper_of(name) == MOOD.name else self.appraisal
+        return stage.view(name)

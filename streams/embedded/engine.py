@@ -9,10 +9,10 @@ from typing import BinaryIO
 
 from daimon.processors.intake.admit import admit
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
-from daimon.schemas.outputs import Cortical
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, JournalItem
 from daimon.schemas.settings import Settings
+from daimon.schemas.views import View
 from daimon.state import files
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
@@ -113,14 +113,13 @@ class Engine:
                 with lock, _storage_errors():
                     Writer(self.store, warehouse_of(self.data)).checkpoint()
 
-    def cortical(self, golem: str) -> Cortical | bytes | None:
+    def views(self, names: Sequence[str]) -> list[View | bytes | None]:
         """Live if this process is the writer; otherwise as last checkpointed."""
         with self.mutex:
             if self._lock is None:
-                return self.store.cortical(golem)
+                return [self.store.view(name) for name in names]
             with self._writing() as writer:
-                mood = writer.chain.mood
-                return mood.cortical(golem) if mood.knows(golem) else None
+                return [writer.chain.view(name) for name in names]
 
     def close(self) -> None:
         with self.mutex:

@@ -23,7 +23,7 @@ from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
-from daimon.streams.folds import answers, corticals, retrieval_for, tables_from
+from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
 
@@ -42,6 +42,8 @@ class Writer:
 
     def __init__(self, store: SqliteStore, root: Path) -> None:
         self.store = store
+        #: An earlier release kept fewer of them.
+        self._has_all_views = store.position() == store.position().upgraded()
         store.upgrade()
         position = store.position()
         self.history = position.history
@@ -78,12 +80,14 @@ class Writer:
         self.warehouse.verify()
         if self.number == self.committed:
             return
-        mood = self.chain.mood
-        changed = corticals(mood, mood.minds.changed)
+        views: dict[str, bytes | None] = {}
+        for stage in self.chain.stages:
+            views |= encode_views(stage, stage.view_names(changed_only=self._has_all_views))
         changes = self._take_changes()
         self._commit_warehouse()
         position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
-        self.store.commit(position, changes, changed)
+        self.store.commit(position, changes, views)
+        self._has_all_views = True
         self.committed = self.number
         if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
             self._evicted_s = time.monotonic()

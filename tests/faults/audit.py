@@ -11,6 +11,7 @@ from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
+from daimon.schemas.views import CORTICAL
 from daimon.state.warehouse import queries
 from daimon.streams.journal import archive
 
@@ -88,5 +89,5 @@ def audit(findings, backend, marks, folder, replies=None):
 
 
 def _cortical(backend, golem):
-    found = backend.cortical(golem)
+    (found,) = backend.views([CORTICAL + golem], certain=True)
     return found if isinstance(found, bytes) else msgspec.json.encode(found)

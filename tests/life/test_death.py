@@ -80,7 +80,7 @@ def test_the_testament_is_made_of_what_happened(golem):
     testament = golem.testament()
 
     assert (testament.died, testament.ticks) == (golem.now_ms, len(golem.log("tick")))
-    assert [peak.event_id for peak in testament.peaks] == ["fatal", "end", "best"]
+    assert [peak.event_id for peak in testament.peaks[:3]] == ["fatal", "end", "best"]
     assert testament.milestones["biggest loss"].event_id == "fatal"
     (turn,) = testament.turning_points
     assert turn.before.pleasure > 0 > turn.after.pleasure

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from daimon.processors.mood import stage, variants
 from daimon.schemas.log import Row
 from daimon.streams.embedded.chain import Chain
 from tests.driver import HOUR, MINUTE, Driver, event, position, price
@@ -20,25 +21,30 @@ def history(seed, assets, count):
                 *[price(100 * rng.lognormvariate(0, 0.1), at, asset, golem="g")] * 20,
                 *[position("g", rng.choice([0, 0, 0, 0.1, -0.3]) * (step > 200), asset, at)] * 5,
                 event("market.anomaly", at, golem="g", asset=asset, kind="liquidity"),
+                position("g", rng.choice([-2, 3]), asset, at) | {"underlying": rng.choice("UVW")},
+                position("g", 0, asset, at) | {"watch": False},
             ]
         )
 
 
 @pytest.mark.parametrize("assets", [20, 400])
-def test_groups_give_what_one_pass_over_all_holdings_gives(assets):
-    def advice(version):
-        rows = Driver(rules_version=version).send(*history(1, assets, 1_200))
+def test_groups_give_what_one_pass_over_all_holdings_gives(assets, monkeypatch):
+    def advice():
+        rows = Driver().send(*history(1, assets, 1_200))
         return [[r.risk_scale, r.attention, r.tier, r.reasons, r.valid_until] for r in rows]
 
-    one_pass = advice(1)
+    in_groups = advice()
+    ungrouped = variants.CURRENT._replace(holdings_per_group=10_000)
+    monkeypatch.setitem(stage._VARIANTS_BY_RULES_VERSION, 2, ungrouped)
+    one_pass = advice()
     assert len({scale for scale, *_ in one_pass}) > 50
-    assert difference(one_pass, advice(2)) is None
+    assert difference(one_pass, in_groups) is None
 
 
 def test_a_restart_changes_no_bit():
     driver = Driver()
     driver.send(*history(2, 400, 900))
-    saved = {stage.name: stage.tables.dump() for stage in driver.chain.stages}
+    saved = {each.name: each.tables.dump() for each in driver.chain.stages}
     entries = list(
         driver.entries(price(90, 100 * HOUR, f"A{n}", golem="g") for n in range(390, 410))
     )

@@ -33,12 +33,12 @@ def test_mood_halves_in_six_hours_and_emotion_in_thirty_minutes():
 )
 def test_mood_returns_to_the_personality(personality, rest):
     born = event("mortality.born", golem="g", personality=personality)
-    last = Driver().send(born, outcome(-18), outcome(0, 500 * HOUR))[-1]
+    last = Driver().send(born, outcome(-14), outcome(0, 500 * HOUR))[-1]
     assert (last.pleasure, last.arousal, last.dominance) == pytest.approx(rest)
 
 
 def test_slow_drift_is_reported_once_it_adds_up():
-    rows = Driver().send(*(outcome(-2) for _ in range(200)))
+    rows = Driver().send(*(outcome(0, expected_pct=2) for _ in range(200)))
     assert max(row.moved for row in rows) < 0.02
     moods = [Pad(), *(Pad(u.pleasure, u.arousal, u.dominance) for u in outputs(rows, MoodUpdate))]
     assert len(moods) > 3
@@ -75,8 +75,8 @@ def test_anger_never_raises_risk_and_waiting_does_not_restore_it():
     assert driver.send(*[outcome(5, 5_000 * HOUR)] * 10)[-1].risk_scale == 1
 
 
-def test_size_follows_the_slow_outlook_in_steps_and_is_reversed_for_a_short():
-    driver = Driver()
+def test_sizing_by_trend_follows_the_outlook_in_steps_and_is_reversed_for_a_short():
+    driver = Driver(advice={"sizing": "trend"})
     driver.send(position("long"), position("short", -1), *walk(1_500, drift=-0.0006))
     long, short = driver.rows("long"), driver.rows("short")
     assert long[-1].risk_scale < 0.3 < 0.8 < short[-1].risk_scale
@@ -87,7 +87,10 @@ def test_size_follows_the_slow_outlook_in_steps_and_is_reversed_for_a_short():
 
 
 def test_a_rout_cuts_at_once_however_good_the_outlook_was():
-    driver, rise = Driver(), list(walk(1_000, drift=0.002, volatility=0.001))
+    driver, rise = (
+        Driver(advice={"sizing": "trend"}),
+        list(walk(1_000, drift=0.002, volatility=0.001)),
+    )
     driver.send(
         position(),
         *rise[:900],
@@ -103,7 +106,7 @@ def test_a_rout_cuts_at_once_however_good_the_outlook_was():
 
 
 def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
-    driver, fall = Driver(), list(walk(600, drift=-0.002))
+    driver, fall = Driver(advice={"sizing": "trend"}), list(walk(600, drift=-0.002))
     before = driver.send(position(), *fall)[-1]
     (after,) = driver.send(price(fall[-1]["price"], 9_000 * HOUR))
     assert after.risk_scale == before.risk_scale < 0.3

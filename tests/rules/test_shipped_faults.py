@@ -102,7 +102,7 @@ def test_what_is_not_a_number_is_a_dead_letter():
     rows = driver.send(position(), *(price(v, hour * HOUR) for hour, v in enumerate(values)))
     assert len(driver.reasons) == 3
     assert all("`price`" in reason for reason in driver.reasons)
-    assert len(rows) == 503
+    assert len(rows) == 504  # The zero has one, which puts the asset in doubt.
     assert all(math.isfinite(v) for row in rows for v in astuple(row) if isinstance(v, float))
 
 

@@ -11,6 +11,7 @@ from math import exp, sqrt
 from msgspec import Struct, json, msgpack
 from msgspec.structs import astuple
 
+from daimon.processors.appraisal.feelings import UsualSize
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker
@@ -125,6 +126,10 @@ class Markers:
 
     def of(self, golem: str) -> list[Marker]:
         return self._find(golem, sorted(self._packed.get(golem, ())))
+
+    def usual_size(self, golem: str) -> UsualSize:
+        history = self._histories.get(golem)
+        return UsualSize(history.outcomes, history.scale) if history else UsualSize(0, 0.0)
 
     def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
         """An outcome against the golem's own history, uncapped: capped, a rare ruinous loss

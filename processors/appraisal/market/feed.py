@@ -1,22 +1,30 @@
 """One asset's prices in one scope: which to believe, and what they mean to a holder."""
 
+from collections.abc import Callable
 from math import expm1
 
 from msgspec import Struct, structs
 
-from daimon.processors.appraisal.market.statistics import Stats, advance
+from daimon.processors.appraisal.market.statistics import Stats, Weighing, advance
+from daimon.processors.appraisal.market.swings import Swings
 from daimon.schemas.events import Price
+from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import HOUR_MS
+from daimon.schemas.trading import rout_level
 
 #: A jump is believed once this many prices in a row have agreed with it.
 _CONFIRMATIONS = 3
-#: The hourly danger at which attention is one half.
-_HALF_ATTENTION = 0.008
+#: The most that may be risked, on either side, while the price is not known.
+_DOUBT_CAP = 0.2
 #: At this many tolerances off its peg, an asset is as broken as it can be.
 _BROKEN_PEG = 6.0
+
+Measure = Callable[
+    [Swings | None, Stats, Price, int, MarketSettings], tuple[Swings | None, Weighing]
+]
 
 
 class View(Struct, frozen=True, gc=False, array_like=True):
@@ -31,6 +39,10 @@ class View(Struct, frozen=True, gc=False, array_like=True):
     #: Recent danger over usual danger, smoothed over a few hours and a few bars.
     unrest: float = 1.0
     rout: int = 0
+    #: None until there is a second price.
+    swings: Swings | None = None
+    #: The change over days, as a multiple of the one at which a rout starts.
+    run: float = 0.0
 
 
 class Feed(Struct, gc=False, array_like=True):
@@ -43,6 +55,8 @@ class Feed(Struct, gc=False, array_like=True):
     doubted: list[int] = []
     #: The level left behind by the last confirmed jump, in case that was a long glitch.
     abandoned: float | None = None
+    #: Why the latest price is not believed, if it is not.
+    doubt: str = ""
 
     @property
     def latest_ms(self) -> int:
@@ -51,15 +65,21 @@ class Feed(Struct, gc=False, array_like=True):
 
 def start(bar: Price, at_ms: int, settings: MarketSettings) -> Feed:
     first = View(Stats(bar.price, at_ms))
-    return Feed(_assess(first, first.stats, bar.peg, settings), peg=bar.peg)
+    return Feed(_assess(first, first.stats, None, bar.peg, settings), peg=bar.peg)
 
 
-def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool:
-    """Fold in a price that is not late. False if it looks like a glitch and is set aside."""
+def accept(feed: Feed, bar: Price, at_ms: int, measure: Measure, settings: MarketSettings) -> bool:
+    """Fold in a price that is not late. False if it is not believed and is set aside."""
     feed.peg = bar.peg or feed.peg
+    if bar.price < LEAST_PRICE:
+        # However many agree, none confirms a jump. Only the time is kept, to know a late price.
+        feed.doubted = [at_ms]
+        return False
     base = feed.before if at_ms == feed.view.stats.at_ms else feed.view
-    if base is None:
+    if base is None or base.stats.price < LEAST_PRICE:
         feed.view = start(structs.replace(bar, peg=feed.peg), at_ms, settings).view
+        if base:
+            feed.doubted.clear()
         return True
     last = feed.view.stats.price
     if _is_jump(feed.view.stats, bar, settings.glitch_ratio):
@@ -75,7 +95,9 @@ def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool
             bar = structs.replace(bar, high=None, low=None)
     feed.doubted.clear()
     feed.before = base
-    feed.view = _assess(base, advance(base.stats, bar, at_ms, settings), feed.peg, settings)
+    swings, weighing = measure(base.swings, base.stats, bar, at_ms, settings)
+    stats = advance(base.stats, bar, at_ms, weighing, settings)
+    feed.view = _assess(base, stats, swings, feed.peg, settings)
     return True
 
 
@@ -87,34 +109,31 @@ def _is_jump(stats: Stats, bar: Price, ratio: float) -> bool:
     return bar.price < stats.price / ratio and not collapsing
 
 
-def _assess(before: View, stats: Stats, peg: float | None, settings: MarketSettings) -> View:
+def _assess(
+    before: View, stats: Stats, swings: Swings | None, peg: float | None, settings: MarketSettings
+) -> View:
     if peg is None:
         fast, middle, slow, _ = stats.dangers
         rate = min(0.25, 1 - decay_factor(stats.gap_ms, HOUR_MS))
         unrest = before.unrest + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.unrest)
-        rout = _rout(before.rout, stats.change_over_days / settings.rout)
-        return View(stats, _regime(before.regime, stats, unrest), unrest=unrest, rout=rout)
+        threshold = swings.rout_threshold(settings) if swings else settings.rout
+        run = stats.change_over_days / threshold
+        return View(
+            stats,
+            _regime(before.regime, stats, unrest),
+            unrest=unrest,
+            rout=rout_level(before.rout, run),
+            swings=swings,
+            run=run if swings else 0.0,
+        )
     # A level, not a return: a price that sits still at 0.96 has not recovered.
     off = abs(stats.price / peg - 1) / settings.peg_tolerance
     if off > 1:
-        return View(stats, "crisis", max(before.depeg, min(1.0, off / _BROKEN_PEG)))
+        return View(stats, "crisis", max(before.depeg, min(1.0, off / _BROKEN_PEG)), swings=swings)
     healed_ms = before.healed_ms + min(stats.gap_ms, 2 * stats.typical_gap_ms)
     if before.depeg and healed_ms < settings.peg_recovery_hours * HOUR_MS:
-        return View(stats, "volatile", before.depeg, healed_ms)
-    return View(stats, "calm")
-
-
-def _rout(current: int, change_over_days: float) -> int:
-    """1 from one threshold and 2 from two, signed. Each level lasts until half of it is gone."""
-    held = abs(current) if current * change_over_days > 0 else 0
-    size = abs(change_over_days)
-    if size > 2 or (held == 2 and size > 1):
-        level = 2
-    elif size > 1 or (held and size > 0.5):
-        level = 1
-    else:
-        level = 0
-    return level if change_over_days > 0 else -level
+        return View(stats, "volatile", before.depeg, healed_ms, swings=swings)
+    return View(stats, "calm", swings=swings)
 
 
 def _regime(current: str, stats: Stats, unrest: float) -> str:
@@ -130,10 +149,23 @@ def _regime(current: str, stats: Stats, unrest: float) -> str:
     return "calm"
 
 
-def read(feed: Feed, asset: str, doubt: str = "") -> PriceReading:
+def read(feed: Feed, asset: str, doubt: str) -> PriceReading:
+    view = feed.view
+    reading = read_with(
+        feed, asset, doubt, view.swings.attention(view.stats) if view.swings else 0.0
+    )
+    reading.run = view.run
+    if view.swings:
+        reading.turbulence = view.swings.turbulence
+    if doubt:
+        reading.cap = min(reading.cap, _DOUBT_CAP)
+    return reading
+
+
+def read_with(feed: Feed, asset: str, doubt: str, attention: float) -> PriceReading:
+    """The price, its trend and its peg. `attention` is what the size of its moves calls for."""
     view = feed.view
     stats = feed.view.stats
-    attention = stats.danger / (stats.danger + _HALF_ATTENTION)
     cap = 1.0
     danger = ""
     if view.depeg and feed.peg:

@@ -1,4 +1,4 @@
-"""Market events: feeds and regimes by scope, and the reactions of those they reach.
+"""Market events: feeds, regimes and alarms by scope, and the reactions of those they reach.
 
 A scope is the fleet, a clade or a golem. Nothing is shared between scopes, so no result depends
 on who else is in the partition.
@@ -14,16 +14,16 @@ from daimon.processors.appraisal.market import feed as feeds
 from daimon.processors.appraisal.market.feed import Feed
 from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
 from daimon.processors.appraisal.variants import Variants
+from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import limits
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import MarketEvent, Price, Regime, clade_of, home_of_golem
-from daimon.schemas.records import PriceReading, Reaction
+from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, home_of_golem
+from daimon.schemas.records import Alarm, PriceReading, Reaction
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import span_text
-
-_FLEET = "*"
+from daimon.schemas.views import FLEET, MARKET, Market, market_name, merge_markets, scopes_of
 
 
 class Quoted(Struct, frozen=True, gc=False):
@@ -34,10 +34,12 @@ class Quoted(Struct, frozen=True, gc=False):
     move: float | None = None
     regime: str | None = None
     regime_changed: bool = False
+    #: The log return behind `move`.
+    change: float = 0.0
 
 
 def _scope(event: MarketEvent) -> str:
-    return f"g{event.golem}" if event.golem else f"c{event.clade}" if event.clade else _FLEET
+    return f"g{event.golem}" if event.golem else f"c{event.clade}" if event.clade else FLEET
 
 
 def _golem_of(key: str) -> str:
@@ -49,11 +51,11 @@ def _home(event: MarketEvent) -> str:
     return home_of_golem(event.golem) if event.golem else event.clade or ""
 
 
-def _scopes(golem: str) -> Iterator[str]:
-    yield f"g{golem}"
-    if clade := clade_of(golem):
-        yield f"c{clade}"
-    yield _FLEET
+def _describe_doubt(event: Price, feed: Feed) -> str:
+    quote = f"{event.asset} at {event.price:.6g}"
+    if event.price < limits.LEAST_PRICE:
+        return f"{quote} is not above zero, so its risk cannot be measured"
+    return f"{quote} after {feed.view.stats.price:.6g} is a suspected glitch"
 
 
 class Markets:
@@ -61,16 +63,18 @@ class Markets:
         self._roster = roster
         self._feeds = tables.open("feeds", Feed, _golem_of)
         self._prices = rules.window(tables, "prices", _golem_of)
-        self._price_mark = rules.price_mark
+        self._rules = rules
         #: Published regimes and their times.
         self._regimes = tables.open("regimes", tuple[int, str], _golem_of)
-        self._sizes = Counter(key.partition("\0")[0] for key in (*self._feeds, *self._regimes))
+        self._alarms = tables.open("alarms", list[Alarm], _golem_of)
+        keys = (*self._feeds, *self._regimes, *self._alarms)
+        self._sizes = Counter(key.partition("\0")[0] for key in keys)
 
     def quote(self, event: Price, at_ms: int, settings: MarketSettings) -> Quoted | None:
         """Fold a price into its feed. None for a repeat."""
         key = f"{_scope(event)}\0{event.asset}"
         asset = event.asset
-        mark, timed = self._price_mark(event, at_ms)
+        mark, timed = self._rules.price_mark(event, at_ms)
         feed = self._feeds.get(key)
         if feed is None:
             self._make_room(event)
@@ -79,20 +83,26 @@ class Markets:
         self._prices.add(key, _home(event), mark)
         if feed is None:
             feed = self._feeds.put(key, feeds.start(event, at_ms, settings))
+            believed = event.price >= limits.LEAST_PRICE
         elif at_ms < feed.latest_ms:
             late = span_text(feed.latest_ms - at_ms)
             return Quoted(f"{asset} at {event.price:.6g} came {late} late and was not felt", None)
-        elif not feeds.accept(self._feeds.edit(key), event, at_ms, settings):
-            last = feed.view.stats.price
-            doubt = f"{asset} at {event.price:.6g} after {last:.6g} is a suspected glitch"
-            return Quoted(doubt, feeds.read(feed, asset, doubt))
+        else:
+            self._feeds.edit(key)
+            believed = feeds.accept(feed, event, at_ms, self._rules.measure, settings)
+        if not believed:
+            doubt = _describe_doubt(event, feed)
+            feed.doubt = doubt if self._rules.keeps_warnings else ""
+            return Quoted(doubt, self._rules.read(feed, asset, doubt))
+        feed.doubt = ""
         move, cause = feeds.describe_move(feed, asset, settings)
         regime = feed.view.regime
         was = feed.before.regime if feed.before else "unknown"
         changed = was not in (regime, "unknown")
         if changed:
             cause += f"; regime from {was} to {regime}"
-        return Quoted(cause, feeds.read(feed, asset), move, regime, changed)
+        reading = self._rules.read(feed, asset, "")
+        return Quoted(cause, reading, move, regime, changed, feed.view.stats.change)
 
     def react(self, name: str, asset: str, quoted: Quoted) -> Reaction:
         golem = self._roster.golems[name]
@@ -102,7 +112,16 @@ class Markets:
         if quoted.regime and asset == golem.lead and golem.regime != quoted.regime:
             self._roster.golems.edit(name).regime = quoted.regime
         regime = self.regime_of(name, golem)
-        feeling, weight = feelings.of_move(quoted.move, exposure, golem.gross, len(golem.exposures))
+        net = exposure
+        at_risk = exposure
+        if golem.hedges and exposure:
+            legs = [golem.exposures[leg] for leg in golem.hedges.legs_of(asset)]
+            net = add_up(legs)
+            at_risk = net * abs(exposure) / add_up(map(abs, legs))
+        move = quoted.move
+        if abs(net) > 1:
+            move = self._rules.levered_move(move, quoted.change, abs(net))
+        feeling, weight = feelings.of_move(move, at_risk, golem.gross, len(golem.exposures))
         if quoted.regime_changed and not feeling.intensity and regime == quoted.regime:
             feeling = feelings.DETECTED_REGIME
             weight = 0.0
@@ -110,13 +129,60 @@ class Markets:
 
     def latest(self, name: str, asset: str) -> PriceReading | None:
         """What the freshest feed in reach says, for a golem that takes a position in `asset`."""
-        found = filter(None, (self._feeds.get(f"{scope}\0{asset}") for scope in _scopes(name)))
+        found = filter(None, (self._feeds.get(f"{scope}\0{asset}") for scope in scopes_of(name)))
         feed = max(found, key=lambda feed: feed.view.stats.at_ms, default=None)
         if feed is None:
             return None
         if self._roster.golems[name].lead == asset:
             self._roster.golems.edit(name).regime = feed.view.regime
-        return feeds.read(feed, asset)
+        return self._rules.read(feed, asset, feed.doubt)
+
+    def keep_alarm(self, event: Anomaly, alarm: Alarm) -> None:
+        """For those who take the asset up later, or ask about it."""
+        if self._rules.keeps_warnings:
+            key = f"{_scope(event)}\0{event.asset or EVERYTHING}"
+            if key not in self._alarms:
+                self._make_room(event)
+            self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
+
+    def alarms(self, name: str, asset: str, at_ms: int) -> tuple[Alarm, ...]:
+        """Those in the golem's reach that have not run out, all-clears included."""
+        if not self._alarms:
+            return ()
+        kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
+        merged = merge_markets([Market(None, alarms) for alarms in kept])
+        return tuple(alarm for alarm in merged.alarms if alarm.until_ms > at_ms)
+
+    def pass_on_alarms(self, parent: str, heir: str, at_ms: int) -> tuple[Alarm, ...]:
+        """The heir begins to watch each asset that has one, so that it hears the all-clear."""
+        inherited: list[Alarm] = []
+        for asset in (EVERYTHING, *self._roster.golems[parent].alarmed):
+            standing = [a for a in self.alarms(parent, asset, at_ms) if a.threat.severity]
+            exposures = self._roster.golems[heir].exposures
+            if standing and asset and asset not in exposures:
+                if len(exposures) >= limits.ASSETS_PER_GOLEM:
+                    continue
+                self._roster.hold(heir, asset, 0.0)
+            for alarm in standing:
+                key = f"g{heir}\0{asset}"
+                self._sizes[f"g{heir}"] += key not in self._alarms
+                self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
+                self._roster.note_alarm(heir, asset)
+            inherited += standing
+        return tuple(inherited)
+
+    def view_names(self, *, changed_only: bool) -> Iterator[str]:
+        for table in (self._feeds, self._alarms):
+            for key in table.changed if changed_only else table:
+                scope, _, asset = key.partition("\0")
+                yield market_name(scope, asset)
+
+    def view(self, name: str) -> Market | None:
+        scope, _, asset = name.removeprefix(MARKET).partition("\t")
+        feed = self._feeds.get(f"{scope}\0{asset}")
+        alarms = self._alarms.get(f"{scope}\0{asset}", [])
+        reading = self._rules.read(feed, asset, feed.doubt) if feed else None
+        return Market(reading, alarms) if reading or alarms else None
 
     def publish_regime(self, event: Regime, at_ms: int) -> bool:
         """Record a published regime. False if it is late or changes nothing."""
@@ -133,7 +199,7 @@ class Markets:
         """The latest regime published for the golem, or else the one detected."""
         if not self._regimes:
             return golem.regime
-        keys = (f"{s}\0{asset}" for s in _scopes(name) for asset in (golem.lead, EVERYTHING))
+        keys = (f"{s}\0{asset}" for s in scopes_of(name) for asset in (golem.lead, EVERYTHING))
         published = filter(None, map(self._regimes.get, keys))
         _, regime = max(published, key=lambda entry: entry[0], default=(0, "auto"))
         return golem.regime if regime == "auto" else regime

@@ -9,6 +9,7 @@ from math import log, sqrt
 from msgspec import Struct
 
 from daimon.schemas.events import Price
+from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import DAY_MS, HOUR_MS
@@ -69,13 +70,40 @@ class Stats(Struct, frozen=True, gc=False, array_like=True):
         return (fast + middle + slow + downside) / 3.5
 
 
-def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> Stats:
+class Weighing(Struct, frozen=True, gc=False):
+    """How one bar enters `dangers`: its size is divided by `unit`, and stands for `span_ms`."""
+
+    unit: float
+    span_ms: float
+
+
+def hours_of(gap_ms: float) -> float:
+    # Quotes milliseconds apart differ by the spread, which says nothing of the next hour.
+    return max(gap_ms, 1_000) / HOUR_MS
+
+
+def counted_gap_ms(before: Stats, at_ms: int) -> float:
+    gap_ms = at_ms - before.at_ms
+    return min(gap_ms, _LONGEST_GAP * (before.typical_gap_ms or gap_ms))
+
+
+def size_of(bar: Price, price_before: float, settings: MarketSettings) -> float:
+    """Half of its true range if it has one, or else its absolute return. Both are logarithms."""
+    high = bar.high
+    low = bar.low
+    if high and low and LEAST_PRICE <= low < high < low * settings.glitch_ratio:
+        return _RANGE_TO_RETURN * log(max(high, price_before) / min(low, price_before))
+    return abs(log(bar.price / price_before))
+
+
+def advance(
+    before: Stats, bar: Price, at_ms: int, weighing: Weighing, settings: MarketSettings
+) -> Stats:
     """The statistics after `bar`, which must be later than `before`."""
     gap_ms = at_ms - before.at_ms
     typical_ms = before.typical_gap_ms or gap_ms
-    counted_ms = min(gap_ms, _LONGEST_GAP * typical_ms)
-    # Quotes milliseconds apart differ by the spread, which says nothing of the next hour.
-    hours = max(gap_ms, 1_000) / HOUR_MS
+    counted_ms = counted_gap_ms(before, at_ms)
+    hours = hours_of(gap_ms)
     root_hours = sqrt(hours)
     change = log(bar.price / before.price)
 
@@ -92,11 +120,8 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
     lately = before.change * recent + change
     lately_hours = before.change_hours * recent * recent + gap_ms / HOUR_MS
 
-    size = abs(change)
-    if bar.high and bar.low and bar.low < bar.high < bar.low * settings.glitch_ratio:
-        size = _RANGE_TO_RETURN * log(max(bar.high, before.price) / min(bar.low, before.price))
-    size = size / root_hours
-    fall = max(0.0, -change) / root_hours
+    size = size_of(bar, before.price, settings) / weighing.unit
+    fall = max(0.0, -change) / weighing.unit
     fast, middle, slow, downside = before.dangers if before.hours else (size, size, size, 0.0)
     short, medium, long = before.trends
 
@@ -104,7 +129,7 @@ def advance(before: Stats, bar: Price, at_ms: int, settings: MarketSettings) -> 
         # A half-life is at least `bars` long. On a daily feed, one of a few hours would forget
         # all but the latest bar.
         half_life_ms = max(half_life_hours * HOUR_MS, bars * typical_ms)
-        return now + (was - now) * decay_factor(counted_ms, half_life_ms)
+        return now + (was - now) * decay_factor(weighing.span_ms, half_life_ms)
 
     return Stats(
         price=bar.price,

@@ -1,42 +1,7 @@
-"""How hard to think, how freely to explore and how closely to look."""
+"""How freely to explore, how closely to look and how readily to share."""
 
-from msgspec import Struct
-
-from daimon.schemas.emotions import Phase
 from daimon.schemas.pad import Pad, clamp
 from daimon.schemas.settings import AdviceSettings
-from daimon.schemas.times import DAY_MS
-
-#: The budget saves up over this long. A crisis may overdraw it by the reserve.
-_SAVING_MS = 120 * DAY_MS
-_RESERVE = 0.5
-_CRISIS = 0.72
-_FRUGAL_PHASES = ("conservation", "declining", "terminal")
-
-
-class Budget(Struct, gc=False, array_like=True):
-    """Rations time spent above tier 0. It counts event time, so a faster feed spends no more."""
-
-    #: From 1 (full) down to minus the reserve.
-    credit: float = 1.0
-    tier: int = 0
-
-    def spend(self, elapsed_ms: float, settings: AdviceSettings) -> None:
-        if settings.tier_budget:
-            earned = settings.tier_budget - (self.tier > 0)
-            change = earned * elapsed_ms / (settings.tier_budget * _SAVING_MS)
-            self.credit = clamp(self.credit + change, -2 * _RESERVE, 1.0)
-
-    def choose(self, attention: float, phase: Phase, settings: AdviceSettings) -> int:
-        """The bar rises as credit runs down, which keeps what is left for the worst moments."""
-        bar = 0.4 + (_CRISIS - 0.4) * (1 - self.credit if self.credit > 0 else 1)
-        if not settings.tier_budget or self.credit <= -_RESERVE or attention < bar:
-            self.tier = 0
-        elif attention >= _CRISIS:
-            self.tier = 2
-        else:
-            self.tier = 2 if attention >= bar + 0.15 and phase not in _FRUGAL_PHASES else 1
-        return self.tier
 
 
 def temperature(mood: Pad, curiosity: float, streak: int, settings: AdviceSettings) -> float:

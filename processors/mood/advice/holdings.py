@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from math import inf
 
 from msgspec import Struct
 
-from daimon.processors.mood.advice.risk import RiskState
+from daimon.processors.mood.advice.risk import RiskState, alarm_attention
 from daimon.schemas.pad import clamp
 from daimon.schemas.settings import AdviceSettings
 
 _WATCHED_ATTENTION = 0.7
+_LEVERED_ROUT_ATTENTION = 0.8
 
 
 class Combined(Struct, gc=False):
@@ -26,6 +28,8 @@ class Combined(Struct, gc=False):
     attention: float = 0.0
     #: The asset that calls for that attention.
     needs_watching: str | None = None
+    #: When the first of their alarms runs out, and this is out of date.
+    expires_ms: float = inf
 
     @property
     def scale(self) -> float:
@@ -48,7 +52,9 @@ class Combined(Struct, gc=False):
             self.valid_until = valid_until
 
 
-def _combine(risk: RiskState, assets: Iterable[str], settings: AdviceSettings) -> Combined:
+def _combine(
+    risk: RiskState, assets: Iterable[str], at_ms: int, settings: AdviceSettings
+) -> Combined:
     """`assets` is read twice."""
     combined = Combined()
     holdings = risk.holdings
@@ -56,17 +62,21 @@ def _combine(risk: RiskState, assets: Iterable[str], settings: AdviceSettings) -
         holding = holdings[asset]
         if holding.exposure:
             combined.invested = True
-        if holding.reading:
-            attention = holding.reading.attention * (
-                1.0 if holding.exposure else _WATCHED_ATTENTION
-            )
-            if attention > combined.attention:
-                combined.attention = attention
-                combined.needs_watching = asset
+        attention = holding.reading.attention if holding.reading else 0.0
+        if not holding.exposure:
+            attention *= _WATCHED_ATTENTION
+        elif holding.levered_rout:
+            attention = max(attention, _LEVERED_ROUT_ATTENTION)
+        if holding.alarms and (alarms := risk.alarms_on(asset, at_ms)):
+            attention = max(attention, alarm_attention(alarms))
+            combined.expires_ms = min(combined.expires_ms, *(alarm.until_ms for alarm in alarms))
+        if attention > combined.attention:
+            combined.attention = attention
+            combined.needs_watching = asset
     for asset in assets:
         holding = holdings[asset]
         if weight := abs(holding.exposure) if combined.invested else 1.0:
-            scale, reasons = risk.asset_scale(asset)
+            scale, reasons = risk.asset_scale(asset, at_ms, settings)
             cut = weight * (1 - scale)
             valid_until = holding.valid_until(settings) if combined.invested else None
             combined.add(weight, cut, cut, reasons, valid_until)
@@ -76,6 +86,7 @@ def _combine(risk: RiskState, assets: Iterable[str], settings: AdviceSettings) -
 def _merge(parts: Sequence[Combined]) -> Combined:
     merged = Combined(invested=any(part.invested for part in parts))
     for part in parts:
+        merged.expires_ms = min(merged.expires_ms, part.expires_ms)
         if part.attention > merged.attention:
             merged.attention = part.attention
             merged.needs_watching = part.needs_watching
@@ -97,7 +108,7 @@ class _Tree:
         #: By level and group.
         self._known: dict[tuple[int, int], Combined] = {}
 
-    def whole(self, changed: str | None) -> Combined:
+    def whole(self, changed: list[str], at_ms: int) -> Combined:
         holdings = self._risk.holdings
         added = list(islice(reversed(holdings), len(holdings) - len(self._assets)))
         for asset in reversed(added):
@@ -106,27 +117,33 @@ class _Tree:
         top = 1
         while self._width**top < len(self._assets):
             top += 1
-        for asset in (*added, *([changed] if changed in holdings else [])):
+        for asset in (*added, *(asset for asset in changed if asset in holdings)):
             for level in range(1, top + 1):
                 self._known.pop((level, self._places[asset] // self._width**level), None)
-        return self._group(top, 0)
+        return self._group(top, 0, at_ms)
 
-    def _group(self, level: int, number: int) -> Combined:
-        if known := self._known.get((level, number)):
+    def _group(self, level: int, number: int, at_ms: int) -> Combined:
+        if (known := self._known.get((level, number))) and at_ms < known.expires_ms:
             return known
         members = range(number * self._width, (number + 1) * self._width)
         if level == 1:
-            found = _combine(self._risk, self._assets[members.start : members.stop], self._settings)
+            assets = self._assets[members.start : members.stop]
+            found = _combine(self._risk, assets, at_ms, self._settings)
+            if self._risk.hedges:
+                # An alarm on one leg bears on the others, which may be in other groups.
+                legs = (leg for asset in assets for leg in self._risk.legs_of(asset))
+                ends_ms = (a.until_ms for leg in legs for a in self._risk.alarms_on(leg, at_ms))
+                found.expires_ms = min(ends_ms, default=inf)
         else:
             span = self._width ** (level - 1)
             used = (member for member in members if member * span < len(self._assets))
-            found = _merge([self._group(level - 1, member) for member in used])
+            found = _merge([self._group(level - 1, member, at_ms) for member in used])
         self._known[level, number] = found
         return found
 
 
 class Combiner:
-    """A tick changes one holding at most, so only the groups that it is in are worked out again.
+    """A tick changes one holding and its hedge at most, so only their groups are worked out again.
 
     The groups depend on nothing but the order of the holdings, so the result is the same to the
     last bit whether or not they were cached.
@@ -137,14 +154,15 @@ class Combiner:
         self._settings = settings
         self._trees: dict[str, _Tree] = {}
 
-    def forget(self, golem: str) -> None:
-        self._trees.pop(golem, None)
-
-    def combine(self, golem: str, risk: RiskState, changed: str | None) -> Combined:
+    def combine(self, golem: str, risk: RiskState, changed: str | None, at_ms: int) -> Combined:
         """`changed` is the asset that this tick was about. The result is not to be written to."""
         if len(risk.holdings) <= self._width:
-            return _combine(risk, risk.holdings, self._settings)
+            return _combine(risk, risk.holdings, at_ms, self._settings)
         tree = self._trees.get(golem)
         if tree is None or tree.alarms != risk.alarms:
             tree = self._trees[golem] = _Tree(risk, self._width, self._settings)
-        return tree.whole(changed)
+        return tree.whole(risk.legs_of(changed) if changed else [], at_ms)
+
+    def forget(self, golem: str) -> None:
+        """After any other change, such as a holding that has gone or has left its hedge."""
+        self._trees.pop(golem, None)

@@ -1,13 +1,21 @@
-"""Advice as a reader gets it: from a row of the log, and adjusted for its age."""
+"""Advice as a reader gets it: from a row of the log, for one trade, and adjusted for its age."""
+
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from daimon.processors.mood.advice.holding import Holding
 from daimon.schemas.emotions import name_mood
+from daimon.schemas.events import Side
 from daimon.schemas.log import Row, Status
-from daimon.schemas.outputs import Advice, Cortical
+from daimon.schemas.outputs import Advice, Cortical, Sizing
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import span_text
+from daimon.schemas.views import Market
+
+_DEFAULTS = AdviceSettings()
+_SIZING = ("sizing", "usual_scale", "neutral_scale", "min_scale", "min_validity_minutes")
 
 
 def advice_of(row: Row) -> Advice:
@@ -34,17 +42,50 @@ def advice_of(row: Row) -> Advice:
     )
 
 
-def for_asset(cortical: Cortical, asset: str) -> Advice:
+@lru_cache(maxsize=64)
+def sizing_settings(settings: AdviceSettings) -> dict[str, float | str]:
+    """Those that `for_trade` needs, where they are not the defaults. Not to be written to."""
+    changed = (name for name in _SIZING if getattr(settings, name) != getattr(_DEFAULTS, name))
+    return {name: getattr(settings, name) for name in changed}
+
+
+def for_holding(cortical: Cortical, asset: str) -> Advice:
     advice = cortical.advice
-    held = cortical.assets.get(asset)
-    if held is None:
-        return replace(advice, reasons=[f"{asset} is neither held nor watched", *advice.reasons])
+    held = cortical.assets[asset]
     return replace(
         advice,
         risk_scale=held.risk_scale,
         reasons=held.reasons or [f"nothing about {asset} calls for caution"],
         valid_until=held.valid_until or advice.valid_until,
     )
+
+
+def for_trade(
+    advice: Advice, sizing: Sizing, asset: str, side: Side | None, market: Market
+) -> Advice:
+    """As it would be if the golem took a position in `asset` now, without leverage."""
+    settings = replace(_DEFAULTS, **sizing.settings)
+    reading = market.reading
+    exposure = -1.0 if side == "short" else 1.0
+    holding = Holding.new(asset, exposure, settings)
+    holding.set_exposure(exposure, reading, settings)
+    # By the time of events, as for a holding: silence alone never ends an alarm.
+    as_of = max(advice.as_of, reading.at_ms) if reading else advice.as_of
+    alarms = [alarm for alarm in market.alarms if alarm.until_ms > as_of]
+    scale, reasons = holding.allowed(holding.short, alarms, settings)
+    return replace(
+        advice,
+        risk_scale=sizing.golem_scale * scale,
+        reasons=[*sizing.reasons, *reasons] or [f"nothing about {asset} calls for caution"],
+        as_of=as_of,
+        valid_until=holding.valid_until(settings) or advice.valid_until,
+    )
+
+
+def without_history(advice: Advice, asset: str, fallback: float) -> Advice:
+    reason = f"{asset} was neither held nor watched, so its risk at that time is not known"
+    scale = min(advice.risk_scale, fallback)
+    return replace(advice, risk_scale=scale, reasons=[reason, *advice.reasons])
 
 
 def aged(advice: Advice, now_ms: int) -> Advice:
@@ -74,7 +115,7 @@ def neutral(golem: str, status: Status, risk_scale: float, reason: str, now_ms: 
         risk_scale=risk_scale,
         attention=0.0,
         tier=0,
-        temperature=AdviceSettings().temperature,
+        temperature=_DEFAULTS.temperature,
         probe_sensitivity=1.0,
         sharing_threshold=0.6,
         tone="even",

@@ -124,9 +124,10 @@ class Biographer:
         # next one. Prices and vitals enter it through the mood, in which their noise has
         # cancelled, and only while that is away from its baseline.
         sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
+        resting = mind.affect.resting()
         if type(detail) is Result:
             pad = moment.pad.scaled(min(1.5, 0.5 + 2 * moment.intensity)) if moment else NEUTRAL
-        elif sample and mood.distance(mind.affect.baseline) > NEUTRAL_RADIUS:
+        elif sample and mood.distance(resting) > NEUTRAL_RADIUS:
             pad = mood
         else:
             pad = None

@@ -13,11 +13,11 @@ from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.worker.agent import stage_agent
-from daimon.streams.kafka.worker.fold_task import RelayTask
+from daimon.streams.kafka.worker.view_task import ViewTask
 from daimon.streams.topology import APPRAISAL
 
 
-class AppraisalTask(RelayTask[Journalled, Felt]):
+class AppraisalTask(ViewTask[Journalled, Felt]):
     role = APPRAISAL
 
     def make_stage(self, quarantined: set[str]) -> AppraisalStage:

@@ -11,37 +11,26 @@ from daimon.processors.mood.announce import announce, as_event
 from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import AffectItem, Felt, Logged, LogItem
-from daimon.streams.folds import corticals
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import key_hash
 from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.worker.agent import stage_agent
-from daimon.streams.kafka.worker.fold_task import RelayTask
+from daimon.streams.kafka.worker.view_task import ViewTask
 from daimon.streams.topology import MOOD, PUBLIC
 
 _reader = wire.Reader(list[AffectItem])
 _encode = msgspec.json.Encoder().encode
 
 
-class MoodTask(RelayTask[Felt, Logged]):
-    """The only writer of cortical state, which it holds back while it is behind its own log."""
-
+class MoodTask(ViewTask[Felt, Logged]):
     role = MOOD
 
     def make_stage(self, quarantined: set[str]) -> MoodStage:
-        self._mood = MOOD.fold(self.tables, quarantined)
-        return self._mood
+        return MOOD.fold(self.tables, quarantined)
 
     def new_items(self, record: ConsumerRecord) -> list[AffectItem]:
         return self.read_numbered(record, _reader)
-
-    async def restore(self) -> None:
-        await super().restore()
-        self._offered = False
-        if self.settled > self.written:
-            await self.store.withdraw(self._mood.golems())
-        await self._offer()
 
     async def announce(self, items: list[LogItem]) -> None:
         routed: dict[tuple[str, int], list[Message]] = {}
@@ -64,18 +53,8 @@ class MoodTask(RelayTask[Felt, Logged]):
                 yield name("alerts"), item.id.encode(), _encode(as_event(item))
 
     async def after_fold(self) -> None:
-        # Readers wait on this commit, so it is never put off.
-        if self._offered:
-            await self.commit(corticals(self._mood, self._mood.minds.changed))
-        else:
-            await self._offer()
-            await self.commit()
-
-    async def _offer(self) -> None:
-        if self.ready:
-            everyone = corticals(self._mood, self._mood.golems())
-            await self.store.offer(everyone, self.cluster.partitions)
-            self._offered = True
+        await super().after_fold()
+        await self.commit()  # Readers wait on this one, so it is never put off.
 
 
 @stage_agent(MoodTask)

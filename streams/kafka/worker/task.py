@@ -191,10 +191,15 @@ class CheckpointedTask(Task):
     def reached(self) -> StreamPosition:
         """How far the tables are, with all output up to there acknowledged."""
 
-    async def commit(self, corticals: dict[str, bytes] | None = None) -> None:
+    def changed_views(self) -> dict[str, bytes | None]:
+        """To be stored with the next commit."""
+        return {}
+
+    async def commit(self) -> None:
         if (position := self.reached()) != self.position:
+            views = self.changed_views()
             with self.meter.commit_seconds.time():
-                await self.store.commit(position, self.tables.take_changes(), corticals)
+                await self.store.commit(position, self.tables.take_changes(), views)
             self.position = position
             self.committed = position.offsets
 

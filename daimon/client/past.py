@@ -1,0 +1,43 @@
+"""Advice as it was at an earlier moment, from the log."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from daimon.processors.mood.advice import reader
+from daimon.schemas.errors import Unavailable
+from daimon.schemas.events import Side
+from daimon.schemas.outputs import Advice
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.manifest import Manifest
+
+_THEN_AND_LATEST = """golem = $1 AND tick IN (
+    SELECT unnest([max(tick) FILTER (as_of <= epoch_ms($2::BIGINT)), max(tick)])
+    FROM emotion_log WHERE golem = $1
+) ORDER BY tick"""
+_LATEST_OF_ASSET = """golem = ? AND asset = ? AND as_of <= epoch_ms(?::BIGINT)
+    AND (asset_scale IS NOT NULL OR trigger = 'strategy.position') ORDER BY tick DESC LIMIT 1"""
+
+
+def advice_at(
+    root: Path, golem: str, asset: str | None, side: Side | None, at_ms: int, fallback: float
+) -> Advice | None:
+    """By the last row that was known then. The log has only the assets that a golem followed, so
+    another gets no more than `fallback`."""
+    if not Manifest.read_all(root):
+        raise Unavailable(f"past advice is read from the log, and there is none in {root}")
+    rows = queries.find_rows(root, _THEN_AND_LATEST, [golem, at_ms])
+    # Only a later row shows that none is missing before it.
+    if not rows or rows[-1].as_of <= at_ms:
+        raise Unavailable("the log has not reached that moment yet")
+    if len(rows) == 1:
+        return None
+    advice = reader.advice_of(rows[0])
+    if asset is None:
+        return advice
+    for row in queries.find_rows(root, _LATEST_OF_ASSET, [golem, asset, at_ms]):
+        of_side = row.short_scale if side == "short" else row.long_scale
+        scale = of_side if side and of_side is not None else row.asset_scale
+        if scale is not None:
+            return replace(advice, risk_scale=rows[0].golem_scale * scale)
+    return reader.without_history(advice, asset, fallback)

@@ -1,0 +1,118 @@
+"""How hard to think: a budget, spent on the golem's own highest attention.
+
+A step is a moment at which the golem had an event, however many came at once. Of the steps in any
+window, at most `tier_budget` are above tier 0. The window is kept in parts. Spending is counted
+over a little more than it and steps over a little less, so that the cap is never passed.
+"""
+
+from math import sqrt
+from statistics import NormalDist
+
+from msgspec import Struct
+
+from daimon.schemas.emotions import Phase
+from daimon.schemas.pad import decay_factor
+from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.times import DAY_MS
+
+CRISIS = 0.72
+FRUGAL_PHASES = ("conservation", "declining", "terminal")
+
+_PARTS = 24
+#: A golem younger than the window may spend as if it had had this many steps.
+_HEAD_START = 100
+#: The share of the budget that only a crisis may spend.
+_RESERVE = 0.1
+#: With nothing spent, it spends this many times as fast as the budget could sustain.
+_EAGERNESS = 6.0
+#: Until it has had this many ticks, it knows too little of its own attention, and uses a fixed bar.
+_LEARNING_TICKS = 20
+_FIRST_BAR = 0.4
+#: Attention that is less than this above its mean is not high, however steady it has been.
+_LEAST_RISE = 0.01
+
+_deviations_below = NormalDist().inv_cdf
+
+
+class TierBudget(Struct, gc=False, array_like=True):
+    since_ms: int
+    step_ms: int
+    part_end_ms: int
+    #: By part of the window, oldest first: all steps, and those above tier 0.
+    steps: list[int]
+    spent: list[int]
+    is_step_paid: bool = False
+    #: Of its attention, with a quarter of the window as their half-life.
+    weight: float = 0.0
+    mean: float = 0.0
+    variance: float = 0.0
+
+    @classmethod
+    def new(cls, at_ms: int, settings: AdviceSettings) -> "TierBudget":
+        return cls(at_ms, at_ms, at_ms + _part_ms(settings), steps=[1], spent=[0])
+
+    def begin_step(self, at_ms: int, settings: AdviceSettings) -> None:
+        part_ms = _part_ms(settings)
+        kept = decay_factor(at_ms - self.step_ms, _PARTS * part_ms / 4)
+        self.weight = max(self.weight * kept, min(self.weight, _LEARNING_TICKS))
+        self.step_ms = at_ms
+        self.is_step_paid = False
+        if at_ms >= self.part_end_ms:
+            passed = 1 + (at_ms - self.part_end_ms) // part_ms
+            self.part_end_ms += passed * part_ms
+            new = [0] * min(passed, _PARTS + 1)
+            self.steps = (self.steps + new)[-_PARTS:]
+            self.spent = (self.spent + new)[-_PARTS - 1 :]
+        self.steps[-1] += 1
+
+    def choose(self, attention: float, phase: Phase, settings: AdviceSettings) -> int:
+        """The tier for this tick, which is paid for if it is the step's first above 0."""
+        tier = self._tier(attention, phase, settings)
+        if tier and not self.is_step_paid:
+            self.is_step_paid = True
+            self.spent[-1] += 1
+        self.weight += 1
+        rise = attention - self.mean
+        self.mean += rise / self.weight
+        self.variance += (rise * (attention - self.mean) - self.variance) / self.weight
+        return tier
+
+    def _tier(self, attention: float, phase: Phase, settings: AdviceSettings) -> int:
+        rise = attention - self.mean
+        is_learning = self.weight < _LEARNING_TICKS
+        is_crisis = attention >= CRISIS and rise > -_LEAST_RISE
+        if not is_crisis and (attention < _FIRST_BAR if is_learning else rise < _LEAST_RISE):
+            return 0
+        allowance = self._allowance(settings)
+        spent = sum(self.spent) - self.is_step_paid
+        if spent + 1 > allowance:
+            return 0
+        if is_crisis:
+            return 2
+        left = 1 - _RESERVE - spent / allowance
+        if left <= 0:
+            return 0
+        if is_learning:
+            return 1
+        # The bar rises as the budget runs down, which keeps what is left for the worst moments.
+        share = min(0.999, _EAGERNESS * settings.tier_budget * left)
+        deviation = sqrt(max(0.0, self.variance))
+        above_bar = rise + _deviations_below(share) * deviation
+        if above_bar < 0:
+            return 0
+        return 2 if above_bar > 2 * deviation and phase not in FRUGAL_PHASES else 1
+
+    def _allowance(self, settings: AdviceSettings) -> float:
+        """How many steps of the window may be above tier 0."""
+        steps = float(sum(self.steps))
+        age_ms = self.step_ms - self.since_ms
+        window_ms = settings.tier_window_days * DAY_MS
+        if steps < _HEAD_START and age_ms < window_ms:
+            # But never more than a whole window would have at this pace.
+            whole = (steps - 1) * window_ms / age_ms if age_ms else _HEAD_START
+            steps = max(steps, min(whole, _HEAD_START))
+        return settings.tier_budget * steps + 1e-9
+
+
+def _part_ms(settings: AdviceSettings) -> int:
+    return round(settings.tier_window_days * DAY_MS / _PARTS)

@@ -1,0 +1,181 @@
+"""One asset that a golem holds or watches, and the size that its prices and alarms allow."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from daimon.schemas.pad import Pad, clamp
+from daimon.schemas.records import Alarm, PriceReading
+from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.times import HOUR_MS, MINUTE_MS
+from daimon.schemas.trading import rout_level
+
+#: By the level of a rout. A mean of many bars alone would cut too late.
+_ROUT_CAPS = {1: 0.3, 2: 0.0}
+#: A feed is dead after this many of its usual gaps.
+_MISSED_GAPS = 3.5
+
+#: A factor on size, and why it is below 1.
+Allowed = tuple[float, list[str]]
+
+
+def stepped(current: float, target: float, step: float) -> float:
+    """Jump to the target once it is a step away. Rounding to a grid would trade far more."""
+    return target if abs(target - current) > step else current
+
+
+def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
+    # Until a second event shows the pace, give a feed an hour.
+    expected_ms = _MISSED_GAPS * typical_gap_ms or HOUR_MS
+    least_ms = settings.min_validity_minutes * MINUTE_MS
+    return round(expected_ms if expected_ms > least_ms else least_ms)
+
+
+def capped(scale: float, alarms: Iterable[Alarm]) -> Allowed:
+    reasons = []
+    for alarm in alarms:
+        if alarm.threat.severity:
+            scale = min(scale, alarm.cap)
+            reasons.append(alarm.reason)
+    return scale, reasons
+
+
+def _side(short: bool) -> str:
+    return "short" if short else "long"
+
+
+def _size_by_volatility(reading: PriceReading, settings: AdviceSettings) -> tuple[float, str]:
+    """It moves in the steps that turbulence takes, so it is the same for every holder."""
+    turbulence = reading.turbulence
+    scale = clamp(settings.usual_scale / turbulence, settings.min_scale, 1.0)
+    if scale == 1:
+        return scale, ""
+    how = f"{turbulence:.1f} times" if turbulence > 1.15 else "about"
+    return scale, f"{reading.asset} is moving {how} as much as usual"
+
+
+def _size_by_trend(asset: str, scale: float, short: bool) -> tuple[float, str]:
+    view = "poor" if scale < 0.5 else "unclear" if scale < 0.7 else "only fair"
+    return scale, "" if scale == 1 else f"{asset} outlook is {view} for a {_side(short)}"
+
+
+def _trend_target(outlook: float, settings: AdviceSettings) -> float:
+    return clamp(settings.neutral_scale + outlook, settings.min_scale, 1.0)
+
+
+class Holding(Struct, gc=False, array_like=True):
+    exposure: float
+    #: The size that the sizing rule allows, and why, if that is less than full.
+    scale: float
+    reason: str
+    reading: PriceReading | None = None
+    #: What the latest price added to the mood, to take back if its candle is revised.
+    push: Pad | None = None
+    #: The scale and reason before that price, for the same purpose.
+    before: tuple[float, str] | None = None
+    alarms: tuple[Alarm, ...] = ()
+    #: A rout of the golem's capital, which leverage can make of a small move; and that leverage.
+    levered_rout: int = 0
+    leverage: float = 1.0
+
+    @classmethod
+    def new(cls, asset: str, exposure: float, settings: AdviceSettings) -> "Holding":
+        return cls(exposure, settings.neutral_scale, f"no prices for {asset} yet")
+
+    @property
+    def short(self) -> bool:
+        """A watched asset is judged as if bought."""
+        return self.exposure < 0
+
+    def set_exposure(
+        self, exposure: float, reading: PriceReading | None, settings: AdviceSettings
+    ) -> None:
+        turned = (exposure < 0) != self.short
+        self.exposure = exposure
+        if reading := self.reading or reading:
+            self._size(reading, settings, afresh=turned)
+        if turned:
+            self.before = None
+            self.levered_rout = 0
+
+    def read(self, reading: PriceReading, settings: AdviceSettings) -> bool:
+        """True if it revises the latest price, whose step is then taken back."""
+        revised = self.reading is not None and self.reading.at_ms == reading.at_ms
+        if not revised:
+            self.before = (self.scale, self.reason) if self.reading else None
+        elif self.before:
+            self.scale, self.reason = self.before
+        self._size(reading, settings, afresh=False)
+        return revised
+
+    def weigh_leverage(self, net_exposure: float) -> None:
+        """A rout keeps the leverage that it began with, or to follow the advice would undo it."""
+        leverage = max(abs(net_exposure), self.leverage if self.levered_rout else 1.0)
+        run = self.reading.run * leverage if self.reading and leverage > 1 else 0.0
+        level = rout_level(self.levered_rout, run)
+        # Only one that goes against it. A position that is winning may be closed without blame.
+        self.levered_rout = level if self.levered_rout or level * net_exposure < 0 else 0
+        self.leverage = leverage if self.levered_rout else 1.0
+
+    def _size(self, reading: PriceReading, settings: AdviceSettings, *, afresh: bool) -> None:
+        afresh = afresh or self.reading is None
+        self.reading = reading
+        if reading.outlook is None:
+            self.scale = 1.0
+            self.reason = ""
+        elif settings.sizing == "volatility":
+            self.scale, self.reason = _size_by_volatility(reading, settings)
+        else:
+            outlook = self.outlook()
+            target = _trend_target(outlook, settings)
+            # In a collapse, do not stop a step short of the floor.
+            at_once = afresh or outlook < -2 * settings.neutral_scale
+            scale = target if at_once else stepped(self.scale, target, settings.step)
+            if afresh or scale != self.scale:
+                self.scale, self.reason = _size_by_trend(reading.asset, scale, self.short)
+
+    def outlook(self) -> float:
+        """For its own side of the market."""
+        outlook = (self.reading.outlook if self.reading else None) or 0.0
+        return -outlook if self.short else outlook
+
+    def allowed(
+        self, short: bool, alarms: Iterable[Alarm], settings: AdviceSettings, hedged: float = 0.0
+    ) -> Allowed:
+        """For a trade on one side. The share that is `hedged` is safe from the market's moves, but
+        not from an alarm, a broken peg or a price in doubt."""
+        cap, reasons = capped(1.0, alarms) if alarms else (1.0, [])
+        scale = self.scale
+        reason = self.reason
+        if reading := self.reading:
+            if short != self.short and settings.sizing == "trend" and reading.outlook is not None:
+                target = _trend_target(-self.outlook(), settings)
+                scale, reason = _size_by_trend(reading.asset, target, short)
+            if reading.rout or self.levered_rout:
+                scale = self._capped_by_rout(scale, reading, short, reasons if hedged < 1 else [])
+            if reading.cap < cap:
+                cap = reading.cap
+            if reading.danger:
+                reasons.append(reading.danger)
+            if reading.doubt:
+                reasons.append(reading.doubt)
+        if reason and hedged < 1:
+            reasons.append(reason)
+        scale = hedged + (1 - hedged) * scale
+        return cap if cap < scale else scale, reasons
+
+    def _capped_by_rout(
+        self, scale: float, reading: PriceReading, short: bool, reasons: list[str]
+    ) -> float:
+        against = 1 if short else -1
+        level = max(against * reading.rout, against * self.levered_rout)
+        if level <= 0:
+            return scale
+        levered = f" of {self.leverage:.3g} times capital" if level > against * reading.rout else ""
+        reasons.append(f"{reading.asset} has run hard against a {_side(short)}{levered}")
+        return min(scale, _ROUT_CAPS[level])
+
+    def valid_until(self, settings: AdviceSettings) -> int | None:
+        if self.reading is None:
+            return None
+        return self.reading.at_ms + validity_ms(self.reading.typical_gap_ms, settings)

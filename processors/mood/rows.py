@@ -1,0 +1,126 @@
+"""A tick's row of the log: the mood, and the advice that follows from it."""
+
+from daimon.processors.mood.advice import effort
+from daimon.processors.mood.advice.holding import validity_ms
+from daimon.processors.mood.advice.holdings import Combined
+from daimon.processors.mood.advice.risk import alarm_attention
+from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.variants import Variants
+from daimon.schemas.emotions import Feeling
+from daimon.schemas.log import Row, Status
+from daimon.schemas.outputs import Recent
+from daimon.schemas.pad import NEUTRAL, Pad, clamp
+from daimon.schemas.records import Appraised, Caught, PriceReading
+from daimon.schemas.settings import AdviceSettings, Settings
+
+_HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
+#: The dominance that is lost as the size that markets and drawdown allow falls from usual to none.
+_CONTROL = 0.6
+
+
+def _control(mind: Mind, holdings: Combined, settings: AdviceSettings) -> float:
+    if settings.sizing != "volatility":
+        return 0.0
+    share = mind.risk.drawdown_scale(settings)
+    if holdings.weight and settings.usual_scale:
+        share *= holdings.scale / settings.usual_scale
+    return _CONTROL * (min(share, 2.0) - 1)
+
+
+def next_row(
+    name: str,
+    mind: Mind,
+    item: Appraised | Caught,
+    feeling: Feeling,
+    before: Pad,
+    holdings: Combined,
+    settings: Settings,
+    rules: Variants,
+) -> Row:
+    """The row for `item`. `before` is the mood as it would have been without it."""
+    affect = mind.affect
+    tick = mind.next_tick
+    as_of = max(item.at_ms, affect.at_ms)
+    affect.control = _control(mind, holdings, settings.advice)
+    mood = mind.mood(item.at_ms, settings)
+    shifted_from = affect.update_emotion(feeling, item.cause, settings.mood)
+    if feeling.intensity:
+        affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
+
+    advice = settings.advice
+    golem_scale, reasons = mind.risk.golem_scale(mind.phase, advice)
+    reasons += holdings.reasons
+    if mind.symptoms.helpless:
+        reasons.append(_HELPLESS)
+    if affect.reason:
+        reasons.append(affect.reason)
+    danger = holdings.attention
+    if mind.risk.alarms:
+        danger = max(danger, alarm_attention(mind.risk.alarms))
+    # Alertness leaves out prices, which are in `danger`, and what was caught.
+    arousal = 0.8 * rules.lasting_arousal(affect, mood, as_of, settings)
+    attention = clamp(max(danger, affect.alertness, arousal), 0.0, 1.0)
+    tier = 0 if mind.dead else rules.choose_tier(mind, attention, as_of, advice)
+    if tier and holdings.needs_watching and attention == danger:
+        reasons.append(f"{holdings.needs_watching} needs watching")
+    status: Status = "warming" if tick < advice.warmup_ticks else "ok"
+    bereaved = tick <= mind.bereaved_until_tick
+
+    asset = price = asset_scale = sender = None
+    if isinstance(item, Appraised):
+        trigger = item.trigger
+        asset = item.asset
+        price = item.detail.price if type(item.detail) is PriceReading else None
+        if asset in mind.risk.holdings:
+            asset_scale = mind.risk.asset_scale(asset, affect.at_ms, advice)[0]
+    else:
+        trigger = "contagion"
+        sender = item.sender
+    felt = feeling.pad if feeling.intensity else NEUTRAL
+    valid_until = holdings.valid_until or affect.at_ms + validity_ms(mind.typical_gap_ms, advice)
+    mind.last = Row(
+        golem=name,
+        clade=item.clade,
+        tick=tick,
+        ts=item.at_ms,
+        event_id=item.event_id,
+        trigger=trigger,
+        primary_emotion=feeling.emotion,
+        intensity=feeling.intensity,
+        pleasure=mood.pleasure,
+        arousal=mood.arousal,
+        dominance=mood.dominance,
+        regime=mind.regime,
+        phase=mind.phase,
+        risk_scale=golem_scale * holdings.scale,
+        attention=attention,
+        tier=tier,
+        cause=item.cause,
+        goal=feeling.goal,
+        relevance=feeling.relevance,
+        felt_pleasure=felt.pleasure,
+        felt_arousal=felt.arousal,
+        felt_dominance=felt.dominance,
+        caught_from=sender,
+        asset=asset,
+        price=price,
+        asset_scale=asset_scale,
+        golem_scale=golem_scale,
+        vitality=mind.vitality,
+        held_emotion=affect.emotion,
+        held_intensity=affect.intensity,
+        shifted_from=shifted_from,
+        mood_trend=affect.report(mood, settings.mood),
+        status="dead" if mind.dead else status,
+        temperature=effort.temperature(mood, affect.curiosity, mind.streak, advice),
+        probe_sensitivity=effort.probe_sensitivity(mood, advice),
+        reasons=reasons,
+        as_of=as_of,
+        valid_until=valid_until,
+        sharing_threshold=effort.sharing_threshold(
+            mood, mind.vitality, mind.hazard, bereaved=bereaved
+        ),
+        moved=mood.distance(before),
+    )
+    rules.finish_row(mind.last, mind, item, advice)
+    return mind.last
