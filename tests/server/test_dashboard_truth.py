@@ -133,5 +133,6 @@ def test_a_large_clade_shows_its_widest_sender_and_what_is_left_out(page, site):
 
     visit(page, site.url, clade="c")
     shows(page, ".senders tbody tr", "c/m0249 golems")
-    shows(page, ".flow", "249 more from m0")
+    shows(page, ".flow", "249 others")
+    shows(page, ".flow ul", "m0")
     shows(page, ".links", "And 259 more links")

@@ -1,6 +1,6 @@
 // A clade: its members, and who caught what from whom.
 
-const DRAWN_LINKS = 12;
+const DRAWN_LINKS = 8;
 const DRAWN_SENDERS = 4;
 
 /** The strongest links, and one band each for the rest of what the widest senders spread. */
@@ -26,7 +26,7 @@ function flowChart(bands, clade) {
     return h(`path.${band.emotion}`, { d: `M0,${from} C.5,${from} .5,${to} 1,${to}`, "stroke-width": 2 + (16 * band.moved) / widest });
   };
   const label = (end) => end.others
-    ? h("li.muted", `${whole(end.others)} more from `, h("bdi", short(end.sender)))
+    ? h("li.muted", count(end.others, "other"))
     : h("li", { key: end }, golemLink(end, {}, short(end)));
   return h("div.flow",
     h("ul", { ariaLabel: "Senders" }, senders.map(label)),
@@ -43,7 +43,7 @@ function contagionCards(contagion, clade) {
   const { total, catches, links, senders } = contagion;
   const title = "Who caught what from whom";
   if (!total) return card("contagion", title, null, note("Nobody in this clade has caught a feeling."));
-  const senderRow = (s) => row(s.sender, golemLink(s.sender), count(s.receivers, "golem"), tally(s.emotions), s.moved.toFixed(2));
+  const senderRow = (s) => row(s.sender, golemLink(s.sender), h("span.nowrap", count(s.receivers, "golem")), tally(s.emotions), s.moved.toFixed(2));
   const linkRow = (l) => row(`${l.sender}\n${l.receiver}`, golemLink(l.sender), golemLink(l.receiver), tally(l.emotions), l.moved.toFixed(2));
   const catchRow = (c) => row(`${c.receiver}\n${c.tick}`,
     h("span.nowrap", when(c.as_of)), golemLink(c.receiver, { tick: c.tick }), feeling(c.emotion), h("bdi.prose", inWords(c.cause)));
@@ -55,10 +55,10 @@ function contagionCards(contagion, clade) {
     card("contagion.senders", "Who reached most", null,
       table("Senders", ["From", "Reached", "Caught", "Mood moved"], senders.map(senderRow)),
       leftOut(senders.length, contagion.total_senders, "sender")),
-    card("contagion.links", "Strongest links", null,
+    card("contagion.links.wide", "Strongest links", null,
       table("Links", ["From", "To", "Caught", "Mood moved"], links.map(linkRow)),
       leftOut(links.length, contagion.total_links, "link")),
-    card("contagion.catches", "Latest catches", null,
+    card("contagion.catches.wide", "Latest catches", null,
       table("Catches", ["UTC", "Who", "Caught", "Cause"], catches.map(catchRow)),
       total > catches.length && note(`And ${count(total - catches.length, "earlier catch", "earlier catches")}.`)));
 }

@@ -1,6 +1,6 @@
 // The fleet, or one clade of it: counts, and a table that draws one page at a time.
 
-// By their names in the address: a label, and a test or a comparison.
+// By their names in the address: a label, and a test or a comparison. Ties go by name.
 const GROUPS = new Map([
   ["all", ["in all", () => true]],
   ["tier2", ["at tier 2", (g) => g.status !== "dead" && g.tier === 2]],
@@ -8,10 +8,10 @@ const GROUPS = new Map([
   ...["ok", "warming", "stale", "dead"].map((status) => [status, [status, (g) => g.status === status]]),
 ]);
 const ORDERS = new Map([
-  // They arrive worst first, and sorting is stable.
-  ["worst", ["Worst first", () => 0]],
+  ["worst", ["Worst first", (a, b) =>
+    (a.status === "dead") - (b.status === "dead") || b.tier - a.tier || a.risk_scale - b.risk_scale || a.pleasure - b.pleasure]],
   ["oldest", ["Oldest data first", (a, b) => a.last_event - b.last_event]],
-  ["name", ["By name", (a, b) => byName(a.golem, b.golem)]],
+  ["name", ["By name", () => 0]],
 ]);
 
 function standingRow(g, now) {
@@ -21,7 +21,7 @@ function standingRow(g, now) {
     tier(g.tier),
     chip(g.status),
     h("span.nowrap.age", { title: `${when(g.last_event)} UTC` }, age(now - g.last_event)),
-    [h("bdi", inWords(g.reason)), g.expired_reason && h("div.muted", "before that: ", h("bdi", inWords(g.expired_reason)))],
+    [h("bdi", inWords(g.reason)), g.expired_reason && h("div.muted", h("bdi", inWords(g.expired_reason)))],
     h("span.nowrap", g.mood_label, " ", h("span.muted", signed(g.pleasure))),
     feeling(g.emotion),
     g.clade != null && h("a.name", { href: href({ clade: g.clade }) }, g.clade));
@@ -36,7 +36,7 @@ function fleetList(fleet, place, pageRows) {
   const members = fleet.golems.filter((g) => !place.in || g.clade === place.in);
   const found = members
     .filter((g) => GROUPS.get(group)[1](g) && g.golem.toLowerCase().includes(find.trim().toLowerCase()))
-    .sort(ORDERS.get(order)[1]);
+    .sort((a, b) => ORDERS.get(order)[1](a, b) || byName(a.golem, b.golem));
   const pages = Math.ceil(found.length / pageRows);
   const page = Math.max(1, Math.min(parseInt(place.page) || 1, pages));
   const rows = found.slice((page - 1) * pageRows, page * pageRows).map((g) => standingRow(g, fleet.now));

@@ -113,5 +113,6 @@ function historyCard(place, outline, moment) {
     button("+", () => zoom(0.5), { ariaLabel: "Zoom in" }),
     button("−", () => zoom(2), { ariaLabel: "Zoom out" }),
     button("Whole life", () => zoomTo(null), { ariaDisabled: String(!isZoomed) }));
-  return card("history", "History", tools, panel(load, draw));
+  const field = { ariaLabel: "Time in UTC", placeholder: "Go to a time, such as 2024-01-31 06:00", value: place.at ?? "" };
+  return card("history", "History", tools, panel(load, draw), form("Go", field, (at) => go({ at: at || null, tick: null })));
 }

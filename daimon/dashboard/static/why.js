@@ -69,8 +69,5 @@ function whyCard(place, outline, load) {
   const tools = h("div.tools",
     step("Earlier", -1), step("Later", 1),
     button("Latest", () => go(momentAt(null)), { ariaDisabled: String(!isPicked) }));
-  const field = { ariaLabel: "Time in UTC", placeholder: "Go to a time, such as 2024-01-31 06:00", value: place.at ?? "" };
-  return card("why", "Why?", tools,
-    panel(load, (explanation) => explanationView(explanation, place, isPicked)),
-    form("Go", field, (at) => go({ at: at || null, tick: null })));
+  return card("why", "Why?", tools, panel(load, (explanation) => explanationView(explanation, place, isPicked)));
 }
