@@ -163,7 +163,8 @@ class SqliteStore:
     def clear(self) -> None:
         """Drop everything, the journal too, and begin another history."""
         with self._transaction():
-            for table in ("journal", "state", "cortical", "ledger"):
+            tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'position'"
+            for (table,) in self._db.execute(tables).fetchall():
                 self._db.execute(f"DELETE FROM {table}")
             self._set_position(_new_history())
 

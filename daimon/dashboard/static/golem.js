@@ -24,7 +24,7 @@ function golemPage(place) {
   const { golem, asset } = place;
   const advice = ask("advice", { golem, asset });
   const outline = ask("outline", { golem });
-  const isUnknown = outline.error?.status === 404 && !advice.value?.tick;
+  const isUnknown = outline.error?.isOutage === false && !advice.value?.tick;
   return [
     !isUnknown && adviceCard(outline.value, advice),
     panel(outline, (found) => pastCards(place, found)),
