@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from daimon.cli import scenario
-from tests.server.browsing import PHONE, opened, settle, shows, visit
+from tests.server.browsing import PHONE, opened, press, settle, shows, visit
 
 BRIGHT_PIXELS = """(canvas) => canvas.getContext("2d")
     .getImageData(0, 0, canvas.width, canvas.height).data
@@ -86,6 +86,7 @@ def test_a_moment_is_picked_and_zoomed_by_keyboard(page, demo):
 
 def test_the_price_line_follows_a_switch_to_dark_mode(page, demo):
     visit(page, demo.url, golem="alpha/long")
+    press(page, "Pause")  # Or the next refresh would draw it again anyway.
     page.emulate_media(color_scheme="dark")
     # In light mode's colours the grid is bright, which is many more pixels than a line.
     count = f"({BRIGHT_PIXELS})(document.querySelector('canvas'))"

@@ -67,17 +67,17 @@ def test_a_refresh_keeps_scroll_focus_and_selection_while_rows_move(page, site):
     site.daimon.publish(births(f"{'long' * 20}{n}" for n in range(5)))
     page.set_viewport_size({"width": 700, "height": 800})
     visit(page, site.url)
-    first = page.locator("tbody a").first
-    name = first.inner_text()
-    first.focus()
-    first.evaluate("link => getSelection().selectAllChildren(link)")
+    last = page.locator("tbody a").last
+    name = last.inner_text()
+    last.focus()
+    last.evaluate("link => getSelection().selectAllChildren(link)")
     page.locator(".scroll").evaluate("list => list.scrollLeft = 60")
 
-    site.daimon.publish({"type": "mortality.died", "golem": name})
+    site.daimon.publish(outcome(name, -40, ts=None))
     refresh(page)
-    last = page.locator("tbody a").last
-    expect(last).to_have_text(name)
-    expect(last).to_be_focused()
+    first = page.locator("tbody a").first
+    expect(first).to_have_text(name)
+    expect(first).to_be_focused()
     assert page.evaluate("getSelection().toString()") == name
     assert page.locator(".scroll").evaluate("list => list.scrollLeft") == 60
 
