@@ -43,6 +43,13 @@ class Conversation(NamedTuple):
     questions: list[tuple[str, set[str]]]
 
 
+class Found(NamedTuple):
+    #: The percentage of a question's evidence among its hits, averaged over questions.
+    recall: float
+    #: The percentage of questions whose first hit is evidence.
+    first: float
+
+
 def read(path: Path) -> list[Conversation]:
     conversations = []
     for sample in json.loads(path.read_bytes()):
@@ -76,8 +83,14 @@ def evidence_recall(
     *,
     model: bool = True,
 ) -> float:
-    """The percentage of a question's evidence among its hits, averaged over questions."""
+    return measure(daimon, conversations, mood, model=model).recall
+
+
+def measure(
+    daimon: Daimon, conversations: list[Conversation], mood: str | None, *, model: bool
+) -> Found:
     shares = []
+    firsts = []
     for turns, questions in conversations:
         golem = uuid4().hex
         for turn in turns:
@@ -89,7 +102,8 @@ def evidence_recall(
             hits = daimon.recall(golem, question, K)
             assert not (model and hits.notes), hits.notes  # Never measure BM25 by mistake.
             shares.append(len(evidence.intersection(hit.id for hit in hits)) / len(evidence))
-    return 100 * fmean(shares)
+            firsts.append(hits[0].id in evidence)
+    return Found(100 * fmean(shares), 100 * fmean(firsts))
 
 
 def main() -> None:
@@ -107,8 +121,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for mood, memory in runs:
             with Daimon.open(folder, settings={"memory": memory}) as daimon:
-                found = evidence_recall(daimon, conversations, mood, model="model" not in memory)
-            print(f"{memory or 'defaults'!s:26}{mood or 'neutral':10}{found:5.1f}%", flush=True)
+                found = measure(daimon, conversations, mood, model="model" not in memory)
+            figures = f"{found.recall:5.1f}%, first hit {found.first:.1f}%"
+            print(f"{memory or 'defaults'!s:26}{mood or 'neutral':10}{figures}", flush=True)
 
 
 if __name__ == "__main__":

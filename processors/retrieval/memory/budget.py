@@ -10,7 +10,7 @@ from daimon.schemas.errors import InvalidInput
 
 _GOLEM_STEPS = 200
 #: To look one term up in one golem's index.
-TERM_STEPS = 20
+TERM_STEPS = 8
 #: For a memory to leave the tables and the cache of vectors.
 REMOVAL_STEPS = 1_000
 #: The model reads about this much of a text.
