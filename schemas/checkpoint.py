@@ -48,3 +48,7 @@ class Lag(Struct, frozen=True):
     partitions: int
     #: Partitions for which no worker has a checkpoint.
     unclaimed: int
+
+
+#: Bytes by the name of a topic, file or store; None where they cannot be seen.
+Sizes = dict[str, int | None]

@@ -18,6 +18,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kafka: str | None = None
     redis: str | None = None
     prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,99}$(?!\n)")] = "daimon"
+    #: How long the warehouse keeps the rows of `emotion_log` and `events`; for ever if not set.
+    keep_rows_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
 
     #: Users' own file layouts by name, as written. The importers check them.
     layouts: dict[str, dict[str, Any]] = {}
@@ -35,6 +37,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     session_timeout: Annotated[float, Meta(ge=1, le=300)] = 8.0
     snapshot_interval: Seconds = 600.0
     heartbeat_interval: Seconds = 30.0
+    held_interval: Seconds = 10.0
     webhook: Annotated[str, Meta(pattern="^https?://")] | None = None
     http: str | None = None
 

@@ -108,10 +108,22 @@ class Proposed(LogRow, tag="Proposed"):
     reason: str
 
 
+class Accepted(LogRow):
+    """An event that was accepted, with its JSON as it came: a row of `events`."""
+
+    golem: str | None
+    clade: str | None
+    id: str
+    ts: int
+    type: str
+    payload: str
+
+
+#: The items of the log that are stored. `events` comes from appraisal, beside the log.
 TABLES: dict[type[LogRow], str] = {
     Row: "emotion_log",
     DeadLetter: "dead_letters",
     Alert: "alerts",
     Proposed: "proposals",
 }
-TIME_COLUMNS = frozenset({"ts", "as_of", "valid_until"})
+TIME_COLUMNS = frozenset({"ts", "as_of", "valid_until", "last_used"})

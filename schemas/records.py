@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import AnomalyKind, Remember
-from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
+from daimon.schemas.log import Accepted, Alert, DeadLetter, Proposed, Row
 from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
@@ -324,6 +324,16 @@ class Bequest(Record, tag="Bequest"):
     golem: str
     parent: str
     redemptive: bool
+
+
+class AcceptedBatch(Struct, array_like=True):
+    """For the materializer: the events that were accepted in a stretch of the journal."""
+
+    #: The stretch's first offset, and one past its last.
+    start: int
+    end: int
+    #: By the offset of their record.
+    events: list[tuple[int, list[Accepted]]]
 
 
 #: What the stages fold, by the topic that carries it. Settings travel beside them in each.

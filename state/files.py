@@ -3,6 +3,8 @@
 import fcntl
 import os
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -26,6 +28,15 @@ def stage_file(path: Path, content: bytes) -> Path:
         staged.unlink(missing_ok=True)
         raise
     return staged
+
+
+def total_bytes(paths: Iterable[Path]) -> int:
+    """Of the files among `paths`. A writer may delete some meanwhile."""
+    total = 0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size if path.is_file() else 0
+    return total
 
 
 def lock(path: Path, wait_s: float) -> BinaryIO | None:

@@ -107,9 +107,11 @@ class SqliteStore:
             (value,) = self._db.execute("SELECT value FROM position").fetchone()
         return msgspec.json.decode(value, type=StreamPosition)
 
-    def tables(self, stage: str) -> dict[str, bytes]:
+    def tables(self, stage: str, name: str = "") -> dict[str, bytes]:
+        """The rows of a stage's state: all, or those of the tables whose names start so."""
+        query = "SELECT key, value FROM state WHERE stage = ? AND key >= ? AND key < ?"
         with self._errors():
-            found = self._db.execute("SELECT key, value FROM state WHERE stage = ?", (stage,))
+            found = self._db.execute(query, (stage, name.encode(), name.encode() + b"\xff"))
             return {key.decode(): value for key, value in found}
 
     def view(self, name: str) -> bytes | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from daimon.processors.fold.stage import Stage
+from daimon.processors.fold.stage import SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.log import DeadLetter
@@ -53,6 +53,12 @@ def encode_views(stage: Stage[Any, Any], names: Iterable[str]) -> dict[str, byte
     """None for one that has gone."""
     views = ((name, stage.view(name)) for name in names)
     return {name: None if view is None else _encode(view) for name, view in views}
+
+
+def rules_version_in(saved: Mapping[str, bytes]) -> int | None:
+    """From the rows of a stage's table of settings."""
+    settings = Tables(saved).open(SETTINGS_TABLE, Settings).get("settings")
+    return settings.rules_version if settings else None
 
 
 def report_rules_version(item: Configure, before: Settings | None) -> None:

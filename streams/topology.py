@@ -52,7 +52,7 @@ MOOD = FoldRole(
     writes=("log", *PUBLIC.values(), "alerts", "dead-letters"),
     fold=MoodStage,
 )
-MATERIALIZER = Role("materializer", reads=("log",))
+MATERIALIZER = Role("materializer", reads=("log", "appraised"))
 RETRIEVAL = FoldRole(
     "retrieval", reads=("log",), writes=("replies", "dead-letters", "log"), fold=RetrievalStage
 )

@@ -2,9 +2,9 @@
 
 import sys
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 
-from daimon.cli.common import Args, Commands, backend, load, print_rows, progress_bar
+from daimon.cli.common import Args, Commands, backend, load, print_json, print_rows, progress_bar
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.errors import InvalidSettings
 from daimon.streams.topology import ROLES
@@ -55,7 +55,7 @@ def _share_one_memory_pool() -> None:
 
 
 def status(args: Args) -> None:
-    """Show how far behind each stage is."""
+    """Show how far behind each stage is, how much it keeps, and the rules version in force."""
     with backend(args) as (opened, _):
         if args.wait:
             with progress_bar(None, "waiting", " polls") as bar:
@@ -65,4 +65,22 @@ def status(args: Args) -> None:
                     bar.update()
 
                 opened.flush(args.timeout, report)
-        print_rows(Lag.__struct_fields__, map(astuple, opened.lags()), as_json=args.json)
+        lags = opened.lags()
+        sizes = opened.sizes()
+        version = opened.rules_version()
+    if args.json:
+        for lag in lags:
+            print_json(asdict(lag) | {"bytes": sizes[lag.stage], "rules_version": version})
+        return
+    print_rows(Lag.__struct_fields__, map(astuple, lags), as_json=False)
+    print()
+    kept = ((stage, name, _size_text(n)) for stage, own in sizes.items() for name, n in own.items())
+    print_rows(("stage", "keeps", "size"), kept, as_json=False)
+    print(f"\nrules version {version}" if version else "\nno rules are in force yet")
+
+
+def _size_text(size: int | None) -> str:
+    if size is None:
+        return "unknown"
+    power = min(4, (len(str(size)) - 1) // 3)
+    return f"{size / 1_000**power:.1f} {'kMGT'[power - 1]}B" if power else f"{size} B"

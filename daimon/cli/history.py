@@ -17,7 +17,7 @@ from uuid import uuid4
 
 from daimon import configuration
 from daimon.cli.common import Args, Commands, backend, print_json, print_rows, progress_bar
-from daimon.cli.reading import find_warehouse, print_query
+from daimon.cli.reading import open_log, print_query
 from daimon.client.backend import Backend
 from daimon.client.sync import backend_for
 from daimon.schemas.config import Config
@@ -196,7 +196,7 @@ def dead_letters(args: Args) -> None:
     if args.action == "list":
         print_query(args, f"SELECT id, source, reason, payload {chosen}", [args.reason, args.ids])
         return
-    connection = queries.connect(find_warehouse(args), views=False)
+    connection = open_log(args)
     found = connection.execute(f"SELECT id, bytes, source {chosen}", [args.reason, args.ids])
     letters = found.fetchall()
     if unknown := set(args.ids) - {letter_id for letter_id, _, _ in letters}:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daimon.cli.common import (
     Args,
@@ -33,6 +33,9 @@ from daimon.schemas.outputs import (
 from daimon.schemas.times import to_iso
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
+
+if TYPE_CHECKING:
+    import duckdb
 
 
 def register(commands: Commands) -> None:
@@ -108,24 +111,24 @@ def context(args: Args) -> None:
     print_json({"context": block}) if args.json else print(block)
 
 
-def find_warehouse(args: Args) -> Path:
+def open_log(args: Args, query: str = "") -> "duckdb.DuckDBPyConnection":
     """The log in the data folder, whether an embedded run or a materializer wrote it."""
     from daimon.client.local import LocalBackend
 
     config, settings = load(args)
     if Path(config.data, "daimon.sqlite").exists():
         with closing(LocalBackend(config, settings)) as local:
-            return local.warehouse()
+            return local.connect_for(query)
     if not warehouse_of(config.data).is_dir():
         raise nothing_in(config)
-    return warehouse_of(config.data)
+    return queries.connect(warehouse_of(config.data))
 
 
 def print_query(args: Args, query: str, params: Any = None) -> None:
     import duckdb
 
     try:
-        result = queries.connect(find_warehouse(args)).execute(query, params)
+        result = open_log(args, query).execute(query, params)
         names = [column[0] for column in result.description or ()]
         pages = iter(lambda: result.fetchmany(10_000), [])
         print_rows(names, (row for page in pages for row in page), as_json=args.json)

@@ -64,13 +64,16 @@ def history(seed: int) -> Iterator[EventFields]:
         if hour % 24 == 12 and since < 0:
             risky = rng.random() < 0.6
             pnl_pct = round(rng.gauss(1.5 if risky else 0.7, 0.2), 2)
-            situation = TRAP if risky else SAFE
-            yield event(
-                "strategy.outcome", hour, golem=FARMER, pnl_pct=pnl_pct, situation=situation
+            # Daimon knows no `venue`, but keeps it for queries.
+            trade = (
+                {"situation": TRAP, "venue": "dex"}
+                if risky
+                else {"situation": SAFE, "venue": "cex"}
             )
+            yield event("strategy.outcome", hour, golem=FARMER, pnl_pct=pnl_pct, **trade)
         if 3 <= since < 9:
             loss = {"id": f"liquidation-{since - 2}", "pnl_pct": -16.0, "situation": TRAP}
-            yield event("strategy.outcome", hour, golem=FARMER, **loss)
+            yield event("strategy.outcome", hour, golem=FARMER, venue="dex", **loss)
             funds = round(1 - 0.16 * (since - 2), 2)
             yield event("mortality.vitals", hour, golem=FARMER, economic=funds, epistemic=0.6)
         if since == 9:

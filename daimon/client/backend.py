@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from daimon.schemas.checkpoint import Lag
+from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import Reply
 from daimon.schemas.views import View
 from daimon.streams.journal.store import JournalStore, Note
+
+if TYPE_CHECKING:
+    import duckdb
 
 #: A record's bytes, and a label for its dead letter.
 Labelled = tuple[bytes, str]
@@ -63,8 +66,17 @@ class Backend(JournalStore, Protocol):
 
     def lags(self) -> list[Lag]: ...
 
+    def sizes(self) -> dict[str, Sizes]:
+        """What each stage of `lags` keeps."""
+
+    def rules_version(self) -> int | None:
+        """That of the last event to be checkpointed, if there is one."""
+
     def warehouse(self) -> Path:
         """The warehouse, as current as it can be made without waiting for other processes."""
+
+    def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
+        """A DuckDB over the warehouse, in which to run `query`."""
 
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from daimon.client.backend import Labelled
 from daimon.client.forks import ForkAware
 from daimon.client.log_source import LogGroupSource, LogSource
+from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.intake.admit import Homed
-from daimon.schemas.checkpoint import Lag
+from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import DeadLetter
@@ -17,12 +19,21 @@ from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply, Request
 from daimon.schemas.settings import Settings
 from daimon.schemas.views import View
+from daimon.state import files
 from daimon.state.bookmarks import BookmarkFile
+from daimon.state.sqlite import FILE_NAME
+from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams import held
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
 from daimon.streams.embedded.writer import find_failure, read_journal
+from daimon.streams.folds import rules_version_in
 from daimon.streams.journal.store import Note
+from daimon.streams.topology import APPRAISAL
+
+if TYPE_CHECKING:
+    import duckdb
 
 _RECORD_EVENTS = 5_000
 
@@ -31,7 +42,7 @@ class LocalBackend(ForkAware):
     def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__()
         self._inherited = False
-        self._engine = Engine(Path(config.data), settings)
+        self._engine = Engine(Path(config.data), settings, config.keep_rows_days)
         self._read_only = ReadOnlyView(self.engine.store)
         self._recovered = False
 
@@ -105,9 +116,28 @@ class LocalBackend(ForkAware):
             behind = store.last_number() - store.position().offsets.get("journal", 0)
         return [Lag("embedded", behind, 1, 0)]
 
+    def sizes(self) -> dict[str, Sizes]:
+        data = self.engine.data
+        sizes: Sizes = {
+            name: files.total_bytes(data.glob(f"{name}*")) for name in (FILE_NAME, "vectors.sqlite")
+        }
+        return {"embedded": sizes | {"warehouse": files.total_bytes(warehouse_of(data).rglob("*"))}}
+
+    def rules_version(self) -> int | None:
+        with self.engine.mutex:
+            return rules_version_in(self.engine.store.tables(APPRAISAL.name, SETTINGS_TABLE))
+
     def warehouse(self) -> Path:
         self.engine.flush()
         return warehouse_of(self.engine.data)
+
+    def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
+        connection = queries.connect(self.warehouse())
+        for table in held.named_in(query):
+            with self.engine.mutex:
+                saved = self.engine.store.tables(table.stage, table.prefix)
+            queries.replace_table(connection, table.kind, table.rows(saved))
+        return connection
 
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None

@@ -31,6 +31,8 @@ def advice_at(
     if not rows or rows[-1].as_of <= at_ms:
         raise Unavailable("the log has not reached that moment yet")
     if len(rows) == 1:
+        if not queries.find_rows(root, "golem = ? AND tick = 1", [golem]):
+            raise Unavailable("the log no longer keeps the rows of that time; see `keep_rows_days`")
         return None
     advice = reader.advice_of(rows[0])
     if asset is None:

@@ -11,20 +11,24 @@ import msgspec
 from daimon.client.backend import Heard, Labelled, Source
 from daimon.client.forks import ForkAware
 from daimon.processors.intake.admit import Homed
-from daimon.schemas.checkpoint import Lag
+from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.views import View
+from daimon.state import files
 from daimon.state.redis.cortex import Cortex
+from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.journal.store import Note
 from daimon.streams.kafka.topics import reply_key
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import MATERIALIZER, PUBLIC
 
 if TYPE_CHECKING:
+    import duckdb
+
     from daimon.streams.kafka.client.connection import FleetConnection
     from daimon.streams.kafka.client.listener import Listener
     from daimon.streams.kafka.client.member import Member
@@ -118,8 +122,20 @@ class RemoteBackend(ForkAware):
     def lags(self) -> list[Lag]:
         return self.call(lambda fleet: fleet.lags())
 
+    def sizes(self) -> dict[str, Sizes]:
+        sizes = self.call(lambda fleet: fleet.sizes())
+        root = self.warehouse()
+        in_folder = files.total_bytes(root.rglob("*")) if root.is_dir() else None
+        return sizes | {MATERIALIZER.name: {"warehouse": in_folder}}
+
+    def rules_version(self) -> int | None:
+        return self.call(lambda fleet: fleet.rules_version())
+
     def warehouse(self) -> Path:
         return warehouse_of(self.config.data)
+
+    def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
+        return queries.connect(self.warehouse())
 
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None

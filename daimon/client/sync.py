@@ -24,7 +24,6 @@ from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS, TimeLike, to_ms
-from daimon.state.warehouse import queries
 
 if TYPE_CHECKING:
     import duckdb
@@ -161,7 +160,7 @@ class Daimon(Asking):
         self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None
     ) -> "duckdb.DuckDBPyConnection":
         """Run DuckDB SQL over the log as it is now. Call `fetchall` or `df` on the result."""
-        return queries.connect(self._backend.warehouse()).execute(query, params)
+        return self._backend.connect_for(str(query)).execute(query, params)
 
     def subscribe(
         self,

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import assert_never
 
 from daimon.processors.appraisal import feelings, v1, variants
+from daimon.processors.appraisal.accepted import AcceptedEvents
 from daimon.processors.appraisal.golem_events import GolemEventAppraiser, PersonalEvent
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers
@@ -60,6 +61,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
+        self.accepted = AcceptedEvents()
         self._roster = Roster(tables)
         self._markers = Markers(tables)
         self._beliefs = Beliefs(tables)
@@ -148,6 +150,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 entry, f"`price` is {event.price:.6g}, not above zero, so {asset} is in doubt"
             )
         event_id = f"{asset}@{entry.at_ms}" if event.id is None else str(event.id)
+        self.accepted.note(event, event_id, entry)
         for clade, names in self._reach(event, asset, entry.at_ms):
             yield Appraised(
                 origin=entry.origin,
@@ -166,6 +169,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._roster.check(event.golem, event.asset)
         subject = f"{event.asset} " if event.asset else ""
         mark = None if event.id is None else id_mark(event.id)
+        # Who has heard wider news before depends on the partition, so the view drops its repeats.
+        if not (event.golem and self._is_repeat(event.golem, mark)):
+            self.accepted.note(event, _event_id(event, entry), entry)
         threat = None
         changed = False
         if isinstance(event, Regime):
@@ -214,6 +220,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         event_id = _event_id(event, entry)
         appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.settings)
         self._note_id(name, mark)
+        self.accepted.note(event, event_id, entry)
         regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is Position else 0.0
         reaction = Reaction(name, appraisal.feeling, regime, appraisal.weight, exposure)

@@ -16,6 +16,7 @@ from daimon.schemas.views import View
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+SETTINGS_TABLE = "config"
 _SLICE_SIZE = 2_000
 _READERS_BY_RULES_VERSION: dict[int, Callable[[Settings], Settings]] = {
     1: v1.as_read,
@@ -35,7 +36,7 @@ class Stage(ABC, Generic[In, Out]):
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         self.tables = tables
         self._quarantined = quarantined
-        self._config = tables.open("config", Settings)
+        self._config = tables.open(SETTINGS_TABLE, Settings)
         self.settings = _as_read(self.journalled_settings or Settings())
         #: A check that is too slow to be always on. If it raises, the item is blamed.
         self.after_item: Callable[[], object] | None = None

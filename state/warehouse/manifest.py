@@ -21,6 +21,8 @@ class Part(Struct, frozen=True):
     end: int
     #: How many times its rows have been merged.
     level: int = 0
+    #: Of `emotion_log`: whether the hourly and daily sums have its rows.
+    summed: bool = False
 
 
 class Manifest(Struct, frozen=True):
@@ -32,6 +34,12 @@ class Manifest(Struct, frozen=True):
     stamp: str = ""
     #: One past the number of the last item of the log whose refusal by retrieval is in a part.
     letters_end: int = 0
+    #: The first record of the journal whose events it does not have.
+    journalled: int = 0
+    #: By table of what golems hold: a digest of the state that it was copied from.
+    copied: dict[str, str] = {}
+    #: The time before which rows were last dropped for their age.
+    cutoff_ms: int | None = None
 
     def is_whole(self, root: Path) -> bool:
         return all((root / part.file).exists() for part in self.parts)

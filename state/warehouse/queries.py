@@ -1,26 +1,73 @@
 """Reading the warehouse. Any number of processes may, while it is being written."""
 
 import glob
-from collections.abc import Sequence
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daimon.schemas.log import TABLES, TIME_COLUMNS, LogRow, Row
+from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, LogRow, Row
+from daimon.state.warehouse import sums
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
-from daimon.state.warehouse.tables import columns, quote, select_staged, select_stored
+from daimon.state.warehouse.tables import (
+    STORED,
+    Staged,
+    columns,
+    quote,
+    select_staged,
+    select_stored,
+)
 
 if TYPE_CHECKING:
     import duckdb
+
+
+#: Binding a view reads every part's footer, so that is left to the query that uses it. The script
+#: does without, since users may run it in an older DuckDB.
+_DEFERRED = "WITH (DEFER_BINDING)"
+# News for a clade or the fleet is a repeat to each golem that has heard its id. No stage keeps
+# that for the news as a whole, so all are stored and the first is shown.
+_WIDE_NEWS = """
+    CASE WHEN golem IS NULL AND type IN ('market.regime', 'market.anomaly')
+    THEN (payload ->> 'id') IS NOT NULL ELSE false END
+"""
+_PLAIN = "SELECT * EXCLUDE (seq) FROM {rows}"
+_EVENTS = f"""
+    SELECT * EXCLUDE (seq) FROM {{rows}} WHERE NOT {_WIDE_NEWS}
+    UNION ALL
+    SELECT * EXCLUDE (seq) FROM {{rows}} WHERE type IN ('market.regime', 'market.anomaly')
+    AND {_WIDE_NEWS} QUALIFY row_number() OVER (PARTITION BY clade, id ORDER BY seq) = 1
+"""
 
 
 def _views() -> str:
     return files(__package__).joinpath("views.sql").read_text()
 
 
+def _tables(rows: Callable[[type[LogRow]], str]) -> dict[str, str]:
+    """The query behind each table, given where its rows are."""
+    return {
+        table: (_EVENTS if kind is Accepted else _PLAIN).replace("{rows}", rows(kind))
+        for kind, table in STORED.items()
+    }
+
+
+def _create(views: Mapping[str, str]) -> str:
+    return "".join(f"CREATE VIEW {name} {_DEFERRED} AS {query};" for name, query in views.items())
+
+
+def empty_parts() -> dict[str, str]:
+    """A query for the columns of each table that has parts, and none of its rows."""
+    empty = {table: select_staged(kind, None) for kind, table in STORED.items()}
+    no_sums = sums.to_store(sums.of_rows(f"({empty[TABLES[Row]]})"))
+    return empty | dict.fromkeys(sums.VIEWS, no_sums)
+
+
 def script(root: Path) -> str:
     """SQL that sets up the same tables and views in any DuckDB, as of when it is run."""
-    part_type = 'STRUCT(file VARCHAR, "table" VARCHAR)[]'
+    part_type = 'STRUCT(file VARCHAR, "table" VARCHAR, summed BOOLEAN)[]'
     folder = "getvariable('daimon_folder')"
     statements = [
         f"SET VARIABLE daimon_written_in = {quote(root.resolve())}",
@@ -28,21 +75,31 @@ def script(root: Path) -> str:
         f"CREATE OR REPLACE TEMP TABLE daimon_parts AS SELECT unnest(parts, recursive := true) "
         f"FROM read_json({folder} || '/p*/{MANIFEST}', columns = {{parts: '{part_type}'}})",
     ]
-    for kind, table in TABLES.items():
-        statements += [
-            f"SET VARIABLE {table}_parts = (SELECT list_append(coalesce("
+
+    def parts(table: str, variable: str = "", only: str = "true") -> str:
+        """Sets a variable to the table's files, and gives what reads them."""
+        variable = f"{variable or table}_parts"
+        statements.append(
+            f"SET VARIABLE {variable} = (SELECT list_append(coalesce("
             f"list({folder} || '/' || file), []), {folder} || '/{table}.parquet') "
-            f'FROM daimon_parts WHERE "table" = {quote(table)})',
-            f"CREATE OR REPLACE VIEW {table} AS SELECT {select_stored(kind)} "
-            f"FROM read_parquet(getvariable('{table}_parts'), union_by_name = true, "
-            "hive_partitioning = false)",
-        ]
+            f'FROM daimon_parts WHERE "table" = {quote(table)} AND {only})'
+        )
+        return _read_parquet(f"getvariable('{variable}')")
+
+    views = _tables(lambda kind: f"(SELECT {select_stored(kind)}, seq FROM {parts(STORED[kind])})")
+    unsummed = parts(TABLES[Row], "unsummed", "summed IS NOT true")
+    views |= {view: sums.view(table, parts(table), unsummed) for table, view in sums.VIEWS.items()}
+    statements += (f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in views.items())
     return ";\n".join([*statements, _views()])
 
 
+def _read_parquet(paths: str) -> str:
+    return f"read_parquet({paths}, union_by_name = true, hive_partitioning = false)"
+
+
 def read_parts(root: Path, parts: Sequence[Part]) -> str:
-    names = ", ".join(quote(glob.escape(str(root.resolve() / part.file))) for part in parts)
-    return f"read_parquet([{names}], union_by_name = true, hive_partitioning = false)"
+    folder = glob.escape(str(root.resolve()))
+    return _read_parquet(f"[{', '.join(quote(f'{folder}/{part.file}') for part in parts)}]")
 
 
 def _live_parts(root: Path) -> list[Part]:
@@ -52,9 +109,19 @@ def _live_parts(root: Path) -> list[Part]:
 def rows_of(root: Path, kind: type[LogRow], parts: Sequence[Part]) -> str:
     # The empty query gives every column, also those that older parts lack.
     rows = select_staged(kind, None)
-    if own := [part for part in parts if part.table == TABLES[kind]]:
+    if own := [part for part in parts if part.table == STORED[kind]]:
         rows += f" UNION ALL BY NAME FROM {read_parts(root, own)}"
     return f"(SELECT {select_stored(kind)}, seq FROM ({rows}))"
+
+
+def _aggregates(root: Path, parts: Sequence[Part]) -> dict[str, str]:
+    unsummed = rows_of(root, Row, [part for part in parts if not part.summed])
+    views = {}
+    for table, view in sums.VIEWS.items():
+        own = [part for part in parts if part.table == table]
+        stored = read_parts(root, own) if own else f"({empty_parts()[table]})"
+        views[view] = sums.view(table, stored, unsummed)
+    return views
 
 
 def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":
@@ -64,12 +131,22 @@ def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":
     parts = _live_parts(root)
     connection = duckdb.connect()
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    for kind, table in TABLES.items():
-        rows = rows_of(root, kind, parts)
-        connection.execute(f"CREATE VIEW {table} AS SELECT * EXCLUDE (seq) FROM {rows}")
+    connection.execute(_create(_tables(lambda kind: rows_of(root, kind, parts))))
     if views:
-        connection.execute(_views())
+        others = re.sub(r"VIEW \w+", rf"\g<0> {_DEFERRED}", _views())
+        connection.execute(_create(_aggregates(root, parts)) + others)
     return connection
+
+
+def replace_table(
+    connection: "duckdb.DuckDBPyConnection", kind: type[LogRow], rows: Iterable[LogRow]
+) -> None:
+    """In this connection only, have `rows` in place of those that are stored."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(Staged.of(kind, rows).lines)
+        file.flush()
+        query = _PLAIN.replace("{rows}", f"({select_staged(kind, glob.escape(file.name))})")
+        connection.execute(f"DROP VIEW {STORED[kind]}; CREATE TABLE {STORED[kind]} AS {query}")
 
 
 def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":
@@ -77,7 +154,12 @@ def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":
     return connect(original, views=False).execute(f"""
         WITH other AS (SELECT * EXCLUDE (seq) FROM {rows_of(other, Row, _live_parts(other))}),
         a AS (SELECT *, hash(emotion_log) AS whole FROM emotion_log),
-        b AS (SELECT *, hash(other) AS whole FROM other)
+        -- Rows that the original no longer keeps are not compared.
+        kept AS (SELECT golem, min(tick) AS first FROM emotion_log GROUP BY golem),
+        b AS (
+            SELECT other.*, hash(other) AS whole FROM other LEFT JOIN kept USING (golem)
+            WHERE tick >= coalesce(first, 1)
+        )
         SELECT golem, count(a.ts) AS ticks, count(b.ts) AS replay_ticks,
                count(*) FILTER (a.whole IS DISTINCT FROM b.whole) AS rows_differing,
                avg(a.pleasure) AS pleasure, avg(b.pleasure) AS replay_pleasure,

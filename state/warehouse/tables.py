@@ -1,12 +1,17 @@
 """The log's tables as DuckDB sees them, derived from the row types."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from msgspec import NODEFAULT, Struct, defstruct, inspect, json
 from msgspec.structs import asdict, astuple, fields
 
-from daimon.schemas.log import TIME_COLUMNS, DeadLetter, LogRow
+from daimon.schemas.held import HELD_TABLES
+from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow
+
+#: Every table that is stored as rows.
+STORED = TABLES | {Accepted: "events"} | HELD_TABLES
 
 _SQL_TYPES: dict[type, str] = {
     inspect.IntType: "BIGINT",
@@ -27,6 +32,7 @@ def _sql_type(kind: inspect.Type) -> str:
     return _SQL_TYPES.get(type(kind), "VARCHAR")
 
 
+@cache
 def columns(kind: type[LogRow]) -> dict[str, str]:
     """Names and types as they are staged in JSON. `seq` orders the rows of one partition."""
     info = inspect.type_info(kind)
@@ -47,9 +53,12 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
     stored = [f'epoch_ms("{name}") AS "{name}"' for name in staged if name in TIME_COLUMNS]
     if kind is DeadLetter:
         stored.append("from_base64(bytes) AS bytes")
-    return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}"
+    if kind is Accepted:
+        stored.append("TRY_CAST(payload AS JSON) AS payload")
+    return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}" if stored else f"FROM {source}"
 
 
+@cache
 def select_stored(kind: type[LogRow]) -> str:
     """The columns that users see. In a part that is older than a column, it has its default."""
     defaults = {
@@ -92,3 +101,17 @@ class Staged:
         self.lines += b"\n"
         self.count += 1
         self.end = max(self.end, seq + 1)
+
+    @staticmethod
+    def of(kind: type[LogRow], rows: Iterable[LogRow]) -> "Staged":
+        staged = Staged(kind)
+        for seq, row in enumerate(rows):
+            staged.add(seq, row)
+        return staged
+
+
+class Staging(dict[type[LogRow], Staged]):
+    """By kind, for those that have any rows."""
+
+    def __missing__(self, kind: type[LogRow]) -> Staged:
+        return self.setdefault(kind, Staged(kind))

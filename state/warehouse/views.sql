@@ -1,26 +1,28 @@
-CREATE OR REPLACE MACRO mood_windows(width) AS TABLE
+-- A macro that named its table would be bound as it is created, which reads every part's footer.
+CREATE OR REPLACE MACRO mood_windows(width, log := 'emotion_log') AS TABLE
     SELECT golem, clade, time_bucket(width, ts) AS ts, count(*) AS ticks,
            avg(pleasure) AS pleasure, avg(arousal) AS arousal, avg(dominance) AS dominance,
            arg_max(primary_emotion, (intensity, tick)) AS primary_emotion,
            max(intensity) AS intensity, min(risk_scale) AS risk_scale,
            max(attention) AS attention, max(tier) AS tier
-    FROM emotion_log GROUP BY ALL;
+    FROM query_table(log) GROUP BY ALL;
 
 -- Each golem counts once, however fast its feed.
-CREATE OR REPLACE MACRO clade_mood_windows(width) AS TABLE
+CREATE OR REPLACE MACRO by_clade(golem_windows) AS TABLE
     SELECT clade, ts, count(*) AS golems, sum(ticks)::BIGINT AS ticks,
            avg(pleasure) AS pleasure, avg(arousal) AS arousal, avg(dominance) AS dominance,
            arg_max(primary_emotion, (intensity, golem)) AS primary_emotion,
            max(intensity) AS intensity, min(risk_scale) AS risk_scale,
            max(attention) AS attention, max(tier) AS tier
-    FROM mood_windows(width) WHERE clade IS NOT NULL GROUP BY ALL;
+    FROM query_table(golem_windows) WHERE clade IS NOT NULL GROUP BY ALL;
+
+CREATE OR REPLACE MACRO clade_mood_windows(width, log := 'emotion_log') AS TABLE
+    WITH windows AS (FROM mood_windows(width, log := log)) FROM by_clade('windows');
 
 CREATE OR REPLACE VIEW mood_by_minute AS FROM mood_windows(INTERVAL 1 MINUTE);
-CREATE OR REPLACE VIEW mood_by_hour AS FROM mood_windows(INTERVAL 1 HOUR);
-CREATE OR REPLACE VIEW mood_by_day AS FROM mood_windows(INTERVAL 1 DAY);
-CREATE OR REPLACE VIEW clade_mood_by_minute AS FROM clade_mood_windows(INTERVAL 1 MINUTE);
-CREATE OR REPLACE VIEW clade_mood_by_hour AS FROM clade_mood_windows(INTERVAL 1 HOUR);
-CREATE OR REPLACE VIEW clade_mood_by_day AS FROM clade_mood_windows(INTERVAL 1 DAY);
+CREATE OR REPLACE VIEW clade_mood_by_minute AS FROM by_clade('mood_by_minute');
+CREATE OR REPLACE VIEW clade_mood_by_hour AS FROM by_clade('mood_by_hour');
+CREATE OR REPLACE VIEW clade_mood_by_day AS FROM by_clade('mood_by_day');
 
 CREATE OR REPLACE VIEW golems AS
     SELECT * FROM emotion_log

@@ -31,7 +31,8 @@ _LOCK_WAIT_S = 5.0
 class Engine:
     """One process writes to a data folder, from its first event until it closes; any may read."""
 
-    def __init__(self, data: Path, settings: Settings) -> None:
+    def __init__(self, data: Path, settings: Settings, keep_rows_days: float | None = None) -> None:
+        self._keep_rows_days = keep_rows_days
         self.data = data
         self.settings = settings
         self.store = SqliteStore(data)
@@ -111,7 +112,7 @@ class Engine:
                 self._checkpoint()
             elif self._is_behind() and (lock := files.lock(self.data / "lock", wait_s=0)):
                 with lock, _storage_errors():
-                    Writer(self.store, warehouse_of(self.data)).checkpoint()
+                    self._new_writer().checkpoint()
 
     def views(self, names: Sequence[str]) -> list[View | bytes | None]:
         """Live if this process is the writer; otherwise as last checkpointed."""
@@ -128,6 +129,8 @@ class Engine:
             try:
                 if self._writer:
                     self._checkpoint()
+                    with self._writing() as writer:
+                        writer.copy_held()
             finally:
                 self._writer = None
                 self.let_go_of_lock()
@@ -138,6 +141,9 @@ class Engine:
         if self._lock:
             self._lock.close()
             self._lock = None
+
+    def _new_writer(self) -> Writer:
+        return Writer(self.store, warehouse_of(self.data), self._keep_rows_days)
 
     def _checkpoint(self) -> None:
         try:
@@ -177,7 +183,7 @@ class Engine:
         with self.mutex, _storage_errors():
             self._take_lock()
             try:
-                self._writer = self._writer or Writer(self.store, warehouse_of(self.data))
+                self._writer = self._writer or self._new_writer()
                 yield self._writer
             except BaseException:
                 self._writer = None

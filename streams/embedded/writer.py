@@ -24,6 +24,7 @@ from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
 from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
+from daimon.streams.held import HELD
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
 
@@ -40,7 +41,7 @@ ReplyOrRefusal = DeadLetter | Reply
 class Writer:
     """After any error it is thrown away and another one recovers."""
 
-    def __init__(self, store: SqliteStore, root: Path) -> None:
+    def __init__(self, store: SqliteStore, root: Path, keep_days: float | None) -> None:
         self.store = store
         #: An earlier release kept fewer of them.
         self._has_all_views = store.position() == store.position().upgraded()
@@ -52,11 +53,14 @@ class Writer:
         self.committed = self.number
         #: How many items of the log the stages have made.
         self.written = position.written
-        self.warehouse = Warehouse(root, 0, self.history)
+        self.warehouse = Warehouse(root, 0, self.history, keep_days=keep_days)
         if self.warehouse.read < self.written:
             self._rebuild_warehouse()
+        elif self.number and self.warehouse.journalled <= self.number:
+            self._fill_events()
         self._restore_letters()
         self.chain, self.retrieval = load_stages(store)
+        self.chain.appraisal.accepted.collect()
         self._evicted_s = time.monotonic()
         for number, items in read_journal(store, after=self.number):
             self.fold(number, items)
@@ -73,6 +77,7 @@ class Writer:
                 results.append(answer)
                 if type(answer) is DeadLetter and self.retrieval.tables_letters:
                     self._keep_letter(answered, answer)
+        self._log_events(number, self.chain)
         self.number = number
         return results
 
@@ -104,6 +109,12 @@ class Writer:
                 raise failure from error
             raise
 
+    def copy_held(self) -> None:
+        """For a plain DuckDB. It reads all that golems hold, so it is left until the end."""
+        for table in HELD:
+            table.copy_to(self.warehouse, self.store.tables(table.stage, table.prefix))
+        self._commit_warehouse()
+
     def _log(self, first: int, rows: list[LogItem]) -> None:
         self.warehouse.add(first, rows)
         if self.warehouse.pending >= _CHECKPOINT_ROWS:
@@ -120,6 +131,11 @@ class Writer:
             self.warehouse.add_letter(number, letter)
         self._commit_warehouse()
 
+    def _log_events(self, number: int, chain: Chain) -> None:
+        self.warehouse.add_events(number, chain.appraisal.accepted.take())
+        if self.warehouse.pending >= _CHECKPOINT_ROWS:
+            self._commit_warehouse()
+
     def _commit_warehouse(self) -> None:
         if self.warehouse.pending:
             self.store.sync()
@@ -127,11 +143,8 @@ class Writer:
 
     def _rebuild_warehouse(self) -> None:
         log.warning("rebuilding %s from the journal", self.warehouse.root)
-        chain = Chain(quarantined=partial(_quarantined, self.store))
         written = 0
-        for number, items in read_journal(self.store):
-            if number > self.number:
-                break
+        for chain, items in self._refold():
             for rows in chain.run(items):
                 self._log(written, rows)
                 written += len(rows)
@@ -141,6 +154,23 @@ class Writer:
                 f"{self.written:,}; `daimon replay` rebuilds both the log and the state from it"
             )
         self._commit_warehouse()
+
+    def _fill_events(self) -> None:
+        """For a warehouse that is older than its `events` table. Only appraisal need run."""
+        log.warning("filling the table `events` in %s from the journal", self.warehouse.root)
+        for chain, items in self._refold():
+            list(chain.appraisal.run(items))
+        self._commit_warehouse()
+
+    def _refold(self) -> Iterator[tuple[Chain, list[JournalItem]]]:
+        """New stages, and each record up to the checkpoint for the caller to run them on."""
+        chain = Chain(quarantined=partial(_quarantined, self.store))
+        chain.appraisal.accepted.collect()
+        for number, items in read_journal(self.store):
+            if number > self.number:
+                break
+            yield chain, items
+            self._log_events(number, chain)
 
 
 def load_stages(store: SqliteStore) -> tuple[Chain, RetrievalStage]:

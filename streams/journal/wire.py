@@ -1,5 +1,6 @@
 """How batches of items are stored, in the internal topics and in the embedded journal."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -10,10 +11,15 @@ from msgspec.structs import replace
 from daimon.schemas.errors import StageFailed
 from daimon.schemas.records import JournalItem
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
+from daimon.streams.journal.preset import PRESET
 
 T = TypeVar("T")
 
-_COMPRESS_FROM_BYTES = 1_024
+#: Smaller bodies are deflated against `PRESET`. Format 1 stored them as they were.
+_ZSTD_FROM_BYTES = 1_024
+_DEFLATED = 2
+#: Bare deflate, with a window that is quick to set up and holds the preset and a body.
+_WINDOW_BITS = -12
 _SPLIT_FROM_BYTES = 4 * 1024 * 1024
 encode = msgpack.Encoder().encode
 
@@ -28,7 +34,8 @@ class Envelope(Struct, array_like=True):
     count: int
     #: How many items the writer's checkpoint covered when it wrote this.
     settled: int
-    compressed: bool
+    #: True for zstd, or `_DEFLATED`.
+    compressed: bool | int
     body: bytes
 
 
@@ -40,8 +47,13 @@ def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0) -> bytes:
 
 
 def _seal(body: bytes, first: int, count: int, settled: int) -> bytes:
-    if compressed := len(body) >= _COMPRESS_FROM_BYTES:
+    compressed: bool | int
+    if compressed := len(body) >= _ZSTD_FROM_BYTES:
         body = bytes(cramjam.zstd.compress(body, level=1))
+    else:
+        deflate = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=4, zdict=PRESET)
+        body = deflate.compress(body) + deflate.flush()
+        compressed = _DEFLATED
     return encode(Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body))
 
 
@@ -76,7 +88,11 @@ class Reader(Generic[T]):
         self._decode = msgpack.Decoder(kind).decode
 
     def read(self, sealed: Envelope) -> T:
-        body = bytes(cramjam.zstd.decompress(sealed.body)) if sealed.compressed else sealed.body
+        body = sealed.body
+        if sealed.compressed == _DEFLATED:
+            body = zlib.decompressobj(_WINDOW_BITS, PRESET).decompress(body)
+        elif sealed.compressed:
+            body = bytes(cramjam.zstd.decompress(body))
         return self._decode(body)
 
 

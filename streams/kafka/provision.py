@@ -42,8 +42,9 @@ async def create_topics(
         # Hosted clusters fix some settings and cap others. Each is tried alone, since their
         # errors have no common form. A worker then checks what the cluster chose instead.
         accepted = {}
+        sample = refused[0]._replace(is_plain=True)  # So that every setting applies.
         for key, value in preferred.items():
-            if await _create(admin, refused[:1], replication, {key: value}, trial=True):
+            if await _create(admin, [sample], replication, {key: value}, trial=True):
                 log.info("the cluster refuses %s=%s, so its own value is used", key, value)
             else:
                 accepted[key] = value
@@ -71,7 +72,7 @@ async def _create(
 ) -> list[tuple[TopicSpec, errors.KafkaError]]:
     """The failures. A topic that another process has just created is not one."""
     by_name = {spec.name: spec for spec in specs}
-    new = [NewTopic(s.name, s.partitions, replication, None, s.configs() | also) for s in specs]
+    new = [NewTopic(s.name, s.partitions, replication, None, s.wanted(also)) for s in specs]
     response = await admin.create_topics(new, validate_only=trial)
     return [
         (by_name[name], errors.for_code(code)(*detail))

@@ -11,6 +11,8 @@ from daimon.streams.topology import FOLDS, PUBLIC, ROLES
 #: Our own clients' headers: `client:number`, and where the record came from.
 ORDER_HEADER = "daimon-order"
 SOURCE_HEADER = "daimon-source"
+#: The key of the records in `appraised` that hold no items, but rows of the `events` table.
+ACCEPTED_KEY = b"accepted"
 
 FOREVER = -1
 #: The least `max.message.bytes` that Daimon runs on. Larger messages are split.
@@ -19,12 +21,15 @@ LEAST_MESSAGE_BYTES = 1_000_000
 PREFERRED_MESSAGE_BYTES = 16 * 1024 * 1024
 SAFE_REPLICAS = 3
 _UNCLEAN = "unclean.leader.election.enable"
+_COMPRESSION = "compression.type"
 _IN_SYNC = "min.insync.replicas"
 
 
 def preferred_configs(replication: int) -> dict[str, str]:
     """Set on a new topic where the cluster allows it. Hosted ones may refuse any of them."""
     configs = {"max.message.bytes": str(PREFERRED_MESSAGE_BYTES), _UNCLEAN: "false"}
+    # By the broker, whoever produced it, and with the one codec that every client can read.
+    configs[_COMPRESSION] = "gzip"
     # With two replicas, whether to go on without one is left to the broker's own setting.
     if replication != 2:
         configs[_IN_SYNC] = str(_least_in_sync(replication))
@@ -47,6 +52,14 @@ class TopicSpec(NamedTuple):
     needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
+    #: Whether it holds JSON events. What goes between stages is compressed before it is sent.
+    is_plain: bool = False
+
+    def wanted(self, preferred: Mapping[str, str]) -> dict[str, str]:
+        """Its own settings, and those of `preferred` that apply to it."""
+        return self.configs() | {
+            key: value for key, value in preferred.items() if self.is_plain or key != _COMPRESSION
+        }
 
     def configs(self) -> dict[str, str]:
         return {
@@ -139,7 +152,7 @@ class Topics(NamedTuple):
         week_ms = 7 * DAY_MS
         return [
             *(
-                TopicSpec(name(short), input_partitions, week_ms, needs_ms=DAY_MS)
+                TopicSpec(name(short), input_partitions, week_ms, needs_ms=DAY_MS, is_plain=True)
                 for short in FAMILIES
             ),
             # The source of truth, and the rows as they were first made, whatever the rules now.
@@ -153,7 +166,10 @@ class Topics(NamedTuple):
             forever(self.snapshots("intake"), input_partitions),
             forever(self.snapshots("notifier"), 1),
             forever(name("ledger"), 1),
-            *(TopicSpec(name(short), partitions, week_ms) for short in PUBLIC.values()),
+            *(
+                TopicSpec(name(short), partitions, week_ms, is_plain=True)
+                for short in PUBLIC.values()
+            ),
             *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),
             TopicSpec(name("replies"), 1, HOUR_MS),
         ]

@@ -45,7 +45,7 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recipes")
     with Daimon.open(folder, settings={}) as daimon:
         daimon.publish([*scenario.history(seed=7), {"type": "market.price", "asset": "BTC"}])
-        daimon.flush()
+    with Daimon.open(folder, settings={}) as daimon:
         yield daimon, folder
 
 
@@ -69,6 +69,15 @@ def test_each_golems_shares_of_time_add_up(answer):
         totals[golem] += share
 
     assert totals == pytest.approx(dict.fromkeys(scenario.GOLEMS, 1.0))
+
+
+def test_losses_by_venue_add_up_to_what_was_published(answer):
+    lost = Counter()
+    for event in scenario.history(seed=7):
+        if event["type"] == "strategy.outcome":
+            lost[event["venue"]] += min(0, event["pnl_pct"])
+
+    assert {row[0]: row[3] for row in answer("Losses by venue")} == lost == {"dex": -96, "cex": 0}
 
 
 def test_the_join_finds_the_advice_that_was_given_then(demo, answer):

@@ -1,14 +1,17 @@
 """Two judges of a run: a count of what was acknowledged, and an embedded run of its journal."""
 
+import time
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field, fields
+from itertools import product
 from uuid import uuid4
 
 import msgspec
 
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
+from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.views import CORTICAL
@@ -23,10 +26,32 @@ _MARKS = """
 # Left out: a dead letter's place in its topic, and alerts that follow the wall clock.
 _COMPARED = (
     "SELECT golem, tick, hash(emotion_log) FROM emotion_log",
+    "SELECT golem, id, hash(events) FROM events",
     "SELECT reason, payload, epoch_ms(ts) FROM dead_letters",
     "SELECT golem, target, hash(proposals) FROM proposals",
     "SELECT cause, golem, hash(alerts) FROM alerts WHERE cause <> 'stale_feed'",
 )
+FELT_WITHOUT_EVENT = """
+    SELECT 'events', event_id FROM emotion_log ANTI JOIN events ON event_id = id AND trigger = type
+    WHERE trigger NOT IN ('contagion', 'gut', 'dream')
+"""
+_COPIED_WITHIN_S = 30
+_MEANS = ("pleasure", "arousal", "dominance")
+
+
+def wrong_aggregates(log):
+    """Where the hourly and daily views differ from the rows. A mean may differ by rounding."""
+    wrong = []
+    for view, key in product(("mood", "clade_mood"), ("hour", "day")):
+        by = "golem" if view == "mood" else "clade"
+        exact = f"SELECT * EXCLUDE ({', '.join(_MEANS)}) FROM"
+        near = " AND ".join(f"abs(a.{mean} - b.{mean}) < 1e-12" for mean in _MEANS)
+        wrong += log.execute(f"""
+            WITH a AS (FROM {view}_by_{key}), b AS (FROM {view}_windows(INTERVAL 1 {key}))
+            ({exact} a EXCEPT ALL {exact} b) UNION ALL ({exact} b EXCEPT ALL {exact} a)
+            UNION ALL {exact} (SELECT a.* FROM a JOIN b USING ({by}, ts) WHERE NOT ({near}))
+        """).fetchall()
+    return wrong
 
 
 @dataclass
@@ -76,16 +101,34 @@ def audit(findings, backend, marks, folder, replies=None):
     """Add to `findings` what is wrong with the log, the cortical state and the `replies`."""
     with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
         archive.restore(oracle, archive.lines_of(backend), "oracle", lambda _: None)
-        ours, theirs = (queries.connect(b.warehouse(), views=False) for b in (backend, oracle))
+        ours, theirs = (queries.connect(b.warehouse()) for b in (backend, oracle))
         findings.count(marks, ours.execute(_MARKS).fetchall())
         for query in _COMPARED:
             findings.compare(ours.execute(query).fetchall(), theirs.execute(query).fetchall())
+        findings.lost += ours.execute(FELT_WITHOUT_EVENT).fetchall()
+        findings.differing += wrong_aggregates(ours)
+        if findings == Findings():  # Or it would only wait for a sameness that cannot come.
+            findings.differing += _differences_in_held(backend, oracle)
         for (golem,) in theirs.execute("SELECT DISTINCT golem FROM emotion_log").fetchall():
             if _cortical(backend, golem) != _cortical(oracle, golem):
                 findings.differing.append(("cortical", golem))
         if replies is not None:
             findings.compare(set(replies), oracle.replies)
     return findings
+
+
+def _differences_in_held(backend, oracle):
+    """Those that last: on Kafka these tables are copies, made now and then."""
+
+    def rows(side):
+        queries = (f"SELECT '{t}', golem, hash({t}) FROM {t}" for t in HELD_TABLES.values())
+        query = " UNION ALL ".join(queries)
+        return Counter(side.connect_for(query).execute(query).fetchall())
+
+    theirs, deadline = rows(oracle), time.monotonic() + _COPIED_WITHIN_S
+    while (ours := rows(backend)) != theirs and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return (ours - theirs) + (theirs - ours)
 
 
 def _cortical(backend, golem):

@@ -22,7 +22,7 @@ COMMITS = {
     "appraisal": ("sending", "sent", "committed", "snapshotted"),
     "contagion": ("sending", "sent", "committed", "snapshotted"),
     "mood": ("sending", "partly-sent", "logging", "sent", "committed", "snapshotted"),
-    "materializer": ("part-written", "merged", "manifest-staged", "manifest-replaced"),
+    "materializer": ("part-written", "summed", "merged", "manifest-staged", "manifest-replaced"),
     "retrieval": ("sending", "partly-sent", "sent", "committed", "snapshotted"),
 }
 #: The steps of a rebuild.

@@ -44,6 +44,7 @@ _STEPS = {
     "restored": (CheckpointStore, "replace", "after"),
     "offered": (CheckpointStore, "offer", "after"),
     "part-written": (Warehouse, "_write", "after"),
+    "summed": (Warehouse, "_sum", "after"),
     "merged": (Warehouse, "_merge", "after"),
     "manifest-staged": (files, "stage_file", "after"),
     "manifest-replaced": (Warehouse, "commit", "after"),

@@ -19,7 +19,7 @@ from tests.faults.audit import Findings, audit
 from tests.stack import environment
 
 SETTINGS = {"memory": {"model": "none"}}
-STEPS = ("journalled", "part-written", "merged", "manifest-staged", "manifest-replaced")
+STEPS = ("journalled", "part-written", "summed", "merged", "manifest-staged", "manifest-replaced")
 
 
 def feed(data, most, extra=()):

@@ -9,7 +9,8 @@ public class HostedPolicy implements CreateTopicPolicy {
             return;
         }
         Map<String, String> configs = topic.configs();
-        if (configs.containsKey("unclean.leader.election.enable")) {
+        if (configs.containsKey("unclean.leader.election.enable")
+                || configs.containsKey("compression.type")) {
             throw new PolicyViolationException("that setting cannot be changed");
         }
         if (Integer.parseInt(configs.getOrDefault("max.message.bytes", "0")) > 1_000_000) {

@@ -5,36 +5,36 @@ python -m tests.operations.sizing
 
 import random
 import tempfile
+import time
+from collections import Counter
+from itertools import islice
 from pathlib import Path
 
-from redis import Redis
-
+from daimon import Daimon
 from daimon.cli.scenario import at
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.topology import ROLES
-from tests.operations.support import messages_of, outcome, select
+from tests.operations.support import outcome, select
 from tests.stack import Fleet, Stack, cli_json, eventually
 
 GOLEMS, CLADES, HOURS = 500, 25, 40
+#: Sent in one call, and then one at a time.
+IN_BULK, SINGLY = 20_000, 2_000
+NAMES = [f"clade{number % CLADES}/golem{number}" for number in range(GOLEMS)]
+POSITIONS = [
+    {"type": "strategy.position", "golem": golem, "asset": "BTC", "exposure": 1, "ts": at(0)}
+    for golem in NAMES
+]
 
 
-def events():
+def outcomes():
+    """Each makes one row, and is about 150 bytes of JSON."""
     rng = random.Random(1)
-    golems = [f"clade{number % CLADES}/golem{number}" for number in range(GOLEMS)]
-    for golem in golems:
-        yield {
-            "type": "strategy.position",
-            "golem": golem,
-            "asset": "BTC",
-            "exposure": 1,
-            "ts": at(0),
-        }
-    for hour in range(1, HOURS + 1):
-        yield {"type": "market.price", "asset": "BTC", "price": rng.gauss(100, 0.5), "ts": at(hour)}
-        for golem in golems:
-            fields = {"id": rng.randbytes(8).hex(), "situation": [f"pool:{rng.randrange(10)}"]}
-            yield outcome(golem, round(rng.gauss(0, 1), 2), ts=at(hour), **fields)
+    for number in range(IN_BULK + SINGLY):
+        fields = {"id": rng.randbytes(8).hex(), "situation": [f"pool:{rng.randrange(10)}"]}
+        ts = at(HOURS * number / IN_BULK) + rng.randrange(1_000)
+        yield outcome(rng.choice(NAMES), round(rng.gauss(0, 1), 2), ts=ts, **fields)
 
 
 def peak_mb(process):
@@ -42,33 +42,59 @@ def peak_mb(process):
     return int(status.partition("VmHWM:")[2].split()[0]) // 1_024
 
 
-def measure(fleet):
-    workers = {role: fleet.start(role) for role in ROLES}
-    with fleet.connect(request_timeout=300) as daimon:
-        daimon.publish(sent := list(events()))
-        daimon.flush()
-    eventually(lambda: not any(row["lag"] for row in cli_json("status", env=fleet.env)))
-    ((rows,),) = select(fleet.data, "SELECT count(*) FROM emotion_log")
-    print(f"{GOLEMS:,} golems, {len(sent):,} events, {rows:,} rows")
-    print("peak MB:", {role: peak_mb(worker) for role, worker in workers.items()})
-    for topic in ("journal", "appraised", "felt", "log", "appraisals"):
-        size = sum(len(value) for _, value in messages_of(fleet, topic))
-        print(f"{topic}: {size / len(sent):.0f} bytes an event, {size / rows:.0f} a row")
-    root = warehouse_of(fleet.data)
-    parts = (part for manifest in Manifest.read_all(root).values() for part in manifest.parts)
-    print(f"warehouse: {sum((root / p.file).stat().st_size for p in parts) / rows:.0f} bytes a row")
-    with Redis.from_url(fleet.stack.redis) as redis:
-        size = sum(redis.memory_usage(key, samples=0) for key in redis.scan_iter())
-    print(f"Redis: {size / GOLEMS / 1_000:.0f} kB a golem")
+def stored(daimon, data):
+    """Bytes by topic, file and table. Topics are as the broker has them on its disk."""
+    daimon.flush()
+    sizes = Counter()
+    for own in daimon._backend.sizes().values():
+        sizes.update(own)
+    root = warehouse_of(data)
+    for manifest in Manifest.read_all(root).values():
+        for part in manifest.parts:
+            sizes[f"table {part.table}"] += (root / part.file).stat().st_size
+    return sizes
+
+
+def send_alone(daimon, event):
+    """Wait for its advice, so that it shares no record with the next at any stage."""
+    tick = daimon.advise(event["golem"]).tick
+    daimon.publish(event)
+    while daimon.advise(event["golem"]).tick == tick:
+        time.sleep(0.002)
+
+
+def measure(daimon, data):
+    events = outcomes()
+    daimon.publish(POSITIONS)
+    start = stored(daimon, data)
+    daimon.publish(islice(events, IN_BULK))
+    middle = stored(daimon, data)
+    for event in events:
+        send_alone(daimon, event)
+    end = stored(daimon, data)
+    print(f"{select(data, 'SELECT count(*) FROM emotion_log')[0][0]:,} rows")
+    print(f"{'bytes an event':<24}{'in bulk':>10}{'singly':>10}{'in all':>12}")
+    for name in end:
+        bulk = (middle[name] - start[name]) / IN_BULK
+        singly = (end[name] - middle[name]) / SINGLY
+        print(f"{name:<24}{bulk:>10.0f}{singly:>10.0f}{end[name]:>12,}")
+
+
+def main(folder):
+    with Daimon.open(folder / "embedded", settings={}) as daimon:
+        measure(daimon, folder / "embedded")
+    stack = Stack(folder / "stack")
+    try:
+        with Fleet(stack.up(), folder, DAIMON_PARTITIONS=4, DAIMON_MEMORY_MODEL="none") as fleet:
+            workers = {role: fleet.start(role) for role in ROLES}
+            with fleet.connect(request_timeout=300) as daimon:
+                measure(daimon, fleet.data)
+            eventually(lambda: not any(row["lag"] for row in cli_json("status", env=fleet.env)))
+            print("peak MB:", {role: peak_mb(worker) for role, worker in workers.items()})
+    finally:
+        stack.down()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(Path(folder, "stack"))
-        try:
-            with Fleet(
-                stack.up(), folder, DAIMON_PARTITIONS=4, DAIMON_MEMORY_MODEL="none"
-            ) as fleet:
-                measure(fleet)
-        finally:
-            stack.down()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -10,10 +10,12 @@ import pytest
 from msgspec import field
 
 from daimon import Daimon
+from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.log import TABLES, Row
 from daimon.state.warehouse import queries, tables
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
+from tests.faults.audit import FELT_WITHOUT_EVENT, wrong_aggregates
 from tests.operations.support import outcome, select, write_events
 from tests.releases import frozen
 from tests.releases.frozen import difference
@@ -82,6 +84,28 @@ def test_it_goes_on_under_the_new_rules_and_keeps_every_past_row(run, data, tmp_
     run("export", "backup.jsonl")
     run("import", "backup.jsonl", "--data", "restored")
     assert difference(upgraded, everything(tmp_path / "restored")) is None
+
+
+@pytest.mark.parametrize("upgrade", ["write", "replay"])
+def test_it_gets_the_newer_tables_and_the_sums(run, data, tmp_path, upgrade):
+    days = "SELECT golem, ts, ticks, primary_emotion FROM mood_by_day ORDER BY ALL"
+    by_day = select(data, days)
+    run("import", EXPORT, "--data", "imported")
+    if upgrade == "replay":
+        run("replay")
+    else:
+        with Daimon.open(data) as daimon:
+            daimon.publish(b"not an event")
+
+    events = select(data, "FROM events ORDER BY ALL")
+    assert len(events) > 1_500
+    assert events == select(tmp_path / "imported", "FROM events ORDER BY ALL")
+    assert select(data, days) == by_day
+    for table in HELD_TABLES.values():
+        held = select(data, f"FROM {table} ORDER BY ALL")
+        assert held == select(tmp_path / "imported", f"FROM {table} ORDER BY ALL") != []
+    with queries.connect(warehouse_of(data)) as log:
+        assert log.execute(FELT_WITHOUT_EVENT).fetchall() == wrong_aggregates(log) == []
 
 
 def test_reading_a_folder_does_not_upgrade_it(run, data, released):

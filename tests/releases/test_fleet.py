@@ -26,6 +26,7 @@ with Daimon.connect(timeout=10, request_timeout=120) as daimon:
     daimon.flush()
     print(next(moods).golem, daimon.advise("z/old-client").risk_scale)
     print(daimon.gut("z/old-client", "anything").verdict, len(daimon.why("z/old-client")))
+    print(*daimon.sql("SELECT ticks FROM mood_by_day WHERE clade = 'z'").fetchone())
 """
 
 
@@ -112,6 +113,8 @@ def test_a_takeover_changes_no_past_row_and_survives_an_emptied_redis(
     run("export", "backup.jsonl", fleet=fleet)
     run("import", "backup.jsonl", "--data", "refolded")
     assert final == log_of(tmp_path / "refolded")
+    events = "FROM events ORDER BY ALL"
+    assert select(fleet.data, events) == select(tmp_path / "refolded", events)
     lines = map(json.loads, (tmp_path / "backup.jsonl").read_text().splitlines())
     assert sum(line["kind"] == "event" for line in lines) == len(EVENTS) + 200
 
@@ -124,7 +127,7 @@ def test_an_upgraded_fleet_serves_old_clients_and_refuses_old_workers(fleet, rel
     wait_for_every_role(fleet)
     stop(old)
     new = fleet.start("all")
-    assert released.python(OLD_CLIENT, fleet.env) == "z/old-client 0.1\nunknown 1\n"
+    assert released.python(OLD_CLIENT, fleet.env) == "z/old-client 0.1\nunknown 1\n1\n"
     wait_for_every_role(fleet)
     new.kill()  # With no last snapshot, so only the takeover itself has marked the fleet.
     new.wait()

@@ -50,14 +50,17 @@ def test_plain_duckdb_reads_the_log_from_a_folder_with_an_awkward_name(tmp_path)
         for query in (
             "from emotion_log order by tick",
             "from mood_by_hour order by ts",
+            "from events order by ts",
             "from alerts",
         ):
             assert plain.execute(query).fetchall() == daimon.sql(query).fetchall()
         assert plain.execute("select distinct bytes from dead_letters").fetchall() == [
             (b"\xff bad",)
         ]
-        # Twenty commits to two tables, merged eight at a time.
-        assert plain.execute("select count(*) from daimon_parts").fetchone() == (2 * (2 + 4),)
+        # Twenty commits to three tables, merged eight at a time, with the sums of two merges.
+        assert plain.execute("select count(*) from daimon_parts").fetchone() == (
+            3 * (2 + 4) + 2 + 1,
+        )
 
 
 def write_outcomes(folder, count):

@@ -28,6 +28,12 @@ _SEPARATOR = "\x1f"
 _golem_of = before(_SEPARATOR)
 
 
+def split_memory_key(key: str) -> tuple[str, str]:
+    """The golem and the memory's id."""
+    golem, _, memory_id = key.partition(_SEPARATOR)
+    return golem, memory_id
+
+
 class Totals(Struct, omit_defaults=True):
     """A golem's running totals."""
 

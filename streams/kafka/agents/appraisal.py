@@ -1,5 +1,11 @@
-"""Appraisal on Kafka."""
+"""Appraisal on Kafka.
 
+Between its items it writes the events that it accepted, for the materializer. Such a record counts
+no items, so contagion passes over it, and it goes out with them, so it costs no request of its own.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import faust
@@ -8,10 +14,12 @@ from aiokafka import ConsumerRecord
 from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.repeats import HighWater
 from daimon.schemas.errors import StageFailed
-from daimon.schemas.records import Configure, Felt, JournalItem, Journalled
+from daimon.schemas.records import AcceptedBatch, Configure, Felt, JournalItem, Journalled
 from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
+from daimon.streams.kafka.pieces import NO_HEADERS, Message
+from daimon.streams.kafka.topics import ACCEPTED_KEY
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.view_task import ViewTask
 from daimon.streams.topology import APPRAISAL
@@ -22,7 +30,11 @@ class AppraisalTask(ViewTask[Journalled, Felt]):
 
     def make_stage(self, quarantined: set[str]) -> AppraisalStage:
         self._high_water = HighWater(self.tables)
-        return APPRAISAL.fold(self.tables, quarantined)
+        stage = APPRAISAL.fold(self.tables, quarantined)
+        self._accepted = stage.accepted
+        self._accepted.collect()
+        self._unsent = AcceptedBatch(self.position.read, self.position.read, [])
+        return stage
 
     async def whole_records(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
         # The journal's items are not numbered, so here `read` counts its records and pieces.
@@ -35,13 +47,34 @@ class AppraisalTask(ViewTask[Journalled, Felt]):
             self.read += 1
         return await super().whole_records(records)
 
-    def new_items(self, record: ConsumerRecord) -> list[JournalItem]:
+    def new_items(self, record: ConsumerRecord) -> Iterator[JournalItem]:
         where = f"offset {record.offset} of {record.topic}"
         items = self._high_water.fresh(wire.journal_items(record.value, where))
         self.meter.items.inc(len(items))
         if items and type(items[0]) is Configure:
             report_rules_version(items[0], self.stage.journalled_settings)
-        return items
+        yield from items
+        # The stage asks for an item only when it has folded the one before.
+        self._unsent.end = record.offset + 1
+        if events := self._accepted.take():
+            self._unsent.events.append((record.offset, events))
+
+    async def fold(self, records: list[ConsumerRecord]) -> None:
+        await super().fold(records)
+        self._unsent.end = self.read  # Past any pieces of a record that is not whole yet.
+        if messages := self._take_unsent():
+            await self.check_fence()
+            await self.cluster.send(self.output, self.partition, messages)
+
+    def messages(self, items: list[Felt | Configure], first: int) -> Iterable[Message]:
+        return chain(super().messages(items, first), self._take_unsent())
+
+    def _take_unsent(self) -> list[Message]:
+        batch = self._unsent
+        if batch.start == batch.end:
+            return []
+        self._unsent = AcceptedBatch(batch.end, batch.end, [])
+        return [(ACCEPTED_KEY, wire.seal(batch), NO_HEADERS)]
 
 
 @stage_agent(AppraisalTask)

@@ -1,21 +1,34 @@
-"""The materializer: the log's topic into the warehouse, whose manifest holds its position."""
+"""The materializer: the log's topic into the warehouse, whose manifest holds its position.
+
+The rows of `events` come from appraisal, in `appraised`. Where that topic lacks some, because they
+have expired or an earlier release wrote it, they are made again from the journal.
+"""
 
 import asyncio
+import logging
 import socket
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import faust
 import msgspec
+from aiokafka import ConsumerRecord
 
+from daimon.schemas.errors import StageFailed
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import LogItem
+from daimon.schemas.records import AcceptedBatch, LogItem
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
+from daimon.streams.kafka.topics import ACCEPTED_KEY
 from daimon.streams.kafka.worker.agent import stage_agent
+from daimon.streams.kafka.worker.copier import Copier
+from daimon.streams.kafka.worker.refold import Refold
 from daimon.streams.kafka.worker.task import Fetched, Pace, Task
-from daimon.streams.topology import MATERIALIZER
+from daimon.streams.topology import APPRAISAL, MATERIALIZER
+
+log = logging.getLogger(__name__)
 
 #: Each commit makes a file, so rows gather for this long, until there are this many, or until
 #: none has come for longer than a fetch waits.
@@ -24,6 +37,7 @@ _COMMIT_ROWS = 20_000
 _PAUSE_S = 0.15
 _reader = wire.Reader(list[LogItem])
 _letters = wire.Reader(tuple[DeadLetter])
+_batches = wire.Reader(AcceptedBatch)
 
 
 class MaterializerTask(Task):
@@ -32,38 +46,79 @@ class MaterializerTask(Task):
     fetch_options: ClassVar = {"fetch_max_wait_ms": 100, "fetch_min_bytes": 1024 * 1024}
 
     async def restore(self) -> None:
-        root = warehouse_of(self.services.config.data)
+        config = self.services.config
+        root = warehouse_of(config.data)
         self._warehouse = await asyncio.to_thread(
-            Warehouse, root, self.partition, self.cluster.history
+            Warehouse, root, self.partition, self.cluster.history, keep_days=config.keep_rows_days
         )
+        self._appraised = self.cluster.topics.name(APPRAISAL.writes[0])
+        self._refold: Refold | None = None
+        self._copier = Copier(self.services, self.partition)
         self._pace = Pace(_COMMIT_EVERY_S, _PAUSE_S)
         await self.resume_at(self._warehouse.manifest.position.offsets)
         await self._copy_position_to_redis()
 
+    def wants_records(self, topic: str) -> bool:
+        return topic != self._appraised or not self._refold
+
+    @property
+    def busy(self) -> bool:
+        return self._refold is not None
+
     async def step(self, fetched: dict[str, Fetched]) -> None:
-        warehouse = self._warehouse
-        for topic, (records, _, _) in fetched.items():
-            for record in await self.cluster.whole_records(records):
-                sealed = wire.envelope(record.value, f"offset {record.offset} of {topic}")
-                if new := self.unseen(sealed, warehouse.read, record):
-                    warehouse.add(sealed.first, _reader.read(sealed))
-                    self.meter.items.inc(new)
-                elif not sealed.count:
-                    warehouse.add_letter(sealed.first, *_letters.read(sealed))
-                self.next_offsets[topic] = record.offset + 1
-                if warehouse.pending >= _COMMIT_ROWS:
-                    await self.checkpoint()
-            if records:
-                self.next_offsets[topic] = records[-1].offset + 1  # It may be a piece.
-                self.meter.observe_delay(records[0].timestamp)
-        if self._pace.due(fed=any(found.records for found in fetched.values())):
+        for topic, found in fetched.items():
+            await (self._add_events if topic == self._appraised else self._add_log)(topic, found)
+        if self._refold and await self._refold.advance(self._warehouse):
+            self._refold = None
+        await self._copier.copy_if_due(self._warehouse)
+        fed = self.busy or any(found.records for found in fetched.values())
+        if self._pace.due(fed=fed) or self._warehouse.pending >= _COMMIT_ROWS:
             await self.checkpoint()
         if self._verify.due():
-            warehouse.verify()
+            self._warehouse.verify()
             await self._copy_position_to_redis()
 
+    async def _add_log(self, topic: str, found: Fetched) -> None:
+        warehouse = self._warehouse
+        for record in await self.cluster.whole_records(found.records):
+            sealed = wire.envelope(record.value, f"offset {record.offset} of {topic}")
+            if new := self.unseen(sealed, warehouse.read, record):
+                warehouse.add(sealed.first, _reader.read(sealed))
+                self.meter.items.inc(new)
+            elif not sealed.count:
+                warehouse.add_letter(sealed.first, *_letters.read(sealed))
+            await self._passed(record)
+        if found.records:
+            self.next_offsets[topic] = found.records[-1].offset + 1  # It may be a piece.
+            self.meter.observe_delay(found.records[0].timestamp)
+
+    async def _add_events(self, topic: str, found: Fetched) -> None:
+        warehouse = self._warehouse
+        records = []
+        # If a record's first pieces have expired, that is a gap like any other.
+        with suppress(StageFailed):
+            ours = (record for record in found.records if record.key == ACCEPTED_KEY)
+            records = await self.cluster.whole_records(ours)
+        for record in records:
+            batch = _batches.read(wire.envelope(record.value, f"offset {record.offset} of {topic}"))
+            if batch.start > warehouse.journalled:
+                log.info("%s fills `events` from the journal", self, extra=self.fields)
+                skipped = await self.services.quarantines.of(APPRAISAL.name, self.partition)
+                self._refold = Refold(self.cluster, self.partition, skipped, batch.start)
+                self.next_offsets[topic] = record.offset
+                return
+            for offset, events in (*batch.events, (batch.end - 1, [])):
+                warehouse.add_events(offset, events)
+            await self._passed(record)
+        self.next_offsets[topic] = found.next_offset
+
+    async def _passed(self, record: ConsumerRecord) -> None:
+        self.next_offsets[record.topic] = record.offset + 1
+        if self._warehouse.pending >= _COMMIT_ROWS:
+            await self.checkpoint()
+
     async def checkpoint(self) -> None:
-        if self.next_offsets != self.committed:
+        if self.next_offsets != self.committed or self._warehouse.pending:
             with self.meter.commit_seconds.time():
                 await asyncio.to_thread(self._warehouse.commit, dict(self.next_offsets))
             self.committed = dict(self.next_offsets)

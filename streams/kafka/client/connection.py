@@ -8,8 +8,9 @@ from typing import TypeVar
 from aiokafka.errors import KafkaError
 from redis import RedisError
 
+from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.intake.admit import Homed
-from daimon.schemas.checkpoint import Lag
+from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.records import JournalItem
@@ -17,16 +18,18 @@ from daimon.state.redis.checkpoints import check_versions, make_owners_reload, s
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.folds import rules_version_in
 from daimon.streams.journal.quarantine import is_quarantine
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.listener import Listener
 from daimon.streams.kafka.client.member import Member
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
+from daimon.streams.kafka.client.sizes import sizes_by_role
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.refusal import explain
-from daimon.streams.topology import FOLDS, INTAKE, ROLES, TO_THE_LOG, Role
+from daimon.streams.topology import APPRAISAL, FOLDS, INTAKE, ROLES, TO_THE_LOG, Role
 
 T = TypeVar("T")
 
@@ -143,6 +146,15 @@ class FleetConnection:
     async def lags(self) -> list[Lag]:
         cluster = await self.cluster(_read_by(ROLES.values()))
         return [await self._in_time(progress.lag(cluster, self._redis, role)) for role in ROLES]
+
+    async def sizes(self) -> dict[str, Sizes]:
+        return await self._in_time(sizes_by_role(await self.cluster(), self._redis))
+
+    async def rules_version(self) -> int | None:
+        # Settings go to every partition, so the first will do.
+        key = f"{SETTINGS_TABLE}:settings"
+        saved = await self._redis.hget(self._keys.tables(APPRAISAL.name, 0), key)
+        return rules_version_in({key: saved}) if isinstance(saved, bytes) else None
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         cluster = await self.cluster(_read_by(TO_THE_LOG))

@@ -13,7 +13,7 @@ from daimon.schemas.checkpoint import Lag, StreamPosition
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.topology import TO_THE_LOG
+from daimon.streams.topology import MATERIALIZER, TO_THE_LOG
 
 
 async def _position(redis: Redis, key: str) -> StreamPosition | None:
@@ -35,6 +35,10 @@ async def lag(
     behind = 0
     for partition, end in ends.items():
         position = positions[partition.partition]
+        # A client may be newer than the workers, and release 0.1's materializer read only the log.
+        is_old = role == MATERIALIZER.name and position and position.rules_version == 1
+        if is_old and partition.topic != cluster.topics.name("log"):
+            continue
         behind += max(0, end - (position.offsets.get(partition.topic, 0) if position else 0))
     return Lag(role, behind, len(numbers), sum(not found for found in positions.values()))
 

@@ -8,7 +8,7 @@ dropped by the reader if it was.
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -20,7 +20,7 @@ from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
 from daimon.streams.journal import wire
-from daimon.streams.kafka.pieces import NO_HEADERS
+from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import FoldRole
 
@@ -87,7 +87,7 @@ class RelayTask(FoldTask[In, Out]):
     """A fold whose output is numbered, and written to a topic for the next stage."""
 
     @abstractmethod
-    def new_items(self, record: ConsumerRecord) -> Sequence[In | Configure]: ...
+    def new_items(self, record: ConsumerRecord) -> Iterable[In | Configure]: ...
 
     async def restore(self) -> None:
         await super().restore()
@@ -103,7 +103,7 @@ class RelayTask(FoldTask[In, Out]):
         def opened(record: ConsumerRecord) -> wire.Envelope:
             return wire.envelope(record.value, f"a record of {self.output}")
 
-        # Retrieval's dead letters in the log hold no numbered items.
+        # Retrieval's dead letters in the log, and appraisal's accepted events, are not numbered.
         last = await self.cluster.read_last(
             partition, _RECORDS_SEARCHED, lambda r: opened(r).count > 0
         )
@@ -144,8 +144,10 @@ class RelayTask(FoldTask[In, Out]):
 
     async def publish(self, items: list[Out | DeadLetter | Configure], first: int) -> None:
         # Encoded before anything is sent, so that nobody hears of a record that must be skipped.
-        records = list(wire.seal_numbered(items, first, self.position.written))
+        messages = list(self.messages(items, first))
         await self.announce(items)
-        await self.cluster.send(
-            self.output, self.partition, ((None, record, NO_HEADERS) for record in records)
-        )
+        await self.cluster.send(self.output, self.partition, messages)
+
+    def messages(self, items: list[Out | DeadLetter | Configure], first: int) -> Iterable[Message]:
+        records = wire.seal_numbered(items, first, self.position.written)
+        return ((None, record, NO_HEADERS) for record in records)

@@ -1,0 +1,44 @@
+"""Markers and beliefs as rows for users' queries, from a copy of the stage's state."""
+
+from collections.abc import Iterator
+
+from daimon.processors.appraisal.learning.beliefs import Beliefs
+from daimon.processors.appraisal.learning.markers import Markers
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.events import clade_of
+from daimon.schemas.held import BeliefRow, MarkerRow
+
+
+def markers(tables: Tables) -> Iterator[MarkerRow]:
+    held = Markers(tables)
+    for golem in tables.opened["markers"]:
+        for marker in held.of(golem):
+            yield MarkerRow(
+                golem=golem,
+                clade=clade_of(golem),
+                key=marker.key,
+                valence=marker.valence,
+                confidence=marker.confidence,
+                familiarity=marker.familiarity,
+                outcomes=marker.outcomes,
+                episodes=[event_id for event_id, _ in marker.episodes],
+                inherited_from=marker.inherited_from,
+                last_used=marker.last_ms,
+            )
+
+
+def beliefs(tables: Tables) -> Iterator[BeliefRow]:
+    held = Beliefs(tables)
+    for golem in tables.opened["creeds"]:
+        for belief in held.of(golem).beliefs.values():
+            yield BeliefRow(
+                golem=golem,
+                clade=clade_of(golem),
+                id=belief.id,
+                text=belief.text,
+                traits=belief.traits,
+                bias=belief.bias,
+                confidence=belief.confidence,
+                evidence=belief.evidence,
+                counter_evidence=belief.counter_evidence,
+            )

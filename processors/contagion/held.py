@@ -1,0 +1,23 @@
+"""Trust in peers as rows for users' queries, from a copy of the stage's state."""
+
+from collections.abc import Iterator
+
+from daimon.processors.contagion.trust import Trust
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.events import clade_of
+from daimon.schemas.held import PeerRow
+
+
+def peers(tables: Tables) -> Iterator[PeerRow]:
+    trust = Trust(tables)
+    for golem in tables.opened["circles"]:
+        for peer in trust.peers(golem):
+            yield PeerRow(
+                golem=golem,
+                clade=clade_of(golem),
+                peer=peer.name,
+                trust=peer.trust,
+                held=peer.held,
+                failed=peer.failed,
+                heard=peer.heard,
+            )

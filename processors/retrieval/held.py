@@ -1,0 +1,54 @@
+"""Memories and synapses as rows for users' queries, from a copy of the stage's state."""
+
+from collections.abc import Iterator
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.retrieval.associations.storage import split_key
+from daimon.processors.retrieval.associations.synapses import Synapse
+from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
+from daimon.processors.retrieval.memory.store import split_memory_key
+from daimon.schemas.events import clade_of
+from daimon.schemas.held import MemoryRow, SynapseRow
+
+
+def memories(tables: Tables) -> Iterator[MemoryRow]:
+    traces = tables.open("memory.traces", Trace)
+    for key, content in tables.open("memory.contents", Content).items():
+        if (trace := traces.get(key)) is None:
+            continue  # It was written or forgotten while the copy was being made.
+        golem, memory_id = split_memory_key(key)
+        yield MemoryRow(
+            golem=golem,
+            clade=clade_of(golem),
+            id=memory_id,
+            ts=content.ts,
+            text=content.text,
+            origin=content.origin,
+            kind=content.kind,
+            tags=list(content.tags),
+            source=content.source,
+            emotion=content.tag.emotion if content.tag else None,
+            valence=content.valence,
+            importance=trace.importance,
+            confidence=StoredMemory(golem, memory_id, content, trace).confidence,
+            strength=trace.strength,
+            validated=trace.validated,
+            contradicted=trace.contradicted,
+            occurrences=trace.occurrences,
+            pinned=trace.pinned,
+            last_used=trace.accessed_ms,
+        )
+
+
+def synapses(tables: Tables) -> Iterator[SynapseRow]:
+    for key, synapse in tables.open("assoc_synapses", Synapse).items():
+        golem, src, tgt = split_key(key)
+        yield SynapseRow(
+            golem=golem,
+            clade=clade_of(golem),
+            src=src,
+            tgt=tgt,
+            weight=synapse.weight,
+            valence=synapse.valence,
+            stability=synapse.stability,
+        )

@@ -1,0 +1,76 @@
+"""The rows of the tables of what golems hold now. They are copied from the stages' state."""
+
+from daimon.schemas.log import LogRow
+
+
+class HeldRow(LogRow):
+    golem: str
+    clade: str | None
+
+
+class MemoryRow(HeldRow):
+    id: str
+    ts: int
+    text: str
+    origin: str
+    kind: str | None
+    tags: list[str]
+    source: str | None
+    emotion: str | None
+    valence: int
+    importance: float
+    confidence: float
+    strength: float
+    validated: int
+    contradicted: int
+    occurrences: int
+    pinned: bool
+    last_used: int
+
+
+class MarkerRow(HeldRow):
+    key: str
+    valence: float
+    confidence: float
+    familiarity: float
+    outcomes: int
+    episodes: list[str]
+    inherited_from: str | None
+    last_used: int
+
+
+class BeliefRow(HeldRow):
+    id: str
+    text: str
+    traits: list[str]
+    bias: float
+    confidence: float
+    evidence: list[str]
+    counter_evidence: list[str]
+
+
+class SynapseRow(HeldRow):
+    """A link goes both ways, and has one row, with `src` before `tgt` in sorted order."""
+
+    src: str
+    tgt: str
+    weight: float
+    valence: float
+    stability: float
+
+
+class PeerRow(HeldRow):
+    peer: str
+    trust: float
+    held: int
+    failed: int
+    heard: int
+
+
+HELD_TABLES: dict[type[LogRow], str] = {
+    MemoryRow: "memories",
+    MarkerRow: "markers",
+    BeliefRow: "beliefs",
+    SynapseRow: "synapses",
+    PeerRow: "peers",
+}
