@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from daimon.processors.retrieval.memory import words
 from daimon.processors.retrieval.memory.entries import StoredMemory
-from daimon.processors.retrieval.valence.lean import lean_of
+from daimon.processors.valence.lean import lean_of
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import Consolidated, MemorySettings, Query

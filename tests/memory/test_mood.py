@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks import recall_mood
 from daimon.processors.retrieval import v1
-from daimon.processors.retrieval.valence.lean import lean_of
-from daimon.processors.retrieval.valence.score import valence_of
+from daimon.processors.valence.lean import lean_of
+from daimon.processors.valence.score import valence_of
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 from tests.memory.driver import FEAR, JOY, Driver, feeling

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daimon.processors.retrieval.valence.score import BANDS, band, valence_of
+from daimon.processors.valence.score import BANDS, band, valence_of
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.limits import TEXT_LENGTH
 

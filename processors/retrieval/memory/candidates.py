@@ -8,7 +8,7 @@ import numpy as np
 from daimon.processors.retrieval.memory import words
 from daimon.processors.retrieval.memory.entries import StoredMemory
 from daimon.processors.retrieval.memory.index import Column, Floats, Index, Mask, Rows
-from daimon.processors.retrieval.valence.score import BANDS
+from daimon.processors.valence.score import BANDS
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Query
 from daimon.schemas.times import to_ms

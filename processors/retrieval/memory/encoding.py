@@ -6,7 +6,7 @@ from itertools import islice
 from daimon.processors.retrieval.memory import forgetting, spaces
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace, quantised
 from daimon.processors.retrieval.memory.store import Store
-from daimon.processors.retrieval.valence.score import valence_of
+from daimon.processors.valence.score import valence_of
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.times import DAY_MS, MINUTE_MS

@@ -6,7 +6,7 @@ from math import inf, isfinite
 
 from msgspec import Struct
 
-from daimon.processors.retrieval.valence.lean import lean_of
+from daimon.processors.valence.lean import lean_of
 from daimon.schemas.emotions import NEUTRAL_RADIUS
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import EmotionalTag, Lineage, Memory, MemorySettings, Origin, Provenance

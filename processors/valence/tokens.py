@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from daimon.processors.retrieval.valence.lexicon import Lexicon, Term, WordRole, lexicon
-from daimon.processors.retrieval.valence.words import CODES
+from daimon.processors.valence.lexicon import Lexicon, Term, WordRole, lexicon
+from daimon.processors.valence.words import CODES
 
 _PLAIN = str.maketrans({"\u2019": "'", "\u2212": "-", "\u2192": " to ", "\u2014": ",", "_": " "})
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")

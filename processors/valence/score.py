@@ -3,9 +3,9 @@
 from math import sqrt
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.retrieval.valence.lexicon import phrases
-from daimon.processors.retrieval.valence.rules import weigh
-from daimon.processors.retrieval.valence.words import SOURCE_BIAS
+from daimon.processors.valence.lexicon import phrases
+from daimon.processors.valence.rules import weigh
+from daimon.processors.valence.words import SOURCE_BIAS
 from daimon.schemas.errors import InvalidInput
 
 #: Inclusive ranges that cover the byte without overlap.

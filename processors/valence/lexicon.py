@@ -12,7 +12,7 @@ from itertools import product
 from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.retrieval.valence import words
+from daimon.processors.valence import words
 
 
 class WordRole(Enum):

@@ -8,8 +8,8 @@ from itertools import pairwise, takewhile
 from math import copysign
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.retrieval.valence.lexicon import WordRole, lexicon
-from daimon.processors.retrieval.valence.tokens import Token, tokenize
+from daimon.processors.valence.lexicon import WordRole, lexicon
+from daimon.processors.valence.tokens import Token, tokenize
 
 #: What a quantity's move is worth, or an expected thing's not happening.
 _NEWS = 2.0

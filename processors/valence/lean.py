@@ -9,7 +9,7 @@ import re
 from functools import cache
 from math import sqrt
 
-from daimon.processors.retrieval.valence.lexicon import phrases
+from daimon.processors.valence.lexicon import phrases
 
 #: In points of valence. `^` is the start of a sentence or of a clause after punctuation.
 _CUES: dict[int, str] = {
