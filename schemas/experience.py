@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from daimon.schemas.emotions import Emotion
-from daimon.schemas.memory import Consolidated, Memory, Replay
+from daimon.schemas.memory import Consolidated, Memory, MoodSummary, Replay
 from daimon.schemas.pad import Pad
 
 Verdict = Literal["unknown", "warning", "neutral", "confident"]
@@ -58,6 +58,7 @@ class Belief(Struct, gc=False):
     confidence: float = 0.0
     evidence: list[str] = []
     counter_evidence: list[str] = []
+    inherited_from: str | None = None
 
 
 class Peer(Struct, gc=False):
@@ -120,9 +121,24 @@ class TurningPoint(Struct, frozen=True):
 
 
 class Lessons(Struct, frozen=True):
+    """Each list has its best first. `notes` is the rolling text."""
+
     learned: list[Marker] = []
     got_wrong: list[Marker] = []
     suspected: list[Marker] = []
+    beliefs: list[Belief] = []
+    notes: str = ""
+    tips: list[Memory] = []
+    warnings: list[Memory] = []
+
+
+class Playbook(Struct, frozen=True):
+    """`mood` is the golem's at its last event, and `summary` covers all its own memories."""
+
+    golem: str
+    lessons: Lessons
+    mood: Pad = Pad()
+    summary: MoodSummary | None = None
 
 
 class Testament(Struct, frozen=True, kw_only=True):
@@ -144,6 +160,7 @@ class Testament(Struct, frozen=True, kw_only=True):
     turning_points: list[TurningPoint]
     tensions: list[str]
     lessons: Lessons
+    heirs: list[str] = []
 
 
 class Cause(Struct, frozen=True):

@@ -17,6 +17,7 @@ from daimon.schemas.experience import (
     Gut,
     Learned,
     Lessons,
+    Playbook,
     Ruling,
     Testament,
 )
@@ -147,6 +148,10 @@ class Dream(Ask[DreamReport], frozen=True, tag="dream"):
             raise ValueError(f"{min(stray)!r} is validated but was not dreamt; add it to `ids`")
 
 
+class AskPlaybook(Question[Playbook], frozen=True, tag="playbook"):
+    pass
+
+
 class AskTestament(Question[Testament], frozen=True, tag="testament"):
     """Appraisal answers with the lessons, and mood writes the testament around them."""
 
@@ -175,6 +180,7 @@ AnyAsk = (
     | PlanDream
     | Dream
     | AskTestament
+    | AskPlaybook
 )
 
 

@@ -58,7 +58,15 @@ def build_server(borrow: Borrow, settings: Settings, *, write: bool) -> MCPServe
         "daimon", instructions=_INSTRUCTIONS, version=version("golem-daimon"), log_level="WARNING"
     )
     tools = _Tools(borrow, settings, write)
-    reading = (tools.golems, tools.advise, tools.context, tools.why, tools.learned, tools.testament)
+    reading = (
+        tools.golems,
+        tools.advise,
+        tools.context,
+        tools.why,
+        tools.learned,
+        tools.testament,
+        tools.playbook,
+    )
     asking = (tools.recall, tools.gut)
     writing = (tools.publish, tools.remember, tools.feedback, tools.propose, tools.rpc)
     offered: list[Any] = [*reading, *asking, *(writing if write else ())]
@@ -119,6 +127,11 @@ class _Tools:
         """The review of a golem's life, or of its life so far: arc, turning points and lessons."""
         with self._daimon() as daimon:
             return _json(daimon.testament(golem))
+
+    def playbook(self, golem: GolemArgument) -> str:
+        """Markdown with the golem's best lessons, warnings and beliefs, alive or dead."""
+        with self._daimon() as daimon:
+            return daimon.playbook(golem)
 
     def recall(
         self,

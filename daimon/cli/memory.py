@@ -52,7 +52,7 @@ def register(commands: Commands) -> None:
     flag("traits", nargs="*", metavar="TRAIT")
     flag("--object")
     flag("--param", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
-    for handler in (consolidate, reembed, dream, testament):
+    for handler in (consolidate, reembed, dream, testament, playbook):
         add(handler)
     add(rpc, "calls")
 
@@ -165,6 +165,14 @@ def testament(args: Args) -> None:
     with client(args) as daimon:
         review = daimon.testament(args.golem)
     _show(args, review, testament_page(review))
+
+
+def playbook(args: Args) -> None:
+    """Print a golem's best lessons, warnings and beliefs as Markdown."""
+    with client(args) as daimon:
+        page = daimon.playbook(args.golem)
+    # Not through `printable`, whose backslashes would be markup. The page has no control codes.
+    print_json({"playbook": page}) if args.json else print(page, end="")
 
 
 def rpc(args: Args) -> None:

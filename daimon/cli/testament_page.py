@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from daimon.client.playbook import in_words
 from daimon.schemas.emotions import describe, name_mood
-from daimon.schemas.experience import Marker, Moment, Testament
+from daimon.schemas.experience import Moment, Testament
 from daimon.schemas.times import to_iso
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -12,10 +13,6 @@ _PEAKS_SHOWN = 5
 
 def _moment(moment: Moment) -> str:
     return f"{to_iso(moment.ts)}  {describe(moment.emotion, moment.intensity)}: {moment.cause}"
-
-
-def _marker(marker: Marker) -> str:
-    return f"{marker.key} (valence {marker.valence:+.2f}, confidence {marker.confidence:.2f})"
 
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
@@ -34,7 +31,7 @@ def testament_page(testament: Testament) -> str:
         + (f": {turn.moment.cause}" if turn.moment else "")
         for turn in testament.turning_points
     )
-    lessons = testament.lessons
+    lessons = in_words(testament.lessons)
     lines = [
         f"Testament of {testament.golem}",
         f"Born{parent} {to_iso(testament.born)}, {end}, after {testament.ticks:,} ticks.",
@@ -43,9 +40,8 @@ def testament_page(testament: Testament) -> str:
         *_section("Peaks", map(_moment, testament.peaks[:_PEAKS_SHOWN])),
         *_section("Milestones", (f"{k}: {_moment(m)}" for k, m in testament.milestones.items())),
         *_section("Turning points", turns),
-        *_section("What worked", map(_marker, lessons.learned)),
-        *_section("What it got wrong", map(_marker, lessons.got_wrong)),
-        *_section("What it suspects", map(_marker, lessons.suspected)),
+        *(line for title, items in lessons.items() for line in _section(title, items)),
         *_section("Left unresolved", testament.tensions),
+        *_section("Heirs", testament.heirs),
     ]
     return "\n".join(lines)

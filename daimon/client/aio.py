@@ -104,6 +104,7 @@ class AsyncDaimon(_Ready, ForkAware):
     dream_plan = _verb(Daimon.dream_plan)
     dream = _verb(Daimon.dream)
     testament = _verb(Daimon.testament)
+    playbook = _verb(Daimon.playbook)
     fragment = _verb(Daimon.fragment, urgent=True)
     advise = _verb(Daimon.advise, urgent=True)
     context = _verb(Daimon.context, urgent=True)

@@ -10,6 +10,7 @@ import msgspec
 from daimon.client.adviser import Adviser, Question
 from daimon.client.backend import Backend
 from daimon.client.encoding import checked, plain
+from daimon.client.playbook import markdown
 from daimon.schemas import requests
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput
@@ -202,6 +203,10 @@ class Asking:
     def testament(self, golem: str) -> Testament:
         """The review of a golem's life; for one that is alive, of its life so far."""
         return self._ask(golem, requests.AskTestament)
+
+    def playbook(self, golem: str) -> str:
+        """Markdown with its best lessons, warnings and beliefs, and a summary of its mood."""
+        return markdown(self._ask(golem, requests.AskPlaybook))
 
     def _pages(self, golem: str, after: str | None, limit: int | None) -> Iterator[Memory]:
         while limit is None or limit > 0:

@@ -84,6 +84,16 @@ def testament(call: HttpCall, params: OfGolem) -> Testament:
     return call.daimon.testament(params.golem)
 
 
+class PlaybookPage(Struct):
+    playbook: str
+
+
+@routes.add("GET", "/v1/playbook", "read")
+def playbook(call: HttpCall, params: OfGolem) -> PlaybookPage:
+    """Markdown with a golem's best lessons, warnings and beliefs, and a summary of its mood."""
+    return PlaybookPage(call.daimon.playbook(params.golem))
+
+
 class RememberParams(OfGolem, frozen=True, kw_only=True):
     text: Annotated[str, Meta(min_length=1, max_length=limits.TEXT_LENGTH)]
     id: Name | None = None

@@ -172,12 +172,15 @@ class GolemEventAppraiser:
     def _birth(self, event: events.Born, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
         parent = event.parent
         birth = records.Birth(baseline(event.personality) if event.personality else None, parent)
+        noted = None
         if parent:
             self._markers.inherit(parent, event.golem, settings.markers)
+            noted = self._rules.inherit_beliefs(self._beliefs, parent, event.golem)
             birth.alarms = self._markets.pass_on_alarms(parent, event.golem, at_ms)
             if golem.vector_size is None:
                 golem.vector_size = self._roster.golems[parent].vector_size
-        return Appraisal(feelings.BIRTH, f"born of {parent}" if parent else "born", birth)
+        cause = f"born of {parent}" if parent else "born"
+        return Appraisal(feelings.BIRTH, cause, birth, noted=noted)
 
     def _feel_attempt(self, event: Attempt, settings: Settings) -> tuple[Feeling, str, Situation]:
         """Its feeling, its cause in words and its situation. Changes nothing, and may refuse it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs
@@ -17,7 +17,7 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas import requests
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import home_of_golem
-from daimon.schemas.experience import Gut, Learned, Verdict, unknown_gut
+from daimon.schemas.experience import Gut, Learned, Lessons, Playbook, Verdict, unknown_gut
 from daimon.schemas.log import Proposed
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Asked, Entry, Felt
@@ -27,6 +27,7 @@ from daimon.schemas.settings import MarkerSettings
 #: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
 _NOTABLE = 0.3
 _SHOWN = 5
+_BELIEFS_TAUGHT = 10
 
 
 class AppraisalRequests:
@@ -72,7 +73,9 @@ class AppraisalRequests:
                 learned = Learned(self._markers.of(name), list(held.beliefs.values()), held.text)
                 asked.answer = ask.encode(learned)
             case requests.AskTestament():
-                asked.answer = ask.encode_lessons(self._markers.lessons(name))
+                asked.answer = ask.encode_lessons(self._lessons(name))
+            case requests.AskPlaybook():
+                asked.answer = ask.encode(Playbook(name, self._lessons(name)))
             case requests.Propose():
                 self._roster.check(name)
                 rulings = list(self._proposals.rule(name, ask.proposal, asked.at_ms, settings))
@@ -87,6 +90,11 @@ class AppraisalRequests:
                 self._roster.check(name)
             case requests.Reembed() if name in self._roster.golems:
                 self._roster.golems.edit(name).vector_size = None
+
+    def _lessons(self, golem: str) -> Lessons:
+        beliefs = self._beliefs.surest(golem, _BELIEFS_TAUGHT)
+        notes = self._beliefs.of(golem).text
+        return replace(self._markers.lessons(golem), beliefs=beliefs, notes=notes)
 
     def _gut(self, golem: str, situation: Situation, settings: MarkerSettings) -> Gut:
         if not settings.enabled:

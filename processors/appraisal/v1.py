@@ -46,6 +46,7 @@ def _feel_outcome_in_percent(event: Outcome, usual: UsualSize, drawdown_limit: f
 
 VARIANTS = Variants(
     window=_OwnersWindow,
+    inherit_beliefs=lambda beliefs, parent, child: None,
     price_mark=mark_by_time,
     measure=_measure_by_the_clock,
     read=_read_absolute_danger,

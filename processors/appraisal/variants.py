@@ -5,11 +5,12 @@ from struct import pack
 from typing import NamedTuple
 
 from daimon.processors.appraisal import feelings
+from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.market import feed, swings
 from daimon.processors.fold.repeats import Window, fingerprint
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.events import Outcome, Price
-from daimon.schemas.records import Ended, PriceReading
+from daimon.schemas.records import Ended, Noted, PriceReading
 
 #: What a price is recognised by when it comes again, and whether its time is part of that. If so,
 #: a price that is later than all before it cannot be a repeat.
@@ -18,6 +19,7 @@ PriceMark = tuple[bytes, bool]
 
 class Variants(NamedTuple):
     window: type[Window]
+    inherit_beliefs: Callable[[Beliefs, str, str], Noted | None]
     price_mark: Callable[[Price, int], PriceMark]
     #: What follows a golem's death down the stages.
     after_death: Callable[[str], list[Ended]]
@@ -44,6 +46,7 @@ def _mark_by_time_or_id(event: Price, at_ms: int) -> PriceMark:
 
 CURRENT = Variants(
     window=Window,
+    inherit_beliefs=Beliefs.inherit,
     price_mark=_mark_by_time_or_id,
     measure=swings.measure,
     read=feed.read,

@@ -30,7 +30,7 @@ class MoodRequests:
         if asked.repeat or asked.error:
             return []
         if mind is None:
-            if isinstance(asked.ask, requests.AskTestament):
+            if isinstance(asked.ask, requests.AskTestament | requests.AskPlaybook):
                 asked.error = f"no golem {name!r} has ever had an event"
             return []
         asked.clock_ms = mind.affect.at_ms

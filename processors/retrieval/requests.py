@@ -12,7 +12,7 @@ from daimon.processors.retrieval.variants import Variants
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import home_of_golem
-from daimon.schemas.experience import DreamPlan, DreamReport
+from daimon.schemas.experience import DreamPlan, DreamReport, Playbook
 from daimon.schemas.records import Asked
 from daimon.schemas.requests import Reply
 
@@ -44,7 +44,7 @@ class RetrievalRequests:
         self._reply_counts = tables.open("reply_counts", int, by_name)
 
     def reply(self, asked: Asked) -> Reply:
-        if not isinstance(asked.ask, requests.AskTestament | requests.AskLearned):
+        if not isinstance(asked.ask, requests.AskLearned):
             self._tables.bring_back(asked.golem)
         slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
         if asked.repeat:
@@ -112,12 +112,14 @@ class RetrievalRequests:
                     consolidated=library.consolidate(golem, now_ms),
                 )
                 return ask.encode(report)
-            case (
-                requests.AskGut()
-                | requests.AskLearned()
-                | requests.Propose()
-                | requests.AskTestament()
-            ):
+            case requests.AskTestament():
+                review = ask.decode(asked.answer)
+                lessons = library.lessons(golem, review.lessons)
+                return ask.encode(replace(review, lessons=lessons, heirs=library.heirs(golem)))
+            case requests.AskPlaybook():
+                lessons = library.lessons(golem, ask.decode(asked.answer).lessons)
+                return ask.encode(Playbook(golem, lessons, asked.mood, library.mood_summary(golem)))
+            case requests.AskGut() | requests.AskLearned() | requests.Propose():
                 return asked.answer  # From earlier stages.
             case _:
                 assert_never(ask)

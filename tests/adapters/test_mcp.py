@@ -9,7 +9,17 @@ from tests.paths import ROOT
 from tests.stack import DAIMON, cli, environment
 
 GOLEM = "alpha/scout"
-READING = {"golems", "advise", "context", "why", "learned", "testament", "recall", "gut"}
+READING = {
+    "golems",
+    "advise",
+    "context",
+    "why",
+    "learned",
+    "testament",
+    "playbook",
+    "recall",
+    "gut",
+}
 WRITING = {"publish", "remember", "feedback", "propose", "rpc"}
 
 

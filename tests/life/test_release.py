@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from daimon import Daimon
 from daimon.processors.contagion.stage import Member
@@ -65,7 +66,10 @@ def mortal_fleet(seed, steps):
             ask(golem, "feedback", memory=memory, good=True),
             ask(golem, "gut", situation=[a]),
             ask(golem, "propose", proposal={"memory_append": a}),
-            ask(golem, rng.choice(["testament", "learned", "memories", "mood_summaries"])),
+            ask(
+                golem,
+                rng.choice(["testament", "playbook", "learned", "memories", "mood_summaries"]),
+            ),
             ask(golem, rng.choice(["consolidate", "dream", "dream_plan", "reembed"])),
             rpc(golem, "propagate_activation", concept=a),
             rpc(golem, "record_episode", concepts=[a, b]),
@@ -193,7 +197,7 @@ def test_a_reopened_store_has_advice_a_testament_and_an_estate_for_the_dead(tmp_
         assert daimon.advise("c/g0").status == "dead"
         daimon.publish(event("mortality.born", HOUR, golem="c/late", parent="c/g0"))
         assert daimon.advise("c/g0").status == "dead"
-        assert daimon.testament("c/g0") == testament
+        assert daimon.testament("c/g0") == replace(testament, heirs=["c/g1", "c/late"])
         assert sum(hit.text.startswith("note") for hit in daimon.recall("c/late")) == 5
 
 

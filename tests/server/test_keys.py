@@ -18,7 +18,7 @@ PRICE = {"type": "market.price", "asset": "BTC", "price": 1.0}
 
 def requests_about(golem):
     """A request that would succeed, for every route that names a golem."""
-    asked = ("advice", "context", "cortical", "why", "testament")
+    asked = ("advice", "context", "cortical", "why", "testament", "playbook")
     asked += ("outline", "timeline", "explanation")
     return {
         **{f"/v1/{name}": {"params": {"golem": golem}} for name in asked},

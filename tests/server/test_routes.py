@@ -27,6 +27,7 @@ def test_routes_answer_as_the_client_does(demo):
     assert get("/v1/context", at=CRASH) == {"context": daimon.context(golem, at=CRASH)}
     assert get("/v1/cortical") == plain(daimon.cortical(golem))
     assert get("/v1/testament") == plain(daimon.testament(golem))
+    assert get("/v1/playbook") == {"playbook": daimon.playbook(golem)}
     causes = get("/v1/why", at=CRASH, limit=3)
     assert [c["tick"] for c in causes] == [c.tick for c in daimon.why(golem, 3, at=CRASH)] != []
     ask = {"golem": scenario.HEIR, "situation": scenario.TRAP, "peek": True}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Belief
@@ -70,8 +71,35 @@ class Beliefs:
         held = self._by_golem.put(golem, self.of(golem))
         held.text = f"{held.text} {text.strip()}".strip()[-_TEXT_LENGTH:]
 
+    def inherit(self, parent: str, child: str) -> Noted | None:
+        """Beliefs pass at half their confidence, and the rolling text in half its room."""
+        estate = self.of(parent)
+        for belief in estate.beliefs.values():
+            if belief.id not in self.of(child).beliefs:
+                # Without its evidence, so that the heir's first results weigh much.
+                weaker = replace(
+                    belief,
+                    confidence=belief.confidence / 2,
+                    evidence=[],
+                    counter_evidence=[],
+                    inherited_from=parent,
+                )
+                self.hold(child, weaker)
+        notes = _last_words(estate.text, _TEXT_LENGTH // 2)
+        if notes not in self.of(child).text:
+            held = self._by_golem.put(child, self.of(child))
+            held.text = f"(From {parent}: {notes}) {held.text}".strip()[-_TEXT_LENGTH:]
+        return self.noted(child) if estate.beliefs or notes else None
+
+    def surest(self, golem: str, count: int) -> list[Belief]:
+        return sorted(self.of(golem).beliefs.values(), key=lambda b: -b.confidence)[:count]
+
     def noted(self, golem: str) -> Noted:
-        held = self.of(golem)
-        best = sorted(held.beliefs.values(), key=lambda belief: -belief.confidence)
-        shown = [f"{belief.confidence:.0%}: {belief.text}" for belief in best[:_BELIEFS_SHOWN]]
-        return Noted(golem, shown, held.text)
+        shown = [f"{b.confidence:.0%}: {b.text}" for b in self.surest(golem, _BELIEFS_SHOWN)]
+        return Noted(golem, shown, self.of(golem).text)
+
+
+def _last_words(text: str, length: int) -> str:
+    if len(text) <= length:
+        return text
+    return text[-length:].partition(" ")[2] or text[-length:]

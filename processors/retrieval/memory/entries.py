@@ -111,8 +111,14 @@ class StoredMemory(Struct, gc=False):
         direction = pad.scaled(1 / length) if length >= NEUTRAL_RADIUS else NEUTRAL
         if content.origin == "episode":
             return direction
-        lean = lean_of("", content.valence) if content.lean is None else content.lean
+        lean = self.lean
         return OPPORTUNITY.scaled(lean).plus(direction, _SETTING_SHARE * (1 - abs(lean)))
+
+    @property
+    def lean(self) -> float:
+        """What it says, from -1 for a caution to 1 for an opportunity."""
+        content = self.content
+        return lean_of("", content.valence) if content.lean is None else content.lean
 
     @property
     def _setting(self) -> Pad:

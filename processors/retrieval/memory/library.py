@@ -16,10 +16,12 @@ from daimon.processors.retrieval.memory import (
 )
 from daimon.processors.retrieval.memory.entries import StoredMemory
 from daimon.processors.retrieval.memory.habits import Habits
+from daimon.processors.retrieval.memory.lessons import with_memories
 from daimon.processors.retrieval.memory.store import Store
 from daimon.processors.retrieval.variants import Variants
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import Remember
+from daimon.schemas.experience import Lessons
 from daimon.schemas.memory import (
     Consolidated,
     Dreamt,
@@ -172,6 +174,14 @@ class Library:
     def inherit(self, parent: str, child: str, at_ms: int, redemptive: bool = False) -> int:
         """Copy the parent's best memories and its mood summaries, once. Returns how many."""
         return inheritance.inherit(self._store, parent, child, at_ms, redemptive)
+
+    def heirs(self, golem: str) -> builtins.list[str]:
+        """In the order of their birth."""
+        return [*self._store.heirs.get(golem, ())]
+
+    def lessons(self, golem: str, lessons: Lessons) -> Lessons:
+        """`lessons`, with the golem's best tips and warnings."""
+        return with_memories(self._store, golem, lessons)
 
     def check_vector(self, golem: str, size: int) -> None:
         """Refuse now what `remember` would refuse for the size of its vector (0 for none)."""
