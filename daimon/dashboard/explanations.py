@@ -6,6 +6,7 @@ from heapq import nlargest
 from typing import TYPE_CHECKING
 
 from daimon.dashboard.shapes import AssetState, Explanation, Influence
+from daimon.dashboard.timeline import ASSET_RISK_SCALE
 from daimon.processors.mood.advice.reader import advice_of
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
@@ -43,17 +44,17 @@ FROM faded GROUP BY last, then_ms ORDER BY last
 # The `regime` column is that of the largest holding. Another asset's is only in the causes.
 _ASSET_STATES = f"""
 WITH life AS (
-    SELECT tick, golem_scale, if(asset = $asset, asset_scale, NULL) AS scale,
+    SELECT tick, {ASSET_RISK_SCALE} AS asset_risk_scale,
            if(trigger = 'market.regime' AND coalesce(asset = $asset, true),
               regexp_extract(cause, '.*regime is (.+)$', 1), NULL) AS published,
            if(trigger = 'market.price' AND asset = $asset,
               nullif(regexp_extract(cause, '; regime from \\w+ to (\\w+)$', 1), ''), NULL) AS found
     FROM emotion_log WHERE golem = $golem
 )
-SELECT tick, golem_scale * last_value(scale IGNORE NULLS) OVER so_far AS risk_scale,
+SELECT tick, asset_risk_scale,
        coalesce(nullif(last_value(published IGNORE NULLS) OVER so_far, 'auto'),
                 last_value(found IGNORE NULLS) OVER so_far)
-FROM life WINDOW so_far AS (ORDER BY tick) QUALIFY {_ASKED} AND risk_scale IS NOT NULL
+FROM life WINDOW so_far AS (ORDER BY tick) QUALIFY {_ASKED} AND asset_risk_scale IS NOT NULL
 """
 
 

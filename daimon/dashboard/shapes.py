@@ -67,6 +67,9 @@ class Timeline(Struct):
     risk_scale: list[float]
     asset_risk_scale: list[float | None]
     tier: list[int]
+    #: Only on ticks with a trade. Rules version 1 logged neither this nor the drawdown.
+    pnl_pct: list[float | None]
+    drawdown_pct: list[float | None]
 
 
 class Influence(Struct):
@@ -105,7 +108,7 @@ class Explanation(Struct):
     event: Influence
     place: int
     simultaneous: int
-    #: Those that were asked for, if it held or watched them by then.
+    #: Those that were asked for, if it held or watched them then.
     assets: list[AssetState]
 
 

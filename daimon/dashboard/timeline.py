@@ -9,13 +9,20 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 STRETCHES = 300
-STEPS = 5_000
+_STEPS_PER_STRETCH = 16
 FAR_MS = 2**47
 
 _ASSETS = """
 SELECT asset FROM emotion_log WHERE golem = ? AND price IS NOT NULL
 GROUP BY asset ORDER BY count(*) DESC, asset
 """
+
+#: The advice for `$asset` at each of a golem's rows. A position with no scale lets the asset go;
+#: the list around the scale keeps that NULL from being skipped.
+ASSET_RISK_SCALE = """golem_scale * (last_value(
+    if(asset = $asset AND (asset_scale IS NOT NULL OR trigger = 'strategy.position'),
+       [asset_scale], NULL) IGNORE NULLS
+) OVER (ORDER BY tick))[1]"""
 
 #: Each line of `Timeline`, and its SQL.
 _LINES = {
@@ -24,9 +31,10 @@ _LINES = {
     "arousal": "arousal",
     "dominance": "dominance",
     "risk_scale": "risk_scale",
-    "asset_risk_scale": "golem_scale * last_value("
-    "if(asset = $asset, asset_scale, NULL) IGNORE NULLS) OVER (ORDER BY tick)",
+    "asset_risk_scale": ASSET_RISK_SCALE,
     "tier": "tier",
+    "pnl_pct": "pnl_pct",
+    "drawdown_pct": "drawdown_pct",
 }
 _COLUMNS = ("tick", "as_of", "traded", *_LINES)
 _ADVICE = "(risk_scale, asset_risk_scale, tier)"
@@ -68,13 +76,13 @@ def read_timeline(
     since_ms: int | None = None,
     until_ms: int | None = None,
     stretches: int = STRETCHES,
-    steps: int = STEPS,
+    steps: int | None = None,
     keep: Sequence[int] = (),
 ) -> Timeline:
     """With the price of `asset`, or else of the one that was quoted most.
 
     It keeps the ends and extremes of each of `stretches`, the ticks in `keep`, and every trade
-    and change of scale or tier unless there are more than `steps`.
+    and change of scale or tier unless there are more than `steps`, by default 16 a stretch.
     """
     assets = [name for (name,) in log.execute(_ASSETS, [golem]).fetchall()]
     asset = asset or next(iter(assets), None)
@@ -84,7 +92,7 @@ def read_timeline(
         "since_ms": -FAR_MS if since_ms is None else since_ms,
         "until_ms": FAR_MS if until_ms is None else until_ms,
         "stretches": stretches,
-        "steps": steps,
+        "steps": steps or _STEPS_PER_STRETCH * stretches,
         "keep": keep,
     }
     rows = log.execute(_TIMELINE, params).fetchall()

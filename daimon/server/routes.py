@@ -59,7 +59,7 @@ def timeline(call: HttpCall, params: TimelineParams) -> Timeline:
     """A golem's price, mood, risk scale and tier over time.
 
     Time is cut into equal `stretches`. Each keeps its first and last tick and those with each
-    extreme. Trades and changes of scale or tier are all kept, unless there are over 5,000.
+    extreme. Trades and changes of scale or tier are all kept, up to 16 for each stretch.
     """
     with call.services.views.log() as log:
         return read_timeline(

@@ -10,7 +10,7 @@ from daimon.cli import scenario
 from daimon.schemas.times import DAY_MS, to_iso, to_ms
 from daimon.streams.clock import now_ms
 from tests.server.browsing import press, report_of, shows, visit
-from tests.server.serving import HOUR_MS, outcome
+from tests.server.serving import HOUR_MS, NO_MODEL, Site, outcome
 
 START_MS = to_ms("2015-01-01")
 
@@ -43,7 +43,6 @@ def test_the_demo_is_told_as_it_happened(page, demo):
     press(page, "Earlier")
     shows(page, ".why", "event 2 of 3 at this time")
     shows(page, ".event", "-16% of capital")
-    shows(page, ".history", "trade")
     shows(page, ".testament", "Went badly: leveraged and pool USDX")
     shows(page, ".testament", "average feeling about events went from +")
     page.get_by_role("link", name=scenario.HEIR).click()
@@ -77,6 +76,27 @@ def test_a_caught_feeling_is_no_fresh_data(page, site):
     shows(page, ".age", "3 d")
 
 
+def drawn(page):
+    """The values of each line on the charts, by its label."""
+    script = "({ props: { view } }) => view.charts.flatMap((chart) => chart.lines)"
+    return {line["label"]: line["values"] for line in page.locator(".charts").evaluate(script)}
+
+
+def test_trades_and_drawdown_are_drawn_and_old_trades_are_still_marked(page, site, tmp_path):
+    trades = [outcome("g", pnl_pct, hour) for hour, pnl_pct in enumerate((10, -20, -50, 25))]
+    site.daimon.publish(trades)
+    visit(page, site.url, golem="g")
+    lines = drawn(page)
+    assert (lines["gain"], lines["loss"]) == ([10, None, None, 25], [None, -20, -50, None])
+    assert lines["drawdown %"] == pytest.approx([0, -20, -60, -50])
+
+    with Site(tmp_path / "old", {**NO_MODEL, "rules_version": 1}) as old:
+        old.daimon.publish(trades)
+        visit(page, old.url, golem="g")
+        lines = drawn(page)
+    assert (lines["trade"], "drawdown %" in lines) == (lines["risk scale"], False)
+
+
 def test_a_chosen_asset_has_its_own_scale_and_regime(page, site, tmp_path):
     events = [*market("g", "UP", 90, {}), *market("g", "DOWN", 90, {80: 0.3})]
     site.daimon.publish(sorted(events, key=lambda event: event["ts"]))
@@ -90,12 +110,10 @@ def test_a_chosen_asset_has_its_own_scale_and_regime(page, site, tmp_path):
             shows(page, ".why .stat", f"{scale:.2f}risk scale for {asset}")
             shows(page, ".now .stat", f"{site.daimon.advise('g', asset).risk_scale:.2f}")
             assert ("crisis" in page.locator(".when").inner_text()) == (asset == "DOWN")
-            drawn = page.locator(".charts").evaluate(
-                """({ props: { view } }) => view.charts.flatMap((chart) => chart.lines)
-                    .find((line) => line.label.startsWith("risk scale"))
-                    .values[view.times.lastIndexOf(view.marked)]"""
+            place = page.locator(".charts").evaluate(
+                "({ props: { view } }) => view.times.lastIndexOf(view.marked)"
             )
-            assert drawn == pytest.approx(scale)
+            assert drawn(page)[f"risk scale for {asset}"][place] == pytest.approx(scale)
 
 
 def test_a_report_keeps_each_step_and_each_moment_that_it_links_to(page, site, tmp_path):

@@ -195,3 +195,14 @@ def test_an_explanation_ages_as_advice_does(demo):
         explained = demo.http.get("/v1/explanation", params=params).json()["advice"]
         assert explained == demo.http.get("/v1/advice", params=params).json()
         assert explained["status"] == "stale"
+
+
+def test_an_asset_that_was_let_go_has_no_scale(site):
+    position = {"type": "strategy.position", "golem": "g", "asset": "X", "ts": START_MS}
+    let_go = position | {"exposure": 0, "watch": False, "ts": START_MS + HOUR_MS}
+    site.daimon.publish([position | {"exposure": 1}, let_go, outcome("g", hour=2)])
+    held = site.daimon.advise("g", "X", at=START_MS).risk_scale
+
+    line = site.http.get("/v1/timeline?golem=g&asset=X").json()
+    assert line["asset_risk_scale"] == [held, None, None]
+    assert site.http.get("/v1/explanation?golem=g&asset=X").json()["assets"] == []

@@ -18,7 +18,7 @@ function seriesOptions({ label, hue, shape, format }) {
   const stroke = colour(hue);
   const shapes = {
     line: {},
-    steps: { paths: uPlot.paths.stepped({ align: 1 }), fill: `${stroke}22`, points: { show: false } },
+    steps: { spanGaps: false, paths: uPlot.paths.stepped({ align: 1 }), fill: `${stroke}22`, points: { show: false } },
     dots: { paths: () => null, points: { show: true, size: 6, fill: stroke } },
   };
   return { label, stroke, width: 1.5, spanGaps: true, value: (_, value) => (value == null ? "" : format(value)), ...shapes[shape] };

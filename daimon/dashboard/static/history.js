@@ -5,6 +5,9 @@ const LEAST_SPAN_MS = 1000;
 function chartsOf(timeline, asset) {
   const line = (label, hue, values, format, shape = "line") => ({ label, hue, values, format, shape });
   const fixed = (value) => value.toFixed(2);
+  const percent = (value) => `${signed(value)}%`;
+  const results = (test) => timeline.pnl_pct.map((pnl) => (pnl != null && test(pnl) ? pnl : null));
+  const hasResults = timeline.pnl_pct.some((pnl) => pnl != null) || timeline.drawdown_pct.some(Boolean);
   const scale = asset == null ? timeline.risk_scale : timeline.asset_risk_scale;
   const whose = asset != null ? ` for ${asset}` : timeline.assets.length > 1 ? ", whole golem" : "";
   const charts = [
@@ -16,7 +19,13 @@ function chartsOf(timeline, asset) {
     ] },
     { height: 84, levels: [0, 0.5, 1], lines: [
       line(`risk scale${whose}`, "blue", scale, fixed, "steps"),
-      line("trade", "ink", scale.map((value, n) => (timeline.traded[n] ? value : null)), () => "closed", "dots"),
+      // Old rows say that there was a trade, but not its result.
+      line("trade", "ink", scale.map((value, n) => (timeline.traded[n] && timeline.pnl_pct[n] == null ? value : null)), () => "closed", "dots"),
+    ] },
+    { height: 100, lines: !hasResults ? [] : [
+      line("drawdown %", "amber", timeline.drawdown_pct.map((depth) => depth && -depth), percent, "steps"),
+      line("gain", "green", results((pnl) => pnl >= 0), percent, "dots"),
+      line("loss", "red", results((pnl) => pnl < 0), percent, "dots"),
     ] },
     { height: 66, levels: [0, 1, 2], lines: [line("tier", "red", timeline.tier, String, "steps")] },
   ];

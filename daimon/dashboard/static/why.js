@@ -39,6 +39,7 @@ function explanationView(explanation, place, isPicked) {
     isPicked && [
       h("h3", "The advice then ", chip(advice.status)),
       adviceStats({ ...advice, ...held }, held?.asset),
+      !held && place.asset != null && note(h("bdi", place.asset), " was neither held nor watched then, so this is for the whole golem."),
       held && note("The reasons are the whole golem's."),
       reasonList(advice),
     ],
