@@ -183,7 +183,7 @@ def test_a_timeline_keeps_every_step_and_trade_or_says_that_it_does_not(demo):
     for golem in ("alpha/long", scenario.FARMER):
         steps = {tick for (tick,) in demo.daimon.sql(query, [golem]).fetchall()}
         with demo.views.log() as log:
-            whole = read_timeline(log, golem, stretches=1)
+            whole = read_timeline(log, golem, stretches=1, steps=len(steps) + 10)
             cut = read_timeline(log, golem, stretches=1, steps=3, keep=[100])
         assert (whole.has_every_step, steps <= set(whole.tick)) == (True, True)
         assert (cut.has_every_step, steps <= set(cut.tick), 100 in cut.tick) == (False, False, True)
