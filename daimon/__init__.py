@@ -19,6 +19,7 @@ from daimon.schemas.errors import (
 from daimon.schemas.events import (
     Anomaly,
     Born,
+    Call,
     Decision,
     Died,
     DreamOutcome,
@@ -32,9 +33,10 @@ from daimon.schemas.events import (
     Reflection,
     Regime,
     Remember,
+    Run,
     Vitals,
 )
-from daimon.schemas.experience import Gut, Testament
+from daimon.schemas.experience import Gut, Testament, Vetted
 from daimon.schemas.memory import Hit, Memory
 from daimon.schemas.outputs import (
     Advice,
@@ -51,12 +53,12 @@ if TYPE_CHECKING:
     from daimon.client.aio import AsyncDaimon
 
 __all__ = [
-    "Advice", "Anomaly", "AsyncDaimon", "Born", "Cortical", "Daimon", "DaimonAppraisal",
+    "Advice", "Anomaly", "AsyncDaimon", "Born", "Call", "Cortical", "Daimon", "DaimonAppraisal",
     "DaimonError", "Decision", "Died", "DreamOutcome", "EmotionalShift", "Failure", "Gut", "Hit",
     "Interaction", "InvalidInput", "InvalidSettings", "Knowledge", "Memory", "MoodUpdate",
-    "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection", "Regime", "Remember",
-    "SomaticMarkerFired", "StageFailed", "Subscription", "Testament", "Unavailable", "Vitals",
-    "nearest_emotion", "octant", "plutchik_word", "vitals_from",
+    "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection", "Regime", "Remember", "Run",
+    "SomaticMarkerFired", "StageFailed", "Subscription", "Testament", "Unavailable", "Vetted",
+    "Vitals", "nearest_emotion", "octant", "plutchik_word", "vitals_from",
 ]  # fmt: skip
 
 

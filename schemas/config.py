@@ -26,6 +26,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     enabled: bool = True
     shadow: bool = False
+    keep_call_content: bool = False
     timeout: Seconds = 0.25
     request_timeout: Seconds = 30.0
     outage_grace: Annotated[float, Meta(ge=0, le=86_400)] = 60.0

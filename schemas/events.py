@@ -149,6 +149,33 @@ class Interaction(GolemEvent, kw_only=True, tag="strategy.interaction"):
     effects: Annotated[dict[Name, Unit], Meta(max_length=limits.PARAMS)] | None = None
 
 
+class Call(GolemEvent, kw_only=True, tag="strategy.call"):
+    """A tool call has returned. Calls that name no `run` are one run together.
+
+    `args` and `output` are text or any JSON. Only their hashes are compared and kept.
+    """
+
+    tool: Name
+    ok: bool
+    run: Name | None = None
+    args: Any = None
+    output: Any = None
+    error: Text | None = None
+    model: Name | None = None
+    tokens: Annotated[int, Meta(ge=0, le=10**12)] | None = None
+    cost: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+
+
+class Run(GolemEvent, kw_only=True, tag="strategy.run"):
+    """A run has ended, which frees its state. It began with its first call."""
+
+    run: Name
+    ok: bool
+    task: Text | None = None
+    reason: Text | None = None
+
+
 class Reflection(GolemEvent, kw_only=True, tag="strategy.reflection"):
     """A model's `reply`, with a `daimon` block on how the golem's latest event felt."""
 
@@ -233,6 +260,8 @@ BuiltIn = (
     | Prediction
     | Failure
     | Interaction
+    | Call
+    | Run
     | Knowledge
     | Reflection
     | Decision

@@ -12,6 +12,24 @@ Verdict = Literal["unknown", "warning", "neutral", "confident"]
 LifeArc = Literal["redemptive", "contaminating", "progressive", "tragic", "stable"]
 
 
+class TrackRecord(Struct, gc=False):
+    """How often a tool has worked for a clade."""
+
+    calls: int = 0
+    failures: int = 0
+    #: The same, with the old fading and a long outage counted as a short one.
+    recent_calls: float = 0.0
+    recent_failures: float = 0.0
+    #: Failures in a row, up to now.
+    streak: int = 0
+    last_error: str | None = None
+    #: The hashes of the arguments that failed last, and have not worked since.
+    failed_args: list[str] = []
+    #: Of the calls that came next in a run after it had worked, with the old fading.
+    next_calls: float = 0.0
+    next_failures: float = 0.0
+
+
 class Marker(Struct, gc=False):
     """The trace that outcomes left on one `key`.
 
@@ -31,6 +49,8 @@ class Marker(Struct, gc=False):
     associations: dict[str, float] = {}
     params: dict[str, float | bool | str] | None = None
     inherited_from: str | None = None
+    #: Only on the markers that a clade shares, one for each tool.
+    record: TrackRecord | None = None
 
 
 class Gut(Struct, frozen=True):
@@ -46,6 +66,17 @@ class Gut(Struct, frozen=True):
 
 def unknown_gut() -> Gut:
     return Gut(valence=0.0, confidence=0.0, verdict="unknown", episodes=[], markers=[], beliefs=[])
+
+
+class Vetted(Struct, frozen=True):
+    """Of a call about to be made. `calls`, `failures` and `last_error` are the clade's."""
+
+    failure_chance: float
+    verdict: Verdict
+    calls: int
+    failures: int
+    last_error: str | None
+    reasons: list[str]
 
 
 class Belief(Struct, gc=False):

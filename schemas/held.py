@@ -4,7 +4,8 @@ from daimon.schemas.log import LogRow
 
 
 class HeldRow(LogRow):
-    golem: str
+    #: None for the marker of a tool, which a whole clade shares.
+    golem: str | None
     clade: str | None
 
 

@@ -17,6 +17,10 @@ ASSETS_PER_GOLEM = 2_000
 LEGS = 32
 #: Assets with a price feed in one scope: the fleet, or one clade.
 ASSETS_PER_SCOPE = 50_000
+#: Of one golem at once. Beyond it, the run that has been idle longest is forgotten.
+OPEN_RUNS = 1_000
+#: What is kept of a call's error.
+ERROR_LENGTH = 200
 CLADE_SIZE = 10_000
 FUTURE_MS = 5 * 60_000
 #: How many of a golem's ids, and of a feed's prices, are kept to recognise repeats.

@@ -13,7 +13,7 @@ from daimon.schemas.emotions import Emotion, Phase
 Status = Literal["warming", "ok", "stale", "dead", "unavailable"]
 Trend = Literal["improving", "stable", "declining"]
 Grounding = Literal["accepted", "overridden", "unreadable", "ignored"]
-AlertCause = Literal["helplessness", "stuck_mood", "stale_feed", "contagion_cap"]
+AlertCause = Literal["helplessness", "stuck_mood", "stale_feed", "contagion_cap", "stuck_run"]
 
 
 class LogRow(Struct, array_like=True, gc=False):
@@ -73,6 +73,8 @@ class Row(LogRow, tag="Row"):
     #: As `asset_scale`, for a trade on each side.
     long_scale: float | None = None
     short_scale: float | None = None
+    #: Why the run of its latest call is stuck, if it is.
+    stuck: str | None = None
 
 
 class DeadLetter(LogRow, tag="DeadLetter"):
@@ -119,11 +121,55 @@ class Accepted(LogRow):
     payload: str
 
 
+class CallRow(LogRow, tag="CallRow"):
+    """One tool call. `args` and `output` are hashes."""
+
+    golem: str
+    clade: str | None
+    ts: int
+    event_id: str
+    run: str | None
+    #: When its run began, which tells it from an earlier run of the same name.
+    started: int
+    #: Its place in that run, from 1.
+    step: int
+    tool: str
+    ok: bool
+    args: str | None
+    output: str | None
+    error: str | None
+    model: str | None
+    tokens: int | None
+    cost: float | None
+    duration_ms: float | None
+    #: What `vet` would have said just before it.
+    failure_chance: float
+    #: Why its run was stuck after it.
+    stuck: str | None
+    tick: int = 0
+    #: What was advised for its run just before it.
+    tier: int = 0
+
+
+class RunEnd(LogRow, tag="RunEnd"):
+    golem: str
+    clade: str | None
+    ts: int
+    event_id: str
+    run: str
+    started: int
+    ok: bool
+    task: str | None
+    reason: str | None
+
+
 #: The items of the log that are stored. `events` comes from appraisal, beside the log.
 TABLES: dict[type[LogRow], str] = {
     Row: "emotion_log",
     DeadLetter: "dead_letters",
     Alert: "alerts",
     Proposed: "proposals",
+    CallRow: "calls",
+    RunEnd: "run_ends",
 }
-TIME_COLUMNS = frozenset({"ts", "as_of", "valid_until", "last_used"})
+TIME_COLUMNS = frozenset({"ts", "as_of", "valid_until", "last_used", "started"})

@@ -84,6 +84,19 @@ class Advice(Struct, frozen=True, gc=False, kw_only=True):
     reasons: list[str]
     as_of: int
     valid_until: int
+    #: Why the run that was asked about, or else that of the latest call, is getting nowhere.
+    stuck: str | None = None
+
+
+class Effort(Struct, frozen=True, gc=False):
+    """The part of advice that is a run's own."""
+
+    attention: float
+    tier: int
+    temperature: float
+    stuck: str | None = None
+    #: After this it counts as abandoned.
+    expires_ms: int = 0
 
 
 class AssetAdvice(Struct, frozen=True, gc=False):
@@ -133,3 +146,5 @@ class Cortical(Struct, frozen=True, gc=False, kw_only=True):
     wants_reflection: bool
     #: None only if release 0.1 wrote this.
     sizing: Sizing | None = None
+    #: For a run that has made no call yet, if `advice` is coloured by another.
+    fresh_run: Effort | None = None

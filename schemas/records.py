@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import AnomalyKind, Remember
-from daimon.schemas.log import Accepted, Alert, DeadLetter, Proposed, Row
+from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
@@ -209,10 +209,25 @@ class Death(Record, tag="Death"):
     cause: str
 
 
+class RunProgress(Record, tag="RunProgress"):
+    """A run has had a call, or has ended. Its name is empty for the calls that name none."""
+
+    run: str
+    logged: CallRow | RunEnd
+    #: A moving average of its errors, and how many came in a row.
+    errors: float = 0.0
+    streak: int = 0
+    #: The golem's runs whose state was freed: this one if it ended, and any that were abandoned.
+    closed: list[str] = []
+    #: How often the clade's calls have failed after one like this worked.
+    next_failure_rate: float = 0.0
+
+
 Detail = (
     PriceReading
     | Held
     | LetGo
+    | RunProgress
     | Threat
     | Vitality
     | Result
@@ -340,7 +355,9 @@ class AcceptedBatch(Struct, array_like=True):
 Journalled = Entry | Heartbeat
 Felt = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended
 #: All that the log holds beside its rows.
-SideItem = DeadLetter | Alert | Proposed | Asked | Memorable | Lesson | Bequest | Ended
+SideItem = (
+    DeadLetter | Alert | CallRow | RunEnd | Proposed | Asked | Memorable | Lesson | Bequest | Ended
+)
 Logged = Row | SideItem
 
 JournalItem = Journalled | Configure

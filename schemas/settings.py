@@ -101,6 +101,9 @@ class AdviceSettings(Section, frozen=True):
     sizing: SizingRule = "volatility"
     usual_scale: Unit = 0.8
     tier_window_days: Annotated[float, Meta(ge=1e-4, le=1e4)] = 90.0
+    #: In the unit of calls' `cost`. For a golem whose calls have one, it replaces `tier_budget`.
+    tier_budget_cost: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    run_expiry_hours: Positive = 24.0
 
     def __post_init__(self) -> None:
         if self.min_temperature > self.max_temperature:

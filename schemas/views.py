@@ -7,11 +7,16 @@ state is public. The names of the others have a tab between their parts, which n
 from msgspec import Struct
 
 from daimon.schemas.events import clade_of
-from daimon.schemas.outputs import Cortical
+from daimon.schemas.experience import TrackRecord
+from daimon.schemas.outputs import Cortical, Effort
 from daimon.schemas.records import Alarm, PriceReading
 
 CORTICAL = "cortical:"
 MARKET = "market:"
+TOOL = "tool:"
+CALLS = "calls:"
+RUN = "run:"
+EFFORT = "effort:"
 
 FLEET = "*"
 
@@ -28,12 +33,43 @@ class Market(Struct, frozen=True, gc=False):
         return max([*times, self.reading.at_ms] if self.reading else times, default=0)
 
 
-View = Cortical | Market
+class CallTotals(Struct, gc=False):
+    """Of all a clade's tools together."""
+
+    recent_calls: float = 0.0
+    recent_failures: float = 0.0
+    #: In log-odds: what keeps the mean of its forecasts at the rate of failure that it sees.
+    correction: float = 0.0
+
+
+class Step(Struct, frozen=True, gc=False, array_like=True):
+    """A call, with its arguments and its result as hashes."""
+
+    tool: str
+    args: str | None
+    result: str | None
+    ok: bool
+
+
+class RunState(Struct, gc=False):
+    started_ms: int
+    expires_ms: int
+    #: Its place among the golem's runs, by their latest calls.
+    order: int = 0
+    calls: int = 0
+    #: A moving average of its errors, and how many came in a row.
+    errors: float = 0.0
+    streak: int = 0
+    #: Its last few, oldest first.
+    steps: list[Step] = []
+
+
+View = Cortical | Market | TrackRecord | CallTotals | RunState | Effort
 
 
 def keeper_of(name: str) -> str:
     """The stage that keeps the view."""
-    return "mood" if name.startswith(CORTICAL) else "appraisal"
+    return "mood" if name.startswith((CORTICAL, EFFORT)) else "appraisal"
 
 
 def scopes_of(golem: str) -> list[str]:
@@ -44,6 +80,32 @@ def scopes_of(golem: str) -> list[str]:
 
 def market_name(scope: str, asset: str) -> str:
     return f"{MARKET}{scope}\t{asset}"
+
+
+def team_of(golem: str) -> str:
+    """Who shares experience of tools: a clade, or a lone golem. It is no golem's name."""
+    clade = clade_of(golem)
+    return f"{clade}/" if clade else f"/{golem}"
+
+
+def members_of(owner: str) -> tuple[str | None, str | None]:
+    """The golem and the clade behind a golem's name or a team's."""
+    if owner.endswith("/"):
+        return None, owner[:-1]
+    golem = owner.removeprefix("/")
+    return golem, clade_of(golem)
+
+
+def run_key(golem: str, run: str | None) -> str:
+    return f"{golem}\t{run or ''}"
+
+
+def tool_name(team: str, tool: str) -> str:
+    return f"{TOOL}{team}\t{tool}"
+
+
+def totals_name(team: str) -> str:
+    return f"{CALLS}{team}\t"
 
 
 def is_of_fleet(name: str) -> bool:

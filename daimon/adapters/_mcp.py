@@ -61,6 +61,7 @@ def build_server(borrow: Borrow, settings: Settings, *, write: bool) -> MCPServe
     reading = (
         tools.golems,
         tools.advise,
+        tools.vet,
         tools.context,
         tools.why,
         tools.learned,
@@ -100,13 +101,21 @@ class _Tools:
         asset: str | None = None,
         at: At = None,
         side: Side | None = None,
+        run: str | None = None,
     ) -> JsonObject:
         """How much to risk (`risk_scale`, 0 to 1), how hard to think (`tier`, 0 to 2), and why.
 
         Check `status`: `stale` advice is old, and `warming` has little behind it.
         """
         with self._daimon() as daimon:
-            return _json(daimon.advise(golem, asset, side, at=at))
+            return _json(daimon.advise(golem, asset, side, run=run, at=at))
+
+    def vet(
+        self, golem: GolemArgument, tool: str, args: Any = None, run: str | None = None
+    ) -> JsonObject:
+        """The chance that a tool call about to be made will fail, by the clade's experience."""
+        with self._daimon() as daimon:
+            return _json(daimon.vet(golem, tool, args, run))
 
     def context(self, golem: GolemArgument, at: At = None) -> str:
         """A short block for the golem's prompt: mood, recent emotions, beliefs and notes."""
@@ -172,6 +181,7 @@ class _Tools:
         Each has a `type`, a `golem`, optionally an `id` and a `ts`, and its type's fields:
         strategy.outcome (pnl_pct, [situation]), strategy.failure (action, [reason, severity]),
         strategy.prediction (correct), strategy.interaction (object, [traits, effects]),
+        strategy.call (tool, ok, [run, args, output, error]), strategy.run (run, ok),
         strategy.position (asset, exposure), market.price (asset, price), and others.
         """
         with self._daimon() as daimon:

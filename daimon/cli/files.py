@@ -20,6 +20,7 @@ from daimon.cli.common import (
 from daimon.client.backend import Backend, Labelled
 from daimon.importers import Line
 from daimon.processors.intake.admit import screen
+from daimon.schemas.digests import content_screen
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
@@ -40,7 +41,9 @@ def register(commands: Commands) -> None:
 
 def read_files(args: Args) -> list[tuple[str, list[Line]]]:
     """All of them before anything is sent, so that one unreadable file changes nothing."""
-    options = importers.options_from(args, load(args)[0].layouts)
+    config, settings = load(args)
+    options = importers.options_from(args, config.layouts)
+    without_content = content_screen(settings, keep=config.keep_call_content)
     files = []
     for name in args.files:
         reading = importers.read(name, options)
@@ -48,7 +51,8 @@ def read_files(args: Args) -> list[tuple[str, list[Line]]]:
             warn(f"{name}: {note}")
         if not reading.lines:
             warn(f"warning: {name} holds no events")
-        files.append((name, reading.lines))
+        lines = [line._replace(payload=without_content(line.payload)) for line in reading.lines]
+        files.append((name, lines))
     return files
 
 

@@ -1,4 +1,4 @@
-"""Commands that ask: advise, context, sql and tail."""
+"""Commands that ask: advise, vet, context, sql and tail."""
 
 import signal
 import sys
@@ -43,7 +43,14 @@ def register(commands: Commands) -> None:
     parser.add_argument("golem")
     parser.add_argument("--asset", help="for this asset; otherwise weighted by exposure")
     parser.add_argument("--side", choices=("long", "short"), help="of the trade about to be made")
+    parser.add_argument("--run", help="for this run of tool calls")
     parser.add_argument("--at", metavar="TIME", help="as of this time")
+
+    parser = commands.add("vet", vet)
+    parser.add_argument("golem")
+    parser.add_argument("tool")
+    parser.add_argument("--args", help="the call's arguments, as text or JSON")
+    parser.add_argument("--run")
 
     parser = commands.add("why", why)
     parser.add_argument("golem")
@@ -66,7 +73,7 @@ def register(commands: Commands) -> None:
 def advise(args: Args) -> None:
     """Say how much a golem should risk and how hard it should think, and why."""
     with client(args) as daimon:
-        advice = daimon.advise(args.golem, args.asset, args.side, at=args.at)
+        advice = daimon.advise(args.golem, args.asset, args.side, run=args.run, at=args.at)
     if args.json:
         print_json(advice)
     else:
@@ -86,6 +93,20 @@ def advice_lines(advice: Advice) -> Iterator[str]:
     yield f"  temperature  {advice.temperature:.2f}"
     for reason in advice.reasons:
         yield f"  because      {reason}"
+
+
+def vet(args: Args) -> None:
+    """Say how likely a tool call is to fail, and why."""
+    with client(args) as daimon:
+        vetted = daimon.vet(args.golem, args.tool, args.args, args.run)
+    if args.json:
+        print_json(vetted)
+        return
+    lines = [f"{args.tool}: {vetted.verdict}, with a {vetted.failure_chance:.0%} chance of failing"]
+    lines += [f"  because      {reason}" for reason in vetted.reasons]
+    if vetted.last_error:
+        lines.append(f"  last error   {vetted.last_error}")
+    print(*map(printable, lines), sep="\n")
 
 
 def why(args: Args) -> None:

@@ -92,7 +92,7 @@ def serve(args: Args) -> None:
         logs.start(config, as_json=bool(args.json))
         daimon = Daimon(store, config, settings)
         views = Views(store, settings)
-        services = Services(daimon, store, settings, views, Quotas())
+        services = Services(daimon, store, settings, views, Quotas(), config.keep_call_content)
         server = Server(services, keyring, guard, config.prefix)
         # uvicorn raises the signal again when it is done, which must not skip the checkpoint.
         signal.signal(signal.SIGTERM, lambda *_: server.stop())

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from typing import NamedTuple, TypeVar, get_args
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from daimon.client import past
 from daimon.client.backend import Backend
 from daimon.client.forks import ForkAware
+from daimon.client.question import Question
 from daimon.processors.mood.advice import reader
 from daimon.schemas.config import Config
-from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
-from daimon.schemas.events import Side
+from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.limits import FUTURE_MS
-from daimon.schemas.outputs import Advice, Cortical, Sizing
-from daimon.schemas.views import CORTICAL, Market, View, market_name, merge_markets, scopes_of
+from daimon.schemas.outputs import Advice, Cortical, Effort, Sizing
+from daimon.schemas.views import CORTICAL, Market, View, merge_markets
 from daimon.streams import clock
 
 V = TypeVar("V", bound=View)
@@ -28,23 +28,6 @@ def decoded(found: View | bytes | None, kind: type[V]) -> V | None:
     if isinstance(found, bytes):
         return msgspec.json.decode(found, type=kind)
     return found if isinstance(found, kind) else None
-
-
-class Question(NamedTuple):
-    golem: str
-    asset: str | None = None
-    side: Side | None = None
-
-    def check(self) -> None:
-        if self.side is not None and self.side not in get_args(Side):
-            raise InvalidInput(f"`side` is {self.side!r}; it must be 'long' or 'short'")
-        if self.side and self.asset is None:
-            raise InvalidInput("`side` needs `asset`: it says which way that is to be traded")
-
-    def market_names(self) -> list[str]:
-        if self.asset is None:
-            return []
-        return [market_name(scope, self.asset) for scope in scopes_of(self.golem)]
 
 
 class _Seen(NamedTuple):
@@ -105,18 +88,22 @@ class Adviser(ForkAware):
             reason = "Daimon is in shadow mode" if config.enabled else "Daimon is switched off"
             return reader.neutral(question.golem, "ok", 1.0, reason, now_ms), None
         try:
-            cortical, markets = self._read(question.golem, question.market_names())
+            market_names = question.market_names()
+            cortical, found = self._read(question.golem, market_names + question.effort_names())
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
                 root = self._backend.warehouse()
-                advice = past.advice_at(root, *question, at_ms, config.fallback_risk_scale)
+                advice = past.advice_at(root, question, at_ms, config.fallback_risk_scale)
                 return reader.aged(advice or self._unknown(question, now_ms), now_ms), None
             if question.asset and not _is_held(cortical, question):
-                self._note_markets(question.market_names(), markets)
+                self._note_markets(market_names, found[: len(market_names)])
         except DaimonError as error:
             return self._in_outage(question, now_ms, at_ms, str(error)), None
         if cortical is None:
             return self._for_unknown(question, now_ms, at_ms), None
-        return reader.aged(self._answer(cortical, question, at_ms), now_ms), cortical
+        advice = self._answer(cortical, question, at_ms)
+        if question.run is not None:
+            advice = reader.for_run(advice, cortical, decoded(found[-1], Effort))
+        return reader.aged(advice, now_ms), cortical
 
     def _note_markets(self, names: list[str], found: list[View | bytes | None]) -> None:
         if not any(found):
@@ -163,6 +150,8 @@ class Adviser(ForkAware):
         seen = self._seen.get(question.golem)
         if seen and seen.cortical.advice.as_of <= now_ms + FUTURE_MS:
             last = self._answer(seen.cortical, question, at_ms)
+            if question.run is not None:
+                last = reader.for_run(last, seen.cortical, None)
             is_recent = time.monotonic() - seen.confirmed_s < self._config.outage_grace
             # What it last saw of an asset that it does not follow may be very old, or nothing.
             is_followed = question.asset is None or _is_held(seen.cortical, question)

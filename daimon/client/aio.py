@@ -107,6 +107,7 @@ class AsyncDaimon(_Ready, ForkAware):
     playbook = _verb(Daimon.playbook)
     fragment = _verb(Daimon.fragment, urgent=True)
     advise = _verb(Daimon.advise, urgent=True)
+    vet = _verb(Daimon.vet, urgent=True)
     context = _verb(Daimon.context, urgent=True)
     cortical = _verb(Daimon.cortical, urgent=True)
 

@@ -7,10 +7,11 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.client.adviser import Adviser, Question
+from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend
 from daimon.client.encoding import checked, plain
 from daimon.client.playbook import markdown
+from daimon.client.question import Question
 from daimon.schemas import requests
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from daimon.client.question import Question
 from daimon.processors.mood.advice import reader
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.events import Side
-from daimon.schemas.outputs import Advice
+from daimon.schemas.outputs import Advice, Effort
+from daimon.schemas.settings import AdviceSettings
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import Manifest
 
@@ -18,12 +19,16 @@ _THEN_AND_LATEST = """golem = $1 AND tick IN (
 _LATEST_OF_ASSET = """golem = ? AND asset = ? AND as_of <= epoch_ms(?::BIGINT)
     AND (asset_scale IS NOT NULL OR trigger = 'strategy.position') ORDER BY tick DESC LIMIT 1"""
 
+_LATEST_OF_OPEN_RUN = """golem = $1 AND as_of <= epoch_ms($3::BIGINT) AND tick IN (
+    SELECT tick FROM calls ANTI JOIN (FROM run_ends WHERE ts <= epoch_ms($3::BIGINT))
+    USING (golem, run, started) WHERE golem = $1 AND run = $2
+) ORDER BY tick DESC LIMIT 1"""
 
-def advice_at(
-    root: Path, golem: str, asset: str | None, side: Side | None, at_ms: int, fallback: float
-) -> Advice | None:
+
+def advice_at(root: Path, question: Question, at_ms: int, fallback: float) -> Advice | None:
     """By the last row that was known then. The log has only the assets that a golem followed, so
     another gets no more than `fallback`."""
+    golem, asset, side, run = question
     if not Manifest.read_all(root):
         raise Unavailable(f"past advice is read from the log, and there is none in {root}")
     rows = queries.find_rows(root, _THEN_AND_LATEST, [golem, at_ms])
@@ -35,6 +40,8 @@ def advice_at(
             raise Unavailable("the log no longer keeps the rows of that time; see `keep_rows_days`")
         return None
     advice = reader.advice_of(rows[0])
+    if run is not None:
+        advice = _of_run(root, advice, run, at_ms)
     if asset is None:
         return advice
     for row in queries.find_rows(root, _LATEST_OF_ASSET, [golem, asset, at_ms]):
@@ -43,3 +50,11 @@ def advice_at(
         if scale is not None:
             return replace(advice, risk_scale=rows[0].golem_scale * scale)
     return reader.without_history(advice, asset, fallback)
+
+
+def _of_run(root: Path, advice: Advice, run: str, at_ms: int) -> Advice:
+    for row in queries.find_rows(root, _LATEST_OF_OPEN_RUN, [advice.golem, run, at_ms]):
+        return reader.with_effort(
+            advice, Effort(row.attention, row.tier, row.temperature, row.stuck)
+        )
+    return reader.with_effort(advice, Effort(0.0, 0, AdviceSettings().temperature))

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 from daimon import configuration
-from daimon.client import tracing
-from daimon.client.adviser import Question
+from daimon.client import tracing, vetting
 from daimon.client.asking import Asking
 from daimon.client.backend import Backend
 from daimon.client.encoding import EventLike, checked, payloads
+from daimon.client.question import Question
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.configuration import SettingsLike
 from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.config import Config
+from daimon.schemas.digests import content_screen
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.events import Side
-from daimon.schemas.experience import Cause
+from daimon.schemas.experience import Cause, Vetted
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
 from daimon.schemas.settings import Settings
@@ -52,6 +53,7 @@ class Daimon(Asking):
     def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:
         super().__init__(backend, config)
         self._settings = settings
+        self._screen = content_screen(settings, keep=config.keep_call_content)
         self._subscriptions: WeakSet[Subscription] = WeakSet()
 
     @classmethod
@@ -88,7 +90,7 @@ class Daimon(Asking):
 
     def publish(self, events: EventLike | Iterable[EventLike]) -> None:
         """Returns once the events are durable. One that is refused becomes a dead letter."""
-        self._backend.publish([(payload, "") for payload in payloads(events)])
+        self._backend.publish([(self._screen(payload), "") for payload in payloads(events)])
 
     def flush(self, timeout: float | None = None) -> None:
         """Wait until this client's events show in advice and in the log."""
@@ -100,16 +102,25 @@ class Daimon(Asking):
         asset: str | None = None,
         side: Side | None = None,
         *,
+        run: str | None = None,
         at: TimeLike | None = None,
     ) -> Advice:
         """For a trade in one asset, or else weighted by exposure; now, or as of `at`.
 
         The asset need not be held. Without `side` it is judged as it is held, or as if bought.
+        With `run`, attention, tier, temperature and `stuck` are those of that run.
 
         An outage never raises. The answer is then the last advice, marked stale, and after
         `outage_grace` seconds a cautious one marked unavailable.
         """
-        return self._adviser.advise(Question(golem, asset, side), _ms(at))[0]
+        return self._adviser.advise(Question(golem, asset, side, run), _ms(at))[0]
+
+    def vet(self, golem: str, tool: str, args: Any = None, run: str | None = None) -> Vetted:
+        """The chance that a call about to be made will fail. It changes nothing.
+
+        An outage never raises: the verdict is then `unknown`.
+        """
+        return vetting.vet(self._backend, self._config, golem, tool, args, run)
 
     def context(
         self, golem: str, *, at: TimeLike | None = None, recent: int = 3, learned: bool = False

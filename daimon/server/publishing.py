@@ -12,6 +12,7 @@ from daimon.client.backend import Labelled
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import screen
+from daimon.schemas.digests import content_screen
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
 from daimon.schemas.log import DeadLetter
@@ -70,7 +71,8 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
     arrived_ms = now_ms()
     records: list[Labelled] = []
     reasons: dict[int, str] = {}
-    for index, payload in enumerate(payloads):
+    without_content = content_screen(call.services.settings, keep=call.services.keep_call_content)
+    for index, payload in enumerate(map(without_content, payloads)):
         screened = screen(payload, parser, arrived_ms)
         event = screened.event
         if isinstance(event, Request):

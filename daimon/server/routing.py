@@ -51,6 +51,7 @@ class Services:
     settings: Settings
     views: Views
     quotas: Quotas
+    keep_call_content: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """The client's verbs as routes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
 from daimon.schemas import events, limits
 from daimon.schemas.events import GolemName, Name, Traits, Vector
-from daimon.schemas.experience import Cause, Gut, Testament
+from daimon.schemas.experience import Cause, Gut, Testament, Vetted
 from daimon.schemas.memory import Band, Memory, Recalled, Valence
 from daimon.schemas.outputs import Advice, Cortical
 from daimon.schemas.pad import Unit
@@ -31,6 +31,7 @@ class AdviceParams(OfGolem, frozen=True, kw_only=True):
     asset: Name | None = None
     at: QueryTime | None = None
     side: events.Side | None = None
+    run: Name | None = None
 
 
 @routes.add("GET", "/v1/advice", "read", urgent=True)
@@ -39,7 +40,19 @@ def advise(call: HttpCall, params: AdviceParams) -> Advice:
 
     An outage or an unknown golem is not an error: `status` says so, and the advice is cautious.
     """
-    return call.daimon.advise(params.golem, params.asset, params.side, at=params.at)
+    return call.daimon.advise(params.golem, params.asset, params.side, run=params.run, at=params.at)
+
+
+class VetParams(OfGolem, frozen=True, kw_only=True):
+    tool: Name
+    args: Any = None
+    run: Name | None = None
+
+
+@routes.add("POST", "/v1/vet", "read", urgent=True)
+def vet(call: HttpCall, params: VetParams) -> Vetted:
+    """The chance that a tool call about to be made will fail. It changes nothing."""
+    return call.daimon.vet(**structs.asdict(params))
 
 
 class ContextParams(OfGolem, frozen=True, kw_only=True):

@@ -6,12 +6,16 @@ price that reaches no golem has none to ride on. A record of the journal names t
 
 from msgspec import Raw, json
 
-from daimon.schemas.events import Event, Remember, clade_of
+from daimon.schemas.events import Call, Event, Remember, clade_of
 from daimon.schemas.log import Accepted
 from daimon.schemas.records import Entry
 
-#: The fields that the table leaves out. A memory can be forgotten, and a row cannot.
-_LEFT_OUT: dict[type[Event], tuple[str, ...]] = {Remember: ("text", "vector")}
+#: The fields that the table leaves out. A memory can be forgotten, and a row cannot; and a
+#: call may hold secrets.
+_LEFT_OUT: dict[type[Event], tuple[str, ...]] = {
+    Remember: ("text", "vector"),
+    Call: ("args", "output"),
+}
 
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 

@@ -11,11 +11,13 @@ from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling, gut_f
 from daimon.schemas.events import (
     Anomaly,
     AnomalyKind,
+    Call,
     DreamOutcome,
     Failure,
     Outcome,
     OwnEvent,
     Prediction,
+    Run,
 )
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.rules import Rule, Scale, lookup, number_at
@@ -161,6 +163,32 @@ def of_failure(event: Failure, streak: int) -> tuple[Feeling, str]:
     if not intensity:
         return UNMOVED, cause
     return Feeling("anger", Pad(-0.5, 0.6, 0.1), intensity, 0.7, "task"), cause
+
+
+def of_call(call: Call, failures_before: int, repeats: int) -> tuple[Feeling, str]:
+    """An error frustrates, a recovery relieves and repetition bores. A plain success is expected.
+
+    None is intense enough to be caught: siblings learn of a tool from its marker instead.
+    """
+    if not call.ok:
+        cause = f"{call.tool} failed" + (f": {call.error}" if call.error else "")
+        intensity = 0.3 + 0.07 * min(failures_before, 5)
+        return Feeling("anger", Pad(-0.5, 0.6, 0.1), intensity, 0.7, "task"), cause
+    if repeats > 2:
+        boredom = Feeling("disgust", Pad(-0.3, -0.4, -0.2), 0.07 * min(repeats, 9), 0.7, "task")
+        return boredom, f"{call.tool} gave the same result again"
+    if failures_before:
+        intensity = 0.2 + 0.07 * min(failures_before, 5)
+        relief = Feeling("trust", Pad(0.4, -0.3, 0.3), intensity, 0.7, "task")
+        return relief, f"{call.tool} worked, after errors"
+    return UNMOVED, f"{call.tool} worked"
+
+
+def of_run(event: Run) -> tuple[Feeling, str]:
+    reason = f": {event.reason[:200]}" if event.reason else ""
+    if event.ok:
+        return Feeling("joy", Pad(0.6, 0.1, 0.5), 0.3, 0.8, "task"), f"a run succeeded{reason}"
+    return Feeling("sadness", Pad(-0.5, 0.1, -0.3), 0.3, 0.8, "task"), f"a run failed{reason}"
 
 
 def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, str]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings, vitals
+from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situation
 from daimon.processors.appraisal.market.markets import Markets
@@ -29,6 +30,8 @@ PersonalEvent = (
     Attempt
     | events.Position
     | events.Interaction
+    | events.Call
+    | events.Run
     | events.Vitals
     | events.Knowledge
     | events.Reflection
@@ -71,8 +74,15 @@ def check_vector(golem: Golem | None, size: int) -> None:
 
 class GolemEventAppraiser:
     def __init__(
-        self, roster: Roster, markets: Markets, markers: Markers, beliefs: Beliefs, rules: Variants
+        self,
+        roster: Roster,
+        markets: Markets,
+        markers: Markers,
+        beliefs: Beliefs,
+        calls: Calls,
+        rules: Variants,
     ) -> None:
+        self._calls = calls
         self._rules = rules
         self._roster = roster
         self._markets = markets
@@ -93,6 +103,10 @@ class GolemEventAppraiser:
                 return self._position(event, golem, at_ms)
             case events.Interaction():
                 return self._interaction(event, golem, occasion, settings)
+            case events.Call():
+                return Appraisal(*self._calls.call(event, occasion, settings))
+            case events.Run():
+                return Appraisal(*self._calls.end(event, occasion))
             case events.Vitals():
                 return _vitals(event, golem, at_ms, settings)
             case events.Knowledge(text=text):
@@ -109,6 +123,7 @@ class GolemEventAppraiser:
             case events.Died(cause=given):
                 self._roster.mark_dead(name)
                 self._markers.mark_fatal(name)
+                self._calls.after_death(name)
                 cause = f"died: {given[:200]}" if given else "died"
                 return Appraisal(feelings.ACCEPTANCE, cause, records.Death((given or "")[:200]))
             case events.Remember():
@@ -210,6 +225,8 @@ class GolemEventAppraiser:
         name = event.golem
         feeling, cause, situation = self._feel_attempt(event, settings)
         golem = self._roster.get_or_create(name, occasion.at_ms)
+        if type(event) is events.Failure and (call := self._rules.as_call(event)):
+            self._calls.count(call, None, occasion, settings.markers)
         pleasure = feeling.pad.pleasure if feeling.intensity else 0.0
         pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
         if pnl_pct is not None:
@@ -244,6 +261,12 @@ class GolemEventAppraiser:
         )
         feeling = feelings.of_interaction(change, hunch.valence * hunch.confidence)
         cause = f"{event.action} {event.object}"
+        if call := self._rules.as_call(event):
+            self._calls.count(call, None, occasion, settings.markers)
+            # Unless it also did harm, which is felt as that.
+            if not call.ok and change < 0 and feeling.emotion != "fear":
+                failure = events.Failure(golem=name, action=event.object)
+                feeling, cause = feelings.of_failure(failure, golem.streak)
         if not change:
             return Appraisal(feeling, cause)
         result = records.Result(streak=0, signal=clamp(change), traits=situation.traits)

@@ -7,15 +7,17 @@ from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
 from daimon.schemas.held import BeliefRow, MarkerRow
+from daimon.schemas.views import members_of
 
 
 def markers(tables: Tables) -> Iterator[MarkerRow]:
     held = Markers(tables)
-    for golem in tables.opened["markers"]:
-        for marker in held.of(golem):
+    for owner in tables.opened["markers"]:
+        golem, clade = members_of(owner)
+        for marker in held.of(owner):
             yield MarkerRow(
                 golem=golem,
-                clade=clade_of(golem),
+                clade=clade,
                 key=marker.key,
                 valence=marker.valence,
                 confidence=marker.confidence,

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict, replace
 
+from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs
-from daimon.processors.appraisal.learning.markers import Markers, Situation
+from daimon.processors.appraisal.learning.markers import Hunch, Markers, Situation
 from daimon.processors.appraisal.learning.proposals import Proposals
 from daimon.processors.appraisal.roster import Roster
 from daimon.processors.appraisal.storable import storable
@@ -32,8 +33,15 @@ _BELIEFS_TAUGHT = 10
 
 class AppraisalRequests:
     def __init__(
-        self, tables: Tables, roster: Roster, markers: Markers, beliefs: Beliefs, rules: Variants
+        self,
+        tables: Tables,
+        roster: Roster,
+        markers: Markers,
+        beliefs: Beliefs,
+        calls: Calls,
+        rules: Variants,
     ) -> None:
+        self._calls = calls
         self._roster = roster
         self._markers = markers
         self._beliefs = beliefs
@@ -96,10 +104,19 @@ class AppraisalRequests:
         notes = self._beliefs.of(golem).text
         return replace(self._markers.lessons(golem), beliefs=beliefs, notes=notes)
 
+    def _hunch(self, golem: str, situation: Situation) -> Hunch:
+        """Its own, but never better than the clade's experience of the tool."""
+        own = self._markers.hunch(golem, situation)
+        shared = self._calls.marker(golem, situation.thing) if situation.thing else None
+        if shared is None or (own.confidence and own.valence <= shared.valence):
+            return own
+        markers = [*own.markers, shared] if shared.valence >= 0 else [shared, *own.markers]
+        return Hunch(shared.valence, max(own.confidence, shared.confidence), markers)
+
     def _gut(self, golem: str, situation: Situation, settings: MarkerSettings) -> Gut:
         if not settings.enabled:
             return unknown_gut()
-        hunch = self._markers.hunch(golem, situation)
+        hunch = self._hunch(golem, situation)
         confidence = hunch.confidence
         markers = hunch.markers
         beliefs = self._beliefs.about(golem, situation.traits)

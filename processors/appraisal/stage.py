@@ -9,6 +9,7 @@ from typing import assert_never
 
 from daimon.processors.appraisal import feelings, v1, variants
 from daimon.processors.appraisal.accepted import AcceptedEvents
+from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.golem_events import GolemEventAppraiser, PersonalEvent
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers
@@ -50,7 +51,7 @@ from daimon.schemas.records import (
     Threat,
 )
 from daimon.schemas.requests import Request
-from daimon.schemas.views import View
+from daimon.schemas.views import MARKET, View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
@@ -65,6 +66,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._roster = Roster(tables)
         self._markers = Markers(tables)
         self._beliefs = Beliefs(tables)
+        self.calls = Calls(tables, self._markers)
         self.configured()
 
     def configured(self) -> None:
@@ -74,11 +76,11 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._ids = rules.window(self.tables, "ids")
         self._markets = Markets(self.tables, self._roster, rules)
         self._appraiser = GolemEventAppraiser(
-            self._roster, self._markets, self._markers, self._beliefs, rules
+            self._roster, self._markets, self._markers, self._beliefs, self.calls, rules
         )
         self._keeps_warnings = rules.keeps_warnings
         self._requests = AppraisalRequests(
-            self.tables, self._roster, self._markers, self._beliefs, rules
+            self.tables, self._roster, self._markers, self._beliefs, self.calls, rules
         )
 
     def after_settings(self) -> list[Ended]:
@@ -106,10 +108,11 @@ class AppraisalStage(Stage[Journalled, Felt]):
         return size
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
-        return self._markets.view_names(changed_only=changed_only)
+        yield from self._markets.view_names(changed_only=changed_only)
+        yield from self.calls.view_names(changed_only=changed_only)
 
     def view(self, name: str) -> View | None:
-        return self._markets.view(name)
+        return self._markets.view(name) if name.startswith(MARKET) else self.calls.view(name)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         """With the record's bytes, and once for a fleet-wide one: not for its copies."""

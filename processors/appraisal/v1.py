@@ -54,5 +54,6 @@ VARIANTS = Variants(
     levered_move=lambda move, change, leverage: move,
     feel_outcome=_feel_outcome_in_percent,
     keeps_profit=False,
+    as_call=lambda event: None,
     after_death=lambda golem: [],
 )

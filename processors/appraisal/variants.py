@@ -8,8 +8,9 @@ from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.market import feed, swings
 from daimon.processors.fold.repeats import Window, fingerprint
+from daimon.schemas.digests import short_error
 from daimon.schemas.emotions import Feeling
-from daimon.schemas.events import Outcome, Price
+from daimon.schemas.events import Call, Failure, Interaction, Outcome, Price
 from daimon.schemas.records import Ended, Noted, PriceReading
 
 #: What a price is recognised by when it comes again, and whether its time is part of that. If so,
@@ -31,6 +32,8 @@ class Variants(NamedTuple):
     feel_outcome: Callable[[Outcome, feelings.UsualSize, float], Feeling]
     #: Whether the sum of a golem's outcomes is kept, which shields it from its hit rate.
     keeps_profit: bool
+    #: The tool call that an event amounts to, if any.
+    as_call: Callable[[Failure | Interaction], Call | None]
 
 
 def mark_by_time(event: Price, at_ms: int) -> PriceMark:
@@ -44,6 +47,15 @@ def _mark_by_time_or_id(event: Price, at_ms: int) -> PriceMark:
     return mark_by_time(event, at_ms)
 
 
+def _as_call(event: Failure | Interaction) -> Call | None:
+    if isinstance(event, Failure):
+        error = event.reason and short_error(event.reason)
+        return Call(golem=event.golem, tool=event.action, ok=False, error=error)
+    effects = event.effects or {}
+    balance = effects.get("success", 0.0) - effects.get("failure", 0.0)
+    return Call(golem=event.golem, tool=event.object, ok=balance > 0) if balance else None
+
+
 CURRENT = Variants(
     window=Window,
     inherit_beliefs=Beliefs.inherit,
@@ -54,5 +66,6 @@ CURRENT = Variants(
     levered_move=feelings.levered_move,
     feel_outcome=feelings.of_outcome,
     keeps_profit=True,
+    as_call=_as_call,
     after_death=lambda golem: [Ended(golem)],
 )

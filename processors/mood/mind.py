@@ -10,10 +10,18 @@ from daimon.processors.mood.alerts import Symptoms
 from daimon.processors.mood.life.story import Stretch
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row
-from daimon.schemas.outputs import AssetAdvice, Cortical, Sizing
+from daimon.schemas.outputs import AssetAdvice, Cortical, Effort, Sizing
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Noted
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import AdviceSettings, Settings
+
+
+class LatestRun(Struct, frozen=True, gc=False, array_like=True):
+    name: str
+    attention: float
+    streak: int
+    stuck: str | None
+    expires_ms: int
 
 
 class Mind(Struct, gc=False, array_like=True):
@@ -38,6 +46,9 @@ class Mind(Struct, gc=False, array_like=True):
     noted: Noted | None = None
     last: Row | None = None
     budget: TierBudget | None = None
+    #: The run of its latest call, while that is open.
+    run: LatestRun | None = None
+    fresh_run: Effort | None = None
 
     @property
     def next_tick(self) -> int:
@@ -53,6 +64,12 @@ class Mind(Struct, gc=False, array_like=True):
             self.affect.relax(at_ms, settings.mood)
             if self.risk.alarms:
                 self.risk.expire(at_ms)
+            if self.run and self.run.expires_ms <= at_ms:
+                self.run = None
+
+    def tier_budget(self, at_ms: int, settings: AdviceSettings) -> TierBudget:
+        self.budget = self.budget or TierBudget.new(at_ms, settings)
+        return self.budget
 
     def mood(self, at_ms: int, settings: Settings) -> Pad:
         return self.affect.mood(at_ms, settings.mood, settings.contagion)
@@ -87,4 +104,5 @@ class Mind(Struct, gc=False, array_like=True):
             wants_reflection=settings.appraisal.mode == "llm"
             or (settings.appraisal.mode == "hybrid" and advice.tier > 0),
             sizing=Sizing(self.last.golem_scale, general, sizing_settings(settings.advice)),
+            fresh_run=self.fresh_run,
         )

@@ -8,7 +8,7 @@ from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.variants import Variants
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.log import Row, Status
-from daimon.schemas.outputs import Recent
+from daimon.schemas.outputs import Effort, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.records import Appraised, Caught, PriceReading
 from daimon.schemas.settings import AdviceSettings, Settings
@@ -60,7 +60,23 @@ def next_row(
     # Alertness leaves out prices, which are in `danger`, and what was caught.
     arousal = 0.8 * rules.lasting_arousal(affect, mood, as_of, settings)
     attention = clamp(max(danger, affect.alertness, arousal), 0.0, 1.0)
-    tier = 0 if mind.dead else rules.choose_tier(mind, attention, as_of, advice)
+    temperature = effort.temperature(mood, affect.curiosity, mind.streak, advice)
+    run = mind.run
+    tier = 0
+    if not mind.dead:
+        tier = rules.choose_tier(
+            mind, max(attention, run.attention) if run else attention, as_of, advice
+        )
+    mind.fresh_run = None
+    if run:
+        mind.fresh_run = Effort(attention, tier if attention >= run.attention else 0, temperature)
+        attention = max(attention, run.attention)
+        temperature = effort.temperature(
+            mood, affect.curiosity, max(mind.streak, run.streak), advice
+        )
+        if run.stuck:
+            temperature = effort.temperature_when_stuck(temperature, advice)
+            reasons.insert(0, f"stuck: {run.stuck}")
     if tier and holdings.needs_watching and attention == danger:
         reasons.append(f"{holdings.needs_watching} needs watching")
     status: Status = "warming" if tick < advice.warmup_ticks else "ok"
@@ -112,7 +128,7 @@ def next_row(
         shifted_from=shifted_from,
         mood_trend=affect.report(mood, settings.mood),
         status="dead" if mind.dead else status,
-        temperature=effort.temperature(mood, affect.curiosity, mind.streak, advice),
+        temperature=temperature,
         probe_sensitivity=effort.probe_sensitivity(mood, advice),
         reasons=reasons,
         as_of=as_of,
@@ -121,6 +137,7 @@ def next_row(
             mood, mind.vitality, mind.hazard, bereaved=bereaved
         ),
         moved=mood.distance(before),
+        stuck=run.stuck if run else None,
     )
     rules.finish_row(mind.last, mind, item, advice)
     return mind.last

@@ -14,6 +14,7 @@ from daimon.processors.mood.grounding import weigh_claim
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.requests import MoodRequests
+from daimon.processors.mood.runs import RunEfforts
 from daimon.processors.mood.ticks import Ticks
 from daimon.schemas import records
 from daimon.schemas.emotions import Feeling, baseline, nearest_emotion
@@ -23,7 +24,7 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import Alarm, Appraised, Asked, Caught, Felt, Logged, Reaction
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import Hedges
-from daimon.schemas.views import CORTICAL, View
+from daimon.schemas.views import CORTICAL, EFFORT, View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _BEREAVED_TICKS = 100
@@ -45,6 +46,7 @@ class MoodStage(Stage[Felt, Logged]):
         self._early = tables.open("noted_early", records.Noted)
         self._alerts = Alerts(tables)
         self._biographer = Biographer(tables)
+        self._runs = RunEfforts(tables, self._alerts)
         self.configured()
 
     def configured(self) -> None:
@@ -94,11 +96,15 @@ class MoodStage(Stage[Felt, Logged]):
         return mind.cortical(self.settings)
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
-        return (
-            CORTICAL + golem for golem in (self.minds.changed if changed_only else self.golems())
-        )
+        efforts = self._runs.efforts
+        for golem in self.minds.changed if changed_only else self.golems():
+            yield CORTICAL + golem
+        for key in efforts.changed if changed_only else efforts:
+            yield EFFORT + key
 
     def view(self, name: str) -> View | None:
+        if name.startswith(EFFORT):
+            return self._runs.efforts.get(name.removeprefix(EFFORT))
         mind = self.tables.peek(self.minds, name.removeprefix(CORTICAL))
         return mind.cortical(self.settings) if mind else None
 
@@ -141,6 +147,8 @@ class MoodStage(Stage[Felt, Logged]):
         row.wandered_to = wandered_to
         if type(detail) is records.Decided:
             row.reversed = detail.reversed
+        elif type(detail) is records.RunProgress:
+            logged += self._runs.after_tick(mind, detail, row)
         return logged
 
     def _feel_event(self, mind: Mind, item: Appraised, reaction: Reaction) -> Feeling:
@@ -163,7 +171,9 @@ class MoodStage(Stage[Felt, Logged]):
             lasting = _encouraged(lasting)
         if reaction.weight is None and lasting.intensity:
             mind.affect.pull(lasting, settings)
-            mind.affect.alert(feeling)
+            # An error calls for attention in its own run, and a fresh one starts fresh.
+            if type(item.detail) is not records.RunProgress:
+                mind.affect.alert(feeling)
         return feeling
 
     def _apply_detail(
@@ -189,7 +199,10 @@ class MoodStage(Stage[Felt, Logged]):
                 for alarm in detail.alarms:
                     self._raise_alarm(mind, alarm, exposure=0.0)
                 self._ticks.forget(reaction.golem)
+            case records.RunProgress():
+                self._runs.before_tick(reaction.golem, mind, detail, advice)
             case records.Death():
+                self._runs.close_all(reaction.golem, mind)
                 mind.dead = True
                 mind.vitality = 0.0
                 mind.phase = "terminal"

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from daimon.processors.mood.advice.budget import TierBudget
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.mind import Mind
@@ -48,6 +47,8 @@ def _count_result(mind: Mind, result: Result, feeling: Feeling, settings: Advice
     if feeling.intensity:
         mind.streak = result.streak
         risk.gut_scale = 1.0
+        if feeling.pad.pleasure > 0:
+            mind.affect.alertness /= 2
         # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
         if result.pnl_pct is None or feeling.pad.pleasure > 0:
             risk.count_result(feeling, settings)
@@ -59,11 +60,9 @@ def _caught_arousal(affect: Affect, mood: Pad, at_ms: int, settings: Settings) -
 
 
 def _choose_tier(mind: Mind, attention: float, at_ms: int, settings: AdviceSettings) -> int:
-    if mind.budget is None:
-        mind.budget = TierBudget.new(at_ms, settings)
-    elif at_ms > mind.budget.step_ms:
-        mind.budget.begin_step(at_ms, settings)
-    return mind.budget.choose(attention, mind.phase, settings)
+    budget = mind.tier_budget(at_ms, settings)
+    budget.pass_time(at_ms, settings)
+    return budget.choose(attention, mind.phase, settings)
 
 
 def _finish_row(row: Row, mind: Mind, item: Appraised | Caught, settings: AdviceSettings) -> None:

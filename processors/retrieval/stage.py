@@ -11,7 +11,7 @@ from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, Unavailable
-from daimon.schemas.log import Alert, DeadLetter, Proposed, Row
+from daimon.schemas.log import Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import Embedder
 from daimon.schemas.records import Asked, Bequest, Ended, Lesson, Logged, Memorable
 from daimon.schemas.requests import Reply
@@ -61,7 +61,7 @@ class RetrievalStage(Stage[Logged, Reply]):
             case Ended():
                 self.tables.release(item.golem)
                 self.unembedded.discard(item.golem)
-            case Row() | DeadLetter() | Alert() | Proposed():
+            case Row() | DeadLetter() | Alert() | Proposed() | CallRow() | RunEnd():
                 pass  # For the warehouse.
             case _:
                 assert_never(item)

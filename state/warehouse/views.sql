@@ -57,3 +57,24 @@ CREATE OR REPLACE VIEW llm_override_rate AS
            count(*) FILTER (grounding = 'unreadable') AS unreadable,
            (overrides + unreadable) / replies AS rate
     FROM emotion_log WHERE grounding <> 'ignored' GROUP BY ALL;
+
+-- A run that is still open, or was abandoned, has no `ended` or `ok`.
+CREATE OR REPLACE VIEW runs AS
+    WITH made AS (
+        SELECT golem, clade, run, started, count(*) AS calls, count(*) FILTER (NOT ok) AS failures,
+               sum(tokens)::BIGINT AS tokens, sum(cost) AS cost, max(ts) AS last_call,
+               arg_min(stuck, tick) AS stuck, min(step) FILTER (stuck IS NOT NULL) AS stuck_at_step
+        FROM calls GROUP BY ALL
+    )
+    SELECT golem, coalesce(made.clade, ends.clade) AS clade, run, started, ends.ts AS ended, ok,
+           task, reason, coalesce(calls, 0) AS calls, coalesce(failures, 0) AS failures, tokens,
+           cost, last_call, stuck, stuck_at_step
+    FROM made FULL JOIN run_ends AS ends USING (golem, run, started);
+
+-- A lone golem has rows of its own, under `golem`.
+CREATE OR REPLACE VIEW tools AS
+    SELECT clade, CASE WHEN calls.clade IS NULL THEN calls.golem END AS golem, tool,
+           count(*) AS calls, count(*) FILTER (NOT ok) AS failures,
+           avg((NOT ok)::INT) AS failure_rate, arg_max(error, (ts, tick)) AS last_error,
+           max(ts) AS last_call, median(duration_ms) AS median_duration_ms, sum(cost) AS cost
+    FROM calls GROUP BY 1, 2, 3;

@@ -1,10 +1,11 @@
 """Somatic markers: what outcomes have left on traits, signatures, objects and parameters.
 
 One mechanism serves all four. An experience moves every marker that it touches, and a gut feeling
-weighs those that a situation shares with the past, the exact ones most.
+weighs those that a situation shares with the past, the exact ones most. A clade also owns a marker
+for each tool, which `calls/` moves.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from heapq import nsmallest
 from math import exp, sqrt
 
@@ -14,7 +15,7 @@ from msgspec.structs import astuple
 from daimon.processors.appraisal.feelings import UsualSize
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
-from daimon.schemas.experience import Lessons, Marker
+from daimon.schemas.experience import Lessons, Marker, TrackRecord
 from daimon.schemas.pad import clamp
 from daimon.schemas.settings import MarkerSettings
 
@@ -37,12 +38,13 @@ ParamValues = Mapping[str, float | bool | str]
 class Situation:
     """The keys of the markers that an experience touches."""
 
-    __slots__ = ("exact", "loose", "params", "traits")
+    __slots__ = ("exact", "loose", "params", "thing", "traits")
 
     def __init__(
         self, traits: list[str], thing: str | None = None, params: ParamValues | None = None
     ) -> None:
         self.traits = traits
+        self.thing = thing
         self.params = params
         named = sorted(set(traits))
         each = [f"trait:{trait}" for trait in named]
@@ -111,6 +113,8 @@ class _PackedMarker(Struct, gc=False, array_like=True):
     associations: dict[str, float]
     params: dict[str, float | bool | str] | None
     inherited_from: str | None
+    #: Left out when it is None.
+    record: TrackRecord | None = None
 
 
 _encode = msgpack.Encoder().encode
@@ -126,6 +130,23 @@ class Markers:
 
     def of(self, golem: str) -> list[Marker]:
         return self._find(golem, sorted(self._packed.get(golem, ())))
+
+    def find(self, owner: str, key: str) -> Marker | None:
+        return next(iter(self._find(owner, [key])), None)
+
+    def store(self, owner: str, marker: Marker, settings: MarkerSettings) -> None:
+        self._put_back(owner, [marker], settings)
+
+    def keys(self, owners: Collection[str], *, changed_only: bool) -> list[tuple[str, str]]:
+        """Each with its owner: all, or those changed or dropped since the last checkpoint."""
+        if changed_only:
+            return [(owner, key) for owner, key in self._packed.changed if owner in owners]
+        return [(owner, key) for owner in owners for key in self._packed.get(owner, ())]
+
+    def drop_all(self, owner: str) -> None:
+        for key in list(self._packed.get(owner, ())):
+            self._packed.drop(owner, key)
+        self._packed.pop(owner, None)
 
     def usual_size(self, golem: str) -> UsualSize:
         history = self._histories.get(golem)
@@ -305,7 +326,8 @@ class Markers:
         return [Marker(key, *astuple(_decode(own[key]))) for key in keys if key in own]
 
     def _keep(self, golem: str, marker: Marker) -> None:
-        self._packed.put(golem, marker.key, _encode(astuple(marker)[1:]))
+        fields = astuple(marker)[1:] if marker.record else astuple(marker)[1:-1]
+        self._packed.put(golem, marker.key, _encode(fields))
 
     def _prune(self, golem: str, spared: Iterable[Marker], settings: MarkerSettings) -> None:
         """Drop those that say least, an eighth at a time so that the cost is spread."""

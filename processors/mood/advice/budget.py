@@ -1,6 +1,7 @@
 """How hard to think: a budget, spent on the golem's own highest attention.
 
-A step is a moment at which the golem had an event, however many came at once. Of the steps in any
+A step is a moment at which the golem had an event, however many came at once; or, for a golem
+that calls tools, a call. Of the steps in any
 window, at most `tier_budget` are above tier 0. The window is kept in parts. Spending is counted
 over a little more than it and steps over a little less, so that the cap is never passed.
 """
@@ -10,8 +11,9 @@ from statistics import NormalDist
 
 from msgspec import Struct
 
+from daimon.processors.fold.sums import add_up
 from daimon.schemas.emotions import Phase
-from daimon.schemas.pad import decay_factor
+from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import DAY_MS
 
@@ -46,24 +48,59 @@ class TierBudget(Struct, gc=False, array_like=True):
     weight: float = 0.0
     mean: float = 0.0
     variance: float = 0.0
+    #: When it last made a call, and one with a cost.
+    call_ms: int | None = None
+    costed_ms: int | None = None
+    #: By part, what calls above tier 0 have cost; and the most that one has lately.
+    costs: list[float] = []
+    dear_call: float = 0.0
 
     @classmethod
     def new(cls, at_ms: int, settings: AdviceSettings) -> "TierBudget":
         return cls(at_ms, at_ms, at_ms + _part_ms(settings), steps=[1], spent=[0])
 
-    def begin_step(self, at_ms: int, settings: AdviceSettings) -> None:
+    def pass_time(self, at_ms: int, settings: AdviceSettings) -> None:
+        if at_ms <= self.step_ms:
+            return
         part_ms = _part_ms(settings)
         kept = decay_factor(at_ms - self.step_ms, _PARTS * part_ms / 4)
         self.weight = max(self.weight * kept, min(self.weight, _LEARNING_TICKS))
         self.step_ms = at_ms
-        self.is_step_paid = False
         if at_ms >= self.part_end_ms:
             passed = 1 + (at_ms - self.part_end_ms) // part_ms
             self.part_end_ms += passed * part_ms
             new = [0] * min(passed, _PARTS + 1)
             self.steps = (self.steps + new)[-_PARTS:]
             self.spent = (self.spent + new)[-_PARTS - 1 :]
+            if self.costs:
+                self.costs = [*self.costs, *map(float, new)][-_PARTS - 1 :]
+                self.dear_call = min(self.dear_call, max(self.costs))
+        if not self._is_recent(self.call_ms, settings):
+            self._begin_step()
+
+    def count_call(
+        self, at_ms: int, cost: float | None, tier: int, settings: AdviceSettings
+    ) -> None:
+        """`tier` is what had been advised for it."""
+        was_counting_calls = self._is_recent(self.call_ms, settings)
+        is_new_moment = at_ms > self.step_ms
+        self.call_ms = max(at_ms, self.step_ms)
+        self.pass_time(at_ms, settings)
+        if was_counting_calls or is_new_moment:
+            self._begin_step()
+        if cost is not None:
+            self.costed_ms = self.call_ms
+            self.costs = self.costs or [0.0]
+            if tier:
+                self.costs[-1] += cost
+                self.dear_call = max(cost, 0.9 * self.dear_call)
+
+    def _begin_step(self) -> None:
         self.steps[-1] += 1
+        self.is_step_paid = False
+
+    def _is_recent(self, at_ms: int | None, settings: AdviceSettings) -> bool:
+        return at_ms is not None and self.step_ms - at_ms < settings.tier_window_days * DAY_MS
 
     def choose(self, attention: float, phase: Phase, settings: AdviceSettings) -> int:
         """The tier for this tick, which is paid for if it is the step's first above 0."""
@@ -83,24 +120,33 @@ class TierBudget(Struct, gc=False, array_like=True):
         is_crisis = attention >= CRISIS and rise > -_LEAST_RISE
         if not is_crisis and (attention < _FIRST_BAR if is_learning else rise < _LEAST_RISE):
             return 0
-        allowance = self._allowance(settings)
-        spent = sum(self.spent) - self.is_step_paid
-        if spent + 1 > allowance:
+        used = self._used(settings)
+        if used is None:
             return 0
         if is_crisis:
             return 2
-        left = 1 - _RESERVE - spent / allowance
+        left = 1 - _RESERVE - used
         if left <= 0:
             return 0
         if is_learning:
             return 1
         # The bar rises as the budget runs down, which keeps what is left for the worst moments.
-        share = min(0.999, _EAGERNESS * settings.tier_budget * left)
+        share = clamp(_EAGERNESS * settings.tier_budget * left, 0.001, 0.999)
         deviation = sqrt(max(0.0, self.variance))
         above_bar = rise + _deviations_below(share) * deviation
         if above_bar < 0:
             return 0
         return 2 if above_bar > 2 * deviation and phase not in FRUGAL_PHASES else 1
+
+    def _used(self, settings: AdviceSettings) -> float | None:
+        """The share of the budget that is spent, or None if one more step would pass it."""
+        money = settings.tier_budget_cost
+        if money is not None and self._is_recent(self.costed_ms, settings):
+            cost = add_up(self.costs)
+            return cost / money if money and cost + self.dear_call <= money else None
+        allowance = self._allowance(settings)
+        spent = sum(self.spent) - self.is_step_paid
+        return spent / allowance if spent + 1 <= allowance else None
 
     def _allowance(self, settings: AdviceSettings) -> float:
         """How many steps of the window may be above tier 0."""

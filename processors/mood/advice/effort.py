@@ -14,6 +14,12 @@ def temperature(mood: Pad, curiosity: float, streak: int, settings: AdviceSettin
     return clamp(value, settings.min_temperature, settings.max_temperature)
 
 
+def temperature_when_stuck(otherwise: float, settings: AdviceSettings) -> float:
+    """Higher than usual, however satisfied it is: more of the same will not help."""
+    raised = max(otherwise, settings.temperature) + 0.3
+    return clamp(raised, settings.min_temperature, settings.max_temperature)
+
+
 def probe_sensitivity(mood: Pad, settings: AdviceSettings) -> float:
     """Above 1 when anxious, below when confident; each in full at 0.3 on both of its axes."""
     if mood.pleasure < 0 < mood.arousal:

@@ -8,7 +8,7 @@ from daimon.processors.mood.advice.holding import Holding
 from daimon.schemas.emotions import name_mood
 from daimon.schemas.events import Side
 from daimon.schemas.log import Row, Status
-from daimon.schemas.outputs import Advice, Cortical, Sizing
+from daimon.schemas.outputs import Advice, Cortical, Effort, Sizing
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import span_text
@@ -39,6 +39,7 @@ def advice_of(row: Row) -> Advice:
         reasons=row.reasons or ["nothing calls for caution"],
         as_of=row.as_of,
         valid_until=row.valid_until,
+        stuck=row.stuck,
     )
 
 
@@ -79,6 +80,32 @@ def for_trade(
         reasons=[*sizing.reasons, *reasons] or [f"nothing about {asset} calls for caution"],
         as_of=as_of,
         valid_until=holding.valid_until(settings) or advice.valid_until,
+    )
+
+
+def for_run(advice: Advice, cortical: Cortical, effort: Effort | None) -> Advice:
+    """`effort` is None for a run that has made no call. What alerts the golem alerts every run."""
+    general = cortical.fresh_run or Effort(advice.attention, advice.tier, advice.temperature)
+    if effort is None or effort.expires_ms <= cortical.advice.as_of:
+        effort = general
+    attention = max(effort.attention, general.attention)
+    return with_effort(
+        advice, replace(effort, attention=attention, tier=max(effort.tier, general.tier))
+    )
+
+
+def with_effort(advice: Advice, effort: Effort) -> Advice:
+    # Without those of whichever run made the latest call.
+    reasons = [reason for reason in advice.reasons if reason != f"stuck: {advice.stuck}"]
+    if effort.stuck:
+        reasons.insert(0, f"stuck: {effort.stuck}")
+    return replace(
+        advice,
+        attention=effort.attention,
+        tier=effort.tier,
+        temperature=effort.temperature,
+        stuck=effort.stuck,
+        reasons=reasons or ["nothing calls for caution"],
     )
 
 

@@ -31,6 +31,7 @@ class AppraisalTask(ViewTask[Journalled, Felt]):
     def make_stage(self, quarantined: set[str]) -> AppraisalStage:
         self._high_water = HighWater(self.tables)
         stage = APPRAISAL.fold(self.tables, quarantined)
+        self._calls = stage.calls
         self._accepted = stage.accepted
         self._accepted.collect()
         self._unsent = AcceptedBatch(self.position.read, self.position.read, [])
@@ -65,6 +66,11 @@ class AppraisalTask(ViewTask[Journalled, Felt]):
         if messages := self._take_unsent():
             await self.check_fence()
             await self.cluster.send(self.output, self.partition, messages)
+
+    async def after_fold(self) -> None:
+        await super().after_fold()
+        if self._calls.have_changed:
+            await self.commit()  # An agent's next `vet` waits on this one.
 
     def messages(self, items: list[Felt | Configure], first: int) -> Iterable[Message]:
         return chain(super().messages(items, first), self._take_unsent())

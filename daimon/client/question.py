@@ -1,0 +1,28 @@
+"""What advice is asked about, and the views that bear on it."""
+
+from typing import NamedTuple, get_args
+
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Side
+from daimon.schemas.views import EFFORT, market_name, run_key, scopes_of
+
+
+class Question(NamedTuple):
+    golem: str
+    asset: str | None = None
+    side: Side | None = None
+    run: str | None = None
+
+    def check(self) -> None:
+        if self.side is not None and self.side not in get_args(Side):
+            raise InvalidInput(f"`side` is {self.side!r}; it must be 'long' or 'short'")
+        if self.side and self.asset is None:
+            raise InvalidInput("`side` needs `asset`: it says which way that is to be traded")
+
+    def effort_names(self) -> list[str]:
+        return [] if self.run is None else [EFFORT + run_key(self.golem, self.run)]
+
+    def market_names(self) -> list[str]:
+        if self.asset is None:
+            return []
+        return [market_name(scope, self.asset) for scope in scopes_of(self.golem)]

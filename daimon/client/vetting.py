@@ -1,0 +1,47 @@
+"""`vet`: one read of three views, and nothing added to the journal."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from daimon.client.adviser import decoded
+from daimon.client.backend import Backend
+from daimon.client.encoding import to_json
+from daimon.processors.appraisal.calls import forecast
+from daimon.schemas import views
+from daimon.schemas.config import Config
+from daimon.schemas.digests import digest
+from daimon.schemas.errors import DaimonError
+from daimon.schemas.experience import TrackRecord, Vetted
+from daimon.schemas.views import CallTotals, RunState
+
+
+def vet(
+    backend: Backend, config: Config, golem: str, tool: str, args: Any, run: str | None
+) -> Vetted:
+    # Through JSON, as they would be published, so that they hash alike.
+    hashed = digest(msgspec.json.decode(to_json(args)))
+    if not config.enabled or config.shadow:
+        return _unknown("Daimon is in shadow mode" if config.enabled else "Daimon is switched off")
+    team = views.team_of(golem)
+    names = [
+        views.tool_name(team, tool),
+        views.totals_name(team),
+        views.RUN + views.run_key(golem, run),
+    ]
+    try:
+        record, totals, state = backend.views(names, certain=True)
+    except DaimonError as error:
+        return _unknown(str(error))
+    return forecast.vet(
+        tool,
+        hashed,
+        decoded(record, TrackRecord) or TrackRecord(),
+        decoded(totals, CallTotals) or CallTotals(),
+        decoded(state, RunState),
+    )
+
+
+def _unknown(reason: str) -> Vetted:
+    return replace(forecast.vet("", None, TrackRecord(), CallTotals(), None), reasons=[reason])

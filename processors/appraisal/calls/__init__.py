@@ -1,0 +1,1 @@
+"""Tool calls: which will fail, and which runs are stuck."""

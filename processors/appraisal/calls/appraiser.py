@@ -1,0 +1,153 @@
+"""Calls and runs: how they feel, and what they teach the clade about its tools."""
+
+from collections.abc import Iterator
+
+from daimon.processors.appraisal import feelings
+from daimon.processors.appraisal.calls import forecast, stuck
+from daimon.processors.appraisal.calls.runs import Runs
+from daimon.processors.appraisal.learning.markers import Markers, Occasion
+from daimon.processors.fold.tables import Tables
+from daimon.schemas import views
+from daimon.schemas.digests import digest, without_content
+from daimon.schemas.emotions import Feeling
+from daimon.schemas.events import Call, Run, clade_of
+from daimon.schemas.experience import Marker, TrackRecord
+from daimon.schemas.limits import ERROR_LENGTH
+from daimon.schemas.log import CallRow, RunEnd
+from daimon.schemas.records import RunProgress
+from daimon.schemas.settings import MarkerSettings, Settings
+from daimon.schemas.times import HOUR_MS
+from daimon.schemas.views import CallTotals, RunState, Step, View, run_key, team_of
+
+_ERROR_RATE = 0.3
+_MARKER = "tool:"
+
+
+class Calls:
+    def __init__(self, tables: Tables, markers: Markers) -> None:
+        self._markers = markers
+        self._runs = Runs(tables)
+        self._totals = tables.open("call_totals", CallTotals)
+
+    @property
+    def have_changed(self) -> bool:
+        """Since the last checkpoint."""
+        return bool(self._runs.states.changed)
+
+    def call(
+        self, event: Call, occasion: Occasion, settings: Settings
+    ) -> tuple[Feeling, str, RunProgress]:
+        call = without_content(event)
+        name = call.run or ""
+        expiry_ms = round(settings.advice.run_expiry_hours * HOUR_MS)
+        run, closed = self._runs.touch(call.golem, name, occasion.at_ms, expiry_ms)
+        if run.steps and run.steps[-1].ok:
+            self._learn_next(call, run.steps[-1].tool, settings.markers)
+        chance = self.count(call, run, occasion, settings.markers)
+        failures_before = run.streak
+        run.calls += 1
+        run.errors += _ERROR_RATE * ((not call.ok) - run.errors)
+        run.streak = 0 if call.ok else run.streak + 1
+        result = digest(call.error) if call.error and not call.ok else call.output
+        run.steps = [
+            *run.steps[1 - stuck.STEPS_KEPT :],
+            Step(call.tool, call.args, result, call.ok),
+        ]
+        row = CallRow(
+            golem=call.golem,
+            clade=clade_of(call.golem),
+            ts=occasion.at_ms,
+            event_id=occasion.event_id,
+            run=call.run,
+            started=run.started_ms,
+            step=run.calls,
+            tool=call.tool,
+            ok=call.ok,
+            args=call.args,
+            output=call.output,
+            error=call.error,
+            model=call.model,
+            tokens=call.tokens,
+            cost=call.cost,
+            duration_ms=call.duration_ms,
+            failure_chance=chance,
+            stuck=stuck.why_stuck(run.steps, call.error),
+        )
+        feeling, cause = feelings.of_call(call, failures_before, stuck.repeats(run.steps))
+        progress = RunProgress(name, row, errors=run.errors, streak=run.streak, closed=closed)
+        if call.ok and (marker := self.marker(call.golem, call.tool)) and marker.record:
+            progress.next_failure_rate = forecast.next_failure_rate(marker.record)
+        return feeling, cause, progress
+
+    def _learn_next(self, call: Call, tool_before: str, settings: MarkerSettings) -> None:
+        if (marker := self.marker(call.golem, tool_before)) and marker.record:
+            forecast.learn_next(marker.record, call.ok)
+            self._markers.store(team_of(call.golem), marker, settings)
+
+    def end(self, event: Run, occasion: Occasion) -> tuple[Feeling, str, RunProgress]:
+        run = self._runs.states.get(run_key(event.golem, event.run))
+        row = RunEnd(
+            golem=event.golem,
+            clade=clade_of(event.golem),
+            ts=occasion.at_ms,
+            event_id=occasion.event_id,
+            run=event.run,
+            started=run.started_ms if run else occasion.at_ms,
+            ok=event.ok,
+            task=event.task and event.task[:ERROR_LENGTH],
+            reason=event.reason and event.reason[:ERROR_LENGTH],
+        )
+        closed = self._runs.close(event.golem, event.run)
+        return *feelings.of_run(event), RunProgress(event.run, row, closed=closed)
+
+    def count(
+        self, call: Call, run: RunState | None, occasion: Occasion, settings: MarkerSettings
+    ) -> float:
+        """Add a call to its tool's marker. Gives the chance of failing that it had been given."""
+        team = team_of(call.golem)
+        marker = self.marker(call.golem, call.tool) or Marker(_MARKER + call.tool)
+        record = marker.record = marker.record or TrackRecord()
+        totals = self._totals.get(team) or CallTotals()
+        chance = forecast.vet(call.tool, call.args, record, totals, run).failure_chance
+        if not settings.enabled:
+            return chance
+        forecast.learn(record, call.ok, call.args, call.error)
+        forecast.learn_totals(self._totals.put(team, totals), record, chance)
+        marker.valence = forecast.valence(
+            forecast.vet(call.tool, None, record, totals, None).failure_chance
+        )
+        marker.confidence += 0.3 * (1 - marker.confidence)
+        marker.outcomes = record.calls
+        marker.last_ms = max(marker.last_ms, occasion.at_ms)
+        if not call.ok:
+            marker.episodes = [(occasion.event_id, -1.0), *marker.episodes[:2]]
+        self._markers.store(team, marker, settings)
+        return chance
+
+    def marker(self, golem: str, tool: str) -> Marker | None:
+        """The one that the golem shares with its clade."""
+        return self._markers.find(team_of(golem), _MARKER + tool)
+
+    def after_death(self, golem: str) -> None:
+        self._runs.close_all(golem)
+        if clade_of(golem) is None:
+            self._totals.drop(team_of(golem))
+            self._markers.drop_all(team_of(golem))
+
+    def view_names(self, *, changed_only: bool) -> Iterator[str]:
+        runs = self._runs.states
+        yield from (views.RUN + key for key in (runs.changed if changed_only else runs))
+        teams = self._totals.changed if changed_only else self._totals
+        yield from map(views.totals_name, teams)
+        if teams:
+            for team, key in self._markers.keys(teams, changed_only=changed_only):
+                yield views.tool_name(team, key.removeprefix(_MARKER))
+
+    def view(self, name: str) -> View | None:
+        if name.startswith(views.RUN):
+            return self._runs.states.get(name.removeprefix(views.RUN))
+        team, _, tool = name.partition(":")[2].partition("\t")
+        if name.startswith(views.CALLS):
+            return self._totals.get(team)
+        marker = self._markers.find(team, _MARKER + tool)
+        return marker.record if marker else None

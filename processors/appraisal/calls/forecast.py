@@ -1,0 +1,130 @@
+"""The chance that a call fails. Clients work it out too, from views, so that asking is one read.
+
+It is a sum of log-odds: the tool's own rate, and a term for each sign of trouble.
+"""
+
+from math import exp, log
+
+from daimon.schemas.experience import TrackRecord, Verdict, Vetted
+from daimon.schemas.pad import clamp
+from daimon.schemas.views import CallTotals, RunState
+
+#: For each unit of the run's moving average of errors.
+_RUN_ERRORS = 2.0
+_FAILED_IN_THIS_RUN = 3.0
+_FAILED_ELSEWHERE = 2.0
+_WORKED_IN_THIS_RUN = -1.0
+#: A tool is taken to be down from this many failures in a row, and each after the first adds this.
+_OUTAGE = 3
+_IN_AN_OUTAGE = 1.3
+
+#: A tool's rate is that of about its last 50 calls, and starts at two calls' worth of all tools'.
+_TOOL_MEMORY = 0.98
+_PRIOR_CALLS = 2
+_TOTALS_MEMORY = 0.999
+_CORRECTION_RATE = 0.1
+_LARGEST_CORRECTION = 2.0
+_FAILED_ARGS_KEPT = 16
+
+#: The chance that feels neither good nor bad, and the log-odds from there to a valence of 1.
+_INDIFFERENT = 0.22
+_VALENCE_SPAN = 3.0
+#: Of valence before it takes a side: under a chance of 0.1, or over 0.41.
+_NOTABLE = 0.3
+_CALLS_TO_KNOW = 3
+
+
+def _log_odds(chance: float) -> float:
+    chance = clamp(chance, 1e-4, 1 - 1e-4)
+    return log(chance / (1 - chance))
+
+
+def _signs(
+    tool: str, args: str | None, record: TrackRecord, run: RunState | None
+) -> list[tuple[float, str]]:
+    """Each with its log-odds, and in words."""
+    signs = []
+    if record.streak >= _OUTAGE:
+        weight = _IN_AN_OUTAGE * (min(record.streak, 8) - 1)
+        signs.append((weight, f"its last {record.streak} calls all failed"))
+    own = [step for step in run.steps if step.tool == tool] if run else []
+    same = [step for step in own if step.args == args] if args else []
+    if same and not same[-1].ok:
+        signs.append((_FAILED_IN_THIS_RUN, "this very call has failed in this run"))
+    elif args in record.failed_args:
+        signs.append((_FAILED_ELSEWHERE, "this very call has failed before"))
+    if own and own[-1].ok:
+        signs.append((_WORKED_IN_THIS_RUN, ""))
+    if run:
+        reason = "this run has had errors lately" if run.errors > 0.1 else ""
+        signs.append((_RUN_ERRORS * run.errors, reason))
+    return signs
+
+
+def vet(
+    tool: str, args: str | None, record: TrackRecord, totals: CallTotals, run: RunState | None
+) -> Vetted:
+    """`args` is their digest, or None if they are not known."""
+    # Before any call, one in ten is expected to fail.
+    of_all_tools = (totals.recent_failures + 0.5) / (totals.recent_calls + 5)
+    failures = record.recent_failures + _PRIOR_CALLS * of_all_tools
+    log_odds = _log_odds(failures / (record.recent_calls + _PRIOR_CALLS)) + totals.correction
+    reasons = []
+    for weight, reason in _signs(tool, args, record, run):
+        log_odds += weight
+        if reason:
+            reasons.append(reason)
+    if record.calls:
+        reasons.append(f"{tool} has failed in {record.failures:,} of {record.calls:,} calls")
+    else:
+        reasons.append(f"nothing is known of {tool} yet")
+    chance = 1 / (1 + exp(-log_odds))
+    verdict: Verdict = "neutral"
+    if valence(chance) < -_NOTABLE:
+        verdict = "warning"
+    elif record.calls < _CALLS_TO_KNOW:
+        verdict = "unknown"
+    elif valence(chance) > _NOTABLE:
+        verdict = "confident"
+    return Vetted(chance, verdict, record.calls, record.failures, record.last_error, reasons)
+
+
+def valence(chance: float) -> float:
+    return clamp((_log_odds(_INDIFFERENT) - _log_odds(chance)) / _VALENCE_SPAN)
+
+
+def learn(record: TrackRecord, ok: bool, args: str | None, error: str | None) -> None:
+    record.calls += 1
+    record.failures += not ok
+    record.streak = 0 if ok else record.streak + 1
+    # The rest of an outage is left out, so that the tool is trusted again once it works.
+    if record.streak <= _OUTAGE:
+        record.recent_calls = _TOOL_MEMORY * record.recent_calls + 1
+        record.recent_failures = _TOOL_MEMORY * record.recent_failures + (not ok)
+    if not ok:
+        record.last_error = error or record.last_error
+    if args in record.failed_args:
+        record.failed_args.remove(args)
+    if args and not ok and record.streak <= _OUTAGE:
+        record.failed_args = [*record.failed_args[1 - _FAILED_ARGS_KEPT :], args]
+
+
+def learn_totals(totals: CallTotals, record: TrackRecord, forecast: float) -> None:
+    """After `learn`, for a call whose chance of failing had been put at `forecast`."""
+    if record.streak <= _OUTAGE:
+        failed = record.streak > 0
+        totals.recent_calls = _TOTALS_MEMORY * totals.recent_calls + 1
+        totals.recent_failures = _TOTALS_MEMORY * totals.recent_failures + failed
+        correction = totals.correction + _CORRECTION_RATE * (failed - forecast)
+        totals.correction = clamp(correction, -_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+
+
+def learn_next(record: TrackRecord, ok: bool) -> None:
+    """The tool had worked, and the next call of its run went as `ok` says."""
+    record.next_calls = _TOOL_MEMORY * record.next_calls + 1
+    record.next_failures = _TOOL_MEMORY * record.next_failures + (not ok)
+
+
+def next_failure_rate(record: TrackRecord) -> float:
+    """For whatever a run does after this tool has worked. It takes a few calls to rise."""
+    return record.next_failures / (record.next_calls + _PRIOR_CALLS)

@@ -1,0 +1,60 @@
+"""Whether a run is getting nowhere, judged by its last few calls."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from daimon.schemas.views import Step
+
+STEPS_KEPT = 12
+
+_SAME_RESULT = 4
+_SAME_FAILURE = 3
+_ALTERNATIONS = 3
+
+
+def repeats(steps: list[Step]) -> int:
+    """How often the latest call has given this result since it last gave another.
+
+    So polling that makes progress starts afresh each time. With no output, there is no telling.
+    """
+    last = steps[-1]
+    if last.ok and last.result is None:
+        return 1
+    same_call = (s for s in reversed(steps) if (s.tool, s.args) == (last.tool, last.args))
+    return _count(takewhile(lambda step: step == last, same_call))
+
+
+def why_stuck(steps: list[Step], error: str | None) -> str | None:
+    """`error` is that of the latest step."""
+    last = steps[-1]
+    if _alternates(steps):
+        other = steps[-2].tool
+        calls = (
+            f"two calls of {other}"
+            if other == last.tool
+            else " and ".join(sorted([other, last.tool]))
+        )
+        return f"it alternates between {calls}, with the same results"
+    if last.ok:
+        if repeats(steps) >= _SAME_RESULT:
+            return f"the same call of {last.tool} gives the same result again and again"
+        return None
+    of_tool = (step for step in reversed(steps) if step.tool == last.tool)
+    failures = list(takewhile(lambda step: not step.ok, of_tool))
+    detail = f": {error}" if error else ""
+    if _count(step for step in failures if step.result == last.result) >= _SAME_FAILURE:
+        return f"{last.tool} fails with the same error again and again{detail}"
+    if last.args and _count(step for step in failures if step.args == last.args) >= _SAME_FAILURE:
+        return f"the same call of {last.tool} fails again and again{detail}"
+    return None
+
+
+def _alternates(steps: list[Step]) -> bool:
+    recent = steps[-2 * _ALTERNATIONS :]
+    pair = recent[:2]
+    is_known = all(step.result or not step.ok for step in pair)
+    return recent == pair * _ALTERNATIONS and pair[0] != pair[1] and is_known
+
+
+def _count(steps: Iterable[Step]) -> int:
+    return len(list(steps))

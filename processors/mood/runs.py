@@ -1,0 +1,75 @@
+"""Each open run's own attention, tier and temperature. Appraisal says when one is closed."""
+
+from daimon.processors.fold.tables import Tables, before
+from daimon.processors.mood.alerts import Alerts
+from daimon.processors.mood.mind import LatestRun, Mind
+from daimon.schemas.log import CallRow, Row
+from daimon.schemas.outputs import Effort
+from daimon.schemas.records import Logged, RunProgress
+from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.times import HOUR_MS
+from daimon.schemas.views import run_key
+
+_STUCK_ATTENTION = 0.8
+#: One error gives a moving average of 0.3, and so an attention of about a half.
+_ATTENTION_PER_ERRORS = 1.5
+#: Below this, as after three good calls, errors are over.
+_ERRORS_OVER = 0.12
+#: From this rate of failure, what comes after a tool is known to be a hard step.
+_HARD_STEP = 0.1
+
+
+def _attention(progress: RunProgress, stuck: str | None) -> float:
+    return max(
+        min(1.0, _ATTENTION_PER_ERRORS * progress.errors)
+        if progress.errors > _ERRORS_OVER
+        else 0.0,
+        progress.next_failure_rate if progress.next_failure_rate > _HARD_STEP else 0.0,
+        _STUCK_ATTENTION if stuck else 0.0,
+    )
+
+
+class RunEfforts:
+    def __init__(self, tables: Tables, alerts: Alerts) -> None:
+        self.efforts = tables.open_grouped("run_efforts", Effort, before("\t"))
+        self._alerts = alerts
+
+    def before_tick(
+        self, golem: str, mind: Mind, progress: RunProgress, settings: AdviceSettings
+    ) -> None:
+        for run in progress.closed:
+            self.efforts.drop(run_key(golem, run))
+            if mind.run and mind.run.name == run:
+                mind.run = None
+        call = progress.logged
+        if not isinstance(call, CallRow):
+            return
+        at_ms = mind.affect.at_ms
+        advised = self.efforts.get(run_key(golem, progress.run))
+        call.tier = advised.tier if advised else 0
+        mind.tier_budget(at_ms, settings).count_call(at_ms, call.cost, call.tier, settings)
+        mind.run = LatestRun(
+            name=progress.run,
+            attention=_attention(progress, call.stuck),
+            streak=progress.streak,
+            stuck=call.stuck,
+            expires_ms=at_ms + round(settings.run_expiry_hours * HOUR_MS),
+        )
+
+    def after_tick(self, mind: Mind, progress: RunProgress, row: Row) -> list[Logged]:
+        call = progress.logged
+        if not isinstance(call, CallRow) or mind.run is None:
+            return [call]
+        call.tick = row.tick
+        effort = Effort(row.attention, row.tier, row.temperature, row.stuck, mind.run.expires_ms)
+        self.efforts.put(run_key(row.golem, progress.run), effort)
+        if not call.stuck:
+            return [call]
+        which = f"run {call.run}" if call.run else "it"
+        message = f"{which} is stuck: {call.stuck}"
+        return [call, *self._alerts.see("stuck_run", row.golem, row.as_of, message)]
+
+    def close_all(self, golem: str, mind: Mind) -> None:
+        mind.run = None
+        for key, _ in self.efforts.of(golem):
+            self.efforts.drop(key)
