@@ -16,12 +16,14 @@ from msgspec import json, structs
 
 from daimon.evaluation.pairing import Prices
 from daimon.evaluation.trades import Trade
+from daimon.processors.mood.advice import reader
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event, Position
-from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
+from daimon.schemas.views import Market, market_name, merge_markets, scopes_of
 from daimon.streams.embedded.chain import Chain
 
 _BAR, _ENTRY, _EXIT = range(3)
@@ -76,7 +78,7 @@ def follow(
         elif kind == _ENTRY:
             trade = trades[which]
             priced = trade.asset in prices and prices[trade.asset].cover(at_ms)
-            followed[which].advice[index] = golem.advise(at_ms, trade, priced=priced)
+            followed[which].advice[index] = golem.advise(trade, priced=priced)
         else:
             golem.close(followed[which])
             count()
@@ -107,8 +109,6 @@ class _Golem:
         self._chain = Chain()
         self._waiting: list[JournalItem] = [Configure(settings)]
         self._told = 0
-        self._own_scale = 1.0
-        self._reasons: list[str] = []
 
     def tell(self, at_ms: int, event: Event) -> None:
         self._waiting.append(Entry("eval", self._told, at_ms, json.encode(event)))
@@ -129,24 +129,29 @@ class _Golem:
             )
             self.tell(trade.closed_ms, outcome)
 
-    def advise(self, at_ms: int, trade: Trade, *, priced: bool) -> Sized:
-        asset = trade.asset or _UNNAMED
-        if priced:
-            sign = -1e-9 if trade.side == "short" else 0
-            self.tell(at_ms, Position(golem=self.name, asset=asset, exposure=sign))
+    def advise(self, trade: Trade, *, priced: bool) -> Sized:
+        """As a client answers a golem that watches the asset. With no prices, its own factor."""
         self._catch_up()
+        if not self._told:
+            return Sized(1.0, [], priced)
+        cortical = self._chain.mood.cortical(self.name)
+        sizing = cortical.sizing
+        assert sizing is not None
         if not priced:
-            return Sized(self._own_scale, self._reasons, priced)
-        advice = self._chain.mood.cortical(self.name).assets[asset]
+            return Sized(sizing.golem_scale, sizing.reasons, priced)
+        asset = trade.asset or _UNNAMED
+        if trade.side == "short":
+            views = (self._chain.view(market_name(scope, asset)) for scope in scopes_of(self.name))
+            market = merge_markets([view for view in views if isinstance(view, Market)])
+            advice = reader.for_trade(cortical.advice, sizing, asset, "short", market)
+        else:
+            advice = reader.for_holding(cortical, asset)
         return Sized(advice.risk_scale, advice.reasons, priced)
 
     def _catch_up(self) -> None:
         for rows in self._chain.run(self._waiting):
             for row in rows:
-                if type(row) is Row:
-                    self._own_scale = row.golem_scale
-                    self._reasons = row.reasons
-                elif type(row) is DeadLetter:
+                if type(row) is DeadLetter:
                     at = to_iso(row.ts)
                     raise InvalidInput(f"the engine refused the event at {at}: {row.reason}")
         self._waiting = []

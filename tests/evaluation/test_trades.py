@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from daimon import Daimon, Outcome, Position, Price
 from daimon.schemas.times import DAY_MS, to_iso
 from tests.evaluation.support import START_MS, price_file, walk
 from tests.paths import DATA, needs_data
@@ -70,7 +71,7 @@ def test_the_rival_has_the_same_mean_size(result):
 
 
 def test_side_and_asset_count_and_the_order_of_arguments_does_not(result, tmp_path):
-    price_file(tmp_path / "prices/X.csv", CRASH)
+    price_file(tmp_path / "prices/X.csv", CRASH * np.where(np.arange(80) < 66, 1, 0.6))
     price_file(tmp_path / "prices/Y.csv", 100 * 1.002 ** np.arange(80))
     name = log([(66, 70, 0), (66, 71, 0, "X", "short"), (66, 72, 0, "Y"), (66, 73, 0, "Z")])
     found = result(name, "prices")
@@ -92,6 +93,24 @@ def test_cutting_off_the_future_changes_no_earlier_size(result, tmp_path, cut):
     assert scales(result(log(known), "X.csv")) == whole[: len(known)]
 
 
+@pytest.mark.parametrize("settings", ["", '[advice]\nsizing = "trend"', "rules_version = 1"])
+def test_the_advice_is_what_a_live_bot_would_get(result, tmp_path, settings):
+    (tmp_path / "daimon.toml").write_text(settings)
+    price_file(tmp_path / "X.csv", CRASH)
+    sides = {n: "short" if n % 3 else "long" for n in range(50, 76, 2)}
+    found = result(log([(n, n + 0.5, -4, "X", side) for n, side in sides.items()]), "X.csv")
+    live = []
+    with Daimon.open(tmp_path / "data", settings=tmp_path / "daimon.toml") as d:
+        d.publish(Position(golem="g", asset="X", exposure=0, ts=day(0)))
+        for n, price in enumerate(CRASH):
+            d.publish(Price(asset="X", price=float(price), ts=day(n)))
+            if n in sides:
+                live.append(d.advise("g", "X", side=sides[n], at=day(n)).risk_scale)
+                d.publish(Outcome(golem="g", asset="X", pnl_pct=-4 * live[-1], ts=day(n + 0.5)))
+    assert len(set(live)) > 2
+    assert scales(found) == approx(live)
+
+
 def test_a_bar_is_known_from_its_close(result, tmp_path):
     price_file(tmp_path / "X.csv", walk(80, spread=0.01) * np.where(np.arange(80) < 60, 1, 0.5))
     early, before, at = scales(result(log([(59, 70, 0), (59.99, 71, 0), (60, 72, 0)]), "X.csv"))
@@ -110,6 +129,18 @@ def test_each_lot_of_a_fill_has_the_advice_of_its_own_entry(result, tmp_path):
     # The first lot lost 10 at full size, and the second made 30 at the cut, of the 600 left.
     assert trade["pnl_pct"]["daimon"] == approx((-10 + 30 * cut) / 6)
     assert found["rules"]["as_traded"]["total_return"] == approx(-0.38)
+
+
+def test_advice_that_shrinks_before_the_large_losses_helped(command, result, tmp_path):
+    rng = np.random.default_rng(1)
+    stormy = np.arange(900) % 150 >= 130
+    moves = rng.normal(0, np.where(stormy, 0.06, 0.006))
+    price_file(tmp_path / "X.csv", 100 * np.exp(moves.cumsum()))
+    name = log([(n, n + 1, 10 * moves[n + 1]) for n in range(60, 899)])
+    found = result(name, "X.csv")
+    assert (found["verdict"], found["unit"]) == ("helped", "day")
+    assert found["tail_ratio"]["high"] < 1
+    assert "Sizing helped on the worst days" in command(name, "X.csv")[1]
 
 
 def test_on_independent_trades_it_did_not_help(command, result):
