@@ -44,7 +44,7 @@ def demo(args: Args) -> None:
     config, settings = configuration.load(DEFAULTS, data=folder)
     store = backend_for(config, settings, remote=False)
     with Daimon(store, config, settings) as daimon:
-        daimon.publish(scenario.history(args.seed))
+        daimon.publish([*scenario.history(args.seed), *scenario.agent_history(args.seed)])
         if args.json:
             for hour in _MOMENTS.values():
                 for golem in scenario.GOLEMS:
@@ -52,6 +52,7 @@ def demo(args: Args) -> None:
             return
         _show_crash(daimon)
         _show_succession(daimon)
+        _show_agents(daimon)
         report.write(report.gather(daimon, Views(store, settings)), folder / _REPORT)
     print(f"\nThe history is in {folder}. Try:")
     crash = to_iso(scenario.at(scenario.CRASH_HOUR + 6))
@@ -123,3 +124,16 @@ def _show_succession(daimon: Daimon) -> None:
         numbers = f"valence {gut.valence:+.2f}, confidence {gut.confidence:.2f}"
         print(f"  {name:22}{gut.verdict:10}{numbers}")
     print(f"It chooses {max(guts, key=lambda name: guts[name].valence)}.")
+
+
+def _show_agents(daimon: Daimon) -> None:
+    sibling, agent = scenario.AGENTS
+    advice = daimon.advise(agent, run=scenario.STUCK_RUN, at=scenario.at(scenario.CRASH_HOUR + 4.1))
+    print(f"\nMeanwhile {agent}, an agent that calls tools, is stuck on {scenario.STUCK_RUN}:")
+    print(f"  {advice.stuck}")
+    print(f"  It is advised tier {advice.tier}, at a temperature of {advice.temperature:.1f}.")
+    print(f"Its sibling, {sibling}, vets two tools before calling them:")
+    for tool in ("find_order", "refund"):
+        vetted = daimon.vet(sibling, tool)
+        chance = f"{vetted.failure_chance:.0%} to fail"
+        print(f"  {tool:12}{vetted.verdict:11}{chance:13}{vetted.reasons[0]}")

@@ -11,7 +11,11 @@ def register(commands: Commands) -> None:
     parser = commands.add("eval", evaluate)
     parser.usage = "%(prog)s PATH [PATH ...] [flags]"
     add = parser.add_argument
-    add("file", metavar="PATH", help="prices, a folder of them, or a trade log; - is stdin")
+    add(
+        "file",
+        metavar="PATH",
+        help="prices, traces, a folder of either, or a trade log; - is stdin",
+    )
     # With `*`, argparse would refuse a path that follows a flag.
     add("more", nargs="+", default=[], metavar="PATH", help="more, in any order").required = False
     add("--cost-bps", type=float, default=10.0, metavar="BPS", help="per unit traded (default 10)")
@@ -23,11 +27,12 @@ def register(commands: Commands) -> None:
 
 
 def evaluate(args: Args) -> None:
-    """Test Daimon's advice on price histories or your own trades.
+    """Test Daimon's advice on price histories, your own trades or your agents' traces.
 
     It uses your settings, pays costs, sees no future and stores nothing. In a folder of series,
     each subfolder is a group. A trade log, with prices if you have them, is replayed at the advice
-    known on each entry, beside the same trades at a constant size.
+    known on each entry, beside the same trades at a constant size. On traces of tool calls it
+    scores `vet`, the tier and `stuck` beside plain rules.
     """
     # Deferred, since every command imports this module and only this one needs numpy.
     from daimon.cli.evaluations import Evaluation

@@ -13,6 +13,8 @@ from daimon.evaluation import (
     panel_wording,
     report,
     sources,
+    trace_wording,
+    traces,
     trade_wording,
     trades,
     wording,
@@ -22,6 +24,7 @@ from daimon.evaluation.history import Bar
 from daimon.evaluation.pairing import PriceFile, pair
 from daimon.evaluation.sizing import Backtest
 from daimon.evaluation.sources import Contents, Source
+from daimon.evaluation.trace_report import judge_traces
 from daimon.evaluation.trade_report import after_warmup, judge_trades
 from daimon.schemas.errors import InvalidInput, UnreadableFile
 
@@ -41,7 +44,10 @@ class Evaluation:
         files = sources.sources_in(paths)
         named = {file.path: self._read(file.path) for file in files if not file.found}
         logs = [path for path, contents in named.items() if contents.outcomes]
-        if len(paths) == len(named) == 1 and (named[paths[0]].bars or not logs):
+        first = named.get(files[0].path) or self._peek(files[0])
+        if first and first.calls and not (first.bars or first.outcomes):
+            self._traces(files, named)
+        elif len(paths) == len(named) == 1 and (named[paths[0]].bars or not logs):
             self._one_series(*named.popitem())
         elif len(logs) > 1:
             raise InvalidInput(f"{' and '.join(logs[:2])} both hold trades; give one log at a time")
@@ -52,6 +58,39 @@ class Evaluation:
 
     def _read(self, path: str) -> Contents:
         return sources.read(path, self._options, self._settings)
+
+    def _peek(self, file: Source) -> Contents | None:
+        """A folder's first file says whether it holds traces. A fault in it is reported later."""
+        try:
+            return self._read(file.path)
+        except (InvalidInput, UnreadableFile):
+            return None
+
+    def _traces(self, files: list[Source], named: dict[str, Contents]) -> None:
+        self._refuse_chart()
+        lines = []
+        for file in files:
+            try:
+                contents = named.get(file.path) or self._read(file.path)
+                if not contents.calls:
+                    raise InvalidInput("it has no tool calls")
+            except (InvalidInput, UnreadableFile) as error:
+                _pass_over(file, error)
+                continue
+            _show_notes(
+                file.path, _worth_repeating(contents.notes) if files[1:] else contents.notes
+            )
+            lines += contents.calls
+        if all(line.at_ms is not None for line in lines):
+            lines.sort(key=lambda line: line.at_ms or 0)
+        notes: list[str] = []
+        replayed = traces.replay(lines, self._settings, notes)
+        _show_notes(files[0].path, notes)
+        if not len(replayed.failed):
+            raise InvalidInput("there is no tool call to evaluate")
+        result = judge_traces(replayed, self._args.seed)
+        words = [_BRACKETS, *trace_wording.findings(result)]
+        self._show(result, trace_wording.title(result), trace_wording.tables(result), words)
 
     def _one_series(self, path: str, contents: Contents) -> None:
         if contents.outcomes:

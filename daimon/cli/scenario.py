@@ -1,4 +1,4 @@
-"""The demo's history: a made-up market with a crash in it, and two clades that live through it."""
+"""The demo's history: traders in a made-up crash, and agents whose tool breaks during it."""
 
 import random
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ GOLEMS = {
     "beta/treasury": "holds a stablecoin",
     "beta/farmer": "farms it with leverage",
 }
+AGENTS = ("support/ann", "support/bob")
+STUCK_RUN = "ticket-41"
 FARMER = "beta/farmer"
 HEIR = "beta/heir"
 TRAP = ["pool:USDX", "leveraged"]
@@ -80,3 +82,24 @@ def history(seed: int) -> Iterator[EventFields]:
             yield event("mortality.died", hour, golem=FARMER, cause="liquidated in the depeg")
         if since == 72:
             yield event("mortality.born", hour, golem=HEIR, parent=FARMER)
+
+
+def agent_history(seed: int) -> Iterator[EventFields]:
+    """Forty tickets that go well, and then one on which a broken tool is tried again and again."""
+    rng = random.Random(seed)
+    for number in range(1, 42):
+        run = f"ticket-{number}"
+        calls: list[tuple[str, str | None]] = [("find_order", None)]
+        if run == STUCK_RUN:
+            calls += [("refund", "503: the exchange is not answering")] * 4
+        elif rng.random() < 0.1:
+            calls = [("find_order", "no such order"), *calls, ("refund", None)]
+        else:
+            calls.append(("refund", None))
+        hour = CRASH_HOUR + 4 - (41 - number) / 2
+        about = {"golem": AGENTS[number % 2], "run": run}
+        for step, (tool, error) in enumerate(calls):
+            call = {"tool": tool, "ok": not error, "error": error, "args": {"ticket": number}}
+            yield {"type": "strategy.call", "ts": at(hour + step / 60), **about, **call}
+        if run != STUCK_RUN:
+            yield {"type": "strategy.run", "ts": at(hour + 0.1), "ok": True, **about}

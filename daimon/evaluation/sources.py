@@ -12,7 +12,7 @@ from daimon.evaluation.history import Bar
 from daimon.importers import Line, ReadOptions
 from daimon.importers.reading import count, lines_text, some
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Outcome, Price
+from daimon.schemas.events import Call, Outcome, Price, Run
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
@@ -30,6 +30,8 @@ class Contents(NamedTuple):
     bars: dict[str, list[Bar]]
     outcomes: list[tuple[Line, Outcome]]
     notes: list[str]
+    #: Tool calls and the ends of runs.
+    calls: list[Line]
 
 
 def sources_in(paths: Sequence[str]) -> list[Source]:
@@ -73,13 +75,16 @@ def read(path: str, options: ReadOptions, settings: Settings) -> Contents:
     others = 0
     quotes: dict[str, dict[int, Price]] = {}
     outcomes = []
+    calls = []
     for line in lines:
         try:
             event = parser.parse(line.payload)
         except InvalidInput as error:
             refused.append((line.number, str(error)))
             continue
-        if type(event) is not Price and type(event) is not Outcome:
+        if isinstance(event, Call | Run):
+            calls.append(line)
+        elif type(event) is not Price and type(event) is not Outcome:
             others += line.number > 0
         elif type(event) is Price and event.price < LEAST_PRICE:
             refused.append((line.number, f"`price` is {event.price:g}, which is not above zero"))
@@ -93,15 +98,17 @@ def read(path: str, options: ReadOptions, settings: Settings) -> Contents:
     if refused:
         notes.append(f"left out {lines_text([n for n, _ in refused])}: {min(refused)[1]}")
     if others:
-        notes.append(f"left out {count(others, 'event')} other than prices and outcomes")
+        notes.append(f"left out {count(others, 'event')} other than prices, outcomes and calls")
     bars = {asset: [Bar(*bar) for bar in sorted(at.items())] for asset, at in quotes.items()}
-    return Contents(bars, outcomes, notes)
+    return Contents(bars, outcomes, notes, calls)
 
 
 def only_series(contents: Contents, asset: str | None) -> list[Bar]:
     """The bars of `asset`, which may be left unsaid if the file has no other."""
     if not contents.bars:
-        raise InvalidInput("the file has no prices and no closed trades, so nothing to evaluate")
+        raise InvalidInput(
+            "the file has no prices, closed trades or tool calls, so nothing to evaluate"
+        )
     assets = list(contents.bars)
     if asset not in assets and (asset or len(assets) > 1):
         raise InvalidInput(f"the file has prices of {some(assets)}; choose one with --asset")

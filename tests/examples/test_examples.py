@@ -119,3 +119,9 @@ def test_the_creatures_weights(examples, tmp_path):
 def test_the_examples_that_the_adapters_tests_run_are_the_released_ones(examples, name):
     """Once one changes, have those tests run the released one as well."""
     assert (examples / name).read_bytes() == (ROOT / "examples" / name).read_bytes()
+
+
+def test_tool_agent(tmp_path):
+    printed = run(ROOT / "examples/tool_agent.py", tmp_path)
+    assert re.findall(r"bob on (\w+)", printed) == ["small", "medium", "large", "large"]
+    assert "got stuck: search fails with the same error" in printed

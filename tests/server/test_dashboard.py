@@ -184,7 +184,10 @@ def test_the_demo_can_be_run_and_run_again_in_a_served_folder(page, site):
     site.daimon.publish(outcome("a/x"))
     refused = cli("demo", "--data", folder, check=False)
     assert "another process is writing" in refused.stderr
-    assert site.http.get("/v1/fleet").json()["total"] == len(scenario.GOLEMS) + 2
+    assert (
+        site.http.get("/v1/fleet").json()["total"]
+        == len(scenario.GOLEMS) + len(scenario.AGENTS) + 2
+    )
 
 
 def test_the_demo_ends_by_naming_a_report_that_loads_nothing_else(page, tmp_path):

@@ -71,3 +71,15 @@ def test_every_link_leads_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [(p, t) for p in pages for t in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
     assert [(p.name, target) for p, target in links if not (p.parent / target).exists()] == []
+
+
+def test_the_program_for_agents_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    program = blocks("docs/agents.md", "python")[0]
+    exec(program)
+    *_, stuck, _ = capsys.readouterr().out.splitlines()
+    assert f"# {stuck}\n" in program
+    with Daimon.open("agents") as daimon:
+        assert daimon.sql(blocks("docs/agents.md", "sql")[0]).fetchall() == [
+            ("refund", 3, 1, "denied")
+        ]

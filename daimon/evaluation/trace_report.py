@@ -1,0 +1,181 @@
+"""Did `vet`, the tier and `stuck` do better than plain rules? Runs are resampled whole."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from msgspec import Struct
+
+from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
+from daimon.evaluation.history import FloatSeries
+from daimon.evaluation.routing import Flags
+from daimon.evaluation.traces import Traces
+
+#: Of failed calls, and of stuck runs, before anything is said of them.
+LEAST_CASES = 10
+_CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.4, 1.0)
+
+#: A figure, given how many times each run counts.
+Figure = Callable[[FloatSeries], float]
+
+
+class Band(Struct, frozen=True):
+    """The calls whose chance of failing was put from `low` up to `high`."""
+
+    low: float
+    high: float
+    calls: int
+    mean_chance: float
+    failure_rate: float
+
+
+class VetScore(Struct, frozen=True):
+    """It helped if its AUROC beats the better plain rule's, by an interval that excludes zero."""
+
+    verdict: Finding
+    auroc: dict[str, Estimate]
+    gain: Estimate
+    mean_chance: float
+    calibration: list[Band]
+
+
+class TierScore(Struct, frozen=True):
+    """It helped if it caught more than the run's errors alone do at the same spend."""
+
+    verdict: Finding
+    spend: dict[str, float]
+    caught: dict[str, Estimate]
+    gain: Estimate
+
+
+class StuckScore(Struct, frozen=True):
+    """Of runs with a known end. It helped if stuck ones failed more than those with an error."""
+
+    verdict: Finding
+    runs: dict[str, int]
+    failed: dict[str, Estimate]
+    gain: Estimate
+
+
+class TraceReport(Struct, frozen=True):
+    runs: int
+    calls: int
+    errors: int
+    vet: VetScore
+    tier: TierScore
+    stuck: StuckScore
+
+
+def judge_traces(traces: Traces, seed: int) -> TraceReport:
+    return TraceReport(
+        runs=len(traces.stuck),
+        calls=len(traces.failed),
+        errors=int(traces.failed.sum()),
+        vet=_judge_vet(traces, seed),
+        tier=_judge_tier(traces, seed),
+        stuck=_judge_stuck(traces, seed),
+    )
+
+
+def _compare(
+    figures: dict[str, Figure], rival: str, runs: int, seed: int, *, enough: bool
+) -> tuple[dict[str, Estimate], Estimate, Finding]:
+    """Each figure, the first one's gain over `rival`, and what that comes to."""
+    draws = resamples(runs, seed) if enough else ()
+    values: dict[str, list[float]] = {name: [f(np.ones(runs))] for name, f in figures.items()}
+    for drawn in draws:
+        counts = np.bincount(drawn, minlength=runs).astype(float)
+        for name, figure in figures.items():
+            values[name].append(figure(counts))
+    series = {name: np.array(each) for name, each in values.items()}
+    gains = next(iter(series.values())) - series[rival]
+    gain = estimate(gains[0], gains[1:])
+    verdict: Finding = "helped" if gain.is_gain else "did not help"
+    estimates = {name: estimate(each[0], each[1:]) for name, each in series.items()}
+    return estimates, gain, verdict if enough else "too short to tell"
+
+
+def _ratio(part: FloatSeries, whole: FloatSeries) -> float:
+    return float(part / whole) if whole else np.nan
+
+
+def auroc(scores: FloatSeries, traces: Traces) -> Figure:
+    """The chance that a failed call was scored above one that worked, with ties as halves."""
+    _, levels = np.unique(scores, return_inverse=True)
+
+    def figure(counts: FloatSeries) -> float:
+        weights = counts[traces.run]
+        bad = np.bincount(levels, weights * traces.failed)
+        good = np.bincount(levels, weights) - bad
+        return _ratio((bad * (good.cumsum() - good / 2)).sum(), bad.sum() * good.sum())
+
+    return figure
+
+
+def _judge_vet(traces: Traces, seed: int) -> VetScore:
+    runs = len(traces.stuck)
+    plain = {"tool_rate": traces.tool_rate, "run_errors": traces.run_errors}
+    figures = {
+        name: auroc(scores, traces) for name, scores in {"vet": traces.chance, **plain}.items()
+    }
+    rival = max(plain, key=lambda name: figures[name](np.ones(runs)))
+    enough = min(traces.failed.sum(), (~traces.failed).sum()) >= LEAST_CASES
+    found, gain, verdict = _compare(figures, rival, runs, seed, enough=enough)
+    bands = []
+    for low, high in pairwise(_CALIBRATION_EDGES):
+        inside = (traces.chance > low) & (traces.chance <= high)
+        if inside.any():
+            means = (float(traces.chance[inside].mean()), float(traces.failed[inside].mean()))
+            bands.append(Band(low, high, int(inside.sum()), *means))
+    return VetScore(verdict, found, gain, float(traces.chance.mean()), bands)
+
+
+def _same_spend(scores: FloatSeries, spend: int) -> FloatSeries:
+    """The chance that each call is among the highest `spend`. Ties share what is left."""
+    if not spend:
+        return np.zeros(len(scores))
+    bar = np.sort(scores)[-spend]
+    share = (spend - (scores > bar).sum()) / (scores == bar).sum()
+    chances: FloatSeries = np.where(scores == bar, share, scores > bar)
+    return chances
+
+
+def _judge_tier(traces: Traces, seed: int) -> TierScore:
+    routes: dict[str, Flags | FloatSeries] = {
+        "tier": traces.escalated,
+        "run_errors_same_spend": _same_spend(traces.run_errors, int(traces.escalated.sum())),
+        "after_an_error": traces.after_error,
+        "random_same_spend": np.full(len(traces.failed), traces.escalated.mean()),
+    }
+    errors = np.bincount(traces.run, traces.failed)
+
+    def caught(route: Flags | FloatSeries) -> Figure:
+        hits = np.bincount(traces.run, route * traces.failed)
+        return lambda counts: _ratio(counts @ hits, counts @ errors)
+
+    figures = {name: caught(route) for name, route in routes.items()}
+    enough = errors.sum() >= LEAST_CASES
+    found, gain, verdict = _compare(
+        figures, "run_errors_same_spend", len(errors), seed, enough=enough
+    )
+    spend = {name: float(route.mean()) for name, route in routes.items()}
+    return TierScore(verdict, spend, found, gain)
+
+
+def _judge_stuck(traces: Traces, seed: int) -> StuckScore:
+    groups = {
+        "stuck": traces.stuck & traces.labelled,
+        "had_an_error": traces.had_error & traces.labelled,
+        "all": traces.labelled,
+    }
+
+    def failed(group: Flags) -> Figure:
+        return lambda counts: _ratio(counts @ (group & traces.run_failed), counts @ group)
+
+    figures = {name: failed(group) for name, group in groups.items()}
+    rival = "had_an_error" if groups["had_an_error"].any() else "all"
+    enough = groups["stuck"].sum() >= LEAST_CASES
+    found, gain, verdict = _compare(figures, rival, len(traces.stuck), seed, enough=enough)
+    return StuckScore(
+        verdict, {name: int(group.sum()) for name, group in groups.items()}, found, gain
+    )
