@@ -15,10 +15,12 @@ from daimon.decoding import narrow, to_text
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.versions import RULES_VERSION
 
 FILE_NAME = "daimon.toml"
+_SCOPES = ("clades", "golems")
 S = TypeVar("S", bound=Struct)
 
 SettingsLike = Settings | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -44,18 +46,36 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
     sections.setdefault("rules_version", RULES_VERSION)
     config = _convert(_overlay(written, Config) | flags, Config, where)
-    return config, _convert(_overlay(sections, Settings), Settings, where)
+    return config, _checked(_convert(_overlay(sections, Settings), Settings, where), where)
 
 
 def amend(settings: Settings, changes: Mapping[str, Any], where: str) -> Settings:
     """`settings` with the values in `changes`, which has the shape of daimon.toml."""
     merged = msgspec.to_builtins(settings)
     for name, section in changes.items():
-        if isinstance(section, Mapping) and isinstance(merged.get(name), dict):
-            merged[name] |= section
-        elif name not in Config.__struct_fields__:
-            merged[name] = section
-    return _convert(merged, Settings, where)
+        if name not in Config.__struct_fields__:
+            # Down to single keys: a clade's or golem's are under its name and a section.
+            merged[name] = _merged(merged.get(name), section, 3 if name in _SCOPES else 1)
+    return _checked(_convert(merged, Settings, where), where)
+
+
+def _merged(old: Any, new: Any, depth: int) -> Any:
+    if not (depth and isinstance(old, dict) and isinstance(new, Mapping)):
+        return new
+    return old | {key: _merged(old.get(key), value, depth - 1) for key, value in new.items()}
+
+
+def _checked(settings: Settings, where: str) -> Settings:
+    """Workers work out each clade's and golem's settings later, and must not fail then."""
+    scoped = Scoped(settings)
+    for scope, resolve in zip(_SCOPES, (scoped.of_clade, scoped.of), strict=True):
+        for name in getattr(settings, scope):
+            try:
+                resolve(name)
+            except (msgspec.ValidationError, TypeError) as error:
+                message = _explain(str(error), Settings)
+                raise InvalidSettings(f'{where}: [{scope}."{name}"]: {message}') from None
+    return settings
 
 
 def _find(given: str | os.PathLike[str] | None, data: str | None) -> Path | None:
@@ -105,7 +125,11 @@ def _convert(written: dict[str, Any], kind: type[S], where: str) -> S:
     try:
         return msgspec.convert(written, kind)
     except msgspec.ValidationError as error:
-        message = explain(str(error))
+        raise InvalidSettings(f"{where}: {_explain(str(error), kind)}") from None
+
+
+def _explain(complaint: str, kind: type[Struct]) -> str:
+    message = explain(complaint)
     if unknown := re.search(r"unknown field `(.*?)`", message):
         known = {name.rpartition(".")[2]: name for name, _ in _walk(Settings)}
         known |= {name: name for name, _ in _walk(Config)}
@@ -116,7 +140,7 @@ def _convert(written: dict[str, Any], kind: type[S], where: str) -> S:
         for option in getattr(wanted, "types", [wanted]):
             if isinstance(option, inspect.LiteralType):
                 message += f"; use one of {', '.join(map(str, option.values))}"
-    raise InvalidSettings(f"{where}: {message}")
+    return message
 
 
 def _walk(kind: type[Struct], prefix: str = "") -> Iterator[tuple[str, inspect.Type]]:

@@ -4,12 +4,13 @@ A journal written before a setting existed is read with that setting's default. 
 must either be read only by rules that are new with it, or have a default that means "as before".
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.emotions import Disposition
+from daimon.schemas.events import CladeName, GolemName
 from daimon.schemas.memory import MemorySettings
 from daimon.schemas.pad import Pad, Signed, Unit
 from daimon.schemas.rules import Rule
@@ -124,6 +125,9 @@ class Settings(Section, frozen=True):
     #: Settings that were stored without it mean version 1, for ever. For settings that a user
     #: wrote, `configuration.load` supplies the newest.
     rules_version: int = 1
+    #: By name: what differs for one clade or one golem, by section and key. See `scoped.py`.
+    clades: dict[CladeName, dict[str, Any]] = {}
+    golems: dict[GolemName, dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
         if not 1 <= self.rules_version <= RULES_VERSION:

@@ -10,6 +10,7 @@ from daimon.schemas.events import clade_of
 from daimon.schemas.experience import TrackRecord
 from daimon.schemas.outputs import Cortical, Effort
 from daimon.schemas.records import Alarm, PriceReading
+from daimon.schemas.settings import Settings
 
 CORTICAL = "cortical:"
 MARKET = "market:"
@@ -17,6 +18,7 @@ TOOL = "tool:"
 CALLS = "calls:"
 RUN = "run:"
 EFFORT = "effort:"
+SETTINGS = "settings:\t"
 
 FLEET = "*"
 
@@ -64,7 +66,7 @@ class RunState(Struct, gc=False):
     steps: list[Step] = []
 
 
-View = Cortical | Market | TrackRecord | CallTotals | RunState | Effort
+View = Cortical | Market | TrackRecord | CallTotals | RunState | Effort | Settings
 
 
 def keeper_of(name: str) -> str:
@@ -110,7 +112,7 @@ def totals_name(team: str) -> str:
 
 def is_of_fleet(name: str) -> bool:
     """Every partition has such a view alike."""
-    return name.startswith(market_name(FLEET, ""))
+    return name == SETTINGS or name.startswith(market_name(FLEET, ""))
 
 
 def merge_markets(markets: list[Market]) -> Market:

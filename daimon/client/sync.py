@@ -23,6 +23,7 @@ from daimon.schemas.events import Side
 from daimon.schemas.experience import Cause, Vetted
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS, TimeLike, to_ms
 
@@ -160,7 +161,7 @@ class Daimon(Asking):
 
     def why(self, golem: str, limit: int = 5, *, at: TimeLike | None = None) -> list[Cause]:
         """The events that did most to make the mood what it is, from the log."""
-        half_life_ms = self._settings.mood.half_life_hours * HOUR_MS
+        half_life_ms = Scoped(self._settings).of(golem).mood.half_life_hours * HOUR_MS
         return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)
 
     def cortical(self, golem: str) -> Cortical | None:

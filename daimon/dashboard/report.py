@@ -101,7 +101,7 @@ def gather(
                 read_timeline(log, name, a, steps=_STEPS_DRAWN, keep=ticks) for a in assets[1:]
             )
             detail.timelines = [first, *others]
-            detail.explanations = explain(log, name, ticks, assets, views.half_life_ms)
+            detail.explanations = explain(log, name, ticks, assets, views.half_life_ms(name))
             detail.advice = [(asset, daimon.advise(name, asset)) for asset in (None, *assets)]
     return report
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from daimon.client.backend import Backend
 from daimon.client.local import LocalBackend
 from daimon.schemas.errors import Unavailable
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 from daimon.state.warehouse import queries
@@ -21,7 +22,10 @@ class Views:
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend = backend
-        self.half_life_ms = settings.mood.half_life_hours * HOUR_MS
+        self._scoped = Scoped(settings)
+
+    def half_life_ms(self, golem: str) -> float:
+        return self._scoped.of(golem).mood.half_life_hours * HOUR_MS
 
     def root(self) -> Path:
         """The log's folder. On Kafka a missing one is an error, lest it pass for a quiet fleet."""

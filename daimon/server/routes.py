@@ -88,7 +88,7 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     assets = [params.asset] if params.asset else []
     with views.log() as log:
         tick = params.tick or tick_at(log, params.golem, FAR_MS if at_ms is None else at_ms)
-        found = explain(log, params.golem, [tick], assets, views.half_life_ms)
+        found = explain(log, params.golem, [tick], assets, views.half_life_ms(params.golem))
     if not found:
         moment = f"at tick {tick}" if tick else "by then"
         raise Refusal(404, f"the log has nothing of {params.golem!r} {moment}")

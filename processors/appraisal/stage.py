@@ -51,7 +51,7 @@ from daimon.schemas.records import (
     Threat,
 )
 from daimon.schemas.requests import Request
-from daimon.schemas.views import MARKET, View
+from daimon.schemas.views import MARKET, SETTINGS, View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
@@ -108,10 +108,14 @@ class AppraisalStage(Stage[Journalled, Felt]):
         return size
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
+        if self.journalled_settings and (self.settings_have_changed or not changed_only):
+            yield SETTINGS
         yield from self._markets.view_names(changed_only=changed_only)
         yield from self.calls.view_names(changed_only=changed_only)
 
     def view(self, name: str) -> View | None:
+        if name == SETTINGS:
+            return self.journalled_settings
         return self._markets.view(name) if name.startswith(MARKET) else self.calls.view(name)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
@@ -137,7 +141,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if isinstance(event, _News):
             return list(self._news(event, entry))
         if isinstance(event, Request):
-            return list(self._requests.answer(event, entry, self.settings.markers))
+            return list(self._requests.answer(event, entry, self.scoped.of(event.golem).markers))
         # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
         return self._personal(event, entry)
 
@@ -145,7 +149,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
         asset = event.asset
         if event.golem:
             self._roster.check(event.golem, asset)
-        quoted = self._markets.quote(event, entry.at_ms, self.settings.market)
+        settings = self.scoped.of(event.golem) if event.golem else self.scoped.of_clade(event.clade)
+        quoted = self._markets.quote(event, entry.at_ms, settings.market)
         if quoted is None:
             return
         if event.price < LEAST_PRICE:
@@ -221,7 +226,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if self._is_repeat(name, mark):
             return []
         event_id = _event_id(event, entry)
-        appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.settings)
+        appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.scoped.of(name))
         self._note_id(name, mark)
         self.accepted.note(event, event_id, entry)
         regime = self._markets.regime_of(name, self._roster.golems[name])

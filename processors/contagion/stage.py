@@ -94,7 +94,7 @@ class ContagionStage(Stage[Felt, Felt]):
             self._members.edit(item.reactions[0].golem).follows.discard(item.detail.asset)
         if type(item.detail) is Death:
             self._leave(item.clade, item.reactions[0].golem)
-        if not self.settings.contagion.enabled:
+        if not self.scoped.of_clade(item.clade).contagion.enabled:
             return None
         if type(item.detail) is Death:
             return self._mourn(item, item.clade)
@@ -113,7 +113,8 @@ class ContagionStage(Stage[Felt, Felt]):
         return _caught(item, clade, item.reactions[0].golem, _SIBLING_DEATH, weighted)
 
     def _cooldown_end_ms(self, item: Appraised) -> int:
-        return item.at_ms + round(self.settings.contagion.cooldown_minutes * MINUTE_MS)
+        minutes = self.scoped.of_clade(item.clade).contagion.cooldown_minutes
+        return item.at_ms + round(minutes * MINUTE_MS)
 
     def _spread(self, item: Appraised, clade: str, asset: str | None) -> Caught | None:
         sender = max(item.reactions, key=_intensity)
@@ -122,7 +123,7 @@ class ContagionStage(Stage[Felt, Felt]):
         if type(item.detail) is Shared:
             feeling = _of_news(item.detail.valence)
             only = item.detail.to
-        elif sender.feeling.intensity < self.settings.contagion.threshold:
+        elif sender.feeling.intensity < self.scoped.of(sender.golem).contagion.threshold:
             return None
         witnesses = {reaction.golem for reaction in item.reactions}
         quiet_until_ms = self._cooldown_end_ms(item)

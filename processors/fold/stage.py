@@ -10,6 +10,7 @@ from daimon.schemas import v1
 from daimon.schemas.errors import ENCODING_ERRORS, RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, HasOrigin
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.views import View
 
@@ -37,7 +38,7 @@ class Stage(ABC, Generic[In, Out]):
         self.tables = tables
         self._quarantined = quarantined
         self._config = tables.open(SETTINGS_TABLE, Settings)
-        self.settings = _as_read(self.journalled_settings or Settings())
+        self._take(self.journalled_settings or Settings())
         #: A check that is too slow to be always on. If it raises, the item is blamed.
         self.after_item: Callable[[], object] | None = None
         #: Each item of the slice being made or handed on, with what followed from it.
@@ -47,6 +48,11 @@ class Stage(ABC, Generic[In, Out]):
     def journalled_settings(self) -> Settings | None:
         """None until it has folded any."""
         return self._config.get("settings")
+
+    @property
+    def settings_have_changed(self) -> bool:
+        """Since the last checkpoint."""
+        return bool(self._config.changed)
 
     def run(self, items: Iterable[In | Configure]) -> Iterator[list[Out | DeadLetter | Configure]]:
         """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
@@ -150,10 +156,11 @@ class Stage(ABC, Generic[In, Out]):
         settings = item.applied_to(before)
         if settings == before:
             return []
-        self.settings = _as_read(self._config.put("settings", settings))
+        self._take(self._config.put("settings", settings))
         self.configured()
         return [item, *self.after_settings()]
 
-
-def _as_read(settings: Settings) -> Settings:
-    return _READERS_BY_RULES_VERSION[settings.rules_version](settings)
+    def _take(self, settings: Settings) -> None:
+        self.scoped = Scoped(settings, _READERS_BY_RULES_VERSION[settings.rules_version])
+        #: The fleet's. What bears on one golem comes from `scoped`.
+        self.settings = self.scoped.fleet

@@ -11,17 +11,17 @@ from daimon.schemas.experience import Gut
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Asked, Logged
-from daimon.schemas.settings import Settings
+from daimon.schemas.scoped import Scoped
 
 
 class MoodRequests:
     def __init__(
-        self, minds: StateTable[Mind], biographer: Biographer, ticks: Ticks, settings: Settings
+        self, minds: StateTable[Mind], biographer: Biographer, ticks: Ticks, scoped: Scoped
     ) -> None:
         self._minds = minds
         self._biographer = biographer
         self._ticks = ticks
-        self._settings = settings
+        self._scoped = scoped
 
     def carry_out(self, asked: Asked) -> list[Logged]:
         """Add the golem's mood and time to `asked`, and do mood's part. Gives what that logs."""
@@ -34,7 +34,7 @@ class MoodRequests:
                 asked.error = f"no golem {name!r} has ever had an event"
             return []
         asked.clock_ms = mind.affect.at_ms
-        asked.mood = mind.mood(asked.clock_ms, self._settings)
+        asked.mood = mind.mood(asked.clock_ms, self._scoped.of(asked.golem))
         match ask := asked.ask:
             case requests.AskGut(peek=False) if not mind.dead:
                 return self._apply_gut_feeling(asked, ask.decode(asked.answer))
@@ -42,7 +42,7 @@ class MoodRequests:
                 return self._dream(asked, ask.ids)
             case requests.Forget():
                 self._biographer.forget(name, ask.memory)
-            case requests.AskTestament() if self._settings.mortality.death_review:
+            case requests.AskTestament() if self._scoped.of(asked.golem).mortality.death_review:
                 lessons = ask.decode_lessons(asked.answer)
                 asked.answer = ask.encode(self._biographer.testament(name, mind, lessons))
             case requests.AskTestament():
@@ -58,7 +58,7 @@ class MoodRequests:
         strength = gut.valence * gut.confidence
         about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
         cause = f"{'a bad' if gut.verdict == 'warning' else 'no bad'} gut feeling about {about}"
-        tightened = max(self._settings.advice.min_scale, 1 + strength)
+        tightened = max(self._scoped.of(asked.golem).advice.min_scale, 1 + strength)
         risk.gut_scale = tightened if gut.verdict == "warning" else 1.0
         risk.gut_reason = cause
         # It becomes the emotion held but does not pull the mood, or asking twice would count twice.
@@ -69,7 +69,7 @@ class MoodRequests:
         return logged
 
     def _dream(self, asked: Asked, ids: list[str] | None) -> list[Logged]:
-        left = self._settings.memory.depotentiation
+        left = self._scoped.of(asked.golem).memory.depotentiation
         self._biographer.calm(asked.golem, ids, left)
         affect = self._minds.edit(asked.golem).affect
         excess = max(0.0, affect.own.arousal - affect.baseline.arousal)

@@ -51,8 +51,8 @@ class MoodStage(Stage[Felt, Logged]):
 
     def configured(self) -> None:
         self._variants = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
-        self._ticks = Ticks(self._alerts, self._biographer, self.settings, self._variants)
-        self._requests = MoodRequests(self.minds, self._biographer, self._ticks, self.settings)
+        self._ticks = Ticks(self._alerts, self._biographer, self.scoped, self._variants)
+        self._requests = MoodRequests(self.minds, self._biographer, self._ticks, self.scoped)
 
     def apply(self, item: Felt) -> list[Logged]:
         match item:
@@ -93,7 +93,7 @@ class MoodStage(Stage[Felt, Logged]):
         mind = self.tables.peek(self.minds, golem)
         if mind is None:
             raise KeyError(golem)
-        return mind.cortical(self.settings)
+        return mind.cortical(self.scoped.of(golem))
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
         efforts = self._runs.efforts
@@ -105,8 +105,9 @@ class MoodStage(Stage[Felt, Logged]):
     def view(self, name: str) -> View | None:
         if name.startswith(EFFORT):
             return self._runs.efforts.get(name.removeprefix(EFFORT))
-        mind = self.tables.peek(self.minds, name.removeprefix(CORTICAL))
-        return mind.cortical(self.settings) if mind else None
+        golem = name.removeprefix(CORTICAL)
+        mind = self.tables.peek(self.minds, golem)
+        return mind.cortical(self.scoped.of(golem)) if mind else None
 
     def _stale_at(self, wall_ms: int) -> list[str]:
         return [
@@ -116,7 +117,7 @@ class MoodStage(Stage[Felt, Logged]):
         ]
 
     def _new_mind(self, name: str, at_ms: int) -> Mind:
-        rest = baseline(self.settings.mood.personality)
+        rest = baseline(self.scoped.of(name).mood.personality)
         affect = Affect(baseline=rest, own=rest, at_ms=at_ms, reported=rest, cooled_ms=at_ms)
         mind = Mind(affect, noted=self._early.get(name))
         self._early.drop(name)
@@ -124,7 +125,7 @@ class MoodStage(Stage[Felt, Logged]):
 
     def _feel(self, item: Appraised, reaction: Reaction) -> list[Logged]:
         name = reaction.golem
-        settings = self.settings
+        settings = self.scoped.of(name)
         detail = item.detail
         mind = self.minds.edit(name) if name in self.minds else self._new_mind(name, item.at_ms)
         self._variants.pass_time(mind, item.at_ms, settings)
@@ -153,7 +154,7 @@ class MoodStage(Stage[Felt, Logged]):
 
     def _feel_event(self, mind: Mind, item: Appraised, reaction: Reaction) -> Feeling:
         """Gives the emotion. Old news is felt as it would be by now had it come on time."""
-        settings = self.settings.mood
+        settings = self.scoped.of(reaction.golem).mood
         feeling = reaction.feeling
         late_ms = mind.affect.at_ms - item.at_ms if feeling.intensity else 0
         lasting = feeling
@@ -181,7 +182,7 @@ class MoodStage(Stage[Felt, Logged]):
     ) -> None:
         """What an event changes besides the mood."""
         risk = mind.risk
-        advice = self.settings.advice
+        advice = self.scoped.of(reaction.golem).advice
         match detail := item.detail:
             case records.Result():
                 self._variants.count_result(mind, detail, feeling, advice)
@@ -191,13 +192,13 @@ class MoodStage(Stage[Felt, Logged]):
                 risk.let_go(detail.asset)
                 self._ticks.forget(reaction.golem)
             case records.Threat():
-                self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction.exposure)
+                self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction)
             case records.Vitality():
-                samples.feel_vitals(mind, detail, reaction, self.settings)
+                samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
             case records.Birth():
                 self._take_personality(mind, detail)
                 for alarm in detail.alarms:
-                    self._raise_alarm(mind, alarm, exposure=0.0)
+                    self._raise_alarm(mind, alarm, reaction)
                 self._ticks.forget(reaction.golem)
             case records.RunProgress():
                 self._runs.before_tick(reaction.golem, mind, detail, advice)
@@ -215,7 +216,7 @@ class MoodStage(Stage[Felt, Logged]):
 
     def _hold(self, mind: Mind, held: records.Held, reaction: Reaction) -> None:
         risk = mind.risk
-        advice = self.settings.advice
+        advice = self.scoped.of(reaction.golem).advice
         holding = risk.holding(held.asset, reaction.exposure, advice)
         holding.set_exposure(reaction.exposure, held.reading, advice)
         if held.underlying:
@@ -225,11 +226,12 @@ class MoodStage(Stage[Felt, Logged]):
             risk.hedges.link(held.asset, held.underlying)
         risk.weigh_leverage(held.asset)
         for alarm in held.alarms:
-            self._raise_alarm(mind, alarm, reaction.exposure)
+            self._raise_alarm(mind, alarm, reaction)
 
-    def _raise_alarm(self, mind: Mind, alarm: Alarm, exposure: float) -> None:
+    def _raise_alarm(self, mind: Mind, alarm: Alarm, reaction: Reaction) -> None:
         if alarm.threat.asset:
-            mind.risk.holding(alarm.threat.asset, exposure, self.settings.advice)
+            advice = self.scoped.of(reaction.golem).advice
+            mind.risk.holding(alarm.threat.asset, reaction.exposure, advice)
         self._variants.raise_alarm(mind.risk, alarm)
         mind.risk.expire(mind.affect.at_ms)
 
@@ -245,7 +247,6 @@ class MoodStage(Stage[Felt, Logged]):
             affect.reported = affect.reported if mind.last else rest
 
     def _catch(self, item: Caught) -> Iterator[Logged]:
-        contagion = self.settings.contagion
         if item.sender not in self.minds:
             return
         if source := item.feeling:
@@ -261,13 +262,15 @@ class MoodStage(Stage[Felt, Logged]):
             )
         pad = Pad(source.pad.pleasure, source.pad.arousal)
         for name, weight in item.receivers:
-            mind = self.minds.get(name)
+            settings = self.scoped.of(name)
+            contagion = settings.contagion
+            mind = self.minds.get(name) if contagion.enabled else None
             if mind is None or mind.affect.at_ms - item.at_ms > contagion.half_life_hours * HOUR_MS:
                 continue  # Its own time is so far ahead that this would have faded already.
             affect = self.minds.edit(name).affect
             at_ms = max(item.at_ms, affect.at_ms)
-            before = mind.mood(at_ms, self.settings)
-            affect.cool(at_ms, self.settings.mood)
+            before = mind.mood(at_ms, settings)
+            affect.cool(at_ms, settings.mood)
             capped = affect.catch(before, target, weight, at_ms, contagion)
             intensity = min(1.0, weight * contagion.pleasure * source.intensity)
             if intensity > 0 and source.emotion != "neutral":

@@ -10,18 +10,18 @@ from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Caught, Logged
-from daimon.schemas.settings import Settings
+from daimon.schemas.scoped import Scoped
 
 
 class Ticks:
     def __init__(
-        self, alerts: Alerts, biographer: Biographer, settings: Settings, variants: Variants
+        self, alerts: Alerts, biographer: Biographer, scoped: Scoped, variants: Variants
     ) -> None:
         self._alerts = alerts
         self._biographer = biographer
-        self._settings = settings
+        self._scoped = scoped
         self._variants = variants
-        self._combiner = Combiner(variants.holdings_per_group, settings.advice)
+        self._combiner = Combiner(variants.holdings_per_group)
 
     def forget(self, name: str) -> None:
         """Drop what is cached for a golem."""
@@ -34,10 +34,12 @@ class Ticks:
 
         `before` is the mood as it would have been without `item`.
         """
-        settings = self._settings
+        settings = self._scoped.of(name)
         regime_before = mind.last.regime if mind.last else "unknown"
         asset = item.asset if isinstance(item, Appraised) else None
-        holdings = self._combiner.combine(name, mind.risk, asset, mind.affect.at_ms)
+        holdings = self._combiner.combine(
+            name, mind.risk, asset, mind.affect.at_ms, settings.advice
+        )
         row = next_row(name, mind, item, feeling, before, holdings, settings, self._variants)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
         logged: list[Logged] = [row]

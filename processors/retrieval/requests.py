@@ -35,7 +35,7 @@ class RetrievalRequests:
     def __init__(
         self, tables: Tables, library: Library, associations: Associations, rules: Variants
     ) -> None:
-        self._rpc_steps = rules.rpc_steps(associations.settings)
+        self._rpc_steps = rules.rpc_steps
         self._tables = tables
         self._library = library
         self._associations = associations
@@ -96,7 +96,8 @@ class RetrievalRequests:
             case requests.Reembed():
                 return ask.encode(library.reembed(golem))
             case requests.Rpc():
-                return ask.encode(self._associations.rpc(golem, ask.requests, self._rpc_steps))
+                steps = self._rpc_steps(self._associations.settings)
+                return ask.encode(self._associations.rpc(golem, ask.requests, steps))
             case requests.PlanDream():
                 load = library.emotional_load(golem)
                 episodes = library.dream_selection(golem, asked.mood, now_ms)

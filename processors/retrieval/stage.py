@@ -38,7 +38,7 @@ class RetrievalStage(Stage[Logged, Reply]):
 
     def configured(self) -> None:
         self.library.settings = self.settings.memory
-        self._associations.settings = self.settings.associations
+        self.library.scope(lambda golem: self.scoped.of(golem).memory)
         rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
         self.tables_letters = rules.tables_letters
         self.library.follow(rules)
@@ -48,6 +48,9 @@ class RetrievalStage(Stage[Logged, Reply]):
             self.library.embedder = self._open_model(self._model)
 
     def apply(self, item: Logged) -> Sequence[Reply | DeadLetter]:
+        if type(item) is not Row and (golem := getattr(item, "golem", None)):
+            self.library.act_for(golem)
+            self._associations.settings = self.scoped.of(golem).associations
         match item:
             case Lesson():
                 self._associations.learn_outcome(item.golem, item.traits, item.valence)

@@ -149,18 +149,19 @@ class Combiner:
     last bit whether or not they were cached.
     """
 
-    def __init__(self, width: int, settings: AdviceSettings) -> None:
+    def __init__(self, width: int) -> None:
         self._width = width
-        self._settings = settings
         self._trees: dict[str, _Tree] = {}
 
-    def combine(self, golem: str, risk: RiskState, changed: str | None, at_ms: int) -> Combined:
+    def combine(
+        self, golem: str, risk: RiskState, changed: str | None, at_ms: int, settings: AdviceSettings
+    ) -> Combined:
         """`changed` is the asset that this tick was about. The result is not to be written to."""
         if len(risk.holdings) <= self._width:
-            return _combine(risk, risk.holdings, at_ms, self._settings)
+            return _combine(risk, risk.holdings, at_ms, settings)
         tree = self._trees.get(golem)
         if tree is None or tree.alarms != risk.alarms:
-            tree = self._trees[golem] = _Tree(risk, self._width, self._settings)
+            tree = self._trees[golem] = _Tree(risk, self._width, settings)
         return tree.whole(risk.legs_of(changed) if changed else [], at_ms)
 
     def forget(self, golem: str) -> None:

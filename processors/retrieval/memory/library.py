@@ -1,7 +1,7 @@
 """The memories of all the golems in a partition."""
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -56,6 +56,15 @@ class Library:
         if settings != self._store.settings:
             self._store.settings = settings
             self._store.indexes.clear()
+
+    def scope(self, settings_of: Callable[[str], MemorySettings]) -> None:
+        """Give each golem settings of its own. Call it again whenever they change."""
+        self._store.settings_of = settings_of
+        self._store.indexes.clear()
+
+    def act_for(self, golem: str) -> None:
+        """Use its settings until the next call. A sibling's memories still fade by their own."""
+        self._store.settings = self._store.settings_of(golem)
 
     def follow(self, rules: Variants) -> None:
         if rules is not self._store.rules:

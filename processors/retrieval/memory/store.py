@@ -6,7 +6,7 @@ iterates as the live one did. Every write goes through `Store`, which keeps inde
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -100,6 +100,7 @@ class Shelf:
 class Store:
     def __init__(self, tables: Tables, embedder: Embedder) -> None:
         self.settings = MemorySettings()
+        self.settings_of: Callable[[str], MemorySettings] = lambda golem: self.settings
         self.rules = CURRENT
         self.embedder = embedder
         self._tables = tables
@@ -215,7 +216,9 @@ class Store:
         index = self.indexes.pop(golem, None)
         if index is None or index.mostly_holes:
             shelf = self.shelf(golem)
-            index = Index(shelf.entries.values(), shelf.dimension, self.settings, self.rules)
+            index = Index(
+                shelf.entries.values(), shelf.dimension, self.settings_of(golem), self.rules
+            )
         index.sync()
         self.indexes[golem] = index
         return index

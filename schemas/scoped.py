@@ -1,0 +1,76 @@
+"""The settings of one golem: the fleet's, under its clade's, under its own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from daimon.schemas.events import clade_of
+from daimon.schemas.settings import Settings
+
+SECTIONS = (
+    "mood", "market", "mortality", "contagion", "appraisal", "markers", "advice", "memory",
+    "associations",
+)  # fmt: skip
+#: What a worker has one of for all its golems.
+_OF_THE_FLEET = (("memory", "model"), ("memory", "index_budget_mb"))
+
+
+def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Raises `msgspec.ValidationError` if they are not valid."""
+    for name, section in overrides.items():
+        if name not in SECTIONS or not isinstance(section, Mapping):
+            raise msgspec.ValidationError(
+                f"`{name}` is not a section that a clade or golem can have: {', '.join(SECTIONS)}"
+            )
+    for name, key in _OF_THE_FLEET:
+        if key in overrides.get(name, ()):
+            raise msgspec.ValidationError(f"`{name}.{key}` can be set only for the whole fleet")
+    merged = {
+        name: msgspec.to_builtins(getattr(settings, name)) | dict(section)
+        for name, section in overrides.items()
+    }
+    changed = msgspec.convert(merged, Settings)
+    return replace(settings, **{name: getattr(changed, name) for name in merged})
+
+
+class Scoped:
+    """`read` has the last word on each result. Each is worked out once."""
+
+    def __init__(
+        self, settings: Settings, read: Callable[[Settings], Settings] = lambda settings: settings
+    ) -> None:
+        self.fleet = read(settings)
+        self._written = settings
+        self._read = read
+        self._is_uniform = not (settings.clades or settings.golems)
+        self._clades: dict[str | None, Settings] = {}
+        self._golems: dict[str, Settings] = {}
+
+    def of_clade(self, clade: str | None) -> Settings:
+        if clade is None or clade not in self._written.clades:
+            return self.fleet
+        if clade not in self._clades:
+            self._clades[clade] = self._read(overridden(self._written, self._written.clades[clade]))
+        return self._clades[clade]
+
+    def of(self, golem: str) -> Settings:
+        if self._is_uniform:
+            return self.fleet
+        if golem not in self._written.golems:
+            return self.of_clade(clade_of(golem))
+        if golem not in self._golems:
+            settings = self._written
+            for _, overrides in layers(settings, golem):
+                settings = overridden(settings, overrides)
+            self._golems[golem] = self._read(settings)
+        return self._golems[golem]
+
+
+def layers(settings: Settings, golem: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """What lies over the fleet's settings for a golem, lowest first, each with whose it is."""
+    if (clade := clade_of(golem)) and clade in settings.clades:
+        yield f"clade {clade}", settings.clades[clade]
+    if golem in settings.golems:
+        yield f"golem {golem}", settings.golems[golem]
