@@ -104,6 +104,8 @@ class PriceReading(Record, tag="Reading"):
     run: float = 0.0
     #: How large its moves are now, over how large they usually are.
     turbulence: float = 1.0
+    #: `outlook` in steps, which all holders take together.
+    drift: float = 0.0
 
 
 class Threat(Record, tag="Threat"):

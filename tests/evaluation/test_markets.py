@@ -10,7 +10,6 @@ from tests.paths import DATA, needs_data
 pytestmark = needs_data
 
 
-@pytest.mark.xfail(strict=True, reason="0.60: sizing by volatility holds through an orderly slide")
 def test_lunas_drawdown_is_under_half_of_constant_exposures():
     assert usefulness.collapse(DATA, DEFAULTS).met
 

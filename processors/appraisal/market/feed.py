@@ -19,6 +19,8 @@ from daimon.schemas.trading import rout_level
 _CONFIRMATIONS = 3
 #: The most that may be risked, on either side, while the price is not known.
 _DOUBT_CAP = 0.2
+#: In standard deviations. Each step can be a trade, so they are large.
+_DRIFT_STEP = 0.6
 #: At this many tolerances off its peg, an asset is as broken as it can be.
 _BROKEN_PEG = 6.0
 
@@ -43,6 +45,8 @@ class View(Struct, frozen=True, gc=False, array_like=True):
     swings: Swings | None = None
     #: The change over days, as a multiple of the one at which a rout starts.
     run: float = 0.0
+    #: The outlook, in steps.
+    drift: float = 0.0
 
 
 class Feed(Struct, gc=False, array_like=True):
@@ -116,8 +120,8 @@ def _assess(
         fast, middle, slow, _ = stats.dangers
         rate = min(0.25, 1 - decay_factor(stats.gap_ms, HOUR_MS))
         unrest = before.unrest + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.unrest)
-        threshold = swings.rout_threshold(settings) if swings else settings.rout
-        run = stats.change_over_days / threshold
+        run = stats.change_over_days / settings.rout
+        has_turned = swings and abs(stats.outlook - before.drift) > _DRIFT_STEP
         return View(
             stats,
             _regime(before.regime, stats, unrest),
@@ -125,6 +129,7 @@ def _assess(
             rout=rout_level(before.rout, run),
             swings=swings,
             run=run if swings else 0.0,
+            drift=stats.outlook if has_turned else before.drift,
         )
     # A level, not a return: a price that sits still at 0.96 has not recovered.
     off = abs(stats.price / peg - 1) / settings.peg_tolerance
@@ -155,6 +160,7 @@ def read(feed: Feed, asset: str, doubt: str) -> PriceReading:
         feed, asset, doubt, view.swings.attention(view.stats) if view.swings else 0.0
     )
     reading.run = view.run
+    reading.drift = view.drift
     if view.swings:
         reading.turbulence = view.swings.turbulence
     if doubt:

@@ -27,9 +27,6 @@ _STEP = 1.18
 _LEAST_SIZE = 0.001 / sqrt(24)
 #: The most that one bar adds to what is usual, in usual sizes, or a crash would soon be normal.
 _USUAL_LIMIT = 10.0
-#: A run over days is no rout until it is this many usual days, or this many times the setting.
-_ROUT_DAYS = 8.0
-_ROUT_WIDENING = 1.5
 #: The hourly danger at which attention is one half, on any market that is not quieter.
 _HALF_ATTENTION = 0.008
 _VOLUME_POWER = 0.15
@@ -57,10 +54,6 @@ class Swings(Struct, frozen=True, gc=False, array_like=True):
     usual_volume: Mean = Mean()
     rhythm: Rhythm = rhythms.EVEN
     turbulence: float = 1.0
-
-    def rout_threshold(self, settings: MarketSettings) -> float:
-        usual_day = self.usual.value * sqrt(24)
-        return clamp(_ROUT_DAYS * usual_day, settings.rout, _ROUT_WIDENING * settings.rout)
 
     def attention(self, stats: Stats) -> float:
         """From 0 to 1, by how large the next bar may be."""

@@ -12,6 +12,9 @@ from daimon.schemas.trading import rout_level
 
 #: By the level of a rout. A mean of many bars alone would cut too late.
 _ROUT_CAPS = {1: 0.3, 2: 0.0}
+#: For each standard deviation of a trend against the position.
+_SLIDE_CUT = 0.4
+_LEAST_IN_A_SLIDE = 0.5
 #: A feed is dead after this many of its usual gaps.
 _MISSED_GAPS = 3.5
 
@@ -44,14 +47,21 @@ def _side(short: bool) -> str:
     return "short" if short else "long"
 
 
-def _size_by_volatility(reading: PriceReading, settings: AdviceSettings) -> tuple[float, str]:
-    """It moves in the steps that turbulence takes, so it is the same for every holder."""
+def _size_by_volatility(
+    reading: PriceReading, short: bool, settings: AdviceSettings
+) -> tuple[float, str]:
+    """It moves in the steps that the reading takes, so it is the same for every holder."""
     turbulence = reading.turbulence
-    scale = clamp(settings.usual_scale / turbulence, settings.min_scale, 1.0)
-    if scale == 1:
-        return scale, ""
-    how = f"{turbulence:.1f} times" if turbulence > 1.15 else "about"
-    return scale, f"{reading.asset} is moving {how} as much as usual"
+    scale = min(1.0, settings.usual_scale / turbulence)
+    reasons = []
+    if turbulence > 1.15:
+        reasons.append(f"is moving {turbulence:.1f} times as much as usual")
+    # A slide can ruin a position without one large move. A trend in its favour adds nothing.
+    if (against := reading.drift if short else -reading.drift) > 0:
+        scale *= max(_LEAST_IN_A_SLIDE, 1 - _SLIDE_CUT * against)
+        reasons.append(f"has been {'rising' if short else 'falling'} for a while")
+    why = " and ".join(reasons) or "is moving about as much as usual"
+    return max(scale, settings.min_scale), "" if scale == 1 else f"{reading.asset} {why}"
 
 
 def _size_by_trend(asset: str, scale: float, short: bool) -> tuple[float, str]:
@@ -124,7 +134,7 @@ class Holding(Struct, gc=False, array_like=True):
             self.scale = 1.0
             self.reason = ""
         elif settings.sizing == "volatility":
-            self.scale, self.reason = _size_by_volatility(reading, settings)
+            self.scale, self.reason = _size_by_volatility(reading, self.short, settings)
         else:
             outlook = self.outlook()
             target = _trend_target(outlook, settings)
@@ -148,9 +158,8 @@ class Holding(Struct, gc=False, array_like=True):
         scale = self.scale
         reason = self.reason
         if reading := self.reading:
-            if short != self.short and settings.sizing == "trend" and reading.outlook is not None:
-                target = _trend_target(-self.outlook(), settings)
-                scale, reason = _size_by_trend(reading.asset, target, short)
+            if short != self.short and reading.outlook is not None:
+                scale, reason = self._size_of_other_side(reading, settings)
             if reading.rout or self.levered_rout:
                 scale = self._capped_by_rout(scale, reading, short, reasons if hedged < 1 else [])
             if reading.cap < cap:
@@ -163,6 +172,14 @@ class Holding(Struct, gc=False, array_like=True):
             reasons.append(reason)
         scale = hedged + (1 - hedged) * scale
         return cap if cap < scale else scale, reasons
+
+    def _size_of_other_side(
+        self, reading: PriceReading, settings: AdviceSettings
+    ) -> tuple[float, str]:
+        if settings.sizing == "volatility":
+            return _size_by_volatility(reading, not self.short, settings)
+        target = _trend_target(-self.outlook(), settings)
+        return _size_by_trend(reading.asset, target, not self.short)
 
     def _capped_by_rout(
         self, scale: float, reading: PriceReading, short: bool, reasons: list[str]

@@ -269,7 +269,9 @@ def _tag(mind: Mind, mood: Pad) -> EmotionalTag | None:
 
 
 def _tensions(mind: Mind) -> list[str]:
-    tensions = [f"{alarm.reason}, never cleared" for alarm in mind.risk.alarms if alarm.cap < 1]
+    alarms = [*mind.risk.alarms, *(a for held in mind.risk.holdings.values() for a in held.alarms)]
+    standing = (alarm for alarm in alarms if alarm.cap < 1 and alarm.until_ms > mind.affect.at_ms)
+    tensions = [f"{alarm.reason}, never cleared" for alarm in standing]
     for asset, holding in mind.risk.holdings.items():
         if holding.exposure:
             danger = holding.reading.danger if holding.reading else ""
