@@ -42,7 +42,7 @@ def register(commands: Commands) -> None:
 def read_files(args: Args) -> list[tuple[str, list[Line]]]:
     """All of them before anything is sent, so that one unreadable file changes nothing."""
     config, settings = load(args)
-    options = importers.options_from(args, config.layouts)
+    options = importers.options_from(args, config.layouts, config.keep_call_content)
     without_content = content_screen(settings, keep=config.keep_call_content)
     files = []
     for name in args.files:

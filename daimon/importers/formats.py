@@ -16,6 +16,7 @@ from daimon.importers.prices import read_prices
 from daimon.importers.reading import Line, Reading
 from daimon.importers.sections import choose_table
 from daimon.importers.table import Table
+from daimon.importers.traces.files import read_traces
 from daimon.importers.trades import read_trades
 from daimon.importers.unpack import ZIP_MARKS, load
 from daimon.importers.workbooks import read_sheets
@@ -52,6 +53,8 @@ def _read(data: bytes, file: Path | None, options: ReadOptions, notes: list[str]
         if not data.isascii() and text.encode() != data:
             notes.append("read as Windows-1252, since it is not UTF-8")
         return _interpret(read_delimited(text, options, notes), file, options, notes)
+    if (calls := read_traces(data, file, options, notes)) is not None:
+        return calls
     if table := read_json_table(data, options, notes):
         return _interpret([table], file, options, notes)
     return read_events(data, notes)

@@ -38,7 +38,7 @@ def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Tabl
     if EVENT_TYPE.search(data):
         return None
     try:
-        document = _parse(to_text(data))
+        document = parse_leniently(to_text(data))
     except (ValueError, RecursionError) as error:
         table = None if _EXPORT.search(data) else _from_lines(data, options, notes)
         if table is None and (_EXPORT.search(data) or _is_answer(data)):
@@ -51,7 +51,7 @@ def read_json_table(data: bytes, options: ReadOptions, notes: list[str]) -> Tabl
     return _from_document(document, options, notes, _DEEPEST_ENVELOPE)
 
 
-def _parse(text: str) -> Any:
+def parse_leniently(text: str) -> Any:
     """JSON, or what people paste as JSON: with comments, trailing commas or code fences."""
     try:
         # Not msgspec: Python and pandas write NaN, which should spoil one row and not the file.

@@ -18,7 +18,7 @@ Stamp = Literal["open", "close"]
 ReturnUnit = Literal["percent", "fraction"]
 
 #: Fields that are no flags.
-_CONTEXT = ("layouts", "files")
+_CONTEXT = ("layouts", "files", "keep_call_content")
 _SHOWN_IF_SET = ("table", "currency", "costs", "multiplier")
 
 
@@ -50,6 +50,8 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     layouts: Mapping[str, Layout] = {}
     #: Every file of the command, so that two are not given one asset by their names.
     files: tuple[str, ...] = ()
+    #: The setting: whether tool calls keep their arguments and outputs.
+    keep_call_content: bool = False
 
     def __repr__(self) -> str:
         """Fleets store a hash of this to notice other flags, so a new flag shows only if set."""
@@ -65,7 +67,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags of `ReadOptions`."""
     flag = parser.add_argument_group("price files and trade logs").add_argument
-    flag("--golem", help="the golem that holds the asset or made the trades")
+    flag("--golem", help="the golem that holds the asset, or made the trades or calls")
     flag("--asset", help="the asset's name, or which to take from a file of several")
     flag("--exposure", type=float, default=1.0, help="signed share of capital held (default 1)")
     flag("--peg", type=float, help="the price that the asset should hold")
@@ -90,7 +92,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def options_from(
-    args: argparse.Namespace, layouts: Mapping[str, Mapping[str, Any]] | None = None
+    args: argparse.Namespace,
+    layouts: Mapping[str, Mapping[str, Any]] | None = None,
+    keep_call_content: bool = False,
 ) -> ReadOptions:
     """Collect what `add_arguments` parsed, and the `[layouts.NAME]` tables of daimon.toml.
 
@@ -111,4 +115,5 @@ def options_from(
         **{name: getattr(args, name) for name in names},
         layouts=check_layouts(layouts or {}),
         files=tuple(getattr(args, "files", ())),
+        keep_call_content=keep_call_content,
     )

@@ -25,7 +25,7 @@ from starlette.types import Receive, Scope, Send
 from daimon.dashboard.page import page
 from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
 from daimon.schemas.parsing import explain
-from daimon.server import contracts
+from daimon.server import contracts, traces
 from daimon.server.guard import Guard
 from daimon.server.keys import Key, Keyring
 from daimon.server.routes import ROUTES
@@ -61,12 +61,20 @@ def _json(content: object, status: int = 200, headers: Mapping[str, str] | None 
     return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
-def _problem(_: Request, error: Exception) -> Response:
+def _response(answer: Answer) -> Response:
+    if isinstance(answer.content, bytes):
+        return Response(answer.content, answer.status, answer.headers)
+    return _json(answer.content, answer.status, answer.headers)
+
+
+def _problem(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         message = f"{error.detail}; /openapi.json lists the routes"
         error = Refusal(error.status_code, message, dict(error.headers or {}))
     if not isinstance(error, Refusal):
         error = Refusal(500, "this is a bug in Daimon; the server's log has the details")
+    if request.scope["path"] == traces.PATH:
+        return _response(traces.failure(error, request.headers))
     return _json(Problem(str(error)), error.status, error.headers)
 
 
@@ -182,7 +190,7 @@ class Server:
         try:
             key = self._key(request)
             HttpCall(self._services, key).spend(1)
-            call = HttpCall(self._services, key, await _body(request))
+            call = HttpCall(self._services, key, await _body(request), request.headers)
             threads = self._urgent if route.urgent else self._threads
             result = await _on(threads, route.run, call, _params(route, request, call.body))
         except DaimonError as error:
@@ -191,7 +199,7 @@ class Server:
             if self._streams[key.name] >= STREAMS_PER_KEY:
                 raise Refusal(429, f"a key may have {STREAMS_PER_KEY} streams open at once")
             return _Events(self._messages(result, request, key), self._streams, key.name)
-        return _json(result.content, result.status) if isinstance(result, Answer) else _json(result)
+        return _response(result) if isinstance(result, Answer) else _json(result)
 
     async def _messages(self, stream: Stream, request: Request, key: Key) -> AsyncIterator[bytes]:
         yield stream.bookmark()

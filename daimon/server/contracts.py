@@ -24,7 +24,7 @@ from daimon.streams.topology import PUBLIC
 Json = dict[str, Any]
 
 _COMPONENTS = "#/components/schemas/{name}"
-_PROBLEMS = (400, 401, 403, 404, 410, 413, 421, 429, 503, 504)
+_PROBLEMS = (400, 401, 403, 404, 410, 413, 415, 421, 429, 503, 504)
 
 
 def _as_sent(kind: type[Struct], **changes: list[Any]) -> type:

@@ -66,7 +66,7 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
         raise Refusal(413, f"a batch takes up to {BATCH_EVENTS:,} events, not {len(payloads):,}")
     call.spend_batch(len(payloads))
 
-    source = f"http/{call.key.name}/{uuid4().hex[:16]}/"
+    source = new_source(call)
     parser = parser_for(call.services.settings)
     arrived_ms = now_ms()
     records: list[Labelled] = []
@@ -91,12 +91,17 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
             payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
 
-    for label, reason in _send(call, records, source, wait=params.wait):
+    for label, reason in send(call, records, source, wait=params.wait):
         if label.startswith(source):
             reasons.setdefault(int(label.removeprefix(source)), reason)
     refused = [Refused(index, reasons[index]) for index in sorted(reasons)]
     accepted = len(payloads) - len(refused)
     return Answer(200 if not refused else 207 if accepted else 422, Published(accepted, refused))
+
+
+def new_source(call: HttpCall) -> str:
+    """What the labels of one request's records begin with."""
+    return f"http/{call.key.name}/{uuid4().hex[:16]}/"
 
 
 def _split(body: bytes) -> list[bytes]:
@@ -124,7 +129,7 @@ def _check_scope(call: HttpCall, event: Event) -> None:
         call.check_clade(event.clade)
 
 
-def _send(
+def send(
     call: HttpCall, records: list[Labelled], source: str, *, wait: bool
 ) -> list[tuple[str, str]]:
     """The label and reason of each dead letter, as far as they are known."""

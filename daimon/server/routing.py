@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
@@ -12,6 +13,7 @@ from msgspec import Struct
 from daimon.client.backend import Backend
 from daimon.client.sync import Daimon
 from daimon.dashboard.views import Views
+from daimon.importers.traces.spans import RecentTraces
 from daimon.schemas.settings import Settings
 from daimon.server.keys import Access, Key, Quotas
 
@@ -38,10 +40,11 @@ class Refusal(Exception):
 
 
 class Answer(NamedTuple):
-    """A result with a status of its own."""
+    """A result with a status of its own. Bytes are sent as they are, and anything else as JSON."""
 
     status: int
     content: object = None
+    headers: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Services:
     views: Views
     quotas: Quotas
     keep_call_content: bool = False
+    #: By key, so that the holder of one cannot end another's runs.
+    recent_traces: dict[str, RecentTraces] = field(
+        default_factory=lambda: defaultdict(RecentTraces)
+    )
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class HttpCall:
     services: Services
     key: Key
     body: bytes = b""
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def daimon(self) -> Daimon:

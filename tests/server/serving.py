@@ -36,7 +36,9 @@ class Site:
         backend = backend_for(config, rules, remote=False)
         self.daimon, self.views = Daimon(backend, config, rules), Views(backend, rules)
         self.keyring = Keyring(folder / "keys.json")
-        services = Services(self.daimon, backend, rules, self.views, Quotas())
+        services = Services(
+            self.daimon, backend, rules, self.views, Quotas(), config.keep_call_content
+        )
         self._server = Server(
             services, self.keyring, Guard("127.0.0.1", [], self.keyring), "daimon"
         )

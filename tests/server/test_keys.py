@@ -9,6 +9,7 @@ from daimon.server.keys import Key, Keyring, Quotas
 from daimon.server.routes import ROUTES
 from daimon.server.routing import Refusal
 from tests.server.serving import HOUR_MS, START_MS, Site, backlog, outcome, swings
+from tests.spans import request, tool_span
 from tests.stack import cli, cli_json
 
 #: A sibling clade, a lone golem named like the key's clade, and names that only look alike.
@@ -24,11 +25,13 @@ def requests_about(golem):
         **{f"/v1/{name}": {"params": {"golem": golem}} for name in asked},
         "/v1/stream": {"params": {"golem": golem, "follow": False}},
         "/v1/events": {"json": outcome(golem, hour=50)},
+        "/v1/traces": {"json": request(tool_span(1), resource={"daimon.golem": golem})},
         "/v1/remember": {"json": {"golem": golem, "id": "new", "text": "hello"}},
         "/v1/recall": {"json": {"golem": golem}},
         "/v1/feedback": {"json": {"golem": golem, "id": "new"}},
         "/v1/forget": {"json": {"golem": golem, "id": "new"}},
         "/v1/gut": {"json": {"golem": golem}},
+        "/v1/vet": {"json": {"golem": golem, "tool": "search"}},
         "/rpc": {"params": {"golem": golem}, "json": {"method": "decay_activations"}},
     }
 
@@ -177,7 +180,8 @@ def test_a_read_key_can_look_and_changes_nothing(shared):
     before = state_of(shared, ["alpha/own"])
 
     for path, status in statuses(reader, "alpha/own").items():
-        assert status == (403 if "json" in requests_about("")[path] else 200), path
+        writes = "json" in requests_about("")[path] and path != "/v1/vet"
+        assert status == (403 if writes else 200), path
     assert reader.post("/v1/recall", json=own | {"peek": True}).json()["hits"]
     felt = reader.post("/v1/gut", json=own | {"situation": ["trap"], "peek": True})
     assert felt.json()["verdict"] == "warning"
@@ -190,7 +194,7 @@ def test_a_read_key_can_look_and_changes_nothing(shared):
 def test_a_write_key_reads_nothing(shared):
     found = statuses(shared.holder("feeder", ["alpha"], "write"), "alpha/own")
     allowed = {path for path, status in found.items() if status != 403}
-    assert allowed == {"/v1/events", "/v1/remember", "/v1/forget"}
+    assert allowed == {"/v1/events", "/v1/traces", "/v1/remember", "/v1/forget"}
 
 
 def test_the_first_key_closes_the_server_for_good(site):

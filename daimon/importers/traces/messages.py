@@ -1,0 +1,113 @@
+"""Finds the tool calls and results in one message: OpenAI's, Anthropic's or LangChain's."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from daimon.importers.traces.lines import Malformed, as_name
+from daimon.importers.traces.results import content_of, error_text, flagged, looks_failed, parsed
+from daimon.importers.traces.runs import Record
+
+#: Of the Responses API: calls that the provider ran, which have no result of their own to wait for.
+_HOSTED_CALLS = (
+    "mcp_call", "web_search_call", "file_search_call", "code_interpreter_call",
+    "image_generation_call",
+)  # fmt: skip
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_LANGCHAIN_TYPES = ("ai", "human", "tool")
+
+
+class Asked(NamedTuple):
+    call_id: str | None
+    #: As written, so perhaps not text.
+    tool: Any
+    args: Any
+
+
+class Answered(NamedTuple):
+    call_id: str | None
+    #: If the result names it.
+    tool: Any
+    output: Any
+    failed: bool
+    error: str | None
+
+
+def is_message(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    kind = str(value.get("type"))
+    return (
+        value.get("role") in _ROLES
+        or any(key in value for key in ("tool_call_id", "tool_use_id"))
+        or ("content" in value and ("role" in value or "tool_calls" in value))
+        or (kind in _LANGCHAIN_TYPES and "content" in value)
+        or kind.endswith(("_call", "_call_output", "tool_use"))
+    )
+
+
+def parts_of(message: Record) -> Iterator[Asked | Answered | Malformed]:
+    kind = str(message.get("type"))
+    content = message.get("content")
+    blocks = [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
+    from_blocks = [part for block in (message, *blocks) if (part := _anthropic(block))]
+    if from_blocks:
+        # LangChain repeats these under `tool_calls`.
+        yield from from_blocks
+    elif kind.endswith("_call_output"):
+        yield _answer(message, message.get("call_id", message.get("id")), message.get("output"))
+    elif kind.endswith("_call"):
+        yield from _responses_call(message, kind)
+    elif message.get("role") in ("tool", "function") or kind == "tool":
+        yield _answer(message, message.get("tool_call_id", message.get("id")), content)
+    else:
+        yield from _chat_calls(message)
+
+
+def _anthropic(block: Record) -> Asked | Answered | None:
+    kind = str(block.get("type"))
+    if kind.endswith("tool_use"):
+        return Asked(as_name(block.get("id")), block.get("name"), parsed(block.get("input")))
+    if not kind.endswith("tool_result"):
+        return None
+    content = block.get("content")
+    # A tool that Anthropic ran reports its failure as a block of a type of its own.
+    if isinstance(content, dict) and str(content.get("type")).endswith("_error"):
+        block = {**block, "is_error": True}
+    return _answer(block, block.get("tool_use_id"), content)
+
+
+def _responses_call(item: Record, kind: str) -> Iterator[Asked | Answered]:
+    call_id = as_name(item.get("call_id", item.get("id")))
+    is_named = kind in ("function_call", "custom_tool_call", "mcp_call", "tool_call")
+    tool = item.get("name") if is_named else kind.removesuffix("_call")
+    keys = ("arguments", "input", "args", "action", "operation", "queries", "code")
+    yield Asked(call_id, tool, parsed(next((item[key] for key in keys if key in item), None)))
+    if kind in _HOSTED_CALLS:
+        yield _answer(item, call_id, item.get("output", item.get("results", item.get("outputs"))))
+
+
+def _chat_calls(message: Record) -> Iterator[Asked | Malformed]:
+    calls = parsed(message.get("tool_calls")) or []
+    if not calls and message.get("function_call"):
+        calls = [message["function_call"]]
+    if not isinstance(calls, list):
+        yield Malformed("tool", "`tool_calls` is not an array")
+        return
+    for call in calls:
+        if not isinstance(call, dict):
+            yield Malformed("tool", "an item of `tool_calls` is not an object")
+            continue
+        inner = call.get("function") or call.get("custom")
+        # Frameworks flatten the call, and some then put the tool's name under `function`.
+        function = inner if isinstance(inner, dict) else {"name": inner, **call}
+        args = next((function[k] for k in ("arguments", "args", "input") if k in function), None)
+        yield Asked(as_name(call.get("id")), function.get("name"), parsed(args))
+
+
+def _answer(result: Record, call_id: Any, content: Any) -> Answered:
+    output = content_of(content)
+    failed = flagged(result)
+    if failed is None:
+        failed = looks_failed(output)
+    error = (error_text(result.get("error")) or error_text(output)) if failed else None
+    return Answered(as_name(call_id), result.get("name"), output, failed, error)

@@ -1,0 +1,80 @@
+"""Pairs each result in a conversation with the call that it answers."""
+
+from collections import deque
+
+from daimon.importers.traces.lines import Malformed, Place
+from daimon.importers.traces.messages import Answered, Asked, parts_of
+from daimon.importers.traces.runs import LoggedRun, Record, Step, model_of, time_of
+
+
+class Conversation:
+    """A call is a step once it has its result, so steps are in the order of their results."""
+
+    def __init__(self, place: Place, labels: Record) -> None:
+        self.run = LoggedRun(place, labels)
+        self.length = 0
+        self.asked: list[Asked] = []
+        #: With the model that asked. Models do reuse ids, and the oldest logs have none.
+        self.waiting: dict[str | None, deque[tuple[Asked, str | None]]] = {}
+        self._answered: set[str | None] = set()
+
+    @property
+    def unanswered(self) -> int:
+        return sum(map(len, self.waiting.values()))
+
+    def add(self, message: Record, envelope: Record, place: Place) -> None:
+        """`envelope` is what the log wrote around the message, such as its time."""
+        self.length += 1
+        for part in parts_of(message):
+            if isinstance(part, Asked):
+                self._ask(part, model_of(message) or model_of(envelope), place)
+            elif isinstance(part, Answered):
+                self._answer(part, time_of(message) or time_of(envelope), place)
+            else:
+                self.refuse(part, place)
+
+    def refuse(self, fault: Malformed, place: Place) -> None:
+        self.run.steps.append(Step(place, None, fault))
+
+    def _ask(self, call: Asked, model: str | None, place: Place) -> None:
+        if not _is_name(call.tool):
+            self.refuse(Malformed("tool", "the call's `name` is missing or not text"), place)
+        self.asked.append(call)
+        self.waiting.setdefault(call.call_id, deque()).append((call, model))
+
+    def _answer(self, result: Answered, at_ms: int | None, place: Place) -> None:
+        call, model = self._take(result.call_id)
+        if call is None and result.call_id and result.call_id in self._answered:
+            return  # The log has the result twice.
+        if call is None and not _is_name(result.tool):
+            cause = "its `tool_call_id`, `tool_use_id` or `call_id` is that of no call"
+            self.refuse(Malformed("tool", cause), place)
+            return
+        self._answered.add(result.call_id)
+        if call and not _is_name(call.tool):
+            return  # Refused when it was asked for.
+        fields = {
+            "tool": call.tool if call else result.tool,
+            "ok": not result.failed,
+            "args": call.args if call else None,
+            "output": result.output,
+            "error": result.error,
+            "model": model,
+        }
+        self.run.steps.append(Step(place, at_ms, fields, result.call_id))
+
+    def _take(self, call_id: str | None) -> tuple[Asked | None, str | None]:
+        """Where either side has no id, results answer calls in order."""
+        if call_id not in self.waiting:
+            call_id = next(iter(self.waiting), None) if call_id is None else None
+        if call_id not in self.waiting:
+            return None, None
+        queue = self.waiting[call_id]
+        found = queue.popleft()
+        if not queue:
+            del self.waiting[call_id]
+        return found
+
+
+def _is_name(tool: object) -> bool:
+    return isinstance(tool, str) and bool(tool)

@@ -1,0 +1,172 @@
+"""OTLP over HTTP: spans in, as the events that `daimon run` would make of them."""
+
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from daimon.importers.traces import conventions, otlp
+from daimon.importers.traces.lines import FaultyLine, Malformed
+from daimon.importers.traces.spans import map_spans
+from daimon.processors.intake.admit import screen
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.parsing import parser_for
+from daimon.server.publishing import BATCH_EVENTS, new_source, send
+from daimon.server.routing import BODY_BYTES, Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.streams.clock import now_ms
+
+PATH = "/v1/traces"
+PROTOBUF = "application/x-protobuf"
+SKIPPED_HEADER = "Daimon-Skipped-Spans"
+
+_REASONS_SHOWN = 5
+
+routes = Routes()
+
+
+class ExportRequest(Struct, rename="camel"):
+    """OTLP's `ExportTraceServiceRequest`."""
+
+    resource_spans: list[dict[str, Any]] = []
+
+
+class PartialSuccess(Struct, rename="camel"):
+    #: OTLP's JSON writes 64-bit numbers as text.
+    rejected_spans: str
+    error_message: str
+
+
+class Exported(Struct, rename="camel", omit_defaults=True):
+    """OTLP's `ExportTraceServiceResponse`. It is empty if no span was refused."""
+
+    partial_success: PartialSuccess | None = None
+
+
+@routes.add("POST", PATH, "write", body=ExportRequest, results={200: Exported})
+def export_traces(call: HttpCall, params: RouteParams) -> Answer:
+    """Take OpenTelemetry spans, and publish the tool calls and runs among them.
+
+    The body is OTLP: JSON, or protobuf with `Content-Type: application/x-protobuf`. It may be
+    gzipped. If any golem is outside the key's clades, the status is 403 and nothing is published.
+    """
+    body = _decompressed(call.body, call.headers.get("content-encoding", ""))
+    request = _from_protobuf(body) if _is_protobuf(call.headers) else _from_json(body)
+    try:
+        spans = list(islice(otlp.spans_in(request), BATCH_EVENTS + 1))
+    except Malformed as fault:
+        raise InvalidInput(fault.cause) from None
+    if len(spans) > BATCH_EVENTS:
+        raise Refusal(413, f"a request takes up to {BATCH_EVENTS:,} spans")
+    services = call.services
+    lines, skipped, _ = map_spans(
+        spans,
+        partial(_golem_of, call),
+        services.recent_traces[call.key.sha256],
+        keep_content=services.keep_call_content,
+    )
+    call.spend_batch(len(lines))
+
+    source = new_source(call)
+    parser = parser_for(services.settings)
+    reasons: dict[str, str] = {}
+    records = [(line.payload, f"{source}{index}") for index, line in enumerate(lines)]
+    for line, (payload, label) in zip(lines, records, strict=True):
+        if refusal := screen(payload, parser, now_ms()).refusal:
+            reasons[label] = line.cause if isinstance(line, FaultyLine) else refusal
+    # These records are the server's own work, so a clade key's refused ones can be kept too.
+    for label, reason in send(call, records, source, wait=False):
+        if label.startswith(source):
+            reasons.setdefault(label, reason)
+    return _exported(list(reasons.values()), skipped, call.headers)
+
+
+def failure(refusal: Refusal, request_headers: Mapping[str, str]) -> Answer:
+    """A `google.rpc.Status`, which is what an exporter expects of any failure."""
+    headers = refusal.headers or {}
+    if not _is_protobuf(request_headers):
+        # `error` is for those who read it as they do the other routes' failures.
+        return Answer(refusal.status, dict.fromkeys(("message", "error"), str(refusal)), headers)
+    from google.rpc.status_pb2 import Status
+
+    content = Status(message=str(refusal)).SerializeToString()
+    return Answer(refusal.status, content, {**headers, "Content-Type": PROTOBUF})
+
+
+def _exported(reasons: list[str], skipped: int, request_headers: Mapping[str, str]) -> Answer:
+    headers = {SKIPPED_HEADER: str(skipped)}
+    message = "; ".join(reasons[:_REASONS_SHOWN])
+    if not _is_protobuf(request_headers):
+        refused = PartialSuccess(str(len(reasons)), message) if reasons else None
+        return Answer(200, Exported(refused), headers)
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    response = ExportTraceServiceResponse()
+    if reasons:
+        response.partial_success.rejected_spans = len(reasons)
+        response.partial_success.error_message = message
+    return Answer(200, response.SerializeToString(), {**headers, "Content-Type": PROTOBUF})
+
+
+def _golem_of(call: HttpCall, attributes: otlp.Attributes) -> str:
+    clades = call.key.clades or ()
+    golem = conventions.golem_of(attributes, clades[0] if len(clades) == 1 else None)
+    call.check_golem(golem)
+    return golem
+
+
+def _is_protobuf(headers: Mapping[str, str]) -> bool:
+    media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+    return media_type in (PROTOBUF, "application/protobuf")
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    """Stops at the limit, however far the rest would expand."""
+    try:
+        match encoding.strip().lower():
+            case "" | "identity":
+                return body
+            case "gzip":
+                plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(BODY_BYTES + 1)
+            case "deflate":
+                inflater = zlib.decompressobj()
+                plain = inflater.decompress(body, BODY_BYTES + 1)
+                if len(plain) <= BODY_BYTES and not inflater.eof:
+                    raise EOFError("it is cut short")
+            case _:
+                raise Refusal(415, "`Content-Encoding` must be gzip or deflate, or be left out")
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"the body is not {encoding}: {error}") from None
+    if len(plain) > BODY_BYTES:
+        raise Refusal(413, f"unpacked, the body is over the limit of {BODY_BYTES:,} bytes")
+    return plain
+
+
+def _from_json(body: bytes) -> dict[str, Any]:
+    try:
+        # Not msgspec, which would refuse the whole batch for half an emoji in one output.
+        request = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(
+            f"the body is not JSON ({error}); protobuf needs `Content-Type: {PROTOBUF}`"
+        ) from None
+    if not isinstance(request, dict):
+        raise InvalidInput("the body is not an object with `resourceSpans`")
+    return request
+
+
+def _from_protobuf(body: bytes) -> dict[str, Any]:
+    from google.protobuf.json_format import MessageToDict
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    try:
+        request: dict[str, Any] = MessageToDict(ExportTraceServiceRequest.FromString(body))
+    except DecodeError as error:
+        raise InvalidInput(f"the body is not an OTLP request in protobuf: {error}") from None
+    return request
