@@ -192,14 +192,24 @@ class Decision(GolemEvent, kw_only=True, tag="strategy.decision"):
 class Knowledge(GolemEvent, kw_only=True, tag="strategy.knowledge"):
     """`golem` shares something with its clade, or with the one sibling `to`.
 
-    Siblings catch the sender's mood with it, or the news's own `valence` if that is given. A
-    valence is a forecast too: their next outcome in `situation` moves their trust in the sender.
+    Listeners remember it, and it moves their gut feeling about `situation`. They catch the sender's
+    mood with it, or its `valence` if that is given. It is a forecast too: their next outcome in
+    `situation` moves their trust in the sender.
+
+    With `source`, such as its owner, `golem` is the one listener and `source` the sender.
     """
 
     text: Text | None = None
     to: GolemName | None = None
     valence: Signed | None = None
     situation: Traits | None = None
+    source: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.source and self.to:
+            raise ValueError("with `source`, `golem` is the one who is told, so leave out `to`")
+        if self.source == self.golem:
+            raise ValueError("`source` is the golem itself; leave it out to share with the clade")
 
 
 class Born(GolemEvent, kw_only=True, tag="mortality.born"):

@@ -11,6 +11,9 @@ from daimon.schemas.pad import Pad
 Verdict = Literal["unknown", "warning", "neutral", "confident"]
 LifeArc = Literal["redemptive", "contaminating", "progressive", "tragic", "stable"]
 
+#: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
+NOTABLE = 0.3
+
 
 class TrackRecord(Struct, gc=False):
     """How often a tool has worked for a clade."""
@@ -51,10 +54,20 @@ class Marker(Struct, gc=False):
     inherited_from: str | None = None
     #: Only on the markers that a clade shares, one for each tool.
     record: TrackRecord | None = None
+    #: Only on hearsay: the peer who said so.
+    source: str | None = None
 
 
-class Gut(Struct, frozen=True):
-    """`valence` is in [-1, 1] and `confidence` in [0, 1]. `episodes` are event ids."""
+def situation_key(traits: list[str]) -> str:
+    """Of the marker for exactly these traits, which are sorted and distinct."""
+    return f"{'signature' if len(traits) > 1 else 'trait'}:{'|'.join(traits)}"
+
+
+class Gut(Struct, frozen=True, omit_defaults=True):
+    """`valence` is in [-1, 1] and `confidence` in [0, 1]. `episodes` are event ids.
+
+    `sources` are the peers whose word went into it, and `effects` those of its `beliefs`.
+    """
 
     valence: float
     confidence: float
@@ -62,6 +75,16 @@ class Gut(Struct, frozen=True):
     episodes: list[str]
     markers: list[str]
     beliefs: list[str]
+    sources: list[str] = []
+    effects: dict[str, float] = {}
+
+
+def verdict_of(valence: float, confidence: float) -> Verdict:
+    if confidence < NOTABLE - 1e-9:
+        return "unknown"
+    if abs(valence) <= NOTABLE:
+        return "neutral"
+    return "warning" if valence < 0 else "confident"
 
 
 def unknown_gut() -> Gut:
@@ -80,7 +103,10 @@ class Vetted(Struct, frozen=True):
 
 
 class Belief(Struct, gc=False):
-    """That situations with all of `traits` turn out well (`bias` above 0) or badly."""
+    """That situations with all of `traits` turn out well (`bias` above 0) or badly.
+
+    A situation must also have one word of each of `trait_filters`.
+    """
 
     id: str
     text: str
@@ -90,6 +116,8 @@ class Belief(Struct, gc=False):
     evidence: list[str] = []
     counter_evidence: list[str] = []
     inherited_from: str | None = None
+    trait_filters: dict[str, list[str]] = {}
+    behavioral_effect: dict[str, float] = {}
 
 
 class Peer(Struct, gc=False):

@@ -68,10 +68,19 @@ class PeerRow(HeldRow):
     heard: int
 
 
+class HearsayRow(HeldRow):
+    key: str
+    source: str
+    valence: float
+    event_id: str
+    ts: int
+
+
 HELD_TABLES: dict[type[LogRow], str] = {
     MemoryRow: "memories",
     MarkerRow: "markers",
     BeliefRow: "beliefs",
     SynapseRow: "synapses",
     PeerRow: "peers",
+    HearsayRow: "hearsay",
 }

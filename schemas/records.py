@@ -198,6 +198,9 @@ class Shared(Record, tag="Shared"):
     to: str | None
     valence: float | None
     traits: list[str]
+    text: str | None = None
+    #: Who said it to the golem, if the golem is not the one who shares.
+    source: str | None = None
 
 
 class Birth(Record, tag="Birth"):
@@ -279,12 +282,31 @@ class Caught(Record, tag="Caught"):
     bereaved: bool = False
 
 
+class Told(Record, tag="Told"):
+    """For retrieval: what `source` said, and how far each listener believes it."""
+
+    origin: str
+    at_ms: int
+    source: str
+    text: str
+    valence: float
+    traits: list[str]
+    listeners: list[tuple[str, float]]
+
+
 class Noted(Record, tag="Noted"):
     """What a golem's prompt block may say of its beliefs and rolling text has changed."""
 
     golem: str
     beliefs: list[str]
     text: str
+
+
+class Firsthand(Struct, gc=False, array_like=True):
+    """A situation, and how many results the golem has had with each set of its traits."""
+
+    traits: list[str]
+    results: list[tuple[list[str], int]]
 
 
 class Asked(Record, tag="Asked"):
@@ -303,6 +325,8 @@ class Asked(Record, tag="Asked"):
     mood: Pad = NEUTRAL
     #: The golem's own event time.
     clock_ms: int = 0
+    #: Set if the answer holds a gut feeling, for contagion to weigh hearsay against.
+    firsthand: Firsthand | None = None
 
 
 class Ended(Record, tag="Ended"):
@@ -355,10 +379,20 @@ class AcceptedBatch(Struct, array_like=True):
 
 #: What the stages fold, by the topic that carries it. Settings travel beside them in each.
 Journalled = Entry | Heartbeat
-Felt = Appraised | Caught | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended
+Felt = Appraised | Caught | Told | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended
 #: All that the log holds beside its rows.
 SideItem = (
-    DeadLetter | Alert | CallRow | RunEnd | Proposed | Asked | Memorable | Lesson | Bequest | Ended
+    DeadLetter
+    | Alert
+    | CallRow
+    | RunEnd
+    | Proposed
+    | Asked
+    | Memorable
+    | Lesson
+    | Bequest
+    | Told
+    | Ended
 )
 Logged = Row | SideItem
 
@@ -367,4 +401,4 @@ AffectItem = Felt | Configure
 LogItem = Logged | Configure
 
 #: Those that name the journal entry they came from, and so can be quarantined.
-HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest
+HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest | Told

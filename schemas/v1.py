@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from daimon.schemas import events
 from daimon.schemas.events import Event, GolemEvent, MarketEvent, Name, PriceValue
+from daimon.schemas.pad import Signed
 from daimon.schemas.settings import Settings
 
 
@@ -30,6 +31,13 @@ class Position(GolemEvent, kw_only=True, tag="strategy.position"):
     exposure: Annotated[float, Meta(ge=-1e4, le=1e4)]
 
 
+class Knowledge(GolemEvent, kw_only=True, tag="strategy.knowledge"):
+    text: events.Text | None = None
+    to: events.GolemName | None = None
+    valence: Signed | None = None
+    situation: events.Traits | None = None
+
+
 KINDS: tuple[type[Event], ...] = (
     Price,
     events.Regime,
@@ -39,7 +47,7 @@ KINDS: tuple[type[Event], ...] = (
     events.Prediction,
     events.Failure,
     events.Interaction,
-    events.Knowledge,
+    Knowledge,
     events.Reflection,
     events.Decision,
     events.Born,

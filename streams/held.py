@@ -41,6 +41,7 @@ HELD = (
     HeldTable(held.MarkerRow, APPRAISAL.name, "markers:", appraisal.markers),
     HeldTable(held.BeliefRow, APPRAISAL.name, "creeds:", appraisal.beliefs),
     HeldTable(held.PeerRow, CONTAGION.name, "circles:", contagion.peers),
+    HeldTable(held.HearsayRow, CONTAGION.name, "hearsay:", contagion.hearsay),
     HeldTable(held.MemoryRow, RETRIEVAL.name, "memory.", retrieval.memories),
     HeldTable(held.SynapseRow, RETRIEVAL.name, "assoc_synapses:", retrieval.synapses),
 )

@@ -215,8 +215,9 @@ class _Tools:
     def propose(self, golem: GolemArgument, proposal: JsonObject) -> JsonObject:
         """Suggest what the golem should learn. Each piece is accepted, clamped or refused.
 
-        Keys: `beliefs` [{text, evidence_event_ids, traits, bias}], `valence_changes`
-        [{target, valence_delta}] where `target` is a marker's key, and `memory_append` (text).
+        Keys: `beliefs` [{text, evidence_event_ids, traits, bias, trait_filters,
+        behavioral_effect}], `valence_changes` [{target, valence_delta}] where `target` is a
+        marker's key, and `memory_append` (text).
         """
         with self._daimon() as daimon:
             return _json({"rulings": daimon.propose(golem, proposal)})

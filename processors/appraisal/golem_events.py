@@ -109,10 +109,8 @@ class GolemEventAppraiser:
                 return Appraisal(*self._calls.end(event, occasion))
             case events.Vitals():
                 return _vitals(event, golem, at_ms, settings)
-            case events.Knowledge(text=text):
-                cause = f"shared: {text[:200]}" if text else "shared knowledge"
-                shared = records.Shared(event.to, event.valence, event.situation or [])
-                return Appraisal(feelings.SHARING, cause, shared)
+            case events.Knowledge():
+                return _knowledge(event, self._rules.shared_text(event))
             case events.Reflection(reply=reply):
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
@@ -248,7 +246,7 @@ class GolemEventAppraiser:
             pnl_pct=pnl_pct,
             source=event.source if type(event) is events.Prediction else None,
         )
-        return self._counted(name, golem, feeling, cause, result, occasion.event_id)
+        return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
 
     def _interaction(
         self, event: events.Interaction, golem: Golem, occasion: Occasion, settings: Settings
@@ -270,7 +268,7 @@ class GolemEventAppraiser:
         if not change:
             return Appraisal(feeling, cause)
         result = records.Result(streak=0, signal=clamp(change), traits=situation.traits)
-        return self._counted(name, golem, feeling, cause, result, occasion.event_id)
+        return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
 
     def _counted(
         self,
@@ -279,6 +277,7 @@ class GolemEventAppraiser:
         feeling: Feeling,
         cause: str,
         result: records.Result,
+        situation: Situation,
         event_id: str,
     ) -> Appraisal:
         """Count a result into the run of setbacks, and as evidence."""
@@ -288,7 +287,7 @@ class GolemEventAppraiser:
             feeling = feelings.worn_down(feeling, golem.streak)
             golem.streak += 1
         result.streak = golem.streak
-        noted = self._beliefs.test(name, result.traits, result.signal, event_id)
+        noted = self._beliefs.test(name, situation, result.signal, event_id)
         return Appraisal(feeling, cause, result, noted=noted)
 
 
@@ -316,6 +315,14 @@ def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) 
         # time that they cover, so that sending them more often changes nothing.
         return Appraisal(feeling, f"{cause}; now {clocks.phase}", detail)
     return Appraisal(feeling, cause, detail, weight=1.0)
+
+
+def _knowledge(event: events.Knowledge, text: str | None) -> Appraisal:
+    shared = records.Shared(event.to, event.valence, event.situation or [], text, event.source)
+    words = f": {event.text[:200]}" if event.text else ""
+    if event.source:
+        return Appraisal(UNMOVED, f"heard from {event.source}{words}", shared)
+    return Appraisal(feelings.SHARING, f"shared{words or ' knowledge'}", shared)
 
 
 def _reflection(reply: str) -> Appraisal:

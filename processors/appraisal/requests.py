@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.golem_events import check_vector
-from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs
+from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, joint_effects
 from daimon.processors.appraisal.learning.markers import Hunch, Markers, Situation
 from daimon.processors.appraisal.learning.proposals import Proposals
 from daimon.processors.appraisal.roster import Roster
@@ -18,15 +18,21 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas import requests
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import home_of_golem
-from daimon.schemas.experience import Gut, Learned, Lessons, Playbook, Verdict, unknown_gut
+from daimon.schemas.experience import (
+    NOTABLE,
+    Gut,
+    Learned,
+    Lessons,
+    Playbook,
+    unknown_gut,
+    verdict_of,
+)
 from daimon.schemas.log import Proposed
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Asked, Entry, Felt
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import MarkerSettings
 
-#: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
-_NOTABLE = 0.3
 _SHOWN = 5
 _BELIEFS_TAUGHT = 10
 
@@ -45,7 +51,10 @@ class AppraisalRequests:
         self._roster = roster
         self._markers = markers
         self._beliefs = beliefs
-        self._proposals = Proposals(tables, markers, beliefs, rules.window(tables, "ids"))
+        self._proposals = Proposals(
+            tables, markers, beliefs, rules.window(tables, "ids"), rules.belief_kind
+        )
+        self._firsthand = rules.firsthand
         # A window of their own. In that of events, a thousand recalls would push out the id of a
         # fill, which would then count again if it were sent again.
         self._asked = rules.window(tables, "requests")
@@ -75,7 +84,7 @@ class AppraisalRequests:
         match ask := asked.ask:
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
-                asked.answer = ask.encode(self._gut(name, situation, settings))
+                asked.answer = ask.encode(self._gut(asked, situation, settings))
             case requests.AskLearned():
                 held = self._beliefs.of(name)
                 learned = Learned(self._markers.of(name), list(held.beliefs.values()), held.text)
@@ -113,25 +122,23 @@ class AppraisalRequests:
         markers = [*own.markers, shared] if shared.valence >= 0 else [shared, *own.markers]
         return Hunch(shared.valence, max(own.confidence, shared.confidence), markers)
 
-    def _gut(self, golem: str, situation: Situation, settings: MarkerSettings) -> Gut:
+    def _gut(self, asked: Asked, situation: Situation, settings: MarkerSettings) -> Gut:
+        """From what the golem has met. Contagion, which keeps trust, adds what it has heard."""
         if not settings.enabled:
             return unknown_gut()
+        golem = asked.golem
+        if situation.traits:
+            asked.firsthand = self._firsthand(self._markers, golem, situation.traits)
         hunch = self._hunch(golem, situation)
         confidence = hunch.confidence
         markers = hunch.markers
-        beliefs = self._beliefs.about(golem, situation.traits)
+        beliefs = self._beliefs.about(golem, situation)
         bias = clamp(
             add_up(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
         )
         # A belief comes from a model, so it may deepen a warning from experience but not lift it.
-        valence = clamp(hunch.valence + (min(0.0, bias) if hunch.valence < -_NOTABLE else bias))
-        verdict: Verdict
-        if confidence < _NOTABLE - 1e-9:
-            verdict = "unknown"
-        elif abs(valence) <= _NOTABLE:
-            verdict = "neutral"
-        else:
-            verdict = "warning" if valence < 0 else "confident"
+        valence = clamp(hunch.valence + (min(0.0, bias) if hunch.valence < -NOTABLE else bias))
+        verdict = verdict_of(valence, confidence)
         episodes = dict.fromkeys(event_id for marker in markers for event_id, _ in marker.episodes)
         keys = [marker.key for marker in markers]
         texts = [belief.text for belief in beliefs]
@@ -142,4 +149,5 @@ class AppraisalRequests:
             episodes=list(episodes)[:_SHOWN],
             markers=keys[:_SHOWN],
             beliefs=texts,
+            effects=joint_effects(beliefs, warned=verdict == "warning"),
         )

@@ -3,6 +3,7 @@
 from math import sqrt
 
 from daimon.processors.appraisal.feelings import UsualSize, intensity_in_percent, name_outcome
+from daimon.processors.appraisal.learning.proposals import PlainBelief
 from daimon.processors.appraisal.market.feed import Feed, read_with
 from daimon.processors.appraisal.market.statistics import Stats, Weighing, counted_gap_ms, hours_of
 from daimon.processors.appraisal.market.swings import Swings
@@ -47,6 +48,9 @@ def _feel_outcome_in_percent(event: Outcome, usual: UsualSize, drawdown_limit: f
 VARIANTS = Variants(
     window=_OwnersWindow,
     inherit_beliefs=lambda beliefs, parent, child: None,
+    belief_kind=PlainBelief,
+    shared_text=lambda event: None,
+    firsthand=lambda markers, golem, traits: None,
     price_mark=mark_by_time,
     measure=_measure_by_the_clock,
     read=_read_absolute_danger,

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.learning.beliefs import Beliefs
+from daimon.processors.appraisal.learning.markers import Markers
+from daimon.processors.appraisal.learning.proposals import PlainBelief, ProposedBelief
 from daimon.processors.appraisal.market import feed, swings
 from daimon.processors.fold.repeats import Window, fingerprint
 from daimon.schemas.digests import short_error
 from daimon.schemas.emotions import Feeling
-from daimon.schemas.events import Call, Failure, Interaction, Outcome, Price
-from daimon.schemas.records import Ended, Noted, PriceReading
+from daimon.schemas.events import Call, Failure, Interaction, Knowledge, Outcome, Price
+from daimon.schemas.records import Ended, Firsthand, Noted, PriceReading
 
 #: What a price is recognised by when it comes again, and whether its time is part of that. If so,
 #: a price that is later than all before it cannot be a repeat.
@@ -21,6 +23,11 @@ PriceMark = tuple[bytes, bool]
 class Variants(NamedTuple):
     window: type[Window]
     inherit_beliefs: Callable[[Beliefs, str, str], Noted | None]
+    #: The fields that a model may give a belief.
+    belief_kind: type[PlainBelief]
+    #: What later stages need for hearsay: the whole text, and the experience to weigh it against.
+    shared_text: Callable[[Knowledge], str | None]
+    firsthand: Callable[[Markers, str, list[str]], Firsthand | None]
     price_mark: Callable[[Price, int], PriceMark]
     #: What follows a golem's death down the stages.
     after_death: Callable[[str], list[Ended]]
@@ -59,6 +66,9 @@ def _as_call(event: Failure | Interaction) -> Call | None:
 CURRENT = Variants(
     window=Window,
     inherit_beliefs=Beliefs.inherit,
+    belief_kind=ProposedBelief,
+    shared_text=lambda event: event.text,
+    firsthand=Markers.firsthand,
     price_mark=_mark_by_time_or_id,
     measure=swings.measure,
     read=feed.read,

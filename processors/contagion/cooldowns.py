@@ -22,6 +22,9 @@ class Cooldowns:
         if not entries:
             del self._by_clade[clade]
 
+    def members(self, clade: str) -> list[str]:
+        return sorted(name for _, name in self._by_clade.get(clade, []))
+
     def over(self, clade: str, at_ms: int) -> list[str]:
         """The members whose cooldown has ended by `at_ms`, by name."""
         entries = self._by_clade.get(clade, [])

@@ -1,11 +1,12 @@
-"""Trust in peers as rows for users' queries, from a copy of the stage's state."""
+"""Trust in peers and hearsay as rows for users' queries, from a copy of the stage's state."""
 
 from collections.abc import Iterator
 
+from daimon.processors.contagion.hearsay import Hearsay
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
-from daimon.schemas.held import PeerRow
+from daimon.schemas.held import HearsayRow, PeerRow
 
 
 def peers(tables: Tables) -> Iterator[PeerRow]:
@@ -20,4 +21,19 @@ def peers(tables: Tables) -> Iterator[PeerRow]:
                 held=peer.held,
                 failed=peer.failed,
                 heard=peer.heard,
+            )
+
+
+def hearsay(tables: Tables) -> Iterator[HearsayRow]:
+    held = Hearsay(tables, Trust(tables))
+    for golem in tables.opened["hearsay"]:
+        for key, claim in held.claims(golem):
+            yield HearsayRow(
+                golem=golem,
+                clade=clade_of(golem),
+                key=key,
+                source=claim.source,
+                valence=claim.valence,
+                event_id=claim.event_id,
+                ts=claim.at_ms,
             )

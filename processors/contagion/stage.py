@@ -1,7 +1,8 @@
-"""The contagion stage: passes every item on, and adds what siblings catch from it.
+"""The contagion stage: passes every item on, and adds what siblings catch and hear.
 
 It sees only golems' own feelings, so nothing that was caught is ever passed on. A cooldown per
-receiver keeps a crash that frightens n golems from causing n² catches.
+receiver keeps a crash that frightens n golems from causing n² catches. It limits
+feeling only: what is shared is always heard.
 """
 
 from collections.abc import Container
@@ -10,7 +11,9 @@ from typing import assert_never
 
 from msgspec import Struct
 
+from daimon.processors.contagion import v1, variants
 from daimon.processors.contagion.cooldowns import Cooldowns
+from daimon.processors.contagion.hearsay import Hearsay
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
@@ -21,6 +24,7 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
     Appraised,
     Asked,
+    Birth,
     Caught,
     Death,
     Ended,
@@ -30,10 +34,12 @@ from daimon.schemas.records import (
     Noted,
     Result,
     Shared,
+    Told,
 )
-from daimon.schemas.requests import AskLearned
+from daimon.schemas.requests import AskGut, AskLearned
 from daimon.schemas.times import MINUTE_MS
 
+_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
 _intensity = attrgetter("feeling.intensity")
 
@@ -54,30 +60,68 @@ class ContagionStage(Stage[Felt, Felt]):
         super().__init__(tables, quarantined)
         self._members = tables.open("members", Member)
         self._trust = Trust(tables)
+        self._hearsay = Hearsay(tables, self._trust)
         self._quiet = Cooldowns()
         self._mourning = Cooldowns()
         for name, member in self._members.items():
             self._index(clade_of(name) or "", name, member)
+        self.configured()
+
+    def configured(self) -> None:
+        self._rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
 
     def apply(self, item: Felt) -> list[Felt]:
         match item:
             case Appraised():
                 caught = self._observe(item)
-                return [item, caught] if caught else [item]
+                return [item, *([caught] if caught else []), *self._inform(item)]
             case Asked():
-                if isinstance(item.ask, AskLearned):
-                    self.tables.bring_back(item.golem)
-                    learned = item.ask.decode(item.answer)
-                    learned.peers = self._trust.peers(item.golem)
-                    item.answer = item.ask.encode(learned)
+                self._add_to_answer(item)
                 return [item]
             case Ended():
                 self.tables.release(item.golem)
                 return [item]
-            case Caught() | Noted() | DeadLetter() | Proposed() | Heartbeat():
+            case Caught() | Told() | Noted() | DeadLetter() | Proposed() | Heartbeat():
                 return [item]
             case _:
                 assert_never(item)
+
+    def _add_to_answer(self, asked: Asked) -> None:
+        name = asked.golem
+        match ask := asked.ask:
+            case AskLearned():
+                self.tables.bring_back(name)
+                learned = ask.decode(asked.answer)
+                learned.peers = self._trust.peers(name)
+                learned.markers += self._hearsay.markers(name)
+                asked.answer = ask.encode(learned)
+            case AskGut() if asked.firsthand:
+                self.tables.bring_back(name)
+                gut = self._hearsay.colour(name, ask.decode(asked.answer), asked.firsthand)
+                asked.answer = ask.encode(gut)
+
+    def _inform(self, item: Appraised) -> list[Told]:
+        """Pass on knowledge: to listeners, or from a parent to its heir."""
+        match detail := item.detail:
+            case Shared():
+                listeners = self._listeners(item, detail)
+                return self._rules.tell(
+                    self._trust, self._hearsay, item, detail, listeners, self.scoped
+                )
+            case Birth(parent=str(parent)):
+                self.tables.bring_back(parent)
+                heir = item.reactions[0].golem
+                self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
+        return []
+
+    def _listeners(self, item: Appraised, shared: Shared) -> list[str]:
+        golem = item.reactions[0].golem
+        if shared.source:
+            return [golem]
+        if shared.to:
+            # Even one that has had no event yet.
+            return [] if shared.to in self.tables.released else [shared.to]
+        return [name for name in self._quiet.members(item.clade or "") if name != golem]
 
     def _observe(self, item: Appraised) -> Caught | None:
         """Keep membership and trust up to date, and say what siblings catch from `item`."""
@@ -121,6 +165,8 @@ class ContagionStage(Stage[Felt, Felt]):
         feeling: Feeling | None = sender.feeling
         only = None
         if type(item.detail) is Shared:
+            if item.detail.source:
+                return None
             feeling = _of_news(item.detail.valence)
             only = item.detail.to
         elif sender.feeling.intensity < self.scoped.of(sender.golem).contagion.threshold:
@@ -143,8 +189,7 @@ class ContagionStage(Stage[Felt, Felt]):
             self._quiet.add(clade, name, quiet_until_ms)
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
         if type(item.detail) is Shared:
-            for name in receivers:
-                self._trust.hear(name, sender.golem, item.cause, item.detail, item.at_ms)
+            self._rules.after_catching(self._trust, item, item.detail, receivers)
         return _caught(item, clade, sender.golem, feeling, weighted)
 
     def _join(self, clade: str, name: str) -> Member:

@@ -4,11 +4,18 @@ from msgspec import Struct
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Peer
-from daimon.schemas.records import Result, Shared
+from daimon.schemas.pad import clamp
+from daimon.schemas.records import Result
 from daimon.schemas.times import DAY_MS
 
 _PEERS_KEPT = 32
 _SPEECH_KEPT = 2
+_FORECASTS_KEPT = 32
+#: Hearsay is never as sure as a lesson of the golem's own, nor ever quite nothing.
+_MOST_CREDENCE = 0.7
+_LEAST_CREDENCE = 0.001
+#: No name or trait holds a control character.
+_SEPARATOR = "\x1f"
 _RATE = 0.2
 #: A forecast that nothing has tested in this long counts neither way.
 _FORECAST_MS = DAY_MS
@@ -23,6 +30,7 @@ class Forecast(Struct, frozen=True, gc=False, array_like=True):
 class KnownPeers(Struct, gc=False, array_like=True):
     #: The one least recently dealt with comes first.
     peers: dict[str, Peer] = {}
+    #: By the peer's name and then the traits that it is about.
     forecasts: dict[str, Forecast] = {}
 
     def meet(self, name: str) -> Peer:
@@ -32,7 +40,8 @@ class KnownPeers(Struct, gc=False, array_like=True):
             untested = (n for n, p in self.peers.items() if not p.held + p.failed and n != name)
             gone = next(untested, next(iter(self.peers)))
             del self.peers[gone]
-            self.forecasts.pop(gone, None)
+            for key in [key for key in self.forecasts if _peer_of(key) == gone]:
+                del self.forecasts[key]
         return peer
 
     def score(self, name: str, held: bool) -> None:
@@ -42,38 +51,56 @@ class KnownPeers(Struct, gc=False, array_like=True):
         peer.failed += not held
 
 
+def _peer_of(key: str) -> str:
+    return key.partition(_SEPARATOR)[0]
+
+
 class Trust:
     def __init__(self, tables: Tables) -> None:
         self._known = tables.open("circles", KnownPeers, by_name)
 
     def weight(self, golem: str, sender: str) -> float:
         """The factor on what `golem` catches from `sender`: 1, or less if it is distrusted."""
-        known = self._known.get(golem)
-        peer = known.peers.get(sender) if known else None
+        peer = self._peer(golem, sender)
         return min(1.0, 2 * peer.trust) if peer else 1.0
+
+    def credence(self, golem: str, sender: str) -> float:
+        """How sure `golem` is of what `sender` says."""
+        peer = self._peer(golem, sender) or Peer(sender)
+        return clamp(peer.trust, _LEAST_CREDENCE, _MOST_CREDENCE)
 
     def peers(self, golem: str) -> list[Peer]:
         return list(self._known.get(golem, KnownPeers()).peers.values())
 
-    def hear(self, golem: str, sender: str, words: str, shared: Shared, at_ms: int) -> None:
+    def hear(
+        self, golem: str, sender: str, words: str, forecast: Forecast | None, about: list[str]
+    ) -> None:
+        """A forecast replaces the sender's last one `about` the same traits."""
         known = self._edit(golem)
         peer = known.meet(sender)
         peer.heard += 1
         peer.recent_speech = [*peer.recent_speech, words[:80]][-_SPEECH_KEPT:]
-        if shared.valence:
-            known.forecasts[sender] = Forecast(shared.valence > 0, shared.traits, at_ms)
+        if forecast:
+            forecasts = known.forecasts
+            forecasts[_SEPARATOR.join([sender, *about])] = forecast
+            if len(forecasts) > _FORECASTS_KEPT:
+                del forecasts[min(forecasts, key=lambda key: forecasts[key].at_ms)]
 
     def resolve(self, golem: str, result: Result, at_ms: int) -> None:
         if result.source:
             self._edit(golem).score(result.source, result.signal > 0)
         elif result.signal and golem in self._known and self._known[golem].forecasts:
             known = self._known.edit(golem)
-            for sender, forecast in list(known.forecasts.items()):
+            for key, forecast in list(known.forecasts.items()):
                 if at_ms - forecast.at_ms > _FORECAST_MS:
-                    del known.forecasts[sender]
+                    del known.forecasts[key]
                 elif at_ms >= forecast.at_ms and set(forecast.traits) <= set(result.traits):
-                    del known.forecasts[sender]
-                    known.score(sender, forecast.good == (result.signal > 0))
+                    del known.forecasts[key]
+                    known.score(_peer_of(key), forecast.good == (result.signal > 0))
+
+    def _peer(self, golem: str, name: str) -> Peer | None:
+        known = self._known.get(golem)
+        return known.peers.get(name) if known else None
 
     def _edit(self, golem: str) -> KnownPeers:
         return self._known.put(golem, self._known.get(golem) or KnownPeers())

@@ -80,7 +80,7 @@ class MoodStage(Stage[Felt, Logged]):
                 self.tables.release(item.golem)
                 self._ticks.forget(item.golem)
                 return [item]
-            case DeadLetter() | Proposed():
+            case DeadLetter() | Proposed() | records.Told():
                 return [item]
             case _:
                 assert_never(item)

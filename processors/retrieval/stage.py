@@ -13,7 +13,7 @@ from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import Embedder
-from daimon.schemas.records import Asked, Bequest, Ended, Lesson, Logged, Memorable
+from daimon.schemas.records import Asked, Bequest, Ended, Lesson, Logged, Memorable, Told
 from daimon.schemas.requests import Reply
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
@@ -59,6 +59,8 @@ class RetrievalStage(Stage[Logged, Reply]):
                     self._store(item)
                 except InvalidInput as error:
                     return self.refuse(item, str(error))
+            case Told():
+                self.library.hear(item)
             case Asked():
                 return [self._requests.reply(item)]
             case Ended():

@@ -184,3 +184,46 @@ def test_activated_concepts_widen_a_recall(golem):
     )
     assert ids(golem.recall("depeg", 1)) == ["other"]
     assert ids(golem.recall("depeg", 1, widen=True)) == ["wanted"]
+
+
+STONES = {
+    "text": "blue stones may precede food",
+    "evidence_event_ids": ["e"],
+    "trait_filters": {"visual_words": ["blue", "teal"], "object_types": ["stone"]},
+    "behavioral_effect": {"inspect_bias": 0.06, "seek_bias": 0.02},
+}
+
+
+def test_a_belief_with_filters_applies_where_each_has_a_word(golem):
+    (ruling,) = propose(golem.trade([1], id="e"), beliefs=[STONES])
+    assert (ruling.outcome, ruling.applied) == ("accepted", pytest.approx(0.08))
+
+    for gut in (
+        golem.gut(["blue", "stone"]),
+        golem.gut(["visual:teal", "wet"], object="stone"),
+        golem.gut(["visual_words:blue", "type:stone"]),
+    ):
+        assert (gut.beliefs, gut.valence) == ([STONES["text"]], pytest.approx(0.02))
+        assert gut.effects == pytest.approx({"inspect_bias": 0.015, "seek_bias": 0.005})
+    for other in (["blue"], ["red", "stone"], ["smell:blue", "stone"]):
+        assert golem.gut(other).beliefs == []
+
+    golem.send("strategy.interaction", object="stone", traits=["blue"], effects={"benefit": 1})
+    assert confidence(golem) == pytest.approx(0.4)
+
+
+def test_effects_keep_to_the_bounds_of_a_bias_and_never_draw_toward_a_warning(golem):
+    golem.trade([1], id="e")
+    effects = {"seek_bias": 5, "avoid_bias": 7}
+    beliefs = [{**STONES, "text": f"b{n}", "behavioral_effect": effects} for n in range(9)]
+    malformed = {**STONES, "trait_filters": ["blue"]}
+
+    *rulings, refusal = propose(golem, beliefs=[*beliefs, malformed])
+
+    assert {(ruling.outcome, ruling.applied) for ruling in rulings} == {("clamped", -0.1)}
+    assert refusal.outcome == "refused" and "trait_filters" in refusal.reason
+    gut = golem.gut(["blue", "stone"])
+    assert (gut.valence, gut.effects) == (-0.1, {"avoid_bias": 0.1, "seek_bias": 0.1})
+    assert golem.trade([-5], ["blue", "stone"]).gut(["blue", "stone"]).effects == {
+        "avoid_bias": 0.1
+    }

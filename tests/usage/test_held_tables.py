@@ -20,6 +20,9 @@ def teach(daimon):
             outcome(-9, 0, GOLEM, id="e1", situation=["night"]),
             event("strategy.prediction", HOUR, golem=GOLEM, correct=False, source="oracle"),
             outcome(2, 0, "delta/gone", situation=["day"]),
+            event(
+                "strategy.knowledge", golem="delta/gone", to="delta/y", valence=1, situation=["day"]
+            ),
             event("mortality.died", HOUR, golem="delta/gone"),
         ]
     )

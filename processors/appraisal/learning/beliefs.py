@@ -1,12 +1,15 @@
 """Beliefs and the rolling text: what a model may suggest, and never dictate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from daimon.processors.appraisal.learning.markers import Situation
+from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Belief
+from daimon.schemas.pad import clamp
 from daimon.schemas.records import Noted
 
 MAX_BIAS = 0.1
@@ -16,6 +19,8 @@ _EVIDENCE_KEPT = 20
 #: Counted against every new belief, so that its confidence is low until it has real evidence.
 _IMAGINED_COUNTEREXAMPLES = 3
 _BELIEFS_SHOWN = 3
+#: An effect with one of these words in its name keeps a golem away. Any other draws it near.
+_AVERSIVE = frozenset(["avoid", "avoidance", "flee", "retreat", "fear", "caution"])
 
 
 class BeliefSet(Struct, gc=False, array_like=True):
@@ -37,6 +42,43 @@ def weigh(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) ->
         del side[:-_EVIDENCE_KEPT]
 
 
+def approach(effects: Mapping[str, float]) -> float:
+    """How far these effects draw a golem toward a situation, or below 0 keep it away."""
+    return add_up(
+        size if _AVERSIVE.isdisjoint(name.lower().split("_")) else -size
+        for name, size in sorted(effects.items())
+    )
+
+
+def joint_effects(beliefs: list[Belief], *, warned: bool) -> dict[str, float]:
+    """Each effect by confidence, within the bound of a bias. None draws toward a warning."""
+    totals: dict[str, float] = {}
+    for belief in beliefs:
+        for name, size in belief.behavioral_effect.items():
+            totals[name] = totals.get(name, 0.0) + size * belief.confidence
+    return {
+        name: clamp(total, -MAX_BIAS, MAX_BIAS)
+        for name, total in sorted(totals.items())
+        if not (warned and approach({name: total}) > 0)
+    }
+
+
+def applies(belief: Belief, situation: Situation) -> bool:
+    """Whether it has all the belief's traits, and passes each of its filters."""
+    return set(belief.traits) <= set(situation.traits) and all(
+        _passes(situation, group, words) for group, words in belief.trait_filters.items()
+    )
+
+
+def _passes(situation: Situation, group: str, words: list[str]) -> bool:
+    """`blue` in `visual_words` is the trait or object `blue`, or the trait `visual:blue`."""
+    names = (group, *group.split("_"))
+    kinds = {*names, *(name.removesuffix("s") for name in names)}
+    labelled = (trait.partition(":") for trait in situation.traits)
+    present = {situation.thing, *situation.traits, *(w for kind, _, w in labelled if kind in kinds)}
+    return not present.isdisjoint(words)
+
+
 class Beliefs:
     def __init__(self, tables: Tables) -> None:
         self._by_golem = tables.open("creeds", BeliefSet, by_name)
@@ -44,13 +86,16 @@ class Beliefs:
     def of(self, golem: str) -> BeliefSet:
         return self._by_golem.get(golem) or BeliefSet()
 
-    def about(self, golem: str, traits: list[str]) -> list[Belief]:
+    def about(self, golem: str, situation: Situation) -> list[Belief]:
         beliefs = self._by_golem[golem].beliefs.values() if golem in self._by_golem else ()
-        return [b for b in beliefs if b.traits and b.bias and set(b.traits) <= set(traits)]
+        claims = (
+            b for b in beliefs if (b.traits or b.trait_filters) and (b.bias or b.behavioral_effect)
+        )
+        return [belief for belief in claims if applies(belief, situation)]
 
-    def test(self, golem: str, traits: list[str], signal: float, event_id: str) -> Noted | None:
+    def test(self, golem: str, situation: Situation, signal: float, event_id: str) -> Noted | None:
         """A result is evidence for or against every belief about its situation."""
-        if not signal or not (beliefs := self.about(golem, traits)):
+        if not signal or not (beliefs := [b for b in self.about(golem, situation) if b.bias]):
             return None
         self._by_golem.edit(golem)
         for belief in beliefs:

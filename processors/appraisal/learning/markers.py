@@ -15,8 +15,9 @@ from msgspec.structs import astuple
 from daimon.processors.appraisal.feelings import UsualSize
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
-from daimon.schemas.experience import Lessons, Marker, TrackRecord
+from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_key
 from daimon.schemas.pad import clamp
+from daimon.schemas.records import Firsthand
 from daimon.schemas.settings import MarkerSettings
 
 #: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
@@ -52,7 +53,7 @@ class Situation:
         self.exact = each
         self.loose: list[str] = []
         if len(named) > 1:
-            self.exact = [f"signature:{'|'.join(named)}"]
+            self.exact = [situation_key(named)]
             self.loose = each
         if thing:
             self.exact.append(f"object:{thing}")
@@ -101,7 +102,7 @@ class OutcomeHistory(Struct, gc=False, array_like=True):
 
 
 class _PackedMarker(Struct, gc=False, array_like=True):
-    """The fields of `Marker` after its key, in the same order, stored without their names."""
+    """The fields of `Marker` between its key and its source, in order, without their names."""
 
     valence: float
     confidence: float
@@ -236,6 +237,18 @@ class Markers:
         )
         return Hunch(clamp(valence / total), confidence, [vote.marker for vote in votes])
 
+    def firsthand(self, golem: str, traits: list[str]) -> Firsthand:
+        """Its results with exactly these traits, with each alone, and with any set of them."""
+        named = sorted(set(traits))
+        met = {situation_key(named): named} | {situation_key([trait]): [trait] for trait in named}
+        if len(named) > 2:
+            present = set(named)
+            for key in sorted(self._packed.get(golem, ())):
+                kind, _, name = key.partition(":")
+                if kind == "signature" and present.issuperset(parts := name.split("|")):
+                    met.setdefault(key, parts)
+        return Firsthand(named, [(met[m.key], m.outcomes) for m in self._find(golem, met)])
+
     def _votes_of_nearby_params(self, golem: str, params: ParamValues) -> Iterator[_Vote]:
         """Neighbours' confidence adds up, since a tuner may never try the same values twice."""
         tried = self._find(golem, [key for key in self._packed[golem] if key.startswith("params:")])
@@ -326,8 +339,8 @@ class Markers:
         return [Marker(key, *astuple(_decode(own[key]))) for key in keys if key in own]
 
     def _keep(self, golem: str, marker: Marker) -> None:
-        fields = astuple(marker)[1:] if marker.record else astuple(marker)[1:-1]
-        self._packed.put(golem, marker.key, _encode(fields))
+        _, *fields, record, _source = astuple(marker)
+        self._packed.put(golem, marker.key, _encode([*fields, record] if record else fields))
 
     def _prune(self, golem: str, spared: Iterable[Marker], settings: MarkerSettings) -> None:
         """Drop those that say least, an eighth at a time so that the cost is spread."""

@@ -5,8 +5,9 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, weigh
+from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, approach, weigh
 from daimon.processors.appraisal.learning.markers import Markers, Situation
 from daimon.processors.fold.repeats import Window, id_mark
 from daimon.processors.fold.tables import Tables, by_name
@@ -22,11 +23,14 @@ T = TypeVar("T")
 
 _PIECES = 32
 _BELIEFS_A_DAY = 20
+#: Of a belief's filters, of the words in each, and of its effects.
+_DETAILS = 8
 _APPEND_LENGTH = 300
 _TEXT_A_DAY = 3_000
 #: One valence change may stand at the top level.
 _LONE_CHANGE = ("target", "valence_delta", "reason")
 
+_Words = Annotated[list[Name], Meta(max_length=_DETAILS)]
 Evidence = Annotated[list[Name | int], Meta(max_length=20)]
 
 
@@ -35,13 +39,38 @@ class _ValenceChange(Struct):
     valence_delta: Number
 
 
-class _Belief(Struct):
+class PlainBelief(Struct):
     text: Name
     id: Name | None = None
     evidence_event_ids: Evidence = []
     counter_event_ids: Evidence = []
     traits: Traits = []
     bias: Number = 0.0
+
+    def claim(self) -> Belief:
+        """As it was proposed, before any bound."""
+        return Belief(self.id or self.text, self.text, self.traits, self.bias)
+
+
+class ProposedBelief(PlainBelief):
+    trait_filters: Annotated[dict[Name, _Words], Meta(max_length=_DETAILS)] = {}
+    behavioral_effect: Annotated[dict[Name, Number], Meta(max_length=_DETAILS)] = {}
+
+    def claim(self) -> Belief:
+        """Without a `bias`, its effects say which way it leans."""
+        claim = super().claim()
+        claim.trait_filters = {
+            group: sorted(set(words))
+            for group, words in sorted(self.trait_filters.items())
+            if words
+        }
+        claim.behavioral_effect = dict(sorted(self.behavioral_effect.items()))
+        claim.bias = self.bias or _bounded(approach(self.behavioral_effect))
+        return claim
+
+
+def _bounded(bias: float) -> float:
+    return clamp(bias, -MAX_BIAS, MAX_BIAS)
 
 
 class Allowance(Struct, gc=False, array_like=True):
@@ -61,7 +90,15 @@ def _read(piece: Any, kind: type[T]) -> T:
 
 
 class Proposals:
-    def __init__(self, tables: Tables, markers: Markers, beliefs: Beliefs, ids: Window) -> None:
+    def __init__(
+        self,
+        tables: Tables,
+        markers: Markers,
+        beliefs: Beliefs,
+        ids: Window,
+        belief_kind: type[PlainBelief],
+    ) -> None:
+        self._belief_kind = belief_kind
         self._allowances = tables.open("allowances", Allowance, by_name)
         self._markers = markers
         self._beliefs = beliefs
@@ -103,8 +140,8 @@ class Proposals:
         if kind == "valence_changes":
             return self._valence(golem, _read(piece, _ValenceChange), used, settings)
         if kind == "beliefs":
-            proposed = _read(piece, _Belief)
-            return self._belief(golem, proposed, piece.keys() - _Belief.__struct_fields__, used)
+            proposed = _read(piece, self._belief_kind)
+            return self._belief(golem, proposed, piece.keys() - proposed.__struct_fields__, used)
         if kind == "memory_append":
             return self._text(golem, _read(piece, str), used)
         raise InvalidInput("only valence_changes, beliefs and memory_append can be proposed")
@@ -124,7 +161,9 @@ class Proposals:
         exact = applied == change.valence_delta
         return Ruling("valence_changes", change.target, "accepted" if exact else "clamped", applied)
 
-    def _belief(self, golem: str, proposed: _Belief, ignored: set[str], used: Allowance) -> Ruling:
+    def _belief(
+        self, golem: str, proposed: PlainBelief, ignored: set[str], used: Allowance
+    ) -> Ruling:
         supporting = [str(event_id) for event_id in proposed.evidence_event_ids]
         opposing = [str(event_id) for event_id in proposed.counter_event_ids]
         for event_id in (*supporting, *opposing):
@@ -132,14 +171,15 @@ class Proposals:
                 raise InvalidInput(
                     f"{event_id!r} is not the id of one of the golem's recent events"
                 )
-        belief_id = proposed.id or proposed.text
-        bias = clamp(proposed.bias, -MAX_BIAS, MAX_BIAS)
-        belief = self._beliefs.of(golem).beliefs.get(belief_id)
+        claim = proposed.claim()
+        bias = _bounded(claim.bias)
+        effects = {name: _bounded(size) for name, size in claim.behavioral_effect.items()}
+        belief = self._beliefs.of(golem).beliefs.get(claim.id)
         if belief is None or belief.text != proposed.text:
             if not supporting:
                 raise InvalidInput("a belief needs `evidence_event_ids`")
             # Reworded, it is a new belief: it cannot borrow the old one's evidence.
-            belief = Belief(belief_id, proposed.text, proposed.traits, bias)
+            belief = replace(claim, bias=bias, behavioral_effect=effects)
         if used.beliefs >= _BELIEFS_A_DAY:
             raise InvalidInput("today's limit on beliefs is used up")
         used.beliefs += 1
@@ -150,9 +190,13 @@ class Proposals:
             ignored.add("traits")
         if bias and bias != belief.bias:
             ignored.add("bias")
+        if claim.trait_filters and claim.trait_filters != belief.trait_filters:
+            ignored.add("trait_filters")
+        if effects and effects != belief.behavioral_effect:
+            ignored.add("behavioral_effect")
         reason = f"ignored: {', '.join(sorted(ignored)):.200}" if ignored else ""
-        whole = not ignored and bias == proposed.bias
-        return Ruling("beliefs", belief_id, "accepted" if whole else "clamped", belief.bias, reason)
+        whole = not ignored and bias == claim.bias and effects == claim.behavioral_effect
+        return Ruling("beliefs", claim.id, "accepted" if whole else "clamped", belief.bias, reason)
 
     def _text(self, golem: str, text: str, used: Allowance) -> Ruling:
         if used.text >= _TEXT_A_DAY:

@@ -43,6 +43,8 @@ class Content(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     lineage: Lineage | None = None
     #: From -1 for a caution to 1 for an opportunity, where more than `valence` was read.
     lean: float | None = None
+    #: A peer said it, so it has no vector even if the golem's own memories do.
+    heard: bool = False
 
 
 class Trace(Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -10,6 +10,7 @@ from daimon.processors.retrieval.memory import (
     dreams,
     encoding,
     forgetting,
+    hearing,
     inheritance,
     narrative,
     spaces,
@@ -34,6 +35,7 @@ from daimon.schemas.memory import (
     Recalled,
 )
 from daimon.schemas.pad import Pad
+from daimon.schemas.records import Told
 
 
 class Library:
@@ -86,6 +88,10 @@ class Library:
     ) -> None:
         """Store a caller's memory. An id in use is replaced, with its feedback and insights."""
         encoding.remember(self._store, golem, memory_id, at_ms, event, tag)
+
+    def hear(self, told: Told) -> None:
+        """Store what a peer said, in each of its listeners."""
+        hearing.hear(self._store, told)
 
     def episode(
         self,

@@ -83,7 +83,7 @@ class Shelf:
         if content.vector:
             self.with_vector += step
             self._dimension = len(content.vector)
-        elif content.origin == "remembered" and not content.lineage:
+        elif content.origin == "remembered" and not content.lineage and not content.heard:
             self.without_vector += step
 
     def _views(self, content: Content) -> Iterator[dict[str, StoredMemory]]:
@@ -153,7 +153,7 @@ class Store:
         return self._totals.get(golem, Totals()).embedded
 
     def add(self, golem: str, memory_id: str, content: Content, trace: Trace) -> StoredMemory:
-        """Append a memory whose id is free."""
+        """Append a memory whose id is not on the shelf."""
         totals = self.totals(golem)
         shelf = self._shelf_to_write(golem)
         trace.seq = totals.written = totals.written + 1
@@ -179,6 +179,13 @@ class Store:
         shelf.count(content, 1)
         entry.content = self._contents.put(_key(entry.golem, entry.id), content)
         self.indexes.pop(entry.golem, None)
+
+    def renew(self, entry: StoredMemory, content: Content, trace: Trace) -> None:
+        """Replace a memory by a later one in the same words, which keeps its ids."""
+        self._shelves[entry.golem].remove(entry)
+        if index := self._index_in_step(entry.golem):
+            index.remove(entry)
+        self.add(entry.golem, entry.id, content, trace)
 
     def remove(self, entry: StoredMemory, *, into: StoredMemory | None = None) -> None:
         """Erase a memory. The ids of its duplicates go too, or from now on name `into`."""

@@ -1,0 +1,53 @@
+"""What is shared reaches every listener, as a word from a peer, a claim and a memory."""
+
+from daimon.processors.contagion.hearsay import Claim, Hearsay
+from daimon.processors.contagion.trust import Forecast, Trust
+from daimon.schemas.records import Appraised, Shared, Told
+from daimon.schemas.scoped import Scoped
+
+#: From this lean a text is clearly a caution or an opportunity, and has at least this much of it.
+_CLEAR = 0.6
+#: A text of less valence than this claims nothing.
+_FAINT = 0.1
+
+
+def tell(
+    trust: Trust,
+    hearsay: Hearsay,
+    item: Appraised,
+    shared: Shared,
+    listeners: list[str],
+    scoped: Scoped,
+) -> list[Told]:
+    """Gives the memory for retrieval to store, if there is anything to remember."""
+    source = shared.source or item.reactions[0].golem
+    traits = sorted(set(shared.traits))
+    text = (shared.text or "").strip()
+    valence = _read_valence(text) if shared.valence is None else shared.valence
+    is_claim = shared.valence is not None or bool(traits and abs(valence) >= _FAINT)
+    claim = Claim(source, valence, item.event_id, item.at_ms)
+    forecast = Forecast(valence > 0, traits, item.at_ms) if is_claim and valence else None
+    for name in listeners:
+        trust.hear(name, source, text[:80] or item.cause, forecast, about=traits)
+        if is_claim and traits and (settings := scoped.of(name).markers).enabled:
+            hearsay.hear(name, traits, claim, settings.max_markers)
+    if not text and traits and valence:
+        text = f"Expect things to go {'well' if valence > 0 else 'badly'} with {', '.join(traits)}"
+    if not text or not listeners:
+        return []
+    weighted = [(name, trust.credence(name, source)) for name in listeners]
+    return [Told(item.origin, item.at_ms, source, text, valence, traits, weighted)]
+
+
+def _read_valence(text: str) -> float:
+    """Valence alone misses a warning such as "never buy there", in which nothing has gone wrong."""
+    from daimon.processors.valence.lean import lean_of
+    from daimon.processors.valence.score import valence_of
+
+    if not text:
+        return 0.0
+    score = valence_of(text)
+    lean = lean_of(text, score)
+    if abs(lean) < _CLEAR:
+        return score / 128
+    return max(_CLEAR * lean, score / 128, key=abs) if lean * score > 0 else _CLEAR * lean
