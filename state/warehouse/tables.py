@@ -111,7 +111,7 @@ class Staged:
 
 
 class Staging(dict[type[LogRow], Staged]):
-    """By kind, for those that have any rows."""
+    """By kind."""
 
     def __missing__(self, kind: type[LogRow]) -> Staged:
         return self.setdefault(kind, Staged(kind))

@@ -8,42 +8,32 @@ A DuckDB file admits one process, and the log must be readable while it grows. T
 3. Parts that have long been in no manifest are deleted.
 """
 
-import glob
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import msgspec
 from msgspec.structs import replace
 
 from daimon.schemas.checkpoint import StreamPosition
-from daimon.schemas.errors import Fenced, Unavailable
-from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow, Row
+from daimon.schemas.errors import Fenced
+from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow
 from daimon.schemas.times import DAY_MS
 from daimon.schemas.versions import WAREHOUSE_FORMAT_VERSION
 from daimon.state import files
-from daimon.state.warehouse import expiry, queries, sums, tables
+from daimon.state.warehouse import expiry, queries, tables
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
-from daimon.state.warehouse.tables import STORED, quote
-
-if TYPE_CHECKING:
-    import duckdb
+from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.tables import STORED
 
 GRACE_S = 300.0
 _SWEEP_EVERY_S = 60.0
-_MERGE_WIDTH = 8
-#: A part this large is never rewritten.
-_FULL_ROWS = 1_000_000
-#: Rows are summed once there are this many, or sooner if they are to be merged. Until then the
-#: views add them up, which spares most commits two more files.
-_SUM_FROM_ROWS = 10_000
-_FEW_DAYS = 10_000
 #: An event's `seq` is the number of its record times this, plus its place there.
 _EVENT_PLACES = 2**24
-#: A merge holds a whole row group in memory, and the default is four times this.
-_PARQUET = "FORMAT parquet, CODEC zstd, ROW_GROUP_SIZE 30720"
+#: A large event counts as one for each so many bytes, toward the size of a commit.
+_EVENT_BYTES = 1_000
 
 
 def warehouse_of(data: str | Path) -> Path:
@@ -72,7 +62,7 @@ class Warehouse:
         self._pending = tables.Staging()
         #: By table that the next commit replaces: what its rows were copied from.
         self._copied: dict[str, str] = {}
-        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._maker = PartMaker(root, self.folder)
         self._swept_s = 0.0
         self._staging = self.folder / "staging"
         found = Manifest.read(self.folder)
@@ -94,7 +84,8 @@ class Warehouse:
     def pending(self) -> int:
         """How many items and events no commit covers yet. Anything else counts as one."""
         manifest = self.manifest
-        events = self._pending[Accepted].count if Accepted in self._pending else 0
+        staged = self._pending[Accepted]
+        events = max(staged.count, len(staged.lines) // _EVENT_BYTES)
         has_more = (
             self._letters_end > manifest.letters_end
             or self.journalled > manifest.journalled
@@ -138,19 +129,10 @@ class Warehouse:
         """After any error, claim the partition anew."""
         self._check_stamp()
         before = self.manifest
-        new = [self._write(kind, rows) for kind, rows in self._pending.items() if rows.count]
+        new = [self._maker.write(kind, rows) for kind, rows in self._pending.items() if rows.count]
         parts = [part for part in before.parts if part.table not in self._copied] + new
         cutoff_ms = self._due_cutoff_ms(new if self._newest_ms else parts)
-        unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
-        will_rewrite = cutoff_ms is not None or _next_merge(parts, TABLES[Row])
-        if will_rewrite or sum(part.rows for part in unsummed) >= _SUM_FROM_ROWS:
-            parts = [replace(part, summed=True) if part in unsummed else part for part in parts]
-            parts += self._sum(unsummed)
-        if cutoff_ms is not None:
-            parts = self._expire(parts, cutoff_ms)
-        for table in (*STORED.values(), *sums.VIEWS):
-            while merging := _next_merge(parts, table):
-                parts = [*(part for part in parts if part not in merging), self._merge(merging)]
+        parts = self._maker.tidy(parts, cutoff_ms)
         now_s = time.time()
         replaced = {part.file for part in before.parts} - {part.file for part in parts}
         retired = {file: at for file, at in before.retired.items() if now_s - at < GRACE_S}
@@ -200,79 +182,12 @@ class Warehouse:
         files.sync(self.folder)
         self.manifest = manifest
 
-    def _write(self, kind: type[LogRow], rows: tables.Staged) -> Part:
-        staged = self.folder / f"{uuid4().hex}.tmp"
-        try:
-            staged.write_bytes(rows.lines)
-            query = tables.select_staged(kind, glob.escape(str(staged.resolve())))
-            return self._new_part(STORED[kind], query, rows.end)
-        finally:
-            staged.unlink(missing_ok=True)
-
-    def _sum(self, parts: list[Part]) -> list[Part]:
-        """New parts of hourly and daily sums, for the rows in `parts`."""
-        made = []
-        for group in _in_groups(parts):
-            end = max(part.end for part in group)
-            source = sums.of_rows(queries.read_parts(self.root, group))
-            for table in (sums.HOURS, sums.DAYS):
-                query = sums.to_store(sums.in_windows(table, source))
-                made.append(self._new_part(table, query, end))
-                source = queries.read_parts(self.root, made[-1:])
-        return made
-
-    def _merge(self, parts: list[Part]) -> Part:
-        first = parts[0]
-        source = queries.read_parts(self.root, parts)
-        query = sums.to_store(source) if first.table in sums.VIEWS else f"FROM {source}"
-        merged = self._new_part(first.table, query, max(part.end for part in parts))
-        level = first.level + 1 if len(parts) >= _MERGE_WIDTH else first.level
-        return replace(merged, level=level, summed=first.summed)
-
     def _due_cutoff_ms(self, unseen: list[Part]) -> int | None:
         if self._keep_ms is None:
             return None
-        newest = (self._span(part)[1] for part in unseen if part.table in expiry.AGED_BY)
+        newest = (self._maker.span(part)[1] for part in unseen if part.table in expiry.AGED_BY)
         self._newest_ms = max([self._newest_ms, *newest])
         return expiry.next_cutoff_ms(self._newest_ms, self._keep_ms, self.manifest.cutoff_ms)
-
-    def _expire(self, parts: list[Part], cutoff_ms: int) -> list[Part]:
-        """Replace the parts that have old rows by one of what is left of them."""
-        for table in expiry.AGED_BY:
-            if old := [p for p in parts if p.table == table and self._span(p)[0] < cutoff_ms]:
-                query = expiry.survivors(table, queries.read_parts(self.root, old), cutoff_ms)
-                left = self._new_part(table, query, max(part.end for part in old))
-                left = replace(left, level=max(part.level for part in old), summed=old[0].summed)
-                parts = [part for part in (*parts, left) if part not in old and part.rows]
-        return parts
-
-    def _span(self, part: Part) -> tuple[int, int]:
-        query = expiry.span(part.table, queries.read_parts(self.root, [part]))
-        ((oldest_ms, newest_ms),) = self._run(query)
-        return oldest_ms, newest_ms
-
-    def _new_part(self, table: str, query: str, end: int) -> Part:
-        file = f"{self.folder.name}/{table}-{uuid4().hex}.parquet"
-        return Part(file, table, self._copy(query, self.root / file), end)
-
-    def _copy(self, query: str, path: Path) -> int:
-        """Returns how many rows it wrote."""
-        try:
-            ((rows,),) = self._run(f"COPY ({query}) TO {quote(path.resolve())} ({_PARQUET})")
-            files.sync(path)
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
-        return int(rows)
-
-    def _run(self, query: str) -> list[Any]:
-        import duckdb
-
-        self._connection = self._connection or duckdb.connect(config={"threads": 1})
-        try:
-            return self._connection.execute(query).fetchall()
-        except duckdb.IOException as error:
-            raise Unavailable(f"cannot write to {self.folder}: {error}") from error
 
     def _describe(self) -> None:
         """Leave what a plain DuckDB needs: the script, and an empty part of each table."""
@@ -281,7 +196,7 @@ class Warehouse:
         if not path.exists() or path.read_bytes() != script:
             for table, query in queries.empty_parts().items():
                 staged = self.folder / f"{uuid4().hex}.tmp"
-                self._copy(query, staged)
+                self._maker.copy(query, staged)
                 staged.replace(self.root / f"{table}.parquet")
             files.stage_file(path, script).replace(path)
 
@@ -292,26 +207,3 @@ class Warehouse:
             unlisted = f"{self.folder.name}/{path.name}" not in live
             if unlisted and now_s - path.stat().st_mtime > GRACE_S:
                 path.unlink(missing_ok=True)
-
-
-def _in_groups(parts: list[Part]) -> Iterator[list[Part]]:
-    """Of a bounded size, since a warehouse from before there were sums has all its rows to sum."""
-    group: list[Part] = []
-    for part in parts:
-        group.append(part)
-        if part is parts[-1] or sum(each.rows for each in group) >= _FULL_ROWS:
-            yield group
-            group = []
-
-
-def _next_merge(parts: list[Part], table: str) -> list[Part]:
-    """Parts of one level merge when there are enough, so a row is rewritten only log n times."""
-    # A query of the days spends more on opening a part than on reading it, so they are kept few.
-    small = [part for part in parts if part.table == table == sums.DAYS and part.rows < _FEW_DAYS]
-    if len(small) > 1:
-        return small
-    levels: dict[int, list[Part]] = {}
-    for part in parts:
-        if part.table == table and part.rows < _FULL_ROWS:
-            levels.setdefault(part.level, []).append(part)
-    return next((group for group in levels.values() if len(group) >= _MERGE_WIDTH), [])

@@ -27,6 +27,7 @@ from daimon.state import files
 from daimon.state.redis import checkpoints
 from daimon.state.redis.checkpoints import CheckpointStore
 from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.worker.fold_task import RelayTask
@@ -43,9 +44,9 @@ _STEPS = {
     "claimed": (CheckpointStore, "claim", "after"),
     "restored": (CheckpointStore, "replace", "after"),
     "offered": (CheckpointStore, "offer", "after"),
-    "part-written": (Warehouse, "_write", "after"),
-    "summed": (Warehouse, "_sum", "after"),
-    "merged": (Warehouse, "_merge", "after"),
+    "part-written": (PartMaker, "write", "after"),
+    "summed": (PartMaker, "_sum", "after"),
+    "merged": (PartMaker, "_merge", "after"),
     "manifest-staged": (files, "stage_file", "after"),
     "manifest-replaced": (Warehouse, "commit", "after"),
     "journalled": (SqliteStore, "append", "after"),

@@ -4,9 +4,11 @@ python -m tests.operations.sizing
 """
 
 import random
+import sqlite3
 import tempfile
 import time
 from collections import Counter
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -48,6 +50,10 @@ def stored(daimon, data):
     sizes = Counter()
     for own in daimon._backend.sizes().values():
         sizes.update(own)
+    if (path := data / "daimon.sqlite").exists():
+        with closing(sqlite3.connect(path)) as store:
+            query = "SELECT sum(pgsize) FROM dbstat WHERE name = 'journal'"
+            ((sizes["journal"],),) = store.execute(query)
     root = warehouse_of(data)
     for manifest in Manifest.read_all(root).values():
         for part in manifest.parts:

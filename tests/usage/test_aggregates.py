@@ -4,7 +4,7 @@ from random import Random
 
 import duckdb
 
-from daimon.state.warehouse import writer
+from daimon.state.warehouse import parts as making
 from daimon.state.warehouse.manifest import Manifest
 from tests.driver import HOUR, MINUTE, outcome
 from tests.faults.audit import wrong_aggregates
@@ -19,8 +19,9 @@ def late_and_tied(rng, count):
 
 
 def test_they_equal_the_rows_through_late_events_and_merges(embedded, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_SUM_FROM_ROWS", 50)
-    monkeypatch.setattr(writer, "_MERGE_WIDTH", 3)
+    monkeypatch.setattr(making, "_SUM_FROM_ROWS", 50)
+    monkeypatch.setattr(making, "_SUM_AT_ONCE", 55)
+    monkeypatch.setattr(making, "_MERGE_WIDTH", 3)
     rng = Random(1)
     for commit in range(16):
         embedded.publish(late_and_tied(rng, rng.choice([3, 60])))
@@ -42,7 +43,7 @@ def test_they_equal_the_rows_through_late_events_and_merges(embedded, tmp_path, 
 
 
 def test_they_do_not_read_the_rows_that_are_summed(embedded, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_SUM_FROM_ROWS", 1)
+    monkeypatch.setattr(making, "_SUM_FROM_ROWS", 1)
     embedded.publish(late_and_tied(Random(2), 100))
     log = embedded.sql("SELECT count(*) FROM emotion_log")
     (rows,) = log.fetchone()

@@ -1,0 +1,157 @@
+"""Making one partition's Parquet parts: from new rows, and from other parts.
+
+Nothing here changes or deletes a part. The writer's manifest says which ones count.
+"""
+
+import glob
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from daimon.schemas.errors import Unavailable
+from daimon.schemas.log import TABLES, LogRow, Row
+from daimon.state import files
+from daimon.state.warehouse import expiry, queries, sums, tables
+from daimon.state.warehouse.manifest import Part
+from daimon.state.warehouse.tables import STORED, quote
+
+if TYPE_CHECKING:
+    import duckdb
+
+_MERGE_WIDTH = 8
+#: A part this large is never merged.
+_FULL_ROWS = 1_000_000
+#: Rows are summed once there are this many, or sooner if they are to be rewritten. Until then the
+#: views add them up, which spares most commits two more files.
+_SUM_FROM_ROWS = 10_000
+#: The most that is added up in one query, which holds all its windows in memory.
+_SUM_AT_ONCE = 200_000
+#: Parts of the daily sums that are smaller than this merge at once. A query spends more on opening
+#: such a part than on reading it.
+_FEW_DAYS = 10_000
+#: A merge holds a whole row group in memory, and the default is four times as many rows.
+_PARQUET = "FORMAT parquet, CODEC zstd, ROW_GROUP_SIZE 30720, ROW_GROUP_SIZE_BYTES '32MB'"
+# The limit in bytes needs the second. One thread keeps the order all the same.
+_DUCKDB = {"threads": "1", "preserve_insertion_order": "false"}
+
+
+class PartMaker:
+    def __init__(self, root: Path, folder: Path) -> None:
+        self._root = root
+        self._folder = folder
+        self._connection: duckdb.DuckDBPyConnection | None = None
+
+    def write(self, kind: type[LogRow], rows: tables.Staged) -> Part:
+        staged = self._folder / f"{uuid4().hex}.tmp"
+        try:
+            staged.write_bytes(rows.lines)
+            query = tables.select_staged(kind, glob.escape(str(staged.resolve())))
+            return self._new_part(STORED[kind], query, rows.end)
+        finally:
+            staged.unlink(missing_ok=True)
+
+    def tidy(self, parts: list[Part], cutoff_ms: int | None) -> list[Part]:
+        """What `parts` become when summed, rid of rows before `cutoff_ms`, and merged."""
+        unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
+        will_rewrite = cutoff_ms is not None or _next_merge(parts, TABLES[Row])
+        if will_rewrite or _rows_in(unsummed) >= _SUM_FROM_ROWS:
+            parts = [replace(part, summed=True) if part in unsummed else part for part in parts]
+            parts += self._sum(unsummed)
+        if cutoff_ms is not None:
+            parts = self._expire(parts, cutoff_ms)
+        for table in (*STORED.values(), *sums.VIEWS):
+            while merging := _next_merge(parts, table):
+                parts = [*(part for part in parts if part not in merging), self._merge(merging)]
+        return parts
+
+    def span(self, part: Part) -> tuple[int, int]:
+        """The times of the oldest and the newest row, in a table whose rows expire."""
+        ((oldest_ms, newest_ms),) = self._run(expiry.span(part.table, self._read([part])))
+        return oldest_ms, newest_ms
+
+    def copy(self, query: str, path: Path) -> int:
+        """Returns how many rows it wrote."""
+        try:
+            ((rows,),) = self._run(f"COPY ({query}) TO {quote(path.resolve())} ({_PARQUET})")
+            files.sync(path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+        return int(rows)
+
+    def _sum(self, parts: list[Part]) -> list[Part]:
+        """New parts of hourly and daily sums, for the rows in `parts`."""
+        made = []
+        for rows in self._in_shares(parts):
+            source = sums.of_rows(rows)
+            for table in (sums.HOURS, sums.DAYS):
+                query = sums.to_store(sums.in_windows(table, source))
+                made.append(self._new_part(table, query, _end_of(parts)))
+                source = self._read(made[-1:])
+        return made
+
+    def _in_shares(self, parts: list[Part]) -> Iterator[str]:
+        """Usually one. A warehouse from before there were sums has all its rows to sum."""
+        if parts and _rows_in(parts) <= _SUM_AT_ONCE:
+            yield self._read(parts)
+            return
+        for part in parts:
+            for first in range(0, part.rows, _SUM_AT_ONCE):
+                within = f"file_row_number BETWEEN {first} AND {first + _SUM_AT_ONCE - 1}"
+                yield f"(FROM {self._read([part])} WHERE {within})"
+
+    def _merge(self, parts: list[Part]) -> Part:
+        first = parts[0]
+        adds_up = first.table in sums.VIEWS and _rows_in(parts) <= _SUM_AT_ONCE
+        query = sums.to_store(self._read(parts)) if adds_up else f"FROM {self._read(parts)}"
+        merged = self._new_part(first.table, query, _end_of(parts))
+        level = first.level + 1 if len(parts) >= _MERGE_WIDTH else first.level
+        return replace(merged, level=level, summed=first.summed)
+
+    def _expire(self, parts: list[Part], cutoff_ms: int) -> list[Part]:
+        """Replace the parts that have old rows by one of what is left of them."""
+        for table in expiry.AGED_BY:
+            if old := [p for p in parts if p.table == table and self.span(p)[0] < cutoff_ms]:
+                query = expiry.survivors(table, self._read(old), cutoff_ms)
+                left = self._new_part(table, query, _end_of(old))
+                left = replace(left, level=max(part.level for part in old), summed=old[0].summed)
+                parts = [part for part in (*parts, left) if part not in old and part.rows]
+        return parts
+
+    def _read(self, parts: list[Part]) -> str:
+        return queries.read_parts(self._root, parts)
+
+    def _new_part(self, table: str, query: str, end: int) -> Part:
+        file = f"{self._folder.name}/{table}-{uuid4().hex}.parquet"
+        return Part(file, table, self.copy(query, self._root / file), end)
+
+    def _run(self, query: str) -> list[Any]:
+        import duckdb
+
+        self._connection = self._connection or duckdb.connect(config={**_DUCKDB})
+        try:
+            return self._connection.execute(query).fetchall()
+        except duckdb.IOException as error:
+            raise Unavailable(f"cannot write to {self._folder}: {error}") from error
+
+
+def _rows_in(parts: list[Part]) -> int:
+    return sum(part.rows for part in parts)
+
+
+def _end_of(parts: list[Part]) -> int:
+    return max(part.end for part in parts)
+
+
+def _next_merge(parts: list[Part], table: str) -> list[Part]:
+    """Parts of one level merge when there are enough, so a row is rewritten only log n times."""
+    own = [part for part in parts if part.table == table and part.rows < _FULL_ROWS]
+    if table == sums.DAYS and len(small := [part for part in own if part.rows < _FEW_DAYS]) > 1:
+        return small
+    levels: dict[int, list[Part]] = {}
+    for part in own:
+        levels.setdefault(part.level, []).append(part)
+    return next((group for group in levels.values() if len(group) >= _MERGE_WIDTH), [])
