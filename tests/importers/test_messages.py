@@ -197,6 +197,11 @@ def test_malformed_messages_are_refused_without_their_content(reader):
     assert noted(reading, "1 call with no result")
 
 
+def test_a_line_may_have_a_trailing_comma_or_a_whole_number_with_a_point(reader):
+    text = json_lines({"id": n, "messages": conversation()} for n in (1.0, 2.0))
+    assert reader.field("run", text.replace("]}\n", "],}\n")) == ["1", "1", "2", "2"]
+
+
 def test_half_an_emoji_spoils_nothing(reader):
     assert reader.field("error", json.dumps(chat("c", "Error: \ud83d"))) == ["Error: ?"]
 

@@ -4,6 +4,7 @@ import sys
 
 from daimon import Daimon
 from tests.server.serving import NO_MODEL, Site, backlog, client, messages, outcome, served, swings
+from tests.spans import request, tool_span
 from tests.stack import cli, environment
 
 WITHOUT_THE_EXTRA = """
@@ -96,3 +97,10 @@ def test_serve_on_kafka(fleet):
             http.post("/v1/events", json=swings("late"))
             live = (message for message in messages(response.iter_lines()) if "data" in message)
             assert next(live)["data"]["golem"] == "late"
+
+        spans = request(tool_span(1), tool_span(2, ""))
+        for _ in range(2):
+            refused = http.post("/v1/traces", json=spans).json()["partialSuccess"]
+            assert refused["rejectedSpans"] == "1"
+        http.post("/v1/events?wait=true", json=outcome("shop"))
+        assert http.post("/v1/vet", json={"golem": "shop", "tool": "search"}).json()["calls"] == 1

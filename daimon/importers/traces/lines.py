@@ -87,6 +87,8 @@ def _checked(kind: type[Call | Run], at_ms: int | None, fields: dict[str, Any]) 
 
 def as_name(value: object) -> str | None:
     """An id or label as the name of a run, task or model. A long one ends in its hash."""
+    if isinstance(value, float) and value.is_integer():  # As pandas saves a column with gaps.
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int):
         return None
     text = str(value)

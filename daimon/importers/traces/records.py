@@ -46,7 +46,14 @@ def _one_by_one(text: str) -> Iterator[Entry]:
             try:
                 value, at = _decode(piece, at)
             except (ValueError, RecursionError):
-                value = Malformed("tool", "it is not JSON, and may be cut short")
+                value = _leniently(piece[at:])
                 at = len(piece)
             yield Entry(Place(number, f"line {number}"), value)
         number += piece.count("\n", counted)
+
+
+def _leniently(text: str) -> Any:
+    try:
+        return parse_leniently(text)
+    except (ValueError, RecursionError):
+        return Malformed("tool", "it is not JSON, and may be cut short")
