@@ -2,13 +2,15 @@
 
 Each of 40 topics has a cautionary and an optimising lesson, stored among 1,000 other notes over
 60 days. An anxious and a confident golem ask about each topic, and the count is how often the
-lesson of their own kind comes first. Everything goes through the public client, and moods come
+lesson of their own kind comes first, and how often a briefing holds it.
+Everything goes through the public client, and moods come
 from outcomes. The second table is what `on_topic=True` lets through.
 """
 
 import argparse
 import tempfile
 from collections.abc import Iterator
+from html import unescape
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -126,6 +128,17 @@ def own_kind_first(daimon: Daimon, topics: list[Topic], way: Way, mood: str, oth
     )
 
 
+def briefed(daimon: Daimon, topics: list[Topic], way: Way, mood: str, others: int) -> int:
+    """How many 300-token briefings on a topic hold the lesson of the mood's own kind."""
+    golem = taught(daimon, topics, way, others)
+    induce(daimon, golem, mood, START_MS + SPAN_MS)
+    return sum(
+        (topic.caution if mood == "anxious" else topic.opportunity)
+        in unescape(daimon.brief(golem, topic.query, tokens=300).text)
+        for topic in topics
+    )
+
+
 def let_through(daimon: Daimon, topics: list[Topic], others: int) -> tuple[int, int, int]:
     """Lessons kept for their own query, other memories kept, and idle queries that get any."""
     golem = taught(daimon, topics, "plain", others)
@@ -154,7 +167,8 @@ def main() -> None:
             with Daimon.open(folder, settings=settings) as daimon:
                 for way in WAYS:
                     counts = (
-                        f"{mood} {own_kind_first(daimon, topics, way, mood, others)}"
+                        f"{mood} {own_kind_first(daimon, topics, way, mood, others)} "
+                        f"(briefed {briefed(daimon, topics, way, mood, others)})"
                         for mood in PNL_PCT
                     )
                     print(f"  {way:10}{', '.join(counts)}", flush=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from daimon.client.subscription import Subscription
 from daimon.client.sync import Daimon
+from daimon.schemas.briefing import Briefing
 from daimon.schemas.emotions import nearest_emotion, octant, plutchik_word
 from daimon.schemas.errors import (
     DaimonError,
@@ -53,12 +54,12 @@ if TYPE_CHECKING:
     from daimon.client.aio import AsyncDaimon
 
 __all__ = [
-    "Advice", "Anomaly", "AsyncDaimon", "Born", "Call", "Cortical", "Daimon", "DaimonAppraisal",
-    "DaimonError", "Decision", "Died", "DreamOutcome", "EmotionalShift", "Failure", "Gut", "Hit",
-    "Interaction", "InvalidInput", "InvalidSettings", "Knowledge", "Memory", "MoodUpdate",
-    "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection", "Regime", "Remember", "Run",
-    "SomaticMarkerFired", "StageFailed", "Subscription", "Testament", "Unavailable", "Vetted",
-    "Vitals", "nearest_emotion", "octant", "plutchik_word", "vitals_from",
+    "Advice", "Anomaly", "AsyncDaimon", "Born", "Briefing", "Call", "Cortical", "Daimon",
+    "DaimonAppraisal", "DaimonError", "Decision", "Died", "DreamOutcome", "EmotionalShift",
+    "Failure", "Gut", "Hit", "Interaction", "InvalidInput", "InvalidSettings", "Knowledge",
+    "Memory", "MoodUpdate", "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection",
+    "Regime", "Remember", "Run", "SomaticMarkerFired", "StageFailed", "Subscription", "Testament",
+    "Unavailable", "Vetted", "Vitals", "nearest_emotion", "octant", "plutchik_word", "vitals_from",
 ]  # fmt: skip
 
 

@@ -26,6 +26,10 @@ class Unavailable(DaimonError):
     """A server or store did not answer in time. Trying again may work."""
 
 
+class Unanswered(Unavailable):
+    """A request was stored, with any events that went before it, but no reply came."""
+
+
 class Fenced(DaimonError):
     """A commit was refused: the partition has another owner, or its store went back in time."""
 

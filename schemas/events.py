@@ -27,6 +27,9 @@ Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 PriceValue = Annotated[float, Meta(ge=limits.LEAST_PRICE, le=1e30)]
 Params = Annotated[dict[Name, Number | bool | Name], Meta(max_length=limits.PARAMS)]
 Vector = Annotated[list[Number], Meta(min_length=1, max_length=limits.VECTOR_LENGTH)]
+#: Longer than a name, since an inherited memory's id starts with its parent's name.
+MemoryId = Annotated[str, Meta(min_length=1, max_length=4_096)]
+MemoryIds = Annotated[list[MemoryId], Meta(max_length=1_000)]
 Side = Literal["long", "short"]
 AnomalyKind = Literal["depeg", "exploit", "liquidity", "gas"]
 
@@ -110,13 +113,14 @@ class Position(GolemEvent, kw_only=True, tag="strategy.position"):
 
 
 class Outcome(GolemEvent, kw_only=True, tag="strategy.outcome"):
-    """A realised profit or loss, in percent of capital."""
+    """A realised profit or loss, in percent of capital. It is credited to `memory_ids`."""
 
     pnl_pct: Number
     expected_pct: Number | None = None
     asset: Name | None = None
     situation: Traits | None = None
     params: Params | None = None
+    memory_ids: MemoryIds | None = None
 
 
 class Prediction(GolemEvent, kw_only=True, tag="strategy.prediction"):

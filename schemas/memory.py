@@ -64,6 +64,7 @@ class MemorySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     topic_similarity: Annotated[float, Meta(ge=0, le=2)] = 0.45
     flashbulb_valence: Annotated[int, Meta(ge=1, le=129)] = 90
     max_steps: Annotated[int, Meta(ge=1, le=10**12)] = 20_000_000
+    auto_dream: bool = False
 
 
 class EmotionalTag(Struct, frozen=True, gc=False):

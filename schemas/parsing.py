@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -27,7 +27,8 @@ class _Typed(msgspec.Struct):
 _decode_type = msgspec.json.Decoder(_Typed).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 
-_KINDS_BY_RULES_VERSION = {1: v1.KINDS, 2: BUILT_IN}
+_KINDS: tuple[type[Event], ...] = (*BUILT_IN, Request)
+_KINDS_BY_RULES_VERSION = {1: v1.KINDS, 2: _KINDS}
 _BOM = b"\xef\xbb\xbf"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _BRACKETS = re.compile(rb"[][{}]")
@@ -39,12 +40,11 @@ _PATTERNS = {
 
 
 class Parser:
-    """Reads requests, the built-in `kinds` of event, and the `own` kinds that rules declare."""
+    """Reads the built-in `kinds`, requests among them, and the `own` kinds that rules declare."""
 
-    def __init__(self, own: Iterable[str] = (), kinds: Iterable[type[Event]] = BUILT_IN) -> None:
-        kinds = (*kinds, Request)
+    def __init__(self, own: Iterable[str] = (), kinds: Sequence[type[Event]] = _KINDS) -> None:
         self._own = frozenset(own)
-        current = {kind.__struct_config__.tag: kind for kind in BUILT_IN}
+        current = {kind.__struct_config__.tag: kind for kind in _KINDS}
         #: For each superseded definition of a kind, the one that the rules take.
         self._successors: dict[type[Event], Any] = {
             kind: current[tag]

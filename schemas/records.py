@@ -177,6 +177,8 @@ class Result(Record, tag="Result"):
     pnl_pct: float | None = None
     #: Whose prediction it was, if not the golem's own.
     source: str | None = None
+    #: The memories to credit with it.
+    memory_ids: tuple[str, ...] = ()
 
 
 class Claimed(Record, tag="Claimed"):
@@ -348,13 +350,14 @@ class Memorable(Record, tag="Memorable"):
 
 
 class Lesson(Record, tag="Lesson"):
-    """For retrieval: how a situation turned out, to be learnt as associations."""
+    """For retrieval: how a situation turned out, for associations and the memories behind it."""
 
     origin: str
     at_ms: int
     golem: str
     traits: list[str]
     valence: float
+    memory_ids: tuple[str, ...] = ()
 
 
 class Bequest(Record, tag="Bequest"):

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta, Raw, Struct, json
 
-from daimon.schemas.events import GolemEvent, Name, Params, Text, Traits
+from daimon.schemas.briefing import Parts
+from daimon.schemas.events import GolemEvent, MemoryId, MemoryIds, Name, Params, Text, Traits
 from daimon.schemas.experience import (
     DreamPlan,
     DreamReport,
@@ -26,10 +27,6 @@ from daimon.schemas.memory import Consolidated, Memory, MoodSummary, Query, Reca
 from daimon.schemas.pad import Pad
 
 R = TypeVar("R")
-
-#: Longer than a name, since an inherited memory's id starts with its parent's name.
-MemoryId = Annotated[str, Meta(min_length=1, max_length=4_096)]
-MemoryIds = Annotated[list[MemoryId], Meta(max_length=1_000)]
 
 
 class Ask(
@@ -164,6 +161,28 @@ class AskTestament(Question[Testament], frozen=True, tag="testament"):
         return json.decode(answer, type=Lessons)
 
 
+class Brief(Ask[Parts], frozen=True, tag="brief"):
+    """`error` is the latest that the golem met, and `plain` leaves its mood out of the search.
+
+    With `peek` or `at_ms`, a gut feeling does not fire and a memory is not refreshed.
+    """
+
+    query: Text = ""
+    error: Text = ""
+    situation: Traits = []
+    tool: Name | None = None
+    asset: Name | None = None
+    run: Name | None = None
+    memories: Annotated[int, Meta(ge=0, le=1_000)] = 5
+    at_ms: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
+    peek: bool = False
+    plain: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return self.peek or self.at_ms is not None
+
+
 AnyAsk = (
     Recall
     | Feedback
@@ -181,6 +200,7 @@ AnyAsk = (
     | Dream
     | AskTestament
     | AskPlaybook
+    | Brief
 )
 
 

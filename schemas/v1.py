@@ -11,8 +11,17 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from daimon.schemas import events
-from daimon.schemas.events import Event, GolemEvent, MarketEvent, Name, PriceValue
+from daimon.schemas import events, requests
+from daimon.schemas.events import (
+    Event,
+    GolemEvent,
+    MarketEvent,
+    Name,
+    Number,
+    Params,
+    PriceValue,
+    Traits,
+)
 from daimon.schemas.pad import Signed
 from daimon.schemas.settings import Settings
 
@@ -38,12 +47,40 @@ class Knowledge(GolemEvent, kw_only=True, tag="strategy.knowledge"):
     situation: events.Traits | None = None
 
 
+class Outcome(GolemEvent, kw_only=True, tag="strategy.outcome"):
+    pnl_pct: Number
+    expected_pct: Number | None = None
+    asset: Name | None = None
+    situation: Traits | None = None
+    params: Params | None = None
+
+
+class Request(GolemEvent, kw_only=True, tag="memory.request"):
+    ask: (
+        requests.Recall
+        | requests.Feedback
+        | requests.Forget
+        | requests.ListMemories
+        | requests.Consolidate
+        | requests.MoodSummaries
+        | requests.CheckVector
+        | requests.Reembed
+        | requests.Rpc
+        | requests.AskGut
+        | requests.AskLearned
+        | requests.Propose
+        | requests.PlanDream
+        | requests.Dream
+        | requests.AskTestament
+    )
+
+
 KINDS: tuple[type[Event], ...] = (
     Price,
     events.Regime,
     events.Anomaly,
     Position,
-    events.Outcome,
+    Outcome,
     events.Prediction,
     events.Failure,
     events.Interaction,
@@ -55,6 +92,7 @@ KINDS: tuple[type[Event], ...] = (
     events.Died,
     events.Remember,
     events.DreamOutcome,
+    Request,
 )
 
 

@@ -84,6 +84,11 @@ def market_name(scope: str, asset: str) -> str:
     return f"{MARKET}{scope}\t{asset}"
 
 
+def market_names(golem: str, asset: str | None) -> list[str]:
+    """The views that advice on `asset` is made from, if the golem does not hold it."""
+    return [] if asset is None else [market_name(scope, asset) for scope in scopes_of(golem)]
+
+
 def team_of(golem: str) -> str:
     """Who shares experience of tools: a clade, or a lone golem. It is no golem's name."""
     clade = clade_of(golem)

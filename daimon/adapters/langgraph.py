@@ -1,25 +1,25 @@
-"""A LangGraph node that routes by tier and brings the golem's context and memories."""
+"""A LangGraph node that reports tool results, brings the golem's briefing and routes by tier."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NotRequired
 
 import msgspec
 from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import MessagesState
 from langgraph.types import Command
 
+from daimon.adapters import _langgraph_calls as calls
 from daimon.client.sync import Daimon
-from daimon.processors.mood.advice.prompt import safe_line
-from daimon.schemas.errors import DaimonError, InvalidInput
-from daimon.schemas.memory import Hit
+from daimon.schemas.errors import InvalidInput
 
 __all__ = ["DaimonNode", "DaimonState", "with_context"]
 
 log = logging.getLogger(__name__)
 
 _QUERY_LENGTH = 2_000
-_MEMORY_LENGTH = 500
 
 State = Mapping[str, Any]
 
@@ -30,6 +30,8 @@ class DaimonState(MessagesState):
     daimon_advice: NotRequired[dict[str, Any]]
     daimon_memories: NotRequired[list[dict[str, Any]]]
     daimon_prompt: NotRequired[str]
+    #: The last tool result that Daimon is known to have.
+    daimon_reported: NotRequired[str | None]
 
 
 def _last_question(state: State) -> str:
@@ -43,6 +45,8 @@ class DaimonNode:
     With no `routes` the graph's own edges apply. `golem` and `query` may read the state; the
     query is the last human message unless given. An outage never stops the graph, and never
     sends it to tier 2.
+
+    Each `ToolMessage` is published once as a `strategy.call`, unless `report_calls` is off.
     """
 
     def __init__(
@@ -53,6 +57,8 @@ class DaimonNode:
         *,
         memories: int = 3,
         query: Callable[[State], str] = _last_question,
+        tokens: int = 500,
+        report_calls: bool = True,
     ) -> None:
         if not isinstance(daimon, Daimon):
             raise InvalidInput("pass a `Daimon`; under `ainvoke` LangGraph runs it on a thread")
@@ -63,29 +69,40 @@ class DaimonNode:
         self._routes = routes
         self._memories = memories
         self._query = query
+        self._tokens = tokens
+        self._report_calls = report_calls
 
-    def __call__(self, state: State) -> Command[str]:
+    def __call__(self, state: State, config: RunnableConfig | None = None) -> Command[str]:
         golem = self._golem if isinstance(self._golem, str) else self._golem(state)
-        advice = self._daimon.advise(golem)
-        # In an outage a recall would only wait out its timeout.
-        hits = [] if advice.status == "unavailable" else self._recall(golem, state)
-        lines = [self._daimon.context(golem, learned=True)]
-        lines += [f"<memory>{safe_line(hit.text, _MEMORY_LENGTH)}</memory>" for hit in hits]
-        update = {
-            "daimon_advice": msgspec.to_builtins(advice),
-            "daimon_memories": msgspec.to_builtins(hits),
-            "daimon_prompt": "\n".join(lines),
-        }
-        return Command(update=update, goto=self._routes[advice.tier] if self._routes else ())
-
-    def _recall(self, golem: str, state: State) -> list[Hit]:
-        if not self._memories or not (text := self._query(state)[:_QUERY_LENGTH]).strip():
-            return []
+        messages = convert_to_messages(state.get("messages", ()))
+        reported = state.get("daimon_reported")
+        run = None
+        events = []
+        if self._report_calls:
+            run = calls.run_of(messages, (config or {}).get("configurable", {}).get("thread_id"))
+            events = calls.results_after(reported, messages, golem, run)
+        brief = partial(
+            self._daimon.brief,
+            golem,
+            events=events,
+            tool=calls.about_to_call(messages),
+            run=run,
+            tokens=self._tokens,
+        )
         try:
-            return list(self._daimon.recall(golem, text, self._memories))
-        except DaimonError as error:
+            briefing = brief(self._query(state)[:_QUERY_LENGTH], memories=self._memories)
+        except InvalidInput as error:  # Nothing was sent.
             log.warning("going on without the memories of %r: %s", golem, error)
-            return []
+            briefing = brief(memories=0)
+        update = {
+            "daimon_advice": msgspec.to_builtins(briefing.advice),
+            "daimon_memories": msgspec.to_builtins(briefing.hits),
+            "daimon_prompt": briefing.text,
+            # Those that were not delivered go again with the next pass.
+            "daimon_reported": events[-1].id if events and briefing.delivered else reported,
+        }
+        goto = self._routes[briefing.advice.tier] if self._routes else ()
+        return Command(update=update, goto=goto)
 
 
 def with_context(state: State, instructions: str = "") -> list[AnyMessage]:

@@ -7,7 +7,19 @@ import os
 import sys
 from collections.abc import Sequence
 
-from daimon.cli import demo, evaluate, files, fleet, history, mcp, memory, reading, serve, settings
+from daimon.cli import (
+    briefing,
+    demo,
+    evaluate,
+    files,
+    fleet,
+    history,
+    mcp,
+    memory,
+    reading,
+    serve,
+    settings,
+)
 from daimon.cli.common import Commands, add_common, warn
 from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings, UnreadableFile
 
@@ -21,7 +33,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="store_true", help="print the version")
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
-    for module in (demo, files, reading, memory, serve, mcp, evaluate, fleet, history, settings):
+    for module in (
+        demo, files, reading, briefing, memory, serve, mcp, evaluate, fleet, history, settings
+    ):  # fmt: skip
         module.register(commands)
     return parser
 

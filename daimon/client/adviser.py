@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -21,6 +23,9 @@ from daimon.streams import clock
 
 V = TypeVar("V", bound=View)
 
+#: A reply does not wait for mood's checkpoint, so Redis may trail it for a moment.
+_REDIS_TRAILS_S = 10.0
+
 _decode_cortical = msgspec.json.Decoder(Cortical).decode
 
 
@@ -35,6 +40,8 @@ class _Seen(NamedTuple):
     #: As it was read, so that the same bytes are not decoded again.
     found: object
     confirmed_s: float
+    #: It came in a reply, and has not been read from the store since.
+    is_from_reply: bool = False
 
 
 class Adviser(ForkAware):
@@ -70,6 +77,8 @@ class Adviser(ForkAware):
         else:
             cortical = decoded(found, Cortical)
         if seen and (cortical is None or cortical.tick < seen.cortical.tick):
+            if seen.is_from_reply and time.monotonic() - seen.confirmed_s < _REDIS_TRAILS_S:
+                return seen.cortical, rest
             raise Unavailable("cortical state went back in time and is being rebuilt")
         if cortical is None:
             return None, rest
@@ -79,23 +88,43 @@ class Adviser(ForkAware):
             self._seen[golem] = _Seen(cortical, found, time.monotonic())
         return cortical, rest
 
-    def advise(self, question: Question, at_ms: int | None) -> tuple[Advice, Cortical | None]:
-        """The advice, and the state it came from if that is the current one."""
+    def _read_reply(
+        self, golem: str, others: list[str], replied: Mapping[str, bytes]
+    ) -> tuple[Cortical | None, list[View | bytes | None]]:
+        found = replied.get(CORTICAL + golem)
+        if cortical := decoded(found, Cortical):
+            with self._noting:
+                seen = self._seen.get(golem)
+                if seen is None or seen.cortical.tick <= cortical.tick:
+                    self._seen[golem] = _Seen(cortical, found, time.monotonic(), is_from_reply=True)
+        return cortical, [replied.get(name) for name in others]
+
+    def advise(
+        self, question: Question, at_ms: int | None, replied: Mapping[str, bytes] | None = None
+    ) -> tuple[Advice, Cortical | None]:
+        """The advice, and the state it came from if that is the current one.
+
+        It is made from the views that came with a reply, if `replied` has those, and else from
+        the stored ones.
+        """
         question.check()
         config = self._config
         now_ms = clock.now_ms() if at_ms is None else at_ms
         if not config.enabled or config.shadow:
             reason = "Daimon is in shadow mode" if config.enabled else "Daimon is switched off"
             return reader.neutral(question.golem, "ok", 1.0, reason, now_ms), None
+        read = self._read if replied is None else partial(self._read_reply, replied=replied)
         try:
             market_names = question.market_names()
-            cortical, found = self._read(question.golem, market_names + question.effort_names())
+            cortical, found = read(question.golem, market_names + question.effort_names())
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
                 root = self._backend.warehouse()
                 advice = past.advice_at(root, question, at_ms, config.fallback_risk_scale)
                 return reader.aged(advice or self._unknown(question, now_ms), now_ms), None
             if question.asset and not _is_held(cortical, question):
-                self._note_markets(market_names, found[: len(market_names)])
+                self._note_markets(
+                    market_names, found[: len(market_names)], certain=replied is not None
+                )
         except DaimonError as error:
             return self._in_outage(question, now_ms, at_ms, str(error)), None
         if cortical is None:
@@ -105,8 +134,10 @@ class Adviser(ForkAware):
             advice = reader.for_run(advice, cortical, decoded(found[-1], Effort))
         return reader.aged(advice, now_ms), cortical
 
-    def _note_markets(self, names: list[str], found: list[View | bytes | None]) -> None:
-        if not any(found):
+    def _note_markets(
+        self, names: list[str], found: list[View | bytes | None], *, certain: bool
+    ) -> None:
+        if not (certain or any(found)):
             found = self._backend.views(names, certain=True)
         for name, each in zip(names, found, strict=True):
             if market := decoded(each, Market):

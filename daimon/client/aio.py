@@ -84,6 +84,7 @@ class AsyncDaimon(_Ready, ForkAware):
     subscribe = _subscriber(Daimon.subscribe)
 
     publish = _verb(Daimon.publish)
+    brief = _verb(Daimon.brief)
     flush = _verb(Daimon.flush)
     sql = _verb(Daimon.sql)
     reflect = _verb(Daimon.reflect)

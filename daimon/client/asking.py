@@ -9,7 +9,7 @@ import msgspec
 
 from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend
-from daimon.client.encoding import checked, plain
+from daimon.client.encoding import checked, plain, request_payload, traits_of
 from daimon.client.playbook import markdown
 from daimon.client.question import Question
 from daimon.schemas import requests
@@ -163,9 +163,7 @@ class Asking:
         peek: bool = False,
     ) -> Gut:
         """How things like this have turned out. A warning tightens advice, unless you `peek`."""
-        if isinstance(situation, Mapping):
-            raise InvalidInput("`situation` is a list of traits; a mapping belongs in `params`")
-        traits = [situation] if isinstance(situation, str) else list(situation or ())
+        traits = traits_of(situation)
         ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
         gut = self._ask(golem, requests.AskGut, None, **ask)
         silenced = not self._config.enabled or self._config.shadow
@@ -229,9 +227,8 @@ class Asking:
         **fields: Any,
     ) -> T:
         request_id = request_id or uuid4().hex
-        ask = {"verb": verb.__struct_config__.tag, **fields}
-        request = {"type": "memory.request", "golem": golem, "id": request_id, "ts": ts, "ask": ask}
-        reply = self._backend.ask(checked(request)[0], golem, request_id)
+        payload = request_payload(golem, verb, request_id, ts, fields)
+        reply = self._backend.ask(payload, golem, request_id)
         if reply.error is not None:
             raise InvalidInput(reply.error)
         try:

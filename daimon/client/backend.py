@@ -50,8 +50,18 @@ class Backend(JournalStore, Protocol):
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         """Returns once the records are durable. `notes` join the ledger with or after them."""
 
-    def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
-        """Publish a request and wait for its reply."""
+    def ask(
+        self,
+        payload: bytes,
+        golem: str,
+        request_id: str,
+        after: Sequence[Labelled] = (),
+        wait_s: float | None = None,
+    ) -> Reply:
+        """Publish the records `after`, then a request, and wait for its reply.
+
+        Raises `Unanswered` if none comes. `wait_s` shortens the time allowed for each of the two.
+        """
 
     def rebuild(self, *, log: bool, state: bool) -> None: ...
 

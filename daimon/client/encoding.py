@@ -10,6 +10,8 @@ from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event
 from daimon.schemas.parsing import Parser
+from daimon.schemas.requests import Ask
+from daimon.schemas.times import TimeLike
 from daimon.streams.clock import now_ms
 
 EventLike = Event | Mapping[str, Any] | bytes | str
@@ -43,6 +45,24 @@ def checked(fields: Mapping[str, Any]) -> tuple[bytes, Event]:
     if screened.event is None or screened.refusal:
         raise InvalidInput(screened.refusal)
     return payload, screened.event
+
+
+def request_payload(
+    golem: str,
+    verb: type[Ask[Any]],
+    request_id: str,
+    ts: TimeLike | None,
+    fields: Mapping[str, Any],
+) -> bytes:
+    ask = {"verb": verb.__struct_config__.tag, **fields}
+    request = {"type": "memory.request", "golem": golem, "id": request_id, "ts": ts, "ask": ask}
+    return checked(request)[0]
+
+
+def traits_of(situation: str | Iterable[str] | None) -> list[str]:
+    if isinstance(situation, Mapping):
+        raise InvalidInput("`situation` is a list of traits; a mapping belongs in `params`")
+    return [situation] if isinstance(situation, str) else list(situation or ())
 
 
 def payloads(events: EventLike | Iterable[EventLike]) -> list[bytes]:

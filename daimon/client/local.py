@@ -64,7 +64,15 @@ class LocalBackend(ForkAware):
             last = first + _RECORD_EVENTS >= len(records)
             self.engine.publish(records[first : first + _RECORD_EVENTS], notes if last else ())
 
-    def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
+    def ask(
+        self,
+        payload: bytes,
+        golem: str,
+        request_id: str,
+        after: Sequence[Labelled] = (),
+        wait_s: float | None = None,
+    ) -> Reply:
+        self.publish(after)
         with self.engine.mutex:
             if not self.engine.is_writer:
                 request = Parser().parse(payload)

@@ -4,7 +4,7 @@ from typing import NamedTuple, get_args
 
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Side
-from daimon.schemas.views import EFFORT, market_name, run_key, scopes_of
+from daimon.schemas.views import EFFORT, market_names, run_key
 
 
 class Question(NamedTuple):
@@ -23,6 +23,4 @@ class Question(NamedTuple):
         return [] if self.run is None else [EFFORT + run_key(self.golem, self.run)]
 
     def market_names(self) -> list[str]:
-        if self.asset is None:
-            return []
-        return [market_name(scope, self.asset) for scope in scopes_of(self.golem)]
+        return market_names(self.golem, self.asset)

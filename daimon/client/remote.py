@@ -83,8 +83,16 @@ class RemoteBackend(ForkAware):
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         self.call(lambda fleet: fleet.publish(records, notes))
 
-    def ask(self, payload: bytes, golem: str, request_id: str) -> Reply:
-        value = self.call(lambda fleet: fleet.ask(payload, reply_key(golem, request_id)))
+    def ask(
+        self,
+        payload: bytes,
+        golem: str,
+        request_id: str,
+        after: Sequence[Labelled] = (),
+        wait_s: float | None = None,
+    ) -> Reply:
+        key = reply_key(golem, request_id)
+        value = self.call(lambda fleet: fleet.ask([*after, (payload, "")], key, wait_s))
         return msgspec.json.decode(value, type=Reply)
 
     def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:

@@ -10,12 +10,14 @@ from daimon import configuration
 from daimon.client import tracing, vetting
 from daimon.client.asking import Asking
 from daimon.client.backend import Backend
-from daimon.client.encoding import EventLike, checked, payloads
+from daimon.client.briefer import Briefer, Turn
+from daimon.client.encoding import EventLike, checked, payloads, traits_of
 from daimon.client.question import Question
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.configuration import SettingsLike
 from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
+from daimon.schemas.briefing import Briefing
 from daimon.schemas.config import Config
 from daimon.schemas.digests import content_screen
 from daimon.schemas.errors import DaimonError
@@ -55,6 +57,7 @@ class Daimon(Asking):
         super().__init__(backend, config)
         self._settings = settings
         self._screen = content_screen(settings, keep=config.keep_call_content)
+        self._briefer = Briefer(backend, self._adviser, config, settings)
         self._subscriptions: WeakSet[Subscription] = WeakSet()
 
     @classmethod
@@ -122,6 +125,39 @@ class Daimon(Asking):
         An outage never raises: the verdict is then `unknown`.
         """
         return vetting.vet(self._backend, self._config, golem, tool, args, run)
+
+    def brief(
+        self,
+        golem: str,
+        query: str | None = None,
+        events: EventLike | Iterable[EventLike] = (),
+        *,
+        situation: str | Iterable[str] | None = None,
+        tool: str | None = None,
+        asset: str | None = None,
+        side: Side | None = None,
+        run: str | None = None,
+        tokens: int = 500,
+        at: TimeLike | None = None,
+        memories: int = 5,
+        peek: bool = False,
+    ) -> Briefing:
+        """Publish `events`, then give the advice and the text most worth `tokens` of a prompt.
+
+        The other arguments say what the golem is about to do. With `peek` or `at`, asking leaves
+        no trace. An outage never raises: see the briefing's `delivered` and `notes`.
+        """
+        turn = Turn(
+            question=Question(golem, asset, side, run),
+            query=query or "",
+            situation=traits_of(situation),
+            tool=tool,
+            tokens=tokens,
+            memories=memories,
+            at_ms=_ms(at),
+            peek=peek,
+        )
+        return self._briefer.brief(turn, [*map(self._screen, payloads(events))])
 
     def context(
         self, golem: str, *, at: TimeLike | None = None, recent: int = 3, learned: bool = False

@@ -67,6 +67,19 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
     call.spend_batch(len(payloads))
 
     source = new_source(call)
+    records, reasons = screen_batch(call, payloads, source)
+    for label, reason in send(call, records, source, wait=params.wait):
+        if label.startswith(source):
+            reasons.setdefault(int(label.removeprefix(source)), reason)
+    refused = [Refused(index, reasons[index]) for index in sorted(reasons)]
+    accepted = len(payloads) - len(refused)
+    return Answer(200 if not refused else 207 if accepted else 422, Published(accepted, refused))
+
+
+def screen_batch(
+    call: HttpCall, payloads: list[bytes], source: str
+) -> tuple[list[Labelled], dict[int, str]]:
+    """The records to send, and by index why any is refused. Raises for one outside the key."""
     parser = parser_for(call.services.settings)
     arrived_ms = now_ms()
     records: list[Labelled] = []
@@ -90,13 +103,7 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
             # What was checked is what is sent, whatever a parser makes of a repeated key.
             payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
-
-    for label, reason in send(call, records, source, wait=params.wait):
-        if label.startswith(source):
-            reasons.setdefault(int(label.removeprefix(source)), reason)
-    refused = [Refused(index, reasons[index]) for index in sorted(reasons)]
-    accepted = len(payloads) - len(refused)
-    return Answer(200 if not refused else 207 if accepted else 422, Published(accepted, refused))
+    return records, reasons
 
 
 def new_source(call: HttpCall) -> str:

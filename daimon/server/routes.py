@@ -13,12 +13,14 @@ from daimon.processors.mood.advice.reader import aged
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, Name
 from daimon.schemas.times import to_ms
-from daimon.server import publishing, rpc, streaming, traces, verbs
+from daimon.server import briefing, publishing, rpc, streaming, traces, verbs
 from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
 from daimon.server.verbs import OfGolem, QueryTime
 from daimon.streams.clock import now_ms
 
-ROUTES = Routes(publishing.routes, traces.routes, verbs.routes, rpc.routes, streaming.routes)
+ROUTES = Routes(
+    publishing.routes, traces.routes, verbs.routes, briefing.routes, rpc.routes, streaming.routes
+)
 
 
 def _ms(moment: str | None, field: str) -> int | None:

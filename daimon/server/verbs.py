@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from daimon.schemas import events, limits
-from daimon.schemas.events import GolemName, Name, Traits, Vector
+from daimon.schemas.events import GolemName, MemoryId, Name, Traits, Vector
 from daimon.schemas.experience import Cause, Gut, Testament, Vetted
 from daimon.schemas.memory import Band, Memory, Recalled, Valence
 from daimon.schemas.outputs import Advice, Cortical
 from daimon.schemas.pad import Unit
-from daimon.schemas.requests import MemoryId
 from daimon.schemas.times import to_iso
 from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
 from daimon.streams.clock import now_ms

@@ -245,6 +245,7 @@ class GolemEventAppraiser:
             traits=situation.traits,
             pnl_pct=pnl_pct,
             source=event.source if type(event) is events.Prediction else None,
+            memory_ids=tuple(event.memory_ids or ()) if type(event) is events.Outcome else (),
         )
         return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
 

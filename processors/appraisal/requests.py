@@ -1,9 +1,11 @@
-"""Appraisal's part in requests: gut feelings, proposals, and what has been learnt."""
+"""Appraisal's part in requests: gut feelings, briefings, proposals, and what has been learnt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from msgspec import Raw, json
 from msgspec.structs import asdict, replace
 
+from daimon.processors.appraisal import briefing
 from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, joint_effects
@@ -16,6 +18,7 @@ from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import requests
+from daimon.schemas.briefing import Parts
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import home_of_golem
 from daimon.schemas.experience import (
@@ -32,6 +35,7 @@ from daimon.schemas.pad import clamp
 from daimon.schemas.records import Asked, Entry, Felt
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import MarkerSettings
+from daimon.schemas.views import View, market_names
 
 _SHOWN = 5
 _BELIEFS_TAUGHT = 10
@@ -46,8 +50,10 @@ class AppraisalRequests:
         beliefs: Beliefs,
         calls: Calls,
         rules: Variants,
+        view: Callable[[str], View | None],
     ) -> None:
         self._calls = calls
+        self._view = view
         self._roster = roster
         self._markers = markers
         self._beliefs = beliefs
@@ -85,6 +91,8 @@ class AppraisalRequests:
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
                 asked.answer = ask.encode(self._gut(asked, situation, settings))
+            case requests.Brief():
+                asked.answer = ask.encode(self._brief(asked, ask, settings))
             case requests.AskLearned():
                 held = self._beliefs.of(name)
                 learned = Learned(self._markers.of(name), list(held.beliefs.values()), held.text)
@@ -112,6 +120,27 @@ class AppraisalRequests:
         beliefs = self._beliefs.surest(golem, _BELIEFS_TAUGHT)
         notes = self._beliefs.of(golem).text
         return replace(self._markers.lessons(golem), beliefs=beliefs, notes=notes)
+
+    def _brief(self, asked: Asked, ask: requests.Brief, settings: MarkerSettings) -> Parts:
+        golem = asked.golem
+        traits = ask.situation or briefing.traits_named(ask.query, self._markers, golem)
+        situation = Situation(traits, ask.tool or ask.asset)
+        held = self._beliefs.of(golem)
+        views = {name: self._view(name) for name in market_names(golem, ask.asset)}
+        parts = Parts(
+            views={name: Raw(json.encode(view)) for name, view in views.items() if view},
+            error=ask.error or self._calls.latest_error(golem, ask.run),
+            gut=self._gut(asked, situation, settings),
+            beliefs=briefing.apt_beliefs(list(held.beliefs.values()), situation),
+            rolling_text=held.text,
+        )
+        if ask.tool:
+            parts.tool = ask.tool
+            parts.vetted = self._calls.vet(golem, ask.tool, ask.run)
+        # Where the whole has gone well, a part that went badly elsewhere is no cause to warn.
+        if settings.enabled and parts.gut.verdict != "confident":
+            parts.warnings = briefing.warnings(self._markers, golem, situation)
+        return parts
 
     def _hunch(self, golem: str, situation: Situation) -> Hunch:
         """Its own, but never better than the clade's experience of the tool."""

@@ -80,7 +80,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         )
         self._keeps_warnings = rules.keeps_warnings
         self._requests = AppraisalRequests(
-            self.tables, self._roster, self._markers, self._beliefs, self.calls, rules
+            self.tables, self._roster, self._markers, self._beliefs, self.calls, rules, self.view
         )
 
     def after_settings(self) -> list[Ended]:

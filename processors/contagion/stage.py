@@ -36,7 +36,7 @@ from daimon.schemas.records import (
     Shared,
     Told,
 )
-from daimon.schemas.requests import AskGut, AskLearned
+from daimon.schemas.requests import AskGut, AskLearned, Brief
 from daimon.schemas.times import MINUTE_MS
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
@@ -95,6 +95,11 @@ class ContagionStage(Stage[Felt, Felt]):
                 learned.peers = self._trust.peers(name)
                 learned.markers += self._hearsay.markers(name)
                 asked.answer = ask.encode(learned)
+            case Brief() if asked.firsthand:
+                self.tables.bring_back(name)
+                parts = ask.decode(asked.answer)
+                parts.gut = self._hearsay.colour(name, parts.gut, asked.firsthand)
+                asked.answer = ask.encode(parts)
             case AskGut() if asked.firsthand:
                 self.tables.bring_back(name)
                 gut = self._hearsay.colour(name, ask.decode(asked.answer), asked.firsthand)

@@ -1,4 +1,8 @@
-"""Mood's part in requests: gut feelings that fire, dreams that calm, and testaments."""
+"""Mood's part in requests: gut feelings that fire, briefings, dreams that calm, and testaments."""
+
+from collections.abc import Callable
+
+from msgspec import Raw, json
 
 from daimon.processors.fold.tables import StateTable
 from daimon.processors.mood.life.biographer import Biographer
@@ -12,12 +16,30 @@ from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Asked, Logged
 from daimon.schemas.scoped import Scoped
+from daimon.schemas.views import CORTICAL, EFFORT, View, run_key
+
+
+def _just_failed(mind: Mind, run: str | None) -> str:
+    """The golem's latest event in words, if that was a failure and not another run's."""
+    if mind.last is None:
+        return ""
+    if mind.last.trigger == "strategy.call":
+        has_failed = bool(mind.run and mind.run.streak and run in (None, mind.run.name))
+    else:
+        has_failed = mind.last.trigger == "strategy.failure"
+    return mind.last.cause if has_failed else ""
 
 
 class MoodRequests:
     def __init__(
-        self, minds: StateTable[Mind], biographer: Biographer, ticks: Ticks, scoped: Scoped
+        self,
+        minds: StateTable[Mind],
+        biographer: Biographer,
+        ticks: Ticks,
+        scoped: Scoped,
+        view: Callable[[str], View | None],
     ) -> None:
+        self._view = view
         self._minds = minds
         self._biographer = biographer
         self._ticks = ticks
@@ -38,6 +60,8 @@ class MoodRequests:
         match ask := asked.ask:
             case requests.AskGut(peek=False) if not mind.dead:
                 return self._apply_gut_feeling(asked, ask.decode(asked.answer))
+            case requests.Brief():
+                return self._brief(asked, ask, mind)
             case requests.Dream():
                 return self._dream(asked, ask.ids)
             case requests.Forget():
@@ -48,6 +72,18 @@ class MoodRequests:
             case requests.AskTestament():
                 asked.error = "`mortality.death_review` is off, so no life is recorded"
         return []
+
+    def _brief(self, asked: Asked, ask: requests.Brief, mind: Mind) -> list[Logged]:
+        """The gut feeling about a situation fires first, so that the advice shows it."""
+        parts = ask.decode(asked.answer)
+        parts.error = parts.error or _just_failed(mind, ask.run)
+        fires = ask.situation and not ask.only_reads and not mind.dead
+        logged = self._apply_gut_feeling(asked, parts.gut) if fires else []
+        for name in (CORTICAL + asked.golem, EFFORT + run_key(asked.golem, ask.run)):
+            if view := self._view(name):
+                parts.views[name] = Raw(json.encode(view))
+        asked.answer = ask.encode(parts)
+        return logged
 
     def _apply_gut_feeling(self, asked: Asked, gut: Gut) -> list[Logged]:
         """A warning tightens advice until the next gut feeling or result."""

@@ -52,7 +52,9 @@ class MoodStage(Stage[Felt, Logged]):
     def configured(self) -> None:
         self._variants = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
         self._ticks = Ticks(self._alerts, self._biographer, self.scoped, self._variants)
-        self._requests = MoodRequests(self.minds, self._biographer, self._ticks, self.scoped)
+        self._requests = MoodRequests(
+            self.minds, self._biographer, self._ticks, self.scoped, self.view
+        )
 
     def apply(self, item: Felt) -> list[Logged]:
         match item:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import Associations
+from daimon.processors.retrieval.briefing import add_memories
 from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.variants import Variants
 from daimon.schemas import limits, requests
@@ -15,10 +16,13 @@ from daimon.schemas.events import home_of_golem
 from daimon.schemas.experience import DreamPlan, DreamReport, Playbook
 from daimon.schemas.records import Asked
 from daimon.schemas.requests import Reply
+from daimon.schemas.times import HOUR_MS
 
 _REPLIES_KEPT = 4
 _WIDENING_TERMS = 8
 _URGENT_LOAD = 0.5
+#: One dream may leave the load high, and the next turn must not dream again.
+_BETWEEN_DREAMS_MS = HOUR_MS
 
 
 class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
@@ -42,6 +46,8 @@ class RetrievalRequests:
         #: For retries: each golem's last few replies, and how many it has had.
         self._replies = tables.open("replies", _KeptReply, _golem_of)
         self._reply_counts = tables.open("reply_counts", int, by_name)
+        #: When each golem last dreamt. It is kept only with `auto_dream`.
+        self._dreamt_ms = tables.open("dreamt", int, by_name)
 
     def reply(self, asked: Asked) -> Reply:
         if not isinstance(asked.ask, requests.AskLearned):
@@ -104,7 +110,14 @@ class RetrievalRequests:
                 return ask.encode(
                     DreamPlan(load=load, urgent=load > _URGENT_LOAD, episodes=episodes)
                 )
+            case requests.Brief():
+                parts = ask.decode(asked.answer)
+                add_memories(parts, library, golem, ask, asked.mood, now_ms)
+                parts.dream_due = not ask.only_reads and self._is_dream_due(golem, now_ms)
+                return ask.encode(parts)
             case requests.Dream():
+                if library.settings.auto_dream:
+                    self._dreamt_ms.put(golem, now_ms)
                 dreamt = library.dream(golem, asked.mood, now_ms, ask.ids, ask.validated)
                 report = DreamReport(
                     replays=dreamt.replays,
@@ -124,6 +137,14 @@ class RetrievalRequests:
                 return asked.answer  # From earlier stages.
             case _:
                 assert_never(ask)
+
+    def _is_dream_due(self, golem: str, now_ms: int) -> bool:
+        last_ms = self._dreamt_ms.get(golem)
+        return (
+            self._library.settings.auto_dream
+            and (last_ms is None or now_ms - last_ms >= _BETWEEN_DREAMS_MS)
+            and self._library.emotional_load(golem) > _URGENT_LOAD
+        )
 
     def _drop_replies(self, golem: str) -> None:
         """A kept reply, a sibling's too, may quote the memory that was just forgotten."""

@@ -53,7 +53,9 @@ class RetrievalStage(Stage[Logged, Reply]):
             self._associations.settings = self.scoped.of(golem).associations
         match item:
             case Lesson():
-                self._associations.learn_outcome(item.golem, item.traits, item.valence)
+                if item.traits:
+                    self._associations.learn_outcome(item.golem, item.traits, item.valence)
+                self.library.credit(item.golem, item.memory_ids, item.valence > 0, item.at_ms)
             case Memorable() | Bequest():
                 try:
                     self._store(item)

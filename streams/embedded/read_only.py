@@ -2,8 +2,13 @@
 
 from itertools import chain
 
-from daimon.schemas.records import Entry
+from msgspec.structs import replace
+
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.records import Configure, Entry, JournalItem, LogItem
 from daimon.schemas.requests import Reply
+from daimon.schemas.settings import DEFAULTS
+from daimon.schemas.versions import RULES_VERSION
 from daimon.state.sqlite import SqliteStore
 from daimon.streams.clock import now_ms
 from daimon.streams.embedded.writer import load_stages
@@ -19,10 +24,18 @@ class ReadOnlyView:
     def ask(self, payload: bytes) -> Reply:
         """`payload` must be a valid request that changes nothing."""
         self._refresh()
-        log = chain.from_iterable(self._chain.run([Entry("read-only", 0, now_ms(), payload)]))
-        (reply,) = next(self._retrieval.run(log))
-        assert isinstance(reply, Reply)
-        return reply
+        entry = Entry("read-only", 0, now_ms(), payload)
+        log = self._fold([entry])
+        if isinstance(log[0], DeadLetter):
+            # The verb is newer than the store's rules. Only this copy is upgraded, for this once.
+            stored = self._chain.appraisal.journalled_settings or DEFAULTS
+            log = self._fold([Configure(replace(stored, rules_version=RULES_VERSION)), entry])
+            self._loaded = None
+        answers = chain.from_iterable(self._retrieval.run(log))
+        return next(answer for answer in answers if isinstance(answer, Reply))
+
+    def _fold(self, items: list[JournalItem]) -> list[LogItem]:
+        return [*chain.from_iterable(self._chain.run(items))]
 
     def _refresh(self) -> None:
         store = self._store

@@ -17,6 +17,7 @@ READING = {
     "learned",
     "testament",
     "playbook",
+    "brief",
     "recall",
     "gut",
 }
@@ -76,6 +77,10 @@ async def test_the_example_config_serves_every_reading_tool_and_changes_no_golem
             ),
         )
         assert (await call(client, "gut", golem="no/body"))["verdict"] == "unknown"
+        briefing = await call(client, "brief", golem=GOLEM, query="peg", situation=["pool"])
+        assert "- Warning: pool" in briefing["text"]
+        assert briefing["memory_ids"][0] == "peg"
+        assert "--write" in await refusal(client, "brief", golem=GOLEM, events=[{}])
         assert await call(client, "golems", clade="x' OR true --") == {"golems": []}
         assert "Unknown tool" in await refusal(client, "remember", golem=GOLEM, text="no")
         assert "ISO 8601" in await refusal(client, "advise", golem=GOLEM, at="yesterday")
@@ -112,13 +117,15 @@ async def test_with_write_an_assistant_can_teach_a_golem(data):
         await call(client, "propose", golem=GOLEM, proposal={"memory_append": "Mind the peg."})
         linked = await call(client, "rpc", golem=GOLEM, calls=[link])
         await call(client, "gut", golem=GOLEM, situation=["pool"])
+        briefing = await call(client, "brief", golem="a/b", events=[win | {"golem": "a/b"}])
+        assert briefing["advice"]["tick"] == 1
         with Daimon.open(data) as bot:  # The session is still open, yet the lock is free.
             bot.publish(Outcome(golem="beta/calm", pnl_pct=1.0))
             assert "one writer" in await refusal(client, "publish", events=[win])
 
     assert {tool.name for tool in tools} == READING | WRITING
     changing = {tool.name for tool in tools if not tool.annotations.read_only_hint}
-    assert changing == WRITING | {"recall", "gut"}
+    assert changing == WRITING | {"brief", "recall", "gut"}
     assert "events[1]" in mistake
     assert "pnl_pct" in mistake
     assert (memory["text"], memory["validated"]) == ("gas is dear", 1)

@@ -101,9 +101,9 @@ def test_langgraph(examples, tmp_path):
     _, calm, alarmed = run(examples / "langgraph_agent.py", tmp_path).split("--- to the ")
 
     assert calm.startswith("small")
-    assert "<memory>The quarterly report" in calm
+    assert "Memory: The quarterly report" in calm
     assert alarmed.startswith("large")
-    assert "<memory>After the last bridge exploit" in alarmed
+    assert "Memory: After the last bridge exploit" in alarmed
 
 
 def test_the_creatures_weights(examples, tmp_path):

@@ -38,6 +38,16 @@ def test_the_quick_start_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
     assert "alpha/scout" in (tmp_path / "daimon-report.html").read_text()
     assert "warning\n<daimon>" in capsys.readouterr().out
     assert "thin weekend volume" in printed["recall"]
+    assert "thin weekend volume" in printed["brief"]
+
+
+def test_the_briefing_page_shows_what_its_program_prints(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    code, shown = re.findall(
+        r"```\w+\n(.*?)```", (ROOT / "docs/briefing.md").read_text(), re.DOTALL
+    )
+    exec(code)
+    assert capsys.readouterr().out == shown
 
 
 @pytest.fixture(scope="module")

@@ -30,6 +30,7 @@ def requests_about(golem):
         "/v1/recall": {"json": {"golem": golem}},
         "/v1/feedback": {"json": {"golem": golem, "id": "new"}},
         "/v1/forget": {"json": {"golem": golem, "id": "new"}},
+        "/v1/brief": {"json": {"golem": golem}},
         "/v1/gut": {"json": {"golem": golem}},
         "/v1/vet": {"json": {"golem": golem, "tool": "search"}},
         "/rpc": {"params": {"golem": golem}, "json": {"method": "decay_activations"}},

@@ -11,7 +11,7 @@ from daimon.schemas import views
 from daimon.schemas.digests import digest, without_content
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.events import Call, Run, clade_of
-from daimon.schemas.experience import Marker, TrackRecord
+from daimon.schemas.experience import Marker, TrackRecord, Vetted
 from daimon.schemas.limits import ERROR_LENGTH
 from daimon.schemas.log import CallRow, RunEnd
 from daimon.schemas.records import RunProgress
@@ -127,6 +127,25 @@ class Calls:
     def marker(self, golem: str, tool: str) -> Marker | None:
         """The one that the golem shares with its clade."""
         return self._markers.find(team_of(golem), _MARKER + tool)
+
+    def vet(self, golem: str, tool: str, run: str | None) -> Vetted:
+        """Of a call whose arguments are not known yet."""
+        totals = self._totals.get(team_of(golem)) or CallTotals()
+        state = self._runs.states.get(run_key(golem, run))
+        return forecast.vet(tool, None, self._record(golem, tool), totals, state)
+
+    def latest_error(self, golem: str, run: str | None) -> str:
+        """That of the run's last call, unless the tool has failed in another way since."""
+        state = self._runs.states.get(run_key(golem, run))
+        if state is None or not state.streak:
+            return ""
+        step = state.steps[-1]
+        error = self._record(golem, step.tool).last_error
+        return error if error and digest(error) == step.result else ""
+
+    def _record(self, golem: str, tool: str) -> TrackRecord:
+        marker = self.marker(golem, tool)
+        return marker.record if marker and marker.record else TrackRecord()
 
     def after_death(self, golem: str) -> None:
         self._runs.close_all(golem)

@@ -8,9 +8,13 @@ from daimon.schemas.outputs import Advice, Cortical, Recent
 _CAUSE_LENGTH = 48
 
 
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
 def safe_line(text: str, length: int) -> str:
     """Users' text as one short line that cannot open or close a tag."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * length]).split())
+    line = one_line(text[: 4 * length])
     return escape(line if len(line) <= length else line[: length - 1] + "…")
 
 

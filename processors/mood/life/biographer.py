@@ -66,7 +66,7 @@ class Biographer:
         kept: list[Memorable | Lesson | Bequest] = []
         if moment and isinstance(item, Appraised) and _is_memorable(moment, detail):
             kept += self._episode(name, item, moment, mood, settings)
-        if type(detail) is Result and detail.traits and detail.signal:
+        if type(detail) is Result and (detail.traits or detail.memory_ids) and detail.signal:
             kept.append(
                 Lesson(
                     origin=item.origin,
@@ -74,6 +74,7 @@ class Biographer:
                     golem=name,
                     traits=detail.traits,
                     valence=detail.signal,
+                    memory_ids=detail.memory_ids,
                 )
             )
         elif type(detail) is NewMemory:

@@ -15,7 +15,7 @@ from daimon.schemas.times import to_ms
 
 
 class Filter:
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, written_only: bool = False) -> None:
         since = None if query.since is None else to_ms(query.since, "since")
         until = None if query.until is None else to_ms(query.until, "until")
         if since is not None and until is not None and since > until:
@@ -32,6 +32,7 @@ class Filter:
             (Column.TS, since, until),
             (Column.KNOWN, None, query.at_ms),
             (Column.CONFIDENCE, query.min_importance, None),
+            (Column.WRITTEN, 1 if written_only else None, None),
         ]
         self._ranges = [
             (column, -inf if low is None else low, inf if high is None else high)

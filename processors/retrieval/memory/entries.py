@@ -123,6 +123,10 @@ class StoredMemory(Struct, gc=False):
         return lean_of("", content.valence) if content.lean is None else content.lean
 
     @property
+    def is_caution(self) -> bool:
+        return self.content.kind == "warning" or self.lean < 0
+
+    @property
     def _setting(self) -> Pad:
         tag = self.content.tag
         felt = self.felt

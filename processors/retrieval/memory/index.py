@@ -45,6 +45,7 @@ class Column(IntEnum):
     SEQ = auto()
     VALENCE = auto()
     INHERITED = auto()
+    WRITTEN = auto()  # By a caller or a sibling: it is no episode or insight.
     WORDS = auto()
     DISTINCT_WORDS = auto()
     WORDS_CHECKSUM = auto()
@@ -188,6 +189,7 @@ class Index:
             entry.trace.seq,
             content.valence,
             content.lineage is not None,
+            content.origin == "remembered",
             counts.total(),
             len(counts),
             crc32(" ".join(sorted(counts)).encode()),

@@ -1,7 +1,7 @@
 """The memories of all the golems in a partition."""
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -106,11 +106,17 @@ class Library:
         entry = encoding.episode(self._store, golem, memory_id, at_ms, text, tag, traits)
         return entry.shown() if entry else None
 
-    def recall(self, golem: str, query: Query, mood: Pad, now_ms: int) -> Recalled:
-        """The best `query.k` memories. Unless `query.at_ms` is set, this changes state."""
+    def recall(
+        self, golem: str, query: Query, mood: Pad, now_ms: int, *, lessons: bool = False
+    ) -> Recalled:
+        """The best `query.k` memories. Unless `query.at_ms` is set, this changes state.
+
+        With `lessons`, episodes and insights are left out, and a memory counts as on topic if it
+        matches about as well as one that is.
+        """
         from daimon.processors.retrieval.memory.recall import recall  # Loads numpy.
 
-        recalled = recall(self._store, golem, query, mood, now_ms)
+        recalled = recall(self._store, golem, query, mood, now_ms, lessons)
         self._store.trim_indexes()
         return recalled
 
@@ -130,6 +136,29 @@ class Library:
                 habits.learn(trace.edge, good, store.settings)
                 trace.edge = None
         return entry.shown()
+
+    def credit(self, golem: str, ids: Sequence[str], good: bool, now_ms: int) -> None:
+        """Feedback from a result, once for each memory that is still there.
+
+        A loss does not count against a caution, which it may well have borne out.
+        """
+        found = (self._store.shelf(golem).find(memory_id) for memory_id in ids)
+        for entry in {entry.id: entry for entry in found if entry}.values():
+            if good or not entry.is_caution:
+                self.feedback(golem, entry.id, good, now_ms)
+
+    def told_by(self, golem: str, memory_id: str) -> str | None:
+        """The peer that a memory was heard from. A `source` that a caller gave may be anything."""
+        content = self._require(golem, memory_id).content
+        return content.source if content.heard else None
+
+    def setbacks(self, golem: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The text and tags of each unpleasant episode, the most intense first."""
+        contents = (entry.content for entry in self._store.shelf(golem).episodes.values())
+        felt = [
+            (c.tag.intensity, c.ts, c.text, c.tags) for c in contents if c.tag and c.valence < 0
+        ]
+        return ((text, tags) for _, _, text, tags in sorted(felt, reverse=True))
 
     def forget(self, golem: str, memory_id: str) -> int:
         """Erase a memory, its insights and its descendants' copies. Returns how many went."""

@@ -19,9 +19,11 @@ _SOLE_HIT_LEAD = 1.0
 _RIVALS = 10
 
 
-def recall(store: Store, golem: str, query: Query, mood: Pad, now_ms: int) -> Recalled:
+def recall(
+    store: Store, golem: str, query: Query, mood: Pad, now_ms: int, lessons: bool
+) -> Recalled:
     settings = store.settings
-    wanted = Filter(query)
+    wanted = Filter(query, written_only=lessons)
     vector = None if query.vector is None else quantised(query.vector)
     spaces.check_query(store.shelf(golem), golem, vector)
 
@@ -39,7 +41,11 @@ def recall(store: Store, golem: str, query: Query, mood: Pad, now_ms: int) -> Re
 
     at_ms = now_ms if query.at_ms is None else query.at_ms
     measured = store.rules.measure(store, candidates, query, vector, at_ms, steps)
-    among = np.flatnonzero(measured.on_topic) if query.on_topic else None
+    on_topic = measured.on_topic
+    if lessons and measured.sway[on_topic].any():
+        # A caution and its opposite are often worded apart, and mood must get to choose.
+        on_topic = on_topic | (measured.sway == measured.sway.max())
+    among = np.flatnonzero(on_topic) if query.on_topic else None
     if among is not None and not len(among):
         ruminating = live and habits.ruminating(settings)
         return Recalled(hits=[], weights=weights, notes=measured.notes, ruminating=ruminating)

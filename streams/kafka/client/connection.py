@@ -12,7 +12,7 @@ from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidInput, Unavailable
+from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
 from daimon.schemas.records import JournalItem
 from daimon.state.redis.checkpoints import check_versions, make_owners_reload, stopped_at
 from daimon.state.redis.connections import connect_redis
@@ -90,18 +90,22 @@ class FleetConnection:
             self._publisher = publisher
             await self._in_time(cluster.note(notes))
 
-    async def ask(self, payload: bytes, key: bytes) -> bytes:
-        async with self._asking:
+    async def ask(
+        self, records: Sequence[tuple[bytes, str]], key: bytes, wait_s: float | None
+    ) -> bytes:
+        """The last of `records` is the request."""
+        async with asyncio.timeout(wait_s), self._asking:
             if self._replies is None:
                 listener = await self.listen(["replies"], from_start=False)
                 self._replies = Replies(await self.cluster(["replies"]), listener)
         with self._replies.expecting(key) as reply:
-            await self.publish([(payload, "")])
+            await asyncio.wait_for(self.publish(records), wait_s)
+            wait_s = wait_s or self._config.request_timeout
             try:
-                return await self._in_time(reply)
+                return await asyncio.wait_for(reply, wait_s)
             except TimeoutError:
-                raise Unavailable(
-                    f"no reply in {self._config.request_timeout:g} s; `daimon status` shows "
+                raise Unanswered(
+                    f"no reply in {wait_s:g} s; `daimon status` shows "
                     "which stage is behind, and retrieval must be running"
                 ) from None
 

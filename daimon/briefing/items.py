@@ -1,0 +1,109 @@
+"""What a briefing could say, most important first, in plain words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from daimon.schemas.briefing import Episode, Found, Parts
+from daimon.schemas.experience import Marker
+from daimon.schemas.memory import Hit
+from daimon.schemas.outputs import Advice
+
+_REASONS = 3
+_EVENT_IDS = 2
+
+
+class Item(NamedTuple):
+    """One line. `text` may be a user's, and `label` may hold a user's name."""
+
+    label: str
+    text: str
+    #: Lines that make sense only under this one.
+    details: tuple["Item", ...] = ()
+    hit: Hit | None = None
+
+
+def items_of(advice: Advice, parts: Parts, lessons: int) -> Iterator[Item]:
+    if advice.status == "dead":
+        yield Item("Stop", "this agent has ended")
+        return
+    feeling = next((r for r in advice.reasons if r.partition(":")[0].endswith(advice.emotion)), "")
+    if advice.stuck:
+        yield Item("You are stuck, so try something else", advice.stuck)
+    yield _risk(advice, parts, feeling)
+    warnings = [*_tool_warning(parts, advice.stuck or ""), *_warnings(parts)]
+    yield from warnings
+    warned = [found for found in parts.found if found.told_by and found.hit.kind == "warning"]
+    for found in warned[:lessons]:
+        yield Item(f"Warning from {found.told_by}", found.hit.text, hit=found.hit)
+    if parts.gut.verdict == "warning" and parts.gut.sources and not (warnings or warned[:lessons]):
+        yield Item(f"Warning from {', '.join(parts.gut.sources)}", "this situation goes badly")
+    yield from map(_lesson, _distinct([f for f in parts.found if f not in warned])[:lessons])
+    for belief in parts.beliefs:
+        yield Item(f"Belief ({belief.confidence:.0%} sure)", belief.text)
+    if parts.rolling_text:
+        yield Item("Notes", parts.rolling_text)
+    # After any warning, the cause of its emotion would only say that again.
+    if feeling and not (warnings or warned or advice.stuck or parts.gut.verdict == "warning"):
+        yield Item("Feeling", feeling)
+    if advice.mood_label != "neutral":
+        yield Item("Mood", f"{advice.mood_label}; keep your tone {advice.tone}")
+
+
+def gist(text: str) -> str:
+    """Equal for texts that differ only in capitals, spacing or a last full stop."""
+    return " ".join(text.casefold().split()).rstrip(".!")
+
+
+def _distinct(found: list[Found]) -> list[Found]:
+    first: dict[str, Found] = {}
+    for each in found:
+        first.setdefault(gist(each.hit.text), each)
+    return list(first.values())
+
+
+def _risk(advice: Advice, parts: Parts, feeling: str) -> Item:
+    is_warned = parts.warnings or (parts.gut.verdict == "warning" and parts.gut.sources)
+    # Without the reasons that say there is none, or that another line says better.
+    skipped = ("nothing ", "stuck: ", *(["a bad gut feeling"] if is_warned else []))
+    reasons = [r for r in advice.reasons if r != feeling and not r.startswith(skipped)]
+    details = tuple(Item("Why", reason) for reason in reasons[:_REASONS])
+    return Item("Risk", f"use at most {advice.risk_scale:.0%} of your limit", details)
+
+
+def _tool_warning(parts: Parts, said: str) -> Iterator[Item]:
+    vetted = parts.vetted
+    if vetted and vetted.verdict == "warning":
+        details = [Item("Why", "; ".join(vetted.reasons))]
+        if vetted.last_error and vetted.last_error not in said:
+            details.append(Item("Its last error", vetted.last_error))
+        chance = f"{min(vetted.failure_chance, 0.99):.0%}"
+        yield Item("Warning", f"the chance that {parts.tool} fails is {chance}", tuple(details))
+
+
+def _warnings(parts: Parts) -> Iterator[Item]:
+    tool_was_warned_of = parts.vetted and parts.vetted.verdict == "warning"
+    for marker in parts.warnings:
+        if tool_was_warned_of and marker.key == f"object:{parts.tool}":
+            continue
+        times = "once" if marker.outcomes == 1 else f"in {marker.outcomes} results"
+        if marker.inherited_from:
+            times = f"since the time of {marker.inherited_from}"
+        kind, _, name = marker.key.partition(":")
+        subject = name.replace("|", " with ") if kind == "signature" else name
+        overall = "badly" if marker.outcomes == 1 else "badly overall"
+        details = tuple(_behind(marker, parts.episodes))
+        yield Item("Warning", f"{subject} has gone {overall} {times}", details)
+
+
+def _behind(marker: Marker, episodes: list[Episode]) -> Iterator[Item]:
+    own = [episode for episode in episodes if marker.key in episode.markers]
+    yield from (Item("Episode", episode.text) for episode in own)
+    # An id with `@` was made up for an event that came without, and would tell nobody anything.
+    ids = [event_id for event_id, signal in marker.episodes if signal < 0 and "@" not in event_id]
+    if ids and not own:
+        yield Item("Worst events", ", ".join(ids[:_EVENT_IDS]))
+
+
+def _lesson(found: Found) -> Item:
+    label = f"Tip from {found.told_by}" if found.told_by else "Memory"
+    return Item(label, found.hit.text, hit=found.hit)

@@ -1,0 +1,170 @@
+"""`brief`: one request behind its events, and what to give when no reply comes."""
+
+import logging
+from typing import NamedTuple
+from uuid import uuid4
+
+from daimon.briefing.text import compose
+from daimon.client.adviser import Adviser
+from daimon.client.backend import Backend, Labelled
+from daimon.client.encoding import request_payload
+from daimon.client.question import Question
+from daimon.processors.intake.admit import screen
+from daimon.schemas import requests
+from daimon.schemas.briefing import Briefing, Parts
+from daimon.schemas.config import Config
+from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
+from daimon.schemas.events import Call, Failure
+from daimon.schemas.outputs import Advice
+from daimon.schemas.parsing import parser_for
+from daimon.schemas.settings import Settings
+from daimon.streams.clock import now_ms
+
+log = logging.getLogger(__name__)
+
+#: The wait once a briefing has failed, so that an outage does not cost every turn
+#: the whole `request_timeout`.
+_SHORT_WAIT_S = 2.0
+
+
+class Turn(NamedTuple):
+    """The arguments of `Daimon.brief`."""
+
+    question: Question
+    query: str
+    situation: list[str]
+    tool: str | None
+    tokens: int
+    memories: int
+    at_ms: int | None
+    peek: bool
+
+
+class _Gathered(NamedTuple):
+    advice: Advice
+    parts: Parts
+    delivered: bool = True
+
+
+class Briefer:
+    def __init__(
+        self, backend: Backend, adviser: Adviser, config: Config, settings: Settings
+    ) -> None:
+        self._backend = backend
+        self._adviser = adviser
+        self._config = config
+        self._is_pinned = settings.rules_version == 1
+        self._is_silenced = not config.enabled or config.shadow
+        self._parser = parser_for(settings)
+        self._wait_s: float | None = None
+
+    def brief(self, turn: Turn, events: list[bytes]) -> Briefing:
+        turn.question.check()
+        if type(turn.tokens) is not int or turn.tokens < 0:
+            raise InvalidInput(f"`tokens` is {turn.tokens!r}; it must be a whole number, 0 or more")
+        error, refusals = self._read_events(turn.question, events)
+        request_id = uuid4().hex
+        request = self._request(turn, error, request_id)
+        records = [(payload, "") for payload in events]
+        if self._is_pinned:
+            advice, parts, delivered = self._under_version_1(turn, records)
+        else:
+            advice, parts, delivered = self._ask(turn, records, request, request_id)
+        if parts.dream_due and advice.status != "dead":
+            self._dream(turn.question.golem, parts)
+        composed = compose(advice, parts, turn.tokens, turn.memories)
+        return Briefing(
+            text=composed.text,
+            tokens=composed.tokens,
+            advice=advice,
+            gut=parts.gut,
+            hits=composed.hits,
+            memory_ids=[hit.id for hit in composed.hits],
+            left_out=composed.left_out,
+            delivered=delivered,
+            notes=[*refusals, *parts.notes],
+        )
+
+    def _read_events(self, question: Question, events: list[bytes]) -> tuple[str, list[str]]:
+        """The golem's latest error in them, and a note for each that will be refused."""
+        error = ""
+        refusals = []
+        for index, payload in enumerate(events):
+            screened = screen(payload, self._parser, now_ms())
+            event = screened.event
+            if screened.refusal:
+                refusals.append(f"events[{index}] is a dead letter: {screened.refusal}")
+            elif event is None or event.golem != question.golem:
+                continue
+            elif isinstance(event, Failure):
+                error = event.reason or event.action
+            elif isinstance(event, Call) and question.run in (None, event.run):
+                error = "" if event.ok else event.error or event.tool
+        return error, refusals
+
+    def _request(self, turn: Turn, error: str, request_id: str) -> bytes:
+        fields = {
+            "query": turn.query,
+            "error": error,
+            "situation": turn.situation,
+            "tool": turn.tool,
+            "asset": turn.question.asset,
+            "run": turn.question.run,
+            "memories": turn.memories,
+            "at_ms": turn.at_ms,
+            "peek": turn.peek,
+            "plain": self._is_silenced,
+        }
+        return request_payload(turn.question.golem, requests.Brief, request_id, None, fields)
+
+    def _ask(
+        self, turn: Turn, records: list[Labelled], request: bytes, request_id: str
+    ) -> _Gathered:
+        golem = turn.question.golem
+        try:
+            reply = self._backend.ask(request, golem, request_id, records, self._wait_s)
+        except Unavailable as error:
+            self._wait_s = min(self._config.request_timeout, _SHORT_WAIT_S)
+            if isinstance(error, Unanswered):
+                return self._advice_alone(turn, f"{error}, under rules version 2 or later")
+            return self._advice_alone(turn, str(error), undelivered=len(records))
+        self._wait_s = None
+        if reply.error is not None:
+            return self._advice_alone(turn, reply.error)
+        parts = requests.Brief.decode(reply.result)
+        views = {name: bytes(view) for name, view in parts.views.items()}
+        advice, present = self._adviser.advise(turn.question, turn.at_ms, views)
+        if self._is_silenced or (present is None and turn.at_ms is not None):
+            # Markers and beliefs have no history, and today's would give the future away.
+            parts = Parts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
+        return _Gathered(advice, parts)
+
+    def _under_version_1(self, turn: Turn, records: list[Labelled]) -> _Gathered:
+        why = "rules version 1 has no briefings"
+        if records:
+            try:
+                self._backend.publish(records)
+            except Unavailable as error:
+                return self._advice_alone(turn, f"{why}; {error}", undelivered=len(records))
+            try:
+                self._backend.flush(self._config.request_timeout, lambda lag: None)
+            except Unavailable as error:
+                return self._advice_alone(turn, f"{why}; {error}")
+        advice, _ = self._adviser.advise(turn.question, turn.at_ms)
+        return _Gathered(advice, Parts(notes=[f"this is advice alone: {why}"]))
+
+    def _advice_alone(self, turn: Turn, why: str, undelivered: int = 0) -> _Gathered:
+        notes = [f"this is advice alone: {why}"]
+        if undelivered:
+            notes.append(f"its events ({undelivered:,}) may not be stored; send them again")
+        log.warning("the briefing of %r: %s", turn.question.golem, "; ".join(notes))
+        advice, _ = self._adviser.advise(turn.question, turn.at_ms)
+        return _Gathered(advice, Parts(notes=notes), delivered=not undelivered)
+
+    def _dream(self, golem: str, parts: Parts) -> None:
+        """A request of its own, since mood has a part in it and only retrieval knew it was due."""
+        try:
+            request = request_payload(golem, requests.Dream, uuid4().hex, None, {})
+            self._backend.publish([(request, "")])
+        except Unavailable as error:
+            parts.notes.append(f"a dream is due, and was put off: {error}")

@@ -1,0 +1,80 @@
+"""What retrieval chooses for a briefing: the lessons on topic, and the episodes behind warnings."""
+
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+
+from msgspec.structs import replace
+
+from daimon.processors.retrieval.memory.library import Library
+from daimon.schemas.briefing import Episode, Found, Parts
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.experience import Marker, Vetted
+from daimon.schemas.memory import Hit, Query
+from daimon.schemas.pad import NEUTRAL, Pad
+from daimon.schemas.requests import Brief
+from daimon.schemas.times import DAY_MS, to_iso
+
+_EPISODES = 2
+#: The model reads no more than this, and a search costs by the word.
+_QUERY_LENGTH = 2_000
+#: Hits beyond those wanted, since some will be repeats or siblings' warnings.
+_SPARE = 3
+
+
+def add_memories(
+    parts: Parts, library: Library, golem: str, ask: Brief, mood: Pad, now_ms: int
+) -> None:
+    # The mood is today's, which a briefing on the past must not know.
+    is_past = ask.at_ms is not None and ask.at_ms < now_ms
+    mood = NEUTRAL if ask.plain or is_past else mood
+    at_ms = now_ms if ask.peek and ask.at_ms is None else ask.at_ms
+    error = ask.error if is_past else parts.error or _likely_error(parts.vetted)
+    rankings: list[list[Hit]] = []
+    for search in _searches(ask, error, now_ms if at_ms is None else at_ms) if ask.memories else ():
+        query = replace(search, k=min(ask.memories + _SPARE, 1_000), at_ms=at_ms)
+        try:
+            recalled = library.recall(golem, query, mood, now_ms, lessons=True)
+        except InvalidInput as error:  # Over the work budget. The rest is still worth having.
+            parts.notes.append(str(error))
+            continue
+        rankings.append(recalled.hits)
+        parts.notes += [note for note in recalled.notes if note not in parts.notes]
+    in_turns = {hit.id: hit for hit in chain.from_iterable(zip_longest(*rankings)) if hit}
+    parts.found = [Found(hit, library.told_by(golem, hit.id)) for hit in in_turns.values()]
+    parts.episodes = _episodes(library, golem, parts.warnings)
+
+
+def _likely_error(vetted: Vetted | None) -> str:
+    return (vetted.last_error or "") if vetted and vetted.verdict == "warning" else ""
+
+
+def _searches(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
+    """Apart, since a text that joined them would be a weak match for the answer to each."""
+    subject = " ".join(filter(None, [*ask.situation, ask.tool, ask.asset]))
+    texts = dict.fromkeys(text for text in (error, ask.query, subject) if text.strip())
+    for text in texts:
+        yield Query(text=text[:_QUERY_LENGTH], on_topic=True)
+    if not texts:
+        yield Query(kind="warning", since=to_iso(max(0, now_ms - DAY_MS)))
+
+
+def _episodes(library: Library, golem: str, warnings: list[Marker]) -> list[Episode]:
+    """The worst moments in the situations that warn, one for each thing that happened."""
+    tags_by_key = {marker.key: _tags_of(marker.key) for marker in warnings}
+    chosen: dict[str, Episode] = {}
+    for text, tags in library.setbacks(golem) if warnings else ():
+        if keys := [key for key, needed in tags_by_key.items() if needed.issubset(tags)]:
+            # It begins with its emotion, which varies between equal events.
+            happened = text.partition(": ")[2]
+            chosen.setdefault(happened, Episode(happened, keys))
+        if len(chosen) == _EPISODES:
+            break
+    return list(chosen.values())
+
+
+def _tags_of(key: str) -> set[str]:
+    """Those that an episode in the marker's situation was given."""
+    kind, _, name = key.partition(":")
+    if kind == "signature":
+        return set(name.split("|"))
+    return {name if kind == "trait" else f"asset:{name}"}
