@@ -34,6 +34,9 @@ from daimon.schemas.events import (
     Reflection,
     Regime,
     Remember,
+    Retired,
+    Retraction,
+    Revived,
     Run,
     Vitals,
 )
@@ -58,8 +61,9 @@ __all__ = [
     "DaimonAppraisal", "DaimonError", "Decision", "Died", "DreamOutcome", "EmotionalShift",
     "Failure", "Gut", "Hit", "Interaction", "InvalidInput", "InvalidSettings", "Knowledge",
     "Memory", "MoodUpdate", "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection",
-    "Regime", "Remember", "Run", "SomaticMarkerFired", "StageFailed", "Subscription", "Testament",
-    "Unavailable", "Vetted", "Vitals", "nearest_emotion", "octant", "plutchik_word", "vitals_from",
+    "Regime", "Remember", "Retired", "Retraction", "Revived", "Run", "SomaticMarkerFired",
+    "StageFailed", "Subscription", "Testament", "Unavailable", "Vetted", "Vitals",
+    "nearest_emotion", "octant", "plutchik_word", "vitals_from",
 ]  # fmt: skip
 
 

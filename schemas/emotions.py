@@ -120,6 +120,11 @@ class Feeling(Struct, frozen=True, gc=False, array_like=True):
     goal: str
 
     @property
+    def signed_intensity(self) -> float:
+        """Below 0 unless it is pleasant."""
+        return self.intensity if self.pad.pleasure > 0 else -self.intensity
+
+    @property
     def salience(self) -> float:
         return self.intensity * self.relevance
 

@@ -233,6 +233,20 @@ class Died(GolemEvent, kw_only=True, tag="mortality.died"):
     cause: Text | None = None
 
 
+class Retraction(GolemEvent, kw_only=True, tag="strategy.retraction"):
+    """Takes back the lasting effects of the golem's event whose id is `of`. Its row stays."""
+
+    of: Annotated[str, Meta(min_length=1, max_length=2 * limits.NAME_LENGTH)] | int
+
+
+class Revived(GolemEvent, kw_only=True, tag="mortality.revived"):
+    """Undoes a death or a retirement."""
+
+
+class Retired(GolemEvent, kw_only=True, tag="mortality.retired"):
+    """An end that nobody mourns, and that is blamed on nothing."""
+
+
 class Remember(GolemEvent, kw_only=True, tag="memory.remember"):
     """Something to recall later. Its `id` names the memory."""
 
@@ -282,6 +296,9 @@ BuiltIn = (
     | Born
     | Vitals
     | Died
+    | Retraction
+    | Revived
+    | Retired
     | Remember
     | DreamOutcome
 )

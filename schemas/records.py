@@ -214,6 +214,25 @@ class Birth(Record, tag="Birth"):
 
 class Death(Record, tag="Death"):
     cause: str
+    retired: bool = False
+
+
+class Revival(Record, tag="Revival"):
+    """What it held and how it was doing when it was declared dead."""
+
+    assets: list[str]
+    vitality: float
+    phase: Phase
+
+
+class Retracted(Record, tag="Retracted"):
+    """`of` is the event's id. `streak` is the golem's run of setbacks without it."""
+
+    of: str
+    streak: int
+    #: The all-clear that answers it, if it was an alarm.
+    all_clear: Alarm | None = None
+    was_memory: bool = False
 
 
 class RunProgress(Record, tag="RunProgress"):
@@ -244,6 +263,8 @@ Detail = (
     | Shared
     | Birth
     | Death
+    | Revival
+    | Retracted
 )
 
 
@@ -331,6 +352,19 @@ class Asked(Record, tag="Asked"):
     firsthand: Firsthand | None = None
 
 
+class Resumed(Record, tag="Resumed"):
+    """A golem that had ended lives again, so every stage brings its state back for good."""
+
+    golem: str
+
+
+class Unremembered(Record, tag="Unremembered"):
+    """For retrieval: the memory of an event that was retracted."""
+
+    golem: str
+    id: str
+
+
 class Ended(Record, tag="Ended"):
     """The golem takes no more events, so every stage releases its state from memory."""
 
@@ -382,7 +416,9 @@ class AcceptedBatch(Struct, array_like=True):
 
 #: What the stages fold, by the topic that carries it. Settings travel beside them in each.
 Journalled = Entry | Heartbeat
-Felt = Appraised | Caught | Told | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended
+Felt = (
+    Appraised | Caught | Told | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended | Resumed
+)
 #: All that the log holds beside its rows.
 SideItem = (
     DeadLetter
@@ -396,6 +432,8 @@ SideItem = (
     | Bequest
     | Told
     | Ended
+    | Resumed
+    | Unremembered
 )
 Logged = Row | SideItem
 

@@ -59,6 +59,8 @@ class AppraisalSettings(Section, frozen=True):
     mode: Literal["rule_based", "llm", "hybrid"] = "hybrid"
     grounding_validation: bool = True
     grounding_distance: Positive = 1.0
+    #: How many of a golem's latest results, memories and alarms can be retracted.
+    retraction_reach: Annotated[int, Meta(ge=1, le=10_000)] = 100
 
 
 def _default_weights() -> dict[str, float]:

@@ -97,8 +97,13 @@ KINDS: tuple[type[Event], ...] = (
 
 
 def as_read(settings: Settings) -> Settings:
-    """Version 1 has one way of sizing, and ages a golem unless told not to."""
+    """Version 1 has one way of sizing, keeps nothing for corrections, and ages by default."""
     mortality = settings.mortality
     if mortality.age_drag is None:
         mortality = replace(mortality, age_drag=0.3)
-    return replace(settings, advice=replace(settings.advice, sizing="trend"), mortality=mortality)
+    return replace(
+        settings,
+        advice=replace(settings.advice, sizing="trend"),
+        appraisal=replace(settings.appraisal, retraction_reach=0),
+        mortality=mortality,
+    )

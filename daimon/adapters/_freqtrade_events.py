@@ -25,6 +25,7 @@ class Reporter:
         self._candle_ms = candle_ms
         self._closes_ms: dict[str, int] = {}
         self._exposures: dict[str, float] = {}
+        self._decided: dict[tuple[str, str], int] = {}
         self._let_go_ms: dict[str, int] = {}
 
     def prices(self, frames: Mapping[str, Any], now: datetime) -> list[Event]:
@@ -72,15 +73,22 @@ class Reporter:
         ts = to_iso(at_ms)
         return [Position(ts=ts, golem=self.golem, asset=p, exposure=0, watch=False) for p in gone]
 
-    def decision(self, pair: str, side: str, own: float, advised: float, now: datetime) -> Event:
+    def decision(
+        self, pair: str, side: str, own: float, advised: float, now: datetime
+    ) -> list[Event]:
         """One for each candle, however often a live bot asks."""
-        return Decision(
-            id=f"stake:{pair}:{side}:{to_ms(now) // self._candle_ms}",
+        candle = to_ms(now) // self._candle_ms
+        if self._decided.get((pair, side)) == candle:
+            return []
+        self._decided[pair, side] = candle
+        decision = Decision(
+            id=f"stake:{pair}:{side}:{candle}",
             ts=now.isoformat(),
             golem=self.golem,
             with_advice=float(f"{advised:.8g}"),
             without_advice=float(f"{own:.8g}"),
         )
+        return [decision]
 
     def outcome(self, trade: Any, capital: float, now: datetime) -> Event:
         """A closed trade's whole profit, after fees, as a share of the capital without it."""

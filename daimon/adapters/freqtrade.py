@@ -144,7 +144,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
         advised = stake * self.__scale(pair, side, current_time)
         if run := self.__run:
             with self.__guard():
-                run.courier.send([run.reporter.decision(pair, side, stake, advised, current_time)])
+                run.courier.send(run.reporter.decision(pair, side, stake, advised, current_time))
         return own if self.daimon_shadow or (run and run.silenced) else advised
 
     def order_filled(

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from daimon.cli import (
     briefing,
+    corrections,
     demo,
     evaluate,
     files,
@@ -34,7 +35,8 @@ def build_parser() -> argparse.ArgumentParser:
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
     for module in (
-        demo, files, reading, briefing, memory, serve, mcp, evaluate, fleet, history, settings
+        demo, files, reading, briefing, memory, serve, mcp, evaluate, fleet, history, corrections,
+        settings,
     ):  # fmt: skip
         module.register(commands)
     return parser

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings, vitals
 from daimon.processors.appraisal.calls.appraiser import Calls
+from daimon.processors.appraisal.corrections import Corrections, Learnt, Memorised
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situation
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import Golem, Roster
 from daimon.processors.appraisal.storable import storable
 from daimon.processors.appraisal.variants import Variants
+from daimon.processors.fold.repeats import id_mark
 from daimon.schemas import events, limits, records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
@@ -38,6 +40,7 @@ PersonalEvent = (
     | events.Decision
     | events.Born
     | events.Died
+    | events.Retired
     | events.Remember
     | events.DreamOutcome
 )
@@ -80,9 +83,11 @@ class GolemEventAppraiser:
         markers: Markers,
         beliefs: Beliefs,
         calls: Calls,
+        corrections: Corrections,
         rules: Variants,
     ) -> None:
         self._calls = calls
+        self._corrections = corrections
         self._rules = rules
         self._roster = roster
         self._markets = markets
@@ -119,12 +124,16 @@ class GolemEventAppraiser:
             case events.Born():
                 return self._birth(event, golem, at_ms, settings)
             case events.Died(cause=given):
-                self._roster.mark_dead(name)
+                self._end_life(name, settings)
                 self._markers.mark_fatal(name)
-                self._calls.after_death(name)
                 cause = f"died: {given[:200]}" if given else "died"
                 return Appraisal(feelings.ACCEPTANCE, cause, records.Death((given or "")[:200]))
+            case events.Retired():
+                self._end_life(name, settings)
+                return Appraisal(UNMOVED, "retired", records.Death("retired", retired=True))
             case events.Remember():
+                if event.id is not None:
+                    self._corrections.note(name, Memorised(id_mark(event_id)), settings)
                 golem.vector_size = len(event.vector or ())
                 # Not its text, which would stay in the log after the memory was forgotten.
                 return Appraisal(
@@ -135,10 +144,17 @@ class GolemEventAppraiser:
             case _:
                 assert_never(event)
 
+    def _end_life(self, name: str, settings: Settings) -> None:
+        self._corrections.before_death(name, settings)
+        self._roster.mark_dead(name)
+        self._calls.after_death(name)
+
     def _check(self, event: GolemEvent, settings: Settings) -> None:
         taken_up = event.asset if type(event) is events.Position and event.watch else None
         self._roster.check(event.golem, taken_up)
         match event:
+            case events.Retired() if event.golem not in self._roster.golems:
+                raise InvalidInput(f"`golem`: no golem {event.golem!r} has ever had an event")
             case events.Position(underlying=str(underlying)):
                 golem = self._roster.golems.get(event.golem)
                 legs = golem.hedges.legs.get(underlying, []) if golem and golem.hedges else []
@@ -227,6 +243,7 @@ class GolemEventAppraiser:
             self._calls.count(call, None, occasion, settings.markers)
         pleasure = feeling.pad.pleasure if feeling.intensity else 0.0
         pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
+        usual = self._markers.usual_size(name)
         if pnl_pct is not None:
             signal = self._markers.signal(name, pnl_pct, settings.markers)
             if self._rules.keeps_profit:
@@ -236,6 +253,18 @@ class GolemEventAppraiser:
         else:
             return Appraisal(feeling, cause)
         hunch = self._markers.hunch(name, situation)
+        before = self._markers.standings(name, situation.all_keys())
+        learnt = Learnt(
+            mark=id_mark(occasion.event_id),
+            signal=signal,
+            is_change=False,
+            felt=_sign(feeling),
+            streak=golem.streak,
+            markers=before,
+            pnl_pct=pnl_pct,
+            usual=usual,
+        )
+        self._corrections.note(name, learnt, settings)
         self._markers.learn(name, situation, signal, occasion, settings.markers)
         if hunch.confidence:
             feeling = feelings.coloured(feeling, hunch.valence * hunch.confidence)
@@ -255,6 +284,7 @@ class GolemEventAppraiser:
         name = event.golem
         situation = Situation(event.traits or [], event.object)
         hunch = self._markers.hunch(name, situation)
+        before = self._markers.standings(name, situation.all_keys())
         change = self._markers.interact(
             name, situation, event.action, event.effects or {}, occasion, settings.markers
         )
@@ -268,6 +298,15 @@ class GolemEventAppraiser:
                 feeling, cause = feelings.of_failure(failure, golem.streak)
         if not change:
             return Appraisal(feeling, cause)
+        learnt = Learnt(
+            mark=id_mark(occasion.event_id),
+            signal=change,
+            is_change=True,
+            felt=_sign(feeling),
+            streak=golem.streak,
+            markers=before,
+        )
+        self._corrections.note(name, learnt, settings)
         result = records.Result(streak=0, signal=clamp(change), traits=situation.traits)
         return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
 
@@ -290,6 +329,12 @@ class GolemEventAppraiser:
         result.streak = golem.streak
         noted = self._beliefs.test(name, situation, result.signal, event_id)
         return Appraisal(feeling, cause, result, noted=noted)
+
+
+def _sign(feeling: Feeling) -> int:
+    if not feeling.intensity:
+        return 0
+    return 1 if feeling.pad.pleasure > 0 else -1
 
 
 def _forget_old_reports(golem: Golem) -> None:

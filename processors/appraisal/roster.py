@@ -60,15 +60,28 @@ class Roster:
         golem = self.golems.get(name)
         most = limits.ASSETS_PER_GOLEM
         if golem is None:
-            clade = clade_of(name)
-            if clade and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE:
-                raise InvalidInput(
-                    f"`golem`: clade {clade!r} is at the limit of {limits.CLADE_SIZE:,} members"
-                )
+            self._check_room(name)
         elif golem.dead:
             raise InvalidInput(f"`golem`: {name!r} is dead and takes no more events")
         elif asset and asset not in golem.exposures and len(golem.exposures) >= most:
             raise InvalidInput(f"`asset`: {name!r} is at the limit of {most:,} assets")
+
+    def _check_room(self, name: str) -> None:
+        clade = clade_of(name)
+        if clade and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE:
+            raise InvalidInput(
+                f"`golem`: clade {clade!r} is at the limit of {limits.CLADE_SIZE:,} members"
+            )
+
+    def revive(self, name: str) -> None:
+        """With nothing held. It is refused, and nothing changes, unless the golem is dead."""
+        if name not in self.golems or not self.golems[name].dead:
+            raise InvalidInput(f"`golem`: {name!r} is not dead, so it cannot be revived")
+        self._check_room(name)
+        golem = self.golems.edit(name)
+        golem.dead = False
+        _add_up_exposures(golem)
+        self._listen(name, EVERYTHING)
 
     def get_or_create(self, name: str, at_ms: int) -> Golem:
         """The golem, ready to be changed. Its first event creates it."""

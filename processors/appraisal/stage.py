@@ -10,7 +10,8 @@ from typing import assert_never
 from daimon.processors.appraisal import feelings, v1, variants
 from daimon.processors.appraisal.accepted import AcceptedEvents
 from daimon.processors.appraisal.calls.appraiser import Calls
-from daimon.processors.appraisal.golem_events import GolemEventAppraiser, PersonalEvent
+from daimon.processors.appraisal.corrections import Alarmed, Corrections
+from daimon.processors.appraisal.golem_events import Appraisal, GolemEventAppraiser, PersonalEvent
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.appraisal.market.markets import Markets
@@ -30,6 +31,9 @@ from daimon.schemas.events import (
     Position,
     Price,
     Regime,
+    Retired,
+    Retraction,
+    Revived,
     clade_of,
     home_of_golem,
 )
@@ -48,6 +52,7 @@ from daimon.schemas.records import (
     Heartbeat,
     Journalled,
     Reaction,
+    Resumed,
     Threat,
 )
 from daimon.schemas.requests import Request
@@ -55,6 +60,7 @@ from daimon.schemas.views import MARKET, SETTINGS, View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
+_Correction = Retraction | Revived
 
 
 class AppraisalStage(Stage[Journalled, Felt]):
@@ -75,8 +81,16 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._after_death = rules.after_death
         self._ids = rules.window(self.tables, "ids")
         self._markets = Markets(self.tables, self._roster, rules)
+        self._mark_content = rules.mark_content
+        self._corrections = Corrections(self.tables, self._roster, self._markets, self._markers)
         self._appraiser = GolemEventAppraiser(
-            self._roster, self._markets, self._markers, self._beliefs, self.calls, rules
+            self._roster,
+            self._markets,
+            self._markers,
+            self._beliefs,
+            self.calls,
+            self._corrections,
+            rules,
         )
         self._keeps_warnings = rules.keeps_warnings
         self._requests = AppraisalRequests(
@@ -199,6 +213,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 exposure = golem.exposures.get(event.asset or EVERYTHING)
                 if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
+                    if threat and threat.severity:
+                        alarmed = Alarmed(id_mark(_event_id(event, entry)), threat, entry.at_ms)
+                        self._corrections.note(name, alarmed, self.scoped.of(name))
                     if event.asset and self._keeps_warnings:
                         self._roster.note_alarm(name, event.asset)
                 else:
@@ -220,13 +237,25 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._roster.hold(event.golem, asset, 0.0)
         return [(clade_of(event.golem), [event.golem])]
 
-    def _personal(self, event: PersonalEvent, entry: Entry) -> Sequence[Felt]:
+    def _personal(self, event: PersonalEvent | _Correction, entry: Entry) -> Sequence[Felt]:
         name = event.golem
-        mark = None if event.id is None else id_mark(event.id)
-        if self._is_repeat(name, mark):
-            return []
+        mark = None
+        if event.id is not None:
+            plain = id_mark(event.id)
+            mark = self._mark_content(plain, event)
+            # An id that was noted without its content is taken for the same.
+            if (seen := self._ids.find(name, mark)) in (mark, plain):
+                return []
+            if seen:
+                raise InvalidInput(
+                    f"`id`: {name!r} has had another event with the id {event.id!r}. To correct "
+                    "that, send a `strategy.retraction` of it, and then this one with a new id"
+                )
         event_id = _event_id(event, entry)
-        appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.scoped.of(name))
+        if isinstance(event, _Correction):
+            appraisal = self._correct(event)
+        else:
+            appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.scoped.of(name))
         self._note_id(name, mark)
         self.accepted.note(event, event_id, entry)
         regime = self._markets.regime_of(name, self._roster.golems[name])
@@ -235,9 +264,21 @@ class AppraisalStage(Stage[Journalled, Felt]):
         appraised = _appraised(
             event, entry, clade_of(name), appraisal.cause, [reaction], appraisal.detail
         )
-        if type(event) is Died:
+        if type(event) is Revived:
+            self.tables.resume(name)
+            return [Resumed(name), appraised]
+        if type(event) is Died or type(event) is Retired:
             return [appraised, *self._end(name)]
         return [appraisal.noted, appraised] if appraisal.noted else [appraised]
+
+    def _correct(self, event: _Correction) -> Appraisal:
+        name = event.golem
+        if isinstance(event, Revived):
+            return Appraisal(UNMOVED, "revived", self._corrections.revive(name))
+        self._roster.check(name)
+        is_known = self._ids.has(name, id_mark(event.of))
+        retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
+        return Appraisal(UNMOVED, f"retracted {event.of}", retracted)
 
     def _end(self, name: str) -> list[Ended]:
         if ended := self._after_death(name):

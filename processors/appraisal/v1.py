@@ -8,7 +8,7 @@ from daimon.processors.appraisal.market.feed import Feed, read_with
 from daimon.processors.appraisal.market.statistics import Stats, Weighing, counted_gap_ms, hours_of
 from daimon.processors.appraisal.market.swings import Swings
 from daimon.processors.appraisal.variants import Variants, mark_by_time
-from daimon.processors.fold.repeats import WINDOW_BYTES, Window, holds
+from daimon.processors.fold.repeats import WINDOW_BYTES, Window, find_in
 from daimon.schemas.emotions import UNMOVED, Feeling
 from daimon.schemas.events import Outcome, Price
 from daimon.schemas.records import PriceReading
@@ -18,9 +18,9 @@ from daimon.schemas.settings import MarketSettings
 class _OwnersWindow(Window):
     """Exactly the last `REPEAT_WINDOW` of each owner, with no room shared by a home."""
 
-    def has(self, owner: str, mark: bytes) -> bool:
+    def find(self, owner: str, mark: bytes) -> bytes | None:
         marks = self._older.get(owner, b"") + self._newer.get(owner, b"")
-        return holds(marks[-WINDOW_BYTES:], mark)
+        return find_in(marks[-WINDOW_BYTES:], mark)
 
     def _make_room(self, owner: str, home: str) -> None:
         self._older.put(owner, self._older[owner][-WINDOW_BYTES:])
@@ -58,6 +58,7 @@ VARIANTS = Variants(
     levered_move=lambda move, change, leverage: move,
     feel_outcome=_feel_outcome_in_percent,
     keeps_profit=False,
+    mark_content=lambda mark, event: mark,
     as_call=lambda event: None,
     after_death=lambda golem: [],
 )

@@ -33,6 +33,7 @@ from daimon.schemas.records import (
     LetGo,
     Noted,
     Result,
+    Resumed,
     Shared,
     Told,
 )
@@ -77,6 +78,9 @@ class ContagionStage(Stage[Felt, Felt]):
                 return [item, *([caught] if caught else []), *self._inform(item)]
             case Asked():
                 self._add_to_answer(item)
+                return [item]
+            case Resumed():
+                self.tables.resume(item.golem)
                 return [item]
             case Ended():
                 self.tables.release(item.golem)
@@ -146,7 +150,7 @@ class ContagionStage(Stage[Felt, Felt]):
         if not self.scoped.of_clade(item.clade).contagion.enabled:
             return None
         if type(item.detail) is Death:
-            return self._mourn(item, item.clade)
+            return None if item.detail.retired else self._mourn(item, item.clade)
         return self._spread(item, item.clade, asset)
 
     def _mourn(self, item: Appraised, clade: str) -> Caught | None:

@@ -8,6 +8,8 @@ from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
 from daimon.schemas.records import Entry, JournalItem
 
 _HASH_BYTES = 8
+#: The part of a mark by which it is found.
+_KEY_BYTES = 6
 WINDOW_BYTES = REPEAT_WINDOW * _HASH_BYTES
 #: The newest are stored apart until they fill a chunk, so a checkpoint seldom rewrites the rest.
 _CHUNK = 40
@@ -22,11 +24,17 @@ def id_mark(event_id: str | int) -> bytes:
     return fingerprint(str(event_id).encode())
 
 
-def holds(marks: bytes, mark: bytes) -> bool:
-    at = marks.find(mark)
+def with_content(mark: bytes, content: bytes) -> bytes:
+    """The same mark to a `Window`, whose last bytes tell what else the event said."""
+    return mark[:_KEY_BYTES] + fingerprint(content)[_KEY_BYTES:]
+
+
+def find_in(marks: bytes, start: bytes) -> bytes | None:
+    """The mark that begins with `start`."""
+    at = marks.find(start)
     while at > 0 and at % _HASH_BYTES:  # A match across two marks is none.
-        at = marks.find(mark, at + 1)
-    return at >= 0
+        at = marks.find(start, at + 1)
+    return marks[at : at + _HASH_BYTES] if at >= 0 else None
 
 
 class Window:
@@ -46,7 +54,14 @@ class Window:
         self._lent = tables.open(f"{name}_lent", list[str])
 
     def has(self, owner: str, mark: bytes) -> bool:
-        return holds(self._newer.get(owner, b""), mark) or holds(self._older.get(owner, b""), mark)
+        return self.find(owner, mark) is not None
+
+    def find(self, owner: str, mark: bytes) -> bytes | None:
+        """The mark as it was added."""
+        key = mark[:_KEY_BYTES]
+        return find_in(self._newer.get(owner, b""), key) or find_in(
+            self._older.get(owner, b""), key
+        )
 
     def add(self, owner: str, home: str, mark: bytes) -> None:
         newer = self._newer.get(owner, b"") + mark

@@ -248,6 +248,12 @@ class Tables:
             for build in self._views:
                 build(golem)
 
+    def resume(self, golem: str) -> None:
+        """Undo `release`."""
+        self.bring_back(golem)
+        self.brought_back.discard(golem)
+        self.released.drop(golem)
+
     def spilt_keys(self, table: StateTable[Any]) -> Iterator[str]:
         """The table's keys that are not in memory. It reads the whole spill."""
         return self._spill.keys(table.name) if self._spill and self.released else iter(())

@@ -88,6 +88,14 @@ class Affect(Struct, gc=False, array_like=True):
             self.reason = ""
         return None if self.emotion == was else was
 
+    def take_back(self, tick: int) -> None:
+        """Drop the emotion of that tick, also as the one held if it still is."""
+        for felt in [felt for felt in self.recent if felt.tick == tick]:
+            self.recent.remove(felt)
+            if self.reason == f"{describe(felt.emotion, felt.intensity)}: {felt.cause}":
+                self.intensity = 0.0
+                self.alertness = 0.0
+
     def note(self, recent: Recent) -> None:
         self.recent.append(recent)
         del self.recent[:-RECENT_KEPT]

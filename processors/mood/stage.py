@@ -10,6 +10,7 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood import samples, v1, variants
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts import Alerts
+from daimon.processors.mood.corrections import Corrections
 from daimon.processors.mood.grounding import weigh_claim
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
@@ -46,6 +47,7 @@ class MoodStage(Stage[Felt, Logged]):
         self._early = tables.open("noted_early", records.Noted)
         self._alerts = Alerts(tables)
         self._biographer = Biographer(tables)
+        self._corrections = Corrections(tables, self._biographer)
         self._runs = RunEfforts(tables, self._alerts)
         self.configured()
 
@@ -78,6 +80,9 @@ class MoodStage(Stage[Felt, Logged]):
                 return []
             case records.Heartbeat():
                 return list(self._alerts.check_feeds(self._stale_at(item.wall_ms), item.wall_ms))
+            case records.Resumed():
+                self.tables.resume(item.golem)
+                return [item]
             case records.Ended():
                 self.tables.release(item.golem)
                 self._ticks.forget(item.golem)
@@ -136,11 +141,15 @@ class MoodStage(Stage[Felt, Logged]):
         before = mind.mood(item.at_ms, settings)
         feeling = reaction.feeling
         grounding = None
+        forgotten: list[Logged] = []
         if isinstance(detail, records.PriceReading):
             samples.feel_price(mind, detail, reaction, settings)
         elif isinstance(detail, records.Claimed):
             grounding, feeling, cause = weigh_claim(mind, detail, item.cause, settings)
             item = replace(item, cause=cause)
+        elif isinstance(detail, records.Retracted):
+            forgotten = self._corrections.retract(name, mind, detail, settings)
+            self._clear_alarm(mind, detail.all_clear, reaction)
         else:
             feeling = self._feel_event(mind, item, reaction)
         if feeling.intensity and not grounding:
@@ -152,7 +161,7 @@ class MoodStage(Stage[Felt, Logged]):
             row.reversed = detail.reversed
         elif type(detail) is records.RunProgress:
             logged += self._runs.after_tick(mind, detail, row)
-        return logged
+        return logged + forgotten
 
     def _feel_event(self, mind: Mind, item: Appraised, reaction: Reaction) -> Feeling:
         """Gives the emotion. Old news is felt as it would be by now had it come on time."""
@@ -184,9 +193,12 @@ class MoodStage(Stage[Felt, Logged]):
     ) -> None:
         """What an event changes besides the mood."""
         risk = mind.risk
-        advice = self.scoped.of(reaction.golem).advice
+        name = reaction.golem
+        settings = self.scoped.of(name)
+        advice = settings.advice
         match detail := item.detail:
             case records.Result():
+                self._corrections.note(name, mind, item.event_id, detail, feeling, settings)
                 self._variants.count_result(mind, detail, feeling, advice)
             case records.Held():
                 self._hold(mind, detail, reaction)
@@ -194,6 +206,8 @@ class MoodStage(Stage[Felt, Logged]):
                 risk.let_go(detail.asset)
                 self._ticks.forget(reaction.golem)
             case records.Threat():
+                if detail.severity:
+                    self._corrections.note(name, mind, item.event_id, None, feeling, settings)
                 self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction)
             case records.Vitality():
                 samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
@@ -209,7 +223,11 @@ class MoodStage(Stage[Felt, Logged]):
                 mind.dead = True
                 mind.vitality = 0.0
                 mind.phase = "terminal"
-            case records.PriceReading() | records.Claimed() | records.Decided():
+            case records.Revival():
+                self._corrections.revive(name, mind, detail)
+            case (
+                records.PriceReading() | records.Claimed() | records.Decided() | records.Retracted()
+            ):
                 pass  # Handled in `_feel`.
             case records.NewMemory() | records.Shared() | None:
                 pass
@@ -236,6 +254,12 @@ class MoodStage(Stage[Felt, Logged]):
             mind.risk.holding(alarm.threat.asset, reaction.exposure, advice)
         self._variants.raise_alarm(mind.risk, alarm)
         mind.risk.expire(mind.affect.at_ms)
+
+    def _clear_alarm(self, mind: Mind, all_clear: Alarm | None, reaction: Reaction) -> None:
+        # Not for an asset that it has let go since.
+        if all_clear and all_clear.threat.asset in (None, *mind.risk.holdings):
+            self._raise_alarm(mind, all_clear, reaction)
+            self._ticks.forget(reaction.golem)
 
     def _take_personality(self, mind: Mind, birth: records.Birth) -> None:
         """The one that it was born with, or else half of its parent's mood."""

@@ -46,7 +46,7 @@ def _count_by_feeling_alone(
     if feeling.intensity:
         mind.streak = result.streak
         mind.risk.gut_scale = 1.0
-        mind.risk.count_result(feeling, settings)
+        mind.risk.count_feeling(feeling.signed_intensity, settings)
 
 
 def _keep_alarms_together(risk: RiskState, alarm: Alarm) -> None:

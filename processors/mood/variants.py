@@ -41,17 +41,12 @@ def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
 
 
 def _count_result(mind: Mind, result: Result, feeling: Feeling, settings: AdviceSettings) -> None:
-    risk = mind.risk
-    if result.pnl_pct:
-        risk.count_profit(result.pnl_pct, settings)
+    mind.risk.count_result(result.pnl_pct, feeling.signed_intensity, settings)
     if feeling.intensity:
         mind.streak = result.streak
-        risk.gut_scale = 1.0
+        mind.risk.gut_scale = 1.0
         if feeling.pad.pleasure > 0:
             mind.affect.alertness /= 2
-        # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
-        if result.pnl_pct is None or feeling.pad.pleasure > 0:
-            risk.count_result(feeling, settings)
 
 
 def _caught_arousal(affect: Affect, mood: Pad, at_ms: int, settings: Settings) -> float:

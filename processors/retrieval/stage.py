@@ -13,7 +13,17 @@ from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import Embedder
-from daimon.schemas.records import Asked, Bequest, Ended, Lesson, Logged, Memorable, Told
+from daimon.schemas.records import (
+    Asked,
+    Bequest,
+    Ended,
+    Lesson,
+    Logged,
+    Memorable,
+    Resumed,
+    Told,
+    Unremembered,
+)
 from daimon.schemas.requests import Reply
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
@@ -65,6 +75,10 @@ class RetrievalStage(Stage[Logged, Reply]):
                 self.library.hear(item)
             case Asked():
                 return [self._requests.reply(item)]
+            case Unremembered():
+                self.library.forget(item.golem, item.id)
+            case Resumed():
+                self.tables.resume(item.golem)
             case Ended():
                 self.tables.release(item.golem)
                 self.unembedded.discard(item.golem)

@@ -14,7 +14,6 @@ from daimon.schemas.config import Config
 from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
-from daimon.schemas.views import CORTICAL
 from daimon.state.warehouse import queries
 from daimon.streams.journal import archive
 
@@ -27,6 +26,8 @@ _MARKS = """
 _COMPARED = (
     "SELECT golem, tick, hash(emotion_log) FROM emotion_log",
     "SELECT golem, id, hash(events) FROM events",
+    "SELECT golem, tick, hash(calls) FROM calls",
+    "SELECT golem, run, hash(run_ends) FROM run_ends",
     "SELECT reason, payload, epoch_ms(ts) FROM dead_letters",
     "SELECT golem, target, hash(proposals) FROM proposals",
     "SELECT cause, golem, hash(alerts) FROM alerts WHERE cause <> 'stale_feed'",
@@ -96,9 +97,13 @@ class Oracle(LocalBackend):
         self.replies |= {msgspec.json.encode(a) for a in answers if type(a) is Reply}
         return None
 
+    def view_names(self):
+        stages = self.engine._writer.chain.stages
+        return sorted({name for stage in stages for name in stage.view_names(changed_only=False)})
+
 
 def audit(findings, backend, marks, folder, replies=None):
-    """Add to `findings` what is wrong with the log, the cortical state and the `replies`."""
+    """Add to `findings` what is wrong with the log, the views and the `replies`."""
     with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
         archive.restore(oracle, archive.lines_of(backend), "oracle", lambda _: None)
         ours, theirs = (queries.connect(b.warehouse()) for b in (backend, oracle))
@@ -109,9 +114,9 @@ def audit(findings, backend, marks, folder, replies=None):
         findings.differing += wrong_aggregates(ours)
         if findings == Findings():  # Or it would only wait for a sameness that cannot come.
             findings.differing += _differences_in_held(backend, oracle)
-        for (golem,) in theirs.execute("SELECT DISTINCT golem FROM emotion_log").fetchall():
-            if _cortical(backend, golem) != _cortical(oracle, golem):
-                findings.differing.append(("cortical", golem))
+        for name in oracle.view_names():
+            if _view(backend, name) != _view(oracle, name):
+                findings.differing.append(tuple(name.split(":", 1)))
         if replies is not None:
             findings.compare(set(replies), oracle.replies)
     return findings
@@ -131,6 +136,6 @@ def _differences_in_held(backend, oracle):
     return (ours - theirs) + (theirs - ours)
 
 
-def _cortical(backend, golem):
-    (found,) = backend.views([CORTICAL + golem], certain=True)
+def _view(backend, name):
+    (found,) = backend.views([name], certain=True)
     return found if isinstance(found, bytes) else msgspec.json.encode(found)

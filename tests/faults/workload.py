@@ -88,6 +88,10 @@ class _Writer:
         elif age == _LIFE_BATCHES - 1:
             self.own("mortality.died", golem, cause="out of funds")
             self.ask(golem, "testament")
+            if life % 2:
+                self.own("mortality.revived", golem)
+                self.outcome(golem)
+                self.own("mortality.retired", golem)
         else:
             self.random.choice([_Writer.outcome, _Writer.remember, _Writer.vitals])(self, golem)
 
@@ -98,6 +102,19 @@ class _Writer:
     def outcome_sent_twice(self, golem):
         self.outcome(golem, id=f"t{self.ts}")
         self.batch.records.append(self.batch.records[-1])
+
+    def outcome_retracted(self, golem):
+        mistake = f"t{self.ts}"
+        self.outcome(golem, id=mistake)
+        self.outcome(golem)
+        self.own("strategy.retraction", golem, of=mistake)
+
+    def call(self, golem):
+        run, ok = f"run-{self.number // 20}", self.random.random() < 0.6
+        for _ in range(self.random.choice([1, 3])):
+            self.own("strategy.call", golem, run=run, tool=self.words(1)[0][0], ok=ok, args=1)
+        if self.random.random() < 0.2:
+            self.own("strategy.run", golem, run=run, ok=ok)
 
     def position(self, golem):
         exposure = round(self.random.uniform(-1, 1), 2)
@@ -110,7 +127,13 @@ class _Writer:
     def share(self, golem):
         if golem != "loner":
             valence = self.random.uniform(-1, 1)
-            self.own("strategy.knowledge", golem, valence=valence, situation=self.words(2))
+            self.own(
+                "strategy.knowledge",
+                golem,
+                valence=valence,
+                situation=self.words(2),
+                text=self.words(1)[0],
+            )
 
     def interact(self, golem):
         self.own("strategy.interaction", golem, object=self.words(1)[0], traits=self.words(2))
@@ -149,6 +172,8 @@ class _Writer:
 _KINDS = (
     *[_Writer.outcome] * 5,
     _Writer.outcome_sent_twice,
+    _Writer.outcome_retracted,
+    _Writer.call,
     _Writer.position,
     _Writer.vitals,
     _Writer.share,

@@ -92,5 +92,15 @@ def test_the_frozen_fleet_has_a_record_of_every_kind_that_version_1_stored():
     stored = [frozen.items(topic, list) for topic in ("journal", "felt", "log")]
     kinds = [*get_args(records.JournalItem), *get_args(records.AffectItem)]
     kinds += [*get_args(records.LogItem), *get_args(records.Detail)]
-    since = {"RunProgress", "CallRow", "RunEnd", "LetGo", "Ended"}
+    since = {
+        "Revival",
+        "Retracted",
+        "Resumed",
+        "Unremembered",
+        "RunProgress",
+        "CallRow",
+        "RunEnd",
+        "LetGo",
+        "Ended",
+    }
     assert {kind.__struct_config__.tag for kind in kinds} - since <= set(tags(stored))

@@ -58,6 +58,10 @@ class Situation:
         if thing:
             self.exact.append(f"object:{thing}")
 
+    def all_keys(self) -> list[str]:
+        point = self.params_key()
+        return [*self.exact, *self.loose, *([point] if point else [])]
+
     def params_key(self) -> str | None:
         if not self.params:
             return None
@@ -71,6 +75,19 @@ class Occasion(Struct, frozen=True, gc=False):
 
     event_id: str
     at_ms: int
+
+
+class Standing(Struct, frozen=True, gc=False, array_like=True):
+    """What results have made of a marker."""
+
+    key: str
+    valence: float
+    confidence: float
+    outcomes: int
+
+    @classmethod
+    def of(cls, marker: Marker) -> "Standing":
+        return cls(marker.key, marker.valence, marker.confidence, marker.outcomes)
 
 
 class _Vote(Struct, frozen=True, gc=False):
@@ -156,11 +173,41 @@ class Markers:
     def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
         """An outcome against the golem's own history, uncapped: capped, a rare ruinous loss
         would count no more than a common small one."""
+        return weigh_outcome(self._history(golem), pnl_pct, settings)
+
+    def standings(self, golem: str, keys: list[str]) -> list[Standing]:
+        known = {marker.key: marker for marker in self._find(golem, keys)}
+        return [Standing.of(known.get(key) or Marker(key)) for key in keys]
+
+    def fatal_keys(self, golem: str) -> list[str]:
+        """Those that `mark_fatal` may change."""
+        history = self._histories.get(golem, OutcomeHistory())
+        return list(dict.fromkeys([*history.last_setback_keys, *history.shock_keys]))
+
+    def correct(self, golem: str, was: Standing, should_be: Standing, event_id: str) -> None:
+        """Move a marker by the difference, so that what else has moved it since still counts."""
+        if marker := self.find(golem, was.key):
+            marker.valence = clamp(marker.valence + should_be.valence - was.valence)
+            confidence = marker.confidence + should_be.confidence - was.confidence
+            marker.confidence = clamp(confidence, 0.0, 1.0)
+            marker.outcomes += should_be.outcomes - was.outcomes
+            marker.episodes = [episode for episode in marker.episodes if episode[0] != event_id]
+            if marker.outcomes > 0 or was == should_be:
+                self._keep(golem, marker)
+            else:
+                self._packed.drop(golem, was.key)
+
+    def correct_history(self, golem: str, usual: OutcomeHistory | None, keys: list[str]) -> None:
+        """After the result that touched `keys` was retracted, a death is not blamed on it."""
         history = self._history(golem)
-        size = pnl_pct / (history.scale or abs(pnl_pct)) if pnl_pct else 0.0
-        history.outcomes += 1
-        history.scale += max(1 / history.outcomes, 0.02) * (abs(pnl_pct) - history.scale)
-        return clamp(_USUAL * size * (settings.loss_aversion if size < 0 else 1.0), -1e3, 1e3)
+        if usual:
+            history.outcomes = usual.outcomes
+            history.scale = usual.scale
+        if history.last_setback_keys == keys:
+            history.last_setback_keys = []
+        if set(history.shock_keys) <= set(keys):
+            history.shock_keys = []
+            history.shock = 0.0
 
     def learn(
         self,
@@ -173,8 +220,7 @@ class Markers:
         """Move each marker toward `signal`: a running mean at first, then a moving one."""
         touched = self._touch(golem, situation, signal, occasion.at_ms, settings)
         for marker in touched:
-            rate = max(1 / (marker.outcomes + 1), settings.learning_rate)
-            _move(marker, rate * (signal - marker.valence), signal, occasion.event_id)
+            move_toward(marker, signal, occasion.event_id, settings)
         self._put_back(golem, touched, settings)
 
     def interact(
@@ -191,7 +237,7 @@ class Markers:
         touched = self._touch(golem, situation, change, occasion.at_ms, settings)
         for marker in touched:
             if change:
-                _move(marker, change, 3 * change, occasion.event_id)
+                move_by(marker, change, occasion.event_id)
             if action in marker.interactions or len(marker.interactions) < _DETAILS_KEPT:
                 marker.interactions[action] = marker.interactions.get(action, 0) + 1
             for name, size in effects.items():
@@ -306,7 +352,7 @@ class Markers:
     ) -> list[Marker]:
         """The situation's markers, for the caller to move and put back."""
         point = situation.params_key()
-        keys = [*situation.exact, *situation.loose, *([point] if point else [])]
+        keys = situation.all_keys()
         if not settings.enabled or not keys:
             return []
         if signal:
@@ -352,6 +398,23 @@ class Markers:
             )
             for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
                 self._packed.drop(golem, key)
+
+
+def weigh_outcome(history: OutcomeHistory, pnl_pct: float, settings: MarkerSettings) -> float:
+    """Its signal. It is added to `history` too."""
+    size = pnl_pct / (history.scale or abs(pnl_pct)) if pnl_pct else 0.0
+    history.outcomes += 1
+    history.scale += max(1 / history.outcomes, 0.02) * (abs(pnl_pct) - history.scale)
+    return clamp(_USUAL * size * (settings.loss_aversion if size < 0 else 1.0), -1e3, 1e3)
+
+
+def move_toward(marker: Marker, signal: float, event_id: str, settings: MarkerSettings) -> None:
+    rate = max(1 / (marker.outcomes + 1), settings.learning_rate)
+    _move(marker, rate * (signal - marker.valence), signal, event_id)
+
+
+def move_by(marker: Marker, change: float, event_id: str) -> None:
+    _move(marker, change, 3 * change, event_id)
 
 
 def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
 from daimon.processors.mood.advice.holding import Allowed, Holding, capped, stepped
-from daimon.schemas.emotions import Feeling, Phase
+from daimon.schemas.emotions import Phase
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Alarm
 from daimon.schemas.settings import AdviceSettings
@@ -92,15 +92,21 @@ class RiskState(Struct, gc=False, array_like=True):
     def expire(self, at_ms: int) -> None:
         self.alarms = [alarm for alarm in self.alarms if alarm.until_ms > at_ms]
 
-    def count_result(self, feeling: Feeling, settings: AdviceSettings) -> None:
+    def count_result(self, pnl_pct: float | None, felt: float, settings: AdviceSettings) -> None:
+        if pnl_pct:
+            self._count_profit(pnl_pct, settings)
+        # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
+        if felt > 0 or (felt and pnl_pct is None):
+            self.count_feeling(felt, settings)
+
+    def count_feeling(self, result: float, settings: AdviceSettings) -> None:
         """Count one success or setback. Anger is a setback, so it cannot raise the scale."""
-        result = feeling.intensity if feeling.pad.pleasure > 0 else -feeling.intensity
         self.recent_results += 0.15 * (result - self.recent_results)
         target = clamp(1 + 1.5 * (self.recent_results + 0.05), max(0.25, settings.min_scale), 1.0)
         scale = 1.0 if target == 1 else stepped(self.setback_scale, target, settings.step)
         self.setback_scale = scale if result > 0 else min(scale, self.setback_scale)
 
-    def count_profit(self, pnl_pct: float, settings: AdviceSettings) -> None:
+    def _count_profit(self, pnl_pct: float, settings: AdviceSettings) -> None:
         """By the outcome itself: what was expected colours the feeling, and not the account."""
         self.drawdown_pct = _drawdown_after(self.drawdown_pct, pnl_pct)
         counted_pct = min(self.counted_drawdown_pct, settings.drawdown_limit)

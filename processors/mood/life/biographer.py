@@ -37,8 +37,8 @@ _TICK_MS = 40 * SECOND_MS
 _ECHO = 0.25
 
 
-def _episode_id(moment: Moment) -> str:
-    return f"episode:{moment.tick}"
+def _episode_id(tick: int) -> str:
+    return f"episode:{tick}"
 
 
 class Biographer:
@@ -188,7 +188,7 @@ class Biographer:
                 origin=item.origin,
                 at_ms=moment.ts,
                 golem=name,
-                id=_episode_id(moment),
+                id=_episode_id(moment.tick),
                 event=event,
                 tag=tag,
                 episode=True,
@@ -208,15 +208,15 @@ class Biographer:
         share = settings.mood.pull * _ECHO * moment.intensity
         mind.affect.own = mind.affect.own.toward(moment.pad, share)
         # Each visit lowers its arousal, so that in the end it is no longer visited.
-        self.calm(name, [_episode_id(moment)], 0.9)
-        return _episode_id(moment)
+        self.calm(name, [_episode_id(moment.tick)], 0.9)
+        return _episode_id(moment.tick)
 
     def calm(self, name: str, ids: list[str] | None, factor: float) -> None:
         """Lower the arousal of these episodes, or of all."""
         if name in self._vivid:
             calmed = [
                 replace(moment, pad=replace(moment.pad, arousal=moment.pad.arousal * factor))
-                if moment.pad.arousal > 0.5 and (ids is None or _episode_id(moment) in ids)
+                if moment.pad.arousal > 0.5 and (ids is None or _episode_id(moment.tick) in ids)
                 else moment
                 for moment in self._vivid[name]
             ]
@@ -224,7 +224,22 @@ class Biographer:
 
     def forget(self, name: str, memory_id: str) -> None:
         if name in self._vivid:
-            self._vivid.put(name, [m for m in self._vivid[name] if _episode_id(m) != memory_id])
+            self._vivid.put(
+                name, [m for m in self._vivid[name] if _episode_id(m.tick) != memory_id]
+            )
+
+    def take_back(self, name: str, tick: int) -> str:
+        """Leave that tick out of the life's peaks and milestones. Gives the id of its episode."""
+        episode_id = _episode_id(tick)
+        self.forget(name, episode_id)
+        self._lives.edit(name).take_back(tick)
+        return episode_id
+
+    def revive(self, name: str, death_tick: int) -> None:
+        life = self._lives.edit(name)
+        life.take_back(death_tick)
+        life.died_ms = None
+        life.cause = None
 
     def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
         assert mind.last is not None

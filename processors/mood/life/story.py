@@ -131,6 +131,20 @@ class Life(Struct, gc=False, array_like=True):
         self.lowest_peak = peaks[-1].height if len(peaks) == _PEAKS else -1
         return True
 
+    def take_back(self, tick: int) -> None:
+        peaks = [peak for peak in _moments(self.peaks) if peak.tick != tick]
+        self.peaks = encode(peaks)
+        if len(peaks) < _PEAKS:
+            self.lowest_peak = -1
+        for milestone, packed in list(self.milestones.items()):
+            if msgpack.decode(packed, type=PackedMoment).tick == tick:
+                del self.milestones[milestone]
+                # The one before is not kept, so the next result takes its place.
+                if milestone == "biggest profit":
+                    self.best_pct = 0.0
+                elif milestone == "biggest loss":
+                    self.worst_pct = 0.0
+
     def mark(self, milestone: str, moment: Moment) -> None:
         self.milestones[milestone] = encode(pack_moment(moment))
 

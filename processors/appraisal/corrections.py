@@ -1,0 +1,199 @@
+"""Taking an event back, and undoing a death.
+
+Each event that can be retracted leaves a note of how things stood before it. A retraction goes
+through the later ones again from there, so the golem learns what it would have without it.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daimon.processors.appraisal.learning import markers as learning
+from daimon.processors.appraisal.learning.markers import Markers, OutcomeHistory, Standing
+from daimon.processors.appraisal.market.markets import Markets
+from daimon.processors.appraisal.roster import Roster
+from daimon.processors.fold.recent import RecentEntries
+from daimon.processors.fold.repeats import id_mark
+from daimon.processors.fold.tables import Tables, by_name
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Anomaly, Retraction
+from daimon.schemas.experience import Marker
+from daimon.schemas.records import Alarm, Retracted, Revival, Threat
+from daimon.schemas.settings import MarkerSettings, Settings
+
+
+class _Effect(Struct, gc=False, array_like=True, tag_field="kind"):
+    #: Of its event's id.
+    mark: bytes
+
+
+class Learnt(_Effect, tag=0):
+    """A result. `streak`, `markers` and `usual` are as they were before it."""
+
+    signal: float
+    #: Whether markers were moved by the signal, as in an interaction, and not toward it.
+    is_change: bool
+    #: Above 0 if it ended a run of setbacks, and below if it added to one.
+    felt: int
+    streak: int
+    markers: list[Standing]
+    pnl_pct: float | None = None
+    usual: tuple[int, float] = (0, 0.0)
+
+
+class Alarmed(_Effect, tag=1):
+    threat: Threat
+    at_ms: int
+
+
+class Memorised(_Effect, tag=2):
+    pass
+
+
+Effect = Learnt | Alarmed | Memorised
+
+
+class _BeforeDeath(Struct, gc=False, array_like=True):
+    exposures: dict[str, float]
+    markers: list[Standing]
+
+
+class _Relearning:
+    """Markers, the usual size and the run of setbacks, taken through results from a start."""
+
+    def __init__(self, start: Learnt, settings: MarkerSettings) -> None:
+        self._settings = settings
+        self._markers: dict[str, Marker] = {}
+        self._touch(start)
+        self.streak = start.streak
+        self.history = OutcomeHistory(*start.usual) if start.pnl_pct is not None else None
+
+    def _touch(self, result: Learnt) -> list[Marker]:
+        for was in result.markers:
+            new = Marker(was.key, was.valence, was.confidence, outcomes=was.outcomes)
+            self._markers.setdefault(was.key, new)
+        return [self._markers[was.key] for was in result.markers]
+
+    def standing(self, key: str) -> Standing:
+        return Standing.of(self._markers[key])
+
+    def standings(self) -> list[Standing]:
+        return [Standing.of(marker) for marker in self._markers.values()]
+
+    def take(self, result: Learnt) -> Learnt:
+        """Gives the note that it would have left."""
+        touched = self._touch(result)
+        note = replace(result, streak=self.streak, markers=[Standing.of(m) for m in touched])
+        if self.history and result.pnl_pct is not None:
+            note.usual = (self.history.outcomes, self.history.scale)
+            note.signal = learning.weigh_outcome(self.history, result.pnl_pct, self._settings)
+        for marker in touched:
+            if result.is_change:
+                learning.move_by(marker, note.signal, "")
+            else:
+                learning.move_toward(marker, note.signal, "", self._settings)
+        if result.felt:
+            self.streak = 0 if result.felt > 0 else self.streak + 1
+        return note
+
+
+class Corrections:
+    def __init__(self, tables: Tables, roster: Roster, markets: Markets, markers: Markers) -> None:
+        self._roster = roster
+        self._markets = markets
+        self._markers = markers
+        self._effects = RecentEntries[Effect](tables, "effects", Effect)
+        self._deaths = tables.open("before_death", _BeforeDeath, by_name)
+
+    def note(self, golem: str, effect: Effect, settings: Settings) -> None:
+        self._effects.add(golem, effect, settings.appraisal.retraction_reach)
+
+    def retract(self, event: Retraction, settings: Settings, *, is_known: bool) -> Retracted:
+        """`is_known` says whether the golem has lately had an event with that id."""
+        name = event.golem
+        of = str(event.of)
+        reach = settings.appraisal.retraction_reach
+        effects = self._effects.read(name)[-reach:]
+        places = [place for place, effect in enumerate(effects) if effect.mark == id_mark(of)]
+        if len(places) != 1:
+            raise InvalidInput(f"`of`: {_why_not(name, of, len(places), reach, is_known=is_known)}")
+        effect = effects.pop(places[0])
+        golem = self._roster.golems.edit(name)
+        retracted = Retracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
+        if isinstance(effect, Alarmed):
+            retracted.all_clear = self._clear(name, effect)
+        elif isinstance(effect, Learnt):
+            later = effects[places[0] :]
+            effects[places[0] :] = self._unlearn(name, of, effect, later, settings.markers)
+            golem.profit_pct -= effect.pnl_pct or 0.0
+            retracted.streak = golem.streak
+        self._effects.replace(name, effects)
+        return retracted
+
+    def _clear(self, name: str, alarmed: Alarmed) -> Alarm:
+        """Dated just after the alarm, so that a later one still stands."""
+        kind = alarmed.threat.kind
+        asset = alarmed.threat.asset
+        all_clear = Alarm(Threat(kind, asset, 0.0), alarmed.at_ms + 1, "retracted")
+        self._markets.keep_alarm(Anomaly(golem=name, kind=kind, asset=asset), all_clear)
+        return all_clear
+
+    def _unlearn(
+        self,
+        name: str,
+        event_id: str,
+        result: Learnt,
+        later: list[Effect],
+        settings: MarkerSettings,
+    ) -> list[Effect]:
+        """Gives the notes of the later events as they would have been."""
+        as_it_went = _Relearning(result, settings)
+        without = _Relearning(result, settings)
+        as_it_went.take(result)
+        notes = []
+        for effect in later:
+            if isinstance(effect, Learnt):
+                as_it_went.take(effect)
+            notes.append(without.take(effect) if isinstance(effect, Learnt) else effect)
+        for was in as_it_went.standings():
+            self._markers.correct(name, was, without.standing(was.key), event_id)
+        self._markers.correct_history(name, without.history, [was.key for was in result.markers])
+        self._roster.golems.edit(name).streak = without.streak
+        return notes
+
+    def before_death(self, name: str, settings: Settings) -> None:
+        if settings.appraisal.retraction_reach:
+            fatal = self._markers.standings(name, self._markers.fatal_keys(name))
+            self._deaths.put(name, _BeforeDeath(dict(self._roster.golems[name].exposures), fatal))
+
+    def revive(self, name: str) -> Revival:
+        """One that died under rules which kept no note has to report its positions again."""
+        self._roster.revive(name)
+        before = self._deaths.get(name) or _BeforeDeath({}, [])
+        self._deaths.drop(name)
+        for asset, exposure in before.exposures.items():
+            self._roster.hold(name, asset, exposure)
+        now = self._markers.standings(name, [was.key for was in before.markers])
+        for is_now, was in zip(now, before.markers, strict=True):
+            self._markers.correct(name, is_now, was, "")
+        golem = self._roster.golems[name]
+        if not before.exposures:
+            golem.hedges = None
+        clocks = golem.clocks
+        assets = list(before.exposures)
+        return (
+            Revival(assets, clocks.vitality, clocks.phase)
+            if clocks
+            else Revival(assets, 1.0, "thriving")
+        )
+
+
+def _why_not(name: str, of: str, matches: int, reach: int, *, is_known: bool) -> str:
+    if matches:
+        return f"{matches} events of {name!r} go by {of!r}, since they were sent with no id"
+    if is_known:
+        return (
+            f"{of!r} is too old, was retracted already, or is of a kind that cannot be. A "
+            f"retraction reaches the last {reach:,} results, memories and alarms; correct a "
+            "position or vitals by sending new ones, and a death with `mortality.revived`"
+        )
+    return f"{name!r} has no recent event with the id {of!r}"
