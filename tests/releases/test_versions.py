@@ -93,6 +93,7 @@ def test_the_frozen_fleet_has_a_record_of_every_kind_that_version_1_stored():
     kinds = [*get_args(records.JournalItem), *get_args(records.AffectItem)]
     kinds += [*get_args(records.LogItem), *get_args(records.Detail)]
     since = {
+        "Told",
         "Revival",
         "Retracted",
         "Resumed",

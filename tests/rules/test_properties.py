@@ -114,4 +114,4 @@ def test_state_does_not_grow_with_history_and_a_checkpoint_costs_what_changed(mo
         change for stage in driver.chain.stages for change in stage.tables.take_changes().items()
     ]
     assert not any("a/2" in key for key, _ in changes)
-    assert sum(len(value) for _, value in changes) < 3_000
+    assert sum(len(value or b"") for _, value in changes) < 3_000

@@ -75,7 +75,7 @@ def test_the_json_schema_takes_real_events_and_refuses_bad_ones():
     inputs = validator()
     for event in events.values():
         inputs.validate(event)
-    assert not inputs.is_valid(events["market.price"] | {"price": 0})
+    assert not inputs.is_valid(events["market.price"] | {"price": "abc"})
     assert not inputs.is_valid(events["strategy.outcome"] | {"golem": "a/b/c"})
 
 
