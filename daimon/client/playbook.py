@@ -18,9 +18,11 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def markdown(playbook: Playbook) -> str:
-    sections = [*in_words(playbook.lessons).items(), ("Mood", list(_mood(playbook)))]
+    words = in_words(playbook.lessons)
     lines = [f"# Playbook of {_as_text(playbook.golem)}"]
-    for title, items in sections:
+    if not any(words.values()):
+        lines += ["", "It has no lessons to pass on."]
+    for title, items in (*words.items(), ("Mood", list(_mood(playbook)))):
         if items:
             lines += ["", f"## {title}", "", *(f"- {_as_text(item)}" for item in items)]
     return "\n".join(lines) + "\n"
@@ -28,10 +30,14 @@ def markdown(playbook: Playbook) -> str:
 
 def in_words(lessons: Lessons) -> dict[str, list[str]]:
     """Sentences by heading, the weightiest first."""
+    # A death damns a signature, though its traits, which had the same results, may have paid.
+    damned = set(map(_history, lessons.got_wrong))
+    learned = [marker for marker in lessons.learned if _history(marker) not in damned]
+    suspected = [marker for marker in lessons.suspected if _history(marker) not in damned]
     return {
-        "Lessons": [*map(_memory, lessons.tips), *_markers(lessons.learned)],
+        "Lessons": [*map(_memory, lessons.tips), *_markers(learned)],
         "Warnings": [*map(_memory, lessons.warnings), *_markers(lessons.got_wrong)],
-        "Not yet sure": list(_markers(lessons.suspected)),
+        "Not yet sure": list(_markers(suspected)),
         "Beliefs": list(map(_belief, lessons.beliefs)),
         "Notes": [lessons.notes] if lessons.notes else [],
     }
@@ -74,7 +80,7 @@ def _markers(markers: Iterable[Marker]) -> Iterator[str]:
     """One sentence for those that the same results left, such as a signature and its traits."""
     alike: dict[object, list[Marker]] = {}
     for marker in markers:
-        alike.setdefault((marker.valence, marker.outcomes, *marker.episodes), []).append(marker)
+        alike.setdefault(_history(marker), []).append(marker)
     for group in alike.values():
         first = group[0]
         names = dict.fromkeys(name for marker in group for name in _names(marker))
@@ -87,6 +93,10 @@ def _markers(markers: Iterable[Marker]) -> Iterator[str]:
             if first.inherited_from
             else _count(first.outcomes, "result"),
         )
+
+
+def _history(marker: Marker) -> object:
+    return marker.outcomes, marker.last_ms, *marker.episodes
 
 
 def _names(marker: Marker) -> list[str]:

@@ -43,6 +43,13 @@ def test_the_playbook_of_the_dead_has_the_best_first_and_says_each_thing_once(go
     assert "Mondays" not in str(found)
 
 
+def test_what_paid_until_it_killed_is_one_warning_and_no_lesson(golem):
+    assert "no lessons" in golem.send("mortality.born").playbook()
+    found = sections(golem.trade([1] * 60 + [-3], TRAP).die().playbook())
+    assert golem.testament().lessons.learned
+    assert (len(found["Warnings"]), found.get("Lessons")) == (1, None)
+
+
 def test_what_was_forgotten_leaves_the_playbook(golem):
     lived(golem).die().forget("batch")
     assert "Batching" not in golem.playbook()

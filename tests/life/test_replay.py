@@ -57,7 +57,11 @@ class History:
                 ("strategy.interaction", {"object": "x", "traits": TRAITS, "effects": effects}),
                 ("strategy.failure", {"action": "swap", "situation": self.traits()}),
                 ("strategy.prediction", {"correct": rng.random() < 0.5, "source": "owner"}),
-                ("strategy.knowledge", {"valence": rng.uniform(-1, 1)}),
+                ("strategy.knowledge", {"valence": rng.uniform(-1, 1), "situation": self.traits()}),
+                (
+                    "strategy.knowledge",
+                    {"text": "avoid it", "situation": self.traits(), "source": "owner"},
+                ),
                 ("strategy.reflection", {"reply": ANGER}),
                 ("strategy.decision", {"with_advice": 1, "without_advice": rng.randint(0, 1)}),
                 ("mortality.vitals", {"economic": rng.random(), "epistemic": rng.random()}),
