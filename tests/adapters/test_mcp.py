@@ -12,6 +12,7 @@ GOLEM = "alpha/scout"
 READING = {
     "golems",
     "advise",
+    "vet",
     "context",
     "why",
     "learned",
