@@ -33,6 +33,9 @@ def test_the_readmes_program_runs(tmp_path, monkeypatch, capsys):
     exec(blocks("README.md", "python")[0])
     advice, verdict, block, *_ = capsys.readouterr().out.splitlines()
     assert (advice.split()[0], verdict, block) == ("fear", "warning", "<daimon>")
+    exec(blocks("README.md", "python")[1])
+    stuck, verdict = capsys.readouterr().out.splitlines()
+    assert (stuck.split()[:2], verdict) == (["refund", "fails"], "warning")
 
 
 def test_the_example_events_and_rules_are_felt():
