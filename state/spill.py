@@ -32,24 +32,27 @@ class SpillFile:
         db.executescript(_SETUP)
         return db
 
+    @cached_property
+    def _cursor(self) -> sqlite3.Cursor:
+        """For statements that finish at once. A connection keeps a trace of each that it makes."""
+        return self._db.cursor()
+
     def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
         with _errors():
-            self._db.executemany("INSERT INTO spilt VALUES (?, ?, ?, ?)", rows)
+            self._cursor.executemany("INSERT INTO spilt VALUES (?, ?, ?, ?)", rows)
 
     def get(self, table: str, golem: str, key: str) -> bytes | None:
         query = "SELECT value FROM spilt WHERE golem = ? AND name = ? AND key = ?"
-        found: list[tuple[bytes]] = list(self._select(query, golem, table, key))
+        found: list[tuple[bytes]] = self._run(query, golem, table, key)
         return found[0][0] if found else None
 
     def drop(self, table: str, golem: str, key: str) -> None:
         query = "DELETE FROM spilt WHERE golem = ? AND name = ? AND key = ?"
-        with _errors():
-            self._db.execute(query, (golem, table, key))
+        self._run(query, golem, table, key)
 
     def take(self, golem: str) -> list[tuple[str, str, bytes]]:
-        rows = list(self._select("SELECT name, key, value FROM spilt WHERE golem = ?", golem))
-        with _errors():
-            self._db.execute("DELETE FROM spilt WHERE golem = ?", (golem,))
+        rows = self._run("SELECT name, key, value FROM spilt WHERE golem = ?", golem)
+        self._run("DELETE FROM spilt WHERE golem = ?", golem)
         return rows
 
     def keys(self, table: str) -> Iterator[str]:
@@ -57,6 +60,10 @@ class SpillFile:
 
     def rows(self) -> Iterator[tuple[str, str, bytes]]:
         return self._select("SELECT name, key, value FROM spilt")
+
+    def _run(self, query: str, *params: str) -> list[Any]:
+        with _errors():
+            return self._cursor.execute(query, params).fetchall()
 
     def _select(self, query: str, *params: str) -> Iterator[Any]:
         with _errors():

@@ -4,11 +4,16 @@ Age is by event time, back from the newest row of the partition. So an imported 
 dropped whole, and a rebuild drops about what the first writer did.
 """
 
-from daimon.schemas.log import TABLES, Accepted, Row
+from daimon.schemas.log import TABLES, Accepted, CallRow, Row, RunEnd
 from daimon.state.warehouse.tables import STORED
 
 #: The tables whose rows expire, each with the column that gives a row's age.
-AGED_BY = {TABLES[Row]: "as_of", STORED[Accepted]: "ts"}
+AGED_BY = {
+    TABLES[Row]: "as_of",
+    STORED[Accepted]: "ts",
+    TABLES[CallRow]: "ts",
+    TABLES[RunEnd]: "ts",
+}
 #: Parts are rewritten at most this often in the time that a row is kept.
 _PASSES = 8
 

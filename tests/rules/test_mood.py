@@ -115,7 +115,7 @@ def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
 def test_attention_does_not_habituate_but_the_tier_keeps_to_its_budget():
     rows = Driver().send(position(), *walk(8_000, 2 * HOUR, volatility=0.02))
     assert min(row.attention for row in rows[-1_000:]) > 0.4
-    assert 0.07 < sum(row.tier > 0 for row in rows[4_000:]) / 4_000 < 0.12
+    assert 0.05 < sum(row.tier > 0 for row in rows[4_000:]) / 4_000 <= 0.1
 
 
 def test_a_crisis_draws_on_the_reserve():

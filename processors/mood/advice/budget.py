@@ -25,8 +25,11 @@ _PARTS = 24
 _HEAD_START = 100
 #: The share of the budget that only a crisis may spend.
 _RESERVE = 0.1
-#: With nothing spent, it spends this many times as fast as the budget could sustain.
-_EAGERNESS = 6.0
+#: Once this share is spent, the rest goes only to attention as rare as this.
+_ORDINARY = 0.8
+_RARE = 0.01
+#: How fast it spends, as a multiple of the budget, for each unit of that share that is left.
+_EAGERNESS = 10.0
 #: Until it has had this many ticks, it knows too little of its own attention, and uses a fixed bar.
 _LEARNING_TICKS = 20
 _FIRST_BAR = 0.4
@@ -125,13 +128,12 @@ class TierBudget(Struct, gc=False, array_like=True):
             return 0
         if is_crisis:
             return 2
-        left = 1 - _RESERVE - used
-        if left <= 0:
+        if used >= 1 - _RESERVE:
             return 0
         if is_learning:
             return 1
         # The bar rises as the budget runs down, which keeps what is left for the worst moments.
-        share = clamp(_EAGERNESS * settings.tier_budget * left, 0.001, 0.999)
+        share = clamp(_EAGERNESS * settings.tier_budget * (_ORDINARY - used), _RARE, 0.999)
         deviation = sqrt(max(0.0, self.variance))
         above_bar = rise + _deviations_below(share) * deviation
         if above_bar < 0:
