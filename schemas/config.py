@@ -1,6 +1,7 @@
 """Where Daimon runs and how a client behaves. Nothing here changes what a golem feels."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -8,9 +9,17 @@ from daimon.schemas.pad import Unit
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Partitions = Annotated[int, Meta(ge=1, le=1_024)]
+WebhookFormat = Literal["daimon", "slack", "discord", "alertmanager"]
 
 #: Of the journal, where the topics are new and `partitions` is not set.
 DEFAULT_PARTITIONS = 4
+
+
+def _has_host(url: str) -> bool:
+    try:
+        return bool(urlsplit(url).hostname)
+    except ValueError:  # Its message may quote the URL, which is a secret.
+        return False
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,6 +49,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     heartbeat_interval: Seconds = 30.0
     held_interval: Seconds = 10.0
     webhook: Annotated[str, Meta(pattern="^https?://")] | None = None
+    #: Unless it is set, the URL says which.
+    webhook_format: WebhookFormat | None = None
     http: str | None = None
 
     kafka_tls: bool = False
@@ -55,6 +66,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kafka_token_extensions: Annotated[str, Meta(pattern=r"^\w+=[^,]+(,\w+=[^,]+)*$")] | None = None
 
     def __post_init__(self) -> None:
+        if self.webhook and not _has_host(self.webhook):
+            raise ValueError("`webhook` is not a URL with a host")
         uses_tokens = self.kafka_sasl == "OAUTHBEARER"
         if uses_tokens and bool(self.kafka_token_file) == bool(self.kafka_token_url):
             raise ValueError("OAUTHBEARER needs either kafka_token_file or kafka_token_url")

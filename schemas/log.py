@@ -13,7 +13,23 @@ from daimon.schemas.emotions import Emotion, Phase
 Status = Literal["warming", "ok", "stale", "dead", "unavailable"]
 Trend = Literal["improving", "stable", "declining"]
 Grounding = Literal["accepted", "overridden", "unreadable", "ignored"]
-AlertCause = Literal["helplessness", "stuck_mood", "stale_feed", "contagion_cap", "stuck_run"]
+AlertCause = Literal[
+    "death",
+    "exploit",
+    "depeg",
+    "drawdown",
+    "phase",
+    "scale_cut",
+    "helplessness",
+    "stuck_mood",
+    "contagion_cap",
+    "stuck_run",
+    "silent",
+    "stale_feed",
+    "dead_letters",
+]
+Severity = Literal["info", "warning", "critical"]
+AlertState = Literal["open", "updated", "resolved"]
 
 
 class LogRow(Struct, array_like=True, gc=False):
@@ -88,14 +104,33 @@ class DeadLetter(LogRow, tag="DeadLetter"):
 
 
 class Alert(LogRow, tag="Alert"):
-    """One per cause and clade; `golem` is the first in which it was seen."""
+    """One notice of an incident in a clade. `golem` is the worst hit, or empty if none is known."""
 
     id: str
     ts: int
-    cause: AlertCause
+    #: An `AlertCause`, or the name of a user's own rule.
+    cause: str
     clade: str | None
     golem: str
     message: str
+    severity: Severity = "warning"
+    state: AlertState = "open"
+    #: Shared by the notices of one incident. None under rules version 1, whose alerts never end.
+    incident: str | None = None
+    notice: int = 1
+    #: False for an update that is not worth a message to a person.
+    post: bool = True
+    causes: list[str] = []
+    #: The first few of those that are hit, and how many they are.
+    golems: list[str] = []
+    hit: int | None = None
+
+    @property
+    def text(self) -> str:
+        if self.incident is None:
+            return f"{self.cause}: {self.message}"
+        word = {"open": self.severity, "updated": f"{self.severity}, update"}.get(self.state)
+        return f"[{word or self.state}] {self.cause}: {self.message}"
 
 
 class Proposed(LogRow, tag="Proposed"):

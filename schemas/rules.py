@@ -54,6 +54,10 @@ class Condition(NamedTuple):
     test: str
     value: Any
 
+    def passes(self, found: Any) -> bool:
+        """For a value that is known to be of a type that it can test."""
+        return _TESTS[self.test](found, self.value)
+
     def holds(self, fields: Mapping[str, Any]) -> bool:
         """False if the field is absent. A value of the wrong type is bad input."""
         found = lookup(fields, self.field)
@@ -62,7 +66,7 @@ class Condition(NamedTuple):
         if self.test != "contains" and _is_number(self.value):
             found = number_at(fields, self.field)
         try:
-            return _TESTS[self.test](found, self.value)
+            return self.passes(found)
         except TypeError:
             raise InvalidInput(
                 f"`{self.field}` is {found!r:.60}, which its rule cannot test "

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from daimon.schemas.alerts import AlertSettings
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.emotions import Disposition
 from daimon.schemas.events import CladeName, GolemName
@@ -127,6 +128,7 @@ class Settings(Section, frozen=True):
     #: Settings that were stored without it mean version 1, for ever. For settings that a user
     #: wrote, `configuration.load` supplies the newest.
     rules_version: int = 1
+    alerts: AlertSettings = AlertSettings()
     #: By name: what differs for one clade or one golem, by section and key. See `scoped.py`.
     clades: dict[CladeName, dict[str, Any]] = {}
     golems: dict[GolemName, dict[str, Any]] = {}

@@ -6,6 +6,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from daimon import configuration
 from daimon.cli import scenario
 from daimon.cli.common import Args, Commands, print_json, print_rows
@@ -42,6 +44,7 @@ def demo(args: Args) -> None:
 
     folder = _fresh(Path(args.data or os.environ.get("DAIMON_DATA") or "daimon-demo"))
     config, settings = configuration.load(DEFAULTS, data=folder)
+    config = replace(config, webhook=None)  # A made-up crash must page nobody.
     store = backend_for(config, settings, remote=False)
     with Daimon(store, config, settings) as daimon:
         daimon.publish([*scenario.history(args.seed), *scenario.agent_history(args.seed)])

@@ -42,7 +42,7 @@ class LocalBackend(ForkAware):
     def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__()
         self._inherited = False
-        self._engine = Engine(Path(config.data), settings, config.keep_rows_days)
+        self._engine = Engine(config, settings)
         self._read_only = ReadOnlyView(self.engine.store)
         self._recovered = False
 

@@ -4,9 +4,10 @@ from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import asdict
 
-from daimon.processors.mood.alerts import HELPLESSNESS
+from daimon.processors.mood.alerts.symptoms import HELPLESSNESS
 from daimon.schemas.emotions import level, name_mood
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.outputs import (
@@ -23,12 +24,18 @@ def as_event(item: Alert | DeadLetter) -> dict[str, Any]:
     """The JSON form. A payload that is not UTF-8 comes in base64 as well, so no byte is lost."""
     event = {"type": type(item).__name__, **asdict(item)}
     if isinstance(item, Alert):
-        event["text"] = f"{item.cause}: {item.message}"  # The field that chat webhooks show.
+        event["text"] = item.text  # The field that chat webhooks show.
     else:
         event["payload"] = item.payload.decode(errors="backslashreplace")
         if event["payload"].encode() != item.payload:
             event["payload_base64"] = b64encode(item.payload).decode()
     return event
+
+
+def alert_in(event: bytes) -> Alert:
+    """The reverse of `as_event`. An earlier release wrote fewer of its fields."""
+    fields = json.decode(event)
+    return Alert(**{name: fields[name] for name in Alert.__struct_fields__ if name in fields})
 
 
 def announce(row: Row) -> Iterator[AnyOutput]:

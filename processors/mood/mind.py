@@ -6,7 +6,7 @@ from daimon.processors.mood.advice.budget import TierBudget
 from daimon.processors.mood.advice.reader import advice_of, sizing_settings
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.affect import Affect
-from daimon.processors.mood.alerts import Symptoms
+from daimon.processors.mood.alerts.symptoms import Symptoms
 from daimon.processors.mood.life.story import Stretch
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row

@@ -1,7 +1,6 @@
 """Each open run's own attention, tier and temperature. Appraisal says when one is closed."""
 
 from daimon.processors.fold.tables import Tables, before
-from daimon.processors.mood.alerts import Alerts
 from daimon.processors.mood.mind import LatestRun, Mind
 from daimon.schemas.log import CallRow, Row
 from daimon.schemas.outputs import Effort
@@ -30,9 +29,8 @@ def _attention(progress: RunProgress, stuck: str | None) -> float:
 
 
 class RunEfforts:
-    def __init__(self, tables: Tables, alerts: Alerts) -> None:
+    def __init__(self, tables: Tables) -> None:
         self.efforts = tables.open_grouped("run_efforts", Effort, before("\t"))
-        self._alerts = alerts
 
     def before_tick(
         self, golem: str, mind: Mind, progress: RunProgress, settings: AdviceSettings
@@ -63,11 +61,7 @@ class RunEfforts:
         call.tick = row.tick
         effort = Effort(row.attention, row.tier, row.temperature, row.stuck, mind.run.expires_ms)
         self.efforts.put(run_key(row.golem, progress.run), effort)
-        if not call.stuck:
-            return [call]
-        which = f"run {call.run}" if call.run else "it"
-        message = f"{which} is stuck: {call.stuck}"
-        return [call, *self._alerts.see("stuck_run", row.golem, row.as_of, message)]
+        return [call]
 
     def close_all(self, golem: str, mind: Mind) -> None:
         mind.run = None

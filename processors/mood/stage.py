@@ -9,7 +9,6 @@ from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood import samples, v1, variants
 from daimon.processors.mood.affect import Affect
-from daimon.processors.mood.alerts import Alerts
 from daimon.processors.mood.corrections import Corrections
 from daimon.processors.mood.grounding import weigh_claim
 from daimon.processors.mood.life.biographer import Biographer
@@ -45,20 +44,25 @@ class MoodStage(Stage[Felt, Logged]):
         self.minds = tables.open("minds", Mind, by_name)
         #: What was proposed for a golem before its first event.
         self._early = tables.open("noted_early", records.Noted)
-        self._alerts = Alerts(tables)
         self._biographer = Biographer(tables)
         self._corrections = Corrections(tables, self._biographer)
-        self._runs = RunEfforts(tables, self._alerts)
+        self._runs = RunEfforts(tables)
         self.configured()
 
     def configured(self) -> None:
         self._variants = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
+        self._alerts = self._variants.alerts(self.tables)
         self._ticks = Ticks(self._alerts, self._biographer, self.scoped, self._variants)
         self._requests = MoodRequests(
             self.minds, self._biographer, self._ticks, self.scoped, self.view
         )
 
     def apply(self, item: Felt) -> list[Logged]:
+        logged = self._log(item)
+        logged += self._alerts.after_item(item, self.settings)
+        return logged
+
+    def _log(self, item: Felt) -> list[Logged]:
         match item:
             case Appraised():
                 if type(item.detail) is records.Birth and item.detail.parent:
@@ -79,7 +83,8 @@ class MoodStage(Stage[Felt, Logged]):
                     self._early.put(item.golem, item)
                 return []
             case records.Heartbeat():
-                return list(self._alerts.check_feeds(self._stale_at(item.wall_ms), item.wall_ms))
+                stale = self._stale_at(item.wall_ms)
+                return list(self._alerts.check_feeds(stale, item.wall_ms, self.settings))
             case records.Resumed():
                 self.tables.resume(item.golem)
                 return [item]

@@ -1,7 +1,8 @@
 """Closing a tick: its row, the alerts that the row calls for, and its place in the golem's life."""
 
 from daimon.processors.mood.advice.holdings import Combiner
-from daimon.processors.mood.alerts import HELPLESSNESS, Alerts
+from daimon.processors.mood.alerts.base import Alerts
+from daimon.processors.mood.alerts.symptoms import HELPLESSNESS
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.rows import next_row
@@ -59,6 +60,7 @@ class Ticks:
                 logged += self._alerts.see(
                     "stuck_mood", name, row.as_of, f"it has long been {label}"
                 )
+        self._alerts.note_row(row, mind, holdings.invested, settings)
         logged += self._biographer.record(mind, row, mood, item, feeling, settings)
         if (
             feeling.intensity

@@ -4,6 +4,7 @@ import sys
 
 from daimon.processors.mood.advice.budget import CRISIS, FRUGAL_PHASES
 from daimon.processors.mood.advice.risk import RiskState
+from daimon.processors.mood.alerts.v1 import OncePerCause
 from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.variants import Variants
 from daimon.schemas.emotions import Feeling
@@ -63,4 +64,5 @@ VARIANTS = Variants(
     finish_row=lambda row, mind, item, settings: None,
     is_regime_shift=lambda row, regime_before: "regime" in row.cause,
     holdings_per_group=sys.maxsize,
+    alerts=OncePerCause,
 )

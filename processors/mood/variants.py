@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.affect import Affect
+from daimon.processors.mood.alerts.base import Alerts
+from daimon.processors.mood.alerts.monitor import Monitor
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import UNMOVED, Feeling
 from daimon.schemas.log import Row
@@ -33,6 +36,7 @@ class Variants(NamedTuple):
     is_regime_shift: Callable[[Row, str], bool]
     #: It sets the order in which holdings are added up, and so the last bits of the scale.
     holdings_per_group: int
+    alerts: Callable[[Tables], Alerts]
 
 
 def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
@@ -88,4 +92,5 @@ CURRENT = Variants(
     finish_row=_finish_row,
     is_regime_shift=_is_regime_shift,
     holdings_per_group=16,
+    alerts=Monitor,
 )

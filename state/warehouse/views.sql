@@ -78,3 +78,10 @@ CREATE OR REPLACE VIEW tools AS
            avg((NOT ok)::INT) AS failure_rate, arg_max(error, (ts, tick)) AS last_error,
            max(ts) AS last_call, median(duration_ms) AS median_duration_ms, sum(cost) AS cost
     FROM calls GROUP BY 1, 2, 3;
+
+-- The latest notice of each incident that is not over.
+CREATE OR REPLACE VIEW open_alerts AS
+    SELECT incident, min(ts) FILTER (notice = 1) OVER notices AS opened, ts, severity,
+           causes[1] AS cause, clade, golem, causes, golems, hit, message
+    FROM alerts WHERE incident IS NOT NULL WINDOW notices AS (PARTITION BY incident)
+    QUALIFY notice = max(notice) OVER notices AND state <> 'resolved';

@@ -3,17 +3,19 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from daimon.processors.intake.admit import admit
+from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.views import View
 from daimon.state import files
+from daimon.state.outbox import Outbox
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
@@ -21,6 +23,9 @@ from daimon.streams.clock import now_ms
 from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
 from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
+
+if TYPE_CHECKING:
+    from daimon.streams.embedded.poster import Poster
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +36,18 @@ _LOCK_WAIT_S = 5.0
 class Engine:
     """One process writes to a data folder, from its first event until it closes; any may read."""
 
-    def __init__(self, data: Path, settings: Settings, keep_rows_days: float | None = None) -> None:
-        self._keep_rows_days = keep_rows_days
-        self.data = data
+    def __init__(self, config: Config, settings: Settings) -> None:
+        self._config = config
+        self.data = Path(config.data)
         self.settings = settings
-        self.store = SqliteStore(data)
+        self.store = SqliteStore(self.data)
         self.mutex = threading.RLock()
         self._lock: BinaryIO | None = None
         self._writer: Writer | None = None
         self._configured = False
         self._timer: threading.Timer | None = None
+        self._outbox: Outbox | None = None
+        self._poster: Poster | None = None
 
     @property
     def is_writer(self) -> bool:
@@ -64,14 +71,23 @@ class Engine:
                 admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
                 for offset, (payload, label) in enumerate(records)
             ]
-            answers = self.append(items, notes)
+            answers = self._append(items, notes)
             self._configured = True
             return answers
 
     def append(
         self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]] = ()
     ) -> list[ReplyOrRefusal]:
-        """Journal and fold entries that have already been through an intake."""
+        """Journal and fold entries that have already been through an intake. They are history,
+        so their alerts are not posted."""
+        with self._writing() as writer:
+            if self._outbox:
+                self._outbox.cover(writer.number + 1)
+            return self._append(items, notes)
+
+    def _append(
+        self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]]
+    ) -> list[ReplyOrRefusal]:
         with self._writing() as writer:
             answers = writer.fold(self.store.append(wire.seal(items), notes), items)
             if self._timer is None:
@@ -102,6 +118,8 @@ class Engine:
             if log:
                 Warehouse(warehouse_of(self.data), 0, self.store.position().history, afresh=True)
             if state:
+                if outbox := self._open_outbox():
+                    outbox.cover(self.store.position().offsets.get("journal", 0))
                 self.store.forget_state()
             self._checkpoint()
 
@@ -133,8 +151,9 @@ class Engine:
                         writer.copy_held()
             finally:
                 self._writer = None
-                self.let_go_of_lock()
-                self.store.close()
+                with closing(self.store), ExitStack() as last:
+                    last.callback(self.let_go_of_lock)
+                    self._stop_posting()
 
     def let_go_of_lock(self) -> None:
         """A forked child must, or its copy would keep the folder locked after the parent closed."""
@@ -143,7 +162,28 @@ class Engine:
             self._lock = None
 
     def _new_writer(self) -> Writer:
-        return Writer(self.store, warehouse_of(self.data), self._keep_rows_days)
+        if outbox := self._open_outbox():
+            outbox.cover_at_most(self.store.last_number())
+        return Writer(self.store, warehouse_of(self.data), self._config.keep_rows_days, outbox)
+
+    def _open_outbox(self) -> Outbox | None:
+        if self._config.webhook and self._outbox is None:
+            self._outbox = Outbox(self.data)
+        return self._outbox
+
+    def _start_posting(self) -> None:
+        if self._outbox and self._config.webhook and self._poster is None:
+            from daimon.streams.embedded.poster import Poster
+
+            self._poster = Poster(self._outbox, self._config.webhook, self._config.webhook_format)
+
+    def _stop_posting(self) -> None:
+        poster, self._poster = self._poster, None
+        outbox, self._outbox = self._outbox, None
+        if outbox:
+            with closing(outbox):
+                if poster:
+                    poster.close()
 
     def _checkpoint(self) -> None:
         try:
@@ -184,6 +224,7 @@ class Engine:
             self._take_lock()
             try:
                 self._writer = self._writer or self._new_writer()
+                self._start_posting()
                 yield self._writer
             except BaseException:
                 self._writer = None

@@ -17,9 +17,10 @@ from msgspec import msgpack
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import RecordFailed, StageFailed
-from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.requests import Reply
+from daimon.state.outbox import Outbox
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.chain import Chain
@@ -41,8 +42,11 @@ ReplyOrRefusal = DeadLetter | Reply
 class Writer:
     """After any error it is thrown away and another one recovers."""
 
-    def __init__(self, store: SqliteStore, root: Path, keep_days: float | None) -> None:
+    def __init__(
+        self, store: SqliteStore, root: Path, keep_days: float | None, outbox: Outbox | None
+    ) -> None:
         self.store = store
+        self._outbox = outbox
         #: An earlier release kept fewer of them.
         self._has_all_views = store.position() == store.position().upgraded()
         store.upgrade()
@@ -67,17 +71,21 @@ class Writer:
 
     def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
         results: list[ReplyOrRefusal] = []
+        alerts: list[Alert] = []
         for rows in self.chain.run(items):
             with self.chain.mood.naming_unencodable(wire.encode):
                 self._log(self.written, rows)
             beside = [pair for pair in enumerate(rows, self.written) if type(pair[1]) is not Row]
             self.written += len(rows)
             results += [item for _, item in beside if type(item) is DeadLetter]
+            alerts += [item for _, item in beside if type(item) is Alert]
             for answered, answer in answers(self.retrieval, beside):
                 results.append(answer)
                 if type(answer) is DeadLetter and self.retrieval.tables_letters:
                     self._keep_letter(answered, answer)
         self._log_events(number, self.chain)
+        if alerts and self._outbox:
+            self._outbox.add(number, alerts)
         self.number = number
         return results
 

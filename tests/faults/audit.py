@@ -22,7 +22,8 @@ _MARKS = """
     UNION ALL SELECT 'refused', payload FROM dead_letters WHERE payload <> ''
     UNION ALL SELECT 'proposed', target FROM proposals
 """
-# Left out: a dead letter's place in its topic, and alerts that follow the wall clock.
+# Left out: a dead letter's place in its topic, and alerts that follow the wall clock or the
+# times of a whole partition.
 _COMPARED = (
     "SELECT golem, tick, hash(emotion_log) FROM emotion_log",
     "SELECT golem, id, hash(events) FROM events",
@@ -30,7 +31,8 @@ _COMPARED = (
     "SELECT golem, run, hash(run_ends) FROM run_ends",
     "SELECT reason, payload, epoch_ms(ts) FROM dead_letters",
     "SELECT golem, target, hash(proposals) FROM proposals",
-    "SELECT cause, golem, hash(alerts) FROM alerts WHERE cause <> 'stale_feed'",
+    "SELECT cause, golem, hash(alerts) FROM alerts"
+    " WHERE cause NOT IN ('stale_feed', 'dead_letters')",
 )
 FELT_WITHOUT_EVENT = """
     SELECT 'events', event_id FROM emotion_log ANTI JOIN events ON event_id = id AND trigger = type

@@ -1,23 +1,20 @@
 """The notifier: posts each alert to the webhook, at least once and in order."""
 
 import logging
-import time
 from typing import Any
 
-import aiohttp
 import faust
 from msgspec.structs import replace
 
+from daimon.processors.mood.announce import alert_in
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import NOTIFIER
+from daimon.streams.webhook.sender import Webhook
 
 log = logging.getLogger(__name__)
-
-_TIMEOUT_S = 10.0
-_LONGEST_PAUSE_S = 60.0
 
 
 class NotifierTask(CheckpointedTask):
@@ -29,21 +26,22 @@ class NotifierTask(CheckpointedTask):
             if (expired := start - self.next_offsets[partition.topic]) > 0:
                 log.warning("%d alerts expired before they could be posted", expired)
                 self.next_offsets[partition.topic] = start
-        self._failures = 0
-        self._retry_at_s = 0.0
+        config = self.services.config
+        self._webhook = None
+        if config.webhook:
+            failed = self.services.metrics.webhook_failures.inc
+            self._webhook = Webhook(config.webhook, config.webhook_format, self.tables, failed)
 
     def wants_records(self, topic: str) -> bool:
-        return time.monotonic() >= self._retry_at_s
+        return self._webhook is None or self._webhook.is_ready
 
     async def step(self, fetched: dict[str, Fetched]) -> None:
+        if self._webhook:
+            await self._webhook.repeat()
         for topic, (records, _, _) in fetched.items():
             for record in records:
-                if not await self._post(record.value):
-                    self._failures += 1
-                    pause_s = min(_LONGEST_PAUSE_S, 0.5 * 2 ** min(self._failures, 10))
-                    self._retry_at_s = time.monotonic() + pause_s
+                if self._webhook and not await self._webhook.send(alert_in(record.value)):
                     break
-                self._failures = 0
                 self.next_offsets[topic] = record.offset + 1
                 self.meter.items.inc()
                 self.meter.progress()
@@ -53,29 +51,6 @@ class NotifierTask(CheckpointedTask):
 
     def reached(self) -> StreamPosition:
         return replace(self.position, offsets=dict(self.next_offsets))
-
-    async def _post(self, alert: bytes) -> bool:
-        """False if it should be tried again. The URL is often a secret, so it is never logged."""
-        if not (url := self.services.config.webhook):
-            return True
-        headers = {"Content-Type": "application/json"}
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_S)) as session,
-                session.post(url, data=alert, headers=headers, allow_redirects=False) as response,
-            ):
-                status = response.status
-        except (aiohttp.ClientError, TimeoutError) as error:
-            self._note_failure(f"cannot be reached ({type(error).__name__})")
-            return False
-        if status >= 300:
-            self._note_failure(f"answered {status}")
-        # Any other refusal would be the same next time, and would hold up every later alert.
-        return status < 500 and status not in (408, 429)
-
-    def _note_failure(self, what: str) -> None:
-        self.services.metrics.webhook_failures.inc()
-        log.warning("the webhook %s", what, extra=self.fields)
 
 
 @stage_agent(NotifierTask)

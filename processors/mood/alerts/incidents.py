@@ -1,0 +1,275 @@
+"""Gathers troubles into incidents, and gives a notice when one opens, changes or is over.
+
+An incident takes in new golems only for a while after it opened. So one that never ends, such as a
+ruined golem's, does not hide the next.
+"""
+
+from collections.abc import Callable, Mapping
+from heapq import heappop, heappush
+
+from msgspec.structs import replace
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.mood.alerts import wording
+from daimon.processors.mood.alerts.base import group_of
+from daimon.processors.mood.alerts.troubles import RANKS, Finding, Incident, Trouble, policy_of
+from daimon.schemas.events import clade_of
+from daimon.schemas.log import Alert, AlertState
+from daimon.schemas.times import span_text
+
+#: Past the names that a notice has room for, the number hit must change by this factor to be
+#: noticed. Otherwise a large clade would cost a pass over all of it for each golem.
+_NOTABLE_CHANGE = 1.25
+_NO_TROUBLES: Mapping[str, Trouble] = {}
+
+#: The name of a clock that the whole partition shares.
+SHARED_CLOCK = ""
+
+#: A time, and the golem and key of a trouble that may be over then. Or a time, an incident's id
+#: and no key, for a post that may be due.
+_Timer = tuple[int, str, str]
+
+
+class Incidents:
+    """`clock_of` says whose time ends a golem's troubles. `settle` is told that time.
+
+    With `doubling_is_urgent`, a post goes out at once when twice as many are hit as at the last.
+    """
+
+    def __init__(
+        self,
+        tables: Tables,
+        name: str,
+        clock_of: Callable[[str], str],
+        *,
+        doubling_is_urgent: bool = False,
+    ) -> None:
+        self._clock_of = clock_of
+        self._doubling_is_urgent = doubling_is_urgent
+        # Without an owner, since a death is over only after the golem has been released.
+        self.troubles = tables.open(f"{name}_troubles", dict[str, Trouble])
+        self._incidents = tables.open(f"{name}_incidents", Incident)
+        #: By incident and golem, the keys of its troubles.
+        self._members: dict[str, dict[str, set[str]]] = {}
+        #: By group and family, the incidents that are open.
+        self._open: dict[tuple[str, str], set[str]] = {}
+        self._timers: dict[str, list[_Timer]] = {}
+        #: Since `settle`: the incidents that changed, with what is new in each, and when the last
+        #: trouble to leave each was over.
+        self._changed: dict[str, list[wording.Hit]] = {}
+        self._ended_ms: dict[str, int] = {}
+        for incident in self._incidents.values():
+            self._index(incident)
+            if incident.due_ms is not None:
+                self._set_timer(incident.golem, (incident.due_ms, incident.id, ""))
+        for golem, troubles in self.troubles.items():
+            for key, trouble in troubles.items():
+                self._members[trouble.incident].setdefault(golem, set()).add(key)
+                if trouble.over_ms is not None:
+                    self._set_timer(golem, (trouble.over_ms, golem, key))
+
+    def of(self, golem: str) -> Mapping[str, Trouble]:
+        return self.troubles.get(golem, _NO_TROUBLES)
+
+    def report(
+        self, golem: str, found: Finding, at_ms: int, serial: int, over_ms: int | None = None
+    ) -> None:
+        """It stands until `clear`, or else until `over_ms`. `serial` tells apart the incidents that
+        one golem opens in one millisecond."""
+        key = found.key
+        trouble = self.of(golem).get(key)
+        if trouble is None:
+            incident = self._incident_for(golem, found, at_ms, serial)
+            self._add_news(incident, golem, found)
+            self._members[incident.id].setdefault(golem, set()).add(key)
+            trouble = Trouble(found, incident.id)
+            self.troubles.put(golem, self.troubles.get(golem, {}))[key] = trouble
+        elif _is_worse(found, trouble.finding):
+            self._add_news(self._incidents.edit(trouble.incident), golem, found)
+            self.troubles.edit(golem)[key].finding = found
+        elif found.text != trouble.finding.text:
+            self.troubles.edit(golem)[key].finding = replace(trouble.finding, text=found.text)
+        if over_ms != trouble.over_ms:
+            self._set_end(golem, key, over_ms)
+
+    def clear(self, golem: str, key: str, at_ms: int, *, at_once: bool = False) -> None:
+        """The trouble, if the golem has it, is gone. It is over once it has stayed away."""
+        if trouble := self.of(golem).get(key):
+            linger_ms = 0 if at_once else trouble.finding.linger_ms
+            if linger_ms is None:
+                linger_ms = policy_of(trouble.finding.cause).linger_ms
+            if trouble.over_ms is None or at_ms + linger_ms < trouble.over_ms:
+                self._set_end(golem, key, at_ms + linger_ms)
+
+    def settle(self, clock: str, now_ms: int) -> list[Alert]:
+        """The notices for what was reported since the last call, and for the time that passed."""
+        if timers := self._timers.get(clock):
+            while timers and timers[0][0] <= now_ms:
+                self._ring(heappop(timers), now_ms)
+            if not timers:
+                del self._timers[clock]
+        if not self._changed:
+            return []
+        notices = [self._notice(self._incidents.edit(id), now_ms) for id in sorted(self._changed)]
+        self._changed.clear()
+        self._ended_ms.clear()
+        return [notice for notice in notices if notice]
+
+    def _incident_for(self, golem: str, found: Finding, at_ms: int, serial: int) -> Incident:
+        policy = policy_of(found.cause)
+        ids = self._open.get((group_of(golem), policy.family), ())
+        fitting = [
+            (self._incidents[id].opened_ms, id)
+            for id in ids
+            if abs(at_ms - self._incidents[id].opened_ms) < policy.gathers_ms
+            or (policy.follows and golem in self._members[id])
+        ]
+        if fitting:
+            return self._incidents.edit(max(fitting)[1])
+        id = f"{golem}:{found.cause}:{at_ms}:{serial}"
+        incident = self._incidents.put(id, Incident(id, golem, found.cause, found.severity, at_ms))
+        self._index(incident)
+        return incident
+
+    def _add_news(self, incident: Incident, golem: str, found: Finding) -> None:
+        self._changed.setdefault(incident.id, []).append((golem, found))
+        if golem not in incident.named and len(incident.named) < wording.MOST_NAMES:
+            incident.named.append(golem)
+        if not incident.posts:
+            return
+        is_new = golem not in self._members[incident.id]
+        wait_ms = policy_of(found.cause).wait_ms(is_new_golem=is_new, posts=incident.posts)
+        if wait_ms is not None:
+            due_ms = incident.posted_ms + wait_ms
+            if incident.due_ms is None or due_ms < incident.due_ms:
+                incident.due_ms = due_ms
+                self._set_timer(golem, (due_ms, incident.id, ""))
+
+    def _set_end(self, golem: str, key: str, over_ms: int | None) -> None:
+        trouble = self.troubles.edit(golem)[key]
+        # A timer that is set already, and too early, sets the next when it rings.
+        if over_ms is not None and (trouble.over_ms is None or over_ms < trouble.over_ms):
+            self._set_timer(golem, (over_ms, golem, key))
+        trouble.over_ms = over_ms
+
+    def _set_timer(self, golem: str, timer: _Timer) -> None:
+        heappush(self._timers.setdefault(self._clock_of(golem), []), timer)
+
+    def _ring(self, timer: _Timer, now_ms: int) -> None:
+        """The tables decide, so that a timer which a restart would not have set does nothing."""
+        _, name, key = timer
+        if not key:
+            incident = self._incidents.get(name)
+            if incident and incident.due_ms is not None and incident.due_ms <= now_ms:
+                self._changed.setdefault(name, [])
+            return
+        trouble = self.of(name).get(key)
+        if trouble is None or trouble.over_ms is None:
+            return
+        if trouble.over_ms > now_ms:
+            self._set_timer(name, (trouble.over_ms, name, key))
+            return
+        del self.troubles.edit(name)[key]
+        if not self.troubles[name]:
+            self.troubles.drop(name)
+        members = self._members[trouble.incident]
+        members[name].remove(key)
+        if not members[name]:
+            del members[name]
+        self._changed.setdefault(trouble.incident, [])
+        ended_ms = self._ended_ms.get(trouble.incident, trouble.over_ms)
+        self._ended_ms[trouble.incident] = max(ended_ms, trouble.over_ms)
+
+    def _notice(self, incident: Incident, now_ms: int) -> Alert | None:
+        members = self._members[incident.id]
+        if not members:
+            return self._resolve(incident)
+        news = wording.gravest_first(self._changed[incident.id])
+        graver = bool(news) and RANKS[news[0][1].severity] > RANKS[incident.severity]
+        post = (
+            graver
+            or not incident.notices
+            or (incident.due_ms is not None and incident.due_ms <= now_ms)
+            or (self._doubling_is_urgent and len(members) >= 2 * incident.posted_hit)
+        )
+        new_causes = [found.cause for _, found in news if found.cause not in incident.causes]
+        is_named = bool(news) and len(members) <= wording.MOST_NAMES
+        if not (post or new_causes or is_named or _is_notable(incident.hit, len(members))):
+            return None
+        if graver:
+            incident.severity = news[0][1].severity
+        if post:
+            incident.posts += 1
+            incident.posted_ms = now_ms
+            incident.posted_hit = len(members)
+            incident.due_ms = None
+        hits = wording.gravest_first(
+            [(g, self.troubles[g][key].finding) for g, keys in members.items() for key in keys]
+        )
+        incident.causes = list(dict.fromkeys(found.cause for _, found in hits))
+        incident.hit = len(members)
+        golems = list(dict.fromkeys(golem for golem, _ in hits))[: wording.MOST_NAMES]
+        state: AlertState = "updated" if incident.notices else "open"
+        cause = new_causes[0] if new_causes else incident.causes[0]
+        if not incident.notices:
+            incident.cause = cause
+        return _alert(incident, state, cause, golems, wording.describe(hits), now_ms, post)
+
+    def _resolve(self, incident: Incident) -> Alert | None:
+        key = (group_of(incident.golem), policy_of(incident.cause).family)
+        self._open[key].remove(incident.id)
+        if not self._open[key]:
+            del self._open[key]
+        del self._members[incident.id]
+        self._incidents.drop(incident.id)
+        if not incident.notices:
+            return None
+        ended_ms = max(self._ended_ms[incident.id], incident.noticed_ms)
+        incident.hit = 0
+        named = sorted(incident.named)
+        message = wording.describe_end(named, span_text(ended_ms - incident.opened_ms))
+        return _alert(incident, "resolved", incident.cause, named, message, ended_ms, True)
+
+    def _index(self, incident: Incident) -> None:
+        key = (group_of(incident.golem), policy_of(incident.cause).family)
+        self._open.setdefault(key, set()).add(incident.id)
+        self._members[incident.id] = {}
+
+
+def _is_worse(found: Finding, before: Finding) -> bool:
+    return found.level > before.level or RANKS[found.severity] > RANKS[before.severity]
+
+
+def _is_notable(before: int, now: int) -> bool:
+    fewer, more = sorted((before, now))
+    return fewer != more and (fewer < wording.MOST_NAMES or more >= _NOTABLE_CHANGE * fewer)
+
+
+def _alert(
+    incident: Incident,
+    state: AlertState,
+    cause: str,
+    golems: list[str],
+    message: str,
+    at_ms: int,
+    post: bool,
+) -> Alert:
+    golems = [name for name in golems if name and name[-1] != "/"]  # Not the fleet, nor a clade.
+    incident.notices += 1
+    incident.noticed_ms = at_ms
+    return Alert(
+        id=f"{incident.id}:{incident.notices}",
+        ts=at_ms,
+        cause=cause,
+        clade=clade_of(incident.golem),
+        golem=golems[0] if golems else "",
+        message=message,
+        severity=incident.severity,
+        state=state,
+        incident=incident.id,
+        notice=incident.notices,
+        post=post and policy_of(incident.cause).posted,
+        causes=list(incident.causes),
+        golems=golems,
+        hit=incident.hit if golems else 0,
+    )

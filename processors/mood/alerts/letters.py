@@ -1,0 +1,58 @@
+"""Bursts of dead letters, counted by the clade that they were for."""
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.mood.alerts.base import group_of
+from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
+from daimon.processors.mood.alerts.troubles import Finding
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import MarketEvent
+from daimon.schemas.log import Alert, DeadLetter
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import HOUR_MS, to_ms
+
+
+class Bursts:
+    """A burst often has no golem whose time could end it, so any time in the partition does."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._incidents = Incidents(tables, "letter", lambda golem: SHARED_CLOCK)
+        #: By group: how many there have ever been, and the times of the latest.
+        self._counts = tables.open("letter_counts", tuple[int, list[int]])
+        self._clock = tables.open("letter_clock", int)
+        self._parser: Parser | None = None
+
+    def count(self, letter: DeadLetter, settings: Settings) -> list[Alert]:
+        self._parser = self._parser or parser_for(settings)
+        sender = _sender(letter, self._parser)
+        group = group_of(sender)
+        burst = settings.alerts.dead_letters
+        total, times = self._counts.get(group, (0, []))
+        times = [*(ms for ms in times if abs(letter.ts - ms) < HOUR_MS), letter.ts][-burst:]
+        self._counts.put(group, (total + 1, times))
+        if len(times) == burst and "dead_letters" not in settings.alerts.mute:
+            text = f"{burst} or more events refused within an hour, such as: {letter.reason:.200}"
+            # Not by the letter's time alone, or among live events each old one would be a burst.
+            over_ms = max(letter.ts, self._clock.get(SHARED_CLOCK, letter.ts)) + HOUR_MS
+            found = Finding("dead_letters", "warning", text)
+            self._incidents.report(sender, found, letter.ts, total, over_ms)
+        return self.pass_time(letter.ts)
+
+    def pass_time(self, now_ms: int) -> list[Alert]:
+        if not self._incidents.troubles:
+            return []
+        self._clock.put(SHARED_CLOCK, max(now_ms, self._clock.get(SHARED_CLOCK, now_ms)))
+        return self._incidents.settle(SHARED_CLOCK, now_ms)
+
+
+def _sender(letter: DeadLetter, parser: Parser) -> str:
+    """A golem, or `clade/`. Empty for what intake refused, which is all in the first partition."""
+    try:
+        event = parser.parse(letter.payload)
+        if event.ts is not None and to_ms(event.ts) != letter.ts:
+            return ""
+    except InvalidInput:
+        return ""
+    if isinstance(event, MarketEvent) and event.clade and not event.golem:
+        return f"{event.clade}/"
+    return event.golem or ""

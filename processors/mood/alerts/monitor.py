@@ -1,0 +1,122 @@
+"""Today's alerts: every row is checked, and the troubles of one item are told together."""
+
+from collections.abc import Sequence
+
+from daimon.processors.fold.tables import Tables
+from daimon.processors.mood.alerts import checks
+from daimon.processors.mood.alerts.base import Alerts, group_of
+from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
+from daimon.processors.mood.alerts.letters import Bursts
+from daimon.processors.mood.alerts.troubles import Finding
+from daimon.processors.mood.mind import Mind
+from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
+from daimon.schemas.records import Appraised, Death, Detail, Felt, RunProgress
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import HOUR_MS
+
+_RETIRED = "mortality.retired"
+#: After one of these, what the row no longer shows is over at once.
+_CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", _RETIRED})
+_STALE = Finding("stale_feed", "warning", "its advice has expired")
+
+
+class Monitor(Alerts):
+    def __init__(self, tables: Tables) -> None:
+        self._golems = Incidents(tables, "golem", group_of)
+        self._feeds = Incidents(tables, "feed", lambda golem: SHARED_CLOCK, doubling_is_urgent=True)
+        self._bursts = Bursts(tables)
+        #: Of the item being folded.
+        self._rows: list[tuple[Row, Mind, bool, Settings]] = []
+        self._symptoms: dict[str, list[Finding]] = {}
+
+    def see(self, cause: AlertCause, golem: str, at_ms: int, message: str) -> list[Alert]:
+        found = Finding(cause, "warning" if cause == "helplessness" else "info", message)
+        self._symptoms.setdefault(golem, []).append(found)
+        return []
+
+    def note_row(self, row: Row, mind: Mind, invested: bool, settings: Settings) -> None:
+        self._rows.append((row, mind, invested, settings))
+
+    def check_feeds(self, stale: list[str], wall_ms: int, settings: Settings) -> list[Alert]:
+        expired = set() if "stale_feed" in settings.alerts.mute else set(stale)
+        for golem in sorted(expired):
+            self._feeds.report(golem, _STALE, wall_ms, 0)
+        for golem in self._feeds.troubles.keys() - expired:
+            self._feeds.clear(golem, _STALE.key, wall_ms)
+        return self._feeds.settle(SHARED_CLOCK, wall_ms) + self._bursts.pass_time(wall_ms)
+
+    def after_item(self, item: Felt, settings: Settings) -> Sequence[Alert]:
+        if type(item) is DeadLetter:
+            return self._bursts.count(item, settings)
+        if not self._rows:
+            return ()
+        rows, self._rows = self._rows, []
+        detail = item.detail if type(item) is Appraised else None
+        incidents = self._golems
+        alerts = []
+        # Golems without a clade share an item, but each has its own incidents and time.
+        for together in [rows] if rows[0][0].clade else [[each] for each in rows]:
+            for row, mind, invested, own_settings in together:
+                self._check(row, mind, detail, invested, own_settings)
+            if incidents.troubles:
+                now_ms = max(each[0].as_of for each in together)
+                alerts += incidents.settle(group_of(row.golem), now_ms)
+        return alerts + self._bursts.pass_time(row.as_of)
+
+    def _check(
+        self, row: Row, mind: Mind, detail: Detail | None, invested: bool, settings: Settings
+    ) -> None:
+        incidents = self._golems
+        golem = row.golem
+        before = incidents.of(golem)
+        is_dead = row.status == "dead"
+        is_correction = row.trigger in _CORRECTIONS
+        if is_dead:
+            found = []
+            if type(detail) is Death and not is_correction:
+                found.append(Finding("death", "critical", row.cause[:200]))
+        else:
+            standing = checks.despite_correction(before) if is_correction else before
+            found = checks.findings(row, mind, detail, invested, standing, settings)
+        if settings.alerts.rules and row.trigger != _RETIRED:
+            found += checks.own_findings(row, settings)
+        if self._symptoms and (symptoms := self._symptoms.pop(golem, None)) and not is_dead:
+            found += symptoms
+        if type(detail) is RunProgress:
+            self._check_run(row, detail, settings)
+        if not (found or before):
+            return
+
+        mute = settings.alerts.mute
+        keys = set()
+        for finding in found:
+            if finding.cause not in mute:
+                keys.add(finding.key)
+                incidents.report(golem, finding, row.as_of, row.tick)
+                if is_dead:  # It will have no more rows to end this.
+                    incidents.clear(golem, finding.key, row.as_of)
+        for key, trouble in before.items():
+            if key not in keys:
+                cause = trouble.finding.cause
+                if cause in mute or row.trigger == _RETIRED:
+                    incidents.clear(golem, key, row.as_of, at_once=True)
+                elif is_dead or is_correction:
+                    # A run is still stuck, and the dead still dead, whatever else was corrected.
+                    if cause != ("death" if is_dead else "stuck_run"):
+                        incidents.clear(golem, key, row.as_of, at_once=True)
+                elif trouble.over_ms is None:
+                    incidents.clear(golem, key, row.as_of)
+
+    def _check_run(self, row: Row, progress: RunProgress, settings: Settings) -> None:
+        call = progress.logged
+        for run in (progress.run, *progress.closed):
+            self._golems.clear(row.golem, _stuck(run, "").key, row.as_of)
+        if type(call) is CallRow and call.stuck and "stuck_run" not in settings.alerts.mute:
+            expires_ms = row.as_of + round(settings.advice.run_expiry_hours * HOUR_MS)
+            found = _stuck(progress.run, call.stuck)
+            self._golems.report(row.golem, found, row.as_of, row.tick, expires_ms)
+
+
+def _stuck(run: str, why: str) -> Finding:
+    which = f"run {run}" if run else "it"
+    return Finding("stuck_run", "warning", f"{which} is stuck: {why}"[:200], subject=run)

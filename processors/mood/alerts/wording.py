@@ -1,0 +1,50 @@
+"""What a notice says. However many golems are hit, it stays short."""
+
+from daimon.processors.mood.alerts.troubles import POLICIES, RANKS, Finding
+
+MOST_NAMES = 20
+_MOST_PARTS = 6
+_ORDER = {cause: place for place, cause in enumerate(POLICIES)}
+
+#: A golem and what is wrong with it.
+Hit = tuple[str, Finding]
+
+
+def gravest_first(hits: list[Hit]) -> list[Hit]:
+    def order(hit: Hit) -> tuple[int, int, int, str, str]:
+        golem, found = hit
+        return -RANKS[found.severity], _ORDER.get(found.cause, 0), -found.level, golem, found.key
+
+    return sorted(hits, key=order)
+
+
+def describe(hits: list[Hit]) -> str:
+    """Each golem stands once, under its gravest trouble, with the others that have the same."""
+    gravest: dict[str, Finding] = {}
+    for golem, found in hits:
+        gravest.setdefault(golem, found)
+    alike: dict[str, list[str]] = {}
+    for golem, found in gravest.items():
+        alike.setdefault(found.key, []).append(golem)
+    parts = []
+    told = 0
+    for golems in list(alike.values())[:_MOST_PARTS]:
+        shown = golems[: max(1, MOST_NAMES // min(len(alike), _MOST_PARTS))]
+        by_text: dict[str, list[str]] = {}
+        for golem in shown:
+            by_text.setdefault(gravest[golem].text, []).append(golem)
+        parts += [_about(names, text) for text, names in by_text.items()]
+        told += len(shown)
+    if told < len(gravest):
+        parts.append(f"and {len(gravest) - told:,} more")
+    return "; ".join(parts)
+
+
+def describe_end(named: list[str], span: str) -> str:
+    others = " and perhaps others" if len(named) == MOST_NAMES else ""
+    return _about(named, f"over after {span}", others)
+
+
+def _about(names: list[str], text: str, others: str = "") -> str:
+    who = ", ".join(names)
+    return f"{who}{others}: {text}" if who else text

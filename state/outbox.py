@@ -1,0 +1,91 @@
+"""The alerts of an embedded store that have yet to be posted, in a SQLite file of their own."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import msgpack
+
+from daimon.schemas.errors import Unavailable
+from daimon.schemas.log import Alert
+
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY, alert BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS covered AS SELECT 0 AS record;
+"""
+
+
+class Outbox:
+    """For the store's one writer, and the thread that posts.
+
+    It knows up to which journal record it has been given the alerts. So folding a record again
+    after a crash adds them only if the crash came first.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "outbox.sqlite"
+        self._mutex = threading.Lock()
+        #: Set when an alert is added.
+        self.added = threading.Event()
+        with self._errors():
+            self._db = sqlite3.connect(self._path, check_same_thread=False)
+            self._db.executescript(_SCHEMA)
+
+    def cover(self, record: int) -> None:
+        """Take no alerts of the journal up to `record`."""
+        with self._transaction():
+            self._db.execute("UPDATE covered SET record = max(record, ?)", (record,))
+
+    def cover_at_most(self, record: int) -> None:
+        """For a journal that has lost its end, or has begun anew."""
+        with self._transaction():
+            self._db.execute("UPDATE covered SET record = min(record, ?)", (record,))
+
+    def add(self, record: int, alerts: Sequence[Alert]) -> None:
+        with self._transaction():
+            advance = "UPDATE covered SET record = :record WHERE record < :record"
+            if self._db.execute(advance, {"record": record}).rowcount:
+                rows = ((msgpack.encode(alert),) for alert in alerts)
+                self._db.executemany("INSERT INTO waiting (alert) VALUES (?)", rows)
+        self.added.set()
+
+    def first(self) -> tuple[int, Alert] | None:
+        with self._transaction():
+            row = self._db.execute("SELECT * FROM waiting ORDER BY number LIMIT 1").fetchone()
+        return (row[0], msgpack.decode(row[1], type=Alert)) if row else None
+
+    def kept(self) -> dict[str, bytes]:
+        """The state of whoever posts."""
+        with self._transaction():
+            return dict(self._db.execute("SELECT key, value FROM kept"))
+
+    def remove(self, number: int, changes: Mapping[str, bytes | None]) -> None:
+        """An alert that was posted, with the changes that this made to what is kept."""
+        with self._transaction():
+            self._db.execute("DELETE FROM waiting WHERE number = ?", (number,))
+            for key, value in changes.items():
+                if value is None:
+                    self._db.execute("DELETE FROM kept WHERE key = ?", (key,))
+                else:
+                    self._db.execute("REPLACE INTO kept VALUES (?, ?)", (key, value))
+
+    def close(self) -> None:
+        with self._mutex:
+            self._db.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._mutex, self._errors(), self._db:
+            yield
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise Unavailable(f"cannot use {self._path}: {error}") from error

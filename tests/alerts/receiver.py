@@ -1,0 +1,41 @@
+"""A webhook on loopback."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+
+@contextmanager
+def receiver():
+    """Answers with each of `statuses` in turn and then 200; None hangs up. It answers only while
+    `awake` is set, and adds `headers` to its next answer."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.awake.wait(60)
+            status = server.statuses.pop(0) if server.statuses else 200
+            server.requests.append((time.monotonic(), self.path))
+            server.posts.append((status, body))
+            if status:
+                self.send_response(status)
+                while server.headers:
+                    self.send_header(*server.headers.popitem())
+                self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.statuses, server.headers, server.posts, server.requests = [], {}, [], []
+        server.awake = threading.Event()
+        server.awake.set()
+        server.url = f"http://127.0.0.1:{server.server_port}/hooks/s3cret"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.awake.set()
+            server.shutdown()
