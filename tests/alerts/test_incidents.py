@@ -48,7 +48,7 @@ def test_a_crash_is_one_page_for_each_clade_that_it_hits_and_then_is_over():
     driver.send(position("a/flat", 0), position("c/short", -1), *walk(500, volatility=0.003))
     assert not driver.alerts
     events = crash(500 * HOUR)
-    driver.send(*events[:12], outcome(-25, 512 * HOUR, "a/1"), vitals(0.4, 512 * HOUR, "a/2"))
+    driver.send(*events[:12], outcome(-25, 512 * HOUR, "a/1"), vitals(0.3, 512 * HOUR, "a/2"))
     driver.send(outcome(30, 513 * HOUR, "a/1"), vitals(1, 513 * HOUR, "a/2"), *events[12:])
     assert sorted(posts(driver)) == [
         (state, "scale_cut", golems) for state in ("open", "resolved") for golems in hit.values()
@@ -87,7 +87,7 @@ def test_a_ruined_bot_hides_neither_the_next_one_nor_a_crash():
 
 def test_a_worse_phase_escalates_and_a_death_is_told_and_ends():
     driver = Driver()
-    driver.send(vitals(1, 0, "a/1"), vitals(0.4, HOUR, "a/1"), vitals(0.05, 2 * HOUR, "a/1"))
+    driver.send(vitals(1, 0, "a/1"), vitals(0.3, HOUR, "a/1"), vitals(0.05, 2 * HOUR, "a/1"))
     driver.send(event("mortality.died", 4 * HOUR, golem="a/1"), outcome(1, 2 * DAY, "a/2"))
     assert [(a.state, a.severity, a.cause) for a in driver.alerts if a.post] == [
         ("open", "warning", "phase"),

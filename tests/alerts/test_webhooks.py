@@ -143,7 +143,7 @@ def test_rate_limits_are_kept(tmp_path, hook, kind, status, headers, pause_s):
 def test_alertmanager_hears_again_what_is_open_even_after_a_restart(tmp_path, hook, monkeypatch):
     monkeypatch.setattr(sender, "REPEAT_EVERY_S", 0.1)
     with opened(tmp_path, hook, "alertmanager") as daimon:
-        daimon.publish(vitals_of("a/1", 0.4))
+        daimon.publish(vitals_of("a/1", 0.3))
     (warning,) = hook.posts[0][1]
     assert warning["labels"]["severity"] == "warning" and "endsAt" not in warning
     hook.posts.clear()

@@ -29,7 +29,7 @@ _OWN_CHOICES = frozenset({"strategy.position", "gut"})
 _NOT_ITS_OWN = frozenset({"contagion", "market.price", "market.regime", "market.anomaly"})
 _SILENCES_TO_LEARN = 5
 #: A silence is alarming at this many times the longest, plus a margin for having seen few.
-_TIMES_LONGEST_SILENCE = 3
+_TIMES_LONGEST_SILENCE = 4
 _MARGIN = 40
 #: At each of its events, so that one outage does not hide every later one.
 _SILENCE_KEPT = 0.98

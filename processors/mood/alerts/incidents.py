@@ -80,12 +80,12 @@ class Incidents:
         trouble = self.of(golem).get(key)
         if trouble is None:
             incident = self._incident_for(golem, found, at_ms, serial)
-            self._add_news(incident, golem, found)
+            self._add_news(incident, golem, found, at_ms)
             self._members[incident.id].setdefault(golem, set()).add(key)
             trouble = Trouble(found, incident.id)
             self.troubles.put(golem, self.troubles.get(golem, {}))[key] = trouble
         elif _is_worse(found, trouble.finding):
-            self._add_news(self._incidents.edit(trouble.incident), golem, found)
+            self._add_news(self._incidents.edit(trouble.incident), golem, found, at_ms)
             self.troubles.edit(golem)[key].finding = found
         elif found.text != trouble.finding.text:
             self.troubles.edit(golem)[key].finding = replace(trouble.finding, text=found.text)
@@ -131,14 +131,18 @@ class Incidents:
         self._index(incident)
         return incident
 
-    def _add_news(self, incident: Incident, golem: str, found: Finding) -> None:
+    def _add_news(self, incident: Incident, golem: str, found: Finding, at_ms: int) -> None:
         self._changed.setdefault(incident.id, []).append((golem, found))
         if golem not in incident.named and len(incident.named) < wording.MOST_NAMES:
             incident.named.append(golem)
         if not incident.posts:
             return
+        policy = policy_of(found.cause)
         is_new = golem not in self._members[incident.id]
-        wait_ms = policy_of(found.cause).wait_ms(is_new_golem=is_new, posts=incident.posts)
+        is_early = at_ms - incident.opened_ms < policy.gathers_ms
+        if policy.expected and is_early and found.level == 1 and not is_new:
+            return
+        wait_ms = policy.wait_ms(is_new_golem=is_new, posts=incident.posts)
         if wait_ms is not None:
             due_ms = incident.posted_ms + wait_ms
             if incident.due_ms is None or due_ms < incident.due_ms:

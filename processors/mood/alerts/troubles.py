@@ -24,6 +24,8 @@ class Policy(NamedTuple):
     same_golem_ms: int | None = None
     #: Whether it tends to follow from what is wrong with the golem already, however much later.
     follows: bool = False
+    #: Whether its first level is no news in a golem that a young incident has hit already.
+    expected: bool = False
     #: False for what calls for no action, and is only recorded.
     posted: bool = True
 
@@ -38,13 +40,14 @@ class Policy(NamedTuple):
 #: A crash shows as all of these within days, so they are one family.
 _HARM = "harm"
 _CRASH_MS = 5 * DAY_MS
+_DECLINE = Policy(_HARM, _CRASH_MS, DAY_MS, 6 * HOUR_MS, _CRASH_MS, follows=True, expected=True)
 #: In the order in which a message names them.
 POLICIES = {
     "death": Policy(_HARM, _CRASH_MS, DAY_MS, HOUR_MS, HOUR_MS, follows=True),
     "exploit": Policy(_HARM, _CRASH_MS, 0, 5 * MINUTE_MS, 5 * MINUTE_MS),
     "depeg": Policy(_HARM, _CRASH_MS, 6 * HOUR_MS, 5 * MINUTE_MS, 5 * MINUTE_MS),
-    "drawdown": Policy(_HARM, _CRASH_MS, DAY_MS, 6 * HOUR_MS, _CRASH_MS, follows=True),
-    "phase": Policy(_HARM, _CRASH_MS, 6 * HOUR_MS, 6 * HOUR_MS, _CRASH_MS, follows=True),
+    "drawdown": _DECLINE,
+    "phase": _DECLINE._replace(linger_ms=6 * HOUR_MS),
     "scale_cut": Policy(_HARM, _CRASH_MS, DAY_MS, None, None),
     "helplessness": Policy(_HARM, _CRASH_MS, DAY_MS, None, None, follows=True),
     "stuck_mood": Policy("mood", _CRASH_MS, DAY_MS, None, None, posted=False),
