@@ -97,6 +97,17 @@ def test_a_worse_phase_escalates_and_a_death_is_told_and_ends():
     ]
 
 
+def test_a_death_that_waits_for_its_post_is_told_even_if_it_is_over_by_then():
+    driver = Driver()
+    driver.send(*(event("mortality.died", n, golem=f"a/{n}") for n in range(2)))
+    driver.send(outcome(1, 3 * DAY, "a/2"))
+    assert posts(driver) == [
+        ("open", "death", ["a/0"]),
+        ("updated", "death", ["a/0", "a/1"]),
+        ("resolved", "death", ["a/0", "a/1"]),
+    ]
+
+
 def test_an_exploit_stands_until_its_all_clear_and_a_depeg_until_the_peg_holds():
     driver = Driver()
     alarm = event("market.anomaly", HOUR, kind="exploit", asset="X")

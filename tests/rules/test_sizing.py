@@ -37,7 +37,7 @@ def test_size_follows_the_size_of_moves_in_few_steps_and_dominance_shows_it(usua
     assert sum(a != b for a, b in pairwise(scales)) < 25
     assert correlation(scales, [row.risk_scale for row in driver.rows("short")]) > 0.8
     assert correlation(scales, [row.dominance for row in rows]) > 0.8
-    assert not driver.alerts
+    assert {cause for alert in driver.alerts for cause in alert.causes} == {"scale_cut"}
 
 
 def test_a_slide_cuts_the_side_that_it_is_against_and_a_rally_raises_nothing():

@@ -58,8 +58,9 @@ def test_plain_duckdb_reads_the_log_from_a_folder_with_an_awkward_name(tmp_path)
             (b"\xff bad",)
         ]
         # Twenty commits to three tables, merged eight at a time, with the sums of two merges.
+        # The last is the alert for the dead letters.
         assert plain.execute("select count(*) from daimon_parts").fetchone() == (
-            3 * (2 + 4) + 2 + 1,
+            3 * (2 + 4) + 2 + 1 + 1,
         )
 
 

@@ -103,15 +103,24 @@ class Incidents:
 
     def settle(self, clock: str, now_ms: int) -> list[Alert]:
         """The notices for what was reported since the last call, and for the time that passed."""
-        if timers := self._timers.get(clock):
-            while timers and timers[0][0] <= now_ms:
-                self._ring(heappop(timers), now_ms)
-            if not timers:
-                del self._timers[clock]
-        if not self._changed:
+        timers = self._timers.get(clock, [])
+        rung = []
+        while timers and timers[0][0] <= now_ms:
+            rung.append(heappop(timers))
+        if not (rung or self._changed):
             return []
-        notices = [self._notice(self._incidents.edit(id), now_ms) for id in sorted(self._changed)]
-        self._changed.clear()
+        if not timers:
+            self._timers.pop(clock, None)
+        notices = []
+        # News that has waited goes first, or what is over by now would never be told.
+        for id in sorted({name for _, name, key in rung if not key}):
+            incident = self._incidents.get(id)
+            if incident and incident.due_ms is not None and incident.due_ms <= now_ms:
+                notices.append(self._notice(id, now_ms))
+        for _, golem, key in rung:
+            if key:
+                self._end_if_over(golem, key, now_ms)
+        notices += [self._notice(id, now_ms) for id in sorted(self._changed)]
         self._ended_ms.clear()
         return [notice for notice in notices if notice]
 
@@ -159,44 +168,40 @@ class Incidents:
     def _set_timer(self, golem: str, timer: _Timer) -> None:
         heappush(self._timers.setdefault(self._clock_of(golem), []), timer)
 
-    def _ring(self, timer: _Timer, now_ms: int) -> None:
+    def _end_if_over(self, golem: str, key: str, now_ms: int) -> None:
         """The tables decide, so that a timer which a restart would not have set does nothing."""
-        _, name, key = timer
-        if not key:
-            incident = self._incidents.get(name)
-            if incident and incident.due_ms is not None and incident.due_ms <= now_ms:
-                self._changed.setdefault(name, [])
-            return
-        trouble = self.of(name).get(key)
+        trouble = self.of(golem).get(key)
         if trouble is None or trouble.over_ms is None:
             return
         if trouble.over_ms > now_ms:
-            self._set_timer(name, (trouble.over_ms, name, key))
+            self._set_timer(golem, (trouble.over_ms, golem, key))
             return
-        del self.troubles.edit(name)[key]
-        if not self.troubles[name]:
-            self.troubles.drop(name)
+        del self.troubles.edit(golem)[key]
+        if not self.troubles[golem]:
+            self.troubles.drop(golem)
         members = self._members[trouble.incident]
-        members[name].remove(key)
-        if not members[name]:
-            del members[name]
+        members[golem].remove(key)
+        if not members[golem]:
+            del members[golem]
         self._changed.setdefault(trouble.incident, [])
         ended_ms = self._ended_ms.get(trouble.incident, trouble.over_ms)
         self._ended_ms[trouble.incident] = max(ended_ms, trouble.over_ms)
 
-    def _notice(self, incident: Incident, now_ms: int) -> Alert | None:
+    def _notice(self, id: str, now_ms: int) -> Alert | None:
+        incident = self._incidents.edit(id)
+        news = wording.gravest_first(self._changed.pop(id, []))
         members = self._members[incident.id]
         if not members:
             return self._resolve(incident)
-        news = wording.gravest_first(self._changed[incident.id])
         graver = bool(news) and RANKS[news[0][1].severity] > RANKS[incident.severity]
+        new_causes = [found.cause for _, found in news if found.cause not in incident.causes]
         post = (
             graver
+            or any(policy_of(cause).urgent for cause in new_causes)
             or not incident.notices
             or (incident.due_ms is not None and incident.due_ms <= now_ms)
             or (self._doubling_is_urgent and len(members) >= 2 * incident.posted_hit)
         )
-        new_causes = [found.cause for _, found in news if found.cause not in incident.causes]
         is_named = bool(news) and len(members) <= wording.MOST_NAMES
         if not (post or new_causes or is_named or _is_notable(incident.hit, len(members))):
             return None

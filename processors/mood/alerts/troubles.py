@@ -26,6 +26,8 @@ class Policy(NamedTuple):
     follows: bool = False
     #: Whether its first level is no news in a golem that a young incident has hit already.
     expected: bool = False
+    #: Whether an incident's first is posted at once. The clade may have no later event.
+    urgent: bool = False
     #: False for what calls for no action, and is only recorded.
     posted: bool = True
 
@@ -43,9 +45,9 @@ _CRASH_MS = 5 * DAY_MS
 _DECLINE = Policy(_HARM, _CRASH_MS, DAY_MS, 6 * HOUR_MS, _CRASH_MS, follows=True, expected=True)
 #: In the order in which a message names them.
 POLICIES = {
-    "death": Policy(_HARM, _CRASH_MS, DAY_MS, HOUR_MS, HOUR_MS, follows=True),
-    "exploit": Policy(_HARM, _CRASH_MS, 0, 5 * MINUTE_MS, 5 * MINUTE_MS),
-    "depeg": Policy(_HARM, _CRASH_MS, 6 * HOUR_MS, 5 * MINUTE_MS, 5 * MINUTE_MS),
+    "death": Policy(_HARM, _CRASH_MS, DAY_MS, HOUR_MS, HOUR_MS, follows=True, urgent=True),
+    "exploit": Policy(_HARM, _CRASH_MS, 0, 5 * MINUTE_MS, 5 * MINUTE_MS, urgent=True),
+    "depeg": Policy(_HARM, _CRASH_MS, 6 * HOUR_MS, 5 * MINUTE_MS, 5 * MINUTE_MS, urgent=True),
     "drawdown": _DECLINE,
     "phase": _DECLINE._replace(linger_ms=6 * HOUR_MS),
     "scale_cut": Policy(_HARM, _CRASH_MS, DAY_MS, None, None),
