@@ -11,7 +11,7 @@ from daimon.schemas.settings import Settings
 
 SECTIONS = (
     "mood", "market", "mortality", "contagion", "appraisal", "markers", "advice", "memory",
-    "associations",
+    "associations", "alerts",
 )  # fmt: skip
 #: What a worker has one of for all its golems.
 _OF_THE_FLEET = (("memory", "model"), ("memory", "index_budget_mb"))

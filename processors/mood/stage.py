@@ -59,7 +59,7 @@ class MoodStage(Stage[Felt, Logged]):
 
     def apply(self, item: Felt) -> list[Logged]:
         logged = self._log(item)
-        logged += self._alerts.after_item(item, self.settings)
+        logged += self._alerts.after_item(item, self.scoped)
         return logged
 
     def _log(self, item: Felt) -> list[Logged]:
@@ -84,7 +84,7 @@ class MoodStage(Stage[Felt, Logged]):
                 return []
             case records.Heartbeat():
                 stale = self._stale_at(item.wall_ms)
-                return list(self._alerts.check_feeds(stale, item.wall_ms, self.settings))
+                return list(self._alerts.check_feeds(stale, item.wall_ms, self.scoped))
             case records.Resumed():
                 self.tables.resume(item.golem)
                 return [item]

@@ -3,13 +3,12 @@
 import random
 
 import pytest
-from msgspec.structs import replace
 
 from daimon.processors.intake.admit import admit, route
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.log import Alert
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Appraised, Arrival, Configure, Heartbeat
+from daimon.schemas.records import Arrival, Configure, Heartbeat
 from daimon.streams.embedded.chain import Chain
 from tests.driver import (
     HOUR,
@@ -200,14 +199,41 @@ def test_a_mistake_in_the_settings_is_refused(alerts, complaint):
         Driver(alerts=alerts)
 
 
-def test_a_retirement_ends_a_golems_troubles_and_pages_nobody():
+def test_one_clade_or_golem_can_be_muted_or_tuned():
+    driver = Driver(
+        clades={"paper": {"alerts": {"mute": ["drawdown"]}}},
+        golems={"live/1": {"advice": {"drawdown_limit": 6}}},
+    )
+    driver.send(outcome(-50, 0, "paper/1"), outcome(-5, 0, "live/2"), outcome(-5, 0, "live/1"))
+    assert posts(driver) == [("open", "drawdown", ["live/1"])]
+
+
+@pytest.mark.parametrize(
+    ("cause", "mistake", "correction"),
+    [
+        ("drawdown", outcome(-50, id="typo"), event("strategy.retraction", of="typo")),
+        ("drawdown", outcome(-50), event("mortality.retired")),
+        ("death", event("mortality.died"), event("mortality.revived")),
+        (
+            "exploit",
+            event("market.anomaly", kind="exploit", id="false"),
+            event("strategy.retraction", of="false"),
+        ),
+    ],
+)
+def test_a_correction_resolves_at_once(cause, mistake, correction):
     driver = Driver()
-    driver.send(outcome(-60, 0, "a/1"))
-    entries = driver.entries([event("mortality.died", HOUR, golem="a/1")])
-    items = [item for items in driver.chain.appraisal.run(entries) for item in items]
-    retired = [replace(i, trigger="mortality.retired") for i in items if type(i) is Appraised]
-    (logged,) = driver.chain.mood.run(retired)
-    assert [item.state for item in logged if type(item) is Alert] == ["resolved"]
+    driver.send(outcome(-17), mistake | {"golem": "g"}, correction | {"golem": "g"})
+    assert not driver.reasons
+    assert posts(driver) == [("open", cause, ["g"]), ("resolved", cause, ["g"])]
+
+
+def test_a_retirement_pages_nobody():
+    driver = Driver()
+    driver.send(position("a/1"), event("mortality.retired", golem="a/1"))
+    driver.fold([Heartbeat(NOW)])
+    assert driver.last("a/1").status == "dead"
+    assert not driver.alerts
 
 
 @pytest.mark.parametrize("seed", [1, 2])

@@ -1,5 +1,6 @@
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts.v1 import OncePerCause
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import DAY_MS
 
@@ -18,5 +19,5 @@ def test_a_cause_is_raised_again_only_after_a_quiet_day():
 def test_a_stale_clade_is_raised_again_only_after_all_of_it_recovered():
     alerts, out = OncePerCause(Tables()), []
     for now_ms, stale in enumerate((["a/y", "a/x"], ["a/y"], ["a/x"], [], ["a/y"])):
-        out += alerts.check_feeds(stale, now_ms, Settings())
+        out += alerts.check_feeds(stale, now_ms, Scoped(Settings()))
     assert [(alert.ts, alert.golem) for alert in out] == [(0, "a/x"), (4, "a/y")]

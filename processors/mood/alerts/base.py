@@ -7,6 +7,7 @@ from daimon.processors.mood.mind import Mind
 from daimon.schemas.events import clade_of
 from daimon.schemas.log import Alert, AlertCause, Row
 from daimon.schemas.records import Felt
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 
 
@@ -22,12 +23,12 @@ class Alerts(ABC):
         """Note that a symptom of mood shows in the golem's latest row."""
 
     @abstractmethod
-    def check_feeds(self, stale: list[str], wall_ms: int, settings: Settings) -> Iterable[Alert]:
+    def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> Iterable[Alert]:
         """`stale` is every golem whose advice has expired."""
 
     def note_row(self, row: Row, mind: Mind, invested: bool, settings: Settings) -> None:  # noqa: B027
         """`settings` are the golem's own. The row may still be added to until `after_item`."""
 
-    def after_item(self, item: Felt, settings: Settings) -> Sequence[Alert]:
+    def after_item(self, item: Felt, scoped: Scoped) -> Sequence[Alert]:
         """What follows from the item and all of its rows together."""
         return ()

@@ -5,10 +5,10 @@ from daimon.processors.mood.alerts.base import group_of
 from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
 from daimon.processors.mood.alerts.troubles import Finding
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import MarketEvent
+from daimon.schemas.events import MarketEvent, clade_of
 from daimon.schemas.log import Alert, DeadLetter
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.settings import Settings
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.times import HOUR_MS, to_ms
 
 
@@ -22,10 +22,13 @@ class Bursts:
         self._clock = tables.open("letter_clock", int)
         self._parser: Parser | None = None
 
-    def count(self, letter: DeadLetter, settings: Settings) -> list[Alert]:
-        self._parser = self._parser or parser_for(settings)
+    def count(self, letter: DeadLetter, scoped: Scoped) -> list[Alert]:
+        self._parser = self._parser or parser_for(scoped.fleet)
         sender = _sender(letter, self._parser)
         group = group_of(sender)
+        # A clade's count is one for all its golems, so none of them has a say in it.
+        clade = clade_of(sender)
+        settings = scoped.of_clade(clade) if clade else scoped.of(sender)
         burst = settings.alerts.dead_letters
         total, times = self._counts.get(group, (0, []))
         times = [*(ms for ms in times if abs(letter.ts - ms) < HOUR_MS), letter.ts][-burst:]

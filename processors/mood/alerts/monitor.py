@@ -11,6 +11,7 @@ from daimon.processors.mood.alerts.troubles import Finding
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
 from daimon.schemas.records import Appraised, Death, Detail, Felt, RunProgress
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 
@@ -37,17 +38,17 @@ class Monitor(Alerts):
     def note_row(self, row: Row, mind: Mind, invested: bool, settings: Settings) -> None:
         self._rows.append((row, mind, invested, settings))
 
-    def check_feeds(self, stale: list[str], wall_ms: int, settings: Settings) -> list[Alert]:
-        expired = set() if "stale_feed" in settings.alerts.mute else set(stale)
+    def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> list[Alert]:
+        expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
         for golem in sorted(expired):
             self._feeds.report(golem, _STALE, wall_ms, 0)
         for golem in self._feeds.troubles.keys() - expired:
             self._feeds.clear(golem, _STALE.key, wall_ms)
         return self._feeds.settle(SHARED_CLOCK, wall_ms) + self._bursts.pass_time(wall_ms)
 
-    def after_item(self, item: Felt, settings: Settings) -> Sequence[Alert]:
+    def after_item(self, item: Felt, scoped: Scoped) -> Sequence[Alert]:
         if type(item) is DeadLetter:
-            return self._bursts.count(item, settings)
+            return self._bursts.count(item, scoped)
         if not self._rows:
             return ()
         rows, self._rows = self._rows, []
@@ -56,8 +57,8 @@ class Monitor(Alerts):
         alerts = []
         # Golems without a clade share an item, but each has its own incidents and time.
         for together in [rows] if rows[0][0].clade else [[each] for each in rows]:
-            for row, mind, invested, own_settings in together:
-                self._check(row, mind, detail, invested, own_settings)
+            for row, mind, invested, settings in together:
+                self._check(row, mind, detail, invested, settings)
             if incidents.troubles:
                 now_ms = max(each[0].as_of for each in together)
                 alerts += incidents.settle(group_of(row.golem), now_ms)

@@ -6,7 +6,7 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts.base import Alerts, group_of
 from daimon.schemas.events import clade_of
 from daimon.schemas.log import Alert, AlertCause
-from daimon.schemas.settings import Settings
+from daimon.schemas.scoped import Scoped
 from daimon.schemas.times import DAY_MS
 
 #: A cause must have been absent for this long before it is raised again.
@@ -28,7 +28,7 @@ class OncePerCause(Alerts):
         is_news = seen_ms is None or at_ms - seen_ms > _QUIET_MS
         return [_alert(cause, golem, at_ms, message)] if is_news else []
 
-    def check_feeds(self, stale: list[str], wall_ms: int, settings: Settings) -> Iterator[Alert]:
+    def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> Iterator[Alert]:
         """A clade is raised again only after all of its members have recovered."""
         first: dict[str, str] = {}
         for golem in sorted(stale):
