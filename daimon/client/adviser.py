@@ -79,7 +79,11 @@ class Adviser(ForkAware):
         if seen and (cortical is None or cortical.tick < seen.cortical.tick):
             if seen.is_from_reply and time.monotonic() - seen.confirmed_s < _REDIS_TRAILS_S:
                 return seen.cortical, rest
-            raise Unavailable("cortical state went back in time and is being rebuilt")
+            if not self._backend.has_new_history():
+                raise Unavailable("cortical state went back in time and is being rebuilt")
+            with self._noting:
+                self._seen.clear()
+                self._markets.clear()
         if cortical is None:
             return None, rest
         with self._noting:

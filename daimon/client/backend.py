@@ -72,6 +72,9 @@ class Backend(JournalStore, Protocol):
         building its views, this raises `Unavailable`, as it does in any outage.
         """
 
+    def has_new_history(self) -> bool:
+        """True, once, after another history has replaced the one that `views` was reading."""
+
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None: ...
 
     def lags(self) -> list[Lag]: ...

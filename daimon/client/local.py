@@ -44,7 +44,8 @@ class LocalBackend(ForkAware):
         self._inherited = False
         self._engine = Engine(config, settings)
         self._read_only = ReadOnlyView(self.engine.store)
-        self._recovered = False
+        #: The one that `views` reads, from its first call.
+        self._history: str | None = None
 
     @property
     def engine(self) -> Engine:
@@ -110,10 +111,19 @@ class LocalBackend(ForkAware):
         self.engine.rebuild(log=log, state=state)
 
     def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        if not self._recovered:
+        if self._history is None:
             self.engine.flush()  # A writer that crashed may have left events to fold.
-            self._recovered = True
+            self._history = self._stored_history()
         return self.engine.views(names)
+
+    def has_new_history(self) -> bool:
+        before = self._history
+        self._history = self._stored_history()
+        return before not in (None, self._history)
+
+    def _stored_history(self) -> str:
+        with self.engine.mutex:
+            return self.engine.store.position().history
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.engine.flush()
@@ -152,10 +162,8 @@ class LocalBackend(ForkAware):
     ) -> LogSource:
         if group is None:
             return LogSource(self.warehouse, kinds, from_start)
-        with self.engine.mutex:
-            history = self.engine.store.position().history
         file = BookmarkFile(self.engine.data, group)
-        return LogGroupSource(self.warehouse, kinds, from_start, file, history)
+        return LogGroupSource(self.warehouse, kinds, from_start, file, self._stored_history())
 
     def close(self) -> None:
         if not self._inherited:

@@ -127,6 +127,9 @@ class RemoteBackend(ForkAware):
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.call(lambda fleet: fleet.wait(timeout_s, report))
 
+    def has_new_history(self) -> bool:
+        return False  # Views that go back in time on Kafka are being rebuilt from the same journal.
+
     def lags(self) -> list[Lag]:
         return self.call(lambda fleet: fleet.lags())
 
