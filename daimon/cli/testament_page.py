@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from daimon.client.peaks import largest_first
 from daimon.client.playbook import in_words
 from daimon.schemas.emotions import describe, name_mood
 from daimon.schemas.experience import Moment, Testament
@@ -37,7 +38,7 @@ def testament_page(testament: Testament) -> str:
         f"Born{parent} {to_iso(testament.born)}, {end}, after {testament.ticks:,} ticks.",
         f"A {testament.arc} life. {testament.summary}",
         *([course] if course else []),
-        *_section("Peaks", map(_moment, testament.peaks[:_PEAKS_SHOWN])),
+        *_section("Peaks", map(_moment, largest_first(testament.peaks)[:_PEAKS_SHOWN])),
         *_section("Milestones", (f"{k}: {_moment(m)}" for k, m in testament.milestones.items())),
         *_section("Turning points", turns),
         *(line for title, items in lessons.items() for line in _section(title, items)),
