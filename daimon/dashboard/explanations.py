@@ -41,18 +41,19 @@ SELECT last, then_ms, sum(remains), max((remains, tick), {_INFLUENCES})
 FROM faded GROUP BY last, then_ms ORDER BY last
 """
 
-# The `regime` column is that of the largest holding. Another asset's is only in the causes.
+# The `regime` column is that of the largest holding. Another asset's is only in the causes, so a
+# test holds this to their wording. As in the engine, a regime that came late replaces no newer one.
 _ASSET_STATES = f"""
 WITH life AS (
-    SELECT tick, {ASSET_RISK_SCALE} AS asset_risk_scale,
+    SELECT tick, ts, {ASSET_RISK_SCALE} AS asset_risk_scale,
            if(trigger = 'market.regime' AND coalesce(asset = $asset, true),
-              regexp_extract(cause, '.*regime is (.+)$', 1), NULL) AS published,
+              cause[length(concat(asset || ' ', 'regime is ')) + 1:], NULL) AS published,
            if(trigger = 'market.price' AND asset = $asset,
               nullif(regexp_extract(cause, '; regime from \\w+ to (\\w+)$', 1), ''), NULL) AS found
     FROM emotion_log WHERE golem = $golem
 )
 SELECT tick, asset_risk_scale,
-       coalesce(nullif(last_value(published IGNORE NULLS) OVER so_far, 'auto'),
+       coalesce(nullif(arg_max(published, (ts, tick)) OVER so_far, 'auto'),
                 last_value(found IGNORE NULLS) OVER so_far)
 FROM life WINDOW so_far AS (ORDER BY tick) QUALIFY {_ASKED} AND asset_risk_scale IS NOT NULL
 """
