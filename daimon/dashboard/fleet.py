@@ -1,11 +1,10 @@
-"""Where golems stand now, and who descends from whom."""
+"""Where golems stand now, and how far the log of each goes."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from daimon.dashboard.shapes import Fleet, Outline, Standing
 from daimon.processors.mood.advice.reader import advice_of, aged
-from daimon.schemas.events import clade_of
 from daimon.schemas.log import Row
 from daimon.state.warehouse.queries import ROW_FIELDS
 
@@ -28,11 +27,8 @@ _EXTENT = """
 SELECT coalesce(max(tick), 0), epoch_ms(min(as_of)), epoch_ms(max(as_of))
 FROM emotion_log WHERE golem = ?
 """
-# A birth's cause is the log's one record of the parent.
-_PARENTS = """
-SELECT golem, arg_max(cause[length('born of ') + 1:], tick) FROM emotion_log
-WHERE clade = ? AND trigger = 'mortality.born' AND starts_with(cause, 'born of ')
-GROUP BY golem ORDER BY min(ts), golem
+_HAS_RUNS = """
+SELECT EXISTS (FROM calls WHERE golem = $golem) OR EXISTS (FROM run_ends WHERE golem = $golem)
 """
 
 
@@ -70,6 +66,5 @@ def _standing(row: Row, last_event: int, now_ms: int) -> Standing:
 def read_outline(log: "DuckDBPyConnection", golem: str) -> Outline:
     """Of a golem that the log has nothing of, `ticks` is 0."""
     [(ticks, first, last)] = log.execute(_EXTENT, [golem]).fetchall()
-    parents = dict(log.execute(_PARENTS, [clade_of(golem)]).fetchall())
-    heirs = [heir for heir, parent in parents.items() if parent == golem]
-    return Outline(ticks, first or 0, last or 0, parents.get(golem), heirs)
+    [(has_runs,)] = log.execute(_HAS_RUNS, {"golem": golem}).fetchall()
+    return Outline(ticks, first or 0, last or 0, has_runs)

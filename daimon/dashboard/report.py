@@ -7,15 +7,28 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from daimon.client.sync import Daimon
+from daimon.dashboard.agents import read_run, read_runs, read_tools
+from daimon.dashboard.alerts import read_alerts
 from daimon.dashboard.contagion import read_contagion
 from daimon.dashboard.explanations import explain
-from daimon.dashboard.fleet import read_fleet, read_outline
+from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_outline
+from daimon.dashboard.life import read_life
 from daimon.dashboard.page import page
-from daimon.dashboard.shapes import Contagion, Explanation, Fleet, Outline, Timeline
+from daimon.dashboard.shapes import (
+    AlertList,
+    Contagion,
+    Explanation,
+    Fleet,
+    Life,
+    Outline,
+    RunList,
+    RunPage,
+    Timeline,
+    ToolList,
+)
 from daimon.dashboard.timeline import read_timeline
 from daimon.dashboard.views import Views
 from daimon.schemas.errors import InvalidInput, Unavailable
-from daimon.schemas.experience import Testament
 from daimon.schemas.memory import Recalled
 from daimon.schemas.outputs import Advice
 from daimon.schemas.times import to_iso
@@ -26,6 +39,7 @@ if TYPE_CHECKING:
 
 _ASSETS = 4
 _MEMORIES = 50
+_RUNS_OPENED = 20
 _STEPS_DRAWN = 100_000
 #: Shared between the golems with a page, since each explanation takes about 3 kB.
 _STEPS_EXPLAINED = 2_400
@@ -51,15 +65,24 @@ class GolemDetail(Struct):
     advice: list[tuple[str | None, Advice]] = []
     timelines: list[Timeline] = []
     explanations: list[Explanation] = []
-    testament: Testament | None = None
+    life: Life | None = None
     memories: Recalled | None = None
+    runs: RunList | None = None
+    run_pages: list[RunPage] = []
+    tools: ToolList | None = None
+
+
+class CladeDetail(Struct):
+    contagion: Contagion
+    tools: ToolList
 
 
 class DashboardReport(Struct):
     fleet: Fleet
+    alerts: AlertList
     #: Pairs, since a name such as `__proto__` is no safe key for a JavaScript object.
     golems: list[tuple[str, GolemDetail]]
-    clades: list[tuple[str, Contagion]]
+    clades: list[tuple[str, CladeDetail]]
     #: Why testaments and memories are missing, if they are.
     gap: str | None = None
 
@@ -72,8 +95,9 @@ def gather(
     detailed: int = 12,
 ) -> DashboardReport:
     """The fleet or one clade, with a page for each of `golems`, or else for the worst."""
-    with views.log() as log:
-        listed = read_fleet(log, now_ms(), None if clade is None else [clade])
+    with views.log(views=True) as log:
+        only = None if clade is None else [clade]
+        listed = read_fleet(log, now_ms(), only)
         standings = {standing.golem: standing for standing in listed.golems}
         where = "the log" if clade is None else f"clade {clade!r}"
         if not standings:
@@ -85,8 +109,12 @@ def gather(
         clades = dict.fromkeys(filter(None, (clade, *(standings[name].clade for name in names))))
         report = DashboardReport(
             listed,
+            read_alerts(log, only, FLEET_ROWS),
             [(name, GolemDetail(read_outline(log, name))) for name in names],
-            [(name, read_contagion(log, name)) for name in clades],
+            [
+                (name, CladeDetail(read_contagion(log, name), read_tools(log, name)))
+                for name in clades
+            ],
         )
         try:
             for name, detail in report.golems:
@@ -94,6 +122,8 @@ def gather(
         except Unavailable as error:
             report.gap = str(error)
         for name, detail in report.golems:
+            if detail.outline.has_runs:
+                _add_runs(log, name, standings[name].clade, detail)
             ticks = [*_linked(report, name, detail), *_worth_explaining(log, name, len(names))]
             first = read_timeline(log, name, steps=_STEPS_DRAWN, keep=ticks)
             assets = first.assets[:_ASSETS]
@@ -107,18 +137,32 @@ def gather(
 
 
 def _add_memories(daimon: Daimon, golem: str, detail: GolemDetail, latest_ms: int) -> None:
-    detail.testament = daimon.testament(golem)
+    detail.life = read_life(daimon, golem)
     # With `at`, a recall changes nothing.
     hits = daimon.recall(golem, "", _MEMORIES, at=to_iso(latest_ms))
     detail.memories = Recalled(hits=[*hits], weights=hits.weights)
 
 
+def _add_runs(
+    log: "DuckDBPyConnection", golem: str, clade: str | None, detail: GolemDetail
+) -> None:
+    detail.runs = read_runs(log, golem)
+    detail.tools = read_tools(log, clade, golem)
+    latest = detail.runs.runs
+    stuck = [each for each in latest if each.stuck][: _RUNS_OPENED // 2]
+    opened = [*stuck, *(each for each in latest if each not in stuck)][:_RUNS_OPENED]
+    pages = (read_run(log, golem, each.run, each.started) for each in opened)
+    detail.run_pages = list(filter(None, pages))
+
+
 def _linked(report: DashboardReport, golem: str, detail: GolemDetail) -> Iterator[int]:
     """The golem's ticks that some page links to."""
     yield detail.outline.ticks
-    for _, caught in report.clades:
-        yield from (catch.tick for catch in caught.catches if catch.receiver == golem)
-    if testament := detail.testament:
+    for _, clade in report.clades:
+        yield from (catch.tick for catch in clade.contagion.catches if catch.receiver == golem)
+    yield from (step.tick for run in detail.run_pages for step in run.steps)
+    if detail.life:
+        testament = detail.life.testament
         yield from (moment.tick for moment in (*testament.peaks, *testament.milestones.values()))
         yield from ((turn.moment or turn).tick for turn in testament.turning_points)
 

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from daimon.schemas.emotions import Emotion
-from daimon.schemas.log import Status
+from daimon.schemas.experience import Testament
+from daimon.schemas.log import Severity, Status
 from daimon.schemas.outputs import Advice
 from daimon.schemas.pad import Pad
 
@@ -35,14 +36,34 @@ class Fleet(Struct):
     golems: list[Standing]
 
 
+class OpenAlert(Struct):
+    """A row of `open_alerts`. `opened` is None once the incident's first notice has expired."""
+
+    incident: str
+    opened: int | None
+    ts: int
+    severity: Severity
+    causes: list[str]
+    clade: str | None
+    golems: list[str]
+    hit: int
+    message: str
+
+
+class AlertList(Struct):
+    """The gravest out of `total`, and among equals the latest."""
+
+    total: int
+    alerts: list[OpenAlert]
+
+
 class Outline(Struct):
-    """How far a golem's log goes, from the time of its `first` tick to its `last`; its family."""
+    """How far a golem's log goes, from the time of its `first` tick to its `last`."""
 
     ticks: int
     first: int
     last: int
-    parent: str | None
-    heirs: list[str]
+    has_runs: bool
 
 
 class Timeline(Struct):
@@ -153,3 +174,87 @@ class Contagion(Struct):
     total_links: int
     senders: list[Sender]
     total_senders: int
+
+
+class Life(Struct):
+    """`playbook` is the testament's lessons as sentences, under each heading that has any."""
+
+    testament: Testament
+    playbook: list[tuple[str, list[str]]]
+
+
+class RunSummary(Struct):
+    """A row of `runs`. `run` is None for the calls that name none."""
+
+    run: str | None
+    started: int
+    ended: int | None
+    ok: bool | None
+    task: str | None
+    reason: str | None
+    calls: int
+    failures: int
+    tokens: int | None
+    cost: float | None
+    stuck: str | None
+    stuck_at_step: int | None
+
+
+class RunList(Struct):
+    """The latest `limit` runs and the latest `limit` that got stuck, latest first."""
+
+    total: int
+    total_stuck: int
+    limit: int
+    runs: list[RunSummary]
+
+
+class Step(Struct):
+    """A row of `calls`. `args` and `output` are hashes."""
+
+    step: int
+    tick: int
+    ts: int
+    tool: str
+    ok: bool
+    args: str | None
+    output: str | None
+    error: str | None
+    model: str | None
+    duration_ms: float | None
+    failure_chance: float
+    tier: int
+    stuck: str | None
+
+
+class RunPage(Struct):
+    summary: RunSummary
+    page: int
+    pages: int
+    steps: list[Step]
+
+
+class Tool(Struct):
+    """A row of `tools`."""
+
+    tool: str
+    calls: int
+    failures: int
+    failure_rate: float
+    last_error: str | None
+    last_call: int
+    median_duration_ms: float | None
+    cost: float | None
+
+
+class ToolList(Struct):
+    """The least reliable out of `total`."""
+
+    total: int
+    tools: list[Tool]
+
+
+class Progress(Struct):
+    """`is_stalled` if events are waiting for a log that has not been written lately."""
+
+    is_stalled: bool = False

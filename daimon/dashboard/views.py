@@ -1,5 +1,6 @@
 """The dashboard's way into the log. Its SQL is fixed; callers' values are parameters."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,16 @@ from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 from daimon.state.warehouse import queries
+from daimon.state.warehouse.manifest import MANIFEST
+from daimon.streams.topology import TO_THE_LOG
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+#: A busy fleet always has some events on their way, but writes its log more often than this.
+_STALLED_AFTER_S = 15
+#: The first event after a quiet spell also finds an old log, so it is given this long to arrive.
+_ARRIVAL_S = 3
 
 
 class Views:
@@ -36,13 +44,30 @@ class Views:
             )
         return root
 
+    def is_stalled(self) -> bool:
+        """Whether events are waiting for a log that has not been written lately."""
+        if isinstance(self._backend, LocalBackend):
+            return False
+        if self._is_written_lately() or not self._has_waiting_events():
+            return False
+        time.sleep(_ARRIVAL_S)
+        return not self._is_written_lately() and self._has_waiting_events()
+
+    def _is_written_lately(self) -> bool:
+        written_s = [path.stat().st_mtime for path in self.root().glob(f"p*/{MANIFEST}")]
+        return time.time() - max(written_s, default=0) < _STALLED_AFTER_S
+
+    def _has_waiting_events(self) -> bool:
+        on_the_way = {role.name for role in TO_THE_LOG}
+        return any(each.lag for each in self._backend.lags() if each.stage in on_the_way)
+
     @contextmanager
-    def log(self) -> Iterator["DuckDBPyConnection"]:
-        """The log as it is now. All queries on it see the same rows."""
+    def log(self, *, views: bool = False) -> Iterator["DuckDBPyConnection"]:
+        """The log as it is now. All queries on it see the same rows. `views` take a moment more."""
         import duckdb
 
         try:
-            with queries.connect(self.root(), views=False) as log:
+            with queries.connect(self.root(), views=views) as log:
                 yield log
         except duckdb.IOException as error:
             raise Unavailable(f"cannot read the log: {error}") from error

@@ -4,14 +4,29 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from daimon.dashboard.agents import read_run, read_runs, read_tools
+from daimon.dashboard.alerts import read_alerts
 from daimon.dashboard.contagion import read_contagion
 from daimon.dashboard.explanations import explain, tick_at
 from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_outline
-from daimon.dashboard.shapes import Contagion, Explanation, Fleet, Outline, Timeline
+from daimon.dashboard.life import read_life
+from daimon.dashboard.shapes import (
+    AlertList,
+    Contagion,
+    Explanation,
+    Fleet,
+    Life,
+    Outline,
+    Progress,
+    RunList,
+    RunPage,
+    Timeline,
+    ToolList,
+)
 from daimon.dashboard.timeline import FAR_MS, STRETCHES, read_timeline
 from daimon.processors.mood.advice.reader import aged
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import CladeName, Name
+from daimon.schemas.events import CladeName, GolemName, Name, clade_of
 from daimon.schemas.times import to_ms
 from daimon.server import briefing, publishing, rpc, streaming, traces, verbs
 from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
@@ -39,9 +54,20 @@ def fleet(call: HttpCall, params: FleetParams) -> Fleet:
         return read_fleet(log, now_ms(), call.clades(params.clade), params.limit)
 
 
+class AlertsParams(RouteParams, frozen=True, kw_only=True):
+    clade: CladeName | None = None
+
+
+@ROUTES.add("GET", "/v1/alerts", "read")
+def alerts(call: HttpCall, params: AlertsParams) -> AlertList:
+    """The open alerts of the clades that the key covers, gravest first."""
+    with call.services.views.log(views=True) as log:
+        return read_alerts(log, call.clades(params.clade))
+
+
 @ROUTES.add("GET", "/v1/outline", "read")
 def outline(call: HttpCall, params: OfGolem) -> Outline:
-    """How many ticks the log has of a golem, its parent and its heirs."""
+    """How many ticks the log has of a golem, and whether it calls tools."""
     with call.services.views.log() as log:
         found = read_outline(log, params.golem)
     if not found.ticks:
@@ -108,3 +134,56 @@ def contagion(call: HttpCall, params: ContagionParams) -> Contagion:
     """Who in a clade caught what from whom."""
     with call.services.views.log() as log:
         return read_contagion(log, params.clade)
+
+
+@ROUTES.add("GET", "/v1/life", "read")
+def life(call: HttpCall, params: OfGolem) -> Life:
+    """A golem's testament with its largest peaks first, and its lessons in words."""
+    return read_life(call.daimon, params.golem)
+
+
+@ROUTES.add("GET", "/v1/runs", "read")
+def runs(call: HttpCall, params: OfGolem) -> RunList:
+    """A golem's latest runs of tool calls, and the latest that got stuck."""
+    with call.services.views.log(views=True) as log:
+        return read_runs(log, params.golem)
+
+
+class StepsParams(OfGolem, frozen=True, kw_only=True):
+    run: Name | None = None
+    started: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
+    page: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+
+
+@ROUTES.add("GET", "/v1/steps", "read")
+def steps(call: HttpCall, params: StepsParams) -> RunPage:
+    """A page of one run's calls: by default the page where it got stuck, or else the last.
+
+    Without `run`, the calls that name none. `started`, in epoch ms, picks an earlier run of a name.
+    """
+    with call.services.views.log(views=True) as log:
+        found = read_run(log, params.golem, params.run, params.started, params.page)
+    if found is None:
+        raise Refusal(404, f"the log has no such run of {params.golem!r}")
+    return found
+
+
+class ToolsParams(RouteParams, frozen=True, kw_only=True):
+    clade: CladeName | None = None
+    golem: GolemName | None = None
+
+
+@ROUTES.add("GET", "/v1/tools", "read")
+def tools(call: HttpCall, params: ToolsParams) -> ToolList:
+    """The tools of a clade, or of a golem and any siblings, the least reliable first."""
+    if (params.clade is None) == (params.golem is None):
+        raise InvalidInput("give either `clade` or `golem`")
+    clade = params.clade if params.golem is None else clade_of(params.golem)
+    with call.services.views.log(views=True) as log:
+        return read_tools(log, clade, params.golem)
+
+
+@ROUTES.add("GET", "/v1/progress", "read")
+def progress(call: HttpCall, params: RouteParams) -> Progress:
+    """Whether the log has stopped following events, as it does on Kafka when a worker is down."""
+    return Progress(call.services.views.is_stalled())

@@ -16,7 +16,7 @@ def site(tmp_path):
 def demo(tmp_path_factory):
     """The demo's fleet. It is shared, so tests only look."""
     with Site(tmp_path_factory.mktemp("demo"), settings={}) as site:
-        site.daimon.publish(scenario.history(7))
+        site.daimon.publish([*scenario.history(7), *scenario.agent_history(7)])
         yield site
 
 

@@ -84,6 +84,11 @@ def outcome(golem, pnl_pct=-20.0, hour=0, **fields):
     return {"type": "strategy.outcome", "golem": golem, "pnl_pct": pnl_pct, "ts": ts, **fields}
 
 
+def call(golem, tool, minute=0, **fields):
+    about = {"golem": golem, "tool": tool, "ts": START_MS + minute * 60_000}
+    return {"type": "strategy.call", "ok": "error" not in fields, **about, **fields}
+
+
 def swings(golem, count=12, first_hour=0):
     """Runs of losses and gains that are large enough to be announced."""
     return [outcome(golem, 30 if n // 4 % 2 else -30, first_hour + n) for n in range(count)]

@@ -1,5 +1,7 @@
 """The dashboard from end to end, in a real Chromium."""
 
+import json
+import os
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,7 @@ from playwright.sync_api import expect
 
 from daimon.cli import scenario
 from tests.server.browsing import press, refresh, report_of, settle, shows, visit
-from tests.server.serving import START_MS, client, outcome, served, swings
+from tests.server.serving import START_MS, call, client, outcome, served, swings
 from tests.stack import cli
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&{data}<!--<script>\u202e"
@@ -15,7 +17,9 @@ HOSTILE = "<img src=x onerror=alert(1)>\"'&{data}<!--<script>\u202e"
 
 def test_from_the_fleet_to_the_event_behind_a_mood(page, demo):
     page.goto(demo.url)
-    expect(page.locator("tbody tr").first).to_contain_text("alpha/long")
+    worst = page.locator("tbody td:first-child")
+    expect(worst.nth(0)).to_have_text(scenario.AGENTS[1])
+    expect(worst.nth(1)).to_have_text("alpha/long")
     expect(page.locator("tbody tr").last).to_contain_text("dead")
     page.get_by_role("link", name="alpha/long").click()
     expect(page.locator("canvas")).to_have_count(4)
@@ -59,15 +63,19 @@ def test_hostile_text_stays_text(page, site, tmp_path, live):
     golem, sibling, heir = (f"{HOSTILE}/{name}" for name in (HOSTILE, "__proto__", f"2{HOSTILE}"))
     text = f"</script><script>alert(2)</script>{HOSTILE}"
     quotes = [{"type": "market.price", "golem": golem, "ts": START_MS, "price": 1}] * 2
+    ending = {"run": text, "ok": False, "task": text, "reason": text}
     lesson = {"situation": [text], "params": {text: text}, "asset": f"{text}0"}
     site.daimon.publish(
         [
             {"type": "mortality.born", "golem": sibling, "ts": START_MS},
             *(quote | {"asset": f"{text}{n}"} for n, quote in enumerate(quotes)),
             *(outcome(golem, -40, n, id=f"{text}{n}", **lesson) for n in range(4)),
+            *(call(golem, text, n, run=text, error=text, model=text) for n in range(3)),
+            {"type": "strategy.run", "golem": golem, "ts": START_MS + 10**6, **ending},
             {"type": "memory.remember", "golem": golem, "text": text, "ts": START_MS},
             {"type": "mortality.died", "golem": golem, "cause": text, "ts": START_MS + 10**8},
             {"type": "mortality.born", "golem": heir, "parent": golem, "ts": START_MS + 10**8},
+            {"type": "memory.remember", "golem": heir, "text": text, "ts": START_MS + 10**8},
         ]
     )
     url = site.url if live else report_of(site, tmp_path)
@@ -80,6 +88,10 @@ def test_hostile_text_stays_text(page, site, tmp_path, live):
     visit(page, url)
     page.get_by_role("combobox", name="Clade").select_option(HOSTILE)
     as_text("tbody", golem)
+    as_text(".alerts", HOSTILE)
+    press(page, "Show all")
+    for selector in (".alerts .line", ".alerts .message", ".alerts .hit-golems"):
+        as_text(selector, HOSTILE)
     page.locator("tbody tr").last.get_by_role("link").first.click()
     as_text(".u-legend", text)
     as_text(".why", text)
@@ -89,15 +101,23 @@ def test_hostile_text_stays_text(page, site, tmp_path, live):
     page.get_by_label("Recall").fill("alert")
     press(page, "Recall")
     as_text("ol", text)
-    as_text(".testament", f"Went badly: {text}")
+    as_text(".playbook", f"badly with {text}")
+    for selector in (".runs", ".steps dl", ".steps ol", ".reliability"):
+        as_text(selector, text)
+    page.get_by_role("link", name=text, exact=True).click()
+    as_text(".steps dl", f"Task{text}")
     page.get_by_label("Time in UTC").fill(text)
     press(page, "Go")
     as_text("[role=alert]", text)
     page.go_back()
     page.get_by_role("link", name=heir).click()
-    as_text(".testament", f"Parent{golem}")
+    as_text(".playbook", f"Parent{golem}")
+    if live:
+        page.get_by_label("Query").fill(text)
+        press(page, "Brief")
+        as_text(".briefing pre", "alert(2)")
     page.locator("nav a").last.click()
-    for selector in (".flow", ".senders", ".links", ".catches"):
+    for selector in (".flow", ".senders", ".links", ".catches", ".reliability"):
         as_text(selector, HOSTILE)
     visit(page, url, find=text, show="__proto__", sort="constructor", page=text, **{"in": text})
     as_text(".fleet", "No golem matches")
@@ -150,7 +170,7 @@ def test_a_key_can_always_be_changed_or_given_up(page, site):
 
 
 def test_the_page_follows_a_fleet_on_kafka_and_outlives_its_server(page, fleet):
-    fleet.start("all")
+    workers = fleet.start("all")
     patient = {"DAIMON_TIMEOUT": "10", "DAIMON_REQUEST_TIMEOUT": "120"}
     with served(env=fleet.env | patient) as url, client(url) as http:
         http.post("/v1/events?wait=true", json=swings("alpha/x")).raise_for_status()
@@ -164,22 +184,42 @@ def test_the_page_follows_a_fleet_on_kafka_and_outlives_its_server(page, fleet):
         shows(page, ".testament", "unplugged")
         shows(page, ".why", "Tick 3")
         shows(page, "#mode", "Live")
+        visit(page, url)
+        shows(page, ".alerts", "unplugged")
+
+        workers.kill()
+        workers.wait()
+        for manifest in fleet.data.glob("warehouse/*/manifest.json"):
+            os.utime(manifest, (0, 0))  # In place of waiting.
+        http.post("/v1/events", json=outcome("alpha/y")).raise_for_status()
+        refresh(page)
+        shows(page, "[role=alert]", "the log is not being written")
+        shows(page, "#mode", "Not up to date")
     refresh(page)
     shows(page, "#mode", "Not connected")
-    shows(page, ".now", "This is as of")
+    shows(page, ".page > .panel", "This is as of")
 
 
-def test_the_demo_can_be_run_and_run_again_in_a_served_folder(page, site):
+def test_the_demo_can_be_run_and_run_again_in_a_served_folder(page, site, tmp_path):
     folder = site.views.root().parent
     visit(page, site.url)
     shows(page, "main", "No golem has had an event yet")
-    for _ in range(2):
+
+    def run_the_demo():
         cli("demo", "--json", "--data", folder)
         visit(page, site.url, golem=scenario.FARMER)
         page.reload()
         shows(page, ".testament", "liquidated in the depeg")
         settle(page)
         expect(page.get_by_role("alert")).to_have_count(0)
+
+    run_the_demo()
+    more = tmp_path / "more.jsonl"
+    more.write_text(json.dumps(outcome("alpha/long", hour=scenario.HOURS + 1)))
+    cli("run", more, "--data", folder)
+    longer = site.daimon.cortical("alpha/long").tick
+    run_the_demo()
+    assert site.daimon.cortical("alpha/long").tick < longer, "a shorter history is no rollback"
 
     site.daimon.publish(outcome("a/x"))
     refused = cli("demo", "--data", folder, check=False)

@@ -24,7 +24,14 @@ def axe():
 def test_axe_finds_nothing_in_light_or_dark(browser, demo, site, axe, options):
     site.keyring.add("someone", None, "read", 1000)
     golem = {"golem": scenario.FARMER, "tick": 700, "recall": "", "asset": "USDX"}
-    pages = [(demo.url, {}), (demo.url, {"clade": "alpha"}), (demo.url, golem), (site.url, {})]
+    agent = {"golem": scenario.AGENTS[1], "brief": "refund"}
+    pages = [
+        (demo.url, {"alerts": 1}),
+        (demo.url, {"clade": "alpha"}),
+        (demo.url, golem),
+        (demo.url, agent),
+    ]
+    pages += [(site.url, {})]
     with opened(browser, **options) as page:
         for url, place in pages:
             visit(page, url, **place)
@@ -42,6 +49,7 @@ def test_axe_finds_nothing_in_light_or_dark(browser, demo, site, axe, options):
 def test_a_phone_shows_the_advice_first_and_zooms_by_touch(browser, demo):
     with opened(browser, **PHONE) as page:
         visit(page, demo.url)
+        expect(page.locator(".alerts li").first).to_be_in_viewport(ratio=1)
         for cell in page.locator("tbody tr").first.locator("td").all()[:6]:
             expect(cell).to_be_in_viewport(ratio=1)
         page.get_by_role("link", name="alpha/long").tap()

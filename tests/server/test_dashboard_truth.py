@@ -2,15 +2,20 @@
 
 import random
 import re
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
 from daimon.cli import scenario
+from daimon.dashboard import views
+from daimon.dashboard.explanations import explain
+from daimon.schemas.settings import Settings
 from daimon.schemas.times import DAY_MS, to_iso, to_ms
 from daimon.streams.clock import now_ms
-from tests.server.browsing import press, report_of, shows, visit
-from tests.server.serving import HOUR_MS, NO_MODEL, Site, outcome
+from daimon.streams.topology import MATERIALIZER
+from tests.server.browsing import press, refresh, report_of, shows, visit
+from tests.server.serving import HOUR_MS, NO_MODEL, Site, call, outcome
 
 START_MS = to_ms("2015-01-01")
 
@@ -43,10 +48,10 @@ def test_the_demo_is_told_as_it_happened(page, demo):
     press(page, "Earlier")
     shows(page, ".why", "event 2 of 3 at this time")
     shows(page, ".event", "-16% of capital")
-    shows(page, ".testament", "Went badly: leveraged and pool USDX")
+    shows(page, ".playbook", "badly with leveraged, pool:USDX")
     shows(page, ".testament", "average feeling about events went from +")
     page.get_by_role("link", name=scenario.HEIR).click()
-    shows(page, ".testament dl", f"Parent{scenario.FARMER}")
+    shows(page, ".playbook dl", f"Parent{scenario.FARMER}")
 
     visit(page, demo.url, clade="gamma")
     shows(page, "main", "no such clade")
@@ -74,6 +79,44 @@ def test_a_caught_feeling_is_no_fresh_data(page, site):
     visit(page, site.url, sort="oldest")
     shows(page, "tbody tr", "a/silent")
     shows(page, ".age", "3 d")
+
+
+def test_open_alerts_are_those_of_sql_and_go_when_they_are_over(page, site, tmp_path):
+    stuck = [call("a/agent", "pay", 200 + n, run="job", error="denied") for n in range(3)]
+    ruined = [outcome(f"c{n}/x", -40, 1) for n in range(10)]
+    site.daimon.publish([outcome("lone", -40), *ruined, *stuck])
+    query = "select message from open_alerts order by severity = 'warning', ts desc, incident"
+    messages = [message for (message,) in site.daimon.sql(query).fetchall()]
+
+    for url in (report_of(site, tmp_path, "lone"), site.url):
+        visit(page, url)
+        shows(page, ".alerts h2", "12 open alerts")
+        expect(page.locator(".alerts .message")).to_have_text(messages[:3])
+        press(page, "Show all")
+        press(page, "Next")
+        page.reload()
+        expect(page.locator(".alerts .message")).to_have_text(messages[10:])
+        expect(page.locator(".alerts").get_by_role("link", name="lone")).to_be_visible()
+        page.locator(".alerts").get_by_role("link", name="a", exact=True).click()
+        expect(page.locator(".alerts li")).to_have_count(1)
+        shows(page, ".alerts li", "warningastuck run")
+
+    site.daimon.publish(call("a/agent", "look", 210, run="job"))
+    site.daimon.publish(call("a/agent", "look", 400, run="next"))
+    refresh(page)
+    expect(page.locator(".alerts")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("lags", "is_stalled"), [([0], False), ([1, 0], False), ([1, 1], True)], ids=str
+)
+def test_an_old_log_is_stalled_only_if_events_go_on_waiting(
+    tmp_path, monkeypatch, lags, is_stalled
+):
+    monkeypatch.setattr(views, "_ARRIVAL_S", 0)
+    looks = ([SimpleNamespace(stage=MATERIALIZER.name, lag=lag)] for lag in lags)
+    kafka = SimpleNamespace(warehouse=lambda: tmp_path, lags=lambda: next(looks))
+    assert views.Views(kafka, Settings()).is_stalled() == is_stalled
 
 
 def drawn(page):
@@ -114,6 +157,24 @@ def test_a_chosen_asset_has_its_own_scale_and_regime(page, site, tmp_path):
                 "({ props: { view } }) => view.times.lastIndexOf(view.marked)"
             )
             assert drawn(page)[f"risk scale for {asset}"][place] == pytest.approx(scale)
+
+
+def test_the_regime_read_from_causes_is_the_one_that_the_engine_had(site):
+    def published(regime, day, **about):
+        ts = START_MS + day * DAY_MS
+        return {"type": "market.regime", "golem": "g", "regime": regime, "ts": ts, **about}
+
+    asset = "its regime is odd"
+    news = [published("our regime is war", 90, asset=asset), published("too late", 89, asset=asset)]
+    news += [published("truce", 91), published("auto", 92, asset=asset)]
+    site.daimon.publish([*market("g", asset, 85, {80: 0.3}), *news])
+    with site.views.log() as log:
+        found = explain(log, "g", [*range(82, 91)], [asset], HOUR_MS)
+
+    # With one asset, the golem's regime is that asset's.
+    regimes = [each.regime for each in found]
+    assert [each.assets[0].regime for each in found] == regimes
+    assert {"crisis", "our regime is war", "truce"} <= set(regimes)
 
 
 def test_a_report_keeps_each_step_and_each_moment_that_it_links_to(page, site, tmp_path):

@@ -8,7 +8,7 @@ from daimon.server.guard import Guard
 from daimon.server.keys import Key, Keyring, Quotas
 from daimon.server.routes import ROUTES
 from daimon.server.routing import Refusal
-from tests.server.serving import HOUR_MS, START_MS, Site, backlog, outcome, swings
+from tests.server.serving import HOUR_MS, START_MS, Site, backlog, call, outcome, swings
 from tests.spans import request, tool_span
 from tests.stack import cli, cli_json
 
@@ -20,7 +20,7 @@ PRICE = {"type": "market.price", "asset": "BTC", "price": 1.0}
 def requests_about(golem):
     """A request that would succeed, for every route that names a golem."""
     asked = ("advice", "context", "cortical", "why", "testament", "playbook")
-    asked += ("outline", "timeline", "explanation")
+    asked += ("outline", "timeline", "explanation", "life", "runs", "steps", "tools")
     return {
         **{f"/v1/{name}": {"params": {"golem": golem}} for name in asked},
         "/v1/stream": {"params": {"golem": golem, "follow": False}},
@@ -54,7 +54,7 @@ def shared(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("keys")) as site:
         for golem in ["alpha/own", *OTHERS]:
             held = {"type": "strategy.position", "asset": "BTC", "exposure": 1, "ts": START_MS}
-            site.daimon.publish([held | {"golem": golem}, *swings(golem, 8)])
+            site.daimon.publish([held | {"golem": golem}, *swings(golem, 8), call(golem, golem)])
             text = "a plain note" if golem == "alpha/own" else "a secret note"
             site.daimon.remember(golem, text, id="note", ts=START_MS + 9 * HOUR_MS)
         site.alpha = site.holder("alpha", ["alpha"])
@@ -71,7 +71,8 @@ def alpha(shared):
 
 
 def test_every_route_is_tried_here():
-    tried = {*requests_about(""), "/v1/fleet", "/v1/contagion", "/v1/stream/ack"}
+    tried = {*requests_about(""), "/v1/fleet", "/v1/alerts", "/v1/contagion", "/v1/progress"}
+    tried.add("/v1/stream/ack")
     assert {route.path for route in ROUTES} == tried
 
 
@@ -79,7 +80,7 @@ def test_a_key_reaches_its_clade_and_no_other(alpha):
     assert set(statuses(alpha, "alpha/own").values()) == {200}
     for golem in [*OTHERS, "beta/nobody"]:
         assert set(statuses(alpha, golem).values()) == {403}
-    for path in ("/v1/fleet", "/v1/contagion", "/v1/stream"):
+    for path in ("/v1/fleet", "/v1/alerts", "/v1/contagion", "/v1/tools", "/v1/stream"):
         assert alpha.get(path, params={"clade": "beta"}).status_code == 403
 
 
@@ -87,6 +88,12 @@ def test_what_names_no_golem_shows_only_the_keys_clade(alpha, shared):
     fleet = alpha.get("/v1/fleet").json()
     assert (fleet["total"], [each["golem"] for each in fleet["golems"]]) == (1, ["alpha/own"])
     assert {message["data"]["golem"] for message in backlog(alpha)} == {"alpha/own"}
+    assert {each["clade"] for each in alpha.get("/v1/alerts").json()["alerts"]} == {"alpha"}
+    assert ("beta",) in shared.daimon.sql("select clade from open_alerts").fetchall()
+    for whose in ({"clade": "alpha"}, {"golem": "alpha/own"}):
+        tools = alpha.get("/v1/tools", params=whose).json()["tools"]
+        assert {each["tool"] for each in tools} & {"alpha/own", *OTHERS} == {"alpha/own"}
+    assert alpha.get("/v1/tools").status_code == 400
 
     everything = backlog(shared.holder("fleet", None))
     assert {message["data"]["golem"] for message in everything} == {"alpha/own", *OTHERS}

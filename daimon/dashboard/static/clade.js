@@ -67,7 +67,9 @@ function cladePage(place) {
   const { clade } = place;
   const members = ask("fleet", { clade });
   return [
+    alertsCard(place),
     panel(members, (fleet) => (fleet.total ? fleetList(fleet, place, 10) : problem("There is no such clade."))),
+    members.value?.total > 0 && toolsCard({ clade }, place),
     members.value?.total > 0 && panel(ask("contagion", { clade }), (found) => contagionCards(found, clade)),
   ];
 }

@@ -24,7 +24,7 @@ function standingRow(g, now) {
     [h("bdi", inWords(g.reason)), g.expired_reason && h("div.muted", h("bdi", inWords(g.expired_reason)))],
     h("span.nowrap", g.mood_label, " ", h("span.muted", signed(g.pleasure))),
     feeling(g.emotion),
-    g.clade != null && h("a.name", { href: href({ clade: g.clade }) }, g.clade));
+    g.clade != null && cladeLink(g.clade));
 }
 
 function fleetList(fleet, place, pageRows) {
@@ -37,9 +37,8 @@ function fleetList(fleet, place, pageRows) {
   const found = members
     .filter((g) => GROUPS.get(group)[1](g) && g.golem.toLowerCase().includes(find.trim().toLowerCase()))
     .sort((a, b) => ORDERS.get(order)[1](a, b) || byName(a.golem, b.golem));
-  const pages = Math.ceil(found.length / pageRows);
-  const page = Math.max(1, Math.min(parseInt(place.page) || 1, pages));
-  const rows = found.slice((page - 1) * pageRows, page * pageRows).map((g) => standingRow(g, fleet.now));
+  const [shown, turning] = paged(found, pageRows, place, "page");
+  const rows = shown.map((g) => standingRow(g, fleet.now));
   const heads = ["Golem", "Risk scale", "Tier", "Status", "Data age", "Because", "Mood", "Emotion", "Clade"];
   const clades = [...new Set([place.in, ...fleet.golems.map((g) => g.clade)])].filter(Boolean).sort(byName);
 
@@ -47,11 +46,6 @@ function fleetList(fleet, place, pageRows) {
     h("button.tile", { ariaPressed: String(name === group), onclick: () => choose({ show: name }) },
       h("b", whole(members.filter(test).length)), " ", label);
   const oninput = (event) => choose({ find: event.target.value || null }, { replace: true });
-  // A disabled button would drop the keyboard's focus.
-  const turn = (label, to) => {
-    const isPage = to >= 1 && to <= pages;
-    return button(label, () => isPage && go({ page: to }), { ariaDisabled: String(!isPage) });
-  };
   return [
     h("div.tiles", [...GROUPS].map(tile)),
     h("section.card.fleet",
@@ -63,11 +57,14 @@ function fleetList(fleet, place, pageRows) {
       rows.length ? table("Golems", heads, rows) : note("No golem matches."),
       fleet.total > fleet.golems.length &&
         note(`Only the worst ${whole(fleet.golems.length)} of ${count(fleet.total, "golem")} are listed and counted.`),
-      pages > 1 && h("div.pager", turn("Previous", page - 1), `${page} of ${pages}`, turn("Next", page + 1))),
+      turning),
   ];
 }
 
 function fleetPage(place) {
-  return panel(ask("fleet", {}), (fleet) =>
-    fleet.total ? fleetList(fleet, place, 50) : note("No golem has had an event yet. `daimon run FILE` gives it some."));
+  return [
+    alertsCard(place),
+    panel(ask("fleet", {}), (fleet) =>
+      fleet.total ? fleetList(fleet, place, 50) : note("No golem has had an event yet. `daimon run FILE` gives it some.")),
+  ];
 }

@@ -14,10 +14,12 @@ function adviceCard(outline, load) {
 function pastCards(place, outline) {
   const why = askWhy(place, outline);
   return h("div.columns",
+    outline.has_runs && [runCards(place), toolsCard({ golem: place.golem }, place)],
     historyCard(place, outline, why.value?.advice),
     whyCard(place, outline, why),
+    lifeCards(place, outline),
     recallCard(place, outline),
-    testamentCard(place, outline));
+    source.live && briefingCard(place, outline));
 }
 
 function golemPage(place) {

@@ -125,9 +125,10 @@ function connection() {
   if (failed((error) => error.status === 401)) return ["cut-off", "Signed out"];
   if (failed((error) => error.status === 403)) return ["cut-off", "No access"];
   if (pausedAt != null) return ["paused", `Paused at ${clock(pausedAt)}`];
-  // A question with a version may be waiting on the workers rather than on the server.
-  if (failed((error, load) => error.status === 0 && load.version == null)) return ["cut-off", "Not connected"];
-  if (failed((error) => error.isOutage)) return ["cut-off", "Not up to date"];
+  const progress = loads.get("progress");
+  // That one, and any with a version, may be waiting on Kafka or the workers rather than on the server.
+  if (failed((error, load) => error.status === 0 && load.version == null && load !== progress)) return ["cut-off", "Not connected"];
+  if (failed((error) => error.isOutage) || progress?.value?.is_stalled) return ["cut-off", "Not up to date"];
   if ([...loads.values()].some((load) => load.isLate)) return ["waiting", "Loading"];
   return ["live", "Live"];
 }

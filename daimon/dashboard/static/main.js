@@ -14,6 +14,14 @@ function pageFor(place) {
   }
 }
 
+/** The server can answer, and promptly, from a log that has stopped. */
+function stallNotice() {
+  const { value, error } = ask("progress", {});
+  if (error?.status >= 500) return problem("The log may be out of date: ", error.message);
+  return value?.is_stalled &&
+    problem("Events are waiting and the log is not being written, so lists and history are out of date. `daimon status` shows which worker is behind.");
+}
+
 function useKey(key) {
   if (key) sessionStorage.setItem(KEY, key);
   else sessionStorage.removeItem(KEY);
@@ -36,7 +44,7 @@ function header({ golem, clade }) {
   return [
     h("nav", { ariaLabel: "Breadcrumbs" },
       h("a.brand", { href: "#" }, "Daimon"),
-      golem != null && clade != null && h("a.name", { href: href({ clade }) }, clade),
+      golem != null && clade != null && cladeLink(clade),
       h("h1.name", golem?.split("/").at(-1) ?? clade ?? "Fleet")),
     h("div.tools",
       h("span", { id: "mode", role: "status" }, h(`span.feeling.${state}`, words)),
@@ -54,7 +62,7 @@ function render() {
     scrollTo(0, 0);
     document.title = `${place.golem ?? place.clade ?? "Fleet"} · Daimon`;
   }
-  const page = keepingOnlyWanted(() => pageFor(place));
+  const page = keepingOnlyWanted(() => [source.live && stallNotice(), pageFor(place)]);
   const refusal = [...loads.values()].find(({ error }) => [401, 403].includes(error?.status))?.error;
   patch(document.querySelector("header"), header(place));
   patch(document.querySelector("main"), [refusal ? keyCard(refusal) : h("div.page", { key: name }, page)]);

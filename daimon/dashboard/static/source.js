@@ -36,12 +36,18 @@ const server = {
   hasPage: () => true,
   savedMoments: () => null,
   fleet: route("v1/fleet"),
+  alerts: route("v1/alerts"),
   contagion: route("v1/contagion"),
   outline: route("v1/outline"),
   advice: route("v1/advice"),
   timeline: route("v1/timeline"),
   explanation: route("v1/explanation"),
-  testament: route("v1/testament"),
+  life: route("v1/life"),
+  runs: route("v1/runs"),
+  steps: route("v1/steps"),
+  tools: route("v1/tools"),
+  progress: route("v1/progress"),
+  briefing: route("v1/brief", "POST"),
   recall: route("v1/recall", "POST"),
 };
 
@@ -53,6 +59,7 @@ function fromReport(report) {
     return found;
   };
   const of = (golem) => need(golems.get(golem), "This report has no page for that golem. Name it to `daimon report`.");
+  const ofClade = (clade) => need(clades.get(clade), "This report leaves that clade out. Use `daimon report --clade`.");
   const noAsset = "This report leaves that asset out.";
   return {
     live: false,
@@ -64,7 +71,12 @@ function fromReport(report) {
       const members = report.fleet.golems.filter((standing) => standing.clade === clade);
       return { ...report.fleet, total: members.length, golems: members };
     },
-    contagion: async ({ clade }) => need(clades.get(clade), "This report leaves that clade out. Use `daimon report --clade`."),
+    async alerts({ clade }) {
+      if (clade == null) return report.alerts;
+      const own = report.alerts.alerts.filter((alert) => alert.clade === clade);
+      return { total: own.length, alerts: own };
+    },
+    contagion: async ({ clade }) => ofClade(clade).contagion,
     outline: async ({ golem }) => of(golem).outline,
     advice: async ({ golem, asset = null }) => need(new Map(of(golem).advice).get(asset), noAsset),
     timeline: async ({ golem, asset }) =>
@@ -75,7 +87,13 @@ function fromReport(report) {
       const isBefore = ({ advice }) => (tick == null ? advice.as_of <= Date.parse(at) : advice.tick <= tick);
       return need(saved.findLast(isBefore), "This report has nothing of this golem by then.");
     },
-    testament: async ({ golem }) => need(of(golem).testament, report.gap),
+    life: async ({ golem }) => need(of(golem).life, report.gap),
+    runs: async ({ golem }) => of(golem).runs,
+    async steps({ golem, run, started }) {
+      const isAsked = ({ summary }) => summary.run === run && (started == null || summary.started === started);
+      return need(of(golem).run_pages.find(isAsked), "This report leaves the steps of that run out. `daimon serve` has them.");
+    },
+    tools: async ({ golem, clade }) => (golem == null ? ofClade(clade) : of(golem)).tools,
     async recall({ golem, text }) {
       const recalled = need(of(golem).memories, report.gap);
       const words = text.toLowerCase().split(/\s+/);

@@ -3,6 +3,7 @@
 const whole = (number) => number.toLocaleString("en");
 const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
 const signed = (number) => (number <= -0.005 ? "−" : "+") + Math.abs(number).toFixed(2);
+const percent = (share) => `${(100 * share).toLocaleString("en", { maximumFractionDigits: 1 })}%`;
 const figure = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6 });
 const iso = (ms) => new Date(ms).toISOString().replace(".000", "");
 const when = (ms) => iso(ms).slice(0, 19).replace("T", " ").replace(/:00$/, "");
@@ -15,16 +16,11 @@ function age(ms) {
   return `${whole(Math.max(0, Math.floor(ms / size)))} ${unit}`;
 }
 
+const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${figure(Math.round(ms / 100) / 10)} s`);
+
 /** "asset:BTC|side:long" is "asset BTC and side long". */
 const traitsInWords = (traits) =>
   new Intl.ListFormat("en").format(traits.split("|").map((trait) => trait.replace(/^(\w+):(?!\/\/)/, "$1 ")));
-
-function markerInWords(key) {
-  const [, kind, name] = key.match(/^(\w+):(.*)$/s);
-  if (kind === "object") return `dealing with ${name}`;
-  if (kind === "params") return `settings of ${Object.entries(JSON.parse(name)).map((pair) => pair.join(" = ")).join(", ")}`;
-  return traitsInWords(name);
-}
 
 /** The engine's reasons and causes are plain already, except where a gut feeling names a marker. */
 const inWords = (text) => text.replace(/(?<=gut feeling about )[^{].*/s, traitsInWords);

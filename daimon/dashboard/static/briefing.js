@@ -1,0 +1,23 @@
+// The text that `brief` would put in a golem's prompt now.
+
+function briefingView({ text, tokens, left_out, notes }, { asset, run }) {
+  return [
+    notes.map((each) => note(each)),
+    text ? h("pre", text) : note("It would be told nothing."),
+    note(dotted([
+      `at most ${count(tokens, "token")}`,
+      left_out > 0 && `${count(left_out, "more item")} did not fit`,
+      asset != null && `for the asset ${asset}`,
+      run != null && `for the run ${run}`,
+    ])),
+  ];
+}
+
+function briefingCard({ golem, brief: query, asset, run }, outline) {
+  const field = { type: "search", placeholder: "What is it about to do?", ariaLabel: "Query", value: query ?? "" };
+  const params = { golem, query: query || null, asset, run: run || null, peek: true };
+  return card("briefing", "Briefing", null,
+    form("Brief", field, (brief) => go({ brief })),
+    note("What its prompt would be given now. Looking changes nothing, and the query may be empty."),
+    query != null && panel(ask("briefing", params, outline.ticks), briefingView));
+}
