@@ -166,7 +166,7 @@ def test_explanations_agree_with_why_and_advise(demo, golem):
     times = [scenario.at(100), CRASH - HOUR_MS, CRASH]
     with demo.views.log() as log:
         ticks = [tick_at(log, golem, at) for at in times]
-        explanations = explain(log, golem, ticks, [], demo.views.half_life_ms)
+        explanations = explain(log, golem, ticks, [], demo.views.half_life_ms(golem))
     for at, explanation in zip(times, explanations, strict=True):
         causes = demo.daimon.why(golem, 8, at=at)
         assert [each.event_id for each in explanation.influences] == [c.event_id for c in causes]
