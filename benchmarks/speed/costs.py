@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 
 from benchmarks.speed.peers.step import INPUT, OUTPUTS
 from benchmarks.speed.rig import Failed, Rig
-from benchmarks.speed.workload import Size, Workload
+from benchmarks.speed.workload import Events, Size, Workload
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.kafka.pieces import NO_HEADERS
@@ -21,6 +21,10 @@ COMPARED = [name for name in OUTPUTS if name != "alerts"]
 
 #: For what starts on first use, such as the embedding model, to have started.
 _SETTLE_S = 2
+
+#: What is compared of a row of the log.
+COLUMNS = ("golem", "tick", "event_id", "primary_emotion", "pleasure", "risk_scale", "attention")
+ROWS = f"SELECT {', '.join(COLUMNS)} FROM emotion_log"
 
 Outputs = set[tuple[str, bytes, bytes]]
 
@@ -34,7 +38,7 @@ class Cost(NamedTuple):
     resident_mb: float
 
 
-async def of_daimon(rig: Rig, workload: Workload, workers: int = 1) -> Cost:
+async def of_daimon(rig: Rig, workload: Workload | Events, workers: int = 1) -> Cost:
     await rig.start_workers(workers)
     return await _measure(rig, workload, rig.publish, rig.drain)
 
@@ -65,7 +69,7 @@ async def of_peer(rig: Rig, workload: Workload, size: Size, python: Path, name: 
 
 async def _measure(
     rig: Rig,
-    workload: Workload,
+    workload: Workload | Events,
     publish: Callable[[list[bytes]], Awaitable[None]],
     drain: Callable[[], Awaitable[None]],
 ) -> Cost:
@@ -78,19 +82,19 @@ async def _measure(
     for worker in workers:
         worker.suspend()
     await publish(workload.events)
-    before, started_s = [_cpu_s(group) for group in groups], time.monotonic()
+    before, started_s = [cpu_s(group) for group in groups], time.monotonic()
     for worker in workers:
         worker.resume()
     await drain()
     count, took_s = len(workload.events), time.monotonic() - started_s
     own, kafka, redis = (
-        (_cpu_s(group) - spent) * 1e6 / count for group, spent in zip(groups, before, strict=True)
+        (cpu_s(group) - spent) * 1e6 / count for group, spent in zip(groups, before, strict=True)
     )
     resident_mb = sum(worker.memory_info().rss for worker in workers) / 1e6
     return Cost(own, count / took_s, kafka, redis, resident_mb)
 
 
-def _cpu_s(processes: list[psutil.Process]) -> float:
+def cpu_s(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:4]) for process in processes)
 
 
@@ -105,6 +109,16 @@ async def check_outputs(rig: Rig, expected: Outputs, who: str) -> None:
             f"{who} lacks {len(expected - found):,} of the rules' {len(expected):,} outputs and "
             f"has {len(found - expected):,} others; one that differs: {min(found ^ expected)}"
         )
+
+
+def check_rows(rig: Rig, expected: set[tuple]) -> None:
+    with rig.fleet.connect() as daimon:
+        same_rows(daimon.sql(ROWS).fetchall(), expected, "the fleet's log")
+
+
+def same_rows(found: list[tuple], expected: set[tuple], whose: str) -> None:
+    if differing := set(found) ^ expected:
+        raise Failed(f"{whose} differs from the rules' at {min(differing)}")
 
 
 def check_log(rig: Rig, workload: Workload) -> None:

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from benchmarks.speed.costs import Outputs
-from benchmarks.speed.rig import Failed
-from benchmarks.speed.workload import CLADE_SIZE, Size, Workload
+from benchmarks.speed.costs import COLUMNS, ROWS, Outputs, same_rows
+from benchmarks.speed.workload import BACKTESTED, CLADE_SIZE, Events, Size, Workload
+from daimon import Daimon
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce
@@ -30,8 +30,6 @@ from daimon.streams.clock import now_ms
 from daimon.streams.embedded.chain import Chain
 from daimon.streams.topology import PUBLIC
 
-_COLUMNS = ("golem", "tick", "event_id", "primary_emotion", "pleasure", "risk_scale", "attention")
-
 
 class Reference(NamedTuple):
     """What the rules make of the workload, and so what every contender must."""
@@ -39,21 +37,23 @@ class Reference(NamedTuple):
     cpu_us_per_event: float
     outputs: Outputs
     rows: set[tuple]
+    #: How many of them follow from the events that are measured.
+    measured_rows: int
 
 
-def reference(workload: Workload) -> Reference:
+def reference(workload: Workload | Events) -> Reference:
     chain, outputs, rows, spent_s = Chain(), set(), set(), 0.0
     for payloads in (workload.warmup, workload.events):
-        entries, spent_s = _entries(payloads), 0.0
+        entries, spent_s, rows_before = _entries(payloads), 0.0, len(rows)
         started_s = time.process_time()
         for items in chain.run(entries):
             spent_s += time.process_time() - started_s
             for row in (item for item in items if type(item) is Row):
-                rows.add(tuple(getattr(row, column) for column in _COLUMNS))
+                rows.add(tuple(getattr(row, column) for column in COLUMNS))
                 key = row.golem.encode()
                 outputs |= {(PUBLIC[type(o)], key, msgspec.json.encode(o)) for o in announce(row)}
             started_s = time.process_time()
-    return Reference(spent_s * 1e6 / len(workload.events), outputs, rows)
+    return Reference(spent_s * 1e6 / len(workload.events), outputs, rows, len(rows) - rows_before)
 
 
 def json_us(workload: Workload) -> float:
@@ -84,11 +84,25 @@ def embedded_us(
             local.publish(records)
             local.engine.flush()
             spent_s = time.process_time() - started_s
-        query = f"SELECT {', '.join(_COLUMNS)} FROM emotion_log"
-        found = set(queries.connect(local.warehouse()).execute(query).fetchall())
-    if found != expected.rows:
-        raise Failed(f"the embedded log differs from the rules' at {min(found ^ expected.rows)}")
+        found = queries.connect(local.warehouse()).execute(ROWS).fetchall()
+    same_rows(found, expected.rows, "the embedded log")
     return spent_s * 1e6 / len(records)
+
+
+def backtest_us(workload: Events) -> float:
+    """For each event, as a strategy would: publish it alone, and ask for advice."""
+    with tempfile.TemporaryDirectory() as folder, Daimon.open(folder, settings=DEFAULTS) as daimon:
+        daimon.publish([json.loads(payload) for payload in workload.warmup])
+        daimon.flush()
+        events = [json.loads(payload) for payload in workload.events]
+        started_s = time.process_time()
+        for event in events:
+            daimon.publish(event)
+            daimon.advise(BACKTESTED)
+        daimon.flush()
+        spent_s = time.process_time() - started_s
+        same_rows(daimon.sql(ROWS).fetchall(), reference(workload).rows, "the backtest's log")
+    return spent_s * 1e6 / len(events)
 
 
 def profile(workload: Workload, expected: Reference) -> pstats.Stats:

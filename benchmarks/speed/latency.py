@@ -8,21 +8,31 @@ from contextlib import asynccontextmanager
 from statistics import median, quantiles
 from typing import NamedTuple
 
+import psutil
+
+from benchmarks.speed.costs import cpu_s
 from benchmarks.speed.rig import Rig
 from benchmarks.speed.workload import Workload
 from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.pieces import NO_HEADERS
 
-RATE = 1_000
+#: In events a second. The last is the one that is compared with bare hops.
+RATES = (10, 100, 1_000)
 HOPS = 4
 
-#: One event in this many is timed. It is the first of a new golem, so its key's first write is it.
-_PROBE_EVERY = 5
+#: At most this many events a second are timed. Each is the first of a new golem, so its key's
+#: first write is it.
+_PROBE_RATE = 200
 _WARMUP_S = 2
 _FLEET_PRICES = 3
 
-#: The name of the probe that it is, or None; and the event.
-Load = list[tuple[str | None, bytes]]
+#: For each event: the name of the probe that it is, or None; and its bytes.
+Lot = list[tuple[str | None, bytes]]
+
+
+class Load(NamedTuple):
+    rate: int
+    events: Lot
 
 
 class Latency(NamedTuple):
@@ -31,23 +41,29 @@ class Latency(NamedTuple):
     samples: int
 
 
-def load_for(workload: Workload, seconds: int) -> Load:
-    load: Load = []
-    for number in range((_WARMUP_S + seconds) * RATE // _PROBE_EVERY):
-        load += [(None, payload) for payload in workload.more(_PROBE_EVERY - 1)]
-        load.append((f"probe-{number}", workload.outcome(f"probe-{number}")))
-    return load
+def load_for(workload: Workload, rate: int, seconds: int) -> Load:
+    events: Lot = []
+    probe_every = max(1, rate // _PROBE_RATE)
+    for number in range((_WARMUP_S + seconds) * rate // probe_every):
+        events += [(None, payload) for payload in workload.more(probe_every - 1)]
+        name = f"probe-{rate}-{number}"
+        events.append((name, workload.outcome(name)))
+    return Load(rate, events)
 
 
-async def of_daimon(rig: Rig, load: Load) -> Latency:
+async def of_daimon(rig: Rig, load: Load) -> tuple[Latency, float]:
+    """With the share of one core that the workers used meanwhile."""
+    workers = [psutil.Process(worker.pid) for worker in rig.fleet.workers]
     async with _cortical_writes(rig, "probe-*") as arrived:
+        before_s, started_s = cpu_s(workers), time.monotonic()
         due = await _pace(load, lambda lot: rig.publish([payload for _, payload in lot]))
+        busy = (cpu_s(workers) - before_s) / (time.monotonic() - started_s)
 
         async def all_arrived() -> bool:
             return due.keys() <= arrived.keys()
 
         await rig.until(all_arrived)
-    return _summary(due, arrived)
+    return summary([arrived[name] - due_s for name, due_s in due.items()]), busy
 
 
 async def of_raw_hops(rig: Rig, load: Load) -> Latency:
@@ -56,7 +72,7 @@ async def of_raw_hops(rig: Rig, load: Load) -> Latency:
     arrived: dict[str, float] = {}
     due = {"ready": 0.0}
 
-    async def send(lot: Load) -> None:
+    async def send(lot: Lot) -> None:
         messages = ((name and name.encode(), payload, NO_HEADERS) for name, payload in lot)
         await rig.cluster.send(topics[0], 0, messages)
 
@@ -69,7 +85,7 @@ async def of_raw_hops(rig: Rig, load: Load) -> Latency:
     await rig.until(all_arrived)
     due = await _pace(load, send)
     await rig.until(all_arrived)
-    return _summary(due, arrived)
+    return summary([arrived[name] - due_s for name, due_s in due.items()])
 
 
 async def fleet_price_ms(rig: Rig, workload: Workload) -> float:
@@ -91,17 +107,18 @@ async def fleet_price_ms(rig: Rig, workload: Workload) -> float:
     return median(took_ms)
 
 
-async def _pace(load: Load, send: Callable[[Load], Awaitable[None]]) -> dict[str, float]:
+async def _pace(load: Load, send: Callable[[Lot], Awaitable[None]]) -> dict[str, float]:
     """Send whatever is due, as often as sends return. Gives the times due, after a warm-up."""
+    rate, events = load
     started_s, sent = time.monotonic(), 0
-    while sent < len(load):
-        until = min(len(load), int((time.monotonic() - started_s) * RATE) + 1)
+    while sent < len(events):
+        until = min(len(events), int((time.monotonic() - started_s) * rate) + 1)
         if until > sent:
-            await send(load[sent:until])
+            await send(events[sent:until])
             sent = until
-        await asyncio.sleep(max(0, started_s + sent / RATE - time.monotonic()))
-    timed = list(enumerate(load))[_WARMUP_S * RATE :]
-    return {name: started_s + number / RATE for number, (name, _) in timed if name}
+        await asyncio.sleep(max(0, started_s + sent / rate - time.monotonic()))
+    timed = list(enumerate(events))[_WARMUP_S * rate :]
+    return {name: started_s + number / rate for number, (name, _) in timed if name}
 
 
 @asynccontextmanager
@@ -128,6 +145,6 @@ async def _cortical_writes(rig: Rig, pattern: str) -> AsyncIterator[dict[str, fl
     await rig.redis.config_set("notify-keyspace-events", "")
 
 
-def _summary(due: dict[str, float], arrived: dict[str, float]) -> Latency:
-    took_ms = [(arrived[name] - due_s) * 1e3 for name, due_s in due.items()]
+def summary(took_s: list[float]) -> Latency:
+    took_ms = [each * 1e3 for each in took_s]
     return Latency(median(took_ms), quantiles(took_ms, n=100, method="inclusive")[98], len(took_ms))

@@ -6,11 +6,14 @@ from statistics import median
 from msgspec import json
 from redis import Redis
 
+from benchmarks.speed.latency import Latency, summary
 from benchmarks.speed.rig import Failed, Rig
 from daimon.state.redis.keys import Keys
 
 _GOLEMS_READ = 5_000
 _COLD_STARTS = 5
+_TURNS = 300
+_AGENTS = 10
 
 
 def advise_us(rig: Rig, golems: list[str]) -> dict[str, float]:
@@ -33,6 +36,28 @@ def advise_us(rig: Rig, golems: list[str]) -> dict[str, float]:
             if (advice.tick, advice.risk_scale) != (written["tick"], written["risk_scale"]):
                 raise Failed(f"advise gave {advice}, but Redis has {written}")
     return {name: median(times) for name, times in took.items()}
+
+
+def agent_turns(rig: Rig) -> dict[str, Latency]:
+    """An agent vets a call, and then reports it in the briefing for its next turn."""
+    took_s = {"vet": [], "brief": []}
+    with rig.fleet.connect() as daimon:
+        for turn in range(-_AGENTS, _TURNS):  # Each agent's first turn is not timed.
+            golem, tool = f"agents/a{turn % _AGENTS}", f"tool{turn % 7}"
+            call = {"golem": golem, "tool": tool, "args": turn, "ok": turn % 5 > 0, "run": "r"}
+            started_s = time.monotonic()
+            vetted = daimon.vet(golem, tool, turn, "r")
+            between_s = time.monotonic()
+            event = {"type": "strategy.call", **call}
+            briefing = daimon.brief(golem, f"what failed with {tool}?", event, tool=tool, run="r")
+            if turn >= 0:
+                took_s["vet"].append(between_s - started_s)
+                took_s["brief"].append(time.monotonic() - between_s)
+            if not briefing.delivered or briefing.advice.status == "unavailable":
+                raise Failed(f"a briefing was not answered: {briefing}")
+        if vetted.verdict == "unknown":
+            raise Failed(f"`vet` has learnt nothing: {vetted}")
+    return {name: summary(times) for name, times in took_s.items()}
 
 
 def cold_start_ms(rig: Rig, golem: str) -> float:

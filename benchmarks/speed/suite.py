@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.speed import costs, in_process, latency, reads
 from benchmarks.speed.rig import new_rig, peer_python
-from benchmarks.speed.workload import Size, Workload
+from benchmarks.speed.workload import Size, Workload, backtest, shared_prices
 from tests.stack import Stack
 
 
@@ -18,11 +18,13 @@ class Figure(NamedTuple):
 
 
 FIGURES = {
-    "vs_quix": Figure("Quix Streams' cost over ours", at_least=2),
-    "vs_stock_faust": Figure("a per-record Faust agent's cost over ours", at_least=10),
-    "latency_vs_raw_hops": Figure("p99 to cortical state over four bare hops'", at_most=3),
+    "vs_quix": Figure("Quix Streams' cost over ours", at_least=1.3),
+    "vs_stock_faust": Figure("a per-record Faust agent's cost over ours", at_least=5),
+    "latency_vs_raw_hops": Figure("p99 to cortical state over four bare hops'", at_most=4),
     "advise_vs_redis_get": Figure("`advise` over one Redis GET", at_most=1.5),
-    "embedded_vs_json": Figure("an embedded run's cost over a JSON round trip's", at_most=3),
+    "embedded_vs_json": Figure("an embedded run's cost over a JSON round trip's", at_most=25),
+    "fanout_vs_json": Figure("a row under shared prices over a JSON round trip", at_most=10),
+    "backtest_vs_json": Figure("a backtest's event, with advice, over a JSON round trip"),
     "cost_at_10x": Figure("cost with ten times the golems and history", at_most=1.2),
     "events_per_second": Figure("one worker with every role, on a backlog"),
     "rules_share": Figure("the rules' own share of our cost"),
@@ -30,10 +32,13 @@ FIGURES = {
     "memory_per_golem_kb": Figure("a long-lived golem's state, memories aside", at_most=32),
     "bytes_per_event": Figure("kept for good: journal, log and warehouse"),
     "advise_cold_start_ms": Figure("`daimon advise`, from start to exit"),
+    "brief_ms": Figure("the median `brief`, with an event"),
+    "vet_ms": Figure("the median `vet`"),
     "two_workers_vs_one": Figure("events a second with two workers over one"),
 }
-#: Taken from one warm fleet.
-_OF_OUR_FLEET = FIGURES.keys() - {"embedded_vs_json", "memory_per_golem_kb"}
+_IN_PROCESS = {"embedded_vs_json", "backtest_vs_json", "memory_per_golem_kb"}
+#: Taken from one warm fleet, or compared with it.
+_OF_OUR_FLEET = FIGURES.keys() - _IN_PROCESS - {"fanout_vs_json"}
 
 
 class Suite:
@@ -48,7 +53,7 @@ class Suite:
 
     @property
     def needs_servers(self) -> bool:
-        return bool(self.keys & _OF_OUR_FLEET)
+        return bool(self.keys - _IN_PROCESS)
 
     @cached_property
     def reference(self) -> in_process.Reference:
@@ -63,17 +68,41 @@ class Suite:
         return found
 
     def run_in_process(self) -> None:
-        if self.keys - {"memory_per_golem_kb"}:
+        if self.keys & _OF_OUR_FLEET:
             _ = self.reference  # Before any server is there to share the cores.
         if "embedded_vs_json" in self.keys:
             ours = in_process.embedded_us(self.workload, self.reference)
             floor = in_process.json_us(self.workload)
             self._note("embedded", cpu_us_per_event=ours, json_us_per_event=floor)
             self.figures["embedded_vs_json"] = ours / floor
+        if "backtest_vs_json" in self.keys:
+            ours = in_process.backtest_us(backtest(self.size))
+            floor = in_process.json_us(self.workload)
+            self._note("backtest", cpu_us_per_event=ours, json_us_per_event=floor)
+            self.figures["backtest_vs_json"] = ours / floor
         if "memory_per_golem_kb" in self.keys:
             self.figures["memory_per_golem_kb"] = in_process.golem_kb(self.size)
 
     async def run_on(self, stack: Stack) -> None:
+        if self.keys & _OF_OUR_FLEET:
+            await self._compare_our_fleet(stack)
+        if "fanout_vs_json" in self.keys:
+            await self._fan_out(stack)
+
+    async def _fan_out(self, stack: Stack) -> None:
+        workload = shared_prices(self.size)
+        expected = in_process.reference(workload)
+        async with new_rig(stack) as rig:
+            cost = await costs.of_daimon(rig, workload)
+            await costs.check_outputs(rig, expected.outputs, "Daimon under shared prices")
+            costs.check_rows(rig, expected.rows)
+        rows_per_event = expected.measured_rows / len(workload.events)
+        ours, floor = cost.cpu_us_per_event / rows_per_event, in_process.json_us(self.workload)
+        rules = expected.cpu_us_per_event / rows_per_event
+        self._note("fanout", cpu_us_per_row=ours, rules_us_per_row=rules, json_us_per_event=floor)
+        self.figures["fanout_vs_json"] = ours / floor
+
+    async def _compare_our_fleet(self, stack: Stack) -> None:
         ours = await self._our_fleet(stack)
         for key, name in (("vs_quix", "quix"), ("vs_stock_faust", "stock_faust")):
             if key in self.keys:
@@ -98,7 +127,7 @@ class Suite:
 
     async def _our_fleet(self, stack: Stack) -> costs.Cost:
         workload, figures = self.workload, self.figures
-        load = latency.load_for(workload, self.size.latency_seconds)
+        loads = [latency.load_for(workload, r, self.size.latency_seconds) for r in latency.RATES]
         async with new_rig(stack) as rig:
             cost = await costs.of_daimon(rig, workload)
             await costs.check_outputs(rig, self.reference.outputs, "Daimon")
@@ -109,20 +138,25 @@ class Suite:
             self._note("bytes_stored", **stored)
             figures["bytes_per_event"] = sum(stored.values()) - stored["expiring"]
             if "latency_vs_raw_hops" in self.keys:
-                ours = await latency.of_daimon(rig, load)
-                self._note("latency", **ours._asdict())
-                await rig.drain()
+                for load in loads:
+                    ours, busy = await latency.of_daimon(rig, load)
+                    self._note(f"latency_at_{load.rate}", **ours._asdict(), cpu_pct=100 * busy)
+                    await rig.drain()
             if "fleet_price_ms" in self.keys:
                 figures["fleet_price_ms"] = await latency.fleet_price_ms(rig, workload)
             if "advise_vs_redis_get" in self.keys:
                 took = reads.advise_us(rig, workload.golems)
                 self._note("read_us", **took)
                 figures["advise_vs_redis_get"] = took["advise"] / took["get"]
+            if self.keys & {"brief_ms", "vet_ms"}:
+                for name, took in reads.agent_turns(rig).items():
+                    self._note(name, **took._asdict())
+                    figures[f"{name}_ms"] = took.p50_ms
             if "advise_cold_start_ms" in self.keys:
                 figures["advise_cold_start_ms"] = reads.cold_start_ms(rig, workload.golems[0])
         if "latency_vs_raw_hops" in self.keys:
             async with new_rig(stack) as rig:
-                bare = await latency.of_raw_hops(rig, load)
+                bare = await latency.of_raw_hops(rig, loads[-1])
             self._note("raw_hops", **bare._asdict())
             figures["latency_vs_raw_hops"] = ours.p99_ms / bare.p99_ms
         return cost

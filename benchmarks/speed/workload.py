@@ -1,4 +1,4 @@
-"""One seeded stream of events for every comparison."""
+"""Seeded streams of events: a fleet's mix, a fleet under shared prices, and one backtest."""
 
 import random
 from math import exp, sqrt
@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from daimon.schemas.times import DAY_MS, MINUTE_MS, to_iso, to_ms
+from daimon.schemas.times import DAY_MS, HOUR_MS, MINUTE_MS, to_iso, to_ms
 
 CLADE_SIZE = 20
 #: Every golem holds this. Clades have a feed of it each, and golems one of an asset of their own.
 SHARED_ASSET = "BTC"
+BACKTESTED = "bot"
 MIX = {
     "price for one golem": 0.50,
     "price for a clade": 0.02,
@@ -22,6 +23,7 @@ MIX = {
 
 _START_MS = to_ms("2024-01-01T00:00:00Z")
 _DAILY_VOLATILITY = 0.03
+_ASSETS_HELD = 5
 
 
 class Size(NamedTuple):
@@ -32,6 +34,10 @@ class Size(NamedTuple):
     latency_seconds: int
     #: Events for each golem whose memory is weighed.
     lifetime: int
+    #: Golems under shared prices, and the prices measured for each of their assets.
+    holders: int
+    shared_prices: int
+    backtest_bars: int
 
     @property
     def commit_every(self) -> int:
@@ -42,15 +48,83 @@ class Size(NamedTuple):
         return self._replace(golems=10 * self.golems, history=10 * self.history)
 
 
-FULL = Size(golems=10_000, history=10_000, events=30_000, latency_seconds=15, lifetime=2_500)
-QUICK = Size(golems=200, history=200, events=1_000, latency_seconds=2, lifetime=100)
+FULL = Size(
+    golems=10_000,
+    history=10_000,
+    events=30_000,
+    latency_seconds=15,
+    lifetime=2_500,
+    holders=1_000,
+    shared_prices=20,
+    backtest_bars=8_760,
+)
+QUICK = Size(
+    golems=200,
+    history=200,
+    events=1_000,
+    latency_seconds=2,
+    lifetime=100,
+    holders=40,
+    shared_prices=4,
+    backtest_bars=200,
+)
+
+
+class Events(NamedTuple):
+    warmup: list[bytes]
+    #: Those that are measured.
+    events: list[bytes]
+
+
+def _golems(count: int) -> list[str]:
+    return [f"c{n // CLADE_SIZE}/g{n % CLADE_SIZE}" for n in range(count)]
+
+
+def _bars(draw: random.Random, asset: str, count: int, gap_ms: int) -> list[dict]:
+    bars, price = [], 100.0
+    for number in range(1, count + 1):
+        price *= exp(draw.gauss(0, _DAILY_VOLATILITY * sqrt(gap_ms / DAY_MS)))
+        bar = {"asset": asset, "price": round(price, 4), "ts": to_iso(_START_MS + number * gap_ms)}
+        bars.append({"type": "market.price", **bar})
+    return bars
+
+
+def _held(golem: str, asset: str, exposure: float) -> dict:
+    held = {"golem": golem, "asset": asset, "exposure": exposure, "ts": to_iso(_START_MS)}
+    return {"type": "strategy.position", **held}
+
+
+def shared_prices(size: Size) -> Events:
+    """Every golem holds five assets, which are priced each minute for the whole fleet."""
+    draw = random.Random(0)
+    assets = [f"A{number}" for number in range(_ASSETS_HELD)]
+    positions = [
+        _held(golem, asset, round(draw.uniform(-0.1, 0.2), 2))
+        for golem in _golems(size.holders)
+        for asset in assets
+    ]
+    feeds = [_bars(draw, asset, 2 * size.shared_prices, MINUTE_MS) for asset in assets]
+    prices = [json.encode(bar) for minute in zip(*feeds, strict=True) for bar in minute]
+    half = len(prices) // 2
+    return Events([*map(json.encode, positions), *prices[:half]], prices[half:])
+
+
+def backtest(size: Size) -> Events:
+    """Hourly bars for one golem, which closes a trade about once a day."""
+    draw, events = random.Random(0), []
+    for bar in _bars(draw, SHARED_ASSET, size.backtest_bars, HOUR_MS):
+        events.append(bar)
+        if draw.random() < 1 / 24:
+            trade = {"golem": BACKTESTED, "pnl_pct": round(draw.gauss(0, 1), 3), "ts": bar["ts"]}
+            events.append({"type": "strategy.outcome", "id": len(events), **trade})
+    return Events([json.encode(_held(BACKTESTED, SHARED_ASSET, 1.0))], [*map(json.encode, events)])
 
 
 class Workload:
     """In event time, each golem has one event a minute, whatever the size of the fleet."""
 
     def __init__(self, size: Size) -> None:
-        self.golems = [f"c{n // CLADE_SIZE}/g{n % CLADE_SIZE}" for n in range(size.golems)]
+        self.golems = _golems(size.golems)
         self._random = random.Random(0)
         self._count = 0
         self._prices: dict[str, tuple[float, int]] = {}
