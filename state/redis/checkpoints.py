@@ -6,7 +6,7 @@ back in time and a delta on top would hide the hole.
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from struct import Struct
 from uuid import uuid4
@@ -17,17 +17,29 @@ from redis.asyncio import Redis
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import Fenced
 from daimon.state.redis.keys import Keys
+from daimon.state.together import Together
 
-# Only the stamp check comes before the first write, and Redis refuses a script for want of
-# memory only before its first write, so it is never left half done. Run twice, it writes once.
+# Only stamp checks come before the first write, and Redis refuses a script for want of memory
+# only before its first write, so it is never left half done. Run twice, it writes once.
+# For each key, ARGV has the stamps before and after, the number of commands, and those.
 _COMMIT = """
-local found = redis.call('HGET', KEYS[1], 'stamp')
-if found == ARGV[2] then return 1 end
-if found ~= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], 'stamp', ARGV[2])
-for at = 3, #ARGV do redis.call(unpack(cmsgpack.unpack(ARGV[at]))) end
-return 1
+local function commit(key, at)
+    local found = redis.call('HGET', key, 'stamp')
+    if found == ARGV[at + 1] then return 1 end
+    if found ~= ARGV[at] then return 0 end
+    redis.call('HSET', key, 'stamp', ARGV[at + 1])
+    for n = 1, ARGV[at + 2] do redis.call(unpack(cmsgpack.unpack(ARGV[at + 2 + n]))) end
+    return 1
+end
+local results, at = {}, 1
+for n, key in ipairs(KEYS) do
+    results[n] = commit(key, at)
+    at = at + 3 + ARGV[at + 2]
+end
+return results
 """
+#: Commits share a script up to this size. Redis does nothing else while it runs one.
+_SHARED_BYTES = 1024 * 1024
 #: Lua's `unpack` fails at about 8,000 values.
 _CHUNK = 1_000
 
@@ -82,15 +94,34 @@ def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> 
             yield (*drop, *dropped)
 
 
+class Committer:
+    """Runs a worker's commits. Those that come together share a script, but not a fence."""
+
+    def __init__(self, redis: Redis) -> None:
+        self.redis = redis
+        self._script = redis.register_script(_COMMIT)
+        self._together = Together(self._run_all, _SHARED_BYTES)
+
+    async def run(self, key: str, before: str, after: str, commands: Sequence[Command]) -> bool:
+        """False, with nothing written, unless the stamp at `key` is `before`."""
+        packed = [_pack(command) for command in commands]
+        arguments: Command = (before, after, str(len(packed)), *packed)
+        return bool(await self._together.ask((key, arguments), sum(map(len, packed))))
+
+    async def _run_all(self, commits: list[tuple[str, Command]]) -> list[int]:
+        keys = [key for key, _ in commits]
+        return list(await self._script(keys, [each for _, own in commits for each in own]))
+
+
 class CheckpointStore:
-    def __init__(self, redis: Redis, keys: Keys, stage: str, partition: int) -> None:
-        self._redis = redis
+    def __init__(self, committer: Committer, keys: Keys, stage: str, partition: int) -> None:
+        self._committer = committer
+        self._redis = committer.redis
         self._keys = keys
         self._partition = partition
         self._stage = stage
         self._task = keys.task(stage, partition)
         self._tables = keys.tables(stage, partition)
-        self._script = redis.register_script(_COMMIT)
         self._token = uuid4().hex
         self._commits = 0
 
@@ -163,7 +194,7 @@ class CheckpointStore:
     async def _run(self, *commands: Command) -> None:
         before = self._stamp
         self._commits += 1
-        if not await self._script([self._task], [before, self._stamp, *map(_pack, commands)]):
+        if not await self._committer.run(self._task, before, self._stamp, commands):
             raise self._fenced()
 
     def _fenced(self) -> Fenced:

@@ -57,11 +57,13 @@ def _seal(body: bytes, first: int, count: int, settled: int) -> bytes:
     return encode(Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body))
 
 
-def seal_numbered(items: Sequence[Any], first: int, settled: int) -> Iterator[bytes]:
-    """One record, or as many as it takes for each to fit a topic."""
+def seal_numbered(
+    items: Sequence[T], first: int, settled: int
+) -> Iterator[tuple[bytes, Sequence[T]]]:
+    """One record, or as many as it takes for each to fit a topic; each with its items."""
     body = encode(items)
     if len(body) < _SPLIT_FROM_BYTES or len(items) == 1:
-        yield _seal(body, first, len(items), settled)
+        yield _seal(body, first, len(items), settled), items
     else:
         half = len(items) // 2
         yield from seal_numbered(items[:half], first, settled)
@@ -96,8 +98,8 @@ class Reader(Generic[T]):
         return self._decode(body)
 
 
-_journal = Reader(list[JournalItem])
+JOURNAL = Reader(list[JournalItem])
 
 
 def journal_items(record: bytes, where: str) -> list[JournalItem]:
-    return _journal.read(envelope(record, where))
+    return JOURNAL.read(envelope(record, where))

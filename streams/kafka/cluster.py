@@ -23,7 +23,7 @@ from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, StageFailed, Unavailable
 from daimon.streams.kafka import provision
 from daimon.streams.kafka.pieces import NO_HEADERS, Joiner, Message, piece_of, split
-from daimon.streams.kafka.producer import Producer, new_batch
+from daimon.streams.kafka.producer import Producer, in_batches
 from daimon.streams.kafka.refusal import SEE_ACLS, check_access
 from daimon.streams.kafka.tokens import Tokens
 from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, SAFE_REPLICAS, Topics, TopicSpec
@@ -195,8 +195,8 @@ class Cluster:
     def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
         return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]
 
-    async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
-        """Write `messages` in order, each in pieces if need be, and return the first offset."""
+    async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> list[int]:
+        """Write `messages` in order, each in pieces if need be. Gives their offsets, or none."""
         limit = self._limits.get(topic, LEAST_MESSAGE_BYTES)
         fitting = (piece for message in messages for piece in split(message, limit))
         try:
@@ -205,24 +205,27 @@ class Cluster:
             self._limits.pop(topic, None)  # It was lowered, so the next try assumes the least.
             raise
 
-    async def send_unsplit(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
+    async def send_unsplit(
+        self, topic: str, partition: int, messages: Iterable[Message]
+    ) -> list[int]:
         """Each batch is acknowledged before the next is sent, so a failure leaves no hole."""
-        offsets = []
-        batch = new_batch()
-        for key, value, headers in messages:
-            while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
-                offsets.append(await self._producer.send(batch, topic, partition))
-                batch = new_batch()
-        if batch.record_count():
-            offsets.append(await self._producer.send(batch, topic, partition))
-        return offsets[0] if offsets else -1
+        offsets: list[int] = []
+        is_known = True
+        for batch, size in in_batches(messages):
+            found = await self._producer.send(batch, size, topic, partition)
+            is_known = is_known and bool(found)
+            offsets += found
+        return offsets if is_known else []
 
-    async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> None:
+    async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> list[list[int]]:
         """Send to several partitions at once. Nothing is still in flight when this raises."""
         sends = (self.send(topic, partition, sent) for (topic, partition), sent in routed.items())
+        offsets = []
         for result in await asyncio.gather(*sends, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
+            offsets.append(result)
+        return offsets
 
     async def starts(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         return dict(await self._offsets.beginning_offsets(list(partitions)))

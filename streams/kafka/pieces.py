@@ -36,10 +36,16 @@ class Piece(NamedTuple):
         return self.number == self.total - 1
 
 
+def size_of(message: Message) -> int:
+    key, value, headers = message
+    size = len(value) + len(key or b"")
+    for name, header in headers:
+        size += len(name) + len(header)
+    return size
+
+
 def room_for_value(message: Message, limit: int) -> int:
-    key, _, headers = message
-    header_bytes = sum(len(name) + len(value) for name, value in headers)
-    return limit - _FRAMING_BYTES - len(key or b"") - header_bytes
+    return limit - _FRAMING_BYTES - size_of(message) + len(message[1])
 
 
 def split(message: Message, limit: int) -> Iterator[Message]:

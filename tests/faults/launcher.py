@@ -31,6 +31,7 @@ from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.worker.fold_task import RelayTask
+from daimon.streams.kafka.worker.handover import Handover
 from daimon.streams.kafka.worker.runner import Runner
 
 #: By name: the function, and whether the trap comes before it or after.
@@ -38,6 +39,8 @@ _STEPS = {
     "sending": (Producer, "send", "before"),
     "partly-sent": (Producer, "send", "after"),
     "logging": (RelayTask, "publish", "before"),
+    "handing-on": (Handover, "wake", "before"),
+    "handed-on": (Handover, "wake", "after"),
     "sent": (CheckpointStore, "commit", "before"),
     "committed": (CheckpointStore, "commit", "after"),
     "snapshotted": (AIOKafkaAdminClient, "delete_records", "before"),
@@ -118,8 +121,7 @@ def _run(target, args, env, log, traps, without):
         os.dup2(file.fileno(), 2)
     for step, (owner, name, when) in _STEPS.items():
         _hook(owner, name, **{when: lambda *_, step=step: traps.reach(step)})
-    for name in ("poll", "process", "drain"):
-        _hook(Runner, name, before=lambda runner, *_: _role.set(runner._role))
+    _hook(Runner, "_contain_errors", before=lambda runner, *_: _role.set(runner._role))
     for stage in Stage.__subclasses__():
         _hook(stage, "apply", before=_choke_on_poison)
     _fill_disk_on_request(traps)
@@ -198,7 +200,7 @@ async def _do_nothing(*_):
 
 
 def _no_fencing():
-    check = "if found ~= ARGV[1] then return 0 end"
+    check = "if found ~= ARGV[at] then return 0 end"
     assert check in checkpoints._COMMIT
     checkpoints._COMMIT = checkpoints._COMMIT.replace(check, "")
     CheckpointStore._check_stamp = _do_nothing

@@ -4,8 +4,7 @@ Between its items it writes the events that it accepted, for the materializer. S
 no items, so contagion passes over it, and it goes out with them, so it costs no request of its own.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any
 
 import faust
@@ -18,9 +17,9 @@ from daimon.schemas.records import AcceptedBatch, Configure, Felt, JournalItem, 
 from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
-from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.topics import ACCEPTED_KEY
 from daimon.streams.kafka.worker.agent import stage_agent
+from daimon.streams.kafka.worker.handover import Sealed, content_of
 from daimon.streams.kafka.worker.view_task import ViewTask
 from daimon.streams.topology import APPRAISAL
 
@@ -49,8 +48,8 @@ class AppraisalTask(ViewTask[Journalled, Felt]):
         return await super().whole_records(records)
 
     def new_items(self, record: ConsumerRecord) -> Iterator[JournalItem]:
-        where = f"offset {record.offset} of {record.topic}"
-        items = self._high_water.fresh(wire.journal_items(record.value, where))
+        sealed = wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
+        items = self._high_water.fresh(content_of(record, sealed, wire.JOURNAL))
         self.meter.items.inc(len(items))
         if items and type(items[0]) is Configure:
             report_rules_version(items[0], self.stage.journalled_settings)
@@ -63,24 +62,24 @@ class AppraisalTask(ViewTask[Journalled, Felt]):
     async def fold(self, records: list[ConsumerRecord]) -> None:
         await super().fold(records)
         self._unsent.end = self.read  # Past any pieces of a record that is not whole yet.
-        if messages := self._take_unsent():
+        if unsent := self._take_unsent():
             await self.check_fence()
-            await self.cluster.send(self.output, self.partition, messages)
+            await self.write(unsent)
 
     async def after_fold(self) -> None:
         await super().after_fold()
         if self._calls.have_changed:
             await self.commit()  # An agent's next `vet` waits on this one.
 
-    def messages(self, items: list[Felt | Configure], first: int) -> Iterable[Message]:
-        return chain(super().messages(items, first), self._take_unsent())
+    def seal(self, items: list[Felt | Configure], first: int) -> list[Sealed]:
+        return super().seal(items, first) + self._take_unsent()
 
-    def _take_unsent(self) -> list[Message]:
+    def _take_unsent(self) -> list[Sealed]:
         batch = self._unsent
         if batch.start == batch.end:
             return []
         self._unsent = AcceptedBatch(batch.end, batch.end, [])
-        return [(ACCEPTED_KEY, wire.seal(batch), NO_HEADERS)]
+        return [Sealed(wire.seal(batch), batch, ACCEPTED_KEY)]
 
 
 @stage_agent(AppraisalTask)

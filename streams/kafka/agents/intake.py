@@ -5,28 +5,33 @@ the two writes some entries again, and appraisal drops them by their source and 
 """
 
 import time
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import faust
 from aiokafka import ConsumerRecord
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import Admitted, admit
+from daimon.processors.intake.admit import Admitted, Homed, admit, route
 from daimon.processors.intake.merge import Merger
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
 from daimon.streams.clock import now_ms
+from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.journal import write_journal
 from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
 from daimon.streams.kafka.worker.agent import stage_agent
+from daimon.streams.kafka.worker.handover import Sealed
 from daimon.streams.kafka.worker.task import CheckpointedTask, Every, Fetched
 from daimon.streams.topology import INTAKE
 
 _BATCH_BYTES = 1_500_000
 #: How long a client's missing number is waited for, once every topic has been read to its end.
 _PATIENCE_S = 10.0
+#: How long it waits for the stages in the same worker. One slow partition must not stop the rest.
+_CHAIN_WAIT_S = 0.25
 
 
 class IntakeTask(CheckpointedTask):
@@ -46,7 +51,7 @@ class IntakeTask(CheckpointedTask):
         self._stuck_since_s: float | None = None
         self._took = False
         self._heartbeat = Every(self.services.config.heartbeat_interval)
-        await write_journal(self.cluster, [(Configure(self.services.settings), None)])
+        await self._write([(Configure(self.services.settings), None)])
         await self._report_expired()
 
     def wants_records(self, topic: str) -> bool:
@@ -67,10 +72,10 @@ class IntakeTask(CheckpointedTask):
         backlogged = [topic for topic, end in self._ends.items() if self.next_offsets[topic] < end]
         batch = self._take(backlogged)
         if batch:
-            await write_journal(self.cluster, ((record.entry, record.home) for record in batch))
+            await self._write((record.entry, record.home) for record in batch)
             self.meter.items.inc(len(batch))
         elif not backlogged and not self.partition and self._heartbeat.due():
-            await write_journal(self.cluster, [(Heartbeat(now_ms()), None)])
+            await self._write([(Heartbeat(now_ms()), None)])
         for records, _, _ in fetched.values():
             if records:
                 self.meter.observe_delay(records[0].timestamp)
@@ -82,6 +87,18 @@ class IntakeTask(CheckpointedTask):
             for topic, queue in self._merger.queues.items()
         }
         return replace(self.position, offsets=offsets)
+
+    async def _write(self, items: Iterable[Homed]) -> None:
+        cluster = self.cluster
+        if any(cluster.counts[topic] > 1 for topic in self.next_offsets):
+            # Other intakes write the same partitions, so appraisal has to fetch in any case.
+            await write_journal(cluster, items)
+            return
+        topic = cluster.topics.name(self.role.writes[0])
+        routed = route(items, cluster.partitions)
+        handover = self.services.handover
+        await handover.write(topic, {p: [Sealed(wire.seal(own), own)] for p, own in routed.items()})
+        await handover.wake(topic, routed, _CHAIN_WAIT_S)
 
     def _take(self, backlogged: list[str]) -> list[Admitted]:
         now_s = time.monotonic()
@@ -106,7 +123,7 @@ class IntakeTask(CheckpointedTask):
                 )
                 source = f"{partition.topic}/{self.partition}"
                 gap = Entry(source, start - 1, now_ms(), b"", refused=reason)
-                await write_journal(self.cluster, [(gap, "")])
+                await self._write([(gap, "")])
                 self.next_offsets[partition.topic] = start
 
 

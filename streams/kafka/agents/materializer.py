@@ -24,6 +24,7 @@ from daimon.streams.kafka.internals import polls
 from daimon.streams.kafka.topics import ACCEPTED_KEY
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.copier import Copier
+from daimon.streams.kafka.worker.handover import content_of
 from daimon.streams.kafka.worker.refold import Refold
 from daimon.streams.kafka.worker.task import Fetched, Pace, Task
 from daimon.streams.topology import APPRAISAL, MATERIALIZER
@@ -83,7 +84,7 @@ class MaterializerTask(Task):
         for record in await self.cluster.whole_records(found.records):
             sealed = wire.envelope(record.value, f"offset {record.offset} of {topic}")
             if new := self.unseen(sealed, warehouse.read, record):
-                warehouse.add(sealed.first, _reader.read(sealed))
+                warehouse.add(sealed.first, content_of(record, sealed, _reader))
                 self.meter.items.inc(new)
             elif not sealed.count:
                 warehouse.add_letter(sealed.first, *_letters.read(sealed))
@@ -100,7 +101,8 @@ class MaterializerTask(Task):
             ours = (record for record in found.records if record.key == ACCEPTED_KEY)
             records = await self.cluster.whole_records(ours)
         for record in records:
-            batch = _batches.read(wire.envelope(record.value, f"offset {record.offset} of {topic}"))
+            sealed = wire.envelope(record.value, f"offset {record.offset} of {topic}")
+            batch = content_of(record, sealed, _batches)
             if batch.start > warehouse.journalled:
                 log.info("%s fills `events` from the journal", self, extra=self.fields)
                 skipped = await self.services.quarantines.of(APPRAISAL.name, self.partition)

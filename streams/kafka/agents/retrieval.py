@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from daimon.processors.mood.announce import as_event
 from daimon.processors.retrieval.stage import RetrievalStage
-from daimon.schemas.log import DeadLetter
+from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.records import Configure, Lesson, Logged, SideItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.times import MINUTE_MS
@@ -42,6 +42,8 @@ class _Skipped(Struct, array_like=True, tag="Row", gc=False):
     """Stands for a row, which is most of the log and nothing to retrieval."""
 
 
+#: As they are fetched, and as they are handed on.
+_ROWS = (_Skipped, Row)
 _reader: wire.Reader[list[_Skipped | SideItem | Configure]] = wire.Reader(
     list[_Skipped | SideItem | Configure]
 )
@@ -72,7 +74,7 @@ class RetrievalTask(FoldTask[Logged, Reply]):
     def _side_items(self, record: ConsumerRecord) -> list[Numbered]:
         new = self.read_numbered(record, _reader)
         numbered = enumerate(new, self.read - len(new))
-        return [(number, item) for number, item in numbered if not isinstance(item, _Skipped)]
+        return [(number, item) for number, item in numbered if not isinstance(item, _ROWS)]
 
     def _answer(self, batches: list[tuple[int, list[Numbered]]]) -> Iterator[tuple[str, Message]]:
         for written_ms, items in batches:

@@ -20,13 +20,15 @@ from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure
 from daimon.streams.journal import wire
-from daimon.streams.kafka.pieces import NO_HEADERS, Message
+from daimon.streams.kafka.worker.handover import Sealed, content_of
 from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
 from daimon.streams.topology import FoldRole
 
 #: An owner that has lost its partition may still append repeats of earlier items. So the highest
 #: item number is looked for in the last few records, and not only in the very last.
 _RECORDS_SEARCHED = 8
+#: How long it waits for the next stage in the same worker.
+_PATIENCE_S = 5.0
 
 T = TypeVar("T")
 
@@ -61,6 +63,7 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
                     raise
                 self.next_offsets[topic] = next_offset
                 await self.after_fold()
+                await self.hand_on()
                 self.meter.observe_delay(records[0].timestamp)
         await self.finish_step(fed=fed)
 
@@ -70,13 +73,16 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
     async def after_fold(self) -> None:
         """Called once each poll's output has been acknowledged."""
 
+    async def hand_on(self) -> None:
+        """Let the next stage in this worker take up what has been written."""
+
     def read_numbered(self, record: ConsumerRecord, reader: wire.Reader[list[T]]) -> list[T]:
         """The items of `record` that have not been read before."""
         sealed = wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
         new = self.unseen(sealed, self.read, record)
         self.read += new
         self.meter.items.inc(new)
-        return reader.read(sealed)[-new:] if new else []
+        return content_of(record, sealed, reader)[-new:] if new else []
 
     def reached(self) -> StreamPosition:
         offsets = dict(self.next_offsets)
@@ -85,6 +91,8 @@ class FoldTask(CheckpointedTask, Generic[In, Out]):
 
 class RelayTask(FoldTask[In, Out]):
     """A fold whose output is numbered, and written to a topic for the next stage."""
+
+    is_waited_for = True
 
     @abstractmethod
     def new_items(self, record: ConsumerRecord) -> Iterable[In | Configure]: ...
@@ -119,9 +127,14 @@ class RelayTask(FoldTask[In, Out]):
         await super().step(fetched)
         self.meter.restoring.set(max(0, self.published - self.written))
 
+    async def hand_on(self) -> None:
+        await self.services.handover.wake(self.output, [self.partition], _PATIENCE_S)
+
     async def fold(self, records: list[ConsumerRecord]) -> None:
         items = (item for record in records for item in self.new_items(record))
-        for outputs in self.stage.run(items):
+        for number, outputs in enumerate(self.stage.run(items)):
+            if number:
+                await self.hand_on()
             await self._emit(outputs)
             self.meter.progress()
 
@@ -144,10 +157,12 @@ class RelayTask(FoldTask[In, Out]):
 
     async def publish(self, items: list[Out | DeadLetter | Configure], first: int) -> None:
         # Encoded before anything is sent, so that nobody hears of a record that must be skipped.
-        messages = list(self.messages(items, first))
+        records = self.seal(items, first)
         await self.announce(items)
-        await self.cluster.send(self.output, self.partition, messages)
+        await self.write(records)
 
-    def messages(self, items: list[Out | DeadLetter | Configure], first: int) -> Iterable[Message]:
-        records = wire.seal_numbered(items, first, self.position.written)
-        return ((None, record, NO_HEADERS) for record in records)
+    def seal(self, items: list[Out | DeadLetter | Configure], first: int) -> list[Sealed]:
+        return [Sealed(*each) for each in wire.seal_numbered(items, first, self.position.written)]
+
+    async def write(self, records: list[Sealed]) -> None:
+        await self.services.handover.write(self.output, {self.partition: records})

@@ -12,13 +12,14 @@ from redis.asyncio import Redis
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
-from daimon.state.redis.checkpoints import check_versions
+from daimon.state.redis.checkpoints import Committer, check_versions
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.agents import AGENTS
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.worker import health
 from daimon.streams.kafka.worker.agent import build_app
+from daimon.streams.kafka.worker.handover import Handover
 from daimon.streams.kafka.worker.metrics import Metrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner
@@ -50,7 +51,14 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
     cluster = Cluster(config)
     redis = connect_redis(config.redis)
     services = WorkerServices(
-        config, settings, cluster, redis, metrics, Quarantines(cluster, redis)
+        config,
+        settings,
+        cluster,
+        redis,
+        metrics,
+        Quarantines(cluster, redis),
+        Handover(cluster),
+        Committer(redis),
     )
     async with AsyncExitStack() as exits:
         if config.http:

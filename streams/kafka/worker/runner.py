@@ -1,4 +1,6 @@
-"""One role in one worker: keeps a task for each assigned partition and feeds it polls.
+"""One role in one worker: keeps a task for each assigned partition and feeds it records.
+
+They come from polls, or are handed on by the stage before it in the same worker.
 
 Two kinds of error, two answers. An outage or a lost fence throws the task away, and a new one
 claims the partition and loads it. Anything else stops the worker.
@@ -7,17 +9,18 @@ claims the partition and loads it. Anything else stops the worker.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 from redis import RedisError
 
 from daimon.schemas.errors import Fenced, Unavailable
 from daimon.streams.kafka.internals import BatchConsumer, Work
 from daimon.streams.kafka.worker.fetcher import FetchedByPartition, fetch
-from daimon.streams.kafka.worker.task import PAUSE_S, Every, Task, WorkerServices
+from daimon.streams.kafka.worker.task import PAUSE_S, Every, Fetched, Task, WorkerServices
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,12 @@ _SLOW_STEP_S = 0.25
 _STUCK_S = 10.0
 _RETRY_S = 1.0
 _SHOW_OFFSETS_EVERY_S = 10.0
+
+
+class _Step(NamedTuple):
+    work: asyncio.Task[None]
+    began_s: float
+    is_chained: bool
 
 
 class Runner:
@@ -48,17 +57,25 @@ class Runner:
         self._tasks: dict[int, Task] = {}
         #: Tasks that were thrown away, and when to try their partitions again.
         self._failed: dict[int, tuple[Task, float]] = {}
-        #: By partition: the step under way, and when it began.
-        self._steps: dict[int, tuple[asyncio.Task[None], float]] = {}
+        #: Those under way, by partition.
+        self._steps: dict[int, _Step] = {}
+        #: By partition: the step in which a chained task will notice that its records have paused.
+        self._timers: dict[int, asyncio.TimerHandle] = {}
         self._turn = asyncio.Lock()
         self._latest_poll: FetchedByPartition | None = None
+        #: The offsets that it was fetched from.
+        self._polled_from: dict[TopicPartition, int] = {}
+        self._consumer: BatchConsumer | None = None
         self._show_offsets = Every(_SHOW_OFFSETS_EVERY_S)
         self._stopped = False
+        self._draining = False
+        services.handover.join(self._topics, self)
 
     async def poll(self, consumer: BatchConsumer) -> Work | None:
         """Follow the assignment and fetch. Gives the work of processing what came."""
         async with self._turn:
             self._latest_poll = None
+            self._consumer = consumer
             if not self._stopped:
                 try:
                     await self._follow_assignment(consumer)
@@ -77,13 +94,27 @@ class Runner:
             # Any other poll was fetched for positions that may no longer be the tasks'.
             if poll is self._latest_poll and not self._stopped:
                 self._latest_poll = None
-                if steps := [self._start_step(task, poll) for task in self._idle_tasks()]:
+                tasks = self._idle_tasks()
+                if steps := [self._start_step(task, self._share(task, poll)) for task in tasks]:
                     await asyncio.wait(steps, timeout=_SLOW_STEP_S)
+
+    def receive(self, partition: TopicPartition, records: Sequence[ConsumerRecord]) -> None:
+        task = self._tasks.get(partition.partition)
+        if task and partition.topic in task.inboxes:
+            task.inboxes[partition.topic].add(records)
+
+    def wake(self, partition: int) -> asyncio.Task[None] | None:
+        task = self._free_task(partition)
+        if task is None or not task.was_handed_records:
+            return None
+        step = self._start_step(task, {})
+        return step if task.is_waited_for else None
 
     async def drain(self) -> None:
         """Finish the steps under way, and leave every task committed and snapshotted."""
+        self._draining = True
         async with self._turn:
-            await asyncio.gather(*(step for step, _ in self._steps.values()))
+            await asyncio.gather(*(step.work for step in self._steps.values()))
             if not self._stopped:
                 self._stopped = True
                 tasks = list(self._tasks.values())
@@ -92,36 +123,68 @@ class Runner:
                 )
 
     def _idle_tasks(self) -> list[Task]:
-        return [task for number, task in self._tasks.items() if number not in self._steps]
+        """Those that wait for a poll."""
+        tasks = self._tasks.items()
+        return [task for n, task in tasks if n not in self._steps and not task.is_chained]
 
-    def _start_step(self, task: Task, poll: FetchedByPartition) -> asyncio.Task[None]:
+    def _free_task(self, partition: int) -> Task | None:
+        """The partition's, if it may take a step outside a poll. In a rebalance it may not."""
+        is_running = self._consumer and self._consumer.flow_active
+        if not is_running or self._stopped or self._draining or partition in self._steps:
+            return None
+        return self._tasks.get(partition)
+
+    def _share(self, task: Task, poll: FetchedByPartition) -> dict[str, Fetched]:
+        """Less any topic on which it has been handed records since the fetch began."""
+        return {
+            partition.topic: poll[partition]
+            for partition in task.inputs
+            if self._polled_from.get(partition) == task.next_offsets[partition.topic]
+        }
+
+    def _start_step(self, task: Task, fetched: dict[str, Fetched]) -> asyncio.Task[None]:
         """A slow step goes on by itself, and its partition is left out of fetches until it ends."""
-        step = asyncio.create_task(self._contain_errors(task, _step(task, poll)))
-        self._steps[task.partition] = (step, time.monotonic())
-        step.add_done_callback(lambda _: self._steps.pop(task.partition))
+        if timer := self._timers.pop(task.partition, None):
+            timer.cancel()
+        step = asyncio.create_task(self._contain_errors(task, _step(task, fetched)))
+        self._steps[task.partition] = _Step(step, time.monotonic(), task.is_chained)
+        step.add_done_callback(lambda _: self._end_step(task))
         return step
+
+    def _end_step(self, task: Task) -> None:
+        number = task.partition
+        del self._steps[number]
+        if self._free_task(number) is not task:
+            return
+        if task.was_handed_records:
+            self._start_step(task, {})
+        elif task.is_chained and task.next_offsets != task.committed:
+            loop = asyncio.get_running_loop()
+            self._timers[number] = loop.call_later(PAUSE_S, self._notice_pause, number)
+
+    def _notice_pause(self, partition: int) -> None:
+        if task := self._free_task(partition):
+            self._start_step(task, {})
 
     async def _fetch(self, consumer: BatchConsumer) -> FetchedByPartition:
         if self._show_offsets.due() and self._tasks:
             served = self._tasks.values()
             committed = {tp: offset for task in served for tp, offset in _offsets(task).items()}
             await consumer.prove_membership(committed)
-        if self._steps and not self._idle_tasks():
-            steps = [step for step, _ in self._steps.values()]
+        if (steps := self._polled_steps()) and not self._idle_tasks():
             await asyncio.wait(steps, timeout=_POLL_S, return_when=asyncio.FIRST_COMPLETED)
         tasks = self._idle_tasks()
-        next_offsets = {
-            partition: task.next_offsets[partition.topic]
-            for task in tasks
-            for partition in task.inputs
-            if task.wants_records(partition.topic)
-        }
+        self._polled_from = {tp: at for task in tasks for tp, at in task.to_fetch().items()}
         wait_s = _POLL_S
         if any(task.busy for task in tasks):
             wait_s = 0
-        elif self._steps or any(task.next_offsets != task.committed for task in tasks):
+        elif self._polled_steps() or any(task.next_offsets != task.committed for task in tasks):
             wait_s = PAUSE_S
-        return await fetch(self._reader, next_offsets, wait_s)
+        return await fetch(self._reader, self._polled_from, wait_s)
+
+    def _polled_steps(self) -> list[asyncio.Task[None]]:
+        """Those after which a task will want to fetch."""
+        return [step.work for step in self._steps.values() if not step.is_chained]
 
     async def _follow_assignment(self, consumer: BatchConsumer) -> None:
         assigned: dict[int, list[TopicPartition]] = {}
@@ -149,7 +212,7 @@ class Runner:
         metrics.readiness[self._role] = len(ready) == len(assigned)
         # Polling for the other partitions is no sign of health while a step may be stuck.
         now_s = time.monotonic()
-        is_stuck = any(now_s - began_s > _STUCK_S for _, began_s in self._steps.values())
+        is_stuck = any(now_s - step.began_s > _STUCK_S for step in self._steps.values())
         if not self._failed and not is_stuck:
             metrics.progress(self._role)
 
@@ -190,12 +253,15 @@ class Runner:
         self._fail(error)
 
 
-async def _step(task: Task, poll: FetchedByPartition) -> None:
-    fetched = {p.topic: poll[p] for p in task.inputs if p in poll}
-    await task.step(fetched)
-    if len(fetched) == len(task.inputs):
-        lag = (found.end_offset - task.committed.get(t, 0) for t, found in fetched.items())
-        task.meter.lag.set(sum(max(0, records) for records in lag))
+async def _step(task: Task, fetched: dict[str, Fetched]) -> None:
+    await task.step(fetched | task.take_handed())
+    for topic, found in fetched.items():
+        task.ends[topic] = found.end_offset
+    lag = (
+        max(end, task.inboxes[topic].end) - task.committed[topic]
+        for topic, end in task.ends.items()
+    )
+    task.meter.lag.set(sum(max(0, records) for records in lag))
 
 
 def _offsets(task: Task) -> dict[TopicPartition, int]:

@@ -29,9 +29,9 @@ async def save(
         (name, wire.renumbered(chunk, first=index, count=len(chunks)), NO_HEADERS)
         for index, chunk in enumerate(chunks)
     )
-    first = await cluster.send(partition.topic, partition.partition, messages)
-    if first > 0:
-        await cluster.admin.delete_records({partition: RecordsToDelete(first)})
+    offsets = await cluster.send(partition.topic, partition.partition, messages)
+    if offsets and offsets[0] > 0:
+        await cluster.admin.delete_records({partition: RecordsToDelete(offsets[0])})
 
 
 def _split(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) -> Iterator[Checkpoint]:

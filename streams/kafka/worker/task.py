@@ -16,12 +16,13 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
-from daimon.state.redis.checkpoints import VERIFY_EVERY_S, CheckpointStore
+from daimon.state.redis.checkpoints import VERIFY_EVERY_S, CheckpointStore, Committer
 from daimon.state.redis.keys import Keys
 from daimon.streams.folds import tables_from
 from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.worker import snapshots
+from daimon.streams.kafka.worker.handover import Handover, Inbox
 from daimon.streams.kafka.worker.metrics import Metrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.topology import Role
@@ -38,6 +39,8 @@ class WorkerServices(NamedTuple):
     redis: Redis
     metrics: Metrics
     quarantines: Quarantines
+    handover: Handover
+    committer: Committer
 
 
 class Fetched(NamedTuple):
@@ -84,6 +87,8 @@ class Task(ABC):
     role: ClassVar[Role]
     #: For the consumer that fetches its records.
     fetch_options: ClassVar[dict[str, int]] = {"fetch_max_wait_ms": 500}
+    #: Whether a writer in the same worker waits for it to take up what it is handed.
+    is_waited_for: ClassVar[bool] = False
 
     def __init__(self, services: WorkerServices, partition: int, topics: list[str]) -> None:
         role = self.role.name
@@ -95,6 +100,9 @@ class Task(ABC):
         #: By topic: the offset to fetch next, and the one that a restart would fetch.
         self.next_offsets: dict[str, int] = {}
         self.committed: dict[str, int] = {}
+        #: By topic: its end, as of the last fetch.
+        self.ends = dict.fromkeys(topics, 0)
+        self.inboxes = {topic: Inbox() for topic in topics}
         #: For structured logs.
         self.fields = {"fields": {"role": role, "partition": partition}}
         self._verify = Every(VERIFY_EVERY_S)
@@ -115,6 +123,35 @@ class Task(ABC):
 
     def wants_records(self, topic: str) -> bool:
         return True
+
+    def wanted_offsets(self) -> dict[str, int]:
+        return {t: offset for t, offset in self.next_offsets.items() if self.wants_records(t)}
+
+    def to_fetch(self) -> dict[TopicPartition, int]:
+        """What it wants and will not be handed."""
+        return {
+            TopicPartition(topic, self.partition): offset
+            for topic, offset in self.wanted_offsets().items()
+            if not self.inboxes[topic].spares_fetch(offset)
+        }
+
+    @property
+    def is_chained(self) -> bool:
+        """Whether all of its work is handed to it, so that it needs no polls."""
+        offsets = self.next_offsets.items()
+        return not self.busy and all(self.inboxes[t].spares_fetch(at) for t, at in offsets)
+
+    @property
+    def was_handed_records(self) -> bool:
+        return any(self.inboxes[t].has(offset) for t, offset in self.wanted_offsets().items())
+
+    def take_handed(self) -> dict[str, Fetched]:
+        handed = {}
+        for topic, offset in self.wanted_offsets().items():
+            inbox = self.inboxes[topic]
+            if records := inbox.take(offset):
+                handed[topic] = Fetched(records, inbox.end, inbox.end)
+        return handed
 
     @property
     def busy(self) -> bool:
@@ -156,7 +193,9 @@ class CheckpointedTask(Task):
     def __init__(self, services: WorkerServices, partition: int, topics: list[str]) -> None:
         super().__init__(services, partition, topics)
         role = self.role.name
-        self.store = CheckpointStore(services.redis, Keys(services.config.prefix), role, partition)
+        self.store = CheckpointStore(
+            services.committer, Keys(services.config.prefix), role, partition
+        )
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
         self._snapshot = Every(services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
