@@ -1,4 +1,4 @@
-"""A scratch file for the rows of dead golems, so that they take up no memory."""
+"""A scratch file for rows that are seldom needed, so that they take up no memory."""
 
 import sqlite3
 import weakref
@@ -39,7 +39,7 @@ class SpillFile:
 
     def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
         with _errors():
-            self._cursor.executemany("INSERT INTO spilt VALUES (?, ?, ?, ?)", rows)
+            self._cursor.executemany("REPLACE INTO spilt VALUES (?, ?, ?, ?)", rows)
 
     def get(self, table: str, golem: str, key: str) -> bytes | None:
         query = "SELECT value FROM spilt WHERE golem = ? AND name = ? AND key = ?"
@@ -76,6 +76,6 @@ def _errors() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise Unavailable(
-            f"cannot use the scratch file for dead golems: {error}; "
+            f"cannot use the scratch file for state: {error}; "
             "SQLITE_TMPDIR names its folder, which needs room"
         ) from error

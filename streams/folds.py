@@ -30,7 +30,7 @@ Numbered = tuple[int, LogItem]
 
 
 def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
-    """With a scratch file for the rows of the dead."""
+    """With a scratch file for the rows that are seldom needed."""
     return Tables(saved, SpillFile())
 
 

@@ -125,8 +125,8 @@ def profile(workload: Workload, expected: Reference) -> pstats.Stats:
     return pstats.Stats(*profilers)
 
 
-def golem_kb(size: Size) -> float:
-    """The state of a golem that has lived long enough to fill its windows, as a worker loads it."""
+def golem_kb(size: Size) -> dict[str, float]:
+    """The state of a golem whose windows are full: in a worker's memory, and in a checkpoint."""
     life = Workload(size._replace(golems=CLADE_SIZE, history=0, events=CLADE_SIZE * size.lifetime))
     chain = Chain()
     for _ in chain.run(_entries(life.warmup + life.events)):
@@ -134,7 +134,8 @@ def golem_kb(size: Size) -> float:
     # Encoded, or rows that are held as they were saved would be shared with it and weigh nothing.
     saved = {stage.name: msgspec.msgpack.encode(stage.tables.dump()) for stage in chain.stages}
     loaded = _weight(lambda stage: msgspec.msgpack.decode(saved[stage]))
-    return (loaded - _weight(lambda _: {})) / CLADE_SIZE / 1_000
+    sizes = {"in_memory": loaded - _weight(lambda _: {}), "stored": sum(map(len, saved.values()))}
+    return {name: total / CLADE_SIZE / 1_000 for name, total in sizes.items()}
 
 
 def _weight(saved: Callable[[str], dict[str, bytes]]) -> int:

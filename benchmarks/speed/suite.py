@@ -81,7 +81,9 @@ class Suite:
             self._note("backtest", cpu_us_per_event=ours, json_us_per_event=floor)
             self.figures["backtest_vs_json"] = ours / floor
         if "memory_per_golem_kb" in self.keys:
-            self.figures["memory_per_golem_kb"] = in_process.golem_kb(self.size)
+            sizes = in_process.golem_kb(self.size)
+            self._note("golem_kb", **sizes)
+            self.figures["memory_per_golem_kb"] = sizes["in_memory"]
 
     async def run_on(self, stack: Stack) -> None:
         if self.keys & _OF_OUR_FLEET:

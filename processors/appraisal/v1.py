@@ -23,7 +23,7 @@ class _OwnersWindow(Window):
         return find_in(marks[-WINDOW_BYTES:], mark)
 
     def _make_room(self, owner: str, home: str) -> None:
-        self._older.put(owner, self._older[owner][-WINDOW_BYTES:])
+        self._older.put(owner, self._older.get(owner, b"")[-WINDOW_BYTES:])
 
 
 def _measure_by_the_clock(

@@ -46,10 +46,8 @@ class Window:
     """
 
     def __init__(self, tables: Tables, name: str, golem_of: Owner = by_name) -> None:
-        self._tables = tables
-        self._golem_of = golem_of
         self._newer = tables.open(f"{name}_newer", bytes, golem_of)
-        self._older = tables.open(f"{name}_older", bytes, golem_of)
+        self._older = tables.open_cold(f"{name}_older")
         #: By home: the owner of each chunk that is lent, oldest first.
         self._lent = tables.open(f"{name}_lent", list[str])
 
@@ -78,8 +76,7 @@ class Window:
         lent.append(owner)
         if len(lent) * _CHUNK > SHARED_REPEAT_WINDOW:
             first = lent.pop(0)
-            self._tables.bring_back(self._golem_of(first))
-            self._older.put(first, self._older[first][_CHUNK_BYTES:])
+            self._older.put(first, self._older.get(first, b"")[_CHUNK_BYTES:])
 
 
 class HighWater:

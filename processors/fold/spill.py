@@ -11,7 +11,7 @@ class Spill(Protocol):
     """
 
     def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
-        """Each row is a golem, a table, a key and a value."""
+        """Each row is a golem, a table, a key and a value. It replaces any with that key."""
 
     def get(self, table: str, golem: str, key: str) -> bytes | None: ...
 

@@ -7,6 +7,8 @@ A table that is opened with an `owner` says which golem each row belongs to. Whe
 released, its rows in all such tables move to a spill, and only its name stays. Checkpoints hold
 them as before. Whoever needs them calls `Tables.bring_back` first; iterating, `in` and `get` see
 only what is in memory.
+
+A cold table holds large rows that are seldom needed. They are in the spill for the living too.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,6 +26,7 @@ T = TypeVar("T")
 Owner = Callable[[str], str]
 
 _encode = msgpack.Encoder().encode
+_decode_bytes = msgpack.Decoder(bytes).decode
 
 
 def by_name(key: str) -> str:
@@ -159,6 +162,33 @@ def _shared(key: str) -> str:
     return key
 
 
+class ColdTable:
+    """Rows of bytes, which are read from the spill each time. There they belong to no golem."""
+
+    def __init__(self, name: str, spill: Spill) -> None:
+        self._name = name
+        self._spill = spill
+        self.changed: set[str] = set()
+        #: Most tables of a young fleet are empty, and need not be asked.
+        self._was_used = False
+
+    def get(self, key: str, default: bytes) -> bytes:
+        found = self._spill.get(self._name, "", key) if self._was_used else None
+        return _decode_bytes(found) if found else default
+
+    def put(self, key: str, value: bytes) -> bytes:
+        self.load(key, _encode(value))
+        self.changed.add(key)
+        return value
+
+    def load(self, key: str, value: bytes) -> None:
+        self._was_used = True
+        self._spill.put([("", self._name, key, value)])
+
+    def changed_rows(self) -> Iterator[tuple[str, bytes | None]]:
+        return ((key, self._spill.get(self._name, "", key)) for key in self.changed)
+
+
 Table = StateTable[Any] | PackedTable
 
 
@@ -172,6 +202,7 @@ class Tables:
         self, saved: Mapping[str, bytes] | None = None, spill: Spill | None = None
     ) -> None:
         self.opened: dict[str, Table] = {}
+        self.cold: dict[str, ColdTable] = {}
         self._spill = spill
         self._owners: dict[str, Owner] = {}
         self._views: list[Callable[[str], None]] = []
@@ -200,6 +231,15 @@ class Tables:
         table = self._open(name, PackedTable(), before("\0"))
         assert isinstance(table, PackedTable)
         return table
+
+    def open_cold(self, name: str) -> ColdTable | StateTable[bytes]:
+        if self._spill is None:
+            return self.open(name, bytes)
+        if name not in self.cold:
+            table = self.cold[name] = ColdTable(name, self._spill)
+            for key, value in self._saved.pop(name, ()):
+                table.load(key, value)
+        return self.cold[name]
 
     def _open(self, name: str, new: Table, owner: Owner | None) -> Table:
         if name in self.opened:
@@ -289,7 +329,7 @@ class Tables:
     def take_changes(self) -> dict[str, bytes | None]:
         """What changed since the last call; None marks a dropped key."""
         changes: dict[str, bytes | None] = {}
-        for name, table in self.opened.items():
+        for name, table in (self.opened | self.cold).items():
             if table.changed:
                 for key, value in table.changed_rows():
                     changes[f"{name}:{key}"] = value or self._spilt_row(name, key)
@@ -302,7 +342,7 @@ class Tables:
             yield from ((f"{name}:{key}", value) for key, value in saved)
         for name, table in self.opened.items():
             yield from ((f"{name}:{key}", value) for key, value in table.rows())
-        if self._spill and self.released:
+        if self._spill:
             yield from ((f"{name}:{key}", value) for name, key, value in self._spill.rows())
 
     def dump(self) -> dict[str, bytes]:

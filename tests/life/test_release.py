@@ -170,7 +170,7 @@ def test_the_room_that_a_dead_golem_borrowed_for_ids_is_taken_back(monkeypatch):
     released, stayed = (stages.appraisal.tables for stages in both)
     assert len(stayed.opened["ids_older"]["c/dead"]) == 8 * limits.REPEAT_WINDOW
     assert released.dump() == stayed.dump()
-    assert "c/dead" not in released.opened["ids_older"]
+    assert "ids_older" in released.cold
 
 
 def test_an_upgrade_releases_those_who_died_under_version_1():

@@ -121,7 +121,8 @@ def test_a_stored_checkpoint_is_the_state_that_a_refold_reaches(refolded, stage)
     """Otherwise what comes next would depend on whether Redis had been emptied."""
 
     def contents(tables):
-        return {
+        cold = {path: row for path, row in tables.rows() if path.partition(":")[0] in tables.cold}
+        return cold | {
             name: sorted(to_builtins(dict(table), order="deterministic").items())
             for name, table in tables.opened.items()
         }
@@ -130,7 +131,7 @@ def test_a_stored_checkpoint_is_the_state_that_a_refold_reaches(refolded, stage)
     HighWater(restored)
     HighWater(refolded.stages[stage].tables)
     stored = {key.partition(":")[0] for key in frozen.fleet()["redis"][f"tables:{stage}:0"]}
-    assert stored <= restored.opened.keys()
+    assert stored <= {*restored.opened, *restored.cold}
     assert difference(contents(restored), contents(refolded.stages[stage].tables)) is None
 
 
