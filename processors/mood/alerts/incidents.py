@@ -49,8 +49,8 @@ class Incidents:
         # Without an owner, since a death is over only after the golem has been released.
         self.troubles = tables.open(f"{name}_troubles", dict[str, Trouble])
         self._incidents = tables.open(f"{name}_incidents", Incident)
-        #: By incident and golem, the keys of its troubles.
-        self._members: dict[str, dict[str, set[str]]] = {}
+        #: By incident, the golems that have a trouble in it.
+        self._members: dict[str, set[str]] = {}
         #: By group and family, the incidents that are open.
         self._open: dict[tuple[str, str], set[str]] = {}
         self._timers: dict[str, list[_Timer]] = {}
@@ -64,7 +64,7 @@ class Incidents:
                 self._set_timer(incident.golem, (incident.due_ms, incident.id, ""))
         for golem, troubles in self.troubles.items():
             for key, trouble in troubles.items():
-                self._members[trouble.incident].setdefault(golem, set()).add(key)
+                self._members[trouble.incident].add(golem)
                 if trouble.over_ms is not None:
                     self._set_timer(golem, (trouble.over_ms, golem, key))
 
@@ -81,7 +81,7 @@ class Incidents:
         if trouble is None:
             incident = self._incident_for(golem, found, at_ms, serial)
             self._add_news(incident, golem, found, at_ms)
-            self._members[incident.id].setdefault(golem, set()).add(key)
+            self._members[incident.id].add(golem)
             trouble = Trouble(found, incident.id)
             self.troubles.put(golem, self.troubles.get(golem, {}))[key] = trouble
         elif _is_worse(found, trouble.finding):
@@ -179,13 +179,14 @@ class Incidents:
         del self.troubles.edit(golem)[key]
         if not self.troubles[golem]:
             self.troubles.drop(golem)
-        members = self._members[trouble.incident]
-        members[golem].remove(key)
-        if not members[golem]:
-            del members[golem]
+        if not self._findings_in(trouble.incident, golem):
+            self._members[trouble.incident].remove(golem)
         self._changed.setdefault(trouble.incident, [])
         ended_ms = self._ended_ms.get(trouble.incident, trouble.over_ms)
         self._ended_ms[trouble.incident] = max(ended_ms, trouble.over_ms)
+
+    def _findings_in(self, id: str, golem: str) -> list[Finding]:
+        return [trouble.finding for trouble in self.of(golem).values() if trouble.incident == id]
 
     def _notice(self, id: str, now_ms: int) -> Alert | None:
         incident = self._incidents.edit(id)
@@ -213,7 +214,7 @@ class Incidents:
             incident.posted_hit = len(members)
             incident.due_ms = None
         hits = wording.gravest_first(
-            [(g, self.troubles[g][key].finding) for g, keys in members.items() for key in keys]
+            [(golem, found) for golem in members for found in self._findings_in(id, golem)]
         )
         incident.causes = list(dict.fromkeys(found.cause for _, found in hits))
         incident.hit = len(members)
@@ -242,7 +243,7 @@ class Incidents:
     def _index(self, incident: Incident) -> None:
         key = (group_of(incident.golem), policy_of(incident.cause).family)
         self._open.setdefault(key, set()).add(incident.id)
-        self._members[incident.id] = {}
+        self._members[incident.id] = set()
 
 
 def _is_worse(found: Finding, before: Finding) -> bool:

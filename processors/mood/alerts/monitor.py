@@ -1,6 +1,7 @@
 """Today's alerts: every row is checked, and the troubles of one item are told together."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import checks
@@ -75,7 +76,7 @@ class Monitor(Alerts):
         if is_dead:
             found = []
             if type(detail) is Death and not is_correction:
-                found.append(Finding("death", "critical", row.cause[:200]))
+                found.append(_death(row.cause[:200]))
         else:
             standing = checks.despite_correction(before) if is_correction else before
             found = checks.findings(row, mind, detail, invested, standing, settings)
@@ -116,6 +117,12 @@ class Monitor(Alerts):
             expires_ms = row.as_of + round(settings.advice.run_expiry_hours * HOUR_MS)
             found = _stuck(progress.run, call.stuck)
             self._golems.report(row.golem, found, row.as_of, row.tick, expires_ms)
+
+
+@lru_cache(maxsize=100)
+def _death(cause: str) -> Finding:
+    """One for all who die alike, since it stays in memory for a day after they have left it."""
+    return Finding("death", "critical", cause)
 
 
 def _stuck(run: str, why: str) -> Finding:
