@@ -22,6 +22,7 @@ lint: .venv/dev
 
 soak: .venv/dev
 	$(BIN)/python -m tests.faults.soak
+	$(BIN)/python -m tests.faults.soak --mixed
 	$(BIN)/python -m tests.faults.soak --replicated
 	$(BIN)/python -m tests.releases.mutations
 

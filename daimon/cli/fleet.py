@@ -1,5 +1,6 @@
 """Commands for a fleet on Kafka: worker and status."""
 
+import gc
 import sys
 
 from msgspec.structs import asdict, astuple
@@ -10,6 +11,9 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.streams.topology import ROLES
 
 _M_ARENA_MAX = -8  # From malloc.h.
+#: Young objects are collected ten thousand at a time, which takes a millisecond or two. A full
+#: collection stops all advice while it walks every golem, so it waits for a million more objects.
+_SHORT_COLLECTIONS = (10_000, 1, 32)
 
 
 def register(commands: Commands) -> None:
@@ -35,6 +39,7 @@ def worker(args: Args) -> None:
     from daimon.streams.kafka.worker.process import run
 
     _share_one_memory_pool()
+    gc.set_threshold(*_SHORT_COLLECTIONS)
     logs.start(config, as_json=args.json or not sys.stderr.isatty())
     roles = [role for role in ROLES if role in args.roles or "all" in args.roles]
     with logs.failures():

@@ -18,10 +18,10 @@ from tests.stack import eventually
 
 #: The steps of each stage's commit, in order.
 COMMITS = {
-    "intake": ("sending", "partly-sent", "sent", "committed", "snapshotted"),
-    "appraisal": ("sending", "sent", "committed", "snapshotted"),
-    "contagion": ("sending", "sent", "committed", "snapshotted"),
-    "mood": ("sending", "partly-sent", "logging", "sent", "committed", "snapshotted"),
+    "intake": ("sending", "partly-sent", "handed-on", "sent", "committed", "snapshotted"),
+    "appraisal": ("sending", "handed-on", "sent", "committed", "snapshotted"),
+    "contagion": ("sending", "handed-on", "sent", "committed", "snapshotted"),
+    "mood": ("sending", "partly-sent", "logging", "sent", "committed", "handed-on", "snapshotted"),
     "materializer": ("part-written", "summed", "merged", "manifest-staged", "manifest-replaced"),
     "retrieval": ("sending", "partly-sent", "sent", "committed", "snapshotted"),
 }
@@ -30,6 +30,13 @@ REBUILDS = (
     *((role, step) for role in ("intake", *FOLDS) for step in ("claimed", "restored")),
     ("mood", "offered"),
 )
+
+#: The roles of each worker. Between them, the mixed ones chain and split every link.
+DEPLOYMENTS = {
+    "chained": [("all",)],
+    "halves": [("intake", "appraisal", "materializer"), ("contagion", "mood", "retrieval")],
+    "middle": [("intake", "mood", "materializer"), ("appraisal", "contagion", "retrieval")],
+}
 
 _DUMP = """
 local dumps = {}
@@ -61,6 +68,19 @@ def kill_all(rig):
     for worker in list(rig.workers):
         rig.dismiss(worker).kill()
         worker.join()
+
+
+def redeploy(rig, name):
+    """The stages are split or joined, at a restart that gave them no time to commit."""
+    kill_all(rig)
+    rig.deployment = DEPLOYMENTS[name]
+
+
+def kill_in(rig, name, role, step):
+    if rig.deployment != DEPLOYMENTS[name]:
+        redeploy(rig, name)
+        rig.recover()
+    kill(rig, role, step)
 
 
 def freeze(rig, role, step):

@@ -39,7 +39,6 @@ _STEPS = {
     "sending": (Producer, "send", "before"),
     "partly-sent": (Producer, "send", "after"),
     "logging": (RelayTask, "publish", "before"),
-    "handing-on": (Handover, "wake", "before"),
     "handed-on": (Handover, "wake", "after"),
     "sent": (CheckpointStore, "commit", "before"),
     "committed": (CheckpointStore, "commit", "after"),

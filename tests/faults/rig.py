@@ -32,8 +32,10 @@ _SETTINGS = {
 class Rig:
     """Every wait goes through `until`, so the load and the witness never pause for a fault."""
 
-    def __init__(self, stack, folder, *, seed=0, size=1, without=None, **variables):
-        self.stack, self.seed, self.size, self._without = stack, seed, size, without
+    def __init__(self, stack, folder, *, seed=0, without=None, **variables):
+        self.stack, self.seed, self._without = stack, seed, without
+        #: The roles of each worker that is kept running.
+        self.deployment = [("all",)]
         self.fleet = Fleet(stack, folder, **_SETTINGS | variables)
         self.traps = launcher.Traps(self.fleet.folder / "traps")
         self.findings, self.marks = Findings(), []
@@ -62,12 +64,15 @@ class Rig:
         self._started += 1
         log = self.fleet.folder / f"worker-{self._started}.log"
         options = {"env": self.fleet.env, "traps": self.traps, "without": self._without}
-        self.workers.append(launcher.start(launcher.worker, *roles or ["all"], log=log, **options))
-        return self.workers[-1]
+        worker = launcher.start(launcher.worker, *roles or ["all"], log=log, **options)
+        worker.roles = roles or ("all",)
+        self.workers.append(worker)
+        return worker
 
     def staff(self):
-        while len(self.workers) < self.size:
-            self.start()
+        for roles in self.deployment:
+            if roles not in [worker.roles for worker in self.workers]:
+                self.start(*roles)
 
     def dismiss(self, worker):
         """Expect `worker` to end. Any other that does has failed."""

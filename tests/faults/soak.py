@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 
@@ -36,6 +36,8 @@ DECK = [
     (faults.kill_broker,),
     (faults.restart_broker,),
 ]
+#: For stages that are split between two workers, in one way and then in another.
+MIXED_DECK = [(faults.kill_in, name, *step) for name in ("halves", "middle") for step in _STEPS]
 #: For three brokers, and a Redis with a replica and a Sentinel.
 REPLICATED_DECK = [
     (faults.lose_leader, "journal"),
@@ -72,10 +74,10 @@ def deal(deck, seed):
         yield from random.sample(deck, len(deck))
 
 
-def soak(stack, folder, deck, count, seed, minutes):
+def soak(stack, folder, plan, count, seed, minutes):
     deadline_s, number = time.monotonic() + 60 * minutes, 0
     with Rig(stack, folder, seed=seed) as rig:
-        for number, (fault, *args) in enumerate(islice(deal(deck, seed), count), 1):
+        for number, (fault, *args) in enumerate(islice(plan, count), 1):
             print(f"{number:4}", fault.__name__, *args, end=" ", flush=True)
             started_s = time.monotonic()
             fault(rig, *args)
@@ -94,21 +96,24 @@ def soak(stack, folder, deck, count, seed, minutes):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
-    parser.add_argument("--faults", type=int, help="200, or one of each if replicated")
+    parser.add_argument("--faults", type=int, help="200, or one of each if replicated or mixed")
     parser.add_argument("--replicated", action="store_true", help="three brokers, and Sentinel")
+    parser.add_argument("--mixed", action="store_true", help="stages split between two workers")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop early, and audit")
     args = parser.parse_args(argv)
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It logs every try at a dead broker.
     folder = Path(tempfile.mkdtemp(prefix="daimon-soak-")).resolve()
     print(f"logs and data are in {folder}, and are kept if anything goes wrong")
+    servers, plan, count = single_servers, deal(DECK, args.seed), 200
     if args.replicated:
-        servers, deck, count = replicated_servers, REPLICATED_DECK, len(REPLICATED_DECK)
-    else:
-        servers, deck, count = single_servers, DECK, 200
+        servers, plan = replicated_servers, deal(REPLICATED_DECK, args.seed)
+        count = len(REPLICATED_DECK)
+    elif args.mixed:
+        plan, count = cycle(MIXED_DECK), len(MIXED_DECK)  # In order, since a change takes time.
     with servers(folder) as stack:
         findings = soak(
-            stack, folder / "fleet", deck, args.faults or count, args.seed, args.minutes
+            stack, folder / "fleet", plan, args.faults or count, args.seed, args.minutes
         )
     print(", ".join(f"{count} {kind}" for kind, count in findings.counts().items()))
     if any(findings.counts().values()):

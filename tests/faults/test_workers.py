@@ -17,6 +17,15 @@ def test_a_stage_is_killed_at_each_step_of_its_commit(rig_with, role):
         assert rig.audit() == Findings()
 
 
+def test_stages_are_split_and_joined_at_a_crash(rig):
+    for deployment, role in (("halves", "contagion"), ("middle", "appraisal")):
+        faults.kill_in(rig, deployment, role, "handed-on")
+        rig.recover()
+    faults.redeploy(rig, "chained")
+
+    assert rig.audit() == Findings()
+
+
 def test_a_frozen_worker_wakes_after_losing_its_partitions(rig):
     for role, step in [
         ("intake", "partly-sent"),

@@ -1,35 +1,15 @@
 """Records in pieces, as writers that overlap or die leave them."""
 
 from random import Random
-from uuid import uuid4
 
 import pytest
-from aiokafka import TopicPartition
-from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka.admin import RecordsToDelete
 
-from daimon.schemas.config import Config
 from daimon.schemas.errors import StageFailed
-from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import split
 from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
 
 ONE, OTHER = (Random(seed).randbytes(2_000) for seed in (1, 2))
-
-
-@pytest.fixture
-async def cluster(stack):
-    cluster = Cluster(Config(kafka=stack.kafka))
-    await cluster.start()
-    yield cluster
-    await cluster.stop()
-
-
-@pytest.fixture
-async def partition(cluster):
-    limit = {"max.message.bytes": str(LEAST_MESSAGE_BYTES)}
-    topic = NewTopic(f"t{uuid4().hex[:8]}", 1, 1, None, limit)
-    await cluster.admin.create_topics([topic])
-    return TopicPartition(topic.name, 0)
 
 
 def pieces(value):

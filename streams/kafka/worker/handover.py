@@ -24,7 +24,8 @@ T = TypeVar("T")
 #: After a record is handed on, its reader does not fetch for this long. It is the most by which
 #: the reader can be late in seeing what another process has written.
 _TRUSTED_S = 0.5
-#: Of compressed records. A reader that is further behind than this fetches.
+#: A reader that is further behind than either of these fetches. The bytes are compressed ones.
+_INBOX_RECORDS = 64
 _INBOX_BYTES = 512 * 1024
 
 
@@ -61,12 +62,15 @@ class Inbox:
     def add(self, records: Sequence[ConsumerRecord]) -> None:
         """No records means that some were written which cannot be handed on."""
         for record in records:
-            while self._records and (record.offset != self.end or self._bytes > _INBOX_BYTES):
+            while self._records and (record.offset != self.end or self._is_full()):
                 self._bytes -= len(self._records.popleft().value)
             self._records.append(record)
             self._bytes += len(record.value)
             self.end = record.offset + 1
         self._trusted_until_s = time.monotonic() + _TRUSTED_S if records else 0.0
+
+    def _is_full(self) -> bool:
+        return len(self._records) >= _INBOX_RECORDS or self._bytes > _INBOX_BYTES
 
     def has(self, offset: int) -> bool:
         return self.end - len(self._records) <= offset < self.end

@@ -1,0 +1,25 @@
+from uuid import uuid4
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import NewTopic
+
+from daimon.schemas.config import Config
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
+
+
+@pytest.fixture
+async def cluster(stack):
+    cluster = Cluster(Config(kafka=stack.kafka))
+    await cluster.start()
+    yield cluster
+    await cluster.stop()
+
+
+@pytest.fixture
+async def partition(cluster):
+    limit = {"max.message.bytes": str(LEAST_MESSAGE_BYTES)}
+    topic = NewTopic(f"t{uuid4().hex[:8]}", 1, 1, None, limit)
+    await cluster.admin.create_topics([topic])
+    return TopicPartition(topic.name, 0)
