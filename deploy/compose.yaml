@@ -10,7 +10,7 @@ x-environment: &environment
   DAIMON_CONFIG: /etc/daimon/daimon.toml
   DAIMON_HTTP: 0.0.0.0:9464
   DAIMON_WEBHOOK: ${DAIMON_WEBHOOK:-}
-  # For the scratch files that hold dead golems' state. /tmp here is memory.
+  # For the scratch files that hold state which is seldom needed. /tmp here is memory.
   SQLITE_TMPDIR: /data
 
 x-daimon: &daimon

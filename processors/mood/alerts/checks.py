@@ -16,8 +16,8 @@ _PHASE_LEVELS: dict[Phase, int] = {"conservation": 1, "declining": 2, "terminal"
 _DEEP_DRAWDOWN = 2 / 3
 #: A drawdown stands until it is back to this share of what raised it.
 _DRAWDOWN_OVER = 0.75
-#: A cut leaves at most this scale, which ordinary sizing stays above.
-_CUT_TO = 0.35
+#: A cut leaves at most this scale. A slide with mild turbulence leaves a little more.
+_CUT_TO = 0.3
 #: It takes at least this much off, and stands while the second is still missing.
 _LEAST_CUT = 0.25
 _CUT_OVER = 0.15
