@@ -186,7 +186,7 @@ def _fold(items, folder, reload_every):
     return log, replies
 
 
-def check(seed, count=300):
+def check(seed, count=330):
     """Returns how many of the records intake accepted."""
     draw = Extremes(seed)
     settings = configuration.load(SETTINGS | {"rules_version": 1 + seed % 2})[1]

@@ -69,6 +69,9 @@ class TopicSpec(NamedTuple):
             "message.timestamp.type": "LogAppendTime",
         }
 
+    def as_plain(self) -> "TopicSpec":
+        return self._replace(is_plain=True)
+
     def check(self, partitions: int, configs: Mapping[str, str]) -> None:
         if self.aligned and partitions != self.partitions:
             raise InvalidSettings(

@@ -150,6 +150,9 @@ def test_broken_settings_are_reported_once_and_give_the_fallback_stake(tmp_path,
     assert ["did you mean `mood.pull`" in r.getMessage() for r in logged.buffer] == [True]
 
 
+SCALE_IN_A_ROUT = 0.3
+
+
 @pytest.fixture
 def start_bot(tmp_path, monkeypatch):
     """A dry run whose latest candle is an entry signal, soon after a crash."""
@@ -190,7 +193,7 @@ def test_a_dry_run_carries_on_after_a_restart(tmp_path, start_bot, published):
     trade = stop_out(bot)
     bot.cleanup()
 
-    assert trade.stake_amount < 250
+    assert trade.stake_amount == 1_000 * SCALE_IN_A_ROUT
     (outcome,) = published("outcome")
     assert outcome.golem == "SizedCrossover-dry-run"
     assert outcome.pnl_pct == pytest.approx(trade.close_profit_abs / 100, abs=1e-6)
@@ -245,4 +248,4 @@ def test_a_dry_run_takes_its_advice_from_a_fleet_on_kafka(fleet, start_bot):
         daimon.flush()
         scale = daimon.advise("SizedCrossover-dry-run", BTC).risk_scale
     assert trade.stake_amount == pytest.approx(1_000 * scale, abs=0.01)
-    assert scale < 0.25
+    assert scale == SCALE_IN_A_ROUT

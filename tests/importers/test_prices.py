@@ -66,7 +66,7 @@ def test_an_unfinished_bar_is_left_out(reader):
     assert noted(reading, "line 3: unfinished")
 
 
-@pytest.mark.parametrize("cell", ["abc", "NaN", "inf", "0", "-5", "", "1_0", '"7'])
+@pytest.mark.parametrize("cell", ["abc", "NaN", "inf", "", "1_0", '"7'])
 def test_a_bad_price_is_passed_on_for_the_engine_to_refuse(reader, cell):
     row = f"{hours(1)[0]},{cell},9"
     reading = reader.read(f"time,close,volume\n{hours(0)[0]},5,9\n{row}\n{hours(2)[0]},6,9\n")
@@ -76,6 +76,12 @@ def test_a_bad_price_is_passed_on_for_the_engine_to_refuse(reader, cell):
     assert cell in bad["price"]
     with pytest.raises(msgspec.ValidationError, match="price"):
         msgspec.json.decode(reading.lines[1].payload, type=Price)
+
+
+@pytest.mark.parametrize("cell", ["0", "-5"])
+def test_a_price_at_or_below_zero_stays_a_number_so_that_the_engine_can_doubt_it(reader, cell):
+    reading = reader.read(f"time,close\n{hours(0)[0]},5\n{hours(1)[0]},{cell}\n{hours(2)[0]},6\n")
+    assert [event["price"] for event in events_of(reading)] == [5, int(cell), 6]
 
 
 @pytest.mark.parametrize("cell", ["abc", "", "0", "2024-02-30", "2024-W01-1", "#N/A"])

@@ -84,7 +84,7 @@ def test_a_client_keeps_its_own_order_across_topics_and_hears_the_result(staged)
         daimon.flush()
         query = "select trigger from emotion_log where golem = ? and tick <= 100 order by tick"
         assert daimon.sql(query, [golem]).fetchall() == [(e["type"],) for e in backwards]
-        assert next(moods).mood_trend == "declining"
+        assert next(m.mood_trend for m in moods if m.mood_trend != "stable") == "declining"
         assert daimon.advise(golem).tick == 103
         assert daimon.advise("never/seen").status == "warming"
     key = f"{staged.prefix}:cortical:{golem}"

@@ -103,7 +103,8 @@ def test_it_gets_the_newer_tables_and_the_sums(run, data, tmp_path, upgrade):
     assert select(data, days) == by_day
     for table in HELD_TABLES.values():
         held = select(data, f"FROM {table} ORDER BY ALL")
-        assert held == select(tmp_path / "imported", f"FROM {table} ORDER BY ALL") != []
+        assert held == select(tmp_path / "imported", f"FROM {table} ORDER BY ALL")
+        assert bool(held) == (table != "hearsay")  # Version 1 kept none.
     with queries.connect(warehouse_of(data)) as log:
         assert log.execute(FELT_WITHOUT_EVENT).fetchall() == wrong_aggregates(log) == []
 

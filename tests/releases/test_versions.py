@@ -27,7 +27,8 @@ def test_stored_settings_mean_version_1_and_written_ones_the_newest(monkeypatch)
 
 def test_version_1_parses_events_as_its_release_did():
     """Before an event gains a field or a bound, copy its present definition to schemas/v1.py."""
-    assert surface.event_schemas(v1.KINDS) == json.loads((frozen.V1 / "events.json").read_text())
+    kinds = [kind for kind in v1.KINDS if kind is not v1.Request]  # The fixture has only events.
+    assert surface.event_schemas(kinds) == json.loads((frozen.V1 / "events.json").read_text())
 
 
 def test_a_new_kind_is_unknown_to_version_1(monkeypatch):

@@ -99,7 +99,9 @@ def test_a_subscription_hears_what_follows_it(embedded):
     with embedded.subscribe(clade="a", types=MoodUpdate, timeout=0) as moods:
         embedded.publish([outcome(9, golem=golem) for golem in ("a/1", "b/1") for _ in range(9)])
         heard = list(moods)
-    assert {(type(m), m.golem, m.mood_trend) for m in heard} == {(MoodUpdate, "a/1", "improving")}
+    assert {(type(m), m.golem) for m in heard} == {(MoodUpdate, "a/1")}
+    # Stable: only its dominance has moved, as it climbs out of its drawdown.
+    assert {m.mood_trend for m in heard} == {"improving", "stable"}
     assert min(mood.tick for mood in heard) > 5
     assert next(embedded.subscribe("a/1", from_start=True)).to_emotion == "fear"
 

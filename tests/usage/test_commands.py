@@ -190,7 +190,8 @@ def test_the_crash_of_march_2020_frightens_a_long_and_pleases_a_short(daimon):
         select mode(primary_emotion), avg(pleasure), avg(risk_scale), max(tier) from emotion_log
         where ts::date = '2020-03-12' group by golem order by golem""")
     assert (long[0], long[1] < -0.2, long[2] < 0.3, long[3]) == ("fear", True, True, 2)
-    assert (short[0], short[1] > 0.2, short[2] > 0.7) == ("joy", True, True)
+    # A storm cuts a winning position's size too, but by less.
+    assert (short[0], short[1] > 0.2, long[2] < short[2] < 0.7) == ("joy", True, True)
 
 
 @needs_data

@@ -8,7 +8,7 @@ from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import Phase
 from daimon.schemas.log import Row, Severity
 from daimon.schemas.records import Birth, Detail, Held, PriceReading, Threat
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
 
 _PHASE_LEVELS: dict[Phase, int] = {"conservation": 1, "declining": 2, "terminal": 3}
@@ -16,6 +16,8 @@ _PHASE_LEVELS: dict[Phase, int] = {"conservation": 1, "declining": 2, "terminal"
 _DEEP_DRAWDOWN = 2 / 3
 #: A drawdown stands until it is back to this share of what raised it.
 _DRAWDOWN_OVER = 0.75
+#: The next four hold at this `usual_scale`, and shrink or grow with it.
+_USUAL_SCALE = AdviceSettings().usual_scale
 #: A cut leaves at most this scale. A slide with mild turbulence leaves a little more.
 _CUT_TO = 0.3
 #: It takes at least this much off, and stands while the second is still missing.
@@ -60,13 +62,16 @@ def findings(
 
     elapsed_ms = row.as_of - usual.at_ms
     scale = row.risk_scale
-    high = usual.high_scale - elapsed_ms * _HIGH_SCALE_SINKS_PER_MS
-    if high - scale > _CUT_OVER:
+    unit = settings.advice.usual_scale / _USUAL_SCALE
+    high = usual.high_scale - elapsed_ms * _HIGH_SCALE_SINKS_PER_MS * unit
+    if high - scale > _CUT_OVER * unit:
         if cut := standing.get("scale_cut"):
             found.append(cut.finding)
         elif row.trigger in _OWN_CHOICES or row.status == "warming":
             high = scale
-        elif scale < usual.scale and scale <= min(high - _LEAST_CUT, high / 2, _CUT_TO):
+        elif scale < usual.scale and scale <= min(
+            high - _LEAST_CUT * unit, high / 2, _CUT_TO * unit
+        ):
             _scale_cut(found, row, mind, reading, invested, high, settings)
     usual.high_scale = high if high > scale else scale
     usual.scale = scale
