@@ -50,6 +50,7 @@ class Suite:
         self.figures: dict[str, float] = {}
         self.details: dict[str, Any] = {}
         self._started_s = time.monotonic()
+        self._least_json_us = in_process.json_us(self.workload)
 
     @property
     def needs_servers(self) -> bool:
@@ -72,12 +73,12 @@ class Suite:
             _ = self.reference  # Before any server is there to share the cores.
         if "embedded_vs_json" in self.keys:
             ours = in_process.embedded_us(self.workload, self.reference)
-            floor = in_process.json_us(self.workload)
+            floor = self._json_us()
             self._note("embedded", cpu_us_per_event=ours, json_us_per_event=floor)
             self.figures["embedded_vs_json"] = ours / floor
         if "backtest_vs_json" in self.keys:
             ours = in_process.backtest_us(backtest(self.size))
-            floor = in_process.json_us(self.workload)
+            floor = self._json_us()
             self._note("backtest", cpu_us_per_event=ours, json_us_per_event=floor)
             self.figures["backtest_vs_json"] = ours / floor
         if "memory_per_golem_kb" in self.keys:
@@ -99,7 +100,7 @@ class Suite:
             await costs.check_outputs(rig, expected.outputs, "Daimon under shared prices")
             costs.check_rows(rig, expected.rows)
         rows_per_event = expected.measured_rows / len(workload.events)
-        ours, floor = cost.cpu_us_per_event / rows_per_event, in_process.json_us(self.workload)
+        ours, floor = cost.cpu_us_per_event / rows_per_event, self._json_us()
         rules = expected.cpu_us_per_event / rows_per_event
         self._note("fanout", cpu_us_per_row=ours, rules_us_per_row=rules, json_us_per_event=floor)
         self.figures["fanout_vs_json"] = ours / floor
@@ -162,6 +163,11 @@ class Suite:
             self._note("raw_hops", **bare._asdict())
             figures["latency_vs_raw_hops"] = ours.p99_ms / bare.p99_ms
         return cost
+
+    def _json_us(self) -> float:
+        """The best so far, so that a slow moment of the machine cannot flatter a ratio."""
+        self._least_json_us = min(self._least_json_us, in_process.json_us(self.workload))
+        return self._least_json_us
 
     def _note(self, name: str, **values: float) -> None:
         self.details[name] = values

@@ -11,9 +11,11 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.streams.topology import ROLES
 
 _M_ARENA_MAX = -8  # From malloc.h.
-#: Young objects are collected ten thousand at a time, which takes a millisecond or two. A full
-#: collection stops all advice while it walks every golem, so it waits for a million more objects.
-_SHORT_COLLECTIONS = (10_000, 1, 32)
+#: Young objects are collected a few thousand at a time. A full collection stops all advice while it
+#: walks every golem, so it is next to never due. A runner asks for one when it has dropped a task.
+_SHORT_COLLECTIONS = (5_000, 1, 5_000)
+#: While a thread is at work in Python, the event loop waits this long after each use of a socket.
+_SWITCH_S = 0.0005
 
 
 def register(commands: Commands) -> None:
@@ -40,6 +42,7 @@ def worker(args: Args) -> None:
 
     _share_one_memory_pool()
     gc.set_threshold(*_SHORT_COLLECTIONS)
+    sys.setswitchinterval(_SWITCH_S)
     logs.start(config, as_json=args.json or not sys.stderr.isatty())
     roles = [role for role in ROLES if role in args.roles or "all" in args.roles]
     with logs.failures():

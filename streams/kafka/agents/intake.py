@@ -4,6 +4,7 @@ The commit order: write the journal, await the acks, then commit the offsets. A 
 the two writes some entries again, and appraisal drops them by their source and offset.
 """
 
+import asyncio
 import time
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -32,6 +33,8 @@ _BATCH_BYTES = 1_500_000
 _PATIENCE_S = 10.0
 #: How long it waits for the stages in the same worker. One slow partition must not stop the rest.
 _CHAIN_WAIT_S = 0.25
+#: After a batch, so that the next is larger. Each costs several requests, however small it is.
+_LINGER_S = 0.005
 
 
 class IntakeTask(CheckpointedTask):
@@ -80,6 +83,8 @@ class IntakeTask(CheckpointedTask):
             if records:
                 self.meter.observe_delay(records[0].timestamp)
         await self.finish_step(fed=bool(batch))
+        if batch and not backlogged:
+            await asyncio.sleep(_LINGER_S)
 
     def reached(self) -> StreamPosition:
         offsets = {

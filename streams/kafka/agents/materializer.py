@@ -26,16 +26,16 @@ from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.copier import Copier
 from daimon.streams.kafka.worker.handover import content_of
 from daimon.streams.kafka.worker.refold import Refold
-from daimon.streams.kafka.worker.task import Fetched, Pace, Task
+from daimon.streams.kafka.worker.task import Fetched, Pace, Pause, Task
 from daimon.streams.topology import APPRAISAL, MATERIALIZER
 
 log = logging.getLogger(__name__)
 
 #: Each commit makes a file, so rows gather for this long, until there are this many, or until
-#: none has come for longer than a fetch waits.
+#: none has come to any of the worker's partitions for longer than a fetch waits.
 _COMMIT_EVERY_S = 2.0
 _COMMIT_ROWS = 20_000
-_PAUSE_S = 0.15
+_pause = Pause(0.15)
 _reader = wire.Reader(list[LogItem])
 _letters = wire.Reader(tuple[DeadLetter])
 _batches = wire.Reader(AcceptedBatch)
@@ -55,7 +55,7 @@ class MaterializerTask(Task):
         self._appraised = self.cluster.topics.name(APPRAISAL.writes[0])
         self._refold: Refold | None = None
         self._copier = Copier(self.services, self.partition)
-        self._pace = Pace(_COMMIT_EVERY_S, _PAUSE_S)
+        self._pace = Pace(_COMMIT_EVERY_S, _pause)
         await self.resume_at(self._warehouse.manifest.position.offsets)
         await self._copy_position_to_redis()
 

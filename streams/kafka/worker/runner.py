@@ -7,6 +7,7 @@ claims the partition and loads it. Anything else stops the worker.
 """
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -69,6 +70,7 @@ class Runner:
         self._show_offsets = Every(_SHOW_OFFSETS_EVERY_S)
         self._stopped = False
         self._draining = False
+        self._has_dropped_state = False
         services.handover.join(self._topics, self)
 
     async def poll(self, consumer: BatchConsumer) -> Work | None:
@@ -79,6 +81,7 @@ class Runner:
             if not self._stopped:
                 try:
                     await self._follow_assignment(consumer)
+                    self._free_dropped_state()
                     self._latest_poll = await self._fetch(consumer)
                 except TRANSIENT_ERRORS as error:
                     log.warning("%s cannot poll: %r", self._role, error)
@@ -194,6 +197,7 @@ class Runner:
             if task.inputs != assigned.get(number):
                 log.info("%s is given up", task, extra=task.fields)
                 self._tasks.pop(number).meter.retire()
+                self._has_dropped_state = True
         self._failed = {n: failed for n, failed in self._failed.items() if n in assigned}
         new = [
             self._task_type(self._services, number, [p.topic for p in inputs])
@@ -215,6 +219,12 @@ class Runner:
         is_stuck = any(now_s - step.began_s > _STUCK_S for step in self._steps.values())
         if not self._failed and not is_stuck:
             metrics.progress(self._role)
+
+    def _free_dropped_state(self) -> None:
+        """A stage refers to itself, so only a full collection frees it."""
+        if self._has_dropped_state and not self._failed:
+            self._has_dropped_state = False
+            gc.collect()
 
     def _retry_at_s(self, number: int) -> float:
         return self._failed[number][1] if number in self._failed else 0.0
@@ -241,6 +251,7 @@ class Runner:
                 "%s will reload: %s: %s", task, type(error).__name__, error, extra=task.fields
             )
             was_served = self._tasks.pop(task.partition, None) is not None
+            self._has_dropped_state |= was_served
             known = task if task.committed else self._failed.get(task.partition, (task,))[0]
             pause_s = 0.0 if was_served and isinstance(error, Fenced) else _RETRY_S
             self._failed[task.partition] = (known, time.monotonic() + pause_s)

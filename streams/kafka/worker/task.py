@@ -66,21 +66,32 @@ class Every:
         return due
 
 
+class Pause:
+    """A gap in records. If tasks share one, it comes only when none of them gets any."""
+
+    def __init__(self, length_s: float) -> None:
+        self._length_s = length_s
+        self._fed_s = 0.0
+
+    def has_come(self, *, fed: bool) -> bool:
+        if fed:
+            self._fed_s = time.monotonic()
+        return time.monotonic() - self._fed_s >= self._length_s
+
+
 class Pace:
     """When to commit: once in each interval while records keep coming, and as soon as they pause.
 
     A commit only bounds what is done again after a crash. Output is sent without waiting for it.
     """
 
-    def __init__(self, interval_s: float = _COMMIT_EVERY_S, pause_s: float = PAUSE_S) -> None:
+    def __init__(self, interval_s: float, pause: Pause) -> None:
         self._interval = Every(interval_s)
-        self._pause_s = pause_s
-        self._fed_s = 0.0
+        self._pause = pause
 
     def due(self, *, fed: bool) -> bool:
-        if fed:
-            self._fed_s = time.monotonic()
-        return self._interval.due() or time.monotonic() - self._fed_s >= self._pause_s
+        has_paused = self._pause.has_come(fed=fed)
+        return self._interval.due() or has_paused
 
 
 class Task(ABC):
@@ -199,7 +210,7 @@ class CheckpointedTask(Task):
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
         self._snapshot = Every(services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
-        self._pace = Pace()
+        self._pace = Pace(_COMMIT_EVERY_S, Pause(PAUSE_S))
 
     async def load(self) -> None:
         checkpoint = await self.store.claim()
