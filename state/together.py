@@ -11,6 +11,20 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class _Shared(Generic[T, R]):
+    def __init__(self, request: Callable[[list[T]], Awaitable[Sequence[R]]]) -> None:
+        self.parts: list[T] = []
+        self.size = 0
+        self.waiting = 0
+        self.has_begun = False
+        self.results = asyncio.create_task(self._make(request))
+
+    async def _make(self, request: Callable[[list[T]], Awaitable[Sequence[R]]]) -> Sequence[R]:
+        self.has_begun = True
+        parts, self.parts = self.parts, []
+        return await request(parts)
+
+
 class Together(Generic[T, R]):
     """`request` gives one result for each part. If it raises, so does everyone who had a part."""
 
@@ -19,25 +33,21 @@ class Together(Generic[T, R]):
     ) -> None:
         self._request = request
         self._most_bytes = most_bytes
-        #: The request that has not begun yet, its parts and their size.
-        self._next: asyncio.Task[Sequence[R]] | None = None
-        self._parts: list[T] = []
-        self._bytes = 0
+        self._latest: _Shared[T, R] | None = None
 
     async def ask(self, part: T, size: int) -> R:
         """A part that is too large to share a request gets its own."""
-        if self._next is None or self._bytes + size > self._most_bytes:
-            self._parts = []
-            self._bytes = 0
-            self._next = asyncio.create_task(self._make(self._parts))
-        place = len(self._parts)
-        self._parts.append(part)
-        self._bytes += size
-        # The others still need the request if this caller stops waiting.
-        return (await asyncio.shield(self._next))[place]
-
-    async def _make(self, parts: list[T]) -> Sequence[R]:
-        if parts is self._parts:
-            self._next = None
-            self._parts = []
-        return await self._request(parts)
+        shared = self._latest
+        is_open = shared is not None and shared.waiting and not shared.has_begun
+        if shared is None or not is_open or shared.size + size > self._most_bytes:
+            shared = self._latest = _Shared(self._request)
+        place = len(shared.parts)
+        shared.parts.append(part)
+        shared.size += size
+        shared.waiting += 1
+        try:
+            return (await asyncio.shield(shared.results))[place]
+        finally:
+            shared.waiting -= 1
+            if not shared.waiting:
+                shared.results.cancel()  # If it has not ended, all who asked have given up.

@@ -53,7 +53,6 @@ class Producer:
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._current: AIOKafkaProducer | None = None
-        self._is_stopped = False
         self._turn = asyncio.Lock()
         #: Every producer that is still open, and how many batches it has in flight.
         self._in_flight = Counter[AIOKafkaProducer]()
@@ -88,16 +87,16 @@ class Producer:
                 await asyncio.wait(self._deliveries, return_when=asyncio.FIRST_COMPLETED)
             producer = self._current or await self._start()
             self._in_flight[producer] += 1
+            # A task of its own, so that a failure is noticed even if the callers stop waiting.
             delivery = asyncio.create_task(self._deliver(producer, merged, topic, partition))
             self._deliveries[delivery] = size
             delivery.add_done_callback(self._deliveries.pop)
-        first = await delivery
+        first = await asyncio.shield(delivery)
         if first < 0:
             return [range(0)] * len(batches)
         return [range(*ends) for ends in pairwise(accumulate(map(len, batches), initial=first))]
 
     async def stop(self) -> None:
-        self._is_stopped = True
         self._current = None
         await asyncio.gather(*map(_stop, self._in_flight))
         for delivery in self._deliveries:
@@ -107,8 +106,6 @@ class Producer:
         producer = AIOKafkaProducer(enable_idempotence=True, **self._options)
         try:
             await producer.start()
-            if self._is_stopped:  # A send goes on after its caller has given up.
-                raise Unavailable("the connection to Kafka has been closed")
         except BaseException:
             await _stop(producer)
             raise

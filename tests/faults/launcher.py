@@ -209,5 +209,6 @@ def _no_fencing():
 SAFEGUARDS = {
     "fencing": _no_fencing,
     "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
+    "waking": lambda: setattr(Handover, "wake", _do_nothing),
     "quiet-rebuilds": lambda: setattr(RelayTask, "_find_published", _do_nothing),
 }

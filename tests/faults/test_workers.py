@@ -26,6 +26,11 @@ def test_stages_are_split_and_joined_at_a_crash(rig):
     assert rig.audit() == Findings()
 
 
+def test_a_stage_takes_up_what_it_was_handed_even_if_nobody_wakes_it(rig_with):
+    with rig_with(without="waking") as rig:
+        assert rig.audit() == Findings()
+
+
 def test_a_frozen_worker_wakes_after_losing_its_partitions(rig):
     for role, step in [
         ("intake", "partly-sent"),

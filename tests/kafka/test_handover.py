@@ -11,6 +11,7 @@ from daimon.schemas.errors import Fenced
 from daimon.state.redis.checkpoints import CheckpointStore, Committer
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
+from daimon.state.together import Together
 from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
 from daimon.streams.kafka.worker.handover import Handover, Inbox, Sealed
 
@@ -79,6 +80,24 @@ async def test_a_refused_message_does_not_fail_those_sent_beside_it(cluster, par
     small, large = await asyncio.gather(*sends, return_exceptions=True)
 
     assert (small, type(large)) == ([0], MessageSizeTooLargeError)
+
+
+async def test_a_shared_request_ends_when_the_last_who_asked_gives_up():
+    ended = []
+
+    async def never_answered(parts):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.append(parts)
+
+    together = Together(never_answered, most_bytes=10)
+    first, second = (asyncio.create_task(together.ask(part, 1)) for part in "ab")
+    for asker, expected in ((first, []), (second, [["a", "b"]])):
+        await asyncio.sleep(0.01)
+        asker.cancel()
+        await asyncio.sleep(0.01)
+        assert ended == expected
 
 
 async def test_commits_that_share_a_script_do_not_share_a_fence(fleet):

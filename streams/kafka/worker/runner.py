@@ -33,6 +33,7 @@ _SLOW_STEP_S = 0.25
 _STUCK_S = 10.0
 _RETRY_S = 1.0
 _SHOW_OFFSETS_EVERY_S = 10.0
+_COLLECT_EVERY_S = 10.0
 
 
 class _Step(NamedTuple):
@@ -71,6 +72,7 @@ class Runner:
         self._stopped = False
         self._draining = False
         self._has_dropped_state = False
+        self._collect = Every(_COLLECT_EVERY_S)
         services.handover.join(self._topics, self)
 
     async def poll(self, consumer: BatchConsumer) -> Work | None:
@@ -82,6 +84,9 @@ class Runner:
                 try:
                     await self._follow_assignment(consumer)
                     self._free_dropped_state()
+                    # In a rebalance, or if its writer failed, a task is handed records unwoken.
+                    for number in self._tasks:
+                        self.wake(number)
                     self._latest_poll = await self._fetch(consumer)
                 except TRANSIENT_ERRORS as error:
                     log.warning("%s cannot poll: %r", self._role, error)
@@ -222,8 +227,8 @@ class Runner:
 
     def _free_dropped_state(self) -> None:
         """A stage refers to itself, so only a full collection frees it."""
-        if self._has_dropped_state and not self._failed:
-            self._has_dropped_state = False
+        if self._has_dropped_state and self._collect.due():
+            self._has_dropped_state = bool(self._failed)  # Those are still held.
             gc.collect()
 
     def _retry_at_s(self, number: int) -> float:
@@ -251,7 +256,7 @@ class Runner:
                 "%s will reload: %s: %s", task, type(error).__name__, error, extra=task.fields
             )
             was_served = self._tasks.pop(task.partition, None) is not None
-            self._has_dropped_state |= was_served
+            self._has_dropped_state = True
             known = task if task.committed else self._failed.get(task.partition, (task,))[0]
             pause_s = 0.0 if was_served and isinstance(error, Fenced) else _RETRY_S
             self._failed[task.partition] = (known, time.monotonic() + pause_s)
