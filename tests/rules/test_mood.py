@@ -1,3 +1,4 @@
+import random
 from itertools import pairwise
 
 import pytest
@@ -122,6 +123,16 @@ def test_a_crisis_draws_on_the_reserve():
     driver, rough = Driver(), list(walk(4_000, volatility=0.014))
     driver.send(position(), *rough)
     assert driver.send(price(rough[-1]["price"] * 0.7, 4_001 * HOUR))[0].tier == 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_on_daily_bars_a_step_is_kept_for_a_collapse(seed):
+    rng, level, driver = random.Random(seed), 100.0, Driver()
+    driver.send(position())
+    for day in range(1, 400):  # Ever rougher, so that each week seems worth the budget.
+        level *= 1 + rng.gauss(0, 0.005 + day / 20_000)
+        driver.send(price(level, day * 24 * HOUR))
+    assert driver.send(price(level * 0.62, 400 * 24 * HOUR))[0].tier == 2
 
 
 def test_the_anxious_probe_more_and_the_confident_less():

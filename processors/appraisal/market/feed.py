@@ -19,6 +19,8 @@ from daimon.schemas.trading import rout_level
 _CONFIRMATIONS = 3
 #: The most that may be risked, on either side, while the price is not known.
 _DOUBT_CAP = 0.2
+#: A run that stops all trading on one side is a crisis, however slow the bars are.
+_COLLAPSE_ATTENTION = 0.75
 #: In standard deviations. Each step can be a trade, so they are large.
 _DRIFT_STEP = 0.6
 #: At this many tolerances off its peg, an asset is as broken as it can be.
@@ -163,6 +165,8 @@ def read(feed: Feed, asset: str, doubt: str) -> PriceReading:
     reading.drift = view.drift
     if view.swings:
         reading.turbulence = view.swings.turbulence
+    if abs(view.rout) == 2:
+        reading.attention = max(reading.attention, _COLLAPSE_ATTENTION)
     if doubt:
         reading.cap = min(reading.cap, _DOUBT_CAP)
     return reading

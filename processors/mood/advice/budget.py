@@ -148,7 +148,11 @@ class TierBudget(Struct, gc=False, array_like=True):
             return cost / money if money and cost + self.dear_call <= money else None
         allowance = self._allowance(settings)
         spent = sum(self.spent) - self.is_step_paid
-        return spent / allowance if spent + 1 <= allowance else None
+        if spent + 1 > allowance:
+            return None
+        # On daily bars the reserve is less than a step, and would otherwise keep nothing.
+        is_last = spent + 2 > allowance
+        return max(spent / allowance, 1 - _RESERVE) if is_last else spent / allowance
 
     def _allowance(self, settings: AdviceSettings) -> float:
         """How many steps of the window may be above tier 0."""

@@ -1,6 +1,7 @@
 """One asset that a golem holds or watches, and the size that its prices and alarms allow."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -50,18 +51,27 @@ def _side(short: bool) -> str:
 def _size_by_volatility(
     reading: PriceReading, short: bool, settings: AdviceSettings
 ) -> tuple[float, str]:
-    """It moves in the steps that the reading takes, so it is the same for every holder."""
-    turbulence = reading.turbulence
-    scale = min(1.0, settings.usual_scale / turbulence)
+    against = reading.drift if short else -reading.drift
+    return _size_in_steps(
+        reading.asset, reading.turbulence, against, short, settings.usual_scale, settings.min_scale
+    )
+
+
+@lru_cache(maxsize=4_096)
+def _size_in_steps(
+    asset: str, turbulence: float, against: float, short: bool, usual: float, least: float
+) -> tuple[float, str]:
+    """A reading moves in steps, so every holder and many prices share one result."""
+    scale = min(1.0, usual / turbulence)
     reasons = []
     if turbulence > 1.15:
         reasons.append(f"is moving {turbulence:.1f} times as much as usual")
     # A slide can ruin a position without one large move. A trend in its favour adds nothing.
-    if (against := reading.drift if short else -reading.drift) > 0:
+    if against > 0:
         scale *= max(_LEAST_IN_A_SLIDE, 1 - _SLIDE_CUT * against)
         reasons.append(f"has been {'rising' if short else 'falling'} for a while")
     why = " and ".join(reasons) or "is moving about as much as usual"
-    return max(scale, settings.min_scale), "" if scale == 1 else f"{reading.asset} {why}"
+    return max(scale, least), "" if scale == 1 else f"{asset} {why}"
 
 
 def _size_by_trend(asset: str, scale: float, short: bool) -> tuple[float, str]:
