@@ -1,11 +1,12 @@
 """A scratch file for rows that are seldom needed, so that they take up no memory."""
 
 import sqlite3
+import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from daimon.schemas.errors import Unavailable
 
@@ -17,17 +18,24 @@ _SETUP = """
     CREATE TABLE spilt (golem TEXT, name TEXT, key TEXT, value BLOB NOT NULL);
     CREATE UNIQUE INDEX by_golem ON spilt (golem, name, key);
 """
+_DISK_DISTRUSTED_S = 600.0
 
 
 class SpillFile:
     """One of SQLite's temporary databases: a file with no name, which goes when its process does.
 
     It is never committed, because nothing else reads it. Not safe for two threads at once.
+
+    After an error its stage must reload. The next ones are then kept in memory, since a full disk
+    would otherwise stop all advice.
     """
+
+    in_memory_until_s: ClassVar[float] = 0.0
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
-        db = sqlite3.connect("", check_same_thread=False)
+        in_memory = time.monotonic() < self.in_memory_until_s
+        db = sqlite3.connect(":memory:" if in_memory else "", check_same_thread=False)
         weakref.finalize(self, db.close)
         db.executescript(_SETUP)
         return db
@@ -75,6 +83,7 @@ def _errors() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
+        SpillFile.in_memory_until_s = time.monotonic() + _DISK_DISTRUSTED_S
         raise Unavailable(
             f"cannot use the scratch file for state: {error}; "
             "SQLITE_TMPDIR names its folder, which needs room"
