@@ -1,5 +1,7 @@
 """Kafka, Redis and the warehouse, each stopped, turned back, filled or wiped under a live fleet."""
 
+import json
+
 import pytest
 
 from daimon.schemas.errors import Unavailable
@@ -71,6 +73,20 @@ def test_the_warehouse_is_deleted_and_its_disk_fills_up(rig):
         rig.recover()
         faults.delete_warehouse(rig)
         rig.recover()
+
+    assert rig.audit() == Findings()
+
+
+def test_advice_goes_on_when_the_scratch_files_have_no_room(rig):
+    def deaths():
+        for number in range(1_000):
+            yield json.dumps({"type": "mortality.died", "golem": f"gone{number}", "ts": 1}).encode()
+
+    rig.traps.set("disk", 0)
+    rig.until(lambda: rig.traps.sprung_by("disk"), "write to a full disk")
+    rig.publish(list(deaths()))  # More than SQLite's cache holds.
+    rig.until(lambda: rig.client.advise("gone999").status == "dead", "advice on a full disk")
+    rig.traps.clear("disk")
 
     assert rig.audit() == Findings()
 

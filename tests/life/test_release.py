@@ -201,7 +201,8 @@ def test_a_reopened_store_has_advice_a_testament_and_an_estate_for_the_dead(tmp_
         assert sum(hit.text.startswith("note") for hit in daimon.recall("c/late")) == 5
 
 
-def test_a_full_scratch_file_is_an_outage_and_no_fault_of_the_record():
+def test_a_full_scratch_file_is_an_outage_and_no_fault_of_the_record(monkeypatch):
+    monkeypatch.setattr(SpillFile, "in_memory_until_s", 0.0)  # So that later tests get files.
     stages = Stages()
     stages.send(generations(1, 500))
     stages.retrieval.tables._spill._db.execute("PRAGMA max_page_count = 4")
