@@ -53,15 +53,20 @@ class PartMaker:
         finally:
             staged.unlink(missing_ok=True)
 
-    def tidy(self, parts: list[Part], cutoff_ms: int | None) -> list[Part]:
-        """What `parts` become when summed, rid of rows before `cutoff_ms`, and merged."""
+    def tidy(self, parts: list[Part], cutoff_ms: int | None, checked: list[Part]) -> list[Part]:
+        """What `parts` become when summed, expired and merged.
+
+        Only those in `checked` lose their rows from before `cutoff_ms`.
+        """
+        aged = (part for part in checked if part.table in expiry.AGED_BY)
+        old = {p.file for p in aged if cutoff_ms is not None and self.span(p)[0] < cutoff_ms}
         unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
-        will_rewrite = cutoff_ms is not None or _next_merge(parts, TABLES[Row])
+        will_rewrite = old or _next_merge(parts, TABLES[Row])
         if will_rewrite or _rows_in(unsummed) >= _SUM_FROM_ROWS:
             parts = [replace(part, summed=True) if part in unsummed else part for part in parts]
             parts += self._sum(unsummed)
         if cutoff_ms is not None:
-            parts = self._expire(parts, cutoff_ms)
+            parts = self._expire(parts, old, cutoff_ms)
         for table in (*STORED.values(), *sums.VIEWS):
             while merging := _next_merge(parts, table):
                 parts = [*(part for part in parts if part not in merging), self._merge(merging)]
@@ -111,10 +116,10 @@ class PartMaker:
         level = first.level + 1 if len(parts) >= _MERGE_WIDTH else first.level
         return replace(merged, level=level, summed=first.summed)
 
-    def _expire(self, parts: list[Part], cutoff_ms: int) -> list[Part]:
+    def _expire(self, parts: list[Part], old_files: set[str], cutoff_ms: int) -> list[Part]:
         """Replace the parts that have old rows by one of what is left of them."""
         for table in expiry.AGED_BY:
-            if old := [p for p in parts if p.table == table and self.span(p)[0] < cutoff_ms]:
+            if old := [p for p in parts if p.table == table and p.file in old_files]:
                 query = expiry.survivors(table, self._read(old), cutoff_ms)
                 left = self._new_part(table, query, _end_of(old))
                 left = replace(left, level=max(part.level for part in old), summed=old[0].summed)

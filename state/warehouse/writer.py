@@ -132,7 +132,11 @@ class Warehouse:
         new = [self._maker.write(kind, rows) for kind, rows in self._pending.items() if rows.count]
         parts = [part for part in before.parts if part.table not in self._copied] + new
         cutoff_ms = self._due_cutoff_ms(new if self._newest_ms else parts)
-        parts = self._maker.tidy(parts, cutoff_ms)
+        if cutoff_ms is not None:
+            parts = self._maker.tidy(parts, cutoff_ms, parts)
+        else:
+            # New rows can be old already, as when the log comes after the events that it is from.
+            parts = self._maker.tidy(parts, before.cutoff_ms if self._keep_ms else None, new)
         now_s = time.time()
         replaced = {part.file for part in before.parts} - {part.file for part in parts}
         retired = {file: at for file, at in before.retired.items() if now_s - at < GRACE_S}

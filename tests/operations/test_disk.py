@@ -108,6 +108,18 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
     assert "rules version 2" in fleet.cli("status").stdout
 
 
+def test_rows_that_come_after_their_time_has_passed_expire_too(tmp_path):
+    with Daimon.open(tmp_path, settings={}, keep_rows_days=8) as daimon:
+        daimon.publish(outcome(1, DAYS * DAY_MS, "a/ahead"))
+        daimon.flush()
+        daimon.publish([outcome(1, day * DAY_MS, "a/busy") for day in range(DAYS)])
+        daimon.flush()
+    assert select(tmp_path, AGE.format("emotion_log")) == [(9,)]  # With its last old row.
+    assert (
+        select(tmp_path, "SELECT sum(ticks) FROM mood_by_day WHERE golem = 'a/busy'")[0][0] >= DAYS
+    )
+
+
 def test_embedded_status_gives_sizes_and_the_rules_in_force(run, tmp_path):
     data = tmp_path / "daimon-data"
     with Daimon.open(data, settings={"rules_version": 1}) as daimon:
