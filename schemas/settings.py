@@ -88,7 +88,7 @@ class ContagionSettings(Section, frozen=True):
     threshold: Unit = 0.7
 
 
-class AdviceSettings(Section, frozen=True):
+class AdviceSettings(Section, frozen=True, cache_hash=True):
     neutral_scale: Unit = 0.6
     min_scale: Unit = 0.1
     step: Unit = 0.2

@@ -47,6 +47,7 @@ _CHUNK = 1_000
 VERIFY_EVERY_S = 1.0
 
 Command = tuple[str | bytes, ...]
+_Arguments = tuple[str | memoryview, ...]
 _header = Struct(">BI").pack
 _ARRAY = 0xDD
 _STRING = 0xDB
@@ -75,14 +76,16 @@ async def make_owners_reload(redis: Redis, keys: Iterable[str]) -> None:
     await asyncio.sleep(VERIFY_EVERY_S)
 
 
-def _pack(command: Command) -> bytes:
-    """As one argument, since the client spends microseconds on each. It is MessagePack by hand,
-    because Lua's reader knows strings and not the binary type that libraries give to bytes."""
-    parts = [_header(_ARRAY, len(command))]
+def _pack(command: Command) -> memoryview:
+    """As one argument, since the client spends microseconds on each; and as a view, which it
+    does not copy. It is MessagePack by hand, because Lua's reader knows strings and not the binary
+    type that libraries give to bytes."""
+    packed = bytearray(_header(_ARRAY, len(command)))
     for part in command:
         raw = part.encode() if isinstance(part, str) else part
-        parts += _header(_STRING, len(raw)), raw
-    return b"".join(parts)
+        packed += _header(_STRING, len(raw))
+        packed += raw
+    return memoryview(packed)
 
 
 def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> Iterator[Command]:
@@ -105,10 +108,10 @@ class Committer:
     async def run(self, key: str, before: str, after: str, commands: Sequence[Command]) -> bool:
         """False, with nothing written, unless the stamp at `key` is `before`."""
         packed = [_pack(command) for command in commands]
-        arguments: Command = (before, after, str(len(packed)), *packed)
+        arguments: _Arguments = (before, after, str(len(packed)), *packed)
         return bool(await self._together.ask((key, arguments), sum(map(len, packed))))
 
-    async def _run_all(self, commits: list[tuple[str, Command]]) -> list[int]:
+    async def _run_all(self, commits: list[tuple[str, _Arguments]]) -> list[int]:
         keys = [key for key, _ in commits]
         return list(await self._script(keys, [each for _, own in commits for each in own]))
 

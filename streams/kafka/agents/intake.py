@@ -25,7 +25,8 @@ from daimon.streams.kafka.journal import write_journal
 from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.handover import Sealed
-from daimon.streams.kafka.worker.task import CheckpointedTask, Every, Fetched
+from daimon.streams.kafka.worker.task import CheckpointedTask, Fetched
+from daimon.streams.kafka.worker.timing import Every
 from daimon.streams.topology import INTAKE
 
 _BATCH_BYTES = 1_500_000

@@ -7,6 +7,7 @@ have expired or an earlier release wrote it, they are made again from the journa
 import asyncio
 import logging
 import socket
+import time
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -26,16 +27,18 @@ from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.copier import Copier
 from daimon.streams.kafka.worker.handover import content_of
 from daimon.streams.kafka.worker.refold import Refold
-from daimon.streams.kafka.worker.task import Fetched, Pace, Pause, Task
+from daimon.streams.kafka.worker.task import Fetched, Task
 from daimon.streams.topology import APPRAISAL, MATERIALIZER
 
 log = logging.getLogger(__name__)
 
-#: Each commit makes a file, so rows gather for this long, until there are this many, or until
-#: none has come to any of the worker's partitions for longer than a fetch waits.
-_COMMIT_EVERY_S = 2.0
+#: Each commit makes files, so rows gather until there are this many, until none has come to any
+#: of the worker's partitions for a moment, or until the task's turn.
 _COMMIT_ROWS = 20_000
-_pause = Pause(0.15)
+#: Turns are spaced so that commits take this share of a worker's time, within these bounds.
+_COMMIT_SHARE = 0.05
+_SOONEST_COMMIT_S = 2.0
+_LATEST_COMMIT_S = 10.0
 _reader = wire.Reader(list[LogItem])
 _letters = wire.Reader(tuple[DeadLetter])
 _batches = wire.Reader(AcceptedBatch)
@@ -55,7 +58,8 @@ class MaterializerTask(Task):
         self._appraised = self.cluster.topics.name(APPRAISAL.writes[0])
         self._refold: Refold | None = None
         self._copier = Copier(self.services, self.partition)
-        self._pace = Pace(_COMMIT_EVERY_S, _pause)
+        self._timing = self.services.warehouse_timing
+        self._turn_s = time.monotonic() + _SOONEST_COMMIT_S
         await self.resume_at(self._warehouse.manifest.position.offsets)
         await self._copy_position_to_redis()
 
@@ -73,7 +77,8 @@ class MaterializerTask(Task):
             self._refold = None
         await self._copier.copy_if_due(self._warehouse)
         fed = self.busy or any(found.records for found in fetched.values())
-        if self._pace.due(fed=fed) or self._warehouse.pending >= _COMMIT_ROWS:
+        is_due = self._timing.pause.has_come(fed=fed) or time.monotonic() >= self._turn_s
+        if is_due or self._warehouse.pending >= _COMMIT_ROWS:
             await self.checkpoint()
         if self._verify.due():
             self._warehouse.verify()
@@ -120,11 +125,18 @@ class MaterializerTask(Task):
             await self.checkpoint()
 
     async def checkpoint(self) -> None:
-        if self.next_offsets != self.committed or self._warehouse.pending:
-            with self.meter.commit_seconds.time():
-                await asyncio.to_thread(self._warehouse.commit, dict(self.next_offsets))
-            self.committed = dict(self.next_offsets)
-            await self._copy_position_to_redis()
+        started_s = time.monotonic()
+        if self.next_offsets == self.committed and not self._warehouse.pending:
+            self._turn_s = started_s + _SOONEST_COMMIT_S
+            return
+        await asyncio.to_thread(self._warehouse.commit, dict(self.next_offsets))
+        took_s = time.monotonic() - started_s
+        self.meter.commit_seconds.observe(took_s)
+        self._turn_s = self._timing.commits.book(
+            took_s / _COMMIT_SHARE, soonest_s=_SOONEST_COMMIT_S, latest_s=_LATEST_COMMIT_S
+        )
+        self.committed = dict(self.next_offsets)
+        await self._copy_position_to_redis()
 
     async def _copy_position_to_redis(self) -> None:
         """For `status`, which may run where the warehouse is not."""

@@ -29,7 +29,8 @@ from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.topics import reply_key
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.fold_task import FoldTask
-from daimon.streams.kafka.worker.task import Every, Fetched
+from daimon.streams.kafka.worker.task import Fetched
+from daimon.streams.kafka.worker.timing import Every
 from daimon.streams.topology import RETRIEVAL
 
 #: Nobody waits longer for a reply, so a rebuild does not send older ones again.

@@ -8,8 +8,8 @@ from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.held import HELD
 from daimon.streams.kafka.worker.task import WorkerServices
 
-#: The pause after a copy grows with its rows, so that copying stays a small part of the work.
-_PAUSE_S_PER_ROW = 0.001
+#: The gap between copies grows with their rows, so that copying stays a small part of the work.
+_GAP_S_PER_ROW = 0.001
 _SCAN_ROWS = 2_000
 
 
@@ -19,6 +19,7 @@ class Copier:
         self._keys = Keys(services.config.prefix)
         self._partition = partition
         self._interval_s = services.config.held_interval
+        self._turns = services.warehouse_timing.copies
         self._due_s = 0.0
         #: By stage: its position at the last copy.
         self._copied: dict[str, object] = {}
@@ -29,7 +30,7 @@ class Copier:
         rows = 0
         for stage in dict.fromkeys(table.stage for table in HELD):
             rows += await self._copy(stage, warehouse)
-        self._due_s = time.monotonic() + max(self._interval_s, rows * _PAUSE_S_PER_ROW)
+        self._due_s = self._turns.book(rows * _GAP_S_PER_ROW, soonest_s=self._interval_s)
 
     async def _copy(self, stage: str, warehouse: Warehouse) -> int:
         position = await self._position(stage)

@@ -25,8 +25,8 @@ T = TypeVar("T")
 #: the reader can be late in seeing what another process has written.
 _TRUSTED_S = 0.5
 #: A reader that is further behind than either of these fetches. The bytes are compressed ones.
-_INBOX_RECORDS = 64
-_INBOX_BYTES = 512 * 1024
+_INBOX_RECORDS = 256
+_INBOX_BYTES = 1024 * 1024
 
 
 class Sealed(NamedTuple):

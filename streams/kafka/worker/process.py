@@ -24,6 +24,7 @@ from daimon.streams.kafka.worker.metrics import Metrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner
 from daimon.streams.kafka.worker.task import WorkerServices
+from daimon.streams.kafka.worker.timing import WarehouseTiming
 from daimon.streams.topology import ROLES
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
         Quarantines(cluster, redis),
         Handover(cluster),
         Committer(redis),
+        WarehouseTiming(),
     )
     async with AsyncExitStack() as exits:
         if config.http:

@@ -21,7 +21,8 @@ from redis import RedisError
 from daimon.schemas.errors import Fenced, Unavailable
 from daimon.streams.kafka.internals import BatchConsumer, Work
 from daimon.streams.kafka.worker.fetcher import FetchedByPartition, fetch
-from daimon.streams.kafka.worker.task import PAUSE_S, Every, Fetched, Task, WorkerServices
+from daimon.streams.kafka.worker.task import Fetched, Task, WorkerServices
+from daimon.streams.kafka.worker.timing import PAUSE_S, Every
 
 log = logging.getLogger(__name__)
 

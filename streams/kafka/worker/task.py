@@ -3,7 +3,6 @@
 After any error a task is thrown away, and a new one starts from what was committed.
 """
 
-import time
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
@@ -25,10 +24,11 @@ from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.handover import Handover, Inbox
 from daimon.streams.kafka.worker.metrics import Metrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
+from daimon.streams.kafka.worker.timing import PAUSE_S, Every, Pause, WarehouseTiming
 from daimon.streams.topology import Role
 
-#: A gap this long between records is taken for a pause.
-PAUSE_S = 0.05
+#: While records keep coming. A commit only bounds what is done again after a crash, and output is
+#: sent without waiting for it.
 _COMMIT_EVERY_S = 0.5
 
 
@@ -41,6 +41,7 @@ class WorkerServices(NamedTuple):
     quarantines: Quarantines
     handover: Handover
     committer: Committer
+    warehouse_timing: WarehouseTiming
 
 
 class Fetched(NamedTuple):
@@ -50,48 +51,6 @@ class Fetched(NamedTuple):
     #: Where the next fetch starts, which can be past the last record, and the topic's end.
     next_offset: int
     end_offset: int
-
-
-class Every:
-    """True once in each interval."""
-
-    def __init__(self, interval_s: float) -> None:
-        self._interval_s = interval_s
-        self._last_s = time.monotonic()
-
-    def due(self) -> bool:
-        now_s = time.monotonic()
-        if due := now_s - self._last_s >= self._interval_s:
-            self._last_s = now_s
-        return due
-
-
-class Pause:
-    """A gap in records. If tasks share one, it comes only when none of them gets any."""
-
-    def __init__(self, length_s: float) -> None:
-        self._length_s = length_s
-        self._fed_s = 0.0
-
-    def has_come(self, *, fed: bool) -> bool:
-        if fed:
-            self._fed_s = time.monotonic()
-        return time.monotonic() - self._fed_s >= self._length_s
-
-
-class Pace:
-    """When to commit: once in each interval while records keep coming, and as soon as they pause.
-
-    A commit only bounds what is done again after a crash. Output is sent without waiting for it.
-    """
-
-    def __init__(self, interval_s: float, pause: Pause) -> None:
-        self._interval = Every(interval_s)
-        self._pause = pause
-
-    def due(self, *, fed: bool) -> bool:
-        has_paused = self._pause.has_come(fed=fed)
-        return self._interval.due() or has_paused
 
 
 class Task(ABC):
@@ -210,7 +169,8 @@ class CheckpointedTask(Task):
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
         self._snapshot = Every(services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
-        self._pace = Pace(_COMMIT_EVERY_S, Pause(PAUSE_S))
+        self._commit = Every(_COMMIT_EVERY_S)
+        self._pause = Pause(PAUSE_S)
 
     async def load(self) -> None:
         checkpoint = await self.store.claim()
@@ -255,7 +215,8 @@ class CheckpointedTask(Task):
 
     async def finish_step(self, *, fed: bool) -> None:
         """Commit, check the fence and take a snapshot, each if it is due. `fed`: records came."""
-        if self._pace.due(fed=fed):
+        has_paused = self._pause.has_come(fed=fed)
+        if self._commit.due() or has_paused:
             await self.commit()
         # An idle task would otherwise never notice that Redis was emptied.
         await self.check_fence()
