@@ -16,7 +16,8 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval import held as retrieval
 from daimon.schemas import held
 from daimon.schemas.held import HELD_TABLES, HeldRow
-from daimon.state.warehouse.writer import Warehouse
+from daimon.state.warehouse.tables import Staged
+from daimon.state.warehouse.writer import Replacement, Warehouse
 from daimon.streams.topology import APPRAISAL, CONTAGION, RETRIEVAL
 
 
@@ -30,11 +31,17 @@ class HeldTable(NamedTuple):
     def rows(self, saved: Mapping[str, bytes]) -> Iterable[HeldRow]:
         return self.make_rows(Tables(saved))
 
-    def copy_to(self, warehouse: Warehouse, saved: Mapping[str, bytes]) -> None:
-        """For its next commit, unless it has these very rows."""
+    def replacement(
+        self,
+        warehouse: Warehouse,
+        saved: Mapping[str, bytes],
+        paced: Callable[[Iterable[HeldRow]], Iterable[HeldRow]] = iter,
+    ) -> Replacement | None:
+        """None if the warehouse has these very rows. They are read through `paced`."""
         source = blake2b(msgpack.encode(saved, order="sorted"), digest_size=16).hexdigest()
-        if source != warehouse.manifest.copied.get(HELD_TABLES[self.kind]):
-            warehouse.replace_table(self.kind, self.rows(saved), source)
+        if source == warehouse.source_of(self.kind):
+            return None
+        return Replacement(self.kind, Staged.of(self.kind, paced(self.rows(saved))), source)
 
 
 HELD = (

@@ -67,7 +67,8 @@ def _choose_tier(mind: Mind, attention: float, at_ms: int, settings: AdviceSetti
 def _finish_row(row: Row, mind: Mind, item: Appraised | Caught, settings: AdviceSettings) -> None:
     risk = mind.risk
     # Or a cap of 0.3 would come out of the mean over holdings as a hair more than that.
-    row.risk_scale = round(row.risk_scale, 12)
+    # Not `round(scale, 12)`, which goes through text and is several times slower.
+    row.risk_scale = round(row.risk_scale * 1e12) / 1e12
     row.drawdown_pct = risk.drawdown_pct
     if type(item) is Appraised and type(item.detail) is Result:
         row.pnl_pct = item.detail.pnl_pct

@@ -9,9 +9,9 @@ A DuckDB file admits one process, and the log must be readable while it grows. T
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import msgspec
@@ -38,6 +38,15 @@ _EVENT_BYTES = 1_000
 
 def warehouse_of(data: str | Path) -> Path:
     return Path(data) / "warehouse"
+
+
+class Replacement(NamedTuple):
+    """All that a table of what golems hold is to have."""
+
+    kind: type[LogRow]
+    rows: tables.Staged
+    #: A digest of what they were made from.
+    source: str
 
 
 class Warehouse:
@@ -120,10 +129,14 @@ class Warehouse:
                 self._pending[Accepted].add(seq, event)
             self.journalled = record + 1
 
-    def replace_table(self, kind: type[LogRow], rows: Iterable[LogRow], source: str) -> None:
-        """Buffer all that a table of what golems hold is to have."""
-        self._pending[kind] = tables.Staged.of(kind, rows)
-        self._copied[STORED[kind]] = source
+    def replace_table(self, replacement: Replacement) -> None:
+        """At the next commit."""
+        self._pending[replacement.kind] = replacement.rows
+        self._copied[STORED[replacement.kind]] = replacement.source
+
+    def source_of(self, kind: type[LogRow]) -> str | None:
+        """That of the table's latest replacement, committed or not."""
+        return self._copied.get(STORED[kind]) or self.manifest.copied.get(STORED[kind])
 
     def commit(self, offsets: dict[str, int]) -> None:
         """After any error, claim the partition anew."""

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY_S = 1.0
+#: While events come without a pause, checkpoints take this share of the time, and no more than
+#: so long passes between two. Meanwhile only the journal is synced.
+_PAUSE_S = 0.1
+_CHECKPOINT_SHARE = 0.05
+_LONGEST_REST_S = 10.0
 _LOCK_WAIT_S = 5.0
 
 
@@ -46,6 +52,8 @@ class Engine:
         self._writer: Writer | None = None
         self._configured = False
         self._timer: threading.Timer | None = None
+        self._folded_s = 0.0
+        self._rested_s = 0.0
         self._outbox: Outbox | None = None
         self._poster: Poster | None = None
 
@@ -90,10 +98,9 @@ class Engine:
     ) -> list[ReplyOrRefusal]:
         with self._writing() as writer:
             answers = writer.fold(self.store.append(wire.seal(items), notes), items)
+            self._folded_s = time.monotonic()
             if self._timer is None:
-                self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
-                self._timer.daemon = True
-                self._timer.start()
+                self._start_timer()
             return answers
 
     def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
@@ -187,17 +194,33 @@ class Engine:
 
     def _checkpoint(self) -> None:
         try:
-            with self._writing() as writer:
-                writer.checkpoint()
+            self._try_checkpoint()
         except Fenced:  # The warehouse was deleted; a new writer rebuilds it.
-            with self._writing() as writer:
-                writer.checkpoint()
+            self._try_checkpoint()
+
+    def _try_checkpoint(self) -> None:
+        with self._writing() as writer:
+            started_s = time.monotonic()
+            writer.checkpoint()
+        rest_s = (time.monotonic() - started_s) / _CHECKPOINT_SHARE
+        self._rested_s = started_s + min(rest_s, _LONGEST_REST_S)
+
+    def _start_timer(self) -> None:
+        self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
+        self._timer.daemon = True
+        self._timer.start()
 
     def _on_timer(self) -> None:
         with self.mutex:
             self._timer = None
+            if self._writer is None:
+                return
+            now_s = time.monotonic()
             try:
-                if self._writer:
+                if now_s < self._rested_s and now_s - self._folded_s < _PAUSE_S:
+                    self._start_timer()
+                    self.store.sync()
+                else:
                     self._checkpoint()
             except DaimonError as error:
                 log.warning("checkpoint failed; the journal has everything: %s", error)

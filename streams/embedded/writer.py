@@ -120,7 +120,9 @@ class Writer:
     def copy_held(self) -> None:
         """For a plain DuckDB. It reads all that golems hold, so it is left until the end."""
         for table in HELD:
-            table.copy_to(self.warehouse, self.store.tables(table.stage, table.prefix))
+            saved = self.store.tables(table.stage, table.prefix)
+            if replacement := table.replacement(self.warehouse, saved):
+                self.warehouse.replace_table(replacement)
         self._commit_warehouse()
 
     def _log(self, first: int, rows: list[LogItem]) -> None:

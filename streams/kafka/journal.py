@@ -12,11 +12,17 @@ from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
 
 
+def journal_records(
+    cluster: Cluster, items: Iterable[Homed]
+) -> dict[int, tuple[bytes, list[JournalItem]]]:
+    """One for each partition, with its items. A record is the unit in which repeats are dropped."""
+    return {p: (wire.seal(own), own) for p, own in route(items, cluster.partitions).items()}
+
+
 async def write_journal(cluster: Cluster, items: Iterable[Homed]) -> None:
-    """One record to each partition, since a record is the unit in which repeats are dropped."""
     topic = cluster.topics.name("journal")
-    routed = route(items, cluster.partitions)
-    await cluster.send_all({(topic, p): [(None, wire.seal(own), [])] for p, own in routed.items()})
+    records = journal_records(cluster, items).items()
+    await cluster.send_all({(topic, p): [(None, value, [])] for p, (value, _) in records})
 
 
 async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[list[JournalItem], None]:

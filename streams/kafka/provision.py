@@ -42,7 +42,7 @@ async def create_topics(
         # Hosted clusters fix some settings and cap others. Each is tried alone, since their
         # errors have no common form. A worker then checks what the cluster chose instead.
         accepted = {}
-        sample = refused[0].as_plain()  # So that every setting applies.
+        sample = refused[0].with_a_codec()  # So that every setting applies.
         for key, value in preferred.items():
             if await _create(admin, [sample], replication, {key: value}, trial=True):
                 log.info("the cluster refuses %s=%s, so its own value is used", key, value)

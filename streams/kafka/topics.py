@@ -22,14 +22,17 @@ PREFERRED_MESSAGE_BYTES = 16 * 1024 * 1024
 SAFE_REPLICAS = 3
 _UNCLEAN = "unclean.leader.election.enable"
 _COMPRESSION = "compression.type"
+#: The broker compresses JSON events, whoever produced them. Outputs get the one codec that every
+#: client can read. Inputs often come one to a batch, and gzip is slow to start on each.
+_OUTPUT_CODEC = "gzip"
+_INPUT_CODEC = "lz4"
 _IN_SYNC = "min.insync.replicas"
 
 
 def preferred_configs(replication: int) -> dict[str, str]:
     """Set on a new topic where the cluster allows it. Hosted ones may refuse any of them."""
     configs = {"max.message.bytes": str(PREFERRED_MESSAGE_BYTES), _UNCLEAN: "false"}
-    # By the broker, whoever produced it, and with the one codec that every client can read.
-    configs[_COMPRESSION] = "gzip"
+    configs[_COMPRESSION] = _OUTPUT_CODEC
     # With two replicas, whether to go on without one is left to the broker's own setting.
     if replication != 2:
         configs[_IN_SYNC] = str(_least_in_sync(replication))
@@ -52,14 +55,15 @@ class TopicSpec(NamedTuple):
     needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
-    #: Whether it holds JSON events. What goes between stages is compressed before it is sent.
-    is_plain: bool = False
+    #: None for what goes between stages, which is compressed before it is sent.
+    codec: str | None = None
 
     def wanted(self, preferred: Mapping[str, str]) -> dict[str, str]:
         """Its own settings, and those of `preferred` that apply to it."""
-        return self.configs() | {
-            key: value for key, value in preferred.items() if self.is_plain or key != _COMPRESSION
-        }
+        wanted = self.configs() | dict(preferred)
+        if wanted.pop(_COMPRESSION, None) and self.codec:
+            wanted[_COMPRESSION] = self.codec
+        return wanted
 
     def configs(self) -> dict[str, str]:
         return {
@@ -69,8 +73,8 @@ class TopicSpec(NamedTuple):
             "message.timestamp.type": "LogAppendTime",
         }
 
-    def as_plain(self) -> "TopicSpec":
-        return self._replace(is_plain=True)
+    def with_a_codec(self) -> "TopicSpec":
+        return self._replace(codec=self.codec or _OUTPUT_CODEC)
 
     def check(self, partitions: int, configs: Mapping[str, str]) -> None:
         if self.aligned and partitions != self.partitions:
@@ -155,7 +159,9 @@ class Topics(NamedTuple):
         week_ms = 7 * DAY_MS
         return [
             *(
-                TopicSpec(name(short), input_partitions, week_ms, needs_ms=DAY_MS, is_plain=True)
+                TopicSpec(
+                    name(short), input_partitions, week_ms, needs_ms=DAY_MS, codec=_INPUT_CODEC
+                )
                 for short in FAMILIES
             ),
             # The source of truth, and the rows as they were first made, whatever the rules now.
@@ -170,7 +176,7 @@ class Topics(NamedTuple):
             forever(self.snapshots("notifier"), 1),
             forever(name("ledger"), 1),
             *(
-                TopicSpec(name(short), partitions, week_ms, is_plain=True)
+                TopicSpec(name(short), partitions, week_ms, codec=_OUTPUT_CODEC)
                 for short in PUBLIC.values()
             ),
             *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),

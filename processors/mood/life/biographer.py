@@ -5,6 +5,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
+from daimon.processors.mood.life.packing import EMPTY
 from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
@@ -44,6 +45,7 @@ def _episode_id(tick: int) -> str:
 class Biographer:
     def __init__(self, tables: Tables) -> None:
         self._lives = tables.open("lives", Life, by_name)
+        self._older = tables.open_cold("stretches_older")
         #: The few episodes that can be felt again. Retrieval holds the rest.
         self._vivid = tables.open("vivid", list[Moment], by_name)
 
@@ -92,7 +94,7 @@ class Biographer:
             )
         elif type(detail) is Birth and detail.parent and detail.parent in self._lives:
             self._lives.edit(name).parent = detail.parent
-            arc, _ = arc_of(self._lives[detail.parent].story(Stretch()))
+            arc, _ = arc_of(self._story(detail.parent, Stretch()))
             kept.append(
                 Bequest(
                     origin=item.origin,
@@ -146,7 +148,8 @@ class Biographer:
                 )
             )
             if mind.stretch.count >= life.stride:
-                self._lives.edit(row.golem).add(mind.stretch)
+                if self._lives.edit(row.golem).add(mind.stretch):
+                    self._older.put(row.golem, life.join(self._older.get(row.golem, EMPTY)))
                 mind.stretch = Stretch()
         if moment is None:
             return
@@ -243,8 +246,11 @@ class Biographer:
 
     def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
         assert mind.last is not None
-        life = self._lives[name]
-        return review(name, life, mind.stretch, mind.last.tick, _tensions(mind), lessons)
+        story = self._story(name, mind.stretch)
+        return review(name, self._lives[name], story, mind.last.tick, _tensions(mind), lessons)
+
+    def _story(self, name: str, unfinished: Stretch) -> list[Stretch]:
+        return self._lives[name].story(self._older.get(name, EMPTY), unfinished)
 
 
 def _moment(row: Row, feeling: Feeling) -> Moment:

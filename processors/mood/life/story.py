@@ -1,7 +1,8 @@
 """A life in bounded space, and the review that is made of it.
 
 The life is cut into at most 64 stretches of equal numbers of experiences. When they run out,
-neighbours merge and later stretches are twice as long.
+neighbours merge and later stretches are twice as long. Only the newest are in `Life`. Its keeper
+stores the `older` ones apart, since they are large and seldom needed.
 """
 
 from itertools import pairwise
@@ -27,6 +28,7 @@ from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 
 _STRETCHES = 64
+_NEWEST_STRETCHES = 16
 _PEAKS = 20
 _PEAK_INTENSITY = 0.3
 _TURN = 0.5
@@ -98,20 +100,30 @@ class Life(Struct, gc=False, array_like=True):
     milestones: dict[str, bytes] = {}
     best_pct: float = 0.0
     worst_pct: float = 0.0
+    older_count: int = 0
 
-    def add(self, stretch: Stretch) -> None:
+    def add(self, stretch: Stretch) -> bool:
+        """True if the newest stretches must now join the older."""
         packed = [*_undecoded(self.stretches), _pack(stretch)]
         self.stretches = encode(packed)
-        if len(packed) == _STRETCHES:
-            whole = [_unpack(each) for each in _stretches(self.stretches)]
-            pairs = zip(whole[::2], whole[1::2], strict=True)
-            self.stretches = encode([_pack(first.absorb(second)) for first, second in pairs])
-            self.stride *= 2
+        return len(packed) >= _NEWEST_STRETCHES or self.older_count + len(packed) == _STRETCHES
 
-    def story(self, unfinished: Stretch) -> list[Stretch]:
+    def join(self, older: bytes) -> bytes:
+        """Gives the older stretches with the newest added."""
+        packed = [*_stretches(older), *_stretches(self.stretches)]
+        if len(packed) == _STRETCHES:
+            whole = [_unpack(each) for each in packed]
+            pairs = zip(whole[::2], whole[1::2], strict=True)
+            packed = [_pack(first.absorb(second)) for first, second in pairs]
+            self.stride *= 2
+        self.stretches = EMPTY
+        self.older_count = len(packed)
+        return encode(packed)
+
+    def story(self, older: bytes, unfinished: Stretch) -> list[Stretch]:
         """The whole life. If its results alone have an arc, then those alone: a fast price feed
         has so many more ticks that it would hide them."""
-        whole = [_unpack(packed) for packed in _stretches(self.stretches)]
+        whole = [_unpack(each) for each in (*_stretches(older), *_stretches(self.stretches))]
         whole += [unfinished] if unfinished.count else []
         by_results = [replace(each, pad=each.results_pad) for each in whole if each.results]
         return whole if arc_of(by_results)[0] == "stable" else by_results
@@ -223,9 +235,13 @@ def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
 
 
 def review(
-    golem: str, life: Life, unfinished: Stretch, ticks: int, tensions: list[str], lessons: Lessons
+    golem: str,
+    life: Life,
+    stretches: list[Stretch],
+    ticks: int,
+    tensions: list[str],
+    lessons: Lessons,
 ) -> Testament:
-    stretches = life.story(unfinished)
     arc, confidence = arc_of(stretches)
     return Testament(
         golem=golem,

@@ -13,15 +13,14 @@ import faust
 from aiokafka import ConsumerRecord
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import Admitted, Homed, admit, route
+from daimon.processors.intake.admit import Admitted, Homed, admit
 from daimon.processors.intake.merge import Merger
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
 from daimon.streams.clock import now_ms
-from daimon.streams.journal import wire
 from daimon.streams.kafka.internals import polls
-from daimon.streams.kafka.journal import write_journal
+from daimon.streams.kafka.journal import journal_records, write_journal
 from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
 from daimon.streams.kafka.worker.agent import stage_agent
 from daimon.streams.kafka.worker.handover import Sealed
@@ -34,8 +33,9 @@ _BATCH_BYTES = 1_500_000
 _PATIENCE_S = 10.0
 #: How long it waits for the stages in the same worker. One slow partition must not stop the rest.
 _CHAIN_WAIT_S = 0.25
-#: After a batch, so that the next is larger. Each costs several requests, however small it is.
+#: After a small batch, so that the next is larger. Each costs several requests, however small.
 _LINGER_S = 0.005
+_SMALL_BATCH = 10
 
 
 class IntakeTask(CheckpointedTask):
@@ -84,7 +84,7 @@ class IntakeTask(CheckpointedTask):
             if records:
                 self.meter.observe_delay(records[0].timestamp)
         await self.finish_step(fed=bool(batch))
-        if batch and not backlogged:
+        if 0 < len(batch) < _SMALL_BATCH and not backlogged:
             await asyncio.sleep(_LINGER_S)
 
     def reached(self) -> StreamPosition:
@@ -101,10 +101,10 @@ class IntakeTask(CheckpointedTask):
             await write_journal(cluster, items)
             return
         topic = cluster.topics.name(self.role.writes[0])
-        routed = route(items, cluster.partitions)
+        records = journal_records(cluster, items)
         handover = self.services.handover
-        await handover.write(topic, {p: [Sealed(wire.seal(own), own)] for p, own in routed.items()})
-        await handover.wake(topic, routed, _CHAIN_WAIT_S)
+        await handover.write(topic, {p: [Sealed(*record)] for p, record in records.items()})
+        await handover.wake(topic, records, _CHAIN_WAIT_S)
 
     def _take(self, backlogged: list[str]) -> list[Admitted]:
         now_s = time.monotonic()

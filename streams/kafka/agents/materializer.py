@@ -57,11 +57,16 @@ class MaterializerTask(Task):
         )
         self._appraised = self.cluster.topics.name(APPRAISAL.writes[0])
         self._refold: Refold | None = None
-        self._copier = Copier(self.services, self.partition)
+        self._copier = Copier(self.services, self.partition, self._warehouse)
         self._timing = self.services.warehouse_timing
-        self._turn_s = time.monotonic() + _SOONEST_COMMIT_S
+        #: When its next commit is due, if it has anything to commit; and how long the last took.
+        self._turn_s: float | None = None
+        self._commit_s = 0.0
         await self.resume_at(self._warehouse.manifest.position.offsets)
         await self._copy_position_to_redis()
+
+    def stop(self) -> None:
+        self._copier.stop()
 
     def wants_records(self, topic: str) -> bool:
         return topic != self._appraised or not self._refold
@@ -75,9 +80,9 @@ class MaterializerTask(Task):
             await (self._add_events if topic == self._appraised else self._add_log)(topic, found)
         if self._refold and await self._refold.advance(self._warehouse):
             self._refold = None
-        await self._copier.copy_if_due(self._warehouse)
+        self._copier.advance()
         fed = self.busy or any(found.records for found in fetched.values())
-        is_due = self._timing.pause.has_come(fed=fed) or time.monotonic() >= self._turn_s
+        is_due = self._timing.pause.has_come(fed=fed) or self._has_turn_come()
         if is_due or self._warehouse.pending >= _COMMIT_ROWS:
             await self.checkpoint()
         if self._verify.due():
@@ -124,19 +129,28 @@ class MaterializerTask(Task):
         if self._warehouse.pending >= _COMMIT_ROWS:
             await self.checkpoint()
 
+    @property
+    def _has_news(self) -> bool:
+        return self.next_offsets != self.committed or bool(self._warehouse.pending)
+
+    def _has_turn_come(self) -> bool:
+        if self._turn_s is None and self._has_news:
+            self._turn_s = self._timing.commits.book(
+                self._commit_s / _COMMIT_SHARE,
+                soonest_s=_SOONEST_COMMIT_S,
+                latest_s=_LATEST_COMMIT_S,
+            )
+        return self._turn_s is not None and time.monotonic() >= self._turn_s
+
     async def checkpoint(self) -> None:
-        started_s = time.monotonic()
-        if self.next_offsets == self.committed and not self._warehouse.pending:
-            self._turn_s = started_s + _SOONEST_COMMIT_S
-            return
-        await asyncio.to_thread(self._warehouse.commit, dict(self.next_offsets))
-        took_s = time.monotonic() - started_s
-        self.meter.commit_seconds.observe(took_s)
-        self._turn_s = self._timing.commits.book(
-            took_s / _COMMIT_SHARE, soonest_s=_SOONEST_COMMIT_S, latest_s=_LATEST_COMMIT_S
-        )
-        self.committed = dict(self.next_offsets)
-        await self._copy_position_to_redis()
+        if self._has_news:
+            started_s = time.monotonic()
+            await asyncio.to_thread(self._warehouse.commit, dict(self.next_offsets))
+            self._commit_s = time.monotonic() - started_s
+            self.meter.commit_seconds.observe(self._commit_s)
+            self._turn_s = None
+            self.committed = dict(self.next_offsets)
+            await self._copy_position_to_redis()
 
     async def _copy_position_to_redis(self) -> None:
         """For `status`, which may run where the warehouse is not."""

@@ -1,52 +1,91 @@
 """Copying what one partition's golems hold from the stages' checkpoints into the warehouse."""
 
 import asyncio
+import threading
 import time
+from collections.abc import Iterable, Iterator
 
+from daimon.schemas.held import HeldRow
 from daimon.state.redis.keys import Keys
-from daimon.state.warehouse.writer import Warehouse
-from daimon.streams.held import HELD
+from daimon.state.warehouse.writer import Replacement, Warehouse
+from daimon.streams.held import HELD, HeldTable
 from daimon.streams.kafka.worker.task import WorkerServices
 
 #: The gap between copies grows with their rows, so that copying stays a small part of the work.
 _GAP_S_PER_ROW = 0.001
 _SCAN_ROWS = 2_000
+#: Without rests, the thread would take half of the interpreter's time from the stages.
+_ROWS_BETWEEN_RESTS = 50
+_REST_S = 0.004
 
 
 class Copier:
-    def __init__(self, services: WorkerServices, partition: int) -> None:
+    """It works beside its task's steps, and changes the warehouse only within one."""
+
+    def __init__(self, services: WorkerServices, partition: int, warehouse: Warehouse) -> None:
         self._redis = services.redis
         self._keys = Keys(services.config.prefix)
         self._partition = partition
+        self._warehouse = warehouse
         self._interval_s = services.config.held_interval
-        self._turns = services.warehouse_timing.copies
+        self._timing = services.warehouse_timing
         self._due_s = 0.0
+        self._copying: asyncio.Task[list[Replacement]] | None = None
+        self._has_stopped = threading.Event()
         #: By stage: its position at the last copy.
         self._copied: dict[str, object] = {}
 
-    async def copy_if_due(self, warehouse: Warehouse) -> None:
-        if time.monotonic() < self._due_s:
-            return
-        rows = 0
-        for stage in dict.fromkeys(table.stage for table in HELD):
-            rows += await self._copy(stage, warehouse)
-        self._due_s = self._turns.book(rows * _GAP_S_PER_ROW, soonest_s=self._interval_s)
+    def advance(self) -> None:
+        """Begin a copy that is due, or give the warehouse one that is made. Raises its error."""
+        if self._copying is None:
+            if time.monotonic() >= self._due_s:
+                self._copying = asyncio.create_task(self._copy_all())
+        elif self._copying.done():
+            for replacement in self._copying.result():
+                self._warehouse.replace_table(replacement)
+            self._copying = None
 
-    async def _copy(self, stage: str, warehouse: Warehouse) -> int:
+    def stop(self) -> None:
+        if self._copying:
+            self._copying.cancel()  # If it has failed, this also keeps asyncio from logging that.
+
+    async def _copy_all(self) -> list[Replacement]:
+        made = []
+        rows = 0
+        async with self._timing.one_copy_at_a_time:
+            for stage in dict.fromkeys(table.stage for table in HELD):
+                for table, saved in await self._read_if_changed(stage):
+                    rows += len(saved)
+                    try:
+                        made.append(await asyncio.to_thread(self._copy, table, saved))
+                    except asyncio.CancelledError:
+                        self._has_stopped.set()
+                        raise
+        self._due_s = self._timing.copies.book(rows * _GAP_S_PER_ROW, soonest_s=self._interval_s)
+        return [replacement for replacement in made if replacement]
+
+    def _copy(self, table: HeldTable, saved: dict[str, bytes]) -> Replacement | None:
+        return table.replacement(self._warehouse, saved, self._with_rests)
+
+    def _with_rests(self, rows: Iterable[HeldRow]) -> Iterator[HeldRow]:
+        for count, row in enumerate(rows, 1):
+            if count % _ROWS_BETWEEN_RESTS == 0 and self._has_stopped.wait(_REST_S):
+                return  # Nobody will take the result.
+            yield row
+
+    async def _read_if_changed(self, stage: str) -> list[tuple[HeldTable, dict[str, bytes]]]:
         position = await self._position(stage)
         if position in (None, self._copied.get(stage)):
-            return 0
-        rows = 0
+            return []
+        found = []
         key = self._keys.tables(stage, self._partition)
         for table in (table for table in HELD if table.stage == stage):
             scan = self._redis.hscan_iter(key, match=f"{table.prefix}*", count=_SCAN_ROWS)
-            saved = {field.decode(): value async for field, value in scan}
+            found.append((table, {field.decode(): value async for field, value in scan}))
             if await self._position(stage) is None:
-                return rows  # Redis was emptied, so the last copy is better than this.
-            await asyncio.to_thread(table.copy_to, warehouse, saved)
-            rows += len(saved)
+                return []  # Redis was emptied, so the last copy is better than this.
         self._copied[stage] = position
-        return rows
+        return found
 
     async def _position(self, stage: str) -> object:
         return await self._redis.hget(self._keys.task(stage, self._partition), "position")

@@ -22,13 +22,15 @@ from daimon.schemas.errors import Fenced, Unavailable
 from daimon.streams.kafka.internals import BatchConsumer, Work
 from daimon.streams.kafka.worker.fetcher import FetchedByPartition, fetch
 from daimon.streams.kafka.worker.task import Fetched, Task, WorkerServices
-from daimon.streams.kafka.worker.timing import PAUSE_S, Every
+from daimon.streams.kafka.worker.timing import Every
 
 log = logging.getLogger(__name__)
 
 TRANSIENT_ERRORS = (Fenced, Unavailable, KafkaError, RedisError, OSError)
 
 _POLL_S = 0.25
+#: For a task with something to commit, which must notice when its records have paused.
+_LOOK_AGAIN_S = 0.05
 #: How long the other partitions wait for a step, so that they usually share their next fetch.
 _SLOW_STEP_S = 0.25
 _STUCK_S = 10.0
@@ -169,7 +171,7 @@ class Runner:
             self._start_step(task, {})
         elif task.is_chained and task.next_offsets != task.committed:
             loop = asyncio.get_running_loop()
-            self._timers[number] = loop.call_later(PAUSE_S, self._notice_pause, number)
+            self._timers[number] = loop.call_later(_LOOK_AGAIN_S, self._notice_pause, number)
 
     def _notice_pause(self, partition: int) -> None:
         if task := self._free_task(partition):
@@ -188,7 +190,7 @@ class Runner:
         if any(task.busy for task in tasks):
             wait_s = 0
         elif self._polled_steps() or any(task.next_offsets != task.committed for task in tasks):
-            wait_s = PAUSE_S
+            wait_s = _LOOK_AGAIN_S
         return await fetch(self._reader, self._polled_from, wait_s)
 
     def _polled_steps(self) -> list[asyncio.Task[None]]:
@@ -202,7 +204,9 @@ class Runner:
         for number, task in list(self._tasks.items()):
             if task.inputs != assigned.get(number):
                 log.info("%s is given up", task, extra=task.fields)
-                self._tasks.pop(number).meter.retire()
+                del self._tasks[number]
+                task.stop()
+                task.meter.retire()
                 self._has_dropped_state = True
         self._failed = {n: failed for n, failed in self._failed.items() if n in assigned}
         new = [
@@ -257,6 +261,8 @@ class Runner:
                 "%s will reload: %s: %s", task, type(error).__name__, error, extra=task.fields
             )
             was_served = self._tasks.pop(task.partition, None) is not None
+            if was_served:
+                task.stop()
             self._has_dropped_state = True
             known = task if task.committed else self._failed.get(task.partition, (task,))[0]
             pause_s = 0.0 if was_served and isinstance(error, Fenced) else _RETRY_S

@@ -91,6 +91,9 @@ class Task(ABC):
     async def checkpoint(self) -> None:  # noqa: B027
         """Store all that it has done, as at shutdown. It can go on afterwards."""
 
+    def stop(self) -> None:  # noqa: B027
+        """End any work that goes on between its steps. Called if it is dropped after `restore`."""
+
     def wants_records(self, topic: str) -> bool:
         return True
 
@@ -157,6 +160,7 @@ class Task(ABC):
 class CheckpointedTask(Task):
     """Keeps its state in Redis, with a snapshot in Kafka now and then."""
 
+    pause_s: ClassVar[float] = PAUSE_S
     tables: Tables
     position: StreamPosition
 
@@ -170,7 +174,7 @@ class CheckpointedTask(Task):
         self._snapshot = Every(services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
         self._commit = Every(_COMMIT_EVERY_S)
-        self._pause = Pause(PAUSE_S)
+        self._pause = Pause(self.pause_s)
 
     async def load(self) -> None:
         checkpoint = await self.store.claim()

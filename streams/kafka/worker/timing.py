@@ -1,12 +1,14 @@
 """When a task does the work that it does only now and then."""
 
+import asyncio
 import time
 from math import inf
 
-#: A gap this long between records is taken for a pause.
-PAUSE_S = 0.05
-#: Longer than the materializer's fetch waits.
-_WAREHOUSE_PAUSE_S = 0.15
+from daimon.schemas.pad import clamp
+
+#: A gap this long between records is taken for a pause. It is longer than the gaps between a busy
+#: worker's batches, and than the materializer's fetch waits.
+PAUSE_S = 0.15
 
 
 class Every:
@@ -39,24 +41,25 @@ class Pause:
 class Turns:
     """Spaces out work that each of a worker's partitions repeats, so that advice is not held up.
 
-    A task that has done its work books its next turn, after those that the others have booked.
+    A task books its next turn after those that the others have booked.
     So they do not all work at once, and the more of them there are, the less often each does.
     """
 
     def __init__(self) -> None:
-        self._last_s = 0.0
+        self._last_s = -inf
 
     def book(self, gap_s: float, *, soonest_s: float, latest_s: float = inf) -> float:
         """The time of a turn that is `gap_s` after the last one booked. The bounds are from now."""
         now_s = time.monotonic()
-        self._last_s = min(max(self._last_s, now_s) + gap_s, now_s + latest_s)
-        return max(self._last_s, now_s + soonest_s)
+        self._last_s = clamp(self._last_s + gap_s, now_s + soonest_s, now_s + latest_s)
+        return self._last_s
 
 
 class WarehouseTiming:
     """What the materializer's tasks in one worker share."""
 
     def __init__(self) -> None:
-        self.pause = Pause(_WAREHOUSE_PAUSE_S)
+        self.pause = Pause(PAUSE_S)
         self.commits = Turns()
         self.copies = Turns()
+        self.one_copy_at_a_time = asyncio.Lock()

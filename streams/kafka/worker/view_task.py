@@ -9,6 +9,8 @@ from daimon.streams.kafka.worker.fold_task import RelayTask
 class ViewTask(RelayTask[In, Out]):
     """It is their only writer, and holds them back while it is behind its own output."""
 
+    pause_s = 0.05  # Readers wait on its commits.
+
     async def restore(self) -> None:
         await super().restore()
         self._offered = False
