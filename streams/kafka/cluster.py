@@ -219,7 +219,9 @@ class Cluster:
 
     async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> list[list[int]]:
         """Send to several partitions at once. Nothing is still in flight when this raises."""
-        sends = (self.send(topic, partition, sent) for (topic, partition), sent in routed.items())
+        sends = [self.send(topic, partition, sent) for (topic, partition), sent in routed.items()]
+        if len(sends) < 2:
+            return [await send for send in sends]  # The usual case, which needs no task.
         offsets = []
         for result in await asyncio.gather(*sends, return_exceptions=True):
             if isinstance(result, BaseException):

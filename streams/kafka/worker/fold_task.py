@@ -132,11 +132,12 @@ class RelayTask(FoldTask[In, Out]):
 
     async def fold(self, records: list[ConsumerRecord]) -> None:
         items = (item for record in records for item in self.new_items(record))
-        for number, outputs in enumerate(self.stage.run(items)):
-            if number:
-                await self.hand_on()
-            await self._emit(outputs)
-            self.meter.progress()
+        with self.services.warehouse_timing.pause.put_off():
+            for number, outputs in enumerate(self.stage.run(items)):
+                if number:
+                    await self.hand_on()
+                await self._emit(outputs)
+                self.meter.progress()
 
     async def _emit(self, outputs: list[Out | DeadLetter | Configure]) -> None:
         first = max(self.written, self.published)

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 
 from daimon.schemas.pad import clamp
@@ -31,11 +33,22 @@ class Pause:
     def __init__(self, length_s: float) -> None:
         self._length_s = length_s
         self._fed_s = 0.0
+        self._coming = 0
 
     def has_come(self, *, fed: bool) -> bool:
         if fed:
             self._fed_s = time.monotonic()
-        return time.monotonic() - self._fed_s >= self._length_s
+        return not self._coming and time.monotonic() - self._fed_s >= self._length_s
+
+    @contextmanager
+    def put_off(self) -> Iterator[None]:
+        """While records are being made, however long that takes."""
+        self._coming += 1
+        try:
+            yield
+        finally:
+            self._coming -= 1
+            self._fed_s = time.monotonic()
 
 
 class Turns:
