@@ -41,7 +41,10 @@ class Monitor(Alerts):
 
     def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> list[Alert]:
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
-        for golem in sorted(expired):
+        troubles = self._feeds.troubles.items()
+        # Most were stale at the last heartbeat too, and a whole fleet's advice waits for this.
+        standing = {golem for golem, own in troubles if own[_STALE.key].over_ms is None}
+        for golem in sorted(expired - standing):
             self._feeds.report(golem, _STALE, wall_ms, 0)
         for golem in self._feeds.troubles.keys() - expired:
             self._feeds.clear(golem, _STALE.key, wall_ms)
