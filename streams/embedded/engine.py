@@ -35,7 +35,7 @@ _CHECKPOINT_EVERY_S = 1.0
 #: so long passes between two. Meanwhile only the journal is synced.
 _PAUSE_S = 0.1
 _CHECKPOINT_SHARE = 0.05
-_LONGEST_REST_S = 10.0
+_LONGEST_REST_S = 5.0
 _LOCK_WAIT_S = 5.0
 
 

@@ -261,3 +261,16 @@ def test_neither_restarts_nor_partitions_change_the_alerts(seed):
     assert len({alert.id for alert in whole}) == len(whole) > 50
     assert alerts(1, 7) == whole
     assert alerts(3, 1_000) == whole
+
+
+def test_a_feed_that_is_stale_again_before_it_has_resolved_stays_one_incident():
+    driver = Driver()
+    driver.send(outcome(1, 0, "a/1"))
+    driver.fold([Heartbeat(T0 + 2 * HOUR)])
+    driver.send(outcome(1, MINUTE, "a/1"), position("a/1"), price(100, 2 * HOUR))
+    driver.fold([Heartbeat(T0 + 2 * HOUR + MINUTE)])
+
+    for hours in (4, 8, 12):
+        driver.fold([Heartbeat(T0 + hours * HOUR)])
+
+    assert posts(driver) == [("open", "stale_feed", ["a/1"])]

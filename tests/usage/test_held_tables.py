@@ -1,11 +1,16 @@
 """The tables of what golems hold, against what the verbs say that they hold."""
 
+from contextlib import closing
+
 import duckdb
 import pytest
 
 from daimon import Daimon
 from daimon.schemas.held import HELD_TABLES
+from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import Warehouse
+from daimon.streams.held import named_in
 from tests.driver import HOUR, event, outcome
 from tests.stack import Fleet, cli_json, eventually
 
@@ -97,3 +102,19 @@ def test_on_kafka_they_follow_within_the_interval(stack, tmp_path):
         eventually(lambda: daimon.sql(note).fetchall())
         daimon.forget(GOLEM, "note")
         eventually(lambda: not daimon.sql(note).fetchall())
+
+
+def test_a_table_that_changes_back_before_a_commit_ends_as_it_was(taught, tmp_path):
+    taught.flush()
+    (markers,) = named_in("markers")
+    with closing(SqliteStore(tmp_path)) as store:
+        saved = store.tables(markers.stage, markers.prefix)
+    warehouse = Warehouse(tmp_path / "other", 0, "a history")
+
+    for states in ([saved], [{}, saved]):
+        for state in states:
+            if replacement := markers.replacement(warehouse, state):
+                warehouse.replace_table(replacement)
+        warehouse.commit({})
+
+        assert sum(part.rows for part in warehouse.manifest.parts) == len(saved) > 0

@@ -1,14 +1,19 @@
 import shutil
 import subprocess
 import sys
-from math import log2
+from concurrent.futures import ThreadPoolExecutor
+from math import inf, log2
 
 import duckdb
 import pytest
 
 from daimon import Daimon
+from daimon.state.sqlite import SqliteStore
+from daimon.streams.embedded import engine
 from tests.driver import HOUR, MINUTE, event, outcome
 from tests.stack import cli_json, environment, eventually
+
+_ROWS = "select count(*) from emotion_log"
 
 
 def test_moods_by_window_and_each_golem_counts_once_in_its_clade(embedded):
@@ -142,3 +147,40 @@ def test_a_second_process_queries_the_log_while_it_is_written(tmp_path):
     finally:
         writer.kill()
         writer.wait()
+
+
+def test_on_kafka_rows_arrive_while_events_keep_coming(fleet):
+    fleet.start("all", DAIMON_MEMORY_MODEL="none")
+    with fleet.connect() as daimon, ThreadPoolExecutor(1) as pool:
+        daimon.publish(outcome(1, 0, "g"))
+        daimon.flush()
+        seen = pool.submit(eventually, lambda: daimon.sql(_ROWS).fetchone()[0] > 1)
+        while not seen.done():
+            daimon.publish(outcome(1, 0, "g"))
+        seen.result()
+
+
+def test_embedded_a_slow_checkpoint_waits_for_a_pause_and_the_journal_does_not(
+    tmp_path, monkeypatch
+):
+    def rows():
+        with Daimon.open(tmp_path) as reader:
+            return reader.sql(_ROWS).fetchone()[0]
+
+    # Given that every checkpoint counts as slow, and no gap as a pause
+    monkeypatch.setattr(engine, "_CHECKPOINT_EVERY_S", 0.01)
+    monkeypatch.setattr(engine, "_CHECKPOINT_SHARE", 1e-9)
+    monkeypatch.setattr(engine, "_LONGEST_REST_S", inf)
+    monkeypatch.setattr(engine, "_PAUSE_S", inf)
+    with Daimon.open(tmp_path) as writer:
+        writer.publish(outcome(1, 0, "g"))
+        writer.flush()
+        syncs = []
+        monkeypatch.setattr(SqliteStore, "sync", lambda store: syncs.append(store))
+
+        writer.publish(outcome(1, HOUR, "g"))
+
+        eventually(lambda: len(syncs) > 2)
+        assert rows() == 1
+        monkeypatch.setattr(engine, "_PAUSE_S", 0)
+        eventually(lambda: rows() == 2)

@@ -132,6 +132,8 @@ class Runner:
                 await asyncio.gather(
                     *(self._contain_errors(task, task.checkpoint()) for task in tasks)
                 )
+            for task in self._tasks.values():
+                task.stop()
 
     def _idle_tasks(self) -> list[Task]:
         """Those that wait for a poll."""

@@ -92,7 +92,7 @@ class Task(ABC):
         """Store all that it has done, as at shutdown. It can go on afterwards."""
 
     def stop(self) -> None:  # noqa: B027
-        """End any work that goes on between its steps. Called if it is dropped after `restore`."""
+        """End any work that goes on between its steps. Only for a task that has been served."""
 
     def wants_records(self, topic: str) -> bool:
         return True
