@@ -51,6 +51,7 @@ class MoodStage(Stage[Felt, Logged]):
 
     def configured(self) -> None:
         self._variants = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
+        self._biographer.newest_stretches = self._variants.newest_stretches
         self._alerts = self._variants.alerts(self.tables)
         self._ticks = Ticks(self._alerts, self._biographer, self.scoped, self._variants)
         self._requests = MoodRequests(

@@ -5,6 +5,7 @@ import sys
 from daimon.processors.mood.advice.budget import CRISIS, FRUGAL_PHASES
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.alerts.v1 import OncePerCause
+from daimon.processors.mood.life.story import STRETCHES
 from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.variants import Variants
 from daimon.schemas.emotions import Feeling
@@ -64,5 +65,6 @@ VARIANTS = Variants(
     finish_row=lambda row, mind, item, settings: None,
     is_regime_shift=lambda row, regime_before: "regime" in row.cause,
     holdings_per_group=sys.maxsize,
+    newest_stretches=STRETCHES,
     alerts=OncePerCause,
 )

@@ -36,6 +36,8 @@ class Variants(NamedTuple):
     is_regime_shift: Callable[[Row, str], bool]
     #: It sets the order in which holdings are added up, and so the last bits of the scale.
     holdings_per_group: int
+    #: How many stretches of a life stay in memory.
+    newest_stretches: int
     alerts: Callable[[Tables], Alerts]
 
 
@@ -93,5 +95,6 @@ CURRENT = Variants(
     finish_row=_finish_row,
     is_regime_shift=_is_regime_shift,
     holdings_per_group=16,
+    newest_stretches=16,
     alerts=Monitor,
 )

@@ -2,32 +2,29 @@
 
 import pytest
 
-from daimon.processors.mood.life import story
 from daimon.processors.mood.life.packing import EMPTY
-from daimon.processors.mood.life.story import Life, Stretch
+from daimon.processors.mood.life.story import STRETCHES, Life, Stretch
 from daimon.schemas.pad import Pad
 
 
-def live(life, ticks):
+def live(life, ticks, most_newest):
     older = EMPTY
     for tick in ticks:
-        if life.add(Stretch(tick, tick, count=1, pad=Pad(tick % 7 / 10))):
-            older = life.join(older)
+        if life.add(Stretch(tick, tick, count=1, pad=Pad(tick % 7 / 10)), most_newest):
+            older = life.join(older, most_newest) or older
     return older
 
 
-@pytest.mark.parametrize("stored_together", [0, 1, 17, 62, 63])
-def test_a_life_that_was_stored_in_one_piece_goes_on_the_same(monkeypatch, stored_together):
-    # Given a life as release 0.1 kept it, with every stretch among the newest
+@pytest.mark.parametrize("before_the_upgrade", [0, 1, 17, 62, 63, 70])
+def test_a_life_that_was_stored_in_one_piece_goes_on_the_same(before_the_upgrade):
+    whole = Life(born_ms=0)
+    assert live(whole, range(150), STRETCHES) == EMPTY
     life = Life(born_ms=0)
-    with monkeypatch.context() as patched:
-        patched.setattr(story, "_NEWEST_STRETCHES", 1_000)
-        assert live(life, range(stored_together)) == EMPTY
-        whole = Life(born_ms=0)
-        expected = whole.story(live(whole, range(150)), Stretch())
+    live(life, range(before_the_upgrade), STRETCHES)
 
-    older = live(life, range(stored_together, 150))
+    older = live(life, range(before_the_upgrade, 150), most_newest=16)
 
-    assert life.story(older, Stretch()) == expected
-    assert (life.stride, len(expected)) == (8, 54)
+    story = life.story(older, Stretch())
+    assert story == whole.story(EMPTY, Stretch())
+    assert (life.stride, len(story)) == (8, 54)
     assert len(life.stretches) < len(whole.stretches)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood.life.packing import EMPTY
-from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
+from daimon.processors.mood.life.story import STRETCHES, Life, Stretch, arc_of, review
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
 from daimon.schemas.events import Remember
@@ -46,6 +46,8 @@ class Biographer:
     def __init__(self, tables: Tables) -> None:
         self._lives = tables.open("lives", Life, by_name)
         self._older = tables.open_cold("stretches_older")
+        #: How many stretches stay in a `Life`. It differs between rules versions.
+        self.newest_stretches = STRETCHES
         #: The few episodes that can be felt again. Retrieval holds the rest.
         self._vivid = tables.open("vivid", list[Moment], by_name)
 
@@ -148,8 +150,7 @@ class Biographer:
                 )
             )
             if mind.stretch.count >= life.stride:
-                if self._lives.edit(row.golem).add(mind.stretch):
-                    self._older.put(row.golem, life.join(self._older.get(row.golem, EMPTY)))
+                self._add_stretch(row.golem, mind.stretch)
                 mind.stretch = Stretch()
         if moment is None:
             return
@@ -164,6 +165,12 @@ class Biographer:
             elif pnl_pct < life.worst_pct:
                 life.worst_pct = pnl_pct
                 self._lives.edit(row.golem).mark("biggest loss", moment)
+
+    def _add_stretch(self, name: str, stretch: Stretch) -> None:
+        life = self._lives.edit(name)
+        most = self.newest_stretches
+        if life.add(stretch, most) and (older := life.join(self._older.get(name, EMPTY), most)):
+            self._older.put(name, older)
 
     def _episode(
         self, name: str, item: Appraised, moment: Moment, mood: Pad, settings: Settings

@@ -27,8 +27,7 @@ from daimon.schemas.experience import Lessons, LifeArc, Moment, Testament, Turni
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 
-_STRETCHES = 64
-_NEWEST_STRETCHES = 16
+STRETCHES = 64
 _PEAKS = 20
 _PEAK_INTENSITY = 0.3
 _TURN = 0.5
@@ -102,20 +101,23 @@ class Life(Struct, gc=False, array_like=True):
     worst_pct: float = 0.0
     older_count: int = 0
 
-    def add(self, stretch: Stretch) -> bool:
-        """True if the newest stretches must now join the older."""
+    def add(self, stretch: Stretch, most_newest: int) -> bool:
+        """True if it is time to `join` the newest stretches to the older."""
         packed = [*_undecoded(self.stretches), _pack(stretch)]
         self.stretches = encode(packed)
-        return len(packed) >= _NEWEST_STRETCHES or self.older_count + len(packed) == _STRETCHES
+        return len(packed) >= most_newest or self.older_count + len(packed) == STRETCHES
 
-    def join(self, older: bytes) -> bytes:
-        """Gives the older stretches with the newest added."""
+    def join(self, older: bytes, most_newest: int) -> bytes | None:
+        """Gives the older stretches with the newest added; None if all of them can stay here."""
         packed = [*_stretches(older), *_stretches(self.stretches)]
-        if len(packed) == _STRETCHES:
+        if len(packed) == STRETCHES:
             whole = [_unpack(each) for each in packed]
             pairs = zip(whole[::2], whole[1::2], strict=True)
             packed = [_pack(first.absorb(second)) for first, second in pairs]
             self.stride *= 2
+        if len(packed) < most_newest:
+            self.stretches = encode(packed)
+            return None
         self.stretches = EMPTY
         self.older_count = len(packed)
         return encode(packed)
