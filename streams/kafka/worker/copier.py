@@ -37,6 +37,8 @@ class Copier:
 
     def advance(self) -> None:
         """Begin a copy that is due, or give the warehouse one that is made. Raises its error."""
+        if self._has_stopped.is_set():
+            return  # A task can be given up in the middle of a step.
         if self._copying is None:
             if time.monotonic() >= self._due_s:
                 self._copying = asyncio.create_task(self._copy_all())
@@ -46,6 +48,7 @@ class Copier:
             self._copying = None
 
     def stop(self) -> None:
+        self._has_stopped.set()
         if self._copying:
             self._copying.cancel()  # If it has failed, this also keeps asyncio from logging that.
 
@@ -56,11 +59,7 @@ class Copier:
             for stage in dict.fromkeys(table.stage for table in HELD):
                 for table, saved in await self._read_if_changed(stage):
                     rows += len(saved)
-                    try:
-                        made.append(await asyncio.to_thread(self._copy, table, saved))
-                    except asyncio.CancelledError:
-                        self._has_stopped.set()
-                        raise
+                    made.append(await asyncio.to_thread(self._copy, table, saved))
         self._due_s = self._timing.copies.book(rows * _GAP_S_PER_ROW, soonest_s=self._interval_s)
         return [replacement for replacement in made if replacement]
 
