@@ -1,7 +1,7 @@
 """Creating a fleet's topics with as much safety as the cluster allows, and reading them back."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -9,7 +9,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from daimon.schemas.errors import InvalidSettings, Unavailable
 from daimon.streams.kafka.refusal import SEE_ACLS
-from daimon.streams.kafka.topics import SAFE_REPLICAS, TopicSpec, preferred_configs
+from daimon.streams.kafka.topics import SAFE_REPLICAS, TopicSpec
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +36,20 @@ async def create_topics(
     admin: AIOKafkaAdminClient, specs: Sequence[TopicSpec], replication: int
 ) -> None:
     """Raises `TopicAuthorizationFailedError` if this user may not."""
-    preferred = preferred_configs(replication)
-    failures = await _create(admin, specs, replication, preferred)
+    preferred = {spec: spec.preferred(replication) for spec in specs}
+    failures = await _create(admin, preferred, replication)
     if refused := [spec for spec, error in failures if isinstance(error, _REFUSED_SETTING)]:
         # Hosted clusters fix some settings and cap others. Each is tried alone, since their
         # errors have no common form. A worker then checks what the cluster chose instead.
-        accepted = {}
-        sample = refused[0].with_a_codec()  # So that every setting applies.
-        for key, value in preferred.items():
-            if await _create(admin, [sample], replication, {key: value}, trial=True):
+        settings = {pair for spec, _ in failures for pair in preferred[spec].items()}
+        accepted = set()
+        for key, value in sorted(settings):
+            if await _create(admin, {refused[0]: {key: value}}, replication, trial=True):
                 log.info("the cluster refuses %s=%s, so its own value is used", key, value)
             else:
-                accepted[key] = value
-        failures = await _create(admin, [spec for spec, _ in failures], replication, accepted)
+                accepted.add((key, value))
+        allowed = {spec: dict(preferred[spec].items() & accepted) for spec, _ in failures}
+        failures = await _create(admin, allowed, replication)
     for spec, error in failures:
         if isinstance(error, errors.TopicAuthorizationFailedError):
             raise errors.TopicAuthorizationFailedError(spec.name)
@@ -64,15 +65,18 @@ async def create_topics(
 
 async def _create(
     admin: AIOKafkaAdminClient,
-    specs: Sequence[TopicSpec],
+    topics: Mapping[TopicSpec, dict[str, str]],
     replication: int,
-    also: dict[str, str],
     *,
     trial: bool = False,
 ) -> list[tuple[TopicSpec, errors.KafkaError]]:
-    """The failures. A topic that another process has just created is not one."""
-    by_name = {spec.name: spec for spec in specs}
-    new = [NewTopic(s.name, s.partitions, replication, None, s.wanted(also)) for s in specs]
+    """Each topic comes with further settings. Gives the failures; a topic that another process
+    has just created is not one."""
+    by_name = {spec.name: spec for spec in topics}
+    new = [
+        NewTopic(spec.name, spec.partitions, replication, None, spec.configs() | further)
+        for spec, further in topics.items()
+    ]
     response = await admin.create_topics(new, validate_only=trial)
     return [
         (by_name[name], errors.for_code(code)(*detail))

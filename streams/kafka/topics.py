@@ -32,7 +32,6 @@ _IN_SYNC = "min.insync.replicas"
 def preferred_configs(replication: int) -> dict[str, str]:
     """Set on a new topic where the cluster allows it. Hosted ones may refuse any of them."""
     configs = {"max.message.bytes": str(PREFERRED_MESSAGE_BYTES), _UNCLEAN: "false"}
-    configs[_COMPRESSION] = _OUTPUT_CODEC
     # With two replicas, whether to go on without one is left to the broker's own setting.
     if replication != 2:
         configs[_IN_SYNC] = str(_least_in_sync(replication))
@@ -58,12 +57,9 @@ class TopicSpec(NamedTuple):
     #: None for what goes between stages, which is compressed before it is sent.
     codec: str | None = None
 
-    def wanted(self, preferred: Mapping[str, str]) -> dict[str, str]:
-        """Its own settings, and those of `preferred` that apply to it."""
-        wanted = self.configs() | dict(preferred)
-        if wanted.pop(_COMPRESSION, None) and self.codec:
-            wanted[_COMPRESSION] = self.codec
-        return wanted
+    def preferred(self, replication: int) -> dict[str, str]:
+        """What it gets besides `configs`, where the cluster allows it."""
+        return preferred_configs(replication) | ({_COMPRESSION: self.codec} if self.codec else {})
 
     def configs(self) -> dict[str, str]:
         return {
@@ -72,9 +68,6 @@ class TopicSpec(NamedTuple):
             "retention.bytes": "-1",
             "message.timestamp.type": "LogAppendTime",
         }
-
-    def with_a_codec(self) -> "TopicSpec":
-        return self._replace(codec=self.codec or _OUTPUT_CODEC)
 
     def check(self, partitions: int, configs: Mapping[str, str]) -> None:
         if self.aligned and partitions != self.partitions:
