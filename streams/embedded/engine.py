@@ -31,11 +31,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY_S = 1.0
-#: While events come without a pause, checkpoints take this share of the time, and no more than
-#: so long passes between two. Meanwhile only the journal is synced.
-_PAUSE_S = 0.1
+#: While events keep coming, a slow checkpoint is followed by a rest, so that checkpoints take this
+#: share of the time. Meanwhile only the journal is synced.
 _CHECKPOINT_SHARE = 0.05
 _LONGEST_REST_S = 5.0
+#: With no event for this long, they have stopped coming.
+_PAUSE_S = 0.1
 _LOCK_WAIT_S = 5.0
 
 
@@ -53,7 +54,7 @@ class Engine:
         self._configured = False
         self._timer: threading.Timer | None = None
         self._folded_s = 0.0
-        self._rested_s = 0.0
+        self._rest_until_s = 0.0
         self._outbox: Outbox | None = None
         self._poster: Poster | None = None
 
@@ -203,7 +204,7 @@ class Engine:
             started_s = time.monotonic()
             writer.checkpoint()
         rest_s = (time.monotonic() - started_s) / _CHECKPOINT_SHARE
-        self._rested_s = started_s + min(rest_s, _LONGEST_REST_S)
+        self._rest_until_s = started_s + min(rest_s, _LONGEST_REST_S)
 
     def _start_timer(self) -> None:
         self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
@@ -217,7 +218,7 @@ class Engine:
                 return
             now_s = time.monotonic()
             try:
-                if now_s < self._rested_s and now_s - self._folded_s < _PAUSE_S:
+                if now_s < self._rest_until_s and now_s - self._folded_s < _PAUSE_S:
                     self._start_timer()
                     self.store.sync()
                 else:

@@ -36,9 +36,9 @@ log = logging.getLogger(__name__)
 #: of the worker's partitions for a moment, or until the task's turn.
 _COMMIT_ROWS = 20_000
 #: Turns are spaced so that commits take this share of a worker's time, within these bounds.
-#: The second is what `flush` may wait under a steady load.
 _COMMIT_SHARE = 0.1
 _SOONEST_COMMIT_S = 2.0
+#: `flush` may wait this long under a steady load.
 _LATEST_COMMIT_S = 5.0
 _reader = wire.Reader(list[LogItem])
 _letters = wire.Reader(tuple[DeadLetter])

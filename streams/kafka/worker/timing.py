@@ -55,7 +55,8 @@ class Turns:
     """Spaces out work that each of a worker's partitions repeats, so that advice is not held up.
 
     A task books its next turn after those that the others have booked.
-    So they do not all work at once, and the more of them there are, the less often each does.
+    So they seldom work at once, and the more of them there are, the less often each does, until
+    the latest time that a task can accept.
     """
 
     def __init__(self) -> None:
