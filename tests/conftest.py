@@ -18,6 +18,13 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("DAIMON_")]:
     del os.environ[name]
 
+SLOW_FOLDERS = {"faults", "kafka", "releases"}
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slow files first, so that no process is left to run one alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
