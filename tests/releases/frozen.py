@@ -11,6 +11,13 @@ from msgspec import msgpack
 from daimon.streams.journal import wire
 
 V1 = Path(__file__).with_name("v1")
+V2 = Path(__file__).with_name("v2")
+
+#: A fleet knows its own stores by these two, so a frozen one is restored under them.
+CLUSTER_ID = "DaimonFrozenFleetTestA"
+PREFIX = "frozen"
+#: The subscriber group of each frozen store.
+GROUP = "auditors"
 
 
 @cache

@@ -5,7 +5,7 @@ It may grow for later releases. What an earlier one made of it is in that releas
 
 import json
 
-from tests.releases.scenario import associations, lives, markets, memories, sweeps
+from tests.releases.scenario import agents, associations, lives, markets, memories, sweeps
 from tests.releases.scenario.building import Script
 
 _OWN_RULES = """
@@ -62,23 +62,35 @@ appraisal = { mode = "rule_based" }
 associations = { outcome_importance = 0 }
 memory = { model = "none", scoring = "literal", contrarian_share = 0, relevance_weight = 0 }
 """
+_SCOPED = f"""{_DEFAULTS}
+[clades.scalpers.mood]
+pull = 0.2
+[clades.guild.memory]
+max_episodes = 50
+[golems."scalpers/scout".advice]
+drawdown_limit = 15
+"""
+
 _STRETCHES = (
+    # As in a store that was upgraded from the first release.
+    ("rules_version = 1\n" + _DEFAULTS, (agents.drawdown,)),
     (_DEFAULTS, (*markets.ALL, *lives.ALL, *memories.ALL, *associations.ALL, *sweeps.ALL)),
     (_TIGHT_LIMITS, (*lives.AT_LIMITS, *memories.AT_LIMITS, *associations.AT_LIMITS)),
     (_SWITCHED_OFF, (lives.switched_off, memories.switched_off)),
     (_DEFAULTS, (lives.afterwards,)),
+    (_SCOPED, agents.ALL),
 )
 
-#: By stage: the id of the event that it is told to skip.
+#: By stage: the id of the event that it is told to skip. They open the second stretch.
 QUARANTINED = {stage: f"skip-{stage}" for stage in ("appraisal", "contagion", "mood", "retrieval")}
 
 
 def stretches():
     """Each daimon.toml in turn, with the records that are published under it."""
     script = Script()
-    for event_id in QUARANTINED.values():
-        script.send("memory.remember", golem="skipper", id=event_id, text="never stored")
-    for settings, parts in _STRETCHES:
+    for number, (settings, parts) in enumerate(_STRETCHES):
+        for event_id in QUARANTINED.values() if number == 1 else ():
+            script.send("memory.remember", golem="skipper", id=event_id, text="never stored")
         for part in parts:
             part(script)
         yield settings, [_encode(record) for record in script.take()]
