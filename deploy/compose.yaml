@@ -14,7 +14,7 @@ x-environment: &environment
   SQLITE_TMPDIR: /data
 
 x-daimon: &daimon
-  image: golem-daimon:0.2.0
+  image: golem-daimon:0.3.0
   pull_policy: never
   environment: *environment
   read_only: true

@@ -41,6 +41,21 @@ class Checkpoint(Struct, frozen=True):
     tables: dict[str, bytes] = {}
 
 
+class Layout(Struct, frozen=True, array_like=True):
+    """The partition counts that tell a reader which tasks its golem's advice depends on."""
+
+    partitions: int
+    intakes: int
+
+
+class FlushRequest(Struct, frozen=True):
+    """Asks a task to commit as soon as it has reached these offsets, by topic."""
+
+    task: str
+    partition: int
+    offsets: dict[str, int]
+
+
 class Lag(Struct, frozen=True):
     stage: str
     #: In records of the stage's input; after intake, one holds a batch of events.

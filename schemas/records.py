@@ -404,17 +404,10 @@ class Bequest(Record, tag="Bequest"):
     redemptive: bool
 
 
-class AcceptedBatch(Struct, array_like=True):
-    """For the materializer: the events that were accepted in a stretch of the journal."""
+#: For the materializer: the events that were accepted, by the offset of their journal record.
+AcceptedEvents = list[tuple[int, list[Accepted]]]
 
-    #: The stretch's first offset, and one past its last.
-    start: int
-    end: int
-    #: By the offset of their record.
-    events: list[tuple[int, list[Accepted]]]
-
-
-#: What the stages fold, by the topic that carries it. Settings travel beside them in each.
+#: What the stages fold. Settings travel beside them all.
 Journalled = Entry | Heartbeat
 Felt = (
     Appraised | Caught | Told | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended | Resumed

@@ -7,7 +7,7 @@ Whatever it writes is marked with its own two, so that an earlier release refuse
 from daimon.schemas.errors import InvalidSettings
 
 #: Of the bytes in the journal, the internal topics, checkpoints, snapshots and exports.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 #: Of the warehouse. Clients read it too, and may be older than the workers, so it is raised only
 #: when they could no longer read it. New columns and tables do not need that.
 WAREHOUSE_FORMAT_VERSION = 1

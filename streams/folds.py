@@ -1,23 +1,22 @@
 """What running the folds takes besides their rules, embedded and on Kafka alike."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from daimon.processors.fold.stage import SETTINGS_TABLE, Stage
+from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, LogItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings
+from daimon.schemas.views import View
 from daimon.state.embeddings.embedder import open_embedder
 from daimon.state.spill import SpillFile
-from daimon.streams.topology import RETRIEVAL
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
 
 def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> RetrievalStage:
     """With the embedding model, whose vectors are cached in the folder `data`."""
-    return RETRIEVAL.fold(tables, quarantined, lambda model: _embedder(model, str(data)))
+    return RetrievalStage(tables, quarantined, lambda model: _embedder(model, str(data)))
 
 
 def answers(
@@ -49,9 +48,11 @@ def answers(
             yield from ((number, out) for out in outputs if not isinstance(out, Configure))
 
 
-def encode_views(stage: Stage[Any, Any], names: Iterable[str]) -> dict[str, bytes | None]:
+def encode_views(
+    view_of: Callable[[str], View | None], names: Iterable[str]
+) -> dict[str, bytes | None]:
     """None for one that has gone."""
-    views = ((name, stage.view(name)) for name in names)
+    views = ((name, view_of(name)) for name in names)
     return {name: None if view is None else _encode(view) for name, view in views}
 
 

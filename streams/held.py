@@ -18,7 +18,6 @@ from daimon.schemas import held
 from daimon.schemas.held import HELD_TABLES, HeldRow
 from daimon.state.warehouse.tables import Staged
 from daimon.state.warehouse.writer import Replacement, Warehouse
-from daimon.streams.topology import APPRAISAL, CONTAGION, RETRIEVAL
 
 
 class HeldTable(NamedTuple):
@@ -45,12 +44,12 @@ class HeldTable(NamedTuple):
 
 
 HELD = (
-    HeldTable(held.MarkerRow, APPRAISAL.name, "markers:", appraisal.markers),
-    HeldTable(held.BeliefRow, APPRAISAL.name, "creeds:", appraisal.beliefs),
-    HeldTable(held.PeerRow, CONTAGION.name, "circles:", contagion.peers),
-    HeldTable(held.HearsayRow, CONTAGION.name, "hearsay:", contagion.hearsay),
-    HeldTable(held.MemoryRow, RETRIEVAL.name, "memory.", retrieval.memories),
-    HeldTable(held.SynapseRow, RETRIEVAL.name, "assoc_synapses:", retrieval.synapses),
+    HeldTable(held.MarkerRow, "appraisal", "markers:", appraisal.markers),
+    HeldTable(held.BeliefRow, "appraisal", "creeds:", appraisal.beliefs),
+    HeldTable(held.PeerRow, "contagion", "circles:", contagion.peers),
+    HeldTable(held.HearsayRow, "contagion", "hearsay:", contagion.hearsay),
+    HeldTable(held.MemoryRow, "retrieval", "memory.", retrieval.memories),
+    HeldTable(held.SynapseRow, "retrieval", "assoc_synapses:", retrieval.synapses),
 )
 
 

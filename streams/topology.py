@@ -1,15 +1,12 @@
-"""The pipeline in one table: each role, what it reads and writes, and the rules that it folds by.
+"""The pipeline on Kafka in one table: each kind of task, its role, and what it reads and writes.
 
-Topics are named without the fleet's prefix. Embedded, the same folds are joined in memory.
+A *role* is what an operator starts, and has a consumer group of its own. A *task* is one kind of
+work on one partition, with its own checkpoint. Topics are named without the fleet's prefix.
+Embedded, the same stages are joined in memory.
 """
 
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import NamedTuple
 
-from daimon.processors.appraisal.stage import AppraisalStage
-from daimon.processors.contagion.stage import ContagionStage
-from daimon.processors.mood.stage import MoodStage
-from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.events import FAMILIES
 from daimon.schemas.outputs import (
     DaimonAppraisal,
@@ -19,20 +16,18 @@ from daimon.schemas.outputs import (
     SomaticMarkerFired,
 )
 
-S = TypeVar("S")
 
-
-@dataclass(frozen=True)
-class Role:
+class TaskKind(NamedTuple):
     name: str
+    role: str
     reads: tuple[str, ...]
-    #: The first is the one that the next stage reads, if there is a next.
     writes: tuple[str, ...] = ()
+    #: The stages that it folds, in order.
+    stages: tuple[str, ...] = ()
 
-
-@dataclass(frozen=True, kw_only=True)
-class FoldRole(Role, Generic[S]):
-    fold: type[S]
+    def key_prefix(self, stage: str) -> str:
+        """What tells a stage's rows from the others' in the task's checkpoint."""
+        return f"{stage}/" if len(self.stages) > 1 else ""
 
 
 #: The topic of each kind of event that users subscribe to.
@@ -43,22 +38,27 @@ PUBLIC: dict[type[Output], str] = {
     SomaticMarkerFired: "markers",
 }
 
-INTAKE = Role("intake", reads=FAMILIES, writes=("journal",))
-APPRAISAL = FoldRole("appraisal", reads=("journal",), writes=("appraised",), fold=AppraisalStage)
-CONTAGION = FoldRole("contagion", reads=("appraised",), writes=("felt",), fold=ContagionStage)
-MOOD = FoldRole(
-    "mood",
-    reads=("felt",),
+INTAKE = TaskKind("intake", role="affect", reads=FAMILIES, writes=("journal",))
+AFFECT = TaskKind(
+    "affect",
+    role="affect",
+    reads=("journal",),
     writes=("log", *PUBLIC.values(), "alerts", "dead-letters"),
-    fold=MoodStage,
+    stages=("appraisal", "contagion", "mood"),
 )
-MATERIALIZER = Role("materializer", reads=("log", "appraised"))
-RETRIEVAL = FoldRole(
-    "retrieval", reads=("log",), writes=("replies", "dead-letters", "log"), fold=RetrievalStage
+MATERIALIZER = TaskKind("materializer", role="materializer", reads=("log",))
+RETRIEVAL = TaskKind(
+    "retrieval",
+    role="retrieval",
+    reads=("log",),
+    writes=("replies", "dead-letters", "log"),
+    stages=("retrieval",),
 )
-NOTIFIER = Role("notifier", reads=("alerts",))
+NOTIFIER = TaskKind("notifier", role="notifier", reads=("alerts",))
 
-#: The roles that an event passes through, in order, until it can be queried.
-TO_THE_LOG = (INTAKE, APPRAISAL, CONTAGION, MOOD, MATERIALIZER)
-ROLES = {role.name: role for role in (*TO_THE_LOG, RETRIEVAL, NOTIFIER)}
-FOLDS = {name: role for name, role in ROLES.items() if isinstance(role, FoldRole)}
+#: The tasks that an event passes through, in order, until it can be queried.
+TO_THE_LOG = (INTAKE, AFFECT, MATERIALIZER)
+TASKS = {kind.name: kind for kind in (*TO_THE_LOG, RETRIEVAL, NOTIFIER)}
+ROLES = tuple(dict.fromkeys(kind.role for kind in TASKS.values()))
+#: By stage, the kind of task that folds it.
+FOLDS = {stage: kind for kind in TASKS.values() for stage in kind.stages}

@@ -63,7 +63,7 @@ class Stages:
         return self.fold(entries)
 
     def corticals(self):
-        return encode_views(self.mood, self.mood.view_names(changed_only=False))
+        return encode_views(self.mood.view, self.mood.view_names(changed_only=False))
 
 
 def short_lives(count):

@@ -9,7 +9,7 @@ from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure
 from daimon.schemas.times import HOUR_MS, MINUTE_MS, to_ms
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 
 T0 = to_ms("2024-01-01T00:00:00Z")
 NOW = to_ms("2026-01-01T00:00:00Z")

@@ -24,7 +24,7 @@ from daimon.schemas.records import AffectItem, Arrival, Configure, JournalItem, 
 from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from daimon.streams.folds import retrieval_for, tables_from
 from daimon.streams.journal import wire
 from tests.driver import NOW

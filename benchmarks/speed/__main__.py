@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.speed import in_process
 from benchmarks.speed.rig import PEERS, Failed, peer_python
-from benchmarks.speed.suite import FIGURES, Suite
+from benchmarks.speed.suite import FIGURES, PEER_RUNS, Suite
 from benchmarks.speed.workload import CLADE_SIZE, FULL, MIX, QUICK
 from tests.paths import ROOT
 from tests.stack import Stack
@@ -40,7 +40,7 @@ def table(figures: dict[str, float]) -> str:
 
 
 def run(suite: Suite) -> None:
-    if suite.keys & {"vs_quix", "vs_stock_faust"}:
+    if suite.keys & PEER_RUNS.keys():
         peer_python()
     suite.run_in_process()
     if suite.needs_servers:

@@ -43,7 +43,9 @@ async def of_daimon(rig: Rig, workload: Workload | Events, workers: int = 1) -> 
     return await _measure(rig, workload, rig.publish, rig.drain)
 
 
-async def of_peer(rig: Rig, workload: Workload, size: Size, python: Path, name: str) -> Cost:
+async def of_peer(
+    rig: Rig, workload: Workload, size: Size, python: Path, name: str, *options: str
+) -> Cost:
     (topic,) = await rig.create_topics(INPUT)
     partition, sent = TopicPartition(topic, 0), 0
 
@@ -57,7 +59,7 @@ async def of_peer(rig: Rig, workload: Workload, size: Size, python: Path, name: 
         offsets = await rig.cluster.admin.list_consumer_group_offsets(rig.prefix)
         return partition in offsets and offsets[partition].offset >= sent
 
-    rig.start_peer(python, name, rig.prefix, size.commit_every)
+    rig.start_peer(python, name, rig.prefix, size.commit_every, *options)
     cost = await _measure(rig, workload, publish, lambda: rig.until(committed))
     await rig.cluster.ensure_topics()  # To learn of the peer's own.
     changelogs = [t for t in rig.cluster.counts if rig.prefix in t and "changelog" in t]

@@ -26,8 +26,8 @@ from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, JournalItem
 from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
+from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
-from daimon.streams.embedded.chain import Chain
 from daimon.streams.topology import PUBLIC
 
 

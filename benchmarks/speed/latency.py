@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from contextlib import asynccontextmanager
 from statistics import median, quantiles
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from benchmarks.speed.workload import Workload
 from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.pieces import NO_HEADERS
 
-#: In events a second. The last is the one that is compared with bare hops.
+#: In events a second.
 RATES = (10, 100, 1_000)
 HOPS = 4
 
@@ -66,26 +66,43 @@ async def of_daimon(rig: Rig, load: Load) -> tuple[Latency, float]:
     return summary([arrived[name] - due_s for name, due_s in due.items()]), busy
 
 
-async def of_raw_hops(rig: Rig, load: Load) -> Latency:
-    topics = await rig.create_topics(*(f"hop{number}" for number in range(HOPS)))
-    printed = rig.start_peer(sys.executable, "hops", *topics)
-    arrived: dict[str, float] = {}
-    due = {"ready": 0.0}
+class RawHops:
+    """A chain of bare aiokafka consumers and producers, in a process of its own."""
 
-    async def send(lot: Lot) -> None:
+    async def start(self, rig: Rig) -> None:
+        self._rig = rig
+        self._topics = await rig.create_topics(*(f"hop{number}" for number in range(HOPS)))
+        self._printed = rig.start_peer(sys.executable, "hops", *self._topics)
+        await self._send([("ready", b"")])
+        await self._arrivals({"ready"})
+
+    async def latency(self, load: Load) -> Latency:
+        due = await _pace(load, self._send)
+        arrived = await self._arrivals(due.keys())
+        return summary([arrived[name] - due_s for name, due_s in due.items()])
+
+    async def _send(self, lot: Lot) -> None:
         messages = ((name and name.encode(), payload, NO_HEADERS) for name, payload in lot)
-        await rig.cluster.send(topics[0], 0, messages)
+        await self._rig.cluster.send(self._topics[0], 0, messages)
 
-    async def all_arrived() -> bool:
-        lines = printed.read_text().split("\n")[:-1]
-        arrived.update((name, float(at_s)) for name, at_s in map(str.split, lines))
-        return due.keys() <= arrived.keys()
+    async def _arrivals(self, names: Set[str]) -> dict[str, float]:
+        arrived: dict[str, float] = {}
 
-    await send([("ready", b"")])
-    await rig.until(all_arrived)
-    due = await _pace(load, send)
-    await rig.until(all_arrived)
-    return summary([arrived[name] - due_s for name, due_s in due.items()])
+        async def all_arrived() -> bool:
+            lines = self._printed.read_text().split("\n")[:-1]
+            arrived.update((name, float(at_s)) for name, at_s in map(str.split, lines))
+            return names <= arrived.keys()
+
+        await self._rig.until(all_arrived)
+        return arrived
+
+
+async def idle_share(rig: Rig, seconds: int) -> float:
+    """The share of one core that the workers use when nothing is published."""
+    workers = [psutil.Process(worker.pid) for worker in rig.fleet.workers]
+    before_s = cpu_s(workers)
+    await asyncio.sleep(seconds)
+    return (cpu_s(workers) - before_s) / seconds
 
 
 async def fleet_price_ms(rig: Rig, workload: Workload) -> float:

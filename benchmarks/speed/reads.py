@@ -12,6 +12,7 @@ from daimon.state.redis.keys import Keys
 
 _GOLEMS_READ = 5_000
 _COLD_STARTS = 5
+_FLUSHES = 21
 _TURNS = 300
 _AGENTS = 10
 
@@ -58,6 +59,18 @@ def agent_turns(rig: Rig) -> dict[str, Latency]:
         if vetted.verdict == "unknown":
             raise Failed(f"`vet` has learnt nothing: {vetted}")
     return {name: summary(times) for name, times in took_s.items()}
+
+
+def flush_ms(rig: Rig, golem: str) -> float:
+    """The median from publishing one event until `sql` would see it."""
+    took_ms = []
+    with rig.fleet.connect() as daimon:
+        for _ in range(_FLUSHES):
+            started_s = time.monotonic()
+            daimon.publish({"type": "strategy.prediction", "golem": golem, "correct": True})
+            daimon.flush()
+            took_ms.append((time.monotonic() - started_s) * 1e3)
+    return median(took_ms)
 
 
 def cold_start_ms(rig: Rig, golem: str) -> float:

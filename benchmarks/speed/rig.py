@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from uuid import uuid4
@@ -24,7 +25,9 @@ from tests.stack import Fleet, Stack
 PEERS = ("quixstreams==3.28.1", "uvloop")
 
 _PATIENCE_S = 400
-_SHARED_ROLES = ("appraisal", "contagion", "mood", "materializer", "retrieval")
+#: Workers are suspended while a backlog is published or a peer is timed, and must not be replaced.
+_SESSION_S = 120
+_SHARED_ROLES = ("affect", "materializer", "retrieval")
 
 
 class Failed(Exception):
@@ -48,11 +51,14 @@ class Rig:
         self.fleet, self.stack, self.prefix = fleet, fleet.stack, fleet.prefix
         self.cluster = Cluster(Config(kafka=self.stack.kafka, prefix=self.prefix))
         self.redis = connect_redis(self.stack.redis)
-        self._publisher = Publisher(self.cluster)
+
+    @cached_property
+    def _publisher(self) -> Publisher:
+        return Publisher(self.cluster)
 
     async def start_workers(self, count: int) -> None:
         """Returns once each has a share of every partitioned role."""
-        workers = [self.fleet.start("all") for _ in range(count)]
+        workers = [self.fleet.start("all", DAIMON_SESSION_TIMEOUT=_SESSION_S) for _ in range(count)]
 
         async def serving() -> bool:
             logs = [worker.log.read_text().splitlines() for worker in workers]

@@ -1,12 +1,13 @@
 """The comparisons. A run that several of them need is made once."""
 
+import signal
 import sys
 import time
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from benchmarks.speed import costs, in_process, latency, reads
-from benchmarks.speed.rig import new_rig, peer_python
+from benchmarks.speed.rig import Rig, new_rig, peer_python
 from benchmarks.speed.workload import Size, Workload, backtest, shared_prices
 from tests.stack import Stack
 
@@ -19,8 +20,16 @@ class Figure(NamedTuple):
 
 FIGURES = {
     "vs_quix": Figure("Quix Streams' cost over ours", at_least=1.3),
+    "vs_quix_same_outputs": Figure("the same, when Quix writes all that we do", at_least=1),
     "vs_stock_faust": Figure("a per-record Faust agent's cost over ours", at_least=5),
-    "latency_vs_raw_hops": Figure("p99 to cortical state over four bare hops'", at_most=4),
+    **{
+        f"median_vs_raw_hops_at_{rate}": Figure(
+            f"median to cortical state over four bare hops', at {rate:,} a second", at_most=1
+        )
+        for rate in latency.RATES
+    },
+    "latency_vs_raw_hops": Figure("p99 over four bare hops', at 1,000 a second", at_most=2),
+    "idle_cpu_pct": Figure("an idle worker's share of a core", at_most=3),
     "advise_vs_redis_get": Figure("`advise` over one Redis GET", at_most=1.5),
     "embedded_vs_json": Figure("an embedded run's cost over a JSON round trip's", at_most=25),
     "fanout_vs_json": Figure("a row under shared prices over a JSON round trip", at_most=10),
@@ -34,8 +43,16 @@ FIGURES = {
     "advise_cold_start_ms": Figure("`daimon advise`, from start to exit"),
     "brief_ms": Figure("the median `brief`, with an event"),
     "vet_ms": Figure("the median `vet`"),
+    "flush_ms": Figure("the median `publish` and `flush`"),
     "two_workers_vs_one": Figure("events a second with two workers over one"),
 }
+#: By figure: the peer's module, and its further arguments.
+PEER_RUNS = {
+    "vs_quix": ("quix",),
+    "vs_quix_same_outputs": ("quix", "same-outputs"),
+    "vs_stock_faust": ("stock_faust",),
+}
+_LATENCIES = {key for key in FIGURES if "raw_hops" in key}
 _IN_PROCESS = {"embedded_vs_json", "backtest_vs_json", "memory_per_golem_kb"}
 #: Taken from one warm fleet, or compared with it.
 _OF_OUR_FLEET = FIGURES.keys() - _IN_PROCESS - {"fanout_vs_json"}
@@ -107,10 +124,11 @@ class Suite:
 
     async def _compare_our_fleet(self, stack: Stack) -> None:
         ours = await self._our_fleet(stack)
-        for key, name in (("vs_quix", "quix"), ("vs_stock_faust", "stock_faust")):
+        for key, peer in PEER_RUNS.items():
             if key in self.keys:
+                name = key.removeprefix("vs_")
                 async with new_rig(stack) as rig:
-                    cost = await costs.of_peer(rig, self.workload, self.size, peer_python(), name)
+                    cost = await costs.of_peer(rig, self.workload, self.size, peer_python(), *peer)
                     await costs.check_outputs(rig, self.reference.outputs, name)
                 self._note(name, **cost._asdict())
                 self.figures[key] = cost.cpu_us_per_event / ours.cpu_us_per_event
@@ -130,8 +148,7 @@ class Suite:
 
     async def _our_fleet(self, stack: Stack) -> costs.Cost:
         workload, figures = self.workload, self.figures
-        loads = [latency.load_for(workload, r, self.size.latency_seconds) for r in latency.RATES]
-        async with new_rig(stack) as rig:
+        async with new_rig(stack) as beside, new_rig(stack) as rig:
             cost = await costs.of_daimon(rig, workload)
             await costs.check_outputs(rig, self.reference.outputs, "Daimon")
             self._note("daimon", **cost._asdict())
@@ -140,11 +157,8 @@ class Suite:
             stored = costs.stored(rig, workload)
             self._note("bytes_stored", **stored)
             figures["bytes_per_event"] = sum(stored.values()) - stored["expiring"]
-            if "latency_vs_raw_hops" in self.keys:
-                for load in loads:
-                    ours, busy = await latency.of_daimon(rig, load)
-                    self._note(f"latency_at_{load.rate}", **ours._asdict(), cpu_pct=100 * busy)
-                    await rig.drain()
+            if self.keys & _LATENCIES:
+                await self._compare_latency(rig, beside)
             if "fleet_price_ms" in self.keys:
                 figures["fleet_price_ms"] = await latency.fleet_price_ms(rig, workload)
             if "advise_vs_redis_get" in self.keys:
@@ -155,14 +169,34 @@ class Suite:
                 for name, took in reads.agent_turns(rig).items():
                     self._note(name, **took._asdict())
                     figures[f"{name}_ms"] = took.p50_ms
+            if "flush_ms" in self.keys:
+                figures["flush_ms"] = reads.flush_ms(rig, workload.golems[0])
             if "advise_cold_start_ms" in self.keys:
                 figures["advise_cold_start_ms"] = reads.cold_start_ms(rig, workload.golems[0])
-        if "latency_vs_raw_hops" in self.keys:
-            async with new_rig(stack) as rig:
-                bare = await latency.of_raw_hops(rig, loads[-1])
-            self._note("raw_hops", **bare._asdict())
-            figures["latency_vs_raw_hops"] = ours.p99_ms / bare.p99_ms
+            if "idle_cpu_pct" in self.keys:
+                seconds = self.size.latency_seconds
+                await latency.idle_share(rig, seconds)  # For the work that follows a load to end.
+                figures["idle_cpu_pct"] = 100 * await latency.idle_share(rig, 2 * seconds)
         return cost
+
+    async def _compare_latency(self, rig: Rig, beside: Rig) -> None:
+        """At each rate ours and then the bare hops, so that both meet the machine in one mood."""
+        hops = latency.RawHops()
+        await hops.start(beside)
+        for rate in latency.RATES:
+            load = latency.load_for(self.workload, rate, self.size.latency_seconds)
+            ours, busy = await latency.of_daimon(rig, load)
+            await rig.drain()
+            for worker in rig.fleet.workers:
+                worker.send_signal(signal.SIGSTOP)  # Or its later commits would slow the hops.
+            bare = await hops.latency(load)
+            for worker in rig.fleet.workers:
+                worker.send_signal(signal.SIGCONT)
+            await rig.drain()
+            self._note(f"latency_at_{rate}", **ours._asdict(), cpu_pct=100 * busy)
+            self._note(f"raw_hops_at_{rate}", **bare._asdict())
+            self.figures[f"median_vs_raw_hops_at_{rate}"] = ours.p50_ms / bare.p50_ms
+        self.figures["latency_vs_raw_hops"] = ours.p99_ms / bare.p99_ms
 
     def _json_us(self) -> float:
         """The best so far, so that a slow moment of the machine cannot flatter a ratio."""

@@ -2,25 +2,26 @@
 
 import gc
 import sys
+from argparse import ArgumentTypeError
 
 from msgspec.structs import asdict, astuple
 
 from daimon.cli.common import Args, Commands, backend, load, print_json, print_rows, progress_bar
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.errors import InvalidSettings
-from daimon.streams.topology import ROLES
+from daimon.streams.topology import AFFECT, INTAKE, ROLES
 
 _M_ARENA_MAX = -8  # From malloc.h.
 #: Young objects are collected a few thousand at a time. A full collection stops all advice while it
 #: walks every golem, so it is next to never due. A runner asks for one when it has dropped a task.
-_SHORT_COLLECTIONS = (5_000, 1, 5_000)
+SHORT_COLLECTIONS = (5_000, 1, 5_000)
 #: While a thread is at work in Python, the event loop waits this long after each use of a socket.
 _SWITCH_S = 0.0005
 
 
 def register(commands: Commands) -> None:
     parser = commands.add("worker", worker)
-    parser.add_argument("roles", nargs="+", choices=[*ROLES, "all"], metavar="ROLE")
+    parser.add_argument("roles", nargs="+", type=_role, metavar="ROLE")
     parser.epilog = f"Roles: {', '.join(ROLES)}; or all."
     parser.add_argument("--partitions", type=int, help="of the journal, if it is new (4)")
     parser.add_argument("--http", metavar="[HOST:]PORT", help="serve /metrics, /healthz, /readyz")
@@ -30,8 +31,16 @@ def register(commands: Commands) -> None:
     parser.add_argument("--timeout", type=float, help="give up waiting after this many seconds")
 
 
+def _role(name: str) -> str:
+    if name in (INTAKE.name, *AFFECT.stages):
+        raise ArgumentTypeError(f"{name} is now part of the role `affect`; run that instead")
+    if name not in (*ROLES, "all"):
+        raise ArgumentTypeError(f"there is no role {name!r}; choose {', '.join(ROLES)} or all")
+    return name
+
+
 def worker(args: Args) -> None:
-    """Run stages on Kafka until SIGTERM, which drains them."""
+    """Run roles on Kafka until SIGTERM, which drains them."""
     config, settings = load(args, partitions=args.partitions, http=args.http)
     if not (config.kafka and config.redis):
         raise InvalidSettings("a worker needs DAIMON_KAFKA and DAIMON_REDIS")
@@ -41,7 +50,7 @@ def worker(args: Args) -> None:
     from daimon.streams.kafka.worker.process import run
 
     _share_one_memory_pool()
-    gc.set_threshold(*_SHORT_COLLECTIONS)
+    gc.set_threshold(*SHORT_COLLECTIONS)
     sys.setswitchinterval(_SWITCH_S)
     logs.start(config, as_json=args.json or not sys.stderr.isatty())
     roles = [role for role in ROLES if role in args.roles or "all" in args.roles]

@@ -23,8 +23,12 @@ from daimon.streams import clock
 
 V = TypeVar("V", bound=View)
 
-#: A reply does not wait for mood's checkpoint, so Redis may trail it for a moment.
+#: A reply does not wait for the views, so Redis may trail it for a moment.
 _REDIS_TRAILS_S = 10.0
+_BEHIND = "its workers are behind or stopped, so recent events may not count yet"
+
+#: A golem's state, the other views that were asked for, and whether all of them are behind.
+_Reading = tuple[Cortical | None, list[View | bytes | None], bool]
 
 _decode_cortical = msgspec.json.Decoder(Cortical).decode
 
@@ -61,13 +65,12 @@ class Adviser(ForkAware):
         """Raises `Unavailable` rather than return a state older than one already returned."""
         return self._read(golem, [])[0]
 
-    def _read(
-        self, golem: str, others: list[str]
-    ) -> tuple[Cortical | None, list[View | bytes | None]]:
+    def _read(self, golem: str, others: list[str]) -> _Reading:
         """The golem's state, and other views in the same read."""
         # In this order: what another thread sees during the read is no sign of a rollback.
         seen = self._seen.get(golem)
-        found, *rest = self._backend.views([CORTICAL + golem, *others], certain=not others)
+        names = [CORTICAL + golem, *others]
+        (found, *rest), is_behind = self._backend.advice_views(golem, names, certain=not others)
         if others and found is None:
             (found,) = self._backend.views([CORTICAL + golem], certain=True)
         if isinstance(found, bytes):
@@ -78,30 +81,28 @@ class Adviser(ForkAware):
             cortical = decoded(found, Cortical)
         if seen and (cortical is None or cortical.tick < seen.cortical.tick):
             if seen.is_from_reply and time.monotonic() - seen.confirmed_s < _REDIS_TRAILS_S:
-                return seen.cortical, rest
+                return seen.cortical, rest, is_behind
             if not self._backend.has_new_history():
                 raise Unavailable("cortical state went back in time and is being rebuilt")
             with self._noting:
                 self._seen.clear()
                 self._markets.clear()
         if cortical is None:
-            return None, rest
+            return None, rest, is_behind
         with self._noting:
             if (seen := self._seen.get(golem)) and seen.cortical.tick > cortical.tick:
-                return seen.cortical, rest
+                return seen.cortical, rest, is_behind
             self._seen[golem] = _Seen(cortical, found, time.monotonic())
-        return cortical, rest
+        return cortical, rest, is_behind
 
-    def _read_reply(
-        self, golem: str, others: list[str], replied: Mapping[str, bytes]
-    ) -> tuple[Cortical | None, list[View | bytes | None]]:
+    def _read_reply(self, golem: str, others: list[str], replied: Mapping[str, bytes]) -> _Reading:
         found = replied.get(CORTICAL + golem)
         if cortical := decoded(found, Cortical):
             with self._noting:
                 seen = self._seen.get(golem)
                 if seen is None or seen.cortical.tick <= cortical.tick:
                     self._seen[golem] = _Seen(cortical, found, time.monotonic(), is_from_reply=True)
-        return cortical, [replied.get(name) for name in others]
+        return cortical, [replied.get(name) for name in others], False
 
     def advise(
         self, question: Question, at_ms: int | None, replied: Mapping[str, bytes] | None = None
@@ -120,7 +121,8 @@ class Adviser(ForkAware):
         read = self._read if replied is None else partial(self._read_reply, replied=replied)
         try:
             market_names = question.market_names()
-            cortical, found = read(question.golem, market_names + question.effort_names())
+            names = market_names + question.effort_names()
+            cortical, found, is_behind = read(question.golem, names)
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
                 root = self._backend.warehouse()
                 advice = past.advice_at(root, question, at_ms, config.fallback_risk_scale)
@@ -136,7 +138,8 @@ class Adviser(ForkAware):
         advice = self._answer(cortical, question, at_ms)
         if question.run is not None:
             advice = reader.for_run(advice, cortical, decoded(found[-1], Effort))
-        return reader.aged(advice, now_ms), cortical
+        advice = reader.aged(advice, now_ms)
+        return reader.stale(advice, _BEHIND) if is_behind else advice, cortical
 
     def _note_markets(
         self, names: list[str], found: list[View | bytes | None], *, certain: bool

@@ -68,9 +68,14 @@ class Backend(JournalStore, Protocol):
     def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
         """In one read, each as it is or as JSON, and None if it is not there.
 
-        With `certain`, they must all be one stage's. If none is there because that stage is still
-        building its views, this raises `Unavailable`, as it does in any outage.
+        With `certain`, if none is there because the views are still being built, this raises
+        `Unavailable`, as it does in any outage.
         """
+
+    def advice_views(
+        self, golem: str, names: Sequence[str], *, certain: bool
+    ) -> tuple[Sequence[View | bytes | None], bool]:
+        """As `views`, and whether the golem's partition is more than `max_lag` behind."""
 
     def has_new_history(self) -> bool:
         """True, once, after another history has replaced the one that `views` was reading."""

@@ -30,7 +30,6 @@ from daimon.streams.embedded.read_only import ReadOnlyView
 from daimon.streams.embedded.writer import find_failure, read_journal
 from daimon.streams.folds import rules_version_in
 from daimon.streams.journal.store import Note
-from daimon.streams.topology import APPRAISAL
 
 if TYPE_CHECKING:
     import duckdb
@@ -116,6 +115,11 @@ class LocalBackend(ForkAware):
             self._history = self._stored_history()
         return self.engine.views(names)
 
+    def advice_views(
+        self, golem: str, names: Sequence[str], *, certain: bool
+    ) -> tuple[Sequence[View | bytes | None], bool]:
+        return self.views(names), False
+
     def has_new_history(self) -> bool:
         before = self._history
         self._history = self._stored_history()
@@ -143,7 +147,7 @@ class LocalBackend(ForkAware):
 
     def rules_version(self) -> int | None:
         with self.engine.mutex:
-            return rules_version_in(self.engine.store.tables(APPRAISAL.name, SETTINGS_TABLE))
+            return rules_version_in(self.engine.store.tables("appraisal", SETTINGS_TABLE))
 
     def warehouse(self) -> Path:
         self.engine.flush()

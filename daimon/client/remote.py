@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,10 +11,11 @@ import msgspec
 
 from daimon.client.backend import Heard, Labelled, Source
 from daimon.client.forks import ForkAware
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import Homed, partition_of
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.events import home_of_golem
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply
@@ -123,6 +125,12 @@ class RemoteBackend(ForkAware):
 
     def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
         return [*self._cortex.read(names, certain=certain)]
+
+    def advice_views(
+        self, golem: str, names: Sequence[str], *, certain: bool
+    ) -> tuple[Sequence[View | bytes | None], bool]:
+        partition_among = partial(partition_of, home_of_golem(golem))
+        return self._cortex.read_for(partition_among, names, certain=certain)
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.call(lambda fleet: fleet.wait(timeout_s, report))

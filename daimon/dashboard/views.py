@@ -58,7 +58,7 @@ class Views:
         return time.time() - max(written_s, default=0) < _STALLED_AFTER_S
 
     def _has_waiting_events(self) -> bool:
-        on_the_way = {role.name for role in TO_THE_LOG}
+        on_the_way = {kind.name for kind in TO_THE_LOG}
         return any(each.lag for each in self._backend.lags() if each.stage in on_the_way)
 
     @contextmanager

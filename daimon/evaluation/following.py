@@ -24,7 +24,7 @@ from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
 from daimon.schemas.views import Market, market_name, merge_markets, scopes_of
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 
 _BAR, _ENTRY, _EXIT = range(3)
 _UNNAMED = "the asset"

@@ -13,7 +13,7 @@ from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 
 FloatSeries = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]

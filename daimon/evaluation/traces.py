@@ -13,7 +13,7 @@ from daimon.schemas.log import CallRow, DeadLetter, RunEnd
 from daimon.schemas.records import Configure, Entry, JournalItem
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import SECOND_MS
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 
 #: Between events that have no time of their own.
 _GAP_MS = 10 * SECOND_MS

@@ -25,7 +25,7 @@ spec:
             - {name: backups, persistentVolumeClaim: {claimName: daimon-backups}}
           containers:
             - name: backup
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [export, /backups/journal.jsonl.gz]
               envFrom:
                 - configMapRef: {name: daimon}

@@ -9,4 +9,4 @@ resources:
 images:
   - name: golem-daimon
     # newName: where you pushed it
-    newTag: 0.2.0
+    newTag: 0.3.0

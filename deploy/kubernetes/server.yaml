@@ -31,7 +31,7 @@ spec:
         - {name: keys, secret: {secretName: daimon-keys}}
       containers:
         - name: server
-          image: golem-daimon:0.2.0
+          image: golem-daimon:0.3.0
           args: [serve, --host, 0.0.0.0, --port, "8750", --allow-host, daimon-server, --json]
           envFrom:
             - configMapRef: {name: daimon}

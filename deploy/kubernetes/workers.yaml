@@ -37,7 +37,7 @@ items:
             - &tmp {name: tmp, emptyDir: {}}
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, intake]
               envFrom: &environment
                 - configMapRef: {name: daimon}
@@ -83,7 +83,7 @@ items:
           volumes: [*settings, *tmp]
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, appraisal]
               envFrom: *environment
               ports: *ports
@@ -111,7 +111,7 @@ items:
           volumes: [*settings, *tmp]
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, contagion]
               envFrom: *environment
               ports: *ports
@@ -139,7 +139,7 @@ items:
           volumes: [*settings, *tmp]
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, mood]
               envFrom: *environment
               ports: *ports
@@ -167,7 +167,7 @@ items:
           volumes: [*settings, *tmp, {name: data, persistentVolumeClaim: {claimName: daimon-data}}]
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, materializer]
               envFrom: *environment
               ports: *ports
@@ -200,7 +200,7 @@ items:
           volumes: [*settings, *tmp]
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, retrieval]
               envFrom: *environment
               env: [{name: DAIMON_DATA, value: /cache}]
@@ -235,7 +235,7 @@ items:
           volumes: [*settings, *tmp]
           containers:
             - name: worker
-              image: golem-daimon:0.2.0
+              image: golem-daimon:0.3.0
               args: [worker, notifier]
               envFrom: *environment
               ports: *ports

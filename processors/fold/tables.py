@@ -205,6 +205,7 @@ class Tables:
         self.cold: dict[str, ColdTable] = {}
         self._spill = spill
         self._owners: dict[str, Owner] = {}
+        self._deferred: dict[str, set[Any]] = {}
         self._views: list[Callable[[str], None]] = []
         self._saved: dict[str, list[tuple[str, bytes]]] = {}
         for path, value in sorted((saved or {}).items()):
@@ -326,8 +327,21 @@ class Tables:
             return self._spill.get(name, golem, key)
         return None
 
+    def defer_changes(self) -> None:
+        """Clear each table's `changed`, but keep those keys for the next `take_changes`.
+
+        This lets views be published more often than checkpoints are taken.
+        """
+        for name, table in self.opened.items():
+            if table.changed:
+                self._deferred.setdefault(name, set()).update(table.changed)
+                table.changed.clear()
+
     def take_changes(self) -> dict[str, bytes | None]:
         """What changed since the last call; None marks a dropped key."""
+        while self._deferred:
+            name, keys = self._deferred.popitem()
+            self.opened[name].changed.update(keys)
         changes: dict[str, bytes | None] = {}
         for name, table in (self.opened | self.cold).items():
             if table.changed:

@@ -1,4 +1,4 @@
-"""A stage's checkpoint for one partition in Redis, behind a fence.
+"""A task's checkpoint and views in Redis, behind a fence.
 
 Every write is one script that first compares a stamp: the owner's random token and its count of
 commits. Another token means that the partition has moved on; an older count, that Redis went
@@ -6,18 +6,19 @@ back in time and a delta on top would hide the hole.
 """
 
 import asyncio
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from math import inf
 from struct import Struct
 from uuid import uuid4
 
 import msgspec
 from redis.asyncio import Redis
 
-from daimon.schemas.checkpoint import Checkpoint, StreamPosition
+from daimon.schemas.checkpoint import Checkpoint, Layout, StreamPosition
 from daimon.schemas.errors import Fenced
 from daimon.state.redis.keys import Keys
-from daimon.state.together import Together
 
 # Only stamp checks come before the first write, and Redis refuses a script for want of memory
 # only before its first write, so it is never left half done. Run twice, it writes once.
@@ -38,35 +39,33 @@ for n, key in ipairs(KEYS) do
 end
 return results
 """
-#: Commits share a script up to this size. Redis does nothing else while it runs one.
-_SHARED_BYTES = 1024 * 1024
 #: Lua's `unpack` fails at about 8,000 values.
 _CHUNK = 1_000
 
-#: An owner checks its fence before it folds or sends, if it has not done so for this long.
+#: An owner checks its fence before it sends, if it has not done so for this long.
 VERIFY_EVERY_S = 1.0
 
 Command = tuple[str | bytes, ...]
-_Arguments = tuple[str | memoryview, ...]
 _header = Struct(">BI").pack
 _ARRAY = 0xDD
 _STRING = 0xDB
 
 
 async def check_versions(
-    redis: Redis, keys: Keys, stages: Iterable[str], partition: int = 0
+    redis: Redis, keys: Keys, tasks: Iterable[str], partition: int = 0
 ) -> None:
     """Refuse a fleet that a later release has run. Its workers mark each checkpoint they claim."""
-    for stage in stages:
-        if stored := await redis.hget(keys.task(stage, partition), "position"):
+    for task in tasks:
+        if stored := await redis.hget(keys.task(task, partition), "position"):
             position = msgspec.json.decode(stored, type=StreamPosition)
-            position.check_versions(f"the checkpoint of {stage} partition {partition} in Redis")
+            position.check_versions(f"the checkpoint of {task} partition {partition} in Redis")
 
 
-async def stopped_at(redis: Redis, keys: Keys, stage: str, partition: int) -> str | None:
-    """The record that the stage failed at, unless it has committed since."""
-    origin = await redis.hget(keys.task(stage, partition), "stopped_at")
-    return origin.decode() if isinstance(origin, bytes) else None
+async def stopped_at(redis: Redis, key: str, stage: str) -> str | None:
+    """The record that a stage of this task failed at, unless the task has committed since."""
+    noted = await redis.hget(key, "stopped_at")
+    failed, _, origin = noted.decode().partition(" ") if isinstance(noted, bytes) else ("", "", "")
+    return origin if failed == stage else None
 
 
 async def make_owners_reload(redis: Redis, keys: Iterable[str]) -> None:
@@ -98,107 +97,113 @@ def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> 
 
 
 class Committer:
-    """Runs a worker's commits. Those that come together share a script, but not a fence."""
+    """Runs scripts one at a time, since each must find the stamps that the last one left."""
 
     def __init__(self, redis: Redis) -> None:
         self.redis = redis
         self._script = redis.register_script(_COMMIT)
-        self._together = Together(self._run_all, _SHARED_BYTES)
+        self._lock = asyncio.Lock()
 
-    async def run(self, key: str, before: str, after: str, commands: Sequence[Command]) -> bool:
-        """False, with nothing written, unless the stamp at `key` is `before`."""
-        packed = [_pack(command) for command in commands]
-        arguments: _Arguments = (before, after, str(len(packed)), *packed)
-        return bool(await self._together.ask((key, arguments), sum(map(len, packed))))
+    async def run(
+        self, writes: "Mapping[CheckpointStore, Sequence[Command]]"
+    ) -> "dict[CheckpointStore, Fenced]":
+        """Run each store's commands behind its own fence, all in one script.
 
-    async def _run_all(self, commits: list[tuple[str, _Arguments]]) -> list[int]:
-        keys = [key for key, _ in commits]
-        return list(await self._script(keys, [each for _, own in commits for each in own]))
+        Gives the stores that were fenced, whose commands did not run.
+        """
+        if not writes:
+            return {}
+        async with self._lock:
+            arguments: list[str | int | memoryview] = []
+            for store, commands in writes.items():
+                before = store.stamp
+                store.commits += 1
+                arguments += (before, store.stamp, len(commands), *map(_pack, commands))
+            sent_s = time.monotonic()
+            results = await self._script([store.key for store in writes], arguments)
+        fenced = {}
+        for store, has_run in zip(writes, results, strict=True):
+            if has_run:
+                store.verified_s = sent_s
+            else:
+                fenced[store] = store.fenced()
+        return fenced
 
 
 class CheckpointStore:
-    def __init__(self, committer: Committer, keys: Keys, stage: str, partition: int) -> None:
+    """One claim on one task's keys. The `*_commands` methods only build commands for `run`."""
+
+    def __init__(self, committer: Committer, keys: Keys, task: str, partition: int) -> None:
         self._committer = committer
         self._redis = committer.redis
         self._keys = keys
         self._partition = partition
-        self._stage = stage
-        self._task = keys.task(stage, partition)
-        self._tables = keys.tables(stage, partition)
+        self._task = task
+        self.key = keys.task(task, partition)
+        self._tables = keys.tables(task, partition)
         self._token = uuid4().hex
-        self._commits = 0
+        self.commits = 0
+        #: When the fence was last known to hold.
+        self.verified_s = -inf
 
     @property
-    def _stamp(self) -> str:
-        return f"{self._token}:{self._commits}"
+    def stamp(self) -> str:
+        return f"{self._token}:{self.commits}"
+
+    @property
+    def needs_verifying(self) -> bool:
+        return time.monotonic() - self.verified_s >= VERIFY_EVERY_S
 
     async def claim(self) -> Checkpoint | None:
         """Fence off every earlier owner, and load what the last one committed."""
-        await check_versions(self._redis, self._keys, [self._stage], self._partition)
+        await check_versions(self._redis, self._keys, [self._task], self._partition)
         # On one connection: after a failover the pool can hold some to the old primary too, and
         # state that was read there would pass for what this claim has fenced.
         async with self._redis.client() as redis:
-            await redis.hset(self._task, "stamp", self._stamp)
-            position = await redis.hget(self._task, "position")
+            await redis.hset(self.key, "stamp", self.stamp)
+            position = await redis.hget(self.key, "position")
             if position is None:
                 return None
             scan = redis.hscan_iter(self._tables, count=_CHUNK)
             tables = {key.decode(): value async for key, value in scan}
-            await self._check_stamp(redis)  # Or the scan may have seen two owners' states.
+            if await redis.hget(self.key, "stamp") != self.stamp.encode():
+                raise self.fenced()  # The scan may have seen two owners' states.
         return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
 
-    async def verify(self) -> None:
-        await self._check_stamp(self._redis)
-
-    async def _check_stamp(self, redis: Redis) -> None:
-        if await redis.hget(self._task, "stamp") != self._stamp.encode():
-            raise self._fenced()
-
-    async def commit(
-        self,
-        position: StreamPosition,
-        changes: Mapping[str, bytes | None],
-        views: Mapping[str, bytes | None] | None = None,
-    ) -> None:
-        await self._run(
-            *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
-            *self._view_writes(views or {}),
-            ("HSET", self._task, "position", msgspec.json.encode(position)),
-            ("HDEL", self._task, "stopped_at"),
-        )
-
-    async def note_failure(self, origin: str) -> None:
-        await self._run(("HSET", self._task, "stopped_at", origin))
+    async def run(self, *commands: Command) -> None:
+        """Raises `Fenced`. With no commands, it only checks the fence."""
+        for error in (await self._committer.run({self: commands})).values():
+            raise error
 
     async def replace(self, checkpoint: Checkpoint) -> None:
         """Store a whole state in steps. With no position meanwhile, a part is never loaded."""
-        await self._run(("HDEL", self._task, "position"), ("UNLINK", self._tables))
+        await self.run(("HDEL", self.key, "position"), ("UNLINK", self._tables))
         for command in _writes(checkpoint.tables, ("HSET", self._tables), ()):
-            await self._run(command)
-        await self.commit(checkpoint.position, {})
+            await self.run(command)
+        await self.run(*self.checkpoint_commands(checkpoint.position, {}))
 
-    async def withdraw(self, names: Iterable[str]) -> None:
-        """Take views away from readers, since they are known to be old."""
-        await self._run(("HDEL", self._keys.ready(self._stage), str(self._partition)))
-        for command in self._view_writes(dict.fromkeys(names)):
-            await self._run(command)
+    async def note_failure(self, stage: str, origin: str) -> None:
+        await self.run(("HSET", self.key, "stopped_at", f"{stage} {origin}"))
 
-    async def offer(self, views: Mapping[str, bytes | None], partitions: int) -> None:
-        """Give readers all of this partition's views."""
-        for command in self._view_writes(views):
-            await self._run(command)
-        ready = self._keys.ready(self._stage)
-        await self._run(("HSET", ready, str(self._partition), str(partitions)))
+    def checkpoint_commands(
+        self, position: StreamPosition, changes: Mapping[str, bytes | None]
+    ) -> list[Command]:
+        return [
+            *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
+            ("HSET", self.key, "position", msgspec.json.encode(position)),
+            ("HDEL", self.key, "stopped_at"),
+        ]
 
-    def _view_writes(self, views: Mapping[str, bytes | None]) -> Iterator[Command]:
+    def view_commands(self, views: Mapping[str, bytes | None]) -> list[Command]:
         keyed = {self._keys.view(name): value for name, value in views.items()}
-        return _writes(keyed, ("MSET",), ("UNLINK",))
+        return list(_writes(keyed, ("MSET",), ("UNLINK",)))
 
-    async def _run(self, *commands: Command) -> None:
-        before = self._stamp
-        self._commits += 1
-        if not await self._committer.run(self._task, before, self._stamp, commands):
-            raise self._fenced()
+    def lease_commands(self, valid_s: float, layout: Layout) -> list[Command]:
+        """Tell readers that the task counts as up to date for `valid_s` more, if that is any."""
+        key = self._keys.lease(self._task, self._partition)
+        if valid_s < 0.001:
+            return []
+        return [("PSETEX", key, str(int(valid_s * 1_000)), msgspec.json.encode(layout))]
 
-    def _fenced(self) -> Fenced:
-        return Fenced(f"{self._task} has another owner, or Redis lost writes")
+    def fenced(self) -> Fenced:
+        return Fenced(f"{self.key} has another owner, or Redis lost writes")

@@ -1,13 +1,15 @@
 """Reading views from Redis: one command, no lock, and a bounded wait."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
 from redis import RedisError
 
+from daimon.schemas.checkpoint import Layout
+from daimon.schemas.config import DEFAULT_PARTITIONS
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.views import keeper_of
 from daimon.state.redis.connections import connect_reader
 from daimon.state.redis.keys import Keys
 
@@ -15,35 +17,69 @@ from daimon.state.redis.keys import Keys
 #: second and not one for each decision.
 _REST_S = 1.0
 
+_decode_layout = msgspec.json.Decoder(Layout).decode
+
 
 class Cortex:
     def __init__(self, url: str, prefix: str, timeout_s: float) -> None:
         self._keys = Keys(prefix)
         self._resting_until_s = 0.0
+        self._layout = Layout(DEFAULT_PARTITIONS, 1)
         self._redis = connect_reader(url, timeout_s)
 
     def read(self, names: Sequence[str], *, certain: bool) -> list[bytes | None]:
         """As `Backend.views`."""
+        keys = [self._keys.view(name) for name in names]
+        values = self._get(keys)
+        return self._confirm_absent(keys) if certain and not any(values) else values
+
+    def read_for(
+        self, partition_among: Callable[[int], int], names: Sequence[str], *, certain: bool
+    ) -> tuple[list[bytes | None], bool]:
+        """As `Backend.advice_views`, still in one command.
+
+        `partition_among` gives the golem's partition, for a number of partitions.
+        """
+        keys = [self._keys.view(name) for name in names]
+        while True:
+            layout = self._layout
+            leases = [self._keys.lease("intake", number) for number in range(layout.intakes)]
+            leases.append(self._keys.lease("affect", partition_among(layout.partitions)))
+            found = self._get(keys + leases)
+            values, held = found[: len(keys)], found[len(keys) :]
+            # The first read of a client only guesses the layout, which the first lease corrects.
+            self._layout = _decode_layout(held[0]) if held[0] else layout
+            if self._layout == layout:
+                break
+        if certain and not any(values):
+            values = self._confirm_absent(keys)
+        return values, not all(held)
+
+    def _get(self, keys: list[str]) -> list[bytes | None]:
         if self._resting_until_s and time.monotonic() < self._resting_until_s:
             raise Unavailable("Redis is not answering")
-        keys = [self._keys.view(name) for name in names]
         try:
-            values: Any = self._redis.mget(keys) if keys[1:] else [self._redis.get(keys[0])]
-            if any(values) or not certain:
-                return list(values)
-            # Both at one instant, or a rebuild that ends between them would pass for a new golem.
-            stage = keeper_of(names[0])
-            at_once = self._redis.pipeline()
-            at_once.mget(keys)
-            at_once.hvals(self._keys.ready(stage))
+            values: Any = self._redis.mget(keys)
+        except (RedisError, OSError) as error:
+            raise self._outage(error) from None
+        return list(values)
+
+    def _confirm_absent(self, keys: list[str]) -> list[bytes | None]:
+        # Both at one instant, or a rebuild that ends between them would pass for a new golem.
+        at_once = self._redis.pipeline()
+        at_once.mget(keys)
+        at_once.hvals(self._keys.ready)
+        try:
             values, ready = at_once.execute()
         except (RedisError, OSError) as error:
-            self._resting_until_s = time.monotonic() + _REST_S
-            raise Unavailable(f"Redis is not answering ({type(error).__name__})") from None
+            raise self._outage(error) from None
         if not any(values) and (not ready or len(ready) < int(ready[0])):
-            what = "cortical state" if stage == "mood" else f"the state of {stage}"
-            raise Unavailable(f"{what} is not built yet")
+            raise Unavailable("cortical state is not built yet")
         return list(values)
+
+    def _outage(self, error: Exception) -> Unavailable:
+        self._resting_until_s = time.monotonic() + _REST_S
+        return Unavailable(f"Redis is not answering ({type(error).__name__})")
 
     def close(self) -> None:
         self._redis.close()

@@ -23,7 +23,7 @@ from daimon.schemas.requests import Reply
 from daimon.state.outbox import Outbox
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
 from daimon.streams.held import HELD
 from daimon.streams.journal import wire
@@ -95,7 +95,7 @@ class Writer:
             return
         views: dict[str, bytes | None] = {}
         for stage in self.chain.stages:
-            views |= encode_views(stage, stage.view_names(changed_only=self._has_all_views))
+            views |= encode_views(stage.view, stage.view_names(changed_only=self._has_all_views))
         changes = self._take_changes()
         self._commit_warehouse()
         position = StreamPosition(self.history, {"journal": self.number}, written=self.written)

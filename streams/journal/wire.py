@@ -1,7 +1,6 @@
 """How batches of items are stored, in the internal topics and in the embedded journal."""
 
 import zlib
-from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import cramjam
@@ -20,16 +19,14 @@ _ZSTD_FROM_BYTES = 1_024
 _DEFLATED = 2
 #: Bare deflate, with a window that is quick to set up and holds the preset and a body.
 _WINDOW_BITS = -12
-_SPLIT_FROM_BYTES = 4 * 1024 * 1024
 encode = msgpack.Encoder().encode
 
 
-class Envelope(Struct, array_like=True):
+class Envelope(Struct, array_like=True, omit_defaults=True):
     #: Those of the release that wrote it.
     format_version: int
     rules_version: int
     #: The number of the first item, and how many there are. Journal records are not numbered.
-    #: In the log, a count of 0 marks retrieval's dead letter for the item `first`.
     first: int
     count: int
     #: How many items the writer's checkpoint covered when it wrote this.
@@ -37,16 +34,22 @@ class Envelope(Struct, array_like=True):
     #: True for zstd, or `_DEFLATED`.
     compressed: bool | int
     body: bytes
+    #: In the log: a sealed `AcceptedEvents`, and the journal offset up to which the log has those.
+    events: bytes = b""
+    journalled: int = 0
+
+    @property
+    def is_letter(self) -> bool:
+        """Whether this record of the log is retrieval's dead letter for the item `first`."""
+        return not self.count and not self.events
 
 
 _open = msgpack.Decoder(Envelope).decode
 
 
-def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0) -> bytes:
-    return _seal(encode(value), first, count, settled)
-
-
-def _seal(body: bytes, first: int, count: int, settled: int) -> bytes:
+def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0, **more: Any) -> bytes:
+    """`more` are the envelope's optional fields."""
+    body = encode(value)
     compressed: bool | int
     if compressed := len(body) >= _ZSTD_FROM_BYTES:
         body = bytes(cramjam.zstd.compress(body, level=1))
@@ -54,20 +57,9 @@ def _seal(body: bytes, first: int, count: int, settled: int) -> bytes:
         deflate = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=4, zdict=PRESET)
         body = deflate.compress(body) + deflate.flush()
         compressed = _DEFLATED
-    return encode(Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body))
-
-
-def seal_numbered(
-    items: Sequence[T], first: int, settled: int
-) -> Iterator[tuple[bytes, Sequence[T]]]:
-    """One record, or as many as it takes for each to fit a topic; each with its items."""
-    body = encode(items)
-    if len(body) < _SPLIT_FROM_BYTES or len(items) == 1:
-        yield _seal(body, first, len(items), settled), items
-    else:
-        half = len(items) // 2
-        yield from seal_numbered(items[:half], first, settled)
-        yield from seal_numbered(items[half:], first + half, settled)
+    return encode(
+        Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body, **more)
+    )
 
 
 def renumbered(record: bytes, first: int, count: int) -> bytes:

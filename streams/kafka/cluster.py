@@ -1,4 +1,4 @@
-"""A process's connection to Kafka: its topics, one producer, and reads outside any group."""
+"""A process's connection to Kafka: its topics, its producers, and reads outside any group."""
 
 import asyncio
 import logging
@@ -7,12 +7,11 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 from aiokafka.errors import (
     InvalidPartitionsError,
     KafkaConnectionError,
-    MessageSizeTooLargeError,
     NodeNotReadyError,
     TopicAuthorizationFailedError,
 )
@@ -22,11 +21,12 @@ from aiokafka.partitioner import murmur2
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, StageFailed, Unavailable
 from daimon.streams.kafka import provision
-from daimon.streams.kafka.pieces import NO_HEADERS, Joiner, Message, piece_of, split
-from daimon.streams.kafka.producer import Producer, in_batches
+from daimon.streams.kafka.brokers import Brokers
+from daimon.streams.kafka.pieces import NO_HEADERS, Joiner, Message, piece_of
+from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.refusal import SEE_ACLS, check_access
 from daimon.streams.kafka.tokens import Tokens
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, SAFE_REPLICAS, Topics, TopicSpec
+from daimon.streams.kafka.topics import SAFE_REPLICAS, Topics, TopicSpec
 
 log = logging.getLogger(__name__)
 
@@ -92,8 +92,11 @@ class Cluster:
             self._exits.push_async_callback(self.admin.close)
             await self.admin.start()
             await self._survey()
-            self._producer = Producer(self.options)
-            self._exits.push_async_callback(self._producer.stop)
+            client = AIOKafkaClient(**self.options)
+            self._exits.push_async_callback(client.close)
+            await client.bootstrap()
+            self.brokers = Brokers(client)
+            self._producer = self.producer("shared")
             self._offsets = await self._exits.enter_async_context(self.consumer())
             if check:
                 await self._check(await self.ensure_topics())
@@ -177,8 +180,7 @@ class Cluster:
         for spec in self.topics.specs(created, self.config.input_partitions):
             spec.check(self.counts[spec.name], configs[spec.name])
             spec.check_replicas(self._replicas[spec.name], configs[spec.name], wanted)
-        self._limits = {name: int(found["max.message.bytes"]) for name, found in configs.items()}
-        self._producer.request_bytes = self._limits[self.topics.name("journal")]
+        self._limits |= {name: int(found["max.message.bytes"]) for name, found in configs.items()}
         for topic in self.topics.inputs("intake"):
             if configs[topic]["message.timestamp.type"] != "LogAppendTime":
                 log.warning("%s lacks LogAppendTime, so arrival times are the producers'", topic)
@@ -195,39 +197,14 @@ class Cluster:
     def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
         return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]
 
+    def producer(self, name: str) -> Producer:
+        """A producer on connections of its own, which a later one of the same name reuses."""
+        return Producer(self.brokers, name, self._limits, self.config.request_timeout)
+
     async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> list[int]:
-        """Write `messages` in order, each in pieces if need be. Gives their offsets, or none."""
-        limit = self._limits.get(topic, LEAST_MESSAGE_BYTES)
-        fitting = (piece for message in messages for piece in split(message, limit))
-        try:
-            return await self.send_unsplit(topic, partition, fitting)
-        except MessageSizeTooLargeError:
-            self._limits.pop(topic, None)  # It was lowered, so the next try assumes the least.
-            raise
-
-    async def send_unsplit(
-        self, topic: str, partition: int, messages: Iterable[Message]
-    ) -> list[int]:
-        """Each batch is acknowledged before the next is sent, so a failure leaves no hole."""
-        offsets: list[int] = []
-        is_known = True
-        for batch, size in in_batches(messages):
-            found = await self._producer.send(batch, size, topic, partition)
-            is_known = is_known and bool(found)
-            offsets += found
-        return offsets if is_known else []
-
-    async def send_all(self, routed: dict[tuple[str, int], list[Message]]) -> list[list[int]]:
-        """Send to several partitions at once. Nothing is still in flight when this raises."""
-        sends = [self.send(topic, partition, sent) for (topic, partition), sent in routed.items()]
-        if len(sends) < 2:
-            return [await send for send in sends]  # The usual case, which needs no task.
-        offsets = []
-        for result in await asyncio.gather(*sends, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            offsets.append(result)
-        return offsets
+        """Write `messages` in order, each in pieces if need be. Gives the pieces' offsets."""
+        where = TopicPartition(topic, partition)
+        return (await self._producer.send({where: messages})).get(where, [])
 
     async def starts(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         return dict(await self._offsets.beginning_offsets(list(partitions)))

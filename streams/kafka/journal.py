@@ -10,19 +10,22 @@ from daimon.schemas.errors import StageFailed
 from daimon.schemas.records import JournalItem
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.pieces import NO_HEADERS
+from daimon.streams.kafka.producer import Producer
 
 
-def journal_records(
-    cluster: Cluster, items: Iterable[Homed]
-) -> dict[int, tuple[bytes, list[JournalItem]]]:
-    """One for each partition, with its items. A record is the unit in which repeats are dropped."""
-    return {p: (wire.seal(own), own) for p, own in route(items, cluster.partitions).items()}
+async def write_journal(
+    cluster: Cluster, producer: Producer, items: Iterable[Homed]
+) -> dict[int, tuple[list[int], bytes]]:
+    """Append one record to each partition that has items: the unit in which repeats are dropped.
 
-
-async def write_journal(cluster: Cluster, items: Iterable[Homed]) -> None:
+    Gives, by partition, the offsets of the record's pieces and its value.
+    """
     topic = cluster.topics.name("journal")
-    records = journal_records(cluster, items).items()
-    await cluster.send_all({(topic, p): [(None, value, [])] for p, (value, _) in records})
+    values = {p: wire.seal(own) for p, own in route(items, cluster.partitions).items()}
+    routed = {TopicPartition(topic, p): [(None, value, NO_HEADERS)] for p, value in values.items()}
+    offsets = await producer.send(routed)
+    return {where.partition: (own, values[where.partition]) for where, own in offsets.items()}
 
 
 async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[list[JournalItem], None]:

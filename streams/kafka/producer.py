@@ -1,140 +1,197 @@
-"""An idempotent producer that goes on working after Kafka has refused a batch.
+"""An idempotent producer that sends one request to each broker for all of its partitions.
 
-aiokafka numbers each partition's batches and does not take back the numbers of one that failed,
-so the broker refuses every later batch as out of order. Taking them back would not be safe: a
-batch that failed may have been written by an earlier try, and the next one would then be dropped
-as its repeat. So after any failure, new batches go to a new producer, which has new numbers.
+Each batch carries the producer's id and a sequence number, so the broker drops the repeat if a
+batch is sent again after a lost response. After a batch has failed for good, nobody knows whether
+its numbers were used, so the producer takes a new id.
 """
 
 import asyncio
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import accumulate, pairwise
-from typing import Any
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, for_code
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
-from daimon.schemas.errors import Unavailable
-from daimon.state.together import Together
-from daimon.streams.kafka.pieces import Message, size_of
-from daimon.streams.kafka.topics import PREFERRED_MESSAGE_BYTES
+from daimon.streams.kafka.brokers import NO_LEADER, Brokers, by_topic
+from daimon.streams.kafka.pieces import Message, size_of, split
+from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
+
+Routed = Mapping[TopicPartition, Iterable[Message]]
 
 _BATCH_BYTES = 512 * 1024
 #: More than a batch spends on a message besides its key, value and headers.
 _MESSAGE_BYTES = 64
-#: More than a request spends on naming a batch's topic and partition.
-_ADDRESS_BYTES = 300
-#: For aiokafka's builder, which would leave out what does not fit.
-_UNLIMITED_BYTES = 2**31 - 1
-_STOP_S = 5.0
+#: More than a request spends on a batch's header, topic and partition.
+_ADDRESS_BYTES = 400
+_ALL_REPLICAS = -1
+_REPLICATION_TIMEOUT_MS = 30_000
+_INT32_RANGE = 2**31
 
 
-def in_batches(messages: Iterable[Message]) -> Iterator[tuple[list[Message], int]]:
-    """Each has one message, or as many as fit; and comes with its size."""
-    batch: list[Message] = []
-    batch_bytes = 0
-    for message in messages:
-        size = size_of(message) + _MESSAGE_BYTES
-        if batch and batch_bytes + size > _BATCH_BYTES:
-            yield batch, batch_bytes
-            batch = []
-            batch_bytes = 0
-        batch.append(message)
-        batch_bytes += size
-    if batch:
-        yield batch, batch_bytes
+class _Batch(NamedTuple):
+    messages: list[Message]
+    size: int
+
+
+class Delivery(NamedTuple):
+    #: The offset of each message or piece that was acknowledged.
+    offsets: dict[TopicPartition, list[int]]
+    errors: dict[TopicPartition, KafkaError]
 
 
 class Producer:
-    """Connects at its first batch, since a client that only reads may not start a producer."""
+    """Calls run one after another, so give each path that must not wait a producer of its own.
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._options = options
-        self._current: AIOKafkaProducer | None = None
-        self._turn = asyncio.Lock()
-        #: Every producer that is still open, and how many batches it has in flight.
-        self._in_flight = Counter[AIOKafkaProducer]()
-        #: The batches in flight, and their sizes.
-        self._deliveries: dict[asyncio.Task[int], int] = {}
-        #: aiokafka sends one batch at a time to a partition, so batches for the same one merge.
-        self._shared: dict[tuple[str, int], Together[list[Message], range]] = {}
-        #: The most that is in flight at once. aiokafka puts all that waits for one broker in one
-        #: request, and some services hold a request to the same limit as a message.
-        self.request_bytes = PREFERRED_MESSAGE_BYTES
+    `limits` has `max.message.bytes` by topic, where it is known. Retriable errors are retried for
+    `patience_s`.
+    """
 
-    async def send(self, batch: list[Message], size: int, topic: str, partition: int) -> range:
-        """The messages' offsets, once every replica that is in sync has them.
+    def __init__(
+        self, brokers: Brokers, name: str, limits: dict[str, int], patience_s: float
+    ) -> None:
+        self._brokers = brokers
+        self._connection = f"{name} produce"
+        self._limits = limits
+        self._patience_s = patience_s
+        self._lock = asyncio.Lock()
+        #: The id and epoch that a broker gave it.
+        self._identity: tuple[int, int] | None = None
+        self._sequences: dict[TopicPartition, int] = {}
 
-        Empty if the broker does not say, which it may not after a second try.
+    async def send(self, routed: Routed, *, whole: bool = False) -> dict[TopicPartition, list[int]]:
+        """As `deliver`, but gives only the offsets, and raises if any partition failed."""
+        offsets, errors = await self.deliver(routed, whole=whole)
+        for error in errors.values():
+            raise error
+        return offsets
+
+    async def deliver(self, routed: Routed, *, whole: bool = False) -> Delivery:
+        """Write each partition's messages in order, to every replica that is in sync.
+
+        A message that is too large for its topic goes in pieces, unless `whole`. A partition that
+        fails gets no later messages, and the others go on. Nothing is in flight on return.
         """
-        if (topic, partition) not in self._shared:
-            merged = partial(self._send_merged, topic, partition)
-            self._shared[topic, partition] = Together(merged, _BATCH_BYTES)
-        return await self._shared[topic, partition].ask(batch, size)
+        queues = {}
+        for partition, messages in routed.items():
+            limit = None if whole else self._limits.get(partition.topic, LEAST_MESSAGE_BYTES)
+            if queue := deque(_in_batches(messages, limit)):
+                queues[partition] = queue
+        delivery = Delivery({partition: [] for partition in queues}, {})
+        if not queues:
+            return delivery
+        async with self._lock:
+            # Put back only after success, since a cancelled call leaves a batch in doubt too.
+            identity, self._identity = self._identity, None
+            identity = identity or await self._new_identity()
+            await self._drain(identity, queues, delivery)
+            self._identity = None if delivery.errors else identity
+        return delivery
 
-    async def _send_merged(
-        self, topic: str, partition: int, batches: list[list[Message]]
-    ) -> list[range]:
-        merged = BatchBuilder(_UNLIMITED_BYTES, compression_type=0)
-        for batch in batches:
-            for key, value, headers in batch:
-                merged.append(key=key, value=value, timestamp=None, headers=headers)
-        size = merged.size() + _ADDRESS_BYTES
-        async with self._turn:
-            while self._deliveries and sum(self._deliveries.values()) + size > self.request_bytes:
-                await asyncio.wait(self._deliveries, return_when=asyncio.FIRST_COMPLETED)
-            producer = self._current or await self._start()
-            self._in_flight[producer] += 1
-            # A task of its own, so that a failure is noticed even if the callers stop waiting.
-            delivery = asyncio.create_task(self._deliver(producer, merged, topic, partition))
-            self._deliveries[delivery] = size
-            delivery.add_done_callback(self._deliveries.pop)
-        first = await asyncio.shield(delivery)
-        if first < 0:
-            return [range(0)] * len(batches)
-        return [range(*ends) for ends in pairwise(accumulate(map(len, batches), initial=first))]
+    async def _drain(
+        self,
+        identity: tuple[int, int],
+        queues: dict[TopicPartition, deque[_Batch]],
+        delivery: Delivery,
+    ) -> None:
+        deadline_s = time.monotonic() + self._patience_s
+        while queues:
+            heads = await self._brokers.by_leader({p: queue[0] for p, queue in queues.items()})
+            requests = [self._produce(identity, *each) for each in heads.items()]
+            responses = await asyncio.gather(*requests) if requests[1:] else [await requests[0]]
+            must_retry = False
+            for partition, result in (each for results in responses for each in results.items()):
+                if isinstance(result, int):
+                    count = len(queues[partition].popleft().messages)
+                    delivery.offsets[partition] += range(result, result + count)
+                    self._sequences[partition] = self._sequences.get(partition, 0) + count
+                elif result.retriable and time.monotonic() < deadline_s:
+                    must_retry = True
+                else:
+                    delivery.errors[partition] = result
+                    queues[partition].clear()
+                    if isinstance(result, MessageSizeTooLargeError):
+                        # The limit was lowered, so the next try assumes the least.
+                        self._limits.pop(partition.topic, None)
+            queues = {partition: queue for partition, queue in queues.items() if queue}
+            if must_retry:
+                await self._brokers.back_off()
+            else:
+                deadline_s = time.monotonic() + self._patience_s
 
-    async def stop(self) -> None:
-        self._current = None
-        await asyncio.gather(*map(_stop, self._in_flight))
-        for delivery in self._deliveries:
-            delivery.cancel()
-
-    async def _start(self) -> AIOKafkaProducer:
-        producer = AIOKafkaProducer(enable_idempotence=True, **self._options)
+    async def _produce(
+        self, identity: tuple[int, int], broker: int, batches: dict[TopicPartition, _Batch]
+    ) -> dict[TopicPartition, int | KafkaError]:
+        """The first offset or the error of each batch that fits in one request."""
+        if broker == NO_LEADER:
+            return {partition: self._brokers.why_leaderless(partition) for partition in batches}
+        # Some hosted services hold a whole request to the limit of one message.
+        room = LEAST_MESSAGE_BYTES
+        encoded: dict[TopicPartition, tuple[bytes]] = {}
+        for partition, batch in batches.items():
+            if batch.size <= room or not encoded:
+                room -= batch.size
+                encoded[partition] = (self._encode(identity, partition, batch),)
+        topics = by_topic(encoded.items())
+        request = ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_TIMEOUT_MS, topics)
         try:
-            await producer.start()
-        except BaseException:
-            await _stop(producer)
-            raise
-        self._current = producer
-        return producer
+            response = await self._brokers.send(broker, request, self._connection)
+        except KafkaError as error:
+            return dict.fromkeys(encoded, error)
+        return {
+            TopicPartition(topic, number): for_code(code)(topic) if code else offset
+            for topic, partitions in response.topics
+            for number, code, offset, *_ in partitions
+        }
 
-    async def _deliver(
-        self, producer: AIOKafkaProducer, batch: BatchBuilder, topic: str, partition: int
-    ) -> int:
-        try:
-            if partition not in await producer.partitions_for(topic):
-                raise Unavailable(f"partition {partition} of {topic} is not known yet")
-            acknowledged = await producer.send_batch(batch, topic, partition=partition)
-            return int((await acknowledged).offset)
-        except Exception:
-            if producer is self._current:
-                self._current = None
-            raise
-        finally:
-            self._in_flight[producer] -= 1
-            # Not sooner: batches for other partitions may still be on their way.
-            if producer is not self._current and not self._in_flight[producer]:
-                del self._in_flight[producer]
-                await _stop(producer)
+    def _encode(self, identity: tuple[int, int], partition: TopicPartition, batch: _Batch) -> bytes:
+        builder = DefaultRecordBatchBuilder(
+            magic=2,
+            compression_type=0,
+            is_transactional=0,
+            producer_id=identity[0],
+            producer_epoch=identity[1],
+            base_sequence=self._sequences.get(partition, 0) % _INT32_RANGE,
+            batch_size=_INT32_RANGE - 1,
+        )
+        for number, (key, value, headers) in enumerate(batch.messages):
+            builder.append(number, None, key, value, headers)
+        return bytes(builder.build())
+
+    async def _new_identity(self) -> tuple[int, int]:
+        self._sequences.clear()
+        deadline_s = time.monotonic() + self._patience_s
+        request = InitProducerIdRequest(None, _REPLICATION_TIMEOUT_MS)
+        while True:
+            try:
+                response = await self._brokers.send(None, request, self._connection)
+                if response.error_code:
+                    raise for_code(response.error_code)()
+            except KafkaError as error:
+                if not error.retriable or time.monotonic() > deadline_s:
+                    raise
+                await self._brokers.back_off()
+            else:
+                return response.producer_id, response.producer_epoch
 
 
-async def _stop(producer: AIOKafkaProducer) -> None:
-    # An idempotent producer would wait for ever to flush to a broker that is gone.
-    try:
-        await asyncio.wait_for(producer.stop(), _STOP_S)
-    except TimeoutError:
-        await producer.client.close()
+def _in_batches(messages: Iterable[Message], limit: int | None) -> Iterator[_Batch]:
+    """Each batch has one message, or as many as fit. Those over `limit` are split first."""
+    batch: list[Message] = []
+    total = _ADDRESS_BYTES
+    for message in messages:
+        is_small = len(message[1]) < _BATCH_BYTES
+        for piece in (message,) if is_small or limit is None else split(message, limit):
+            size = size_of(piece) + _MESSAGE_BYTES
+            if batch and total + size > _BATCH_BYTES:
+                yield _Batch(batch, total)
+                batch = []
+                total = _ADDRESS_BYTES
+            batch.append(piece)
+            total += size
+    if batch:
+        yield _Batch(batch, total)

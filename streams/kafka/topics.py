@@ -6,13 +6,11 @@ from typing import NamedTuple
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.events import FAMILIES
 from daimon.schemas.times import DAY_MS, HOUR_MS
-from daimon.streams.topology import FOLDS, PUBLIC, ROLES
+from daimon.streams.topology import PUBLIC, TASKS
 
 #: Our own clients' headers: `client:number`, and where the record came from.
 ORDER_HEADER = "daimon-order"
 SOURCE_HEADER = "daimon-source"
-#: The key of the records in `appraised` that hold no items, but rows of the `events` table.
-ACCEPTED_KEY = b"accepted"
 
 FOREVER = -1
 #: The least `max.message.bytes` that Daimon runs on. Larger messages are split.
@@ -54,7 +52,7 @@ class TopicSpec(NamedTuple):
     needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
-    #: None for what goes between stages, which is compressed before it is sent.
+    #: None for internal topics, whose data is compressed before it is sent.
     codec: str | None = None
 
     def preferred(self, replication: int) -> dict[str, str]:
@@ -132,11 +130,11 @@ class Topics(NamedTuple):
     def name(self, short: str) -> str:
         return f"{self.prefix}.{short}"
 
-    def inputs(self, role: str) -> list[str]:
-        return [self.name(short) for short in ROLES[role].reads]
+    def inputs(self, task: str) -> list[str]:
+        return [self.name(short) for short in TASKS[task].reads]
 
-    def snapshots(self, role: str) -> str:
-        return self.name(f"snapshots.{role}")
+    def snapshots(self, task: str) -> str:
+        return self.name(f"snapshots.{task}")
 
     def subscribers(self, group: str) -> str:
         """The consumer group of subscribers, which cannot be that of a role."""
@@ -159,12 +157,10 @@ class Topics(NamedTuple):
             ),
             # The source of truth, and the rows as they were first made, whatever the rules now.
             *(forever(name(short), partitions, aligned=True) for short in ("journal", "log")),
-            # Needed only back to the last snapshot.
             *(
-                TopicSpec(name(short), partitions, week_ms, needs_ms=DAY_MS, aligned=True)
-                for short in ("appraised", "felt")
+                forever(self.snapshots(task), partitions, aligned=True)
+                for task in ("affect", "retrieval")
             ),
-            *(forever(self.snapshots(role), partitions, aligned=True) for role in FOLDS),
             forever(self.snapshots("intake"), input_partitions),
             forever(self.snapshots("notifier"), 1),
             forever(name("ledger"), 1),

@@ -9,7 +9,7 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.log import Alert
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, Heartbeat
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from tests.driver import (
     HOUR,
     MINUTE,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from daimon.processors.fold.tables import Tables
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from daimon.streams.folds import retrieval_for
 from daimon.streams.topology import FOLDS
 

@@ -20,7 +20,7 @@ from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import AffectItem, Arrival, Configure, Entry, JournalItem, LogItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.times import to_ms
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from daimon.streams.folds import retrieval_for
 from daimon.streams.topology import PUBLIC
 from tests.releases import frozen

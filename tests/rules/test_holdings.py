@@ -6,7 +6,7 @@ import pytest
 
 from daimon.processors.mood import stage, variants
 from daimon.schemas.log import Row
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from tests.driver import HOUR, MINUTE, Driver, event, position, price
 from tests.releases.frozen import difference
 

@@ -9,7 +9,7 @@ from daimon.processors.fold import repeats
 from daimon.processors.intake.admit import route
 from daimon.schemas.log import Row
 from daimon.schemas.records import AffectItem, Configure, LogItem
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from daimon.streams.journal.merge import homed
 from tests.driver import HOUR, Driver, busy_fleet, event, outcome, position, price
 

@@ -1,16 +1,20 @@
 """Quix Streams, with RocksDB and a changelog.
 
 Tuned beyond its usual style: state stays decoded in memory, and what changed goes to the store
-once per checkpoint, not once per record. Checkpoints go by count so that the two coincide.
+once per checkpoint, not once per record. Checkpoints go by count so that the two coincide. It has our
+worker's garbage-collector settings.
 """
 
+import gc
 import sys
 from operator import itemgetter
 
 from quixstreams import Application
 from quixstreams.models import Serializer
 
+from benchmarks.speed.peers.full_step import INTERNAL, FullStep
 from benchmarks.speed.peers.step import INPUT, OUTPUTS, Step
+from daimon.cli.fleet import SHORT_COLLECTIONS
 
 
 class Value(Serializer):
@@ -18,7 +22,8 @@ class Value(Serializer):
         return output[2]
 
 
-def main(kafka: str, prefix: str, commit_every: int) -> None:
+def main(kafka: str, prefix: str, commit_every: int, *, same_outputs: bool) -> None:
+    gc.set_threshold(*SHORT_COLLECTIONS)
     app = Application(
         kafka,
         consumer_group=prefix,
@@ -29,8 +34,9 @@ def main(kafka: str, prefix: str, commit_every: int) -> None:
         state_dir=f"{prefix}-state",
         loglevel="WARNING",
     )
-    step = Step()
-    topics = {name: app.topic(f"{prefix}.{name}", value_serializer=Value()) for name in OUTPUTS}
+    step = FullStep(prefix) if same_outputs else Step()
+    names = (*OUTPUTS, *INTERNAL) if same_outputs else OUTPUTS
+    topics = {name: app.topic(f"{prefix}.{name}", value_serializer=Value()) for name in names}
 
     def apply(payload, key, arrived_ms, headers, state):
         outputs = list(step.outputs(payload, arrived_ms))
@@ -49,4 +55,4 @@ def main(kafka: str, prefix: str, commit_every: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), same_outputs="same-outputs" in sys.argv[4:])

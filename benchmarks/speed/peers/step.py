@@ -1,10 +1,10 @@
 """Daimon's own rules in one step, for a peer to run on each record.
 
-A peer reads one topic that is already in order. It writes no journal, log, warehouse or cortical
+A peer reads one topic that is already in order. This step writes no journal, log, warehouse or cortical
 state and keeps no memories, all of which Daimon does within its cost.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import json
 
@@ -12,9 +12,9 @@ from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce, as_event
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure
+from daimon.schemas.records import Arrival, Configure, Entry, LogItem
 from daimon.schemas.settings import DEFAULTS
-from daimon.streams.embedded.chain import Chain
+from daimon.streams.chain import Chain
 from daimon.streams.topology import PUBLIC
 
 INPUT = "events"
@@ -33,7 +33,7 @@ class Step:
         """Topics, keys and values."""
         entry = admit(Arrival(INPUT, self.count, arrived_ms, payload), self._parser).entry
         self.count += 1
-        for items in self._chain.run([entry]):
+        for items in self._fold(entry):
             for item in items:
                 if type(item) is Row:
                     for output in announce(item):
@@ -41,6 +41,9 @@ class Step:
                 elif isinstance(item, Alert | DeadLetter):
                     topic = "alerts" if type(item) is Alert else "dead-letters"
                     yield topic, item.id.encode(), _encode(as_event(item))
+
+    def _fold(self, entry: Entry) -> Iterable[list[LogItem]]:
+        return self._chain.run([entry])
 
     def changes(self) -> Iterator[tuple[str, bytes | None]]:
         """The state that changed since the last call; None marks a dropped key."""

@@ -29,11 +29,6 @@ class Calls:
         self._runs = Runs(tables)
         self._totals = tables.open("call_totals", CallTotals)
 
-    @property
-    def have_changed(self) -> bool:
-        """Since the last checkpoint."""
-        return bool(self._runs.states.changed)
-
     def call(
         self, event: Call, occasion: Occasion, settings: Settings
     ) -> tuple[Feeling, str, RunProgress]:

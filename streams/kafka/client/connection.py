@@ -25,19 +25,20 @@ from daimon.streams.kafka.client.listener import Listener
 from daimon.streams.kafka.client.member import Member
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
-from daimon.streams.kafka.client.sizes import sizes_by_role
+from daimon.streams.kafka.client.sizes import sizes_by_task
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.refusal import explain
-from daimon.streams.topology import APPRAISAL, FOLDS, INTAKE, ROLES, TO_THE_LOG, Role
+from daimon.streams.topology import AFFECT, FOLDS, INTAKE, TASKS, TO_THE_LOG, TaskKind
 
 T = TypeVar("T")
 
 _RECORDS_PER_TIMEOUT = 5_000
+_FOLDING = {kind.name for kind in FOLDS.values()}
 
 
-def _read_by(roles: Iterable[Role]) -> set[str]:
-    return {topic for role in roles for topic in role.reads}
+def _read_by(kinds: Iterable[TaskKind]) -> set[str]:
+    return {topic for kind in kinds for topic in kind.reads}
 
 
 class FleetConnection:
@@ -116,12 +117,12 @@ class FleetConnection:
         return await (await self.cluster(["ledger"])).ledger()
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
-        await check_versions(self._redis, self._keys, ROLES)
+        await check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster(["journal", "ledger"])
-        await self._in_time(write_journal(cluster, items))
+        await self._in_time(write_journal(cluster, cluster.producer("import"), items))
         await self._in_time(cluster.note(notes))
         if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
-            tasks = product(FOLDS, range(cluster.partitions))
+            tasks = product(_FOLDING, range(cluster.partitions))
             await make_owners_reload(self._redis, (self._keys.task(*task) for task in tasks))
 
     async def journal(self) -> list[AsyncGenerator[list[JournalItem], None]]:
@@ -130,12 +131,13 @@ class FleetConnection:
 
     async def stopped_at(self, stage: str) -> dict[int, str]:
         partitions = range((await self.cluster()).partitions)
-        found = {p: await stopped_at(self._redis, self._keys, stage, p) for p in partitions}
+        keys = {p: self._keys.task(FOLDS[stage].name, p) for p in partitions}
+        found = {p: await stopped_at(self._redis, key, stage) for p, key in keys.items()}
         return {partition: origin for partition, origin in found.items() if origin}
 
     async def rebuild(self, *, log: bool, state: bool) -> None:
         """Drop projections. Their owners are fenced, and build them again."""
-        await check_versions(self._redis, self._keys, ROLES)
+        await check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster()
         for partition in range(cluster.partitions):
             if log:
@@ -145,19 +147,20 @@ class FleetConnection:
                 Warehouse(root, partition, cluster.history, afresh=True)
             if state:
                 await self._redis.delete(self._keys.quarantines)
-                await self._redis.delete(*(self._keys.task(role, partition) for role in FOLDS))
+                await self._redis.delete(*(self._keys.task(task, partition) for task in _FOLDING))
 
     async def lags(self) -> list[Lag]:
-        cluster = await self.cluster(_read_by(ROLES.values()))
-        return [await self._in_time(progress.lag(cluster, self._redis, role)) for role in ROLES]
+        cluster = await self.cluster(_read_by(TASKS.values()))
+        return [await self._in_time(progress.lag(cluster, self._redis, task)) for task in TASKS]
 
     async def sizes(self) -> dict[str, Sizes]:
-        return await self._in_time(sizes_by_role(await self.cluster(), self._redis))
+        return await self._in_time(sizes_by_task(await self.cluster(), self._redis))
 
     async def rules_version(self) -> int | None:
         # Settings go to every partition, so the first will do.
         key = f"{SETTINGS_TABLE}:settings"
-        saved = await self._redis.hget(self._keys.tables(APPRAISAL.name, 0), key)
+        field = AFFECT.key_prefix("appraisal") + key
+        saved = await self._redis.hget(self._keys.tables(AFFECT.name, 0), field)
         return rules_version_in({key: saved}) if isinstance(saved, bytes) else None
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
@@ -177,7 +180,7 @@ class FleetConnection:
             async with deadline:
                 await progress.wait(cluster, self._redis, note)
         except TimeoutError:
-            causes = f"is `daimon worker {last.stage}` running"
+            causes = f"is `daimon worker {TASKS[last.stage].role}` running"
             if last.stage == INTAKE.name:
                 causes += ", and has no producer left a transaction open on an input topic"
             raise Unavailable(

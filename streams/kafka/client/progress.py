@@ -1,19 +1,21 @@
-"""How far each stage has got, and waiting for it to get further."""
+"""How far each task has got, and waiting for it to get further."""
 
 import asyncio
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from aiokafka import TopicPartition
 from redis.asyncio import Redis
+from redis.exceptions import NoPermissionError
 
-from daimon.schemas.checkpoint import Lag, StreamPosition
+from daimon.schemas.checkpoint import FlushRequest, Lag, StreamPosition
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.topology import MATERIALIZER, TO_THE_LOG
+from daimon.streams.topology import TO_THE_LOG
 
 
 async def _position(redis: Redis, key: str) -> StreamPosition | None:
@@ -26,33 +28,36 @@ async def _position(redis: Redis, key: str) -> StreamPosition | None:
 
 
 async def lag(
-    cluster: Cluster, redis: Redis, role: str, ends: dict[TopicPartition, int] | None = None
+    cluster: Cluster, redis: Redis, task: str, ends: dict[TopicPartition, int] | None = None
 ) -> Lag:
-    ends = ends or await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(role)))
+    ends = ends or await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(task)))
     keys = Keys(cluster.config.prefix)
     numbers = {partition.partition for partition in ends}
-    positions = {number: await _position(redis, keys.task(role, number)) for number in numbers}
+    positions = {number: await _position(redis, keys.task(task, number)) for number in numbers}
     behind = 0
     for partition, end in ends.items():
         position = positions[partition.partition]
-        # A client may be newer than the workers, and release 0.1's materializer read only the log.
-        is_old = role == MATERIALIZER.name and position and position.rules_version == 1
-        if is_old and partition.topic != cluster.topics.name("log"):
-            continue
         behind += max(0, end - (position.offsets.get(partition.topic, 0) if position else 0))
-    return Lag(role, behind, len(numbers), sum(not found for found in positions.values()))
+    return Lag(task, behind, len(numbers), sum(not found for found in positions.values()))
 
 
 async def wait(cluster: Cluster, redis: Redis, report: Callable[[Lag], None]) -> None:
     """Return once all that is in the input topics now is in the log.
 
-    A stage commits only after its output is acknowledged. So once it has passed the end of its
+    A task commits only after its output is acknowledged. So once it has passed the end of its
     input, the end of its output is the mark for the next, even while more keeps arriving.
     """
-    for role in (role.name for role in TO_THE_LOG):
-        ends = await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(role)))
+    for task in (kind.name for kind in TO_THE_LOG):
+        ends = await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(task)))
+        marks: dict[int, dict[str, int]] = {}
+        for (topic, number), end in ends.items():
+            marks.setdefault(number, {})[topic] = end
+        requests = msgspec.json.encode([FlushRequest(task, *each) for each in marks.items()])
         pause_s = 0.002
-        while (found := await lag(cluster, redis, role, ends)).lag:
+        while (found := await lag(cluster, redis, task, ends)).lag:
             report(found)
+            # Each time, since a task that was loading has not heard it.
+            with suppress(NoPermissionError):  # The tasks' timers then commit.
+                await redis.publish(Keys(cluster.config.prefix).flushes, requests)
             await asyncio.sleep(pause_s)
-            pause_s = min(0.1, pause_s * 1.5)
+            pause_s = min(0.1, pause_s * 1.3)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from uuid import uuid4
 
 import msgspec
+from aiokafka import TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError
 
 from daimon.processors.intake.admit import RECORD_OVERHEAD_BYTES, partition_of
@@ -42,41 +43,42 @@ class Publisher:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._producer = cluster.producer("publisher")
         self._name = uuid4().hex[:12]
         #: By input partition, since each has an intake of its own.
         self._sent: dict[int, int] = {}
 
     async def publish(self, records: Sequence[tuple[bytes, str]]) -> None:
         """Returns once Kafka has every record. Each has a label for its dead letter."""
-        routed: dict[tuple[str, int], list[Message]] = {}
+        routed: dict[TopicPartition, list[Message]] = {}
         size = 0
         for place, message in self._numbered(records):
             value_bytes = len(message[1])
             is_oversized = value_bytes > limits.RECORD_BYTES
             if is_oversized or size >= _ROUND_BYTES:
-                await self._cluster.send_all(routed)
+                await self._producer.send(routed)
                 routed = {}
                 size = 0
             if is_oversized:
-                await self._send_oversized(*place, message)
+                await self._send_oversized(place, message)
             else:
                 routed.setdefault(place, []).append(message)
                 size += value_bytes + RECORD_OVERHEAD_BYTES
-        await self._cluster.send_all(routed)
+        await self._producer.send(routed)
 
-    async def _send_oversized(self, topic: str, partition: int, message: Message) -> None:
+    async def _send_oversized(self, place: TopicPartition, message: Message) -> None:
         """Intake joins no pieces, and will refuse this anyway. So its dead letter gets as much of
         it as the topic takes."""
         try:
-            await self._cluster.send_unsplit(topic, partition, [message])
+            await self._producer.send({place: [message]}, whole=True)
         except MessageSizeTooLargeError:
             key, value, headers = message
             start = value[: room_for_value(message, LEAST_MESSAGE_BYTES)]
-            await self._cluster.send_unsplit(topic, partition, [(key, start, headers)])
+            await self._producer.send({place: [(key, start, headers)]}, whole=True)
 
     def _numbered(
         self, records: Sequence[tuple[bytes, str]]
-    ) -> Iterator[tuple[tuple[str, int], Message]]:
+    ) -> Iterator[tuple[TopicPartition, Message]]:
         """Each record's topic and partition, and its message."""
         cluster = self._cluster
         # The same count for every topic keeps a clade's events with one intake.
@@ -90,4 +92,4 @@ class Publisher:
             if label:
                 headers.append((SOURCE_HEADER, label.encode()))
             message = (home.encode() or None, payload[: limits.KEPT_BYTES], headers)
-            yield (cluster.topics.name(family), partition), message
+            yield TopicPartition(cluster.topics.name(family), partition), message

@@ -1,4 +1,4 @@
-"""How much each role of a fleet keeps, in Kafka and in Redis."""
+"""How much each kind of task of a fleet keeps, in Kafka and in Redis."""
 
 import asyncio
 from collections import Counter
@@ -14,7 +14,7 @@ from redis.asyncio import Redis
 from daimon.schemas.checkpoint import Sizes
 from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.topology import INTAKE, ROLES
+from daimon.streams.topology import INTAKE, TASKS
 
 _TEXT = String("utf-8")
 _REPLICAS = Array(("partition", Int32), ("size", Int64), ("lag", Int64), ("is_future", Boolean))
@@ -76,26 +76,26 @@ async def _topic_bytes(cluster: Cluster) -> Counter[str]:
     return totals
 
 
-async def _redis_bytes(cluster: Cluster, redis: Redis, role: str) -> int | None:
+async def _redis_bytes(cluster: Cluster, redis: Redis, task: str) -> int | None:
     """Redis's own estimate, from a sample of each checkpoint. Some services do not allow it."""
-    keys = (Keys(cluster.config.prefix).tables(role, p) for p in range(cluster.partitions))
+    keys = (Keys(cluster.config.prefix).tables(task, p) for p in range(cluster.partitions))
     with suppress(ResponseError):
         sizes = await asyncio.gather(*(redis.memory_usage(key, samples=1_000) for key in keys))
         return sum(size or 0 for size in sizes)
     return None
 
 
-async def sizes_by_role(cluster: Cluster, redis: Redis) -> dict[str, Sizes]:
+async def sizes_by_task(cluster: Cluster, redis: Redis) -> dict[str, Sizes]:
     in_kafka = await _topic_bytes(cluster)
     found: dict[str, Sizes] = {}
     listed: set[str] = set()
-    for role in ROLES.values():
-        topics = [*(role.reads if role is INTAKE else ()), *role.writes]
-        topics += ["ledger"] if role is INTAKE else []
-        snapshots = cluster.topics.snapshots(role.name)
-        sizes = found[role.name] = {t: in_kafka.get(t) for t in topics if t not in listed}
+    for task in TASKS.values():
+        topics = [*(task.reads if task is INTAKE else ()), *task.writes]
+        topics += ["ledger"] if task is INTAKE else []
+        snapshots = cluster.topics.snapshots(task.name)
+        sizes = found[task.name] = {t: in_kafka.get(t) for t in topics if t not in listed}
         listed.update(topics)
         if snapshots in cluster.counts:
-            sizes[f"snapshots.{role.name}"] = in_kafka.get(f"snapshots.{role.name}")
-            sizes["redis"] = await _redis_bytes(cluster, redis, role.name)
+            sizes[f"snapshots.{task.name}"] = in_kafka.get(f"snapshots.{task.name}")
+            sizes["redis"] = await _redis_bytes(cluster, redis, task.name)
     return found

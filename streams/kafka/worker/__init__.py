@@ -1,1 +1,1 @@
-"""What every agent runs on: the process, its tasks, their checkpoints and their metrics."""
+"""What every role runs on: the process, its tasks, their checkpoints and their metrics."""

@@ -47,12 +47,6 @@ class Metrics:
         self.progressed_s: dict[str, float] = {}
         self.readiness: dict[str, bool] = {}
 
-    def meter(self, role: str, partition: int) -> "Meter":
-        return Meter(self, role, str(partition))
-
-    def progress(self, role: str) -> None:
-        self.progressed_s[role] = time.monotonic()
-
     def stalled(self) -> list[str]:
         now_s = time.monotonic()
         return [role for role, at_s in list(self.progressed_s.items()) if now_s - at_s > STALL_S]
@@ -62,11 +56,14 @@ class Metrics:
 
 
 class Meter:
-    """One task's share of the metrics."""
+    """One partition's share of the metrics. `role` names the kind of task."""
 
-    def __init__(self, metrics: Metrics, role: str, partition: str) -> None:
+    def __init__(self, metrics: Metrics, role: str, number: int) -> None:
         self._metrics = metrics
+        partition = str(number)
         self._labels = (role, partition)
+        self.log_fields = {"fields": {"role": role, "partition": number}}
+        self.progressed_s = time.monotonic()
         self.items = metrics.items.labels(role, partition)
         self.dead_letters = metrics.dead_letters.labels(role, partition)
         self.restores = metrics.restores.labels(role, partition)
@@ -79,7 +76,7 @@ class Meter:
         self._delay.observe(max(0.0, time.time() - appended_ms / 1_000))
 
     def progress(self) -> None:
-        self._metrics.progress(self._labels[0])
+        self.progressed_s = time.monotonic()
 
     def retire(self) -> None:
         """The partition has moved on, and its new owner reports its gauges."""

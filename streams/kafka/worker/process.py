@@ -3,34 +3,50 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any
 
+import msgspec
 from redis import AuthenticationError, ResponseError
 from redis.asyncio import Redis
 
+from daimon.schemas.checkpoint import FlushRequest
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidSettings, StageFailed
+from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.settings import Settings
-from daimon.state.redis.checkpoints import Committer, check_versions
+from daimon.state.redis.checkpoints import check_versions
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
-from daimon.streams.kafka.agents import AGENTS
 from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.roles.affect.folds import AffectTask
+from daimon.streams.kafka.roles.affect.intake import IntakeTask
+from daimon.streams.kafka.roles.affect.pipeline import Pipeline
+from daimon.streams.kafka.roles.materializer import MaterializerTask
+from daimon.streams.kafka.roles.notifier import NotifierTask
+from daimon.streams.kafka.roles.retrieval import RetrievalTask
 from daimon.streams.kafka.worker import health
-from daimon.streams.kafka.worker.agent import build_app
-from daimon.streams.kafka.worker.handover import Handover
 from daimon.streams.kafka.worker.metrics import Metrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
-from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner
+from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner, TaskFactory
 from daimon.streams.kafka.worker.task import WorkerServices
 from daimon.streams.kafka.worker.timing import WarehouseTiming
-from daimon.streams.topology import ROLES
+from daimon.streams.topology import AFFECT, INTAKE, MATERIALIZER, NOTIFIER, RETRIEVAL, TASKS
 
 log = logging.getLogger(__name__)
 
 _DRAIN_S = 20.0
 _LEAVE_S = 5.0
+_LISTEN_S = 20.0
+_READERS: dict[str, TaskFactory] = {
+    MATERIALIZER.role: MaterializerTask,
+    RETRIEVAL.role: RetrievalTask,
+    NOTIFIER.role: NotifierTask,
+}
+
+_Job = Coroutine[Any, Any, None]
 
 
 async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
@@ -48,19 +64,12 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
     metrics = Metrics()
     for role in roles:
         metrics.readiness[role] = False
-        metrics.progress(role)
+        metrics.progressed_s[role] = time.monotonic()
     cluster = Cluster(config)
     redis = connect_redis(config.redis)
+    quarantines = Quarantines(cluster, redis)
     services = WorkerServices(
-        config,
-        settings,
-        cluster,
-        redis,
-        metrics,
-        Quarantines(cluster, redis),
-        Handover(cluster),
-        Committer(redis),
-        WarehouseTiming(),
+        config, settings, cluster, redis, metrics, quarantines, WarehouseTiming()
     )
     async with AsyncExitStack() as exits:
         if config.http:
@@ -68,35 +77,64 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
         exits.push_async_callback(services.redis.aclose)
         exits.push_async_callback(services.cluster.stop)
         runners: list[Runner] = []
-        apps = []
-
-        async def serve() -> None:
-            await _connect(services)
-            for role in roles:
-                agent = AGENTS[role]
-                consumer = services.cluster.consumer(**agent.task.fetch_options)
-                reader = await exits.enter_async_context(consumer)
-                runners.append(Runner(services, agent.task, reader, stop))
-                apps.append(build_app(config, agent, runners[-1]))
-            await asyncio.gather(*(app.start() for app in apps))
-            log.info("running %s", ", ".join(roles))
-            while not any(app.crashed for app in apps):  # noqa: ASYNC110
-                await asyncio.sleep(0.5)
-            raise StageFailed(f"Faust stopped: {[app.crash_reason for app in apps]}")
-
-        serving = asyncio.create_task(serve())
+        serving = asyncio.create_task(_serve(services, roles, runners, stop))
         serving.add_done_callback(lambda _: stop())
         await stopped
-        serving.cancel()
         # Whatever is cut short here is simply done again by the next owner.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(r.drain() for r in runners)), _DRAIN_S)
-        if apps:
-            await asyncio.wait([asyncio.create_task(app.stop()) for app in apps], timeout=_LEAVE_S)
+        if not (serving.done() or stopped.result()):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*(r.drain() for r in runners)), _DRAIN_S)
+        serving.cancel()
+        if leaving := [asyncio.create_task(runner.app.stop()) for runner in runners]:
+            await asyncio.wait(leaving, timeout=_LEAVE_S)
         with suppress(asyncio.CancelledError):
             await serving
     if error := stopped.result():
         raise error
+
+
+async def _serve(
+    services: WorkerServices,
+    roles: Sequence[str],
+    runners: list[Runner],
+    fail: Callable[[Exception], None],
+) -> None:
+    """Start each role, adding its runner to `runners`, and go on until cancelled."""
+    await _connect(services)
+    jobs: list[Callable[[], _Job]] = [partial(_relay_flushes, services, runners)]
+    for role in roles:
+        if role == AFFECT.role:
+            pipeline = Pipeline(services)
+            factories: dict[str, TaskFactory] = {
+                INTAKE.name: partial(IntakeTask, pipeline.hub),
+                AFFECT.name: partial(AffectTask, pipeline.hub),
+            }
+            runner = Runner(services, role, factories, fail)
+            pipeline.declare_agents(runner.app)
+            jobs += (pipeline.poll_forever, pipeline.write_behind_forever)
+        else:
+            runner = Runner(services, role, {role: _READERS[role]}, fail)
+        runners.append(runner)
+        jobs.append(runner.run)
+    await asyncio.gather(*(runner.app.start() for runner in runners))
+    log.info("running %s", ", ".join(roles))
+    await asyncio.gather(*(job() for job in jobs))
+
+
+async def _relay_flushes(services: WorkerServices, runners: Sequence[Runner]) -> None:
+    """Pass on clients' requests to commit. One that is lost only leaves a flush to the timers."""
+    while True:
+        with suppress(*TRANSIENT_ERRORS, msgspec.DecodeError):
+            async with services.redis.pubsub(ignore_subscribe_messages=True) as channel:
+                await channel.subscribe(Keys(services.config.prefix).flushes)
+                while True:
+                    if message := await channel.get_message(timeout=_LISTEN_S):
+                        for request in msgspec.json.decode(
+                            message["data"], type=list[FlushRequest]
+                        ):
+                            for runner in runners:
+                                runner.request_flush(request)
+        await asyncio.sleep(1)
 
 
 async def _connect(services: WorkerServices) -> None:
@@ -104,7 +142,7 @@ async def _connect(services: WorkerServices) -> None:
     while True:
         try:
             await _check_redis(services.redis)
-            await check_versions(services.redis, Keys(services.config.prefix), ROLES)
+            await check_versions(services.redis, Keys(services.config.prefix), TASKS)
             await services.cluster.start(check=True)
         except TRANSIENT_ERRORS as error:
             log.warning("waiting for Kafka and Redis: %s: %s", type(error).__name__, error)

@@ -1,5 +1,6 @@
-"""Whole checkpoints kept in Kafka, from which a stage starts when Redis has none."""
+"""Whole checkpoints kept in Kafka, from which a task starts when Redis has none."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 from uuid import uuid4
 
@@ -15,22 +16,24 @@ _CHUNK_BYTES = 900_000
 _reader = wire.Reader(Checkpoint)
 
 
-async def save(
-    cluster: Cluster,
-    partition: TopicPartition,
-    position: StreamPosition,
-    rows: Iterable[tuple[str, bytes]],
-) -> None:
+async def encode(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) -> list[bytes]:
+    """Compress the rows as they come, so that those of the dead are never in memory together."""
+    chunks = []
+    for chunk in _split(position, rows):
+        chunks.append(wire.seal(chunk))
+        await asyncio.sleep(0)  # The worker's other partitions go on meanwhile.
+    return chunks
+
+
+async def save(cluster: Cluster, partition: TopicPartition, chunks: list[bytes]) -> None:
     """Older snapshots are deleted only once this one is whole."""
     name = uuid4().bytes
-    # Compressed as they come, so that the rows of the dead are never in memory together.
-    chunks = [wire.seal(chunk) for chunk in _split(position, rows)]
     messages = (
         (name, wire.renumbered(chunk, first=index, count=len(chunks)), NO_HEADERS)
         for index, chunk in enumerate(chunks)
     )
     offsets = await cluster.send(partition.topic, partition.partition, messages)
-    if offsets and offsets[0] > 0:
+    if offsets[0] > 0:
         await cluster.admin.delete_records({partition: RecordsToDelete(offsets[0])})
 
 

@@ -1,9 +1,11 @@
-"""A task is one stage's work on one partition, from its claim until it is given up.
+"""A task is one kind of work on one partition, from its claim until it is given up.
 
-After any error a task is thrown away, and a new one starts from what was committed.
+After any error the task is discarded, and a new one starts from what was committed.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from typing import ClassVar, NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -15,21 +17,19 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
-from daimon.state.redis.checkpoints import VERIFY_EVERY_S, CheckpointStore, Committer
+from daimon.state.redis.checkpoints import CheckpointStore, Committer
 from daimon.state.redis.keys import Keys
-from daimon.streams.folds import tables_from
 from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.fetcher import Fetched, Fetcher
 from daimon.streams.kafka.worker import snapshots
-from daimon.streams.kafka.worker.handover import Handover, Inbox
-from daimon.streams.kafka.worker.metrics import Metrics
+from daimon.streams.kafka.worker.metrics import Meter, Metrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
-from daimon.streams.kafka.worker.timing import PAUSE_S, Every, Pause, WarehouseTiming
-from daimon.streams.topology import Role
+from daimon.streams.kafka.worker.timing import Every, WarehouseTiming
+from daimon.streams.topology import TaskKind
 
-#: While records keep coming. A commit only bounds what is done again after a crash, and output is
-#: sent without waiting for it.
-_COMMIT_EVERY_S = 0.5
+#: How often a task with nothing to read takes a step, in which it checks its fence.
+IDLE_S = 1.0
 
 
 class WorkerServices(NamedTuple):
@@ -39,116 +39,149 @@ class WorkerServices(NamedTuple):
     redis: Redis
     metrics: Metrics
     quarantines: Quarantines
-    handover: Handover
-    committer: Committer
     warehouse_timing: WarehouseTiming
 
 
-class Fetched(NamedTuple):
-    """What one poll brought from one topic."""
-
-    records: list[ConsumerRecord]
-    #: Where the next fetch starts, which can be past the last record, and the topic's end.
-    next_offset: int
-    end_offset: int
-
-
 class Task(ABC):
-    role: ClassVar[Role]
-    #: For the consumer that fetches its records.
-    fetch_options: ClassVar[dict[str, int]] = {"fetch_max_wait_ms": 500}
-    #: Whether a writer in the same worker waits for it to take up what it is handed.
-    is_waited_for: ClassVar[bool] = False
+    kind: ClassVar[TaskKind]
 
-    def __init__(self, services: WorkerServices, partition: int, topics: list[str]) -> None:
-        role = self.role.name
+    def __init__(self, services: WorkerServices, inputs: list[TopicPartition], meter: Meter):
         self.services = services
-        self.partition = partition
         self.cluster = services.cluster
-        self.meter = services.metrics.meter(role, partition)
-        self.inputs = [TopicPartition(topic, partition) for topic in topics]
+        self.keys = Keys(services.config.prefix)
+        self.inputs = inputs
+        self.partition = inputs[0].partition
+        self.meter = meter
         #: By topic: the offset to fetch next, and the one that a restart would fetch.
         self.next_offsets: dict[str, int] = {}
         self.committed: dict[str, int] = {}
-        #: By topic: its end, as of the last fetch.
-        self.ends = dict.fromkeys(topics, 0)
-        self.inboxes = {topic: Inbox() for topic in topics}
-        #: For structured logs.
-        self.fields = {"fields": {"role": role, "partition": partition}}
-        self._verify = Every(VERIFY_EVERY_S)
+        #: By topic: its readable end, as last seen.
+        self.ends: dict[str, int] = {}
+        #: By topic: the offsets that a client's `flush` is waiting for.
+        self._awaited: Mapping[str, int] = {}
+        self.is_stopping = False
+        self._is_draining = False
 
     def __str__(self) -> str:
-        return f"{self.role.name} partition {self.partition}"
+        return f"{self.kind.name} partition {self.partition}"
 
     @abstractmethod
     async def restore(self) -> None:
-        """Claim the partition, load its state and set `next_offsets`."""
+        """Claim the partition, load its state and call `resume_at`."""
 
     @abstractmethod
-    async def step(self, fetched: dict[str, Fetched]) -> None:
-        """Process one poll, which may be empty."""
+    async def serve(self) -> None:
+        """Work until `stop` is called, or raise what went wrong."""
 
-    async def checkpoint(self) -> None:  # noqa: B027
-        """Store all that it has done, as at shutdown. It can go on afterwards."""
+    @abstractmethod
+    async def checkpoint(self) -> None:
+        """Store all that the task has done, as at shutdown. It can go on afterwards."""
 
-    def stop(self) -> None:  # noqa: B027
-        """End any work that goes on between its steps. Only for a task that has been served."""
+    @abstractmethod
+    def wake(self) -> None:
+        """End any wait, so that the task notices `stop` or `request_flush`."""
 
-    def wants_records(self, topic: str) -> bool:
-        return True
+    def stop(self, *, drain: bool = False) -> None:
+        """Make `serve` return after the work in hand, and with `drain` after a `checkpoint`."""
+        self._is_draining = drain
+        self.is_stopping = True
+        self.wake()
 
-    def wanted_offsets(self) -> dict[str, int]:
-        return {t: offset for t, offset in self.next_offsets.items() if self.wants_records(t)}
-
-    def to_fetch(self) -> dict[TopicPartition, int]:
-        """What it wants and will not be handed."""
-        return {
-            TopicPartition(topic, self.partition): offset
-            for topic, offset in self.wanted_offsets().items()
-            if not self.inboxes[topic].spares_fetch(offset)
-        }
+    def request_flush(self, offsets: Mapping[str, int]) -> None:
+        self._awaited = offsets
+        self.wake()
 
     @property
-    def is_chained(self) -> bool:
-        """Whether all of its work is handed to it, so that it needs no polls."""
-        offsets = self.next_offsets.items()
-        return not self.busy and all(self.inboxes[t].spares_fetch(at) for t, at in offsets)
+    def is_awaited(self) -> bool:
+        """Whether a client's `flush` is waiting for a commit."""
+        return not _has_passed(self.committed, self._awaited)
+
+    def owes_flush(self, reached: Mapping[str, int]) -> bool:
+        """Whether a commit at the offsets `reached` would end a client's wait."""
+        return self.is_awaited and _has_passed(reached, self._awaited)
 
     @property
-    def was_handed_records(self) -> bool:
-        return any(self.inboxes[t].has(offset) for t, offset in self.wanted_offsets().items())
-
-    def take_handed(self) -> dict[str, Fetched]:
-        handed = {}
-        for topic, offset in self.wanted_offsets().items():
-            inbox = self.inboxes[topic]
-            if records := inbox.take(offset):
-                handed[topic] = Fetched(records, inbox.end, inbox.end)
-        return handed
-
-    @property
-    def busy(self) -> bool:
-        """Whether it has work in hand that needs no new records."""
-        return False
-
-    @property
-    def ready(self) -> bool:
+    def is_ready(self) -> bool:
         """Whether it has caught up with what an earlier owner had already written."""
         return True
 
-    async def resume_at(self, offsets: dict[str, int]) -> None:
-        ends = await self.cluster.ends(self.inputs)
-        for partition in self.inputs:
-            offset = self.next_offsets[partition.topic] = offsets.get(partition.topic, 0)
-            if offset > ends[partition]:
-                raise InvalidSettings(
-                    f"{self} has read {partition.topic} up to offset {offset}, but the topic ends "
-                    f"at {ends[partition]}: it was recreated, or Kafka lost acknowledged records"
-                )
-        self.committed = dict(self.next_offsets)
+    @property
+    def lag(self) -> int:
+        return sum(max(0, end - self.committed[topic]) for topic, end in self.ends.items())
 
-    def unseen(self, sealed: Envelope, read: int, record: ConsumerRecord) -> int:
-        """How many of a record's numbered items are new, given that `read` have been seen."""
+    def wanted_offsets(self) -> dict[TopicPartition, int]:
+        """Where to fetch from. A topic is left out while the task has enough of it in hand."""
+        return {partition: self.next_offsets[partition.topic] for partition in self.inputs}
+
+    async def resume_at(self, offsets: Mapping[str, int]) -> None:
+        starts = await self.cluster.starts(self.inputs)
+        for partition, end in (await self.cluster.ends(self.inputs)).items():
+            topic = partition.topic
+            offset = self.committed[topic] = offsets.get(topic, 0)
+            if offset > end:
+                raise InvalidSettings(
+                    f"{self} has read {topic} up to offset {offset}, but the topic ends at {end}: "
+                    "it was recreated, or Kafka lost acknowledged records"
+                )
+            if offset < starts[partition]:
+                self.pass_expired(topic, range(offset, starts[partition]))
+            self.next_offsets[topic] = max(offset, starts[partition])
+            self.ends[topic] = end
+
+    def pass_expired(self, topic: str, offsets: range) -> None:
+        """Called for records that were deleted before the task could read them."""
+        raise StageFailed(
+            f"{self} expected offset {offsets.start} of {topic}, which now starts at "
+            f"{offsets.stop}: part of the {topic.rpartition('.')[2]} has been deleted"
+        )
+
+
+def _has_passed(offsets: Mapping[str, int], marks: Mapping[str, int]) -> bool:
+    return all(offsets.get(topic, 0) >= mark for topic, mark in marks.items())
+
+
+class PollingTask(Task):
+    """Reads one topic in a loop of its own, so that a slow partition delays no other."""
+
+    def __init__(self, services: WorkerServices, inputs: list[TopicPartition], meter: Meter):
+        super().__init__(services, inputs, meter)
+        self.topic = inputs[0].topic
+        self._fetcher = Fetcher(self.cluster.brokers, str(self), IDLE_S)
+
+    @abstractmethod
+    async def step(self, records: list[ConsumerRecord]) -> None:
+        """Process the records of one poll, if any, and move `next_offsets` past them.
+
+        It is called at least once every `IDLE_S`, and raises if the task must reload.
+        """
+
+    def longest_wait_s(self) -> float:
+        """How long the next poll may wait for records."""
+        return IDLE_S
+
+    def wake(self) -> None:
+        self._fetcher.wake()
+
+    async def serve(self) -> None:
+        with closing(self._fetcher):
+            while not self.is_stopping:
+                wanted = self.wanted_offsets()
+                polled = await self._fetcher.poll(wanted, self.longest_wait_s())
+                records = []
+                for fetched in polled.values():
+                    if not isinstance(fetched, Fetched):
+                        raise fetched
+                    records, self.ends[self.topic] = fetched.records, fetched.stable_end
+                await self.step(records)
+                if records:
+                    self.meter.observe_delay(records[0].timestamp)
+                if polled or not wanted:
+                    self.meter.progress()
+        if self._is_draining:
+            await self.checkpoint()
+
+    def count_unseen(self, sealed: Envelope, read: int, record: ConsumerRecord) -> int:
+        """How many of a log record's items are new, given that `read` have been seen."""
         if sealed.first > read:
             raise StageFailed(
                 f"{self} expected item {read} but found {sealed.first} at offset {record.offset} "
@@ -160,83 +193,75 @@ class Task(ABC):
 class CheckpointedTask(Task):
     """Keeps its state in Redis, with a snapshot in Kafka now and then."""
 
-    pause_s: ClassVar[float] = PAUSE_S
     tables: Tables
+    store: CheckpointStore
+    #: That of the last commit.
     position: StreamPosition
 
-    def __init__(self, services: WorkerServices, partition: int, topics: list[str]) -> None:
-        super().__init__(services, partition, topics)
-        role = self.role.name
-        self.store = CheckpointStore(
-            services.committer, Keys(services.config.prefix), role, partition
-        )
-        self._snapshots = TopicPartition(self.cluster.topics.snapshots(role), partition)
-        self._snapshot = Every(services.config.snapshot_interval)
+    async def load(self, committer: Committer) -> dict[str, bytes]:
+        """Claim the partition. Gives the saved rows, from Redis or else from a snapshot."""
+        name = self.kind.name
+        self.store = CheckpointStore(committer, self.keys, name, self.partition)
+        self._snapshots = TopicPartition(self.cluster.topics.snapshots(name), self.partition)
+        self.snapshot_timer = Every(self.services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
-        self._commit = Every(_COMMIT_EVERY_S)
-        self._pause = Pause(self.pause_s)
-
-    async def load(self) -> None:
         checkpoint = await self.store.claim()
         if checkpoint:
             checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
         if checkpoint is None or await self._has_expired(checkpoint.position):
             saved = await snapshots.load(self.cluster, self._snapshots)
-            found = [
-                c
-                for c in (checkpoint, saved, Checkpoint(StreamPosition(self.cluster.history)))
-                if c
-            ]
-            checkpoint = max(found, key=lambda c: sum(c.position.offsets.values()))
+            empty = Checkpoint(StreamPosition(self.cluster.history))
+            found = filter(None, (checkpoint, saved, empty))
+            checkpoint = max(found, key=lambda each: sum(each.position.offsets.values()))
             await self.store.replace(checkpoint)
-        if checkpoint.position != checkpoint.position.upgraded():
+        position = checkpoint.position.upgraded()
+        if position != checkpoint.position:
             # Before anything else is written, so that an earlier release refuses this partition
             # from now on, even if Redis is emptied.
-            checkpoint = Checkpoint(checkpoint.position.upgraded(), checkpoint.tables)
-            await snapshots.save(
-                self.cluster, self._snapshots, checkpoint.position, checkpoint.tables.items()
-            )
-            await self.store.commit(checkpoint.position, {})
-        self.tables = tables_from(checkpoint.tables)
-        await self.resume_at(checkpoint.position.offsets)
-        self.position = replace(checkpoint.position, offsets=self.committed)
+            chunks = await snapshots.encode(position, checkpoint.tables.items())
+            await snapshots.save(self.cluster, self._snapshots, chunks)
+            await self.store.run(*self.store.checkpoint_commands(position, {}))
+        await self.resume_at(position.offsets)
+        self.position = replace(position, offsets=self.committed)
+        return checkpoint.tables
 
     @abstractmethod
     def reached(self) -> StreamPosition:
-        """How far the tables are, with all output up to there acknowledged."""
+        """How far the state in memory is."""
 
-    def changed_views(self) -> dict[str, bytes | None]:
-        """To be stored with the next commit."""
-        return {}
+    def take_changes(self) -> dict[str, bytes | None]:
+        return self.tables.take_changes()
+
+    def rows(self) -> Iterable[tuple[str, bytes]]:
+        return self.tables.rows()
+
+    def note_commit(self, position: StreamPosition) -> None:
+        self.position = position
+        self.committed = position.offsets
 
     async def commit(self) -> None:
+        """Store what has changed. All output up to `reached` must have been acknowledged."""
         if (position := self.reached()) != self.position:
-            views = self.changed_views()
             with self.meter.commit_seconds.time():
-                await self.store.commit(position, self.tables.take_changes(), views)
-            self.position = position
-            self.committed = position.offsets
-
-    async def finish_step(self, *, fed: bool) -> None:
-        """Commit, check the fence and take a snapshot, each if it is due. `fed`: records came."""
-        has_paused = self._pause.has_come(fed=fed)
-        if self._commit.due() or has_paused:
-            await self.commit()
-        # An idle task would otherwise never notice that Redis was emptied.
-        await self.check_fence()
-        if self._snapshot.due():
-            await self.checkpoint()
+                await self.store.run(*self.store.checkpoint_commands(position, self.take_changes()))
+            self.note_commit(position)
 
     async def check_fence(self) -> None:
-        if self._verify.due():
-            await self.store.verify()
+        """Call it before sending, and when idle: nothing else shows that Redis was emptied."""
+        if self.store.needs_verifying:
+            await self.store.run()
 
     async def checkpoint(self) -> None:
         await self.commit()
         if self.position != self._snapshotted:
-            await self.store.verify()
-            await snapshots.save(self.cluster, self._snapshots, self.position, self.tables.rows())
             self._snapshotted = self.position
+            chunks = await snapshots.encode(self.position, self.rows())
+            self.resume()
+            await self.store.run()
+            await snapshots.save(self.cluster, self._snapshots, chunks)
+
+    def resume(self) -> None:
+        """Called once a snapshot has read the state, which may then change again."""
 
     async def _has_expired(self, position: StreamPosition) -> bool:
         starts = await self.cluster.starts(self.inputs)

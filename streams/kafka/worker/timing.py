@@ -1,16 +1,12 @@
-"""When a task does the work that it does only now and then."""
+"""When a task does its occasional work, and how far behind it is."""
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Mapping
 from math import inf
 
 from daimon.schemas.pad import clamp
-
-#: A gap this long between records is taken for a pause. It is longer than the gaps between a busy
-#: worker's batches, and than the materializer's fetch waits.
-PAUSE_S = 0.15
 
 
 class Every:
@@ -27,28 +23,24 @@ class Every:
         return due
 
 
-class Pause:
-    """A gap in records. If tasks share one, it comes only when none of them gets any."""
+class Freshness:
+    """How long ago a task last had all of its input, judged on this worker's clock alone."""
 
-    def __init__(self, length_s: float) -> None:
-        self._length_s = length_s
-        self._fed_s = 0.0
-        self._coming = 0
+    def __init__(self, topics: Iterable[str]) -> None:
+        #: By topic: each end that was seen, and the last time that it was. The first is reached.
+        self._seen = {topic: deque([(-1, -inf)]) for topic in topics}
 
-    def has_come(self, *, fed: bool) -> bool:
-        if fed:
-            self._fed_s = time.monotonic()
-        return not self._coming and time.monotonic() - self._fed_s >= self._length_s
+    def note_end(self, topic: str, end: int) -> None:
+        seen = self._seen[topic]
+        if seen[-1][0] == end:
+            seen.pop()
+        seen.append((end, time.monotonic()))
 
-    @contextmanager
-    def put_off(self) -> Iterator[None]:
-        """While records are being made, however long that takes."""
-        self._coming += 1
-        try:
-            yield
-        finally:
-            self._coming -= 1
-            self._fed_s = time.monotonic()
+    def lag_s(self, reached: Mapping[str, int]) -> float:
+        for topic, seen in self._seen.items():
+            while len(seen) > 1 and seen[1][0] <= reached.get(topic, -1):
+                seen.popleft()
+        return time.monotonic() - min(seen[0][1] for seen in self._seen.values())
 
 
 class Turns:
@@ -73,7 +65,6 @@ class WarehouseTiming:
     """What the materializer's tasks in one worker share."""
 
     def __init__(self) -> None:
-        self.pause = Pause(PAUSE_S)
         self.commits = Turns()
         self.copies = Turns()
         self.one_copy_at_a_time = asyncio.Lock()

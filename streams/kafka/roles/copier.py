@@ -10,6 +10,7 @@ from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Replacement, Warehouse
 from daimon.streams.held import HELD, HeldTable
 from daimon.streams.kafka.worker.task import WorkerServices
+from daimon.streams.topology import FOLDS
 
 #: The gap between copies grows with their rows, so that copying stays a small part of the work.
 _GAP_S_PER_ROW = 0.001
@@ -37,8 +38,6 @@ class Copier:
 
     def advance(self) -> None:
         """Begin a copy that is due, or give the warehouse one that is made. Raises its error."""
-        if self._has_stopped.is_set():
-            return  # A task can be given up in the middle of a step.
         if self._copying is None:
             if time.monotonic() >= self._due_s:
                 self._copying = asyncio.create_task(self._copy_all())
@@ -77,14 +76,17 @@ class Copier:
         if position in (None, self._copied.get(stage)):
             return []
         found = []
-        key = self._keys.tables(stage, self._partition)
+        key = self._keys.tables(FOLDS[stage].name, self._partition)
+        start = FOLDS[stage].key_prefix(stage)
         for table in (table for table in HELD if table.stage == stage):
-            scan = self._redis.hscan_iter(key, match=f"{table.prefix}*", count=_SCAN_ROWS)
-            found.append((table, {field.decode(): value async for field, value in scan}))
+            scan = self._redis.hscan_iter(key, match=f"{start}{table.prefix}*", count=_SCAN_ROWS)
+            saved = {field.decode().removeprefix(start): value async for field, value in scan}
+            found.append((table, saved))
             if await self._position(stage) is None:
                 return []  # Redis was emptied, so the last copy is better than this.
         self._copied[stage] = position
         return found
 
     async def _position(self, stage: str) -> object:
-        return await self._redis.hget(self._keys.task(stage, self._partition), "position")
+        key = self._keys.task(FOLDS[stage].name, self._partition)
+        return await self._redis.hget(key, "position")

@@ -1,13 +1,15 @@
-"""The folds joined in memory: what an embedded run and a replay both do to a journal."""
+"""The three stages that turn a journal into the log, embedded and on Kafka alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 
+from daimon.processors.appraisal.stage import AppraisalStage
+from daimon.processors.contagion.stage import ContagionStage
 from daimon.processors.fold.tables import Tables
+from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.views import View, keeper_of
 from daimon.streams.folds import tables_from
-from daimon.streams.topology import APPRAISAL, CONTAGION, MOOD
 
 
 class Chain:
@@ -21,9 +23,9 @@ class Chain:
         def state_of(stage: str) -> tuple[Tables, set[str]]:
             return tables_from(saved(stage)), quarantined(stage)
 
-        self.appraisal = APPRAISAL.fold(*state_of(APPRAISAL.name))
-        self.contagion = CONTAGION.fold(*state_of(CONTAGION.name))
-        self.mood = MOOD.fold(*state_of(MOOD.name))
+        self.appraisal = AppraisalStage(*state_of(AppraisalStage.name))
+        self.contagion = ContagionStage(*state_of(ContagionStage.name))
+        self.mood = MoodStage(*state_of(MoodStage.name))
         self.stages = (self.appraisal, self.contagion, self.mood)
 
     def run(self, items: Iterable[JournalItem]) -> Iterator[list[LogItem]]:
@@ -33,5 +35,5 @@ class Chain:
         return self.mood.run(felt)
 
     def view(self, name: str) -> View | None:
-        stage = self.mood if keeper_of(name) == MOOD.name else self.appraisal
+        stage = self.mood if keeper_of(name) == MoodStage.name else self.appraisal
         return stage.view(name)

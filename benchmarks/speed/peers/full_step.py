@@ -1,0 +1,61 @@
+"""The step of a peer that writes all that Daimon does: also a journal, log, views and Parquet.
+
+It still reads one ordered topic, and it shows cortical state only at its checkpoints.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from redis import Redis
+
+from benchmarks.speed.peers.step import Step
+from daimon.schemas.log import Row
+from daimon.schemas.records import Entry, LogItem
+from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
+from daimon.streams.journal import wire
+
+INTERNAL = ("journal", "log")
+_EVENTS_PER_RECORD = 1_000
+
+
+class FullStep(Step):
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        data = os.environ["DAIMON_DATA"]
+        self._prefix = prefix
+        self._redis = Redis.from_url(os.environ["DAIMON_REDIS"])
+        self._warehouse = Warehouse(warehouse_of(data), 0, "peer")
+        self._retrieval = retrieval_for(tables_from(None), set(), data)
+        self._entries: list[Entry] = []
+        self._logged: list[LogItem] = []
+        self._chain.appraisal.accepted.collect()
+
+    def _fold(self, entry: Entry) -> Iterable[list[LogItem]]:
+        self._entries.append(entry)
+        for items in super()._fold(entry):
+            self._logged += items
+            yield items
+
+    def outputs(self, payload: bytes, arrived_ms: int) -> Iterator[tuple[str, bytes, bytes]]:
+        yield from super().outputs(payload, arrived_ms)
+        if len(self._entries) == _EVENTS_PER_RECORD:
+            first, logged = self._warehouse.read, self._logged
+            yield "journal", b"", wire.seal(self._entries)
+            yield "log", b"", wire.seal(logged, first, len(logged))
+            beside = [each for each in enumerate(logged, first) if type(each[1]) is not Row]
+            list(answers(self._retrieval, beside))
+            self._warehouse.add(first, logged)
+            accepted = self._chain.appraisal.accepted.take()
+            self._warehouse.add_events(self.count // _EVENTS_PER_RECORD, accepted)
+            self._entries, self._logged = [], []
+
+    def changes(self) -> Iterator[tuple[str, bytes | None]]:
+        for stage in self._chain.stages:
+            views = encode_views(stage.view, stage.view_names(changed_only=True))
+            if kept := {f"{self._prefix}:{name}": view for name, view in views.items() if view}:
+                self._redis.mset(kept)
+        self._warehouse.commit({})
+        yield from super().changes()
+        for key, value in self._retrieval.tables.take_changes().items():
+            yield f"retrieval:{key}", value

@@ -1,0 +1,126 @@
+"""Long polls for records, from exactly the offsets that the caller asks for.
+
+A fetcher keeps no position. It has at most one request in flight to each broker, which outlives
+the call that began it, and drops a response whose offset the caller has moved on from.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.errors import KafkaError, for_code
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record.memory_records import MemoryRecords
+
+from daimon.streams.kafka.brokers import NO_LEADER, Brokers, by_topic
+
+_PARTITION_BYTES = 1024 * 1024
+_RESPONSE_BYTES = 32 * 1024 * 1024
+
+
+class Fetched(NamedTuple):
+    """What one poll brought from one partition."""
+
+    records: list[ConsumerRecord]
+    #: Where the next fetch starts, which can be past the last record.
+    next_offset: int
+    #: The end of what can be read, which is short of any open transaction.
+    stable_end: int
+    #: The end of what has been written.
+    end: int
+
+
+Polled = dict[TopicPartition, Fetched | KafkaError]
+
+
+class Fetcher:
+    """`wait_s` is how long a broker holds a request while it has no records."""
+
+    def __init__(self, brokers: Brokers, name: str, wait_s: float) -> None:
+        self._brokers = brokers
+        self._connection = f"{name} fetch"
+        self._wait_s = wait_s
+        #: By broker: the offsets that were asked for, and the response to come.
+        self._requests: dict[int, tuple[dict[TopicPartition, int], asyncio.Task[Polled]]] = {}
+        self._woken = asyncio.Event()
+
+    async def poll(self, offsets: Mapping[TopicPartition, int], timeout_s: float) -> Polled:
+        """Return at the first response, at `wake`, or after `timeout_s`.
+
+        Partitions with no response yet are left out. Retriable errors are retried by later polls,
+        so only the others are reported.
+        """
+        # A caller with work in hand may want other partitions next time, so no request lingers.
+        wait_ms = round(self._wait_s * 1_000) if timeout_s > 0 else 0
+        for broker, own in (await self._brokers.by_leader(offsets)).items():
+            if broker not in self._requests:
+                request = asyncio.create_task(self._fetch(broker, own, wait_ms))
+                request.add_done_callback(self.wake)
+                self._requests[broker] = (own, request)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(max(0, timeout_s)):
+                await self._woken.wait()
+        self._woken.clear()
+        polled: Polled = {}
+        for broker, (asked, request) in list(self._requests.items()):
+            if request.done():
+                del self._requests[broker]
+                results = request.result().items()
+                polled |= {p: result for p, result in results if offsets.get(p) == asked[p]}
+        return polled
+
+    def wake(self, _: object = None) -> None:
+        """Make the current or next poll return at once."""
+        self._woken.set()
+
+    def close(self) -> None:
+        for _, request in self._requests.values():
+            request.cancel()
+
+    async def _fetch(self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int) -> Polled:
+        results: Polled
+        if broker == NO_LEADER:
+            results = {partition: self._brokers.why_leaderless(partition) for partition in offsets}
+        else:
+            try:
+                results = await self._request(broker, offsets, wait_ms)
+            except KafkaError as error:
+                results = dict.fromkeys(offsets, error)
+        final = {p: r for p, r in results.items() if isinstance(r, Fetched) or not r.retriable}
+        if len(final) < len(results):
+            await self._brokers.back_off()
+        return final
+
+    async def _request(
+        self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int
+    ) -> Polled:
+        topics = by_topic((p, (offset, _PARTITION_BYTES)) for p, offset in offsets.items())
+        request = FetchRequest(wait_ms, 1, _RESPONSE_BYTES, READ_COMMITTED, topics)
+        response = await self._brokers.send(broker, request, self._connection)
+        results: Polled = {}
+        for topic, partitions in response.topics:
+            for number, code, end, stable_end, *rest, data in partitions:
+                partition = TopicPartition(topic, number)
+                if code:
+                    results[partition] = for_code(code)(topic)
+                    continue
+                # Version 11 puts a preferred replica after the aborted transactions.
+                aborted = rest[-2 if response.API_VERSION >= 11 else -1]
+                records, next_offset = [], offsets[partition]
+                if data:
+                    batches = PartitionRecords(
+                        partition,
+                        MemoryRecords(data),
+                        aborted,
+                        fetch_offset=next_offset,
+                        key_deserializer=None,
+                        value_deserializer=None,
+                        check_crcs=True,
+                        isolation_level=READ_COMMITTED,
+                    )
+                    records, next_offset = list(batches), batches.next_fetch_offset
+                results[partition] = Fetched(records, next_offset, stable_end, end)
+        return results

@@ -1,0 +1,1 @@
+"""What each role of `daimon worker` does with its partitions."""

@@ -1,0 +1,256 @@
+"""Appraisal, contagion and mood on one partition of the journal, with one checkpoint and fence."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+
+import msgspec
+from msgspec.structs import replace
+
+from daimon.processors.fold.repeats import HighWater
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.records import AffectItem, Configure, JournalItem
+from daimon.schemas.views import CORTICAL, is_of_fleet
+from daimon.state.redis.checkpoints import Command
+from daimon.streams.chain import Chain
+from daimon.streams.clock import now_ms
+from daimon.streams.folds import encode_views, report_rules_version
+from daimon.streams.journal import wire
+from daimon.streams.kafka.fetcher import Fetched
+from daimon.streams.kafka.roles.affect.log_writer import LogWriter
+from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PipelineTask, Writes
+from daimon.streams.topology import AFFECT
+
+#: The work in one slice, about in rows. One clade's share of an event is never split.
+_SLICE_SIZE = 400
+#: Of compressed journal records in memory. The rest wait in Kafka.
+_QUEUE_BYTES = 1024 * 1024
+
+
+class AffectTask(PipelineTask):
+    kind = AFFECT
+
+    async def restore(self) -> None:
+        self._topic = self.inputs[0].topic
+        await self._retire_stage_checkpoints()
+        self._chain = await self._load_chain()
+        self._chain.appraisal.accepted.collect()
+        self._high_water = HighWater(self._chain.appraisal.tables)
+        self._log = LogWriter(self.cluster, self.partition, self.position.written, self.meter)
+        await self._log.find_end()
+        #: Records that wait to be folded: the offset after each, and its value if it has one.
+        self._queue = deque[tuple[int, bytes]]()
+        self._queued_bytes = 0
+        #: The record that is partly folded: the offset after it, its entries that are still to be
+        #: appraised, and the appraisals that are still to be handed on.
+        self._record_end: int | None = None
+        self._entries = deque[JournalItem]()
+        self._appraised = deque[AffectItem]()
+        #: The offsets after the last record that was folded, and whose views were published.
+        self._folded = self.next_offsets[self._topic]
+        self._published = -1
+        self._published_s = 0.0
+        #: `ends` were read after the claim, so no earlier owner can have shown more than this.
+        self._withhold_until = self.ends[self._topic]
+        self._stale_views: set[str] = set()
+        self._oldest_ms: int | None = None
+        self.note_end(self._topic, self._withhold_until, self._withhold_until)
+        await self._withdraw_if_rolled_back()
+
+    async def _load_chain(self) -> Chain:
+        saved: dict[str, dict[str, bytes]] = {stage: {} for stage in AFFECT.stages}
+        for key, value in (await self.load(self.hub.committer)).items():
+            stage, _, path = key.partition("/")
+            saved[stage][path] = value
+        quarantines = self.services.quarantines
+        skipped = {stage: await quarantines.of(stage, self.partition) for stage in AFFECT.stages}
+        # On a thread, so that the worker's other partitions go on meanwhile.
+        return await asyncio.to_thread(Chain, saved.pop, skipped.__getitem__)
+
+    async def _retire_stage_checkpoints(self) -> None:
+        """Releases before 0.3 kept a checkpoint for each stage, and each could be at another
+        place. Their state is folded again instead, and a mark makes their workers stop."""
+        redis = self.services.redis
+        mark = msgspec.json.encode(StreamPosition(self.cluster.history))
+        for stage in AFFECT.stages:
+            key = self.keys.task(stage, self.partition)
+            if await redis.hexists(key, "stamp"):
+                at_once = redis.pipeline()
+                at_once.hset(key, "position", mark)
+                at_once.hdel(key, "stamp")
+                at_once.unlink(self.keys.tables(stage, self.partition))
+                await at_once.execute()
+
+    async def _withdraw_if_rolled_back(self) -> None:
+        """Take the views away from readers if Redis is known to have lost later ones."""
+        field = str(self.partition)
+        is_older = self._log.settled > self.position.written
+        if is_older and await self.services.redis.hexists(self.keys.ready, field):
+            gone = self.store.view_commands(dict.fromkeys(self._view_names(changed_only=False)))
+            await self.store.run(("HDEL", self.keys.ready, field), *gone)
+
+    @property
+    def is_ready(self) -> bool:
+        return self._published >= 0
+
+    @property
+    def visible_offsets(self) -> Mapping[str, int]:
+        return {self._topic: self._published}
+
+    def has_room(self, topic: str) -> bool:
+        return self._queued_bytes < _QUEUE_BYTES
+
+    async def add_fetched(self, topic: str, fetched: Fetched) -> None:
+        for record in await self.cluster.whole_records(fetched.records):
+            self._enqueue(record.offset + 1, record.value, record.timestamp)
+        if not self._queue or self._queue[-1][0] < fetched.next_offset:
+            self._queue.append((fetched.next_offset, b""))  # Pieces of a record that is not whole.
+
+    def hand_over(self, offsets: list[int], record: bytes) -> None:
+        """Take a record that this worker has just journalled, if it is the next one to fetch."""
+        end = offsets[-1] + 1
+        is_next = offsets == list(range(self.next_offsets[self._topic], end))
+        if is_next and self.has_room(self._topic):
+            self._enqueue(end, record, now_ms())
+            self.next_offsets[self._topic] = end
+        self.note_end(self._topic, end, end)
+
+    def _enqueue(self, end: int, record: bytes, appended_ms: int) -> None:
+        self._queue.append((end, record))
+        self._queued_bytes += len(record)
+        self._oldest_ms = self._oldest_ms or appended_ms
+
+    @property
+    def has_work(self) -> bool:
+        return self._can_fold or self._are_views_due
+
+    @property
+    def _can_fold(self) -> bool:
+        has_input = self._record_end is not None or (bool(self._queue) and not self.is_paused)
+        return has_input and not self._log.is_full
+
+    def appraise_slice(self) -> list[AffectItem]:
+        """The next appraisals, up to about `_SLICE_SIZE` of work for the later stages."""
+        appraisal = self._chain.appraisal
+        # A slice that finishes a record stops there, or no slice might ever end between two.
+        may_go_on = self._record_end is None
+        items: list[AffectItem] = []
+        room = _SLICE_SIZE if self._can_fold else 0
+        while room > 0:
+            self.is_dirty = True
+            if self._appraised:
+                items.append(self._appraised.popleft())
+                room -= appraisal.size(items[-1:])
+            elif self._entries:
+                for appraised in appraisal.run([self._entries.popleft()]):
+                    self._appraised += appraised
+                room -= not self._appraised  # An entry that reaches nobody is work too.
+            elif self._record_end is not None:
+                self._log.add_events(self._record_end - 1, appraisal.accepted.take())
+                self._folded, self._record_end = self._record_end, None
+            elif self._queue and may_go_on and not self.is_paused:
+                self._open_record(*self._queue.popleft())
+            else:
+                break
+        self.meter.progress()
+        return items
+
+    def _open_record(self, end: int, record: bytes) -> None:
+        self._record_end = end
+        self._queued_bytes -= len(record)
+        if record:
+            items = wire.journal_items(record, f"offset {end - 1} of {self._topic}")
+            self._entries += self._high_water.fresh(items)
+            self.meter.items.inc(len(self._entries))
+            if items and type(items[0]) is Configure:
+                report_rules_version(items[0], self._chain.appraisal.journalled_settings)
+
+    def spread(self, items: list[AffectItem]) -> list[AffectItem]:
+        return list(chain.from_iterable(self._chain.contagion.run(items)))
+
+    def feel(self, items: list[AffectItem]) -> None:
+        mood = self._chain.mood
+        for logged in mood.run(items):
+            # Encoded at once, so that nobody hears of a record that must be quarantined.
+            with mood.naming_unencodable(wire.encode):
+                self._log.add_items(logged)
+        self._stale_views.update(self._view_names(changed_only=True))
+        for stage in self._chain.stages:
+            stage.tables.defer_changes()
+
+    @property
+    def has_request(self) -> bool:
+        return self._log.has_request
+
+    def _view_names(self, *, changed_only: bool) -> Iterator[str]:
+        for stage in self._chain.stages:
+            for name in stage.view_names(changed_only=changed_only):
+                # Every partition knows these alike. One writes them, so they never go back.
+                if self.partition == 0 or not is_of_fleet(name):
+                    yield name
+
+    @property
+    def _is_withholding(self) -> bool:
+        return self._folded < self._withhold_until
+
+    @property
+    def _owes_views(self) -> bool:
+        return bool(self._stale_views) or not (self.is_ready or self._is_withholding)
+
+    @property
+    def _are_views_due(self) -> bool:
+        if not self._owes_views:
+            return False
+        if self._record_end is None and (not self._queue or self.wants_checkpoint):
+            return True
+        return time.monotonic() - self._published_s >= BACKLOG_INTERVAL_S
+
+    def take_views(self) -> list[Command]:
+        """The commands that bring readers' views up to date, if that is due."""
+        commands: list[Command] = []
+        if self._are_views_due:
+            names, self._stale_views = self._stale_views, set()
+            self._published_s = time.monotonic()
+            if self._is_withholding:
+                # The first publication will write all the rest, but cannot know what has gone.
+                names = {n for n in names if not n.startswith(CORTICAL) and not self._chain.view(n)}
+            elif not self.is_ready:
+                names.update(self._view_names(changed_only=False))
+                fields = (str(self.partition), str(self.cluster.partitions))
+                commands.append(("HSET", self.keys.ready, *fields))
+                self._published = self._folded
+            commands += self.store.view_commands(encode_views(self._chain.view, names))
+        if self.is_ready and not self._stale_views:
+            self._published = self._folded
+            if self._oldest_ms and not self._queue:
+                self.meter.observe_delay(self._oldest_ms)
+                self._oldest_ms = None
+        self.meter.restoring.set(self._log.remaining)
+        return commands
+
+    @property
+    def can_checkpoint(self) -> bool:
+        # The views go first, so that they are current by the time that a `flush` returns.
+        return self._record_end is None and not self._owes_views
+
+    def reached(self) -> StreamPosition:
+        offsets = {self._topic: self._folded}
+        return replace(self.position, offsets=offsets, written=self._log.written)
+
+    def take_changes(self) -> dict[str, bytes | None]:
+        return {
+            AFFECT.key_prefix(stage.name) + key: value
+            for stage in self._chain.stages
+            for key, value in stage.tables.take_changes().items()
+        }
+
+    def rows(self) -> Iterable[tuple[str, bytes]]:
+        for stage in self._chain.stages:
+            prefix = AFFECT.key_prefix(stage.name)
+            yield from ((prefix + key, value) for key, value in stage.tables.rows())
+
+    def take_writes(self) -> Writes:
+        outputs, log = self._log.take(settled=self.position.written)
+        return super().take_writes()._replace(outputs=outputs, log=log)

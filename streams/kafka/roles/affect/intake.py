@@ -1,0 +1,129 @@
+"""Intake on Kafka: from one partition of the input topics to every partition of the journal."""
+
+import time
+from collections.abc import Mapping
+
+from aiokafka import ConsumerRecord
+from msgspec.structs import replace
+
+from daimon.processors.intake.admit import Admitted, Homed, admit
+from daimon.processors.intake.merge import Merger
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.parsing import parser_for
+from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
+from daimon.streams.clock import now_ms
+from daimon.streams.folds import tables_from
+from daimon.streams.kafka.fetcher import Fetched
+from daimon.streams.kafka.journal import write_journal
+from daimon.streams.kafka.roles.affect.task import PipelineTask
+from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
+from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.topology import INTAKE
+
+_BATCH_BYTES = 1_500_000
+#: How long a client's missing number is waited for, once every topic has been read to its end.
+_PATIENCE_S = 10.0
+
+
+class IntakeTask(PipelineTask):
+    kind = INTAKE
+
+    async def restore(self) -> None:
+        if self.partition:
+            await self.cluster.ensure_topics()  # The partition may be a new one.
+        self._gaps: list[Homed] = []
+        self.tables = tables_from(await self.load(self.hub.committer))
+        self._parser = parser_for(self.services.settings)
+        self._merger = Merger([topic for topic, _ in self.inputs], self.tables)
+        self._producer = self.cluster.producer(str(self))
+        self._queued_bytes = dict.fromkeys(self.next_offsets, 0)
+        self._stuck_since_s: float | None = None
+        self._took = False
+        self._heartbeat = Every(self.services.config.heartbeat_interval)
+        first: list[Homed] = [(Configure(self.services.settings), None), *self._gaps]
+        await write_journal(self.cluster, self._producer, first)
+        self._journalled = self._next_to_journal()
+        self.is_dirty = bool(self._gaps)
+        for topic, end in self.ends.items():
+            self.note_end(topic, end, end)
+
+    def pass_expired(self, topic: str, offsets: range) -> None:
+        reason = f"offsets {offsets.start} to {offsets[-1]} expired before intake could read them"
+        source = f"{topic}/{self.partition}"
+        self._gaps.append((Entry(source, offsets[-1], now_ms(), b"", refused=reason), ""))
+
+    def has_room(self, topic: str) -> bool:
+        return self._queued_bytes[topic] < _BATCH_BYTES
+
+    @property
+    def has_work(self) -> bool:
+        return self._took and not self.is_paused and any(self._merger.queues.values())
+
+    @property
+    def visible_offsets(self) -> Mapping[str, int]:
+        return self._journalled
+
+    async def add_fetched(self, topic: str, fetched: Fetched) -> None:
+        source = f"{topic}/{self.partition}"
+        admitted = [admit(_arrival(source, record), self._parser) for record in fetched.records]
+        self._merger.add(topic, admitted)
+        self._queued_bytes[topic] += _size(admitted)
+        self.is_dirty = True
+        if admitted:
+            self.meter.observe_delay(fetched.records[0].timestamp)
+
+    async def journal(self) -> dict[int, tuple[list[int], bytes]]:
+        """Append the next batch, or a heartbeat if one is due. The result is `write_journal`'s."""
+        if self.is_paused:
+            return {}
+        backlogged = [topic for topic, end in self.ends.items() if self.next_offsets[topic] < end]
+        items: list[Homed] = [(record.entry, record.home) for record in self._take(backlogged)]
+        if items:
+            self.is_dirty = True
+            self.meter.items.inc(len(items))
+        elif not backlogged and not self.partition and self._heartbeat.due():
+            items = [(Heartbeat(now_ms()), None)]
+        written = await write_journal(self.cluster, self._producer, items) if items else {}
+        self._journalled = self._next_to_journal()
+        return written
+
+    def reached(self) -> StreamPosition:
+        return replace(self.position, offsets=self._next_to_journal())
+
+    def _next_to_journal(self) -> dict[str, int]:
+        return {
+            topic: queue[0].entry.offset if queue else self.next_offsets[topic]
+            for topic, queue in self._merger.queues.items()
+        }
+
+    def _take(self, backlogged: list[str]) -> list[Admitted]:
+        now_s = time.monotonic()
+        give_up = self._stuck_since_s is not None and now_s - self._stuck_since_s > _PATIENCE_S
+        batch = self._merger.take(
+            backlogged, max_bytes=_BATCH_BYTES, give_up=give_up, now_ms=now_ms()
+        )
+        self._took = bool(batch)
+        if batch or backlogged or not any(self._merger.queues.values()):
+            self._stuck_since_s = None
+        elif self._stuck_since_s is None:
+            self._stuck_since_s = now_s
+        if batch:
+            self._queued_bytes = {t: _size(queue) for t, queue in self._merger.queues.items()}
+        return batch
+
+
+def _arrival(source: str, record: ConsumerRecord) -> Arrival:
+    arrival = Arrival(source, record.offset, record.timestamp, record.value or b"")
+    for name, value in record.headers:
+        if name == ORDER_HEADER and value:
+            client, _, number = value[:100].decode(errors="replace").rpartition(":")
+            if number.isascii() and number.isdigit() and len(number) < 19:
+                arrival.client = client
+                arrival.number = int(number)
+        elif name == SOURCE_HEADER and value:
+            arrival.label = value[:1_000].decode(errors="replace")
+    return arrival
+
+
+def _size(records: list[Admitted]) -> int:
+    return sum(record.size for record in records)

@@ -1,0 +1,210 @@
+"""The role `affect`: one poll loop, and a Faust agent each for intake and the three folds.
+
+    inputs -> intake -> journal -> appraisal -> contagion -> mood -> views in Redis
+                                                                  -> outputs, log, checkpoint
+
+Theory of operation
+
+The loop polls for all of the worker's partitions at once, and sends what came down the agents as
+one batch. It polls again when the batch has left mood, so between batches nothing is in flight.
+Intake hands each journal record that Kafka has acknowledged straight to its partition, if that is
+in this worker. A partition fetches whatever it was not handed, with the same result.
+
+Each partition folds one slice of its backlog in a batch. So partitions take turns, and a price that
+reaches thousands of golems holds up the others only for a slice.
+
+The commit order
+
+On the path to advice:
+
+1. Intake appends to the journal, and waits for Kafka's acknowledgement.
+2. The folds run, and one fenced script writes the views that changed.
+
+Behind it, about every 50 ms, and at once for a request or a `flush`:
+
+3. The outputs go to the public topics.
+4. The log gets the numbered items. Whatever the log has was therefore announced.
+5. One fenced script stores each task's checkpoint, and renews its lease.
+
+A crash at any step is repaired by folding again from the checkpoint. Entries that intake journals
+twice are dropped by their source and offset. Items that the log already has are skipped by their
+number, and at worst a subscriber gets an output twice. Views run ahead of the checkpoint, so a new
+owner writes none until it has folded the whole journal: otherwise readers would see time go back.
+
+An error in any step voids that task: it takes no part in later batches or writes, and its runner
+loads it afresh. The worker's other partitions go on.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import faust
+from aiokafka import TopicPartition
+
+from daimon.schemas.records import AffectItem
+from daimon.state.redis.checkpoints import CheckpointStore, Command, Committer
+from daimon.streams.kafka.fetcher import Fetcher, Polled
+from daimon.streams.kafka.internals import LosslessChannel
+from daimon.streams.kafka.pieces import Message
+from daimon.streams.kafka.producer import Routed
+from daimon.streams.kafka.roles.affect.folds import AffectTask
+from daimon.streams.kafka.roles.affect.intake import IntakeTask
+from daimon.streams.kafka.roles.affect.task import Hub, PipelineTask, Writes
+from daimon.streams.kafka.worker.task import WorkerServices
+
+_WRITE_EVERY_S = 0.05
+#: Between polls, and between renewals of the leases, when nothing comes.
+_IDLE_S = 0.5
+
+
+@dataclass
+class Batch:
+    polled: Polled
+    #: By partition: what the next agent folds.
+    items: dict[AffectTask, list[AffectItem]] = field(default_factory=dict)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Pipeline:
+    def __init__(self, services: WorkerServices) -> None:
+        cluster = services.cluster
+        self._fetcher = Fetcher(cluster.brokers, "affect", _IDLE_S)
+        self._producer = cluster.producer("write-behind")
+        self.hub = Hub(Committer(services.redis), self._fetcher.wake)
+        self._write_due = asyncio.Event()
+
+    def declare_agents(self, app: faust.App) -> None:
+        polled, journalled, appraised, felt = (LosslessChannel(app) for _ in range(4))
+        self._entrance: Any = polled
+
+        @app.agent(polled, name="intake", sink=[journalled.put])
+        async def intake(batches: AsyncIterable[Batch]) -> AsyncIterable[Batch]:
+            """Checks and stamps what users publish, and journals it in one order."""
+            async for batch in batches:
+                for task in self.hub.live():
+                    with task.guard:
+                        await task.receive(batch.polled)
+                partitions = {task.partition: task for task in self.hub.live_of(AffectTask)}
+                for source in self.hub.live_of(IntakeTask):
+                    with source.guard:
+                        for number, (offsets, record) in (await source.journal()).items():
+                            if number in partitions:
+                                partitions[number].hand_over(offsets, record)
+                yield batch
+
+        @app.agent(journalled, name="appraisal", sink=[appraised.put])
+        async def appraisal(batches: AsyncIterable[Batch]) -> AsyncIterable[Batch]:
+            """Turns each partition's next slice of the journal into emotions."""
+            async for batch in batches:
+                for task in self.hub.live_of(AffectTask):
+                    if task.has_work:
+                        with task.guard:
+                            batch.items[task] = task.appraise_slice()
+                yield batch
+
+        @app.agent(appraised, name="contagion", sink=[felt.put])
+        async def contagion(batches: AsyncIterable[Batch]) -> AsyncIterable[Batch]:
+            """Passes every appraisal on, and adds what siblings catch from it."""
+            async for batch in batches:
+                for task in filter(_is_live, batch.items):
+                    with task.guard:
+                        batch.items[task] = task.spread(batch.items[task])
+                yield batch
+
+        @app.agent(felt, name="mood")
+        async def mood(batches: AsyncIterable[Batch]) -> None:
+            """Folds own and caught feelings into moods, and publishes the advice."""
+            async for batch in batches:
+                views: dict[PipelineTask, list[Command]] = {}
+                for task in filter(_is_live, batch.items):
+                    with task.guard:
+                        task.feel(batch.items[task])
+                        if task.has_request:
+                            self._write_due.set()
+                        if commands := task.take_views():
+                            views[task] = commands
+                await self._commit(views)
+                batch.done.set()
+
+    async def poll_forever(self) -> None:
+        written_s = 0.0
+        with closing(self._fetcher):
+            while True:
+                tasks = self.hub.live()
+                is_dirty = any(task.is_dirty for task in tasks)
+                wait_s = written_s + (_WRITE_EVERY_S if is_dirty else _IDLE_S) - time.monotonic()
+                if wait_s <= 0 or any(task.must_commit_now for task in tasks):
+                    # Here, because only between batches are all of a task's stages at one offset.
+                    for task in tasks:
+                        with task.guard:
+                            task.stage_checkpoint()
+                    self._write_due.set()
+                    written_s = time.monotonic()
+                    wait_s = _IDLE_S
+                has_work = any(task.has_work for task in tasks)
+                wanted = {tp: at for task in tasks for tp, at in task.wanted_offsets().items()}
+                polled = await self._fetcher.poll(wanted, 0 if has_work else wait_s)
+                if polled or has_work:
+                    batch = Batch(polled)
+                    await self._entrance.put(batch)
+                    await batch.done.wait()
+
+    async def write_behind_forever(self) -> None:
+        while True:
+            await self._write_due.wait()
+            self._write_due.clear()
+            writes = {task: task.take_writes() for task in self.hub.live()}
+            # An owner that wakes from a long pause must stop here, and not only at its commit: a
+            # run of repeats would hide the true end of the log from the next owner.
+            senders = (task for task, own in writes.items() if own.log)
+            await self._commit({task: [] for task in senders if task.store.needs_verifying})
+            await self._send_outputs(writes)
+            await self._send_log(writes)
+            await self._store_checkpoints(writes)
+
+    async def _send_outputs(self, writes: Mapping[PipelineTask, Writes]) -> None:
+        await self._send({task: own.outputs for task, own in writes.items()})
+
+    async def _send_log(self, writes: Mapping[PipelineTask, Writes]) -> None:
+        await self._send({task: own.log for task, own in writes.items()})
+
+    async def _store_checkpoints(self, writes: Mapping[PipelineTask, Writes]) -> None:
+        started_s = time.monotonic()
+        await self._commit({task: task.commit_commands(own) for task, own in writes.items()})
+        for task in filter(_is_live, writes):
+            task.finish_writes(writes[task], time.monotonic() - started_s)
+
+    async def _send(self, by_task: Mapping[PipelineTask, Routed]) -> None:
+        """Send for all tasks together, and void those whose messages did not all arrive."""
+        merged: dict[TopicPartition, list[Message]] = {}
+        for task in filter(_is_live, by_task):
+            for partition, messages in by_task[task].items():
+                merged.setdefault(partition, []).extend(messages)
+        errors: Mapping[TopicPartition, Exception]
+        try:
+            errors = (await self._producer.deliver(merged)).errors
+        except Exception as error:
+            errors = dict.fromkeys(merged, error)
+        for partition, failure in errors.items():
+            for task, routed in by_task.items():
+                if partition in routed:
+                    task.void(failure)
+
+    async def _commit(self, by_task: Mapping[PipelineTask, list[Command]]) -> None:
+        """Run all tasks' commands in one script, and void those whose commands did not run."""
+        tasks = {task.store: task for task in filter(_is_live, by_task)}
+        errors: Mapping[CheckpointStore, Exception]
+        try:
+            errors = await self.hub.committer.run({s: by_task[task] for s, task in tasks.items()})
+        except Exception as error:
+            errors = dict.fromkeys(tasks, error)
+        for store, failure in errors.items():
+            tasks[store].void(failure)
+
+
+def _is_live(task: PipelineTask) -> bool:
+    return task.is_live

@@ -1,0 +1,218 @@
+"""What intake and the folds have in common as tasks of the pipeline, which does their I/O."""
+
+import asyncio
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from math import inf
+from typing import NamedTuple, TypeVar
+
+from aiokafka import TopicPartition
+
+from daimon.schemas.checkpoint import Layout, StreamPosition
+from daimon.schemas.errors import Fenced, RecordFailed
+from daimon.state.redis.checkpoints import Command, Committer
+from daimon.streams.kafka.fetcher import Fetched, Polled
+from daimon.streams.kafka.producer import Routed
+from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.worker.task import CheckpointedTask, WorkerServices
+from daimon.streams.kafka.worker.timing import Freshness
+from daimon.streams.topology import INTAKE
+
+T = TypeVar("T", bound="PipelineTask")
+
+#: A task with a backlog writes views and checkpoints only this often, since the same rows are
+#: likely to change again.
+BACKLOG_INTERVAL_S = 0.5
+
+
+class Delta(NamedTuple):
+    """A checkpoint, as the rows that have changed since the one before."""
+
+    position: StreamPosition
+    changes: dict[str, bytes | None]
+
+
+class Writes(NamedTuple):
+    """One task's part in a round of writing behind, in the order that it is written."""
+
+    outputs: Routed
+    log: Routed
+    checkpoint: Delta | None
+
+
+class Hub:
+    """The tasks that the pipeline is serving, and what they share. `wake` ends its poll."""
+
+    def __init__(self, committer: Committer, wake: Callable[[], None]) -> None:
+        self.committer = committer
+        self.wake = wake
+        self.tasks: list[PipelineTask] = []
+
+    def live(self) -> list["PipelineTask"]:
+        return [task for task in self.tasks if task.is_live]
+
+    def live_of(self, kind: type[T]) -> list[T]:
+        return [task for task in self.live() if isinstance(task, kind)]
+
+
+class _Guard:
+    """Voids a task at an error, which would otherwise end an agent that all tasks share."""
+
+    def __init__(self, task: "PipelineTask") -> None:
+        self._task = task
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, Exception):
+            self._task.void(error)
+        return isinstance(error, Exception)
+
+
+class PipelineTask(CheckpointedTask):
+    def __init__(
+        self, hub: Hub, services: WorkerServices, inputs: list[TopicPartition], meter: Meter
+    ) -> None:
+        super().__init__(services, inputs, meter)
+        self.hub = hub
+        self.guard = _Guard(self)
+        self._error: Exception | None = None
+        self._changed = asyncio.Event()
+        #: While set, the task starts on no more records, so that a snapshot can read its state.
+        self.is_paused = False
+        #: Whether it has done anything that no staged checkpoint covers.
+        self.is_dirty = False
+        self._staged: Delta | None = None
+        self._staged_s = -inf
+        self._freshness = Freshness(topic for topic, _ in inputs)
+
+    @property
+    def is_live(self) -> bool:
+        return self._error is None
+
+    @property
+    @abstractmethod
+    def has_work(self) -> bool:
+        """Whether it can go on without new records."""
+
+    @property
+    def can_checkpoint(self) -> bool:
+        """Whether its state is exactly that of `reached`, with nothing half done."""
+        return True
+
+    @property
+    @abstractmethod
+    def visible_offsets(self) -> Mapping[str, int]:
+        """How far the effects of its inputs have reached whoever reads them next."""
+
+    @abstractmethod
+    async def add_fetched(self, topic: str, fetched: Fetched) -> None: ...
+
+    def void(self, error: Exception) -> None:
+        """Leave the task out of all later batches and writes, and make `serve` raise `error`."""
+        self._error = self._error or error
+        self._changed.set()
+
+    def wake(self) -> None:
+        self._changed.set()
+        self.hub.wake()
+
+    async def serve(self) -> None:
+        self.hub.tasks.append(self)
+        self.hub.wake()
+        try:
+            while not self.is_stopping:
+                await self._wait_until(lambda: self.is_stopping or self.snapshot_timer.due())
+                if not self.is_stopping:
+                    await self.checkpoint()
+                    self.resume()
+            if self._is_draining:
+                await self.checkpoint()
+        except RecordFailed as failure:
+            await self.store.note_failure(failure.stage, failure.origin)
+            raise
+        finally:
+            self.hub.tasks.remove(self)
+            self.void(Fenced(f"{self} was given up"))
+
+    async def commit(self) -> None:
+        """Pause, and wait until the pipeline has stored all that the task has done."""
+        self.is_paused = True
+        self.hub.wake()
+        await self._wait_until(self._is_committed)
+
+    def resume(self) -> None:
+        self.is_paused = self.is_stopping
+        self.hub.wake()
+
+    def _is_committed(self) -> bool:
+        return not self.is_dirty and self.position == self.reached()
+
+    async def _wait_until(self, is_done: Callable[[], bool]) -> None:
+        """`is_done` is asked again after each round of writes."""
+        while self._error is None and not is_done():
+            self._changed.clear()
+            await self._changed.wait()
+        if self._error:
+            raise self._error
+
+    def wanted_offsets(self) -> dict[TopicPartition, int]:
+        wanted = () if self.is_paused else super().wanted_offsets().items()
+        return {tp: offset for tp, offset in wanted if self.has_room(tp.topic)}
+
+    @abstractmethod
+    def has_room(self, topic: str) -> bool: ...
+
+    async def receive(self, polled: Polled) -> None:
+        for partition in self.inputs:
+            topic, fetched = partition.topic, polled.get(partition)
+            if isinstance(fetched, Fetched):
+                if fetched.next_offset > self.next_offsets[topic]:
+                    await self.add_fetched(topic, fetched)
+                    self.next_offsets[topic] = fetched.next_offset
+                self.note_end(topic, fetched.stable_end, fetched.end)
+            elif fetched is not None:
+                raise fetched
+
+    def note_end(self, topic: str, stable_end: int, end: int) -> None:
+        self.ends[topic] = stable_end
+        self._freshness.note_end(topic, end)
+        self.meter.progress()
+
+    @property
+    def wants_checkpoint(self) -> bool:
+        """Whether it should not wait for the next regular round of writes."""
+        is_overdue = time.monotonic() - self._staged_s >= BACKLOG_INTERVAL_S
+        return self.is_paused or is_overdue or self.owes_flush(self.reached().offsets)
+
+    @property
+    def must_commit_now(self) -> bool:
+        return self.is_dirty and self.can_checkpoint and self.wants_checkpoint
+
+    def stage_checkpoint(self) -> None:
+        """Set the changes so far aside for the next round of writes. Only between batches."""
+        if self.is_dirty and self.can_checkpoint:
+            self.is_dirty = False
+            self._staged_s = time.monotonic()
+            earlier = self._staged.changes if self._staged else {}
+            self._staged = Delta(self.reached(), earlier | self.take_changes())
+
+    def take_writes(self) -> Writes:
+        staged, self._staged = self._staged, None
+        return Writes({}, {}, staged)
+
+    def commit_commands(self, writes: Writes) -> list[Command]:
+        """The last step of a round. Even with no commands, the script checks the fence."""
+        commands = self.store.checkpoint_commands(*writes.checkpoint) if writes.checkpoint else []
+        cluster = self.cluster
+        intakes = max(cluster.counts[topic] for topic in cluster.topics.inputs(INTAKE.name))
+        valid_s = self.services.config.max_lag - self._freshness.lag_s(self.visible_offsets)
+        return commands + self.store.lease_commands(valid_s, Layout(cluster.partitions, intakes))
+
+    def finish_writes(self, writes: Writes, took_s: float) -> None:
+        if writes.checkpoint:
+            self.note_commit(writes.checkpoint.position)
+            self.meter.commit_seconds.observe(took_s)
+        self._changed.set()

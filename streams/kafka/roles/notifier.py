@@ -1,0 +1,50 @@
+"""The notifier: posts each alert to the webhook, at least once and in order."""
+
+import logging
+
+from aiokafka import ConsumerRecord, TopicPartition
+from msgspec.structs import replace
+
+from daimon.processors.mood.announce import alert_in
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.state.redis.checkpoints import Committer
+from daimon.streams.folds import tables_from
+from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
+from daimon.streams.topology import NOTIFIER
+from daimon.streams.webhook.sender import Webhook
+
+log = logging.getLogger(__name__)
+
+
+class NotifierTask(PollingTask, CheckpointedTask):
+    kind = NOTIFIER
+
+    async def restore(self) -> None:
+        self.tables = tables_from(await self.load(Committer(self.services.redis)))
+        config = self.services.config
+        self._webhook = None
+        if config.webhook:
+            failed = self.services.metrics.webhook_failures.inc
+            self._webhook = Webhook(config.webhook, config.webhook_format, self.tables, failed)
+
+    def pass_expired(self, topic: str, offsets: range) -> None:
+        log.warning("%d alerts expired before they could be posted", len(offsets))
+
+    def wanted_offsets(self) -> dict[TopicPartition, int]:
+        return super().wanted_offsets() if self._webhook is None or self._webhook.is_ready else {}
+
+    async def step(self, records: list[ConsumerRecord]) -> None:
+        await self.check_fence()
+        if self._webhook:
+            await self._webhook.repeat()
+        for record in records:
+            if self._webhook and not await self._webhook.send(alert_in(record.value)):
+                break
+            self.next_offsets[self.topic] = record.offset + 1
+            self.meter.items.inc()
+            self.meter.progress()
+        if self.next_offsets != self.committed:
+            await self.checkpoint()  # A snapshot at once, so that losing Redis repeats no alert.
+
+    def reached(self) -> StreamPosition:
+        return replace(self.position, offsets=dict(self.next_offsets))
