@@ -6,6 +6,7 @@ So these clients drop their connections when a write is refused, and, since a re
 refused, when the server says that it is a replica. New connections find the new primary.
 """
 
+import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from redis.retry import Retry
 from daimon.state.redis.address import bad_url, sentinel_address
 
 _ASK_ROLE_EVERY_S = 1.0
+_COMMAND_S = 30.0
 
 
 class _RoleCheck:
@@ -38,13 +40,21 @@ class _RoleCheck:
 class _AsyncClient(_RoleCheck, redis.asyncio.Redis):  # type: ignore[misc]
     sentinels: Sequence[redis.asyncio.Redis] = ()
 
-    async def execute_command(self, *args: Any, **options: Any) -> Any:
+    async def _execute_on_primary(self, *args: Any, **options: Any) -> Any:
         execute: Any = super().execute_command
         if self._role_is_due():
             with suppress(redis.ResponseError):
                 if b"replica" in await execute("HELLO", 2):
                     await self.connection_pool.disconnect(inuse_connections=False)
         return await execute(*args, **options)
+
+    async def execute_command(self, *args: Any, **options: Any) -> Any:
+        # In place of `socket_timeout`, for which redis-py starts a task at each command.
+        try:
+            async with asyncio.timeout(_COMMAND_S):
+                return await self._execute_on_primary(*args, **options)
+        except TimeoutError:
+            raise redis.TimeoutError(f"no answer in {_COMMAND_S:g} s") from None
 
     async def parse_response(self, connection: Any, command_name: Any, **options: Any) -> Any:
         try:
@@ -81,7 +91,7 @@ class _Reader(_RoleCheck, redis.Redis):
 
 def connect_redis(url: str) -> redis.asyncio.Redis:
     """For workers and commands, which can afford to wait."""
-    options = _options(connect_s=5, read_s=30, retry=AsyncRetry(NoBackoff(), 1))
+    options = _options(connect_s=5, read_s=None, retry=AsyncRetry(NoBackoff(), 1))
     for_sentinels = _options(connect_s=2, read_s=2, retry=AsyncRetry(NoBackoff(), 0))
     client: redis.asyncio.Redis = _connect(
         url, _AsyncClient, redis.asyncio.Sentinel, options, for_sentinels
@@ -101,7 +111,9 @@ def connect_reader(url: str, timeout_s: float) -> redis.Redis:
     return client
 
 
-def _options(*, connect_s: float, read_s: float, retry: Retry | AsyncRetry) -> dict[str, Any]:
+def _options(
+    *, connect_s: float, read_s: float | None, retry: Retry | AsyncRetry
+) -> dict[str, Any]:
     return {
         "socket_connect_timeout": connect_s,
         "socket_timeout": read_s,

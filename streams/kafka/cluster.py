@@ -199,7 +199,8 @@ class Cluster:
 
     def producer(self, name: str) -> Producer:
         """A producer on connections of its own, which a later one of the same name reuses."""
-        return Producer(self.brokers, name, self._limits, self.config.request_timeout)
+        codecs = self.topics.codecs()
+        return Producer(self.brokers, name, self._limits, codecs, self.config.request_timeout)
 
     async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> list[int]:
         """Write `messages` in order, each in pieces if need be. Gives the pieces' offsets."""

@@ -6,7 +6,6 @@ the call that began it, and drops a response whose offset the caller has moved o
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -58,11 +57,10 @@ class Fetcher:
         for broker, own in (await self._brokers.by_leader(offsets)).items():
             if broker not in self._requests:
                 request = asyncio.create_task(self._fetch(broker, own, wait_ms))
-                request.add_done_callback(self.wake)
                 self._requests[broker] = (own, request)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(max(0, timeout_s)):
-                await self._woken.wait()
+        timer = asyncio.get_running_loop().call_later(timeout_s, self.wake)
+        await self._woken.wait()
+        timer.cancel()
         self._woken.clear()
         polled: Polled = {}
         for broker, (asked, request) in list(self._requests.items()):
@@ -72,7 +70,7 @@ class Fetcher:
                 polled |= {p: result for p, result in results if offsets.get(p) == asked[p]}
         return polled
 
-    def wake(self, _: object = None) -> None:
+    def wake(self) -> None:
         """Make the current or next poll return at once."""
         self._woken.set()
 
@@ -82,24 +80,27 @@ class Fetcher:
 
     async def _fetch(self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int) -> Polled:
         results: Polled
-        if broker == NO_LEADER:
-            results = {partition: self._brokers.why_leaderless(partition) for partition in offsets}
-        else:
-            try:
+        try:
+            if broker == NO_LEADER:
+                results = {each: self._brokers.why_leaderless(each) for each in offsets}
+            else:
                 results = await self._request(broker, offsets, wait_ms)
-            except KafkaError as error:
-                results = dict.fromkeys(offsets, error)
-        final = {p: r for p, r in results.items() if isinstance(r, Fetched) or not r.retriable}
-        if len(final) < len(results):
-            await self._brokers.back_off()
-        return final
+            final = {p: r for p, r in results.items() if isinstance(r, Fetched) or not r.retriable}
+            if len(final) < len(results):
+                await self._brokers.back_off()
+            return final
+        finally:
+            self.wake()
 
     async def _request(
         self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int
     ) -> Polled:
         topics = by_topic((p, (offset, _PARTITION_BYTES)) for p, offset in offsets.items())
         request = FetchRequest(wait_ms, 1, _RESPONSE_BYTES, READ_COMMITTED, topics)
-        response = await self._brokers.send(broker, request, self._connection)
+        try:
+            response = await self._brokers.send(broker, request, self._connection)
+        except KafkaError as error:
+            return dict.fromkeys(offsets, error)
         results: Polled = {}
         for topic, partitions in response.topics:
             for number, code, end, stable_end, *rest, data in partitions:

@@ -28,6 +28,8 @@ _BATCH_BYTES = 512 * 1024
 _MESSAGE_BYTES = 64
 #: More than a request spends on a batch's header, topic and partition.
 _ADDRESS_BYTES = 400
+#: Starting a codec on a smaller batch, here and in the broker, costs milliseconds for few bytes.
+_COMPRESS_FROM_BYTES = 4 * 1024
 _ALL_REPLICAS = -1
 _REPLICATION_TIMEOUT_MS = 30_000
 _INT32_RANGE = 2**31
@@ -47,16 +49,22 @@ class Delivery(NamedTuple):
 class Producer:
     """Calls run one after another, so give each path that must not wait a producer of its own.
 
-    `limits` has `max.message.bytes` by topic, where it is known. Retriable errors are retried for
-    `patience_s`.
+    `limits` has `max.message.bytes` by topic, where it is known, and `codecs` the topics to
+    compress. Retriable errors are retried for `patience_s`.
     """
 
     def __init__(
-        self, brokers: Brokers, name: str, limits: dict[str, int], patience_s: float
+        self,
+        brokers: Brokers,
+        name: str,
+        limits: dict[str, int],
+        codecs: Mapping[str, int],
+        patience_s: float,
     ) -> None:
         self._brokers = brokers
         self._connection = f"{name} produce"
         self._limits = limits
+        self._codecs = codecs
         self._patience_s = patience_s
         self._lock = asyncio.Lock()
         #: The id and epoch that a broker gave it.
@@ -149,9 +157,10 @@ class Producer:
         }
 
     def _encode(self, identity: tuple[int, int], partition: TopicPartition, batch: _Batch) -> bytes:
+        is_large = batch.size >= _COMPRESS_FROM_BYTES
         builder = DefaultRecordBatchBuilder(
             magic=2,
-            compression_type=0,
+            compression_type=self._codecs.get(partition.topic, 0) if is_large else 0,
             is_transactional=0,
             producer_id=identity[0],
             producer_epoch=identity[1],

@@ -9,7 +9,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from daimon.schemas.errors import InvalidSettings, Unavailable
 from daimon.streams.kafka.refusal import SEE_ACLS
-from daimon.streams.kafka.topics import SAFE_REPLICAS, TopicSpec
+from daimon.streams.kafka.topics import SAFE_REPLICAS, TopicSpec, preferred_configs
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ async def create_topics(
     admin: AIOKafkaAdminClient, specs: Sequence[TopicSpec], replication: int
 ) -> None:
     """Raises `TopicAuthorizationFailedError` if this user may not."""
-    preferred = {spec: spec.preferred(replication) for spec in specs}
+    preferred = {spec: preferred_configs(replication) for spec in specs}
     failures = await _create(admin, preferred, replication)
     if refused := [spec for spec, error in failures if isinstance(error, _REFUSED_SETTING)]:
         # Hosted clusters fix some settings and cap others. Each is tried alone, since their

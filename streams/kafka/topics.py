@@ -19,11 +19,9 @@ LEAST_MESSAGE_BYTES = 1_000_000
 PREFERRED_MESSAGE_BYTES = 16 * 1024 * 1024
 SAFE_REPLICAS = 3
 _UNCLEAN = "unclean.leader.election.enable"
-_COMPRESSION = "compression.type"
-#: The broker compresses JSON events, whoever produced them. Outputs get the one codec that every
-#: client can read. Inputs often come one to a batch, and gzip is slow to start on each.
-_OUTPUT_CODEC = "gzip"
-_INPUT_CODEC = "lz4"
+#: Kafka's numbers for the two codecs.
+_GZIP = 1
+_LZ4 = 3
 _IN_SYNC = "min.insync.replicas"
 
 
@@ -52,12 +50,6 @@ class TopicSpec(NamedTuple):
     needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
-    #: None for internal topics, whose data is compressed before it is sent.
-    codec: str | None = None
-
-    def preferred(self, replication: int) -> dict[str, str]:
-        """What it gets besides `configs`, where the cluster allows it."""
-        return preferred_configs(replication) | ({_COMPRESSION: self.codec} if self.codec else {})
 
     def configs(self) -> dict[str, str]:
         return {
@@ -136,6 +128,14 @@ class Topics(NamedTuple):
     def snapshots(self, task: str) -> str:
         return self.name(f"snapshots.{task}")
 
+    def codecs(self) -> dict[str, int]:
+        """By topic of JSON events, how to compress them. The other topics' data already is.
+
+        Outputs get the one codec that every client can read.
+        """
+        inputs = dict.fromkeys(self.inputs("intake"), _LZ4)
+        return inputs | {self.name(short): _GZIP for short in PUBLIC.values()}
+
     def subscribers(self, group: str) -> str:
         """The consumer group of subscribers, which cannot be that of a role."""
         return self.name(f"subscribers.{group}")
@@ -150,9 +150,7 @@ class Topics(NamedTuple):
         week_ms = 7 * DAY_MS
         return [
             *(
-                TopicSpec(
-                    name(short), input_partitions, week_ms, needs_ms=DAY_MS, codec=_INPUT_CODEC
-                )
+                TopicSpec(name(short), input_partitions, week_ms, needs_ms=DAY_MS)
                 for short in FAMILIES
             ),
             # The source of truth, and the rows as they were first made, whatever the rules now.
@@ -164,10 +162,7 @@ class Topics(NamedTuple):
             forever(self.snapshots("intake"), input_partitions),
             forever(self.snapshots("notifier"), 1),
             forever(name("ledger"), 1),
-            *(
-                TopicSpec(name(short), partitions, week_ms, codec=_OUTPUT_CODEC)
-                for short in PUBLIC.values()
-            ),
+            *(TopicSpec(name(short), partitions, week_ms) for short in PUBLIC.values()),
             *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),
             TopicSpec(name("replies"), 1, HOUR_MS),
         ]

@@ -166,18 +166,14 @@ class FleetConnection:
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         cluster = await self.cluster(_read_by(TO_THE_LOG))
         last = Lag("intake", 0, 0, 0)
-        deadline = asyncio.timeout(timeout_s)
 
         def note(found: Lag) -> None:
             nonlocal last
             last = found
             report(found)
-            # redis-py sends through `wait_for`, which before Python 3.12 can lose a cancellation.
-            if deadline.expired():
-                raise TimeoutError
 
         try:
-            async with deadline:
+            async with asyncio.timeout(timeout_s):
                 await progress.wait(cluster, self._redis, note)
         except TimeoutError:
             causes = f"is `daimon worker {TASKS[last.stage].role}` running"

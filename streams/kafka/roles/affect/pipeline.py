@@ -78,11 +78,12 @@ class Pipeline:
         self._write_due = asyncio.Event()
 
     def declare_agents(self, app: faust.App) -> None:
-        polled, journalled, appraised, felt = (LosslessChannel(app) for _ in range(4))
-        self._entrance: Any = polled
+        channels: list[Any] = [LosslessChannel(app) for _ in range(4)]
+        polled, journalled, appraised, felt = channels
+        self._entrance = polled
 
-        @app.agent(polled, name="intake", sink=[journalled.put])
-        async def intake(batches: AsyncIterable[Batch]) -> AsyncIterable[Batch]:
+        @app.agent(polled, name="intake")
+        async def intake(batches: AsyncIterable[Batch]) -> None:
             """Checks and stamps what users publish, and journals it in one order."""
             async for batch in batches:
                 for task in self.hub.live():
@@ -94,26 +95,26 @@ class Pipeline:
                         for number, (offsets, record) in (await source.journal()).items():
                             if number in partitions:
                                 partitions[number].hand_over(offsets, record)
-                yield batch
+                await journalled.put(batch)
 
-        @app.agent(journalled, name="appraisal", sink=[appraised.put])
-        async def appraisal(batches: AsyncIterable[Batch]) -> AsyncIterable[Batch]:
+        @app.agent(journalled, name="appraisal")
+        async def appraisal(batches: AsyncIterable[Batch]) -> None:
             """Turns each partition's next slice of the journal into emotions."""
             async for batch in batches:
                 for task in self.hub.live_of(AffectTask):
                     if task.has_work:
                         with task.guard:
                             batch.items[task] = task.appraise_slice()
-                yield batch
+                await appraised.put(batch)
 
-        @app.agent(appraised, name="contagion", sink=[felt.put])
-        async def contagion(batches: AsyncIterable[Batch]) -> AsyncIterable[Batch]:
+        @app.agent(appraised, name="contagion")
+        async def contagion(batches: AsyncIterable[Batch]) -> None:
             """Passes every appraisal on, and adds what siblings catch from it."""
             async for batch in batches:
                 for task in filter(_is_live, batch.items):
                     with task.guard:
                         batch.items[task] = task.spread(batch.items[task])
-                yield batch
+                await felt.put(batch)
 
         @app.agent(felt, name="mood")
         async def mood(batches: AsyncIterable[Batch]) -> None:
@@ -127,8 +128,8 @@ class Pipeline:
                             self._write_due.set()
                         if commands := task.take_views():
                             views[task] = commands
+                batch.done.set()  # The next poll need not wait for Redis.
                 await self._commit(views)
-                batch.done.set()
 
     async def poll_forever(self) -> None:
         written_s = 0.0
