@@ -13,10 +13,10 @@ from daimon.streams.kafka.worker.task import WorkerServices
 from daimon.streams.topology import FOLDS
 
 #: The gap between copies grows with their rows, so that copying stays a small part of the work.
-_GAP_S_PER_ROW = 0.001
+_GAP_S_PER_ROW = 0.004
 _SCAN_ROWS = 2_000
 #: Without rests, the thread would take half of the interpreter's time from the stages.
-_ROWS_BETWEEN_RESTS = 50
+_ROWS_BETWEEN_RESTS = 20
 _REST_S = 0.004
 
 

@@ -45,7 +45,7 @@ class MaterializerTask(PollingTask):
         self._copier = Copier(self.services, self.partition, self._warehouse)
         self._verify = Every(IDLE_S)
         self._hurry = asyncio.Event()
-        #: When its next commit is due, if it has anything to commit; and how long the last took.
+        #: When its next commit is due, if it has anything to commit; and the CPU time of the last.
         self._turn_s = inf
         self._commit_s = 0.0
         await self.resume_at(self._warehouse.manifest.position.offsets)
@@ -113,13 +113,17 @@ class MaterializerTask(PollingTask):
 
     async def checkpoint(self) -> None:
         if self._has_news:
-            started_s = time.monotonic()
-            await asyncio.to_thread(self._warehouse.commit, dict(self.next_offsets))
-            self._commit_s = time.monotonic() - started_s
-            self.meter.commit_seconds.observe(self._commit_s)
+            thread = self.services.warehouse_timing.committer
+            await asyncio.get_running_loop().run_in_executor(thread, self._commit)
             self._turn_s = inf
             self.committed = dict(self.next_offsets)
             await self._copy_position_to_redis()
+
+    def _commit(self) -> None:
+        started_s = time.thread_time()
+        with self.meter.commit_seconds.time():
+            self._warehouse.commit(dict(self.next_offsets))
+        self._commit_s = time.thread_time() - started_s
 
     async def _copy_position_to_redis(self) -> None:
         """For `status`, which may run where the warehouse is not."""

@@ -1,12 +1,17 @@
 """When a task does its occasional work, and how far behind it is."""
 
 import asyncio
+import os
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
 from daimon.schemas.pad import clamp
+
+_NICENESS = 10
 
 
 class Every:
@@ -68,3 +73,10 @@ class WarehouseTiming:
         self.commits = Turns()
         self.copies = Turns()
         self.one_copy_at_a_time = asyncio.Lock()
+        #: Commits take turns on one thread, which yields the CPU to advice.
+        self.committer = ThreadPoolExecutor(1, "daimon-warehouse", _lower_priority)
+
+
+def _lower_priority() -> None:
+    if sys.platform == "linux":  # Elsewhere a priority is that of the whole process.
+        os.nice(_NICENESS)
