@@ -82,23 +82,11 @@ services:
       test: [CMD, redis-cli, ping]
       interval: 5s
 
-  intake:
+  affect:
     <<: *worker
     # Built here once, for every service.
     build: {context: .., dockerfile: deploy/Dockerfile}
-    command: [worker, intake]
-
-  appraisal:
-    <<: *worker
-    command: [worker, appraisal]
-
-  contagion:
-    <<: *worker
-    command: [worker, contagion]
-
-  mood:
-    <<: *worker
-    command: [worker, mood]
+    command: [worker, affect]
 
   materializer:
     <<: *worker

@@ -14,6 +14,7 @@ from daimon.schemas.settings import Settings
 
 CORTICAL = "cortical:"
 MARKET = "market:"
+AUDIENCE = "audience:"
 TOOL = "tool:"
 CALLS = "calls:"
 RUN = "run:"
@@ -33,6 +34,12 @@ class Market(Struct, frozen=True, gc=False):
     def latest_ms(self) -> int:
         times = [alarm.since_ms for alarm in self.alarms]
         return max([*times, self.reading.at_ms] if self.reading else times, default=0)
+
+
+class Audience(Struct, frozen=True, gc=False):
+    """How many living golems of a clade hold or watch an asset, or how many it has in all."""
+
+    golems: int
 
 
 class CallTotals(Struct, gc=False):
@@ -66,7 +73,7 @@ class RunState(Struct, gc=False):
     steps: list[Step] = []
 
 
-View = Cortical | Market | TrackRecord | CallTotals | RunState | Effort | Settings
+View = Cortical | Market | Audience | TrackRecord | CallTotals | RunState | Effort | Settings
 
 
 def keeper_of(name: str) -> str:
@@ -87,6 +94,10 @@ def market_name(scope: str, asset: str) -> str:
 def market_names(golem: str, asset: str | None) -> list[str]:
     """The views that advice on `asset` is made from, if the golem does not hold it."""
     return [] if asset is None else [market_name(scope, asset) for scope in scopes_of(golem)]
+
+
+def audience_name(clade: str, asset: str | None) -> str:
+    return f"{AUDIENCE}{clade}\t{asset or ''}"
 
 
 def team_of(golem: str) -> str:

@@ -6,13 +6,16 @@ import tracemalloc
 from itertools import islice
 
 from daimon import configuration
+from daimon.processors.appraisal.stage import AppraisalStage
+from daimon.processors.contagion.stage import ContagionStage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import admit
+from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure
 from daimon.state.spill import SpillFile
 from daimon.streams.folds import encode_views, retrieval_for
-from daimon.streams.topology import APPRAISAL, CONTAGION, FOLDS, MOOD
+from daimon.streams.topology import FOLDS
 from tests.driver import NOW, event, outcome
 
 
@@ -38,7 +41,9 @@ class Stages:
         def tables(name):
             return Tables(self.saved[name], SpillFile() if self._spill else None)
 
-        self.stages = [role.fold(tables(role.name)) for role in (APPRAISAL, CONTAGION, MOOD)]
+        self.stages = [
+            kind(tables(kind.name)) for kind in (AppraisalStage, ContagionStage, MoodStage)
+        ]
         self.stages.append(retrieval_for(tables("retrieval"), set(), "unused"))
         self.appraisal, self.contagion, self.mood, self.retrieval = self.stages
 

@@ -87,7 +87,8 @@ class Fleet:
             DAIMON_REDIS=stack.redis,
             DAIMON_PREFIX=self.prefix,
             DAIMON_DATA=self.data,
-            **{"DAIMON_PARTITIONS": 2, **variables},
+            # A loaded test machine must not look like a worker that is behind.
+            **{"DAIMON_PARTITIONS": 2, "DAIMON_MAX_LAG": 60, **variables},
         )
         self.workers = []
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 import uvicorn
@@ -24,6 +25,7 @@ from starlette.types import Receive, Scope, Send
 
 from daimon.dashboard.page import page
 from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
+from daimon.schemas.events import clade_of
 from daimon.schemas.parsing import explain
 from daimon.server import contracts, traces
 from daimon.server.guard import Guard
@@ -44,6 +46,10 @@ from daimon.server.streaming import Stream, StreamParams
 log = logging.getLogger(__name__)
 
 STREAMS_PER_KEY = 32
+#: Requests under way for one key and clade. More wait their turn, and leave threads for the rest.
+REQUESTS_PER_CLADE = 16
+#: Most only wait for a worker's reply. They are started as they are needed.
+_THREADS = 256
 _POLL_S = 0.25
 _KEEPALIVE_S = 15.0
 _SHUTDOWN_S = 5
@@ -126,7 +132,8 @@ class Server:
         self._services = services
         self._keyring = keyring
         self._guard = guard
-        self._threads = ThreadPoolExecutor(16, "daimon-http")
+        self._threads = ThreadPoolExecutor(_THREADS, "daimon-http")
+        self._bulkheads = WeakValueDictionary[tuple[str, str | None], asyncio.Semaphore]()
         self._urgent = ThreadPoolExecutor(8, "daimon-http-advice")
         self._following = ThreadPoolExecutor(4, "daimon-http-stream")
         self._streams = Counter[str]()
@@ -191,8 +198,7 @@ class Server:
             key = self._key(request)
             HttpCall(self._services, key).spend(1)
             call = HttpCall(self._services, key, await _body(request), request.headers)
-            threads = self._urgent if route.urgent else self._threads
-            result = await _on(threads, route.run, call, _params(route, request, call.body))
+            result = await self._run(route, call, _params(route, request, call.body))
         except DaimonError as error:
             raise _refusal(error, key) from None
         if isinstance(result, Stream):
@@ -200,6 +206,13 @@ class Server:
                 raise Refusal(429, f"a key may have {STREAMS_PER_KEY} streams open at once")
             return _Events(self._messages(result, request, key), self._streams, key.name)
         return _response(result) if isinstance(result, Answer) else _json(result)
+
+    async def _run(self, route: Route, call: HttpCall, params: RouteParams) -> Any:
+        if route.urgent:
+            return await _on(self._urgent, route.run, call, params)
+        tenant = (call.key.name, clade_of(getattr(params, "golem", None) or ""))
+        async with self._bulkheads.setdefault(tenant, asyncio.Semaphore(REQUESTS_PER_CLADE)):
+            return await _on(self._threads, route.run, call, params)
 
     async def _messages(self, stream: Stream, request: Request, key: Key) -> AsyncIterator[bytes]:
         yield stream.bookmark()

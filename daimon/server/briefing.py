@@ -38,7 +38,6 @@ def brief(call: HttpCall, params: BriefParams) -> Briefing:
     """
     if params.events or not (params.peek or params.at is not None):
         call.require("read-write", "; with `peek` and no events, read access is enough")
-    call.spend_batch(len(params.events))
     records, reasons = screen_batch(call, [to_json(event) for event in params.events], "")
     for index, reason in reasons.items():
         raise InvalidInput(f"nothing was published: events[{index}]: {reason}")

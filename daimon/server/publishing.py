@@ -18,6 +18,7 @@ from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnE
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.requests import Request
+from daimon.server.reach import extra_cost
 from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
 from daimon.state.warehouse import queries
 from daimon.streams.clock import now_ms
@@ -64,8 +65,6 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
     payloads = _split(call.body)
     if len(payloads) > BATCH_EVENTS:
         raise Refusal(413, f"a batch takes up to {BATCH_EVENTS:,} events, not {len(payloads):,}")
-    call.spend_batch(len(payloads))
-
     source = new_source(call)
     records, reasons = screen_batch(call, payloads, source)
     for label, reason in send(call, records, source, wait=params.wait):
@@ -79,11 +78,15 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
 def screen_batch(
     call: HttpCall, payloads: list[bytes], source: str
 ) -> tuple[list[Labelled], dict[int, str]]:
-    """The records to send, and by index why any is refused. Raises for one outside the key."""
+    """The records to send, and by index why any is refused.
+
+    It charges the key's quota, and raises for a batch that is over it or outside the key.
+    """
     parser = parser_for(call.services.settings)
     arrived_ms = now_ms()
     records: list[Labelled] = []
     reasons: dict[int, str] = {}
+    accepted: list[Event] = []
     without_content = content_screen(call.services.settings, keep=call.services.keep_call_content)
     for index, payload in enumerate(map(without_content, payloads)):
         screened = screen(payload, parser, arrived_ms)
@@ -95,6 +98,8 @@ def screen_batch(
             _check_scope(call, event)
         if screened.refusal:
             reasons[index] = screened.refusal
+        elif event is not None:
+            accepted.append(event)
         if call.key.clades is not None:
             # An intake with other settings might read what this server could not, so only a key
             # for the whole fleet sends a refused event on to become a dead letter.
@@ -103,6 +108,8 @@ def screen_batch(
             # What was checked is what is sent, whatever a parser makes of a repeated key.
             payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
+    if quota := call.key.quota:
+        call.spend_batch(len(payloads) + extra_cost(call.services.backend, accepted, quota))
     return records, reasons
 
 

@@ -105,7 +105,11 @@ class HttpCall:
     def spend_batch(self, size: int) -> None:
         """Each item counts as a request, and the first was paid for on arrival."""
         if self.key.quota is not None and size > self.key.quota:
-            raise Refusal(413, f"a batch of {size:,} is over the key's quota of {self.key.quota:,}")
+            raise Refusal(
+                413,
+                f"this batch counts as {size:,}, which is over the key's quota of "
+                f"{self.key.quota:,}; an event counts once for each golem that it reaches",
+            )
         self.spend(max(0, size - 1))
 
     def _outside(self, what: str) -> Refusal:

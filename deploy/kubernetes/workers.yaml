@@ -1,6 +1,6 @@
 # One workload for each role, so that each scales alone:
 #
-#   kubectl scale deployment/daimon-mood --replicas 4
+#   kubectl scale deployment/daimon-affect --replicas 4
 #
 # It is one List so that the later ones can share what the first spells out.
 apiVersion: v1
@@ -9,16 +9,16 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata:
-      name: daimon-intake
+      name: daimon-affect
     spec:
-      # One for each input partition, and never an old and a new one's settings at once.
-      replicas: 1
+      replicas: 2
+      # Each journals its settings, so an old and a new one must never run at once.
       strategy: {type: Recreate}
       selector:
-        matchLabels: &intake {app.kubernetes.io/name: daimon, app.kubernetes.io/component: intake}
+        matchLabels: &affect {app.kubernetes.io/name: daimon, app.kubernetes.io/component: affect}
       template:
         metadata:
-          labels: *intake
+          labels: *affect
           annotations: &scraped {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
         spec:
           # A worker drains for up to 20 seconds and takes up to 10 more to leave.
@@ -38,7 +38,7 @@ items:
           containers:
             - name: worker
               image: golem-daimon:0.3.0
-              args: [worker, intake]
+              args: [worker, affect]
               envFrom: &environment
                 - configMapRef: {name: daimon}
                 - secretRef: {name: daimon}
@@ -47,9 +47,9 @@ items:
               volumeMounts:
                 - &at-settings {name: settings, mountPath: /etc/daimon, readOnly: true}
                 - &at-tmp {name: tmp, mountPath: /tmp}
-              resources: &small
-                requests: {cpu: 250m, memory: 256Mi}
-                limits: {cpu: "2", memory: 1Gi}
+              resources: &large
+                requests: {cpu: 500m, memory: 512Mi}
+                limits: {cpu: "2", memory: 2Gi}
               # Five minutes of patience, since a long restore must not be cut short.
               livenessProbe: &alive
                 httpGet: {path: /healthz, port: metrics}
@@ -64,90 +64,6 @@ items:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
                 capabilities: {drop: [ALL]}
-
-  - apiVersion: apps/v1
-    kind: Deployment
-    metadata:
-      name: daimon-appraisal
-    spec:
-      replicas: 2
-      selector:
-        matchLabels: &appraisal {app.kubernetes.io/name: daimon, app.kubernetes.io/component: appraisal}
-      template:
-        metadata: {labels: *appraisal, annotations: *scraped}
-        spec:
-          terminationGracePeriodSeconds: 40
-          automountServiceAccountToken: false
-          enableServiceLinks: false
-          securityContext: *user
-          volumes: [*settings, *tmp]
-          containers:
-            - name: worker
-              image: golem-daimon:0.3.0
-              args: [worker, appraisal]
-              envFrom: *environment
-              ports: *ports
-              volumeMounts: [*at-settings, *at-tmp]
-              resources: *small
-              livenessProbe: *alive
-              readinessProbe: *ready
-              securityContext: *confined
-
-  - apiVersion: apps/v1
-    kind: Deployment
-    metadata:
-      name: daimon-contagion
-    spec:
-      replicas: 2
-      selector:
-        matchLabels: &contagion {app.kubernetes.io/name: daimon, app.kubernetes.io/component: contagion}
-      template:
-        metadata: {labels: *contagion, annotations: *scraped}
-        spec:
-          terminationGracePeriodSeconds: 40
-          automountServiceAccountToken: false
-          enableServiceLinks: false
-          securityContext: *user
-          volumes: [*settings, *tmp]
-          containers:
-            - name: worker
-              image: golem-daimon:0.3.0
-              args: [worker, contagion]
-              envFrom: *environment
-              ports: *ports
-              volumeMounts: [*at-settings, *at-tmp]
-              resources: *small
-              livenessProbe: *alive
-              readinessProbe: *ready
-              securityContext: *confined
-
-  - apiVersion: apps/v1
-    kind: Deployment
-    metadata:
-      name: daimon-mood
-    spec:
-      replicas: 2
-      selector:
-        matchLabels: &mood {app.kubernetes.io/name: daimon, app.kubernetes.io/component: mood}
-      template:
-        metadata: {labels: *mood, annotations: *scraped}
-        spec:
-          terminationGracePeriodSeconds: 40
-          automountServiceAccountToken: false
-          enableServiceLinks: false
-          securityContext: *user
-          volumes: [*settings, *tmp]
-          containers:
-            - name: worker
-              image: golem-daimon:0.3.0
-              args: [worker, mood]
-              envFrom: *environment
-              ports: *ports
-              volumeMounts: [*at-settings, *at-tmp]
-              resources: *small
-              livenessProbe: *alive
-              readinessProbe: *ready
-              securityContext: *confined
 
   - apiVersion: apps/v1
     kind: Deployment
@@ -172,9 +88,7 @@ items:
               envFrom: *environment
               ports: *ports
               volumeMounts: [*at-settings, *at-tmp, {name: data, mountPath: /data}]
-              resources: &large
-                requests: {cpu: 500m, memory: 512Mi}
-                limits: {cpu: "2", memory: 2Gi}
+              resources: *large
               livenessProbe: *alive
               readinessProbe: *ready
               securityContext: *confined
@@ -240,7 +154,9 @@ items:
               envFrom: *environment
               ports: *ports
               volumeMounts: [*at-settings, *at-tmp]
-              resources: *small
+              resources:
+                requests: {cpu: 250m, memory: 256Mi}
+                limits: {cpu: "2", memory: 1Gi}
               livenessProbe: *alive
               readinessProbe: *ready
               securityContext: *confined

@@ -12,6 +12,7 @@ from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of
 from daimon.schemas.trading import Hedges
+from daimon.schemas.views import Audience, audience_name
 
 #: Stands for the asset in an event that names none, which reaches every golem in its scope.
 EVERYTHING = ""
@@ -53,7 +54,14 @@ class Roster:
         for name, golem in self.golems.items():
             if not golem.dead:
                 for asset in (EVERYTHING, *golem.exposures):
-                    self._listen(name, asset)
+                    insort(
+                        self._audience.setdefault(asset, {}).setdefault(clade_of(name), []), name
+                    )
+        #: By view name. It is a table only so that the changes to it are tracked.
+        self.audiences = tables.open("audiences", Audience)
+        for asset, clades in self._audience.items():
+            for clade in clades:
+                self._count(asset, clade)
 
     def check(self, name: str, asset: str | None = None) -> None:
         """Refuse an event for `name` that `get_or_create` and `hold` could not take."""
@@ -114,8 +122,7 @@ class Roster:
             golem.hedges.unlink(asset)
         if not golem.exposures:
             golem.regime = "unknown"
-        members = self._members(asset, clade_of(name))
-        del members[bisect_left(members, name)]
+        self._stop_listening(name, asset)
 
     def note_alarm(self, name: str, asset: str) -> None:
         if asset:
@@ -125,8 +132,7 @@ class Roster:
         golem = self.golems.edit(name)
         golem.dead = True
         for asset in (EVERYTHING, *golem.exposures):
-            members = self._members(asset, clade_of(name))
-            del members[bisect_left(members, name)]
+            self._stop_listening(name, asset)
         golem.exposures.clear()
         golem.reported_ms.clear()
 
@@ -144,3 +150,18 @@ class Roster:
 
     def _listen(self, name: str, asset: str) -> None:
         insort(self._audience.setdefault(asset, {}).setdefault(clade_of(name), []), name)
+        self._count(asset, clade_of(name))
+
+    def _stop_listening(self, name: str, asset: str) -> None:
+        members = self._members(asset, clade_of(name))
+        del members[bisect_left(members, name)]
+        self._count(asset, clade_of(name))
+
+    def _count(self, asset: str, clade: str | None) -> None:
+        if clade is None:
+            return
+        name, size = audience_name(clade, asset), len(self._members(asset, clade))
+        if not size:
+            self.audiences.drop(name)
+        elif self.audiences.get(name) != Audience(size):
+            self.audiences.put(name, Audience(size))

@@ -56,7 +56,7 @@ from daimon.schemas.records import (
     Threat,
 )
 from daimon.schemas.requests import Request
-from daimon.schemas.views import MARKET, SETTINGS, View
+from daimon.schemas.views import AUDIENCE, MARKET, SETTINGS, View
 
 _VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
@@ -124,12 +124,15 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
         if self.journalled_settings and (self.settings_have_changed or not changed_only):
             yield SETTINGS
+        yield from self._roster.audiences.changed if changed_only else self._roster.audiences
         yield from self._markets.view_names(changed_only=changed_only)
         yield from self.calls.view_names(changed_only=changed_only)
 
     def view(self, name: str) -> View | None:
         if name == SETTINGS:
             return self.journalled_settings
+        if name.startswith(AUDIENCE):
+            return self._roster.audiences.get(name)
         return self._markets.view(name) if name.startswith(MARKET) else self.calls.view(name)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:

@@ -190,7 +190,7 @@ def test_with_no_servers_it_says_that_its_events_were_not_delivered(tmp_path, ca
 
 
 def test_with_no_retrieval_worker_it_gives_advice_and_its_events_count(fleet):
-    fleet.start("intake", "appraisal", "contagion", "mood", "materializer")
+    fleet.start("affect", "materializer")
     with fleet.connect(request_timeout=5) as hasty, fleet.connect() as patient:
         eventually(lambda: patient.advise(GOLEM).status == "warming")
         briefing = hasty.brief(GOLEM, events=losses())

@@ -17,7 +17,7 @@ from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
 from daimon.streams.journal import archive
 
-_MARKS = """
+MARKS = """
     SELECT golem, event_id FROM emotion_log WHERE trigger NOT IN ('contagion', 'gut', 'dream')
     UNION ALL SELECT 'refused', payload FROM dead_letters WHERE payload <> ''
     UNION ALL SELECT 'proposed', target FROM proposals
@@ -109,7 +109,7 @@ def audit(findings, backend, marks, folder, replies=None):
     with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
         archive.restore(oracle, archive.lines_of(backend), "oracle", lambda _: None)
         ours, theirs = (queries.connect(b.warehouse()) for b in (backend, oracle))
-        findings.count(marks, ours.execute(_MARKS).fetchall())
+        findings.count(marks, ours.execute(MARKS).fetchall())
         for query in _COMPARED:
             findings.compare(ours.execute(query).fetchall(), theirs.execute(query).fetchall())
         findings.lost += ours.execute(FELT_WITHOUT_EVENT).fetchall()

@@ -11,33 +11,33 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 from aiokafka.admin import RecordsToDelete
 
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.topology import FOLDS
 from tests.faults.workload import ELDERS
 from tests.operations.support import set_config
 from tests.stack import eventually
 
-#: The steps of each stage's commit, in order.
+#: The steps of each task's commit, in order. The affect role's pipeline does intake's too.
 COMMITS = {
-    "intake": ("sending", "partly-sent", "handed-on", "sent", "committed", "snapshotted"),
-    "appraisal": ("sending", "handed-on", "sent", "committed", "snapshotted"),
-    "contagion": ("sending", "handed-on", "sent", "committed", "snapshotted"),
-    "mood": ("sending", "partly-sent", "logging", "sent", "committed", "handed-on", "snapshotted"),
+    "affect": (
+        *("journalling", "partly-journalled", "journalled", "folded", "shown"),
+        *("announcing", "partly-announced", "announced", "logging", "partly-logged", "logged"),
+        *("checkpointing", "committed", "snapshotted"),
+    ),
+    "intake": ("snapshotted",),
     "materializer": ("part-written", "summed", "merged", "manifest-staged", "manifest-replaced"),
-    "retrieval": ("sending", "partly-sent", "sent", "committed", "snapshotted"),
+    "retrieval": ("replying", "replied", "checkpointing", "committed", "snapshotted"),
 }
+#: The tasks that keep their state in Redis and in snapshots, less the notifier.
+STATEFUL = ("intake", "affect", "retrieval")
 #: The steps of a rebuild.
 REBUILDS = (
-    *((role, step) for role in ("intake", *FOLDS) for step in ("claimed", "restored")),
-    ("mood", "offered"),
+    *((task, step) for task in STATEFUL for step in ("claimed", "restored")),
+    ("affect", "offered"),
 )
-
-#: The roles of each worker. Between them, the mixed ones chain and split every link.
+#: The roles of each worker. Of a pair, one has intake, and the other fetches its journal.
 DEPLOYMENTS = {
-    "chained": [("all",)],
-    "halves": [("intake", "appraisal", "materializer"), ("contagion", "mood", "retrieval")],
-    "middle": [("intake", "mood", "materializer"), ("appraisal", "contagion", "retrieval")],
+    "single": [("all",)],
+    "pair": [("affect", "materializer"), ("affect", "retrieval")],
 }
-
 _DUMP = """
 local dumps = {}
 for _, key in ipairs(redis.call('KEYS', ARGV[1])) do
@@ -71,7 +71,7 @@ def kill_all(rig):
 
 
 def redeploy(rig, name):
-    """The stages are split or joined, at a restart that gave them no time to commit."""
+    """The roles are split or joined, at a restart that gave them no time to commit."""
     kill_all(rig)
     rig.deployment = DEPLOYMENTS[name]
 
@@ -209,7 +209,7 @@ def empty_redis(rig):
 
 def empty_redis_and_snapshots(rig):
     async def forget(cluster):
-        topics = [cluster.topics.snapshots(role) for role in ("intake", *FOLDS)]
+        topics = [cluster.topics.snapshots(role) for role in STATEFUL]
         ends = await cluster.ends(cluster.partitions_of(topics))
         await cluster.admin.delete_records({p: RecordsToDelete(end) for p, end in ends.items()})
 

@@ -1,6 +1,6 @@
 """Starts Daimon's processes with traps in them. The product itself has no test hooks.
 
-A trap is a file named `role.step` that holds a signal. The first process to reach that step
+A trap is a file named `task.step` that holds a signal. The first process to reach that step
 takes the file and sends the signal to itself.
 """
 
@@ -30,31 +30,61 @@ from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.kafka.producer import Producer
-from daimon.streams.kafka.worker.fold_task import RelayTask
-from daimon.streams.kafka.worker.handover import Handover
+from daimon.streams.kafka.roles.affect.folds import AffectTask
+from daimon.streams.kafka.roles.affect.log_writer import LogWriter
+from daimon.streams.kafka.roles.affect.pipeline import Pipeline
+from daimon.streams.kafka.roles.materializer import MaterializerTask
 from daimon.streams.kafka.worker.runner import Runner
+from daimon.streams.kafka.worker.task import CheckpointedTask
 
-#: By name: the function, and whether the trap comes before it or after.
-_STEPS = {
-    "sending": (Producer, "send", "before"),
-    "partly-sent": (Producer, "send", "after"),
-    "logging": (RelayTask, "publish", "before"),
-    "handed-on": (Handover, "wake", "after"),
-    "sent": (CheckpointStore, "commit", "before"),
-    "committed": (CheckpointStore, "commit", "after"),
-    "snapshotted": (AIOKafkaAdminClient, "delete_records", "before"),
-    "claimed": (CheckpointStore, "claim", "after"),
-    "restored": (CheckpointStore, "replace", "after"),
-    "offered": (CheckpointStore, "offer", "after"),
-    "part-written": (PartMaker, "write", "after"),
-    "summed": (PartMaker, "_sum", "after"),
-    "merged": (PartMaker, "_merge", "after"),
-    "manifest-staged": (files, "stage_file", "after"),
-    "manifest-replaced": (Warehouse, "commit", "after"),
-    "journalled": (SqliteStore, "append", "after"),
-    "checkpointed": (SqliteStore, "commit", "after"),
+
+def _always(*_):
+    return True
+
+
+def _has_views(_, by_task):
+    return any(command[0] == "MSET" for own in by_task.values() for command in own)
+
+
+def _has_first_views(_, by_task):
+    return any(":ready:" in command[1] for own in by_task.values() for command in own)
+
+
+def _has_log(_, writes):
+    return any(own.log and own.checkpoint for own in writes.values())
+
+
+def _has_news(task):
+    return task.reached() != task.position
+
+
+#: A step's name, its function, whether the trap comes before or after that, and for which calls.
+_STEPS = [
+    ("shown", Pipeline, "_commit", "after", _has_views),
+    ("folded", Pipeline, "_commit", "before", _has_views),
+    ("offered", Pipeline, "_commit", "after", _has_first_views),
+    ("checkpointing", Pipeline, "_store_checkpoints", "before", _has_log),
+    ("committed", Pipeline, "_store_checkpoints", "after", _has_log),
+    ("checkpointing", CheckpointedTask, "commit", "before", _has_news),
+    ("committed", CheckpointedTask, "commit", "after", _has_news),
+    ("snapshotted", AIOKafkaAdminClient, "delete_records", "before", _always),
+    ("claimed", CheckpointStore, "claim", "after", _always),
+    ("restored", CheckpointStore, "replace", "after", _always),
+    ("part-written", PartMaker, "write", "after", _always),
+    ("summed", PartMaker, "_sum", "after", _always),
+    ("merged", PartMaker, "_merge", "after", _always),
+    ("manifest-staged", files, "stage_file", "after", _always),
+    ("manifest-replaced", Warehouse, "commit", "after", _always),
+    ("journalled", SqliteStore, "append", "after", _always),
+    ("checkpointed", SqliteStore, "commit", "after", _always),
+]
+#: By topic, the names of the steps before, half way through and after a send to it.
+_SENDS = {
+    "journal": ("journalling", "partly-journalled", "journalled"),
+    "appraisals": ("announcing", "partly-announced", "announced"),
+    "log": ("logging", "partly-logged", "logged"),
+    "replies": ("replying", "partly-replied", "replied"),
 }
-
 _role = ContextVar("role", default="embedded")
 # Forking from a server that has done the imports saves a second or two at each restart.
 _forks = multiprocessing.get_context("forkserver")
@@ -108,6 +138,7 @@ def start(target, *args, env, log, traps, without=None):
 
 
 def worker(*roles):
+    _role.set("affect")  # Its pipeline works outside any one task.
     sys.exit(main(["worker", *roles]))
 
 
@@ -118,9 +149,11 @@ def _run(target, args, env, log, traps, without):
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    for step, (owner, name, when) in _STEPS.items():
-        _hook(owner, name, **{when: lambda *_, step=step: traps.reach(step)})
-    _hook(Runner, "_contain_errors", before=lambda runner, *_: _role.set(runner._role))
+    for step, owner, name, when, applies in _STEPS:
+        _hook(owner, name, applies=applies, **{when: lambda *_, step=step: traps.reach(step)})
+    _trap_sends(traps)
+    _hook(Runner, "_supervise", before=lambda _, task_id, __: _role.set(task_id[0]))
+    _hook(MaterializerTask, "_commit", before=lambda _: _role.set("materializer"))
     for stage in Stage.__subclasses__():
         _hook(stage, "apply", before=_choke_on_poison)
     _fill_disk_on_request(traps)
@@ -135,16 +168,20 @@ def _nothing(*_):
     pass
 
 
-def _hook(owner, name, before=_nothing, after=_nothing):
+def _hook(owner, name, before=_nothing, after=_nothing, applies=_always):
     original = getattr(owner, name)
 
     def call(*args, **options):
+        if not applies(*args):
+            return original(*args, **options)
         before(*args)
         result = original(*args, **options)
         after(*args)
         return result
 
     async def call_async(*args, **options):
+        if not applies(*args):
+            return await original(*args, **options)
         before(*args)
         result = await original(*args, **options)
         after(*args)
@@ -152,6 +189,30 @@ def _hook(owner, name, before=_nothing, after=_nothing):
 
     hooked = call_async if inspect.iscoroutinefunction(original) else call
     setattr(owner, name, wraps(original)(hooked))
+
+
+def _trap_sends(traps):
+    deliver = Producer.deliver
+
+    async def trapped(producer, routed, **options):
+        kinds = (partition.topic.partition(".")[2] for partition in routed)
+        if not (steps := next(filter(None, map(_SENDS.get, kinds)), None)):
+            return await deliver(producer, routed, **options)
+        traps.reach(steps[0])
+        if len(routed) > 1 and traps.value(f"{_role.get()}.{steps[1]}"):
+            # As if each partition had a broker of its own, and only the first had been reached.
+            first, *rest = ({partition: messages} for partition, messages in routed.items())
+            delivery = await deliver(producer, first, **options)
+            traps.reach(steps[1])
+            for part in rest:
+                for merged, more in zip(delivery, await deliver(producer, part), strict=True):
+                    merged |= more
+            return delivery
+        delivery = await deliver(producer, routed, **options)
+        traps.reach(steps[2])
+        return delivery
+
+    Producer.deliver = trapped
 
 
 def _choke_on_poison(stage, item):
@@ -180,7 +241,7 @@ def _fill_disk_on_request(traps):
 
 def _refuse_heartbeat_on_request(traps):
     def refuse(coordinator):
-        if "mood" in coordinator.group_id and traps.value("heartbeat"):
+        if "affect" in coordinator.group_id and traps.value("heartbeat"):
             traps.clear("heartbeat")
             traps.report("heartbeat")
             raise GroupAuthorizationFailedError(coordinator.group_id)
@@ -202,13 +263,13 @@ def _no_fencing():
     check = "if found ~= ARGV[at] then return 0 end"
     assert check in checkpoints._COMMIT
     checkpoints._COMMIT = checkpoints._COMMIT.replace(check, "")
-    CheckpointStore._check_stamp = _do_nothing
 
 
 #: Each turns one off, to show that the suite would notice.
 SAFEGUARDS = {
     "fencing": _no_fencing,
     "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
-    "waking": lambda: setattr(Handover, "wake", _do_nothing),
-    "quiet-rebuilds": lambda: setattr(RelayTask, "_find_published", _do_nothing),
+    "handing-over": lambda: setattr(AffectTask, "hand_over", _nothing),
+    "quiet-rebuilds": lambda: setattr(LogWriter, "find_end", _do_nothing),
+    "withholding": lambda: setattr(AffectTask, "_is_withholding", False),
 }

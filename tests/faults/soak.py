@@ -20,14 +20,17 @@ from tests.faults.rig import Rig
 from tests.stack import Stack
 
 _STEPS = [(role, step) for role, steps in faults.COMMITS.items() for step in steps]
-_BEFORE_A_WRITE = ("sending", "logging", "sent", "part-written", "manifest-staged")
+_BEFORE_A_WRITE = (
+    *("journalling", "folded", "announcing", "logging", "checkpointing", "replying"),
+    *("part-written", "manifest-staged"),
+)
 #: One round. The faults whose cost grows with the journal, or that restart a JVM, come once.
 DECK = [
     *((faults.kill, *step) for step in _STEPS),
     *((faults.freeze, *step) for step in _STEPS if step[1] in _BEFORE_A_WRITE),
     *((faults.kill_in_rebuild, *step) for step in faults.REBUILDS),
     *((faults.poison, stage) for stage in FOLDS),
-    *((faults.refuse_writes, topic) for topic in ("journal", "appraised", "felt", "log")),
+    *((faults.refuse_writes, topic) for topic in ("journal", "appraisals", "log", "replies")),
     *((faults.fill_disk, room) for room in (0, 3_000)),
     *[(faults.kill_all,), (faults.join_and_leave,), (faults.drain,), (faults.empty_redis,)] * 3,
     *[(faults.restart_redis,), (faults.crash_redis,), (faults.roll_back_redis,)] * 3,
@@ -36,14 +39,17 @@ DECK = [
     (faults.kill_broker,),
     (faults.restart_broker,),
 ]
-#: For stages that are split between two workers, in one way and then in another.
-MIXED_DECK = [(faults.kill_in, name, *step) for name in ("halves", "middle") for step in _STEPS]
+#: For two workers that share the partitions.
+MIXED_DECK = [
+    *((faults.kill_in, "pair", *step) for step in _STEPS if step[1] != "partly-logged"),
+    *((faults.freeze, "affect", step) for step in _BEFORE_A_WRITE[:5]),
+]
 #: For three brokers, and a Redis with a replica and a Sentinel.
 REPLICATED_DECK = [
     (faults.lose_leader, "journal"),
     (faults.lose_leader, "log"),
-    (faults.lose_coordinator, "intake"),
-    (faults.lose_coordinator, "mood"),
+    (faults.lose_leader, "strategy"),
+    (faults.lose_coordinator, "affect"),
     (faults.fail_over_redis,),
     (faults.refuse_writes, "journal"),
 ]
@@ -98,7 +104,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
     parser.add_argument("--faults", type=int, help="200, or one of each if replicated or mixed")
     parser.add_argument("--replicated", action="store_true", help="three brokers, and Sentinel")
-    parser.add_argument("--mixed", action="store_true", help="stages split between two workers")
+    parser.add_argument("--mixed", action="store_true", help="partitions shared by two workers")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop early, and audit")
     args = parser.parse_args(argv)

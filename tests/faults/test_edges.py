@@ -87,7 +87,7 @@ def test_a_writer_that_stalls_just_before_its_rename_blocks_nobody(tmp_path, mon
 def test_retrieval_sends_a_dead_letter_however_late_it_is(fleet):
     late = (
         "import sys; from daimon.cli import main; "
-        "from daimon.streams.kafka.agents import retrieval; "
+        "from daimon.streams.kafka.roles import retrieval; "
         "retrieval._AWAITED_MS = -10**9; sys.exit(main())"
     )
     fleet.cli("quarantine", "retrieval", f"{fleet.prefix}.memory/0@0")
@@ -104,7 +104,7 @@ def test_retrieval_sends_a_dead_letter_however_late_it_is(fleet):
 
 def test_a_journal_with_its_start_deleted_is_not_exported(rig):
     faults.kill_all(rig)
-    rig.expire("appraisal")
+    rig.expire("affect")
 
     with pytest.raises(StageFailed, match="part of the journal has been deleted"):
         next(rig.backend.journal()[0])

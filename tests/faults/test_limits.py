@@ -27,7 +27,7 @@ def test_retrieval_gives_the_same_answers_with_the_real_model_after_a_kill(rig_w
             return [rig.client.recall("reader", q, at="2020-01-02") for q in QUESTIONS]
 
         before = answers()
-        faults.kill(rig, "retrieval", "sent")
+        faults.kill(rig, "retrieval", "checkpointing")
         for cache in rig.fleet.data.glob("vectors.sqlite*"):
             cache.unlink()
         rig.recover(load=False)

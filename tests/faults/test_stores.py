@@ -5,9 +5,9 @@ import json
 import pytest
 
 from daimon.schemas.errors import Unavailable
-from daimon.streams.topology import FOLDS
 from tests.faults import faults
 from tests.faults.audit import Findings
+from tests.operations.support import free_ports, get, total
 
 NO_SNAPSHOTS = {"DAIMON_SNAPSHOT_INTERVAL": 86_400}
 
@@ -47,24 +47,27 @@ def test_redis_is_emptied_with_no_snapshot_and_a_worker_dies_in_the_rebuild(rig_
     with rig_with(**NO_SNAPSHOTS) as rig:
         faults.empty_redis(rig)
         rig.recover()
-        faults.kill_in_rebuild(rig, "mood", "offered")
+        faults.kill_in_rebuild(rig, "affect", "offered")
 
         assert rig.audit() == Findings()
-        assert not rig.read("snapshots.mood")
+        assert not rig.read("snapshots.affect")
 
 
 def test_an_emptied_redis_is_rebuilt_from_the_snapshots_alone(rig_with):
     with rig_with(**NO_SNAPSHOTS) as rig:
         rig.recover(load=False)
         faults.drain(rig)
-        rig.expire("contagion", "mood")
         faults.empty_redis(rig)
         with rig.fleet.connect() as newcomer:
             assert newcomer.advise("alpha/ann").status == "unavailable"
+        (port,) = free_ports(1)
+        rig.start("affect", "--http", str(port))
+        rig.until(lambda: get(port, "/readyz")[0] == 200, "rebuild", load=False)
+        # Only the settings that intake journals as it starts, and a heartbeat or two.
+        assert total(port, "daimon_items_total", role="affect") < rig.events / 2
         rig.recover()
-
         assert rig.audit() == Findings()
-        assert all(rig.read(f"snapshots.{role}") for role in FOLDS)
+        assert all(rig.read(f"snapshots.{role}") for role in faults.STATEFUL)
 
 
 def test_the_warehouse_is_deleted_and_its_disk_fills_up(rig):
@@ -113,7 +116,7 @@ def test_a_reader_sees_whole_histories_during_compaction(rig):
 @pytest.mark.parametrize(
     ("without", "fault", "symptom"),
     [
-        ("repeat-dropping", lambda rig: faults.kill(rig, "intake", "sent"), "doubled"),
+        ("repeat-dropping", lambda rig: faults.kill(rig, "affect", "journalled"), "doubled"),
         ("fencing", faults.roll_back_redis, "differing"),
         ("quiet-rebuilds", faults.empty_redis, "flooded"),
     ],

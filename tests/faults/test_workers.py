@@ -1,14 +1,19 @@
 """Workers that are killed, frozen, added, drained and poisoned."""
 
+import re
+from collections import Counter, defaultdict
+
 import pytest
 
+from daimon.state.redis.keys import Keys
 from daimon.streams.topology import FOLDS
 from tests.faults import faults
 from tests.faults.audit import Findings
+from tests.faults.workload import ELDERS
 
 
 @pytest.mark.parametrize("role", faults.COMMITS)
-def test_a_stage_is_killed_at_each_step_of_its_commit(rig_with, role):
+def test_a_task_is_killed_at_each_step_of_its_commit(rig_with, role):
     with rig_with(DAIMON_SNAPSHOT_INTERVAL=1) as rig:
         for step in faults.COMMITS[role]:
             faults.kill(rig, role, step)
@@ -17,25 +22,60 @@ def test_a_stage_is_killed_at_each_step_of_its_commit(rig_with, role):
         assert rig.audit() == Findings()
 
 
-def test_stages_are_split_and_joined_at_a_crash(rig):
-    for deployment, role in (("halves", "contagion"), ("middle", "appraisal")):
-        faults.kill_in(rig, deployment, role, "handed-on")
+def test_roles_are_split_and_joined_at_a_crash(rig):
+    for step in ("journalled", "shown"):
+        faults.kill_in(rig, "pair", "affect", step)
         rig.recover()
-    faults.redeploy(rig, "chained")
-
+    faults.redeploy(rig, "single")
     assert rig.audit() == Findings()
 
 
-def test_a_stage_takes_up_what_it_was_handed_even_if_nobody_wakes_it(rig_with):
-    with rig_with(without="waking") as rig:
+def test_a_partition_fetches_what_it_was_not_handed(rig_with):
+    with rig_with(without="handing-over") as rig:
         assert rig.audit() == Findings()
+
+
+@pytest.mark.parametrize(("without", "goes_back"), [(None, False), ("withholding", True)])
+def test_a_new_owner_shows_no_state_until_it_has_caught_up(rig_with, without, goes_back):
+    """Every write to Redis is watched, since a reader that polls could miss a brief step back."""
+    with rig_with(without=without) as rig, rig.redis.monitor() as monitor:
+        for _ in range(3):
+            faults.kill(rig, "affect", "shown")  # The views are then ahead of the checkpoint.
+            rig.recover()
+        rig.redis.echo("the end")
+        ticks = defaultdict(list)
+        while (command := monitor.next_command()["command"]) != "ECHO the end":
+            for golem, tick in re.findall(r':cortical:(\S+) \{[^{}]*?"tick":(\d+)', command):
+                ticks[golem].append(int(tick))
+    assert all(len(ticks[golem]) > 3 for golem in ELDERS)
+    assert any(seen != sorted(seen) for seen in ticks.values()) == goes_back
+
+
+def test_an_error_or_a_rebalance_reloads_only_the_partitions_concerned(rig):
+    def served():
+        return Counter(re.findall(r"(\w+ partition \d) is served", first.log.read_text()))
+
+    (first,) = rig.workers
+    before = served()
+    rig.redis.hdel(Keys(rig.fleet.prefix).task("affect", 1), "stamp")
+    rig.until(lambda: served() != before, "reload")
+    rig.recover()
+    assert served() - before == {"affect partition 1": 1}
+
+    before = served()
+    second = rig.start("affect")
+    rig.until(lambda: re.search(r"affect partition . is served", second.log.read_text()), "join")
+    rig.recover()
+    assert served() == before
+    assert len(re.findall(r"affect partition . is given up", first.log.read_text())) == 1
+    assert rig.audit() == Findings()
 
 
 def test_a_frozen_worker_wakes_after_losing_its_partitions(rig):
     for role, step in [
-        ("intake", "partly-sent"),
-        ("mood", "sending"),
-        ("appraisal", "sent"),
+        ("affect", "partly-journalled"),
+        ("affect", "folded"),
+        ("affect", "logging"),
         ("materializer", "manifest-staged"),
     ]:
         faults.freeze(rig, role, step)
@@ -55,7 +95,7 @@ def test_workers_join_and_are_drained_under_load(rig):
 
 def test_a_worker_rejoins_its_group_after_a_refused_heartbeat(rig):
     async def members(cluster):
-        (reply,) = await cluster.admin.describe_consumer_groups([f"{rig.fleet.prefix}.mood"])
+        (reply,) = await cluster.admin.describe_consumer_groups([f"{rig.fleet.prefix}.affect"])
         return reply.to_object()["groups"][0]["members"]
 
     rig.traps.set("heartbeat", 1)
@@ -68,9 +108,9 @@ def test_a_worker_rejoins_its_group_after_a_refused_heartbeat(rig):
     assert rig.audit() == Findings()
 
 
-def test_a_drain_leaves_a_snapshot_of_every_stage(rig_with):
+def test_a_drain_leaves_a_snapshot_of_every_task(rig_with):
     with rig_with(DAIMON_SNAPSHOT_INTERVAL=86_400) as rig:
-        topics = [f"snapshots.{role}" for role in ("intake", *FOLDS)]
+        topics = [f"snapshots.{role}" for role in faults.STATEFUL]
         assert not any(map(rig.read, topics))
 
         faults.drain(rig)

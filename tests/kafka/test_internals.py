@@ -1,35 +1,33 @@
 """Daimon leans on private names of Faust and aiokafka, in one module."""
 
 import ast
+import asyncio
 import inspect
+from types import SimpleNamespace
 
 import faust
 import pytest
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer
 from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from faust.transport.conductor import Conductor
+from redis.asyncio import Redis
 
 from daimon.schemas.config import Config
 from daimon.streams.kafka import internals
-from daimon.streams.kafka.agents import AGENTS
-from daimon.streams.kafka.worker.agent import build_app
-from daimon.streams.topology import ROLES
+from daimon.streams.kafka.roles.affect.pipeline import Pipeline
 from tests.paths import ROOT
 
 #: Each private name that is read or assigned to, and the class that must still use it.
 USED = {
-    "_subscription": AIOKafkaConsumer,
     "_fetcher": AIOKafkaConsumer,
     "_coordinator": AIOKafkaConsumer,
     "_group_id": AIOKafkaConsumer,
     "_get_actions_per_node": Fetcher,
     "_push_error_to_user": GroupCoordinator,
-    "_tp_to_callback": Conductor,
     "_thread": internals.stock.Consumer,
     "_ensure_consumer": internals.stock.AIOKafkaConsumerThread,
 }
-OUR_OWN = {"_polls", "_work", "_rejoin", "assigned", "prove_membership", "config", "poll"}
+OUR_OWN = {"_rejoin", "assigned", "prove_membership"}
 SUBCLASSES = [
     kind
     for kind in vars(internals).values()
@@ -75,22 +73,22 @@ def test_no_other_module_reaches_into_another_object():
     assert reaching == []
 
 
-async def test_a_consumers_state_is_read_without_a_broker():
-    consumer = AIOKafkaConsumer()
-    consumer._subscription.assign_from_user([partition := TopicPartition("any", 0)])
-    assert internals.fetch_state(consumer, partition) == (None, 0)
-    consumer._subscription.seek(partition, 7)
-    assert internals.fetch_state(consumer, partition) == (7, 0)
-    await consumer.stop()
+async def test_a_rebalance_neither_empties_nor_pauses_a_channel_between_agents():
+    app = internals.App(Config(kafka="127.0.0.1:1"), "affect", ["any"])
+    lossless, stock = (aiter(kind(app)) for kind in (internals.LosslessChannel, faust.Channel))
+    app.flow_control.resume()
+    for channel in (lossless, stock):
+        await channel.put("before")
+    app.flow_control.suspend()
+    await asyncio.wait_for(lossless.put("during"), 10)
+    app.flow_control.resume()
+    app.flow_control.clear()
+    assert stock.empty()
+    assert [await lossless.get(), await lossless.get()] == ["before", "during"]
 
 
-@pytest.mark.parametrize("role", ROLES)
-async def test_each_role_is_a_faust_agent_of_its_name_on_its_topics(role):
-    class Runner:
-        poll = None
-
-    app = build_app(Config(kafka="127.0.0.1:1"), AGENTS[role], Runner)
-    (agent,) = app.agents.values()
-    assert isinstance(agent, faust.Agent)
-    assert agent.name == agent.fun.__name__ == role
-    assert list(agent.channel.topics) == [f"daimon.{topic}" for topic in ROLES[role].reads]
+async def test_each_stage_of_the_affect_role_is_a_faust_agent(cluster):
+    app = internals.App(cluster.config, "affect", ["any"])
+    Pipeline(SimpleNamespace(cluster=cluster, redis=Redis())).declare_agents(app)
+    assert list(app.agents) == ["intake", "appraisal", "contagion", "mood"]
+    assert all(isinstance(agent, faust.Agent) for agent in app.agents.values())

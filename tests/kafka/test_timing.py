@@ -1,11 +1,12 @@
 """When a worker's partitions do the work that they do only now and then."""
 
+from math import inf
 from types import SimpleNamespace
 
 import pytest
 
 from daimon.streams.kafka.worker import timing
-from daimon.streams.kafka.worker.timing import Pause, Turns
+from daimon.streams.kafka.worker.timing import Freshness, Turns
 
 
 @pytest.fixture
@@ -33,23 +34,15 @@ def test_a_busy_past_does_not_delay_a_turn_after_a_rest(clock):
     assert turns.book(3, soonest_s=2, latest_s=10) == clock.now_s + 2
 
 
-def test_a_slow_batch_is_no_pause(clock):
-    pause = Pause(1)
-
-    with pause.put_off():
-        clock.now_s += 5
-        assert not pause.has_come(fed=False)
-    assert not pause.has_come(fed=False)
-
-    clock.now_s += 1
-    assert pause.has_come(fed=False)
-
-
-def test_a_batch_that_fails_does_not_put_the_pause_off_for_ever(clock):
-    pause = Pause(1)
-    with pytest.raises(OSError, match="lost"), pause.put_off():
-        raise OSError("lost")
-
-    clock.now_s += 1
-
-    assert pause.has_come(fed=False)
+def test_a_task_is_as_far_behind_as_the_newest_end_that_it_has_reached(clock):
+    freshness = Freshness(["a", "b"])
+    freshness.note_end("a", 5)
+    assert freshness.lag_s({"a": 5, "b": 0}) == inf  # Nothing is known of the other topic.
+    for end in (5, 5, 9, 20):
+        clock.now_s += 1
+        freshness.note_end("a", end)
+        freshness.note_end("b", 0)
+    lags = [freshness.lag_s({"a": reached, "b": 0}) for reached in (5, 8, 9, 20)]
+    assert lags == [2, 2, 1, 0]
+    clock.now_s += 7
+    assert freshness.lag_s({"a": 20, "b": 0}) == 7

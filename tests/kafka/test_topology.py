@@ -1,4 +1,4 @@
-"""The main job on real Kafka and Redis, with each stage in a process of its own."""
+"""The main job on real Kafka and Redis, with each role in a process of its own."""
 
 import json
 
@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from daimon import AsyncDaimon, Daimon, MoodUpdate, Unavailable
-from daimon.streams.topology import ROLES
+from daimon.streams.topology import ROLES, TASKS
 from tests.driver import HOUR, busy_fleet, outcome, position, price
 from tests.paths import DATA, needs_data
 from tests.stack import Fleet, cli, cli_json, eventually
@@ -40,7 +40,7 @@ def test_published_files_give_the_same_log_as_an_embedded_run(staged, tmp_path):
     lags = [
         json.loads(line) for line in staged.cli("status", "--wait", "--json").stdout.splitlines()
     ]
-    assert [lag["stage"] for lag in lags] == list(ROLES)
+    assert [lag["stage"] for lag in lags] == list(TASKS)
 
     for query, least in (
         ("from emotion_log order by golem, tick", 5_000),
@@ -142,7 +142,7 @@ def test_a_foreign_producer_with_its_own_partitioner_and_a_plain_consumer(fleet)
         end(60)
 
     fleet.start("all")
-    fleet.start("intake")
+    fleet.start("affect")
     with fleet.connect() as daimon:
         daimon.flush()
         assert daimon.sql("select count(*), max(tick) from emotion_log").fetchone() == (61, 61)
@@ -168,7 +168,7 @@ def test_in_an_outage_advice_is_the_last_one_and_then_the_fallback(staged):
 def test_with_no_worker_flush_names_the_stage_and_advice_is_unavailable(fleet):
     with fleet.connect() as daimon:
         daimon.publish(outcome(1))
-        with pytest.raises(Unavailable, match="daimon worker intake"):
+        with pytest.raises(Unavailable, match="daimon worker affect"):
             daimon.flush(timeout=0.5)
         assert daimon.advise("g").status == "unavailable"
 

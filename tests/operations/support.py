@@ -8,6 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+from prometheus_client.parser import text_string_to_metric_families
 
 from daimon.cli import scenario
 from daimon.state.warehouse import queries
@@ -106,3 +107,10 @@ def logged(worker):
 
 def outcome(golem, pnl_pct, **fields):
     return {"type": "strategy.outcome", "golem": golem, "pnl_pct": pnl_pct, **fields}
+
+
+def total(port, name, **labels):
+    """The sum of a worker's metric over the series that have these labels."""
+    families = text_string_to_metric_families(get(port, "/metrics")[1])
+    samples = (sample for family in families for sample in family.samples)
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())

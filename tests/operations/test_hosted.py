@@ -86,11 +86,11 @@ def test_what_is_larger_than_a_message_passes_through_every_topic(rig):
 
     # A rebuild from snapshots, after writers died half way through a record in each topic.
     faults.drain(rig)
-    for topic in ("journal", "appraised", "felt", "log", "snapshots.retrieval"):
+    for topic in ("journal", "log", "snapshots.affect", "snapshots.retrieval"):
         for partition in (0, 1):
             abandoned = list(split((None, bytes(20_000), []), 1_000))[:-1]
             place = (f"{rig.fleet.prefix}.{topic}", partition, abandoned)
-            rig.on_cluster(lambda cluster, place=place: cluster.send_unsplit(*place))
+            rig.on_cluster(lambda cluster, place=place: cluster.send(*place))
     faults.empty_redis(rig)
     rig.recover()
 

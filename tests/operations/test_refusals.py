@@ -40,7 +40,7 @@ def test_topics_are_created_with_the_retention_they_need(run, fleet, admin):
         resource.name.partition(".")[2]: {key: entry.value for key, entry in entries.items()}
         for resource, entries in results(admin.describe_configs(resources)).items()
     }
-    for short in ("journal", "log", "ledger", "snapshots.mood"):
+    for short in ("journal", "log", "ledger", "snapshots.affect"):
         assert found[short]["retention.ms"] == found[short]["retention.bytes"] == "-1"
     assert int(found["market"]["retention.ms"]) == 7 * DAY_MS
     assert found["market"]["message.timestamp.type"] == "LogAppendTime"
@@ -50,7 +50,7 @@ def test_topics_are_created_with_the_retention_they_need(run, fleet, admin):
 def test_a_journal_made_with_kafkas_defaults_and_compacted_is_refused(fleet, admin):
     journal = NewTopic(f"{fleet.prefix}.journal", 2, 1, config={"cleanup.policy": "compact"})
     results(admin.create_topics([journal]))
-    message = refusal(fleet, "intake")
+    message = refusal(fleet, "affect")
     assert f"topic {fleet.prefix}.journal has cleanup.policy=compact, retention.ms=6048" in message
     assert "set cleanup.policy=delete, retention.ms=-1" in message
 
@@ -61,8 +61,8 @@ def test_a_journal_made_with_kafkas_defaults_and_compacted_is_refused(fleet, adm
         ("log", "retention.ms", str(3_650 * DAY_MS)),
         ("journal", "retention.bytes", "1000000000"),
         ("market", "retention.ms", "3600000"),
-        ("felt", "cleanup.policy", "compact,delete"),
-        ("snapshots.mood", "max.message.bytes", "999999"),
+        ("log", "cleanup.policy", "compact,delete"),
+        ("snapshots.affect", "max.message.bytes", "999999"),
         ("ledger", "unclean.leader.election.enable", "true"),
     ],
 )

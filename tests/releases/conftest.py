@@ -9,7 +9,7 @@ from tests.stack import environment
 
 
 class Release:
-    """Runs the first release's own code, on this environment's libraries."""
+    """Runs an earlier release's own code, on this environment's libraries."""
 
     def __init__(self, source):
         self.source = source
@@ -33,4 +33,12 @@ def released(tmp_path_factory):
     release = Release(frozen.unpack("source", tmp_path_factory.mktemp("released")))
     version = "from daimon.schemas.settings import RULES_VERSION; print(RULES_VERSION)"
     assert release.python(version) == "1\n"
+    return release
+
+
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory):
+    release = Release(frozen.unpack("source", tmp_path_factory.mktemp("released"), frozen.V2))
+    version = "from daimon.schemas.versions import FORMAT_VERSION; print(FORMAT_VERSION)"
+    assert release.python(version) == "2\n"
     return release

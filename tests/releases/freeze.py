@@ -14,7 +14,6 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -24,7 +23,7 @@ from confluent_kafka.admin import AdminClient
 from msgspec import msgpack
 
 from daimon import Daimon
-from daimon.schemas.versions import RULES_VERSION
+from daimon.schemas.versions import FORMAT_VERSION
 from tests.alerts.receiver import receiver
 from tests.faults import workload
 from tests.operations.support import write_events
@@ -144,22 +143,16 @@ def _drain(fleet, worker):
 def _kill_under_load(fleet, daimon, webhook):
     """The last roles die first, so each is behind the one before it."""
     readers = fleet.start("materializer", "retrieval", "notifier")
-    mood = fleet.start("mood", launcher=_INTERRUPTED)
-    others = [fleet.start(role) for role in ("contagion", "appraisal", "intake")]
+    affect = fleet.start("affect", launcher=_INTERRUPTED)
     daimon.publish(load(20, 30))
     daimon.flush(120)
     webhook.statuses += [503] * 1_000
     daimon.publish(load(30, 35))
     readers.kill()
     daimon.publish([*load(35, 40), *fan_out()])
-    assert mood.wait(120) == -signal.SIGKILL
-    for first, worker in zip((40, 43, 46), others, strict=True):
-        for number in range(first, first + 3):
-            daimon.publish(load(number, number + 1))
-            time.sleep(0.05)
-        worker.kill()
-    daimon.publish(load(49, 50))
-    assert all(lag for stage, lag in _lags(fleet).items() if stage != "notifier"), _lags(fleet)
+    assert affect.wait(120) == -signal.SIGKILL
+    daimon.publish(load(40, 50))
+    assert all(_lags(fleet)[task] for task in ("intake", "materializer", "retrieval"))
 
 
 def _dump(fleet, stem):
@@ -214,7 +207,7 @@ def freeze_source(target):
 
 
 def main():
-    target = Path(__file__).with_name(f"v{RULES_VERSION}")
+    target = Path(__file__).with_name(f"v{FORMAT_VERSION}")
     if target.exists():
         raise SystemExit(f"{target} is frozen, and is never made again")
     with tempfile.TemporaryDirectory() as name, receiver() as webhook:

@@ -3,12 +3,16 @@
 import lzma
 import math
 import shutil
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 from msgspec import msgpack
 
 from daimon.streams.journal import wire
+from tests.stack import Fleet, Stack
 
 V1 = Path(__file__).with_name("v1")
 V2 = Path(__file__).with_name("v2")
@@ -39,9 +43,56 @@ def items(topic, kind):
     return [item for batch in batches(topic, kind) for item in batch]
 
 
-def unpack(name, folder):
-    shutil.unpack_archive(V1 / f"{name}.tar.xz", folder, filter="data")
+def unpack(name, folder, release=V1):
+    shutil.unpack_archive(release / f"{name}.tar.xz", folder, filter="data")
     return folder
+
+
+@contextmanager
+def restored_fleet(name, folder, **variables):
+    """One of release 0.2's fleets, on servers of its own, as its workers left it."""
+    stack = Stack(folder / "stack")
+    stack.folder.mkdir(parents=True)
+    (stack.folder / "cluster-id").write_text(CLUSTER_ID)
+    stored = msgpack.decode(lzma.decompress((V2 / f"{name}.msgpack.xz").read_bytes()))
+    try:
+        _restore_kafka(stack.up(), stored)
+        with stack.open_redis() as redis:
+            for key, value in stored["redis"].items():
+                if isinstance(value, dict):
+                    redis.hset(f"{PREFIX}:{key}", mapping=value)
+                else:
+                    redis.set(f"{PREFIX}:{key}", value)
+        unpack(f"{name}-data", folder / "fleet", V2)
+        with Fleet(stack, folder / "fleet", DAIMON_PREFIX=PREFIX, **variables) as fleet:
+            fleet.stored = stored
+            yield fleet
+    finally:
+        stack.down()
+
+
+def _restore_kafka(stack, stored):
+    """Records keep their offsets, except in the snapshots' topics, and get the present time."""
+    servers = {"bootstrap.servers": stack.kafka}
+    admin = AdminClient(servers)
+    config = {
+        "retention.ms": "-1",
+        "max.message.bytes": str(2**24),
+        "message.timestamp.type": "LogAppendTime",
+    }
+    topics = {f"{PREFIX}.{short}": partitions for short, partitions in stored["topics"].items()}
+    new = [NewTopic(topic, len(own), 1, config=config) for topic, own in topics.items()]
+    for created in admin.create_topics(new).values():
+        created.result()
+    producer = Producer(servers | {"enable.idempotence": True, "message.max.bytes": 2**24})
+    for topic, partitions in topics.items():
+        for number, records in enumerate(partitions):
+            for _, _, key, value, headers in records:
+                producer.produce(topic, value, key, number, headers=[*map(tuple, headers)])
+    assert producer.flush(120) == 0
+    for group, places in stored["groups"].items():
+        offsets = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in places])
+        admin.alter_consumer_group_offsets([offsets])[group].result()
 
 
 def difference(pinned, found, path=""):

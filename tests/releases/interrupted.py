@@ -11,7 +11,9 @@ from daimon.cli import main
 from daimon.processors.fold import stage
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded import writer
-from daimon.streams.kafka.agents.mood import MoodTask
+from daimon.streams.kafka.roles.affect import folds
+from daimon.streams.kafka.roles.affect.log_writer import LogWriter
+from daimon.streams.kafka.roles.affect.pipeline import Pipeline
 
 CUT = "cut-short"
 
@@ -21,8 +23,9 @@ def _has_cut(items):
 
 
 def _install():
-    stage._SLICE_SIZE = 15
-    add, publish = Warehouse.add, MoodTask.publish
+    stage._SLICE_SIZE = folds._SLICE_SIZE = 15
+    add, add_items, send_log = Warehouse.add, LogWriter.add_items, Pipeline._send_log
+    cut = []
 
     def add_and_die(warehouse, first, items):
         add(warehouse, first, items)
@@ -30,12 +33,23 @@ def _install():
             warehouse.commit({})
             os.kill(os.getpid(), signal.SIGKILL)
 
-    async def publish_and_die(task, items, first):
-        await publish(task, items, first)
-        if _has_cut(items):
+    def add_until_the_cut(log, items):
+        if not cut:
+            add_items(log, items)
+            cut.extend([log] * _has_cut(items))
+
+    async def send_and_die(pipeline, writes):
+        has_cut = cut and not cut[0]._items
+        await send_log(pipeline, writes)
+        if has_cut:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    Warehouse.add, MoodTask.publish = add_and_die, publish_and_die
+    async def unless_cut(pipeline, writes, store=Pipeline._store_checkpoints):
+        if not cut:
+            await store(pipeline, writes)
+
+    Warehouse.add, LogWriter.add_items = add_and_die, add_until_the_cut
+    Pipeline._send_log, Pipeline._store_checkpoints = send_and_die, unless_cut
     writer.Writer.checkpoint = lambda _: None
 
 

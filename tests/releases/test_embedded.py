@@ -195,8 +195,8 @@ def test_the_first_release_refuses_an_upgraded_folder_untouched(data, tmp_path, 
 @pytest.mark.parametrize(
     "mark",
     [
-        "PRAGMA user_version = 3",
-        "UPDATE position SET value = json_set(value || '', '$.rules_version', 3)",
+        "PRAGMA user_version = 99",
+        "UPDATE position SET value = json_set(value || '', '$.rules_version', 99)",
     ],
     ids=["format", "rules"],
 )
@@ -204,7 +204,7 @@ def test_a_folder_from_a_later_release_is_refused_untouched(run, data, tmp_path,
     write_events(tmp_path / "losses.jsonl", losses())
     edit_store(data, mark)
     before = files_of(data)
-    assert "version 3" in run(*command, code=2).error
+    assert "version 99" in run(*command, code=2).error
     assert files_of(data) == before
 
 

@@ -4,8 +4,6 @@ import json
 import shutil
 from random import Random
 
-from aiokafka.admin import RecordsToDelete
-
 from daimon import Daimon
 from daimon.state.warehouse.writer import warehouse_of
 from tests.driver import HOUR, busy_fleet, event, outcome, position, price
@@ -101,13 +99,7 @@ def test_a_rebuild_gives_the_same(tmp_path):
         assert daimon.sql(EVERYTHING).fetchall() == before
 
 
-def test_kafka_gives_the_same_also_after_what_appraisal_wrote_has_expired(stack, tmp_path):
-    async def expire(link):
-        cluster = await link.cluster()
-        ends = await cluster.ends(cluster.partitions_of([cluster.topics.name("appraised")]))
-        await cluster.admin.delete_records({p: RecordsToDelete(end) for p, end in ends.items()})
-
-    # Enough that the journal is read in several turns.
+def test_kafka_gives_the_same_also_after_a_rebuild(stack, tmp_path):
     bulk = [
         each | {"note": Random(n).randbytes(400).hex()}
         for n, each in enumerate(busy_fleet(2_000, seed=1))
@@ -118,17 +110,15 @@ def test_kafka_gives_the_same_also_after_what_appraisal_wrote_has_expired(stack,
         fleet.connect() as daimon,
         Daimon.open(tmp_path / "embedded", settings=NO_MODEL) as embedded,
     ):
-        fleet.start("intake", "appraisal", "contagion", "mood", "materializer")
+        fleet.start("affect", "materializer")
         for events in (ACCEPTED + IGNORED, bulk):
             daimon.publish(events)
             embedded.publish(events)
             daimon.flush()
             assert daimon.sql(EVERYTHING).fetchall() == embedded.sql(EVERYTHING).fetchall()
 
-        daimon._backend.call(expire)
         fleet.cli("replay", "log")
         daimon.publish(last)
         embedded.publish(last)
         daimon.flush()
         assert daimon.sql(EVERYTHING).fetchall() == embedded.sql(EVERYTHING).fetchall()
-        assert "fills `events` from the journal" in fleet.workers[0].log.read_text()

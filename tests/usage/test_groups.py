@@ -21,7 +21,7 @@ SESSION_S = 1.5
 def running(stack, tmp_path_factory):
     settings = {"DAIMON_MEMORY_MODEL": "none", "DAIMON_SESSION_TIMEOUT": 3}
     with Fleet(stack, tmp_path_factory.mktemp("groups"), **settings) as fleet:
-        fleet.start("intake", "appraisal", "contagion", "mood", "materializer")
+        fleet.start("affect", "materializer")
         yield fleet
 
 

@@ -5,6 +5,9 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
+import msgspec
+
+from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.held import HeldRow
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Replacement, Warehouse
@@ -33,8 +36,8 @@ class Copier:
         self._due_s = 0.0
         self._copying: asyncio.Task[list[Replacement]] | None = None
         self._has_stopped = threading.Event()
-        #: By stage: its position at the last copy.
-        self._copied: dict[str, object] = {}
+        #: By stage: its progress at the last copy.
+        self._copied: dict[str, int | None] = {}
 
     def advance(self) -> None:
         """Begin a copy that is due, or give the warehouse one that is made. Raises its error."""
@@ -72,8 +75,8 @@ class Copier:
             yield row
 
     async def _read_if_changed(self, stage: str) -> list[tuple[HeldTable, dict[str, bytes]]]:
-        position = await self._position(stage)
-        if position in (None, self._copied.get(stage)):
+        progress = await self._progress(stage)
+        if progress in (None, self._copied.get(stage)):
             return []
         found = []
         key = self._keys.tables(FOLDS[stage].name, self._partition)
@@ -82,11 +85,15 @@ class Copier:
             scan = self._redis.hscan_iter(key, match=f"{start}{table.prefix}*", count=_SCAN_ROWS)
             saved = {field.decode().removeprefix(start): value async for field, value in scan}
             found.append((table, saved))
-            if await self._position(stage) is None:
+            if await self._progress(stage) is None:
                 return []  # Redis was emptied, so the last copy is better than this.
-        self._copied[stage] = position
+        self._copied[stage] = progress
         return found
 
-    async def _position(self, stage: str) -> object:
+    async def _progress(self, stage: str) -> int | None:
+        """How many log items the stage's checkpoint covers, which a heartbeat leaves unchanged."""
         key = self._keys.task(FOLDS[stage].name, self._partition)
-        return await self._redis.hget(key, "position")
+        if stored := await self._redis.hget(key, "position"):
+            position = msgspec.json.decode(stored, type=StreamPosition)
+            return position.read + position.written
+        return None

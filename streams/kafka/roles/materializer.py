@@ -62,7 +62,7 @@ class MaterializerTask(PollingTask):
         self._hurry.set()
 
     def longest_wait_s(self) -> float:
-        return min(IDLE_S, self._turn_s - time.monotonic())
+        return min(super().longest_wait_s(), self._turn_s - time.monotonic())
 
     async def step(self, records: list[ConsumerRecord]) -> None:
         self._hurry.clear()

@@ -26,7 +26,7 @@ from daimon.streams.folds import Numbered, answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.topics import reply_key
-from daimon.streams.kafka.worker.task import IDLE_S, CheckpointedTask, PollingTask
+from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
 from daimon.streams.kafka.worker.timing import Every
 from daimon.streams.topology import RETRIEVAL
 
@@ -67,7 +67,8 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         self._warm = Every(_WARM_EVERY_S)
 
     def longest_wait_s(self) -> float:
-        return IDLE_S if self.next_offsets == self.committed else _COMMIT_EVERY_S
+        is_committed = self.next_offsets == self.committed
+        return super().longest_wait_s() if is_committed else _COMMIT_EVERY_S
 
     async def step(self, records: list[ConsumerRecord]) -> None:
         await self.check_fence()

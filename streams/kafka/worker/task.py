@@ -152,12 +152,12 @@ class PollingTask(Task):
     async def step(self, records: list[ConsumerRecord]) -> None:
         """Process the records of one poll, if any, and move `next_offsets` past them.
 
-        It is called at least once every `IDLE_S`, and raises if the task must reload.
+        It is called about every `IDLE_S` or sooner, and raises if the task must reload.
         """
 
     def longest_wait_s(self) -> float:
-        """How long the next poll may wait for records."""
-        return IDLE_S
+        """How long the next poll may take. A broker that is up answers within `IDLE_S`."""
+        return 2 * IDLE_S
 
     def wake(self) -> None:
         self._fetcher.wake()

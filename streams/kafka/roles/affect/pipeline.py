@@ -57,8 +57,9 @@ from daimon.streams.kafka.roles.affect.task import Hub, PipelineTask, Writes
 from daimon.streams.kafka.worker.task import WorkerServices
 
 _WRITE_EVERY_S = 0.05
-#: Between polls, and between renewals of the leases, when nothing comes.
-_IDLE_S = 0.5
+#: Between rounds of writes when nothing has changed. Those renew the leases and check the fences.
+_RENEW_EVERY_S = 0.5
+_LONG_POLL_S = 0.5
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Batch:
 class Pipeline:
     def __init__(self, services: WorkerServices) -> None:
         cluster = services.cluster
-        self._fetcher = Fetcher(cluster.brokers, "affect", _IDLE_S)
+        self._fetcher = Fetcher(cluster.brokers, "affect", _LONG_POLL_S)
         self._producer = cluster.producer("write-behind")
         self.hub = Hub(Committer(services.redis), self._fetcher.wake)
         self._write_due = asyncio.Event()
@@ -136,18 +137,17 @@ class Pipeline:
         with closing(self._fetcher):
             while True:
                 tasks = self.hub.live()
-                is_dirty = any(task.is_dirty for task in tasks)
-                wait_s = written_s + (_WRITE_EVERY_S if is_dirty else _IDLE_S) - time.monotonic()
-                if wait_s <= 0 or any(task.must_commit_now for task in tasks):
+                is_due = time.monotonic() >= _next_write_s(tasks, written_s)
+                if is_due or any(task.must_commit_now for task in tasks):
                     # Here, because only between batches are all of a task's stages at one offset.
                     for task in tasks:
                         with task.guard:
                             task.stage_checkpoint()
                     self._write_due.set()
                     written_s = time.monotonic()
-                    wait_s = _IDLE_S
                 has_work = any(task.has_work for task in tasks)
                 wanted = {tp: at for task in tasks for tp, at in task.wanted_offsets().items()}
+                wait_s = max(0.001, _next_write_s(tasks, written_s) - time.monotonic())
                 polled = await self._fetcher.poll(wanted, 0 if has_work else wait_s)
                 if polled or has_work:
                     batch = Batch(polled)
@@ -205,6 +205,10 @@ class Pipeline:
             errors = dict.fromkeys(tasks, error)
         for store, failure in errors.items():
             tasks[store].void(failure)
+
+
+def _next_write_s(tasks: list[PipelineTask], written_s: float) -> float:
+    return written_s + (_WRITE_EVERY_S if any(task.is_dirty for task in tasks) else _RENEW_EVERY_S)
 
 
 def _is_live(task: PipelineTask) -> bool:
