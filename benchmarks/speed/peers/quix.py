@@ -1,8 +1,8 @@
 """Quix Streams, with RocksDB and a changelog.
 
 Tuned beyond its usual style: state stays decoded in memory, and what changed goes to the store
-once per checkpoint, not once per record. Checkpoints go by count so that the two coincide. It has our
-worker's garbage-collector settings.
+once per checkpoint, not once per record. Checkpoints go by count so that the two coincide.
+It has our worker's garbage-collector settings.
 """
 
 import gc

@@ -1,7 +1,7 @@
 """Daimon's own rules in one step, for a peer to run on each record.
 
-A peer reads one topic that is already in order. This step writes no journal, log, warehouse or cortical
-state and keeps no memories, all of which Daimon does within its cost.
+A peer reads one topic that is already in order. This step writes no journal, log, warehouse
+or cortical state and keeps no memories, all of which Daimon does within its cost.
 """
 
 from collections.abc import Iterable, Iterator
