@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from uuid import uuid4
 
@@ -105,6 +106,14 @@ class Fleet:
         worker.log = log
         self.workers.append(worker)
         return worker
+
+    def bytes_by_topic(self):
+        """As the broker has them on its disk, by their names after the prefix."""
+        sizes = Counter()
+        for segment in self.stack.folder.glob(f"kafka-data/{self.prefix}.*/*.log"):
+            topic = segment.parent.name.rpartition("-")[0].removeprefix(f"{self.prefix}.")
+            sizes[topic] += segment.stat().st_size
+        return sizes
 
     def cli(self, *args, **options):
         return cli(*args, env=self.env, cwd=self.folder, **options)

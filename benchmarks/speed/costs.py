@@ -53,7 +53,7 @@ async def of_peer(
         nonlocal sent
         sent += len(payloads)
         # One key, as Quix Streams scopes state by key and the rules keep the fleet's together.
-        await rig.cluster.send(topic, 0, ((b"fleet", p, NO_HEADERS) for p in payloads))
+        await rig.cluster.send(partition, ((b"fleet", p, NO_HEADERS) for p in payloads))
 
     async def committed() -> bool:
         offsets = await rig.cluster.admin.list_consumer_group_offsets(rig.prefix)

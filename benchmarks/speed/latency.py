@@ -9,6 +9,7 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 import psutil
+from aiokafka import TopicPartition
 
 from benchmarks.speed.costs import cpu_s
 from benchmarks.speed.rig import Rig
@@ -83,7 +84,7 @@ class RawHops:
 
     async def _send(self, lot: Lot) -> None:
         messages = ((name and name.encode(), payload, NO_HEADERS) for name, payload in lot)
-        await self._rig.cluster.send(self._topics[0], 0, messages)
+        await self._rig.cluster.send(TopicPartition(self._topics[0], 0), messages)
 
     async def _arrivals(self, names: Set[str]) -> dict[str, float]:
         arrived: dict[str, float] = {}

@@ -207,3 +207,18 @@ class CheckpointStore:
 
     def fenced(self) -> Fenced:
         return Fenced(f"{self.key} has another owner, or Redis lost writes")
+
+
+async def retire(redis: Redis, keys: Keys, stage: str, partition: int, history: str) -> None:
+    """Drop the checkpoint that a release before 0.3 kept for one stage, if there is one.
+
+    Those of a partition could each be at another place, so their state is folded again. An empty
+    position of this format stays, which makes that release's workers stop.
+    """
+    key = keys.task(stage, partition)
+    if await redis.hexists(key, "stamp"):
+        at_once = redis.pipeline()
+        at_once.hset(key, "position", msgspec.json.encode(StreamPosition(history)))
+        at_once.hdel(key, "stamp")
+        at_once.unlink(keys.tables(stage, partition))
+        await at_once.execute()

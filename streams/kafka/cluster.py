@@ -74,6 +74,7 @@ class Cluster:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.topics = Topics(config.prefix)
+        self.ledger = TopicPartition(self.topics.name("ledger"), 0)
         self.options = client_options(config)
         #: By topic that this user may see: its partitions, and the fewest replicas of any.
         self.counts: dict[str, int] = {}
@@ -187,7 +188,7 @@ class Cluster:
 
     async def _partitions_at_creation(self) -> int:
         """The journal's own count could have been raised since, so the first one seen is kept."""
-        async with aclosing(self.read(TopicPartition(self.topics.name("ledger"), 0))) as records:
+        async with aclosing(self.read(self.ledger)) as records:
             async for record in records:
                 if record.key == b"partitions":
                     return int(record.value)
@@ -202,10 +203,9 @@ class Cluster:
         codecs = self.topics.codecs()
         return Producer(self.brokers, name, self._limits, codecs, self.config.request_timeout)
 
-    async def send(self, topic: str, partition: int, messages: Iterable[Message]) -> list[int]:
+    async def send(self, partition: TopicPartition, messages: Iterable[Message]) -> list[int]:
         """Write `messages` in order, each in pieces if need be. Gives the pieces' offsets."""
-        where = TopicPartition(topic, partition)
-        return (await self._producer.send({where: messages})).get(where, [])
+        return (await self._producer.send({partition: messages})).get(partition, [])
 
     async def starts(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         return dict(await self._offsets.beginning_offsets(list(partitions)))
@@ -258,10 +258,7 @@ class Cluster:
                     yield whole
 
     async def read_last(
-        self,
-        partition: TopicPartition,
-        count: int,
-        counts: Callable[[ConsumerRecord], bool] = lambda record: True,
+        self, partition: TopicPartition, count: int, counts: Callable[[ConsumerRecord], bool] = bool
     ) -> list[ConsumerRecord]:
         """At least the last `count` whole records that `counts`, or as many as there are."""
         end = (await self.ends([partition]))[partition]
@@ -311,15 +308,4 @@ class Cluster:
     async def note(self, notes: Iterable[tuple[str, bytes]]) -> None:
         """Add to the ledger: small facts that must outlive Redis."""
         messages = ((key.encode(), value, NO_HEADERS) for key, value in notes)
-        await self.send(self.topics.name("ledger"), 0, messages)
-
-    async def notes(self, *keys: str) -> dict[str, list[bytes]]:
-        found: dict[str, list[bytes]] = {key: [] for key in keys}
-        for key, value in await self.ledger():
-            if key in found:
-                found[key].append(value)
-        return found
-
-    async def ledger(self) -> list[tuple[str, bytes]]:
-        records = self.read(TopicPartition(self.topics.name("ledger"), 0))
-        return [(record.key.decode(), record.value) async for record in records]
+        await self.send(self.ledger, messages)

@@ -142,9 +142,7 @@ class Topics(NamedTuple):
 
     def specs(self, partitions: int, input_partitions: int) -> list[TopicSpec]:
         def forever(name: str, partitions: int, *, aligned: bool = False) -> TopicSpec:
-            return TopicSpec(
-                name, partitions, retention_ms=FOREVER, needs_ms=FOREVER, aligned=aligned
-            )
+            return TopicSpec(name, partitions, FOREVER, needs_ms=FOREVER, aligned=aligned)
 
         name = self.name
         week_ms = 7 * DAY_MS

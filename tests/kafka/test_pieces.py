@@ -18,7 +18,7 @@ def pieces(value):
 
 async def stored(cluster, partition, messages):
     """The records as a fetch gives them."""
-    await cluster.send(*partition, messages)
+    await cluster.send(partition, messages)
     async with cluster.consumer() as consumer:
         consumer.assign([partition])
         return [await consumer.getone() for _ in messages]
@@ -32,7 +32,7 @@ async def test_a_message_of_any_size_near_the_limit_comes_back_whole(cluster, pa
     sizes = [LEAST_MESSAGE_BYTES + more for more in (-600, -515, -514, -100, 0, 1, 2_000_000)]
     sent = [Random(size).randbytes(size) for size in sizes]
 
-    await cluster.send(*partition, [(b"key", value, []) for value in sent])
+    await cluster.send(partition, [(b"key", value, []) for value in sent])
 
     assert [record.value async for record in cluster.read(partition)] == sent
 
@@ -49,7 +49,7 @@ async def test_wherever_a_fetch_ends_each_record_comes_once_at_its_last_piece(cl
 
 
 async def test_the_last_records_are_found_behind_abandoned_pieces(cluster, partition):
-    await cluster.send(*partition, [*pieces(ONE), *pieces(OTHER), *pieces(ONE * 9)[:-1]])
+    await cluster.send(partition, [*pieces(ONE), *pieces(OTHER), *pieces(ONE * 9)[:-1]])
 
     assert values(await cluster.read_last(partition, 2)) == [ONE, OTHER]
     assert values(await cluster.read_last(partition, 8)) == [ONE, OTHER]

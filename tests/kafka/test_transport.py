@@ -40,7 +40,7 @@ def after_each_produce(cluster, monkeypatch, then):
 
 
 async def test_a_batch_whose_response_is_lost_is_stored_once(cluster, partition, monkeypatch):
-    await cluster.send(*partition, messages(b"first"))
+    await cluster.send(partition, messages(b"first"))
     losses = [KafkaConnectionError("lost")] * 2
 
     async def lose():
@@ -48,7 +48,7 @@ async def test_a_batch_whose_response_is_lost_is_stored_once(cluster, partition,
             raise losses.pop()
 
     after_each_produce(cluster, monkeypatch, lose)
-    assert await cluster.send(*partition, messages(b"a", b"b")) == [1, 2]
+    assert await cluster.send(partition, messages(b"a", b"b")) == [1, 2]
     assert (losses, await stored(cluster, partition)) == ([], [b"first", b"a", b"b"])
 
 
@@ -63,10 +63,10 @@ async def test_a_batch_after_a_cancelled_one_is_not_taken_for_its_repeat(
 
     with monkeypatch.context() as patch:
         after_each_produce(cluster, patch, hang)
-        sending = asyncio.create_task(cluster.send(*partition, messages(b"in doubt")))
+        sending = asyncio.create_task(cluster.send(partition, messages(b"in doubt")))
         await has_stored.wait()
         sending.cancel()
-    await cluster.send(*partition, messages(b"next"))
+    await cluster.send(partition, messages(b"next"))
     assert await stored(cluster, partition) == [b"in doubt", b"next"]
 
 
@@ -84,7 +84,7 @@ async def test_a_refused_partition_gets_nothing_more_and_fails_no_other(cluster,
 
 async def test_many_batches_and_callers_keep_their_order(cluster, partition):
     lots = [[Random(10 * n + k).randbytes(200_000) for k in range(9)] for n in range(3)]
-    offsets = await asyncio.gather(*(cluster.send(*partition, messages(*lot)) for lot in lots))
+    offsets = await asyncio.gather(*(cluster.send(partition, messages(*lot)) for lot in lots))
     values = await stored(cluster, partition)
     assert [[values[offset] for offset in own] for own in offsets] == lots
     assert all(own == sorted(own) for own in offsets)
@@ -97,16 +97,16 @@ async def poll_until_answered(fetcher, offsets):
 
 
 async def test_a_response_for_an_offset_that_is_no_longer_wanted_is_dropped(cluster, partition):
-    await cluster.send(*partition, messages(b"a"))
+    await cluster.send(partition, messages(b"a"))
     fetcher = Fetcher(cluster.brokers, "test", 5)
     assert await fetcher.poll({partition: 1}, 0.05) == {}  # Its request is still waiting.
-    await cluster.send(*partition, messages(b"b", b"c"))
+    await cluster.send(partition, messages(b"b", b"c"))
     fetched = (await poll_until_answered(fetcher, {partition: 2}))[partition]
     assert ([r.value for r in fetched.records], fetched.next_offset, fetched.end) == ([b"c"], 3, 3)
 
 
 async def test_records_that_were_deleted_are_an_error_and_not_skipped(cluster, partition):
-    await cluster.send(*partition, messages(b"a", b"b"))
+    await cluster.send(partition, messages(b"a", b"b"))
     await cluster.admin.delete_records({partition: RecordsToDelete(1)})
     polled = await poll_until_answered(Fetcher(cluster.brokers, "test", 1), {partition: 0})
     with pytest.raises(OffsetOutOfRangeError):

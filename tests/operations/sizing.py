@@ -44,12 +44,12 @@ def peak_mb(process):
     return int(status.partition("VmHWM:")[2].split()[0]) // 1_024
 
 
-def stored(daimon, data):
+def stored(daimon, data, topics):
     """Bytes by topic, file and table. Topics are as the broker has them on its disk."""
     daimon.flush()
-    sizes = Counter()
-    for own in daimon._backend.sizes().values():
-        sizes.update(own)
+    sizes = Counter(topics())
+    for stage, own in daimon._backend.sizes().items():
+        sizes.update({f"{stage} {name}": size for name, size in own.items()})
     if (path := data / "daimon.sqlite").exists():
         with closing(sqlite3.connect(path)) as store:
             query = "SELECT sum(pgsize) FROM dbstat WHERE name = 'journal'"
@@ -69,15 +69,15 @@ def send_alone(daimon, event):
         time.sleep(0.002)
 
 
-def measure(daimon, data):
+def measure(daimon, data, topics=dict):
     events = outcomes()
     daimon.publish(POSITIONS)
-    start = stored(daimon, data)
+    start = stored(daimon, data, topics)
     daimon.publish(islice(events, IN_BULK))
-    middle = stored(daimon, data)
+    middle = stored(daimon, data, topics)
     for event in events:
         send_alone(daimon, event)
-    end = stored(daimon, data)
+    end = stored(daimon, data, topics)
     print(f"{select(data, 'SELECT count(*) FROM emotion_log')[0][0]:,} rows")
     print(f"{'bytes an event':<24}{'in bulk':>10}{'singly':>10}{'in all':>12}")
     for name in end:
@@ -94,7 +94,7 @@ def main(folder):
         with Fleet(stack.up(), folder, DAIMON_PARTITIONS=4, DAIMON_MEMORY_MODEL="none") as fleet:
             workers = {role: fleet.start(role) for role in ROLES}
             with fleet.connect(request_timeout=300) as daimon:
-                measure(daimon, fleet.data)
+                measure(daimon, fleet.data, fleet.bytes_by_topic)
             eventually(lambda: not any(row["lag"] for row in cli_json("status", env=fleet.env)))
             print("peak MB:", {role: peak_mb(worker) for role, worker in workers.items()})
     finally:

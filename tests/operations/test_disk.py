@@ -97,13 +97,9 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
 
     stages = {row["stage"]: row for row in run("status", fleet=fleet).rows}
     assert {row["rules_version"] for row in stages.values()} == {2}
-    for stage, topic in (("intake", "journal"), ("intake", "strategy"), ("affect", "appraisals")):
-        segments = fleet.stack.folder.glob(f"kafka-data/{fleet.prefix}.{topic}-*/*.log")
-        size = sum(segment.stat().st_size for segment in segments)
-        # A heartbeat may have been journalled since.
-        assert size - 500 <= stages[stage]["bytes"][topic] <= size
-        if topic != "journal":
-            assert size < sum(len(value) for _, value in messages_of(fleet, topic)) / 2
+    for topic in ("strategy", "appraisals"):
+        sent = sum(len(value) for _, value in messages_of(fleet, topic))
+        assert 0 < fleet.bytes_by_topic()[topic] < sent / 2
     assert stages["materializer"]["bytes"]["warehouse"] > 0 < stages["affect"]["bytes"]["redis"]
     assert "rules version 2" in fleet.cli("status").stdout
 

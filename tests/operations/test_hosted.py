@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from random import Random
 
 import pytest
+from aiokafka import TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource
 
 from daimon.streams.kafka.pieces import split
@@ -89,7 +90,7 @@ def test_what_is_larger_than_a_message_passes_through_every_topic(rig):
     for topic in ("journal", "log", "snapshots.affect", "snapshots.retrieval"):
         for partition in (0, 1):
             abandoned = list(split((None, bytes(20_000), []), 1_000))[:-1]
-            place = (f"{rig.fleet.prefix}.{topic}", partition, abandoned)
+            place = (TopicPartition(f"{rig.fleet.prefix}.{topic}", partition), abandoned)
             rig.on_cluster(lambda cluster, place=place: cluster.send(*place))
     faults.empty_redis(rig)
     rig.recover()

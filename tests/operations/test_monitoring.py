@@ -3,12 +3,12 @@
 import re
 import socket
 import sys
-import time
 
 import pytest
+from prometheus_client import REGISTRY
 
 from daimon.state.redis.keys import Keys
-from daimon.streams.kafka.worker import health, metrics
+from daimon.streams.kafka.worker import health, metrics  # noqa: F401
 from daimon.streams.topology import TASKS
 from tests.operations.support import free_ports, get, logged, outcome, total
 from tests.paths import ROOT
@@ -62,18 +62,17 @@ def test_a_port_in_use_is_refused(fleet):
 
 
 def test_liveness_follows_progress():
-    (port,), found = free_ports(1), metrics.Metrics()
-    found.progressed_s |= dict.fromkeys(("retrieval", "affect"), time.monotonic())
+    (port,), found = free_ports(1), health.Health(("retrieval", "affect"))
     with health.serve(found, str(port)):
         assert get(port, "/healthz")[0] == 200
-        found.progressed_s["affect"] -= metrics.STALL_S + 1
+        found.progressed_s["affect"] -= health.STALL_S + 1
         assert get(port, "/healthz") == (503, "waiting for affect\n")
 
 
 def test_a_worker_whose_partition_cannot_load_is_not_alive_until_it_can(fleet):
     impatient = (
-        "import sys; from daimon.cli import main; from daimon.streams.kafka.worker import metrics; "
-        "metrics.STALL_S = 5; sys.exit(main())"
+        "import sys; from daimon.cli import main; from daimon.streams.kafka.worker import health; "
+        "health.STALL_S = 5; sys.exit(main())"
     )
     (port,), key = free_ports(1), Keys(fleet.prefix).task("affect", 1)
     with fleet.stack.open_redis() as redis:
@@ -97,6 +96,6 @@ def test_the_docs_list_exactly_the_metrics_there_are():
     documented = set(re.findall(r"^\| `(daimon_\w+)` \| (\w+) \|", page, re.MULTILINE))
     assert documented == {
         (family.name + "_total" * (family.type == "counter"), family.type)
-        for family in metrics.Metrics().registry.collect()
+        for family in REGISTRY.collect()
         if family.name.startswith("daimon_")
     }

@@ -24,7 +24,7 @@ def _has_cut(items):
 
 def _install():
     stage._SLICE_SIZE = folds._SLICE_SIZE = 15
-    add, add_items, send_log = Warehouse.add, LogWriter.add_items, Pipeline._send_log
+    add, add_items, send = Warehouse.add, LogWriter.add_items, Pipeline._send
     cut = []
 
     def add_and_die(warehouse, first, items):
@@ -38,9 +38,10 @@ def _install():
             add_items(log, items)
             cut.extend([log] * _has_cut(items))
 
-    async def send_and_die(pipeline, writes):
-        has_cut = cut and not cut[0]._items
-        await send_log(pipeline, writes)
+    async def send_and_die(pipeline, by_task):
+        is_log = any(to.topic.endswith(".log") for routed in by_task.values() for to in routed)
+        has_cut = is_log and cut and not cut[0]._items
+        await send(pipeline, by_task)
         if has_cut:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -49,7 +50,7 @@ def _install():
             await store(pipeline, writes)
 
     Warehouse.add, LogWriter.add_items = add_and_die, add_until_the_cut
-    Pipeline._send_log, Pipeline._store_checkpoints = send_and_die, unless_cut
+    Pipeline._send, Pipeline._store_checkpoints = send_and_die, unless_cut
     writer.Writer.checkpoint = lambda _: None
 
 

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import TypeVar
 
 from aiokafka.errors import KafkaError
-from redis import RedisError
+from redis import RedisError, ResponseError
 
 from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.intake.admit import Homed
@@ -25,7 +26,6 @@ from daimon.streams.kafka.client.listener import Listener
 from daimon.streams.kafka.client.member import Member
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
-from daimon.streams.kafka.client.sizes import sizes_by_task
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.refusal import explain
@@ -111,10 +111,15 @@ class FleetConnection:
                 ) from None
 
     async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
-        return await (await self.cluster(["ledger"])).notes(*keys)
+        found: dict[str, list[bytes]] = {key: [] for key in keys}
+        for key, value in await self.ledger():
+            if key in found:
+                found[key].append(value)
+        return found
 
     async def ledger(self) -> list[tuple[str, bytes]]:
-        return await (await self.cluster(["ledger"])).ledger()
+        cluster = await self.cluster(["ledger"])
+        return [(note.key.decode(), note.value) async for note in cluster.read(cluster.ledger)]
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
         await check_versions(self._redis, self._keys, TASKS)
@@ -154,7 +159,15 @@ class FleetConnection:
         return [await self._in_time(progress.lag(cluster, self._redis, task)) for task in TASKS]
 
     async def sizes(self) -> dict[str, Sizes]:
-        return await self._in_time(sizes_by_task(await self.cluster(), self._redis))
+        """Redis's estimate of each kind of checkpoint, from a sample."""
+        partitions = range((await self.cluster()).partitions)
+        found: dict[str, Sizes] = {task: {"redis": None} for task in TASKS}
+        with suppress(ResponseError):  # Some hosted services do not allow it.
+            for task, sizes in found.items():
+                keys = [self._keys.tables(task, partition) for partition in partitions]
+                used = [await self._redis.memory_usage(key, samples=1_000) for key in keys]
+                sizes["redis"] = sum(filter(None, used))
+        return found
 
     async def rules_version(self) -> int | None:
         # Settings go to every partition, so the first will do.
@@ -165,16 +178,11 @@ class FleetConnection:
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         cluster = await self.cluster(_read_by(TO_THE_LOG))
-        last = Lag("intake", 0, 0, 0)
-
-        def note(found: Lag) -> None:
-            nonlocal last
-            last = found
-            report(found)
-
+        last = Lag(INTAKE.name, 0, 0, 0)
         try:
             async with asyncio.timeout(timeout_s):
-                await progress.wait(cluster, self._redis, note)
+                async for last in progress.follow(cluster, self._redis):
+                    report(last)
         except TimeoutError:
             causes = f"is `daimon worker {TASKS[last.stage].role}` running"
             if last.stage == INTAKE.name:

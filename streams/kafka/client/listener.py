@@ -27,8 +27,8 @@ class Listener:
         find = self._cluster.starts if from_start else self._cluster.ends
         return await find(self._partitions)
 
-    async def poll(self, wait_s: float) -> list[ConsumerRecord]:
-        found = await self._consumer.getmany(timeout_ms=round(wait_s * 1_000), max_records=5_000)
+    async def poll(self, wait_s: float, most: int = 5_000) -> list[ConsumerRecord]:
+        found = await self._consumer.getmany(timeout_ms=round(wait_s * 1_000), max_records=most)
         return [record for records in found.values() for record in records]
 
     async def stop(self) -> None:

@@ -55,11 +55,9 @@ class Member(Listener, ConsumerRebalanceListener):  # type: ignore[misc]
         self._exits.push_async_callback(self._commit_last)
         self._exits.callback(asyncio.create_task(self._keep_committing()).cancel)
 
-    async def poll(self, wait_s: float) -> list[ConsumerRecord]:
+    async def poll(self, wait_s: float, most: int = _POLL_RECORDS) -> list[ConsumerRecord]:
         await self._place()
-        wait_ms = round(wait_s * 1_000)
-        found = await self._consumer.getmany(timeout_ms=wait_ms, max_records=_POLL_RECORDS)
-        return [record for records in found.values() for record in records]
+        return await super().poll(wait_s, most)
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         done = self.done

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,8 +41,8 @@ async def lag(
     return Lag(task, behind, len(numbers), sum(not found for found in positions.values()))
 
 
-async def wait(cluster: Cluster, redis: Redis, report: Callable[[Lag], None]) -> None:
-    """Return once all that is in the input topics now is in the log.
+async def follow(cluster: Cluster, redis: Redis) -> AsyncIterator[Lag]:
+    """Yields the lag until all that is in the input topics now is in the log.
 
     A task commits only after its output is acknowledged. So once it has passed the end of its
     input, the end of its output is the mark for the next, even while more keeps arriving.
@@ -55,7 +55,7 @@ async def wait(cluster: Cluster, redis: Redis, report: Callable[[Lag], None]) ->
         requests = msgspec.json.encode([FlushRequest(task, *each) for each in marks.items()])
         pause_s = 0.002
         while (found := await lag(cluster, redis, task, ends)).lag:
-            report(found)
+            yield found
             # Each time, since a task that was loading has not heard it.
             with suppress(NoPermissionError):  # The tasks' timers then commit.
                 await redis.publish(Keys(cluster.config.prefix).flushes, requests)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import msgspec
 
@@ -61,12 +62,10 @@ class Copier:
             for stage in dict.fromkeys(table.stage for table in HELD):
                 for table, saved in await self._read_if_changed(stage):
                     rows += len(saved)
-                    made.append(await asyncio.to_thread(self._copy, table, saved))
+                    copy = partial(table.replacement, self._warehouse, saved, self._with_rests)
+                    made.append(await asyncio.to_thread(copy))
         self._due_s = self._timing.copies.book(rows * _GAP_S_PER_ROW, soonest_s=self._interval_s)
         return [replacement for replacement in made if replacement]
-
-    def _copy(self, table: HeldTable, saved: dict[str, bytes]) -> Replacement | None:
-        return table.replacement(self._warehouse, saved, self._with_rests)
 
     def _with_rests(self, rows: Iterable[HeldRow]) -> Iterator[HeldRow]:
         for count, row in enumerate(rows, 1):

@@ -9,6 +9,7 @@ from daimon.processors.mood.announce import alert_in
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.folds import tables_from
+from daimon.streams.kafka.worker.metrics import WEBHOOK_FAILURES
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
 from daimon.streams.topology import NOTIFIER
 from daimon.streams.webhook.sender import Webhook
@@ -24,7 +25,7 @@ class NotifierTask(PollingTask, CheckpointedTask):
         config = self.services.config
         self._webhook = None
         if config.webhook:
-            failed = self.services.metrics.webhook_failures.inc
+            failed = WEBHOOK_FAILURES.inc
             self._webhook = Webhook(config.webhook, config.webhook_format, self.tables, failed)
 
     def pass_expired(self, topic: str, offsets: range) -> None:

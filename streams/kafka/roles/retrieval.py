@@ -44,9 +44,7 @@ class _Skipped(Struct, array_like=True, tag="Row", gc=False):
     """Stands for a row, which is most of the log and nothing to retrieval."""
 
 
-_reader: wire.Reader[list[_Skipped | SideItem | Configure]] = wire.Reader(
-    list[_Skipped | SideItem | Configure]
-)
+_reader = wire.Reader(list[_Skipped | SideItem | Configure])
 
 
 class RetrievalTask(PollingTask, CheckpointedTask):

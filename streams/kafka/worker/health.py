@@ -1,53 +1,62 @@
 """A worker's /metrics, /healthz and /readyz, on a thread so that work cannot delay them."""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from http.server import ThreadingHTTPServer
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import MetricsHandler
 
 from daimon.schemas.errors import InvalidSettings
-from daimon.streams.kafka.worker.metrics import Metrics
+
+#: A role that has not finished a poll or a slice of work for this long is not alive.
+STALL_S = 120.0
 
 
-def _answer(metrics: Metrics, path: str) -> tuple[int, bytes]:
-    if path == "/metrics":
-        return 200, generate_latest(metrics.registry)
-    checks = {"/healthz": metrics.stalled, "/readyz": metrics.unready}
-    if path not in checks:
-        return 404, b"try /metrics, /healthz or /readyz\n"
-    failing = checks[path]()
-    return (503, f"waiting for {', '.join(failing)}\n".encode()) if failing else (200, b"ok\n")
+class Health:
+    """By role: when it last made progress, and whether it is ready."""
+
+    def __init__(self, roles: Iterable[str]) -> None:
+        self.progressed_s = dict.fromkeys(roles, time.monotonic())
+        self.readiness = dict.fromkeys(roles, False)
+
+    def answer(self, path: str) -> tuple[int, str]:
+        """The status and the body for a probe."""
+        if path == "/healthz":
+            stalled_s = time.monotonic() - STALL_S
+            failing = [role for role, at_s in self.progressed_s.items() if at_s < stalled_s]
+        elif path == "/readyz":
+            failing = [role for role, is_ready in self.readiness.items() if not is_ready]
+        else:
+            return 404, "try /metrics, /healthz or /readyz"
+        return (503, f"waiting for {', '.join(failing)}") if failing else (200, "ok")
 
 
 @contextmanager
-def serve(metrics: Metrics, address: str) -> Iterator[None]:
+def serve(health: Health, address: str) -> Iterator[None]:
     """`address` is `port` or `host:port`; the host is loopback unless named."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(MetricsHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            status, body = _answer(metrics, self.path.partition("?")[0])
+            if (path := self.path.partition("?")[0]) == "/metrics":
+                super().do_GET()
+                return
+            status, body = health.answer(path)
             self.send_response(status)
-            self.send_header("Content-Type", CONTENT_TYPE_LATEST)
-            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: Any) -> None:
-            pass
+            self.wfile.write(f"{body}\n".encode())
 
     host, _, port = address.rpartition(":")
     try:
         server = ThreadingHTTPServer((host or "127.0.0.1", int(port)), Handler)
     except (OSError, ValueError, OverflowError) as error:
         raise InvalidSettings(f"cannot serve metrics on {address!r}: {error}") from None
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    try:
-        yield
-    finally:
-        server.shutdown()
-        server.server_close()
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

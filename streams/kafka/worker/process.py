@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import signal
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -27,25 +27,19 @@ from daimon.streams.kafka.roles.affect.pipeline import Pipeline
 from daimon.streams.kafka.roles.materializer import MaterializerTask
 from daimon.streams.kafka.roles.notifier import NotifierTask
 from daimon.streams.kafka.roles.retrieval import RetrievalTask
-from daimon.streams.kafka.worker import health
-from daimon.streams.kafka.worker.metrics import Metrics
+from daimon.streams.kafka.worker.health import Health, serve
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner, TaskFactory
 from daimon.streams.kafka.worker.task import WorkerServices
 from daimon.streams.kafka.worker.timing import WarehouseTiming
-from daimon.streams.topology import AFFECT, INTAKE, MATERIALIZER, NOTIFIER, RETRIEVAL, TASKS
+from daimon.streams.topology import AFFECT, INTAKE, TASKS
 
 log = logging.getLogger(__name__)
 
 _DRAIN_S = 20.0
 _LEAVE_S = 5.0
 _LISTEN_S = 20.0
-_READERS: dict[str, TaskFactory] = {
-    MATERIALIZER.role: MaterializerTask,
-    RETRIEVAL.role: RetrievalTask,
-    NOTIFIER.role: NotifierTask,
-}
-
+_READERS = {task.kind.role: task for task in (MaterializerTask, RetrievalTask, NotifierTask)}
 _Job = Coroutine[Any, Any, None]
 
 
@@ -61,23 +55,18 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop)
-    metrics = Metrics()
-    for role in roles:
-        metrics.readiness[role] = False
-        metrics.progressed_s[role] = time.monotonic()
+    health = Health(roles)
     cluster = Cluster(config)
     redis = connect_redis(config.redis)
-    quarantines = Quarantines(cluster, redis)
-    services = WorkerServices(
-        config, settings, cluster, redis, metrics, quarantines, WarehouseTiming()
-    )
+    quarantines, timing = Quarantines(cluster, redis), WarehouseTiming()
+    services = WorkerServices(config, settings, cluster, redis, health, quarantines, timing)
     async with AsyncExitStack() as exits:
         if config.http:
-            exits.enter_context(health.serve(metrics, config.http))
+            exits.enter_context(serve(health, config.http))
         exits.push_async_callback(services.redis.aclose)
         exits.push_async_callback(services.cluster.stop)
         runners: list[Runner] = []
-        serving = asyncio.create_task(_serve(services, roles, runners, stop))
+        serving = asyncio.create_task(_run_roles(services, roles, runners, stop))
         serving.add_done_callback(lambda _: stop())
         await stopped
         # Whatever is cut short here is simply done again by the next owner.
@@ -93,7 +82,7 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
         raise error
 
 
-async def _serve(
+async def _run_roles(
     services: WorkerServices,
     roles: Sequence[str],
     runners: list[Runner],
@@ -129,11 +118,9 @@ async def _relay_flushes(services: WorkerServices, runners: Sequence[Runner]) ->
                 await channel.subscribe(Keys(services.config.prefix).flushes)
                 while True:
                     if message := await channel.get_message(timeout=_LISTEN_S):
-                        for request in msgspec.json.decode(
-                            message["data"], type=list[FlushRequest]
-                        ):
-                            for runner in runners:
-                                runner.request_flush(request)
+                        requests = msgspec.json.decode(message["data"], type=list[FlushRequest])
+                        for runner, request in product(runners, requests):
+                            runner.request_flush(request)
         await asyncio.sleep(1)
 
 

@@ -8,7 +8,6 @@ only appended to, so any such summary is true, whoever wrote it and however old 
 import asyncio
 
 import msgspec
-from aiokafka import TopicPartition
 from redis.asyncio import Redis
 
 from daimon.state.redis.keys import Keys
@@ -28,7 +27,6 @@ class Quarantines:
         self._cluster = cluster
         self._redis = redis
         self._key = Keys(cluster.config.prefix).quarantines
-        self._ledger = TopicPartition(cluster.topics.name("ledger"), 0)
         # A worker's tasks restore together, and one reading will do for them all.
         self._reading = asyncio.Lock()
 
@@ -39,13 +37,14 @@ class Quarantines:
         return {origin for key in keys_for(stage, partition) for origin in origins.get(key, ())}
 
     async def _caught_up(self) -> _Summary:
+        ledger = self._cluster.ledger
         stored = await self._redis.get(self._key)
-        end = (await self._cluster.ends([self._ledger]))[self._ledger]
+        end = (await self._cluster.ends([ledger]))[ledger]
         summary = msgspec.json.decode(stored, type=_Summary) if stored else None
         if not summary or summary.history != self._cluster.history or summary.next_offset > end:
             summary = _Summary(self._cluster.history)
         if summary.next_offset < end:
-            async for record in self._cluster.read(self._ledger, summary.next_offset, end):
+            async for record in self._cluster.read(ledger, summary.next_offset, end):
                 if is_quarantine(key := record.key.decode()):
                     summary.origins.setdefault(key, []).append(record.value.decode())
             summary.next_offset = end

@@ -113,17 +113,17 @@ class Runner:
                 log.info("%s is given up", task, extra=task.meter.log_fields)
                 task.stop()
         for task_id in assigned.keys() - self._supervisors.keys():
-            meter = Meter(self._services.metrics, *task_id)
+            meter = Meter(*task_id)
             supervisor = asyncio.create_task(self._supervise(task_id, meter))
             self._supervisors[task_id] = (supervisor, meter)
 
     def _report(self) -> None:
-        metrics = self._services.metrics
+        health = self._services.health
         ready = sum(task.is_ready for task in self._tasks.values())
-        metrics.readiness[self._role] = self._has_joined and ready == len(self._supervisors)
+        health.readiness[self._role] = self._has_joined and ready == len(self._supervisors)
         progress = (meter.progressed_s for _, meter in self._supervisors.values())
         if self._has_joined:
-            metrics.progressed_s[self._role] = min(progress, default=time.monotonic())
+            health.progressed_s[self._role] = min(progress, default=time.monotonic())
         for task in self._tasks.values():
             task.meter.lag.set(task.lag)
 

@@ -1,7 +1,7 @@
 """Whole checkpoints kept in Kafka, from which a task starts when Redis has none."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from uuid import uuid4
 
 from aiokafka import TopicPartition
@@ -19,10 +19,15 @@ _reader = wire.Reader(Checkpoint)
 async def encode(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) -> list[bytes]:
     """Compress the rows as they come, so that those of the dead are never in memory together."""
     chunks = []
-    for chunk in _split(position, rows):
-        chunks.append(wire.seal(chunk))
-        await asyncio.sleep(0)  # The worker's other partitions go on meanwhile.
-    return chunks
+    tables, size = {}, 0
+    for key, value in rows:
+        tables[key] = value
+        size += len(key) + len(value)
+        if size >= _CHUNK_BYTES:
+            chunks.append(wire.seal(Checkpoint(position, tables)))
+            tables, size = {}, 0
+            await asyncio.sleep(0)  # The worker's other partitions go on meanwhile.
+    return [*chunks, wire.seal(Checkpoint(position, tables))]
 
 
 async def save(cluster: Cluster, partition: TopicPartition, chunks: list[bytes]) -> None:
@@ -32,22 +37,9 @@ async def save(cluster: Cluster, partition: TopicPartition, chunks: list[bytes])
         (name, wire.renumbered(chunk, first=index, count=len(chunks)), NO_HEADERS)
         for index, chunk in enumerate(chunks)
     )
-    offsets = await cluster.send(partition.topic, partition.partition, messages)
+    offsets = await cluster.send(partition, messages)
     if offsets[0] > 0:
         await cluster.admin.delete_records({partition: RecordsToDelete(offsets[0])})
-
-
-def _split(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) -> Iterator[Checkpoint]:
-    tables = {}
-    size = 0
-    for key, value in rows:
-        tables[key] = value
-        size += len(key) + len(value)
-        if size >= _CHUNK_BYTES:
-            yield Checkpoint(position, tables)
-            tables = {}
-            size = 0
-    yield Checkpoint(position, tables)
 
 
 async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None:
@@ -59,8 +51,6 @@ async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None
         chunks = pieces.setdefault(record.key, {})
         chunks[sealed.first] = _reader.read(sealed)
         if len(chunks) == sealed.count:
-            tables = {
-                key: value for chunk in chunks.values() for key, value in chunk.tables.items()
-            }
+            tables = dict(row for chunk in chunks.values() for row in chunk.tables.items())
             whole.append(Checkpoint(chunks[0].position, tables))
     return max(whole, key=lambda found: sum(found.position.offsets.values()), default=None)

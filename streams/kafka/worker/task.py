@@ -23,7 +23,8 @@ from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.fetcher import Fetched, Fetcher
 from daimon.streams.kafka.worker import snapshots
-from daimon.streams.kafka.worker.metrics import Meter, Metrics
+from daimon.streams.kafka.worker.health import Health
+from daimon.streams.kafka.worker.metrics import Meter
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.timing import Every, WarehouseTiming
 from daimon.streams.topology import TaskKind
@@ -37,7 +38,7 @@ class WorkerServices(NamedTuple):
     settings: Settings
     cluster: Cluster
     redis: Redis
-    metrics: Metrics
+    health: Health
     quarantines: Quarantines
     warehouse_timing: WarehouseTiming
 

@@ -6,14 +6,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
-import msgspec
 from msgspec.structs import replace
 
 from daimon.processors.fold.repeats import HighWater
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.records import AffectItem, Configure, JournalItem
 from daimon.schemas.views import CORTICAL, is_of_fleet
-from daimon.state.redis.checkpoints import Command
+from daimon.state.redis.checkpoints import Command, retire
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
 from daimon.streams.folds import encode_views, report_rules_version
@@ -34,12 +33,14 @@ class AffectTask(PipelineTask):
 
     async def restore(self) -> None:
         self._topic = self.inputs[0].topic
-        await self._retire_stage_checkpoints()
+        redis, history = self.services.redis, self.cluster.history
+        for stage in AFFECT.stages:
+            await retire(redis, self.keys, stage, self.partition, history)
         self._chain = await self._load_chain()
         self._chain.appraisal.accepted.collect()
         self._high_water = HighWater(self._chain.appraisal.tables)
-        self._log = LogWriter(self.cluster, self.partition, self.position.written, self.meter)
-        await self._log.find_end()
+        self.log = LogWriter(self.cluster, self.partition, self.position.written, self.meter)
+        await self.log.find_end()
         #: Records that wait to be folded: the offset after each, and its value if it has one.
         self._queue = deque[tuple[int, bytes]]()
         self._queued_bytes = 0
@@ -69,24 +70,10 @@ class AffectTask(PipelineTask):
         # On a thread, so that the worker's other partitions go on meanwhile.
         return await asyncio.to_thread(Chain, saved.pop, skipped.__getitem__)
 
-    async def _retire_stage_checkpoints(self) -> None:
-        """Releases before 0.3 kept a checkpoint for each stage, and each could be at another
-        place. Their state is folded again instead, and a mark makes their workers stop."""
-        redis = self.services.redis
-        mark = msgspec.json.encode(StreamPosition(self.cluster.history))
-        for stage in AFFECT.stages:
-            key = self.keys.task(stage, self.partition)
-            if await redis.hexists(key, "stamp"):
-                at_once = redis.pipeline()
-                at_once.hset(key, "position", mark)
-                at_once.hdel(key, "stamp")
-                at_once.unlink(self.keys.tables(stage, self.partition))
-                await at_once.execute()
-
     async def _withdraw_if_rolled_back(self) -> None:
         """Take the views away from readers if Redis is known to have lost later ones."""
         field = str(self.partition)
-        is_older = self._log.settled > self.position.written
+        is_older = self.log.settled > self.position.written
         if is_older and await self.services.redis.hexists(self.keys.ready, field):
             gone = self.store.view_commands(dict.fromkeys(self._view_names(changed_only=False)))
             await self.store.run(("HDEL", self.keys.ready, field), *gone)
@@ -129,7 +116,7 @@ class AffectTask(PipelineTask):
     @property
     def _can_fold(self) -> bool:
         has_input = self._record_end is not None or (bool(self._queue) and not self.is_paused)
-        return has_input and not self._log.is_full
+        return has_input and not self.log.is_full
 
     def appraise_slice(self) -> list[AffectItem]:
         """The next appraisals, up to about `_SLICE_SIZE` of work for the later stages."""
@@ -148,7 +135,7 @@ class AffectTask(PipelineTask):
                     self._appraised += appraised
                 room -= not self._appraised  # An entry that reaches nobody is work too.
             elif self._record_end is not None:
-                self._log.add_events(self._record_end - 1, appraisal.accepted.take())
+                self.log.add_events(self._record_end - 1, appraisal.accepted.take())
                 self._folded, self._record_end = self._record_end, None
             elif self._queue and may_go_on and not self.is_paused:
                 self._open_record(*self._queue.popleft())
@@ -175,14 +162,10 @@ class AffectTask(PipelineTask):
         for logged in mood.run(items):
             # Encoded at once, so that nobody hears of a record that must be quarantined.
             with mood.naming_unencodable(wire.encode):
-                self._log.add_items(logged)
+                self.log.add_items(logged)
         self._stale_views.update(self._view_names(changed_only=True))
         for stage in self._chain.stages:
             stage.tables.defer_changes()
-
-    @property
-    def has_request(self) -> bool:
-        return self._log.has_request
 
     def _view_names(self, *, changed_only: bool) -> Iterator[str]:
         for stage in self._chain.stages:
@@ -227,7 +210,7 @@ class AffectTask(PipelineTask):
             if self._oldest_ms and not self._queue:
                 self.meter.observe_delay(self._oldest_ms)
                 self._oldest_ms = None
-        self.meter.restoring.set(self._log.remaining)
+        self.meter.restoring.set(self.log.remaining)
         return commands
 
     @property
@@ -237,7 +220,7 @@ class AffectTask(PipelineTask):
 
     def reached(self) -> StreamPosition:
         offsets = {self._topic: self._folded}
-        return replace(self.position, offsets=offsets, written=self._log.written)
+        return replace(self.position, offsets=offsets, written=self.log.written)
 
     def take_changes(self) -> dict[str, bytes | None]:
         return {
@@ -252,5 +235,5 @@ class AffectTask(PipelineTask):
             yield from ((prefix + key, value) for key, value in stage.tables.rows())
 
     def take_writes(self) -> Writes:
-        outputs, log = self._log.take(settled=self.position.written)
+        outputs, log = self.log.take(settled=self.position.written)
         return super().take_writes()._replace(outputs=outputs, log=log)

@@ -40,6 +40,7 @@ import time
 from collections.abc import AsyncIterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import faust
@@ -60,6 +61,7 @@ _WRITE_EVERY_S = 0.05
 #: Between rounds of writes when nothing has changed. Those renew the leases and check the fences.
 _RENEW_EVERY_S = 0.5
 _LONG_POLL_S = 0.5
+_is_live = attrgetter("is_live")
 
 
 @dataclass
@@ -88,11 +90,11 @@ class Pipeline:
             """Checks and stamps what users publish, and journals it in one order."""
             async for batch in batches:
                 for task in self.hub.live():
-                    with task.guard:
+                    with task.guard():
                         await task.receive(batch.polled)
                 partitions = {task.partition: task for task in self.hub.live_of(AffectTask)}
                 for source in self.hub.live_of(IntakeTask):
-                    with source.guard:
+                    with source.guard():
                         for number, (offsets, record) in (await source.journal()).items():
                             if number in partitions:
                                 partitions[number].hand_over(offsets, record)
@@ -104,7 +106,7 @@ class Pipeline:
             async for batch in batches:
                 for task in self.hub.live_of(AffectTask):
                     if task.has_work:
-                        with task.guard:
+                        with task.guard():
                             batch.items[task] = task.appraise_slice()
                 await appraised.put(batch)
 
@@ -113,7 +115,7 @@ class Pipeline:
             """Passes every appraisal on, and adds what siblings catch from it."""
             async for batch in batches:
                 for task in filter(_is_live, batch.items):
-                    with task.guard:
+                    with task.guard():
                         batch.items[task] = task.spread(batch.items[task])
                 await felt.put(batch)
 
@@ -123,9 +125,9 @@ class Pipeline:
             async for batch in batches:
                 views: dict[PipelineTask, list[Command]] = {}
                 for task in filter(_is_live, batch.items):
-                    with task.guard:
+                    with task.guard():
                         task.feel(batch.items[task])
-                        if task.has_request:
+                        if task.log.has_request:
                             self._write_due.set()
                         if commands := task.take_views():
                             views[task] = commands
@@ -141,7 +143,7 @@ class Pipeline:
                 if is_due or any(task.must_commit_now for task in tasks):
                     # Here, because only between batches are all of a task's stages at one offset.
                     for task in tasks:
-                        with task.guard:
+                        with task.guard():
                             task.stage_checkpoint()
                     self._write_due.set()
                     written_s = time.monotonic()
@@ -163,15 +165,9 @@ class Pipeline:
             # run of repeats would hide the true end of the log from the next owner.
             senders = (task for task, own in writes.items() if own.log)
             await self._commit({task: [] for task in senders if task.store.needs_verifying})
-            await self._send_outputs(writes)
-            await self._send_log(writes)
+            await self._send({task: own.outputs for task, own in writes.items()})
+            await self._send({task: own.log for task, own in writes.items()})
             await self._store_checkpoints(writes)
-
-    async def _send_outputs(self, writes: Mapping[PipelineTask, Writes]) -> None:
-        await self._send({task: own.outputs for task, own in writes.items()})
-
-    async def _send_log(self, writes: Mapping[PipelineTask, Writes]) -> None:
-        await self._send({task: own.log for task, own in writes.items()})
 
     async def _store_checkpoints(self, writes: Mapping[PipelineTask, Writes]) -> None:
         started_s = time.monotonic()
@@ -209,7 +205,3 @@ class Pipeline:
 
 def _next_write_s(tasks: list[PipelineTask], written_s: float) -> float:
     return written_s + (_WRITE_EVERY_S if any(task.is_dirty for task in tasks) else _RENEW_EVERY_S)
-
-
-def _is_live(task: PipelineTask) -> bool:
-    return task.is_live

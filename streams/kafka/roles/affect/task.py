@@ -3,7 +3,8 @@
 import asyncio
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from math import inf
 from typing import NamedTuple, TypeVar
 
@@ -56,28 +57,12 @@ class Hub:
         return [task for task in self.live() if isinstance(task, kind)]
 
 
-class _Guard:
-    """Voids a task at an error, which would otherwise end an agent that all tasks share."""
-
-    def __init__(self, task: "PipelineTask") -> None:
-        self._task = task
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        if isinstance(error, Exception):
-            self._task.void(error)
-        return isinstance(error, Exception)
-
-
 class PipelineTask(CheckpointedTask):
     def __init__(
         self, hub: Hub, services: WorkerServices, inputs: list[TopicPartition], meter: Meter
     ) -> None:
         super().__init__(services, inputs, meter)
         self.hub = hub
-        self.guard = _Guard(self)
         self._error: Exception | None = None
         self._changed = asyncio.Event()
         #: While set, the task starts on no more records, so that a snapshot can read its state.
@@ -115,6 +100,14 @@ class PipelineTask(CheckpointedTask):
         self._error = self._error or error
         self._changed.set()
 
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Void the task at an error, which would otherwise end an agent that all tasks share."""
+        try:
+            yield
+        except Exception as error:
+            self.void(error)
+
     def wake(self) -> None:
         self._changed.set()
         self.hub.wake()
@@ -141,14 +134,11 @@ class PipelineTask(CheckpointedTask):
         """Pause, and wait until the pipeline has stored all that the task has done."""
         self.is_paused = True
         self.hub.wake()
-        await self._wait_until(self._is_committed)
+        await self._wait_until(lambda: not self.is_dirty and self.position == self.reached())
 
     def resume(self) -> None:
         self.is_paused = self.is_stopping
         self.hub.wake()
-
-    def _is_committed(self) -> bool:
-        return not self.is_dirty and self.position == self.reached()
 
     async def _wait_until(self, is_done: Callable[[], bool]) -> None:
         """`is_done` is asked again after each round of writes."""
