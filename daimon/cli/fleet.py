@@ -21,7 +21,7 @@ _SWITCH_S = 0.0005
 
 def register(commands: Commands) -> None:
     parser = commands.add("worker", worker)
-    parser.add_argument("roles", nargs="+", type=_role, metavar="ROLE")
+    parser.add_argument("roles", nargs="+", type=_role, choices=(*ROLES, "all"), metavar="ROLE")
     parser.epilog = f"Roles: {', '.join(ROLES)}; or all."
     parser.add_argument("--partitions", type=int, help="of the journal, if it is new (4)")
     parser.add_argument("--http", metavar="[HOST:]PORT", help="serve /metrics, /healthz, /readyz")
@@ -34,8 +34,6 @@ def register(commands: Commands) -> None:
 def _role(name: str) -> str:
     if name in (INTAKE.name, *AFFECT.stages):
         raise ArgumentTypeError(f"{name} is now part of the role `affect`; run that instead")
-    if name not in (*ROLES, "all"):
-        raise ArgumentTypeError(f"there is no role {name!r}; choose {', '.join(ROLES)} or all")
     return name
 
 

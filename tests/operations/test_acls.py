@@ -35,7 +35,7 @@ def test_the_documented_acls_are_enough_and_a_client_can_do_no_more(run, fleet, 
     for user in ("worker", "publisher", "subscriber"):
         grant(fleet, user, user)
     worker = fleet.start("all", DAIMON_SNAPSHOT_INTERVAL=0.5)
-    eventually(lambda: "running intake" in worker.log.read_text(), 120)
+    eventually(lambda: "running affect" in worker.log.read_text(), 120)
 
     with connect(fleet, "publisher") as publisher, connect(fleet, "subscriber") as subscriber:
         outputs = subscriber.subscribe("scout", timeout=120)
@@ -93,7 +93,7 @@ def test_a_subscriber_that_may_not_join_its_group_is_told_so(fleet):
 
 
 def test_a_worker_without_acls_says_so(fleet):
-    worker = fleet.start("mood")
+    worker = fleet.start("affect")
 
     assert worker.wait(120) == 2
     assert "lists the ACLs" in logged(worker)[-1]["message"]

@@ -35,7 +35,7 @@ DAMAGE = {
     "digit changed": (lambda text: text.replace(b"-16.0", b"-18.0", 1), "damaged or edited"),
     "events": (lambda text: b'{"type": "market.price"}\n', "not a line of"),
     "later format": (
-        lambda text: text.replace(b'format_version":2', b'format_version":99'),
+        lambda text: text.replace(b'format_version":3', b'format_version":99'),
         "upgrade",
     ),
     "later rules": (

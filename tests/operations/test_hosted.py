@@ -36,7 +36,7 @@ def test_new_topics_do_not_take_the_brokers_unsafe_defaults(run, secured, tmp_pa
 
 def test_a_refused_setting_is_left_out_and_the_clusters_own_value_is_checked(secured, tmp_path):
     with fleet_on(secured, tmp_path, PREFIX="hosted-unclean") as fleet:
-        worker = fleet.start("mood")
+        worker = fleet.start("affect")
         assert worker.wait(120) == 2
 
     assert "set unclean.leader.election.enable=false" in logged(worker)[-1]["message"]

@@ -59,9 +59,9 @@ def test_on_kafka_they_are_in_the_table_once_and_hide_nothing_of_the_log(fleet, 
         heard = len(messages_of(fleet, "appraisals"))
 
         run("replay", "all", fleet=fleet)
-        client.memories("ann")  # Answered once retrieval has caught up again.
+        # Retrieval gives each again as it catches up.
+        eventually(lambda: len(messages_of(fleet, "dead-letters")) == 2 * len(origins))
         client.flush()
 
-    assert len(messages_of(fleet, "dead-letters")) == 2 * len(origins)
     assert select(fleet.data, LETTERS) == expected
     assert len(messages_of(fleet, "appraisals")) == heard > 0

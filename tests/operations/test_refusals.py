@@ -91,21 +91,21 @@ def test_too_few_replicas_are_named(replicas, in_sync, wanted, complaint):
 def test_topics_with_fewer_replicas_than_were_asked_for_are_refused(run, fleet):
     run("status", fleet=fleet)
     fleet.env["DAIMON_REPLICATION"] = "3"
-    assert "replication factor of 1, not 3" in refusal(fleet, "mood")
+    assert "replication factor of 1, not 3" in refusal(fleet, "affect")
 
 
 def test_another_partition_count_is_refused(run, fleet, admin):
     run("status", fleet=fleet)
-    assert "is 5, but this fleet was created with 2" in refusal(fleet, "mood", "--partitions", 5)
+    assert "is 5, but this fleet was created with 2" in refusal(fleet, "affect", "--partitions", 5)
     results(admin.create_partitions([NewPartitions(f"{fleet.prefix}.journal", 3)]))
-    assert "journal has 3 partitions, but this fleet was created with 2" in refusal(fleet, "mood")
+    assert "journal has 3 partitions, but this fleet was created with 2" in refusal(fleet, "affect")
 
 
 def test_a_checkpoint_of_other_rules_is_refused(fleet):
     position = msgspec.json.encode(StreamPosition("any", rules_version=99))
     with Redis.from_url(fleet.stack.redis) as redis:
-        redis.hset(Keys(fleet.prefix).task("mood", 0), "position", position)
-    assert "rules version 99" in refusal(fleet, "mood")
+        redis.hset(Keys(fleet.prefix).task("affect", 0), "position", position)
+    assert "rules version 99" in refusal(fleet, "affect")
 
 
 def test_a_record_of_a_later_format_is_refused(run, fleet):
@@ -114,4 +114,4 @@ def test_a_record_of_a_later_format_is_refused(run, fleet):
     producer = Producer({"bootstrap.servers": fleet.stack.kafka})
     producer.produce(f"{fleet.prefix}.journal", msgspec.msgpack.encode([99, *rest]), partition=0)
     assert producer.flush(60) == 0
-    assert "format version 99" in refusal(fleet, "appraisal")
+    assert "format version 99" in refusal(fleet, "affect")

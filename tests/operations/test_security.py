@@ -23,7 +23,7 @@ def test_a_fleet_runs_over_tls_with_passwords_and_logs_none(run, secured, tmp_pa
         assert select(fleet.data, "SELECT golem FROM emotion_log") == [("scout",)]
         worker.terminate()
         assert worker.wait(60) == 0
-    assert any(entry["message"].startswith("running intake") for entry in logged(worker))
+    assert any(entry["message"].startswith("running affect") for entry in logged(worker))
     assert SECRET not in worker.log.read_text()
 
 
@@ -58,8 +58,8 @@ def test_a_command_says_why_it_cannot_connect(secured, tmp_path, changes, compla
 
 def test_a_worker_says_which_password_is_wrong(secured, tmp_path):
     with fleet_on(secured, tmp_path) as fleet:
-        kafka = fleet.start("mood", DAIMON_KAFKA_PASSWORD="wrong-s3cret")
-        redis = fleet.start("mood", DAIMON_REDIS=redis_url(secured, "wrong-s3cret"))
+        kafka = fleet.start("affect", DAIMON_KAFKA_PASSWORD="wrong-s3cret")
+        redis = fleet.start("affect", DAIMON_REDIS=redis_url(secured, "wrong-s3cret"))
         assert kafka.wait(120) == redis.wait(120) == 2
     assert "invalid credentials" in logged(kafka)[-1]["message"]
     assert "invalid username-password" in logged(redis)[-1]["message"]
@@ -71,7 +71,7 @@ def test_a_redis_that_may_evict_is_refused(secured, tmp_path):
     with Redis.from_url(redis_url(secured)) as redis, fleet_on(secured, tmp_path) as fleet:
         redis.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
         try:
-            assert (worker := fleet.start("mood")).wait(120) == 2
+            assert (worker := fleet.start("affect")).wait(120) == 2
         finally:
             redis.config_set("maxmemory", 0)
     assert "set it to noeviction" in logged(worker)[-1]["message"]

@@ -126,7 +126,7 @@ def test_a_takeover_changes_no_past_row_and_survives_an_emptied_redis(
 def test_a_fleet_of_the_second_release_is_taken_over_whole(run, tmp_path, second_release, name):
     with frozen.restored_fleet(name, tmp_path, **SETTINGS) as fleet:
         past = log_of(fleet.data)
-        announced = {json.loads(value)["id"] for _, value in messages_of(fleet, "appraisals")}
+        announced = Counter(messages_of(fleet, "appraisals"))
         new = fleet.start("all")
         with fleet.connect() as daimon:
             daimon.flush()
@@ -148,12 +148,13 @@ def test_a_fleet_of_the_second_release_is_taken_over_whole(run, tmp_path, second
         run("import", "backup.jsonl", "--data", "refolded")
         for query in ("FROM emotion_log ORDER BY golem, tick", "FROM events ORDER BY ALL"):
             assert select(fleet.data, query) == select(tmp_path / "refolded", query)
-        heard = Counter(json.loads(value)["id"] for _, value in messages_of(fleet, "appraisals"))
-        assert {heard[each] for each in announced} == {1}
-        assert (
-            len(heard)
-            == select(fleet.data, "SELECT count_if(intensity > 0) FROM emotion_log")[0][0]
-        )
+        heard = Counter(messages_of(fleet, "appraisals"))
+        felt = select(fleet.data, "SELECT count_if(intensity > 0) FROM emotion_log")
+        assert [(len(heard),)] == felt
+        # An output comes again only if the old worker was killed before it could log the row.
+        repeats = (json.loads(value) for _, value in (heard - announced).keys() & announced.keys())
+        logged = {(row[0], row[2]) for row in past}
+        assert [each for each in repeats if (each["golem"], each["tick"]) in logged] == []
 
         assert second_release.python(OLD_CLIENT, fleet.env) == "z/old-client\n"
         wait_for_every_role(fleet)

@@ -236,4 +236,4 @@ class AffectTask(PipelineTask):
 
     def take_writes(self) -> Writes:
         outputs, log = self.log.take(settled=self.position.written)
-        return super().take_writes()._replace(outputs=outputs, log=log)
+        return Writes(outputs, log, super().take_writes().checkpoint)
