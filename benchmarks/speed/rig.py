@@ -100,7 +100,8 @@ class Rig:
             return not (await progress.lag(self.cluster, self.redis, "retrieval")).lag
 
         async with asyncio.timeout(_PATIENCE_S):
-            await progress.wait(self.cluster, self.redis, lambda _: self._check_alive())
+            async for _ in progress.follow(self.cluster, self.redis):
+                self._check_alive()
         await self.until(remembered)
 
     async def until(self, done: Callable[[], Awaitable[bool]]) -> None:
