@@ -58,6 +58,8 @@ from daimon.streams.kafka.roles.affect.task import Hub, PipelineTask, Writes
 from daimon.streams.kafka.worker.task import WorkerServices
 
 _WRITE_EVERY_S = 0.05
+#: After a quiet spell, so that the writes do not compete with the advice for a core.
+_HEAD_START_S = 0.005
 #: Between rounds of writes when nothing has changed. Those renew the leases and check the fences.
 _RENEW_EVERY_S = 0.5
 _LONG_POLL_S = 0.5
@@ -135,22 +137,22 @@ class Pipeline:
                 await self._commit(views)
 
     async def poll_forever(self) -> None:
-        written_s = 0.0
+        written_s = due_s = 0.0
         with closing(self._fetcher):
             while True:
-                tasks = self.hub.live()
-                is_due = time.monotonic() >= _next_write_s(tasks, written_s)
-                if is_due or any(task.must_commit_now for task in tasks):
+                tasks, now_s = self.hub.live(), time.monotonic()
+                if now_s >= due_s or any(task.must_commit_now for task in tasks):
                     # Here, because only between batches are all of a task's stages at one offset.
                     for task in tasks:
                         with task.guard():
                             task.stage_checkpoint()
                     self._write_due.set()
-                    written_s = time.monotonic()
+                    written_s, due_s = now_s, now_s + _RENEW_EVERY_S
+                if any(task.is_dirty for task in tasks):
+                    due_s = min(due_s, max(written_s + _WRITE_EVERY_S, now_s + _HEAD_START_S))
                 has_work = any(task.has_work for task in tasks)
                 wanted = {tp: at for task in tasks for tp, at in task.wanted_offsets().items()}
-                wait_s = max(0.001, _next_write_s(tasks, written_s) - time.monotonic())
-                polled = await self._fetcher.poll(wanted, 0 if has_work else wait_s)
+                polled = await self._fetcher.poll(wanted, 0 if has_work else due_s - now_s)
                 if polled or has_work:
                     batch = Batch(polled)
                     await self._entrance.put(batch)
@@ -201,7 +203,3 @@ class Pipeline:
             errors = dict.fromkeys(tasks, error)
         for store, failure in errors.items():
             tasks[store].void(failure)
-
-
-def _next_write_s(tasks: list[PipelineTask], written_s: float) -> float:
-    return written_s + (_WRITE_EVERY_S if any(task.is_dirty for task in tasks) else _RENEW_EVERY_S)

@@ -70,7 +70,7 @@ class PipelineTask(CheckpointedTask):
         #: Whether it has done anything that no staged checkpoint covers.
         self.is_dirty = False
         self._staged: Delta | None = None
-        self._staged_s = -inf
+        self._clean_s = -inf
         self._freshness = Freshness(topic for topic, _ in inputs)
 
     @property
@@ -174,7 +174,7 @@ class PipelineTask(CheckpointedTask):
     @property
     def wants_checkpoint(self) -> bool:
         """Whether it should not wait for the next regular round of writes."""
-        is_overdue = time.monotonic() - self._staged_s >= BACKLOG_INTERVAL_S
+        is_overdue = time.monotonic() - self._clean_s >= BACKLOG_INTERVAL_S
         return self.is_paused or is_overdue or self.owes_flush(self.reached().offsets)
 
     @property
@@ -185,9 +185,10 @@ class PipelineTask(CheckpointedTask):
         """Set the changes so far aside for the next round of writes. Only between batches."""
         if self.is_dirty and self.can_checkpoint:
             self.is_dirty = False
-            self._staged_s = time.monotonic()
             earlier = self._staged.changes if self._staged else {}
             self._staged = Delta(self.reached(), earlier | self.take_changes())
+        if not self.is_dirty:
+            self._clean_s = time.monotonic()
 
     def take_writes(self) -> Writes:
         staged, self._staged = self._staged, None
