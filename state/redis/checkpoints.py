@@ -49,6 +49,8 @@ Command = tuple[str | bytes, ...]
 _header = Struct(">BI").pack
 _ARRAY = 0xDD
 _STRING = 0xDB
+#: A field that a task has while its position may be ahead of the views that readers see.
+WITHHELD = "withheld"
 
 
 async def check_versions(
@@ -154,13 +156,13 @@ class CheckpointStore:
     def needs_verifying(self) -> bool:
         return time.monotonic() - self.verified_s >= VERIFY_EVERY_S
 
-    async def claim(self) -> Checkpoint | None:
-        """Fence off every earlier owner, and load what the last one committed."""
+    async def claim(self, *marks: str) -> Checkpoint | None:
+        """Fence off every earlier owner, set the fields `marks`, and load the last commit."""
         await check_versions(self._redis, self._keys, [self._task], self._partition)
         # On one connection: after a failover the pool can hold some to the old primary too, and
         # state that was read there would pass for what this claim has fenced.
         async with self._redis.client() as redis:
-            await redis.hset(self.key, "stamp", self.stamp)
+            await redis.hset(self.key, "stamp", self.stamp, dict.fromkeys(marks, 1))
             position = await redis.hget(self.key, "position")
             if position is None:
                 return None

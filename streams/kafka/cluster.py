@@ -93,7 +93,7 @@ class Cluster:
             self._exits.push_async_callback(self.admin.close)
             await self.admin.start()
             await self._survey()
-            client = AIOKafkaClient(**self.options)
+            client = self._client = AIOKafkaClient(metadata_max_age_ms=30_000, **self.options)
             self._exits.push_async_callback(client.close)
             await client.bootstrap()
             self.brokers = Brokers(client)
@@ -194,6 +194,10 @@ class Cluster:
                     return int(record.value)
         await self.note([("partitions", str(self.partitions).encode())])
         return self.partitions
+
+    def partition_count(self, topic: str) -> int:
+        """Unlike `counts`, this notices partitions that are added to a topic which is in use."""
+        return max(self.counts[topic], len(self._client.cluster.partitions_for_topic(topic) or ()))
 
     def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
         return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]

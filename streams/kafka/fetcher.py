@@ -5,6 +5,7 @@ the call that began it, and drops a response whose offset the caller has moved o
 """
 
 import asyncio
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -24,12 +25,15 @@ class Fetched(NamedTuple):
     """What one poll brought from one partition."""
 
     records: list[ConsumerRecord]
-    #: Where the next fetch starts, which can be past the last record.
+    #: Where this fetch started, and where the next does, which can be past the last record.
+    offset: int
     next_offset: int
     #: The end of what can be read, which is short of any open transaction.
     stable_end: int
     #: The end of what has been written.
     end: int
+    #: When the broker read those ends, by `time.monotonic`. This process may have paused since.
+    seen_s: float
 
 
 Polled = dict[TopicPartition, Fetched | KafkaError]
@@ -97,10 +101,12 @@ class Fetcher:
     ) -> Polled:
         topics = by_topic((p, (offset, _PARTITION_BYTES)) for p, offset in offsets.items())
         request = FetchRequest(wait_ms, 1, _RESPONSE_BYTES, READ_COMMITTED, topics)
+        expires_s = time.monotonic() + wait_ms / 1_000
         try:
             response = await self._brokers.send(broker, request, self._connection)
         except KafkaError as error:
             return dict.fromkeys(offsets, error)
+        seen_s = min(time.monotonic(), expires_s)
         results: Polled = {}
         for topic, partitions in response.topics:
             for number, code, end, stable_end, *rest, data in partitions:
@@ -110,18 +116,19 @@ class Fetcher:
                     continue
                 # Version 11 puts a preferred replica after the aborted transactions.
                 aborted = rest[-2 if response.API_VERSION >= 11 else -1]
-                records, next_offset = [], offsets[partition]
+                records = []
+                offset = next_offset = offsets[partition]
                 if data:
                     batches = PartitionRecords(
                         partition,
                         MemoryRecords(data),
                         aborted,
-                        fetch_offset=next_offset,
+                        fetch_offset=offset,
                         key_deserializer=None,
                         value_deserializer=None,
                         check_crcs=True,
                         isolation_level=READ_COMMITTED,
                     )
                     records, next_offset = list(batches), batches.next_fetch_offset
-                results[partition] = Fetched(records, next_offset, stable_end, end)
+                results[partition] = Fetched(records, offset, next_offset, stable_end, end, seen_s)
         return results

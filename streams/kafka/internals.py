@@ -54,6 +54,16 @@ class _GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
         await super().start()
         self._fetcher._get_actions_per_node = lambda _: ([], {}, None, False, [])
         self._coordinator._push_error_to_user = self._rejoin
+        self.committing = asyncio.Lock()
+
+    async def commit(self, offsets: dict[TopicPartition, int]) -> None:
+        """Wait for any join first. A commit sent during one has the old generation, and when it
+        is refused aiokafka drops the new membership too: retries could prevent every join."""
+        group = self._coordinator
+        async with self.committing:
+            while group._rejoin_needed_fut.done() or not group._heartbeat_task:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            await super().commit(offsets)
 
     async def _rejoin(self, error: Exception) -> None:
         """aiokafka would stop its heartbeats and wait for a fetch to collect the error."""

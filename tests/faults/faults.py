@@ -87,8 +87,8 @@ def freeze(rig, role, step):
     """It wakes in mid-commit, after others have taken its partitions and moved on."""
     frozen = _spring(rig, role, step, SIGSTOP)
     try:
-        if len(rig.workers) == 1:
-            rig.start()
+        if [worker.roles for worker in rig.workers].count(frozen.roles) == 1:
+            rig.start(*frozen.roles)
         rig.recover()
     finally:
         os.kill(frozen.pid, SIGCONT)

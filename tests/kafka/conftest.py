@@ -11,7 +11,7 @@ from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
 
 @pytest.fixture
 async def cluster(stack):
-    cluster = Cluster(Config(kafka=stack.kafka))
+    cluster = Cluster(Config(kafka=stack.kafka, prefix=f"t{uuid4().hex[:8]}"))
     await cluster.start()
     yield cluster
     await cluster.stop()

@@ -3,13 +3,16 @@
 import ast
 import asyncio
 import inspect
+from contextlib import suppress
 from types import SimpleNamespace
 
 import faust
 import pytest
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.errors import KafkaError
+from msgspec.structs import replace
 from redis.asyncio import Redis
 
 from daimon.schemas.config import Config
@@ -24,6 +27,8 @@ USED = {
     "_group_id": AIOKafkaConsumer,
     "_get_actions_per_node": Fetcher,
     "_push_error_to_user": GroupCoordinator,
+    "_rejoin_needed_fut": GroupCoordinator,
+    "_heartbeat_task": GroupCoordinator,
     "_thread": internals.stock.Consumer,
     "_ensure_consumer": internals.stock.AIOKafkaConsumerThread,
 }
@@ -92,3 +97,31 @@ async def test_each_stage_of_the_affect_role_is_a_faust_agent(cluster):
     Pipeline(SimpleNamespace(cluster=cluster, redis=Redis())).declare_agents(app)
     assert list(app.agents) == ["intake", "appraisal", "contagion", "mood"]
     assert all(isinstance(agent, faust.Agent) for agent in app.agents.values())
+
+
+async def test_proofs_of_membership_that_are_retried_do_not_keep_a_member_from_joining(cluster):
+    partition = TopicPartition(cluster.topics.name("ledger"), 0)
+    app = internals.App(replace(cluster.config, session_timeout=2), "affect", [partition.topic])
+    joined = asyncio.Event()
+
+    async def note_join(*_, **__):
+        joined.set()
+
+    async def prove():
+        while True:
+            await asyncio.sleep(1)
+            with suppress(KafkaError):
+                return await app.prove_membership({partition: 0})
+
+    app.on_partitions_assigned.connect(note_join, weak=False)
+    await cluster.ensure_topics()
+    await app.start()
+    try:
+        async with asyncio.timeout(25):
+            await joined.wait()
+            # As after a refused commit. The join then waits until the old membership expires.
+            thread = app.consumer._thread
+            thread.thread_loop.call_soon_threadsafe(thread._consumer._coordinator.reset_generation)
+            await asyncio.gather(prove(), prove())  # Each task of a role has its own retries.
+    finally:
+        await app.stop()

@@ -36,12 +36,12 @@ def test_a_busy_past_does_not_delay_a_turn_after_a_rest(clock):
 
 def test_a_task_is_as_far_behind_as_the_newest_end_that_it_has_reached(clock):
     freshness = Freshness(["a", "b"])
-    freshness.note_end("a", 5)
+    freshness.note_end("a", 5, clock.now_s)
     assert freshness.lag_s({"a": 5, "b": 0}) == inf  # Nothing is known of the other topic.
     for end in (5, 5, 9, 20):
         clock.now_s += 1
-        freshness.note_end("a", end)
-        freshness.note_end("b", 0)
+        freshness.note_end("a", end, clock.now_s)
+        freshness.note_end("b", 0, clock.now_s)
     lags = [freshness.lag_s({"a": reached, "b": 0}) for reached in (5, 8, 9, 20)]
     assert lags == [2, 2, 1, 0]
     clock.now_s += 7

@@ -1,12 +1,13 @@
 """The producer, the fetcher and the committer, against real servers."""
 
 import asyncio
+import time
 from random import Random
 from uuid import uuid4
 
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
 from aiokafka.errors import KafkaConnectionError, MessageSizeTooLargeError, OffsetOutOfRangeError
 from aiokafka.protocol.produce import ProduceRequest
 
@@ -130,3 +131,21 @@ async def test_commits_that_share_a_script_do_not_share_a_fence(fleet):
         assert list(await committer.run(writes)) == [stores[1]]
         found = [(await claim(partition))[1] for partition in range(3)]
         assert [each and each.tables for each in found] == [{"row": b"0"}, None, {"row": b"2"}]
+
+
+async def test_an_end_is_dated_by_its_request_however_late_the_response_is_read(cluster, partition):
+    fetcher = Fetcher(cluster.brokers, "test", 0.3)
+    await poll_until_answered(fetcher, {partition: 0})  # It is connected from here on.
+    assert await fetcher.poll({partition: 0}, 0.05) == {}
+    time.sleep(2)  # noqa: ASYNC251 (the process is frozen)
+    fetched = (await poll_until_answered(fetcher, {partition: 0}))[partition]
+    assert time.monotonic() - fetched.seen_s > 1.5
+
+
+async def test_partitions_that_are_added_are_counted_without_a_restart(cluster, partition):
+    await cluster.send(partition, messages(b"a"))
+    cluster.counts[partition.topic] = 1
+    await cluster.admin.create_partitions({partition.topic: NewPartitions(3)})
+    async with asyncio.timeout(30):
+        while cluster.partition_count(partition.topic) != 3:
+            await cluster.brokers.back_off()

@@ -24,6 +24,7 @@ def _has_cut(items):
 
 def _install():
     stage._SLICE_SIZE = folds._SLICE_SIZE = 15
+    LogWriter.has_request = property(lambda _: True, lambda *_: None)  # Each slice is written.
     add, add_items, send = Warehouse.add, LogWriter.add_items, Pipeline._send
     cut = []
 

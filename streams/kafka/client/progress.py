@@ -12,10 +12,11 @@ from redis.asyncio import Redis
 from redis.exceptions import NoPermissionError
 
 from daimon.schemas.checkpoint import FlushRequest, Lag, StreamPosition
+from daimon.state.redis.checkpoints import WITHHELD
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.topology import TO_THE_LOG
+from daimon.streams.topology import AFFECT, TO_THE_LOG
 
 
 async def _position(redis: Redis, key: str) -> StreamPosition | None:
@@ -35,6 +36,8 @@ async def lag(
     numbers = {partition.partition for partition in ends}
     positions = {number: await _position(redis, keys.task(task, number)) for number in numbers}
     behind = 0
+    if task == AFFECT.name:
+        behind = sum([await redis.hexists(keys.task(task, n), WITHHELD) for n in numbers])
     for partition, end in ends.items():
         position = positions[partition.partition]
         behind += max(0, end - (position.offsets.get(partition.topic, 0) if position else 0))

@@ -199,14 +199,14 @@ class CheckpointedTask(Task):
     #: That of the last commit.
     position: StreamPosition
 
-    async def load(self, committer: Committer) -> dict[str, bytes]:
+    async def load(self, committer: Committer, *marks: str) -> dict[str, bytes]:
         """Claim the partition. Gives the saved rows, from Redis or else from a snapshot."""
         name = self.kind.name
         self.store = CheckpointStore(committer, self.keys, name, self.partition)
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(name), self.partition)
         self.snapshot_timer = Every(self.services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
-        checkpoint = await self.store.claim()
+        checkpoint = await self.store.claim(*marks)
         if checkpoint:
             checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
         if checkpoint is None or await self._has_expired(checkpoint.position):

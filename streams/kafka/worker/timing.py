@@ -35,11 +35,11 @@ class Freshness:
         #: By topic: each end that was seen, and the last time that it was. The first is reached.
         self._seen = {topic: deque([(-1, -inf)]) for topic in topics}
 
-    def note_end(self, topic: str, end: int) -> None:
+    def note_end(self, topic: str, end: int, seen_s: float) -> None:
         seen = self._seen[topic]
         if seen[-1][0] == end:
             seen.pop()
-        seen.append((end, time.monotonic()))
+        seen.append((end, seen_s))
 
     def lag_s(self, reached: Mapping[str, int]) -> float:
         for topic, seen in self._seen.items():

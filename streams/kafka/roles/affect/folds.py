@@ -12,7 +12,7 @@ from daimon.processors.fold.repeats import HighWater
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.records import AffectItem, Configure, JournalItem
 from daimon.schemas.views import CORTICAL, is_of_fleet
-from daimon.state.redis.checkpoints import Command, retire
+from daimon.state.redis.checkpoints import WITHHELD, Command, retire
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
 from daimon.streams.folds import encode_views, report_rules_version
@@ -49,6 +49,7 @@ class AffectTask(PipelineTask):
         self._record_end: int | None = None
         self._entries = deque[JournalItem]()
         self._appraised = deque[AffectItem]()
+        self._is_inside_fan_out = False
         #: The offsets after the last record that was folded, and whose views were published.
         self._folded = self.next_offsets[self._topic]
         self._published = -1
@@ -57,12 +58,11 @@ class AffectTask(PipelineTask):
         self._withhold_until = self.ends[self._topic]
         self._stale_views: set[str] = set()
         self._oldest_ms: int | None = None
-        self.note_end(self._topic, self._withhold_until, self._withhold_until)
         await self._withdraw_if_rolled_back()
 
     async def _load_chain(self) -> Chain:
         saved: dict[str, dict[str, bytes]] = {stage: {} for stage in AFFECT.stages}
-        for key, value in (await self.load(self.hub.committer)).items():
+        for key, value in (await self.load(self.hub.committer, WITHHELD)).items():
             stage, _, path = key.partition("/")
             saved[stage][path] = value
         quarantines = self.services.quarantines
@@ -102,7 +102,8 @@ class AffectTask(PipelineTask):
         if is_next and self.has_room(self._topic):
             self._enqueue(end, record, now_ms())
             self.next_offsets[self._topic] = end
-        self.note_end(self._topic, end, end)
+        self.ends[self._topic] = end
+        self._freshness.note_end(self._topic, end, time.monotonic())
 
     def _enqueue(self, end: int, record: bytes, appended_ms: int) -> None:
         self._queue.append((end, record))
@@ -163,6 +164,7 @@ class AffectTask(PipelineTask):
             # Encoded at once, so that nobody hears of a record that must be quarantined.
             with mood.naming_unencodable(wire.encode):
                 self.log.add_items(logged)
+        self._is_inside_fan_out = bool(self._appraised)
         self._stale_views.update(self._view_names(changed_only=True))
         for stage in self._chain.stages:
             stage.tables.defer_changes()
@@ -202,7 +204,7 @@ class AffectTask(PipelineTask):
             elif not self.is_ready:
                 names.update(self._view_names(changed_only=False))
                 fields = (str(self.partition), str(self.cluster.partitions))
-                commands.append(("HSET", self.keys.ready, *fields))
+                commands += ("HSET", self.keys.ready, *fields), ("HDEL", self.store.key, WITHHELD)
                 self._published = self._folded
             commands += self.store.view_commands(encode_views(self._chain.view, names))
         if self.is_ready and not self._stale_views:
@@ -235,5 +237,10 @@ class AffectTask(PipelineTask):
             yield from ((prefix + key, value) for key, value in stage.tables.rows())
 
     def take_writes(self) -> Writes:
+        if self.log.is_full:
+            self.hub.wake()  # Folding can go on.
+        elif self._is_inside_fan_out and not self.log.has_request:
+            # Were the rest to fail, a quarantine would leave out items that the log has counted.
+            return Writes({}, {}, None)
         outputs, log = self.log.take(settled=self.position.written)
         return Writes(outputs, log, super().take_writes().checkpoint)

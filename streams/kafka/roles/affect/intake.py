@@ -44,8 +44,6 @@ class IntakeTask(PipelineTask):
         await write_journal(self.cluster, self._producer, first)
         self._journalled = self._next_to_journal()
         self.is_dirty = bool(self._gaps)
-        for topic, end in self.ends.items():
-            self.note_end(topic, end, end)
 
     def pass_expired(self, topic: str, offsets: range) -> None:
         reason = f"offsets {offsets.start} to {offsets[-1]} expired before intake could read them"

@@ -158,18 +158,22 @@ class PipelineTask(CheckpointedTask):
     async def receive(self, polled: Polled) -> None:
         for partition in self.inputs:
             topic, fetched = partition.topic, polled.get(partition)
-            if isinstance(fetched, Fetched):
-                if fetched.next_offset > self.next_offsets[topic]:
+            if isinstance(fetched, Exception):
+                raise fetched
+            # The poll may have been for the task that this one has replaced, at another offset.
+            if fetched and fetched.offset == self.next_offsets[topic]:
+                if fetched.next_offset > fetched.offset:
                     await self.add_fetched(topic, fetched)
                     self.next_offsets[topic] = fetched.next_offset
-                self.note_end(topic, fetched.stable_end, fetched.end)
-            elif fetched is not None:
-                raise fetched
+                self.ends[topic] = fetched.stable_end
+                self._freshness.note_end(topic, fetched.end, fetched.seen_s)
+                self.meter.progress()
 
-    def note_end(self, topic: str, stable_end: int, end: int) -> None:
-        self.ends[topic] = stable_end
-        self._freshness.note_end(topic, end)
-        self.meter.progress()
+    async def resume_at(self, offsets: Mapping[str, int]) -> None:
+        asked_s = time.monotonic()
+        await super().resume_at(offsets)
+        for topic, end in self.ends.items():
+            self._freshness.note_end(topic, end, asked_s)
 
     @property
     def wants_checkpoint(self) -> bool:
@@ -198,7 +202,7 @@ class PipelineTask(CheckpointedTask):
         """The last step of a round. Even with no commands, the script checks the fence."""
         commands = self.store.checkpoint_commands(*writes.checkpoint) if writes.checkpoint else []
         cluster = self.cluster
-        intakes = max(cluster.counts[topic] for topic in cluster.topics.inputs(INTAKE.name))
+        intakes = max(map(cluster.partition_count, cluster.topics.inputs(INTAKE.name)))
         valid_s = self.services.config.max_lag - self._freshness.lag_s(self.visible_offsets)
         return commands + self.store.lease_commands(valid_s, Layout(cluster.partitions, intakes))
 
