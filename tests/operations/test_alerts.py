@@ -52,6 +52,7 @@ def test_alerts_reach_the_topic_and_the_webhook_once_despite_failures(fleet, web
     opened = [(alert["clade"], alert["cause"]) for alert in published if alert["state"] == "open"]
     assert Counter(opened) == Counter(EXPECTED)
     posted = [alert for alert in published if alert["post"]]
+    eventually(lambda: len(webhook.posts) >= len(posted) + 2)  # A flush does not wait for them.
     # The first is tried until it is taken; the one that is refused for good is not tried again.
     assert [alert for _, alert in webhook.posts] == [posted[0]] * 2 + posted
 
