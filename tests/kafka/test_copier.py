@@ -17,10 +17,33 @@ async def test_a_copy_ends_with_its_task(fleet, tmp_path):
         services = SimpleNamespace(redis=redis, config=config, warehouse_timing=timing)
         copier = Copier(services, 0, Warehouse(tmp_path / "warehouse", 0, "a history"))
         before = asyncio.all_tasks()
-        copier.advance()
+        copier.advance(has_news=True)
         assert asyncio.all_tasks() > before
 
         copier.stop()
         await asyncio.sleep(0.01)
 
         assert asyncio.all_tasks() == before
+
+
+async def test_a_copy_waits_for_its_turn_only_while_the_log_grows(fleet, tmp_path, monkeypatch):
+    timing, reads = WarehouseTiming(), []
+    timing.copies.book(0, soonest_s=1_000)  # The next turn is far off.
+
+    async def read(_, stage):
+        reads.append(stage)
+        return []
+
+    async def copies_after_steps(*, has_news):
+        for _ in range(40):
+            copier.advance(has_news=has_news)
+            await asyncio.sleep(0.01)
+        return reads.count("retrieval")
+
+    monkeypatch.setattr(Copier, "_read_if_changed", read)
+    config = Config(prefix=fleet.prefix, held_interval=0.1)
+    services = SimpleNamespace(redis=None, config=config, warehouse_timing=timing)
+    copier = Copier(services, 0, Warehouse(tmp_path / "warehouse", 0, "a history"))
+    assert await copies_after_steps(has_news=True) == 1
+    assert await copies_after_steps(has_news=False) > 1
+    copier.stop()

@@ -34,16 +34,19 @@ class Copier:
         self._warehouse = warehouse
         self._interval_s = services.config.held_interval
         self._timing = services.warehouse_timing
-        self._due_s = 0.0
+        #: When its turn is, and when it need not wait for that because the log has gone quiet.
+        self._due_s = self._quiet_s = 0.0
         self._copying: asyncio.Task[list[Replacement]] | None = None
         self._has_stopped = threading.Event()
         #: By stage: its progress at the last copy.
         self._copied: dict[str, int | None] = {}
 
-    def advance(self) -> None:
+    def advance(self, *, has_news: bool) -> None:
         """Begin a copy that is due, or give the warehouse one that is made. Raises its error."""
+        if has_news or self._copying:
+            self._quiet_s = time.monotonic() + self._interval_s
         if self._copying is None:
-            if time.monotonic() >= self._due_s:
+            if time.monotonic() >= min(self._due_s, self._quiet_s):
                 self._copying = asyncio.create_task(self._copy_all())
         elif self._copying.done():
             for replacement in self._copying.result():
@@ -64,7 +67,9 @@ class Copier:
                     rows += len(saved)
                     copy = partial(table.replacement, self._warehouse, saved, self._with_rests)
                     made.append(await asyncio.to_thread(copy))
-        self._due_s = self._timing.copies.book(rows * _GAP_S_PER_ROW, soonest_s=self._interval_s)
+        if time.monotonic() >= self._due_s:  # Or it still has the turn that it booked before.
+            gap_s = rows * _GAP_S_PER_ROW
+            self._due_s = self._timing.copies.book(gap_s, soonest_s=self._interval_s)
         return [replacement for replacement in made if replacement]
 
     def _with_rests(self, rows: Iterable[HeldRow]) -> Iterator[HeldRow]:

@@ -74,7 +74,7 @@ class MaterializerTask(PollingTask):
             await asyncio.sleep(0)  # Advice may be waiting on the same loop.
         if records:
             self.next_offsets[self.topic] = records[-1].offset + 1  # It may be a piece.
-        self._copier.advance()
+        self._copier.advance(has_news=bool(records))
         if self.owes_flush(self.next_offsets) or self._has_turn_come():
             await self.checkpoint()
         elif records and self.next_offsets == self.ends and not self.is_awaited:
