@@ -53,7 +53,6 @@ PEER_RUNS = {
     "vs_quix_same_outputs": ("quix", "same-outputs"),
     "vs_stock_faust": ("stock_faust",),
 }
-_IDLE_GOLEMS = 1_000
 _LATENCIES = {key for key in FIGURES if "raw_hops" in key}
 _IN_PROCESS = {"embedded_vs_json", "backtest_vs_json", "memory_per_golem_kb"}
 #: Taken from one warm fleet, or compared with it.
@@ -108,8 +107,6 @@ class Suite:
     async def run_on(self, stack: Stack) -> None:
         if self.keys & _OF_OUR_FLEET:
             await self._compare_our_fleet(stack)
-        if "idle_cpu_pct" in self.keys:
-            await self._idle(stack)
         if "fanout_vs_json" in self.keys:
             await self._fan_out(stack)
 
@@ -178,20 +175,10 @@ class Suite:
             if "advise_cold_start_ms" in self.keys:
                 figures["advise_cold_start_ms"] = reads.cold_start_ms(rig, workload.golems[0])
             if "idle_cpu_pct" in self.keys:
-                # For a minute or two it still copies what its many golems hold to the warehouse.
-                self._note("after_load", cpu_pct=await self._resting_cpu_pct(rig))
+                seconds = self.size.latency_seconds
+                await asyncio.sleep(seconds)  # For the work that follows a load to end.
+                figures["idle_cpu_pct"] = 100 * await latency.idle_share(rig, seconds)
         return cost
-
-    async def _idle(self, stack: Stack) -> None:
-        async with new_rig(stack) as rig:
-            await rig.start_workers(1)
-            await rig.publish(self.workload.warmup[:_IDLE_GOLEMS])
-            await rig.drain()
-            self.figures["idle_cpu_pct"] = await self._resting_cpu_pct(rig)
-
-    async def _resting_cpu_pct(self, rig: Rig) -> float:
-        await asyncio.sleep(self.size.latency_seconds)
-        return 100 * await latency.idle_share(rig, self.size.latency_seconds)
 
     async def _compare_latency(self, rig: Rig, beside: Rig) -> None:
         """At each rate ours and then the bare hops, so that both meet the machine in one mood."""
