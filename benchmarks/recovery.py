@@ -96,7 +96,7 @@ def takeovers(fleet: Fleet, client: Daimon, trials: int) -> dict[str, list[float
     for _ in range(trials):
         times["by a new process"].append(until_served(client, replace))
         second = fleet.start("all")
-        eventually(lambda: re.search(r"mood partition \d+ is served", second.log.read_text()))  # noqa: B023
+        eventually(lambda: re.search(r"affect partition \d+ is served", second.log.read_text()))  # noqa: B023
         until_served(client, lambda: None)
         times["by a running worker"].append(until_served(client, second.kill))
     return times
