@@ -45,7 +45,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     input_partitions: Partitions = 1
     replication: Annotated[int, Meta(ge=1, le=9)] | None = None
     session_timeout: Annotated[float, Meta(ge=1, le=300)] = 8.0
-    #: Advice is `stale` once its partition may be this many seconds behind what was published.
+    #: Advice is `stale` once intake or the golem's partition lags its input by this many seconds.
     max_lag: Annotated[float, Meta(ge=2, le=86_400)] = 3.0
     snapshot_interval: Seconds = 600.0
     heartbeat_interval: Seconds = 30.0

@@ -34,7 +34,7 @@ class Copier:
         self._warehouse = warehouse
         self._interval_s = services.config.held_interval
         self._timing = services.warehouse_timing
-        #: When its turn is, and when it need not wait for that because the log has gone quiet.
+        #: A copy starts at the earlier of two times: its booked turn, and the log going quiet.
         self._due_s = self._quiet_s = 0.0
         self._copying: asyncio.Task[list[Replacement]] | None = None
         self._has_stopped = threading.Event()
@@ -67,7 +67,7 @@ class Copier:
                     rows += len(saved)
                     copy = partial(table.replacement, self._warehouse, saved, self._with_rests)
                     made.append(await asyncio.to_thread(copy))
-        if time.monotonic() >= self._due_s:  # Or it still has the turn that it booked before.
+        if time.monotonic() >= self._due_s:  # An early copy keeps the turn already booked.
             gap_s = rows * _GAP_S_PER_ROW
             self._due_s = self._timing.copies.book(gap_s, soonest_s=self._interval_s)
         return [replacement for replacement in made if replacement]

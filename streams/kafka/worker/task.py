@@ -76,7 +76,7 @@ class Task(ABC):
 
     @abstractmethod
     async def checkpoint(self) -> None:
-        """Store all that the task has done, as at shutdown. It can go on afterwards."""
+        """Store all that the task has done, as at shutdown. The task can go on afterwards."""
 
     @abstractmethod
     def wake(self) -> None:
@@ -248,7 +248,7 @@ class CheckpointedTask(Task):
             self.note_commit(position)
 
     async def check_fence(self) -> None:
-        """Call it before sending, and when idle: nothing else shows that Redis was emptied."""
+        """Call before sending, and when idle: nothing else shows that Redis was emptied."""
         if self.store.needs_verifying:
             await self.store.run()
 

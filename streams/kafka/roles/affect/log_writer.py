@@ -1,4 +1,4 @@
-"""Numbering what mood gives out, and holding it, encoded, until it is written behind.
+"""Numbers and encodes the mood stage's output, and buffers it until the next write-behind.
 
 Items carry consecutive numbers, whatever the size of the batches. So whatever is folded again after
 a crash gets the same numbers, and is left out if the log already has it.

@@ -67,7 +67,7 @@ class PipelineTask(CheckpointedTask):
         self._changed = asyncio.Event()
         #: While set, the task starts on no more records, so that a snapshot can read its state.
         self.is_paused = False
-        #: Whether it has done anything that no staged checkpoint covers.
+        #: Whether the task has done anything that no staged checkpoint covers.
         self.is_dirty = False
         self._staged: Delta | None = None
         self._clean_s = -inf
@@ -80,17 +80,17 @@ class PipelineTask(CheckpointedTask):
     @property
     @abstractmethod
     def has_work(self) -> bool:
-        """Whether it can go on without new records."""
+        """Whether the task can go on without new records."""
 
     @property
     def can_checkpoint(self) -> bool:
-        """Whether its state is exactly that of `reached`, with nothing half done."""
+        """Whether the state in memory is exactly that of `reached`, with nothing half done."""
         return True
 
     @property
     @abstractmethod
     def visible_offsets(self) -> Mapping[str, int]:
-        """How far the effects of its inputs have reached whoever reads them next."""
+        """By topic: the offset up to which results are journalled, or published as views."""
 
     @abstractmethod
     async def add_fetched(self, topic: str, fetched: Fetched) -> None: ...
@@ -177,7 +177,7 @@ class PipelineTask(CheckpointedTask):
 
     @property
     def wants_checkpoint(self) -> bool:
-        """Whether it should not wait for the next regular round of writes."""
+        """Whether a checkpoint is needed before the next regular round of writes."""
         is_overdue = time.monotonic() - self._clean_s >= BACKLOG_INTERVAL_S
         return self.is_paused or is_overdue or self.owes_flush(self.reached().offsets)
 
