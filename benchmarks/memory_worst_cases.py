@@ -13,7 +13,6 @@ from random import Random
 from typing import Any, NamedTuple
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval import v1, variants
 from daimon.processors.retrieval.memory.library import Library
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
@@ -64,12 +63,11 @@ def text_of(random: Random, words: int) -> str:
     return " ".join(random.choices(WORDS, cum_weights=SHARES, k=words))
 
 
-def call_of(case: Case, rules: variants.Variants) -> Callable[[], Any]:
+def call_of(case: Case) -> Callable[[], Any]:
     random = Random(0)
     library = Library(
         Tables(), open_embedder(MemorySettings().model if case.model else "none", None)
     )
-    library.follow(rules)
     for golem in (f"clade/{number}" for number in range(case.golems)):
         for number in range(case.memories):
             text = text_of(Random(0) if case.alike else random, case.words)
@@ -94,11 +92,10 @@ def timed(call: Callable[[], Any]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the cases whose names contain this")
-    parser.add_argument("--first-rules", action="store_true")
     arguments = parser.parse_args()
     for name, case in CASES.items():
         if arguments.only in name:
-            call = call_of(case, v1.VARIANTS if arguments.first_rules else variants.CURRENT)
+            call = call_of(case)
             print(f"{name:46}{timed(call):>18}{timed(call):>18}", flush=True)
 
 

@@ -155,14 +155,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", default=["tuning", "held_out"])
     parser.add_argument("--others", type=int, default=1_000)
-    parser.add_argument("--rules-version", type=int, default=2)
     arguments = parser.parse_args()
     others = arguments.others
     # One folder, so that each text is embedded once.
     with tempfile.TemporaryDirectory() as folder:
         for name, memory in product(arguments.sets, ({}, {"model": "none"})):
             topics = read(name)
-            settings = {"memory": memory, "rules_version": arguments.rules_version}
+            settings = {"memory": memory}
             print(f"{name}, {'no model' if memory else 'default model'}: of {len(topics)} topics")
             with Daimon.open(folder, settings=settings) as daimon:
                 for way in WAYS:

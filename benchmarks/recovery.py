@@ -20,8 +20,8 @@ from time import monotonic
 from typing import Any
 
 from daimon import Daimon
-from daimon.processors.intake.admit import partition_of
 from daimon.schemas.config import DEFAULT_PARTITIONS
+from daimon.schemas.events import partition_of
 from tests.stack import Fleet, Stack, environment, eventually
 
 TARGET_S = 15.0

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from daimon.client.subscription import Subscription
 from daimon.client.sync import Daimon
+from daimon.processors.valence.score import band, valence_of
 from daimon.schemas.briefing import Briefing
 from daimon.schemas.emotions import nearest_emotion, octant, plutchik_word
 from daimon.schemas.errors import (
@@ -63,7 +64,7 @@ __all__ = [
     "Memory", "MoodUpdate", "Outcome", "Pad", "Position", "Prediction", "Price", "Reflection",
     "Regime", "Remember", "Retired", "Retraction", "Revived", "Run", "SomaticMarkerFired",
     "StageFailed", "Subscription", "Testament", "Unavailable", "Vetted", "Vitals",
-    "nearest_emotion", "octant", "plutchik_word", "vitals_from",
+    "band", "nearest_emotion", "octant", "plutchik_word", "valence_of", "vitals_from",
 ]  # fmt: skip
 
 

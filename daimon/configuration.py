@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +17,7 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
 from daimon.schemas.scoped import Scoped
-from daimon.schemas.settings import Settings
-from daimon.schemas.versions import RULES_VERSION
+from daimon.schemas.settings import REMOVED, Settings, pop_removed
 
 FILE_NAME = "daimon.toml"
 _SCOPES = ("clades", "golems")
@@ -43,20 +43,32 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     else:
         written = {}
         where = "the settings"
+    _refuse_removed(written, where)
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
-    sections.setdefault("rules_version", RULES_VERSION)
     config = _convert(_overlay(written, Config) | flags, Config, where)
     return config, _checked(_convert(_overlay(sections, Settings), Settings, where), where)
 
 
 def amend(settings: Settings, changes: Mapping[str, Any], where: str) -> Settings:
     """`settings` with the values in `changes`, which has the shape of daimon.toml."""
+    _refuse_removed(changes, where)
     merged = msgspec.to_builtins(settings)
     for name, section in changes.items():
         if name not in Config.__struct_fields__:
             # Down to single keys: a clade's or golem's are under its name and a section.
             merged[name] = _merged(merged.get(name), section, 3 if name in _SCOPES else 1)
     return _checked(_convert(merged, Settings, where), where)
+
+
+def _refuse_removed(written: Mapping[str, Any], where: str) -> None:
+    found = [(where, removed) for removed in pop_removed(deepcopy(dict(written)))]
+    for removed in REMOVED:
+        variable = "_".join(("DAIMON", *removed.path)).upper()
+        if (value := os.environ.get(variable)) and removed.value in (None, value):
+            found.append((variable, removed))
+    for source, removed in found:
+        setting = ".".join(removed.path) + (f' = "{removed.value}"' if removed.value else "")
+        raise InvalidSettings(f"{source}: `{setting}` no longer exists; {removed.replacement}")
 
 
 def _merged(old: Any, new: Any, depth: int) -> Any:

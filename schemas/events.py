@@ -1,6 +1,7 @@
 """The events that users publish. Bounds live in the types and are checked once, at intake."""
 
 from typing import Annotated, Any, Literal, get_args
+from zlib import crc32
 
 from msgspec import Meta, Struct
 
@@ -42,6 +43,11 @@ def clade_of(golem: str) -> str | None:
 def home_of_golem(golem: str) -> str:
     """Its clade, or for a lone golem its own name. A home is never split between partitions."""
     return golem.partition("/")[0]
+
+
+def partition_of(home: str, partitions: int) -> int:
+    """Part of the stored format: changing it would part golems from their state."""
+    return crc32(home.encode()) % partitions
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):

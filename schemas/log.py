@@ -1,12 +1,12 @@
 """The rows of the tables that users query. Times are epoch milliseconds until they are stored.
 
 A new column goes last and has a default. Rows that were stored without it are read with that
-default, so the rules that were in force for them must leave it at that too.
+default.
 """
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from daimon.schemas.emotions import Emotion, Phase
 
@@ -91,6 +91,8 @@ class Row(LogRow, tag="Row"):
     short_scale: float | None = None
     #: Why the run of its latest call is stuck, if it is.
     stuck: str | None = None
+    #: The row that was made at the time is gone, and a later release has computed this one.
+    recomputed: bool = False
 
 
 class DeadLetter(LogRow, tag="DeadLetter"):
@@ -115,7 +117,7 @@ class Alert(LogRow, tag="Alert"):
     message: str
     severity: Severity = "warning"
     state: AlertState = "open"
-    #: Shared by the notices of one incident. None under rules version 1, whose alerts never end.
+    #: Shared by the notices of one incident. None in those of release 0.1, which never end.
     incident: str | None = None
     notice: int = 1
     #: False for an update that is not worth a message to a person.
@@ -145,14 +147,14 @@ class Proposed(LogRow, tag="Proposed"):
     reason: str
 
 
-class Accepted(LogRow):
+class Accepted(LogRow, tag="Accepted"):
     """An event that was accepted, with its JSON as it came: a row of `events`."""
 
     golem: str | None
     clade: str | None
     id: str
     ts: int
-    type: str
+    type: str = field(name="kind")  # The tag has taken the encoded name "type".
     payload: str
 
 
@@ -198,9 +200,10 @@ class RunEnd(LogRow, tag="RunEnd"):
     reason: str | None
 
 
-#: The items of the log that are stored. `events` comes from appraisal, beside the log.
+#: The items of the log that are stored.
 TABLES: dict[type[LogRow], str] = {
     Row: "emotion_log",
+    Accepted: "events",
     DeadLetter: "dead_letters",
     Alert: "alerts",
     Proposed: "proposals",

@@ -4,14 +4,13 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from operator import or_
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from daimon.schemas import events, limits, v1
+from daimon.schemas import events, limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import BUILT_IN, BuiltIn, Event, GolemEvent, OwnEvent
 from daimon.schemas.requests import Request
@@ -28,7 +27,10 @@ _decode_type = msgspec.json.Decoder(_Typed).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 
 _KINDS: tuple[type[Event], ...] = (*BUILT_IN, Request)
-_KINDS_BY_RULES_VERSION = {1: v1.KINDS, 2: _KINDS}
+_decode_event: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(BuiltIn | Request).decode
+_decode_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+#: A refusal starts with its field. Without one of these three, an event would be another event.
+_FIELD_AT_FAULT = re.compile(r"`(?!(?:golem|clade|id)\b)(\w+)")
 _BOM = b"\xef\xbb\xbf"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _BRACKETS = re.compile(rb"[][{}]")
@@ -40,20 +42,11 @@ _PATTERNS = {
 
 
 class Parser:
-    """Reads the built-in `kinds`, requests among them, and the `own` kinds that rules declare."""
+    """Reads the built-in kinds of event, requests, and the `own` kinds that rules declare."""
 
-    def __init__(self, own: Iterable[str] = (), kinds: Sequence[type[Event]] = _KINDS) -> None:
+    def __init__(self, own: Iterable[str] = ()) -> None:
         self._own = frozenset(own)
-        current = {kind.__struct_config__.tag: kind for kind in _KINDS}
-        #: For each superseded definition of a kind, the one that the rules take.
-        self._successors: dict[type[Event], Any] = {
-            kind: current[tag]
-            for kind in kinds
-            if (tag := kind.__struct_config__.tag) in current and kind is not current[tag]
-        }
-        self._known = [*(str(kind.__struct_config__.tag) for kind in kinds), *sorted(self._own)]
-        union: Any = reduce(or_, kinds)
-        self._decode: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(union).decode
+        self._known = [*(str(kind.__struct_config__.tag) for kind in _KINDS), *sorted(self._own)]
 
     def parse(self, payload: bytes) -> AnyEvent:
         """Raises `InvalidInput` for anything but one valid event."""
@@ -67,14 +60,27 @@ class Parser:
                 fields = _decode_fields(payload)
                 head = msgspec.convert({**fields, "type": "GolemEvent"}, GolemEvent)
                 return OwnEvent(id=head.id, ts=head.ts, golem=head.golem, kind=kind, fields=fields)
-            event = self._decode(payload)
+            return _decode_event(payload)
         except msgspec.ValidationError as error:
             raise InvalidInput(self._explain(str(error))) from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InvalidInput(_explain_syntax(payload, error)) from None
-        if successor := self._successors.get(type(event)):
-            event = successor(**msgspec.structs.asdict(event))
-        return event
+
+    def parse_journalled(self, payload: bytes) -> AnyEvent:
+        """As `parse`, for a record that an intake has accepted, perhaps in an earlier release.
+
+        That release skipped the fields it did not know, whatever they held. So an optional field
+        that is invalid today is left out, and the event stays accepted.
+        """
+        try:
+            return self.parse(payload)
+        except InvalidInput as error:
+            if named := _FIELD_AT_FAULT.match(str(error)):
+                with suppress(InvalidInput, msgspec.DecodeError, UnicodeDecodeError):
+                    fields = _decode_raw_fields(payload.removeprefix(_BOM))
+                    if fields.pop(named[1], None) is not None:
+                        return self.parse_journalled(msgspec.json.encode(fields))
+            raise
 
     def _explain(self, message: str) -> str:
         if not message.startswith("Invalid value") or not message.endswith("`$.type`"):
@@ -88,8 +94,7 @@ class Parser:
 
 
 def parser_for(settings: Settings) -> Parser:
-    own = (rule.type for rule in settings.rules)
-    return Parser(own, _KINDS_BY_RULES_VERSION[settings.rules_version])
+    return Parser(rule.type for rule in settings.rules)
 
 
 def explain(message: str) -> str:

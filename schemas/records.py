@@ -5,9 +5,9 @@ spelt out, so that a class can be renamed without changing what is stored.
 """
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import AnomalyKind, Remember
@@ -15,8 +15,9 @@ from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, R
 from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import Settings, stored_settings
 from daimon.schemas.times import HOUR_MS
+from daimon.schemas.upgrade import Kept, UpgradeItem
 
 
 class Record(Struct, array_like=True):
@@ -58,21 +59,20 @@ class Entry(Record, tag="Entry"):
 class Configure(Record, tag="Configure"):
     """The settings in force from here on."""
 
-    settings: Settings
+    #: `Settings`. It is decoded untyped, since an old journal has some that no longer exist.
+    stored: Any
     #: Never read. It holds the place of a field in records of format 1.
     unused: int = 1
-    #: Restored from an export, which says exactly what was in force.
+    #: Restored from an export, and so not those of a running intake.
     imported: bool = False
 
-    def applied_to(self, before: Settings | None) -> Settings:
-        """The settings in force after this record.
+    def __post_init__(self) -> None:
+        if not isinstance(self.stored, Settings):
+            self.stored = stored_settings(self.stored)
 
-        Every intake journals its settings when it starts, so one with an outdated daimon.toml
-        would take the fleet back to older rules. Only an import may do that.
-        """
-        if before and before.rules_version > self.settings.rules_version and not self.imported:
-            return replace(self.settings, rules_version=before.rules_version)
-        return self.settings
+    @property
+    def settings(self) -> Settings:
+        return cast(Settings, self.stored)
 
 
 class Heartbeat(Record, tag="Heartbeat"):
@@ -363,6 +363,10 @@ class Unremembered(Record, tag="Unremembered"):
 
     golem: str
     id: str
+    #: For an episode, whose id is a tick that an upgrade may not have known: the event's time. And
+    #: its trigger, if the two tell it from the golem's other events.
+    at_ms: int | None = None
+    trigger: str | None = None
 
 
 class Ended(Record, tag="Ended"):
@@ -404,13 +408,21 @@ class Bequest(Record, tag="Bequest"):
     redemptive: bool
 
 
-#: For the materializer: the events that were accepted, by the offset of their journal record.
-AcceptedEvents = list[tuple[int, list[Accepted]]]
-
 #: What the stages fold. Settings travel beside them all.
-Journalled = Entry | Heartbeat
+Journalled = Entry | Heartbeat | UpgradeItem
 Felt = (
-    Appraised | Caught | Told | Noted | Asked | DeadLetter | Proposed | Heartbeat | Ended | Resumed
+    Appraised
+    | Caught
+    | Told
+    | Noted
+    | Asked
+    | DeadLetter
+    | Proposed
+    | Heartbeat
+    | Ended
+    | Resumed
+    | Accepted
+    | UpgradeItem
 )
 #: All that the log holds beside its rows.
 SideItem = (
@@ -427,6 +439,8 @@ SideItem = (
     | Ended
     | Resumed
     | Unremembered
+    | Accepted
+    | Kept
 )
 Logged = Row | SideItem
 

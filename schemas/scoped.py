@@ -1,6 +1,6 @@
 """The settings of one golem: the fleet's, under its clade's, under its own."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -36,35 +36,31 @@ def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
 
 
 class Scoped:
-    """`read` has the last word on each result. Each is worked out once."""
+    """Each clade's and golem's settings are worked out once."""
 
-    def __init__(
-        self, settings: Settings, read: Callable[[Settings], Settings] = lambda settings: settings
-    ) -> None:
-        self.fleet = read(settings)
-        self._written = settings
-        self._read = read
+    def __init__(self, settings: Settings) -> None:
+        self.fleet = settings
         self._is_uniform = not (settings.clades or settings.golems)
         self._clades: dict[str | None, Settings] = {}
         self._golems: dict[str, Settings] = {}
 
     def of_clade(self, clade: str | None) -> Settings:
-        if clade is None or clade not in self._written.clades:
+        if clade is None or clade not in self.fleet.clades:
             return self.fleet
         if clade not in self._clades:
-            self._clades[clade] = self._read(overridden(self._written, self._written.clades[clade]))
+            self._clades[clade] = overridden(self.fleet, self.fleet.clades[clade])
         return self._clades[clade]
 
     def of(self, golem: str) -> Settings:
         if self._is_uniform:
             return self.fleet
-        if golem not in self._written.golems:
+        if golem not in self.fleet.golems:
             return self.of_clade(clade_of(golem))
         if golem not in self._golems:
-            settings = self._written
+            settings = self.fleet
             for _, overrides in layers(settings, golem):
                 settings = overridden(settings, overrides)
-            self._golems[golem] = self._read(settings)
+            self._golems[golem] = settings
         return self._golems[golem]
 
 

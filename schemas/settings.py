@@ -1,12 +1,12 @@
 """Settings that change results. Intake journals them, so past rows never depend on today's.
 
-A journal written before a setting existed is read with that setting's default. So a new setting
-must either be read only by rules that are new with it, or have a default that means "as before".
+A journal that is older than a setting is read with that setting's default.
 """
 
-from typing import Annotated, Any, Literal
+from itertools import product
+from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, convert, field
 
 from daimon.schemas.alerts import AlertSettings
 from daimon.schemas.associations import AssociationSettings
@@ -15,12 +15,10 @@ from daimon.schemas.events import CladeName, GolemName
 from daimon.schemas.memory import MemorySettings
 from daimon.schemas.pad import Pad, Signed, Unit
 from daimon.schemas.rules import Rule
-from daimon.schemas.versions import RULES_VERSION
 
 Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
-SizingRule = Literal["volatility", "trend"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -102,7 +100,7 @@ class AdviceSettings(Section, frozen=True, cache_hash=True):
     min_validity_minutes: Positive = 15.0
     #: In percent of capital.
     drawdown_limit: Annotated[float, Meta(gt=0, le=100)] = 30.0
-    sizing: SizingRule = "volatility"
+    sizing: Literal["volatility"] = "volatility"
     usual_scale: Unit = 0.8
     tier_window_days: Annotated[float, Meta(ge=1e-4, le=1e4)] = 90.0
     #: In the unit of calls' `cost`. For a golem whose calls have one, it replaces `tier_budget`.
@@ -125,21 +123,50 @@ class Settings(Section, frozen=True):
     memory: MemorySettings = MemorySettings()
     associations: AssociationSettings = AssociationSettings()
     rules: tuple[Rule, ...] = ()
-    #: Settings that were stored without it mean version 1, for ever. For settings that a user
-    #: wrote, `configuration.load` supplies the newest.
-    rules_version: int = 1
     alerts: AlertSettings = AlertSettings()
     #: By name: what differs for one clade or one golem, by section and key. See `scoped.py`.
     clades: dict[CladeName, dict[str, Any]] = {}
     golems: dict[GolemName, dict[str, Any]] = {}
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.rules_version <= RULES_VERSION:
-            raise ValueError(
-                f"`rules_version` is {self.rules_version}, but this release runs versions 1 to "
-                f"{RULES_VERSION}"
-            )
+
+DEFAULTS = Settings()
 
 
-#: What a user gets who has set nothing. `Settings()` alone is what an old journal means by that.
-DEFAULTS = Settings(rules_version=RULES_VERSION)
+class RemovedSetting(NamedTuple):
+    #: Its section, if it had one, and its key.
+    path: tuple[str, ...]
+    #: The one value that was removed, or None if the whole setting was.
+    value: str | None
+    replacement: str
+
+
+REMOVED = (
+    RemovedSetting(
+        ("rules_version",),
+        None,
+        "a release runs its own rules only. Delete the setting; to preview a release, run "
+        "`daimon replay --into` on a copy",
+    ),
+    RemovedSetting(("advice", "sizing"), "trend", 'use "volatility", which is the default'),
+)
+
+
+def pop_removed(fields: dict[str, Any]) -> list[RemovedSetting]:
+    """Delete removed settings from `fields`, clades' and golems' too, and give those it had."""
+    found = []
+    scopes = [fields.get(scope) for scope in ("clades", "golems")]
+    layers = [fields, *(own for scope in scopes if type(scope) is dict for own in scope.values())]
+    for layer, removed in product(layers, REMOVED):
+        *sections, key = removed.path
+        for section in sections:
+            layer = layer.get(section) if type(layer) is dict else None
+        if type(layer) is dict and key in layer and removed.value in (None, layer[key]):
+            del layer[key]
+            found.append(removed)
+    return found
+
+
+def stored_settings(fields: dict[str, Any]) -> Settings:
+    """Settings as any release stored them. Those that no longer exist are read past."""
+    pop_removed(fields)
+    return convert(fields, Settings)

@@ -6,13 +6,11 @@ Whatever it writes is marked with its own two, so that an earlier release refuse
 
 from daimon.schemas.errors import InvalidSettings
 
-#: Of the bytes in the journal, the internal topics, checkpoints, snapshots and exports.
+#: Of the bytes in the journal, the log, checkpoints, snapshots, the warehouse and exports.
 FORMAT_VERSION = 3
-#: Of the warehouse. Clients read it too, and may be older than the workers, so it is raised only
-#: when they could no longer read it. New columns and tables do not need that.
-WAREHOUSE_FORMAT_VERSION = 1
-#: The newest rules. Which version is in force for an event is the setting `rules_version`.
-RULES_VERSION = 2
+#: Raise it when the same events would give other rows, replies or state. A store with a lower one
+#: is upgraded by its next writer.
+RULES_VERSION = 3
 
 
 def check_format(found: int, what: str) -> None:

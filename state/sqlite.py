@@ -8,13 +8,15 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.versions import FORMAT_VERSION, check_format
 from daimon.schemas.views import CORTICAL
 from daimon.state import files
 
 FILE_NAME = "daimon.sqlite"
+#: In place of a stage: retrieval's state as of the last upgrade, which no refold can give back.
+_BASE = "retrieval-base"
 
 _SCHEMA = (
     "CREATE TABLE journal (number INTEGER PRIMARY KEY, record BLOB NOT NULL)",
@@ -55,15 +57,12 @@ class SqliteStore:
             check_format(self._version(), str(self.path))
         self.position().check_versions(str(self.path))
 
-    def upgrade(self) -> None:
-        """Mark the store as this release's. A writer does so before it writes anything else."""
+    def mark_format(self) -> None:
+        """Make earlier releases refuse the store. A writer does so before any other change."""
         self.check_versions()
-        position = self.position()
-        if position != position.upgraded():
-            with self._transaction():
-                # The one mark that release 0.1 checks before `replay` deletes anything.
+        with self._errors():
+            if self._version() < FORMAT_VERSION:
                 self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-                self._set_position(position.upgraded())
 
     def close(self) -> None:
         self._db.close()
@@ -71,9 +70,20 @@ class SqliteStore:
     def append(self, record: bytes, notes: Sequence[tuple[str, bytes]] = ()) -> int:
         """Add a record to the journal, and `notes` to the ledger with it. Returns its number."""
         with self._transaction():
-            self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
-            added = self._db.execute("INSERT INTO journal (record) VALUES (?)", (record,))
-            return added.lastrowid or 0
+            return self._append(record, notes)
+
+    def _append(self, record: bytes, notes: Sequence[tuple[str, bytes]]) -> int:
+        self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
+        return self._db.execute("INSERT INTO journal (record) VALUES (?)", (record,)).lastrowid or 0
+
+    def begin_upgrade(self, record: bytes, note: tuple[str, bytes]) -> None:
+        """Append `record` and `note`, make the memory store the base, and drop all other state."""
+        with self._transaction():
+            self._append(record, [note])
+            self._db.execute("DELETE FROM state WHERE stage <> 'retrieval'")
+            self._db.execute("UPDATE state SET stage = ?", (_BASE,))
+            self._reset_state()
+        self.sync()
 
     def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
         with self._transaction():
@@ -114,6 +124,12 @@ class SqliteStore:
             found = self._db.execute(query, (stage, name.encode(), name.encode() + b"\xff"))
             return {key.decode(): value for key, value in found}
 
+    def checkpoint_of(self, stage: str) -> Checkpoint:
+        """A stage's rows with their position, although a writer may commit meanwhile."""
+        with self._errors(), self._db:
+            self._db.execute("BEGIN")
+            return Checkpoint(self.position(), self.tables(stage))
+
     def view(self, name: str) -> bytes | None:
         with self._errors():
             row = self._db.execute(
@@ -134,9 +150,13 @@ class SqliteStore:
         position: StreamPosition,
         changes: Mapping[str, Mapping[str, bytes | None]],
         views: Mapping[str, bytes | None],
+        *,
+        replaces_views: bool = False,
     ) -> None:
         """Store the position with each stage's changes, all or nothing."""
         with self._transaction():
+            if replaces_views:
+                self._db.execute("DELETE FROM cortical")
             for stage, changed in changes.items():
                 self._db.executemany(
                     "REPLACE INTO state VALUES (?, ?, ?)",
@@ -156,11 +176,14 @@ class SqliteStore:
             self._set_position(position)
 
     def forget_state(self) -> None:
-        """Drop everything that the journal can give back."""
-        position = StreamPosition(self.position().history)
+        """Drop everything that the journal can give back. Retrieval returns to its base."""
         with self._transaction():
-            self._db.execute("DELETE FROM state")
-            self._set_position(position)
+            self._reset_state()
+
+    def _reset_state(self) -> None:
+        self._db.execute("DELETE FROM state WHERE stage <> ?", (_BASE,))
+        self._db.execute("INSERT INTO state SELECT 'retrieval', key, value FROM state")
+        self._set_position(StreamPosition(self.position().history))
 
     def clear(self) -> None:
         """Drop everything, the journal too, and begin another history."""

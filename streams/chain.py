@@ -34,6 +34,10 @@ class Chain:
         felt = chain.from_iterable(self.contagion.run(appraised))
         return self.mood.run(felt)
 
+    def run_record(self, offset: int, items: list[JournalItem]) -> Iterator[list[LogItem]]:
+        """As `run`, for the journal's record at `offset`, where an upgrade may hand over."""
+        return self.run(self.appraisal.past.with_handover(offset, items))
+
     def view(self, name: str) -> View | None:
         stage = self.mood if keeper_of(name) == MoodStage.name else self.appraisal
         return stage.view(name)

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from daimon import Daimon
+from tests.releases import frozen
+from tests.releases.release import Release
 from tests.stack import Fleet, Stack
 
 settings.register_profile(
@@ -40,6 +42,16 @@ def stack(tmp_path_factory):
 def fleet(stack, tmp_path):
     with Fleet(stack, tmp_path / "fleet") as fleet:
         yield fleet
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return Release.frozen(frozen.V1, tmp_path_factory.mktemp("released"), rules_version=1)
+
+
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory):
+    return Release.frozen(frozen.V2, tmp_path_factory.mktemp("released"), rules_version=2)
 
 
 @pytest.fixture

@@ -189,7 +189,7 @@ def _fold(items, folder, reload_every):
 def check(seed, count=330):
     """Returns how many of the records intake accepted."""
     draw = Extremes(seed)
-    settings = configuration.load(SETTINGS | {"rules_version": 1 + seed % 2})[1]
+    settings = configuration.load(SETTINGS)[1]
     payloads = [draw.damaged() if n % 10 == 9 else draw.record() for n in range(count)]
     # A death would have every later event of its golem refused.
     payloads.sort(key=lambda payload: b"mortality.died" in payload)

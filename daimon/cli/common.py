@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -17,9 +17,6 @@ from daimon.client.sync import Daimon, backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings
 from daimon.schemas.settings import Settings
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 Args = argparse.Namespace
 _CELL_WIDTH = 200
@@ -88,13 +85,6 @@ def nothing_in(config: Config) -> InvalidInput:
 def client(args: Args, *, must_exist: bool = True) -> Iterator[Daimon]:
     with backend(args, must_exist=must_exist) as (opened, config):
         yield Daimon(opened, config, load(args)[1])
-
-
-def progress_bar(total: int | None, label: str, unit: str = " events") -> "tqdm[Any]":
-    """On a terminal only, and only once the work has turned out to be long."""
-    from tqdm import tqdm
-
-    return tqdm(total=total, desc=label, unit=unit, delay=0.3, leave=False, disable=None)
 
 
 def printable(text: str) -> str:

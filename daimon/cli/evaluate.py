@@ -12,12 +12,11 @@ def register(commands: Commands) -> None:
     parser.usage = "%(prog)s PATH [PATH ...] [flags]"
     add = parser.add_argument
     add(
-        "file",
+        "paths",
+        nargs="+",
         metavar="PATH",
-        help="prices, traces, a folder of either, or a trade log; - is stdin",
+        help="prices, traces, folders of either, or a trade log, in any order; - is stdin",
     )
-    # With `*`, argparse would refuse a path that follows a flag.
-    add("more", nargs="+", default=[], metavar="PATH", help="more, in any order").required = False
     add("--cost-bps", type=float, default=10.0, metavar="BPS", help="per unit traded (default 10)")
     add("--warmup", type=float, metavar="DAYS", help="not scored (90, or a fifth of the bars)")
     add("--seed", type=int, default=0, help="of the bootstrap (default 0)")
@@ -38,7 +37,7 @@ def evaluate(args: Args) -> None:
     from daimon.cli.evaluations import Evaluation
 
     _check(args)
-    Evaluation(args).run([args.file, *args.more])
+    Evaluation(args).run(args.paths)
 
 
 def _check(args: Args) -> None:

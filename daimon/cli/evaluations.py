@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from daimon import importers
-from daimon.cli.common import Args, load, print_json, print_rows, printable, progress_bar, warn
+from daimon.cli.common import Args, load, print_json, print_rows, printable, warn
 from daimon.evaluation import (
     chart,
     panel,
@@ -27,6 +27,7 @@ from daimon.evaluation.sources import Contents, Source
 from daimon.evaluation.trace_report import judge_traces
 from daimon.evaluation.trade_report import after_warmup, judge_trades
 from daimon.schemas.errors import InvalidInput, UnreadableFile
+from daimon.streams.progress import progress_bar
 
 T = TypeVar("T")
 

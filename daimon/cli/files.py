@@ -14,7 +14,6 @@ from daimon.cli.common import (
     is_remote,
     load,
     print_json,
-    progress_bar,
     warn,
 )
 from daimon.client.backend import Backend, Labelled
@@ -26,6 +25,7 @@ from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms
 from daimon.streams.journal.store import Note
+from daimon.streams.progress import progress_bar
 
 _SHOWN = 5
 

@@ -6,9 +6,10 @@ from argparse import ArgumentTypeError
 
 from msgspec.structs import asdict, astuple
 
-from daimon.cli.common import Args, Commands, backend, load, print_json, print_rows, progress_bar
+from daimon.cli.common import Args, Commands, backend, load, print_json, print_rows
 from daimon.schemas.checkpoint import Lag
 from daimon.schemas.errors import InvalidSettings
+from daimon.streams.progress import progress_bar
 from daimon.streams.topology import AFFECT, INTAKE, ROLES
 
 _M_ARENA_MAX = -8  # From malloc.h.

@@ -10,24 +10,27 @@ import tempfile
 import tomllib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
+import msgspec
+
 from daimon import configuration
-from daimon.cli.common import Args, Commands, backend, print_json, print_rows, progress_bar
+from daimon.cli.common import Args, Commands, backend, print_json, print_rows, warn
 from daimon.cli.reading import open_log, print_query
 from daimon.client.backend import Backend
 from daimon.client.sync import backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
-from daimon.schemas.settings import DEFAULTS
+from daimon.schemas.settings import DEFAULTS, stored_settings
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.journal import archive
+from daimon.streams.journal import archive, exporting, importing, old_exports
 from daimon.streams.journal.quarantine import add_quarantine
+from daimon.streams.journal.store import RESENT
+from daimon.streams.progress import progress_bar
 from daimon.streams.topology import FOLDS
 
 
@@ -80,7 +83,7 @@ def replay(args: Args) -> None:
             raise InvalidInput(f"{into} is not empty; name a new folder")
         target = backend_for(Config(data=str(into)), DEFAULTS, remote=False)
         with closing(target), progress_bar(None, "replaying") as bar:
-            archive.restore(target, _amended(opened, changes), uuid4().hex[:12], bar.update)
+            importing.restore(target, _amended(opened, changes), uuid4().hex[:12], bar.update)
         print(f"daimon: the replay is in {into}", file=sys.stderr)
         with queries.compare(original, warehouse_of(into)) as result:
             names = [column[0] for column in result.description]
@@ -107,31 +110,32 @@ def _free_folder(data: Path) -> Path:
 def _amended(
     source: Backend, changes: list[tuple[str, dict[str, Any]]]
 ) -> Iterator[archive.ExportLine]:
-    for line in archive.lines_of(source):
+    for line in exporting.journal_only(source):
         if isinstance(line, archive.Configured):
+            settings = stored_settings(line.settings)
             for where, changed in changes:
-                line.settings = configuration.amend(line.settings, changed, where)
+                settings = configuration.amend(settings, changed, where)
+            line.settings = msgspec.to_builtins(settings)
         yield line
 
 
 def export(args: Args) -> None:
-    """Write the whole journal to a file: a backup that `import` restores anywhere."""
-    with backend(args) as (opened, config), progress_bar(None, "exporting") as bar:
-        bar.iterable = archive.lines_of(opened)
-        lines = iter(bar)
-        if (first := next(lines, None)) is None:  # Most likely a mistyped prefix.
+    """Write the journal, the log and the memories to a file, which `import` restores anywhere."""
+    with backend(args) as (opened, config), progress_bar(None, "exporting", " items") as bar:
+        if not any(next(records, None) for records in opened.journal()):  # A mistyped prefix?
             where = f"under the prefix {config.prefix}" if config.kafka else f"in {config.data}"
             raise InvalidInput(f"the journal {where} is empty")
+        bar.iterable = exporting.whole_store(opened, config.data)
         if args.file == "-":
-            archive.write(chain([first], lines), sys.stdout.buffer)
+            archive.write(bar, sys.stdout.buffer)
             return
         zipped = args.file.endswith(".gz")
         with (
             _replacing(Path(args.file)) as file,
             gzip.GzipFile("", "wb", 3, file) if zipped else nullcontext(file) as out,
         ):
-            count = archive.write(chain([first], lines), out)
-    _say(args, f"{count:,} journal items written to {args.file}", items=count)
+            count = archive.write(bar, out)
+    _say(args, f"{count:,} items written to {args.file}", items=count)
 
 
 @contextmanager
@@ -156,20 +160,29 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def import_(args: Args) -> None:
-    """Restore an exported journal into a new data folder, or a fleet with no events yet.
+    """Restore an export into a new data folder, or a fleet with no events yet.
 
     The whole file is checked first. If an import is interrupted, run it again.
     """
     with _rereadable(args.file) as path:
-        count = sum(1 for _ in archive.read(path))
+        count, upgrade = 0, None
+        for line in archive.read(path):
+            count += 1
+            upgrade = line.upgrade if isinstance(line, archive.Summary) else upgrade
+        lines = archive.read(path)
+        if upgrade is None:
+            warn("this export has only the journal, so today's rules compute its rows and episodes")
+            in_doubt = old_exports.has_ticks_in_doubt(archive.read(path))
+            upgrade = old_exports.recomputing()
+            lines = old_exports.as_whole(lines, ticks_in_doubt=in_doubt)
         with path.open("rb") as file:
             name = hashlib.file_digest(file, "sha256").hexdigest()[:12]
         with (
             backend(args, must_exist=False) as (opened, _),
-            progress_bar(count, "importing") as bar,
+            progress_bar(count, "importing", " items") as bar,
         ):
-            archive.restore(opened, archive.read(path), name, bar.update)
-    _say(args, f"{count:,} journal items imported", items=count)
+            importing.restore(opened, lines, name, bar.update, upgrade)
+    _say(args, f"{count:,} items imported", items=count)
 
 
 @contextmanager
@@ -202,9 +215,9 @@ def dead_letters(args: Args) -> None:
     if unknown := set(args.ids) - {letter_id for letter_id, _, _ in letters}:
         raise InvalidInput(f"there is no dead letter {min(unknown)}; nothing was sent")
     with backend(args) as (opened, _):
-        resent = set(opened.notes([archive.RESENT])[archive.RESENT])
+        resent = set(opened.notes([RESENT])[RESENT])
         letters = [row for row in letters if row[1] and row[0].encode() not in resent]
-        notes = [(archive.RESENT, letter_id.encode()) for letter_id, _, _ in letters]
+        notes = [(RESENT, letter_id.encode()) for letter_id, _, _ in letters]
         opened.publish([(payload, source) for _, payload, source in letters], notes)
     _say(args, f"{len(letters):,} sent again", resent=len(letters))
 

@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
 
     flag = commands.add("report", report).add_argument
     flag("golems", nargs="*", metavar="GOLEM", help="give these a page, not the worst")
-    flag("-o", "--output", "--out", metavar="FILE", default="daimon-report.html")
+    flag("-o", "--output", metavar="FILE", default="daimon-report.html")
     flag("--clade", help="leave out the rest of the fleet")
     flag("--worst", type=int, default=12, metavar="N", help="how many get a page (12)")
 

@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 
 from daimon.cli.common import Args, Commands, backend, print_rows
-from daimon.client.adviser import decoded
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.scoped import SECTIONS, layers
-from daimon.schemas.settings import DEFAULTS, Settings
+from daimon.schemas.settings import DEFAULTS, Settings, stored_settings
 from daimon.schemas.views import SETTINGS
 
 
@@ -25,8 +24,9 @@ def settings(args: Args) -> None:
     They are the journal's, which daimon.toml reaches at the next write or start of intake.
     """
     with backend(args) as (opened, _):
-        in_force = decoded(opened.views([SETTINGS], certain=True)[0], Settings)
-    if in_force is None:
+        (view,) = opened.views([SETTINGS], certain=True)
+    in_force = stored_settings(msgspec.json.decode(view)) if isinstance(view, bytes) else view
+    if not isinstance(in_force, Settings):
         raise InvalidInput(
             "this release has not written to the journal yet; publish an event first"
         )
@@ -37,8 +37,6 @@ def settings(args: Args) -> None:
 
 
 def _sources(in_force: Settings, golem: str | None) -> Iterator[tuple[str, Any, str]]:
-    version = in_force.rules_version
-    yield "rules_version", version, "default" if version == DEFAULTS.rules_version else "fleet"
     over_the_fleet = list(layers(in_force, golem)) if golem else []
     for section in SECTIONS:
         defaults = msgspec.to_builtins(getattr(DEFAULTS, section))

@@ -88,7 +88,7 @@ class Backend(JournalStore, Protocol):
         """What each stage of `lags` keeps."""
 
     def rules_version(self) -> int | None:
-        """That of the last event to be checkpointed, if there is one."""
+        """That of the stored affect state, if there is any."""
 
     def warehouse(self) -> Path:
         """The warehouse, as current as it can be made without waiting for other processes."""

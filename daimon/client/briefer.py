@@ -53,7 +53,6 @@ class Briefer:
         self._backend = backend
         self._adviser = adviser
         self._config = config
-        self._is_pinned = settings.rules_version == 1
         self._is_silenced = not config.enabled or config.shadow
         self._parser = parser_for(settings)
         self._wait_s: float | None = None
@@ -66,10 +65,7 @@ class Briefer:
         request_id = uuid4().hex
         request = self._request(turn, error, request_id)
         records = [(payload, "") for payload in events]
-        if self._is_pinned:
-            advice, parts, delivered = self._under_version_1(turn, records)
-        else:
-            advice, parts, delivered = self._ask(turn, records, request, request_id)
+        advice, parts, delivered = self._ask(turn, records, request, request_id)
         if parts.dream_due and advice.status != "dead":
             self._dream(turn.question.golem, parts)
         composed = compose(advice, parts, turn.tokens, turn.memories)
@@ -126,7 +122,7 @@ class Briefer:
         except Unavailable as error:
             self._wait_s = min(self._config.request_timeout, _SHORT_WAIT_S)
             if isinstance(error, Unanswered):
-                return self._advice_alone(turn, f"{error}, under rules version 2 or later")
+                return self._advice_alone(turn, str(error))
             return self._advice_alone(turn, str(error), undelivered=len(records))
         self._wait_s = None
         if reply.error is not None:
@@ -138,20 +134,6 @@ class Briefer:
             # Markers and beliefs have no history, and today's would give the future away.
             parts = Parts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
         return _Gathered(advice, parts)
-
-    def _under_version_1(self, turn: Turn, records: list[Labelled]) -> _Gathered:
-        why = "rules version 1 has no briefings"
-        if records:
-            try:
-                self._backend.publish(records)
-            except Unavailable as error:
-                return self._advice_alone(turn, f"{why}; {error}", undelivered=len(records))
-            try:
-                self._backend.flush(self._config.request_timeout, lambda lag: None)
-            except Unavailable as error:
-                return self._advice_alone(turn, f"{why}; {error}")
-        advice, _ = self._adviser.advise(turn.question, turn.at_ms)
-        return _Gathered(advice, Parts(notes=[f"this is advice alone: {why}"]))
 
     def _advice_alone(self, turn: Turn, why: str, undelivered: int = 0) -> _Gathered:
         notes = [f"this is advice alone: {why}"]

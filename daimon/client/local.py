@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from daimon.client.backend import Labelled
 from daimon.client.forks import ForkAware
 from daimon.client.log_source import LogGroupSource, LogSource
-from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
@@ -15,7 +14,6 @@ from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.outputs import Output
 from daimon.schemas.parsing import Parser
-from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply, Request
 from daimon.schemas.settings import Settings
 from daimon.schemas.views import View
@@ -27,9 +25,10 @@ from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams import held
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
-from daimon.streams.embedded.writer import find_failure, read_journal
-from daimon.streams.folds import rules_version_in
-from daimon.streams.journal.store import Note
+from daimon.streams.embedded.stages import find_failure, read_journal, stored_partition
+from daimon.streams.embedded.upgrade import is_outdated
+from daimon.streams.journal.store import Note, Record
+from daimon.streams.survey import StoredPartition
 
 if TYPE_CHECKING:
     import duckdb
@@ -98,8 +97,14 @@ class LocalBackend(ForkAware):
         else:
             self.engine.note(notes)
 
-    def journal(self) -> list[Iterator[list[JournalItem]]]:
-        return [(items for _, items in read_journal(self.engine.store))]
+    def journal(self) -> list[Iterator[Record]]:
+        return [read_journal(self.engine.store)]
+
+    def stored_partitions(self) -> Iterator[StoredPartition]:
+        self.engine.flush()
+        with self.engine.mutex:
+            partition = stored_partition(self.engine.store)
+        yield partition
 
     def stopped_at(self, stage: str) -> dict[int, str]:
         with self.engine.mutex:
@@ -147,7 +152,8 @@ class LocalBackend(ForkAware):
 
     def rules_version(self) -> int | None:
         with self.engine.mutex:
-            return rules_version_in(self.engine.store.tables("appraisal", SETTINGS_TABLE))
+            position = self.engine.store.position()
+        return position.rules_version if position.offsets else None
 
     def warehouse(self) -> Path:
         self.engine.flush()
@@ -157,6 +163,8 @@ class LocalBackend(ForkAware):
         connection = queries.connect(self.warehouse())
         for table in held.named_in(query):
             with self.engine.mutex:
+                if table.stage != "retrieval" and is_outdated(self.engine.store):
+                    continue  # The warehouse's copy must do until the store is upgraded.
                 saved = self.engine.store.tables(table.stage, table.prefix)
             queries.replace_table(connection, table.kind, table.rows(saved))
         return connection

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,21 +12,21 @@ import msgspec
 
 from daimon.client.backend import Heard, Labelled, Source
 from daimon.client.forks import ForkAware
-from daimon.processors.intake.admit import Homed, partition_of
+from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
-from daimon.schemas.events import home_of_golem
+from daimon.schemas.events import home_of_golem, partition_of
 from daimon.schemas.outputs import AnyOutput, Output
-from daimon.schemas.records import JournalItem
 from daimon.schemas.requests import Reply
 from daimon.schemas.views import View
 from daimon.state import files
 from daimon.state.redis.cortex import Cortex
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.journal.store import Note
+from daimon.streams.journal.store import Note, Record
 from daimon.streams.kafka.topics import reply_key
+from daimon.streams.survey import StoredPartition
 from daimon.streams.topology import MATERIALIZER, PUBLIC
 
 if TYPE_CHECKING:
@@ -106,8 +107,18 @@ class RemoteBackend(ForkAware):
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         self.call(lambda fleet: fleet.append(items, notes))
 
-    def journal(self) -> list[Iterator[list[JournalItem]]]:
+    def journal(self) -> list[Iterator[Record]]:
         return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]
+
+    def stored_partitions(self) -> Iterator[StoredPartition]:
+        return map(self._stored, range(self.call(lambda fleet: fleet.cluster()).partitions))
+
+    def _stored(self, partition: int) -> StoredPartition:
+        # In this order, so that the log has all that the memories follow from.
+        memories = self.call(lambda fleet: fleet.memories(partition))
+        log = self.call(lambda fleet: fleet.log(partition))
+        coverage = self.call(lambda _: log.coverage())
+        return StoredPartition(memories, coverage, chain.from_iterable(self._drain(log.batches())))
 
     def _drain(self, records: AsyncGenerator[T, None]) -> Iterator[T]:
         try:

@@ -27,13 +27,14 @@ class Performance(Scores, frozen=True):
 class Sizing(Struct, frozen=True):
     """It helped if it beat constant exposure by an interval that excludes zero."""
 
-    #: On the worst days.
+    #: It helped on the worst days, and was not shown to lower Sharpe.
+    verdict: Finding
+    #: On the worst days alone.
     tail_verdict: Finding
     #: Daimon's losses over constant exposure's. Below 1 is better.
     tail_ratio: Estimate
     drawdown_ratio: Estimate
-    #: On Sharpe.
-    verdict: Finding
+    sharpe_verdict: Finding
     days: int
     rules: dict[str, Performance]
     #: Daimon against each other rule. Above zero is better, for losses too.
@@ -83,17 +84,19 @@ def judge_sizing(test: Backtest, seed: int) -> Sizing:
     }
     gains = {name: board.gains_over(rule) for rule, name in enumerate(RULES) if rule}
 
-    def verdict(gain: Estimate) -> Finding:
+    def verdict(has_helped: bool) -> Finding:
         if not enough:
             return "too short to tell"
-        return "helped" if gain.is_gain else "did not help"
+        return "helped" if has_helped else "did not help"
 
     constant = RULES.index("constant_exposure")
+    gain = gains["constant_exposure"]
     return Sizing(
-        tail_verdict=verdict(gains["constant_exposure"].tail),
+        verdict=verdict(gain.tail.is_gain and not gain.sharpe.is_loss),
+        tail_verdict=verdict(gain.tail.is_gain),
         tail_ratio=board.tail_ratio(constant),
         drawdown_ratio=board.drawdown_ratio(constant),
-        verdict=verdict(gains["constant_exposure"].sharpe),
+        sharpe_verdict=verdict(gain.sharpe.is_gain),
         days=size,
         rules=rules,
         gains=gains,

@@ -131,11 +131,11 @@ def _sizing(sizing: Sizing, names: dict[str, str]) -> list[str]:
     said = [
         f"Sizing {sizing.tail_verdict} on the worst days: {tail}",
         *drawdown,
-        f"Sizing {sizing.verdict} on Sharpe: {interval(gain.sharpe, '+z.2f')} against that "
+        f"Sizing {sizing.sharpe_verdict} on Sharpe: {interval(gain.sharpe, '+z.2f')} against that "
         f"constant size{doubt(gain.sharpe)}.",
     ]
     unbeaten = [names[name] for name, gain in sizing.gains.items() if not gain.sharpe.is_gain]
-    if sizing.verdict == "helped" and unbeaten:
+    if sizing.sharpe_verdict == "helped" and unbeaten:
         said.append(f"Its Sharpe was not shown to beat: {', '.join(unbeaten)}.")
     return said
 

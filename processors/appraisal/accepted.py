@@ -1,12 +1,8 @@
-"""The events that appraisal has accepted, as rows of the `events` table.
-
-They are no items of the stage. Items are counted, so old rules could not make one more, and a
-price that reaches no golem has none to ride on. A record of the journal names them instead.
-"""
+"""An accepted event's id, and its row of the `events` table."""
 
 from msgspec import Raw, json
 
-from daimon.schemas.events import Call, Event, Remember, clade_of
+from daimon.schemas.events import Call, Event, Price, Remember, clade_of
 from daimon.schemas.log import Accepted
 from daimon.schemas.records import Entry
 
@@ -20,37 +16,22 @@ _LEFT_OUT: dict[type[Event], tuple[str, ...]] = {
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
 
-class AcceptedEvents:
-    def __init__(self) -> None:
-        self._rows: list[Accepted] | None = None
+def event_id_of(event: Event, entry: Entry) -> str:
+    """Its own id, or one made from its time. An offset would differ between the two modes."""
+    if event.id is not None:
+        return str(event.id)
+    return f"{event.asset if type(event) is Price else event.type}@{entry.at_ms}"
 
-    def collect(self) -> None:
-        """Keep them from now on. The caller must `take` them."""
-        self._rows = []
 
-    def take(self) -> list[Accepted]:
-        rows = self._rows
-        assert rows is not None, "they are not being collected"
-        self._rows = []
-        return rows
-
-    def note(self, event: Event, event_id: str, entry: Entry) -> None:
-        if self._rows is None or entry.copy:
-            return
-        # The parser allows a byte order mark, and does not look into fields that it skips.
-        payload = entry.payload.decode(errors="replace").removeprefix("\ufeff")
-        if left_out := _LEFT_OUT.get(type(event)):
-            fields = _decode_fields(payload)
-            payload = json.encode({k: v for k, v in fields.items() if k not in left_out}).decode()
-        golem = getattr(event, "golem", None)
-        clade = clade_of(golem) if golem else getattr(event, "clade", None)
-        self._rows.append(
-            Accepted(
-                golem=golem,
-                clade=clade,
-                id=event_id,
-                ts=entry.at_ms,
-                type=event.type,
-                payload=payload,
-            )
-        )
+def accepted(event: Event, event_id: str, entry: Entry) -> list[Accepted]:
+    """The event's row. A fleet-wide event has it in the first partition only."""
+    if entry.copy:
+        return []
+    # The parser allows a byte order mark, and does not look into fields that it skips.
+    payload = entry.payload.decode(errors="replace").removeprefix("\ufeff")
+    if left_out := _LEFT_OUT.get(type(event)):
+        fields = _decode_fields(payload)
+        payload = json.encode({k: v for k, v in fields.items() if k not in left_out}).decode()
+    golem = getattr(event, "golem", None)
+    clade = clade_of(golem) if golem else getattr(event, "clade", None)
+    return [Accepted(golem, clade, event_id, entry.at_ms, event.type, payload)]

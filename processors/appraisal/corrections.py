@@ -160,15 +160,13 @@ class Corrections:
         self._roster.golems.edit(name).streak = without.streak
         return notes
 
-    def before_death(self, name: str, settings: Settings) -> None:
-        if settings.appraisal.retraction_reach:
-            fatal = self._markers.standings(name, self._markers.fatal_keys(name))
-            self._deaths.put(name, _BeforeDeath(dict(self._roster.golems[name].exposures), fatal))
+    def before_death(self, name: str) -> None:
+        fatal = self._markers.standings(name, self._markers.fatal_keys(name))
+        self._deaths.put(name, _BeforeDeath(dict(self._roster.golems[name].exposures), fatal))
 
     def revive(self, name: str) -> Revival:
-        """One that died under rules which kept no note has to report its positions again."""
         self._roster.revive(name)
-        before = self._deaths.get(name) or _BeforeDeath({}, [])
+        before = self._deaths[name]
         self._deaths.drop(name)
         for asset, exposure in before.exposures.items():
             self._roster.hold(name, asset, exposure)

@@ -117,34 +117,26 @@ def describe_outcome(event: Outcome) -> str:
     return cause
 
 
-def intensity_in_percent(gap_pct: float) -> float:
-    """Of an outcome that is this far from what was expected, for a golem of no known size."""
-    return clamp(gap_pct / 10 if gap_pct > 0 else -gap_pct / 20, 0.1, 0.9)
-
-
-def name_outcome(pnl_pct: float, gap_pct: float, intensity: float, *, frightening: bool) -> Feeling:
-    if gap_pct > 0 > pnl_pct:
-        return Feeling("trust", Pad(0.3, -0.2, 0.1), intensity, 0.8, "capital")
-    if gap_pct > 0:
-        return Feeling("joy", Pad(0.6, 0.3, 0.5), intensity, 0.8, "capital")
-    if frightening and pnl_pct < 0:
-        return Feeling("fear", Pad(-0.5, 0.7, -0.3), intensity, 0.9, "capital")
-    return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital")
-
-
 def of_outcome(event: Outcome, usual: UsualSize, drawdown_limit: float) -> Feeling:
     """Against what was expected, so a small loss can be a relief, and against the usual size."""
     gap_pct = event.pnl_pct - (event.expected_pct or 0.0)
     if not gap_pct:
         return UNMOVED
-    intensity = intensity_in_percent(gap_pct)
+    # For a golem whose usual size is not known yet.
+    intensity = clamp(gap_pct / 10 if gap_pct > 0 else -gap_pct / 20, 0.1, 0.9)
     if usual.size_pct:
         by_usual = clamp(abs(gap_pct) / usual.size_pct / _OVERWHELMING_OUTCOME, 0.05, 0.9)
         # It counts for more as the history grows.
         intensity += (by_usual - intensity) * usual.outcomes / (usual.outcomes + 2)
     # One that is large beside the room for losses matters, however usual it has become.
     intensity = max(intensity, min(0.9, 1.5 * abs(gap_pct) / drawdown_limit))
-    return name_outcome(event.pnl_pct, gap_pct, intensity, frightening=intensity > _FRIGHTENING)
+    if gap_pct > 0 > event.pnl_pct:
+        return Feeling("trust", Pad(0.3, -0.2, 0.1), intensity, 0.8, "capital")
+    if gap_pct > 0:
+        return Feeling("joy", Pad(0.6, 0.3, 0.5), intensity, 0.8, "capital")
+    if intensity > _FRIGHTENING and event.pnl_pct < 0:
+        return Feeling("fear", Pad(-0.5, 0.7, -0.3), intensity, 0.9, "capital")
+    return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital")
 
 
 def of_prediction(event: Prediction) -> tuple[Feeling, str]:

@@ -14,9 +14,9 @@ from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situ
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import Golem, Roster
 from daimon.processors.appraisal.storable import storable
-from daimon.processors.appraisal.variants import Variants
 from daimon.processors.fold.repeats import id_mark
 from daimon.schemas import events, limits, records
+from daimon.schemas.digests import short_error
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, clade_of
@@ -84,11 +84,9 @@ class GolemEventAppraiser:
         beliefs: Beliefs,
         calls: Calls,
         corrections: Corrections,
-        rules: Variants,
     ) -> None:
         self._calls = calls
         self._corrections = corrections
-        self._rules = rules
         self._roster = roster
         self._markets = markets
         self._markers = markers
@@ -115,7 +113,7 @@ class GolemEventAppraiser:
             case events.Vitals():
                 return _vitals(event, golem, at_ms, settings)
             case events.Knowledge():
-                return _knowledge(event, self._rules.shared_text(event))
+                return _knowledge(event)
             case events.Reflection(reply=reply):
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
@@ -124,12 +122,12 @@ class GolemEventAppraiser:
             case events.Born():
                 return self._birth(event, golem, at_ms, settings)
             case events.Died(cause=given):
-                self._end_life(name, settings)
+                self._end_life(name)
                 self._markers.mark_fatal(name)
                 cause = f"died: {given[:200]}" if given else "died"
                 return Appraisal(feelings.ACCEPTANCE, cause, records.Death((given or "")[:200]))
             case events.Retired():
-                self._end_life(name, settings)
+                self._end_life(name)
                 return Appraisal(UNMOVED, "retired", records.Death("retired", retired=True))
             case events.Remember():
                 if event.id is not None:
@@ -144,8 +142,8 @@ class GolemEventAppraiser:
             case _:
                 assert_never(event)
 
-    def _end_life(self, name: str, settings: Settings) -> None:
-        self._corrections.before_death(name, settings)
+    def _end_life(self, name: str) -> None:
+        self._corrections.before_death(name)
         self._roster.mark_dead(name)
         self._calls.after_death(name)
 
@@ -204,7 +202,7 @@ class GolemEventAppraiser:
         noted = None
         if parent:
             self._markers.inherit(parent, event.golem, settings.markers)
-            noted = self._rules.inherit_beliefs(self._beliefs, parent, event.golem)
+            noted = self._beliefs.inherit(parent, event.golem)
             birth.alarms = self._markets.pass_on_alarms(parent, event.golem, at_ms)
             if golem.vector_size is None:
                 golem.vector_size = self._roster.golems[parent].vector_size
@@ -217,7 +215,7 @@ class GolemEventAppraiser:
             case events.Outcome():
                 situation = Situation(event.situation or [], event.asset, event.params)
                 usual = self._markers.usual_size(event.golem)
-                feeling = self._rules.feel_outcome(event, usual, settings.advice.drawdown_limit)
+                feeling = feelings.of_outcome(event, usual, settings.advice.drawdown_limit)
                 return feeling, feelings.describe_outcome(event), situation
             case events.Prediction():
                 return *feelings.of_prediction(event), Situation([])
@@ -239,15 +237,14 @@ class GolemEventAppraiser:
         name = event.golem
         feeling, cause, situation = self._feel_attempt(event, settings)
         golem = self._roster.get_or_create(name, occasion.at_ms)
-        if type(event) is events.Failure and (call := self._rules.as_call(event)):
+        if type(event) is events.Failure and (call := _as_call(event)):
             self._calls.count(call, None, occasion, settings.markers)
         pleasure = feeling.pad.pleasure if feeling.intensity else 0.0
         pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
         usual = self._markers.usual_size(name)
         if pnl_pct is not None:
             signal = self._markers.signal(name, pnl_pct, settings.markers)
-            if self._rules.keeps_profit:
-                golem.profit_pct += pnl_pct
+            golem.profit_pct += pnl_pct
         elif pleasure:
             signal = feeling.intensity if pleasure > 0 else -feeling.intensity
         else:
@@ -290,7 +287,7 @@ class GolemEventAppraiser:
         )
         feeling = feelings.of_interaction(change, hunch.valence * hunch.confidence)
         cause = f"{event.action} {event.object}"
-        if call := self._rules.as_call(event):
+        if call := _as_call(event):
             self._calls.count(call, None, occasion, settings.markers)
             # Unless it also did harm, which is felt as that.
             if not call.ok and change < 0 and feeling.emotion != "fear":
@@ -331,6 +328,16 @@ class GolemEventAppraiser:
         return Appraisal(feeling, cause, result, noted=noted)
 
 
+def _as_call(event: events.Failure | events.Interaction) -> events.Call | None:
+    """The tool call that the event amounts to, if any."""
+    if isinstance(event, events.Failure):
+        error = event.reason and short_error(event.reason)
+        return events.Call(golem=event.golem, tool=event.action, ok=False, error=error)
+    effects = event.effects or {}
+    balance = effects.get("success", 0.0) - effects.get("failure", 0.0)
+    return events.Call(golem=event.golem, tool=event.object, ok=balance > 0) if balance else None
+
+
 def _sign(feeling: Feeling) -> int:
     if not feeling.intensity:
         return 0
@@ -363,8 +370,10 @@ def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) 
     return Appraisal(feeling, cause, detail, weight=1.0)
 
 
-def _knowledge(event: events.Knowledge, text: str | None) -> Appraisal:
-    shared = records.Shared(event.to, event.valence, event.situation or [], text, event.source)
+def _knowledge(event: events.Knowledge) -> Appraisal:
+    shared = records.Shared(
+        event.to, event.valence, event.situation or [], event.text, event.source
+    )
     words = f": {event.text[:200]}" if event.text else ""
     if event.source:
         return Appraisal(UNMOVED, f"heard from {event.source}{words}", shared)

@@ -13,8 +13,7 @@ from daimon.processors.appraisal.learning.markers import Hunch, Markers, Situati
 from daimon.processors.appraisal.learning.proposals import Proposals
 from daimon.processors.appraisal.roster import Roster
 from daimon.processors.appraisal.storable import storable
-from daimon.processors.appraisal.variants import Variants
-from daimon.processors.fold.repeats import id_mark
+from daimon.processors.fold.repeats import Window, id_mark
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import requests
@@ -49,7 +48,6 @@ class AppraisalRequests:
         markers: Markers,
         beliefs: Beliefs,
         calls: Calls,
-        rules: Variants,
         view: Callable[[str], View | None],
     ) -> None:
         self._calls = calls
@@ -57,13 +55,10 @@ class AppraisalRequests:
         self._roster = roster
         self._markers = markers
         self._beliefs = beliefs
-        self._proposals = Proposals(
-            tables, markers, beliefs, rules.window(tables, "ids"), rules.belief_kind
-        )
-        self._firsthand = rules.firsthand
+        self._proposals = Proposals(tables, markers, beliefs, Window(tables, "ids"))
         # A window of their own. In that of events, a thousand recalls would push out the id of a
         # fill, which would then count again if it were sent again.
-        self._asked = rules.window(tables, "requests")
+        self._asked = Window(tables, "requests")
 
     def answer(self, request: Request, entry: Entry, settings: MarkerSettings) -> Iterator[Felt]:
         """The request with appraisal's part done, after whatever that adds to the log."""
@@ -157,7 +152,7 @@ class AppraisalRequests:
             return unknown_gut()
         golem = asked.golem
         if situation.traits:
-            asked.firsthand = self._firsthand(self._markers, golem, situation.traits)
+            asked.firsthand = self._markers.firsthand(golem, situation.traits)
         hunch = self._hunch(golem, situation)
         confidence = hunch.confidence
         markers = hunch.markers

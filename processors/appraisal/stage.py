@@ -5,10 +5,12 @@ exception is a price at or below zero, which is a dead letter and also puts its 
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from typing import assert_never
 
-from daimon.processors.appraisal import feelings, v1, variants
-from daimon.processors.appraisal.accepted import AcceptedEvents
+from msgspec import json
+from msgspec.structs import replace
+
+from daimon.processors.appraisal import feelings
+from daimon.processors.appraisal.accepted import accepted, event_id_of
 from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.corrections import Alarmed, Corrections
 from daimon.processors.appraisal.golem_events import Appraisal, GolemEventAppraiser, PersonalEvent
@@ -17,17 +19,22 @@ from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.requests import AppraisalRequests
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
-from daimon.processors.fold.repeats import id_mark
+from daimon.processors.appraisal.upgrade import PastRulings
+from daimon.processors.fold.repeats import Window, id_mark, with_content
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
+from daimon.schemas.digests import without_content
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import (
     Anomaly,
     Born,
+    Call,
     Died,
     Event,
+    GolemEvent,
     MarketEvent,
+    OwnEvent,
     Position,
     Price,
     Regime,
@@ -58,9 +65,9 @@ from daimon.schemas.records import (
 from daimon.schemas.requests import Request
 from daimon.schemas.views import AUDIENCE, MARKET, SETTINGS, View
 
-_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _News = Regime | Anomaly
 _Correction = Retraction | Revived
+_canonical = json.Encoder(order="sorted").encode
 
 
 class AppraisalStage(Stage[Journalled, Felt]):
@@ -68,40 +75,24 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
-        self.accepted = AcceptedEvents()
+        self.past = PastRulings(tables)
         self._roster = Roster(tables)
         self._markers = Markers(tables)
         self._beliefs = Beliefs(tables)
         self.calls = Calls(tables, self._markers)
+        self._ids = Window(tables, "ids")
+        self._markets = Markets(tables, self._roster)
+        self._corrections = Corrections(tables, self._roster, self._markets, self._markers)
+        self._appraiser = GolemEventAppraiser(
+            self._roster, self._markets, self._markers, self._beliefs, self.calls, self._corrections
+        )
+        self._requests = AppraisalRequests(
+            tables, self._roster, self._markers, self._beliefs, self.calls, self.view
+        )
         self.configured()
 
     def configured(self) -> None:
-        rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
         self._parser = parser_for(self.settings)
-        self._after_death = rules.after_death
-        self._ids = rules.window(self.tables, "ids")
-        self._markets = Markets(self.tables, self._roster, rules)
-        self._mark_content = rules.mark_content
-        self._corrections = Corrections(self.tables, self._roster, self._markets, self._markers)
-        self._appraiser = GolemEventAppraiser(
-            self._roster,
-            self._markets,
-            self._markers,
-            self._beliefs,
-            self.calls,
-            self._corrections,
-            rules,
-        )
-        self._keeps_warnings = rules.keeps_warnings
-        self._requests = AppraisalRequests(
-            self.tables, self._roster, self._markers, self._beliefs, self.calls, rules, self.view
-        )
-
-    def after_settings(self) -> list[Ended]:
-        """An upgrade releases those who died under rules that kept them in memory."""
-        dead = {name for name, golem in self._roster.golems.items() if golem.dead}
-        kept = sorted(dead - self.tables.released.keys())
-        return [ended for name in kept for ended in self._end(name)]
 
     def apply(self, item: Journalled) -> Sequence[Felt]:
         if isinstance(item, Entry):
@@ -113,7 +104,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 return self.refuse(item, str(error))
         if isinstance(item, Heartbeat):
             return [item]
-        assert_never(item)
+        return [item] if self.past.follow(item) else []
 
     def size(self, outputs: Sequence[Felt | Configure]) -> int:
         size = 0
@@ -148,7 +139,11 @@ class AppraisalStage(Stage[Journalled, Felt]):
         ]
 
     def _appraise(self, entry: Entry) -> Sequence[Felt]:
-        event = self._parser.parse(entry.payload)
+        event = self._parser.parse_journalled(entry.payload)
+        # A price at or below zero has its effect although it is refused.
+        has_effect = type(event) is Price and event.price < LEAST_PRICE
+        if self.past.current and not has_effect and (reason := self.past.refusal(entry)):
+            raise InvalidInput(reason)
         if event.golem:
             self.tables.bring_back(event.golem)
         if type(event) is Born and event.parent:
@@ -174,8 +169,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
             yield from self.refuse(
                 entry, f"`price` is {event.price:.6g}, not above zero, so {asset} is in doubt"
             )
-        event_id = f"{asset}@{entry.at_ms}" if event.id is None else str(event.id)
-        self.accepted.note(event, event_id, entry)
+        event_id = event_id_of(event, entry)
+        yield from accepted(event, event_id, entry)
         for clade, names in self._reach(event, asset, entry.at_ms):
             yield Appraised(
                 origin=entry.origin,
@@ -189,14 +184,14 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 detail=quoted.reading,
             )
 
-    def _news(self, event: _News, entry: Entry) -> Iterator[Appraised]:
+    def _news(self, event: _News, entry: Entry) -> Iterator[Felt]:
         if event.golem:
             self._roster.check(event.golem, event.asset)
         subject = f"{event.asset} " if event.asset else ""
         mark = None if event.id is None else id_mark(event.id)
         # Who has heard wider news before depends on the partition, so the view drops its repeats.
         if not (event.golem and self._is_repeat(event.golem, mark)):
-            self.accepted.note(event, _event_id(event, entry), entry)
+            yield from accepted(event, event_id_of(event, entry), entry)
         threat = None
         changed = False
         if isinstance(event, Regime):
@@ -217,9 +212,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
                     if threat and threat.severity:
-                        alarmed = Alarmed(id_mark(_event_id(event, entry)), threat, entry.at_ms)
+                        alarmed = Alarmed(id_mark(event_id_of(event, entry)), threat, entry.at_ms)
                         self._corrections.note(name, alarmed, self.scoped.of(name))
-                    if event.asset and self._keeps_warnings:
+                    if event.asset:
                         self._roster.note_alarm(name, event.asset)
                 else:
                     feeling = feelings.PUBLISHED_REGIME if changed else UNMOVED
@@ -242,37 +237,38 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def _personal(self, event: PersonalEvent | _Correction, entry: Entry) -> Sequence[Felt]:
         name = event.golem
+        event_id = event_id_of(event, entry)
         mark = None
         if event.id is not None:
             plain = id_mark(event.id)
-            mark = self._mark_content(plain, event)
-            # An id that was noted without its content is taken for the same.
-            if (seen := self._ids.find(name, mark)) in (mark, plain):
-                return []
-            if seen:
+            mark = _with_content_of(event, plain)
+            seen = self._ids.find(name, mark)
+            if seen and not self.past.allows_reuse(name, entry.at_ms, event_id):
+                # An id that was noted without its content is taken for the same.
+                if seen in (mark, plain):
+                    return []
                 raise InvalidInput(
                     f"`id`: {name!r} has had another event with the id {event.id!r}. To correct "
                     "that, send a `strategy.retraction` of it, and then this one with a new id"
                 )
-        event_id = _event_id(event, entry)
         if isinstance(event, _Correction):
             appraisal = self._correct(event)
         else:
             appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.scoped.of(name))
         self._note_id(name, mark)
-        self.accepted.note(event, event_id, entry)
         regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is Position else 0.0
         reaction = Reaction(name, appraisal.feeling, regime, appraisal.weight, exposure)
         appraised = _appraised(
             event, entry, clade_of(name), appraisal.cause, [reaction], appraisal.detail
         )
+        row = accepted(event, event_id, entry)
         if type(event) is Revived:
             self.tables.resume(name)
-            return [Resumed(name), appraised]
+            return [*row, Resumed(name), appraised]
         if type(event) is Died or type(event) is Retired:
-            return [appraised, *self._end(name)]
-        return [appraisal.noted, appraised] if appraisal.noted else [appraised]
+            return [*row, appraised, self._end(name)]
+        return [*row, appraisal.noted, appraised] if appraisal.noted else [*row, appraised]
 
     def _correct(self, event: _Correction) -> Appraisal:
         name = event.golem
@@ -283,10 +279,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
         return Appraisal(UNMOVED, f"retracted {event.of}", retracted)
 
-    def _end(self, name: str) -> list[Ended]:
-        if ended := self._after_death(name):
-            self.tables.release(name)
-        return ended
+    def _end(self, name: str) -> Ended:
+        self.tables.release(name)
+        return Ended(name)
 
     def _is_repeat(self, name: str, mark: bytes | None) -> bool:
         return mark is not None and self._ids.has(name, mark)
@@ -296,9 +291,16 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._ids.add(name, home_of_golem(name), mark)
 
 
-def _event_id(event: Event, entry: Entry) -> str:
-    # Never from the offset, which differs between an embedded run and Kafka.
-    return f"{event.type}@{entry.at_ms}" if event.id is None else str(event.id)
+def _with_content_of(event: GolemEvent, mark: bytes) -> bytes:
+    """The mark of an event's id, extended to tell whether another event says the same."""
+    content: object
+    if isinstance(event, OwnEvent):
+        content = {key: value for key, value in event.fields.items() if key not in ("id", "ts")}
+    else:
+        content = replace(
+            without_content(event) if type(event) is Call else event, id=None, ts=None
+        )
+    return with_content(mark, _canonical(content))
 
 
 def _appraised(
@@ -311,7 +313,7 @@ def _appraised(
 ) -> Appraised:
     return Appraised(
         origin=entry.origin,
-        event_id=_event_id(event, entry),
+        event_id=event_id_of(event, entry),
         trigger=event.type,
         at_ms=entry.at_ms,
         clade=clade,

@@ -11,15 +11,15 @@ from typing import assert_never
 
 from msgspec import Struct
 
-from daimon.processors.contagion import v1, variants
 from daimon.processors.contagion.cooldowns import Cooldowns
 from daimon.processors.contagion.hearsay import Hearsay
+from daimon.processors.contagion.telling import tell
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
-from daimon.schemas.log import DeadLetter, Proposed
+from daimon.schemas.log import Accepted, DeadLetter, Proposed
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
     Appraised,
@@ -39,8 +39,8 @@ from daimon.schemas.records import (
 )
 from daimon.schemas.requests import AskGut, AskLearned, Brief
 from daimon.schemas.times import MINUTE_MS
+from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded
 
-_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
 _intensity = attrgetter("feeling.intensity")
 
@@ -66,16 +66,14 @@ class ContagionStage(Stage[Felt, Felt]):
         self._mourning = Cooldowns()
         for name, member in self._members.items():
             self._index(clade_of(name) or "", name, member)
-        self.configured()
-
-    def configured(self) -> None:
-        self._rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
 
     def apply(self, item: Felt) -> list[Felt]:
         match item:
             case Appraised():
                 caught = self._observe(item)
                 return [item, *([caught] if caught else []), *self._inform(item)]
+            case Accepted():
+                return [item]
             case Asked():
                 self._add_to_answer(item)
                 return [item]
@@ -86,6 +84,8 @@ class ContagionStage(Stage[Felt, Felt]):
                 self.tables.release(item.golem)
                 return [item]
             case Caught() | Told() | Noted() | DeadLetter() | Proposed() | Heartbeat():
+                return [item]
+            case Upgrade() | Handover() | Upgraded() | Kept():
                 return [item]
             case _:
                 assert_never(item)
@@ -114,9 +114,7 @@ class ContagionStage(Stage[Felt, Felt]):
         match detail := item.detail:
             case Shared():
                 listeners = self._listeners(item, detail)
-                return self._rules.tell(
-                    self._trust, self._hearsay, item, detail, listeners, self.scoped
-                )
+                return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
             case Birth(parent=str(parent)):
                 self.tables.bring_back(parent)
                 heir = item.reactions[0].golem
@@ -197,8 +195,6 @@ class ContagionStage(Stage[Felt, Felt]):
             member.quiet_until_ms = quiet_until_ms
             self._quiet.add(clade, name, quiet_until_ms)
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
-        if type(item.detail) is Shared:
-            self._rules.after_catching(self._trust, item, item.detail, receivers)
         return _caught(item, clade, sender.golem, feeling, weighted)
 
     def _join(self, clade: str, name: str) -> Member:

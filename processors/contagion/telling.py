@@ -28,7 +28,7 @@ def tell(
     claim = Claim(source, valence, item.event_id, item.at_ms)
     forecast = Forecast(valence > 0, traits, item.at_ms) if is_claim and valence else None
     for name in listeners:
-        trust.hear(name, source, text[:80] or item.cause, forecast, about=traits)
+        trust.hear(name, source, text[:80] or item.cause, forecast)
         if is_claim and traits and (settings := scoped.of(name).markers).enabled:
             hearsay.hear(name, traits, claim, settings.max_markers)
     if not text and traits and valence:

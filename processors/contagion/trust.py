@@ -72,17 +72,15 @@ class Trust:
     def peers(self, golem: str) -> list[Peer]:
         return list(self._known.get(golem, KnownPeers()).peers.values())
 
-    def hear(
-        self, golem: str, sender: str, words: str, forecast: Forecast | None, about: list[str]
-    ) -> None:
-        """A forecast replaces the sender's last one `about` the same traits."""
+    def hear(self, golem: str, sender: str, words: str, forecast: Forecast | None) -> None:
+        """A forecast replaces the sender's last one about the same traits."""
         known = self._edit(golem)
         peer = known.meet(sender)
         peer.heard += 1
         peer.recent_speech = [*peer.recent_speech, words[:80]][-_SPEECH_KEPT:]
         if forecast:
             forecasts = known.forecasts
-            forecasts[_SEPARATOR.join([sender, *about])] = forecast
+            forecasts[_SEPARATOR.join([sender, *forecast.traits])] = forecast
             if len(forecasts) > _FORECASTS_KEPT:
                 del forecasts[min(forecasts, key=lambda key: forecasts[key].at_ms)]
 

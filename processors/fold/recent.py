@@ -25,9 +25,7 @@ class RecentEntries(Generic[T]):
         self._decode: Callable[[Raw], T] = msgpack.Decoder(kind).decode
 
     def add(self, golem: str, entry: T, keep: int) -> None:
-        """At least the last `keep` stay. With 0, nothing is stored."""
-        if not keep:
-            return
+        """At least the last `keep` stay."""
         newer: list[T | Raw] = [*_decode_raw(self._newer.get(golem, _NONE)), entry]
         if len(newer) < _CHUNK:
             self._newer.put(golem, _encode(newer))

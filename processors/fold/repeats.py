@@ -6,11 +6,12 @@ from hashlib import blake2b
 from daimon.processors.fold.tables import Owner, Tables, by_name
 from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
 from daimon.schemas.records import Entry, JournalItem
+from daimon.schemas.upgrade import Kept
 
 _HASH_BYTES = 8
 #: The part of a mark by which it is found.
 _KEY_BYTES = 6
-WINDOW_BYTES = REPEAT_WINDOW * _HASH_BYTES
+_WINDOW_BYTES = REPEAT_WINDOW * _HASH_BYTES
 #: The newest are stored apart until they fill a chunk, so a checkpoint seldom rewrites the rest.
 _CHUNK = 40
 _CHUNK_BYTES = _CHUNK * _HASH_BYTES
@@ -29,7 +30,7 @@ def with_content(mark: bytes, content: bytes) -> bytes:
     return mark[:_KEY_BYTES] + fingerprint(content)[_KEY_BYTES:]
 
 
-def find_in(marks: bytes, start: bytes) -> bytes | None:
+def _find_in(marks: bytes, start: bytes) -> bytes | None:
     """The mark that begins with `start`."""
     at = marks.find(start)
     while at > 0 and at % _HASH_BYTES:  # A match across two marks is none.
@@ -57,7 +58,7 @@ class Window:
     def find(self, owner: str, mark: bytes) -> bytes | None:
         """The mark as it was added."""
         key = mark[:_KEY_BYTES]
-        return find_in(self._newer.get(owner, b""), key) or find_in(
+        return _find_in(self._newer.get(owner, b""), key) or _find_in(
             self._older.get(owner, b""), key
         )
 
@@ -68,7 +69,7 @@ class Window:
             return
         self._newer.drop(owner)
         older = self._older.put(owner, self._older.get(owner, b"") + newer)
-        if len(older) > WINDOW_BYTES:
+        if len(older) > _WINDOW_BYTES:
             self._make_room(owner, home)
 
     def _make_room(self, owner: str, home: str) -> None:
@@ -94,7 +95,7 @@ class HighWater:
         raised = dict[str, int]()
         items = []
         for item in record:
-            if type(item) is Entry:
+            if type(item) is Entry or type(item) is Kept:
                 if item.offset <= marks.get(item.source, -1):
                     continue
                 if item.offset > raised.get(item.source, -1):

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from typing import ClassVar, Generic, TypeVar
 
 from daimon.processors.fold.tables import Tables
-from daimon.schemas import v1
 from daimon.schemas.errors import ENCODING_ERRORS, RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Configure, HasOrigin
 from daimon.schemas.scoped import Scoped
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import DEFAULTS, Settings
 from daimon.schemas.views import View
 
 In = TypeVar("In")
@@ -19,10 +18,6 @@ Out = TypeVar("Out")
 
 SETTINGS_TABLE = "config"
 _SLICE_SIZE = 2_000
-_READERS_BY_RULES_VERSION: dict[int, Callable[[Settings], Settings]] = {
-    1: v1.as_read,
-    2: lambda settings: settings,
-}
 
 
 class Stage(ABC, Generic[In, Out]):
@@ -37,17 +32,15 @@ class Stage(ABC, Generic[In, Out]):
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         self.tables = tables
         self._quarantined = quarantined
-        self._config = tables.open(SETTINGS_TABLE, Settings)
-        self._take(self.journalled_settings or Settings())
+        self._config = tables.open(SETTINGS_TABLE, object)
+        saved = self._config.get("settings")
+        #: None until it has folded any.
+        self.journalled_settings = None if saved is None else Configure(saved).settings
+        self._take(self.journalled_settings or DEFAULTS)
         #: A check that is too slow to be always on. If it raises, the item is blamed.
         self.after_item: Callable[[], object] | None = None
         #: Each item of the slice being made or handed on, with what followed from it.
         self._slice: list[tuple[object, Sequence[object]]] = []
-
-    @property
-    def journalled_settings(self) -> Settings | None:
-        """None until it has folded any."""
-        return self._config.get("settings")
 
     @property
     def settings_have_changed(self) -> bool:
@@ -128,11 +121,7 @@ class Stage(ABC, Generic[In, Out]):
         return None
 
     def configured(self) -> None:
-        """Called when `settings` has changed. A stage picks its rules' variants here."""
-
-    def after_settings(self) -> Sequence[Out]:
-        """What to hand on after settings that have changed."""
-        return ()
+        """Called when `settings` has changed."""
 
     def release_again(self) -> None:
         """Release the dead golems that the last item needed."""
@@ -151,16 +140,16 @@ class Stage(ABC, Generic[In, Out]):
             return RecordFailed(self.name, item.origin, error)
         return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
 
-    def _configure(self, item: Configure) -> list[Out | Configure]:
-        before = self.journalled_settings
-        settings = item.applied_to(before)
-        if settings == before:
+    def _configure(self, item: Configure) -> list[Configure]:
+        if item.settings == self.journalled_settings:
             return []
-        self._take(self._config.put("settings", settings))
+        self.journalled_settings = item.settings
+        self._config.put("settings", item.settings)
+        self._take(item.settings)
         self.configured()
-        return [item, *self.after_settings()]
+        return [item]
 
     def _take(self, settings: Settings) -> None:
-        self.scoped = Scoped(settings, _READERS_BY_RULES_VERSION[settings.rules_version])
+        self.scoped = Scoped(settings)
         #: The fleet's. What bears on one golem comes from `scoped`.
-        self.settings = self.scoped.fleet
+        self.settings = settings

@@ -61,6 +61,14 @@ class StateTable(dict[str, T]):
         if self.pop(key, None) is not None:
             self.changed.add(key)
 
+    def put_all(self, rows: Mapping[str, T]) -> None:
+        for key, value in rows.items():
+            self.put(key, value)
+
+    def drop_all(self) -> None:
+        for key in list(self):
+            self.drop(key)
+
     def load(self, key: str, value: bytes) -> None:
         self[key] = self.decode(value)
 
@@ -358,6 +366,24 @@ class Tables:
             yield from ((f"{name}:{key}", value) for key, value in table.rows())
         if self._spill:
             yield from ((f"{name}:{key}", value) for name, key, value in self._spill.rows())
+
+    def owner_of(self, path: str) -> str:
+        """The golem of the row `table:key`. In a table that has no owner, the key itself."""
+        name, _, key = path.partition(":")
+        return self._owners.get(name, by_name)(key)
+
+    def add_rows(self, golem: str, rows: Mapping[str, bytes]) -> None:
+        """Take over all the rows that `golem` had elsewhere, in the form that `rows` gives."""
+        for path, value in rows.items():
+            name, _, key = path.partition(":")
+            table = self.opened[name]
+            assert isinstance(table, StateTable)
+            table.load(key, value)
+            table.changed.add(key)
+        for build in self._views:
+            build(golem)
+        if golem in self.released:
+            self.release(golem)
 
     def dump(self) -> dict[str, bytes]:
         """Everything, in the form that the constructor takes."""

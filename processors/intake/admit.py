@@ -1,16 +1,16 @@
 """Judging one record on its own, and finding its partition of the journal."""
 
 from collections.abc import Iterable
-from zlib import crc32
 
 from msgspec import Struct, structs
 
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import MarketEvent, home_of_golem
+from daimon.schemas.events import MarketEvent, home_of_golem, partition_of
 from daimon.schemas.parsing import AnyEvent, Parser
 from daimon.schemas.records import Arrival, Entry, JournalItem
 from daimon.schemas.times import to_iso, to_ms
+from daimon.schemas.upgrade import Upgrade
 
 #: A journal item and its home: the clade or lone golem that it is for, or None for the fleet.
 Homed = tuple[JournalItem, str | None]
@@ -72,11 +72,6 @@ def home_of(event: AnyEvent) -> str | None:
     return event.clade if isinstance(event, MarketEvent) else None
 
 
-def partition_of(home: str, partitions: int) -> int:
-    """Part of the stored format: changing it would part golems from their state."""
-    return crc32(home.encode()) % partitions
-
-
 def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem]]:
     routed: dict[int, list[JournalItem]] = {}
     for item, home in items:
@@ -85,5 +80,8 @@ def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem
             continue
         copy = structs.replace(item, copy=True) if type(item) is Entry else item
         for partition in range(partitions):
-            routed.setdefault(partition, []).append(copy if partition else item)
+            own = copy if partition else item
+            if type(own) is Upgrade:
+                own = own.for_partition(partition, partitions)
+            routed.setdefault(partition, []).append(own)
     return routed

@@ -9,7 +9,7 @@ from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import Feeling
-from daimon.schemas.records import Logged, Result, Retracted, Revival, Unremembered
+from daimon.schemas.records import Appraised, Logged, Result, Retracted, Revival, Unremembered
 from daimon.schemas.settings import Settings
 
 #: A golem's drawdown, the part of it that counts, its recent results and its scale for setbacks.
@@ -21,6 +21,8 @@ class _Counted(Struct, gc=False, array_like=True):
 
     mark: bytes
     tick: int
+    at_ms: int
+    trigger: str
     before: _Account
     pnl_pct: float | None = None
     felt: float = 0.0
@@ -36,18 +38,13 @@ class Corrections:
         self._biographer = biographer
 
     def note(
-        self,
-        golem: str,
-        mind: Mind,
-        event_id: str,
-        result: Result | None,
-        feeling: Feeling,
-        settings: Settings,
+        self, golem: str, mind: Mind, item: Appraised, feeling: Feeling, settings: Settings
     ) -> None:
         """Before a result or an alarm is counted."""
-        counted = _Counted(id_mark(event_id), mind.next_tick, _account(mind.risk))
-        if result:
-            counted.pnl_pct = result.pnl_pct
+        mark, before = id_mark(item.event_id), _account(mind.risk)
+        counted = _Counted(mark, mind.next_tick, item.at_ms, item.trigger, before)
+        if type(item.detail) is Result:
+            counted.pnl_pct = item.detail.pnl_pct
             counted.felt = feeling.signed_intensity
         self._counted.add(golem, counted, settings.appraisal.retraction_reach)
 
@@ -72,7 +69,9 @@ class Corrections:
             risk.count_result(later.pnl_pct, later.felt, settings.advice)
         self._counted.replace(golem, entries)
         mind.affect.take_back(gone.tick)
-        return [Unremembered(golem, self._biographer.take_back(golem, gone.tick))]
+        episode_id = self._biographer.take_back(golem, gone.tick)
+        has_twin = any((each.at_ms, each.trigger) == (gone.at_ms, gone.trigger) for each in entries)
+        return [Unremembered(golem, episode_id, gone.at_ms, None if has_twin else gone.trigger)]
 
     def revive(self, golem: str, mind: Mind, revival: Revival) -> None:
         mind.dead = False

@@ -27,8 +27,6 @@ class LatestRun(Struct, frozen=True, gc=False, array_like=True):
 class Mind(Struct, gc=False, array_like=True):
     affect: Affect
     risk: RiskState = field(default_factory=RiskState)
-    #: The credit and the tier of the budget in rules version 1.
-    v1_budget: tuple[float, int] = (1.0, 0)
     symptoms: Symptoms = field(default_factory=Symptoms)
     #: The unfinished stretch of its life.
     stretch: Stretch = field(default_factory=Stretch)

@@ -5,12 +5,11 @@ from daimon.processors.mood.advice.holding import validity_ms
 from daimon.processors.mood.advice.holdings import Combined
 from daimon.processors.mood.advice.risk import alarm_attention
 from daimon.processors.mood.mind import Mind
-from daimon.processors.mood.variants import Variants
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import Effort, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
-from daimon.schemas.records import Appraised, Caught, PriceReading
+from daimon.schemas.records import Appraised, Caught, PriceReading, Result
 from daimon.schemas.settings import AdviceSettings, Settings
 
 _HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
@@ -19,8 +18,6 @@ _CONTROL = 0.6
 
 
 def _control(mind: Mind, holdings: Combined, settings: AdviceSettings) -> float:
-    if settings.sizing != "volatility":
-        return 0.0
     share = mind.risk.drawdown_scale(settings)
     if holdings.weight and settings.usual_scale:
         share *= holdings.scale / settings.usual_scale
@@ -35,7 +32,6 @@ def next_row(
     before: Pad,
     holdings: Combined,
     settings: Settings,
-    rules: Variants,
 ) -> Row:
     """The row for `item`. `before` is the mood as it would have been without it."""
     affect = mind.affect
@@ -57,16 +53,17 @@ def next_row(
     danger = holdings.attention
     if mind.risk.alarms:
         danger = max(danger, alarm_attention(mind.risk.alarms))
-    # Alertness leaves out prices, which are in `danger`, and what was caught.
-    arousal = 0.8 * rules.lasting_arousal(affect, mood, as_of, settings)
+    # Alertness leaves out prices, which are in `danger`, and what was caught. The mood's own
+    # arousal is mostly the noise of prices, which on a quiet market would drown their danger.
+    arousal = 0.8 * affect.caught_arousal(as_of, settings.contagion)
     attention = clamp(max(danger, affect.alertness, arousal), 0.0, 1.0)
     temperature = effort.temperature(mood, affect.curiosity, mind.streak, advice)
     run = mind.run
     tier = 0
     if not mind.dead:
-        tier = rules.choose_tier(
-            mind, max(attention, run.attention) if run else attention, as_of, advice
-        )
+        budget = mind.tier_budget(as_of, advice)
+        budget.pass_time(as_of, advice)
+        tier = budget.choose(max(attention, run.attention if run else 0.0), mind.phase, advice)
     mind.fresh_run = None
     if run:
         mind.fresh_run = Effort(attention, tier if attention >= run.attention else 0, temperature)
@@ -82,13 +79,17 @@ def next_row(
     status: Status = "warming" if tick < advice.warmup_ticks else "ok"
     bereaved = tick <= mind.bereaved_until_tick
 
-    asset = price = asset_scale = sender = None
+    asset = price = pnl_pct = asset_scale = long_scale = short_scale = sender = None
     if isinstance(item, Appraised):
         trigger = item.trigger
         asset = item.asset
         price = item.detail.price if type(item.detail) is PriceReading else None
+        pnl_pct = item.detail.pnl_pct if type(item.detail) is Result else None
         if asset in mind.risk.holdings:
-            asset_scale = mind.risk.asset_scale(asset, affect.at_ms, advice)[0]
+            asset_scale, _ = mind.risk.asset_scale(asset, affect.at_ms, advice)
+            short = mind.risk.holdings[asset].short
+            other, _ = mind.risk.trade_scale(asset, not short, affect.at_ms, advice)
+            long_scale, short_scale = (other, asset_scale) if short else (asset_scale, other)
     else:
         trigger = "contagion"
         sender = item.sender
@@ -108,7 +109,9 @@ def next_row(
         dominance=mood.dominance,
         regime=mind.regime,
         phase=mind.phase,
-        risk_scale=golem_scale * holdings.scale,
+        # Or a cap of 0.3 would come out of the mean over holdings as a hair more than that.
+        # Not `round(scale, 12)`, which goes through text and is several times slower.
+        risk_scale=round(golem_scale * holdings.scale * 1e12) / 1e12,
         attention=attention,
         tier=tier,
         cause=item.cause,
@@ -137,7 +140,10 @@ def next_row(
             mood, mind.vitality, mind.hazard, bereaved=bereaved
         ),
         moved=mood.distance(before),
+        pnl_pct=pnl_pct,
+        drawdown_pct=mind.risk.drawdown_pct,
+        long_scale=long_scale,
+        short_scale=short_scale,
         stuck=run.stuck if run else None,
     )
-    rules.finish_row(mind.last, mind, item, advice)
     return mind.last

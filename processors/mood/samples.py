@@ -5,13 +5,10 @@ an event, a faster feed would make a stronger mood.
 """
 
 from daimon.processors.mood.mind import Mind
-from daimon.schemas.pad import Pad, clamp, decay_factor
+from daimon.schemas.pad import Pad, decay_factor
 from daimon.schemas.records import PriceReading, Reaction, Vitality
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
-
-#: When sizing by trend: the dominance that a clear outlook adds or takes, if fully invested.
-_CONTROL = 0.15
 
 
 def feel_price(mind: Mind, reading: PriceReading, reaction: Reaction, settings: Settings) -> None:
@@ -32,14 +29,11 @@ def feel_price(mind: Mind, reading: PriceReading, reaction: Reaction, settings: 
         if last and is_same_candle and last.intensity == affect.intensity:
             affect.intensity = 0.0
     covered = 1 - decay_factor(reading.covers_ms, half_life_ms)
-    control = 0.0
-    if settings.advice.sizing == "trend":
-        control = _CONTROL * clamp(holding.outlook()) * min(1.0, abs(reaction.exposure))
     pad = reaction.feeling.pad
     holding.push = Pad(
         covered * weight * pad.pleasure,
         covered * weight * pad.arousal,
-        covered * (weight * pad.dominance + control),
+        covered * (weight * pad.dominance),
     )
     affect.own = affect.own.plus(holding.push, left)
 

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables, by_name
-from daimon.processors.mood import samples, v1, variants
+from daimon.processors.mood import samples
 from daimon.processors.mood.affect import Affect
+from daimon.processors.mood.alerts.monitor import Monitor
 from daimon.processors.mood.corrections import Corrections
 from daimon.processors.mood.grounding import weigh_claim
 from daimon.processors.mood.life.biographer import Biographer
@@ -16,17 +17,30 @@ from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.requests import MoodRequests
 from daimon.processors.mood.runs import RunEfforts
 from daimon.processors.mood.ticks import Ticks
+from daimon.processors.mood.upgrade import StoredLog
 from daimon.schemas import records
-from daimon.schemas.emotions import Feeling, baseline, nearest_emotion
-from daimon.schemas.log import DeadLetter, Proposed
+from daimon.schemas.emotions import UNMOVED, Feeling, baseline, nearest_emotion
+from daimon.schemas.log import Accepted, DeadLetter, Proposed
 from daimon.schemas.outputs import Cortical
-from daimon.schemas.pad import Pad
-from daimon.schemas.records import Alarm, Appraised, Asked, Caught, Felt, Logged, Reaction
+from daimon.schemas.pad import Pad, decay_factor
+from daimon.schemas.records import (
+    Alarm,
+    Appraised,
+    Asked,
+    Caught,
+    Felt,
+    HasOrigin,
+    Logged,
+    Reaction,
+)
+from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import Hedges
+from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded, UpgradeItem
 from daimon.schemas.views import CORTICAL, EFFORT, View
 
-_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
+#: A late feeling that has faded to less than this is not felt.
+_FAINTEST = 0.01
 _BEREAVED_TICKS = 100
 #: What a helpless golem adds to any success, so that small wins can lead it out.
 _ENCOURAGEMENT = Pad(0.0, 0.2, 0.4)
@@ -34,6 +48,22 @@ _ENCOURAGEMENT = Pad(0.0, 0.2, 0.4)
 
 def _encouraged(feeling: Feeling) -> Feeling:
     return replace(feeling, pad=feeling.pad.plus(_ENCOURAGEMENT), intensity=feeling.intensity**0.5)
+
+
+def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
+    intensity = feeling.intensity * decay_factor(late_ms, half_life_ms)
+    return replace(feeling, intensity=intensity) if intensity >= _FAINTEST else UNMOVED
+
+
+def _count_result(
+    mind: Mind, result: records.Result, feeling: Feeling, settings: AdviceSettings
+) -> None:
+    mind.risk.count_result(result.pnl_pct, feeling.signed_intensity, settings)
+    if feeling.intensity:
+        mind.streak = result.streak
+        mind.risk.gut_scale = 1.0
+        if feeling.pad.pleasure > 0:
+            mind.affect.alertness /= 2
 
 
 class MoodStage(Stage[Felt, Logged]):
@@ -47,18 +77,26 @@ class MoodStage(Stage[Felt, Logged]):
         self._biographer = Biographer(tables)
         self._corrections = Corrections(tables, self._biographer)
         self._runs = RunEfforts(tables)
+        self.stored_log = StoredLog(tables, self.minds)
         self.configured()
 
     def configured(self) -> None:
-        self._variants = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
-        self._biographer.newest_stretches = self._variants.newest_stretches
-        self._alerts = self._variants.alerts(self.tables)
-        self._ticks = Ticks(self._alerts, self._biographer, self.scoped, self._variants)
+        self._alerts = Monitor(self.tables)
+        self._ticks = Ticks(self._alerts, self._biographer, self.scoped)
         self._requests = MoodRequests(
             self.minds, self._biographer, self._ticks, self.scoped, self.view
         )
 
     def apply(self, item: Felt) -> list[Logged]:
+        if self.stored_log.current and not isinstance(item, UpgradeItem):
+            return self.stored_log.refold(item, self._fold)
+        return [item] if type(item) is Accepted else self._fold(item)
+
+    def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
+        letters = super().refuse(item, reason)
+        return [each for each in letters if self.stored_log.is_new(each)]
+
+    def _fold(self, item: Felt) -> list[Logged]:
         logged = self._log(item)
         logged += self._alerts.after_item(item, self.scoped)
         return logged
@@ -85,7 +123,7 @@ class MoodStage(Stage[Felt, Logged]):
                 return []
             case records.Heartbeat():
                 stale = self._stale_at(item.wall_ms)
-                return list(self._alerts.check_feeds(stale, item.wall_ms, self.scoped))
+                return [*self._alerts.check_feeds(stale, item.wall_ms, self.scoped)]
             case records.Resumed():
                 self.tables.resume(item.golem)
                 return [item]
@@ -93,8 +131,10 @@ class MoodStage(Stage[Felt, Logged]):
                 self.tables.release(item.golem)
                 self._ticks.forget(item.golem)
                 return [item]
-            case DeadLetter() | Proposed() | records.Told():
+            case Accepted() | DeadLetter() | Proposed() | records.Told():
                 return [item]
+            case Upgrade() | Handover() | Upgraded() | Kept():
+                return self.stored_log.follow(item, self._alerts)
             case _:
                 assert_never(item)
 
@@ -141,7 +181,7 @@ class MoodStage(Stage[Felt, Logged]):
         settings = self.scoped.of(name)
         detail = item.detail
         mind = self.minds.edit(name) if name in self.minds else self._new_mind(name, item.at_ms)
-        self._variants.pass_time(mind, item.at_ms, settings)
+        mind.pass_time(item.at_ms, settings)
         mind.regime = reaction.regime
         wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)
         before = mind.mood(item.at_ms, settings)
@@ -176,9 +216,9 @@ class MoodStage(Stage[Felt, Logged]):
         late_ms = mind.affect.at_ms - item.at_ms if feeling.intensity else 0
         lasting = feeling
         if late_ms:
-            lasting = self._variants.faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
+            lasting = _faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
             emotion_half_life_ms = settings.emotion_half_life_minutes * MINUTE_MS
-            feeling = self._variants.faded(feeling, late_ms, emotion_half_life_ms)
+            feeling = _faded(feeling, late_ms, emotion_half_life_ms)
         self._apply_detail(mind, item, reaction, lasting)
         if (
             mind.symptoms.helpless
@@ -204,8 +244,8 @@ class MoodStage(Stage[Felt, Logged]):
         advice = settings.advice
         match detail := item.detail:
             case records.Result():
-                self._corrections.note(name, mind, item.event_id, detail, feeling, settings)
-                self._variants.count_result(mind, detail, feeling, advice)
+                self._corrections.note(name, mind, item, feeling, settings)
+                _count_result(mind, detail, feeling, advice)
             case records.Held():
                 self._hold(mind, detail, reaction)
             case records.LetGo():
@@ -213,7 +253,7 @@ class MoodStage(Stage[Felt, Logged]):
                 self._ticks.forget(reaction.golem)
             case records.Threat():
                 if detail.severity:
-                    self._corrections.note(name, mind, item.event_id, None, feeling, settings)
+                    self._corrections.note(name, mind, item, feeling, settings)
                 self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction)
             case records.Vitality():
                 samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
@@ -258,7 +298,7 @@ class MoodStage(Stage[Felt, Logged]):
         if alarm.threat.asset:
             advice = self.scoped.of(reaction.golem).advice
             mind.risk.holding(alarm.threat.asset, reaction.exposure, advice)
-        self._variants.raise_alarm(mind.risk, alarm)
+        mind.risk.raise_alarm(alarm)
         mind.risk.expire(mind.affect.at_ms)
 
     def _clear_alarm(self, mind: Mind, all_clear: Alarm | None, reaction: Reaction) -> None:
@@ -314,6 +354,4 @@ class MoodStage(Stage[Felt, Logged]):
             _, logged = self._ticks.close(name, mind, item, feeling, before)
             yield from logged
             if capped and mind.symptoms.hit_cap(at_ms):
-                yield from self._alerts.see(
-                    "contagion_cap", name, at_ms, "caught arousal is at its cap"
-                )
+                self._alerts.see("contagion_cap", name, "caught arousal is at its cap")

@@ -1,12 +1,11 @@
 """Closing a tick: its row, the alerts that the row calls for, and its place in the golem's life."""
 
 from daimon.processors.mood.advice.holdings import Combiner
-from daimon.processors.mood.alerts.base import Alerts
+from daimon.processors.mood.alerts.monitor import Monitor
 from daimon.processors.mood.alerts.symptoms import HELPLESSNESS
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.rows import next_row
-from daimon.processors.mood.variants import Variants
 from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
@@ -15,14 +14,11 @@ from daimon.schemas.scoped import Scoped
 
 
 class Ticks:
-    def __init__(
-        self, alerts: Alerts, biographer: Biographer, scoped: Scoped, variants: Variants
-    ) -> None:
+    def __init__(self, alerts: Monitor, biographer: Biographer, scoped: Scoped) -> None:
         self._alerts = alerts
         self._biographer = biographer
         self._scoped = scoped
-        self._variants = variants
-        self._combiner = Combiner(variants.holdings_per_group)
+        self._combiner = Combiner()
 
     def forget(self, name: str) -> None:
         """Drop what is cached for a golem."""
@@ -41,7 +37,7 @@ class Ticks:
         holdings = self._combiner.combine(
             name, mind.risk, asset, mind.affect.at_ms, settings.advice
         )
-        row = next_row(name, mind, item, feeling, before, holdings, settings, self._variants)
+        row = next_row(name, mind, item, feeling, before, holdings, settings)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
         logged: list[Logged] = [row]
         label = name_mood(mood).mood
@@ -50,23 +46,21 @@ class Ticks:
         # Without the sense of control: to trade small in a long storm is not to be helpless.
         symptoms.observe(row.tick, row.as_of, row.dominance - mind.affect.control, label)
         if symptoms.helpless:
-            logged += self._alerts.see("helplessness", name, row.as_of, "it has lost control")
+            self._alerts.see("helplessness", name, "it has lost control")
             if not was_helpless:
                 row.marker = HELPLESSNESS
                 row.marker_valence = -0.8
         if symptoms.is_stuck(row.tick, row.as_of):
             resting = ("neutral", name_mood(mind.affect.resting()).mood)
             if label not in resting:
-                logged += self._alerts.see(
-                    "stuck_mood", name, row.as_of, f"it has long been {label}"
-                )
+                self._alerts.see("stuck_mood", name, f"it has long been {label}")
         self._alerts.note_row(row, mind, holdings.invested, settings)
         logged += self._biographer.record(mind, row, mood, item, feeling, settings)
         if (
             feeling.intensity
             and settings.mortality.death_review
             and row.trigger.startswith("market.")
-            and self._variants.is_regime_shift(row, regime_before)
+            and (row.trigger == "market.regime" or regime_before not in ("unknown", row.regime))
         ):
             self._biographer.note_regime_shift(row, feeling)
         return row, logged

@@ -9,7 +9,6 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.briefing import add_memories
 from daimon.processors.retrieval.memory.library import Library
-from daimon.processors.retrieval.variants import Variants
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import home_of_golem
@@ -36,10 +35,7 @@ def _golem_of(slot: str) -> str:
 
 
 class RetrievalRequests:
-    def __init__(
-        self, tables: Tables, library: Library, associations: Associations, rules: Variants
-    ) -> None:
-        self._rpc_steps = rules.rpc_steps
+    def __init__(self, tables: Tables, library: Library, associations: Associations) -> None:
         self._tables = tables
         self._library = library
         self._associations = associations
@@ -102,8 +98,7 @@ class RetrievalRequests:
             case requests.Reembed():
                 return ask.encode(library.reembed(golem))
             case requests.Rpc():
-                steps = self._rpc_steps(self._associations.settings)
-                return ask.encode(self._associations.rpc(golem, ask.requests, steps))
+                return ask.encode(self._associations.rpc(golem, ask.requests))
             case requests.PlanDream():
                 load = library.emotional_load(golem)
                 episodes = library.dream_selection(golem, asked.mood, now_ms)

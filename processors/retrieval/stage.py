@@ -4,14 +4,13 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import assert_never
 
-from daimon.processors.fold.stage import Stage
+from daimon.processors.fold.stage import SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval import v1, variants
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, Unavailable
-from daimon.schemas.log import Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import Embedder
 from daimon.schemas.records import (
     Asked,
@@ -25,8 +24,7 @@ from daimon.schemas.records import (
     Unremembered,
 )
 from daimon.schemas.requests import Reply
-
-_VARIANTS_BY_RULES_VERSION = {1: v1.VARIANTS, 2: variants.CURRENT}
+from daimon.schemas.upgrade import Kept, MemoryRows
 
 
 class RetrievalStage(Stage[Logged, Reply]):
@@ -40,6 +38,7 @@ class RetrievalStage(Stage[Logged, Reply]):
         self._model = self.settings.memory.model
         self.library = Library(tables, open_model(self._model))
         self._associations = Associations(tables, self._embed)
+        self._requests = RetrievalRequests(tables, self.library, self._associations)
         #: Golems with memories that are not embedded yet, for an idle worker to see to.
         self.unembedded: set[str] = set()
         #: How many of the dead stayed in memory when they were last looked over.
@@ -49,10 +48,6 @@ class RetrievalStage(Stage[Logged, Reply]):
     def configured(self) -> None:
         self.library.settings = self.settings.memory
         self.library.scope(lambda golem: self.scoped.of(golem).memory)
-        rules = _VARIANTS_BY_RULES_VERSION[self.settings.rules_version]
-        self.tables_letters = rules.tables_letters
-        self.library.follow(rules)
-        self._requests = RetrievalRequests(self.tables, self.library, self._associations, rules)
         if self._model != self.settings.memory.model:
             self._model = self.settings.memory.model
             self.library.embedder = self._open_model(self._model)
@@ -76,14 +71,19 @@ class RetrievalStage(Stage[Logged, Reply]):
             case Asked():
                 return [self._requests.reply(item)]
             case Unremembered():
-                self.library.forget(item.golem, item.id)
+                self._unremember(item)
+            case Kept(item=MemoryRows(golem=golem, rows=rows)):
+                self.tables.add_rows(golem, rows)
+                self.unembedded.add(golem)
             case Resumed():
                 self.tables.resume(item.golem)
             case Ended():
                 self.tables.release(item.golem)
                 self.unembedded.discard(item.golem)
-            case Row() | DeadLetter() | Alert() | Proposed() | CallRow() | RunEnd():
+            case Row() | DeadLetter() | Alert() | Proposed() | CallRow() | RunEnd() | Accepted():
                 pass  # For the warehouse.
+            case Kept():
+                pass  # Likewise.
             case _:
                 assert_never(item)
         return []
@@ -104,6 +104,28 @@ class RetrievalStage(Stage[Logged, Reply]):
                 self.tables.release(golem)
         self._searched = len(self.tables.brought_back)
 
+    def rows_by_golem(self) -> list[MemoryRows]:
+        """All of its state but the settings, for an import to share out among other partitions."""
+        found: dict[str, dict[str, bytes]] = {}
+        for path, value in self.tables.rows():
+            if not path.startswith(f"{SETTINGS_TABLE}:"):
+                found.setdefault(self.tables.owner_of(path), {})[path] = value
+        return [MemoryRows(golem, dict(sorted(found[golem].items()))) for golem in sorted(found)]
+
+    def _unremember(self, item: Unremembered) -> None:
+        memory_id: str | None = item.id
+        if item.at_ms is not None:
+            memory_id = self.library.episode_of(item.golem, item.id, item.at_ms, item.trigger)
+        if memory_id is not None:
+            self.library.forget(item.golem, memory_id)
+
+    def _unused_id(self, item: Memorable) -> str:
+        """An id that is made of a tick can be taken, if an upgrade had to compute the ticks."""
+        memory_id = item.id
+        while item.event.id is None and self.library.get(item.golem, memory_id):
+            memory_id += "+"
+        return memory_id
+
     def _store(self, item: Memorable | Bequest) -> None:
         if isinstance(item, Bequest):
             self.tables.bring_back(item.parent)
@@ -112,10 +134,17 @@ class RetrievalStage(Stage[Logged, Reply]):
         elif item.episode and item.tag:
             event = item.event
             self.library.episode(
-                item.golem, item.id, item.at_ms, event.text, item.tag, event.tags or ()
+                item.golem,
+                self._unused_id(item),
+                item.at_ms,
+                event.text,
+                item.tag,
+                event.tags or (),
             )
         else:
-            self.library.remember(item.golem, item.id, item.at_ms, item.event, item.tag)
+            self.library.remember(
+                item.golem, self._unused_id(item), item.at_ms, item.event, item.tag
+            )
             self.unembedded.add(item.golem)
 
     def _embed(self, text: str) -> memoryview | None:

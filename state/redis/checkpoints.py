@@ -211,16 +211,28 @@ class CheckpointStore:
         return Fenced(f"{self.key} has another owner, or Redis lost writes")
 
 
-async def retire(redis: Redis, keys: Keys, stage: str, partition: int, history: str) -> None:
+async def read_unclaimed(redis: Redis, keys: Keys, task: str, partition: int) -> Checkpoint | None:
+    """A task's checkpoint, without fencing its owner. None if that commits during the read."""
+    key = keys.task(task, partition)
+    position = await redis.hget(key, "position")
+    scan = redis.hscan_iter(keys.tables(task, partition), count=_CHUNK)
+    tables = {field.decode(): value async for field, value in scan}
+    if position is None or position != await redis.hget(key, "position"):
+        return None
+    return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
+
+
+async def retire(redis: Redis, keys: Keys, stage: str, partition: int, history: str) -> bool:
     """Drop the checkpoint that a release before 0.3 kept for one stage, if there is one.
 
-    Those of a partition could each be at another place, so their state is folded again. An empty
-    position of this format stays, which makes that release's workers stop.
+    An empty position of this format stays, which makes that release's workers stop. Returns
+    whether there was one, in which case its owner may still be running.
     """
     key = keys.task(stage, partition)
-    if await redis.hexists(key, "stamp"):
+    if had_owner := await redis.hexists(key, "stamp"):
         at_once = redis.pipeline()
         at_once.hset(key, "position", msgspec.json.encode(StreamPosition(history)))
         at_once.hdel(key, "stamp")
         at_once.unlink(keys.tables(stage, partition))
         await at_once.execute()
+    return bool(had_owner)

@@ -5,12 +5,11 @@ dropped whole, and a rebuild drops about what the first writer did.
 """
 
 from daimon.schemas.log import TABLES, Accepted, CallRow, Row, RunEnd
-from daimon.state.warehouse.tables import STORED
 
 #: The tables whose rows expire, each with the column that gives a row's age.
 AGED_BY = {
     TABLES[Row]: "as_of",
-    STORED[Accepted]: "ts",
+    TABLES[Accepted]: "ts",
     TABLES[CallRow]: "ts",
     TABLES[RunEnd]: "ts",
 }
@@ -35,5 +34,5 @@ def survivors(table: str, rows: str, cutoff_ms: int) -> str:
     query = f"FROM {rows} WHERE NOT {is_old}"
     if table == TABLES[Row]:
         # Each golem's last old row is still true at the cutoff, and all that a quiet one has.
-        query += f" OR seq IN (SELECT max(seq) FROM {rows} WHERE {is_old} GROUP BY golem)"
+        query += f" OR seq IN (SELECT arg_max(seq, tick) FROM {rows} WHERE {is_old} GROUP BY golem)"
     return query

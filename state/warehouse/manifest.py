@@ -4,9 +4,11 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.log import TABLES, Accepted
 from daimon.schemas.versions import check_format
 
 MANIFEST = "manifest.json"
@@ -34,12 +36,20 @@ class Manifest(Struct, frozen=True):
     stamp: str = ""
     #: One past the number of the last item of the log whose refusal by retrieval is in a part.
     letters_end: int = 0
-    #: The first record of the journal whose events it does not have.
-    journalled: int = 0
     #: By table of what golems hold: a digest of the state that it was copied from.
     copied: dict[str, str] = {}
     #: The time before which rows were last dropped for their age.
     cutoff_ms: int | None = None
+
+    @property
+    def has_events(self) -> bool:
+        """Whether its `events` are items of the log. Before format 3 they were made beside it."""
+        return self.position.format_version >= 3
+
+    def upgraded(self) -> "Manifest":
+        """Marked as this release's. Older `events` go, since the upgrade's refold logs them."""
+        parts = [part for part in self.parts if self.has_events or part.table != TABLES[Accepted]]
+        return replace(self, position=self.position.upgraded(), parts=parts)
 
     def is_whole(self, root: Path) -> bool:
         return all((root / part.file).exists() for part in self.parts)

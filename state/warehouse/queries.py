@@ -8,13 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, LogRow, Row
+from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow, Row
 from daimon.state.warehouse import sums
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
 from daimon.state.warehouse.tables import (
     STORED,
     Staged,
-    columns,
     quote,
     select_staged,
     select_stored,
@@ -150,31 +149,40 @@ def replace_table(
 
 
 def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":
-    """For each golem, how its rows in `other` differ."""
+    """For each golem, how its rows in `other` differ. Rows are paired by their event."""
+    content = ", ".join(f'"{n}"' for n in Row.__struct_fields__ if n not in ("tick", "recomputed"))
+    by_event = f"""
+        SELECT *, hash({content}) AS whole,
+               row_number() OVER (PARTITION BY golem, ts, event_id, trigger ORDER BY tick) AS nth
+    """
     return connect(original, views=False).execute(f"""
-        WITH other AS (SELECT * EXCLUDE (seq) FROM {rows_of(other, Row, _live_parts(other))}),
-        a AS (SELECT *, hash(emotion_log) AS whole FROM emotion_log),
-        -- Rows that the original no longer keeps are not compared.
-        kept AS (SELECT golem, min(tick) AS first FROM emotion_log GROUP BY golem),
-        b AS (
-            SELECT other.*, hash(other) AS whole FROM other LEFT JOIN kept USING (golem)
-            WHERE tick >= coalesce(first, 1)
-        )
-        SELECT golem, count(a.ts) AS ticks, count(b.ts) AS replay_ticks,
+        WITH a AS ({by_event} FROM emotion_log),
+        other AS ({by_event} FROM {rows_of(other, Row, _live_parts(other))}),
+        -- Rows from before the first that the original still keeps are not compared.
+        kept AS (
+            SELECT golem, min(other.tick) AS first
+            FROM a JOIN other USING (golem, ts, event_id, trigger, nth)
+            GROUP BY golem HAVING min(a.tick) > 1
+        ),
+        b AS (FROM other LEFT JOIN kept USING (golem) WHERE tick >= coalesce(first, 1))
+        SELECT golem, count(a.tick) AS ticks, count(b.tick) AS replay_ticks,
                count(*) FILTER (a.whole IS DISTINCT FROM b.whole) AS rows_differing,
                avg(a.pleasure) AS pleasure, avg(b.pleasure) AS replay_pleasure,
                avg(a.risk_scale) AS risk_scale, avg(b.risk_scale) AS replay_risk_scale,
                avg((a.tier > 0)::INT) AS escalated, avg((b.tier > 0)::INT) AS replay_escalated
-        FROM a FULL JOIN b USING (golem, tick) GROUP BY golem ORDER BY rows_differing DESC, golem
+        FROM a FULL JOIN b USING (golem, ts, event_id, trigger, nth)
+        GROUP BY golem ORDER BY rows_differing DESC, golem
     """)
 
 
-#: Selects the arguments of a `Row`.
-ROW_FIELDS = ", ".join(
-    f"epoch_ms({name})" if name in TIME_COLUMNS else f'"{name}"'
-    for name in columns(Row)
-    if name != "seq"
-)
+def fields_of(kind: type[LogRow]) -> str:
+    """Selects the arguments of a `kind`."""
+    special = {name: f"epoch_ms({name})" for name in TIME_COLUMNS}
+    special["payload"] = "bytes" if kind is DeadLetter else "coalesce(payload::VARCHAR, '')"
+    return ", ".join(special.get(name, f'"{name}"') for name in kind.__struct_fields__)
+
+
+ROW_FIELDS = fields_of(Row)
 
 
 def find_rows(root: Path, condition: str, params: Sequence[Any]) -> list[Row]:

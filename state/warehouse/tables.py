@@ -11,7 +11,7 @@ from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow
 
 #: Every table that is stored as rows.
-STORED = TABLES | {Accepted: "events"} | HELD_TABLES
+STORED = TABLES | HELD_TABLES
 
 _SQL_TYPES: dict[type, str] = {
     inspect.IntType: "BIGINT",

@@ -21,17 +21,16 @@ from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import Fenced
 from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow
 from daimon.schemas.times import DAY_MS
-from daimon.schemas.versions import WAREHOUSE_FORMAT_VERSION
+from daimon.schemas.upgrade import Kept
 from daimon.state import files
 from daimon.state.warehouse import expiry, queries, tables
+from daimon.state.warehouse.kept import KeptRows
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
 from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.tables import STORED
 
 GRACE_S = 300.0
 _SWEEP_EVERY_S = 60.0
-#: An event's `seq` is the number of its record times this, plus its place there.
-_EVENT_PLACES = 2**24
 #: A large event counts as one for each so many bytes, toward the size of a commit.
 _EVENT_BYTES = 1_000
 
@@ -50,7 +49,10 @@ class Replacement(NamedTuple):
 
 
 class Warehouse:
-    """Creating one claims the partition from any earlier writer."""
+    """Creating one claims the partition from any earlier writer.
+
+    If it is damaged, or `afresh`, it starts again: from the `kept` rows, or else from nothing.
+    """
 
     def __init__(
         self,
@@ -60,7 +62,9 @@ class Warehouse:
         *,
         afresh: bool = False,
         keep_days: float | None = None,
+        kept: KeptRows | None = None,
     ) -> None:
+        self._kept = kept
         self.root = root
         self._keep_ms = round(keep_days * DAY_MS) if keep_days else None
         #: The time of the newest row, once it has been looked for.
@@ -78,29 +82,33 @@ class Warehouse:
         self.manifest = found or Manifest(StreamPosition(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
         self._staging.mkdir(parents=True, exist_ok=True)
-        whole = self.manifest.is_whole(root)
-        old = dict.fromkeys((part.file for part in self.manifest.parts), time.time())
-        empty = Manifest(StreamPosition(history), retired=self.manifest.retired | old)
-        self._replace(self.manifest if whole and not afresh else empty)
+        usable = None if afresh else self._usable(found)
+        start = usable or (kept.restore(root) if kept else Manifest(StreamPosition(history)))
+        dropped = {part.file for part in self.manifest.parts} - {part.file for part in start.parts}
+        retired = self.manifest.retired | dict.fromkeys(dropped, time.time())
+        self._replace(replace(start, retired=retired))
+
         #: How many items of the log have been added, committed or not.
         self.read = self.manifest.position.read
         self._letters_end = self.manifest.letters_end
-        #: The first record of the journal whose events have not been added.
-        self.journalled = self.manifest.journalled
         self._describe()
+
+    def _usable(self, found: Manifest | None) -> Manifest | None:
+        """None if a part is missing, or it lacks some of the kept rows."""
+        kept = self._kept.manifest() if self._kept else None
+        if found is None or (kept and found.position.read < kept.position.read):
+            return None
+        upgraded = found.upgraded()
+        return upgraded if upgraded.is_whole(self.root) else None
 
     @property
     def pending(self) -> int:
-        """How many items and events no commit covers yet. Anything else counts as one."""
+        """How many items no commit covers yet. Anything else counts as one."""
         manifest = self.manifest
-        staged = self._pending[Accepted]
-        events = max(staged.count, len(staged.lines) // _EVENT_BYTES)
-        has_more = (
-            self._letters_end > manifest.letters_end
-            or self.journalled > manifest.journalled
-            or bool(self._copied)
-        )
-        return self.read - manifest.position.read + events + has_more
+        events = self._pending[Accepted]
+        large_events = max(0, len(events.lines) // _EVENT_BYTES - events.count)
+        has_more = self._letters_end > manifest.letters_end or bool(self._copied)
+        return self.read - manifest.position.read + large_events + has_more
 
     def add(self, first: int, items: Sequence[Any]) -> None:
         """Buffer items numbered from `first`, less those that it already has."""
@@ -108,6 +116,8 @@ class Warehouse:
         for seq, item in enumerate(items[self.read - first :], self.read):
             if (kind := type(item)) in TABLES:
                 self._pending[kind].add(seq, item)
+            elif kind is Kept and type(item.item) in TABLES:
+                self._pending[type(item.item)].add(seq, item.item)
         self.read = max(self.read, first + len(items))
 
     def add_letter(self, number: int, letter: DeadLetter) -> bool:
@@ -121,13 +131,6 @@ class Warehouse:
         self._pending[DeadLetter].add(number, letter)
         self._letters_end = number + 1
         return True
-
-    def add_events(self, record: int, events: Sequence[Accepted]) -> None:
-        """Buffer a journal record's events, unless it has them. Earlier records have no more."""
-        if record >= self.journalled:
-            for seq, event in enumerate(events, record * _EVENT_PLACES):
-                self._pending[Accepted].add(seq, event)
-            self.journalled = record + 1
 
     def replace_table(self, replacement: Replacement) -> None:
         """At the next commit."""
@@ -147,6 +150,8 @@ class Warehouse:
         cutoff_ms = self._due_cutoff_ms(new if self._newest_ms else parts)
         if cutoff_ms is not None:
             parts = self._maker.tidy(parts, cutoff_ms, parts)
+            if self._kept:
+                self._kept.expire(cutoff_ms)
         else:
             # New rows can be old already, as when the log comes after the events that it is from.
             parts = self._maker.tidy(parts, before.cutoff_ms if self._keep_ms else None, new)
@@ -159,7 +164,6 @@ class Warehouse:
                 parts,
                 retired | dict.fromkeys(replaced, now_s),
                 letters_end=self._letters_end,
-                journalled=self.journalled,
                 copied=before.copied | self._copied,
                 cutoff_ms=before.cutoff_ms if cutoff_ms is None else cutoff_ms,
             )
@@ -184,8 +188,7 @@ class Warehouse:
 
     def _replace(self, manifest: Manifest) -> None:
         self._commits += 1
-        position = replace(manifest.position.upgraded(), format_version=WAREHOUSE_FORMAT_VERSION)
-        manifest = replace(manifest, position=position, stamp=f"{self._token}:{self._commits}")
+        manifest = replace(manifest, stamp=f"{self._token}:{self._commits}")
         staged = files.stage_file(self._staging / MANIFEST, msgspec.json.encode(manifest))
         # Not a lock, which a frozen writer would hold for ever. Of two writers, the later to stage
         # finds the other's file: it removes it, or else it was renamed and the stamp has changed.

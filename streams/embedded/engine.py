@@ -21,8 +21,8 @@ from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.clock import now_ms
+from daimon.streams.embedded.upgrade import upgrade_if_due
 from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
-from daimon.streams.folds import report_rules_version
 from daimon.streams.journal import wire
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Engine:
         self._config = config
         self.data = Path(config.data)
         self.settings = settings
+        self._parser = parser_for(settings)
         self.store = SqliteStore(self.data)
         self.mutex = threading.RLock()
         self._lock: BinaryIO | None = None
@@ -71,11 +72,7 @@ class Engine:
             source = f"local/{writer.number + 1}"
             items: list[JournalItem] = []
             if not self._configured:
-                configure = Configure(self.settings)
-                before = writer.chain.appraisal.journalled_settings
-                report_rules_version(configure, before)
-                self._parser = parser_for(configure.applied_to(before))
-                items.append(configure)
+                items.append(Configure(self.settings))
             items += [
                 admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
                 for offset, (payload, label) in enumerate(records)
@@ -118,13 +115,15 @@ class Engine:
             pass
 
     def rebuild(self, *, log: bool, state: bool) -> None:
-        """Make projections anew from the journal."""
+        """Make projections anew from the journal, and from what the last upgrade kept."""
         with self.mutex, _storage_errors():
             self._take_lock()
             self._writer = None
-            self.store.upgrade()
+            baseline = upgrade_if_due(self.store)
             if log:
-                Warehouse(warehouse_of(self.data), 0, self.store.position().history, afresh=True)
+                kept = baseline.kept_rows(self.store) if baseline else None
+                history = self.store.position().history
+                Warehouse(warehouse_of(self.data), 0, history, afresh=True, kept=kept)
             if state:
                 if outbox := self._open_outbox():
                     outbox.cover(self.store.position().offsets.get("journal", 0))

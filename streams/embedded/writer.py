@@ -7,32 +7,37 @@ warehouse drops the rows of it that it already has.
 
 import logging
 import time
-from collections.abc import Iterator
-from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
 from msgspec import msgpack
 
-from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import StreamPosition
-from daimon.schemas.errors import RecordFailed, StageFailed
+from daimon.schemas.errors import StageFailed
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.requests import Reply
 from daimon.state.outbox import Outbox
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.writer import Warehouse
-from daimon.streams.chain import Chain
-from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
+from daimon.streams.embedded.stages import (
+    find_failure,
+    load_chain,
+    load_retrieval,
+    new_chain,
+    read_journal,
+)
+from daimon.streams.embedded.upgrade import upgrade_if_due
+from daimon.streams.folds import answers, encode_views
 from daimon.streams.held import HELD
 from daimon.streams.journal import wire
-from daimon.streams.journal.quarantine import keys_for
+from daimon.streams.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_ROWS = 50_000
 _EVICT_EVERY_S = 300.0
+_CATCHING_UP_CHECKPOINT_S = 10.0
 #: The ledger key of the dead letters that retrieval made.
 _LETTERS = "retrieval-letters"
 
@@ -47,9 +52,7 @@ class Writer:
     ) -> None:
         self.store = store
         self._outbox = outbox
-        #: An earlier release kept fewer of them.
-        self._has_all_views = store.position() == store.position().upgraded()
-        store.upgrade()
+        self._baseline = upgrade_if_due(store)
         position = store.position()
         self.history = position.history
         #: The numbers of the last journal record that was folded, and that was checkpointed.
@@ -57,33 +60,43 @@ class Writer:
         self.committed = self.number
         #: How many items of the log the stages have made.
         self.written = position.written
-        self.warehouse = Warehouse(root, 0, self.history, keep_days=keep_days)
+        kept = self._baseline.kept_rows(store) if self._baseline else None
+        self.warehouse = Warehouse(root, 0, self.history, keep_days=keep_days, kept=kept)
         if self.warehouse.read < self.written:
             self._rebuild_warehouse()
-        elif self.number and self.warehouse.journalled <= self.number:
-            self._fill_events()
         self._restore_letters()
-        self.chain, self.retrieval = load_stages(store)
-        self.chain.appraisal.accepted.collect()
+        self.chain, self.retrieval = load_chain(store), load_retrieval(store)
+        if self._baseline and not self.number:
+            self.written = self._baseline.upgrade(store).next_number
         self._evicted_s = time.monotonic()
-        for number, items in read_journal(store, after=self.number):
-            self.fold(number, items)
+        if behind := store.last_number() - self.number:
+            self._catch_up(behind)
+
+    def _catch_up(self, records: int) -> None:
+        due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
+        with progress_bar(records, "folding the journal", " records") as bar:
+            for number, items in read_journal(self.store, after=self.number):
+                self.fold(number, items)
+                bar.update()
+                if time.monotonic() >= due_s:
+                    self.checkpoint()
+                    due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
 
     def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
         results: list[ReplyOrRefusal] = []
         alerts: list[Alert] = []
-        for rows in self.chain.run(items):
+        is_in_base = self._baseline is not None and number <= self._baseline.memories
+        for rows in self.chain.run_record(number, items):
             with self.chain.mood.naming_unencodable(wire.encode):
                 self._log(self.written, rows)
             beside = [pair for pair in enumerate(rows, self.written) if type(pair[1]) is not Row]
             self.written += len(rows)
             results += [item for _, item in beside if type(item) is DeadLetter]
             alerts += [item for _, item in beside if type(item) is Alert]
-            for answered, answer in answers(self.retrieval, beside):
+            for answered, answer in () if is_in_base else answers(self.retrieval, beside):
                 results.append(answer)
-                if type(answer) is DeadLetter and self.retrieval.tables_letters:
+                if type(answer) is DeadLetter:
                     self._keep_letter(answered, answer)
-        self._log_events(number, self.chain)
         if alerts and self._outbox:
             self._outbox.add(number, alerts)
         self.number = number
@@ -93,14 +106,16 @@ class Writer:
         self.warehouse.verify()
         if self.number == self.committed:
             return
+        # Until a refold has reached its upgrade's record, readers keep the views from before.
+        upgraded_at = self._baseline.record if self._baseline else 0
+        replaces_views = self.committed < upgraded_at <= self.number
         views: dict[str, bytes | None] = {}
-        for stage in self.chain.stages:
-            views |= encode_views(stage.view, stage.view_names(changed_only=self._has_all_views))
+        for stage in self.chain.stages if self.number >= upgraded_at else ():
+            views |= encode_views(stage.view, stage.view_names(changed_only=not replaces_views))
         changes = self._take_changes()
         self._commit_warehouse()
         position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
-        self.store.commit(position, changes, views)
-        self._has_all_views = True
+        self.store.commit(position, changes, views, replaces_views=replaces_views)
         self.committed = self.number
         if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
             self._evicted_s = time.monotonic()
@@ -141,11 +156,6 @@ class Writer:
             self.warehouse.add_letter(number, letter)
         self._commit_warehouse()
 
-    def _log_events(self, number: int, chain: Chain) -> None:
-        self.warehouse.add_events(number, chain.appraisal.accepted.take())
-        if self.warehouse.pending >= _CHECKPOINT_ROWS:
-            self._commit_warehouse()
-
     def _commit_warehouse(self) -> None:
         if self.warehouse.pending:
             self.store.sync()
@@ -153,9 +163,11 @@ class Writer:
 
     def _rebuild_warehouse(self) -> None:
         log.warning("rebuilding %s from the journal", self.warehouse.root)
-        written = 0
-        for chain, items in self._refold():
-            for rows in chain.run(items):
+        upgrade = self._baseline.upgrade(self.store) if self._baseline else None
+        chain = new_chain(self.store, upgrade)
+        written = upgrade.next_number if upgrade else 0
+        for number, items in read_journal(self.store, through=self.number):
+            for rows in chain.run_record(number, items):
                 self._log(written, rows)
                 written += len(rows)
         if written != self.written:
@@ -164,51 +176,3 @@ class Writer:
                 f"{self.written:,}; `daimon replay` rebuilds both the log and the state from it"
             )
         self._commit_warehouse()
-
-    def _fill_events(self) -> None:
-        """For a warehouse that is older than its `events` table. Only appraisal need run."""
-        log.warning("filling the table `events` in %s from the journal", self.warehouse.root)
-        for chain, items in self._refold():
-            list(chain.appraisal.run(items))
-        self._commit_warehouse()
-
-    def _refold(self) -> Iterator[tuple[Chain, list[JournalItem]]]:
-        """New stages, and each record up to the checkpoint for the caller to run them on."""
-        chain = Chain(quarantined=partial(_quarantined, self.store))
-        chain.appraisal.accepted.collect()
-        for number, items in read_journal(self.store):
-            if number > self.number:
-                break
-            yield chain, items
-            self._log_events(number, chain)
-
-
-def load_stages(store: SqliteStore) -> tuple[Chain, RetrievalStage]:
-    """As of the last checkpoint."""
-    tables = tables_from(store.tables("retrieval"))
-    retrieval = retrieval_for(tables, _quarantined(store, "retrieval"), store.path.parent)
-    return Chain(store.tables, partial(_quarantined, store)), retrieval
-
-
-def find_failure(store: SqliteStore) -> RecordFailed | None:
-    """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
-    chain, retrieval = load_stages(store)
-    for stage in (*chain.stages, retrieval):
-        stage.after_item = stage.tables.take_changes
-    try:
-        for _, items in read_journal(store, after=store.position().offsets.get("journal", 0)):
-            for rows in chain.run(items):
-                chain.mood.check_encodable(wire.encode)
-                list(answers(retrieval, enumerate(rows)))
-    except RecordFailed as failure:
-        return failure
-    return None
-
-
-def _quarantined(store: SqliteStore, stage: str) -> set[str]:
-    return {origin.decode() for key in keys_for(stage, 0) for origin in store.notes(key)}
-
-
-def read_journal(store: SqliteStore, after: int = 0) -> Iterator[tuple[int, list[JournalItem]]]:
-    for number, record in store.records(after):
-        yield number, wire.journal_items(record, f"record {number} of {store.path}")

@@ -1,34 +1,27 @@
-"""The journal as a file: the backup, and the way between an embedded store and Kafka."""
+"""The export's file format: the backup, and the way between an embedded store and Kafka."""
 
 import gzip
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import IO, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from daimon.processors.intake.admit import Homed
-from daimon.schemas.errors import InvalidInput, UnreadableFile
-from daimon.schemas.records import Configure, Entry, Heartbeat, JournalItem
-from daimon.schemas.settings import Settings
+from daimon.schemas.errors import UnreadableFile
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.records import Entry
+from daimon.schemas.settings import stored_settings
+from daimon.schemas.upgrade import StoredRow, Upgrade
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
-from daimon.streams.journal import merge, quarantine
-from daimon.streams.journal.store import JournalStore, Note
+from daimon.streams.journal import quarantine
+from daimon.streams.journal.store import RESENT
 from daimon.streams.topology import FOLDS
 
-#: The ledger key of dead letters that were sent again.
-RESENT = "resent"
-
-_CHUNK_ITEMS = 5_000
-_CHUNK_BYTES = 1_000_000
 #: Ledger keys that name an entry by its origin, which an import changes.
-_MARKS = (RESENT, *(quarantine.key_for(stage) for stage in FOLDS))
-#: How the keys start under which `daimon run` notes the rows of files.
-_FILES = "file:"
+MARKS = (RESENT, *(quarantine.key_for(stage) for stage in FOLDS))
 
 #: From the year 1 to the year 9999.
 _Millis = Annotated[int, Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
@@ -44,11 +37,32 @@ class Header(_Line, tag="daimon-journal"):
 
 
 class Configured(_Line, tag="settings"):
-    settings: Settings
+    #: Untyped, since an old export has settings that no longer exist.
+    settings: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        stored_settings(deepcopy(self.settings))  # So that reading a file checks it.
 
 
 class Beat(_Line, tag="heartbeat"):
     ts: _Millis
+
+
+class Refusal(Struct, omit_defaults=True):
+    """One of an event's dead letters. Only a stage after appraisal gives a `source` of its own."""
+
+    reason: str
+    source: str | None = None
+
+    @staticmethod
+    def of(letter: DeadLetter) -> "Refusal":
+        return Refusal(letter.reason, None if letter.payload else letter.source)
+
+    def letter_for(self, entry: Entry) -> DeadLetter:
+        payload = entry.payload if self.source is None else b""
+        return DeadLetter(
+            self.source or entry.label, self.reason, payload, entry.origin, entry.at_ms
+        )
 
 
 class Recorded(_Line, tag="event"):
@@ -60,6 +74,36 @@ class Recorded(_Line, tag="event"):
     base64: bytes | None = None
     refused: str | None = None
     marks: list[str] = []
+    letters: list[Refusal] = []
+
+    def entry(self, source: str, offset: int) -> Entry:
+        payload = self.text.encode() if self.text is not None else self.base64 or b""
+        return Entry(source, offset, self.ts, payload, label=self.source, refused=self.refused)
+
+
+class Stored(_Line, tag="row"):
+    """A row of one of the log's tables: the name of its type, and then its columns in order."""
+
+    row: StoredRow
+
+
+class Memories(_Line, tag="memories"):
+    """One golem's memories and associations, as retrieval stores them."""
+
+    golem: str
+    rows: dict[str, bytes]
+
+
+class Summary(_Line, tag="log-summary"):
+    """What an import must know of the log before it folds the journal."""
+
+    upgrade: Upgrade
+
+
+class LogEnd(_Line, tag="log-end"):
+    """The rows that came from this partition are those of the events before this line."""
+
+    partition: int
 
 
 class LedgerNote(_Line, tag="note"):
@@ -76,27 +120,8 @@ class End(_Line, tag="end"):
     crc32: int | None = None
 
 
-ExportLine = Configured | Beat | Recorded | LedgerNote
+ExportLine = Configured | Beat | Recorded | LedgerNote | Stored | Memories | Summary | LogEnd
 _decode = msgspec.json.Decoder(Header | ExportLine | End).decode
-
-
-def lines_of(store: JournalStore) -> Iterator[ExportLine]:
-    ledger = store.ledger()
-    marked = quarantine.everywhere(ledger) | {note for note in ledger if note[0] == RESENT}
-    yield from (LedgerNote(key, value) for key, value in ledger if key.startswith(_FILES))
-    for item in merge.as_one(store.journal()):
-        if isinstance(item, Configure):
-            yield Configured(item.settings)
-        elif isinstance(item, Heartbeat):
-            yield Beat(item.wall_ms)
-        else:
-            line = Recorded(item.at_ms, item.label or item.origin, refused=item.refused)
-            line.marks = [key for key in _MARKS if (key, item.origin.encode()) in marked]
-            try:
-                line.text = item.payload.decode()
-            except UnicodeDecodeError:
-                line.base64 = item.payload
-            yield line
 
 
 def write(lines: Iterable[ExportLine], file: IO[bytes] | gzip.GzipFile) -> int:
@@ -150,89 +175,3 @@ def read(path: Path) -> Iterator[ExportLine]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UnreadableFile(f"{path}:{number}: not a line of `daimon export`: {error}") from None
     raise UnreadableFile(f"{path} ends early: the export was cut short")
-
-
-def restore(
-    store: JournalStore, lines: Iterable[ExportLine], name: str, step: Callable[[int], Any]
-) -> None:
-    """Write `lines` to a journal that has no events. Under the same `name`, a restore that was
-    interrupted goes on where it stopped."""
-    source = f"import-{name}"
-    done = max(map(int, store.notes([source])[source]), default=0)
-    standing = _standing_settings(store, source)
-    notes: list[Note] = []
-
-    def items() -> Iterator[JournalItem]:
-        for offset, line in enumerate(lines):
-            if isinstance(line, Recorded):
-                payload = line.text.encode() if line.text is not None else line.base64 or b""
-                entry = Entry(
-                    source=source,
-                    offset=offset,
-                    at_ms=line.ts,
-                    payload=payload,
-                    label=line.source,
-                    refused=line.refused,
-                )
-                notes.extend((key, entry.origin.encode()) for key in line.marks)
-                yield entry
-            elif isinstance(line, LedgerNote):
-                notes.append((line.key, line.value))
-            elif isinstance(line, Configured):
-                yield Configure(line.settings, imported=True)
-            else:
-                yield Heartbeat(line.ts)
-
-    homed = merge.homed(items())
-    in_force = _last_settings(islice(homed, done))
-    for chunk in _chunks(homed):
-        if notes:  # First, or a quarantined record would stop the stage again.
-            store.append([], _unnoted(store, notes))
-            notes.clear()
-        done += len(chunk)
-        # An intake that started since the last chunk has journalled settings of its own.
-        store.append([*in_force, *chunk], [(source, str(done).encode())])
-        in_force = _last_settings(chunk) or in_force
-        step(len(chunk))
-    if standing:  # A running intake takes it that its own settings are the last in the journal.
-        store.append([(standing, None)], [])
-
-
-def _unnoted(store: JournalStore, notes: list[Note]) -> list[Note]:
-    """Less those that an interrupted restore wrote: a row counts as often as it is noted."""
-    return list((Counter(notes) - Counter(store.ledger())).elements())
-
-
-def _last_settings(items: Iterable[Homed]) -> list[Homed]:
-    return [homed for homed in items if isinstance(homed[0], Configure)][-1:]
-
-
-def _standing_settings(store: JournalStore, source: str) -> Configure | None:
-    """The last settings that an intake journalled. Refuses a journal that has other events."""
-    standing = None
-    for records in store.journal():
-        for record in records:
-            for item in record:
-                if isinstance(item, Entry):
-                    if item.source != source:
-                        raise InvalidInput(
-                            "this journal already has events; "
-                            "import into a new data folder or under a new prefix"
-                        )
-                elif isinstance(item, Configure) and not item.imported:
-                    standing = item
-    return standing
-
-
-def _chunks(items: Iterable[Homed]) -> Iterator[list[Homed]]:
-    chunk = []
-    size = 0
-    for item in items:
-        chunk.append(item)
-        size += len(item[0].payload) if isinstance(item[0], Entry) else 0
-        if len(chunk) == _CHUNK_ITEMS or size >= _CHUNK_BYTES:
-            yield chunk
-            chunk = []
-            size = 0
-    if chunk:
-        yield chunk

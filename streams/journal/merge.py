@@ -13,52 +13,53 @@ from msgspec import msgpack
 
 from daimon.processors.fold.repeats import HighWater
 from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.admit import Homed, home_of
+from daimon.processors.intake.admit import home_of
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Configure, Entry, Heartbeat, JournalItem
-from daimon.schemas.settings import Settings
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.upgrade import Handover
+from daimon.streams.journal.store import Record
 
 log = logging.getLogger(__name__)
 
 
-def homed(items: Iterable[JournalItem]) -> Iterator[Homed]:
-    """Each item with whom it is for, by the settings then in force."""
-    parser = parser_for(Settings())
-    for item in items:
-        home = None
-        if type(item) is Configure:
-            parser = parser_for(item.settings)
-        elif type(item) is Entry:
-            try:
-                home = "" if item.refused else home_of(parser.parse(item.payload))
-            except InvalidInput:
-                home = ""
-        yield item, home
+#: In place of an upgrade's name, in the handovers that an export adds.
+OF_THE_EXPORT = ""
+
+_Shared = Entry | Configure | Heartbeat
+_Merged = _Shared | Handover
 
 
-def _effective(records: Iterable[list[JournalItem]]) -> Iterator[JournalItem]:
-    """What appraisal acts on: no repeated entry, and no settings that change nothing."""
+def home_of_entry(entry: Entry, parser: Parser) -> str | None:
+    """As intake chose it, if `parser` has the settings that were then in force."""
+    try:
+        return "" if entry.refused else home_of(parser.parse_journalled(entry.payload))
+    except InvalidInput:
+        return ""
+
+
+def _effective(records: Iterable[Record]) -> Iterator[_Merged]:
+    """No repeated entry, no settings that change nothing, and nothing of earlier upgrades."""
     high_water = HighWater(Tables())
     settings = None
-    for record in records:
+    for _, record in records:
         for item in high_water.fresh(record):
-            if type(item) is Configure:
-                before = settings
-                settings = item.applied_to(settings)
-                if settings != before:
-                    yield Configure(settings)
-            else:
+            if isinstance(item, Entry | Heartbeat) or (
+                type(item) is Handover and item.upgrade == OF_THE_EXPORT
+            ):
                 yield item
+            elif type(item) is Configure and item.settings != settings:
+                settings = item.settings
+                yield Configure(settings)
 
 
-def _identity(item: JournalItem) -> Hashable:
+def _identity(item: _Shared) -> Hashable:
     if isinstance(item, Configure):
         return msgpack.encode(item.settings)
     return item.origin if isinstance(item, Entry) else item.wall_ms
 
 
-def _is_still_to_come(item: JournalItem, shared: JournalItem) -> bool:
+def _is_still_to_come(item: _Shared, shared: _Shared) -> bool:
     """Whether the first partition, now at `shared`, can be counted on to reach `item` later."""
     if isinstance(item, Heartbeat):
         return isinstance(shared, Heartbeat) and item.wall_ms > shared.wall_ms
@@ -68,20 +69,20 @@ def _is_still_to_come(item: JournalItem, shared: JournalItem) -> bool:
 class _LaterPartition:
     """A partition after the first. It is read up to each fleet-wide item of the first in turn."""
 
-    def __init__(self, records: Iterable[list[JournalItem]]) -> None:
+    def __init__(self, records: Iterable[Record]) -> None:
         self._items = _effective(records)
-        self._held: JournalItem | None = None
+        self._held: _Merged | None = None
         #: Fleet-wide items that only the first partition has had so far, and only this one.
         self._only_in_first = Counter[Hashable]()
         self._only_here = Counter[Hashable]()
         self.disagreements = 0
 
-    def until(self, shared: JournalItem) -> Iterator[Entry]:
+    def until(self, shared: _Shared) -> Iterator[Entry | Handover]:
         wanted = _identity(shared)
         if _take(self._only_here, wanted):
             return
         while item := self._next():
-            if isinstance(item, Entry) and not item.copy:
+            if isinstance(item, Handover) or (isinstance(item, Entry) and not item.copy):
                 yield item
             elif (found := _identity(item)) == wanted:
                 return
@@ -96,17 +97,19 @@ class _LaterPartition:
                 self._only_here[found] += 1
                 self.disagreements += not isinstance(item, Heartbeat)
 
-    def rest(self) -> Iterator[Entry]:
+    def rest(self) -> Iterator[Entry | Handover]:
         """Up to any event that came after the first partition was read, so that a copy of a
         running fleet has nothing without what went before it."""
         while item := self._next():
-            if isinstance(item, Entry):
+            if isinstance(item, Handover):
+                yield item
+            elif isinstance(item, Entry):
                 if not item.copy:
                     yield item
                 elif not _take(self._only_in_first, item.origin):
                     return
 
-    def _next(self) -> JournalItem | None:
+    def _next(self) -> _Merged | None:
         held = self._held
         self._held = None
         return held or next(self._items, None)
@@ -119,11 +122,15 @@ def _take(counts: Counter[Hashable], key: Hashable) -> bool:
     return count > 0
 
 
-def as_one(partitions: Sequence[Iterable[list[JournalItem]]]) -> Iterator[JournalItem]:
+def as_one(partitions: Sequence[Iterable[Record]]) -> Iterator[_Merged]:
     """Every partition keeps its order. Where they differ on a fleet-wide item, the first wins."""
     later = [_LaterPartition(records) for records in partitions[1:]]
-    for item, home in homed(_effective(partitions[0])):
-        if home is None:
+    parser = Parser()
+    for item in _effective(partitions[0]):
+        if isinstance(item, Configure):
+            parser = parser_for(item.settings)
+        is_own = isinstance(item, Entry) and home_of_entry(item, parser) is not None
+        if not (is_own or isinstance(item, Handover)):
             for partition in later:
                 yield from partition.until(item)
         yield item

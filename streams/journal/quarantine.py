@@ -25,6 +25,12 @@ def keys_for(stage: str, partition: int) -> list[str]:
     return [key_for(stage), key_for(stage, partition)]
 
 
+def origins_in(ledger: Iterable[Note], stage: str, partition: int) -> set[str]:
+    """The records that a stage must skip in one partition."""
+    keys = keys_for(stage, partition)
+    return {origin.decode() for key, origin in ledger if key in keys}
+
+
 def is_quarantine(key: str) -> bool:
     return key.startswith(_PREFIX)
 
@@ -52,5 +58,5 @@ def add_quarantine(store: JournalStore, stage: str, origin: str) -> None:
 
 
 def _is_journalled(store: JournalStore, origin: str) -> bool:
-    items = (item for records in store.journal() for record in records for item in record)
+    items = (item for records in store.journal() for _, items in records for item in items)
     return any(isinstance(item, Entry) and item.origin == origin for item in items)

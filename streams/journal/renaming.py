@@ -45,7 +45,7 @@ def events_as(store: JournalStore, old: str, new: str, skipped: set[str]) -> Ite
         if not isinstance(item, Entry) or item.refused or item.origin in skipped:
             continue
         try:
-            event = parser.parse(item.payload)
+            event = parser.parse_journalled(item.payload)
         except InvalidInput:
             continue
         if event.golem == old and _is_carried_on(event, same_clade=same_clade):

@@ -1,13 +1,20 @@
-"""A journal with its ledger, wherever they are kept."""
+"""A journal with its ledger and its log, wherever they are kept."""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.records import JournalItem
+from daimon.streams.survey import StoredPartition
 
 #: A key and a value in the ledger, which keeps small facts about the journal's entries.
 Note = tuple[str, bytes]
+#: A record of the journal: its offset, and its items.
+Record = tuple[int, list[JournalItem]]
+
+#: The ledger key of dead letters that were sent again; and their reason, once the first is lost.
+RESENT = "resent"
+RESENT_REASON = "an earlier release refused it, and it was sent again"
 
 
 class JournalStore(Protocol):
@@ -19,8 +26,11 @@ class JournalStore(Protocol):
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         """Write to the journal what has been through an intake before."""
 
-    def journal(self) -> list[Iterator[list[JournalItem]]]:
+    def journal(self) -> list[Iterator[Record]]:
         """The records of each partition, repeats and all."""
+
+    def stored_partitions(self) -> Iterator[StoredPartition]:
+        """The log and the memory store of each partition in turn, as they are when it is read."""
 
     def stopped_at(self, stage: str) -> dict[int, str]:
         """By partition, the origin of the record that `stage` fails at, where there is one."""

@@ -34,21 +34,30 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
     #: True for zstd, or `_DEFLATED`.
     compressed: bool | int
     body: bytes
-    #: In the log: a sealed `AcceptedEvents`, and the journal offset up to which the log has those.
-    events: bytes = b""
-    journalled: int = 0
+    #: In the log: an offset of the journal, and how many items follow from the records before it.
+    #: None before format 3, and during an upgrade.
+    covered: tuple[int, int] | None = None
+
+    @property
+    def end(self) -> int:
+        return self.first + self.count
 
     @property
     def is_letter(self) -> bool:
         """Whether this record of the log is retrieval's dead letter for the item `first`."""
-        return not self.count and not self.events
+        return not self.count and not self.covered
 
 
 _open = msgpack.Decoder(Envelope).decode
 
 
-def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0, **more: Any) -> bytes:
-    """`more` are the envelope's optional fields."""
+def seal(
+    value: Any,
+    first: int = 0,
+    count: int = 0,
+    settled: int = 0,
+    covered: tuple[int, int] | None = None,
+) -> bytes:
     body = encode(value)
     compressed: bool | int
     if compressed := len(body) >= _ZSTD_FROM_BYTES:
@@ -58,7 +67,7 @@ def seal(value: Any, first: int = 0, count: int = 0, settled: int = 0, **more: A
         body = deflate.compress(body) + deflate.flush()
         compressed = _DEFLATED
     return encode(
-        Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body, **more)
+        Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body, covered)
     )
 
 

@@ -7,8 +7,8 @@ from aiokafka import TopicPartition
 
 from daimon.processors.intake.admit import Homed, route
 from daimon.schemas.errors import StageFailed
-from daimon.schemas.records import JournalItem
 from daimon.streams.journal import wire
+from daimon.streams.journal.store import Record
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.producer import Producer
@@ -28,7 +28,7 @@ async def write_journal(
     return {where.partition: (own, values[where.partition]) for where, own in offsets.items()}
 
 
-async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[list[JournalItem], None]:
+async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[Record, None]:
     topic = cluster.topics.name("journal")
     where = TopicPartition(topic, partition)
     if start := (await cluster.starts([where]))[where]:
@@ -38,4 +38,7 @@ async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[list[
         )
     async with aclosing(cluster.read(where)) as records:
         async for record in records:
-            yield wire.journal_items(record.value, f"offset {record.offset} of {topic}")
+            yield (
+                record.offset,
+                wire.journal_items(record.value, f"offset {record.offset} of {topic}"),
+            )

@@ -12,6 +12,9 @@ from daimon.streams.topology import PUBLIC, TASKS
 ORDER_HEADER = "daimon-order"
 SOURCE_HEADER = "daimon-source"
 
+#: Names the snapshots of retrieval as of the last upgrade, which no refold can give back.
+MEMORY_BASE = "retrieval-base"
+
 FOREVER = -1
 #: The least `max.message.bytes` that Daimon runs on. Larger messages are split.
 LEAST_MESSAGE_BYTES = 1_000_000
@@ -155,7 +158,7 @@ class Topics(NamedTuple):
             *(forever(name(short), partitions, aligned=True) for short in ("journal", "log")),
             *(
                 forever(self.snapshots(task), partitions, aligned=True)
-                for task in ("affect", "retrieval")
+                for task in ("affect", "retrieval", MEMORY_BASE)
             ),
             forever(self.snapshots("intake"), input_partitions),
             forever(self.snapshots("notifier"), 1),

@@ -6,6 +6,7 @@ import pytest
 
 from daimon import Daimon
 from daimon.processors.retrieval.associations.jsonrpc import LIMIT_REACHED
+from daimon.schemas.associations import AssociationSettings
 from tests.associations.driver import GOLEM, Driver
 
 SPOKES = 30
@@ -33,17 +34,17 @@ def test_a_call_past_the_budget_is_refused_and_changes_nothing(call):
     driver = Driver()
     driver.rpc(LINKS)
     driver.tables.take_changes()
-    (reply,) = driver.network.rpc(GOLEM, call, steps=SPOKES - 1)
+    driver.network.settings = AssociationSettings(max_steps=SPOKES - 1)
+    (reply,) = driver.network.rpc(GOLEM, call)
     assert reply["error"]["code"] == LIMIT_REACHED
     assert "max_steps" in reply["error"]["message"]
     assert driver.tables.take_changes() == {}
 
 
-@pytest.mark.parametrize(("version", "answered"), [(2, 3), (1, 5)])
-def test_the_budget_is_for_one_batch_and_is_new_in_version_2(tmp_path, version, answered):
-    settings = {"rules_version": version, "associations": {"max_steps": 3 * SPOKES}}
+def test_the_budget_is_for_one_batch(tmp_path):
+    settings = {"associations": {"max_steps": 3 * SPOKES}}
     with Daimon.open(tmp_path, settings=settings) as daimon:
         daimon.rpc(GOLEM, LINKS)
         for _ in range(2):
             replies = daimon.rpc(GOLEM, json.dumps([WAVE] * 5))
-            assert ["result" in reply for reply in replies] == [n < answered for n in range(5)]
+            assert ["result" in reply for reply in replies] == [n < 3 for n in range(5)]

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import recall_mood
 from daimon import AsyncDaimon, Call, Daimon, Failure, InvalidInput, Knowledge, Outcome
 from daimon.cli import main
-from tests.driver import HOUR, T0, Driver, event, outcome, position, walk
+from tests.driver import HOUR, T0, event, outcome, position, walk
 from tests.server.serving import NO_MODEL, Site
 from tests.stack import eventually
 
@@ -201,23 +201,6 @@ def test_with_no_retrieval_worker_it_gives_advice_and_its_events_count(fleet):
         again = hasty.brief(GOLEM)
         assert again.advice.tick == 12
         assert "no reply in 2 s" in again.notes[0]
-
-
-def test_version_1_refuses_the_verb_and_a_client_falls_back_on_advice(tmp_path):
-    driver = Driver(rules_version=1)
-    driver.send(event("memory.request", golem="g", id="r", ask={"verb": "brief"}))
-    assert [letter.reason for letter in driver.log[1:]] == ["`ask.verb`: Invalid value 'brief'"]
-
-    with Daimon.open(tmp_path, settings={"rules_version": 1}) as pinned:
-        briefing = pinned.brief(GOLEM, events=losses())
-        assert briefing.advice == pinned.advise(GOLEM)
-        assert briefing.advice.tick == 12
-        assert "rules version 1" in briefing.notes[0]
-        assert pinned.sql("from dead_letters").fetchall() == []
-    with Daimon.open(tmp_path, settings={}) as reader:
-        assert "- Warning: breakout" in reader.brief(GOLEM, situation="breakout", peek=True).text
-        assert "breakout" in str(reader.playbook(GOLEM))
-        assert reader.brief(GOLEM, peek=True).advice == briefing.advice
 
 
 async def test_the_asynchronous_client_briefs(tmp_path):

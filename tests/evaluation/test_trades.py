@@ -93,7 +93,7 @@ def test_cutting_off_the_future_changes_no_earlier_size(result, tmp_path, cut):
     assert scales(result(log(known), "X.csv")) == whole[: len(known)]
 
 
-@pytest.mark.parametrize("settings", ["", '[advice]\nsizing = "trend"', "rules_version = 1"])
+@pytest.mark.parametrize("settings", ["", "[advice]\nusual_scale = 0.5"])
 def test_the_advice_is_what_a_live_bot_would_get(result, tmp_path, settings):
     (tmp_path / "daimon.toml").write_text(settings)
     price_file(tmp_path / "X.csv", CRASH)

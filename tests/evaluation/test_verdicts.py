@@ -20,20 +20,20 @@ def report_on(seed=0, **advice):
 def test_an_oracle_helped():
     report = report_on(risk_scale=NEXT > 0, attention=-NEXT)
     assert report.sizing.verdict == report.routing.verdict == "helped"
-    assert report.sizing.tail_verdict == "helped"
+    assert report.sizing.tail_verdict == report.sizing.sharpe_verdict == "helped"
     assert report.routing.routes["attention"].caught.value == 1
 
 
 def test_an_oracle_one_bar_late_did_not_help():
     report = report_on(risk_scale=RETURNS > 0, attention=-RETURNS)
-    assert report.sizing.verdict == report.routing.verdict == "did not help"
+    assert report.sizing.sharpe_verdict == report.routing.verdict == "did not help"
 
 
 def test_merely_holding_less_did_not_help():
     sizing = report_on(risk_scale=0.3).sizing
     assert sizing.gains["buy_and_hold"].drawdown.is_gain
     assert sizing.gains["constant_exposure"].drawdown.high == 0
-    assert sizing.verdict == sizing.tail_verdict == "did not help"
+    assert sizing.verdict == sizing.sharpe_verdict == sizing.tail_verdict == "did not help"
 
 
 def test_a_gain_within_chance_is_not_claimed():

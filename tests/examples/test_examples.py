@@ -13,11 +13,12 @@ from tests.releases import frozen
 from tests.stack import DAIMON, cli, cli_json, environment, eventually
 
 
-@pytest.fixture(scope="module", params=["today's", "released"])
+@pytest.fixture(scope="module", params=["today's", "v1", "v2"])
 def examples(request, tmp_path_factory):
-    """Those of the first release must run unchanged too."""
-    if request.param == "released":
-        return frozen.unpack("source", tmp_path_factory.mktemp("released")) / "examples"
+    """Those of earlier releases must run unchanged too."""
+    if request.param != "today's":
+        release = frozen.V1.with_name(request.param)
+        return frozen.unpack("source", tmp_path_factory.mktemp("released"), release) / "examples"
     return ROOT / "examples"
 
 

@@ -15,7 +15,7 @@ from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
-from daimon.streams.journal import archive
+from daimon.streams.journal import exporting, importing
 
 MARKS = """
     SELECT golem, event_id FROM emotion_log WHERE trigger NOT IN ('contagion', 'gut', 'dream')
@@ -107,7 +107,7 @@ class Oracle(LocalBackend):
 def audit(findings, backend, marks, folder, replies=None):
     """Add to `findings` what is wrong with the log, the views and the `replies`."""
     with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
-        archive.restore(oracle, archive.lines_of(backend), "oracle", lambda _: None)
+        importing.restore(oracle, exporting.journal_only(backend), "oracle", lambda _: None)
         ours, theirs = (queries.connect(b.warehouse()) for b in (backend, oracle))
         findings.count(marks, ours.execute(MARKS).fetchall())
         for query in _COMPARED:

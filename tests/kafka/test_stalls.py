@@ -7,7 +7,7 @@ from signal import SIGCONT, SIGSTOP
 
 import pytest
 
-from daimon.processors.intake.admit import partition_of
+from daimon.schemas.events import partition_of
 from tests.operations.support import outcome
 from tests.stack import Fleet, eventually
 
@@ -74,6 +74,7 @@ def test_advice_is_stale_while_no_worker_is_keeping_it_current(fleet):
 def test_neither_a_flush_nor_a_request_waits_for_a_timer(fleet):
     without_timers = """
 import sys
+from daimon.schemas.events import partition_of
 from daimon.cli import main
 from daimon.streams.kafka.roles import materializer
 from daimon.streams.kafka.roles.affect import pipeline, task

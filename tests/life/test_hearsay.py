@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from daimon import Daimon
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 from tests.driver import event
 from tests.life.story import SAFE, START_MS, TRAP, Golem, refusals
@@ -182,17 +181,6 @@ def test_an_owners_words_are_remembered_and_only_outcomes_move_trust_in_them(gol
 
     golem.send("strategy.knowledge", source="owner", to="c/scout")
     assert "leave out `to`" in refusals(daimon)[0]
-
-
-def test_trust_that_was_earned_under_version_1_weighs_hearsay(tmp_path):
-    memory = {"model": "none"}
-    with Daimon.open(tmp_path, settings={"memory": memory, "rules_version": 1}) as daimon:
-        golem = Golem(daimon, "c/a").send("strategy.prediction", 3, correct=False, source="c/b")
-        warn(Golem(daimon, "c/b"))
-        assert (heard(golem), golem.gut(TRAP).confidence) == ([], 0)
-    with Daimon.open(tmp_path, settings={"memory": memory}) as daimon:
-        warn(Golem(daimon, "c/b"))
-        assert daimon.gut("c/a", TRAP).confidence == pytest.approx(0.5 * 0.8**3)
 
 
 def test_sharing_costs_no_more_than_in_proportion_to_the_listeners():

@@ -13,7 +13,6 @@ from daimon.processors.contagion.stage import Member
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.records import Ended
 from daimon.schemas.requests import Reply
 from daimon.state.spill import SpillFile
 from tests.dead import Stages, generations, held_bytes, short_lives
@@ -171,18 +170,6 @@ def test_the_room_that_a_dead_golem_borrowed_for_ids_is_taken_back(monkeypatch):
     assert len(stayed.opened["ids_older"]["c/dead"]) == 8 * limits.REPEAT_WINDOW
     assert released.dump() == stayed.dump()
     assert "ids_older" in released.cold
-
-
-def test_an_upgrade_releases_those_who_died_under_version_1():
-    stages = Stages(rules_version=1)
-    assert Ended not in map(type, stages.send(generations(3, 5)))
-    testament = answer(stages, ask("c/g0", "testament"))
-
-    stages.configure(rules_version=2)
-
-    assert list(stages.mood.minds) == ["c/g2"]
-    assert stages.retrieval.tables.opened["memory.contents"].owners() == ["c/g2"]
-    assert answer(stages, ask("c/g0", "testament")) == testament
 
 
 def test_a_reopened_store_has_advice_a_testament_and_an_estate_for_the_dead(tmp_path):

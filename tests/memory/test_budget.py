@@ -2,7 +2,6 @@
 
 import pytest
 
-from daimon.processors.retrieval import v1
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Query
 from daimon.schemas.pad import NEUTRAL
@@ -86,8 +85,6 @@ def test_a_shared_recall_past_the_budget_is_refused_and_changes_nothing():
         driver.recall(long_query, clade=True)
 
     assert driver.tables.dump() == before
-    driver.library.follow(v1.VARIANTS)
-    assert driver.recall(long_query, clade=True)
 
 
 def test_too_many_memories_of_siblings_are_refused_before_any_is_indexed():

@@ -3,7 +3,6 @@
 import pytest
 
 from benchmarks import recall_mood
-from daimon.processors.retrieval import v1
 from daimon.processors.valence.lean import lean_of
 from daimon.processors.valence.score import valence_of
 from daimon.schemas.pad import NEUTRAL, Pad
@@ -35,13 +34,6 @@ def taught(embedder, topics, way):
 def test_each_mood_gets_its_own_kind_first_among_1000_notes(model, with_model, way):
     topics = recall_mood.read("held_out")
     assert min(own_kind_first(taught(model if with_model else None, topics, way), topics)) >= 34
-
-
-def test_the_first_rules_fall_short_of_that():
-    topics = recall_mood.read("held_out")
-    driver = taught(None, topics, "valence")
-    driver.library.follow(v1.VARIANTS)
-    assert max(own_kind_first(driver, topics)) < 34
 
 
 @pytest.mark.parametrize("others", [0, 30, 3_000])

@@ -2,16 +2,12 @@
 
 import gzip
 import subprocess
-from contextlib import closing
 
 import pytest
 
 from daimon import Daimon
 from daimon.client.local import LocalBackend
-from daimon.schemas.config import Config
-from daimon.schemas.records import Configure
-from daimon.schemas.settings import MoodSettings, Settings
-from daimon.streams.journal import archive
+from daimon.streams.journal import importing
 from tests.operations.support import log_of, outcome, select
 from tests.stack import DAIMON, environment
 
@@ -39,7 +35,7 @@ DAMAGE = {
         "upgrade",
     ),
     "later rules": (
-        lambda text: text.replace(b'rules_version":2', b'rules_version":99'),
+        lambda text: text.replace(b'rules_version":3', b'rules_version":99'),
         "rules version 99",
     ),
 }
@@ -88,21 +84,6 @@ def test_a_journal_with_events_refuses_an_import(run, data, original):
     assert log_of(data) == log_of(original.data)
 
 
-def test_an_interrupted_import_goes_on_under_the_right_settings(original, tmp_path, monkeypatch):
-    def interrupt(count):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(archive, "_CHUNK_ITEMS", 100)
-    with closing(LocalBackend(Config(data=str(tmp_path)), Settings())) as target:
-        with pytest.raises(KeyboardInterrupt):
-            archive.restore(target, archive.read(original.export), "backup", interrupt)
-        # As an intake does when it starts.
-        with_others = Settings(mood=MoodSettings(pull=0.9))
-        target.append([(Configure(with_others), None)], [])
-        archive.restore(target, archive.read(original.export), "backup", lambda count: None)
-    assert log_of(tmp_path) == log_of(original.data)
-
-
 def test_a_failed_export_leaves_the_last_backup(run, tmp_path):
     with Daimon.open("daimon-data", settings={}) as daimon:
         daimon.publish(outcome("scout", 1))
@@ -114,3 +95,30 @@ def test_a_failed_export_leaves_the_last_backup(run, tmp_path):
     assert (tmp_path / "backup.jsonl").read_bytes() == good
     assert {path.name for path in tmp_path.iterdir()} == {"backup.jsonl", "daimon-data"}
     assert "cannot write" in run("export", "absent/backup.jsonl", code=1).error
+
+
+@pytest.mark.parametrize("chunks", [1, -3], ids=["among the rows", "among the events"])
+def test_an_interrupted_import_goes_on_and_what_was_published_meanwhile_is_not_lost(
+    run, original, tmp_path, monkeypatch, chunks
+):
+    def append_some(backend, items, notes, append=LocalBackend.append):
+        if not next(allowed, None):
+            raise KeyboardInterrupt
+        append(backend, items, notes)
+
+    data = tmp_path / "daimon-data"
+    total = len(original.export.read_bytes().splitlines()) // 100
+    allowed = iter([True] * (chunks % total))
+    monkeypatch.setattr(importing, "_CHUNK_ITEMS", 100)
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalBackend, "append", append_some)
+        run("import", original.export, code=130)
+    with Daimon.open(data, settings={"mood": {"pull": 0.9}}) as daimon:
+        daimon.publish(outcome("early", 1))
+    run("import", original.export)
+
+    assert log_of(data) == log_of(original.data)
+    with Daimon.open(data) as imported, Daimon.open(original.data) as exported:
+        assert imported.cortical("alpha/long") == exported.cortical("alpha/long")
+    run("dead-letters", "resend", "--reason", "an import is unfinished")
+    assert run("advise", "early").rows[0]["tick"] == 1

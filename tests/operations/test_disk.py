@@ -96,7 +96,7 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
     assert select(fleet.data, AGE.format("emotion_log"))[0][0] <= 8 + 1 + 1 / 24
 
     stages = {row["stage"]: row for row in run("status", fleet=fleet).rows}
-    assert {row["rules_version"] for row in stages.values()} == {2}
+    assert {row["rules_version"] for row in stages.values()} == {3}
     for topic in ("strategy", "appraisals"):
         sent = sum(len(value) for _, value in messages_of(fleet, topic))
         assert 0 < fleet.bytes_by_topic()[topic] < sent / 2
@@ -118,13 +118,13 @@ def test_rows_that_come_after_their_time_has_passed_expire_too(tmp_path):
 
 def test_embedded_status_gives_sizes_and_the_rules_in_force(run, tmp_path):
     data = tmp_path / "daimon-data"
-    with Daimon.open(data, settings={"rules_version": 1}) as daimon:
+    with Daimon.open(data) as daimon:
         daimon.publish(outcome(1))
     (row,) = run("status").rows
     files = (path for path in (data / "warehouse").rglob("*") if path.is_file())
     assert row["bytes"]["warehouse"] == sum(path.stat().st_size for path in files)
     assert row["bytes"]["daimon.sqlite"] >= (data / "daimon.sqlite").stat().st_size
-    assert row["rules_version"] == 1
+    assert row["rules_version"] == 3
 
 
 @pytest.mark.parametrize("size", [0, 1, 900, 1_020, 1_021, 5_000])

@@ -4,25 +4,26 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
-import msgspec
 import pytest
 from msgspec import msgpack
 
 from daimon import Daimon
 from daimon.cli.scenario import at
-from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.merge import Merger
-from daimon.schemas.checkpoint import Checkpoint, StreamPosition
-from daimon.schemas.log import Row
-from daimon.schemas.outputs import Cortical
-from daimon.schemas.records import AffectItem, Entry, JournalItem, LogItem
+from daimon.schemas.records import JournalItem, LogItem
 from daimon.streams.journal import wire
-from tests.operations.stored import FIXTURES, ROWS, SETTINGS, SNAPSHOTS, open_stages
 from tests.operations.support import outcome, select
 
+FIXTURES = Path(__file__).with_name("fixtures")
+SETTINGS = '[memory]\nmodel = "none"\n[[rules]]\ntype = "strategy.audit"\nemotion = "joy"\n'
+ROWS = """
+SELECT golem, tick, epoch_ms(ts), event_id, primary_emotion, round(pleasure, 6),
+       round(arousal, 6), round(dominance, 6), round(risk_scale, 6), tier
+FROM emotion_log ORDER BY golem, tick
+"""
 A = "alpha/scout"
-ITEMS = {"journal": JournalItem, "appraised": AffectItem, "felt": AffectItem, "log": LogItem}
+ITEMS = {"journal": JournalItem, "log": LogItem}
 
 
 @pytest.fixture
@@ -62,10 +63,12 @@ def test_a_data_folder_opens_with_all_it_knew_and_goes_on(stored):
     assert set(select(stored / "data", ROWS)) > set(rows_of(stored))
 
 
-def test_the_journal_and_the_export_still_give_the_same_rows(run, stored):
+def test_a_replay_keeps_its_rows_and_its_export_gives_every_event_again(run, stored):
     run("replay", "--data", stored / "data")
     run("import", stored / "export.jsonl.gz", "--data", stored / "imported")
-    assert select(stored / "data", ROWS) == select(stored / "imported", ROWS) == rows_of(stored)
+    assert select(stored / "data", ROWS) == rows_of(stored)
+    events = "FROM events ORDER BY ALL"
+    assert select(stored / "imported", events) == select(stored / "data", events) != []
 
 
 @pytest.mark.parametrize("topic", ITEMS)
@@ -75,6 +78,7 @@ def test_each_internal_record_decodes_to_what_was_written(kafka, topic):
         if isinstance(written, list) and written and not all(isinstance(v, str) for v in written):
             return len(written) <= len(found) and all(map(is_kept, written, found))
         if isinstance(written, dict):
+            written.pop("rules_version", None)
             return all(is_kept(value, found[key]) for key, value in written.items())
         return written == (found[: len(written)] if isinstance(written, list) else found)
 
@@ -82,28 +86,6 @@ def test_each_internal_record_decodes_to_what_was_written(kafka, topic):
     for _, record in kafka["topics"][topic]:
         items = read(record, list[ITEMS[topic]])
         assert is_kept(read(record, list), msgpack.decode(msgpack.encode(items)))
-
-
-@pytest.mark.parametrize("source", ["checkpoints", "snapshots"])
-def test_the_stages_go_on_from_what_a_fleet_saved(kafka, source):
-    saved = {}
-    for role, topic in SNAPSHOTS.items():
-        if source == "snapshots":
-            saved[role] = read(kafka["topics"][topic][-1][1], Checkpoint)
-        else:
-            position, tables = (kafka[source][role][part] for part in ("position", "tables"))
-            saved[role] = Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
-        saved[role].position.check(saved["intake"].position.history, role)
-        assert sum(saved[role].position.offsets.values()) > 0
-    Merger([], Tables(saved["intake"].tables))
-
-    items = [Entry("new", 0, at(20), json.dumps(outcome(A, 1)).encode())]
-    *folds, retrieval = open_stages({role: found.tables for role, found in saved.items()})
-    for stage in folds:
-        items = [item for out in stage.run(items) for item in out]
-    cortical = msgspec.json.decode(kafka["cortical"], type=Cortical)
-    assert [i.tick for i in items if type(i) is Row and i.golem == A] == [cortical.tick + 1]
-    assert retrieval.settings.memory.model == "none"
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 from daimon import Daimon
 from daimon.cli import main
 from daimon.state.warehouse.writer import warehouse_of
@@ -33,15 +31,6 @@ def test_embedded_they_are_in_the_table_and_in_each_rebuild_of_it(tmp_path):
     with Daimon.open(tmp_path, settings={}) as daimon:
         daimon.flush()
     assert select(tmp_path, LETTERS) == [("local/1@1", REASON)]
-
-
-@pytest.mark.parametrize(("version", "letters"), [(1, 0), (2, 1)])
-def test_a_history_under_version_1_gains_no_row(tmp_path, version, letters):
-    Daimon.open(tmp_path, settings={}).close()
-    main(["quarantine", "retrieval", "local/1@0", "--data", str(tmp_path)])
-    with Daimon.open(tmp_path, settings={"rules_version": version}) as daimon:
-        daimon.publish(note("skipped"))
-    assert len(select(tmp_path, LETTERS)) == letters
 
 
 def test_on_kafka_they_are_in_the_table_once_and_hide_nothing_of_the_log(fleet, run):

@@ -6,7 +6,7 @@ import pytest
 from redis import Redis
 
 from daimon.cli import scenario
-from daimon.processors.intake.admit import partition_of
+from daimon.schemas.events import partition_of
 from daimon.state.redis.keys import Keys
 from tests.operations.support import CLADES, log_of, messages_of, outcome, select
 from tests.stack import Fleet, eventually

@@ -1,5 +1,6 @@
 """Reading what a release was frozen with."""
 
+import json
 import lzma
 import math
 import shutil
@@ -11,7 +12,6 @@ from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartiti
 from confluent_kafka.admin import AdminClient, NewTopic
 from msgspec import msgpack
 
-from daimon.streams.journal import wire
 from tests.stack import Fleet, Stack
 
 V1 = Path(__file__).with_name("v1")
@@ -25,22 +25,13 @@ GROUP = "auditors"
 
 
 @cache
-def fleet():
-    """`topics` has each topic's keys and values, and `redis` each key's, without the prefix."""
-    return msgpack.decode(lzma.decompress((V1 / "fleet.msgpack.xz").read_bytes()))
-
-
-def values(topic):
-    return [value for _, value in fleet()["topics"][topic]]
-
-
-def batches(topic, kind):
-    reader = wire.Reader(list[kind])
-    return [reader.read(wire.envelope(record, "a fixture")) for record in values(topic)]
-
-
-def items(topic, kind):
-    return [item for batch in batches(topic, kind) for item in batch]
+def stored_fleet(release, name):
+    """`topics` has each partition's records, and `redis` each key's value, without the prefix."""
+    stored = msgpack.decode(lzma.decompress((release / f"{name}.msgpack.xz").read_bytes()))
+    if release == V1:  # It has one partition, and only each record's key and value.
+        topics = {t: [[(0, 0, *each, []) for each in own]] for t, own in stored["topics"].items()}
+        stored |= {"topics": topics, "groups": {}}
+    return stored
 
 
 def unpack(name, folder, release=V1):
@@ -49,29 +40,38 @@ def unpack(name, folder, release=V1):
 
 
 @contextmanager
-def restored_fleet(name, folder, **variables):
-    """One of release 0.2's fleets, on servers of its own, as its workers left it."""
+def restored_fleet(release, name, folder, **variables):
+    """A frozen fleet, on servers of its own, as its workers left it."""
+    stored = stored_fleet(release, name)
+    position = json.loads(stored["redis"]["lane:intake:0"]["position"])
+    _, cluster_id, prefix = position["history"].split()
     stack = Stack(folder / "stack")
     stack.folder.mkdir(parents=True)
-    (stack.folder / "cluster-id").write_text(CLUSTER_ID)
-    stored = msgpack.decode(lzma.decompress((V2 / f"{name}.msgpack.xz").read_bytes()))
+    (stack.folder / "cluster-id").write_text(cluster_id)
     try:
-        _restore_kafka(stack.up(), stored)
+        stack.up()
         with stack.open_redis() as redis:
             for key, value in stored["redis"].items():
+                if release == V1 and key.partition(":")[2] in ("intake:0", "materializer:0"):
+                    continue  # Its input topics and warehouse were not recorded.
                 if isinstance(value, dict):
-                    redis.hset(f"{PREFIX}:{key}", mapping=value)
+                    redis.hset(f"{prefix}:{key}", mapping=value)
                 else:
-                    redis.set(f"{PREFIX}:{key}", value)
-        unpack(f"{name}-data", folder / "fleet", V2)
-        with Fleet(stack, folder / "fleet", DAIMON_PREFIX=PREFIX, **variables) as fleet:
-            fleet.stored = stored
+                    redis.set(f"{prefix}:{key}", value)
+        if release == V1:
+            topics = stored["topics"].items()
+            stored = stored | {"topics": {t: own for t, own in topics if t != "snapshots.intake"}}
+        else:
+            unpack(f"{name}-data", folder / "fleet", release)
+        _restore_kafka(stack, stored, prefix)
+        variables |= {"DAIMON_PREFIX": prefix, "DAIMON_PARTITIONS": len(stored["topics"]["log"])}
+        with Fleet(stack, folder / "fleet", **variables) as fleet:
             yield fleet
     finally:
         stack.down()
 
 
-def _restore_kafka(stack, stored):
+def _restore_kafka(stack, stored, prefix):
     """Records keep their offsets, except in the snapshots' topics, and get the present time."""
     servers = {"bootstrap.servers": stack.kafka}
     admin = AdminClient(servers)
@@ -80,7 +80,7 @@ def _restore_kafka(stack, stored):
         "max.message.bytes": str(2**24),
         "message.timestamp.type": "LogAppendTime",
     }
-    topics = {f"{PREFIX}.{short}": partitions for short, partitions in stored["topics"].items()}
+    topics = {f"{prefix}.{short}": partitions for short, partitions in stored["topics"].items()}
     new = [NewTopic(topic, len(own), 1, config=config) for topic, own in topics.items()]
     for created in admin.create_topics(new).values():
         created.result()

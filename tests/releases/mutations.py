@@ -1,4 +1,4 @@
-"""Shows that the frozen fixtures can fail: each small change of rule here must be noticed.
+"""Shows that the golden history can fail: each small change of rule here must be noticed.
 
 python -m tests.releases.mutations
 """
@@ -56,7 +56,7 @@ def is_noticed(copy, old, new):
 
 
 def run_guard(copy):
-    command = [sys.executable, "-B", "-m", "pytest", "-x", "tests/releases/test_rules.py"]
+    command = [sys.executable, "-B", "-m", "pytest", "-x", "tests/releases/test_golden.py"]
     env = environment(PYTHONPATH=copy)
     return subprocess.run(command, cwd=copy, env=env, capture_output=True).returncode
 

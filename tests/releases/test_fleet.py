@@ -1,18 +1,22 @@
 """This release's workers take over from earlier releases', on real Kafka and Redis."""
 
 import json
+import shutil
 import signal
 from collections import Counter
 
 import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
 from redis import Redis
 
 from tests.driver import busy_fleet
 from tests.faults import workload
 from tests.faults.audit import MARKS
 from tests.operations.support import log_of, logged, messages_of, outcome, select
-from tests.releases import frozen
+from tests.releases import frozen, killing, past
 from tests.releases.frozen import difference
+from tests.releases.past import memories_of_fleet, missing, rows_of, without_alerts
 from tests.stack import Fleet, cli_json, eventually
 
 LOSER = "a/loser"
@@ -28,8 +32,16 @@ with Daimon.connect(timeout=10, request_timeout=120) as daimon:
     daimon.publish({"type": "strategy.outcome", "golem": "z/old-client", "pnl_pct": -60})
     print(next(moods).golem)
 """
-GAPS = """SELECT golem FROM emotion_log GROUP BY golem
-          HAVING list(tick ORDER BY tick) <> range(1, count(*) + 1)"""
+#: Each kills a worker that has come so far. They are taken in turn, on one fleet.
+STEPS = [
+    ("streams.kafka.roles.affect.folds:retire", 2),
+    ("streams.kafka.roles.retrieval:RetrievalTask.carry_over", 1),
+    ("streams.kafka.worker.snapshots:save_checkpoint", 2),
+    ("streams.kafka.roles.affect.upgrade:_survey", 1),
+    ("streams.kafka.roles.affect.upgrade:_append", 1),
+    ("streams.kafka.roles.affect.folds:upgrade_if_due", 1),
+    ("streams.kafka.roles.affect.folds:AffectTask.feel", 12),
+]
 
 
 @pytest.fixture
@@ -73,8 +85,36 @@ def wait_for_every_role(fleet):
     eventually(is_idle, 180)
 
 
+def delete_snapshots(fleet):
+    admin = AdminClient({"bootstrap.servers": fleet.stack.kafka})
+    numbers = range(int(fleet.env["DAIMON_PARTITIONS"]))
+    topics = [f"{fleet.prefix}.snapshots.{task}" for task in ("affect", "retrieval")]
+    ends = [TopicPartition(topic, number, -1) for topic in topics for number in numbers]
+    for deleted in admin.delete_records(ends).values():
+        deleted.result()
+
+
+def settled(fleet):
+    """Its rows, memories and ticks, once every role has caught up."""
+    with fleet.connect() as daimon:
+        daimon.flush()
+        wait_for_every_role(fleet)
+        ticks = select(
+            fleet.data, "SELECT golem, max(tick) FROM emotion_log GROUP BY ALL ORDER BY 1"
+        )
+        assert [(golem, daimon.advise(golem).tick) for golem, _ in ticks] == ticks
+    assert select(fleet.data, past.GAPS) == select(fleet.data, past.BROKEN_INCIDENTS) == []
+    return without_alerts(rows_of(fleet.data)), memories_of_fleet(fleet)
+
+
+def assert_each_output_has_one_content(fleet):
+    for topic in ("appraisals", "mood-updates", "emotional-shifts", "markers"):
+        ids = Counter(json.loads(value)["id"] for _, value in set(messages_of(fleet, topic)))
+        assert [id for id, contents in ids.items() if contents > 1] == []
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["drained", "killed"])
-def test_a_takeover_changes_no_past_row_and_survives_an_emptied_redis(
+def test_a_running_fleet_of_the_first_release_is_taken_over_with_each_event_once(
     run, fleet, released, tmp_path, ending
 ):
     old = fleet.start("all", launcher=released.launcher)
@@ -83,84 +123,128 @@ def test_a_takeover_changes_no_past_row_and_survives_an_emptied_redis(
         daimon.publish([*losses(0), *BEFORE])
         assert released.cli("status", "--wait", env=fleet.env).returncode == 0
         assert daimon.advise(LOSER).risk_scale == 1
-        rows_before = len(log_of(fleet.data))
+
         # In pieces, so that the old worker is stopped with work in hand at several stages.
         for first in range(0, len(DURING), 25):
             daimon.publish(DURING[first : first + 25])
             if first == 400:
                 old.send_signal(ending)
         old.wait(60)
-        past = log_of(fleet.data)
-        assert len(past) >= rows_before > 500
+        stored = rows_of(fleet.data)
+        assert stored.total() > 500
 
-        new = fleet.start("all")
-        daimon.publish(losses(100))
-        daimon.flush()
-        assert daimon.advise(LOSER).risk_scale <= 0.3
-        upgraded = log_of(fleet.data)
-        assert [row for row in past if row not in upgraded] == []
-
-        new.kill()
-        new.wait()
-        empty_redis(fleet)
         fleet.start("all")
         daimon.publish(AFTER)
-        daimon.flush()
-        assert daimon.advise(LOSER).risk_scale <= 0.3
+        settled(fleet)
+        assert daimon.advise(LOSER).risk_scale == 0.1
+    assert missing(stored, rows_of(fleet.data)) == []
+    assert_each_output_has_one_content(fleet)
 
-    final = log_of(fleet.data)
-    assert [row for row in upgraded if row not in final] == []
-    assert select(fleet.data, GAPS) == []
+    run("replay", "--into", "refolded", fleet=fleet)
+    for query in (
+        past.OWN_ROWS,
+        "FROM events ORDER BY ALL",
+        "SELECT bytes FROM dead_letters ORDER BY 1",
+    ):
+        assert select(fleet.data, query) == select(tmp_path / "refolded", query)
 
-    # Every event once, each under the rules that the journal gives it.
-    run("export", "backup.jsonl", fleet=fleet)
-    run("import", "backup.jsonl", "--data", "refolded")
-    assert final == log_of(tmp_path / "refolded")
-    events = "FROM events ORDER BY ALL"
-    assert select(fleet.data, events) == select(tmp_path / "refolded", events)
-    lines = map(json.loads, (tmp_path / "backup.jsonl").read_text().splitlines())
-    assert sum(line["kind"] == "event" for line in lines) == len(EVENTS) + 200
+
+def test_the_frozen_fleet_of_the_first_release_opens_whole(tmp_path):
+    theirs = frozen.unpack("embedded", tmp_path) / "data"  # Of the same events.
+    with frozen.restored_fleet(frozen.V1, "fleet", tmp_path, **SETTINGS) as fleet:
+        memories, heard = memories_of_fleet(fleet), messages_of(fleet, "appraisals")
+        fleet.start("all")
+        assert settled(fleet)[1] == memories != {}
+        assert difference(log_of(theirs), log_of(fleet.data)) is None
+        assert len(select(fleet.data, "FROM events")) > 2_000
+        assert messages_of(fleet, "appraisals") == heard
 
 
 @pytest.mark.parametrize("name", ["fleet", "fleet-killed"])
-def test_a_fleet_of_the_second_release_is_taken_over_whole(run, tmp_path, second_release, name):
-    with frozen.restored_fleet(name, tmp_path, **SETTINGS) as fleet:
-        past = log_of(fleet.data)
+def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
+    run, tmp_path, second_release, next_release, name
+):
+    with frozen.restored_fleet(frozen.V2, name, tmp_path, **SETTINGS) as fleet:
+        stored, memories = rows_of(fleet.data), memories_of_fleet(fleet)
         announced = Counter(messages_of(fleet, "appraisals"))
-        new = fleet.start("all")
-        with fleet.connect() as daimon:
-            daimon.flush()
-            assert daimon.advise("alpha/ann").tick == max(
-                r[2] for r in log_of(fleet.data) if r[0] == "alpha/ann"
-            )
-        wait_for_every_role(fleet)
-        final = log_of(fleet.data)
-        assert len(past) > 3_000
-        assert set(map(repr, past)) <= set(map(repr, final))
-        assert select(fleet.data, GAPS) == []
+        assert stored.total() > 6_000
+        run("export", "before.jsonl", fleet=fleet)
+        for step in STEPS if name == "fleet-killed" else ():
+            worker = fleet.start("all", launcher=killing.launcher(*step))
+            assert worker.wait(120) == -signal.SIGKILL, (step, worker.log.read_text())
 
-        # Every event once, by what the load says and by an embedded run of the same journal.
+        worker = fleet.start("all")
+        rows, now = settled(fleet)
+        assert missing(stored, rows_of(fleet.data)) == []
+        loaded = (*workload.CLADES, "loner", "wide-") if name == "fleet-killed" else ()
+        assert past.apart_from(now, loaded) == past.apart_from(memories, loaded)
+        if name == "fleet":
+            assert rows == without_alerts(stored)
         batches = range(50 if name == "fleet-killed" else 20)
         marks = [mark for number in batches for mark in workload.batch(0, number).marks]
         found = Counter(select(fleet.data, MARKS))
         assert [mark for mark in marks if found[mark] != 1] == []
-        run("export", "backup.jsonl", fleet=fleet)
-        run("import", "backup.jsonl", "--data", "refolded")
-        for query in ("FROM emotion_log ORDER BY golem, tick", "FROM events ORDER BY ALL"):
-            assert select(fleet.data, query) == select(tmp_path / "refolded", query)
+        cut_short = "FROM emotion_log WHERE event_id = 'cut-short' AND trigger = 'market.price'"
+        assert len(select(fleet.data, cut_short)) == (80 if name == "fleet-killed" else 0)
+
         heard = Counter(messages_of(fleet, "appraisals"))
+        assert [each for each in announced if heard[each] > announced[each]] == []
         felt = select(fleet.data, "SELECT count_if(intensity > 0) FROM emotion_log")
         assert [(len(heard),)] == felt
-        # An output comes again only if the old worker was killed before it could log the row.
-        repeats = (json.loads(value) for _, value in (heard - announced).keys() & announced.keys())
-        logged = {(row[0], row[2]) for row in past}
-        assert [each for each in repeats if (each["golem"], each["tick"]) in logged] == []
+        with fleet.connect() as daimon:
+            assert "a drawdown of 26.1% from its peak" in daimon.advise("desk/sinker").reasons
+            with daimon.subscribe(group=frozen.GROUP, timeout=5) as outputs:
+                backlog = len(list(outputs))
+        default_kinds = {
+            *messages_of(fleet, "mood-updates"),
+            *messages_of(fleet, "emotional-shifts"),
+        }
+        assert backlog == len(default_kinds) - 700
+
+        # An export of the fleet as the old release left it, whose log ends where that ended.
+        run("import", "before.jsonl", "--data", early := tmp_path / "early")
+        assert missing(stored, rows_of(early)) == select(early, past.GAPS) == []
+        assert max(Counter(select(early, MARKS))[mark] for mark in marks) == 1
+
+        worker.kill()
+        worker.wait()
+        empty_redis(fleet)
+        delete_snapshots(fleet)
+        shutil.rmtree(fleet.data / "warehouse")
+        worker = fleet.start("all")
+        assert settled(fleet) == (rows, now)
+
+        run("export", "backup.jsonl", fleet=fleet)
+        with Fleet(fleet.stack, tmp_path / "resized", DAIMON_PARTITIONS=3, **SETTINGS) as resized:
+            resized.start("all")
+            run("import", "backup.jsonl", fleet=resized)
+            assert settled(resized) == (rows, now)
+            assert messages_of(resized, "appraisals") == []
 
         assert second_release.python(OLD_CLIENT, fleet.env) == "z/old-client\n"
         wait_for_every_role(fleet)
-        new.kill()  # With no last snapshot, so only the takeover itself has marked the fleet.
-        new.wait()
+        worker.kill()  # With no last snapshot, so only the upgrade itself has marked the fleet.
+        worker.wait()
         assert_old_workers_change_nothing(fleet, second_release, OLD_ROLES[name == "fleet" :: 2])
+
+        rows, now = settled(fleet)
+        fleet.stop()
+        fleet.start("all", launcher=next_release.launcher)
+        assert next_release.cli("status", "--wait", env=fleet.env).returncode == 0
+        assert (without_alerts(rows_of(fleet.data)), memories_of_fleet(fleet)) == (rows, now)
+        with fleet.connect() as daimon:
+            assert daimon.cortical("desk/sinker").sizing.golem_scale == pytest.approx(
+                0.246, abs=1e-3
+            )
+
+
+def test_an_old_export_goes_into_a_fleet_that_is_already_running(run, fleet, tmp_path):
+    fleet.start("all")
+    wait_for_every_role(fleet)
+    for target in ({"fleet": fleet}, {}):
+        run("import", frozen.V1 / "export.jsonl.gz", **target)
+    settled(fleet)
+    assert log_of(fleet.data) == log_of(tmp_path / "daimon-data")
 
 
 def assert_old_workers_change_nothing(fleet, release, roles):
@@ -201,35 +285,6 @@ def test_workers_of_the_second_release_that_are_left_running_are_stopped(fleet, 
         assert daimon.advise("scout").tick == 1
 
 
-def test_a_pin_holds_until_intake_restarts_without_it_and_cannot_come_back(fleet):
-    fleet.start("materializer")
-    scales = []
-    with fleet.connect() as daimon:
-        for number, pin in enumerate(
-            ({"DAIMON_RULES_VERSION": 1}, {}, {"DAIMON_RULES_VERSION": 1})
-        ):
-            affect = fleet.start("affect", **pin)
-            daimon.publish(outcome(f"g{number}", -60))
-            daimon.flush()
-            scales.append(daimon.advise(f"g{number}").risk_scale)
-            stop(affect)
-    assert scales == [1, 0.1, 0.1]
-    assert "already under version 2" in affect.log.read_text()
-
-
-def test_an_old_export_keeps_its_rules_in_a_fleet_that_is_already_running(run, fleet, tmp_path):
-    fleet.start("all")
-    wait_for_every_role(fleet)
-    run("import", frozen.V1 / "export.jsonl.gz", fleet=fleet)
-    with fleet.connect() as daimon:
-        daimon.flush()
-        ours = log_of(fleet.data)
-        daimon.publish(outcome("imported-into", -60))
-        daimon.flush()
-        assert daimon.advise("imported-into").risk_scale == 0.1
-    assert difference(log_of(frozen.unpack("embedded", tmp_path) / "data"), ours) is None
-
-
 def test_a_fleet_from_a_later_release_is_refused_untouched(run, fleet):
     worker = fleet.start("all")
     with fleet.connect() as daimon:
@@ -238,11 +293,11 @@ def test_a_fleet_from_a_later_release_is_refused_untouched(run, fleet):
     stop(worker)
     with Redis.from_url(fleet.stack.redis) as redis:
         key = f"{fleet.prefix}:lane:affect:0"
-        later = json.loads(redis.hget(key, "position")) | {"rules_version": 3}
+        later = json.loads(redis.hget(key, "position")) | {"rules_version": 99}
         redis.hset(key, "position", json.dumps(later))
     before = redis_contents(fleet), log_of(fleet.data), messages_of(fleet, "ledger")
 
     for command in (["replay"], ["quarantine", "mood", "any/0@0"]):
-        assert "rules version 3" in run(*command, fleet=fleet, code=2).error
+        assert "rules version 99" in run(*command, fleet=fleet, code=2).error
     assert fleet.start("affect").wait(120) == 2
     assert (redis_contents(fleet), log_of(fleet.data), messages_of(fleet, "ledger")) == before

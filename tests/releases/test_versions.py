@@ -1,69 +1,22 @@
-"""What keeps the next change of rules from reaching into the past."""
+"""What keeps a refold the same on every machine, and what became of removed names."""
 
 import builtins
-import json
-import re
+import importlib
 from importlib.metadata import requires
 from typing import get_args
 
 import pytest
-from msgspec import msgpack
 
-from daimon import InvalidInput, configuration
-from daimon.schemas import events, parsing, records, v1
-from daimon.schemas.settings import Settings
-from daimon.schemas.versions import RULES_VERSION
+from daimon import Daimon, InvalidSettings
+from daimon.schemas import records
+from daimon.streams.journal import wire
 from tests.paths import ROOT
-from tests.releases import frozen, surface
-from tests.releases.test_rules import refold
+from tests.releases import frozen, golden
 
 
-def test_stored_settings_mean_version_1_and_written_ones_the_newest(monkeypatch):
-    assert msgpack.decode(msgpack.encode({}), type=Settings).rules_version == 1
-    assert configuration.load({})[1].rules_version == RULES_VERSION
-    monkeypatch.setenv("DAIMON_RULES_VERSION", "1")
-    assert configuration.load({})[1].rules_version == 1
-
-
-def test_version_1_parses_events_as_its_release_did():
-    """Before an event gains a field or a bound, copy its present definition to schemas/v1.py."""
-    kinds = [kind for kind in v1.KINDS if kind is not v1.Request]  # The fixture has only events.
-    assert surface.event_schemas(kinds) == json.loads((frozen.V1 / "events.json").read_text())
-
-
-def test_a_new_kind_is_unknown_to_version_1(monkeypatch):
-    class Yawn(events.GolemEvent, tag="strategy.yawn"):
-        pass
-
-    monkeypatch.setitem(parsing._KINDS_BY_RULES_VERSION, RULES_VERSION, (*events.BUILT_IN, Yawn))
-    payload = b'{"type": "strategy.yawn", "golem": "g"}'
-    assert parsing.parser_for(Settings(rules_version=RULES_VERSION)).parse(payload) == Yawn(
-        golem="g"
-    )
-    with pytest.raises(InvalidInput, match="is unknown"):
-        parsing.parser_for(Settings(rules_version=1)).parse(payload)
-
-
-def test_an_old_event_is_read_by_its_old_definition_and_handed_on_as_the_new():
-    class OutcomeWithoutAsset(events.GolemEvent, kw_only=True, tag="strategy.outcome"):
-        pnl_pct: float
-
-    payload = b'{"type": "strategy.outcome", "golem": "g", "pnl_pct": 1e40, "asset": 7}'
-    parsed = parsing.Parser(kinds=[OutcomeWithoutAsset]).parse(payload)
-    assert parsed == events.Outcome(golem="g", pnl_pct=1e40)
-
-
-def test_the_current_rules_check_no_version():
-    """A stage picks its variants once, when it is configured."""
-    mentions = {
-        line.strip()
-        for path in (ROOT / "processors").rglob("*.py")
-        for line in path.read_text().splitlines()
-        if "rules_version" in line.lower()
-    }
-    assert mentions
-    assert [line for line in mentions if "_BY_RULES_VERSION" not in line] == []
-    assert [line for line in mentions if re.search(r"\bif\b|[<>=!]=|[<>]", line)] == []
+def test_the_rules_check_no_version():
+    sources = (path.read_text() for path in (ROOT / "processors").rglob("*.py"))
+    assert [text for text in sources if "rules_version" in text.lower()] == []
 
 
 def test_no_rule_adds_floats_with_the_built_in_sum(monkeypatch):
@@ -73,7 +26,7 @@ def test_no_rule_adds_floats_with_the_built_in_sum(monkeypatch):
         return built_in(values, start)
 
     monkeypatch.setattr(builtins, "sum", whole_numbers_only)
-    assert refold().outputs["retrieval"]
+    assert golden.history()["replies"]
 
 
 def test_the_libraries_that_rules_read_words_with_are_pinned():
@@ -81,28 +34,45 @@ def test_the_libraries_that_rules_read_words_with_are_pinned():
     assert pinned >= {"pystemmer", "vadersentiment"}
 
 
-def test_the_frozen_fleet_has_a_record_of_every_kind_that_version_1_stored():
-    """So a class that is renamed without its tag stops these records from decoding."""
+def test_the_frozen_fleets_have_and_decode_every_kind_of_record_that_their_releases_stored():
+    found = set()
+    for release in (frozen.V1, frozen.V2):
+        topics = frozen.stored_fleet(release, "fleet")["topics"]
+        for topic, kind in (("journal", records.JournalItem), ("log", records.LogItem)):
+            for _, _, _, value, _ in (record for own in topics[topic] for record in own):
+                found.update(map(type, wire.Reader(list[kind]).read(wire.envelope(value, topic))))
+    kinds = {*get_args(records.JournalItem), *get_args(records.LogItem)}
+    since = {"Accepted", "Upgrade", "Handover", "Upgraded", "Kept"}
+    assert {kind.__name__ for kind in kinds - found} == since
 
-    def tags(value):
-        if isinstance(value, list) and value:
-            yield value[0] if isinstance(value[0], str) else None
-            for inner in value:
-                yield from tags(inner)
 
-    stored = [frozen.items(topic, list) for topic in ("journal", "felt", "log")]
-    kinds = [*get_args(records.JournalItem), *get_args(records.AffectItem)]
-    kinds += [*get_args(records.LogItem), *get_args(records.Detail)]
-    since = {
-        "Told",
-        "Revival",
-        "Retracted",
-        "Resumed",
-        "Unremembered",
-        "RunProgress",
-        "CallRow",
-        "RunEnd",
-        "LetGo",
-        "Ended",
-    }
-    assert {kind.__struct_config__.tag for kind in kinds} - since <= set(tags(stored))
+TREND = {"advice": {"sizing": "trend"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "variables", "replacement"),
+    [
+        ({"rules_version": 2}, {}, "daimon replay --into"),
+        ({}, {"DAIMON_RULES_VERSION": "1"}, "DAIMON_RULES_VERSION.*daimon replay --into"),
+        (TREND, {}, 'use "volatility"'),
+        ({"clades": {"c": TREND}}, {}, 'use "volatility"'),
+        ({}, {"DAIMON_ADVICE_SIZING": "trend"}, 'use "volatility"'),
+    ],
+)
+def test_a_removed_setting_names_its_replacement(
+    tmp_path, monkeypatch, settings, variables, replacement
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InvalidSettings, match=replacement):
+        Daimon.open(tmp_path, settings=settings)
+
+
+def test_a_what_if_refuses_the_pin_too(run, tmp_path):
+    Daimon.open(tmp_path / "daimon-data", settings={"advice": {"sizing": "volatility"}}).close()
+    assert "no longer exists" in run("replay", "--set", "rules_version=2", code=2).error
+
+
+def test_the_moved_functions_name_their_new_place():
+    with pytest.raises(ImportError, match="from daimon import band, valence_of"):
+        importlib.import_module("daimon.processors.memory.valence")

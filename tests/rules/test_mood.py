@@ -76,22 +76,8 @@ def test_anger_never_raises_risk_and_waiting_does_not_restore_it():
     assert driver.send(*[outcome(5, 5_000 * HOUR)] * 10)[-1].risk_scale == 1
 
 
-def test_sizing_by_trend_follows_the_outlook_in_steps_and_is_reversed_for_a_short():
-    driver = Driver(advice={"sizing": "trend"})
-    driver.send(position("long"), position("short", -1), *walk(1_500, drift=-0.0006))
-    long, short = driver.rows("long"), driver.rows("short")
-    assert long[-1].risk_scale < 0.3 < 0.8 < short[-1].risk_scale
-    assert long[-1].dominance < 0 < short[-1].dominance
-    assert sum(a.risk_scale != b.risk_scale for a, b in pairwise(long)) < 15
-    assert long[-1].reasons[0] == "X outlook is poor for a long"
-    assert driver.send(position("long", -1, at=1_500 * HOUR))[0].risk_scale > 0.8
-
-
 def test_a_rout_cuts_at_once_however_good_the_outlook_was():
-    driver, rise = (
-        Driver(advice={"sizing": "trend"}),
-        list(walk(1_000, drift=0.002, volatility=0.001)),
-    )
+    driver, rise = Driver(), list(walk(1_000, drift=0.002, volatility=0.001))
     driver.send(
         position(),
         *rise[:900],
@@ -107,10 +93,10 @@ def test_a_rout_cuts_at_once_however_good_the_outlook_was():
 
 
 def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
-    driver, fall = Driver(advice={"sizing": "trend"}), list(walk(600, drift=-0.002))
+    driver, fall = Driver(), list(walk(600, drift=-0.002))
     before = driver.send(position(), *fall)[-1]
     (after,) = driver.send(price(fall[-1]["price"], 9_000 * HOUR))
-    assert after.risk_scale == before.risk_scale < 0.3
+    assert all("has been falling for a while" in row.reasons[0] for row in (before, after))
 
 
 def test_attention_does_not_habituate_but_the_tier_keeps_to_its_budget():

@@ -5,7 +5,7 @@ import pytest
 from daimon.processors.fold.repeats import Window, id_mark
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
-from tests.driver import MINUTE, Driver, event, outcome, position, price
+from tests.driver import MINUTE, Driver, event, position, price
 
 
 @pytest.mark.parametrize("golems", [["solo"], [f"a/{n}" for n in range(7)]], ids=["lone", "clade"])
@@ -61,11 +61,3 @@ def test_a_busy_sibling_never_pushes_out_a_golems_own_last_ids_and_memory_is_bou
     assert window.has("a/busy", id_mark(count - SHARED_REPEAT_WINDOW))
     assert not window.has("a/busy", id_mark(count - SHARED_REPEAT_WINDOW - 2 * REPEAT_WINDOW))
     assert sum(map(len, tables.dump().values())) < 9 * (SHARED_REPEAT_WINDOW + 2 * REPEAT_WINDOW)
-
-
-def test_version_1_keeps_its_shorter_window():
-    batch = [outcome(0, n, id=n) for n in range(REPEAT_WINDOW + 1)]
-    driver = Driver(rules_version=1)
-    driver.send(*batch)
-    assert driver.send(batch[1]) == []
-    assert len(driver.send(*batch)) == len(batch)

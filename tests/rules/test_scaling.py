@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from benchmarks.scaling import CASES, held_assets
+from daimon.processors.mood.advice import holdings
 from tests.driver import Driver
 
 
@@ -32,6 +33,7 @@ def test_four_times_as_many_cost_at_most_five_times_as_much(case):
     assert lines_run(case(400)) < 5 * lines_run(case(100))
 
 
-def test_version_1_which_surveys_every_holding_would_fail_that():
-    small, large = (lines_run(held_assets(size), rules_version=1) for size in (25, 100))
+def test_one_pass_over_every_holding_would_fail_that(monkeypatch):
+    monkeypatch.setattr(holdings, "_WIDTH", 10_000)
+    small, large = (lines_run(held_assets(size)) for size in (25, 100))
     assert large > 5 * small

@@ -26,14 +26,6 @@ def test_a_redelivered_fill_counts_once_even_after_a_restart(tmp_path):
         assert counts.fetchall() == [("g", 1), ("other", 1)]
 
 
-def test_rules_version_1_remembers_ids_for_exactly_a_thousand():
-    driver = Driver(rules_version=1)
-    driver.send(*(outcome(1, id=number) for number in range(1_000)))
-    assert driver.send(outcome(1, id=0), outcome(1, id="999")) == []
-    driver.send(outcome(1, id="one more"))
-    assert len(driver.send(outcome(1, id=1), outcome(1, id=0))) == 1
-
-
 def test_a_redelivered_price_is_ignored_and_does_not_use_up_ids():
     driver, bars = Driver(), list(walk(1_200))
     driver.send(

@@ -125,7 +125,9 @@ def drawn(page):
     return {line["label"]: line["values"] for line in page.locator(".charts").evaluate(script)}
 
 
-def test_trades_and_drawdown_are_drawn_and_old_trades_are_still_marked(page, site, tmp_path):
+def test_trades_and_drawdown_are_drawn_and_old_trades_are_still_marked(
+    page, site, tmp_path, released
+):
     trades = [outcome("g", pnl_pct, hour) for hour, pnl_pct in enumerate((10, -20, -50, 25))]
     site.daimon.publish(trades)
     visit(page, site.url, golem="g")
@@ -133,8 +135,8 @@ def test_trades_and_drawdown_are_drawn_and_old_trades_are_still_marked(page, sit
     assert (lines["gain"], lines["loss"]) == ([10, None, None, 25], [None, -20, -50, None])
     assert lines["drawdown %"] == pytest.approx([0, -20, -60, -50])
 
-    with Site(tmp_path / "old", {**NO_MODEL, "rules_version": 1}) as old:
-        old.daimon.publish(trades)
+    released.publish(tmp_path / "old", trades)
+    with Site(tmp_path / "old", NO_MODEL) as old:
         visit(page, old.url, golem="g")
         lines = drawn(page)
     assert (lines["trade"], "drawdown %" in lines) == (lines["risk scale"], False)

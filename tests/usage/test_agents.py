@@ -125,12 +125,14 @@ def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_both_mode
         ("bash", 4, 0.25, limits.ERROR_LENGTH)
     ]
     journal = [
-        item for part in in_both_modes._backend.journal() for items in part for item in items
+        item for part in in_both_modes._backend.journal() for _, items in part for item in items
     ]
     assert "s3cret" not in repr(journal) + repr(rows("FROM calls WHERE clade = ?"))
 
     g.vet("bash", "x", "r"), g.advise(run="r")
-    after = [item for part in in_both_modes._backend.journal() for items in part for item in items]
+    after = [
+        item for part in in_both_modes._backend.journal() for _, items in part for item in items
+    ]
     assert [i for i in after if hasattr(i, "payload")] == [
         i for i in journal if hasattr(i, "payload")
     ]

@@ -49,7 +49,7 @@ def test_every_setting_is_listed_with_its_default():
     listed = dict(re.findall(r"^\| `([\w.]+)` \| `?([^|`]*)`? ?\|", page("docs/settings.md"), re.M))
     defaults = msgspec.to_builtins(Config())
     for name, section in msgspec.to_builtins(Settings()).items():
-        if name not in ("memory", "associations", "rules", "rules_version", "clades", "golems"):
+        if name not in ("memory", "associations", "rules", "clades", "golems"):
             defaults |= {f"{name}.{key}": value for key, value in section.items()}
     assert missing(defaults, "docs/settings.md") == []
     for key, value in defaults.items():

@@ -3,12 +3,13 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from daimon.processors.intake.admit import partition_of
+from daimon.schemas.events import partition_of
 from tests.stack import eventually
 
 #: Retrieval stays in any RPC for as long as the file `hold` exists.
 HOLDING = """
 import pathlib, sys, time
+from daimon.schemas.events import partition_of
 from daimon.cli import main
 from daimon.processors.retrieval.associations import Associations
 

@@ -23,7 +23,7 @@ TUNED = {
     "mortality": {"age_drag": 1, "lifespan_days": 2},
     "contagion": {"threshold": 0.3, "cooldown_minutes": 90, "pleasure": 0.6},
     "markers": {"loss_aversion": 3},
-    "advice": {"sizing": "trend", "drawdown_limit": 10, "tier_budget": 0.3},
+    "advice": {"usual_scale": 0.5, "drawdown_limit": 10, "tier_budget": 0.3},
 }
 
 

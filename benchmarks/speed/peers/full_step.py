@@ -29,7 +29,6 @@ class FullStep(Step):
         self._retrieval = retrieval_for(tables_from(None), set(), data)
         self._entries: list[Entry] = []
         self._logged: list[LogItem] = []
-        self._chain.appraisal.accepted.collect()
 
     def _fold(self, entry: Entry) -> Iterable[list[LogItem]]:
         self._entries.append(entry)
@@ -46,8 +45,6 @@ class FullStep(Step):
             beside = [each for each in enumerate(logged, first) if type(each[1]) is not Row]
             list(answers(self._retrieval, beside))
             self._warehouse.add(first, logged)
-            accepted = self._chain.appraisal.accepted.take()
-            self._warehouse.add_events(self.count // _EVENTS_PER_RECORD, accepted)
             self._entries, self._logged = [], []
 
     def changes(self) -> Iterator[tuple[str, bytes | None]]:

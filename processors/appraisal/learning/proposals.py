@@ -39,26 +39,19 @@ class _ValenceChange(Struct):
     valence_delta: Number
 
 
-class PlainBelief(Struct):
+class _ProposedBelief(Struct):
     text: Name
     id: Name | None = None
     evidence_event_ids: Evidence = []
     counter_event_ids: Evidence = []
     traits: Traits = []
     bias: Number = 0.0
-
-    def claim(self) -> Belief:
-        """As it was proposed, before any bound."""
-        return Belief(self.id or self.text, self.text, self.traits, self.bias)
-
-
-class ProposedBelief(PlainBelief):
     trait_filters: Annotated[dict[Name, _Words], Meta(max_length=_DETAILS)] = {}
     behavioral_effect: Annotated[dict[Name, Number], Meta(max_length=_DETAILS)] = {}
 
     def claim(self) -> Belief:
-        """Without a `bias`, its effects say which way it leans."""
-        claim = super().claim()
+        """As proposed, before any bound. Without a `bias`, its effects say which way it leans."""
+        claim = Belief(self.id or self.text, self.text, self.traits, self.bias)
         claim.trait_filters = {
             group: sorted(set(words))
             for group, words in sorted(self.trait_filters.items())
@@ -90,15 +83,7 @@ def _read(piece: Any, kind: type[T]) -> T:
 
 
 class Proposals:
-    def __init__(
-        self,
-        tables: Tables,
-        markers: Markers,
-        beliefs: Beliefs,
-        ids: Window,
-        belief_kind: type[PlainBelief],
-    ) -> None:
-        self._belief_kind = belief_kind
+    def __init__(self, tables: Tables, markers: Markers, beliefs: Beliefs, ids: Window) -> None:
         self._allowances = tables.open("allowances", Allowance, by_name)
         self._markers = markers
         self._beliefs = beliefs
@@ -140,7 +125,7 @@ class Proposals:
         if kind == "valence_changes":
             return self._valence(golem, _read(piece, _ValenceChange), used, settings)
         if kind == "beliefs":
-            proposed = _read(piece, self._belief_kind)
+            proposed = _read(piece, _ProposedBelief)
             return self._belief(golem, proposed, piece.keys() - proposed.__struct_fields__, used)
         if kind == "memory_append":
             return self._text(golem, _read(piece, str), used)
@@ -162,7 +147,7 @@ class Proposals:
         return Ruling("valence_changes", change.target, "accepted" if exact else "clamped", applied)
 
     def _belief(
-        self, golem: str, proposed: PlainBelief, ignored: set[str], used: Allowance
+        self, golem: str, proposed: _ProposedBelief, ignored: set[str], used: Allowance
     ) -> Ruling:
         supporting = [str(event_id) for event_id in proposed.evidence_event_ids]
         opposing = [str(event_id) for event_id in proposed.counter_event_ids]

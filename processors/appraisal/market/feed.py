@@ -1,12 +1,11 @@
 """One asset's prices in one scope: which to believe, and what they mean to a holder."""
 
-from collections.abc import Callable
 from math import expm1
 
 from msgspec import Struct, structs
 
-from daimon.processors.appraisal.market.statistics import Stats, Weighing, advance
-from daimon.processors.appraisal.market.swings import Swings
+from daimon.processors.appraisal.market.statistics import Stats, advance
+from daimon.processors.appraisal.market.swings import Swings, measure
 from daimon.schemas.events import Price
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.pad import clamp, decay_factor
@@ -19,16 +18,13 @@ from daimon.schemas.trading import rout_level
 _CONFIRMATIONS = 3
 #: The most that may be risked, on either side, while the price is not known.
 _DOUBT_CAP = 0.2
+_DOUBT_ATTENTION = 0.5
 #: A run that stops all trading on one side is a crisis, however slow the bars are.
 _COLLAPSE_ATTENTION = 0.75
 #: In standard deviations. Each step can be a trade, so they are large.
 _DRIFT_STEP = 0.6
 #: At this many tolerances off its peg, an asset is as broken as it can be.
 _BROKEN_PEG = 6.0
-
-Measure = Callable[
-    [Swings | None, Stats, Price, int, MarketSettings], tuple[Swings | None, Weighing]
-]
 
 
 class View(Struct, frozen=True, gc=False, array_like=True):
@@ -74,7 +70,7 @@ def start(bar: Price, at_ms: int, settings: MarketSettings) -> Feed:
     return Feed(_assess(first, first.stats, None, bar.peg, settings), peg=bar.peg)
 
 
-def accept(feed: Feed, bar: Price, at_ms: int, measure: Measure, settings: MarketSettings) -> bool:
+def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool:
     """Fold in a price that is not late. False if it is not believed and is set aside."""
     feed.peg = bar.peg or feed.peg
     if bar.price < LEAST_PRICE:
@@ -156,26 +152,11 @@ def _regime(current: str, stats: Stats, unrest: float) -> str:
     return "calm"
 
 
-def read(feed: Feed, asset: str, doubt: str) -> PriceReading:
+def read(feed: Feed, asset: str) -> PriceReading:
+    """What the feed now means to a long holder."""
     view = feed.view
-    reading = read_with(
-        feed, asset, doubt, view.swings.attention(view.stats) if view.swings else 0.0
-    )
-    reading.run = view.run
-    reading.drift = view.drift
-    if view.swings:
-        reading.turbulence = view.swings.turbulence
-    if abs(view.rout) == 2:
-        reading.attention = max(reading.attention, _COLLAPSE_ATTENTION)
-    if doubt:
-        reading.cap = min(reading.cap, _DOUBT_CAP)
-    return reading
-
-
-def read_with(feed: Feed, asset: str, doubt: str, attention: float) -> PriceReading:
-    """The price, its trend and its peg. `attention` is what the size of its moves calls for."""
-    view = feed.view
-    stats = feed.view.stats
+    stats = view.stats
+    attention = view.swings.attention(stats) if view.swings else 0.0
     cap = 1.0
     danger = ""
     if view.depeg and feed.peg:
@@ -185,6 +166,11 @@ def read_with(feed: Feed, asset: str, doubt: str, attention: float) -> PriceRead
             danger = f"{asset} has only just regained its peg"
         else:
             attention = max(attention, 0.7 + 0.3 * view.depeg)
+    if abs(view.rout) == 2:
+        attention = max(attention, _COLLAPSE_ATTENTION)
+    if feed.doubt:
+        attention = max(attention, _DOUBT_ATTENTION)
+        cap = min(cap, _DOUBT_CAP)
     return PriceReading(
         asset=asset,
         price=stats.price,
@@ -192,11 +178,14 @@ def read_with(feed: Feed, asset: str, doubt: str, attention: float) -> PriceRead
         covers_ms=stats.gap_ms,
         typical_gap_ms=stats.typical_gap_ms,
         outlook=None if feed.peg else stats.outlook,
-        attention=max(attention, 0.5) if doubt else attention,
+        attention=attention,
         cap=cap,
         danger=danger,
-        doubt=doubt,
+        doubt=feed.doubt,
         rout=view.rout,
+        run=view.run,
+        turbulence=view.swings.turbulence if view.swings else 1.0,
+        drift=view.drift,
     )
 
 

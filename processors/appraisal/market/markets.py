@@ -6,6 +6,7 @@ on who else is in the partition.
 
 from collections import Counter
 from collections.abc import Iterator
+from struct import pack
 
 from msgspec import Struct
 
@@ -13,7 +14,7 @@ from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.market import feed as feeds
 from daimon.processors.appraisal.market.feed import Feed
 from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
-from daimon.processors.appraisal.variants import Variants
+from daimon.processors.fold.repeats import Window, fingerprint
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import limits
@@ -51,6 +52,14 @@ def _home(event: MarketEvent) -> str:
     return home_of_golem(event.golem) if event.golem else event.clade or ""
 
 
+def _price_mark(event: Price, at_ms: int) -> tuple[bytes, bool]:
+    """What a repeat of the price is recognised by, and whether its time is part of that."""
+    # Without a `ts` it takes the time of its arrival, which differs each time that it is sent.
+    if event.ts is None and event.id is not None:
+        return fingerprint(pack("<d", event.price) + str(event.id).encode()), False
+    return fingerprint(pack("<qd", at_ms, event.price)), True
+
+
 def _describe_doubt(event: Price, feed: Feed) -> str:
     quote = f"{event.asset} at {event.price:.6g}"
     if event.price < limits.LEAST_PRICE:
@@ -59,11 +68,10 @@ def _describe_doubt(event: Price, feed: Feed) -> str:
 
 
 class Markets:
-    def __init__(self, tables: Tables, roster: Roster, rules: Variants) -> None:
+    def __init__(self, tables: Tables, roster: Roster) -> None:
         self._roster = roster
         self._feeds = tables.open("feeds", Feed, _golem_of)
-        self._prices = rules.window(tables, "prices", _golem_of)
-        self._rules = rules
+        self._prices = Window(tables, "prices", _golem_of)
         #: Published regimes and their times.
         self._regimes = tables.open("regimes", tuple[int, str], _golem_of)
         self._alarms = tables.open("alarms", list[Alarm], _golem_of)
@@ -74,7 +82,7 @@ class Markets:
         """Fold a price into its feed. None for a repeat."""
         key = f"{_scope(event)}\0{event.asset}"
         asset = event.asset
-        mark, timed = self._rules.price_mark(event, at_ms)
+        mark, timed = _price_mark(event, at_ms)
         feed = self._feeds.get(key)
         if feed is None:
             self._make_room(event)
@@ -89,11 +97,10 @@ class Markets:
             return Quoted(f"{asset} at {event.price:.6g} came {late} late and was not felt", None)
         else:
             self._feeds.edit(key)
-            believed = feeds.accept(feed, event, at_ms, self._rules.measure, settings)
+            believed = feeds.accept(feed, event, at_ms, settings)
         if not believed:
-            doubt = _describe_doubt(event, feed)
-            feed.doubt = doubt if self._rules.keeps_warnings else ""
-            return Quoted(doubt, self._rules.read(feed, asset, doubt))
+            feed.doubt = _describe_doubt(event, feed)
+            return Quoted(feed.doubt, feeds.read(feed, asset))
         feed.doubt = ""
         move, cause = feeds.describe_move(feed, asset, settings)
         regime = feed.view.regime
@@ -101,7 +108,7 @@ class Markets:
         changed = was not in (regime, "unknown")
         if changed:
             cause += f"; regime from {was} to {regime}"
-        reading = self._rules.read(feed, asset, "")
+        reading = feeds.read(feed, asset)
         return Quoted(cause, reading, move, regime, changed, feed.view.stats.change)
 
     def react(self, name: str, asset: str, quoted: Quoted) -> Reaction:
@@ -120,7 +127,7 @@ class Markets:
             at_risk = net * abs(exposure) / add_up(map(abs, legs))
         move = quoted.move
         if abs(net) > 1:
-            move = self._rules.levered_move(move, quoted.change, abs(net))
+            move = feelings.levered_move(move, quoted.change, abs(net))
         feeling, weight = feelings.of_move(move, at_risk, golem.gross, len(golem.exposures))
         if quoted.regime_changed and not feeling.intensity and regime == quoted.regime:
             feeling = feelings.DETECTED_REGIME
@@ -135,15 +142,14 @@ class Markets:
             return None
         if self._roster.golems[name].lead == asset:
             self._roster.golems.edit(name).regime = feed.view.regime
-        return self._rules.read(feed, asset, feed.doubt)
+        return feeds.read(feed, asset)
 
     def keep_alarm(self, event: Anomaly, alarm: Alarm) -> None:
         """For those who take the asset up later, or ask about it."""
-        if self._rules.keeps_warnings:
-            key = f"{_scope(event)}\0{event.asset or EVERYTHING}"
-            if key not in self._alarms:
-                self._make_room(event)
-            self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
+        key = f"{_scope(event)}\0{event.asset or EVERYTHING}"
+        if key not in self._alarms:
+            self._make_room(event)
+        self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
 
     def alarms(self, name: str, asset: str, at_ms: int) -> tuple[Alarm, ...]:
         """Those in the golem's reach that have not run out, all-clears included."""
@@ -181,7 +187,7 @@ class Markets:
         scope, _, asset = name.removeprefix(MARKET).partition("\t")
         feed = self._feeds.get(f"{scope}\0{asset}")
         alarms = self._alarms.get(f"{scope}\0{asset}", [])
-        reading = self._rules.read(feed, asset, feed.doubt) if feed else None
+        reading = feeds.read(feed, asset) if feed else None
         return Market(reading, alarms) if reading or alarms else None
 
     def publish_regime(self, event: Regime, at_ms: int) -> bool:

@@ -82,11 +82,6 @@ def hours_of(gap_ms: float) -> float:
     return max(gap_ms, 1_000) / HOUR_MS
 
 
-def counted_gap_ms(before: Stats, at_ms: int) -> float:
-    gap_ms = at_ms - before.at_ms
-    return min(gap_ms, _LONGEST_GAP * (before.typical_gap_ms or gap_ms))
-
-
 def size_of(bar: Price, price_before: float, settings: MarketSettings) -> float:
     """Half of its true range if it has one, or else its absolute return. Both are logarithms."""
     high = bar.high
@@ -102,7 +97,7 @@ def advance(
     """The statistics after `bar`, which must be later than `before`."""
     gap_ms = at_ms - before.at_ms
     typical_ms = before.typical_gap_ms or gap_ms
-    counted_ms = counted_gap_ms(before, at_ms)
+    counted_ms = min(gap_ms, _LONGEST_GAP * typical_ms)
     hours = hours_of(gap_ms)
     root_hours = sqrt(hours)
     change = log(bar.price / before.price)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from daimon.schemas.pad import Pad, clamp
+from daimon.schemas.pad import Pad
 from daimon.schemas.records import Alarm, PriceReading
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
@@ -21,11 +21,6 @@ _MISSED_GAPS = 3.5
 
 #: A factor on size, and why it is below 1.
 Allowed = tuple[float, list[str]]
-
-
-def stepped(current: float, target: float, step: float) -> float:
-    """Jump to the target once it is a step away. Rounding to a grid would trade far more."""
-    return target if abs(target - current) > step else current
 
 
 def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
@@ -74,25 +69,14 @@ def _size_in_steps(
     return max(scale, least), "" if scale == 1 else f"{asset} {why}"
 
 
-def _size_by_trend(asset: str, scale: float, short: bool) -> tuple[float, str]:
-    view = "poor" if scale < 0.5 else "unclear" if scale < 0.7 else "only fair"
-    return scale, "" if scale == 1 else f"{asset} outlook is {view} for a {_side(short)}"
-
-
-def _trend_target(outlook: float, settings: AdviceSettings) -> float:
-    return clamp(settings.neutral_scale + outlook, settings.min_scale, 1.0)
-
-
 class Holding(Struct, gc=False, array_like=True):
     exposure: float
-    #: The size that the sizing rule allows, and why, if that is less than full.
+    #: The size that its volatility allows, and why, if that is less than full.
     scale: float
     reason: str
     reading: PriceReading | None = None
     #: What the latest price added to the mood, to take back if its candle is revised.
     push: Pad | None = None
-    #: The scale and reason before that price, for the same purpose.
-    before: tuple[float, str] | None = None
     alarms: tuple[Alarm, ...] = ()
     #: A rout of the golem's capital, which leverage can make of a small move; and that leverage.
     levered_rout: int = 0
@@ -113,19 +97,14 @@ class Holding(Struct, gc=False, array_like=True):
         turned = (exposure < 0) != self.short
         self.exposure = exposure
         if reading := self.reading or reading:
-            self._size(reading, settings, afresh=turned)
+            self._size(reading, settings)
         if turned:
-            self.before = None
             self.levered_rout = 0
 
     def read(self, reading: PriceReading, settings: AdviceSettings) -> bool:
-        """True if it revises the latest price, whose step is then taken back."""
+        """True if it revises the latest price."""
         revised = self.reading is not None and self.reading.at_ms == reading.at_ms
-        if not revised:
-            self.before = (self.scale, self.reason) if self.reading else None
-        elif self.before:
-            self.scale, self.reason = self.before
-        self._size(reading, settings, afresh=False)
+        self._size(reading, settings)
         return revised
 
     def weigh_leverage(self, net_exposure: float) -> None:
@@ -137,27 +116,12 @@ class Holding(Struct, gc=False, array_like=True):
         self.levered_rout = level if self.levered_rout or level * net_exposure < 0 else 0
         self.leverage = leverage if self.levered_rout else 1.0
 
-    def _size(self, reading: PriceReading, settings: AdviceSettings, *, afresh: bool) -> None:
-        afresh = afresh or self.reading is None
+    def _size(self, reading: PriceReading, settings: AdviceSettings) -> None:
         self.reading = reading
         if reading.outlook is None:
-            self.scale = 1.0
-            self.reason = ""
-        elif settings.sizing == "volatility":
-            self.scale, self.reason = _size_by_volatility(reading, self.short, settings)
+            self.scale, self.reason = 1.0, ""
         else:
-            outlook = self.outlook()
-            target = _trend_target(outlook, settings)
-            # In a collapse, do not stop a step short of the floor.
-            at_once = afresh or outlook < -2 * settings.neutral_scale
-            scale = target if at_once else stepped(self.scale, target, settings.step)
-            if afresh or scale != self.scale:
-                self.scale, self.reason = _size_by_trend(reading.asset, scale, self.short)
-
-    def outlook(self) -> float:
-        """For its own side of the market."""
-        outlook = (self.reading.outlook if self.reading else None) or 0.0
-        return -outlook if self.short else outlook
+            self.scale, self.reason = _size_by_volatility(reading, self.short, settings)
 
     def allowed(
         self, short: bool, alarms: Iterable[Alarm], settings: AdviceSettings, hedged: float = 0.0
@@ -169,7 +133,7 @@ class Holding(Struct, gc=False, array_like=True):
         reason = self.reason
         if reading := self.reading:
             if short != self.short and reading.outlook is not None:
-                scale, reason = self._size_of_other_side(reading, settings)
+                scale, reason = _size_by_volatility(reading, short, settings)
             if reading.rout or self.levered_rout:
                 scale = self._capped_by_rout(scale, reading, short, reasons if hedged < 1 else [])
             if reading.cap < cap:
@@ -182,14 +146,6 @@ class Holding(Struct, gc=False, array_like=True):
             reasons.append(reason)
         scale = hedged + (1 - hedged) * scale
         return cap if cap < scale else scale, reasons
-
-    def _size_of_other_side(
-        self, reading: PriceReading, settings: AdviceSettings
-    ) -> tuple[float, str]:
-        if settings.sizing == "volatility":
-            return _size_by_volatility(reading, not self.short, settings)
-        target = _trend_target(-self.outlook(), settings)
-        return _size_by_trend(reading.asset, target, not self.short)
 
     def _capped_by_rout(
         self, scale: float, reading: PriceReading, short: bool, reasons: list[str]

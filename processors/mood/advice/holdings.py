@@ -10,6 +10,8 @@ from daimon.processors.mood.advice.risk import RiskState, alarm_attention
 from daimon.schemas.pad import clamp
 from daimon.schemas.settings import AdviceSettings
 
+#: How many holdings, or groups of them, make a group.
+_WIDTH = 16
 _WATCHED_ATTENTION = 0.7
 _LEVERED_ROUT_ATTENTION = 0.8
 
@@ -96,12 +98,10 @@ def _merge(parts: Sequence[Combined]) -> Combined:
 
 
 class _Tree:
-    """One golem's holdings in groups of `width`, then groups of groups, and so on up to one."""
+    """One golem's holdings in groups of `_WIDTH`, then groups of groups, and so on up to one."""
 
-    def __init__(self, risk: RiskState, width: int, settings: AdviceSettings) -> None:
-        self.alarms = list(risk.alarms)
+    def __init__(self, risk: RiskState, settings: AdviceSettings) -> None:
         self._risk = risk
-        self._width = width
         self._settings = settings
         self._assets = list(risk.holdings)
         self._places = {asset: place for place, asset in enumerate(self._assets)}
@@ -115,17 +115,17 @@ class _Tree:
             self._places[asset] = len(self._assets)
             self._assets.append(asset)
         top = 1
-        while self._width**top < len(self._assets):
+        while _WIDTH**top < len(self._assets):
             top += 1
         for asset in (*added, *(asset for asset in changed if asset in holdings)):
             for level in range(1, top + 1):
-                self._known.pop((level, self._places[asset] // self._width**level), None)
+                self._known.pop((level, self._places[asset] // _WIDTH**level), None)
         return self._group(top, 0, at_ms)
 
     def _group(self, level: int, number: int, at_ms: int) -> Combined:
         if (known := self._known.get((level, number))) and at_ms < known.expires_ms:
             return known
-        members = range(number * self._width, (number + 1) * self._width)
+        members = range(number * _WIDTH, (number + 1) * _WIDTH)
         if level == 1:
             assets = self._assets[members.start : members.stop]
             found = _combine(self._risk, assets, at_ms, self._settings)
@@ -135,7 +135,7 @@ class _Tree:
                 ends_ms = (a.until_ms for leg in legs for a in self._risk.alarms_on(leg, at_ms))
                 found.expires_ms = min(ends_ms, default=inf)
         else:
-            span = self._width ** (level - 1)
+            span = _WIDTH ** (level - 1)
             used = (member for member in members if member * span < len(self._assets))
             found = _merge([self._group(level - 1, member, at_ms) for member in used])
         self._known[level, number] = found
@@ -149,19 +149,18 @@ class Combiner:
     last bit whether or not they were cached.
     """
 
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self) -> None:
         self._trees: dict[str, _Tree] = {}
 
     def combine(
         self, golem: str, risk: RiskState, changed: str | None, at_ms: int, settings: AdviceSettings
     ) -> Combined:
         """`changed` is the asset that this tick was about. The result is not to be written to."""
-        if len(risk.holdings) <= self._width:
+        if len(risk.holdings) <= _WIDTH:
             return _combine(risk, risk.holdings, at_ms, settings)
         tree = self._trees.get(golem)
-        if tree is None or tree.alarms != risk.alarms:
-            tree = self._trees[golem] = _Tree(risk, self._width, settings)
+        if tree is None:
+            tree = self._trees[golem] = _Tree(risk, settings)
         return tree.whole(risk.legs_of(changed) if changed else [], at_ms)
 
     def forget(self, golem: str) -> None:

@@ -15,7 +15,7 @@ from daimon.schemas.times import span_text
 from daimon.schemas.views import Market
 
 _DEFAULTS = AdviceSettings()
-_SIZING = ("sizing", "usual_scale", "neutral_scale", "min_scale", "min_validity_minutes")
+_SIZING = ("usual_scale", "neutral_scale", "min_scale", "min_validity_minutes")
 
 
 def advice_of(row: Row) -> Advice:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.mood.advice.holding import Allowed, Holding, capped, stepped
+from daimon.processors.mood.advice.holding import Allowed, Holding, capped
 from daimon.schemas.emotions import Phase
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Alarm
@@ -37,7 +37,7 @@ def _drawdown_after(drawdown_pct: float, pnl_pct: float) -> float:
 
 class RiskState(Struct, gc=False, array_like=True):
     holdings: dict[str, Holding] = {}
-    #: Those on everything, and any on an asset that earlier rules put here.
+    #: Those on everything. An alarm on one asset is with its holding.
     alarms: list[Alarm] = []
     #: A moving average of how results felt, from -1 to 1. It moves with each result and not with
     #: time, so that waiting does not restore it.
@@ -60,7 +60,6 @@ class RiskState(Struct, gc=False, array_like=True):
 
     def let_go(self, asset: str) -> None:
         self.holdings.pop(asset, None)
-        self.alarms = [alarm for alarm in self.alarms if alarm.threat.asset != asset]
         if self.hedges:
             self.hedges.unlink(asset)
 
@@ -79,15 +78,14 @@ class RiskState(Struct, gc=False, array_like=True):
     def raise_alarm(self, alarm: Alarm) -> None:
         """One on an asset is kept with its holding, which must exist."""
         asset = alarm.threat.asset
-        if asset is None or any(other.threat.asset == asset for other in self.alarms):
+        if asset is None:
             self.alarms = alarm.added_to(self.alarms)
         else:
             holding = self.holdings[asset]
             holding.alarms = tuple(alarm.added_to(holding.alarms))
 
     def alarms_on(self, asset: str, at_ms: int) -> list[Alarm]:
-        alarms = (*self.alarms, *self.holdings[asset].alarms)
-        return [a for a in alarms if a.threat.asset == asset and a.until_ms > at_ms]
+        return [alarm for alarm in self.holdings[asset].alarms if alarm.until_ms > at_ms]
 
     def expire(self, at_ms: int) -> None:
         self.alarms = [alarm for alarm in self.alarms if alarm.until_ms > at_ms]
@@ -97,13 +95,15 @@ class RiskState(Struct, gc=False, array_like=True):
             self._count_profit(pnl_pct, settings)
         # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
         if felt > 0 or (felt and pnl_pct is None):
-            self.count_feeling(felt, settings)
+            self._count_feeling(felt, settings)
 
-    def count_feeling(self, result: float, settings: AdviceSettings) -> None:
+    def _count_feeling(self, result: float, settings: AdviceSettings) -> None:
         """Count one success or setback. Anger is a setback, so it cannot raise the scale."""
         self.recent_results += 0.15 * (result - self.recent_results)
         target = clamp(1 + 1.5 * (self.recent_results + 0.05), max(0.25, settings.min_scale), 1.0)
-        scale = 1.0 if target == 1 else stepped(self.setback_scale, target, settings.step)
+        # It jumps once the target is a step away. Rounding to a grid would trade far more.
+        is_due = target == 1 or abs(target - self.setback_scale) > settings.step
+        scale = target if is_due else self.setback_scale
         self.setback_scale = scale if result > 0 else min(scale, self.setback_scale)
 
     def _count_profit(self, pnl_pct: float, settings: AdviceSettings) -> None:
@@ -129,7 +129,7 @@ class RiskState(Struct, gc=False, array_like=True):
         scale = PHASE_SCALES[phase] * results_scale * self.gut_scale
         reasons: list[str] = []
         if self.alarms:
-            scale, reasons = capped(scale, (a for a in self.alarms if a.threat.asset is None))
+            scale, reasons = capped(scale, self.alarms)
         if drawdown_scale < 1:
             reasons.append(f"a drawdown of {self.drawdown_pct:.3g}% from its peak")
         if self.gut_scale < 1:
@@ -149,7 +149,7 @@ class RiskState(Struct, gc=False, array_like=True):
     def trade_scale(self, asset: str, short: bool, at_ms: int, settings: AdviceSettings) -> Allowed:
         """The further factor on a trade in a holding, with nothing to hedge it."""
         holding = self.holdings[asset]
-        alarms = self.alarms_on(asset, at_ms) if self.alarms or holding.alarms else ()
+        alarms = self.alarms_on(asset, at_ms) if holding.alarms else ()
         return holding.allowed(short, alarms, settings)
 
     def _netted_scale(self, legs: list[str], at_ms: int, settings: AdviceSettings) -> Allowed:

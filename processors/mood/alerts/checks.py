@@ -162,10 +162,10 @@ def _dangers(
     assets.add(row.asset or "")
     for asset in sorted(assets):
         if not asset:
-            alarms = [a for a in risk.alarms if a.threat.asset is None and a.until_ms > row.as_of]
+            alarms = [a for a in risk.alarms if a.until_ms > row.as_of]
             severity: Severity = "critical"
         elif holding := risk.holdings.get(asset):
-            alarms = risk.alarms_on(asset, row.as_of) if risk.alarms or holding.alarms else []
+            alarms = risk.alarms_on(asset, row.as_of) if holding.alarms else []
             severity = "critical" if holding.exposure else "warning"
             if holding.reading and holding.reading.danger:
                 found.append(Finding("depeg", severity, holding.reading.danger, subject=asset))

@@ -4,16 +4,22 @@ An incident takes in new golems only for a while after it opened. So one that ne
 ruined golem's, does not hide the next.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
 
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import wording
-from daimon.processors.mood.alerts.base import group_of
-from daimon.processors.mood.alerts.troubles import RANKS, Finding, Incident, Trouble, policy_of
-from daimon.schemas.events import clade_of
+from daimon.processors.mood.alerts.troubles import (
+    RANKS,
+    Finding,
+    Incident,
+    Trouble,
+    group_of,
+    policy_of,
+)
+from daimon.schemas.events import clade_of, home_of_golem
 from daimon.schemas.log import Alert, AlertState
 from daimon.schemas.times import span_text
 
@@ -115,14 +121,48 @@ class Incidents:
         # News that has waited goes first, or what is over by now would never be told.
         for id in sorted({name for _, name, key in rung if not key}):
             incident = self._incidents.get(id)
-            if incident and incident.due_ms is not None and incident.due_ms <= now_ms:
+            if incident is None or incident.due_ms is None or incident.due_ms > now_ms:
+                continue
+            if incident.notices:
                 notices.append(self._notice(id, now_ms))
+            else:  # An upgrade found it. It is told only if it is not over by now.
+                self._changed.setdefault(id, [])
         for _, golem, key in rung:
             if key:
                 self._end_if_over(golem, key, now_ms)
         notices += [self._notice(id, now_ms) for id in sorted(self._changed)]
         self._ended_ms.clear()
         return [notice for notice in notices if notice]
+
+    def public_ids(self) -> set[str]:
+        return {incident.public_id for incident in self._incidents.values()}
+
+    def continue_from(
+        self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
+    ) -> None:
+        """After a refold, make the open incidents of some homes agree with the stored log.
+
+        `notices` has the latest of each incident that is open there. An incident goes on as the
+        stored one with its id, or else as one of its clade and family. One that the log does not
+        know is announced at its clade's next event, under an id that cannot have been used.
+        """
+        stored: dict[tuple[str, str], dict[str | None, Alert]] = {}
+        for notice in notices:
+            group = f"{notice.clade}/" if notice.clade else notice.golem
+            stored.setdefault((group, policy_of(notice.cause).family), {})[notice.incident] = notice
+        known = {notice.incident for notice in notices}
+        own = (each for each in self._incidents.values() if is_included(home_of_golem(each.golem)))
+        for incident in sorted(own, key=lambda i: (i.id not in known, i.opened_ms, i.id)):
+            self._incidents.edit(incident.id)
+            alike = stored.get((group_of(incident.golem), policy_of(incident.cause).family))
+            if alike:
+                notice = alike.pop(incident.id if incident.id in alike else next(iter(alike)))
+                incident.alias, incident.notices = notice.incident, notice.notice
+            elif incident.notices:
+                incident.alias = f"{incident.id}:{upgrade}"
+                incident.notices = incident.posts = 0
+                incident.due_ms = incident.opened_ms
+                self._set_timer(incident.golem, (incident.due_ms, incident.id, ""))
 
     def _incident_for(self, golem: str, found: Finding, at_ms: int, serial: int) -> Incident:
         policy = policy_of(found.cause)
@@ -268,7 +308,7 @@ def _alert(
     incident.notices += 1
     incident.noticed_ms = at_ms
     return Alert(
-        id=f"{incident.id}:{incident.notices}",
+        id=f"{incident.public_id}:{incident.notices}",
         ts=at_ms,
         cause=cause,
         clade=clade_of(incident.golem),
@@ -276,7 +316,7 @@ def _alert(
         message=message,
         severity=incident.severity,
         state=state,
-        incident=incident.id,
+        incident=incident.public_id,
         notice=incident.notices,
         post=post and policy_of(incident.cause).posted,
         causes=list(incident.causes),

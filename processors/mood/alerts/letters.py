@@ -1,9 +1,8 @@
 """Bursts of dead letters, counted by the clade that they were for."""
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.mood.alerts.base import group_of
 from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
-from daimon.processors.mood.alerts.troubles import Finding
+from daimon.processors.mood.alerts.troubles import Finding, group_of
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import MarketEvent, clade_of
 from daimon.schemas.log import Alert, DeadLetter
@@ -16,7 +15,7 @@ class Bursts:
     """A burst often has no golem whose time could end it, so any time in the partition does."""
 
     def __init__(self, tables: Tables) -> None:
-        self._incidents = Incidents(tables, "letter", lambda golem: SHARED_CLOCK)
+        self.incidents = Incidents(tables, "letter", lambda golem: SHARED_CLOCK)
         #: By group: how many there have ever been, and the times of the latest.
         self._counts = tables.open("letter_counts", tuple[int, list[int]])
         self._clock = tables.open("letter_clock", int)
@@ -38,14 +37,14 @@ class Bursts:
             # Not by the letter's time alone, or among live events each old one would be a burst.
             over_ms = max(letter.ts, self._clock.get(SHARED_CLOCK, letter.ts)) + HOUR_MS
             found = Finding("dead_letters", "warning", text)
-            self._incidents.report(sender, found, letter.ts, total, over_ms)
+            self.incidents.report(sender, found, letter.ts, total, over_ms)
         return self.pass_time(letter.ts)
 
     def pass_time(self, now_ms: int) -> list[Alert]:
-        if not self._incidents.troubles:
+        if not self.incidents.troubles:
             return []
         self._clock.put(SHARED_CLOCK, max(now_ms, self._clock.get(SHARED_CLOCK, now_ms)))
-        return self._incidents.settle(SHARED_CLOCK, now_ms)
+        return self.incidents.settle(SHARED_CLOCK, now_ms)
 
 
 def _sender(letter: DeadLetter, parser: Parser) -> str:

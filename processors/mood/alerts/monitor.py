@@ -1,14 +1,13 @@
-"""Today's alerts: every row is checked, and the troubles of one item are told together."""
+"""Every row is checked, and the troubles of one item are told together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import checks
-from daimon.processors.mood.alerts.base import Alerts, group_of
 from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
 from daimon.processors.mood.alerts.letters import Bursts
-from daimon.processors.mood.alerts.troubles import Finding
+from daimon.processors.mood.alerts.troubles import Finding, group_of
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
 from daimon.schemas.records import Appraised, Death, Detail, Felt, RunProgress
@@ -22,24 +21,27 @@ _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", _RETIRED})
 _STALE = Finding("stale_feed", "warning", "its advice has expired")
 
 
-class Monitor(Alerts):
+class Monitor:
     def __init__(self, tables: Tables) -> None:
         self._golems = Incidents(tables, "golem", group_of)
         self._feeds = Incidents(tables, "feed", lambda golem: SHARED_CLOCK, doubling_is_urgent=True)
         self._bursts = Bursts(tables)
+        self._all = (self._golems, self._feeds, self._bursts.incidents)
         #: Of the item being folded.
         self._rows: list[tuple[Row, Mind, bool, Settings]] = []
         self._symptoms: dict[str, list[Finding]] = {}
 
-    def see(self, cause: AlertCause, golem: str, at_ms: int, message: str) -> list[Alert]:
+    def see(self, cause: AlertCause, golem: str, message: str) -> None:
+        """Note that a symptom of mood shows in the golem's latest row."""
         found = Finding(cause, "warning" if cause == "helplessness" else "info", message)
         self._symptoms.setdefault(golem, []).append(found)
-        return []
 
     def note_row(self, row: Row, mind: Mind, invested: bool, settings: Settings) -> None:
+        """`settings` are the golem's own. The row may still be added to until `after_item`."""
         self._rows.append((row, mind, invested, settings))
 
     def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> list[Alert]:
+        """`stale` is every golem whose advice has expired."""
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
         troubles = self._feeds.troubles.items()
         # Most were stale at the last heartbeat too, and a whole fleet's advice waits for this.
@@ -51,6 +53,7 @@ class Monitor(Alerts):
         return self._feeds.settle(SHARED_CLOCK, wall_ms) + self._bursts.pass_time(wall_ms)
 
     def after_item(self, item: Felt, scoped: Scoped) -> Sequence[Alert]:
+        """The notices that follow from the item and all of its rows together."""
         if type(item) is DeadLetter:
             return self._bursts.count(item, scoped)
         if not self._rows:
@@ -67,6 +70,16 @@ class Monitor(Alerts):
                 now_ms = max(each[0].as_of for each in together)
                 alerts += incidents.settle(group_of(row.golem), now_ms)
         return alerts + self._bursts.pass_time(row.as_of)
+
+    def continue_incidents(
+        self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
+    ) -> None:
+        """As `Incidents.continue_from`."""
+        for incidents in self._all:
+            incidents.continue_from(notices, is_included, upgrade)
+
+    def open_incidents(self) -> set[str]:
+        return {id for incidents in self._all for id in incidents.public_ids()}
 
     def _check(
         self, row: Row, mind: Mind, detail: Detail | None, invested: bool, settings: Settings

@@ -4,11 +4,18 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from daimon.schemas.events import clade_of
 from daimon.schemas.log import Severity
 from daimon.schemas.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 RANKS: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 _BACKOFF = (1, 6, 24)
+
+
+def group_of(golem: str) -> str:
+    """Its clade, or itself if it has none. The two cannot be confused."""
+    clade = clade_of(golem)
+    return f"{clade}/" if clade else golem
 
 
 class Policy(NamedTuple):
@@ -109,3 +116,9 @@ class Incident(Struct, gc=False, array_like=True):
     due_ms: int | None = None
     #: The first few of all that it has hit.
     named: list[str] = []
+    #: The id that its notices give, where an upgrade has made that another.
+    alias: str | None = None
+
+    @property
+    def public_id(self) -> str:
+        return self.alias or self.id

@@ -1,6 +1,9 @@
 """What a notice says. However many golems are hit, it stays short."""
 
-from daimon.processors.mood.alerts.troubles import POLICIES, RANKS, Finding
+from msgspec.structs import replace
+
+from daimon.processors.mood.alerts.troubles import POLICIES, RANKS, Finding, policy_of
+from daimon.schemas.log import Alert
 
 MOST_NAMES = 20
 _MOST_PARTS = 6
@@ -43,6 +46,19 @@ def describe(hits: list[Hit]) -> str:
 def describe_end(named: list[str], span: str) -> str:
     others = " and perhaps others" if len(named) == MOST_NAMES else ""
     return _about(named, f"over after {span}", others)
+
+
+def closed_by_upgrade(latest: Alert) -> Alert:
+    """The notice that ends an incident which earlier rules left open and today's do not find."""
+    return replace(
+        latest,
+        id=f"{latest.incident}:{latest.notice + 1}",
+        message=_about(latest.golems, "closed by an upgrade, whose rules do not find it"),
+        state="resolved",
+        notice=latest.notice + 1,
+        post=policy_of(latest.cause).posted,
+        hit=0,
+    )
 
 
 def _about(names: list[str], text: str, others: str = "") -> str:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood.life.packing import EMPTY
-from daimon.processors.mood.life.story import STRETCHES, Life, Stretch, arc_of, review
+from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
 from daimon.schemas.events import Remember
@@ -46,8 +46,6 @@ class Biographer:
     def __init__(self, tables: Tables) -> None:
         self._lives = tables.open("lives", Life, by_name)
         self._older = tables.open_cold("stretches_older")
-        #: How many stretches stay in a `Life`. It differs between rules versions.
-        self.newest_stretches = STRETCHES
         #: The few episodes that can be felt again. Retrieval holds the rest.
         self._vivid = tables.open("vivid", list[Moment], by_name)
 
@@ -168,8 +166,7 @@ class Biographer:
 
     def _add_stretch(self, name: str, stretch: Stretch) -> None:
         life = self._lives.edit(name)
-        most = self.newest_stretches
-        if life.add(stretch, most) and (older := life.join(self._older.get(name, EMPTY), most)):
+        if life.add(stretch) and (older := life.join(self._older.get(name, EMPTY))):
             self._older.put(name, older)
 
     def _episode(

@@ -28,6 +28,8 @@ from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 
 STRETCHES = 64
+#: How many of them stay in a `Life`, which is in memory.
+_NEWEST_STRETCHES = 16
 _PEAKS = 20
 _PEAK_INTENSITY = 0.3
 _TURN = 0.5
@@ -101,13 +103,13 @@ class Life(Struct, gc=False, array_like=True):
     worst_pct: float = 0.0
     older_count: int = 0
 
-    def add(self, stretch: Stretch, most_newest: int) -> bool:
+    def add(self, stretch: Stretch) -> bool:
         """True if it is time to `join` the newest stretches to the older."""
         packed = [*_undecoded(self.stretches), _pack(stretch)]
         self.stretches = encode(packed)
-        return len(packed) >= most_newest or self.older_count + len(packed) == STRETCHES
+        return len(packed) >= _NEWEST_STRETCHES or self.older_count + len(packed) == STRETCHES
 
-    def join(self, older: bytes, most_newest: int) -> bytes | None:
+    def join(self, older: bytes) -> bytes | None:
         """Gives the older stretches with the newest added; None if all of them can stay here."""
         packed = [*_stretches(older), *_stretches(self.stretches)]
         if len(packed) == STRETCHES:
@@ -115,7 +117,7 @@ class Life(Struct, gc=False, array_like=True):
             pairs = zip(whole[::2], whole[1::2], strict=True)
             packed = [_pack(first.absorb(second)) for first, second in pairs]
             self.stride *= 2
-        if len(packed) < most_newest:
+        if len(packed) < _NEWEST_STRETCHES:
             self.stretches = encode(packed)
             return None
         self.stretches = EMPTY

@@ -68,12 +68,12 @@ class Associations:
             "rpc.discover": Method(params.Call, self._discover),
         }
 
-    def rpc(self, golem: str, requests: object, steps: float = inf) -> list[ReplyObject]:
-        """Answer one request or a batch, in order, within `steps` of work for them all.
+    def rpc(self, golem: str, requests: object) -> list[ReplyObject]:
+        """Answer one request or a batch, in order, within `max_steps` of work for them all.
 
         A refused request changes nothing.
         """
-        self._budget = WorkBudget(steps)
+        self._budget = WorkBudget(self.settings.max_steps)
         return jsonrpc.serve(self.methods, golem, requests, max_batch=self.settings.max_batch)
 
     def learn_outcome(self, golem: str, traits: Sequence[str], valence: float) -> None:

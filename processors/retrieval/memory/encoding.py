@@ -6,6 +6,8 @@ from itertools import islice
 from daimon.processors.retrieval.memory import forgetting, spaces
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace, quantised
 from daimon.processors.retrieval.memory.store import Store
+from daimon.processors.retrieval.memory.words import person_speaking
+from daimon.processors.valence.lean import lean_of
 from daimon.processors.valence.score import valence_of
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import EmotionalTag
@@ -36,18 +38,18 @@ def remember(
         source=event.source,
         tag=tag,
         vector=vector,
-        lean=store.rules.lean(event, valence),
+        lean=lean_of(event.text, valence) if event.valence is None else None,
     )
     if memory_id in shelf.entries:
         forgetting.erase(store, golem, {memory_id})
     importance = store.settings.default_importance
-    intense = abs(valence) >= store.rules.pinning_valence(store.settings)
+    intense = abs(valence) >= store.settings.flashbulb_valence
     if intense and event.valence is not None:
         # The caller has chosen it, so it is not rationed.
         trace = _flashbulb(at_ms, importance)
     else:
         # In conversation, "wow, amazing!" is good manners and not news.
-        intense = intense and not (valence > 0 and store.rules.speaker(event.text))
+        intense = intense and not (valence > 0 and person_speaking(event.text))
         trace = _first_trace(store, golem, at_ms, intense or _arousing(store, tag), importance)
     if event.importance is not None:
         trace.importance = event.importance

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from daimon.processors.retrieval.memory import budget, words
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory
-from daimon.processors.retrieval.variants import Variants
 from daimon.schemas.memory import Embedder, MemorySettings
 
 Floats = NDArray[np.float64]
@@ -60,18 +59,13 @@ class Column(IntEnum):
 
 class Index:
     def __init__(
-        self,
-        entries: Iterable[StoredMemory],
-        dimension: int,
-        settings: MemorySettings,
-        rules: Variants,
+        self, entries: Iterable[StoredMemory], dimension: int, settings: MemorySettings
     ) -> None:
         self.dimension = dimension
         self.used = True
         self.entries: list[StoredMemory | None] = []
         self.row_of: dict[str, int] = {}
         self._settings = settings
-        self._rules = rules
         self._unindexed = {entry.id: entry for entry in entries}
         self._alive = np.zeros(0, np.bool_)
         self._columns = np.zeros((len(Column), 0))
@@ -132,7 +126,7 @@ class Index:
         return pairs[::2].astype(np.intp), pairs[1::2]
 
     def words_of(self, content: Content) -> Counter[str]:
-        return Counter(self._rules.stems(" ".join((content.text, *content.tags))))
+        return Counter(words.stems(" ".join((content.text, *content.tags))))
 
     def having(self, terms: Iterable[str]) -> Mask:
         """Which rows have any of `terms`."""
@@ -181,7 +175,7 @@ class Index:
         for term, count in terms.items():
             self._postings[term].extend((row, count))
         self._pairs += len(terms)
-        speaker = self._rules.speaker(content.text) if content.origin == "remembered" else ""
+        speaker = words.person_speaking(content.text) if content.origin == "remembered" else ""
         self._alive[row] = True
         self._columns[: Column.NORM, row] = (
             *self._changeable(entry),
@@ -204,7 +198,7 @@ class Index:
             self._set_vector(row, content.vector)
 
     def _changeable(self, entry: StoredMemory) -> tuple[float, ...]:
-        pad = self._rules.feeling(entry)
+        pad = entry.feeling
         return (
             entry.trace.accessed_ms,
             entry.half_life_ms(self._settings),

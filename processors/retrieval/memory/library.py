@@ -19,7 +19,6 @@ from daimon.processors.retrieval.memory.entries import StoredMemory
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.processors.retrieval.memory.lessons import with_memories
 from daimon.processors.retrieval.memory.store import Store
-from daimon.processors.retrieval.variants import Variants
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import Remember
 from daimon.schemas.experience import Lessons
@@ -67,11 +66,6 @@ class Library:
     def act_for(self, golem: str) -> None:
         """Use its settings until the next call. A sibling's memories still fade by their own."""
         self._store.settings = self._store.settings_of(golem)
-
-    def follow(self, rules: Variants) -> None:
-        if rules is not self._store.rules:
-            self._store.rules = rules
-            self._store.indexes.clear()
 
     @property
     def embedder(self) -> Embedder:
@@ -164,6 +158,22 @@ class Library:
         """Erase a memory, its insights and its descendants' copies. Returns how many went."""
         return forgetting.forget(self._store, golem, memory_id)
 
+    def episode_of(self, golem: str, likely_id: str, at_ms: int, trigger: str | None) -> str | None:
+        """The id of the episode that an event at `at_ms` left, or None if it left none.
+
+        That is `likely_id`, unless an upgrade has numbered the event anew. With `trigger`, the
+        episode is then found by that and the time. It may be gone while an heir still has a copy.
+        """
+        shelf = self._store.shelf(golem)
+        likely = shelf.entries.get(likely_id)
+        if likely and at_ms in (likely.content.ts, likely.trace.first_ms):
+            return likely_id
+        for entry in shelf.episodes.values() if trigger else ():
+            tag = entry.content.tag
+            if entry.content.ts == at_ms and tag and tag.trigger == trigger:
+                return entry.id
+        return None if likely else likely_id
+
     def get(self, golem: str, memory_id: str) -> Memory | None:
         """The id of a merged duplicate finds the memory that absorbed it."""
         entry = self._store.shelf(golem).find(memory_id)
@@ -182,7 +192,9 @@ class Library:
 
     def consolidate(self, golem: str, now_ms: int) -> Consolidated:
         """Summarise the mood, merge duplicates, form insights, and prune what has faded."""
-        report = self._store.rules.consolidate(self._store, golem, now_ms)
+        from daimon.processors.retrieval.memory.consolidation import consolidate  # Loads numpy.
+
+        report = consolidate(self._store, golem, now_ms)
         self._store.trim_indexes()
         return report
 

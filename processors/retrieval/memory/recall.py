@@ -9,6 +9,7 @@ from daimon.processors.retrieval.memory.entries import quantised
 from daimon.processors.retrieval.memory.habits import MOODY, Habits
 from daimon.processors.retrieval.memory.index import Column, Rows
 from daimon.processors.retrieval.memory.ranking import Scorer
+from daimon.processors.retrieval.memory.relevance import measure
 from daimon.processors.retrieval.memory.store import Store
 from daimon.schemas.memory import Hit, Query, Recalled
 from daimon.schemas.pad import NEUTRAL, Pad
@@ -30,7 +31,7 @@ def recall(
     habits = store.habits.get(golem) or Habits()
     weights = habits.weights(settings, clade=query.clade)
     owners = store.clade(golem) if query.clade else [golem]
-    steps = budget.Steps(store.rules.memory_steps(settings))
+    steps = budget.Steps(settings.max_steps)
     for owner in owners:
         steps.spend(budget.search_steps(store.shelf(owner), own=owner == golem))
     indexes = [store.index(owner) for owner in owners if store.shelf(owner).entries]
@@ -40,7 +41,7 @@ def recall(
         return Recalled(hits=[], weights=weights, ruminating=live and habits.ruminating(settings))
 
     at_ms = now_ms if query.at_ms is None else query.at_ms
-    measured = store.rules.measure(store, candidates, query, vector, at_ms, steps)
+    measured = measure(store, candidates, query, vector, at_ms, steps)
     on_topic = measured.on_topic
     if lessons and measured.sway[on_topic].any():
         # A caution and its opposite are often worded apart, and mood must get to choose.

@@ -15,7 +15,6 @@ from msgspec import Struct
 from daimon.processors.fold.tables import StateTable, Tables, before, by_name
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
 from daimon.processors.retrieval.memory.habits import Habits
-from daimon.processors.retrieval.variants import CURRENT
 from daimon.schemas.emotions import NEUTRAL_RADIUS
 from daimon.schemas.events import clade_of
 from daimon.schemas.memory import Embedder, MemorySettings, MoodSummary
@@ -101,7 +100,6 @@ class Store:
     def __init__(self, tables: Tables, embedder: Embedder) -> None:
         self.settings = MemorySettings()
         self.settings_of: Callable[[str], MemorySettings] = lambda golem: self.settings
-        self.rules = CURRENT
         self.embedder = embedder
         self._tables = tables
         self.habits = tables.open("memory.habits", Habits, by_name)
@@ -223,9 +221,7 @@ class Store:
         index = self.indexes.pop(golem, None)
         if index is None or index.mostly_holes:
             shelf = self.shelf(golem)
-            index = Index(
-                shelf.entries.values(), shelf.dimension, self.settings_of(golem), self.rules
-            )
+            index = Index(shelf.entries.values(), shelf.dimension, self.settings_of(golem))
         index.sync()
         self.indexes[golem] = index
         return index

@@ -6,21 +6,25 @@ from contextlib import suppress
 from itertools import product
 from typing import TypeVar
 
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from redis import RedisError, ResponseError
 
-from daimon.processors.fold.stage import SETTINGS_TABLE
 from daimon.processors.intake.admit import Homed
-from daimon.schemas.checkpoint import Lag, Sizes
+from daimon.schemas.checkpoint import Checkpoint, Lag, Sizes, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
-from daimon.schemas.records import JournalItem
-from daimon.state.redis.checkpoints import check_versions, make_owners_reload, stopped_at
+from daimon.state.redis.checkpoints import (
+    check_versions,
+    make_owners_reload,
+    read_unclaimed,
+    stopped_at,
+)
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
-from daimon.streams.folds import rules_version_in
 from daimon.streams.journal.quarantine import is_quarantine
+from daimon.streams.journal.store import Record
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.listener import Listener
 from daimon.streams.kafka.client.member import Member
@@ -28,8 +32,11 @@ from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import Replies
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
+from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.refusal import explain
-from daimon.streams.topology import AFFECT, FOLDS, INTAKE, TASKS, TO_THE_LOG, TaskKind
+from daimon.streams.kafka.topics import MEMORY_BASE
+from daimon.streams.kafka.worker import snapshots
+from daimon.streams.topology import AFFECT, FOLDS, INTAKE, RETRIEVAL, TASKS, TO_THE_LOG, TaskKind
 
 T = TypeVar("T")
 
@@ -130,9 +137,24 @@ class FleetConnection:
             tasks = product(_FOLDING, range(cluster.partitions))
             await make_owners_reload(self._redis, (self._keys.task(*task) for task in tasks))
 
-    async def journal(self) -> list[AsyncGenerator[list[JournalItem], None]]:
+    async def journal(self) -> list[AsyncGenerator[Record, None]]:
         cluster = await self.cluster()
         return [read_journal(cluster, partition) for partition in range(cluster.partitions)]
+
+    async def memories(self, partition: int) -> Checkpoint:
+        """Retrieval's latest checkpoint that can be read whole."""
+        cluster = await self.cluster(["log"])
+        found = await read_unclaimed(self._redis, self._keys, RETRIEVAL.name, partition)
+        for topic in map(cluster.topics.snapshots, (RETRIEVAL.name, MEMORY_BASE)):
+            if found is None and topic in cluster.counts:
+                found = await snapshots.load(cluster, TopicPartition(topic, partition))
+        if found is None:
+            return Checkpoint(StreamPosition(cluster.history))
+        found.position.check(cluster.history, f"the memory store of partition {partition}")
+        return found
+
+    async def log(self, partition: int) -> LogPartition:
+        return await LogPartition(await self.cluster(["log"]), partition).find_end()
 
     async def stopped_at(self, stage: str) -> dict[int, str]:
         partitions = range((await self.cluster()).partitions)
@@ -170,11 +192,8 @@ class FleetConnection:
         return found
 
     async def rules_version(self) -> int | None:
-        # Settings go to every partition, so the first will do.
-        key = f"{SETTINGS_TABLE}:settings"
-        field = AFFECT.key_prefix("appraisal") + key
-        saved = await self._redis.hget(self._keys.tables(AFFECT.name, 0), field)
-        return rules_version_in({key: saved}) if isinstance(saved, bytes) else None
+        position = await progress.position_of(self._redis, self._keys.task(AFFECT.name, 0))
+        return position.rules_version if position else None
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         cluster = await self.cluster(_read_by(TO_THE_LOG))

@@ -19,7 +19,7 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.topology import AFFECT, TO_THE_LOG
 
 
-async def _position(redis: Redis, key: str) -> StreamPosition | None:
+async def position_of(redis: Redis, key: str) -> StreamPosition | None:
     position, host, folder = await redis.hmget(key, "position", "host", "folder")
     if isinstance(folder, bytes) and host == socket.gethostname().encode():
         # The manifest itself where it can be seen: the copy would outlive a deleted warehouse.
@@ -34,7 +34,7 @@ async def lag(
     ends = ends or await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(task)))
     keys = Keys(cluster.config.prefix)
     numbers = {partition.partition for partition in ends}
-    positions = {number: await _position(redis, keys.task(task, number)) for number in numbers}
+    positions = {number: await position_of(redis, keys.task(task, number)) for number in numbers}
     behind = 0
     if task == AFFECT.name:
         behind = sum([await redis.hexists(keys.task(task, n), WITHHELD) for n in numbers])

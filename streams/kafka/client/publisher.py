@@ -7,9 +7,9 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError
 
-from daimon.processors.intake.admit import RECORD_OVERHEAD_BYTES, partition_of
+from daimon.processors.intake.admit import RECORD_OVERHEAD_BYTES
 from daimon.schemas import limits
-from daimon.schemas.events import FAMILIES
+from daimon.schemas.events import FAMILIES, partition_of
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import Message, room_for_value
 from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER

@@ -10,9 +10,8 @@ import msgspec
 from aiokafka import ConsumerRecord
 
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import AcceptedEvents, LogItem
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
-from daimon.streams.journal import wire
+from daimon.streams.kafka.log import ITEMS, envelope_of
 from daimon.streams.kafka.roles.copier import Copier
 from daimon.streams.kafka.worker.task import IDLE_S, PollingTask
 from daimon.streams.kafka.worker.timing import Every
@@ -27,10 +26,6 @@ _SOONEST_COMMIT_S = 0.25
 _LATEST_COMMIT_S = 5.0
 #: After a poll that reached the end of the log, so that the next brings more at once.
 _LINGER_S = 0.2
-
-_items = wire.Reader(list[LogItem])
-_letters = wire.Reader(tuple[DeadLetter])
-_events = wire.Reader(AcceptedEvents)
 
 
 class MaterializerTask(PollingTask):
@@ -87,16 +82,14 @@ class MaterializerTask(PollingTask):
 
     def _add(self, record: ConsumerRecord) -> None:
         warehouse = self._warehouse
-        where = f"offset {record.offset} of {record.topic}"
-        sealed = wire.envelope(record.value, where)
+        sealed = envelope_of(record)
         if new := self.count_unseen(sealed, warehouse.read, record):
-            warehouse.add(sealed.first, _items.read(sealed))
+            warehouse.add(sealed.first, ITEMS.read(sealed))
             self.meter.items.inc(new)
         elif sealed.is_letter:
-            warehouse.add_letter(sealed.first, *_letters.read(sealed))
-        if sealed.events:
-            for offset, events in _events.read(wire.envelope(sealed.events, where)):
-                warehouse.add_events(offset, events)
+            (letter,) = ITEMS.read(sealed)
+            assert isinstance(letter, DeadLetter)
+            warehouse.add_letter(sealed.first, letter)
 
     @property
     def _has_news(self) -> bool:

@@ -15,17 +15,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.mood.announce import as_event
-from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Asked, Bequest, Configure, Memorable, SideItem, Told
 from daimon.schemas.times import MINUTE_MS
+from daimon.schemas.upgrade import Kept
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.clock import now_ms
 from daimon.streams.folds import Numbered, answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
+from daimon.streams.kafka.log import envelope_of
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
-from daimon.streams.kafka.topics import reply_key
+from daimon.streams.kafka.topics import MEMORY_BASE, reply_key
+from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
 from daimon.streams.kafka.worker.timing import Every
 from daimon.streams.topology import RETRIEVAL
@@ -34,7 +37,7 @@ from daimon.streams.topology import RETRIEVAL
 _AWAITED_MS = 10 * MINUTE_MS
 #: These can embed text or touch a whole store, so they are folded on a thread, where they hold up
 #: no other role. The rest take less time than the thread would.
-_SLOW = (Asked, Bequest, Configure, Memorable, Told)
+_SLOW = (Asked, Bequest, Configure, Kept, Memorable, Told)
 _COMMIT_EVERY_S = 0.5
 _EVICT_EVERY_S = 300.0
 _WARM_EVERY_S = 1.0
@@ -63,6 +66,19 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         self._commit = Every(_COMMIT_EVERY_S)
         self._evict = Every(_EVICT_EVERY_S)
         self._warm = Every(_WARM_EVERY_S)
+
+    def snapshot_sources(self) -> list[TopicPartition]:
+        return [*super().snapshot_sources(), self._base]
+
+    async def carry_over(self, old: Checkpoint) -> Checkpoint:
+        """The memory store is data. Later snapshots delete earlier ones, but never this."""
+        checkpoint = await super().carry_over(old)
+        await snapshots.save_checkpoint(self.cluster, self._base, checkpoint)
+        return checkpoint
+
+    @property
+    def _base(self) -> TopicPartition:
+        return TopicPartition(self.cluster.topics.snapshots(MEMORY_BASE), self.partition)
 
     def longest_wait_s(self) -> float:
         is_committed = self.next_offsets == self.committed
@@ -104,7 +120,7 @@ class RetrievalTask(PollingTask, CheckpointedTask):
 
     def _side_items(self, record: ConsumerRecord) -> list[Numbered]:
         """Those that are new, with their numbers."""
-        sealed = wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
+        sealed = envelope_of(record)
         if not (new := self.count_unseen(sealed, self._read, record)):
             return []
         numbered = enumerate(_reader.read(sealed)[-new:], self._read)
@@ -118,8 +134,7 @@ class RetrievalTask(PollingTask, CheckpointedTask):
                 if isinstance(item, DeadLetter):
                     value = msgspec.json.encode(as_event(item))
                     yield "dead-letters", (item.id.encode(), value, NO_HEADERS)
-                    if self._stage.tables_letters:
-                        yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
+                    yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
                 elif now_ms() - written_ms < _AWAITED_MS:
                     key = reply_key(item.golem, item.id)
                     yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)

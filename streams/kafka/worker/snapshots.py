@@ -30,6 +30,10 @@ async def encode(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) ->
     return [*chunks, wire.seal(Checkpoint(position, tables))]
 
 
+async def save_checkpoint(cluster: Cluster, partition: TopicPartition, saved: Checkpoint) -> None:
+    await save(cluster, partition, await encode(saved.position, saved.tables.items()))
+
+
 async def save(cluster: Cluster, partition: TopicPartition, chunks: list[bytes]) -> None:
     """Older snapshots are deleted only once this one is whole."""
     name = uuid4().bytes
@@ -42,8 +46,12 @@ async def save(cluster: Cluster, partition: TopicPartition, chunks: list[bytes])
         await cluster.admin.delete_records({partition: RecordsToDelete(offsets[0])})
 
 
+def reach(checkpoint: Checkpoint) -> int:
+    return sum(checkpoint.position.offsets.values())
+
+
 async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None:
-    """The whole snapshot that reaches furthest."""
+    """The whole snapshot of the latest rules that reaches furthest."""
     pieces: dict[bytes, dict[int, Checkpoint]] = {}
     whole = []
     async for record in cluster.read(partition):
@@ -53,4 +61,4 @@ async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None
         if len(chunks) == sealed.count:
             tables = dict(row for chunk in chunks.values() for row in chunk.tables.items())
             whole.append(Checkpoint(chunks[0].position, tables))
-    return max(whole, key=lambda found: sum(found.position.offsets.values()), default=None)
+    return max(whole, key=lambda found: (found.position.rules_version, reach(found)), default=None)

@@ -188,7 +188,7 @@ class PollingTask(Task):
                 f"{self} expected item {read} but found {sealed.first} at offset {record.offset} "
                 f"of {record.topic}: records are missing, most likely through retention"
             )
-        return max(0, sealed.first + sealed.count - read)
+        return max(0, sealed.end - read)
 
 
 class CheckpointedTask(Task):
@@ -210,21 +210,27 @@ class CheckpointedTask(Task):
         if checkpoint:
             checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
         if checkpoint is None or await self._has_expired(checkpoint.position):
-            saved = await snapshots.load(self.cluster, self._snapshots)
+            saved = [await snapshots.load(self.cluster, each) for each in self.snapshot_sources()]
             empty = Checkpoint(StreamPosition(self.cluster.history))
-            found = filter(None, (checkpoint, saved, empty))
-            checkpoint = max(found, key=lambda each: sum(each.position.offsets.values()))
+            checkpoint = max(filter(None, (checkpoint, *saved, empty)), key=snapshots.reach)
             await self.store.replace(checkpoint)
-        position = checkpoint.position.upgraded()
-        if position != checkpoint.position:
+        if checkpoint.position != checkpoint.position.upgraded():
             # Before anything else is written, so that an earlier release refuses this partition
             # from now on, even if Redis is emptied.
-            chunks = await snapshots.encode(position, checkpoint.tables.items())
-            await snapshots.save(self.cluster, self._snapshots, chunks)
-            await self.store.run(*self.store.checkpoint_commands(position, {}))
-        await self.resume_at(position.offsets)
-        self.position = replace(position, offsets=self.committed)
+            checkpoint = await self.carry_over(checkpoint)
+            await snapshots.save_checkpoint(self.cluster, self._snapshots, checkpoint)
+            await self.store.replace(checkpoint)
+        await self.resume_at(checkpoint.position.offsets)
+        self.position = replace(checkpoint.position, offsets=self.committed)
         return checkpoint.tables
+
+    def snapshot_sources(self) -> list[TopicPartition]:
+        """Where to look for a checkpoint when Redis has none."""
+        return [self._snapshots]
+
+    async def carry_over(self, old: Checkpoint) -> Checkpoint:
+        """What this release starts from, given the checkpoint of an earlier one."""
+        return Checkpoint(old.position.upgraded(), old.tables)
 
     @abstractmethod
     def reached(self) -> StreamPosition:

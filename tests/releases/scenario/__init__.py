@@ -72,8 +72,7 @@ drawdown_limit = 15
 """
 
 _STRETCHES = (
-    # As in a store that was upgraded from the first release.
-    ("rules_version = 1\n" + _DEFAULTS, (agents.drawdown,)),
+    (_DEFAULTS, (agents.drawdown,)),
     (_DEFAULTS, (*markets.ALL, *lives.ALL, *memories.ALL, *associations.ALL, *sweeps.ALL)),
     (_TIGHT_LIMITS, (*lives.AT_LIMITS, *memories.AT_LIMITS, *associations.AT_LIMITS)),
     (_SWITCHED_OFF, (lives.switched_off, memories.switched_off)),

@@ -9,17 +9,20 @@ from itertools import chain
 from msgspec.structs import replace
 
 from daimon.processors.fold.repeats import HighWater
-from daimon.schemas.checkpoint import StreamPosition
-from daimon.schemas.records import AffectItem, Configure, JournalItem
+from daimon.schemas.checkpoint import Checkpoint, StreamPosition
+from daimon.schemas.records import AffectItem, JournalItem
+from daimon.schemas.versions import RULES_VERSION
 from daimon.schemas.views import CORTICAL, is_of_fleet
-from daimon.state.redis.checkpoints import WITHHELD, Command, retire
+from daimon.state.redis.checkpoints import VERIFY_EVERY_S, WITHHELD, Command, retire
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
-from daimon.streams.folds import encode_views, report_rules_version
+from daimon.streams.folds import encode_views
 from daimon.streams.journal import wire
 from daimon.streams.kafka.fetcher import Fetched
+from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.roles.affect.log_writer import LogWriter
 from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PipelineTask, Writes
+from daimon.streams.kafka.roles.affect.upgrade import upgrade_if_due
 from daimon.streams.topology import AFFECT
 
 #: The work in one slice, about in rows. One clade's share of an event is never split.
@@ -33,14 +36,20 @@ class AffectTask(PipelineTask):
 
     async def restore(self) -> None:
         self._topic = self.inputs[0].topic
-        redis, history = self.services.redis, self.cluster.history
-        for stage in AFFECT.stages:
-            await retire(redis, self.keys, stage, self.partition, history)
+        await self._stop_old_stages()
         self._chain = await self._load_chain()
-        self._chain.appraisal.accepted.collect()
         self._high_water = HighWater(self._chain.appraisal.tables)
-        self.log = LogWriter(self.cluster, self.partition, self.position.written, self.meter)
-        await self.log.find_end()
+        stored = await LogPartition(self.cluster, self.partition, self.meter.progress).find_end()
+        written = self.position.written
+        if not self.next_offsets[self._topic] and (
+            found := await upgrade_if_due(self.cluster, stored)
+        ):
+            upgrade, end = found
+            list(self._chain.run([upgrade]))
+            written = upgrade.next_number
+            self.ends[self._topic] = max(self.ends[self._topic], end)
+        announced = self._chain.mood.stored_log.announced
+        self.log = LogWriter(self.cluster, stored, written, announced, self.meter)
         #: Records that wait to be folded: the offset after each, and its value if it has one.
         self._queue = deque[tuple[int, bytes]]()
         self._queued_bytes = 0
@@ -58,7 +67,23 @@ class AffectTask(PipelineTask):
         self._withhold_until = self.ends[self._topic]
         self._stale_views: set[str] = set()
         self._oldest_ms: int | None = None
+        self._note_coverage()
         await self._withdraw_if_rolled_back()
+
+    async def _stop_old_stages(self) -> None:
+        """Before release 0.3, each stage had workers of its own, which wrote to the same log."""
+        redis, history = self.services.redis, self.cluster.history
+        retired = [
+            await retire(redis, self.keys, s, self.partition, history) for s in AFFECT.stages
+        ]
+        if any(retired):
+            await asyncio.sleep(VERIFY_EVERY_S)
+
+    async def carry_over(self, old: Checkpoint) -> Checkpoint:
+        """The state of earlier rules is dropped, and folded again by today's."""
+        if old.position.rules_version < RULES_VERSION:
+            return Checkpoint(StreamPosition(old.position.history))
+        return await super().carry_over(old)
 
     async def _load_chain(self) -> Chain:
         saved: dict[str, dict[str, bytes]] = {stage: {} for stage in AFFECT.stages}
@@ -73,7 +98,7 @@ class AffectTask(PipelineTask):
     async def _withdraw_if_rolled_back(self) -> None:
         """Take the views away from readers if Redis is known to have lost later ones."""
         field = str(self.partition)
-        is_older = self.log.settled > self.position.written
+        is_older = self.log.settled > self.log.written
         if is_older and await self.services.redis.hexists(self.keys.ready, field):
             gone = self.store.view_commands(dict.fromkeys(self._view_names(changed_only=False)))
             await self.store.run(("HDEL", self.keys.ready, field), *gone)
@@ -136,7 +161,6 @@ class AffectTask(PipelineTask):
                     self._appraised += appraised
                 room -= not self._appraised  # An entry that reaches nobody is work too.
             elif self._record_end is not None:
-                self.log.add_events(self._record_end - 1, appraisal.accepted.take())
                 self._folded, self._record_end = self._record_end, None
             elif self._queue and may_go_on and not self.is_paused:
                 self._open_record(*self._queue.popleft())
@@ -150,10 +174,9 @@ class AffectTask(PipelineTask):
         self._queued_bytes -= len(record)
         if record:
             items = wire.journal_items(record, f"offset {end - 1} of {self._topic}")
+            items = self._chain.appraisal.past.with_handover(end - 1, items)
             self._entries += self._high_water.fresh(items)
             self.meter.items.inc(len(self._entries))
-            if items and type(items[0]) is Configure:
-                report_rules_version(items[0], self._chain.appraisal.journalled_settings)
 
     def spread(self, items: list[AffectItem]) -> list[AffectItem]:
         return list(chain.from_iterable(self._chain.contagion.run(items)))
@@ -165,9 +188,16 @@ class AffectTask(PipelineTask):
             with mood.naming_unencodable(wire.encode):
                 self.log.add_items(logged)
         self._is_inside_fan_out = bool(self._appraised)
+        self._note_coverage()
         self._stale_views.update(self._view_names(changed_only=True))
         for stage in self._chain.stages:
             stage.tables.defer_changes()
+
+    def _note_coverage(self) -> None:
+        if self._chain.mood.stored_log.current:
+            self.log.note_coverage(None)
+        elif self._record_end is None:
+            self.log.note_coverage(self._folded)
 
     def _view_names(self, *, changed_only: bool) -> Iterator[str]:
         for stage in self._chain.stages:

@@ -4,24 +4,22 @@ Items carry consecutive numbers, whatever the size of the batches. So whatever i
 a crash gets the same numbers, and is left out if the log already has it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from msgspec import Raw, json
 
 from daimon.processors.mood.announce import announce, as_event
-from daimon.schemas.log import Accepted, Alert, DeadLetter, Row
+from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import Asked, LogItem
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster, key_hash
+from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.producer import Routed
 from daimon.streams.kafka.worker.metrics import Meter
 from daimon.streams.topology import PUBLIC
 
-#: An owner that has lost its partition may still append repeats of earlier items. So the highest
-#: item number is looked for in the last few records, and not only in the very last.
-_RECORDS_SEARCHED = 8
 #: Folding pauses while this much is unwritten.
 _MOST_BYTES = 4 * 1024 * 1024
 
@@ -29,40 +27,35 @@ _to_json = json.Encoder().encode
 
 
 class LogWriter:
-    def __init__(self, cluster: Cluster, partition: int, written: int, meter: Meter) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        stored: LogPartition,
+        written: int,
+        announced: Container[str],
+        meter: Meter,
+    ) -> None:
+        """`stored` is the log as earlier owners left it. `announced` has ids not to be used."""
         self._cluster = cluster
         self._meter = meter
-        self._where = TopicPartition(cluster.topics.name("log"), partition)
+        self._where = stored.where
+        self._announced = announced
         #: How many items the state in memory has given out.
         self.written = written
         #: How many items the log has or is being sent, and how many were ever checkpointed.
-        self._logged = 0
-        self.settled = 0
-        #: The first journal offset whose accepted events the log lacks.
-        self._journalled = 0
+        self._logged = stored.next_number
+        self.settled = stored.last.settled if stored.last else 0
+        #: The envelope's `covered`, and whether the log's last record lacks it.
+        self._covered: tuple[int, int] | None = None
+        self._lacks_coverage = stored.last is not None and stored.last.covered is None
         self._clear()
 
     def _clear(self) -> None:
         self._items: list[Raw] = []
-        self._events: list[Raw] = []
         self._outputs: dict[TopicPartition, list[Message]] = {}
         self._bytes = 0
         #: Whether a client is waiting for retrieval to see one of the unwritten items.
         self.has_request = False
-
-    async def find_end(self) -> None:
-        """Learn what earlier owners have written. Call it after the claim."""
-
-        def opened(record: ConsumerRecord) -> wire.Envelope:
-            return wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
-
-        last = await self._cluster.read_last(
-            self._where, _RECORDS_SEARCHED, lambda record: not opened(record).is_letter
-        )
-        for sealed in map(opened, last):
-            self._logged = max(self._logged, sealed.first + sealed.count)
-            self.settled = max(self.settled, sealed.settled)
-            self._journalled = max(self._journalled, sealed.journalled)
 
     @property
     def remaining(self) -> int:
@@ -73,18 +66,20 @@ class LogWriter:
     def is_full(self) -> bool:
         return self._bytes >= _MOST_BYTES
 
-    def add_events(self, offset: int, events: list[Accepted]) -> None:
-        """Those that were accepted from the journal's record at `offset`."""
-        if events and offset >= self._journalled:
-            self._events.append(self._encoded((offset, events)))
-            self._journalled = offset + 1
+    def note_coverage(self, offset: int | None) -> None:
+        """All items so far, and no others, follow from the journal before `offset`.
+
+        It is None during an upgrade, when the log covers more than has been folded.
+        """
+        self._covered = None if offset is None else (offset, self.written)
 
     def add_items(self, items: Sequence[LogItem]) -> None:
         for item in items[self.remaining :]:
             self._items.append(self._encoded(item))
             if type(item) is Row:
                 for output in announce(item):
-                    self._add_output(PUBLIC[type(output)], item.golem, output)
+                    if output.id not in self._announced:
+                        self._add_output(PUBLIC[type(output)], item.golem, output)
             elif type(item) is DeadLetter:
                 self._meter.dead_letters.inc()
                 self._add_output("dead-letters", item.id, as_event(item))
@@ -96,13 +91,11 @@ class LogWriter:
 
     def take(self, settled: int) -> tuple[Routed, Routed]:
         """The unwritten outputs, and the log's record. `settled` items are checkpointed."""
-        if not (self._items or self._events):
+        if not self._items and not (self._lacks_coverage and self._covered and not self.remaining):
             return {}, {}
-        events = wire.seal(self._events) if self._events else b""
-        first, count = self._logged, len(self._items)
-        record = wire.seal(
-            self._items, first, count, settled, events=events, journalled=self._journalled
-        )
+        count = len(self._items)
+        record = wire.seal(self._items, self._logged, count, settled, self._covered)
+        self._lacks_coverage = self._covered is None
         self._logged += count
         outputs = self._outputs
         self._clear()

@@ -1,0 +1,1 @@
+raise ImportError("`band` and `valence_of` have moved: use `from daimon import band, valence_of`")

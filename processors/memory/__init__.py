@@ -1,1 +1,0 @@
-"""Holds one released import path. The rules of memory are in `retrieval`."""

@@ -1,0 +1,221 @@
+"""Mood's part in an upgrade: it keeps the stored ticks, and withholds what the log already has.
+
+The rules know nothing of this. Before each item, every golem that it reaches is set to the tick
+that the stored log calls for. Afterwards, the item's output is filtered. See `schemas/upgrade.py`
+for the terms.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import assert_never
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daimon.processors.fold.tables import StateTable, Tables
+from daimon.processors.mood.alerts.monitor import Monitor
+from daimon.processors.mood.alerts.wording import closed_by_upgrade
+from daimon.processors.mood.mind import Mind
+from daimon.schemas.events import home_of_golem, partition_of
+from daimon.schemas.log import Accepted, Alert, DeadLetter, Row
+from daimon.schemas.records import Appraised, Asked, Caught, Ended, Felt, Logged, Resumed
+from daimon.schemas.upgrade import (
+    ANCHOR_BYTES,
+    Handover,
+    Kept,
+    StoredTicks,
+    Upgrade,
+    Upgraded,
+    UpgradeItem,
+    home_of_item,
+    row_mark,
+    tail_key,
+)
+
+_CURRENT = "current"
+
+
+class _Progress(Struct, array_like=True):
+    #: Without the fields that have tables of their own.
+    upgrade: Upgrade
+    handed_over: list[int] = []
+
+    def partition_of(self, home: str) -> int:
+        return partition_of(home, self.upgrade.partitions)
+
+    def is_handed_over(self, home: str) -> bool:
+        return bool(self.handed_over) and self.partition_of(home) in self.handed_over
+
+
+class StoredLog:
+    def __init__(self, tables: Tables, minds: StateTable[Mind]) -> None:
+        self._tables = tables
+        self._minds = minds
+        self._progress = tables.open("upgrade", _Progress)
+        self._ticks = tables.open("upgrade_ticks", StoredTicks)
+        self._letters = tables.open("upgrade_letters", bool)
+        self._tail = tables.open("upgrade_tail", int)
+        #: By incident: the latest notice, while that leaves it open.
+        self._unresolved = tables.open("upgrade_incidents", Alert)
+        #: The ids of output events that must not be announced again. They outlast the upgrade.
+        self.announced = tables.open("upgrade_announced", bool)
+        #: The upgrade that is under way, if any.
+        self.current = self._progress.get(_CURRENT)
+
+    def follow(self, item: UpgradeItem, alerts: Monitor) -> list[Logged]:
+        """Fold in one of the upgrade's own records."""
+        match item:
+            case Upgrade():
+                self._begin(item)
+                return []
+            case Kept():
+                if type(item.item) is DeadLetter:
+                    self._letters.put(item.item.id, True)
+                return [item]
+            case Handover():
+                self._hand_over(item.partition, alerts)
+                return []
+            case Upgraded():
+                return self._finish(alerts)
+            case _:
+                assert_never(item)
+
+    def _begin(self, upgrade: Upgrade) -> None:
+        self._ticks.put_all({golem: copy(ticks) for golem, ticks in upgrade.ticks.items()})
+        self._letters.put_all(dict.fromkeys(upgrade.letters, True))
+        self._tail.put_all(upgrade.tail)
+        self._unresolved.put_all({a.incident or "": a for a in upgrade.open_after_tail})
+        self.announced.put_all(dict.fromkeys(upgrade.announced, True))
+        rest = replace(upgrade, ticks={}, refused={}, letters=[], reused_ids={}, tail={})
+        self.current = self._progress.put(_CURRENT, _Progress(rest))
+
+    def _hand_over(self, partition: int, alerts: Monitor) -> None:
+        if partition in self._progress[_CURRENT].handed_over:
+            return
+        progress = self._progress.edit(_CURRENT)
+        progress.handed_over.append(partition)
+
+        def is_included(home: str) -> bool:
+            return progress.partition_of(home) == partition
+
+        for golem in {*self._ticks, *self._minds}:
+            if is_included(home_of_golem(golem)):
+                ticks = self._ticks.put(golem, self._ticks.get(golem) or StoredTicks(first=1))
+                ticks.anchors, ticks.tail, ticks.cursor = ticks.tail, b"", 0
+                self._set_last_tick(golem, ticks.before_tail)
+        upgrade = progress.upgrade.for_partition(partition, progress.upgrade.partitions)
+        alerts.continue_incidents(upgrade.open_before_tail, is_included, upgrade.name)
+
+    def _finish(self, alerts: Monitor) -> list[Logged]:
+        for golem, ticks in self._ticks.items():
+            self._set_last_tick(golem, ticks.last)
+        gone = sorted(self._unresolved.keys() - alerts.open_incidents())
+        closings: list[Logged] = [closed_by_upgrade(self._unresolved[id]) for id in gone]
+        for table in (self._progress, self._ticks, self._letters, self._tail, self._unresolved):
+            table.drop_all()
+        self.current = None
+        return closings
+
+    def _set_last_tick(self, golem: str, tick: int) -> None:
+        mind = self._tables.peek(self._minds, golem)
+        if mind and mind.last and mind.last.tick != tick:
+            self._tables.bring_back(golem)
+            self._minds.edit(golem).last = replace(mind.last, tick=tick)
+
+    def refold(self, item: Felt, apply: Callable[[Felt], list[Logged]]) -> list[Logged]:
+        """What `apply` makes of `item` that the stored log does not have."""
+        progress = self._progress[_CURRENT]
+        mark = row_mark(item.at_ms, item.event_id) if type(item) is Appraised else None
+        renumbered = []
+        for golem in _reached_by(item):
+            if (mind := self._minds.get(golem)) and mind.last and golem in self._ticks:
+                is_live = progress.is_handed_over(home_of_golem(golem))
+                tick = self._tick_for(golem, mind.next_tick, mark, is_live=is_live)
+                if tick != mind.next_tick:
+                    before, mind.last = mind.last, replace(mind.last, tick=tick - 1)
+                    renumbered.append((mind, before, mind.last))
+            elif mark and golem in self._ticks:
+                self._take_anchor(golem, mark)  # Its first row, whose tick is 1 under any rules.
+        logged = apply(item)
+        for mind, before, stand_in in renumbered:
+            if mind.last is stand_in:  # The item gave it no row after all.
+                mind.last = before
+        new: list[Logged] = []
+        for each in logged:
+            if type(each) is Row:
+                new += self._row_unless_stored(each, progress)
+            elif self.is_new(each):
+                new.append(each)
+                if type(each) is Alert and each.incident and each.incident in self._unresolved:
+                    self._follow_incident(each.incident, each)
+        return new
+
+    def _follow_incident(self, incident: str, notice: Alert) -> None:
+        if notice.state == "resolved":
+            self._unresolved.drop(incident)
+        else:
+            self._unresolved.put(incident, notice)
+
+    def _tick_for(self, golem: str, next_tick: int, mark: bytes | None, *, is_live: bool) -> int:
+        """`mark` is that of an event of the golem's own."""
+        if mark and (stored := self._take_anchor(golem, mark)):
+            return stored
+        ticks = self._ticks[golem]
+        if is_live and mark:
+            return ticks.last + 1
+        # It stays short of the next anchor, or a retraction could take it for that event.
+        if ticks.cursor < len(ticks.anchors):
+            return min(next_tick, _tick_at(ticks.anchors, ticks.cursor) - 1)
+        return next_tick if is_live else min(next_tick, ticks.before_tail)
+
+    def _take_anchor(self, golem: str, mark: bytes) -> int | None:
+        """The stored tick of the event, if it has an anchor. Earlier anchors are passed over."""
+        ticks = self._ticks[golem]
+        at = ticks.anchors.find(mark, ticks.cursor)
+        if at < 0:
+            return None
+        self._ticks.edit(golem).cursor = at + ANCHOR_BYTES
+        return _tick_at(ticks.anchors, at)
+
+    def _row_unless_stored(self, row: Row, progress: _Progress) -> Iterator[Logged]:
+        ticks = self._ticks.get(row.golem)
+        if progress.is_handed_over(home_of_golem(row.golem)):
+            if ticks is None or row.tick > ticks.last:
+                if ticks:
+                    self._ticks.edit(row.golem).last = row.tick
+                yield replace(row, recomputed=True) if progress.upgrade.recomputes else row
+        elif ticks and progress.upgrade.source and row.tick < ticks.first:
+            # It had expired before the export. The hourly and daily sums are made from it.
+            yield Kept(replace(row, recomputed=True))
+
+    def is_new(self, item: Logged) -> bool:
+        """Whether the log is to get an item other than a row. An item of the tail is used up."""
+        progress = self.current
+        # These two change no memory, and earlier rules may not have made them.
+        if progress is None or isinstance(item, Ended | Resumed):
+            return True
+        upgrade = progress.upgrade
+        if type(item) is DeadLetter:
+            is_foreign = upgrade.source is not None and not item.id.startswith(upgrade.source)
+            return item.id not in self._letters and (is_foreign or bool(progress.handed_over))
+        home = home_of_item(item)
+        if type(item) is Accepted and progress.partition_of(home) in upgrade.without_events:
+            return True
+        if not progress.is_handed_over(home):
+            return False
+        if left := self._tail.get(key := tail_key(item), 0):
+            self._tail.put(key, left - 1)
+        return not left
+
+
+def _tick_at(anchors: bytes, at: int) -> int:
+    return int.from_bytes(anchors[at + ANCHOR_BYTES // 2 : at + ANCHOR_BYTES])
+
+
+def _reached_by(item: Felt) -> list[str]:
+    """The golems that `item` may give a row."""
+    if type(item) is Appraised:
+        return [reaction.golem for reaction in item.reactions]
+    if type(item) is Caught:
+        return [golem for golem, _ in item.receivers]
+    return [item.golem] if type(item) is Asked else []

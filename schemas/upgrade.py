@@ -1,0 +1,156 @@
+"""The records that carry a history over from the release that stored it. All of them are stored.
+
+An upgrade folds the journal again by today's rules, but keeps the stored log and memory store as
+data. An import of an export does the same. In the journal, or spliced into it, they read:
+
+    Upgrade, entries that the log covers, Handover, entries that it may not, Upgraded
+
+The log's *tail* is what it already holds of the entries after the handover. Only a store that was
+killed, or exported while it ran, has one.
+"""
+
+from hashlib import blake2b
+from struct import pack
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daimon.schemas.events import home_of_golem, partition_of
+from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+
+ANCHOR_BYTES = 16
+
+
+class Cut(Struct, frozen=True, array_like=True):
+    """The first item of a journal partition that the stored log may not cover."""
+
+    offset: int
+    index: int = 0
+
+
+class StoredTicks(Struct, gc=False, array_like=True):
+    """How the stored log numbered one golem's rows.
+
+    Today's rules can make more or fewer rows of the same events, but memories are named by tick.
+    So an *anchor* pins an event to the tick that it was given. Each is a `row_mark` and a tick.
+    """
+
+    #: The first tick that has not expired, the last before the tail, and the last of all.
+    first: int
+    before_tail: int = 0
+    last: int = 0
+    #: Of its latest felt events before the tail, and of all its own events in the tail.
+    anchors: bytes = b""
+    tail: bytes = b""
+    #: How many bytes of `anchors` the refold has passed.
+    cursor: int = 0
+
+
+class Upgrade(Struct, array_like=True, tag="Upgrade"):
+    """What a refold needs to know of the stored log. None of it depends on a release's rules."""
+
+    name: str
+    #: For a store that is upgraded in place: where the handover goes, and the log's next number.
+    cut: Cut | None = None
+    next_number: int = 0
+    #: For an import: the source of its entries.
+    source: str | None = None
+    #: How many partitions stored the log. Each has a handover of its own.
+    partitions: int = 1
+    #: The partitions whose log has no `events`, which the refold then writes.
+    without_events: list[int] = []
+    #: Whether the rows between the handover and the end were once made, and have been lost.
+    recomputes: bool = False
+    ticks: dict[str, StoredTicks] = {}
+    #: By origin, why appraisal refused an entry. And the ids of all stored dead letters.
+    refused: dict[str, str] = {}
+    letters: list[str] = []
+    #: By `reuse_key`: how often an event was accepted although its id had been used before.
+    reused_ids: dict[str, int] = {}
+    #: By `tail_key`: how many such items the tail has, other than rows and dead letters.
+    tail: dict[str, int] = {}
+    #: The latest notice of each incident that is open before the tail, and that is open after it.
+    open_before_tail: list[Alert] = []
+    open_after_tail: list[Alert] = []
+    #: The ids of output events that were announced, although their rows never reached the log.
+    announced: list[str] = []
+
+    def for_partition(self, partition: int, partitions: int) -> "Upgrade":
+        """Without the golems and incidents that belong to another of so many partitions."""
+
+        def is_included(home: str) -> bool:
+            return partition_of(home, partitions) == partition
+
+        return replace(
+            self,
+            ticks={g: own for g, own in self.ticks.items() if is_included(home_of_golem(g))},
+            open_before_tail=[a for a in self.open_before_tail if is_included(home_of_item(a))],
+            open_after_tail=[a for a in self.open_after_tail if is_included(home_of_item(a))],
+        )
+
+
+class Handover(Struct, array_like=True, tag="Handover"):
+    """The log that `partition` stored covers the entries before this. Later ones give output."""
+
+    upgrade: str
+    partition: int = 0
+
+
+class Upgraded(Struct, array_like=True, tag="Upgraded"):
+    """No later entry has any item in the stored log."""
+
+    upgrade: str
+
+
+class MemoryRows(Struct, array_like=True, tag="MemoryRows"):
+    """All of one golem's rows in retrieval's state, by `table:key`."""
+
+    golem: str
+    rows: dict[str, bytes]
+
+
+StoredRow = Row | Accepted | Alert | CallRow | RunEnd | Proposed
+
+
+class Kept(Struct, array_like=True, tag="Kept", gc=False):
+    """Something from the past, which goes to the log as it is and is announced to nobody.
+
+    In the journal, `source` and `offset` are its identity, as an entry's are.
+    """
+
+    item: StoredRow | DeadLetter | MemoryRows
+    source: str = ""
+    offset: int = 0
+
+
+UpgradeItem = Upgrade | Handover | Upgraded | Kept
+
+
+def row_mark(ts: int, event_id: str) -> bytes:
+    return blake2b(pack("<q", ts) + event_id.encode(), digest_size=ANCHOR_BYTES // 2).digest()
+
+
+def anchor_of(row: Row) -> bytes:
+    return row_mark(row.ts, row.event_id) + row.tick.to_bytes(ANCHOR_BYTES // 2)
+
+
+def is_own(row: Row) -> bool:
+    """Whether an event reached the golem. Whether a request or a sibling makes a row is a rule."""
+    return row.trigger not in ("contagion", "gut", "dream")
+
+
+def reuse_key(golem: str, ts: int, event_id: str) -> str:
+    return f"{golem}\t{ts}\t{event_id}"
+
+
+def tail_key(item: object) -> str:
+    """What recognises an item of the log when other rules make it again. It has no tick."""
+    names = ("id",) if type(item) is Alert else ("golem", "source", "ts", "at_ms", "event_id")
+    return "\t".join([type(item).__name__, *(str(getattr(item, name, "")) for name in names)])
+
+
+def home_of_item(item: object) -> str:
+    """The clade or lone golem that an item of the log is about. Empty if it is about none."""
+    listeners = getattr(item, "listeners", None)
+    golem = listeners[0][0] if listeners else getattr(item, "golem", None)
+    return home_of_golem(golem or getattr(item, "clade", None) or "")

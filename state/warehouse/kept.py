@@ -1,0 +1,78 @@
+"""The rows that an embedded store had at its last upgrade, which no refold can make again.
+
+They are kept outside the warehouse, in a folder of the same layout, and a warehouse that is built
+anew starts from them. Parts never change, so the two share them by hard links.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from daimon.schemas.held import HELD_TABLES
+from daimon.state import files
+from daimon.state.warehouse.manifest import MANIFEST, Manifest
+from daimon.state.warehouse.parts import PartMaker
+
+_PARTITION = "p0"
+
+
+def without_held_tables(manifest: Manifest) -> Manifest:
+    """Only the log's own parts. The other tables are copies of the stages' state."""
+    parts = [part for part in manifest.parts if part.table not in HELD_TABLES.values()]
+    return replace(manifest, parts=parts, retired={}, copied={}, stamp="")
+
+
+class KeptRows:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._folder = root / _PARTITION
+
+    def manifest(self) -> Manifest | None:
+        """None if the folder or any of its parts is missing."""
+        found = Manifest.read(self._folder)
+        return found if found and found.is_whole(self.root) else None
+
+    def keep(self, source: Path, manifest: Manifest) -> None:
+        """Take the parts that `manifest` lists from the folder `source`, durably."""
+        _link_parts(manifest, source, self.root)
+        self._write(manifest)
+        for folder in (self.root, self.root.parent, self.root.parent.parent):
+            files.sync(folder)
+
+    def restore(self, warehouse: Path) -> Manifest:
+        """Put the parts into `warehouse`, and give the manifest that lists them."""
+        manifest = self.manifest()
+        if manifest is None:
+            raise FileNotFoundError(f"{self.root} was deleted")
+        _link_parts(manifest, self.root, warehouse)
+        return manifest
+
+    def expire(self, cutoff_ms: int) -> None:
+        """Drop the rows from before `cutoff_ms`, as the warehouse does."""
+        if before := self.manifest():
+            parts = PartMaker(self.root, self._folder).tidy(before.parts, cutoff_ms, before.parts)
+            self._write(replace(before, parts=parts, cutoff_ms=cutoff_ms))
+            for path in set(self._folder.glob("*.parquet")) - {self.root / p.file for p in parts}:
+                path.unlink()
+
+    def _write(self, manifest: Manifest) -> None:
+        path = self._folder / MANIFEST
+        files.stage_file(path, msgspec.json.encode(manifest)).replace(path)
+        files.sync(self._folder)
+
+
+def _link_parts(manifest: Manifest, source: Path, target: Path) -> None:
+    (target / _PARTITION).mkdir(parents=True, exist_ok=True)
+    for part in manifest.parts:
+        staged = (target / part.file).with_suffix(".tmp")
+        staged.unlink(missing_ok=True)
+        try:
+            os.link(source / part.file, staged)
+        except OSError:  # Another volume, or a file system without hard links.
+            shutil.copyfile(source / part.file, staged)
+            files.sync(staged)
+        staged.replace(target / part.file)
+        staged.unlink(missing_ok=True)  # Renaming a link over its twin leaves both.

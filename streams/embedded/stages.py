@@ -1,0 +1,95 @@
+"""Loading an embedded store's stages, for its writer and for processes that only read."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from daimon.processors.retrieval.stage import RetrievalStage
+from daimon.schemas.checkpoint import Checkpoint
+from daimon.schemas.errors import RecordFailed, Unavailable
+from daimon.schemas.upgrade import Cut, Handover, Upgrade, Upgraded
+from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse.items import read_items
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.chain import Chain
+from daimon.streams.embedded.upgrade import baseline_of, is_outdated, plan
+from daimon.streams.folds import answers, retrieval_for, tables_from
+from daimon.streams.journal import wire
+from daimon.streams.journal.quarantine import keys_for
+from daimon.streams.journal.store import Record
+from daimon.streams.survey import Coverage, StoredPartition
+
+
+def new_chain(store: SqliteStore, upgrade: Upgrade | None) -> Chain:
+    """Stages that are ready for the journal's first record."""
+    chain = Chain(quarantined=partial(quarantined, store))
+    if upgrade:
+        list(chain.run([upgrade]))
+    return chain
+
+
+def load_chain(store: SqliteStore) -> Chain:
+    """As of the last checkpoint. That of earlier rules is folded again, in memory only."""
+    folded = store.position().offsets.get("journal", 0)
+    if is_outdated(store):
+        upgrade, _, _ = plan(store)
+        chain = new_chain(store, upgrade)
+        for number, items in read_journal(store, through=folded):
+            list(chain.run_record(number, items))
+        list(chain.run([Handover(upgrade.name), Upgraded(upgrade.name)]))
+        return chain
+    if not folded and (baseline := baseline_of(store)):
+        return new_chain(store, baseline.upgrade(store))
+    return Chain(store.tables, partial(quarantined, store))
+
+
+def load_retrieval(store: SqliteStore) -> RetrievalStage:
+    tables = tables_from(store.tables("retrieval"))
+    return retrieval_for(tables, quarantined(store, "retrieval"), store.path.parent)
+
+
+def find_failure(store: SqliteStore) -> RecordFailed | None:
+    """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
+    baseline = baseline_of(store)
+    folded = store.position().offsets.get("journal", 0)
+    try:
+        chain, retrieval = load_chain(store), load_retrieval(store)
+        for stage in (*chain.stages, retrieval):
+            stage.after_item = stage.tables.take_changes
+        for number, items in read_journal(store, after=folded):
+            for rows in chain.run_record(number, items):
+                chain.mood.check_encodable(wire.encode)
+                if baseline is None or number > baseline.memories:
+                    list(answers(retrieval, enumerate(rows)))
+    except RecordFailed as failure:
+        return failure
+    return None
+
+
+def stored_partition(store: SqliteStore) -> StoredPartition:
+    """As of the last checkpoint. Rows that are ahead of that are left to be folded again."""
+    checkpoint = store.checkpoint_of("retrieval")
+    position = checkpoint.position
+    folded = position.offsets.get("journal", 0)
+    root = warehouse_of(store.path.parent)
+    manifest, baseline = Manifest.read(root / "p0"), baseline_of(store)
+    if baseline and folded < baseline.record:
+        raise Unavailable(f"another process is upgrading or rebuilding {store.path.parent}")
+    coverage = Coverage(Cut(folded + 1), position.written, not manifest or manifest.has_events)
+    memories = Checkpoint(replace(position, read=position.written), checkpoint.tables)
+    return StoredPartition(memories, coverage, read_items(root, position.written))
+
+
+def quarantined(store: SqliteStore, stage: str) -> set[str]:
+    return {origin.decode() for key in keys_for(stage, 0) for origin in store.notes(key)}
+
+
+def read_journal(
+    store: SqliteStore, after: int = 0, through: int | None = None
+) -> Iterator[Record]:
+    records = takewhile(lambda each: through is None or each[0] <= through, store.records(after))
+    for number, record in records:
+        yield number, wire.journal_items(record, f"record {number} of {store.path}")

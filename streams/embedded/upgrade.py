@@ -1,0 +1,151 @@
+"""Upgrading an embedded store, which its next writer does before anything else.
+
+1. The SQLite file is marked, so that earlier releases refuse it.
+2. The warehouse is surveyed, and its parts are linked into a new folder under `kept/`.
+3. One transaction journals the `Upgrade`, copies the memory store to the base that rebuilds start
+   from, and drops the affect state.
+4. The writer folds the journal from its start, as it does after `daimon replay state`.
+
+Until step 3 the store is as it was, so a kill only means that the steps are taken again. Step 4
+takes checkpoints, and goes on from the last.
+"""
+
+import logging
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daimon.schemas.checkpoint import StreamPosition
+from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.upgrade import Cut, Upgrade, Upgraded
+from daimon.schemas.versions import RULES_VERSION
+from daimon.state.sqlite import SqliteStore
+from daimon.state.warehouse.items import read_items
+from daimon.state.warehouse.kept import KeptRows, without_held_tables
+from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.writer import warehouse_of
+from daimon.streams.journal import wire
+from daimon.streams.journal.store import RESENT, RESENT_REASON
+from daimon.streams.progress import progress_bar
+from daimon.streams.survey import Coverage, Survey
+
+log = logging.getLogger(__name__)
+
+_LEDGER_KEY = "upgrade"
+_KEPT_FOLDER = "kept"
+
+
+class Baseline(Struct, frozen=True):
+    """The ledger's note of an upgrade, from which every later rebuild starts."""
+
+    name: str
+    #: The numbers of the journal's record that holds the `Upgrade`, and of the last record that
+    #: the base of the memory store covers.
+    record: int
+    memories: int
+
+    def upgrade(self, store: SqliteStore) -> Upgrade:
+        _, record = next(store.records(after=self.record - 1))
+        upgrade = wire.journal_items(record, f"record {self.record} of {store.path}")[0]
+        assert isinstance(upgrade, Upgrade)
+        return upgrade
+
+    def kept_rows(self, store: SqliteStore) -> KeptRows:
+        return _kept_rows(store, self.name)
+
+
+def baseline_of(store: SqliteStore) -> Baseline | None:
+    notes = store.notes(_LEDGER_KEY)
+    return msgspec.json.decode(notes[-1], type=Baseline) if notes else None
+
+
+def is_outdated(store: SqliteStore) -> bool:
+    """Whether the affect state is that of earlier rules, which this release cannot read."""
+    return store.position().rules_version < RULES_VERSION
+
+
+def upgrade_if_due(store: SqliteStore) -> Baseline | None:
+    """Take steps 1 to 3 if the store is outdated, or has lost `kept/`. Hold the writer's lock."""
+    store.mark_format()
+    baseline = baseline_of(store)
+    if is_outdated(store) or (baseline and baseline.kept_rows(store).manifest() is None):
+        baseline = _begin(store, baseline)
+    for folder in store.path.parent.glob(f"{_KEPT_FOLDER}/*"):
+        if baseline and folder.name != baseline.name:
+            shutil.rmtree(folder)
+    return baseline
+
+
+def _begin(store: SqliteStore, earlier: Baseline | None) -> Baseline:
+    log.warning("upgrading %s to rules version %d", store.path.parent, RULES_VERSION)
+    upgrade, source, manifest = plan(store)
+    if upgrade.recomputes:
+        log.warning("past rows are missing; today's rules compute them, marked as `recomputed`")
+    position = replace(manifest.position, read=upgrade.next_number)
+    _kept_rows(store, upgrade.name).keep(source, replace(manifest, position=position))
+
+    folded = store.position().offsets.get("journal", 0)
+    memories = max(folded, earlier.memories if earlier else 0)
+    baseline = Baseline(upgrade.name, store.last_number() + 1, memories)
+    record = wire.seal([upgrade, Upgraded(upgrade.name)])
+    store.begin_upgrade(record, (_LEDGER_KEY, msgspec.json.encode(baseline)))
+    return baseline
+
+
+def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
+    """The upgrade that the store needs, with the folder and the parts to keep. Writes nothing."""
+    name = uuid4().hex[:12]
+    position = store.position()
+    folded = position.offsets.get("journal", 0)
+    root = warehouse_of(store.path.parent)
+    found = Manifest.read(root / "p0")
+    if found:
+        found.position.check(position.history, f"the warehouse in {root}")
+    logged = found.position.read if found else 0
+    earlier = baseline_of(store)
+    is_refolding = earlier is not None and folded < earlier.record
+
+    if found and logged >= position.written and not is_refolding:
+        manifest = without_held_tables(found.upgraded())
+        _require_whole(manifest, root)
+        coverage = Coverage(Cut(folded + 1), position.written, found.has_events)
+        upgrade = _survey(root, logged, coverage).result(name)
+        return replace(upgrade, cut=coverage.cut, next_number=logged), root, manifest
+
+    # Past all that a subscriber group or a partly built warehouse can have counted.
+    next_number = max(logged, position.written) + 1
+    if earlier and (kept := earlier.kept_rows(store).manifest()):
+        upgrade = earlier.upgrade(store)
+        recomputes = upgrade.recomputes or not is_refolding
+        upgrade = replace(upgrade, name=name, next_number=next_number, recomputes=recomputes)
+        return upgrade, earlier.kept_rows(store).root, kept
+    refused = {origin.decode(): RESENT_REASON for origin in store.notes(RESENT)}
+    upgrade = Upgrade(name, Cut(0), next_number, recomputes=folded > 0, refused=refused)
+    return upgrade, root, Manifest(StreamPosition(position.history))
+
+
+def _survey(root: Path, end: int, coverage: Coverage) -> Survey:
+    survey = Survey()
+    survey.begin_partition(coverage)
+    with progress_bar(end, "reading the log", " items") as bar:
+        for number, item in read_items(root, end):
+            survey.add(number, item)
+            bar.update(number - bar.n)
+    return survey
+
+
+def _require_whole(manifest: Manifest, root: Path) -> None:
+    for part in manifest.parts:
+        if not (root / part.file).exists():
+            raise InvalidSettings(
+                f"{root / part.file} is missing, and an upgrade keeps past rows as they are. "
+                f"Restore the file, or delete {root} to have today's rules compute every row"
+            )
+
+
+def _kept_rows(store: SqliteStore, name: str) -> KeptRows:
+    return KeptRows(store.path.parent / _KEPT_FOLDER / name)

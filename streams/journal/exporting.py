@@ -1,0 +1,104 @@
+"""A store as the lines of an export.
+
+The log and the memory store are read first and the journal last, so that the journal has every
+entry that they follow from, even while workers run. A handover line marks where each partition's
+log ended.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from daimon.schemas.log import Accepted, DeadLetter
+from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.upgrade import Cut, Handover, Kept, StoredRow
+from daimon.streams.folds import answers, retrieval_for, tables_from
+from daimon.streams.journal import archive, merge, quarantine
+from daimon.streams.journal.store import RESENT, JournalStore, Note, Record
+from daimon.streams.survey import Survey
+
+#: How the ledger's keys start under which `daimon run` notes the rows of files.
+_FILES = "file:"
+
+#: By the origin of an entry, and then by partition and number: its dead letters.
+_Letters = dict[str, dict[tuple[int, int], archive.Refusal]]
+
+
+def whole_store(store: JournalStore, data: str | Path) -> Iterator[archive.ExportLine]:
+    """The log, the memory store and the journal. `data` is where vectors are cached."""
+    ledger = store.ledger()
+    survey = Survey()
+    letters: _Letters = {}
+    cuts = []
+    for partition, (memories, coverage, items) in enumerate(store.stored_partitions()):
+        cuts.append(coverage.cut)
+        survey.begin_partition(coverage)
+        skipped = quarantine.origins_in(ledger, "retrieval", partition)
+        retrieval = retrieval_for(tables_from(memories.tables), skipped, data)
+        for number, item in items:
+            survey.add(number, item)
+            found: list[object] = [item.item if type(item) is Kept else item]
+            if number >= memories.position.read:
+                found += (answer for _, answer in answers(retrieval, [(number, item)]))
+            for each in found:
+                if type(each) is DeadLetter:
+                    letters.setdefault(each.id, {})[partition, number] = archive.Refusal.of(each)
+                elif isinstance(each, StoredRow) and (
+                    coverage.has_events or type(each) is not Accepted
+                ):
+                    yield archive.Stored(each)
+        yield from (archive.Memories(own.golem, own.rows) for own in retrieval.rows_by_golem())
+    summary = survey.result("")
+    summary.refused, summary.letters = {}, []  # They are on their events' lines.
+    yield archive.Summary(summary)
+    yield from _journal_lines(store, ledger, cuts, letters)
+
+
+def journal_only(store: JournalStore) -> Iterator[archive.ExportLine]:
+    """What a what-if folds. It has no trace of any upgrade."""
+    return _journal_lines(store, store.ledger(), (), {})
+
+
+def _journal_lines(
+    store: JournalStore, ledger: Sequence[Note], cuts: Sequence[Cut], letters: _Letters
+) -> Iterator[archive.ExportLine]:
+    marked = quarantine.everywhere(ledger) | {note for note in ledger if note[0] == RESENT}
+    yield from (archive.LedgerNote(key, value) for key, value in ledger if key.startswith(_FILES))
+    partitions = store.journal()
+    for number, cut in enumerate(cuts):
+        partitions[number] = _with_handover(partitions[number], cut, number)
+    for item in merge.as_one(partitions):
+        if isinstance(item, Configure):
+            yield archive.Configured(msgspec.to_builtins(item.settings))
+        elif isinstance(item, Heartbeat):
+            yield archive.Beat(item.wall_ms)
+        elif isinstance(item, Handover):
+            yield archive.LogEnd(item.partition)
+        else:
+            yield _event_line(item, marked, letters.get(item.origin, {}))
+
+
+def _event_line(
+    entry: Entry, marked: set[Note], letters: Mapping[tuple[int, int], archive.Refusal]
+) -> archive.Recorded:
+    line = archive.Recorded(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
+    line.marks = [key for key in archive.MARKS if (key, entry.origin.encode()) in marked]
+    line.letters = list(letters.values())
+    try:
+        line.text = entry.payload.decode()
+    except UnicodeDecodeError:
+        line.base64 = entry.payload
+    return line
+
+
+def _with_handover(records: Iterator[Record], cut: Cut, partition: int) -> Iterator[Record]:
+    handover = Handover(merge.OF_THE_EXPORT, partition)
+    for offset, items in records:
+        if offset >= cut.offset:
+            items.insert(cut.index if offset == cut.offset else 0, handover)
+            yield offset, items
+            yield from records
+            return
+        yield offset, items
+    yield cut.offset, [handover]

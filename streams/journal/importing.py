@@ -1,0 +1,149 @@
+"""Writing the lines of an export to a journal that has no events.
+
+An import is an upgrade whose past arrives through the journal. Rows and memories go in as `Kept`
+items, which the stages pass to the log and to retrieval, and the events are folded with no output.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, islice
+from typing import Any, assert_never
+
+from msgspec.structs import replace
+
+from daimon.processors.intake.admit import Homed
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.upgrade import (
+    Handover,
+    Kept,
+    MemoryRows,
+    StoredRow,
+    Upgrade,
+    Upgraded,
+    home_of_item,
+)
+from daimon.streams.journal import archive, merge, wire
+from daimon.streams.journal.store import JournalStore, Note
+
+_CHUNK_ITEMS = 5_000
+_CHUNK_BYTES = 1_000_000
+
+
+def restore(
+    store: JournalStore,
+    lines: Iterable[archive.ExportLine],
+    name: str,
+    step: Callable[[int], Any],
+    upgrade: Upgrade | None = None,
+) -> None:
+    """Under the same `name`, a restore that was interrupted goes on where it stopped.
+
+    `upgrade` describes the log that `lines` hold. Without it, the events are folded as if new.
+    """
+    source = f"import-{name}"
+    done = max(map(int, store.notes([source])[source]), default=0)
+    standing = _standing_settings(store, source, is_resumed=done > 0)
+    notes: list[Note] = []
+    homed = _items_of(lines, source, notes)
+    if upgrade:
+        homed = _within(replace(upgrade, name=name, source=source), homed)
+    in_force = _last_settings(islice(homed, done))
+    for chunk in _chunks(homed):
+        if notes:  # First, or a quarantined record would stop the stage again.
+            store.append([], _unnoted(store, notes))
+            notes.clear()
+        done += len(chunk)
+        # An intake that started since the last chunk has journalled settings of its own.
+        store.append([*in_force, *chunk], [(source, str(done).encode())])
+        in_force = _last_settings(chunk) or in_force
+        step(len(chunk))
+    if standing:  # A running intake takes it that its own settings are the last in the journal.
+        store.append([(standing, None)], [])
+
+
+def _within(upgrade: Upgrade, items: Iterable[Homed]) -> Iterator[Homed]:
+    yield upgrade, None
+    for item, home in items:
+        yield replace(item, upgrade=upgrade.name) if type(item) is Handover else item, home
+    yield Upgraded(upgrade.name), None
+
+
+def _items_of(
+    lines: Iterable[archive.ExportLine], source: str, notes: list[Note]
+) -> Iterator[Homed]:
+    """The journal's items, each with its home. What belongs in the ledger is added to `notes`."""
+    parser = Parser()
+    kept_offsets = count()
+
+    def kept(item: StoredRow | DeadLetter | MemoryRows) -> Kept:
+        return Kept(item, f"{source}-kept", next(kept_offsets))
+
+    for offset, line in enumerate(lines):
+        match line:
+            case archive.Recorded():
+                entry = line.entry(source, offset)
+                home = merge.home_of_entry(entry, parser)
+                notes.extend((key, entry.origin.encode()) for key in line.marks)
+                # Ahead of their entry, which they tell the stages to refuse in silence.
+                yield from ((kept(each.letter_for(entry)), home or "") for each in line.letters)
+                yield entry, home
+            case archive.Stored(row=row):
+                yield kept(row), home_of_item(row)
+            case archive.Memories():
+                yield kept(MemoryRows(line.golem, line.rows)), home_of_item(line)
+            case archive.Configured():
+                configure = Configure(line.settings, imported=True)
+                parser = parser_for(configure.settings)
+                yield configure, None
+            case archive.Beat():
+                yield Heartbeat(line.ts), None
+            case archive.LogEnd():
+                yield Handover("", line.partition), None
+            case archive.LedgerNote():
+                notes.append((line.key, line.value))
+            case archive.Summary():
+                pass  # It is needed first, so the caller has read it already.
+            case _:
+                assert_never(line)
+
+
+def _unnoted(store: JournalStore, notes: list[Note]) -> list[Note]:
+    """Less those that an interrupted restore wrote: a row counts as often as it is noted."""
+    return list((Counter(notes) - Counter(store.ledger())).elements())
+
+
+def _last_settings(items: Iterable[Homed]) -> list[Homed]:
+    return [homed for homed in items if isinstance(homed[0], Configure)][-1:]
+
+
+def _standing_settings(store: JournalStore, source: str, *, is_resumed: bool) -> Configure | None:
+    """The last settings that an intake journalled. Refuses a journal that has other events."""
+    standing = None
+    for records in store.journal():
+        for _, items in records:
+            for item in items:
+                if isinstance(item, Entry) and item.source != source and not is_resumed:
+                    raise InvalidInput(
+                        "this journal already has events; "
+                        "import into a new data folder or under a new prefix"
+                    )
+                if isinstance(item, Configure) and not item.imported:
+                    standing = item
+    return standing
+
+
+def _chunks(items: Iterable[Homed]) -> Iterator[list[Homed]]:
+    chunk = []
+    size = 0
+    for item in items:
+        chunk.append(item)
+        size += len(wire.encode(item[0]))
+        if len(chunk) == _CHUNK_ITEMS or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk = []
+            size = 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,158 @@
+"""Reading the log's topic, and finding how far it covers the journal."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from daimon.processors.appraisal.accepted import event_id_of
+from daimon.schemas.errors import InvalidInput, StageFailed
+from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.records import Asked, Configure, Entry, LogItem
+from daimon.schemas.upgrade import Cut, is_own
+from daimon.streams.journal import wire
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.journal import read_journal
+from daimon.streams.survey import Coverage
+
+#: An owner that has lost its partition may still append repeats of earlier items. So the highest
+#: item number is looked for in the last few records, and not only in the very last.
+_RECORDS_SEARCHED = 8
+
+ITEMS = wire.Reader(list[LogItem])
+
+
+def envelope_of(record: ConsumerRecord) -> wire.Envelope:
+    return wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
+
+
+class LogPartition:
+    """One partition of the log, as far as it was written when `find_end` was called."""
+
+    def __init__(
+        self, cluster: Cluster, partition: int, on_progress: Callable[[], None] = lambda: None
+    ) -> None:
+        self._on_progress = on_progress
+        self._cluster = cluster
+        self.where = TopicPartition(cluster.topics.name("log"), partition)
+        self._end = 0
+        #: The envelope of the record that reaches furthest. None if the log is empty.
+        self.last: wire.Envelope | None = None
+
+    async def find_end(self) -> "LogPartition":
+        records = await self._cluster.read_last(
+            self.where, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_letter
+        )
+        self._end = records[-1].offset + 1 if records else 0
+        numbered = [each for each in map(envelope_of, records) if not each.is_letter]
+        self.last = max(reversed(numbered), key=lambda each: each.end, default=None)
+        return self
+
+    @property
+    def next_number(self) -> int:
+        return self.last.end if self.last else 0
+
+    async def batches(self) -> AsyncGenerator[list[tuple[int, LogItem]], None]:
+        """Every item once, with its number, a record at a time. Retrieval's letters too."""
+        read = letters_end = 0
+        async with aclosing(self._cluster.read(self.where, 0, self._end)) as records:
+            async for record in records:
+                sealed = envelope_of(record)
+                if sealed.first > read:
+                    raise StageFailed(
+                        f"{record.topic} lacks items {read} to {sealed.first - 1} of partition "
+                        f"{record.partition}: records are missing, most likely through retention"
+                    )
+                start = letters_end if sealed.is_letter else read
+                numbered = enumerate(ITEMS.read(sealed), sealed.first)
+                yield [(number, item) for number, item in numbered if number >= start]
+                if sealed.is_letter:
+                    letters_end = max(letters_end, sealed.first + 1)
+                else:
+                    read = max(read, sealed.end)
+                await self._take_turn()
+
+    async def _take_turn(self) -> None:
+        self._on_progress()
+        await asyncio.sleep(0)  # Other partitions may be waiting on the same loop.
+
+    async def coverage(self) -> Coverage:
+        if self.last is None:
+            return Coverage(Cut(0), 0, has_events=True)
+        if self.last.covered:
+            offset, number = self.last.covered
+            return Coverage(Cut(offset), number, has_events=True)
+        return await self._match_with_journal()
+
+    async def _match_with_journal(self) -> Coverage:
+        """For a log that does not say what it covers, as none did before format 3.
+
+        Its last dead letter or request names an entry, which is then covered. Its last row does
+        not, and may be one of many for an event. So the tail starts at the first row with that
+        time and event id, and the cut is before the entry that gave it.
+        """
+        last: tuple[int, Row | str] | None = None
+        refused = set()
+        async for batch in self.batches():
+            for number, item in batch:
+                if type(item) is Row and is_own(item):
+                    last = (number, item)
+                elif type(item) is Asked:
+                    last = (number, item.origin)
+                elif type(item) is DeadLetter and item.payload:
+                    last = (number, item.id)
+                    refused.add(item.id)
+        if last is None:
+            return Coverage(Cut(0), 0, has_events=False)
+        number, marker = last
+        if isinstance(marker, str):
+            cut = await self._find_entry(marker, refused)
+            return Coverage(Cut(cut.offset, cut.index + 1), number + 1, has_events=False)
+        number, row = await self._first_like(marker)
+        return Coverage(await self._find_entry(row, refused), number, has_events=False)
+
+    async def _first_like(self, row: Row) -> tuple[int, Row]:
+        async with aclosing(self.batches()) as batches:
+            async for batch in batches:
+                for number, item in batch:
+                    if type(item) is Row and (item.ts, item.event_id) == (row.ts, row.event_id):
+                        return number, item
+        raise StageFailed(f"{self.where.topic} changed while it was being read")
+
+    async def _find_entry(self, wanted: Row | str, refused: set[str]) -> Cut:
+        """The place of the first entry with that origin, or that can have given that row."""
+        parser = Parser()
+        async with aclosing(read_journal(self._cluster, self.where.partition)) as records:
+            async for offset, items in records:
+                for index, item in enumerate(items):
+                    if type(item) is Configure:
+                        parser = parser_for(item.settings)
+                    elif type(item) is Entry and (
+                        item.origin == wanted
+                        if isinstance(wanted, str)
+                        else _can_give(item, wanted, parser, refused)
+                    ):
+                        return Cut(offset, index)
+                await self._take_turn()
+        raise StageFailed(
+            f"partition {self.where.partition} of {self.where.topic} ends with an event that the "
+            "journal does not have; import a backup under a new prefix"
+        )
+
+
+def _can_give(entry: Entry, row: Row, parser: Parser, refused: set[str]) -> bool:
+    if entry.at_ms != row.ts or entry.refused:
+        return False
+    try:
+        event = parser.parse_journalled(entry.payload)
+    except InvalidInput:
+        return False
+    return (
+        (event.type, event_id_of(event, entry)) == (row.trigger, row.event_id)
+        and event.golem in (None, row.golem)
+        and (bool(event.golem) or getattr(event, "clade", None) in (None, row.clade))
+        # A price at or below zero is a dead letter, and gives rows all the same.
+        and (entry.origin not in refused or row.trigger == "market.price")
+    )

@@ -1,0 +1,13 @@
+"""A progress bar for work that can be long."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+
+def progress_bar(total: int | None, label: str, unit: str = " events") -> "tqdm[Any]":
+    """On a terminal only, and only once the work has turned out to be long."""
+    from tqdm import tqdm
+
+    return tqdm(total=total, desc=label, unit=unit, delay=0.3, leave=False, disable=None)

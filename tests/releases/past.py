@@ -1,0 +1,58 @@
+"""What a store holds, in a form that shows whether any of it was lost or changed."""
+
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+from daimon.schemas.log import TABLES
+from tests.operations.support import select
+
+GAPS = """SELECT golem FROM emotion_log GROUP BY golem
+          HAVING list(tick ORDER BY tick) <> range(1, count(*) + 1)"""
+#: The notices of an incident are numbered from 1, and only the first opens it.
+BROKEN_INCIDENTS = """
+    SELECT incident FROM alerts WHERE incident IS NOT NULL GROUP BY incident
+    HAVING list(notice ORDER BY notice) <> range(1, count(*) + 1) OR count_if(state = 'open') <> 1
+"""
+OWN_ROWS = """SELECT golem, event_id, ts FROM emotion_log
+              WHERE trigger NOT IN ('contagion', 'gut', 'dream') ORDER BY ALL"""
+
+
+def rows_of(data):
+    """Every row of the log, less the ids of dead letters, which an import changes."""
+    columns = dict.fromkeys(TABLES.values(), "*") | {"dead_letters": "* EXCLUDE (id)"}
+    queries = {table: f"SELECT {names} FROM {table}" for table, names in columns.items()}
+    return Counter(
+        (table, repr(row)) for table, query in queries.items() for row in select(data, query)
+    )
+
+
+def without_alerts(rows):
+    """On Kafka they also follow the wall clock."""
+    return Counter({row: count for row, count in rows.items() if row[0] != "alerts"})
+
+
+def missing(past, now):
+    return list(past - now)[:3]
+
+
+def memories_of(data):
+    """The memories and associations of an embedded store, byte for byte."""
+    with closing(sqlite3.connect(data / "daimon.sqlite")) as store:
+        return _memories_in(store.execute("SELECT key, value FROM state WHERE stage = 'retrieval'"))
+
+
+def memories_of_fleet(fleet):
+    with fleet.stack.open_redis() as redis:
+        keys = redis.keys(f"{fleet.prefix}:tables:retrieval:*")
+        return _memories_in(row for key in keys for row in redis.hgetall(key).items())
+
+
+def _memories_in(rows):
+    return {key: value for key, value in rows if key.startswith((b"memory.", b"assoc_"))}
+
+
+def apart_from(memories, homes):
+    """Those of the golems that are in none of these clades, and have none of these names."""
+    starts = tuple(home.encode() for home in homes)
+    return {k: v for k, v in memories.items() if not k.partition(b":")[2].startswith(starts)}

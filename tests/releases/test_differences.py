@@ -1,0 +1,174 @@
+"""Histories on which an earlier release and this one disagree, made by that release itself."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from daimon import Daimon
+from tests.alerts.receiver import receiver
+from tests.operations.support import outcome, select
+from tests.releases import past
+from tests.stack import eventually
+
+START, HOUR = 1_700_000_000, 3_600
+NO_MODEL = {"memory": {"model": "none"}}
+
+
+def drifting(losses=5):
+    """Today a sibling's large losses are caught, and under rules 1 they were too faint.
+
+    So each of the keeper's episodes, which follow one another, now has the tick of the next.
+    """
+    events = [outcome("c/keeper", 0.1, ts=START), outcome("c/noisy", 0.1, ts=START)]
+    events.append(outcome("c/noisy", -13, ts=START + HOUR))
+    for n in range(losses):
+        events.append(
+            outcome("c/keeper", -6 - n / 10, id=f"loss-{n}", ts=START + 2 * (n + 1) * HOUR)
+        )
+    return events
+
+
+def episodes(daimon):
+    """By id, the loss that each is of."""
+    texts = {each.id: each.text for each in daimon.memories("c/keeper") if each.origin == "episode"}
+    return {id: text.partition(": ")[2].split()[0] for id, text in texts.items()}
+
+
+@pytest.fixture
+def drifted(released, tmp_path):
+    released.publish(tmp_path / "daimon-data", drifting())
+    with Daimon.open(tmp_path / "today", settings=NO_MODEL) as today:
+        today.publish(drifting())
+        assert episodes(today)["episode:4"] == "-6.1%"
+    return tmp_path / "daimon-data"
+
+
+@pytest.mark.parametrize("rows", ["kept", "expired", "lost", "exported"])
+def test_a_retraction_removes_the_episode_of_its_own_event(
+    run, drifted, tmp_path, second_release, rows
+):
+    if rows == "lost":
+        shutil.rmtree(drifted / "warehouse")
+    elif rows == "expired":
+        second_release.publish(drifted, [outcome("other", 1)], keep_rows_days=1)
+        assert len(select(drifted, "FROM emotion_log WHERE golem = 'c/keeper'")) == 1
+    elif rows == "exported":
+        run("export", "backup.jsonl")
+        run("import", "backup.jsonl", "--data", drifted := tmp_path / "restored")
+    with Daimon.open(drifted, settings=NO_MODEL) as daimon:
+        before = episodes(daimon)
+        assert before["episode:3"] == "-6.1%"
+        daimon.publish({"type": "strategy.retraction", "golem": "c/keeper", "of": "loss-1"})
+        assert before.items() - episodes(daimon).items() == {("episode:3", "-6.1%")}
+        assert daimon.advise("c/keeper").tick == (8 if rows == "lost" else 7)
+
+
+def test_one_of_several_events_at_one_time_is_told_from_the_others(released, tmp_path):
+    events = drifting(0)
+    for n, trait in enumerate("abc"):
+        events.append(outcome("c/keeper", -6 - n, id=trait, situation=[trait], ts=START + 9 * HOUR))
+    released.publish(tmp_path, events)
+    with Daimon.open(tmp_path, settings=NO_MODEL) as daimon:
+        daimon.publish({"type": "strategy.retraction", "golem": "c/keeper", "of": "b"})
+        assert episodes(daimon) == {"episode:2": "-6%", "episode:4": "-8%"}
+
+
+def test_a_new_memory_does_not_take_the_id_of_an_old_one(released, tmp_path):
+    note = {"type": "memory.remember", "golem": "c/keeper"}
+    # Rules 1 found this gain intense enough to be caught, and today's do not.
+    gains = [outcome("c/noisy", 7.5, ts=START + n * HOUR) for n in range(2)]
+    released.publish(tmp_path, [outcome("c/keeper", 0, ts=START), *gains, note | {"text": "old"}])
+    shutil.rmtree(tmp_path / "warehouse")
+    with Daimon.open(tmp_path, settings=NO_MODEL) as daimon:
+        daimon.publish([note | {"text": f"new {n}"} for n in range(3)])
+        found = daimon.memories("c/keeper")
+    assert [memory.text for memory in found] == ["old", "new 0", "new 1", "new 2"]
+    assert any(memory.id.endswith("+") for memory in found)
+
+
+@pytest.mark.parametrize("sibling", [False, True], ids=["certain", "in doubt"])
+def test_an_old_export_does_not_bring_a_forgotten_episode_back(
+    run, released, tmp_path, caplog, sibling
+):
+    events = [each for each in drifting() if sibling or each["golem"] == "c/keeper"]
+    released.publish(tmp_path / "old", events, then="daimon.forget('c/keeper', 'episode:4')")
+    released.cli("export", tmp_path / "old.jsonl", "--data", tmp_path / "old")
+    run("import", "old.jsonl")
+    with Daimon.open(tmp_path / "daimon-data") as daimon:
+        left = list(episodes(daimon).values())
+    assert left == (["-6.3%", "-6.4%"] if sibling else ["-6%", "-6.1%", "-6.3%", "-6.4%"])
+    assert ("import this file with the release that wrote it" in caplog.text) == sibling
+
+
+def drawdown_after_upgrade(data, golem="g"):
+    with Daimon.open(data, settings=NO_MODEL) as daimon:
+        daimon.publish(outcome(golem, 0))
+    return select(
+        data, f"SELECT arg_max(drawdown_pct, tick) FROM emotion_log WHERE golem = '{golem}'"
+    )[0][0]
+
+
+def test_an_event_whose_unknown_field_is_invalid_today_stays_accepted(released, tmp_path):
+    released.publish(tmp_path, [outcome("g", -20, memory_ids="none")])
+    assert drawdown_after_upgrade(tmp_path) == pytest.approx(20)
+    assert len(select(tmp_path, "FROM events")) == 2
+
+
+def test_an_id_that_was_used_again_past_the_old_window_stays_accepted(released, tmp_path):
+    ids = [*range(1_100), 0, 0, 1_099]
+    events = [
+        outcome("g", 0 if n < 1_100 else -20, id=id, ts=START + n) for n, id in enumerate(ids)
+    ]
+    released.publish(tmp_path, events)
+    assert len(select(tmp_path, "FROM emotion_log WHERE cause LIKE '-20%'")) == 1
+    assert drawdown_after_upgrade(tmp_path) == pytest.approx(20)
+    assert select(tmp_path, "FROM dead_letters") == []
+
+
+def test_what_was_refused_stays_refused(second_release, tmp_path):
+    """Today's refold could retract it, and a retraction that was sent again would count twice."""
+    second_release.publish(tmp_path, [outcome("g", -20, id="loss")], rules_version=1)
+    retraction = {"type": "strategy.retraction", "golem": "g", "of": "loss"}
+    second_release.publish(tmp_path, [retraction])
+    assert len(select(tmp_path, "FROM dead_letters")) == 1
+    assert drawdown_after_upgrade(tmp_path) == pytest.approx(20)
+    assert len(select(tmp_path, "FROM dead_letters")) == 1
+
+
+def test_removed_settings_in_a_journal_are_read_past(run, second_release, tmp_path):
+    data = tmp_path / "daimon-data"
+    trend = {"advice": {"sizing": "trend", "drawdown_limit": 21}}
+    second_release.publish(data, [outcome("c/g", -20)], clades={"c": trend}, **trend)
+    assert run("settings", "c/g", "--changed").rows[0]["value"] == 21
+    second_release.cli("export", tmp_path / "old.jsonl", "--data", data)
+    run("import", "old.jsonl", "--data", "imported")
+    run("replay", "--into", "preview")
+    assert drawdown_after_upgrade(data, "c/g") == pytest.approx(20)
+
+
+def test_an_incident_goes_on_is_closed_or_opens_as_todays_rules_find(second_release, tmp_path):
+    def notices(golem):
+        query = f"SELECT state FROM alerts WHERE golem = '{golem}' AND cause = 'drawdown'"
+        return [state for (state,) in select(tmp_path, f"{query} ORDER BY notice")]
+
+    # Under the pin, 0.2 counted no drawdown, so a loss of that time is news today.
+    second_release.publish(tmp_path, [outcome("unseen", -40, ts=START)], rules_version=1)
+    events = [outcome(golem, -40, ts=START + HOUR) for golem in ("standing", "ghost")]
+    second_release.publish(tmp_path, events)
+    assert list(map(notices, ("standing", "ghost", "unseen"))) == [["open"], ["open"], []]
+    # Today's rules are made not to find this incident, by skipping its event.
+    with closing(sqlite3.connect(tmp_path / "daimon.sqlite")) as store, store:
+        store.execute("INSERT INTO ledger VALUES ('quarantine:mood', CAST('local/2@1' AS BLOB))")
+
+    with (
+        receiver() as webhook,
+        Daimon.open(tmp_path, settings=NO_MODEL, webhook=webhook.url) as daimon,
+    ):
+        daimon.publish(outcome("unseen", 0, ts=START + 2 * HOUR))
+        daimon.publish([outcome("standing", 90, ts=START + hours * HOUR) for hours in (2, 50)])
+        eventually(lambda: "closed by an upgrade" in str(webhook.posts))
+    assert notices("standing") == notices("ghost") == ["open", "resolved"]
+    assert notices("unseen") == ["open"]
+    assert select(tmp_path, past.BROKEN_INCIDENTS) == []
