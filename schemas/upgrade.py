@@ -61,6 +61,8 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
     without_events: list[int] = []
     #: Whether the rows between the handover and the end were once made, and have been lost.
     recomputes: bool = False
+    #: Whether retrieval has yet to be given what follows from the tail's rows, as embedded.
+    feeds_retrieval: bool = False
     ticks: dict[str, StoredTicks] = {}
     #: By origin, why appraisal refused an entry. And the ids of all stored dead letters.
     refused: dict[str, str] = {}

@@ -18,7 +18,18 @@ from daimon.processors.mood.alerts.wording import closed_by_upgrade
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.events import home_of_golem, partition_of
 from daimon.schemas.log import Accepted, Alert, DeadLetter, Row
-from daimon.schemas.records import Appraised, Asked, Caught, Ended, Felt, Logged, Resumed
+from daimon.schemas.records import (
+    Appraised,
+    Asked,
+    Bequest,
+    Caught,
+    Ended,
+    Felt,
+    Lesson,
+    Logged,
+    Memorable,
+    Resumed,
+)
 from daimon.schemas.upgrade import (
     ANCHOR_BYTES,
     Handover,
@@ -141,9 +152,14 @@ class StoredLog:
             if mind.last is stand_in:  # The item gave it no row after all.
                 mind.last = before
         new: list[Logged] = []
+        is_stored = False
         for each in logged:
             if type(each) is Row:
-                new += self._row_unless_stored(each, progress)
+                rows = list(self._row_unless_stored(each, progress))
+                new += rows
+                is_stored = not rows and not progress.upgrade.feeds_retrieval
+            elif is_stored and isinstance(each, Memorable | Lesson | Bequest):
+                continue  # The log has what its row left, even if other rules left nothing.
             elif self.is_new(each):
                 new.append(each)
                 if type(each) is Alert and each.incident and each.incident in self._unresolved:

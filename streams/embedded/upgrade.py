@@ -114,7 +114,8 @@ def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
         _require_whole(manifest, root)
         coverage = Coverage(Cut(folded + 1), position.written, found.has_events)
         upgrade = _survey(root, logged, coverage).result(name)
-        return replace(upgrade, cut=coverage.cut, next_number=logged), root, manifest
+        upgrade = replace(upgrade, cut=coverage.cut, next_number=logged, feeds_retrieval=True)
+        return upgrade, root, manifest
 
     # Past all that a subscriber group or a partly built warehouse can have counted.
     next_number = max(logged, position.written) + 1

@@ -45,7 +45,7 @@ def data(tmp_path):
 def publish(data, *events):
     """The first write upgrades a folder."""
     with Daimon.open(data, settings=NO_MODEL) as daimon:
-        daimon.publish(events or outcome("latecomer", 1, ts="2020-01-01"))
+        daimon.publish(events or outcome("zed", 1, ts="2020-01-01"))
 
 
 def golems_of(data):
@@ -152,12 +152,12 @@ def test_a_subscriber_group_goes_on_where_it_was(tmp_path, second_release, store
     backlog = [id for id in backlog if id.rpartition(":")[0] in stored]
     assert len(backlog) > 100
 
-    publish(data, outcome("latecomer", -50))
+    publish(data, outcome("zed", -50))
     shutil.rmtree(data / "warehouse")
     with Daimon.open(data) as daimon, daimon.subscribe(group=frozen.GROUP, timeout=0.2) as outputs:
         heard = " ".join(output.id for output in outputs).split()
     assert heard[: len(backlog)] == backlog
-    assert "latecomer:1:shift" in heard
+    assert "zed:1:shift" in heard
 
 
 @pytest.mark.parametrize(
@@ -247,9 +247,7 @@ def test_an_old_export_gives_every_event_and_memory_with_rows_by_todays_rules(ru
     for query in ("FROM events ORDER BY ALL", past.OWN_ROWS):
         assert select(imported, query) == select(data, query)
     publish(imported)
-    assert select(imported, "SELECT recomputed FROM emotion_log WHERE golem = 'latecomer'") == [
-        (False,)
-    ]
+    assert select(imported, "SELECT recomputed FROM emotion_log WHERE golem = 'zed'") == [(False,)]
 
 
 def test_the_second_rules_gave_the_ticks_that_todays_do(run, data, tmp_path):
@@ -313,7 +311,7 @@ def test_expiry_reaches_the_kept_rows(run, data, tmp_path):
     publish(data)
     assert kept_rows() > 3_000
     with Daimon.open(data, settings=NO_MODEL, keep_rows_days=30) as daimon:
-        daimon.publish(outcome("latecomer", 1))
+        daimon.publish(outcome("zed", 1))
     assert kept_rows() == len(golems_of(data)) - 1
     by_day = select(data, days)
     run("replay", "log")

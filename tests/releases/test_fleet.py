@@ -234,7 +234,7 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
         assert (without_alerts(rows_of(fleet.data)), memories_of_fleet(fleet)) == (rows, now)
         with fleet.connect() as daimon:
             assert daimon.cortical("desk/sinker").sizing.golem_scale == pytest.approx(
-                0.246, abs=1e-3
+                0.245, abs=1e-3
             )
 
 

@@ -12,6 +12,7 @@ from redis.asyncio import Redis
 from redis.exceptions import NoPermissionError
 
 from daimon.schemas.checkpoint import FlushRequest, Lag, StreamPosition
+from daimon.schemas.versions import RULES_VERSION
 from daimon.state.redis.checkpoints import WITHHELD
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
@@ -38,6 +39,11 @@ async def lag(
     behind = 0
     if task == AFFECT.name:
         behind = sum([await redis.hexists(keys.task(task, n), WITHHELD) for n in numbers])
+        # The state of earlier rules is all to be folded again.
+        positions = {
+            number: found if found and found.rules_version >= RULES_VERSION else None
+            for number, found in positions.items()
+        }
     for partition, end in ends.items():
         position = positions[partition.partition]
         behind += max(0, end - (position.offsets.get(partition.topic, 0) if position else 0))
