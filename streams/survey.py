@@ -54,9 +54,10 @@ class _GolemSurvey:
         self.ticks = StoredTicks(first.tick)
         self._anchors = bytearray()
         self._tail = bytearray()
-        #: The latest time of its own events, and their ids at that time.
+        #: The latest time of its own events, and their ids at that time. Rows that have expired
+        #: can have had the id of the first that is left.
         self._latest_ms = first.ts
-        self._latest_ids: set[str] = set()
+        self._latest_ids = {first.event_id} if first.tick > 1 else set()
 
     def add(self, row: Row, *, in_tail: bool) -> None:
         ticks = self.ticks

@@ -6,10 +6,11 @@ import random
 from daimon import configuration
 from daimon.processors.intake.admit import admit
 from daimon.schemas.log import Alert, DeadLetter, Row
-from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.records import Arrival, Configure, Entry
 from daimon.schemas.times import HOUR_MS, MINUTE_MS, to_ms
 from daimon.streams.chain import Chain
+from daimon.streams.journal.merge import home_of_entry
 
 T0 = to_ms("2024-01-01T00:00:00Z")
 NOW = to_ms("2026-01-01T00:00:00Z")
@@ -115,3 +116,9 @@ def busy_fleet(count, seed):
             ),
         ]
         yield rng.choice(choices)
+
+
+def homed(items):
+    """Journal items with their homes, under the default settings."""
+    for item in items:
+        yield item, home_of_entry(item, Parser()) if type(item) is Entry else None

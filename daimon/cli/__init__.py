@@ -49,7 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # every golem's state.
     gc.set_threshold(50_000, 20, 100)
     parser = build_parser()
-    args = parser.parse_args(argv)
+    args, rest = parser.parse_known_args(argv)
+    if "paths" in args and not any(each.startswith("--") for each in rest):
+        args.paths += rest  # argparse leaves over those that follow a flag.
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if args.version:
         from importlib.metadata import version
 

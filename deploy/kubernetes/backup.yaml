@@ -27,6 +27,8 @@ spec:
             - name: backup
               image: golem-daimon:0.3.0
               args: [export, /backups/journal.jsonl.gz]
+              # It may have to repeat retrieval's latest recalls, with the model.
+              env: [{name: DAIMON_DATA, value: /tmp/data}, {name: HF_HOME, value: /tmp/models}]
               envFrom:
                 - configMapRef: {name: daimon}
                 - secretRef: {name: daimon}

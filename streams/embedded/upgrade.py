@@ -75,7 +75,7 @@ def upgrade_if_due(store: SqliteStore) -> Baseline | None:
     if is_outdated(store) or (baseline and baseline.kept_rows(store).manifest() is None):
         baseline = _begin(store, baseline)
     for folder in store.path.parent.glob(f"{_KEPT_FOLDER}/*"):
-        if baseline and folder.name != baseline.name:
+        if baseline is None or folder.name != baseline.name:
             shutil.rmtree(folder)
     return baseline
 

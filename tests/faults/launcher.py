@@ -29,9 +29,9 @@ from daimon.state.redis.checkpoints import CheckpointStore
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.writer import Warehouse
+from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.roles.affect.folds import AffectTask
-from daimon.streams.kafka.roles.affect.log_writer import LogWriter
 from daimon.streams.kafka.roles.affect.pipeline import Pipeline
 from daimon.streams.kafka.roles.materializer import MaterializerTask
 from daimon.streams.kafka.worker.runner import Runner
@@ -270,6 +270,6 @@ SAFEGUARDS = {
     "fencing": _no_fencing,
     "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
     "handing-over": lambda: setattr(AffectTask, "hand_over", _nothing),
-    "quiet-rebuilds": lambda: setattr(LogWriter, "find_end", _do_nothing),
+    "quiet-rebuilds": lambda: setattr(LogPartition, "next_number", 0),
     "withholding": lambda: setattr(AffectTask, "_is_withholding", False),
 }

@@ -105,7 +105,7 @@ async def test_a_fan_out_is_logged_only_once_no_part_of_it_can_fail(bench, monke
     await bench.journal({"type": "market.price", "asset": "BTC", "price": 100, "ts": 60})
     await task.receive(await bench.fetch(1))
     logged = []
-    for _ in bench.clades:
+    for _ in ("its row of `events`", *bench.clades):
         await fold_slice(task)
         logged.append(bool(task.take_writes().log))
-    assert logged == [False, False, True]
+    assert logged == [False, False, False, True]

@@ -20,7 +20,6 @@ from daimon.state.embeddings.embedder import open_embedder
 from daimon.state.embeddings.pooling import pool, read_modes
 from tests.memory.driver import GOLEM, Driver, feeling
 from tests.paths import ROOT
-from tests.releases.conftest import released  # noqa: F401
 from tests.stack import environment
 
 MODEL = MemorySettings().model
@@ -175,7 +174,7 @@ def test_the_default_model_does_not_follow_its_main_branch(model, tmp_path, monk
     assert open_embedder(MODEL, None).embed(["peg"]) == expected
 
 
-def test_the_first_releases_model_and_vectors_serve_offline(released, tmp_path):  # noqa: F811
+def test_the_first_releases_model_and_vectors_serve_offline(released, tmp_path):
     def program(module):
         opened = f"open_embedder({MODEL!r}, {str(tmp_path)!r})"
         return f"from {module} import open_embedder; print({opened}.embed(['peg']))"

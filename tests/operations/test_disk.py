@@ -101,7 +101,7 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
         sent = sum(len(value) for _, value in messages_of(fleet, topic))
         assert 0 < fleet.bytes_by_topic()[topic] < sent / 2
     assert stages["materializer"]["bytes"]["warehouse"] > 0 < stages["affect"]["bytes"]["redis"]
-    assert "rules version 2" in fleet.cli("status").stdout
+    assert "rules version 3" in fleet.cli("status").stdout
 
 
 def test_rows_that_come_after_their_time_has_passed_expire_too(tmp_path):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from daimon.processors.intake.admit import route
 from daimon.schemas.records import Configure, Entry, Heartbeat
 from daimon.schemas.settings import MoodSettings, Settings
-from daimon.streams.journal.merge import as_one, homed
+from daimon.streams.journal.merge import as_one
+from tests.driver import homed
 from tests.operations.support import CLADES, outcome
 
 
@@ -28,7 +29,7 @@ def split(items, count):
 
 
 def joined(partitions):
-    return list(as_one([[[item] for item in items] for items in partitions]))
+    return list(as_one([[(0, [item]) for item in items] for items in partitions]))
 
 
 def entries(partitions):

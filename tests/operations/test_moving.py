@@ -58,7 +58,7 @@ def test_replay_rebuilds_the_log_and_the_state_and_announces_nothing_again(run, 
     def announced():
         return messages_of(moved, "mood-updates")
 
-    keys, before = Keys(moved.prefix), announced()
+    keys = Keys(moved.prefix)
     with Redis.from_url(moved.stack.redis) as redis:
         cortical = redis.get(keys.cortical("gamma/long"))
         redis.set(keys.cortical("gamma/long"), b"rot")
@@ -69,7 +69,7 @@ def test_replay_rebuilds_the_log_and_the_state_and_announces_nothing_again(run, 
         run(*WAIT, fleet=moved)
         eventually(lambda: redis.get(keys.cortical("gamma/long")) == cortical)
     assert log_of(moved.data) == log_of(original.data)
-    assert len(announced()) == len(before) > 0
+    assert announced() == []  # An import announces nothing either.
 
 
 def test_a_second_fleet_on_the_cluster_mends_its_dead_letters_alone(run, moved, fleet):

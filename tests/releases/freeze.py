@@ -29,14 +29,12 @@ from tests.faults import workload
 from tests.operations.support import write_events
 from tests.paths import ROOT
 from tests.releases import scenario
-from tests.releases.frozen import CLUSTER_ID, GROUP, PREFIX
+from tests.releases.frozen import CLUSTER_ID, GROUP, OUTPUTS_HEARD, PREFIX
 from tests.releases.interrupted import CUT
 from tests.stack import Fleet, Stack, cli, cli_json, environment, eventually
 
 _SOURCE = ("daimon", "schemas", "processors", "state", "streams", "examples", "docs", "README.md")
 _INTERRUPTED = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "tests.releases.interrupted"]
-#: The subscriber group stops after this many outputs, so that it has a place and a backlog.
-_OUTPUTS_HEARD = 700
 
 
 def load(first, last):
@@ -56,7 +54,7 @@ def fan_out():
 
 def hear_some(daimon):
     with daimon.subscribe(group=GROUP, from_start=True, timeout=60) as outputs:
-        assert len(list(islice(outputs, _OUTPUTS_HEARD))) == _OUTPUTS_HEARD
+        assert len(list(islice(outputs, OUTPUTS_HEARD))) == OUTPUTS_HEARD
 
 
 def pack(data, target):

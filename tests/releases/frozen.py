@@ -22,6 +22,8 @@ CLUSTER_ID = "DaimonFrozenFleetTestA"
 PREFIX = "frozen"
 #: The subscriber group of each frozen store.
 GROUP = "auditors"
+#: It stopped after this many outputs, so that it has a place and a backlog.
+OUTPUTS_HEARD = 700
 
 
 @cache

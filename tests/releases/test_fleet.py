@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from collections import Counter
+from itertools import islice
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -193,25 +194,28 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
         assert [(len(heard),)] == felt
         with fleet.connect() as daimon:
             assert "a drawdown of 26.1% from its peak" in daimon.advise("desk/sinker").reasons
-            with daimon.subscribe(group=frozen.GROUP, timeout=5) as outputs:
-                backlog = len(list(outputs))
-        default_kinds = {
-            *messages_of(fleet, "mood-updates"),
-            *messages_of(fleet, "emotional-shifts"),
-        }
-        assert backlog == len(default_kinds) - 700
+            outputs = {*messages_of(fleet, "mood-updates"), *messages_of(fleet, "emotional-shifts")}
+            with daimon.subscribe(group=frozen.GROUP, timeout=60) as group:
+                backlog = list(islice(group, len(outputs) - frozen.OUTPUTS_HEARD))
+                assert (len(backlog), group.poll(1)) == (len(outputs) - frozen.OUTPUTS_HEARD, [])
 
         # An export of the fleet as the old release left it, whose log ends where that ended.
         run("import", "before.jsonl", "--data", early := tmp_path / "early")
         assert missing(stored, rows_of(early)) == select(early, past.GAPS) == []
         assert max(Counter(select(early, MARKS))[mark] for mark in marks) == 1
 
-        worker.kill()
+        assert second_release.python(OLD_CLIENT, fleet.env) == "z/old-client\n"
+        wait_for_every_role(fleet)
+        worker.kill()  # With no last snapshot, so only the upgrade itself has marked the fleet.
         worker.wait()
+        assert_old_workers_change_nothing(fleet, second_release, OLD_ROLES[name == "fleet" :: 2])
+
+        rows, now = settled(fleet)
+        fleet.stop()
         empty_redis(fleet)
         delete_snapshots(fleet)
         shutil.rmtree(fleet.data / "warehouse")
-        worker = fleet.start("all")
+        fleet.start("all")
         assert settled(fleet) == (rows, now)
 
         run("export", "backup.jsonl", fleet=fleet)
@@ -221,13 +225,6 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
             assert settled(resized) == (rows, now)
             assert messages_of(resized, "appraisals") == []
 
-        assert second_release.python(OLD_CLIENT, fleet.env) == "z/old-client\n"
-        wait_for_every_role(fleet)
-        worker.kill()  # With no last snapshot, so only the upgrade itself has marked the fleet.
-        worker.wait()
-        assert_old_workers_change_nothing(fleet, second_release, OLD_ROLES[name == "fleet" :: 2])
-
-        rows, now = settled(fleet)
         fleet.stop()
         fleet.start("all", launcher=next_release.launcher)
         assert next_release.cli("status", "--wait", env=fleet.env).returncode == 0

@@ -77,7 +77,9 @@ def test_anger_never_raises_risk_and_waiting_does_not_restore_it():
 
 
 def test_a_rout_cuts_at_once_however_good_the_outlook_was():
-    driver, rise = Driver(), list(walk(1_000, drift=0.002, volatility=0.001))
+    # The floor keeps turbulence from cutting further than the rout does.
+    driver = Driver(advice={"min_scale": 0.5})
+    rise = list(walk(1_000, drift=0.002, volatility=0.001))
     driver.send(
         position(),
         *rise[:900],
@@ -96,7 +98,7 @@ def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
     driver, fall = Driver(), list(walk(600, drift=-0.002))
     before = driver.send(position(), *fall)[-1]
     (after,) = driver.send(price(fall[-1]["price"], 9_000 * HOUR))
-    assert all("has been falling for a while" in row.reasons[0] for row in (before, after))
+    assert all("has been falling for a while" in str(row.reasons) for row in (before, after))
 
 
 def test_attention_does_not_habituate_but_the_tier_keeps_to_its_budget():

@@ -10,8 +10,7 @@ from daimon.processors.intake.admit import route
 from daimon.schemas.log import Row
 from daimon.schemas.records import AffectItem, Configure, LogItem
 from daimon.streams.chain import Chain
-from daimon.streams.journal.merge import homed
-from tests.driver import HOUR, Driver, busy_fleet, event, outcome, position, price
+from tests.driver import HOUR, Driver, busy_fleet, event, homed, outcome, position, price
 
 times = st.integers(0, 10_000 * HOUR) | st.integers(0, 10)
 golems = st.sampled_from(["a/1", "a/2", "solo"])
