@@ -48,7 +48,8 @@ def history(count: int) -> Iterator[dict[str, Any]]:
 def measure(release: Release, folder: Path, count: int) -> tuple[float, float]:
     """The seconds and the peak megabytes of one upgrade."""
     events, data = folder / f"{count}.jsonl", folder / str(count)
-    events.write_text("".join(f"{json.dumps(event)}\n" for event in history(count)))
+    with events.open("w") as file:  # Line by line: a child's peak starts from its parent's.
+        file.writelines(f"{json.dumps(event)}\n" for event in history(count))
     subprocess.run(
         [*release.launcher, "run", events, "--data", data],
         cwd=folder,

@@ -39,11 +39,14 @@ class StoredTicks(Struct, gc=False, array_like=True):
     first: int
     before_tail: int = 0
     last: int = 0
-    #: Of its latest felt events before the tail, and of all its own events in the tail.
+    #: Of its latest felt events before the tail, and of all its own events in the tail. At the
+    #: handover, `tail` becomes `anchors`.
     anchors: bytes = b""
     tail: bytes = b""
     #: How many bytes of `anchors` the refold has passed.
     cursor: int = 0
+    #: The tick of the latest expired row that an import has recomputed.
+    recomputed: int = 0
 
 
 class Upgrade(Struct, array_like=True, tag="Upgrade"):
@@ -61,7 +64,8 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
     without_events: list[int] = []
     #: Whether the rows between the handover and the end were once made, and have been lost.
     recomputes: bool = False
-    #: Whether retrieval has yet to be given what follows from the tail's rows, as embedded.
+    #: Whether the refold must make the memories of the tail's rows. Kafka's log has them already,
+    #: but an embedded warehouse holds only rows.
     feeds_retrieval: bool = False
     ticks: dict[str, StoredTicks] = {}
     #: By origin, why appraisal refused an entry. And the ids of all stored dead letters.
@@ -137,7 +141,10 @@ def anchor_of(row: Row) -> bytes:
 
 
 def is_own(row: Row) -> bool:
-    """Whether an event reached the golem. Whether a request or a sibling makes a row is a rule."""
+    """Whether the row is of an event that reached the golem, which has a row under any rules.
+
+    Rules can differ on whether a request, or a sibling's feeling, gives a row.
+    """
     return row.trigger not in ("contagion", "gut", "dream")
 
 

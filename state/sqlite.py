@@ -16,7 +16,7 @@ from daimon.state import files
 
 FILE_NAME = "daimon.sqlite"
 #: In place of a stage: retrieval's state as of the last upgrade, which no refold can give back.
-_BASE = "retrieval-base"
+RETRIEVAL_BASE = "retrieval-base"
 
 _SCHEMA = (
     "CREATE TABLE journal (number INTEGER PRIMARY KEY, record BLOB NOT NULL)",
@@ -81,7 +81,7 @@ class SqliteStore:
         with self._transaction():
             self._append(record, [note])
             self._db.execute("DELETE FROM state WHERE stage <> 'retrieval'")
-            self._db.execute("UPDATE state SET stage = ?", (_BASE,))
+            self._db.execute("UPDATE state SET stage = ?", (RETRIEVAL_BASE,))
             self._reset_state()
         self.sync()
 
@@ -152,9 +152,16 @@ class SqliteStore:
         views: Mapping[str, bytes | None],
         *,
         replaces_views: bool = False,
+        replaces_state: bool = False,
     ) -> None:
-        """Store the position with each stage's changes, all or nothing."""
+        """Store the position with each stage's changes, all or nothing.
+
+        With `replaces_state`, the changes are those since the journal's start, or for retrieval
+        since its base.
+        """
         with self._transaction():
+            if replaces_state:
+                self._reset_state()
             if replaces_views:
                 self._db.execute("DELETE FROM cortical")
             for stage, changed in changes.items():
@@ -175,13 +182,9 @@ class SqliteStore:
             )
             self._set_position(position)
 
-    def forget_state(self) -> None:
-        """Drop everything that the journal can give back. Retrieval returns to its base."""
-        with self._transaction():
-            self._reset_state()
-
     def _reset_state(self) -> None:
-        self._db.execute("DELETE FROM state WHERE stage <> ?", (_BASE,))
+        """Drop everything that the journal can give back. Retrieval returns to its base."""
+        self._db.execute("DELETE FROM state WHERE stage <> ?", (RETRIEVAL_BASE,))
         self._db.execute("INSERT INTO state SELECT 'retrieval', key, value FROM state")
         self._set_position(StreamPosition(self.position().history))
 

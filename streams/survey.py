@@ -54,8 +54,8 @@ class _GolemSurvey:
         self.ticks = StoredTicks(first.tick)
         self._anchors = bytearray()
         self._tail = bytearray()
-        #: The latest time of its own events, and their ids at that time. Rows that have expired
-        #: can have had the id of the first that is left.
+        #: The latest time of its own events, and their ids at that time. If earlier rows have
+        #: expired, one of those may have had the same time and id, so the first gets no anchor.
         self._latest_ms = first.ts
         self._latest_ids = {first.event_id} if first.tick > 1 else set()
 

@@ -24,6 +24,8 @@ from daimon.client.sync import backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
 from daimon.schemas.settings import DEFAULTS, stored_settings
+from daimon.schemas.upgrade import Upgrade
+from daimon.schemas.versions import FORMAT_VERSION
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
@@ -172,11 +174,11 @@ def import_(args: Args) -> None:
         lines = archive.read(path)
         if upgrade is None:
             warn("this export has only the journal, so today's rules compute its rows and episodes")
-            in_doubt = old_exports.has_ticks_in_doubt(archive.read(path))
-            upgrade = old_exports.recomputing()
-            lines = old_exports.as_whole(lines, ticks_in_doubt=in_doubt)
+            upgrade, lines = Upgrade("", recomputes=True), old_exports.read(path)
         with path.open("rb") as file:
-            name = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        # Another format counts an import's items differently, so it must not resume this one.
+        name = f"{digest}-{FORMAT_VERSION}"
         with (
             backend(args, must_exist=False) as (opened, _),
             progress_bar(count, "importing", " items") as bar,

@@ -1,6 +1,6 @@
 """The backend of `Daimon.open`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,8 +97,10 @@ class LocalBackend(ForkAware):
         else:
             self.engine.note(notes)
 
-    def journal(self) -> list[Iterator[Record]]:
-        return [read_journal(self.engine.store)]
+    def journal(self) -> list[Generator[Record, None, None]]:
+        with self.engine.mutex:
+            end = self.engine.store.last_number()
+        return [read_journal(self.engine.store, through=end)]
 
     def stored_partitions(self) -> Iterator[StoredPartition]:
         self.engine.flush()

@@ -2,7 +2,15 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterator,
+    Sequence,
+)
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -107,7 +115,7 @@ class RemoteBackend(ForkAware):
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         self.call(lambda fleet: fleet.append(items, notes))
 
-    def journal(self) -> list[Iterator[Record]]:
+    def journal(self) -> list[Generator[Record, None, None]]:
         return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]
 
     def stored_partitions(self) -> Iterator[StoredPartition]:
@@ -120,7 +128,7 @@ class RemoteBackend(ForkAware):
         coverage = self.call(lambda _: log.coverage())
         return StoredPartition(memories, coverage, chain.from_iterable(self._drain(log.batches())))
 
-    def _drain(self, records: AsyncGenerator[T, None]) -> Iterator[T]:
+    def _drain(self, records: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         try:
             while (record := self.call(lambda _: anext(records, None))) is not None:
                 yield record

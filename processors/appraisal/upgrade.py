@@ -67,6 +67,7 @@ class PastRulings:
 
     def _begin(self, upgrade: Upgrade) -> bool:
         latest = self._progress.get(_LATEST)
+        # An in-place upgrade is given first or not at all. Only a new import can follow another.
         if latest and (self.current or upgrade.source is None or upgrade.name == latest.name):
             return False
         progress = _Progress(upgrade.name, upgrade.cut, upgrade.source)
@@ -82,7 +83,10 @@ class PastRulings:
         return self._refused.get(entry.origin)
 
     def allows_reuse(self, golem: str, at_ms: int, event_id: str) -> bool:
-        """Whether the stored log has this event, though today's rules know its id. Once a row."""
+        """Whether the stored log accepted this event, although today's rules call it a duplicate.
+
+        Each stored row allows one such event.
+        """
         key = reuse_key(golem, at_ms, event_id)
         if left := self._reused_ids.get(key, 0):
             self._reused_ids.put(key, left - 1)

@@ -17,7 +17,7 @@ from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.requests import MoodRequests
 from daimon.processors.mood.runs import RunEfforts
 from daimon.processors.mood.ticks import Ticks
-from daimon.processors.mood.upgrade import StoredLog
+from daimon.processors.mood.upgrade import RefoldFilter
 from daimon.schemas import records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline, nearest_emotion
 from daimon.schemas.log import Accepted, DeadLetter, Proposed
@@ -77,7 +77,7 @@ class MoodStage(Stage[Felt, Logged]):
         self._biographer = Biographer(tables)
         self._corrections = Corrections(tables, self._biographer)
         self._runs = RunEfforts(tables)
-        self.stored_log = StoredLog(tables, self.minds)
+        self.refold_filter = RefoldFilter(tables, self.minds)
         self.configured()
 
     def configured(self) -> None:
@@ -88,13 +88,13 @@ class MoodStage(Stage[Felt, Logged]):
         )
 
     def apply(self, item: Felt) -> list[Logged]:
-        if self.stored_log.current and not isinstance(item, UpgradeItem):
-            return self.stored_log.refold(item, self._fold)
+        if self.refold_filter.current and not isinstance(item, UpgradeItem):
+            return self.refold_filter.refold(item, self._fold)
         return [item] if type(item) is Accepted else self._fold(item)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         letters = super().refuse(item, reason)
-        return [each for each in letters if self.stored_log.is_new(each)]
+        return [each for each in letters if self.refold_filter.is_new(each)]
 
     def _fold(self, item: Felt) -> list[Logged]:
         logged = self._log(item)
@@ -134,7 +134,7 @@ class MoodStage(Stage[Felt, Logged]):
             case Accepted() | DeadLetter() | Proposed() | records.Told():
                 return [item]
             case Upgrade() | Handover() | Upgraded() | Kept():
-                return self.stored_log.follow(item, self._alerts)
+                return self.refold_filter.follow(item, self._alerts)
             case _:
                 assert_never(item)
 

@@ -58,7 +58,7 @@ class _Progress(Struct, array_like=True):
         return bool(self.handed_over) and self.partition_of(home) in self.handed_over
 
 
-class StoredLog:
+class RefoldFilter:
     def __init__(self, tables: Tables, minds: StateTable[Mind]) -> None:
         self._tables = tables
         self._minds = minds
@@ -173,7 +173,10 @@ class StoredLog:
             self._unresolved.put(incident, notice)
 
     def _tick_for(self, golem: str, next_tick: int, mark: bytes | None, *, is_live: bool) -> int:
-        """`mark` is that of an event of the golem's own."""
+        """The tick for the golem's next row. `mark` is None unless an event reached the golem.
+
+        `is_live` says that the handover is past, so that the row may be new.
+        """
         if mark and (stored := self._take_anchor(golem, mark)):
             return stored
         ticks = self._ticks[golem]
@@ -200,20 +203,26 @@ class StoredLog:
                 if ticks:
                     self._ticks.edit(row.golem).last = row.tick
                 yield replace(row, recomputed=True) if progress.upgrade.recomputes else row
-        elif ticks and progress.upgrade.source and row.tick < ticks.first:
+        elif ticks and progress.upgrade.source and ticks.recomputed < row.tick < ticks.first:
             # It had expired before the export. The hourly and daily sums are made from it.
+            self._ticks.edit(row.golem).recomputed = row.tick
             yield Kept(replace(row, recomputed=True))
 
     def is_new(self, item: Logged) -> bool:
         """Whether the log is to get an item other than a row. An item of the tail is used up."""
         progress = self.current
-        # These two change no memory, and earlier rules may not have made them.
-        if progress is None or isinstance(item, Ended | Resumed):
+        if progress is None:
+            return True
+        if isinstance(item, Ended | Resumed):  # They change no memory, so a repeat is harmless.
             return True
         upgrade = progress.upgrade
         if type(item) is DeadLetter:
-            is_foreign = upgrade.source is not None and not item.id.startswith(upgrade.source)
-            return item.id not in self._letters and (is_foreign or bool(progress.handed_over))
+            is_outside_import = upgrade.source is not None and not item.id.startswith(
+                upgrade.source
+            )
+            return item.id not in self._letters and (
+                is_outside_import or bool(progress.handed_over)
+            )
         home = home_of_item(item)
         if type(item) is Accepted and progress.partition_of(home) in upgrade.without_events:
             return True

@@ -119,15 +119,15 @@ class Engine:
         with self.mutex, _storage_errors():
             self._take_lock()
             self._writer = None
-            baseline = upgrade_if_due(self.store)
+            note = upgrade_if_due(self.store)
             if log:
-                kept = baseline.kept_rows(self.store) if baseline else None
+                kept = note.kept_rows(self.store) if note else None
                 history = self.store.position().history
                 Warehouse(warehouse_of(self.data), 0, history, afresh=True, kept=kept)
             if state:
                 if outbox := self._open_outbox():
                     outbox.cover(self.store.position().offsets.get("journal", 0))
-                self.store.forget_state()
+                self._writer = self._new_writer(refolds=True)
             self._checkpoint()
 
     def flush(self) -> None:
@@ -168,10 +168,11 @@ class Engine:
             self._lock.close()
             self._lock = None
 
-    def _new_writer(self) -> Writer:
+    def _new_writer(self, *, refolds: bool = False) -> Writer:
         if outbox := self._open_outbox():
             outbox.cover_at_most(self.store.last_number())
-        return Writer(self.store, warehouse_of(self.data), self._config.keep_rows_days, outbox)
+        keep_days = self._config.keep_rows_days
+        return Writer(self.store, warehouse_of(self.data), keep_days, outbox, refolds=refolds)
 
     def _open_outbox(self) -> Outbox | None:
         if self._config.webhook and self._outbox is None:

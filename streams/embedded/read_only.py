@@ -2,6 +2,7 @@
 
 from itertools import chain
 
+from daimon.schemas.errors import Unavailable
 from daimon.schemas.records import Entry
 from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
@@ -22,7 +23,10 @@ class ReadOnlyView:
         entry = Entry("read-only", 0, now_ms(), payload)
         log = [*chain.from_iterable(self._chain.run([entry]))]
         answers = chain.from_iterable(self._retrieval.run(log))
-        return next(answer for answer in answers if isinstance(answer, Reply))
+        reply = next((answer for answer in answers if isinstance(answer, Reply)), None)
+        if reply is None:  # The stages withhold their output until an upgrade has been folded.
+            raise Unavailable(f"{self._store.path.parent} is being upgraded or imported; try again")
+        return reply
 
     def _refresh(self) -> None:
         store = self._store

@@ -1,6 +1,6 @@
 """Loading an embedded store's stages, for its writer and for processes that only read."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 from itertools import takewhile
 
@@ -15,7 +15,7 @@ from daimon.state.warehouse.items import read_items
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.chain import Chain
-from daimon.streams.embedded.upgrade import baseline_of, is_outdated, plan
+from daimon.streams.embedded.upgrade import is_outdated, last_upgrade, plan
 from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
@@ -41,19 +41,19 @@ def load_chain(store: SqliteStore) -> Chain:
             list(chain.run_record(number, items))
         list(chain.run([Handover(upgrade.name), Upgraded(upgrade.name)]))
         return chain
-    if not folded and (baseline := baseline_of(store)):
-        return new_chain(store, baseline.upgrade(store))
+    if not folded and (note := last_upgrade(store)):
+        return new_chain(store, note.upgrade(store))
     return Chain(store.tables, partial(quarantined, store))
 
 
-def load_retrieval(store: SqliteStore) -> RetrievalStage:
-    tables = tables_from(store.tables("retrieval"))
+def load_retrieval(store: SqliteStore, stage: str = "retrieval") -> RetrievalStage:
+    tables = tables_from(store.tables(stage))
     return retrieval_for(tables, quarantined(store, "retrieval"), store.path.parent)
 
 
 def find_failure(store: SqliteStore) -> RecordFailed | None:
     """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
-    baseline = baseline_of(store)
+    note = last_upgrade(store)
     folded = store.position().offsets.get("journal", 0)
     try:
         chain, retrieval = load_chain(store), load_retrieval(store)
@@ -62,7 +62,7 @@ def find_failure(store: SqliteStore) -> RecordFailed | None:
         for number, items in read_journal(store, after=folded):
             for rows in chain.run_record(number, items):
                 chain.mood.check_encodable(wire.encode)
-                if baseline is None or number > baseline.memories:
+                if note is None or number > note.memories_through:
                     list(answers(retrieval, enumerate(rows)))
     except RecordFailed as failure:
         return failure
@@ -75,9 +75,9 @@ def stored_partition(store: SqliteStore) -> StoredPartition:
     position = checkpoint.position
     folded = position.offsets.get("journal", 0)
     root = warehouse_of(store.path.parent)
-    manifest, baseline = Manifest.read(root / "p0"), baseline_of(store)
-    if baseline and folded < baseline.record:
-        raise Unavailable(f"another process is upgrading or rebuilding {store.path.parent}")
+    manifest, note = Manifest.read(root / "p0"), last_upgrade(store)
+    if note and folded < note.record:
+        raise Unavailable(f"another process is upgrading {store.path.parent}")
     coverage = Coverage(Cut(folded + 1), position.written, not manifest or manifest.has_events)
     memories = Checkpoint(replace(position, read=position.written), checkpoint.tables)
     return StoredPartition(memories, coverage, read_items(root, position.written))
@@ -89,7 +89,7 @@ def quarantined(store: SqliteStore, stage: str) -> set[str]:
 
 def read_journal(
     store: SqliteStore, after: int = 0, through: int | None = None
-) -> Iterator[Record]:
+) -> Generator[Record, None, None]:
     records = takewhile(lambda each: through is None or each[0] <= through, store.records(after))
     for number, record in records:
         yield number, wire.journal_items(record, f"record {number} of {store.path}")

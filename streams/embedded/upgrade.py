@@ -1,13 +1,14 @@
 """Upgrading an embedded store, which its next writer does before anything else.
 
-1. The SQLite file is marked, so that earlier releases refuse it.
-2. The warehouse is surveyed, and its parts are linked into a new folder under `kept/`.
+1. The warehouse is surveyed. If that fails, the release that wrote the store can still open it.
+2. The SQLite file is marked, so that earlier releases refuse it, and the warehouse's parts are
+   linked into a new folder under `kept/`.
 3. One transaction journals the `Upgrade`, copies the memory store to the base that rebuilds start
    from, and drops the affect state.
-4. The writer folds the journal from its start, as it does after `daimon replay state`.
+4. The writer folds the journal from its start.
 
-Until step 3 the store is as it was, so a kill only means that the steps are taken again. Step 4
-takes checkpoints, and goes on from the last.
+A kill before the end of step 3 only means that the steps are taken again. Step 4 takes
+checkpoints, and goes on from the last.
 """
 
 import logging
@@ -39,14 +40,14 @@ _LEDGER_KEY = "upgrade"
 _KEPT_FOLDER = "kept"
 
 
-class Baseline(Struct, frozen=True):
+class UpgradeNote(Struct, frozen=True):
     """The ledger's note of an upgrade, from which every later rebuild starts."""
 
     name: str
     #: The numbers of the journal's record that holds the `Upgrade`, and of the last record that
     #: the base of the memory store covers.
     record: int
-    memories: int
+    memories_through: int
 
     def upgrade(self, store: SqliteStore) -> Upgrade:
         _, record = next(store.records(after=self.record - 1))
@@ -58,9 +59,9 @@ class Baseline(Struct, frozen=True):
         return _kept_rows(store, self.name)
 
 
-def baseline_of(store: SqliteStore) -> Baseline | None:
+def last_upgrade(store: SqliteStore) -> UpgradeNote | None:
     notes = store.notes(_LEDGER_KEY)
-    return msgspec.json.decode(notes[-1], type=Baseline) if notes else None
+    return msgspec.json.decode(notes[-1], type=UpgradeNote) if notes else None
 
 
 def is_outdated(store: SqliteStore) -> bool:
@@ -68,36 +69,42 @@ def is_outdated(store: SqliteStore) -> bool:
     return store.position().rules_version < RULES_VERSION
 
 
-def upgrade_if_due(store: SqliteStore) -> Baseline | None:
+def upgrade_if_due(store: SqliteStore) -> UpgradeNote | None:
     """Take steps 1 to 3 if the store is outdated, or has lost `kept/`. Hold the writer's lock."""
+    store.check_versions()
+    note = last_upgrade(store)
+    if is_outdated(store) or (note and note.kept_rows(store).manifest() is None):
+        note = _begin(store, note)
     store.mark_format()
-    baseline = baseline_of(store)
-    if is_outdated(store) or (baseline and baseline.kept_rows(store).manifest() is None):
-        baseline = _begin(store, baseline)
     for folder in store.path.parent.glob(f"{_KEPT_FOLDER}/*"):
-        if baseline is None or folder.name != baseline.name:
+        if note is None or folder.name != note.name:
             shutil.rmtree(folder)
-    return baseline
+    return note
 
 
-def _begin(store: SqliteStore, earlier: Baseline | None) -> Baseline:
+def _begin(store: SqliteStore, earlier: UpgradeNote | None) -> UpgradeNote:
     log.warning("upgrading %s to rules version %d", store.path.parent, RULES_VERSION)
     upgrade, source, manifest = plan(store)
+    store.mark_format()
     if upgrade.recomputes:
         log.warning("past rows are missing; today's rules compute them, marked as `recomputed`")
     position = replace(manifest.position, read=upgrade.next_number)
     _kept_rows(store, upgrade.name).keep(source, replace(manifest, position=position))
 
     folded = store.position().offsets.get("journal", 0)
-    memories = max(folded, earlier.memories if earlier else 0)
-    baseline = Baseline(upgrade.name, store.last_number() + 1, memories)
+    memories = max(folded, earlier.memories_through if earlier else 0)
+    note = UpgradeNote(upgrade.name, store.last_number() + 1, memories)
     record = wire.seal([upgrade, Upgraded(upgrade.name)])
-    store.begin_upgrade(record, (_LEDGER_KEY, msgspec.json.encode(baseline)))
-    return baseline
+    store.begin_upgrade(record, (_LEDGER_KEY, msgspec.json.encode(note)))
+    return note
 
 
 def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
-    """The upgrade that the store needs, with the folder and the parts to keep. Writes nothing."""
+    """The upgrade that the store needs, with the folder and the parts to keep. Writes nothing.
+
+    A whole warehouse is kept. If it is incomplete, or an earlier upgrade never finished, the rows
+    which that upgrade kept are kept again. With neither, every row is recomputed.
+    """
     name = uuid4().hex[:12]
     position = store.position()
     folded = position.offsets.get("journal", 0)
@@ -106,7 +113,7 @@ def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
     if found:
         found.position.check(position.history, f"the warehouse in {root}")
     logged = found.position.read if found else 0
-    earlier = baseline_of(store)
+    earlier = last_upgrade(store)
     is_refolding = earlier is not None and folded < earlier.record
 
     if found and logged >= position.written and not is_refolding:
@@ -144,7 +151,8 @@ def _require_whole(manifest: Manifest, root: Path) -> None:
         if not (root / part.file).exists():
             raise InvalidSettings(
                 f"{root / part.file} is missing, and an upgrade keeps past rows as they are. "
-                f"Restore the file, or delete {root} to have today's rules compute every row"
+                "Restore the file, or run `daimon replay log` with the release that wrote it. "
+                f"Or delete {root}, to have today's rules compute every row"
             )
 
 

@@ -18,7 +18,7 @@ from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.requests import Reply
 from daimon.state.outbox import Outbox
-from daimon.state.sqlite import SqliteStore
+from daimon.state.sqlite import RETRIEVAL_BASE, SqliteStore
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.embedded.stages import (
     find_failure,
@@ -48,26 +48,40 @@ class Writer:
     """After any error it is thrown away and another one recovers."""
 
     def __init__(
-        self, store: SqliteStore, root: Path, keep_days: float | None, outbox: Outbox | None
+        self,
+        store: SqliteStore,
+        root: Path,
+        keep_days: float | None,
+        outbox: Outbox | None,
+        *,
+        refolds: bool = False,
     ) -> None:
+        """With `refolds`, the stored state is ignored, and the next checkpoint replaces it."""
         self.store = store
         self._outbox = outbox
-        self._baseline = upgrade_if_due(store)
+        self._upgrade_note = upgrade_if_due(store)
         position = store.position()
         self.history = position.history
+        self._replaces_state = refolds
+        if refolds:
+            position = StreamPosition(self.history)
         #: The numbers of the last journal record that was folded, and that was checkpointed.
         self.number = position.offsets.get("journal", 0)
         self.committed = self.number
         #: How many items of the log the stages have made.
         self.written = position.written
-        kept = self._baseline.kept_rows(store) if self._baseline else None
+        kept = self._upgrade_note.kept_rows(store) if self._upgrade_note else None
         self.warehouse = Warehouse(root, 0, self.history, keep_days=keep_days, kept=kept)
         if self.warehouse.read < self.written:
             self._rebuild_warehouse()
         self._restore_letters()
-        self.chain, self.retrieval = load_chain(store), load_retrieval(store)
-        if self._baseline and not self.number:
-            self.written = self._baseline.upgrade(store).next_number
+        if self.number:
+            self.chain, self.retrieval = load_chain(store), load_retrieval(store)
+        else:
+            upgrade = self._upgrade_note.upgrade(store) if self._upgrade_note else None
+            self.chain = new_chain(store, upgrade)
+            self.retrieval = load_retrieval(store, RETRIEVAL_BASE)
+            self.written = upgrade.next_number if upgrade else 0
         self._evicted_s = time.monotonic()
         if behind := store.last_number() - self.number:
             self._catch_up(behind)
@@ -78,14 +92,16 @@ class Writer:
             for number, items in read_journal(self.store, after=self.number):
                 self.fold(number, items)
                 bar.update()
-                if time.monotonic() >= due_s:
+                if time.monotonic() >= due_s and not self._replaces_state:
                     self.checkpoint()
                     due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
 
     def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
         results: list[ReplyOrRefusal] = []
         alerts: list[Alert] = []
-        is_in_base = self._baseline is not None and number <= self._baseline.memories
+        is_in_base = (
+            self._upgrade_note is not None and number <= self._upgrade_note.memories_through
+        )
         for rows in self.chain.run_record(number, items):
             with self.chain.mood.naming_unencodable(wire.encode):
                 self._log(self.written, rows)
@@ -107,7 +123,7 @@ class Writer:
         if self.number == self.committed:
             return
         # Until a refold has reached its upgrade's record, readers keep the views from before.
-        upgraded_at = self._baseline.record if self._baseline else 0
+        upgraded_at = self._upgrade_note.record if self._upgrade_note else 0
         replaces_views = self.committed < upgraded_at <= self.number
         views: dict[str, bytes | None] = {}
         for stage in self.chain.stages if self.number >= upgraded_at else ():
@@ -115,7 +131,14 @@ class Writer:
         changes = self._take_changes()
         self._commit_warehouse()
         position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
-        self.store.commit(position, changes, views, replaces_views=replaces_views)
+        self.store.commit(
+            position,
+            changes,
+            views,
+            replaces_views=replaces_views,
+            replaces_state=self._replaces_state,
+        )
+        self._replaces_state = False
         self.committed = self.number
         if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
             self._evicted_s = time.monotonic()
@@ -163,7 +186,7 @@ class Writer:
 
     def _rebuild_warehouse(self) -> None:
         log.warning("rebuilding %s from the journal", self.warehouse.root)
-        upgrade = self._baseline.upgrade(self.store) if self._baseline else None
+        upgrade = self._upgrade_note.upgrade(self.store) if self._upgrade_note else None
         chain = new_chain(self.store, upgrade)
         written = upgrade.next_number if upgrade else 0
         for number, items in read_journal(self.store, through=self.number):

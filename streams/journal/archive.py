@@ -140,6 +140,14 @@ def write(lines: Iterable[ExportLine], file: IO[bytes] | gzip.GzipFile) -> int:
 
 def read(path: Path) -> Iterator[ExportLine]:
     """Raises `UnreadableFile`, perhaps only at the end, so read it through before acting on it."""
+    return (line for line in _read(path) if not isinstance(line, Header))
+
+
+def read_header(path: Path) -> Header:
+    return next(line for line in _read(path) if isinstance(line, Header))
+
+
+def _read(path: Path) -> Iterator[Header | ExportLine]:
     count = -1
     number = 0
     crc = 0
@@ -157,6 +165,7 @@ def read(path: Path) -> Iterator[ExportLine]:
                 if isinstance(line, Header):
                     check_format(line.format_version, str(path))
                     check_rules(line.rules_version, str(path))
+                    yield line
                 elif not isinstance(line, End):
                     crc = zlib.crc32(msgspec.json.format(text, indent=-1), crc)
                     yield line

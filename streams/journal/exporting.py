@@ -6,13 +6,15 @@ log ended.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 
+from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import Accepted, DeadLetter
 from daimon.schemas.records import Configure, Entry, Heartbeat
-from daimon.schemas.upgrade import Cut, Handover, Kept, StoredRow
+from daimon.schemas.upgrade import Cut, Handover, Kept, StoredRow, Upgrade, Upgraded
 from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import archive, merge, quarantine
 from daimon.streams.journal.store import RESENT, JournalStore, Note, Record
@@ -52,31 +54,34 @@ def whole_store(store: JournalStore, data: str | Path) -> Iterator[archive.Expor
     summary = survey.result("")
     summary.refused, summary.letters = {}, []  # They are on their events' lines.
     yield archive.Summary(summary)
-    yield from _journal_lines(store, ledger, cuts, letters)
+    yield from _journal_lines(store, cuts, letters)
 
 
 def journal_only(store: JournalStore) -> Iterator[archive.ExportLine]:
     """What a what-if folds. It has no trace of any upgrade."""
-    return _journal_lines(store, store.ledger(), (), {})
+    return _journal_lines(store, (), {})
 
 
 def _journal_lines(
-    store: JournalStore, ledger: Sequence[Note], cuts: Sequence[Cut], letters: _Letters
+    store: JournalStore, cuts: Sequence[Cut], letters: _Letters
 ) -> Iterator[archive.ExportLine]:
+    # Together, so that the notes are those of the exported events.
+    ledger, partitions = store.ledger(), store.journal()
     marked = quarantine.everywhere(ledger) | {note for note in ledger if note[0] == RESENT}
     yield from (archive.LedgerNote(key, value) for key, value in ledger if key.startswith(_FILES))
-    partitions = store.journal()
-    for number, cut in enumerate(cuts):
-        partitions[number] = _with_handover(partitions[number], cut, number)
-    for item in merge.as_one(partitions):
-        if isinstance(item, Configure):
-            yield archive.Configured(msgspec.to_builtins(item.settings))
-        elif isinstance(item, Heartbeat):
-            yield archive.Beat(item.wall_ms)
-        elif isinstance(item, Handover):
-            yield archive.LogEnd(item.partition)
-        else:
-            yield _event_line(item, marked, letters.get(item.origin, {}))
+    with ExitStack() as readers:
+        records: list[Iterator[Record]] = [readers.enter_context(closing(p)) for p in partitions]
+        for number, cut in enumerate(cuts):
+            records[number] = _with_handover(_with_whole_import(records[number], cut), cut, number)
+        for item in merge.as_one(records):
+            if isinstance(item, Configure):
+                yield archive.Configured(msgspec.to_builtins(item.settings))
+            elif isinstance(item, Heartbeat):
+                yield archive.Beat(item.wall_ms)
+            elif isinstance(item, Handover):
+                yield archive.LogEnd(item.partition)
+            else:
+                yield _event_line(item, marked, letters.get(item.origin, {}))
 
 
 def _event_line(
@@ -90,6 +95,22 @@ def _event_line(
     except UnicodeDecodeError:
         line.base64 = entry.payload
     return line
+
+
+def _with_whole_import(records: Iterator[Record], cut: Cut) -> Iterator[Record]:
+    """Raises unless the log has all that an import restored, since an export leaves `Kept` out."""
+    is_importing = is_unlogged = False
+    for offset, items in records:
+        for item in items:
+            if isinstance(item, Upgrade | Upgraded):
+                is_importing = isinstance(item, Upgrade)
+            is_unlogged |= type(item) is Kept and offset >= cut.offset
+        yield offset, items
+    if is_importing or is_unlogged:
+        raise Unavailable(
+            "an import has not been folded yet. Run `daimon import` again if it was interrupted, "
+            "and then `daimon status --wait`"
+        )
 
 
 def _with_handover(records: Iterator[Record], cut: Cut, partition: int) -> Iterator[Record]:

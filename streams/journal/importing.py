@@ -49,7 +49,7 @@ def restore(
     notes: list[Note] = []
     homed = _items_of(lines, source, notes)
     if upgrade:
-        homed = _within(replace(upgrade, name=name, source=source), homed)
+        homed = _bracketed(replace(upgrade, name=name, source=source), homed)
     in_force = _last_settings(islice(homed, done))
     for chunk in _chunks(homed):
         if notes:  # First, or a quarantined record would stop the stage again.
@@ -64,7 +64,7 @@ def restore(
         store.append([(standing, None)], [])
 
 
-def _within(upgrade: Upgrade, items: Iterable[Homed]) -> Iterator[Homed]:
+def _bracketed(upgrade: Upgrade, items: Iterable[Homed]) -> Iterator[Homed]:
     yield upgrade, None
     for item, home in items:
         yield replace(item, upgrade=upgrade.name) if type(item) is Handover else item, home

@@ -1,8 +1,8 @@
 """Exports of formats 1 and 2, which hold only the journal. Today's rules compute all the rest.
 
-Their `forget` requests can name a memory by its tick, as `episode:57`. Rules 2 gave the ticks that
+Their events can name a memory by its tick, as `episode:57`. Rules 2 gave the ticks that
 today's do. Rules 1 let siblings catch other feelings, and each catch takes a tick, so such a
-request is pointed at every memory that can have had that one.
+name is matched with every memory that can have had that tick.
 """
 
 import logging
@@ -11,53 +11,52 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import clade_of
+from daimon.schemas.events import Outcome, clade_of
 from daimon.schemas.log import Row
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import Asked, Configure, JournalItem, Memorable
-from daimon.schemas.requests import AskGut, Brief, Dream, Forget, Request
-from daimon.schemas.upgrade import Upgrade, is_own
+from daimon.schemas.requests import AskGut, Brief, Dream, Feedback, Forget, Request
+from daimon.schemas.upgrade import is_own
 from daimon.streams.chain import Chain
 from daimon.streams.journal import archive
 from daimon.streams.journal.store import RESENT, RESENT_REASON
 
 log = logging.getLogger(__name__)
 
+_LAST_FORMAT = 2
 #: An heir's copy has its first owner's name in front.
 _NAMED_BY_TICK = re.compile(r"(?:(?P<owner>.+):)?(?P<kind>episode|memory):(?P<tick>\d+)")
 
 
-def recomputing() -> Upgrade:
-    return Upgrade("", recomputes=True)
-
-
-def has_ticks_in_doubt(lines: Iterable[archive.ExportLine]) -> bool:
-    """Whether a memory is forgotten by its tick once rules 1 have been in force."""
-    had_first_rules = False
-    for line in lines:
-        if isinstance(line, archive.Configured):
-            had_first_rules |= line.settings.get("rules_version", 1) == 1
-        elif had_first_rules and _forgetting_by_tick(line):
-            return True
-    return False
-
-
-def as_whole(
-    lines: Iterable[archive.ExportLine], *, ticks_in_doubt: bool
-) -> Iterator[archive.ExportLine]:
+def read(path: Path) -> Iterator[archive.ExportLine]:
     """The lines that an export of today would have, if its log had been empty."""
+    lines = archive.read(path)
     yield archive.LogEnd(0)
-    for line in _with_todays_ticks(lines) if ticks_in_doubt else lines:
+    for line in _with_todays_ticks(lines) if _has_ticks_in_doubt(path) else lines:
         if isinstance(line, archive.Recorded) and RESENT in line.marks:
             # Otherwise it would count twice if today's rules took it.
             line.refused = line.refused or RESENT_REASON
         yield line
+
+
+def _has_ticks_in_doubt(path: Path) -> bool:
+    """Whether an event names a memory by its tick once rules 1 have been in force."""
+    if archive.read_header(path).format_version > _LAST_FORMAT:
+        return False  # Its owner removed the rows and memories, to have them follow an edit.
+    had_first_rules = False
+    for line in archive.read(path):
+        if isinstance(line, archive.Configured):
+            had_first_rules |= line.settings.get("rules_version", 1) == 1
+        elif had_first_rules and _event_with_tick_names(line):
+            return True
+    return False
 
 
 class _Candidate(NamedTuple):
@@ -77,9 +76,10 @@ class _TickBounds:
     def __init__(self) -> None:
         self._chain = Chain()
         self._own = Counter[str]()
-        #: By clade, its events that may spread; and by golem, its other possible ticks less those
-        #: events before it joined or that it had itself.
+        #: By clade, how many of its members' events were felt, and so may have spread.
         self._spreading = Counter[str | None]()
+        #: By golem, what to add to its clade's count: its requests that may have been felt, less
+        #: the events from before it joined, and less its own.
         self._slack = Counter[str]()
         self.memories: dict[str, list[_Candidate]] = {}
         #: The golem and id of each memory whose caller chose an id that looks like a tick's.
@@ -110,50 +110,76 @@ class _TickBounds:
         self._spreading.update(spreading)
         self._slack.subtract(row.golem for row in witnesses if row.clade in spreading)
 
+    def resolve(self, golem: str, memory_id: str) -> list[str]:
+        """Today's ids of the memories that rules 1 can have called `memory_id`."""
+        named = _NAMED_BY_TICK.fullmatch(memory_id)
+        if named is None or (golem, memory_id) in self.given_ids:
+            return [memory_id]
+        prefix = f"{named['owner']}:" if named["owner"] else ""
+        return [
+            prefix + each.id
+            for each in self.memories.get(named["owner"] or golem, ())
+            if each.id.startswith(named["kind"]) and each.least <= int(named["tick"]) <= each.most
+        ]
+
+    def certain(self, golem: str, memory_ids: Iterable[str]) -> list[str]:
+        """Today's ids of those memories that can only be one."""
+        resolved = (self.resolve(golem, each) for each in memory_ids)
+        return [ids[0] for ids in resolved if len(ids) == 1]
+
 
 def _with_todays_ticks(lines: Iterable[archive.ExportLine]) -> Iterator[archive.ExportLine]:
     bounds = _TickBounds()
     for line in lines:
         if isinstance(line, archive.Configured):
             bounds.fold(Configure(line.settings))
-        elif isinstance(line, archive.Recorded):
-            forgetting = _forgetting_by_tick(line)
-            if forgetting and (forgetting[0].golem, forgetting[1][0]) not in bounds.given_ids:
-                yield from _forget_candidates(line, *forgetting, bounds)
-                continue
-            if not line.marks:  # Otherwise it was refused or quarantined.
-                bounds.fold(line.entry("old-export", 0))
-        yield line
+        if not isinstance(line, archive.Recorded):
+            yield line
+            continue
+        if event := _event_with_tick_names(line):
+            for renamed in _renamed(event, bounds):
+                text = line.text if renamed == event else msgspec.json.encode(renamed).decode()
+                yield replace(line, text=text)
+        else:
+            yield line
+        if not line.marks:  # Otherwise it was refused or quarantined.
+            bounds.fold(line.entry("old-export", 0))
 
 
-def _forget_candidates(
-    line: archive.Recorded, request: Request, named: re.Match[str], bounds: _TickBounds
-) -> Iterator[archive.Recorded]:
-    prefix = f"{named['owner']}:" if named["owner"] else ""
-    ids = [
-        prefix + each.id
-        for each in bounds.memories.get(named["owner"] or request.golem, ())
-        if each.id.startswith(named["kind"]) and each.least <= int(named["tick"]) <= each.most
-    ]
-    if len(ids) > 1:
-        log.warning(
-            "%s forgot %s, which can be any of %s, so all of those are left out. To keep the "
-            "others, import this file with the release that wrote it, and open the result",
-            request.golem,
-            named[0],
-            ", ".join(ids),
-        )
-    for number, memory_id in enumerate(ids):
-        request_id = f"{number}:{request.id}"[:256] if number else request.id
-        each = replace(request, id=request_id, ask=Forget(memory=memory_id))
-        yield replace(line, text=msgspec.json.encode(each).decode())
+def _renamed(event: Request | Outcome, bounds: _TickBounds) -> Iterator[Request | Outcome]:
+    """A memory in doubt is forgotten under all its possible ids, and is credited under none."""
+    golem = event.golem
+    if isinstance(event, Outcome):
+        yield replace(event, memory_ids=bounds.certain(golem, event.memory_ids or ()))
+    elif isinstance(ask := event.ask, Dream):
+        ids = ask.ids and bounds.certain(golem, ask.ids)
+        yield replace(event, ask=Dream(ids, bounds.certain(golem, ask.validated)))
+    elif isinstance(ask, Feedback):
+        for memory_id in bounds.certain(golem, [ask.memory]):
+            yield replace(event, ask=replace(ask, memory=memory_id))
+    elif isinstance(ask, Forget):
+        candidates = bounds.resolve(golem, ask.memory)
+        if len(candidates) > 1:
+            log.warning(
+                "%s forgot %s, which can be any of %s, so all of those are left out. To keep the "
+                "others, import this file with the release that wrote it, and open the result",
+                golem,
+                ask.memory,
+                ", ".join(candidates),
+            )
+        for number, memory_id in enumerate(candidates):
+            request_id = f"{number}:{event.id}"[:256] if number else event.id
+            yield replace(event, id=request_id, ask=Forget(memory=memory_id))
 
 
-def _forgetting_by_tick(line: archive.ExportLine) -> tuple[Request, re.Match[str]] | None:
-    if isinstance(line, archive.Recorded) and '"forget"' in (line.text or "") and not line.refused:
+def _event_with_tick_names(line: archive.ExportLine) -> Request | Outcome | None:
+    if not isinstance(line, archive.Recorded) or line.refused or not line.text:
+        return None
+    if "episode:" in line.text or "memory:" in line.text:
         with suppress(InvalidInput):
-            event = Parser().parse(line.entry("", 0).payload)
-            if isinstance(event, Request) and isinstance(event.ask, Forget):
-                named = _NAMED_BY_TICK.fullmatch(event.ask.memory)
-                return (event, named) if named else None
+            event = Parser().parse_journalled(line.text.encode())
+            if isinstance(event, Outcome) and event.memory_ids:
+                return event
+            if isinstance(event, Request) and isinstance(event.ask, Dream | Feedback | Forget):
+                return event
     return None

@@ -1,6 +1,6 @@
 """A journal with its ledger and its log, wherever they are kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Protocol
 
 from daimon.processors.intake.admit import Homed
@@ -26,7 +26,7 @@ class JournalStore(Protocol):
     def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
         """Write to the journal what has been through an intake before."""
 
-    def journal(self) -> list[Iterator[Record]]:
+    def journal(self) -> list[Generator[Record, None, None]]:
         """The records of each partition, repeats and all."""
 
     def stored_partitions(self) -> Iterator[StoredPartition]:

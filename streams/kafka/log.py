@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from functools import partial
 
 from aiokafka import ConsumerRecord, TopicPartition
 
@@ -90,8 +91,8 @@ class LogPartition:
         """For a log that does not say what it covers, as none did before format 3.
 
         Its last dead letter or request names an entry, which is then covered. Its last row does
-        not, and may be one of many for an event. So the tail starts at the first row with that
-        time and event id, and the cut is before the entry that gave it.
+        not, and may be one of many for an event. So the cut is before the first entry that can
+        have given that row, and the tail starts at the first row which that entry can have given.
         """
         last: tuple[int, Row | str] | None = None
         refused = set()
@@ -108,21 +109,30 @@ class LogPartition:
             return Coverage(Cut(0), 0, has_events=False)
         number, marker = last
         if isinstance(marker, str):
-            cut = await self._find_entry(marker, refused)
+            cut, _ = await self._find_entry(marker, refused)
             return Coverage(Cut(cut.offset, cut.index + 1), number + 1, has_events=False)
-        number, row = await self._first_like(marker)
-        return Coverage(await self._find_entry(row, refused), number, has_events=False)
+        while True:  # An earlier entry with the same time and id can have given that first row.
+            cut, can_give = await self._find_entry(marker, refused)
+            first, marker = await self._first_row(can_give)
+            if first == number:
+                return Coverage(cut, number, has_events=False)
+            number = first
 
-    async def _first_like(self, row: Row) -> tuple[int, Row]:
+    async def _first_row(self, is_wanted: Callable[[Row], bool]) -> tuple[int, Row]:
         async with aclosing(self.batches()) as batches:
             async for batch in batches:
                 for number, item in batch:
-                    if type(item) is Row and (item.ts, item.event_id) == (row.ts, row.event_id):
+                    if type(item) is Row and is_wanted(item):
                         return number, item
         raise StageFailed(f"{self.where.topic} changed while it was being read")
 
-    async def _find_entry(self, wanted: Row | str, refused: set[str]) -> Cut:
-        """The place of the first entry with that origin, or that can have given that row."""
+    async def _find_entry(
+        self, wanted: Row | str, refused: set[str]
+    ) -> tuple[Cut, Callable[[Row], bool]]:
+        """The place of the first entry with that origin, or that can have given that row.
+
+        It comes with a test of whether the entry can have given another row.
+        """
         parser = Parser()
         async with aclosing(read_journal(self._cluster, self.where.partition)) as records:
             async for offset, items in records:
@@ -132,9 +142,9 @@ class LogPartition:
                     elif type(item) is Entry and (
                         item.origin == wanted
                         if isinstance(wanted, str)
-                        else _can_give(item, wanted, parser, refused)
+                        else _can_give(item, parser, refused, wanted)
                     ):
-                        return Cut(offset, index)
+                        return Cut(offset, index), partial(_can_give, item, parser, refused)
                 await self._take_turn()
         raise StageFailed(
             f"partition {self.where.partition} of {self.where.topic} ends with an event that the "
@@ -142,7 +152,7 @@ class LogPartition:
         )
 
 
-def _can_give(entry: Entry, row: Row, parser: Parser, refused: set[str]) -> bool:
+def _can_give(entry: Entry, parser: Parser, refused: set[str], row: Row) -> bool:
     if entry.at_ms != row.ts or entry.refused:
         return False
     try:

@@ -1,5 +1,6 @@
 """Histories on which an earlier release and this one disagree, made by that release itself."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -172,3 +173,51 @@ def test_an_incident_goes_on_is_closed_or_opens_as_todays_rules_find(second_rele
     assert notices("standing") == notices("ghost") == ["open", "resolved"]
     assert notices("unseen") == ["open"]
     assert select(tmp_path, past.BROKEN_INCIDENTS) == []
+
+
+def test_feedback_in_an_old_export_reaches_its_own_memory_or_none(run, released, tmp_path):
+    def note(golem, text):
+        return {"type": "memory.remember", "golem": golem, "text": text, "ts": START + 2 * HOUR}
+
+    events = drifting(0) + [note(g, text) for g in ("c/keeper", "lone") for text in "abc"]
+    doubt = "[daimon.feedback(g, 'memory:3', good=False) for g in ('c/keeper', 'lone')]"
+    released.publish(tmp_path / "old", events, then=doubt)
+    released.cli("export", tmp_path / "old.jsonl", "--data", tmp_path / "old")
+    run("import", "old.jsonl")
+    with Daimon.open(tmp_path / "daimon-data") as daimon:
+        keeper, lone = ([m.confidence for m in daimon.memories(g)] for g in ("c/keeper", "lone"))
+    assert lone[0] == lone[1] > lone[2]
+    assert keeper == [lone[0]] * 3
+
+
+def test_an_edited_export_of_today_is_not_taken_for_one_of_the_first_release(run, tmp_path):
+    notes = [{"type": "memory.remember", "golem": "c/keeper", "text": text} for text in "abcd"]
+    with Daimon.open(tmp_path / "first", settings=NO_MODEL) as daimon:
+        daimon.publish([*drifting(0), outcome("c/noisy", 3, ts=START + 2 * HOUR), *notes])
+        daimon.forget("c/keeper", daimon.memories("c/keeper")[-2].id)
+        left = daimon.memories("c/keeper")
+    run("export", "whole.jsonl", "--data", "first")
+    *lines, _ = map(json.loads, (tmp_path / "whole.jsonl").read_text().splitlines())
+    lines = [each for each in lines if each["kind"] in ("daimon-journal", "settings", "event")]
+    lines.append({"kind": "end", "items": len(lines) - 1})
+    (tmp_path / "edited.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    run("import", "edited.jsonl")
+    with Daimon.open(tmp_path / "daimon-data") as daimon:
+        assert daimon.memories("c/keeper") == left
+
+
+def test_an_import_by_the_second_release_is_not_resumed(run, second_release, tmp_path):
+    second_release.publish(tmp_path / "first", drifting())
+    second_release.cli("export", tmp_path / "old.jsonl", "--data", tmp_path / "first")
+    second_release.cli("import", tmp_path / "old.jsonl", "--data", tmp_path / "daimon-data")
+    assert "already has events" in run("import", "old.jsonl", code=2).error
+    assert len(run("sql", "FROM events").rows) == len(drifting())
+
+
+def test_expired_rows_that_an_import_recomputes_have_a_tick_each(run, drifted, tmp_path):
+    with Daimon.open(drifted, settings=NO_MODEL, keep_rows_days=2) as daimon:
+        daimon.publish([outcome("c/keeper", 1, ts=START + (300 + n) * HOUR) for n in range(3)])
+    run("export", "backup.jsonl")
+    run("import", "backup.jsonl", "--data", "restored")
+    assert select(tmp_path / "restored", "SELECT count_if(recomputed) FROM emotion_log")[0][0] > 4
+    assert select(tmp_path / "restored", past.GAPS) == []

@@ -15,6 +15,7 @@ from daimon import Daimon
 from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.log import TABLES, Row
 from daimon.schemas.versions import RULES_VERSION
+from daimon.state import files
 from daimon.state.warehouse import queries, tables
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
@@ -292,14 +293,42 @@ def test_kept_rows_that_were_deleted_are_kept_again_from_the_warehouse(run, data
     assert (rows_of(data), memories_of(data)) == (rows, memories)
 
 
-def test_a_missing_part_stops_the_upgrade_before_the_other_rows_are_given_up(run, data):
-    part = next(data.glob("warehouse/p0/emotion_log-*"))
-    aside = part.rename(data / "aside")
-    assert f"{part.name} is missing" in run("replay", code=2).error
-    aside.rename(part)
+def test_a_missing_part_stops_the_upgrade_and_the_old_release_can_rebuild_it(
+    run, data, second_release
+):
     rows = rows_of(data)
+    part = next(data.glob("warehouse/p0/emotion_log-*"))
+    part.unlink()
+    assert f"{part.name} is missing" in run("replay", code=2).error
+    assert second_release.cli("replay", "log", "--data", data).returncode == 0
     run("replay")
     assert rows_of(data) == rows
+
+
+def test_a_killed_replay_leaves_the_next_release_every_row_and_memory(data, next_release):
+    publish(data, outcome(SINKER, 30), outcome(SINKER, -9, situation=["since"]))
+    rows, memories = rows_of(data), memories_of(data)
+    killed = killing.launcher("streams.embedded.writer:Writer.fold", 2)
+    command = [*killed, "replay", "state", "--data", data]
+    assert subprocess.run(command, env=environment()).returncode == -signal.SIGKILL
+    assert next_release.cli("replay", "--data", data).returncode == 0
+    assert (rows_of(data), memories_of(data)) == (rows, memories)
+
+
+def test_a_reader_is_told_to_wait_while_another_process_upgrades(run, data):
+    killed = killing.launcher("state.sqlite:SqliteStore.begin_upgrade")
+    subprocess.run([*killed, "replay", "--data", data], env=environment())
+    with files.lock(data / "lock", wait_s=0):
+        assert "is being upgraded" in run("memories", SINKER, code=1).error
+
+
+def test_an_unfinished_import_is_not_exported(run, data):
+    run("export", "backup.jsonl")
+    killed = killing.launcher("client.local:LocalBackend.append", 2)
+    command = [*killed, "import", "backup.jsonl", "--data", "half"]
+    assert subprocess.run(command, env=environment()).returncode == -signal.SIGKILL
+    refused = run("export", "again.jsonl", "--data", "half", code=1)
+    assert "has not been folded" in refused.error
 
 
 def test_expiry_reaches_the_kept_rows(run, data, tmp_path):

@@ -11,6 +11,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 from redis import Redis
 
+from daimon import Daimon
 from tests.driver import busy_fleet
 from tests.faults import workload
 from tests.faults.audit import MARKS
@@ -242,6 +243,35 @@ def test_an_old_export_goes_into_a_fleet_that_is_already_running(run, fleet, tmp
         run("import", frozen.V1 / "export.jsonl.gz", **target)
     settled(fleet)
     assert log_of(fleet.data) == log_of(tmp_path / "daimon-data")
+
+
+def test_an_import_is_not_exported_before_workers_have_folded_it(run, fleet, tmp_path):
+    with Daimon.open(tmp_path / "first") as daimon:
+        daimon.publish(BEFORE)
+    run("export", "backup.jsonl", "--data", "first")
+    run("import", "backup.jsonl", fleet=fleet)
+    assert "has not been folded" in run("export", "again.jsonl", fleet=fleet, code=1).error
+    fleet.start("all")
+    settled(fleet)
+    run("export", "again.jsonl", fleet=fleet)
+
+
+def test_a_second_backtest_of_the_same_dates_gets_no_alerts_for_its_past(fleet, released):
+    results = list(enumerate([-30, -10, 90, 5, -35, 95, 1, 1]))
+    events = [
+        outcome(f"c/{g}", p, ts=1_700_000_000 + n * 108_000) for g in "ab" for n, p in results
+    ]
+    old = fleet.start("all", launcher=released.launcher)
+    eventually(lambda: "is served" in old.log.read_text())
+    with fleet.connect() as daimon:
+        daimon.publish(events)
+    assert released.cli("status", "--wait", env=fleet.env).returncode == 0
+    old.terminate()
+    old.wait(60)
+    alerts = select(fleet.data, "SELECT id FROM alerts ORDER BY ALL")
+    fleet.start("all")
+    settled(fleet)
+    assert select(fleet.data, "SELECT id FROM alerts ORDER BY ALL") == alerts
 
 
 def assert_old_workers_change_nothing(fleet, release, roles):

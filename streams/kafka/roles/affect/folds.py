@@ -48,7 +48,7 @@ class AffectTask(PipelineTask):
             list(self._chain.run([upgrade]))
             written = upgrade.next_number
             self.ends[self._topic] = max(self.ends[self._topic], end)
-        announced = self._chain.mood.stored_log.announced
+        announced = self._chain.mood.refold_filter.announced
         self.log = LogWriter(self.cluster, stored, written, announced, self.meter)
         #: Records that wait to be folded: the offset after each, and its value if it has one.
         self._queue = deque[tuple[int, bytes]]()
@@ -194,7 +194,7 @@ class AffectTask(PipelineTask):
             stage.tables.defer_changes()
 
     def _note_coverage(self) -> None:
-        if self._chain.mood.stored_log.current:
+        if self._chain.mood.refold_filter.current:
             self.log.note_coverage(None)
         elif self._record_end is None:
             self.log.note_coverage(self._folded)
