@@ -124,9 +124,9 @@ class Engine:
                 kept = note.kept_rows(self.store) if note else None
                 history = self.store.position().history
                 Warehouse(warehouse_of(self.data), 0, history, afresh=True, kept=kept)
-            if state:
+            if state and (folded := self.store.position().offsets.get("journal", 0)):
                 if outbox := self._open_outbox():
-                    outbox.cover(self.store.position().offsets.get("journal", 0))
+                    outbox.cover(folded)
                 self._writer = self._new_writer(refolds=True)
             self._checkpoint()
 
