@@ -1,17 +1,18 @@
 """Over HTTP, with nothing but the standard library. Start `daimon serve` first.
 
-DAIMON_URL is the address that it printed. If it has keys, DAIMON_KEY is one that may write.
+DAIMON_URL is the server's address. DAIMON_KEY is its token, or a key with read-write access;
+the default is the token in ./daimon-data.
 """
 
 import json
 import os
+from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
 URL = os.environ.get("DAIMON_URL", "http://127.0.0.1:8750")
-HEADERS = {"Content-Type": "application/json"}
-if key := os.environ.get("DAIMON_KEY"):
-    HEADERS["Authorization"] = f"Bearer {key}"
+KEY = os.environ.get("DAIMON_KEY") or Path("daimon-data/token").read_text().strip()
+HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 
 
 def ask(path, body=None, **params):

@@ -64,7 +64,7 @@ def _keyring(args: Args) -> "Keyring":
     from daimon.server.keys import FILE_NAME, Keyring
 
     named = args.keys or os.environ.get("DAIMON_KEYS")
-    # A mistyped path must not leave a server open.
+    # A mistyped path must not fall back to the token.
     if named and args.handler is serve and not Path(named).is_file():
         raise InvalidSettings(f"there is no keys file {named}; make one with `daimon keys add`")
     return Keyring(Path(named) if named else Path(load(args)[0].data, FILE_NAME))
@@ -81,7 +81,7 @@ def serve(args: Args) -> None:
     from daimon.dashboard.views import Views
     from daimon.server.app import Server
     from daimon.server.guard import Guard
-    from daimon.server.keys import Quotas
+    from daimon.server.keys import TOKEN_FILE_NAME, Quotas
     from daimon.server.routing import Services
 
     keyring = _keyring(args)
@@ -93,16 +93,23 @@ def serve(args: Args) -> None:
         daimon = Daimon(store, config, settings)
         views = Views(store, settings)
         services = Services(daimon, store, settings, views, Quotas(), config.keep_call_content)
+        token = keyring.load_token(Path(config.data))
         server = Server(services, keyring, guard, config.prefix)
         # uvicorn raises the signal again when it is done, which must not skip the checkpoint.
         signal.signal(signal.SIGTERM, lambda *_: server.stop())
 
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        # Browsers send a fragment to no server, so it reaches neither a log nor a Referer header.
+        dashboard = f"{url}/#token={token}" if token else url
         if args.json:
-            print_json({"url": url, "keys": keyring.required})
+            print_json({"url": url, "dashboard": dashboard, "keys": token is None, "token": token})
+        elif token:
+            print(f"Open the dashboard at {dashboard}")
+            token_file = printable(str(Path(config.data, TOKEN_FILE_NAME)))
+            print(f"Programs call {url} with the token in {token_file}")
         else:
-            print(f"Serving {url}", "to holders of keys" if keyring.required else "to this machine")
+            print(f"Serving {url} to holders of keys")
         sys.stdout.flush()
         server.run(listener)
 
@@ -138,7 +145,7 @@ def report(args: Args) -> None:
 
 
 def keys(args: Args) -> None:
-    """Add, list or revoke the server's keys. Once there is a keys file, every caller needs one."""
+    """Add, list or revoke the server's keys. The first key replaces the server's token."""
     keyring = _keyring(args)
     if args.action == "add":
         secret = keyring.add(args.name, args.clade, args.access, args.quota)

@@ -29,7 +29,7 @@ from daimon.schemas.events import clade_of
 from daimon.schemas.parsing import explain
 from daimon.server import contracts, traces
 from daimon.server.guard import Guard
-from daimon.server.keys import Key, Keyring
+from daimon.server.keys import TOKEN_FILE_NAME, Key, Keyring
 from daimon.server.routes import ROUTES
 from daimon.server.routing import (
     BODY_BYTES,
@@ -145,6 +145,7 @@ class Server:
             "/asyncapi.json": partial(_json, contracts.asyncapi(prefix)),
             "/schema.json": partial(_json, contracts.json_schema(prefix)),
         }
+        self._public_paths = frozenset(public)
         self._app = Starlette(
             routes=[
                 *(routing.Route(path, partial(_public, make)) for path, make in public.items()),
@@ -178,7 +179,7 @@ class Server:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         try:
-            self._guard.check(request.headers.get("host", ""), request.headers.get("origin"))
+            self._guard.check(request.headers, is_public=scope["path"] in self._public_paths)
         except Refusal as refusal:
             await _problem(request, refusal)(scope, receive, send)
         else:
@@ -189,7 +190,16 @@ class Server:
         secret = token if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
         if key := self._keyring.find(secret.strip()):
             return key
-        message = "the key is unknown or revoked" if secret else "send `Authorization: Bearer KEY`"
+        if self._keyring.has_file:
+            message = "the key is unknown or revoked; " if secret else ""
+            message += "send `Authorization: Bearer KEY`, with a key from `daimon keys add`"
+        else:
+            # The folder's path is not for a caller with no credential.
+            message = "the token is wrong; " if secret else "this server needs its token; "
+            message += (
+                f"send `Authorization: Bearer TOKEN`. The token is in the file `{TOKEN_FILE_NAME}` "
+                "in the server's data folder, and in the address that `daimon serve` printed"
+            )
         raise Refusal(401, message, {"WWW-Authenticate": "Bearer"})
 
     async def _answer(self, route: Route, request: Request) -> Response:

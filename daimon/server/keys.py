@@ -1,7 +1,16 @@
-"""API keys: who may touch which clades, and how often. Only their hashes are stored."""
+"""Credentials: who may touch which clades, and how often.
+
+Every caller needs one. Keys are stored as hashes in the keys file. Until that file exists, the
+server accepts its token instead: a key to the whole fleet, whose secret is kept in the data folder
+so that every start can print it.
+"""
 
 import hashlib
+import os
+import re
 import secrets
+import stat
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +26,9 @@ from daimon.schemas.parsing import explain
 from daimon.state import files
 
 FILE_NAME = "keys.json"
+TOKEN_FILE_NAME = "token"
+
+_SECRET = re.compile(rb"dmn_[\w-]{43}")
 
 Access = Literal["read", "write", "read-write"]
 
@@ -41,8 +53,8 @@ class Key(Struct, frozen=True, forbid_unknown_fields=True):
         return self.covers_clade(clade_of(golem))
 
 
-#: Every caller of a server that has no keys.
-ANYONE = Key("local", None, "read-write", None, "")
+def _new_secret() -> str:
+    return f"dmn_{secrets.token_urlsafe(32)}"
 
 
 def _digest(secret: str) -> str:
@@ -50,29 +62,92 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Exclude other writers of `path`. An `OSError` in the block becomes `InvalidSettings`."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = files.lock(path.with_name(f"{path.name}.lock"), wait_s=5)
+        if lock is None:
+            raise Unavailable(f"another process is changing {path}")
+        with lock:
+            yield
+    except OSError as error:
+        raise InvalidSettings(f"cannot write {path}: {error.strerror}") from None
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Replace `path` atomically, keeping its mode. A new file is 0600 from its first byte."""
+    descriptor, name = tempfile.mkstemp(suffix=".tmp", dir=path.parent)
+    staged = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        files.sync(staged)
+        if path.exists():
+            staged.chmod(path.stat().st_mode)
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _read_token(path: Path) -> str:
+    try:
+        mode, content = stat.S_IMODE(path.stat().st_mode), path.read_bytes().strip()
+    except OSError as error:
+        raise InvalidSettings(f"cannot read the token in {path}: {error.strerror}") from None
+    remedy = "delete it to get a new token, or make a key with `daimon keys add`"
+    if not _SECRET.fullmatch(content):
+        raise InvalidSettings(f"{path} is empty or damaged; {remedy}")
+    if mode & 0o077:
+        raise InvalidSettings(
+            f"{path} has mode {mode:04o}, not 0600, so other users may know the token; {remedy}"
+        )
+    return content.decode()
+
+
 class Keyring:
-    """The keys in one file, read again whenever it changes."""
+    """The keys in one file, read again whenever it changes, or else the server's token."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._required = False
+        self._has_file = False
+        self._token: dict[str, Key] = {}
         self._cached: tuple[bytes, dict[str, Key]] = (b"[]", {})
 
     @property
-    def required(self) -> bool:
-        """Once the file has been seen, neither emptying nor deleting it opens the server."""
-        self._required = self._required or self.path.exists()
-        return self._required
+    def has_file(self) -> bool:
+        """Stays true once the file has been seen, so deleting it does not revive the token."""
+        self._has_file = self._has_file or self.path.exists()
+        return self._has_file
+
+    def load_token(self, folder: Path) -> str | None:
+        """Accept the token in `folder`, creating it if need be. None if there is a keys file.
+
+        Servers that start together get the same token. Raises `InvalidSettings` if its file is
+        damaged or open to other users.
+        """
+        if self.has_file:
+            return None
+        path = folder / TOKEN_FILE_NAME
+        with _locked(path):
+            if not path.exists():
+                _write(path, f"{_new_secret()}\n".encode())
+        secret = _read_token(path)
+        # Stream groups and request ids are stored under the key's name, so it must not change.
+        key = Key("local", None, "read-write", None, _digest(secret))
+        self._token = {key.sha256: key}
+        return secret
 
     def all(self) -> list[Key]:
         return list(self._read().values())
 
     def find(self, secret: str) -> Key | None:
-        return self._read().get(_digest(secret)) if self.required else ANYONE
+        return (self._read() if self.has_file else self._token).get(_digest(secret))
 
     def add(self, name: str, clades: list[str] | None, access: Access, quota: int) -> str:
         """Returns the secret, which is kept nowhere."""
-        secret = f"dmn_{secrets.token_urlsafe(32)}"
+        secret = _new_secret()
         fields = {"name": name, "clades": clades, "access": access, "quota": quota}
         try:
             key = msgspec.convert(fields | {"sha256": _digest(secret)}, Key)
@@ -103,20 +178,11 @@ class Keyring:
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, Key]]:
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock = files.lock(self.path.with_name(f"{self.path.name}.lock"), wait_s=5)
-            if lock is None:
-                raise Unavailable(f"another process is changing {self.path}")
-            with lock:
-                keys = {key.name: key for key in self.all()}
-                yield keys
-                content = msgspec.json.format(msgspec.json.encode(list(keys.values())))
-                staged = files.stage_file(self.path, content + b"\n")
-                staged.chmod(self.path.stat().st_mode if self.path.exists() else 0o600)
-                staged.replace(self.path)
-        except OSError as error:
-            raise InvalidSettings(f"cannot write {self.path}: {error.strerror}") from None
+        with _locked(self.path):
+            keys = {key.name: key for key in self.all()}
+            yield keys
+            content = msgspec.json.format(msgspec.json.encode(list(keys.values())))
+            _write(self.path, content + b"\n")
 
 
 class Quotas:

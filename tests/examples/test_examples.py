@@ -59,10 +59,12 @@ def test_http(examples, tmp_path):
     command = [*DAIMON, "serve", "--port", "0", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as server:
         try:
-            url = json.loads(server.stdout.readline())["url"]
-            printed = run(
-                examples / "http_client.py", tmp_path, environment(DAIMON_URL=url, no_proxy="*")
-            )
+            started = json.loads(server.stdout.readline())
+            env = environment(DAIMON_URL=started["url"], no_proxy="*")
+            if examples != ROOT / "examples":
+                # Only today's example looks for the token's file.
+                env["DAIMON_KEY"] = started["token"]
+            printed = run(examples / "http_client.py", tmp_path, env)
         finally:
             server.terminate()
 

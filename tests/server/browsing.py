@@ -41,7 +41,8 @@ def opened(browser, **options):
 
 
 def visit(page, url, /, **place):
-    page.goto(f"{url}#{urlencode(place)}")
+    """`url` is a report's, a server's, or a sign-in link, which has a fragment already."""
+    page.goto(f"{url}{'&' if '#' in url else '#'}{urlencode(place)}")
     settle(page)
 
 

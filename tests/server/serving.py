@@ -5,6 +5,7 @@ import socket
 import subprocess
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import httpx
 
@@ -36,6 +37,7 @@ class Site:
         backend = backend_for(config, rules, remote=False)
         self.daimon, self.views = Daimon(backend, config, rules), Views(backend, rules)
         self.keyring = Keyring(folder / "keys.json")
+        self.token = self.keyring.load_token(folder)
         services = Services(
             self.daimon, backend, rules, self.views, Quotas(), config.keep_call_content
         )
@@ -47,8 +49,9 @@ class Site:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self._thread = threading.Thread(target=self._server.run, args=[listener], daemon=True)
         self._thread.start()
-        self._clients = [client(self.url)]
-        self.http = self._clients[0]
+        self.dashboard = f"{self.url}/#token={self.token}"
+        self._clients = [client(self.url, self.token), client(self.url)]
+        self.http, self.anonymous = self._clients
 
     def holder(self, name, clades, access="read-write", quota=10**6):
         """A client with a new key."""
@@ -68,11 +71,11 @@ class Site:
 
 @contextmanager
 def served(*args, env=None):
-    """`daimon serve` as a user runs it. Yields its URL, and expects a clean end on SIGTERM."""
+    """`daimon serve` as a user runs it. Yields what it prints. SIGTERM must end it cleanly."""
     command = [*DAIMON, "serve", "--port", "0", "--json", *map(str, args)]
     with subprocess.Popen(command, env=env or environment(), stdout=subprocess.PIPE) as process:
         try:
-            yield json.loads(process.stdout.readline())["url"]
+            yield SimpleNamespace(**json.loads(process.stdout.readline()))
             process.terminate()
             assert process.wait(60) == 0
         finally:

@@ -21,9 +21,10 @@ def core_only(*args):
 
 
 def test_serve_listens_on_loopback_and_stops_cleanly_with_a_stream_open(tmp_path):
-    with served("--data", tmp_path) as url:
+    with served("--data", tmp_path) as server:
+        url = server.url
         assert url.startswith("http://127.0.0.1:")
-        http = client(url)
+        http = client(url, server.token)
         assert http.post("/v1/events", json=outcome("a/x")).status_code == 200
         stream = http.send(http.build_request("GET", "/v1/stream"), stream=True)
         taken = cli("serve", "--data", tmp_path, "--port", url.rpartition(":")[2], check=False)
@@ -75,7 +76,7 @@ def test_serve_on_kafka(fleet):
     # These two clades fall in different partitions.
     events = [*swings("alpha/x"), *swings("beta/x"), {"type": "mortality.died", "golem": "beta/x"}]
     patient = {"DAIMON_TIMEOUT": "10", "DAIMON_REQUEST_TIMEOUT": "120"}
-    with served(env=fleet.env | patient) as url, client(url, key) as http:
+    with served(env=fleet.env | patient) as server, client(server.url, key) as http:
         published = http.post("/v1/events?wait=true", json=[*events, outcome("beta/x")]).json()
         assert published["accepted"] == len(events)
         assert "is dead" in published["refused"][0]["reason"]

@@ -25,6 +25,7 @@ def fuzzed(tmp_path_factory):
         site.daimon.publish(swings(GOLEM))
         site.daimon.remember(GOLEM, "something to find")
         site.schema = schemathesis.openapi.from_dict(site.http.get("/openapi.json").json())
+        site.authorization = {"Authorization": f"Bearer {site.token}"}
         yield site
 
 
@@ -44,7 +45,7 @@ def test_schemathesis_finds_no_server_error(fuzzed, route):
                 fields["golem"] = GOLEM
         if route.path == "/v1/stream":
             case.query = {**(case.query or {}), "follow": "false"}
-        response = case.call(base_url=fuzzed.url, timeout=120)
+        response = case.call(base_url=fuzzed.url, headers=fuzzed.authorization, timeout=120)
         case.validate_response(response, checks=checks)
         seen.add(response.status_code)
 
@@ -54,7 +55,7 @@ def test_schemathesis_finds_no_server_error(fuzzed, route):
 
 def test_a_stream_is_as_openapi_says(fuzzed):
     case = fuzzed.schema["/v1/stream"]["GET"].Case(query={"from_start": "true", "follow": "false"})
-    response = case.call(base_url=fuzzed.url, timeout=120)
+    response = case.call(base_url=fuzzed.url, headers=fuzzed.authorization, timeout=120)
     assert "MoodUpdate" in response.text
     case.validate_response(response, checks=[response_schema_conformance])
 

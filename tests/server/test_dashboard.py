@@ -16,7 +16,7 @@ HOSTILE = "<img src=x onerror=alert(1)>\"'&{data}<!--<script>\u202e"
 
 
 def test_from_the_fleet_to_the_event_behind_a_mood(page, demo):
-    page.goto(demo.url)
+    page.goto(demo.dashboard)
     worst = page.locator("tbody td:first-child")
     expect(worst.nth(0)).to_have_text(scenario.AGENTS[1])
     expect(worst.nth(1)).to_have_text("alpha/long")
@@ -49,7 +49,7 @@ def test_looking_does_not_change_a_golem(page, demo):
         return daimon.cortical(golem), daimon.memories(golem), daimon.learned(golem)
 
     before = state()
-    page.goto(f"{demo.url}/#golem=beta/treasury")
+    page.goto(f"{demo.dashboard}&golem=beta/treasury")
     page.get_by_label("Recall").fill("a stablecoin lost parity with the dollar")
     press(page, "Recall")
     expect(page.locator(".hit").first).to_contain_text("peg")
@@ -78,7 +78,7 @@ def test_hostile_text_stays_text(page, site, tmp_path, live):
             {"type": "memory.remember", "golem": heir, "text": text, "ts": START_MS + 10**8},
         ]
     )
-    url = site.url if live else report_of(site, tmp_path)
+    url = site.dashboard if live else report_of(site, tmp_path)
 
     def as_text(selector, words):
         shows(page, selector, words)
@@ -128,7 +128,7 @@ def test_ten_thousand_golems_are_paged_and_searched(page, site):
     failing = {"type": "mortality.vitals", "golem": "c27/g7777", "economic": 0.05, "epistemic": 0.5}
     site.daimon.publish([*born, failing])
 
-    page.goto(site.url)
+    page.goto(site.dashboard)
     rows = page.locator("tbody tr")
     expect(page.locator(".tile").first).to_contain_text("10,000")
     expect(rows).to_have_count(50)
@@ -172,9 +172,9 @@ def test_a_key_can_always_be_changed_or_given_up(page, site):
 def test_the_page_follows_a_fleet_on_kafka_and_outlives_its_server(page, fleet):
     workers = fleet.start("all")
     patient = {"DAIMON_TIMEOUT": "10", "DAIMON_REQUEST_TIMEOUT": "120"}
-    with served(env=fleet.env | patient) as url, client(url) as http:
+    with served(env=fleet.env | patient) as server, client(server.url, server.token) as http:
         http.post("/v1/events?wait=true", json=swings("alpha/x")).raise_for_status()
-        visit(page, url, golem="alpha/x", tick=3)
+        visit(page, server.dashboard, golem="alpha/x", tick=3)
         shows(page, ".testament", "Peaks")
         died = {"type": "mortality.died", "golem": "alpha/x", "cause": "unplugged"}
         http.post("/v1/events?wait=true", json=died).raise_for_status()
@@ -184,7 +184,7 @@ def test_the_page_follows_a_fleet_on_kafka_and_outlives_its_server(page, fleet):
         shows(page, ".testament", "unplugged")
         shows(page, ".why", "Tick 3")
         shows(page, "#mode", "Live")
-        visit(page, url)
+        visit(page, server.url)
         shows(page, ".alerts", "unplugged")
 
         workers.kill()
@@ -202,12 +202,12 @@ def test_the_page_follows_a_fleet_on_kafka_and_outlives_its_server(page, fleet):
 
 def test_the_demo_can_be_run_and_run_again_in_a_served_folder(page, site, tmp_path):
     folder = site.views.root().parent
-    visit(page, site.url)
+    visit(page, site.dashboard)
     shows(page, "main", "No golem has had an event yet")
 
     def run_the_demo():
         cli("demo", "--json", "--data", folder)
-        visit(page, site.url, golem=scenario.FARMER)
+        visit(page, site.dashboard, golem=scenario.FARMER)
         page.reload()
         shows(page, ".testament", "liquidated in the depeg")
         settle(page)

@@ -26,10 +26,10 @@ def test_axe_finds_nothing_in_light_or_dark(browser, demo, site, axe, options):
     golem = {"golem": scenario.FARMER, "tick": 700, "recall": "", "asset": "USDX"}
     agent = {"golem": scenario.AGENTS[1], "brief": "refund"}
     pages = [
-        (demo.url, {"alerts": 1}),
-        (demo.url, {"clade": "alpha"}),
-        (demo.url, golem),
-        (demo.url, agent),
+        (demo.dashboard, {"alerts": 1}),
+        (demo.dashboard, {"clade": "alpha"}),
+        (demo.dashboard, golem),
+        (demo.dashboard, agent),
     ]
     pages += [(site.url, {})]
     with opened(browser, **options) as page:
@@ -48,7 +48,7 @@ def test_axe_finds_nothing_in_light_or_dark(browser, demo, site, axe, options):
 
 def test_a_phone_shows_the_advice_first_and_zooms_by_touch(browser, demo):
     with opened(browser, **PHONE) as page:
-        visit(page, demo.url)
+        visit(page, demo.dashboard)
         expect(page.locator(".alerts li").first).to_be_in_viewport(ratio=1)
         for cell in page.locator("tbody tr").first.locator("td").all()[:6]:
             expect(cell).to_be_in_viewport(ratio=1)
@@ -79,7 +79,7 @@ def test_a_phone_shows_the_advice_first_and_zooms_by_touch(browser, demo):
 
 
 def test_a_moment_is_picked_and_zoomed_by_keyboard(page, demo):
-    visit(page, demo.url, golem="alpha/long")
+    visit(page, demo.dashboard, golem="alpha/long")
     page.get_by_role("button", name="Whole life").focus()
     for key in ("Tab", "Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft", "+"):
         page.keyboard.press(key)
@@ -93,7 +93,7 @@ def test_a_moment_is_picked_and_zoomed_by_keyboard(page, demo):
 
 
 def test_the_price_line_follows_a_switch_to_dark_mode(page, demo):
-    visit(page, demo.url, golem="alpha/long")
+    visit(page, demo.dashboard, golem="alpha/long")
     press(page, "Pause")  # Or the next refresh would draw it again anyway.
     page.emulate_media(color_scheme="dark")
     # In light mode's colours the grid is bright, which is many more pixels than a line.

@@ -25,7 +25,7 @@ def test_a_run_opens_where_it_got_stuck_and_the_address_keeps_the_choice(
     for n in range(100, 310):
         events += [call("a/x", "search", n, run=f"r{n}"), end(f"r{n}", n)]
     site.daimon.publish([*events, call("a/x", "unnamed", 400), call("a/y", "pay", 401)])
-    url = site.url if live else report_of(site, tmp_path, "a/x")
+    url = site.dashboard if live else report_of(site, tmp_path, "a/x")
 
     visit(page, url, golem="a/x")
     shows(page, ".steps", "calls with no run")
@@ -62,7 +62,7 @@ def test_a_lone_golem_has_tools_of_its_own(site):
 
 
 def test_the_playbook_has_the_sentences_of_the_verb(page, demo):
-    visit(page, demo.url, golem=scenario.HEIR)
+    visit(page, demo.dashboard, golem=scenario.HEIR)
     lessons = demo.daimon.playbook(scenario.HEIR).partition("## Mood")[0].replace("\\", "")
     sentences = [line[2:] for line in lessons.splitlines() if line.startswith("- ")]
     assert sentences
@@ -75,7 +75,7 @@ def test_the_briefing_is_that_of_the_verb_and_leaves_no_trace(page, site):
     site.daimon.publish(outcome("a/x"))
     before = site.daimon.cortical("a/x"), site.daimon.memories("a/x")
 
-    visit(page, site.url, golem="a/x")
+    visit(page, site.dashboard, golem="a/x")
     page.get_by_label("Query").fill("refunds")
     press(page, "Brief")
     page.reload()

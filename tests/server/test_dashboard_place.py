@@ -12,7 +12,7 @@ def births(names):
 
 def test_the_list_survives_a_reload_and_back(page, site):
     site.daimon.publish(births([*(f"{c}/bot{n}" for c in ("a", "aa") for n in range(120)), "a/x"]))
-    visit(page, site.url)
+    visit(page, site.dashboard)
     page.get_by_label("Find a golem").press_sequentially("bot")
     page.get_by_role("combobox", name="Clade").select_option("a")
     page.get_by_label("Order").select_option(label="By name")
@@ -43,7 +43,7 @@ def test_the_list_survives_a_reload_and_back(page, site):
 
 
 def test_a_copied_address_has_the_moment_and_the_zoom(page, demo):
-    visit(page, demo.url, golem="alpha/long", at="2024-01-31T08:00+02:00")
+    visit(page, demo.dashboard, golem="alpha/long", at="2024-01-31T08:00+02:00")
     shows(page, ".when", "2024-01-31 06:00")
     chart = page.locator(".u-over").first
     box = chart.bounding_box()
@@ -57,7 +57,7 @@ def test_a_copied_address_has_the_moment_and_the_zoom(page, demo):
     expect(page.locator(".when")).not_to_contain_text("2024-01-31 06:00")
 
     copy = page.context.new_page()
-    copy.goto(page.url)
+    copy.goto(f"{page.url}&token={demo.token}")
     for selector in (".when", ".history .panel > p"):
         expect(copy.locator(selector)).to_have_text(page.locator(selector).inner_text())
     expect(copy.locator(".history")).not_to_contain_text("1,081 ticks")
@@ -66,7 +66,7 @@ def test_a_copied_address_has_the_moment_and_the_zoom(page, demo):
 def test_a_refresh_keeps_scroll_focus_and_selection_while_rows_move(page, site):
     site.daimon.publish(births(f"{'long' * 20}{n}" for n in range(5)))
     page.set_viewport_size({"width": 700, "height": 800})
-    visit(page, site.url)
+    visit(page, site.dashboard)
     last = page.locator("tbody a").last
     name = last.inner_text()
     last.focus()
@@ -83,7 +83,7 @@ def test_a_refresh_keeps_scroll_focus_and_selection_while_rows_move(page, site):
 
 
 def test_every_page_follows_events_until_it_is_paused(page, site):
-    visit(page, site.url, golem="a/x")
+    visit(page, site.dashboard, golem="a/x")
     shows(page, "main", "no golem 'a/x'")
     site.daimon.publish([*births(["a/y"]), outcome("a/x", 1, ts=None)])
     refresh(page)
@@ -99,7 +99,7 @@ def test_every_page_follows_events_until_it_is_paused(page, site):
     shows(page, "details[open]", "+1%")
     expect(page.get_by_label("Recall")).to_have_value("half typed")
 
-    visit(page, site.url, clade="a")
+    visit(page, site.dashboard, clade="a")
     press(page, "Pause")
     site.daimon.publish({"type": "mortality.died", "golem": "a/x", "cause": "unplugged"})
     asked = []
@@ -114,7 +114,7 @@ def test_every_page_follows_events_until_it_is_paused(page, site):
 
 def test_a_frozen_or_absent_server_is_named_and_tried_again(page, site):
     site.daimon.publish(swings("a/x"))
-    visit(page, site.url)
+    visit(page, site.dashboard)
     held = []
     page.route("**/v1/**", lambda route: held.append(route))
     with page.expect_request("**/v1/fleet*"):
@@ -136,7 +136,7 @@ def test_a_spent_quota_is_waited_out(page, site):
     site.daimon.publish(swings("a/x"))
     refusal = {"status": 429, "headers": {"Retry-After": "40"}, "json": {"error": "it is used up"}}
     page.route("**/v1/fleet*", lambda route: route.fulfill(**refusal), times=1)
-    visit(page, site.url)
+    visit(page, site.dashboard)
     shows(page, "[role=alert]", "used up")
     refresh(page)
     shows(page, "#mode", "Not up to date")

@@ -35,15 +35,15 @@ def market(golem, asset, days, falls):
 
 
 def test_the_demo_is_told_as_it_happened(page, demo):
-    visit(page, demo.url, clade="beta")
+    visit(page, demo.dashboard, clade="beta")
     shows(page, ".links .feeling", "fear, 6 times")
     expect(page.locator(".flow path.fear")).to_have_count(1)
 
-    visit(page, demo.url, golem="beta/treasury")
+    visit(page, demo.dashboard, golem="beta/treasury")
     shows(page, ".now .chip", "stale")
     expect(page.locator(".now li")).to_have_text(demo.daimon.advise("beta/treasury").reasons)
 
-    visit(page, demo.url, golem=scenario.FARMER, at="2024-01-31T06:00Z")
+    visit(page, demo.dashboard, golem=scenario.FARMER, at="2024-01-31T06:00Z")
     shows(page, ".why", "event 3 of 3 at this time")
     press(page, "Earlier")
     shows(page, ".why", "event 2 of 3 at this time")
@@ -53,16 +53,16 @@ def test_the_demo_is_told_as_it_happened(page, demo):
     page.get_by_role("link", name=scenario.HEIR).click()
     shows(page, ".playbook dl", f"Parent{scenario.FARMER}")
 
-    visit(page, demo.url, clade="gamma")
+    visit(page, demo.dashboard, clade="gamma")
     shows(page, "main", "no such clade")
 
 
 def test_recall_owns_up_to_no_match_and_its_bars_add_up_to_the_score(page, demo):
-    visit(page, demo.url, golem="beta/treasury", recall="qwertyzzz")
+    visit(page, demo.dashboard, golem="beta/treasury", recall="qwertyzzz")
     shows(page, ".recall", "Nothing matched")
     expect(page.locator(".hit")).to_have_count(0)
 
-    visit(page, demo.url, golem="beta/treasury", recall="peg")
+    visit(page, demo.dashboard, golem="beta/treasury", recall="peg")
     hit = page.locator(".hit").first
     score = float(re.search(r"score (\S+)", hit.inner_text())[1])
     parts = [float(t.replace("\u2212", "-")) for t in hit.locator(".meter").all_inner_texts()]
@@ -76,7 +76,7 @@ def test_a_caught_feeling_is_no_fresh_data(page, site):
     loss = outcome("a/loud", -40, ts=now_ms())
     site.daimon.publish([born("a/silent", now_ms() - 3 * DAY_MS - HOUR_MS), loss])
     assert site.daimon.cortical("a/silent").tick == 2
-    visit(page, site.url, sort="oldest")
+    visit(page, site.dashboard, sort="oldest")
     shows(page, "tbody tr", "a/silent")
     shows(page, ".age", "3 d")
 
@@ -88,7 +88,7 @@ def test_open_alerts_are_those_of_sql_and_go_when_they_are_over(page, site, tmp_
     query = "select message from open_alerts order by severity = 'warning', ts desc, incident"
     messages = [message for (message,) in site.daimon.sql(query).fetchall()]
 
-    for url in (report_of(site, tmp_path, "lone"), site.url):
+    for url in (report_of(site, tmp_path, "lone"), site.dashboard):
         visit(page, url)
         shows(page, ".alerts h2", "12 open alerts")
         expect(page.locator(".alerts .message")).to_have_text(messages[:3])
@@ -130,14 +130,14 @@ def test_trades_and_drawdown_are_drawn_and_old_trades_are_still_marked(
 ):
     trades = [outcome("g", pnl_pct, hour) for hour, pnl_pct in enumerate((10, -20, -50, 25))]
     site.daimon.publish(trades)
-    visit(page, site.url, golem="g")
+    visit(page, site.dashboard, golem="g")
     lines = drawn(page)
     assert (lines["gain"], lines["loss"]) == ([10, None, None, 25], [None, -20, -50, None])
     assert lines["drawdown %"] == pytest.approx([0, -20, -60, -50])
 
     released.publish(tmp_path / "old", trades)
     with Site(tmp_path / "old", NO_MODEL) as old:
-        visit(page, old.url, golem="g")
+        visit(page, old.dashboard, golem="g")
         lines = drawn(page)
     assert (lines["trade"], "drawdown %" in lines) == (lines["risk scale"], False)
 
@@ -149,7 +149,7 @@ def test_a_chosen_asset_has_its_own_scale_and_regime(page, site, tmp_path):
     scales = {asset: site.daimon.advise("g", asset, at=at).risk_scale for asset in ("UP", "DOWN")}
     assert scales["DOWN"] < site.daimon.advise("g", at=at).risk_scale < scales["UP"]
 
-    for url in (site.url, report_of(site, tmp_path)):
+    for url in (site.dashboard, report_of(site, tmp_path)):
         for asset, scale in scales.items():
             visit(page, url, golem="g", asset=asset, at=at)
             shows(page, ".why .stat", f"{scale:.2f}risk scale for {asset}")
@@ -212,7 +212,7 @@ def test_a_large_clade_shows_its_widest_sender_and_what_is_left_out(page, site):
     ]
     site.daimon.publish([*map(born, members), word, *strong])
 
-    visit(page, site.url, clade="c")
+    visit(page, site.dashboard, clade="c")
     shows(page, ".senders tbody tr", "c/m0249 golems")
     shows(page, ".flow", "249 others")
     shows(page, ".flow ul", "m0")

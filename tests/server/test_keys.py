@@ -208,17 +208,17 @@ def test_a_write_key_reads_nothing(shared):
     assert allowed == {"/v1/events", "/v1/traces", "/v1/remember", "/v1/forget"}
 
 
-def test_the_first_key_closes_the_server_for_good(site):
+def test_the_first_key_ends_the_token_for_good(site):
     assert site.http.get("/v1/fleet").status_code == 200
     secret = site.keyring.add("bot", None, "read", 100)
 
     assert set(statuses(site.http, "a/x").values()) == {401}
-    assert site.http.get("/v1/fleet", headers={"X-API-Key": secret}).status_code == 200
+    assert site.anonymous.get("/v1/fleet", headers={"X-API-Key": secret}).status_code == 200
     stored_hash = site.keyring.all()[0].sha256
-    assert site.http.get("/v1/fleet", headers={"X-API-Key": stored_hash}).status_code == 401
+    assert site.anonymous.get("/v1/fleet", headers={"X-API-Key": stored_hash}).status_code == 401
     for lose in (lambda: site.keyring.revoke("bot"), site.keyring.path.unlink):
         lose()
-        assert site.http.get("/v1/fleet", headers={"X-API-Key": secret}).status_code == 401
+        assert site.anonymous.get("/v1/fleet", headers={"X-API-Key": secret}).status_code == 401
         assert site.http.get("/v1/fleet").status_code == 401
 
 
@@ -226,6 +226,7 @@ def test_a_damaged_keys_file_lets_nobody_in(site):
     holder = site.holder("bot", None)
     site.keyring.path.write_text("[{")
     assert holder.get("/v1/fleet").status_code == 500
+    assert site.http.get("/v1/fleet").status_code == 500
 
 
 def test_a_quota_counts_each_event_and_is_the_keys_own(site):
@@ -363,6 +364,6 @@ def test_any_address_but_loopback_needs_keys(tmp_path, host, names):
 
     keyring.add("bot", None, "read", 1)
     guard = Guard(host, names, keyring)
-    guard.check(names[0] if names else "192.0.2.1:8750", None)
+    guard.check({"host": names[0] if names else "192.0.2.1:8750"})
     with pytest.raises(Refusal):
-        guard.check("rebound.invalid", None)
+        guard.check({"host": "rebound.invalid"})

@@ -1,5 +1,8 @@
 // The frame around every page, and what makes it be drawn again.
 
+/** What a header can hold. */
+const KEY_PATTERN = "[ -~]+";
+
 let shownPage = null;
 /** Where to scroll to once the page has loaded. */
 let awaitedScrollY = null;
@@ -29,12 +32,21 @@ function useKey(key) {
   render();
 }
 
+/** Moves the token of a sign-in link out of the address, and so out of the tab's history. */
+function takeToken() {
+  const { token } = address();
+  if (token == null) return;
+  history.replaceState(history.state, "", hrefWith({ token: null }));
+  if (!source.live || !new RegExp(`^${KEY_PATTERN}$`).test(token) || token === sessionStorage.getItem(KEY)) return;
+  sessionStorage.setItem(KEY, token);
+  forgetLoads();
+}
+
 function keyCard(refusal) {
   const hasKey = sessionStorage.getItem(KEY) != null;
-  // The pattern is what a header can hold.
-  const field = { type: "password", required: true, pattern: "[ -~]+", autofocus: true, ariaLabel: "Key", placeholder: "dmn_…" };
+  const field = { type: "password", required: true, pattern: KEY_PATTERN, autofocus: true, ariaLabel: "Key", placeholder: "dmn_…" };
   return card("key", hasKey ? "This page needs another key" : "This server needs a key", null,
-    hasKey ? problem(refusal.message) : note("It is kept until you sign out or close this tab."),
+    hasKey ? problem(refusal.message) : note("Open the address that `daimon serve` printed, or enter its token or a key. It is kept until you sign out or close this tab."),
     form("Open", field, useKey));
 }
 
@@ -54,6 +66,7 @@ function header({ golem, clade }) {
 }
 
 function render() {
+  takeToken();
   const place = address();
   const name = JSON.stringify([place.golem, place.clade]);
   if (name !== shownPage) {
