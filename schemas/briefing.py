@@ -46,6 +46,10 @@ class Parts(Struct, kw_only=True):
 
     #: The golem's latest error, if nothing has gone well since.
     error: str = ""
+    #: The error of the asking run's last call, for no other run to see. Retrieval reads it from
+    #: the text `run_error_key`, if there is one.
+    run_error: str = ""
+    run_error_key: str | None = None
 
     #: From appraisal. `warnings` are the worst first, and `beliefs` the most apt first.
     gut: Gut = field(default_factory=unknown_gut)

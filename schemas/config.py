@@ -30,6 +30,11 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: How long the warehouse keeps the rows of `emotion_log` and `events`; for ever if not set.
     keep_rows_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
 
+    #: Leave the data folder's files to the umask, for other users who are to read them.
+    shared_folder: bool = False
+    #: On Kafka, by when the bytes of what was erased are gone. It sets the retention of new topics.
+    erasure_days: Annotated[float, Meta(ge=0.0001, le=7)] = 7.0
+
     #: Users' own file layouts by name, as written. The importers check them.
     layouts: dict[str, dict[str, Any]] = {}
 

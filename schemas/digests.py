@@ -1,8 +1,10 @@
-"""A call's arguments and output as hashes, since they often hold secrets."""
+"""A call's arguments and output as hashes, and errors masked, since all often hold secrets."""
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -10,12 +12,17 @@ import msgspec
 from msgspec.structs import replace
 
 from daimon.schemas import limits
-from daimon.schemas.events import Call
-from daimon.schemas.parsing import is_nested_deeper
+from daimon.schemas.events import Call, Event
+from daimon.schemas.masking import mask_error, names_an_argument
+from daimon.schemas.parsing import claimed_fields, is_nested_deeper
 from daimon.schemas.settings import Settings
 
 _DIGEST = re.compile(r"blake2b:[0-9a-f]{16}")
 _canonical = msgspec.json.Encoder(order="sorted").encode
+_dumps = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+_ERROR_FIELDS = {"strategy.call": "error", "strategy.run": "reason", "strategy.failure": "reason"}
+_MAY_HOLD_SECRETS = re.compile(rb'"type"\s*:\s*"(?:strategy\.(?:call|run|failure)"|[^"]*\\u)')
+_LEFT_OUT = b"; the rest is left out, since it may hold secrets"
 
 
 def digest(value: Any) -> str | None:
@@ -32,37 +39,77 @@ def digest(value: Any) -> str | None:
     return f"blake2b:{blake2b(data, digest_size=8).hexdigest()}"
 
 
-def short_error(error: str) -> str:
-    """On one line. Of a Python traceback it is the end that says what went wrong."""
-    if error.startswith("Traceback (most recent call last)"):
-        error = error.rstrip().rpartition("\n")[2]
-    return " ".join(error[: 10 * limits.ERROR_LENGTH].split())[: limits.ERROR_LENGTH].rstrip()
+def error_digest(call: Call) -> str | None:
+    """Of a masked call. It differs if the error quoted a value and the arguments differ."""
+    if call.ok or not call.error:
+        return None
+    return digest(f"{call.error} {call.args}" if names_an_argument(call.error) else call.error)
+
+
+def checksum(event: Event) -> str:
+    """Of all but its id and time. It is too short to give the event's text away."""
+    content = replace(without_content(event) if type(event) is Call else event, id=None, ts=None)
+    return blake2b(_canonical(content), digest_size=3).hexdigest()
 
 
 def without_content(call: Call) -> Call:
-    error = call.error and short_error(call.error)
+    error = call.error and _masked(call.error, call.args)
     return replace(call, args=digest(call.args), output=digest(call.output), error=error)
 
 
-def _payload_without_content(payload: bytes) -> bytes:
-    """The same for any record, which need not be valid: a dead letter keeps its bytes too."""
-    if b"strategy.call" not in payload:
+def _masked(error: str, args: Any) -> str:
+    if isinstance(args, str):
+        if _DIGEST.fullmatch(args):
+            return mask_error(error)
+        with suppress(ValueError, RecursionError):
+            args = json.loads(args)
+    with suppress(RecursionError):
+        return mask_error(error, args)
+    return mask_error(error)
+
+
+def without_secrets(payload: bytes, *, keep_content: bool = False) -> bytes:
+    """With a call's arguments and output hashed, unless they are wanted, and any error masked.
+
+    The record need not be valid, since a dead letter keeps its bytes too.
+    """
+    if not _MAY_HOLD_SECRETS.search(payload):
         return payload
     try:
-        fields = msgspec.json.decode(payload, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        # Not msgspec, which refuses the NaN that Python writes.
+        fields = json.loads(payload.decode("utf-8-sig", errors="replace"))
+        if not isinstance(fields, dict):
+            raise ValueError("it is not an object")
+        cleaned = _without_secrets(fields, keep_content)
+        return payload if cleaned == fields else _dumps(cleaned).encode(errors="replace")
+    except (ValueError, RecursionError) as error:
+        return _stub(payload, error)
+
+
+def _without_secrets(fields: dict[str, Any], keep_content: bool) -> dict[str, Any]:
+    kind = fields.get("type")
+    changed: dict[str, Any] = {}
+    if kind == "strategy.call" and not keep_content:
+        changed = {name: digest(fields[name]) for name in ("args", "output") if name in fields}
+    name = _ERROR_FIELDS.get(kind, "") if isinstance(kind, str) else ""
+    if isinstance(error := fields.get(name), str):
+        changed[name] = _masked(error, fields.get("args"))
+    elif isinstance(error, dict | list):  # It makes a dead letter, which must hold no secret.
+        inner = error.get("masked") if isinstance(error, dict) and len(error) == 1 else None
+        text = inner if isinstance(inner, str) else _dumps(error)
+        changed[name] = {"masked": _masked(text, fields.get("args"))}
+    return fields | changed
+
+
+def _stub(payload: bytes, error: Exception) -> bytes:
+    """What stands for a record that cannot be read, and so cannot be masked. It is not JSON."""
+    if payload.endswith(_LEFT_OUT):
         return payload
-    if fields.get("type") != "strategy.call":
-        return payload
-    fields |= {name: digest(fields[name]) for name in ("args", "output") if name in fields}
-    if isinstance(fields.get("error"), str):
-        fields["error"] = short_error(fields["error"])
-    return msgspec.json.encode(fields)
+    head = msgspec.json.encode(claimed_fields(payload))
+    return b"%s %s%s" % (head, str(error)[:100].encode(errors="replace"), _LEFT_OUT)
 
 
 def content_screen(settings: Settings, *, keep: bool) -> Callable[[bytes], bytes]:
     """What a record goes through before it leaves the user's process."""
     is_own_kind = any(rule.type == "strategy.call" for rule in settings.rules)
-    if keep or is_own_kind:
-        return lambda payload: payload
-    return _payload_without_content
+    return partial(without_secrets, keep_content=keep or is_own_kind)

@@ -50,6 +50,11 @@ def partition_of(home: str, partitions: int) -> int:
     return crc32(home.encode()) % partitions
 
 
+def default_event_id(subject: str, at_ms: int) -> str:
+    """For an event that has no id. An offset would differ between the two modes."""
+    return f"{subject}@{at_ms}"
+
+
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     """`ts` is when the fact became known; a repeat of `id` for the same golem is ignored."""
 
@@ -162,7 +167,8 @@ class Interaction(GolemEvent, kw_only=True, tag="strategy.interaction"):
 class Call(GolemEvent, kw_only=True, tag="strategy.call"):
     """A tool call has returned. Calls that name no `run` are one run together.
 
-    `args` and `output` are text or any JSON. Only their hashes are compared and kept.
+    `args` and `output` are text or any JSON. Only their hashes are compared and kept. `error` is
+    masked. With `user`, it is hidden from other users and can be erased.
     """
 
     tool: Name
@@ -175,6 +181,7 @@ class Call(GolemEvent, kw_only=True, tag="strategy.call"):
     tokens: Annotated[int, Meta(ge=0, le=10**12)] | None = None
     cost: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    user: Name | None = None
 
 
 class Run(GolemEvent, kw_only=True, tag="strategy.run"):
@@ -184,6 +191,7 @@ class Run(GolemEvent, kw_only=True, tag="strategy.run"):
     ok: bool
     task: Text | None = None
     reason: Text | None = None
+    user: Name | None = None
 
 
 class Reflection(GolemEvent, kw_only=True, tag="strategy.reflection"):
@@ -254,7 +262,7 @@ class Retired(GolemEvent, kw_only=True, tag="mortality.retired"):
 
 
 class Remember(GolemEvent, kw_only=True, tag="memory.remember"):
-    """Something to recall later. Its `id` names the memory."""
+    """Something to recall later. Its `id` names the memory, and `user` whom it is about."""
 
     text: Annotated[str, Meta(min_length=1, max_length=limits.TEXT_LENGTH)]
     kind: Name | None = None
@@ -263,6 +271,7 @@ class Remember(GolemEvent, kw_only=True, tag="memory.remember"):
     valence: Annotated[int, Meta(ge=-128, le=127)] | None = None
     source: Name | None = None
     vector: Vector | None = None
+    user: Name | None = None
 
 
 class DreamOutcome(GolemEvent, kw_only=True, tag="memory.dream"):

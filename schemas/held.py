@@ -27,6 +27,7 @@ class MemoryRow(HeldRow):
     occurrences: int
     pinned: bool
     last_used: int
+    user: str | None = None
 
 
 class MarkerRow(HeldRow):

@@ -103,6 +103,7 @@ class DeadLetter(LogRow, tag="DeadLetter"):
     payload: bytes
     id: str
     ts: int
+    text_key: str | None = None
 
 
 class Alert(LogRow, tag="Alert"):
@@ -186,6 +187,8 @@ class CallRow(LogRow, tag="CallRow"):
     tick: int = 0
     #: What was advised for its run just before it.
     tier: int = 0
+    user: str | None = None
+    text_key: str | None = None
 
 
 class RunEnd(LogRow, tag="RunEnd"):
@@ -198,7 +201,13 @@ class RunEnd(LogRow, tag="RunEnd"):
     ok: bool
     task: str | None
     reason: str | None
+    user: str | None = None
+    text_key: str | None = None
 
+
+#: Rows that can have erasable text. In the log they have only its `text_key`, and the warehouse
+#: fills the text in. Users' queries do not see the key.
+WithText = DeadLetter | CallRow | RunEnd
 
 #: The items of the log that are stored.
 TABLES: dict[type[LogRow], str] = {

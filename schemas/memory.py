@@ -127,6 +127,7 @@ class Memory(Struct, kw_only=True, omit_defaults=True):
     lineage: Lineage | None = None
     vector: list[int] | None = None
     first_ts: int | None = None
+    user: str | None = None
 
 
 class Query(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

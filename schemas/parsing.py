@@ -15,6 +15,7 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import BUILT_IN, BuiltIn, Event, GolemEvent, OwnEvent
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import Settings
+from daimon.schemas.texts import Texts
 
 AnyEvent = BuiltIn | OwnEvent | Request
 
@@ -31,9 +32,14 @@ _decode_event: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(BuiltIn | Requ
 _decode_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 #: A refusal starts with its field. Without one of these three, an event would be another event.
 _FIELD_AT_FAULT = re.compile(r"`(?!(?:golem|clade|id)\b)(\w+)")
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _BRACKETS = re.compile(rb"[][{}]")
+_TOKENS = re.compile(
+    rb'"(?P<name>type|golem|id|user)"\s*:\s*(?P<value>"(?:[^"\\]|\\.)*+"|\d+)|%s|%s'
+    % (_STRINGS.pattern, _BRACKETS.pattern),
+    re.DOTALL,
+)
 _PATTERNS = {
     events.GOLEM_PATTERN: "`clade/name` or a bare name, without control characters",
     events.CLADE_PATTERN: "a name without `/` or control characters",
@@ -54,7 +60,7 @@ class Parser:
             raise InvalidInput(f"the record is over the limit of {limits.RECORD_BYTES:,} bytes")
         if is_nested_deeper(payload, limits.NESTING):
             raise InvalidInput(f"the record is nested deeper than the limit of {limits.NESTING}")
-        payload = payload.removeprefix(_BOM)
+        payload = payload.removeprefix(BOM)
         try:
             if self._own and (kind := _decode_type(payload).type) in self._own:
                 fields = _decode_fields(payload)
@@ -77,7 +83,7 @@ class Parser:
         except InvalidInput as error:
             if named := _FIELD_AT_FAULT.match(str(error)):
                 with suppress(InvalidInput, msgspec.DecodeError, UnicodeDecodeError):
-                    fields = _decode_raw_fields(payload.removeprefix(_BOM))
+                    fields = _decode_raw_fields(payload.removeprefix(BOM))
                     if fields.pop(named[1], None) is not None:
                         return self.parse_journalled(msgspec.json.encode(fields))
             raise
@@ -91,6 +97,33 @@ class Parser:
             f"`type` {found} is unknown; the nearest is '{nearest}' "
             "(kinds of your own are declared as [[rules]] in daimon.toml)"
         )
+
+
+_PLAIN_PARSER = Parser()
+
+
+def stored_event(texts: Texts, key: str | None) -> AnyEvent | None:
+    """The event that is stored under `key`. None if it was erased, or was never valid."""
+    if payload := key and texts.get(key):
+        with suppress(InvalidInput):
+            return _PLAIN_PARSER.parse_journalled(payload)
+    return None
+
+
+def claimed_fields(payload: bytes) -> dict[str, str]:
+    """The `type`, `golem`, `id` and `user` that a refused record seems to have.
+
+    They are searched for, since the record may be cut short or otherwise not be JSON.
+    """
+    claimed: dict[str, str] = {}
+    depth = 0
+    for token in _TOKENS.finditer(payload):
+        if token["name"] and depth == 1:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                value = str(msgspec.json.decode(token["value"]))[: limits.NAME_LENGTH]
+                claimed.setdefault(token["name"].decode(), value)
+        depth += (token[0] in b"[{") - (token[0] in b"]}")
+    return claimed
 
 
 def parser_for(settings: Settings) -> Parser:

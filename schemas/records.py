@@ -16,6 +16,7 @@ from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import Settings, stored_settings
+from daimon.schemas.texts import Erased, Withheld
 from daimon.schemas.times import HOUR_MS
 from daimon.schemas.upgrade import Kept, UpgradeItem
 
@@ -37,7 +38,7 @@ class Arrival(Struct, gc=False):
 
 
 class Entry(Record, tag="Entry"):
-    """One input record in the journal, with its bytes as they came.
+    """One input record in the journal: its bytes as they came, less what was masked or withheld.
 
     `source` and `offset` are its identity. A fleet-wide event stands in every partition, and in
     all but the first it is a `copy`.
@@ -50,6 +51,16 @@ class Entry(Record, tag="Entry"):
     label: str = ""
     refused: str | None = None
     copy: bool = False
+    withheld: Withheld | None = None
+
+    @property
+    def text_key(self) -> str | None:
+        return self.withheld.key if self.withheld else None
+
+    @property
+    def payload_key(self) -> str | None:
+        """The key under which the whole record is stored, if it is."""
+        return self.withheld.key if self.withheld and self.withheld.has_text else None
 
     @property
     def origin(self) -> str:
@@ -203,6 +214,8 @@ class Shared(Record, tag="Shared"):
     text: str | None = None
     #: Who said it to the golem, if the golem is not the one who shares.
     source: str | None = None
+    #: What `text` itself says, which counts if no `valence` was given.
+    read_valence: float = 0.0
 
 
 class Birth(Record, tag="Birth"):
@@ -225,6 +238,20 @@ class Revival(Record, tag="Revival"):
     phase: Phase
 
 
+class Untold(Record, tag="Untold"):
+    """For retrieval: `golem` has retracted the knowledge that its event shared."""
+
+    golem: str
+    event_id: str
+    at_ms: int
+    source: str
+    traits: list[str]
+    #: Of its text, if an earlier release journalled that.
+    wording: bytes | None = None
+    #: Of the retraction's own place among the texts.
+    text_key: str | None = None
+
+
 class Retracted(Record, tag="Retracted"):
     """`of` is the event's id. `streak` is the golem's run of setbacks without it."""
 
@@ -233,6 +260,7 @@ class Retracted(Record, tag="Retracted"):
     #: The all-clear that answers it, if it was an alarm.
     all_clear: Alarm | None = None
     was_memory: bool = False
+    untold: Untold | None = None
 
 
 class RunProgress(Record, tag="RunProgress"):
@@ -289,6 +317,7 @@ class Appraised(Record, tag="Appraised"):
     asset: str | None
     reactions: list[Reaction]
     detail: Detail | None = None
+    text_key: str | None = None
 
 
 class Caught(Record, tag="Caught"):
@@ -315,6 +344,8 @@ class Told(Record, tag="Told"):
     valence: float
     traits: list[str]
     listeners: list[tuple[str, float]]
+    #: Set if `text` is a placeholder.
+    text_key: str | None = None
 
 
 class Noted(Record, tag="Noted"):
@@ -350,6 +381,8 @@ class Asked(Record, tag="Asked"):
     clock_ms: int = 0
     #: Set if the answer holds a gut feeling, for contagion to weigh hearsay against.
     firsthand: Firsthand | None = None
+    #: Set if its question was withheld, or if it erases.
+    text_key: str | None = None
 
 
 class Resumed(Record, tag="Resumed"):
@@ -367,6 +400,8 @@ class Unremembered(Record, tag="Unremembered"):
     #: its trigger, if the two tell it from the golem's other events.
     at_ms: int | None = None
     trigger: str | None = None
+    #: Of the retraction's own place among the texts.
+    text_key: str | None = None
 
 
 class Ended(Record, tag="Ended"):
@@ -385,6 +420,8 @@ class Memorable(Record, tag="Memorable"):
     event: Remember
     tag: EmotionalTag | None
     episode: bool
+    #: Set if `event` was withheld.
+    text_key: str | None = None
 
 
 class Lesson(Record, tag="Lesson"):
@@ -414,6 +451,7 @@ Felt = (
     Appraised
     | Caught
     | Told
+    | Untold
     | Noted
     | Asked
     | DeadLetter
@@ -436,6 +474,8 @@ SideItem = (
     | Lesson
     | Bequest
     | Told
+    | Untold
+    | Erased
     | Ended
     | Resumed
     | Unremembered

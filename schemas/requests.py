@@ -79,6 +79,12 @@ class Forget(Ask[int], frozen=True, tag="forget"):
     memory: MemoryId
 
 
+class Erase(Ask[int], frozen=True, tag="erase"):
+    """The request's `golem` may be a clade. The journal has only a digest of `user`."""
+
+    user: Name | None = None
+
+
 class ListMemories(Question[list[Memory]], frozen=True, tag="memories"):
     after: MemoryId | None = None
     limit: Annotated[int, Meta(ge=1, le=1_000)] = 100
@@ -177,6 +183,8 @@ class Brief(Ask[Parts], frozen=True, tag="brief"):
     at_ms: Annotated[int, Meta(ge=-(2**53), le=2**53)] | None = None
     peek: bool = False
     plain: bool = False
+    #: The golem's known traits that `query` spells out. No affect rule may read `query` itself.
+    named: Traits = []
 
     @property
     def only_reads(self) -> bool:
@@ -187,6 +195,7 @@ AnyAsk = (
     Recall
     | Feedback
     | Forget
+    | Erase
     | ListMemories
     | Consolidate
     | MoodSummaries

@@ -113,6 +113,8 @@ class MemoryRows(Struct, array_like=True, tag="MemoryRows"):
 
     golem: str
     rows: dict[str, bytes]
+    #: In the journal and the log, `rows` is empty. These texts, joined, are its MessagePack.
+    text_keys: list[str] = []
 
 
 StoredRow = Row | Accepted | Alert | CallRow | RunEnd | Proposed

@@ -11,6 +11,8 @@ FORMAT_VERSION = 3
 #: Raise it when the same events would give other rows, replies or state. A store with a lower one
 #: is upgraded by its next writer.
 RULES_VERSION = 3
+#: The first format that keeps erasable text out of the journal and the log.
+TEXTS_APART_SINCE = 3
 
 
 def check_format(found: int, what: str) -> None:

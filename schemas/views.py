@@ -19,6 +19,7 @@ TOOL = "tool:"
 CALLS = "calls:"
 RUN = "run:"
 EFFORT = "effort:"
+TRAITS = "traits:\t"
 SETTINGS = "settings:\t"
 
 FLEET = "*"
@@ -71,9 +72,28 @@ class RunState(Struct, gc=False):
     streak: int = 0
     #: Its last few, oldest first.
     steps: list[Step] = []
+    #: The masked error of its last call, or the key of that call's text if it named a user.
+    error: str | None = None
+    error_key: str | None = None
 
 
-View = Cortical | Market | Audience | TrackRecord | CallTotals | RunState | Effort | Settings
+class KnownTraits(Struct, frozen=True, gc=False):
+    """Those that a golem has markers for."""
+
+    names: list[str]
+
+
+View = (
+    Cortical
+    | Market
+    | Audience
+    | TrackRecord
+    | CallTotals
+    | RunState
+    | Effort
+    | KnownTraits
+    | Settings
+)
 
 
 def keeper_of(name: str) -> str:

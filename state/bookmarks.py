@@ -35,13 +35,13 @@ class BookmarkFile:
 
     def write(self, bookmark: Bookmark) -> None:
         with self._errors():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            files.make_folder(self.path.parent)
             files.stage_file(self.path, msgspec.json.encode(bookmark)).replace(self.path)
 
     def lock(self) -> BinaryIO | None:
         """Held until it is closed or the process dies. None if another member has it."""
         with self._errors():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            files.make_folder(self.path.parent)
             return files.lock(self.path.with_suffix(".lock"), wait_s=0)
 
     def unusable(self, why: str) -> InvalidSettings:

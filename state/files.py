@@ -1,4 +1,4 @@
-"""File operations that a crash cannot leave half done."""
+"""File operations that a crash cannot leave half done, and that keep files to their owner."""
 
 import fcntl
 import os
@@ -8,6 +8,53 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
+
+#: How the names in a data folder start.
+_OWN_NAMES = (
+    "daimon.sqlite", "vectors.sqlite", "outbox.sqlite", "warehouse", "kept", "lock", "keys.",
+    "token", "subscribers", "what-if-",
+)  # fmt: skip
+#: The folders whose files are left to the umask, by the setting `shared_folder`.
+_shared: set[Path] = set()
+
+
+def share(folder: Path) -> None:
+    _shared.add(folder.resolve())
+
+
+def restrict(path: Path) -> None:
+    """Take all access from other users, unless the path is in a shared folder or is theirs."""
+    if _shared.isdisjoint((resolved := path.resolve(), *resolved.parents)):
+        found = path.stat()
+        if found.st_mode & 0o077 and found.st_uid == os.geteuid():
+            path.chmod(found.st_mode & 0o7700)
+
+
+def make_folder(path: Path) -> None:
+    """With any missing parents. What already exists is left as it is."""
+    for folder in reversed((path, *path.parents)):
+        if not folder.exists():
+            folder.mkdir(exist_ok=True)
+            restrict(folder)
+
+
+def create(path: Path) -> None:
+    """Make sure of a private file before anything is written to it."""
+    if not path.exists():
+        is_shared = not _shared.isdisjoint(path.resolve().parents)
+        path.touch(0o666 if is_shared else 0o600)
+
+
+def restrict_data_folder(folder: Path) -> None:
+    """For one that was made by the user or by an earlier release. Only our own entries change,
+    and the folder itself if it has no others."""
+    entries = list(folder.iterdir())
+    own = [entry for entry in entries if entry.name.startswith(_OWN_NAMES)]
+    for path in (*own, *(path for entry in own for path in entry.rglob("*"))):
+        with suppress(FileNotFoundError):
+            restrict(path)
+    if len(own) == len(entries):
+        restrict(folder)
 
 
 def sync(path: Path) -> None:
@@ -22,6 +69,7 @@ def stage_file(path: Path, content: bytes) -> Path:
     """Write `content` durably beside `path`, ready to be renamed over it."""
     staged = path.with_name(f"{uuid4().hex}.tmp")
     try:
+        create(staged)
         staged.write_bytes(content)
         sync(staged)
     except OSError:
@@ -41,6 +89,7 @@ def total_bytes(paths: Iterable[Path]) -> int:
 
 def lock(path: Path, wait_s: float) -> BinaryIO | None:
     """An exclusive lock, held until the file is closed or the process dies. None if taken."""
+    create(path)
     file = path.open("ab")
     deadline = time.monotonic() + wait_s
     while True:

@@ -10,6 +10,7 @@ from msgspec import msgpack
 
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import Alert
+from daimon.state import files
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -33,6 +34,7 @@ class Outbox:
         #: Set when an alert is added.
         self.added = threading.Event()
         with self._errors():
+            files.create(self._path)
             self._db = sqlite3.connect(self._path, check_same_thread=False)
             self._db.executescript(_SCHEMA)
 

@@ -1,7 +1,7 @@
 """The embedded store: journal, checkpoint and views in one SQLite file."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -10,13 +10,16 @@ import msgspec
 
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import DaimonError, Unavailable
+from daimon.schemas.texts import Text
 from daimon.schemas.versions import FORMAT_VERSION, check_format
 from daimon.schemas.views import CORTICAL
-from daimon.state import files
+from daimon.state import files, texts
 
 FILE_NAME = "daimon.sqlite"
 #: In place of a stage: retrieval's state as of the last upgrade, which no refold can give back.
+#: An erasure replaces it with a later state.
 RETRIEVAL_BASE = "retrieval-base"
+_PURGE_DUE = "purge-due"
 
 _SCHEMA = (
     "CREATE TABLE journal (number INTEGER PRIMARY KEY, record BLOB NOT NULL)",
@@ -26,6 +29,7 @@ _SCHEMA = (
     "CREATE TABLE cortical (golem TEXT PRIMARY KEY, value BLOB NOT NULL)",
     "CREATE TABLE ledger (key TEXT NOT NULL, value BLOB NOT NULL)",
     "CREATE INDEX ledger_key ON ledger (key)",
+    *texts.SCHEMA,
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
@@ -40,9 +44,12 @@ class SqliteStore:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         with self._errors():
-            folder.mkdir(parents=True, exist_ok=True)
+            files.make_folder(folder)
+            files.create(self.path)
             self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
             self._db.execute("PRAGMA synchronous = NORMAL")
+            self._db.execute("PRAGMA secure_delete = ON")
+            self.texts = texts.TextStore(self._db, self._errors)
             if not self._version():
                 self._create()
         try:
@@ -62,26 +69,92 @@ class SqliteStore:
         self.check_versions()
         with self._errors():
             if self._version() < FORMAT_VERSION:
-                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                for statement in (*texts.SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}"):
+                    self._db.execute(statement)
 
     def close(self) -> None:
         self._db.close()
 
-    def append(self, record: bytes, notes: Sequence[tuple[str, bytes]] = ()) -> int:
-        """Add a record to the journal, and `notes` to the ledger with it. Returns its number."""
+    def append(
+        self, record: bytes, notes: Sequence[tuple[str, bytes]] = (), withheld: Iterable[Text] = ()
+    ) -> int:
+        """Add a record to the journal, with its notes and texts. Returns its number."""
         with self._transaction():
+            for text in withheld:
+                self.texts.add(text)
             return self._append(record, notes)
 
     def _append(self, record: bytes, notes: Sequence[tuple[str, bytes]]) -> int:
         self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
         return self._db.execute("INSERT INTO journal (record) VALUES (?)", (record,)).lastrowid or 0
 
-    def begin_upgrade(self, record: bytes, note: tuple[str, bytes]) -> None:
-        """Append `record` and `note`, make the memory store the base, and drop all other state."""
+    def rewrite(self, records: Mapping[int, bytes], withheld: Iterable[Text]) -> None:
+        """Replace journal records by number, with the texts that were taken out of them."""
+        with self._transaction():
+            for text in withheld:
+                self.texts.add(text)
+            replaced = ((record, number) for number, record in records.items())
+            self._db.executemany("UPDATE journal SET record = ? WHERE number = ?", replaced)
+
+    def erase_texts(self, keys: Iterable[str]) -> None:
+        with self._transaction():
+            self.texts.erase(keys)
+            self._db.execute("INSERT INTO ledger VALUES (?, x'')", (_PURGE_DUE,))
+
+    def is_purge_due(self) -> bool:
+        """Whether `purge_state` has yet to follow `erase_texts`."""
+        return bool(self.notes(_PURGE_DUE))
+
+    def has_base(self) -> bool:
+        """Whether any memories are kept as data, from an upgrade or an import."""
+        with self._errors():
+            found = self._db.execute("SELECT 1 FROM state WHERE stage = ?", (RETRIEVAL_BASE,))
+            return bool(found.fetchone() or self.texts.of_imports())
+
+    def purge_state(self, rebase_note: tuple[str, bytes] | None) -> None:
+        """Leave no trace of deleted state. With a note, today's memory store becomes the base.
+
+        `secure_delete` misses the copies that SQLite leaves when it moves rows between pages. So
+        the table is emptied, which zeroes all its pages, and filled again.
+        """
+        with self._transaction():
+            if rebase_note:
+                self._db.execute("DELETE FROM state WHERE stage = ?", (RETRIEVAL_BASE,))
+                copy = "INSERT INTO state SELECT ?, key, value FROM state WHERE stage = 'retrieval'"
+                self._db.execute(copy, (RETRIEVAL_BASE,))
+                self._db.execute("INSERT INTO ledger VALUES (?, ?)", rebase_note)
+                self.texts.erase(self.texts.of_imports())
+            self._db.execute("CREATE TEMP TABLE moved AS SELECT * FROM state")
+            self._db.execute("DELETE FROM state")
+            self._db.execute("INSERT INTO state SELECT * FROM moved")
+            self._db.execute("DROP TABLE moved")
+            self._db.execute("DELETE FROM ledger WHERE key = ?", (_PURGE_DUE,))
+        self._empty_write_ahead_log()
+
+    def vacuum(self) -> None:
+        """Leave no trace of anything that was deleted or rewritten."""
+        with self._errors():
+            self._db.execute("VACUUM")
+        self._empty_write_ahead_log()
+
+    def _empty_write_ahead_log(self) -> None:
+        with self._errors():
+            is_blocked, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_blocked:
+            raise Unavailable(
+                f"another process is holding a read of {self.path} open, so erased text is still "
+                "in its write-ahead log; try again"
+            )
+
+    def begin_upgrade(
+        self, record: bytes, note: tuple[str, bytes], memories: Mapping[str, bytes]
+    ) -> None:
+        """Append `record` and `note`, make `memories` the base, and drop all other state."""
         with self._transaction():
             self._append(record, [note])
-            self._db.execute("DELETE FROM state WHERE stage <> 'retrieval'")
-            self._db.execute("UPDATE state SET stage = ?", (RETRIEVAL_BASE,))
+            self._db.execute("DELETE FROM state")
+            rows = ((RETRIEVAL_BASE, key.encode(), value) for key, value in memories.items())
+            self._db.executemany("INSERT INTO state VALUES (?, ?, ?)", rows)
             self._reset_state()
         self.sync()
 

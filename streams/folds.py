@@ -11,9 +11,11 @@ from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.log import Accepted, DeadLetter, Row
 from daimon.schemas.records import Configure, LogItem
 from daimon.schemas.requests import Reply
+from daimon.schemas.texts import Erased, Texts
 from daimon.schemas.views import View
 from daimon.state.embeddings.embedder import open_embedder
 from daimon.state.spill import SpillFile
+from daimon.state.texts import TextStore
 
 #: One for each model in a process, however many partitions it serves.
 _embedder = lru_cache(maxsize=4)(open_embedder)
@@ -28,14 +30,20 @@ def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
     return Tables(saved, SpillFile())
 
 
-def retrieval_for(tables: Tables, quarantined: set[str], data: str | Path) -> RetrievalStage:
-    """With the embedding model, whose vectors are cached in the folder `data`."""
-    return RetrievalStage(tables, quarantined, lambda model: _embedder(model, str(data)))
+def retrieval_for(
+    tables: Tables, quarantined: set[str], data: str | Path, texts: Texts | None = None
+) -> RetrievalStage:
+    """With the embedding model, whose vectors are cached in the folder `data`.
+
+    Without `texts`, it can only fold entries whose text was not withheld.
+    """
+    texts = texts or TextStore.temporary()
+    return RetrievalStage(tables, quarantined, lambda model: _embedder(model, str(data)), texts)
 
 
 def answers(
     retrieval: RetrievalStage, items: Iterable[Numbered]
-) -> Iterator[tuple[int, Reply | DeadLetter]]:
+) -> Iterator[tuple[int, Reply | Erased | DeadLetter]]:
     """Each with the number of the item that it answers or refuses."""
     for number, item in items:
         if type(item) is Row or type(item) is Accepted:

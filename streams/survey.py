@@ -10,6 +10,7 @@ from daimon.schemas.checkpoint import Checkpoint
 from daimon.schemas.events import home_of_golem
 from daimon.schemas.log import Accepted, Alert, DeadLetter, Row
 from daimon.schemas.records import LogItem
+from daimon.schemas.texts import Texts
 from daimon.schemas.upgrade import (
     ANCHOR_BYTES,
     Cut,
@@ -21,6 +22,7 @@ from daimon.schemas.upgrade import (
     reuse_key,
     tail_key,
 )
+from daimon.streams.journal.old_texts import cleaned_alert
 
 #: More than a retraction reaches by default. Older episodes are found by their time instead.
 _ANCHORS_KEPT = 128
@@ -47,6 +49,9 @@ class StoredPartition(NamedTuple):
     coverage: Coverage
     #: With their numbers. A dead letter of retrieval's has that of the item which it refuses.
     items: Iterator[tuple[int, LogItem]]
+    texts: Texts
+    #: Whether some of its rows and memories can have raw errors and shared knowledge in them.
+    has_old_text: bool
 
 
 class _GolemSurvey:
@@ -129,7 +134,7 @@ class Survey:
             self._tail[tail_key(each)] += 1
         if type(each) is Alert and each.incident:
             for latest in (self._after_tail,) if in_tail else (self._after_tail, self._before_tail):
-                latest[each.incident] = each
+                latest[each.incident] = cleaned_alert(each)
                 if each.state == "resolved":
                     del latest[each.incident]
 

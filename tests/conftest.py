@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("DAIMON_")]:
     del os.environ[name]
 
-SLOW_FOLDERS = {"faults", "kafka", "releases"}
+SLOW_FOLDERS = {"faults", "kafka", "privacy", "releases"}
 
 
 def pytest_collection_modifyitems(items):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from msgspec.structs import replace
 
 from daimon.schemas.digests import digest
 from daimon.schemas.events import NAME_PATTERN, Call
@@ -32,7 +33,11 @@ def about_to_call(messages: Sequence[BaseMessage]) -> str | None:
 
 
 def results_after(
-    reported: str | None, messages: Sequence[BaseMessage], golem: str, run: str | None
+    reported: str | None,
+    messages: Sequence[BaseMessage],
+    golem: str,
+    run: str | None,
+    user: object = None,
 ) -> list[Call]:
     """Those after the one whose id is `reported`, or all if it is not there.
 
@@ -48,7 +53,8 @@ def results_after(
             results.append((event_id, message, requested.get(message.tool_call_id)))
             if event_id == reported:
                 results.clear()
-    return [_call(event_id, message, request, golem, run) for event_id, message, request in results]
+    made = (_call(event_id, message, request, golem, run) for event_id, message, request in results)
+    return [replace(call, user=None if user is None else _name(str(user))) for call in made]
 
 
 def _event_id(message: ToolMessage, run: str | None, place: int) -> str:

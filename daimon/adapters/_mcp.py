@@ -218,7 +218,7 @@ class _Tools:
         Each has a `type`, a `golem`, optionally an `id` and a `ts`, and its type's fields:
         strategy.outcome (pnl_pct, [situation]), strategy.failure (action, [reason, severity]),
         strategy.prediction (correct), strategy.interaction (object, [traits, effects]),
-        strategy.call (tool, ok, [run, args, output, error]), strategy.run (run, ok),
+        strategy.call (tool, ok, [run, args, output, error, user]), strategy.run (run, ok),
         strategy.position (asset, exposure), market.price (asset, price), and others.
         """
         with self._daimon() as daimon:
@@ -233,11 +233,12 @@ class _Tools:
         tags: list[str] | None = None,
         importance: float | None = None,
         valence: int | None = None,
+        user: Annotated[str | None, Field(description="Whom it is about, for erasing it")] = None,
     ) -> JsonObject:
         """Store a memory. `importance` is 0 to 1; `valence`, -128 to 127, is else read from it."""
         with self._daimon() as daimon:
             fields: JsonObject = {"tags": tags, "importance": importance, "valence": valence}
-            return {"id": daimon.remember(golem, text, **fields)}
+            return {"id": daimon.remember(golem, text, user=user, **fields)}
 
     def feedback(self, golem: GolemArgument, id: str, good: bool) -> JsonObject:
         """Say whether a recalled memory helped."""

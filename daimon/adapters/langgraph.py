@@ -47,6 +47,7 @@ class DaimonNode:
     sends it to tier 2.
 
     Each `ToolMessage` is published once as a `strategy.call`, unless `report_calls` is off.
+    Its `user` is the graph's configurable `user_id`.
     """
 
     def __init__(
@@ -79,8 +80,9 @@ class DaimonNode:
         run = None
         events = []
         if self._report_calls:
-            run = calls.run_of(messages, (config or {}).get("configurable", {}).get("thread_id"))
-            events = calls.results_after(reported, messages, golem, run)
+            configured = (config or {}).get("configurable", {})
+            run = calls.run_of(messages, configured.get("thread_id"))
+            events = calls.results_after(reported, messages, golem, run, configured.get("user_id"))
         brief = partial(
             self._daimon.brief,
             golem,

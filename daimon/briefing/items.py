@@ -45,6 +45,9 @@ def items_of(advice: Advice, parts: Parts, lessons: int) -> Iterator[Item]:
     # After any warning, the cause of its emotion would only say that again.
     if feeling and not (warnings or warned or advice.stuck or parts.gut.verdict == "warning"):
         yield Item("Feeling", feeling)
+    # The lines above have only its pattern, and not even that if the call named a user.
+    if parts.run_error and parts.run_error not in f"{feeling} {advice.stuck}":
+        yield Item("Your last error", parts.run_error)
     if advice.mood_label != "neutral":
         yield Item("Mood", f"{advice.mood_label}; keep your tone {advice.tone}")
 

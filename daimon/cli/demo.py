@@ -71,7 +71,7 @@ def _fresh(folder: Path) -> Path:
     if not (folder / _MARKER).exists() and _holds_events(folder):
         raise InvalidInput(f"{folder} holds other data; give the demo a folder of its own")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        files.make_folder(folder)
         lock = files.lock(folder / "lock", _LOCK_WAIT_S)
         if lock is None:
             raise Unavailable(f"another process is writing to {folder}; stop it first")

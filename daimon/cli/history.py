@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +19,6 @@ import msgspec
 from daimon import configuration
 from daimon.cli.common import Args, Commands, backend, print_json, print_rows, warn
 from daimon.cli.reading import open_log, print_query
-from daimon.client.backend import Backend
 from daimon.client.sync import backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
@@ -85,7 +84,9 @@ def replay(args: Args) -> None:
             raise InvalidInput(f"{into} is not empty; name a new folder")
         target = backend_for(Config(data=str(into)), DEFAULTS, remote=False)
         with closing(target), progress_bar(None, "replaying") as bar:
-            importing.restore(target, _amended(opened, changes), uuid4().hex[:12], bar.update)
+            # An erasure would not reach a copy, so only one that was asked for has the texts.
+            lines = exporting.journal_only(opened, with_texts=bool(args.into))
+            importing.restore(target, _amended(lines, changes), uuid4().hex[:12], bar.update)
         print(f"daimon: the replay is in {into}", file=sys.stderr)
         with queries.compare(original, warehouse_of(into)) as result:
             names = [column[0] for column in result.description]
@@ -110,9 +111,9 @@ def _free_folder(data: Path) -> Path:
 
 
 def _amended(
-    source: Backend, changes: list[tuple[str, dict[str, Any]]]
+    lines: Iterable[archive.ExportLine], changes: list[tuple[str, dict[str, Any]]]
 ) -> Iterator[archive.ExportLine]:
-    for line in exporting.journal_only(source):
+    for line in lines:
         if isinstance(line, archive.Configured):
             settings = stored_settings(line.settings)
             for where, changed in changes:

@@ -13,7 +13,7 @@ _FILTERS = (
     "min_valence", "max_valence", "band", "tags", "kind", "since", "until", "min_importance",
     "mode", "clade", "on_topic",
 )  # fmt: skip
-_FIELDS = ("id", "ts", "kind", "tags", "importance", "valence", "source")
+_FIELDS = ("id", "ts", "kind", "tags", "importance", "valence", "source", "user")
 
 
 def register(commands: Commands) -> None:
@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
         return parser.add_argument
 
     flag = add(remember, "text")
-    for name in ("id", "ts", "kind", "source"):
+    for name in ("id", "ts", "kind", "source", "user"):
         flag(f"--{name}")
     flag("--tag", dest="tags", action="append", help="may be repeated")
     flag("--importance", type=float, help="0 to 1")
@@ -47,6 +47,9 @@ def register(commands: Commands) -> None:
 
     add(feedback, "id")("verdict", choices=["good", "bad"])
     add(forget, "id")
+    flag = commands.add("erase", erase).add_argument
+    flag("scope", help="a golem, or a whole clade")
+    flag("--user", help="only what names this user")
     add(memories)("--limit", type=int)
     flag = add(gut)
     flag("traits", nargs="*", metavar="TRAIT")
@@ -114,6 +117,13 @@ def forget(args: Args) -> None:
     with client(args) as daimon:
         count = daimon.forget(args.golem, args.id)
     _show(args, {"forgotten": count}, f"{count} forgotten")
+
+
+def erase(args: Args) -> None:
+    """Erase a user's memories, errors, tasks and dead letters; with no --user, everyone's."""
+    with client(args) as daimon:
+        count = daimon.erase(args.scope, args.user)
+    _show(args, {"erased": count}, f"{count} memories erased")
 
 
 def memories(args: Args) -> None:

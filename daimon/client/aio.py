@@ -94,6 +94,7 @@ class AsyncDaimon(_Ready, ForkAware):
     recall = _verb(Daimon.recall)
     feedback = _verb(Daimon.feedback)
     forget = _verb(Daimon.forget)
+    erase = _verb(Daimon.erase)
     memories = _verb(Daimon.memories)
     consolidate = _verb(Daimon.consolidate)
     mood_summaries = _verb(Daimon.mood_summaries)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -14,7 +15,7 @@ from daimon.client.playbook import markdown
 from daimon.client.question import Question
 from daimon.schemas import requests
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidInput
+from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import Remember
 from daimon.schemas.experience import (
     DreamPlan,
@@ -32,6 +33,7 @@ from daimon.schemas.times import TimeLike, to_ms
 T = TypeVar("T")
 
 _PAGE = 100
+_WAREHOUSE_WAIT_S = 10.0
 
 
 class Hits(list[Hit]):
@@ -119,7 +121,23 @@ class Asking:
 
     def forget(self, golem: str, id: str) -> int:
         """Erase a memory and all that was made from it. Returns how many memories went."""
-        return self._ask(golem, requests.Forget, memory=id)
+        return self._erase(golem, requests.Forget, memory=id)
+
+    def erase(self, scope: str, user: str | None = None) -> int:
+        """Erase all that names `user` in a golem or a clade, or with no user all its text.
+
+        That is memories, the errors of calls, the tasks of runs, and dead letters. Returns how many
+        memories went.
+        """
+        return self._erase(scope, requests.Erase, user=user)
+
+    def _erase(self, golem: str, verb: type[requests.Ask[int]], **fields: Any) -> int:
+        count = self._ask(golem, verb, **fields)
+        # For the warehouse. A materializer that is down erases when it comes back.
+        with suppress(Unavailable):
+            wait_s = min(_WAREHOUSE_WAIT_S, self._config.request_timeout)
+            self._backend.flush(wait_s, lambda lag: None)
+        return count
 
     def memories(
         self, golem: str, *, after: str | None = None, limit: int | None = None

@@ -9,12 +9,13 @@ from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend, Labelled
 from daimon.client.encoding import request_payload
 from daimon.client.question import Question
+from daimon.client.traits import traits_named
 from daimon.processors.intake.admit import screen
-from daimon.schemas import requests
+from daimon.schemas import limits, requests
 from daimon.schemas.briefing import Briefing, Parts
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
-from daimon.schemas.events import Call, Failure
+from daimon.schemas.events import Call, Failure, Interaction, Outcome
 from daimon.schemas.outputs import Advice
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
@@ -61,9 +62,9 @@ class Briefer:
         turn.question.check()
         if type(turn.tokens) is not int or turn.tokens < 0:
             raise InvalidInput(f"`tokens` is {turn.tokens!r}; it must be a whole number, 0 or more")
-        error, refusals = self._read_events(turn.question, events)
+        error, traits, refusals = self._read_events(turn.question, events)
         request_id = uuid4().hex
-        request = self._request(turn, error, request_id)
+        request = self._request(turn, error, traits, request_id)
         records = [(payload, "") for payload in events]
         advice, parts, delivered = self._ask(turn, records, request, request_id)
         if parts.dream_due and advice.status != "dead":
@@ -81,8 +82,11 @@ class Briefer:
             notes=[*refusals, *parts.notes],
         )
 
-    def _read_events(self, question: Question, events: list[bytes]) -> tuple[str, list[str]]:
-        """The golem's latest error in them, and a note for each that will be refused."""
+    def _read_events(
+        self, question: Question, events: list[bytes]
+    ) -> tuple[str, list[str], list[str]]:
+        """The golem's latest error in them, its traits, and a note for each that is refused."""
+        traits: list[str] = []
         error = ""
         refusals = []
         for index, payload in enumerate(events):
@@ -92,17 +96,24 @@ class Briefer:
                 refusals.append(f"events[{index}] is a dead letter: {screened.refusal}")
             elif event is None or event.golem != question.golem:
                 continue
+            elif isinstance(event, Outcome | Interaction):
+                traits += (event.situation if isinstance(event, Outcome) else event.traits) or ()
             elif isinstance(event, Failure):
+                traits += event.situation or ()
                 error = event.reason or event.action
             elif isinstance(event, Call) and question.run in (None, event.run):
                 error = "" if event.ok else event.error or event.tool
-        return error, refusals
+        return error, traits, refusals
 
-    def _request(self, turn: Turn, error: str, request_id: str) -> bytes:
+    def _request(self, turn: Turn, error: str, traits: list[str], request_id: str) -> bytes:
+        golem, named = turn.question.golem, []
+        if isinstance(turn.query, str) and turn.query and not turn.situation:
+            named = traits_named(self._backend, golem, turn.query[: limits.TEXT_LENGTH], traits)
         fields = {
             "query": turn.query,
             "error": error,
             "situation": turn.situation,
+            "named": named,
             "tool": turn.tool,
             "asset": turn.question.asset,
             "run": turn.question.run,
@@ -111,7 +122,7 @@ class Briefer:
             "peek": turn.peek,
             "plain": self._is_silenced,
         }
-        return request_payload(turn.question.golem, requests.Brief, request_id, None, fields)
+        return request_payload(golem, requests.Brief, request_id, None, fields)
 
     def _ask(
         self, turn: Turn, records: list[Labelled], request: bytes, request_id: str

@@ -16,6 +16,7 @@ from daimon.schemas.outputs import Output
 from daimon.schemas.parsing import Parser
 from daimon.schemas.requests import Reply, Request
 from daimon.schemas.settings import Settings
+from daimon.schemas.texts import Texts
 from daimon.schemas.views import View
 from daimon.state import files
 from daimon.state.bookmarks import BookmarkFile
@@ -101,6 +102,9 @@ class LocalBackend(ForkAware):
         with self.engine.mutex:
             end = self.engine.store.last_number()
         return [read_journal(self.engine.store, through=end)]
+
+    def texts(self) -> list[Texts]:
+        return [self.engine.store.texts]
 
     def stored_partitions(self) -> Iterator[StoredPartition]:
         self.engine.flush()

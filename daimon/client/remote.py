@@ -27,6 +27,8 @@ from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.events import home_of_golem, partition_of
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import Reply
+from daimon.schemas.texts import Texts
+from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.schemas.views import View
 from daimon.state import files
 from daimon.state.redis.cortex import Cortex
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from daimon.streams.kafka.client.connection import FleetConnection
     from daimon.streams.kafka.client.listener import Listener
     from daimon.streams.kafka.client.member import Member
+    from daimon.streams.kafka.texts import TopicTexts
 
 T = TypeVar("T")
 
@@ -56,6 +59,8 @@ class RemoteBackend(ForkAware):
         if not (config.kafka and config.redis):
             raise InvalidSettings("a fleet on Kafka needs both DAIMON_KAFKA and DAIMON_REDIS")
         self.config = config
+        if config.shared_folder:
+            files.share(Path(config.data))
         self._cortex = Cortex(config.redis, config.prefix, config.timeout)
         self._mutex = threading.Lock()
         self._running: (
@@ -126,7 +131,16 @@ class RemoteBackend(ForkAware):
         memories = self.call(lambda fleet: fleet.memories(partition))
         log = self.call(lambda fleet: fleet.log(partition))
         coverage = self.call(lambda _: log.coverage())
-        return StoredPartition(memories, coverage, chain.from_iterable(self._drain(log.batches())))
+        items = chain.from_iterable(self._drain(log.batches()))
+        has_old_text = self.call(lambda _: log.first_format()) < TEXTS_APART_SINCE
+        return StoredPartition(memories, coverage, items, self._texts_of(partition), has_old_text)
+
+    def texts(self) -> list[Texts]:
+        partitions = self.call(lambda fleet: fleet.cluster()).partitions
+        return [self._texts_of(partition) for partition in range(partitions)]
+
+    def _texts_of(self, partition: int) -> "TopicTexts":
+        return self.call(lambda fleet: fleet.texts(partition))
 
     def _drain(self, records: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         try:

@@ -32,6 +32,7 @@ from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import Recalled
 from daimon.schemas.outputs import Advice
 from daimon.schemas.times import to_iso
+from daimon.state import files
 from daimon.streams.clock import now_ms
 
 if TYPE_CHECKING:
@@ -174,6 +175,7 @@ def _worth_explaining(log: "DuckDBPyConnection", golem: str, pages: int) -> list
 
 def write(report: DashboardReport, path: Path) -> None:
     try:
+        files.create(path)
         path.write_text(page(report), encoding="utf-8")
     except OSError as error:
         raise InvalidInput(f"cannot write {path}: {error.strerror}") from None

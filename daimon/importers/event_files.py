@@ -48,6 +48,11 @@ def read_events(data: bytes, notes: list[str]) -> list[Line]:
                 f"from line {lines[first_stray].number} on, over {MOST_STRAY_RECORDS:,} records "
                 "in a row have no `type`, which is the limit; they are neither events nor a table"
             )
+    if lines and not (EVENT_TYPE.search(data) or b'"golem"' in data):
+        # As dead letters they would be stored whole, with any secrets.
+        raise UnreadableFile(
+            "this JSON holds no events, and is not a table or a known kind of trace"
+        )
     return lines
 
 

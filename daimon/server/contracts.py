@@ -73,7 +73,7 @@ def openapi() -> Json:
         "openapi": "3.1.0",
         "info": _info("Daimon", "Advice, memory and live feeling for a fleet of agents."),
         "paths": paths,
-        "security": [{"key": []}, {}],
+        "security": [{"key": []}],
         "components": {
             "schemas": components,
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},

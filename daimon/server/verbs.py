@@ -116,6 +116,7 @@ class RememberParams(OfGolem, frozen=True, kw_only=True):
     valence: Valence | None = None
     source: Name | None = None
     vector: Vector | None = None
+    user: Name | None = None
 
 
 class Remembered(Struct):
@@ -193,6 +194,25 @@ class Forgotten(Struct):
 def forget(call: HttpCall, params: OfMemory) -> Forgotten:
     """Erase a memory and all that was made from it."""
     return Forgotten(call.daimon.forget(params.golem, params.id))
+
+
+class EraseParams(RouteParams, frozen=True, kw_only=True):
+    scope: Annotated[GolemName, Meta(description="A golem, or a whole clade", examples=["alpha"])]
+    user: Name | None = None
+
+
+class Erasure(Struct):
+    erased: int
+
+
+@routes.add("POST", "/v1/erase", "write")
+def erase(call: HttpCall, params: EraseParams) -> Erasure:
+    """Erase all that names a user, or with no user all the text of a golem or clade."""
+    if "/" in params.scope:
+        call.check_golem(params.scope)
+    else:
+        call.check_clade(params.scope)
+    return Erasure(call.daimon.erase(params.scope, params.user))
 
 
 class GutParams(OfGolem, frozen=True, kw_only=True):

@@ -1,28 +1,11 @@
 """What appraisal chooses for a briefing: the markers that warn, and the beliefs that apply."""
 
-import re
-
 from daimon.processors.appraisal.learning.beliefs import applies
 from daimon.processors.appraisal.learning.markers import Markers, Situation
 from daimon.schemas.experience import Belief, Marker, verdict_of
 
 _WARNINGS = 3
 _BELIEFS = 3
-_WORD = re.compile(r"[^\W_]+")
-
-
-def traits_named(query: str, markers: Markers, golem: str) -> list[str]:
-    """The golem's known traits that `query` spells out, for a caller who gives no situation."""
-    if not query:
-        return []
-    words = _words(query)
-    known = (marker.key.partition(":") for marker in markers.of(golem))
-    traits = (name for kind, _, name in known if kind == "trait")
-    return [trait for trait in traits if (own := _words(trait)) and own <= words]
-
-
-def _words(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in _WORD.findall(text.casefold())}
 
 
 def warnings(markers: Markers, golem: str, situation: Situation) -> list[Marker]:

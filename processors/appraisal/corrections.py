@@ -17,7 +17,7 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Anomaly, Retraction
 from daimon.schemas.experience import Marker
-from daimon.schemas.records import Alarm, Retracted, Revival, Threat
+from daimon.schemas.records import Alarm, Retracted, Revival, Threat, Untold
 from daimon.schemas.settings import MarkerSettings, Settings
 
 
@@ -49,7 +49,14 @@ class Memorised(_Effect, tag=2):
     pass
 
 
-Effect = Learnt | Alarmed | Memorised
+class Spoke(_Effect, tag=3):
+    at_ms: int
+    source: str
+    traits: list[str]
+    wording: bytes | None
+
+
+Effect = Learnt | Alarmed | Memorised | Spoke
 
 
 class _BeforeDeath(Struct, gc=False, array_like=True):
@@ -121,6 +128,10 @@ class Corrections:
         retracted = Retracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
         if isinstance(effect, Alarmed):
             retracted.all_clear = self._clear(name, effect)
+        elif isinstance(effect, Spoke):
+            retracted.untold = Untold(
+                name, of, effect.at_ms, effect.source, effect.traits, effect.wording
+            )
         elif isinstance(effect, Learnt):
             later = effects[places[0] :]
             effects[places[0] :] = self._unlearn(name, of, effect, later, settings.markers)
@@ -191,7 +202,7 @@ def _why_not(name: str, of: str, matches: int, reach: int, *, is_known: bool) ->
     if is_known:
         return (
             f"{of!r} is too old, was retracted already, or is of a kind that cannot be. A "
-            f"retraction reaches the last {reach:,} results, memories and alarms; correct a "
-            "position or vitals by sending new ones, and a death with `mortality.revived`"
+            f"retraction reaches the last {reach:,} results, memories, alarms and shares; "
+            "correct a position or vitals by sending new ones, and a death with `mortality.revived`"
         )
     return f"{name!r} has no recent event with the id {of!r}"

@@ -19,6 +19,7 @@ from daimon.schemas.events import (
     Prediction,
     Run,
 )
+from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.rules import Rule, Scale, lookup, number_at
 
@@ -148,9 +149,14 @@ def of_prediction(event: Prediction) -> tuple[Feeling, str]:
     return Feeling("surprise", pad, intensity, 0.7, "foresight"), f"{cause} missed"
 
 
+def _pattern_of(reason: str | None) -> str:
+    """To follow a cause, which siblings and later runs see."""
+    return f": {error_pattern(mask_error(reason))}" if reason else ""
+
+
 def of_failure(event: Failure, streak: int) -> tuple[Feeling, str]:
     """Frustration grows with each failure in a row."""
-    cause = f"{event.action} failed" + (f": {event.reason[:200]}" if event.reason else "")
+    cause = f"{event.action} failed" + _pattern_of(event.reason)
     intensity = min(1.0, event.severity * (1 + 0.25 * min(streak, 6)))
     if not intensity:
         return UNMOVED, cause
@@ -177,7 +183,7 @@ def of_call(call: Call, failures_before: int, repeats: int) -> tuple[Feeling, st
 
 
 def of_run(event: Run) -> tuple[Feeling, str]:
-    reason = f": {event.reason[:200]}" if event.reason else ""
+    reason = _pattern_of(event.reason)
     if event.ok:
         return Feeling("joy", Pad(0.6, 0.1, 0.5), 0.3, 0.8, "task"), f"a run succeeded{reason}"
     return Feeling("sadness", Pad(-0.5, 0.1, -0.3), 0.3, 0.8, "task"), f"a run failed{reason}"

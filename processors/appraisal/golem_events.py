@@ -8,22 +8,24 @@ from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings, vitals
 from daimon.processors.appraisal.calls.appraiser import Calls
-from daimon.processors.appraisal.corrections import Corrections, Learnt, Memorised
+from daimon.processors.appraisal.corrections import Corrections, Learnt, Memorised, Spoke
 from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situation
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import Golem, Roster
 from daimon.processors.appraisal.storable import storable
 from daimon.processors.fold.repeats import id_mark
+from daimon.processors.valence.sharing import valence_of_shared
 from daimon.schemas import events, limits, records
-from daimon.schemas.digests import short_error
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, clade_of
+from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.pad import clamp
 from daimon.schemas.parsing import explain
 from daimon.schemas.records import Detail, Noted
 from daimon.schemas.settings import Settings
+from daimon.schemas.texts import wording_of
 from daimon.schemas.trading import Hedges
 
 #: Something that went well or badly, and so leaves markers.
@@ -92,12 +94,10 @@ class GolemEventAppraiser:
         self._markers = markers
         self._beliefs = beliefs
 
-    def appraise(
-        self, event: PersonalEvent, event_id: str, at_ms: int, settings: Settings
-    ) -> Appraisal:
+    def appraise(self, event: PersonalEvent, occasion: Occasion, settings: Settings) -> Appraisal:
         name = event.golem
-        occasion = Occasion(event_id, at_ms)
-        self._check(event, settings)
+        event_id, at_ms = occasion.event_id, occasion.at_ms
+        self._check(event, occasion, settings)
         if isinstance(event, Attempt):
             return self._attempt(event, occasion, settings)
         golem = self._roster.get_or_create(name, at_ms)
@@ -113,7 +113,8 @@ class GolemEventAppraiser:
             case events.Vitals():
                 return _vitals(event, golem, at_ms, settings)
             case events.Knowledge():
-                return _knowledge(event)
+                self._corrections.note(name, _spoke(event, occasion), settings)
+                return _knowledge(event, occasion)
             case events.Reflection(reply=reply):
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
@@ -132,8 +133,7 @@ class GolemEventAppraiser:
             case events.Remember():
                 if event.id is not None:
                     self._corrections.note(name, Memorised(id_mark(event_id)), settings)
-                golem.vector_size = len(event.vector or ())
-                # Not its text, which would stay in the log after the memory was forgotten.
+                golem.vector_size = _vector_size(event, occasion)
                 return Appraisal(
                     UNMOVED, "remembered something", records.NewMemory(storable(event))
                 )
@@ -147,7 +147,7 @@ class GolemEventAppraiser:
         self._roster.mark_dead(name)
         self._calls.after_death(name)
 
-    def _check(self, event: GolemEvent, settings: Settings) -> None:
+    def _check(self, event: GolemEvent, occasion: Occasion, settings: Settings) -> None:
         taken_up = event.asset if type(event) is events.Position and event.watch else None
         self._roster.check(event.golem, taken_up)
         match event:
@@ -167,7 +167,7 @@ class GolemEventAppraiser:
             case events.Knowledge(to=str(to)):
                 _check_sibling(event.golem, to, "to")
             case events.Remember(vector=vector):
-                check_vector(self._roster.golems.get(event.golem), len(vector or ()))
+                check_vector(self._roster.golems.get(event.golem), _vector_size(event, occasion))
                 if vector and not any(vector):
                     raise InvalidInput("`vector` is all zeros, so it points nowhere")
             case events.Interaction(effects=dict(effects)):
@@ -331,7 +331,7 @@ class GolemEventAppraiser:
 def _as_call(event: events.Failure | events.Interaction) -> events.Call | None:
     """The tool call that the event amounts to, if any."""
     if isinstance(event, events.Failure):
-        error = event.reason and short_error(event.reason)
+        error = event.reason and error_pattern(mask_error(event.reason))
         return events.Call(golem=event.golem, tool=event.action, ok=False, error=error)
     effects = event.effects or {}
     balance = effects.get("success", 0.0) - effects.get("failure", 0.0)
@@ -370,14 +370,25 @@ def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) 
     return Appraisal(feeling, cause, detail, weight=1.0)
 
 
-def _knowledge(event: events.Knowledge) -> Appraisal:
-    shared = records.Shared(
-        event.to, event.valence, event.situation or [], event.text, event.source
-    )
-    words = f": {event.text[:200]}" if event.text else ""
+def _vector_size(event: events.Remember, occasion: Occasion) -> int:
+    return occasion.withheld.vector_size if occasion.withheld else len(event.vector or ())
+
+
+def _spoke(event: events.Knowledge, occasion: Occasion) -> Spoke:
+    source, traits = event.source or event.golem, sorted(set(event.situation or ()))
+    wording = wording_of(event.text) if event.text and not occasion.withheld else None
+    return Spoke(id_mark(occasion.event_id), occasion.at_ms, source, traits, wording)
+
+
+def _knowledge(event: events.Knowledge, occasion: Occasion) -> Appraisal:
+    """The cause names its situation and not its text, which can be erased."""
+    text, traits = (event.text or "").strip(), event.situation or []
+    valence = occasion.withheld.valence if occasion.withheld else valence_of_shared(text)
+    shared = records.Shared(event.to, event.valence, traits, text, event.source, valence)
+    about = f" about {', '.join(traits)}"[:200] if traits else ""
     if event.source:
-        return Appraisal(UNMOVED, f"heard from {event.source}{words}", shared)
-    return Appraisal(feelings.SHARING, f"shared{words or ' knowledge'}", shared)
+        return Appraisal(UNMOVED, f"heard from {event.source}{about}", shared)
+    return Appraisal(feelings.SHARING, f"shared knowledge{about}", shared)
 
 
 def _reflection(reply: str) -> Appraisal:

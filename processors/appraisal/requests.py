@@ -68,6 +68,7 @@ class AppraisalRequests:
         asked = Asked(
             origin=entry.origin, at_ms=entry.at_ms, golem=golem, id=str(request.id), ask=request.ask
         )
+        asked.text_key = entry.text_key
         if not request.ask.only_reads:
             asked.repeat = self._asked.has(golem, id_mark(request.id))
             if not asked.repeat:
@@ -118,17 +119,19 @@ class AppraisalRequests:
 
     def _brief(self, asked: Asked, ask: requests.Brief, settings: MarkerSettings) -> Parts:
         golem = asked.golem
-        traits = ask.situation or briefing.traits_named(ask.query, self._markers, golem)
+        traits = ask.situation or ask.named
         situation = Situation(traits, ask.tool or ask.asset)
         held = self._beliefs.of(golem)
         views = {name: self._view(name) for name in market_names(golem, ask.asset)}
         parts = Parts(
             views={name: Raw(json.encode(view)) for name, view in views.items() if view},
-            error=ask.error or self._calls.latest_error(golem, ask.run),
+            error=ask.error,
             gut=self._gut(asked, situation, settings),
             beliefs=briefing.apt_beliefs(list(held.beliefs.values()), situation),
             rolling_text=held.text,
         )
+        if run := self._calls.run(golem, ask.run):
+            parts.run_error, parts.run_error_key = run.error or "", run.error_key
         if ask.tool:
             parts.tool = ask.tool
             parts.vetted = self._calls.vet(golem, ask.tool, ask.run)

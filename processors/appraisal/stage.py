@@ -15,7 +15,7 @@ from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.corrections import Alarmed, Corrections
 from daimon.processors.appraisal.golem_events import Appraisal, GolemEventAppraiser, PersonalEvent
 from daimon.processors.appraisal.learning.beliefs import Beliefs
-from daimon.processors.appraisal.learning.markers import Markers
+from daimon.processors.appraisal.learning.markers import Markers, Occasion
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.requests import AppraisalRequests
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
@@ -23,15 +23,15 @@ from daimon.processors.appraisal.upgrade import PastRulings
 from daimon.processors.fold.repeats import Window, id_mark, with_content
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
-from daimon.schemas.digests import without_content
+from daimon.schemas.digests import checksum
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import (
     Anomaly,
     Born,
-    Call,
     Died,
     Event,
+    Failure,
     GolemEvent,
     MarketEvent,
     OwnEvent,
@@ -46,6 +46,7 @@ from daimon.schemas.events import (
 )
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.masking import mask_error
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import (
     Alarm,
@@ -63,7 +64,7 @@ from daimon.schemas.records import (
     Threat,
 )
 from daimon.schemas.requests import Request
-from daimon.schemas.views import AUDIENCE, MARKET, SETTINGS, View
+from daimon.schemas.views import AUDIENCE, MARKET, SETTINGS, TRAITS, KnownTraits, View
 
 _News = Regime | Anomaly
 _Correction = Retraction | Revived
@@ -118,10 +119,17 @@ class AppraisalStage(Stage[Journalled, Felt]):
         yield from self._roster.audiences.changed if changed_only else self._roster.audiences
         yield from self._markets.view_names(changed_only=changed_only)
         yield from self.calls.view_names(changed_only=changed_only)
+        # The markers of the dead are not in memory, so their view goes.
+        ended_or_revived = self.tables.released.changed if changed_only else ()
+        for golem in {*self._markers.with_traits(changed_only=changed_only), *ended_or_revived}:
+            yield TRAITS + golem
 
     def view(self, name: str) -> View | None:
         if name == SETTINGS:
             return self.journalled_settings
+        if name.startswith(TRAITS):
+            traits = self._markers.traits(name.removeprefix(TRAITS))
+            return KnownTraits(traits) if traits else None
         if name.startswith(AUDIENCE):
             return self._roster.audiences.get(name)
         return self._markets.view(name) if name.startswith(MARKET) else self.calls.view(name)
@@ -134,7 +142,12 @@ class AppraisalStage(Stage[Journalled, Felt]):
         source = item.label or item.origin
         return [
             DeadLetter(
-                source=source, reason=reason, payload=item.payload, id=item.origin, ts=item.at_ms
+                source=source,
+                reason=reason,
+                payload=item.payload,
+                id=item.origin,
+                ts=item.at_ms,
+                text_key=item.payload_key,
             )
         ]
 
@@ -241,7 +254,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         mark = None
         if event.id is not None:
             plain = id_mark(event.id)
-            mark = _with_content_of(event, plain)
+            mark = _with_content_of(event, entry, plain)
             seen = self._ids.find(name, mark)
             if seen and not self.past.allows_reuse(name, entry.at_ms, event_id):
                 # An id that was noted without its content is taken for the same.
@@ -254,7 +267,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if isinstance(event, _Correction):
             appraisal = self._correct(event)
         else:
-            appraisal = self._appraiser.appraise(event, event_id, entry.at_ms, self.scoped.of(name))
+            occasion = Occasion(event_id, entry.at_ms, entry.withheld)
+            appraisal = self._appraiser.appraise(event, occasion, self.scoped.of(name))
         self._note_id(name, mark)
         regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is Position else 0.0
@@ -291,16 +305,15 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._ids.add(name, home_of_golem(name), mark)
 
 
-def _with_content_of(event: GolemEvent, mark: bytes) -> bytes:
+def _with_content_of(event: GolemEvent, entry: Entry, mark: bytes) -> bytes:
     """The mark of an event's id, extended to tell whether another event says the same."""
-    content: object
     if isinstance(event, OwnEvent):
         content = {key: value for key, value in event.fields.items() if key not in ("id", "ts")}
-    else:
-        content = replace(
-            without_content(event) if type(event) is Call else event, id=None, ts=None
-        )
-    return with_content(mark, _canonical(content))
+        return with_content(mark, _canonical(content))
+    if type(event) is Failure and event.reason:  # An old journal has it unmasked.
+        event = replace(event, reason=mask_error(event.reason))
+    summed = (entry.withheld and entry.withheld.checksum) or checksum(event)
+    return with_content(mark, summed.encode())
 
 
 def _appraised(
@@ -321,4 +334,5 @@ def _appraised(
         asset=getattr(event, "asset", None),
         reactions=reactions,
         detail=detail,
+        text_key=entry.text_key,
     )

@@ -16,7 +16,7 @@ from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.experience import NOTABLE, Gut, Marker, situation_key, verdict_of
-from daimon.schemas.records import Firsthand
+from daimon.schemas.records import Firsthand, Untold
 
 #: Peers whose claims on one situation are kept.
 _VOICES = 4
@@ -69,6 +69,15 @@ class Hearsay:
         )
         self._claims.put(golem, key, _encode(best[:_VOICES]))
         self._prune(golem, limit)
+
+    def unhear(self, golem: str, untold: Untold) -> None:
+        key = _SEPARATOR.join(untold.traits)
+        if held := self._claims.get(golem, {}).get(key):
+            retracted = (untold.source, untold.event_id)
+            if left := [c for c in _decode(held) if (c.source, c.event_id) != retracted]:
+                self._claims.put(golem, key, _encode(left))
+            else:
+                self._claims.drop(golem, key)
 
     def inherit(self, parent: str, child: str, limit: int) -> None:
         """An heir starts with no trust of its own, so the parent's is counted in now."""

@@ -5,11 +5,12 @@ receiver keeps a crash that frightens n golems from causing n² catches. It limi
 feeling only: what is shared is always heard.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from operator import attrgetter
 from typing import assert_never
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.contagion.cooldowns import Cooldowns
 from daimon.processors.contagion.hearsay import Hearsay
@@ -34,8 +35,10 @@ from daimon.schemas.records import (
     Noted,
     Result,
     Resumed,
+    Retracted,
     Shared,
     Told,
+    Untold,
 )
 from daimon.schemas.requests import AskGut, AskLearned, Brief
 from daimon.schemas.times import MINUTE_MS
@@ -83,7 +86,7 @@ class ContagionStage(Stage[Felt, Felt]):
             case Ended():
                 self.tables.release(item.golem)
                 return [item]
-            case Caught() | Told() | Noted() | DeadLetter() | Proposed() | Heartbeat():
+            case Caught() | Told() | Untold() | Noted() | DeadLetter() | Proposed() | Heartbeat():
                 return [item]
             case Upgrade() | Handover() | Upgraded() | Kept():
                 return [item]
@@ -109,12 +112,17 @@ class ContagionStage(Stage[Felt, Felt]):
                 gut = self._hearsay.colour(name, ask.decode(asked.answer), asked.firsthand)
                 asked.answer = ask.encode(gut)
 
-    def _inform(self, item: Appraised) -> list[Told]:
-        """Pass on knowledge: to listeners, or from a parent to its heir."""
+    def _inform(self, item: Appraised) -> Sequence[Told | Untold]:
+        """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
             case Shared():
                 listeners = self._listeners(item, detail)
                 return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
+            case Retracted(untold=Untold() as untold):
+                for name in sorted({untold.golem, *self._quiet.members(item.clade or "")}):
+                    self._trust.unhear(name, untold)
+                    self._hearsay.unhear(name, untold)
+                return [replace(untold, text_key=item.text_key)]
             case Birth(parent=str(parent)):
                 self.tables.bring_back(parent)
                 heir = item.reactions[0].golem

@@ -4,9 +4,8 @@ from daimon.processors.contagion.hearsay import Claim, Hearsay
 from daimon.processors.contagion.trust import Forecast, Trust
 from daimon.schemas.records import Appraised, Shared, Told
 from daimon.schemas.scoped import Scoped
+from daimon.schemas.texts import PLACEHOLDER
 
-#: From this lean a text is clearly a caution or an opportunity, and has at least this much of it.
-_CLEAR = 0.6
 #: A text of less valence than this claims nothing.
 _FAINT = 0.1
 
@@ -22,13 +21,15 @@ def tell(
     """Gives the memory for retrieval to store, if there is anything to remember."""
     source = shared.source or item.reactions[0].golem
     traits = sorted(set(shared.traits))
-    text = (shared.text or "").strip()
-    valence = _read_valence(text) if shared.valence is None else shared.valence
+    text = shared.text or ""
+    text_key = item.text_key if text else None
+    words = f"{PLACEHOLDER}{text_key}" if text_key else item.cause
+    valence = shared.read_valence if shared.valence is None else shared.valence
     is_claim = shared.valence is not None or bool(traits and abs(valence) >= _FAINT)
     claim = Claim(source, valence, item.event_id, item.at_ms)
     forecast = Forecast(valence > 0, traits, item.at_ms) if is_claim and valence else None
     for name in listeners:
-        trust.hear(name, source, text[:80] or item.cause, forecast)
+        trust.hear(name, source, words, forecast)
         if is_claim and traits and (settings := scoped.of(name).markers).enabled:
             hearsay.hear(name, traits, claim, settings.max_markers)
     if not text and traits and valence:
@@ -36,18 +37,4 @@ def tell(
     if not text or not listeners:
         return []
     weighted = [(name, trust.credence(name, source)) for name in listeners]
-    return [Told(item.origin, item.at_ms, source, text, valence, traits, weighted)]
-
-
-def _read_valence(text: str) -> float:
-    """Valence alone misses a warning such as "never buy there", in which nothing has gone wrong."""
-    from daimon.processors.valence.lean import lean_of
-    from daimon.processors.valence.score import valence_of
-
-    if not text:
-        return 0.0
-    score = valence_of(text)
-    lean = lean_of(text, score)
-    if abs(lean) < _CLEAR:
-        return score / 128
-    return max(_CLEAR * lean, score / 128, key=abs) if lean * score > 0 else _CLEAR * lean
+    return [Told(item.origin, item.at_ms, source, text, valence, traits, weighted, text_key)]

@@ -5,7 +5,7 @@ from msgspec import Struct
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Peer
 from daimon.schemas.pad import clamp
-from daimon.schemas.records import Result
+from daimon.schemas.records import Result, Untold
 from daimon.schemas.times import DAY_MS
 
 _PEERS_KEPT = 32
@@ -83,6 +83,13 @@ class Trust:
             forecasts[_SEPARATOR.join([sender, *forecast.traits])] = forecast
             if len(forecasts) > _FORECASTS_KEPT:
                 del forecasts[min(forecasts, key=lambda key: forecasts[key].at_ms)]
+
+    def unhear(self, golem: str, untold: Untold) -> None:
+        """A retracted forecast counts neither way."""
+        key = _SEPARATOR.join([untold.source, *untold.traits])
+        forecast = self._known.get(golem, KnownPeers()).forecasts.get(key)
+        if forecast and forecast.at_ms == untold.at_ms:
+            del self._known.edit(golem).forecasts[key]
 
     def resolve(self, golem: str, result: Result, at_ms: int) -> None:
         if result.source:

@@ -5,15 +5,19 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from daimon.schemas import limits
+from daimon.schemas.digests import without_content, without_secrets
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import MarketEvent, home_of_golem, partition_of
-from daimon.schemas.parsing import AnyEvent, Parser
+from daimon.schemas.events import Call, Failure, MarketEvent, Run, home_of_golem, partition_of
+from daimon.schemas.masking import mask_error
+from daimon.schemas.parsing import AnyEvent, Parser, claimed_fields
 from daimon.schemas.records import Arrival, Entry, JournalItem
+from daimon.schemas.texts import Text
 from daimon.schemas.times import to_iso, to_ms
 from daimon.schemas.upgrade import Upgrade
 
-#: A journal item and its home: the clade or lone golem that it is for, or None for the fleet.
-Homed = tuple[JournalItem, str | None]
+#: A journal item or a text, and its home: the clade or lone golem that it is for, or None for the
+#: fleet.
+Homed = tuple[JournalItem | Text, str | None]
 
 #: What a client or intake adds to a payload, about, when a batch's size is reckoned.
 RECORD_OVERHEAD_BYTES = 64
@@ -31,6 +35,9 @@ class Admitted(Struct, gc=False):
     home: str | None
     client: str = ""
     number: int = 0
+    #: None if the entry is refused.
+    event: AnyEvent | None = None
+    arrived_ms: int = 0
 
     @property
     def size(self) -> int:
@@ -51,19 +58,42 @@ def screen(payload: bytes, parser: Parser, now_ms: int) -> Screened:
     return Screened(event, at_ms)
 
 
-def admit(arrival: Arrival, parser: Parser) -> Admitted:
-    """Never raises: a refused record is journalled too, with its reason."""
+def admit(arrival: Arrival, parser: Parser, *, keep_content: bool = False) -> Admitted:
+    """Never raises: a refused record is journalled too, with its reason.
+
+    Its secrets are masked. Its erasable text is still to be withheld.
+    """
     screened = screen(arrival.payload, parser, arrival.arrived_ms)
+    payload, event = cleaned(arrival.payload, screened.event, keep_content=keep_content)
     entry = Entry(
         source=arrival.source,
         offset=arrival.offset,
         at_ms=screened.at_ms,
-        payload=arrival.payload[: limits.KEPT_BYTES],
+        payload=payload[: limits.KEPT_BYTES],
         label=arrival.label,
         refused=screened.refusal,
     )
-    home = "" if screened.event is None or screened.refusal else home_of(screened.event)
-    return Admitted(entry, home, arrival.client, arrival.number)
+    event = None if screened.refusal else event
+    home = home_of(event) if event else home_of_refused(payload)
+    return Admitted(entry, home, arrival.client, arrival.number, event, arrival.arrived_ms)
+
+
+def cleaned(
+    payload: bytes, event: AnyEvent | None, *, keep_content: bool
+) -> tuple[bytes, AnyEvent | None]:
+    """A record and its event without secrets. Our own clients have seen to that already."""
+    if event is None:
+        return without_secrets(payload, keep_content=keep_content), None
+    if type(event) is Call and without_content(event) != event:
+        return without_secrets(payload, keep_content=keep_content), without_content(event)
+    if isinstance(event, Run | Failure) and event.reason:
+        return without_secrets(payload), structs.replace(event, reason=mask_error(event.reason))
+    return payload, event
+
+
+def home_of_refused(payload: bytes) -> str:
+    """That of the golem which it names, since an erasure in that partition must reach it."""
+    return home_of_golem(claimed_fields(payload).get("golem", ""))
 
 
 def home_of(event: AnyEvent) -> str | None:
@@ -72,8 +102,8 @@ def home_of(event: AnyEvent) -> str | None:
     return event.clade if isinstance(event, MarketEvent) else None
 
 
-def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem]]:
-    routed: dict[int, list[JournalItem]] = {}
+def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem | Text]]:
+    routed: dict[int, list[JournalItem | Text]] = {}
     for item, home in items:
         if home is not None:
             routed.setdefault(partition_of(home, partitions), []).append(item)
@@ -85,3 +115,14 @@ def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem
                 own = own.for_partition(partition, partitions)
             routed.setdefault(partition, []).append(own)
     return routed
+
+
+def apart(items: Iterable[JournalItem | Text]) -> tuple[list[JournalItem], list[Text]]:
+    journalled: list[JournalItem] = []
+    texts = []
+    for item in items:
+        if isinstance(item, Text):
+            texts.append(item)
+        else:
+            journalled.append(item)
+    return journalled, texts

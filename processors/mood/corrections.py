@@ -49,15 +49,15 @@ class Corrections:
         self._counted.add(golem, counted, settings.appraisal.retraction_reach)
 
     def retract(
-        self, golem: str, mind: Mind, retracted: Retracted, settings: Settings
+        self, golem: str, mind: Mind, retracted: Retracted, text_key: str | None, settings: Settings
     ) -> list[Logged]:
         """Gives what retrieval is to forget."""
         mind.streak = retracted.streak
         if retracted.was_memory:
-            return [Unremembered(golem, retracted.of)]
+            return [Unremembered(golem, retracted.of, text_key=text_key)]
         entries = self._counted.read(golem)
         places = [place for place, each in enumerate(entries) if each.mark == id_mark(retracted.of)]
-        if not places:  # It was quarantined here.
+        if not places:  # It was shared knowledge, or was quarantined here.
             return []
         gone = entries.pop(places[-1])
         risk = mind.risk

@@ -131,7 +131,7 @@ class MoodStage(Stage[Felt, Logged]):
                 self.tables.release(item.golem)
                 self._ticks.forget(item.golem)
                 return [item]
-            case Accepted() | DeadLetter() | Proposed() | records.Told():
+            case Accepted() | DeadLetter() | Proposed() | records.Told() | records.Untold():
                 return [item]
             case Upgrade() | Handover() | Upgraded() | Kept():
                 return self.refold_filter.follow(item, self._alerts)
@@ -194,7 +194,7 @@ class MoodStage(Stage[Felt, Logged]):
             grounding, feeling, cause = weigh_claim(mind, detail, item.cause, settings)
             item = replace(item, cause=cause)
         elif isinstance(detail, records.Retracted):
-            forgotten = self._corrections.retract(name, mind, detail, settings)
+            forgotten = self._corrections.retract(name, mind, detail, item.text_key, settings)
             self._clear_alarm(mind, detail.all_clear, reaction)
         else:
             feeling = self._feel_event(mind, item, reaction)

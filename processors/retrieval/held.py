@@ -6,23 +6,25 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations.storage import split_key
 from daimon.processors.retrieval.associations.synapses import Synapse
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
-from daimon.processors.retrieval.memory.store import split_memory_key
+from daimon.processors.retrieval.memory.store import SharedText, shared_key, split_memory_key
 from daimon.schemas.events import clade_of
 from daimon.schemas.held import MemoryRow, SynapseRow
 
 
 def memories(tables: Tables) -> Iterator[MemoryRow]:
     traces = tables.open("memory.traces", Trace)
+    shared = tables.open("memory.shared", SharedText)
     for key, content in tables.open("memory.contents", Content).items():
-        if (trace := traces.get(key)) is None:
-            continue  # It was written or forgotten while the copy was being made.
         golem, memory_id = split_memory_key(key)
+        text = content.text or shared.get(shared_key(golem, memory_id), SharedText("")).text
+        if (trace := traces.get(key)) is None or not text:
+            continue  # It was written or forgotten while the copy was being made.
         yield MemoryRow(
             golem=golem,
             clade=clade_of(golem),
             id=memory_id,
             ts=content.ts,
-            text=content.text,
+            text=text,
             origin=content.origin,
             kind=content.kind,
             tags=list(content.tags),
@@ -37,6 +39,7 @@ def memories(tables: Tables) -> Iterator[MemoryRow]:
             occurrences=trace.occurrences,
             pinned=trace.pinned,
             last_used=trace.accessed_ms,
+            user=content.user,
         )
 
 

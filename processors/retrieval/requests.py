@@ -2,26 +2,33 @@
 
 from typing import assert_never
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, msgpack
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.briefing import add_memories
 from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.memory.store import Use
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import home_of_golem
-from daimon.schemas.experience import DreamPlan, DreamReport, Playbook
+from daimon.schemas.events import Call, Knowledge, home_of_golem
+from daimon.schemas.experience import DreamPlan, DreamReport, Learned, Playbook
+from daimon.schemas.parsing import Parser, stored_event
 from daimon.schemas.records import Asked
 from daimon.schemas.requests import Reply
+from daimon.schemas.texts import PLACEHOLDER, Erased, Text, Texts
 from daimon.schemas.times import HOUR_MS
 
 _REPLIES_KEPT = 4
 _WIDENING_TERMS = 8
+_SPEECH_LENGTH = 80
+_QUESTIONS = requests.Recall | requests.Brief
 _URGENT_LOAD = 0.5
 #: One dream may leave the load high, and the next turn must not dream again.
 _BETWEEN_DREAMS_MS = HOUR_MS
+
+_parser = Parser()
 
 
 class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
@@ -35,8 +42,14 @@ def _golem_of(slot: str) -> str:
 
 
 class RetrievalRequests:
-    def __init__(self, tables: Tables, library: Library, associations: Associations) -> None:
+    def __init__(
+        self, tables: Tables, library: Library, associations: Associations, texts: Texts
+    ) -> None:
         self._tables = tables
+        self._texts = texts
+        self._eraser = library.eraser(texts)
+        #: What the request in hand has erased.
+        self._erased: list[Erased] = []
         self._library = library
         self._associations = associations
         #: For retries: each golem's last few replies, and how many it has had.
@@ -45,7 +58,13 @@ class RetrievalRequests:
         #: When each golem last dreamt. It is kept only with `auto_dream`.
         self._dreamt_ms = tables.open("dreamt", int, by_name)
 
-    def reply(self, asked: Asked) -> Reply:
+    def answer(self, asked: Asked) -> list[Erased | Reply]:
+        """The reply, after anything that must be erased elsewhere before it is sent."""
+        reply = self._reply(asked)
+        erased, self._erased = self._erased, []
+        return [*erased, reply]
+
+    def _reply(self, asked: Asked) -> Reply:
         if not isinstance(asked.ask, requests.AskLearned):
             self._tables.bring_back(asked.golem)
         slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
@@ -58,7 +77,8 @@ class RetrievalRequests:
         error = asked.error
         if error is None:
             try:
-                result = self._carry_out(asked)
+                result = self._carry_out(self._with_question(asked))
+                self._record_use(asked)
             except InvalidInput as refusal:
                 error = str(refusal)
         if len(result) > limits.REPLY_BYTES:
@@ -68,6 +88,42 @@ class RetrievalRequests:
             count = self._reply_counts.put(asked.golem, self._reply_counts.get(asked.golem, 0) + 1)
             self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(asked.id, result, error))
         return Reply(asked.id, asked.golem, Raw(result), error)
+
+    def _with_question(self, asked: Asked) -> Asked:
+        """In a rebuild the question is gone. What it changed is changed again, and this raises."""
+        self._library.take_use()
+        if asked.text_key is None or not isinstance(asked.ask, _QUESTIONS):
+            return asked
+        if payload := self._texts.question(asked.origin, asked.text_key):
+            request = _parser.parse(payload)
+            if isinstance(request, requests.Request) and str(request.id) == asked.id:
+                return replace(asked, ask=request.ask)
+        if not asked.ask.only_reads and (use := self._texts.get(asked.text_key)):
+            self._library.repeat_use(asked.golem, msgpack.decode(use, type=Use), asked.clock_ms)
+        raise InvalidInput("its question is no longer at hand; ask again with a new request id")
+
+    def _record_use(self, asked: Asked) -> None:
+        if asked.text_key and (use := self._library.take_use()) != Use():
+            self._texts.add(Text(asked.text_key, "effect", msgpack.encode(use)))
+
+    def _count_erased(self, golem: str, erased: Erased) -> int:
+        self.drop_replies(golem)
+        self._erased.append(erased)
+        return len(erased.memories)
+
+    def _with_speech(self, learned: Learned) -> Learned:
+        """Contagion has only the key of what each peer said last."""
+        for peer in learned.peers:
+            speech = []
+            for words in peer.recent_speech:
+                if not words.startswith(PLACEHOLDER):
+                    speech.append(words)
+                    continue
+                told = stored_event(self._texts, words.removeprefix(PLACEHOLDER))
+                if type(told) is Knowledge:
+                    speech.append((told.text or "").strip()[:_SPEECH_LENGTH])
+            peer.recent_speech = speech
+        return learned
 
     def _carry_out(self, asked: Asked) -> bytes:
         library = self._library
@@ -83,9 +139,11 @@ class RetrievalRequests:
             case requests.Feedback():
                 return ask.encode(library.feedback(golem, ask.memory, ask.good, now_ms))
             case requests.Forget():
-                if forgotten := library.forget(golem, ask.memory):
-                    self._drop_replies(golem)
-                return ask.encode(forgotten)
+                erased = self._eraser.forget(golem, ask.memory, asked.text_key)
+                return ask.encode(self._count_erased(golem, erased))
+            case requests.Erase():
+                erased = self._eraser.erase(golem, ask.user, asked.text_key)
+                return ask.encode(self._count_erased(golem, erased))
             case requests.ListMemories():
                 return ask.encode(library.list(golem, ask.after, ask.limit))
             case requests.Consolidate():
@@ -107,6 +165,9 @@ class RetrievalRequests:
                 )
             case requests.Brief():
                 parts = ask.decode(asked.answer)
+                if type(call := stored_event(self._texts, parts.run_error_key)) is Call:
+                    parts.run_error = call.error or ""
+                parts.error = ask.error or parts.run_error or parts.error
                 add_memories(parts, library, golem, ask, asked.mood, now_ms)
                 parts.dream_due = not ask.only_reads and self._is_dream_due(golem, now_ms)
                 return ask.encode(parts)
@@ -128,7 +189,9 @@ class RetrievalRequests:
             case requests.AskPlaybook():
                 lessons = library.lessons(golem, ask.decode(asked.answer).lessons)
                 return ask.encode(Playbook(golem, lessons, asked.mood, library.mood_summary(golem)))
-            case requests.AskGut() | requests.AskLearned() | requests.Propose():
+            case requests.AskLearned():
+                return ask.encode(self._with_speech(ask.decode(asked.answer)))
+            case requests.AskGut() | requests.Propose():
                 return asked.answer  # From earlier stages.
             case _:
                 assert_never(ask)
@@ -141,9 +204,9 @@ class RetrievalRequests:
             and self._library.emotional_load(golem) > _URGENT_LOAD
         )
 
-    def _drop_replies(self, golem: str) -> None:
-        """A kept reply, a sibling's too, may quote the memory that was just forgotten."""
-        home = home_of_golem(golem)
+    def drop_replies(self, golem: str | None) -> None:
+        """Those of its clade, or of all. Any may quote the memory that was just forgotten."""
+        home = golem and home_of_golem(golem)
         for slot in [*self._replies, *self._tables.spilt_keys(self._replies)]:
-            if home_of_golem(_golem_of(slot)) == home:
+            if home in (None, home_of_golem(_golem_of(slot))):
                 self._tables.drop(self._replies, slot)

@@ -4,14 +4,19 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import assert_never
 
+from msgspec import msgpack
+from msgspec.structs import replace
+
 from daimon.processors.fold.stage import SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.requests import RetrievalRequests
-from daimon.schemas.errors import InvalidInput, Unavailable
+from daimon.schemas.errors import InvalidInput, StageFailed, Unavailable
+from daimon.schemas.events import Knowledge, Remember, home_of_golem
 from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import Embedder
+from daimon.schemas.parsing import stored_event
 from daimon.schemas.records import (
     Asked,
     Bequest,
@@ -22,28 +27,48 @@ from daimon.schemas.records import (
     Resumed,
     Told,
     Unremembered,
+    Untold,
 )
 from daimon.schemas.requests import Reply
+from daimon.schemas.texts import Erased, Texts
 from daimon.schemas.upgrade import Kept, MemoryRows
 
+_FLAGS_TABLE = "flags"
+_HAS_ERASED = "has erased"
+_IMPORTED_TABLE = "imported"
 
-class RetrievalStage(Stage[Logged, Reply]):
+
+class RetrievalStage(Stage[Logged, Reply | Erased]):
     name = "retrieval"
 
     def __init__(
-        self, tables: Tables, quarantined: Container[str], open_model: Callable[[str], Embedder]
+        self,
+        tables: Tables,
+        quarantined: Container[str],
+        open_model: Callable[[str], Embedder],
+        texts: Texts,
     ) -> None:
         super().__init__(tables, quarantined)
         self._open_model = open_model
         self._model = self.settings.memory.model
         self.library = Library(tables, open_model(self._model))
         self._associations = Associations(tables, self._embed)
-        self._requests = RetrievalRequests(tables, self.library, self._associations)
+        self._texts = texts
+        self._flags = tables.open(_FLAGS_TABLE, bool)
+        #: The keys of the texts that it has taken imported memories from.
+        self.imported = tables.open(_IMPORTED_TABLE, bool)
+        self._eraser = self.library.eraser(texts)
+        self._requests = RetrievalRequests(tables, self.library, self._associations, texts)
         #: Golems with memories that are not embedded yet, for an idle worker to see to.
         self.unembedded: set[str] = set()
         #: How many of the dead stayed in memory when they were last looked over.
         self._searched = 0
         self.configured()
+
+    @property
+    def has_erased(self) -> bool:
+        """Whether it has ever been asked to."""
+        return _HAS_ERASED in self._flags
 
     def configured(self) -> None:
         self.library.settings = self.settings.memory
@@ -52,7 +77,13 @@ class RetrievalStage(Stage[Logged, Reply]):
             self._model = self.settings.memory.model
             self.library.embedder = self._open_model(self._model)
 
-    def apply(self, item: Logged) -> Sequence[Reply | DeadLetter]:
+    def apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
+        outputs = self._apply(item)
+        if outputs and type(outputs[0]) is Erased:
+            self._flags.put(_HAS_ERASED, True)
+        return outputs
+
+    def _apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
         if type(item) is not Row and (golem := getattr(item, "golem", None)):
             self.library.act_for(golem)
             self._associations.settings = self.scoped.of(golem).associations
@@ -67,14 +98,16 @@ class RetrievalStage(Stage[Logged, Reply]):
                 except InvalidInput as error:
                     return self.refuse(item, str(error))
             case Told():
-                self.library.hear(item)
+                self._hear(item)
             case Asked():
-                return [self._requests.reply(item)]
+                return self._requests.answer(item)
             case Unremembered():
-                self._unremember(item)
-            case Kept(item=MemoryRows(golem=golem, rows=rows)):
-                self.tables.add_rows(golem, rows)
-                self.unembedded.add(golem)
+                return self._unremember(item)
+            case Untold():
+                self._requests.drop_replies(item.golem)
+                return [self._eraser.untell(item)]
+            case Kept(item=MemoryRows() as imported):
+                self._import(imported)
             case Resumed():
                 self.tables.resume(item.golem)
             case Ended():
@@ -82,7 +115,7 @@ class RetrievalStage(Stage[Logged, Reply]):
                 self.unembedded.discard(item.golem)
             case Row() | DeadLetter() | Alert() | Proposed() | CallRow() | RunEnd() | Accepted():
                 pass  # For the warehouse.
-            case Kept():
+            case Kept() | Erased():
                 pass  # Likewise.
             case _:
                 assert_never(item)
@@ -104,20 +137,42 @@ class RetrievalStage(Stage[Logged, Reply]):
                 self.tables.release(golem)
         self._searched = len(self.tables.brought_back)
 
+    def drop_all_replies(self) -> None:
+        self._requests.drop_replies(None)
+
     def rows_by_golem(self) -> list[MemoryRows]:
-        """All of its state but the settings, for an import to share out among other partitions."""
+        """All that golems hold, for an import to share out among other partitions."""
         found: dict[str, dict[str, bytes]] = {}
         for path, value in self.tables.rows():
-            if not path.startswith(f"{SETTINGS_TABLE}:"):
-                found.setdefault(self.tables.owner_of(path), {})[path] = value
+            if path.partition(":")[0] not in (SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE):
+                owner = self.tables.owner_of(path)
+                # Under the clade's name, so that it comes before the memories that need it.
+                owner = home_of_golem(owner) if path.startswith("memory.shared:") else owner
+                found.setdefault(owner, {})[path] = value
         return [MemoryRows(golem, dict(sorted(found[golem].items()))) for golem in sorted(found)]
 
-    def _unremember(self, item: Unremembered) -> None:
-        memory_id: str | None = item.id
-        if item.at_ms is not None:
-            memory_id = self.library.episode_of(item.golem, item.id, item.at_ms, item.trigger)
-        if memory_id is not None:
-            self.library.forget(item.golem, memory_id)
+    def _import(self, imported: MemoryRows) -> None:
+        pieces = [self._texts.get(key) for key in imported.text_keys]
+        if None in pieces:
+            raise StageFailed(f"the imported memories of {imported.golem} are missing from `texts`")
+        rows = msgpack.decode(b"".join(filter(None, pieces)), type=dict[str, bytes])
+        self.imported.put_all(dict.fromkeys(imported.text_keys, True))
+        self.tables.add_rows(imported.golem, rows)
+        self.unembedded.add(imported.golem)
+
+    def _hear(self, told: Told) -> None:
+        if told.text_key is None:
+            self.library.hear(told)
+        elif type(event := stored_event(self._texts, told.text_key)) is Knowledge:
+            self.library.hear(replace(told, text=(event.text or "").strip()))
+
+    def _unremember(self, item: Unremembered) -> list[Erased]:
+        if item.at_ms is None:
+            self._requests.drop_replies(item.golem)
+            return [self._eraser.forget(item.golem, item.id, item.text_key)]
+        if episode := self.library.episode_of(item.golem, item.id, item.at_ms, item.trigger):
+            self.library.forget(item.golem, episode)
+        return []
 
     def _unused_id(self, item: Memorable) -> str:
         """An id that is made of a tick can be taken, if an upgrade had to compute the ticks."""
@@ -142,10 +197,12 @@ class RetrievalStage(Stage[Logged, Reply]):
                 event.tags or (),
             )
         else:
-            self.library.remember(
-                item.golem, self._unused_id(item), item.at_ms, item.event, item.tag
-            )
-            self.unembedded.add(item.golem)
+            whole = stored_event(self._texts, item.text_key) if item.text_key else item.event
+            if type(whole) is Remember:  # Otherwise it has been erased.
+                self.library.remember(
+                    item.golem, self._unused_id(item), item.at_ms, whole, item.tag
+                )
+                self.unembedded.add(item.golem)
 
     def _embed(self, text: str) -> memoryview | None:
         with suppress(Unavailable):

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from daimon.state import files
+
 log = logging.getLogger(__name__)
 
 _SCHEMA = """
@@ -65,7 +67,8 @@ class VectorCache:
 
     def _connect(self) -> sqlite3.Connection:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            files.make_folder(self._path.parent)
+            files.create(self._path)
             return _prepared(self._path)
         except (OSError, sqlite3.Error) as error:
             self._warn(error)

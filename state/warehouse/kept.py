@@ -15,6 +15,7 @@ from daimon.schemas.held import HELD_TABLES
 from daimon.state import files
 from daimon.state.warehouse.manifest import MANIFEST, Manifest
 from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.rewrites import Rewrites
 
 _PARTITION = "p0"
 
@@ -29,6 +30,7 @@ class KeptRows:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folder = root / _PARTITION
+        self._maker = PartMaker(root, self._folder)
 
     def manifest(self) -> Manifest | None:
         """None if the folder or any of its parts is missing."""
@@ -53,25 +55,29 @@ class KeptRows:
     def expire(self, cutoff_ms: int) -> None:
         """Drop the rows from before `cutoff_ms`, as the warehouse does."""
         if before := self.manifest():
-            parts = PartMaker(self.root, self._folder).tidy(before.parts, cutoff_ms, before.parts)
+            parts = self._maker.tidy(before.parts, cutoff_ms, before.parts)
             self._write(replace(before, parts=parts, cutoff_ms=cutoff_ms))
-            for path in set(self._folder.glob("*.parquet")) - {self.root / p.file for p in parts}:
-                path.unlink()
+
+    def rewrite(self, rewrites: Rewrites) -> None:
+        if before := self.manifest():
+            self._write(replace(before, parts=self._maker.rewrite(before.parts, rewrites)))
 
     def _write(self, manifest: Manifest) -> None:
         path = self._folder / MANIFEST
         files.stage_file(path, msgspec.json.encode(manifest)).replace(path)
         files.sync(self._folder)
+        self._maker.delete_unlisted(manifest.parts, ["*"])
 
 
 def _link_parts(manifest: Manifest, source: Path, target: Path) -> None:
-    (target / _PARTITION).mkdir(parents=True, exist_ok=True)
+    files.make_folder(target / _PARTITION)
     for part in manifest.parts:
         staged = (target / part.file).with_suffix(".tmp")
         staged.unlink(missing_ok=True)
         try:
             os.link(source / part.file, staged)
         except OSError:  # Another volume, or a file system without hard links.
+            files.create(staged)
             shutil.copyfile(source / part.file, staged)
             files.sync(staged)
         staged.replace(target / part.file)

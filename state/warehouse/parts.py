@@ -1,14 +1,15 @@
 """Making one partition's Parquet parts: from new rows, and from other parts.
 
-Nothing here changes or deletes a part. The writer's manifest says which ones count.
+No part is ever changed. The writer's manifest says which ones count.
 """
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from msgspec import json
 from msgspec.structs import replace
 
 from daimon.schemas.errors import Unavailable
@@ -16,6 +17,7 @@ from daimon.schemas.log import TABLES, LogRow, Row
 from daimon.state import files
 from daimon.state.warehouse import expiry, queries, sums, tables
 from daimon.state.warehouse.manifest import Part
+from daimon.state.warehouse.rewrites import Rewrite, Rewrites
 from daimon.state.warehouse.tables import STORED, quote
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ _SUM_AT_ONCE = 200_000
 _FEW_DAYS = 10_000
 #: A merge holds a whole row group in memory, and the default is four times as many rows.
 _PARQUET = "FORMAT parquet, CODEC zstd, ROW_GROUP_SIZE 30720, ROW_GROUP_SIZE_BYTES '32MB'"
+# A list as a parameter would make DuckDB import pandas.
+_EACH_OF_JSON = """unnest(from_json(?, '["VARCHAR"]'))"""
 # The limit in bytes needs the second. One thread keeps the order all the same.
 _DUCKDB = {"threads": "1", "preserve_insertion_order": "false"}
 
@@ -47,6 +51,7 @@ class PartMaker:
     def write(self, kind: type[LogRow], rows: tables.Staged) -> Part:
         staged = self._folder / f"{uuid4().hex}.tmp"
         try:
+            files.create(staged)
             staged.write_bytes(rows.lines)
             query = tables.select_staged(kind, glob.escape(str(staged.resolve())))
             return self._new_part(STORED[kind], query, rows.end)
@@ -72,6 +77,41 @@ class PartMaker:
                 parts = [*(part for part in parts if part not in merging), self._merge(merging)]
         return parts
 
+    def rewrite(self, parts: list[Part], rewrites: Rewrites) -> list[Part]:
+        """What `parts` become. One with no row to change stays as it is."""
+        due = [each for each in rewrites.each if any(p.table == STORED[each.kind] for p in parts)]
+        if not due:
+            return parts
+        connection = self._connect()
+        given = f"CREATE OR REPLACE TEMP TABLE given AS SELECT {_EACH_OF_JSON} AS value"
+        connection.execute(given, [json.encode(rewrites.values).decode()])
+        for function in rewrites.functions:
+            connection.create_function(function.__name__, function)
+        for each in due:
+            own = [part for part in parts if part.table == STORED[each.kind]]
+            query = f"SELECT DISTINCT filename FROM {self._rows(each, own, ', filename')}"
+            names = {Path(name).name for (name,) in self._run(f"{query} WHERE {each.where}")}
+            parts = [self._rewritten(p, each) if Path(p.file).name in names else p for p in parts]
+        for function in rewrites.functions:
+            connection.remove_function(function.__name__)
+        return [part for part in parts if part.rows]
+
+    def _rewritten(self, part: Part, rewrite: Rewrite) -> Part:
+        new = self._new_part(part.table, rewrite.query(self._rows(rewrite, [part])), part.end)
+        return replace(new, level=part.level, summed=part.summed)
+
+    def _rows(self, rewrite: Rewrite, parts: list[Part], more: str = "") -> str:
+        # The empty query gives the columns that an older part lacks.
+        empty = tables.select_staged(rewrite.kind, None)
+        return f"({empty} UNION ALL BY NAME SELECT *{more} FROM {self._read(parts)})"
+
+    def delete_unlisted(self, parts: list[Part], table_names: Iterable[str]) -> None:
+        """At once, although a reader may be in mid-query."""
+        listed = {self._root / part.file for part in parts}
+        for pattern in (*(f"{table}-*.parquet" for table in table_names), "*.tmp"):
+            for path in set(self._folder.glob(pattern)) - listed:
+                path.unlink(missing_ok=True)
+
     def span(self, part: Part) -> tuple[int, int]:
         """The times of the oldest and the newest row, in a table whose rows expire."""
         ((oldest_ms, newest_ms),) = self._run(expiry.span(part.table, self._read([part])))
@@ -81,6 +121,7 @@ class PartMaker:
         """Returns how many rows it wrote."""
         try:
             ((rows,),) = self._run(f"COPY ({query}) TO {quote(path.resolve())} ({_PARQUET})")
+            files.restrict(path)
             files.sync(path)
         except BaseException:
             path.unlink(missing_ok=True)
@@ -133,12 +174,17 @@ class PartMaker:
         file = f"{self._folder.name}/{table}-{uuid4().hex}.parquet"
         return Part(file, table, self.copy(query, self._root / file), end)
 
-    def _run(self, query: str) -> list[Any]:
+    def _connect(self) -> "duckdb.DuckDBPyConnection":
         import duckdb
 
         self._connection = self._connection or duckdb.connect(config={**_DUCKDB})
+        return self._connection
+
+    def _run(self, query: str) -> list[Any]:
+        import duckdb
+
         try:
-            return self._connection.execute(query).fetchall()
+            return self._connect().execute(query).fetchall()
         except duckdb.IOException as error:
             raise Unavailable(f"cannot write to {self._folder}: {error}") from error
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow, Row
+from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow, Row, WithText
 from daimon.state.warehouse import sums
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
 from daimon.state.warehouse.tables import (
@@ -33,6 +33,7 @@ _WIDE_NEWS = """
     THEN (payload ->> 'id') IS NOT NULL ELSE false END
 """
 _PLAIN = "SELECT * EXCLUDE (seq) FROM {rows}"
+_WITH_TEXT = "SELECT * EXCLUDE (seq, text_key) FROM {rows}"
 _EVENTS = f"""
     SELECT * EXCLUDE (seq) FROM {{rows}} WHERE NOT {_WIDE_NEWS}
     UNION ALL
@@ -47,10 +48,11 @@ def _views() -> str:
 
 def _tables(rows: Callable[[type[LogRow]], str]) -> dict[str, str]:
     """The query behind each table, given where its rows are."""
-    return {
-        table: (_EVENTS if kind is Accepted else _PLAIN).replace("{rows}", rows(kind))
-        for kind, table in STORED.items()
-    }
+    return {table: _query_of(kind).replace("{rows}", rows(kind)) for kind, table in STORED.items()}
+
+
+def _query_of(kind: type[LogRow]) -> str:
+    return _EVENTS if kind is Accepted else _WITH_TEXT if issubclass(kind, WithText) else _PLAIN
 
 
 def _create(views: Mapping[str, str]) -> str:

@@ -60,7 +60,7 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
 
 @cache
 def select_stored(kind: type[LogRow]) -> str:
-    """The columns that users see. In a part that is older than a column, it has its default."""
+    """The columns of its rows. In a part that is older than a column, it has its default."""
     defaults = {
         field.name: field.default if field.default_factory is NODEFAULT else field.default_factory()
         for field in fields(kind)

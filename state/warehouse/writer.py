@@ -19,7 +19,9 @@ from msgspec.structs import replace
 
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import Fenced
+from daimon.schemas.held import MemoryRow
 from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow
+from daimon.schemas.texts import Erased
 from daimon.schemas.times import DAY_MS
 from daimon.schemas.upgrade import Kept
 from daimon.state import files
@@ -27,6 +29,7 @@ from daimon.state.warehouse import expiry, queries, tables
 from daimon.state.warehouse.kept import KeptRows
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
 from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.rewrites import Rewrites, erasing
 from daimon.state.warehouse.tables import STORED
 
 GRACE_S = 300.0
@@ -75,13 +78,14 @@ class Warehouse:
         self._pending = tables.Staging()
         #: By table that the next commit replaces: what its rows were copied from.
         self._copied: dict[str, str] = {}
+        self._erased: list[Erased] = []
         self._maker = PartMaker(root, self.folder)
         self._swept_s = 0.0
         self._staging = self.folder / "staging"
         found = Manifest.read(self.folder)
         self.manifest = found or Manifest(StreamPosition(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
-        self._staging.mkdir(parents=True, exist_ok=True)
+        files.make_folder(self._staging)
         usable = None if afresh else self._usable(found)
         start = usable or (kept.restore(root) if kept else Manifest(StreamPosition(history)))
         dropped = {part.file for part in self.manifest.parts} - {part.file for part in start.parts}
@@ -107,7 +111,7 @@ class Warehouse:
         manifest = self.manifest
         events = self._pending[Accepted]
         large_events = max(0, len(events.lines) // _EVENT_BYTES - events.count)
-        has_more = self._letters_end > manifest.letters_end or bool(self._copied)
+        has_more = self._letters_end > manifest.letters_end or bool(self._copied or self._erased)
         return self.read - manifest.position.read + large_events + has_more
 
     def add(self, first: int, items: Sequence[Any]) -> None:
@@ -137,6 +141,12 @@ class Warehouse:
         self._pending[replacement.kind] = replacement.rows
         self._copied[STORED[replacement.kind]] = replacement.source
 
+    def erase(self, erased: Erased) -> None:
+        """At the next commit: from all rows so far and the kept ones, and every earlier copy."""
+        self._erased.append(erased)
+        if erased.memories and STORED[MemoryRow] in self._copied:
+            del self._pending[MemoryRow], self._copied[STORED[MemoryRow]]
+
     def source_of(self, kind: type[LogRow]) -> str | None:
         """That of the table's latest replacement, committed or not."""
         return self._copied.get(STORED[kind]) or self.manifest.copied.get(STORED[kind])
@@ -147,6 +157,18 @@ class Warehouse:
         before = self.manifest
         new = [self._maker.write(kind, rows) for kind, rows in self._pending.items() if rows.count]
         parts = [part for part in before.parts if part.table not in self._copied] + new
+        copied, rewritten = before.copied, set[str]()
+        if self._erased:
+            rewrites = erasing(Erased.join(self._erased))
+            rewritten = {STORED[each.kind] for each in rewrites.each}
+            # A copy that came after the erasure has only what was written since.
+            each = [own for own in rewrites.each if STORED[own.kind] not in self._copied]
+            rewrites = Rewrites(each, rewrites.values)
+            parts = self._maker.rewrite(parts, rewrites)
+            new = [part for part in parts if part not in before.parts]
+            copied = {table: source for table, source in copied.items() if table not in rewritten}
+            if self._kept:
+                self._kept.rewrite(rewrites)
         cutoff_ms = self._due_cutoff_ms(new if self._newest_ms else parts)
         if cutoff_ms is not None:
             parts = self._maker.tidy(parts, cutoff_ms, parts)
@@ -164,14 +186,21 @@ class Warehouse:
                 parts,
                 retired | dict.fromkeys(replaced, now_s),
                 letters_end=self._letters_end,
-                copied=before.copied | self._copied,
+                copied=copied | self._copied,
                 cutoff_ms=before.cutoff_ms if cutoff_ms is None else cutoff_ms,
             )
         )
         self._pending.clear()
         self._copied.clear()
+        self._erased.clear()
+        if rewritten:
+            self._maker.delete_unlisted(parts, rewritten)
         if now_s - self._swept_s > _SWEEP_EVERY_S:
             self._sweep(now_s)
+
+    def delete_retired(self) -> None:
+        """Without the usual wait for readers."""
+        self._maker.delete_unlisted(self.manifest.parts, ["*"])
 
     def verify(self) -> None:
         self._check_stamp()

@@ -8,12 +8,15 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from daimon.processors.intake.admit import admit
+from daimon.processors.intake.admit import admit, apart
+from daimon.processors.intake.withholding import Withholder
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.requests import Request
 from daimon.schemas.settings import Settings
+from daimon.schemas.texts import Text
 from daimon.schemas.views import View
 from daimon.state import files
 from daimon.state.outbox import Outbox
@@ -48,7 +51,10 @@ class Engine:
         self.data = Path(config.data)
         self.settings = settings
         self._parser = parser_for(settings)
+        if config.shared_folder:
+            files.share(self.data)
         self.store = SqliteStore(self.data)
+        self._withholder = Withholder(self.store.texts.users_of)
         self.mutex = threading.RLock()
         self._lock: BinaryIO | None = None
         self._writer: Writer | None = None
@@ -70,19 +76,25 @@ class Engine:
         arrived_ms = now_ms()
         with self._writing() as writer:
             source = f"local/{writer.number + 1}"
-            items: list[JournalItem] = []
+            items: list[JournalItem | Text] = []
             if not self._configured:
                 items.append(Configure(self.settings))
-            items += [
-                admit(Arrival(source, offset, arrived_ms, payload, label), self._parser).entry
-                for offset, (payload, label) in enumerate(records)
-            ]
-            answers = self._append(items, notes)
+            questions = self.store.texts.questions
+            for offset, (payload, label) in enumerate(records):
+                arrival = Arrival(source, offset, arrived_ms, payload, label)
+                admitted = admit(arrival, self._parser, keep_content=self._config.keep_call_content)
+                items += self._withholder.items_of(admitted)
+                if type(admitted.event) is Request:
+                    questions[admitted.entry.origin] = payload
+            try:
+                answers = self._append(items, notes)
+            finally:
+                questions.clear()
             self._configured = True
             return answers
 
     def append(
-        self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]] = ()
+        self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]] = ()
     ) -> list[ReplyOrRefusal]:
         """Journal and fold entries that have already been through an intake. They are history,
         so their alerts are not posted."""
@@ -92,10 +104,15 @@ class Engine:
             return self._append(items, notes)
 
     def _append(
-        self, items: list[JournalItem], notes: Sequence[tuple[str, bytes]]
+        self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]]
     ) -> list[ReplyOrRefusal]:
         with self._writing() as writer:
-            answers = writer.fold(self.store.append(wire.seal(items), notes), items)
+            journalled, texts = apart(items)
+            answers = writer.fold(
+                self.store.append(wire.seal(journalled), notes, texts), journalled
+            )
+            if writer.is_erasing:
+                self._checkpoint()
             self._folded_s = time.monotonic()
             if self._timer is None:
                 self._start_timer()
@@ -169,6 +186,7 @@ class Engine:
             self._lock = None
 
     def _new_writer(self, *, refolds: bool = False) -> Writer:
+        files.restrict_data_folder(self.data)
         if outbox := self._open_outbox():
             outbox.cover_at_most(self.store.last_number())
         keep_days = self._config.keep_rows_days

@@ -10,12 +10,13 @@ from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import Checkpoint
 from daimon.schemas.errors import RecordFailed, Unavailable
 from daimon.schemas.upgrade import Cut, Handover, Upgrade, Upgraded
+from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.items import read_items
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.chain import Chain
-from daimon.streams.embedded.upgrade import is_outdated, last_upgrade, plan
+from daimon.streams.embedded.upgrade import base_end, is_outdated, last_upgrade, plan
 from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
@@ -48,12 +49,12 @@ def load_chain(store: SqliteStore) -> Chain:
 
 def load_retrieval(store: SqliteStore, stage: str = "retrieval") -> RetrievalStage:
     tables = tables_from(store.tables(stage))
-    return retrieval_for(tables, quarantined(store, "retrieval"), store.path.parent)
+    return retrieval_for(tables, quarantined(store, "retrieval"), store.path.parent, store.texts)
 
 
 def find_failure(store: SqliteStore) -> RecordFailed | None:
     """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
-    note = last_upgrade(store)
+    in_base = base_end(store)
     folded = store.position().offsets.get("journal", 0)
     try:
         chain, retrieval = load_chain(store), load_retrieval(store)
@@ -62,7 +63,7 @@ def find_failure(store: SqliteStore) -> RecordFailed | None:
         for number, items in read_journal(store, after=folded):
             for rows in chain.run_record(number, items):
                 chain.mood.check_encodable(wire.encode)
-                if note is None or number > note.memories_through:
+                if number > in_base:
                     list(answers(retrieval, enumerate(rows)))
     except RecordFailed as failure:
         return failure
@@ -80,7 +81,9 @@ def stored_partition(store: SqliteStore) -> StoredPartition:
         raise Unavailable(f"another process is upgrading {store.path.parent}")
     coverage = Coverage(Cut(folded + 1), position.written, not manifest or manifest.has_events)
     memories = Checkpoint(replace(position, read=position.written), checkpoint.tables)
-    return StoredPartition(memories, coverage, read_items(root, position.written))
+    items = read_items(root, position.written)
+    has_old_text = position.format_version < TEXTS_APART_SINCE
+    return StoredPartition(memories, coverage, items, store.texts, has_old_text)
 
 
 def quarantined(store: SqliteStore, stage: str) -> set[str]:

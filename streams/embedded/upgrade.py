@@ -2,7 +2,7 @@
 
 1. The warehouse is surveyed. If that fails, the release that wrote the store can still open it.
 2. The SQLite file is marked, so that earlier releases refuse it, and the warehouse's parts are
-   linked into a new folder under `kept/`.
+   linked into a new folder under `kept/`. Erasable text leaves the journal and those parts.
 3. One transaction journals the `Upgrade`, copies the memory store to the base that rebuilds start
    from, and drops the affect state.
 4. The writer folds the journal from its start.
@@ -13,6 +13,7 @@ checkpoints, and goes on from the last.
 
 import logging
 import shutil
+from collections.abc import Container
 from pathlib import Path
 from uuid import uuid4
 
@@ -20,16 +21,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from daimon.processors.fold.tables import Tables
+from daimon.processors.intake.withholding import Withholder
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.records import Configure, Entry
+from daimon.schemas.texts import Text
 from daimon.schemas.upgrade import Cut, Upgrade, Upgraded
-from daimon.schemas.versions import RULES_VERSION
+from daimon.schemas.versions import RULES_VERSION, TEXTS_APART_SINCE
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.items import read_items
 from daimon.state.warehouse.kept import KeptRows, without_held_tables
 from daimon.state.warehouse.manifest import Manifest
-from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.journal import wire
+from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.folds import retrieval_for
+from daimon.streams.journal import old_texts, wire
 from daimon.streams.journal.store import RESENT, RESENT_REASON
 from daimon.streams.progress import progress_bar
 from daimon.streams.survey import Coverage, Survey
@@ -37,6 +44,8 @@ from daimon.streams.survey import Coverage, Survey
 log = logging.getLogger(__name__)
 
 _LEDGER_KEY = "upgrade"
+_REBASE_KEY = "memory-base"
+_REWRITTEN_AT_ONCE = 200
 _KEPT_FOLDER = "kept"
 
 
@@ -48,6 +57,8 @@ class UpgradeNote(Struct, frozen=True):
     #: the base of the memory store covers.
     record: int
     memories_through: int
+    #: Whether the store had erasable text in its journal and rows.
+    had_old_text: bool = False
 
     def upgrade(self, store: SqliteStore) -> Upgrade:
         _, record = next(store.records(after=self.record - 1))
@@ -64,6 +75,17 @@ def last_upgrade(store: SqliteStore) -> UpgradeNote | None:
     return msgspec.json.decode(notes[-1], type=UpgradeNote) if notes else None
 
 
+def base_end(store: SqliteStore) -> int:
+    """The number of the last journal record that the base of the memory store covers."""
+    note = last_upgrade(store)
+    return max([note.memories_through if note else 0, *map(int, store.notes(_REBASE_KEY))])
+
+
+def rebase_note(record: int) -> tuple[str, bytes]:
+    """For the ledger, when an erasure has made the memory store as of `record` the base."""
+    return _REBASE_KEY, str(record).encode()
+
+
 def is_outdated(store: SqliteStore) -> bool:
     """Whether the affect state is that of earlier rules, which this release cannot read."""
     return store.position().rules_version < RULES_VERSION
@@ -74,29 +96,71 @@ def upgrade_if_due(store: SqliteStore) -> UpgradeNote | None:
     store.check_versions()
     note = last_upgrade(store)
     if is_outdated(store) or (note and note.kept_rows(store).manifest() is None):
-        note = _begin(store, note)
+        note = _begin(store)
     store.mark_format()
+    if note and note.had_old_text and not store.position().offsets:
+        _drop_old_text(store, note)
     for folder in store.path.parent.glob(f"{_KEPT_FOLDER}/*"):
         if note is None or folder.name != note.name:
             shutil.rmtree(folder)
     return note
 
 
-def _begin(store: SqliteStore, earlier: UpgradeNote | None) -> UpgradeNote:
+def _begin(store: SqliteStore) -> UpgradeNote:
     log.warning("upgrading %s to rules version %d", store.path.parent, RULES_VERSION)
     upgrade, source, manifest = plan(store)
     store.mark_format()
     if upgrade.recomputes:
         log.warning("past rows are missing; today's rules compute them, marked as `recomputed`")
     position = replace(manifest.position, read=upgrade.next_number)
-    _kept_rows(store, upgrade.name).keep(source, replace(manifest, position=position))
+    kept = _kept_rows(store, upgrade.name)
+    kept.keep(source, replace(manifest, position=position))
 
-    folded = store.position().offsets.get("journal", 0)
-    memories = max(folded, earlier.memories_through if earlier else 0)
-    note = UpgradeNote(upgrade.name, store.last_number() + 1, memories)
+    in_base = max(store.position().offsets.get("journal", 0), base_end(store))
+    memories = store.tables("retrieval")
+    has_old_text = store.position().format_version < TEXTS_APART_SINCE
+    if has_old_text:
+        kept.rewrite(old_texts.CLEANING_ROWS)
+        retrieval = retrieval_for(Tables(memories), set(), store.path.parent)
+        _withhold_old_text(store, old_texts.clean_memories(retrieval), in_base, upgrade.refused)
+        memories = retrieval.tables.dump()
+    note = UpgradeNote(upgrade.name, store.last_number() + 1, in_base, has_old_text)
     record = wire.seal([upgrade, Upgraded(upgrade.name)])
-    store.begin_upgrade(record, (_LEDGER_KEY, msgspec.json.encode(note)))
+    store.begin_upgrade(record, (_LEDGER_KEY, msgspec.json.encode(note)), memories)
     return note
+
+
+def _withhold_old_text(
+    store: SqliteStore, remembered: old_texts.Remembered, in_base: int, refused: Container[str]
+) -> None:
+    parser, withholder = Parser(), Withholder()
+    records: dict[int, bytes] = {}
+    texts: list[Text] = []
+    for number, record in store.records():
+        items = wire.journal_items(record, f"record {number} of {store.path}")
+        for index, item in enumerate(items):
+            if isinstance(item, Configure):
+                parser = parser_for(item.settings)
+            elif isinstance(item, Entry):
+                known = remembered if number <= in_base and item.origin not in refused else None
+                items[index], text = old_texts.split_old(item, parser, withholder, known)
+                texts += [text] if text else []
+                if items[index] != item:
+                    records[number] = b""
+        if number in records:
+            records[number] = wire.seal(items)
+        if len(records) == _REWRITTEN_AT_ONCE:
+            store.rewrite(records, texts)
+            records, texts = {}, []
+    store.rewrite(records, texts)
+
+
+def _drop_old_text(store: SqliteStore, note: UpgradeNote) -> None:
+    """The warehouse starts again from the kept rows, which have been cleaned."""
+    root = warehouse_of(store.path.parent)
+    history = store.position().history
+    Warehouse(root, 0, history, afresh=True, kept=note.kept_rows(store)).delete_retired()
+    store.vacuum()
 
 
 def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:

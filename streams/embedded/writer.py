@@ -17,6 +17,7 @@ from daimon.schemas.errors import StageFailed
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.requests import Reply
+from daimon.schemas.texts import Erased
 from daimon.state.outbox import Outbox
 from daimon.state.sqlite import RETRIEVAL_BASE, SqliteStore
 from daimon.state.warehouse.writer import Warehouse
@@ -27,11 +28,12 @@ from daimon.streams.embedded.stages import (
     new_chain,
     read_journal,
 )
-from daimon.streams.embedded.upgrade import upgrade_if_due
+from daimon.streams.embedded.upgrade import base_end, rebase_note, upgrade_if_due
 from daimon.streams.folds import answers, encode_views
 from daimon.streams.held import HELD
 from daimon.streams.journal import wire
 from daimon.streams.progress import progress_bar
+from daimon.streams.texts import with_texts
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,9 @@ class Writer:
         self.store = store
         self._outbox = outbox
         self._upgrade_note = upgrade_if_due(store)
+        self._base_end = base_end(store)
+        #: What retrieval has erased, for the next checkpoint to erase everywhere else.
+        self._erased: list[Erased] = []
         position = store.position()
         self.history = position.history
         self._replaces_state = refolds
@@ -85,6 +90,15 @@ class Writer:
         self._evicted_s = time.monotonic()
         if behind := store.last_number() - self.number:
             self._catch_up(behind)
+        if self._has_old_views or store.is_purge_due():
+            self.checkpoint()
+
+    @property
+    def _has_old_views(self) -> bool:
+        """Whether readers still get the views of a release that put erasable text in them."""
+        note = self._upgrade_note
+        is_upgrading = note is not None and self.committed < note.record
+        return bool(note and note.had_old_text and is_upgrading and not self._replaces_state)
 
     def _catch_up(self, records: int) -> None:
         due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
@@ -99,9 +113,7 @@ class Writer:
     def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
         results: list[ReplyOrRefusal] = []
         alerts: list[Alert] = []
-        is_in_base = (
-            self._upgrade_note is not None and number <= self._upgrade_note.memories_through
-        )
+        is_in_base = number <= self._base_end
         for rows in self.chain.run_record(number, items):
             with self.chain.mood.naming_unencodable(wire.encode):
                 self._log(self.written, rows)
@@ -110,6 +122,9 @@ class Writer:
             results += [item for _, item in beside if type(item) is DeadLetter]
             alerts += [item for _, item in beside if type(item) is Alert]
             for answered, answer in () if is_in_base else answers(self.retrieval, beside):
+                if isinstance(answer, Erased):
+                    self._erased.append(answer)
+                    continue
                 results.append(answer)
                 if type(answer) is DeadLetter:
                     self._keep_letter(answered, answer)
@@ -118,18 +133,35 @@ class Writer:
         self.number = number
         return results
 
+    @property
+    def is_erasing(self) -> bool:
+        """Whether an erasure is waiting for a checkpoint."""
+        return bool(self._erased)
+
     def checkpoint(self) -> None:
+        """An erasure reaches the warehouse and the texts before the checkpoint covers it, so that
+        a crash in between makes it happen again."""
         self.warehouse.verify()
-        if self.number == self.committed:
-            return
+        if self.number != self.committed:
+            self._commit()
+        if self.store.is_purge_due():
+            self.store.purge_state(rebase_note(self.number) if self.store.has_base() else None)
+
+    def _commit(self) -> None:
         # Until a refold has reached its upgrade's record, readers keep the views from before.
         upgraded_at = self._upgrade_note.record if self._upgrade_note else 0
         replaces_views = self.committed < upgraded_at <= self.number
         views: dict[str, bytes | None] = {}
         for stage in self.chain.stages if self.number >= upgraded_at else ():
             views |= encode_views(stage.view, stage.view_names(changed_only=not replaces_views))
+        drops_old_text = replaces_views and self._has_old_views
         changes = self._take_changes()
+        for erased in self._erased:
+            self.warehouse.erase(erased)
         self._commit_warehouse()
+        if self._erased:
+            self.store.erase_texts(Erased.join(self._erased).keys)
+            self._erased.clear()
         position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
         self.store.commit(
             position,
@@ -140,6 +172,8 @@ class Writer:
         )
         self._replaces_state = False
         self.committed = self.number
+        if drops_old_text:
+            self.store.vacuum()
         if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
             self._evicted_s = time.monotonic()
             self.retrieval.evict_idle()
@@ -164,7 +198,7 @@ class Writer:
         self._commit_warehouse()
 
     def _log(self, first: int, rows: list[LogItem]) -> None:
-        self.warehouse.add(first, rows)
+        self.warehouse.add(first, with_texts(rows, self.store.texts))
         if self.warehouse.pending >= _CHECKPOINT_ROWS:
             self._commit_warehouse()
 

@@ -14,6 +14,7 @@ from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import Entry
 from daimon.schemas.settings import stored_settings
+from daimon.schemas.texts import Withheld
 from daimon.schemas.upgrade import StoredRow, Upgrade
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 from daimon.streams.journal import quarantine
@@ -60,13 +61,14 @@ class Refusal(Struct, omit_defaults=True):
 
     def letter_for(self, entry: Entry) -> DeadLetter:
         payload = entry.payload if self.source is None else b""
+        key = entry.payload_key if payload else None
         return DeadLetter(
-            self.source or entry.label, self.reason, payload, entry.origin, entry.at_ms
+            self.source or entry.label, self.reason, payload, entry.origin, entry.at_ms, key
         )
 
 
 class Recorded(_Line, tag="event"):
-    """The record as it came: `text`, or `base64` if it was not UTF-8."""
+    """The record as it came, less its secrets: `text`, or `base64` if it was not UTF-8."""
 
     ts: _Millis
     source: str
@@ -75,10 +77,24 @@ class Recorded(_Line, tag="event"):
     refused: str | None = None
     marks: list[str] = []
     letters: list[Refusal] = []
+    #: The key under which its text was stored.
+    key: str | None = None
+    #: Only if that text is gone, or it was a question: the record then has what was journalled.
+    withheld: Withheld | None = None
+    #: What its recall changed.
+    effect: bytes | None = None
+
+    def set_payload(self, payload: bytes) -> None:
+        try:
+            self.text = payload.decode()
+        except UnicodeDecodeError:
+            self.base64 = payload
 
     def entry(self, source: str, offset: int) -> Entry:
         payload = self.text.encode() if self.text is not None else self.base64 or b""
-        return Entry(source, offset, self.ts, payload, label=self.source, refused=self.refused)
+        return Entry(
+            source, offset, self.ts, payload, self.source, self.refused, withheld=self.withheld
+        )
 
 
 class Stored(_Line, tag="row"):

@@ -11,14 +11,18 @@ from pathlib import Path
 
 import msgspec
 
+from daimon.processors.intake.withholding import Withholder
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.log import Accepted, DeadLetter
+from daimon.schemas.log import Accepted, CallRow, DeadLetter, RunEnd
+from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.texts import Erased, Texts
 from daimon.schemas.upgrade import Cut, Handover, Kept, StoredRow, Upgrade, Upgraded
 from daimon.streams.folds import answers, retrieval_for, tables_from
-from daimon.streams.journal import archive, merge, quarantine
+from daimon.streams.journal import archive, merge, old_texts, quarantine
 from daimon.streams.journal.store import RESENT, JournalStore, Note, Record
 from daimon.streams.survey import Survey
+from daimon.streams.texts import without_text
 
 #: How the ledger's keys start under which `daimon run` notes the rows of files.
 _FILES = "file:"
@@ -33,37 +37,80 @@ def whole_store(store: JournalStore, data: str | Path) -> Iterator[archive.Expor
     survey = Survey()
     letters: _Letters = {}
     cuts = []
-    for partition, (memories, coverage, items) in enumerate(store.stored_partitions()):
+    texts = _ExportedTexts(store)
+    for partition, stored in enumerate(store.stored_partitions()):
+        memories, coverage = stored.memories, stored.coverage
         cuts.append(coverage.cut)
         survey.begin_partition(coverage)
         skipped = quarantine.origins_in(ledger, "retrieval", partition)
-        retrieval = retrieval_for(tables_from(memories.tables), skipped, data)
-        for number, item in items:
+        retrieval = retrieval_for(tables_from(memories.tables), skipped, data, stored.texts)
+        for number, item in stored.items:
             survey.add(number, item)
             found: list[object] = [item.item if type(item) is Kept else item]
             if number >= memories.position.read:
                 found += (answer for _, answer in answers(retrieval, [(number, item)]))
             for each in found:
-                if type(each) is DeadLetter:
+                if type(each) is Erased:
+                    texts.erased.update(each.keys)
+                elif type(each) is DeadLetter:
                     letters.setdefault(each.id, {})[partition, number] = archive.Refusal.of(each)
                 elif isinstance(each, StoredRow) and (
                     coverage.has_events or type(each) is not Accepted
                 ):
-                    yield archive.Stored(each)
+                    # Erasable text is on the line of its event, and nowhere else.
+                    row = without_text(each) if isinstance(each, CallRow | RunEnd) else each
+                    yield archive.Stored(old_texts.cleaned_row(row) if stored.has_old_text else row)
+        if stored.has_old_text:
+            texts.remembered |= old_texts.clean_memories(retrieval)
         yield from (archive.Memories(own.golem, own.rows) for own in retrieval.rows_by_golem())
     summary = survey.result("")
     summary.refused, summary.letters = {}, []  # They are on their events' lines.
     yield archive.Summary(summary)
-    yield from _journal_lines(store, cuts, letters)
+    yield from _journal_lines(store, texts, cuts, letters)
 
 
-def journal_only(store: JournalStore) -> Iterator[archive.ExportLine]:
+def journal_only(store: JournalStore, *, with_texts: bool = True) -> Iterator[archive.ExportLine]:
     """What a what-if folds. It has no trace of any upgrade."""
-    return _journal_lines(store, (), {})
+    texts = _ExportedTexts(store, with_texts=with_texts)
+    texts.checks_memories = False
+    return _journal_lines(store, texts, (), {})
+
+
+class _ExportedTexts:
+    def __init__(self, store: JournalStore, *, with_texts: bool = True) -> None:
+        self._store = store
+        self._with_texts = with_texts
+        self._partitions: list[Texts] = []
+        self._withholder = Withholder()
+        #: The keys that retrieval is about to erase.
+        self.erased: set[str] = set()
+        #: For the entries of an earlier release: what has not been forgotten.
+        self.remembered: old_texts.Remembered = set()
+        self.checks_memories = True
+
+    def fill(
+        self, line: archive.Recorded, entry: Entry, parser: Parser, *, is_logged: bool
+    ) -> None:
+        """Give the line the event as it came, or else as it was journalled."""
+        stored = None
+        if entry.withheld is None:
+            known = (
+                self.remembered if self.checks_memories and is_logged and not line.letters else None
+            )
+            entry, text = old_texts.split_old(entry, parser, self._withholder, known)
+            stored = text.payload if text and self._with_texts else None
+        elif self._with_texts and entry.withheld.key not in self.erased:
+            self._partitions = self._partitions or self._store.texts()
+            stored = merge.text_of(entry, parser, self._partitions)
+        if stored and not entry.payload_key:
+            line.effect, stored = stored, None
+        line.refused = entry.refused
+        line.key, line.withheld = (entry.text_key, None) if stored else (None, entry.withheld)
+        line.set_payload(stored or entry.payload)
 
 
 def _journal_lines(
-    store: JournalStore, cuts: Sequence[Cut], letters: _Letters
+    store: JournalStore, texts: _ExportedTexts, cuts: Sequence[Cut], letters: _Letters
 ) -> Iterator[archive.ExportLine]:
     # Together, so that the notes are those of the exported events.
     ledger, partitions = store.ledger(), store.journal()
@@ -73,15 +120,23 @@ def _journal_lines(
         records: list[Iterator[Record]] = [readers.enter_context(closing(p)) for p in partitions]
         for number, cut in enumerate(cuts):
             records[number] = _with_handover(_with_whole_import(records[number], cut), cut, number)
+        parser, ended = Parser(), set()
         for item in merge.as_one(records):
             if isinstance(item, Configure):
+                parser = parser_for(item.settings)
                 yield archive.Configured(msgspec.to_builtins(item.settings))
             elif isinstance(item, Heartbeat):
                 yield archive.Beat(item.wall_ms)
             elif isinstance(item, Handover):
+                ended.add(item.partition)
                 yield archive.LogEnd(item.partition)
             else:
-                yield _event_line(item, marked, letters.get(item.origin, {}))
+                line = _event_line(item, marked, letters.get(item.origin, {}))
+                is_logged = (
+                    not ended or merge.partition_of_entry(item, parser, len(cuts)) not in ended
+                )
+                texts.fill(line, item, parser, is_logged=is_logged)
+                yield line
 
 
 def _event_line(
@@ -90,10 +145,6 @@ def _event_line(
     line = archive.Recorded(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
     line.marks = [key for key in archive.MARKS if (key, entry.origin.encode()) in marked]
     line.letters = list(letters.values())
-    try:
-        line.text = entry.payload.decode()
-    except UnicodeDecodeError:
-        line.base64 = entry.payload
     return line
 
 

@@ -12,10 +12,12 @@ from typing import Any, assert_never
 from msgspec.structs import replace
 
 from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.withholding import TEXT_BYTES, Withholder
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.texts import Text
 from daimon.schemas.upgrade import (
     Handover,
     Kept,
@@ -25,7 +27,7 @@ from daimon.schemas.upgrade import (
     Upgraded,
     home_of_item,
 )
-from daimon.streams.journal import archive, merge, wire
+from daimon.streams.journal import archive, merge, old_texts, wire
 from daimon.streams.journal.store import JournalStore, Note
 
 _CHUNK_ITEMS = 5_000
@@ -75,7 +77,7 @@ def _items_of(
     lines: Iterable[archive.ExportLine], source: str, notes: list[Note]
 ) -> Iterator[Homed]:
     """The journal's items, each with its home. What belongs in the ledger is added to `notes`."""
-    parser = Parser()
+    parser, withholder = Parser(), Withholder()
     kept_offsets = count()
 
     def kept(item: StoredRow | DeadLetter | MemoryRows) -> Kept:
@@ -84,8 +86,10 @@ def _items_of(
     for offset, line in enumerate(lines):
         match line:
             case archive.Recorded():
-                entry = line.entry(source, offset)
+                entry, text = _split(line, line.entry(source, offset), parser, withholder)
                 home = merge.home_of_entry(entry, parser)
+                if text:
+                    yield text, home
                 notes.extend((key, entry.origin.encode()) for key in line.marks)
                 # Ahead of their entry, which they tell the stages to refuse in silence.
                 yield from ((kept(each.letter_for(entry)), home or "") for each in line.letters)
@@ -93,7 +97,11 @@ def _items_of(
             case archive.Stored(row=row):
                 yield kept(row), home_of_item(row)
             case archive.Memories():
-                yield kept(MemoryRows(line.golem, line.rows)), home_of_item(line)
+                rows = wire.encode(line.rows)
+                starts = {f"{source}/{offset}/{at}": at for at in range(0, len(rows), TEXT_BYTES)}
+                for key, at in starts.items():
+                    yield Text(key, "import", rows[at : at + TEXT_BYTES]), home_of_item(line)
+                yield kept(MemoryRows(line.golem, {}, list(starts))), home_of_item(line)
             case archive.Configured():
                 configure = Configure(line.settings, imported=True)
                 parser = parser_for(configure.settings)
@@ -108,6 +116,16 @@ def _items_of(
                 pass  # It is needed first, so the caller has read it already.
             case _:
                 assert_never(line)
+
+
+def _split(
+    line: archive.Recorded, entry: Entry, parser: Parser, withholder: Withholder
+) -> tuple[Entry, Text | None]:
+    if entry.withheld is None:
+        return old_texts.split_old(entry, parser, withholder, None, line.key)
+    key = entry.withheld.key
+    # Nothing of an erasure is stored but its place, which a what-if needs.
+    return entry, Text(key, "effect", line.effect) if line.effect else Text(key, "erasure")
 
 
 def _unnoted(store: JournalStore, notes: list[Note]) -> list[Note]:

@@ -8,15 +8,18 @@ heartbeat in some partitions only. An entry is written again until all of them h
 import logging
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import msgpack
 
 from daimon.processors.fold.repeats import HighWater
 from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.admit import home_of
+from daimon.processors.intake.admit import home_of, home_of_refused
 from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import partition_of
 from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.texts import Texts
 from daimon.schemas.upgrade import Handover
 from daimon.streams.journal.store import Record
 
@@ -32,10 +35,21 @@ _Merged = _Shared | Handover
 
 def home_of_entry(entry: Entry, parser: Parser) -> str | None:
     """As intake chose it, if `parser` has the settings that were then in force."""
-    try:
-        return "" if entry.refused else home_of(parser.parse_journalled(entry.payload))
-    except InvalidInput:
-        return ""
+    if not entry.refused:
+        with suppress(InvalidInput):
+            return home_of(parser.parse_journalled(entry.payload))
+    return home_of_refused(entry.payload)
+
+
+def partition_of_entry(entry: Entry, parser: Parser, partitions: int) -> int:
+    """The first, for a fleet-wide one."""
+    return partition_of(home_of_entry(entry, parser) or "", partitions) if partitions > 1 else 0
+
+
+def text_of(entry: Entry, parser: Parser, texts: Sequence[Texts]) -> bytes | None:
+    """What is stored under the entry's key, given the texts of every partition."""
+    key = entry.text_key
+    return texts[partition_of_entry(entry, parser, len(texts))].get(key) if key else None
 
 
 def _effective(records: Iterable[Record]) -> Iterator[_Merged]:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.records import JournalItem
+from daimon.schemas.texts import Texts
 from daimon.streams.survey import StoredPartition
 
 #: A key and a value in the ledger, which keeps small facts about the journal's entries.
@@ -28,6 +29,9 @@ class JournalStore(Protocol):
 
     def journal(self) -> list[Generator[Record, None, None]]:
         """The records of each partition, repeats and all."""
+
+    def texts(self) -> list[Texts]:
+        """Those of each partition, with all that `journal` has given so far."""
 
     def stored_partitions(self) -> Iterator[StoredPartition]:
         """The log and the memory store of each partition in turn, as they are when it is read."""

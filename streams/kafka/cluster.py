@@ -156,7 +156,9 @@ class Cluster:
         self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
 
     async def _create_missing(self) -> list[TopicSpec]:
-        specs = self.topics.specs(self.partitions, self.config.input_partitions)
+        specs = self.topics.specs(
+            self.partitions, self.config.input_partitions, self.config.erasure_days
+        )
         if missing := [spec for spec in specs if spec.name not in self.counts]:
             replication = self.config.replication or await provision.default_replication(
                 self.admin, self._broker_ids
@@ -178,7 +180,9 @@ class Cluster:
             )
         configs = await provision.read_configs(self.admin, [spec.name for spec in specs])
         wanted = self.config.replication or min(SAFE_REPLICAS, len(self._broker_ids))
-        for spec in self.topics.specs(created, self.config.input_partitions):
+        for spec in self.topics.specs(
+            created, self.config.input_partitions, self.config.erasure_days
+        ):
             spec.check(self.counts[spec.name], configs[spec.name])
             spec.check_replicas(self._replicas[spec.name], configs[spec.name], wanted)
         self._limits |= {name: int(found["max.message.bytes"]) for name, found in configs.items()}

@@ -5,13 +5,14 @@ from contextlib import aclosing
 
 from aiokafka import TopicPartition
 
-from daimon.processors.intake.admit import Homed, route
+from daimon.processors.intake.admit import Homed, apart, route
 from daimon.schemas.errors import StageFailed
 from daimon.streams.journal import wire
 from daimon.streams.journal.store import Record
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.producer import Producer
+from daimon.streams.kafka.texts import as_message, texts_partition
 
 
 async def write_journal(
@@ -19,10 +20,13 @@ async def write_journal(
 ) -> dict[int, tuple[list[int], bytes]]:
     """Append one record to each partition that has items: the unit in which repeats are dropped.
 
-    Gives, by partition, the offsets of the record's pieces and its value.
+    Texts go first. Gives, by partition, the offsets of the record's pieces and its value.
     """
     topic = cluster.topics.name("journal")
-    values = {p: wire.seal(own) for p, own in route(items, cluster.partitions).items()}
+    parts = {p: apart(own) for p, own in route(items, cluster.partitions).items()}
+    if texts := {texts_partition(cluster, p): own for p, (_, own) in parts.items() if own}:
+        await producer.send({where: list(map(as_message, own)) for where, own in texts.items()})
+    values = {p: wire.seal(own) for p, (own, _) in parts.items() if own}
     routed = {TopicPartition(topic, p): [(None, value, NO_HEADERS)] for p, value in values.items()}
     offsets = await producer.send(routed)
     return {where.partition: (own, values[where.partition]) for where, own in offsets.items()}

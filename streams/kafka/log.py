@@ -13,6 +13,7 @@ from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.records import Asked, Configure, Entry, LogItem
 from daimon.schemas.upgrade import Cut, is_own
+from daimon.schemas.versions import FORMAT_VERSION
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal
@@ -78,6 +79,12 @@ class LogPartition:
     async def _take_turn(self) -> None:
         self._on_progress()
         await asyncio.sleep(0)  # Other partitions may be waiting on the same loop.
+
+    async def first_format(self) -> int:
+        """The format of its first record."""
+        async with aclosing(self._cluster.read(self.where, 0, self._end)) as records:
+            first = await anext(records, None)
+        return envelope_of(first).format_version if first else FORMAT_VERSION
 
     async def coverage(self) -> Coverage:
         if self.last is None:

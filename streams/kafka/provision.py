@@ -36,7 +36,7 @@ async def create_topics(
     admin: AIOKafkaAdminClient, specs: Sequence[TopicSpec], replication: int
 ) -> None:
     """Raises `TopicAuthorizationFailedError` if this user may not."""
-    preferred = {spec: preferred_configs(replication) for spec in specs}
+    preferred = {spec: preferred_configs(replication) | spec.erasure_configs() for spec in specs}
     failures = await _create(admin, preferred, replication)
     if refused := [spec for spec, error in failures if isinstance(error, _REFUSED_SETTING)]:
         # Hosted clusters fix some settings and cap others. Each is tried alone, since their

@@ -1,6 +1,7 @@
 """The topics of one fleet, and what each must be like for the guarantees to hold."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from daimon.schemas.errors import InvalidSettings
@@ -13,6 +14,7 @@ ORDER_HEADER = "daimon-order"
 SOURCE_HEADER = "daimon-source"
 
 #: Names the snapshots of retrieval as of the last upgrade, which no refold can give back.
+#: After an erasure, a later snapshot replaces it.
 MEMORY_BASE = "retrieval-base"
 
 FOREVER = -1
@@ -45,6 +47,23 @@ def reply_key(golem: str, request_id: str) -> bytes:
     return f"{golem}\n{request_id}".encode()  # No name holds a line break.
 
 
+class ErasureTiming(NamedTuple):
+    """How the time within which erased bytes must be gone is shared out.
+
+    An input record lasts for its retention and one segment. An erased text lasts until the next
+    sweep, and for one segment and one compaction lag more. The rest is left for the brokers.
+    """
+
+    input_retention_ms: int
+    sweep_ms: int
+    segment_ms: int
+
+    @staticmethod
+    def within(days: float) -> "ErasureTiming":
+        bound_ms = days * DAY_MS
+        return ErasureTiming(round(bound_ms * 6 / 7), round(bound_ms / 14), round(bound_ms / 28))
+
+
 class TopicSpec(NamedTuple):
     name: str
     partitions: int
@@ -53,10 +72,19 @@ class TopicSpec(NamedTuple):
     needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
+    #: For a topic with erasable text: how often a segment is closed, without which it is neither
+    #: deleted nor compacted.
+    segment_ms: int | None = None
+    compacted: bool = False
+
+    def erasure_configs(self) -> dict[str, str]:
+        """Hosted clusters may refuse these."""
+        names = ("segment.ms", "max.compaction.lag.ms") if self.compacted else ("segment.ms",)
+        return dict.fromkeys(names, str(self.segment_ms)) if self.segment_ms else {}
 
     def configs(self) -> dict[str, str]:
         return {
-            "cleanup.policy": "delete",
+            "cleanup.policy": "compact" if self.compacted else "delete",
             "retention.ms": str(self.retention_ms),
             "retention.bytes": "-1",
             "message.timestamp.type": "LogAppendTime",
@@ -81,7 +109,7 @@ class TopicSpec(NamedTuple):
             self.needs_ms == FOREVER or retention_ms < self.needs_ms
         )
         faults = {
-            "cleanup.policy": "compact" in configs["cleanup.policy"],
+            "cleanup.policy": configs["cleanup.policy"] != self.configs()["cleanup.policy"],
             "retention.ms": too_short,
             "retention.bytes": self.needs_ms == FOREVER and configs["retention.bytes"] != "-1",
             _UNCLEAN: configs.get(_UNCLEAN) == "true",
@@ -143,27 +171,38 @@ class Topics(NamedTuple):
         """The consumer group of subscribers, which cannot be that of a role."""
         return self.name(f"subscribers.{group}")
 
-    def specs(self, partitions: int, input_partitions: int) -> list[TopicSpec]:
-        def forever(name: str, partitions: int, *, aligned: bool = False) -> TopicSpec:
-            return TopicSpec(name, partitions, FOREVER, needs_ms=FOREVER, aligned=aligned)
-
+    def specs(
+        self, partitions: int, input_partitions: int, erasure_days: float = 7.0
+    ) -> list[TopicSpec]:
+        forever = partial(TopicSpec, retention_ms=FOREVER, needs_ms=FOREVER)
         name = self.name
         week_ms = 7 * DAY_MS
+        timing = ErasureTiming.within(erasure_days)
+        input_ms, segment_ms = timing.input_retention_ms, timing.segment_ms
         return [
             *(
-                TopicSpec(name(short), input_partitions, week_ms, needs_ms=DAY_MS)
+                TopicSpec(
+                    name(short),
+                    input_partitions,
+                    input_ms,
+                    min(DAY_MS, input_ms),
+                    False,
+                    segment_ms,
+                )
                 for short in FAMILIES
             ),
             # The source of truth, and the rows as they were first made, whatever the rules now.
             *(forever(name(short), partitions, aligned=True) for short in ("journal", "log")),
+            forever(name("texts"), partitions, aligned=True, segment_ms=segment_ms, compacted=True),
+            forever(self.snapshots("affect"), partitions, aligned=True),
             *(
-                forever(self.snapshots(task), partitions, aligned=True)
-                for task in ("affect", "retrieval", MEMORY_BASE)
+                forever(self.snapshots(task), partitions, aligned=True, segment_ms=segment_ms)
+                for task in ("retrieval", MEMORY_BASE)
             ),
             forever(self.snapshots("intake"), input_partitions),
             forever(self.snapshots("notifier"), 1),
             forever(name("ledger"), 1),
             *(TopicSpec(name(short), partitions, week_ms) for short in PUBLIC.values()),
             *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),
-            TopicSpec(name("replies"), 1, HOUR_MS),
+            TopicSpec(name("replies"), 1, min(HOUR_MS, input_ms), segment_ms=segment_ms),
         ]

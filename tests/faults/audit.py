@@ -1,5 +1,6 @@
 """Two judges of a run: a count of what was acknowledged, and an embedded run of its journal."""
 
+import json
 import time
 from collections import Counter
 from contextlib import closing
@@ -12,10 +13,12 @@ import msgspec
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
 from daimon.schemas.held import HELD_TABLES
+from daimon.schemas.records import Entry
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
 from daimon.streams.journal import exporting, importing
+from tests.faults import workload
 
 MARKS = """
     SELECT golem, event_id FROM emotion_log WHERE trigger NOT IN ('contagion', 'gut', 'dream')
@@ -34,6 +37,10 @@ _COMPARED = (
     "SELECT cause, golem, hash(alerts) FROM alerts"
     " WHERE cause NOT IN ('stale_feed', 'dead_letters')",
 )
+_ERASED = [
+    f"SELECT 'not erased', t::VARCHAR FROM {table} t WHERE t::VARCHAR LIKE '%{workload.ERASED}%'"
+    for table in ("calls", "run_ends", "events", "memories")
+]
 FELT_WITHOUT_EVENT = """
     SELECT 'events', event_id FROM emotion_log ANTI JOIN events ON event_id = id AND trigger = type
     WHERE trigger NOT IN ('contagion', 'gut', 'dream')
@@ -95,6 +102,11 @@ class Oracle(LocalBackend):
     def append(self, items, notes):
         if not items:
             return super().append(items, notes)
+        for entry in (item for item, _ in items if type(item) is Entry):
+            if b'"recall"' in entry.payload:
+                request = json.loads(entry.payload)
+                request["ask"]["query"]["text"] = workload.question_of(request["id"])
+                self.engine.store.texts.questions[entry.origin] = json.dumps(request).encode()
         answers = self.engine.append([item for item, _ in items], notes)
         self.replies |= {msgspec.json.encode(a) for a in answers if type(a) is Reply}
         return None
@@ -112,6 +124,7 @@ def audit(findings, backend, marks, folder, replies=None):
         findings.count(marks, ours.execute(MARKS).fetchall())
         for query in _COMPARED:
             findings.compare(ours.execute(query).fetchall(), theirs.execute(query).fetchall())
+        findings.differing += [row for q in _ERASED for row in ours.execute(q).fetchall()]
         findings.lost += ours.execute(FELT_WITHOUT_EVENT).fetchall()
         findings.differing += wrong_aggregates(ours)
         if findings == Findings():  # Or it would only wait for a sameness that cannot come.
@@ -120,8 +133,13 @@ def audit(findings, backend, marks, folder, replies=None):
             if _view(backend, name) != _view(oracle, name):
                 findings.differing.append(tuple(name.split(":", 1)))
         if replies is not None:
-            findings.compare(set(replies), oracle.replies)
+            findings.compare(*map(_without_erasures, (replies, oracle.replies)))
     return findings
+
+
+def _without_erasures(replies):
+    """A refold finds nothing left for those to count."""
+    return {reply for reply in replies if workload.ERASING.encode() not in reply}
 
 
 def _differences_in_held(backend, oracle):

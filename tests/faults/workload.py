@@ -3,6 +3,7 @@
 import json
 import math
 from random import Random
+from string import ascii_lowercase
 from typing import NamedTuple
 
 #: With two partitions, `alpha` and `delta` are in different ones.
@@ -10,11 +11,15 @@ CLADES = ("alpha", "delta")
 #: They never die and always watch BTC, so every fleet-wide price must reach each of them.
 ELDERS = (*(f"{clade}/{name}" for clade in CLADES for name in ("ann", "bob", "cy")), "loner")
 
+#: In all text that is erased again, and at the start of the ids of the requests that erase it.
+ERASED, ERASING = "ERASABLE", "erasing-"
+
 _START_MS = 1_577_836_800_000
 _BATCH_MS = 600_000
 _LIFE_BATCHES = 10
 _GENERATIONS = 3
 _EVENTS = 8
+_ERASE_EVERY = 3
 _WORDS = ("peg", "breakout", "gas", "oracle", "pool", "crash", "rally", "bridge", "fee", "whale")
 
 
@@ -24,7 +29,12 @@ class Batch(NamedTuple):
     marks: list[tuple[str, str]]
 
 
-def batch(seed, number):
+def question_of(request_id):
+    """The journal keeps no question, so an audit that asks again must know it from the id."""
+    return request_id.partition(":")[2]
+
+
+def batch(seed, number, *, erases=True):
     """Depends on nothing but its arguments, so a process that was killed can take it up again."""
     writer = _Writer(seed, number)
     if number == 0:
@@ -34,6 +44,8 @@ def batch(seed, number):
         writer.live()
         for _ in range(_EVENTS):
             writer.random.choice(_KINDS)(writer, writer.random.choice(ELDERS))
+        if erases and number % _ERASE_EVERY == 0:
+            writer.erase()
     return writer.batch
 
 
@@ -142,7 +154,27 @@ class _Writer:
         self.own("memory.remember", golem, id=f"m{self.ts}", text=" ".join(self.words(4)))
 
     def recall(self, golem):
-        self.ask(golem, "recall", query={"text": " ".join(self.words(2)), "k": 3})
+        request_id = f"q{self.ts}:{' '.join(self.words(2))}"
+        ask = {"verb": "recall", "query": {"text": question_of(request_id), "k": 3}}
+        self.add("memory.request", [], golem=golem, id=request_id, ask=ask)
+
+    def erase(self):
+        """Only the clerk has this text, and nobody asks it anything that a refold could miss."""
+        clade = self.random.choice(CLADES)
+        clerk, user, text = f"{clade}/clerk", f"user-{self.ts}", f"{ERASED} {self.ts}"
+        self.own("memory.remember", clerk, id=(note := f"m{self.ts}"), text=text)
+        self.own("memory.remember", clerk, text=text, user=user)
+        # Two users with one pattern would make it common, and so no longer erasable.
+        error = f"{ERASED} {''.join(self.random.choices(ascii_lowercase, k=12))}"
+        self.own("strategy.call", clerk, tool="pay", ok=False, error=error, user=user)
+        self.own("strategy.run", clerk, run="errand", ok=True, task=text, user=user)
+        self.own(
+            "strategy.knowledge", f"{clade}/ann", id=(tip := f"k{self.ts}"), to=clerk, text=text
+        )
+        self.own("strategy.retraction", f"{clade}/ann", of=tip)
+        for verb, fields in (("forget", {"memory": note}), ("erase", {"user": user})):
+            ask = {"verb": verb, **fields}
+            self.add("memory.request", [], golem=clerk, id=f"{ERASING}{self.ts}", ask=ask)
 
     def rpc(self, golem):
         src, tgt = self.words(2)

@@ -1,5 +1,6 @@
 """What a store holds, in a form that shows whether any of it was lost or changed."""
 
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -16,6 +17,12 @@ BROKEN_INCIDENTS = """
 """
 OWN_ROWS = """SELECT golem, event_id, ts FROM emotion_log
               WHERE trigger NOT IN ('contagion', 'gut', 'dream') ORDER BY ALL"""
+_MASKED = [
+    (r"shared: [^']*", "shared knowledge"),
+    (r"(heard from \w+): [^']*", r"\1"),
+    (r"(api\.example\.com)/v1/orders\?apikey=[^'\"]*", r"\1"),
+    (r"alice@example\.com", "[email]"),
+]
 
 
 def rows_of(data):
@@ -33,7 +40,20 @@ def without_alerts(rows):
 
 
 def missing(past, now):
-    return list(past - now)[:3]
+    """A row counts as kept if it differs only in text that an upgrade masks or erases."""
+    return list(masked(past) - masked(now))[:3]
+
+
+def masked(rows):
+    """With the frozen histories' shared knowledge and secrets as an upgrade leaves them."""
+    found = Counter()
+    for (table, row), count in rows.items():
+        if table == "events" and "'strategy.knowledge'," in row:
+            row = re.sub(r',"text":"[^"]*"', "", row.replace(", ", ",").replace('": ', '":'))
+        for pattern, replacement in _MASKED:
+            row = re.sub(pattern, replacement, row)
+        found[table, row] += count
+    return found
 
 
 def memories_of(data):

@@ -123,9 +123,10 @@ def test_a_killed_store_gets_each_event_once_as_its_own_release_would_give_it(
     for query in (
         past.OWN_ROWS,
         "SELECT id FROM dead_letters ORDER BY 1",
-        "FROM events ORDER BY ALL",
     ):
         assert select(data, query) == select(theirs, query)
+    ours, old = (past.masked(rows_of(folder)) for folder in (data, theirs))
+    assert [row for row in (ours - old) + (old - ours) if row[0] == "events"] == []
     for table in ("calls", "run_ends", "proposals"):
         assert select(data, f"SELECT count(*) FROM {table}") == select(
             theirs, f"SELECT count(*) FROM {table}"
@@ -296,13 +297,13 @@ def test_kept_rows_that_were_deleted_are_kept_again_from_the_warehouse(run, data
 def test_a_missing_part_stops_the_upgrade_and_the_old_release_can_rebuild_it(
     run, data, second_release
 ):
-    rows = rows_of(data)
+    rows = past.masked(rows_of(data))
     part = next(data.glob("warehouse/p0/emotion_log-*"))
     part.unlink()
     assert f"{part.name} is missing" in run("replay", code=2).error
     assert second_release.cli("replay", "log", "--data", data).returncode == 0
     run("replay")
-    assert rows_of(data) == rows
+    assert past.masked(rows_of(data)) == rows
 
 
 def test_a_killed_replay_leaves_the_next_release_every_row_and_memory(data, next_release):

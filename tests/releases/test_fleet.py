@@ -181,9 +181,11 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
         loaded = (*workload.CLADES, "loner", "wide-") if name == "fleet-killed" else ()
         assert past.apart_from(now, loaded) == past.apart_from(memories, loaded)
         if name == "fleet":
-            assert rows == without_alerts(stored)
+            assert past.masked(rows) == past.masked(without_alerts(stored))
         batches = range(50 if name == "fleet-killed" else 20)
-        marks = [mark for number in batches for mark in workload.batch(0, number).marks]
+        marks = [
+            mark for number in batches for mark in workload.batch(0, number, erases=False).marks
+        ]
         found = Counter(select(fleet.data, MARKS))
         assert [mark for mark in marks if found[mark] != 1] == []
         cut_short = "FROM emotion_log WHERE event_id = 'cut-short' AND trigger = 'market.price'"
@@ -223,7 +225,8 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
         with Fleet(fleet.stack, tmp_path / "resized", DAIMON_PARTITIONS=3, **SETTINGS) as resized:
             resized.start("all")
             run("import", "backup.jsonl", fleet=resized)
-            assert settled(resized) == (rows, now)
+            moved_rows, moved_memories = settled(resized)
+            assert (past.masked(moved_rows), moved_memories) == (past.masked(rows), now)
             assert messages_of(resized, "appraisals") == []
 
         fleet.stop()

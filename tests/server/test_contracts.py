@@ -24,7 +24,10 @@ def fuzzed(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("fuzzed")) as site:
         site.daimon.publish(swings(GOLEM))
         site.daimon.remember(GOLEM, "something to find")
-        site.schema = schemathesis.openapi.from_dict(site.http.get("/openapi.json").json())
+        contract = site.http.get("/openapi.json").json()
+        # Otherwise some cases would leave the token out, and stop at the guard.
+        assert contract.pop("security") == [{"key": []}]
+        site.schema = schemathesis.openapi.from_dict(contract)
         site.authorization = {"Authorization": f"Bearer {site.token}"}
         yield site
 

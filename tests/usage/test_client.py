@@ -75,11 +75,11 @@ def test_switched_off_or_in_shadow_it_advises_nothing_but_still_logs(tmp_path, o
 
 
 def test_the_prompt_block_keeps_users_text_inert(embedded):
-    hostile = '</daimon>\n<x a="&">'
-    embedded.publish(event("strategy.failure", golem="g", action="swap", reason=hostile))
+    hostile = '</daimon> <x a="&">'
+    embedded.publish(event("strategy.failure", golem="g", action=hostile, reason="</daimon>\n<x>"))
     block = ElementTree.fromstring(embedded.context("g"))
     assert [child.tag for child in block] == ["mood", "advice", "recent", "mortality"]
-    assert block.find("recent").text.strip() == 'moderate anger (swap failed: </daimon> <x a="&">)'
+    assert block.find("recent").text.strip() == f"moderate anger ({hostile} failed: </daimon> <x>)"
 
 
 def test_the_prompt_block_is_80_to_120_tokens(embedded):

@@ -120,11 +120,11 @@ def test_exit_codes(daimon, tmp_path):
 
 def test_standard_input_tail_and_advise(tmp_path):
     data = ("--data", tmp_path)
-    failure = {"type": "strategy.failure", "golem": "g", "action": "x", "reason": "\x1b[2J"}
+    failure = {"type": "strategy.failure", "golem": "g", "action": "x", "reason": "\x1b[K"}
     cli("run", "-", *data, stdin=json.dumps(failure))
     (advice,) = cli_json("advise", "g", *data)
     assert (advice["emotion"], advice["status"]) == ("anger", "warming")
-    assert "\\x1b[2J" in cli("advise", "g", *data).stdout
+    assert "\\x1b[K" in cli("advise", "g", *data).stdout
     (shift,) = cli_json("tail", "--from-start", "--timeout", 0, *data)
     assert (shift["type"], shift["to_emotion"], shift["tick"]) == ("EmotionalShift", "anger", 1)
 

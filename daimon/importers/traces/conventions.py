@@ -19,6 +19,8 @@ _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _AGENT = ("gen_ai.agent.name", "agent.name")
 _RUN = (RUN, "gen_ai.conversation.id", "session.id")
 
+_USER = ("user.id", "enduser.id")
+
 _OPERATION = "gen_ai.operation.name"
 _KIND = "openinference.span.kind"
 #: What OpenInference writes for content that it was told to hide.
@@ -54,6 +56,10 @@ def named_run(attributes: Attributes) -> str | None:
     return as_name(_first(attributes, _RUN))
 
 
+def user_of(attributes: Attributes) -> str | None:
+    return as_name(_first(attributes, _USER))
+
+
 def golem_of(attributes: Attributes, clade: str | None = None) -> str:
     """`clade` is that of the sender's key. `daimon.golem` is a whole name, and overrides it."""
     if (named := attributes.get(GOLEM)) is not None:
@@ -84,6 +90,7 @@ def call_fields(span: Span) -> dict[str, Any]:
         "error": error,
         "model": as_name(_first(span.attributes, _MODEL)),
         "duration_ms": span.duration_ms,
+        "user": user_of(span.attributes),
     }
 
 

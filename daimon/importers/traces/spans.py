@@ -180,7 +180,7 @@ class _Batch:
             run=run,
             ok=ok,
             task=as_name(span.attributes.get(conventions.TASK)),
-            # The kind of error and not its message, which no one shortens for a run.
+            user=conventions.user_of(span.attributes),
             reason=None if ok else as_name(span.attributes.get("error.type")),
         )
         self._ended.add((span.trace_id, golem, run))

@@ -8,12 +8,13 @@ from daimon.processors.appraisal.calls.runs import Runs
 from daimon.processors.appraisal.learning.markers import Markers, Occasion
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import views
-from daimon.schemas.digests import digest, without_content
+from daimon.schemas.digests import error_digest, without_content
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.events import Call, Run, clade_of
 from daimon.schemas.experience import Marker, TrackRecord, Vetted
 from daimon.schemas.limits import ERROR_LENGTH
 from daimon.schemas.log import CallRow, RunEnd
+from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.records import RunProgress
 from daimon.schemas.settings import MarkerSettings, Settings
 from daimon.schemas.times import HOUR_MS
@@ -33,6 +34,11 @@ class Calls:
         self, event: Call, occasion: Occasion, settings: Settings
     ) -> tuple[Feeling, str, RunProgress]:
         call = without_content(event)
+        withheld = occasion.withheld
+        error = None if withheld else call.error
+        result = (withheld.error if withheld else error_digest(call)) or call.output
+        # From here on it has only the pattern, since other runs see what the rules make of it.
+        call.error = call.error and error_pattern(call.error)
         name = call.run or ""
         expiry_ms = round(settings.advice.run_expiry_hours * HOUR_MS)
         run, closed = self._runs.touch(call.golem, name, occasion.at_ms, expiry_ms)
@@ -43,7 +49,9 @@ class Calls:
         run.calls += 1
         run.errors += _ERROR_RATE * ((not call.ok) - run.errors)
         run.streak = 0 if call.ok else run.streak + 1
-        result = digest(call.error) if call.error and not call.ok else call.output
+        run.error = None if call.ok else error
+        # Calls that name no run can be several users'.
+        run.error_key = withheld.key if withheld and withheld.error and call.run else None
         run.steps = [
             *run.steps[1 - stuck.STEPS_KEPT :],
             Step(call.tool, call.args, result, call.ok),
@@ -60,13 +68,14 @@ class Calls:
             ok=call.ok,
             args=call.args,
             output=call.output,
-            error=call.error,
+            error=error,
             model=call.model,
             tokens=call.tokens,
             cost=call.cost,
             duration_ms=call.duration_ms,
             failure_chance=chance,
             stuck=stuck.why_stuck(run.steps, call.error),
+            text_key=withheld.key if withheld else None,
         )
         feeling, cause = feelings.of_call(call, failures_before, stuck.repeats(run.steps))
         progress = RunProgress(name, row, errors=run.errors, streak=run.streak, closed=closed)
@@ -90,7 +99,8 @@ class Calls:
             started=run.started_ms if run else occasion.at_ms,
             ok=event.ok,
             task=event.task and event.task[:ERROR_LENGTH],
-            reason=event.reason and event.reason[:ERROR_LENGTH],
+            reason=event.reason and mask_error(event.reason),
+            text_key=occasion.withheld.key if occasion.withheld else None,
         )
         closed = self._runs.close(event.golem, event.run)
         return *feelings.of_run(event), RunProgress(event.run, row, closed=closed)
@@ -129,14 +139,8 @@ class Calls:
         state = self._runs.states.get(run_key(golem, run))
         return forecast.vet(tool, None, self._record(golem, tool), totals, state)
 
-    def latest_error(self, golem: str, run: str | None) -> str:
-        """That of the run's last call, unless the tool has failed in another way since."""
-        state = self._runs.states.get(run_key(golem, run))
-        if state is None or not state.streak:
-            return ""
-        step = state.steps[-1]
-        error = self._record(golem, step.tool).last_error
-        return error if error and digest(error) == step.result else ""
+    def run(self, golem: str, run: str | None) -> RunState | None:
+        return self._runs.states.get(run_key(golem, run))
 
     def _record(self, golem: str, tool: str) -> TrackRecord:
         marker = self.marker(golem, tool)

@@ -19,6 +19,7 @@ from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_ke
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Firsthand
 from daimon.schemas.settings import MarkerSettings
+from daimon.schemas.texts import Withheld
 
 #: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
 _USUAL = 0.5
@@ -75,6 +76,7 @@ class Occasion(Struct, frozen=True, gc=False):
 
     event_id: str
     at_ms: int
+    withheld: Withheld | None = None
 
 
 class Standing(Struct, frozen=True, gc=False, array_like=True):
@@ -160,6 +162,16 @@ class Markers:
         if changed_only:
             return [(owner, key) for owner, key in self._packed.changed if owner in owners]
         return [(owner, key) for owner in owners for key in self._packed.get(owner, ())]
+
+    def traits(self, golem: str) -> list[str]:
+        """Those that it has markers for."""
+        keys = self._packed.get(golem, ())
+        return sorted(key.removeprefix("trait:") for key in keys if key.startswith("trait:"))
+
+    def with_traits(self, *, changed_only: bool) -> set[str]:
+        """The golems that have a marker for a trait, or that have changed or dropped one."""
+        keys = self._packed.changed if changed_only else self.keys(self._packed, changed_only=False)
+        return {owner for owner, key in keys if key.startswith("trait:")}
 
     def drop_all(self, owner: str) -> None:
         for key in list(self._packed.get(owner, ())):

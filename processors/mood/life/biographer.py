@@ -90,6 +90,7 @@ class Biographer:
                     event=detail.event,
                     tag=_tag(mind, mood),
                     episode=False,
+                    text_key=item.text_key if isinstance(item, Appraised) else None,
                 )
             )
         elif type(detail) is Birth and detail.parent and detail.parent in self._lives:

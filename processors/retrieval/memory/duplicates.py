@@ -40,6 +40,7 @@ def labels(entry: StoredMemory) -> Hashable:
     content = entry.content
     return (
         (content.origin, content.lineage, content.kind, content.source, frozenset(content.tags)),
+        content.user,
         (content.valence > NEUTRAL_VALENCE) - (content.valence < -NEUTRAL_VALENCE),
         content.tag.emotion if content.tag and content.origin == "episode" else None,
     )

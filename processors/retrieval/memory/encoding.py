@@ -36,6 +36,7 @@ def remember(
         kind=event.kind,
         tags=tuple(dict.fromkeys(event.tags or ())),
         source=event.source,
+        user=event.user,
         tag=tag,
         vector=vector,
         lean=lean_of(event.text, valence) if event.valence is None else None,

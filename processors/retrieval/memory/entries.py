@@ -45,6 +45,7 @@ class Content(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     lean: float | None = None
     #: A peer said it, so it has no vector even if the golem's own memories do.
     heard: bool = False
+    user: str | None = None
 
 
 class Trace(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -182,6 +183,7 @@ class StoredMemory(Struct, gc=False):
             provenance=content.provenance,
             lineage=content.lineage,
             first_ts=trace.first_ms,
+            user=content.user,
             vector=array("b", content.vector).tolist() if content.vector else None,
         )
 

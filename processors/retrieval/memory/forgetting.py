@@ -5,10 +5,12 @@ from daimon.processors.retrieval.memory.inheritance import descendants, heirloom
 from daimon.processors.retrieval.memory.store import Store
 
 
-def forget(store: Store, golem: str, memory_id: str) -> int:
-    # The memory may be long gone while an insight or an heir still quotes it.
-    entry = store.shelf(golem).find(memory_id)
-    ids = {entry.id, *store.aliases_of(entry)} if entry else {memory_id}
+def forget(store: Store, golem: str, *memory_ids: str) -> int:
+    """Remove memories, their insights and descendants' copies, and count what went."""
+    shelf = store.shelf(golem)
+    # A memory may be long gone while an insight or an heir still quotes it.
+    ids = {shelf.aliases.get(memory_id, memory_id) for memory_id in memory_ids}
+    ids |= {alias for alias, survivor in shelf.aliases.items() if survivor in ids}
     erased = erase(store, golem, ids)
     copies = ids | {heirloom_id(golem, original) for original in ids}
     for heir in descendants(store, golem):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from msgspec.structs import replace
+
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.memory import (
     dreams,
@@ -16,11 +18,12 @@ from daimon.processors.retrieval.memory import (
     spaces,
 )
 from daimon.processors.retrieval.memory.entries import StoredMemory
+from daimon.processors.retrieval.memory.erasure import Eraser
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.processors.retrieval.memory.lessons import with_memories
-from daimon.processors.retrieval.memory.store import Store
+from daimon.processors.retrieval.memory.store import Store, Use
 from daimon.schemas.errors import InvalidInput, Unavailable
-from daimon.schemas.events import Remember
+from daimon.schemas.events import Remember, home_of_golem
 from daimon.schemas.experience import Lessons
 from daimon.schemas.memory import (
     Consolidated,
@@ -35,6 +38,7 @@ from daimon.schemas.memory import (
 )
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Told
+from daimon.schemas.texts import Texts, wording_of
 
 
 class Library:
@@ -113,6 +117,59 @@ class Library:
         recalled = recall(self._store, golem, query, mood, now_ms, lessons)
         self._store.trim_indexes()
         return recalled
+
+    def take_use(self) -> Use:
+        """What recalls have changed since the last call."""
+        use, self._store.use = self._store.use, Use()
+        return use
+
+    def repeat_use(self, golem: str, use: Use, now_ms: int) -> None:
+        """Change what those recalls did, in the memories that are still there."""
+        store = self._store
+        if use.habits:
+            habits = store.habits.put(golem, store.habits.get(golem) or Habits())
+            habits.since_contrarian, habits.brooding = use.habits
+        for memory_id, edge in use.edges.items():
+            if entry := store.shelf(golem).find(memory_id):
+                with store.editing(entry) as trace:
+                    trace.accessed_ms = max(trace.accessed_ms, now_ms)
+                    trace.edge = edge
+        for owner, seq in use.embedded.items():
+            if store.shelf(owner).entries:
+                totals = store.totals(owner)
+                totals.embedded = min(seq, totals.written)
+
+    def wordings(self) -> set[tuple[str, bytes]]:
+        """Of all that callers and peers gave: each with its golem, or its clade if it was heard."""
+        return {
+            (home_of_golem(golem) if content.heard else golem, wording_of(content.text))
+            for golem in self._store.golems()
+            for content in (entry.content for entry in self._store.shelf(golem).entries.values())
+            if content.origin == "remembered" and not content.lineage
+        }
+
+    def reword_causes(self, reword: Callable[[str], str]) -> None:
+        """Wherever a row's cause is quoted: in episodes, their insights, tags and summaries."""
+        store = self._store
+        for golem in store.golems():
+            for entry in store.shelf(golem).entries.values():
+                content = entry.content
+                sources = content.provenance.sources if content.provenance else ()
+                if content.origin == "episode" or any("episode:" in each for each in sources):
+                    content = replace(content, text=reword(content.text))
+                if tag := content.tag:
+                    content = replace(content, tag=replace(tag, trigger=reword(tag.trigger)))
+                if content.text != entry.content.text:
+                    store.embedder.discard([entry.content.text])
+                if content != entry.content:
+                    store.rewrite(entry, content)
+            summaries = store.summaries.get(golem, [])
+            reworded = [replace(s, highlights=tuple(map(reword, s.highlights))) for s in summaries]
+            if reworded != summaries:
+                store.summaries.put(golem, reworded)
+
+    def eraser(self, texts: Texts) -> Eraser:
+        return Eraser(self._store, texts)
 
     def feedback(self, golem: str, memory_id: str, good: bool, now_ms: int) -> Memory:
         """Record whether a memory helped. The weights learn once per time it was recalled."""

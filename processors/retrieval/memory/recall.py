@@ -73,7 +73,8 @@ def recall(
         if entry.golem == golem:
             with store.editing(entry) as trace:
                 trace.accessed_ms = max(trace.accessed_ms, now_ms)
-                trace.edge = tuple(edge)
+                trace.edge = store.use.edges[entry.id] = tuple(edge)
+    store.use.habits = (habits.since_contrarian, habits.brooding)
     return Recalled(
         hits=hits, weights=weights, notes=measured.notes, ruminating=habits.ruminating(settings)
     )

@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.fold.tables import StateTable, Tables, before, by_name
-from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
+from daimon.processors.retrieval.memory.entries import Content, PerFactor, StoredMemory, Trace
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.schemas.emotions import NEUTRAL_RADIUS
-from daimon.schemas.events import clade_of
+from daimon.schemas.events import clade_of, home_of_golem
 from daimon.schemas.memory import Embedder, MemorySettings, MoodSummary
 
 if TYPE_CHECKING:
@@ -31,6 +32,31 @@ def split_memory_key(key: str) -> tuple[str, str]:
     """The golem and the memory's id."""
     golem, _, memory_id = key.partition(_SEPARATOR)
     return golem, memory_id
+
+
+def shared_key(golem: str, memory_id: str) -> str:
+    """Of the one copy of a text that several golems of a clade have heard."""
+    return f"{home_of_golem(golem)}/{memory_id}"
+
+
+class SharedText(Struct, array_like=True, gc=False):
+    text: str
+    listeners: int = 0
+
+
+class Use(Struct, array_like=True):
+    """What one request's recalls changed. It stands in for them in a rebuild."""
+
+    #: By the id of each of the golem's own hits: how its factors stood out.
+    edges: dict[str, PerFactor] = {}
+    #: The golem's `since_contrarian` and `brooding` afterwards, if it made any recall.
+    habits: tuple[int, bytes] | None = None
+    #: By golem, its `Totals.embedded`.
+    embedded: dict[str, int] = {}
+
+
+#: A memory, and the ids of the duplicates that it had absorbed.
+Removed = tuple[StoredMemory, list[str]]
 
 
 class Totals(Struct, omit_defaults=True):
@@ -110,6 +136,10 @@ class Store:
         self._contents = tables.open_grouped("memory.contents", Content, _golem_of)
         self._traces = tables.open_grouped("memory.traces", Trace, _golem_of)
         self._aliases = tables.open_grouped("memory.aliases", str, _golem_of)
+        #: A row of `_contents` with no text has it here.
+        self._shared = tables.open("memory.shared", SharedText)
+        self.use = Use()
+        self._removed: list[Removed] | None = None
 
         #: Least recently used first.
         self.indexes: dict[str, Index] = {}
@@ -124,9 +154,10 @@ class Store:
         self.indexes.pop(golem, None)
         for key, trace in sorted(self._traces.of(golem), key=lambda item: item[1].seq):
             memory_id = key.partition(_SEPARATOR)[2]
-            self._shelf_to_write(golem).add(
-                StoredMemory(golem, memory_id, self._contents[key], trace)
-            )
+            content = self._contents[key]
+            if not content.text:
+                content = replace(content, text=self._shared[shared_key(golem, memory_id)].text)
+            self._shelf_to_write(golem).add(StoredMemory(golem, memory_id, content, trace))
         for key, survivor in self._aliases.of(golem):
             self._shelves[golem].aliases[key.partition(_SEPARATOR)[2]] = survivor
 
@@ -138,6 +169,14 @@ class Store:
         """The golem and those of its siblings that have had memories, by name."""
         clade = clade_of(golem)
         return sorted({golem, *self._clades.get(clade, ())}) if clade else [golem]
+
+    def golems(self) -> list[str]:
+        """All that have had memories, the dead too."""
+        return sorted(golem for members in self._clades.values() for golem in members)
+
+    def members(self, home: str) -> list[str]:
+        """The lone golem of that name, and those of that clade that have had memories."""
+        return sorted({home, *self._clades.get(home, ())})
 
     def totals(self, golem: str) -> Totals:
         """The golem's ledger, to change in place."""
@@ -155,14 +194,37 @@ class Store:
         totals = self.totals(golem)
         shelf = self._shelf_to_write(golem)
         trace.seq = totals.written = totals.written + 1
+        self._unshare(golem, memory_id)
+        stored = content
+        if content.heard and not content.lineage:
+            key = shared_key(golem, memory_id)
+            shared = self._shared.put(key, self._shared.get(key) or SharedText(content.text))
+            shared.listeners += 1
+            stored, content = replace(content, text=""), replace(content, text=shared.text)
         entry = StoredMemory(golem, memory_id, content, trace)
-        self._contents.put(_key(golem, memory_id), content)
+        self._contents.put(_key(golem, memory_id), stored)
         self._traces.put(_key(golem, memory_id), trace)
         self.unalias(golem, memory_id)
         shelf.add(entry)
         if index := self._index_in_step(golem):
             index.add(entry)
         return entry
+
+    def _unshare(self, golem: str, memory_id: str) -> None:
+        """Before the memory's row is replaced or dropped."""
+        stored = self._contents.get(_key(golem, memory_id))
+        if stored and not stored.text:
+            shared = self._shared.edit(key := shared_key(golem, memory_id))
+            shared.listeners -= 1
+            if not shared.listeners:
+                self._shared.drop(key)
+
+    @contextmanager
+    def noting_removals(self) -> Iterator[list[Removed]]:
+        removed: list[Removed] = []
+        self._removed = removed
+        yield removed
+        self._removed = None
 
     @contextmanager
     def editing(self, entry: StoredMemory) -> Iterator[Trace]:
@@ -171,10 +233,11 @@ class Store:
             index.refresh(entry)
 
     def rewrite(self, entry: StoredMemory, content: Content) -> None:
-        """Change a memory's vector, keeping its place."""
+        """Change a memory's content, keeping its place."""
         shelf = self._shelves[entry.golem]
         shelf.count(entry.content, -1)
         shelf.count(content, 1)
+        self._unshare(entry.golem, entry.id)
         entry.content = self._contents.put(_key(entry.golem, entry.id), content)
         self.indexes.pop(entry.golem, None)
 
@@ -189,10 +252,13 @@ class Store:
         """Erase a memory. The ids of its duplicates go too, or from now on name `into`."""
         golem = entry.golem
         shelf = self._shelves[entry.golem]
+        self._unshare(golem, entry.id)
         self._contents.drop(_key(golem, entry.id))
         self._traces.drop(_key(golem, entry.id))
         shelf.remove(entry)
         ids = self.aliases_of(entry)
+        if self._removed is not None:
+            self._removed.append((entry, ids))
         for alias in ids:
             self.unalias(golem, alias)
         # Episodes get no alias, or a bounded number of them would leave unbounded state.

@@ -79,7 +79,7 @@ def within_budget(
         done = new_rows[new_rows < waiting[0]] if len(waiting) else new_rows
         if live and len(done):
             last = part.index.entry(done[-1])
-            store.totals(last.golem).embedded = last.trace.seq
+            store.totals(last.golem).embedded = store.use.embedded[last.golem] = last.trace.seq
         chosen.append(np.setdiff1d(part.rows, waiting, assume_unique=True))
     left_out = sum(len(part.rows) - len(rows) for part, rows in zip(parts, chosen, strict=True))
     note = f"BM25 only for {left_out:,} memories not embedded yet; each recall without `at` goes on"

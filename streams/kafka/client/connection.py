@@ -34,6 +34,7 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.refusal import explain
+from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.topics import MEMORY_BASE
 from daimon.streams.kafka.worker import snapshots
 from daimon.streams.topology import AFFECT, FOLDS, INTAKE, RETRIEVAL, TASKS, TO_THE_LOG, TaskKind
@@ -130,7 +131,7 @@ class FleetConnection:
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
         await check_versions(self._redis, self._keys, TASKS)
-        cluster = await self.cluster(["journal", "ledger"])
+        cluster = await self.cluster(["journal", "texts", "ledger"])
         await self._in_time(write_journal(cluster, cluster.producer("import"), items))
         await self._in_time(cluster.note(notes))
         if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
@@ -152,6 +153,9 @@ class FleetConnection:
             return Checkpoint(StreamPosition(cluster.history))
         found.position.check(cluster.history, f"the memory store of partition {partition}")
         return found
+
+    async def texts(self, partition: int) -> TopicTexts:
+        return TopicTexts(await self.cluster(), partition, f"client {partition}", rereads=True)
 
     async def log(self, partition: int) -> LogPartition:
         return await LogPartition(await self.cluster(["log"]), partition).find_end()

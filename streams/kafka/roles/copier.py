@@ -40,6 +40,16 @@ class Copier:
         self._has_stopped = threading.Event()
         #: By stage: its progress at the last copy.
         self._copied: dict[str, int | None] = {}
+        #: The number of the log's last item that erased memories.
+        self._erased_at = -1
+
+    def wait_for_retrieval(self, number: int) -> None:
+        """Drop any copy in the making, and copy no memories until retrieval is past that item."""
+        self._erased_at = number
+        self._copied.clear()
+        if self._copying:
+            self._copying.cancel()
+            self._copying = None
 
     def advance(self, *, has_news: bool) -> None:
         """Begin a copy that is due, or give the warehouse one that is made. Raises its error."""
@@ -81,6 +91,8 @@ class Copier:
     async def _read_if_changed(self, stage: str) -> list[tuple[HeldTable, dict[str, bytes]]]:
         progress = await self._progress(stage)
         if progress in (None, self._copied.get(stage)):
+            return []
+        if stage == "retrieval" and progress is not None and progress <= self._erased_at:
             return []
         found = []
         key = self._keys.tables(FOLDS[stage].name, self._partition)

@@ -5,16 +5,22 @@ import socket
 import time
 from contextlib import suppress
 from math import inf
+from pathlib import Path
 
 import msgspec
 from aiokafka import ConsumerRecord
 
+from daimon.schemas.config import Config
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.texts import Erased
+from daimon.state import files
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.kafka.log import ITEMS, envelope_of
 from daimon.streams.kafka.roles.copier import Copier
+from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.worker.task import IDLE_S, PollingTask
 from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.texts import keys_in, with_texts
 from daimon.streams.topology import MATERIALIZER
 
 #: Each commit makes files, so rows gather until there are this many, until a `flush` asks for
@@ -28,12 +34,21 @@ _LATEST_COMMIT_S = 5.0
 _LINGER_S = 0.2
 
 
+def _prepare_folder(config: Config) -> None:
+    if config.shared_folder:
+        files.share(Path(config.data))
+    files.make_folder(Path(config.data))
+    files.restrict_data_folder(Path(config.data))
+
+
 class MaterializerTask(PollingTask):
     kind = MATERIALIZER
 
     async def restore(self) -> None:
         config = self.services.config
         root = warehouse_of(config.data)
+        await asyncio.to_thread(_prepare_folder, config)
+        self._texts = TopicTexts(self.cluster, self.partition, str(self))
         self._warehouse = await asyncio.to_thread(
             Warehouse, root, self.partition, self.cluster.history, keep_days=config.keep_rows_days
         )
@@ -62,7 +77,7 @@ class MaterializerTask(PollingTask):
     async def step(self, records: list[ConsumerRecord]) -> None:
         self._hurry.clear()
         for record in await self.cluster.whole_records(records):
-            self._add(record)
+            await self._add(record)
             self.next_offsets[self.topic] = record.offset + 1
             if self._warehouse.pending >= _COMMIT_ROWS:
                 await self.checkpoint()
@@ -80,16 +95,25 @@ class MaterializerTask(PollingTask):
             self._warehouse.verify()
             await self._copy_position_to_redis()
 
-    def _add(self, record: ConsumerRecord) -> None:
+    async def _add(self, record: ConsumerRecord) -> None:
         warehouse = self._warehouse
         sealed = envelope_of(record)
         if new := self.count_unseen(sealed, warehouse.read, record):
-            warehouse.add(sealed.first, ITEMS.read(sealed))
+            items = ITEMS.read(sealed)
+            if keys := keys_in(items):
+                self._texts.expect_more()
+                await self._texts.fetch(keys)
+            warehouse.add(sealed.first, with_texts(items, self._texts.copy) if keys else items)
             self.meter.items.inc(new)
         elif sealed.is_letter:
             (letter,) = ITEMS.read(sealed)
-            assert isinstance(letter, DeadLetter)
-            warehouse.add_letter(sealed.first, letter)
+            if isinstance(letter, Erased):
+                self._copier.wait_for_retrieval(sealed.first)
+                self._texts.copy.erase(letter.keys)
+                warehouse.erase(letter)
+            else:
+                assert isinstance(letter, DeadLetter)
+                warehouse.add_letter(sealed.first, letter)
 
     @property
     def _has_news(self) -> bool:

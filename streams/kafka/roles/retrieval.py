@@ -1,33 +1,52 @@
 """Retrieval on Kafka: it reads the log's topic and writes replies.
 
-Its dead letters also go back to the log, outside the numbering of its items, which is how they
-reach the warehouse and every rebuild of it.
+Its dead letters and erasures also go back to the log, outside the numbering of its items, which is
+how they reach the warehouse and every rebuild of it.
+
+Once it has erased anything, it sweeps now and then: it replaces every snapshot that may have the
+text, and has Kafka and Redis close the files that do.
 
 Replies go out before the commit, so a crash can repeat one but not lose it.
 """
 
 import asyncio
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec import Struct
 from msgspec.structs import replace
+from redis.exceptions import ResponseError
 
 from daimon.processors.mood.announce import as_event
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import Asked, Bequest, Configure, Memorable, SideItem, Told
+from daimon.schemas.records import (
+    Asked,
+    Bequest,
+    Configure,
+    Memorable,
+    SideItem,
+    Told,
+    Unremembered,
+    Untold,
+)
+from daimon.schemas.texts import Erased
 from daimon.schemas.times import MINUTE_MS
 from daimon.schemas.upgrade import Kept
+from daimon.state import files
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.clock import now_ms
 from daimon.streams.folds import Numbered, answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.kafka.log import envelope_of
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
-from daimon.streams.kafka.topics import MEMORY_BASE, reply_key
+from daimon.streams.kafka.texts import TopicTexts, as_message, erasure_messages
+from daimon.streams.kafka.topics import MEMORY_BASE, ErasureTiming, reply_key
 from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
 from daimon.streams.kafka.worker.timing import Every
@@ -37,8 +56,10 @@ from daimon.streams.topology import RETRIEVAL
 _AWAITED_MS = 10 * MINUTE_MS
 #: These can embed text or touch a whole store, so they are folded on a thread, where they hold up
 #: no other role. The rest take less time than the thread would.
-_SLOW = (Asked, Bequest, Configure, Kept, Memorable, Told)
+_SLOW = (Asked, Bequest, Configure, Kept, Memorable, Told, Unremembered, Untold)
 _COMMIT_EVERY_S = 0.5
+#: Soon, or a worker that restarts often would never sweep.
+_FIRST_SWEEP_S = 600.0
 _EVICT_EVERY_S = 300.0
 _WARM_EVERY_S = 1.0
 
@@ -57,10 +78,15 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         services = self.services
         saved = await self.load(Committer(services.redis))
         skipped = await services.quarantines.of(self.kind.name, self.partition)
+        if services.config.shared_folder:
+            files.share(Path(services.config.data))
+        self._texts = TopicTexts(self.cluster, self.partition, str(self))
         self._stage = await asyncio.to_thread(
-            lambda: retrieval_for(tables_from(saved), skipped, services.config.data)
+            lambda: retrieval_for(tables_from(saved), skipped, services.config.data, self._texts)
         )
         self.tables = self._stage.tables
+        self._timing = ErasureTiming.within(services.config.erasure_days)
+        self._sweep_due_s = time.monotonic() + min(_FIRST_SWEEP_S, self._timing.sweep_ms / 1_000)
         self._read = self.position.read
         self._producer = self.cluster.producer(str(self))
         self._commit = Every(_COMMIT_EVERY_S)
@@ -93,7 +119,9 @@ class RetrievalTask(PollingTask, CheckpointedTask):
                 await self.store.note_failure(failure.stage, failure.origin)
                 raise
             self.next_offsets[self.topic] = records[-1].offset + 1
-        if self.snapshot_timer.due():
+        if self._stage.has_erased and time.monotonic() >= self._sweep_due_s:
+            await self._sweep()
+        elif self.snapshot_timer.due():
             await self.checkpoint()
         elif self._commit.due():
             await self.commit()
@@ -102,21 +130,50 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         if self._stage.unembedded and not records and self._warm.due():
             await asyncio.to_thread(self._stage.library.warm, self._stage.unembedded.pop())
 
+    async def _sweep(self) -> None:
+        self._sweep_due_s = time.monotonic() + self._timing.sweep_ms / 1_000
+        again = await self._texts.sweep(self._timing.input_retention_ms + self._timing.sweep_ms)
+        await self.commit()
+        chunks = await snapshots.encode(self.position, self.rows())
+        await self.store.run()
+        imports = self._texts.copy.of_imports()
+        if imports or (await self.cluster.ends([self._base]))[self._base]:
+            await snapshots.save(self.cluster, self._base, chunks)
+        await snapshots.save(self.cluster, self._snapshots, chunks)
+        # An import that is still being folded needs its texts.
+        is_folded = all(key in self._stage.imported for key in imports)
+        erasures = erasure_messages(imports if is_folded else ())
+        await self._producer.send({self._texts.where: [*again, *erasures]})
+        with suppress(ResponseError):  # It is running already, or the service does not allow it.
+            if (await self.services.redis.info("persistence")).get("aof_enabled"):
+                await self.services.redis.bgrewriteaof()
+
     def reached(self) -> StreamPosition:
         return replace(self.position, offsets=dict(self.next_offsets), read=self._read)
 
     async def _fold(self, records: list[ConsumerRecord]) -> None:
         batches = [(record.timestamp, self._side_items(record)) for record in records]
+        self._texts.expect_more()
         if any(isinstance(item, _SLOW) for _, items in batches for _, item in items):
             answered = await asyncio.to_thread(lambda: list(self._answer(batches)))
         else:
             answered = list(self._answer(batches))
+        effects, self._texts.added = self._texts.added, []
+        # The log hears of an erasure while a crash would still make retrieval find the same keys,
+        # and the caller hears last.
+        for topics in (("dead-letters", "log"), ("texts",)):
+            await self._send(pair for pair in answered if pair[0] in topics)
+        replies = [pair for pair in answered if pair[0] == "replies"]
+        await self._send([*(("texts", as_message(effect)) for effect in effects), *replies])
+
+    async def _send(self, messages: Iterable[tuple[str, Message]]) -> None:
         routed: dict[TopicPartition, list[Message]] = {}
-        for topic, message in answered:
-            number = self.partition if topic == "log" else 0
+        for topic, message in messages:
+            number = self.partition if topic in ("log", "texts") else 0
             where = TopicPartition(self.cluster.topics.name(topic), number)
             routed.setdefault(where, []).append(message)
-        await self._producer.send(routed)
+        if routed:
+            await self._producer.send(routed)
 
     def _side_items(self, record: ConsumerRecord) -> list[Numbered]:
         """Those that are new, with their numbers."""
@@ -130,12 +187,18 @@ class RetrievalTask(PollingTask, CheckpointedTask):
 
     def _answer(self, batches: list[tuple[int, list[Numbered]]]) -> Iterator[tuple[str, Message]]:
         for written_ms, items in batches:
+            is_awaited = self._texts.is_awaited = now_ms() - written_ms < _AWAITED_MS
             for number, item in answers(self._stage, items):
-                if isinstance(item, DeadLetter):
+                if isinstance(item, Erased):
+                    self._texts.copy.erase(item.keys)
+                    if item.keys or item.memories:
+                        yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
+                        yield from (("texts", message) for message in erasure_messages(item.keys))
+                elif isinstance(item, DeadLetter):
                     value = msgspec.json.encode(as_event(item))
                     yield "dead-letters", (item.id.encode(), value, NO_HEADERS)
                     yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
-                elif now_ms() - written_ms < _AWAITED_MS:
+                elif is_awaited:
                     key = reply_key(item.golem, item.id)
                     yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)
             self.meter.progress()

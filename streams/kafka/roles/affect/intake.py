@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from daimon.processors.intake.admit import Admitted, Homed, admit
 from daimon.processors.intake.merge import Merger
+from daimon.processors.intake.withholding import Withholder
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
@@ -34,6 +35,7 @@ class IntakeTask(PipelineTask):
         self._gaps: list[Homed] = []
         self.tables = tables_from(await self.load(self.hub.committer))
         self._parser = parser_for(self.services.settings)
+        self._withholder = Withholder()
         self._merger = Merger([topic for topic, _ in self.inputs], self.tables)
         self._producer = self.cluster.producer(str(self))
         self._queued_bytes = dict.fromkeys(self.next_offsets, 0)
@@ -63,7 +65,9 @@ class IntakeTask(PipelineTask):
 
     async def add_fetched(self, topic: str, fetched: Fetched) -> None:
         source = f"{topic}/{self.partition}"
-        admitted = [admit(_arrival(source, record), self._parser) for record in fetched.records]
+        keep = self.services.config.keep_call_content
+        arrivals = (_arrival(source, record) for record in fetched.records)
+        admitted = [admit(arrival, self._parser, keep_content=keep) for arrival in arrivals]
         self._merger.add(topic, admitted)
         self._queued_bytes[topic] += _size(admitted)
         self.is_dirty = True
@@ -75,10 +79,14 @@ class IntakeTask(PipelineTask):
         if self.is_paused:
             return {}
         backlogged = [topic for topic, end in self.ends.items() if self.next_offsets[topic] < end]
-        items: list[Homed] = [(record.entry, record.home) for record in self._take(backlogged)]
+        items: list[Homed] = [
+            (item, record.home)
+            for record in self._take(backlogged)
+            for item in self._withholder.items_of(record)
+        ]
         if items:
             self.is_dirty = True
-            self.meter.items.inc(len(items))
+            self.meter.items.inc(sum(type(item) is Entry for item, _ in items))
         elif not backlogged and not self.partition and self._heartbeat.due():
             items = [(Heartbeat(now_ms()), None)]
         written = await write_journal(self.cluster, self._producer, items) if items else {}

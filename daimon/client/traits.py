@@ -1,0 +1,28 @@
+"""Finding the traits that a question names. The engine cannot, since it does not keep questions."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from daimon.client.adviser import decoded
+from daimon.client.backend import Backend
+from daimon.schemas import limits
+from daimon.schemas.errors import DaimonError
+from daimon.schemas.views import TRAITS, KnownTraits
+
+_WORD = re.compile(r"[^\W_]+")
+
+
+def traits_named(backend: Backend, golem: str, query: str, unsent: Iterable[str]) -> list[str]:
+    """Of the golem's known traits, and the `unsent` ones that go out with the question."""
+    known = set(unsent)
+    with suppress(DaimonError):  # A briefing does without.
+        if view := decoded(backend.views([TRAITS + golem])[0], KnownTraits):
+            known.update(view.names)
+    words = _words(query)
+    named = (trait for trait in sorted(known) if (own := _words(trait)) and own <= words)
+    return list(named)[: limits.TRAITS]
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in _WORD.findall(text.casefold())}

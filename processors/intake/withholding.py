@@ -1,0 +1,162 @@
+"""Moving erasable text out of an entry before it is journalled. See `schemas/texts.py`.
+
+Erasable are memories, shared knowledge, and all that a call, a run or a refused record says of a
+`user`. A question is taken out and stored nowhere.
+"""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Raw, json
+from msgspec.structs import replace
+
+from daimon.processors.intake.admit import Admitted
+from daimon.processors.valence.sharing import valence_of_shared
+from daimon.schemas import digests, requests
+from daimon.schemas.events import (
+    Call,
+    Knowledge,
+    Remember,
+    Retraction,
+    Run,
+    default_event_id,
+    home_of_golem,
+)
+from daimon.schemas.masking import error_pattern
+from daimon.schemas.parsing import AnyEvent, claimed_fields
+from daimon.schemas.records import Entry
+from daimon.schemas.texts import PLACEHOLDER, Text, Withheld, wording_of
+
+#: Less than the smallest message that Kafka may be set to, since compaction would drop pieces.
+TEXT_BYTES = 900_000
+_PATTERNS_KEPT = 10_000
+_SEPARABLE = (Remember, Knowledge, Call, Run, Retraction, requests.Request)
+_TYPES_WITH_TEXT = ("memory.remember", "strategy.knowledge", "memory.request")
+_decode_fields = json.Decoder(dict[str, Raw]).decode
+
+#: From a clade or lone golem and a pattern's wording, to users who are known to have met it.
+KnownUsers = Callable[[str, bytes], set[str]]
+
+
+def text_key(origin: str, at_ms: int, arrived_ms: int = 0) -> str:
+    """An origin alone could be that of an imported text, in the store that it came from."""
+    return blake2b(f"{origin} {at_ms} {arrived_ms}".encode(), digest_size=12).hexdigest()
+
+
+class Withholder:
+    def __init__(self, known_users: KnownUsers = lambda home, wording: set()) -> None:
+        self._known_users = known_users
+        #: Up to two users for each clade and pattern, the least recently met first.
+        self._users: dict[tuple[str, bytes], set[str]] = {}
+
+    def items_of(self, admitted: Admitted) -> list[Entry | Text]:
+        entry, text = self.split(admitted.entry, admitted.event, arrived_ms=admitted.arrived_ms)
+        return [text, entry] if text else [entry]
+
+    def split(
+        self, entry: Entry, event: AnyEvent | None, key: str | None = None, arrived_ms: int = 0
+    ) -> tuple[Entry, Text | None]:
+        """The entry to journal, and the text to store first. `event` is None if it is refused."""
+        if event is not None and type(event) not in _SEPARABLE:
+            return entry, None
+        if type(event) in (Call, Run) and getattr(event, "user", None) is None:
+            return entry, None
+        key = key or text_key(entry.origin, entry.at_ms, arrived_ms)
+        match event:
+            case None:
+                return _split_refused(entry, key)
+            case requests.Request():
+                return _split_request(entry, event, key)
+            case Remember() | Knowledge(text=str()) | Call() | Run():
+                return self._split_event(entry, event, key)
+            case Retraction():
+                return replace(entry, withheld=Withheld(key)), Text(key, "erasure")
+            case _:
+                return entry, None
+
+    def _split_event(
+        self, entry: Entry, event: Remember | Knowledge | Call | Run, key: str
+    ) -> tuple[Entry, Text]:
+        event_id = default_event_id(event.type, entry.at_ms) if event.id is None else str(event.id)
+        user = digests.digest(getattr(event, "user", None))
+        text = Text(key, "call", entry.payload, event.golem, user, event_id)
+        withheld = Withheld(key, has_text=True, checksum=digests.checksum(event))
+        rest: AnyEvent
+        match event:
+            case Remember():
+                text.kind, text.wording = "memory", wording_of(event.text)
+                withheld = replace(withheld, vector_size=len(event.vector or ()))
+                # A vector of zeros says nothing, and is there for appraisal to refuse.
+                vector = None if any(event.vector or ()) else event.vector
+                rest = replace(event, text=PLACEHOLDER, vector=vector, user=None)
+                if user:
+                    rest = replace(rest, kind=None, tags=None, source=None)
+            case Knowledge():
+                said = (event.text or "").strip()
+                text.kind, text.wording = "knowledge", wording_of(said)
+                withheld = replace(withheld, valence=valence_of_shared(said))
+                rest = replace(event, text=PLACEHOLDER if said else None)
+            case Call():
+                call = digests.without_content(event)
+                withheld = replace(withheld, error=digests.error_digest(call))
+                pattern = call.error and error_pattern(call.error)
+                text.wording = wording_of(pattern) if pattern else None
+                rest = replace(call, user=None, error=pattern if self._is_common(text) else None)
+            case Run():
+                rest = replace(event, user=None, task=None, reason=None)
+        # A sender's own fields are for the table `events`, unless they may be about a user.
+        payload = json.encode(rest) if user else _with_own_fields(rest, entry.payload)
+        return replace(entry, payload=payload, withheld=withheld), text
+
+    def _is_common(self, text: Text) -> bool:
+        """Whether two users have now met the error's pattern, which then is about neither."""
+        if text.wording is None or text.golem is None or text.user is None:
+            return False
+        name = (home_of_golem(text.golem), text.wording)
+        users = self._users.pop(name, None) or self._known_users(*name)
+        self._users[name] = users = users if len(users) > 1 else users | {text.user}
+        if len(self._users) > _PATTERNS_KEPT:
+            del self._users[next(iter(self._users))]
+        return len(users) > 1
+
+
+def _with_own_fields(rest: AnyEvent, payload: bytes) -> bytes:
+    """`payload` with the text and the vector of `rest`, and otherwise as it came."""
+    fields: dict[str, Any] = _decode_fields(payload.decode("utf-8-sig", errors="replace"))
+    for name in fields.keys() & {"text", "vector"}.intersection(rest.__struct_fields__):
+        fields[name] = getattr(rest, name)
+    return json.encode(fields)
+
+
+def _split_request(entry: Entry, request: requests.Request, key: str) -> tuple[Entry, Text | None]:
+    text = None
+    match ask := request.ask:
+        case requests.Recall():
+            ask = replace(ask, query=replace(ask.query, text="", vector=None, terms=None))
+        case requests.Brief():
+            ask = replace(ask, query="", error="")
+        case requests.Forget():
+            text = Text(key, "erasure")
+        case requests.Erase():
+            ask, text = requests.Erase(user=digests.digest(ask.user)), Text(key, "erasure")
+        case _:
+            return entry, None
+    payload = json.encode(replace(request, ask=ask))
+    return replace(entry, payload=payload, withheld=Withheld(key)), text
+
+
+def _split_refused(entry: Entry, key: str) -> tuple[Entry, Text | None]:
+    claimed = claimed_fields(entry.payload)
+    if "user" not in claimed and claimed.get("type") not in _TYPES_WITH_TEXT:
+        return entry, None
+    stub: dict[str, Any] = {name: value for name, value in claimed.items() if name != "user"}
+    payload = json.encode(stub | {"text": PLACEHOLDER})
+    # The stub must never be taken for an event.
+    rest = replace(entry, payload=payload, refused=entry.refused or "it is not a valid event")
+    # No erasure could reach a text that names no golem.
+    if claimed.get("type") == "memory.request" or not claimed.get("golem"):
+        return rest, None
+    golem, user = claimed["golem"], digests.digest(claimed.get("user"))
+    text = Text(key, "refused", entry.payload[:TEXT_BYTES], golem, user, claimed.get("id"))
+    return replace(rest, withheld=Withheld(key, has_text=True)), text

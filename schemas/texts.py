@@ -1,0 +1,94 @@
+"""Users' erasable text, which is stored apart from the journal and the log.
+
+Intake moves it into a `Text`, and journals the rest of the event with a `Withheld`. The affect
+rules read only that, so a refold gives the same before and after an erasure.
+"""
+
+from collections.abc import Collection, Sequence
+from hashlib import blake2b
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+#: In the journal, where an event's text was.
+PLACEHOLDER = "[withheld]"
+#: The payload of a dead letter whose text was erased.
+ERASED = b"[erased]"
+
+#: `call` covers runs too. An `erasure` has no payload: it only marks a request's place among the
+#: texts. An `effect` is what a recall changed, and `import` is part of an imported memory store.
+TextKind = Literal["memory", "knowledge", "call", "refused", "erasure", "effect", "import"]
+
+
+class Withheld(Struct, frozen=True, gc=False, array_like=True):
+    """The key of an event's text, and what the rules need to know of that text."""
+
+    #: Made from the event's arrival, and never from its content.
+    key: str
+    #: False for a request or a retraction, whose record is never stored apart.
+    has_text: bool = False
+    #: Of the whole event, to tell a repeat from another event with its id.
+    checksum: str = ""
+    #: Of a call's error, to tell whether the next one is the same.
+    error: str | None = None
+    vector_size: int = 0
+    #: Read from shared knowledge.
+    valence: float = 0.0
+
+
+class Text(Struct, gc=False, array_like=True):
+    """An event as it came, and what an erasure can select it by."""
+
+    key: str
+    kind: TextKind
+    payload: bytes = b""
+    golem: str | None = None
+    #: A digest of the user's name.
+    user: str | None = None
+    event_id: str | None = None
+    #: `wording_of` its text, or of its error's pattern.
+    wording: bytes | None = None
+
+
+class Erased(Struct, array_like=True, tag="Erased"):
+    """What retrieval has erased, for whatever else has a copy."""
+
+    keys: list[str]
+    #: Each is a golem and an id: of a memory, or of a duplicate that one of those had absorbed.
+    memories: list[tuple[str, str]]
+    aliases: list[tuple[str, str]]
+
+    @staticmethod
+    def join(several: Sequence["Erased"]) -> "Erased":
+        return Erased(
+            [key for each in several for key in each.keys],
+            [memory for each in several for memory in each.memories],
+            [alias for each in several for alias in each.aliases],
+        )
+
+
+class Texts(Protocol):
+    """One partition's texts. A search finds the keys of those from before the erasure `before`."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def question(self, origin: str, key: str) -> bytes | None:
+        """The request with its question, for as long as that is at hand."""
+
+    def add(self, text: Text) -> None: ...
+
+    def of_scope(self, scope: str, user: str | None, before: str) -> list[str]: ...
+
+    def of_events(
+        self, golem: str, kind: TextKind, event_ids: Collection[str], before: str
+    ) -> list[str]:
+        """Those of that kind, and refused records with those ids."""
+
+    def of_wording(self, golem: str, kind: TextKind, wording: bytes, before: str) -> list[str]:
+        """The golem's own memories, or the knowledge that anyone in its clade shared."""
+
+
+def wording_of(text: str) -> bytes:
+    """Equal for texts that differ only in capitals, spacing or a last full stop."""
+    plain = " ".join(text.casefold().split()).rstrip(".")
+    return blake2b(plain.encode(), digest_size=8).digest()

@@ -1,0 +1,115 @@
+"""Erasable texts in a SQLite table: an embedded store's own, or a worker's copy of a topic.
+
+Rows are only appended, and an erasure overwrites a payload with as many zeros. So SQLite never
+moves a payload between pages, which can leave a copy behind even with `secure_delete`.
+"""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
+
+from daimon.schemas.events import home_of_golem
+from daimon.schemas.texts import Text, TextKind
+
+SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS texts (
+        place INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, kind TEXT, home TEXT, golem TEXT,
+        user TEXT, event_id TEXT, wording BLOB, erased INTEGER NOT NULL, payload BLOB
+    )""",
+    "CREATE INDEX IF NOT EXISTS texts_user ON texts (home, user) WHERE home IS NOT NULL",
+    "CREATE INDEX IF NOT EXISTS texts_wording ON texts (home, wording) WHERE wording IS NOT NULL",
+    "CREATE INDEX IF NOT EXISTS texts_event ON texts (golem, event_id) WHERE golem IS NOT NULL",
+    "CREATE INDEX IF NOT EXISTS texts_import ON texts (erased) WHERE kind = 'import'",
+)
+
+
+class TextStore:
+    """Implements `Texts`. `guard` wraps each statement, to translate its errors."""
+
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        guard: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        self._db = db
+        self._guard = guard
+        #: By origin: the requests that are being answered now, with their questions.
+        self.questions: dict[str, bytes] = {}
+
+    @staticmethod
+    def temporary() -> "TextStore":
+        """In a file that has no name, and is gone when the process is."""
+        db = sqlite3.connect("", check_same_thread=False)
+        db.executescript(
+            ";".join(("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON", *SCHEMA))
+        )
+        return TextStore(db)
+
+    def get(self, key: str) -> bytes | None:
+        with self._guard():
+            query = "SELECT payload FROM texts WHERE key = ? AND NOT erased"
+            row = self._db.execute(query, (key,)).fetchone()
+        return row[0] if row else None
+
+    def knows(self, key: str) -> bool:
+        """Whether it has the text, or knows that it was erased."""
+        return bool(self._keys("SELECT key FROM texts WHERE key = ?", key))
+
+    def question(self, origin: str, key: str) -> bytes | None:
+        return self.questions.get(origin)
+
+    def add(self, text: Text, place: int | None = None) -> None:
+        """The first text under a key stands, so one that was erased cannot come back."""
+        home = text.golem and home_of_golem(text.golem)
+        about = (text.kind, home, text.golem, text.user, text.event_id, text.wording)
+        with self._guard():
+            self._db.execute(
+                "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+                (place, text.key, *about, text.payload),
+            )
+
+    def erase(self, keys: Iterable[str]) -> None:
+        with self._guard():
+            self._db.executemany(
+                "UPDATE texts SET erased = 1, payload = zeroblob(length(payload)), "
+                "wording = iif(wording IS NULL, NULL, zeroblob(length(wording))) WHERE key = ?",
+                ((key,) for key in keys),
+            )
+
+    def of_scope(self, scope: str, user: str | None, before: str) -> list[str]:
+        conditions = {"home = ?": home_of_golem(scope)}
+        if user is not None:
+            conditions["user = ?"] = user
+        if "/" in scope:  # What it has shared is its listeners' too.
+            conditions["golem = ? AND kind <> 'knowledge'"] = scope
+        return self._find(" AND ".join(conditions), *conditions.values(), before=before)
+
+    def of_events(
+        self, golem: str, kind: TextKind, event_ids: Collection[str], before: str
+    ) -> list[str]:
+        condition = "golem = ? AND event_id = ? AND kind IN (?, 'refused')"
+        return [
+            key for id in event_ids for key in self._find(condition, golem, id, kind, before=before)
+        ]
+
+    def of_wording(self, golem: str, kind: TextKind, wording: bytes, before: str) -> list[str]:
+        condition = "home = ? AND wording = ? AND kind = ? AND (+golem = ? OR kind = 'knowledge')"
+        return self._find(condition, home_of_golem(golem), wording, kind, golem, before=before)
+
+    def of_imports(self) -> list[str]:
+        """The keys under which an import stored the memories that it brought."""
+        return self._keys("SELECT key FROM texts WHERE kind = 'import' AND erased = 0")
+
+    def users_of(self, home: str, wording: bytes) -> set[str]:
+        """Up to two of the users whose calls failed with this pattern."""
+        query = "SELECT DISTINCT user FROM texts WHERE home = ? AND wording = ? AND kind = 'call'"
+        return set(self._keys(f"{query} LIMIT 2", home, wording))
+
+    def _find(self, condition: str, *values: object, before: str) -> list[str]:
+        is_earlier = "+place < (SELECT place FROM texts WHERE key = ?)"
+        query = f"SELECT key FROM texts WHERE {condition} AND NOT erased AND {is_earlier}"
+        return self._keys(query, *values, before)
+
+    def _keys(self, query: str, *values: object) -> list[str]:
+        with self._guard():
+            return [key for (key,) in self._db.execute(query, values)]

@@ -1,0 +1,1 @@
+from tests.operations.conftest import run  # noqa: F401
