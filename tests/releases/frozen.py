@@ -5,14 +5,14 @@ import lzma
 import math
 import shutil
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from msgspec import msgpack
 
-from tests.stack import Fleet, Stack
+from tests.stack import Fleet, Stack, eventually
 
 V1 = Path(__file__).with_name("v1")
 V2 = Path(__file__).with_name("v2")
@@ -93,8 +93,14 @@ def _restore_kafka(stack, stored, prefix):
                 producer.produce(topic, value, key, number, headers=[*map(tuple, headers)])
     assert producer.flush(120) == 0
     for group, places in stored["groups"].items():
-        offsets = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in places])
-        admin.alter_consumer_group_offsets([offsets])[group].result()
+        eventually(partial(_commit, admin, group, places))
+
+
+def _commit(admin, group, places):
+    """False if a partition was refused, as it is while the broker is still loading its groups."""
+    offsets = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in places])
+    done = admin.alter_consumer_group_offsets([offsets])[group].result()
+    return not any(partition.error for partition in done.topic_partitions)
 
 
 def difference(pinned, found, path=""):
