@@ -17,6 +17,7 @@ from daimon.schemas.times import to_ms
 
 NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 EVENT_TYPE = re.compile(rb'"type"\s*:\s*"(?:market|strategy|mortality|memory)\.')
+_MISTYPED_EVENT = re.compile(rb'"golem"\s*:|"type"\s*:\s*"(?i:price|regime|anomaly)"')
 
 # Byte-order marks turn up between lines when files are concatenated.
 _BLANK = re.compile(rb"(?:[ \t\n\x1e]|\xef\xbb\xbf)*+")
@@ -48,7 +49,7 @@ def read_events(data: bytes, notes: list[str]) -> list[Line]:
                 f"from line {lines[first_stray].number} on, over {MOST_STRAY_RECORDS:,} records "
                 "in a row have no `type`, which is the limit; they are neither events nor a table"
             )
-    if lines and not (EVENT_TYPE.search(data) or b'"golem"' in data):
+    if lines and not (EVENT_TYPE.search(data) or _MISTYPED_EVENT.search(data)):
         # As dead letters they would be stored whole, with any secrets.
         raise UnreadableFile(
             "this JSON holds no events, and is not a table or a known kind of trace"
