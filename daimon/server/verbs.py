@@ -208,7 +208,8 @@ class Erasure(Struct):
 @routes.add("POST", "/v1/erase", "write")
 def erase(call: HttpCall, params: EraseParams) -> Erasure:
     """Erase all that names a user, or with no user all the text of a golem or clade."""
-    if "/" in params.scope:
+    # A bare name covers a lone golem of that name too, which is outside its clade's key.
+    if "/" in params.scope or call.daimon.cortical(params.scope):
         call.check_golem(params.scope)
     else:
         call.check_clade(params.scope)

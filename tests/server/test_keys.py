@@ -33,6 +33,7 @@ def requests_about(golem):
         "/v1/recall": {"json": {"golem": golem}},
         "/v1/feedback": {"json": {"golem": golem, "id": "new"}},
         "/v1/forget": {"json": {"golem": golem, "id": "new"}},
+        "/v1/erase": {"json": {"scope": golem, "user": "jane"}},
         "/v1/brief": {"json": {"golem": golem}},
         "/v1/gut": {"json": {"golem": golem}},
         "/v1/vet": {"json": {"golem": golem, "tool": "search"}},
@@ -205,7 +206,7 @@ def test_a_read_key_can_look_and_changes_nothing(shared):
 def test_a_write_key_reads_nothing(shared):
     found = statuses(shared.holder("feeder", ["alpha"], "write"), "alpha/own")
     allowed = {path for path, status in found.items() if status != 403}
-    assert allowed == {"/v1/events", "/v1/traces", "/v1/remember", "/v1/forget"}
+    assert allowed == {"/v1/events", "/v1/traces", "/v1/remember", "/v1/forget", "/v1/erase"}
 
 
 def test_the_first_key_ends_the_token_for_good(site):
