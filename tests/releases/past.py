@@ -5,6 +5,8 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
+from msgspec import msgpack
+
 from daimon.schemas.log import TABLES
 from tests.operations.support import select
 
@@ -54,6 +56,12 @@ def masked(rows):
             row = re.sub(pattern, replacement, row)
         found[table, row] += count
     return found
+
+
+def masked_memories(memories):
+    """As `masked`. An export cleans the causes that old episodes and tags quote."""
+    decoded = (((key.decode(), repr(msgpack.decode(value)))) for key, value in memories.items())
+    return masked(Counter(decoded))
 
 
 def memories_of(data):

@@ -226,7 +226,8 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
             resized.start("all")
             run("import", "backup.jsonl", fleet=resized)
             moved_rows, moved_memories = settled(resized)
-            assert (past.masked(moved_rows), moved_memories) == (past.masked(rows), now)
+            assert past.masked(moved_rows) == past.masked(rows)
+            assert past.masked_memories(moved_memories) == past.masked_memories(now)
             assert messages_of(resized, "appraisals") == []
 
         fleet.stop()
