@@ -17,7 +17,7 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
 from daimon.schemas.scoped import Scoped
-from daimon.schemas.settings import REMOVED, Settings, pop_removed
+from daimon.schemas.settings import REMOVED, Settings, UnstatedSettings, pop_removed
 
 FILE_NAME = "daimon.toml"
 _SCOPES = ("clades", "golems")
@@ -28,7 +28,10 @@ SettingsLike = Settings | Mapping[str, Any] | str | os.PathLike[str] | None
 
 def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]:
     """`settings` is a file's path, its content as a mapping, or None to look for daimon.toml
-    in the working folder and then in the data folder. Flags that are None are not set."""
+    in the working folder and then in the data folder. Flags that are None are not set.
+
+    Without a mapping, or a file that has a section, the settings are `UnstatedSettings`.
+    """
     flags = {name: value for name, value in flags.items() if value is not None}
     if "data" in flags:
         flags["data"] = os.fspath(flags["data"])
@@ -46,7 +49,11 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     _refuse_removed(written, where)
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
     config = _convert(_overlay(written, Config) | flags, Config, where)
-    return config, _checked(_convert(_overlay(sections, Settings), Settings, where), where)
+    stated = _overlay(sections, Settings)
+    if sections or isinstance(settings, Mapping):
+        return config, _checked(_convert(stated, Settings, where), where)
+    changes = {name: section for name, section in stated.items() if section}
+    return config, _convert(stated | {"changes": changes}, UnstatedSettings, where)
 
 
 def amend(settings: Settings, changes: Mapping[str, Any], where: str) -> Settings:

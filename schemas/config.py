@@ -27,6 +27,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kafka: str | None = None
     redis: str | None = None
     prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,99}$(?!\n)")] = "daimon"
+    #: Whether an embedded `publish` waits for the disk. Without, a power cut can lose a second.
+    durable: bool = True
     #: How long the warehouse keeps the rows of `emotion_log` and `events`; for ever if not set.
     keep_rows_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
 

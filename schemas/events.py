@@ -80,6 +80,8 @@ class GolemEvent(Event, kw_only=True):
 class Price(MarketEvent, kw_only=True, tag="market.price"):
     """A quote, or a bar stamped at its close. `peg` is the level the asset should hold.
 
+    `split` is how many new shares each old one became since the price before.
+
     A price at or below zero has no return to measure. It is a dead letter, and puts the asset in
     doubt.
     """
@@ -90,6 +92,7 @@ class Price(MarketEvent, kw_only=True, tag="market.price"):
     low: Number | None = None
     volume: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     peg: PriceValue | None = None
+    split: Annotated[float, Meta(ge=1e-6, le=1e6)] | None = None
 
 
 class Regime(MarketEvent, kw_only=True, tag="market.regime"):

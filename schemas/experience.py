@@ -31,6 +31,11 @@ class TrackRecord(Struct, gc=False):
     #: Of the calls that came next in a run after it had worked, with the old fading.
     next_calls: float = 0.0
     next_failures: float = 0.0
+    #: The time of the newest call.
+    latest_ms: int | None = None
+    #: Calls are numbered, for retractions: the number of the last, and of the last that worked.
+    serial: int = 0
+    worked_serial: int = 0
 
 
 class Marker(Struct, gc=False):

@@ -13,6 +13,7 @@ from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import AnomalyKind, Remember
 from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import EmotionalTag
+from daimon.schemas.moves import MOVED, Carried
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import Settings, stored_settings
@@ -52,6 +53,7 @@ class Entry(Record, tag="Entry"):
     refused: str | None = None
     copy: bool = False
     withheld: Withheld | None = None
+    carried: Carried | None = None
 
     @property
     def text_key(self) -> str | None:
@@ -231,9 +233,9 @@ class Death(Record, tag="Death"):
 
 
 class Revival(Record, tag="Revival"):
-    """What it held and how it was doing when it was declared dead."""
+    """How the golem was doing when it was declared dead, and the present of each asset it held."""
 
-    assets: list[str]
+    holdings: list[Held]
     vitality: float
     phase: Phase
 
@@ -305,6 +307,13 @@ class Reaction(Struct, array_like=True, gc=False):
     exposure: float = 0.0
 
 
+#: Memories, news and corrections, all of which can come from outside the golem's own loop.
+_NOT_ACTIVITY = frozenset({
+    "memory.remember", "market.anomaly", "market.regime", "strategy.retraction",
+    "mortality.revived", "mortality.retired", MOVED,
+})  # fmt: skip
+
+
 class Appraised(Record, tag="Appraised"):
     """One event, as felt by the golems that it reached in one clade."""
 
@@ -318,6 +327,19 @@ class Appraised(Record, tag="Appraised"):
     reactions: list[Reaction]
     detail: Detail | None = None
     text_key: str | None = None
+    #: Standing alarms on everything, for a golem that was not there when they were raised.
+    alarms: tuple[Alarm, ...] = ()
+    carried: Carried | None = None
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it is history that a move has brought, which must affect the golem alone."""
+        return self.carried is not None and self.carried.estate is None
+
+    @property
+    def is_activity(self) -> bool:
+        """Whether the event shows that the golem or its feed was running at `at_ms`."""
+        return self.trigger not in _NOT_ACTIVITY
 
 
 class Caught(Record, tag="Caught"):
@@ -386,7 +408,7 @@ class Asked(Record, tag="Asked"):
 
 
 class Resumed(Record, tag="Resumed"):
-    """A golem that had ended lives again, so every stage brings its state back for good."""
+    """A golem that had ended is active again, so every stage brings its state back for good."""
 
     golem: str
 
@@ -405,7 +427,7 @@ class Unremembered(Record, tag="Unremembered"):
 
 
 class Ended(Record, tag="Ended"):
-    """The golem takes no more events, so every stage releases its state from memory."""
+    """The golem is dead or long idle, so every stage releases its state from memory."""
 
     golem: str
 
@@ -445,6 +467,19 @@ class Bequest(Record, tag="Bequest"):
     redemptive: bool
 
 
+class Adopted(Record, tag="Adopted"):
+    """For retrieval: part of the memory store of a golem that is moving to the name `golem`.
+
+    The first item has no `text_key`, and only announces the move.
+    """
+
+    origin: str
+    at_ms: int
+    golem: str
+    former_names: list[str]
+    text_key: str | None
+
+
 #: What the stages fold. Settings travel beside them all.
 Journalled = Entry | Heartbeat | UpgradeItem
 Felt = (
@@ -460,6 +495,7 @@ Felt = (
     | Ended
     | Resumed
     | Accepted
+    | Adopted
     | UpgradeItem
 )
 #: All that the log holds beside its rows.
@@ -480,6 +516,7 @@ SideItem = (
     | Resumed
     | Unremembered
     | Accepted
+    | Adopted
     | Kept
 )
 Logged = Row | SideItem
@@ -489,4 +526,4 @@ AffectItem = Felt | Configure
 LogItem = Logged | Configure
 
 #: Those that name the journal entry they came from, and so can be quarantined.
-HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest | Told
+HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest | Told | Adopted

@@ -24,6 +24,7 @@ from daimon.schemas.experience import (
 )
 from daimon.schemas.limits import VECTOR_LENGTH
 from daimon.schemas.memory import Consolidated, Memory, MoodSummary, Query, Recalled
+from daimon.schemas.moves import Estate
 from daimon.schemas.pad import Pad
 
 R = TypeVar("R")
@@ -98,10 +99,28 @@ class MoodSummaries(Question[list[MoodSummary]], frozen=True, tag="mood_summarie
     pass
 
 
-class CheckVector(Question[None], frozen=True, tag="check_vector"):
-    """Whether a memory with a vector of this size would be taken."""
+class CheckMemory(Question[bool], frozen=True, tag="check_vector"):
+    """Refuses what `remember` would, for a memory with a vector of this size.
+
+    The result is whether the id `memory` was used lately by a memory that has since gone.
+    """
 
     size: Annotated[int, Meta(ge=0, le=VECTOR_LENGTH)]
+    memory: MemoryId | None = None
+
+
+class ReleaseId(Ask[None], frozen=True, tag="release_id"):
+    """Let another memory have this id. Until then, a redelivery cannot bring back the first."""
+
+    memory: MemoryId
+
+
+#: How the label of an event starts if a `Confirm` follows it. The request's id is the rest.
+AWAITED = "awaited/"
+
+
+class Confirm(Question[None], frozen=True, tag="confirm"):
+    """Is refused, for the same reason, if the event that was labelled for it was refused."""
 
 
 class Reembed(Ask[int], frozen=True, tag="reembed"):
@@ -129,6 +148,10 @@ class AskGut(Ask[Gut], frozen=True, tag="gut"):
 
 class AskLearned(Question[Learned], frozen=True, tag="learned"):
     pass
+
+
+class AskEstate(Question[Estate], frozen=True, tag="estate"):
+    """For a move. Appraisal, contagion and mood each add their part."""
 
 
 class Propose(Ask[list[Ruling]], frozen=True, tag="propose"):
@@ -199,11 +222,14 @@ AnyAsk = (
     | ListMemories
     | Consolidate
     | MoodSummaries
-    | CheckVector
+    | CheckMemory
+    | ReleaseId
+    | Confirm
     | Reembed
     | Rpc
     | AskGut
     | AskLearned
+    | AskEstate
     | Propose
     | PlanDream
     | Dream

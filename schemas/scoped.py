@@ -1,6 +1,6 @@
 """The settings of one golem: the fleet's, under its clade's, under its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -36,10 +36,14 @@ def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
 
 
 class Scoped:
-    """Each clade's and golem's settings are worked out once."""
+    """Each clade's and golem's settings are worked out once.
 
-    def __init__(self, settings: Settings) -> None:
+    `former_names` may grow, but must have a golem before that is asked for.
+    """
+
+    def __init__(self, settings: Settings, former_names: Mapping[str, Sequence[str]] = {}) -> None:
         self.fleet = settings
+        self._former_names = former_names
         self._is_uniform = not (settings.clades or settings.golems)
         self._clades: dict[str | None, Settings] = {}
         self._golems: dict[str, Settings] = {}
@@ -54,19 +58,24 @@ class Scoped:
     def of(self, golem: str) -> Settings:
         if self._is_uniform:
             return self.fleet
-        if golem not in self.fleet.golems:
+        if golem not in self.fleet.golems and golem not in self._former_names:
             return self.of_clade(clade_of(golem))
         if golem not in self._golems:
             settings = self.fleet
-            for _, overrides in layers(settings, golem):
+            for _, overrides in layers(settings, golem, self._former_names.get(golem, ())):
                 settings = overridden(settings, overrides)
             self._golems[golem] = settings
         return self._golems[golem]
 
 
-def layers(settings: Settings, golem: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """What lies over the fleet's settings for a golem, lowest first, each with whose it is."""
+def layers(
+    settings: Settings, golem: str, former_names: Sequence[str] = ()
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """What lies over the fleet's settings for a golem, lowest first, each with whose it is.
+
+    A golem that has moved keeps the section of its former name, until it is given one of its own.
+    """
     if (clade := clade_of(golem)) and clade in settings.clades:
         yield f"clade {clade}", settings.clades[clade]
-    if golem in settings.golems:
-        yield f"golem {golem}", settings.golems[golem]
+    if name := next((each for each in (golem, *former_names) if each in settings.golems), None):
+        yield f"golem {name}", settings.golems[name]

@@ -6,11 +6,12 @@ A journal that is older than a setting is read with that setting's default.
 from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Meta, Struct, convert, field
+from msgspec import Meta, Struct, ValidationError, convert, field, to_builtins
 
 from daimon.schemas.alerts import AlertSettings
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.emotions import Disposition
+from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.events import CladeName, GolemName
 from daimon.schemas.memory import MemorySettings
 from daimon.schemas.pad import Pad, Signed, Unit
@@ -130,6 +131,29 @@ class Settings(Section, frozen=True):
 
 
 DEFAULTS = Settings()
+
+
+class UnstatedSettings(Settings, frozen=True):
+    """Those of a process that was given none, and so keeps the settings that are journalled.
+
+    Its sections are the defaults with `changes`, which stand in until those are known.
+    """
+
+    #: By section and key: what `DAIMON_*` variables set.
+    changes: dict[str, dict[str, Any]] = {}
+
+
+def in_force(own: Settings, journalled: Settings | None) -> Settings:
+    """The settings that a process is to write with."""
+    if not isinstance(own, UnstatedSettings):
+        return own
+    fields = to_builtins(journalled or DEFAULTS)
+    try:
+        return convert(fields | {k: fields[k] | v for k, v in own.changes.items()}, Settings)
+    except ValidationError as error:
+        raise InvalidSettings(
+            f"a DAIMON_* variable does not fit the journal's settings: {error}"
+        ) from None
 
 
 class RemovedSetting(NamedTuple):

@@ -8,6 +8,9 @@ SECOND_MS = 1_000
 MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+#: Times that are further apart than this belong to different histories, such as a backtest's and a
+#: live golem's. It is longer than any month, so that monthly bars are still one history.
+ERA_MS = 35 * DAY_MS
 
 TimeLike = int | float | str | datetime
 

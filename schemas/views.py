@@ -20,6 +20,7 @@ CALLS = "calls:"
 RUN = "run:"
 EFFORT = "effort:"
 TRAITS = "traits:\t"
+FORMER = "former:\t"
 SETTINGS = "settings:\t"
 
 FLEET = "*"
@@ -50,6 +51,8 @@ class CallTotals(Struct, gc=False):
     recent_failures: float = 0.0
     #: In log-odds: what keeps the mean of its forecasts at the rate of failure that it sees.
     correction: float = 0.0
+    #: The time of the newest call.
+    latest_ms: int | None = None
 
 
 class Step(Struct, frozen=True, gc=False, array_like=True):
@@ -83,6 +86,12 @@ class KnownTraits(Struct, frozen=True, gc=False):
     names: list[str]
 
 
+class FormerNames(Struct, frozen=True, gc=False):
+    """Of the golems that have moved to a clade or a lone name, the latest first."""
+
+    by_golem: dict[str, list[str]]
+
+
 View = (
     Cortical
     | Market
@@ -92,6 +101,7 @@ View = (
     | RunState
     | Effort
     | KnownTraits
+    | FormerNames
     | Settings
 )
 

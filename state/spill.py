@@ -1,6 +1,7 @@
 """A scratch file for rows that are seldom needed, so that they take up no memory."""
 
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator
@@ -24,13 +25,17 @@ _DISK_DISTRUSTED_S = 600.0
 class SpillFile:
     """One of SQLite's temporary databases: a file with no name, which goes when its process does.
 
-    It is never committed, because nothing else reads it. Not safe for two threads at once.
+    It is never committed, because nothing else reads it. A row can be read for a client's view
+    while another thread takes a checkpoint.
 
     After an error its stage must reload. The next ones are then kept in memory, since a full disk
     would otherwise stop all advice.
     """
 
     in_memory_until_s: ClassVar[float] = 0.0
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
@@ -46,7 +51,7 @@ class SpillFile:
         return self._db.cursor()
 
     def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
-        with _errors():
+        with self._mutex, _errors():
             self._cursor.executemany("REPLACE INTO spilt VALUES (?, ?, ?, ?)", rows)
 
     def get(self, table: str, golem: str, key: str) -> bytes | None:
@@ -70,7 +75,7 @@ class SpillFile:
         return self._select("SELECT name, key, value FROM spilt")
 
     def _run(self, query: str, *params: str) -> list[Any]:
-        with _errors():
+        with self._mutex, _errors():
             return self._cursor.execute(query, params).fetchall()
 
     def _select(self, query: str, *params: str) -> Iterator[Any]:

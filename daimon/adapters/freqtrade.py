@@ -50,7 +50,7 @@ class _Run:
             # Never the live store, nor an earlier backtest's, which has seen the future.
             home.mkdir(parents=True, exist_ok=True)
             name = f"{mode.value}-{datetime.now(UTC):%Y%m%d-%H%M%S}-"
-            config = replace(config, data=tempfile.mkdtemp(prefix=name, dir=home))
+            config = replace(config, data=tempfile.mkdtemp(prefix=name, dir=home), durable=False)
         elif config.data == Config().data:
             config = replace(config, data=str(home / mode.value))
         remote = self.live and bool(config.kafka or config.redis)

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from daimon import configuration
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, settings_in_force
 from daimon.client.sync import Daimon, backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings
@@ -84,7 +84,7 @@ def nothing_in(config: Config) -> InvalidInput:
 @contextmanager
 def client(args: Args, *, must_exist: bool = True) -> Iterator[Daimon]:
     with backend(args, must_exist=must_exist) as (opened, config):
-        yield Daimon(opened, config, load(args)[1])
+        yield Daimon(opened, config, settings_in_force(opened, load(args)[1]))
 
 
 def printable(text: str) -> str:

@@ -16,7 +16,7 @@ from daimon.cli.common import (
     print_json,
     warn,
 )
-from daimon.client.backend import Backend, Labelled
+from daimon.client.backend import Backend, Labelled, settings_in_force
 from daimon.importers import Line
 from daimon.processors.intake.admit import screen
 from daimon.schemas.digests import content_screen
@@ -63,11 +63,12 @@ def run(args: Args) -> int:
     """
     from daimon.client.local import LocalBackend
 
-    config, settings = load(args)
+    config, settings = load(args, durable=False)  # Closing the store syncs it.
     files = read_files(args)
     refused: list[tuple[str, str]] = []
     with closing(LocalBackend(config, settings)) as local:
         local.engine.reserve()
+        settings = settings_in_force(local, settings)
         rows = feeding.unsent(local, files)
         for records, notes in _lots(args, local, rows, "feeling"):
             answers = local.engine.publish(records, notes)
@@ -86,6 +87,7 @@ def publish(args: Args) -> int:
     files = read_files(args)
     refused: list[tuple[str, str]] = []
     with backend(args) as (remote, _):
+        settings = settings_in_force(remote, settings)
         rows = feeding.unsent(remote, files)
         for records, notes in _lots(args, remote, rows, "publishing"):
             remote.publish(records, notes)

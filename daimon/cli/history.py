@@ -82,7 +82,7 @@ def replay(args: Args) -> None:
         into = Path(args.into) if args.into else _free_folder(Path(config.data))
         if into.exists() and (not into.is_dir() or any(into.iterdir())):
             raise InvalidInput(f"{into} is not empty; name a new folder")
-        target = backend_for(Config(data=str(into)), DEFAULTS, remote=False)
+        target = backend_for(Config(data=str(into), durable=False), DEFAULTS, remote=False)
         with closing(target), progress_bar(None, "replaying") as bar:
             # An erasure would not reach a copy, so only one that was asked for has the texts.
             lines = exporting.journal_only(opened, with_texts=bool(args.into))

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from daimon.cli.common import Args, Commands, backend, print_rows
+from daimon.client.backend import former_names, journalled_settings
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.scoped import SECTIONS, layers
-from daimon.schemas.settings import DEFAULTS, Settings, stored_settings
-from daimon.schemas.views import SETTINGS
+from daimon.schemas.settings import DEFAULTS, Settings
 
 
 def register(commands: Commands) -> None:
@@ -24,20 +24,24 @@ def settings(args: Args) -> None:
     They are the journal's, which daimon.toml reaches at the next write or start of intake.
     """
     with backend(args) as (opened, _):
-        (view,) = opened.views([SETTINGS], certain=True)
-    in_force = stored_settings(msgspec.json.decode(view)) if isinstance(view, bytes) else view
-    if not isinstance(in_force, Settings):
+        in_force = journalled_settings(opened, certain=True)
+        former = former_names(opened, args.golem).get(args.golem, []) if args.golem else []
+    if in_force is None:
         raise InvalidInput(
             "this release has not written to the journal yet; publish an event first"
         )
     rows = (
-        row for row in _sources(in_force, args.golem) if not args.changed or row[2] != "default"
+        row
+        for row in _sources(in_force, args.golem, former)
+        if not args.changed or row[2] != "default"
     )
     print_rows(("setting", "value", "source"), rows, as_json=args.json)
 
 
-def _sources(in_force: Settings, golem: str | None) -> Iterator[tuple[str, Any, str]]:
-    over_the_fleet = list(layers(in_force, golem)) if golem else []
+def _sources(
+    in_force: Settings, golem: str | None, former: list[str]
+) -> Iterator[tuple[str, Any, str]]:
+    over_the_fleet = list(layers(in_force, golem, former)) if golem else []
     for section in SECTIONS:
         defaults = msgspec.to_builtins(getattr(DEFAULTS, section))
         for key, value in msgspec.to_builtins(getattr(in_force, section)).items():

@@ -124,7 +124,7 @@ class Adviser(ForkAware):
             names = market_names + question.effort_names()
             cortical, found, is_behind = read(question.golem, names)
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
-                root = self._backend.warehouse()
+                root = self._backend.warehouse(is_urgent=True)
                 advice = past.advice_at(root, question, at_ms, config.fallback_risk_scale)
                 return reader.aged(advice or self._unknown(question, now_ms), now_ms), None
             if question.asset and not _is_held(cortical, question):

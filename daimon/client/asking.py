@@ -9,7 +9,7 @@ from uuid import uuid4
 import msgspec
 
 from daimon.client.adviser import Adviser
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, former_names
 from daimon.client.encoding import checked, plain, request_payload, traits_of
 from daimon.client.playbook import markdown
 from daimon.client.question import Question
@@ -69,11 +69,12 @@ class Asking:
     ) -> str:
         """Store a memory and return its id. `fields` are those of `memory.remember`.
 
-        Only the first call for a golem, and one that changes the size of vector, waits to hear
-        that the golem can take it. A later refusal is a dead letter.
+        The same memory can be sent again under its `id`. Another can have that id only once the
+        first has been forgotten.
         """
         if unknown := fields.keys() - set(Remember.__struct_fields__):
             raise InvalidInput(f"a memory has no field `{min(unknown)}`")
+        given_id = None if id is None else str(id)
         id = uuid4().hex if id is None else id
         event = {"type": "memory.remember", "golem": golem, "text": text, "id": id, "ts": ts}
         payload, parsed = checked(event | fields)
@@ -81,10 +82,11 @@ class Asking:
         size = len(parsed.vector or ())
         if parsed.vector and not any(parsed.vector):
             raise InvalidInput("`vector` is all zeros, so it points nowhere")
-        if self._vector_sizes.get(golem) != size:
-            self._ask(golem, requests.CheckVector, size=size)
+        if given_id or self._vector_sizes.get(golem) != size:
+            if self._ask(golem, requests.CheckMemory, size=size, memory=given_id):
+                self._ask(golem, requests.ReleaseId, memory=given_id)
             self._vector_sizes[golem] = size
-        self._backend.publish([(payload, "")])
+        self._backend.publish_confirmed(payload, golem)
         return id
 
     def recall(
@@ -133,6 +135,10 @@ class Asking:
 
     def _erase(self, golem: str, verb: type[requests.Ask[int]], **fields: Any) -> int:
         count = self._ask(golem, verb, **fields)
+        # A golem that has moved has left its texts, its calls and its heirs under its former names.
+        for present, names in former_names(self._backend, golem).items():
+            for name in names if verb is requests.Erase or present == golem else ():
+                self._ask(name, verb, **fields)
         # For the warehouse. A materializer that is down erases when it comes back.
         with suppress(Unavailable):
             wait_s = min(_WAREHOUSE_WAIT_S, self._config.request_timeout)

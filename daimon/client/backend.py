@@ -2,13 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from msgspec import json
+
 from daimon.schemas.checkpoint import Lag, Sizes
+from daimon.schemas.errors import DaimonError
+from daimon.schemas.events import clade_of, home_of_golem
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import Reply
-from daimon.schemas.views import View
+from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
+from daimon.schemas.views import FORMER, SETTINGS, FormerNames, View
 from daimon.streams.journal.store import JournalStore, Note
 
 if TYPE_CHECKING:
@@ -50,6 +56,9 @@ class Backend(JournalStore, Protocol):
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         """Returns once the records are durable. `notes` join the ledger with or after them."""
 
+    def publish_confirmed(self, payload: bytes, golem: str) -> None:
+        """Publish one of the golem's events. Raises `InvalidInput` if it becomes a dead letter."""
+
     def ask(
         self,
         payload: bytes,
@@ -90,8 +99,11 @@ class Backend(JournalStore, Protocol):
     def rules_version(self) -> int | None:
         """That of the stored affect state, if there is any."""
 
-    def warehouse(self) -> Path:
-        """The warehouse, as current as it can be made without waiting for other processes."""
+    def warehouse(self, *, is_urgent: bool = False) -> Path:
+        """The warehouse, as current as it can be made without waiting for other processes.
+
+        With `is_urgent`, it waits no longer than `max_lag` for other threads either.
+        """
 
     def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
         """A DuckDB over the warehouse, in which to run `query`."""
@@ -101,3 +113,26 @@ class Backend(JournalStore, Protocol):
     ) -> Source: ...
 
     def close(self) -> None: ...
+
+
+def journalled_settings(backend: Backend, *, certain: bool = False) -> Settings | None:
+    """None if this release has journalled none yet."""
+    (view,) = backend.views([SETTINGS], certain=certain)
+    found = stored_settings(json.decode(view)) if isinstance(view, bytes) else view
+    return found if isinstance(found, Settings) else None
+
+
+def settings_in_force(backend: Backend, own: Settings) -> Settings:
+    """For a client that has none of its own, the journalled ones if they can be read."""
+    if isinstance(own, UnstatedSettings):
+        with suppress(DaimonError):
+            return in_force(own, journalled_settings(backend))
+    return own
+
+
+def former_names(backend: Backend, scope: str) -> dict[str, list[str]]:
+    """Those of the golem `scope`, or of the members of that clade, by present name."""
+    (view,) = backend.views([FORMER + home_of_golem(scope)], certain=True)
+    found = json.decode(view, type=FormerNames) if isinstance(view, bytes) else view
+    by_golem = found.by_golem if isinstance(found, FormerNames) else {}
+    return {golem: names for golem, names in by_golem.items() if scope in (golem, clade_of(golem))}

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from daimon.client.frames import events_in, is_frame
 from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event
@@ -66,6 +67,8 @@ def traits_of(situation: str | Iterable[str] | None) -> list[str]:
 
 
 def payloads(events: EventLike | Iterable[EventLike]) -> list[bytes]:
+    if is_frame(events):
+        events = events_in(events)
     many = isinstance(events, Iterable) and not isinstance(events, Mapping | bytes | str)
     return [_payload(event) for event in (events if many else [events])]  # type: ignore[union-attr]
 

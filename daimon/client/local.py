@@ -41,6 +41,7 @@ class LocalBackend(ForkAware):
     def __init__(self, config: Config, settings: Settings) -> None:
         super().__init__()
         self._inherited = False
+        self._max_lag_s = config.max_lag
         self._engine = Engine(config, settings)
         self._read_only = ReadOnlyView(self.engine.store)
         #: The one that `views` reads, from its first call.
@@ -60,9 +61,18 @@ class LocalBackend(ForkAware):
         self._engine.let_go_of_lock()
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
+        self._publish(records, notes, syncs=True)
+
+    def _publish(self, records: Sequence[Labelled], notes: Sequence[Note], *, syncs: bool) -> None:
         for first in range(0, len(records), _RECORD_EVENTS):
-            last = first + _RECORD_EVENTS >= len(records)
-            self.engine.publish(records[first : first + _RECORD_EVENTS], notes if last else ())
+            is_last = first + _RECORD_EVENTS >= len(records)
+            batch = records[first : first + _RECORD_EVENTS]
+            self.engine.publish(batch, notes if is_last else (), syncs=syncs and is_last)
+
+    def publish_confirmed(self, payload: bytes, golem: str) -> None:
+        for answer in self.engine.publish([(payload, "")]):
+            if isinstance(answer, DeadLetter):
+                raise InvalidInput(answer.reason)
 
     def ask(
         self,
@@ -72,7 +82,7 @@ class LocalBackend(ForkAware):
         after: Sequence[Labelled] = (),
         wait_s: float | None = None,
     ) -> Reply:
-        self.publish(after)
+        self._publish(after, (), syncs=False)
         with self.engine.mutex:
             if not self.engine.is_writer:
                 request = Parser().parse(payload)
@@ -121,15 +131,13 @@ class LocalBackend(ForkAware):
         self.engine.rebuild(log=log, state=state)
 
     def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        if self._history is None:
-            self.engine.flush()  # A writer that crashed may have left events to fold.
-            self._history = self._stored_history()
-        return self.engine.views(names)
+        return self.advice_views("", names, certain=certain)[0]
 
     def advice_views(
         self, golem: str, names: Sequence[str], *, certain: bool
-    ) -> tuple[Sequence[View | bytes | None], bool]:
-        return self.views(names), False
+    ) -> tuple[list[View | bytes | None], bool]:
+        self._history = self._history or self._stored_history()
+        return self.engine.views(names)
 
     def has_new_history(self) -> bool:
         before = self._history
@@ -137,8 +145,7 @@ class LocalBackend(ForkAware):
         return before not in (None, self._history)
 
     def _stored_history(self) -> str:
-        with self.engine.mutex:
-            return self.engine.store.position().history
+        return self.engine.stored_views.history()
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.engine.flush()
@@ -161,8 +168,8 @@ class LocalBackend(ForkAware):
             position = self.engine.store.position()
         return position.rules_version if position.offsets else None
 
-    def warehouse(self) -> Path:
-        self.engine.flush()
+    def warehouse(self, *, is_urgent: bool = False) -> Path:
+        self.engine.flush(self._max_lag_s if is_urgent else -1)
         return warehouse_of(self.engine.data)
 
     def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":

@@ -15,18 +15,20 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
 
 import msgspec
 
 from daimon.client.backend import Heard, Labelled, Source
+from daimon.client.encoding import request_payload
 from daimon.client.forks import ForkAware
 from daimon.processors.intake.admit import Homed
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidSettings
+from daimon.schemas.errors import InvalidInput, InvalidSettings
 from daimon.schemas.events import home_of_golem, partition_of
 from daimon.schemas.outputs import AnyOutput, Output
-from daimon.schemas.requests import Reply
+from daimon.schemas.requests import AWAITED, Confirm, Reply
 from daimon.schemas.texts import Texts
 from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.schemas.views import View
@@ -59,6 +61,7 @@ class RemoteBackend(ForkAware):
         if not (config.kafka and config.redis):
             raise InvalidSettings("a fleet on Kafka needs both DAIMON_KAFKA and DAIMON_REDIS")
         self.config = config
+        self._warehouse = warehouse_of(config.data).absolute()
         if config.shared_folder:
             files.share(Path(config.data))
         self._cortex = Cortex(config.redis, config.prefix, config.timeout)
@@ -98,6 +101,13 @@ class RemoteBackend(ForkAware):
 
     def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
         self.call(lambda fleet: fleet.publish(records, notes))
+
+    def publish_confirmed(self, payload: bytes, golem: str) -> None:
+        request_id = uuid4().hex
+        request = request_payload(golem, Confirm, request_id, None, {})
+        reply = self.ask(request, golem, request_id, [(payload, AWAITED + request_id)])
+        if reply.error is not None:
+            raise InvalidInput(reply.error)
 
     def ask(
         self,
@@ -183,8 +193,8 @@ class RemoteBackend(ForkAware):
     def rules_version(self) -> int | None:
         return self.call(lambda fleet: fleet.rules_version())
 
-    def warehouse(self) -> Path:
-        return warehouse_of(self.config.data)
+    def warehouse(self, *, is_urgent: bool = False) -> Path:
+        return self._warehouse
 
     def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
         return queries.connect(self.warehouse())

@@ -9,7 +9,7 @@ from weakref import WeakSet
 from daimon import configuration
 from daimon.client import tracing, vetting
 from daimon.client.asking import Asking
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, settings_in_force
 from daimon.client.briefer import Briefer, Turn
 from daimon.client.encoding import EventLike, checked, payloads, traits_of
 from daimon.client.question import Question
@@ -71,10 +71,12 @@ class Daimon(Asking):
         """Run the engine in this process, on the folder `data`.
 
         `settings` is a daimon.toml's path, or its content as a mapping. `options` are its
-        top-level keys, such as `shadow=True`.
+        top-level keys, such as `shadow=True`, or `durable=False` for a backtest. With no settings
+        here or in a daimon.toml, the store keeps those that it has.
         """
         config, rules = configuration.load(settings, data=data, **options)
-        return cls(backend_for(config, rules, remote=False), config, rules)
+        backend = backend_for(config, rules, remote=False)
+        return cls(backend, config, settings_in_force(backend, rules))
 
     @classmethod
     def connect(
@@ -93,7 +95,10 @@ class Daimon(Asking):
         return cls(backend_for(config, rules, remote=True), config, rules)
 
     def publish(self, events: EventLike | Iterable[EventLike]) -> None:
-        """Returns once the events are durable. One that is refused becomes a dead letter."""
+        """Returns once the events are durable. One that is refused becomes a dead letter.
+
+        `events` can also be a pandas, Polars or Arrow table with one event a row.
+        """
         self._backend.publish([(self._screen(payload), "") for payload in payloads(events)])
 
     def flush(self, timeout: float | None = None) -> None:
@@ -189,7 +194,8 @@ class Daimon(Asking):
         """Publish a model's reply, whose `daimon` block is grounded against the rules."""
         # The block comes last, and the rest would only fill the journal.
         fields = {"golem": golem, "reply": reply[-TEXT_LENGTH:], "ts": ts}
-        self.publish(checked({"type": "strategy.reflection", **fields})[0])
+        payload, _ = checked({"type": "strategy.reflection", **fields})
+        self._backend.publish_confirmed(payload, golem)
 
     def recent(self, golem: str, limit: int = 20, *, at: TimeLike | None = None) -> list[Recent]:
         """The last events that stirred an emotion, oldest first, from the log."""

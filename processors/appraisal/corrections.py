@@ -7,6 +7,8 @@ through the later ones again from there, so the golem learns what it would have 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from daimon.processors.appraisal.calls.appraiser import Calls
+from daimon.processors.appraisal.calls.forecast import CountedCall
 from daimon.processors.appraisal.learning import markers as learning
 from daimon.processors.appraisal.learning.markers import Markers, OutcomeHistory, Standing
 from daimon.processors.appraisal.market.markets import Markets
@@ -38,6 +40,8 @@ class Learnt(_Effect, tag=0):
     markers: list[Standing]
     pnl_pct: float | None = None
     usual: tuple[int, float] = (0, 0.0)
+    #: Set if it also counted as a call of a tool.
+    call: CountedCall | None = None
 
 
 class Alarmed(_Effect, tag=1):
@@ -104,7 +108,10 @@ class _Relearning:
 
 
 class Corrections:
-    def __init__(self, tables: Tables, roster: Roster, markets: Markets, markers: Markers) -> None:
+    def __init__(
+        self, tables: Tables, roster: Roster, markets: Markets, markers: Markers, calls: Calls
+    ) -> None:
+        self._calls = calls
         self._roster = roster
         self._markets = markets
         self._markers = markers
@@ -113,6 +120,16 @@ class Corrections:
 
     def note(self, golem: str, effect: Effect, settings: Settings) -> None:
         self._effects.add(golem, effect, settings.appraisal.retraction_reach)
+
+    def forget_memory(self, golem: str, memory_id: str) -> None:
+        """Leave its id to the next memory, or a retraction could not tell which is meant."""
+        gone = Memorised(id_mark(memory_id))
+        self._effects.replace(golem, [each for each in self._effects.read(golem) if each != gone])
+
+    def drop_texts(self, golem: str) -> None:
+        """After a move, memories and shares cannot be retracted: the old name has their texts."""
+        effects = self._effects.read(golem)
+        self._effects.replace(golem, [e for e in effects if not isinstance(e, Memorised | Spoke)])
 
     def retract(self, event: Retraction, settings: Settings, *, is_known: bool) -> Retracted:
         """`is_known` says whether the golem has lately had an event with that id."""
@@ -137,6 +154,8 @@ class Corrections:
             effects[places[0] :] = self._unlearn(name, of, effect, later, settings.markers)
             golem.profit_pct -= effect.pnl_pct or 0.0
             retracted.streak = golem.streak
+            if effect.call:
+                self._calls.uncount(name, effect.call, of, settings.markers)
         self._effects.replace(name, effects)
         return retracted
 
@@ -175,7 +194,7 @@ class Corrections:
         fatal = self._markers.standings(name, self._markers.fatal_keys(name))
         self._deaths.put(name, _BeforeDeath(dict(self._roster.golems[name].exposures), fatal))
 
-    def revive(self, name: str) -> Revival:
+    def revive(self, name: str, at_ms: int) -> Revival:
         self._roster.revive(name)
         before = self._deaths[name]
         self._deaths.drop(name)
@@ -187,13 +206,15 @@ class Corrections:
         golem = self._roster.golems[name]
         if not before.exposures:
             golem.hedges = None
-        clocks = golem.clocks
-        assets = list(before.exposures)
-        return (
-            Revival(assets, clocks.vitality, clocks.phase)
-            if clocks
-            else Revival(assets, 1.0, "thriving")
-        )
+        return self.catch_up(name, at_ms)
+
+    def catch_up(self, name: str, at_ms: int) -> Revival:
+        """What a golem that no event could reach must now be told."""
+        golem = self._roster.golems[name]
+        holdings = [self._markets.held(name, asset, at_ms) for asset in golem.exposures]
+        if golem.clocks:
+            return Revival(holdings, golem.clocks.vitality, golem.clocks.phase)
+        return Revival(holdings, 1.0, "thriving")
 
 
 def _why_not(name: str, of: str, matches: int, reach: int, *, is_known: bool) -> str:

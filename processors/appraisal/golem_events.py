@@ -190,11 +190,10 @@ class GolemEventAppraiser:
         if event.underlying:
             golem.hedges = golem.hedges or Hedges()
             golem.hedges.link(asset, event.underlying)
-        if alarms := self._markets.alarms(event.golem, asset, at_ms):
-            self._roster.note_alarm(event.golem, asset)
         cause = f"holds {event.exposure:+g} of {asset}" if event.exposure else f"watches {asset}"
-        reading = self._markets.latest(event.golem, asset)
-        return Appraisal(UNMOVED, cause, records.Held(asset, reading, alarms, event.underlying))
+        held = self._markets.held(event.golem, asset, at_ms)
+        held.underlying = event.underlying
+        return Appraisal(UNMOVED, cause, held)
 
     def _birth(self, event: events.Born, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
         parent = event.parent
@@ -237,8 +236,9 @@ class GolemEventAppraiser:
         name = event.golem
         feeling, cause, situation = self._feel_attempt(event, settings)
         golem = self._roster.get_or_create(name, occasion.at_ms)
+        counted = None
         if type(event) is events.Failure and (call := _as_call(event)):
-            self._calls.count(call, None, occasion, settings.markers)
+            _, counted = self._calls.count(call, None, occasion, settings.markers)
         pleasure = feeling.pad.pleasure if feeling.intensity else 0.0
         pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
         usual = self._markers.usual_size(name)
@@ -260,6 +260,7 @@ class GolemEventAppraiser:
             markers=before,
             pnl_pct=pnl_pct,
             usual=usual,
+            call=counted,
         )
         self._corrections.note(name, learnt, settings)
         self._markers.learn(name, situation, signal, occasion, settings.markers)
@@ -287,8 +288,9 @@ class GolemEventAppraiser:
         )
         feeling = feelings.of_interaction(change, hunch.valence * hunch.confidence)
         cause = f"{event.action} {event.object}"
+        counted = None
         if call := _as_call(event):
-            self._calls.count(call, None, occasion, settings.markers)
+            _, counted = self._calls.count(call, None, occasion, settings.markers)
             # Unless it also did harm, which is felt as that.
             if not call.ok and change < 0 and feeling.emotion != "fear":
                 failure = events.Failure(golem=name, action=event.object)
@@ -302,6 +304,7 @@ class GolemEventAppraiser:
             felt=_sign(feeling),
             streak=golem.streak,
             markers=before,
+            call=counted,
         )
         self._corrections.note(name, learnt, settings)
         result = records.Result(streak=0, signal=clamp(change), traits=situation.traits)

@@ -7,10 +7,12 @@ from msgspec.structs import asdict, replace
 
 from daimon.processors.appraisal import briefing
 from daimon.processors.appraisal.calls.appraiser import Calls
+from daimon.processors.appraisal.corrections import Corrections
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, joint_effects
 from daimon.processors.appraisal.learning.markers import Hunch, Markers, Situation
 from daimon.processors.appraisal.learning.proposals import Proposals
+from daimon.processors.appraisal.receipts import Receipts
 from daimon.processors.appraisal.roster import Roster
 from daimon.processors.appraisal.storable import storable
 from daimon.processors.fold.repeats import Window, id_mark
@@ -30,6 +32,7 @@ from daimon.schemas.experience import (
     verdict_of,
 )
 from daimon.schemas.log import Proposed
+from daimon.schemas.moves import Estate
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Asked, Entry, Felt
 from daimon.schemas.requests import Request
@@ -48,6 +51,7 @@ class AppraisalRequests:
         markers: Markers,
         beliefs: Beliefs,
         calls: Calls,
+        corrections: Corrections,
         view: Callable[[str], View | None],
     ) -> None:
         self._calls = calls
@@ -55,7 +59,10 @@ class AppraisalRequests:
         self._roster = roster
         self._markers = markers
         self._beliefs = beliefs
-        self._proposals = Proposals(tables, markers, beliefs, Window(tables, "ids"))
+        self._corrections = corrections
+        self.receipts = Receipts(tables)
+        self._ids = Window(tables, "ids")
+        self._proposals = Proposals(tables, markers, beliefs, self._ids)
         # A window of their own. In that of events, a thousand recalls would push out the id of a
         # fill, which would then count again if it were sent again.
         self._asked = Window(tables, "requests")
@@ -83,7 +90,14 @@ class AppraisalRequests:
 
     def _carry_out(self, asked: Asked, settings: MarkerSettings) -> Iterator[Felt]:
         name = asked.golem
+        if not isinstance(asked.ask, requests.Confirm):
+            self._roster.refuse_if_arriving(name)
         match ask := asked.ask:
+            case requests.AskEstate():
+                held, golem = self._beliefs.of(name), self._roster.golems.get(name)
+                estate = Estate(self._markers.of(name), list(held.beliefs.values()), held.text)
+                estate.vector_size = golem.vector_size if golem else None
+                asked.answer = ask.encode(estate)
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
                 asked.answer = ask.encode(self._gut(asked, situation, settings))
@@ -104,9 +118,18 @@ class AppraisalRequests:
                 for ruling in rulings:
                     yield Proposed(golem=name, ts=asked.at_ms, **asdict(ruling))
                 yield self._beliefs.noted(name)
-            case requests.CheckVector():
-                self._roster.check(name)
-                check_vector(self._roster.golems.get(name), ask.size)
+            case requests.CheckMemory():
+                if golem := self._roster.golems.get(name):
+                    self._roster.check(name)
+                    check_vector(golem, ask.size)
+                asked.answer = ask.encode(
+                    ask.memory is not None and self._ids.has(name, id_mark(ask.memory))
+                )
+            case requests.ReleaseId():
+                self._ids.discard(name, id_mark(ask.memory))
+                self._corrections.forget_memory(name, ask.memory)
+            case requests.Confirm():
+                asked.error = self.receipts.refusal(requests.AWAITED + asked.id)
             case requests.Dream():
                 self._roster.check(name)
             case requests.Reembed() if name in self._roster.golems:

@@ -2,6 +2,9 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from heapq import nsmallest
+from math import inf
+from typing import Literal
 
 from msgspec import Struct
 
@@ -11,15 +14,20 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of
+from daimon.schemas.times import DAY_MS
 from daimon.schemas.trading import Hedges
 from daimon.schemas.views import Audience, audience_name
 
 #: Stands for the asset in an event that names none, which reaches every golem in its scope.
 EVERYTHING = ""
+#: After this long without an event, a golem that follows no asset can be evicted from a full clade.
+_IDLE_MS = DAY_MS
 
 
 class Golem(Struct, gc=False, array_like=True):
     born_ms: int
+    #: The time of its newest own event.
+    active_ms: int
     exposures: dict[str, float] = {}
     gross: float = 0.0
     #: The asset with the largest exposure, whose regime is the golem's.
@@ -38,6 +46,8 @@ class Golem(Struct, gc=False, array_like=True):
     alarmed: dict[str, None] = {}
     #: The sum of its outcomes.
     profit_pct: float = 0.0
+    #: Why a living golem is in no audience: it was evicted, or a move is still bringing it.
+    absence: Literal["idle", "arriving"] | None = None
 
 
 def _add_up_exposures(golem: Golem) -> None:
@@ -52,11 +62,13 @@ class Roster:
         #: The living, by asset and clade (None for lone golems), sorted by name.
         self._audience: dict[str, dict[str | None, list[str]]] = {}
         for name, golem in self.golems.items():
-            if not golem.dead:
+            if not (golem.dead or golem.absence):
                 for asset in (EVERYTHING, *golem.exposures):
                     insort(
                         self._audience.setdefault(asset, {}).setdefault(clade_of(name), []), name
                     )
+        #: By clade, a time before which none of its members can be evicted. It only saves a search.
+        self._none_idle_until_ms: dict[str, float] = {}
         #: By view name. It is a table only so that the changes to it are tracked.
         self.audiences = tables.open("audiences", Audience)
         for asset, clades in self._audience.items():
@@ -74,12 +86,49 @@ class Roster:
         elif asset and asset not in golem.exposures and len(golem.exposures) >= most:
             raise InvalidInput(f"`asset`: {name!r} is at the limit of {most:,} assets")
 
+    def _is_full(self, clade: str | None) -> bool:
+        return clade is not None and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE
+
     def _check_room(self, name: str) -> None:
-        clade = clade_of(name)
-        if clade and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE:
+        if self._is_full(clade := clade_of(name)):
             raise InvalidInput(
-                f"`golem`: clade {clade!r} is at the limit of {limits.CLADE_SIZE:,} members"
+                f"`golem`: clade {clade!r} is at the limit of {limits.CLADE_SIZE:,} members, and "
+                "each follows an asset or has had an event within a day; retire some"
             )
+
+    def evict_idle(self, clade: str | None, at_ms: int) -> list[str]:
+        """If the clade is full, evict those idle longest, an eighth at once to spread the cost."""
+        if not (clade and self._is_full(clade)):
+            return []
+        if at_ms < self._none_idle_until_ms.get(clade, -inf):
+            return []
+        members = ((self.golems[name], name) for name in self._members(EVERYTHING, clade))
+        idle_from = [(g.active_ms + _IDLE_MS, name) for g, name in members if not g.exposures]
+        oldest = nsmallest(limits.CLADE_SIZE // 8, idle_from)
+        self._none_idle_until_ms[clade] = oldest[0][0] if oldest else inf
+        evicted = [name for from_ms, name in oldest if from_ms <= at_ms]
+        for name in evicted:
+            self._stop_listening(name, EVERYTHING)
+            self.golems.edit(name).absence = "idle"
+        return evicted
+
+    def reserve(self, name: str, at_ms: int) -> None:
+        """Create a golem that no shared event reaches until `readmit`."""
+        self.golems.put(name, Golem(at_ms, at_ms, absence="arriving"))
+
+    def refuse_if_arriving(self, name: str) -> None:
+        if (golem := self.golems.get(name)) and golem.absence == "arriving":
+            raise InvalidInput(
+                f"`golem`: a move to {name!r} is unfinished; run `daimon move` again to finish it"
+            )
+
+    def readmit(self, name: str) -> None:
+        """End a golem's absence. It is refused, and nothing changes, if its clade is full."""
+        self._check_room(name)
+        golem = self.golems.edit(name)
+        golem.absence = None
+        for asset in (EVERYTHING, *golem.exposures):
+            self._listen(name, asset)
 
     def revive(self, name: str) -> None:
         """With nothing held. It is refused, and nothing changes, unless the golem is dead."""
@@ -94,9 +143,12 @@ class Roster:
     def get_or_create(self, name: str, at_ms: int) -> Golem:
         """The golem, ready to be changed. Its first event creates it."""
         if name in self.golems:
-            return self.golems.edit(name)
+            golem = self.golems.edit(name)
+            golem.active_ms = max(golem.active_ms, at_ms)
+            return golem
+        golem = self.golems.put(name, Golem(at_ms, at_ms))
         self._listen(name, EVERYTHING)
-        return self.golems.put(name, Golem(at_ms))
+        return golem
 
     def hold(self, name: str, asset: str, exposure: float) -> None:
         golem = self.golems.edit(name)
@@ -110,7 +162,8 @@ class Roster:
             golem.lead = asset
         exposures[asset] = exposure
         golem.gross += abs(exposure)
-        self._listen(name, asset)
+        if not golem.absence:
+            self._listen(name, asset)
 
     def let_go(self, name: str, asset: str) -> None:
         golem = self.golems.edit(name)
@@ -122,7 +175,8 @@ class Roster:
             golem.hedges.unlink(asset)
         if not golem.exposures:
             golem.regime = "unknown"
-        self._stop_listening(name, asset)
+        if not golem.absence:
+            self._stop_listening(name, asset)
 
     def note_alarm(self, name: str, asset: str) -> None:
         if asset:
@@ -160,6 +214,7 @@ class Roster:
     def _count(self, asset: str, clade: str | None) -> None:
         if clade is None:
             return
+        self._none_idle_until_ms.pop(clade, None)
         name, size = audience_name(clade, asset), len(self._members(asset, clade))
         if not size:
             self.audiences.drop(name)

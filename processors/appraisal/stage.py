@@ -1,7 +1,8 @@
 """The appraisal stage: journal entries in, appraisals and dead letters out.
 
-An event that is refused changes nothing, so every check comes before the first write. The one
-exception is a price at or below zero, which is a dead letter and also puts its asset in doubt.
+An event that is refused changes nothing, so every check comes before the first write. There are
+two exceptions. A price at or below zero is a dead letter and also puts its asset in doubt. And idle
+golems leave a full clade, or return to it, before the event is checked.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.accepted import accepted, event_id_of
+from daimon.processors.appraisal.arrivals import Arrivals
 from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.corrections import Alarmed, Corrections
 from daimon.processors.appraisal.golem_events import Appraisal, GolemEventAppraiser, PersonalEvent
@@ -47,8 +49,10 @@ from daimon.schemas.events import (
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.masking import mask_error
-from daimon.schemas.parsing import parser_for
+from daimon.schemas.moves import Carried
+from daimon.schemas.parsing import AnyEvent, parser_for
 from daimon.schemas.records import (
+    Adopted,
     Alarm,
     Appraised,
     Configure,
@@ -64,7 +68,7 @@ from daimon.schemas.records import (
     Threat,
 )
 from daimon.schemas.requests import Request
-from daimon.schemas.views import AUDIENCE, MARKET, SETTINGS, TRAITS, KnownTraits, View
+from daimon.schemas.views import AUDIENCE, FORMER, MARKET, SETTINGS, TRAITS, KnownTraits, View
 
 _News = Regime | Anomaly
 _Correction = Retraction | Revived
@@ -83,12 +87,23 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self.calls = Calls(tables, self._markers)
         self._ids = Window(tables, "ids")
         self._markets = Markets(tables, self._roster)
-        self._corrections = Corrections(tables, self._roster, self._markets, self._markers)
+        self._corrections = Corrections(
+            tables, self._roster, self._markets, self._markers, self.calls
+        )
         self._appraiser = GolemEventAppraiser(
             self._roster, self._markets, self._markers, self._beliefs, self.calls, self._corrections
         )
         self._requests = AppraisalRequests(
-            tables, self._roster, self._markers, self._beliefs, self.calls, self.view
+            tables,
+            self._roster,
+            self._markers,
+            self._beliefs,
+            self.calls,
+            self._corrections,
+            self.view,
+        )
+        self._arrivals = Arrivals(
+            tables, self._roster, self._markets, self._markers, self._beliefs, self._corrections
         )
         self.configured()
 
@@ -119,6 +134,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         yield from self._roster.audiences.changed if changed_only else self._roster.audiences
         yield from self._markets.view_names(changed_only=changed_only)
         yield from self.calls.view_names(changed_only=changed_only)
+        yield from self._arrivals.view_names(changed_only=changed_only)
         # The markers of the dead are not in memory, so their view goes.
         ended_or_revived = self.tables.released.changed if changed_only else ()
         for golem in {*self._markers.with_traits(changed_only=changed_only), *ended_or_revived}:
@@ -130,6 +146,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if name.startswith(TRAITS):
             traits = self._markers.traits(name.removeprefix(TRAITS))
             return KnownTraits(traits) if traits else None
+        if name.startswith(FORMER):
+            return self._arrivals.view(name)
         if name.startswith(AUDIENCE):
             return self._roster.audiences.get(name)
         return self._markets.view(name) if name.startswith(MARKET) else self.calls.view(name)
@@ -139,6 +157,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         assert isinstance(item, Entry)
         if item.copy:
             return []
+        self._requests.receipts.note_refusal(item.label, reason)
         source = item.label or item.origin
         return [
             DeadLetter(
@@ -161,6 +180,60 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self.tables.bring_back(event.golem)
         if type(event) is Born and event.parent:
             self.tables.bring_back(event.parent)
+        if event.golem and entry.carried:
+            return self._arrive(event.golem, event, entry, entry.carried)
+        if event.golem and not isinstance(event, Request):
+            golem = self._roster.golems.get(event.golem)
+            if golem is None or golem.absence:
+                self._roster.refuse_if_arriving(event.golem)
+                return self._join(event.golem, event, entry)
+        return self._dispatch(event, entry)
+
+    def _arrive(self, name: str, event: AnyEvent, entry: Entry, carried: Carried) -> list[Felt]:
+        """Fold one of a move's entries. Only its end, or a loss, is worth a dead letter."""
+        if not self._arrivals.expect(name, carried, entry.at_ms):
+            if carried.estate:
+                raise InvalidInput(f"{name!r} is another golem's name; choose a name that is new")
+            return []
+        if carried.estate:
+            evicted = self._evict_idle(name, entry.at_ms)
+            return evicted + self._arrivals.complete(name, entry, carried, carried.estate)
+        if carried.step == "memories":
+            return [Adopted(entry.origin, entry.at_ms, name, carried.former_names, entry.text_key)]
+        if not self._arrivals.is_new(name, carried, entry.at_ms):
+            return []
+        try:
+            felt = [item for item in self._dispatch(event, entry) if type(item) is Appraised]
+        except InvalidInput:
+            if carried.tick:
+                raise
+            return []  # With no row to show for it, it was refused the first time too.
+        return [replace(item, carried=carried) for item in felt]
+
+    def _evict_idle(self, newcomer: str, at_ms: int) -> list[Felt]:
+        evicted = self._roster.evict_idle(clade_of(newcomer), at_ms)
+        for name in evicted:
+            self.calls.close_runs(name)
+        return [self._end(name) for name in evicted]
+
+    def _join(self, name: str, event: AnyEvent, entry: Entry) -> list[Felt]:
+        """Fold an event of a golem that is new to its clade, or had been evicted from it."""
+        items = self._evict_idle(name, entry.at_ms)
+        try:
+            if name in self._roster.golems:
+                self._roster.readmit(name)
+                self.tables.resume(name)
+                items.append(Resumed(name))
+            missed = self._markets.alarms(name, EVERYTHING, entry.at_ms)
+            items += self._dispatch(event, entry)
+        except InvalidInput as error:
+            return items + self.refuse(entry, str(error))
+        for item in items:
+            if type(item) is Appraised:
+                item.alarms = missed
+        return items
+
+    def _dispatch(self, event: AnyEvent, entry: Entry) -> Sequence[Felt]:
         if isinstance(event, Price):
             return list(self._price(event, entry))
         if isinstance(event, _News):
@@ -184,7 +257,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
             )
         event_id = event_id_of(event, entry)
         yield from accepted(event, event_id, entry)
-        for clade, names in self._reach(event, asset, entry.at_ms):
+        for clade, names in self._reach(event, asset, entry):
             yield Appraised(
                 origin=entry.origin,
                 event_id=event_id,
@@ -214,7 +287,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
             threat = Threat(event.kind, event.asset, event.severity)
             cause = f"{subject}{event.kind} {'alarm' if event.severity else 'all-clear'}"
             self._markets.keep_alarm(event, Alarm(threat, entry.at_ms, cause))
-        for clade, names in self._reach(event, event.asset or EVERYTHING, entry.at_ms):
+        for clade, names in self._reach(event, event.asset or EVERYTHING, entry):
             reactions = []
             for name in names:
                 if self._is_repeat(name, mark):
@@ -237,13 +310,15 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 yield _appraised(event, entry, clade, cause, reactions, threat)
 
     def _reach(
-        self, event: MarketEvent, asset: str, at_ms: int
+        self, event: MarketEvent, asset: str, entry: Entry
     ) -> Iterable[tuple[str | None, list[str]]]:
         """Whom the event reaches, by clade. A golem that it names begins to watch its asset."""
         if event.golem is None:
             return self._roster.audience(asset, event.clade)
+        if entry.carried and entry.carried.step == "shared" and not entry.carried.tick:
+            return []  # It did not reach the golem then, but its feed or its alarm may count now.
         golems = self._roster.golems
-        golem = golems.get(event.golem) or self._roster.get_or_create(event.golem, at_ms)
+        golem = golems.get(event.golem) or self._roster.get_or_create(event.golem, entry.at_ms)
         if asset and asset not in golem.exposures:
             self._roster.hold(event.golem, asset, 0.0)
         return [(clade_of(event.golem), [event.golem])]
@@ -265,9 +340,10 @@ class AppraisalStage(Stage[Journalled, Felt]):
                     "that, send a `strategy.retraction` of it, and then this one with a new id"
                 )
         if isinstance(event, _Correction):
-            appraisal = self._correct(event)
+            appraisal = self._correct(event, entry.at_ms)
         else:
-            occasion = Occasion(event_id, entry.at_ms, entry.withheld)
+            is_private = entry.carried is not None and clade_of(name) is not None
+            occasion = Occasion(event_id, entry.at_ms, entry.withheld, is_private)
             appraisal = self._appraiser.appraise(event, occasion, self.scoped.of(name))
         self._note_id(name, mark)
         regime = self._markets.regime_of(name, self._roster.golems[name])
@@ -279,15 +355,16 @@ class AppraisalStage(Stage[Journalled, Felt]):
         row = accepted(event, event_id, entry)
         if type(event) is Revived:
             self.tables.resume(name)
+            appraised.alarms = self._markets.alarms(name, EVERYTHING, entry.at_ms)
             return [*row, Resumed(name), appraised]
         if type(event) is Died or type(event) is Retired:
             return [*row, appraised, self._end(name)]
         return [*row, appraisal.noted, appraised] if appraisal.noted else [*row, appraised]
 
-    def _correct(self, event: _Correction) -> Appraisal:
+    def _correct(self, event: _Correction, at_ms: int) -> Appraisal:
         name = event.golem
         if isinstance(event, Revived):
-            return Appraisal(UNMOVED, "revived", self._corrections.revive(name))
+            return Appraisal(UNMOVED, "revived", self._corrections.revive(name, at_ms))
         self._roster.check(name)
         is_known = self._ids.has(name, id_mark(event.of))
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)

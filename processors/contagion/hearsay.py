@@ -16,6 +16,7 @@ from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.experience import NOTABLE, Gut, Marker, situation_key, verdict_of
+from daimon.schemas.moves import HeardClaim
 from daimon.schemas.records import Firsthand, Untold
 
 #: Peers whose claims on one situation are kept.
@@ -95,6 +96,13 @@ class Hearsay:
         """Each with the key of its marker."""
         for key, packed in sorted(self._claims.get(golem, {}).items()):
             yield from ((situation_key(key.split(_SEPARATOR)), claim) for claim in _decode(packed))
+
+    def heard(self, golem: str) -> list[HeardClaim]:
+        return [
+            HeardClaim(key.split(_SEPARATOR), c.source, c.valence, c.event_id, c.at_ms)
+            for key, packed in sorted(self._claims.get(golem, {}).items())
+            for c in _decode(packed)
+        ]
 
     def markers(self, golem: str) -> Iterator[Marker]:
         for key, packed in sorted(self._claims.get(golem, {}).items()):

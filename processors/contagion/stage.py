@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.contagion.cooldowns import Cooldowns
-from daimon.processors.contagion.hearsay import Hearsay
+from daimon.processors.contagion.hearsay import Claim, Hearsay
 from daimon.processors.contagion.telling import tell
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
@@ -21,8 +21,10 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
 from daimon.schemas.log import Accepted, DeadLetter, Proposed
+from daimon.schemas.moves import Carried
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
+    Adopted,
     Appraised,
     Asked,
     Birth,
@@ -40,8 +42,8 @@ from daimon.schemas.records import (
     Told,
     Untold,
 )
-from daimon.schemas.requests import AskGut, AskLearned, Brief
-from daimon.schemas.times import MINUTE_MS
+from daimon.schemas.requests import AskEstate, AskGut, AskLearned, Brief
+from daimon.schemas.times import DAY_MS, ERA_MS, MINUTE_MS
 from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded
 
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
@@ -55,6 +57,11 @@ class Member(Struct, gc=False, array_like=True):
     mourning_until_ms: int | None = None
     #: Assets whose market events reach it directly, and so are not caught as well.
     follows: set[str] = set()
+    #: The day of its newest own event or price, which is exact enough to tell its era.
+    day: int | None = None
+
+    def is_before_era_of(self, at_ms: int) -> bool:
+        return self.day is not None and at_ms - self.day * DAY_MS > ERA_MS
 
 
 class ContagionStage(Stage[Felt, Felt]):
@@ -72,10 +79,14 @@ class ContagionStage(Stage[Felt, Felt]):
 
     def apply(self, item: Felt) -> list[Felt]:
         match item:
+            case Appraised() if item.is_silent:
+                return [item]
             case Appraised():
+                if item.carried:
+                    self._take_estate(item.reactions[0].golem, item.carried)
                 caught = self._observe(item)
                 return [item, *([caught] if caught else []), *self._inform(item)]
-            case Accepted():
+            case Accepted() | Adopted():
                 return [item]
             case Asked():
                 self._add_to_answer(item)
@@ -84,6 +95,8 @@ class ContagionStage(Stage[Felt, Felt]):
                 self.tables.resume(item.golem)
                 return [item]
             case Ended():
+                if item.golem in self._members:  # It was idle. The dead have left already.
+                    self._leave(clade_of(item.golem) or "", item.golem)
                 self.tables.release(item.golem)
                 return [item]
             case Caught() | Told() | Untold() | Noted() | DeadLetter() | Proposed() | Heartbeat():
@@ -102,6 +115,13 @@ class ContagionStage(Stage[Felt, Felt]):
                 learned.peers = self._trust.peers(name)
                 learned.markers += self._hearsay.markers(name)
                 asked.answer = ask.encode(learned)
+            case AskEstate():
+                self.tables.bring_back(name)
+                estate = ask.decode(asked.answer)
+                # Their speech is erasable text, which stays with the old clade.
+                estate.peers = [replace(peer, recent_speech=[]) for peer in self._trust.peers(name)]
+                estate.hearsay = self._hearsay.heard(name)
+                asked.answer = ask.encode(estate)
             case Brief() if asked.firsthand:
                 self.tables.bring_back(name)
                 parts = ask.decode(asked.answer)
@@ -111,6 +131,15 @@ class ContagionStage(Stage[Felt, Felt]):
                 self.tables.bring_back(name)
                 gut = self._hearsay.colour(name, ask.decode(asked.answer), asked.firsthand)
                 asked.answer = ask.encode(gut)
+
+    def _take_estate(self, name: str, carried: Carried) -> None:
+        assert carried.estate
+        self.former_names.put(name, carried.former_names)
+        self._trust.know(name, carried.estate.peers)
+        limit = self.scoped.of(name).markers.max_markers
+        for heard in carried.estate.hearsay:
+            claim = Claim(heard.source, heard.valence, heard.event_id, heard.at_ms)
+            self._hearsay.hear(name, heard.traits, claim, limit)
 
     def _inform(self, item: Appraised) -> Sequence[Told | Untold]:
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
@@ -145,10 +174,13 @@ class ContagionStage(Stage[Felt, Felt]):
         if item.clade is None:
             return None
         asset = item.asset if item.trigger.startswith("market.") else None
+        day = item.at_ms // DAY_MS if item.is_activity else None
         for reaction in item.reactions:
             member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
             if asset and asset not in member.follows:
                 self._members.edit(reaction.golem).follows.add(asset)
+            if day is not None and (member.day is None or day > member.day):
+                self._members.edit(reaction.golem).day = day
         if type(item.detail) is LetGo:
             self._members.edit(item.reactions[0].golem).follows.discard(item.detail.asset)
         if type(item.detail) is Death:
@@ -160,7 +192,8 @@ class ContagionStage(Stage[Felt, Felt]):
         return self._spread(item, item.clade, asset)
 
     def _mourn(self, item: Appraised, clade: str) -> Caught | None:
-        mourners = self._mourning.over(clade, item.at_ms)
+        rested = self._mourning.over(clade, item.at_ms)
+        mourners = [name for name in rested if not self._members[name].is_before_era_of(item.at_ms)]
         for name in mourners:
             member = self._members.edit(name)
             self._mourning.remove(clade, name, member.mourning_until_ms)
@@ -194,6 +227,7 @@ class ContagionStage(Stage[Felt, Felt]):
             if name not in witnesses
             and only in (None, name)
             and asset not in self._members[name].follows
+            and not self._members[name].is_before_era_of(item.at_ms)
         ]
         if not receivers:
             return None

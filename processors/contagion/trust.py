@@ -1,6 +1,7 @@
 """Social memory. Words make a golem familiar with a peer; only outcomes move its trust."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Peer
@@ -71,6 +72,10 @@ class Trust:
 
     def peers(self, golem: str) -> list[Peer]:
         return list(self._known.get(golem, KnownPeers()).peers.values())
+
+    def know(self, golem: str, peers: list[Peer]) -> None:
+        if peers:
+            self._edit(golem).peers = {peer.name: replace(peer) for peer in peers}
 
     def hear(self, golem: str, sender: str, words: str, forecast: Forecast | None) -> None:
         """A forecast replaces the sender's last one about the same traits."""

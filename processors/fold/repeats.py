@@ -72,6 +72,13 @@ class Window:
         if len(older) > _WINDOW_BYTES:
             self._make_room(owner, home)
 
+    def discard(self, owner: str, mark: bytes) -> None:
+        """Zeros take its place, so that the chunks keep their sizes."""
+        if found := self.find(owner, mark):
+            for table in (self._newer, self._older):
+                if found in (marks := table.get(owner, b"")):
+                    table.put(owner, marks.replace(found, bytes(_HASH_BYTES)))
+
     def _make_room(self, owner: str, home: str) -> None:
         lent = self._lent.put(home, self._lent.get(home, []))
         lent.append(owner)

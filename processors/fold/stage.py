@@ -17,6 +17,7 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 SETTINGS_TABLE = "config"
+FORMER_NAMES_TABLE = "former_names"
 _SLICE_SIZE = 2_000
 
 
@@ -33,11 +34,13 @@ class Stage(ABC, Generic[In, Out]):
         self.tables = tables
         self._quarantined = quarantined
         self._config = tables.open(SETTINGS_TABLE, object)
+        #: By golem that has moved here. It keeps the settings of its former name.
+        self.former_names = tables.open(FORMER_NAMES_TABLE, list[str])
         saved = self._config.get("settings")
         #: None until it has folded any.
         self.journalled_settings = None if saved is None else Configure(saved).settings
         self._take(self.journalled_settings or DEFAULTS)
-        #: A check that is too slow to be always on. If it raises, the item is blamed.
+        #: Called between items, when the state is whole. If it raises, the item is blamed.
         self.after_item: Callable[[], object] | None = None
         #: Each item of the slice being made or handed on, with what followed from it.
         self._slice: list[tuple[object, Sequence[object]]] = []
@@ -150,6 +153,6 @@ class Stage(ABC, Generic[In, Out]):
         return [item]
 
     def _take(self, settings: Settings) -> None:
-        self.scoped = Scoped(settings)
+        self.scoped = Scoped(settings, self.former_names)
         #: The fleet's. What bears on one golem comes from `scoped`.
         self.settings = settings

@@ -1,5 +1,7 @@
 """A golem's emotion, mood and personality, and how a feeling changes them."""
 
+from math import log
+
 from msgspec import Struct
 
 from daimon.schemas.emotions import Emotion, Feeling, describe
@@ -11,6 +13,7 @@ from daimon.schemas.times import HOUR_MS, MINUTE_MS
 
 RECENT_KEPT = 8
 _DOMINANCE = Pad(dominance=1.0)
+_LN_2 = log(2)
 
 
 class Affect(Struct, gc=False, array_like=True):
@@ -35,6 +38,9 @@ class Affect(Struct, gc=False, array_like=True):
     recent: list[Recent] = []
     #: The dominance that comes of how much it may risk. It lasts as long as its causes do.
     control: float = 0.0
+    #: Grows as time and later feelings wear `own` away. What is left of an earlier change to `own`
+    #: is `exp` of the difference.
+    fading: float = 0.0
 
     def relax(self, at_ms: int, settings: MoodSettings) -> None:
         """Let time pass. An idle golem needs no timer, and a late event never rewinds time."""
@@ -44,6 +50,7 @@ class Affect(Struct, gc=False, array_like=True):
         slow = decay_factor(elapsed_ms, settings.half_life_hours * HOUR_MS)
         self.at_ms = at_ms
         self.own = self.baseline.toward(self.own, slow)
+        self.fading += _LN_2 * elapsed_ms / (settings.half_life_hours * HOUR_MS)
         self.curiosity *= slow
         self.cool(at_ms, settings)
 
@@ -60,6 +67,7 @@ class Affect(Struct, gc=False, array_like=True):
         """A discrete event draws the mood toward its emotion, as far as it is salient."""
         share = settings.pull * feeling.salience
         self.own = self.own.toward(feeling.pad, share)
+        self.fading -= log(max(1 - share, 1e-9))
         if feeling.emotion in ("surprise", "anticipation"):
             self.curiosity += 3 * min(share, 1 / 3) * (1 - self.curiosity)
 

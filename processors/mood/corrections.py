@@ -1,4 +1,10 @@
-"""Mood's part in a retraction and a revival. What a mistake did to the mood is left to fade."""
+"""The account of a golem's recent results, which a late result or a retraction recounts.
+
+Results are kept in order of time, each with the account as it stood before. A late result is
+inserted at its place, a retracted one is removed, and the later ones are counted again.
+"""
+
+from math import exp
 
 from msgspec import Struct
 
@@ -6,11 +12,17 @@ from daimon.processors.fold.recent import RecentEntries
 from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.advice.risk import RiskState
-from daimon.processors.mood.life.biographer import Biographer
+from daimon.processors.mood.life.biographer import Biographer, story_pad
+from daimon.processors.mood.life.packing import Axes, pack_pad, unpack_pad
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import Feeling
+from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Logged, Result, Retracted, Revival, Unremembered
-from daimon.schemas.settings import Settings
+from daimon.schemas.settings import AdviceSettings, Settings
+from daimon.schemas.times import ERA_MS
+
+#: A late result is put before at most this many newer ones.
+_REORDERED = 32
 
 #: A golem's drawdown, the part of it that counts, its recent results and its scale for setbacks.
 _Account = tuple[float, float, float, float]
@@ -24,12 +36,30 @@ class _Counted(Struct, gc=False, array_like=True):
     at_ms: int
     trigger: str
     before: _Account
+    #: How far it moved the mood, and `Affect.fading` just afterwards.
+    moved: Axes
+    fading: float
+    #: How a result entered the life's story.
+    story: Axes | None = None
     pnl_pct: float | None = None
     felt: float = 0.0
+
+    def may_follow(self, at_ms: int) -> bool:
+        """Whether a result of that time can be counted before this entry."""
+        return self.at_ms > at_ms or not (self.pnl_pct or self.felt)
 
 
 def _account(risk: RiskState) -> _Account:
     return risk.drawdown_pct, risk.counted_drawdown_pct, risk.recent_results, risk.setback_scale
+
+
+def _recount(
+    risk: RiskState, start: _Account, entries: list[_Counted], settings: AdviceSettings
+) -> None:
+    risk.drawdown_pct, risk.counted_drawdown_pct, risk.recent_results, risk.setback_scale = start
+    for entry in entries:
+        entry.before = _account(risk)
+        risk.count_result(entry.pnl_pct, entry.felt, settings)
 
 
 class Corrections:
@@ -37,16 +67,58 @@ class Corrections:
         self._counted = RecentEntries[_Counted](tables, "counted", _Counted)
         self._biographer = biographer
 
-    def note(
-        self, golem: str, mind: Mind, item: Appraised, feeling: Feeling, settings: Settings
+    def count(
+        self,
+        golem: str,
+        mind: Mind,
+        item: Appraised,
+        feeling: Feeling,
+        felt: float,
+        own_before: Pad,
+        settings: Settings,
     ) -> None:
-        """Before a result or an alarm is counted."""
-        mark, before = id_mark(item.event_id), _account(mind.risk)
-        counted = _Counted(mark, mind.next_tick, item.at_ms, item.trigger, before)
+        """Enter a result or an alarm that has just moved the mood from `own_before`.
+
+        `felt` is the signed intensity with which a result counts as a success or a setback.
+        """
+        risk, affect, at_ms = mind.risk, mind.affect, item.at_ms
+        entry = _Counted(
+            mark=id_mark(item.event_id),
+            tick=mind.next_tick,
+            at_ms=at_ms,
+            trigger=item.trigger,
+            before=_account(risk),
+            moved=pack_pad(affect.own.plus(own_before, -1)),
+            fading=affect.fading,
+        )
+        keep = settings.appraisal.retraction_reach + _REORDERED
         if type(item.detail) is Result:
-            counted.pnl_pct = item.detail.pnl_pct
-            counted.felt = feeling.signed_intensity
-        self._counted.add(golem, counted, settings.appraisal.retraction_reach)
+            entry.story = pack_pad(story_pad(feeling.pad, feeling.intensity))
+            newest_ms = risk.result_ms = (
+                at_ms if risk.result_ms is None else max(risk.result_ms, at_ms)
+            )
+            # Anything older is history that was loaded afterwards, and not part of this account.
+            if newest_ms - at_ms <= ERA_MS:
+                entry.pnl_pct, entry.felt = item.detail.pnl_pct, felt
+                if at_ms < newest_ms:
+                    self._insert(golem, risk, entry, keep, settings.advice)
+                    return
+                risk.count_result(entry.pnl_pct, felt, settings.advice)
+        self._counted.add(golem, entry, keep)
+
+    def _insert(
+        self, golem: str, risk: RiskState, late: _Counted, keep: int, settings: AdviceSettings
+    ) -> None:
+        entries = self._counted.read(golem)
+        place = len(entries)
+        while place > max(0, len(entries) - _REORDERED) and entries[place - 1].may_follow(
+            late.at_ms
+        ):
+            place -= 1
+        start = entries[place].before if place < len(entries) else late.before
+        entries.insert(place, late)
+        _recount(risk, start, entries[place:], settings)
+        self._counted.replace(golem, entries[-keep:])
 
     def retract(
         self, golem: str, mind: Mind, retracted: Retracted, text_key: str | None, settings: Settings
@@ -60,24 +132,22 @@ class Corrections:
         if not places:  # It was shared knowledge, or was quarantined here.
             return []
         gone = entries.pop(places[-1])
-        risk = mind.risk
-        risk.drawdown_pct, risk.counted_drawdown_pct, risk.recent_results, risk.setback_scale = (
-            gone.before
-        )
-        for later in entries[places[-1] :]:
-            later.before = _account(risk)
-            risk.count_result(later.pnl_pct, later.felt, settings.advice)
+        _recount(mind.risk, gone.before, entries[places[-1] :], settings.advice)
         self._counted.replace(golem, entries)
-        mind.affect.take_back(gone.tick)
-        episode_id = self._biographer.take_back(golem, gone.tick)
+        affect = mind.affect
+        affect.own = affect.own.plus(unpack_pad(gone.moved), -exp(gone.fading - affect.fading))
+        affect.take_back(gone.tick)
+        story = None if gone.story is None else unpack_pad(gone.story)
+        episode_id = self._biographer.take_back(golem, mind, gone.tick, story)
         has_twin = any((each.at_ms, each.trigger) == (gone.at_ms, gone.trigger) for each in entries)
         return [Unremembered(golem, episode_id, gone.at_ms, None if has_twin else gone.trigger)]
 
     def revive(self, golem: str, mind: Mind, revival: Revival) -> None:
         mind.dead = False
+        mind.risk.end = None
         mind.vitality = revival.vitality
         mind.phase = revival.phase
-        for asset in mind.risk.holdings.keys() - set(revival.assets):
+        for asset in mind.risk.holdings.keys() - {held.asset for held in revival.holdings}:
             mind.risk.let_go(asset)
         if mind.last:
             mind.affect.take_back(mind.last.tick)

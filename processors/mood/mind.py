@@ -3,17 +3,20 @@
 from msgspec import Struct, field
 
 from daimon.processors.mood.advice.budget import TierBudget
+from daimon.processors.mood.advice.holding import validity_ms
 from daimon.processors.mood.advice.reader import advice_of, sizing_settings
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts.symptoms import Symptoms
+from daimon.processors.mood.clock import Clock
 from daimon.processors.mood.life.story import Stretch
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AssetAdvice, Cortical, Effort, Sizing
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Noted
+from daimon.schemas.records import Appraised, NewMemory, Noted
 from daimon.schemas.settings import AdviceSettings, Settings
+from daimon.schemas.times import ERA_MS
 
 
 class LatestRun(Struct, frozen=True, gc=False, array_like=True):
@@ -35,8 +38,12 @@ class Mind(Struct, gc=False, array_like=True):
     hazard: float = 0.0
     phase: Phase = "thriving"
     streak: int = 0
-    typical_gap_ms: float = 0.0
+    clock: Clock = field(default_factory=Clock)
+    #: While its latest events are late: the golem's factor and its risk scale from before them.
+    ceiling: tuple[float, float] | None = None
     dead: bool = False
+    #: A move is still bringing it, so it has no cortical state yet.
+    is_arriving: bool = False
     bereaved_until_tick: int = 0
     wandered_ms: int = 0
     #: The latest emotion by the rules, and its time, until a model has had its say on it.
@@ -52,18 +59,41 @@ class Mind(Struct, gc=False, array_like=True):
     def next_tick(self) -> int:
         return self.last.tick + 1 if self.last else 1
 
-    def pass_time(self, at_ms: int, settings: Settings) -> None:
-        elapsed_ms = at_ms - self.affect.at_ms
-        if elapsed_ms > 0:
-            usual_ms = self.typical_gap_ms
-            # Quick to lengthen: a golem that acts in bursts is not stale between them.
-            rate = 0.5 if elapsed_ms > usual_ms else 0.02
-            self.typical_gap_ms += rate * (elapsed_ms - usual_ms) if usual_ms else elapsed_ms
-            self.affect.relax(at_ms, settings.mood)
+    def pass_time(self, item: Appraised, settings: Settings) -> None:
+        """Move the golem's present to the event's time, if an event of that kind moves it."""
+        at_ms = item.at_ms
+        affect = self.affect
+        has_started = self.clock.active_ms is not None
+        if item.is_activity:
+            if not has_started and at_ms < affect.at_ms:
+                # Its present has come from memories alone, such as those that seed a backtest.
+                affect.at_ms = affect.cooled_ms = at_ms
+                self.budget = self.symptoms.usual = None
+            self.clock.note_activity(at_ms)
+        elif type(item.detail) is NewMemory:
+            self.clock.note_memory(at_ms)
+            if has_started:
+                return
+        elif has_started and at_ms - affect.at_ms > ERA_MS:
+            return
+        if at_ms > affect.at_ms:
+            affect.relax(at_ms, settings.mood)
             if self.risk.alarms:
                 self.risk.expire(at_ms)
             if self.run and self.run.expires_ms <= at_ms:
                 self.run = None
+
+    def note_lateness(self, is_late: bool) -> None:
+        """Late events cannot raise the scale. They count in full from the next timely event."""
+        if not is_late:
+            self.ceiling = None
+        elif self.last and self.ceiling is None:
+            self.ceiling = (self.last.golem_scale, self.last.risk_scale)
+
+    def valid_until(self, settings: AdviceSettings) -> int:
+        """By the golem's own pace, for advice that rests on no price."""
+        since_ms = self.affect.at_ms if self.clock.active_ms is None else self.clock.active_ms
+        return since_ms + validity_ms(self.clock.typical_gap_ms, settings)
 
     def tier_budget(self, at_ms: int, settings: AdviceSettings) -> TierBudget:
         self.budget = self.budget or TierBudget.new(at_ms, settings)

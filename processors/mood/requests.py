@@ -7,6 +7,7 @@ from msgspec import Raw, json
 from daimon.processors.fold.tables import StateTable
 from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.moves import add_to_estate
 from daimon.processors.mood.ticks import Ticks
 from daimon.schemas import requests
 from daimon.schemas.emotions import UNMOVED, Feeling, gut_feeling
@@ -55,13 +56,17 @@ class MoodRequests:
             if isinstance(asked.ask, requests.AskTestament | requests.AskPlaybook):
                 asked.error = f"no golem {name!r} has ever had an event"
             return []
-        asked.clock_ms = mind.affect.at_ms
+        asked.clock_ms = max(mind.affect.at_ms, mind.clock.memory_ms or mind.affect.at_ms)
         asked.mood = mind.mood(asked.clock_ms, self._scoped.of(asked.golem))
         match ask := asked.ask:
             case requests.AskGut(peek=False) if not mind.dead:
                 return self._apply_gut_feeling(asked, ask.decode(asked.answer))
             case requests.Brief():
                 return self._brief(asked, ask, mind)
+            case requests.AskEstate():
+                estate = ask.decode(asked.answer)
+                add_to_estate(estate, name, mind, self._biographer)
+                asked.answer = ask.encode(estate)
             case requests.Dream():
                 return self._dream(asked, ask.ids)
             case requests.Forget():
@@ -90,7 +95,9 @@ class MoodRequests:
         fired = gut.verdict in ("warning", "confident")
         if not fired and self._minds[asked.golem].risk.gut_scale == 1:
             return []
-        risk = self._minds.edit(asked.golem).risk
+        mind = self._minds.edit(asked.golem)
+        mind.note_lateness(False)
+        risk = mind.risk
         strength = gut.valence * gut.confidence
         about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
         cause = f"{'a bad' if gut.verdict == 'warning' else 'no bad'} gut feeling about {about}"
@@ -117,14 +124,17 @@ class MoodRequests:
         self, asked: Asked, trigger: str, cause: str, feeling: Feeling
     ) -> tuple[Row, list[Logged]]:
         """At the golem's own time. The request's is today's, and would end a backtest's past."""
+        mind = self._minds[asked.golem]
+        at_ms = mind.affect.at_ms
         item = Appraised(
             origin=asked.origin,
-            event_id=f"{trigger}@{asked.clock_ms}",
+            event_id=f"{trigger}@{at_ms}",
             trigger=trigger,
-            at_ms=asked.clock_ms,
+            at_ms=at_ms,
             clade=clade_of(asked.golem),
             cause=cause,
             asset=None,
             reactions=[],
         )
-        return self._ticks.close(asked.golem, self._minds[asked.golem], item, feeling, asked.mood)
+        before = mind.mood(at_ms, self._scoped.of(asked.golem))
+        return self._ticks.close(asked.golem, mind, item, feeling, before)

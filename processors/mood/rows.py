@@ -1,7 +1,6 @@
 """A tick's row of the log: the mood, and the advice that follows from it."""
 
 from daimon.processors.mood.advice import effort
-from daimon.processors.mood.advice.holding import validity_ms
 from daimon.processors.mood.advice.holdings import Combined
 from daimon.processors.mood.advice.risk import alarm_attention
 from daimon.processors.mood.mind import Mind
@@ -13,6 +12,7 @@ from daimon.schemas.records import Appraised, Caught, PriceReading, Result
 from daimon.schemas.settings import AdviceSettings, Settings
 
 _HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
+_LATE = "its latest events came late, and cannot raise its scale"
 #: The dominance that is lost as the size that markets and drawdown allow falls from usual to none.
 _CONTROL = 0.6
 
@@ -36,9 +36,10 @@ def next_row(
     """The row for `item`. `before` is the mood as it would have been without it."""
     affect = mind.affect
     tick = mind.next_tick
-    as_of = max(item.at_ms, affect.at_ms)
+    # A catch is felt at the sender's time, without moving the receiver's clock.
+    as_of = max(item.at_ms, affect.at_ms) if type(item) is Caught else affect.at_ms
     affect.control = _control(mind, holdings, settings.advice)
-    mood = mind.mood(item.at_ms, settings)
+    mood = mind.mood(as_of, settings)
     shifted_from = affect.update_emotion(feeling, item.cause, settings.mood)
     if feeling.intensity:
         affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
@@ -46,6 +47,12 @@ def next_row(
     advice = settings.advice
     golem_scale, reasons = mind.risk.golem_scale(mind.phase, advice)
     reasons += holdings.reasons
+    # Rounded, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
+    risk_scale = round(golem_scale * holdings.scale * 1e12) / 1e12
+    if mind.ceiling and (golem_scale > mind.ceiling[0] or risk_scale > mind.ceiling[1]):
+        golem_scale = min(golem_scale, mind.ceiling[0])
+        risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, mind.ceiling[1])
+        reasons.append(_LATE)
     if mind.symptoms.helpless:
         reasons.append(_HELPLESS)
     if affect.reason:
@@ -94,7 +101,7 @@ def next_row(
         trigger = "contagion"
         sender = item.sender
     felt = feeling.pad if feeling.intensity else NEUTRAL
-    valid_until = holdings.valid_until or affect.at_ms + validity_ms(mind.typical_gap_ms, advice)
+    valid_until = holdings.valid_until or mind.valid_until(advice)
     mind.last = Row(
         golem=name,
         clade=item.clade,
@@ -109,9 +116,7 @@ def next_row(
         dominance=mood.dominance,
         regime=mind.regime,
         phase=mind.phase,
-        # Or a cap of 0.3 would come out of the mean over holdings as a hair more than that.
-        # Not `round(scale, 12)`, which goes through text and is several times slower.
-        risk_scale=round(golem_scale * holdings.scale * 1e12) / 1e12,
+        risk_scale=risk_scale,
         attention=attention,
         tier=tier,
         cause=item.cause,

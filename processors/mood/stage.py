@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables, by_name
-from daimon.processors.mood import samples
+from daimon.processors.mood import moves, samples
+from daimon.processors.mood.advice.holding import validity_ms
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts.monitor import Monitor
 from daimon.processors.mood.corrections import Corrections
@@ -55,15 +56,19 @@ def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
     return replace(feeling, intensity=intensity) if intensity >= _FAINTEST else UNMOVED
 
 
-def _count_result(
-    mind: Mind, result: records.Result, feeling: Feeling, settings: AdviceSettings
-) -> None:
-    mind.risk.count_result(result.pnl_pct, feeling.signed_intensity, settings)
-    if feeling.intensity:
-        mind.streak = result.streak
-        mind.risk.gut_scale = 1.0
-        if feeling.pad.pleasure > 0:
-            mind.affect.alertness /= 2
+def _is_superseded(mind: Mind, reading: records.PriceReading) -> bool:
+    holding = mind.risk.holdings.get(reading.asset)
+    return holding is not None and holding.supersedes(reading, mind.affect.at_ms)
+
+
+def _is_late(mind: Mind, item: Appraised, settings: AdviceSettings) -> bool:
+    """A bar is stamped at its close and arrives after it, so a price is timely until it expires."""
+    late_ms = mind.affect.at_ms - item.at_ms
+    if late_ms <= 0 or isinstance(item.detail, records.Retracted | records.Revival):
+        return False
+    if type(item.detail) is records.PriceReading:
+        return late_ms > validity_ms(item.detail.typical_gap_ms, settings)
+    return True
 
 
 class MoodStage(Stage[Felt, Logged]):
@@ -88,6 +93,10 @@ class MoodStage(Stage[Felt, Logged]):
         )
 
     def apply(self, item: Felt) -> list[Logged]:
+        if type(item) is Appraised and item.is_silent:
+            self._log(item)
+            self._alerts.discard_rows()
+            return []
         if self.refold_filter.current and not isinstance(item, UpgradeItem):
             return self.refold_filter.refold(item, self._fold)
         return [item] if type(item) is Accepted else self._fold(item)
@@ -116,6 +125,7 @@ class MoodStage(Stage[Felt, Logged]):
                 self.tables.bring_back(item.golem)
                 return [*self._requests.carry_out(item), item]
             case records.Noted():
+                self.tables.bring_back(item.golem)
                 if item.golem in self.minds:
                     self.minds.edit(item.golem).noted = item
                 else:
@@ -128,10 +138,14 @@ class MoodStage(Stage[Felt, Logged]):
                 self.tables.resume(item.golem)
                 return [item]
             case records.Ended():
+                if (mind := self.minds.get(item.golem)) and not mind.dead:
+                    self._runs.close_all(item.golem, self.minds.edit(item.golem))
                 self.tables.release(item.golem)
                 self._ticks.forget(item.golem)
                 return [item]
-            case Accepted() | DeadLetter() | Proposed() | records.Told() | records.Untold():
+            case Accepted() | DeadLetter() | Proposed():
+                return [item]
+            case records.Told() | records.Untold() | records.Adopted():
                 return [item]
             case Upgrade() | Handover() | Upgraded() | Kept():
                 return self.refold_filter.follow(item, self._alerts)
@@ -160,13 +174,14 @@ class MoodStage(Stage[Felt, Logged]):
             return self._runs.efforts.get(name.removeprefix(EFFORT))
         golem = name.removeprefix(CORTICAL)
         mind = self.tables.peek(self.minds, golem)
-        return mind.cortical(self.scoped.of(golem)) if mind else None
+        return mind.cortical(self.scoped.of(golem)) if mind and not mind.is_arriving else None
 
     def _stale_at(self, wall_ms: int) -> list[str]:
         return [
             name
             for name, mind in self.minds.items()
-            if mind.last and not mind.dead and mind.last.valid_until < wall_ms
+            if mind.last and mind.last.valid_until < wall_ms
+            if not (mind.is_arriving or name in self.tables.released)
         ]
 
     def _new_mind(self, name: str, at_ms: int) -> Mind:
@@ -178,13 +193,27 @@ class MoodStage(Stage[Felt, Logged]):
 
     def _feel(self, item: Appraised, reaction: Reaction) -> list[Logged]:
         name = reaction.golem
+        if item.carried and name not in self.former_names:
+            self.former_names.put(name, item.carried.former_names)
         settings = self.scoped.of(name)
         detail = item.detail
         mind = self.minds.edit(name) if name in self.minds else self._new_mind(name, item.at_ms)
-        mind.pass_time(item.at_ms, settings)
+        if item.carried:
+            moves.prepare(name, mind, item.carried, self._biographer, settings)
+        mind.pass_time(item, settings)
+        if type(detail) is records.PriceReading and _is_superseded(mind, detail):
+            cause = (
+                f"{detail.asset} at {detail.price:.6g} came after a newer price and was not felt"
+            )
+            item = replace(item, cause=cause, detail=(detail := None))
+            reaction = replace(reaction, feeling=UNMOVED, regime=mind.regime, weight=None)
+        if type(detail) is not records.NewMemory:
+            mind.note_lateness(_is_late(mind, item, settings.advice))
         mind.regime = reaction.regime
+        for alarm in item.alarms:
+            self._raise_alarm(mind, alarm, reaction)
         wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)
-        before = mind.mood(item.at_ms, settings)
+        before = mind.mood(mind.affect.at_ms, settings)
         feeling = reaction.feeling
         grounding = None
         forgotten: list[Logged] = []
@@ -213,13 +242,14 @@ class MoodStage(Stage[Felt, Logged]):
         """Gives the emotion. Old news is felt as it would be by now had it come on time."""
         settings = self.scoped.of(reaction.golem).mood
         feeling = reaction.feeling
-        late_ms = mind.affect.at_ms - item.at_ms if feeling.intensity else 0
+        late_ms = abs(mind.affect.at_ms - item.at_ms) if feeling.intensity else 0
         lasting = feeling
         if late_ms:
             lasting = _faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
             emotion_half_life_ms = settings.emotion_half_life_minutes * MINUTE_MS
             feeling = _faded(feeling, late_ms, emotion_half_life_ms)
         self._apply_detail(mind, item, reaction, lasting)
+        counted, own_before = lasting.signed_intensity, mind.affect.own
         if (
             mind.symptoms.helpless
             and type(item.detail) is records.Result
@@ -232,6 +262,17 @@ class MoodStage(Stage[Felt, Logged]):
             # An error calls for attention in its own run, and a fresh one starts fresh.
             if type(item.detail) is not records.RunProgress:
                 mind.affect.alert(feeling)
+        detail = item.detail
+        if type(detail) is records.Result or (type(detail) is records.Threat and detail.severity):
+            self._corrections.count(
+                reaction.golem,
+                mind,
+                item,
+                feeling,
+                counted,
+                own_before,
+                self.scoped.of(reaction.golem),
+            )
         return feeling
 
     def _apply_detail(
@@ -244,16 +285,17 @@ class MoodStage(Stage[Felt, Logged]):
         advice = settings.advice
         match detail := item.detail:
             case records.Result():
-                self._corrections.note(name, mind, item, feeling, settings)
-                _count_result(mind, detail, feeling, advice)
+                if feeling.intensity:
+                    mind.streak = detail.streak
+                    risk.gut_scale = 1.0
+                    if feeling.pad.pleasure > 0:
+                        mind.affect.alertness /= 2
             case records.Held():
                 self._hold(mind, detail, reaction)
             case records.LetGo():
                 risk.let_go(detail.asset)
                 self._ticks.forget(reaction.golem)
             case records.Threat():
-                if detail.severity:
-                    self._corrections.note(name, mind, item, feeling, settings)
                 self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction)
             case records.Vitality():
                 samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
@@ -267,10 +309,14 @@ class MoodStage(Stage[Felt, Logged]):
             case records.Death():
                 self._runs.close_all(reaction.golem, mind)
                 mind.dead = True
+                died = f"died of {detail.cause}" if detail.cause else "died"
+                risk.end = "retired" if detail.retired else died
                 mind.vitality = 0.0
                 mind.phase = "terminal"
             case records.Revival():
-                self._corrections.revive(name, mind, detail)
+                if not item.carried:
+                    self._corrections.revive(name, mind, detail)
+                self._catch_up(name, mind, detail.holdings, advice)
             case (
                 records.PriceReading() | records.Claimed() | records.Decided() | records.Retracted()
             ):
@@ -293,6 +339,19 @@ class MoodStage(Stage[Felt, Logged]):
         risk.weigh_leverage(held.asset)
         for alarm in held.alarms:
             self._raise_alarm(mind, alarm, reaction)
+
+    def _catch_up(
+        self, name: str, mind: Mind, holdings: list[records.Held], settings: AdviceSettings
+    ) -> None:
+        """Take in the prices and alarms that the golem missed while no event could reach it."""
+        for held in holdings:
+            holding = mind.risk.holding(held.asset, 0.0, settings)
+            if held.reading and not holding.supersedes(held.reading, mind.affect.at_ms):
+                holding.read(held.reading, settings)
+                mind.risk.weigh_leverage(held.asset)
+            for alarm in held.alarms:
+                mind.risk.raise_alarm(alarm)
+        self._ticks.forget(name)
 
     def _raise_alarm(self, mind: Mind, alarm: Alarm, reaction: Reaction) -> None:
         if alarm.threat.asset:

@@ -33,6 +33,7 @@ class Ticks:
         """
         settings = self._scoped.of(name)
         regime_before = mind.last.regime if mind.last else "unknown"
+        since_ms = mind.last.as_of if mind.last else item.at_ms
         asset = item.asset if isinstance(item, Appraised) else None
         holdings = self._combiner.combine(
             name, mind.risk, asset, mind.affect.at_ms, settings.advice
@@ -54,7 +55,7 @@ class Ticks:
             resting = ("neutral", name_mood(mind.affect.resting()).mood)
             if label not in resting:
                 self._alerts.see("stuck_mood", name, f"it has long been {label}")
-        self._alerts.note_row(row, mind, holdings.invested, settings)
+        self._alerts.note_row(row, mind, holdings.invested, settings, since_ms)
         logged += self._biographer.record(mind, row, mood, item, feeling, settings)
         if (
             feeling.intensity

@@ -150,9 +150,10 @@ class RetrievalRequests:
                 return ask.encode(library.consolidate(golem, now_ms))
             case requests.MoodSummaries():
                 return ask.encode(library.mood_summaries(golem))
-            case requests.CheckVector():
+            case requests.CheckMemory():
                 library.check_vector(golem, ask.size)
-                return ask.encode(None)
+                was_used = ask.decode(asked.answer)
+                return ask.encode(was_used and library.get(golem, ask.memory or "") is None)
             case requests.Reembed():
                 return ask.encode(library.reembed(golem))
             case requests.Rpc():
@@ -191,7 +192,13 @@ class RetrievalRequests:
                 return ask.encode(Playbook(golem, lessons, asked.mood, library.mood_summary(golem)))
             case requests.AskLearned():
                 return ask.encode(self._with_speech(ask.decode(asked.answer)))
-            case requests.AskGut() | requests.Propose():
+            case (
+                requests.AskGut()
+                | requests.Propose()
+                | requests.ReleaseId()
+                | requests.Confirm()
+                | requests.AskEstate()
+            ):
                 return asked.answer  # From earlier stages.
             case _:
                 assert_never(ask)

@@ -1,16 +1,18 @@
 """The retrieval stage: memories and associations, and the reply to every request."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from typing import assert_never
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from daimon.processors.fold.stage import SETTINGS_TABLE, Stage
+from daimon.processors.fold.stage import FORMER_NAMES_TABLE, SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.memory.moving import MovedMemory, MovedRows
+from daimon.processors.retrieval.memory.store import MEMORY_TABLES
 from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, StageFailed, Unavailable
 from daimon.schemas.events import Knowledge, Remember, home_of_golem
@@ -18,6 +20,7 @@ from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, R
 from daimon.schemas.memory import Embedder
 from daimon.schemas.parsing import stored_event
 from daimon.schemas.records import (
+    Adopted,
     Asked,
     Bequest,
     Ended,
@@ -36,6 +39,14 @@ from daimon.schemas.upgrade import Kept, MemoryRows
 _FLAGS_TABLE = "flags"
 _HAS_ERASED = "has erased"
 _IMPORTED_TABLE = "imported"
+#: Memories move one by one. The rest are about the old name, or are no golem's.
+_NOT_MOVED_AS_ROWS = (
+    *MEMORY_TABLES, "memory.heirs", "replies", "reply_counts", "released", FORMER_NAMES_TABLE,
+    SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE,
+)  # fmt: skip
+_ROW_OVERHEAD_BYTES = 16
+
+_decode_moved = msgpack.Decoder(MovedRows | MovedMemory).decode
 
 
 class RetrievalStage(Stage[Logged, Reply | Erased]):
@@ -84,6 +95,8 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
         return outputs
 
     def _apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
+        if type(item) is Adopted and item.text_key is None:
+            self.former_names.put(item.golem, item.former_names)  # Before its settings are read.
         if type(item) is not Row and (golem := getattr(item, "golem", None)):
             self.library.act_for(golem)
             self._associations.settings = self.scoped.of(golem).associations
@@ -108,6 +121,8 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
                 return [self._eraser.untell(item)]
             case Kept(item=MemoryRows() as imported):
                 self._import(imported)
+            case Adopted():
+                self._adopt(item)
             case Resumed():
                 self.tables.resume(item.golem)
             case Ended():
@@ -159,6 +174,33 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
         self.imported.put_all(dict.fromkeys(imported.text_keys, True))
         self.tables.add_rows(imported.golem, rows)
         self.unembedded.add(imported.golem)
+
+    def to_move(self, old: str, new: str, most_bytes: int) -> Iterator[MovedRows | MovedMemory]:
+        """All that `old` holds, for `new` to adopt. Rows come in lots of up to `most_bytes`."""
+        lot: dict[str, bytes] = {}
+        size = 0
+        for path, value in sorted(self.tables.rows()):
+            table, _, key = path.partition(":")
+            if table in _NOT_MOVED_AS_ROWS or self.tables.owner_of(path) != old:
+                continue
+            if lot and size + len(path) + len(value) > most_bytes:
+                yield MovedRows(lot)
+                lot, size = {}, 0
+            lot[renamed := f"{table}:{new}{key.removeprefix(old)}"] = value
+            size += len(renamed) + len(value) + _ROW_OVERHEAD_BYTES
+        yield MovedRows(lot)
+        yield from self.library.to_move(old)
+
+    def _adopt(self, item: Adopted) -> None:
+        if item.text_key is None:
+            self.library.begin_adoption(item.golem)
+        elif payload := self._texts.get(item.text_key):  # Otherwise it has been erased.
+            match moved := _decode_moved(payload):
+                case MovedRows():
+                    self.tables.add_rows(item.golem, moved.rows)
+                case MovedMemory():
+                    self.library.adopt(item.golem, moved)
+                    self.unembedded.add(item.golem)
 
     def _hear(self, told: Told) -> None:
         if told.text_key is None:

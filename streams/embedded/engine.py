@@ -1,4 +1,9 @@
-"""An embedded store: who may write to it, and when its work is checkpointed."""
+"""An embedded store: who may write to it, and when its work is synced and checkpointed.
+
+Writes, requests and checkpoints take turns under `mutex`. Two things happen outside it. Views are
+read under the writer's `StateLock`, or from the last checkpoint, so advice never queues behind a
+write. And the journal is synced afterwards, so callers that finish together share one sync.
+"""
 
 import logging
 import threading
@@ -12,10 +17,11 @@ from daimon.processors.intake.admit import admit, apart
 from daimon.processors.intake.withholding import Withholder
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
-from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure, JournalItem
-from daimon.schemas.requests import Request
-from daimon.schemas.settings import Settings
+from daimon.schemas.moves import MOVE_SOURCE
+from daimon.schemas.parsing import Parser, parser_for
+from daimon.schemas.records import Arrival, Configure, Entry, JournalItem
+from daimon.schemas.requests import AskGut, Brief, Recall, Request
+from daimon.schemas.settings import Settings, in_force
 from daimon.schemas.texts import Text
 from daimon.schemas.views import View
 from daimon.state import files
@@ -24,6 +30,7 @@ from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.clock import now_ms
+from daimon.streams.embedded.stored_views import StoredViews
 from daimon.streams.embedded.upgrade import upgrade_if_due
 from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
 from daimon.streams.journal import wire
@@ -48,17 +55,24 @@ class Engine:
 
     def __init__(self, config: Config, settings: Settings) -> None:
         self._config = config
-        self.data = Path(config.data)
-        self.settings = settings
-        self._parser = parser_for(settings)
+        self.data = Path(config.data).absolute()  # The program may change its working folder.
+        self._settings = settings
+        #: None until this process has journalled its settings.
+        self._parser: Parser | None = None
         if config.shared_folder:
             files.share(self.data)
         self.store = SqliteStore(self.data)
+        self.stored_views = StoredViews(self.data)
         self._withholder = Withholder(self.store.texts.users_of)
         self.mutex = threading.RLock()
         self._lock: BinaryIO | None = None
         self._writer: Writer | None = None
-        self._configured = False
+        self._lock_wait_s = _LOCK_WAIT_S
+        #: When each batch of events that is not yet folded was handed in.
+        self._pending_s: dict[object, float] = {}
+        #: How many writes have been journalled, and how many of them are on the disk.
+        self._writes = self._synced = 0
+        self._syncing = threading.Lock()
         self._timer: threading.Timer | None = None
         self._folded_s = 0.0
         self._rest_until_s = 0.0
@@ -70,38 +84,84 @@ class Engine:
         return self._lock is not None
 
     def publish(
-        self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
+        self,
+        records: Sequence[tuple[bytes, str]],
+        notes: Sequence[tuple[str, bytes]] = (),
+        *,
+        syncs: bool = True,
     ) -> list[ReplyOrRefusal]:
-        """Journal and fold records, each with a label for its dead letter."""
+        """Journal and fold records, each with a label for its dead letter.
+
+        Without `syncs`, the caller goes on to another call that syncs.
+        """
+        self._pending_s[ticket := object()] = time.monotonic()
+        try:
+            with self._writing() as writer:
+                answers = self._admit(writer, records, notes, ticket)
+        finally:
+            self._pending_s.pop(ticket, None)
+        if syncs:
+            self._sync()
+        return answers
+
+    def _admit(
+        self,
+        writer: Writer,
+        records: Sequence[tuple[bytes, str]],
+        notes: Sequence[tuple[str, bytes]],
+        ticket: object,
+    ) -> list[ReplyOrRefusal]:
         arrived_ms = now_ms()
-        with self._writing() as writer:
-            source = f"local/{writer.number + 1}"
-            items: list[JournalItem | Text] = []
-            if not self._configured:
-                items.append(Configure(self.settings))
-            questions = self.store.texts.questions
-            for offset, (payload, label) in enumerate(records):
-                arrival = Arrival(source, offset, arrived_ms, payload, label)
-                admitted = admit(arrival, self._parser, keep_content=self._config.keep_call_content)
-                items += self._withholder.items_of(admitted)
-                if type(admitted.event) is Request:
-                    questions[admitted.entry.origin] = payload
-            try:
-                answers = self._append(items, notes)
-            finally:
-                questions.clear()
-            self._configured = True
-            return answers
+        source = f"local/{writer.number + 1}"
+        items: list[JournalItem | Text] = []
+        if (parser := self._parser) is None:
+            settings = in_force(self._settings, writer.chain.appraisal.journalled_settings)
+            items.append(Configure(settings))
+            parser = parser_for(settings)
+        questions = self.store.texts.questions
+        is_write = False
+        for offset, (payload, label) in enumerate(records):
+            arrival = Arrival(source, offset, arrived_ms, payload, label)
+            admitted = admit(arrival, parser, keep_content=self._config.keep_call_content)
+            items += self._withholder.items_of(admitted)
+            if type(event := admitted.event) is Request:
+                questions[admitted.entry.origin] = payload
+            is_write = is_write or not (type(event) is Request and _only_looks(event))
+        if not is_write:
+            del self._pending_s[ticket]  # However slow its answer, no advice is behind for it.
+        try:
+            answers = self._append(items, notes)
+        finally:
+            questions.clear()
+        self._parser = parser
+        self._writes += is_write
+        return answers
+
+    def _sync(self) -> None:
+        """Wait until every write so far is on the disk. A sync that began after it will do."""
+        wanted = self._writes
+        if self._config.durable and self._synced < wanted:
+            with self._syncing, _storage_errors():
+                if self._synced < wanted:
+                    covered = self._writes
+                    self.store.sync()
+                    self._synced = covered
 
     def append(
         self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]] = ()
     ) -> list[ReplyOrRefusal]:
-        """Journal and fold entries that have already been through an intake. They are history,
-        so their alerts are not posted."""
+        """Journal and fold entries that have already been through an intake.
+
+        The alerts that follow from imported history are not posted, but those of a move are.
+        """
+        is_move = any(type(item) is Entry and item.source.startswith(MOVE_SOURCE) for item in items)
         with self._writing() as writer:
-            if self._outbox:
+            if self._outbox and not is_move:
                 self._outbox.cover(writer.number + 1)
-            return self._append(items, notes)
+            answers = self._append(items, notes)
+            self._writes += 1
+        self._sync()
+        return answers
 
     def _append(
         self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]]
@@ -147,22 +207,38 @@ class Engine:
                 self._writer = self._new_writer(refolds=True)
             self._checkpoint()
 
-    def flush(self) -> None:
-        """Bring the log and checkpoint up to the journal, unless another process is at work."""
-        with self.mutex:
-            if self._lock:
-                self._checkpoint()
-            elif self._is_behind() and (lock := files.lock(self.data / "lock", wait_s=0)):
-                with lock, _storage_errors():
-                    self._new_writer().checkpoint()
+    def flush(self, wait_s: float = -1) -> None:
+        """Bring the log and checkpoint up to the journal, unless another process is at work.
 
-    def views(self, names: Sequence[str]) -> list[View | bytes | None]:
-        """Live if this process is the writer; otherwise as last checkpointed."""
-        with self.mutex:
-            if self._lock is None:
-                return [self.store.view(name) for name in names]
-            with self._writing() as writer:
-                return [writer.chain.view(name) for name in names]
+        With `wait_s`, it also gives up if another thread is at work for that long.
+        """
+        if self.mutex.acquire(timeout=wait_s):
+            try:
+                if self._lock:
+                    self._checkpoint()
+                elif self._is_behind() and (lock := files.lock(self.data / "lock", wait_s=0)):
+                    with lock, _storage_errors():
+                        self._new_writer().checkpoint()
+            finally:
+                self.mutex.release()
+
+    def views(self, names: Sequence[str]) -> tuple[list[View | bytes | None], bool]:
+        """The views, and whether they are more than `max_lag` behind the events.
+
+        They are live if this process is the writer, and otherwise as last checkpointed.
+        """
+        if self._writer is None and self.stored_views.lag_s() is not None:
+            self.flush(wait_s=0)  # A writer that crashed may have left events to fold.
+        if writer := self._writer:
+            with writer.state_lock.reading():
+                found: list[View | bytes | None] = [writer.chain.view(name) for name in names]
+            lag_s = 0.0
+        else:
+            lag_s = self.stored_views.lag_s() or 0.0
+            found = [*self.stored_views.read(names)]
+        if self._pending_s and (waiting := list(self._pending_s.values())):
+            lag_s = max(lag_s, time.monotonic() - min(waiting))
+        return found, lag_s > self._config.max_lag
 
     def close(self) -> None:
         with self.mutex:
@@ -170,12 +246,13 @@ class Engine:
                 self._timer.cancel()
             try:
                 if self._writer:
+                    self._sync()
                     self._checkpoint()
                     with self._writing() as writer:
                         writer.copy_held()
             finally:
                 self._writer = None
-                with closing(self.store), ExitStack() as last:
+                with closing(self.store), closing(self.stored_views), ExitStack() as last:
                     last.callback(self.let_go_of_lock)
                     self._stop_posting()
 
@@ -246,18 +323,21 @@ class Engine:
 
     def _is_behind(self) -> bool:
         position = self.store.position()
+        if position.offsets.get("journal", 0) < self.store.last_number():
+            return True
         root = warehouse_of(self.data)
         manifest = Manifest.read(root / "p0")
         stored = manifest.position.read if manifest and manifest.is_whole(root) else 0
-        folded = position.offsets.get("journal", 0)
-        return folded < self.store.last_number() or stored < position.written
+        return stored < position.written
 
     def _take_lock(self) -> None:
-        self._lock = self._lock or files.lock(self.data / "lock", _LOCK_WAIT_S)
+        self._lock = self._lock or files.lock(self.data / "lock", self._lock_wait_s)
         if self._lock is None:
+            self._lock_wait_s = 0.0  # The other process is no short command, so do not wait again.
             raise Unavailable(
-                f"another process is writing to {self.data}; "
-                "an embedded store has one writer, and a fleet runs on Kafka"
+                f"another process is writing to {self.data}, and an embedded store has one writer. "
+                "To share it between processes, run `daimon serve` on it and have them call its "
+                "HTTP API; or run a fleet on Kafka and use `Daimon.connect`"
             )
 
     @contextmanager
@@ -271,6 +351,11 @@ class Engine:
             except BaseException:
                 self._writer = None
                 raise
+
+
+def _only_looks(request: Request) -> bool:
+    """Whether the caller gives nothing that a power cut could lose."""
+    return request.ask.only_reads or isinstance(request.ask, Recall | Brief | AskGut)
 
 
 @contextmanager

@@ -28,6 +28,7 @@ from daimon.streams.embedded.stages import (
     new_chain,
     read_journal,
 )
+from daimon.streams.embedded.state_lock import StateLock
 from daimon.streams.embedded.upgrade import base_end, rebase_note, upgrade_if_due
 from daimon.streams.folds import answers, encode_views
 from daimon.streams.held import HELD
@@ -87,6 +88,9 @@ class Writer:
             self.chain = new_chain(store, upgrade)
             self.retrieval = load_retrieval(store, RETRIEVAL_BASE)
             self.written = upgrade.next_number if upgrade else 0
+        self.state_lock = StateLock()
+        for stage in self.chain.stages:
+            stage.after_item = self.state_lock.admit_reader
         self._evicted_s = time.monotonic()
         if behind := store.last_number() - self.number:
             self._catch_up(behind)
@@ -114,7 +118,7 @@ class Writer:
         results: list[ReplyOrRefusal] = []
         alerts: list[Alert] = []
         is_in_base = number <= self._base_end
-        for rows in self.chain.run_record(number, items):
+        for rows in self.state_lock.folding(self.chain.run_record(number, items)):
             with self.chain.mood.naming_unencodable(wire.encode):
                 self._log(self.written, rows)
             beside = [pair for pair in enumerate(rows, self.written) if type(pair[1]) is not Row]

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.moves import Carried
 from daimon.schemas.records import Entry
 from daimon.schemas.settings import stored_settings
 from daimon.schemas.texts import Withheld
@@ -81,8 +82,9 @@ class Recorded(_Line, tag="event"):
     key: str | None = None
     #: Only if that text is gone, or it was a question: the record then has what was journalled.
     withheld: Withheld | None = None
-    #: What its recall changed.
+    #: What its recall changed, or the memory that it moves.
     effect: bytes | None = None
+    carried: Carried | None = None
 
     def set_payload(self, payload: bytes) -> None:
         try:
@@ -93,7 +95,14 @@ class Recorded(_Line, tag="event"):
     def entry(self, source: str, offset: int) -> Entry:
         payload = self.text.encode() if self.text is not None else self.base64 or b""
         return Entry(
-            source, offset, self.ts, payload, self.source, self.refused, withheld=self.withheld
+            source,
+            offset,
+            self.ts,
+            payload,
+            self.source,
+            self.refused,
+            withheld=self.withheld,
+            carried=self.carried,
         )
 
 

@@ -144,6 +144,7 @@ def _event_line(
 ) -> archive.Recorded:
     line = archive.Recorded(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
     line.marks = [key for key in archive.MARKS if (key, entry.origin.encode()) in marked]
+    line.carried = entry.carried
     line.letters = list(letters.values())
     return line
 

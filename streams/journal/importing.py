@@ -27,7 +27,7 @@ from daimon.schemas.upgrade import (
     Upgraded,
     home_of_item,
 )
-from daimon.streams.journal import archive, merge, old_texts, wire
+from daimon.streams.journal import archive, merge, old_texts, renaming, wire
 from daimon.streams.journal.store import JournalStore, Note
 
 _CHUNK_ITEMS = 5_000
@@ -53,7 +53,7 @@ def restore(
     if upgrade:
         homed = _bracketed(replace(upgrade, name=name, source=source), homed)
     in_force = _last_settings(islice(homed, done))
-    for chunk in _chunks(homed):
+    for chunk in chunks(homed):
         if notes:  # First, or a quarantined record would stop the stage again.
             store.append([], _unnoted(store, notes))
             notes.clear()
@@ -121,6 +121,8 @@ def _items_of(
 def _split(
     line: archive.Recorded, entry: Entry, parser: Parser, withholder: Withholder
 ) -> tuple[Entry, Text | None]:
+    if entry.carried:
+        return entry, renaming.text_of(entry, line.effect) if line.effect else None
     if entry.withheld is None:
         return old_texts.split_old(entry, parser, withholder, None, line.key)
     key = entry.withheld.key
@@ -153,7 +155,7 @@ def _standing_settings(store: JournalStore, source: str, *, is_resumed: bool) ->
     return standing
 
 
-def _chunks(items: Iterable[Homed]) -> Iterator[list[Homed]]:
+def chunks(items: Iterable[Homed]) -> Iterator[list[Homed]]:
     chunk = []
     size = 0
     for item in items:

@@ -1,74 +1,158 @@
-"""A golem's own history under another name.
+"""What a move carries, read from the old golem's partition. See `schemas/moves.py`."""
 
-A clade lives in one partition, so a golem's state cannot follow it to another. Its events can.
-"""
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
 
-from collections.abc import Iterator
-from typing import Any
+from msgspec import Raw, json, msgpack
+from msgspec.structs import replace
 
-import msgspec
-
+from daimon.processors.appraisal.accepted import event_id_of
+from daimon.processors.intake.withholding import TEXT_BYTES, Withholder
+from daimon.processors.retrieval.memory.moving import MovedMemory
 from daimon.schemas import events
+from daimon.schemas.digests import digest
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import clade_of
-from daimon.schemas.parsing import AnyEvent, Parser, parser_for
+from daimon.schemas.events import clade_of, home_of_golem, partition_of
+from daimon.schemas.log import DeadLetter, Row
+from daimon.schemas.moves import Carried
+from daimon.schemas.parsing import AnyEvent, Parser, claimed_fields, parser_for
 from daimon.schemas.records import Configure, Entry
-from daimon.schemas.requests import Erase, Recall, Request
-from daimon.schemas.texts import Withheld
-from daimon.schemas.times import to_iso
-from daimon.streams.journal import merge, quarantine
+from daimon.schemas.requests import Request
+from daimon.schemas.texts import Text
+from daimon.schemas.upgrade import Kept, is_own
+from daimon.streams.folds import answers, retrieval_for, tables_from
+from daimon.streams.journal import merge, old_texts, quarantine
 from daimon.streams.journal.store import JournalStore
+from daimon.streams.survey import StoredPartition
+
+_decode_fields = json.Decoder(dict[str, Raw]).decode
+
+#: An entry of the old journal, its place there, and its event.
+_Found = tuple[int, Entry, AnyEvent]
 
 
-def _is_carried_on(event: AnyEvent, *, same_clade: bool) -> bool:
-    """Not what would end the new life, nor what a clade would learn a second time."""
-    match event:
-        case events.Died() | events.Retired() | events.Revived():
-            return False
-        case events.Knowledge():
-            return event.source is not None
-        case events.Call() | events.Run():
-            return not same_clade
-        case Request():
-            # A recall's question is gone, and so is all that was erased.
-            return not event.ask.only_reads and not isinstance(event.ask, Erase | Recall)
-        case _:
-            return True
+class Renaming:
+    def __init__(self, store: JournalStore, old: str, new: str, former_names: list[str]) -> None:
+        self._store = store
+        self._old = old
+        self._new = new
+        self._former_names = former_names
+        self._partition = partition_of(home_of_golem(old), len(store.journal()))
 
-
-def events_as(store: JournalStore, old: str, new: str, skipped: set[str]) -> Iterator[bytes]:
-    """Each at the time that it had. `skipped` are the origins of those that were refused."""
-    same_clade = clade_of(old) is not None and clade_of(old) == clade_of(new)
-    skipped = skipped | {origin.decode() for _, origin in quarantine.everywhere(store.ledger())}
-    parser = Parser()
-    journal, texts = store.journal(), store.texts()
-    for item in merge.as_one(journal):
-        if isinstance(item, Configure):
-            parser = parser_for(item.settings)
-        if not isinstance(item, Entry) or item.refused or item.origin in skipped:
-            continue
-        try:
-            event = parser.parse_journalled(item.payload)
-        except InvalidInput:
-            continue
-        if event.golem == old and _is_carried_on(event, same_clade=same_clade):
-            stored = merge.text_of(item, parser, texts) if item.payload_key else None
-            text = (stored or item.payload).decode("utf-8-sig", errors="replace")
-            fields = msgspec.json.decode(text, type=dict[str, Any])
-            fields |= {"golem": new, "ts": to_iso(item.at_ms)}
-            if isinstance(event, events.Born) and not same_clade:
-                fields["parent"] = None
-            if item.withheld and item.withheld.has_text and not stored:
-                yield from map(msgspec.json.encode, _erased_again(fields, item.withheld))
+    def history(self) -> list[Entry]:
+        """The golem's events under the new name, without their erasable text or an identity."""
+        ticks, refused = self._read_log()
+        found = list(self._read_journal(refused))
+        ever_held, held = _assets_of(event for _, _, event in found if event.golem)
+        carried = []
+        for place, entry, event in found:
+            if event.golem is None or (entry.carried and entry.carried.step == "shared"):
+                assert isinstance(event, events.Price | events.Anomaly)
+                wanted = held if isinstance(event, events.Price) else {None, *ever_held}
+                if event.asset not in wanted:
+                    continue
+                mark = Carried("shared", self._former_names, place)
             else:
-                yield msgspec.json.encode(fields)
+                mark = Carried("event", self._former_names, place)
+            if entry.carried:
+                mark.tick = entry.carried.tick
+            elif own := ticks.get((entry.at_ms, event_id_of(event, entry))):
+                mark.tick = own.pop(0)
+            withheld = entry.withheld and replace(entry.withheld, key="", has_text=False)
+            payload = self._renamed(entry.payload, event)
+            carried.append(Entry("", 0, entry.at_ms, payload, withheld=withheld, carried=mark))
+        return carried
+
+    def memories(self, data: str | Path) -> Iterator[tuple[Carried, bytes]]:
+        """Each with the payload of its text. `data` is where vectors are cached."""
+        stored = self._stored()
+        skipped = quarantine.origins_in(self._store.ledger(), "retrieval", self._partition)
+        retrieval = retrieval_for(tables_from(stored.memories.tables), skipped, data, stored.texts)
+        unread = (pair for pair in stored.items if pair[0] >= stored.memories.position.read)
+        for _ in answers(retrieval, unread):
+            pass
+        if stored.has_old_text:
+            old_texts.clean_memories(retrieval)
+        for moved in retrieval.to_move(self._old, self._new, TEXT_BYTES):
+            mark = Carried("memories", self._former_names)
+            if type(moved) is MovedMemory:
+                mark.memory_id, mark.user = moved.id, digest(moved.content.user)
+            yield mark, msgpack.encode(moved)
+
+    def _stored(self) -> StoredPartition:
+        return next(islice(self._store.stored_partitions(), self._partition, None))
+
+    def _read_log(self) -> tuple[dict[tuple[int, str], list[int]], set[str]]:
+        """The golem's ticks by time and event id, and the origins of what had no effect."""
+        ticks: dict[tuple[int, str], list[int]] = {}
+        refused = {origin.decode() for _, origin in quarantine.everywhere(self._store.ledger())}
+        for _, logged in self._stored().items:
+            item = logged.item if type(logged) is Kept else logged
+            if type(item) is Row and item.golem == self._old and is_own(item):
+                ticks.setdefault((item.ts, item.event_id), []).append(item.tick)
+            elif type(item) is DeadLetter and item.payload:  # Later stages' letters have none.
+                refused.add(item.id)
+        return ticks, refused
+
+    def _read_journal(self, refused: set[str]) -> Iterator[_Found]:
+        parser, withholder = Parser(), Withholder()
+        is_dead = False
+        last_carried = -1
+        for place, entry in enumerate(merge.as_one([self._store.journal()[self._partition]])):
+            if isinstance(entry, Configure):
+                parser = parser_for(entry.settings)
+            if not isinstance(entry, Entry) or entry.refused or entry.origin in refused:
+                continue
+            try:
+                event = parser.parse_journalled(entry.payload)
+            except InvalidInput:
+                continue
+            if not self._concerns(event):
+                continue
+            if carried := entry.carried:  # From an earlier move, which may have been repeated.
+                if carried.step in ("event", "shared") and carried.place > last_carried:
+                    last_carried = carried.place
+                    yield place, entry, event
+            elif isinstance(event, events.Died | events.Retired | events.Revived):
+                is_dead = not isinstance(event, events.Revived)
+            elif not (is_dead and event.golem):
+                yield place, old_texts.split_old(entry, parser, withholder, None)[0], event
+
+    def _concerns(self, event: AnyEvent) -> bool:
+        """Prices that reach the new name too are not carried, since it finds their feeds there."""
+        if event.golem:
+            return event.golem == self._old and not isinstance(event, Request)
+        clade = clade_of(self._old)
+        if isinstance(event, events.Price):
+            return clade not in (None, clade_of(self._new)) and event.clade == clade
+        return isinstance(event, events.Anomaly) and event.clade in (None, clade)
+
+    def _renamed(self, payload: bytes, event: AnyEvent) -> bytes:
+        fields = _decode_fields(payload.decode("utf-8-sig", errors="replace"))
+        # These name siblings, who may be none now. The estate has what came from a parent.
+        if isinstance(event, events.Born | events.Knowledge):
+            fields.pop("parent" if isinstance(event, events.Born) else "to", None)
+        return json.encode(fields | {"golem": self._new})
 
 
-def _erased_again(fields: dict[str, Any], withheld: Withheld) -> list[dict[str, Any]]:
-    """An event whose text is gone still takes its tick, since ticks name later memories."""
-    if fields["type"] != "memory.remember":
-        return [fields | {"text": None}] if fields["type"] == "strategy.knowledge" else [fields]
-    memory_id = str(fields.get("id", withheld.key))
-    stand_in = fields | {"id": memory_id, "vector": [1] * withheld.vector_size or None}
-    forgetting = {"type": "memory.request", "ask": {"verb": "forget", "memory": memory_id}}
-    return [stand_in, forgetting | {"golem": fields["golem"], "id": withheld.key}]
+def _assets_of(own: Iterable[AnyEvent]) -> tuple[set[str], set[str]]:
+    """Those that the golem has ever held or watched, and those that it still does."""
+    is_held: dict[str, bool] = {}
+    for event in own:
+        if isinstance(event, events.Position):
+            is_held[event.asset] = event.watch
+        elif isinstance(event, events.Price | events.Anomaly | events.Regime) and event.asset:
+            is_held[event.asset] = True
+    return set(is_held), {asset for asset, held in is_held.items() if held}
+
+
+def text_of(entry: Entry, payload: bytes) -> Text:
+    """That of a carried memory, which erasures find as they would find any other memory's."""
+    assert entry.carried and entry.text_key
+    if entry.carried.memory_id is None:
+        return Text(entry.text_key, "effect", payload)
+    golem = claimed_fields(entry.payload)["golem"]
+    return Text(
+        entry.text_key, "memory", payload, golem, entry.carried.user, entry.carried.memory_id
+    )

@@ -10,6 +10,7 @@ from itertools import product
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
+from daimon.client import moving
 from daimon.schemas.errors import Unavailable
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
@@ -20,6 +21,7 @@ from tests.stack import Fleet
 
 PATIENCE_S = 180
 _BATCH_EVERY_S = 0.25
+_MOVE_EVERY = 20
 _SETTINGS = {
     "DAIMON_SESSION_TIMEOUT": 2,
     "DAIMON_SNAPSHOT_INTERVAL": 4,
@@ -32,7 +34,9 @@ _SETTINGS = {
 class Rig:
     """Every wait goes through `until`, so the load and the witness never pause for a fault."""
 
-    def __init__(self, stack, folder, *, seed=0, without=None, **variables):
+    def __init__(self, stack, folder, *, seed=0, without=None, moves=False, **variables):
+        """With `moves`, a golem is on its way to another name at almost any time."""
+        self._moves, self._moving, self.moved = moves, None, 0
         self.stack, self.seed, self._without = stack, seed, without
         #: The roles of each worker that is kept running.
         self.deployment = [("all",)]
@@ -46,7 +50,7 @@ class Rig:
     def __enter__(self):
         with ExitStack() as exits:
             exits.callback(self._kill_all)
-            self._pool = ThreadPoolExecutor(3)
+            self._pool = ThreadPoolExecutor(4)
             exits.callback(self._pool.shutdown, wait=False)
             self.redis = exits.enter_context(self.stack.open_redis())
             self.client = exits.enter_context(self.fleet.connect(request_timeout=PATIENCE_S))
@@ -106,6 +110,33 @@ class Rig:
         self._sent_s = time.monotonic()
         self.publish(*workload.batch(self.seed, self.batches))
         self.batches += 1
+        if self._moves and self.batches % _MOVE_EVERY == 0 and self._has_moved():
+            old, new, life = workload.traveller(self.seed, self.batches)
+            self.publish(*life)
+            self._moving = self._pool.submit(self._move, old, new)
+
+    def _has_moved(self):
+        """Whether no move is under way. It raises what the last one did."""
+        return self._moving is None or (self._moving.done() and self._moving.result() is None)
+
+    def _move(self, old, new):
+        """As an operator would: again after each failure, until the new name has a life."""
+        deadline = time.monotonic() + 2 * PATIENCE_S
+        while True:
+            try:
+                self.client.flush()
+                if self.client.cortical(new) is None:
+                    moving.move(self.backend, self.client._config, old, new)
+                before, after = ([m.id for m in self.client.memories(name)] for name in (old, new))
+                markers = [self.client.learned(name).markers for name in (old, new)]
+                break
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
+        if not before or before != after or markers[0] != markers[1]:
+            self.findings.lost.append((new, "moved"))
+        self.moved += 1
 
     def meanwhile(self, what, *jobs, load=True):
         futures = [self._pool.submit(job) for job in jobs]
@@ -127,6 +158,8 @@ class Rig:
         self.witness.round += 1
 
     def audit(self):
+        self.staff()
+        self.until(self._has_moved, "end of the last move", load=False)
         self.recover(load=False)
         self.meanwhile("retrieval's dead letters", self._flush, load=False)
         owed, witness = self.witness.owed(), self.witness

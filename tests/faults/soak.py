@@ -82,7 +82,7 @@ def deal(deck, seed):
 
 def soak(stack, folder, plan, count, seed, minutes):
     deadline_s, number = time.monotonic() + 60 * minutes, 0
-    with Rig(stack, folder, seed=seed) as rig:
+    with Rig(stack, folder, seed=seed, moves=True) as rig:
         for number, (fault, *args) in enumerate(islice(plan, count), 1):
             print(f"{number:4}", fault.__name__, *args, end=" ", flush=True)
             started_s = time.monotonic()
@@ -94,7 +94,7 @@ def soak(stack, folder, plan, count, seed, minutes):
         findings = rig.audit()
         (rows,) = rig.client.sql("SELECT count(*) FROM emotion_log").fetchone()
         print(
-            f"{number} of {count} faults, {rig.events:,} events, {rows:,} rows, "
+            f"{number} of {count} faults, {rig.events:,} events, {rig.moved} moves, {rows:,} rows, "
             f"{len(rig.witness.delivered):,} outputs ({rig.witness.repeats:,} repeats dropped)"
         )
         return findings

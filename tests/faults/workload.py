@@ -16,6 +16,7 @@ ERASED, ERASING = "ERASABLE", "erasing-"
 
 _START_MS = 1_577_836_800_000
 _BATCH_MS = 600_000
+_YEARS_MS = 5 * 365 * 86_400_000
 _LIFE_BATCHES = 10
 _GENERATIONS = 3
 _EVENTS = 8
@@ -35,7 +36,10 @@ def question_of(request_id):
 
 
 def batch(seed, number, *, erases=True):
-    """Depends on nothing but its arguments, so a process that was killed can take it up again."""
+    """Depends on nothing but its arguments, so a process that was killed can take it up again.
+
+    Without `erases`, it is the load that the frozen releases were given, on one clock.
+    """
     writer = _Writer(seed, number)
     if number == 0:
         writer.found()
@@ -46,7 +50,26 @@ def batch(seed, number, *, erases=True):
             writer.random.choice(_KINDS)(writer, writer.random.choice(ELDERS))
         if erases and number % _ERASE_EVERY == 0:
             writer.erase()
+        if erases:
+            writer.in_another_era()
     return writer.batch
+
+
+def traveller(seed, number):
+    """A golem's name, the name that it is to move to, and the life that it has led."""
+    writer = _Writer(f"{seed}:traveller", number)
+    here, there = writer.random.choices(CLADES, k=2)
+    golem = f"{here}/traveller-{number}"
+    writer.own("strategy.position", golem, asset="ETH", exposure=0.5)
+    for step in (
+        writer.outcome,
+        writer.outcome_retracted,
+        writer.remember,
+        writer.call,
+        writer.rpc,
+    ):
+        step(golem)
+    return golem, f"{there}/settler-{number}", writer.batch
 
 
 class _Writer:
@@ -175,6 +198,20 @@ class _Writer:
         for verb, fields in (("forget", {"memory": note}), ("erase", {"user": user})):
             ask = {"verb": verb, **fields}
             self.add("memory.request", [], golem=clerk, id=f"{ERASING}{self.ts}", ask=ask)
+
+    def in_another_era(self):
+        """A backtest runs beside its siblings, and one of those is sent old history."""
+        backtest, elder = f"{CLADES[self.number % 2]}/backtest", self.random.choice(ELDERS)
+        self.remember(backtest)
+        self.ts -= _YEARS_MS
+        self.own("market.price", backtest, asset="SOL", price=self.price())
+        self.random.choice([self.outcome, self.call])(backtest)
+        if self.number % 2:
+            self.outcome(elder)
+        else:
+            self.own("market.price", elder, asset="BTC", price=self.price())
+        self.ts += _YEARS_MS - 2 * _BATCH_MS - 500
+        self.outcome(elder)
 
     def rpc(self, golem):
         src, tgt = self.words(2)

@@ -79,7 +79,8 @@ def test_a_golem_has_a_limit_of_assets(monkeypatch):
 def test_a_clade_has_a_limit_of_living_members():
     driver = Driver()
     driver.send(*(outcome(0, golem=f"a/{number}") for number in range(limits.CLADE_SIZE + 1)))
-    assert driver.reasons == ["`golem`: clade 'a' is at the limit of 10,000 members"]
+    (reason,) = driver.reasons
+    assert reason.startswith("`golem`: clade 'a' is at the limit of 10,000 members")
     driver.send(event("mortality.died", golem="a/0"))
     assert len(driver.send(outcome(0, golem="a/new"))) == 1
 

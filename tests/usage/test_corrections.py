@@ -71,6 +71,81 @@ def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_both_modes):
     assert daimon.testament("c/g").died is None
 
 
+@pytest.mark.parametrize("asset", ["X", None])
+def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_both_modes, asset):
+    daimon, clade = in_both_modes, f"missed-{asset}"
+    golems = [f"{clade}/revived", f"{clade}/alive"]
+    daimon.publish(
+        [
+            *(position(golem, asset=held) for golem in golems for held in "XY"),
+            event("mortality.died", HOUR, golem=golems[0]),
+            *walk(20, drift=-0.02, asset="Y", clade=clade),
+            event("market.anomaly", 20 * HOUR, kind="exploit", asset=asset, clade=clade),
+            event("mortality.revived", 20 * HOUR, golem=golems[0]),
+            position(f"{clade}/newcomer", at=20 * HOUR),
+        ]
+    )
+    daimon.flush()
+    assert daimon.cortical(golems[0]).assets == daimon.cortical(golems[1]).assets
+    assert [daimon.advise(golem, "X").risk_scale for golem in (*golems, f"{clade}/newcomer")] == [
+        0
+    ] * 3
+    query = "SELECT golems FROM open_alerts WHERE clade = ?"
+    assert golems[0] in daimon.sql(query, [clade]).fetchone()[0]
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 0, 2, 1]])
+def test_retracted_failures_leave_the_record_of_their_tool(in_both_modes, order):
+    daimon, golem = in_both_modes, f"tools-{order[0]}/ann"
+    fresh = daimon.vet(golem, "pay")
+    daimon.publish(event("strategy.failure", golem=golem, id=n, action="pay") for n in range(4))
+    daimon.publish(retraction(golem, n) for n in order)
+    daimon.flush()
+    vetted = daimon.vet(golem, "pay")
+    assert (vetted.verdict, vetted.calls) == ("unknown", 0)
+    assert vetted.failure_chance == pytest.approx(fresh.failure_chance, abs=0.001)
+
+
+def test_a_real_outage_outlasts_the_retraction_of_earlier_failures(embedded):
+    def calls(ok, count):
+        return [event("strategy.call", golem="a/bob", tool="pay", ok=ok)] * count
+
+    failures = [event("strategy.failure", golem="a/ann", id=n, action="pay") for n in range(5)]
+    embedded.publish([*failures, *calls(True, 1), *calls(False, 3)])
+    embedded.publish(retraction("a/ann", n) for n in range(5))
+    vetted = embedded.vet("a/ann", "pay")
+    assert (vetted.calls, vetted.failures) == (4, 3)
+    assert "its last 3 calls all failed" in vetted.reasons
+
+
+@pytest.mark.parametrize("earlier", [0, 30, 300])
+def test_a_retracted_loss_leaves_the_story(embedded, earlier):
+    embedded.publish(outcome(0.5, n - earlier) for n in range(earlier))
+    embedded.publish([outcome(-50, id="typo"), outcome(-2, 1, id="real")])
+    assert "typo" in repr(embedded.testament("g"))
+    embedded.publish([retraction("g", "typo", 2), outcome(-0.003, 3)])
+
+    testament = embedded.testament("g")
+    assert testament.milestones["biggest loss"].event_id == "real"
+    assert "typo" not in repr(testament)
+
+
+def test_a_retraction_takes_back_what_is_left_of_the_feeling():
+    def pleasure(*mistakes):
+        later = [event("strategy.prediction", n * HOUR, golem="g", correct=True) for n in (1, 2)]
+        undone = [retraction("g", each["id"], 2 * HOUR) for each in mistakes]
+        return Driver().send(outcome(3), *mistakes, *later, *undone)[-1].pleasure
+
+    assert pleasure(outcome(-50, id="typo")) == pytest.approx(pleasure(), abs=1e-3)
+
+
+def test_advice_says_how_a_life_ended(embedded):
+    embedded.publish([position("a"), event("mortality.retired", golem="a")])
+    embedded.publish([position("b"), event("mortality.died", golem="b", cause="oom")])
+    reasons = [embedded.advise(golem, asset).reasons[0] for golem in "ab" for asset in (None, "X")]
+    assert reasons == ["retired", "retired", "died of oom", "died of oom"]
+
+
 def test_a_revival_survives_a_restart(tmp_path):
     for step in ("strategy.outcome", "mortality.died", "mortality.revived", "strategy.outcome"):
         with Daimon.open(tmp_path, settings={}) as daimon:

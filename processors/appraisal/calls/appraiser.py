@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.calls import forecast, stuck
+from daimon.processors.appraisal.calls.forecast import CountedCall
 from daimon.processors.appraisal.calls.runs import Runs
 from daimon.processors.appraisal.learning.markers import Markers, Occasion
 from daimon.processors.fold.tables import Tables
@@ -21,6 +22,7 @@ from daimon.schemas.times import HOUR_MS
 from daimon.schemas.views import CallTotals, RunState, Step, View, run_key, team_of
 
 _ERROR_RATE = 0.3
+_CONFIDENCE_RATE = 0.3
 _MARKER = "tool:"
 
 
@@ -42,9 +44,9 @@ class Calls:
         name = call.run or ""
         expiry_ms = round(settings.advice.run_expiry_hours * HOUR_MS)
         run, closed = self._runs.touch(call.golem, name, occasion.at_ms, expiry_ms)
-        if run.steps and run.steps[-1].ok:
-            self._learn_next(call, run.steps[-1].tool, settings.markers)
-        chance = self.count(call, run, occasion, settings.markers)
+        if run.steps and run.steps[-1].ok and not occasion.is_private:
+            self._learn_next(call, run.steps[-1].tool, occasion.at_ms, settings.markers)
+        chance, _ = self.count(call, run, occasion, settings.markers)
         failures_before = run.streak
         run.calls += 1
         run.errors += _ERROR_RATE * ((not call.ok) - run.errors)
@@ -83,8 +85,11 @@ class Calls:
             progress.next_failure_rate = forecast.next_failure_rate(marker.record)
         return feeling, cause, progress
 
-    def _learn_next(self, call: Call, tool_before: str, settings: MarkerSettings) -> None:
-        if (marker := self.marker(call.golem, tool_before)) and marker.record:
+    def _learn_next(
+        self, call: Call, tool_before: str, at_ms: int, settings: MarkerSettings
+    ) -> None:
+        marker = self.marker(call.golem, tool_before)
+        if marker and marker.record and forecast.weight_of(at_ms, marker.record.latest_ms):
             forecast.learn_next(marker.record, call.ok)
             self._markers.store(team_of(call.golem), marker, settings)
 
@@ -107,27 +112,54 @@ class Calls:
 
     def count(
         self, call: Call, run: RunState | None, occasion: Occasion, settings: MarkerSettings
-    ) -> float:
-        """Add a call to its tool's marker. Gives the chance of failing that it had been given."""
-        team = team_of(call.golem)
-        marker = self.marker(call.golem, call.tool) or Marker(_MARKER + call.tool)
+    ) -> tuple[float, CountedCall | None]:
+        """Add a call to its tool's marker.
+
+        Gives the chance of failing that the call had been given, and what a retraction would undo.
+        """
+        team, at_ms = team_of(call.golem), occasion.at_ms
+        marker = self.marker(call.golem, call.tool)
+        if not (marker and marker.record) or forecast.is_outdated(marker.record.latest_ms, at_ms):
+            marker = Marker(_MARKER + call.tool)
         record = marker.record = marker.record or TrackRecord()
-        totals = self._totals.get(team) or CallTotals()
+        totals = self._totals.get(team)
+        if totals is None or forecast.is_outdated(totals.latest_ms, at_ms):
+            totals = CallTotals()
         chance = forecast.vet(call.tool, call.args, record, totals, run).failure_chance
-        if not settings.enabled:
-            return chance
-        forecast.learn(record, call.ok, call.args, call.error)
-        forecast.learn_totals(self._totals.put(team, totals), record, chance)
-        marker.valence = forecast.valence(
-            forecast.vet(call.tool, None, record, totals, None).failure_chance
-        )
-        marker.confidence += 0.3 * (1 - marker.confidence)
-        marker.outcomes = record.calls
-        marker.last_ms = max(marker.last_ms, occasion.at_ms)
+        is_history = forecast.is_outdated(at_ms, totals.latest_ms or at_ms)
+        if is_history or occasion.is_private or not settings.enabled:
+            return chance, None
+        counted = forecast.learn(record, self._totals.put(team, totals), call, at_ms, chance)
+        marker.confidence += _CONFIDENCE_RATE * (1 - marker.confidence)
+        marker.last_ms = max(marker.last_ms, at_ms)
         if not call.ok:
             marker.episodes = [(occasion.event_id, -1.0), *marker.episodes[:2]]
+        self._store(team, marker, record, settings)
+        return chance, counted
+
+    def uncount(
+        self, golem: str, call: CountedCall, event_id: str, settings: MarkerSettings
+    ) -> None:
+        """Take a retracted call out of its tool's marker, if that has not been evicted."""
+        team = team_of(golem)
+        marker = self.marker(golem, call.tool)
+        if marker is None or marker.record is None:
+            return
+        forecast.unlearn(marker.record, self._totals.edit(team), call)
+        if marker.record.calls:
+            marker.confidence = 1 - (1 - _CONFIDENCE_RATE) ** marker.record.calls
+            marker.episodes = [episode for episode in marker.episodes if episode[0] != event_id]
+            self._store(team, marker, marker.record, settings)
+        else:
+            self._markers.drop(team, marker.key)
+
+    def _store(
+        self, team: str, marker: Marker, record: TrackRecord, settings: MarkerSettings
+    ) -> None:
+        chance = forecast.vet("", None, record, self._totals[team], None).failure_chance
+        marker.valence = forecast.valence(chance)
+        marker.outcomes = record.calls
         self._markers.store(team, marker, settings)
-        return chance
 
     def marker(self, golem: str, tool: str) -> Marker | None:
         """The one that the golem shares with its clade."""
@@ -146,8 +178,11 @@ class Calls:
         marker = self.marker(golem, tool)
         return marker.record if marker and marker.record else TrackRecord()
 
-    def after_death(self, golem: str) -> None:
+    def close_runs(self, golem: str) -> None:
         self._runs.close_all(golem)
+
+    def after_death(self, golem: str) -> None:
+        self.close_runs(golem)
         if clade_of(golem) is None:
             self._totals.drop(team_of(golem))
             self._markers.drop_all(team_of(golem))

@@ -5,8 +5,12 @@ It is a sum of log-odds: the tool's own rate, and a term for each sign of troubl
 
 from math import exp, log
 
+from msgspec import Struct
+
+from daimon.schemas.events import Call
 from daimon.schemas.experience import TrackRecord, Verdict, Vetted
-from daimon.schemas.pad import clamp
+from daimon.schemas.pad import clamp, decay_factor
+from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.schemas.views import CallTotals, RunState
 
 #: For each unit of the run's moving average of errors.
@@ -25,6 +29,10 @@ _TOTALS_MEMORY = 0.999
 _CORRECTION_RATE = 0.1
 _LARGEST_CORRECTION = 2.0
 _FAILED_ARGS_KEPT = 16
+#: Calls this close in time can arrive in any order. An older one counts by the half-life.
+_CONCURRENT_MS = HOUR_MS
+_LATE_HALF_LIFE_MS = 7 * DAY_MS
+_OUTDATED_MS = 365 * DAY_MS
 
 #: The chance that feels neither good nor bad, and the log-odds from there to a valence of 1.
 _INDIFFERENT = 0.22
@@ -32,6 +40,18 @@ _VALENCE_SPAN = 3.0
 #: Of valence before it takes a side: under a chance of 0.1, or over 0.41.
 _NOTABLE = 0.3
 _CALLS_TO_KNOW = 3
+
+
+class CountedCall(Struct, gc=False, array_like=True):
+    """What one call added to its tool's record and to the clade's totals."""
+
+    tool: str
+    ok: bool
+    serial: int
+    is_timely: bool
+    weight: float = 0.0
+    totals_weight: float = 0.0
+    correction: float = 0.0
 
 
 def _log_odds(chance: float) -> float:
@@ -93,30 +113,78 @@ def valence(chance: float) -> float:
     return clamp((_log_odds(_INDIFFERENT) - _log_odds(chance)) / _VALENCE_SPAN)
 
 
-def learn(record: TrackRecord, ok: bool, args: str | None, error: str | None) -> None:
+def weight_of(at_ms: int, latest_ms: int | None) -> float:
+    """How much a call counts beside the newest one, which is more telling than old history."""
+    late_ms = 0 if latest_ms is None else latest_ms - at_ms
+    if late_ms > _OUTDATED_MS:
+        return 0.0
+    return decay_factor(late_ms, _LATE_HALF_LIFE_MS) if late_ms > _CONCURRENT_MS else 1.0
+
+
+def is_outdated(latest_ms: int | None, at_ms: int) -> bool:
+    """Whether calls up to `latest_ms` are too old to say anything of a call at `at_ms`."""
+    return latest_ms is not None and at_ms - latest_ms > _OUTDATED_MS
+
+
+def learn(
+    record: TrackRecord, totals: CallTotals, call: Call, at_ms: int, forecast: float
+) -> CountedCall:
+    """Add a call whose chance of failing had been put at `forecast`."""
+    ok, args = call.ok, call.args
+    weight = weight_of(at_ms, record.latest_ms)
     record.calls += 1
     record.failures += not ok
-    record.streak = 0 if ok else record.streak + 1
+    record.serial += 1
+    counted = CountedCall(call.tool, ok, record.serial, is_timely=weight == 1)
+    if counted.is_timely:  # A late call neither starts nor ends an outage.
+        record.streak = 0 if ok else record.streak + 1
+        if ok:
+            record.worked_serial = record.serial
+        else:
+            record.last_error = call.error or record.last_error
+        if args in record.failed_args:
+            record.failed_args.remove(args)
+        if args and not ok and record.streak <= _OUTAGE:
+            record.failed_args = [*record.failed_args[1 - _FAILED_ARGS_KEPT :], args]
     # The rest of an outage is left out, so that the tool is trusted again once it works.
     if record.streak <= _OUTAGE:
-        record.recent_calls = _TOOL_MEMORY * record.recent_calls + 1
-        record.recent_failures = _TOOL_MEMORY * record.recent_failures + (not ok)
-    if not ok:
-        record.last_error = error or record.last_error
-    if args in record.failed_args:
-        record.failed_args.remove(args)
-    if args and not ok and record.streak <= _OUTAGE:
-        record.failed_args = [*record.failed_args[1 - _FAILED_ARGS_KEPT :], args]
+        counted.weight = weight
+        counted.totals_weight = weight_of(at_ms, totals.latest_ms)
+        _add(record, ok, counted.weight, _TOOL_MEMORY)
+        _add(totals, ok, counted.totals_weight, _TOTALS_MEMORY)
+        step = counted.totals_weight * _CORRECTION_RATE * ((not ok) - forecast)
+        correction = clamp(totals.correction + step, -_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+        counted.correction, totals.correction = correction - totals.correction, correction
+    for rates in (record, totals):
+        rates.latest_ms = at_ms if rates.latest_ms is None else max(rates.latest_ms, at_ms)
+    return counted
 
 
-def learn_totals(totals: CallTotals, record: TrackRecord, forecast: float) -> None:
-    """After `learn`, for a call whose chance of failing had been put at `forecast`."""
-    if record.streak <= _OUTAGE:
-        failed = record.streak > 0
-        totals.recent_calls = _TOTALS_MEMORY * totals.recent_calls + 1
-        totals.recent_failures = _TOTALS_MEMORY * totals.recent_failures + failed
-        correction = totals.correction + _CORRECTION_RATE * (failed - forecast)
-        totals.correction = clamp(correction, -_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+def _add(rates: TrackRecord | CallTotals, ok: bool, weight: float, memory: float) -> None:
+    kept = memory**weight
+    rates.recent_calls = kept * rates.recent_calls + weight
+    rates.recent_failures = kept * rates.recent_failures + weight * (not ok)
+
+
+def unlearn(record: TrackRecord, totals: CallTotals, call: CountedCall) -> None:
+    """Take back what is left of a call that `learn` had added."""
+    record.calls = max(0, record.calls - 1)
+    record.failures = max(0, record.failures - (not call.ok))
+    if call.is_timely and call.serial > record.worked_serial:
+        record.streak = max(0, record.streak - 1)
+    if not record.failures:
+        record.last_error = None
+    later_calls = max(0, record.serial - call.serial)
+    _subtract(record, call.ok, call.weight * _TOOL_MEMORY**later_calls)
+    _subtract(totals, call.ok, call.totals_weight * _TOTALS_MEMORY**later_calls)
+    totals.correction -= call.correction
+
+
+def _subtract(rates: TrackRecord | CallTotals, ok: bool, weight: float) -> None:
+    rates.recent_calls = max(0.0, rates.recent_calls - weight)
+    rates.recent_failures = clamp(
+        rates.recent_failures - weight * (not ok), 0.0, rates.recent_calls
+    )
 
 
 def learn_next(record: TrackRecord, ok: bool) -> None:

@@ -86,6 +86,9 @@ class Beliefs:
     def of(self, golem: str) -> BeliefSet:
         return self._by_golem.get(golem) or BeliefSet()
 
+    def replace(self, golem: str, held: BeliefSet) -> None:
+        self._by_golem.put(golem, held)
+
     def about(self, golem: str, situation: Situation) -> list[Belief]:
         beliefs = self._by_golem[golem].beliefs.values() if golem in self._by_golem else ()
         claims = (

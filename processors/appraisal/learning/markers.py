@@ -16,10 +16,11 @@ from daimon.processors.appraisal.feelings import UsualSize
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_key
-from daimon.schemas.pad import clamp
+from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.records import Firsthand
 from daimon.schemas.settings import MarkerSettings
 from daimon.schemas.texts import Withheld
+from daimon.schemas.times import DAY_MS
 
 #: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
 _USUAL = 0.5
@@ -33,6 +34,9 @@ _STRONG = 0.7
 _SHOCK = -2.0
 _EPISODES_KEPT = 3
 _DETAILS_KEPT = 16
+#: Of any call of a tool, against a failed one.
+_CALL_WORTH = 0.02
+_IDLE_HALF_LIFE_MS = 7 * DAY_MS
 
 ParamValues = Mapping[str, float | bool | str]
 
@@ -77,6 +81,8 @@ class Occasion(Struct, frozen=True, gc=False):
     event_id: str
     at_ms: int
     withheld: Withheld | None = None
+    #: It is history that a move has brought, so the clade must not learn from it.
+    is_private: bool = False
 
 
 class Standing(Struct, frozen=True, gc=False, array_like=True):
@@ -173,10 +179,18 @@ class Markers:
         keys = self._packed.changed if changed_only else self.keys(self._packed, changed_only=False)
         return {owner for owner, key in keys if key.startswith("trait:")}
 
+    def drop(self, owner: str, key: str) -> None:
+        self._packed.drop(owner, key)
+
     def drop_all(self, owner: str) -> None:
         for key in list(self._packed.get(owner, ())):
             self._packed.drop(owner, key)
         self._packed.pop(owner, None)
+
+    def replace_all(self, golem: str, markers: list[Marker]) -> None:
+        self.drop_all(golem)
+        for marker in markers:
+            self._keep(golem, marker)
 
     def usual_size(self, golem: str) -> UsualSize:
         history = self._histories.get(golem)
@@ -404,12 +418,23 @@ class Markers:
         """Drop those that say least, an eighth at a time so that the cost is spread."""
         own = self._packed.get(golem, {})
         if len(own) > settings.max_markers:
-            worth = (
-                (abs(marker.valence) * marker.confidence, marker.last_ms, marker.key)
-                for marker in self._find(golem, own.keys() - {marker.key for marker in spared})
-            )
+            others = self._find(golem, own.keys() - {marker.key for marker in spared})
+            newest_ms = max((marker.last_ms for marker in others), default=0)
+            worth = ((_worth(marker, newest_ms), marker.last_ms, marker.key) for marker in others)
             for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
                 self._packed.drop(golem, key)
+
+
+def _worth(marker: Marker, newest_ms: int) -> float:
+    """How much would be lost with the marker.
+
+    A tool that fails now and then has a valence near 0, although its record is the most useful.
+    So a tool's worth is its failures, then its calls, and fades while nobody calls it.
+    """
+    if marker.record is None:
+        return abs(marker.valence) * marker.confidence
+    evidence = marker.record.recent_failures + _CALL_WORTH * marker.record.recent_calls
+    return evidence * decay_factor(newest_ms - marker.last_ms, _IDLE_HALF_LIFE_MS)
 
 
 def weigh_outcome(history: OutcomeHistory, pnl_pct: float, settings: MarkerSettings) -> float:

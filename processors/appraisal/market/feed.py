@@ -4,14 +4,14 @@ from math import expm1
 
 from msgspec import Struct, structs
 
-from daimon.processors.appraisal.market.statistics import Stats, advance
+from daimon.processors.appraisal.market.statistics import LONGEST_GAP, Stats, advance
 from daimon.processors.appraisal.market.swings import Swings, measure
 from daimon.schemas.events import Price
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import MarketSettings
-from daimon.schemas.times import HOUR_MS
+from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.schemas.trading import rout_level
 
 #: A jump is believed once this many prices in a row have agreed with it.
@@ -59,6 +59,8 @@ class Feed(Struct, gc=False, array_like=True):
     abandoned: float | None = None
     #: Why the latest price is not believed, if it is not.
     doubt: str = ""
+    #: The time and the ratio of the latest split, which a revised candle may declare again.
+    split: tuple[int, float] | None = None
 
     @property
     def latest_ms(self) -> int:
@@ -77,6 +79,8 @@ def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool
         # However many agree, none confirms a jump. Only the time is kept, to know a late price.
         feed.doubted = [at_ms]
         return False
+    if bar.split:
+        _apply_split(feed, at_ms, bar.split)
     base = feed.before if at_ms == feed.view.stats.at_ms else feed.view
     if base is None or base.stats.price < LEAST_PRICE:
         feed.view = start(structs.replace(bar, peg=feed.peg), at_ms, settings).view
@@ -96,11 +100,38 @@ def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool
             base = structs.replace(base, stats=structs.replace(base.stats, price=bar.price))
             bar = structs.replace(bar, high=None, low=None)
     feed.doubted.clear()
+    if _began_with_a_break(base, at_ms):
+        base = View(Stats(base.stats.price, base.stats.at_ms))
     feed.before = base
     swings, weighing = measure(base.swings, base.stats, bar, at_ms, settings)
     stats = advance(base.stats, bar, at_ms, weighing, settings)
     feed.view = _assess(base, stats, swings, feed.peg, settings)
     return True
+
+
+def _apply_split(feed: Feed, at_ms: int, ratio: float) -> None:
+    """Restate what came before the bar at `at_ms` in new shares."""
+    applied = feed.split[1] if feed.split and feed.split[0] == at_ms else 1.0
+    feed.split = (at_ms, ratio)
+    if at_ms != feed.view.stats.at_ms:
+        feed.view = _in_new_shares(feed.view, ratio / applied)
+    elif feed.before:
+        feed.before = _in_new_shares(feed.before, ratio / applied)
+
+
+def _in_new_shares(view: View, ratio: float) -> View:
+    stats = structs.replace(view.stats, price=view.stats.price / ratio)
+    return structs.replace(view, stats=stats, swings=view.swings and view.swings.split(ratio))
+
+
+def _began_with_a_break(view: View, at_ms: int) -> bool:
+    """Whether the feed's only gap so far was a break, as after a first price with no real time.
+
+    The first gap sets the pace, which later ones change only slowly.
+    """
+    stats = view.stats
+    is_first = view.swings is not None and view.swings.since_ms + stats.gap_ms == stats.at_ms
+    return is_first and stats.gap_ms > max(DAY_MS, LONGEST_GAP * (at_ms - stats.at_ms))
 
 
 def _is_jump(stats: Stats, bar: Price, ratio: float) -> bool:

@@ -21,9 +21,9 @@ from daimon.schemas import limits
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, home_of_golem
-from daimon.schemas.records import Alarm, PriceReading, Reaction
+from daimon.schemas.records import Alarm, Held, PriceReading, Reaction
 from daimon.schemas.settings import MarketSettings
-from daimon.schemas.times import span_text
+from daimon.schemas.times import ERA_MS, span_text
 from daimon.schemas.views import FLEET, MARKET, Market, market_name, merge_markets, scopes_of
 
 
@@ -54,10 +54,12 @@ def _home(event: MarketEvent) -> str:
 
 def _price_mark(event: Price, at_ms: int) -> tuple[bytes, bool]:
     """What a repeat of the price is recognised by, and whether its time is part of that."""
+    # The same price with a `split` corrects the one that was sent without.
+    price = event.price * (event.split or 1.0)
     # Without a `ts` it takes the time of its arrival, which differs each time that it is sent.
     if event.ts is None and event.id is not None:
-        return fingerprint(pack("<d", event.price) + str(event.id).encode()), False
-    return fingerprint(pack("<qd", at_ms, event.price)), True
+        return fingerprint(pack("<d", price) + str(event.id).encode()), False
+    return fingerprint(pack("<qd", at_ms, price)), True
 
 
 def _describe_doubt(event: Price, feed: Feed) -> str:
@@ -134,8 +136,8 @@ class Markets:
             weight = 0.0
         return Reaction(name, feeling, regime, weight, exposure)
 
-    def latest(self, name: str, asset: str) -> PriceReading | None:
-        """What the freshest feed in reach says, for a golem that takes a position in `asset`."""
+    def _latest(self, name: str, asset: str) -> PriceReading | None:
+        """What the freshest feed in reach says of `asset`."""
         found = filter(None, (self._feeds.get(f"{scope}\0{asset}") for scope in scopes_of(name)))
         feed = max(found, key=lambda feed: feed.view.stats.at_ms, default=None)
         if feed is None:
@@ -143,6 +145,12 @@ class Markets:
         if self._roster.golems[name].lead == asset:
             self._roster.golems.edit(name).regime = feed.view.regime
         return feeds.read(feed, asset)
+
+    def held(self, name: str, asset: str, at_ms: int) -> Held:
+        """The present of an asset, for a golem that takes it up or has missed its events."""
+        if alarms := self.alarms(name, asset, at_ms):
+            self._roster.note_alarm(name, asset)
+        return Held(asset, self._latest(name, asset), alarms)
 
     def keep_alarm(self, event: Anomaly, alarm: Alarm) -> None:
         """For those who take the asset up later, or ask about it."""
@@ -152,12 +160,14 @@ class Markets:
         self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
 
     def alarms(self, name: str, asset: str, at_ms: int) -> tuple[Alarm, ...]:
-        """Those in the golem's reach that have not run out, all-clears included."""
+        """Those in the golem's reach and era that have not run out, all-clears included."""
         if not self._alarms:
             return ()
         kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
         merged = merge_markets([Market(None, alarms) for alarms in kept])
-        return tuple(alarm for alarm in merged.alarms if alarm.until_ms > at_ms)
+        return tuple(
+            alarm for alarm in merged.alarms if alarm.since_ms - ERA_MS <= at_ms < alarm.until_ms
+        )
 
     def pass_on_alarms(self, parent: str, heir: str, at_ms: int) -> tuple[Alarm, ...]:
         """The heir begins to watch each asset that has one, so that it hears the all-clear."""

@@ -23,7 +23,7 @@ _BAR_LIMIT = 6.0
 #: How many bars the prior volatility is worth.
 _PRIOR_BARS = 5
 #: A silence counts as this many usual gaps at most, so it cannot wear away what was learnt.
-_LONGEST_GAP = 5
+LONGEST_GAP = 5
 #: A random walk's high-low range is about twice its absolute return.
 _RANGE_TO_RETURN = 0.5
 
@@ -97,7 +97,7 @@ def advance(
     """The statistics after `bar`, which must be later than `before`."""
     gap_ms = at_ms - before.at_ms
     typical_ms = before.typical_gap_ms or gap_ms
-    counted_ms = min(gap_ms, _LONGEST_GAP * typical_ms)
+    counted_ms = min(gap_ms, LONGEST_GAP * typical_ms)
     hours = hours_of(gap_ms)
     root_hours = sqrt(hours)
     change = log(bar.price / before.price)
@@ -132,7 +132,7 @@ def advance(
         gap_ms=gap_ms,
         typical_gap_ms=typical_ms + 0.1 * (counted_ms - typical_ms),
         squares=squares * memory + (limited * volatility) ** 2,
-        hours=weight * memory + min(hours, _LONGEST_GAP * max(typical_ms, 1_000) / HOUR_MS),
+        hours=weight * memory + min(hours, LONGEST_GAP * max(typical_ms, 1_000) / HOUR_MS),
         change=lately,
         change_hours=lately_hours,
         move=lately / (volatility * sqrt(lately_hours)),

@@ -6,6 +6,7 @@ Sizes are per root hour, so that history in hourly bars and a live feed in minut
 from math import sqrt
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.appraisal.market import rhythm as rhythms
 from daimon.processors.appraisal.market.rhythm import Rhythm
@@ -13,7 +14,7 @@ from daimon.processors.appraisal.market.statistics import Stats, Weighing, hours
 from daimon.schemas.events import Price
 from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.settings import MarketSettings
-from daimon.schemas.times import DAY_MS, HOUR_MS
+from daimon.schemas.times import DAY_MS
 
 #: Half-lives in days, each with the least number of bars that it spans on a slow feed.
 _DAY = (1, 4)
@@ -55,6 +56,11 @@ class Swings(Struct, frozen=True, gc=False, array_like=True):
     rhythm: Rhythm = rhythms.EVEN
     turbulence: float = 1.0
 
+    def split(self, ratio: float) -> "Swings":
+        """With its volumes counted in new shares."""
+        volume, usual = (Mean(m.value * ratio, m.weight) for m in (self.volume, self.usual_volume))
+        return replace(self, volume=volume, usual_volume=usual)
+
     def attention(self, stats: Stats) -> float:
         """From 0 to 1, by how large the next bar may be."""
         danger = stats.danger * rhythms.factor(self.rhythm, stats.at_ms)
@@ -70,7 +76,7 @@ def measure(
     before: Swings | None, stats: Stats, bar: Price, at_ms: int, settings: MarketSettings
 ) -> tuple[Swings, Weighing]:
     """The swings after `bar`, and how it counts toward danger. `stats` are those before it."""
-    before = before or _start(stats)
+    before = before or Swings(stats.at_ms)
     gap_ms = at_ms - stats.at_ms
     typical_ms = stats.typical_gap_ms or gap_ms
     # A night or a weekend is one bar like any other, whose size the rhythm learns.
@@ -115,19 +121,3 @@ def measure(
         turbulence=turbulence,
     )
     return swings, Weighing(unit * rhythms.factor(before.rhythm, stats.at_ms), span_ms)
-
-
-def _start(stats: Stats) -> Swings:
-    """A feed that has a history from earlier rules begins with the volatility that they knew."""
-    if not stats.hours:
-        return Swings(stats.at_ms)
-    # The mean absolute value of a normal variable is 0.8 of its standard deviation.
-    known = Mean(0.8 * sqrt(stats.squares / stats.hours), stats.hours * HOUR_MS)
-    _, middle, slow, _ = stats.dangers
-    return Swings(
-        since_ms=stats.at_ms,
-        day=Mean(middle, min(known.weight, DAY_MS)),
-        days=Mean(slow, min(known.weight, 10 * DAY_MS)),
-        usual=known,
-        lifetime=known,
-    )

@@ -8,7 +8,7 @@ from msgspec import Struct
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Alarm, PriceReading
 from daimon.schemas.settings import AdviceSettings
-from daimon.schemas.times import HOUR_MS, MINUTE_MS
+from daimon.schemas.times import ERA_MS, HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import rout_level
 
 #: By the level of a rout. A mean of many bars alone would cut too late.
@@ -24,8 +24,8 @@ Allowed = tuple[float, list[str]]
 
 
 def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
-    # Until a second event shows the pace, give a feed an hour.
-    expected_ms = _MISSED_GAPS * typical_gap_ms or HOUR_MS
+    # Until the pace is known, give a feed an hour. A gap between two histories shows no pace.
+    expected_ms = _MISSED_GAPS * typical_gap_ms if 0 < typical_gap_ms <= ERA_MS else HOUR_MS
     least_ms = settings.min_validity_minutes * MINUTE_MS
     return round(expected_ms if expected_ms > least_ms else least_ms)
 
@@ -100,6 +100,14 @@ class Holding(Struct, gc=False, array_like=True):
             self._size(reading, settings)
         if turned:
             self.levered_rout = 0
+
+    def supersedes(self, reading: PriceReading, present_ms: int) -> bool:
+        """Whether the golem already has a newer price of the asset, from any scope.
+
+        A price from beyond the golem's present does not count, since a backtest that takes a
+        position is given the latest reading of any live feed.
+        """
+        return self.reading is not None and reading.at_ms < min(self.reading.at_ms, present_ms)
 
     def read(self, reading: PriceReading, settings: AdviceSettings) -> bool:
         """True if it revises the latest price."""

@@ -52,6 +52,10 @@ class RiskState(Struct, gc=False, array_like=True):
     #: without first making good all that it lost beyond the limit.
     counted_drawdown_pct: float = 0.0
     hedges: Hedges | None = None
+    #: The time of its newest result.
+    result_ms: int | None = None
+    #: How its life ended, in words.
+    end: str | None = None
 
     def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
         if asset not in self.holdings:
@@ -121,6 +125,8 @@ class RiskState(Struct, gc=False, array_like=True):
 
     def golem_scale(self, phase: Phase, settings: AdviceSettings) -> Allowed:
         """The factor on everything that the golem does."""
+        if self.end:
+            return 0.0, [self.end]
         drawdown_scale = self.drawdown_scale(settings)
         # The lesser and not both, since the same trouble may be behind the two.
         results_scale = (

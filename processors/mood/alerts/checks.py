@@ -7,7 +7,7 @@ from daimon.processors.mood.alerts.troubles import Finding, Trouble
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import Phase
 from daimon.schemas.log import Row, Severity
-from daimon.schemas.records import Birth, Detail, Held, PriceReading, Threat
+from daimon.schemas.records import Birth, Detail, Held, PriceReading, Revival, Threat
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
 
@@ -52,7 +52,8 @@ def findings(
     if usual is None:
         usual = mind.symptoms.usual = Usual(row.as_of, row.risk_scale, row.risk_scale)
     reading = detail if type(detail) is PriceReading else None
-    if standing or (reading.danger if reading else type(detail) in (Threat, Held, Birth)):
+    brings_danger = reading.danger if reading else type(detail) in (Threat, Held, Birth, Revival)
+    if standing or brings_danger or mind.risk.alarms:
         _dangers(found, row, mind, detail, standing)
     if row.drawdown_pct:
         _drawdown(found, row.drawdown_pct, standing, settings)
@@ -159,7 +160,9 @@ def _dangers(
     assets = {t.finding.subject for t in standing.values() if t.finding.cause in _DANGERS}
     if type(detail) is Birth:
         assets.update(alarm.threat.asset or "" for alarm in detail.alarms)
-    assets.add(row.asset or "")
+    elif type(detail) is Revival:
+        assets.update(held.asset for held in detail.holdings)
+    assets.update(("", row.asset or ""))
     for asset in sorted(assets):
         if not asset:
             alarms = [a for a in risk.alarms if a.until_ms > row.as_of]

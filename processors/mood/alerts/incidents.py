@@ -2,10 +2,14 @@
 
 An incident takes in new golems only for a while after it opened. So one that never ends, such as a
 ruined golem's, does not hide the next.
+
+A clade's timers ring by the time of its rows. A row rings only those of its own era, so a live
+golem does not end the troubles of a sibling's backtest. The exceptions are *orphaned* timers, which
+no golem's time may ever reach: a death's, and that of an incident which an upgrade found.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Callable, Mapping, Sequence
-from heapq import heappop, heappush
 
 from msgspec.structs import replace
 
@@ -59,7 +63,8 @@ class Incidents:
         self._members: dict[str, set[str]] = {}
         #: By group and family, the incidents that are open.
         self._open: dict[tuple[str, str], set[str]] = {}
-        self._timers: dict[str, list[_Timer]] = {}
+        #: In order of time, by clock and by whether they are orphaned.
+        self._timers: dict[tuple[str, bool], list[_Timer]] = {}
         #: Since `settle`: the incidents that changed, with what is new in each, and when the last
         #: trouble to leave each was over.
         self._changed: dict[str, list[wording.Hit]] = {}
@@ -67,12 +72,12 @@ class Incidents:
         for incident in self._incidents.values():
             self._index(incident)
             if incident.due_ms is not None:
-                self._set_timer(incident.golem, (incident.due_ms, incident.id, ""))
+                self._set_due(incident, incident.due_ms)
         for golem, troubles in self.troubles.items():
             for key, trouble in troubles.items():
                 self._members[trouble.incident].add(golem)
                 if trouble.over_ms is not None:
-                    self._set_timer(golem, (trouble.over_ms, golem, key))
+                    insort(self._timers_of(golem, key), (trouble.over_ms, golem, key))
 
     def of(self, golem: str) -> Mapping[str, Trouble]:
         return self.troubles.get(golem, _NO_TROUBLES)
@@ -107,29 +112,29 @@ class Incidents:
             if trouble.over_ms is None or at_ms + linger_ms < trouble.over_ms:
                 self._set_end(golem, key, at_ms + linger_ms)
 
-    def settle(self, clock: str, now_ms: int) -> list[Alert]:
-        """The notices for what was reported since the last call, and for the time that passed."""
-        timers = self._timers.get(clock, [])
-        rung = []
-        while timers and timers[0][0] <= now_ms:
-            rung.append(heappop(timers))
+    def settle(self, clock: str, now_ms: int, since_ms: int | None = None) -> list[Alert]:
+        """The notices for what was reported since the last call, and for the time that passed.
+
+        Timers from before `since_ms` are left for a row of their own era.
+        """
+        rung = self._ring((clock, False), since_ms, now_ms) + self._ring(
+            (clock, True), None, now_ms
+        )
         if not (rung or self._changed):
             return []
-        if not timers:
-            self._timers.pop(clock, None)
         notices = []
         # News that has waited goes first, or what is over by now would never be told.
-        for id in sorted({name for _, name, key in rung if not key}):
+        for id, due_ms in sorted({(name, at_ms) for at_ms, name, key in rung if not key}):
             incident = self._incidents.get(id)
-            if incident is None or incident.due_ms is None or incident.due_ms > now_ms:
-                continue
+            if incident is None or incident.due_ms != due_ms:
+                continue  # A post has gone out since the timer was set.
             if incident.notices:
                 notices.append(self._notice(id, now_ms))
             else:  # An upgrade found it. It is told only if it is not over by now.
                 self._changed.setdefault(id, [])
         for _, golem, key in rung:
             if key:
-                self._end_if_over(golem, key, now_ms)
+                self._end(golem, key)
         notices += [self._notice(id, now_ms) for id in sorted(self._changed)]
         self._ended_ms.clear()
         return [notice for notice in notices if notice]
@@ -161,8 +166,7 @@ class Incidents:
             elif incident.notices:
                 incident.alias = f"{incident.id}:{upgrade}"
                 incident.notices = incident.posts = 0
-                incident.due_ms = incident.opened_ms
-                self._set_timer(incident.golem, (incident.due_ms, incident.id, ""))
+                self._set_due(incident, incident.opened_ms)
 
     def _incident_for(self, golem: str, found: Finding, at_ms: int, serial: int) -> Incident:
         policy = policy_of(found.cause)
@@ -195,27 +199,41 @@ class Incidents:
         if wait_ms is not None:
             due_ms = incident.posted_ms + wait_ms
             if incident.due_ms is None or due_ms < incident.due_ms:
-                incident.due_ms = due_ms
-                self._set_timer(golem, (due_ms, incident.id, ""))
+                self._set_due(incident, due_ms)
 
     def _set_end(self, golem: str, key: str, over_ms: int | None) -> None:
         trouble = self.troubles.edit(golem)[key]
-        # A timer that is set already, and too early, sets the next when it rings.
-        if over_ms is not None and (trouble.over_ms is None or over_ms < trouble.over_ms):
-            self._set_timer(golem, (over_ms, golem, key))
+        timers = self._timers_of(golem, key)
+        if trouble.over_ms is not None:
+            del timers[bisect_left(timers, (trouble.over_ms, golem, key))]
+        if over_ms is not None:
+            insort(timers, (over_ms, golem, key))
         trouble.over_ms = over_ms
 
-    def _set_timer(self, golem: str, timer: _Timer) -> None:
-        heappush(self._timers.setdefault(self._clock_of(golem), []), timer)
+    def _set_due(self, incident: Incident, due_ms: int) -> None:
+        incident.due_ms = due_ms
+        name = (self._clock_of(incident.golem), not incident.notices)
+        insort(self._timers.setdefault(name, []), (due_ms, incident.id, ""))
 
-    def _end_if_over(self, golem: str, key: str, now_ms: int) -> None:
-        """The tables decide, so that a timer which a restart would not have set does nothing."""
-        trouble = self.of(golem).get(key)
-        if trouble is None or trouble.over_ms is None:
-            return
-        if trouble.over_ms > now_ms:
-            self._set_timer(golem, (trouble.over_ms, golem, key))
-            return
+    def _timers_of(self, golem: str, key: str) -> list[_Timer]:
+        return self._timers.setdefault((self._clock_of(golem), key == "death"), [])
+
+    def _ring(self, name: tuple[str, bool], since_ms: int | None, now_ms: int) -> list[_Timer]:
+        """Remove and give the timers from `since_ms` through `now_ms`."""
+        timers = self._timers.get(name)
+        if not timers or timers[0][0] > now_ms:
+            return []
+        first = 0 if since_ms is None else bisect_left(timers, (since_ms,))
+        due = slice(first, bisect_left(timers, (now_ms + 1,)))
+        rung = timers[due]
+        del timers[due]
+        if not timers:
+            del self._timers[name]
+        return rung
+
+    def _end(self, golem: str, key: str) -> None:
+        trouble = self.troubles[golem][key]
+        assert trouble.over_ms is not None
         del self.troubles.edit(golem)[key]
         if not self.troubles[golem]:
             self.troubles.drop(golem)

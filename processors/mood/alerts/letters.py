@@ -8,7 +8,7 @@ from daimon.schemas.events import MarketEvent, clade_of
 from daimon.schemas.log import Alert, DeadLetter
 from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.scoped import Scoped
-from daimon.schemas.times import HOUR_MS, to_ms
+from daimon.schemas.times import ERA_MS, HOUR_MS, to_ms
 
 
 class Bursts:
@@ -30,8 +30,10 @@ class Bursts:
         settings = scoped.of_clade(clade) if clade else scoped.of(sender)
         burst = settings.alerts.dead_letters
         total, times = self._counts.get(group, (0, []))
+        # Those of a later era stay, so that a backtest's letters do not hide a live burst.
+        later = [ms for ms in times if ms - letter.ts > ERA_MS][-burst:]
         times = [*(ms for ms in times if abs(letter.ts - ms) < HOUR_MS), letter.ts][-burst:]
-        self._counts.put(group, (total + 1, times))
+        self._counts.put(group, (total + 1, [*later, *times]))
         if len(times) == burst and "dead_letters" not in settings.alerts.mute:
             text = f"{burst} or more events refused within an hour, such as: {letter.reason:.200}"
             # Not by the letter's time alone, or among live events each old one would be a burst.

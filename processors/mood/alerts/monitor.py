@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import checks
@@ -13,12 +14,34 @@ from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
 from daimon.schemas.records import Appraised, Death, Detail, Felt, RunProgress
 from daimon.schemas.scoped import Scoped
 from daimon.schemas.settings import Settings
-from daimon.schemas.times import HOUR_MS
+from daimon.schemas.times import ERA_MS, HOUR_MS
 
 _RETIRED = "mortality.retired"
 #: After one of these, what the row no longer shows is over at once.
 _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", _RETIRED})
+#: Of one golem. Each of its rows costs a look at all of them.
+_STUCK_RUNS_KEPT = 8
 _STALE = Finding("stale_feed", "warning", "its advice has expired")
+
+
+class _NotedRow(NamedTuple):
+    row: Row
+    mind: Mind
+    invested: bool
+    settings: Settings
+    #: The golem's time at its row before.
+    since_ms: int
+
+
+def _by_clock(rows: list[_NotedRow]) -> list[list[_NotedRow]]:
+    """The rows of one item, apart where they share no time: lone golems, and other eras."""
+    if len(rows) == 1 or not rows[0].row.clade:
+        return [[each] for each in rows]
+    newest_ms = max(each.row.as_of for each in rows)
+    older = [each for each in rows if newest_ms - each.row.as_of > ERA_MS]
+    if not older:
+        return [rows]
+    return [*_by_clock(older), [each for each in rows if newest_ms - each.row.as_of <= ERA_MS]]
 
 
 class Monitor:
@@ -28,7 +51,7 @@ class Monitor:
         self._bursts = Bursts(tables)
         self._all = (self._golems, self._feeds, self._bursts.incidents)
         #: Of the item being folded.
-        self._rows: list[tuple[Row, Mind, bool, Settings]] = []
+        self._rows: list[_NotedRow] = []
         self._symptoms: dict[str, list[Finding]] = {}
 
     def see(self, cause: AlertCause, golem: str, message: str) -> None:
@@ -36,9 +59,16 @@ class Monitor:
         found = Finding(cause, "warning" if cause == "helplessness" else "info", message)
         self._symptoms.setdefault(golem, []).append(found)
 
-    def note_row(self, row: Row, mind: Mind, invested: bool, settings: Settings) -> None:
+    def note_row(
+        self, row: Row, mind: Mind, invested: bool, settings: Settings, since_ms: int
+    ) -> None:
         """`settings` are the golem's own. The row may still be added to until `after_item`."""
-        self._rows.append((row, mind, invested, settings))
+        self._rows.append(_NotedRow(row, mind, invested, settings, since_ms))
+
+    def discard_rows(self) -> None:
+        """In place of `after_item`, for rows that must raise no alert."""
+        self._rows.clear()
+        self._symptoms.clear()
 
     def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> list[Alert]:
         """`stale` is every golem whose advice has expired."""
@@ -62,13 +92,13 @@ class Monitor:
         detail = item.detail if type(item) is Appraised else None
         incidents = self._golems
         alerts = []
-        # Golems without a clade share an item, but each has its own incidents and time.
-        for together in [rows] if rows[0][0].clade else [[each] for each in rows]:
-            for row, mind, invested, settings in together:
+        for together in _by_clock(rows):
+            for row, mind, invested, settings, _ in together:
                 self._check(row, mind, detail, invested, settings)
             if incidents.troubles:
-                now_ms = max(each[0].as_of for each in together)
-                alerts += incidents.settle(group_of(row.golem), now_ms)
+                now_ms = max(each.row.as_of for each in together)
+                since_ms = min(each.since_ms for each in together) - ERA_MS
+                alerts += incidents.settle(group_of(row.golem), now_ms, since_ms)
         return alerts + self._bursts.pass_time(row.as_of)
 
     def continue_incidents(
@@ -132,7 +162,15 @@ class Monitor:
         if type(call) is CallRow and call.stuck and "stuck_run" not in settings.alerts.mute:
             expires_ms = row.as_of + round(settings.advice.run_expiry_hours * HOUR_MS)
             found = _stuck(progress.run, call.stuck)
+            self._make_room_for(found, row)
             self._golems.report(row.golem, found, row.as_of, row.tick, expires_ms)
+
+    def _make_room_for(self, stuck: Finding, row: Row) -> None:
+        """End the stuck run that is nearest its end. In an outage, every run gets stuck."""
+        troubles = self._golems.of(row.golem)
+        ends = [(t.over_ms, key) for key, t in troubles.items() if t.finding.cause == stuck.cause]
+        if len(ends) >= _STUCK_RUNS_KEPT and stuck.key not in troubles:
+            self._golems.clear(row.golem, min(ends)[1], row.as_of, at_once=True)
 
 
 @lru_cache(maxsize=100)

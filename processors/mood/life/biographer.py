@@ -13,7 +13,8 @@ from daimon.schemas.events import Remember
 from daimon.schemas.experience import Lessons, Moment, Testament
 from daimon.schemas.log import Row
 from daimon.schemas.memory import EmotionalTag
-from daimon.schemas.pad import NEUTRAL, Pad
+from daimon.schemas.moves import Estate
+from daimon.schemas.pad import NEUTRAL, Pad, decay_factor
 from daimon.schemas.records import (
     Appraised,
     Bequest,
@@ -40,6 +41,11 @@ _ECHO = 0.25
 
 def _episode_id(tick: int) -> str:
     return f"episode:{tick}"
+
+
+def story_pad(pad: Pad, intensity: float) -> Pad:
+    """How a result that was felt so enters the story of a life."""
+    return pad.scaled(min(1.5, 0.5 + 2 * intensity)) if intensity else NEUTRAL
 
 
 class Biographer:
@@ -88,7 +94,7 @@ class Biographer:
                     golem=name,
                     id=memory_id,
                     event=detail.event,
-                    tag=_tag(mind, mood),
+                    tag=_tag(mind, item.at_ms, settings),
                     episode=False,
                     text_key=item.text_key if isinstance(item, Appraised) else None,
                 )
@@ -130,7 +136,7 @@ class Biographer:
         sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
         resting = mind.affect.resting()
         if type(detail) is Result:
-            pad = moment.pad.scaled(min(1.5, 0.5 + 2 * moment.intensity)) if moment else NEUTRAL
+            pad = story_pad(moment.pad, moment.intensity) if moment else NEUTRAL
         elif sample and mood.distance(resting) > NEUTRAL_RADIUS:
             pad = mood
         else:
@@ -157,13 +163,8 @@ class Biographer:
             self._lives.put(row.golem, life)
         if (first := _first_of_its_kind(row)) and first not in life.milestones:
             self._lives.edit(row.golem).mark(first, moment)
-        if type(detail) is Result and (pnl_pct := detail.pnl_pct):
-            if pnl_pct > life.best_pct:
-                life.best_pct = pnl_pct
-                self._lives.edit(row.golem).mark("biggest profit", moment)
-            elif pnl_pct < life.worst_pct:
-                life.worst_pct = pnl_pct
-                self._lives.edit(row.golem).mark("biggest loss", moment)
+        if type(detail) is Result and detail.pnl_pct and life.add_extreme(detail.pnl_pct, moment):
+            self._lives.put(row.golem, life)
 
     def _add_stretch(self, name: str, stretch: Stretch) -> None:
         life = self._lives.edit(name)
@@ -236,11 +237,18 @@ class Biographer:
                 name, [m for m in self._vivid[name] if _episode_id(m.tick) != memory_id]
             )
 
-    def take_back(self, name: str, tick: int) -> str:
-        """Leave that tick out of the life's peaks and milestones. Gives the id of its episode."""
+    def take_back(self, name: str, mind: Mind, tick: int, story: Pad | None) -> str:
+        """Leave that tick out of the life, in which it stood as `story`. Gives its episode's id."""
         episode_id = _episode_id(tick)
         self.forget(name, episode_id)
-        self._lives.edit(name).take_back(tick)
+        life = self._lives.edit(name)
+        life.take_back(tick)
+        if story is not None:
+            older = life.leave_out(self._older.get(name, EMPTY), tick, story)
+            if older is None:
+                mind.stretch = mind.stretch.without(tick, story)
+            else:
+                self._older.put(name, older)
         return episode_id
 
     def revive(self, name: str, death_tick: int) -> None:
@@ -248,6 +256,14 @@ class Biographer:
         life.take_back(death_tick)
         life.died_ms = None
         life.cause = None
+
+    def add_to_estate(self, name: str, estate: Estate) -> None:
+        estate.parent = self._lives[name].parent
+        estate.vivid = self._vivid.get(name, [])
+
+    def take_estate(self, name: str, estate: Estate) -> None:
+        self._lives.put(name, self._lives.get(name) or Life(estate.at_ms)).parent = estate.parent
+        self._vivid.put(name, estate.vivid)
 
     def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
         assert mind.last is not None
@@ -285,11 +301,14 @@ def _first_of_its_kind(row: Row) -> str | None:
     return None
 
 
-def _tag(mind: Mind, mood: Pad) -> EmotionalTag | None:
-    """The emotion held, or else the mood. A memory made in no particular state has no tag."""
+def _tag(mind: Mind, at_ms: int, settings: Settings) -> EmotionalTag | None:
+    """The emotion held at `at_ms`, or else the mood. Without either, a memory has no tag."""
     affect = mind.affect
-    if affect.emotion != "neutral":
-        return EmotionalTag(affect.pad, affect.emotion, affect.intensity, affect.reason, mood)
+    mood = mind.mood(at_ms, settings)
+    half_life_ms = settings.mood.emotion_half_life_minutes * MINUTE_MS
+    intensity = affect.intensity * decay_factor(at_ms - affect.cooled_ms, half_life_ms)
+    if affect.emotion != "neutral" and intensity >= settings.mood.shift_margin / 2:
+        return EmotionalTag(affect.pad, affect.emotion, intensity, affect.reason, mood)
     if mood.magnitude() < NEUTRAL_RADIUS:
         return None
     return EmotionalTag(mood, nearest_emotion(mood), min(1.0, mood.magnitude()), "mood", mood)

@@ -10,7 +10,7 @@ from math import sqrt
 from operator import attrgetter
 from statistics import fmean
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Raw, Struct, field, msgpack
 from msgspec.structs import replace
 
 from daimon.processors.mood.life.packing import (
@@ -31,6 +31,7 @@ STRETCHES = 64
 #: How many of them stay in a `Life`, which is in memory.
 _NEWEST_STRETCHES = 16
 _PEAKS = 20
+_EXTREMES = 4
 _PEAK_INTENSITY = 0.3
 _TURN = 0.5
 _TURNS = 5
@@ -58,6 +59,7 @@ class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
 _undecoded = msgpack.Decoder(list[Raw]).decode
 _stretches = msgpack.Decoder(list[_PackedStretch]).decode
 _moments = msgpack.Decoder(list[PackedMoment]).decode
+_sized = msgpack.Decoder(list[tuple[float, PackedMoment]]).decode
 _moment = msgpack.Decoder(PackedMoment).decode
 
 
@@ -87,6 +89,46 @@ class Stretch(Struct, gc=False, array_like=True):
             self.strongest = other.strongest
         return self
 
+    def without(self, tick: int, pad: Pad) -> "Stretch":
+        """As it would be without the result of that tick, which had entered it as `pad`."""
+        if not self.results:
+            return self
+        count, results = self.count - 1, self.results - 1
+        return replace(
+            self,
+            count=count,
+            pad=self.pad.toward(pad, -1 / count) if count else NEUTRAL,
+            strongest=None if self.strongest and self.strongest.tick == tick else self.strongest,
+            results=results,
+            results_pad=self.results_pad.toward(pad, -1 / results) if results else NEUTRAL,
+        )
+
+
+class Extremes(Struct, gc=False, array_like=True):
+    """The largest few profits, or losses. The next takes over when the largest is retracted."""
+
+    #: Sizes with their moments, largest first.
+    packed: bytes = EMPTY
+    #: The largest size that was dropped for lack of room. Nothing below it can be the largest.
+    floor_pct: float = 0.0
+
+    def add(self, size_pct: float, moment: Moment) -> bool:
+        """False if it changes nothing."""
+        if size_pct <= self.floor_pct:
+            return False
+        kept = [*_sized(self.packed), (size_pct, pack_moment(moment))]
+        kept.sort(key=lambda each: -each[0])
+        if len(kept) > _EXTREMES:
+            self.floor_pct = kept.pop()[0]
+        self.packed = encode(kept)
+        return True
+
+    def take_back(self, tick: int) -> None:
+        self.packed = encode([each for each in _sized(self.packed) if each[1].tick != tick])
+
+    def largest(self) -> Moment | None:
+        return next((unpack_moment(moment) for _, moment in _sized(self.packed)), None)
+
 
 class Life(Struct, gc=False, array_like=True):
     born_ms: int
@@ -99,8 +141,8 @@ class Life(Struct, gc=False, array_like=True):
     #: The height that a new peak must pass.
     lowest_peak: int = -1
     milestones: dict[str, bytes] = {}
-    best_pct: float = 0.0
-    worst_pct: float = 0.0
+    profits: Extremes = field(default_factory=Extremes)
+    losses: Extremes = field(default_factory=Extremes)
     older_count: int = 0
 
     def add(self, stretch: Stretch) -> bool:
@@ -155,11 +197,33 @@ class Life(Struct, gc=False, array_like=True):
         for milestone, packed in list(self.milestones.items()):
             if msgpack.decode(packed, type=PackedMoment).tick == tick:
                 del self.milestones[milestone]
-                # The one before is not kept, so the next result takes its place.
-                if milestone == "biggest profit":
-                    self.best_pct = 0.0
-                elif milestone == "biggest loss":
-                    self.worst_pct = 0.0
+        self.profits.take_back(tick)
+        self.losses.take_back(tick)
+
+    def leave_out(self, older: bytes, tick: int, pad: Pad) -> bytes | None:
+        """Take a result out of its stretch, and give the older stretches as they then are.
+
+        Gives None if the result is in no finished stretch.
+        """
+        parts = [_stretches(older), _stretches(self.stretches)]
+        for part in parts:
+            for place, packed in enumerate(part):
+                if packed.tick >= tick:
+                    rest = _unpack(packed).without(tick, pad)
+                    part[place : place + 1] = [_pack(rest)] if rest.count else []
+                    self.older_count = len(parts[0])
+                    self.stretches = encode(parts[1])
+                    return encode(parts[0])
+        return None
+
+    def add_extreme(self, pnl_pct: float, moment: Moment) -> bool:
+        """False if the outcome is not among the largest."""
+        return (self.profits if pnl_pct > 0 else self.losses).add(abs(pnl_pct), moment)
+
+    def all_milestones(self) -> dict[str, Moment]:
+        firsts = {name: unpack_moment(_moment(at)) for name, at in self.milestones.items()}
+        extremes = {"biggest profit": self.profits.largest(), "biggest loss": self.losses.largest()}
+        return firsts | {name: moment for name, moment in extremes.items() if moment}
 
     def mark(self, milestone: str, moment: Moment) -> None:
         self.milestones[milestone] = encode(pack_moment(moment))
@@ -259,7 +323,7 @@ def review(
         summary=_SUMMARIES[arc] if len(stretches) >= 10 else "Too little happened to tell.",
         trajectory=[(stretch.tick, stretch.pad.pleasure) for stretch in stretches],
         peaks=[unpack_moment(peak) for peak in _moments(life.peaks)],
-        milestones={name: unpack_moment(_moment(at)) for name, at in life.milestones.items()},
+        milestones=life.all_milestones(),
         turning_points=_turning_points(stretches),
         tensions=tensions,
         lessons=lessons,

@@ -87,14 +87,11 @@ class Eraser:
         left: dict[tuple[str, bool], set[bytes]] = {}
         for entry, aliases in removed:
             content, golem = entry.content, entry.golem
+            # A move makes a text of every memory, whatever its origin.
+            by_id = self._texts.of_events(golem, "memory", [entry.id, *aliases], place)
+            yield from by_id
             if content.origin != "remembered" or content.lineage:
                 continue
-            by_id = (
-                []
-                if content.heard
-                else self._texts.of_events(golem, "memory", [entry.id, *aliases], place)
-            )
-            yield from by_id
             wording = wording_of(content.text)
             kind: TextKind = "knowledge" if content.heard else "memory"
             others = set(self._texts.of_wording(golem, kind, wording, place)).difference(by_id)

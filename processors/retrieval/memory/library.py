@@ -14,6 +14,7 @@ from daimon.processors.retrieval.memory import (
     forgetting,
     hearing,
     inheritance,
+    moving,
     narrative,
     spaces,
 )
@@ -287,6 +288,15 @@ class Library:
     def inherit(self, parent: str, child: str, at_ms: int, redemptive: bool = False) -> int:
         """Copy the parent's best memories and its mood summaries, once. Returns how many."""
         return inheritance.inherit(self._store, parent, child, at_ms, redemptive)
+
+    def to_move(self, golem: str) -> Iterator[moving.MovedMemory]:
+        return moving.memories_of(self._store, golem)
+
+    def begin_adoption(self, golem: str) -> None:
+        moving.clear(self._store, golem)
+
+    def adopt(self, golem: str, moved: moving.MovedMemory) -> None:
+        moving.adopt(self._store, golem, moved)
 
     def heirs(self, golem: str) -> builtins.list[str]:
         """In the order of their birth."""

@@ -30,7 +30,7 @@ def recall(
 
     habits = store.habits.get(golem) or Habits()
     weights = habits.weights(settings, clade=query.clade)
-    owners = store.clade(golem) if query.clade else [golem]
+    owners = store.searched_with(golem) if query.clade else [golem]
     steps = budget.Steps(settings.max_steps)
     for owner in owners:
         steps.spend(budget.search_steps(store.shelf(owner), own=owner == golem))

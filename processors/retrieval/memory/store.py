@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from daimon.processors.fold.stage import FORMER_NAMES_TABLE
 from daimon.processors.fold.tables import StateTable, Tables, before, by_name
 from daimon.processors.retrieval.memory.entries import Content, PerFactor, StoredMemory, Trace
 from daimon.processors.retrieval.memory.habits import Habits
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 # No golem's name holds a control character.
 _SEPARATOR = "\x1f"
 _golem_of = before(_SEPARATOR)
+#: The tables that hold memories themselves, and so erasable text.
+MEMORY_TABLES = ("memory.contents", "memory.traces", "memory.aliases", "memory.shared")
 
 
 def split_memory_key(key: str) -> tuple[str, str]:
@@ -138,6 +141,7 @@ class Store:
         self._aliases = tables.open_grouped("memory.aliases", str, _golem_of)
         #: A row of `_contents` with no text has it here.
         self._shared = tables.open("memory.shared", SharedText)
+        self._former_names = tables.open(FORMER_NAMES_TABLE, list[str])
         self.use = Use()
         self._removed: list[Removed] | None = None
 
@@ -169,6 +173,12 @@ class Store:
         """The golem and those of its siblings that have had memories, by name."""
         clade = clade_of(golem)
         return sorted({golem, *self._clades.get(clade, ())}) if clade else [golem]
+
+    def searched_with(self, golem: str) -> list[str]:
+        """As `clade`, less the former names of its members, which have the same memories."""
+        members = self.clade(golem)
+        former = {name for member in members for name in self._former_names.get(member, ())}
+        return [member for member in members if member == golem or member not in former]
 
     def golems(self) -> list[str]:
         """All that have had memories, the dead too."""
@@ -264,7 +274,7 @@ class Store:
         # Episodes get no alias, or a bounded number of them would leave unbounded state.
         if into and entry.content.origin == "remembered":
             for alias in (entry.id, *ids):
-                shelf.aliases[alias] = self._aliases.put(_key(golem, alias), into.id)
+                self.alias(golem, alias, into.id)
         if not entry.content.vector:
             self.embedder.discard([entry.content.text])
         if index := self._index_in_step(golem):
@@ -275,6 +285,9 @@ class Store:
             return []
         aliases = self._shelves[entry.golem].aliases
         return [alias for alias, survivor in aliases.items() if survivor == entry.id]
+
+    def alias(self, golem: str, alias: str, memory_id: str) -> None:
+        self._shelves[golem].aliases[alias] = self._aliases.put(_key(golem, alias), memory_id)
 
     def unalias(self, golem: str, memory_id: str) -> None:
         if self.shelf(golem).aliases.pop(memory_id, None) is not None:

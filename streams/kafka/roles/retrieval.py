@@ -26,6 +26,7 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import (
+    Adopted,
     Asked,
     Bequest,
     Configure,
@@ -56,7 +57,7 @@ from daimon.streams.topology import RETRIEVAL
 _AWAITED_MS = 10 * MINUTE_MS
 #: These can embed text or touch a whole store, so they are folded on a thread, where they hold up
 #: no other role. The rest take less time than the thread would.
-_SLOW = (Asked, Bequest, Configure, Kept, Memorable, Told, Unremembered, Untold)
+_SLOW = (Adopted, Asked, Bequest, Configure, Kept, Memorable, Told, Unremembered, Untold)
 _COMMIT_EVERY_S = 0.5
 #: Soon, or a worker that restarts often would never sweep.
 _FIRST_SWEEP_S = 600.0

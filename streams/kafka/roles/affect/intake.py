@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from aiokafka import ConsumerRecord
+from msgspec import json
 from msgspec.structs import replace
 
 from daimon.processors.intake.admit import Admitted, Homed, admit
@@ -12,10 +13,12 @@ from daimon.processors.intake.withholding import Withholder
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
+from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
+from daimon.schemas.views import SETTINGS
 from daimon.streams.clock import now_ms
 from daimon.streams.folds import tables_from
 from daimon.streams.kafka.fetcher import Fetched
-from daimon.streams.kafka.journal import write_journal
+from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.roles.affect.task import PipelineTask
 from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
 from daimon.streams.kafka.worker.timing import Every
@@ -34,7 +37,8 @@ class IntakeTask(PipelineTask):
             await self.cluster.ensure_topics()  # The partition may be a new one.
         self._gaps: list[Homed] = []
         self.tables = tables_from(await self.load(self.hub.committer))
-        self._parser = parser_for(self.services.settings)
+        settings, changes = await self._settings()
+        self._parser = parser_for(settings)
         self._withholder = Withholder()
         self._merger = Merger([topic for topic, _ in self.inputs], self.tables)
         self._producer = self.cluster.producer(str(self))
@@ -42,10 +46,28 @@ class IntakeTask(PipelineTask):
         self._stuck_since_s: float | None = None
         self._took = False
         self._heartbeat = Every(self.services.config.heartbeat_interval)
-        first: list[Homed] = [(Configure(self.services.settings), None), *self._gaps]
-        await write_journal(self.cluster, self._producer, first)
+        if first := [*changes, *self._gaps]:
+            await write_journal(self.cluster, self._producer, first)
         self._journalled = self._next_to_journal()
         self.is_dirty = bool(self._gaps)
+
+    async def _settings(self) -> tuple[Settings, list[Homed]]:
+        """The settings to parse with, and what to journal so that they are in force."""
+        own = self.services.settings
+        journalled = (
+            await self._journalled_settings() if isinstance(own, UnstatedSettings) else None
+        )
+        settings = in_force(own, journalled)
+        return settings, [] if settings == journalled else [(Configure(settings), None)]
+
+    async def _journalled_settings(self) -> Settings | None:
+        if view := await self.services.redis.get(self.keys.view(SETTINGS)):
+            return stored_settings(json.decode(view))
+        latest = None  # The fleet is new, or Redis has been emptied.
+        async for _, items in read_journal(self.cluster, 0):
+            latest = next((i.settings for i in reversed(items) if type(i) is Configure), latest)
+            self.meter.progress()
+        return latest
 
     def pass_expired(self, topic: str, offsets: range) -> None:
         reason = f"offsets {offsets.start} to {offsets[-1]} expired before intake could read them"

@@ -1,0 +1,101 @@
+"""Appraisal's part in a move, which `schemas/moves.py` describes."""
+
+from collections.abc import Iterator
+
+from msgspec import json
+
+from daimon.processors.appraisal.corrections import Corrections
+from daimon.processors.appraisal.learning.beliefs import Beliefs, BeliefSet
+from daimon.processors.appraisal.learning.markers import Markers
+from daimon.processors.appraisal.market.markets import Markets
+from daimon.processors.appraisal.roster import EVERYTHING, Roster
+from daimon.processors.fold.stage import FORMER_NAMES_TABLE
+from daimon.processors.fold.tables import Tables
+from daimon.schemas.emotions import UNMOVED
+from daimon.schemas.events import clade_of, default_event_id, home_of_golem
+from daimon.schemas.log import Accepted
+from daimon.schemas.moves import MOVED, Carried, Estate
+from daimon.schemas.records import Appraised, Entry, Felt, Reaction
+from daimon.schemas.views import FORMER, FormerNames
+
+
+class Arrivals:
+    def __init__(
+        self,
+        tables: Tables,
+        roster: Roster,
+        markets: Markets,
+        markers: Markers,
+        beliefs: Beliefs,
+        corrections: Corrections,
+    ) -> None:
+        self._roster = roster
+        self._markets = markets
+        self._markers = markers
+        self._beliefs = beliefs
+        self._corrections = corrections
+        self._former_names = tables.open(FORMER_NAMES_TABLE, list[str])
+        #: By golem that is still arriving: the place of the last event that was folded, and
+        #: whether any was its own.
+        self._places = tables.open("arrivals", tuple[int, bool])
+
+    def expect(self, name: str, carried: Carried, at_ms: int) -> bool:
+        """Reserve the name if it is free. False if it belongs to another golem or another move."""
+        if name not in self._roster.golems:
+            self._roster.reserve(name, at_ms)
+            self._former_names.put(name, carried.former_names)
+            self._places.put(name, (-1, False))
+        return name in self._places and self._former_names[name] == carried.former_names
+
+    def is_new(self, name: str, carried: Carried, at_ms: int) -> bool:
+        """False for an event that an interrupted move has brought already."""
+        place, is_born = self._places[name]
+        if carried.place <= place:
+            return False
+        if carried.step == "event" and not is_born:
+            self._roster.golems.edit(name).born_ms = at_ms
+        self._places.put(name, (carried.place, is_born or carried.step == "event"))
+        return True
+
+    def complete(self, name: str, entry: Entry, carried: Carried, estate: Estate) -> list[Felt]:
+        """Raises `InvalidInput`, and changes nothing, if the clade is full."""
+        self._roster.readmit(name)
+        self._places.drop(name)
+        self._former_names.edit(name)
+        self._markers.replace_all(name, estate.markers)
+        self._beliefs.replace(name, BeliefSet({b.id: b for b in estate.beliefs}, estate.notes))
+        self._corrections.drop_texts(name)
+        golem = self._roster.golems.edit(name)
+        golem.vector_size = estate.vector_size
+        revival = self._corrections.catch_up(name, entry.at_ms)
+        old, clade, event_id = (
+            carried.former_names[0],
+            clade_of(name),
+            default_event_id(MOVED, entry.at_ms),
+        )
+        payload = json.encode({"type": MOVED, "golem": name, "from": old}).decode()
+        moved = Appraised(
+            origin=entry.origin,
+            event_id=event_id,
+            trigger=MOVED,
+            at_ms=entry.at_ms,
+            clade=clade,
+            cause=f"moved from {old}",
+            asset=None,
+            reactions=[Reaction(name, UNMOVED, self._markets.regime_of(name, golem))],
+            detail=revival,
+            alarms=self._markets.alarms(name, EVERYTHING, entry.at_ms),
+            carried=carried,
+        )
+        accepted = Accepted(name, clade, event_id, entry.at_ms, MOVED, payload)
+        return [accepted, self._beliefs.noted(name), moved]
+
+    def view_names(self, *, changed_only: bool) -> Iterator[str]:
+        golems = self._former_names.changed if changed_only else self._former_names
+        yield from {FORMER + home_of_golem(golem) for golem in golems}
+
+    def view(self, name: str) -> FormerNames | None:
+        home = name.removeprefix(FORMER)
+        golems = sorted(each for each in self._former_names if home_of_golem(each) == home)
+        names = {golem: self._former_names[golem] for golem in golems if golem not in self._places}
+        return FormerNames(names) if names else None

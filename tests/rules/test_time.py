@@ -1,0 +1,252 @@
+"""The model of time: whose clock an event moves, what a late one changes, and validity."""
+
+import random
+from itertools import product
+
+import pytest
+from msgspec.structs import asdict
+
+from daimon.schemas.log import CallRow
+from daimon.schemas.times import DAY_MS as DAY
+from tests.driver import HOUR, MINUTE, T0, Driver, event, outcome, position, price, walk
+
+#: About 2020, from `T0`.
+OLD = -1_400 * DAY
+
+
+def call(golem, at, tool="t", ok=True, run="r", **fields):
+    return event("strategy.call", at, golem=golem, tool=tool, ok=ok, run=run, **fields)
+
+
+def valid_for(driver, golem="g"):
+    row = driver.last(golem)
+    return row.valid_until - row.as_of
+
+
+def own_events(rng, golem, start, count, assets=("X", "Y")):
+    """A life of every kind of own event, with a crash, losses and stuck runs in it."""
+    level, at = 100.0, start
+    for _ in range(count):
+        at += rng.choice([MINUTE, 10 * MINUTE, HOUR])
+        level *= 1 + rng.gauss(0, 0.01) + rng.choice([0] * 12 + [-0.2, 0.1])
+        asset, ok = rng.choice(assets), rng.random() < 0.4
+        yield rng.choice(
+            [
+                *[price(level, at, asset, golem=golem)] * 4,
+                *[call(golem, at, rng.choice("tu"), ok, rng.choice("rs"), error="503")] * 3,
+                *[outcome(rng.gauss(0, 8), at, golem, situation=["s"])] * 2,
+                position(golem, rng.choice([-1, 0, 0.5, 2]), asset, at),
+                event("strategy.failure", at, golem=golem, action="t", severity=rng.random()),
+                event("strategy.prediction", at, golem=golem, correct=ok),
+                event("mortality.vitals", at, golem=golem, economic=rng.random(), epistemic=0.9),
+                event("market.anomaly", at, golem=golem, kind="exploit", severity=float(ok)),
+                event("memory.remember", at, golem=golem, text="a note"),
+            ]
+        )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_events_older_than_the_present_never_raise_the_scale(seed):
+    rng, driver = random.Random(seed), Driver()
+    driver.send(position("a/g"), *own_events(rng, "a/g", 0, 60))
+    now = driver.last("a/g").as_of - T0 + HOUR
+    driver.send(*(price(50, now, asset, golem="a/g") for asset in "XY"))
+    present = driver.last("a/g")
+
+    start = now - rng.choice([-OLD, 20 * DAY, 6 * DAY, 3 * DAY])
+    old = list(own_events(rng, "a/g", start, 50, "XYZ"))
+    old += walk(20, start=start, **rng.choice([{}, {"clade": "a"}]))
+    rows = driver.send(*rng.sample(old, len(old)))
+
+    assert max(row.risk_scale for row in rows) <= present.risk_scale
+    assert max(row.golem_scale for row in rows) <= present.golem_scale
+    assert {row.as_of for row in rows} == {present.as_of}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_golem_in_2020_changes_no_row_or_alert_of_a_live_one(seed):
+    rng = random.Random(seed)
+    live = [*own_events(rng, "a/live", 0, 120), *own_events(rng, "a/other", 0, 40)]
+    live.sort(key=lambda each: each["ts"])
+    old = [
+        *own_events(rng, "a/old", OLD, 120),
+        event("mortality.died", OLD + 9 * DAY, golem="a/old"),
+    ]
+    sources = [iter(live)] * len(live) + [iter(old)] * len(old)
+    mixed = [next(source) for source in rng.sample(sources, len(sources))]
+
+    def of_the_live(events):
+        driver = Driver()
+        driver.send(*events)
+        items = [item for item in driver.log if type(item) is CallRow] + driver.rows()
+        alerts = [alert for alert in driver.alerts if "a/old" not in alert.golems]
+        return [asdict(each) for each in items + alerts if each.golem != "a/old"]
+
+    assert of_the_live(mixed) == of_the_live(live)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_live_sibling_changes_no_advice_or_alert_of_a_backtest(seed):
+    rng = random.Random(seed)
+    old = [position("a/old", at=OLD), *own_events(rng, "a/old", OLD, 120)]
+    live = own_events(rng, "a/live", 0, len(old))
+
+    def of_the_backtest(events):
+        driver = Driver()
+        driver.send(*events)
+        rows = [(row.as_of, row.risk_scale, row.pleasure) for row in driver.rows("a/old")]
+        return rows, [alert for alert in driver.alerts if "a/old" in alert.golems]
+
+    mixed = [each for pair in zip(old, live, strict=True) for each in pair]
+    assert of_the_backtest(mixed) == of_the_backtest(old)
+
+
+@pytest.mark.parametrize(("live_drift", "old_drift"), [(-0.03, 0), (0, -0.03)])
+def test_old_prices_from_another_scope_change_nothing(live_drift, old_drift):
+    driver = Driver()
+    driver.send(
+        position(), *walk(40, golem="g"), *walk(20, start=40 * HOUR, drift=live_drift, golem="g")
+    )
+    before, alerts = driver.cortical(), driver.alerts
+    assert (before.advice.risk_scale == 0) == (live_drift < 0)
+
+    rows = driver.send(*walk(30, start=OLD, level=8_000, drift=old_drift))
+
+    after = driver.cortical()
+    assert (after.assets, after.regime, after.mood) == (before.assets, before.regime, before.mood)
+    assert (after.advice.risk_scale, driver.alerts) == (before.advice.risk_scale, alerts)
+    assert all("was not felt" in row.cause for row in rows)
+
+
+def test_a_backtest_on_its_own_feed_is_not_held_back_by_a_live_feed():
+    def scales(live):
+        driver = Driver()
+        driver.send(*live)
+        rows = driver.send(position(at=OLD), *walk(30, start=OLD, drift=-0.03, golem="g"))
+        return [row.risk_scale for row in rows[1:]]
+
+    assert scales(walk(30)) == scales([])
+
+
+@pytest.mark.parametrize(("history", "history_at"), [*product([1, 50], [OLD, -15 * DAY]), (1, -T0)])
+@pytest.mark.parametrize("by_prices", [False, True])
+def test_a_gap_in_history_does_not_lengthen_validity(history_at, history, by_prices):
+    def sample(at):
+        return price(100, at, golem="g") if by_prices else outcome(0.1, at)
+
+    driver = Driver()
+    driver.send(*(sample(history_at + n * 10 * MINUTE) for n in range(history)))
+    driver.send(position(), *(sample(n * 10 * MINUTE) for n in range(50)))
+    assert valid_for(driver) == pytest.approx(35 * MINUTE, rel=0.02)
+
+
+def test_a_golem_that_acts_in_bursts_stays_valid_between_them():
+    driver = Driver()
+    driver.send(*(outcome(0.1, day * DAY + n * MINUTE) for day in range(5) for n in range(10)))
+    assert DAY < valid_for(driver) < 4 * DAY
+
+
+@pytest.mark.parametrize("place", [0, 100])
+@pytest.mark.parametrize(
+    "undated",
+    [
+        {"type": "memory.remember", "golem": "g", "text": "a note"},
+        {"type": "market.regime", "regime": "auto"},
+        {"type": "market.anomaly", "kind": "gas"},
+    ],
+)
+def test_a_memory_or_live_news_does_not_end_a_backtest(undated, place):
+    bars = [position(), *walk(185, golem="g"), *walk(14, start=185 * HOUR, drift=-0.03, golem="g")]
+
+    def at_the_crash(events):
+        row = Driver(mood={"wandering_ticks": 0}).send(*events)[-1]  # It counts in ticks.
+        return row.as_of, row.risk_scale, row.held_emotion, row.tier, round(row.pleasure, 6)
+
+    assert at_the_crash([*bars[:place], undated, *bars[place:]]) == at_the_crash(bars)
+
+
+def test_only_activity_renews_advice():
+    driver = Driver()
+    driver.send(*(outcome(1, n * MINUTE, id=n) for n in range(5)))
+    valid_until = driver.last().valid_until
+    rows = driver.send(
+        event("memory.remember", DAY, golem="g", text="a note"),
+        event("market.regime", DAY, regime="bull"),
+        event("strategy.retraction", DAY, golem="g", of=3),
+    )
+    assert [row.valid_until for row in rows] == [valid_until] * 3
+
+
+@pytest.mark.parametrize("pnl_pct", [2, -2])
+def test_outcomes_from_an_earlier_era_leave_the_drawdown_alone(pnl_pct):
+    driver = Driver()
+    before = driver.send(*(outcome(-5, n) for n in range(5)))[-1]
+    driver.send(
+        *(outcome(pnl_pct, OLD + n * DAY) for n in range(20)), position(exposure=0, at=HOUR)
+    )
+    assert (driver.last().drawdown_pct, driver.last().golem_scale) == (
+        before.drawdown_pct,
+        before.golem_scale,
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_late_outcomes_count_in_order_of_time(seed):
+    rng = random.Random(seed)
+    outcomes = [outcome(rng.gauss(-1, 6), n * HOUR) for n in range(30)]
+    in_order = Driver().send(*outcomes)[-1].drawdown_pct
+    assert Driver().send(*rng.sample(outcomes, 30))[-1].drawdown_pct == pytest.approx(in_order)
+
+
+def test_a_late_all_clear_counts_from_the_next_timely_event():
+    driver = Driver()
+    driver.send(position(), event("market.anomaly", kind="exploit"), *walk(3))
+    (late,) = driver.send(event("market.anomaly", HOUR, kind="exploit", severity=0))
+    assert late.risk_scale == 0
+    assert any("came late" in reason for reason in late.reasons)
+    assert driver.send(price(100, 4 * HOUR))[0].risk_scale > 0.5
+
+
+def test_a_bar_that_arrives_just_after_its_close_is_timely():
+    driver = Driver()
+    driver.send(position(at=3 * HOUR + 5_000), *walk(3))
+    assert driver.last().risk_scale > driver.rows()[0].risk_scale
+
+
+def test_a_stuck_backtest_posts_once_beside_a_live_sibling():
+    driver = Driver()
+    for n in range(200):
+        driver.send(
+            call("s/old", OLD + n * 10_000, ok=False), call("s/live", n, "fine", run=str(n))
+        )
+    assert [alert.state for alert in driver.alerts if alert.post] == ["open"]
+
+
+def test_old_failures_do_not_make_a_healthy_tool_look_down():
+    driver = Driver()
+    driver.send(*(call("s/live", n, run=str(n)) for n in range(50)))
+    driver.send(*(call("s/old", -60 * DAY + n, ok=False, run=str(n)) for n in range(120)))
+    vetted = driver.chain.appraisal.calls.vet("s/live", "t", None)
+    assert (vetted.verdict, vetted.failures) == ("confident", 120)
+
+
+@pytest.mark.parametrize("ratio", [4, 10, 0.1])
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_a_declared_split_is_no_move(ratio, is_corrected):
+    bars = [bar | {"volume": 1_000} for bar in walk(60, DAY, volatility=0.01)]
+    split = [bar | {"price": bar["price"] / ratio, "volume": 1_000 * ratio} for bar in bars[50:]]
+    declared = split[0] | {"split": ratio}
+    first = (
+        [split[0], declared]
+        if is_corrected
+        else [
+            declared,
+            declared | {"price": 1.01 * declared["price"]},
+            declared | {"price": declared["price"] * (1 + 1e-12)},
+        ]
+    )
+
+    plain = Driver().send(position(), *bars)[-1]
+    row = Driver().send(position(), *bars[:50], *first, *split[1:])[-1]
+
+    assert (row.risk_scale, row.attention) == pytest.approx((plain.risk_scale, plain.attention))
