@@ -140,10 +140,13 @@ class Alarm(Struct, frozen=True, gc=False, array_like=True):
     threat: Threat
     since_ms: int
     reason: str
+    #: Set if it returned when a later alarm was retracted: when it was first raised.
+    raised_ms: int | None = None
 
     @property
     def until_ms(self) -> int:
-        return self.since_ms + _ALARMS[self.threat.kind][1]
+        start_ms = self.since_ms if self.raised_ms is None else self.raised_ms
+        return start_ms + _ALARMS[self.threat.kind][1]
 
     @property
     def cap(self) -> float:
@@ -259,8 +262,8 @@ class Retracted(Record, tag="Retracted"):
 
     of: str
     streak: int
-    #: The all-clear that answers it, if it was an alarm.
-    all_clear: Alarm | None = None
+    #: If it was an alarm: the earlier one that it had replaced, or else an all-clear.
+    in_its_place: Alarm | None = None
     was_memory: bool = False
     untold: Untold | None = None
 

@@ -4,6 +4,9 @@ A file is known by its first event, which for a price file names the golem and a
 ledger keeps a hash of each row sent under that name. A row is new if it occurs more often in
 the file than in the ledger, so a file may grow at either end, or have a bad line mended, and
 two identical fills in it both count.
+
+On Kafka the rows and their hashes cannot be written at once. So the ledger also says when a file
+is being sent, and after an interruption the journal is asked which rows have arrived.
 """
 
 import hashlib
@@ -19,6 +22,13 @@ import msgspec
 from daimon.client.backend import Backend, Labelled
 from daimon.importers import Line, ReadOptions
 from daimon.processors.fold.repeats import fingerprint
+from daimon.processors.intake.admit import admit
+from daimon.processors.intake.withholding import Withholder
+from daimon.schemas.config import Config
+from daimon.schemas.parsing import Parser
+from daimon.schemas.records import Arrival, Entry
+from daimon.streams.clock import now_ms
+from daimon.streams.journal import merge
 from daimon.streams.journal.store import Note
 
 STDIN = "-"
@@ -26,6 +36,7 @@ STDIN = "-"
 _CHUNK_EVENTS = 5_000
 _CHUNK_BYTES = 1_000_000
 _HASH_BYTES = 8
+_SENDING = "sending:"
 
 
 class Unsent(NamedTuple):
@@ -65,6 +76,42 @@ def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Un
                 rows.append(Unsent(line, name, f"{where}:{line.number}", key, mark))
     rows.sort(key=lambda row: time_order(row.line))
     return rows
+
+
+def sending_notes(rows: Sequence[Unsent], *, is_over: bool) -> list[Note]:
+    keys = {row.key for row in rows if row.key}
+    return [(_SENDING + key, b"" if is_over else b"begun") for key in sorted(keys)]
+
+
+def arrived(
+    backend: Backend, rows: Sequence[Unsent], config: Config, parser: Parser
+) -> list[Unsent]:
+    """Those of `rows` that an interrupted run has sent without noting them."""
+    states = backend.notes([key for key, _ in sending_notes(rows, is_over=False)])
+    interrupted = {
+        key.removeprefix(_SENDING) for key, notes in states.items() if notes and notes[-1]
+    }
+    doubtful = [row for row in rows if row.key in interrupted]
+    if not doubtful:
+        return []
+    backend.flush(config.request_timeout, lambda lag: None)
+    labels = {row.label for row in doubtful}
+    entries = (item for item in merge.as_one(backend.journal()) if type(item) is Entry)
+    journalled = Counter(_identity(entry) for entry in entries if entry.label in labels)
+    found = []
+    for row in doubtful:
+        arrival = Arrival("", 0, now_ms(), row.line.payload, row.label)
+        admitted = admit(arrival, parser, keep_content=config.keep_call_content)
+        identity = _identity(Withholder().split(admitted.entry, admitted.event)[0])
+        if journalled[identity]:
+            journalled[identity] -= 1
+            found.append(row)
+    return found
+
+
+def _identity(entry: Entry) -> tuple[str, bytes]:
+    checksum = entry.withheld.checksum if entry.withheld else ""
+    return entry.label, checksum.encode() or entry.payload
 
 
 def note_flags(

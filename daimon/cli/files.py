@@ -89,10 +89,16 @@ def publish(args: Args) -> int:
     with backend(args) as (remote, _):
         settings = settings_in_force(remote, settings)
         rows = feeding.unsent(remote, files)
+        if arrived := feeding.arrived(remote, rows, config, parser_for(settings)):
+            for _, notes in feeding.chunks(arrived, []):
+                remote.publish([], notes)
+            rows = feeding.unsent(remote, files)
+        remote.publish([], feeding.sending_notes(rows, is_over=False))
         for records, notes in _lots(args, remote, rows, "publishing"):
             remote.publish(records, notes)
             # Intake has the last word, but the user is here now.
             refused += _malformed(records, settings)
+        remote.publish([], feeding.sending_notes([*rows, *arrived], is_over=True))
     return _report(args, settings, files, len(rows), refused, f"published to {config.kafka}")
 
 

@@ -203,7 +203,8 @@ class Daimon(Asking):
 
     def why(self, golem: str, limit: int = 5, *, at: TimeLike | None = None) -> list[Cause]:
         """The events that did most to make the mood what it is, from the log."""
-        half_life_ms = Scoped(self._settings).of(golem).mood.half_life_hours * HOUR_MS
+        settings = settings_in_force(self._backend, self._settings)
+        half_life_ms = Scoped(settings).of(golem).mood.half_life_hours * HOUR_MS
         return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)
 
     def cortical(self, golem: str) -> Cortical | None:

@@ -47,6 +47,14 @@ class Learnt(_Effect, tag=0):
 class Alarmed(_Effect, tag=1):
     threat: Threat
     at_ms: int
+    #: The word on that danger which stood for the golem before.
+    replaced: Alarm | None = None
+
+    def is_behind(self, alarm: Alarm | None) -> bool:
+        """Whether `alarm` is the one that this event raised."""
+        if alarm is None or alarm.threat != self.threat:
+            return False
+        return self.at_ms == (alarm.since_ms if alarm.raised_ms is None else alarm.raised_ms)
 
 
 class Memorised(_Effect, tag=2):
@@ -144,14 +152,17 @@ class Corrections:
         golem = self._roster.golems.edit(name)
         retracted = Retracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
         if isinstance(effect, Alarmed):
-            retracted.all_clear = self._clear(name, effect)
+            retracted.in_its_place = self._replace_alarm(name, effect)
+            for later in effects[places[0] :]:
+                if isinstance(later, Alarmed) and effect.is_behind(later.replaced):
+                    later.replaced = effect.replaced
         elif isinstance(effect, Spoke):
             retracted.untold = Untold(
                 name, of, effect.at_ms, effect.source, effect.traits, effect.wording
             )
         elif isinstance(effect, Learnt):
-            later = effects[places[0] :]
-            effects[places[0] :] = self._unlearn(name, of, effect, later, settings.markers)
+            since = effects[places[0] :]
+            effects[places[0] :] = self._unlearn(name, of, effect, since, settings.markers)
             golem.profit_pct -= effect.pnl_pct or 0.0
             retracted.streak = golem.streak
             if effect.call:
@@ -159,13 +170,19 @@ class Corrections:
         self._effects.replace(name, effects)
         return retracted
 
-    def _clear(self, name: str, alarmed: Alarmed) -> Alarm:
-        """Dated just after the alarm, so that a later one still stands."""
-        kind = alarmed.threat.kind
-        asset = alarmed.threat.asset
-        all_clear = Alarm(Threat(kind, asset, 0.0), alarmed.at_ms + 1, "retracted")
-        self._markets.keep_alarm(Anomaly(golem=name, kind=kind, asset=asset), all_clear)
-        return all_clear
+    def _replace_alarm(self, name: str, alarmed: Alarmed) -> Alarm:
+        """What now stands. It is dated just after the alarm, so that a later one overrides it."""
+        kind, asset = alarmed.threat.kind, alarmed.threat.asset
+        at_ms = alarmed.at_ms + 1
+        standing = self._markets.standing(name, alarmed.threat, alarmed.at_ms)
+        if alarmed.is_behind(standing) and standing:
+            at_ms = standing.since_ms + 1
+        alarm = Alarm(Threat(kind, asset, 0.0), at_ms, "retracted")
+        if earlier := alarmed.replaced:
+            raised_ms = earlier.since_ms if earlier.raised_ms is None else earlier.raised_ms
+            alarm = replace(earlier, since_ms=max(at_ms, earlier.since_ms), raised_ms=raised_ms)
+        self._markets.keep_alarm(Anomaly(golem=name, kind=kind, asset=asset), alarm)
+        return alarm
 
     def _unlearn(
         self,

@@ -286,8 +286,14 @@ class AppraisalStage(Stage[Journalled, Felt]):
         else:
             threat = Threat(event.kind, event.asset, event.severity)
             cause = f"{subject}{event.kind} {'alarm' if event.severity else 'all-clear'}"
+            self._markets.check_room(event)
+        reached = list(self._reach(event, event.asset or EVERYTHING, entry))
+        replaced = {}
+        if threat and isinstance(event, Anomaly):
+            everyone = (name for _, names in reached for name in names)
+            replaced = {n: self._markets.standing(n, threat, entry.at_ms) for n in everyone}
             self._markets.keep_alarm(event, Alarm(threat, entry.at_ms, cause))
-        for clade, names in self._reach(event, event.asset or EVERYTHING, entry):
+        for clade, names in reached:
             reactions = []
             for name in names:
                 if self._is_repeat(name, mark):
@@ -298,7 +304,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
                     if threat and threat.severity:
-                        alarmed = Alarmed(id_mark(event_id_of(event, entry)), threat, entry.at_ms)
+                        event_mark = id_mark(event_id_of(event, entry))
+                        alarmed = Alarmed(event_mark, threat, entry.at_ms, replaced[name])
                         self._corrections.note(name, alarmed, self.scoped.of(name))
                     if event.asset:
                         self._roster.note_alarm(name, event.asset)
@@ -368,7 +375,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._roster.check(name)
         is_known = self._ids.has(name, id_mark(event.of))
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
-        return Appraisal(UNMOVED, f"retracted {event.of}", retracted)
+        noted = self._beliefs.withdraw_evidence(name, str(event.of))
+        return Appraisal(UNMOVED, f"retracted {event.of}", retracted, noted=noted)
 
     def _end(self, name: str) -> Ended:
         self.tables.release(name)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from daimon.processors.fold.recent import RecentEntries
 from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.tables import Tables
-from daimon.processors.mood.advice.risk import RiskState
+from daimon.processors.mood.advice.risk import Account, RiskState
 from daimon.processors.mood.life.biographer import Biographer, story_pad
 from daimon.processors.mood.life.packing import Axes, pack_pad, unpack_pad
 from daimon.processors.mood.mind import Mind
@@ -24,9 +24,6 @@ from daimon.schemas.times import ERA_MS
 #: A late result is put before at most this many newer ones.
 _REORDERED = 32
 
-#: A golem's drawdown, the part of it that counts, its recent results and its scale for setbacks.
-_Account = tuple[float, float, float, float]
-
 
 class _Counted(Struct, gc=False, array_like=True):
     """An event that changed the account or may have left an episode, and the account before it."""
@@ -35,7 +32,7 @@ class _Counted(Struct, gc=False, array_like=True):
     tick: int
     at_ms: int
     trigger: str
-    before: _Account
+    before: Account
     #: How far it moved the mood, and `Affect.fading` just afterwards.
     moved: Axes
     fading: float
@@ -43,23 +40,27 @@ class _Counted(Struct, gc=False, array_like=True):
     story: Axes | None = None
     pnl_pct: float | None = None
     felt: float = 0.0
+    #: It came an era late, and is counted where it came.
+    is_history: bool = False
+
+    def count_in(self, risk: RiskState, settings: AdviceSettings) -> None:
+        if self.is_history:
+            risk.count_history(self.pnl_pct or 0.0, settings)
+        else:
+            risk.count_result(self.pnl_pct, self.felt, settings)
 
     def may_follow(self, at_ms: int) -> bool:
         """Whether a result of that time can be counted before this entry."""
-        return self.at_ms > at_ms or not (self.pnl_pct or self.felt)
-
-
-def _account(risk: RiskState) -> _Account:
-    return risk.drawdown_pct, risk.counted_drawdown_pct, risk.recent_results, risk.setback_scale
+        return self.at_ms > at_ms or self.is_history or not (self.pnl_pct or self.felt)
 
 
 def _recount(
-    risk: RiskState, start: _Account, entries: list[_Counted], settings: AdviceSettings
+    risk: RiskState, start: Account, entries: list[_Counted], settings: AdviceSettings
 ) -> None:
-    risk.drawdown_pct, risk.counted_drawdown_pct, risk.recent_results, risk.setback_scale = start
+    risk.account = start
     for entry in entries:
-        entry.before = _account(risk)
-        risk.count_result(entry.pnl_pct, entry.felt, settings)
+        entry.before = risk.account
+        entry.count_in(risk, settings)
 
 
 class Corrections:
@@ -87,7 +88,7 @@ class Corrections:
             tick=mind.next_tick,
             at_ms=at_ms,
             trigger=item.trigger,
-            before=_account(risk),
+            before=risk.account,
             moved=pack_pad(affect.own.plus(own_before, -1)),
             fading=affect.fading,
         )
@@ -97,13 +98,12 @@ class Corrections:
             newest_ms = risk.result_ms = (
                 at_ms if risk.result_ms is None else max(risk.result_ms, at_ms)
             )
-            # Anything older is history that was loaded afterwards, and not part of this account.
-            if newest_ms - at_ms <= ERA_MS:
-                entry.pnl_pct, entry.felt = item.detail.pnl_pct, felt
-                if at_ms < newest_ms:
-                    self._insert(golem, risk, entry, keep, settings.advice)
-                    return
-                risk.count_result(entry.pnl_pct, felt, settings.advice)
+            entry.pnl_pct, entry.felt = item.detail.pnl_pct, felt
+            entry.is_history = newest_ms - at_ms > ERA_MS
+            if at_ms < newest_ms and not entry.is_history:
+                self._insert(golem, risk, entry, keep, settings.advice)
+                return
+            entry.count_in(risk, settings.advice)
         self._counted.add(golem, entry, keep)
 
     def _insert(

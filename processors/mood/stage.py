@@ -224,7 +224,7 @@ class MoodStage(Stage[Felt, Logged]):
             item = replace(item, cause=cause)
         elif isinstance(detail, records.Retracted):
             forgotten = self._corrections.retract(name, mind, detail, item.text_key, settings)
-            self._clear_alarm(mind, detail.all_clear, reaction)
+            self._replace_alarm(mind, detail.in_its_place, reaction)
         else:
             feeling = self._feel_event(mind, item, reaction)
         if feeling.intensity and not grounding:
@@ -360,10 +360,10 @@ class MoodStage(Stage[Felt, Logged]):
         mind.risk.raise_alarm(alarm)
         mind.risk.expire(mind.affect.at_ms)
 
-    def _clear_alarm(self, mind: Mind, all_clear: Alarm | None, reaction: Reaction) -> None:
+    def _replace_alarm(self, mind: Mind, alarm: Alarm | None, reaction: Reaction) -> None:
         # Not for an asset that it has let go since.
-        if all_clear and all_clear.threat.asset in (None, *mind.risk.holdings):
-            self._raise_alarm(mind, all_clear, reaction)
+        if alarm and alarm.threat.asset in (None, *mind.risk.holdings):
+            self._raise_alarm(mind, alarm, reaction)
             self._ticks.forget(reaction.golem)
 
     def _take_personality(self, mind: Mind, birth: records.Birth) -> None:

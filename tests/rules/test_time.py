@@ -177,17 +177,15 @@ def test_only_activity_renews_advice():
     assert [row.valid_until for row in rows] == [valid_until] * 3
 
 
-@pytest.mark.parametrize("pnl_pct", [2, -2])
-def test_outcomes_from_an_earlier_era_leave_the_drawdown_alone(pnl_pct):
+@pytest.mark.parametrize("since", [0, 100])
+@pytest.mark.parametrize("history", [[2] * 20, [-3, 2, 2] * 40, [-50, 60, 60]])
+def test_gains_from_an_earlier_era_do_not_lift_a_drawdown(history, since):
     driver = Driver()
-    before = driver.send(*(outcome(-5, n) for n in range(5)))[-1]
-    driver.send(
-        *(outcome(pnl_pct, OLD + n * DAY) for n in range(20)), position(exposure=0, at=HOUR)
-    )
-    assert (driver.last().drawdown_pct, driver.last().golem_scale) == (
-        before.drawdown_pct,
-        before.golem_scale,
-    )
+    before = driver.send(*(outcome(-5 if n < 5 else -0.001, n) for n in range(5 + since)))[-1]
+    driver.send(*(outcome(pnl_pct, OLD + n * DAY) for n, pnl_pct in enumerate(history)))
+    (after,) = driver.send(position(exposure=0, at=HOUR))
+    assert after.drawdown_pct == pytest.approx(before.drawdown_pct)
+    assert after.golem_scale == pytest.approx(before.golem_scale)
 
 
 @pytest.mark.parametrize("seed", range(10))

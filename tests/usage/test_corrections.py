@@ -164,6 +164,26 @@ def test_an_alarm_and_a_memory_can_be_retracted(embedded):
     assert embedded.advise("g", "X", "short").risk_scale > embedded.advise("other").risk_scale == 0
 
 
+@pytest.mark.parametrize(("retracted", "scale"), [("b", 0), ("a", 0.5), ("ab", 0.6), ("ba", 0.6)])
+def test_an_alarm_returns_when_the_one_that_replaced_it_is_retracted(retracted, scale):
+    driver = Driver()
+    driver.send(position(), event("market.anomaly", kind="exploit", asset="X", id="a"))
+    driver.send(event("market.anomaly", HOUR, kind="exploit", asset="X", id="b", severity=0.5))
+    assert driver.send(*(retraction("g", of, HOUR) for of in retracted))[-1].risk_scale == scale
+    # It runs out when it would have.
+    assert driver.send(position(at=24 * HOUR))[0].risk_scale == (scale or 0.6)
+
+
+def test_a_retracted_result_is_no_evidence(embedded):
+    embedded.publish(outcome(-1, id="real", situation=["s"]))
+    belief = {"text": "s is bad", "traits": ["s"], "bias": -0.05, "evidence_event_ids": ["real"]}
+    embedded.propose("g", {"beliefs": [belief]})
+    before = embedded.learned("g").beliefs[0].confidence, embedded.cortical("g").beliefs
+    embedded.publish([outcome(5, id="typo", situation=["s"]), retraction("g", "typo")])
+    after = embedded.learned("g").beliefs[0].confidence, embedded.cortical("g").beliefs
+    assert after == (pytest.approx(before[0]), before[1])
+
+
 def test_what_cannot_be_corrected_is_refused_with_the_reason():
     driver = Driver(appraisal={"retraction_reach": 15})
     driver.send(*(outcome(1, id=n) for n in range(40)), outcome(1), outcome(2))

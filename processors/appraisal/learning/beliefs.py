@@ -108,6 +108,19 @@ class Beliefs:
                 weigh(belief, supporting=[], opposing=[event_id])
         return self.noted(golem)
 
+    def withdraw_evidence(self, golem: str, event_id: str) -> Noted | None:
+        """Undo the step that a retracted event gave each belief's confidence."""
+        beliefs = self.of(golem).beliefs.values()
+        touched = [b for b in beliefs if event_id in (*b.evidence, *b.counter_evidence)]
+        for belief in touched:
+            pro, con = belief.evidence, belief.counter_evidence
+            seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _IMAGINED_COUNTEREXAMPLES
+            supported = event_id in pro
+            belief.confidence = clamp((belief.confidence * seen - supported) / (seen - 1), 0.0, 1.0)
+            (pro if supported else con).remove(event_id)
+            self._by_golem.edit(golem)
+        return self.noted(golem) if touched else None
+
     def hold(self, golem: str, belief: Belief) -> None:
         beliefs = self._by_golem.put(golem, self.of(golem)).beliefs
         beliefs[belief.id] = belief

@@ -21,7 +21,7 @@ from daimon.schemas import limits
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, home_of_golem
-from daimon.schemas.records import Alarm, Held, PriceReading, Reaction
+from daimon.schemas.records import Alarm, Held, PriceReading, Reaction, Threat
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import ERA_MS, span_text
 from daimon.schemas.views import FLEET, MARKET, Market, market_name, merge_markets, scopes_of
@@ -169,6 +169,11 @@ class Markets:
             alarm for alarm in merged.alarms if alarm.since_ms - ERA_MS <= at_ms < alarm.until_ms
         )
 
+    def standing(self, name: str, threat: Threat, at_ms: int) -> Alarm | None:
+        """The latest word that the golem has on that kind of danger to that asset."""
+        alarms = self.alarms(name, threat.asset or EVERYTHING, at_ms)
+        return next((alarm for alarm in alarms if alarm.threat.kind == threat.kind), None)
+
     def pass_on_alarms(self, parent: str, heir: str, at_ms: int) -> tuple[Alarm, ...]:
         """The heir begins to watch each asset that has one, so that it hears the all-clear."""
         inherited: list[Alarm] = []
@@ -220,9 +225,17 @@ class Markets:
         _, regime = max(published, key=lambda entry: entry[0], default=(0, "auto"))
         return golem.regime if regime == "auto" else regime
 
+    def check_room(self, event: Anomaly) -> None:
+        """Refuse an alarm that `keep_alarm` would."""
+        if f"{_scope(event)}\0{event.asset or EVERYTHING}" not in self._alarms:
+            self._check_size(event)
+
     def _make_room(self, event: MarketEvent) -> None:
+        self._check_size(event)
+        self._sizes[_scope(event)] += 1
+
+    def _check_size(self, event: MarketEvent) -> None:
         if self._sizes[_scope(event)] >= limits.ASSETS_PER_SCOPE:
             raise InvalidInput(
                 f"`asset`: this scope is at the limit of {limits.ASSETS_PER_SCOPE:,} assets"
             )
-        self._sizes[_scope(event)] += 1

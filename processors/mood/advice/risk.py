@@ -26,6 +26,9 @@ PHASE_SCALES: dict[Phase, float] = {
 }
 
 
+Account = list[float]
+
+
 def alarm_attention(alarms: Sequence[Alarm]) -> float:
     return max((max(0.4 * alarm.threat.severity, 1 - alarm.cap) for alarm in alarms), default=0.0)
 
@@ -54,8 +57,27 @@ class RiskState(Struct, gc=False, array_like=True):
     hedges: Hedges | None = None
     #: The time of its newest result.
     result_ms: int | None = None
+    #: The drawdown of the outcomes that came an era late, taken by themselves.
+    history_drawdown_pct: float = 0.0
+    #: While there is such a drawdown: what `counted_drawdown_pct` would be without it.
+    present_drawdown_pct: float = 0.0
     #: How its life ended, in words.
     end: str | None = None
+
+    @property
+    def account(self) -> Account:
+        """All that results change, in a form that is small to keep."""
+        account = [self.drawdown_pct, self.counted_drawdown_pct, self.recent_results]
+        account.append(self.setback_scale)
+        if self.history_drawdown_pct:
+            account += (self.history_drawdown_pct, self.present_drawdown_pct)
+        return account
+
+    @account.setter
+    def account(self, account: Account) -> None:
+        self.drawdown_pct, self.counted_drawdown_pct, self.recent_results = account[:3]
+        self.setback_scale = account[3]
+        self.history_drawdown_pct, self.present_drawdown_pct = account[4:] or (0.0, 0.0)
 
     def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
         if asset not in self.holdings:
@@ -97,9 +119,27 @@ class RiskState(Struct, gc=False, array_like=True):
     def count_result(self, pnl_pct: float | None, felt: float, settings: AdviceSettings) -> None:
         if pnl_pct:
             self._count_profit(pnl_pct, settings)
+            if self.history_drawdown_pct:
+                present_pct = _drawdown_after(self.present_drawdown_pct, pnl_pct)
+                self.present_drawdown_pct = min(present_pct, self.counted_drawdown_pct)
         # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
         if felt > 0 or (felt and pnl_pct is None):
             self._count_feeling(felt, settings)
+
+    def count_history(self, pnl_pct: float, settings: AdviceSettings) -> None:
+        """Count an outcome from an era before the newest result.
+
+        Its loss counts. Its gain repays that history's losses and no more, so loading history
+        cannot lift a present drawdown.
+        """
+        before_pct = self.history_drawdown_pct
+        if not before_pct:
+            self.present_drawdown_pct = self.counted_drawdown_pct
+        self.history_drawdown_pct = _drawdown_after(before_pct, pnl_pct)
+        if before_pct < 100:
+            change = (before_pct - self.history_drawdown_pct) / (100 - before_pct)
+            self._count_profit(100 * change, settings)
+            self.counted_drawdown_pct = max(self.counted_drawdown_pct, self.present_drawdown_pct)
 
     def _count_feeling(self, result: float, settings: AdviceSettings) -> None:
         """Count one success or setback. Anger is a setback, so it cannot raise the scale."""
