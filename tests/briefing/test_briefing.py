@@ -92,7 +92,7 @@ def test_a_run_gets_its_own_advice_and_a_tool_its_clades_warning(in_both_modes):
 
 
 def test_a_siblings_warning_comes_before_lessons_beliefs_and_notes(daimon):
-    daimon.publish(outcome(1, golem=GOLEM, id="t1"))
+    daimon.publish(Outcome(golem=GOLEM, pnl_pct=1, id="t1"))
     daimon.remember(GOLEM, "The bridge is cheap", kind="warning", source="the manual")
     daimon.publish(Knowledge(golem="alpha/guard", text="The bridge froze", valence=-0.8))
     belief = {"text": "Small steps pay", "evidence_event_ids": ["t1"]}
