@@ -43,7 +43,7 @@ from daimon.schemas.records import (
     Untold,
 )
 from daimon.schemas.requests import AskEstate, AskGut, AskLearned, Brief
-from daimon.schemas.times import DAY_MS, ERA_MS, MINUTE_MS
+from daimon.schemas.times import MINUTE_MS
 from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded
 
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
@@ -57,11 +57,6 @@ class Member(Struct, gc=False, array_like=True):
     mourning_until_ms: int | None = None
     #: Assets whose market events reach it directly, and so are not caught as well.
     follows: set[str] = set()
-    #: The day of its newest own event or price, which is exact enough to tell its era.
-    day: int | None = None
-
-    def is_before_era_of(self, at_ms: int) -> bool:
-        return self.day is not None and at_ms - self.day * DAY_MS > ERA_MS
 
 
 class ContagionStage(Stage[Felt, Felt]):
@@ -174,13 +169,10 @@ class ContagionStage(Stage[Felt, Felt]):
         if item.clade is None:
             return None
         asset = item.asset if item.trigger.startswith("market.") else None
-        day = item.at_ms // DAY_MS if item.is_activity else None
         for reaction in item.reactions:
             member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
             if asset and asset not in member.follows:
                 self._members.edit(reaction.golem).follows.add(asset)
-            if day is not None and (member.day is None or day > member.day):
-                self._members.edit(reaction.golem).day = day
         if type(item.detail) is LetGo:
             self._members.edit(item.reactions[0].golem).follows.discard(item.detail.asset)
         if type(item.detail) is Death:
@@ -192,8 +184,7 @@ class ContagionStage(Stage[Felt, Felt]):
         return self._spread(item, item.clade, asset)
 
     def _mourn(self, item: Appraised, clade: str) -> Caught | None:
-        rested = self._mourning.over(clade, item.at_ms)
-        mourners = [name for name in rested if not self._members[name].is_before_era_of(item.at_ms)]
+        mourners = self._mourning.over(clade, item.at_ms)
         for name in mourners:
             member = self._members.edit(name)
             self._mourning.remove(clade, name, member.mourning_until_ms)
@@ -227,7 +218,6 @@ class ContagionStage(Stage[Felt, Felt]):
             if name not in witnesses
             and only in (None, name)
             and asset not in self._members[name].follows
-            and not self._members[name].is_before_era_of(item.at_ms)
         ]
         if not receivers:
             return None

@@ -14,7 +14,7 @@ from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AssetAdvice, Cortical, Effort, Sizing
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Appraised, NewMemory, Noted
+from daimon.schemas.records import Appraised, Caught, NewMemory, Noted
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import ERA_MS
 
@@ -82,6 +82,12 @@ class Mind(Struct, gc=False, array_like=True):
                 self.risk.expire(at_ms)
             if self.run and self.run.expires_ms <= at_ms:
                 self.run = None
+
+    def time_of(self, item: Appraised | Caught) -> int:
+        """When the item is felt. A catch within its era is felt at the sender's time."""
+        present_ms = self.affect.at_ms
+        is_ahead = type(item) is Caught and 0 < item.at_ms - present_ms <= ERA_MS
+        return item.at_ms if is_ahead else present_ms
 
     def note_lateness(self, is_late: bool) -> None:
         """Late events cannot raise the scale. They count in full from the next timely event."""

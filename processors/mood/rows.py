@@ -36,8 +36,7 @@ def next_row(
     """The row for `item`. `before` is the mood as it would have been without it."""
     affect = mind.affect
     tick = mind.next_tick
-    # A catch is felt at the sender's time, without moving the receiver's clock.
-    as_of = max(item.at_ms, affect.at_ms) if type(item) is Caught else affect.at_ms
+    as_of = mind.time_of(item)
     affect.control = _control(mind, holdings, settings.advice)
     mood = mind.mood(as_of, settings)
     shifted_from = affect.update_emotion(feeling, item.cause, settings.mood)

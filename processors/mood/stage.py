@@ -399,8 +399,11 @@ class MoodStage(Stage[Felt, Logged]):
             if mind is None or mind.affect.at_ms - item.at_ms > contagion.half_life_hours * HOUR_MS:
                 continue  # Its own time is so far ahead that this would have faded already.
             affect = self.minds.edit(name).affect
-            at_ms = max(item.at_ms, affect.at_ms)
+            at_ms = mind.time_of(item)
             before = mind.mood(at_ms, settings)
+            if at_ms < item.at_ms:  # A backtest does not feel what a live sibling does.
+                yield from self._ticks.close(name, mind, item, UNMOVED, before)[1]
+                continue
             affect.cool(at_ms, settings.mood)
             capped = affect.catch(before, target, weight, at_ms, contagion)
             intensity = min(1.0, weight * contagion.pleasure * source.intensity)

@@ -255,7 +255,9 @@ def test_an_old_export_gives_every_event_and_memory_with_rows_by_todays_rules(ru
 def test_the_second_rules_gave_the_ticks_that_todays_do(run, data, tmp_path):
     """An export of theirs names memories by tick, and `old_exports.py` takes those on trust."""
     run("import", V2 / "export.jsonl.gz", "--data", tmp_path / "imported")
-    ticks = "SELECT golem, tick, event_id, trigger FROM emotion_log ORDER BY ALL"
+    # A request's row is named after the golem's present, which a memory no longer moves.
+    event = "if(trigger IN ('gut', 'dream'), '', event_id)"
+    ticks = f"SELECT golem, tick, {event}, trigger FROM emotion_log ORDER BY ALL"
     assert select(tmp_path / "imported", ticks) == select(data, ticks)
 
 

@@ -94,8 +94,12 @@ def test_a_live_sibling_changes_no_advice_or_alert_of_a_backtest(seed):
     def of_the_backtest(events):
         driver = Driver()
         driver.send(*events)
-        rows = [(row.as_of, row.risk_scale, row.pleasure) for row in driver.rows("a/old")]
-        return rows, [alert for alert in driver.alerts if "a/old" in alert.golems]
+        own = [row for row in driver.rows("a/old") if row.trigger != "contagion"]
+        alerts = [alert for alert in driver.alerts if "a/old" in alert.golems]
+        return (
+            [(row.as_of, row.risk_scale, row.pleasure) for row in own],
+            [(alert.ts, alert.state, alert.message, alert.post) for alert in alerts],
+        )
 
     mixed = [each for pair in zip(old, live, strict=True) for each in pair]
     assert of_the_backtest(mixed) == of_the_backtest(old)
