@@ -14,6 +14,7 @@ test: .venv/dev
 	deploy/local/install >/dev/null
 	tests/server/install-browser
 	tests/server/install-axe >/dev/null
+	$(BIN)/python -m tests.model
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev

@@ -242,8 +242,14 @@ class Dreamt(Struct, frozen=True, kw_only=True):
 class Embedder(Protocol):
     """Turns text into vectors of signed bytes. A text's vector never depends on its batch."""
 
+    def require_model(self) -> None:
+        """Raise `Unavailable` unless the model is at hand within a few seconds."""
+
     def embed(self, texts: Sequence[str], *, keep: bool = True) -> list[bytes]:
-        """One vector per text, cached if `keep`. Raises `Unavailable` without the model."""
+        """One vector per text, cached if `keep`. Raises `Unavailable` without the model.
+
+        It waits for a download that is under way. To avoid that, call `require_model` first.
+        """
 
     def discard(self, texts: Sequence[str]) -> None:
         """Remove these texts' vectors from any cache, for every model."""

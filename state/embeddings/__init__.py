@@ -1,1 +1,1 @@
-"""The embedding model, and a cache of its vectors."""
+"""The embedding model, its download, and a cache of its vectors."""

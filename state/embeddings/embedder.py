@@ -1,27 +1,27 @@
 """Sentence embeddings from an ONNX model. Nothing heavy is imported until a text needs one."""
 
 import hashlib
+import json
 import logging
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.memory import Embedder
 from daimon.state.embeddings.cache import VectorCache
-from daimon.state.embeddings.pooling import POOLING_FILE, Mode, pool, read_modes
+from daimon.state.embeddings.download import TOKENIZER, WEIGHTS, Download, local_copy, unavailable
+from daimon.state.embeddings.pooling import Mode, pool, read_modes
 
 log = logging.getLogger(__name__)
 
 #: The length that MiniLM's authors set. BM25 still sees the rest of a longer text.
 MAX_TOKENS = 256
-#: A failed download can take a minute to fail, so it is not tried on every recall.
+#: Files that failed to load are not read again on every recall.
 RETRY_AFTER_S = 900
-#: A replay needs the same vectors, so the default model must not follow its publisher's changes.
-PINNED_REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}
 
-_WEIGHTS = ("onnx/model.onnx", "model.onnx")
-_TOKENIZER = "tokenizer.json"
 _SAVE_EVERY = 256
 
 
@@ -38,9 +38,14 @@ class _CachingEmbedder:
         self._model: _Model | None = None
         self._failure = ""
         self._retry_at_s = float("-inf")
+        #: By process id, since a forked child lacks the thread of its parent's download.
+        self._downloads: dict[int, Download] = {}
+
+    def require_model(self) -> None:
+        self._load(wait=False)
 
     def embed(self, texts: Sequence[str], *, keep: bool = True) -> list[bytes]:
-        model = self._load()
+        model = self._load(wait=True)
         cache = self._cache if keep else None
         vectors = cache.get(model.fingerprint, texts) if cache else {}
         missing = [text for text in dict.fromkeys(texts) if text not in vectors]
@@ -55,55 +60,29 @@ class _CachingEmbedder:
         if self._cache:
             self._cache.discard(texts)
 
-    def _load(self) -> "_Model":
+    def _load(self, *, wait: bool) -> "_Model":
         if self._name == "none":
             raise Unavailable('`memory.model` is "none"')
         if self._model is None and time.monotonic() >= self._retry_at_s:
             try:
-                self._model = _Model(_locate(self._name))
+                self._model = _Model(local_copy(self._name) or self._download().folder(wait=wait))
+            except Unavailable:
+                raise  # The download goes on, and the next call looks again.
             except Exception as error:  # onnxruntime and tokenizers raise bare `Exception`s.
-                reason = str(error).strip().partition("\n")[0]
-                self._failure = f"model {self._name!r} is unavailable ({reason:.200})"
+                self._failure = unavailable(self._name, error)
                 self._retry_at_s = time.monotonic() + RETRY_AFTER_S
                 log.warning("%s; recall uses BM25 alone", self._failure)
         if self._model is None:
             raise Unavailable(self._failure)
         return self._model
 
-
-def _locate(name: str) -> Path:
-    """The folder that holds the model, downloaded only if no copy is at hand."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        return folder
-    if name.startswith((".", "~")) or folder.is_absolute():
-        raise FileNotFoundError("no such folder")
-
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
-
-    revision = PINNED_REVISIONS.get(name)
-    # The tokenizer is fetched last, so its presence means that the rest arrived.
-    tokenizer = try_to_load_from_cache(name, _TOKENIZER, revision=revision)
-    if isinstance(tokenizer, str):
-        folder = Path(tokenizer).parent
-        if any((folder / weights).exists() for weights in _WEIGHTS):
-            return folder
-
-    def fetch(file: str) -> bool:
-        try:
-            hf_hub_download(name, file, revision=revision)
-        except EntryNotFoundError as error:
-            # A mirror's plain 404 arrives wrapped as if the network were down.
-            for cause in (error, error.__cause__):
-                if isinstance(cause, HfHubHTTPError) and cause.response.status_code == 404:
-                    return False
-            raise
-        return True
-
-    if any(fetch(weights) for weights in _WEIGHTS):
-        fetch(POOLING_FILE)
-    return Path(hf_hub_download(name, _TOKENIZER, revision=revision)).parent
+    def _download(self) -> Download:
+        new = Download(self._name)
+        # Atomic, so racing threads share one download, with no lock for a fork to copy.
+        current = self._downloads.setdefault(os.getpid(), new)
+        if current is new:
+            new.start()
+        return current
 
 
 def _pooling_key(modes: list[Mode]) -> bytes:
@@ -113,19 +92,33 @@ def _pooling_key(modes: list[Mode]) -> bytes:
     return short_keys.get(names, names.encode())
 
 
+def _read_tokenizer(path: Path) -> Any:
+    """One that truncates and does not pad, in tokenizers 0.x and 1.x alike.
+
+    Their setters differ, but they read the same JSON. LiteLLM and transformers require 0.x.
+    """
+    from tokenizers import Tokenizer
+
+    truncation = {
+        "max_length": MAX_TOKENS,
+        "direction": "Right",
+        "strategy": "LongestFirst",
+        "stride": 0,
+    }
+    config = json.loads(path.read_bytes()) | {"truncation": truncation, "padding": None}
+    tokenizer = Tokenizer.from_str(json.dumps(config))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 class _Model:
     def __init__(self, folder: Path) -> None:
         import onnxruntime  # type: ignore[import-untyped]
-        from tokenizers import Tokenizer, Truncation
 
-        weights = next((folder / file for file in _WEIGHTS if (folder / file).exists()), None)
-        if weights is None or not (folder / _TOKENIZER).exists():
-            raise FileNotFoundError(f"expected {_TOKENIZER} and {' or '.join(_WEIGHTS)}")
+        weights = next((folder / file for file in WEIGHTS if (folder / file).exists()), None)
+        if weights is None or not (folder / TOKENIZER).exists():
+            raise FileNotFoundError(f"expected {TOKENIZER} and {' or '.join(WEIGHTS)}")
 
-        tokenizer = Tokenizer.from_file(folder / _TOKENIZER)
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = _read_tokenizer(folder / TOKENIZER)
         self._pooling = read_modes(folder)
 
         # One thread and one text at a time: both change the order of additions, and so the bits.
@@ -137,7 +130,7 @@ class _Model:
 
         # By content, so that a model replaced under the same name is embedded afresh.
         digest = hashlib.sha256(_pooling_key(self._pooling))
-        for path in (weights, folder / _TOKENIZER):
+        for path in (weights, folder / TOKENIZER):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         self.fingerprint = digest.hexdigest()[:16]

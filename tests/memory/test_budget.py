@@ -19,6 +19,9 @@ class Counting:
         self._model = model
         self.count = 0
 
+    def require_model(self):
+        pass
+
     def embed(self, texts, *, keep=True):
         self.count += keep * len(texts)
         return self._model.embed(texts, keep=keep)

@@ -14,8 +14,8 @@ import pytest
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import MemorySettings, Query
 from daimon.schemas.pad import NEUTRAL
-from daimon.state.embeddings import embedder
 from daimon.state.embeddings.cache import VectorCache
+from daimon.state.embeddings.download import PINNED_REVISIONS, fetch, local_copy
 from daimon.state.embeddings.embedder import open_embedder
 from daimon.state.embeddings.pooling import pool, read_modes
 from tests.memory.driver import GOLEM, Driver, feeling
@@ -71,7 +71,7 @@ def test_only_candidates_are_embedded_and_forgetting_erases_the_vector(tmp_path)
 
 def test_a_folder_serves_as_a_model_and_a_changed_one_embeds_afresh(model, tmp_path):
     expected = model.embed(["peg"], keep=False)
-    folder = shutil.copytree(embedder._locate(MODEL), tmp_path / "model")
+    folder = shutil.copytree(local_copy(MODEL), tmp_path / "model")
     assert open_embedder(str(folder), tmp_path).embed(["peg"]) == expected
 
     (folder / "1_Pooling").mkdir(exist_ok=True)
@@ -84,7 +84,7 @@ def with_pooling(folder, config):
     (folder / "1_Pooling").mkdir(parents=True)
     (folder / "1_Pooling" / "config.json").write_text(json.dumps(config))
     for name in ("onnx", "tokenizer.json"):
-        (folder / name).symlink_to(embedder._locate(MODEL) / name)
+        (folder / name).symlink_to(local_copy(MODEL) / name)
     return folder
 
 
@@ -154,15 +154,16 @@ def test_without_a_model_recall_uses_bm25_and_says_so(name, tmp_path):
 def test_the_default_model_downloads_into_an_empty_cache(model, tmp_path, monkeypatch):
     expected = model.embed(["peg"], keep=False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    snapshot = fetch(MODEL)
+    assert snapshot.is_relative_to(tmp_path)
     assert open_embedder(MODEL, None).embed(["peg"]) == expected
-    (snapshot,) = tmp_path.glob("*/snapshots/*")
-    assert snapshot.name == embedder.PINNED_REVISIONS[MODEL]
+    assert snapshot.name == PINNED_REVISIONS[MODEL]
     assert (snapshot / "onnx" / "model.onnx").exists()
 
 
 def test_the_default_model_does_not_follow_its_main_branch(model, tmp_path, monkeypatch):
     expected = model.embed(["peg"], keep=False)
-    pinned = embedder._locate(MODEL)
+    pinned = local_copy(MODEL)
     repository = tmp_path / pinned.parents[1].name
     later_commit = "f" * 40
     with_pooling(repository / "snapshots" / later_commit, {"pooling_mode_cls_token": True})
@@ -186,21 +187,6 @@ def test_the_first_releases_model_and_vectors_serve_offline(released, tmp_path):
     offline = online | {"HF_HUB_OFFLINE": "1"}
     assert subprocess.check_output(command, cwd=ROOT, env=offline, text=True) == before
     assert len(cached(tmp_path)) == 1
-
-
-def test_a_failed_download_is_not_retried_at_once(monkeypatch):
-    attempts = []
-
-    def unreachable(name):
-        attempts.append(name)
-        raise OSError("no route")
-
-    monkeypatch.setattr(embedder, "_locate", unreachable)
-    offline = open_embedder(MODEL, None)
-    for _ in range(3):
-        with pytest.raises(Unavailable, match="no route"):
-            offline.embed(["text"])
-    assert attempts == [MODEL]
 
 
 def test_writers_share_a_cache_and_a_corrupt_one_is_only_a_miss(tmp_path):

@@ -310,6 +310,7 @@ class Library:
             index = self._store.index(golem)
             if not index.dimension:
                 with suppress(Unavailable):
+                    self.embedder.require_model()
                     index.embed(index.alive().nonzero()[0], self.embedder)
             self._store.trim_indexes()
 

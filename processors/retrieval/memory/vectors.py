@@ -35,6 +35,7 @@ def cosines(
     notes: Notes = ()
     if not vector:
         try:
+            embedder.require_model()
             [vector] = embedder.embed([text], keep=False)
             chosen, notes = choose(parts)
             for part, rows in zip(parts, chosen, strict=True):
