@@ -10,6 +10,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from math import log
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -18,7 +19,9 @@ import msgspec
 
 from daimon.client.backend import Backend, Labelled
 from daimon.importers import Line, ReadOptions
+from daimon.importers.reading import SMALLEST_SPLIT, FirstPrice
 from daimon.processors.fold.repeats import fingerprint
+from daimon.schemas.errors import InvalidInput
 from daimon.streams.journal.store import Note
 
 STDIN = "-"
@@ -82,6 +85,33 @@ def note_flags(
     before = backend.notes(list(keys.values()))
     reread = [name for name, key in keys.items() if set(before[key]) - {flags}]
     return reread, [(key, flags) for key in keys.values()]
+
+
+def note_scales(backend: Backend, rows: Sequence[Unsent]) -> list[Note]:
+    """Notes of the price at which each history begins.
+
+    Raises `InvalidInput` if one was sent before at another scale, as after a new split. The old
+    prices would stand, and the new ones would follow them as a crash.
+    """
+    firsts = {}
+    for row in rows:
+        if isinstance(row.line, FirstPrice):
+            event = msgspec.json.decode(row.line.payload)
+            series = ascii([event.get("golem"), event["asset"], event["ts"]]).encode()
+            firsts[f"scale:{fingerprint(series).hex()}"] = row.label, event["asset"], event["price"]
+    before = backend.notes(list(firsts)) if firsts else {}
+    notes = []
+    for key, (label, asset, price) in firsts.items():
+        sent = [float(note) for note in before[key]]
+        if sent and all(abs(log(price / other)) > SMALLEST_SPLIT for other in sent):
+            raise InvalidInput(
+                f"{label}: {asset} is {price:g} here, but was {sent[0]:g} when this history was "
+                "read before, as after a split. History is not rewritten, so the new prices "
+                "would be felt as a jump; use a new --data or another --golem"
+            )
+        if price not in sent:
+            notes.append((key, repr(price).encode()))
+    return notes
 
 
 class _Names(msgspec.Struct, frozen=True):

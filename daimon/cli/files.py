@@ -104,6 +104,7 @@ def convert(args: Args) -> None:
 def _lots(
     args: Args, target: Backend, rows: Sequence[feeding.Unsent], doing: str
 ) -> Iterator[tuple[list[Labelled], list[Note]]]:
+    scales = feeding.note_scales(target, rows)
     reread, flags = feeding.note_flags(target, rows, importers.options_from(args))
     for name in reread:
         warn(
@@ -111,7 +112,7 @@ def _lots(
             "this adds to that reading; to replace it, use a new --data or another --golem"
         )
     with progress_bar(len(rows), doing) as bar:
-        for records, notes in feeding.chunks(rows, flags):
+        for records, notes in feeding.chunks(rows, flags + scales):
             yield records, notes
             bar.update(len(records))
 

@@ -1,9 +1,12 @@
 """What a user can say about a file, and the flags that say it."""
 
 import argparse
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
 from math import isfinite
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import fields
@@ -19,7 +22,17 @@ ReturnUnit = Literal["percent", "fraction"]
 
 #: Fields that are no flags.
 _CONTEXT = ("layouts", "files", "keep_call_content")
-_SHOWN_IF_SET = ("table", "currency", "costs", "multiplier")
+_SHOWN_IF_SET = ("table", "currency", "costs", "multiplier", "splits")
+_SPLIT = re.compile(r"(?P<day>[^=]+)=(?:none|(?P<new>[1-9]\d{0,8}):(?P<old>[1-9]\d{0,8}))")
+
+
+class Split(NamedTuple):
+    """A value of `--split`."""
+
+    #: None for every day.
+    day: date | None
+    #: New shares for each old one, so 1 says that there was no split.
+    ratio: float
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
@@ -45,6 +58,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     currency: str | None = None
     costs: Costs | None = None
     multiplier: float | None = None
+    splits: Sequence[Split] | None = None
 
     #: The user's own layouts, by name.
     layouts: Mapping[str, Layout] = {}
@@ -62,6 +76,18 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
             if name not in _CONTEXT and (value is not None or name not in _SHOWN_IF_SET)
         ]
         return f"ReadOptions({', '.join(shown)})"
+
+
+def _parse_split(text: str) -> Split:
+    if text == "none":
+        return Split(None, 1)
+    if found := _SPLIT.fullmatch(text):
+        with suppress(ValueError):
+            ratio = int(found["new"] or 1) / int(found["old"] or 1)
+            return Split(date.fromisoformat(found["day"]), ratio)
+    raise argparse.ArgumentTypeError(
+        f"got {text!r}; expected such as 2020-08-31=4:1, 2020-08-31=none or none"
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +108,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     flag = parser.add_argument_group("when a file is ambiguous").add_argument
     flag("--table", type=int, metavar="N", help="which table or sheet to read, from 1")
+    flag(
+        "--split",
+        dest="splits",
+        action="append",
+        type=_parse_split,
+        metavar="DATE=NEW:OLD",
+        help="a share split; DATE=none if the move was real, or none if all are; may be repeated",
+    )
     flag("--date-order", choices=get_args(DateOrder), help="how to read 01/02/2024")
     flag("--decimal", choices=get_args(DecimalMark), help="the decimal mark")
     flag("--timezone", metavar="ZONE", help="of times with no offset (default UTC)")

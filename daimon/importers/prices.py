@@ -15,7 +15,7 @@ from daimon.importers.file_names import asset_from_name
 from daimon.importers.names import read_assets
 from daimon.importers.numerals import Values, read_numbers
 from daimon.importers.options import ReadOptions
-from daimon.importers.reading import Line, count, lines_text, some
+from daimon.importers.reading import FirstPrice, Line, count, lines_text, some
 from daimon.importers.repeats import PriceRow, drop_repeats
 from daimon.importers.splits import adjust_for_splits
 from daimon.importers.stamps import Stamps, read_stamps, time_order
@@ -73,7 +73,7 @@ def read_prices(
         prices = _finished(prices, notes) if are_bars else prices
         if options.golem and prices:
             positions.append(_position(options.golem, asset, prices[0], options))
-        lines += prices
+        lines += [*map(FirstPrice._make, prices[:1]), *prices[1:]]
     if len(positions) > 1:
         notes.append(f"the golem holds each asset at exposure {options.exposure:g} (--exposure)")
     refused = f"; refused {lines_text([table.numbers[index] for index in bad])}" if bad else ""
@@ -206,7 +206,7 @@ def _sort_out(
         prices = mid_prices(table, order, options, notes)
     else:
         prices = read_numbers(table, column, options, notes)
-    opens = read_numbers(table, table.find(columns.OPEN), options, notes)
+    opens = _optional(table, table.find(columns.OPEN), 1 / _LARGEST, options, notes)
     highs = _optional(table, table.find(columns.HIGH), 1 / _LARGEST, options, notes)
     lows = _optional(table, table.find(columns.LOW), 1 / _LARGEST, options, notes)
     volumes = _optional(table, _volume_column(table), 0, options, notes)

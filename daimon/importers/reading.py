@@ -1,7 +1,11 @@
 """What reading a file yields, and the wording that its notes share."""
 
 from collections.abc import Sequence
+from math import log
 from typing import NamedTuple
+
+#: Adjusted prices part from the raw ones at each dividend too, but by less than at a split of 6:5.
+SMALLEST_SPLIT = log(1.15)
 
 
 class Lot(NamedTuple):
@@ -28,6 +32,10 @@ class TradeLine(Line):
     lots: tuple[Lot, ...]
     #: Whether its percent is of one starting capital, so that outcomes add and do not compound.
     of_starting_capital: bool
+
+
+class FirstPrice(Line):
+    """An asset's earliest price in a price file. A later split changes it, as it does them all."""
 
 
 class Reading(NamedTuple):
