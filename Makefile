@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Tests start Daimon hundreds of times, and each would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint soak bench
+.PHONY: demo test lint compat soak bench
 
 demo: .venv/core
 	$(BIN)/daimon demo
@@ -22,6 +22,10 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+compat:
+	deploy/local/install >/dev/null
+	$(PYTHON) -m tests.compat
 
 soak: .venv/dev
 	$(BIN)/python -m tests.faults.soak

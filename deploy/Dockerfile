@@ -6,7 +6,7 @@ COPY . .
 # constraints.txt pins every version.
 # hadolint ignore=DL3013
 RUN python -m venv /opt/daimon \
-    && /opt/daimon/bin/pip install --no-cache-dir -c constraints.txt ".[server]"
+    && /opt/daimon/bin/pip install --no-cache-dir -c constraints.txt ".[server,worker]"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/daimon /opt/daimon

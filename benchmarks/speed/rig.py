@@ -41,7 +41,8 @@ def peer_python() -> Path:
     wanted = [*PEERS, *(f"{name}=={version(name)}" for name in ("msgspec", "numpy"))]
     if not installed.exists() or installed.read_text().split() != wanted:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "-e", ROOT, *wanted], check=True)
+        ours = f"{ROOT}[worker]"  # Stock Faust is a peer too.
+        subprocess.run([python, "-m", "pip", "install", "-q", "-e", ours, *wanted], check=True)
         installed.write_text(" ".join(wanted))
     return python
 

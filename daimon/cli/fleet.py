@@ -3,6 +3,7 @@
 import gc
 import sys
 from argparse import ArgumentTypeError
+from importlib.util import find_spec
 
 from msgspec.structs import asdict, astuple
 
@@ -43,6 +44,8 @@ def worker(args: Args) -> None:
     config, settings = load(args, partitions=args.partitions, http=args.http)
     if not (config.kafka and config.redis):
         raise InvalidSettings("a worker needs DAIMON_KAFKA and DAIMON_REDIS")
+    if find_spec("faust") is None:
+        raise InvalidSettings("a worker needs an extra: pip install 'golem-daimon[worker]'")
     import asyncio
 
     from daimon.cli import logs

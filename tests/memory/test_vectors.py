@@ -16,7 +16,7 @@ from daimon.schemas.memory import MemorySettings, Query
 from daimon.schemas.pad import NEUTRAL
 from daimon.state.embeddings.cache import VectorCache
 from daimon.state.embeddings.download import PINNED_REVISIONS, fetch, local_copy
-from daimon.state.embeddings.embedder import open_embedder
+from daimon.state.embeddings.embedder import MAX_TOKENS, _read_tokenizer, open_embedder
 from daimon.state.embeddings.pooling import pool, read_modes
 from tests.memory.driver import GOLEM, Driver, feeling
 from tests.paths import ROOT
@@ -36,6 +36,14 @@ def test_a_vector_does_not_depend_on_its_batch(model):
     assert together == [model.embed([text], keep=False)[0] for text in texts]
     assert {len(vector) for vector in together} == {384}
     assert len(set(together)) == len(texts)
+
+
+def test_every_version_of_tokenizers_gives_the_same_tokens(model):
+    """The file asks for padding and truncation at 128 tokens, and neither may apply."""
+    tokenizer = _read_tokenizer(local_copy(MODEL) / "tokenizer.json")
+    assert tokenizer.encode("Héllo, world").ids == [101, 7592, 1010, 2088, 102]
+    long = tokenizer.encode("hello " + "world " * 500).ids
+    assert long == [101, 7592, *[2088] * (MAX_TOKENS - 3), 102]
 
 
 def test_nothing_heavy_loads_until_memory_is_searched():

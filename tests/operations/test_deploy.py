@@ -101,8 +101,10 @@ def test_the_build_context_is_enough_to_make_the_package(tmp_path):
             *archive.namelist()
         }
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
-        (extra,) = re.findall(r'"\.\[(\w+)\]"', DOCKERFILE)
-        assert f"Provides-Extra: {extra}" in archive.read(metadata).decode()
+        (extras,) = re.findall(r'"\.\[([\w,]+)\]"', DOCKERFILE)
+        provided = re.findall(r"Provides-Extra: (\w+)", archive.read(metadata).decode())
+        assert "worker" in extras.split(",")
+        assert set(extras.split(",")) <= set(provided)
 
 
 def test_composes_services_make_a_working_fleet(start, tmp_path):

@@ -2,7 +2,6 @@
 
 import builtins
 import importlib
-from importlib.metadata import requires
 from typing import get_args
 
 import pytest
@@ -27,11 +26,6 @@ def test_no_rule_adds_floats_with_the_built_in_sum(monkeypatch):
 
     monkeypatch.setattr(builtins, "sum", whole_numbers_only)
     assert golden.history()["replies"]
-
-
-def test_the_libraries_that_rules_read_words_with_are_pinned():
-    pinned = {each.partition("==")[0].lower() for each in requires("golem-daimon") if "==" in each}
-    assert pinned >= {"pystemmer", "vadersentiment"}
 
 
 def test_the_frozen_fleets_have_and_decode_every_kind_of_record_that_their_releases_stored():
