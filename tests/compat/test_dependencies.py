@@ -47,15 +47,19 @@ sys.exit(main(["worker", "all"]))
 
 
 def test_the_host_program_keeps_its_subnormal_floats(tmp_path):
-    """A library that is built with -ffast-math sets flush-to-zero when it is loaded."""
+    """A library that is built with -ffast-math sets flush-to-zero when it is loaded.
+
+    onnxruntime clears that flag, so the first recall is one that needs no model.
+    """
     program = """
 import sys
 from daimon import Daimon
 with Daimon.open(sys.argv[1], settings={}) as d:
-    d.remember("a/b", "the service is down")
-    assert d.recall("a/b", "outage")[0].cosine
-    d.sql("select now()")
-print(sys.float_info.min / 4)
+    for golem, vector in (("a/own", [1, 2]), ("a/model", None)):
+        d.remember(golem, "the service is down", vector=vector)
+        assert d.recall(golem, "outage", vector=vector)[0].cosine
+        d.sql("select now()")
+        print(sys.float_info.min / 4)
 """
     printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
-    assert printed.strip() == "5.562684646268003e-309"
+    assert printed.split() == ["5.562684646268003e-309"] * 2
