@@ -1,4 +1,5 @@
 import os
+from urllib.request import getproxies
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,9 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith("DAIMON_")]:
     del os.environ[name]
+# Webhooks and token providers are on loopback, which a machine's proxy cannot reach.
+if (proxies := getproxies()).keys() - {"no"} and proxies.get("no") != "*":
+    os.environ["no_proxy"] = f"{proxies.get('no', '')},127.0.0.1"
 
 SLOW_FOLDERS = {"faults", "kafka", "privacy", "releases"}
 

@@ -6,14 +6,13 @@ from base64 import b64encode
 from pathlib import Path
 from urllib.parse import quote_plus
 
-import aiohttp
 import msgspec
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
+from yarl import URL
 
 from daimon.schemas.config import Config
-
-_TIMEOUT_S = 10.0
+from daimon.streams import http_client
 
 
 class NoToken(KafkaConnectionError):  # type: ignore[misc]
@@ -61,14 +60,9 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         client = f"{quote_plus(config.kafka_username)}:{quote_plus(config.kafka_password)}"
         headers = {"Authorization": f"Basic {b64encode(client.encode()).decode()}"}
         try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_S)) as session,
-                session.post(
-                    config.kafka_token_url, data=form, headers=headers, allow_redirects=False
-                ) as response,
-            ):
+            async with http_client.post(URL(config.kafka_token_url), form, headers) as response:
                 body = await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except http_client.NO_ANSWER as error:
             raise NoToken(f"`kafka_token_url` cannot be reached ({type(error).__name__})") from None
         if response.status >= 500 or response.status in (408, 429):
             raise NoToken(f"`kafka_token_url` answered {response.status}")

@@ -1,5 +1,6 @@
 """OAUTHBEARER against a real broker, which takes unsigned tokens and checks their claims."""
 
+import asyncio
 import json
 import threading
 import time
@@ -8,8 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from daimon.schemas.config import Config
+from daimon.streams.kafka.tokens import Tokens
+from tests.alerts.receiver import use_proxy
 from tests.operations.secured import KAFKA_PASSWORD, USER, fleet_on
-from tests.operations.support import outcome, write_events
+from tests.operations.support import free_ports, outcome, write_events
 
 
 def token(lasts_s=3_600):
@@ -51,6 +55,22 @@ def test_a_fleet_runs_on_tokens_from_a_provider(run, secured, tmp_path, from_pro
         run("status", "--wait", "--timeout", 120, fleet=fleet)
 
         assert run("advise", "scout", fleet=fleet).rows[0]["tick"] == 1
+
+
+def test_the_token_request_goes_through_the_proxy(from_provider, monkeypatch, tmp_path):
+    # The provider stands in for the proxy, and nothing listens at the URL itself.
+    use_proxy(monkeypatch, from_provider["KAFKA_TOKEN_URL"].removesuffix("/token"))
+    (netrc := tmp_path / "netrc").write_text("default login other password unrelated\n")
+    monkeypatch.setenv("NETRC", str(netrc))
+    config = Config(
+        kafka_sasl="OAUTHBEARER",
+        kafka_token_url=f"http://127.0.0.1:{free_ports(1)[0]}/token",
+        kafka_token_scope="kafka",
+        kafka_username=USER,
+        kafka_password=KAFKA_PASSWORD,
+    )
+
+    assert asyncio.run(Tokens(config).token()).count(".") == 2
 
 
 def test_a_wrong_client_secret_is_named(run, secured, tmp_path, from_provider):
