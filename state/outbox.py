@@ -1,5 +1,6 @@
 """The alerts of an embedded store that have yet to be posted, in a SQLite file of their own."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +13,14 @@ from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import Alert
 from daimon.state import files
 
+log = logging.getLogger(__name__)
+
+#: About 40 MB. Beyond it the oldest alerts are dropped.
+_MOST_WAITING = 100_000
+# Commits are synced: once the store's checkpoint covers a record, nothing adds its alerts again.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = NORMAL;
+    PRAGMA synchronous = FULL;
     CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY, alert BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS covered AS SELECT 0 AS record;
@@ -54,22 +60,32 @@ class Outbox:
             if self._db.execute(advance, {"record": record}).rowcount:
                 rows = ((msgpack.encode(alert),) for alert in alerts)
                 self._db.executemany("INSERT INTO waiting (alert) VALUES (?)", rows)
+                oldest = "DELETE FROM waiting WHERE number <= last_insert_rowid() - ?"
+                if dropped := self._db.execute(oldest, (_MOST_WAITING,)).rowcount:
+                    log.error("the outbox is full; %d alerts will not be posted", dropped)
         self.added.set()
 
-    def first(self) -> tuple[int, Alert] | None:
-        with self._transaction():
-            row = self._db.execute("SELECT * FROM waiting ORDER BY number LIMIT 1").fetchone()
-        return (row[0], msgpack.decode(row[1], type=Alert)) if row else None
+    def waiting(self, after: int = 0) -> Iterator[tuple[int, Alert]]:
+        """With their numbers, oldest first. Each is read when it is asked for."""
+        query = "SELECT * FROM waiting WHERE number > ? ORDER BY number LIMIT 1"
+        number = after
+        while True:
+            with self._transaction():
+                row = self._db.execute(query, (number,)).fetchone()
+            if row is None:
+                return
+            number = row[0]
+            yield number, msgpack.decode(row[1], type=Alert)
 
     def kept(self) -> dict[str, bytes]:
         """The state of whoever posts."""
         with self._transaction():
             return dict(self._db.execute("SELECT key, value FROM kept"))
 
-    def remove(self, number: int, changes: Mapping[str, bytes | None]) -> None:
-        """An alert that was posted, with the changes that this made to what is kept."""
+    def save(self, changes: Mapping[str, bytes | None], done: int | None = None) -> None:
+        """Change what is kept, and in the same transaction remove the alert numbered `done`."""
         with self._transaction():
-            self._db.execute("DELETE FROM waiting WHERE number = ?", (number,))
+            self._db.execute("DELETE FROM waiting WHERE number = ?", (done,))
             for key, value in changes.items():
                 if value is None:
                     self._db.execute("DELETE FROM kept WHERE key = ?", (key,))

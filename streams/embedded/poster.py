@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.config import WebhookFormat
@@ -21,24 +22,25 @@ class Poster:
         self._outbox = outbox
         self._tables = Tables(outbox.kept())
         self._webhook = Webhook(url, kind, self._tables)
-        self._closing = False
+        #: Set by `close`: when to stop trying, by the monotonic clock.
+        self._deadline_s: float | None = None
         self._abandoned = False
         self._thread = threading.Thread(target=self._run, name="daimon-webhook", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         """What it cannot post within a few seconds waits for the next writer."""
-        self._closing = True
+        self._deadline_s = time.monotonic() + _CLOSING_S
         self._outbox.added.set()
         self._thread.join(_CLOSING_S)
         self._abandoned = True
-        if self._outbox.first():
+        if any(self._outbox.waiting()):
             log.warning("some alerts are not posted yet; the next writer to this store posts them")
 
     def _run(self) -> None:
         with asyncio.Runner() as runner:
             while not self._abandoned:
-                closing = self._closing
+                deadline_s = self._deadline_s
                 self._outbox.added.clear()
                 try:
                     is_empty = runner.run(self._post_waiting())
@@ -46,16 +48,20 @@ class Poster:
                     if not self._abandoned:
                         log.warning("cannot post alerts: %s", error)
                     is_empty = True
-                if closing and (is_empty or self._webhook.is_failing):
+                if deadline_s and (is_empty or self._webhook.ready_at_s >= deadline_s):
                     return
                 self._outbox.added.wait(1.0 if is_empty else _POLL_S)
 
     async def _post_waiting(self) -> bool:
         """True if none is left."""
         await self._webhook.repeat()
-        while not self._abandoned and (waiting := self._outbox.first()):
-            number, alert = waiting
-            if not await self._webhook.send(alert):
-                return False
-            self._outbox.remove(number, self._tables.take_changes())
-        return True
+        is_empty = True
+        for number, alert in self._outbox.waiting():
+            later = (each for _, each in self._outbox.waiting(after=number))
+            if self._abandoned or not await self._webhook.send(alert, later):
+                is_empty = False
+                break
+            self._outbox.save(self._tables.take_changes(), done=number)
+        if changes := self._tables.take_changes():
+            self._outbox.save(changes)
+        return is_empty

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from daimon.processors.mood.announce import as_event
 from daimon.schemas.config import WebhookFormat
 from daimon.schemas.log import Alert
-from daimon.schemas.times import to_iso
+from daimon.schemas.times import DAY_MS, SECOND_MS, to_iso
 
 _SLACK_SECTION_LENGTH = 3_000
 _DISCORD_CONTENT_LENGTH = 2_000
@@ -17,6 +17,11 @@ _DISCORD_HOST = re.compile(r"(\w+\.)?discord(app)?\.com")
 #: The places that make a mention, a link or a tag of what is around them.
 _ACTIVE = re.compile(r"(?<=[@<])(?=\S)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\w\.)(?=[^\W\d]{2})")
 _ZERO_WIDTH_SPACE = "\u200b"
+#: Alertmanager resolves an alert at its `endsAt`, or after `resolve_timeout` if it has none.
+_OPEN_FOR_MS = 36_500 * DAY_MS
+#: It ignores an end that is in the future by its own clock, so times are set back by this much.
+#: That is under its default `group_wait`, which it skips for an alert that is older.
+_CLOCK_SKEW_MS = 10 * SECOND_MS
 
 
 def format_of(url: str) -> WebhookFormat:
@@ -74,6 +79,7 @@ def discord(alert: Alert) -> dict[str, Any]:
 
 
 def alertmanager_labels(alert: Alert) -> dict[str, str]:
+    """Exact, since routes and silences match them."""
     labels = {
         "alertname": alert.cause,
         "service": "daimon",
@@ -82,11 +88,21 @@ def alertmanager_labels(alert: Alert) -> dict[str, str]:
         "clade": alert.clade or "",
         "golem": "" if alert.clade else alert.golem,
     }
-    # Its default templates put labels in the title of a chat message.
-    return {name: _inert(value) for name, value in labels.items() if value}
+    return {name: value for name, value in labels.items() if value}
 
 
-def alertmanager(alert: Alert, labels: dict[str, str], ended_ms: int | None) -> dict[str, Any]:
-    """With no `startsAt`, which Alertmanager sets by its own clock: event time may be far back."""
+def alertmanager(
+    alert: Alert, labels: dict[str, str], now_ms: int, ended_ms: int | None
+) -> dict[str, Any]:
+    """Times are the wall clock's, since event time may be far back. Of the starts that it is
+    given for one alert, Alertmanager keeps the earliest."""
     posted = {"labels": labels, "annotations": {"summary": _inert(alert.text)}}
-    return posted if ended_ms is None else posted | {"endsAt": to_iso(ended_ms)}
+    if ended_ms is not None:
+        return posted | {"endsAt": to_iso(ended_ms - _CLOCK_SKEW_MS)}
+    if alert.incident is None:  # No notice will end it, so it is left to time out.
+        return posted
+    # Without `startsAt`, it would start at its end.
+    return posted | {
+        "startsAt": to_iso(now_ms - _CLOCK_SKEW_MS),
+        "endsAt": to_iso(now_ms + _OPEN_FOR_MS),
+    }

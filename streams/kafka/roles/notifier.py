@@ -1,6 +1,8 @@
 """The notifier: posts each alert to the webhook, at least once and in order."""
 
 import logging
+import time
+from itertools import islice
 
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
@@ -34,12 +36,18 @@ class NotifierTask(PollingTask, CheckpointedTask):
     def wanted_offsets(self) -> dict[TopicPartition, int]:
         return super().wanted_offsets() if self._webhook is None or self._webhook.is_ready else {}
 
+    def longest_wait_s(self) -> float:
+        usual_s = super().longest_wait_s()
+        pause_s = self._webhook.ready_at_s - time.monotonic() if self._webhook else 0.0
+        return min(usual_s, pause_s) if pause_s > 0 else usual_s
+
     async def step(self, records: list[ConsumerRecord]) -> None:
         await self.check_fence()
         if self._webhook:
             await self._webhook.repeat()
-        for record in records:
-            if self._webhook and not await self._webhook.send(alert_in(record.value)):
+        for index, record in enumerate(records):
+            later = (alert_in(each.value) for each in islice(records, index + 1, None))
+            if self._webhook and not await self._webhook.send(alert_in(record.value), later):
                 break
             self.next_offsets[self.topic] = record.offset + 1
             self.meter.items.inc()
