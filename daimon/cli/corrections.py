@@ -58,6 +58,7 @@ def move(args: Args) -> None:
         if daimon.cortical(args.new):
             raise InvalidInput(f"{args.new!r} already has a life; choose a name that is new")
         refused = {origin for origin, _ in _dead_letters(opened, "")}
+        refused |= queries.expired_refusals(opened.warehouse())
         payloads = iter(list(events_as(opened, args.golem, args.new, refused)))
         count = 0
         while batch := list(islice(payloads, _BATCH)):

@@ -24,11 +24,10 @@ from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
 from daimon.state.bookmarks import Bookmark, BookmarkFile
 from daimon.state.warehouse.follower import next_page
 from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.subscribers import SLOTS as _SLOTS
 
 routes = Routes()
 
-#: A place in a partition is a row's `seq` times this, plus how many of its outputs are past.
-_SLOTS = 8
 _ID = re.compile(r"([0-9a-f]{8}|):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
 
 Group = Annotated[str, Meta(pattern=GROUP_PATTERN, description="The server keeps its place")]

@@ -1,38 +1,171 @@
 """Dropping old rows, when the operator has bounded how long they are kept.
 
-Age is by event time, back from the newest row of the partition. So an imported history is not
-dropped whole, and a rebuild drops about what the first writer did.
+A row expires by whichever of two clocks comes first:
+
+- *Event time.* Its golem has an event that much later, and no subscriber group has yet to hear the
+  row. Only events that name the golem count, so no sender's clock ages another's rows.
+- *Storage time.* It was stored that long ago. This bounds the rest: golems whose time stands still,
+  rows of no golem, dead letters, and rows that wait for an abandoned group.
+
+Rows do not record when they were stored. The manifest's time index does, by `seq`.
 """
 
-from daimon.schemas.log import TABLES, Accepted, CallRow, Row, RunEnd
+from collections.abc import Iterable, Sequence
+from math import inf
+from time import time
+from typing import NamedTuple
 
-#: The tables whose rows expire, each with the column that gives a row's age.
+from daimon.schemas.log import TABLES, Accepted, CallRow, DeadLetter, Row, RunEnd
+from daimon.schemas.times import DAY_MS
+from daimon.state.warehouse.manifest import IndexEntry
+
+#: The tables whose rows expire by event time, each with the column that gives a row's time.
 AGED_BY = {
     TABLES[Row]: "as_of",
     TABLES[Accepted]: "ts",
     TABLES[CallRow]: "ts",
     TABLES[RunEnd]: "ts",
 }
-#: Parts are rewritten at most this often in the time that a row is kept.
-_PASSES = 8
+#: Those whose rows expire by storage time.
+EXPIRING = (*AGED_BY, TABLES[DeadLetter])
+#: The id and the reason of each expired dead letter that refused an event. The journal still has
+#: the event, and without these an upgrade, an import or a move would accept it.
+REFUSALS = "refusals"
+#: Rows may outstay their time by this fraction of it, so that parts are seldom rewritten.
+_SLACK = 1 / 8
 
 
-def next_cutoff_ms(newest_ms: int, keep_ms: int, last_cutoff_ms: int | None) -> int | None:
-    """The time before which rows are to go now, or None if that has moved too little."""
-    cutoff_ms = newest_ms - keep_ms
-    is_due = last_cutoff_ms is None or cutoff_ms - last_cutoff_ms >= keep_ms / _PASSES
-    return cutoff_ms if is_due else None
+class Cutoffs(NamedTuple):
+    """Which rows are to go. Each golem's last such row of `emotion_log` stays."""
+
+    #: Those numbered below this; none if it is 0.
+    stored_end: int
+    #: And those from before their golem's time here, if they are numbered below `heard_end`.
+    by_golem: dict[str, int]
+    heard_end: int
 
 
-def span(table: str, rows: str) -> str:
-    """A query for the times of the oldest and the newest of `rows`."""
-    return f"SELECT epoch_ms(min({AGED_BY[table]})), epoch_ms(max({AGED_BY[table]})) FROM {rows}"
+class Span(NamedTuple):
+    """Of one golem's rows in one table."""
+
+    golem: str
+    oldest_ms: int
+    #: The time of its latest event, if the table says.
+    latest_event_ms: int | None
 
 
-def survivors(table: str, rows: str, cutoff_ms: int) -> str:
-    is_old = f"{AGED_BY[table]} < epoch_ms({cutoff_ms}::BIGINT)"
-    query = f"FROM {rows} WHERE NOT {is_old}"
-    if table == TABLES[Row]:
-        # Each golem's last old row is still true at the cutoff, and all that a quiet one has.
-        query += f" OR seq IN (SELECT arg_max(seq, tick) FROM {rows} WHERE {is_old} GROUP BY golem)"
-    return query
+class Retention:
+    """Decides when one partition's rows are due. It starts from nothing, with each writer."""
+
+    def __init__(self, keep_days: float) -> None:
+        self._keep_ms = round(keep_days * DAY_MS)
+        self._slack_ms = max(1, round(self._keep_ms * _SLACK))
+        #: The rows numbered below this have been given to `cutoffs`.
+        self.seen_end = 0
+        #: Those numbered below this have expired by storage time.
+        self._expired_end = 0
+        #: By golem: the time of its latest event, and of its oldest row that can expire.
+        self._latest_ms: dict[str, int] = {}
+        self._oldest_ms: dict[str, int] = {}
+        #: When more rows expire by storage time, in seconds.
+        self._due_s = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        """Whether a commit is wanted even if there are no new rows."""
+        return time() >= self._due_s
+
+    def extend_index(self, index: Sequence[IndexEntry], end: int) -> list[IndexEntry]:
+        """Add that the rows below `end` are stored by now. The index stays about ten entries long.
+
+        It can already reach past `end`, while the warehouse is being rebuilt.
+        """
+        # Of the entries that have expired, the last covers the others.
+        entries = list(index[max(0, len(self._expired(index)) - 1) :])
+        last = entries[-1] if entries else IndexEntry(0, 0)
+        if end <= last.end:
+            return entries
+        # A clock that is set back must not make the rows seem old once it is right again.
+        at_ms = max(round(time() * 1_000), last.at_ms)
+        if at_ms // self._slack_ms == last.at_ms // self._slack_ms:
+            del entries[-1:]
+        return [*entries, IndexEntry(end, at_ms)]
+
+    def cutoffs(
+        self, index: Sequence[IndexEntry], end: int, spans: Iterable[Span], heard_end: int
+    ) -> Cutoffs | None:
+        """What the caller must drop now, if anything, from the rows numbered below `end`.
+
+        `spans` are of the rows numbered from `seen_end` up to `heard_end`.
+        """
+        expired = self._expired(index)
+        stored_end = min(end, expired[-1].end) if expired else 0
+        left = index[len(expired) :]
+        self._due_s = (left[0].at_ms + self._keep_ms) / 1_000 if left else inf
+        self.seen_end = max(self.seen_end, heard_end)
+        by_golem = self._event_time_cutoffs(spans)
+        if stored_end > self._expired_end:
+            self._expired_end = stored_end
+            return Cutoffs(stored_end, by_golem, heard_end)
+        return Cutoffs(0, by_golem, heard_end) if by_golem else None
+
+    def _expired(self, index: Sequence[IndexEntry]) -> list[IndexEntry]:
+        cutoff_ms = time() * 1_000 - self._keep_ms
+        return [entry for entry in index if entry.at_ms <= cutoff_ms]
+
+    def _event_time_cutoffs(self, spans: Iterable[Span]) -> dict[str, int]:
+        latest, oldest = self._latest_ms, self._oldest_ms
+        changed = set()
+        for golem, oldest_ms, event_ms in spans:
+            changed.add(golem)
+            oldest[golem] = min(oldest_ms, oldest.get(golem, oldest_ms))
+            if event_ms is not None:
+                latest[golem] = max(event_ms, latest.get(golem, event_ms))
+        overdue = [
+            latest[golem] - self._keep_ms
+            for golem in changed & latest.keys()
+            if latest[golem] - oldest[golem] >= self._keep_ms + self._slack_ms
+        ]
+        if not overdue:
+            return {}
+        # All golems are trimmed together, or each would cause a rewrite of its own. But none past
+        # the latest that is overdue, so that a fast backtest never rewrites live golems' parts.
+        horizon_ms = max(overdue)
+        # In steps, so that a stream of late events rewrites its own new parts and no old ones.
+        step_ms = max(1, self._slack_ms // 4)
+        cutoffs = {
+            golem: min(at_ms - self._keep_ms, horizon_ms) // step_ms * step_ms
+            for golem, at_ms in latest.items()
+        }
+        cutoffs = {golem: at_ms for golem, at_ms in cutoffs.items() if at_ms > oldest[golem]}
+        oldest.update(cutoffs)
+        return cutoffs
+
+
+def spans(table: str, rows: str, numbers: range) -> str:
+    """A query for the `Span` of each golem among those of `rows` that have these numbers."""
+    # A memory is stamped with today's time even in a backtest, and moves no golem's clock.
+    latest_event = "epoch_ms(max(ts) FILTER (type NOT LIKE 'memory.%'))"
+    latest = latest_event if table == TABLES[Accepted] else "NULL"
+    return f"""
+        SELECT golem, epoch_ms(min({AGED_BY[table]})), {latest}
+        FROM {rows} WHERE golem IS NOT NULL AND seq >= {numbers.start} AND seq < {numbers.stop}
+        GROUP BY golem
+    """
+
+
+def select_rows(columns: str, table: str, rows: str, cutoffs: Cutoffs, where: str) -> str:
+    """A query over `rows`, in whose `where` the column `is_old` says if a row is to go.
+
+    It needs `cutoffs.by_golem` as the table `cutoffs(name, cutoff)`.
+    """
+    tests = [f"seq < {cutoffs.stored_end}"] if cutoffs.stored_end else []
+    joined = ""
+    if cutoffs.by_golem and table in AGED_BY:
+        at = AGED_BY[table]
+        # The constant lets DuckDB skip whole parts by their statistics.
+        horizon = f"epoch_ms({max(cutoffs.by_golem.values())}::BIGINT)"
+        tests.append(f"({at} < {horizon} AND {at} < cutoff AND seq < {cutoffs.heard_end})")
+        joined = "LEFT JOIN cutoffs ON name = golem"
+    marked = f"SELECT own.*, {' OR '.join(tests) or 'false'} AS is_old FROM {rows} AS own {joined}"
+    return f"SELECT {columns} FROM ({marked}) WHERE {where}"

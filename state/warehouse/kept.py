@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from daimon.schemas.held import HELD_TABLES
 from daimon.state import files
+from daimon.state.warehouse.expiry import Cutoffs
 from daimon.state.warehouse.manifest import MANIFEST, Manifest
 from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.rewrites import Rewrites
@@ -52,11 +53,12 @@ class KeptRows:
         _link_parts(manifest, self.root, warehouse)
         return manifest
 
-    def expire(self, cutoff_ms: int) -> None:
-        """Drop the rows from before `cutoff_ms`, as the warehouse does."""
+    def expire(self, cutoffs: Cutoffs) -> None:
+        """Drop the rows that the warehouse drops, or they would stay on the disk."""
         if before := self.manifest():
-            parts = self._maker.tidy(before.parts, cutoff_ms, before.parts)
-            self._write(replace(before, parts=parts, cutoff_ms=cutoff_ms))
+            parts = self._maker.tidy(before.parts, cutoffs)
+            if parts != before.parts:
+                self._write(replace(before, parts=parts))
 
     def rewrite(self, rewrites: Rewrites) -> None:
         if before := self.manifest():

@@ -27,6 +27,13 @@ class Part(Struct, frozen=True):
     summed: bool = False
 
 
+class IndexEntry(Struct, frozen=True, array_like=True):
+    """Every row numbered below `end` had been stored by `at_ms`, on the wall clock."""
+
+    end: int
+    at_ms: int
+
+
 class Manifest(Struct, frozen=True):
     position: StreamPosition
     parts: list[Part] = []
@@ -38,8 +45,8 @@ class Manifest(Struct, frozen=True):
     letters_end: int = 0
     #: By table of what golems hold: a digest of the state that it was copied from.
     copied: dict[str, str] = {}
-    #: The time before which rows were last dropped for their age.
-    cutoff_ms: int | None = None
+    #: Oldest first. It is extended only while rows expire, so earlier rows count from then.
+    time_index: list[IndexEntry] = []
 
     @property
     def has_events(self) -> bool:

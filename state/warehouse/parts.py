@@ -5,6 +5,7 @@ No part is ever changed. The writer's manifest says which ones count.
 
 import glob
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -13,9 +14,10 @@ from msgspec import json
 from msgspec.structs import replace
 
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.log import TABLES, LogRow, Row
+from daimon.schemas.log import TABLES, DeadLetter, LogRow, Row
 from daimon.state import files
 from daimon.state.warehouse import expiry, queries, sums, tables
+from daimon.state.warehouse.expiry import Cutoffs
 from daimon.state.warehouse.manifest import Part
 from daimon.state.warehouse.rewrites import Rewrite, Rewrites
 from daimon.state.warehouse.tables import STORED, quote
@@ -38,6 +40,13 @@ _FEW_DAYS = 10_000
 _PARQUET = "FORMAT parquet, CODEC zstd, ROW_GROUP_SIZE 30720, ROW_GROUP_SIZE_BYTES '32MB'"
 # A list as a parameter would make DuckDB import pandas.
 _EACH_OF_JSON = """unnest(from_json(?, '["VARCHAR"]'))"""
+_CUTOFFS_OF_JSON = """
+    SELECT unnest(map_keys(given)) AS name, epoch_ms(unnest(map_values(given))) AS cutoff
+    FROM (SELECT from_json(?, '"MAP(VARCHAR, BIGINT)"') AS given)
+"""
+#: The table `last_old` has each golem's last old row of `emotion_log`. That row is still true at
+#: the cutoff, and all that a quiet golem has.
+_EXPIRES = "is_old AND seq NOT IN (FROM last_old)"
 # The limit in bytes needs the second. One thread keeps the order all the same.
 _DUCKDB = {"threads": "1", "preserve_insertion_order": "false"}
 
@@ -58,21 +67,18 @@ class PartMaker:
         finally:
             staged.unlink(missing_ok=True)
 
-    def tidy(self, parts: list[Part], cutoff_ms: int | None, checked: list[Part]) -> list[Part]:
-        """What `parts` become when summed, expired and merged.
-
-        Only those in `checked` lose their rows from before `cutoff_ms`.
-        """
-        aged = (part for part in checked if part.table in expiry.AGED_BY)
-        old = {p.file for p in aged if cutoff_ms is not None and self.span(p)[0] < cutoff_ms}
+    def tidy(self, parts: list[Part], cutoffs: Cutoffs | None) -> list[Part]:
+        """What `parts` become when summed, expired and merged."""
+        old = self._find_expiring(parts, cutoffs) if cutoffs else set()
         unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
         will_rewrite = old or _next_merge(parts, TABLES[Row])
         if will_rewrite or _rows_in(unsummed) >= _SUM_FROM_ROWS:
             parts = [replace(part, summed=True) if part in unsummed else part for part in parts]
             parts += self._sum(unsummed)
-        if cutoff_ms is not None:
-            parts = self._expire(parts, old, cutoff_ms)
-        for table in (*STORED.values(), *sums.VIEWS):
+        if cutoffs:
+            left = (self._expire(part, cutoffs) if part.file in old else [part] for part in parts)
+            parts = [part for part in chain.from_iterable(left) if part.rows]
+        for table in (*STORED.values(), *sums.VIEWS, expiry.REFUSALS):
             while merging := _next_merge(parts, table):
                 parts = [*(part for part in parts if part not in merging), self._merge(merging)]
         return parts
@@ -112,10 +118,12 @@ class PartMaker:
             for path in set(self._folder.glob(pattern)) - listed:
                 path.unlink(missing_ok=True)
 
-    def span(self, part: Part) -> tuple[int, int]:
-        """The times of the oldest and the newest row, in a table whose rows expire."""
-        ((oldest_ms, newest_ms),) = self._run(expiry.span(part.table, self._read([part])))
-        return oldest_ms, newest_ms
+    def spans(self, parts: list[Part], numbers: range) -> Iterator[expiry.Span]:
+        """Of the rows with these numbers, in each table that expires by event time."""
+        for table in expiry.AGED_BY if numbers else ():
+            if own := [part for part in parts if part.table == table and part.end > numbers.start]:
+                found = self._run(expiry.spans(table, self._read(own), numbers))
+                yield from map(expiry.Span._make, found)
 
     def copy(self, query: str, path: Path) -> int:
         """Returns how many rows it wrote."""
@@ -157,15 +165,36 @@ class PartMaker:
         level = first.level + 1 if len(parts) >= _MERGE_WIDTH else first.level
         return replace(merged, level=level, summed=first.summed)
 
-    def _expire(self, parts: list[Part], old_files: set[str], cutoff_ms: int) -> list[Part]:
-        """Replace the parts that have old rows by one of what is left of them."""
-        for table in expiry.AGED_BY:
-            if old := [p for p in parts if p.table == table and p.file in old_files]:
-                query = expiry.survivors(table, self._read(old), cutoff_ms)
-                left = self._new_part(table, query, _end_of(old))
-                left = replace(left, level=max(part.level for part in old), summed=old[0].summed)
-                parts = [part for part in (*parts, left) if part not in old and part.rows]
-        return parts
+    def _find_expiring(self, parts: list[Part], cutoffs: Cutoffs) -> set[str]:
+        """The files that have rows to drop. It leaves the tables that `_expire` needs."""
+        by_golem = json.encode(cutoffs.by_golem).decode()
+        create = "CREATE OR REPLACE TEMP TABLE"
+        self._connect().execute(f"{create} cutoffs AS {_CUTOFFS_OF_JSON}", [by_golem])
+        self._run(f"{create} last_old (seq BIGINT)")
+        names = set()
+        for table in expiry.EXPIRING:
+            if own := [part for part in parts if part.table == table]:
+                rows = f"(SELECT *, filename FROM {self._read(own)})"
+                if table == TABLES[Row]:
+                    last = expiry.select_rows("arg_max(seq, tick)", table, rows, cutoffs, "is_old")
+                    self._run(f"INSERT INTO last_old {last} GROUP BY golem")
+                query = expiry.select_rows("DISTINCT filename", table, rows, cutoffs, _EXPIRES)
+                names |= {Path(name).name for (name,) in self._run(query)}
+        return {part.file for part in parts if Path(part.file).name in names}
+
+    def _expire(self, part: Part, cutoffs: Cutoffs) -> list[Part]:
+        """What is left of a part that `_find_expiring` has just named."""
+        table, rows = part.table, self._read([part])
+        stays = f"({_EXPIRES}) IS NOT true"
+        query = expiry.select_rows("* EXCLUDE (is_old)", table, rows, cutoffs, stays)
+        new = self._new_part(table, query, part.end)
+        left = [replace(new, level=part.level, summed=part.summed)]
+        if table == TABLES[DeadLetter]:
+            # Later stages' letters have no payload, and refuse no event.
+            refuses = "is_old AND octet_length(bytes) > 0"
+            query = expiry.select_rows("id, reason, seq", table, rows, cutoffs, refuses)
+            left.append(self._new_part(expiry.REFUSALS, query, part.end))
+        return left
 
     def _read(self, parts: list[Part]) -> str:
         return queries.read_parts(self._root, parts)

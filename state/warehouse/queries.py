@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow, Row, WithText
-from daimon.state.warehouse import sums
+from daimon.state.warehouse import expiry, sums
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
 from daimon.state.warehouse.tables import (
     STORED,
@@ -185,6 +185,15 @@ def fields_of(kind: type[LogRow]) -> str:
 
 
 ROW_FIELDS = fields_of(Row)
+
+
+def expired_refusals(root: Path) -> set[str]:
+    """The ids of the refused events that `dead_letters` no longer has."""
+    if not (parts := [part for part in _live_parts(root) if part.table == expiry.REFUSALS]):
+        return set()
+    with connect(root, views=False) as connection:
+        found = connection.execute(f"SELECT id FROM {read_parts(root, parts)}").fetchall()
+    return {id for (id,) in found}
 
 
 def find_rows(root: Path, condition: str, params: Sequence[Any]) -> list[Row]:

@@ -22,12 +22,11 @@ from daimon.schemas.errors import Fenced
 from daimon.schemas.held import MemoryRow
 from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow
 from daimon.schemas.texts import Erased
-from daimon.schemas.times import DAY_MS
 from daimon.schemas.upgrade import Kept
 from daimon.state import files
-from daimon.state.warehouse import expiry, queries, tables
+from daimon.state.warehouse import expiry, queries, subscribers, tables
 from daimon.state.warehouse.kept import KeptRows
-from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
+from daimon.state.warehouse.manifest import MANIFEST, IndexEntry, Manifest, Part
 from daimon.state.warehouse.parts import PartMaker
 from daimon.state.warehouse.rewrites import Rewrites, erasing
 from daimon.state.warehouse.tables import STORED
@@ -69,9 +68,7 @@ class Warehouse:
     ) -> None:
         self._kept = kept
         self.root = root
-        self._keep_ms = round(keep_days * DAY_MS) if keep_days else None
-        #: The time of the newest row, once it has been looked for.
-        self._newest_ms = 0
+        self._retention = expiry.Retention(keep_days) if keep_days else None
         self.folder = root / f"p{partition}"
         self._token = uuid4().hex
         self._commits = 0
@@ -90,7 +87,9 @@ class Warehouse:
         start = usable or (kept.restore(root) if kept else Manifest(StreamPosition(history)))
         dropped = {part.file for part in self.manifest.parts} - {part.file for part in start.parts}
         retired = self.manifest.retired | dict.fromkeys(dropped, time.time())
-        self._replace(replace(start, retired=retired))
+        # Rows that are built again keep their numbers, and so their storage time.
+        time_index = self.manifest.time_index or start.time_index
+        self._replace(replace(start, retired=retired, time_index=time_index))
 
         #: How many items of the log have been added, committed or not.
         self.read = self.manifest.position.read
@@ -112,7 +111,8 @@ class Warehouse:
         events = self._pending[Accepted]
         large_events = max(0, len(events.lines) // _EVENT_BYTES - events.count)
         has_more = self._letters_end > manifest.letters_end or bool(self._copied or self._erased)
-        return self.read - manifest.position.read + large_events + has_more
+        is_expiring = self._retention is not None and self._retention.is_due
+        return self.read - manifest.position.read + large_events + (has_more or is_expiring)
 
     def add(self, first: int, items: Sequence[Any]) -> None:
         """Buffer items numbered from `first`, less those that it already has."""
@@ -165,18 +165,13 @@ class Warehouse:
             each = [own for own in rewrites.each if STORED[own.kind] not in self._copied]
             rewrites = Rewrites(each, rewrites.values)
             parts = self._maker.rewrite(parts, rewrites)
-            new = [part for part in parts if part not in before.parts]
             copied = {table: source for table, source in copied.items() if table not in rewritten}
             if self._kept:
                 self._kept.rewrite(rewrites)
-        cutoff_ms = self._due_cutoff_ms(new if self._newest_ms else parts)
-        if cutoff_ms is not None:
-            parts = self._maker.tidy(parts, cutoff_ms, parts)
-            if self._kept:
-                self._kept.expire(cutoff_ms)
-        else:
-            # New rows can be old already, as when the log comes after the events that it is from.
-            parts = self._maker.tidy(parts, before.cutoff_ms if self._keep_ms else None, new)
+        time_index, cutoffs = self._plan_expiry(parts)
+        parts = self._maker.tidy(parts, cutoffs)
+        if cutoffs and self._kept:
+            self._kept.expire(cutoffs)
         now_s = time.time()
         replaced = {part.file for part in before.parts} - {part.file for part in parts}
         retired = {file: at for file, at in before.retired.items() if now_s - at < GRACE_S}
@@ -187,7 +182,7 @@ class Warehouse:
                 retired | dict.fromkeys(replaced, now_s),
                 letters_end=self._letters_end,
                 copied=copied | self._copied,
-                cutoff_ms=before.cutoff_ms if cutoff_ms is None else cutoff_ms,
+                time_index=time_index,
             )
         )
         self._pending.clear()
@@ -231,12 +226,17 @@ class Warehouse:
         files.sync(self.folder)
         self.manifest = manifest
 
-    def _due_cutoff_ms(self, unseen: list[Part]) -> int | None:
-        if self._keep_ms is None:
-            return None
-        newest = (self._maker.span(part)[1] for part in unseen if part.table in expiry.AGED_BY)
-        self._newest_ms = max([self._newest_ms, *newest])
-        return expiry.next_cutoff_ms(self._newest_ms, self._keep_ms, self.manifest.cutoff_ms)
+    def _plan_expiry(self, parts: list[Part]) -> tuple[list[IndexEntry], expiry.Cutoffs | None]:
+        """The next manifest's time index, and the rows that this commit is to drop."""
+        retention, manifest = self._retention, self.manifest
+        if retention is None:
+            return manifest.time_index, None
+        index = retention.extend_index(manifest.time_index, self.read)
+        bookmarks = subscribers.bookmarks_in(self.root.parent)
+        history = manifest.position.history
+        heard_end = subscribers.first_unread(bookmarks, history, self.folder.name, self.read)
+        spans = self._maker.spans(parts, range(retention.seen_end, heard_end))
+        return index, retention.cutoffs(index, self.read, spans, heard_end)
 
     def _describe(self) -> None:
         """Leave what a plain DuckDB needs: the script, and an empty part of each table."""

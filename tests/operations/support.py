@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import closing
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, build_opener
@@ -11,7 +12,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from prometheus_client.parser import text_string_to_metric_families
 
 from daimon.cli import scenario
-from daimon.state.warehouse import queries
+from daimon.state.warehouse import expiry, queries
 from daimon.state.warehouse.writer import warehouse_of
 from tests.stack import eventually
 
@@ -42,6 +43,11 @@ def write_events(path, events):
 def select(data, query):
     with queries.connect(warehouse_of(data)) as connection:
         return connection.execute(query).fetchall()
+
+
+def set_days_ahead(monkeypatch, days):
+    """The wall clock by which this process stores and expires rows."""
+    monkeypatch.setattr(expiry, "time", lambda: time.time() + days * 86_400)
 
 
 def log_of(data):

@@ -7,11 +7,14 @@ import pytest
 
 from daimon import Daimon
 from daimon.schemas.times import DAY_MS
-from daimon.state.warehouse import writer
+from daimon.state.warehouse import expiry, queries, writer
+from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.journal import wire
 from daimon.streams.journal.preset import PRESET
-from tests.driver import HOUR, T0, outcome
-from tests.operations.support import messages_of, select
+from tests.driver import HOUR, T0, event, outcome, price
+from tests.operations.support import messages_of, select, set_days_ahead
+from tests.server.serving import NO_MODEL, Site
+from tests.stack import eventually
 
 DAYS = 40
 BY_DAY = """SELECT * REPLACE (round(pleasure, 9) AS pleasure, round(arousal, 9) AS arousal,
@@ -92,7 +95,8 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
     with fleet.connect() as daimon:
         daimon.publish(event for events in history() for event in events)
         daimon.flush()
-    assert select(fleet.data, BY_DAY.format("day")) == select(whole, BY_DAY.format("day"))
+        assert select(fleet.data, BY_DAY.format("day")) == select(whole, BY_DAY.format("day"))
+        assert_only_its_own_events_age_a_backtest(daimon, fleet.data)
     assert select(fleet.data, AGE.format("emotion_log"))[0][0] <= 8 + 1 + 1 / 24
 
     stages = {row["stage"]: row for row in run("status", fleet=fleet).rows}
@@ -104,16 +108,136 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
     assert "rules version 3" in fleet.cli("status").stdout
 
 
-def test_rows_that_come_after_their_time_has_passed_expire_too(tmp_path):
+def test_events_that_come_after_their_time_has_passed_expire_too(tmp_path):
     with Daimon.open(tmp_path, settings={}, keep_rows_days=8) as daimon:
-        daimon.publish(outcome(1, DAYS * DAY_MS, "a/ahead"))
+        daimon.publish(outcome(1, DAYS * DAY_MS, "a/busy"))
         daimon.flush()
         daimon.publish([outcome(1, day * DAY_MS, "a/busy") for day in range(DAYS)])
         daimon.flush()
-    assert select(tmp_path, AGE.format("emotion_log")) == [(9,)]  # With its last old row.
+    assert select(tmp_path, AGE.format("events")) == [(8,)]
     assert (
         select(tmp_path, "SELECT sum(ticks) FROM mood_by_day WHERE golem = 'a/busy'")[0][0] >= DAYS
     )
+
+
+def backtest(golem, length, every=HOUR):
+    return [outcome((-1) ** n * 3, n * every, golem) for n in range(length)]
+
+
+def count(data, table, golem=None):
+    where = f"golem = '{golem}'" if golem else "true"
+    return select(data, f"SELECT count(*) FROM {table} WHERE {where}")[0][0]
+
+
+def assert_only_its_own_events_age_a_backtest(daimon, data):
+    daimon.publish(backtest("bt/x", 100))
+    daimon.flush()
+    daimon.publish(
+        [
+            *({"type": "strategy.outcome", "golem": g, "pnl_pct": -20} for g in ("o/y", "bt/y")),
+            {"type": "market.regime", "regime": "volatile"},
+            {"type": "memory.remember", "golem": "bt/x", "text": "stamped today"},
+            outcome(1, 1_000 * 365 * DAY_MS, "bt/x"),
+        ]
+    )
+    daimon.flush()
+    own = "(FROM emotion_log WHERE trigger = 'strategy.outcome')"
+    assert (count(data, own, "bt/x"), count(data, "events", "bt/x")) == (100, 101)
+
+
+def test_only_its_own_events_age_a_backtest(tmp_path):
+    with Daimon.open(tmp_path, settings=NO_MODEL, keep_rows_days=8) as daimon:
+        assert_only_its_own_events_age_a_backtest(daimon, tmp_path)
+
+
+def test_rows_wait_for_a_group_that_is_away_and_then_expire(tmp_path):
+    def listen():
+        return daimon.subscribe(group="g", timeout=0, types="DaimonAppraisal")
+
+    with Daimon.open(tmp_path, settings=NO_MODEL, keep_rows_days=8) as daimon:
+        listen().close()
+        daimon.publish(backtest("bt/x", 100, DAY_MS))
+        daimon.flush()
+        with listen() as outputs:
+            assert len(outputs.poll(5)) == 100
+        daimon.publish(outcome(1))
+    assert count(tmp_path, "emotion_log", "bt/x") == 10  # With its last old row.
+
+
+def test_rows_wait_for_a_streams_group(tmp_path):
+    def heard():
+        query = "group=g&follow=false&types=DaimonAppraisal"
+        return site.http.get(f"/v1/stream?{query}").text.count("event: DaimonAppraisal")
+
+    with Site(tmp_path, NO_MODEL | {"keep_rows_days": 8}) as site:
+        site.daimon.publish(backtest("bt/earlier", 20))
+        site.daimon.flush()
+        assert heard() == 0
+        site.daimon.publish(backtest("bt/x", 100, DAY_MS))
+        site.daimon.flush()
+        assert heard() == 100
+
+
+def test_whatever_was_stored_long_ago_expires_but_each_golems_last_row(tmp_path, monkeypatch):
+    tables = ("emotion_log", "events", "calls", "dead_letters")
+    call = event("strategy.call", golem="a/idle", tool="t", ok=True)
+
+    def counts_on(day, *events):
+        set_days_ahead(monkeypatch, day)
+        with Daimon.open(tmp_path, settings=NO_MODEL, keep_rows_days=8) as daimon:
+            daimon.subscribe(group="abandoned").close()
+            daimon.publish(events)
+        return [count(tmp_path, table) for table in tables]
+
+    assert counts_on(0, *backtest("a/idle", 5), call, price(1, 0), b"refused") == [6, 7, 1, 1]
+    assert counts_on(6.9, *backtest("b/idle", 2), b"refused") == [8, 9, 1, 2]
+    assert counts_on(8.1, outcome(1, 0, "c/x")) == [4, 3, 0, 1]
+    assert counts_on(-1_000, outcome(1, 1, "c/x")) == [5, 4, 0, 1]  # A clock that is wrong.
+    for part in tmp_path.glob("warehouse/p0/emotion_log-*.parquet"):
+        part.unlink()  # It is rebuilt, and what had expired does not come back.
+    assert counts_on(15, outcome(1, 2, "c/x")) == [5, 3, 0, 0]
+    assert select(tmp_path, "SELECT sum(ticks) FROM mood_by_day") == [(11,)]
+
+
+def test_the_time_index_stays_short(monkeypatch):
+    retention, index = expiry.Retention(8), []
+    for hour in range(1_000):
+        set_days_ahead(monkeypatch, hour / 24)
+        index = retention.extend_index(index, hour + 1)
+        assert len(index) <= 10
+        cutoffs = retention.cutoffs(index, hour + 1, [], 0)
+        if cutoffs:
+            assert 8 * 24 <= hour + 1 - cutoffs.stored_end <= 9 * 24
+    assert 1_000 - index[0].end <= 9 * 24 + 1
+
+
+def test_a_backtest_and_late_events_rewrite_no_part_of_a_live_golem(tmp_path):
+    def files():
+        parts = Manifest.read(tmp_path / "warehouse" / "p0").parts
+        return {part.file for part in parts if part.table in expiry.AGED_BY}
+
+    start = 300 * DAY_MS
+    with Daimon.open(tmp_path, settings=NO_MODEL, keep_rows_days=8) as daimon:
+        daimon.publish([outcome(1, start + n * HOUR, "live") for n in range(8 * 24 + 1)])
+        daimon.flush()
+        before = files()
+        daimon.publish([outcome(1, start + 8 * DAY_MS + 2 * HOUR, "live"), outcome(1, 0, "live")])
+        daimon.flush()
+        daimon.publish(outcome(1, start + 8 * DAY_MS + 12 * HOUR, "live"))
+        daimon.publish(backtest("bt/x", 100, DAY_MS))
+    assert before <= files()
+    assert (count(tmp_path, "events", "bt/x"), count(tmp_path, "events", "live")) == (9, 195)
+
+
+def test_on_kafka_an_idle_materializer_expires_rows_and_dead_letters(fleet):
+    fleet.start("affect", "materializer", DAIMON_KEEP_ROWS_DAYS=1 / 86_400)
+    with fleet.connect() as daimon:
+        daimon.publish([*(outcome(1, 0, "a/x", id=str(n)) for n in range(5)), b"refused"])
+    ticks = "SELECT sum(ticks) FROM mood_by_day"
+    eventually(lambda: select(fleet.data, ticks) == [(5,)])
+    eventually(lambda: queries.expired_refusals(fleet.data / "warehouse"))
+    tables = ("emotion_log", "events", "dead_letters")
+    eventually(lambda: [count(fleet.data, table) for table in tables] == [1, 0, 0])
 
 
 def test_embedded_status_gives_sizes_and_the_rules_in_force(run, tmp_path):

@@ -8,8 +8,10 @@ from contextlib import closing
 import pytest
 
 from daimon import Daimon
+from daimon.state.sqlite import SqliteStore
+from daimon.streams.embedded.upgrade import plan
 from tests.alerts.receiver import receiver
-from tests.operations.support import outcome, select
+from tests.operations.support import outcome, select, set_days_ahead
 from tests.releases import past
 from tests.stack import eventually
 
@@ -221,3 +223,36 @@ def test_expired_rows_that_an_import_recomputes_have_a_tick_each(run, drifted, t
     run("import", "backup.jsonl", "--data", "restored")
     assert select(tmp_path / "restored", "SELECT count_if(recomputed) FROM emotion_log")[0][0] > 4
     assert select(tmp_path / "restored", past.GAPS) == []
+
+
+def test_the_kept_rows_expire_by_their_golems_own_time(drifted):
+    with Daimon.open(drifted, settings=NO_MODEL, keep_rows_days=2) as daimon:
+        daimon.publish(outcome("c/keeper", 1, ts=START + 300 * HOUR))
+    kept = f"SELECT golem, count(*) FROM '{drifted}/kept/*/p0/emotion_log-*.parquet' GROUP BY 1"
+    noisy = "SELECT max(tick) FROM emotion_log WHERE golem = 'c/noisy' AND ts < '2023-11-20'"
+    assert dict(select(drifted, kept)) == {"c/keeper": 1, "c/noisy": select(drifted, noisy)[0][0]}
+
+
+@pytest.mark.parametrize("then", ["upgrade", "import", "move"])
+def test_an_event_stays_refused_once_its_dead_letter_has_expired(run, tmp_path, monkeypatch, then):
+    data = tmp_path / "daimon-data"
+    died, revived = ({"type": f"mortality.{kind}", "golem": "a/x"} for kind in ("died", "revived"))
+    life = [outcome("a/x", 1), died, outcome("a/x", -50), revived]
+    for days_ahead, events in ((0, life), (2, [outcome("a/x", 2)])):
+        set_days_ahead(monkeypatch, days_ahead)
+        with Daimon.open(data, settings=NO_MODEL, keep_rows_days=1) as daimon:
+            daimon.publish(events)
+    assert not select(data, "FROM dead_letters")
+    if then == "upgrade":
+        with closing(SqliteStore(data)) as store:
+            (reason,) = plan(store)[0].refused.values()
+        assert "is dead" in reason
+    elif then == "import":
+        run("export", "backup.jsonl")
+        run("import", "backup.jsonl", "--data", "restored")
+        ((payload,),) = select(tmp_path / "restored", "SELECT payload FROM dead_letters")
+        assert json.loads(payload)["pnl_pct"] == -50
+    else:
+        run("move", "a/x", "b/x")
+        assert not select(data, "FROM dead_letters")
+        assert not select(data, "FROM emotion_log WHERE pnl_pct = -50")

@@ -21,7 +21,7 @@ from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from tests.faults import workload
 from tests.faults.audit import FELT_WITHOUT_EVENT, wrong_aggregates
-from tests.operations.support import outcome, select, write_events
+from tests.operations.support import outcome, select, set_days_ahead, write_events
 from tests.releases import frozen, killing, past
 from tests.releases.frozen import V1, V2
 from tests.releases.past import memories_of, missing, rows_of
@@ -332,7 +332,7 @@ def test_an_unfinished_import_is_not_exported(run, data):
     assert "has not been folded" in refused.error
 
 
-def test_expiry_reaches_the_kept_rows(run, data, tmp_path):
+def test_expiry_reaches_the_kept_rows(run, data, tmp_path, monkeypatch):
     def kept_rows():
         (kept,) = (data / "kept").iterdir()
         return select(data, f"SELECT count(*) FROM '{kept}/p0/emotion_log-*.parquet'")[0][0]
@@ -340,12 +340,16 @@ def test_expiry_reaches_the_kept_rows(run, data, tmp_path):
     days = "SELECT golem, ts, ticks FROM mood_by_day ORDER BY ALL"
     publish(data)
     assert kept_rows() > 3_000
-    with Daimon.open(data, settings=NO_MODEL, keep_rows_days=30) as daimon:
-        daimon.publish(outcome("zed", 1))
+    assert select(data, "FROM dead_letters")
+    for days_ahead in (0, 31):
+        set_days_ahead(monkeypatch, days_ahead)
+        with Daimon.open(data, settings=NO_MODEL, keep_rows_days=30) as daimon:
+            daimon.publish(outcome("zed", 1))
     assert kept_rows() == len(golems_of(data)) - 1
     by_day = select(data, days)
     run("replay", "log")
     assert select(data, days) == by_day
+    assert not select(data, "FROM dead_letters")
 
     run("export", "backup.jsonl")
     run("import", "backup.jsonl", "--data", restored := tmp_path / "restored")
