@@ -28,6 +28,9 @@ class Heard(NamedTuple):
 class Source(ABC):
     """What a subscription reads. Only a group's has a place to keep."""
 
+    #: Whether the last `poll` left stored events unread, which the next gives without waiting.
+    has_backlog = False
+
     @abstractmethod
     def poll(self, wait_s: float) -> list[Heard]: ...
 

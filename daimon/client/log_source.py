@@ -40,9 +40,10 @@ class LogSource(Source):
         """Up to the end of the first page that has an output."""
         root = self._warehouse()
         manifest = Manifest.read(root / "p0")
-        found = False
+        found = self.has_backlog = False
         while not found and manifest and min(self._next.values()) < manifest.position.read:
             rows, end = next_page(root, manifest, min(self._next.values()))
+            self.has_backlog = end < manifest.position.read
             for seq, row in rows:
                 for output in announce(row):
                     kind = type(output).__name__

@@ -84,7 +84,7 @@ class Subscription(ForkAware):
         return list(iter(self._take, None))
 
     def wait(self, timeout: float | None) -> bool:
-        """Whether something is ready within `timeout` seconds."""
+        """Whether something is ready within `timeout` seconds, or in a backlog however long."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         is_late = False
         while not self.closed:
@@ -94,7 +94,7 @@ class Subscription(ForkAware):
                 return is_ready
             left_s = max(0.0, deadline - time.monotonic())
             self._ready.extend(self._source.poll(min(_POLL_S, left_s)))
-            is_late = not left_s
+            is_late = not (left_s or self._source.has_backlog)
         return bool(self._ready)
 
     def _take(self) -> AnyOutput | None:
