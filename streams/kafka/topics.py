@@ -72,8 +72,8 @@ class TopicSpec(NamedTuple):
     needs_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
-    #: For a topic with erasable text: how often a segment is closed, without which it is neither
-    #: deleted nor compacted.
+    #: How often a segment is closed, without which it is neither deleted nor compacted. Every topic
+    #: with erasable text needs this.
     segment_ms: int | None = None
     compacted: bool = False
 
@@ -202,6 +202,8 @@ class Topics(NamedTuple):
             forever(self.snapshots("intake"), input_partitions),
             forever(self.snapshots("notifier"), 1),
             forever(name("ledger"), 1),
+            # Short segments, since a server reads all that is not compacted yet.
+            forever(name("bookmarks"), 1, segment_ms=HOUR_MS, compacted=True),
             *(TopicSpec(name(short), partitions, week_ms) for short in PUBLIC.values()),
             *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),
             TopicSpec(name("replies"), 1, min(HOUR_MS, input_ms), segment_ms=segment_ms),

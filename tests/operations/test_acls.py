@@ -4,6 +4,9 @@ import pytest
 
 from daimon import Daimon
 from daimon.schemas.errors import Unavailable
+from daimon.server.groups import open_group
+from daimon.server.keys import Key
+from daimon.state.bookmarks import Bookmark
 from tests.operations.acls import grant
 from tests.operations.secured import KAFKA_PASSWORD, fleet_on, redis_url
 from tests.operations.support import logged, messages_of, outcome, write_events
@@ -53,6 +56,12 @@ def test_the_documented_acls_are_enough_and_a_client_can_do_no_more(run, fleet, 
                 verb()
             grant(fleet, "publisher", purpose)
             verb()
+
+        grant(fleet, "publisher", "serve stream groups")
+        key = Key("bot", None, "read", None, "")
+        group = open_group(publisher._backend, fleet.data, key, "desk")
+        group.write(Bookmark("history", {"p0": 8}))
+        assert group.read() == Bookmark("history", {"p0": 8})
 
         grant(fleet, "publisher", "publish files")
         fleet.env["DAIMON_KAFKA_USERNAME"] = "publisher"

@@ -44,7 +44,7 @@ def test_topics_are_created_with_the_retention_they_need(run, fleet, admin):
         assert found[short]["retention.ms"] == found[short]["retention.bytes"] == "-1"
     assert int(found["market"]["retention.ms"]) == 6 * DAY_MS
     assert found["market"]["message.timestamp.type"] == "LogAppendTime"
-    assert found.pop("texts")["cleanup.policy"] == "compact"
+    assert {found.pop(short)["cleanup.policy"] for short in ("texts", "bookmarks")} == {"compact"}
     assert {configs["cleanup.policy"] for configs in found.values()} == {"delete"}
 
 

@@ -26,6 +26,7 @@ from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal.quarantine import is_quarantine
 from daimon.streams.journal.store import Record
 from daimon.streams.kafka.client import progress
+from daimon.streams.kafka.client.bookmarks import BookmarkTopic
 from daimon.streams.kafka.client.listener import Listener
 from daimon.streams.kafka.client.member import Member
 from daimon.streams.kafka.client.publisher import Publisher
@@ -61,6 +62,7 @@ class FleetConnection:
         self._sending = asyncio.Lock()
         self._asking = asyncio.Lock()
         self._replies: Replies | None = None
+        self._bookmarks: BookmarkTopic | None = None
         self._listeners: list[Listener] = []
 
     async def attempt(self, work: Awaitable[T]) -> T:
@@ -128,6 +130,11 @@ class FleetConnection:
     async def ledger(self) -> list[tuple[str, bytes]]:
         cluster = await self.cluster(["ledger"])
         return [(note.key.decode(), note.value) async for note in cluster.read(cluster.ledger)]
+
+    async def bookmarks(self) -> BookmarkTopic:
+        cluster = await self.cluster(["bookmarks"])
+        self._bookmarks = self._bookmarks or BookmarkTopic(cluster)
+        return self._bookmarks
 
     async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
         await check_versions(self._redis, self._keys, TASKS)

@@ -1,0 +1,37 @@
+"""The places of the HTTP server's stream groups, in a compacted topic that its replicas share.
+
+Consumer group offsets would expire after a week away, and Redis may be emptied at any time.
+"""
+
+import asyncio
+
+import msgspec
+from aiokafka import TopicPartition
+
+from daimon.state.bookmarks import Bookmark
+from daimon.streams.kafka.cluster import Cluster
+from daimon.streams.kafka.pieces import NO_HEADERS
+
+
+class BookmarkTopic:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._partition = TopicPartition(cluster.topics.name("bookmarks"), 0)
+        #: The latest value of each key before `_next_offset`.
+        self._latest: dict[bytes, bytes | None] = {}
+        self._next_offset = 0
+        self._reading = asyncio.Lock()
+
+    async def read(self, group: str) -> Bookmark | None:
+        """The last that any process wrote before this call."""
+        async with self._reading:
+            async for record in self._cluster.read(self._partition, self._next_offset):
+                self._latest[record.key] = record.value
+                self._next_offset = record.offset + 1
+        value = self._latest.get(group.encode())
+        return msgspec.json.decode(value, type=Bookmark) if value else None
+
+    async def write(self, group: str, bookmark: Bookmark) -> None:
+        """Returns once it is durable."""
+        message = (group.encode(), msgspec.json.encode(bookmark), NO_HEADERS)
+        await self._cluster.send(self._partition, [message])
