@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
+from inspect import signature
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from daimon.client.bulkheads import ADVICE, PUBLISH, SLOW, Bulkheads, Lane
 from daimon.client.forks import ForkAware
 from daimon.client.subscription import Subscription
 from daimon.client.sync import Daimon
@@ -36,13 +38,15 @@ class _Ready:
 
 
 def _verb(
-    method: Callable[Concatenate[Daimon, P], T], *, urgent: bool = False
+    method: Callable[Concatenate[Daimon, P], T], lane: Lane = SLOW
 ) -> Callable[Concatenate["AsyncDaimon", P], Coroutine[Any, Any, T]]:
+    _, *names = signature(method).parameters
+
     @wraps(method)
     async def verb(self: "AsyncDaimon", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        threads = self._urgent if urgent else self._threads
         call = partial(method, self._client, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(threads, call)
+        arguments = dict(zip(names, args, strict=False)) | kwargs
+        return await self._bulkheads.run(call, lane, method.__name__, arguments)
 
     return verb
 
@@ -69,25 +73,20 @@ class AsyncDaimon(_Ready, ForkAware):
     def __init__(self, client: Daimon) -> None:
         super().__init__()
         self._client = client
-        self._start_threads()
+        self._bulkheads = Bulkheads("daimon")
 
     def _after_fork(self) -> None:
-        self._start_threads()
-
-    def _start_threads(self) -> None:
-        self._threads = ThreadPoolExecutor(16, "daimon")
-        # Apart, so that advice never queues behind a publish that waits for Kafka.
-        self._urgent = ThreadPoolExecutor(8, "daimon-advice")
+        self._bulkheads = Bulkheads("daimon")
 
     open = _opener(Daimon.open)
     connect = _opener(Daimon.connect)
     subscribe = _subscriber(Daimon.subscribe)
 
-    publish = _verb(Daimon.publish)
+    publish = _verb(Daimon.publish, PUBLISH)
     brief = _verb(Daimon.brief)
     flush = _verb(Daimon.flush)
     sql = _verb(Daimon.sql)
-    reflect = _verb(Daimon.reflect)
+    reflect = _verb(Daimon.reflect, PUBLISH)
     recent = _verb(Daimon.recent)
     why = _verb(Daimon.why)
     remember = _verb(Daimon.remember)
@@ -107,16 +106,15 @@ class AsyncDaimon(_Ready, ForkAware):
     dream = _verb(Daimon.dream)
     testament = _verb(Daimon.testament)
     playbook = _verb(Daimon.playbook)
-    fragment = _verb(Daimon.fragment, urgent=True)
-    advise = _verb(Daimon.advise, urgent=True)
-    vet = _verb(Daimon.vet, urgent=True)
-    context = _verb(Daimon.context, urgent=True)
-    cortical = _verb(Daimon.cortical, urgent=True)
+    fragment = _verb(Daimon.fragment, ADVICE)
+    advise = _verb(Daimon.advise, ADVICE)
+    vet = _verb(Daimon.vet, ADVICE)
+    context = _verb(Daimon.context, ADVICE)
+    cortical = _verb(Daimon.cortical, ADVICE)
 
     async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
         await asyncio.to_thread(self._client.__exit__, error)
-        self._threads.shutdown(wait=False)
-        self._urgent.shutdown(wait=False)
+        self._bulkheads.shutdown(wait=False)
 
 
 class AsyncSubscription(_Ready, ForkAware):

@@ -7,6 +7,7 @@ refused, when the server says that it is a replica. New connections find the new
 """
 
 import asyncio
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -119,6 +120,8 @@ def _options(
         "socket_timeout": read_s,
         "retry": retry,
         "protocol": 2,
+        # Callers bound their own concurrency. A full pool would be taken for an outage.
+        "max_connections": sys.maxsize,
     }
 
 
