@@ -118,20 +118,21 @@ class Fleet:
     def cli(self, *args, **options):
         return cli(*args, env=self.env, cwd=self.folder, **options)
 
+    def options(self):
+        """A client's."""
+        return {
+            "kafka": self.stack.kafka,
+            "redis": self.stack.redis,
+            "prefix": self.prefix,
+            "data": self.data,
+            "partitions": int(self.env["DAIMON_PARTITIONS"]),
+            # A loaded test machine must not look like an outage.
+            "timeout": 10,
+            "request_timeout": 120,
+        }
+
     def connect(self, **options):
-        return Daimon.connect(
-            self.stack.kafka,
-            self.stack.redis,
-            prefix=self.prefix,
-            data=self.data,
-            **{
-                "partitions": int(self.env["DAIMON_PARTITIONS"]),
-                # A loaded test machine must not look like an outage.
-                "timeout": 10,
-                "request_timeout": 120,
-                **options,
-            },
-        )
+        return Daimon.connect(**self.options() | options)
 
     def stop(self):
         for worker in self.workers:

@@ -1,16 +1,12 @@
 """The routes on Starlette and uvicorn. Every request passes the guard, then its key, then quota."""
 
-import asyncio
 import logging
 import socket
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
-from weakref import WeakValueDictionary
 
 import msgspec
 import uvicorn
@@ -23,16 +19,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from daimon.client.bulkheads import Bulkheads
 from daimon.dashboard.page import page
 from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
-from daimon.schemas.events import clade_of
 from daimon.schemas.parsing import explain
 from daimon.server import contracts, traces
+from daimon.server.following import Follower
 from daimon.server.guard import Guard
 from daimon.server.keys import TOKEN_FILE_NAME, Key, Keyring
 from daimon.server.routes import ROUTES
 from daimon.server.routing import (
-    BODY_BYTES,
     Answer,
     HttpCall,
     Problem,
@@ -46,11 +42,6 @@ from daimon.server.streaming import Stream, StreamParams
 log = logging.getLogger(__name__)
 
 STREAMS_PER_KEY = 32
-#: Requests under way for one key and clade. More wait their turn, and leave threads for the rest.
-REQUESTS_PER_CLADE = 16
-#: Most only wait for a worker's reply. They are started as they are needed.
-_THREADS = 256
-_POLL_S = 0.25
 _KEEPALIVE_S = 15.0
 _SHUTDOWN_S = 5
 _HEADERS = [
@@ -95,13 +86,13 @@ def _refusal(error: DaimonError, key: Key | None) -> Refusal:
     return Refusal(status, str(error))
 
 
-async def _body(request: Request) -> bytes:
+async def _body(request: Request, limit: int) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > BODY_BYTES:
-                raise Refusal(413, f"the body is over the limit of {BODY_BYTES:,} bytes")
+            if len(body) > limit:
+                raise Refusal(413, f"the body is over the limit of {limit:,} bytes")
     except ClientDisconnect:
         raise Refusal(400, "the body was cut short") from None
     return bytes(body)
@@ -132,10 +123,8 @@ class Server:
         self._services = services
         self._keyring = keyring
         self._guard = guard
-        self._threads = ThreadPoolExecutor(_THREADS, "daimon-http")
-        self._bulkheads = WeakValueDictionary[tuple[str, str | None], asyncio.Semaphore]()
-        self._urgent = ThreadPoolExecutor(8, "daimon-http-advice")
-        self._following = ThreadPoolExecutor(4, "daimon-http-stream")
+        self._bulkheads = Bulkheads("daimon-http")
+        self._follower = Follower(services.views, self._bulkheads)
         self._streams = Counter[str]()
         # These hold nothing of any golem, so they need no key.
         public: dict[str, Callable[[], Response]] = {
@@ -170,8 +159,10 @@ class Server:
 
     def run(self, listener: socket.socket) -> None:
         """Until `stop`, or SIGINT or SIGTERM if this is the main thread."""
-        with self._threads, self._urgent, self._following:
+        try:
             self._uvicorn.run([listener])
+        finally:
+            self._bulkheads.shutdown(wait=True)
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
@@ -207,8 +198,12 @@ class Server:
         try:
             key = self._key(request)
             HttpCall(self._services, key).spend(1)
-            call = HttpCall(self._services, key, await _body(request), request.headers)
-            result = await self._run(route, call, _params(route, request, call.body))
+            body = await _body(request, route.body_bytes)
+            call = HttpCall(self._services, key, body, request.headers)
+            params = _params(route, request, body)
+            work = partial(route.run, call, params)
+            arguments = msgspec.structs.asdict(params)
+            result = await self._bulkheads.run(work, route.lane, route.path, arguments, key.name)
         except DaimonError as error:
             raise _refusal(error, key) from None
         if isinstance(result, Stream):
@@ -217,30 +212,17 @@ class Server:
             return _Events(self._messages(result, request, key), self._streams, key.name)
         return _response(result) if isinstance(result, Answer) else _json(result)
 
-    async def _run(self, route: Route, call: HttpCall, params: RouteParams) -> Any:
-        if route.urgent:
-            return await _on(self._urgent, route.run, call, params)
-        tenant = (call.key.name, clade_of(getattr(params, "golem", None) or ""))
-        async with self._bulkheads.setdefault(tenant, asyncio.Semaphore(REQUESTS_PER_CLADE)):
-            return await _on(self._threads, route.run, call, params)
-
     async def _messages(self, stream: Stream, request: Request, key: Key) -> AsyncIterator[bytes]:
         yield stream.bookmark()
         sent_s = time.monotonic()
         # On a failure the stream just ends, and the reader learns why when it connects again.
         with suppress(DaimonError, Refusal):
-            while not self._uvicorn.should_exit:
-                messages = await _on(self._following, stream.read)
-                if self._key(request) != key:
+            async for messages in self._follower.follow(stream, key.name):
+                if self._uvicorn.should_exit or self._key(request) != key:
                     return
                 if messages or time.monotonic() - sent_s > _KEEPALIVE_S:
                     yield messages or stream.bookmark()
                     sent_s = time.monotonic()
-                if messages is None:
-                    if not stream.follow:
-                        await _on(self._following, stream.save)
-                        return
-                    await asyncio.sleep(_POLL_S)
 
 
 class _Events(StreamingResponse):
@@ -261,7 +243,3 @@ class _Events(StreamingResponse):
 
 async def _public(make: Callable[[], Response], _: Request) -> Response:
     return make()
-
-
-async def _on(threads: ThreadPoolExecutor, work: Callable[..., Any], *args: Any) -> Any:
-    return await asyncio.get_running_loop().run_in_executor(threads, work, *args)

@@ -1,5 +1,6 @@
 """Events in, and an account of those that were refused."""
 
+import time
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from daimon.client.backend import Labelled
+from daimon.client.bulkheads import PUBLISH
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import screen
@@ -18,7 +20,6 @@ from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnE
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.requests import Request
-from daimon.server.reach import extra_cost
 from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
 from daimon.state.warehouse import queries
 from daimon.streams.clock import now_ms
@@ -54,6 +55,7 @@ class Published(Struct):
     "write",
     body=_AnyEvent | list[_AnyEvent],
     results=dict.fromkeys((200, 207, 422), Published),
+    lane=PUBLISH,
 )
 def publish(call: HttpCall, params: PublishParams) -> Answer:
     """Publish one event, a JSON array of them, or JSON Lines.
@@ -108,8 +110,11 @@ def screen_batch(
             # What was checked is what is sent, whatever a parser makes of a repeated key.
             payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
-    if quota := call.key.quota:
-        call.spend_batch(len(payloads) + extra_cost(call.services.backend, accepted, quota))
+    if call.key.quota:
+        reach, now_s = call.services.reach, time.monotonic()
+        costs = reach.costs(call.services.backend, accepted, now_s)
+        call.spend_batch(costs + [1] * (len(payloads) - len(accepted)))
+        reach.note(accepted, now_s)
     return records, reasons
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
@@ -11,11 +11,13 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 from msgspec import Struct
 
 from daimon.client.backend import Backend
+from daimon.client.bulkheads import SLOW, Lane
 from daimon.client.sync import Daimon
 from daimon.dashboard.views import Views
 from daimon.importers.traces.spans import RecentTraces
 from daimon.schemas.settings import Settings
 from daimon.server.keys import Access, Key, Quotas
+from daimon.server.reach import GOLEMS_PER_REQUEST, Reach
 
 BODY_BYTES = 1024 * 1024
 
@@ -59,6 +61,7 @@ class Services:
     recent_traces: dict[str, RecentTraces] = field(
         default_factory=lambda: defaultdict(RecentTraces)
     )
+    reach: Reach = field(default_factory=Reach)
 
 
 @dataclass(frozen=True)
@@ -97,20 +100,32 @@ class HttpCall:
         """The engine knows a retry by its id alone, so each key and verb has ids of its own."""
         return given and sha256(f"{self.key.name}/{verb}/{given}".encode()).hexdigest()
 
-    def spend(self, cost: int) -> None:
-        if wait_s := self.services.quotas.spend(self.key, cost, time.monotonic()):
+    def spend(self, cost: int, paid: int = 0) -> None:
+        """Charge a request's `cost`, less what was `paid` when it arrived."""
+        if wait_s := self.services.quotas.spend(self.key, cost - paid, time.monotonic()):
+            assert self.key.quota
+            wait_s += paid * 60 / self.key.quota  # The retry pays on arrival too.
             message = f"the key's quota of {self.key.quota:,} a minute is used up"
             raise Refusal(429, message, {"Retry-After": str(math.ceil(wait_s))})
 
-    def spend_batch(self, size: int) -> None:
-        """Each item counts as a request, and the first was paid for on arrival."""
-        if self.key.quota is not None and size > self.key.quota:
-            raise Refusal(
-                413,
-                f"this batch counts as {size:,}, which is over the key's quota of "
-                f"{self.key.quota:,}; an event counts once for each golem that it reaches",
+    def spend_batch(self, costs: Sequence[int]) -> None:
+        """Charge for each item of a batch. None costs more than the quota, so any can be sent."""
+        if not (costs and (quota := self.key.quota)):
+            return
+        costs = [min(cost, quota) for cost in costs]
+        if sum(costs) > quota:
+            message = (
+                f"this batch of {len(costs):,} counts as {sum(costs):,} requests, over the key's "
+                f"quota of {quota:,} a minute. Split it into batches of at most "
+                f"{quota // max(costs):,}, and after a 429 wait for `Retry-After`"
             )
-        self.spend(max(0, size - 1))
+            if max(costs) > 1:
+                message += (
+                    f". A market event counts once for every {GOLEMS_PER_REQUEST} golems that it "
+                    "reaches, and shared knowledge once for each"
+                )
+            raise Refusal(413, message)
+        self.spend(sum(costs), paid=1)
 
     def _outside(self, what: str) -> Refusal:
         return Refusal(403, f"{what} is outside this key's clades: {list(self.key.clades or ())}")
@@ -129,8 +144,8 @@ class Route:
     results: dict[int, Any]
     #: The type of a body that the handler reads.
     body: Any = None
-    #: On the trading path, so it must not queue behind slow requests.
-    urgent: bool = False
+    lane: Lane = SLOW
+    body_bytes: int = BODY_BYTES
 
     @property
     def params_in_body(self) -> bool:
@@ -158,14 +173,16 @@ class Routes(list[Route]):
         *,
         results: dict[int, Any] | None = None,
         body: Any = None,
-        urgent: bool = False,
+        lane: Lane = SLOW,
+        body_bytes: int = BODY_BYTES,
     ) -> Callable[[Handler], Handler]:
         """The handler's annotations give its types, and its docstring describes it."""
 
         def register(handler: Handler) -> Handler:
             hints = get_type_hints(handler)
             given = results or {200: hints["return"]}
-            self.append(Route(method, path, access, handler, hints["params"], given, body, urgent))
+            params = hints["params"]
+            self.append(Route(method, path, access, handler, params, given, body, lane, body_bytes))
             return handler
 
         return register

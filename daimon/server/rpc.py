@@ -91,7 +91,7 @@ def rpc(call: HttpCall, params: RpcParams) -> Answer:
     call.check_golem(golem)
     if any(request.get("method") not in READING for request in requests):
         call.require("read-write", f"; it may call {', '.join(READING)}")
-    call.spend_batch(len(batch))
+    call.spend_batch([1] * len(batch))
     try:
         # Encoded again, so that the engine reads exactly what was checked.
         replies = call.daimon.rpc(

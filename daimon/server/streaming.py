@@ -6,7 +6,7 @@ message's id, or has the server keep it under the name of a group.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 from zlib import crc32
@@ -19,9 +19,11 @@ from daimon.processors.mood.announce import announce
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName
 from daimon.schemas.limits import GROUP_PATTERN
+from daimon.schemas.log import Row
 from daimon.schemas.outputs import AnyOutput
+from daimon.server.groups import open_group
 from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
-from daimon.state.bookmarks import Bookmark, BookmarkFile
+from daimon.state.bookmarks import Bookmark
 from daimon.state.warehouse.follower import next_page
 from daimon.state.warehouse.manifest import Manifest
 
@@ -50,71 +52,107 @@ class StreamParams(RouteParams, frozen=True, kw_only=True):
 
 
 class Stream:
+    """One reader's filter, and its place in each partition of the log."""
+
     def __init__(self, call: HttpCall, params: StreamParams) -> None:
         self.follow = params.follow
-        self._root = call.services.views.root
+        #: Whether its last read reached the end of the log.
+        self.is_caught_up = False
         self._kinds = kinds_of(params.types.split(","))
         self._golem = params.golem
         self._clades = call.clades(params.clade)
         self._history = ""
         self._places: dict[str, int] = {}
-        # Each key has groups of its own, so none can move another's.
-        data = self._root().parent
-        self._file = params.group and BookmarkFile(data, "http", call.key.name, params.group)
+        root = call.services.views.root()
+        self._group = None
+        if params.group:
+            self._group = open_group(call.services.backend, root.parent, call.key, params.group)
         saved = None
         if params.last_event_id:
             saved = _bookmark_of(params.last_event_id)
-        elif self._file:
-            saved = self._file.read()
+        elif self._group:
+            saved = self._group.read()
         if saved:
             self._history = saved.history
             self._places = saved.places
-        manifests = self._manifests(self._root())
+        manifests = Manifest.read_all(root)
+        self._check_history(manifests.values())
         if not saved and not params.from_start:
             self._places = {name: m.position.read * _SLOTS for name, m in manifests.items()}
         self.save()
 
     def save(self) -> None:
         """Move its group, if it has one, to where it is now."""
-        if self._file:
-            self._file.write(Bookmark(self._history, self._places))
+        if self._group:
+            self._group.write(Bookmark(self._history, self._places))
 
     def bookmark(self) -> bytes:
         """A message with no event, so that a reader has a place before it has heard anything."""
         places = ",".join(f"{name}={place}" for name, place in self._places.items())
         return f"id: {self._history}:{places}\n\n".encode()
 
-    def read(self) -> bytes | None:
-        """The next messages, which may be none of those asked for. None if it has caught up."""
-        root = self._root()
-        pages = [
-            b"".join(self._page(root, name, manifest))
-            for name, manifest in self._manifests(root).items()
-            if self._places.get(name, 0) < manifest.position.read * _SLOTS
-        ]
-        return b"".join(pages) if pages else None
+    @staticmethod
+    def read_all(root: Path, streams: "Sequence[Stream]") -> "dict[Stream, bytes]":
+        """Each stream's messages in the next page of every partition, which may be none.
 
-    def _manifests(self, root: Path) -> dict[str, Manifest]:
+        A partition is queried once for all the streams, from the earliest of their places.
+        """
         manifests = Manifest.read_all(root)
-        for manifest in manifests.values():
+        for stream in streams:
+            stream._check_history(manifests.values())
+            stream.is_caught_up = True
+        messages: dict[Stream, list[bytes]] = {stream: [] for stream in streams}
+        for name, manifest in manifests.items():
+            last = manifest.position.read * _SLOTS
+            if behind := [stream for stream in streams if stream._places.get(name, 0) < last]:
+                for stream, message in Stream._read_page(root, name, manifest, behind):
+                    messages[stream].append(message)
+        return {stream: b"".join(found) for stream, found in messages.items()}
+
+    @staticmethod
+    def _read_page(
+        root: Path, name: str, manifest: Manifest, streams: "Sequence[Stream]"
+    ) -> "Iterator[tuple[Stream, bytes]]":
+        by_golem: dict[str, list[Stream]] = {}
+        by_clade: dict[str, list[Stream]] = {}
+        unfiltered = []
+        for stream in streams:
+            if stream._golem:
+                by_golem.setdefault(stream._golem, []).append(stream)
+            elif stream._clades is None:
+                unfiltered.append(stream)
+            else:
+                for clade in set(stream._clades):
+                    by_clade.setdefault(clade, []).append(stream)
+        start = min(stream._places.get(name, 0) for stream in streams) // _SLOTS
+        only = None if unfiltered else (list(by_golem), list(by_clade))
+        rows, end = next_page(root, manifest, start, only)
+        for seq, row in rows:
+            outputs = list(enumerate(announce(row), seq * _SLOTS + 1))
+            named = (*by_golem.get(row.golem, ()), *by_clade.get(row.clade or "", ()))
+            for stream in (*named, *unfiltered):
+                for place, output in outputs:
+                    if stream._wants(row, output) and place > stream._places.get(name, 0):
+                        stream._places[name] = place
+                        yield stream, _event(output) + stream.bookmark()
+        for stream in streams:
+            stream._places[name] = max(stream._places.get(name, 0), end * _SLOTS)
+            stream.is_caught_up &= end == manifest.position.read
+
+    def _wants(self, row: Row, output: AnyOutput) -> bool:
+        return type(output) in self._kinds and (self._clades is None or row.clade in self._clades)
+
+    def _check_history(self, manifests: Iterable[Manifest]) -> None:
+        for manifest in manifests:
             history = f"{crc32(manifest.position.history.encode()):08x}"
             if self._history not in ("", history):
                 advice = "connect without Last-Event-ID, or as a new group"
                 raise Refusal(410, f"that place is in another history; {advice}")
             self._history = history
-        return manifests
 
-    def _page(self, root: Path, name: str, manifest: Manifest) -> Iterator[bytes]:
-        start = self._places.get(name, 0) // _SLOTS
-        rows, end = next_page(root, manifest, start, self._golem, self._clades)
-        for seq, row in rows:
-            for place, output in enumerate(announce(row), seq * _SLOTS + 1):
-                if place > self._places.get(name, 0) and type(output) in self._kinds:
-                    self._places[name] = place
-                    kind = type(output).__name__.encode()
-                    data = msgspec.json.encode(output)
-                    yield b"event: %b\ndata: %b\n%b" % (kind, data, self.bookmark())
-        self._places[name] = end * _SLOTS
+
+def _event(output: AnyOutput) -> bytes:
+    return b"event: %b\ndata: %b\n" % (type(output).__name__.encode(), msgspec.json.encode(output))
 
 
 def _bookmark_of(event_id: str) -> Bookmark:

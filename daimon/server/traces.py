@@ -11,21 +11,31 @@ from typing import Any
 
 from msgspec import Struct
 
+from daimon.client.bulkheads import Lane
 from daimon.importers.traces import conventions, otlp
 from daimon.importers.traces.lines import FaultyLine, Malformed
 from daimon.importers.traces.spans import map_spans
 from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.parsing import parser_for
+from daimon.server.complexity import json_exceeds, protobuf_exceeds
 from daimon.server.publishing import BATCH_EVENTS, new_source, send
-from daimon.server.routing import BODY_BYTES, Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
 from daimon.streams.clock import now_ms
 
 PATH = "/v1/traces"
 PROTOBUF = "application/x-protobuf"
 SKIPPED_HEADER = "Daimon-Skipped-Spans"
 
+#: Spans carry whole prompts, and an exporter drops a batch that is refused for its size.
+BODY_BYTES = 64 * 1024 * 1024
+#: An exporter's default batch, of 512 spans with up to 128 attributes, has about 600,000 as JSON.
+BODY_VALUES = 1_000_000
+
+#: Narrow, since a decoded request can take hundreds of megabytes.
+_LANE = Lane("traces", 2)
 _REASONS_SHOWN = 5
+_TOO_COMPLEX = f"the body has over {BODY_VALUES:,} values; export smaller batches"
 
 routes = Routes()
 
@@ -48,7 +58,15 @@ class Exported(Struct, rename="camel", omit_defaults=True):
     partial_success: PartialSuccess | None = None
 
 
-@routes.add("POST", PATH, "write", body=ExportRequest, results={200: Exported})
+@routes.add(
+    "POST",
+    PATH,
+    "write",
+    body=ExportRequest,
+    results={200: Exported},
+    lane=_LANE,
+    body_bytes=BODY_BYTES,
+)
 def export_traces(call: HttpCall, params: RouteParams) -> Answer:
     """Take OpenTelemetry spans, and publish the tool calls and runs among them.
 
@@ -70,7 +88,7 @@ def export_traces(call: HttpCall, params: RouteParams) -> Answer:
         services.recent_traces[call.key.sha256],
         keep_content=services.keep_call_content,
     )
-    call.spend_batch(len(lines))
+    call.spend_batch([1] * len(lines))
 
     source = new_source(call)
     parser = parser_for(services.settings)
@@ -149,8 +167,11 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
 
 def _from_json(body: bytes) -> dict[str, Any]:
     try:
+        text = body.decode("utf-8-sig", "surrogatepass")
+        if json_exceeds(text, BODY_VALUES):
+            raise Refusal(413, _TOO_COMPLEX)
         # Not msgspec, which would refuse the whole batch for half an emoji in one output.
-        request = json.loads(body)
+        request = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(
             f"the body is not JSON ({error}); protobuf needs `Content-Type: {PROTOBUF}`"
@@ -166,7 +187,9 @@ def _from_protobuf(body: bytes) -> dict[str, Any]:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     try:
+        if protobuf_exceeds(body, ExportTraceServiceRequest.DESCRIPTOR, BODY_VALUES):
+            raise Refusal(413, _TOO_COMPLEX)
         request: dict[str, Any] = MessageToDict(ExportTraceServiceRequest.FromString(body))
-    except DecodeError as error:
+    except (DecodeError, ValueError) as error:
         raise InvalidInput(f"the body is not an OTLP request in protobuf: {error}") from None
     return request

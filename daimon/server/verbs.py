@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
+from daimon.client.bulkheads import ADVICE
 from daimon.schemas import events, limits
 from daimon.schemas.events import GolemName, MemoryId, Name, Traits, Vector
 from daimon.schemas.experience import Cause, Gut, Testament, Vetted
@@ -33,7 +34,7 @@ class AdviceParams(OfGolem, frozen=True, kw_only=True):
     run: Name | None = None
 
 
-@routes.add("GET", "/v1/advice", "read", urgent=True)
+@routes.add("GET", "/v1/advice", "read", lane=ADVICE)
 def advise(call: HttpCall, params: AdviceParams) -> Advice:
     """How much a golem should risk and how hard it should think.
 
@@ -48,7 +49,7 @@ class VetParams(OfGolem, frozen=True, kw_only=True):
     run: Name | None = None
 
 
-@routes.add("POST", "/v1/vet", "read", urgent=True)
+@routes.add("POST", "/v1/vet", "read", lane=ADVICE)
 def vet(call: HttpCall, params: VetParams) -> Vetted:
     """The chance that a tool call about to be made will fail. It changes nothing."""
     return call.daimon.vet(**structs.asdict(params))
@@ -64,13 +65,13 @@ class Context(Struct):
     context: str
 
 
-@routes.add("GET", "/v1/context", "read", urgent=True)
+@routes.add("GET", "/v1/context", "read", lane=ADVICE)
 def context(call: HttpCall, params: ContextParams) -> Context:
     """The `<daimon>` block for a golem's prompt."""
     return Context(call.daimon.context(**structs.asdict(params)))
 
 
-@routes.add("GET", "/v1/cortical", "read", urgent=True)
+@routes.add("GET", "/v1/cortical", "read", lane=ADVICE)
 def cortical(call: HttpCall, params: OfGolem) -> Cortical:
     """A golem's whole current state."""
     if found := call.daimon.cortical(params.golem):

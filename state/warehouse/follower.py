@@ -12,8 +12,7 @@ _PAGE_ITEMS = 20_000
 _ANNOUNCED = """
     seq >= $start AND seq < $end
     AND (intensity > 0 OR coalesce(shifted_from, mood_trend, marker) IS NOT NULL)
-    AND ($golem IS NULL OR golem = $golem)
-    AND ($clades IS NULL OR list_contains($clades::VARCHAR[], clade))
+    AND ($golems IS NULL OR golem IN $golems::VARCHAR[] OR clade IN $clades::VARCHAR[])
 """
 
 
@@ -21,19 +20,20 @@ def next_page(
     root: Path,
     manifest: Manifest,
     start: int,
-    golem: str | None = None,
-    clades: Sequence[str] | None = None,
+    only: tuple[Sequence[str], Sequence[str]] | None = None,
 ) -> tuple[list[tuple[int, Row]], int]:
     """The next rows of one partition that subscribers hear of, and where to go on from.
 
     Each comes with its number in the partition. A page can be empty and still not be the last.
+    `only` names golems and clades, and keeps the rows of any of them.
     """
     import duckdb
 
     end = min(manifest.position.read, start + _PAGE_ITEMS)
     rows = queries.rows_of(root, Row, [part for part in manifest.parts if part.end > start])
     query = f"SELECT seq, {queries.ROW_FIELDS} FROM {rows} WHERE {_ANNOUNCED} ORDER BY seq"
-    params = {"start": start, "end": end, "golem": golem, "clades": clades}
+    golems, clades = only or (None, None)
+    params = {"start": start, "end": end, "golems": golems, "clades": clades}
     with duckdb.connect(config={"threads": 1}) as connection:
         found = connection.execute(query, params).fetchall()
     return [(seq, Row(*values)) for seq, *values in found], end

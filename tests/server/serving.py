@@ -30,11 +30,12 @@ def client(url, key=None):
 
 
 class Site:
-    """An embedded server in this process, so that a test can look behind it."""
+    """A server in this process, so that a test can look behind it. Embedded, or of a `fleet`."""
 
-    def __init__(self, folder, settings=NO_MODEL):
-        config, rules = configuration.load(settings, data=folder)
-        backend = backend_for(config, rules, remote=False)
+    def __init__(self, folder, settings=NO_MODEL, fleet=None):
+        options = fleet.options() if fleet else {"data": folder}
+        config, rules = configuration.load(settings, **options)
+        backend = self.backend = backend_for(config, rules, remote=bool(fleet))
         self.daimon, self.views = Daimon(backend, config, rules), Views(backend, rules)
         self.keyring = Keyring(folder / "keys.json")
         self.token = self.keyring.load_token(folder)

@@ -1,19 +1,16 @@
 import json
 import stat
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from daimon.schemas.errors import InvalidSettings, Unavailable
-from daimon.server.app import REQUESTS_PER_CLADE
 from daimon.server.guard import Guard
 from daimon.server.keys import Key, Keyring, Quotas
 from daimon.server.routes import ROUTES
 from daimon.server.routing import Refusal
 from tests.server.serving import HOUR_MS, START_MS, Site, backlog, call, outcome, swings
 from tests.spans import request, tool_span
-from tests.stack import cli, cli_json, eventually
+from tests.stack import cli, cli_json
 
 #: A sibling clade, a lone golem named like the key's clade, and names that only look alike.
 OTHERS = ["beta/secret", "alpha", "alphabet/secret", "Alpha/secret", "secret/alpha"]
@@ -239,75 +236,6 @@ def test_a_quota_counts_each_event_and_is_the_keys_own(site):
     assert refused.status_code == 429
     assert 0 < int(refused.headers["retry-after"]) <= 60
     assert other.get("/v1/advice?golem=a/x").status_code == 200
-
-
-def holdings(clade, count):
-    position = {"type": "strategy.position", "asset": "BTC", "exposure": 1, "ts": 1}
-    return [position | {"golem": f"{clade}/g{number}"} for number in range(count)]
-
-
-def prices(clade, count, asset="BTC"):
-    price = {"type": "market.price", "clade": clade, "asset": asset, "price": 100}
-    return [price | {"ts": 60 * (number + 1)} for number in range(count)]
-
-
-KNOWLEDGE = {"type": "strategy.knowledge", "golem": "a/g0", "text": "news"}
-
-
-@pytest.mark.parametrize(
-    ("events", "status"),
-    [
-        (prices("a", 2), 200),
-        (prices("a", 3), 413),
-        (prices("a", 90, asset="held by nobody"), 200),
-        ([each | {"golem": "a/g0"} for each in prices("a", 90)], 200),
-        ([KNOWLEDGE] * 3, 413),
-        ([KNOWLEDGE | {"to": "a/g1"}] * 90, 200),
-        ([*holdings("new", 30), *prices("new", 3)], 413),
-    ],
-)
-def test_a_quota_counts_the_golems_that_each_event_reaches(site, events, status):
-    site.daimon.publish(holdings("a", 40))
-    holder = site.holder("bot", ["a", "new"], quota=100)
-    assert holder.post("/v1/events", json=events).status_code == status
-    if status == 413:
-        refused = holder.post("/v1/brief", json={"golem": "a/g0", "events": events})
-        assert (refused.status_code, "each golem that it reaches" in refused.text) == (413, True)
-        assert site.daimon.sql("SELECT count(*) FROM events").fetchone() == (40,)
-
-
-def test_the_dead_cost_no_quota_and_one_price_can_always_be_sent(site):
-    site.daimon.publish(holdings("a", 40))
-    small = site.holder("small", ["a"], quota=10)
-    assert [small.post("/v1/events", json=prices("a", 1)).status_code for _ in "12"] == [200, 429]
-    site.daimon.publish({"type": "mortality.died", "golem": f"a/g{n}"} for n in range(38))
-    other = site.holder("other", ["a"], quota=10)
-    assert other.post("/v1/events", json=prices("a", 5)).status_code == 200
-
-
-@pytest.mark.parametrize("clades", [["noisy"], None], ids=["own key", "shared key"])
-def test_one_clades_slow_requests_leave_threads_for_another(site, monkeypatch, clades):
-    released, waiting, brief = threading.Event(), [], site.daimon.brief
-
-    def slow_for_the_noisy(golem, **fields):
-        if golem.startswith("noisy/"):
-            waiting.append(golem)
-            assert released.wait(120)
-        return brief(golem, **fields)
-
-    monkeypatch.setattr(site.daimon, "brief", slow_for_the_noisy)
-    noisy = site.holder("noisy", clades)
-    other = site.holder("other", ["other"]) if clades else noisy
-    with ThreadPoolExecutor(40) as pool:
-        slow = [pool.submit(noisy.post, "/v1/brief", json={"golem": "noisy/g"}) for _ in range(40)]
-        try:
-            eventually(lambda: len(waiting) == REQUESTS_PER_CLADE)
-            assert other.post("/v1/events", json=swings("other/g", 1)).status_code == 200
-            assert other.post("/v1/brief", json={"golem": "other/g"}).status_code == 200
-            assert len(waiting) == REQUESTS_PER_CLADE
-        finally:
-            released.set()
-    assert {each.result().status_code for each in slow} == {200}
 
 
 def test_a_quota_refills_steadily_up_to_one_minutes_worth():

@@ -4,6 +4,7 @@ import zlib
 from contextlib import contextmanager, suppress
 
 import pytest
+from google.protobuf.json_format import ParseDict
 from google.rpc.status_pb2 import Status
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, tool
@@ -16,6 +17,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
 from daimon.schemas.digests import digest
+from daimon.server import traces
 from tests.server.serving import NO_MODEL, Site
 from tests.spans import SECRET, START_NS, attributes, request, root_span, span, tool_span
 
@@ -181,7 +183,9 @@ def test_one_keys_root_does_not_end_anothers_run(site):
 
 
 @pytest.mark.parametrize(("name", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
-def test_the_body_limit_holds_after_decompression(site, name, pack):
+def test_the_body_limit_holds_after_decompression(site, monkeypatch, name, pack):
+    monkeypatch.setattr(traces, "BODY_BYTES", 2**20)
+
     def status(body, encoding=name):
         headers = {"Content-Encoding": encoding}
         return site.http.post(PATH, content=body, headers=headers).status_code
@@ -191,6 +195,33 @@ def test_the_body_limit_holds_after_decompression(site, name, pack):
     assert status(pack(b"{}")[:-3]) == 400
     assert status(b"{}", "br") == 415
     assert status(pack(json.dumps(request(*[{}] * 10_001)).encode())) == 413
+
+
+def test_the_exporters_default_batch_arrives_with_whole_prompts(site):
+    call = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
+    chat = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": "word, " * 20_000}
+    with exporting(site, BatchSpanProcessor) as provider:
+        tracer = provider.get_tracer("test")
+        for _ in range(150):
+            tracer.start_span("chat", attributes=chat).end()
+            tracer.start_span("tool", attributes=call).end()
+    assert rows(site, "select count(*) from calls") == [(150,)]
+
+
+@pytest.mark.parametrize("is_protobuf", [False, True])
+def test_the_values_in_a_body_are_limited_and_its_text_is_not(site, monkeypatch, is_protobuf):
+    def status(values):
+        body = request({"attributes": attributes(values)})
+        if not is_protobuf:
+            return site.http.post(PATH, json=body).status_code
+        message = ParseDict(json.loads(json.dumps(body)), service.ExportTraceServiceRequest())
+        content = message.SerializeToString()
+        return site.http.post(PATH, content=content, headers=PROTOBUF).status_code
+
+    monkeypatch.setattr(traces, "BODY_VALUES", 1_000)
+    assert status({"prompt": '\n\0{"a\\": [1, 2]}' * 2_000}) == 200
+    assert status({f"key{number}": "" for number in range(100)}) == 200
+    assert status({f"key{number}": "" for number in range(300)}) == 413
 
 
 def test_the_setting_keeps_content(tmp_path):
