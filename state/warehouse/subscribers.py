@@ -1,6 +1,6 @@
 """How far subscriber groups have read the log, so that expiry can wait for them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +13,14 @@ from daimon.state.bookmarks import Bookmark
 SLOTS = 8
 
 
-def bookmarks_in(data: Path) -> Iterator[Bookmark]:
+def bookmarks_in(data: Path) -> dict[str, Bookmark]:
+    """By group. That of a stream is named `KEY/GROUP`, as on Kafka."""
+    found = {}
     for path in data.glob("subscribers/**/*.json"):
+        name = "/".join(path.relative_to(data / "subscribers").parts[-2:]).removesuffix(".json")
         with suppress(FileNotFoundError, msgspec.DecodeError):  # Its group has to begin anew.
-            yield msgspec.json.decode(path.read_bytes(), type=Bookmark)
+            found[name] = msgspec.json.decode(path.read_bytes(), type=Bookmark)
+    return found
 
 
 def first_unread(bookmarks: Iterable[Bookmark], history: str, partition: str, end: int) -> int:

@@ -24,6 +24,7 @@ from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow
 from daimon.schemas.texts import Erased
 from daimon.schemas.upgrade import Kept
 from daimon.state import files
+from daimon.state.bookmarks import Bookmark
 from daimon.state.warehouse import expiry, queries, subscribers, tables
 from daimon.state.warehouse.kept import KeptRows
 from daimon.state.warehouse.manifest import MANIFEST, IndexEntry, Manifest, Part
@@ -71,6 +72,8 @@ class Warehouse:
         self._retention = expiry.Retention(keep_days) if keep_days else None
         self.folder = root / f"p{partition}"
         self._token = uuid4().hex
+        #: By group, the places that are kept on Kafka. Each replaces any in the data folder.
+        self.bookmarks: dict[str, Bookmark] = {}
         self._commits = 0
         self._pending = tables.Staging()
         #: By table that the next commit replaces: what its rows were copied from.
@@ -232,7 +235,7 @@ class Warehouse:
         if retention is None:
             return manifest.time_index, None
         index = retention.extend_index(manifest.time_index, self.read)
-        bookmarks = subscribers.bookmarks_in(self.root.parent)
+        bookmarks = (subscribers.bookmarks_in(self.root.parent) | self.bookmarks).values()
         history = manifest.position.history
         heard_end = subscribers.first_unread(bookmarks, history, self.folder.name, self.read)
         spans = self._maker.spans(parts, range(retention.seen_end, heard_end))

@@ -7,6 +7,9 @@ import pytest
 
 from daimon import Daimon
 from daimon.schemas.times import DAY_MS
+from daimon.server.groups import open_group
+from daimon.server.keys import Key
+from daimon.state.bookmarks import Bookmark
 from daimon.state.warehouse import expiry, queries, writer
 from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.journal import wire
@@ -97,6 +100,12 @@ def test_on_kafka_rows_expire_topics_are_compressed_and_status_gives_sizes(run, 
         daimon.flush()
         assert select(fleet.data, BY_DAY.format("day")) == select(whole, BY_DAY.format("day"))
         assert_only_its_own_events_age_a_backtest(daimon, fleet.data)
+
+        group = open_group(daimon._backend, fleet.data, Key("bot", None, "read", None, ""), "g")
+        group.write(Bookmark("", {}))  # As a stream does that begins at the start.
+        daimon.publish(backtest("unheard/x", 100, DAY_MS))
+        daimon.flush()
+        assert count(fleet.data, "events", "unheard/x") == 100
     assert select(fleet.data, AGE.format("emotion_log"))[0][0] <= 8 + 1 + 1 / 24
 
     stages = {row["stage"]: row for row in run("status", fleet=fleet).rows}

@@ -24,12 +24,16 @@ class BookmarkTopic:
 
     async def read(self, group: str) -> Bookmark | None:
         """The last that any process wrote before this call."""
+        return (await self.read_all()).get(group)
+
+    async def read_all(self) -> dict[str, Bookmark]:
+        """By group."""
         async with self._reading:
             async for record in self._cluster.read(self._partition, self._next_offset):
                 self._latest[record.key] = record.value
                 self._next_offset = record.offset + 1
-        value = self._latest.get(group.encode())
-        return msgspec.json.decode(value, type=Bookmark) if value else None
+        latest = self._latest.items()
+        return {key.decode(): msgspec.json.decode(v, type=Bookmark) for key, v in latest if v}
 
     async def write(self, group: str, bookmark: Bookmark) -> None:
         """Returns once it is durable."""

@@ -15,6 +15,7 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.texts import Erased
 from daimon.state import files
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.streams.kafka.client.bookmarks import BookmarkTopic
 from daimon.streams.kafka.log import ITEMS, envelope_of
 from daimon.streams.kafka.roles.copier import Copier
 from daimon.streams.kafka.texts import TopicTexts
@@ -53,6 +54,7 @@ class MaterializerTask(PollingTask):
             Warehouse, root, self.partition, self.cluster.history, keep_days=config.keep_rows_days
         )
         self._copier = Copier(self.services, self.partition, self._warehouse)
+        self._bookmarks = BookmarkTopic(self.cluster) if config.keep_rows_days else None
         self._verify = Every(IDLE_S)
         self._hurry = asyncio.Event()
         #: When its next commit is due, if it has anything to commit; and the CPU time of the last.
@@ -130,6 +132,8 @@ class MaterializerTask(PollingTask):
 
     async def checkpoint(self) -> None:
         if self._has_news:
+            if self._bookmarks:
+                self._warehouse.bookmarks = await self._bookmarks.read_all()
             thread = self.services.warehouse_timing.committer
             await asyncio.get_running_loop().run_in_executor(thread, self._commit)
             self._turn_s = inf
