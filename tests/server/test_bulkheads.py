@@ -111,7 +111,9 @@ async def test_on_kafka_requests_that_wait_for_workers_hold_up_no_other(fleet, t
         return sum(len(messages_of(fleet, topic)) for topic in ("memory", "strategy"))
 
     with Site(tmp_path / "server", fleet=fleet) as site:
-        site.daimon.publish(outcome("noisy/g"))
+        # A write waits until a new topic has its leader, which `sent` does not.
+        note = {"type": "memory.remember", "golem": "noisy/g", "text": "a note"}
+        site.daimon.publish([outcome("noisy/g"), note])
         async with concurrent(site.http) as http:
             # No worker runs yet, so all of these wait.
             waiting = [
@@ -124,7 +126,7 @@ async def test_on_kafka_requests_that_wait_for_workers_hold_up_no_other(fleet, t
                 )
             ]
             try:
-                await asyncio.to_thread(eventually, lambda: sent() == 1 + len(waiting))
+                await asyncio.to_thread(eventually, lambda: sent() == 2 + len(waiting))
                 assert await asyncio.wait_for(is_served(http), STUCK_S)
                 assert not any(request.done() for request in waiting)
             finally:
