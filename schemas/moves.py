@@ -3,16 +3,18 @@
 A clade lives in one partition, and affect state does not outlast a release's rules, so state cannot
 simply be copied. Instead, the new name's partition gets journal entries that are marked `Carried`:
 
-1. The golem's history: its own events, and the alarms and prices that its old clade gave it. The
+1. The start, which reserves the name. It is the only step that can be refused.
+2. The golem's history: its own events, and the alarms and prices that its old clade gave it. The
    stages fold these in silence. No row is logged, no alert is raised and no sibling is affected.
-2. Its memories and associations, as data. Each memory is a text of its own, and can be erased.
-3. The end, with the `Estate`. Only this makes the golem visible, so a move is whole or not there.
+3. Its memories and associations, as data. Each memory is a text of its own, and can be erased.
+4. The end, with the `Estate`. Only this makes the golem visible, so a move is whole or not there.
 """
 
 from typing import Literal
 
 from msgspec import Struct
 
+from daimon.schemas.alarms import Alarm
 from daimon.schemas.experience import Belief, Marker, Moment, Peer
 from daimon.schemas.pad import NEUTRAL, Pad
 
@@ -39,6 +41,7 @@ class Estate(Struct):
     vector_size: int | None = None
     peers: list[Peer] = []
     hearsay: list[HeardClaim] = []
+    alarms: list[Alarm] = []
     #: Its last tick, its present, and the time of its newest own event or price.
     tick: int = 0
     at_ms: int = 0
@@ -56,7 +59,7 @@ class Carried(Struct, omit_defaults=True):
     """Marks an entry as part of a move. The entry's event names the new golem."""
 
     #: `shared` is a market event that was for the old clade or the fleet.
-    step: Literal["event", "shared", "memories", "end"]
+    step: Literal["start", "event", "shared", "memories", "end"]
     #: The golem's earlier names, the latest first.
     former_names: list[str]
     #: Of an event: its place in the old journal, by which a repeated move skips it; and the tick
@@ -67,3 +70,5 @@ class Carried(Struct, omit_defaults=True):
     memory_id: str | None = None
     user: str | None = None
     estate: Estate | None = None
+    #: Of the start: the old name is retired, so only an interrupted move may go on.
+    is_retired: bool = False

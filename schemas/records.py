@@ -4,13 +4,13 @@ A new field goes last and has a default, so that records already written still d
 spelt out, so that a class can be renamed without changing what is stored.
 """
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 from msgspec import Struct
 
+from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import Feeling, Phase
-from daimon.schemas.events import AnomalyKind, Remember
+from daimon.schemas.events import Remember
 from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
 from daimon.schemas.memory import EmotionalTag
 from daimon.schemas.moves import MOVED, Carried
@@ -18,7 +18,6 @@ from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import Settings, stored_settings
 from daimon.schemas.texts import Erased, Withheld
-from daimon.schemas.times import HOUR_MS
 from daimon.schemas.upgrade import Kept, UpgradeItem
 
 
@@ -119,46 +118,6 @@ class PriceReading(Record, tag="Reading"):
     turbulence: float = 1.0
     #: `outlook` in steps, which all holders take together.
     drift: float = 0.0
-
-
-class Threat(Record, tag="Threat"):
-    kind: AnomalyKind
-    asset: str | None
-    severity: float
-
-
-#: The share of risk that an alarm cuts at full severity, and how long it stands uncleared.
-_ALARMS: dict[AnomalyKind, tuple[float, int]] = {
-    "exploit": (1.0, 24 * HOUR_MS),
-    "depeg": (0.9, 24 * HOUR_MS),
-    "liquidity": (0.7, 6 * HOUR_MS),
-    "gas": (0.0, HOUR_MS),
-}
-
-
-class Alarm(Struct, frozen=True, gc=False, array_like=True):
-    threat: Threat
-    since_ms: int
-    reason: str
-    #: Set if it returned when a later alarm was retracted: when it was first raised.
-    raised_ms: int | None = None
-
-    @property
-    def until_ms(self) -> int:
-        start_ms = self.since_ms if self.raised_ms is None else self.raised_ms
-        return start_ms + _ALARMS[self.threat.kind][1]
-
-    @property
-    def cap(self) -> float:
-        return 1 - _ALARMS[self.threat.kind][0] * self.threat.severity
-
-    def added_to(self, alarms: Sequence["Alarm"]) -> list["Alarm"]:
-        """The latest word on one kind of danger to one asset stands, an all-clear included."""
-        subject = (self.threat.kind, self.threat.asset)
-        same = [alarm for alarm in alarms if (alarm.threat.kind, alarm.threat.asset) == subject]
-        if same and same[0].since_ms > self.since_ms:
-            return list(alarms)
-        return [*(alarm for alarm in alarms if alarm not in same), self]
 
 
 class Held(Record, tag="Held"):
@@ -310,11 +269,9 @@ class Reaction(Struct, array_like=True, gc=False):
     exposure: float = 0.0
 
 
-#: Memories, news and corrections, all of which can come from outside the golem's own loop.
-_NOT_ACTIVITY = frozenset({
-    "memory.remember", "market.anomaly", "market.regime", "strategy.retraction",
-    "mortality.revived", "mortality.retired", MOVED,
-})  # fmt: skip
+_CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", "mortality.retired", MOVED})
+#: All of these can come from outside the golem's own loop.
+_NOT_ACTIVITY = _CORRECTIONS | {"memory.remember", "market.anomaly", "market.regime"}
 
 
 class Appraised(Record, tag="Appraised"):
@@ -333,6 +290,8 @@ class Appraised(Record, tag="Appraised"):
     #: Standing alarms on everything, for a golem that was not there when they were raised.
     alarms: tuple[Alarm, ...] = ()
     carried: Carried | None = None
+    #: Set for an alarm or a regime that was sent to a clade or the fleet.
+    is_broadcast: bool = False
 
     @property
     def is_silent(self) -> bool:
@@ -343,6 +302,11 @@ class Appraised(Record, tag="Appraised"):
     def is_activity(self) -> bool:
         """Whether the event shows that the golem or its feed was running at `at_ms`."""
         return self.trigger not in _NOT_ACTIVITY
+
+    @property
+    def is_external(self) -> bool:
+        """Whether its time comes from another clock than the golem's, such as an operator's."""
+        return self.is_broadcast or self.trigger in _CORRECTIONS
 
 
 class Caught(Record, tag="Caught"):

@@ -6,10 +6,11 @@ state is public. The names of the others have a tab between their parts, which n
 
 from msgspec import Struct
 
+from daimon.schemas.alarms import Alarm
 from daimon.schemas.events import clade_of
 from daimon.schemas.experience import TrackRecord
 from daimon.schemas.outputs import Cortical, Effort
-from daimon.schemas.records import Alarm, PriceReading
+from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import Settings
 
 CORTICAL = "cortical:"

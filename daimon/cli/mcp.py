@@ -23,10 +23,10 @@ def mcp(args: Args) -> None:
         raise DaimonError("this command needs an extra: pip install 'golem-daimon[mcp]'")
     from daimon.adapters._mcp import build_server, in_turn
 
-    config, settings = load(args)
+    config, _ = load(args)
     connect = partial(client, args, must_exist=not args.write)
     with connect() as daimon:  # A mistyped folder is an error now, not at the first call.
         # An embedded folder has one writer, so it is held for a call and not for the session.
         locks = args.write and not is_remote(config)
         borrow = in_turn(connect) if locks else lambda: nullcontext(daimon)
-        build_server(borrow, settings, write=args.write).run("stdio")
+        build_server(borrow, daimon._settings, write=args.write).run("stdio")

@@ -21,6 +21,7 @@ from daimon.cli.common import (
     printable,
     warn,
 )
+from daimon.client.backend import settings_in_force
 from daimon.client.sync import Daimon
 from daimon.schemas.errors import InvalidInput, InvalidSettings
 
@@ -85,11 +86,11 @@ def serve(args: Args) -> None:
     from daimon.server.routing import Services
 
     keyring = _keyring(args)
-    settings = load(args)[1]
     guard = Guard(args.host, args.allow_host, keyring)
     with _listen(args.host, args.port) as listener, backend(args, must_exist=False) as opened:
         store, config = opened
         logs.start(config, as_json=bool(args.json))
+        settings = settings_in_force(store, load(args)[1])
         daimon = Daimon(store, config, settings)
         views = Views(store, settings)
         services = Services(daimon, store, settings, views, Quotas(), config.keep_call_content)
@@ -132,9 +133,9 @@ def report(args: Args) -> None:
 
     if args.worst < 0:
         raise InvalidInput(f"--worst is {args.worst}; it must be 0 or more")
-    settings = load(args)[1]
     path = Path(args.output)
     with backend(args) as (store, config):
+        settings = settings_in_force(store, load(args)[1])
         daimon = Daimon(store, config, settings)
         views = Views(store, settings)
         gathered = gather(daimon, views, args.golems, args.clade, args.worst)

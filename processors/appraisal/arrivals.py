@@ -8,10 +8,11 @@ from daimon.processors.appraisal.corrections import Corrections
 from daimon.processors.appraisal.learning.beliefs import Beliefs, BeliefSet
 from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.appraisal.market.markets import Markets
-from daimon.processors.appraisal.roster import EVERYTHING, Roster
+from daimon.processors.appraisal.roster import Roster
 from daimon.processors.fold.stage import FORMER_NAMES_TABLE
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.emotions import UNMOVED
+from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of, default_event_id, home_of_golem
 from daimon.schemas.log import Accepted
 from daimon.schemas.moves import MOVED, Carried, Estate
@@ -39,12 +40,22 @@ class Arrivals:
         #: whether any was its own.
         self._places = tables.open("arrivals", tuple[int, bool])
 
-    def expect(self, name: str, carried: Carried, at_ms: int) -> bool:
-        """Reserve the name if it is free. False if it belongs to another golem or another move."""
-        if name not in self._roster.golems:
-            self._roster.reserve(name, at_ms)
-            self._former_names.put(name, carried.former_names)
-            self._places.put(name, (-1, False))
+    def start(self, name: str, carried: Carried, at_ms: int) -> None:
+        """Reserve the name, or raise `InvalidInput`. Nothing later in the move is refused."""
+        old = carried.former_names[0]
+        if self.is_expected(name, carried):
+            return
+        if name in self._roster.golems:
+            raise InvalidInput(f"{name!r} is another golem's name; choose a name that is new")
+        if carried.is_retired:
+            raise InvalidInput(f"{old!r} is retired, or has moved already; revive it to move it")
+        if clade_of(name) != clade_of(old):
+            self._roster.check_room(name)
+        self._roster.reserve(name, at_ms)
+        self._former_names.put(name, carried.former_names)
+        self._places.put(name, (-1, False))
+
+    def is_expected(self, name: str, carried: Carried) -> bool:
         return name in self._places and self._former_names[name] == carried.former_names
 
     def is_new(self, name: str, carried: Carried, at_ms: int) -> bool:
@@ -58,7 +69,6 @@ class Arrivals:
         return True
 
     def complete(self, name: str, entry: Entry, carried: Carried, estate: Estate) -> list[Felt]:
-        """Raises `InvalidInput`, and changes nothing, if the clade is full."""
         self._roster.readmit(name)
         self._places.drop(name)
         self._former_names.edit(name)
@@ -67,6 +77,9 @@ class Arrivals:
         self._corrections.drop_texts(name)
         golem = self._roster.golems.edit(name)
         golem.vector_size = estate.vector_size
+        self._markets.hand_over(name, estate.alarms)
+        if clade_of(name) != clade_of(carried.former_names[0]):
+            self._markets.hand_over(name, list(self._markets.masked_in_clade(name, estate.at_ms)))
         revival = self._corrections.catch_up(name, entry.at_ms)
         old, clade, event_id = (
             carried.former_names[0],
@@ -84,7 +97,7 @@ class Arrivals:
             asset=None,
             reactions=[Reaction(name, UNMOVED, self._markets.regime_of(name, golem))],
             detail=revival,
-            alarms=self._markets.alarms(name, EVERYTHING, entry.at_ms),
+            alarms=self._corrections.missed_alarms(name, entry.at_ms),
             carried=carried,
         )
         accepted = Accepted(name, clade, event_id, entry.at_ms, MOVED, payload)

@@ -4,6 +4,8 @@ Each event that can be retracted leaves a note of how things stood before it. A 
 through the later ones again from there, so the golem learns what it would have without it.
 """
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -12,14 +14,15 @@ from daimon.processors.appraisal.calls.forecast import CountedCall
 from daimon.processors.appraisal.learning import markers as learning
 from daimon.processors.appraisal.learning.markers import Markers, OutcomeHistory, Standing
 from daimon.processors.appraisal.market.markets import Markets
-from daimon.processors.appraisal.roster import Roster
+from daimon.processors.appraisal.roster import EVERYTHING, Roster
 from daimon.processors.fold.recent import RecentEntries
 from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.tables import Tables, by_name
+from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Anomaly, Retraction
 from daimon.schemas.experience import Marker
-from daimon.schemas.records import Alarm, Retracted, Revival, Threat, Untold
+from daimon.schemas.records import Retracted, Revival, Untold
 from daimon.schemas.settings import MarkerSettings, Settings
 
 
@@ -66,6 +69,9 @@ class Spoke(_Effect, tag=3):
     source: str
     traits: list[str]
     wording: bytes | None
+
+    def undone(self, golem: str, event_id: str) -> Untold:
+        return Untold(golem, event_id, self.at_ms, self.source, self.traits, self.wording)
 
 
 Effect = Learnt | Alarmed | Memorised | Spoke
@@ -134,6 +140,15 @@ class Corrections:
         gone = Memorised(id_mark(memory_id))
         self._effects.replace(golem, [each for each in self._effects.read(golem) if each != gone])
 
+    def take_back_share(self, golem: str, event_id: str) -> Iterator[Untold]:
+        """For a golem that has died or moved, and so can send no retraction."""
+        effects, mark = self._effects.read(golem), id_mark(event_id)
+        for effect in effects:
+            if isinstance(effect, Spoke) and effect.mark == mark:
+                self._effects.replace(golem, [each for each in effects if each is not effect])
+                yield effect.undone(golem, event_id)
+                return
+
     def drop_texts(self, golem: str) -> None:
         """After a move, memories and shares cannot be retracted: the old name has their texts."""
         effects = self._effects.read(golem)
@@ -157,9 +172,7 @@ class Corrections:
                 if isinstance(later, Alarmed) and effect.is_behind(later.replaced):
                     later.replaced = effect.replaced
         elif isinstance(effect, Spoke):
-            retracted.untold = Untold(
-                name, of, effect.at_ms, effect.source, effect.traits, effect.wording
-            )
+            retracted.untold = effect.undone(name, of)
         elif isinstance(effect, Learnt):
             since = effects[places[0] :]
             effects[places[0] :] = self._unlearn(name, of, effect, since, settings.markers)
@@ -225,9 +238,15 @@ class Corrections:
             golem.hedges = None
         return self.catch_up(name, at_ms)
 
+    def missed_alarms(self, name: str, at_ms: int) -> tuple[Alarm, ...]:
+        """Those on everything, to go with `catch_up`. Mood drops any that have run out."""
+        at_ms = min(at_ms, self._roster.golems[name].active_ms)
+        return self._markets.alarms(name, EVERYTHING, at_ms)
+
     def catch_up(self, name: str, at_ms: int) -> Revival:
         """What a golem that no event could reach must now be told."""
         golem = self._roster.golems[name]
+        at_ms = min(at_ms, golem.active_ms)  # An operator's clock must not end the golem's alarms.
         holdings = [self._markets.held(name, asset, at_ms) for asset in golem.exposures]
         if golem.clocks:
             return Revival(holdings, golem.clocks.vitality, golem.clocks.phase)

@@ -202,7 +202,9 @@ class GolemEventAppraiser:
         if parent:
             self._markers.inherit(parent, event.golem, settings.markers)
             noted = self._beliefs.inherit(parent, event.golem)
-            birth.alarms = self._markets.pass_on_alarms(parent, event.golem, at_ms)
+            birth.alarms = self._markets.hand_over(
+                event.golem, self._markets.raised_for(parent, at_ms)
+            )
             if golem.vector_size is None:
                 golem.vector_size = self._roster.golems[parent].vector_size
         cause = f"born of {parent}" if parent else "born"

@@ -12,6 +12,7 @@ from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, joint_effects
 from daimon.processors.appraisal.learning.markers import Hunch, Markers, Situation
 from daimon.processors.appraisal.learning.proposals import Proposals
+from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.receipts import Receipts
 from daimon.processors.appraisal.roster import Roster
 from daimon.processors.appraisal.storable import storable
@@ -52,9 +53,11 @@ class AppraisalRequests:
         beliefs: Beliefs,
         calls: Calls,
         corrections: Corrections,
+        markets: Markets,
         view: Callable[[str], View | None],
     ) -> None:
         self._calls = calls
+        self._markets = markets
         self._view = view
         self._roster = roster
         self._markers = markers
@@ -90,13 +93,15 @@ class AppraisalRequests:
 
     def _carry_out(self, asked: Asked, settings: MarkerSettings) -> Iterator[Felt]:
         name = asked.golem
-        if not isinstance(asked.ask, requests.Confirm):
+        if not isinstance(asked.ask, requests.Confirm | requests.Erase):
             self._roster.refuse_if_arriving(name)
         match ask := asked.ask:
             case requests.AskEstate():
                 held, golem = self._beliefs.of(name), self._roster.golems.get(name)
                 estate = Estate(self._markers.of(name), list(held.beliefs.values()), held.text)
-                estate.vector_size = golem.vector_size if golem else None
+                if golem:
+                    estate.vector_size = golem.vector_size
+                    estate.alarms = self._markets.raised_for(name, golem.active_ms)
                 asked.answer = ask.encode(estate)
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
@@ -128,6 +133,10 @@ class AppraisalRequests:
             case requests.ReleaseId():
                 self._ids.discard(name, id_mark(ask.memory))
                 self._corrections.forget_memory(name, ask.memory)
+            case requests.Forget() if name in self._roster.golems:
+                if self._roster.golems[name].dead:
+                    for untold in self._corrections.take_back_share(name, ask.memory):
+                        yield replace(untold, text_key=asked.text_key)
             case requests.Confirm():
                 asked.error = self.receipts.refusal(requests.AWAITED + asked.id)
             case requests.Dream():

@@ -80,7 +80,7 @@ class Roster:
         golem = self.golems.get(name)
         most = limits.ASSETS_PER_GOLEM
         if golem is None:
-            self._check_room(name)
+            self.check_room(name)
         elif golem.dead:
             raise InvalidInput(f"`golem`: {name!r} is dead and takes no more events")
         elif asset and asset not in golem.exposures and len(golem.exposures) >= most:
@@ -89,7 +89,7 @@ class Roster:
     def _is_full(self, clade: str | None) -> bool:
         return clade is not None and len(self._members(EVERYTHING, clade)) >= limits.CLADE_SIZE
 
-    def _check_room(self, name: str) -> None:
+    def check_room(self, name: str) -> None:
         if self._is_full(clade := clade_of(name)):
             raise InvalidInput(
                 f"`golem`: clade {clade!r} is at the limit of {limits.CLADE_SIZE:,} members, and "
@@ -108,9 +108,13 @@ class Roster:
         self._none_idle_until_ms[clade] = oldest[0][0] if oldest else inf
         evicted = [name for from_ms, name in oldest if from_ms <= at_ms]
         for name in evicted:
-            self._stop_listening(name, EVERYTHING)
-            self.golems.edit(name).absence = "idle"
+            self.evict(name)
         return evicted
+
+    def evict(self, name: str) -> None:
+        for asset in (EVERYTHING, *self.golems[name].exposures):
+            self._stop_listening(name, asset)
+        self.golems.edit(name).absence = "idle"
 
     def reserve(self, name: str, at_ms: int) -> None:
         """Create a golem that no shared event reaches until `readmit`."""
@@ -123,8 +127,7 @@ class Roster:
             )
 
     def readmit(self, name: str) -> None:
-        """End a golem's absence. It is refused, and nothing changes, if its clade is full."""
-        self._check_room(name)
+        """End a golem's absence."""
         golem = self.golems.edit(name)
         golem.absence = None
         for asset in (EVERYTHING, *golem.exposures):
@@ -134,7 +137,7 @@ class Roster:
         """With nothing held. It is refused, and nothing changes, unless the golem is dead."""
         if name not in self.golems or not self.golems[name].dead:
             raise InvalidInput(f"`golem`: {name!r} is not dead, so it cannot be revived")
-        self._check_room(name)
+        self.check_room(name)
         golem = self.golems.edit(name)
         golem.dead = False
         _add_up_exposures(golem)

@@ -25,6 +25,7 @@ from daimon.processors.appraisal.upgrade import PastRulings
 from daimon.processors.fold.repeats import Window, id_mark, with_content
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
+from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.digests import checksum
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
@@ -53,7 +54,6 @@ from daimon.schemas.moves import Carried
 from daimon.schemas.parsing import AnyEvent, parser_for
 from daimon.schemas.records import (
     Adopted,
-    Alarm,
     Appraised,
     Configure,
     Detail,
@@ -65,7 +65,7 @@ from daimon.schemas.records import (
     Journalled,
     Reaction,
     Resumed,
-    Threat,
+    Untold,
 )
 from daimon.schemas.requests import Request
 from daimon.schemas.views import AUDIENCE, FORMER, MARKET, SETTINGS, TRAITS, KnownTraits, View
@@ -100,6 +100,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._beliefs,
             self.calls,
             self._corrections,
+            self._markets,
             self.view,
         )
         self._arrivals = Arrivals(
@@ -190,14 +191,18 @@ class AppraisalStage(Stage[Journalled, Felt]):
         return self._dispatch(event, entry)
 
     def _arrive(self, name: str, event: AnyEvent, entry: Entry, carried: Carried) -> list[Felt]:
-        """Fold one of a move's entries. Only its end, or a loss, is worth a dead letter."""
-        if not self._arrivals.expect(name, carried, entry.at_ms):
-            if carried.estate:
-                raise InvalidInput(f"{name!r} is another golem's name; choose a name that is new")
+        """Fold one of a move's entries. Only a refused start, or a loss, is a dead letter."""
+        if carried.step == "start":
+            evicted = self._evict_idle(name, entry.at_ms)
+            try:
+                self._arrivals.start(name, carried, entry.at_ms)
+            except InvalidInput as error:
+                return [*evicted, *self.refuse(entry, str(error))]
+            return evicted
+        if not self._arrivals.is_expected(name, carried):
             return []
         if carried.estate:
-            evicted = self._evict_idle(name, entry.at_ms)
-            return evicted + self._arrivals.complete(name, entry, carried, carried.estate)
+            return self._arrivals.complete(name, entry, carried, carried.estate)
         if carried.step == "memories":
             return [Adopted(entry.origin, entry.at_ms, name, carried.former_names, entry.text_key)]
         if not self._arrivals.is_new(name, carried, entry.at_ms):
@@ -219,18 +224,24 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def _join(self, name: str, event: AnyEvent, entry: Entry) -> list[Felt]:
         """Fold an event of a golem that is new to its clade, or had been evicted from it."""
         items = self._evict_idle(name, entry.at_ms)
+        is_back = False
         try:
             if name in self._roster.golems:
+                self._roster.check_room(name)
                 self._roster.readmit(name)
                 self.tables.resume(name)
                 items.append(Resumed(name))
+                is_back = True
             missed = self._markets.alarms(name, EVERYTHING, entry.at_ms)
             items += self._dispatch(event, entry)
         except InvalidInput as error:
-            return items + self.refuse(entry, str(error))
-        for item in items:
-            if type(item) is Appraised:
-                item.alarms = missed
+            items += self.refuse(entry, str(error))
+        felt = [item for item in items if type(item) is Appraised]
+        for item in felt:
+            item.alarms = missed
+        if is_back and not felt:  # It has not been told what it missed, so it must join again.
+            self._roster.evict(name)
+            items.append(self._end(name))
         return items
 
     def _dispatch(self, event: AnyEvent, entry: Entry) -> Sequence[Felt]:
@@ -239,7 +250,10 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if isinstance(event, _News):
             return list(self._news(event, entry))
         if isinstance(event, Request):
-            return list(self._requests.answer(event, entry, self.scoped.of(event.golem).markers))
+            settings = self.scoped.of(event.golem).markers
+            answered = self._requests.answer(event, entry, settings)
+            # An upgrade must not give an old request an effect that it did not have.
+            return [item for item in answered if not (self.past.current and type(item) is Untold)]
         # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
         return self._personal(event, entry)
 
@@ -314,7 +328,10 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 regime = self._markets.regime_of(name, golem)
                 reactions.append(Reaction(name, feeling, regime, exposure=exposure or 0.0))
             if reactions:
-                yield _appraised(event, entry, clade, cause, reactions, threat)
+                appraised = _appraised(event, entry, clade, cause, reactions, threat)
+                is_carried = entry.carried is not None and entry.carried.step == "shared"
+                appraised.is_broadcast = event.golem is None or is_carried
+                yield appraised
 
     def _reach(
         self, event: MarketEvent, asset: str, entry: Entry
@@ -338,7 +355,9 @@ class AppraisalStage(Stage[Journalled, Felt]):
             plain = id_mark(event.id)
             mark = _with_content_of(event, entry, plain)
             seen = self._ids.find(name, mark)
-            if seen and not self.past.allows_reuse(name, entry.at_ms, event_id):
+            if entry.carried and seen not in (None, mark, plain):
+                self._ids.discard(name, plain)  # It was accepted then, so the id had been freed.
+            elif seen and not self.past.allows_reuse(name, entry.at_ms, event_id):
                 # An id that was noted without its content is taken for the same.
                 if seen in (mark, plain):
                     return []
@@ -362,7 +381,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         row = accepted(event, event_id, entry)
         if type(event) is Revived:
             self.tables.resume(name)
-            appraised.alarms = self._markets.alarms(name, EVERYTHING, entry.at_ms)
+            appraised.alarms = self._corrections.missed_alarms(name, entry.at_ms)
             return [*row, Resumed(name), appraised]
         if type(event) is Died or type(event) is Retired:
             return [*row, appraised, self._end(name)]

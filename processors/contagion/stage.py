@@ -94,7 +94,10 @@ class ContagionStage(Stage[Felt, Felt]):
                     self._leave(clade_of(item.golem) or "", item.golem)
                 self.tables.release(item.golem)
                 return [item]
-            case Caught() | Told() | Untold() | Noted() | DeadLetter() | Proposed() | Heartbeat():
+            case Untold():
+                self._unhear(item)
+                return [item]
+            case Caught() | Told() | Noted() | DeadLetter() | Proposed() | Heartbeat():
                 return [item]
             case Upgrade() | Handover() | Upgraded() | Kept():
                 return [item]
@@ -143,15 +146,18 @@ class ContagionStage(Stage[Felt, Felt]):
                 listeners = self._listeners(item, detail)
                 return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
             case Retracted(untold=Untold() as untold):
-                for name in sorted({untold.golem, *self._quiet.members(item.clade or "")}):
-                    self._trust.unhear(name, untold)
-                    self._hearsay.unhear(name, untold)
+                self._unhear(untold)
                 return [replace(untold, text_key=item.text_key)]
             case Birth(parent=str(parent)):
                 self.tables.bring_back(parent)
                 heir = item.reactions[0].golem
                 self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
         return []
+
+    def _unhear(self, untold: Untold) -> None:
+        for name in sorted({untold.golem, *self._quiet.members(clade_of(untold.golem) or "")}):
+            self._trust.unhear(name, untold)
+            self._hearsay.unhear(name, untold)
 
     def _listeners(self, item: Appraised, shared: Shared) -> list[str]:
         golem = item.reactions[0].golem

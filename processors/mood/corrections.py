@@ -40,7 +40,7 @@ class _Counted(Struct, gc=False, array_like=True):
     story: Axes | None = None
     pnl_pct: float | None = None
     felt: float = 0.0
-    #: It came an era late, and is counted where it came.
+    #: It came too late to be counted at its place in time.
     is_history: bool = False
 
     def count_in(self, risk: RiskState, settings: AdviceSettings) -> None:
@@ -115,6 +115,9 @@ class Corrections:
             late.at_ms
         ):
             place -= 1
+        # Its true place is out of reach, and a gain that was put here could repay a newer loss.
+        is_too_late = place > 0 and entries[place - 1].may_follow(late.at_ms)
+        late.is_history = is_too_late and (late.pnl_pct is not None or late.felt > 0)
         start = entries[place].before if place < len(entries) else late.before
         entries.insert(place, late)
         _recount(risk, start, entries[place:], settings)

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from daimon.processors.mood.advice.budget import TierBudget
-from daimon.processors.mood.advice.holding import validity_ms
+from daimon.processors.mood.advice.holding import Allowed, validity_ms
 from daimon.processors.mood.advice.reader import advice_of, sizing_settings
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.affect import Affect
@@ -17,6 +17,17 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Caught, NewMemory, Noted
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import ERA_MS
+
+LATE = "its latest events came late, and cannot raise its scale"
+
+
+class Ceiling(Struct, gc=False, array_like=True):
+    """A golem's scales from before the late events that it has had since its last timely one."""
+
+    golem_scale: float
+    risk_scale: float
+    #: Of the assets that those events were about.
+    assets: dict[str, float] = {}
 
 
 class LatestRun(Struct, frozen=True, gc=False, array_like=True):
@@ -39,8 +50,7 @@ class Mind(Struct, gc=False, array_like=True):
     phase: Phase = "thriving"
     streak: int = 0
     clock: Clock = field(default_factory=Clock)
-    #: While its latest events are late: the golem's factor and its risk scale from before them.
-    ceiling: tuple[float, float] | None = None
+    ceiling: Ceiling | None = None
     dead: bool = False
     #: A move is still bringing it, so it has no cortical state yet.
     is_arriving: bool = False
@@ -74,7 +84,9 @@ class Mind(Struct, gc=False, array_like=True):
             self.clock.note_memory(at_ms)
             if has_started:
                 return
-        elif has_started and at_ms - affect.at_ms > ERA_MS:
+        elif (has_started and at_ms - affect.at_ms > ERA_MS) or (
+            has_started and item.is_external and at_ms > self.valid_until(settings.advice)
+        ):
             return
         if at_ms > affect.at_ms:
             affect.relax(at_ms, settings.mood)
@@ -84,17 +96,27 @@ class Mind(Struct, gc=False, array_like=True):
                 self.run = None
 
     def time_of(self, item: Appraised | Caught) -> int:
-        """When the item is felt. A catch within its era is felt at the sender's time."""
+        """When the item is felt. What others send within its era is felt at the sender's time."""
         present_ms = self.affect.at_ms
-        is_ahead = type(item) is Caught and 0 < item.at_ms - present_ms <= ERA_MS
-        return item.at_ms if is_ahead else present_ms
+        if 0 < item.at_ms - present_ms <= ERA_MS and (isinstance(item, Caught) or item.is_external):
+            return item.at_ms
+        return present_ms
 
-    def note_lateness(self, is_late: bool) -> None:
+    def note_lateness(self, is_late: bool, asset: str | None, settings: AdviceSettings) -> None:
         """Late events cannot raise the scale. They count in full from the next timely event."""
-        if not is_late:
+        if not (is_late and self.last):
             self.ceiling = None
-        elif self.last and self.ceiling is None:
-            self.ceiling = (self.last.golem_scale, self.last.risk_scale)
+            return
+        self.ceiling = self.ceiling or Ceiling(self.last.golem_scale, self.last.risk_scale)
+        if asset in self.risk.holdings:
+            for leg in self.risk.legs_of(asset):
+                self.ceiling.assets.setdefault(leg, self.asset_scale(leg, settings)[0])
+
+    def asset_scale(self, asset: str, settings: AdviceSettings) -> Allowed:
+        scale, reasons = self.risk.asset_scale(asset, self.affect.at_ms, settings)
+        if self.ceiling and scale > self.ceiling.assets.get(asset, scale):
+            return self.ceiling.assets[asset], [*reasons, LATE]
+        return scale, reasons
 
     def valid_until(self, settings: AdviceSettings) -> int:
         """By the golem's own pace, for advice that rests on no price."""
@@ -114,7 +136,7 @@ class Mind(Struct, gc=False, array_like=True):
         _, general = self.risk.golem_scale(self.phase, settings.advice)
         assets = {}
         for asset, holding in self.risk.holdings.items():
-            scale, reasons = self.risk.asset_scale(asset, self.affect.at_ms, settings.advice)
+            scale, reasons = self.asset_scale(asset, settings.advice)
             assets[asset] = AssetAdvice(
                 exposure=holding.exposure,
                 risk_scale=self.last.golem_scale * scale,

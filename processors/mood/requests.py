@@ -96,7 +96,7 @@ class MoodRequests:
         if not fired and self._minds[asked.golem].risk.gut_scale == 1:
             return []
         mind = self._minds.edit(asked.golem)
-        mind.note_lateness(False)
+        mind.ceiling = None
         risk = mind.risk
         strength = gut.valence * gut.confidence
         about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"

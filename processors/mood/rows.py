@@ -3,7 +3,7 @@
 from daimon.processors.mood.advice import effort
 from daimon.processors.mood.advice.holdings import Combined
 from daimon.processors.mood.advice.risk import alarm_attention
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.mind import LATE, Mind
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import Effort, Recent
@@ -12,7 +12,6 @@ from daimon.schemas.records import Appraised, Caught, PriceReading, Result
 from daimon.schemas.settings import AdviceSettings, Settings
 
 _HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
-_LATE = "its latest events came late, and cannot raise its scale"
 #: The dominance that is lost as the size that markets and drawdown allow falls from usual to none.
 _CONTROL = 0.6
 
@@ -48,10 +47,11 @@ def next_row(
     reasons += holdings.reasons
     # Rounded, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
     risk_scale = round(golem_scale * holdings.scale * 1e12) / 1e12
-    if mind.ceiling and (golem_scale > mind.ceiling[0] or risk_scale > mind.ceiling[1]):
-        golem_scale = min(golem_scale, mind.ceiling[0])
-        risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, mind.ceiling[1])
-        reasons.append(_LATE)
+    ceiling = mind.ceiling
+    if ceiling and (golem_scale > ceiling.golem_scale or risk_scale > ceiling.risk_scale):
+        golem_scale = min(golem_scale, ceiling.golem_scale)
+        risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, ceiling.risk_scale)
+        reasons.append(LATE)
     if mind.symptoms.helpless:
         reasons.append(_HELPLESS)
     if affect.reason:
@@ -92,7 +92,7 @@ def next_row(
         price = item.detail.price if type(item.detail) is PriceReading else None
         pnl_pct = item.detail.pnl_pct if type(item.detail) is Result else None
         if asset in mind.risk.holdings:
-            asset_scale, _ = mind.risk.asset_scale(asset, affect.at_ms, advice)
+            asset_scale, _ = mind.asset_scale(asset, advice)
             short = mind.risk.holdings[asset].short
             other, _ = mind.risk.trade_scale(asset, not short, affect.at_ms, advice)
             long_scale, short_scale = (other, asset_scale) if short else (asset_scale, other)

@@ -20,20 +20,12 @@ from daimon.processors.mood.runs import RunEfforts
 from daimon.processors.mood.ticks import Ticks
 from daimon.processors.mood.upgrade import RefoldFilter
 from daimon.schemas import records
+from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline, nearest_emotion
 from daimon.schemas.log import Accepted, DeadLetter, Proposed
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.pad import Pad, decay_factor
-from daimon.schemas.records import (
-    Alarm,
-    Appraised,
-    Asked,
-    Caught,
-    Felt,
-    HasOrigin,
-    Logged,
-    Reaction,
-)
+from daimon.schemas.records import Appraised, Asked, Caught, Felt, HasOrigin, Logged, Reaction
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import Hedges
@@ -208,12 +200,12 @@ class MoodStage(Stage[Felt, Logged]):
             item = replace(item, cause=cause, detail=(detail := None))
             reaction = replace(reaction, feeling=UNMOVED, regime=mind.regime, weight=None)
         if type(detail) is not records.NewMemory:
-            mind.note_lateness(_is_late(mind, item, settings.advice))
+            mind.note_lateness(_is_late(mind, item, settings.advice), item.asset, settings.advice)
         mind.regime = reaction.regime
         for alarm in item.alarms:
             self._raise_alarm(mind, alarm, reaction)
         wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)
-        before = mind.mood(mind.affect.at_ms, settings)
+        before = mind.mood(mind.time_of(item), settings)
         feeling = reaction.feeling
         grounding = None
         forgotten: list[Logged] = []
@@ -229,6 +221,8 @@ class MoodStage(Stage[Felt, Logged]):
             feeling = self._feel_event(mind, item, reaction)
         if feeling.intensity and not grounding:
             mind.by_rules = (feeling, item.at_ms)
+        if mind.risk.deferred and item.is_activity and mind.risk.defer_alarms(mind.affect.at_ms):
+            self._ticks.forget(name)
         row, logged = self._ticks.close(name, mind, item, feeling, before)
         row.grounding = grounding
         row.wandered_to = wandered_to
@@ -242,7 +236,7 @@ class MoodStage(Stage[Felt, Logged]):
         """Gives the emotion. Old news is felt as it would be by now had it come on time."""
         settings = self.scoped.of(reaction.golem).mood
         feeling = reaction.feeling
-        late_ms = abs(mind.affect.at_ms - item.at_ms) if feeling.intensity else 0
+        late_ms = abs(mind.time_of(item) - item.at_ms) if feeling.intensity else 0
         lasting = feeling
         if late_ms:
             lasting = _faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
@@ -263,7 +257,7 @@ class MoodStage(Stage[Felt, Logged]):
             if type(item.detail) is not records.RunProgress:
                 mind.affect.alert(feeling)
         detail = item.detail
-        if type(detail) is records.Result or (type(detail) is records.Threat and detail.severity):
+        if type(detail) is records.Result or (type(detail) is Threat and detail.severity):
             self._corrections.count(
                 reaction.golem,
                 mind,
@@ -295,7 +289,7 @@ class MoodStage(Stage[Felt, Logged]):
             case records.LetGo():
                 risk.let_go(detail.asset)
                 self._ticks.forget(reaction.golem)
-            case records.Threat():
+            case Threat():
                 self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction)
             case records.Vitality():
                 samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
@@ -350,14 +344,15 @@ class MoodStage(Stage[Felt, Logged]):
                 holding.read(held.reading, settings)
                 mind.risk.weigh_leverage(held.asset)
             for alarm in held.alarms:
-                mind.risk.raise_alarm(alarm)
+                mind.risk.raise_alarm(alarm, mind.affect.at_ms)
+        mind.risk.expire(mind.affect.at_ms)
         self._ticks.forget(name)
 
     def _raise_alarm(self, mind: Mind, alarm: Alarm, reaction: Reaction) -> None:
         if alarm.threat.asset:
             advice = self.scoped.of(reaction.golem).advice
             mind.risk.holding(alarm.threat.asset, reaction.exposure, advice)
-        mind.risk.raise_alarm(alarm)
+        mind.risk.raise_alarm(alarm, mind.affect.at_ms)
         mind.risk.expire(mind.affect.at_ms)
 
     def _replace_alarm(self, mind: Mind, alarm: Alarm | None, reaction: Reaction) -> None:

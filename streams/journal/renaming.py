@@ -33,11 +33,17 @@ _Found = tuple[int, Entry, AnyEvent]
 
 
 class Renaming:
-    def __init__(self, store: JournalStore, old: str, new: str, former_names: list[str]) -> None:
+    def __init__(
+        self, store: JournalStore, old: str, new: str, former_names: list[str], refused: set[str]
+    ) -> None:
+        """`refused` are the origins of dead letters that the stored log may no longer have."""
+        self._refused = refused
+        #: Known after `history`. A retirement is no death.
+        self.has_died = False
         self._store = store
         self._old = old
         self._new = new
-        self._former_names = former_names
+        self.former_names = former_names
         self._partition = partition_of(home_of_golem(old), len(store.journal()))
 
     def history(self) -> list[Entry]:
@@ -52,9 +58,9 @@ class Renaming:
                 wanted = held if isinstance(event, events.Price) else {None, *ever_held}
                 if event.asset not in wanted:
                     continue
-                mark = Carried("shared", self._former_names, place)
+                mark = Carried("shared", self.former_names, place)
             else:
-                mark = Carried("event", self._former_names, place)
+                mark = Carried("event", self.former_names, place)
             if entry.carried:
                 mark.tick = entry.carried.tick
             elif own := ticks.get((entry.at_ms, event_id_of(event, entry))):
@@ -75,7 +81,7 @@ class Renaming:
         if stored.has_old_text:
             old_texts.clean_memories(retrieval)
         for moved in retrieval.to_move(self._old, self._new, TEXT_BYTES):
-            mark = Carried("memories", self._former_names)
+            mark = Carried("memories", self.former_names)
             if type(moved) is MovedMemory:
                 mark.memory_id, mark.user = moved.id, digest(moved.content.user)
             yield mark, msgpack.encode(moved)
@@ -86,7 +92,8 @@ class Renaming:
     def _read_log(self) -> tuple[dict[tuple[int, str], list[int]], set[str]]:
         """The golem's ticks by time and event id, and the origins of what had no effect."""
         ticks: dict[tuple[int, str], list[int]] = {}
-        refused = {origin.decode() for _, origin in quarantine.everywhere(self._store.ledger())}
+        quarantined = quarantine.everywhere(self._store.ledger())
+        refused = self._refused | {origin.decode() for _, origin in quarantined}
         for _, logged in self._stored().items:
             item = logged.item if type(logged) is Kept else logged
             if type(item) is Row and item.golem == self._old and is_own(item):
@@ -116,6 +123,7 @@ class Renaming:
                     yield place, entry, event
             elif isinstance(event, events.Died | events.Retired | events.Revived):
                 is_dead = not isinstance(event, events.Revived)
+                self.has_died = isinstance(event, events.Died)
             elif not (is_dead and event.golem):
                 yield place, old_texts.split_old(entry, parser, withholder, None)[0], event
 

@@ -162,7 +162,7 @@ def test_results_that_were_not_delivered_go_with_the_next_pass(daimon, monkeypat
     graph = graph_of(DaimonNode(daimon, GOLEM, ROUTES), checkpointer=InMemorySaver())
     thread = {"configurable": {"thread_id": 1}}
     with monkeypatch.context() as outage:
-        outage.setattr(daimon._backend, "publish", refuse)
+        outage.setattr(daimon._backend.engine, "publish", refuse)
         graph.invoke({"messages": [*tool_results(2)]}, thread)
     assert daimon.cortical(GOLEM) is None
 

@@ -252,3 +252,77 @@ def test_a_declared_split_is_no_move(ratio, is_corrected):
     row = Driver().send(position(), *bars[:50], *first, *split[1:])[-1]
 
     assert (row.risk_scale, row.attention) == pytest.approx((plain.risk_scale, plain.attention))
+
+
+def exploit(at, severity=1, asset="X", **scope):
+    return event("market.anomaly", at, kind="exploit", asset=asset, severity=severity, **scope)
+
+
+@pytest.mark.parametrize("asset", ["X", None])
+@pytest.mark.parametrize("ahead", [26 * DAY, 700 * DAY])
+def test_news_for_the_live_fleet_does_not_end_an_alarm_of_a_backtest(asset, ahead):
+    regime = event("market.regime", ahead, regime="calm")
+    news = [regime, exploit(ahead, 0, asset)] if ahead > 35 * DAY else [regime]
+    own = exploit(30 * HOUR, 1, asset, golem="g")
+    for middle in ([*news, own], [own, *news]):
+        driver = Driver()
+        driver.send(position(), *walk(30), *middle)
+        assert driver.last().risk_scale == 0
+        driver.send(*walk(2, start=30 * HOUR))
+        assert (driver.last().risk_scale, driver.last().as_of) == (0, driver.last().ts)
+        assert [a.state for a in driver.alerts if a.cause == "exploit"] == ["open"]
+
+
+@pytest.mark.parametrize("asset", ["X", None])
+def test_an_alarm_of_a_later_era_holds_a_silent_golem_and_waits_for_a_running_one(asset):
+    driver = Driver()
+    driver.send(position(), *walk(30), exploit(700 * DAY, 1, asset))
+    assert driver.last().risk_scale == 0
+    driver.send(*walk(2, start=30 * HOUR))
+    assert driver.last().risk_scale > 0.5
+    driver.send(*walk(1, start=700 * DAY))
+    assert driver.last().risk_scale == 0
+
+
+def test_a_golem_that_starts_with_history_gets_the_alarm_that_stands_today():
+    driver = Driver()
+    driver.send(exploit(0), position(at=OLD), *walk(30, start=OLD))
+    assert driver.last().risk_scale > 0.5
+    driver.send(*walk(1))
+    assert driver.last().risk_scale == 0
+
+
+def test_a_revival_by_an_operators_clock_brings_the_alarms_of_the_golems_own():
+    for later in (5 * DAY, 700 * DAY):
+        driver = Driver()
+        driver.send(position(), *walk(30), event("mortality.died", 30 * HOUR, golem="g"))
+        driver.send(exploit(31 * HOUR), event("mortality.revived", later, golem="g"))
+        driver.send(*walk(1, start=31 * HOUR))
+        assert driver.last().risk_scale == 0
+
+
+def test_a_late_all_clear_does_not_raise_the_scale_of_its_asset(embedded):
+    embedded.publish([position(), *walk(30), exploit(30 * HOUR), *walk(5, start=30 * HOUR)])
+    embedded.publish(exploit(31 * HOUR, 0))
+    assert embedded.advise("g", "X").risk_scale == 0
+    embedded.publish(list(walk(1, start=35 * HOUR)))
+    assert embedded.advise("g", "X").risk_scale > 0.5
+
+
+@pytest.mark.parametrize("between", [31, 32, 100])
+def test_a_late_gain_repays_no_newer_loss_however_many_results_lie_between(between):
+    driver = Driver()
+    driver.send(outcome(-25), *(outcome(-0.001, n) for n in range(1, between + 1)))
+    before = driver.last().risk_scale
+    driver.send(outcome(40, -30 * DAY), outcome(-0.001, HOUR))
+    assert driver.last().risk_scale <= before < 0.5
+
+
+def test_an_evicted_golem_gets_a_standing_alarm_though_its_first_event_is_refused(monkeypatch):
+    monkeypatch.setattr("daimon.schemas.limits.CLADE_SIZE", 8)
+    driver = Driver()
+    driver.send(*(outcome(1, n, f"a/{n}") for n in range(8)), outcome(1, 2 * DAY, "a/new"))
+    driver.send(exploit(2 * DAY, 1, None))
+    driver.send(event("strategy.retraction", 2 * DAY, golem="a/0", of="unknown"))
+    driver.send(outcome(1, 2 * DAY + 1, "a/0"))
+    assert driver.last("a/0").risk_scale == 0

@@ -160,7 +160,7 @@ def test_the_journal_is_synced_before_the_log_though_a_reader_holds_it_open(tmp_
     synced = []
     monkeypatch.setattr(files, "sync", lambda path: synced.append(path.suffix))
     event = {"type": "strategy.outcome", "golem": "g", "pnl_pct": 1}
-    with Daimon.open(tmp_path, settings={}) as daimon:
+    with Daimon.open(tmp_path, settings={}, durable=False) as daimon:
         daimon.publish(event)
         daimon.flush()
         with closing(sqlite3.connect(tmp_path / "daimon.sqlite")) as reader:

@@ -186,16 +186,70 @@ def test_a_move_that_would_lose_an_event_changes_nothing(tmp_path):
         assert daimon._backend.engine.store.last_number() == records
 
 
-def test_a_move_into_a_full_clade_is_undone(embedded, monkeypatch):
+def test_a_move_into_a_full_clade_changes_nothing(embedded, monkeypatch):
     monkeypatch.setattr("daimon.schemas.limits.CLADE_SIZE", 1)
     embedded.publish([position("a/x"), outcome(-20, golem="a/x"), position("b/full")])
-    before = embedded.cortical("a/x").assets
+    embedded.remember("a/x", "Ann has a ZEBRA", user="ann")
+    before = embedded.cortical("a/x"), embedded.sql("FROM alerts").fetchall()
     with pytest.raises(InvalidInput, match="limit of 1 members"):
         move(embedded, "a/x", "b/x")
-    assert (embedded.cortical("a/x").assets, embedded.cortical("b/x")) == (before, None)
+    assert (embedded.cortical("a/x"), embedded.sql("FROM alerts").fetchall()) == before
+    assert embedded.cortical("b/x") is None
+    assert not embedded.recall("b/full", "ZEBRA", clade=True)
+
+    move(embedded, "a/x", "a/renamed")
+    embedded.publish([event("mortality.retired", golem="b/full"), position("b/x")])
+    assert embedded.advise("b/x").status == "warming"
 
 
-@pytest.mark.parametrize("appends", range(1, 7))
+def test_the_dead_and_the_moved_are_not_moved(embedded):
+    embedded.publish([position("a/dead"), event("mortality.died", golem="a/dead"), position("a/g")])
+    move(embedded, "a/g", "b/g")
+    for old, why in (("a/dead", "is dead"), ("a/g", "has moved already")):
+        with pytest.raises(InvalidInput, match=why):
+            move(embedded, old, "c/g")
+    assert embedded.cortical("c/g") is None
+
+
+def exploit(at, severity=1, **scope):
+    return event("market.anomaly", at, kind="exploit", asset="X", severity=severity, **scope)
+
+
+def test_an_heir_keeps_the_alarm_that_it_inherited(embedded):
+    born = event("mortality.born", 2, golem="a/heir", parent="a/p")
+    embedded.publish([position("a/p"), exploit(1, golem="a/p"), born, position("a/heir", at=3)])
+    move(embedded, "a/heir", "b/heir")
+    assert embedded.advise("b/heir").risk_scale == 0
+
+
+def test_an_all_clear_of_the_old_clade_does_not_answer_the_new_clade(embedded):
+    embedded.publish([position("a/g"), exploit(1, clade="b"), exploit(2, 0, clade="a")])
+    move(embedded, "a/g", "b/g")
+    assert embedded.advise("b/g").risk_scale == 0
+    embedded.publish([exploit(10, 0, clade="b"), position("b/g", at=11)])
+    assert embedded.advise("b/g").risk_scale > 0
+
+
+def test_a_memory_whose_id_was_used_before_moves(embedded):
+    embedded.remember("a/g", "likes tea", id="taste")
+    embedded.forget("a/g", "taste")
+    embedded.remember("a/g", "likes coffee", id="taste")
+    move(embedded, "a/g", "b/g")
+    assert [memory.text for memory in embedded.memories("b/g")] == ["likes coffee"]
+
+
+def test_forget_takes_back_what_was_shared_before_the_move(tmp_path):
+    share = {"text": "a ZEBRA", "valence": -0.9, "id": "k", "situation": ["x"]}
+    with Daimon.open(tmp_path, settings=NO_MODEL) as daimon:
+        daimon.publish([position("a/s"), event("strategy.knowledge", 1, golem="a/g", **share)])
+        move(daimon, "a/g", "b/g")
+        assert daimon.gut("a/s", ["x"], peek=True).sources == ["a/g"]
+        daimon.forget("b/g", "k")
+        assert (daimon.memories("a/s"), daimon.gut("a/s", ["x"]).sources) == ([], [])
+    assert not any(b"ZEBRA" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("appends", range(1, 8))
 def test_an_interrupted_move_shows_nothing_and_can_be_finished(tmp_path, monkeypatch, appends):
     with Daimon.open(tmp_path, settings=NO_MODEL) as daimon:
         old = lead_a_life(daimon, "a")

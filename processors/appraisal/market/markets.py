@@ -5,10 +5,11 @@ on who else is in the partition.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from struct import pack
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.market import feed as feeds
@@ -18,12 +19,13 @@ from daimon.processors.fold.repeats import Window, fingerprint
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import limits
+from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, home_of_golem
-from daimon.schemas.records import Alarm, Held, PriceReading, Reaction, Threat
+from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, clade_of, home_of_golem
+from daimon.schemas.records import Held, PriceReading, Reaction
 from daimon.schemas.settings import MarketSettings
-from daimon.schemas.times import ERA_MS, span_text
+from daimon.schemas.times import span_text
 from daimon.schemas.views import FLEET, MARKET, Market, market_name, merge_markets, scopes_of
 
 
@@ -160,37 +162,53 @@ class Markets:
         self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
 
     def alarms(self, name: str, asset: str, at_ms: int) -> tuple[Alarm, ...]:
-        """Those in the golem's reach and era that have not run out, all-clears included."""
+        """Those in the golem's reach that have not run out by `at_ms`, all-clears included."""
         if not self._alarms:
             return ()
         kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
         merged = merge_markets([Market(None, alarms) for alarms in kept])
-        return tuple(
-            alarm for alarm in merged.alarms if alarm.since_ms - ERA_MS <= at_ms < alarm.until_ms
-        )
+        return tuple(alarm for alarm in merged.alarms if at_ms < alarm.until_ms)
 
     def standing(self, name: str, threat: Threat, at_ms: int) -> Alarm | None:
         """The latest word that the golem has on that kind of danger to that asset."""
         alarms = self.alarms(name, threat.asset or EVERYTHING, at_ms)
-        return next((alarm for alarm in alarms if alarm.threat.kind == threat.kind), None)
+        return next(
+            (alarm for alarm in alarms if alarm.is_about(threat) and alarm.is_in_era(at_ms)), None
+        )
 
-    def pass_on_alarms(self, parent: str, heir: str, at_ms: int) -> tuple[Alarm, ...]:
-        """The heir begins to watch each asset that has one, so that it hears the all-clear."""
-        inherited: list[Alarm] = []
-        for asset in (EVERYTHING, *self._roster.golems[parent].alarmed):
-            standing = [a for a in self.alarms(parent, asset, at_ms) if a.threat.severity]
-            exposures = self._roster.golems[heir].exposures
-            if standing and asset and asset not in exposures:
+    def raised_for(self, name: str, at_ms: int) -> list[Alarm]:
+        """All that stand for the golem, without all-clears."""
+        assets = (EVERYTHING, *self._roster.golems[name].alarmed)
+        found = (alarm for asset in assets for alarm in self.alarms(name, asset, at_ms))
+        return [alarm for alarm in found if alarm.threat.severity]
+
+    def hand_over(self, name: str, alarms: Iterable[Alarm]) -> tuple[Alarm, ...]:
+        """Make them the golem's own. It watches their assets, so that it hears the all-clear."""
+        taken = []
+        for alarm in alarms:
+            asset = alarm.threat.asset or EVERYTHING
+            exposures = self._roster.golems[name].exposures
+            if asset and asset not in exposures:
                 if len(exposures) >= limits.ASSETS_PER_GOLEM:
                     continue
-                self._roster.hold(heir, asset, 0.0)
-            for alarm in standing:
-                key = f"g{heir}\0{asset}"
-                self._sizes[f"g{heir}"] += key not in self._alarms
-                self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
-                self._roster.note_alarm(heir, asset)
-            inherited += standing
-        return tuple(inherited)
+                self._roster.hold(name, asset, 0.0)
+            key = f"g{name}\0{asset}"
+            self._sizes[f"g{name}"] += key not in self._alarms
+            self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
+            self._roster.note_alarm(name, asset)
+            taken.append(alarm)
+        return tuple(taken)
+
+    def masked_in_clade(self, name: str, at_ms: int) -> Iterator[Alarm]:
+        """A newcomer's all-clears do not answer its new clade's alarms: redate those after them."""
+        for asset in (EVERYTHING, *self._roster.golems[name].exposures):
+            kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name)[1:])
+            for alarm in merge_markets([Market(None, alarms) for alarms in kept]).alarms:
+                word = self.standing(name, alarm.threat, at_ms)
+                is_cleared = word is not None and word.threat.severity < alarm.threat.severity
+                is_of_clade = alarm in self._alarms.get(f"c{clade_of(name)}\0{asset}", [])
+                if word and is_cleared and is_of_clade and at_ms < alarm.until_ms:
+                    yield replace(alarm, since_ms=word.since_ms + 1, raised_ms=alarm.since_ms)
 
     def view_names(self, *, changed_only: bool) -> Iterator[str]:
         for table in (self._feeds, self._alarms):

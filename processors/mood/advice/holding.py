@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from daimon.schemas.alarms import Alarm
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Alarm, PriceReading
+from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import ERA_MS, HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import rout_level

@@ -5,16 +5,17 @@ it follows only slow things: how large each holding's moves are, and the golem's
 danger alone cuts at once. Every factor is at most 1, and none changes between events.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
 from daimon.processors.mood.advice.holding import Allowed, Holding, capped
+from daimon.schemas.alarms import Alarm
 from daimon.schemas.emotions import Phase
 from daimon.schemas.pad import clamp
-from daimon.schemas.records import Alarm
 from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.times import ERA_MS
 from daimon.schemas.trading import Hedges
 
 PHASE_SCALES: dict[Phase, float] = {
@@ -63,6 +64,8 @@ class RiskState(Struct, gc=False, array_like=True):
     present_drawdown_pct: float = 0.0
     #: How its life ended, in words.
     end: str | None = None
+    #: Alarms of a later era than the golem's. They apply once its own events reach that era.
+    deferred: list[Alarm] = []
 
     @property
     def account(self) -> Account:
@@ -101,14 +104,34 @@ class RiskState(Struct, gc=False, array_like=True):
         elif holding.levered_rout or abs(holding.exposure) > 1:
             holding.weigh_leverage(holding.exposure)
 
-    def raise_alarm(self, alarm: Alarm) -> None:
-        """One on an asset is kept with its holding, which must exist."""
-        asset = alarm.threat.asset
+    def raise_alarm(self, alarm: Alarm, present_ms: int) -> None:
+        """Apply it, even if it is of a later era: the golem may only have been silent for long."""
+        if alarm.since_ms - present_ms > ERA_MS:
+            self.deferred = alarm.added_to(self.deferred)
+        self._change_alarms(alarm.threat.asset, alarm.added_to)
+
+    def defer_alarms(self, present_ms: int) -> bool:
+        """After an own event: lift alarms of a later era, apply those now due. True if any did."""
+        waiting, self.deferred = self.deferred, []
+        has_changed = False
+        for alarm in waiting:
+            if alarm.since_ms - present_ms > ERA_MS:
+                self.deferred.append(alarm)
+                has_changed |= self._change_alarms(alarm.threat.asset, alarm.removed_from)
+            elif alarm.until_ms > present_ms:
+                has_changed |= self._change_alarms(alarm.threat.asset, alarm.added_to)
+        return has_changed
+
+    def _change_alarms(
+        self, asset: str | None, change: Callable[[Sequence[Alarm]], list[Alarm]]
+    ) -> bool:
         if asset is None:
-            self.alarms = alarm.added_to(self.alarms)
-        else:
-            holding = self.holdings[asset]
-            holding.alarms = tuple(alarm.added_to(holding.alarms))
+            before, self.alarms = self.alarms, change(self.alarms)
+            return before != self.alarms
+        if holding := self.holdings.get(asset):
+            held, holding.alarms = holding.alarms, tuple(change(holding.alarms))
+            return held != holding.alarms
+        return False
 
     def alarms_on(self, asset: str, at_ms: int) -> list[Alarm]:
         return [alarm for alarm in self.holdings[asset].alarms if alarm.until_ms > at_ms]

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from daimon.processors.mood.alerts.symptoms import Usual
 from daimon.processors.mood.alerts.troubles import Finding, Trouble
 from daimon.processors.mood.mind import Mind
+from daimon.schemas.alarms import Threat
 from daimon.schemas.emotions import Phase
 from daimon.schemas.log import Row, Severity
-from daimon.schemas.records import Birth, Detail, Held, PriceReading, Revival, Threat
+from daimon.schemas.records import Birth, Detail, Held, PriceReading, Revival
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
 
@@ -165,10 +166,10 @@ def _dangers(
     assets.update(("", row.asset or ""))
     for asset in sorted(assets):
         if not asset:
-            alarms = [a for a in risk.alarms if a.until_ms > row.as_of]
+            alarms = [a for a in risk.alarms if a.until_ms > mind.affect.at_ms]
             severity: Severity = "critical"
         elif holding := risk.holdings.get(asset):
-            alarms = risk.alarms_on(asset, row.as_of) if holding.alarms else []
+            alarms = risk.alarms_on(asset, mind.affect.at_ms) if holding.alarms else []
             severity = "critical" if holding.exposure else "warning"
             if holding.reading and holding.reading.danger:
                 found.append(Finding("depeg", severity, holding.reading.danger, subject=asset))
