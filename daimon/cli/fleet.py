@@ -44,7 +44,8 @@ def worker(args: Args) -> None:
     config, settings = load(args, partitions=args.partitions, http=args.http)
     if not (config.kafka and config.redis):
         raise InvalidSettings("a worker needs DAIMON_KAFKA and DAIMON_REDIS")
-    if find_spec("faust") is None:
+    # Faust replaces its module on import, after which `find_spec` raises.
+    if not (sys.modules.get("faust") or find_spec("faust")):
         raise InvalidSettings("a worker needs an extra: pip install 'golem-daimon[worker]'")
     import asyncio
 
