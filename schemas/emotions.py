@@ -101,6 +101,11 @@ def plutchik_word(emotion: Emotion, intensity: float) -> str:
     return _WORDS[emotion][("mild", "moderate", "intense").index(level(intensity))]
 
 
+def episode_heading(emotion: Emotion, intensity: float) -> str:
+    """What the text of an episode begins with."""
+    return f"{describe(emotion, intensity)}: "
+
+
 def describe(emotion: Emotion, intensity: float) -> str:
     """Such as `moderate fear`."""
     return emotion if emotion == "neutral" else f"{level(intensity)} {emotion}"

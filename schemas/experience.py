@@ -105,6 +105,7 @@ class Vetted(Struct, frozen=True):
     failures: int
     last_error: str | None
     reasons: list[str]
+    reason_codes: list[str] = []
 
 
 class Belief(Struct, gc=False):
@@ -174,6 +175,8 @@ class Moment(Struct, frozen=True, gc=False):
     intensity: float
     pad: Pad
     cause: str
+    #: The size of the price move or the outcome, in percent and without its sign.
+    size_pct: float = 0.0
 
 
 class TurningPoint(Struct, frozen=True):

@@ -93,6 +93,11 @@ class Row(LogRow, tag="Row"):
     stuck: str | None = None
     #: The row that was made at the time is gone, and a later release has computed this one.
     recomputed: bool = False
+    #: The codes of `cause` and `reasons`. Rows from before 0.3 have none.
+    cause_code: str | None = None
+    reason_codes: list[str] = []
+    #: The regime that the event published, or that its price moved its asset into.
+    new_regime: str | None = None
 
 
 class DeadLetter(LogRow, tag="DeadLetter"):

@@ -86,6 +86,8 @@ class Advice(Struct, frozen=True, gc=False, kw_only=True):
     valid_until: int
     #: Why the run that was asked about, or else that of the latest call, is getting nowhere.
     stuck: str | None = None
+    #: The code of each of `reasons`. Advice from before 0.3 has none.
+    reason_codes: list[str] = []
 
 
 class Effort(Struct, frozen=True, gc=False):
@@ -104,6 +106,7 @@ class AssetAdvice(Struct, frozen=True, gc=False):
     risk_scale: float
     reasons: list[str]
     valid_until: int | None
+    reason_codes: list[str] = []
 
 
 class Sizing(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -114,6 +117,7 @@ class Sizing(Struct, frozen=True, gc=False, omit_defaults=True):
     reasons: list[str] = []
     #: The settings in force that bear on it, where they are not the defaults.
     settings: dict[str, float | str] = {}
+    reason_codes: list[str] = []
 
 
 class Recent(Struct, frozen=True, gc=False):

@@ -20,6 +20,7 @@ from daimon.schemas.settings import Settings, stored_settings
 from daimon.schemas.texts import Erased, Withheld
 from daimon.schemas.times import HOUR_MS
 from daimon.schemas.upgrade import Kept, UpgradeItem
+from daimon.schemas.wording import Reason
 
 
 class Record(Struct, array_like=True):
@@ -325,7 +326,7 @@ class Appraised(Record, tag="Appraised"):
     trigger: str
     at_ms: int
     clade: str | None
-    cause: str
+    cause: Reason
     asset: str | None
     reactions: list[Reaction]
     detail: Detail | None = None
@@ -352,7 +353,7 @@ class Caught(Record, tag="Caught"):
     event_id: str
     at_ms: int
     clade: str
-    cause: str
+    cause: Reason
     sender: str
     feeling: Feeling | None
     receivers: list[tuple[str, float]]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from daimon.processors.mood.advice.reader import reasons_of
+from daimon.schemas import reasons
 from daimon.schemas.briefing import Episode, Found, Parts
 from daimon.schemas.experience import Marker
 from daimon.schemas.memory import Hit
@@ -10,6 +12,11 @@ from daimon.schemas.outputs import Advice
 
 _REASONS = 3
 _EVENT_IDS = 2
+#: The reasons that say there is none, or that another line of the briefing says better.
+_NOT_OF_RISK = {
+    each.code
+    for each in (reasons.NO_CAUTION, reasons.UNKNOWN_GOLEM, reasons.EMOTION, reasons.STUCK)
+}
 
 
 class Item(NamedTuple):
@@ -26,10 +33,10 @@ def items_of(advice: Advice, parts: Parts, lessons: int) -> Iterator[Item]:
     if advice.status == "dead":
         yield Item("Stop", "this agent has ended")
         return
-    feeling = next((r for r in advice.reasons if r.partition(":")[0].endswith(advice.emotion)), "")
+    feeling = next((r.text for r in reasons_of(advice) if r.code == reasons.EMOTION.code), "")
     if advice.stuck:
         yield Item("You are stuck, so try something else", advice.stuck)
-    yield _risk(advice, parts, feeling)
+    yield _risk(advice, parts)
     warnings = [*_tool_warning(parts, advice.stuck or ""), *_warnings(parts)]
     yield from warnings
     warned = [found for found in parts.found if found.told_by and found.hit.kind == "warning"]
@@ -64,12 +71,11 @@ def _distinct(found: list[Found]) -> list[Found]:
     return list(first.values())
 
 
-def _risk(advice: Advice, parts: Parts, feeling: str) -> Item:
+def _risk(advice: Advice, parts: Parts) -> Item:
     is_warned = parts.warnings or (parts.gut.verdict == "warning" and parts.gut.sources)
-    # Without the reasons that say there is none, or that another line says better.
-    skipped = ("nothing ", "stuck: ", *(["a bad gut feeling"] if is_warned else []))
-    reasons = [r for r in advice.reasons if r != feeling and not r.startswith(skipped)]
-    details = tuple(Item("Why", reason) for reason in reasons[:_REASONS])
+    skipped = _NOT_OF_RISK | ({reasons.GUT_WARNING.code} if is_warned else set())
+    why = [reason.text for reason in reasons_of(advice) if reason.code not in skipped]
+    details = tuple(Item("Why", text) for text in why[:_REASONS])
     return Item("Risk", f"use at most {advice.risk_scale:.0%} of your limit", details)
 
 

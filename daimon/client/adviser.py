@@ -14,6 +14,7 @@ from daimon.client.backend import Backend
 from daimon.client.forks import ForkAware
 from daimon.client.question import Question
 from daimon.processors.mood.advice import reader
+from daimon.schemas import reasons
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.limits import FUTURE_MS
@@ -25,7 +26,6 @@ V = TypeVar("V", bound=View)
 
 #: A reply does not wait for the views, so Redis may trail it for a moment.
 _REDIS_TRAILS_S = 10.0
-_BEHIND = "its workers are behind or stopped, so recent events may not count yet"
 
 #: A golem's state, the other views that were asked for, and whether all of them are behind.
 _Reading = tuple[Cortical | None, list[View | bytes | None], bool]
@@ -116,7 +116,7 @@ class Adviser(ForkAware):
         config = self._config
         now_ms = clock.now_ms() if at_ms is None else at_ms
         if not config.enabled or config.shadow:
-            reason = "Daimon is in shadow mode" if config.enabled else "Daimon is switched off"
+            reason = reasons.SHADOW() if config.enabled else reasons.DISABLED()
             return reader.neutral(question.golem, "ok", 1.0, reason, now_ms), None
         read = self._read if replied is None else partial(self._read_reply, replied=replied)
         try:
@@ -139,7 +139,7 @@ class Adviser(ForkAware):
         if question.run is not None:
             advice = reader.for_run(advice, cortical, decoded(found[-1], Effort))
         advice = reader.aged(advice, now_ms)
-        return reader.stale(advice, _BEHIND) if is_behind else advice, cortical
+        return reader.stale(advice, reasons.BEHIND()) if is_behind else advice, cortical
 
     def _note_markets(
         self, names: list[str], found: list[View | bytes | None], *, certain: bool
@@ -170,7 +170,7 @@ class Adviser(ForkAware):
 
     def _unknown(self, question: Question, now_ms: int) -> Advice:
         scale = self._config.fallback_risk_scale
-        reason = "nothing is known of this golem yet"
+        reason = reasons.UNKNOWN_GOLEM()
         return reader.neutral(question.golem, "warming", scale, reason, now_ms)
 
     def _for_unknown(self, question: Question, now_ms: int, at_ms: int | None) -> Advice:
@@ -179,8 +179,8 @@ class Adviser(ForkAware):
         if question.asset is not None:
             trade = self._for_trade(replace(advice, as_of=0), Sizing(), question, at_ms)
             if trade.risk_scale < advice.risk_scale:
-                reasons = [*advice.reasons, *trade.reasons]
-                return replace(advice, risk_scale=trade.risk_scale, reasons=reasons)
+                why = reader.reasons_of(advice) + reader.reasons_of(trade)
+                return reader.with_reasons(advice, why, risk_scale=trade.risk_scale)
         return advice
 
     def _in_outage(self, question: Question, now_ms: int, at_ms: int | None, why: str) -> Advice:
@@ -194,9 +194,11 @@ class Adviser(ForkAware):
             # What it last saw of an asset that it does not follow may be very old, or nothing.
             is_followed = question.asset is None or _is_held(seen.cortical, question)
             if last.status == "dead" or (is_recent and is_followed):
-                return reader.stale(last, f"{why}; this is the last advice")
+                return reader.stale(last, reasons.LAST_ADVICE(error=why))
             scale = min(scale, last.risk_scale)
-        return reader.neutral(question.golem, "unavailable", scale, why, now_ms)
+        return reader.neutral(
+            question.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms
+        )
 
 
 def _is_held(cortical: Cortical | None, question: Question) -> bool:

@@ -9,12 +9,13 @@ from daimon.client.adviser import decoded
 from daimon.client.backend import Backend
 from daimon.client.encoding import to_json
 from daimon.processors.appraisal.calls import forecast
-from daimon.schemas import views
+from daimon.schemas import reasons, views
 from daimon.schemas.config import Config
 from daimon.schemas.digests import digest
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.experience import TrackRecord, Vetted
 from daimon.schemas.views import CallTotals, RunState
+from daimon.schemas.wording import Reason
 
 
 def vet(
@@ -23,7 +24,7 @@ def vet(
     # Through JSON, as they would be published, so that they hash alike.
     hashed = digest(msgspec.json.decode(to_json(args)))
     if not config.enabled or config.shadow:
-        return _unknown("Daimon is in shadow mode" if config.enabled else "Daimon is switched off")
+        return _unknown(reasons.SHADOW() if config.enabled else reasons.DISABLED())
     team = views.team_of(golem)
     names = [
         views.tool_name(team, tool),
@@ -33,7 +34,7 @@ def vet(
     try:
         record, totals, state = backend.views(names, certain=True)
     except DaimonError as error:
-        return _unknown(str(error))
+        return _unknown(reasons.OUTAGE(error=str(error)))
     return forecast.vet(
         tool,
         hashed,
@@ -43,5 +44,6 @@ def vet(
     )
 
 
-def _unknown(reason: str) -> Vetted:
-    return replace(forecast.vet("", None, TrackRecord(), CallTotals(), None), reasons=[reason])
+def _unknown(reason: Reason) -> Vetted:
+    prior = forecast.vet("", None, TrackRecord(), CallTotals(), None)
+    return replace(prior, reasons=[reason.text], reason_codes=[reason.code])

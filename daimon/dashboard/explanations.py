@@ -41,15 +41,14 @@ SELECT last, then_ms, sum(remains), max((remains, tick), {_INFLUENCES})
 FROM faded GROUP BY last, then_ms ORDER BY last
 """
 
-# The `regime` column is that of the largest holding. Another asset's is only in the causes, so a
-# test holds this to their wording. As in the engine, a regime that came late replaces no newer one.
+# The `regime` column is that of the largest holding, so another asset's comes from `new_regime`.
+# As in the engine, a regime that came late replaces no newer one.
 _ASSET_STATES = f"""
 WITH life AS (
     SELECT tick, ts, {ASSET_RISK_SCALE} AS asset_risk_scale,
-           if(trigger = 'market.regime' AND coalesce(asset = $asset, true),
-              cause[length(concat(asset || ' ', 'regime is ')) + 1:], NULL) AS published,
-           if(trigger = 'market.price' AND asset = $asset,
-              nullif(regexp_extract(cause, '; regime from \\w+ to (\\w+)$', 1), ''), NULL) AS found
+           if(trigger = 'market.regime' AND coalesce(asset = $asset, true), new_regime, NULL)
+               AS published,
+           if(trigger = 'market.price' AND asset = $asset, new_regime, NULL) AS found
     FROM emotion_log WHERE golem = $golem
 )
 SELECT tick, asset_risk_scale,

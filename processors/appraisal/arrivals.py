@@ -11,6 +11,7 @@ from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
 from daimon.processors.fold.stage import FORMER_NAMES_TABLE
 from daimon.processors.fold.tables import Tables
+from daimon.schemas import causes
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.events import clade_of, default_event_id, home_of_golem
 from daimon.schemas.log import Accepted
@@ -80,7 +81,7 @@ class Arrivals:
             trigger=MOVED,
             at_ms=entry.at_ms,
             clade=clade,
-            cause=f"moved from {old}",
+            cause=causes.MOVED(old=old),
             asset=None,
             reactions=[Reaction(name, UNMOVED, self._markets.regime_of(name, golem))],
             detail=revival,

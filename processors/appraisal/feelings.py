@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from daimon.schemas import causes
 from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling, gut_feeling
 from daimon.schemas.events import (
     Anomaly,
@@ -22,6 +23,7 @@ from daimon.schemas.events import (
 from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.rules import Rule, Scale, lookup, number_at
+from daimon.schemas.wording import Reason
 
 # Equal and opposite in pleasure. If falls weighed more than rises, ordinary noise would keep the
 # mood negative most of the time.
@@ -109,15 +111,6 @@ def levered_move(move: float, change: float, leverage: float) -> float:
     return move + _OVERWHELMING * change * (leverage - 1) / _OVERWHELMING_SHARE
 
 
-def describe_outcome(event: Outcome) -> str:
-    cause = f"{event.pnl_pct:+.3g}% of capital"
-    if event.asset:
-        cause += f" on {event.asset}"
-    if event.expected_pct is not None:
-        cause += f", expected {event.expected_pct:+.3g}%"
-    return cause
-
-
 def of_outcome(event: Outcome, usual: UsualSize, drawdown_limit: float) -> Feeling:
     """Against what was expected, so a small loss can be a relief, and against the usual size."""
     gap_pct = event.pnl_pct - (event.expected_pct or 0.0)
@@ -140,58 +133,65 @@ def of_outcome(event: Outcome, usual: UsualSize, drawdown_limit: float) -> Feeli
     return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital")
 
 
-def of_prediction(event: Prediction) -> tuple[Feeling, str]:
-    cause = f"prediction of {event.subject}" if event.subject else "prediction"
+def of_prediction(event: Prediction) -> tuple[Feeling, Reason]:
     if event.correct:
-        return Feeling("trust", Pad(0.3, -0.1, 0.3), 0.3, 0.6, "foresight"), f"{cause} held"
+        return Feeling("trust", Pad(0.3, -0.1, 0.3), 0.3, 0.6, "foresight"), causes.PREDICTION_HELD(
+            subject=event.subject
+        )
     pad = Pad(-0.3 if event.error > 0.5 else -0.1, 0.6, -0.2)
     intensity = clamp(event.error, 0.2, 0.8)
-    return Feeling("surprise", pad, intensity, 0.7, "foresight"), f"{cause} missed"
+    return Feeling("surprise", pad, intensity, 0.7, "foresight"), causes.PREDICTION_MISSED(
+        subject=event.subject
+    )
 
 
-def _pattern_of(reason: str | None) -> str:
-    """To follow a cause, which siblings and later runs see."""
-    return f": {error_pattern(mask_error(reason))}" if reason else ""
+def _pattern_of(reason: str | None) -> str | None:
+    """A cause quotes only an error's pattern, because siblings and later runs see it."""
+    return error_pattern(mask_error(reason)) if reason else None
 
 
-def of_failure(event: Failure, streak: int) -> tuple[Feeling, str]:
+def of_failure(event: Failure, streak: int) -> tuple[Feeling, Reason]:
     """Frustration grows with each failure in a row."""
-    cause = f"{event.action} failed" + _pattern_of(event.reason)
+    cause = causes.FAILURE(action=event.action, error=_pattern_of(event.reason))
     intensity = min(1.0, event.severity * (1 + 0.25 * min(streak, 6)))
     if not intensity:
         return UNMOVED, cause
     return Feeling("anger", Pad(-0.5, 0.6, 0.1), intensity, 0.7, "task"), cause
 
 
-def of_call(call: Call, failures_before: int, repeats: int) -> tuple[Feeling, str]:
+def of_call(call: Call, failures_before: int, repeats: int) -> tuple[Feeling, Reason]:
     """An error frustrates, a recovery relieves and repetition bores. A plain success is expected.
 
     None is intense enough to be caught: siblings learn of a tool from its marker instead.
     """
     if not call.ok:
-        cause = f"{call.tool} failed" + (f": {call.error}" if call.error else "")
+        cause = causes.CALL_FAILED(tool=call.tool, error=call.error or None)
         intensity = 0.3 + 0.07 * min(failures_before, 5)
         return Feeling("anger", Pad(-0.5, 0.6, 0.1), intensity, 0.7, "task"), cause
     if repeats > 2:
         boredom = Feeling("disgust", Pad(-0.3, -0.4, -0.2), 0.07 * min(repeats, 9), 0.7, "task")
-        return boredom, f"{call.tool} gave the same result again"
+        return boredom, causes.CALL_REPEATED(tool=call.tool)
     if failures_before:
         intensity = 0.2 + 0.07 * min(failures_before, 5)
         relief = Feeling("trust", Pad(0.4, -0.3, 0.3), intensity, 0.7, "task")
-        return relief, f"{call.tool} worked, after errors"
-    return UNMOVED, f"{call.tool} worked"
+        return relief, causes.CALL_RECOVERED(tool=call.tool)
+    return UNMOVED, causes.CALL_WORKED(tool=call.tool)
 
 
-def of_run(event: Run) -> tuple[Feeling, str]:
+def of_run(event: Run) -> tuple[Feeling, Reason]:
     reason = _pattern_of(event.reason)
     if event.ok:
-        return Feeling("joy", Pad(0.6, 0.1, 0.5), 0.3, 0.8, "task"), f"a run succeeded{reason}"
-    return Feeling("sadness", Pad(-0.5, 0.1, -0.3), 0.3, 0.8, "task"), f"a run failed{reason}"
+        return Feeling("joy", Pad(0.6, 0.1, 0.5), 0.3, 0.8, "task"), causes.RUN_SUCCEEDED(
+            reason=reason
+        )
+    return Feeling("sadness", Pad(-0.5, 0.1, -0.3), 0.3, 0.8, "task"), causes.RUN_FAILED(
+        reason=reason
+    )
 
 
-def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, str]:
+def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, Reason]:
     """Raises `InvalidInput` if a field that a rule reads has the wrong type."""
-    cause = event.kind.removeprefix("strategy.")
+    cause = causes.OWN_KIND(text=event.kind.removeprefix("strategy."))
     for rule in rules:
         if rule.type != event.kind or not all(c.holds(event.fields) for c in rule.conditions()):
             continue
@@ -199,7 +199,8 @@ def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, str]:
         if isinstance(intensity, Scale):
             intensity = min(1.0, abs(number_at(event.fields, intensity.field)) / intensity.full)
         if rule.cause:
-            cause = _PLACEHOLDER.sub(lambda m: f"{lookup(event.fields, m[1])!s:.100}", rule.cause)
+            text = _PLACEHOLDER.sub(lambda m: f"{lookup(event.fields, m[1])!s:.100}", rule.cause)
+            cause = causes.OWN_KIND(text=text)
         if rule.emotion == "neutral" or not intensity:
             break
         pad = rule.pad or PROTOTYPES.get(rule.emotion, NEUTRAL)
@@ -215,8 +216,8 @@ def of_interaction(change: float, remembered: float) -> Feeling:
     return gut_feeling(remembered) if abs(remembered) >= 0.1 else UNMOVED
 
 
-def of_dream(event: DreamOutcome) -> tuple[Feeling, str]:
-    cause = f"dream {event.kind}" + (f": {event.text[:200]}" if event.text else "")
+def of_dream(event: DreamOutcome) -> tuple[Feeling, Reason]:
+    cause = causes.DREAM_OUTCOME(kind=event.kind, text=event.text[:200] if event.text else None)
     if event.kind != "threat":
         return _DREAMS[event.kind], cause
     size = (0.8, 0.5, 0.3)[event.tier - 1]

@@ -16,7 +16,7 @@ from daimon.processors.appraisal.roster import Golem, Roster
 from daimon.processors.appraisal.storable import storable
 from daimon.processors.fold.repeats import id_mark
 from daimon.processors.valence.sharing import valence_of_shared
-from daimon.schemas import events, limits, records
+from daimon.schemas import causes, events, limits, records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, clade_of
@@ -27,6 +27,7 @@ from daimon.schemas.records import Detail, Noted
 from daimon.schemas.settings import Settings
 from daimon.schemas.texts import wording_of
 from daimon.schemas.trading import Hedges
+from daimon.schemas.wording import Reason
 
 #: Something that went well or badly, and so leaves markers.
 Attempt = events.Outcome | events.Prediction | events.Failure | events.OwnEvent
@@ -53,7 +54,7 @@ _FITNESS_IN_PROFIT = 0.55
 
 class Appraisal(Struct, frozen=True, gc=False):
     feeling: Feeling
-    cause: str
+    cause: Reason
     detail: Detail | None = None
     #: Set for a sample: its weight in the mood.
     weight: float | None = None
@@ -118,25 +119,23 @@ class GolemEventAppraiser:
             case events.Reflection(reply=reply):
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
-                cause = f"chose {advised}; without advice, {unadvised}"
+                cause = causes.DECISION(advised=advised, unadvised=unadvised)
                 return Appraisal(UNMOVED, cause, records.Decided(advised != unadvised))
             case events.Born():
                 return self._birth(event, golem, at_ms, settings)
             case events.Died(cause=given):
                 self._end_life(name)
                 self._markers.mark_fatal(name)
-                cause = f"died: {given[:200]}" if given else "died"
+                cause = causes.DIED(cause=given[:200] if given else None)
                 return Appraisal(feelings.ACCEPTANCE, cause, records.Death((given or "")[:200]))
             case events.Retired():
                 self._end_life(name)
-                return Appraisal(UNMOVED, "retired", records.Death("retired", retired=True))
+                return Appraisal(UNMOVED, causes.RETIRED(), records.Death("retired", retired=True))
             case events.Remember():
                 if event.id is not None:
                     self._corrections.note(name, Memorised(id_mark(event_id)), settings)
                 golem.vector_size = _vector_size(event, occasion)
-                return Appraisal(
-                    UNMOVED, "remembered something", records.NewMemory(storable(event))
-                )
+                return Appraisal(UNMOVED, causes.REMEMBERED(), records.NewMemory(storable(event)))
             case events.DreamOutcome():
                 return Appraisal(*feelings.of_dream(event))
             case _:
@@ -180,17 +179,18 @@ class GolemEventAppraiser:
     def _position(self, event: events.Position, golem: Golem, at_ms: int) -> Appraisal:
         asset = event.asset
         if at_ms < golem.reported_ms.get(asset, at_ms):
-            return Appraisal(UNMOVED, f"a position in {asset} came after a newer one")
+            return Appraisal(UNMOVED, causes.LATE_POSITION(asset=asset))
         golem.reported_ms[asset] = at_ms
         if not event.watch:
             self._roster.let_go(event.golem, asset)
             _forget_old_reports(golem)
-            return Appraisal(UNMOVED, f"let {asset} go", records.LetGo(asset))
+            return Appraisal(UNMOVED, causes.LET_GO(asset=asset), records.LetGo(asset))
         self._roster.hold(event.golem, asset, event.exposure)
         if event.underlying:
             golem.hedges = golem.hedges or Hedges()
             golem.hedges.link(asset, event.underlying)
-        cause = f"holds {event.exposure:+g} of {asset}" if event.exposure else f"watches {asset}"
+        template = causes.HOLDS if event.exposure else causes.WATCHES
+        cause = template(asset=asset, exposure=event.exposure)
         held = self._markets.held(event.golem, asset, at_ms)
         held.underlying = event.underlying
         return Appraisal(UNMOVED, cause, held)
@@ -205,17 +205,21 @@ class GolemEventAppraiser:
             birth.alarms = self._markets.pass_on_alarms(parent, event.golem, at_ms)
             if golem.vector_size is None:
                 golem.vector_size = self._roster.golems[parent].vector_size
-        cause = f"born of {parent}" if parent else "born"
-        return Appraisal(feelings.BIRTH, cause, birth, noted=noted)
+        return Appraisal(feelings.BIRTH, causes.BORN(parent=parent), birth, noted=noted)
 
-    def _feel_attempt(self, event: Attempt, settings: Settings) -> tuple[Feeling, str, Situation]:
+    def _feel_attempt(
+        self, event: Attempt, settings: Settings
+    ) -> tuple[Feeling, Reason, Situation]:
         """Its feeling, its cause in words and its situation. Changes nothing, and may refuse it."""
         match event:
             case events.Outcome():
                 situation = Situation(event.situation or [], event.asset, event.params)
                 usual = self._markers.usual_size(event.golem)
                 feeling = feelings.of_outcome(event, usual, settings.advice.drawdown_limit)
-                return feeling, feelings.describe_outcome(event), situation
+                cause = causes.OUTCOME(
+                    pnl_pct=event.pnl_pct, asset=event.asset, expected_pct=event.expected_pct
+                )
+                return feeling, cause, situation
             case events.Prediction():
                 return *feelings.of_prediction(event), Situation([])
             case events.Failure():
@@ -287,7 +291,7 @@ class GolemEventAppraiser:
             name, situation, event.action, event.effects or {}, occasion, settings.markers
         )
         feeling = feelings.of_interaction(change, hunch.valence * hunch.confidence)
-        cause = f"{event.action} {event.object}"
+        cause = causes.INTERACTION(action=event.action, object=event.object)
         counted = None
         if call := _as_call(event):
             _, counted = self._calls.count(call, None, occasion, settings.markers)
@@ -315,7 +319,7 @@ class GolemEventAppraiser:
         name: str,
         golem: Golem,
         feeling: Feeling,
-        cause: str,
+        cause: Reason,
         result: records.Result,
         situation: Situation,
         event_id: str,
@@ -357,19 +361,27 @@ def _forget_old_reports(golem: Golem) -> None:
 def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
     before = golem.clocks
     if before and at_ms < before.at_ms:
-        return Appraisal(UNMOVED, "vitals came late and were not felt")
+        return Appraisal(UNMOVED, causes.LATE_VITALS())
     if golem.profit_pct > 0 and event.epistemic < _FITNESS_IN_PROFIT:
         event = replace(event, epistemic=_FITNESS_IN_PROFIT)
     age_ms = max(0, at_ms - golem.born_ms)
     clocks = golem.clocks = vitals.advance_clocks(before, event, at_ms, age_ms, settings.mortality)
     trend = event.epistemic - before.usual_fitness if before else 0.0
-    feeling, cause = vitals.feel(event, clocks, trend)
+    has_changed = clocks.phase != (before.phase if before else "thriving")
+    feeling, template = vitals.feel(event, clocks, trend)
+    cause = template(
+        funds=event.economic,
+        fitness=event.epistemic,
+        hazard=event.hazard or 0,
+        vitality=clocks.vitality,
+        phase=clocks.phase if has_changed else None,
+    )
     covers_ms = at_ms - before.at_ms if before else 0
     detail = records.Vitality(clocks.vitality, clocks.phase, event.hazard or 0.0, covers_ms)
-    if clocks.phase != (before.phase if before else "thriving"):
+    if has_changed:
         # A change of phase pulls the mood as any event does. Other vitals count only for the
         # time that they cover, so that sending them more often changes nothing.
-        return Appraisal(feeling, f"{cause}; now {clocks.phase}", detail)
+        return Appraisal(feeling, cause, detail)
     return Appraisal(feeling, cause, detail, weight=1.0)
 
 
@@ -388,10 +400,10 @@ def _knowledge(event: events.Knowledge, occasion: Occasion) -> Appraisal:
     text, traits = (event.text or "").strip(), event.situation or []
     valence = occasion.withheld.valence if occasion.withheld else valence_of_shared(text)
     shared = records.Shared(event.to, event.valence, traits, text, event.source, valence)
-    about = f" about {', '.join(traits)}"[:200] if traits else ""
+    about = ", ".join(traits) or None
     if event.source:
-        return Appraisal(UNMOVED, f"heard from {event.source}{about}", shared)
-    return Appraisal(feelings.SHARING, f"shared knowledge{about}", shared)
+        return Appraisal(UNMOVED, causes.HEARD(source=event.source, traits=about), shared)
+    return Appraisal(feelings.SHARING, causes.SHARED(traits=about), shared)
 
 
 def _reflection(reply: str) -> Appraisal:
@@ -401,10 +413,13 @@ def _reflection(reply: str) -> Appraisal:
     try:
         claim = read_reply(reply)
     except InvalidInput as error:
-        return Appraisal(UNMOVED, str(error), records.Claimed(None, ""))
+        return Appraisal(
+            UNMOVED, causes.UNREADABLE_REFLECTION(error=str(error)), records.Claimed(None, "")
+        )
     relevance = 0.8 if claim.value is None else claim.value
     feeling = Feeling(claim.emotion, claim.pad, claim.intensity, relevance, "")
-    return Appraisal(UNMOVED, claim.trigger[:200], records.Claimed(feeling, claim.trigger[:200]))
+    trigger = claim.trigger[:200]
+    return Appraisal(UNMOVED, causes.REFLECTION(trigger=trigger), records.Claimed(feeling, trigger))
 
 
 def _check_sibling(golem: str, other: str, field: str) -> None:

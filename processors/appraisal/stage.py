@@ -25,6 +25,7 @@ from daimon.processors.appraisal.upgrade import PastRulings
 from daimon.processors.fold.repeats import Window, id_mark, with_content
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
+from daimon.schemas import causes
 from daimon.schemas.digests import checksum
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
@@ -69,6 +70,7 @@ from daimon.schemas.records import (
 )
 from daimon.schemas.requests import Request
 from daimon.schemas.views import AUDIENCE, FORMER, MARKET, SETTINGS, TRAITS, KnownTraits, View
+from daimon.schemas.wording import Reason
 
 _News = Regime | Anomaly
 _Correction = Retraction | Revived
@@ -273,7 +275,6 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def _news(self, event: _News, entry: Entry) -> Iterator[Felt]:
         if event.golem:
             self._roster.check(event.golem, event.asset)
-        subject = f"{event.asset} " if event.asset else ""
         mark = None if event.id is None else id_mark(event.id)
         # Who has heard wider news before depends on the partition, so the view drops its repeats.
         if not (event.golem and self._is_repeat(event.golem, mark)):
@@ -282,17 +283,18 @@ class AppraisalStage(Stage[Journalled, Felt]):
         changed = False
         if isinstance(event, Regime):
             changed = self._markets.publish_regime(event, entry.at_ms)
-            cause = f"{subject}regime is {event.regime}"
+            cause = causes.REGIME(asset=event.asset, regime=event.regime)
         else:
             threat = Threat(event.kind, event.asset, event.severity)
-            cause = f"{subject}{event.kind} {'alarm' if event.severity else 'all-clear'}"
+            template = causes.ALARM if event.severity else causes.ALL_CLEAR
+            cause = template(asset=event.asset, kind=event.kind)
             self._markets.check_room(event)
         reached = list(self._reach(event, event.asset or EVERYTHING, entry))
         replaced = {}
         if threat and isinstance(event, Anomaly):
             everyone = (name for _, names in reached for name in names)
             replaced = {n: self._markets.standing(n, threat, entry.at_ms) for n in everyone}
-            self._markets.keep_alarm(event, Alarm(threat, entry.at_ms, cause))
+            self._markets.keep_alarm(event, Alarm(threat, entry.at_ms, cause.text))
         for clade, names in reached:
             reactions = []
             for name in names:
@@ -371,12 +373,12 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def _correct(self, event: _Correction, at_ms: int) -> Appraisal:
         name = event.golem
         if isinstance(event, Revived):
-            return Appraisal(UNMOVED, "revived", self._corrections.revive(name, at_ms))
+            return Appraisal(UNMOVED, causes.REVIVED(), self._corrections.revive(name, at_ms))
         self._roster.check(name)
         is_known = self._ids.has(name, id_mark(event.of))
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
         noted = self._beliefs.withdraw_evidence(name, str(event.of))
-        return Appraisal(UNMOVED, f"retracted {event.of}", retracted, noted=noted)
+        return Appraisal(UNMOVED, causes.RETRACTED(of=event.of), retracted, noted=noted)
 
     def _end(self, name: str) -> Ended:
         self.tables.release(name)
@@ -405,7 +407,7 @@ def _appraised(
     event: Event,
     entry: Entry,
     clade: str | None,
-    cause: str,
+    cause: Reason,
     reactions: list[Reaction],
     detail: Detail | None,
 ) -> Appraised:

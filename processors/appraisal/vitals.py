@@ -5,11 +5,13 @@ from math import exp
 from msgspec import Struct
 
 from daimon.processors.appraisal.feelings import ACCEPTANCE
+from daimon.schemas import causes
 from daimon.schemas.emotions import Emotion, Feeling, Phase
 from daimon.schemas.events import Vitals
 from daimon.schemas.pad import Pad, clamp, decay_factor
 from daimon.schemas.settings import MortalitySettings
 from daimon.schemas.times import DAY_MS, HOUR_MS
+from daimon.schemas.wording import Template
 
 #: The least vitality of each phase, best first.
 PHASES: dict[Phase, float] = {
@@ -58,10 +60,10 @@ def advance_clocks(
     return Clocks(at_ms, value, next_phase(before.phase, value, settings.hysteresis), usual)
 
 
-def feel(event: Vitals, clocks: Clocks, trend: float) -> tuple[Feeling, str]:
+def feel(event: Vitals, clocks: Clocks, trend: float) -> tuple[Feeling, Template]:
     """The strongest clock names the emotion; all three shape its PAD."""
     if clocks.phase == "terminal":
-        return ACCEPTANCE, f"vitality {clocks.vitality:.2f}: the end is near"
+        return ACCEPTANCE, causes.TERMINAL
     each = [_economic(event.economic), _epistemic(event.epistemic, trend), _chance(event.hazard)]
     strongest, cause = max(each, key=lambda clock: clock[0].intensity)
     pad = Pad.mean((feeling.pad, feeling.intensity) for feeling, _ in each)
@@ -69,15 +71,15 @@ def feel(event: Vitals, clocks: Clocks, trend: float) -> tuple[Feeling, str]:
     return Feeling(strongest.emotion, pad, strongest.intensity, relevance, strongest.goal), cause
 
 
-def _economic(funds: float) -> tuple[Feeling, str]:
+def _economic(funds: float) -> tuple[Feeling, Template]:
     pressure = clamp(0.5 * (1 - funds) + 0.5 / max(_RUNWAY_DAYS * funds, 1), 0, 0.9)
     emotion: Emotion = "fear" if pressure > 0.6 else "anticipation"
     pad = Pad(-0.5 * pressure, 0.6 * pressure, 0.1 if funds > 0.5 else -0.3)
     relevance = 0.8 if pressure > 0.3 else 0.3
-    return Feeling(emotion, pad, pressure, relevance, "survival"), f"funds at {funds:.0%}"
+    return Feeling(emotion, pad, pressure, relevance, "survival"), causes.FUNDS
 
 
-def _epistemic(fitness: float, trend: float) -> tuple[Feeling, str]:
+def _epistemic(fitness: float, trend: float) -> tuple[Feeling, Template]:
     emotion: Emotion
     if fitness < 0.2:
         emotion = "disgust"
@@ -100,11 +102,11 @@ def _epistemic(fitness: float, trend: float) -> tuple[Feeling, str]:
         pad = Pad(0.1, -0.1, 0.2)
         intensity = 0.2
         relevance = 0.2
-    cause = f"fitness {fitness:.2f}" + (" and falling" if trend < -0.01 else "")
+    cause = causes.FALLING_FITNESS if trend < -0.01 else causes.FITNESS
     return Feeling(emotion, pad, intensity, relevance, "foresight"), cause
 
 
-def _chance(hazard: float | None) -> tuple[Feeling, str]:
+def _chance(hazard: float | None) -> tuple[Feeling, Template]:
     unease = clamp(1_000 * (hazard or 0.0), 0.05, 0.4)
     feeling = Feeling("anticipation", Pad(0.0, unease, 0.2), unease, 0.3, "survival")
-    return feeling, f"hazard {hazard or 0:.2g} per tick"
+    return feeling, causes.HAZARD

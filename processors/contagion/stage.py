@@ -18,6 +18,7 @@ from daimon.processors.contagion.telling import tell
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
+from daimon.schemas import causes
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
 from daimon.schemas.log import Accepted, DeadLetter, Proposed
@@ -257,7 +258,9 @@ def _caught(
         event_id=item.event_id,
         at_ms=item.at_ms,
         clade=clade,
-        cause=f"from {sender}: {item.cause}",
+        cause=causes.CAUGHT(
+            sender=sender, cause=item.cause.text, size_pct=causes.size_pct(item.cause)
+        ),
         sender=sender,
         feeling=feeling,
         receivers=receivers,

@@ -23,7 +23,7 @@ def tell(
     traits = sorted(set(shared.traits))
     text = shared.text or ""
     text_key = item.text_key if text else None
-    words = f"{PLACEHOLDER}{text_key}" if text_key else item.cause
+    words = f"{PLACEHOLDER}{text_key}" if text_key else item.cause.text
     valence = shared.read_valence if shared.valence is None else shared.valence
     is_claim = shared.valence is not None or bool(traits and abs(valence) >= _FAINT)
     claim = Claim(source, valence, item.event_id, item.at_ms)

@@ -4,6 +4,7 @@ from math import log
 
 from msgspec import Struct
 
+from daimon.schemas import reasons
 from daimon.schemas.emotions import Emotion, Feeling, describe
 from daimon.schemas.log import Trend
 from daimon.schemas.outputs import Recent
@@ -32,6 +33,8 @@ class Affect(Struct, gc=False, array_like=True):
     pad: Pad = NEUTRAL
     #: The held emotion in words, with its cause.
     reason: str = ""
+    #: The tick at which it took up that emotion.
+    held_tick: int = 0
     #: The arousal of recent events other than prices, which fades like an emotion.
     alertness: float = 0.0
     curiosity: float = 0.0
@@ -75,7 +78,7 @@ class Affect(Struct, gc=False, array_like=True):
         self.alertness = max(self.alertness, feeling.intensity * feeling.pad.arousal)
 
     def update_emotion(
-        self, feeling: Feeling, cause: str, settings: MoodSettings
+        self, feeling: Feeling, cause: str, tick: int, settings: MoodSettings
     ) -> Emotion | None:
         """Take up the emotion if it clearly outdoes the one held; returns one that was let go.
 
@@ -89,7 +92,9 @@ class Affect(Struct, gc=False, array_like=True):
             self.emotion = feeling.emotion
             self.intensity = feeling.intensity
             self.pad = feeling.pad
-            self.reason = f"{describe(feeling.emotion, feeling.intensity)}: {cause}"
+            emotion = describe(feeling.emotion, feeling.intensity)
+            self.reason = reasons.EMOTION(emotion=emotion, cause=cause).text
+            self.held_tick = tick
         elif self.intensity < margin / 2:
             self.emotion = "neutral"
             self.intensity = 0.0
@@ -98,11 +103,10 @@ class Affect(Struct, gc=False, array_like=True):
 
     def take_back(self, tick: int) -> None:
         """Drop the emotion of that tick, also as the one held if it still is."""
-        for felt in [felt for felt in self.recent if felt.tick == tick]:
-            self.recent.remove(felt)
-            if self.reason == f"{describe(felt.emotion, felt.intensity)}: {felt.cause}":
-                self.intensity = 0.0
-                self.alertness = 0.0
+        self.recent = [felt for felt in self.recent if felt.tick != tick]
+        if self.held_tick == tick:
+            self.intensity = 0.0
+            self.alertness = 0.0
 
     def note(self, recent: Recent) -> None:
         self.recent.append(recent)

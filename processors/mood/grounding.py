@@ -3,16 +3,18 @@
 from msgspec.structs import replace
 
 from daimon.processors.mood.mind import Mind
+from daimon.schemas import causes
 from daimon.schemas.emotions import UNMOVED, Feeling
 from daimon.schemas.log import Grounding
 from daimon.schemas.records import Claimed
 from daimon.schemas.settings import AppraisalSettings, Settings
 from daimon.schemas.times import MINUTE_MS
+from daimon.schemas.wording import Reason
 
 
 def weigh_claim(
-    mind: Mind, claimed: Claimed, cause: str, settings: Settings
-) -> tuple[Grounding, Feeling, str]:
+    mind: Mind, claimed: Claimed, cause: Reason, settings: Settings
+) -> tuple[Grounding, Feeling, Reason]:
     """What becomes of a model's claim: the verdict, the feeling to log, and its cause.
 
     The rules' own emotion has been felt already, so a claim that is turned down changes nothing.
@@ -20,15 +22,16 @@ def weigh_claim(
     affect = mind.affect
     claim = claimed.feeling
     if settings.appraisal.mode == "rule_based":
-        return "ignored", UNMOVED, "appraisal is by rules alone"
+        return "ignored", UNMOVED, causes.IGNORED_REFLECTION()
     if claim is None:
         return "unreadable", UNMOVED, cause
     recent_ms = 2 * settings.mood.emotion_half_life_minutes * MINUTE_MS
     by_rules = (
         mind.by_rules[0] if mind.by_rules and affect.at_ms - mind.by_rules[1] <= recent_ms else None
     )
-    if reason := _objection(claim, claimed.trigger, by_rules, settings.appraisal):
-        return "overridden", UNMOVED, f"the model's {claim.emotion} was overridden: {reason}"
+    if objection := _objection(claim, claimed.trigger, by_rules, settings.appraisal):
+        cause = causes.OVERRIDDEN_REFLECTION(emotion=claim.emotion, objection=objection)
+        return "overridden", UNMOVED, cause
     if by_rules:  # The claim takes the place of the rules' emotion, and does not add to it.
         affect.own = affect.own.plus(by_rules.pad, -settings.mood.pull * by_rules.salience)
         affect.intensity = 0.0

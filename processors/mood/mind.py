@@ -17,6 +17,7 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Caught, NewMemory, Noted
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import ERA_MS
+from daimon.schemas.wording import codes_of, texts_of
 
 
 class LatestRun(Struct, frozen=True, gc=False, array_like=True):
@@ -118,7 +119,8 @@ class Mind(Struct, gc=False, array_like=True):
             assets[asset] = AssetAdvice(
                 exposure=holding.exposure,
                 risk_scale=self.last.golem_scale * scale,
-                reasons=general + reasons,
+                reasons=texts_of(general + reasons),
+                reason_codes=codes_of(general + reasons),
                 valid_until=holding.valid_until(settings.advice),
             )
         return Cortical(
@@ -137,6 +139,11 @@ class Mind(Struct, gc=False, array_like=True):
             notes=self.noted.text if self.noted else "",
             wants_reflection=settings.appraisal.mode == "llm"
             or (settings.appraisal.mode == "hybrid" and advice.tier > 0),
-            sizing=Sizing(self.last.golem_scale, general, sizing_settings(settings.advice)),
+            sizing=Sizing(
+                self.last.golem_scale,
+                texts_of(general),
+                sizing_settings(settings.advice),
+                codes_of(general),
+            ),
             fresh_run=self.fresh_run,
         )

@@ -9,7 +9,7 @@ from daimon.processors.mood.life.biographer import Biographer
 from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.moves import add_to_estate
 from daimon.processors.mood.ticks import Ticks
-from daimon.schemas import requests
+from daimon.schemas import causes, requests
 from daimon.schemas.emotions import UNMOVED, Feeling, gut_feeling
 from daimon.schemas.events import clade_of
 from daimon.schemas.experience import Gut
@@ -18,6 +18,7 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import Appraised, Asked, Logged
 from daimon.schemas.scoped import Scoped
 from daimon.schemas.views import CORTICAL, EFFORT, View, run_key
+from daimon.schemas.wording import Reason
 
 
 def _just_failed(mind: Mind, run: str | None) -> str:
@@ -100,10 +101,11 @@ class MoodRequests:
         risk = mind.risk
         strength = gut.valence * gut.confidence
         about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
-        cause = f"{'a bad' if gut.verdict == 'warning' else 'no bad'} gut feeling about {about}"
+        template = causes.BAD_GUT_FEELING if gut.verdict == "warning" else causes.NO_BAD_GUT_FEELING
+        cause = template(about=about)
         tightened = max(self._scoped.of(asked.golem).advice.min_scale, 1 + strength)
         risk.gut_scale = tightened if gut.verdict == "warning" else 1.0
-        risk.gut_reason = cause
+        risk.gut_reason = cause.text
         # It becomes the emotion held but does not pull the mood, or asking twice would count twice.
         row, logged = self._tick(asked, "gut", cause, gut_feeling(strength) if fired else UNMOVED)
         if fired:
@@ -117,11 +119,11 @@ class MoodRequests:
         affect = self._minds.edit(asked.golem).affect
         excess = max(0.0, affect.own.arousal - affect.baseline.arousal)
         affect.own = affect.own.plus(Pad(arousal=excess), left - 1)
-        _, logged = self._tick(asked, "dream", "dreamt", UNMOVED)
+        _, logged = self._tick(asked, "dream", causes.DREAMT(), UNMOVED)
         return logged
 
     def _tick(
-        self, asked: Asked, trigger: str, cause: str, feeling: Feeling
+        self, asked: Asked, trigger: str, cause: Reason, feeling: Feeling
     ) -> tuple[Row, list[Logged]]:
         """At the golem's own time. The request's is today's, and would end a backtest's past."""
         mind = self._minds[asked.golem]

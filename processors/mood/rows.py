@@ -4,15 +4,15 @@ from daimon.processors.mood.advice import effort
 from daimon.processors.mood.advice.holdings import Combined
 from daimon.processors.mood.advice.risk import alarm_attention
 from daimon.processors.mood.mind import Mind
+from daimon.schemas import reasons
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import Effort, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 from daimon.schemas.records import Appraised, Caught, PriceReading, Result
 from daimon.schemas.settings import AdviceSettings, Settings
+from daimon.schemas.wording import Reason, codes_of, texts_of
 
-_HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
-_LATE = "its latest events came late, and cannot raise its scale"
 #: The dominance that is lost as the size that markets and drawdown allow falls from usual to none.
 _CONTROL = 0.6
 
@@ -39,23 +39,23 @@ def next_row(
     as_of = mind.time_of(item)
     affect.control = _control(mind, holdings, settings.advice)
     mood = mind.mood(as_of, settings)
-    shifted_from = affect.update_emotion(feeling, item.cause, settings.mood)
+    shifted_from = affect.update_emotion(feeling, item.cause.text, tick, settings.mood)
     if feeling.intensity:
-        affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
+        affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause.text))
 
     advice = settings.advice
-    golem_scale, reasons = mind.risk.golem_scale(mind.phase, advice)
-    reasons += holdings.reasons
+    golem_scale, why = mind.risk.golem_scale(mind.phase, advice)
+    why += holdings.reasons
     # Rounded, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
     risk_scale = round(golem_scale * holdings.scale * 1e12) / 1e12
     if mind.ceiling and (golem_scale > mind.ceiling[0] or risk_scale > mind.ceiling[1]):
         golem_scale = min(golem_scale, mind.ceiling[0])
         risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, mind.ceiling[1])
-        reasons.append(_LATE)
+        why.append(reasons.LATE_EVENTS())
     if mind.symptoms.helpless:
-        reasons.append(_HELPLESS)
+        why.append(reasons.HELPLESS())
     if affect.reason:
-        reasons.append(affect.reason)
+        why.append(Reason(reasons.EMOTION.code, affect.reason))
     danger = holdings.attention
     if mind.risk.alarms:
         danger = max(danger, alarm_attention(mind.risk.alarms))
@@ -79,9 +79,9 @@ def next_row(
         )
         if run.stuck:
             temperature = effort.temperature_when_stuck(temperature, advice)
-            reasons.insert(0, f"stuck: {run.stuck}")
+            why.insert(0, reasons.STUCK(why=run.stuck))
     if tier and holdings.needs_watching and attention == danger:
-        reasons.append(f"{holdings.needs_watching} needs watching")
+        why.append(reasons.NEEDS_WATCHING(asset=holdings.needs_watching))
     status: Status = "warming" if tick < advice.warmup_ticks else "ok"
     bereaved = tick <= mind.bereaved_until_tick
 
@@ -118,7 +118,7 @@ def next_row(
         risk_scale=risk_scale,
         attention=attention,
         tier=tier,
-        cause=item.cause,
+        cause=item.cause.text,
         goal=feeling.goal,
         relevance=feeling.relevance,
         felt_pleasure=felt.pleasure,
@@ -137,7 +137,7 @@ def next_row(
         status="dead" if mind.dead else status,
         temperature=temperature,
         probe_sensitivity=effort.probe_sensitivity(mood, advice),
-        reasons=reasons,
+        reasons=texts_of(why),
         as_of=as_of,
         valid_until=valid_until,
         sharing_threshold=effort.sharing_threshold(
@@ -149,5 +149,8 @@ def next_row(
         long_scale=long_scale,
         short_scale=short_scale,
         stuck=run.stuck if run else None,
+        cause_code=item.cause.code,
+        reason_codes=codes_of(why),
+        new_regime=item.cause.fields.get("regime"),
     )
     return mind.last

@@ -19,7 +19,7 @@ from daimon.processors.mood.requests import MoodRequests
 from daimon.processors.mood.runs import RunEfforts
 from daimon.processors.mood.ticks import Ticks
 from daimon.processors.mood.upgrade import RefoldFilter
-from daimon.schemas import records
+from daimon.schemas import causes, reasons, records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline, nearest_emotion
 from daimon.schemas.log import Accepted, DeadLetter, Proposed
 from daimon.schemas.outputs import Cortical
@@ -202,9 +202,7 @@ class MoodStage(Stage[Felt, Logged]):
             moves.prepare(name, mind, item.carried, self._biographer, settings)
         mind.pass_time(item, settings)
         if type(detail) is records.PriceReading and _is_superseded(mind, detail):
-            cause = (
-                f"{detail.asset} at {detail.price:.6g} came after a newer price and was not felt"
-            )
+            cause = causes.SUPERSEDED_PRICE(asset=detail.asset, price=detail.price)
             item = replace(item, cause=cause, detail=(detail := None))
             reaction = replace(reaction, feeling=UNMOVED, regime=mind.regime, weight=None)
         if type(detail) is not records.NewMemory:
@@ -296,7 +294,7 @@ class MoodStage(Stage[Felt, Logged]):
                 risk.let_go(detail.asset)
                 self._ticks.forget(reaction.golem)
             case records.Threat():
-                self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause), reaction)
+                self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause.text), reaction)
             case records.Vitality():
                 samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
             case records.Birth():
@@ -309,8 +307,8 @@ class MoodStage(Stage[Felt, Logged]):
             case records.Death():
                 self._runs.close_all(reaction.golem, mind)
                 mind.dead = True
-                died = f"died of {detail.cause}" if detail.cause else "died"
-                risk.end = "retired" if detail.retired else died
+                end = reasons.RETIRED if detail.retired else reasons.DIED
+                risk.end = end(cause=detail.cause or None)
                 mind.vitality = 0.0
                 mind.phase = "terminal"
             case records.Revival():

@@ -63,5 +63,5 @@ class Ticks:
             and row.trigger.startswith("market.")
             and (row.trigger == "market.regime" or regime_before not in ("unknown", row.regime))
         ):
-            self._biographer.note_regime_shift(row, feeling)
+            self._biographer.note_regime_shift(row, feeling, item.cause)
         return row, logged

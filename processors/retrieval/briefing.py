@@ -62,10 +62,8 @@ def _episodes(library: Library, golem: str, warnings: list[Marker]) -> list[Epis
     """The worst moments in the situations that warn, one for each thing that happened."""
     tags_by_key = {marker.key: _tags_of(marker.key) for marker in warnings}
     chosen: dict[str, Episode] = {}
-    for text, tags in library.setbacks(golem) if warnings else ():
+    for happened, tags in library.setbacks(golem) if warnings else ():
         if keys := [key for key, needed in tags_by_key.items() if needed.issubset(tags)]:
-            # It begins with its emotion, which varies between equal events.
-            happened = text.partition(": ")[2]
             chosen.setdefault(happened, Episode(happened, keys))
         if len(chosen) == _EPISODES:
             break

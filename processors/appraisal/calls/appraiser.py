@@ -20,6 +20,7 @@ from daimon.schemas.records import RunProgress
 from daimon.schemas.settings import MarkerSettings, Settings
 from daimon.schemas.times import HOUR_MS
 from daimon.schemas.views import CallTotals, RunState, Step, View, run_key, team_of
+from daimon.schemas.wording import Reason
 
 _ERROR_RATE = 0.3
 _CONFIDENCE_RATE = 0.3
@@ -34,7 +35,7 @@ class Calls:
 
     def call(
         self, event: Call, occasion: Occasion, settings: Settings
-    ) -> tuple[Feeling, str, RunProgress]:
+    ) -> tuple[Feeling, Reason, RunProgress]:
         call = without_content(event)
         withheld = occasion.withheld
         error = None if withheld else call.error
@@ -93,7 +94,7 @@ class Calls:
             forecast.learn_next(marker.record, call.ok)
             self._markers.store(team_of(call.golem), marker, settings)
 
-    def end(self, event: Run, occasion: Occasion) -> tuple[Feeling, str, RunProgress]:
+    def end(self, event: Run, occasion: Occasion) -> tuple[Feeling, Reason, RunProgress]:
         run = self._runs.states.get(run_key(event.golem, event.run))
         row = RunEnd(
             golem=event.golem,

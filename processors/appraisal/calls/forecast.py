@@ -7,11 +7,13 @@ from math import exp, log
 
 from msgspec import Struct
 
+from daimon.schemas import reasons
 from daimon.schemas.events import Call
 from daimon.schemas.experience import TrackRecord, Verdict, Vetted
 from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.schemas.views import CallTotals, RunState
+from daimon.schemas.wording import Reason, codes_of, texts_of
 
 #: For each unit of the run's moving average of errors.
 _RUN_ERRORS = 2.0
@@ -61,22 +63,22 @@ def _log_odds(chance: float) -> float:
 
 def _signs(
     tool: str, args: str | None, record: TrackRecord, run: RunState | None
-) -> list[tuple[float, str]]:
-    """Each with its log-odds, and in words."""
-    signs = []
+) -> list[tuple[float, Reason | None]]:
+    """The log-odds of each sign of trouble, with its reason if that is worth giving."""
+    signs: list[tuple[float, Reason | None]] = []
     if record.streak >= _OUTAGE:
         weight = _IN_AN_OUTAGE * (min(record.streak, 8) - 1)
-        signs.append((weight, f"its last {record.streak} calls all failed"))
+        signs.append((weight, reasons.TOOL_DOWN(streak=record.streak)))
     own = [step for step in run.steps if step.tool == tool] if run else []
     same = [step for step in own if step.args == args] if args else []
     if same and not same[-1].ok:
-        signs.append((_FAILED_IN_THIS_RUN, "this very call has failed in this run"))
+        signs.append((_FAILED_IN_THIS_RUN, reasons.FAILED_IN_RUN()))
     elif args in record.failed_args:
-        signs.append((_FAILED_ELSEWHERE, "this very call has failed before"))
+        signs.append((_FAILED_ELSEWHERE, reasons.FAILED_BEFORE()))
     if own and own[-1].ok:
-        signs.append((_WORKED_IN_THIS_RUN, ""))
+        signs.append((_WORKED_IN_THIS_RUN, None))
     if run:
-        reason = "this run has had errors lately" if run.errors > 0.1 else ""
+        reason = reasons.RUN_ERRORS() if run.errors > 0.1 else None
         signs.append((_RUN_ERRORS * run.errors, reason))
     return signs
 
@@ -89,15 +91,15 @@ def vet(
     of_all_tools = (totals.recent_failures + 0.5) / (totals.recent_calls + 5)
     failures = record.recent_failures + _PRIOR_CALLS * of_all_tools
     log_odds = _log_odds(failures / (record.recent_calls + _PRIOR_CALLS)) + totals.correction
-    reasons = []
+    why = []
     for weight, reason in _signs(tool, args, record, run):
         log_odds += weight
         if reason:
-            reasons.append(reason)
+            why.append(reason)
     if record.calls:
-        reasons.append(f"{tool} has failed in {record.failures:,} of {record.calls:,} calls")
+        why.append(reasons.TOOL_RECORD(tool=tool, failures=record.failures, calls=record.calls))
     else:
-        reasons.append(f"nothing is known of {tool} yet")
+        why.append(reasons.UNKNOWN_TOOL(tool=tool))
     chance = 1 / (1 + exp(-log_odds))
     verdict: Verdict = "neutral"
     if valence(chance) < -_NOTABLE:
@@ -106,7 +108,15 @@ def vet(
         verdict = "unknown"
     elif valence(chance) > _NOTABLE:
         verdict = "confident"
-    return Vetted(chance, verdict, record.calls, record.failures, record.last_error, reasons)
+    return Vetted(
+        chance,
+        verdict,
+        record.calls,
+        record.failures,
+        record.last_error,
+        texts_of(why),
+        codes_of(why),
+    )
 
 
 def valence(chance: float) -> float:

@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from daimon.processors.appraisal.market.statistics import LONGEST_GAP, Stats, advance
 from daimon.processors.appraisal.market.swings import Swings, measure
+from daimon.schemas import causes, reasons
 from daimon.schemas.events import Price
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.pad import clamp, decay_factor
@@ -13,6 +14,7 @@ from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.schemas.trading import rout_level
+from daimon.schemas.wording import Reason
 
 #: A jump is believed once this many prices in a row have agreed with it.
 _CONFIRMATIONS = 3
@@ -192,9 +194,9 @@ def read(feed: Feed, asset: str) -> PriceReading:
     danger = ""
     if view.depeg and feed.peg:
         cap = 0.4 - 0.3 * view.depeg
-        danger = f"{asset} is at {stats.price:.4g}, off its peg of {feed.peg:g}"
+        danger = reasons.OFF_PEG(asset=asset, price=stats.price, peg=feed.peg).text
         if view.healed_ms:
-            danger = f"{asset} has only just regained its peg"
+            danger = reasons.PEG_REGAINED(asset=asset).text
         else:
             attention = max(attention, 0.7 + 0.3 * view.depeg)
     if abs(view.rout) == 2:
@@ -220,14 +222,17 @@ def read(feed: Feed, asset: str) -> PriceReading:
     )
 
 
-def describe_move(feed: Feed, asset: str, settings: MarketSettings) -> tuple[float, str]:
-    """How the latest price strikes a long holder, in standard deviations, and in words."""
+def describe_move(feed: Feed, asset: str, settings: MarketSettings) -> tuple[float, Reason]:
+    """How the latest price strikes a long holder, in standard deviations, and its cause."""
     stats = feed.view.stats
     if feed.peg is None:
+        move, template = stats.move, causes.PRICE_MOVE
         change = expm1(clamp(stats.change, -30, 30))
-        return stats.move, f"{asset} {change:+.1%} lately at {stats.price:.6g}"
-    off = stats.price / feed.peg - 1
-    if abs(off) <= settings.peg_tolerance:
-        return 0.0, f"{asset} holds its peg at {stats.price:.6g}"
-    size = 2 + 2 * min(1.0, abs(off) / settings.peg_tolerance / _BROKEN_PEG)
-    return (size if off > 0 else -size), f"{asset} {off:+.1%} off its peg at {stats.price:.6g}"
+    elif abs(change := stats.price / feed.peg - 1) <= settings.peg_tolerance:
+        move, template, change = 0.0, causes.ON_PEG, 0.0
+    else:
+        size = 2 + 2 * min(1.0, abs(change) / settings.peg_tolerance / _BROKEN_PEG)
+        move, template = size if change > 0 else -size, causes.OFF_PEG
+    was = feed.before.regime if feed.before else "unknown"
+    regime = None if was in (feed.view.regime, "unknown") else feed.view.regime
+    return move, template(asset=asset, change=change, price=stats.price, was=was, regime=regime)

@@ -17,7 +17,7 @@ from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
 from daimon.processors.fold.repeats import Window, fingerprint
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
-from daimon.schemas import limits
+from daimon.schemas import causes, limits
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, home_of_golem
@@ -25,12 +25,13 @@ from daimon.schemas.records import Alarm, Held, PriceReading, Reaction, Threat
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import ERA_MS, span_text
 from daimon.schemas.views import FLEET, MARKET, Market, market_name, merge_markets, scopes_of
+from daimon.schemas.wording import Reason
 
 
 class Quoted(Struct, frozen=True, gc=False):
     """What one price did to its feed. `move` is None if it is not to be felt."""
 
-    cause: str
+    cause: Reason
     reading: PriceReading | None
     move: float | None = None
     regime: str | None = None
@@ -62,13 +63,6 @@ def _price_mark(event: Price, at_ms: int) -> tuple[bytes, bool]:
     return fingerprint(pack("<qd", at_ms, price)), True
 
 
-def _describe_doubt(event: Price, feed: Feed) -> str:
-    quote = f"{event.asset} at {event.price:.6g}"
-    if event.price < limits.LEAST_PRICE:
-        return f"{quote} is not above zero, so its risk cannot be measured"
-    return f"{quote} after {feed.view.stats.price:.6g} is a suspected glitch"
-
-
 class Markets:
     def __init__(self, tables: Tables, roster: Roster) -> None:
         self._roster = roster
@@ -96,20 +90,19 @@ class Markets:
             believed = event.price >= limits.LEAST_PRICE
         elif at_ms < feed.latest_ms:
             late = span_text(feed.latest_ms - at_ms)
-            return Quoted(f"{asset} at {event.price:.6g} came {late} late and was not felt", None)
+            return Quoted(causes.LATE_PRICE(asset=asset, price=event.price, late=late), None)
         else:
             self._feeds.edit(key)
             believed = feeds.accept(feed, event, at_ms, settings)
         if not believed:
-            feed.doubt = _describe_doubt(event, feed)
-            return Quoted(feed.doubt, feeds.read(feed, asset))
+            is_positive = event.price >= limits.LEAST_PRICE
+            template = causes.PRICE_GLITCH if is_positive else causes.PRICE_NOT_POSITIVE
+            cause = template(asset=asset, price=event.price, before=feed.view.stats.price)
+            feed.doubt = cause.text
+            return Quoted(cause, feeds.read(feed, asset))
         feed.doubt = ""
         move, cause = feeds.describe_move(feed, asset, settings)
-        regime = feed.view.regime
-        was = feed.before.regime if feed.before else "unknown"
-        changed = was not in (regime, "unknown")
-        if changed:
-            cause += f"; regime from {was} to {regime}"
+        regime, changed = feed.view.regime, cause.fields["regime"] is not None
         reading = feeds.read(feed, asset)
         return Quoted(cause, reading, move, regime, changed, feed.view.stats.change)
 

@@ -5,11 +5,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from daimon.schemas import reasons
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import Alarm, PriceReading
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import ERA_MS, HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import rout_level
+from daimon.schemas.wording import Reason
 
 #: By the level of a rout. A mean of many bars alone would cut too late.
 _ROUT_CAPS = {1: 0.3, 2: 0.0}
@@ -20,7 +22,7 @@ _LEAST_IN_A_SLIDE = 0.5
 _MISSED_GAPS = 3.5
 
 #: A factor on size, and why it is below 1.
-Allowed = tuple[float, list[str]]
+Allowed = tuple[float, list[Reason]]
 
 
 def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
@@ -31,21 +33,17 @@ def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
 
 
 def capped(scale: float, alarms: Iterable[Alarm]) -> Allowed:
-    reasons = []
+    why = []
     for alarm in alarms:
         if alarm.threat.severity:
             scale = min(scale, alarm.cap)
-            reasons.append(alarm.reason)
-    return scale, reasons
-
-
-def _side(short: bool) -> str:
-    return "short" if short else "long"
+            why.append(reasons.ALARM(cause=alarm.reason))
+    return scale, why
 
 
 def _size_by_volatility(
     reading: PriceReading, short: bool, settings: AdviceSettings
-) -> tuple[float, str]:
+) -> tuple[float, Reason | None]:
     against = reading.drift if short else -reading.drift
     return _size_in_steps(
         reading.asset, reading.turbulence, against, short, settings.usual_scale, settings.min_scale
@@ -55,25 +53,25 @@ def _size_by_volatility(
 @lru_cache(maxsize=4_096)
 def _size_in_steps(
     asset: str, turbulence: float, against: float, short: bool, usual: float, least: float
-) -> tuple[float, str]:
+) -> tuple[float, Reason | None]:
     """A reading moves in steps, so every holder and many prices share one result."""
     scale = min(1.0, usual / turbulence)
-    reasons = []
-    if turbulence > 1.15:
-        reasons.append(f"is moving {turbulence:.1f} times as much as usual")
+    trend = None
     # A slide can ruin a position without one large move. A trend in its favour adds nothing.
     if against > 0:
         scale *= max(_LEAST_IN_A_SLIDE, 1 - _SLIDE_CUT * against)
-        reasons.append(f"has been {'rising' if short else 'falling'} for a while")
-    why = " and ".join(reasons) or "is moving about as much as usual"
-    return max(scale, least), "" if scale == 1 else f"{asset} {why}"
+        trend = "rising" if short else "falling"
+    calm = reasons.ADVERSE_TREND if trend else reasons.USUAL_VOLATILITY
+    template = reasons.VOLATILITY if turbulence > 1.15 else calm
+    reason = None if scale == 1 else template(asset=asset, ratio=turbulence, trend=trend)
+    return max(scale, least), reason
 
 
 class Holding(Struct, gc=False, array_like=True):
     exposure: float
     #: The size that its volatility allows, and why, if that is less than full.
     scale: float
-    reason: str
+    reason: Reason | None
     reading: PriceReading | None = None
     #: What the latest price added to the mood, to take back if its candle is revised.
     push: Pad | None = None
@@ -84,7 +82,7 @@ class Holding(Struct, gc=False, array_like=True):
 
     @classmethod
     def new(cls, asset: str, exposure: float, settings: AdviceSettings) -> "Holding":
-        return cls(exposure, settings.neutral_scale, f"no prices for {asset} yet")
+        return cls(exposure, settings.neutral_scale, reasons.NO_PRICES(asset=asset))
 
     @property
     def short(self) -> bool:
@@ -127,7 +125,7 @@ class Holding(Struct, gc=False, array_like=True):
     def _size(self, reading: PriceReading, settings: AdviceSettings) -> None:
         self.reading = reading
         if reading.outlook is None:
-            self.scale, self.reason = 1.0, ""
+            self.scale, self.reason = 1.0, None
         else:
             self.scale, self.reason = _size_by_volatility(reading, self.short, settings)
 
@@ -136,34 +134,35 @@ class Holding(Struct, gc=False, array_like=True):
     ) -> Allowed:
         """For a trade on one side. The share that is `hedged` is safe from the market's moves, but
         not from an alarm, a broken peg or a price in doubt."""
-        cap, reasons = capped(1.0, alarms) if alarms else (1.0, [])
+        cap, why = capped(1.0, alarms) if alarms else (1.0, [])
         scale = self.scale
         reason = self.reason
         if reading := self.reading:
             if short != self.short and reading.outlook is not None:
                 scale, reason = _size_by_volatility(reading, short, settings)
             if reading.rout or self.levered_rout:
-                scale = self._capped_by_rout(scale, reading, short, reasons if hedged < 1 else [])
+                scale = self._capped_by_rout(scale, reading, short, why if hedged < 1 else [])
             if reading.cap < cap:
                 cap = reading.cap
             if reading.danger:
-                reasons.append(reading.danger)
+                why.append(Reason(reasons.OFF_PEG.code, reading.danger))
             if reading.doubt:
-                reasons.append(reading.doubt)
+                why.append(reasons.PRICE_IN_DOUBT(cause=reading.doubt))
         if reason and hedged < 1:
-            reasons.append(reason)
+            why.append(reason)
         scale = hedged + (1 - hedged) * scale
-        return cap if cap < scale else scale, reasons
+        return cap if cap < scale else scale, why
 
     def _capped_by_rout(
-        self, scale: float, reading: PriceReading, short: bool, reasons: list[str]
+        self, scale: float, reading: PriceReading, short: bool, why: list[Reason]
     ) -> float:
         against = 1 if short else -1
         level = max(against * reading.rout, against * self.levered_rout)
         if level <= 0:
             return scale
-        levered = f" of {self.leverage:.3g} times capital" if level > against * reading.rout else ""
-        reasons.append(f"{reading.asset} has run hard against a {_side(short)}{levered}")
+        leverage = self.leverage if level > against * reading.rout else None
+        side = "short" if short else "long"
+        why.append(reasons.CRASH(asset=reading.asset, side=side, leverage=leverage))
         return min(scale, _ROUT_CAPS[level])
 
     def valid_until(self, settings: AdviceSettings) -> int | None:

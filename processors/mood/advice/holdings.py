@@ -9,6 +9,7 @@ from msgspec import Struct
 from daimon.processors.mood.advice.risk import RiskState, alarm_attention
 from daimon.schemas.pad import clamp
 from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.wording import Reason
 
 #: How many holdings, or groups of them, make a group.
 _WIDTH = 16
@@ -25,7 +26,7 @@ class Combined(Struct, gc=False):
     cut: float = 0.0
     #: Of the holdings that give a reason, the largest cut, and its reasons.
     worst_cut: float = 0.0
-    reasons: list[str] = []
+    reasons: list[Reason] = []
     valid_until: int | None = None
     attention: float = 0.0
     #: The asset that calls for that attention.
@@ -42,7 +43,7 @@ class Combined(Struct, gc=False):
         weight: float,
         cut: float,
         worst_cut: float,
-        reasons: list[str],
+        reasons: list[Reason],
         valid_until: int | None,
     ) -> None:
         self.weight += weight

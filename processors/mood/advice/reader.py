@@ -1,21 +1,40 @@
 """Advice as a reader gets it: from a row of the log, for one trade, and adjusted for its age."""
 
 from functools import lru_cache
+from itertools import zip_longest
+from typing import Any
 
 from msgspec.structs import replace
 
 from daimon.processors.mood.advice.holding import Holding
+from daimon.schemas import reasons
 from daimon.schemas.emotions import name_mood
 from daimon.schemas.events import Side
 from daimon.schemas.log import Row, Status
-from daimon.schemas.outputs import Advice, Cortical, Effort, Sizing
+from daimon.schemas.outputs import Advice, AssetAdvice, Cortical, Effort, Sizing
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import span_text
 from daimon.schemas.views import Market
+from daimon.schemas.wording import Reason, codes_of, texts_of
 
+_NO_CAUTION = reasons.NO_CAUTION()
 _DEFAULTS = AdviceSettings()
 _SIZING = ("usual_scale", "neutral_scale", "min_scale", "min_validity_minutes")
+
+
+def reasons_of(source: Advice | AssetAdvice | Sizing | Row) -> list[Reason]:
+    """The reasons with their codes. Those from before 0.3 have an empty code."""
+    pairs = zip_longest(source.reason_codes, source.reasons, fillvalue="")
+    return [Reason(code, text) for code, text in pairs]
+
+
+def with_reasons(
+    advice: Advice, why: list[Reason], asset: str | None = None, **changes: Any
+) -> Advice:
+    """The advice with other reasons and any further `changes`. It always has a reason."""
+    why = why or [reasons.NO_CAUTION(asset=asset)]
+    return replace(advice, reasons=texts_of(why), reason_codes=codes_of(why), **changes)
 
 
 def advice_of(row: Row) -> Advice:
@@ -36,7 +55,8 @@ def advice_of(row: Row) -> Advice:
         probe_sensitivity=row.probe_sensitivity,
         sharing_threshold=row.sharing_threshold,
         tone=named.tone,
-        reasons=row.reasons or ["nothing calls for caution"],
+        reasons=row.reasons or [_NO_CAUTION.text],
+        reason_codes=row.reason_codes if row.reasons else [_NO_CAUTION.code],
         as_of=row.as_of,
         valid_until=row.valid_until,
         stuck=row.stuck,
@@ -53,10 +73,11 @@ def sizing_settings(settings: AdviceSettings) -> dict[str, float | str]:
 def for_holding(cortical: Cortical, asset: str) -> Advice:
     advice = cortical.advice
     held = cortical.assets[asset]
-    return replace(
+    return with_reasons(
         advice,
+        reasons_of(held),
+        asset,
         risk_scale=held.risk_scale,
-        reasons=held.reasons or [f"nothing about {asset} calls for caution"],
         valid_until=held.valid_until or advice.valid_until,
     )
 
@@ -73,11 +94,12 @@ def for_trade(
     # By the time of events, as for a holding: silence alone never ends an alarm.
     as_of = max(advice.as_of, reading.at_ms) if reading else advice.as_of
     alarms = [alarm for alarm in market.alarms if alarm.until_ms > as_of]
-    scale, reasons = holding.allowed(holding.short, alarms, settings)
-    return replace(
+    scale, why = holding.allowed(holding.short, alarms, settings)
+    return with_reasons(
         advice,
+        reasons_of(sizing) + why,
+        asset,
         risk_scale=sizing.golem_scale * scale,
-        reasons=[*sizing.reasons, *reasons] or [f"nothing about {asset} calls for caution"],
         as_of=as_of,
         valid_until=holding.valid_until(settings) or advice.valid_until,
     )
@@ -96,40 +118,38 @@ def for_run(advice: Advice, cortical: Cortical, effort: Effort | None) -> Advice
 
 def with_effort(advice: Advice, effort: Effort) -> Advice:
     # Without those of whichever run made the latest call.
-    reasons = [reason for reason in advice.reasons if reason != f"stuck: {advice.stuck}"]
+    why = [reason for reason in reasons_of(advice) if reason.code != reasons.STUCK.code]
     if effort.stuck:
-        reasons.insert(0, f"stuck: {effort.stuck}")
-    return replace(
+        why.insert(0, reasons.STUCK(why=effort.stuck))
+    return with_reasons(
         advice,
+        why,
         attention=effort.attention,
         tier=effort.tier,
         temperature=effort.temperature,
         stuck=effort.stuck,
-        reasons=reasons or ["nothing calls for caution"],
     )
 
 
 def without_history(advice: Advice, asset: str, fallback: float) -> Advice:
-    reason = f"{asset} was neither held nor watched, so its risk at that time is not known"
-    scale = min(advice.risk_scale, fallback)
-    return replace(advice, risk_scale=scale, reasons=[reason, *advice.reasons])
+    why = [reasons.NO_HISTORY(asset=asset), *reasons_of(advice)]
+    return with_reasons(advice, why, risk_scale=min(advice.risk_scale, fallback))
 
 
 def aged(advice: Advice, now_ms: int) -> Advice:
     if now_ms <= advice.valid_until or advice.status == "dead":
         return advice
-    return stale(advice, f"expired {span_text(now_ms - advice.valid_until)} ago: no fresh events")
+    return stale(advice, reasons.EXPIRED(age=span_text(now_ms - advice.valid_until)))
 
 
-def stale(advice: Advice, reason: str) -> Advice:
+def stale(advice: Advice, reason: Reason) -> Advice:
     """The risk scale stays where it was, and the dearest model is not called on old news."""
     status: Status = "dead" if advice.status == "dead" else "stale"
-    return replace(
-        advice, status=status, tier=min(advice.tier, 1), reasons=[reason, *advice.reasons]
-    )
+    why = [reason, *reasons_of(advice)]
+    return with_reasons(advice, why, status=status, tier=min(advice.tier, 1))
 
 
-def neutral(golem: str, status: Status, risk_scale: float, reason: str, now_ms: int) -> Advice:
+def neutral(golem: str, status: Status, risk_scale: float, reason: Reason, now_ms: int) -> Advice:
     """Advice with no feeling behind it."""
     return Advice(
         golem=golem,
@@ -146,7 +166,8 @@ def neutral(golem: str, status: Status, risk_scale: float, reason: str, now_ms: 
         probe_sensitivity=1.0,
         sharing_threshold=0.6,
         tone="even",
-        reasons=[reason],
+        reasons=[reason.text],
+        reason_codes=[reason.code],
         as_of=now_ms,
         valid_until=now_ms,
     )

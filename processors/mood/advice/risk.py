@@ -11,11 +11,13 @@ from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
 from daimon.processors.mood.advice.holding import Allowed, Holding, capped
+from daimon.schemas import reasons
 from daimon.schemas.emotions import Phase
 from daimon.schemas.pad import clamp
 from daimon.schemas.records import Alarm
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.trading import Hedges
+from daimon.schemas.wording import Reason
 
 PHASE_SCALES: dict[Phase, float] = {
     "thriving": 1.0,
@@ -61,8 +63,8 @@ class RiskState(Struct, gc=False, array_like=True):
     history_drawdown_pct: float = 0.0
     #: While there is such a drawdown: what `counted_drawdown_pct` would be without it.
     present_drawdown_pct: float = 0.0
-    #: How its life ended, in words.
-    end: str | None = None
+    #: How its life ended.
+    end: Reason | None = None
 
     @property
     def account(self) -> Account:
@@ -173,18 +175,18 @@ class RiskState(Struct, gc=False, array_like=True):
             drawdown_scale if drawdown_scale < self.setback_scale else self.setback_scale
         )
         scale = PHASE_SCALES[phase] * results_scale * self.gut_scale
-        reasons: list[str] = []
+        why: list[Reason] = []
         if self.alarms:
-            scale, reasons = capped(scale, self.alarms)
+            scale, why = capped(scale, self.alarms)
         if drawdown_scale < 1:
-            reasons.append(f"a drawdown of {self.drawdown_pct:.3g}% from its peak")
+            why.append(reasons.DRAWDOWN(drawdown_pct=self.drawdown_pct))
         if self.gut_scale < 1:
-            reasons.append(self.gut_reason)
+            why.append(reasons.GUT_WARNING(cause=self.gut_reason))
         if PHASE_SCALES[phase] < 1:
-            reasons.append(f"vitality is low: the {phase} phase")
+            why.append(reasons.LOW_VITALITY(phase=phase))
         if self.setback_scale < 1:
-            reasons.append("a run of setbacks")
-        return scale, reasons
+            why.append(reasons.SETBACKS())
+        return scale, why
 
     def asset_scale(self, asset: str, at_ms: int, settings: AdviceSettings) -> Allowed:
         """The further factor on one holding, as it is held."""

@@ -10,6 +10,7 @@ from daimon.schemas.log import Row, Severity
 from daimon.schemas.records import Birth, Detail, Held, PriceReading, Revival, Threat
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
+from daimon.schemas.wording import texts_of
 
 _PHASE_LEVELS: dict[Phase, int] = {"conservation": 1, "declining": 2, "terminal": 3}
 #: Of `advice.drawdown_limit`, where advice is about to halve.
@@ -142,7 +143,7 @@ def _scale_cut(
     if is_hit:
         reasons = row.reasons
         if reading:
-            _, reasons = mind.risk.asset_scale(reading.asset, row.as_of, settings.advice)
+            reasons = texts_of(mind.risk.asset_scale(reading.asset, row.as_of, settings.advice)[1])
         why = f" ({reasons[0]})" if reasons else ""
         text = f"scale cut from {high:.2f} to {row.risk_scale:.2f}{why}"
         found.append(Finding("scale_cut", "critical" if by_market else "warning", text))

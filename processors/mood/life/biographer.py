@@ -8,7 +8,8 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood.life.packing import EMPTY
 from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
 from daimon.processors.mood.mind import Mind
-from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, describe, nearest_emotion
+from daimon.schemas import causes
+from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, episode_heading, nearest_emotion
 from daimon.schemas.events import Remember
 from daimon.schemas.experience import Lessons, Moment, Testament
 from daimon.schemas.log import Row
@@ -30,6 +31,7 @@ from daimon.schemas.records import (
 )
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import MINUTE_MS, SECOND_MS
+from daimon.schemas.wording import Reason
 
 _INTENSE = 0.7
 _LARGE_PCT = 5.0
@@ -68,7 +70,7 @@ class Biographer:
         name = row.golem
         detail = item.detail if isinstance(item, Appraised) else None
         life = self._lives.get(name) or self._lives.put(name, Life(row.ts))
-        moment = _moment(row, feeling) if feeling.intensity else None
+        moment = _moment(row, feeling, item.cause) if feeling.intensity else None
         if settings.mortality.death_review:
             self._chronicle(life, mind, row, mood, moment, detail)
         kept: list[Memorable | Lesson | Bequest] = []
@@ -117,9 +119,9 @@ class Biographer:
             life.cause = detail.cause or None
         return kept
 
-    def note_regime_shift(self, row: Row, feeling: Feeling) -> None:
+    def note_regime_shift(self, row: Row, feeling: Feeling, cause: Reason) -> None:
         if "first regime shift" not in self._lives[row.golem].milestones:
-            self._lives.edit(row.golem).mark("first regime shift", _moment(row, feeling))
+            self._lives.edit(row.golem).mark("first regime shift", _moment(row, feeling, cause))
 
     def _chronicle(
         self,
@@ -188,7 +190,7 @@ class Biographer:
             *(result.traits if result else ()),
             *([f"asset:{item.asset}"] if item.asset else ()),
         ]
-        text = f"{describe(moment.emotion, moment.intensity)}: {moment.cause}"
+        text = episode_heading(moment.emotion, moment.intensity) + moment.cause
         text += f" ({', '.join(result.traits)})" if result and result.traits else ""
         tag = EmotionalTag(moment.pad, moment.emotion, moment.intensity, item.trigger, mood)
         event = Remember(golem=name, text=text, tags=[t[:256] for t in traits[:64]])
@@ -274,7 +276,7 @@ class Biographer:
         return self._lives[name].story(self._older.get(name, EMPTY), unfinished)
 
 
-def _moment(row: Row, feeling: Feeling) -> Moment:
+def _moment(row: Row, feeling: Feeling, cause: Reason) -> Moment:
     return Moment(
         tick=row.tick,
         ts=row.ts,
@@ -283,6 +285,7 @@ def _moment(row: Row, feeling: Feeling) -> Moment:
         intensity=feeling.intensity,
         pad=feeling.pad,
         cause=row.cause,
+        size_pct=round(causes.size_pct(cause), 1),
     )
 
 

@@ -11,6 +11,8 @@ from daimon.schemas.experience import Moment
 from daimon.schemas.pad import Pad
 
 _UNIT = 10_000
+#: An outcome can be larger than the integers that MessagePack stores.
+_LARGEST_PCT = 1e15
 
 #: Pleasure, arousal and dominance, in ten-thousandths.
 Axes = tuple[int, int, int]
@@ -28,6 +30,8 @@ class PackedMoment(Struct, frozen=True, gc=False, array_like=True):
     intensity: int
     axes: Axes
     cause: str
+    #: In tenths of a percent.
+    size: int
 
     @property
     def height(self) -> int:
@@ -52,6 +56,7 @@ def pack_moment(moment: Moment) -> PackedMoment:
         intensity=round(moment.intensity * _UNIT),
         axes=pack_pad(moment.pad),
         cause=moment.cause,
+        size=round(10 * min(moment.size_pct, _LARGEST_PCT)),
     )
 
 
@@ -64,4 +69,5 @@ def unpack_moment(packed: PackedMoment) -> Moment:
         intensity=packed.intensity / _UNIT,
         pad=unpack_pad(packed.axes),
         cause=packed.cause,
+        size_pct=packed.size / 10,
     )

@@ -23,6 +23,7 @@ from daimon.processors.retrieval.memory.erasure import Eraser
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.processors.retrieval.memory.lessons import with_memories
 from daimon.processors.retrieval.memory.store import Store, Use
+from daimon.schemas.emotions import episode_heading
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import Remember, home_of_golem
 from daimon.schemas.experience import Lessons
@@ -205,12 +206,13 @@ class Library:
         return content.source if content.heard else None
 
     def setbacks(self, golem: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """The text and tags of each unpleasant episode, the most intense first."""
+        """What happened in each unpleasant episode, and its tags. The most intense is first."""
         contents = (entry.content for entry in self._store.shelf(golem).episodes.values())
-        felt = [
-            (c.tag.intensity, c.ts, c.text, c.tags) for c in contents if c.tag and c.valence < 0
-        ]
-        return ((text, tags) for _, _, text, tags in sorted(felt, reverse=True))
+        felt = [(c.tag, c) for c in contents if c.tag and c.valence < 0]
+        felt.sort(key=lambda pair: (pair[0].intensity, pair[1].ts, pair[1].text, pair[1].tags))
+        for tag, content in reversed(felt):
+            heading = episode_heading(tag.emotion, tag.intensity)
+            yield content.text.removeprefix(heading), content.tags
 
     def forget(self, golem: str, memory_id: str) -> int:
         """Erase a memory, its insights and its descendants' copies. Returns how many went."""

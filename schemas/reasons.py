@@ -1,0 +1,58 @@
+"""Why advice is what it is: the templates for the `reasons` of `Advice` and `Vetted`."""
+
+from daimon.schemas.wording import Template
+
+NO_CAUTION = Template("no_caution", "nothing ", "about {asset} ", "calls for caution")
+
+# The golem as a whole.
+DRAWDOWN = Template("drawdown", "a drawdown of {drawdown_pct:.3g}% from its peak")
+SETBACKS = Template("setbacks", "a run of setbacks")
+LOW_VITALITY = Template("low_vitality", "vitality is low: the {phase} phase")
+HELPLESS = Template(
+    "helpless", "it feels helpless: try something small, recall siblings' successes, tell its owner"
+)
+EMOTION = Template("emotion", "{emotion}: {cause}")
+LATE_EVENTS = Template("late_events", "its latest events came late, and cannot raise its scale")
+STUCK = Template("stuck", "stuck: {why}")
+DIED = Template("died", "died", " of {cause}")
+RETIRED = Template("retired", "retired")
+#: These three repeat the cause of the event that they follow from.
+GUT_WARNING = Template("gut_warning", "{cause}")
+ALARM = Template("alarm", "{cause}")
+PRICE_IN_DOUBT = Template("price_in_doubt", "{cause}")
+
+# One asset.
+NO_PRICES = Template("no_prices", "no prices for {asset} yet")
+USUAL_VOLATILITY = Template("usual_volatility", "{asset} is moving about as much as usual")
+VOLATILITY = Template(
+    "volatility",
+    "{asset} is moving {ratio:.1f} times as much as usual",
+    " and has been {trend} for a while",
+)
+ADVERSE_TREND = Template("adverse_trend", "{asset} has been {trend} for a while")
+CRASH = Template(
+    "crash", "{asset} has run hard against a {side}", " of {leverage:.3g} times capital"
+)
+OFF_PEG = Template("depeg", "{asset} is at {price:.4g}, off its peg of {peg:g}")
+PEG_REGAINED = Template("depeg", "{asset} has only just regained its peg")
+NEEDS_WATCHING = Template("needs_watching", "{asset} needs watching")
+NO_HISTORY = Template(
+    "no_history", "{asset} was neither held nor watched, so its risk at that time is not known"
+)
+
+# The state of the engine, which clients add.
+UNKNOWN_GOLEM = Template("unknown_golem", "nothing is known of this golem yet")
+EXPIRED = Template("expired", "expired {age} ago: no fresh events")
+BEHIND = Template("behind", "its workers are behind or stopped, so recent events may not count yet")
+OUTAGE = Template("outage", "{error}")
+LAST_ADVICE = Template("outage", "{error}; this is the last advice")
+SHADOW = Template("shadow", "Daimon is in shadow mode")
+DISABLED = Template("disabled", "Daimon is switched off")
+
+# A call that is about to be made.
+TOOL_DOWN = Template("tool_down", "its last {streak} calls all failed")
+FAILED_IN_RUN = Template("failed_in_run", "this very call has failed in this run")
+FAILED_BEFORE = Template("failed_before", "this very call has failed before")
+RUN_ERRORS = Template("run_errors", "this run has had errors lately")
+TOOL_RECORD = Template("tool_record", "{tool} has failed in {failures:,} of {calls:,} calls")
+UNKNOWN_TOOL = Template("unknown_tool", "nothing is known of {tool} yet")
