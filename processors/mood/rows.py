@@ -48,9 +48,10 @@ def next_row(
     why += holdings.reasons
     # Rounded, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
     risk_scale = round(golem_scale * holdings.scale * 1e12) / 1e12
-    if mind.ceiling and (golem_scale > mind.ceiling[0] or risk_scale > mind.ceiling[1]):
-        golem_scale = min(golem_scale, mind.ceiling[0])
-        risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, mind.ceiling[1])
+    ceiling = mind.ceiling
+    if ceiling and (golem_scale > ceiling.golem_scale or risk_scale > ceiling.risk_scale):
+        golem_scale = min(golem_scale, ceiling.golem_scale)
+        risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, ceiling.risk_scale)
         why.append(reasons.LATE_EVENTS())
     if mind.symptoms.helpless:
         why.append(reasons.HELPLESS())
@@ -92,7 +93,7 @@ def next_row(
         price = item.detail.price if type(item.detail) is PriceReading else None
         pnl_pct = item.detail.pnl_pct if type(item.detail) is Result else None
         if asset in mind.risk.holdings:
-            asset_scale, _ = mind.risk.asset_scale(asset, affect.at_ms, advice)
+            asset_scale, _ = mind.asset_scale(asset, advice)
             short = mind.risk.holdings[asset].short
             other, _ = mind.risk.trade_scale(asset, not short, affect.at_ms, advice)
             long_scale, short_scale = (other, asset_scale) if short else (asset_scale, other)

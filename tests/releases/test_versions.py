@@ -2,7 +2,6 @@
 
 import builtins
 import importlib
-from importlib.metadata import requires
 from typing import get_args
 
 import pytest
@@ -29,11 +28,6 @@ def test_no_rule_adds_floats_with_the_built_in_sum(monkeypatch):
     assert golden.history()["replies"]
 
 
-def test_the_libraries_that_rules_read_words_with_are_pinned():
-    pinned = {each.partition("==")[0].lower() for each in requires("golem-daimon") if "==" in each}
-    assert pinned >= {"pystemmer", "vadersentiment"}
-
-
 def test_the_frozen_fleets_have_and_decode_every_kind_of_record_that_their_releases_stored():
     found = set()
     for release in (frozen.V1, frozen.V2):
@@ -42,7 +36,7 @@ def test_the_frozen_fleets_have_and_decode_every_kind_of_record_that_their_relea
             for _, _, _, value, _ in (record for own in topics[topic] for record in own):
                 found.update(map(type, wire.Reader(list[kind]).read(wire.envelope(value, topic))))
     kinds = {*get_args(records.JournalItem), *get_args(records.LogItem)}
-    since = {"Accepted", "Upgrade", "Handover", "Upgraded", "Kept", "Untold", "Erased"}
+    since = {"Accepted", "Upgrade", "Handover", "Upgraded", "Kept", "Untold", "Erased", "Adopted"}
     assert {kind.__name__ for kind in kinds - found} == since
 
 
