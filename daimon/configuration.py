@@ -16,7 +16,7 @@ from daimon.decoding import narrow, to_text
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import REMOVED, Settings, UnstatedSettings, pop_removed
 
 FILE_NAME = "daimon.toml"
@@ -86,7 +86,7 @@ def _merged(old: Any, new: Any, depth: int) -> Any:
 
 def _checked(settings: Settings, where: str) -> Settings:
     """Workers work out each clade's and golem's settings later, and must not fail then."""
-    scoped = Scoped(settings)
+    scoped = ScopedSettings(settings)
     for scope, resolve in zip(_SCOPES, (scoped.of_clade, scoped.of), strict=True):
         for name in getattr(settings, scope):
             try:

@@ -25,20 +25,20 @@ class Briefing(Struct, frozen=True, kw_only=True):
     notes: list[str] = []
 
 
-class Found(Struct, frozen=True):
+class BriefingMemory(Struct, frozen=True):
     hit: Hit
     #: The sibling or other peer who said it.
     told_by: str | None = None
 
 
-class Episode(Struct, frozen=True):
+class PastEpisode(Struct, frozen=True):
     """An intense moment, and the keys of the warning markers that it was part of."""
 
     text: str
     markers: list[str]
 
 
-class Parts(Struct, kw_only=True):
+class BriefingParts(Struct, kw_only=True):
     """Each stage fills in its own, and the client makes the text."""
 
     #: From appraisal and mood: what advice is made of, by name, as Redis will have it.
@@ -61,7 +61,7 @@ class Parts(Struct, kw_only=True):
     vetted: Vetted | None = None
 
     #: From retrieval. `found` is the best first.
-    episodes: list[Episode] = []
-    found: list[Found] = []
+    episodes: list[PastEpisode] = []
+    found: list[BriefingMemory] = []
     dream_due: bool = False
     notes: list[str] = []

@@ -40,14 +40,14 @@ def clade_of(golem: str) -> str | None:
     return clade if slash else None
 
 
-def home_of_golem(golem: str) -> str:
+def partition_key_of_golem(golem: str) -> str:
     """Its clade, or for a lone golem its own name. A home is never split between partitions."""
     return golem.partition("/")[0]
 
 
-def partition_of(home: str, partitions: int) -> int:
+def partition_of(partition_key: str, partitions: int) -> int:
     """Part of the stored format: changing it would part golems from their state."""
-    return crc32(home.encode()) % partitions
+    return crc32(partition_key.encode()) % partitions
 
 
 def default_event_id(subject: str, at_ms: int) -> str:

@@ -141,7 +141,7 @@ class Alert(LogRow, tag="Alert"):
         return f"[{word or self.state}] {self.cause}: {self.message}"
 
 
-class Proposed(LogRow, tag="Proposed"):
+class ProposalRow(LogRow, tag="Proposed"):
     """One piece of a model's proposal, and what became of it."""
 
     golem: str
@@ -153,7 +153,7 @@ class Proposed(LogRow, tag="Proposed"):
     reason: str
 
 
-class Accepted(LogRow, tag="Accepted"):
+class AcceptedEvent(LogRow, tag="Accepted"):
     """An event that was accepted, with its JSON as it came: a row of `events`."""
 
     golem: str | None
@@ -217,10 +217,10 @@ WithText = DeadLetter | CallRow | RunEnd
 #: The items of the log that are stored.
 TABLES: dict[type[LogRow], str] = {
     Row: "emotion_log",
-    Accepted: "events",
+    AcceptedEvent: "events",
     DeadLetter: "dead_letters",
     Alert: "alerts",
-    Proposed: "proposals",
+    ProposalRow: "proposals",
     CallRow: "calls",
     RunEnd: "run_ends",
 }

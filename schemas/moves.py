@@ -1,13 +1,13 @@
 """The records by which a golem moves to another name. All of them are stored.
 
 A clade lives in one partition, and affect state does not outlast a release's rules, so state cannot
-simply be copied. Instead, the new name's partition gets journal entries that are marked `Carried`:
+simply be copied. Instead, the new name's partition gets journal entries that are marked `MoveStep`:
 
 1. The start, which reserves the name. It is the only step that can be refused.
 2. The golem's history: its own events, and the alarms and prices that its old clade gave it. The
    stages fold these in silence. No row is logged, no alert is raised and no sibling is affected.
 3. Its memories and associations, as data. Each memory is a text of its own, and can be erased.
-4. The end, with the `Estate`. Only this makes the golem visible, so a move is whole or not there.
+4. The end, with the `MovedState`. Only this makes the golem visible, so a move is whole or not there.
 """
 
 from typing import Literal
@@ -32,7 +32,7 @@ class HeardClaim(Struct, frozen=True):
     at_ms: int
 
 
-class Estate(Struct):
+class MovedState(Struct):
     """What its own events do not give again, because others or requests had a part in it."""
 
     markers: list[Marker] = []
@@ -55,7 +55,7 @@ class Estate(Struct):
     vivid: list[Moment] = []
 
 
-class Carried(Struct, omit_defaults=True):
+class MoveStep(Struct, omit_defaults=True):
     """Marks an entry as part of a move. The entry's event names the new golem."""
 
     #: `shared` is a market event that was for the old clade or the fleet.
@@ -69,6 +69,6 @@ class Carried(Struct, omit_defaults=True):
     #: What erasures can select a memory's text by. `user` is a digest.
     memory_id: str | None = None
     user: str | None = None
-    estate: Estate | None = None
+    moved_state: MovedState | None = None
     #: Of the start: the old name is retired, so only an interrupted move may go on.
     is_retired: bool = False

@@ -11,14 +11,14 @@ from msgspec import Struct
 from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import Remember
-from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+from daimon.schemas.log import AcceptedEvent, Alert, CallRow, DeadLetter, ProposalRow, Row, RunEnd
 from daimon.schemas.memory import EmotionalTag
-from daimon.schemas.moves import MOVED, Carried
+from daimon.schemas.moves import MOVED, MoveStep
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import Settings, stored_settings
-from daimon.schemas.texts import Erased, Withheld
-from daimon.schemas.upgrade import Kept, UpgradeItem
+from daimon.schemas.texts import Erased, TextReference
+from daimon.schemas.upgrade import PreservedItem, UpgradeItem
 from daimon.schemas.wording import Reason
 
 
@@ -26,7 +26,7 @@ class Record(Struct, array_like=True):
     pass
 
 
-class Arrival(Struct, gc=False):
+class InputRecord(Struct, gc=False):
     """A record as it reached intake. Our own clients add a `label` and number what they send."""
 
     source: str
@@ -38,7 +38,7 @@ class Arrival(Struct, gc=False):
     number: int = 0
 
 
-class Entry(Record, tag="Entry"):
+class JournalEntry(Record, tag="Entry"):
     """One input record in the journal: its bytes as they came, less what was masked or withheld.
 
     `source` and `offset` are its identity. A fleet-wide event stands in every partition, and in
@@ -52,8 +52,8 @@ class Entry(Record, tag="Entry"):
     label: str = ""
     refused: str | None = None
     copy: bool = False
-    withheld: Withheld | None = None
-    carried: Carried | None = None
+    withheld: TextReference | None = None
+    move_step: MoveStep | None = None
 
     @property
     def text_key(self) -> str | None:
@@ -69,7 +69,7 @@ class Entry(Record, tag="Entry"):
         return f"{self.source}@{self.offset}"
 
 
-class Configure(Record, tag="Configure"):
+class SettingsChanged(Record, tag="Configure"):
     """The settings in force from here on."""
 
     #: `Settings`. It is decoded untyped, since an old journal has some that no longer exist.
@@ -116,12 +116,12 @@ class PriceReading(Record, tag="Reading"):
     #: The change behind `rout`, which starts at 1 or -1.
     run: float = 0.0
     #: How large its moves are now, over how large they usually are.
-    turbulence: float = 1.0
+    volatility_ratio: float = 1.0
     #: `outlook` in steps, which all holders take together.
     drift: float = 0.0
 
 
-class Held(Record, tag="Held"):
+class PositionUpdated(Record, tag="Held"):
     """A position was reported, with the latest reading and the alarms of its asset in reach."""
 
     asset: str
@@ -130,18 +130,18 @@ class Held(Record, tag="Held"):
     underlying: str | None = None
 
 
-class LetGo(Record, tag="LetGo"):
+class PositionRemoved(Record, tag="LetGo"):
     asset: str
 
 
-class Vitality(Record, tag="Vitality"):
+class VitalityUpdated(Record, tag="Vitality"):
     value: float
     phase: Phase
     hazard: float
     covers_ms: int
 
 
-class Result(Record, tag="Result"):
+class ActionResult(Record, tag="Result"):
     """Something went well or badly; `streak` counts setbacks in a row.
 
     `signal` is how well, from -1 to 1, against the golem's own history.
@@ -157,14 +157,14 @@ class Result(Record, tag="Result"):
     memory_ids: tuple[str, ...] = ()
 
 
-class Claimed(Record, tag="Claimed"):
+class EmotionClaimed(Record, tag="Claimed"):
     """A model's account of the latest emotion; no feeling if its reply could not be read."""
 
     feeling: Feeling | None
     trigger: str
 
 
-class Decided(Record, tag="Decided"):
+class DecisionMade(Record, tag="Decided"):
     reversed: bool
 
 
@@ -172,7 +172,7 @@ class NewMemory(Record, tag="Remembered"):
     event: Remember
 
 
-class Shared(Record, tag="Shared"):
+class KnowledgeShared(Record, tag="Shared"):
     to: str | None
     valence: float | None
     traits: list[str]
@@ -198,12 +198,12 @@ class Death(Record, tag="Death"):
 class Revival(Record, tag="Revival"):
     """How the golem was doing when it was declared dead, and the present of each asset it held."""
 
-    holdings: list[Held]
+    holdings: list[PositionUpdated]
     vitality: float
     phase: Phase
 
 
-class Untold(Record, tag="Untold"):
+class KnowledgeRetracted(Record, tag="Untold"):
     """For retrieval: `golem` has retracted the knowledge that its event shared."""
 
     golem: str
@@ -217,7 +217,7 @@ class Untold(Record, tag="Untold"):
     text_key: str | None = None
 
 
-class Retracted(Record, tag="Retracted"):
+class EventRetracted(Record, tag="Retracted"):
     """`of` is the event's id. `streak` is the golem's run of setbacks without it."""
 
     of: str
@@ -225,7 +225,7 @@ class Retracted(Record, tag="Retracted"):
     #: If it was an alarm: the earlier one that it had replaced, or else an all-clear.
     in_its_place: Alarm | None = None
     was_memory: bool = False
-    untold: Untold | None = None
+    untold: KnowledgeRetracted | None = None
 
 
 class RunProgress(Record, tag="RunProgress"):
@@ -242,22 +242,22 @@ class RunProgress(Record, tag="RunProgress"):
     next_failure_rate: float = 0.0
 
 
-Detail = (
+EventDetail = (
     PriceReading
-    | Held
-    | LetGo
+    | PositionUpdated
+    | PositionRemoved
     | RunProgress
     | Threat
-    | Vitality
-    | Result
-    | Claimed
-    | Decided
+    | VitalityUpdated
+    | ActionResult
+    | EmotionClaimed
+    | DecisionMade
     | NewMemory
-    | Shared
+    | KnowledgeShared
     | Birth
     | Death
     | Revival
-    | Retracted
+    | EventRetracted
 )
 
 
@@ -275,7 +275,7 @@ _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", "mortality
 _NOT_ACTIVITY = _CORRECTIONS | {"memory.remember", "market.anomaly", "market.regime"}
 
 
-class Appraised(Record, tag="Appraised"):
+class AppraisedEvent(Record, tag="Appraised"):
     """One event, as felt by the golems that it reached in one clade."""
 
     origin: str
@@ -286,18 +286,18 @@ class Appraised(Record, tag="Appraised"):
     cause: Reason
     asset: str | None
     reactions: list[Reaction]
-    detail: Detail | None = None
+    detail: EventDetail | None = None
     text_key: str | None = None
     #: Standing alarms on everything, for a golem that was not there when they were raised.
     alarms: tuple[Alarm, ...] = ()
-    carried: Carried | None = None
+    move_step: MoveStep | None = None
     #: Set for an alarm or a regime that was sent to a clade or the fleet.
     is_broadcast: bool = False
 
     @property
     def is_silent(self) -> bool:
         """Whether it is history that a move has brought, which must affect the golem alone."""
-        return self.carried is not None and self.carried.estate is None
+        return self.move_step is not None and self.move_step.moved_state is None
 
     @property
     def is_activity(self) -> bool:
@@ -310,7 +310,7 @@ class Appraised(Record, tag="Appraised"):
         return self.is_broadcast or self.trigger in _CORRECTIONS
 
 
-class Caught(Record, tag="Caught"):
+class CaughtEmotion(Record, tag="Caught"):
     """Siblings catch `feeling`, or the sender's own mood if it is None, each by its weight."""
 
     origin: str
@@ -324,7 +324,7 @@ class Caught(Record, tag="Caught"):
     bereaved: bool = False
 
 
-class Told(Record, tag="Told"):
+class KnowledgeDelivered(Record, tag="Told"):
     """For retrieval: what `source` said, and how far each listener believes it."""
 
     origin: str
@@ -338,7 +338,7 @@ class Told(Record, tag="Told"):
     text_key: str | None = None
 
 
-class Noted(Record, tag="Noted"):
+class BeliefsUpdated(Record, tag="Noted"):
     """What a golem's prompt block may say of its beliefs and rolling text has changed."""
 
     golem: str
@@ -346,14 +346,14 @@ class Noted(Record, tag="Noted"):
     text: str
 
 
-class Firsthand(Struct, gc=False, array_like=True):
+class FirsthandExperience(Struct, gc=False, array_like=True):
     """A situation, and how many results the golem has had with each set of its traits."""
 
     traits: list[str]
     results: list[tuple[list[str], int]]
 
 
-class Asked(Record, tag="Asked"):
+class PendingRequest(Record, tag="Asked"):
     """A request on its way to retrieval, with what the stages so far have made of it."""
 
     origin: str
@@ -370,18 +370,18 @@ class Asked(Record, tag="Asked"):
     #: The golem's own event time.
     clock_ms: int = 0
     #: Set if the answer holds a gut feeling, for contagion to weigh hearsay against.
-    firsthand: Firsthand | None = None
+    firsthand: FirsthandExperience | None = None
     #: Set if its question was withheld, or if it erases.
     text_key: str | None = None
 
 
-class Resumed(Record, tag="Resumed"):
+class GolemRestored(Record, tag="Resumed"):
     """A golem that had ended is active again, so every stage brings its state back for good."""
 
     golem: str
 
 
-class Unremembered(Record, tag="Unremembered"):
+class MemoryRetracted(Record, tag="Unremembered"):
     """For retrieval: the memory of an event that was retracted."""
 
     golem: str
@@ -394,13 +394,13 @@ class Unremembered(Record, tag="Unremembered"):
     text_key: str | None = None
 
 
-class Ended(Record, tag="Ended"):
+class GolemEvicted(Record, tag="Ended"):
     """The golem is dead or long idle, so every stage releases its state from memory."""
 
     golem: str
 
 
-class Memorable(Record, tag="Memorable"):
+class MemoryToStore(Record, tag="Memorable"):
     """For retrieval: a caller's memory, or else an episode made from an intense event."""
 
     origin: str
@@ -414,7 +414,7 @@ class Memorable(Record, tag="Memorable"):
     text_key: str | None = None
 
 
-class Lesson(Record, tag="Lesson"):
+class SituationOutcome(Record, tag="Lesson"):
     """For retrieval: how a situation turned out, for associations and the memories behind it."""
 
     origin: str
@@ -425,7 +425,7 @@ class Lesson(Record, tag="Lesson"):
     memory_ids: tuple[str, ...] = ()
 
 
-class Bequest(Record, tag="Bequest"):
+class Inheritance(Record, tag="Bequest"):
     """For retrieval: `golem` inherits the memories and associations of `parent`."""
 
     origin: str
@@ -435,7 +435,7 @@ class Bequest(Record, tag="Bequest"):
     redemptive: bool
 
 
-class Adopted(Record, tag="Adopted"):
+class MemoriesMoved(Record, tag="Adopted"):
     """For retrieval: part of the memory store of a golem that is moving to the name `golem`.
 
     The first item has no `text_key`, and only announces the move.
@@ -449,21 +449,21 @@ class Adopted(Record, tag="Adopted"):
 
 
 #: What the stages fold. Settings travel beside them all.
-Journalled = Entry | Heartbeat | UpgradeItem
-Felt = (
-    Appraised
-    | Caught
-    | Told
-    | Untold
-    | Noted
-    | Asked
+AppraisalInput = JournalEntry | Heartbeat | UpgradeItem
+AffectRecord = (
+    AppraisedEvent
+    | CaughtEmotion
+    | KnowledgeDelivered
+    | KnowledgeRetracted
+    | BeliefsUpdated
+    | PendingRequest
     | DeadLetter
-    | Proposed
+    | ProposalRow
     | Heartbeat
-    | Ended
-    | Resumed
-    | Accepted
-    | Adopted
+    | GolemEvicted
+    | GolemRestored
+    | AcceptedEvent
+    | MemoriesMoved
     | UpgradeItem
 )
 #: All that the log holds beside its rows.
@@ -472,26 +472,36 @@ SideItem = (
     | Alert
     | CallRow
     | RunEnd
-    | Proposed
-    | Asked
-    | Memorable
-    | Lesson
-    | Bequest
-    | Told
-    | Untold
+    | ProposalRow
+    | PendingRequest
+    | MemoryToStore
+    | SituationOutcome
+    | Inheritance
+    | KnowledgeDelivered
+    | KnowledgeRetracted
     | Erased
-    | Ended
-    | Resumed
-    | Unremembered
-    | Accepted
-    | Adopted
-    | Kept
+    | GolemEvicted
+    | GolemRestored
+    | MemoryRetracted
+    | AcceptedEvent
+    | MemoriesMoved
+    | PreservedItem
 )
-Logged = Row | SideItem
+LogRecord = Row | SideItem
 
-JournalItem = Journalled | Configure
-AffectItem = Felt | Configure
-LogItem = Logged | Configure
+JournalItem = AppraisalInput | SettingsChanged
+AffectItem = AffectRecord | SettingsChanged
+LogItem = LogRecord | SettingsChanged
 
 #: Those that name the journal entry they came from, and so can be quarantined.
-HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest | Told | Adopted
+HasOrigin = (
+    JournalEntry
+    | AppraisedEvent
+    | CaughtEmotion
+    | PendingRequest
+    | MemoryToStore
+    | SituationOutcome
+    | Inheritance
+    | KnowledgeDelivered
+    | MemoriesMoved
+)

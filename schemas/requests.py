@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta, Raw, Struct, json
 
-from daimon.schemas.briefing import Parts
+from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.events import GolemEvent, MemoryId, MemoryIds, Name, Params, Text, Traits
 from daimon.schemas.experience import (
     DreamPlan,
@@ -24,7 +24,7 @@ from daimon.schemas.experience import (
 )
 from daimon.schemas.limits import VECTOR_LENGTH
 from daimon.schemas.memory import Consolidated, Memory, MoodSummary, Query, Recalled
-from daimon.schemas.moves import Estate
+from daimon.schemas.moves import MovedState
 from daimon.schemas.pad import Pad
 
 R = TypeVar("R")
@@ -51,7 +51,7 @@ class Ask(
         return result
 
 
-class Question(Ask[R], frozen=True):
+class ReadOnlyAsk(Ask[R], frozen=True):
     """A request that never changes anything."""
 
     @property
@@ -86,7 +86,7 @@ class Erase(Ask[int], frozen=True, tag="erase"):
     user: Name | None = None
 
 
-class ListMemories(Question[list[Memory]], frozen=True, tag="memories"):
+class ListMemories(ReadOnlyAsk[list[Memory]], frozen=True, tag="memories"):
     after: MemoryId | None = None
     limit: Annotated[int, Meta(ge=1, le=1_000)] = 100
 
@@ -95,11 +95,11 @@ class Consolidate(Ask[Consolidated], frozen=True, tag="consolidate"):
     pass
 
 
-class MoodSummaries(Question[list[MoodSummary]], frozen=True, tag="mood_summaries"):
+class MoodSummaries(ReadOnlyAsk[list[MoodSummary]], frozen=True, tag="mood_summaries"):
     pass
 
 
-class CheckMemory(Question[bool], frozen=True, tag="check_vector"):
+class CheckMemory(ReadOnlyAsk[bool], frozen=True, tag="check_vector"):
     """Refuses what `remember` would, for a memory with a vector of this size.
 
     The result is whether the id `memory` was used lately by a memory that has since gone.
@@ -119,7 +119,7 @@ class ReleaseId(Ask[None], frozen=True, tag="release_id"):
 AWAITED = "awaited/"
 
 
-class Confirm(Question[None], frozen=True, tag="confirm"):
+class Confirm(ReadOnlyAsk[None], frozen=True, tag="confirm"):
     """Is refused, for the same reason, if the event that was labelled for it was refused."""
 
 
@@ -146,11 +146,11 @@ class AskGut(Ask[Gut], frozen=True, tag="gut"):
         return self.peek
 
 
-class AskLearned(Question[Learned], frozen=True, tag="learned"):
+class AskLearned(ReadOnlyAsk[Learned], frozen=True, tag="learned"):
     pass
 
 
-class AskEstate(Question[Estate], frozen=True, tag="estate"):
+class AskMovedState(ReadOnlyAsk[MovedState], frozen=True, tag="estate"):
     """For a move. Appraisal, contagion and mood each add their part."""
 
 
@@ -160,7 +160,7 @@ class Propose(Ask[list[Ruling]], frozen=True, tag="propose"):
     proposal: dict[str, Any]
 
 
-class PlanDream(Question[DreamPlan], frozen=True, tag="dream_plan"):
+class PlanDream(ReadOnlyAsk[DreamPlan], frozen=True, tag="dream_plan"):
     pass
 
 
@@ -174,11 +174,11 @@ class Dream(Ask[DreamReport], frozen=True, tag="dream"):
             raise ValueError(f"{min(stray)!r} is validated but was not dreamt; add it to `ids`")
 
 
-class AskPlaybook(Question[Playbook], frozen=True, tag="playbook"):
+class AskPlaybook(ReadOnlyAsk[Playbook], frozen=True, tag="playbook"):
     pass
 
 
-class AskTestament(Question[Testament], frozen=True, tag="testament"):
+class AskTestament(ReadOnlyAsk[Testament], frozen=True, tag="testament"):
     """Appraisal answers with the lessons, and mood writes the testament around them."""
 
     @staticmethod
@@ -190,7 +190,7 @@ class AskTestament(Question[Testament], frozen=True, tag="testament"):
         return json.decode(answer, type=Lessons)
 
 
-class Brief(Ask[Parts], frozen=True, tag="brief"):
+class Brief(Ask[BriefingParts], frozen=True, tag="brief"):
     """`error` is the latest that the golem met, and `plain` leaves its mood out of the search.
 
     With `peek` or `at_ms`, a gut feeling does not fire and a memory is not refreshed.
@@ -229,7 +229,7 @@ AnyAsk = (
     | Rpc
     | AskGut
     | AskLearned
-    | AskEstate
+    | AskMovedState
     | Propose
     | PlanDream
     | Dream

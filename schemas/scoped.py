@@ -35,7 +35,7 @@ def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     return replace(settings, **{name: getattr(changed, name) for name in merged})
 
 
-class Scoped:
+class ScopedSettings:
     """Each clade's and golem's settings are worked out once.
 
     `former_names` may grow, but must have a golem before that is asked for.

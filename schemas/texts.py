@@ -1,6 +1,6 @@
 """Users' erasable text, which is stored apart from the journal and the log.
 
-Intake moves it into a `Text`, and journals the rest of the event with a `Withheld`. The affect
+Intake moves it into a `Text`, and journals the rest of the event with a `TextReference`. The affect
 rules read only that, so a refold gives the same before and after an erasure.
 """
 
@@ -20,7 +20,7 @@ ERASED = b"[erased]"
 TextKind = Literal["memory", "knowledge", "call", "refused", "erasure", "effect", "import"]
 
 
-class Withheld(Struct, frozen=True, gc=False, array_like=True):
+class TextReference(Struct, frozen=True, gc=False, array_like=True):
     """The key of an event's text, and what the rules need to know of that text."""
 
     #: Made from the event's arrival, and never from its content.

@@ -15,13 +15,13 @@ from struct import pack
 from msgspec import Struct
 from msgspec.structs import replace
 
-from daimon.schemas.events import home_of_golem, partition_of
-from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+from daimon.schemas.events import partition_key_of_golem, partition_of
+from daimon.schemas.log import AcceptedEvent, Alert, CallRow, DeadLetter, ProposalRow, Row, RunEnd
 
 ANCHOR_BYTES = 16
 
 
-class Cut(Struct, frozen=True, array_like=True):
+class JournalPosition(Struct, frozen=True, array_like=True):
     """The first item of a journal partition that the stored log may not cover."""
 
     offset: int
@@ -54,7 +54,7 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
 
     name: str
     #: For a store that is upgraded in place: where the handover goes, and the log's next number.
-    cut: Cut | None = None
+    cut: JournalPosition | None = None
     next_number: int = 0
     #: For an import: the source of its entries.
     source: str | None = None
@@ -84,18 +84,24 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
     def for_partition(self, partition: int, partitions: int) -> "Upgrade":
         """Without the golems and incidents that belong to another of so many partitions."""
 
-        def is_included(home: str) -> bool:
-            return partition_of(home, partitions) == partition
+        def is_included(partition_key: str) -> bool:
+            return partition_of(partition_key, partitions) == partition
 
         return replace(
             self,
-            ticks={g: own for g, own in self.ticks.items() if is_included(home_of_golem(g))},
-            open_before_tail=[a for a in self.open_before_tail if is_included(home_of_item(a))],
-            open_after_tail=[a for a in self.open_after_tail if is_included(home_of_item(a))],
+            ticks={
+                g: own for g, own in self.ticks.items() if is_included(partition_key_of_golem(g))
+            },
+            open_before_tail=[
+                a for a in self.open_before_tail if is_included(partition_key_of_item(a))
+            ],
+            open_after_tail=[
+                a for a in self.open_after_tail if is_included(partition_key_of_item(a))
+            ],
         )
 
 
-class Handover(Struct, array_like=True, tag="Handover"):
+class UpgradeCutover(Struct, array_like=True, tag="Handover"):
     """The log that `partition` stored covers the entries before this. Later ones give output."""
 
     upgrade: str
@@ -117,10 +123,10 @@ class MemoryRows(Struct, array_like=True, tag="MemoryRows"):
     text_keys: list[str] = []
 
 
-StoredRow = Row | Accepted | Alert | CallRow | RunEnd | Proposed
+StoredRow = Row | AcceptedEvent | Alert | CallRow | RunEnd | ProposalRow
 
 
-class Kept(Struct, array_like=True, tag="Kept", gc=False):
+class PreservedItem(Struct, array_like=True, tag="Kept", gc=False):
     """Something from the past, which goes to the log as it is and is announced to nobody.
 
     In the journal, `source` and `offset` are its identity, as an entry's are.
@@ -131,7 +137,7 @@ class Kept(Struct, array_like=True, tag="Kept", gc=False):
     offset: int = 0
 
 
-UpgradeItem = Upgrade | Handover | Upgraded | Kept
+UpgradeItem = Upgrade | UpgradeCutover | Upgraded | PreservedItem
 
 
 def row_mark(ts: int, event_id: str) -> bytes:
@@ -160,8 +166,8 @@ def tail_key(item: object) -> str:
     return "\t".join([type(item).__name__, *(str(getattr(item, name, "")) for name in names)])
 
 
-def home_of_item(item: object) -> str:
+def partition_key_of_item(item: object) -> str:
     """The clade or lone golem that an item of the log is about. Empty if it is about none."""
     listeners = getattr(item, "listeners", None)
     golem = listeners[0][0] if listeners else getattr(item, "golem", None)
-    return home_of_golem(golem or getattr(item, "clade", None) or "")
+    return partition_key_of_golem(golem or getattr(item, "clade", None) or "")

@@ -27,7 +27,7 @@ SETTINGS = "settings:\t"
 FLEET = "*"
 
 
-class Market(Struct, frozen=True, gc=False):
+class MarketView(Struct, frozen=True, gc=False):
     """What one scope knows of an asset."""
 
     reading: PriceReading | None
@@ -56,7 +56,7 @@ class CallTotals(Struct, gc=False):
     latest_ms: int | None = None
 
 
-class Step(Struct, frozen=True, gc=False, array_like=True):
+class RunStep(Struct, frozen=True, gc=False, array_like=True):
     """A call, with its arguments and its result as hashes."""
 
     tool: str
@@ -75,7 +75,7 @@ class RunState(Struct, gc=False):
     errors: float = 0.0
     streak: int = 0
     #: Its last few, oldest first.
-    steps: list[Step] = []
+    steps: list[RunStep] = []
     #: The masked error of its last call, or the key of that call's text if it named a user.
     error: str | None = None
     error_key: str | None = None
@@ -95,7 +95,7 @@ class FormerNames(Struct, frozen=True, gc=False):
 
 View = (
     Cortical
-    | Market
+    | MarketView
     | Audience
     | TrackRecord
     | CallTotals
@@ -107,7 +107,7 @@ View = (
 )
 
 
-def keeper_of(name: str) -> str:
+def owning_stage(name: str) -> str:
     """The stage that keeps the view."""
     return "mood" if name.startswith((CORTICAL, EFFORT)) else "appraisal"
 
@@ -162,11 +162,11 @@ def is_of_fleet(name: str) -> bool:
     return name == SETTINGS or name.startswith(market_name(FLEET, ""))
 
 
-def merge_markets(markets: list[Market]) -> Market:
+def merge_markets(markets: list[MarketView]) -> MarketView:
     """The freshest reading, and the latest word on each danger."""
     readings = [market.reading for market in markets if market.reading]
     alarms: list[Alarm] = []
     for market in markets:
         for alarm in market.alarms:
             alarms = alarm.added_to(alarms)
-    return Market(max(readings, key=lambda reading: reading.at_ms, default=None), alarms)
+    return MarketView(max(readings, key=lambda reading: reading.at_ms, default=None), alarms)

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 
-from daimon.schemas.events import home_of_golem
+from daimon.schemas.events import partition_key_of_golem
 from daimon.schemas.texts import Text, TextKind
 
 SCHEMA = (
@@ -60,7 +60,7 @@ class TextStore:
 
     def add(self, text: Text, place: int | None = None) -> None:
         """The first text under a key stands, so one that was erased cannot come back."""
-        home = text.golem and home_of_golem(text.golem)
+        home = text.golem and partition_key_of_golem(text.golem)
         about = (text.kind, home, text.golem, text.user, text.event_id, text.wording)
         with self._guard():
             self._db.execute(
@@ -77,7 +77,7 @@ class TextStore:
             )
 
     def of_scope(self, scope: str, user: str | None, before: str) -> list[str]:
-        conditions = {"home = ?": home_of_golem(scope)}
+        conditions = {"home = ?": partition_key_of_golem(scope)}
         if user is not None:
             conditions["user = ?"] = user
         if "/" in scope:  # What it has shared is its listeners' too.
@@ -94,7 +94,9 @@ class TextStore:
 
     def of_wording(self, golem: str, kind: TextKind, wording: bytes, before: str) -> list[str]:
         condition = "home = ? AND wording = ? AND kind = ? AND (+golem = ? OR kind = 'knowledge')"
-        return self._find(condition, home_of_golem(golem), wording, kind, golem, before=before)
+        return self._find(
+            condition, partition_key_of_golem(golem), wording, kind, golem, before=before
+        )
 
     def of_imports(self) -> list[str]:
         """The keys under which an import stored the memories that it brought."""

@@ -8,7 +8,7 @@ from daimon.processors.contagion.stage import ContagionStage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.records import JournalItem, LogItem
-from daimon.schemas.views import View, keeper_of
+from daimon.schemas.views import View, owning_stage
 from daimon.streams.folds import tables_from
 
 
@@ -39,5 +39,5 @@ class Chain:
         return self.run(self.appraisal.past.with_handover(offset, items))
 
     def view(self, name: str) -> View | None:
-        stage = self.mood if keeper_of(name) == MoodStage.name else self.appraisal
+        stage = self.mood if owning_stage(name) == MoodStage.name else self.appraisal
         return stage.view(name)

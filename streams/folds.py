@@ -8,8 +8,8 @@ import msgspec
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.stage import RetrievalStage
-from daimon.schemas.log import Accepted, DeadLetter, Row
-from daimon.schemas.records import Configure, LogItem
+from daimon.schemas.log import AcceptedEvent, DeadLetter, Row
+from daimon.schemas.records import LogItem, SettingsChanged
 from daimon.schemas.requests import Reply
 from daimon.schemas.texts import Erased, Texts
 from daimon.schemas.views import View
@@ -46,11 +46,11 @@ def answers(
 ) -> Iterator[tuple[int, Reply | Erased | DeadLetter]]:
     """Each with the number of the item that it answers or refuses."""
     for number, item in items:
-        if type(item) is Row or type(item) is Accepted:
+        if type(item) is Row or type(item) is AcceptedEvent:
             continue  # Nearly all of the log, and nothing to retrieval.
         for outputs in retrieval.run([item]):
             retrieval.check_encodable(_encode)
-            yield from ((number, out) for out in outputs if not isinstance(out, Configure))
+            yield from ((number, out) for out in outputs if not isinstance(out, SettingsChanged))
 
 
 def encode_views(

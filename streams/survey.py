@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.dedup import DedupCache, id_hash
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.checkpoint import Checkpoint
-from daimon.schemas.events import home_of_golem
-from daimon.schemas.log import Accepted, Alert, DeadLetter, Row
+from daimon.schemas.events import partition_key_of_golem
+from daimon.schemas.log import AcceptedEvent, Alert, DeadLetter, Row
 from daimon.schemas.records import LogItem
 from daimon.schemas.texts import Texts
 from daimon.schemas.upgrade import (
     ANCHOR_BYTES,
-    Cut,
-    Kept,
+    JournalPosition,
+    PreservedItem,
     StoredTicks,
     Upgrade,
     anchor_of,
@@ -34,7 +34,7 @@ _INTENSE = 0.7
 class Coverage(NamedTuple):
     """How far one partition of the log covers its journal."""
 
-    cut: Cut
+    cut: JournalPosition
     #: The number of the first item that follows from the journal at or after `cut`.
     tail_from: int
     #: False before format 3, which kept them beside the log.
@@ -107,7 +107,7 @@ class Survey:
 
     def __init__(self) -> None:
         self._golems: dict[str, _GolemSurvey] = {}
-        self._ids = Window(Tables(), "ids")
+        self._ids = DedupCache(Tables(), "ids")
         self._reused_ids = Counter[str]()
         self._refused: dict[str, str] = {}
         self._letters: dict[str, None] = {}
@@ -123,14 +123,14 @@ class Survey:
     def add(self, number: int, item: LogItem) -> None:
         coverage = self._coverages[-1]
         in_tail = number >= coverage.tail_from
-        each = item.item if type(item) is Kept else item
+        each = item.item if type(item) is PreservedItem else item
         if type(each) is Row:
             self._add_row(each, in_tail=in_tail)
         elif type(each) is DeadLetter:
             self._letters[each.id] = None
             if each.payload:  # Later stages' letters have none.
                 self._refused[each.id] = each.reason
-        elif in_tail and (coverage.has_events or type(each) is not Accepted):
+        elif in_tail and (coverage.has_events or type(each) is not AcceptedEvent):
             self._tail[tail_key(each)] += 1
         if type(each) is Alert and each.incident:
             for latest in (self._after_tail,) if in_tail else (self._after_tail, self._before_tail):
@@ -144,10 +144,10 @@ class Survey:
             self._golems[golem] = _GolemSurvey(row)
         self._golems[golem].add(row, in_tail=in_tail)
         if is_own(row) and _has_given_id(row) and not row.trigger.startswith("market."):
-            if self._ids.has(golem, mark := id_mark(row.event_id)):
+            if self._ids.has(golem, mark := id_hash(row.event_id)):
                 self._reused_ids[reuse_key(golem, row.ts, row.event_id)] += 1
             else:
-                self._ids.add(golem, home_of_golem(golem), mark)
+                self._ids.add(golem, partition_key_of_golem(golem), mark)
 
     def result(self, name: str) -> Upgrade:
         return Upgrade(

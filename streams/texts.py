@@ -10,9 +10,9 @@ from daimon.schemas.limits import ERROR_LENGTH
 from daimon.schemas.log import CallRow, DeadLetter, RunEnd, WithText
 from daimon.schemas.parsing import stored_event
 from daimon.schemas.texts import ERASED, Texts
-from daimon.schemas.upgrade import Kept
+from daimon.schemas.upgrade import PreservedItem
 
-_MAY_NEED_TEXT = frozenset({CallRow, RunEnd, DeadLetter, Kept})
+_MAY_NEED_TEXT = frozenset({CallRow, RunEnd, DeadLetter, PreservedItem})
 
 
 def keys_in(items: Sequence[Any]) -> list[str]:
@@ -39,7 +39,7 @@ def without_text(row: CallRow | RunEnd) -> CallRow | RunEnd:
 
 
 def _row_of(item: Any) -> Any:
-    return item.item if type(item) is Kept else item
+    return item.item if type(item) is PreservedItem else item
 
 
 def _with_text(row: WithText, texts: Texts) -> WithText:

@@ -12,7 +12,7 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import admit
 from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure
+from daimon.schemas.records import InputRecord, SettingsChanged
 from daimon.state.spill import SpillFile
 from daimon.streams.folds import encode_views, retrieval_for
 from daimon.streams.topology import FOLDS
@@ -35,7 +35,7 @@ class Stages:
 
     def configure(self, **settings):
         self._parser = parser_for(settings_with(**settings))
-        return self.fold([Configure(settings_with(**settings))])
+        return self.fold([SettingsChanged(settings_with(**settings))])
 
     def restore(self):
         def tables(name):
@@ -63,7 +63,7 @@ class Stages:
         entries = []
         for each in events:
             self._offset += 1
-            arrival = Arrival("test", self._offset, NOW, json.dumps(each).encode())
+            arrival = InputRecord("test", self._offset, NOW, json.dumps(each).encode())
             entries.append(admit(arrival, self._parser).entry)
         return self.fold(entries)
 

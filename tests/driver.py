@@ -7,10 +7,10 @@ from daimon import configuration
 from daimon.processors.intake.admit import admit
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Arrival, Configure, Entry
+from daimon.schemas.records import InputRecord, JournalEntry, SettingsChanged
 from daimon.schemas.times import HOUR_MS, MINUTE_MS, to_ms
 from daimon.streams.chain import Chain
-from daimon.streams.journal.merge import home_of_entry
+from daimon.streams.journal.merge import partition_key_of_entry
 
 T0 = to_ms("2024-01-01T00:00:00Z")
 NOW = to_ms("2026-01-01T00:00:00Z")
@@ -46,14 +46,14 @@ class Driver:
         self.settings = configuration.load(settings)[1]
         self.chain = Chain()
         self.log, self._offset = [], 0
-        self.fold([Configure(self.settings)])
+        self.fold([SettingsChanged(self.settings)])
 
     def entries(self, events):
         parser = parser_for(self.settings)
         for each in events:
             payload = each if isinstance(each, bytes) else json.dumps(each).encode()
             self._offset += 1
-            yield admit(Arrival("test", self._offset, NOW, payload), parser).entry
+            yield admit(InputRecord("test", self._offset, NOW, payload), parser).entry
 
     def fold(self, items):
         out = [item for items in self.chain.run(items) for item in items]
@@ -121,4 +121,4 @@ def busy_fleet(count, seed):
 def homed(items):
     """Journal items with their homes, under the default settings."""
     for item in items:
-        yield item, home_of_entry(item, Parser()) if type(item) is Entry else None
+        yield item, partition_key_of_entry(item, Parser()) if type(item) is JournalEntry else None

@@ -20,7 +20,7 @@ from daimon.schemas.events import BUILT_IN
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AnyOutput
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import AffectItem, Arrival, Configure, JournalItem, LogItem
+from daimon.schemas.records import AffectItem, InputRecord, JournalItem, LogItem, SettingsChanged
 from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
@@ -194,8 +194,8 @@ def check(seed, count=330):
     # A death would have every later event of its golem refused.
     payloads.sort(key=lambda payload: b"mortality.died" in payload)
     parser = parser_for(settings)
-    entries = [admit(Arrival("test", n, NOW, p), parser).entry for n, p in enumerate(payloads)]
-    items = [Configure(settings), *entries]
+    entries = [admit(InputRecord("test", n, NOW, p), parser).entry for n, p in enumerate(payloads)]
+    items = [SettingsChanged(settings), *entries]
     with tempfile.TemporaryDirectory() as folder:
         log, replies = _fold(items, folder, len(items))
         assert _fold(items, folder, 40) == (log, replies)

@@ -23,7 +23,7 @@ from daimon.processors.mood.announce import announce
 from daimon.schemas.config import Config
 from daimon.schemas.log import Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.records import InputRecord, JournalItem, SettingsChanged
 from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
 from daimon.streams.chain import Chain
@@ -150,5 +150,7 @@ def _weight(saved: Callable[[str], dict[str, bytes]]) -> int:
 
 def _entries(payloads: list[bytes]) -> list[JournalItem]:
     parser, arrived_ms = parser_for(DEFAULTS), now_ms()
-    entries = (admit(Arrival("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads))
-    return [Configure(DEFAULTS), *entries]
+    entries = (
+        admit(InputRecord("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads)
+    )
+    return [SettingsChanged(DEFAULTS), *entries]

@@ -19,7 +19,7 @@ from freqtrade.strategy import IStrategy, timeframe_to_seconds  # type: ignore[i
 from msgspec.structs import replace
 
 from daimon import configuration
-from daimon.adapters._courier import Courier
+from daimon.adapters._background_publisher import BackgroundPublisher
 from daimon.adapters._freqtrade_capital import Capital, after_fill, read_books
 from daimon.adapters._freqtrade_events import Reporter
 from daimon.client.encoding import checked
@@ -58,7 +58,7 @@ class _Run:
 
         self.reporter = Reporter(golem, 1_000 * timeframe_to_seconds(strategy.timeframe))
         self.capital = Capital(strategy.config)
-        self.courier = Courier(daimon, patient=not self.live)
+        self.courier = BackgroundPublisher(daimon, patient=not self.live)
         self.fallback = config.fallback_risk_scale
         self.silenced = config.shadow or not config.enabled
         self.scales: dict[str, float] = {}
@@ -70,7 +70,7 @@ class _Run:
             log.info("Daimon keeps %s in %s", golem, config.kafka if remote else config.data)
 
 
-def _close(courier: Courier, scrap: str | None) -> None:
+def _close(courier: BackgroundPublisher, scrap: str | None) -> None:
     courier.close()
     if scrap:
         shutil.rmtree(scrap, ignore_errors=True)

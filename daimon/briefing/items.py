@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from daimon.processors.mood.advice.reader import reasons_of
 from daimon.schemas import reasons
-from daimon.schemas.briefing import Episode, Found, Parts
+from daimon.schemas.briefing import BriefingMemory, BriefingParts, PastEpisode
 from daimon.schemas.experience import Marker
 from daimon.schemas.memory import Hit
 from daimon.schemas.outputs import Advice
@@ -29,7 +29,7 @@ class Item(NamedTuple):
     hit: Hit | None = None
 
 
-def items_of(advice: Advice, parts: Parts, lessons: int) -> Iterator[Item]:
+def items_of(advice: Advice, parts: BriefingParts, lessons: int) -> Iterator[Item]:
     if advice.status == "dead":
         yield Item("Stop", "this agent has ended")
         return
@@ -64,14 +64,14 @@ def gist(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(".!")
 
 
-def _distinct(found: list[Found]) -> list[Found]:
-    first: dict[str, Found] = {}
+def _distinct(found: list[BriefingMemory]) -> list[BriefingMemory]:
+    first: dict[str, BriefingMemory] = {}
     for each in found:
         first.setdefault(gist(each.hit.text), each)
     return list(first.values())
 
 
-def _risk(advice: Advice, parts: Parts) -> Item:
+def _risk(advice: Advice, parts: BriefingParts) -> Item:
     is_warned = parts.warnings or (parts.gut.verdict == "warning" and parts.gut.sources)
     skipped = _NOT_OF_RISK | ({reasons.GUT_WARNING.code} if is_warned else set())
     why = [reason.text for reason in reasons_of(advice) if reason.code not in skipped]
@@ -79,7 +79,7 @@ def _risk(advice: Advice, parts: Parts) -> Item:
     return Item("Risk", f"use at most {advice.risk_scale:.0%} of your limit", details)
 
 
-def _tool_warning(parts: Parts, said: str) -> Iterator[Item]:
+def _tool_warning(parts: BriefingParts, said: str) -> Iterator[Item]:
     vetted = parts.vetted
     if vetted and vetted.verdict == "warning":
         details = [Item("Why", "; ".join(vetted.reasons))]
@@ -89,7 +89,7 @@ def _tool_warning(parts: Parts, said: str) -> Iterator[Item]:
         yield Item("Warning", f"the chance that {parts.tool} fails is {chance}", tuple(details))
 
 
-def _warnings(parts: Parts) -> Iterator[Item]:
+def _warnings(parts: BriefingParts) -> Iterator[Item]:
     tool_was_warned_of = parts.vetted and parts.vetted.verdict == "warning"
     for marker in parts.warnings:
         if tool_was_warned_of and marker.key == f"object:{parts.tool}":
@@ -104,7 +104,7 @@ def _warnings(parts: Parts) -> Iterator[Item]:
         yield Item("Warning", f"{subject} has gone {overall} {times}", details)
 
 
-def _behind(marker: Marker, episodes: list[Episode]) -> Iterator[Item]:
+def _behind(marker: Marker, episodes: list[PastEpisode]) -> Iterator[Item]:
     own = [episode for episode in episodes if marker.key in episode.markers]
     yield from (Item("Episode", episode.text) for episode in own)
     # An id with `@` was made up for an event that came without, and would tell nobody anything.
@@ -113,6 +113,6 @@ def _behind(marker: Marker, episodes: list[Episode]) -> Iterator[Item]:
         yield Item("Worst events", ", ".join(ids[:_EVENT_IDS]))
 
 
-def _lesson(found: Found) -> Item:
+def _lesson(found: BriefingMemory) -> Item:
     label = f"Tip from {found.told_by}" if found.told_by else "Memory"
     return Item(label, found.hit.text, hit=found.hit)

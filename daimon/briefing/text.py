@@ -7,7 +7,7 @@ from typing import NamedTuple
 from daimon.briefing.items import Item, gist, items_of
 from daimon.briefing.tokens import most_tokens
 from daimon.processors.mood.advice.prompt import one_line
-from daimon.schemas.briefing import Parts
+from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.memory import Hit
 from daimon.schemas.outputs import Advice
 
@@ -22,7 +22,7 @@ class Composed(NamedTuple):
     left_out: int
 
 
-def compose(advice: Advice, parts: Parts, tokens: int, lessons: int) -> Composed:
+def compose(advice: Advice, parts: BriefingParts, tokens: int, lessons: int) -> Composed:
     """An item that does not fit is left out whole, and a shorter one after it may take its room.
 
     If none fits, the text is empty.

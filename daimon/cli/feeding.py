@@ -23,13 +23,13 @@ import msgspec
 from daimon.client.backend import Backend, Labelled
 from daimon.importers import Line, ReadOptions
 from daimon.importers.reading import SMALLEST_SPLIT, FirstPrice
-from daimon.processors.fold.repeats import fingerprint
+from daimon.processors.fold.dedup import fingerprint
 from daimon.processors.intake.admit import admit
-from daimon.processors.intake.withholding import Withholder
+from daimon.processors.intake.text_extraction import TextExtractor
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.parsing import Parser
-from daimon.schemas.records import Arrival, Entry
+from daimon.schemas.records import InputRecord, JournalEntry
 from daimon.streams.clock import now_ms
 from daimon.streams.journal import merge
 from daimon.streams.journal.store import Note
@@ -99,20 +99,20 @@ def arrived(
         return []
     backend.flush(config.request_timeout, lambda lag: None)
     labels = {row.label for row in doubtful}
-    entries = (item for item in merge.as_one(backend.journal()) if type(item) is Entry)
+    entries = (item for item in merge.as_one(backend.journal()) if type(item) is JournalEntry)
     journalled = Counter(_identity(entry) for entry in entries if entry.label in labels)
     found = []
     for row in doubtful:
-        arrival = Arrival("", 0, now_ms(), row.line.payload, row.label)
+        arrival = InputRecord("", 0, now_ms(), row.line.payload, row.label)
         admitted = admit(arrival, parser, keep_content=config.keep_call_content)
-        identity = _identity(Withholder().split(admitted.entry, admitted.event)[0])
+        identity = _identity(TextExtractor().split(admitted.entry, admitted.event)[0])
         if journalled[identity]:
             journalled[identity] -= 1
             found.append(row)
     return found
 
 
-def _identity(entry: Entry) -> tuple[str, bytes]:
+def _identity(entry: JournalEntry) -> tuple[str, bytes]:
     checksum = entry.withheld.checksum if entry.withheld else ""
     return entry.label, checksum.encode() or entry.payload
 

@@ -10,16 +10,16 @@ import msgspec
 from msgspec.structs import replace
 
 from daimon.client import past
+from daimon.client.advice_query import AdviceQuery
 from daimon.client.backend import Backend
 from daimon.client.forks import ForkAware
-from daimon.client.question import Question
 from daimon.processors.mood.advice import reader
 from daimon.schemas import reasons
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Unavailable
 from daimon.schemas.limits import FUTURE_MS
 from daimon.schemas.outputs import Advice, Cortical, Effort, Sizing
-from daimon.schemas.views import CORTICAL, Market, View, merge_markets
+from daimon.schemas.views import CORTICAL, MarketView, View, merge_markets
 from daimon.streams import clock
 
 V = TypeVar("V", bound=View)
@@ -55,7 +55,7 @@ class Adviser(ForkAware):
         self._config = config
         #: By golem, the newest state; and by name, the last market views. They serve in an outage.
         self._seen: dict[str, _Seen] = {}
-        self._markets: dict[str, Market] = {}
+        self._markets: dict[str, MarketView] = {}
         self._noting = threading.Lock()
 
     def _after_fork(self) -> None:
@@ -105,7 +105,7 @@ class Adviser(ForkAware):
         return cortical, [replied.get(name) for name in others], False
 
     def advise(
-        self, question: Question, at_ms: int | None, replied: Mapping[str, bytes] | None = None
+        self, question: AdviceQuery, at_ms: int | None, replied: Mapping[str, bytes] | None = None
     ) -> tuple[Advice, Cortical | None]:
         """The advice, and the state it came from if that is the current one.
 
@@ -147,10 +147,10 @@ class Adviser(ForkAware):
         if not (certain or any(found)):
             found = self._backend.views(names, certain=True)
         for name, each in zip(names, found, strict=True):
-            if market := decoded(each, Market):
+            if market := decoded(each, MarketView):
                 self._markets[name] = market
 
-    def _answer(self, cortical: Cortical, question: Question, at_ms: int | None) -> Advice:
+    def _answer(self, cortical: Cortical, question: AdviceQuery, at_ms: int | None) -> Advice:
         if question.asset is None:
             return cortical.advice
         if _is_held(cortical, question):
@@ -159,7 +159,7 @@ class Adviser(ForkAware):
         return self._for_trade(cortical.advice, sizing, question, at_ms)
 
     def _for_trade(
-        self, advice: Advice, sizing: Sizing, question: Question, at_ms: int | None
+        self, advice: Advice, sizing: Sizing, question: AdviceQuery, at_ms: int | None
     ) -> Advice:
         assert question.asset is not None
         known = (self._markets.get(name) for name in question.market_names())
@@ -168,12 +168,12 @@ class Adviser(ForkAware):
             return reader.without_history(advice, question.asset, self._config.fallback_risk_scale)
         return reader.for_trade(advice, sizing, question.asset, question.side, market)
 
-    def _unknown(self, question: Question, now_ms: int) -> Advice:
+    def _unknown(self, question: AdviceQuery, now_ms: int) -> Advice:
         scale = self._config.fallback_risk_scale
         reason = reasons.UNKNOWN_GOLEM()
         return reader.neutral(question.golem, "warming", scale, reason, now_ms)
 
-    def _for_unknown(self, question: Question, now_ms: int, at_ms: int | None) -> Advice:
+    def _for_unknown(self, question: AdviceQuery, now_ms: int, at_ms: int | None) -> Advice:
         """The fallback, or less if the asset calls for that."""
         advice = self._unknown(question, now_ms)
         if question.asset is not None:
@@ -183,7 +183,7 @@ class Adviser(ForkAware):
                 return reader.with_reasons(advice, why, risk_scale=trade.risk_scale)
         return advice
 
-    def _in_outage(self, question: Question, now_ms: int, at_ms: int | None, why: str) -> Advice:
+    def _in_outage(self, question: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
         scale = self._config.fallback_risk_scale
         seen = self._seen.get(question.golem)
         if seen and seen.cortical.advice.as_of <= now_ms + FUTURE_MS:
@@ -201,7 +201,7 @@ class Adviser(ForkAware):
         )
 
 
-def _is_held(cortical: Cortical | None, question: Question) -> bool:
+def _is_held(cortical: Cortical | None, question: AdviceQuery) -> bool:
     """Whether it holds or watches the asset on that side, so that its own state has the answer."""
     held = cortical.assets.get(question.asset or "") if cortical else None
     return held is not None and question.side in (None, "short" if held.exposure < 0 else "long")

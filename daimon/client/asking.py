@@ -8,11 +8,11 @@ from uuid import uuid4
 
 import msgspec
 
+from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend, former_names
 from daimon.client.encoding import checked, plain, request_payload, traits_of
 from daimon.client.playbook import markdown
-from daimon.client.question import Question
 from daimon.schemas import requests
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
@@ -111,7 +111,7 @@ class Asking:
             query["mode"] = "plain"
         if at is not None:
             query["at_ms"] = to_ms(at, "at")
-            mood = mood or self._adviser.advise(Question(golem), to_ms(at, "at"))[0].mood
+            mood = mood or self._adviser.advise(AdviceQuery(golem), to_ms(at, "at"))[0].mood
         ask = {"query": query, "mood": mood, "widen": widen}
         return Hits(self._ask(golem, requests.Recall, request_id, **ask))
 

@@ -10,7 +10,7 @@ from msgspec import json
 
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.errors import DaimonError
-from daimon.schemas.events import clade_of, home_of_golem
+from daimon.schemas.events import clade_of, partition_key_of_golem
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Labelled = tuple[bytes, str]
 
 
-class Heard(NamedTuple):
+class Delivery(NamedTuple):
     #: None if it only moves the place, past what was nothing to subscribers.
     output: AnyOutput | None
     #: What a group's source needs in order to go on after it.
@@ -38,13 +38,13 @@ class Source(ABC):
     has_backlog = False
 
     @abstractmethod
-    def poll(self, wait_s: float) -> list[Heard]: ...
+    def poll(self, wait_s: float) -> list[Delivery]: ...
 
-    def is_ours(self, heard: Heard) -> bool:
+    def is_ours(self, heard: Delivery) -> bool:
         """False if the group has shared out its work anew since, so that it will come again."""
         return True
 
-    def done(self, heard: Heard) -> None:  # noqa: B027
+    def done(self, heard: Delivery) -> None:  # noqa: B027
         """The group need not hear it again. Called in the order of `poll`."""
 
     def close(self) -> None:  # noqa: B027
@@ -135,7 +135,7 @@ def settings_in_force(backend: Backend, own: Settings) -> Settings:
 
 def former_names(backend: Backend, scope: str) -> dict[str, list[str]]:
     """Those of the golem `scope`, or of the members of that clade, by present name."""
-    (view,) = backend.views([FORMER + home_of_golem(scope)], certain=True)
+    (view,) = backend.views([FORMER + partition_key_of_golem(scope)], certain=True)
     found = json.decode(view, type=FormerNames) if isinstance(view, bytes) else view
     by_golem = found.by_golem if isinstance(found, FormerNames) else {}
     return {golem: names for golem, names in by_golem.items() if scope in (golem, clade_of(golem))}

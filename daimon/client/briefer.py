@@ -5,14 +5,14 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from daimon.briefing.text import compose
+from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend, Labelled
 from daimon.client.encoding import request_payload
-from daimon.client.question import Question
 from daimon.client.traits import traits_named
 from daimon.processors.intake.admit import screen
 from daimon.schemas import limits, requests
-from daimon.schemas.briefing import Briefing, Parts
+from daimon.schemas.briefing import Briefing, BriefingParts
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
 from daimon.schemas.events import Call, Failure, Interaction, Outcome
@@ -31,7 +31,7 @@ _SHORT_WAIT_S = 2.0
 class Turn(NamedTuple):
     """The arguments of `Daimon.brief`."""
 
-    question: Question
+    question: AdviceQuery
     query: str
     situation: list[str]
     tool: str | None
@@ -43,7 +43,7 @@ class Turn(NamedTuple):
 
 class _Gathered(NamedTuple):
     advice: Advice
-    parts: Parts
+    parts: BriefingParts
     delivered: bool = True
 
 
@@ -83,7 +83,7 @@ class Briefer:
         )
 
     def _read_events(
-        self, question: Question, events: list[bytes]
+        self, question: AdviceQuery, events: list[bytes]
     ) -> tuple[str, list[str], list[str]]:
         """The golem's latest error in them, its traits, and a note for each that is refused."""
         traits: list[str] = []
@@ -143,7 +143,7 @@ class Briefer:
         advice, present = self._adviser.advise(turn.question, turn.at_ms, views)
         if self._is_silenced or (present is None and turn.at_ms is not None):
             # Markers and beliefs have no history, and today's would give the future away.
-            parts = Parts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
+            parts = BriefingParts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
         return _Gathered(advice, parts)
 
     def _advice_alone(self, turn: Turn, why: str, undelivered: int = 0) -> _Gathered:
@@ -152,9 +152,9 @@ class Briefer:
             notes.append(f"its events ({undelivered:,}) may not be stored; send them again")
         log.warning("the briefing of %r: %s", turn.question.golem, "; ".join(notes))
         advice, _ = self._adviser.advise(turn.question, turn.at_ms)
-        return _Gathered(advice, Parts(notes=notes), delivered=not undelivered)
+        return _Gathered(advice, BriefingParts(notes=notes), delivered=not undelivered)
 
-    def _dream(self, golem: str, parts: Parts) -> None:
+    def _dream(self, golem: str, parts: BriefingParts) -> None:
         """A request of its own, since mood has a part in it and only retrieval knew it was due."""
         try:
             request = request_payload(golem, requests.Dream, uuid4().hex, None, {})

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from daimon.processors.mood.affect import RECENT_KEPT
-from daimon.schemas.events import home_of_golem
+from daimon.schemas.events import partition_key_of_golem
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ def _is_slow(arguments: Mapping[str, Any]) -> bool:
 def _partition_key(arguments: Mapping[str, Any]) -> str | None:
     """The clade or lone golem that a call is about, if its arguments name one."""
     names = map(arguments.get, ("golem", "scope", "clade"))
-    return next((home_of_golem(name) for name in names if isinstance(name, str)), None)
+    return next((partition_key_of_golem(name) for name in names if isinstance(name, str)), None)
 
 
 class Bulkheads:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from daimon.client.backend import Labelled
 from daimon.client.forks import ForkAware
 from daimon.client.log_source import LogGroupSource, LogSource
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
@@ -23,7 +23,7 @@ from daimon.state.bookmarks import BookmarkFile
 from daimon.state.sqlite import FILE_NAME
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams import held
+from daimon.streams import state_tables
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
 from daimon.streams.embedded.stages import find_failure, read_journal, stored_partition
@@ -102,7 +102,7 @@ class LocalBackend(ForkAware):
         with self.engine.mutex:
             return self.engine.store.ledger()
 
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
+    def append(self, items: Sequence[KeyedItem], notes: Sequence[Note]) -> None:
         if items:
             self.engine.append([item for item, _ in items], notes)
         else:
@@ -174,7 +174,7 @@ class LocalBackend(ForkAware):
 
     def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
         connection = queries.connect(self.warehouse())
-        for table in held.named_in(query):
+        for table in state_tables.named_in(query):
             with self.engine.mutex:
                 if table.stage != "retrieval" and is_outdated(self.engine.store):
                     continue  # The warehouse's copy must do until the store is upgraded.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from daimon.client.backend import Heard, Source
+from daimon.client.backend import Delivery, Source
 from daimon.processors.mood.announce import announce
 from daimon.schemas.outputs import Output
 from daimon.state.bookmarks import Bookmark, BookmarkFile
@@ -27,7 +27,7 @@ class LogSource(Source):
         start = manifest.position.read if manifest else 0
         self._next = {kind.__name__: start for kind in kinds}
 
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         deadline = time.monotonic() + wait_s
         while True:
             if heard := list(self._read()):
@@ -36,7 +36,7 @@ class LogSource(Source):
                 return []
             time.sleep(min(_IDLE_S, wait_s))
 
-    def _read(self) -> Iterator[Heard]:
+    def _read(self) -> Iterator[Delivery]:
         """Up to the end of the first page that has an output."""
         root = self._warehouse()
         manifest = Manifest.read(root / "p0")
@@ -49,10 +49,10 @@ class LogSource(Source):
                     kind = type(output).__name__
                     if kind in self._next and seq >= self._next[kind]:
                         found = True
-                        yield Heard(output, (kind, seq + 1))
+                        yield Delivery(output, (kind, seq + 1))
             for kind, seq in self._next.items():
                 self._next[kind] = max(seq, end)
-                yield Heard(None, (kind, self._next[kind]))
+                yield Delivery(None, (kind, self._next[kind]))
 
 
 class LogGroupSource(LogSource):
@@ -74,14 +74,14 @@ class LogGroupSource(LogSource):
         self._lock: BinaryIO | None = None
         self._take_turn()
 
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         if not (self._lock or self._take_turn()):
             time.sleep(wait_s)
             return []
         self._save()
         return super().poll(wait_s)
 
-    def done(self, heard: Heard) -> None:
+    def done(self, heard: Delivery) -> None:
         kind, seq = heard.place
         self._bookmark.places[kind] = seq
         self._unsaved = True

@@ -18,15 +18,15 @@ from daimon.client.backend import Backend, former_names, journalled_settings
 from daimon.client.encoding import checked
 from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import home_of_golem
+from daimon.schemas.events import partition_key_of_golem
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.moves import MOVE_SOURCE, Carried, Estate
-from daimon.schemas.records import Configure, Entry
-from daimon.schemas.requests import AWAITED, AskEstate, Confirm, Erase
-from daimon.schemas.texts import Withheld
+from daimon.schemas.moves import MOVE_SOURCE, MovedState, MoveStep
+from daimon.schemas.records import JournalEntry, SettingsChanged
+from daimon.schemas.requests import AWAITED, AskMovedState, Confirm, Erase
+from daimon.schemas.texts import TextReference
 from daimon.state.warehouse import queries
 from daimon.streams.journal.importing import chunks
 from daimon.streams.journal.renaming import Renaming, text_of
@@ -64,8 +64,10 @@ class _Move(Asking):
         if renaming.has_died:
             raise InvalidInput(f"{self._old!r} is dead; revive it to move it")
         is_alive = before.advice.status != "dead"
-        start = self._entry(Carried("start", names, is_retired=not is_alive), before.advice.as_of)
-        self._send([(replace(start, label=AWAITED + self._name), home_of_golem(self._new))])
+        start = self._entry(MoveStep("start", names, is_retired=not is_alive), before.advice.as_of)
+        self._send(
+            [(replace(start, label=AWAITED + self._name), partition_key_of_golem(self._new))]
+        )
         self._ask(self._new, Confirm, self._name)
         history = self._send_history(entries, after=-1)
 
@@ -74,33 +76,35 @@ class _Move(Asking):
         else:  # The interrupted move may have copied memories that have since been erased.
             self._ask(self._new, Erase)
         try:
-            estate = self._ask(self._old, AskEstate)
+            moved_state = self._ask(self._old, AskMovedState)
             self._flush()
-            if estate.tick > before.tick + is_alive:  # It has had more events meanwhile.
+            if moved_state.tick > before.tick + is_alive:  # It has had more events meanwhile.
                 after = history[-1].place if history else -1
                 history = self._send_history(self._checked_history(renaming), after)
-            self._send_the_rest(renaming, names, estate)
+            self._send_the_rest(renaming, names, moved_state)
         except InvalidInput:
             if is_alive:
                 self._backend.publish_confirmed(self._revival, self._old)
             raise
         self._flush()
-        return sum(carried.step == "event" for carried in history)
+        return sum(move_step.step == "event" for move_step in history)
 
-    def _send_history(self, entries: list[Entry], after: int) -> list[Carried]:
+    def _send_history(self, entries: list[JournalEntry], after: int) -> list[MoveStep]:
         self._send(
-            (self._identified(entry), home_of_golem(self._new))
+            (self._identified(entry), partition_key_of_golem(self._new))
             for entry in entries
-            if entry.carried and entry.carried.place > after
+            if entry.move_step and entry.move_step.place > after
         )
-        return [entry.carried for entry in entries if entry.carried]
+        return [entry.move_step for entry in entries if entry.move_step]
 
-    def _checked_history(self, renaming: Renaming) -> list[Entry]:
+    def _checked_history(self, renaming: Renaming) -> list[JournalEntry]:
         """Fold the history in a stage of its own, under the settings that the new name has."""
         settings = journalled_settings(self._backend, certain=True)
         history = renaming.history()
-        start = Entry("", 0, 0, self._stub, carried=Carried("start", renaming.former_names))
-        items = [*([Configure(settings)] if settings else ()), start, *history]
+        start = JournalEntry(
+            "", 0, 0, self._stub, move_step=MoveStep("start", renaming.former_names)
+        )
+        items = [*([SettingsChanged(settings)] if settings else ()), start, *history]
         for item in chain.from_iterable(AppraisalStage(Tables()).run(items)):
             if type(item) is DeadLetter:
                 raise InvalidInput(
@@ -109,29 +113,32 @@ class _Move(Asking):
                 )
         return history
 
-    def _send_the_rest(self, renaming: Renaming, names: list[str], estate: Estate) -> None:
-        home = home_of_golem(self._new)
+    def _send_the_rest(self, renaming: Renaming, names: list[str], moved_state: MovedState) -> None:
+        partition_key = partition_key_of_golem(self._new)
 
-        def items() -> Iterable[Homed]:
-            yield self._entry(Carried("memories", names), estate.at_ms), home
-            for carried, payload in renaming.memories(self._config.data):
-                entry = self._entry(carried, estate.at_ms)
-                entry.withheld = Withheld(entry.origin)
-                yield from ((text_of(entry, payload), home), (entry, home))
-            yield self._entry(Carried("end", names, estate=estate), estate.at_ms), home
+        def items() -> Iterable[KeyedItem]:
+            yield self._entry(MoveStep("memories", names), moved_state.at_ms), partition_key
+            for move_step, payload in renaming.memories(self._config.data):
+                entry = self._entry(move_step, moved_state.at_ms)
+                entry.withheld = TextReference(entry.origin)
+                yield from ((text_of(entry, payload), partition_key), (entry, partition_key))
+            yield (
+                self._entry(MoveStep("end", names, moved_state=moved_state), moved_state.at_ms),
+                partition_key,
+            )
 
         self._send(items())
 
-    def _entry(self, carried: Carried, at_ms: int) -> Entry:
-        return self._identified(Entry("", 0, at_ms, self._stub, carried=carried))
+    def _entry(self, move_step: MoveStep, at_ms: int) -> JournalEntry:
+        return self._identified(JournalEntry("", 0, at_ms, self._stub, move_step=move_step))
 
-    def _identified(self, entry: Entry) -> Entry:
+    def _identified(self, entry: JournalEntry) -> JournalEntry:
         source = MOVE_SOURCE + self._name
         return replace(
             entry, source=source, offset=next(self._offsets), label=f"move of {self._old}"
         )
 
-    def _send(self, items: Iterable[Homed]) -> None:
+    def _send(self, items: Iterable[KeyedItem]) -> None:
         for chunk in chunks(items):
             self._backend.append(chunk, [])
 

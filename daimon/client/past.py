@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from daimon.client.question import Question
+from daimon.client.advice_query import AdviceQuery
 from daimon.processors.mood.advice import reader
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.outputs import Advice, Effort
@@ -25,7 +25,7 @@ _LATEST_OF_OPEN_RUN = """golem = $1 AND as_of <= epoch_ms($3::BIGINT) AND tick I
 ) ORDER BY tick DESC LIMIT 1"""
 
 
-def advice_at(root: Path, question: Question, at_ms: int, fallback: float) -> Advice | None:
+def advice_at(root: Path, question: AdviceQuery, at_ms: int, fallback: float) -> Advice | None:
     """By the last row that was known then. The log has only the assets that a golem followed, so
     another gets no more than `fallback`."""
     golem, asset, side, run = question

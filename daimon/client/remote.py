@@ -19,21 +19,21 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.client.backend import Heard, Labelled, Source
+from daimon.client.backend import Delivery, Labelled, Source
 from daimon.client.encoding import request_payload
 from daimon.client.forks import ForkAware
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings
-from daimon.schemas.events import home_of_golem, partition_of
+from daimon.schemas.events import partition_key_of_golem, partition_of
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import AWAITED, Confirm, Reply
 from daimon.schemas.texts import Texts
 from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.schemas.views import View
 from daimon.state import files
-from daimon.state.redis.cortex import Cortex
+from daimon.state.redis.views import ViewReader
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.journal.store import Note, Record
@@ -64,7 +64,7 @@ class RemoteBackend(ForkAware):
         self._warehouse = warehouse_of(config.data).absolute()
         if config.shared_folder:
             files.share(Path(config.data))
-        self._cortex = Cortex(config.redis, config.prefix, config.timeout)
+        self._cortex = ViewReader(config.redis, config.prefix, config.timeout)
         self._mutex = threading.Lock()
         self._running: (
             tuple[asyncio.AbstractEventLoop, threading.Thread, FleetConnection] | None
@@ -127,7 +127,7 @@ class RemoteBackend(ForkAware):
     def ledger(self) -> list[Note]:
         return self.call(lambda fleet: fleet.ledger())
 
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
+    def append(self, items: Sequence[KeyedItem], notes: Sequence[Note]) -> None:
         self.call(lambda fleet: fleet.append(items, notes))
 
     def journal(self) -> list[Generator[Record, None, None]]:
@@ -172,7 +172,7 @@ class RemoteBackend(ForkAware):
     def advice_views(
         self, golem: str, names: Sequence[str], *, certain: bool
     ) -> tuple[Sequence[View | bytes | None], bool]:
-        partition_among = partial(partition_of, home_of_golem(golem))
+        partition_among = partial(partition_of, partition_key_of_golem(golem))
         return self._cortex.read_for(partition_among, names, certain=certain)
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
@@ -224,9 +224,9 @@ class TopicSource(Source):
         self._backend = backend
         self._listener = listener
 
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         records = self._backend.call(lambda _: self._listener.poll(wait_s))
-        return [Heard(_decode_output(record.value)) for record in records]
+        return [Delivery(_decode_output(record.value)) for record in records]
 
     def close(self) -> None:
         self._backend.call(lambda _: self._listener.stop())
@@ -240,23 +240,25 @@ class TopicGroupSource(TopicSource):
 
     _listener: "Member"
 
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         return self._backend.call(lambda _: self._poll(wait_s))
 
-    async def _poll(self, wait_s: float) -> list[Heard]:
+    async def _poll(self, wait_s: float) -> list[Delivery]:
         from aiokafka import TopicPartition
 
         records = await self._listener.poll(wait_s)
         done = self._listener.done
         return [
-            Heard(_decode_output(r.value), (TopicPartition(r.topic, r.partition), r.offset, done))
+            Delivery(
+                _decode_output(r.value), (TopicPartition(r.topic, r.partition), r.offset, done)
+            )
             for r in records
         ]
 
-    def is_ours(self, heard: Heard) -> bool:
+    def is_ours(self, heard: Delivery) -> bool:
         _, _, done = heard.place
         return done is self._listener.done
 
-    def done(self, heard: Heard) -> None:
+    def done(self, heard: Delivery) -> None:
         partition, offset, done = heard.place
         done[partition] = offset + 1

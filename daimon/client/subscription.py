@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Self, get_args
 
-from daimon.client.backend import Heard, Source
+from daimon.client.backend import Delivery, Source
 from daimon.client.forks import ForkAware
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import clade_of
@@ -39,7 +39,7 @@ def check_group(group: object) -> None:
 
 
 class _InheritedSource(Source):
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         raise Unavailable("this subscription was made before a fork; subscribe again in the child")
 
 
@@ -64,9 +64,9 @@ class Subscription(ForkAware):
         self._clade = clade
         self.timeout = timeout
         self.closed = False
-        self._ready: deque[Heard] = deque()
+        self._ready: deque[Delivery] = deque()
         #: What the subscriber may still be handling, and whatever was passed over behind that.
-        self._in_hand: deque[Heard] = deque()
+        self._in_hand: deque[Delivery] = deque()
         # One golem's events of one type come in order, so a repeat never has a higher tick.
         self._ticks: dict[tuple[type, str], int] = {}
         # One that is dropped without a `close` must not keep its share of a group's work.
@@ -111,7 +111,7 @@ class Subscription(ForkAware):
             self._in_hand.append(self._ready.popleft())
         return bool(self._ready)
 
-    def _is_news(self, heard: Heard) -> bool:
+    def _is_news(self, heard: Delivery) -> bool:
         output = heard.output
         return (
             output is not None

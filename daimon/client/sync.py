@@ -8,11 +8,11 @@ from weakref import WeakSet
 
 from daimon import configuration
 from daimon.client import tracing, vetting
+from daimon.client.advice_query import AdviceQuery
 from daimon.client.asking import Asking
 from daimon.client.backend import Backend, settings_in_force
 from daimon.client.briefer import Briefer, Turn
 from daimon.client.encoding import EventLike, checked, payloads, traits_of
-from daimon.client.question import Question
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.configuration import SettingsLike
 from daimon.processors.mood.advice import prompt
@@ -25,7 +25,7 @@ from daimon.schemas.events import Side
 from daimon.schemas.experience import Cause, Vetted
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS, TimeLike, to_ms
 
@@ -122,7 +122,7 @@ class Daimon(Asking):
         An outage never raises. The answer is then the last advice, marked stale, and after
         `outage_grace` seconds a cautious one marked unavailable.
         """
-        return self._adviser.advise(Question(golem, asset, side, run), _ms(at))[0]
+        return self._adviser.advise(AdviceQuery(golem, asset, side, run), _ms(at))[0]
 
     def vet(self, golem: str, tool: str, args: Any = None, run: str | None = None) -> Vetted:
         """The chance that a call about to be made will fail. It changes nothing.
@@ -153,7 +153,7 @@ class Daimon(Asking):
         no trace. An outage never raises: see the briefing's `delivered` and `notes`.
         """
         turn = Turn(
-            question=Question(golem, asset, side, run),
+            question=AdviceQuery(golem, asset, side, run),
             query=query or "",
             situation=traits_of(situation),
             tool=tool,
@@ -171,7 +171,7 @@ class Daimon(Asking):
 
         It lists `recent` emotions, up to 20; with `learned`, beliefs and the rolling text too.
         """
-        advice, cortical = self._adviser.advise(Question(golem), _ms(at))
+        advice, cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))
         count = max(0, min(recent, _MOST_RECENT))
         felt = cortical.recent[-count:] if cortical and count else []
         # Cortical state holds only the present, and only the last few.
@@ -187,7 +187,7 @@ class Daimon(Asking):
         """
         from daimon.processors.appraisal.llm_reply import FRAGMENT
 
-        cortical = self._adviser.advise(Question(golem), _ms(at))[1]
+        cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))[1]
         return FRAGMENT if cortical and cortical.wants_reflection else ""
 
     def reflect(self, golem: str, reply: str, *, ts: TimeLike | None = None) -> None:
@@ -204,7 +204,7 @@ class Daimon(Asking):
     def why(self, golem: str, limit: int = 5, *, at: TimeLike | None = None) -> list[Cause]:
         """The events that did most to make the mood what it is, from the log."""
         settings = settings_in_force(self._backend, self._settings)
-        half_life_ms = Scoped(settings).of(golem).mood.half_life_hours * HOUR_MS
+        half_life_ms = ScopedSettings(settings).of(golem).mood.half_life_hours * HOUR_MS
         return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)
 
     def cortical(self, golem: str) -> Cortical | None:

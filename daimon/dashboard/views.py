@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from daimon.client.backend import Backend
 from daimon.client.local import LocalBackend
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 from daimon.state.warehouse import queries
@@ -30,7 +30,7 @@ class Views:
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend = backend
-        self._scoped = Scoped(settings)
+        self._scoped = ScopedSettings(settings)
 
     def half_life_ms(self, golem: str) -> float:
         return self._scoped.of(golem).mood.half_life_hours * HOUR_MS

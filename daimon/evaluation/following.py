@@ -20,10 +20,10 @@ from daimon.processors.mood.advice import reader
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event, Position
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import Configure, Entry, JournalItem
+from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
-from daimon.schemas.views import Market, market_name, merge_markets, scopes_of
+from daimon.schemas.views import MarketView, market_name, merge_markets, scopes_of
 from daimon.streams.chain import Chain
 
 _BAR, _ENTRY, _EXIT = range(3)
@@ -107,11 +107,11 @@ class _Golem:
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self._chain = Chain()
-        self._waiting: list[JournalItem] = [Configure(settings)]
+        self._waiting: list[JournalItem] = [SettingsChanged(settings)]
         self._told = 0
 
     def tell(self, at_ms: int, event: Event) -> None:
-        self._waiting.append(Entry("eval", self._told, at_ms, json.encode(event)))
+        self._waiting.append(JournalEntry("eval", self._told, at_ms, json.encode(event)))
         self._told += 1
         if len(self._waiting) >= _BATCH:
             self._catch_up()
@@ -142,7 +142,7 @@ class _Golem:
         asset = trade.asset or _UNNAMED
         if trade.side == "short":
             views = (self._chain.view(market_name(scope, asset)) for scope in scopes_of(self.name))
-            market = merge_markets([view for view in views if isinstance(view, Market)])
+            market = merge_markets([view for view in views if isinstance(view, MarketView)])
             advice = reader.for_trade(cortical.advice, sizing, asset, "short", market)
         else:
             advice = reader.for_holding(cortical, asset)

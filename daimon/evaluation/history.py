@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Position, Price
 from daimon.schemas.log import DeadLetter, Row
-from daimon.schemas.records import Configure, Entry, JournalItem
+from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
 from daimon.streams.chain import Chain
@@ -66,11 +66,11 @@ def replay(bars: Iterable[Bar], exposure: float, settings: Settings) -> History:
 def _journal(
     bars: Iterable[Bar], exposure: float, settings: Settings, fed: list[Bar]
 ) -> Iterator[JournalItem]:
-    yield Configure(settings)
+    yield SettingsChanged(settings)
     for bar in bars:
         if not fed:
             position = Position(golem=_GOLEM, asset=bar.quote.asset, exposure=exposure)
-            yield Entry("eval", 0, bar.at_ms, json.encode(position))
+            yield JournalEntry("eval", 0, bar.at_ms, json.encode(position))
         fed.append(bar)
         quote = structs.replace(bar.quote, golem=_GOLEM, clade=None)
-        yield Entry("eval", len(fed), bar.at_ms, json.encode(quote))
+        yield JournalEntry("eval", len(fed), bar.at_ms, json.encode(quote))

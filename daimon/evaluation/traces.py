@@ -10,7 +10,7 @@ from daimon.evaluation.history import FloatSeries, Integers
 from daimon.evaluation.routing import Flags
 from daimon.importers import Line
 from daimon.schemas.log import CallRow, DeadLetter, RunEnd
-from daimon.schemas.records import Configure, Entry, JournalItem
+from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import SECOND_MS
 from daimon.streams.chain import Chain
@@ -77,11 +77,11 @@ def replay(lines: Sequence[Line], settings: Settings, notes: list[str]) -> Trace
 
 
 def _journal(lines: Sequence[Line], settings: Settings) -> Iterator[JournalItem]:
-    yield Configure(settings)
+    yield SettingsChanged(settings)
     at_ms = next((line.at_ms for line in lines if line.at_ms is not None), 0)
     for offset, line in enumerate(lines):
         at_ms = at_ms + _GAP_MS if line.at_ms is None else line.at_ms
-        yield Entry("eval", offset, at_ms, line.payload)
+        yield JournalEntry("eval", offset, at_ms, line.payload)
 
 
 def _plain_rules(calls: list[CallRow], runs: list[int]) -> Iterator[tuple[float, float, float]]:

@@ -14,9 +14,9 @@ from daimon.schemas.events import (
     clade_of,
     default_event_id,
 )
-from daimon.schemas.log import Accepted
+from daimon.schemas.log import AcceptedEvent
 from daimon.schemas.masking import mask_error
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 
 #: The fields that the table leaves out. Text can be erased, and a call may hold secrets.
 _LEFT_OUT: dict[type[Event], tuple[str, ...]] = {
@@ -28,14 +28,14 @@ _LEFT_OUT: dict[type[Event], tuple[str, ...]] = {
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
 
-def event_id_of(event: Event, entry: Entry) -> str:
+def event_id_of(event: Event, entry: JournalEntry) -> str:
     """Its own id, or one made from its time."""
     if event.id is not None:
         return str(event.id)
     return default_event_id(event.asset if type(event) is Price else event.type, entry.at_ms)
 
 
-def accepted(event: Event, event_id: str, entry: Entry) -> list[Accepted]:
+def accepted(event: Event, event_id: str, entry: JournalEntry) -> list[AcceptedEvent]:
     """The event's row. A fleet-wide event has it in the first partition only."""
     if entry.copy:
         return []
@@ -50,7 +50,7 @@ def accepted(event: Event, event_id: str, entry: Entry) -> list[Accepted]:
             payload = json.encode({k: v for k, v in fields.items() if k not in left_out}).decode()
     golem = getattr(event, "golem", None)
     clade = clade_of(golem) if golem else getattr(event, "clade", None)
-    return [Accepted(golem, clade, event_id, entry.at_ms, event.type, payload)]
+    return [AcceptedEvent(golem, clade, event_id, entry.at_ms, event.type, payload)]
 
 
 def _has_secret(event: Call | Run | Failure) -> bool:

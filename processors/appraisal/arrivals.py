@@ -14,10 +14,10 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import clade_of, default_event_id, home_of_golem
-from daimon.schemas.log import Accepted
-from daimon.schemas.moves import MOVED, Carried, Estate
-from daimon.schemas.records import Appraised, Entry, Felt, Reaction
+from daimon.schemas.events import clade_of, default_event_id, partition_key_of_golem
+from daimon.schemas.log import AcceptedEvent
+from daimon.schemas.moves import MOVED, MovedState, MoveStep
+from daimon.schemas.records import AffectRecord, AppraisedEvent, JournalEntry, Reaction
 from daimon.schemas.views import FORMER, FormerNames
 
 
@@ -41,54 +41,60 @@ class Arrivals:
         #: whether any was its own.
         self._places = tables.open("arrivals", tuple[int, bool])
 
-    def start(self, name: str, carried: Carried, at_ms: int) -> None:
+    def start(self, name: str, move_step: MoveStep, at_ms: int) -> None:
         """Reserve the name, or raise `InvalidInput`. Nothing later in the move is refused."""
-        old = carried.former_names[0]
-        if self.is_expected(name, carried):
+        old = move_step.former_names[0]
+        if self.is_expected(name, move_step):
             return
         if name in self._roster.golems:
             raise InvalidInput(f"{name!r} is another golem's name; choose a name that is new")
-        if carried.is_retired:
+        if move_step.is_retired:
             raise InvalidInput(f"{old!r} is retired, or has moved already; revive it to move it")
         if clade_of(name) != clade_of(old):
             self._roster.check_room(name)
         self._roster.reserve(name, at_ms)
-        self._former_names.put(name, carried.former_names)
+        self._former_names.put(name, move_step.former_names)
         self._places.put(name, (-1, False))
 
-    def is_expected(self, name: str, carried: Carried) -> bool:
-        return name in self._places and self._former_names[name] == carried.former_names
+    def is_expected(self, name: str, move_step: MoveStep) -> bool:
+        return name in self._places and self._former_names[name] == move_step.former_names
 
-    def is_new(self, name: str, carried: Carried, at_ms: int) -> bool:
+    def is_new(self, name: str, move_step: MoveStep, at_ms: int) -> bool:
         """False for an event that an interrupted move has brought already."""
         place, is_born = self._places[name]
-        if carried.place <= place:
+        if move_step.place <= place:
             return False
-        if carried.step == "event" and not is_born:
+        if move_step.step == "event" and not is_born:
             self._roster.golems.edit(name).born_ms = at_ms
-        self._places.put(name, (carried.place, is_born or carried.step == "event"))
+        self._places.put(name, (move_step.place, is_born or move_step.step == "event"))
         return True
 
-    def complete(self, name: str, entry: Entry, carried: Carried, estate: Estate) -> list[Felt]:
+    def complete(
+        self, name: str, entry: JournalEntry, move_step: MoveStep, moved_state: MovedState
+    ) -> list[AffectRecord]:
         self._roster.readmit(name)
         self._places.drop(name)
         self._former_names.edit(name)
-        self._markers.replace_all(name, estate.markers)
-        self._beliefs.replace(name, BeliefSet({b.id: b for b in estate.beliefs}, estate.notes))
+        self._markers.replace_all(name, moved_state.markers)
+        self._beliefs.replace(
+            name, BeliefSet({b.id: b for b in moved_state.beliefs}, moved_state.notes)
+        )
         self._corrections.drop_texts(name)
         golem = self._roster.golems.edit(name)
-        golem.vector_size = estate.vector_size
-        self._markets.hand_over(name, estate.alarms)
-        if clade_of(name) != clade_of(carried.former_names[0]):
-            self._markets.hand_over(name, list(self._markets.masked_in_clade(name, estate.at_ms)))
+        golem.vector_size = moved_state.vector_size
+        self._markets.hand_over(name, moved_state.alarms)
+        if clade_of(name) != clade_of(move_step.former_names[0]):
+            self._markets.hand_over(
+                name, list(self._markets.masked_in_clade(name, moved_state.at_ms))
+            )
         revival = self._corrections.catch_up(name, entry.at_ms)
         old, clade, event_id = (
-            carried.former_names[0],
+            move_step.former_names[0],
             clade_of(name),
             default_event_id(MOVED, entry.at_ms),
         )
         payload = json.encode({"type": MOVED, "golem": name, "from": old}).decode()
-        moved = Appraised(
+        moved = AppraisedEvent(
             origin=entry.origin,
             event_id=event_id,
             trigger=MOVED,
@@ -99,17 +105,19 @@ class Arrivals:
             reactions=[Reaction(name, UNMOVED, self._markets.regime_of(name, golem))],
             detail=revival,
             alarms=self._corrections.missed_alarms(name, entry.at_ms),
-            carried=carried,
+            move_step=move_step,
         )
-        accepted = Accepted(name, clade, event_id, entry.at_ms, MOVED, payload)
+        accepted = AcceptedEvent(name, clade, event_id, entry.at_ms, MOVED, payload)
         return [accepted, self._beliefs.noted(name), moved]
 
     def view_names(self, *, changed_only: bool) -> Iterator[str]:
         golems = self._former_names.changed if changed_only else self._former_names
-        yield from {FORMER + home_of_golem(golem) for golem in golems}
+        yield from {FORMER + partition_key_of_golem(golem) for golem in golems}
 
     def view(self, name: str) -> FormerNames | None:
-        home = name.removeprefix(FORMER)
-        golems = sorted(each for each in self._former_names if home_of_golem(each) == home)
+        partition_key = name.removeprefix(FORMER)
+        golems = sorted(
+            each for each in self._former_names if partition_key_of_golem(each) == partition_key
+        )
         names = {golem: self._former_names[golem] for golem in golems if golem not in self._places}
         return FormerNames(names) if names else None

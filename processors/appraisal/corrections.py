@@ -15,14 +15,14 @@ from daimon.processors.appraisal.learning import markers as learning
 from daimon.processors.appraisal.learning.markers import Markers, OutcomeHistory, Standing
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
+from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.recent import RecentEntries
-from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Anomaly, Retraction
 from daimon.schemas.experience import Marker
-from daimon.schemas.records import Retracted, Revival, Untold
+from daimon.schemas.records import EventRetracted, KnowledgeRetracted, Revival
 from daimon.schemas.settings import MarkerSettings, Settings
 
 
@@ -70,8 +70,10 @@ class Spoke(_Effect, tag=3):
     traits: list[str]
     wording: bytes | None
 
-    def undone(self, golem: str, event_id: str) -> Untold:
-        return Untold(golem, event_id, self.at_ms, self.source, self.traits, self.wording)
+    def undone(self, golem: str, event_id: str) -> KnowledgeRetracted:
+        return KnowledgeRetracted(
+            golem, event_id, self.at_ms, self.source, self.traits, self.wording
+        )
 
 
 Effect = Learnt | Alarmed | Memorised | Spoke
@@ -137,12 +139,12 @@ class Corrections:
 
     def forget_memory(self, golem: str, memory_id: str) -> None:
         """Leave its id to the next memory, or a retraction could not tell which is meant."""
-        gone = Memorised(id_mark(memory_id))
+        gone = Memorised(id_hash(memory_id))
         self._effects.replace(golem, [each for each in self._effects.read(golem) if each != gone])
 
-    def take_back_share(self, golem: str, event_id: str) -> Iterator[Untold]:
+    def take_back_share(self, golem: str, event_id: str) -> Iterator[KnowledgeRetracted]:
         """For a golem that has died or moved, and so can send no retraction."""
-        effects, mark = self._effects.read(golem), id_mark(event_id)
+        effects, mark = self._effects.read(golem), id_hash(event_id)
         for effect in effects:
             if isinstance(effect, Spoke) and effect.mark == mark:
                 self._effects.replace(golem, [each for each in effects if each is not effect])
@@ -154,18 +156,18 @@ class Corrections:
         effects = self._effects.read(golem)
         self._effects.replace(golem, [e for e in effects if not isinstance(e, Memorised | Spoke)])
 
-    def retract(self, event: Retraction, settings: Settings, *, is_known: bool) -> Retracted:
+    def retract(self, event: Retraction, settings: Settings, *, is_known: bool) -> EventRetracted:
         """`is_known` says whether the golem has lately had an event with that id."""
         name = event.golem
         of = str(event.of)
         reach = settings.appraisal.retraction_reach
         effects = self._effects.read(name)[-reach:]
-        places = [place for place, effect in enumerate(effects) if effect.mark == id_mark(of)]
+        places = [place for place, effect in enumerate(effects) if effect.mark == id_hash(of)]
         if len(places) != 1:
             raise InvalidInput(f"`of`: {_why_not(name, of, len(places), reach, is_known=is_known)}")
         effect = effects.pop(places[0])
         golem = self._roster.golems.edit(name)
-        retracted = Retracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
+        retracted = EventRetracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
         if isinstance(effect, Alarmed):
             retracted.in_its_place = self._replace_alarm(name, effect)
             for later in effects[places[0] :]:

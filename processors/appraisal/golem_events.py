@@ -14,7 +14,7 @@ from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situ
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.roster import Golem, Roster
 from daimon.processors.appraisal.storable import storable
-from daimon.processors.fold.repeats import id_mark
+from daimon.processors.fold.dedup import id_hash
 from daimon.processors.valence.sharing import valence_of_shared
 from daimon.schemas import causes, events, limits, records
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline
@@ -23,7 +23,7 @@ from daimon.schemas.events import GolemEvent, clade_of
 from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.pad import clamp
 from daimon.schemas.parsing import explain
-from daimon.schemas.records import Detail, Noted
+from daimon.schemas.records import BeliefsUpdated, EventDetail
 from daimon.schemas.settings import Settings
 from daimon.schemas.texts import wording_of
 from daimon.schemas.trading import Hedges
@@ -55,10 +55,10 @@ _FITNESS_IN_PROFIT = 0.55
 class Appraisal(Struct, frozen=True, gc=False):
     feeling: Feeling
     cause: Reason
-    detail: Detail | None = None
+    detail: EventDetail | None = None
     #: Set for a sample: its weight in the mood.
     weight: float | None = None
-    noted: Noted | None = None
+    noted: BeliefsUpdated | None = None
 
 
 class _Context(Struct):
@@ -120,7 +120,7 @@ class GolemEventAppraiser:
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
                 cause = causes.DECISION(advised=advised, unadvised=unadvised)
-                return Appraisal(UNMOVED, cause, records.Decided(advised != unadvised))
+                return Appraisal(UNMOVED, cause, records.DecisionMade(advised != unadvised))
             case events.Born():
                 return self._birth(event, golem, at_ms, settings)
             case events.Died(cause=given):
@@ -133,7 +133,7 @@ class GolemEventAppraiser:
                 return Appraisal(UNMOVED, causes.RETIRED(), records.Death("retired", retired=True))
             case events.Remember():
                 if event.id is not None:
-                    self._corrections.note(name, Memorised(id_mark(event_id)), settings)
+                    self._corrections.note(name, Memorised(id_hash(event_id)), settings)
                 golem.vector_size = _vector_size(event, occasion)
                 return Appraisal(UNMOVED, causes.REMEMBERED(), records.NewMemory(storable(event)))
             case events.DreamOutcome():
@@ -184,7 +184,7 @@ class GolemEventAppraiser:
         if not event.watch:
             self._roster.let_go(event.golem, asset)
             _forget_old_reports(golem)
-            return Appraisal(UNMOVED, causes.LET_GO(asset=asset), records.LetGo(asset))
+            return Appraisal(UNMOVED, causes.LET_GO(asset=asset), records.PositionRemoved(asset))
         self._roster.hold(event.golem, asset, event.exposure)
         if event.underlying:
             golem.hedges = golem.hedges or Hedges()
@@ -258,7 +258,7 @@ class GolemEventAppraiser:
         hunch = self._markers.hunch(name, situation)
         before = self._markers.standings(name, situation.all_keys())
         learnt = Learnt(
-            mark=id_mark(occasion.event_id),
+            mark=id_hash(occasion.event_id),
             signal=signal,
             is_change=False,
             felt=_sign(feeling),
@@ -272,7 +272,7 @@ class GolemEventAppraiser:
         self._markers.learn(name, situation, signal, occasion, settings.markers)
         if hunch.confidence:
             feeling = feelings.coloured(feeling, hunch.valence * hunch.confidence)
-        result = records.Result(
+        result = records.ActionResult(
             streak=0,
             signal=clamp(signal),
             traits=situation.traits,
@@ -304,7 +304,7 @@ class GolemEventAppraiser:
         if not change:
             return Appraisal(feeling, cause)
         learnt = Learnt(
-            mark=id_mark(occasion.event_id),
+            mark=id_hash(occasion.event_id),
             signal=change,
             is_change=True,
             felt=_sign(feeling),
@@ -313,7 +313,7 @@ class GolemEventAppraiser:
             call=counted,
         )
         self._corrections.note(name, learnt, settings)
-        result = records.Result(streak=0, signal=clamp(change), traits=situation.traits)
+        result = records.ActionResult(streak=0, signal=clamp(change), traits=situation.traits)
         return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
 
     def _counted(
@@ -322,7 +322,7 @@ class GolemEventAppraiser:
         golem: Golem,
         feeling: Feeling,
         cause: Reason,
-        result: records.Result,
+        result: records.ActionResult,
         situation: Situation,
         event_id: str,
     ) -> Appraisal:
@@ -379,7 +379,7 @@ def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) 
         phase=clocks.phase if has_changed else None,
     )
     covers_ms = at_ms - before.at_ms if before else 0
-    detail = records.Vitality(clocks.vitality, clocks.phase, event.hazard or 0.0, covers_ms)
+    detail = records.VitalityUpdated(clocks.vitality, clocks.phase, event.hazard or 0.0, covers_ms)
     if has_changed:
         # A change of phase pulls the mood as any event does. Other vitals count only for the
         # time that they cover, so that sending them more often changes nothing.
@@ -394,14 +394,14 @@ def _vector_size(event: events.Remember, occasion: Occasion) -> int:
 def _spoke(event: events.Knowledge, occasion: Occasion) -> Spoke:
     source, traits = event.source or event.golem, sorted(set(event.situation or ()))
     wording = wording_of(event.text) if event.text and not occasion.withheld else None
-    return Spoke(id_mark(occasion.event_id), occasion.at_ms, source, traits, wording)
+    return Spoke(id_hash(occasion.event_id), occasion.at_ms, source, traits, wording)
 
 
 def _knowledge(event: events.Knowledge, occasion: Occasion) -> Appraisal:
     """The cause names its situation and not its text, which can be erased."""
     text, traits = (event.text or "").strip(), event.situation or []
     valence = occasion.withheld.valence if occasion.withheld else valence_of_shared(text)
-    shared = records.Shared(event.to, event.valence, traits, text, event.source, valence)
+    shared = records.KnowledgeShared(event.to, event.valence, traits, text, event.source, valence)
     about = ", ".join(traits) or None
     if event.source:
         return Appraisal(UNMOVED, causes.HEARD(source=event.source, traits=about), shared)
@@ -416,12 +416,16 @@ def _reflection(reply: str) -> Appraisal:
         claim = read_reply(reply)
     except InvalidInput as error:
         return Appraisal(
-            UNMOVED, causes.UNREADABLE_REFLECTION(error=str(error)), records.Claimed(None, "")
+            UNMOVED,
+            causes.UNREADABLE_REFLECTION(error=str(error)),
+            records.EmotionClaimed(None, ""),
         )
     relevance = 0.8 if claim.value is None else claim.value
     feeling = Feeling(claim.emotion, claim.pad, claim.intensity, relevance, "")
     trigger = claim.trigger[:200]
-    return Appraisal(UNMOVED, causes.REFLECTION(trigger=trigger), records.Claimed(feeling, trigger))
+    return Appraisal(
+        UNMOVED, causes.REFLECTION(trigger=trigger), records.EmotionClaimed(feeling, trigger)
+    )
 
 
 def _check_sibling(golem: str, other: str, field: str) -> None:

@@ -16,13 +16,13 @@ from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.receipts import Receipts
 from daimon.processors.appraisal.roster import Roster
 from daimon.processors.appraisal.storable import storable
-from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.dedup import DedupCache, id_hash
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import requests
-from daimon.schemas.briefing import Parts
+from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import home_of_golem
+from daimon.schemas.events import partition_key_of_golem
 from daimon.schemas.experience import (
     NOTABLE,
     Gut,
@@ -32,10 +32,10 @@ from daimon.schemas.experience import (
     unknown_gut,
     verdict_of,
 )
-from daimon.schemas.log import Proposed
-from daimon.schemas.moves import Estate
+from daimon.schemas.log import ProposalRow
+from daimon.schemas.moves import MovedState
 from daimon.schemas.pad import clamp
-from daimon.schemas.records import Asked, Entry, Felt
+from daimon.schemas.records import AffectRecord, JournalEntry, PendingRequest
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import MarkerSettings
 from daimon.schemas.views import View, market_names
@@ -64,81 +64,87 @@ class AppraisalRequests:
         self._beliefs = beliefs
         self._corrections = corrections
         self.receipts = Receipts(tables)
-        self._ids = Window(tables, "ids")
+        self._ids = DedupCache(tables, "ids")
         self._proposals = Proposals(tables, markers, beliefs, self._ids)
         # A window of their own. In that of events, a thousand recalls would push out the id of a
         # fill, which would then count again if it were sent again.
-        self._asked = Window(tables, "requests")
+        self._asked = DedupCache(tables, "requests")
 
-    def answer(self, request: Request, entry: Entry, settings: MarkerSettings) -> Iterator[Felt]:
+    def answer(
+        self, request: Request, entry: JournalEntry, settings: MarkerSettings
+    ) -> Iterator[AffectRecord]:
         """The request with appraisal's part done, after whatever that adds to the log."""
         if request.id is None:
             raise InvalidInput("`id` is missing; a request needs one for its reply")
         golem = request.golem
-        asked = Asked(
+        pending = PendingRequest(
             origin=entry.origin, at_ms=entry.at_ms, golem=golem, id=str(request.id), ask=request.ask
         )
-        asked.text_key = entry.text_key
+        pending.text_key = entry.text_key
         if not request.ask.only_reads:
-            asked.repeat = self._asked.has(golem, id_mark(request.id))
-            if not asked.repeat:
-                self._asked.add(golem, home_of_golem(golem), id_mark(request.id))
-        if not asked.repeat:
+            pending.repeat = self._asked.has(golem, id_hash(request.id))
+            if not pending.repeat:
+                self._asked.add(golem, partition_key_of_golem(golem), id_hash(request.id))
+        if not pending.repeat:
             try:
-                yield from self._carry_out(asked, settings)
+                yield from self._carry_out(pending, settings)
             except InvalidInput as error:
-                asked.error = str(error)
-        asked.ask = storable(asked.ask)
-        yield asked
+                pending.error = str(error)
+        pending.ask = storable(pending.ask)
+        yield pending
 
-    def _carry_out(self, asked: Asked, settings: MarkerSettings) -> Iterator[Felt]:
-        name = asked.golem
-        if not isinstance(asked.ask, requests.Confirm | requests.Erase):
+    def _carry_out(
+        self, pending: PendingRequest, settings: MarkerSettings
+    ) -> Iterator[AffectRecord]:
+        name = pending.golem
+        if not isinstance(pending.ask, requests.Confirm | requests.Erase):
             self._roster.refuse_if_arriving(name)
-        match ask := asked.ask:
-            case requests.AskEstate():
+        match ask := pending.ask:
+            case requests.AskMovedState():
                 held, golem = self._beliefs.of(name), self._roster.golems.get(name)
-                estate = Estate(self._markers.of(name), list(held.beliefs.values()), held.text)
+                moved_state = MovedState(
+                    self._markers.of(name), list(held.beliefs.values()), held.text
+                )
                 if golem:
-                    estate.vector_size = golem.vector_size
-                    estate.alarms = self._markets.raised_for(name, golem.active_ms)
-                asked.answer = ask.encode(estate)
+                    moved_state.vector_size = golem.vector_size
+                    moved_state.alarms = self._markets.raised_for(name, golem.active_ms)
+                pending.answer = ask.encode(moved_state)
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
-                asked.answer = ask.encode(self._gut(asked, situation, settings))
+                pending.answer = ask.encode(self._gut(pending, situation, settings))
             case requests.Brief():
-                asked.answer = ask.encode(self._brief(asked, ask, settings))
+                pending.answer = ask.encode(self._brief(pending, ask, settings))
             case requests.AskLearned():
                 held = self._beliefs.of(name)
                 learned = Learned(self._markers.of(name), list(held.beliefs.values()), held.text)
-                asked.answer = ask.encode(learned)
+                pending.answer = ask.encode(learned)
             case requests.AskTestament():
-                asked.answer = ask.encode_lessons(self._lessons(name))
+                pending.answer = ask.encode_lessons(self._lessons(name))
             case requests.AskPlaybook():
-                asked.answer = ask.encode(Playbook(name, self._lessons(name)))
+                pending.answer = ask.encode(Playbook(name, self._lessons(name)))
             case requests.Propose():
                 self._roster.check(name)
-                rulings = list(self._proposals.rule(name, ask.proposal, asked.at_ms, settings))
-                asked.answer = ask.encode(rulings)
+                rulings = list(self._proposals.rule(name, ask.proposal, pending.at_ms, settings))
+                pending.answer = ask.encode(rulings)
                 for ruling in rulings:
-                    yield Proposed(golem=name, ts=asked.at_ms, **asdict(ruling))
+                    yield ProposalRow(golem=name, ts=pending.at_ms, **asdict(ruling))
                 yield self._beliefs.noted(name)
             case requests.CheckMemory():
                 if golem := self._roster.golems.get(name):
                     self._roster.check(name)
                     check_vector(golem, ask.size)
-                asked.answer = ask.encode(
-                    ask.memory is not None and self._ids.has(name, id_mark(ask.memory))
+                pending.answer = ask.encode(
+                    ask.memory is not None and self._ids.has(name, id_hash(ask.memory))
                 )
             case requests.ReleaseId():
-                self._ids.discard(name, id_mark(ask.memory))
+                self._ids.discard(name, id_hash(ask.memory))
                 self._corrections.forget_memory(name, ask.memory)
             case requests.Forget() if name in self._roster.golems:
                 if self._roster.golems[name].dead:
                     for untold in self._corrections.take_back_share(name, ask.memory):
-                        yield replace(untold, text_key=asked.text_key)
+                        yield replace(untold, text_key=pending.text_key)
             case requests.Confirm():
-                asked.error = self.receipts.refusal(requests.AWAITED + asked.id)
+                pending.error = self.receipts.refusal(requests.AWAITED + pending.id)
             case requests.Dream():
                 self._roster.check(name)
             case requests.Reembed() if name in self._roster.golems:
@@ -149,16 +155,18 @@ class AppraisalRequests:
         notes = self._beliefs.of(golem).text
         return replace(self._markers.lessons(golem), beliefs=beliefs, notes=notes)
 
-    def _brief(self, asked: Asked, ask: requests.Brief, settings: MarkerSettings) -> Parts:
-        golem = asked.golem
+    def _brief(
+        self, pending: PendingRequest, ask: requests.Brief, settings: MarkerSettings
+    ) -> BriefingParts:
+        golem = pending.golem
         traits = ask.situation or ask.named
         situation = Situation(traits, ask.tool or ask.asset)
         held = self._beliefs.of(golem)
         views = {name: self._view(name) for name in market_names(golem, ask.asset)}
-        parts = Parts(
+        parts = BriefingParts(
             views={name: Raw(json.encode(view)) for name, view in views.items() if view},
             error=ask.error,
-            gut=self._gut(asked, situation, settings),
+            gut=self._gut(pending, situation, settings),
             beliefs=briefing.apt_beliefs(list(held.beliefs.values()), situation),
             rolling_text=held.text,
         )
@@ -181,13 +189,13 @@ class AppraisalRequests:
         markers = [*own.markers, shared] if shared.valence >= 0 else [shared, *own.markers]
         return Hunch(shared.valence, max(own.confidence, shared.confidence), markers)
 
-    def _gut(self, asked: Asked, situation: Situation, settings: MarkerSettings) -> Gut:
+    def _gut(self, pending: PendingRequest, situation: Situation, settings: MarkerSettings) -> Gut:
         """From what the golem has met. Contagion, which keeps trust, adds what it has heard."""
         if not settings.enabled:
             return unknown_gut()
-        golem = asked.golem
+        golem = pending.golem
         if situation.traits:
-            asked.firsthand = self._markers.firsthand(golem, situation.traits)
+            pending.firsthand = self._markers.firsthand(golem, situation.traits)
         hunch = self._hunch(golem, situation)
         confidence = hunch.confidence
         markers = hunch.markers

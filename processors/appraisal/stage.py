@@ -22,7 +22,7 @@ from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.requests import AppraisalRequests
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
 from daimon.processors.appraisal.upgrade import PastRulings
-from daimon.processors.fold.repeats import Window, id_mark, with_content
+from daimon.processors.fold.dedup import DedupCache, id_hash, with_content
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
@@ -46,27 +46,27 @@ from daimon.schemas.events import (
     Retraction,
     Revived,
     clade_of,
-    home_of_golem,
+    partition_key_of_golem,
 )
 from daimon.schemas.limits import LEAST_PRICE
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.masking import mask_error
-from daimon.schemas.moves import Carried
+from daimon.schemas.moves import MoveStep
 from daimon.schemas.parsing import AnyEvent, parser_for
 from daimon.schemas.records import (
-    Adopted,
-    Appraised,
-    Configure,
-    Detail,
-    Ended,
-    Entry,
-    Felt,
+    AffectRecord,
+    AppraisalInput,
+    AppraisedEvent,
+    EventDetail,
+    GolemEvicted,
+    GolemRestored,
     HasOrigin,
     Heartbeat,
-    Journalled,
+    JournalEntry,
+    KnowledgeRetracted,
+    MemoriesMoved,
     Reaction,
-    Resumed,
-    Untold,
+    SettingsChanged,
 )
 from daimon.schemas.requests import Request
 from daimon.schemas.views import AUDIENCE, FORMER, MARKET, SETTINGS, TRAITS, KnownTraits, View
@@ -77,7 +77,7 @@ _Correction = Retraction | Revived
 _canonical = json.Encoder(order="sorted").encode
 
 
-class AppraisalStage(Stage[Journalled, Felt]):
+class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
     name = "appraisal"
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
@@ -87,7 +87,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         self._markers = Markers(tables)
         self._beliefs = Beliefs(tables)
         self.calls = Calls(tables, self._markers)
-        self._ids = Window(tables, "ids")
+        self._ids = DedupCache(tables, "ids")
         self._markets = Markets(tables, self._roster)
         self._corrections = Corrections(
             tables, self._roster, self._markets, self._markers, self.calls
@@ -113,8 +113,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
     def configured(self) -> None:
         self._parser = parser_for(self.settings)
 
-    def apply(self, item: Journalled) -> Sequence[Felt]:
-        if isinstance(item, Entry):
+    def apply(self, item: AppraisalInput) -> Sequence[AffectRecord]:
+        if isinstance(item, JournalEntry):
             if item.refused:
                 return self.refuse(item, item.refused)
             try:
@@ -125,10 +125,10 @@ class AppraisalStage(Stage[Journalled, Felt]):
             return [item]
         return [item] if self.past.follow(item) else []
 
-    def size(self, outputs: Sequence[Felt | Configure]) -> int:
+    def size(self, outputs: Sequence[AffectRecord | SettingsChanged]) -> int:
         size = 0
         for item in outputs:
-            size += len(item.reactions) if type(item) is Appraised else 1
+            size += len(item.reactions) if type(item) is AppraisedEvent else 1
         return size
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
@@ -139,7 +139,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         yield from self.calls.view_names(changed_only=changed_only)
         yield from self._arrivals.view_names(changed_only=changed_only)
         # The markers of the dead are not in memory, so their view goes.
-        ended_or_revived = self.tables.released.changed if changed_only else ()
+        ended_or_revived = self.tables.evicted.changed if changed_only else ()
         for golem in {*self._markers.with_traits(changed_only=changed_only), *ended_or_revived}:
             yield TRAITS + golem
 
@@ -157,7 +157,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         """With the record's bytes, and once for a fleet-wide one: not for its copies."""
-        assert isinstance(item, Entry)
+        assert isinstance(item, JournalEntry)
         if item.copy:
             return []
         self._requests.receipts.note_refusal(item.label, reason)
@@ -173,7 +173,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
             )
         ]
 
-    def _appraise(self, entry: Entry) -> Sequence[Felt]:
+    def _appraise(self, entry: JournalEntry) -> Sequence[AffectRecord]:
         event = self._parser.parse_journalled(entry.payload)
         # A price at or below zero has its effect although it is refused.
         has_effect = type(event) is Price and event.price < LEAST_PRICE
@@ -183,8 +183,8 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self.tables.bring_back(event.golem)
         if type(event) is Born and event.parent:
             self.tables.bring_back(event.parent)
-        if event.golem and entry.carried:
-            return self._arrive(event.golem, event, entry, entry.carried)
+        if event.golem and entry.move_step:
+            return self._arrive(event.golem, event, entry, entry.move_step)
         if event.golem and not isinstance(event, Request):
             golem = self._roster.golems.get(event.golem)
             if golem is None or golem.absence:
@@ -192,38 +192,44 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 return self._join(event.golem, event, entry)
         return self._dispatch(event, entry)
 
-    def _arrive(self, name: str, event: AnyEvent, entry: Entry, carried: Carried) -> list[Felt]:
+    def _arrive(
+        self, name: str, event: AnyEvent, entry: JournalEntry, move_step: MoveStep
+    ) -> list[AffectRecord]:
         """Fold one of a move's entries. Only a refused start, or a loss, is a dead letter."""
-        if carried.step == "start":
+        if move_step.step == "start":
             evicted = self._evict_idle(name, entry.at_ms)
             try:
-                self._arrivals.start(name, carried, entry.at_ms)
+                self._arrivals.start(name, move_step, entry.at_ms)
             except InvalidInput as error:
                 return [*evicted, *self.refuse(entry, str(error))]
             return evicted
-        if not self._arrivals.is_expected(name, carried):
+        if not self._arrivals.is_expected(name, move_step):
             return []
-        if carried.estate:
-            return self._arrivals.complete(name, entry, carried, carried.estate)
-        if carried.step == "memories":
-            return [Adopted(entry.origin, entry.at_ms, name, carried.former_names, entry.text_key)]
-        if not self._arrivals.is_new(name, carried, entry.at_ms):
+        if move_step.moved_state:
+            return self._arrivals.complete(name, entry, move_step, move_step.moved_state)
+        if move_step.step == "memories":
+            return [
+                MemoriesMoved(
+                    entry.origin, entry.at_ms, name, move_step.former_names, entry.text_key
+                )
+            ]
+        if not self._arrivals.is_new(name, move_step, entry.at_ms):
             return []
         try:
-            felt = [item for item in self._dispatch(event, entry) if type(item) is Appraised]
+            felt = [item for item in self._dispatch(event, entry) if type(item) is AppraisedEvent]
         except InvalidInput:
-            if carried.tick:
+            if move_step.tick:
                 raise
             return []  # With no row to show for it, it was refused the first time too.
-        return [replace(item, carried=carried) for item in felt]
+        return [replace(item, move_step=move_step) for item in felt]
 
-    def _evict_idle(self, newcomer: str, at_ms: int) -> list[Felt]:
+    def _evict_idle(self, newcomer: str, at_ms: int) -> list[AffectRecord]:
         evicted = self._roster.evict_idle(clade_of(newcomer), at_ms)
         for name in evicted:
             self.calls.close_runs(name)
         return [self._end(name) for name in evicted]
 
-    def _join(self, name: str, event: AnyEvent, entry: Entry) -> list[Felt]:
+    def _join(self, name: str, event: AnyEvent, entry: JournalEntry) -> list[AffectRecord]:
         """Fold an event of a golem that is new to its clade, or had been evicted from it."""
         items = self._evict_idle(name, entry.at_ms)
         is_back = False
@@ -232,13 +238,13 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 self._roster.check_room(name)
                 self._roster.readmit(name)
                 self.tables.resume(name)
-                items.append(Resumed(name))
+                items.append(GolemRestored(name))
                 is_back = True
             missed = self._markets.alarms(name, EVERYTHING, entry.at_ms)
             items += self._dispatch(event, entry)
         except InvalidInput as error:
             items += self.refuse(entry, str(error))
-        felt = [item for item in items if type(item) is Appraised]
+        felt = [item for item in items if type(item) is AppraisedEvent]
         for item in felt:
             item.alarms = missed
         if is_back and not felt:  # It has not been told what it missed, so it must join again.
@@ -246,7 +252,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
             items.append(self._end(name))
         return items
 
-    def _dispatch(self, event: AnyEvent, entry: Entry) -> Sequence[Felt]:
+    def _dispatch(self, event: AnyEvent, entry: JournalEntry) -> Sequence[AffectRecord]:
         if isinstance(event, Price):
             return list(self._price(event, entry))
         if isinstance(event, _News):
@@ -255,11 +261,15 @@ class AppraisalStage(Stage[Journalled, Felt]):
             settings = self.scoped.of(event.golem).markers
             answered = self._requests.answer(event, entry, settings)
             # An upgrade must not give an old request an effect that it did not have.
-            return [item for item in answered if not (self.past.current and type(item) is Untold)]
+            return [
+                item
+                for item in answered
+                if not (self.past.current and type(item) is KnowledgeRetracted)
+            ]
         # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
         return self._personal(event, entry)
 
-    def _price(self, event: Price, entry: Entry) -> Iterator[Felt]:
+    def _price(self, event: Price, entry: JournalEntry) -> Iterator[AffectRecord]:
         asset = event.asset
         if event.golem:
             self._roster.check(event.golem, asset)
@@ -274,7 +284,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         event_id = event_id_of(event, entry)
         yield from accepted(event, event_id, entry)
         for clade, names in self._reach(event, asset, entry):
-            yield Appraised(
+            yield AppraisedEvent(
                 origin=entry.origin,
                 event_id=event_id,
                 trigger="market.price",
@@ -286,10 +296,10 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 detail=quoted.reading,
             )
 
-    def _news(self, event: _News, entry: Entry) -> Iterator[Felt]:
+    def _news(self, event: _News, entry: JournalEntry) -> Iterator[AffectRecord]:
         if event.golem:
             self._roster.check(event.golem, event.asset)
-        mark = None if event.id is None else id_mark(event.id)
+        mark = None if event.id is None else id_hash(event.id)
         # Who has heard wider news before depends on the partition, so the view drops its repeats.
         if not (event.golem and self._is_repeat(event.golem, mark)):
             yield from accepted(event, event_id_of(event, entry), entry)
@@ -320,7 +330,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
                     if threat and threat.severity:
-                        event_mark = id_mark(event_id_of(event, entry))
+                        event_mark = id_hash(event_id_of(event, entry))
                         alarmed = Alarmed(event_mark, threat, entry.at_ms, replaced[name])
                         self._corrections.note(name, alarmed, self.scoped.of(name))
                     if event.asset:
@@ -331,17 +341,17 @@ class AppraisalStage(Stage[Journalled, Felt]):
                 reactions.append(Reaction(name, feeling, regime, exposure=exposure or 0.0))
             if reactions:
                 appraised = _appraised(event, entry, clade, cause, reactions, threat)
-                is_carried = entry.carried is not None and entry.carried.step == "shared"
+                is_carried = entry.move_step is not None and entry.move_step.step == "shared"
                 appraised.is_broadcast = event.golem is None or is_carried
                 yield appraised
 
     def _reach(
-        self, event: MarketEvent, asset: str, entry: Entry
+        self, event: MarketEvent, asset: str, entry: JournalEntry
     ) -> Iterable[tuple[str | None, list[str]]]:
         """Whom the event reaches, by clade. A golem that it names begins to watch its asset."""
         if event.golem is None:
             return self._roster.audience(asset, event.clade)
-        if entry.carried and entry.carried.step == "shared" and not entry.carried.tick:
+        if entry.move_step and entry.move_step.step == "shared" and not entry.move_step.tick:
             return []  # It did not reach the golem then, but its feed or its alarm may count now.
         golems = self._roster.golems
         golem = golems.get(event.golem) or self._roster.get_or_create(event.golem, entry.at_ms)
@@ -349,15 +359,17 @@ class AppraisalStage(Stage[Journalled, Felt]):
             self._roster.hold(event.golem, asset, 0.0)
         return [(clade_of(event.golem), [event.golem])]
 
-    def _personal(self, event: PersonalEvent | _Correction, entry: Entry) -> Sequence[Felt]:
+    def _personal(
+        self, event: PersonalEvent | _Correction, entry: JournalEntry
+    ) -> Sequence[AffectRecord]:
         name = event.golem
         event_id = event_id_of(event, entry)
         mark = None
         if event.id is not None:
-            plain = id_mark(event.id)
+            plain = id_hash(event.id)
             mark = _with_content_of(event, entry, plain)
             seen = self._ids.find(name, mark)
-            if entry.carried and seen not in (None, mark, plain):
+            if entry.move_step and seen not in (None, mark, plain):
                 self._ids.discard(name, plain)  # It was accepted then, so the id had been freed.
             elif seen and not self.past.allows_reuse(name, entry.at_ms, event_id):
                 # An id that was noted without its content is taken for the same.
@@ -370,7 +382,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if isinstance(event, _Correction):
             appraisal = self._correct(event, entry.at_ms)
         else:
-            is_private = entry.carried is not None and clade_of(name) is not None
+            is_private = entry.move_step is not None and clade_of(name) is not None
             occasion = Occasion(event_id, entry.at_ms, entry.withheld, is_private)
             appraisal = self._appraiser.appraise(event, occasion, self.scoped.of(name))
         self._note_id(name, mark)
@@ -384,7 +396,7 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if type(event) is Revived:
             self.tables.resume(name)
             appraised.alarms = self._corrections.missed_alarms(name, entry.at_ms)
-            return [*row, Resumed(name), appraised]
+            return [*row, GolemRestored(name), appraised]
         if type(event) is Died or type(event) is Retired:
             return [*row, appraised, self._end(name)]
         return [*row, appraisal.noted, appraised] if appraisal.noted else [*row, appraised]
@@ -394,24 +406,24 @@ class AppraisalStage(Stage[Journalled, Felt]):
         if isinstance(event, Revived):
             return Appraisal(UNMOVED, causes.REVIVED(), self._corrections.revive(name, at_ms))
         self._roster.check(name)
-        is_known = self._ids.has(name, id_mark(event.of))
+        is_known = self._ids.has(name, id_hash(event.of))
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
         noted = self._beliefs.withdraw_evidence(name, str(event.of))
         return Appraisal(UNMOVED, causes.RETRACTED(of=event.of), retracted, noted=noted)
 
-    def _end(self, name: str) -> Ended:
+    def _end(self, name: str) -> GolemEvicted:
         self.tables.release(name)
-        return Ended(name)
+        return GolemEvicted(name)
 
     def _is_repeat(self, name: str, mark: bytes | None) -> bool:
         return mark is not None and self._ids.has(name, mark)
 
     def _note_id(self, name: str, mark: bytes | None) -> None:
         if mark is not None:
-            self._ids.add(name, home_of_golem(name), mark)
+            self._ids.add(name, partition_key_of_golem(name), mark)
 
 
-def _with_content_of(event: GolemEvent, entry: Entry, mark: bytes) -> bytes:
+def _with_content_of(event: GolemEvent, entry: JournalEntry, mark: bytes) -> bytes:
     """The mark of an event's id, extended to tell whether another event says the same."""
     if isinstance(event, OwnEvent):
         content = {key: value for key, value in event.fields.items() if key not in ("id", "ts")}
@@ -424,13 +436,13 @@ def _with_content_of(event: GolemEvent, entry: Entry, mark: bytes) -> bytes:
 
 def _appraised(
     event: Event,
-    entry: Entry,
+    entry: JournalEntry,
     clade: str | None,
     cause: Reason,
     reactions: list[Reaction],
-    detail: Detail | None,
-) -> Appraised:
-    return Appraised(
+    detail: EventDetail | None,
+) -> AppraisedEvent:
+    return AppraisedEvent(
         origin=entry.origin,
         event_id=event_id_of(event, entry),
         trigger=event.type,

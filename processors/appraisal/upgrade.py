@@ -11,15 +11,23 @@ from msgspec import Struct
 
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import Entry, JournalItem
-from daimon.schemas.upgrade import Cut, Handover, Kept, Upgrade, Upgraded, UpgradeItem, reuse_key
+from daimon.schemas.records import JournalEntry, JournalItem
+from daimon.schemas.upgrade import (
+    JournalPosition,
+    PreservedItem,
+    Upgrade,
+    UpgradeCutover,
+    Upgraded,
+    UpgradeItem,
+    reuse_key,
+)
 
 _LATEST = "latest"
 
 
 class _Progress(Struct, array_like=True):
     name: str
-    cut: Cut | None
+    cut: JournalPosition | None
     source: str | None
     is_over: bool = False
 
@@ -39,7 +47,7 @@ class PastRulings:
         if current is None or current.cut is None or offset < current.cut.offset:
             return items
         index = current.cut.index if offset == current.cut.offset else 0
-        return [*items[:index], Handover(current.name), *items[index:]]
+        return [*items[:index], UpgradeCutover(current.name), *items[index:]]
 
     def follow(self, item: UpgradeItem) -> bool:
         """Fold in one of an upgrade's records. False if it belongs to one that is not followed."""
@@ -47,12 +55,12 @@ class PastRulings:
         match item:
             case Upgrade():
                 return self._begin(item)
-            case Kept(item=kept):
+            case PreservedItem(item=kept):
                 is_importing = current is not None and current.source is not None
                 if is_importing and type(kept) is DeadLetter and kept.payload:
                     self._refused.put(kept.id, kept.reason)
                 return is_importing
-            case Handover():
+            case UpgradeCutover():
                 return current is not None and item.upgrade == current.name
             case Upgraded():
                 if current is None or item.upgrade != current.name:
@@ -76,7 +84,7 @@ class PastRulings:
         self._reused_ids.put_all(upgrade.reused_ids)
         return True
 
-    def refusal(self, entry: Entry) -> str | None:
+    def refusal(self, entry: JournalEntry) -> str | None:
         """Why the entry is refused whatever today's rules say, if it is."""
         if self.current and self.current.source not in (None, entry.source):
             return "an import is unfinished; once `daimon import` has run to its end, resend this"

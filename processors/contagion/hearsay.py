@@ -17,7 +17,7 @@ from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.experience import NOTABLE, Gut, Marker, situation_key, verdict_of
 from daimon.schemas.moves import HeardClaim
-from daimon.schemas.records import Firsthand, Untold
+from daimon.schemas.records import FirsthandExperience, KnowledgeRetracted
 
 #: Peers whose claims on one situation are kept.
 _VOICES = 4
@@ -71,7 +71,7 @@ class Hearsay:
         self._claims.put(golem, key, _encode(best[:_VOICES]))
         self._prune(golem, limit)
 
-    def unhear(self, golem: str, untold: Untold) -> None:
+    def unhear(self, golem: str, untold: KnowledgeRetracted) -> None:
         key = _SEPARATOR.join(untold.traits)
         if held := self._claims.get(golem, {}).get(key):
             retracted = (untold.source, untold.event_id)
@@ -108,7 +108,7 @@ class Hearsay:
         for key, packed in sorted(self._claims.get(golem, {}).items()):
             yield from self._weighed(golem, key, packed)
 
-    def colour(self, golem: str, gut: Gut, firsthand: Firsthand) -> Gut:
+    def colour(self, golem: str, gut: Gut, firsthand: FirsthandExperience) -> Gut:
         """`gut` as hearsay leaves it. A warning goes before a tip, and no tip lifts a warning."""
         reports = [
             report
@@ -132,7 +132,7 @@ class Hearsay:
             sources=report.sources,
         )
 
-    def _reports(self, golem: str, firsthand: Firsthand) -> Iterator[_Report]:
+    def _reports(self, golem: str, firsthand: FirsthandExperience) -> Iterator[_Report]:
         """On the situation or a part of it, and more weakly on one that it is a part of."""
         asked = set(firsthand.traits)
         for key, packed in self._claims.get(golem, {}).items():

@@ -21,31 +21,31 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
-from daimon.schemas.log import Accepted, DeadLetter, Proposed
-from daimon.schemas.moves import Carried
+from daimon.schemas.log import AcceptedEvent, DeadLetter, ProposalRow
+from daimon.schemas.moves import MoveStep
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
-    Adopted,
-    Appraised,
-    Asked,
+    ActionResult,
+    AffectRecord,
+    AppraisedEvent,
+    BeliefsUpdated,
     Birth,
-    Caught,
+    CaughtEmotion,
     Death,
-    Ended,
-    Felt,
+    EventRetracted,
+    GolemEvicted,
+    GolemRestored,
     Heartbeat,
-    LetGo,
-    Noted,
-    Result,
-    Resumed,
-    Retracted,
-    Shared,
-    Told,
-    Untold,
+    KnowledgeDelivered,
+    KnowledgeRetracted,
+    KnowledgeShared,
+    MemoriesMoved,
+    PendingRequest,
+    PositionRemoved,
 )
-from daimon.schemas.requests import AskEstate, AskGut, AskLearned, Brief
+from daimon.schemas.requests import AskGut, AskLearned, AskMovedState, Brief
 from daimon.schemas.times import MINUTE_MS
-from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded
+from daimon.schemas.upgrade import PreservedItem, Upgrade, UpgradeCutover, Upgraded
 
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
 _intensity = attrgetter("feeling.intensity")
@@ -60,7 +60,7 @@ class Member(Struct, gc=False, array_like=True):
     follows: set[str] = set()
 
 
-class ContagionStage(Stage[Felt, Felt]):
+class ContagionStage(Stage[AffectRecord, AffectRecord]):
     name = "contagion"
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
@@ -73,80 +73,89 @@ class ContagionStage(Stage[Felt, Felt]):
         for name, member in self._members.items():
             self._index(clade_of(name) or "", name, member)
 
-    def apply(self, item: Felt) -> list[Felt]:
+    def apply(self, item: AffectRecord) -> list[AffectRecord]:
         match item:
-            case Appraised() if item.is_silent:
+            case AppraisedEvent() if item.is_silent:
                 return [item]
-            case Appraised():
-                if item.carried:
-                    self._take_estate(item.reactions[0].golem, item.carried)
+            case AppraisedEvent():
+                if item.move_step:
+                    self._take_estate(item.reactions[0].golem, item.move_step)
                 caught = self._observe(item)
                 return [item, *([caught] if caught else []), *self._inform(item)]
-            case Accepted() | Adopted():
+            case AcceptedEvent() | MemoriesMoved():
                 return [item]
-            case Asked():
+            case PendingRequest():
                 self._add_to_answer(item)
                 return [item]
-            case Resumed():
+            case GolemRestored():
                 self.tables.resume(item.golem)
                 return [item]
-            case Ended():
+            case GolemEvicted():
                 if item.golem in self._members:  # It was idle. The dead have left already.
                     self._leave(clade_of(item.golem) or "", item.golem)
                 self.tables.release(item.golem)
                 return [item]
-            case Untold():
+            case KnowledgeRetracted():
                 self._unhear(item)
                 return [item]
-            case Caught() | Told() | Noted() | DeadLetter() | Proposed() | Heartbeat():
+            case (
+                CaughtEmotion()
+                | KnowledgeDelivered()
+                | BeliefsUpdated()
+                | DeadLetter()
+                | ProposalRow()
+                | Heartbeat()
+            ):
                 return [item]
-            case Upgrade() | Handover() | Upgraded() | Kept():
+            case Upgrade() | UpgradeCutover() | Upgraded() | PreservedItem():
                 return [item]
             case _:
                 assert_never(item)
 
-    def _add_to_answer(self, asked: Asked) -> None:
-        name = asked.golem
-        match ask := asked.ask:
+    def _add_to_answer(self, pending: PendingRequest) -> None:
+        name = pending.golem
+        match ask := pending.ask:
             case AskLearned():
                 self.tables.bring_back(name)
-                learned = ask.decode(asked.answer)
+                learned = ask.decode(pending.answer)
                 learned.peers = self._trust.peers(name)
                 learned.markers += self._hearsay.markers(name)
-                asked.answer = ask.encode(learned)
-            case AskEstate():
+                pending.answer = ask.encode(learned)
+            case AskMovedState():
                 self.tables.bring_back(name)
-                estate = ask.decode(asked.answer)
+                moved_state = ask.decode(pending.answer)
                 # Their speech is erasable text, which stays with the old clade.
-                estate.peers = [replace(peer, recent_speech=[]) for peer in self._trust.peers(name)]
-                estate.hearsay = self._hearsay.heard(name)
-                asked.answer = ask.encode(estate)
-            case Brief() if asked.firsthand:
+                moved_state.peers = [
+                    replace(peer, recent_speech=[]) for peer in self._trust.peers(name)
+                ]
+                moved_state.hearsay = self._hearsay.heard(name)
+                pending.answer = ask.encode(moved_state)
+            case Brief() if pending.firsthand:
                 self.tables.bring_back(name)
-                parts = ask.decode(asked.answer)
-                parts.gut = self._hearsay.colour(name, parts.gut, asked.firsthand)
-                asked.answer = ask.encode(parts)
-            case AskGut() if asked.firsthand:
+                parts = ask.decode(pending.answer)
+                parts.gut = self._hearsay.colour(name, parts.gut, pending.firsthand)
+                pending.answer = ask.encode(parts)
+            case AskGut() if pending.firsthand:
                 self.tables.bring_back(name)
-                gut = self._hearsay.colour(name, ask.decode(asked.answer), asked.firsthand)
-                asked.answer = ask.encode(gut)
+                gut = self._hearsay.colour(name, ask.decode(pending.answer), pending.firsthand)
+                pending.answer = ask.encode(gut)
 
-    def _take_estate(self, name: str, carried: Carried) -> None:
-        assert carried.estate
-        self.former_names.put(name, carried.former_names)
-        self._trust.know(name, carried.estate.peers)
+    def _take_estate(self, name: str, move_step: MoveStep) -> None:
+        assert move_step.moved_state
+        self.former_names.put(name, move_step.former_names)
+        self._trust.know(name, move_step.moved_state.peers)
         limit = self.scoped.of(name).markers.max_markers
-        for heard in carried.estate.hearsay:
+        for heard in move_step.moved_state.hearsay:
             claim = Claim(heard.source, heard.valence, heard.event_id, heard.at_ms)
             self._hearsay.hear(name, heard.traits, claim, limit)
 
-    def _inform(self, item: Appraised) -> Sequence[Told | Untold]:
+    def _inform(self, item: AppraisedEvent) -> Sequence[KnowledgeDelivered | KnowledgeRetracted]:
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
-            case Shared():
+            case KnowledgeShared():
                 listeners = self._listeners(item, detail)
                 return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
-            case Retracted(untold=Untold() as untold):
+            case EventRetracted(untold=KnowledgeRetracted() as untold):
                 self._unhear(untold)
                 return [replace(untold, text_key=item.text_key)]
             case Birth(parent=str(parent)):
@@ -155,23 +164,23 @@ class ContagionStage(Stage[Felt, Felt]):
                 self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
         return []
 
-    def _unhear(self, untold: Untold) -> None:
+    def _unhear(self, untold: KnowledgeRetracted) -> None:
         for name in sorted({untold.golem, *self._quiet.members(clade_of(untold.golem) or "")}):
             self._trust.unhear(name, untold)
             self._hearsay.unhear(name, untold)
 
-    def _listeners(self, item: Appraised, shared: Shared) -> list[str]:
+    def _listeners(self, item: AppraisedEvent, shared: KnowledgeShared) -> list[str]:
         golem = item.reactions[0].golem
         if shared.source:
             return [golem]
         if shared.to:
             # Even one that has had no event yet.
-            return [] if shared.to in self.tables.released else [shared.to]
+            return [] if shared.to in self.tables.evicted else [shared.to]
         return [name for name in self._quiet.members(item.clade or "") if name != golem]
 
-    def _observe(self, item: Appraised) -> Caught | None:
+    def _observe(self, item: AppraisedEvent) -> CaughtEmotion | None:
         """Keep membership and trust up to date, and say what siblings catch from `item`."""
-        if type(item.detail) is Result:
+        if type(item.detail) is ActionResult:
             self._trust.resolve(item.reactions[0].golem, item.detail, item.at_ms)
         if item.clade is None:
             return None
@@ -180,7 +189,7 @@ class ContagionStage(Stage[Felt, Felt]):
             member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
             if asset and asset not in member.follows:
                 self._members.edit(reaction.golem).follows.add(asset)
-        if type(item.detail) is LetGo:
+        if type(item.detail) is PositionRemoved:
             self._members.edit(item.reactions[0].golem).follows.discard(item.detail.asset)
         if type(item.detail) is Death:
             self._leave(item.clade, item.reactions[0].golem)
@@ -190,7 +199,7 @@ class ContagionStage(Stage[Felt, Felt]):
             return None if item.detail.retired else self._mourn(item, item.clade)
         return self._spread(item, item.clade, asset)
 
-    def _mourn(self, item: Appraised, clade: str) -> Caught | None:
+    def _mourn(self, item: AppraisedEvent, clade: str) -> CaughtEmotion | None:
         mourners = self._mourning.over(clade, item.at_ms)
         for name in mourners:
             member = self._members.edit(name)
@@ -202,15 +211,15 @@ class ContagionStage(Stage[Felt, Felt]):
         weighted = [(name, 1.0) for name in mourners]
         return _caught(item, clade, item.reactions[0].golem, _SIBLING_DEATH, weighted)
 
-    def _cooldown_end_ms(self, item: Appraised) -> int:
+    def _cooldown_end_ms(self, item: AppraisedEvent) -> int:
         minutes = self.scoped.of_clade(item.clade).contagion.cooldown_minutes
         return item.at_ms + round(minutes * MINUTE_MS)
 
-    def _spread(self, item: Appraised, clade: str, asset: str | None) -> Caught | None:
+    def _spread(self, item: AppraisedEvent, clade: str, asset: str | None) -> CaughtEmotion | None:
         sender = max(item.reactions, key=_intensity)
         feeling: Feeling | None = sender.feeling
         only = None
-        if type(item.detail) is Shared:
+        if type(item.detail) is KnowledgeShared:
             if item.detail.source:
                 return None
             feeling = _of_news(item.detail.valence)
@@ -253,13 +262,13 @@ class ContagionStage(Stage[Felt, Felt]):
 
 
 def _caught(
-    item: Appraised,
+    item: AppraisedEvent,
     clade: str,
     sender: str,
     feeling: Feeling | None,
     receivers: list[tuple[str, float]],
-) -> Caught:
-    return Caught(
+) -> CaughtEmotion:
+    return CaughtEmotion(
         origin=item.origin,
         event_id=item.event_id,
         at_ms=item.at_ms,

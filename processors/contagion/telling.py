@@ -2,8 +2,8 @@
 
 from daimon.processors.contagion.hearsay import Claim, Hearsay
 from daimon.processors.contagion.trust import Forecast, Trust
-from daimon.schemas.records import Appraised, Shared, Told
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import AppraisedEvent, KnowledgeDelivered, KnowledgeShared
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.texts import PLACEHOLDER
 
 #: A text of less valence than this claims nothing.
@@ -13,11 +13,11 @@ _FAINT = 0.1
 def tell(
     trust: Trust,
     hearsay: Hearsay,
-    item: Appraised,
-    shared: Shared,
+    item: AppraisedEvent,
+    shared: KnowledgeShared,
     listeners: list[str],
-    scoped: Scoped,
-) -> list[Told]:
+    scoped: ScopedSettings,
+) -> list[KnowledgeDelivered]:
     """Gives the memory for retrieval to store, if there is anything to remember."""
     source = shared.source or item.reactions[0].golem
     traits = sorted(set(shared.traits))
@@ -37,4 +37,8 @@ def tell(
     if not text or not listeners:
         return []
     weighted = [(name, trust.credence(name, source)) for name in listeners]
-    return [Told(item.origin, item.at_ms, source, text, valence, traits, weighted, text_key)]
+    return [
+        KnowledgeDelivered(
+            item.origin, item.at_ms, source, text, valence, traits, weighted, text_key
+        )
+    ]

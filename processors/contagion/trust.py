@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Peer
 from daimon.schemas.pad import clamp
-from daimon.schemas.records import Result, Untold
+from daimon.schemas.records import ActionResult, KnowledgeRetracted
 from daimon.schemas.times import DAY_MS
 
 _PEERS_KEPT = 32
@@ -89,14 +89,14 @@ class Trust:
             if len(forecasts) > _FORECASTS_KEPT:
                 del forecasts[min(forecasts, key=lambda key: forecasts[key].at_ms)]
 
-    def unhear(self, golem: str, untold: Untold) -> None:
+    def unhear(self, golem: str, untold: KnowledgeRetracted) -> None:
         """A retracted forecast counts neither way."""
         key = _SEPARATOR.join([untold.source, *untold.traits])
         forecast = self._known.get(golem, KnownPeers()).forecasts.get(key)
         if forecast and forecast.at_ms == untold.at_ms:
             del self._known.edit(golem).forecasts[key]
 
-    def resolve(self, golem: str, result: Result, at_ms: int) -> None:
+    def resolve(self, golem: str, result: ActionResult, at_ms: int) -> None:
         if result.source:
             self._edit(golem).score(result.source, result.signal > 0)
         elif result.signal and golem in self._known and self._known[golem].forecasts:

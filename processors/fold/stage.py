@@ -8,8 +8,8 @@ from typing import ClassVar, Generic, TypeVar
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.errors import ENCODING_ERRORS, RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import Configure, HasOrigin
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import HasOrigin, SettingsChanged
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import DEFAULTS, Settings
 from daimon.schemas.views import View
 
@@ -38,7 +38,7 @@ class Stage(ABC, Generic[In, Out]):
         self.former_names = tables.open(FORMER_NAMES_TABLE, list[str])
         saved = self._config.get("settings")
         #: None until it has folded any.
-        self.journalled_settings = None if saved is None else Configure(saved).settings
+        self.journalled_settings = None if saved is None else SettingsChanged(saved).settings
         self._take(self.journalled_settings or DEFAULTS)
         #: Called between items, when the state is whole. If it raises, the item is blamed.
         self.after_item: Callable[[], object] | None = None
@@ -50,16 +50,18 @@ class Stage(ABC, Generic[In, Out]):
         """Since the last checkpoint."""
         return bool(self._config.changed)
 
-    def run(self, items: Iterable[In | Configure]) -> Iterator[list[Out | DeadLetter | Configure]]:
+    def run(
+        self, items: Iterable[In | SettingsChanged]
+    ) -> Iterator[list[Out | DeadLetter | SettingsChanged]]:
         """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
-        outputs: list[Out | DeadLetter | Configure] = []
+        outputs: list[Out | DeadLetter | SettingsChanged] = []
         size = 0
         brought_back = self.tables.brought_back
         made = self._slice
         made.clear()
         for item in items:
-            new: Sequence[Out | DeadLetter | Configure]
-            if isinstance(item, Configure):
+            new: Sequence[Out | DeadLetter | SettingsChanged]
+            if isinstance(item, SettingsChanged):
                 new = self._configure(item)
             elif (
                 self._quarantined
@@ -111,7 +113,7 @@ class Stage(ABC, Generic[In, Out]):
     def apply(self, item: In) -> Sequence[Out | DeadLetter]:
         """Fold in one item, and give what follows from it."""
 
-    def size(self, outputs: Sequence[Out | DeadLetter | Configure]) -> int:
+    def size(self, outputs: Sequence[Out | DeadLetter | SettingsChanged]) -> int:
         """How much work `outputs` are for the next stage."""
         return len(outputs)
 
@@ -143,7 +145,7 @@ class Stage(ABC, Generic[In, Out]):
             return RecordFailed(self.name, item.origin, error)
         return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
 
-    def _configure(self, item: Configure) -> list[Configure]:
+    def _configure(self, item: SettingsChanged) -> list[SettingsChanged]:
         if item.settings == self.journalled_settings:
             return []
         self.journalled_settings = item.settings
@@ -153,6 +155,6 @@ class Stage(ABC, Generic[In, Out]):
         return [item]
 
     def _take(self, settings: Settings) -> None:
-        self.scoped = Scoped(settings, self.former_names)
+        self.scoped = ScopedSettings(settings, self.former_names)
         #: The fleet's. What bears on one golem comes from `scoped`.
         self.settings = settings

@@ -219,7 +219,7 @@ class Tables:
         for path, value in sorted((saved or {}).items()):
             name, _, key = path.partition(":")
             self._saved.setdefault(name, []).append((key, value))
-        self.released = self.open("released", bool)
+        self.evicted = self.open("released", bool)
         #: The released golems whose rows are in memory for now.
         self.brought_back: set[str] = set()
 
@@ -258,7 +258,7 @@ class Tables:
             self._owners[name] = owner
         spilt = []
         for key, value in self._saved.pop(name, ()):
-            if owner and self.released and self._is_spilt(golem := owner(key)):
+            if owner and self.evicted and self._is_spilt(golem := owner(key)):
                 spilt.append((golem, name, key, value))
             else:
                 new.load(key, value)
@@ -277,8 +277,8 @@ class Tables:
 
     def release(self, golem: str) -> None:
         """Move the golem's rows out of memory. That changes none of them."""
-        if golem not in self.released:
-            self.released.put(golem, True)
+        if golem not in self.evicted:
+            self.evicted.put(golem, True)
         self.brought_back.discard(golem)
         if self._spill:
             tables = ((name, self.opened[name]) for name in self._owners)
@@ -290,7 +290,7 @@ class Tables:
 
     def bring_back(self, golem: str) -> None:
         """Have the golem's rows in memory until it is released again. For the living, nothing."""
-        if golem in self.released and self._spill and golem not in self.brought_back:
+        if golem in self.evicted and self._spill and golem not in self.brought_back:
             self.brought_back.add(golem)
             for name, key, value in self._spill.take(golem):
                 self.opened[name].load(key, value)
@@ -301,11 +301,11 @@ class Tables:
         """Undo `release`."""
         self.bring_back(golem)
         self.brought_back.discard(golem)
-        self.released.drop(golem)
+        self.evicted.drop(golem)
 
     def spilt_keys(self, table: StateTable[Any]) -> Iterator[str]:
         """The table's keys that are not in memory. It reads the whole spill."""
-        return self._spill.keys(table.name) if self._spill and self.released else iter(())
+        return self._spill.keys(table.name) if self._spill and self.evicted else iter(())
 
     def peek(self, table: StateTable[T], key: str) -> T | None:
         """A row, wherever it is. It is not to be written to."""
@@ -324,7 +324,7 @@ class Tables:
             table.drop(key)
 
     def _is_spilt(self, golem: str) -> bool:
-        return self._spill is not None and golem in self.released and golem not in self.brought_back
+        return self._spill is not None and golem in self.evicted and golem not in self.brought_back
 
     def _spilt_row(self, name: str, key: str) -> bytes | None:
         if (
@@ -382,7 +382,7 @@ class Tables:
             table.changed.add(key)
         for build in self._views:
             build(golem)
-        if golem in self.released:
+        if golem in self.evicted:
             self.release(golem)
 
     def dump(self) -> dict[str, bytes]:

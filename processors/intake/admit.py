@@ -7,17 +7,24 @@ from msgspec import Struct, structs
 from daimon.schemas import limits
 from daimon.schemas.digests import without_content, without_secrets
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Call, Failure, MarketEvent, Run, home_of_golem, partition_of
+from daimon.schemas.events import (
+    Call,
+    Failure,
+    MarketEvent,
+    Run,
+    partition_key_of_golem,
+    partition_of,
+)
 from daimon.schemas.masking import mask_error
 from daimon.schemas.parsing import AnyEvent, Parser, claimed_fields
-from daimon.schemas.records import Arrival, Entry, JournalItem
+from daimon.schemas.records import InputRecord, JournalEntry, JournalItem
 from daimon.schemas.texts import Text
 from daimon.schemas.times import to_iso, to_ms
 from daimon.schemas.upgrade import Upgrade
 
 #: A journal item or a text, and its home: the clade or lone golem that it is for, or None for the
 #: fleet.
-Homed = tuple[JournalItem | Text, str | None]
+KeyedItem = tuple[JournalItem | Text, str | None]
 
 #: What a client or intake adds to a payload, about, when a batch's size is reckoned.
 RECORD_OVERHEAD_BYTES = 64
@@ -31,8 +38,8 @@ class Screened(Struct, gc=False):
 
 
 class Admitted(Struct, gc=False):
-    entry: Entry
-    home: str | None
+    entry: JournalEntry
+    partition_key: str | None
     client: str = ""
     number: int = 0
     #: None if the entry is refused.
@@ -58,14 +65,14 @@ def screen(payload: bytes, parser: Parser, now_ms: int) -> Screened:
     return Screened(event, at_ms)
 
 
-def admit(arrival: Arrival, parser: Parser, *, keep_content: bool = False) -> Admitted:
+def admit(arrival: InputRecord, parser: Parser, *, keep_content: bool = False) -> Admitted:
     """Never raises: a refused record is journalled too, with its reason.
 
     Its secrets are masked. Its erasable text is still to be withheld.
     """
     screened = screen(arrival.payload, parser, arrival.arrived_ms)
     payload, event = cleaned(arrival.payload, screened.event, keep_content=keep_content)
-    entry = Entry(
+    entry = JournalEntry(
         source=arrival.source,
         offset=arrival.offset,
         at_ms=screened.at_ms,
@@ -74,8 +81,8 @@ def admit(arrival: Arrival, parser: Parser, *, keep_content: bool = False) -> Ad
         refused=screened.refusal,
     )
     event = None if screened.refusal else event
-    home = home_of(event) if event else home_of_refused(payload)
-    return Admitted(entry, home, arrival.client, arrival.number, event, arrival.arrived_ms)
+    partition_key = partition_key_of(event) if event else partition_key_of_refused(payload)
+    return Admitted(entry, partition_key, arrival.client, arrival.number, event, arrival.arrived_ms)
 
 
 def cleaned(
@@ -91,24 +98,24 @@ def cleaned(
     return payload, event
 
 
-def home_of_refused(payload: bytes) -> str:
+def partition_key_of_refused(payload: bytes) -> str:
     """That of the golem which it names, since an erasure in that partition must reach it."""
-    return home_of_golem(claimed_fields(payload).get("golem", ""))
+    return partition_key_of_golem(claimed_fields(payload).get("golem", ""))
 
 
-def home_of(event: AnyEvent) -> str | None:
+def partition_key_of(event: AnyEvent) -> str | None:
     if event.golem is not None:
-        return home_of_golem(event.golem)
+        return partition_key_of_golem(event.golem)
     return event.clade if isinstance(event, MarketEvent) else None
 
 
-def route(items: Iterable[Homed], partitions: int) -> dict[int, list[JournalItem | Text]]:
+def route(items: Iterable[KeyedItem], partitions: int) -> dict[int, list[JournalItem | Text]]:
     routed: dict[int, list[JournalItem | Text]] = {}
-    for item, home in items:
-        if home is not None:
-            routed.setdefault(partition_of(home, partitions), []).append(item)
+    for item, partition_key in items:
+        if partition_key is not None:
+            routed.setdefault(partition_of(partition_key, partitions), []).append(item)
             continue
-        copy = structs.replace(item, copy=True) if type(item) is Entry else item
+        copy = structs.replace(item, copy=True) if type(item) is JournalEntry else item
         for partition in range(partitions):
             own = copy if partition else item
             if type(own) is Upgrade:

@@ -8,8 +8,8 @@ from math import exp
 
 from msgspec import Struct
 
+from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.recent import RecentEntries
-from daimon.processors.fold.repeats import id_mark
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.advice.risk import Account, RiskState
 from daimon.processors.mood.life.biographer import Biographer, story_pad
@@ -17,7 +17,14 @@ from daimon.processors.mood.life.packing import Axes, pack_pad, unpack_pad
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Appraised, Logged, Result, Retracted, Revival, Unremembered
+from daimon.schemas.records import (
+    ActionResult,
+    AppraisedEvent,
+    EventRetracted,
+    LogRecord,
+    MemoryRetracted,
+    Revival,
+)
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import ERA_MS
 
@@ -72,7 +79,7 @@ class Corrections:
         self,
         golem: str,
         mind: Mind,
-        item: Appraised,
+        item: AppraisedEvent,
         feeling: Feeling,
         felt: float,
         own_before: Pad,
@@ -84,7 +91,7 @@ class Corrections:
         """
         risk, affect, at_ms = mind.risk, mind.affect, item.at_ms
         entry = _Counted(
-            mark=id_mark(item.event_id),
+            mark=id_hash(item.event_id),
             tick=mind.next_tick,
             at_ms=at_ms,
             trigger=item.trigger,
@@ -93,7 +100,7 @@ class Corrections:
             fading=affect.fading,
         )
         keep = settings.appraisal.retraction_reach + _REORDERED
-        if type(item.detail) is Result:
+        if type(item.detail) is ActionResult:
             entry.story = pack_pad(story_pad(feeling.pad, feeling.intensity))
             newest_ms = risk.result_ms = (
                 at_ms if risk.result_ms is None else max(risk.result_ms, at_ms)
@@ -124,14 +131,19 @@ class Corrections:
         self._counted.replace(golem, entries[-keep:])
 
     def retract(
-        self, golem: str, mind: Mind, retracted: Retracted, text_key: str | None, settings: Settings
-    ) -> list[Logged]:
+        self,
+        golem: str,
+        mind: Mind,
+        retracted: EventRetracted,
+        text_key: str | None,
+        settings: Settings,
+    ) -> list[LogRecord]:
         """Gives what retrieval is to forget."""
         mind.streak = retracted.streak
         if retracted.was_memory:
-            return [Unremembered(golem, retracted.of, text_key=text_key)]
+            return [MemoryRetracted(golem, retracted.of, text_key=text_key)]
         entries = self._counted.read(golem)
-        places = [place for place, each in enumerate(entries) if each.mark == id_mark(retracted.of)]
+        places = [place for place, each in enumerate(entries) if each.mark == id_hash(retracted.of)]
         if not places:  # It was shared knowledge, or was quarantined here.
             return []
         gone = entries.pop(places[-1])
@@ -143,7 +155,7 @@ class Corrections:
         story = None if gone.story is None else unpack_pad(gone.story)
         episode_id = self._biographer.take_back(golem, mind, gone.tick, story)
         has_twin = any((each.at_ms, each.trigger) == (gone.at_ms, gone.trigger) for each in entries)
-        return [Unremembered(golem, episode_id, gone.at_ms, None if has_twin else gone.trigger)]
+        return [MemoryRetracted(golem, episode_id, gone.at_ms, None if has_twin else gone.trigger)]
 
     def revive(self, golem: str, mind: Mind, revival: Revival) -> None:
         mind.dead = False

@@ -6,14 +6,14 @@ from daimon.processors.mood.mind import Mind
 from daimon.schemas import causes
 from daimon.schemas.emotions import UNMOVED, Feeling
 from daimon.schemas.log import Grounding
-from daimon.schemas.records import Claimed
+from daimon.schemas.records import EmotionClaimed
 from daimon.schemas.settings import AppraisalSettings, Settings
 from daimon.schemas.times import MINUTE_MS
 from daimon.schemas.wording import Reason
 
 
 def weigh_claim(
-    mind: Mind, claimed: Claimed, cause: Reason, settings: Settings
+    mind: Mind, claimed: EmotionClaimed, cause: Reason, settings: Settings
 ) -> tuple[Grounding, Feeling, Reason]:
     """What becomes of a model's claim: the verdict, the feeling to log, and its cause.
 

@@ -15,7 +15,7 @@ from daimon.schemas.log import Row
 from daimon.schemas.outputs import AssetAdvice, Cortical, Effort, Sizing
 from daimon.schemas.pad import Pad
 from daimon.schemas.reasons import LATE_EVENTS
-from daimon.schemas.records import Appraised, Caught, NewMemory, Noted
+from daimon.schemas.records import AppraisedEvent, BeliefsUpdated, CaughtEmotion, NewMemory
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import ERA_MS
 from daimon.schemas.wording import codes_of, texts_of
@@ -58,7 +58,7 @@ class Mind(Struct, gc=False, array_like=True):
     wandered_ms: int = 0
     #: The latest emotion by the rules, and its time, until a model has had its say on it.
     by_rules: tuple[Feeling, int] | None = None
-    noted: Noted | None = None
+    noted: BeliefsUpdated | None = None
     last: Row | None = None
     budget: TierBudget | None = None
     #: The run of its latest call, while that is open.
@@ -69,7 +69,7 @@ class Mind(Struct, gc=False, array_like=True):
     def next_tick(self) -> int:
         return self.last.tick + 1 if self.last else 1
 
-    def pass_time(self, item: Appraised, settings: Settings) -> None:
+    def pass_time(self, item: AppraisedEvent, settings: Settings) -> None:
         """Move the golem's present to the event's time, if an event of that kind moves it."""
         at_ms = item.at_ms
         affect = self.affect
@@ -95,10 +95,12 @@ class Mind(Struct, gc=False, array_like=True):
             if self.run and self.run.expires_ms <= at_ms:
                 self.run = None
 
-    def time_of(self, item: Appraised | Caught) -> int:
+    def time_of(self, item: AppraisedEvent | CaughtEmotion) -> int:
         """When the item is felt. What others send within its era is felt at the sender's time."""
         present_ms = self.affect.at_ms
-        if 0 < item.at_ms - present_ms <= ERA_MS and (isinstance(item, Caught) or item.is_external):
+        if 0 < item.at_ms - present_ms <= ERA_MS and (
+            isinstance(item, CaughtEmotion) or item.is_external
+        ):
             return item.at_ms
         return present_ms
 

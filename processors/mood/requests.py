@@ -15,8 +15,8 @@ from daimon.schemas.events import clade_of
 from daimon.schemas.experience import Gut
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Appraised, Asked, Logged
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import AppraisedEvent, LogRecord, PendingRequest
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.views import CORTICAL, EFFORT, View, run_key
 from daimon.schemas.wording import Reason
 
@@ -38,7 +38,7 @@ class MoodRequests:
         minds: StateTable[Mind],
         biographer: Biographer,
         ticks: Ticks,
-        scoped: Scoped,
+        scoped: ScopedSettings,
         view: Callable[[str], View | None],
     ) -> None:
         self._view = view
@@ -47,96 +47,96 @@ class MoodRequests:
         self._ticks = ticks
         self._scoped = scoped
 
-    def carry_out(self, asked: Asked) -> list[Logged]:
-        """Add the golem's mood and time to `asked`, and do mood's part. Gives what that logs."""
-        name = asked.golem
+    def carry_out(self, pending: PendingRequest) -> list[LogRecord]:
+        """Add the golem's mood and time to `pending`, and do mood's part. Gives what that logs."""
+        name = pending.golem
         mind = self._minds.get(name)
-        if asked.repeat or asked.error:
+        if pending.repeat or pending.error:
             return []
         if mind is None:
-            if isinstance(asked.ask, requests.AskTestament | requests.AskPlaybook):
-                asked.error = f"no golem {name!r} has ever had an event"
+            if isinstance(pending.ask, requests.AskTestament | requests.AskPlaybook):
+                pending.error = f"no golem {name!r} has ever had an event"
             return []
-        asked.clock_ms = max(mind.affect.at_ms, mind.clock.memory_ms or mind.affect.at_ms)
-        asked.mood = mind.mood(asked.clock_ms, self._scoped.of(asked.golem))
-        match ask := asked.ask:
+        pending.clock_ms = max(mind.affect.at_ms, mind.clock.memory_ms or mind.affect.at_ms)
+        pending.mood = mind.mood(pending.clock_ms, self._scoped.of(pending.golem))
+        match ask := pending.ask:
             case requests.AskGut(peek=False) if not mind.dead:
-                return self._apply_gut_feeling(asked, ask.decode(asked.answer))
+                return self._apply_gut_feeling(pending, ask.decode(pending.answer))
             case requests.Brief():
-                return self._brief(asked, ask, mind)
-            case requests.AskEstate():
-                estate = ask.decode(asked.answer)
-                add_to_estate(estate, name, mind, self._biographer)
-                asked.answer = ask.encode(estate)
+                return self._brief(pending, ask, mind)
+            case requests.AskMovedState():
+                moved_state = ask.decode(pending.answer)
+                add_to_estate(moved_state, name, mind, self._biographer)
+                pending.answer = ask.encode(moved_state)
             case requests.Dream():
-                return self._dream(asked, ask.ids)
+                return self._dream(pending, ask.ids)
             case requests.Forget():
                 self._biographer.forget(name, ask.memory)
-            case requests.AskTestament() if self._scoped.of(asked.golem).mortality.death_review:
-                lessons = ask.decode_lessons(asked.answer)
-                asked.answer = ask.encode(self._biographer.testament(name, mind, lessons))
+            case requests.AskTestament() if self._scoped.of(pending.golem).mortality.death_review:
+                lessons = ask.decode_lessons(pending.answer)
+                pending.answer = ask.encode(self._biographer.testament(name, mind, lessons))
             case requests.AskTestament():
-                asked.error = "`mortality.death_review` is off, so no life is recorded"
+                pending.error = "`mortality.death_review` is off, so no life is recorded"
         return []
 
-    def _brief(self, asked: Asked, ask: requests.Brief, mind: Mind) -> list[Logged]:
+    def _brief(self, pending: PendingRequest, ask: requests.Brief, mind: Mind) -> list[LogRecord]:
         """The gut feeling about a situation fires first, so that the advice shows it."""
-        parts = ask.decode(asked.answer)
+        parts = ask.decode(pending.answer)
         parts.error = parts.error or _just_failed(mind, ask.run)
         fires = ask.situation and not ask.only_reads and not mind.dead
-        logged = self._apply_gut_feeling(asked, parts.gut) if fires else []
-        for name in (CORTICAL + asked.golem, EFFORT + run_key(asked.golem, ask.run)):
+        logged = self._apply_gut_feeling(pending, parts.gut) if fires else []
+        for name in (CORTICAL + pending.golem, EFFORT + run_key(pending.golem, ask.run)):
             if view := self._view(name):
                 parts.views[name] = Raw(json.encode(view))
-        asked.answer = ask.encode(parts)
+        pending.answer = ask.encode(parts)
         return logged
 
-    def _apply_gut_feeling(self, asked: Asked, gut: Gut) -> list[Logged]:
+    def _apply_gut_feeling(self, pending: PendingRequest, gut: Gut) -> list[LogRecord]:
         """A warning tightens advice until the next gut feeling or result."""
         fired = gut.verdict in ("warning", "confident")
-        if not fired and self._minds[asked.golem].risk.gut_scale == 1:
+        if not fired and self._minds[pending.golem].risk.gut_scale == 1:
             return []
-        mind = self._minds.edit(asked.golem)
+        mind = self._minds.edit(pending.golem)
         mind.ceiling = None
         risk = mind.risk
         strength = gut.valence * gut.confidence
         about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
         template = causes.BAD_GUT_FEELING if gut.verdict == "warning" else causes.NO_BAD_GUT_FEELING
         cause = template(about=about)
-        tightened = max(self._scoped.of(asked.golem).advice.min_scale, 1 + strength)
+        tightened = max(self._scoped.of(pending.golem).advice.min_scale, 1 + strength)
         risk.gut_scale = tightened if gut.verdict == "warning" else 1.0
         risk.gut_reason = cause.text
         # It becomes the emotion held but does not pull the mood, or asking twice would count twice.
-        row, logged = self._tick(asked, "gut", cause, gut_feeling(strength) if fired else UNMOVED)
+        row, logged = self._tick(pending, "gut", cause, gut_feeling(strength) if fired else UNMOVED)
         if fired:
             row.marker = about
             row.marker_valence = gut.valence
         return logged
 
-    def _dream(self, asked: Asked, ids: list[str] | None) -> list[Logged]:
-        left = self._scoped.of(asked.golem).memory.depotentiation
-        self._biographer.calm(asked.golem, ids, left)
-        affect = self._minds.edit(asked.golem).affect
+    def _dream(self, pending: PendingRequest, ids: list[str] | None) -> list[LogRecord]:
+        left = self._scoped.of(pending.golem).memory.depotentiation
+        self._biographer.calm(pending.golem, ids, left)
+        affect = self._minds.edit(pending.golem).affect
         excess = max(0.0, affect.own.arousal - affect.baseline.arousal)
         affect.own = affect.own.plus(Pad(arousal=excess), left - 1)
-        _, logged = self._tick(asked, "dream", causes.DREAMT(), UNMOVED)
+        _, logged = self._tick(pending, "dream", causes.DREAMT(), UNMOVED)
         return logged
 
     def _tick(
-        self, asked: Asked, trigger: str, cause: Reason, feeling: Feeling
-    ) -> tuple[Row, list[Logged]]:
+        self, pending: PendingRequest, trigger: str, cause: Reason, feeling: Feeling
+    ) -> tuple[Row, list[LogRecord]]:
         """At the golem's own time. The request's is today's, and would end a backtest's past."""
-        mind = self._minds[asked.golem]
+        mind = self._minds[pending.golem]
         at_ms = mind.affect.at_ms
-        item = Appraised(
-            origin=asked.origin,
+        item = AppraisedEvent(
+            origin=pending.origin,
             event_id=f"{trigger}@{at_ms}",
             trigger=trigger,
             at_ms=at_ms,
-            clade=clade_of(asked.golem),
+            clade=clade_of(pending.golem),
             cause=cause,
             asset=None,
             reactions=[],
         )
-        before = mind.mood(at_ms, self._scoped.of(asked.golem))
-        return self._ticks.close(asked.golem, mind, item, feeling, before)
+        before = mind.mood(at_ms, self._scoped.of(pending.golem))
+        return self._ticks.close(pending.golem, mind, item, feeling, before)

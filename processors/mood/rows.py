@@ -9,7 +9,7 @@ from daimon.schemas.emotions import Feeling
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import Effort, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
-from daimon.schemas.records import Appraised, Caught, PriceReading, Result
+from daimon.schemas.records import ActionResult, AppraisedEvent, CaughtEmotion, PriceReading
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.wording import Reason, codes_of, texts_of
 
@@ -27,7 +27,7 @@ def _control(mind: Mind, holdings: Combined, settings: AdviceSettings) -> float:
 def next_row(
     name: str,
     mind: Mind,
-    item: Appraised | Caught,
+    item: AppraisedEvent | CaughtEmotion,
     feeling: Feeling,
     before: Pad,
     holdings: Combined,
@@ -87,11 +87,11 @@ def next_row(
     bereaved = tick <= mind.bereaved_until_tick
 
     asset = price = pnl_pct = asset_scale = long_scale = short_scale = sender = None
-    if isinstance(item, Appraised):
+    if isinstance(item, AppraisedEvent):
         trigger = item.trigger
         asset = item.asset
         price = item.detail.price if type(item.detail) is PriceReading else None
-        pnl_pct = item.detail.pnl_pct if type(item.detail) is Result else None
+        pnl_pct = item.detail.pnl_pct if type(item.detail) is ActionResult else None
         if asset in mind.risk.holdings:
             asset_scale, _ = mind.asset_scale(asset, advice)
             short = mind.risk.holdings[asset].short

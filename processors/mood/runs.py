@@ -4,7 +4,7 @@ from daimon.processors.fold.tables import Tables, before
 from daimon.processors.mood.mind import LatestRun, Mind
 from daimon.schemas.log import CallRow, Row
 from daimon.schemas.outputs import Effort
-from daimon.schemas.records import Logged, RunProgress
+from daimon.schemas.records import LogRecord, RunProgress
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import HOUR_MS
 from daimon.schemas.views import run_key
@@ -54,7 +54,7 @@ class RunEfforts:
             expires_ms=at_ms + round(settings.run_expiry_hours * HOUR_MS),
         )
 
-    def after_tick(self, mind: Mind, progress: RunProgress, row: Row) -> list[Logged]:
+    def after_tick(self, mind: Mind, progress: RunProgress, row: Row) -> list[LogRecord]:
         call = progress.logged
         if not isinstance(call, CallRow) or mind.run is None:
             return [call]

@@ -6,7 +6,7 @@ an event, a faster feed would make a stronger mood.
 
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.pad import Pad, decay_factor
-from daimon.schemas.records import PriceReading, Reaction, Vitality
+from daimon.schemas.records import PriceReading, Reaction, VitalityUpdated
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 
@@ -38,7 +38,9 @@ def feel_price(mind: Mind, reading: PriceReading, reaction: Reaction, settings: 
     affect.own = affect.own.plus(holding.push, left)
 
 
-def feel_vitals(mind: Mind, vitality: Vitality, reaction: Reaction, settings: Settings) -> None:
+def feel_vitals(
+    mind: Mind, vitality: VitalityUpdated, reaction: Reaction, settings: Settings
+) -> None:
     mind.vitality = vitality.value
     mind.phase = vitality.phase
     mind.hazard = vitality.hazard

@@ -22,14 +22,22 @@ from daimon.processors.mood.upgrade import RefoldFilter
 from daimon.schemas import causes, reasons, records
 from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import UNMOVED, Feeling, baseline, nearest_emotion
-from daimon.schemas.log import Accepted, DeadLetter, Proposed
+from daimon.schemas.log import AcceptedEvent, DeadLetter, ProposalRow
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.pad import Pad, decay_factor
-from daimon.schemas.records import Appraised, Asked, Caught, Felt, HasOrigin, Logged, Reaction
+from daimon.schemas.records import (
+    AffectRecord,
+    AppraisedEvent,
+    CaughtEmotion,
+    HasOrigin,
+    LogRecord,
+    PendingRequest,
+    Reaction,
+)
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import Hedges
-from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded, UpgradeItem
+from daimon.schemas.upgrade import PreservedItem, Upgrade, UpgradeCutover, Upgraded, UpgradeItem
 from daimon.schemas.views import CORTICAL, EFFORT, View
 
 #: A late feeling that has faded to less than this is not felt.
@@ -53,24 +61,24 @@ def _is_superseded(mind: Mind, reading: records.PriceReading) -> bool:
     return holding is not None and holding.supersedes(reading, mind.affect.at_ms)
 
 
-def _is_late(mind: Mind, item: Appraised, settings: AdviceSettings) -> bool:
+def _is_late(mind: Mind, item: AppraisedEvent, settings: AdviceSettings) -> bool:
     """A bar is stamped at its close and arrives after it, so a price is timely until it expires."""
     late_ms = mind.affect.at_ms - item.at_ms
-    if late_ms <= 0 or isinstance(item.detail, records.Retracted | records.Revival):
+    if late_ms <= 0 or isinstance(item.detail, records.EventRetracted | records.Revival):
         return False
     if type(item.detail) is records.PriceReading:
         return late_ms > validity_ms(item.detail.typical_gap_ms, settings)
     return True
 
 
-class MoodStage(Stage[Felt, Logged]):
+class MoodStage(Stage[AffectRecord, LogRecord]):
     name = "mood"
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
         self.minds = tables.open("minds", Mind, by_name)
         #: What was proposed for a golem before its first event.
-        self._early = tables.open("noted_early", records.Noted)
+        self._early = tables.open("noted_early", records.BeliefsUpdated)
         self._biographer = Biographer(tables)
         self._corrections = Corrections(tables, self._biographer)
         self._runs = RunEfforts(tables)
@@ -84,39 +92,39 @@ class MoodStage(Stage[Felt, Logged]):
             self.minds, self._biographer, self._ticks, self.scoped, self.view
         )
 
-    def apply(self, item: Felt) -> list[Logged]:
-        if type(item) is Appraised and item.is_silent:
+    def apply(self, item: AffectRecord) -> list[LogRecord]:
+        if type(item) is AppraisedEvent and item.is_silent:
             self._log(item)
             self._alerts.discard_rows()
             return []
         if self.refold_filter.current and not isinstance(item, UpgradeItem):
             return self.refold_filter.refold(item, self._fold)
-        return [item] if type(item) is Accepted else self._fold(item)
+        return [item] if type(item) is AcceptedEvent else self._fold(item)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         letters = super().refuse(item, reason)
         return [each for each in letters if self.refold_filter.is_new(each)]
 
-    def _fold(self, item: Felt) -> list[Logged]:
+    def _fold(self, item: AffectRecord) -> list[LogRecord]:
         logged = self._log(item)
         logged += self._alerts.after_item(item, self.scoped)
         return logged
 
-    def _log(self, item: Felt) -> list[Logged]:
+    def _log(self, item: AffectRecord) -> list[LogRecord]:
         match item:
-            case Appraised():
+            case AppraisedEvent():
                 if type(item.detail) is records.Birth and item.detail.parent:
                     self.tables.bring_back(item.detail.parent)
                 logged = []
                 for reaction in item.reactions:
                     logged += self._feel(item, reaction)
                 return logged
-            case Caught():
+            case CaughtEmotion():
                 return list(self._catch(item))
-            case Asked():
+            case PendingRequest():
                 self.tables.bring_back(item.golem)
                 return [*self._requests.carry_out(item), item]
-            case records.Noted():
+            case records.BeliefsUpdated():
                 self.tables.bring_back(item.golem)
                 if item.golem in self.minds:
                     self.minds.edit(item.golem).noted = item
@@ -126,20 +134,24 @@ class MoodStage(Stage[Felt, Logged]):
             case records.Heartbeat():
                 stale = self._stale_at(item.wall_ms)
                 return [*self._alerts.check_feeds(stale, item.wall_ms, self.scoped)]
-            case records.Resumed():
+            case records.GolemRestored():
                 self.tables.resume(item.golem)
                 return [item]
-            case records.Ended():
+            case records.GolemEvicted():
                 if (mind := self.minds.get(item.golem)) and not mind.dead:
                     self._runs.close_all(item.golem, self.minds.edit(item.golem))
                 self.tables.release(item.golem)
                 self._ticks.forget(item.golem)
                 return [item]
-            case Accepted() | DeadLetter() | Proposed():
+            case AcceptedEvent() | DeadLetter() | ProposalRow():
                 return [item]
-            case records.Told() | records.Untold() | records.Adopted():
+            case (
+                records.KnowledgeDelivered()
+                | records.KnowledgeRetracted()
+                | records.MemoriesMoved()
+            ):
                 return [item]
-            case Upgrade() | Handover() | Upgraded() | Kept():
+            case Upgrade() | UpgradeCutover() | Upgraded() | PreservedItem():
                 return self.refold_filter.follow(item, self._alerts)
             case _:
                 assert_never(item)
@@ -173,7 +185,7 @@ class MoodStage(Stage[Felt, Logged]):
             name
             for name, mind in self.minds.items()
             if mind.last and mind.last.valid_until < wall_ms
-            if not (mind.is_arriving or name in self.tables.released)
+            if not (mind.is_arriving or name in self.tables.evicted)
         ]
 
     def _new_mind(self, name: str, at_ms: int) -> Mind:
@@ -183,15 +195,15 @@ class MoodStage(Stage[Felt, Logged]):
         self._early.drop(name)
         return self.minds.put(name, mind)
 
-    def _feel(self, item: Appraised, reaction: Reaction) -> list[Logged]:
+    def _feel(self, item: AppraisedEvent, reaction: Reaction) -> list[LogRecord]:
         name = reaction.golem
-        if item.carried and name not in self.former_names:
-            self.former_names.put(name, item.carried.former_names)
+        if item.move_step and name not in self.former_names:
+            self.former_names.put(name, item.move_step.former_names)
         settings = self.scoped.of(name)
         detail = item.detail
         mind = self.minds.edit(name) if name in self.minds else self._new_mind(name, item.at_ms)
-        if item.carried:
-            moves.prepare(name, mind, item.carried, self._biographer, settings)
+        if item.move_step:
+            moves.prepare(name, mind, item.move_step, self._biographer, settings)
         mind.pass_time(item, settings)
         if type(detail) is records.PriceReading and _is_superseded(mind, detail):
             cause = causes.SUPERSEDED_PRICE(asset=detail.asset, price=detail.price)
@@ -206,13 +218,13 @@ class MoodStage(Stage[Felt, Logged]):
         before = mind.mood(mind.time_of(item), settings)
         feeling = reaction.feeling
         grounding = None
-        forgotten: list[Logged] = []
+        forgotten: list[LogRecord] = []
         if isinstance(detail, records.PriceReading):
             samples.feel_price(mind, detail, reaction, settings)
-        elif isinstance(detail, records.Claimed):
+        elif isinstance(detail, records.EmotionClaimed):
             grounding, feeling, cause = weigh_claim(mind, detail, item.cause, settings)
             item = replace(item, cause=cause)
-        elif isinstance(detail, records.Retracted):
+        elif isinstance(detail, records.EventRetracted):
             forgotten = self._corrections.retract(name, mind, detail, item.text_key, settings)
             self._replace_alarm(mind, detail.in_its_place, reaction)
         else:
@@ -224,13 +236,13 @@ class MoodStage(Stage[Felt, Logged]):
         row, logged = self._ticks.close(name, mind, item, feeling, before)
         row.grounding = grounding
         row.wandered_to = wandered_to
-        if type(detail) is records.Decided:
+        if type(detail) is records.DecisionMade:
             row.reversed = detail.reversed
         elif type(detail) is records.RunProgress:
             logged += self._runs.after_tick(mind, detail, row)
         return logged + forgotten
 
-    def _feel_event(self, mind: Mind, item: Appraised, reaction: Reaction) -> Feeling:
+    def _feel_event(self, mind: Mind, item: AppraisedEvent, reaction: Reaction) -> Feeling:
         """Gives the emotion. Old news is felt as it would be by now had it come on time."""
         settings = self.scoped.of(reaction.golem).mood
         feeling = reaction.feeling
@@ -244,7 +256,7 @@ class MoodStage(Stage[Felt, Logged]):
         counted, own_before = lasting.signed_intensity, mind.affect.own
         if (
             mind.symptoms.helpless
-            and type(item.detail) is records.Result
+            and type(item.detail) is records.ActionResult
             and not item.detail.streak
         ):
             feeling = _encouraged(feeling)
@@ -255,7 +267,7 @@ class MoodStage(Stage[Felt, Logged]):
             if type(item.detail) is not records.RunProgress:
                 mind.affect.alert(feeling)
         detail = item.detail
-        if type(detail) is records.Result or (type(detail) is Threat and detail.severity):
+        if type(detail) is records.ActionResult or (type(detail) is Threat and detail.severity):
             self._corrections.count(
                 reaction.golem,
                 mind,
@@ -268,7 +280,7 @@ class MoodStage(Stage[Felt, Logged]):
         return feeling
 
     def _apply_detail(
-        self, mind: Mind, item: Appraised, reaction: Reaction, feeling: Feeling
+        self, mind: Mind, item: AppraisedEvent, reaction: Reaction, feeling: Feeling
     ) -> None:
         """What an event changes besides the mood."""
         risk = mind.risk
@@ -276,20 +288,20 @@ class MoodStage(Stage[Felt, Logged]):
         settings = self.scoped.of(name)
         advice = settings.advice
         match detail := item.detail:
-            case records.Result():
+            case records.ActionResult():
                 if feeling.intensity:
                     mind.streak = detail.streak
                     risk.gut_scale = 1.0
                     if feeling.pad.pleasure > 0:
                         mind.affect.alertness /= 2
-            case records.Held():
+            case records.PositionUpdated():
                 self._hold(mind, detail, reaction)
-            case records.LetGo():
+            case records.PositionRemoved():
                 risk.let_go(detail.asset)
                 self._ticks.forget(reaction.golem)
             case Threat():
                 self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause.text), reaction)
-            case records.Vitality():
+            case records.VitalityUpdated():
                 samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
             case records.Birth():
                 self._take_personality(mind, detail)
@@ -306,19 +318,22 @@ class MoodStage(Stage[Felt, Logged]):
                 mind.vitality = 0.0
                 mind.phase = "terminal"
             case records.Revival():
-                if not item.carried:
+                if not item.move_step:
                     self._corrections.revive(name, mind, detail)
                 self._catch_up(name, mind, detail.holdings, advice)
             case (
-                records.PriceReading() | records.Claimed() | records.Decided() | records.Retracted()
+                records.PriceReading()
+                | records.EmotionClaimed()
+                | records.DecisionMade()
+                | records.EventRetracted()
             ):
                 pass  # Handled in `_feel`.
-            case records.NewMemory() | records.Shared() | None:
+            case records.NewMemory() | records.KnowledgeShared() | None:
                 pass
             case _:
                 assert_never(detail)
 
-    def _hold(self, mind: Mind, held: records.Held, reaction: Reaction) -> None:
+    def _hold(self, mind: Mind, held: records.PositionUpdated, reaction: Reaction) -> None:
         risk = mind.risk
         advice = self.scoped.of(reaction.golem).advice
         holding = risk.holding(held.asset, reaction.exposure, advice)
@@ -333,7 +348,11 @@ class MoodStage(Stage[Felt, Logged]):
             self._raise_alarm(mind, alarm, reaction)
 
     def _catch_up(
-        self, name: str, mind: Mind, holdings: list[records.Held], settings: AdviceSettings
+        self,
+        name: str,
+        mind: Mind,
+        holdings: list[records.PositionUpdated],
+        settings: AdviceSettings,
     ) -> None:
         """Take in the prices and alarms that the golem missed while no event could reach it."""
         for held in holdings:
@@ -370,7 +389,7 @@ class MoodStage(Stage[Felt, Logged]):
             affect.baseline = rest
             affect.reported = affect.reported if mind.last else rest
 
-    def _catch(self, item: Caught) -> Iterator[Logged]:
+    def _catch(self, item: CaughtEmotion) -> Iterator[LogRecord]:
         if item.sender not in self.minds:
             return
         if source := item.feeling:

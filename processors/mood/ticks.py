@@ -9,12 +9,12 @@ from daimon.processors.mood.rows import next_row
 from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Appraised, Caught, Logged
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import AppraisedEvent, CaughtEmotion, LogRecord
+from daimon.schemas.scoped import ScopedSettings
 
 
 class Ticks:
-    def __init__(self, alerts: Monitor, biographer: Biographer, scoped: Scoped) -> None:
+    def __init__(self, alerts: Monitor, biographer: Biographer, scoped: ScopedSettings) -> None:
         self._alerts = alerts
         self._biographer = biographer
         self._scoped = scoped
@@ -25,8 +25,13 @@ class Ticks:
         self._combiner.forget(name)
 
     def close(
-        self, name: str, mind: Mind, item: Appraised | Caught, feeling: Feeling, before: Pad
-    ) -> tuple[Row, list[Logged]]:
+        self,
+        name: str,
+        mind: Mind,
+        item: AppraisedEvent | CaughtEmotion,
+        feeling: Feeling,
+        before: Pad,
+    ) -> tuple[Row, list[LogRecord]]:
         """The row, for the caller to add to, and all that goes to the log, starting with it.
 
         `before` is the mood as it would have been without `item`.
@@ -34,13 +39,13 @@ class Ticks:
         settings = self._scoped.of(name)
         regime_before = mind.last.regime if mind.last else "unknown"
         since_ms = mind.last.as_of if mind.last else item.at_ms
-        asset = item.asset if isinstance(item, Appraised) else None
+        asset = item.asset if isinstance(item, AppraisedEvent) else None
         holdings = self._combiner.combine(
             name, mind.risk, asset, mind.affect.at_ms, settings.advice
         )
         row = next_row(name, mind, item, feeling, before, holdings, settings)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
-        logged: list[Logged] = [row]
+        logged: list[LogRecord] = [row]
         label = name_mood(mood).mood
         symptoms = mind.symptoms
         was_helpless = symptoms.helpless

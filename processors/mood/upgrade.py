@@ -16,29 +16,29 @@ from daimon.processors.fold.tables import StateTable, Tables
 from daimon.processors.mood.alerts.monitor import Monitor
 from daimon.processors.mood.alerts.wording import closed_by_upgrade
 from daimon.processors.mood.mind import Mind
-from daimon.schemas.events import home_of_golem, partition_of
-from daimon.schemas.log import Accepted, Alert, DeadLetter, Row
+from daimon.schemas.events import partition_key_of_golem, partition_of
+from daimon.schemas.log import AcceptedEvent, Alert, DeadLetter, Row
 from daimon.schemas.records import (
-    Appraised,
-    Asked,
-    Bequest,
-    Caught,
-    Ended,
-    Felt,
-    Lesson,
-    Logged,
-    Memorable,
-    Resumed,
+    AffectRecord,
+    AppraisedEvent,
+    CaughtEmotion,
+    GolemEvicted,
+    GolemRestored,
+    Inheritance,
+    LogRecord,
+    MemoryToStore,
+    PendingRequest,
+    SituationOutcome,
 )
 from daimon.schemas.upgrade import (
     ANCHOR_BYTES,
-    Handover,
-    Kept,
+    PreservedItem,
     StoredTicks,
     Upgrade,
+    UpgradeCutover,
     Upgraded,
     UpgradeItem,
-    home_of_item,
+    partition_key_of_item,
     row_mark,
     tail_key,
 )
@@ -51,11 +51,11 @@ class _Progress(Struct, array_like=True):
     upgrade: Upgrade
     handed_over: list[int] = []
 
-    def partition_of(self, home: str) -> int:
-        return partition_of(home, self.upgrade.partitions)
+    def partition_of(self, partition_key: str) -> int:
+        return partition_of(partition_key, self.upgrade.partitions)
 
-    def is_handed_over(self, home: str) -> bool:
-        return bool(self.handed_over) and self.partition_of(home) in self.handed_over
+    def is_handed_over(self, partition_key: str) -> bool:
+        return bool(self.handed_over) and self.partition_of(partition_key) in self.handed_over
 
 
 class RefoldFilter:
@@ -73,17 +73,17 @@ class RefoldFilter:
         #: The upgrade that is under way, if any.
         self.current = self._progress.get(_CURRENT)
 
-    def follow(self, item: UpgradeItem, alerts: Monitor) -> list[Logged]:
+    def follow(self, item: UpgradeItem, alerts: Monitor) -> list[LogRecord]:
         """Fold in one of the upgrade's own records."""
         match item:
             case Upgrade():
                 self._begin(item)
                 return []
-            case Kept():
+            case PreservedItem():
                 if type(item.item) is DeadLetter:
                     self._letters.put(item.item.id, True)
                 return [item]
-            case Handover():
+            case UpgradeCutover():
                 self._hand_over(item.partition, alerts)
                 return []
             case Upgraded():
@@ -106,22 +106,22 @@ class RefoldFilter:
         progress = self._progress.edit(_CURRENT)
         progress.handed_over.append(partition)
 
-        def is_included(home: str) -> bool:
-            return progress.partition_of(home) == partition
+        def is_included(partition_key: str) -> bool:
+            return progress.partition_of(partition_key) == partition
 
         for golem in {*self._ticks, *self._minds}:
-            if is_included(home_of_golem(golem)):
+            if is_included(partition_key_of_golem(golem)):
                 ticks = self._ticks.put(golem, self._ticks.get(golem) or StoredTicks(first=1))
                 ticks.anchors, ticks.tail, ticks.cursor = ticks.tail, b"", 0
                 self._set_last_tick(golem, ticks.before_tail)
         upgrade = progress.upgrade.for_partition(partition, progress.upgrade.partitions)
         alerts.continue_incidents(upgrade.open_before_tail, is_included, upgrade.name)
 
-    def _finish(self, alerts: Monitor) -> list[Logged]:
+    def _finish(self, alerts: Monitor) -> list[LogRecord]:
         for golem, ticks in self._ticks.items():
             self._set_last_tick(golem, ticks.last)
         gone = sorted(self._unresolved.keys() - alerts.open_incidents())
-        closings: list[Logged] = [closed_by_upgrade(self._unresolved[id]) for id in gone]
+        closings: list[LogRecord] = [closed_by_upgrade(self._unresolved[id]) for id in gone]
         for table in (self._progress, self._ticks, self._letters, self._tail, self._unresolved):
             table.drop_all()
         self.current = None
@@ -133,14 +133,16 @@ class RefoldFilter:
             self._tables.bring_back(golem)
             self._minds.edit(golem).last = replace(mind.last, tick=tick)
 
-    def refold(self, item: Felt, apply: Callable[[Felt], list[Logged]]) -> list[Logged]:
+    def refold(
+        self, item: AffectRecord, apply: Callable[[AffectRecord], list[LogRecord]]
+    ) -> list[LogRecord]:
         """What `apply` makes of `item` that the stored log does not have."""
         progress = self._progress[_CURRENT]
-        mark = row_mark(item.at_ms, item.event_id) if type(item) is Appraised else None
+        mark = row_mark(item.at_ms, item.event_id) if type(item) is AppraisedEvent else None
         renumbered = []
         for golem in _reached_by(item):
             if (mind := self._minds.get(golem)) and mind.last and golem in self._ticks:
-                is_live = progress.is_handed_over(home_of_golem(golem))
+                is_live = progress.is_handed_over(partition_key_of_golem(golem))
                 tick = self._tick_for(golem, mind.next_tick, mark, is_live=is_live)
                 if tick != mind.next_tick:
                     before, mind.last = mind.last, replace(mind.last, tick=tick - 1)
@@ -151,14 +153,14 @@ class RefoldFilter:
         for mind, before, stand_in in renumbered:
             if mind.last is stand_in:  # The item gave it no row after all.
                 mind.last = before
-        new: list[Logged] = []
+        new: list[LogRecord] = []
         is_stored = False
         for each in logged:
             if type(each) is Row:
                 rows = list(self._row_unless_stored(each, progress))
                 new += rows
                 is_stored = not rows and not progress.upgrade.feeds_retrieval
-            elif is_stored and isinstance(each, Memorable | Lesson | Bequest):
+            elif is_stored and isinstance(each, MemoryToStore | SituationOutcome | Inheritance):
                 continue  # The log has what its row left, even if other rules left nothing.
             elif self.is_new(each):
                 new.append(each)
@@ -196,9 +198,9 @@ class RefoldFilter:
         self._ticks.edit(golem).cursor = at + ANCHOR_BYTES
         return _tick_at(ticks.anchors, at)
 
-    def _row_unless_stored(self, row: Row, progress: _Progress) -> Iterator[Logged]:
+    def _row_unless_stored(self, row: Row, progress: _Progress) -> Iterator[LogRecord]:
         ticks = self._ticks.get(row.golem)
-        if progress.is_handed_over(home_of_golem(row.golem)):
+        if progress.is_handed_over(partition_key_of_golem(row.golem)):
             if ticks is None or row.tick > ticks.last:
                 if ticks:
                     self._ticks.edit(row.golem).last = row.tick
@@ -206,14 +208,16 @@ class RefoldFilter:
         elif ticks and progress.upgrade.source and ticks.recomputed < row.tick < ticks.first:
             # It had expired before the export. The hourly and daily sums are made from it.
             self._ticks.edit(row.golem).recomputed = row.tick
-            yield Kept(replace(row, recomputed=True))
+            yield PreservedItem(replace(row, recomputed=True))
 
-    def is_new(self, item: Logged) -> bool:
+    def is_new(self, item: LogRecord) -> bool:
         """Whether the log is to get an item other than a row. An item of the tail is used up."""
         progress = self.current
         if progress is None:
             return True
-        if isinstance(item, Ended | Resumed):  # They change no memory, so a repeat is harmless.
+        if isinstance(
+            item, GolemEvicted | GolemRestored
+        ):  # They change no memory, so a repeat is harmless.
             return True
         upgrade = progress.upgrade
         if type(item) is DeadLetter:
@@ -223,10 +227,13 @@ class RefoldFilter:
             return item.id not in self._letters and (
                 is_outside_import or bool(progress.handed_over)
             )
-        home = home_of_item(item)
-        if type(item) is Accepted and progress.partition_of(home) in upgrade.without_events:
+        partition_key = partition_key_of_item(item)
+        if (
+            type(item) is AcceptedEvent
+            and progress.partition_of(partition_key) in upgrade.without_events
+        ):
             return True
-        if not progress.is_handed_over(home):
+        if not progress.is_handed_over(partition_key):
             return False
         if left := self._tail.get(key := tail_key(item), 0):
             self._tail.put(key, left - 1)
@@ -237,10 +244,10 @@ def _tick_at(anchors: bytes, at: int) -> int:
     return int.from_bytes(anchors[at + ANCHOR_BYTES // 2 : at + ANCHOR_BYTES])
 
 
-def _reached_by(item: Felt) -> list[str]:
+def _reached_by(item: AffectRecord) -> list[str]:
     """The golems that `item` may give a row."""
-    if type(item) is Appraised:
+    if type(item) is AppraisedEvent:
         return [reaction.golem for reaction in item.reactions]
-    if type(item) is Caught:
+    if type(item) is CaughtEmotion:
         return [golem for golem, _ in item.receivers]
-    return [item.golem] if type(item) is Asked else []
+    return [item.golem] if type(item) is PendingRequest else []

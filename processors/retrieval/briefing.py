@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from msgspec.structs import replace
 
 from daimon.processors.retrieval.memory.library import Library
-from daimon.schemas.briefing import Episode, Found, Parts
+from daimon.schemas.briefing import BriefingMemory, BriefingParts, PastEpisode
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.experience import Marker, Vetted
 from daimon.schemas.memory import Hit, Query
@@ -22,7 +22,7 @@ _SPARE = 3
 
 
 def add_memories(
-    parts: Parts, library: Library, golem: str, ask: Brief, mood: Pad, now_ms: int
+    parts: BriefingParts, library: Library, golem: str, ask: Brief, mood: Pad, now_ms: int
 ) -> None:
     # The mood is today's, which a briefing on the past must not know.
     is_past = ask.at_ms is not None and ask.at_ms < now_ms
@@ -40,7 +40,7 @@ def add_memories(
         rankings.append(recalled.hits)
         parts.notes += [note for note in recalled.notes if note not in parts.notes]
     in_turns = {hit.id: hit for hit in chain.from_iterable(zip_longest(*rankings)) if hit}
-    parts.found = [Found(hit, library.told_by(golem, hit.id)) for hit in in_turns.values()]
+    parts.found = [BriefingMemory(hit, library.told_by(golem, hit.id)) for hit in in_turns.values()]
     parts.episodes = _episodes(library, golem, parts.warnings)
 
 
@@ -58,13 +58,13 @@ def _searches(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
         yield Query(kind="warning", since=to_iso(max(0, now_ms - DAY_MS)))
 
 
-def _episodes(library: Library, golem: str, warnings: list[Marker]) -> list[Episode]:
+def _episodes(library: Library, golem: str, warnings: list[Marker]) -> list[PastEpisode]:
     """The worst moments in the situations that warn, one for each thing that happened."""
     tags_by_key = {marker.key: _tags_of(marker.key) for marker in warnings}
-    chosen: dict[str, Episode] = {}
+    chosen: dict[str, PastEpisode] = {}
     for happened, tags in library.setbacks(golem) if warnings else ():
         if keys := [key for key, needed in tags_by_key.items() if needed.issubset(tags)]:
-            chosen.setdefault(happened, Episode(happened, keys))
+            chosen.setdefault(happened, PastEpisode(happened, keys))
         if len(chosen) == _EPISODES:
             break
     return list(chosen.values())

@@ -12,10 +12,10 @@ from daimon.processors.retrieval.memory.library import Library
 from daimon.processors.retrieval.memory.store import Use
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Call, Knowledge, home_of_golem
+from daimon.schemas.events import Call, Knowledge, partition_key_of_golem
 from daimon.schemas.experience import DreamPlan, DreamReport, Learned, Playbook
 from daimon.schemas.parsing import Parser, stored_event
-from daimon.schemas.records import Asked
+from daimon.schemas.records import PendingRequest
 from daimon.schemas.requests import Reply
 from daimon.schemas.texts import PLACEHOLDER, Erased, Text, Texts
 from daimon.schemas.times import HOUR_MS
@@ -58,53 +58,57 @@ class RetrievalRequests:
         #: When each golem last dreamt. It is kept only with `auto_dream`.
         self._dreamt_ms = tables.open("dreamt", int, by_name)
 
-    def answer(self, asked: Asked) -> list[Erased | Reply]:
+    def answer(self, pending: PendingRequest) -> list[Erased | Reply]:
         """The reply, after anything that must be erased elsewhere before it is sent."""
-        reply = self._reply(asked)
+        reply = self._reply(pending)
         erased, self._erased = self._erased, []
         return [*erased, reply]
 
-    def _reply(self, asked: Asked) -> Reply:
-        if not isinstance(asked.ask, requests.AskLearned):
-            self._tables.bring_back(asked.golem)
-        slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
-        if asked.repeat:
+    def _reply(self, pending: PendingRequest) -> Reply:
+        if not isinstance(pending.ask, requests.AskLearned):
+            self._tables.bring_back(pending.golem)
+        slots = [f"{slot}:{pending.golem}" for slot in range(_REPLIES_KEPT)]
+        if pending.repeat:
             for kept in filter(None, map(self._replies.get, slots)):
-                if kept.request_id == asked.id:
-                    return Reply(asked.id, asked.golem, Raw(kept.result), kept.error)
-            return Reply(asked.id, asked.golem, error="it was carried out, but its reply is gone")
+                if kept.request_id == pending.id:
+                    return Reply(pending.id, pending.golem, Raw(kept.result), kept.error)
+            return Reply(
+                pending.id, pending.golem, error="it was carried out, but its reply is gone"
+            )
         result = b"null"
-        error = asked.error
+        error = pending.error
         if error is None:
             try:
-                result = self._carry_out(self._with_question(asked))
-                self._record_use(asked)
+                result = self._carry_out(self._with_question(pending))
+                self._record_use(pending)
             except InvalidInput as refusal:
                 error = str(refusal)
         if len(result) > limits.REPLY_BYTES:
             result = b"null"
             error = f"the reply is over {limits.REPLY_BYTES:,} bytes; ask for less"
-        if not asked.ask.only_reads:
-            count = self._reply_counts.put(asked.golem, self._reply_counts.get(asked.golem, 0) + 1)
-            self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(asked.id, result, error))
-        return Reply(asked.id, asked.golem, Raw(result), error)
+        if not pending.ask.only_reads:
+            count = self._reply_counts.put(
+                pending.golem, self._reply_counts.get(pending.golem, 0) + 1
+            )
+            self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(pending.id, result, error))
+        return Reply(pending.id, pending.golem, Raw(result), error)
 
-    def _with_question(self, asked: Asked) -> Asked:
+    def _with_question(self, pending: PendingRequest) -> PendingRequest:
         """In a rebuild the question is gone. What it changed is changed again, and this raises."""
         self._library.take_use()
-        if asked.text_key is None or not isinstance(asked.ask, _QUESTIONS):
-            return asked
-        if payload := self._texts.question(asked.origin, asked.text_key):
+        if pending.text_key is None or not isinstance(pending.ask, _QUESTIONS):
+            return pending
+        if payload := self._texts.question(pending.origin, pending.text_key):
             request = _parser.parse(payload)
-            if isinstance(request, requests.Request) and str(request.id) == asked.id:
-                return replace(asked, ask=request.ask)
-        if not asked.ask.only_reads and (use := self._texts.get(asked.text_key)):
-            self._library.repeat_use(asked.golem, msgpack.decode(use, type=Use), asked.clock_ms)
+            if isinstance(request, requests.Request) and str(request.id) == pending.id:
+                return replace(pending, ask=request.ask)
+        if not pending.ask.only_reads and (use := self._texts.get(pending.text_key)):
+            self._library.repeat_use(pending.golem, msgpack.decode(use, type=Use), pending.clock_ms)
         raise InvalidInput("its question is no longer at hand; ask again with a new request id")
 
-    def _record_use(self, asked: Asked) -> None:
-        if asked.text_key and (use := self._library.take_use()) != Use():
-            self._texts.add(Text(asked.text_key, "effect", msgpack.encode(use)))
+    def _record_use(self, pending: PendingRequest) -> None:
+        if pending.text_key and (use := self._library.take_use()) != Use():
+            self._texts.add(Text(pending.text_key, "effect", msgpack.encode(use)))
 
     def _count_erased(self, golem: str, erased: Erased) -> int:
         self.drop_replies(golem)
@@ -125,24 +129,24 @@ class RetrievalRequests:
             peer.recent_speech = speech
         return learned
 
-    def _carry_out(self, asked: Asked) -> bytes:
+    def _carry_out(self, pending: PendingRequest) -> bytes:
         library = self._library
-        golem = asked.golem
-        now_ms = asked.clock_ms
-        match ask := asked.ask:
+        golem = pending.golem
+        now_ms = pending.clock_ms
+        match ask := pending.ask:
             case requests.Recall():
                 query = ask.query
                 if ask.widen:
                     concepts = self._associations.widen(golem, _WIDENING_TERMS)
                     query = replace(query, terms=[*(query.terms or ()), *concepts])
-                return ask.encode(library.recall(golem, query, ask.mood or asked.mood, now_ms))
+                return ask.encode(library.recall(golem, query, ask.mood or pending.mood, now_ms))
             case requests.Feedback():
                 return ask.encode(library.feedback(golem, ask.memory, ask.good, now_ms))
             case requests.Forget():
-                erased = self._eraser.forget(golem, ask.memory, asked.text_key)
+                erased = self._eraser.forget(golem, ask.memory, pending.text_key)
                 return ask.encode(self._count_erased(golem, erased))
             case requests.Erase():
-                erased = self._eraser.erase(golem, ask.user, asked.text_key)
+                erased = self._eraser.erase(golem, ask.user, pending.text_key)
                 return ask.encode(self._count_erased(golem, erased))
             case requests.ListMemories():
                 return ask.encode(library.list(golem, ask.after, ask.limit))
@@ -152,7 +156,7 @@ class RetrievalRequests:
                 return ask.encode(library.mood_summaries(golem))
             case requests.CheckMemory():
                 library.check_vector(golem, ask.size)
-                was_used = ask.decode(asked.answer)
+                was_used = ask.decode(pending.answer)
                 return ask.encode(was_used and library.get(golem, ask.memory or "") is None)
             case requests.Reembed():
                 return ask.encode(library.reembed(golem))
@@ -160,22 +164,22 @@ class RetrievalRequests:
                 return ask.encode(self._associations.rpc(golem, ask.requests))
             case requests.PlanDream():
                 load = library.emotional_load(golem)
-                episodes = library.dream_selection(golem, asked.mood, now_ms)
+                episodes = library.dream_selection(golem, pending.mood, now_ms)
                 return ask.encode(
                     DreamPlan(load=load, urgent=load > _URGENT_LOAD, episodes=episodes)
                 )
             case requests.Brief():
-                parts = ask.decode(asked.answer)
+                parts = ask.decode(pending.answer)
                 if type(call := stored_event(self._texts, parts.run_error_key)) is Call:
                     parts.run_error = call.error or ""
                 parts.error = ask.error or parts.run_error or parts.error
-                add_memories(parts, library, golem, ask, asked.mood, now_ms)
+                add_memories(parts, library, golem, ask, pending.mood, now_ms)
                 parts.dream_due = not ask.only_reads and self._is_dream_due(golem, now_ms)
                 return ask.encode(parts)
             case requests.Dream():
                 if library.settings.auto_dream:
                     self._dreamt_ms.put(golem, now_ms)
-                dreamt = library.dream(golem, asked.mood, now_ms, ask.ids, ask.validated)
+                dreamt = library.dream(golem, pending.mood, now_ms, ask.ids, ask.validated)
                 report = DreamReport(
                     replays=dreamt.replays,
                     load_before=dreamt.load_before,
@@ -184,22 +188,24 @@ class RetrievalRequests:
                 )
                 return ask.encode(report)
             case requests.AskTestament():
-                review = ask.decode(asked.answer)
+                review = ask.decode(pending.answer)
                 lessons = library.lessons(golem, review.lessons)
                 return ask.encode(replace(review, lessons=lessons, heirs=library.heirs(golem)))
             case requests.AskPlaybook():
-                lessons = library.lessons(golem, ask.decode(asked.answer).lessons)
-                return ask.encode(Playbook(golem, lessons, asked.mood, library.mood_summary(golem)))
+                lessons = library.lessons(golem, ask.decode(pending.answer).lessons)
+                return ask.encode(
+                    Playbook(golem, lessons, pending.mood, library.mood_summary(golem))
+                )
             case requests.AskLearned():
-                return ask.encode(self._with_speech(ask.decode(asked.answer)))
+                return ask.encode(self._with_speech(ask.decode(pending.answer)))
             case (
                 requests.AskGut()
                 | requests.Propose()
                 | requests.ReleaseId()
                 | requests.Confirm()
-                | requests.AskEstate()
+                | requests.AskMovedState()
             ):
-                return asked.answer  # From earlier stages.
+                return pending.answer  # From earlier stages.
             case _:
                 assert_never(ask)
 
@@ -213,7 +219,7 @@ class RetrievalRequests:
 
     def drop_replies(self, golem: str | None) -> None:
         """Those of its clade, or of all. Any may quote the memory that was just forgotten."""
-        home = golem and home_of_golem(golem)
+        partition_key = golem and partition_key_of_golem(golem)
         for slot in [*self._replies, *self._tables.spilt_keys(self._replies)]:
-            if home in (None, home_of_golem(_golem_of(slot))):
+            if partition_key in (None, partition_key_of_golem(_golem_of(slot))):
                 self._tables.drop(self._replies, slot)

@@ -15,26 +15,26 @@ from daimon.processors.retrieval.memory.moving import MovedMemory, MovedRows
 from daimon.processors.retrieval.memory.store import MEMORY_TABLES
 from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, StageFailed, Unavailable
-from daimon.schemas.events import Knowledge, Remember, home_of_golem
-from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+from daimon.schemas.events import Knowledge, Remember, partition_key_of_golem
+from daimon.schemas.log import AcceptedEvent, Alert, CallRow, DeadLetter, ProposalRow, Row, RunEnd
 from daimon.schemas.memory import Embedder
 from daimon.schemas.parsing import stored_event
 from daimon.schemas.records import (
-    Adopted,
-    Asked,
-    Bequest,
-    Ended,
-    Lesson,
-    Logged,
-    Memorable,
-    Resumed,
-    Told,
-    Unremembered,
-    Untold,
+    GolemEvicted,
+    GolemRestored,
+    Inheritance,
+    KnowledgeDelivered,
+    KnowledgeRetracted,
+    LogRecord,
+    MemoriesMoved,
+    MemoryRetracted,
+    MemoryToStore,
+    PendingRequest,
+    SituationOutcome,
 )
 from daimon.schemas.requests import Reply
 from daimon.schemas.texts import Erased, Texts
-from daimon.schemas.upgrade import Kept, MemoryRows
+from daimon.schemas.upgrade import MemoryRows, PreservedItem
 
 _FLAGS_TABLE = "flags"
 _HAS_ERASED = "has erased"
@@ -49,7 +49,7 @@ _ROW_OVERHEAD_BYTES = 16
 _decode_moved = msgpack.Decoder(MovedRows | MovedMemory).decode
 
 
-class RetrievalStage(Stage[Logged, Reply | Erased]):
+class RetrievalStage(Stage[LogRecord, Reply | Erased]):
     name = "retrieval"
 
     def __init__(
@@ -88,49 +88,57 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
             self._model = self.settings.memory.model
             self.library.embedder = self._open_model(self._model)
 
-    def apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
+    def apply(self, item: LogRecord) -> Sequence[Reply | Erased | DeadLetter]:
         outputs = self._apply(item)
         if outputs and type(outputs[0]) is Erased:
             self._flags.put(_HAS_ERASED, True)
         return outputs
 
-    def _apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
-        if type(item) is Adopted and item.text_key is None:
+    def _apply(self, item: LogRecord) -> Sequence[Reply | Erased | DeadLetter]:
+        if type(item) is MemoriesMoved and item.text_key is None:
             self.former_names.put(item.golem, item.former_names)  # Before its settings are read.
         if type(item) is not Row and (golem := getattr(item, "golem", None)):
             self.library.act_for(golem)
             self._associations.settings = self.scoped.of(golem).associations
         match item:
-            case Lesson():
+            case SituationOutcome():
                 if item.traits:
                     self._associations.learn_outcome(item.golem, item.traits, item.valence)
                 self.library.credit(item.golem, item.memory_ids, item.valence > 0, item.at_ms)
-            case Memorable() | Bequest():
+            case MemoryToStore() | Inheritance():
                 try:
                     self._store(item)
                 except InvalidInput as error:
                     return self.refuse(item, str(error))
-            case Told():
+            case KnowledgeDelivered():
                 self._hear(item)
-            case Asked():
+            case PendingRequest():
                 return self._requests.answer(item)
-            case Unremembered():
+            case MemoryRetracted():
                 return self._unremember(item)
-            case Untold():
+            case KnowledgeRetracted():
                 self._requests.drop_replies(item.golem)
                 return [self._eraser.untell(item)]
-            case Kept(item=MemoryRows() as imported):
+            case PreservedItem(item=MemoryRows() as imported):
                 self._import(imported)
-            case Adopted():
+            case MemoriesMoved():
                 self._adopt(item)
-            case Resumed():
+            case GolemRestored():
                 self.tables.resume(item.golem)
-            case Ended():
+            case GolemEvicted():
                 self.tables.release(item.golem)
                 self.unembedded.discard(item.golem)
-            case Row() | DeadLetter() | Alert() | Proposed() | CallRow() | RunEnd() | Accepted():
+            case (
+                Row()
+                | DeadLetter()
+                | Alert()
+                | ProposalRow()
+                | CallRow()
+                | RunEnd()
+                | AcceptedEvent()
+            ):
                 pass  # For the warehouse.
-            case Kept() | Erased():
+            case PreservedItem() | Erased():
                 pass  # Likewise.
             case _:
                 assert_never(item)
@@ -162,7 +170,9 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
             if path.partition(":")[0] not in (SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE):
                 owner = self.tables.owner_of(path)
                 # Under the clade's name, so that it comes before the memories that need it.
-                owner = home_of_golem(owner) if path.startswith("memory.shared:") else owner
+                owner = (
+                    partition_key_of_golem(owner) if path.startswith("memory.shared:") else owner
+                )
                 found.setdefault(owner, {})[path] = value
         return [MemoryRows(golem, dict(sorted(found[golem].items()))) for golem in sorted(found)]
 
@@ -191,7 +201,7 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
         yield MovedRows(lot)
         yield from self.library.to_move(old)
 
-    def _adopt(self, item: Adopted) -> None:
+    def _adopt(self, item: MemoriesMoved) -> None:
         if item.text_key is None:
             self.library.begin_adoption(item.golem)
         elif payload := self._texts.get(item.text_key):  # Otherwise it has been erased.
@@ -202,13 +212,13 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
                     self.library.adopt(item.golem, moved)
                     self.unembedded.add(item.golem)
 
-    def _hear(self, told: Told) -> None:
+    def _hear(self, told: KnowledgeDelivered) -> None:
         if told.text_key is None:
             self.library.hear(told)
         elif type(event := stored_event(self._texts, told.text_key)) is Knowledge:
             self.library.hear(replace(told, text=(event.text or "").strip()))
 
-    def _unremember(self, item: Unremembered) -> list[Erased]:
+    def _unremember(self, item: MemoryRetracted) -> list[Erased]:
         if item.at_ms is None:
             self._requests.drop_replies(item.golem)
             return [self._eraser.forget(item.golem, item.id, item.text_key)]
@@ -216,15 +226,15 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
             self.library.forget(item.golem, episode)
         return []
 
-    def _unused_id(self, item: Memorable) -> str:
+    def _unused_id(self, item: MemoryToStore) -> str:
         """An id that is made of a tick can be taken, if an upgrade had to compute the ticks."""
         memory_id = item.id
         while item.event.id is None and self.library.get(item.golem, memory_id):
             memory_id += "+"
         return memory_id
 
-    def _store(self, item: Memorable | Bequest) -> None:
-        if isinstance(item, Bequest):
+    def _store(self, item: MemoryToStore | Inheritance) -> None:
+        if isinstance(item, Inheritance):
             self.tables.bring_back(item.parent)
             self._associations.inherit(item.parent, item.golem)
             self.library.inherit(item.parent, item.golem, item.at_ms, item.redemptive)

@@ -15,14 +15,14 @@ from math import inf
 from time import time
 from typing import NamedTuple
 
-from daimon.schemas.log import TABLES, Accepted, CallRow, DeadLetter, Row, RunEnd
+from daimon.schemas.log import TABLES, AcceptedEvent, CallRow, DeadLetter, Row, RunEnd
 from daimon.schemas.times import DAY_MS
 from daimon.state.warehouse.manifest import IndexEntry
 
 #: The tables whose rows expire by event time, each with the column that gives a row's time.
 AGED_BY = {
     TABLES[Row]: "as_of",
-    TABLES[Accepted]: "ts",
+    TABLES[AcceptedEvent]: "ts",
     TABLES[CallRow]: "ts",
     TABLES[RunEnd]: "ts",
 }
@@ -146,7 +146,7 @@ def spans(table: str, rows: str, numbers: range) -> str:
     """A query for the `Span` of each golem among those of `rows` that have these numbers."""
     # A memory is stamped with today's time even in a backtest, and moves no golem's clock.
     latest_event = "epoch_ms(max(ts) FILTER (type NOT LIKE 'memory.%'))"
-    latest = latest_event if table == TABLES[Accepted] else "NULL"
+    latest = latest_event if table == TABLES[AcceptedEvent] else "NULL"
     return f"""
         SELECT golem, epoch_ms(min({AGED_BY[table]})), {latest}
         FROM {rows} WHERE golem IS NOT NULL AND seq >= {numbers.start} AND seq < {numbers.stop}

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from daimon.schemas.held import HELD_TABLES
+from daimon.schemas.state_rows import STATE_TABLES
 from daimon.state import files
 from daimon.state.warehouse.expiry import Cutoffs
 from daimon.state.warehouse.manifest import MANIFEST, Manifest
@@ -23,7 +23,7 @@ _PARTITION = "p0"
 
 def without_held_tables(manifest: Manifest) -> Manifest:
     """Only the log's own parts. The other tables are copies of the stages' state."""
-    parts = [part for part in manifest.parts if part.table not in HELD_TABLES.values()]
+    parts = [part for part in manifest.parts if part.table not in STATE_TABLES.values()]
     return replace(manifest, parts=parts, retired={}, copied={}, stamp="")
 
 

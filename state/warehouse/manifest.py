@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import InvalidSettings
-from daimon.schemas.log import TABLES, Accepted
+from daimon.schemas.log import TABLES, AcceptedEvent
 from daimon.schemas.versions import check_format
 
 MANIFEST = "manifest.json"
@@ -55,7 +55,9 @@ class Manifest(Struct, frozen=True):
 
     def upgraded(self) -> "Manifest":
         """Marked as this release's. Older `events` go, since the upgrade's refold logs them."""
-        parts = [part for part in self.parts if self.has_events or part.table != TABLES[Accepted]]
+        parts = [
+            part for part in self.parts if self.has_events or part.table != TABLES[AcceptedEvent]
+        ]
         return replace(self, position=self.position.upgraded(), parts=parts)
 
     def is_whole(self, root: Path) -> bool:

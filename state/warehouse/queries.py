@@ -8,7 +8,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow, Row, WithText
+from daimon.schemas.log import (
+    TABLES,
+    TIME_COLUMNS,
+    AcceptedEvent,
+    DeadLetter,
+    LogRow,
+    Row,
+    WithText,
+)
 from daimon.state.warehouse import expiry, sums
 from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
 from daimon.state.warehouse.tables import (
@@ -52,7 +60,9 @@ def _tables(rows: Callable[[type[LogRow]], str]) -> dict[str, str]:
 
 
 def _query_of(kind: type[LogRow]) -> str:
-    return _EVENTS if kind is Accepted else _WITH_TEXT if issubclass(kind, WithText) else _PLAIN
+    return (
+        _EVENTS if kind is AcceptedEvent else _WITH_TEXT if issubclass(kind, WithText) else _PLAIN
+    )
 
 
 def _create(views: Mapping[str, str]) -> str:

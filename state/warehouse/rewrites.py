@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from daimon.schemas.held import MemoryRow
 from daimon.schemas.log import CallRow, DeadLetter, LogRow, RunEnd
+from daimon.schemas.state_rows import MemoryRow
 from daimon.schemas.texts import ERASED, Erased
 from daimon.state.warehouse.tables import quote
 

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import NODEFAULT, Struct, defstruct, inspect, json
 from msgspec.structs import asdict, astuple, fields
 
-from daimon.schemas.held import HELD_TABLES
-from daimon.schemas.log import TABLES, TIME_COLUMNS, Accepted, DeadLetter, LogRow
+from daimon.schemas.log import TABLES, TIME_COLUMNS, AcceptedEvent, DeadLetter, LogRow
+from daimon.schemas.state_rows import STATE_TABLES
 
 #: Every table that is stored as rows.
-STORED = TABLES | HELD_TABLES
+STORED = TABLES | STATE_TABLES
 
 _SQL_TYPES: dict[type, str] = {
     inspect.IntType: "BIGINT",
@@ -53,7 +53,7 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
     stored = [f'epoch_ms("{name}") AS "{name}"' for name in staged if name in TIME_COLUMNS]
     if kind is DeadLetter:
         stored.append("from_base64(bytes) AS bytes")
-    if kind is Accepted:
+    if kind is AcceptedEvent:
         stored.append("TRY_CAST(payload AS JSON) AS payload")
     return f"SELECT * REPLACE ({', '.join(stored)}) FROM {source}" if stored else f"FROM {source}"
 

@@ -19,10 +19,10 @@ from msgspec.structs import replace
 
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import Fenced
-from daimon.schemas.held import MemoryRow
-from daimon.schemas.log import TABLES, Accepted, DeadLetter, LogRow
+from daimon.schemas.log import TABLES, AcceptedEvent, DeadLetter, LogRow
+from daimon.schemas.state_rows import MemoryRow
 from daimon.schemas.texts import Erased
-from daimon.schemas.upgrade import Kept
+from daimon.schemas.upgrade import PreservedItem
 from daimon.state import files
 from daimon.state.bookmarks import Bookmark
 from daimon.state.warehouse import expiry, queries, subscribers, tables
@@ -111,7 +111,7 @@ class Warehouse:
     def pending(self) -> int:
         """How many items no commit covers yet. Anything else counts as one."""
         manifest = self.manifest
-        events = self._pending[Accepted]
+        events = self._pending[AcceptedEvent]
         large_events = max(0, len(events.lines) // _EVENT_BYTES - events.count)
         has_more = self._letters_end > manifest.letters_end or bool(self._copied or self._erased)
         is_expiring = self._retention is not None and self._retention.is_due
@@ -123,7 +123,7 @@ class Warehouse:
         for seq, item in enumerate(items[self.read - first :], self.read):
             if (kind := type(item)) in TABLES:
                 self._pending[kind].add(seq, item)
-            elif kind is Kept and type(item.item) in TABLES:
+            elif kind is PreservedItem and type(item.item) in TABLES:
                 self._pending[type(item.item)].add(seq, item.item)
         self.read = max(self.read, first + len(items))
 

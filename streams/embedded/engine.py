@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from daimon.processors.intake.admit import admit, apart
-from daimon.processors.intake.withholding import Withholder
+from daimon.processors.intake.text_extraction import TextExtractor
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
 from daimon.schemas.moves import MOVE_SOURCE
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Arrival, Configure, Entry, JournalItem
+from daimon.schemas.records import InputRecord, JournalEntry, JournalItem, SettingsChanged
 from daimon.schemas.requests import AskGut, Brief, Recall, Request
 from daimon.schemas.settings import Settings, in_force
 from daimon.schemas.texts import Text
@@ -63,7 +63,7 @@ class Engine:
             files.share(self.data)
         self.store = SqliteStore(self.data)
         self.stored_views = StoredViews(self.data)
-        self._withholder = Withholder(self.store.texts.users_of)
+        self._withholder = TextExtractor(self.store.texts.users_of)
         self.mutex = threading.RLock()
         self._lock: BinaryIO | None = None
         self._writer: Writer | None = None
@@ -116,12 +116,12 @@ class Engine:
         items: list[JournalItem | Text] = []
         if (parser := self._parser) is None:
             settings = in_force(self._settings, writer.chain.appraisal.journalled_settings)
-            items.append(Configure(settings))
+            items.append(SettingsChanged(settings))
             parser = parser_for(settings)
         questions = self.store.texts.questions
         is_write = False
         for offset, (payload, label) in enumerate(records):
-            arrival = Arrival(source, offset, arrived_ms, payload, label)
+            arrival = InputRecord(source, offset, arrived_ms, payload, label)
             admitted = admit(arrival, parser, keep_content=self._config.keep_call_content)
             items += self._withholder.items_of(admitted)
             if type(event := admitted.event) is Request:
@@ -154,7 +154,9 @@ class Engine:
 
         The alerts that follow from imported history are not posted, but those of a move are.
         """
-        is_move = any(type(item) is Entry and item.source.startswith(MOVE_SOURCE) for item in items)
+        is_move = any(
+            type(item) is JournalEntry and item.source.startswith(MOVE_SOURCE) for item in items
+        )
         with self._writing() as writer:
             if self._outbox and not is_move:
                 self._outbox.cover(writer.number + 1)

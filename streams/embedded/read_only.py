@@ -3,7 +3,7 @@
 from itertools import chain
 
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.streams.clock import now_ms
@@ -20,7 +20,7 @@ class ReadOnlyView:
     def ask(self, payload: bytes) -> Reply:
         """`payload` must be a valid request that changes nothing."""
         self._refresh()
-        entry = Entry("read-only", 0, now_ms(), payload)
+        entry = JournalEntry("read-only", 0, now_ms(), payload)
         log = [*chain.from_iterable(self._chain.run([entry]))]
         answers = chain.from_iterable(self._retrieval.run(log))
         reply = next((answer for answer in answers if isinstance(answer, Reply)), None)

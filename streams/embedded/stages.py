@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import Checkpoint
 from daimon.schemas.errors import RecordFailed, Unavailable
-from daimon.schemas.upgrade import Cut, Handover, Upgrade, Upgraded
+from daimon.schemas.upgrade import JournalPosition, Upgrade, UpgradeCutover, Upgraded
 from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.items import read_items
@@ -40,7 +40,7 @@ def load_chain(store: SqliteStore) -> Chain:
         chain = new_chain(store, upgrade)
         for number, items in read_journal(store, through=folded):
             list(chain.run_record(number, items))
-        list(chain.run([Handover(upgrade.name), Upgraded(upgrade.name)]))
+        list(chain.run([UpgradeCutover(upgrade.name), Upgraded(upgrade.name)]))
         return chain
     if not folded and (note := last_upgrade(store)):
         return new_chain(store, note.upgrade(store))
@@ -79,7 +79,9 @@ def stored_partition(store: SqliteStore) -> StoredPartition:
     manifest, note = Manifest.read(root / "p0"), last_upgrade(store)
     if note and folded < note.record:
         raise Unavailable(f"another process is upgrading {store.path.parent}")
-    coverage = Coverage(Cut(folded + 1), position.written, not manifest or manifest.has_events)
+    coverage = Coverage(
+        JournalPosition(folded + 1), position.written, not manifest or manifest.has_events
+    )
     memories = Checkpoint(replace(position, read=position.written), checkpoint.tables)
     items = read_items(root, position.written)
     has_old_text = position.format_version < TEXTS_APART_SINCE

@@ -22,13 +22,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.withholding import Withholder
+from daimon.processors.intake.text_extraction import TextExtractor
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Configure, Entry
+from daimon.schemas.records import JournalEntry, SettingsChanged
 from daimon.schemas.texts import Text
-from daimon.schemas.upgrade import Cut, Upgrade, Upgraded
+from daimon.schemas.upgrade import JournalPosition, Upgrade, Upgraded
 from daimon.schemas.versions import RULES_VERSION, TEXTS_APART_SINCE
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.items import read_items
@@ -133,15 +133,15 @@ def _begin(store: SqliteStore) -> UpgradeNote:
 def _withhold_old_text(
     store: SqliteStore, remembered: old_texts.Remembered, in_base: int, refused: Container[str]
 ) -> None:
-    parser, withholder = Parser(), Withholder()
+    parser, withholder = Parser(), TextExtractor()
     records: dict[int, bytes] = {}
     texts: list[Text] = []
     for number, record in store.records():
         items = wire.journal_items(record, f"record {number} of {store.path}")
         for index, item in enumerate(items):
-            if isinstance(item, Configure):
+            if isinstance(item, SettingsChanged):
                 parser = parser_for(item.settings)
-            elif isinstance(item, Entry):
+            elif isinstance(item, JournalEntry):
                 known = remembered if number <= in_base and item.origin not in refused else None
                 items[index], text = old_texts.split_old(item, parser, withholder, known)
                 texts += [text] if text else []
@@ -183,7 +183,7 @@ def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
     if found and logged >= position.written and not is_refolding:
         manifest = without_held_tables(found.upgraded())
         _require_whole(manifest, root)
-        coverage = Coverage(Cut(folded + 1), position.written, found.has_events)
+        coverage = Coverage(JournalPosition(folded + 1), position.written, found.has_events)
         upgrade = _survey(root, logged, coverage).result(name)
         upgrade = replace(upgrade, cut=coverage.cut, next_number=logged, feeds_retrieval=True)
         return upgrade, root, manifest
@@ -196,7 +196,7 @@ def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
         upgrade = replace(upgrade, name=name, next_number=next_number, recomputes=recomputes)
         return upgrade, earlier.kept_rows(store).root, kept
     refused = {origin.decode(): RESENT_REASON for origin in store.notes(RESENT)}
-    upgrade = Upgrade(name, Cut(0), next_number, recomputes=folded > 0, refused=refused)
+    upgrade = Upgrade(name, JournalPosition(0), next_number, recomputes=folded > 0, refused=refused)
     return upgrade, root, Manifest(StreamPosition(position.history))
 
 

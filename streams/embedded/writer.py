@@ -31,9 +31,9 @@ from daimon.streams.embedded.stages import (
 from daimon.streams.embedded.state_lock import StateLock
 from daimon.streams.embedded.upgrade import base_end, rebase_note, upgrade_if_due
 from daimon.streams.folds import answers, encode_views
-from daimon.streams.held import HELD
 from daimon.streams.journal import wire
 from daimon.streams.progress import progress_bar
+from daimon.streams.state_tables import HELD
 from daimon.streams.texts import with_texts
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from msgspec import Meta, Struct
 
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.moves import Carried
-from daimon.schemas.records import Entry
+from daimon.schemas.moves import MoveStep
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.settings import stored_settings
-from daimon.schemas.texts import Withheld
+from daimon.schemas.texts import TextReference
 from daimon.schemas.upgrade import StoredRow, Upgrade
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 from daimon.streams.journal import quarantine
@@ -60,7 +60,7 @@ class Refusal(Struct, omit_defaults=True):
     def of(letter: DeadLetter) -> "Refusal":
         return Refusal(letter.reason, None if letter.payload else letter.source)
 
-    def letter_for(self, entry: Entry) -> DeadLetter:
+    def letter_for(self, entry: JournalEntry) -> DeadLetter:
         payload = entry.payload if self.source is None else b""
         key = entry.payload_key if payload else None
         return DeadLetter(
@@ -81,10 +81,10 @@ class Recorded(_Line, tag="event"):
     #: The key under which its text was stored.
     key: str | None = None
     #: Only if that text is gone, or it was a question: the record then has what was journalled.
-    withheld: Withheld | None = None
+    withheld: TextReference | None = None
     #: What its recall changed, or the memory that it moves.
     effect: bytes | None = None
-    carried: Carried | None = None
+    move_step: MoveStep | None = None
 
     def set_payload(self, payload: bytes) -> None:
         try:
@@ -92,9 +92,9 @@ class Recorded(_Line, tag="event"):
         except UnicodeDecodeError:
             self.base64 = payload
 
-    def entry(self, source: str, offset: int) -> Entry:
+    def entry(self, source: str, offset: int) -> JournalEntry:
         payload = self.text.encode() if self.text is not None else self.base64 or b""
-        return Entry(
+        return JournalEntry(
             source,
             offset,
             self.ts,
@@ -102,7 +102,7 @@ class Recorded(_Line, tag="event"):
             self.source,
             self.refused,
             withheld=self.withheld,
-            carried=self.carried,
+            move_step=self.move_step,
         )
 
 

@@ -11,13 +11,20 @@ from pathlib import Path
 
 import msgspec
 
-from daimon.processors.intake.withholding import Withholder
+from daimon.processors.intake.text_extraction import TextExtractor
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.log import Accepted, CallRow, DeadLetter, RunEnd
+from daimon.schemas.log import AcceptedEvent, CallRow, DeadLetter, RunEnd
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.texts import Erased, Texts
-from daimon.schemas.upgrade import Cut, Handover, Kept, StoredRow, Upgrade, Upgraded
+from daimon.schemas.upgrade import (
+    JournalPosition,
+    PreservedItem,
+    StoredRow,
+    Upgrade,
+    UpgradeCutover,
+    Upgraded,
+)
 from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import archive, merge, old_texts, quarantine
 from daimon.streams.journal.store import RESENT, JournalStore, Note, Record
@@ -46,7 +53,7 @@ def whole_store(store: JournalStore, data: str | Path) -> Iterator[archive.Expor
         retrieval = retrieval_for(tables_from(memories.tables), skipped, data, stored.texts)
         for number, item in stored.items:
             survey.add(number, item)
-            found: list[object] = [item.item if type(item) is Kept else item]
+            found: list[object] = [item.item if type(item) is PreservedItem else item]
             if number >= memories.position.read:
                 found += (answer for _, answer in answers(retrieval, [(number, item)]))
             for each in found:
@@ -55,7 +62,7 @@ def whole_store(store: JournalStore, data: str | Path) -> Iterator[archive.Expor
                 elif type(each) is DeadLetter:
                     letters.setdefault(each.id, {})[partition, number] = archive.Refusal.of(each)
                 elif isinstance(each, StoredRow) and (
-                    coverage.has_events or type(each) is not Accepted
+                    coverage.has_events or type(each) is not AcceptedEvent
                 ):
                     # Erasable text is on the line of its event, and nowhere else.
                     row = without_text(each) if isinstance(each, CallRow | RunEnd) else each
@@ -81,7 +88,7 @@ class _ExportedTexts:
         self._store = store
         self._with_texts = with_texts
         self._partitions: list[Texts] = []
-        self._withholder = Withholder()
+        self._withholder = TextExtractor()
         #: The keys that retrieval is about to erase.
         self.erased: set[str] = set()
         #: For the entries of an earlier release: what has not been forgotten.
@@ -89,7 +96,7 @@ class _ExportedTexts:
         self.checks_memories = True
 
     def fill(
-        self, line: archive.Recorded, entry: Entry, parser: Parser, *, is_logged: bool
+        self, line: archive.Recorded, entry: JournalEntry, parser: Parser, *, is_logged: bool
     ) -> None:
         """Give the line the event as it came, or else as it was journalled."""
         stored = None
@@ -110,7 +117,7 @@ class _ExportedTexts:
 
 
 def _journal_lines(
-    store: JournalStore, texts: _ExportedTexts, cuts: Sequence[Cut], letters: _Letters
+    store: JournalStore, texts: _ExportedTexts, cuts: Sequence[JournalPosition], letters: _Letters
 ) -> Iterator[archive.ExportLine]:
     # Together, so that the notes are those of the exported events.
     ledger, partitions = store.ledger(), store.journal()
@@ -122,12 +129,12 @@ def _journal_lines(
             records[number] = _with_handover(_with_whole_import(records[number], cut), cut, number)
         parser, ended = Parser(), set()
         for item in merge.as_one(records):
-            if isinstance(item, Configure):
+            if isinstance(item, SettingsChanged):
                 parser = parser_for(item.settings)
                 yield archive.Configured(msgspec.to_builtins(item.settings))
             elif isinstance(item, Heartbeat):
                 yield archive.Beat(item.wall_ms)
-            elif isinstance(item, Handover):
+            elif isinstance(item, UpgradeCutover):
                 ended.add(item.partition)
                 yield archive.LogEnd(item.partition)
             else:
@@ -140,23 +147,23 @@ def _journal_lines(
 
 
 def _event_line(
-    entry: Entry, marked: set[Note], letters: Mapping[tuple[int, int], archive.Refusal]
+    entry: JournalEntry, marked: set[Note], letters: Mapping[tuple[int, int], archive.Refusal]
 ) -> archive.Recorded:
     line = archive.Recorded(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
     line.marks = [key for key in archive.MARKS if (key, entry.origin.encode()) in marked]
-    line.carried = entry.carried
+    line.move_step = entry.move_step
     line.letters = list(letters.values())
     return line
 
 
-def _with_whole_import(records: Iterator[Record], cut: Cut) -> Iterator[Record]:
-    """Raises unless the log has all that an import restored, since an export leaves `Kept` out."""
+def _with_whole_import(records: Iterator[Record], cut: JournalPosition) -> Iterator[Record]:
+    """Raises unless the log has all that an import restored, since an export leaves `PreservedItem` out."""
     is_importing = is_unlogged = False
     for offset, items in records:
         for item in items:
             if isinstance(item, Upgrade | Upgraded):
                 is_importing = isinstance(item, Upgrade)
-            is_unlogged |= type(item) is Kept and offset >= cut.offset
+            is_unlogged |= type(item) is PreservedItem and offset >= cut.offset
         yield offset, items
     if is_importing or is_unlogged:
         raise Unavailable(
@@ -165,8 +172,10 @@ def _with_whole_import(records: Iterator[Record], cut: Cut) -> Iterator[Record]:
         )
 
 
-def _with_handover(records: Iterator[Record], cut: Cut, partition: int) -> Iterator[Record]:
-    handover = Handover(merge.OF_THE_EXPORT, partition)
+def _with_handover(
+    records: Iterator[Record], cut: JournalPosition, partition: int
+) -> Iterator[Record]:
+    handover = UpgradeCutover(merge.OF_THE_EXPORT, partition)
     for offset, items in records:
         if offset >= cut.offset:
             items.insert(cut.index if offset == cut.offset else 0, handover)

@@ -1,6 +1,6 @@
 """Writing the lines of an export to a journal that has no events.
 
-An import is an upgrade whose past arrives through the journal. Rows and memories go in as `Kept`
+An import is an upgrade whose past arrives through the journal. Rows and memories go in as `PreservedItem`
 items, which the stages pass to the log and to retrieval, and the events are folded with no output.
 """
 
@@ -11,21 +11,21 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import Homed
-from daimon.processors.intake.withholding import TEXT_BYTES, Withholder
+from daimon.processors.intake.admit import KeyedItem
+from daimon.processors.intake.text_extraction import TEXT_BYTES, TextExtractor
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.texts import Text
 from daimon.schemas.upgrade import (
-    Handover,
-    Kept,
     MemoryRows,
+    PreservedItem,
     StoredRow,
     Upgrade,
+    UpgradeCutover,
     Upgraded,
-    home_of_item,
+    partition_key_of_item,
 )
 from daimon.streams.journal import archive, merge, old_texts, renaming, wire
 from daimon.streams.journal.store import JournalStore, Note
@@ -66,50 +66,58 @@ def restore(
         store.append([(standing, None)], [])
 
 
-def _bracketed(upgrade: Upgrade, items: Iterable[Homed]) -> Iterator[Homed]:
+def _bracketed(upgrade: Upgrade, items: Iterable[KeyedItem]) -> Iterator[KeyedItem]:
     yield upgrade, None
-    for item, home in items:
-        yield replace(item, upgrade=upgrade.name) if type(item) is Handover else item, home
+    for item, partition_key in items:
+        yield (
+            replace(item, upgrade=upgrade.name) if type(item) is UpgradeCutover else item,
+            partition_key,
+        )
     yield Upgraded(upgrade.name), None
 
 
 def _items_of(
     lines: Iterable[archive.ExportLine], source: str, notes: list[Note]
-) -> Iterator[Homed]:
+) -> Iterator[KeyedItem]:
     """The journal's items, each with its home. What belongs in the ledger is added to `notes`."""
-    parser, withholder = Parser(), Withholder()
+    parser, withholder = Parser(), TextExtractor()
     kept_offsets = count()
 
-    def kept(item: StoredRow | DeadLetter | MemoryRows) -> Kept:
-        return Kept(item, f"{source}-kept", next(kept_offsets))
+    def kept(item: StoredRow | DeadLetter | MemoryRows) -> PreservedItem:
+        return PreservedItem(item, f"{source}-kept", next(kept_offsets))
 
     for offset, line in enumerate(lines):
         match line:
             case archive.Recorded():
                 entry, text = _split(line, line.entry(source, offset), parser, withholder)
-                home = merge.home_of_entry(entry, parser)
+                partition_key = merge.partition_key_of_entry(entry, parser)
                 if text:
-                    yield text, home
+                    yield text, partition_key
                 notes.extend((key, entry.origin.encode()) for key in line.marks)
                 # Ahead of their entry, which they tell the stages to refuse in silence.
-                yield from ((kept(each.letter_for(entry)), home or "") for each in line.letters)
-                yield entry, home
+                yield from (
+                    (kept(each.letter_for(entry)), partition_key or "") for each in line.letters
+                )
+                yield entry, partition_key
             case archive.Stored(row=row):
-                yield kept(row), home_of_item(row)
+                yield kept(row), partition_key_of_item(row)
             case archive.Memories():
                 rows = wire.encode(line.rows)
                 starts = {f"{source}/{offset}/{at}": at for at in range(0, len(rows), TEXT_BYTES)}
                 for key, at in starts.items():
-                    yield Text(key, "import", rows[at : at + TEXT_BYTES]), home_of_item(line)
-                yield kept(MemoryRows(line.golem, {}, list(starts))), home_of_item(line)
+                    yield (
+                        Text(key, "import", rows[at : at + TEXT_BYTES]),
+                        partition_key_of_item(line),
+                    )
+                yield kept(MemoryRows(line.golem, {}, list(starts))), partition_key_of_item(line)
             case archive.Configured():
-                configure = Configure(line.settings, imported=True)
+                configure = SettingsChanged(line.settings, imported=True)
                 parser = parser_for(configure.settings)
                 yield configure, None
             case archive.Beat():
                 yield Heartbeat(line.ts), None
             case archive.LogEnd():
-                yield Handover("", line.partition), None
+                yield UpgradeCutover("", line.partition), None
             case archive.LedgerNote():
                 notes.append((line.key, line.value))
             case archive.Summary():
@@ -119,9 +127,9 @@ def _items_of(
 
 
 def _split(
-    line: archive.Recorded, entry: Entry, parser: Parser, withholder: Withholder
-) -> tuple[Entry, Text | None]:
-    if entry.carried:
+    line: archive.Recorded, entry: JournalEntry, parser: Parser, withholder: TextExtractor
+) -> tuple[JournalEntry, Text | None]:
+    if entry.move_step:
         return entry, renaming.text_of(entry, line.effect) if line.effect else None
     if entry.withheld is None:
         return old_texts.split_old(entry, parser, withholder, None, line.key)
@@ -135,27 +143,29 @@ def _unnoted(store: JournalStore, notes: list[Note]) -> list[Note]:
     return list((Counter(notes) - Counter(store.ledger())).elements())
 
 
-def _last_settings(items: Iterable[Homed]) -> list[Homed]:
-    return [homed for homed in items if isinstance(homed[0], Configure)][-1:]
+def _last_settings(items: Iterable[KeyedItem]) -> list[KeyedItem]:
+    return [homed for homed in items if isinstance(homed[0], SettingsChanged)][-1:]
 
 
-def _standing_settings(store: JournalStore, source: str, *, is_resumed: bool) -> Configure | None:
+def _standing_settings(
+    store: JournalStore, source: str, *, is_resumed: bool
+) -> SettingsChanged | None:
     """The last settings that an intake journalled. Refuses a journal that has other events."""
     standing = None
     for records in store.journal():
         for _, items in records:
             for item in items:
-                if isinstance(item, Entry) and item.source != source and not is_resumed:
+                if isinstance(item, JournalEntry) and item.source != source and not is_resumed:
                     raise InvalidInput(
                         "this journal already has events; "
                         "import into a new data folder or under a new prefix"
                     )
-                if isinstance(item, Configure) and not item.imported:
+                if isinstance(item, SettingsChanged) and not item.imported:
                     standing = item
     return standing
 
 
-def chunks(items: Iterable[Homed]) -> Iterator[list[Homed]]:
+def chunks(items: Iterable[KeyedItem]) -> Iterator[list[KeyedItem]]:
     chunk = []
     size = 0
     for item in items:

@@ -12,15 +12,15 @@ from contextlib import suppress
 
 from msgspec import msgpack
 
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWater
 from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.admit import home_of, home_of_refused
+from daimon.processors.intake.admit import partition_key_of, partition_key_of_refused
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import partition_of
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.texts import Texts
-from daimon.schemas.upgrade import Handover
+from daimon.schemas.upgrade import UpgradeCutover
 from daimon.streams.journal.store import Record
 
 log = logging.getLogger(__name__)
@@ -29,24 +29,28 @@ log = logging.getLogger(__name__)
 #: In place of an upgrade's name, in the handovers that an export adds.
 OF_THE_EXPORT = ""
 
-_Shared = Entry | Configure | Heartbeat
-_Merged = _Shared | Handover
+_Shared = JournalEntry | SettingsChanged | Heartbeat
+_Merged = _Shared | UpgradeCutover
 
 
-def home_of_entry(entry: Entry, parser: Parser) -> str | None:
+def partition_key_of_entry(entry: JournalEntry, parser: Parser) -> str | None:
     """As intake chose it, if `parser` has the settings that were then in force."""
     if not entry.refused:
         with suppress(InvalidInput):
-            return home_of(parser.parse_journalled(entry.payload))
-    return home_of_refused(entry.payload)
+            return partition_key_of(parser.parse_journalled(entry.payload))
+    return partition_key_of_refused(entry.payload)
 
 
-def partition_of_entry(entry: Entry, parser: Parser, partitions: int) -> int:
+def partition_of_entry(entry: JournalEntry, parser: Parser, partitions: int) -> int:
     """The first, for a fleet-wide one."""
-    return partition_of(home_of_entry(entry, parser) or "", partitions) if partitions > 1 else 0
+    return (
+        partition_of(partition_key_of_entry(entry, parser) or "", partitions)
+        if partitions > 1
+        else 0
+    )
 
 
-def text_of(entry: Entry, parser: Parser, texts: Sequence[Texts]) -> bytes | None:
+def text_of(entry: JournalEntry, parser: Parser, texts: Sequence[Texts]) -> bytes | None:
     """What is stored under the entry's key, given the texts of every partition."""
     key = entry.text_key
     return texts[partition_of_entry(entry, parser, len(texts))].get(key) if key else None
@@ -58,26 +62,26 @@ def _effective(records: Iterable[Record]) -> Iterator[_Merged]:
     settings = None
     for _, record in records:
         for item in high_water.fresh(record):
-            if isinstance(item, Entry | Heartbeat) or (
-                type(item) is Handover and item.upgrade == OF_THE_EXPORT
+            if isinstance(item, JournalEntry | Heartbeat) or (
+                type(item) is UpgradeCutover and item.upgrade == OF_THE_EXPORT
             ):
                 yield item
-            elif type(item) is Configure and item.settings != settings:
+            elif type(item) is SettingsChanged and item.settings != settings:
                 settings = item.settings
-                yield Configure(settings)
+                yield SettingsChanged(settings)
 
 
 def _identity(item: _Shared) -> Hashable:
-    if isinstance(item, Configure):
+    if isinstance(item, SettingsChanged):
         return msgpack.encode(item.settings)
-    return item.origin if isinstance(item, Entry) else item.wall_ms
+    return item.origin if isinstance(item, JournalEntry) else item.wall_ms
 
 
 def _is_still_to_come(item: _Shared, shared: _Shared) -> bool:
     """Whether the first partition, now at `shared`, can be counted on to reach `item` later."""
     if isinstance(item, Heartbeat):
         return isinstance(shared, Heartbeat) and item.wall_ms > shared.wall_ms
-    return isinstance(item, Entry) or isinstance(shared, Heartbeat)
+    return isinstance(item, JournalEntry) or isinstance(shared, Heartbeat)
 
 
 class _LaterPartition:
@@ -91,12 +95,14 @@ class _LaterPartition:
         self._only_here = Counter[Hashable]()
         self.disagreements = 0
 
-    def until(self, shared: _Shared) -> Iterator[Entry | Handover]:
+    def until(self, shared: _Shared) -> Iterator[JournalEntry | UpgradeCutover]:
         wanted = _identity(shared)
         if _take(self._only_here, wanted):
             return
         while item := self._next():
-            if isinstance(item, Handover) or (isinstance(item, Entry) and not item.copy):
+            if isinstance(item, UpgradeCutover) or (
+                isinstance(item, JournalEntry) and not item.copy
+            ):
                 yield item
             elif (found := _identity(item)) == wanted:
                 return
@@ -111,13 +117,13 @@ class _LaterPartition:
                 self._only_here[found] += 1
                 self.disagreements += not isinstance(item, Heartbeat)
 
-    def rest(self) -> Iterator[Entry | Handover]:
+    def rest(self) -> Iterator[JournalEntry | UpgradeCutover]:
         """Up to any event that came after the first partition was read, so that a copy of a
         running fleet has nothing without what went before it."""
         while item := self._next():
-            if isinstance(item, Handover):
+            if isinstance(item, UpgradeCutover):
                 yield item
-            elif isinstance(item, Entry):
+            elif isinstance(item, JournalEntry):
                 if not item.copy:
                     yield item
                 elif not _take(self._only_in_first, item.origin):
@@ -141,10 +147,10 @@ def as_one(partitions: Sequence[Iterable[Record]]) -> Iterator[_Merged]:
     later = [_LaterPartition(records) for records in partitions[1:]]
     parser = Parser()
     for item in _effective(partitions[0]):
-        if isinstance(item, Configure):
+        if isinstance(item, SettingsChanged):
             parser = parser_for(item.settings)
-        is_own = isinstance(item, Entry) and home_of_entry(item, parser) is not None
-        if not (is_own or isinstance(item, Handover)):
+        is_own = isinstance(item, JournalEntry) and partition_key_of_entry(item, parser) is not None
+        if not (is_own or isinstance(item, UpgradeCutover)):
             for partition in later:
                 yield from partition.until(item)
         yield item

@@ -21,7 +21,7 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Outcome, clade_of
 from daimon.schemas.log import Row
 from daimon.schemas.parsing import Parser
-from daimon.schemas.records import Asked, Configure, JournalItem, Memorable
+from daimon.schemas.records import JournalItem, MemoryToStore, PendingRequest, SettingsChanged
 from daimon.schemas.requests import AskGut, Brief, Dream, Feedback, Forget, Request
 from daimon.schemas.upgrade import is_own
 from daimon.streams.chain import Chain
@@ -96,12 +96,12 @@ class _TickBounds:
                 witnesses.append(logged)
                 if logged.clade and logged.intensity:
                     spreading.add(logged.clade)
-            elif type(logged) is Asked and isinstance(logged.ask, AskGut | Brief | Dream):
+            elif type(logged) is PendingRequest and isinstance(logged.ask, AskGut | Brief | Dream):
                 self._slack[logged.golem] += 1
-            elif type(logged) is Memorable and logged.event.id is not None:
+            elif type(logged) is MemoryToStore and logged.event.id is not None:
                 if _NAMED_BY_TICK.fullmatch(logged.id):
                     self.given_ids.add((logged.golem, logged.id))
-            elif type(logged) is Memorable:
+            elif type(logged) is MemoryToStore:
                 least = self._own[logged.golem]
                 most = least + self._slack[logged.golem] + self._spreading[clade_of(logged.golem)]
                 self.memories.setdefault(logged.golem, []).append(
@@ -132,7 +132,7 @@ def _with_todays_ticks(lines: Iterable[archive.ExportLine]) -> Iterator[archive.
     bounds = _TickBounds()
     for line in lines:
         if isinstance(line, archive.Configured):
-            bounds.fold(Configure(line.settings))
+            bounds.fold(SettingsChanged(line.settings))
         if not isinstance(line, archive.Recorded):
             yield line
             continue

@@ -8,14 +8,14 @@ import re
 from msgspec.structs import replace
 
 from daimon.processors.intake.admit import cleaned
-from daimon.processors.intake.withholding import Withholder, text_key
+from daimon.processors.intake.text_extraction import TextExtractor, text_key
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import home_of_golem
+from daimon.schemas.events import partition_key_of_golem
 from daimon.schemas.log import Alert, CallRow, DeadLetter, Row, RunEnd
 from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.parsing import Parser
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.texts import Text
 from daimon.schemas.upgrade import StoredRow
 from daimon.state.warehouse.rewrites import Rewrite, Rewrites
@@ -44,12 +44,12 @@ def _episode_without_quotes(text: str) -> str:
 
 
 def split_old(
-    entry: Entry,
+    entry: JournalEntry,
     parser: Parser,
-    withholder: Withholder,
+    withholder: TextExtractor,
     remembered: Remembered | None,
     key: str | None = None,
-) -> tuple[Entry, Text | None]:
+) -> tuple[JournalEntry, Text | None]:
     """An entry as today's intake would journal it, less any memory that has been forgotten.
 
     `remembered` is None for an entry that was refused, or that the memory store has not seen yet.
@@ -64,7 +64,7 @@ def split_old(
     payload, event = cleaned(entry.payload, event, keep_content=event is not None)
     entry, text = withholder.split(replace(entry, payload=payload), event, key)
     if text and text.golem and text.wording and text.kind != "call" and remembered is not None:
-        owner = home_of_golem(text.golem) if text.kind == "knowledge" else text.golem
+        owner = partition_key_of_golem(text.golem) if text.kind == "knowledge" else text.golem
         return entry, text if (owner, text.wording) in remembered else None
     return entry, text
 
@@ -91,8 +91,8 @@ def letter_key(payload: str, origin: str, at_ms: int) -> str:
     return text_key(origin, at_ms) if text and text.payload else ""
 
 
-def _split_letter(payload: str) -> tuple[Entry, Text | None]:
-    return split_old(Entry("", 0, 0, payload.encode()), _parser, Withholder(), None)
+def _split_letter(payload: str) -> tuple[JournalEntry, Text | None]:
+    return split_old(JournalEntry("", 0, 0, payload.encode()), _parser, TextExtractor(), None)
 
 
 def cleaned_alert(alert: Alert) -> Alert:

@@ -9,7 +9,7 @@ a refold would give other rows than those that users have already seen.
 from collections.abc import Iterable
 
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from daimon.streams.journal.store import JournalStore, Note
 
 _PREFIX = "quarantine:"
@@ -59,4 +59,4 @@ def add_quarantine(store: JournalStore, stage: str, origin: str) -> None:
 
 def _is_journalled(store: JournalStore, origin: str) -> bool:
     items = (item for records in store.journal() for _, items in records for item in items)
-    return any(isinstance(item, Entry) and item.origin == origin for item in items)
+    return any(isinstance(item, JournalEntry) and item.origin == origin for item in items)

@@ -8,19 +8,19 @@ from msgspec import Raw, json, msgpack
 from msgspec.structs import replace
 
 from daimon.processors.appraisal.accepted import event_id_of
-from daimon.processors.intake.withholding import TEXT_BYTES, Withholder
+from daimon.processors.intake.text_extraction import TEXT_BYTES, TextExtractor
 from daimon.processors.retrieval.memory.moving import MovedMemory
 from daimon.schemas import events
 from daimon.schemas.digests import digest
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import clade_of, home_of_golem, partition_of
+from daimon.schemas.events import clade_of, partition_key_of_golem, partition_of
 from daimon.schemas.log import DeadLetter, Row
-from daimon.schemas.moves import Carried
+from daimon.schemas.moves import MoveStep
 from daimon.schemas.parsing import AnyEvent, Parser, claimed_fields, parser_for
-from daimon.schemas.records import Configure, Entry
+from daimon.schemas.records import JournalEntry, SettingsChanged
 from daimon.schemas.requests import Request
 from daimon.schemas.texts import Text
-from daimon.schemas.upgrade import Kept, is_own
+from daimon.schemas.upgrade import PreservedItem, is_own
 from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import merge, old_texts, quarantine
 from daimon.streams.journal.store import JournalStore
@@ -29,7 +29,7 @@ from daimon.streams.survey import StoredPartition
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
 #: An entry of the old journal, its place there, and its event.
-_Found = tuple[int, Entry, AnyEvent]
+_Found = tuple[int, JournalEntry, AnyEvent]
 
 
 class Renaming:
@@ -44,33 +44,35 @@ class Renaming:
         self._old = old
         self._new = new
         self.former_names = former_names
-        self._partition = partition_of(home_of_golem(old), len(store.journal()))
+        self._partition = partition_of(partition_key_of_golem(old), len(store.journal()))
 
-    def history(self) -> list[Entry]:
+    def history(self) -> list[JournalEntry]:
         """The golem's events under the new name, without their erasable text or an identity."""
         ticks, refused = self._read_log()
         found = list(self._read_journal(refused))
         ever_held, held = _assets_of(event for _, _, event in found if event.golem)
-        carried = []
+        move_step = []
         for place, entry, event in found:
-            if event.golem is None or (entry.carried and entry.carried.step == "shared"):
+            if event.golem is None or (entry.move_step and entry.move_step.step == "shared"):
                 assert isinstance(event, events.Price | events.Anomaly)
                 wanted = held if isinstance(event, events.Price) else {None, *ever_held}
                 if event.asset not in wanted:
                     continue
-                mark = Carried("shared", self.former_names, place)
+                mark = MoveStep("shared", self.former_names, place)
             else:
-                mark = Carried("event", self.former_names, place)
-            if entry.carried:
-                mark.tick = entry.carried.tick
+                mark = MoveStep("event", self.former_names, place)
+            if entry.move_step:
+                mark.tick = entry.move_step.tick
             elif own := ticks.get((entry.at_ms, event_id_of(event, entry))):
                 mark.tick = own.pop(0)
             withheld = entry.withheld and replace(entry.withheld, key="", has_text=False)
             payload = self._renamed(entry.payload, event)
-            carried.append(Entry("", 0, entry.at_ms, payload, withheld=withheld, carried=mark))
-        return carried
+            move_step.append(
+                JournalEntry("", 0, entry.at_ms, payload, withheld=withheld, move_step=mark)
+            )
+        return move_step
 
-    def memories(self, data: str | Path) -> Iterator[tuple[Carried, bytes]]:
+    def memories(self, data: str | Path) -> Iterator[tuple[MoveStep, bytes]]:
         """Each with the payload of its text. `data` is where vectors are cached."""
         stored = self._stored()
         skipped = quarantine.origins_in(self._store.ledger(), "retrieval", self._partition)
@@ -81,7 +83,7 @@ class Renaming:
         if stored.has_old_text:
             old_texts.clean_memories(retrieval)
         for moved in retrieval.to_move(self._old, self._new, TEXT_BYTES):
-            mark = Carried("memories", self.former_names)
+            mark = MoveStep("memories", self.former_names)
             if type(moved) is MovedMemory:
                 mark.memory_id, mark.user = moved.id, digest(moved.content.user)
             yield mark, msgpack.encode(moved)
@@ -95,7 +97,7 @@ class Renaming:
         quarantined = quarantine.everywhere(self._store.ledger())
         refused = self._refused | {origin.decode() for _, origin in quarantined}
         for _, logged in self._stored().items:
-            item = logged.item if type(logged) is Kept else logged
+            item = logged.item if type(logged) is PreservedItem else logged
             if type(item) is Row and item.golem == self._old and is_own(item):
                 ticks.setdefault((item.ts, item.event_id), []).append(item.tick)
             elif type(item) is DeadLetter and item.payload:  # Later stages' letters have none.
@@ -103,13 +105,13 @@ class Renaming:
         return ticks, refused
 
     def _read_journal(self, refused: set[str]) -> Iterator[_Found]:
-        parser, withholder = Parser(), Withholder()
+        parser, withholder = Parser(), TextExtractor()
         is_dead = False
         last_carried = -1
         for place, entry in enumerate(merge.as_one([self._store.journal()[self._partition]])):
-            if isinstance(entry, Configure):
+            if isinstance(entry, SettingsChanged):
                 parser = parser_for(entry.settings)
-            if not isinstance(entry, Entry) or entry.refused or entry.origin in refused:
+            if not isinstance(entry, JournalEntry) or entry.refused or entry.origin in refused:
                 continue
             try:
                 event = parser.parse_journalled(entry.payload)
@@ -117,9 +119,9 @@ class Renaming:
                 continue
             if not self._concerns(event):
                 continue
-            if carried := entry.carried:  # From an earlier move, which may have been repeated.
-                if carried.step in ("event", "shared") and carried.place > last_carried:
-                    last_carried = carried.place
+            if move_step := entry.move_step:  # From an earlier move, which may have been repeated.
+                if move_step.step in ("event", "shared") and move_step.place > last_carried:
+                    last_carried = move_step.place
                     yield place, entry, event
             elif isinstance(event, events.Died | events.Retired | events.Revived):
                 is_dead = not isinstance(event, events.Revived)
@@ -155,12 +157,12 @@ def _assets_of(own: Iterable[AnyEvent]) -> tuple[set[str], set[str]]:
     return set(is_held), {asset for asset, held in is_held.items() if held}
 
 
-def text_of(entry: Entry, payload: bytes) -> Text:
+def text_of(entry: JournalEntry, payload: bytes) -> Text:
     """That of a carried memory, which erasures find as they would find any other memory's."""
-    assert entry.carried and entry.text_key
-    if entry.carried.memory_id is None:
+    assert entry.move_step and entry.text_key
+    if entry.move_step.memory_id is None:
         return Text(entry.text_key, "effect", payload)
     golem = claimed_fields(entry.payload)["golem"]
     return Text(
-        entry.text_key, "memory", payload, golem, entry.carried.user, entry.carried.memory_id
+        entry.text_key, "memory", payload, golem, entry.move_step.user, entry.move_step.memory_id
     )

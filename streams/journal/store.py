@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from typing import Protocol
 
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.records import JournalItem
 from daimon.schemas.texts import Texts
 from daimon.streams.survey import StoredPartition
@@ -24,7 +24,7 @@ class JournalStore(Protocol):
     def ledger(self) -> list[Note]:
         """Every note, in order."""
 
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
+    def append(self, items: Sequence[KeyedItem], notes: Sequence[Note]) -> None:
         """Write to the journal what has been through an intake before."""
 
     def journal(self) -> list[Generator[Record, None, None]]:

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from aiokafka import TopicPartition
 
-from daimon.processors.intake.admit import Homed, apart, route
+from daimon.processors.intake.admit import KeyedItem, apart, route
 from daimon.schemas.errors import StageFailed
 from daimon.streams.journal import wire
 from daimon.streams.journal.store import Record
@@ -16,7 +16,7 @@ from daimon.streams.kafka.texts import as_message, texts_partition
 
 
 async def write_journal(
-    cluster: Cluster, producer: Producer, items: Iterable[Homed]
+    cluster: Cluster, producer: Producer, items: Iterable[KeyedItem]
 ) -> dict[int, tuple[list[int], bytes]]:
     """Append one record to each partition that has items: the unit in which repeats are dropped.
 

@@ -11,8 +11,8 @@ from daimon.processors.appraisal.accepted import event_id_of
 from daimon.schemas.errors import InvalidInput, StageFailed
 from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Asked, Configure, Entry, LogItem
-from daimon.schemas.upgrade import Cut, is_own
+from daimon.schemas.records import JournalEntry, LogItem, PendingRequest, SettingsChanged
+from daimon.schemas.upgrade import JournalPosition, is_own
 from daimon.schemas.versions import FORMAT_VERSION
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
@@ -88,10 +88,10 @@ class LogPartition:
 
     async def coverage(self) -> Coverage:
         if self.last is None:
-            return Coverage(Cut(0), 0, has_events=True)
+            return Coverage(JournalPosition(0), 0, has_events=True)
         if self.last.covered:
             offset, number = self.last.covered
-            return Coverage(Cut(offset), number, has_events=True)
+            return Coverage(JournalPosition(offset), number, has_events=True)
         return await self._match_with_journal()
 
     async def _match_with_journal(self) -> Coverage:
@@ -107,17 +107,19 @@ class LogPartition:
             for number, item in batch:
                 if type(item) is Row and is_own(item):
                     last = (number, item)
-                elif type(item) is Asked:
+                elif type(item) is PendingRequest:
                     last = (number, item.origin)
                 elif type(item) is DeadLetter and item.payload:
                     last = (number, item.id)
                     refused.add(item.id)
         if last is None:
-            return Coverage(Cut(0), 0, has_events=False)
+            return Coverage(JournalPosition(0), 0, has_events=False)
         number, marker = last
         if isinstance(marker, str):
             cut, _ = await self._find_entry(marker, refused)
-            return Coverage(Cut(cut.offset, cut.index + 1), number + 1, has_events=False)
+            return Coverage(
+                JournalPosition(cut.offset, cut.index + 1), number + 1, has_events=False
+            )
         while True:  # An earlier entry with the same time and id can have given that first row.
             cut, can_give = await self._find_entry(marker, refused)
             first, marker = await self._first_row(can_give)
@@ -135,7 +137,7 @@ class LogPartition:
 
     async def _find_entry(
         self, wanted: Row | str, refused: set[str]
-    ) -> tuple[Cut, Callable[[Row], bool]]:
+    ) -> tuple[JournalPosition, Callable[[Row], bool]]:
         """The place of the first entry with that origin, or that can have given that row.
 
         It comes with a test of whether the entry can have given another row.
@@ -144,14 +146,16 @@ class LogPartition:
         async with aclosing(read_journal(self._cluster, self.where.partition)) as records:
             async for offset, items in records:
                 for index, item in enumerate(items):
-                    if type(item) is Configure:
+                    if type(item) is SettingsChanged:
                         parser = parser_for(item.settings)
-                    elif type(item) is Entry and (
+                    elif type(item) is JournalEntry and (
                         item.origin == wanted
                         if isinstance(wanted, str)
                         else _can_give(item, parser, refused, wanted)
                     ):
-                        return Cut(offset, index), partial(_can_give, item, parser, refused)
+                        return JournalPosition(offset, index), partial(
+                            _can_give, item, parser, refused
+                        )
                 await self._take_turn()
         raise StageFailed(
             f"partition {self.where.partition} of {self.where.topic} ends with an event that the "
@@ -159,7 +163,7 @@ class LogPartition:
         )
 
 
-def _can_give(entry: Entry, parser: Parser, refused: set[str], row: Row) -> bool:
+def _can_give(entry: JournalEntry, parser: Parser, refused: set[str], row: Row) -> bool:
     if entry.at_ms != row.ts or entry.refused:
         return False
     try:

@@ -40,7 +40,7 @@ class _Batch(NamedTuple):
     size: int
 
 
-class Delivery(NamedTuple):
+class PendingDelivery(NamedTuple):
     #: The offset of each message or piece that was acknowledged.
     offsets: dict[TopicPartition, list[int]]
     errors: dict[TopicPartition, KafkaError]
@@ -78,7 +78,7 @@ class Producer:
             raise error
         return offsets
 
-    async def deliver(self, routed: Routed, *, whole: bool = False) -> Delivery:
+    async def deliver(self, routed: Routed, *, whole: bool = False) -> PendingDelivery:
         """Write each partition's messages in order, to every replica that is in sync.
 
         A message that is too large for its topic goes in pieces, unless `whole`. A partition that
@@ -89,7 +89,7 @@ class Producer:
             limit = None if whole else self._limits.get(partition.topic, LEAST_MESSAGE_BYTES)
             if queue := deque(_in_batches(messages, limit)):
                 queues[partition] = queue
-        delivery = Delivery({partition: [] for partition in queues}, {})
+        delivery = PendingDelivery({partition: [] for partition in queues}, {})
         if not queues:
             return delivery
         async with self._lock:
@@ -104,7 +104,7 @@ class Producer:
         self,
         identity: tuple[int, int],
         queues: dict[TopicPartition, deque[_Batch]],
-        delivery: Delivery,
+        delivery: PendingDelivery,
     ) -> None:
         deadline_s = time.monotonic() + self._patience_s
         while queues:

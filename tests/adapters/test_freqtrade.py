@@ -12,7 +12,6 @@ from freqtrade.resolvers import ExchangeResolver
 from pandas.testing import assert_frame_equal
 
 from daimon import Daimon, Unavailable
-from daimon.adapters import _courier
 from tests.adapters.exchange import CRASH, START, Backtest, OfflineExchange, candles, configure
 from tests.stack import eventually
 
@@ -169,7 +168,9 @@ def start_bot(tmp_path, monkeypatch):
         bots[-1].strategy.daimon_settings = settings
         return bots[-1]
 
-    monkeypatch.setattr(_courier, "PATIENCE_S", 120)  # A loaded machine is not an outage.
+    monkeypatch.setattr(
+        _background_publisher, "PATIENCE_S", 120
+    )  # A loaded machine is not an outage.
     yield start
     for bot in bots:
         bot.cleanup()
@@ -204,7 +205,7 @@ def test_a_dry_run_carries_on_after_a_restart(tmp_path, start_bot, published):
 def test_a_daimon_that_hangs_holds_up_no_exit_and_loses_no_event(tmp_path, start_bot, monkeypatch):
     recovered, publish = threading.Event(), Daimon.publish
     monkeypatch.setattr(Daimon, "publish", lambda *args: recovered.wait() and publish(*args))
-    monkeypatch.setattr(_courier, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(_background_publisher, "PATIENCE_S", 0.05)
     bot = start_bot()
     try:
         bot.process()

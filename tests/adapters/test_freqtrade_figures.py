@@ -10,7 +10,7 @@ from freqtrade.persistence import Trade
 from freqtrade.resolvers import ExchangeResolver
 
 from daimon.adapters import freqtrade as adapter
-from daimon.adapters._courier import Courier
+from daimon.adapters._background_publisher import BackgroundPublisher
 from tests.adapters.exchange import Backtest, LiveExchange, OfflineExchange, candles, configure
 
 pytestmark = pytest.mark.usefixtures("restore_what_freqtrade_changes")
@@ -128,7 +128,9 @@ class Bot:
 @pytest.fixture
 def start_bot(tmp_path, monkeypatch):
     # Delivered at once, as in a backtest, so that the figures can be read after each step.
-    monkeypatch.setattr(adapter, "Courier", lambda daimon, patient: Courier(daimon, patient=True))
+    monkeypatch.setattr(
+        adapter, "Courier", lambda daimon, patient: BackgroundPublisher(daimon, patient=True)
+    )
     bots = []
 
     def start(*args, **settings):

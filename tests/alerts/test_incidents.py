@@ -8,7 +8,7 @@ from daimon.processors.intake.admit import admit, route
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.log import Alert
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure, Heartbeat
+from daimon.schemas.records import Heartbeat, InputRecord, SettingsChanged
 from daimon.streams.chain import Chain
 from tests.driver import (
     HOUR,
@@ -241,8 +241,11 @@ def test_neither_restarts_nor_partitions_change_the_alerts(seed):
     driver = Driver()
     parser = parser_for(driver.settings)
     payloads = (entry.payload for entry in driver.entries(busy_fleet(600, seed)))
-    admitted = [admit(Arrival("test", n, NOW, p), parser) for n, p in enumerate(payloads)]
-    homed = [(Configure(driver.settings), None), *((each.entry, each.home) for each in admitted)]
+    admitted = [admit(InputRecord("test", n, NOW, p), parser) for n, p in enumerate(payloads)]
+    homed = [
+        (SettingsChanged(driver.settings), None),
+        *((each.entry, each.home) for each in admitted),
+    ]
 
     def alerts(partitions, restart_every):
         found = []

@@ -12,10 +12,10 @@ import msgspec
 
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
-from daimon.schemas.held import HELD_TABLES
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
+from daimon.schemas.state_rows import STATE_TABLES
 from daimon.state.warehouse import queries
 from daimon.streams.journal import exporting, importing
 from tests.faults import workload
@@ -102,7 +102,7 @@ class Oracle(LocalBackend):
     def append(self, items, notes):
         if not items:
             return super().append(items, notes)
-        for entry in (item for item, _ in items if type(item) is Entry):
+        for entry in (item for item, _ in items if type(item) is JournalEntry):
             if b'"recall"' in entry.payload:
                 request = json.loads(entry.payload)
                 request["ask"]["query"]["text"] = workload.question_of(request["id"])
@@ -146,7 +146,7 @@ def _differences_in_held(backend, oracle):
     """Those that last: on Kafka these tables are copies, made now and then."""
 
     def rows(side):
-        queries = (f"SELECT '{t}', golem, hash({t}) FROM {t}" for t in HELD_TABLES.values())
+        queries = (f"SELECT '{t}', golem, hash({t}) FROM {t}" for t in STATE_TABLES.values())
         query = " UNION ALL ".join(queries)
         return Counter(side.connect_for(query).execute(query).fetchall())
 

@@ -21,7 +21,7 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupAuthorizationFailedError
 
 from daimon.cli import main
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWater
 from daimon.processors.fold.stage import Stage
 from daimon.state import files
 from daimon.state.redis import checkpoints

@@ -7,7 +7,7 @@ from aiokafka import TopicPartition
 
 from daimon.processors.intake.admit import admit
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival
+from daimon.schemas.records import InputRecord
 from daimon.schemas.settings import Settings
 from daimon.state.redis.checkpoints import Committer
 from daimon.state.redis.connections import connect_redis
@@ -35,7 +35,7 @@ class Bench:
         items = []
         for event in events:
             self._offset += 1
-            arrival = Arrival("test/0", self._offset, 1_000, json.dumps(event).encode())
+            arrival = InputRecord("test/0", self._offset, 1_000, json.dumps(event).encode())
             admitted = admit(arrival, parser_for(Settings()))
             items.append((admitted.entry, admitted.home))
         await write_journal(self.cluster, self.cluster.producer("test"), items)

@@ -158,7 +158,7 @@ def test_forgetting_reaches_the_dead_and_what_they_were_told():
 
 
 def test_the_room_that_a_dead_golem_borrowed_for_ids_is_taken_back(monkeypatch):
-    monkeypatch.setattr("daimon.processors.fold.repeats.SHARED_REPEAT_WINDOW", 80)
+    monkeypatch.setattr("daimon.processors.fold.dedup.SHARED_REPEAT_WINDOW", 80)
     both = Stages(), Stages(spill=False)
     for stages in both:
         for golem in ("c/dead", "c/alive"):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daimon.processors.intake.admit import route
-from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.settings import MoodSettings, Settings
 from daimon.streams.journal.merge import as_one
 from tests.driver import homed
@@ -17,10 +17,10 @@ def item(number, kind):
     if kind == "heartbeat":
         return Heartbeat(number)
     if kind == "settings":
-        return Configure(Settings(mood=MoodSettings(half_life_hours=number + 1.0)))
+        return SettingsChanged(Settings(mood=MoodSettings(half_life_hours=number + 1.0)))
     price = {"type": "market.price", "asset": "BTC", "price": 1}
     event = price if kind == "price" else outcome(f"{kind}/scout", 1)
-    return Entry("topic/0", number, number, json.dumps(event).encode())
+    return JournalEntry("topic/0", number, number, json.dumps(event).encode())
 
 
 def split(items, count):
@@ -33,7 +33,7 @@ def joined(partitions):
 
 
 def entries(partitions):
-    return [[item for item in items if isinstance(item, Entry)] for items in partitions]
+    return [[item for item in items if isinstance(item, JournalEntry)] for items in partitions]
 
 
 KINDS = st.sampled_from([*CLADES, "price", "heartbeat", "settings"])
@@ -50,7 +50,7 @@ def test_every_partition_keeps_its_order(journal, count):
 @given(journals, counts, st.randoms(use_true_random=False))
 def test_heartbeats_and_settings_that_a_crash_left_out_reorder_no_event(journal, count, rng):
     partitions = [
-        [item for item in items if isinstance(item, Entry) or rng.random() < 0.7]
+        [item for item in items if isinstance(item, JournalEntry) or rng.random() < 0.7]
         for items in split(journal, count)
     ]
     assert entries(split(joined(partitions), count)) == entries(partitions)
@@ -65,7 +65,7 @@ def test_a_copy_of_a_growing_journal_has_no_hole(journal, count, first_read_at):
 
 
 def test_prices_in_two_orders_are_each_kept_once_with_a_warning(caplog):
-    first, second = (Entry(f"topic/{n}", 0, 0, item(0, "price").payload) for n in range(2))
+    first, second = (JournalEntry(f"topic/{n}", 0, 0, item(0, "price").payload) for n in range(2))
     own = [item(number, clade) for number, clade in enumerate(CLADES, 1)]
     partitions = [split([first, second, *own], 2)[0], split([second, first, *own], 2)[1]]
     found = joined(partitions)

@@ -20,12 +20,12 @@ from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce
 from daimon.schemas.log import TABLES, Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure
+from daimon.schemas.records import InputRecord, SettingsChanged
 from daimon.schemas.times import to_ms
 from daimon.schemas.versions import RULES_VERSION
 from daimon.streams.chain import Chain
 from daimon.streams.folds import answers, retrieval_for
-from daimon.streams.held import HELD
+from daimon.streams.state_tables import HELD
 from tests.releases import scenario
 
 PATH = Path(__file__).with_name("golden.json.xz")
@@ -35,10 +35,10 @@ _ARRIVED_MS = to_ms("2027-01-01")
 def _journal():
     for number, (toml, records) in enumerate(scenario.stretches()):
         settings = configuration.load(tomllib.loads(toml))[1]
-        yield Configure(settings)
+        yield SettingsChanged(settings)
         parser = parser_for(settings)
         for offset, payload in enumerate(records):
-            yield admit(Arrival(f"golden/{number}", offset, _ARRIVED_MS, payload), parser).entry
+            yield admit(InputRecord(f"golden/{number}", offset, _ARRIVED_MS, payload), parser).entry
 
 
 def _plain(value):

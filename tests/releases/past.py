@@ -80,7 +80,7 @@ def _memories_in(rows):
     return {key: value for key, value in rows if key.startswith((b"memory.", b"assoc_"))}
 
 
-def apart_from(memories, homes):
+def apart_from(memories, partition_keys):
     """Those of the golems that are in none of these clades, and have none of these names."""
-    starts = tuple(home.encode() for home in homes)
+    starts = tuple(home.encode() for home in partition_keys)
     return {k: v for k, v in memories.items() if not k.partition(b":")[2].startswith(starts)}

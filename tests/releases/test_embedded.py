@@ -12,8 +12,8 @@ import pytest
 from msgspec import field
 
 from daimon import Daimon
-from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.log import TABLES, Row
+from daimon.schemas.state_rows import STATE_TABLES
 from daimon.schemas.versions import RULES_VERSION
 from daimon.state import files
 from daimon.state.warehouse import queries, tables
@@ -211,7 +211,7 @@ def test_reading_a_folder_does_not_upgrade_it(run, tmp_path, released, second_re
     (tick,) = select(data, f"SELECT max(tick) FROM emotion_log WHERE golem = '{golem}'")[0]
     assert run("advise", golem).rows[0]["tick"] == run("testament", golem).rows[0]["ticks"] == tick
     assert len(run("sql", "FROM memories").rows) > 400
-    for table in HELD_TABLES.values():
+    for table in STATE_TABLES.values():
         run("sql", f"FROM {table}")
     run("export", "backup.jsonl")
     assert release.cli("advise", golem, "--data", data).returncode == 0

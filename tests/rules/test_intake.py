@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWater
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import Admitted
 from daimon.processors.intake.merge import Merger
 from daimon.schemas import limits
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from tests.driver import Driver, event, outcome, position, price
 
 GOOD = json.dumps(outcome(1)).encode()
@@ -86,7 +86,7 @@ def test_a_clade_has_a_limit_of_living_members():
 
 
 def record(topic, offset, at_ms=0, client="", number=0):
-    return Admitted(Entry(topic, offset, at_ms, b""), "", client, number)
+    return Admitted(JournalEntry(topic, offset, at_ms, b""), "", client, number)
 
 
 def take(merger, backlogged=(), give_up=False):

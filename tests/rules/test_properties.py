@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
 
-from daimon.processors.fold import repeats
 from daimon.processors.intake.admit import route
 from daimon.schemas.log import Row
-from daimon.schemas.records import AffectItem, Configure, LogItem
+from daimon.schemas.records import AffectItem, LogItem, SettingsChanged
 from daimon.streams.chain import Chain
 from tests.driver import HOUR, Driver, busy_fleet, event, homed, outcome, position, price
 
@@ -50,7 +49,7 @@ def test_every_signal_stays_in_range_whatever_comes(history):
 
 def journal(seed, count=400):
     driver = Driver(mood={"wandering_ticks": 10})
-    return [Configure(driver.settings), *driver.entries(busy_fleet(count, seed))]
+    return [SettingsChanged(driver.settings), *driver.entries(busy_fleet(count, seed))]
 
 
 def flat(slices):
@@ -91,7 +90,7 @@ def test_results_do_not_depend_on_the_number_of_partitions(seed, partitions):
 
 def test_state_does_not_grow_with_history_and_a_checkpoint_costs_what_changed(monkeypatch):
     # So that a short history fills the repeat windows. test_repeats.py fills them at full size.
-    monkeypatch.setattr(repeats, "SHARED_REPEAT_WINDOW", 400)
+    monkeypatch.setattr(dedup, "SHARED_REPEAT_WINDOW", 400)
     driver, rng = Driver(), random.Random(1)
 
     def live(first, last):

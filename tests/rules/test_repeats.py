@@ -2,7 +2,7 @@
 
 import pytest
 
-from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.dedup import DedupCache, id_hash
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
 from tests.driver import MINUTE, Driver, event, position, price
@@ -47,17 +47,17 @@ def test_a_price_with_an_id_and_no_time_is_known_by_them_when_it_arrives_later()
 
 def test_a_busy_sibling_never_pushes_out_a_golems_own_last_ids_and_memory_is_bounded():
     tables = Tables()
-    window = Window(tables, "ids")
+    window = DedupCache(tables, "ids")
     count = 3 * SHARED_REPEAT_WINDOW
     for owner, ids in (("a/quiet", 2 * REPEAT_WINDOW), ("a/busy", count)):
         for number in range(ids):
-            window.add(owner, "a", id_mark(number))
+            window.add(owner, "a", id_hash(number))
 
-    window = Window(Tables(tables.dump()), "ids")
-    assert [window.has("a/quiet", id_mark(n)) for n in (REPEAT_WINDOW - 1, REPEAT_WINDOW)] == [
+    window = DedupCache(Tables(tables.dump()), "ids")
+    assert [window.has("a/quiet", id_hash(n)) for n in (REPEAT_WINDOW - 1, REPEAT_WINDOW)] == [
         False,
         True,
     ]
-    assert window.has("a/busy", id_mark(count - SHARED_REPEAT_WINDOW))
-    assert not window.has("a/busy", id_mark(count - SHARED_REPEAT_WINDOW - 2 * REPEAT_WINDOW))
+    assert window.has("a/busy", id_hash(count - SHARED_REPEAT_WINDOW))
+    assert not window.has("a/busy", id_hash(count - SHARED_REPEAT_WINDOW - 2 * REPEAT_WINDOW))
     assert sum(map(len, tables.dump().values())) < 9 * (SHARED_REPEAT_WINDOW + 2 * REPEAT_WINDOW)

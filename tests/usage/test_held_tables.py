@@ -6,11 +6,11 @@ import duckdb
 import pytest
 
 from daimon import Daimon
-from daimon.schemas.held import HELD_TABLES
+from daimon.schemas.state_rows import STATE_TABLES
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import Warehouse
-from daimon.streams.held import named_in
+from daimon.streams.state_tables import named_in
 from tests.driver import HOUR, event, outcome
 from tests.stack import Fleet, cli_json, eventually
 
@@ -38,7 +38,7 @@ def teach(daimon):
 
 
 def contents(run):
-    return {table: run(f"FROM {table} ORDER BY ALL").fetchall() for table in HELD_TABLES.values()}
+    return {table: run(f"FROM {table} ORDER BY ALL").fetchall() for table in STATE_TABLES.values()}
 
 
 @pytest.fixture

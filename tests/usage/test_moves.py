@@ -258,7 +258,7 @@ def test_an_interrupted_move_shows_nothing_and_can_be_finished(tmp_path, monkeyp
 
         def fail_in_the_end(items, notes):
             if next(left, None) is None or any(
-                getattr(i, "carried", None) and i.carried.estate for i, _ in items
+                getattr(i, "move_step", None) and i.move_step.moved_state for i, _ in items
             ):
                 raise Unavailable("interrupted")
             append(items, notes)

@@ -10,7 +10,7 @@ from redis import Redis
 
 from benchmarks.speed.peers.step import Step
 from daimon.schemas.log import Row
-from daimon.schemas.records import Entry, LogItem
+from daimon.schemas.records import JournalEntry, LogItem
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
 from daimon.streams.journal import wire
@@ -27,10 +27,10 @@ class FullStep(Step):
         self._redis = Redis.from_url(os.environ["DAIMON_REDIS"])
         self._warehouse = Warehouse(warehouse_of(data), 0, "peer")
         self._retrieval = retrieval_for(tables_from(None), set(), data)
-        self._entries: list[Entry] = []
+        self._entries: list[JournalEntry] = []
         self._logged: list[LogItem] = []
 
-    def _fold(self, entry: Entry) -> Iterable[list[LogItem]]:
+    def _fold(self, entry: JournalEntry) -> Iterable[list[LogItem]]:
         self._entries.append(entry)
         for items in super()._fold(entry):
             self._logged += items

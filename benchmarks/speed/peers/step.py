@@ -12,7 +12,7 @@ from daimon.processors.intake.admit import admit
 from daimon.processors.mood.announce import announce, as_event
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure, Entry, LogItem
+from daimon.schemas.records import InputRecord, JournalEntry, LogItem, SettingsChanged
 from daimon.schemas.settings import DEFAULTS
 from daimon.streams.chain import Chain
 from daimon.streams.topology import PUBLIC
@@ -26,12 +26,12 @@ _encode = json.Encoder().encode
 class Step:
     def __init__(self) -> None:
         self._parser, self._chain = parser_for(DEFAULTS), Chain()
-        list(self._chain.run([Configure(DEFAULTS)]))
+        list(self._chain.run([SettingsChanged(DEFAULTS)]))
         self.count = 0
 
     def outputs(self, payload: bytes, arrived_ms: int) -> Iterator[tuple[str, bytes, bytes]]:
         """Topics, keys and values."""
-        entry = admit(Arrival(INPUT, self.count, arrived_ms, payload), self._parser).entry
+        entry = admit(InputRecord(INPUT, self.count, arrived_ms, payload), self._parser).entry
         self.count += 1
         for items in self._fold(entry):
             for item in items:
@@ -42,7 +42,7 @@ class Step:
                     topic = "alerts" if type(item) is Alert else "dead-letters"
                     yield topic, item.id.encode(), _encode(as_event(item))
 
-    def _fold(self, entry: Entry) -> Iterable[list[LogItem]]:
+    def _fold(self, entry: JournalEntry) -> Iterable[list[LogItem]]:
         return self._chain.run([entry])
 
     def changes(self) -> Iterator[tuple[str, bytes | None]]:

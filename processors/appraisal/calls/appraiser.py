@@ -19,7 +19,7 @@ from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.records import RunProgress
 from daimon.schemas.settings import MarkerSettings, Settings
 from daimon.schemas.times import HOUR_MS
-from daimon.schemas.views import CallTotals, RunState, Step, View, run_key, team_of
+from daimon.schemas.views import CallTotals, RunState, RunStep, View, run_key, team_of
 from daimon.schemas.wording import Reason
 
 _ERROR_RATE = 0.3
@@ -57,7 +57,7 @@ class Calls:
         run.error_key = withheld.key if withheld and withheld.error and call.run else None
         run.steps = [
             *run.steps[1 - stuck.STEPS_KEPT :],
-            Step(call.tool, call.args, result, call.ok),
+            RunStep(call.tool, call.args, result, call.ok),
         ]
         row = CallRow(
             golem=call.golem,

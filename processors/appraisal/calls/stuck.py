@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import takewhile
 
-from daimon.schemas.views import Step
+from daimon.schemas.views import RunStep
 
 STEPS_KEPT = 12
 
@@ -12,7 +12,7 @@ _SAME_FAILURE = 3
 _ALTERNATIONS = 3
 
 
-def repeats(steps: list[Step]) -> int:
+def repeats(steps: list[RunStep]) -> int:
     """How often the latest call has given this result since it last gave another.
 
     So polling that makes progress starts afresh each time. With no output, there is no telling.
@@ -24,7 +24,7 @@ def repeats(steps: list[Step]) -> int:
     return _count(takewhile(lambda step: step == last, same_call))
 
 
-def why_stuck(steps: list[Step], error: str | None) -> str | None:
+def why_stuck(steps: list[RunStep], error: str | None) -> str | None:
     """`error` is that of the latest step."""
     last = steps[-1]
     if _alternates(steps):
@@ -49,12 +49,12 @@ def why_stuck(steps: list[Step], error: str | None) -> str | None:
     return None
 
 
-def _alternates(steps: list[Step]) -> bool:
+def _alternates(steps: list[RunStep]) -> bool:
     recent = steps[-2 * _ALTERNATIONS :]
     pair = recent[:2]
     is_known = all(step.result or not step.ok for step in pair)
     return recent == pair * _ALTERNATIONS and pair[0] != pair[1] and is_known
 
 
-def _count(steps: Iterable[Step]) -> int:
+def _count(steps: Iterable[RunStep]) -> int:
     return len(list(steps))

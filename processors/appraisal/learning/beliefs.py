@@ -10,7 +10,7 @@ from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Belief
 from daimon.schemas.pad import clamp
-from daimon.schemas.records import Noted
+from daimon.schemas.records import BeliefsUpdated
 
 MAX_BIAS = 0.1
 _TEXT_LENGTH = 1_000
@@ -96,7 +96,9 @@ class Beliefs:
         )
         return [belief for belief in claims if applies(belief, situation)]
 
-    def test(self, golem: str, situation: Situation, signal: float, event_id: str) -> Noted | None:
+    def test(
+        self, golem: str, situation: Situation, signal: float, event_id: str
+    ) -> BeliefsUpdated | None:
         """A result is evidence for or against every belief about its situation."""
         if not signal or not (beliefs := [b for b in self.about(golem, situation) if b.bias]):
             return None
@@ -108,7 +110,7 @@ class Beliefs:
                 weigh(belief, supporting=[], opposing=[event_id])
         return self.noted(golem)
 
-    def withdraw_evidence(self, golem: str, event_id: str) -> Noted | None:
+    def withdraw_evidence(self, golem: str, event_id: str) -> BeliefsUpdated | None:
         """Undo the step that a retracted event gave each belief's confidence."""
         beliefs = self.of(golem).beliefs.values()
         touched = [b for b in beliefs if event_id in (*b.evidence, *b.counter_evidence)]
@@ -132,10 +134,10 @@ class Beliefs:
         held = self._by_golem.put(golem, self.of(golem))
         held.text = f"{held.text} {text.strip()}".strip()[-_TEXT_LENGTH:]
 
-    def inherit(self, parent: str, child: str) -> Noted | None:
+    def inherit(self, parent: str, child: str) -> BeliefsUpdated | None:
         """Beliefs pass at half their confidence, and the rolling text in half its room."""
-        estate = self.of(parent)
-        for belief in estate.beliefs.values():
+        moved_state = self.of(parent)
+        for belief in moved_state.beliefs.values():
             if belief.id not in self.of(child).beliefs:
                 # Without its evidence, so that the heir's first results weigh much.
                 weaker = replace(
@@ -146,18 +148,18 @@ class Beliefs:
                     inherited_from=parent,
                 )
                 self.hold(child, weaker)
-        notes = _last_words(estate.text, _TEXT_LENGTH // 2)
+        notes = _last_words(moved_state.text, _TEXT_LENGTH // 2)
         if notes not in self.of(child).text:
             held = self._by_golem.put(child, self.of(child))
             held.text = f"(From {parent}: {notes}) {held.text}".strip()[-_TEXT_LENGTH:]
-        return self.noted(child) if estate.beliefs or notes else None
+        return self.noted(child) if moved_state.beliefs or notes else None
 
     def surest(self, golem: str, count: int) -> list[Belief]:
         return sorted(self.of(golem).beliefs.values(), key=lambda b: -b.confidence)[:count]
 
-    def noted(self, golem: str) -> Noted:
+    def noted(self, golem: str) -> BeliefsUpdated:
         shown = [f"{b.confidence:.0%}: {b.text}" for b in self.surest(golem, _BELIEFS_SHOWN)]
-        return Noted(golem, shown, self.of(golem).text)
+        return BeliefsUpdated(golem, shown, self.of(golem).text)
 
 
 def _last_words(text: str, length: int) -> str:

@@ -17,9 +17,9 @@ from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_key
 from daimon.schemas.pad import clamp, decay_factor
-from daimon.schemas.records import Firsthand
+from daimon.schemas.records import FirsthandExperience
 from daimon.schemas.settings import MarkerSettings
-from daimon.schemas.texts import Withheld
+from daimon.schemas.texts import TextReference
 from daimon.schemas.times import DAY_MS
 
 #: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
@@ -80,7 +80,7 @@ class Occasion(Struct, frozen=True, gc=False):
 
     event_id: str
     at_ms: int
-    withheld: Withheld | None = None
+    withheld: TextReference | None = None
     #: It is history that a move has brought, so the clade must not learn from it.
     is_private: bool = False
 
@@ -309,7 +309,7 @@ class Markers:
         )
         return Hunch(clamp(valence / total), confidence, [vote.marker for vote in votes])
 
-    def firsthand(self, golem: str, traits: list[str]) -> Firsthand:
+    def firsthand(self, golem: str, traits: list[str]) -> FirsthandExperience:
         """Its results with exactly these traits, with each alone, and with any set of them."""
         named = sorted(set(traits))
         met = {situation_key(named): named} | {situation_key([trait]): [trait] for trait in named}
@@ -319,7 +319,9 @@ class Markers:
                 kind, _, name = key.partition(":")
                 if kind == "signature" and present.issuperset(parts := name.split("|")):
                     met.setdefault(key, parts)
-        return Firsthand(named, [(met[m.key], m.outcomes) for m in self._find(golem, met)])
+        return FirsthandExperience(
+            named, [(met[m.key], m.outcomes) for m in self._find(golem, met)]
+        )
 
     def _votes_of_nearby_params(self, golem: str, params: ParamValues) -> Iterator[_Vote]:
         """Neighbours' confidence adds up, since a tuner may never try the same values twice."""
@@ -470,13 +472,13 @@ def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:
         del episodes[_EPISODES_KEPT:]
 
 
-def _distance(asked: ParamValues, known: ParamValues) -> float:
+def _distance(pending: ParamValues, known: ParamValues) -> float:
     """Relative differences, so that parameters of any unit compare. From 0 to 1."""
     total = 0.0
-    for name, a in sorted(asked.items()):
+    for name, a in sorted(pending.items()):
         b = known.get(name)
         if type(a) is float and type(b) is float and a != b:
             total += ((a - b) / (abs(a) + abs(b))) ** 2
         elif a != b:
             total += 1.0
-    return sqrt(total / len(asked))
+    return sqrt(total / len(pending))

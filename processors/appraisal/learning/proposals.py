@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, approach, weigh
 from daimon.processors.appraisal.learning.markers import Markers, Situation
-from daimon.processors.fold.repeats import Window, id_mark
+from daimon.processors.fold.dedup import DedupCache, id_hash
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Name, Number, Text, Traits
@@ -83,7 +83,7 @@ def _read(piece: Any, kind: type[T]) -> T:
 
 
 class Proposals:
-    def __init__(self, tables: Tables, markers: Markers, beliefs: Beliefs, ids: Window) -> None:
+    def __init__(self, tables: Tables, markers: Markers, beliefs: Beliefs, ids: DedupCache) -> None:
         self._allowances = tables.open("allowances", Allowance, by_name)
         self._markers = markers
         self._beliefs = beliefs
@@ -152,7 +152,7 @@ class Proposals:
         supporting = [str(event_id) for event_id in proposed.evidence_event_ids]
         opposing = [str(event_id) for event_id in proposed.counter_event_ids]
         for event_id in (*supporting, *opposing):
-            if not self._ids.has(golem, id_mark(event_id)):
+            if not self._ids.has(golem, id_hash(event_id)):
                 raise InvalidInput(
                     f"{event_id!r} is not the id of one of the golem's recent events"
                 )

@@ -217,7 +217,7 @@ def read(feed: Feed, asset: str) -> PriceReading:
         doubt=feed.doubt,
         rout=view.rout,
         run=view.run,
-        turbulence=view.swings.turbulence if view.swings else 1.0,
+        volatility_ratio=view.swings.volatility_ratio if view.swings else 1.0,
         drift=view.drift,
     )
 

@@ -15,18 +15,25 @@ from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.market import feed as feeds
 from daimon.processors.appraisal.market.feed import Feed
 from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
-from daimon.processors.fold.repeats import Window, fingerprint
+from daimon.processors.fold.dedup import DedupCache, fingerprint
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes, limits
 from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import UNMOVED
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Anomaly, MarketEvent, Price, Regime, clade_of, home_of_golem
-from daimon.schemas.records import Held, PriceReading, Reaction
+from daimon.schemas.events import (
+    Anomaly,
+    MarketEvent,
+    Price,
+    Regime,
+    clade_of,
+    partition_key_of_golem,
+)
+from daimon.schemas.records import PositionUpdated, PriceReading, Reaction
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import span_text
-from daimon.schemas.views import FLEET, MARKET, Market, market_name, merge_markets, scopes_of
+from daimon.schemas.views import FLEET, MARKET, MarketView, market_name, merge_markets, scopes_of
 from daimon.schemas.wording import Reason
 
 
@@ -50,9 +57,9 @@ def _golem_of(key: str) -> str:
     return key.partition("\0")[0][1:] if key.startswith("g") else ""
 
 
-def _home(event: MarketEvent) -> str:
+def _partition_key(event: MarketEvent) -> str:
     """Empty for the fleet's feeds, which every partition keeps alike."""
-    return home_of_golem(event.golem) if event.golem else event.clade or ""
+    return partition_key_of_golem(event.golem) if event.golem else event.clade or ""
 
 
 def _price_mark(event: Price, at_ms: int) -> tuple[bytes, bool]:
@@ -69,7 +76,7 @@ class Markets:
     def __init__(self, tables: Tables, roster: Roster) -> None:
         self._roster = roster
         self._feeds = tables.open("feeds", Feed, _golem_of)
-        self._prices = Window(tables, "prices", _golem_of)
+        self._prices = DedupCache(tables, "prices", _golem_of)
         #: Published regimes and their times.
         self._regimes = tables.open("regimes", tuple[int, str], _golem_of)
         self._alarms = tables.open("alarms", list[Alarm], _golem_of)
@@ -86,7 +93,7 @@ class Markets:
             self._make_room(event)
         elif (at_ms <= feed.latest_ms or not timed) and self._prices.has(key, mark):
             return None
-        self._prices.add(key, _home(event), mark)
+        self._prices.add(key, _partition_key(event), mark)
         if feed is None:
             feed = self._feeds.put(key, feeds.start(event, at_ms, settings))
             believed = event.price >= limits.LEAST_PRICE
@@ -141,11 +148,11 @@ class Markets:
             self._roster.golems.edit(name).regime = feed.view.regime
         return feeds.read(feed, asset)
 
-    def held(self, name: str, asset: str, at_ms: int) -> Held:
+    def held(self, name: str, asset: str, at_ms: int) -> PositionUpdated:
         """The present of an asset, for a golem that takes it up or has missed its events."""
         if alarms := self.alarms(name, asset, at_ms):
             self._roster.note_alarm(name, asset)
-        return Held(asset, self._latest(name, asset), alarms)
+        return PositionUpdated(asset, self._latest(name, asset), alarms)
 
     def keep_alarm(self, event: Anomaly, alarm: Alarm) -> None:
         """For those who take the asset up later, or ask about it."""
@@ -159,7 +166,7 @@ class Markets:
         if not self._alarms:
             return ()
         kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
-        merged = merge_markets([Market(None, alarms) for alarms in kept])
+        merged = merge_markets([MarketView(None, alarms) for alarms in kept])
         return tuple(alarm for alarm in merged.alarms if at_ms < alarm.until_ms)
 
     def standing(self, name: str, threat: Threat, at_ms: int) -> Alarm | None:
@@ -196,7 +203,7 @@ class Markets:
         """A newcomer's all-clears do not answer its new clade's alarms: redate those after them."""
         for asset in (EVERYTHING, *self._roster.golems[name].exposures):
             kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name)[1:])
-            for alarm in merge_markets([Market(None, alarms) for alarms in kept]).alarms:
+            for alarm in merge_markets([MarketView(None, alarms) for alarms in kept]).alarms:
                 word = self.standing(name, alarm.threat, at_ms)
                 is_cleared = word is not None and word.threat.severity < alarm.threat.severity
                 is_of_clade = alarm in self._alarms.get(f"c{clade_of(name)}\0{asset}", [])
@@ -209,12 +216,12 @@ class Markets:
                 scope, _, asset = key.partition("\0")
                 yield market_name(scope, asset)
 
-    def view(self, name: str) -> Market | None:
+    def view(self, name: str) -> MarketView | None:
         scope, _, asset = name.removeprefix(MARKET).partition("\t")
         feed = self._feeds.get(f"{scope}\0{asset}")
         alarms = self._alarms.get(f"{scope}\0{asset}", [])
         reading = feeds.read(feed, asset) if feed else None
-        return Market(reading, alarms) if reading or alarms else None
+        return MarketView(reading, alarms) if reading or alarms else None
 
     def publish_regime(self, event: Regime, at_ms: int) -> bool:
         """Record a published regime. False if it is late or changes nothing."""

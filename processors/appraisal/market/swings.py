@@ -54,7 +54,7 @@ class Swings(Struct, frozen=True, gc=False, array_like=True):
     volume: Mean = Mean()
     usual_volume: Mean = Mean()
     rhythm: Rhythm = rhythms.EVEN
-    turbulence: float = 1.0
+    volatility_ratio: float = 1.0
 
     def split(self, ratio: float) -> "Swings":
         """With its volumes counted in new shares."""
@@ -94,9 +94,11 @@ def measure(
     day = moved(before.day, size, _DAY)
     days = moved(before.days, size, _DAYS)
     usual = moved(before.usual, limited, _USUAL)
-    turbulence = max((day.value + days.value) / 2, _LEAST_SIZE) / max(usual.value, _LEAST_SIZE)
-    if 1 / _STEP <= turbulence / before.turbulence <= _STEP:
-        turbulence = before.turbulence
+    volatility_ratio = max((day.value + days.value) / 2, _LEAST_SIZE) / max(
+        usual.value, _LEAST_SIZE
+    )
+    if 1 / _STEP <= volatility_ratio / before.volatility_ratio <= _STEP:
+        volatility_ratio = before.volatility_ratio
 
     rhythm = before.rhythm
     # Against the last day, or on daily bars the last ten: either way, a whole turn of the rhythm.
@@ -118,6 +120,6 @@ def measure(
         volume=volume,
         usual_volume=usual_volume,
         rhythm=rhythm,
-        turbulence=turbulence,
+        volatility_ratio=volatility_ratio,
     )
     return swings, Weighing(unit * rhythms.factor(before.rhythm, stats.at_ms), span_ms)

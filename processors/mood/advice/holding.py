@@ -47,24 +47,29 @@ def _size_by_volatility(
 ) -> tuple[float, Reason | None]:
     against = reading.drift if short else -reading.drift
     return _size_in_steps(
-        reading.asset, reading.turbulence, against, short, settings.usual_scale, settings.min_scale
+        reading.asset,
+        reading.volatility_ratio,
+        against,
+        short,
+        settings.usual_scale,
+        settings.min_scale,
     )
 
 
 @lru_cache(maxsize=4_096)
 def _size_in_steps(
-    asset: str, turbulence: float, against: float, short: bool, usual: float, least: float
+    asset: str, volatility_ratio: float, against: float, short: bool, usual: float, least: float
 ) -> tuple[float, Reason | None]:
     """A reading moves in steps, so every holder and many prices share one result."""
-    scale = min(1.0, usual / turbulence)
+    scale = min(1.0, usual / volatility_ratio)
     trend = None
     # A slide can ruin a position without one large move. A trend in its favour adds nothing.
     if against > 0:
         scale *= max(_LEAST_IN_A_SLIDE, 1 - _SLIDE_CUT * against)
         trend = "rising" if short else "falling"
     calm = reasons.ADVERSE_TREND if trend else reasons.USUAL_VOLATILITY
-    template = reasons.VOLATILITY if turbulence > 1.15 else calm
-    reason = None if scale == 1 else template(asset=asset, ratio=turbulence, trend=trend)
+    template = reasons.VOLATILITY if volatility_ratio > 1.15 else calm
+    reason = None if scale == 1 else template(asset=asset, ratio=volatility_ratio, trend=trend)
     return max(scale, least), reason
 
 

@@ -15,7 +15,7 @@ from daimon.schemas.outputs import Advice, AssetAdvice, Cortical, Effort, Sizing
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import span_text
-from daimon.schemas.views import Market
+from daimon.schemas.views import MarketView
 from daimon.schemas.wording import Reason, codes_of, texts_of
 
 _NO_CAUTION = reasons.NO_CAUTION()
@@ -83,7 +83,7 @@ def for_holding(cortical: Cortical, asset: str) -> Advice:
 
 
 def for_trade(
-    advice: Advice, sizing: Sizing, asset: str, side: Side | None, market: Market
+    advice: Advice, sizing: Sizing, asset: str, side: Side | None, market: MarketView
 ) -> Advice:
     """As it would be if the golem took a position in `asset` now, without leverage."""
     settings = replace(_DEFAULTS, **sizing.settings)

@@ -8,7 +8,7 @@ from daimon.processors.mood.mind import Mind
 from daimon.schemas.alarms import Threat
 from daimon.schemas.emotions import Phase
 from daimon.schemas.log import Row, Severity
-from daimon.schemas.records import Birth, Detail, Held, PriceReading, Revival
+from daimon.schemas.records import Birth, EventDetail, PositionUpdated, PriceReading, Revival
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
 from daimon.schemas.wording import texts_of
@@ -43,7 +43,7 @@ _DANGERS = ("exploit", "depeg")
 def findings(
     row: Row,
     mind: Mind,
-    detail: Detail | None,
+    detail: EventDetail | None,
     invested: bool,
     standing: Mapping[str, Trouble],
     settings: Settings,
@@ -54,7 +54,9 @@ def findings(
     if usual is None:
         usual = mind.symptoms.usual = Usual(row.as_of, row.risk_scale, row.risk_scale)
     reading = detail if type(detail) is PriceReading else None
-    brings_danger = reading.danger if reading else type(detail) in (Threat, Held, Birth, Revival)
+    brings_danger = (
+        reading.danger if reading else type(detail) in (Threat, PositionUpdated, Birth, Revival)
+    )
     if standing or brings_danger or mind.risk.alarms:
         _dangers(found, row, mind, detail, standing)
     if row.drawdown_pct:
@@ -154,7 +156,7 @@ def _dangers(
     found: list[Finding],
     row: Row,
     mind: Mind,
-    detail: Detail | None,
+    detail: EventDetail | None,
     standing: Mapping[str, Trouble],
 ) -> None:
     """Exploits and depegs: of the row's asset, of everything, and those that were found before."""

@@ -23,7 +23,7 @@ from daimon.processors.mood.alerts.troubles import (
     group_of,
     policy_of,
 )
-from daimon.schemas.events import clade_of, home_of_golem
+from daimon.schemas.events import clade_of, partition_key_of_golem
 from daimon.schemas.log import Alert, AlertState
 from daimon.schemas.times import span_text
 
@@ -156,7 +156,11 @@ class Incidents:
             group = f"{notice.clade}/" if notice.clade else notice.golem
             stored.setdefault((group, policy_of(notice.cause).family), {})[notice.incident] = notice
         known = {notice.incident for notice in notices}
-        own = (each for each in self._incidents.values() if is_included(home_of_golem(each.golem)))
+        own = (
+            each
+            for each in self._incidents.values()
+            if is_included(partition_key_of_golem(each.golem))
+        )
         for incident in sorted(own, key=lambda i: (i.id not in known, i.opened_ms, i.id)):
             self._incidents.edit(incident.id)
             alike = stored.get((group_of(incident.golem), policy_of(incident.cause).family))

@@ -7,7 +7,7 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import MarketEvent, clade_of
 from daimon.schemas.log import Alert, DeadLetter
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.times import ERA_MS, HOUR_MS, to_ms
 
 
@@ -21,7 +21,7 @@ class Bursts:
         self._clock = tables.open("letter_clock", int)
         self._parser: Parser | None = None
 
-    def count(self, letter: DeadLetter, scoped: Scoped) -> list[Alert]:
+    def count(self, letter: DeadLetter, scoped: ScopedSettings) -> list[Alert]:
         self._parser = self._parser or parser_for(scoped.fleet)
         sender = _sender(letter, self._parser)
         group = group_of(sender)

@@ -11,8 +11,8 @@ from daimon.processors.mood.alerts.letters import Bursts
 from daimon.processors.mood.alerts.troubles import Finding, group_of
 from daimon.processors.mood.mind import Mind
 from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
-from daimon.schemas.records import Appraised, Death, Detail, Felt, RunProgress
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import AffectRecord, AppraisedEvent, Death, EventDetail, RunProgress
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import ERA_MS, HOUR_MS
 
@@ -70,7 +70,7 @@ class Monitor:
         self._rows.clear()
         self._symptoms.clear()
 
-    def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> list[Alert]:
+    def check_feeds(self, stale: list[str], wall_ms: int, scoped: ScopedSettings) -> list[Alert]:
         """`stale` is every golem whose advice has expired."""
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
         troubles = self._feeds.troubles.items()
@@ -82,14 +82,14 @@ class Monitor:
             self._feeds.clear(golem, _STALE.key, wall_ms)
         return self._feeds.settle(SHARED_CLOCK, wall_ms) + self._bursts.pass_time(wall_ms)
 
-    def after_item(self, item: Felt, scoped: Scoped) -> Sequence[Alert]:
+    def after_item(self, item: AffectRecord, scoped: ScopedSettings) -> Sequence[Alert]:
         """The notices that follow from the item and all of its rows together."""
         if type(item) is DeadLetter:
             return self._bursts.count(item, scoped)
         if not self._rows:
             return ()
         rows, self._rows = self._rows, []
-        detail = item.detail if type(item) is Appraised else None
+        detail = item.detail if type(item) is AppraisedEvent else None
         incidents = self._golems
         alerts = []
         for together in _by_clock(rows):
@@ -112,7 +112,7 @@ class Monitor:
         return {id for incidents in self._all for id in incidents.public_ids()}
 
     def _check(
-        self, row: Row, mind: Mind, detail: Detail | None, invested: bool, settings: Settings
+        self, row: Row, mind: Mind, detail: EventDetail | None, invested: bool, settings: Settings
     ) -> None:
         incidents = self._golems
         golem = row.golem

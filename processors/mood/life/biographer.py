@@ -14,20 +14,20 @@ from daimon.schemas.events import Remember
 from daimon.schemas.experience import Lessons, Moment, Testament
 from daimon.schemas.log import Row
 from daimon.schemas.memory import EmotionalTag
-from daimon.schemas.moves import Estate
+from daimon.schemas.moves import MovedState
 from daimon.schemas.pad import NEUTRAL, Pad, decay_factor
 from daimon.schemas.records import (
-    Appraised,
-    Bequest,
+    ActionResult,
+    AppraisedEvent,
     Birth,
-    Caught,
+    CaughtEmotion,
     Death,
-    Detail,
-    Lesson,
-    Memorable,
+    EventDetail,
+    Inheritance,
+    MemoryToStore,
     NewMemory,
     PriceReading,
-    Result,
+    SituationOutcome,
 )
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import MINUTE_MS, SECOND_MS
@@ -62,23 +62,23 @@ class Biographer:
         mind: Mind,
         row: Row,
         mood: Pad,
-        item: Appraised | Caught,
+        item: AppraisedEvent | CaughtEmotion,
         feeling: Feeling,
         settings: Settings,
-    ) -> list[Memorable | Lesson | Bequest]:
+    ) -> list[MemoryToStore | SituationOutcome | Inheritance]:
         """Add a tick to the golem's life. Gives what retrieval should keep of it."""
         name = row.golem
-        detail = item.detail if isinstance(item, Appraised) else None
+        detail = item.detail if isinstance(item, AppraisedEvent) else None
         life = self._lives.get(name) or self._lives.put(name, Life(row.ts))
         moment = _moment(row, feeling, item.cause) if feeling.intensity else None
         if settings.mortality.death_review:
             self._chronicle(life, mind, row, mood, moment, detail)
-        kept: list[Memorable | Lesson | Bequest] = []
-        if moment and isinstance(item, Appraised) and _is_memorable(moment, detail):
+        kept: list[MemoryToStore | SituationOutcome | Inheritance] = []
+        if moment and isinstance(item, AppraisedEvent) and _is_memorable(moment, detail):
             kept += self._episode(name, item, moment, mood, settings)
-        if type(detail) is Result and (detail.traits or detail.memory_ids) and detail.signal:
+        if type(detail) is ActionResult and (detail.traits or detail.memory_ids) and detail.signal:
             kept.append(
-                Lesson(
+                SituationOutcome(
                     origin=item.origin,
                     at_ms=row.ts,
                     golem=name,
@@ -90,7 +90,7 @@ class Biographer:
         elif type(detail) is NewMemory:
             memory_id = f"memory:{row.tick}" if detail.event.id is None else row.event_id
             kept.append(
-                Memorable(
+                MemoryToStore(
                     origin=item.origin,
                     at_ms=row.ts,
                     golem=name,
@@ -98,14 +98,14 @@ class Biographer:
                     event=detail.event,
                     tag=_tag(mind, item.at_ms, settings),
                     episode=False,
-                    text_key=item.text_key if isinstance(item, Appraised) else None,
+                    text_key=item.text_key if isinstance(item, AppraisedEvent) else None,
                 )
             )
         elif type(detail) is Birth and detail.parent and detail.parent in self._lives:
             self._lives.edit(name).parent = detail.parent
             arc, _ = arc_of(self._story(detail.parent, Stretch()))
             kept.append(
-                Bequest(
+                Inheritance(
                     origin=item.origin,
                     at_ms=row.ts,
                     golem=name,
@@ -130,21 +130,21 @@ class Biographer:
         row: Row,
         mood: Pad,
         moment: Moment | None,
-        detail: Detail | None,
+        detail: EventDetail | None,
     ) -> None:
         # A result enters the story as it was felt, since the mood may have faded long before the
         # next one. Prices and vitals enter it through the mood, in which their noise has
         # cancelled, and only while that is away from its baseline.
         sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
         resting = mind.affect.resting()
-        if type(detail) is Result:
+        if type(detail) is ActionResult:
             pad = story_pad(moment.pad, moment.intensity) if moment else NEUTRAL
         elif sample and mood.distance(resting) > NEUTRAL_RADIUS:
             pad = mood
         else:
             pad = None
         if pad is not None:
-            results = int(type(detail) is Result)
+            results = int(type(detail) is ActionResult)
             mind.stretch.absorb(
                 Stretch(
                     tick=row.tick,
@@ -165,7 +165,11 @@ class Biographer:
             self._lives.put(row.golem, life)
         if (first := _first_of_its_kind(row)) and first not in life.milestones:
             self._lives.edit(row.golem).mark(first, moment)
-        if type(detail) is Result and detail.pnl_pct and life.add_extreme(detail.pnl_pct, moment):
+        if (
+            type(detail) is ActionResult
+            and detail.pnl_pct
+            and life.add_extreme(detail.pnl_pct, moment)
+        ):
             self._lives.put(row.golem, life)
 
     def _add_stretch(self, name: str, stretch: Stretch) -> None:
@@ -174,9 +178,9 @@ class Biographer:
             self._older.put(name, older)
 
     def _episode(
-        self, name: str, item: Appraised, moment: Moment, mood: Pad, settings: Settings
-    ) -> list[Memorable]:
-        result = item.detail if type(item.detail) is Result else None
+        self, name: str, item: AppraisedEvent, moment: Moment, mood: Pad, settings: Settings
+    ) -> list[MemoryToStore]:
+        result = item.detail if type(item.detail) is ActionResult else None
         vivid = self._vivid.get(name, [])
         cooldown_ms = settings.memory.episode_cooldown_minutes * MINUTE_MS
         # A crash is intense on every bar, but it is one episode.
@@ -195,7 +199,7 @@ class Biographer:
         tag = EmotionalTag(moment.pad, moment.emotion, moment.intensity, item.trigger, mood)
         event = Remember(golem=name, text=text, tags=[t[:256] for t in traits[:64]])
         return [
-            Memorable(
+            MemoryToStore(
                 origin=item.origin,
                 at_ms=moment.ts,
                 golem=name,
@@ -259,13 +263,15 @@ class Biographer:
         life.died_ms = None
         life.cause = None
 
-    def add_to_estate(self, name: str, estate: Estate) -> None:
-        estate.parent = self._lives[name].parent
-        estate.vivid = self._vivid.get(name, [])
+    def add_to_estate(self, name: str, moved_state: MovedState) -> None:
+        moved_state.parent = self._lives[name].parent
+        moved_state.vivid = self._vivid.get(name, [])
 
-    def take_estate(self, name: str, estate: Estate) -> None:
-        self._lives.put(name, self._lives.get(name) or Life(estate.at_ms)).parent = estate.parent
-        self._vivid.put(name, estate.vivid)
+    def take_estate(self, name: str, moved_state: MovedState) -> None:
+        self._lives.put(
+            name, self._lives.get(name) or Life(moved_state.at_ms)
+        ).parent = moved_state.parent
+        self._vivid.put(name, moved_state.vivid)
 
     def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
         assert mind.last is not None
@@ -289,8 +295,8 @@ def _moment(row: Row, feeling: Feeling, cause: Reason) -> Moment:
     )
 
 
-def _is_memorable(moment: Moment, detail: Detail | None) -> bool:
-    is_large = type(detail) is Result and abs(detail.pnl_pct or 0) > _LARGE_PCT
+def _is_memorable(moment: Moment, detail: EventDetail | None) -> bool:
+    is_large = type(detail) is ActionResult and abs(detail.pnl_pct or 0) > _LARGE_PCT
     return moment.intensity >= _INTENSE or is_large
 
 

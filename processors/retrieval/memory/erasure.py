@@ -10,9 +10,9 @@ from daimon.processors.retrieval.memory import forgetting
 from daimon.processors.retrieval.memory.entries import StoredMemory
 from daimon.processors.retrieval.memory.store import Removed, Store
 from daimon.schemas.digests import digest
-from daimon.schemas.events import Knowledge, home_of_golem
+from daimon.schemas.events import Knowledge, partition_key_of_golem
 from daimon.schemas.parsing import stored_event
-from daimon.schemas.records import Untold
+from daimon.schemas.records import KnowledgeRetracted
 from daimon.schemas.texts import Erased, TextKind, Texts, wording_of
 
 
@@ -42,7 +42,7 @@ class Eraser:
         keys = self._texts.of_scope(scope, user, place) if place else []
         return self._remove(doomed, keys, place)
 
-    def untell(self, untold: Untold) -> Erased:
+    def untell(self, untold: KnowledgeRetracted) -> Erased:
         place = untold.text_key
         keys = (
             self._texts.of_events(untold.golem, "knowledge", [untold.event_id], place)
@@ -96,7 +96,10 @@ class Eraser:
             kind: TextKind = "knowledge" if content.heard else "memory"
             others = set(self._texts.of_wording(golem, kind, wording, place)).difference(by_id)
             if not others.issubset(known):
-                searched = (home_of_golem(golem) if content.heard else golem, content.heard)
+                searched = (
+                    partition_key_of_golem(golem) if content.heard else golem,
+                    content.heard,
+                )
                 if searched not in left:
                     entries = self._heard_by(golem) if content.heard else self._entries(golem)
                     left[searched] = {wording_of(each.content.text) for each in entries}

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from daimon.processors.retrieval.memory.entries import Content, Trace
 from daimon.processors.retrieval.memory.store import Store
-from daimon.schemas.records import Told
+from daimon.schemas.records import KnowledgeDelivered
 
 
-def hear(store: Store, told: Told) -> None:
+def hear(store: Store, told: KnowledgeDelivered) -> None:
     """Its importance is the listener's credence. Of peers who say the same, the best is named."""
     said = "\n".join([*told.traits, " ".join(told.text.split())])
     memory_id = f"heard:{blake2b(said.encode(), digest_size=12).hexdigest()}"

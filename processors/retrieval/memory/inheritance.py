@@ -47,13 +47,16 @@ def inherit(store: Store, parent: str, child: str, at_ms: int, redemptive: bool)
     narrative.keep(store, child, [*store.summaries.get(parent, ()), *filter(None, [last_words])])
 
     settings = store.settings
-    estate = store.shelf(parent)
-    home = store.shelf(child)
-    vectors_fit = not home.without_vector and home.dimension in (0, estate.dimension)
+    moved_state = store.shelf(parent)
+    partition_key = store.shelf(child)
+    vectors_fit = not partition_key.without_vector and partition_key.dimension in (
+        0,
+        moved_state.dimension,
+    )
     # The parent's end is its most important lesson, so of equals the latest pass.
     chosen = nlargest(
         settings.max_inherited,
-        estate.entries.values(),
+        moved_state.entries.values(),
         key=lambda entry: (entry.salience(settings), entry.trace.seq),
     )
     passed = 0
@@ -61,7 +64,7 @@ def inherit(store: Store, parent: str, child: str, at_ms: int, redemptive: bool)
         content = entry.content
         lineage = entry.content.lineage
         memory_id = entry.id if lineage else heirloom_id(parent, entry.id)
-        if home.find(memory_id):
+        if partition_key.find(memory_id):
             continue
         provenance = content.provenance
         if provenance and not lineage:

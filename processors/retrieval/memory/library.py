@@ -25,7 +25,7 @@ from daimon.processors.retrieval.memory.lessons import with_memories
 from daimon.processors.retrieval.memory.store import Store, Use
 from daimon.schemas.emotions import episode_heading
 from daimon.schemas.errors import InvalidInput, Unavailable
-from daimon.schemas.events import Remember, home_of_golem
+from daimon.schemas.events import Remember, partition_key_of_golem
 from daimon.schemas.experience import Lessons
 from daimon.schemas.memory import (
     Consolidated,
@@ -39,7 +39,7 @@ from daimon.schemas.memory import (
     Recalled,
 )
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Told
+from daimon.schemas.records import KnowledgeDelivered
 from daimon.schemas.texts import Texts, wording_of
 
 
@@ -89,7 +89,7 @@ class Library:
         """Store a caller's memory. An id in use is replaced, with its feedback and insights."""
         encoding.remember(self._store, golem, memory_id, at_ms, event, tag)
 
-    def hear(self, told: Told) -> None:
+    def hear(self, told: KnowledgeDelivered) -> None:
         """Store what a peer said, in each of its listeners."""
         hearing.hear(self._store, told)
 
@@ -144,7 +144,7 @@ class Library:
     def wordings(self) -> set[tuple[str, bytes]]:
         """Of all that callers and peers gave: each with its golem, or its clade if it was heard."""
         return {
-            (home_of_golem(golem) if content.heard else golem, wording_of(content.text))
+            (partition_key_of_golem(golem) if content.heard else golem, wording_of(content.text))
             for golem in self._store.golems()
             for content in (entry.content for entry in self._store.shelf(golem).entries.values())
             if content.origin == "remembered" and not content.lineage

@@ -18,7 +18,7 @@ from daimon.processors.fold.tables import StateTable, Tables, before, by_name
 from daimon.processors.retrieval.memory.entries import Content, PerFactor, StoredMemory, Trace
 from daimon.processors.retrieval.memory.habits import Habits
 from daimon.schemas.emotions import NEUTRAL_RADIUS
-from daimon.schemas.events import clade_of, home_of_golem
+from daimon.schemas.events import clade_of, partition_key_of_golem
 from daimon.schemas.memory import Embedder, MemorySettings, MoodSummary
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def split_memory_key(key: str) -> tuple[str, str]:
 
 def shared_key(golem: str, memory_id: str) -> str:
     """Of the one copy of a text that several golems of a clade have heard."""
-    return f"{home_of_golem(golem)}/{memory_id}"
+    return f"{partition_key_of_golem(golem)}/{memory_id}"
 
 
 class SharedText(Struct, array_like=True, gc=False):
@@ -184,9 +184,9 @@ class Store:
         """All that have had memories, the dead too."""
         return sorted(golem for members in self._clades.values() for golem in members)
 
-    def members(self, home: str) -> list[str]:
+    def members(self, partition_key: str) -> list[str]:
         """The lone golem of that name, and those of that clade that have had memories."""
-        return sorted({home, *self._clades.get(home, ())})
+        return sorted({partition_key, *self._clades.get(partition_key, ())})
 
     def totals(self, golem: str) -> Totals:
         """The golem's ledger, to change in place."""

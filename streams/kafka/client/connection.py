@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from redis import RedisError, ResponseError
 
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Checkpoint, Lag, Sizes, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
@@ -136,7 +136,7 @@ class FleetConnection:
         self._bookmarks = self._bookmarks or BookmarkTopic(cluster)
         return self._bookmarks
 
-    async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
+    async def append(self, items: Sequence[KeyedItem], notes: Sequence[tuple[str, bytes]]) -> None:
         await check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster(["journal", "texts", "ledger"])
         await self._in_time(write_journal(cluster, cluster.producer("import"), items))

@@ -34,8 +34,8 @@ def _address(payload: bytes) -> tuple[str, str]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return "strategy", ""
     family = address.type.partition(".")[0]
-    home = address.golem.partition("/")[0] if address.golem else address.clade or ""
-    return family if family in FAMILIES else "strategy", home[: limits.NAME_LENGTH]
+    partition_key = address.golem.partition("/")[0] if address.golem else address.clade or ""
+    return family if family in FAMILIES else "strategy", partition_key[: limits.NAME_LENGTH]
 
 
 class Publisher:
@@ -84,12 +84,12 @@ class Publisher:
         # The same count for every topic keeps a clade's events with one intake.
         intakes = min(cluster.counts[topic] for topic in cluster.topics.inputs("intake"))
         for payload, label in records:
-            family, home = _address(payload)
-            partition = partition_of(home, intakes)
+            family, partition_key = _address(payload)
+            partition = partition_of(partition_key, intakes)
             number = self._sent.get(partition, 0)
             self._sent[partition] = number + 1
             headers = [(ORDER_HEADER, f"{self._name}:{number}".encode())]
             if label:
                 headers.append((SOURCE_HEADER, label.encode()))
-            message = (home.encode() or None, payload[: limits.KEPT_BYTES], headers)
+            message = (partition_key.encode() or None, payload[: limits.KEPT_BYTES], headers)
             yield TopicPartition(cluster.topics.name(family), partition), message

@@ -9,11 +9,11 @@ from functools import partial
 import msgspec
 
 from daimon.schemas.checkpoint import StreamPosition
-from daimon.schemas.held import HeldRow
+from daimon.schemas.state_rows import StateRow
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Replacement, Warehouse
-from daimon.streams.held import HELD, HeldTable
 from daimon.streams.kafka.worker.task import WorkerServices
+from daimon.streams.state_tables import HELD, StateTableSpec
 from daimon.streams.topology import FOLDS
 
 #: The gap between copies grows with their rows, so that copying stays a small part of the work.
@@ -82,13 +82,13 @@ class Copier:
             self._due_s = self._timing.copies.book(gap_s, soonest_s=self._interval_s)
         return [replacement for replacement in made if replacement]
 
-    def _with_rests(self, rows: Iterable[HeldRow]) -> Iterator[HeldRow]:
+    def _with_rests(self, rows: Iterable[StateRow]) -> Iterator[StateRow]:
         for count, row in enumerate(rows, 1):
             if count % _ROWS_BETWEEN_RESTS == 0 and self._has_stopped.wait(_REST_S):
                 return  # Nobody will take the result.
             yield row
 
-    async def _read_if_changed(self, stage: str) -> list[tuple[HeldTable, dict[str, bytes]]]:
+    async def _read_if_changed(self, stage: str) -> list[tuple[StateTableSpec, dict[str, bytes]]]:
         progress = await self._progress(stage)
         if progress in (None, self._copied.get(stage)):
             return []

@@ -26,19 +26,19 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import (
-    Adopted,
-    Asked,
-    Bequest,
-    Configure,
-    Memorable,
+    Inheritance,
+    KnowledgeDelivered,
+    KnowledgeRetracted,
+    MemoriesMoved,
+    MemoryRetracted,
+    MemoryToStore,
+    PendingRequest,
+    SettingsChanged,
     SideItem,
-    Told,
-    Unremembered,
-    Untold,
 )
 from daimon.schemas.texts import Erased
 from daimon.schemas.times import MINUTE_MS
-from daimon.schemas.upgrade import Kept
+from daimon.schemas.upgrade import PreservedItem
 from daimon.state import files
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.clock import now_ms
@@ -57,7 +57,17 @@ from daimon.streams.topology import RETRIEVAL
 _AWAITED_MS = 10 * MINUTE_MS
 #: These can embed text or touch a whole store, so they are folded on a thread, where they hold up
 #: no other role. The rest take less time than the thread would.
-_SLOW = (Adopted, Asked, Bequest, Configure, Kept, Memorable, Told, Unremembered, Untold)
+_SLOW = (
+    MemoriesMoved,
+    PendingRequest,
+    Inheritance,
+    SettingsChanged,
+    PreservedItem,
+    MemoryToStore,
+    KnowledgeDelivered,
+    MemoryRetracted,
+    KnowledgeRetracted,
+)
 _COMMIT_EVERY_S = 0.5
 #: Soon, or a worker that restarts often would never sweep.
 _FIRST_SWEEP_S = 600.0
@@ -69,7 +79,7 @@ class _Skipped(Struct, array_like=True, tag="Row", gc=False):
     """Stands for a row, which is most of the log and nothing to retrieval."""
 
 
-_reader = wire.Reader(list[_Skipped | SideItem | Configure])
+_reader = wire.Reader(list[_Skipped | SideItem | SettingsChanged])
 
 
 class RetrievalTask(PollingTask, CheckpointedTask):

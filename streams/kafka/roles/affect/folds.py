@@ -8,7 +8,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWater
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.records import AffectItem, JournalItem
 from daimon.schemas.versions import RULES_VERSION

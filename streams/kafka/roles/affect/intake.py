@@ -7,12 +7,12 @@ from aiokafka import ConsumerRecord
 from msgspec import json
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import Admitted, Homed, admit
+from daimon.processors.intake.admit import Admitted, KeyedItem, admit
 from daimon.processors.intake.merge import Merger
-from daimon.processors.intake.withholding import Withholder
+from daimon.processors.intake.text_extraction import TextExtractor
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure, Entry, Heartbeat
+from daimon.schemas.records import Heartbeat, InputRecord, JournalEntry, SettingsChanged
 from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
 from daimon.schemas.views import SETTINGS
 from daimon.streams.clock import now_ms
@@ -35,11 +35,11 @@ class IntakeTask(PipelineTask):
     async def restore(self) -> None:
         if self.partition:
             await self.cluster.ensure_topics()  # The partition may be a new one.
-        self._gaps: list[Homed] = []
+        self._gaps: list[KeyedItem] = []
         self.tables = tables_from(await self.load(self.hub.committer))
         settings, changes = await self._settings()
         self._parser = parser_for(settings)
-        self._withholder = Withholder()
+        self._withholder = TextExtractor()
         self._merger = Merger([topic for topic, _ in self.inputs], self.tables)
         self._producer = self.cluster.producer(str(self))
         self._queued_bytes = dict.fromkeys(self.next_offsets, 0)
@@ -51,28 +51,30 @@ class IntakeTask(PipelineTask):
         self._journalled = self._next_to_journal()
         self.is_dirty = bool(self._gaps)
 
-    async def _settings(self) -> tuple[Settings, list[Homed]]:
+    async def _settings(self) -> tuple[Settings, list[KeyedItem]]:
         """The settings to parse with, and what to journal so that they are in force."""
         own = self.services.settings
         journalled = (
             await self._journalled_settings() if isinstance(own, UnstatedSettings) else None
         )
         settings = in_force(own, journalled)
-        return settings, [] if settings == journalled else [(Configure(settings), None)]
+        return settings, [] if settings == journalled else [(SettingsChanged(settings), None)]
 
     async def _journalled_settings(self) -> Settings | None:
         if view := await self.services.redis.get(self.keys.view(SETTINGS)):
             return stored_settings(json.decode(view))
         latest = None  # The fleet is new, or Redis has been emptied.
         async for _, items in read_journal(self.cluster, 0):
-            latest = next((i.settings for i in reversed(items) if type(i) is Configure), latest)
+            latest = next(
+                (i.settings for i in reversed(items) if type(i) is SettingsChanged), latest
+            )
             self.meter.progress()
         return latest
 
     def pass_expired(self, topic: str, offsets: range) -> None:
         reason = f"offsets {offsets.start} to {offsets[-1]} expired before intake could read them"
         source = f"{topic}/{self.partition}"
-        self._gaps.append((Entry(source, offsets[-1], now_ms(), b"", refused=reason), ""))
+        self._gaps.append((JournalEntry(source, offsets[-1], now_ms(), b"", refused=reason), ""))
 
     def has_room(self, topic: str) -> bool:
         return self._queued_bytes[topic] < _BATCH_BYTES
@@ -101,14 +103,14 @@ class IntakeTask(PipelineTask):
         if self.is_paused:
             return {}
         backlogged = [topic for topic, end in self.ends.items() if self.next_offsets[topic] < end]
-        items: list[Homed] = [
-            (item, record.home)
+        items: list[KeyedItem] = [
+            (item, record.partition_key)
             for record in self._take(backlogged)
             for item in self._withholder.items_of(record)
         ]
         if items:
             self.is_dirty = True
-            self.meter.items.inc(sum(type(item) is Entry for item, _ in items))
+            self.meter.items.inc(sum(type(item) is JournalEntry for item, _ in items))
         elif not backlogged and not self.partition and self._heartbeat.due():
             items = [(Heartbeat(now_ms()), None)]
         written = await write_journal(self.cluster, self._producer, items) if items else {}
@@ -140,8 +142,8 @@ class IntakeTask(PipelineTask):
         return batch
 
 
-def _arrival(source: str, record: ConsumerRecord) -> Arrival:
-    arrival = Arrival(source, record.offset, record.timestamp, record.value or b"")
+def _arrival(source: str, record: ConsumerRecord) -> InputRecord:
+    arrival = InputRecord(source, record.offset, record.timestamp, record.value or b"")
     for name, value in record.headers:
         if name == ORDER_HEADER and value:
             client, _, number = value[:100].decode(errors="replace").rpartition(":")

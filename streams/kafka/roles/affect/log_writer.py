@@ -11,7 +11,7 @@ from msgspec import Raw, json
 
 from daimon.processors.mood.announce import announce, as_event
 from daimon.schemas.log import Alert, DeadLetter, Row
-from daimon.schemas.records import Asked, LogItem
+from daimon.schemas.records import LogItem, PendingRequest
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster, key_hash
 from daimon.streams.kafka.log import LogPartition
@@ -85,7 +85,7 @@ class LogWriter:
                 self._add_output("dead-letters", item.id, as_event(item))
             elif type(item) is Alert:
                 self._add_output("alerts", item.id, as_event(item))
-            elif type(item) is Asked:
+            elif type(item) is PendingRequest:
                 self.has_request = True
         self.written += len(items)
 

@@ -18,7 +18,7 @@ import msgspec
 from aiokafka import TopicPartition
 from msgspec.structs import replace
 
-from daimon.schemas.events import home_of_golem, partition_of
+from daimon.schemas.events import partition_key_of_golem, partition_of
 from daimon.schemas.upgrade import Upgrade, Upgraded
 from daimon.schemas.versions import RULES_VERSION
 from daimon.streams.journal import wire
@@ -110,7 +110,7 @@ async def _announced_without_rows(cluster: Cluster, partition: int, upgrade: Upg
                 offsets[each] = fetched.next_offset
                 for output in (decode(record.value) for record in fetched.records):
                     ticks = upgrade.ticks.get(output.golem)
-                    owner = partition_of(home_of_golem(output.golem), cluster.partitions)
+                    owner = partition_of(partition_key_of_golem(output.golem), cluster.partitions)
                     if owner == partition and output.tick > (ticks.last if ticks else 0):
                         ids.add(output.id)
     return sorted(ids)

@@ -7,7 +7,7 @@ from daimon.schemas.events import Side
 from daimon.schemas.views import EFFORT, market_names, run_key
 
 
-class Question(NamedTuple):
+class AdviceQuery(NamedTuple):
     golem: str
     asset: str | None = None
     side: Side | None = None

@@ -5,8 +5,8 @@ from hashlib import blake2b
 
 from daimon.processors.fold.tables import Owner, Tables, by_name
 from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
-from daimon.schemas.records import Entry, JournalItem
-from daimon.schemas.upgrade import Kept
+from daimon.schemas.records import JournalEntry, JournalItem
+from daimon.schemas.upgrade import PreservedItem
 
 _HASH_BYTES = 8
 #: The part of a mark by which it is found.
@@ -21,12 +21,12 @@ def fingerprint(data: bytes) -> bytes:
     return blake2b(data, digest_size=_HASH_BYTES).digest()
 
 
-def id_mark(event_id: str | int) -> bytes:
+def id_hash(event_id: str | int) -> bytes:
     return fingerprint(str(event_id).encode())
 
 
 def with_content(mark: bytes, content: bytes) -> bytes:
-    """The same mark to a `Window`, whose last bytes tell what else the event said."""
+    """The same mark to a `DedupCache`, whose last bytes tell what else the event said."""
     return mark[:_KEY_BYTES] + fingerprint(content)[_KEY_BYTES:]
 
 
@@ -38,7 +38,7 @@ def _find_in(marks: bytes, start: bytes) -> bytes | None:
     return marks[at : at + _HASH_BYTES] if at >= 0 else None
 
 
-class Window:
+class DedupCache:
     """Recent fingerprints, by owner: a golem, or a feed.
 
     Each owner keeps its last `REPEAT_WINDOW`. What it has beyond that is lent from room that its
@@ -62,7 +62,7 @@ class Window:
             self._older.get(owner, b""), key
         )
 
-    def add(self, owner: str, home: str, mark: bytes) -> None:
+    def add(self, owner: str, partition_key: str, mark: bytes) -> None:
         newer = self._newer.get(owner, b"") + mark
         if len(newer) < _CHUNK_BYTES:
             self._newer.put(owner, newer)
@@ -70,7 +70,7 @@ class Window:
         self._newer.drop(owner)
         older = self._older.put(owner, self._older.get(owner, b"") + newer)
         if len(older) > _WINDOW_BYTES:
-            self._make_room(owner, home)
+            self._make_room(owner, partition_key)
 
     def discard(self, owner: str, mark: bytes) -> None:
         """Zeros take its place, so that the chunks keep their sizes."""
@@ -79,8 +79,8 @@ class Window:
                 if found in (marks := table.get(owner, b"")):
                     table.put(owner, marks.replace(found, bytes(_HASH_BYTES)))
 
-    def _make_room(self, owner: str, home: str) -> None:
-        lent = self._lent.put(home, self._lent.get(home, []))
+    def _make_room(self, owner: str, partition_key: str) -> None:
+        lent = self._lent.put(partition_key, self._lent.get(partition_key, []))
         lent.append(owner)
         if len(lent) * _CHUNK > SHARED_REPEAT_WINDOW:
             first = lent.pop(0)
@@ -102,7 +102,7 @@ class HighWater:
         raised = dict[str, int]()
         items = []
         for item in record:
-            if type(item) is Entry or type(item) is Kept:
+            if type(item) is JournalEntry or type(item) is PreservedItem:
                 if item.offset <= marks.get(item.source, -1):
                     continue
                 if item.offset > raised.get(item.source, -1):

@@ -3,13 +3,13 @@
 from daimon.schemas.log import LogRow
 
 
-class HeldRow(LogRow):
+class StateRow(LogRow):
     #: None for the marker of a tool, which a whole clade shares.
     golem: str | None
     clade: str | None
 
 
-class MemoryRow(HeldRow):
+class MemoryRow(StateRow):
     id: str
     ts: int
     text: str
@@ -30,7 +30,7 @@ class MemoryRow(HeldRow):
     user: str | None = None
 
 
-class MarkerRow(HeldRow):
+class MarkerRow(StateRow):
     key: str
     valence: float
     confidence: float
@@ -41,7 +41,7 @@ class MarkerRow(HeldRow):
     last_used: int
 
 
-class BeliefRow(HeldRow):
+class BeliefRow(StateRow):
     id: str
     text: str
     traits: list[str]
@@ -51,7 +51,7 @@ class BeliefRow(HeldRow):
     counter_evidence: list[str]
 
 
-class SynapseRow(HeldRow):
+class SynapseRow(StateRow):
     """A link goes both ways, and has one row, with `src` before `tgt` in sorted order."""
 
     src: str
@@ -61,7 +61,7 @@ class SynapseRow(HeldRow):
     stability: float
 
 
-class PeerRow(HeldRow):
+class PeerRow(StateRow):
     peer: str
     trust: float
     held: int
@@ -69,7 +69,7 @@ class PeerRow(HeldRow):
     heard: int
 
 
-class HearsayRow(HeldRow):
+class HearsayRow(StateRow):
     key: str
     source: str
     valence: float
@@ -77,7 +77,7 @@ class HearsayRow(HeldRow):
     ts: int
 
 
-HELD_TABLES: dict[type[LogRow], str] = {
+STATE_TABLES: dict[type[LogRow], str] = {
     MemoryRow: "memories",
     MarkerRow: "markers",
     BeliefRow: "beliefs",

@@ -21,7 +21,7 @@ _BATCH = 5_000
 _POLL_S = 0.02
 
 
-class Courier:
+class BackgroundPublisher:
     """Delivers events in order on a thread of its own, and keeps them while that fails.
 
     With `patient`, for a backtest, every call waits for its work, so the result does not depend

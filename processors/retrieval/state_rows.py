@@ -8,7 +8,7 @@ from daimon.processors.retrieval.associations.synapses import Synapse
 from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
 from daimon.processors.retrieval.memory.store import SharedText, shared_key, split_memory_key
 from daimon.schemas.events import clade_of
-from daimon.schemas.held import MemoryRow, SynapseRow
+from daimon.schemas.state_rows import MemoryRow, SynapseRow
 
 
 def memories(tables: Tables) -> Iterator[MemoryRow]:

@@ -6,7 +6,7 @@ from daimon.processors.appraisal.learning.beliefs import Beliefs
 from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
-from daimon.schemas.held import BeliefRow, MarkerRow
+from daimon.schemas.state_rows import BeliefRow, MarkerRow
 from daimon.schemas.views import members_of
 
 

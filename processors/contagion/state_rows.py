@@ -6,7 +6,7 @@ from daimon.processors.contagion.hearsay import Hearsay
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
-from daimon.schemas.held import HearsayRow, PeerRow
+from daimon.schemas.state_rows import HearsayRow, PeerRow
 
 
 def peers(tables: Tables) -> Iterator[PeerRow]:

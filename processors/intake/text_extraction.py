@@ -21,12 +21,12 @@ from daimon.schemas.events import (
     Retraction,
     Run,
     default_event_id,
-    home_of_golem,
+    partition_key_of_golem,
 )
 from daimon.schemas.masking import error_pattern
 from daimon.schemas.parsing import AnyEvent, claimed_fields
-from daimon.schemas.records import Entry
-from daimon.schemas.texts import PLACEHOLDER, Text, Withheld, wording_of
+from daimon.schemas.records import JournalEntry
+from daimon.schemas.texts import PLACEHOLDER, Text, TextReference, wording_of
 
 #: Less than the smallest message that Kafka may be set to, since compaction would drop pieces.
 TEXT_BYTES = 900_000
@@ -44,19 +44,23 @@ def text_key(origin: str, at_ms: int, arrived_ms: int = 0) -> str:
     return blake2b(f"{origin} {at_ms} {arrived_ms}".encode(), digest_size=12).hexdigest()
 
 
-class Withholder:
-    def __init__(self, known_users: KnownUsers = lambda home, wording: set()) -> None:
+class TextExtractor:
+    def __init__(self, known_users: KnownUsers = lambda partition_key, wording: set()) -> None:
         self._known_users = known_users
         #: Up to two users for each clade and pattern, the least recently met first.
         self._users: dict[tuple[str, bytes], set[str]] = {}
 
-    def items_of(self, admitted: Admitted) -> list[Entry | Text]:
+    def items_of(self, admitted: Admitted) -> list[JournalEntry | Text]:
         entry, text = self.split(admitted.entry, admitted.event, arrived_ms=admitted.arrived_ms)
         return [text, entry] if text else [entry]
 
     def split(
-        self, entry: Entry, event: AnyEvent | None, key: str | None = None, arrived_ms: int = 0
-    ) -> tuple[Entry, Text | None]:
+        self,
+        entry: JournalEntry,
+        event: AnyEvent | None,
+        key: str | None = None,
+        arrived_ms: int = 0,
+    ) -> tuple[JournalEntry, Text | None]:
         """The entry to journal, and the text to store first. `event` is None if it is refused."""
         if event is not None and type(event) not in _SEPARABLE:
             return entry, None
@@ -71,17 +75,17 @@ class Withholder:
             case Remember() | Knowledge(text=str()) | Call() | Run():
                 return self._split_event(entry, event, key)
             case Retraction():
-                return replace(entry, withheld=Withheld(key)), Text(key, "erasure")
+                return replace(entry, withheld=TextReference(key)), Text(key, "erasure")
             case _:
                 return entry, None
 
     def _split_event(
-        self, entry: Entry, event: Remember | Knowledge | Call | Run, key: str
-    ) -> tuple[Entry, Text]:
+        self, entry: JournalEntry, event: Remember | Knowledge | Call | Run, key: str
+    ) -> tuple[JournalEntry, Text]:
         event_id = default_event_id(event.type, entry.at_ms) if event.id is None else str(event.id)
         user = digests.digest(getattr(event, "user", None))
         text = Text(key, "call", entry.payload, event.golem, user, event_id)
-        withheld = Withheld(key, has_text=True, checksum=digests.checksum(event))
+        withheld = TextReference(key, has_text=True, checksum=digests.checksum(event))
         rest: AnyEvent
         match event:
             case Remember():
@@ -113,7 +117,7 @@ class Withholder:
         """Whether two users have now met the error's pattern, which then is about neither."""
         if text.wording is None or text.golem is None or text.user is None:
             return False
-        name = (home_of_golem(text.golem), text.wording)
+        name = (partition_key_of_golem(text.golem), text.wording)
         users = self._users.pop(name, None) or self._known_users(*name)
         self._users[name] = users = users if len(users) > 1 else users | {text.user}
         if len(self._users) > _PATTERNS_KEPT:
@@ -129,7 +133,9 @@ def _with_own_fields(rest: AnyEvent, payload: bytes) -> bytes:
     return json.encode(fields)
 
 
-def _split_request(entry: Entry, request: requests.Request, key: str) -> tuple[Entry, Text | None]:
+def _split_request(
+    entry: JournalEntry, request: requests.Request, key: str
+) -> tuple[JournalEntry, Text | None]:
     text = None
     match ask := request.ask:
         case requests.Recall():
@@ -143,10 +149,10 @@ def _split_request(entry: Entry, request: requests.Request, key: str) -> tuple[E
         case _:
             return entry, None
     payload = json.encode(replace(request, ask=ask))
-    return replace(entry, payload=payload, withheld=Withheld(key)), text
+    return replace(entry, payload=payload, withheld=TextReference(key)), text
 
 
-def _split_refused(entry: Entry, key: str) -> tuple[Entry, Text | None]:
+def _split_refused(entry: JournalEntry, key: str) -> tuple[JournalEntry, Text | None]:
     claimed = claimed_fields(entry.payload)
     if "user" not in claimed and claimed.get("type") not in _TYPES_WITH_TEXT:
         return entry, None
@@ -159,4 +165,4 @@ def _split_refused(entry: Entry, key: str) -> tuple[Entry, Text | None]:
         return rest, None
     golem, user = claimed["golem"], digests.digest(claimed.get("user"))
     text = Text(key, "refused", entry.payload[:TEXT_BYTES], golem, user, claimed.get("id"))
-    return replace(rest, withheld=Withheld(key, has_text=True)), text
+    return replace(rest, withheld=TextReference(key, has_text=True)), text

@@ -20,7 +20,7 @@ _REST_S = 1.0
 _decode_layout = msgspec.json.Decoder(Layout).decode
 
 
-class Cortex:
+class ViewReader:
     def __init__(self, url: str, prefix: str, timeout_s: float) -> None:
         self._keys = Keys(prefix)
         self._resting_until_s = 0.0

@@ -10,31 +10,31 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
-from daimon.processors.appraisal import held as appraisal
-from daimon.processors.contagion import held as contagion
+from daimon.processors.appraisal import state_rows as appraisal
+from daimon.processors.contagion import state_rows as contagion
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval import held as retrieval
-from daimon.schemas import held
-from daimon.schemas.held import HELD_TABLES, HeldRow
+from daimon.processors.retrieval import state_rows as retrieval
+from daimon.schemas import state_rows
+from daimon.schemas.state_rows import STATE_TABLES, StateRow
 from daimon.state.warehouse.tables import Staged
 from daimon.state.warehouse.writer import Replacement, Warehouse
 
 
-class HeldTable(NamedTuple):
-    kind: type[HeldRow]
+class StateTableSpec(NamedTuple):
+    kind: type[StateRow]
     stage: str
     #: What the keys of its rows in the stage's checkpoint begin with.
     prefix: str
-    make_rows: Callable[[Tables], Iterable[HeldRow]]
+    make_rows: Callable[[Tables], Iterable[StateRow]]
 
-    def rows(self, saved: Mapping[str, bytes]) -> Iterable[HeldRow]:
+    def rows(self, saved: Mapping[str, bytes]) -> Iterable[StateRow]:
         return self.make_rows(Tables(saved))
 
     def replacement(
         self,
         warehouse: Warehouse,
         saved: Mapping[str, bytes],
-        paced: Callable[[Iterable[HeldRow]], Iterable[HeldRow]] = iter,
+        paced: Callable[[Iterable[StateRow]], Iterable[StateRow]] = iter,
     ) -> Replacement | None:
         """None if the warehouse has these very rows. They are read through `paced`."""
         source = blake2b(msgpack.encode(saved, order="sorted"), digest_size=16).hexdigest()
@@ -44,16 +44,16 @@ class HeldTable(NamedTuple):
 
 
 HELD = (
-    HeldTable(held.MarkerRow, "appraisal", "markers:", appraisal.markers),
-    HeldTable(held.BeliefRow, "appraisal", "creeds:", appraisal.beliefs),
-    HeldTable(held.PeerRow, "contagion", "circles:", contagion.peers),
-    HeldTable(held.HearsayRow, "contagion", "hearsay:", contagion.hearsay),
-    HeldTable(held.MemoryRow, "retrieval", "memory.", retrieval.memories),
-    HeldTable(held.SynapseRow, "retrieval", "assoc_synapses:", retrieval.synapses),
+    StateTableSpec(state_rows.MarkerRow, "appraisal", "markers:", appraisal.markers),
+    StateTableSpec(state_rows.BeliefRow, "appraisal", "creeds:", appraisal.beliefs),
+    StateTableSpec(state_rows.PeerRow, "contagion", "circles:", contagion.peers),
+    StateTableSpec(state_rows.HearsayRow, "contagion", "hearsay:", contagion.hearsay),
+    StateTableSpec(state_rows.MemoryRow, "retrieval", "memory.", retrieval.memories),
+    StateTableSpec(state_rows.SynapseRow, "retrieval", "assoc_synapses:", retrieval.synapses),
 )
 
 
-def named_in(text: str) -> list[HeldTable]:
+def named_in(text: str) -> list[StateTableSpec]:
     """Those that a query may read. A word that only looks like one costs time and nothing else."""
     words = set(re.findall(r"\w+", text.lower()))
-    return [table for table in HELD if HELD_TABLES[table.kind] in words]
+    return [table for table in HELD if STATE_TABLES[table.kind] in words]
