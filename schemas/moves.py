@@ -7,7 +7,7 @@ simply be copied. Instead, the new name's partition gets journal entries that ar
 2. The golem's history: its own events, and the alarms and prices that its old clade gave it. The
    stages fold these in silence. No row is logged, no alert is raised and no sibling is affected.
 3. Its memories and associations, as data. Each memory is a text of its own, and can be erased.
-4. The end, with the `MovedState`. Only this makes the golem visible, so a move is whole or not there.
+4. The end, with the `MovedState`. Only this makes the golem visible, so a move is atomic.
 """
 
 from typing import Literal

@@ -157,7 +157,7 @@ def _event_line(
 
 
 def _with_whole_import(records: Iterator[Record], cut: JournalPosition) -> Iterator[Record]:
-    """Raises unless the log has all that an import restored, since an export leaves `PreservedItem` out."""
+    """Raise unless the log has all that an import restored: an export omits preserved items."""
     is_importing = is_unlogged = False
     for offset, items in records:
         for item in items:

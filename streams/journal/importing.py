@@ -1,7 +1,8 @@
 """Writing the lines of an export to a journal that has no events.
 
-An import is an upgrade whose past arrives through the journal. Rows and memories go in as `PreservedItem`
-items, which the stages pass to the log and to retrieval, and the events are folded with no output.
+An import is an upgrade whose past arrives through the journal. Rows and memories go in as
+`PreservedItem`s, which the stages pass to the log and to retrieval. The events are folded with no
+output.
 """
 
 from collections import Counter

@@ -12,6 +12,7 @@ from freqtrade.resolvers import ExchangeResolver
 from pandas.testing import assert_frame_equal
 
 from daimon import Daimon, Unavailable
+from daimon.adapters import _background_publisher
 from tests.adapters.exchange import CRASH, START, Backtest, OfflineExchange, candles, configure
 from tests.stack import eventually
 

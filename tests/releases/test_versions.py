@@ -37,7 +37,7 @@ def test_the_frozen_fleets_have_and_decode_every_kind_of_record_that_their_relea
                 found.update(map(type, wire.Reader(list[kind]).read(wire.envelope(value, topic))))
     kinds = {*get_args(records.JournalItem), *get_args(records.LogItem)}
     since = {"Accepted", "Upgrade", "Handover", "Upgraded", "Kept", "Untold", "Erased", "Adopted"}
-    assert {kind.__name__ for kind in kinds - found} == since
+    assert {kind.__struct_config__.tag for kind in kinds - found} == since
 
 
 TREND = {"advice": {"sizing": "trend"}}

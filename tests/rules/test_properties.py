@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
 
+from daimon.processors.fold import dedup
 from daimon.processors.intake.admit import route
 from daimon.schemas.log import Row
 from daimon.schemas.records import AffectItem, LogItem, SettingsChanged
