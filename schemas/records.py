@@ -95,30 +95,32 @@ class Heartbeat(Record, tag="Heartbeat"):
 
 
 class PriceReading(Record, tag="Reading"):
-    """What one feed says about an asset, for a long holder."""
+    """An asset's latest accepted price and its risk statistics, the same for every holder."""
 
     asset: str
     price: float
     at_ms: int
-    #: The event time that this sample stands for.
+    #: The time since the previous price, which is the weight of this sample in a mood.
     covers_ms: int
     typical_gap_ms: float
-    #: The slow trend, in standard deviations; None for a pegged asset.
-    outlook: float | None
+    #: The trend over weeks, in standard deviations. None for a pegged asset.
+    trend: float | None
+    #: From 0 to 1, rising with the expected size of the next bar.
     attention: float
-    #: The most that may be risked while there is acute danger, and what the danger is.
-    cap: float
-    danger: str
-    #: Why the latest price is not believed, if it is not.
-    doubt: str
-    #: How hard it has run over the last days, from -2 (collapsing) to 2.
-    rout: int
-    #: The change behind `rout`, which starts at 1 or -1.
-    run: float = 0.0
-    #: How large its moves are now, over how large they usually are.
+    #: The upper bound on the risk scale. It is below 1 for a depeg or a suspect price.
+    risk_cap: float
+    #: Empty unless the asset is off its peg, or has only just regained it.
+    depeg_reason: str
+    #: Empty unless a newer price than `price` was rejected as a bad tick.
+    suspect_reason: str
+    #: From -2 (a collapse) to 2 (a squeeze). See `trading.next_crash_level`.
+    crash_level: int
+    #: The log return over about three days, divided by the setting `market.rout`.
+    crash_ratio: float = 0.0
+    #: Recent volatility over long-run volatility. It moves only in steps, to limit turnover.
     volatility_ratio: float = 1.0
-    #: `outlook` in steps, which all holders take together.
-    drift: float = 0.0
+    #: `trend` as of its last large change, for the same reason.
+    deadbanded_trend: float = 0.0
 
 
 class PositionUpdated(Record, tag="Held"):

@@ -27,7 +27,7 @@ class Hedges(Struct, gc=False, array_like=True):
                 del self.legs[underlying]
 
 
-def rout_level(current: int, run: float) -> int:
+def next_crash_level(current: int, run: float) -> int:
     """1 from a run of 1 and 2 from 2, signed. Each level lasts until half of it is gone."""
     held = abs(current) if current * run > 0 else 0
     size = abs(run)

@@ -36,7 +36,7 @@ class Chain:
 
     def run_record(self, offset: int, items: list[JournalItem]) -> Iterator[list[LogItem]]:
         """As `run`, for the journal's record at `offset`, where an upgrade may hand over."""
-        return self.run(self.appraisal.past.with_handover(offset, items))
+        return self.run(self.appraisal.upgrades.with_cutover(offset, items))
 
     def view(self, name: str) -> View | None:
         stage = self.mood if owning_stage(name) == MoodStage.name else self.appraisal

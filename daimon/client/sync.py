@@ -185,10 +185,10 @@ class Daimon(Asking):
 
         Empty when the rules should appraise alone. Pass the model's reply to `reflect`.
         """
-        from daimon.processors.appraisal.llm_reply import FRAGMENT
+        from daimon.processors.appraisal.llm_reply import PROMPT_FRAGMENT
 
         cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))[1]
-        return FRAGMENT if cortical and cortical.wants_reflection else ""
+        return PROMPT_FRAGMENT if cortical and cortical.wants_reflection else ""
 
     def reflect(self, golem: str, reply: str, *, ts: TimeLike | None = None) -> None:
         """Publish a model's reply, whose `daimon` block is grounded against the rules."""

@@ -17,7 +17,7 @@ from daimon.schemas.emotions import PROTOTYPES, Emotion, nearest_emotion, plutch
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 
-FRAGMENT = (
+PROMPT_FRAGMENT = (
     "End your reply with how this made you feel:\n"
     '<daimon>{"pad":{"p":P,"a":A,"d":D},"label":{"primary":E,"intensity":I},'
     '"trigger":T,"control":L,"value":L}</daimon>\n'
@@ -26,7 +26,7 @@ FRAGMENT = (
 )
 
 
-class Claim(Struct, frozen=True):
+class ReportedEmotion(Struct, frozen=True):
     """What a model says it feels. `control` and `value` are in [0, 1], or None if not given."""
 
     emotion: Emotion
@@ -140,7 +140,7 @@ _SCALE = re.compile(r" ?(?:(%)|(?:/|out of) ?(5|100?)\b)")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 
 
-def read_reply(reply: str) -> Claim:
+def read_reply(reply: str) -> ReportedEmotion:
     """The last usable `daimon` block in `reply`, with its numbers clamped to their ranges.
 
     A missing PAD is the label's prototype, and a missing label is the PAD's nearest. Of a block
@@ -201,7 +201,7 @@ def _is_whole(field: str, text: str) -> bool:
     return field != "trigger" and (text[-1] in ", " or not re.search(r"\d", text))
 
 
-def _claim(fields: dict[str, str]) -> Claim | None:
+def _claim(fields: dict[str, str]) -> ReportedEmotion | None:
     emotion, implied = _label(fields.get("label", ""))
     pad = _pad(fields)
     if pad is None:
@@ -212,7 +212,7 @@ def _claim(fields: dict[str, str]) -> Claim | None:
     intensity = _share(fields.get("intensity", ""))
     if intensity is None:
         intensity = implied if implied is not None else 0.0 if emotion == "neutral" else _MODERATE
-    return Claim(
+    return ReportedEmotion(
         emotion=emotion,
         pad=pad,
         intensity=intensity,

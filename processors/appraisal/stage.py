@@ -21,7 +21,7 @@ from daimon.processors.appraisal.learning.markers import Markers, Occasion
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.requests import AppraisalRequests
 from daimon.processors.appraisal.roster import EVERYTHING, Roster
-from daimon.processors.appraisal.upgrade import PastRulings
+from daimon.processors.appraisal.upgrade import UpgradeTracker
 from daimon.processors.fold.dedup import DedupCache, id_hash, with_content
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
@@ -82,7 +82,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
-        self.past = PastRulings(tables)
+        self.upgrades = UpgradeTracker(tables)
         self._roster = Roster(tables)
         self._markers = Markers(tables)
         self._beliefs = Beliefs(tables)
@@ -108,9 +108,9 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         self._arrivals = Arrivals(
             tables, self._roster, self._markets, self._markers, self._beliefs, self._corrections
         )
-        self.configured()
+        self.on_settings_changed()
 
-    def configured(self) -> None:
+    def on_settings_changed(self) -> None:
         self._parser = parser_for(self.settings)
 
     def apply(self, item: AppraisalInput) -> Sequence[AffectRecord]:
@@ -123,7 +123,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
                 return self.refuse(item, str(error))
         if isinstance(item, Heartbeat):
             return [item]
-        return [item] if self.past.follow(item) else []
+        return [item] if self.upgrades.follow(item) else []
 
     def size(self, outputs: Sequence[AffectRecord | SettingsChanged]) -> int:
         size = 0
@@ -177,7 +177,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         event = self._parser.parse_journalled(entry.payload)
         # A price at or below zero has its effect although it is refused.
         has_effect = type(event) is Price and event.price < LEAST_PRICE
-        if self.past.current and not has_effect and (reason := self.past.refusal(entry)):
+        if self.upgrades.current and not has_effect and (reason := self.upgrades.refusal(entry)):
             raise InvalidInput(reason)
         if event.golem:
             self.tables.bring_back(event.golem)
@@ -264,7 +264,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
             return [
                 item
                 for item in answered
-                if not (self.past.current and type(item) is KnowledgeRetracted)
+                if not (self.upgrades.current and type(item) is KnowledgeRetracted)
             ]
         # `PersonalEvent` lists the kinds that have a rule, so mypy refuses any other here.
         return self._personal(event, entry)
@@ -371,7 +371,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
             seen = self._ids.find(name, mark)
             if entry.move_step and seen not in (None, mark, plain):
                 self._ids.discard(name, plain)  # It was accepted then, so the id had been freed.
-            elif seen and not self.past.allows_reuse(name, entry.at_ms, event_id):
+            elif seen and not self.upgrades.allows_reuse(name, entry.at_ms, event_id):
                 # An id that was noted without its content is taken for the same.
                 if seen in (mark, plain):
                     return []

@@ -32,7 +32,7 @@ class _Progress(Struct, array_like=True):
     is_over: bool = False
 
 
-class PastRulings:
+class UpgradeTracker:
     def __init__(self, tables: Tables) -> None:
         self._progress = tables.open("upgrade", _Progress)
         self._refused = tables.open("upgrade_refused", str)
@@ -41,7 +41,7 @@ class PastRulings:
         #: The upgrade that is under way, if any.
         self.current = None if latest is None or latest.is_over else latest
 
-    def with_handover(self, offset: int, items: list[JournalItem]) -> list[JournalItem]:
+    def with_cutover(self, offset: int, items: list[JournalItem]) -> list[JournalItem]:
         """The items of the journal record at `offset`, with the handover if that is due in it."""
         current = self.current
         if current is None or current.cut is None or offset < current.cut.offset:

@@ -51,7 +51,7 @@ _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
 _intensity = attrgetter("feeling.intensity")
 
 
-class Member(Struct, gc=False, array_like=True):
+class CladeMember(Struct, gc=False, array_like=True):
     quiet_until_ms: int | None = None
     #: A cooldown of its own, so that catching a sibling's last panic does not block the news of
     #: its death.
@@ -65,7 +65,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
-        self._members = tables.open("members", Member)
+        self._members = tables.open("members", CladeMember)
         self._trust = Trust(tables)
         self._hearsay = Hearsay(tables, self._trust)
         self._quiet = Cooldowns()
@@ -245,12 +245,12 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
         return _caught(item, clade, sender.golem, feeling, weighted)
 
-    def _join(self, clade: str, name: str) -> Member:
-        member = self._members.put(name, Member())
+    def _join(self, clade: str, name: str) -> CladeMember:
+        member = self._members.put(name, CladeMember())
         self._index(clade, name, member)
         return member
 
-    def _index(self, clade: str, name: str, member: Member) -> None:
+    def _index(self, clade: str, name: str, member: CladeMember) -> None:
         self._quiet.add(clade, name, member.quiet_until_ms)
         self._mourning.add(clade, name, member.mourning_until_ms)
 

@@ -87,7 +87,7 @@ class DedupCache:
             self._older.put(first, self._older.get(first, b"")[_CHUNK_BYTES:])
 
 
-class HighWater:
+class HighWaterMarks:
     """Drops what a restarted or stale intake wrote to the journal again.
 
     Each journal record holds, for every source, the next unbroken run of its offsets, though
@@ -97,7 +97,7 @@ class HighWater:
     def __init__(self, tables: Tables) -> None:
         self._marks = tables.open("high_water", int)
 
-    def fresh(self, record: Iterable[JournalItem]) -> list[JournalItem]:
+    def drop_duplicates(self, record: Iterable[JournalItem]) -> list[JournalItem]:
         marks = self._marks
         raised = dict[str, int]()
         items = []

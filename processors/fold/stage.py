@@ -93,7 +93,7 @@ class Stage(ABC, Generic[In, Out]):
         made.clear()
 
     @contextmanager
-    def naming_unencodable(self, encode: Callable[[object], object]) -> Iterator[None]:
+    def attributing_encode_errors(self, encode: Callable[[object], object]) -> Iterator[None]:
         """For the code that encodes the slice just yielded: if it fails, name the record."""
         try:
             yield
@@ -125,7 +125,7 @@ class Stage(ABC, Generic[In, Out]):
         """None if there is no such view, or no longer."""
         return None
 
-    def configured(self) -> None:
+    def on_settings_changed(self) -> None:
         """Called when `settings` has changed."""
 
     def release_again(self) -> None:
@@ -151,7 +151,7 @@ class Stage(ABC, Generic[In, Out]):
         self.journalled_settings = item.settings
         self._config.put("settings", item.settings)
         self._take(item.settings)
-        self.configured()
+        self.on_settings_changed()
         return [item]
 
     def _take(self, settings: Settings) -> None:

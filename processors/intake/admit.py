@@ -71,7 +71,7 @@ def admit(arrival: InputRecord, parser: Parser, *, keep_content: bool = False) -
     Its secrets are masked. Its erasable text is still to be withheld.
     """
     screened = screen(arrival.payload, parser, arrival.arrived_ms)
-    payload, event = cleaned(arrival.payload, screened.event, keep_content=keep_content)
+    payload, event = mask_secrets(arrival.payload, screened.event, keep_content=keep_content)
     entry = JournalEntry(
         source=arrival.source,
         offset=arrival.offset,
@@ -85,7 +85,7 @@ def admit(arrival: InputRecord, parser: Parser, *, keep_content: bool = False) -
     return Admitted(entry, partition_key, arrival.client, arrival.number, event, arrival.arrived_ms)
 
 
-def cleaned(
+def mask_secrets(
     payload: bytes, event: AnyEvent | None, *, keep_content: bool
 ) -> tuple[bytes, AnyEvent | None]:
     """A record and its event without secrets. Our own clients have seen to that already."""
@@ -124,7 +124,7 @@ def route(items: Iterable[KeyedItem], partitions: int) -> dict[int, list[Journal
     return routed
 
 
-def apart(items: Iterable[JournalItem | Text]) -> tuple[list[JournalItem], list[Text]]:
+def separate_texts(items: Iterable[JournalItem | Text]) -> tuple[list[JournalItem], list[Text]]:
     journalled: list[JournalItem] = []
     texts = []
     for item in items:

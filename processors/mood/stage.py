@@ -83,9 +83,9 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         self._corrections = Corrections(tables, self._biographer)
         self._runs = RunEfforts(tables)
         self.refold_filter = RefoldFilter(tables, self.minds)
-        self.configured()
+        self.on_settings_changed()
 
-    def configured(self) -> None:
+    def on_settings_changed(self) -> None:
         self._alerts = Monitor(self.tables)
         self._ticks = Ticks(self._alerts, self._biographer, self.scoped)
         self._requests = MoodRequests(

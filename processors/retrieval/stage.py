@@ -74,14 +74,14 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         self.unembedded: set[str] = set()
         #: How many of the dead stayed in memory when they were last looked over.
         self._searched = 0
-        self.configured()
+        self.on_settings_changed()
 
     @property
     def has_erased(self) -> bool:
         """Whether it has ever been asked to."""
         return _HAS_ERASED in self._flags
 
-    def configured(self) -> None:
+    def on_settings_changed(self) -> None:
         self.library.settings = self.settings.memory
         self.library.scope(lambda golem: self.scoped.of(golem).memory)
         if self._model != self.settings.memory.model:

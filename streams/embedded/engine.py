@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from daimon.processors.intake.admit import admit, apart
+from daimon.processors.intake.admit import admit, separate_texts
 from daimon.processors.intake.text_extraction import TextExtractor
 from daimon.schemas.config import Config
 from daimon.schemas.errors import DaimonError, Fenced, Unavailable
@@ -169,7 +169,7 @@ class Engine:
         self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]]
     ) -> list[ReplyOrRefusal]:
         with self._writing() as writer:
-            journalled, texts = apart(items)
+            journalled, texts = separate_texts(items)
             answers = writer.fold(
                 self.store.append(wire.seal(journalled), notes, texts), journalled
             )

@@ -119,7 +119,7 @@ class Writer:
         alerts: list[Alert] = []
         is_in_base = number <= self._base_end
         for rows in self.state_lock.folding(self.chain.run_record(number, items)):
-            with self.chain.mood.naming_unencodable(wire.encode):
+            with self.chain.mood.attributing_encode_errors(wire.encode):
                 self._log(self.written, rows)
             beside = [pair for pair in enumerate(rows, self.written) if type(pair[1]) is not Row]
             self.written += len(rows)

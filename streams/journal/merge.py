@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from msgspec import msgpack
 
-from daimon.processors.fold.dedup import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import partition_key_of, partition_key_of_refused
 from daimon.schemas.errors import InvalidInput
@@ -58,10 +58,10 @@ def text_of(entry: JournalEntry, parser: Parser, texts: Sequence[Texts]) -> byte
 
 def _effective(records: Iterable[Record]) -> Iterator[_Merged]:
     """No repeated entry, no settings that change nothing, and nothing of earlier upgrades."""
-    high_water = HighWater(Tables())
+    high_water = HighWaterMarks(Tables())
     settings = None
     for _, record in records:
-        for item in high_water.fresh(record):
+        for item in high_water.drop_duplicates(record):
             if isinstance(item, JournalEntry | Heartbeat) or (
                 type(item) is UpgradeCutover and item.upgrade == OF_THE_EXPORT
             ):

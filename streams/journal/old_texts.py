@@ -7,7 +7,7 @@ import re
 
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import cleaned
+from daimon.processors.intake.admit import mask_secrets
 from daimon.processors.intake.text_extraction import TextExtractor, text_key
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.errors import InvalidInput
@@ -61,7 +61,7 @@ def split_old(
     except InvalidInput:
         event = None
     # Whoever journalled a call's content had asked for that.
-    payload, event = cleaned(entry.payload, event, keep_content=event is not None)
+    payload, event = mask_secrets(entry.payload, event, keep_content=event is not None)
     entry, text = withholder.split(replace(entry, payload=payload), event, key)
     if text and text.golem and text.wording and text.kind != "call" and remembered is not None:
         owner = partition_key_of_golem(text.golem) if text.kind == "knowledge" else text.golem

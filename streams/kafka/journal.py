@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from aiokafka import TopicPartition
 
-from daimon.processors.intake.admit import KeyedItem, apart, route
+from daimon.processors.intake.admit import KeyedItem, route, separate_texts
 from daimon.schemas.errors import StageFailed
 from daimon.streams.journal import wire
 from daimon.streams.journal.store import Record
@@ -23,7 +23,7 @@ async def write_journal(
     Texts go first. Gives, by partition, the offsets of the record's pieces and its value.
     """
     topic = cluster.topics.name("journal")
-    parts = {p: apart(own) for p, own in route(items, cluster.partitions).items()}
+    parts = {p: separate_texts(own) for p, own in route(items, cluster.partitions).items()}
     if texts := {texts_partition(cluster, p): own for p, (_, own) in parts.items() if own}:
         await producer.send({where: list(map(as_message, own)) for where, own in texts.items()})
     values = {p: wire.seal(own) for p, (own, _) in parts.items() if own}

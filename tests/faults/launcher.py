@@ -21,7 +21,7 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupAuthorizationFailedError
 
 from daimon.cli import main
-from daimon.processors.fold.dedup import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.processors.fold.stage import Stage
 from daimon.state import files
 from daimon.state.redis import checkpoints
@@ -268,7 +268,9 @@ def _no_fencing():
 #: Each turns one off, to show that the suite would notice.
 SAFEGUARDS = {
     "fencing": _no_fencing,
-    "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
+    "repeat-dropping": lambda: setattr(
+        HighWaterMarks, "drop_duplicates", lambda _, record: list(record)
+    ),
     "handing-over": lambda: setattr(AffectTask, "hand_over", _nothing),
     "quiet-rebuilds": lambda: setattr(LogPartition, "next_number", 0),
     "withholding": lambda: setattr(AffectTask, "_is_withholding", False),

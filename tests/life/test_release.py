@@ -9,7 +9,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from daimon import Daimon
-from daimon.processors.contagion.stage import Member
+from daimon.processors.contagion.stage import CladeMember
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import Unavailable
@@ -83,7 +83,7 @@ def mortal_fleet(seed, steps):
 def comparable(rows):
     """A member holds a set, which is stored in no fixed order."""
     return {
-        key: msgpack.decode(row, type=Member) if key.startswith("members:") else row
+        key: msgpack.decode(row, type=CladeMember) if key.startswith("members:") else row
         for key, row in rows.items()
     }
 

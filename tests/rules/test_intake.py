@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daimon.processors.fold.dedup import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import Admitted
 from daimon.processors.intake.merge import Merger
@@ -126,7 +126,7 @@ def test_crossed_clients_keep_their_order_and_crashes_neither_lose_nor_double(se
                     record(topic, len(topics[topic]), rng.randrange(9), client, number)
                 )
 
-    high_water, felt = HighWater(Tables()), []
+    high_water, felt = HighWaterMarks(Tables()), []
     saved, committed, merger = {}, dict.fromkeys(topics, 0), None
     while committed != {topic: len(records) for topic, records in topics.items()}:
         if merger is None:
@@ -136,7 +136,7 @@ def test_crossed_clients_keep_their_order_and_crashes_neither_lose_nor_double(se
         more = topics[topic][fetched[topic] : fetched[topic] + rng.randrange(9)]
         merger.add(topic, more)
         fetched[topic] += len(more)
-        felt += high_water.fresh([admitted.entry for admitted in take(merger)])
+        felt += high_water.drop_duplicates([admitted.entry for admitted in take(merger)])
         if rng.random() < 0.1:
             merger = None  # It dies after writing the journal and before its commit.
         else:

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daimon.processors.appraisal.llm_reply import FRAGMENT, Claim, read_reply
+from daimon.processors.appraisal.llm_reply import PROMPT_FRAGMENT, ReportedEmotion, read_reply
 from daimon.schemas.emotions import PROTOTYPES, Emotion
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.pad import NEUTRAL, Pad
 
-FEAR = Claim("fear", Pad(-0.55, 0.75, -0.25), 0.65, "ETH fell 8%", 0.2, 0.85)
+FEAR = ReportedEmotion("fear", Pad(-0.55, 0.75, -0.25), 0.65, "ETH fell 8%", 0.2, 0.85)
 FIELDS = {
     "pad": {"p": -0.55, "a": 0.75, "d": -0.25},
     "label": {"primary": "fear", "intensity": 0.65},
@@ -50,8 +50,8 @@ FORMS = {
     "in a string": json.dumps({"answer": BLOCK}),
     "compact": f"<daimon>{json.dumps(FIELDS, separators=(',', ':'))}</daimon>",
     "second thoughts": f'<daimon>{{"label": "joy"}}</daimon> No, rather: {BLOCK}',
-    "echoes before": f"{FRAGMENT}\n{CONTEXT}\n{BLOCK}",
-    "echoes after": f"{BLOCK}\n{FRAGMENT}\n{CONTEXT}",
+    "echoes before": f"{PROMPT_FRAGMENT}\n{CONTEXT}\n{BLOCK}",
+    "echoes after": f"{BLOCK}\n{PROMPT_FRAGMENT}\n{CONTEXT}",
     "single quotes": BLOCK.replace('"', "'"),
     "curly quotes": BLOCK.replace('"', "\u201d").replace("-", "\u2212"),
     "unquoted": BLOCK.replace('"', ""),
@@ -96,16 +96,18 @@ def test_every_form_gives_the_same_claim(form: str) -> None:
 )
 def test_a_label_alone_takes_its_prototype(label: str, emotion: Emotion, intensity: float) -> None:
     pad = PROTOTYPES.get(emotion, NEUTRAL)
-    assert read_reply(block(label=label)) == Claim(emotion, pad, intensity)
+    assert read_reply(block(label=label)) == ReportedEmotion(emotion, pad, intensity)
 
 
 def test_a_pad_alone_takes_the_nearest_label() -> None:
-    assert read_reply(block(pad=[-0.5, 0.7, 0.6])) == Claim("anger", Pad(-0.5, 0.7, 0.6), 0.5)
+    assert read_reply(block(pad=[-0.5, 0.7, 0.6])) == ReportedEmotion(
+        "anger", Pad(-0.5, 0.7, 0.6), 0.5
+    )
 
 
 def test_numbers_out_of_range_are_clamped() -> None:
     claim = read_reply(block(pad=[-3, 2, 0], label="fear", intensity=7, control=-1))
-    assert claim == Claim("fear", Pad(-1, 1, 0), 1.0, control=0.0)
+    assert claim == ReportedEmotion("fear", Pad(-1, 1, 0), 1.0, control=0.0)
 
 
 @pytest.mark.parametrize("trigger", ['it said "p: 1", twice', "it's down \U0001f4c9", "a} <b> #1"])
@@ -120,7 +122,7 @@ def test_a_trigger_is_never_read_as_syntax(trigger: str) -> None:
         ("", "no daimon block"),
         ("I feel fear.", "no daimon block"),
         (CONTEXT, "no daimon block"),
-        (FRAGMENT, "neither a known emotion"),
+        (PROMPT_FRAGMENT, "neither a known emotion"),
         (block(label="hungry", pad={"p": 0.1}), "neither a known emotion"),
         (block(label="joy|trust|fear|anger"), "neither a known emotion"),
         (BLOCK + BLOCK.replace("0.75", "NaN"), "finite"),
@@ -143,7 +145,7 @@ def test_a_cut_off_value_is_never_used(form: str) -> None:
 
 
 def test_what_came_before_the_cut_is_kept() -> None:
-    assert read_reply(BLOCK[: BLOCK.index("fell")]) == Claim("fear", FEAR.pad, 0.65)
+    assert read_reply(BLOCK[: BLOCK.index("fell")]) == ReportedEmotion("fear", FEAR.pad, 0.65)
 
 
 @pytest.mark.parametrize("junk", ["<daimon>", "p:", 'x:"', "/*", " ", "9", "a:[", "daimon:"])
@@ -168,7 +170,7 @@ def test_a_damaged_reply_is_valid_or_refused(reply: str, edits: list[tuple[int, 
         reply = reply[:at] + text + reply[at + length :]
     with suppress(InvalidInput):
         claim = read_reply(reply)
-        assert msgspec.json.decode(msgspec.json.encode(claim), type=Claim) == claim
+        assert msgspec.json.decode(msgspec.json.encode(claim), type=ReportedEmotion) == claim
         assert all(
             0 <= (share or 0) <= 1 for share in (claim.intensity, claim.control, claim.value)
         )
@@ -180,4 +182,4 @@ def test_any_well_formed_block_is_read_exactly(
     axes: tuple[float, float, float], emotion: Emotion, intensity: float
 ) -> None:
     reply = block(pad=axes, label={"primary": emotion, "intensity": intensity})
-    assert read_reply(reply) == Claim(emotion, Pad(*axes), intensity)
+    assert read_reply(reply) == ReportedEmotion(emotion, Pad(*axes), intensity)

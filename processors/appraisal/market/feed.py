@@ -13,7 +13,7 @@ from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import DAY_MS, HOUR_MS
-from daimon.schemas.trading import rout_level
+from daimon.schemas.trading import next_crash_level
 from daimon.schemas.wording import Reason
 
 #: A jump is believed once this many prices in a row have agreed with it.
@@ -157,7 +157,7 @@ def _assess(
             stats,
             _regime(before.regime, stats, unrest),
             unrest=unrest,
-            rout=rout_level(before.rout, run),
+            rout=next_crash_level(before.rout, run),
             swings=swings,
             run=run if swings else 0.0,
             drift=stats.outlook if has_turned else before.drift,
@@ -210,15 +210,15 @@ def read(feed: Feed, asset: str) -> PriceReading:
         at_ms=stats.at_ms,
         covers_ms=stats.gap_ms,
         typical_gap_ms=stats.typical_gap_ms,
-        outlook=None if feed.peg else stats.outlook,
+        trend=None if feed.peg else stats.outlook,
         attention=attention,
-        cap=cap,
-        danger=danger,
-        doubt=feed.doubt,
-        rout=view.rout,
-        run=view.run,
+        risk_cap=cap,
+        depeg_reason=danger,
+        suspect_reason=feed.doubt,
+        crash_level=view.rout,
+        crash_ratio=view.run,
         volatility_ratio=view.swings.volatility_ratio if view.swings else 1.0,
-        drift=view.drift,
+        deadbanded_trend=view.drift,
     )
 
 

@@ -11,11 +11,11 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.records import PriceReading
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import ERA_MS, HOUR_MS, MINUTE_MS
-from daimon.schemas.trading import rout_level
+from daimon.schemas.trading import next_crash_level
 from daimon.schemas.wording import Reason
 
 #: By the level of a rout. A mean of many bars alone would cut too late.
-_ROUT_CAPS = {1: 0.3, 2: 0.0}
+_CRASH_CAPS = {1: 0.3, 2: 0.0}
 #: For each standard deviation of a trend against the position.
 _SLIDE_CUT = 0.4
 _LEAST_IN_A_SLIDE = 0.5
@@ -45,7 +45,7 @@ def capped(scale: float, alarms: Iterable[Alarm]) -> Allowed:
 def _size_by_volatility(
     reading: PriceReading, short: bool, settings: AdviceSettings
 ) -> tuple[float, Reason | None]:
-    against = reading.drift if short else -reading.drift
+    against = reading.deadbanded_trend if short else -reading.deadbanded_trend
     return _size_in_steps(
         reading.asset,
         reading.volatility_ratio,
@@ -83,7 +83,7 @@ class Holding(Struct, gc=False, array_like=True):
     push: Pad | None = None
     alarms: tuple[Alarm, ...] = ()
     #: A rout of the golem's capital, which leverage can make of a small move; and that leverage.
-    levered_rout: int = 0
+    levered_crash_level: int = 0
     leverage: float = 1.0
 
     @classmethod
@@ -103,7 +103,7 @@ class Holding(Struct, gc=False, array_like=True):
         if reading := self.reading or reading:
             self._size(reading, settings)
         if turned:
-            self.levered_rout = 0
+            self.levered_crash_level = 0
 
     def supersedes(self, reading: PriceReading, present_ms: int) -> bool:
         """Whether the golem already has a newer price of the asset, from any scope.
@@ -121,16 +121,18 @@ class Holding(Struct, gc=False, array_like=True):
 
     def weigh_leverage(self, net_exposure: float) -> None:
         """A rout keeps the leverage that it began with, or to follow the advice would undo it."""
-        leverage = max(abs(net_exposure), self.leverage if self.levered_rout else 1.0)
-        run = self.reading.run * leverage if self.reading and leverage > 1 else 0.0
-        level = rout_level(self.levered_rout, run)
+        leverage = max(abs(net_exposure), self.leverage if self.levered_crash_level else 1.0)
+        run = self.reading.crash_ratio * leverage if self.reading and leverage > 1 else 0.0
+        level = next_crash_level(self.levered_crash_level, run)
         # Only one that goes against it. A position that is winning may be closed without blame.
-        self.levered_rout = level if self.levered_rout or level * net_exposure < 0 else 0
-        self.leverage = leverage if self.levered_rout else 1.0
+        self.levered_crash_level = (
+            level if self.levered_crash_level or level * net_exposure < 0 else 0
+        )
+        self.leverage = leverage if self.levered_crash_level else 1.0
 
     def _size(self, reading: PriceReading, settings: AdviceSettings) -> None:
         self.reading = reading
-        if reading.outlook is None:
+        if reading.trend is None:
             self.scale, self.reason = 1.0, None
         else:
             self.scale, self.reason = _size_by_volatility(reading, self.short, settings)
@@ -144,32 +146,32 @@ class Holding(Struct, gc=False, array_like=True):
         scale = self.scale
         reason = self.reason
         if reading := self.reading:
-            if short != self.short and reading.outlook is not None:
+            if short != self.short and reading.trend is not None:
                 scale, reason = _size_by_volatility(reading, short, settings)
-            if reading.rout or self.levered_rout:
-                scale = self._capped_by_rout(scale, reading, short, why if hedged < 1 else [])
-            if reading.cap < cap:
-                cap = reading.cap
-            if reading.danger:
-                why.append(Reason(reasons.OFF_PEG.code, reading.danger))
-            if reading.doubt:
-                why.append(reasons.PRICE_IN_DOUBT(cause=reading.doubt))
+            if reading.crash_level or self.levered_crash_level:
+                scale = self._capped_by_crash(scale, reading, short, why if hedged < 1 else [])
+            if reading.risk_cap < cap:
+                cap = reading.risk_cap
+            if reading.depeg_reason:
+                why.append(Reason(reasons.OFF_PEG.code, reading.depeg_reason))
+            if reading.suspect_reason:
+                why.append(reasons.PRICE_IN_DOUBT(cause=reading.suspect_reason))
         if reason and hedged < 1:
             why.append(reason)
         scale = hedged + (1 - hedged) * scale
         return cap if cap < scale else scale, why
 
-    def _capped_by_rout(
+    def _capped_by_crash(
         self, scale: float, reading: PriceReading, short: bool, why: list[Reason]
     ) -> float:
         against = 1 if short else -1
-        level = max(against * reading.rout, against * self.levered_rout)
+        level = max(against * reading.crash_level, against * self.levered_crash_level)
         if level <= 0:
             return scale
-        leverage = self.leverage if level > against * reading.rout else None
+        leverage = self.leverage if level > against * reading.crash_level else None
         side = "short" if short else "long"
         why.append(reasons.CRASH(asset=reading.asset, side=side, leverage=leverage))
-        return min(scale, _ROUT_CAPS[level])
+        return min(scale, _CRASH_CAPS[level])
 
     def valid_until(self, settings: AdviceSettings) -> int | None:
         if self.reading is None:

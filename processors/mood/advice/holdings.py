@@ -14,7 +14,7 @@ from daimon.schemas.wording import Reason
 #: How many holdings, or groups of them, make a group.
 _WIDTH = 16
 _WATCHED_ATTENTION = 0.7
-_LEVERED_ROUT_ATTENTION = 0.8
+_LEVERED_CRASH_ATTENTION = 0.8
 
 
 class Combined(Struct, gc=False):
@@ -68,8 +68,8 @@ def _combine(
         attention = holding.reading.attention if holding.reading else 0.0
         if not holding.exposure:
             attention *= _WATCHED_ATTENTION
-        elif holding.levered_rout:
-            attention = max(attention, _LEVERED_ROUT_ATTENTION)
+        elif holding.levered_crash_level:
+            attention = max(attention, _LEVERED_CRASH_ATTENTION)
         if holding.alarms and (alarms := risk.alarms_on(asset, at_ms)):
             attention = max(attention, alarm_attention(alarms))
             combined.expires_ms = min(combined.expires_ms, *(alarm.until_ms for alarm in alarms))

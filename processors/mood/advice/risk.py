@@ -103,7 +103,7 @@ class RiskState(Struct, gc=False, array_like=True):
         if self.hedges:
             legs = [self.holdings[leg] for leg in self.hedges.legs_of(asset)]
             holding.weigh_leverage(add_up(leg.exposure for leg in legs))
-        elif holding.levered_rout or abs(holding.exposure) > 1:
+        elif holding.levered_crash_level or abs(holding.exposure) > 1:
             holding.weigh_leverage(holding.exposure)
 
     def raise_alarm(self, alarm: Alarm, present_ms: int) -> None:

@@ -55,7 +55,9 @@ def findings(
         usual = mind.symptoms.usual = Usual(row.as_of, row.risk_scale, row.risk_scale)
     reading = detail if type(detail) is PriceReading else None
     brings_danger = (
-        reading.danger if reading else type(detail) in (Threat, PositionUpdated, Birth, Revival)
+        reading.depeg_reason
+        if reading
+        else type(detail) in (Threat, PositionUpdated, Birth, Revival)
     )
     if standing or brings_danger or mind.risk.alarms:
         _dangers(found, row, mind, detail, standing)
@@ -138,7 +140,10 @@ def _scale_cut(
     by_market = row.trigger.startswith("market.")
     if reading:
         # Turbulence cuts a winning position too, and one bad print cuts until the next.
-        is_hit = not reading.doubt and mind.risk.holdings[reading.asset].exposure * reading.run < 0
+        is_hit = (
+            not reading.suspect_reason
+            and mind.risk.holdings[reading.asset].exposure * reading.crash_ratio < 0
+        )
     elif by_market:
         is_hit = invested and not any(finding.cause in _DANGERS for finding in found)
     else:
@@ -174,8 +179,10 @@ def _dangers(
         elif holding := risk.holdings.get(asset):
             alarms = risk.alarms_on(asset, mind.affect.at_ms) if holding.alarms else []
             severity = "critical" if holding.exposure else "warning"
-            if holding.reading and holding.reading.danger:
-                found.append(Finding("depeg", severity, holding.reading.danger, subject=asset))
+            if holding.reading and holding.reading.depeg_reason:
+                found.append(
+                    Finding("depeg", severity, holding.reading.depeg_reason, subject=asset)
+                )
         else:
             continue
         found += (

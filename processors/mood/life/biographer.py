@@ -329,7 +329,7 @@ def _tensions(mind: Mind) -> list[str]:
     tensions = [f"{alarm.reason}, never cleared" for alarm in standing]
     for asset, holding in mind.risk.holdings.items():
         if holding.exposure:
-            danger = holding.reading.danger if holding.reading else ""
+            danger = holding.reading.depeg_reason if holding.reading else ""
             tensions.append(
                 f"{holding.exposure:+g} of {asset} still open" + (danger and f"; {danger}")
             )

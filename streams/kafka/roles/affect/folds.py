@@ -8,7 +8,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from daimon.processors.fold.dedup import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.records import AffectItem, JournalItem
 from daimon.schemas.versions import RULES_VERSION
@@ -38,7 +38,7 @@ class AffectTask(PipelineTask):
         self._topic = self.inputs[0].topic
         await self._stop_old_stages()
         self._chain = await self._load_chain()
-        self._high_water = HighWater(self._chain.appraisal.tables)
+        self._high_water = HighWaterMarks(self._chain.appraisal.tables)
         stored = await LogPartition(self.cluster, self.partition, self.meter.progress).find_end()
         written = self.position.written
         if not self.next_offsets[self._topic] and (
@@ -174,8 +174,8 @@ class AffectTask(PipelineTask):
         self._queued_bytes -= len(record)
         if record:
             items = wire.journal_items(record, f"offset {end - 1} of {self._topic}")
-            items = self._chain.appraisal.past.with_handover(end - 1, items)
-            self._entries += self._high_water.fresh(items)
+            items = self._chain.appraisal.upgrades.with_cutover(end - 1, items)
+            self._entries += self._high_water.drop_duplicates(items)
             self.meter.items.inc(len(self._entries))
 
     def spread(self, items: list[AffectItem]) -> list[AffectItem]:
@@ -185,7 +185,7 @@ class AffectTask(PipelineTask):
         mood = self._chain.mood
         for logged in mood.run(items):
             # Encoded at once, so that nobody hears of a record that must be quarantined.
-            with mood.naming_unencodable(wire.encode):
+            with mood.attributing_encode_errors(wire.encode):
                 self.log.add_items(logged)
         self._is_inside_fan_out = bool(self._appraised)
         self._note_coverage()
