@@ -356,25 +356,30 @@ class FirsthandExperience(Struct, gc=False, array_like=True):
 
 
 class PendingRequest(Record, tag="Asked"):
-    """A request on its way to retrieval, with what the stages so far have made of it."""
+    """A request on its way through the stages. Retrieval is the last, and sends the reply.
+
+    Appraisal, contagion and mood each add their part to `draft`. Mood then serializes the draft
+    into `answer`, because the request reaches retrieval through the log.
+    """
 
     origin: str
     at_ms: int
     golem: str
     id: str
     ask: AnyAsk
-    #: Seen before, so no stage acts on it.
+    #: The id has been seen before, so no stage acts on the request, and the old reply is resent.
     repeat: bool = False
-    #: The result so far, written and read by `ask.encode` and `ask.decode`.
     answer: bytes = b"null"
     error: str | None = None
     mood: Pad = NEUTRAL
     #: The golem's own event time.
     clock_ms: int = 0
-    #: Set if the answer holds a gut feeling, for contagion to weigh hearsay against.
+    #: Set if the draft holds a gut feeling, so that contagion can weigh hearsay against it.
     firsthand: FirsthandExperience | None = None
-    #: Set if its question was withheld, or if it erases.
+    #: Set if the question's text is stored apart from the journal, or if the request erases.
     text_key: str | None = None
+    #: The result so far, such as a `Gut`. It must share no mutable object with a stage's state.
+    draft: Any = None
 
 
 class GolemRestored(Record, tag="Resumed"):

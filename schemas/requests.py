@@ -17,7 +17,6 @@ from daimon.schemas.experience import (
     DreamReport,
     Gut,
     Learned,
-    Lessons,
     Playbook,
     Ruling,
     Testament,
@@ -33,7 +32,7 @@ R = TypeVar("R")
 class Ask(
     Struct, Generic[R], frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="verb"
 ):
-    """A request whose result is an `R`. That travels as JSON, between stages and in the reply."""
+    """A request whose result is an `R`. The result is JSON in the log and in the reply."""
 
     @property
     def only_reads(self) -> bool:
@@ -180,14 +179,6 @@ class AskPlaybook(ReadOnlyAsk[Playbook], frozen=True, tag="playbook"):
 
 class AskTestament(ReadOnlyAsk[Testament], frozen=True, tag="testament"):
     """Appraisal answers with the lessons, and mood writes the testament around them."""
-
-    @staticmethod
-    def encode_lessons(lessons: Lessons) -> bytes:
-        return json.encode(lessons)
-
-    @staticmethod
-    def decode_lessons(answer: bytes) -> Lessons:
-        return json.decode(answer, type=Lessons)
 
 
 class Brief(Ask[BriefingParts], frozen=True, tag="brief"):

@@ -1,6 +1,7 @@
 """Appraisal's part in requests: gut feelings, briefings, proposals, and what has been learnt."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 
 from msgspec import Raw, json
 from msgspec.structs import asdict, replace
@@ -103,29 +104,31 @@ class AppraisalRequests:
             case requests.AskMovedState():
                 held, golem = self._beliefs.of(name), self._roster.golems.get(name)
                 moved_state = MovedState(
-                    self._markers.of(name), list(held.beliefs.values()), held.text
+                    self._markers.of(name), deepcopy(list(held.beliefs.values())), held.text
                 )
                 if golem:
                     moved_state.vector_size = golem.vector_size
                     moved_state.alarms = self._markets.raised_for(name, golem.active_ms)
-                pending.answer = ask.encode(moved_state)
+                pending.draft = moved_state
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
-                pending.answer = ask.encode(self._gut(pending, situation, settings))
+                pending.draft = self._gut(pending, situation, settings)
             case requests.Brief():
-                pending.answer = ask.encode(self._brief(pending, ask, settings))
+                pending.draft = self._brief(pending, ask, settings)
             case requests.AskLearned():
                 held = self._beliefs.of(name)
-                learned = Learned(self._markers.of(name), list(held.beliefs.values()), held.text)
-                pending.answer = ask.encode(learned)
+                learned = Learned(
+                    self._markers.of(name), deepcopy(list(held.beliefs.values())), held.text
+                )
+                pending.draft = learned
             case requests.AskTestament():
-                pending.answer = ask.encode_lessons(self._lessons(name))
+                pending.draft = self._lessons(name)
             case requests.AskPlaybook():
-                pending.answer = ask.encode(Playbook(name, self._lessons(name)))
+                pending.draft = Playbook(name, self._lessons(name))
             case requests.Propose():
                 self._roster.check(name)
                 rulings = list(self._proposals.rule(name, ask.proposal, pending.at_ms, settings))
-                pending.answer = ask.encode(rulings)
+                pending.draft = rulings
                 for ruling in rulings:
                     yield ProposalRow(golem=name, ts=pending.at_ms, **asdict(ruling))
                 yield self._beliefs.noted(name)
@@ -133,9 +136,7 @@ class AppraisalRequests:
                 if golem := self._roster.golems.get(name):
                     self._roster.check(name)
                     check_vector(golem, ask.size)
-                pending.answer = ask.encode(
-                    ask.memory is not None and self._ids.has(name, id_hash(ask.memory))
-                )
+                pending.draft = ask.memory is not None and self._ids.has(name, id_hash(ask.memory))
             case requests.ReleaseId():
                 self._ids.discard(name, id_hash(ask.memory))
                 self._corrections.forget_memory(name, ask.memory)
@@ -151,7 +152,7 @@ class AppraisalRequests:
                 self._roster.golems.edit(name).vector_size = None
 
     def _lessons(self, golem: str) -> Lessons:
-        beliefs = self._beliefs.surest(golem, _BELIEFS_TAUGHT)
+        beliefs = deepcopy(self._beliefs.surest(golem, _BELIEFS_TAUGHT))
         notes = self._beliefs.of(golem).text
         return replace(self._markers.lessons(golem), beliefs=beliefs, notes=notes)
 
@@ -167,7 +168,7 @@ class AppraisalRequests:
             views={name: Raw(json.encode(view)) for name, view in views.items() if view},
             error=ask.error,
             gut=self._gut(pending, situation, settings),
-            beliefs=briefing.apt_beliefs(list(held.beliefs.values()), situation),
+            beliefs=deepcopy(briefing.apt_beliefs(list(held.beliefs.values()), situation)),
             rolling_text=held.text,
         )
         if run := self._calls.run(golem, ask.run):

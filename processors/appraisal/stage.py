@@ -180,9 +180,9 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         if self.upgrades.current and not has_effect and (reason := self.upgrades.refusal(entry)):
             raise InvalidInput(reason)
         if event.golem:
-            self.tables.bring_back(event.golem)
+            self.tables.reload(event.golem)
         if type(event) is Born and event.parent:
-            self.tables.bring_back(event.parent)
+            self.tables.reload(event.parent)
         if event.golem and entry.move_step:
             return self._arrive(event.golem, event, entry, entry.move_step)
         if event.golem and not isinstance(event, Request):
@@ -237,7 +237,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
             if name in self._roster.golems:
                 self._roster.check_room(name)
                 self._roster.readmit(name)
-                self.tables.resume(name)
+                self.tables.restore(name)
                 items.append(GolemRestored(name))
                 is_back = True
             missed = self._markets.alarms(name, EVERYTHING, entry.at_ms)
@@ -394,7 +394,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         )
         row = accepted(event, event_id, entry)
         if type(event) is Revived:
-            self.tables.resume(name)
+            self.tables.restore(name)
             appraised.alarms = self._corrections.missed_alarms(name, entry.at_ms)
             return [*row, GolemRestored(name), appraised]
         if type(event) is Died or type(event) is Retired:
@@ -412,7 +412,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         return Appraisal(UNMOVED, causes.RETRACTED(of=event.of), retracted, noted=noted)
 
     def _end(self, name: str) -> GolemEvicted:
-        self.tables.release(name)
+        self.tables.evict(name)
         return GolemEvicted(name)
 
     def _is_repeat(self, name: str, mark: bytes | None) -> bool:

@@ -6,6 +6,7 @@ feeling only: what is shared is always heard.
 """
 
 from collections.abc import Container, Sequence
+from copy import deepcopy
 from operator import attrgetter
 from typing import assert_never
 
@@ -19,10 +20,12 @@ from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
+from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
+from daimon.schemas.experience import Gut, Learned
 from daimon.schemas.log import AcceptedEvent, DeadLetter, ProposalRow
-from daimon.schemas.moves import MoveStep
+from daimon.schemas.moves import MovedState, MoveStep
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
     ActionResult,
@@ -43,7 +46,6 @@ from daimon.schemas.records import (
     PendingRequest,
     PositionRemoved,
 )
-from daimon.schemas.requests import AskGut, AskLearned, AskMovedState, Brief
 from daimon.schemas.times import MINUTE_MS
 from daimon.schemas.upgrade import PreservedItem, Upgrade, UpgradeCutover, Upgraded
 
@@ -85,15 +87,15 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             case AcceptedEvent() | MemoriesMoved():
                 return [item]
             case PendingRequest():
-                self._add_to_answer(item)
+                self._add_to_draft(item)
                 return [item]
             case GolemRestored():
-                self.tables.resume(item.golem)
+                self.tables.restore(item.golem)
                 return [item]
             case GolemEvicted():
                 if item.golem in self._members:  # It was idle. The dead have left already.
                     self._leave(clade_of(item.golem) or "", item.golem)
-                self.tables.release(item.golem)
+                self.tables.evict(item.golem)
                 return [item]
             case KnowledgeRetracted():
                 self._unhear(item)
@@ -112,33 +114,21 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             case _:
                 assert_never(item)
 
-    def _add_to_answer(self, pending: PendingRequest) -> None:
-        name = pending.golem
-        match ask := pending.ask:
-            case AskLearned():
-                self.tables.bring_back(name)
-                learned = ask.decode(pending.answer)
-                learned.peers = self._trust.peers(name)
-                learned.markers += self._hearsay.markers(name)
-                pending.answer = ask.encode(learned)
-            case AskMovedState():
-                self.tables.bring_back(name)
-                moved_state = ask.decode(pending.answer)
+    def _add_to_draft(self, pending: PendingRequest) -> None:
+        """Add the golem's trust in its peers, and what it has heard from them."""
+        name, firsthand = pending.golem, pending.firsthand
+        match draft := pending.draft:
+            case Learned():
+                draft.peers = deepcopy(self._trust.peers(name))
+                draft.markers += self._hearsay.markers(name)
+            case MovedState():
                 # Their speech is erasable text, which stays with the old clade.
-                moved_state.peers = [
-                    replace(peer, recent_speech=[]) for peer in self._trust.peers(name)
-                ]
-                moved_state.hearsay = self._hearsay.heard(name)
-                pending.answer = ask.encode(moved_state)
-            case Brief() if pending.firsthand:
-                self.tables.bring_back(name)
-                parts = ask.decode(pending.answer)
-                parts.gut = self._hearsay.colour(name, parts.gut, pending.firsthand)
-                pending.answer = ask.encode(parts)
-            case AskGut() if pending.firsthand:
-                self.tables.bring_back(name)
-                gut = self._hearsay.colour(name, ask.decode(pending.answer), pending.firsthand)
-                pending.answer = ask.encode(gut)
+                draft.peers = [replace(peer, recent_speech=[]) for peer in self._trust.peers(name)]
+                draft.hearsay = self._hearsay.heard(name)
+            case BriefingParts() if firsthand:
+                draft.gut = self._hearsay.colour(name, draft.gut, firsthand)
+            case Gut() if firsthand:
+                pending.draft = self._hearsay.colour(name, draft, firsthand)
 
     def _take_estate(self, name: str, move_step: MoveStep) -> None:
         assert move_step.moved_state
@@ -159,7 +149,6 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
                 self._unhear(untold)
                 return [replace(untold, text_key=item.text_key)]
             case Birth(parent=str(parent)):
-                self.tables.bring_back(parent)
                 heir = item.reactions[0].golem
                 self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
         return []

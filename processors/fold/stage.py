@@ -8,7 +8,15 @@ from typing import ClassVar, Generic, TypeVar
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.errors import ENCODING_ERRORS, RecordFailed, StageFailed, Unavailable
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import HasOrigin, SettingsChanged
+from daimon.schemas.records import (
+    AppraisedEvent,
+    BeliefsUpdated,
+    Birth,
+    HasOrigin,
+    Inheritance,
+    PendingRequest,
+    SettingsChanged,
+)
 from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import DEFAULTS, Settings
 from daimon.schemas.views import View
@@ -56,7 +64,7 @@ class Stage(ABC, Generic[In, Out]):
         """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
         outputs: list[Out | DeadLetter | SettingsChanged] = []
         size = 0
-        brought_back = self.tables.brought_back
+        evicted, reloaded = self.tables.evicted, self.tables.reloaded
         made = self._slice
         made.clear()
         for item in items:
@@ -71,9 +79,12 @@ class Stage(ABC, Generic[In, Out]):
                 new = self.refuse(item, f"quarantined at the {self.name} stage")
             else:
                 try:
+                    if evicted:
+                        for golem in self.golems_named(item):
+                            self.tables.reload(golem)
                     new = self.apply(item)
-                    if brought_back:
-                        self.release_again()
+                    if reloaded:
+                        self.evict_reloaded()
                     if self.after_item:
                         self.after_item()
                 except Unavailable:
@@ -113,6 +124,13 @@ class Stage(ABC, Generic[In, Out]):
     def apply(self, item: In) -> Sequence[Out | DeadLetter]:
         """Fold in one item, and give what follows from it."""
 
+    def golems_named(self, item: In) -> Sequence[str]:
+        """Return the golems whose evicted rows must be loaded while `item` is folded."""
+        if isinstance(item, PendingRequest | BeliefsUpdated):
+            return (item.golem,)
+        source = item.detail if isinstance(item, AppraisedEvent) else item
+        return (source.parent,) if isinstance(source, Birth | Inheritance) and source.parent else ()
+
     def size(self, outputs: Sequence[Out | DeadLetter | SettingsChanged]) -> int:
         """How much work `outputs` are for the next stage."""
         return len(outputs)
@@ -128,10 +146,10 @@ class Stage(ABC, Generic[In, Out]):
     def on_settings_changed(self) -> None:
         """Called when `settings` has changed."""
 
-    def release_again(self) -> None:
-        """Release the dead golems that the last item needed."""
-        for golem in list(self.tables.brought_back):
-            self.tables.release(golem)
+    def evict_reloaded(self) -> None:
+        """Evict the golems that were reloaded for the last item."""
+        for golem in list(self.tables.reloaded):
+            self.tables.evict(golem)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
         return [

@@ -1,14 +1,18 @@
-"""A stage's state, kept so that a checkpoint costs what changed, and the dead cost no memory.
+"""A stage's state: named tables that track their changes and can evict a golem's rows.
 
-A restored table does not iterate in the order it was filled, so no result may depend on that
-order. Whatever else a stage keeps must be derivable from its tables.
+**Checkpoints.** Each table records which keys have changed, so a checkpoint costs only the changes.
+A restored table does not iterate in the order in which it was filled, so no result may depend on
+that order. Any other state that a stage keeps must be derivable from its tables.
 
-A table that is opened with an `owner` says which golem each row belongs to. When a golem is
-released, its rows in all such tables move to a spill, and only its name stays. Checkpoints hold
-them as before. Whoever needs them calls `Tables.bring_back` first; iterating, `in` and `get` see
-only what is in memory.
+**Eviction.** A table with an `owner` function knows which golem each row belongs to. When a golem
+dies or is idle, `Tables.evict` moves its rows from all such tables to a spill file, and only its
+name stays in memory. Checkpoints hold those rows as before. Iteration, `in` and `get` see only
+loaded rows. `Stage.run` reloads the golems that an item names before the item is folded, and evicts
+them again afterwards.
 
-A cold table holds large rows that are seldom needed. They are in the spill for the living too.
+There are three layouts. `StateTable` holds decoded objects. `PackedTable` holds many small rows
+for each golem as bytes, to save memory. `ColdTable` keeps large, rarely read rows in the spill
+file for living golems too.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,7 +26,7 @@ from daimon.schemas.errors import ENCODING_ERRORS, StageFailed
 
 T = TypeVar("T")
 
-#: From a row's key to the golem that it belongs to, or to "" if it is no golem's.
+#: Maps a row's key to the golem that the row belongs to, or to "" if it belongs to none.
 Owner = Callable[[str], str]
 
 _encode = msgpack.Encoder().encode
@@ -30,36 +34,47 @@ _decode_bytes = msgpack.Decoder(bytes).decode
 
 
 def by_name(key: str) -> str:
-    """The owner in a table that has one row for each golem, under its name."""
+    """The `Owner` of a table whose keys are the names of golems."""
     return key
 
 
 def before(separator: str) -> Owner:
-    """The owner in a table whose keys start with the golem's name."""
+    """Make the `Owner` of a table whose keys start with a golem's name and `separator`."""
     return lambda key: key.partition(separator)[0]
 
 
 class StateTable(dict[str, T]):
-    """A dict that knows its changed keys. Read it as usual; write only through these methods."""
+    """A dict that tracks its changed keys. Read it as usual; write only through these methods."""
 
-    def __init__(self, name: str, kind: type[T]) -> None:
+    def __init__(self, name: str, kind: type[T], owner: Owner | None) -> None:
         self.name = name
         self.changed: set[str] = set()
         self.decode = msgpack.Decoder(kind).decode
+        #: None if the table needs no index: it has no owner, or each key is a golem's name.
+        self._owner = None if owner is by_name else owner
+        self._keys_by_owner: dict[str, dict[str, None]] = {}
 
     def put(self, key: str, value: T) -> T:
+        if self._owner and key not in self:
+            self._keys_by_owner.setdefault(self._owner(key), {})[key] = None
         self[key] = value
         self.changed.add(key)
         return value
 
     def edit(self, key: str) -> T:
-        """The value at `key`, which the caller is about to change in place."""
+        """Return the value at `key`, which the caller is about to change in place."""
         self.changed.add(key)
         return self[key]
 
     def drop(self, key: str) -> None:
-        if self.pop(key, None) is not None:
-            self.changed.add(key)
+        if self.pop(key, None) is None:
+            return
+        self.changed.add(key)
+        if self._owner:
+            golem = self._owner(key)
+            del self._keys_by_owner[golem][key]
+            if not self._keys_by_owner[golem]:
+                del self._keys_by_owner[golem]
 
     def put_all(self, rows: Mapping[str, T]) -> None:
         for key, value in rows.items():
@@ -69,18 +84,30 @@ class StateTable(dict[str, T]):
         for key in list(self):
             self.drop(key)
 
+    def owners(self) -> list[str]:
+        """Return the golems that have loaded rows, in a table with several rows for each golem."""
+        return list(self._keys_by_owner)
+
+    def of(self, golem: str) -> list[tuple[str, T]]:
+        """Return the golem's loaded rows, in a table with several rows for each golem."""
+        return [(key, self[key]) for key in self._keys_by_owner.get(golem, ())]
+
     def load(self, key: str, value: bytes) -> None:
+        """Decode a saved row into memory. That does not count as a change."""
+        if self._owner:
+            self._keys_by_owner.setdefault(self._owner(key), {})[key] = None
         self[key] = self.decode(value)
 
-    def take_out(self, golem: str) -> list[tuple[str, bytes]]:
-        """Remove the golem's rows from memory, without counting that as a change."""
-        return [(golem, self._encoded(golem, self.pop(golem)))] if golem in self else []
+    def unload(self, golem: str) -> list[tuple[str, bytes]]:
+        """Remove and return the golem's encoded rows. That does not count as a change."""
+        keys = self._keys_by_owner.pop(golem, ()) if self._owner else [golem]
+        return [(key, self._encoded(key, self.pop(key))) for key in keys if key in self]
 
     def rows(self) -> Iterator[tuple[str, bytes]]:
         return ((key, self._encoded(key, value)) for key, value in self.items())
 
     def changed_rows(self) -> Iterator[tuple[str, bytes | None]]:
-        """With None for a key that is not in memory."""
+        """Yield each changed key with its encoded row, or None if the row is not loaded."""
         return ((k, self._encoded(k, self[k]) if k in self else None) for k in self.changed)
 
     def _encoded(self, key: str, value: T) -> bytes:
@@ -93,54 +120,14 @@ class StateTable(dict[str, T]):
             ) from error
 
 
-class GroupedTable(StateTable[T]):
-    """A table with many rows to a golem, which finds them without looking at other golems'."""
-
-    def __init__(self, name: str, kind: type[T], owner: Owner) -> None:
-        super().__init__(name, kind)
-        self._owner = owner
-        self._keys: dict[str, dict[str, None]] = {}
-
-    def owners(self) -> list[str]:
-        return list(self._keys)
-
-    def of(self, golem: str) -> list[tuple[str, T]]:
-        return [(key, self[key]) for key in self._keys.get(golem, ())]
-
-    def put(self, key: str, value: T) -> T:
-        if key not in self:
-            self._index(key)
-        self[key] = value
-        self.changed.add(key)
-        return value
-
-    def drop(self, key: str) -> None:
-        if key in self:
-            golem = self._owner(key)
-            del self._keys[golem][key]
-            if not self._keys[golem]:
-                del self._keys[golem]
-            super().drop(key)
-
-    def load(self, key: str, value: bytes) -> None:
-        self._index(key)
-        super().load(key, value)
-
-    def take_out(self, golem: str) -> list[tuple[str, bytes]]:
-        return [(key, self._encoded(key, self.pop(key))) for key in self._keys.pop(golem, ())]
-
-    def _index(self, key: str) -> None:
-        self._keys.setdefault(self._owner(key), {})[key] = None
-
-
 class PackedTable(dict[str, dict[str, bytes]]):
-    """As a table, for many small rows to each golem, which are held as they are saved."""
+    """Many small rows for each golem, kept encoded, by golem and then by key."""
 
     def __init__(self) -> None:
         self.changed: set[tuple[str, str]] = set()
 
     def put(self, golem: str, key: str, value: bytes) -> None:
-        self.setdefault(golem, {})[_shared(key)] = value
+        self.setdefault(golem, {})[_interned(key)] = value
         self.changed.add((golem, key))
 
     def drop(self, golem: str, key: str) -> None:
@@ -149,9 +136,9 @@ class PackedTable(dict[str, dict[str, bytes]]):
 
     def load(self, path: str, value: bytes) -> None:
         golem, _, key = path.partition("\0")
-        self.setdefault(golem, {})[_shared(key)] = value
+        self.setdefault(golem, {})[_interned(key)] = value
 
-    def take_out(self, golem: str) -> list[tuple[str, bytes]]:
+    def unload(self, golem: str) -> list[tuple[str, bytes]]:
         return [(f"{golem}\0{key}", value) for key, value in self.pop(golem, {}).items()]
 
     def rows(self) -> Iterator[tuple[str, bytes]]:
@@ -165,19 +152,19 @@ class PackedTable(dict[str, dict[str, bytes]]):
 
 
 @lru_cache(maxsize=10_000)
-def _shared(key: str) -> str:
-    """One copy of a key that many golems use. `sys.intern` may keep every key for ever."""
+def _interned(key: str) -> str:
+    """Share one copy of a key among golems. `sys.intern` could keep every key for ever."""
     return key
 
 
 class ColdTable:
-    """Rows of bytes, which are read from the spill each time. There they belong to no golem."""
+    """Rows of bytes that are read from the spill file each time, and are never reloaded."""
 
     def __init__(self, name: str, spill: Spill) -> None:
         self._name = name
         self._spill = spill
         self.changed: set[str] = set()
-        #: Most tables of a young fleet are empty, and need not be asked.
+        #: Most cold tables of a young fleet are empty, and this saves querying them.
         self._was_used = False
 
     def get(self, key: str, default: bytes) -> bytes:
@@ -214,26 +201,19 @@ class Tables:
         self._spill = spill
         self._owners: dict[str, Owner] = {}
         self._deferred: dict[str, set[Any]] = {}
-        self._views: list[Callable[[str], None]] = []
+        self._index_builders: list[Callable[[str], None]] = []
         self._saved: dict[str, list[tuple[str, bytes]]] = {}
         for path, value in sorted((saved or {}).items()):
             name, _, key = path.partition(":")
             self._saved.setdefault(name, []).append((key, value))
         self.evicted = self.open("released", bool)
-        #: The released golems whose rows are in memory for now.
-        self.brought_back: set[str] = set()
+        #: The evicted golems whose rows are loaded for the moment.
+        self.reloaded: set[str] = set()
 
     def open(self, name: str, kind: type[T], owner: Owner | None = None) -> StateTable[T]:
-        """The table `name`, holding what was saved under it."""
-        if owner and owner is not by_name:
-            return self.open_grouped(name, kind, owner)
-        table = self._open(name, StateTable(name, kind), owner)
+        """Return the table `name`, with the rows that were saved under that name."""
+        table = self._open(name, StateTable(name, kind, owner), owner)
         assert isinstance(table, StateTable)
-        return table
-
-    def open_grouped(self, name: str, kind: type[T], owner: Owner) -> GroupedTable[T]:
-        table = self._open(name, GroupedTable(name, kind, owner), owner)
-        assert isinstance(table, GroupedTable)
         return table
 
     def open_packed(self, name: str) -> PackedTable:
@@ -256,81 +236,81 @@ class Tables:
         self.opened[name] = new
         if owner:
             self._owners[name] = owner
-        spilt = []
+        unloaded = []
         for key, value in self._saved.pop(name, ()):
-            if owner and self.evicted and self._is_spilt(golem := owner(key)):
-                spilt.append((golem, name, key, value))
+            if owner and self.evicted and self._is_unloaded(golem := owner(key)):
+                unloaded.append((golem, name, key, value))
             else:
                 new.load(key, value)
-        if self._spill and spilt:
-            self._spill.put(spilt)
+        if self._spill and unloaded:
+            self._spill.put(unloaded)
         return new
 
     def derive(self, build: Callable[[str], None], golems: Iterable[str]) -> None:
-        """Keep a view in step: `build(golem)` makes the golem's part of it anew from its rows.
+        """Keep an index current: `build(golem)` rebuilds the golem's part of it from loaded rows.
 
-        It is called for `golems` now, and for any golem whose rows have just left or come back.
+        `build` is called for `golems` now, and for every golem that is evicted or reloaded later.
         """
-        self._views.append(build)
+        self._index_builders.append(build)
         for golem in golems:
             build(golem)
 
-    def release(self, golem: str) -> None:
-        """Move the golem's rows out of memory. That changes none of them."""
+    def evict(self, golem: str) -> None:
+        """Move the golem's rows to the spill file. That does not count as a change."""
         if golem not in self.evicted:
             self.evicted.put(golem, True)
-        self.brought_back.discard(golem)
+        self.reloaded.discard(golem)
         if self._spill:
             tables = ((name, self.opened[name]) for name in self._owners)
-            rows = [(golem, name, *row) for name, table in tables for row in table.take_out(golem)]
+            rows = [(golem, name, *row) for name, table in tables for row in table.unload(golem)]
             if rows:
                 self._spill.put(rows)
-            for build in self._views:
+            for build in self._index_builders:
                 build(golem)
 
-    def bring_back(self, golem: str) -> None:
-        """Have the golem's rows in memory until it is released again. For the living, nothing."""
-        if golem in self.evicted and self._spill and golem not in self.brought_back:
-            self.brought_back.add(golem)
+    def reload(self, golem: str) -> None:
+        """Load an evicted golem's rows until the next `evict`. Do nothing for any other golem."""
+        if golem in self.evicted and self._spill and golem not in self.reloaded:
+            self.reloaded.add(golem)
             for name, key, value in self._spill.take(golem):
                 self.opened[name].load(key, value)
-            for build in self._views:
+            for build in self._index_builders:
                 build(golem)
 
-    def resume(self, golem: str) -> None:
-        """Undo `release`."""
-        self.bring_back(golem)
-        self.brought_back.discard(golem)
+    def restore(self, golem: str) -> None:
+        """Undo `evict` for good."""
+        self.reload(golem)
+        self.reloaded.discard(golem)
         self.evicted.drop(golem)
 
-    def spilt_keys(self, table: StateTable[Any]) -> Iterator[str]:
-        """The table's keys that are not in memory. It reads the whole spill."""
+    def evicted_keys(self, table: StateTable[Any]) -> Iterator[str]:
+        """Yield the table's keys that are not loaded. This scans the whole spill file."""
         return self._spill.keys(table.name) if self._spill and self.evicted else iter(())
 
     def peek(self, table: StateTable[T], key: str) -> T | None:
-        """A row, wherever it is. It is not to be written to."""
+        """Read a row without reloading its golem. The caller must not change the result."""
         if key in table:
             return table[key]
-        value = self._spilt_row(table.name, key)
+        value = self._evicted_row(table.name, key)
         return table.decode(value) if value else None
 
     def drop(self, table: StateTable[Any], key: str) -> None:
-        """Drop a row, wherever it is."""
+        """Drop a row without reloading its golem."""
         golem = self._owners[table.name](key)
-        if self._spill and self._is_spilt(golem):
+        if self._spill and self._is_unloaded(golem):
             self._spill.drop(table.name, golem, key)
             table.changed.add(key)
         else:
             table.drop(key)
 
-    def _is_spilt(self, golem: str) -> bool:
-        return self._spill is not None and golem in self.evicted and golem not in self.brought_back
+    def _is_unloaded(self, golem: str) -> bool:
+        return self._spill is not None and golem in self.evicted and golem not in self.reloaded
 
-    def _spilt_row(self, name: str, key: str) -> bytes | None:
+    def _evicted_row(self, name: str, key: str) -> bytes | None:
         if (
             self._spill
             and name in self._owners
-            and self._is_spilt(golem := self._owners[name](key))
+            and self._is_unloaded(golem := self._owners[name](key))
         ):
             return self._spill.get(name, golem, key)
         return None
@@ -346,7 +326,7 @@ class Tables:
                 table.changed.clear()
 
     def take_changes(self) -> dict[str, bytes | None]:
-        """What changed since the last call; None marks a dropped key."""
+        """Return the rows that have changed since the last call, with None for a dropped row."""
         while self._deferred:
             name, keys = self._deferred.popitem()
             self.opened[name].changed.update(keys)
@@ -354,12 +334,12 @@ class Tables:
         for name, table in (self.opened | self.cold).items():
             if table.changed:
                 for key, value in table.changed_rows():
-                    changes[f"{name}:{key}"] = value or self._spilt_row(name, key)
+                    changes[f"{name}:{key}"] = value or self._evicted_row(name, key)
                 table.changed.clear()
         return changes
 
     def rows(self) -> Iterator[tuple[str, bytes]]:
-        """Everything, one row at a time. Nothing may change until the last."""
+        """Yield every row, loaded or not. No table may change during the iteration."""
         for name, saved in self._saved.items():
             yield from ((f"{name}:{key}", value) for key, value in saved)
         for name, table in self.opened.items():
@@ -368,23 +348,23 @@ class Tables:
             yield from ((f"{name}:{key}", value) for name, key, value in self._spill.rows())
 
     def owner_of(self, path: str) -> str:
-        """The golem of the row `table:key`. In a table that has no owner, the key itself."""
+        """Return the golem of the row `table:key`, or the key if the table has no owner."""
         name, _, key = path.partition(":")
         return self._owners.get(name, by_name)(key)
 
     def add_rows(self, golem: str, rows: Mapping[str, bytes]) -> None:
-        """Take over all the rows that `golem` had elsewhere, in the form that `rows` gives."""
+        """Add a golem's rows from another store, in the form that `rows` yields."""
         for path, value in rows.items():
             name, _, key = path.partition(":")
             table = self.opened[name]
             assert isinstance(table, StateTable)
             table.load(key, value)
             table.changed.add(key)
-        for build in self._views:
+        for build in self._index_builders:
             build(golem)
         if golem in self.evicted:
-            self.release(golem)
+            self.evict(golem)
 
     def dump(self) -> dict[str, bytes]:
-        """Everything, in the form that the constructor takes."""
+        """Return every row, in the form that the constructor takes."""
         return dict(self.rows())

@@ -10,6 +10,7 @@ from daimon.processors.mood.mind import Mind
 from daimon.processors.mood.moves import add_to_estate
 from daimon.processors.mood.ticks import Ticks
 from daimon.schemas import causes, requests
+from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.emotions import UNMOVED, Feeling, gut_feeling
 from daimon.schemas.events import clade_of
 from daimon.schemas.experience import Gut
@@ -48,7 +49,12 @@ class MoodRequests:
         self._scoped = scoped
 
     def carry_out(self, pending: PendingRequest) -> list[LogRecord]:
-        """Add the golem's mood and time to `pending`, and do mood's part. Gives what that logs."""
+        """Do mood's part of the request, serialize its draft, and return what is to be logged."""
+        logged = self._add_to_draft(pending)
+        pending.answer, pending.draft = json.encode(pending.draft), None
+        return logged
+
+    def _add_to_draft(self, pending: PendingRequest) -> list[LogRecord]:
         name = pending.golem
         mind = self._minds.get(name)
         if pending.repeat or pending.error:
@@ -61,34 +67,30 @@ class MoodRequests:
         pending.mood = mind.mood(pending.clock_ms, self._scoped.of(pending.golem))
         match ask := pending.ask:
             case requests.AskGut(peek=False) if not mind.dead:
-                return self._apply_gut_feeling(pending, ask.decode(pending.answer))
+                return self._apply_gut_feeling(pending, pending.draft)
             case requests.Brief():
                 return self._brief(pending, ask, mind)
             case requests.AskMovedState():
-                moved_state = ask.decode(pending.answer)
-                add_to_estate(moved_state, name, mind, self._biographer)
-                pending.answer = ask.encode(moved_state)
+                add_to_estate(pending.draft, name, mind, self._biographer)
             case requests.Dream():
                 return self._dream(pending, ask.ids)
             case requests.Forget():
                 self._biographer.forget(name, ask.memory)
             case requests.AskTestament() if self._scoped.of(pending.golem).mortality.death_review:
-                lessons = ask.decode_lessons(pending.answer)
-                pending.answer = ask.encode(self._biographer.testament(name, mind, lessons))
+                pending.draft = self._biographer.testament(name, mind, pending.draft)
             case requests.AskTestament():
                 pending.error = "`mortality.death_review` is off, so no life is recorded"
         return []
 
     def _brief(self, pending: PendingRequest, ask: requests.Brief, mind: Mind) -> list[LogRecord]:
         """The gut feeling about a situation fires first, so that the advice shows it."""
-        parts = ask.decode(pending.answer)
+        parts: BriefingParts = pending.draft
         parts.error = parts.error or _just_failed(mind, ask.run)
         fires = ask.situation and not ask.only_reads and not mind.dead
         logged = self._apply_gut_feeling(pending, parts.gut) if fires else []
         for name in (CORTICAL + pending.golem, EFFORT + run_key(pending.golem, ask.run)):
             if view := self._view(name):
                 parts.views[name] = Raw(json.encode(view))
-        pending.answer = ask.encode(parts)
         return logged
 
     def _apply_gut_feeling(self, pending: PendingRequest, gut: Gut) -> list[LogRecord]:

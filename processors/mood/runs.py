@@ -30,7 +30,7 @@ def _attention(progress: RunProgress, stuck: str | None) -> float:
 
 class RunEfforts:
     def __init__(self, tables: Tables) -> None:
-        self.efforts = tables.open_grouped("run_efforts", Effort, before("\t"))
+        self.efforts = tables.open("run_efforts", Effort, before("\t"))
 
     def before_tick(
         self, golem: str, mind: Mind, progress: RunProgress, settings: AdviceSettings

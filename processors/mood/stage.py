@@ -113,8 +113,6 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
     def _log(self, item: AffectRecord) -> list[LogRecord]:
         match item:
             case AppraisedEvent():
-                if type(item.detail) is records.Birth and item.detail.parent:
-                    self.tables.bring_back(item.detail.parent)
                 logged = []
                 for reaction in item.reactions:
                     logged += self._feel(item, reaction)
@@ -122,10 +120,8 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
             case CaughtEmotion():
                 return list(self._catch(item))
             case PendingRequest():
-                self.tables.bring_back(item.golem)
                 return [*self._requests.carry_out(item), item]
             case records.BeliefsUpdated():
-                self.tables.bring_back(item.golem)
                 if item.golem in self.minds:
                     self.minds.edit(item.golem).noted = item
                 else:
@@ -135,12 +131,12 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
                 stale = self._stale_at(item.wall_ms)
                 return [*self._alerts.check_feeds(stale, item.wall_ms, self.scoped)]
             case records.GolemRestored():
-                self.tables.resume(item.golem)
+                self.tables.restore(item.golem)
                 return [item]
             case records.GolemEvicted():
                 if (mind := self.minds.get(item.golem)) and not mind.dead:
                     self._runs.close_all(item.golem, self.minds.edit(item.golem))
-                self.tables.release(item.golem)
+                self.tables.evict(item.golem)
                 self._ticks.forget(item.golem)
                 return [item]
             case AcceptedEvent() | DeadLetter() | ProposalRow():
@@ -158,7 +154,7 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
 
     def golems(self) -> list[str]:
         """All that have cortical state, the dead too."""
-        return [*self.minds, *self.tables.spilt_keys(self.minds)]
+        return [*self.minds, *self.tables.evicted_keys(self.minds)]
 
     def cortical(self, golem: str) -> Cortical:
         mind = self.tables.peek(self.minds, golem)

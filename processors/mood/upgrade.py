@@ -130,7 +130,7 @@ class RefoldFilter:
     def _set_last_tick(self, golem: str, tick: int) -> None:
         mind = self._tables.peek(self._minds, golem)
         if mind and mind.last and mind.last.tick != tick:
-            self._tables.bring_back(golem)
+            self._tables.reload(golem)
             self._minds.edit(golem).last = replace(mind.last, tick=tick)
 
     def refold(

@@ -65,8 +65,6 @@ class RetrievalRequests:
         return [*erased, reply]
 
     def _reply(self, pending: PendingRequest) -> Reply:
-        if not isinstance(pending.ask, requests.AskLearned):
-            self._tables.bring_back(pending.golem)
         slots = [f"{slot}:{pending.golem}" for slot in range(_REPLIES_KEPT)]
         if pending.repeat:
             for kept in filter(None, map(self._replies.get, slots)):
@@ -205,7 +203,7 @@ class RetrievalRequests:
                 | requests.Confirm()
                 | requests.AskMovedState()
             ):
-                return pending.answer  # From earlier stages.
+                return pending.answer  # Earlier stages wrote all of it.
             case _:
                 assert_never(ask)
 
@@ -220,6 +218,6 @@ class RetrievalRequests:
     def drop_replies(self, golem: str | None) -> None:
         """Those of its clade, or of all. Any may quote the memory that was just forgotten."""
         partition_key = golem and partition_key_of_golem(golem)
-        for slot in [*self._replies, *self._tables.spilt_keys(self._replies)]:
+        for slot in [*self._replies, *self._tables.evicted_keys(self._replies)]:
             if partition_key in (None, partition_key_of_golem(_golem_of(slot))):
                 self._tables.drop(self._replies, slot)

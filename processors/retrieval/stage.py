@@ -124,9 +124,9 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
             case MemoriesMoved():
                 self._adopt(item)
             case GolemRestored():
-                self.tables.resume(item.golem)
+                self.tables.restore(item.golem)
             case GolemEvicted():
-                self.tables.release(item.golem)
+                self.tables.evict(item.golem)
                 self.unembedded.discard(item.golem)
             case (
                 Row()
@@ -144,21 +144,21 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
                 assert_never(item)
         return []
 
-    def release_again(self) -> None:
+    def evict_reloaded(self) -> None:
         """The dead who were searched stay for as long as their indexes, which are slow to build."""
-        if len(self.tables.brought_back) != self._searched:
-            self._release_unindexed()
+        if len(self.tables.reloaded) != self._searched:
+            self._evict_unindexed()
 
     def evict_idle(self) -> None:
         """Free what was not searched since the last call. Call it every few minutes."""
         self.library.evict_idle()
-        self._release_unindexed()
+        self._evict_unindexed()
 
-    def _release_unindexed(self) -> None:
-        for golem in list(self.tables.brought_back):
+    def _evict_unindexed(self) -> None:
+        for golem in list(self.tables.reloaded):
             if not self.library.is_indexed(golem):
-                self.tables.release(golem)
-        self._searched = len(self.tables.brought_back)
+                self.tables.evict(golem)
+        self._searched = len(self.tables.reloaded)
 
     def drop_all_replies(self) -> None:
         self._requests.drop_replies(None)
@@ -235,7 +235,6 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
 
     def _store(self, item: MemoryToStore | Inheritance) -> None:
         if isinstance(item, Inheritance):
-            self.tables.bring_back(item.parent)
             self._associations.inherit(item.parent, item.golem)
             self.library.inherit(item.parent, item.golem, item.at_ms, item.redemptive)
         elif item.episode and item.tag:

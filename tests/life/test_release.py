@@ -138,7 +138,7 @@ def test_the_dead_who_were_searched_leave_again_when_they_are_idle():
 
     stages.retrieval.evict_idle()
     stages.retrieval.evict_idle()
-    assert not stages.retrieval.tables.brought_back
+    assert not stages.retrieval.tables.reloaded
     assert stages.retrieval.tables.opened["memory.contents"].owners() == ["c/g2"]
 
 
@@ -202,6 +202,6 @@ def test_a_row_that_is_released_before_its_checkpoint_is_still_in_it():
     tables = Tables(spill=SpillFile())
     tables.open("scores", int, by_name).put("ann", 1)
 
-    tables.release("ann")
+    tables.evict("ann")
 
     assert tables.take_changes()["scores:ann"] == msgpack.encode(1)

@@ -9,7 +9,7 @@ from daimon.schemas.views import RunState, run_key
 
 class Runs:
     def __init__(self, tables: Tables) -> None:
-        self.states = tables.open_grouped("runs", RunState, before("\t"))
+        self.states = tables.open("runs", RunState, before("\t"))
         #: By golem, with the run that has been idle longest first.
         self._open: dict[str, OrderedDict[str, RunState]] = {}
         for key, state in sorted(self.states.items(), key=lambda entry: entry[1].order):

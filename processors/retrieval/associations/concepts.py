@@ -23,8 +23,8 @@ class Concepts:
     """Every golem's registry."""
 
     def __init__(self, tables: Tables) -> None:
-        self._concept_rows = tables.open_grouped("assoc_concepts", Embedding, golem_of)
-        self._alias_rows = tables.open_grouped("assoc_aliases", Resolution, golem_of)
+        self._concept_rows = tables.open("assoc_concepts", Embedding, golem_of)
+        self._alias_rows = tables.open("assoc_aliases", Resolution, golem_of)
         self._vectors: dict[str, dict[str, Embedding]] = {}
         self._aliases: dict[str, dict[str, Resolution]] = {}
         tables.derive(self._build, {*self._concept_rows.owners(), *self._alias_rows.owners()})

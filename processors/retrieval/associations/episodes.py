@@ -21,7 +21,7 @@ class Episodes:
     """Every golem's transitions from one concept to the next."""
 
     def __init__(self, tables: Tables) -> None:
-        self._rows = tables.open_grouped("assoc_transitions", int, golem_of)
+        self._rows = tables.open("assoc_transitions", int, golem_of)
         self._next: dict[str, dict[str, dict[str, int]]] = {}
         self._sizes: Counter[str] = Counter()
         tables.derive(self._build_steps, self._rows.owners())

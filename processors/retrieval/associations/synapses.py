@@ -59,7 +59,7 @@ class Synapses:
     """Every golem's network."""
 
     def __init__(self, tables: Tables) -> None:
-        self._rows = tables.open_grouped("assoc_synapses", Synapse, golem_of)
+        self._rows = tables.open("assoc_synapses", Synapse, golem_of)
         self._graphs: dict[str, dict[str, dict[str, Synapse]]] = {}
         self._sizes: Counter[str] = Counter()
         tables.derive(self._build_graph, self._rows.owners())

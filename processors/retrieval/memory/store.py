@@ -136,9 +136,9 @@ class Store:
         self.heirs: StateTable[list[str]] = tables.open("memory.heirs", list[str])
         self.summaries = tables.open("memory.summaries", list[MoodSummary], by_name)
         self._totals = tables.open("memory.ledgers", Totals, by_name)
-        self._contents = tables.open_grouped("memory.contents", Content, _golem_of)
-        self._traces = tables.open_grouped("memory.traces", Trace, _golem_of)
-        self._aliases = tables.open_grouped("memory.aliases", str, _golem_of)
+        self._contents = tables.open("memory.contents", Content, _golem_of)
+        self._traces = tables.open("memory.traces", Trace, _golem_of)
+        self._aliases = tables.open("memory.aliases", str, _golem_of)
         #: A row of `_contents` with no text has it here.
         self._shared = tables.open("memory.shared", SharedText)
         self._former_names = tables.open(FORMER_NAMES_TABLE, list[str])
@@ -149,7 +149,7 @@ class Store:
         self.indexes: dict[str, Index] = {}
         self._shelves: dict[str, Shelf] = {}
         self._clades: dict[str | None, set[str]] = {}
-        for golem in set(map(_golem_of, tables.spilt_keys(self._traces))):
+        for golem in set(map(_golem_of, tables.evicted_keys(self._traces))):
             self._clades.setdefault(clade_of(golem), set()).add(golem)
         tables.derive(self._build_shelf, self._traces.owners())
 
@@ -166,7 +166,7 @@ class Store:
             self._shelves[golem].aliases[key.partition(_SEPARATOR)[2]] = survivor
 
     def shelf(self, golem: str) -> Shelf:
-        self._tables.bring_back(golem)  # A recall or a `forget` can reach dead kin.
+        self._tables.reload(golem)  # A recall or a `forget` can reach dead kin.
         return self._shelves.get(golem) or Shelf()
 
     def clade(self, golem: str) -> list[str]:
