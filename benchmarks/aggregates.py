@@ -54,7 +54,7 @@ def write(root: Path, rows: int, golems: int) -> None:
                 )
                 for golem, clade in names
             ]
-            warehouse.add(warehouse.read, made)
+            warehouse.add(warehouse.next_seq, made)
             if warehouse.pending >= COMMIT_ROWS or tick == ticks - 1:
                 warehouse.commit({})
 

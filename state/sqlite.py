@@ -103,7 +103,7 @@ class SqliteStore:
 
     def is_purge_due(self) -> bool:
         """Whether `purge_state` has yet to follow `erase_texts`."""
-        return bool(self.notes(_PURGE_DUE))
+        return bool(self.ledger_values(_PURGE_DUE))
 
     def has_base(self) -> bool:
         """Whether any memories are kept as data, from an upgrade or an import."""
@@ -158,11 +158,11 @@ class SqliteStore:
             self._reset_state()
         self.sync()
 
-    def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
+    def add_to_ledger(self, notes: Sequence[tuple[str, bytes]]) -> None:
         with self._transaction():
             self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
 
-    def notes(self, key: str) -> list[bytes]:
+    def ledger_values(self, key: str) -> list[bytes]:
         with self._errors():
             found = self._db.execute("SELECT value FROM ledger WHERE key = ?", (key,))
             return [value for (value,) in found]

@@ -9,7 +9,7 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.records import JournalItem, LogItem
 from daimon.schemas.views import View, owning_stage
-from daimon.streams.folds import tables_from
+from daimon.streams.stage_support import load_tables
 
 
 class Chain:
@@ -21,7 +21,7 @@ class Chain:
         quarantined: Callable[[str], set[str]] = lambda stage: set(),
     ) -> None:
         def state_of(stage: str) -> tuple[Tables, set[str]]:
-            return tables_from(saved(stage)), quarantined(stage)
+            return load_tables(saved(stage)), quarantined(stage)
 
         self.appraisal = AppraisalStage(*state_of(AppraisalStage.name))
         self.contagion = ContagionStage(*state_of(ContagionStage.name))

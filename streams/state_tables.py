@@ -16,8 +16,8 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval import state_rows as retrieval
 from daimon.schemas import state_rows
 from daimon.schemas.state_rows import STATE_TABLES, StateRow
-from daimon.state.warehouse.tables import Staged
-from daimon.state.warehouse.writer import Replacement, Warehouse
+from daimon.state.warehouse.tables import RowBuffer
+from daimon.state.warehouse.writer import TableReplacement, Warehouse
 
 
 class StateTableSpec(NamedTuple):
@@ -35,15 +35,15 @@ class StateTableSpec(NamedTuple):
         warehouse: Warehouse,
         saved: Mapping[str, bytes],
         paced: Callable[[Iterable[StateRow]], Iterable[StateRow]] = iter,
-    ) -> Replacement | None:
+    ) -> TableReplacement | None:
         """None if the warehouse has these very rows. They are read through `paced`."""
         source = blake2b(msgpack.encode(saved, order="sorted"), digest_size=16).hexdigest()
         if source == warehouse.source_of(self.kind):
             return None
-        return Replacement(self.kind, Staged.of(self.kind, paced(self.rows(saved))), source)
+        return TableReplacement(self.kind, RowBuffer.of(self.kind, paced(self.rows(saved))), source)
 
 
-HELD = (
+STATE_TABLE_SPECS = (
     StateTableSpec(state_rows.MarkerRow, "appraisal", "markers:", appraisal.markers),
     StateTableSpec(state_rows.BeliefRow, "appraisal", "creeds:", appraisal.beliefs),
     StateTableSpec(state_rows.PeerRow, "contagion", "circles:", contagion.peers),
@@ -56,4 +56,4 @@ HELD = (
 def named_in(text: str) -> list[StateTableSpec]:
     """Those that a query may read. A word that only looks like one costs time and nothing else."""
     words = set(re.findall(r"\w+", text.lower()))
-    return [table for table in HELD if STATE_TABLES[table.kind] in words]
+    return [table for table in STATE_TABLE_SPECS if STATE_TABLES[table.kind] in words]

@@ -31,7 +31,7 @@ class TaskKind(NamedTuple):
 
 
 #: The topic of each kind of event that users subscribe to.
-PUBLIC: dict[type[Output], str] = {
+OUTPUT_TOPICS: dict[type[Output], str] = {
     DaimonAppraisal: "appraisals",
     MoodUpdate: "mood-updates",
     EmotionalShift: "emotional-shifts",
@@ -43,7 +43,7 @@ AFFECT = TaskKind(
     "affect",
     role="affect",
     reads=("journal",),
-    writes=("log", *PUBLIC.values(), "alerts", "dead-letters"),
+    writes=("log", *OUTPUT_TOPICS.values(), "alerts", "dead-letters"),
     stages=("appraisal", "contagion", "mood"),
 )
 MATERIALIZER = TaskKind("materializer", role="materializer", reads=("log",))
@@ -57,8 +57,8 @@ RETRIEVAL = TaskKind(
 NOTIFIER = TaskKind("notifier", role="notifier", reads=("alerts",))
 
 #: The tasks that an event passes through, in order, until it can be queried.
-TO_THE_LOG = (INTAKE, AFFECT, MATERIALIZER)
-TASKS = {kind.name: kind for kind in (*TO_THE_LOG, RETRIEVAL, NOTIFIER)}
+WRITE_PATH = (INTAKE, AFFECT, MATERIALIZER)
+TASKS = {kind.name: kind for kind in (*WRITE_PATH, RETRIEVAL, NOTIFIER)}
 ROLES = tuple(dict.fromkeys(kind.role for kind in TASKS.values()))
 #: By stage, the kind of task that folds it.
-FOLDS = {stage: kind for kind in TASKS.values() for stage in kind.stages}
+TASK_OF_STAGE = {stage: kind for kind in TASKS.values() for stage in kind.stages}

@@ -14,8 +14,8 @@ from daimon.processors.mood.stage import MoodStage
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import InputRecord, SettingsChanged
 from daimon.state.spill import SpillFile
-from daimon.streams.folds import encode_views, retrieval_for
-from daimon.streams.topology import FOLDS
+from daimon.streams.stage_support import encode_views, new_retrieval_stage
+from daimon.streams.topology import TASK_OF_STAGE
 from tests.driver import NOW, event, outcome
 
 
@@ -29,7 +29,7 @@ class Stages:
     def __init__(self, *, spill=True, **settings):
         self._spill = spill
         self._offset = 0
-        self.saved = {name: {} for name in FOLDS}
+        self.saved = {name: {} for name in TASK_OF_STAGE}
         self.restore()
         self.configure(**settings)
 
@@ -44,7 +44,7 @@ class Stages:
         self.stages = [
             kind(tables(kind.name)) for kind in (AppraisalStage, ContagionStage, MoodStage)
         ]
-        self.stages.append(retrieval_for(tables("retrieval"), set(), "unused"))
+        self.stages.append(new_retrieval_stage(tables("retrieval"), set(), "unused"))
         self.appraisal, self.contagion, self.mood, self.retrieval = self.stages
 
     def checkpoint(self):

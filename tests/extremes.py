@@ -25,8 +25,8 @@ from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.chain import Chain
-from daimon.streams.folds import retrieval_for, tables_from
 from daimon.streams.journal import wire
+from daimon.streams.stage_support import load_tables, new_retrieval_stage
 from tests.driver import NOW
 
 SETTINGS = {
@@ -158,12 +158,15 @@ class Extremes(random.Random):
 
 
 def _open(saved, folder):
-    return (*Chain(saved.get).stages, retrieval_for(tables_from(saved["retrieval"]), set(), folder))
+    return (
+        *Chain(saved.get).stages,
+        new_retrieval_stage(load_tables(saved["retrieval"]), set(), folder),
+    )
 
 
 def _through_the_wire(items, kind):
-    reader = wire.Reader(list[kind])
-    return reader.read(wire.envelope(wire.seal(items), "a test"))
+    reader = wire.BodyDecoder(list[kind])
+    return reader.read(wire.envelope(wire.serialize(items), "a test"))
 
 
 def _fold(items, folder, reload_every):

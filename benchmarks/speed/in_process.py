@@ -28,7 +28,7 @@ from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import OUTPUT_TOPICS
 
 
 class Reference(NamedTuple):
@@ -51,7 +51,9 @@ def reference(workload: Workload | Events) -> Reference:
             for row in (item for item in items if type(item) is Row):
                 rows.add(tuple(getattr(row, column) for column in COLUMNS))
                 key = row.golem.encode()
-                outputs |= {(PUBLIC[type(o)], key, msgspec.json.encode(o)) for o in announce(row)}
+                outputs |= {
+                    (OUTPUT_TOPICS[type(o)], key, msgspec.json.encode(o)) for o in announce(row)
+                }
             started_s = time.process_time()
     return Reference(spent_s * 1e6 / len(workload.events), outputs, rows, len(rows) - rows_before)
 

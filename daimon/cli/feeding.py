@@ -32,7 +32,7 @@ from daimon.schemas.parsing import Parser
 from daimon.schemas.records import InputRecord, JournalEntry
 from daimon.streams.clock import now_ms
 from daimon.streams.journal import merge
-from daimon.streams.journal.store import Note
+from daimon.streams.journal.store import LedgerEntry
 
 STDIN = "-"
 
@@ -64,7 +64,7 @@ def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Un
     ]
     sent = {
         key: Counter(n[i : i + _HASH_BYTES] for n in notes for i in range(0, len(n), _HASH_BYTES))
-        for key, notes in backend.notes([key for key in keys if key]).items()
+        for key, notes in backend.ledger_values([key for key in keys if key]).items()
     }
     rows = []
     for key, (name, lines) in zip(keys, files, strict=True):
@@ -81,7 +81,7 @@ def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Un
     return rows
 
 
-def sending_notes(rows: Sequence[Unsent], *, is_over: bool) -> list[Note]:
+def sending_notes(rows: Sequence[Unsent], *, is_over: bool) -> list[LedgerEntry]:
     keys = {row.key for row in rows if row.key}
     return [(_SENDING + key, b"" if is_over else b"begun") for key in sorted(keys)]
 
@@ -90,7 +90,7 @@ def arrived(
     backend: Backend, rows: Sequence[Unsent], config: Config, parser: Parser
 ) -> list[Unsent]:
     """Those of `rows` that an interrupted run has sent without noting them."""
-    states = backend.notes([key for key, _ in sending_notes(rows, is_over=False)])
+    states = backend.ledger_values([key for key, _ in sending_notes(rows, is_over=False)])
     interrupted = {
         key.removeprefix(_SENDING) for key, notes in states.items() if notes and notes[-1]
     }
@@ -99,7 +99,9 @@ def arrived(
         return []
     backend.flush(config.request_timeout, lambda lag: None)
     labels = {row.label for row in doubtful}
-    entries = (item for item in merge.as_one(backend.journal()) if type(item) is JournalEntry)
+    entries = (
+        item for item in merge.merge_partitions(backend.journal()) if type(item) is JournalEntry
+    )
     journalled = Counter(_identity(entry) for entry in entries if entry.label in labels)
     found = []
     for row in doubtful:
@@ -119,7 +121,7 @@ def _identity(entry: JournalEntry) -> tuple[str, bytes]:
 
 def note_flags(
     backend: Backend, rows: Sequence[Unsent], options: ReadOptions
-) -> tuple[list[str], list[Note]]:
+) -> tuple[list[str], list[LedgerEntry]]:
     """The files whose very bytes this golem has had under other flags, and notes of these flags."""
     whom = ascii([options.golem, options.asset, options.strategy]).encode()
     flags = fingerprint(ascii(options).encode())
@@ -129,12 +131,12 @@ def note_flags(
             with Path(name).open("rb") as file:
                 digest = hashlib.file_digest(file, "blake2b").digest()
             keys[name] = f"flags:{fingerprint(digest + whom).hex()}"
-    before = backend.notes(list(keys.values()))
+    before = backend.ledger_values(list(keys.values()))
     reread = [name for name, key in keys.items() if set(before[key]) - {flags}]
     return reread, [(key, flags) for key in keys.values()]
 
 
-def note_scales(backend: Backend, rows: Sequence[Unsent]) -> list[Note]:
+def note_scales(backend: Backend, rows: Sequence[Unsent]) -> list[LedgerEntry]:
     """Notes of the price at which each history begins.
 
     Raises `InvalidInput` if one was sent before at another scale, as after a new split. The old
@@ -146,7 +148,7 @@ def note_scales(backend: Backend, rows: Sequence[Unsent]) -> list[Note]:
             event = msgspec.json.decode(row.line.payload)
             series = ascii([event.get("golem"), event["asset"], event["ts"]]).encode()
             firsts[f"scale:{fingerprint(series).hex()}"] = row.label, event["asset"], event["price"]
-    before = backend.notes(list(firsts)) if firsts else {}
+    before = backend.ledger_values(list(firsts)) if firsts else {}
     notes = []
     for key, (label, asset, price) in firsts.items():
         sent = [float(note) for note in before[key]]
@@ -183,7 +185,9 @@ def doubts(lines: Iterable[Line]) -> Iterator[str]:
                 yield f"`{field}` {first!a:.80} and {name!a:.80} look alike, but are not the same"
 
 
-def chunks(rows: Sequence[Unsent], also: list[Note]) -> Iterator[tuple[list[Labelled], list[Note]]]:
+def chunks(
+    rows: Sequence[Unsent], also: list[LedgerEntry]
+) -> Iterator[tuple[list[Labelled], list[LedgerEntry]]]:
     """Records to publish, each lot with the notes that say it was. The first has `also`."""
     first = size = 0
     for end, row in enumerate(rows, 1):

@@ -24,7 +24,7 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
 from daimon.streams.clock import now_ms
-from daimon.streams.journal.store import Note
+from daimon.streams.journal.store import LedgerEntry
 from daimon.streams.progress import progress_bar
 
 _SHOWN = 5
@@ -67,7 +67,7 @@ def run(args: Args) -> int:
     files = read_files(args)
     refused: list[tuple[str, str]] = []
     with closing(LocalBackend(config, settings)) as local:
-        local.engine.reserve()
+        local.engine.become_writer()
         settings = settings_in_force(local, settings)
         rows = feeding.unsent(local, files)
         for records, notes in _lots(args, local, rows, "feeling"):
@@ -111,7 +111,7 @@ def convert(args: Args) -> None:
 
 def _lots(
     args: Args, target: Backend, rows: Sequence[feeding.Unsent], doing: str
-) -> Iterator[tuple[list[Labelled], list[Note]]]:
+) -> Iterator[tuple[list[Labelled], list[LedgerEntry]]]:
     scales = feeding.note_scales(target, rows)
     reread, flags = feeding.note_flags(target, rows, importers.options_from(args))
     for name in reread:

@@ -32,7 +32,7 @@ from daimon.streams.journal import archive, exporting, importing, old_exports
 from daimon.streams.journal.quarantine import add_quarantine
 from daimon.streams.journal.store import RESENT
 from daimon.streams.progress import progress_bar
-from daimon.streams.topology import FOLDS
+from daimon.streams.topology import TASK_OF_STAGE
 
 
 def register(commands: Commands) -> None:
@@ -53,7 +53,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--reason", default="", help="only those whose reason has this text")
 
     parser = commands.add("quarantine", quarantine)
-    parser.add_argument("stage", choices=FOLDS)
+    parser.add_argument("stage", choices=TASK_OF_STAGE)
     parser.add_argument("origin", help="as the stage's error named it")
 
 
@@ -85,7 +85,7 @@ def replay(args: Args) -> None:
         target = backend_for(Config(data=str(into), durable=False), DEFAULTS, remote=False)
         with closing(target), progress_bar(None, "replaying") as bar:
             # An erasure would not reach a copy, so only one that was asked for has the texts.
-            lines = exporting.journal_only(opened, with_texts=bool(args.into))
+            lines = exporting.export_journal(opened, with_texts=bool(args.into))
             importing.restore(target, _amended(lines, changes), uuid4().hex[:12], bar.update)
         print(f"daimon: the replay is in {into}", file=sys.stderr)
         with queries.compare(original, warehouse_of(into)) as result:
@@ -114,7 +114,7 @@ def _amended(
     lines: Iterable[archive.ExportLine], changes: list[tuple[str, dict[str, Any]]]
 ) -> Iterator[archive.ExportLine]:
     for line in lines:
-        if isinstance(line, archive.Configured):
+        if isinstance(line, archive.SettingsLine):
             settings = stored_settings(line.settings)
             for where, changed in changes:
                 settings = configuration.amend(settings, changed, where)
@@ -128,7 +128,7 @@ def export(args: Args) -> None:
         if not any(next(records, None) for records in opened.journal()):  # A mistyped prefix?
             where = f"under the prefix {config.prefix}" if config.kafka else f"in {config.data}"
             raise InvalidInput(f"the journal {where} is empty")
-        bar.iterable = exporting.whole_store(opened, config.data)
+        bar.iterable = exporting.export_store(opened, config.data)
         if args.file == "-":
             archive.write(bar, sys.stdout.buffer)
             return
@@ -171,7 +171,7 @@ def import_(args: Args) -> None:
         count, upgrade = 0, None
         for line in archive.read(path):
             count += 1
-            upgrade = line.upgrade if isinstance(line, archive.Summary) else upgrade
+            upgrade = line.upgrade if isinstance(line, archive.SummaryLine) else upgrade
         lines = archive.read(path)
         if upgrade is None:
             warn("this export has only the journal, so today's rules compute its rows and episodes")
@@ -218,7 +218,7 @@ def dead_letters(args: Args) -> None:
     if unknown := set(args.ids) - {letter_id for letter_id, _, _ in letters}:
         raise InvalidInput(f"there is no dead letter {min(unknown)}; nothing was sent")
     with backend(args) as (opened, _):
-        resent = set(opened.notes([RESENT])[RESENT])
+        resent = set(opened.ledger_values([RESENT])[RESENT])
         letters = [row for row in letters if row[1] and row[0].encode() not in resent]
         notes = [(RESENT, letter_id.encode()) for letter_id, _, _ in letters]
         opened.publish([(payload, source) for _, payload, source in letters], notes)

@@ -15,7 +15,7 @@ from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
 from daimon.schemas.views import FORMER, SETTINGS, FormerNames, View
-from daimon.streams.journal.store import JournalStore, Note
+from daimon.streams.journal.store import JournalStore, LedgerEntry
 
 if TYPE_CHECKING:
     import duckdb
@@ -56,7 +56,7 @@ class Source(ABC):
 
 
 class Backend(JournalStore, Protocol):
-    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
+    def publish(self, records: Sequence[Labelled], notes: Sequence[LedgerEntry] = ()) -> None:
         """Returns once the records are durable. `notes` join the ledger with or after them."""
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:

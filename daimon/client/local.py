@@ -26,10 +26,10 @@ from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams import state_tables
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
-from daimon.streams.embedded.stages import find_failure, read_journal, stored_partition
+from daimon.streams.embedded.stages import find_failure, read_journal, read_partition
 from daimon.streams.embedded.upgrade import is_outdated
-from daimon.streams.journal.store import Note, Record
-from daimon.streams.survey import StoredPartition
+from daimon.streams.journal.store import JournalRecord, LedgerEntry
+from daimon.streams.log_scanner import PartitionContents
 
 if TYPE_CHECKING:
     import duckdb
@@ -58,12 +58,14 @@ class LocalBackend(ForkAware):
 
     def _after_fork(self) -> None:
         self._inherited = True
-        self._engine.let_go_of_lock()
+        self._engine.release_lock()
 
-    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
+    def publish(self, records: Sequence[Labelled], notes: Sequence[LedgerEntry] = ()) -> None:
         self._publish(records, notes, syncs=True)
 
-    def _publish(self, records: Sequence[Labelled], notes: Sequence[Note], *, syncs: bool) -> None:
+    def _publish(
+        self, records: Sequence[Labelled], notes: Sequence[LedgerEntry], *, syncs: bool
+    ) -> None:
         for first in range(0, len(records), _RECORD_EVENTS):
             is_last = first + _RECORD_EVENTS >= len(records)
             batch = records[first : first + _RECORD_EVENTS]
@@ -94,21 +96,21 @@ class LocalBackend(ForkAware):
             raise InvalidInput(answer.reason)
         return answer
 
-    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+    def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         with self.engine.mutex:
-            return {key: self.engine.store.notes(key) for key in keys}
+            return {key: self.engine.store.ledger_values(key) for key in keys}
 
-    def ledger(self) -> list[Note]:
+    def ledger(self) -> list[LedgerEntry]:
         with self.engine.mutex:
             return self.engine.store.ledger()
 
-    def append(self, items: Sequence[KeyedItem], notes: Sequence[Note]) -> None:
+    def append(self, items: Sequence[KeyedItem], notes: Sequence[LedgerEntry]) -> None:
         if items:
             self.engine.append([item for item, _ in items], notes)
         else:
-            self.engine.note(notes)
+            self.engine.add_to_ledger(notes)
 
-    def journal(self) -> list[Generator[Record, None, None]]:
+    def journal(self) -> list[Generator[JournalRecord, None, None]]:
         with self.engine.mutex:
             end = self.engine.store.last_number()
         return [read_journal(self.engine.store, through=end)]
@@ -116,10 +118,10 @@ class LocalBackend(ForkAware):
     def texts(self) -> list[Texts]:
         return [self.engine.store.texts]
 
-    def stored_partitions(self) -> Iterator[StoredPartition]:
+    def read_partitions(self) -> Iterator[PartitionContents]:
         self.engine.flush()
         with self.engine.mutex:
-            partition = stored_partition(self.engine.store)
+            partition = read_partition(self.engine.store)
         yield partition
 
     def stopped_at(self, stage: str) -> dict[int, str]:
@@ -145,7 +147,7 @@ class LocalBackend(ForkAware):
         return before not in (None, self._history)
 
     def _stored_history(self) -> str:
-        return self.engine.stored_views.history()
+        return self.engine.checkpoint_views.history()
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.engine.flush()

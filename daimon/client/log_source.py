@@ -9,8 +9,8 @@ from daimon.client.backend import Delivery, Source
 from daimon.processors.mood.announce import announce
 from daimon.schemas.outputs import Output
 from daimon.state.bookmarks import Bookmark, BookmarkFile
-from daimon.state.warehouse.follower import next_page
 from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.tail import next_page
 
 _IDLE_S = 0.05
 _SAVE_EVERY_S = 0.25

@@ -29,7 +29,7 @@ from daimon.schemas.requests import AWAITED, AskMovedState, Confirm, Erase
 from daimon.schemas.texts import TextReference
 from daimon.state.warehouse import queries
 from daimon.streams.journal.importing import chunks
-from daimon.streams.journal.renaming import Renaming, text_of
+from daimon.streams.journal.move_reader import MoveReader, text_of
 
 
 def move(backend: Backend, config: Config, old: str, new: str) -> int:
@@ -59,7 +59,7 @@ class _Move(Asking):
             raise InvalidInput(f"{self._new!r} already has a life; choose a name that is new")
         names = [self._old, *former_names(self._backend, self._old).get(self._old, ())]
         expired = queries.expired_refusals(self._backend.warehouse())
-        renaming = Renaming(self._backend, self._old, self._new, names, expired)
+        renaming = MoveReader(self._backend, self._old, self._new, names, expired)
         entries = self._checked_history(renaming)
         if renaming.has_died:
             raise InvalidInput(f"{self._old!r} is dead; revive it to move it")
@@ -97,7 +97,7 @@ class _Move(Asking):
         )
         return [entry.move_step for entry in entries if entry.move_step]
 
-    def _checked_history(self, renaming: Renaming) -> list[JournalEntry]:
+    def _checked_history(self, renaming: MoveReader) -> list[JournalEntry]:
         """Fold the history in a stage of its own, under the settings that the new name has."""
         settings = journalled_settings(self._backend, certain=True)
         history = renaming.history()
@@ -113,7 +113,9 @@ class _Move(Asking):
                 )
         return history
 
-    def _send_the_rest(self, renaming: Renaming, names: list[str], moved_state: MovedState) -> None:
+    def _send_the_rest(
+        self, renaming: MoveReader, names: list[str], moved_state: MovedState
+    ) -> None:
         partition_key = partition_key_of_golem(self._new)
 
         def items() -> Iterable[KeyedItem]:

@@ -36,10 +36,10 @@ from daimon.state import files
 from daimon.state.redis.views import ViewReader
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.journal.store import Note, Record
+from daimon.streams.journal.store import JournalRecord, LedgerEntry
 from daimon.streams.kafka.topics import reply_key
-from daimon.streams.survey import StoredPartition
-from daimon.streams.topology import MATERIALIZER, PUBLIC
+from daimon.streams.log_scanner import PartitionContents
+from daimon.streams.topology import MATERIALIZER, OUTPUT_TOPICS
 
 if TYPE_CHECKING:
     import duckdb
@@ -99,7 +99,7 @@ class RemoteBackend(ForkAware):
         if running := self._running:
             asyncio.run_coroutine_threadsafe(work(), running[0])
 
-    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
+    def publish(self, records: Sequence[Labelled], notes: Sequence[LedgerEntry] = ()) -> None:
         self.call(lambda fleet: fleet.publish(records, notes))
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
@@ -121,29 +121,29 @@ class RemoteBackend(ForkAware):
         value = self.call(lambda fleet: fleet.ask([*after, (payload, "")], key, wait_s))
         return msgspec.json.decode(value, type=Reply)
 
-    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+    def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         return self.call(lambda fleet: fleet.notes(keys))
 
-    def ledger(self) -> list[Note]:
+    def ledger(self) -> list[LedgerEntry]:
         return self.call(lambda fleet: fleet.ledger())
 
-    def append(self, items: Sequence[KeyedItem], notes: Sequence[Note]) -> None:
+    def append(self, items: Sequence[KeyedItem], notes: Sequence[LedgerEntry]) -> None:
         self.call(lambda fleet: fleet.append(items, notes))
 
-    def journal(self) -> list[Generator[Record, None, None]]:
+    def journal(self) -> list[Generator[JournalRecord, None, None]]:
         return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]
 
-    def stored_partitions(self) -> Iterator[StoredPartition]:
+    def read_partitions(self) -> Iterator[PartitionContents]:
         return map(self._stored, range(self.call(lambda fleet: fleet.cluster()).partitions))
 
-    def _stored(self, partition: int) -> StoredPartition:
+    def _stored(self, partition: int) -> PartitionContents:
         # In this order, so that the log has all that the memories follow from.
         memories = self.call(lambda fleet: fleet.memories(partition))
         log = self.call(lambda fleet: fleet.log(partition))
         coverage = self.call(lambda _: log.coverage())
         items = chain.from_iterable(self._drain(log.batches()))
         has_old_text = self.call(lambda _: log.first_format()) < TEXTS_APART_SINCE
-        return StoredPartition(memories, coverage, items, self._texts_of(partition), has_old_text)
+        return PartitionContents(memories, coverage, items, self._texts_of(partition), has_old_text)
 
     def texts(self) -> list[Texts]:
         partitions = self.call(lambda fleet: fleet.cluster()).partitions
@@ -202,7 +202,7 @@ class RemoteBackend(ForkAware):
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
     ) -> Source:
-        topics = [PUBLIC[kind] for kind in kinds]
+        topics = [OUTPUT_TOPICS[kind] for kind in kinds]
         if group is None:
             return TopicSource(self, self.call(lambda fleet: fleet.listen(topics, from_start)))
         member = self.call(lambda fleet: fleet.join(topics, from_start, group))

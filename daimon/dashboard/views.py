@@ -14,7 +14,7 @@ from daimon.schemas.settings import Settings
 from daimon.schemas.times import HOUR_MS
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import MANIFEST
-from daimon.streams.topology import TO_THE_LOG
+from daimon.streams.topology import WRITE_PATH
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -58,7 +58,7 @@ class Views:
         return time.time() - max(written_s, default=0) < _STALLED_AFTER_S
 
     def _has_waiting_events(self) -> bool:
-        on_the_way = {kind.name for kind in TO_THE_LOG}
+        on_the_way = {kind.name for kind in WRITE_PATH}
         return any(each.lag for each in self._backend.lags() if each.stage in on_the_way)
 
     @contextmanager

@@ -24,7 +24,6 @@ from daimon.dashboard.page import page
 from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
 from daimon.schemas.parsing import explain
 from daimon.server import contracts, traces
-from daimon.server.following import Follower
 from daimon.server.guard import Guard
 from daimon.server.keys import TOKEN_FILE_NAME, Key, Keyring
 from daimon.server.routes import ROUTES
@@ -37,6 +36,7 @@ from daimon.server.routing import (
     RouteParams,
     Services,
 )
+from daimon.server.stream_poller import StreamPoller
 from daimon.server.streaming import Stream, StreamParams
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class Server:
         self._keyring = keyring
         self._guard = guard
         self._bulkheads = Bulkheads("daimon-http")
-        self._follower = Follower(services.views, self._bulkheads)
+        self._stream_poller = StreamPoller(services.views, self._bulkheads)
         self._streams = Counter[str]()
         # These hold nothing of any golem, so they need no key.
         public: dict[str, Callable[[], Response]] = {
@@ -217,7 +217,7 @@ class Server:
         sent_s = time.monotonic()
         # On a failure the stream just ends, and the reader learns why when it connects again.
         with suppress(DaimonError, Refusal):
-            async for messages in self._follower.follow(stream, key.name):
+            async for messages in self._stream_poller.follow(stream, key.name):
                 if self._uvicorn.should_exit or self._key(request) != key:
                     return
                 if messages or time.monotonic() - sent_s > _KEEPALIVE_S:

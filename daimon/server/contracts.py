@@ -19,7 +19,7 @@ from daimon.server.routes import ROUTES
 from daimon.server.routing import Problem, Route
 from daimon.server.streaming import stream
 from daimon.streams.kafka.topics import Topics
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import OUTPUT_TOPICS
 
 Json = dict[str, Any]
 
@@ -41,7 +41,7 @@ _INPUTS: dict[str, list[type]] = {
     for family in FAMILIES
 }
 _OUTPUTS: dict[str, list[type]] = {
-    **{topic: [kind] for kind, topic in PUBLIC.items()},
+    **{topic: [kind] for kind, topic in OUTPUT_TOPICS.items()},
     "alerts": [_as_sent(log.Alert, text=[str])],
     "dead-letters": [_as_sent(log.DeadLetter, payload=[str], payload_base64=[str, ""])],
     "replies": [_as_sent(Reply, result=[Any])],

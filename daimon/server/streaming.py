@@ -24,9 +24,9 @@ from daimon.schemas.outputs import AnyOutput
 from daimon.server.groups import open_group
 from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
 from daimon.state.bookmarks import Bookmark
-from daimon.state.warehouse.follower import next_page
 from daimon.state.warehouse.manifest import Manifest
-from daimon.state.warehouse.subscribers import SLOTS as _SLOTS
+from daimon.state.warehouse.subscribers import CURSORS_PER_ROW
+from daimon.state.warehouse.tail import next_page
 
 routes = Routes()
 
@@ -77,7 +77,9 @@ class Stream:
         manifests = Manifest.read_all(root)
         self._check_history(manifests.values())
         if not saved and not params.from_start:
-            self._places = {name: m.position.read * _SLOTS for name, m in manifests.items()}
+            self._places = {
+                name: m.position.read * CURSORS_PER_ROW for name, m in manifests.items()
+            }
         self.save()
 
     def save(self) -> None:
@@ -102,7 +104,7 @@ class Stream:
             stream.is_caught_up = True
         messages: dict[Stream, list[bytes]] = {stream: [] for stream in streams}
         for name, manifest in manifests.items():
-            last = manifest.position.read * _SLOTS
+            last = manifest.position.read * CURSORS_PER_ROW
             if behind := [stream for stream in streams if stream._places.get(name, 0) < last]:
                 for stream, message in Stream._read_page(root, name, manifest, behind):
                     messages[stream].append(message)
@@ -123,11 +125,11 @@ class Stream:
             else:
                 for clade in set(stream._clades):
                     by_clade.setdefault(clade, []).append(stream)
-        start = min(stream._places.get(name, 0) for stream in streams) // _SLOTS
+        start = min(stream._places.get(name, 0) for stream in streams) // CURSORS_PER_ROW
         only = None if unfiltered else (list(by_golem), list(by_clade))
         rows, end = next_page(root, manifest, start, only)
         for seq, row in rows:
-            outputs = list(enumerate(announce(row), seq * _SLOTS + 1))
+            outputs = list(enumerate(announce(row), seq * CURSORS_PER_ROW + 1))
             named = (*by_golem.get(row.golem, ()), *by_clade.get(row.clade or "", ()))
             for stream in (*named, *unfiltered):
                 for place, output in outputs:
@@ -135,7 +137,7 @@ class Stream:
                         stream._places[name] = place
                         yield stream, _event(output) + stream.bookmark()
         for stream in streams:
-            stream._places[name] = max(stream._places.get(name, 0), end * _SLOTS)
+            stream._places[name] = max(stream._places.get(name, 0), end * CURSORS_PER_ROW)
             stream.is_caught_up &= end == manifest.position.read
 
     def _wants(self, row: Row, output: AnyOutput) -> bool:

@@ -45,7 +45,7 @@ class Cutoffs(NamedTuple):
     heard_end: int
 
 
-class Span(NamedTuple):
+class GolemTimeRange(NamedTuple):
     """Of one golem's rows in one table."""
 
     golem: str
@@ -92,7 +92,7 @@ class Retention:
         return [*entries, IndexEntry(end, at_ms)]
 
     def cutoffs(
-        self, index: Sequence[IndexEntry], end: int, spans: Iterable[Span], heard_end: int
+        self, index: Sequence[IndexEntry], end: int, spans: Iterable[GolemTimeRange], heard_end: int
     ) -> Cutoffs | None:
         """What the caller must drop now, if anything, from the rows numbered below `end`.
 
@@ -113,7 +113,7 @@ class Retention:
         cutoff_ms = time() * 1_000 - self._keep_ms
         return [entry for entry in index if entry.at_ms <= cutoff_ms]
 
-    def _event_time_cutoffs(self, spans: Iterable[Span]) -> dict[str, int]:
+    def _event_time_cutoffs(self, spans: Iterable[GolemTimeRange]) -> dict[str, int]:
         latest, oldest = self._latest_ms, self._oldest_ms
         changed = set()
         for golem, oldest_ms, event_ms in spans:
@@ -143,7 +143,7 @@ class Retention:
 
 
 def spans(table: str, rows: str, numbers: range) -> str:
-    """A query for the `Span` of each golem among those of `rows` that have these numbers."""
+    """A query for each golem's `GolemTimeRange` over the rows with these numbers."""
     # A memory is stamped with today's time even in a backtest, and moves no golem's clock.
     latest_event = "epoch_ms(max(ts) FILTER (type NOT LIKE 'memory.%'))"
     latest = latest_event if table == TABLES[AcceptedEvent] else "NULL"

@@ -10,7 +10,7 @@ from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import TABLES, DeadLetter, LogRow
 from daimon.schemas.texts import ERASED
 from daimon.state.warehouse import expiry, queries
-from daimon.state.warehouse.manifest import Manifest, Part
+from daimon.state.warehouse.manifest import Manifest, ParquetPart
 
 if TYPE_CHECKING:
     import duckdb
@@ -44,7 +44,7 @@ def _read_page(
     connection: "duckdb.DuckDBPyConnection",
     root: Path,
     kind: type[LogRow],
-    parts: list[Part],
+    parts: list[ParquetPart],
     page: range,
 ) -> list[tuple[int, LogRow]]:
     query = (
@@ -55,7 +55,7 @@ def _read_page(
 
 
 def _read_refusals(
-    connection: "duckdb.DuckDBPyConnection", root: Path, parts: list[Part], page: range
+    connection: "duckdb.DuckDBPyConnection", root: Path, parts: list[ParquetPart], page: range
 ) -> list[tuple[int, LogRow]]:
     if not (own := [part for part in parts if part.table == expiry.REFUSALS]):
         return []

@@ -14,7 +14,7 @@ from daimon.schemas.versions import check_format
 MANIFEST = "manifest.json"
 
 
-class Part(Struct, frozen=True):
+class ParquetPart(Struct, frozen=True):
     #: Relative to the warehouse.
     file: str
     table: str
@@ -36,7 +36,7 @@ class IndexEntry(Struct, frozen=True, array_like=True):
 
 class Manifest(Struct, frozen=True):
     position: StreamPosition
-    parts: list[Part] = []
+    parts: list[ParquetPart] = []
     #: Parts that compaction replaced, and when. They stay a while for readers in mid-query.
     retired: dict[str, float] = {}
     #: Its writer's token and commit count. A writer that finds another has been fenced.

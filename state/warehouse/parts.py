@@ -16,11 +16,11 @@ from msgspec.structs import replace
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import TABLES, DeadLetter, LogRow, Row
 from daimon.state import files
-from daimon.state.warehouse import expiry, queries, sums, tables
+from daimon.state.warehouse import expiry, queries, rollups, tables
 from daimon.state.warehouse.expiry import Cutoffs
-from daimon.state.warehouse.manifest import Part
+from daimon.state.warehouse.manifest import ParquetPart
 from daimon.state.warehouse.rewrites import Rewrite, Rewrites
-from daimon.state.warehouse.tables import STORED, quote
+from daimon.state.warehouse.tables import TABLE_NAMES, quote
 
 if TYPE_CHECKING:
     import duckdb
@@ -51,23 +51,23 @@ _EXPIRES = "is_old AND seq NOT IN (FROM last_old)"
 _DUCKDB = {"threads": "1", "preserve_insertion_order": "false"}
 
 
-class PartMaker:
+class PartWriter:
     def __init__(self, root: Path, folder: Path) -> None:
         self._root = root
         self._folder = folder
         self._connection: duckdb.DuckDBPyConnection | None = None
 
-    def write(self, kind: type[LogRow], rows: tables.Staged) -> Part:
+    def write(self, kind: type[LogRow], rows: tables.RowBuffer) -> ParquetPart:
         staged = self._folder / f"{uuid4().hex}.tmp"
         try:
             files.create(staged)
             staged.write_bytes(rows.lines)
             query = tables.select_staged(kind, glob.escape(str(staged.resolve())))
-            return self._new_part(STORED[kind], query, rows.end)
+            return self._new_part(TABLE_NAMES[kind], query, rows.end)
         finally:
             staged.unlink(missing_ok=True)
 
-    def tidy(self, parts: list[Part], cutoffs: Cutoffs | None) -> list[Part]:
+    def tidy(self, parts: list[ParquetPart], cutoffs: Cutoffs | None) -> list[ParquetPart]:
         """What `parts` become when summed, expired and merged."""
         old = self._find_expiring(parts, cutoffs) if cutoffs else set()
         unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
@@ -78,14 +78,16 @@ class PartMaker:
         if cutoffs:
             left = (self._expire(part, cutoffs) if part.file in old else [part] for part in parts)
             parts = [part for part in chain.from_iterable(left) if part.rows]
-        for table in (*STORED.values(), *sums.VIEWS, expiry.REFUSALS):
+        for table in (*TABLE_NAMES.values(), *rollups.VIEWS, expiry.REFUSALS):
             while merging := _next_merge(parts, table):
                 parts = [*(part for part in parts if part not in merging), self._merge(merging)]
         return parts
 
-    def rewrite(self, parts: list[Part], rewrites: Rewrites) -> list[Part]:
+    def rewrite(self, parts: list[ParquetPart], rewrites: Rewrites) -> list[ParquetPart]:
         """What `parts` become. One with no row to change stays as it is."""
-        due = [each for each in rewrites.each if any(p.table == STORED[each.kind] for p in parts)]
+        due = [
+            each for each in rewrites.each if any(p.table == TABLE_NAMES[each.kind] for p in parts)
+        ]
         if not due:
             return parts
         connection = self._connect()
@@ -94,7 +96,7 @@ class PartMaker:
         for function in rewrites.functions:
             connection.create_function(function.__name__, function)
         for each in due:
-            own = [part for part in parts if part.table == STORED[each.kind]]
+            own = [part for part in parts if part.table == TABLE_NAMES[each.kind]]
             query = f"SELECT DISTINCT filename FROM {self._rows(each, own, ', filename')}"
             names = {Path(name).name for (name,) in self._run(f"{query} WHERE {each.where}")}
             parts = [self._rewritten(p, each) if Path(p.file).name in names else p for p in parts]
@@ -102,28 +104,28 @@ class PartMaker:
             connection.remove_function(function.__name__)
         return [part for part in parts if part.rows]
 
-    def _rewritten(self, part: Part, rewrite: Rewrite) -> Part:
+    def _rewritten(self, part: ParquetPart, rewrite: Rewrite) -> ParquetPart:
         new = self._new_part(part.table, rewrite.query(self._rows(rewrite, [part])), part.end)
         return replace(new, level=part.level, summed=part.summed)
 
-    def _rows(self, rewrite: Rewrite, parts: list[Part], more: str = "") -> str:
+    def _rows(self, rewrite: Rewrite, parts: list[ParquetPart], more: str = "") -> str:
         # The empty query gives the columns that an older part lacks.
         empty = tables.select_staged(rewrite.kind, None)
         return f"({empty} UNION ALL BY NAME SELECT *{more} FROM {self._read(parts)})"
 
-    def delete_unlisted(self, parts: list[Part], table_names: Iterable[str]) -> None:
+    def delete_unlisted(self, parts: list[ParquetPart], table_names: Iterable[str]) -> None:
         """At once, although a reader may be in mid-query."""
         listed = {self._root / part.file for part in parts}
         for pattern in (*(f"{table}-*.parquet" for table in table_names), "*.tmp"):
             for path in set(self._folder.glob(pattern)) - listed:
                 path.unlink(missing_ok=True)
 
-    def spans(self, parts: list[Part], numbers: range) -> Iterator[expiry.Span]:
+    def spans(self, parts: list[ParquetPart], numbers: range) -> Iterator[expiry.GolemTimeRange]:
         """Of the rows with these numbers, in each table that expires by event time."""
         for table in expiry.AGED_BY if numbers else ():
             if own := [part for part in parts if part.table == table and part.end > numbers.start]:
                 found = self._run(expiry.spans(table, self._read(own), numbers))
-                yield from map(expiry.Span._make, found)
+                yield from map(expiry.GolemTimeRange._make, found)
 
     def copy(self, query: str, path: Path) -> int:
         """Returns how many rows it wrote."""
@@ -136,18 +138,18 @@ class PartMaker:
             raise
         return int(rows)
 
-    def _sum(self, parts: list[Part]) -> list[Part]:
+    def _sum(self, parts: list[ParquetPart]) -> list[ParquetPart]:
         """New parts of hourly and daily sums, for the rows in `parts`."""
         made = []
         for rows in self._in_shares(parts):
-            source = sums.of_rows(rows)
-            for table in (sums.HOURS, sums.DAYS):
-                query = sums.to_store(sums.in_windows(table, source))
+            source = rollups.of_rows(rows)
+            for table in (rollups.HOURS, rollups.DAYS):
+                query = rollups.to_store(rollups.in_windows(table, source))
                 made.append(self._new_part(table, query, _end_of(parts)))
                 source = self._read(made[-1:])
         return made
 
-    def _in_shares(self, parts: list[Part]) -> Iterator[str]:
+    def _in_shares(self, parts: list[ParquetPart]) -> Iterator[str]:
         """Usually one. A warehouse from before there were sums has all its rows to sum."""
         if parts and _rows_in(parts) <= _SUM_AT_ONCE:
             yield self._read(parts)
@@ -157,15 +159,15 @@ class PartMaker:
                 within = f"file_row_number BETWEEN {first} AND {first + _SUM_AT_ONCE - 1}"
                 yield f"(FROM {self._read([part])} WHERE {within})"
 
-    def _merge(self, parts: list[Part]) -> Part:
+    def _merge(self, parts: list[ParquetPart]) -> ParquetPart:
         first = parts[0]
-        adds_up = first.table in sums.VIEWS and _rows_in(parts) <= _SUM_AT_ONCE
-        query = sums.to_store(self._read(parts)) if adds_up else f"FROM {self._read(parts)}"
+        adds_up = first.table in rollups.VIEWS and _rows_in(parts) <= _SUM_AT_ONCE
+        query = rollups.to_store(self._read(parts)) if adds_up else f"FROM {self._read(parts)}"
         merged = self._new_part(first.table, query, _end_of(parts))
         level = first.level + 1 if len(parts) >= _MERGE_WIDTH else first.level
         return replace(merged, level=level, summed=first.summed)
 
-    def _find_expiring(self, parts: list[Part], cutoffs: Cutoffs) -> set[str]:
+    def _find_expiring(self, parts: list[ParquetPart], cutoffs: Cutoffs) -> set[str]:
         """The files that have rows to drop. It leaves the tables that `_expire` needs."""
         by_golem = json.encode(cutoffs.by_golem).decode()
         create = "CREATE OR REPLACE TEMP TABLE"
@@ -182,7 +184,7 @@ class PartMaker:
                 names |= {Path(name).name for (name,) in self._run(query)}
         return {part.file for part in parts if Path(part.file).name in names}
 
-    def _expire(self, part: Part, cutoffs: Cutoffs) -> list[Part]:
+    def _expire(self, part: ParquetPart, cutoffs: Cutoffs) -> list[ParquetPart]:
         """What is left of a part that `_find_expiring` has just named."""
         table, rows = part.table, self._read([part])
         stays = f"({_EXPIRES}) IS NOT true"
@@ -196,12 +198,12 @@ class PartMaker:
             left.append(self._new_part(expiry.REFUSALS, query, part.end))
         return left
 
-    def _read(self, parts: list[Part]) -> str:
+    def _read(self, parts: list[ParquetPart]) -> str:
         return queries.read_parts(self._root, parts)
 
-    def _new_part(self, table: str, query: str, end: int) -> Part:
+    def _new_part(self, table: str, query: str, end: int) -> ParquetPart:
         file = f"{self._folder.name}/{table}-{uuid4().hex}.parquet"
-        return Part(file, table, self.copy(query, self._root / file), end)
+        return ParquetPart(file, table, self.copy(query, self._root / file), end)
 
     def _connect(self) -> "duckdb.DuckDBPyConnection":
         import duckdb
@@ -218,20 +220,20 @@ class PartMaker:
             raise Unavailable(f"cannot write to {self._folder}: {error}") from error
 
 
-def _rows_in(parts: list[Part]) -> int:
+def _rows_in(parts: list[ParquetPart]) -> int:
     return sum(part.rows for part in parts)
 
 
-def _end_of(parts: list[Part]) -> int:
+def _end_of(parts: list[ParquetPart]) -> int:
     return max(part.end for part in parts)
 
 
-def _next_merge(parts: list[Part], table: str) -> list[Part]:
+def _next_merge(parts: list[ParquetPart], table: str) -> list[ParquetPart]:
     """Parts of one level merge when there are enough, so a row is rewritten only log n times."""
     own = [part for part in parts if part.table == table and part.rows < _FULL_ROWS]
-    if table == sums.DAYS and len(small := [part for part in own if part.rows < _FEW_DAYS]) > 1:
+    if table == rollups.DAYS and len(small := [part for part in own if part.rows < _FEW_DAYS]) > 1:
         return small
-    levels: dict[int, list[Part]] = {}
+    levels: dict[int, list[ParquetPart]] = {}
     for part in own:
         levels.setdefault(part.level, []).append(part)
     return next((group for group in levels.values() if len(group) >= _MERGE_WIDTH), [])

@@ -17,11 +17,11 @@ from daimon.schemas.log import (
     Row,
     WithText,
 )
-from daimon.state.warehouse import expiry, sums
-from daimon.state.warehouse.manifest import MANIFEST, Manifest, Part
+from daimon.state.warehouse import expiry, rollups
+from daimon.state.warehouse.manifest import MANIFEST, Manifest, ParquetPart
 from daimon.state.warehouse.tables import (
-    STORED,
-    Staged,
+    TABLE_NAMES,
+    RowBuffer,
     quote,
     select_staged,
     select_stored,
@@ -56,7 +56,9 @@ def _views() -> str:
 
 def _tables(rows: Callable[[type[LogRow]], str]) -> dict[str, str]:
     """The query behind each table, given where its rows are."""
-    return {table: _query_of(kind).replace("{rows}", rows(kind)) for kind, table in STORED.items()}
+    return {
+        table: _query_of(kind).replace("{rows}", rows(kind)) for kind, table in TABLE_NAMES.items()
+    }
 
 
 def _query_of(kind: type[LogRow]) -> str:
@@ -71,9 +73,9 @@ def _create(views: Mapping[str, str]) -> str:
 
 def empty_parts() -> dict[str, str]:
     """A query for the columns of each table that has parts, and none of its rows."""
-    empty = {table: select_staged(kind, None) for kind, table in STORED.items()}
-    no_sums = sums.to_store(sums.of_rows(f"({empty[TABLES[Row]]})"))
-    return empty | dict.fromkeys(sums.VIEWS, no_sums)
+    empty = {table: select_staged(kind, None) for kind, table in TABLE_NAMES.items()}
+    no_sums = rollups.to_store(rollups.of_rows(f"({empty[TABLES[Row]]})"))
+    return empty | dict.fromkeys(rollups.VIEWS, no_sums)
 
 
 def script(root: Path) -> str:
@@ -97,9 +99,13 @@ def script(root: Path) -> str:
         )
         return _read_parquet(f"getvariable('{variable}')")
 
-    views = _tables(lambda kind: f"(SELECT {select_stored(kind)}, seq FROM {parts(STORED[kind])})")
+    views = _tables(
+        lambda kind: f"(SELECT {select_stored(kind)}, seq FROM {parts(TABLE_NAMES[kind])})"
+    )
     unsummed = parts(TABLES[Row], "unsummed", "summed IS NOT true")
-    views |= {view: sums.view(table, parts(table), unsummed) for table, view in sums.VIEWS.items()}
+    views |= {
+        view: rollups.view(table, parts(table), unsummed) for table, view in rollups.VIEWS.items()
+    }
     statements += (f"CREATE OR REPLACE VIEW {name} AS {query}" for name, query in views.items())
     return ";\n".join([*statements, _views()])
 
@@ -108,30 +114,30 @@ def _read_parquet(paths: str) -> str:
     return f"read_parquet({paths}, union_by_name = true, hive_partitioning = false)"
 
 
-def read_parts(root: Path, parts: Sequence[Part]) -> str:
+def read_parts(root: Path, parts: Sequence[ParquetPart]) -> str:
     folder = glob.escape(str(root.resolve()))
     return _read_parquet(f"[{', '.join(quote(f'{folder}/{part.file}') for part in parts)}]")
 
 
-def _live_parts(root: Path) -> list[Part]:
+def _live_parts(root: Path) -> list[ParquetPart]:
     return [part for manifest in Manifest.read_all(root).values() for part in manifest.parts]
 
 
-def rows_of(root: Path, kind: type[LogRow], parts: Sequence[Part]) -> str:
+def rows_of(root: Path, kind: type[LogRow], parts: Sequence[ParquetPart]) -> str:
     # The empty query gives every column, also those that older parts lack.
     rows = select_staged(kind, None)
-    if own := [part for part in parts if part.table == STORED[kind]]:
+    if own := [part for part in parts if part.table == TABLE_NAMES[kind]]:
         rows += f" UNION ALL BY NAME FROM {read_parts(root, own)}"
     return f"(SELECT {select_stored(kind)}, seq FROM ({rows}))"
 
 
-def _aggregates(root: Path, parts: Sequence[Part]) -> dict[str, str]:
+def _aggregates(root: Path, parts: Sequence[ParquetPart]) -> dict[str, str]:
     unsummed = rows_of(root, Row, [part for part in parts if not part.summed])
     views = {}
-    for table, view in sums.VIEWS.items():
+    for table, view in rollups.VIEWS.items():
         own = [part for part in parts if part.table == table]
         stored = read_parts(root, own) if own else f"({empty_parts()[table]})"
-        views[view] = sums.view(table, stored, unsummed)
+        views[view] = rollups.view(table, stored, unsummed)
     return views
 
 
@@ -154,10 +160,12 @@ def replace_table(
 ) -> None:
     """In this connection only, have `rows` in place of those that are stored."""
     with tempfile.NamedTemporaryFile() as file:
-        file.write(Staged.of(kind, rows).lines)
+        file.write(RowBuffer.of(kind, rows).lines)
         file.flush()
         query = _PLAIN.replace("{rows}", f"({select_staged(kind, glob.escape(file.name))})")
-        connection.execute(f"DROP VIEW {STORED[kind]}; CREATE TABLE {STORED[kind]} AS {query}")
+        connection.execute(
+            f"DROP VIEW {TABLE_NAMES[kind]}; CREATE TABLE {TABLE_NAMES[kind]} AS {query}"
+        )
 
 
 def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":

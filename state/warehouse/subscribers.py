@@ -10,7 +10,7 @@ from daimon.state.bookmarks import Bookmark
 
 #: A stream's place in a partition is a row's `seq` times this, plus how many of its outputs are
 #: past.
-SLOTS = 8
+CURSORS_PER_ROW = 8
 
 
 def bookmarks_in(data: Path) -> dict[str, Bookmark]:
@@ -32,7 +32,7 @@ def first_unread(bookmarks: Iterable[Bookmark], history: str, partition: str, en
     places = (
         min(each.places.values(), default=end)
         if each.history == history
-        else each.places.get(partition, 0) // SLOTS
+        else each.places.get(partition, 0) // CURSORS_PER_ROW
         for each in bookmarks
     )
     return min([end, *places])

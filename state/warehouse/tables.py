@@ -11,7 +11,7 @@ from daimon.schemas.log import TABLES, TIME_COLUMNS, AcceptedEvent, DeadLetter, 
 from daimon.schemas.state_rows import STATE_TABLES
 
 #: Every table that is stored as rows.
-STORED = TABLES | STATE_TABLES
+TABLE_NAMES = TABLES | STATE_TABLES
 
 _SQL_TYPES: dict[type, str] = {
     inspect.IntType: "BIGINT",
@@ -81,7 +81,7 @@ def _line_type(kind: type[LogRow]) -> type[Struct]:
     return defstruct("Line", named, omit_defaults=True, gc=False)
 
 
-class Staged:
+class RowBuffer:
     """Numbered rows of one table as JSON Lines, DuckDB's fastest way in that needs no Arrow."""
 
     def __init__(self, kind: type[LogRow]) -> None:
@@ -103,15 +103,15 @@ class Staged:
         self.end = max(self.end, seq + 1)
 
     @staticmethod
-    def of(kind: type[LogRow], rows: Iterable[LogRow]) -> "Staged":
-        staged = Staged(kind)
+    def of(kind: type[LogRow], rows: Iterable[LogRow]) -> "RowBuffer":
+        staged = RowBuffer(kind)
         for seq, row in enumerate(rows):
             staged.add(seq, row)
         return staged
 
 
-class Staging(dict[type[LogRow], Staged]):
+class RowBuffers(dict[type[LogRow], RowBuffer]):
     """By kind."""
 
-    def __missing__(self, kind: type[LogRow]) -> Staged:
-        return self.setdefault(kind, Staged(kind))
+    def __missing__(self, kind: type[LogRow]) -> RowBuffer:
+        return self.setdefault(kind, RowBuffer(kind))

@@ -26,11 +26,11 @@ from daimon.schemas.upgrade import PreservedItem
 from daimon.state import files
 from daimon.state.bookmarks import Bookmark
 from daimon.state.warehouse import expiry, queries, subscribers, tables
-from daimon.state.warehouse.kept import KeptRows
-from daimon.state.warehouse.manifest import MANIFEST, IndexEntry, Manifest, Part
-from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.manifest import MANIFEST, IndexEntry, Manifest, ParquetPart
+from daimon.state.warehouse.parts import PartWriter
+from daimon.state.warehouse.preserved import PreservedRows
 from daimon.state.warehouse.rewrites import Rewrites, erasing
-from daimon.state.warehouse.tables import STORED
+from daimon.state.warehouse.tables import TABLE_NAMES
 
 GRACE_S = 300.0
 _SWEEP_EVERY_S = 60.0
@@ -42,11 +42,11 @@ def warehouse_of(data: str | Path) -> Path:
     return Path(data) / "warehouse"
 
 
-class Replacement(NamedTuple):
+class TableReplacement(NamedTuple):
     """All that a table of what golems hold is to have."""
 
     kind: type[LogRow]
-    rows: tables.Staged
+    rows: tables.RowBuffer
     #: A digest of what they were made from.
     source: str
 
@@ -54,7 +54,7 @@ class Replacement(NamedTuple):
 class Warehouse:
     """Creating one claims the partition from any earlier writer.
 
-    If it is damaged, or `afresh`, it starts again: from the `kept` rows, or else from nothing.
+    If it is damaged, or `reset`, it starts again: from the `kept` rows, or else from nothing.
     """
 
     def __init__(
@@ -63,9 +63,9 @@ class Warehouse:
         partition: int,
         history: str,
         *,
-        afresh: bool = False,
+        reset: bool = False,
         keep_days: float | None = None,
-        kept: KeptRows | None = None,
+        kept: PreservedRows | None = None,
     ) -> None:
         self._kept = kept
         self.root = root
@@ -75,18 +75,18 @@ class Warehouse:
         #: By group, the places that are kept on Kafka. Each replaces any in the data folder.
         self.bookmarks: dict[str, Bookmark] = {}
         self._commits = 0
-        self._pending = tables.Staging()
+        self._pending = tables.RowBuffers()
         #: By table that the next commit replaces: what its rows were copied from.
         self._copied: dict[str, str] = {}
         self._erased: list[Erased] = []
-        self._maker = PartMaker(root, self.folder)
+        self._maker = PartWriter(root, self.folder)
         self._swept_s = 0.0
         self._staging = self.folder / "staging"
         found = Manifest.read(self.folder)
         self.manifest = found or Manifest(StreamPosition(history))
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
         files.make_folder(self._staging)
-        usable = None if afresh else self._usable(found)
+        usable = None if reset else self._usable(found)
         start = usable or (kept.restore(root) if kept else Manifest(StreamPosition(history)))
         dropped = {part.file for part in self.manifest.parts} - {part.file for part in start.parts}
         retired = self.manifest.retired | dict.fromkeys(dropped, time.time())
@@ -95,7 +95,7 @@ class Warehouse:
         self._replace(replace(start, retired=retired, time_index=time_index))
 
         #: How many items of the log have been added, committed or not.
-        self.read = self.manifest.position.read
+        self.next_seq = self.manifest.position.read
         self._letters_end = self.manifest.letters_end
         self._describe()
 
@@ -115,19 +115,19 @@ class Warehouse:
         large_events = max(0, len(events.lines) // _EVENT_BYTES - events.count)
         has_more = self._letters_end > manifest.letters_end or bool(self._copied or self._erased)
         is_expiring = self._retention is not None and self._retention.is_due
-        return self.read - manifest.position.read + large_events + (has_more or is_expiring)
+        return self.next_seq - manifest.position.read + large_events + (has_more or is_expiring)
 
     def add(self, first: int, items: Sequence[Any]) -> None:
         """Buffer items numbered from `first`, less those that it already has."""
-        assert first <= self.read, "a gap in the log"
-        for seq, item in enumerate(items[self.read - first :], self.read):
+        assert first <= self.next_seq, "a gap in the log"
+        for seq, item in enumerate(items[self.next_seq - first :], self.next_seq):
             if (kind := type(item)) in TABLES:
                 self._pending[kind].add(seq, item)
             elif kind is PreservedItem and type(item.item) in TABLES:
                 self._pending[type(item.item)].add(seq, item.item)
-        self.read = max(self.read, first + len(items))
+        self.next_seq = max(self.next_seq, first + len(items))
 
-    def add_letter(self, number: int, letter: DeadLetter) -> bool:
+    def add_dead_letter(self, number: int, letter: DeadLetter) -> bool:
         """Buffer retrieval's refusal of the log's item `number`. False if it is a repeat.
 
         Retrieval comes after the log, so its letters have no numbers of their own. It makes them
@@ -139,20 +139,20 @@ class Warehouse:
         self._letters_end = number + 1
         return True
 
-    def replace_table(self, replacement: Replacement) -> None:
+    def replace_table(self, replacement: TableReplacement) -> None:
         """At the next commit."""
         self._pending[replacement.kind] = replacement.rows
-        self._copied[STORED[replacement.kind]] = replacement.source
+        self._copied[TABLE_NAMES[replacement.kind]] = replacement.source
 
     def erase(self, erased: Erased) -> None:
         """At the next commit: from all rows so far and the kept ones, and every earlier copy."""
         self._erased.append(erased)
-        if erased.memories and STORED[MemoryRow] in self._copied:
-            del self._pending[MemoryRow], self._copied[STORED[MemoryRow]]
+        if erased.memories and TABLE_NAMES[MemoryRow] in self._copied:
+            del self._pending[MemoryRow], self._copied[TABLE_NAMES[MemoryRow]]
 
     def source_of(self, kind: type[LogRow]) -> str | None:
         """That of the table's latest replacement, committed or not."""
-        return self._copied.get(STORED[kind]) or self.manifest.copied.get(STORED[kind])
+        return self._copied.get(TABLE_NAMES[kind]) or self.manifest.copied.get(TABLE_NAMES[kind])
 
     def commit(self, offsets: dict[str, int]) -> None:
         """After any error, claim the partition anew."""
@@ -163,9 +163,9 @@ class Warehouse:
         copied, rewritten = before.copied, set[str]()
         if self._erased:
             rewrites = erasing(Erased.join(self._erased))
-            rewritten = {STORED[each.kind] for each in rewrites.each}
+            rewritten = {TABLE_NAMES[each.kind] for each in rewrites.each}
             # A copy that came after the erasure has only what was written since.
-            each = [own for own in rewrites.each if STORED[own.kind] not in self._copied]
+            each = [own for own in rewrites.each if TABLE_NAMES[own.kind] not in self._copied]
             rewrites = Rewrites(each, rewrites.values)
             parts = self._maker.rewrite(parts, rewrites)
             copied = {table: source for table, source in copied.items() if table not in rewritten}
@@ -180,7 +180,7 @@ class Warehouse:
         retired = {file: at for file, at in before.retired.items() if now_s - at < GRACE_S}
         self._replace(
             Manifest(
-                StreamPosition(before.position.history, offsets, read=self.read),
+                StreamPosition(before.position.history, offsets, read=self.next_seq),
                 parts,
                 retired | dict.fromkeys(replaced, now_s),
                 letters_end=self._letters_end,
@@ -229,17 +229,19 @@ class Warehouse:
         files.sync(self.folder)
         self.manifest = manifest
 
-    def _plan_expiry(self, parts: list[Part]) -> tuple[list[IndexEntry], expiry.Cutoffs | None]:
+    def _plan_expiry(
+        self, parts: list[ParquetPart]
+    ) -> tuple[list[IndexEntry], expiry.Cutoffs | None]:
         """The next manifest's time index, and the rows that this commit is to drop."""
         retention, manifest = self._retention, self.manifest
         if retention is None:
             return manifest.time_index, None
-        index = retention.extend_index(manifest.time_index, self.read)
+        index = retention.extend_index(manifest.time_index, self.next_seq)
         bookmarks = (subscribers.bookmarks_in(self.root.parent) | self.bookmarks).values()
         history = manifest.position.history
-        heard_end = subscribers.first_unread(bookmarks, history, self.folder.name, self.read)
+        heard_end = subscribers.first_unread(bookmarks, history, self.folder.name, self.next_seq)
         spans = self._maker.spans(parts, range(retention.seen_end, heard_end))
-        return index, retention.cutoffs(index, self.read, spans, heard_end)
+        return index, retention.cutoffs(index, self.next_seq, spans, heard_end)
 
     def _describe(self) -> None:
         """Leave what a plain DuckDB needs: the script, and an empty part of each table."""

@@ -30,13 +30,13 @@ from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.clock import now_ms
-from daimon.streams.embedded.stored_views import StoredViews
+from daimon.streams.embedded.checkpoint_views import CheckpointViews
 from daimon.streams.embedded.upgrade import upgrade_if_due
 from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
 from daimon.streams.journal import wire
 
 if TYPE_CHECKING:
-    from daimon.streams.embedded.poster import Poster
+    from daimon.streams.embedded.alert_sender import AlertSender
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Engine:
         if config.shared_folder:
             files.share(self.data)
         self.store = SqliteStore(self.data)
-        self.stored_views = StoredViews(self.data)
+        self.checkpoint_views = CheckpointViews(self.data)
         self._withholder = TextExtractor(self.store.texts.users_of)
         self.mutex = threading.RLock()
         self._lock: BinaryIO | None = None
@@ -77,7 +77,7 @@ class Engine:
         self._folded_s = 0.0
         self._rest_until_s = 0.0
         self._outbox: Outbox | None = None
-        self._poster: Poster | None = None
+        self._poster: AlertSender | None = None
 
     @property
     def is_writer(self) -> bool:
@@ -171,7 +171,7 @@ class Engine:
         with self._writing() as writer:
             journalled, texts = separate_texts(items)
             answers = writer.fold(
-                self.store.append(wire.seal(journalled), notes, texts), journalled
+                self.store.append(wire.serialize(journalled), notes, texts), journalled
             )
             if writer.is_erasing:
                 self._checkpoint()
@@ -180,15 +180,15 @@ class Engine:
                 self._start_timer()
             return answers
 
-    def note(self, notes: Sequence[tuple[str, bytes]]) -> None:
+    def add_to_ledger(self, notes: Sequence[tuple[str, bytes]]) -> None:
         """Add to the ledger without folding, so that a record which stops a fold can be
         quarantined. The stages are loaded again, to see it."""
         with self.mutex:
             self.store.check_versions()
-            self.store.note(notes)
+            self.store.add_to_ledger(notes)
             self._writer = None
 
-    def reserve(self) -> None:
+    def become_writer(self) -> None:
         """Become the writer now."""
         with self._writing():
             pass
@@ -202,7 +202,7 @@ class Engine:
             if log:
                 kept = note.kept_rows(self.store) if note else None
                 history = self.store.position().history
-                Warehouse(warehouse_of(self.data), 0, history, afresh=True, kept=kept)
+                Warehouse(warehouse_of(self.data), 0, history, reset=True, kept=kept)
             if state and (folded := self.store.position().offsets.get("journal", 0)):
                 if outbox := self._open_outbox():
                     outbox.cover(folded)
@@ -229,15 +229,15 @@ class Engine:
 
         They are live if this process is the writer, and otherwise as last checkpointed.
         """
-        if self._writer is None and self.stored_views.lag_s() is not None:
+        if self._writer is None and self.checkpoint_views.lag_s() is not None:
             self.flush(wait_s=0)  # A writer that crashed may have left events to fold.
         if writer := self._writer:
             with writer.state_lock.reading():
                 found: list[View | bytes | None] = [writer.chain.view(name) for name in names]
             lag_s = 0.0
         else:
-            lag_s = self.stored_views.lag_s() or 0.0
-            found = [*self.stored_views.read(names)]
+            lag_s = self.checkpoint_views.lag_s() or 0.0
+            found = [*self.checkpoint_views.read(names)]
         if self._pending_s and (waiting := list(self._pending_s.values())):
             lag_s = max(lag_s, time.monotonic() - min(waiting))
         return found, lag_s > self._config.max_lag
@@ -251,14 +251,14 @@ class Engine:
                     self._sync()
                     self._checkpoint()
                     with self._writing() as writer:
-                        writer.copy_held()
+                        writer.copy_state_tables()
             finally:
                 self._writer = None
-                with closing(self.store), closing(self.stored_views), ExitStack() as last:
-                    last.callback(self.let_go_of_lock)
+                with closing(self.store), closing(self.checkpoint_views), ExitStack() as last:
+                    last.callback(self.release_lock)
                     self._stop_posting()
 
-    def let_go_of_lock(self) -> None:
+    def release_lock(self) -> None:
         """A forked child must, or its copy would keep the folder locked after the parent closed."""
         if self._lock:
             self._lock.close()
@@ -278,9 +278,11 @@ class Engine:
 
     def _start_posting(self) -> None:
         if self._outbox and self._config.webhook and self._poster is None:
-            from daimon.streams.embedded.poster import Poster
+            from daimon.streams.embedded.alert_sender import AlertSender
 
-            self._poster = Poster(self._outbox, self._config.webhook, self._config.webhook_format)
+            self._poster = AlertSender(
+                self._outbox, self._config.webhook, self._config.webhook_format
+            )
 
     def _stop_posting(self) -> None:
         poster, self._poster = self._poster, None

@@ -17,11 +17,11 @@ from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.chain import Chain
 from daimon.streams.embedded.upgrade import base_end, is_outdated, last_upgrade, plan
-from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
-from daimon.streams.journal.store import Record
-from daimon.streams.survey import Coverage, StoredPartition
+from daimon.streams.journal.store import JournalRecord
+from daimon.streams.log_scanner import LogCoverage, PartitionContents
+from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_retrieval
 
 
 def new_chain(store: SqliteStore, upgrade: Upgrade | None) -> Chain:
@@ -48,8 +48,10 @@ def load_chain(store: SqliteStore) -> Chain:
 
 
 def load_retrieval(store: SqliteStore, stage: str = "retrieval") -> RetrievalStage:
-    tables = tables_from(store.tables(stage))
-    return retrieval_for(tables, quarantined(store, "retrieval"), store.path.parent, store.texts)
+    tables = load_tables(store.tables(stage))
+    return new_retrieval_stage(
+        tables, quarantined(store, "retrieval"), store.path.parent, store.texts
+    )
 
 
 def find_failure(store: SqliteStore) -> RecordFailed | None:
@@ -64,13 +66,13 @@ def find_failure(store: SqliteStore) -> RecordFailed | None:
             for rows in chain.run_record(number, items):
                 chain.mood.check_encodable(wire.encode)
                 if number > in_base:
-                    list(answers(retrieval, enumerate(rows)))
+                    list(run_retrieval(retrieval, enumerate(rows)))
     except RecordFailed as failure:
         return failure
     return None
 
 
-def stored_partition(store: SqliteStore) -> StoredPartition:
+def read_partition(store: SqliteStore) -> PartitionContents:
     """As of the last checkpoint. Rows that are ahead of that are left to be folded again."""
     checkpoint = store.checkpoint_of("retrieval")
     position = checkpoint.position
@@ -79,22 +81,22 @@ def stored_partition(store: SqliteStore) -> StoredPartition:
     manifest, note = Manifest.read(root / "p0"), last_upgrade(store)
     if note and folded < note.record:
         raise Unavailable(f"another process is upgrading {store.path.parent}")
-    coverage = Coverage(
+    coverage = LogCoverage(
         JournalPosition(folded + 1), position.written, not manifest or manifest.has_events
     )
     memories = Checkpoint(replace(position, read=position.written), checkpoint.tables)
     items = read_items(root, position.written)
     has_old_text = position.format_version < TEXTS_APART_SINCE
-    return StoredPartition(memories, coverage, items, store.texts, has_old_text)
+    return PartitionContents(memories, coverage, items, store.texts, has_old_text)
 
 
 def quarantined(store: SqliteStore, stage: str) -> set[str]:
-    return {origin.decode() for key in keys_for(stage, 0) for origin in store.notes(key)}
+    return {origin.decode() for key in keys_for(stage, 0) for origin in store.ledger_values(key)}
 
 
 def read_journal(
     store: SqliteStore, after: int = 0, through: int | None = None
-) -> Generator[Record, None, None]:
+) -> Generator[JournalRecord, None, None]:
     records = takewhile(lambda each: through is None or each[0] <= through, store.records(after))
     for number, record in records:
         yield number, wire.journal_items(record, f"record {number} of {store.path}")

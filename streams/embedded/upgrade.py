@@ -32,14 +32,14 @@ from daimon.schemas.upgrade import JournalPosition, Upgrade, Upgraded
 from daimon.schemas.versions import RULES_VERSION, TEXTS_APART_SINCE
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.items import read_items
-from daimon.state.warehouse.kept import KeptRows, without_held_tables
 from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.preserved import PreservedRows, without_held_tables
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
-from daimon.streams.folds import retrieval_for
 from daimon.streams.journal import old_texts, wire
 from daimon.streams.journal.store import RESENT, RESENT_REASON
+from daimon.streams.log_scanner import LogCoverage, LogScanner
 from daimon.streams.progress import progress_bar
-from daimon.streams.survey import Coverage, Survey
+from daimon.streams.stage_support import new_retrieval_stage
 
 log = logging.getLogger(__name__)
 
@@ -66,19 +66,19 @@ class UpgradeNote(Struct, frozen=True):
         assert isinstance(upgrade, Upgrade)
         return upgrade
 
-    def kept_rows(self, store: SqliteStore) -> KeptRows:
+    def kept_rows(self, store: SqliteStore) -> PreservedRows:
         return _kept_rows(store, self.name)
 
 
 def last_upgrade(store: SqliteStore) -> UpgradeNote | None:
-    notes = store.notes(_LEDGER_KEY)
+    notes = store.ledger_values(_LEDGER_KEY)
     return msgspec.json.decode(notes[-1], type=UpgradeNote) if notes else None
 
 
 def base_end(store: SqliteStore) -> int:
     """The number of the last journal record that the base of the memory store covers."""
     note = last_upgrade(store)
-    return max([note.memories_through if note else 0, *map(int, store.notes(_REBASE_KEY))])
+    return max([note.memories_through if note else 0, *map(int, store.ledger_values(_REBASE_KEY))])
 
 
 def rebase_note(record: int) -> tuple[str, bytes]:
@@ -121,11 +121,11 @@ def _begin(store: SqliteStore) -> UpgradeNote:
     has_old_text = store.position().format_version < TEXTS_APART_SINCE
     if has_old_text:
         kept.rewrite(old_texts.CLEANING_ROWS)
-        retrieval = retrieval_for(Tables(memories), set(), store.path.parent)
+        retrieval = new_retrieval_stage(Tables(memories), set(), store.path.parent)
         _withhold_old_text(store, old_texts.clean_memories(retrieval), in_base, upgrade.refused)
         memories = retrieval.tables.dump()
     note = UpgradeNote(upgrade.name, store.last_number() + 1, in_base, has_old_text)
-    record = wire.seal([upgrade, Upgraded(upgrade.name)])
+    record = wire.serialize([upgrade, Upgraded(upgrade.name)])
     store.begin_upgrade(record, (_LEDGER_KEY, msgspec.json.encode(note)), memories)
     return note
 
@@ -148,7 +148,7 @@ def _withhold_old_text(
                 if items[index] != item:
                     records[number] = b""
         if number in records:
-            records[number] = wire.seal(items)
+            records[number] = wire.serialize(items)
         if len(records) == _REWRITTEN_AT_ONCE:
             store.rewrite(records, texts)
             records, texts = {}, []
@@ -159,7 +159,7 @@ def _drop_old_text(store: SqliteStore, note: UpgradeNote) -> None:
     """The warehouse starts again from the kept rows, which have been cleaned."""
     root = warehouse_of(store.path.parent)
     history = store.position().history
-    Warehouse(root, 0, history, afresh=True, kept=note.kept_rows(store)).delete_retired()
+    Warehouse(root, 0, history, reset=True, kept=note.kept_rows(store)).delete_retired()
     store.vacuum()
 
 
@@ -183,7 +183,7 @@ def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
     if found and logged >= position.written and not is_refolding:
         manifest = without_held_tables(found.upgraded())
         _require_whole(manifest, root)
-        coverage = Coverage(JournalPosition(folded + 1), position.written, found.has_events)
+        coverage = LogCoverage(JournalPosition(folded + 1), position.written, found.has_events)
         upgrade = _survey(root, logged, coverage).result(name)
         upgrade = replace(upgrade, cut=coverage.cut, next_number=logged, feeds_retrieval=True)
         return upgrade, root, manifest
@@ -195,13 +195,13 @@ def plan(store: SqliteStore) -> tuple[Upgrade, Path, Manifest]:
         recomputes = upgrade.recomputes or not is_refolding
         upgrade = replace(upgrade, name=name, next_number=next_number, recomputes=recomputes)
         return upgrade, earlier.kept_rows(store).root, kept
-    refused = {origin.decode(): RESENT_REASON for origin in store.notes(RESENT)}
+    refused = {origin.decode(): RESENT_REASON for origin in store.ledger_values(RESENT)}
     upgrade = Upgrade(name, JournalPosition(0), next_number, recomputes=folded > 0, refused=refused)
     return upgrade, root, Manifest(StreamPosition(position.history))
 
 
-def _survey(root: Path, end: int, coverage: Coverage) -> Survey:
-    survey = Survey()
+def _survey(root: Path, end: int, coverage: LogCoverage) -> LogScanner:
+    survey = LogScanner()
     survey.begin_partition(coverage)
     with progress_bar(end, "reading the log", " items") as bar:
         for number, item in read_items(root, end):
@@ -220,5 +220,5 @@ def _require_whole(manifest: Manifest, root: Path) -> None:
             )
 
 
-def _kept_rows(store: SqliteStore, name: str) -> KeptRows:
-    return KeptRows(store.path.parent / _KEPT_FOLDER / name)
+def _kept_rows(store: SqliteStore, name: str) -> PreservedRows:
+    return PreservedRows(store.path.parent / _KEPT_FOLDER / name)

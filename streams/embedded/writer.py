@@ -30,10 +30,10 @@ from daimon.streams.embedded.stages import (
 )
 from daimon.streams.embedded.state_lock import StateLock
 from daimon.streams.embedded.upgrade import base_end, rebase_note, upgrade_if_due
-from daimon.streams.folds import answers, encode_views
 from daimon.streams.journal import wire
 from daimon.streams.progress import progress_bar
-from daimon.streams.state_tables import HELD
+from daimon.streams.stage_support import encode_views, run_retrieval
+from daimon.streams.state_tables import STATE_TABLE_SPECS
 from daimon.streams.texts import with_texts
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class Writer:
         self.written = position.written
         kept = self._upgrade_note.kept_rows(store) if self._upgrade_note else None
         self.warehouse = Warehouse(root, 0, self.history, keep_days=keep_days, kept=kept)
-        if self.warehouse.read < self.written:
+        if self.warehouse.next_seq < self.written:
             self._rebuild_warehouse()
         self._restore_letters()
         if self.number:
@@ -125,7 +125,7 @@ class Writer:
             self.written += len(rows)
             results += [item for _, item in beside if type(item) is DeadLetter]
             alerts += [item for _, item in beside if type(item) is Alert]
-            for answered, answer in () if is_in_base else answers(self.retrieval, beside):
+            for answered, answer in () if is_in_base else run_retrieval(self.retrieval, beside):
                 if isinstance(answer, Erased):
                     self._erased.append(answer)
                     continue
@@ -193,9 +193,9 @@ class Writer:
                 raise failure from error
             raise
 
-    def copy_held(self) -> None:
+    def copy_state_tables(self) -> None:
         """For a plain DuckDB. It reads all that golems hold, so it is left until the end."""
-        for table in HELD:
+        for table in STATE_TABLE_SPECS:
             saved = self.store.tables(table.stage, table.prefix)
             if replacement := table.replacement(self.warehouse, saved):
                 self.warehouse.replace_table(replacement)
@@ -208,13 +208,16 @@ class Writer:
 
     def _keep_letter(self, number: int, letter: DeadLetter) -> None:
         """In the ledger too, since rebuilding the warehouse does not run retrieval."""
-        if self.warehouse.add_letter(number, letter):
-            self.store.note([(_LETTERS, wire.encode((number, letter)))])
+        if self.warehouse.add_dead_letter(number, letter):
+            self.store.add_to_ledger([(_LETTERS, wire.encode((number, letter)))])
 
     def _restore_letters(self) -> None:
-        notes = (msgpack.decode(n, type=tuple[int, DeadLetter]) for n in self.store.notes(_LETTERS))
+        notes = (
+            msgpack.decode(n, type=tuple[int, DeadLetter])
+            for n in self.store.ledger_values(_LETTERS)
+        )
         for number, letter in sorted(notes, key=itemgetter(0)):
-            self.warehouse.add_letter(number, letter)
+            self.warehouse.add_dead_letter(number, letter)
         self._commit_warehouse()
 
     def _commit_warehouse(self) -> None:

@@ -20,10 +20,10 @@ from daimon.schemas.upgrade import StoredRow, Upgrade
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 from daimon.streams.journal import quarantine
 from daimon.streams.journal.store import RESENT
-from daimon.streams.topology import FOLDS
+from daimon.streams.topology import TASK_OF_STAGE
 
 #: Ledger keys that name an entry by its origin, which an import changes.
-MARKS = (RESENT, *(quarantine.key_for(stage) for stage in FOLDS))
+ORIGIN_KEYS = (RESENT, *(quarantine.key_for(stage) for stage in TASK_OF_STAGE))
 
 #: From the year 1 to the year 9999.
 _Millis = Annotated[int, Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
@@ -38,7 +38,7 @@ class Header(_Line, tag="daimon-journal"):
     rules_version: int
 
 
-class Configured(_Line, tag="settings"):
+class SettingsLine(_Line, tag="settings"):
     #: Untyped, since an old export has settings that no longer exist.
     settings: dict[str, Any]
 
@@ -46,19 +46,19 @@ class Configured(_Line, tag="settings"):
         stored_settings(deepcopy(self.settings))  # So that reading a file checks it.
 
 
-class Beat(_Line, tag="heartbeat"):
+class HeartbeatLine(_Line, tag="heartbeat"):
     ts: _Millis
 
 
-class Refusal(Struct, omit_defaults=True):
+class RefusalReason(Struct, omit_defaults=True):
     """One of an event's dead letters. Only a stage after appraisal gives a `source` of its own."""
 
     reason: str
     source: str | None = None
 
     @staticmethod
-    def of(letter: DeadLetter) -> "Refusal":
-        return Refusal(letter.reason, None if letter.payload else letter.source)
+    def of(letter: DeadLetter) -> "RefusalReason":
+        return RefusalReason(letter.reason, None if letter.payload else letter.source)
 
     def letter_for(self, entry: JournalEntry) -> DeadLetter:
         payload = entry.payload if self.source is None else b""
@@ -68,7 +68,7 @@ class Refusal(Struct, omit_defaults=True):
         )
 
 
-class Recorded(_Line, tag="event"):
+class EventLine(_Line, tag="event"):
     """The record as it came, less its secrets: `text`, or `base64` if it was not UTF-8."""
 
     ts: _Millis
@@ -77,7 +77,7 @@ class Recorded(_Line, tag="event"):
     base64: bytes | None = None
     refused: str | None = None
     marks: list[str] = []
-    letters: list[Refusal] = []
+    letters: list[RefusalReason] = []
     #: The key under which its text was stored.
     key: str | None = None
     #: Only if that text is gone, or it was a question: the record then has what was journalled.
@@ -106,32 +106,32 @@ class Recorded(_Line, tag="event"):
         )
 
 
-class Stored(_Line, tag="row"):
+class RowLine(_Line, tag="row"):
     """A row of one of the log's tables: the name of its type, and then its columns in order."""
 
     row: StoredRow
 
 
-class Memories(_Line, tag="memories"):
+class MemoriesLine(_Line, tag="memories"):
     """One golem's memories and associations, as retrieval stores them."""
 
     golem: str
     rows: dict[str, bytes]
 
 
-class Summary(_Line, tag="log-summary"):
+class SummaryLine(_Line, tag="log-summary"):
     """What an import must know of the log before it folds the journal."""
 
     upgrade: Upgrade
 
 
-class LogEnd(_Line, tag="log-end"):
+class LogEndLine(_Line, tag="log-end"):
     """The rows that came from this partition are those of the events before this line."""
 
     partition: int
 
 
-class LedgerNote(_Line, tag="note"):
+class LedgerLine(_Line, tag="note"):
     """Which rows of a file have been sent, so that they are not sent again after a restore."""
 
     key: str
@@ -145,7 +145,16 @@ class End(_Line, tag="end"):
     crc32: int | None = None
 
 
-ExportLine = Configured | Beat | Recorded | LedgerNote | Stored | Memories | Summary | LogEnd
+ExportLine = (
+    SettingsLine
+    | HeartbeatLine
+    | EventLine
+    | LedgerLine
+    | RowLine
+    | MemoriesLine
+    | SummaryLine
+    | LogEndLine
+)
 _decode = msgspec.json.Decoder(Header | ExportLine | End).decode
 
 

@@ -25,58 +25,62 @@ from daimon.schemas.upgrade import (
     UpgradeCutover,
     Upgraded,
 )
-from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import archive, merge, old_texts, quarantine
-from daimon.streams.journal.store import RESENT, JournalStore, Note, Record
-from daimon.streams.survey import Survey
+from daimon.streams.journal.store import RESENT, JournalRecord, JournalStore, LedgerEntry
+from daimon.streams.log_scanner import LogScanner
+from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_retrieval
 from daimon.streams.texts import without_text
 
 #: How the ledger's keys start under which `daimon run` notes the rows of files.
 _FILES = "file:"
 
 #: By the origin of an entry, and then by partition and number: its dead letters.
-_Letters = dict[str, dict[tuple[int, int], archive.Refusal]]
+_Letters = dict[str, dict[tuple[int, int], archive.RefusalReason]]
 
 
-def whole_store(store: JournalStore, data: str | Path) -> Iterator[archive.ExportLine]:
+def export_store(store: JournalStore, data: str | Path) -> Iterator[archive.ExportLine]:
     """The log, the memory store and the journal. `data` is where vectors are cached."""
     ledger = store.ledger()
-    survey = Survey()
+    survey = LogScanner()
     letters: _Letters = {}
     cuts = []
     texts = _ExportedTexts(store)
-    for partition, stored in enumerate(store.stored_partitions()):
+    for partition, stored in enumerate(store.read_partitions()):
         memories, coverage = stored.memories, stored.coverage
         cuts.append(coverage.cut)
         survey.begin_partition(coverage)
         skipped = quarantine.origins_in(ledger, "retrieval", partition)
-        retrieval = retrieval_for(tables_from(memories.tables), skipped, data, stored.texts)
+        retrieval = new_retrieval_stage(load_tables(memories.tables), skipped, data, stored.texts)
         for number, item in stored.items:
             survey.add(number, item)
             found: list[object] = [item.item if type(item) is PreservedItem else item]
             if number >= memories.position.read:
-                found += (answer for _, answer in answers(retrieval, [(number, item)]))
+                found += (answer for _, answer in run_retrieval(retrieval, [(number, item)]))
             for each in found:
                 if type(each) is Erased:
                     texts.erased.update(each.keys)
                 elif type(each) is DeadLetter:
-                    letters.setdefault(each.id, {})[partition, number] = archive.Refusal.of(each)
+                    letters.setdefault(each.id, {})[partition, number] = archive.RefusalReason.of(
+                        each
+                    )
                 elif isinstance(each, StoredRow) and (
                     coverage.has_events or type(each) is not AcceptedEvent
                 ):
                     # Erasable text is on the line of its event, and nowhere else.
                     row = without_text(each) if isinstance(each, CallRow | RunEnd) else each
-                    yield archive.Stored(old_texts.cleaned_row(row) if stored.has_old_text else row)
+                    yield archive.RowLine(
+                        old_texts.cleaned_row(row) if stored.has_old_text else row
+                    )
         if stored.has_old_text:
             texts.remembered |= old_texts.clean_memories(retrieval)
-        yield from (archive.Memories(own.golem, own.rows) for own in retrieval.rows_by_golem())
+        yield from (archive.MemoriesLine(own.golem, own.rows) for own in retrieval.rows_by_golem())
     summary = survey.result("")
     summary.refused, summary.letters = {}, []  # They are on their events' lines.
-    yield archive.Summary(summary)
+    yield archive.SummaryLine(summary)
     yield from _journal_lines(store, texts, cuts, letters)
 
 
-def journal_only(store: JournalStore, *, with_texts: bool = True) -> Iterator[archive.ExportLine]:
+def export_journal(store: JournalStore, *, with_texts: bool = True) -> Iterator[archive.ExportLine]:
     """What a what-if folds. It has no trace of any upgrade."""
     texts = _ExportedTexts(store, with_texts=with_texts)
     texts.checks_memories = False
@@ -96,7 +100,7 @@ class _ExportedTexts:
         self.checks_memories = True
 
     def fill(
-        self, line: archive.Recorded, entry: JournalEntry, parser: Parser, *, is_logged: bool
+        self, line: archive.EventLine, entry: JournalEntry, parser: Parser, *, is_logged: bool
     ) -> None:
         """Give the line the event as it came, or else as it was journalled."""
         stored = None
@@ -121,22 +125,24 @@ def _journal_lines(
 ) -> Iterator[archive.ExportLine]:
     # Together, so that the notes are those of the exported events.
     ledger, partitions = store.ledger(), store.journal()
-    marked = quarantine.everywhere(ledger) | {note for note in ledger if note[0] == RESENT}
-    yield from (archive.LedgerNote(key, value) for key, value in ledger if key.startswith(_FILES))
+    marked = quarantine.without_partitions(ledger) | {note for note in ledger if note[0] == RESENT}
+    yield from (archive.LedgerLine(key, value) for key, value in ledger if key.startswith(_FILES))
     with ExitStack() as readers:
-        records: list[Iterator[Record]] = [readers.enter_context(closing(p)) for p in partitions]
+        records: list[Iterator[JournalRecord]] = [
+            readers.enter_context(closing(p)) for p in partitions
+        ]
         for number, cut in enumerate(cuts):
             records[number] = _with_handover(_with_whole_import(records[number], cut), cut, number)
         parser, ended = Parser(), set()
-        for item in merge.as_one(records):
+        for item in merge.merge_partitions(records):
             if isinstance(item, SettingsChanged):
                 parser = parser_for(item.settings)
-                yield archive.Configured(msgspec.to_builtins(item.settings))
+                yield archive.SettingsLine(msgspec.to_builtins(item.settings))
             elif isinstance(item, Heartbeat):
-                yield archive.Beat(item.wall_ms)
+                yield archive.HeartbeatLine(item.wall_ms)
             elif isinstance(item, UpgradeCutover):
                 ended.add(item.partition)
-                yield archive.LogEnd(item.partition)
+                yield archive.LogEndLine(item.partition)
             else:
                 line = _event_line(item, marked, letters.get(item.origin, {}))
                 is_logged = (
@@ -147,16 +153,20 @@ def _journal_lines(
 
 
 def _event_line(
-    entry: JournalEntry, marked: set[Note], letters: Mapping[tuple[int, int], archive.Refusal]
-) -> archive.Recorded:
-    line = archive.Recorded(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
-    line.marks = [key for key in archive.MARKS if (key, entry.origin.encode()) in marked]
+    entry: JournalEntry,
+    marked: set[LedgerEntry],
+    letters: Mapping[tuple[int, int], archive.RefusalReason],
+) -> archive.EventLine:
+    line = archive.EventLine(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
+    line.marks = [key for key in archive.ORIGIN_KEYS if (key, entry.origin.encode()) in marked]
     line.move_step = entry.move_step
     line.letters = list(letters.values())
     return line
 
 
-def _with_whole_import(records: Iterator[Record], cut: JournalPosition) -> Iterator[Record]:
+def _with_whole_import(
+    records: Iterator[JournalRecord], cut: JournalPosition
+) -> Iterator[JournalRecord]:
     """Raise unless the log has all that an import restored: an export omits preserved items."""
     is_importing = is_unlogged = False
     for offset, items in records:
@@ -173,8 +183,8 @@ def _with_whole_import(records: Iterator[Record], cut: JournalPosition) -> Itera
 
 
 def _with_handover(
-    records: Iterator[Record], cut: JournalPosition, partition: int
-) -> Iterator[Record]:
+    records: Iterator[JournalRecord], cut: JournalPosition, partition: int
+) -> Iterator[JournalRecord]:
     handover = UpgradeCutover(merge.OF_THE_EXPORT, partition)
     for offset, items in records:
         if offset >= cut.offset:

@@ -28,8 +28,8 @@ from daimon.schemas.upgrade import (
     Upgraded,
     partition_key_of_item,
 )
-from daimon.streams.journal import archive, merge, old_texts, renaming, wire
-from daimon.streams.journal.store import JournalStore, Note
+from daimon.streams.journal import archive, merge, move_reader, old_texts, wire
+from daimon.streams.journal.store import JournalStore, LedgerEntry
 
 _CHUNK_ITEMS = 5_000
 _CHUNK_BYTES = 1_000_000
@@ -47,9 +47,9 @@ def restore(
     `upgrade` describes the log that `lines` hold. Without it, the events are folded as if new.
     """
     source = f"import-{name}"
-    done = max(map(int, store.notes([source])[source]), default=0)
+    done = max(map(int, store.ledger_values([source])[source]), default=0)
     standing = _standing_settings(store, source, is_resumed=done > 0)
-    notes: list[Note] = []
+    notes: list[LedgerEntry] = []
     homed = _items_of(lines, source, notes)
     if upgrade:
         homed = _bracketed(replace(upgrade, name=name, source=source), homed)
@@ -78,7 +78,7 @@ def _bracketed(upgrade: Upgrade, items: Iterable[KeyedItem]) -> Iterator[KeyedIt
 
 
 def _items_of(
-    lines: Iterable[archive.ExportLine], source: str, notes: list[Note]
+    lines: Iterable[archive.ExportLine], source: str, notes: list[LedgerEntry]
 ) -> Iterator[KeyedItem]:
     """The journal's items, each with its home. What belongs in the ledger is added to `notes`."""
     parser, withholder = Parser(), TextExtractor()
@@ -89,7 +89,7 @@ def _items_of(
 
     for offset, line in enumerate(lines):
         match line:
-            case archive.Recorded():
+            case archive.EventLine():
                 entry, text = _split(line, line.entry(source, offset), parser, withholder)
                 partition_key = merge.partition_key_of_entry(entry, parser)
                 if text:
@@ -100,9 +100,9 @@ def _items_of(
                     (kept(each.letter_for(entry)), partition_key or "") for each in line.letters
                 )
                 yield entry, partition_key
-            case archive.Stored(row=row):
+            case archive.RowLine(row=row):
                 yield kept(row), partition_key_of_item(row)
-            case archive.Memories():
+            case archive.MemoriesLine():
                 rows = wire.encode(line.rows)
                 starts = {f"{source}/{offset}/{at}": at for at in range(0, len(rows), TEXT_BYTES)}
                 for key, at in starts.items():
@@ -111,27 +111,27 @@ def _items_of(
                         partition_key_of_item(line),
                     )
                 yield kept(MemoryRows(line.golem, {}, list(starts))), partition_key_of_item(line)
-            case archive.Configured():
+            case archive.SettingsLine():
                 configure = SettingsChanged(line.settings, imported=True)
                 parser = parser_for(configure.settings)
                 yield configure, None
-            case archive.Beat():
+            case archive.HeartbeatLine():
                 yield Heartbeat(line.ts), None
-            case archive.LogEnd():
+            case archive.LogEndLine():
                 yield UpgradeCutover("", line.partition), None
-            case archive.LedgerNote():
+            case archive.LedgerLine():
                 notes.append((line.key, line.value))
-            case archive.Summary():
+            case archive.SummaryLine():
                 pass  # It is needed first, so the caller has read it already.
             case _:
                 assert_never(line)
 
 
 def _split(
-    line: archive.Recorded, entry: JournalEntry, parser: Parser, withholder: TextExtractor
+    line: archive.EventLine, entry: JournalEntry, parser: Parser, withholder: TextExtractor
 ) -> tuple[JournalEntry, Text | None]:
     if entry.move_step:
-        return entry, renaming.text_of(entry, line.effect) if line.effect else None
+        return entry, move_reader.text_of(entry, line.effect) if line.effect else None
     if entry.withheld is None:
         return old_texts.split_old(entry, parser, withholder, None, line.key)
     key = entry.withheld.key
@@ -139,7 +139,7 @@ def _split(
     return entry, Text(key, "effect", line.effect) if line.effect else Text(key, "erasure")
 
 
-def _unnoted(store: JournalStore, notes: list[Note]) -> list[Note]:
+def _unnoted(store: JournalStore, notes: list[LedgerEntry]) -> list[LedgerEntry]:
     """Less those that an interrupted restore wrote: a row counts as often as it is noted."""
     return list((Counter(notes) - Counter(store.ledger())).elements())
 

@@ -21,7 +21,7 @@ from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.texts import Texts
 from daimon.schemas.upgrade import UpgradeCutover
-from daimon.streams.journal.store import Record
+from daimon.streams.journal.store import JournalRecord
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def text_of(entry: JournalEntry, parser: Parser, texts: Sequence[Texts]) -> byte
     return texts[partition_of_entry(entry, parser, len(texts))].get(key) if key else None
 
 
-def _effective(records: Iterable[Record]) -> Iterator[_Merged]:
+def _effective(records: Iterable[JournalRecord]) -> Iterator[_Merged]:
     """No repeated entry, no settings that change nothing, and nothing of earlier upgrades."""
     high_water = HighWaterMarks(Tables())
     settings = None
@@ -87,7 +87,7 @@ def _is_still_to_come(item: _Shared, shared: _Shared) -> bool:
 class _LaterPartition:
     """A partition after the first. It is read up to each fleet-wide item of the first in turn."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[JournalRecord]) -> None:
         self._items = _effective(records)
         self._held: _Merged | None = None
         #: Fleet-wide items that only the first partition has had so far, and only this one.
@@ -142,7 +142,7 @@ def _take(counts: Counter[Hashable], key: Hashable) -> bool:
     return count > 0
 
 
-def as_one(partitions: Sequence[Iterable[Record]]) -> Iterator[_Merged]:
+def merge_partitions(partitions: Sequence[Iterable[JournalRecord]]) -> Iterator[_Merged]:
     """Every partition keeps its order. Where they differ on a fleet-wide item, the first wins."""
     later = [_LaterPartition(records) for records in partitions[1:]]
     parser = Parser()

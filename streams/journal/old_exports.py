@@ -38,9 +38,9 @@ _NAMED_BY_TICK = re.compile(r"(?:(?P<owner>.+):)?(?P<kind>episode|memory):(?P<ti
 def read(path: Path) -> Iterator[archive.ExportLine]:
     """The lines that an export of today would have, if its log had been empty."""
     lines = archive.read(path)
-    yield archive.LogEnd(0)
+    yield archive.LogEndLine(0)
     for line in _with_todays_ticks(lines) if _has_ticks_in_doubt(path) else lines:
-        if isinstance(line, archive.Recorded) and RESENT in line.marks:
+        if isinstance(line, archive.EventLine) and RESENT in line.marks:
             # Otherwise it would count twice if today's rules took it.
             line.refused = line.refused or RESENT_REASON
         yield line
@@ -52,7 +52,7 @@ def _has_ticks_in_doubt(path: Path) -> bool:
         return False  # Its owner removed the rows and memories, to have them follow an edit.
     had_first_rules = False
     for line in archive.read(path):
-        if isinstance(line, archive.Configured):
+        if isinstance(line, archive.SettingsLine):
             had_first_rules |= line.settings.get("rules_version", 1) == 1
         elif had_first_rules and _event_with_tick_names(line):
             return True
@@ -131,9 +131,9 @@ class _TickBounds:
 def _with_todays_ticks(lines: Iterable[archive.ExportLine]) -> Iterator[archive.ExportLine]:
     bounds = _TickBounds()
     for line in lines:
-        if isinstance(line, archive.Configured):
+        if isinstance(line, archive.SettingsLine):
             bounds.fold(SettingsChanged(line.settings))
-        if not isinstance(line, archive.Recorded):
+        if not isinstance(line, archive.EventLine):
             yield line
             continue
         if event := _event_with_tick_names(line):
@@ -173,7 +173,7 @@ def _renamed(event: Request | Outcome, bounds: _TickBounds) -> Iterator[Request 
 
 
 def _event_with_tick_names(line: archive.ExportLine) -> Request | Outcome | None:
-    if not isinstance(line, archive.Recorded) or line.refused or not line.text:
+    if not isinstance(line, archive.EventLine) or line.refused or not line.text:
         return None
     if "episode:" in line.text or "memory:" in line.text:
         with suppress(InvalidInput):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.records import JournalEntry
-from daimon.streams.journal.store import JournalStore, Note
+from daimon.streams.journal.store import JournalStore, LedgerEntry
 
 _PREFIX = "quarantine:"
 
@@ -25,7 +25,7 @@ def keys_for(stage: str, partition: int) -> list[str]:
     return [key_for(stage), key_for(stage, partition)]
 
 
-def origins_in(ledger: Iterable[Note], stage: str, partition: int) -> set[str]:
+def origins_in(ledger: Iterable[LedgerEntry], stage: str, partition: int) -> set[str]:
     """The records that a stage must skip in one partition."""
     keys = keys_for(stage, partition)
     return {origin.decode() for key, origin in ledger if key in keys}
@@ -35,7 +35,7 @@ def is_quarantine(key: str) -> bool:
     return key.startswith(_PREFIX)
 
 
-def everywhere(ledger: Iterable[Note]) -> set[Note]:
+def without_partitions(ledger: Iterable[LedgerEntry]) -> set[LedgerEntry]:
     """The ledger's quarantines without their partitions, as an export has them."""
     return {(key_for(key.split(":")[1]), origin) for key, origin in ledger if is_quarantine(key)}
 
@@ -45,7 +45,7 @@ def add_quarantine(store: JournalStore, stage: str, origin: str) -> None:
     stopped = [partition for partition, at in store.stopped_at(stage).items() if at == origin]
     if stopped:
         store.append([], [(key_for(stage, partition), origin.encode()) for partition in stopped])
-    elif (key_for(stage), origin.encode()) in everywhere(store.ledger()):
+    elif (key_for(stage), origin.encode()) in without_partitions(store.ledger()):
         return
     elif _is_journalled(store, origin):
         raise InvalidInput(

@@ -43,7 +43,7 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
         return self.first + self.count
 
     @property
-    def is_letter(self) -> bool:
+    def is_dead_letter(self) -> bool:
         """Whether this record of the log is retrieval's dead letter for the item `first`."""
         return not self.count and not self.covered
 
@@ -51,7 +51,7 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
 _open = msgpack.Decoder(Envelope).decode
 
 
-def seal(
+def serialize(
     value: Any,
     first: int = 0,
     count: int = 0,
@@ -86,7 +86,7 @@ def envelope(record: bytes, where: str) -> Envelope:
     return found
 
 
-class Reader(Generic[T]):
+class BodyDecoder(Generic[T]):
     def __init__(self, kind: type[T]) -> None:
         self._decode = msgpack.Decoder(kind).decode
 
@@ -99,7 +99,7 @@ class Reader(Generic[T]):
         return self._decode(body)
 
 
-JOURNAL = Reader(list[JournalItem])
+JOURNAL = BodyDecoder(list[JournalItem])
 
 
 def journal_items(record: bytes, where: str) -> list[JournalItem]:

@@ -8,7 +8,7 @@ from aiokafka import TopicPartition
 from daimon.processors.intake.admit import KeyedItem, route, separate_texts
 from daimon.schemas.errors import StageFailed
 from daimon.streams.journal import wire
-from daimon.streams.journal.store import Record
+from daimon.streams.journal.store import JournalRecord
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.producer import Producer
@@ -26,13 +26,13 @@ async def write_journal(
     parts = {p: separate_texts(own) for p, own in route(items, cluster.partitions).items()}
     if texts := {texts_partition(cluster, p): own for p, (_, own) in parts.items() if own}:
         await producer.send({where: list(map(as_message, own)) for where, own in texts.items()})
-    values = {p: wire.seal(own) for p, (own, _) in parts.items() if own}
+    values = {p: wire.serialize(own) for p, (own, _) in parts.items() if own}
     routed = {TopicPartition(topic, p): [(None, value, NO_HEADERS)] for p, value in values.items()}
     offsets = await producer.send(routed)
     return {where.partition: (own, values[where.partition]) for where, own in offsets.items()}
 
 
-async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[Record, None]:
+async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[JournalRecord, None]:
     topic = cluster.topics.name("journal")
     where = TopicPartition(topic, partition)
     if start := (await cluster.starts([where]))[where]:

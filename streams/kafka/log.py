@@ -17,13 +17,13 @@ from daimon.schemas.versions import FORMAT_VERSION
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal
-from daimon.streams.survey import Coverage
+from daimon.streams.log_scanner import LogCoverage
 
 #: An owner that has lost its partition may still append repeats of earlier items. So the highest
 #: item number is looked for in the last few records, and not only in the very last.
 _RECORDS_SEARCHED = 8
 
-ITEMS = wire.Reader(list[LogItem])
+ITEMS = wire.BodyDecoder(list[LogItem])
 
 
 def envelope_of(record: ConsumerRecord) -> wire.Envelope:
@@ -45,10 +45,10 @@ class LogPartition:
 
     async def find_end(self) -> "LogPartition":
         records = await self._cluster.read_last(
-            self.where, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_letter
+            self.where, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_dead_letter
         )
         self._end = records[-1].offset + 1 if records else 0
-        numbered = [each for each in map(envelope_of, records) if not each.is_letter]
+        numbered = [each for each in map(envelope_of, records) if not each.is_dead_letter]
         self.last = max(reversed(numbered), key=lambda each: each.end, default=None)
         return self
 
@@ -67,10 +67,10 @@ class LogPartition:
                         f"{record.topic} lacks items {read} to {sealed.first - 1} of partition "
                         f"{record.partition}: records are missing, most likely through retention"
                     )
-                start = letters_end if sealed.is_letter else read
+                start = letters_end if sealed.is_dead_letter else read
                 numbered = enumerate(ITEMS.read(sealed), sealed.first)
                 yield [(number, item) for number, item in numbered if number >= start]
-                if sealed.is_letter:
+                if sealed.is_dead_letter:
                     letters_end = max(letters_end, sealed.first + 1)
                 else:
                     read = max(read, sealed.end)
@@ -86,15 +86,15 @@ class LogPartition:
             first = await anext(records, None)
         return envelope_of(first).format_version if first else FORMAT_VERSION
 
-    async def coverage(self) -> Coverage:
+    async def coverage(self) -> LogCoverage:
         if self.last is None:
-            return Coverage(JournalPosition(0), 0, has_events=True)
+            return LogCoverage(JournalPosition(0), 0, has_events=True)
         if self.last.covered:
             offset, number = self.last.covered
-            return Coverage(JournalPosition(offset), number, has_events=True)
+            return LogCoverage(JournalPosition(offset), number, has_events=True)
         return await self._match_with_journal()
 
-    async def _match_with_journal(self) -> Coverage:
+    async def _match_with_journal(self) -> LogCoverage:
         """For a log that does not say what it covers, as none did before format 3.
 
         Its last dead letter or request names an entry, which is then covered. Its last row does
@@ -113,18 +113,18 @@ class LogPartition:
                     last = (number, item.id)
                     refused.add(item.id)
         if last is None:
-            return Coverage(JournalPosition(0), 0, has_events=False)
+            return LogCoverage(JournalPosition(0), 0, has_events=False)
         number, marker = last
         if isinstance(marker, str):
             cut, _ = await self._find_entry(marker, refused)
-            return Coverage(
+            return LogCoverage(
                 JournalPosition(cut.offset, cut.index + 1), number + 1, has_events=False
             )
         while True:  # An earlier entry with the same time and id can have given that first row.
             cut, can_give = await self._find_entry(marker, refused)
             first, marker = await self._first_row(can_give)
             if first == number:
-                return Coverage(cut, number, has_events=False)
+                return LogCoverage(cut, number, has_events=False)
             number = first
 
     async def _first_row(self, is_wanted: Callable[[Row], bool]) -> tuple[int, Row]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.events import FAMILIES
 from daimon.schemas.times import DAY_MS, HOUR_MS
-from daimon.streams.topology import PUBLIC, TASKS
+from daimon.streams.topology import OUTPUT_TOPICS, TASKS
 
 #: Our own clients' headers: `client:number`, and where the record came from.
 ORDER_HEADER = "daimon-order"
@@ -165,7 +165,7 @@ class Topics(NamedTuple):
         Outputs get the one codec that every client can read.
         """
         inputs = dict.fromkeys(self.inputs("intake"), _LZ4)
-        return inputs | {self.name(short): _GZIP for short in PUBLIC.values()}
+        return inputs | {self.name(short): _GZIP for short in OUTPUT_TOPICS.values()}
 
     def subscribers(self, group: str) -> str:
         """The consumer group of subscribers, which cannot be that of a role."""
@@ -204,7 +204,7 @@ class Topics(NamedTuple):
             forever(name("ledger"), 1),
             # Short segments, since a server reads all that is not compacted yet.
             forever(name("bookmarks"), 1, segment_ms=HOUR_MS, compacted=True),
-            *(TopicSpec(name(short), partitions, week_ms) for short in PUBLIC.values()),
+            *(TopicSpec(name(short), partitions, week_ms) for short in OUTPUT_TOPICS.values()),
             *(TopicSpec(name(short), 1, 30 * DAY_MS) for short in ("dead-letters", "alerts")),
             TopicSpec(name("replies"), 1, min(HOUR_MS, input_ms), segment_ms=segment_ms),
         ]

@@ -13,7 +13,7 @@ from daimon.schemas.log import Alert
 from daimon.schemas.times import DAY_MS, to_ms
 from daimon.state import outbox
 from daimon.streams.clock import now_ms
-from daimon.streams.embedded import poster
+from daimon.streams.embedded import alert_sender
 from daimon.streams.webhook import formats, sender
 from tests.alerts.receiver import receiver, use_proxy
 from tests.driver import HOUR, event, outcome
@@ -45,7 +45,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(sender, "_PROBE_AFTER_MS", 0)
     monkeypatch.setattr(sender, "_PROBE_AFTER_INVALID_MS", 0)
     monkeypatch.setattr(sender, "REPEAT_EVERY_S", 0.01)
-    monkeypatch.setattr(poster, "_POLL_S", 0.01)
+    monkeypatch.setattr(alert_sender, "_POLL_S", 0.01)
 
 
 def states(hook):
@@ -143,7 +143,7 @@ def test_a_long_refusal_of_every_alert_loses_none_across_a_restart(
 ):
     hook.refusals = {"Alert": 400}
     with monkeypatch.context() as patch, opened(tmp_path, hook) as daimon:
-        patch.setattr(poster, "_CLOSING_S", 0.2)
+        patch.setattr(alert_sender, "_CLOSING_S", 0.2)
         daimon.publish(ruin("a", "b", "c"))
         eventually(lambda: len(hook.posts) > 20)
     hook.refusals = {}
@@ -179,7 +179,7 @@ def test_a_writer_that_never_lives_long_gets_past_a_refused_alert(
     monkeypatch.setattr(sender, "_PROBE_AFTER_MS", 60_000)
     hook.refusals = {"bad": 403}
     with monkeypatch.context() as patch, opened(tmp_path, hook) as daimon:
-        patch.setattr(poster, "_CLOSING_S", 0.2)
+        patch.setattr(alert_sender, "_CLOSING_S", 0.2)
         daimon.publish(ruin("bad", "good"))
         eventually(lambda: len(hook.posts) > 1)
     assert not heard(hook)

@@ -119,7 +119,7 @@ class Oracle(LocalBackend):
 def audit(findings, backend, marks, folder, replies=None):
     """Add to `findings` what is wrong with the log, the views and the `replies`."""
     with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
-        importing.restore(oracle, exporting.journal_only(backend), "oracle", lambda _: None)
+        importing.restore(oracle, exporting.export_journal(backend), "oracle", lambda _: None)
         ours, theirs = (queries.connect(b.warehouse()) for b in (backend, oracle))
         findings.count(marks, ours.execute(MARKS).fetchall())
         for query in _COMPARED:

@@ -27,7 +27,7 @@ from daimon.state import files
 from daimon.state.redis import checkpoints
 from daimon.state.redis.checkpoints import CheckpointStore
 from daimon.state.sqlite import SqliteStore
-from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.parts import PartWriter
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.producer import Producer
@@ -70,9 +70,9 @@ _STEPS = [
     ("snapshotted", AIOKafkaAdminClient, "delete_records", "before", _always),
     ("claimed", CheckpointStore, "claim", "after", _always),
     ("restored", CheckpointStore, "replace", "after", _always),
-    ("part-written", PartMaker, "write", "after", _always),
-    ("summed", PartMaker, "_sum", "after", _always),
-    ("merged", PartMaker, "_merge", "after", _always),
+    ("part-written", PartWriter, "write", "after", _always),
+    ("summed", PartWriter, "_sum", "after", _always),
+    ("merged", PartWriter, "_merge", "after", _always),
     ("manifest-staged", files, "stage_file", "after", _always),
     ("manifest-replaced", Warehouse, "commit", "after", _always),
     ("journalled", SqliteStore, "append", "after", _always),

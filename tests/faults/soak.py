@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 
-from daimon.streams.topology import FOLDS
+from daimon.streams.topology import TASK_OF_STAGE
 from tests.faults import faults
 from tests.faults.brokers import Brokers
 from tests.faults.failover import Sentinels
@@ -29,7 +29,7 @@ DECK = [
     *((faults.kill, *step) for step in _STEPS),
     *((faults.freeze, *step) for step in _STEPS if step[1] in _BEFORE_A_WRITE),
     *((faults.kill_in_rebuild, *step) for step in faults.REBUILDS),
-    *((faults.poison, stage) for stage in FOLDS),
+    *((faults.poison, stage) for stage in TASK_OF_STAGE),
     *((faults.refuse_writes, topic) for topic in ("journal", "appraisals", "log", "replies")),
     *((faults.fill_disk, room) for room in (0, 3_000)),
     *[(faults.kill_all,), (faults.join_and_leave,), (faults.drain,), (faults.empty_redis,)] * 3,

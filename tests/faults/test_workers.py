@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from daimon.state.redis.keys import Keys
-from daimon.streams.topology import FOLDS
+from daimon.streams.topology import TASK_OF_STAGE
 from tests.faults import faults
 from tests.faults.audit import Findings
 from tests.faults.workload import ELDERS
@@ -119,14 +119,14 @@ def test_a_drain_leaves_a_snapshot_of_every_task(rig_with):
 
 
 def test_a_record_that_stops_a_stage_is_quarantined_and_stays_so_in_a_rebuild(rig):
-    for stage in FOLDS:
+    for stage in TASK_OF_STAGE:
         faults.poison(rig, stage)
         rig.recover()
     faults.empty_redis_and_snapshots(rig)
 
     assert rig.audit() == Findings()
     letters = b"".join(record.value for record in rig.read("dead-letters")).decode()
-    assert all(f"quarantined at the {stage} stage" in letters for stage in FOLDS)
+    assert all(f"quarantined at the {stage} stage" in letters for stage in TASK_OF_STAGE)
 
 
 def test_a_record_that_was_folded_is_not_quarantined(rig):

@@ -263,7 +263,7 @@ def test_embedded_status_gives_sizes_and_the_rules_in_force(run, tmp_path):
 @pytest.mark.parametrize("size", [0, 1, 900, 1_020, 1_021, 5_000])
 def test_a_record_of_any_size_is_read_back(size):
     value = hashlib.shake_128(b"").digest(size)
-    assert wire.Reader(bytes).read(wire.envelope(wire.seal(value), "here")) == value
+    assert wire.BodyDecoder(bytes).read(wire.envelope(wire.serialize(value), "here")) == value
 
 
 def test_what_stored_records_were_compressed_against_has_not_changed():

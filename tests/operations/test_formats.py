@@ -43,7 +43,7 @@ def rows_of(stored):
 
 
 def read(record, kind):
-    return wire.Reader(kind).read(wire.envelope(record, "a fixture"))
+    return wire.BodyDecoder(kind).read(wire.envelope(record, "a fixture"))
 
 
 def test_a_data_folder_opens_with_all_it_knew_and_goes_on(stored):

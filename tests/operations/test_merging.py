@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from daimon.processors.intake.admit import route
 from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.settings import MoodSettings, Settings
-from daimon.streams.journal.merge import as_one
+from daimon.streams.journal.merge import merge_partitions
 from tests.driver import homed
 from tests.operations.support import CLADES, outcome
 
@@ -29,7 +29,7 @@ def split(items, count):
 
 
 def joined(partitions):
-    return list(as_one([[(0, [item]) for item in items] for items in partitions]))
+    return list(merge_partitions([[(0, [item]) for item in items] for items in partitions]))
 
 
 def entries(partitions):

@@ -111,7 +111,7 @@ def test_a_checkpoint_of_other_rules_is_refused(fleet):
 
 def test_a_record_of_a_later_format_is_refused(run, fleet):
     run("status", fleet=fleet)
-    _, *rest = msgspec.msgpack.decode(wire.seal([]))
+    _, *rest = msgspec.msgpack.decode(wire.serialize([]))
     producer = Producer({"bootstrap.servers": fleet.stack.kafka})
     producer.produce(f"{fleet.prefix}.journal", msgspec.msgpack.encode([99, *rest]), partition=0)
     assert producer.flush(60) == 0

@@ -11,7 +11,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from daimon.schemas.errors import StageFailed
 from daimon.streams.journal import wire
 
-_anything = wire.Reader(Any)
+_anything = wire.BodyDecoder(Any)
 
 
 def _opened(value):

@@ -154,8 +154,8 @@ def test_no_stale_copy_is_left_in_the_pages_of_a_large_store(data):
     "step",
     [
         "state.sqlite:SqliteStore.append",
-        "state.warehouse.parts:PartMaker.rewrite",
-        "state.warehouse.parts:PartMaker.delete_unlisted",
+        "state.warehouse.parts:PartWriter.rewrite",
+        "state.warehouse.parts:PartWriter.delete_unlisted",
         "state.sqlite:SqliteStore.erase_texts",
         "state.sqlite:SqliteStore.commit",
     ],

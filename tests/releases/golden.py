@@ -24,8 +24,8 @@ from daimon.schemas.records import InputRecord, SettingsChanged
 from daimon.schemas.times import to_ms
 from daimon.schemas.versions import RULES_VERSION
 from daimon.streams.chain import Chain
-from daimon.streams.folds import answers, retrieval_for
-from daimon.streams.state_tables import HELD
+from daimon.streams.stage_support import new_retrieval_stage, run_retrieval
+from daimon.streams.state_tables import STATE_TABLE_SPECS
 from tests.releases import scenario
 
 PATH = Path(__file__).with_name("golden.json.xz")
@@ -50,16 +50,16 @@ def _plain(value):
 def history():
     """All that users can see: each table, every output and reply, and the cortical state."""
     stages = Chain()
-    retrieval = retrieval_for(Tables(), set(), "unused")
+    retrieval = new_retrieval_stage(Tables(), set(), "unused")
     found = {name: [] for name in (*TABLES.values(), "outputs", "replies")}
     for item in chain.from_iterable(stages.run(_journal())):
         if type(item) in TABLES:
             found[TABLES[type(item)]].append(_plain(item))
         found["outputs"] += map(_plain, announce(item) if type(item) is Row else ())
-        found["replies"] += (_plain(answer) for _, answer in answers(retrieval, [(0, item)]))
+        found["replies"] += (_plain(answer) for _, answer in run_retrieval(retrieval, [(0, item)]))
     found["cortical"] = [_plain(stages.mood.cortical(g)) for g in sorted(stages.mood.golems())]
     by_name = {stage.name: stage for stage in (*stages.stages, retrieval)}
-    for table in HELD:
+    for table in STATE_TABLE_SPECS:
         rows = table.rows(by_name[table.stage].tables.dump())
         found[table.kind.__name__] = list(map(_plain, rows))
     return found

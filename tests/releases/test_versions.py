@@ -34,7 +34,9 @@ def test_the_frozen_fleets_have_and_decode_every_kind_of_record_that_their_relea
         topics = frozen.stored_fleet(release, "fleet")["topics"]
         for topic, kind in (("journal", records.JournalItem), ("log", records.LogItem)):
             for _, _, _, value, _ in (record for own in topics[topic] for record in own):
-                found.update(map(type, wire.Reader(list[kind]).read(wire.envelope(value, topic))))
+                found.update(
+                    map(type, wire.BodyDecoder(list[kind]).read(wire.envelope(value, topic)))
+                )
     kinds = {*get_args(records.JournalItem), *get_args(records.LogItem)}
     since = {"Accepted", "Upgrade", "Handover", "Upgraded", "Kept", "Untold", "Erased", "Adopted"}
     assert {kind.__struct_config__.tag for kind in kinds - found} == since

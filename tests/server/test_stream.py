@@ -11,10 +11,10 @@ import pytest
 
 from daimon.client.bulkheads import Bulkheads
 from daimon.client.subscription import KINDS
-from daimon.server import following, streaming
+from daimon.server import stream_poller, streaming
 from daimon.server.app import STREAMS_PER_KEY
 from daimon.server.streaming import Stream
-from daimon.state.warehouse import follower
+from daimon.state.warehouse import tail
 from tests.server.serving import Site, backlog, messages, outcome, swings
 from tests.stack import eventually
 
@@ -105,7 +105,7 @@ def pages(monkeypatch):
     pages = []
 
     def counted(root, manifest, start, only):
-        rows, end = follower.next_page(root, manifest, start, only)
+        rows, end = tail.next_page(root, manifest, start, only)
         pages.append({row.golem for _, row in rows})
         return rows, end
 
@@ -141,7 +141,7 @@ def test_idle_streams_add_no_query_of_the_log(site, pages, monkeypatch):
 
 
 def test_streams_that_share_a_poll_each_get_their_own_events(site, monkeypatch):
-    monkeypatch.setattr(follower, "_PAGE_ITEMS", 20)
+    monkeypatch.setattr(tail, "_PAGE_ITEMS", 20)
     filters = [{}, {"clade": "a"}, {"golem": "a/x"}, {"golem": "a"}, {"types": "MoodUpdate"}]
     with ExitStack() as streams:
         opened = [streams.enter_context(listening(site.http, **each)) for each in filters]
@@ -163,7 +163,7 @@ def test_streams_that_read_old_history_do_not_delay_a_live_one(site, monkeypatch
         if not start:
             blocked.append(only)
             assert released.wait(120)
-        return follower.next_page(root, manifest, start, only)
+        return tail.next_page(root, manifest, start, only)
 
     monkeypatch.setattr(streaming, "next_page", slow_from_the_start)
     site.daimon.publish(outcome("old/x"))
@@ -220,10 +220,10 @@ async def test_a_reader_that_misses_a_poll_reads_its_backlog_alone(site, monkeyp
 
     monkeypatch.setattr(Stream, "read_all", read_all)
     clock = SimpleNamespace(now_s=0, monotonic=lambda: clock.now_s)
-    monkeypatch.setattr(following, "time", clock)
+    monkeypatch.setattr(stream_poller, "time", clock)
     caught_up = type("CaughtUp", (), {"follow": True, "is_caught_up": True})
     slow, prompt = caught_up(), caught_up()
-    shared = following.Follower(site.views, Bulkheads("test"))
+    shared = stream_poller.StreamPoller(site.views, Bulkheads("test"))
     readers = [shared.follow(stream, "key") for stream in (slow, prompt)]
     for _ in range(2):
         await asyncio.gather(*map(anext, readers))

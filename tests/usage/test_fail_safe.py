@@ -136,7 +136,7 @@ def test_a_reader_takes_up_what_a_crashed_writer_left(tmp_path, syncs):
         writer.flush()
         assert reader.advise("g").risk_scale == 1
         writer.publish(outcome(-25, HOUR))
-        writer._backend.engine.let_go_of_lock()
+        writer._backend.engine.release_lock()
         assert reader.advise("g").risk_scale < 0.5
 
 

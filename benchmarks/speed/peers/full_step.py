@@ -12,8 +12,13 @@ from benchmarks.speed.peers.step import Step
 from daimon.schemas.log import Row
 from daimon.schemas.records import JournalEntry, LogItem
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
-from daimon.streams.folds import answers, encode_views, retrieval_for, tables_from
 from daimon.streams.journal import wire
+from daimon.streams.stage_support import (
+    encode_views,
+    load_tables,
+    new_retrieval_stage,
+    run_retrieval,
+)
 
 INTERNAL = ("journal", "log")
 _EVENTS_PER_RECORD = 1_000
@@ -26,7 +31,7 @@ class FullStep(Step):
         self._prefix = prefix
         self._redis = Redis.from_url(os.environ["DAIMON_REDIS"])
         self._warehouse = Warehouse(warehouse_of(data), 0, "peer")
-        self._retrieval = retrieval_for(tables_from(None), set(), data)
+        self._retrieval = new_retrieval_stage(load_tables(None), set(), data)
         self._entries: list[JournalEntry] = []
         self._logged: list[LogItem] = []
 
@@ -39,11 +44,11 @@ class FullStep(Step):
     def outputs(self, payload: bytes, arrived_ms: int) -> Iterator[tuple[str, bytes, bytes]]:
         yield from super().outputs(payload, arrived_ms)
         if len(self._entries) == _EVENTS_PER_RECORD:
-            first, logged = self._warehouse.read, self._logged
-            yield "journal", b"", wire.seal(self._entries)
-            yield "log", b"", wire.seal(logged, first, len(logged))
+            first, logged = self._warehouse.next_seq, self._logged
+            yield "journal", b"", wire.serialize(self._entries)
+            yield "log", b"", wire.serialize(logged, first, len(logged))
             beside = [each for each in enumerate(logged, first) if type(each[1]) is not Row]
-            list(answers(self._retrieval, beside))
+            list(run_retrieval(self._retrieval, beside))
             self._warehouse.add(first, logged)
             self._entries, self._logged = [], []
 

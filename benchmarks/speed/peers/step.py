@@ -15,10 +15,10 @@ from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import InputRecord, JournalEntry, LogItem, SettingsChanged
 from daimon.schemas.settings import DEFAULTS
 from daimon.streams.chain import Chain
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import OUTPUT_TOPICS
 
 INPUT = "events"
-OUTPUTS = (*PUBLIC.values(), "dead-letters", "alerts")
+OUTPUTS = (*OUTPUT_TOPICS.values(), "dead-letters", "alerts")
 
 _encode = json.Encoder().encode
 
@@ -37,7 +37,7 @@ class Step:
             for item in items:
                 if type(item) is Row:
                     for output in announce(item):
-                        yield PUBLIC[type(output)], item.golem.encode(), _encode(output)
+                        yield OUTPUT_TOPICS[type(output)], item.golem.encode(), _encode(output)
                 elif isinstance(item, Alert | DeadLetter):
                     topic = "alerts" if type(item) is Alert else "dead-letters"
                     yield topic, item.id.encode(), _encode(as_event(item))

@@ -24,7 +24,7 @@ from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal.quarantine import is_quarantine
-from daimon.streams.journal.store import Record
+from daimon.streams.journal.store import JournalRecord
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.bookmarks import BookmarkTopic
 from daimon.streams.kafka.client.listener import Listener
@@ -38,12 +38,20 @@ from daimon.streams.kafka.refusal import explain
 from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.topics import MEMORY_BASE
 from daimon.streams.kafka.worker import snapshots
-from daimon.streams.topology import AFFECT, FOLDS, INTAKE, RETRIEVAL, TASKS, TO_THE_LOG, TaskKind
+from daimon.streams.topology import (
+    AFFECT,
+    INTAKE,
+    RETRIEVAL,
+    TASK_OF_STAGE,
+    TASKS,
+    WRITE_PATH,
+    TaskKind,
+)
 
 T = TypeVar("T")
 
 _RECORDS_PER_TIMEOUT = 5_000
-_FOLDING = {kind.name for kind in FOLDS.values()}
+_FOLDING = {kind.name for kind in TASK_OF_STAGE.values()}
 
 
 def _read_by(kinds: Iterable[TaskKind]) -> set[str]:
@@ -145,7 +153,7 @@ class FleetConnection:
             tasks = product(_FOLDING, range(cluster.partitions))
             await make_owners_reload(self._redis, (self._keys.task(*task) for task in tasks))
 
-    async def journal(self) -> list[AsyncGenerator[Record, None]]:
+    async def journal(self) -> list[AsyncGenerator[JournalRecord, None]]:
         cluster = await self.cluster()
         return [read_journal(cluster, partition) for partition in range(cluster.partitions)]
 
@@ -169,7 +177,7 @@ class FleetConnection:
 
     async def stopped_at(self, stage: str) -> dict[int, str]:
         partitions = range((await self.cluster()).partitions)
-        keys = {p: self._keys.task(FOLDS[stage].name, p) for p in partitions}
+        keys = {p: self._keys.task(TASK_OF_STAGE[stage].name, p) for p in partitions}
         found = {p: await stopped_at(self._redis, key, stage) for p, key in keys.items()}
         return {partition: origin for partition, origin in found.items() if origin}
 
@@ -182,7 +190,7 @@ class FleetConnection:
                 root = warehouse_of(self._config.data)
                 if not (root / f"p{partition}").is_dir():
                     raise InvalidInput(f"there is no warehouse in {root}; name it with --data")
-                Warehouse(root, partition, cluster.history, afresh=True)
+                Warehouse(root, partition, cluster.history, reset=True)
             if state:
                 await self._redis.delete(self._keys.quarantines)
                 await self._redis.delete(*(self._keys.task(task, partition) for task in _FOLDING))
@@ -207,7 +215,7 @@ class FleetConnection:
         return position.rules_version if position else None
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
-        cluster = await self.cluster(_read_by(TO_THE_LOG))
+        cluster = await self.cluster(_read_by(WRITE_PATH))
         last = Lag(INTAKE.name, 0, 0, 0)
         try:
             async with asyncio.timeout(timeout_s):

@@ -17,7 +17,7 @@ from daimon.state.redis.checkpoints import WITHHELD
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.topology import AFFECT, TO_THE_LOG
+from daimon.streams.topology import AFFECT, WRITE_PATH
 
 
 async def position_of(redis: Redis, key: str) -> StreamPosition | None:
@@ -56,7 +56,7 @@ async def follow(cluster: Cluster, redis: Redis) -> AsyncIterator[Lag]:
     A task commits only after its output is acknowledged. So once it has passed the end of its
     input, the end of its output is the mark for the next, even while more keeps arriving.
     """
-    for task in (kind.name for kind in TO_THE_LOG):
+    for task in (kind.name for kind in WRITE_PATH):
         ends = await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(task)))
         marks: dict[int, dict[str, int]] = {}
         for (topic, number), end in ends.items():

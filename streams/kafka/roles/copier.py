@@ -11,10 +11,10 @@ import msgspec
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.schemas.state_rows import StateRow
 from daimon.state.redis.keys import Keys
-from daimon.state.warehouse.writer import Replacement, Warehouse
+from daimon.state.warehouse.writer import TableReplacement, Warehouse
 from daimon.streams.kafka.worker.task import WorkerServices
-from daimon.streams.state_tables import HELD, StateTableSpec
-from daimon.streams.topology import FOLDS
+from daimon.streams.state_tables import STATE_TABLE_SPECS, StateTableSpec
+from daimon.streams.topology import TASK_OF_STAGE
 
 #: The gap between copies grows with their rows, so that copying stays a small part of the work.
 _GAP_S_PER_ROW = 0.004
@@ -36,7 +36,7 @@ class Copier:
         self._timing = services.warehouse_timing
         #: A copy starts at the earlier of two times: its booked turn, and the log going quiet.
         self._due_s = self._quiet_s = 0.0
-        self._copying: asyncio.Task[list[Replacement]] | None = None
+        self._copying: asyncio.Task[list[TableReplacement]] | None = None
         self._has_stopped = threading.Event()
         #: By stage: its progress at the last copy.
         self._copied: dict[str, int | None] = {}
@@ -68,11 +68,11 @@ class Copier:
         if self._copying:
             self._copying.cancel()  # If it has failed, this also keeps asyncio from logging that.
 
-    async def _copy_all(self) -> list[Replacement]:
+    async def _copy_all(self) -> list[TableReplacement]:
         made = []
         rows = 0
         async with self._timing.one_copy_at_a_time:
-            for stage in dict.fromkeys(table.stage for table in HELD):
+            for stage in dict.fromkeys(table.stage for table in STATE_TABLE_SPECS):
                 for table, saved in await self._read_if_changed(stage):
                     rows += len(saved)
                     copy = partial(table.replacement, self._warehouse, saved, self._with_rests)
@@ -95,9 +95,9 @@ class Copier:
         if stage == "retrieval" and progress is not None and progress <= self._erased_at:
             return []
         found = []
-        key = self._keys.tables(FOLDS[stage].name, self._partition)
-        start = FOLDS[stage].key_prefix(stage)
-        for table in (table for table in HELD if table.stage == stage):
+        key = self._keys.tables(TASK_OF_STAGE[stage].name, self._partition)
+        start = TASK_OF_STAGE[stage].key_prefix(stage)
+        for table in (table for table in STATE_TABLE_SPECS if table.stage == stage):
             scan = self._redis.hscan_iter(key, match=f"{start}{table.prefix}*", count=_SCAN_ROWS)
             saved = {field.decode().removeprefix(start): value async for field, value in scan}
             found.append((table, saved))
@@ -108,7 +108,7 @@ class Copier:
 
     async def _progress(self, stage: str) -> int | None:
         """How many log items the stage's checkpoint covers, which a heartbeat leaves unchanged."""
-        key = self._keys.task(FOLDS[stage].name, self._partition)
+        key = self._keys.task(TASK_OF_STAGE[stage].name, self._partition)
         if stored := await self._redis.hget(key, "position"):
             position = msgspec.json.decode(stored, type=StreamPosition)
             return position.read + position.written

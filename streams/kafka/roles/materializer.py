@@ -100,14 +100,14 @@ class MaterializerTask(PollingTask):
     async def _add(self, record: ConsumerRecord) -> None:
         warehouse = self._warehouse
         sealed = envelope_of(record)
-        if new := self.count_unseen(sealed, warehouse.read, record):
+        if new := self.count_unseen(sealed, warehouse.next_seq, record):
             items = ITEMS.read(sealed)
             if keys := keys_in(items):
                 self._texts.expect_more()
                 await self._texts.fetch(keys)
             warehouse.add(sealed.first, with_texts(items, self._texts.copy) if keys else items)
             self.meter.items.inc(new)
-        elif sealed.is_letter:
+        elif sealed.is_dead_letter:
             (letter,) = ITEMS.read(sealed)
             if isinstance(letter, Erased):
                 self._copier.wait_for_retrieval(sealed.first)
@@ -115,7 +115,7 @@ class MaterializerTask(PollingTask):
                 warehouse.erase(letter)
             else:
                 assert isinstance(letter, DeadLetter)
-                warehouse.add_letter(sealed.first, letter)
+                warehouse.add_dead_letter(sealed.first, letter)
 
     @property
     def _has_news(self) -> bool:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from daimon.processors.mood.announce import alert_in
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.state.redis.checkpoints import Committer
-from daimon.streams.folds import tables_from
 from daimon.streams.kafka.worker.metrics import WEBHOOK_FAILURES
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
+from daimon.streams.stage_support import load_tables
 from daimon.streams.topology import NOTIFIER
 from daimon.streams.webhook.sender import Webhook
 
@@ -23,7 +23,7 @@ class NotifierTask(PollingTask, CheckpointedTask):
     kind = NOTIFIER
 
     async def restore(self) -> None:
-        self.tables = tables_from(await self.load(Committer(self.services.redis)))
+        self.tables = load_tables(await self.load(Committer(self.services.redis)))
         config = self.services.config
         self._webhook = None
         if config.webhook:

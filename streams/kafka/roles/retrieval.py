@@ -42,7 +42,6 @@ from daimon.schemas.upgrade import PreservedItem
 from daimon.state import files
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.clock import now_ms
-from daimon.streams.folds import Numbered, answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.kafka.log import envelope_of
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
@@ -51,6 +50,12 @@ from daimon.streams.kafka.topics import MEMORY_BASE, ErasureTiming, reply_key
 from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
 from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.stage_support import (
+    NumberedItem,
+    load_tables,
+    new_retrieval_stage,
+    run_retrieval,
+)
 from daimon.streams.topology import RETRIEVAL
 
 #: Nobody waits longer for a reply, so a rebuild does not send older ones again.
@@ -79,7 +84,7 @@ class _Skipped(Struct, array_like=True, tag="Row", gc=False):
     """Stands for a row, which is most of the log and nothing to retrieval."""
 
 
-_reader = wire.Reader(list[_Skipped | SideItem | SettingsChanged])
+_reader = wire.BodyDecoder(list[_Skipped | SideItem | SettingsChanged])
 
 
 class RetrievalTask(PollingTask, CheckpointedTask):
@@ -93,7 +98,9 @@ class RetrievalTask(PollingTask, CheckpointedTask):
             files.share(Path(services.config.data))
         self._texts = TopicTexts(self.cluster, self.partition, str(self))
         self._stage = await asyncio.to_thread(
-            lambda: retrieval_for(tables_from(saved), skipped, services.config.data, self._texts)
+            lambda: new_retrieval_stage(
+                load_tables(saved), skipped, services.config.data, self._texts
+            )
         )
         self.tables = self._stage.tables
         self._timing = ErasureTiming.within(services.config.erasure_days)
@@ -186,7 +193,7 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         if routed:
             await self._producer.send(routed)
 
-    def _side_items(self, record: ConsumerRecord) -> list[Numbered]:
+    def _side_items(self, record: ConsumerRecord) -> list[NumberedItem]:
         """Those that are new, with their numbers."""
         sealed = envelope_of(record)
         if not (new := self.count_unseen(sealed, self._read, record)):
@@ -196,19 +203,21 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         self.meter.items.inc(new)
         return [(number, item) for number, item in numbered if not isinstance(item, _Skipped)]
 
-    def _answer(self, batches: list[tuple[int, list[Numbered]]]) -> Iterator[tuple[str, Message]]:
+    def _answer(
+        self, batches: list[tuple[int, list[NumberedItem]]]
+    ) -> Iterator[tuple[str, Message]]:
         for written_ms, items in batches:
             is_awaited = self._texts.is_awaited = now_ms() - written_ms < _AWAITED_MS
-            for number, item in answers(self._stage, items):
+            for number, item in run_retrieval(self._stage, items):
                 if isinstance(item, Erased):
                     self._texts.copy.erase(item.keys)
                     if item.keys or item.memories:
-                        yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
+                        yield "log", (None, wire.serialize([item], first=number), NO_HEADERS)
                         yield from (("texts", message) for message in erasure_messages(item.keys))
                 elif isinstance(item, DeadLetter):
                     value = msgspec.json.encode(as_event(item))
                     yield "dead-letters", (item.id.encode(), value, NO_HEADERS)
-                    yield "log", (None, wire.seal([item], first=number), NO_HEADERS)
+                    yield "log", (None, wire.serialize([item], first=number), NO_HEADERS)
                 elif is_awaited:
                     key = reply_key(item.golem, item.id)
                     yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)

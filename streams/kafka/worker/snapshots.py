@@ -13,7 +13,7 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.pieces import NO_HEADERS
 
 _CHUNK_BYTES = 900_000
-_reader = wire.Reader(Checkpoint)
+_reader = wire.BodyDecoder(Checkpoint)
 
 
 async def encode(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) -> list[bytes]:
@@ -24,10 +24,10 @@ async def encode(position: StreamPosition, rows: Iterable[tuple[str, bytes]]) ->
         tables[key] = value
         size += len(key) + len(value)
         if size >= _CHUNK_BYTES:
-            chunks.append(wire.seal(Checkpoint(position, tables)))
+            chunks.append(wire.serialize(Checkpoint(position, tables)))
             tables, size = {}, 0
             await asyncio.sleep(0)  # The worker's other partitions go on meanwhile.
-    return [*chunks, wire.seal(Checkpoint(position, tables))]
+    return [*chunks, wire.serialize(Checkpoint(position, tables))]
 
 
 async def save_checkpoint(cluster: Cluster, partition: TopicPartition, saved: Checkpoint) -> None:

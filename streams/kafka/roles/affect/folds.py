@@ -16,13 +16,13 @@ from daimon.schemas.views import CORTICAL, is_of_fleet
 from daimon.state.redis.checkpoints import VERIFY_EVERY_S, WITHHELD, Command, retire
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
-from daimon.streams.folds import encode_views
 from daimon.streams.journal import wire
 from daimon.streams.kafka.fetcher import Fetched
 from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.roles.affect.log_writer import LogWriter
 from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PipelineTask, Writes
 from daimon.streams.kafka.roles.affect.upgrade import upgrade_if_due
+from daimon.streams.stage_support import encode_views
 from daimon.streams.topology import AFFECT
 
 #: The work in one slice, about in rows. One clade's share of an event is never split.

@@ -16,12 +16,12 @@ from daimon.schemas.records import Heartbeat, InputRecord, JournalEntry, Setting
 from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
 from daimon.schemas.views import SETTINGS
 from daimon.streams.clock import now_ms
-from daimon.streams.folds import tables_from
 from daimon.streams.kafka.fetcher import Fetched
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.roles.affect.task import PipelineTask
 from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
 from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.stage_support import load_tables
 from daimon.streams.topology import INTAKE
 
 _BATCH_BYTES = 1_500_000
@@ -36,7 +36,7 @@ class IntakeTask(PipelineTask):
         if self.partition:
             await self.cluster.ensure_topics()  # The partition may be a new one.
         self._gaps: list[KeyedItem] = []
-        self.tables = tables_from(await self.load(self.hub.committer))
+        self.tables = load_tables(await self.load(self.hub.committer))
         settings, changes = await self._settings()
         self._parser = parser_for(settings)
         self._withholder = TextExtractor()

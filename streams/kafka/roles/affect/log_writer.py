@@ -18,7 +18,7 @@ from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.producer import Routed
 from daimon.streams.kafka.worker.metrics import Meter
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import OUTPUT_TOPICS
 
 #: Folding pauses while this much is unwritten.
 _MOST_BYTES = 4 * 1024 * 1024
@@ -79,7 +79,7 @@ class LogWriter:
             if type(item) is Row:
                 for output in announce(item):
                     if output.id not in self._announced:
-                        self._add_output(PUBLIC[type(output)], item.golem, output)
+                        self._add_output(OUTPUT_TOPICS[type(output)], item.golem, output)
             elif type(item) is DeadLetter:
                 self._meter.dead_letters.inc()
                 self._add_output("dead-letters", item.id, as_event(item))
@@ -94,7 +94,7 @@ class LogWriter:
         if not self._items and not (self._lacks_coverage and self._covered and not self.remaining):
             return {}, {}
         count = len(self._items)
-        record = wire.seal(self._items, self._logged, count, settled, self._covered)
+        record = wire.serialize(self._items, self._logged, count, settled, self._covered)
         self._lacks_coverage = self._covered is None
         self._logged += count
         outputs = self._outputs

@@ -26,8 +26,8 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.fetcher import Fetched, Fetcher
 from daimon.streams.kafka.log import LogPartition, envelope_of
 from daimon.streams.kafka.pieces import NO_HEADERS
-from daimon.streams.survey import Survey
-from daimon.streams.topology import PUBLIC
+from daimon.streams.log_scanner import LogScanner
+from daimon.streams.topology import OUTPUT_TOPICS
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ async def upgrade_if_due(cluster: Cluster, stored: LogPartition) -> tuple[Upgrad
 
 
 async def _append(cluster: Cluster, journal: TopicPartition, upgrade: Upgrade) -> _Note:
-    record = wire.seal([upgrade, Upgraded(upgrade.name)])
+    record = wire.serialize([upgrade, Upgraded(upgrade.name)])
     offsets = await cluster.send(journal, [(None, record, NO_HEADERS)])
     return _Note(RULES_VERSION, offsets[0], offsets[-1] + 1)
 
@@ -85,7 +85,7 @@ async def _latest_note(cluster: Cluster, key: str) -> _Note | None:
 
 async def _survey(cluster: Cluster, stored: LogPartition) -> Upgrade:
     coverage = await stored.coverage()
-    survey = Survey()
+    survey = LogScanner()
     survey.begin_partition(coverage)
     async for batch in stored.batches():
         for number, item in batch:
@@ -97,7 +97,7 @@ async def _survey(cluster: Cluster, stored: LogPartition) -> Upgrade:
 
 async def _announced_without_rows(cluster: Cluster, partition: int, upgrade: Upgrade) -> list[str]:
     """Outputs are written before the log, so a killed worker can have announced later ticks."""
-    topics = cluster.partitions_of(cluster.topics.name(short) for short in PUBLIC.values())
+    topics = cluster.partitions_of(cluster.topics.name(short) for short in OUTPUT_TOPICS.values())
     starts, ends = await cluster.starts(topics), await cluster.ends(topics)
     offsets = {each: max(starts[each], ends[each] - _OUTPUTS_SEARCHED) for each in topics}
     decode = msgspec.json.Decoder(_Announced).decode

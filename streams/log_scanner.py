@@ -31,7 +31,7 @@ _SAMPLES = ("market.price", "mortality.vitals")
 _INTENSE = 0.7
 
 
-class Coverage(NamedTuple):
+class LogCoverage(NamedTuple):
     """How far one partition of the log covers its journal."""
 
     cut: JournalPosition
@@ -41,12 +41,12 @@ class Coverage(NamedTuple):
     has_events: bool
 
 
-class StoredPartition(NamedTuple):
+class PartitionContents(NamedTuple):
     """One partition's log and memory store, for an export."""
 
     #: Retrieval's state. It has seen `position.read` items of the log.
     memories: Checkpoint
-    coverage: Coverage
+    coverage: LogCoverage
     #: With their numbers. A dead letter of retrieval's has that of the item which it refuses.
     items: Iterator[tuple[int, LogItem]]
     texts: Texts
@@ -102,7 +102,7 @@ def _has_given_id(row: Row) -> bool:
     return row.trigger != "market.price" and not row.event_id.endswith(f"@{row.ts}")
 
 
-class Survey:
+class LogScanner:
     """Is given each partition's log in order. Its memory grows with golems and dead letters."""
 
     def __init__(self) -> None:
@@ -115,9 +115,9 @@ class Survey:
         #: By incident, its latest notice: before the tail, and in the whole log.
         self._before_tail: dict[str, Alert] = {}
         self._after_tail: dict[str, Alert] = {}
-        self._coverages: list[Coverage] = []
+        self._coverages: list[LogCoverage] = []
 
-    def begin_partition(self, coverage: Coverage) -> None:
+    def begin_partition(self, coverage: LogCoverage) -> None:
         self._coverages.append(coverage)
 
     def add(self, number: int, item: LogItem) -> None:

@@ -21,10 +21,10 @@ from daimon.schemas.records import JournalEntry, SettingsChanged
 from daimon.schemas.requests import Request
 from daimon.schemas.texts import Text
 from daimon.schemas.upgrade import PreservedItem, is_own
-from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import merge, old_texts, quarantine
 from daimon.streams.journal.store import JournalStore
-from daimon.streams.survey import StoredPartition
+from daimon.streams.log_scanner import PartitionContents
+from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_retrieval
 
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
@@ -32,7 +32,7 @@ _decode_fields = json.Decoder(dict[str, Raw]).decode
 _Found = tuple[int, JournalEntry, AnyEvent]
 
 
-class Renaming:
+class MoveReader:
     def __init__(
         self, store: JournalStore, old: str, new: str, former_names: list[str], refused: set[str]
     ) -> None:
@@ -76,9 +76,11 @@ class Renaming:
         """Each with the payload of its text. `data` is where vectors are cached."""
         stored = self._stored()
         skipped = quarantine.origins_in(self._store.ledger(), "retrieval", self._partition)
-        retrieval = retrieval_for(tables_from(stored.memories.tables), skipped, data, stored.texts)
+        retrieval = new_retrieval_stage(
+            load_tables(stored.memories.tables), skipped, data, stored.texts
+        )
         unread = (pair for pair in stored.items if pair[0] >= stored.memories.position.read)
-        for _ in answers(retrieval, unread):
+        for _ in run_retrieval(retrieval, unread):
             pass
         if stored.has_old_text:
             old_texts.clean_memories(retrieval)
@@ -88,13 +90,13 @@ class Renaming:
                 mark.memory_id, mark.user = moved.id, digest(moved.content.user)
             yield mark, msgpack.encode(moved)
 
-    def _stored(self) -> StoredPartition:
-        return next(islice(self._store.stored_partitions(), self._partition, None))
+    def _stored(self) -> PartitionContents:
+        return next(islice(self._store.read_partitions(), self._partition, None))
 
     def _read_log(self) -> tuple[dict[tuple[int, str], list[int]], set[str]]:
         """The golem's ticks by time and event id, and the origins of what had no effect."""
         ticks: dict[tuple[int, str], list[int]] = {}
-        quarantined = quarantine.everywhere(self._store.ledger())
+        quarantined = quarantine.without_partitions(self._store.ledger())
         refused = self._refused | {origin.decode() for _, origin in quarantined}
         for _, logged in self._stored().items:
             item = logged.item if type(logged) is PreservedItem else logged
@@ -108,7 +110,9 @@ class Renaming:
         parser, withholder = Parser(), TextExtractor()
         is_dead = False
         last_carried = -1
-        for place, entry in enumerate(merge.as_one([self._store.journal()[self._partition]])):
+        for place, entry in enumerate(
+            merge.merge_partitions([self._store.journal()[self._partition]])
+        ):
             if isinstance(entry, SettingsChanged):
                 parser = parser_for(entry.settings)
             if not isinstance(entry, JournalEntry) or entry.refused or entry.origin in refused:

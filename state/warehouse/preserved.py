@@ -15,7 +15,7 @@ from daimon.schemas.state_rows import STATE_TABLES
 from daimon.state import files
 from daimon.state.warehouse.expiry import Cutoffs
 from daimon.state.warehouse.manifest import MANIFEST, Manifest
-from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.parts import PartWriter
 from daimon.state.warehouse.rewrites import Rewrites
 
 _PARTITION = "p0"
@@ -27,11 +27,11 @@ def without_held_tables(manifest: Manifest) -> Manifest:
     return replace(manifest, parts=parts, retired={}, copied={}, stamp="")
 
 
-class KeptRows:
+class PreservedRows:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folder = root / _PARTITION
-        self._maker = PartMaker(root, self._folder)
+        self._maker = PartWriter(root, self._folder)
 
     def manifest(self) -> Manifest | None:
         """None if the folder or any of its parts is missing."""

@@ -17,7 +17,7 @@ _LANE = Lane("stream", 2)
 _POLL_S = 0.25
 
 
-class Follower:
+class StreamPoller:
     def __init__(self, views: Views, bulkheads: Bulkheads) -> None:
         self._views = views
         self._bulkheads = bulkheads

@@ -8,7 +8,7 @@ from pathlib import Path
 from daimon.state.sqlite import SqliteStore
 
 
-class StoredViews:
+class CheckpointViews:
     """Safe for any thread. In SQLite's write-ahead mode a read waits for no write."""
 
     def __init__(self, folder: Path) -> None:

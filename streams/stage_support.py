@@ -22,15 +22,15 @@ _embedder = lru_cache(maxsize=4)(open_embedder)
 _encode = msgspec.json.Encoder().encode
 
 #: An item of the log, after its number.
-Numbered = tuple[int, LogItem]
+NumberedItem = tuple[int, LogItem]
 
 
-def tables_from(saved: Mapping[str, bytes] | None) -> Tables:
+def load_tables(saved: Mapping[str, bytes] | None) -> Tables:
     """With a scratch file for the rows that are seldom needed."""
     return Tables(saved, SpillFile())
 
 
-def retrieval_for(
+def new_retrieval_stage(
     tables: Tables, quarantined: set[str], data: str | Path, texts: Texts | None = None
 ) -> RetrievalStage:
     """With the embedding model, whose vectors are cached in the folder `data`.
@@ -41,8 +41,8 @@ def retrieval_for(
     return RetrievalStage(tables, quarantined, lambda model: _embedder(model, str(data)), texts)
 
 
-def answers(
-    retrieval: RetrievalStage, items: Iterable[Numbered]
+def run_retrieval(
+    retrieval: RetrievalStage, items: Iterable[NumberedItem]
 ) -> Iterator[tuple[int, Reply | Erased | DeadLetter]]:
     """Each with the number of the item that it answers or refuses."""
     for number, item in items:

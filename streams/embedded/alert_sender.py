@@ -17,7 +17,7 @@ _POLL_S = 0.1
 _CLOSING_S = 5.0
 
 
-class Poster:
+class AlertSender:
     def __init__(self, outbox: Outbox, url: str, kind: WebhookFormat | None) -> None:
         self._outbox = outbox
         self._tables = Tables(outbox.kept())
