@@ -14,7 +14,7 @@ from benchmarks.speed.rig import Failed, Rig
 from benchmarks.speed.workload import Events, Size, Workload
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.kafka.pieces import NO_HEADERS
+from daimon.streams.kafka.chunking import NO_HEADERS
 
 #: Alerts are left out, as those for a stale feed follow the wall clock.
 COMPARED = [name for name in OUTPUTS if name != "alerts"]
@@ -62,8 +62,8 @@ async def of_peer(
     rig.start_peer(python, name, rig.prefix, size.commit_every, *options)
     cost = await _measure(rig, workload, publish, lambda: rig.until(committed))
     await rig.cluster.ensure_topics()  # To learn of the peer's own.
-    changelogs = [t for t in rig.cluster.counts if rig.prefix in t and "changelog" in t]
-    ends = await rig.cluster.ends(rig.cluster.partitions_of(changelogs))
+    changelogs = [t for t in rig.cluster.partition_counts if rig.prefix in t and "changelog" in t]
+    ends = await rig.cluster.end_offsets(rig.cluster.partitions_of(changelogs))
     if sum(ends.values()) < size.golems:
         raise Failed(f"{name} did not write its state to a changelog")
     return cost

@@ -15,7 +15,7 @@ from benchmarks.speed.costs import cpu_s
 from benchmarks.speed.rig import Rig
 from benchmarks.speed.workload import Workload
 from daimon.state.redis.keys import Keys
-from daimon.streams.kafka.pieces import NO_HEADERS
+from daimon.streams.kafka.chunking import NO_HEADERS
 
 #: In events a second.
 RATES = (10, 100, 1_000)

@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     import duckdb
 
     from daimon.streams.kafka.client.connection import FleetConnection
-    from daimon.streams.kafka.client.listener import Listener
-    from daimon.streams.kafka.client.member import Member
+    from daimon.streams.kafka.client.consumer import StandaloneConsumer
+    from daimon.streams.kafka.client.group_consumer import GroupConsumer
     from daimon.streams.kafka.texts import TopicTexts
 
 T = TypeVar("T")
@@ -220,7 +220,7 @@ class RemoteBackend(ForkAware):
 
 
 class TopicSource(Source):
-    def __init__(self, backend: RemoteBackend, listener: "Listener") -> None:
+    def __init__(self, backend: RemoteBackend, listener: "StandaloneConsumer") -> None:
         self._backend = backend
         self._listener = listener
 
@@ -238,7 +238,7 @@ class TopicSource(Source):
 class TopicGroupSource(TopicSource):
     """A place is a partition, an offset, and the assignment under which it was read."""
 
-    _listener: "Member"
+    _listener: "GroupConsumer"
 
     def poll(self, wait_s: float) -> list[Delivery]:
         return self._backend.call(lambda _: self._poll(wait_s))

@@ -40,7 +40,7 @@ end
 return results
 """
 #: Lua's `unpack` fails at about 8,000 values.
-_CHUNK = 1_000
+_COMMAND_KEYS = 1_000
 
 #: An owner checks its fence before it sends, if it has not done so for this long.
 VERIFY_EVERY_S = 1.0
@@ -70,7 +70,7 @@ async def stopped_at(redis: Redis, key: str, stage: str) -> str | None:
     return origin if failed == stage else None
 
 
-async def make_owners_reload(redis: Redis, keys: Iterable[str]) -> None:
+async def fence_owners(redis: Redis, keys: Iterable[str]) -> None:
     """Fence the owners of these tasks, and wait until none can go on without noticing."""
     for key in keys:
         await redis.hdel(key, "stamp")
@@ -91,7 +91,7 @@ def _pack(command: Command) -> memoryview:
 
 def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> Iterator[Command]:
     rest = iter(values.items())
-    while chunk := list(islice(rest, _CHUNK)):
+    while chunk := list(islice(rest, _COMMAND_KEYS)):
         if pairs := [part for key, value in chunk if value is not None for part in (key, value)]:
             yield (*put, *pairs)
         if dropped := [key for key, value in chunk if value is None]:
@@ -156,17 +156,17 @@ class CheckpointStore:
     def needs_verifying(self) -> bool:
         return time.monotonic() - self.verified_s >= VERIFY_EVERY_S
 
-    async def claim(self, *marks: str) -> Checkpoint | None:
-        """Fence off every earlier owner, set the fields `marks`, and load the last commit."""
+    async def claim(self, *flags: str) -> Checkpoint | None:
+        """Fence off every earlier owner, set the fields `flags`, and load the last commit."""
         await check_versions(self._redis, self._keys, [self._task], self._partition)
         # On one connection: after a failover the pool can hold some to the old primary too, and
         # state that was read there would pass for what this claim has fenced.
         async with self._redis.client() as redis:
-            await redis.hset(self.key, "stamp", self.stamp, dict.fromkeys(marks, 1))
+            await redis.hset(self.key, "stamp", self.stamp, dict.fromkeys(flags, 1))
             position = await redis.hget(self.key, "position")
             if position is None:
                 return None
-            scan = redis.hscan_iter(self._tables, count=_CHUNK)
+            scan = redis.hscan_iter(self._tables, count=_COMMAND_KEYS)
             tables = {key.decode(): value async for key, value in scan}
             if await redis.hget(self.key, "stamp") != self.stamp.encode():
                 raise self.fenced()  # The scan may have seen two owners' states.
@@ -184,7 +184,7 @@ class CheckpointStore:
             await self.run(command)
         await self.run(*self.checkpoint_commands(checkpoint.position, {}))
 
-    async def note_failure(self, stage: str, origin: str) -> None:
+    async def record_failure(self, stage: str, origin: str) -> None:
         await self.run(("HSET", self.key, "stopped_at", f"{stage} {origin}"))
 
     def checkpoint_commands(
@@ -211,18 +211,20 @@ class CheckpointStore:
         return Fenced(f"{self.key} has another owner, or Redis lost writes")
 
 
-async def read_unclaimed(redis: Redis, keys: Keys, task: str, partition: int) -> Checkpoint | None:
+async def read_checkpoint(redis: Redis, keys: Keys, task: str, partition: int) -> Checkpoint | None:
     """A task's checkpoint, without fencing its owner. None if that commits during the read."""
     key = keys.task(task, partition)
     position = await redis.hget(key, "position")
-    scan = redis.hscan_iter(keys.tables(task, partition), count=_CHUNK)
+    scan = redis.hscan_iter(keys.tables(task, partition), count=_COMMAND_KEYS)
     tables = {field.decode(): value async for field, value in scan}
     if position is None or position != await redis.hget(key, "position"):
         return None
     return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
 
 
-async def retire(redis: Redis, keys: Keys, stage: str, partition: int, history: str) -> bool:
+async def retire_stage_checkpoint(
+    redis: Redis, keys: Keys, stage: str, partition: int, history: str
+) -> bool:
     """Drop the checkpoint that a release before 0.3 kept for one stage, if there is one.
 
     An empty position of this format stays, which makes that release's workers stop. Returns
@@ -230,9 +232,9 @@ async def retire(redis: Redis, keys: Keys, stage: str, partition: int, history: 
     """
     key = keys.task(stage, partition)
     if had_owner := await redis.hexists(key, "stamp"):
-        at_once = redis.pipeline()
-        at_once.hset(key, "position", msgspec.json.encode(StreamPosition(history)))
-        at_once.hdel(key, "stamp")
-        at_once.unlink(keys.tables(stage, partition))
-        await at_once.execute()
+        transaction = redis.pipeline()
+        transaction.hset(key, "position", msgspec.json.encode(StreamPosition(history)))
+        transaction.hdel(key, "stamp")
+        transaction.unlink(keys.tables(stage, partition))
+        await transaction.execute()
     return bool(had_owner)

@@ -73,7 +73,7 @@ class _AsyncClient(_RoleCheck, redis.asyncio.Redis):  # type: ignore[misc]
             await sentinel.aclose()
 
 
-class _Reader(_RoleCheck, redis.Redis):
+class _SyncClient(_RoleCheck, redis.Redis):
     sentinels: Sequence[redis.Redis] = ()
 
     def execute_command(self, *args: Any, **options: Any) -> Any:
@@ -108,7 +108,7 @@ def connect_reader(url: str, timeout_s: float) -> redis.Redis:
     # The Sentinels are asked in turn, so they share the time for connecting.
     share_s = half_s / (url.count(",") + 1)
     for_sentinels = _options(connect_s=share_s, read_s=share_s, retry=Retry(NoBackoff(), 0))
-    client: redis.Redis = _connect(url, _Reader, redis.Sentinel, options, for_sentinels)
+    client: redis.Redis = _connect(url, _SyncClient, redis.Sentinel, options, for_sentinels)
     return client
 
 

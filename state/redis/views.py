@@ -15,7 +15,7 @@ from daimon.state.redis.keys import Keys
 
 #: After a failure, calls fail at once for this long, so that an outage costs one timeout a
 #: second and not one for each decision.
-_REST_S = 1.0
+_FAIL_FAST_S = 1.0
 
 _decode_layout = msgspec.json.Decoder(Layout).decode
 
@@ -23,7 +23,7 @@ _decode_layout = msgspec.json.Decoder(Layout).decode
 class ViewReader:
     def __init__(self, url: str, prefix: str, timeout_s: float) -> None:
         self._keys = Keys(prefix)
-        self._resting_until_s = 0.0
+        self._fail_fast_until_s = 0.0
         self._layout = Layout(DEFAULT_PARTITIONS, 1)
         self._redis = connect_reader(url, timeout_s)
 
@@ -46,17 +46,17 @@ class ViewReader:
             leases = [self._keys.lease("intake", number) for number in range(layout.intakes)]
             leases.append(self._keys.lease("affect", partition_among(layout.partitions)))
             found = self._get(keys + leases)
-            values, held = found[: len(keys)], found[len(keys) :]
+            values, leases_found = found[: len(keys)], found[len(keys) :]
             # The first read of a client only guesses the layout, which the first lease corrects.
-            self._layout = _decode_layout(held[0]) if held[0] else layout
+            self._layout = _decode_layout(leases_found[0]) if leases_found[0] else layout
             if self._layout == layout:
                 break
         if certain and not any(values):
             values = self._confirm_absent(keys)
-        return values, not all(held)
+        return values, not all(leases_found)
 
     def _get(self, keys: list[str]) -> list[bytes | None]:
-        if self._resting_until_s and time.monotonic() < self._resting_until_s:
+        if self._fail_fast_until_s and time.monotonic() < self._fail_fast_until_s:
             raise Unavailable("Redis is not answering")
         try:
             values: Any = self._redis.mget(keys)
@@ -66,11 +66,11 @@ class ViewReader:
 
     def _confirm_absent(self, keys: list[str]) -> list[bytes | None]:
         # Both at one instant, or a rebuild that ends between them would pass for a new golem.
-        at_once = self._redis.pipeline()
-        at_once.mget(keys)
-        at_once.hvals(self._keys.ready)
+        transaction = self._redis.pipeline()
+        transaction.mget(keys)
+        transaction.hvals(self._keys.ready)
         try:
-            values, ready = at_once.execute()
+            values, ready = transaction.execute()
         except (RedisError, OSError) as error:
             raise self._outage(error) from None
         if not any(values) and (not ready or len(ready) < int(ready[0])):
@@ -78,7 +78,7 @@ class ViewReader:
         return list(values)
 
     def _outage(self, error: Exception) -> Unavailable:
-        self._resting_until_s = time.monotonic() + _REST_S
+        self._fail_fast_until_s = time.monotonic() + _FAIL_FAST_S
         return Unavailable(f"Redis is not answering ({type(error).__name__})")
 
     def close(self) -> None:

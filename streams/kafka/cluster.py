@@ -21,11 +21,11 @@ from aiokafka.partitioner import murmur2
 from daimon.schemas.config import DEFAULT_PARTITIONS, Config
 from daimon.schemas.errors import InvalidSettings, StageFailed, Unavailable
 from daimon.streams.kafka import provision
+from daimon.streams.kafka.access_errors import SEE_ACLS, check_access
 from daimon.streams.kafka.brokers import Brokers
-from daimon.streams.kafka.pieces import NO_HEADERS, Joiner, Message, piece_of
+from daimon.streams.kafka.chunking import NO_HEADERS, ChunkAssembler, Message, chunk_header
+from daimon.streams.kafka.oauth import OAuthTokenProvider
 from daimon.streams.kafka.producer import Producer
-from daimon.streams.kafka.refusal import SEE_ACLS, check_access
-from daimon.streams.kafka.tokens import Tokens
 from daimon.streams.kafka.topics import SAFE_REPLICAS, Topics, TopicSpec
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,10 @@ def client_options(config: Config) -> dict[str, Any]:
         except OSError as error:
             raise InvalidSettings(f"cannot load the files for Kafka's TLS: {error}") from None
     if config.kafka_sasl == "OAUTHBEARER":
-        options |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": Tokens(config)}
+        options |= {
+            "sasl_mechanism": "OAUTHBEARER",
+            "sasl_oauth_token_provider": OAuthTokenProvider(config),
+        }
     elif config.kafka_sasl:
         options |= {
             "sasl_mechanism": config.kafka_sasl,
@@ -77,28 +80,28 @@ class Cluster:
         self.ledger = TopicPartition(self.topics.name("ledger"), 0)
         self.options = client_options(config)
         #: By topic that this user may see: its partitions, and the fewest replicas of any.
-        self.counts: dict[str, int] = {}
+        self.partition_counts: dict[str, int] = {}
         self._replicas: dict[str, int] = {}
         self._broker_ids: list[int] = []
         #: `max.message.bytes` by topic, where it is known. Only a worker may read it.
         self._limits: dict[str, int] = {}
-        self._exits = AsyncExitStack()
-        self._connecting = asyncio.Lock()
-        self._written_offsets: AIOKafkaConsumer | None = None
+        self._exit_stack = AsyncExitStack()
+        self._connect_lock = asyncio.Lock()
+        self._uncommitted_consumer: AIOKafkaConsumer | None = None
 
     async def start(self, *, check: bool = False) -> None:
         """Connect. With `check`, as a worker: create missing topics, and refuse unsafe ones."""
         try:
             self.admin = AIOKafkaAdminClient(**self.options)
-            self._exits.push_async_callback(self.admin.close)
+            self._exit_stack.push_async_callback(self.admin.close)
             await self.admin.start()
-            await self._survey()
+            await self._refresh_metadata()
             client = self._client = AIOKafkaClient(metadata_max_age_ms=30_000, **self.options)
-            self._exits.push_async_callback(client.close)
+            self._exit_stack.push_async_callback(client.close)
             await client.bootstrap()
             self.brokers = Brokers(client)
             self._producer = self.producer("shared")
-            self._offsets = await self._exits.enter_async_context(self.consumer())
+            self._offsets_consumer = await self._exit_stack.enter_async_context(self.consumer())
             if check:
                 await self._check(await self.ensure_topics())
         except BaseException as error:
@@ -108,14 +111,14 @@ class Cluster:
             raise
 
     async def stop(self) -> None:
-        await self._exits.aclose()
+        await self._exit_stack.aclose()
 
     async def require(self, topics: Sequence[str]) -> None:
         """For a client, which may be allowed to see only the topics that it uses."""
-        if all(topic in self.counts for topic in topics):
+        if all(topic in self.partition_counts for topic in topics):
             return
-        await self._survey()
-        if hidden := [topic for topic in topics if topic not in self.counts]:
+        await self._refresh_metadata()
+        if hidden := [topic for topic in topics if topic not in self.partition_counts]:
             try:
                 await self._create_missing()
             except TopicAuthorizationFailedError:
@@ -125,7 +128,7 @@ class Cluster:
                 ) from None
 
     async def ensure_topics(self) -> list[TopicSpec]:
-        await self._survey()
+        await self._refresh_metadata()
         try:
             specs = await self._create_missing()
         except TopicAuthorizationFailedError as error:
@@ -133,16 +136,16 @@ class Cluster:
                 f"this user can neither see nor create {error.args[0]}; {SEE_ACLS}"
             ) from None
         # Intake keeps a snapshot for each partition that an operator has added to an input.
-        intakes = max(self.counts[topic] for topic in self.topics.inputs("intake"))
-        if self.counts[snapshots := self.topics.snapshots("intake")] < intakes:
+        intakes = max(self.partition_counts[topic] for topic in self.topics.inputs("intake"))
+        if self.partition_counts[snapshots := self.topics.snapshots("intake")] < intakes:
             try:
                 await self.admin.create_partitions({snapshots: NewPartitions(intakes)})
             except InvalidPartitionsError:
                 log.debug("another process added the partitions first")
-            self.counts[snapshots] = intakes
+            self.partition_counts[snapshots] = intakes
         return specs
 
-    async def _survey(self) -> None:
+    async def _refresh_metadata(self) -> None:
         cluster = await self.admin.describe_cluster()
         self.history = f"kafka {cluster['cluster_id']} {self.config.prefix}"
         self._broker_ids = [broker["node_id"] for broker in cluster["brokers"]]
@@ -150,25 +153,25 @@ class Cluster:
         topics = {t["topic"]: t["partitions"] for t in described if t["partitions"]}
         # Added to, since the broker that answered may not have heard of the newest topics.
         for topic, partitions in topics.items():
-            self.counts[topic] = len(partitions)
+            self.partition_counts[topic] = len(partitions)
             self._replicas[topic] = min(len(partition["replicas"]) for partition in partitions)
-        journal = self.counts.get(self.topics.name("journal"))
+        journal = self.partition_counts.get(self.topics.name("journal"))
         self.partitions = journal or self.config.partitions or DEFAULT_PARTITIONS
 
     async def _create_missing(self) -> list[TopicSpec]:
         specs = self.topics.specs(
             self.partitions, self.config.input_partitions, self.config.erasure_days
         )
-        if missing := [spec for spec in specs if spec.name not in self.counts]:
+        if missing := [spec for spec in specs if spec.name not in self.partition_counts]:
             replication = self.config.replication or await provision.default_replication(
                 self.admin, self._broker_ids
             )
             await provision.create_topics(self.admin, missing, replication)
         for _ in range(300):
-            if all(spec.name in self.counts for spec in specs):
+            if all(spec.name in self.partition_counts for spec in specs):
                 return specs
             await asyncio.sleep(0.1)
-            await self._survey()
+            await self._refresh_metadata()
         raise Unavailable("the new topics did not appear")
 
     async def _check(self, specs: list[TopicSpec]) -> None:
@@ -183,7 +186,7 @@ class Cluster:
         for spec in self.topics.specs(
             created, self.config.input_partitions, self.config.erasure_days
         ):
-            spec.check(self.counts[spec.name], configs[spec.name])
+            spec.check(self.partition_counts[spec.name], configs[spec.name])
             spec.check_replicas(self._replicas[spec.name], configs[spec.name], wanted)
         self._limits |= {name: int(found["max.message.bytes"]) for name, found in configs.items()}
         for topic in self.topics.inputs("intake"):
@@ -196,15 +199,18 @@ class Cluster:
             async for record in records:
                 if record.key == b"partitions":
                     return int(record.value)
-        await self.note([("partitions", str(self.partitions).encode())])
+        await self.append_to_ledger([("partitions", str(self.partitions).encode())])
         return self.partitions
 
     def partition_count(self, topic: str) -> int:
         """Unlike `counts`, this notices partitions that are added to a topic which is in use."""
-        return max(self.counts[topic], len(self._client.cluster.partitions_for_topic(topic) or ()))
+        return max(
+            self.partition_counts[topic],
+            len(self._client.cluster.partitions_for_topic(topic) or ()),
+        )
 
     def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
-        return [TopicPartition(t, p) for t in topics for p in range(self.counts[t])]
+        return [TopicPartition(t, p) for t in topics for p in range(self.partition_counts[t])]
 
     def producer(self, name: str) -> Producer:
         """A producer on connections of its own, which a later one of the same name reuses."""
@@ -215,20 +221,24 @@ class Cluster:
         """Write `messages` in order, each in pieces if need be. Gives the pieces' offsets."""
         return (await self._producer.send({partition: messages})).get(partition, [])
 
-    async def starts(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        return dict(await self._offsets.beginning_offsets(list(partitions)))
+    async def start_offsets(
+        self, partitions: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, int]:
+        return dict(await self._offsets_consumer.beginning_offsets(list(partitions)))
 
-    async def ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+    async def end_offsets(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         """How far each can be read now, which is up to its first open transaction."""
-        return dict(await self._offsets.end_offsets(list(partitions)))
+        return dict(await self._offsets_consumer.end_offsets(list(partitions)))
 
-    async def written_ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+    async def high_watermarks(
+        self, partitions: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, int]:
         """Past all that was acknowledged, even what waits behind an open transaction."""
-        async with self._connecting:
-            if self._written_offsets is None:
+        async with self._connect_lock:
+            if self._uncommitted_consumer is None:
                 consumer = self.consumer(isolation_level="read_uncommitted")
-                self._written_offsets = await self._exits.enter_async_context(consumer)
-        return dict(await self._written_offsets.end_offsets(list(partitions)))
+                self._uncommitted_consumer = await self._exit_stack.enter_async_context(consumer)
+        return dict(await self._uncommitted_consumer.end_offsets(list(partitions)))
 
     @asynccontextmanager
     async def consumer(self, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
@@ -250,38 +260,38 @@ class Cluster:
 
         By default, all that it holds now.
         """
-        start = max(start, (await self.starts([partition]))[partition])
+        start = max(start, (await self.start_offsets([partition]))[partition])
         if end is None:
-            end = (await self.ends([partition]))[partition]
+            end = (await self.end_offsets([partition]))[partition]
         if start >= end:
             return
-        joiner = Joiner()
+        assembler = ChunkAssembler()
         async with self.consumer() as consumer:
             consumer.assign([partition])
             consumer.seek(partition, start)
             while start < end:
                 record = await asyncio.wait_for(consumer.getone(), _READ_STALL_S)
                 start = record.offset + 1
-                if whole := joiner.add(record):
+                if whole := assembler.add(record):
                     yield whole
 
     async def read_last(
         self, partition: TopicPartition, count: int, counts: Callable[[ConsumerRecord], bool] = bool
     ) -> list[ConsumerRecord]:
         """At least the last `count` whole records that `counts`, or as many as there are."""
-        end = (await self.ends([partition]))[partition]
+        end = (await self.end_offsets([partition]))[partition]
         return await self._read_back(
             partition, end, count, lambda found: sum(map(counts, found)) >= count
         )
 
-    async def whole_records(self, records: Iterable[ConsumerRecord]) -> list[ConsumerRecord]:
+    async def reassemble(self, records: Iterable[ConsumerRecord]) -> list[ConsumerRecord]:
         """The records that a fetch from one partition holds or completes."""
-        joiner = Joiner()
+        assembler = ChunkAssembler()
         found = []
         for record in records:
-            if whole := joiner.add(record):
+            if whole := assembler.add(record):
                 found.append(whole)
-            elif (piece := piece_of(record)) and piece.is_last:
+            elif (piece := chunk_header(record)) and piece.is_last:
                 found.append(await self._complete(record, piece.total))
         return found
 
@@ -306,14 +316,14 @@ class Cluster:
         is_enough: Callable[[list[ConsumerRecord]], bool],
     ) -> list[ConsumerRecord]:
         """The whole records in the `span` offsets before `end`, and further back until enough."""
-        start = (await self.starts([partition]))[partition]
+        start = (await self.start_offsets([partition]))[partition]
         while True:
             found = [record async for record in self.read(partition, end - span, end)]
             if is_enough(found) or end - span <= start:
                 return found
             span *= 2
 
-    async def note(self, notes: Iterable[tuple[str, bytes]]) -> None:
+    async def append_to_ledger(self, notes: Iterable[tuple[str, bytes]]) -> None:
         """Add to the ledger: small facts that must outlive Redis."""
         messages = ((key.encode(), value, NO_HEADERS) for key, value in notes)
         await self.send(self.ledger, messages)

@@ -21,7 +21,7 @@ _PARTITION_BYTES = 1024 * 1024
 _RESPONSE_BYTES = 32 * 1024 * 1024
 
 
-class Fetched(NamedTuple):
+class FetchResult(NamedTuple):
     """What one poll brought from one partition."""
 
     records: list[ConsumerRecord]
@@ -36,7 +36,7 @@ class Fetched(NamedTuple):
     seen_s: float
 
 
-Polled = dict[TopicPartition, Fetched | KafkaError]
+PollResults = dict[TopicPartition, FetchResult | KafkaError]
 
 
 class Fetcher:
@@ -47,10 +47,10 @@ class Fetcher:
         self._connection = f"{name} fetch"
         self._wait_s = wait_s
         #: By broker: the offsets that were asked for, and the response to come.
-        self._requests: dict[int, tuple[dict[TopicPartition, int], asyncio.Task[Polled]]] = {}
+        self._requests: dict[int, tuple[dict[TopicPartition, int], asyncio.Task[PollResults]]] = {}
         self._woken = asyncio.Event()
 
-    async def poll(self, offsets: Mapping[TopicPartition, int], timeout_s: float) -> Polled:
+    async def poll(self, offsets: Mapping[TopicPartition, int], timeout_s: float) -> PollResults:
         """Return at the first response, at `wake`, or after `timeout_s`.
 
         Partitions with no response yet are left out. Retriable errors are retried by later polls,
@@ -66,7 +66,7 @@ class Fetcher:
         await self._woken.wait()
         timer.cancel()
         self._woken.clear()
-        polled: Polled = {}
+        polled: PollResults = {}
         for broker, (asked, request) in list(self._requests.items()):
             if request.done():
                 del self._requests[broker]
@@ -82,14 +82,18 @@ class Fetcher:
         for _, request in self._requests.values():
             request.cancel()
 
-    async def _fetch(self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int) -> Polled:
-        results: Polled
+    async def _fetch(
+        self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int
+    ) -> PollResults:
+        results: PollResults
         try:
             if broker == NO_LEADER:
                 results = {each: self._brokers.why_leaderless(each) for each in offsets}
             else:
                 results = await self._request(broker, offsets, wait_ms)
-            final = {p: r for p, r in results.items() if isinstance(r, Fetched) or not r.retriable}
+            final = {
+                p: r for p, r in results.items() if isinstance(r, FetchResult) or not r.retriable
+            }
             if len(final) < len(results):
                 await self._brokers.back_off()
             return final
@@ -98,7 +102,7 @@ class Fetcher:
 
     async def _request(
         self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int
-    ) -> Polled:
+    ) -> PollResults:
         topics = by_topic((p, (offset, _PARTITION_BYTES)) for p, offset in offsets.items())
         request = FetchRequest(wait_ms, 1, _RESPONSE_BYTES, READ_COMMITTED, topics)
         expires_s = time.monotonic() + wait_ms / 1_000
@@ -107,7 +111,7 @@ class Fetcher:
         except KafkaError as error:
             return dict.fromkeys(offsets, error)
         seen_s = min(time.monotonic(), expires_s)
-        results: Polled = {}
+        results: PollResults = {}
         for topic, partitions in response.topics:
             for number, code, end, stable_end, *rest, data in partitions:
                 partition = TopicPartition(topic, number)
@@ -130,5 +134,7 @@ class Fetcher:
                         isolation_level=READ_COMMITTED,
                     )
                     records, next_offset = list(batches), batches.next_fetch_offset
-                results[partition] = Fetched(records, offset, next_offset, stable_end, end, seen_s)
+                results[partition] = FetchResult(
+                    records, offset, next_offset, stable_end, end, seen_s
+                )
         return results

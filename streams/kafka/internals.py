@@ -140,7 +140,7 @@ class App(faust.App):
     def assigned(self) -> set[TopicPartition]:
         return {TopicPartition(*tp) for tp in self.consumer.assignment()}
 
-    async def prove_membership(self, offsets: dict[TopicPartition, int]) -> None:
+    async def commit_group_offsets(self, offsets: dict[TopicPartition, int]) -> None:
         """Commit offsets to Kafka, which refuses a member that has lost its place.
 
         Daimon never reads them back, but they show its lag in the usual Kafka tools.

@@ -9,8 +9,8 @@ from daimon.processors.intake.admit import KeyedItem, route, separate_texts
 from daimon.schemas.errors import StageFailed
 from daimon.streams.journal import wire
 from daimon.streams.journal.store import JournalRecord
+from daimon.streams.kafka.chunking import NO_HEADERS
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.texts import as_message, texts_partition
 
@@ -25,22 +25,22 @@ async def write_journal(
     topic = cluster.topics.name("journal")
     parts = {p: separate_texts(own) for p, own in route(items, cluster.partitions).items()}
     if texts := {texts_partition(cluster, p): own for p, (_, own) in parts.items() if own}:
-        await producer.send({where: list(map(as_message, own)) for where, own in texts.items()})
+        await producer.send({tp: list(map(as_message, own)) for tp, own in texts.items()})
     values = {p: wire.serialize(own) for p, (own, _) in parts.items() if own}
     routed = {TopicPartition(topic, p): [(None, value, NO_HEADERS)] for p, value in values.items()}
     offsets = await producer.send(routed)
-    return {where.partition: (own, values[where.partition]) for where, own in offsets.items()}
+    return {tp.partition: (own, values[tp.partition]) for tp, own in offsets.items()}
 
 
 async def read_journal(cluster: Cluster, partition: int) -> AsyncGenerator[JournalRecord, None]:
     topic = cluster.topics.name("journal")
-    where = TopicPartition(topic, partition)
-    if start := (await cluster.starts([where]))[where]:
+    tp = TopicPartition(topic, partition)
+    if start := (await cluster.start_offsets([tp]))[tp]:
         raise StageFailed(
             f"partition {partition} of {topic} starts at offset {start}: "
             "part of the journal has been deleted"
         )
-    async with aclosing(cluster.read(where)) as records:
+    async with aclosing(cluster.read(tp)) as records:
         async for record in records:
             yield (
                 record.offset,

@@ -23,7 +23,7 @@ from daimon.streams.log_scanner import LogCoverage
 #: item number is looked for in the last few records, and not only in the very last.
 _RECORDS_SEARCHED = 8
 
-ITEMS = wire.BodyDecoder(list[LogItem])
+LOG_ITEMS = wire.BodyDecoder(list[LogItem])
 
 
 def envelope_of(record: ConsumerRecord) -> wire.Envelope:
@@ -38,14 +38,14 @@ class LogPartition:
     ) -> None:
         self._on_progress = on_progress
         self._cluster = cluster
-        self.where = TopicPartition(cluster.topics.name("log"), partition)
+        self.tp = TopicPartition(cluster.topics.name("log"), partition)
         self._end = 0
         #: The envelope of the record that reaches furthest. None if the log is empty.
         self.last: wire.Envelope | None = None
 
     async def find_end(self) -> "LogPartition":
         records = await self._cluster.read_last(
-            self.where, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_dead_letter
+            self.tp, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_dead_letter
         )
         self._end = records[-1].offset + 1 if records else 0
         numbered = [each for each in map(envelope_of, records) if not each.is_dead_letter]
@@ -58,31 +58,31 @@ class LogPartition:
 
     async def batches(self) -> AsyncGenerator[list[tuple[int, LogItem]], None]:
         """Every item once, with its number, a record at a time. Retrieval's letters too."""
-        read = letters_end = 0
-        async with aclosing(self._cluster.read(self.where, 0, self._end)) as records:
+        read = side_records_end = 0
+        async with aclosing(self._cluster.read(self.tp, 0, self._end)) as records:
             async for record in records:
-                sealed = envelope_of(record)
-                if sealed.first > read:
+                envelope = envelope_of(record)
+                if envelope.first > read:
                     raise StageFailed(
-                        f"{record.topic} lacks items {read} to {sealed.first - 1} of partition "
+                        f"{record.topic} lacks items {read} to {envelope.first - 1} of partition "
                         f"{record.partition}: records are missing, most likely through retention"
                     )
-                start = letters_end if sealed.is_dead_letter else read
-                numbered = enumerate(ITEMS.read(sealed), sealed.first)
+                start = side_records_end if envelope.is_dead_letter else read
+                numbered = enumerate(LOG_ITEMS.read(envelope), envelope.first)
                 yield [(number, item) for number, item in numbered if number >= start]
-                if sealed.is_dead_letter:
-                    letters_end = max(letters_end, sealed.first + 1)
+                if envelope.is_dead_letter:
+                    side_records_end = max(side_records_end, envelope.first + 1)
                 else:
-                    read = max(read, sealed.end)
-                await self._take_turn()
+                    read = max(read, envelope.end)
+                await self._yield_to_loop()
 
-    async def _take_turn(self) -> None:
+    async def _yield_to_loop(self) -> None:
         self._on_progress()
         await asyncio.sleep(0)  # Other partitions may be waiting on the same loop.
 
     async def first_format(self) -> int:
         """The format of its first record."""
-        async with aclosing(self._cluster.read(self.where, 0, self._end)) as records:
+        async with aclosing(self._cluster.read(self.tp, 0, self._end)) as records:
             first = await anext(records, None)
         return envelope_of(first).format_version if first else FORMAT_VERSION
 
@@ -121,8 +121,8 @@ class LogPartition:
                 JournalPosition(cut.offset, cut.index + 1), number + 1, has_events=False
             )
         while True:  # An earlier entry with the same time and id can have given that first row.
-            cut, can_give = await self._find_entry(marker, refused)
-            first, marker = await self._first_row(can_give)
+            cut, could_produce = await self._find_entry(marker, refused)
+            first, marker = await self._first_row(could_produce)
             if first == number:
                 return LogCoverage(cut, number, has_events=False)
             number = first
@@ -133,7 +133,7 @@ class LogPartition:
                 for number, item in batch:
                     if type(item) is Row and is_wanted(item):
                         return number, item
-        raise StageFailed(f"{self.where.topic} changed while it was being read")
+        raise StageFailed(f"{self.tp.topic} changed while it was being read")
 
     async def _find_entry(
         self, wanted: Row | str, refused: set[str]
@@ -143,7 +143,7 @@ class LogPartition:
         It comes with a test of whether the entry can have given another row.
         """
         parser = Parser()
-        async with aclosing(read_journal(self._cluster, self.where.partition)) as records:
+        async with aclosing(read_journal(self._cluster, self.tp.partition)) as records:
             async for offset, items in records:
                 for index, item in enumerate(items):
                     if type(item) is SettingsChanged:
@@ -151,19 +151,19 @@ class LogPartition:
                     elif type(item) is JournalEntry and (
                         item.origin == wanted
                         if isinstance(wanted, str)
-                        else _can_give(item, parser, refused, wanted)
+                        else _could_produce(item, parser, refused, wanted)
                     ):
                         return JournalPosition(offset, index), partial(
-                            _can_give, item, parser, refused
+                            _could_produce, item, parser, refused
                         )
-                await self._take_turn()
+                await self._yield_to_loop()
         raise StageFailed(
-            f"partition {self.where.partition} of {self.where.topic} ends with an event that the "
+            f"partition {self.tp.partition} of {self.tp.topic} ends with an event that the "
             "journal does not have; import a backup under a new prefix"
         )
 
 
-def _can_give(entry: JournalEntry, parser: Parser, refused: set[str], row: Row) -> bool:
+def _could_produce(entry: JournalEntry, parser: Parser, refused: set[str], row: Row) -> bool:
     if entry.at_ms != row.ts or entry.refused:
         return False
     try:

@@ -18,16 +18,16 @@ from aiokafka.protocol.transaction import InitProducerIdRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from daimon.streams.kafka.brokers import NO_LEADER, Brokers, by_topic
-from daimon.streams.kafka.pieces import Message, size_of, split
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
+from daimon.streams.kafka.chunking import Message, size_of, split
+from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES
 
-Routed = Mapping[TopicPartition, Iterable[Message]]
+MessagesByPartition = Mapping[TopicPartition, Iterable[Message]]
 
 _BATCH_BYTES = 512 * 1024
 #: More than a batch spends on a message besides its key, value and headers.
-_MESSAGE_BYTES = 64
+_MESSAGE_OVERHEAD_BYTES = 64
 #: More than a request spends on a batch's header, topic and partition.
-_ADDRESS_BYTES = 400
+_BATCH_OVERHEAD_BYTES = 400
 #: Starting a codec on a smaller batch, here and in the broker, costs milliseconds for few bytes.
 _COMPRESS_FROM_BYTES = 4 * 1024
 _ALL_REPLICAS = -1
@@ -35,12 +35,12 @@ _REPLICATION_TIMEOUT_MS = 30_000
 _INT32_RANGE = 2**31
 
 
-class _Batch(NamedTuple):
+class _RecordBatch(NamedTuple):
     messages: list[Message]
     size: int
 
 
-class PendingDelivery(NamedTuple):
+class DeliveryReport(NamedTuple):
     #: The offset of each message or piece that was acknowledged.
     offsets: dict[TopicPartition, list[int]]
     errors: dict[TopicPartition, KafkaError]
@@ -50,7 +50,7 @@ class Producer:
     """Calls run one after another, so give each path that must not wait a producer of its own.
 
     `limits` has `max.message.bytes` by topic, where it is known, and `codecs` the topics to
-    compress. Retriable errors are retried for `patience_s`.
+    compress. Retriable errors are retried for `retry_timeout_s`.
     """
 
     def __init__(
@@ -59,26 +59,28 @@ class Producer:
         name: str,
         limits: dict[str, int],
         codecs: Mapping[str, int],
-        patience_s: float,
+        retry_timeout_s: float,
     ) -> None:
         self._brokers = brokers
         self._connection = f"{name} produce"
         self._limits = limits
         self._codecs = codecs
-        self._patience_s = patience_s
+        self._retry_timeout_s = retry_timeout_s
         self._lock = asyncio.Lock()
         #: The id and epoch that a broker gave it.
-        self._identity: tuple[int, int] | None = None
+        self._producer_id: tuple[int, int] | None = None
         self._sequences: dict[TopicPartition, int] = {}
 
-    async def send(self, routed: Routed, *, whole: bool = False) -> dict[TopicPartition, list[int]]:
+    async def send(
+        self, routed: MessagesByPartition, *, whole: bool = False
+    ) -> dict[TopicPartition, list[int]]:
         """As `deliver`, but gives only the offsets, and raises if any partition failed."""
         offsets, errors = await self.deliver(routed, whole=whole)
         for error in errors.values():
             raise error
         return offsets
 
-    async def deliver(self, routed: Routed, *, whole: bool = False) -> PendingDelivery:
+    async def deliver(self, routed: MessagesByPartition, *, whole: bool = False) -> DeliveryReport:
         """Write each partition's messages in order, to every replica that is in sync.
 
         A message that is too large for its topic goes in pieces, unless `whole`. A partition that
@@ -86,30 +88,30 @@ class Producer:
         """
         queues = {}
         for partition, messages in routed.items():
-            limit = None if whole else self._limits.get(partition.topic, LEAST_MESSAGE_BYTES)
+            limit = None if whole else self._limits.get(partition.topic, MIN_MESSAGE_BYTES)
             if queue := deque(_in_batches(messages, limit)):
                 queues[partition] = queue
-        delivery = PendingDelivery({partition: [] for partition in queues}, {})
+        delivery = DeliveryReport({partition: [] for partition in queues}, {})
         if not queues:
             return delivery
         async with self._lock:
             # Put back only after success, since a cancelled call leaves a batch in doubt too.
-            identity, self._identity = self._identity, None
-            identity = identity or await self._new_identity()
-            await self._drain(identity, queues, delivery)
-            self._identity = None if delivery.errors else identity
+            id_and_epoch, self._producer_id = self._producer_id, None
+            id_and_epoch = id_and_epoch or await self._init_producer_id()
+            await self._drain(id_and_epoch, queues, delivery)
+            self._producer_id = None if delivery.errors else id_and_epoch
         return delivery
 
     async def _drain(
         self,
-        identity: tuple[int, int],
-        queues: dict[TopicPartition, deque[_Batch]],
-        delivery: PendingDelivery,
+        id_and_epoch: tuple[int, int],
+        queues: dict[TopicPartition, deque[_RecordBatch]],
+        delivery: DeliveryReport,
     ) -> None:
-        deadline_s = time.monotonic() + self._patience_s
+        deadline_s = time.monotonic() + self._retry_timeout_s
         while queues:
             heads = await self._brokers.by_leader({p: queue[0] for p, queue in queues.items()})
-            requests = [self._produce(identity, *each) for each in heads.items()]
+            requests = [self._produce(id_and_epoch, *each) for each in heads.items()]
             responses = await asyncio.gather(*requests) if requests[1:] else [await requests[0]]
             must_retry = False
             for partition, result in (each for results in responses for each in results.items()):
@@ -129,21 +131,24 @@ class Producer:
             if must_retry:
                 await self._brokers.back_off()
             else:
-                deadline_s = time.monotonic() + self._patience_s
+                deadline_s = time.monotonic() + self._retry_timeout_s
 
     async def _produce(
-        self, identity: tuple[int, int], broker: int, batches: dict[TopicPartition, _Batch]
+        self,
+        id_and_epoch: tuple[int, int],
+        broker: int,
+        batches: dict[TopicPartition, _RecordBatch],
     ) -> dict[TopicPartition, int | KafkaError]:
         """The first offset or the error of each batch that fits in one request."""
         if broker == NO_LEADER:
             return {partition: self._brokers.why_leaderless(partition) for partition in batches}
         # Some hosted services hold a whole request to the limit of one message.
-        room = LEAST_MESSAGE_BYTES
+        room = MIN_MESSAGE_BYTES
         encoded: dict[TopicPartition, tuple[bytes]] = {}
         for partition, batch in batches.items():
             if batch.size <= room or not encoded:
                 room -= batch.size
-                encoded[partition] = (self._encode(identity, partition, batch),)
+                encoded[partition] = (self._encode(id_and_epoch, partition, batch),)
         topics = by_topic(encoded.items())
         request = ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_TIMEOUT_MS, topics)
         try:
@@ -156,14 +161,16 @@ class Producer:
             for number, code, offset, *_ in partitions
         }
 
-    def _encode(self, identity: tuple[int, int], partition: TopicPartition, batch: _Batch) -> bytes:
+    def _encode(
+        self, id_and_epoch: tuple[int, int], partition: TopicPartition, batch: _RecordBatch
+    ) -> bytes:
         is_large = batch.size >= _COMPRESS_FROM_BYTES
         builder = DefaultRecordBatchBuilder(
             magic=2,
             compression_type=self._codecs.get(partition.topic, 0) if is_large else 0,
             is_transactional=0,
-            producer_id=identity[0],
-            producer_epoch=identity[1],
+            producer_id=id_and_epoch[0],
+            producer_epoch=id_and_epoch[1],
             base_sequence=self._sequences.get(partition, 0) % _INT32_RANGE,
             batch_size=_INT32_RANGE - 1,
         )
@@ -171,9 +178,9 @@ class Producer:
             builder.append(number, None, key, value, headers)
         return bytes(builder.build())
 
-    async def _new_identity(self) -> tuple[int, int]:
+    async def _init_producer_id(self) -> tuple[int, int]:
         self._sequences.clear()
-        deadline_s = time.monotonic() + self._patience_s
+        deadline_s = time.monotonic() + self._retry_timeout_s
         request = InitProducerIdRequest(None, _REPLICATION_TIMEOUT_MS)
         while True:
             try:
@@ -188,19 +195,19 @@ class Producer:
                 return response.producer_id, response.producer_epoch
 
 
-def _in_batches(messages: Iterable[Message], limit: int | None) -> Iterator[_Batch]:
+def _in_batches(messages: Iterable[Message], limit: int | None) -> Iterator[_RecordBatch]:
     """Each batch has one message, or as many as fit. Those over `limit` are split first."""
     batch: list[Message] = []
-    total = _ADDRESS_BYTES
+    total = _BATCH_OVERHEAD_BYTES
     for message in messages:
         is_small = len(message[1]) < _BATCH_BYTES
         for piece in (message,) if is_small or limit is None else split(message, limit):
-            size = size_of(piece) + _MESSAGE_BYTES
+            size = size_of(piece) + _MESSAGE_OVERHEAD_BYTES
             if batch and total + size > _BATCH_BYTES:
-                yield _Batch(batch, total)
+                yield _RecordBatch(batch, total)
                 batch = []
-                total = _ADDRESS_BYTES
+                total = _BATCH_OVERHEAD_BYTES
             batch.append(piece)
             total += size
     if batch:
-        yield _Batch(batch, total)
+        yield _RecordBatch(batch, total)

@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from daimon.schemas.errors import InvalidSettings, Unavailable
-from daimon.streams.kafka.refusal import SEE_ACLS
+from daimon.streams.kafka.access_errors import SEE_ACLS
 from daimon.streams.kafka.topics import SAFE_REPLICAS, TopicSpec, preferred_configs
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ async def create_topics(
         settings = {pair for spec, _ in failures for pair in preferred[spec].items()}
         accepted = set()
         for key, value in sorted(settings):
-            if await _create(admin, {refused[0]: {key: value}}, replication, trial=True):
+            if await _create(admin, {refused[0]: {key: value}}, replication, validate_only=True):
                 log.info("the cluster refuses %s=%s, so its own value is used", key, value)
             else:
                 accepted.add((key, value))
@@ -68,16 +68,16 @@ async def _create(
     topics: Mapping[TopicSpec, dict[str, str]],
     replication: int,
     *,
-    trial: bool = False,
+    validate_only: bool = False,
 ) -> list[tuple[TopicSpec, errors.KafkaError]]:
     """Each topic comes with further settings. Gives the failures; a topic that another process
     has just created is not one."""
     by_name = {spec.name: spec for spec in topics}
     new = [
-        NewTopic(spec.name, spec.partitions, replication, None, spec.configs() | further)
-        for spec, further in topics.items()
+        NewTopic(spec.name, spec.partitions, replication, None, spec.configs() | extra)
+        for spec, extra in topics.items()
     ]
-    response = await admin.create_topics(new, validate_only=trial)
+    response = await admin.create_topics(new, validate_only=validate_only)
     return [
         (by_name[name], errors.for_code(code)(*detail))
         for name, code, *detail in response.topic_errors

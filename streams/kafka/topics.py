@@ -19,7 +19,7 @@ MEMORY_BASE = "retrieval-base"
 
 FOREVER = -1
 #: The least `max.message.bytes` that Daimon runs on. Larger messages are split.
-LEAST_MESSAGE_BYTES = 1_000_000
+MIN_MESSAGE_BYTES = 1_000_000
 #: Enough for any reply or dead letter to be one message, which is easier on other readers.
 PREFERRED_MESSAGE_BYTES = 16 * 1024 * 1024
 SAFE_REPLICAS = 3
@@ -55,7 +55,7 @@ class ErasureTiming(NamedTuple):
     """
 
     input_retention_ms: int
-    sweep_ms: int
+    purge_ms: int
     segment_ms: int
 
     @staticmethod
@@ -97,10 +97,10 @@ class TopicSpec(NamedTuple):
                 f"{self.partitions}. Each golem's state lives in one of them, so the count cannot "
                 "change; to resize, export the journal and import it under a new prefix"
             )
-        if (limit := int(configs["max.message.bytes"])) < LEAST_MESSAGE_BYTES:
+        if (limit := int(configs["max.message.bytes"])) < MIN_MESSAGE_BYTES:
             raise InvalidSettings(
                 f"topic {self.name} has max.message.bytes={limit}, which is too small for what "
-                f"Daimon writes; set max.message.bytes={LEAST_MESSAGE_BYTES} or more"
+                f"Daimon writes; set max.message.bytes={MIN_MESSAGE_BYTES} or more"
             )
         if not self.needs_ms:
             return

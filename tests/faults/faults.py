@@ -210,7 +210,7 @@ def empty_redis(rig):
 def empty_redis_and_snapshots(rig):
     async def forget(cluster):
         topics = [cluster.topics.snapshots(role) for role in STATEFUL]
-        ends = await cluster.ends(cluster.partitions_of(topics))
+        ends = await cluster.end_offsets(cluster.partitions_of(topics))
         await cluster.admin.delete_records({p: RecordsToDelete(end) for p, end in ends.items()})
 
     rig.on_cluster(forget)

@@ -34,7 +34,7 @@ from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.roles.affect.folds import AffectTask
 from daimon.streams.kafka.roles.affect.pipeline import Pipeline
 from daimon.streams.kafka.roles.materializer import MaterializerTask
-from daimon.streams.kafka.worker.runner import Runner
+from daimon.streams.kafka.worker.runner import RoleRunner
 from daimon.streams.kafka.worker.task import CheckpointedTask
 
 
@@ -55,7 +55,7 @@ def _has_log(_, writes):
 
 
 def _has_news(task):
-    return task.reached() != task.position
+    return task.current_position() != task.position
 
 
 #: A step's name, its function, whether the trap comes before or after that, and for which calls.
@@ -152,7 +152,7 @@ def _run(target, args, env, log, traps, without):
     for step, owner, name, when, applies in _STEPS:
         _hook(owner, name, applies=applies, **{when: lambda *_, step=step: traps.reach(step)})
     _trap_sends(traps)
-    _hook(Runner, "_supervise", before=lambda _, task_id, __: _role.set(task_id[0]))
+    _hook(RoleRunner, "_supervise", before=lambda _, task_id, __: _role.set(task_id[0]))
     _hook(MaterializerTask, "_commit", before=lambda _: _role.set("materializer"))
     for stage in Stage.__subclasses__():
         _hook(stage, "apply", before=_choke_on_poison)
@@ -271,7 +271,7 @@ SAFEGUARDS = {
     "repeat-dropping": lambda: setattr(
         HighWaterMarks, "drop_duplicates", lambda _, record: list(record)
     ),
-    "handing-over": lambda: setattr(AffectTask, "hand_over", _nothing),
+    "handing-over": lambda: setattr(AffectTask, "accept_journal_record", _nothing),
     "quiet-rebuilds": lambda: setattr(LogPartition, "next_number", 0),
     "withholding": lambda: setattr(AffectTask, "_is_withholding", False),
 }

@@ -28,7 +28,7 @@ async def test_a_restart_reads_only_the_notes_that_are_new(own_stack):
         await cluster.start(check=True)
         try:
             found = await Quarantines(cluster, redis).of("mood", 1)
-            await cluster.note(then_note)
+            await cluster.append_to_ledger(then_note)
         finally:
             await cluster.stop()
         return found, cluster.records_read

@@ -6,7 +6,7 @@ from aiokafka.admin import NewTopic
 
 from daimon.schemas.config import Config
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
+from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ async def cluster(stack):
 
 @pytest.fixture
 async def partition(cluster):
-    limit = {"max.message.bytes": str(LEAST_MESSAGE_BYTES)}
+    limit = {"max.message.bytes": str(MIN_MESSAGE_BYTES)}
     topic = NewTopic(f"t{uuid4().hex[:8]}", 1, 1, None, limit)
     await cluster.admin.create_topics([topic])
     return TopicPartition(topic.name, 0)

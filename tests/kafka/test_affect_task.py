@@ -15,8 +15,8 @@ from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.fetcher import Fetcher
 from daimon.streams.kafka.journal import write_journal
 from daimon.streams.kafka.roles.affect import folds
-from daimon.streams.kafka.roles.affect.task import Hub
-from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.roles.affect.task import PipelineContext
+from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.task import WorkerServices
 from tests.kafka.test_stalls import clade_in
@@ -44,8 +44,8 @@ class Bench:
         cluster, redis = self.cluster, self.redis
         quarantines = Quarantines(cluster, redis)
         services = WorkerServices(cluster.config, None, cluster, redis, None, quarantines, None)
-        hub = Hub(Committer(redis), lambda: None)
-        task = folds.AffectTask(hub, services, [self.partition], Meter("affect", 0))
+        context = PipelineContext(Committer(redis), lambda: None)
+        task = folds.AffectTask(context, services, [self.partition], TaskMetrics("affect", 0))
         await task.restore()
         return task
 
@@ -62,7 +62,7 @@ async def bench(cluster, stack):
 
 
 async def fold_slice(task):
-    task.feel(task.spread(task.appraise_slice()))
+    task.run_mood(task.run_contagion(task.run_appraisal()))
     await task.store.run(*task.take_views())
 
 

@@ -32,7 +32,7 @@ USED = {
     "_thread": internals.stock.Consumer,
     "_ensure_consumer": internals.stock.AIOKafkaConsumerThread,
 }
-OUR_OWN = {"_rejoin", "assigned", "prove_membership"}
+OUR_OWN = {"_rejoin", "assigned", "commit_group_offsets"}
 SUBCLASSES = [
     kind
     for kind in vars(internals).values()
@@ -111,7 +111,7 @@ async def test_proofs_of_membership_that_are_retried_do_not_keep_a_member_from_j
         while True:
             await asyncio.sleep(1)
             with suppress(KafkaError):
-                return await app.prove_membership({partition: 0})
+                return await app.commit_group_offsets({partition: 0})
 
     app.on_partitions_assigned.connect(note_join, weak=False)
     await cluster.ensure_topics()

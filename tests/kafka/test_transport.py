@@ -16,7 +16,7 @@ from daimon.state.redis.checkpoints import CheckpointStore, Committer
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.streams.kafka.fetcher import Fetcher
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
+from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES
 
 
 def messages(*values):
@@ -74,7 +74,7 @@ async def test_a_batch_after_a_cancelled_one_is_not_taken_for_its_repeat(
 async def test_a_refused_partition_gets_nothing_more_and_fails_no_other(cluster, partition):
     await cluster.admin.create_topics([NewTopic(name := f"t{uuid4().hex[:8]}", 1, 1)])
     other, producer = TopicPartition(name, 0), cluster.producer("test")
-    too_large = bytes(2 * LEAST_MESSAGE_BYTES)
+    too_large = bytes(2 * MIN_MESSAGE_BYTES)
     routed = {partition: messages(b"before", too_large, b"after"), other: messages(b"small")}
     offsets, errors = await producer.deliver(routed, whole=True)
     assert offsets == {partition: [0], other: [0]}
@@ -144,7 +144,7 @@ async def test_an_end_is_dated_by_its_request_however_late_the_response_is_read(
 
 async def test_partitions_that_are_added_are_counted_without_a_restart(cluster, partition):
     await cluster.send(partition, messages(b"a"))
-    cluster.counts[partition.topic] = 1
+    cluster.partition_counts[partition.topic] = 1
     await cluster.admin.create_partitions({partition.topic: NewPartitions(3)})
     async with asyncio.timeout(30):
         while cluster.partition_count(partition.topic) != 3:

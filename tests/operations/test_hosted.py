@@ -8,7 +8,7 @@ import pytest
 from aiokafka import TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource
 
-from daimon.streams.kafka.pieces import split
+from daimon.streams.kafka.chunking import split
 from tests.faults import faults
 from tests.faults.audit import Findings
 from tests.faults.failover import MovingAddress

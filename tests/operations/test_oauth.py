@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from daimon.schemas.config import Config
-from daimon.streams.kafka.tokens import Tokens
+from daimon.streams.kafka.oauth import OAuthTokenProvider
 from tests.alerts.receiver import use_proxy
 from tests.operations.secured import KAFKA_PASSWORD, USER, fleet_on
 from tests.operations.support import free_ports, outcome, write_events
@@ -70,7 +70,7 @@ def test_the_token_request_goes_through_the_proxy(from_provider, monkeypatch, tm
         kafka_password=KAFKA_PASSWORD,
     )
 
-    assert asyncio.run(Tokens(config).token()).count(".") == 2
+    assert asyncio.run(OAuthTokenProvider(config).token()).count(".") == 2
 
 
 def test_a_wrong_client_secret_is_named(run, secured, tmp_path, from_provider):

@@ -9,8 +9,8 @@ import msgspec
 from aiokafka import TopicPartition
 
 from daimon.state.bookmarks import Bookmark
+from daimon.streams.kafka.chunking import NO_HEADERS
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.pieces import NO_HEADERS
 
 
 class BookmarkTopic:
@@ -20,7 +20,7 @@ class BookmarkTopic:
         #: The latest value of each key before `_next_offset`.
         self._latest: dict[bytes, bytes | None] = {}
         self._next_offset = 0
-        self._reading = asyncio.Lock()
+        self._read_lock = asyncio.Lock()
 
     async def read(self, group: str) -> Bookmark | None:
         """The last that any process wrote before this call."""
@@ -28,7 +28,7 @@ class BookmarkTopic:
 
     async def read_all(self) -> dict[str, Bookmark]:
         """By group."""
-        async with self._reading:
+        async with self._read_lock:
             async for record in self._cluster.read(self._partition, self._next_offset):
                 self._latest[record.key] = record.value
                 self._next_offset = record.offset + 1

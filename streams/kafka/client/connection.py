@@ -16,8 +16,8 @@ from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
 from daimon.state.redis.checkpoints import (
     check_versions,
-    make_owners_reload,
-    read_unclaimed,
+    fence_owners,
+    read_checkpoint,
     stopped_at,
 )
 from daimon.state.redis.connections import connect_redis
@@ -25,16 +25,16 @@ from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal.quarantine import is_quarantine
 from daimon.streams.journal.store import JournalRecord
+from daimon.streams.kafka.access_errors import explain
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.bookmarks import BookmarkTopic
-from daimon.streams.kafka.client.listener import Listener
-from daimon.streams.kafka.client.member import Member
+from daimon.streams.kafka.client.consumer import StandaloneConsumer
+from daimon.streams.kafka.client.group_consumer import GroupConsumer
 from daimon.streams.kafka.client.publisher import Publisher
-from daimon.streams.kafka.client.replies import Replies
+from daimon.streams.kafka.client.replies import ReplyDispatcher
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.log import LogPartition
-from daimon.streams.kafka.refusal import explain
 from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.topics import MEMORY_BASE
 from daimon.streams.kafka.worker import snapshots
@@ -51,7 +51,7 @@ from daimon.streams.topology import (
 T = TypeVar("T")
 
 _RECORDS_PER_TIMEOUT = 5_000
-_FOLDING = {kind.name for kind in TASK_OF_STAGE.values()}
+_FOLD_TASKS = {kind.name for kind in TASK_OF_STAGE.values()}
 
 
 def _read_by(kinds: Iterable[TaskKind]) -> set[str]:
@@ -66,12 +66,12 @@ class FleetConnection:
         self._redis = connect_redis(config.redis)
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
-        self._connecting = asyncio.Lock()
-        self._sending = asyncio.Lock()
-        self._asking = asyncio.Lock()
-        self._replies: Replies | None = None
+        self._connect_lock = asyncio.Lock()
+        self._publish_lock = asyncio.Lock()
+        self._replies_lock = asyncio.Lock()
+        self._replies: ReplyDispatcher | None = None
         self._bookmarks: BookmarkTopic | None = None
-        self._listeners: list[Listener] = []
+        self._listeners: list[StandaloneConsumer] = []
 
     async def attempt(self, work: Awaitable[T]) -> T:
         try:
@@ -85,38 +85,38 @@ class FleetConnection:
 
     async def cluster(self, needs: Iterable[str] = ("journal",)) -> Cluster:
         """`needs` names the topics that must exist, without their prefix."""
-        async with self._connecting:
+        async with self._connect_lock:
             if self._cluster is None:
                 cluster = Cluster(self._config)
-                await self._in_time(cluster.start())
+                await self._with_timeout(cluster.start())
                 self._cluster = cluster
             topics = [self._cluster.topics.name(short) for short in needs]
-            await self._in_time(self._cluster.require(topics))
+            await self._with_timeout(self._cluster.require(topics))
             return self._cluster
 
     async def publish(
         self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
     ) -> None:
         cluster = await self.cluster([*INTAKE.reads, "ledger"] if notes else INTAKE.reads)
-        async with self._sending:
+        async with self._publish_lock:
             # Kept only if all goes well, since its numbers must have no gap.
             publisher = self._publisher or Publisher(cluster)
             self._publisher = None
             for first in range(0, len(records), _RECORDS_PER_TIMEOUT):
-                await self._in_time(
+                await self._with_timeout(
                     publisher.publish(records[first : first + _RECORDS_PER_TIMEOUT])
                 )
             self._publisher = publisher
-            await self._in_time(cluster.note(notes))
+            await self._with_timeout(cluster.append_to_ledger(notes))
 
     async def ask(
         self, records: Sequence[tuple[bytes, str]], key: bytes, wait_s: float | None
     ) -> bytes:
         """The last of `records` is the request."""
-        async with asyncio.timeout(wait_s), self._asking:
+        async with asyncio.timeout(wait_s), self._replies_lock:
             if self._replies is None:
                 listener = await self.listen(["replies"], from_start=False)
-                self._replies = Replies(await self.cluster(["replies"]), listener)
+                self._replies = ReplyDispatcher(await self.cluster(["replies"]), listener)
         with self._replies.expecting(key) as reply:
             await asyncio.wait_for(self.publish(records), wait_s)
             wait_s = wait_s or self._config.request_timeout
@@ -147,11 +147,11 @@ class FleetConnection:
     async def append(self, items: Sequence[KeyedItem], notes: Sequence[tuple[str, bytes]]) -> None:
         await check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster(["journal", "texts", "ledger"])
-        await self._in_time(write_journal(cluster, cluster.producer("import"), items))
-        await self._in_time(cluster.note(notes))
+        await self._with_timeout(write_journal(cluster, cluster.producer("import"), items))
+        await self._with_timeout(cluster.append_to_ledger(notes))
         if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
-            tasks = product(_FOLDING, range(cluster.partitions))
-            await make_owners_reload(self._redis, (self._keys.task(*task) for task in tasks))
+            tasks = product(_FOLD_TASKS, range(cluster.partitions))
+            await fence_owners(self._redis, (self._keys.task(*task) for task in tasks))
 
     async def journal(self) -> list[AsyncGenerator[JournalRecord, None]]:
         cluster = await self.cluster()
@@ -160,9 +160,9 @@ class FleetConnection:
     async def memories(self, partition: int) -> Checkpoint:
         """Retrieval's latest checkpoint that can be read whole."""
         cluster = await self.cluster(["log"])
-        found = await read_unclaimed(self._redis, self._keys, RETRIEVAL.name, partition)
+        found = await read_checkpoint(self._redis, self._keys, RETRIEVAL.name, partition)
         for topic in map(cluster.topics.snapshots, (RETRIEVAL.name, MEMORY_BASE)):
-            if found is None and topic in cluster.counts:
+            if found is None and topic in cluster.partition_counts:
                 found = await snapshots.load(cluster, TopicPartition(topic, partition))
         if found is None:
             return Checkpoint(StreamPosition(cluster.history))
@@ -170,7 +170,9 @@ class FleetConnection:
         return found
 
     async def texts(self, partition: int) -> TopicTexts:
-        return TopicTexts(await self.cluster(), partition, f"client {partition}", rereads=True)
+        return TopicTexts(
+            await self.cluster(), partition, f"client {partition}", always_refresh=True
+        )
 
     async def log(self, partition: int) -> LogPartition:
         return await LogPartition(await self.cluster(["log"]), partition).find_end()
@@ -193,11 +195,15 @@ class FleetConnection:
                 Warehouse(root, partition, cluster.history, reset=True)
             if state:
                 await self._redis.delete(self._keys.quarantines)
-                await self._redis.delete(*(self._keys.task(task, partition) for task in _FOLDING))
+                await self._redis.delete(
+                    *(self._keys.task(task, partition) for task in _FOLD_TASKS)
+                )
 
     async def lags(self) -> list[Lag]:
         cluster = await self.cluster(_read_by(TASKS.values()))
-        return [await self._in_time(progress.lag(cluster, self._redis, task)) for task in TASKS]
+        return [
+            await self._with_timeout(progress.lag(cluster, self._redis, task)) for task in TASKS
+        ]
 
     async def sizes(self) -> dict[str, Sizes]:
         """Redis's estimate of each kind of checkpoint, from a sample."""
@@ -230,19 +236,21 @@ class FleetConnection:
                 f"behind; {causes}?"
             ) from None
 
-    async def listen(self, topics: Sequence[str], from_start: bool) -> Listener:
-        listener = Listener(await self.cluster(topics), topics)
+    async def listen(self, topics: Sequence[str], from_start: bool) -> StandaloneConsumer:
+        listener = StandaloneConsumer(await self.cluster(topics), topics)
         await self._start(listener, from_start, self._config.request_timeout)
         return listener
 
-    async def join(self, topics: Sequence[str], from_start: bool, group: str) -> Member:
-        member = Member(await self.cluster(topics), topics, group)
+    async def join(self, topics: Sequence[str], from_start: bool, group: str) -> GroupConsumer:
+        member = GroupConsumer(await self.cluster(topics), topics, group)
         # A member that was killed keeps the others waiting until its session ends.
-        patience_s = self._config.request_timeout + self._config.session_timeout
-        await self._start(member, from_start, patience_s)
+        retry_timeout_s = self._config.request_timeout + self._config.session_timeout
+        await self._start(member, from_start, retry_timeout_s)
         return member
 
-    async def _start(self, listener: Listener, from_start: bool, timeout_s: float) -> None:
+    async def _start(
+        self, listener: StandaloneConsumer, from_start: bool, timeout_s: float
+    ) -> None:
         self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
         try:
             await asyncio.wait_for(listener.start(from_start=from_start), timeout_s)
@@ -259,5 +267,5 @@ class FleetConnection:
             await self._cluster.stop()
         await self._redis.aclose()
 
-    async def _in_time(self, work: Awaitable[T]) -> T:
+    async def _with_timeout(self, work: Awaitable[T]) -> T:
         return await asyncio.wait_for(work, self._config.request_timeout)

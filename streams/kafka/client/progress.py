@@ -32,7 +32,7 @@ async def position_of(redis: Redis, key: str) -> StreamPosition | None:
 async def lag(
     cluster: Cluster, redis: Redis, task: str, ends: dict[TopicPartition, int] | None = None
 ) -> Lag:
-    ends = ends or await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(task)))
+    ends = ends or await cluster.high_watermarks(cluster.partitions_of(cluster.topics.inputs(task)))
     keys = Keys(cluster.config.prefix)
     numbers = {partition.partition for partition in ends}
     positions = {number: await position_of(redis, keys.task(task, number)) for number in numbers}
@@ -57,11 +57,11 @@ async def follow(cluster: Cluster, redis: Redis) -> AsyncIterator[Lag]:
     input, the end of its output is the mark for the next, even while more keeps arriving.
     """
     for task in (kind.name for kind in WRITE_PATH):
-        ends = await cluster.written_ends(cluster.partitions_of(cluster.topics.inputs(task)))
-        marks: dict[int, dict[str, int]] = {}
+        ends = await cluster.high_watermarks(cluster.partitions_of(cluster.topics.inputs(task)))
+        targets: dict[int, dict[str, int]] = {}
         for (topic, number), end in ends.items():
-            marks.setdefault(number, {})[topic] = end
-        requests = msgspec.json.encode([FlushRequest(task, *each) for each in marks.items()])
+            targets.setdefault(number, {})[topic] = end
+        requests = msgspec.json.encode([FlushRequest(task, *each) for each in targets.items()])
         pause_s = 0.002
         while (found := await lag(cluster, redis, task, ends)).lag:
             yield found

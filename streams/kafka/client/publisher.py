@@ -10,24 +10,24 @@ from aiokafka.errors import MessageSizeTooLargeError
 from daimon.processors.intake.admit import RECORD_OVERHEAD_BYTES
 from daimon.schemas import limits
 from daimon.schemas.events import FAMILIES, partition_of
+from daimon.streams.kafka.chunking import Message, max_value_bytes
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.pieces import Message, room_for_value
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
+from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
 
 #: Sent and acknowledged before the next, and well within what intake can put back in order.
-_ROUND_BYTES = 256 * 1024
+_SEND_BYTES = 256 * 1024
 
 
-class _Address(msgspec.Struct):
+class _RoutingFields(msgspec.Struct):
     type: str = ""
     golem: str | None = None
     clade: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Address).decode
+_decode = msgspec.json.Decoder(_RoutingFields).decode
 
 
-def _address(payload: bytes) -> tuple[str, str]:
+def _route(payload: bytes) -> tuple[str, str]:
     """The family of topic and the key. A bad record goes somewhere, to be refused by intake."""
     try:
         address = _decode(payload)
@@ -52,29 +52,29 @@ class Publisher:
         """Returns once Kafka has every record. Each has a label for its dead letter."""
         routed: dict[TopicPartition, list[Message]] = {}
         size = 0
-        for place, message in self._numbered(records):
+        for partition, message in self._numbered(records):
             value_bytes = len(message[1])
             is_oversized = value_bytes > limits.RECORD_BYTES
-            if is_oversized or size >= _ROUND_BYTES:
+            if is_oversized or size >= _SEND_BYTES:
                 await self._producer.send(routed)
                 routed = {}
                 size = 0
             if is_oversized:
-                await self._send_oversized(place, message)
+                await self._send_oversized(partition, message)
             else:
-                routed.setdefault(place, []).append(message)
+                routed.setdefault(partition, []).append(message)
                 size += value_bytes + RECORD_OVERHEAD_BYTES
         await self._producer.send(routed)
 
-    async def _send_oversized(self, place: TopicPartition, message: Message) -> None:
+    async def _send_oversized(self, partition: TopicPartition, message: Message) -> None:
         """Intake joins no pieces, and will refuse this anyway. So its dead letter gets as much of
         it as the topic takes."""
         try:
-            await self._producer.send({place: [message]}, whole=True)
+            await self._producer.send({partition: [message]}, whole=True)
         except MessageSizeTooLargeError:
             key, value, headers = message
-            start = value[: room_for_value(message, LEAST_MESSAGE_BYTES)]
-            await self._producer.send({place: [(key, start, headers)]}, whole=True)
+            start = value[: max_value_bytes(message, MIN_MESSAGE_BYTES)]
+            await self._producer.send({partition: [(key, start, headers)]}, whole=True)
 
     def _numbered(
         self, records: Sequence[tuple[bytes, str]]
@@ -82,9 +82,9 @@ class Publisher:
         """Each record's topic and partition, and its message."""
         cluster = self._cluster
         # The same count for every topic keeps a clade's events with one intake.
-        intakes = min(cluster.counts[topic] for topic in cluster.topics.inputs("intake"))
+        intakes = min(cluster.partition_counts[topic] for topic in cluster.topics.inputs("intake"))
         for payload, label in records:
-            family, partition_key = _address(payload)
+            family, partition_key = _route(payload)
             partition = partition_of(partition_key, intakes)
             number = self._sent.get(partition, 0)
             self._sent[partition] = number + 1

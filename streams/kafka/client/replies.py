@@ -8,30 +8,30 @@ from itertools import chain
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from daimon.schemas.errors import StageFailed
-from daimon.streams.kafka.client.listener import Listener
+from daimon.streams.kafka.client.consumer import StandaloneConsumer
 from daimon.streams.kafka.cluster import Cluster
 
 
-class Replies:
+class ReplyDispatcher:
     """Every client reads the whole topic, and decodes only what bears one of its own ids."""
 
-    def __init__(self, cluster: Cluster, listener: Listener) -> None:
+    def __init__(self, cluster: Cluster, listener: StandaloneConsumer) -> None:
         self._cluster = cluster
         self._listener = listener
-        self._awaited: dict[bytes, list[asyncio.Future[bytes]]] = {}
+        self._pending: dict[bytes, list[asyncio.Future[bytes]]] = {}
         self._task = asyncio.create_task(self._listen())
 
     @contextmanager
     def expecting(self, key: bytes) -> Iterator[asyncio.Future[bytes]]:
         reply = asyncio.Future[bytes]()
-        waiting = self._awaited.setdefault(key, [])
+        waiting = self._pending.setdefault(key, [])
         waiting.append(reply)
         try:
             yield reply
         finally:
             waiting.remove(reply)
             if not waiting:
-                del self._awaited[key]
+                del self._pending[key]
 
     async def _listen(self) -> None:
         while True:
@@ -43,18 +43,18 @@ class Replies:
                 await asyncio.sleep(1)
                 continue
             try:
-                awaited = [record for record in records if record.key in self._awaited]
-                whole = await self._cluster.whole_records(awaited)
+                awaited = [record for record in records if record.key in self._pending]
+                whole = await self._cluster.reassemble(awaited)
             except (KafkaError, TimeoutError, StageFailed) as error:
                 self._fail_all(error)  # These records will not come again.
                 continue
             for record in whole:
-                for reply in self._awaited.get(record.key, ()):
+                for reply in self._pending.get(record.key, ()):
                     if not reply.done():
                         reply.set_result(record.value)
 
     def _fail_all(self, error: Exception) -> None:
-        for reply in chain.from_iterable(self._awaited.values()):
+        for reply in chain.from_iterable(self._pending.values()):
             if not reply.done():
                 reply.set_exception(error)
 

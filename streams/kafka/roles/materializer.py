@@ -16,11 +16,11 @@ from daimon.schemas.texts import Erased
 from daimon.state import files
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.kafka.client.bookmarks import BookmarkTopic
-from daimon.streams.kafka.log import ITEMS, envelope_of
-from daimon.streams.kafka.roles.copier import Copier
+from daimon.streams.kafka.log import LOG_ITEMS, envelope_of
+from daimon.streams.kafka.roles.state_copier import StateTableCopier
 from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.worker.task import IDLE_S, PollingTask
-from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.kafka.worker.timing import IntervalTimer
 from daimon.streams.texts import keys_in, with_texts
 from daimon.streams.topology import MATERIALIZER
 
@@ -28,7 +28,7 @@ from daimon.streams.topology import MATERIALIZER
 #: them, or until the task's turn.
 _COMMIT_ROWS = 20_000
 #: Turns are spaced so that commits take this share of a worker's time, within these bounds.
-_COMMIT_SHARE = 0.05
+_COMMIT_TIME_SHARE = 0.05
 _SOONEST_COMMIT_S = 0.25
 _LATEST_COMMIT_S = 5.0
 #: After a poll that reached the end of the log, so that the next brings more at once.
@@ -53,14 +53,14 @@ class MaterializerTask(PollingTask):
         self._warehouse = await asyncio.to_thread(
             Warehouse, root, self.partition, self.cluster.history, keep_days=config.keep_rows_days
         )
-        self._copier = Copier(self.services, self.partition, self._warehouse)
+        self._copier = StateTableCopier(self.services, self.partition, self._warehouse)
         self._bookmarks = BookmarkTopic(self.cluster) if config.keep_rows_days else None
-        self._verify = Every(IDLE_S)
-        self._hurry = asyncio.Event()
+        self._verify = IntervalTimer(IDLE_S)
+        self._woken = asyncio.Event()
         #: When its next commit is due, if it has anything to commit; and the CPU time of the last.
-        self._turn_s = inf
+        self._commit_due_s = inf
         self._commit_s = 0.0
-        await self.resume_at(self._warehouse.manifest.position.offsets)
+        await self.seek(self._warehouse.manifest.position.offsets)
         await self._copy_position_to_redis()
 
     async def serve(self) -> None:
@@ -71,14 +71,14 @@ class MaterializerTask(PollingTask):
 
     def wake(self) -> None:
         super().wake()
-        self._hurry.set()
+        self._woken.set()
 
-    def longest_wait_s(self) -> float:
-        return min(super().longest_wait_s(), self._turn_s - time.monotonic())
+    def poll_timeout_s(self) -> float:
+        return min(super().poll_timeout_s(), self._commit_due_s - time.monotonic())
 
     async def step(self, records: list[ConsumerRecord]) -> None:
-        self._hurry.clear()
-        for record in await self.cluster.whole_records(records):
+        self._woken.clear()
+        for record in await self.cluster.reassemble(records):
             await self._add(record)
             self.next_offsets[self.topic] = record.offset + 1
             if self._warehouse.pending >= _COMMIT_ROWS:
@@ -86,63 +86,63 @@ class MaterializerTask(PollingTask):
             await asyncio.sleep(0)  # Advice may be waiting on the same loop.
         if records:
             self.next_offsets[self.topic] = records[-1].offset + 1  # It may be a piece.
-        self._copier.advance(has_news=bool(records))
-        if self.owes_flush(self.next_offsets) or self._has_turn_come():
+        self._copier.advance(has_new_records=bool(records))
+        if self.completes_flush(self.next_offsets) or self._is_commit_due():
             await self.checkpoint()
-        elif records and self.next_offsets == self.ends and not self.is_awaited:
+        elif records and self.next_offsets == self.ends and not self.is_flush_pending:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LINGER_S):
-                    await self._hurry.wait()
+                    await self._woken.wait()
         if self._verify.due():
             self._warehouse.verify()
             await self._copy_position_to_redis()
 
     async def _add(self, record: ConsumerRecord) -> None:
         warehouse = self._warehouse
-        sealed = envelope_of(record)
-        if new := self.count_unseen(sealed, warehouse.next_seq, record):
-            items = ITEMS.read(sealed)
+        envelope = envelope_of(record)
+        if new := self.count_unseen(envelope, warehouse.next_seq, record):
+            items = LOG_ITEMS.read(envelope)
             if keys := keys_in(items):
-                self._texts.expect_more()
+                self._texts.mark_stale()
                 await self._texts.fetch(keys)
-            warehouse.add(sealed.first, with_texts(items, self._texts.copy) if keys else items)
-            self.meter.items.inc(new)
-        elif sealed.is_dead_letter:
-            (letter,) = ITEMS.read(sealed)
+            warehouse.add(envelope.first, with_texts(items, self._texts.copy) if keys else items)
+            self.metrics.items.inc(new)
+        elif envelope.is_dead_letter:
+            (letter,) = LOG_ITEMS.read(envelope)
             if isinstance(letter, Erased):
-                self._copier.wait_for_retrieval(sealed.first)
+                self._copier.wait_for_retrieval(envelope.first)
                 self._texts.copy.erase(letter.keys)
                 warehouse.erase(letter)
             else:
                 assert isinstance(letter, DeadLetter)
-                warehouse.add_dead_letter(sealed.first, letter)
+                warehouse.add_dead_letter(envelope.first, letter)
 
     @property
-    def _has_news(self) -> bool:
+    def _has_uncommitted(self) -> bool:
         return self.next_offsets != self.committed or bool(self._warehouse.pending)
 
-    def _has_turn_come(self) -> bool:
-        if self._turn_s == inf and self._has_news:
-            self._turn_s = self.services.warehouse_timing.commits.book(
-                self._commit_s / _COMMIT_SHARE,
+    def _is_commit_due(self) -> bool:
+        if self._commit_due_s == inf and self._has_uncommitted:
+            self._commit_due_s = self.services.warehouse_scheduler.commits.reserve(
+                self._commit_s / _COMMIT_TIME_SHARE,
                 soonest_s=_SOONEST_COMMIT_S,
                 latest_s=_LATEST_COMMIT_S,
             )
-        return time.monotonic() >= self._turn_s
+        return time.monotonic() >= self._commit_due_s
 
     async def checkpoint(self) -> None:
-        if self._has_news:
+        if self._has_uncommitted:
             if self._bookmarks:
                 self._warehouse.bookmarks = await self._bookmarks.read_all()
-            thread = self.services.warehouse_timing.committer
+            thread = self.services.warehouse_scheduler.committer
             await asyncio.get_running_loop().run_in_executor(thread, self._commit)
-            self._turn_s = inf
+            self._commit_due_s = inf
             self.committed = dict(self.next_offsets)
             await self._copy_position_to_redis()
 
     def _commit(self) -> None:
         started_s = time.thread_time()
-        with self.meter.commit_seconds.time():
+        with self.metrics.commit_seconds.time():
             self._warehouse.commit(dict(self.next_offsets))
         self._commit_s = time.thread_time() - started_s
 

@@ -30,14 +30,14 @@ class NotifierTask(PollingTask, CheckpointedTask):
             failed = WEBHOOK_FAILURES.inc
             self._webhook = Webhook(config.webhook, config.webhook_format, self.tables, failed)
 
-    def pass_expired(self, topic: str, offsets: range) -> None:
+    def on_expired(self, topic: str, offsets: range) -> None:
         log.warning("%d alerts expired before they could be posted", len(offsets))
 
-    def wanted_offsets(self) -> dict[TopicPartition, int]:
-        return super().wanted_offsets() if self._webhook is None or self._webhook.is_ready else {}
+    def fetch_offsets(self) -> dict[TopicPartition, int]:
+        return super().fetch_offsets() if self._webhook is None or self._webhook.is_ready else {}
 
-    def longest_wait_s(self) -> float:
-        usual_s = super().longest_wait_s()
+    def poll_timeout_s(self) -> float:
+        usual_s = super().poll_timeout_s()
         pause_s = self._webhook.ready_at_s - time.monotonic() if self._webhook else 0.0
         return min(usual_s, pause_s) if pause_s > 0 else usual_s
 
@@ -50,10 +50,10 @@ class NotifierTask(PollingTask, CheckpointedTask):
             if self._webhook and not await self._webhook.send(alert_in(record.value), later):
                 break
             self.next_offsets[self.topic] = record.offset + 1
-            self.meter.items.inc()
-            self.meter.progress()
+            self.metrics.items.inc()
+            self.metrics.record_progress()
         if self.next_offsets != self.committed:
             await self.checkpoint()  # A snapshot at once, so that losing Redis repeats no alert.
 
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         return replace(self.position, offsets=dict(self.next_offsets))

@@ -43,13 +43,13 @@ from daimon.state import files
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.clock import now_ms
 from daimon.streams.journal import wire
+from daimon.streams.kafka.chunking import NO_HEADERS, Message
 from daimon.streams.kafka.log import envelope_of
-from daimon.streams.kafka.pieces import NO_HEADERS, Message
 from daimon.streams.kafka.texts import TopicTexts, as_message, erasure_messages
 from daimon.streams.kafka.topics import MEMORY_BASE, ErasureTiming, reply_key
 from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
-from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.kafka.worker.timing import IntervalTimer
 from daimon.streams.stage_support import (
     NumberedItem,
     load_tables,
@@ -62,7 +62,7 @@ from daimon.streams.topology import RETRIEVAL
 _AWAITED_MS = 10 * MINUTE_MS
 #: These can embed text or touch a whole store, so they are folded on a thread, where they hold up
 #: no other role. The rest take less time than the thread would.
-_SLOW = (
+_SLOW_ITEMS = (
     MemoriesMoved,
     PendingRequest,
     Inheritance,
@@ -75,16 +75,16 @@ _SLOW = (
 )
 _COMMIT_EVERY_S = 0.5
 #: Soon, or a worker that restarts often would never sweep.
-_FIRST_SWEEP_S = 600.0
+_FIRST_PURGE_S = 600.0
 _EVICT_EVERY_S = 300.0
 _WARM_EVERY_S = 1.0
 
 
-class _Skipped(Struct, array_like=True, tag="Row", gc=False):
+class _SkippedRow(Struct, array_like=True, tag="Row", gc=False):
     """Stands for a row, which is most of the log and nothing to retrieval."""
 
 
-_reader = wire.BodyDecoder(list[_Skipped | SideItem | SettingsChanged])
+_reader = wire.BodyDecoder(list[_SkippedRow | SideItem | SettingsChanged])
 
 
 class RetrievalTask(PollingTask, CheckpointedTask):
@@ -104,41 +104,41 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         )
         self.tables = self._stage.tables
         self._timing = ErasureTiming.within(services.config.erasure_days)
-        self._sweep_due_s = time.monotonic() + min(_FIRST_SWEEP_S, self._timing.sweep_ms / 1_000)
+        self._purge_due_s = time.monotonic() + min(_FIRST_PURGE_S, self._timing.purge_ms / 1_000)
         self._read = self.position.read
         self._producer = self.cluster.producer(str(self))
-        self._commit = Every(_COMMIT_EVERY_S)
-        self._evict = Every(_EVICT_EVERY_S)
-        self._warm = Every(_WARM_EVERY_S)
+        self._commit = IntervalTimer(_COMMIT_EVERY_S)
+        self._evict = IntervalTimer(_EVICT_EVERY_S)
+        self._warm = IntervalTimer(_WARM_EVERY_S)
 
     def snapshot_sources(self) -> list[TopicPartition]:
-        return [*super().snapshot_sources(), self._base]
+        return [*super().snapshot_sources(), self._base_snapshots]
 
-    async def carry_over(self, old: Checkpoint) -> Checkpoint:
+    async def migrate(self, old: Checkpoint) -> Checkpoint:
         """The memory store is data. Later snapshots delete earlier ones, but never this."""
-        checkpoint = await super().carry_over(old)
-        await snapshots.save_checkpoint(self.cluster, self._base, checkpoint)
+        checkpoint = await super().migrate(old)
+        await snapshots.save_checkpoint(self.cluster, self._base_snapshots, checkpoint)
         return checkpoint
 
     @property
-    def _base(self) -> TopicPartition:
+    def _base_snapshots(self) -> TopicPartition:
         return TopicPartition(self.cluster.topics.snapshots(MEMORY_BASE), self.partition)
 
-    def longest_wait_s(self) -> float:
+    def poll_timeout_s(self) -> float:
         is_committed = self.next_offsets == self.committed
-        return super().longest_wait_s() if is_committed else _COMMIT_EVERY_S
+        return super().poll_timeout_s() if is_committed else _COMMIT_EVERY_S
 
     async def step(self, records: list[ConsumerRecord]) -> None:
         await self.check_fence()
         if records:
             try:
-                await self._fold(await self.cluster.whole_records(records))
+                await self._fold(await self.cluster.reassemble(records))
             except RecordFailed as failure:
-                await self.store.note_failure(failure.stage, failure.origin)
+                await self.store.record_failure(failure.stage, failure.origin)
                 raise
             self.next_offsets[self.topic] = records[-1].offset + 1
-        if self._stage.has_erased and time.monotonic() >= self._sweep_due_s:
-            await self._sweep()
+        if self._stage.has_erased and time.monotonic() >= self._purge_due_s:
+            await self._purge_erased()
         elif self.snapshot_timer.due():
             await self.checkpoint()
         elif self._commit.due():
@@ -148,31 +148,36 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         if self._stage.unembedded and not records and self._warm.due():
             await asyncio.to_thread(self._stage.library.warm, self._stage.unembedded.pop())
 
-    async def _sweep(self) -> None:
-        self._sweep_due_s = time.monotonic() + self._timing.sweep_ms / 1_000
-        again = await self._texts.sweep(self._timing.input_retention_ms + self._timing.sweep_ms)
+    async def _purge_erased(self) -> None:
+        self._purge_due_s = time.monotonic() + self._timing.purge_ms / 1_000
+        again = await self._texts.repeat_erasures(
+            self._timing.input_retention_ms + self._timing.purge_ms
+        )
         await self.commit()
         chunks = await snapshots.encode(self.position, self.rows())
         await self.store.run()
         imports = self._texts.copy.of_imports()
-        if imports or (await self.cluster.ends([self._base]))[self._base]:
-            await snapshots.save(self.cluster, self._base, chunks)
+        if (
+            imports
+            or (await self.cluster.end_offsets([self._base_snapshots]))[self._base_snapshots]
+        ):
+            await snapshots.save(self.cluster, self._base_snapshots, chunks)
         await snapshots.save(self.cluster, self._snapshots, chunks)
         # An import that is still being folded needs its texts.
         is_folded = all(key in self._stage.imported for key in imports)
         erasures = erasure_messages(imports if is_folded else ())
-        await self._producer.send({self._texts.where: [*again, *erasures]})
+        await self._producer.send({self._texts.tp: [*again, *erasures]})
         with suppress(ResponseError):  # It is running already, or the service does not allow it.
             if (await self.services.redis.info("persistence")).get("aof_enabled"):
                 await self.services.redis.bgrewriteaof()
 
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         return replace(self.position, offsets=dict(self.next_offsets), read=self._read)
 
     async def _fold(self, records: list[ConsumerRecord]) -> None:
         batches = [(record.timestamp, self._side_items(record)) for record in records]
-        self._texts.expect_more()
-        if any(isinstance(item, _SLOW) for _, items in batches for _, item in items):
+        self._texts.mark_stale()
+        if any(isinstance(item, _SLOW_ITEMS) for _, items in batches for _, item in items):
             answered = await asyncio.to_thread(lambda: list(self._answer(batches)))
         else:
             answered = list(self._answer(batches))
@@ -188,20 +193,20 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         routed: dict[TopicPartition, list[Message]] = {}
         for topic, message in messages:
             number = self.partition if topic in ("log", "texts") else 0
-            where = TopicPartition(self.cluster.topics.name(topic), number)
-            routed.setdefault(where, []).append(message)
+            tp = TopicPartition(self.cluster.topics.name(topic), number)
+            routed.setdefault(tp, []).append(message)
         if routed:
             await self._producer.send(routed)
 
     def _side_items(self, record: ConsumerRecord) -> list[NumberedItem]:
         """Those that are new, with their numbers."""
-        sealed = envelope_of(record)
-        if not (new := self.count_unseen(sealed, self._read, record)):
+        envelope = envelope_of(record)
+        if not (new := self.count_unseen(envelope, self._read, record)):
             return []
-        numbered = enumerate(_reader.read(sealed)[-new:], self._read)
+        numbered = enumerate(_reader.read(envelope)[-new:], self._read)
         self._read += new
-        self.meter.items.inc(new)
-        return [(number, item) for number, item in numbered if not isinstance(item, _Skipped)]
+        self.metrics.items.inc(new)
+        return [(number, item) for number, item in numbered if not isinstance(item, _SkippedRow)]
 
     def _answer(
         self, batches: list[tuple[int, list[NumberedItem]]]
@@ -221,4 +226,4 @@ class RetrievalTask(PollingTask, CheckpointedTask):
                 elif is_awaited:
                     key = reply_key(item.golem, item.id)
                     yield "replies", (key, msgspec.json.encode(item), NO_HEADERS)
-            self.meter.progress()
+            self.metrics.record_progress()

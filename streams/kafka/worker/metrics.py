@@ -22,7 +22,7 @@ _COMMIT = Histogram("daimon_commit_seconds", "Time to commit", _LABELS, buckets=
 WEBHOOK_FAILURES = Counter("daimon_webhook_failures", "Posts that failed or were refused")
 
 
-class Meter:
+class TaskMetrics:
     """One partition's share of the metrics. `role` names the kind of task."""
 
     def __init__(self, role: str, partition: int) -> None:
@@ -40,10 +40,10 @@ class Meter:
     def observe_delay(self, appended_ms: int) -> None:
         self._delay.observe(max(0.0, time.time() - appended_ms / 1_000))
 
-    def progress(self) -> None:
+    def record_progress(self) -> None:
         self.progressed_s = time.monotonic()
 
-    def retire(self) -> None:
+    def remove_gauges(self) -> None:
         """The partition has moved on, and its new owner reports its gauges."""
         _LAG.remove(*self._labels)
         _RESTORING.remove(*self._labels)

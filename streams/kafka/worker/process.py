@@ -29,9 +29,9 @@ from daimon.streams.kafka.roles.notifier import NotifierTask
 from daimon.streams.kafka.roles.retrieval import RetrievalTask
 from daimon.streams.kafka.worker.health import Health, serve
 from daimon.streams.kafka.worker.quarantines import Quarantines
-from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner, TaskFactory
+from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, RoleRunner, TaskFactory
 from daimon.streams.kafka.worker.task import WorkerServices
-from daimon.streams.kafka.worker.timing import WarehouseTiming
+from daimon.streams.kafka.worker.timing import WarehouseScheduler
 from daimon.streams.topology import AFFECT, INTAKE, TASKS
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 _DRAIN_S = 20.0
 _LEAVE_S = 5.0
 _LISTEN_S = 20.0
-_READERS = {task.kind.role: task for task in (MaterializerTask, RetrievalTask, NotifierTask)}
+_POLLING_TASKS = {task.kind.role: task for task in (MaterializerTask, RetrievalTask, NotifierTask)}
 _Job = Coroutine[Any, Any, None]
 
 
@@ -58,14 +58,14 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
     health = Health(roles)
     cluster = Cluster(config)
     redis = connect_redis(config.redis)
-    quarantines, timing = Quarantines(cluster, redis), WarehouseTiming()
+    quarantines, timing = Quarantines(cluster, redis), WarehouseScheduler()
     services = WorkerServices(config, settings, cluster, redis, health, quarantines, timing)
-    async with AsyncExitStack() as exits:
+    async with AsyncExitStack() as exit_stack:
         if config.http:
-            exits.enter_context(serve(health, config.http))
-        exits.push_async_callback(services.redis.aclose)
-        exits.push_async_callback(services.cluster.stop)
-        runners: list[Runner] = []
+            exit_stack.enter_context(serve(health, config.http))
+        exit_stack.push_async_callback(services.redis.aclose)
+        exit_stack.push_async_callback(services.cluster.stop)
+        runners: list[RoleRunner] = []
         serving = asyncio.create_task(_run_roles(services, roles, runners, stop))
         serving.add_done_callback(lambda _: stop())
         await stopped
@@ -85,7 +85,7 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
 async def _run_roles(
     services: WorkerServices,
     roles: Sequence[str],
-    runners: list[Runner],
+    runners: list[RoleRunner],
     fail: Callable[[Exception], None],
 ) -> None:
     """Start each role, adding its runner to `runners`, and go on until cancelled."""
@@ -95,14 +95,14 @@ async def _run_roles(
         if role == AFFECT.role:
             pipeline = Pipeline(services)
             factories: dict[str, TaskFactory] = {
-                INTAKE.name: partial(IntakeTask, pipeline.hub),
-                AFFECT.name: partial(AffectTask, pipeline.hub),
+                INTAKE.name: partial(IntakeTask, pipeline.context),
+                AFFECT.name: partial(AffectTask, pipeline.context),
             }
-            runner = Runner(services, role, factories, fail)
+            runner = RoleRunner(services, role, factories, fail)
             pipeline.declare_agents(runner.app)
             jobs += (pipeline.poll_forever, pipeline.write_behind_forever)
         else:
-            runner = Runner(services, role, {role: _READERS[role]}, fail)
+            runner = RoleRunner(services, role, {role: _POLLING_TASKS[role]}, fail)
         runners.append(runner)
         jobs.append(runner.run)
     await asyncio.gather(*(runner.app.start() for runner in runners))
@@ -110,7 +110,7 @@ async def _run_roles(
     await asyncio.gather(*(job() for job in jobs))
 
 
-async def _relay_flushes(services: WorkerServices, runners: Sequence[Runner]) -> None:
+async def _relay_flushes(services: WorkerServices, runners: Sequence[RoleRunner]) -> None:
     """Pass on clients' requests to commit. One that is lost only leaves a flush to the timers."""
     while True:
         with suppress(*TRANSIENT_ERRORS, msgspec.DecodeError):

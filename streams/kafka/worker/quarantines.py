@@ -28,18 +28,18 @@ class Quarantines:
         self._redis = redis
         self._key = Keys(cluster.config.prefix).quarantines
         # A worker's tasks restore together, and one reading will do for them all.
-        self._reading = asyncio.Lock()
+        self._read_lock = asyncio.Lock()
 
     async def of(self, stage: str, partition: int) -> set[str]:
         """The origins of the records that this task must skip."""
-        async with self._reading:
+        async with self._read_lock:
             origins = (await self._caught_up()).origins
         return {origin for key in keys_for(stage, partition) for origin in origins.get(key, ())}
 
     async def _caught_up(self) -> _Summary:
         ledger = self._cluster.ledger
         stored = await self._redis.get(self._key)
-        end = (await self._cluster.ends([ledger]))[ledger]
+        end = (await self._cluster.end_offsets([ledger]))[ledger]
         summary = msgspec.json.decode(stored, type=_Summary) if stored else None
         if not summary or summary.history != self._cluster.history or summary.next_offset > end:
             summary = _Summary(self._cluster.history)

@@ -18,24 +18,24 @@ from redis import RedisError
 from daimon.schemas.checkpoint import FlushRequest
 from daimon.schemas.errors import Fenced, StageFailed, Unavailable
 from daimon.streams.kafka.internals import App
-from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.kafka.worker.task import Task, WorkerServices
-from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.kafka.worker.timing import IntervalTimer
 
 log = logging.getLogger(__name__)
 
 TRANSIENT_ERRORS = (Fenced, Unavailable, KafkaError, RedisError, OSError)
 _TICK_S = 1.0
 _RETRY_S = 1.0
-_SHOW_OFFSETS_EVERY_S = 10.0
+_COMMIT_OFFSETS_EVERY_S = 10.0
 _COLLECT_EVERY_S = 10.0
 
-TaskFactory = Callable[[WorkerServices, list[TopicPartition], Meter], Task]
+TaskFactory = Callable[[WorkerServices, list[TopicPartition], TaskMetrics], Task]
 #: A kind of task, by name, and a partition.
 _TaskId = tuple[str, int]
 
 
-class Runner:
+class RoleRunner:
     """`factories` has one for each kind of task in the role. `fail` stops the worker."""
 
     def __init__(
@@ -56,14 +56,17 @@ class Runner:
         self._has_joined = False
         self._is_draining = False
         self._changed = asyncio.Event()
-        self._supervisors: dict[_TaskId, tuple[asyncio.Task[None], Meter]] = {}
+        self._supervisors: dict[_TaskId, tuple[asyncio.Task[None], TaskMetrics]] = {}
         #: The tasks that are being served, and not those that are still loading.
         self._tasks: dict[_TaskId, Task] = {}
         self._has_dropped_state = False
 
     async def run(self) -> None:
         """Follow the assignment, and keep the role's health up to date, until cancelled."""
-        show_offsets, collect = Every(_SHOW_OFFSETS_EVERY_S), Every(_COLLECT_EVERY_S)
+        commit_offsets, collect = (
+            IntervalTimer(_COMMIT_OFFSETS_EVERY_S),
+            IntervalTimer(_COLLECT_EVERY_S),
+        )
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TICK_S):
@@ -77,10 +80,10 @@ class Runner:
             if self._has_dropped_state and collect.due():
                 self._has_dropped_state = False
                 gc.collect()  # A stage refers to itself, so only a full collection frees it.
-            if show_offsets.due() and self._tasks:
+            if commit_offsets.due() and self._tasks:
                 with suppress(*TRANSIENT_ERRORS):
                     async with asyncio.timeout(_TICK_S):
-                        await self.app.prove_membership(_offsets(*self._tasks.values()))
+                        await self.app.commit_group_offsets(_offsets(*self._tasks.values()))
 
     def request_flush(self, request: FlushRequest) -> None:
         if task := self._tasks.get((request.task, request.partition)):
@@ -110,28 +113,28 @@ class Runner:
         assigned = self._assignment()
         for task_id, task in self._tasks.items():
             if task.inputs != assigned.get(task_id) and not task.is_stopping:
-                log.info("%s is given up", task, extra=task.meter.log_fields)
+                log.info("%s is given up", task, extra=task.metrics.log_fields)
                 task.stop()
         for task_id in assigned.keys() - self._supervisors.keys():
-            meter = Meter(*task_id)
-            supervisor = asyncio.create_task(self._supervise(task_id, meter))
-            self._supervisors[task_id] = (supervisor, meter)
+            metrics = TaskMetrics(*task_id)
+            supervisor = asyncio.create_task(self._supervise(task_id, metrics))
+            self._supervisors[task_id] = (supervisor, metrics)
 
     def _report(self) -> None:
         health = self._services.health
         ready = sum(task.is_ready for task in self._tasks.values())
         health.readiness[self._role] = self._has_joined and ready == len(self._supervisors)
-        progress = (meter.progressed_s for _, meter in self._supervisors.values())
+        record_progress = (metrics.progressed_s for _, metrics in self._supervisors.values())
         if self._has_joined:
-            health.progressed_s[self._role] = min(progress, default=time.monotonic())
+            health.progressed_s[self._role] = min(record_progress, default=time.monotonic())
         for task in self._tasks.values():
-            task.meter.lag.set(task.lag)
+            task.metrics.lag.set(task.lag)
 
-    async def _supervise(self, task_id: _TaskId, meter: Meter) -> None:
+    async def _supervise(self, task_id: _TaskId, metrics: TaskMetrics) -> None:
         """Run one task after another on a partition, for as long as it is assigned."""
         known: dict[TopicPartition, int] = {}
         while inputs := self._assignment().get(task_id):
-            task = self._factories[task_id[0]](self._services, inputs, meter)
+            task = self._factories[task_id[0]](self._services, inputs, metrics)
             pause_s = 0.0
             try:
                 await self._claim(task, known)
@@ -141,7 +144,7 @@ class Runner:
                     await task.serve()
             except TRANSIENT_ERRORS as error:
                 kind = type(error).__name__
-                log.warning("%s will reload: %s: %s", task, kind, error, extra=meter.log_fields)
+                log.warning("%s will reload: %s: %s", task, kind, error, extra=metrics.log_fields)
                 pause_s = 0.0 if task_id in self._tasks and type(error) is Fenced else _RETRY_S
             except Exception as error:
                 error.add_note(f"in {task}, at {task.committed}")
@@ -154,20 +157,20 @@ class Runner:
             self._has_dropped_state = True
             await asyncio.sleep(pause_s)
         del self._supervisors[task_id]
-        meter.retire()
+        metrics.remove_gauges()
 
     async def _claim(self, task: Task, known: dict[TopicPartition, int]) -> None:
         # A worker that was frozen still believes in its old assignment. Asking first keeps it
         # from disturbing the new owner; asking again afterwards keeps it from ever committing.
         if known:
-            await self.app.prove_membership(known)
+            await self.app.commit_group_offsets(known)
         started_s = time.monotonic()
         await task.restore()
-        await self.app.prove_membership(_offsets(task))
-        task.meter.restores.inc()
+        await self.app.commit_group_offsets(_offsets(task))
+        task.metrics.restores.inc()
         took_s = time.monotonic() - started_s
         log.info(
-            "%s is served, after %.2f s of restoring", task, took_s, extra=task.meter.log_fields
+            "%s is served, after %.2f s of restoring", task, took_s, extra=task.metrics.log_fields
         )
 
 

@@ -9,8 +9,8 @@ from aiokafka.admin import RecordsToDelete
 
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.streams.journal import wire
+from daimon.streams.kafka.chunking import NO_HEADERS
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.pieces import NO_HEADERS
 
 _CHUNK_BYTES = 900_000
 _reader = wire.BodyDecoder(Checkpoint)
@@ -46,7 +46,7 @@ async def save(cluster: Cluster, partition: TopicPartition, chunks: list[bytes])
         await cluster.admin.delete_records({partition: RecordsToDelete(offsets[0])})
 
 
-def reach(checkpoint: Checkpoint) -> int:
+def total_offset(checkpoint: Checkpoint) -> int:
     return sum(checkpoint.position.offsets.values())
 
 
@@ -55,10 +55,12 @@ async def load(cluster: Cluster, partition: TopicPartition) -> Checkpoint | None
     pieces: dict[bytes, dict[int, Checkpoint]] = {}
     whole = []
     async for record in cluster.read(partition):
-        sealed = wire.envelope(record.value, f"a snapshot in {partition.topic}")
+        envelope = wire.envelope(record.value, f"a snapshot in {partition.topic}")
         chunks = pieces.setdefault(record.key, {})
-        chunks[sealed.first] = _reader.read(sealed)
-        if len(chunks) == sealed.count:
+        chunks[envelope.first] = _reader.read(envelope)
+        if len(chunks) == envelope.count:
             tables = dict(row for chunk in chunks.values() for row in chunk.tables.items())
             whole.append(Checkpoint(chunks[0].position, tables))
-    return max(whole, key=lambda found: (found.position.rules_version, reach(found)), default=None)
+    return max(
+        whole, key=lambda found: (found.position.rules_version, total_offset(found)), default=None
+    )

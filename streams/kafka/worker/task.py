@@ -21,12 +21,12 @@ from daimon.state.redis.checkpoints import CheckpointStore, Committer
 from daimon.state.redis.keys import Keys
 from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.fetcher import Fetched, Fetcher
+from daimon.streams.kafka.fetcher import Fetcher, FetchResult
 from daimon.streams.kafka.worker import snapshots
 from daimon.streams.kafka.worker.health import Health
-from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
-from daimon.streams.kafka.worker.timing import Every, WarehouseTiming
+from daimon.streams.kafka.worker.timing import IntervalTimer, WarehouseScheduler
 from daimon.streams.topology import TaskKind
 
 #: How often a task with nothing to read takes a step, in which it checks its fence.
@@ -40,26 +40,28 @@ class WorkerServices(NamedTuple):
     redis: Redis
     health: Health
     quarantines: Quarantines
-    warehouse_timing: WarehouseTiming
+    warehouse_scheduler: WarehouseScheduler
 
 
 class Task(ABC):
     kind: ClassVar[TaskKind]
 
-    def __init__(self, services: WorkerServices, inputs: list[TopicPartition], meter: Meter):
+    def __init__(
+        self, services: WorkerServices, inputs: list[TopicPartition], metrics: TaskMetrics
+    ):
         self.services = services
         self.cluster = services.cluster
         self.keys = Keys(services.config.prefix)
         self.inputs = inputs
         self.partition = inputs[0].partition
-        self.meter = meter
+        self.metrics = metrics
         #: By topic: the offset to fetch next, and the one that a restart would fetch.
         self.next_offsets: dict[str, int] = {}
         self.committed: dict[str, int] = {}
         #: By topic: its readable end, as last seen.
         self.ends: dict[str, int] = {}
         #: By topic: the offsets that a client's `flush` is waiting for.
-        self._awaited: Mapping[str, int] = {}
+        self._flush_offsets: Mapping[str, int] = {}
         self.is_stopping = False
         self._is_draining = False
 
@@ -68,7 +70,7 @@ class Task(ABC):
 
     @abstractmethod
     async def restore(self) -> None:
-        """Claim the partition, load its state and call `resume_at`."""
+        """Claim the partition, load its state and call `seek`."""
 
     @abstractmethod
     async def serve(self) -> None:
@@ -89,17 +91,17 @@ class Task(ABC):
         self.wake()
 
     def request_flush(self, offsets: Mapping[str, int]) -> None:
-        self._awaited = offsets
+        self._flush_offsets = offsets
         self.wake()
 
     @property
-    def is_awaited(self) -> bool:
+    def is_flush_pending(self) -> bool:
         """Whether a client's `flush` is waiting for a commit."""
-        return not _has_passed(self.committed, self._awaited)
+        return not _has_passed(self.committed, self._flush_offsets)
 
-    def owes_flush(self, reached: Mapping[str, int]) -> bool:
-        """Whether a commit at the offsets `reached` would end a client's wait."""
-        return self.is_awaited and _has_passed(reached, self._awaited)
+    def completes_flush(self, current_position: Mapping[str, int]) -> bool:
+        """Whether a commit at the offsets `current_position` would end a client's wait."""
+        return self.is_flush_pending and _has_passed(current_position, self._flush_offsets)
 
     @property
     def is_ready(self) -> bool:
@@ -110,13 +112,13 @@ class Task(ABC):
     def lag(self) -> int:
         return sum(max(0, end - self.committed[topic]) for topic, end in self.ends.items())
 
-    def wanted_offsets(self) -> dict[TopicPartition, int]:
+    def fetch_offsets(self) -> dict[TopicPartition, int]:
         """Where to fetch from. A topic is left out while the task has enough of it in hand."""
         return {partition: self.next_offsets[partition.topic] for partition in self.inputs}
 
-    async def resume_at(self, offsets: Mapping[str, int]) -> None:
-        starts = await self.cluster.starts(self.inputs)
-        for partition, end in (await self.cluster.ends(self.inputs)).items():
+    async def seek(self, offsets: Mapping[str, int]) -> None:
+        starts = await self.cluster.start_offsets(self.inputs)
+        for partition, end in (await self.cluster.end_offsets(self.inputs)).items():
             topic = partition.topic
             offset = self.committed[topic] = offsets.get(topic, 0)
             if offset > end:
@@ -125,11 +127,11 @@ class Task(ABC):
                     "it was recreated, or Kafka lost acknowledged records"
                 )
             if offset < starts[partition]:
-                self.pass_expired(topic, range(offset, starts[partition]))
+                self.on_expired(topic, range(offset, starts[partition]))
             self.next_offsets[topic] = max(offset, starts[partition])
             self.ends[topic] = end
 
-    def pass_expired(self, topic: str, offsets: range) -> None:
+    def on_expired(self, topic: str, offsets: range) -> None:
         """Called for records that were deleted before the task could read them."""
         raise StageFailed(
             f"{self} expected offset {offsets.start} of {topic}, which now starts at "
@@ -137,15 +139,17 @@ class Task(ABC):
         )
 
 
-def _has_passed(offsets: Mapping[str, int], marks: Mapping[str, int]) -> bool:
-    return all(offsets.get(topic, 0) >= mark for topic, mark in marks.items())
+def _has_passed(offsets: Mapping[str, int], targets: Mapping[str, int]) -> bool:
+    return all(offsets.get(topic, 0) >= target for topic, target in targets.items())
 
 
 class PollingTask(Task):
     """Reads one topic in a loop of its own, so that a slow partition delays no other."""
 
-    def __init__(self, services: WorkerServices, inputs: list[TopicPartition], meter: Meter):
-        super().__init__(services, inputs, meter)
+    def __init__(
+        self, services: WorkerServices, inputs: list[TopicPartition], metrics: TaskMetrics
+    ):
+        super().__init__(services, inputs, metrics)
         self.topic = inputs[0].topic
         self._fetcher = Fetcher(self.cluster.brokers, str(self), IDLE_S)
 
@@ -156,7 +160,7 @@ class PollingTask(Task):
         It is called about every `IDLE_S` or sooner, and raises if the task must reload.
         """
 
-    def longest_wait_s(self) -> float:
+    def poll_timeout_s(self) -> float:
         """How long the next poll may take. A broker that is up answers within `IDLE_S`."""
         return 2 * IDLE_S
 
@@ -166,29 +170,29 @@ class PollingTask(Task):
     async def serve(self) -> None:
         with closing(self._fetcher):
             while not self.is_stopping:
-                wanted = self.wanted_offsets()
-                polled = await self._fetcher.poll(wanted, self.longest_wait_s())
+                wanted = self.fetch_offsets()
+                polled = await self._fetcher.poll(wanted, self.poll_timeout_s())
                 records = []
                 for fetched in polled.values():
-                    if not isinstance(fetched, Fetched):
+                    if not isinstance(fetched, FetchResult):
                         raise fetched
                     records, self.ends[self.topic] = fetched.records, fetched.stable_end
                 await self.step(records)
                 if records:
-                    self.meter.observe_delay(records[0].timestamp)
+                    self.metrics.observe_delay(records[0].timestamp)
                 if polled or not wanted:
-                    self.meter.progress()
+                    self.metrics.record_progress()
         if self._is_draining:
             await self.checkpoint()
 
-    def count_unseen(self, sealed: Envelope, read: int, record: ConsumerRecord) -> int:
+    def count_unseen(self, envelope: Envelope, read: int, record: ConsumerRecord) -> int:
         """How many of a log record's items are new, given that `read` have been seen."""
-        if sealed.first > read:
+        if envelope.first > read:
             raise StageFailed(
-                f"{self} expected item {read} but found {sealed.first} at offset {record.offset} "
+                f"{self} expected item {read} but found {envelope.first} at offset {record.offset} "
                 f"of {record.topic}: records are missing, most likely through retention"
             )
-        return max(0, sealed.end - read)
+        return max(0, envelope.end - read)
 
 
 class CheckpointedTask(Task):
@@ -199,28 +203,28 @@ class CheckpointedTask(Task):
     #: That of the last commit.
     position: StreamPosition
 
-    async def load(self, committer: Committer, *marks: str) -> dict[str, bytes]:
+    async def load(self, committer: Committer, *flags: str) -> dict[str, bytes]:
         """Claim the partition. Gives the saved rows, from Redis or else from a snapshot."""
         name = self.kind.name
         self.store = CheckpointStore(committer, self.keys, name, self.partition)
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(name), self.partition)
-        self.snapshot_timer = Every(self.services.config.snapshot_interval)
+        self.snapshot_timer = IntervalTimer(self.services.config.snapshot_interval)
         self._snapshotted: StreamPosition | None = None
-        checkpoint = await self.store.claim(*marks)
+        checkpoint = await self.store.claim(*flags)
         if checkpoint:
             checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
         if checkpoint is None or await self._has_expired(checkpoint.position):
             saved = [await snapshots.load(self.cluster, each) for each in self.snapshot_sources()]
             empty = Checkpoint(StreamPosition(self.cluster.history))
-            checkpoint = max(filter(None, (checkpoint, *saved, empty)), key=snapshots.reach)
+            checkpoint = max(filter(None, (checkpoint, *saved, empty)), key=snapshots.total_offset)
             await self.store.replace(checkpoint)
         if checkpoint.position != checkpoint.position.upgraded():
             # Before anything else is written, so that an earlier release refuses this partition
             # from now on, even if Redis is emptied.
-            checkpoint = await self.carry_over(checkpoint)
+            checkpoint = await self.migrate(checkpoint)
             await snapshots.save_checkpoint(self.cluster, self._snapshots, checkpoint)
             await self.store.replace(checkpoint)
-        await self.resume_at(checkpoint.position.offsets)
+        await self.seek(checkpoint.position.offsets)
         self.position = replace(checkpoint.position, offsets=self.committed)
         return checkpoint.tables
 
@@ -228,12 +232,12 @@ class CheckpointedTask(Task):
         """Where to look for a checkpoint when Redis has none."""
         return [self._snapshots]
 
-    async def carry_over(self, old: Checkpoint) -> Checkpoint:
+    async def migrate(self, old: Checkpoint) -> Checkpoint:
         """What this release starts from, given the checkpoint of an earlier one."""
         return Checkpoint(old.position.upgraded(), old.tables)
 
     @abstractmethod
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         """How far the state in memory is."""
 
     def take_changes(self) -> dict[str, bytes | None]:
@@ -242,16 +246,16 @@ class CheckpointedTask(Task):
     def rows(self) -> Iterable[tuple[str, bytes]]:
         return self.tables.rows()
 
-    def note_commit(self, position: StreamPosition) -> None:
+    def mark_committed(self, position: StreamPosition) -> None:
         self.position = position
         self.committed = position.offsets
 
     async def commit(self) -> None:
-        """Store what has changed. All output up to `reached` must have been acknowledged."""
-        if (position := self.reached()) != self.position:
-            with self.meter.commit_seconds.time():
+        """Store the changed rows. Kafka must already have acknowledged all output so far."""
+        if (position := self.current_position()) != self.position:
+            with self.metrics.commit_seconds.time():
                 await self.store.run(*self.store.checkpoint_commands(position, self.take_changes()))
-            self.note_commit(position)
+            self.mark_committed(position)
 
     async def check_fence(self) -> None:
         """Call before sending, and when idle: nothing else shows that Redis was emptied."""
@@ -271,5 +275,5 @@ class CheckpointedTask(Task):
         """Called once a snapshot has read the state, which may then change again."""
 
     async def _has_expired(self, position: StreamPosition) -> bool:
-        starts = await self.cluster.starts(self.inputs)
+        starts = await self.cluster.start_offsets(self.inputs)
         return any(position.offsets.get(tp.topic, 0) < start for tp, start in starts.items())

@@ -13,14 +13,19 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.records import AffectItem, JournalItem
 from daimon.schemas.versions import RULES_VERSION
 from daimon.schemas.views import CORTICAL, is_of_fleet
-from daimon.state.redis.checkpoints import VERIFY_EVERY_S, WITHHELD, Command, retire
+from daimon.state.redis.checkpoints import (
+    VERIFY_EVERY_S,
+    WITHHELD,
+    Command,
+    retire_stage_checkpoint,
+)
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
 from daimon.streams.journal import wire
-from daimon.streams.kafka.fetcher import Fetched
+from daimon.streams.kafka.fetcher import FetchResult
 from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.roles.affect.log_writer import LogWriter
-from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PipelineTask, Writes
+from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PendingWrites, PipelineTask
 from daimon.streams.kafka.roles.affect.upgrade import upgrade_if_due
 from daimon.streams.stage_support import encode_views
 from daimon.streams.topology import AFFECT
@@ -36,10 +41,12 @@ class AffectTask(PipelineTask):
 
     async def restore(self) -> None:
         self._topic = self.inputs[0].topic
-        await self._stop_old_stages()
+        await self._fence_per_stage_workers()
         self._chain = await self._load_chain()
         self._high_water = HighWaterMarks(self._chain.appraisal.tables)
-        stored = await LogPartition(self.cluster, self.partition, self.meter.progress).find_end()
+        stored = await LogPartition(
+            self.cluster, self.partition, self.metrics.record_progress
+        ).find_end()
         written = self.position.written
         if not self.next_offsets[self._topic] and (
             found := await upgrade_if_due(self.cluster, stored)
@@ -49,7 +56,7 @@ class AffectTask(PipelineTask):
             written = upgrade.next_number
             self.ends[self._topic] = max(self.ends[self._topic], end)
         announced = self._chain.mood.refold_filter.announced
-        self.log = LogWriter(self.cluster, stored, written, announced, self.meter)
+        self.log = LogWriter(self.cluster, stored, written, announced, self.metrics)
         #: Records that wait to be folded: the offset after each, and its value if it has one.
         self._queue = deque[tuple[int, bytes]]()
         self._queued_bytes = 0
@@ -66,28 +73,29 @@ class AffectTask(PipelineTask):
         #: `ends` were read after the claim, so no earlier owner can have shown more than this.
         self._withhold_until = self.ends[self._topic]
         self._stale_views: set[str] = set()
-        self._oldest_ms: int | None = None
-        self._note_coverage()
+        self._oldest_unpublished_ms: int | None = None
+        self._update_coverage()
         await self._withdraw_if_rolled_back()
 
-    async def _stop_old_stages(self) -> None:
+    async def _fence_per_stage_workers(self) -> None:
         """Before release 0.3, each stage had workers of its own, which wrote to the same log."""
         redis, history = self.services.redis, self.cluster.history
         retired = [
-            await retire(redis, self.keys, s, self.partition, history) for s in AFFECT.stages
+            await retire_stage_checkpoint(redis, self.keys, s, self.partition, history)
+            for s in AFFECT.stages
         ]
         if any(retired):
             await asyncio.sleep(VERIFY_EVERY_S)
 
-    async def carry_over(self, old: Checkpoint) -> Checkpoint:
+    async def migrate(self, old: Checkpoint) -> Checkpoint:
         """The state of earlier rules is dropped, and folded again by today's."""
         if old.position.rules_version < RULES_VERSION:
             return Checkpoint(StreamPosition(old.position.history))
-        return await super().carry_over(old)
+        return await super().migrate(old)
 
     async def _load_chain(self) -> Chain:
         saved: dict[str, dict[str, bytes]] = {stage: {} for stage in AFFECT.stages}
-        for key, value in (await self.load(self.hub.committer, WITHHELD)).items():
+        for key, value in (await self.load(self.context.committer, WITHHELD)).items():
             stage, _, path = key.partition("/")
             saved[stage][path] = value
         quarantines = self.services.quarantines
@@ -114,13 +122,13 @@ class AffectTask(PipelineTask):
     def has_room(self, topic: str) -> bool:
         return self._queued_bytes < _QUEUE_BYTES
 
-    async def add_fetched(self, topic: str, fetched: Fetched) -> None:
-        for record in await self.cluster.whole_records(fetched.records):
+    async def add_fetched(self, topic: str, fetched: FetchResult) -> None:
+        for record in await self.cluster.reassemble(fetched.records):
             self._enqueue(record.offset + 1, record.value, record.timestamp)
         if not self._queue or self._queue[-1][0] < fetched.next_offset:
             self._queue.append((fetched.next_offset, b""))  # Pieces of a record that is not whole.
 
-    def hand_over(self, offsets: list[int], record: bytes) -> None:
+    def accept_journal_record(self, offsets: list[int], record: bytes) -> None:
         """Take a record that this worker has just journalled, if it is the next one to fetch."""
         end = offsets[-1] + 1
         is_next = offsets == list(range(self.next_offsets[self._topic], end))
@@ -128,12 +136,12 @@ class AffectTask(PipelineTask):
             self._enqueue(end, record, now_ms())
             self.next_offsets[self._topic] = end
         self.ends[self._topic] = end
-        self._freshness.note_end(self._topic, end, time.monotonic())
+        self._lag_tracker.observe_end(self._topic, end, time.monotonic())
 
     def _enqueue(self, end: int, record: bytes, appended_ms: int) -> None:
         self._queue.append((end, record))
         self._queued_bytes += len(record)
-        self._oldest_ms = self._oldest_ms or appended_ms
+        self._oldest_unpublished_ms = self._oldest_unpublished_ms or appended_ms
 
     @property
     def has_work(self) -> bool:
@@ -144,7 +152,7 @@ class AffectTask(PipelineTask):
         has_input = self._record_end is not None or (bool(self._queue) and not self.is_paused)
         return has_input and not self.log.is_full
 
-    def appraise_slice(self) -> list[AffectItem]:
+    def run_appraisal(self) -> list[AffectItem]:
         """The next appraisals, up to about `_SLICE_SIZE` of work for the later stages."""
         appraisal = self._chain.appraisal
         # A slice that finishes a record stops there, or no slice might ever end between two.
@@ -166,7 +174,7 @@ class AffectTask(PipelineTask):
                 self._open_record(*self._queue.popleft())
             else:
                 break
-        self.meter.progress()
+        self.metrics.record_progress()
         return items
 
     def _open_record(self, end: int, record: bytes) -> None:
@@ -176,28 +184,28 @@ class AffectTask(PipelineTask):
             items = wire.journal_items(record, f"offset {end - 1} of {self._topic}")
             items = self._chain.appraisal.upgrades.with_cutover(end - 1, items)
             self._entries += self._high_water.drop_duplicates(items)
-            self.meter.items.inc(len(self._entries))
+            self.metrics.items.inc(len(self._entries))
 
-    def spread(self, items: list[AffectItem]) -> list[AffectItem]:
+    def run_contagion(self, items: list[AffectItem]) -> list[AffectItem]:
         return list(chain.from_iterable(self._chain.contagion.run(items)))
 
-    def feel(self, items: list[AffectItem]) -> None:
+    def run_mood(self, items: list[AffectItem]) -> None:
         mood = self._chain.mood
         for logged in mood.run(items):
             # Encoded at once, so that nobody hears of a record that must be quarantined.
             with mood.attributing_encode_errors(wire.encode):
                 self.log.add_items(logged)
         self._is_inside_fan_out = bool(self._appraised)
-        self._note_coverage()
+        self._update_coverage()
         self._stale_views.update(self._view_names(changed_only=True))
         for stage in self._chain.stages:
             stage.tables.defer_changes()
 
-    def _note_coverage(self) -> None:
+    def _update_coverage(self) -> None:
         if self._chain.mood.refold_filter.current:
-            self.log.note_coverage(None)
+            self.log.set_coverage(None)
         elif self._record_end is None:
-            self.log.note_coverage(self._folded)
+            self.log.set_coverage(self._folded)
 
     def _view_names(self, *, changed_only: bool) -> Iterator[str]:
         for stage in self._chain.stages:
@@ -211,12 +219,12 @@ class AffectTask(PipelineTask):
         return self._folded < self._withhold_until
 
     @property
-    def _owes_views(self) -> bool:
+    def _has_unpublished_views(self) -> bool:
         return bool(self._stale_views) or not (self.is_ready or self._is_withholding)
 
     @property
     def _are_views_due(self) -> bool:
-        if not self._owes_views:
+        if not self._has_unpublished_views:
             return False
         if self._record_end is None and (not self._queue or self.wants_checkpoint):
             return True
@@ -239,18 +247,18 @@ class AffectTask(PipelineTask):
             commands += self.store.view_commands(encode_views(self._chain.view, names))
         if self.is_ready and not self._stale_views:
             self._published = self._folded
-            if self._oldest_ms and not self._queue:
-                self.meter.observe_delay(self._oldest_ms)
-                self._oldest_ms = None
-        self.meter.restoring.set(self.log.remaining)
+            if self._oldest_unpublished_ms and not self._queue:
+                self.metrics.observe_delay(self._oldest_unpublished_ms)
+                self._oldest_unpublished_ms = None
+        self.metrics.restoring.set(self.log.remaining)
         return commands
 
     @property
     def can_checkpoint(self) -> bool:
         # The views go first, so that they are current by the time that a `flush` returns.
-        return self._record_end is None and not self._owes_views
+        return self._record_end is None and not self._has_unpublished_views
 
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         offsets = {self._topic: self._folded}
         return replace(self.position, offsets=offsets, written=self.log.written)
 
@@ -266,11 +274,11 @@ class AffectTask(PipelineTask):
             prefix = AFFECT.key_prefix(stage.name)
             yield from ((prefix + key, value) for key, value in stage.tables.rows())
 
-    def take_writes(self) -> Writes:
+    def take_writes(self) -> PendingWrites:
         if self.log.is_full:
-            self.hub.wake()  # Folding can go on.
+            self.context.wake()  # Folding can go on.
         elif self._is_inside_fan_out and not self.log.has_request:
             # Were the rest to fail, a quarantine would leave out items that the log has counted.
-            return Writes({}, {}, None)
+            return PendingWrites({}, {}, None)
         outputs, log = self.log.take(settled=self.position.written)
-        return Writes(outputs, log, super().take_writes().checkpoint)
+        return PendingWrites(outputs, log, super().take_writes().checkpoint)

@@ -16,17 +16,17 @@ from daimon.schemas.records import Heartbeat, InputRecord, JournalEntry, Setting
 from daimon.schemas.settings import Settings, UnstatedSettings, in_force, stored_settings
 from daimon.schemas.views import SETTINGS
 from daimon.streams.clock import now_ms
-from daimon.streams.kafka.fetcher import Fetched
+from daimon.streams.kafka.fetcher import FetchResult
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.roles.affect.task import PipelineTask
 from daimon.streams.kafka.topics import ORDER_HEADER, SOURCE_HEADER
-from daimon.streams.kafka.worker.timing import Every
+from daimon.streams.kafka.worker.timing import IntervalTimer
 from daimon.streams.stage_support import load_tables
 from daimon.streams.topology import INTAKE
 
 _BATCH_BYTES = 1_500_000
 #: How long a client's missing number is waited for, once every topic has been read to its end.
-_PATIENCE_S = 10.0
+_GAP_TIMEOUT_S = 10.0
 
 
 class IntakeTask(PipelineTask):
@@ -35,21 +35,21 @@ class IntakeTask(PipelineTask):
     async def restore(self) -> None:
         if self.partition:
             await self.cluster.ensure_topics()  # The partition may be a new one.
-        self._gaps: list[KeyedItem] = []
-        self.tables = load_tables(await self.load(self.hub.committer))
+        self._expired_entries: list[KeyedItem] = []
+        self.tables = load_tables(await self.load(self.context.committer))
         settings, changes = await self._settings()
         self._parser = parser_for(settings)
-        self._withholder = TextExtractor()
+        self._text_extractor = TextExtractor()
         self._merger = Merger([topic for topic, _ in self.inputs], self.tables)
         self._producer = self.cluster.producer(str(self))
         self._queued_bytes = dict.fromkeys(self.next_offsets, 0)
         self._stuck_since_s: float | None = None
-        self._took = False
-        self._heartbeat = Every(self.services.config.heartbeat_interval)
-        if first := [*changes, *self._gaps]:
+        self._made_progress = False
+        self._heartbeat = IntervalTimer(self.services.config.heartbeat_interval)
+        if first := [*changes, *self._expired_entries]:
             await write_journal(self.cluster, self._producer, first)
         self._journalled = self._next_to_journal()
-        self.is_dirty = bool(self._gaps)
+        self.is_dirty = bool(self._expired_entries)
 
     async def _settings(self) -> tuple[Settings, list[KeyedItem]]:
         """The settings to parse with, and what to journal so that they are in force."""
@@ -68,35 +68,37 @@ class IntakeTask(PipelineTask):
             latest = next(
                 (i.settings for i in reversed(items) if type(i) is SettingsChanged), latest
             )
-            self.meter.progress()
+            self.metrics.record_progress()
         return latest
 
-    def pass_expired(self, topic: str, offsets: range) -> None:
+    def on_expired(self, topic: str, offsets: range) -> None:
         reason = f"offsets {offsets.start} to {offsets[-1]} expired before intake could read them"
         source = f"{topic}/{self.partition}"
-        self._gaps.append((JournalEntry(source, offsets[-1], now_ms(), b"", refused=reason), ""))
+        self._expired_entries.append(
+            (JournalEntry(source, offsets[-1], now_ms(), b"", refused=reason), "")
+        )
 
     def has_room(self, topic: str) -> bool:
         return self._queued_bytes[topic] < _BATCH_BYTES
 
     @property
     def has_work(self) -> bool:
-        return self._took and not self.is_paused and any(self._merger.queues.values())
+        return self._made_progress and not self.is_paused and any(self._merger.queues.values())
 
     @property
     def visible_offsets(self) -> Mapping[str, int]:
         return self._journalled
 
-    async def add_fetched(self, topic: str, fetched: Fetched) -> None:
+    async def add_fetched(self, topic: str, fetched: FetchResult) -> None:
         source = f"{topic}/{self.partition}"
         keep = self.services.config.keep_call_content
-        arrivals = (_arrival(source, record) for record in fetched.records)
+        arrivals = (_input_record(source, record) for record in fetched.records)
         admitted = [admit(arrival, self._parser, keep_content=keep) for arrival in arrivals]
         self._merger.add(topic, admitted)
         self._queued_bytes[topic] += _size(admitted)
         self.is_dirty = True
         if admitted:
-            self.meter.observe_delay(fetched.records[0].timestamp)
+            self.metrics.observe_delay(fetched.records[0].timestamp)
 
     async def journal(self) -> dict[int, tuple[list[int], bytes]]:
         """Append the next batch, or a heartbeat if one is due. The result is `write_journal`'s."""
@@ -106,18 +108,18 @@ class IntakeTask(PipelineTask):
         items: list[KeyedItem] = [
             (item, record.partition_key)
             for record in self._take(backlogged)
-            for item in self._withholder.items_of(record)
+            for item in self._text_extractor.items_of(record)
         ]
         if items:
             self.is_dirty = True
-            self.meter.items.inc(sum(type(item) is JournalEntry for item, _ in items))
+            self.metrics.items.inc(sum(type(item) is JournalEntry for item, _ in items))
         elif not backlogged and not self.partition and self._heartbeat.due():
             items = [(Heartbeat(now_ms()), None)]
         written = await write_journal(self.cluster, self._producer, items) if items else {}
         self._journalled = self._next_to_journal()
         return written
 
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         return replace(self.position, offsets=self._next_to_journal())
 
     def _next_to_journal(self) -> dict[str, int]:
@@ -128,11 +130,11 @@ class IntakeTask(PipelineTask):
 
     def _take(self, backlogged: list[str]) -> list[Admitted]:
         now_s = time.monotonic()
-        give_up = self._stuck_since_s is not None and now_s - self._stuck_since_s > _PATIENCE_S
+        give_up = self._stuck_since_s is not None and now_s - self._stuck_since_s > _GAP_TIMEOUT_S
         batch = self._merger.take(
             backlogged, max_bytes=_BATCH_BYTES, give_up=give_up, now_ms=now_ms()
         )
-        self._took = bool(batch)
+        self._made_progress = bool(batch)
         if batch or backlogged or not any(self._merger.queues.values()):
             self._stuck_since_s = None
         elif self._stuck_since_s is None:
@@ -142,7 +144,7 @@ class IntakeTask(PipelineTask):
         return batch
 
 
-def _arrival(source: str, record: ConsumerRecord) -> InputRecord:
+def _input_record(source: str, record: ConsumerRecord) -> InputRecord:
     arrival = InputRecord(source, record.offset, record.timestamp, record.value or b"")
     for name, value in record.headers:
         if name == ORDER_HEADER and value:

@@ -13,15 +13,15 @@ from daimon.processors.mood.announce import announce, as_event
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import LogItem, PendingRequest
 from daimon.streams.journal import wire
+from daimon.streams.kafka.chunking import NO_HEADERS, Message
 from daimon.streams.kafka.cluster import Cluster, key_hash
 from daimon.streams.kafka.log import LogPartition
-from daimon.streams.kafka.pieces import NO_HEADERS, Message
-from daimon.streams.kafka.producer import Routed
-from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.producer import MessagesByPartition
+from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.topology import OUTPUT_TOPICS
 
 #: Folding pauses while this much is unwritten.
-_MOST_BYTES = 4 * 1024 * 1024
+_MAX_BUFFERED_BYTES = 4 * 1024 * 1024
 
 _to_json = json.Encoder().encode
 
@@ -33,12 +33,12 @@ class LogWriter:
         stored: LogPartition,
         written: int,
         announced: Container[str],
-        meter: Meter,
+        metrics: TaskMetrics,
     ) -> None:
         """`stored` is the log as earlier owners left it. `announced` has ids not to be used."""
         self._cluster = cluster
-        self._meter = meter
-        self._where = stored.where
+        self._meter = metrics
+        self._tp = stored.tp
         self._announced = announced
         #: How many items the state in memory has given out.
         self.written = written
@@ -64,9 +64,9 @@ class LogWriter:
 
     @property
     def is_full(self) -> bool:
-        return self._bytes >= _MOST_BYTES
+        return self._bytes >= _MAX_BUFFERED_BYTES
 
-    def note_coverage(self, offset: int | None) -> None:
+    def set_coverage(self, offset: int | None) -> None:
         """All items so far, and no others, follow from the journal before `offset`.
 
         It is None during an upgrade, when the log covers more than has been folded.
@@ -89,7 +89,7 @@ class LogWriter:
                 self.has_request = True
         self.written += len(items)
 
-    def take(self, settled: int) -> tuple[Routed, Routed]:
+    def take(self, settled: int) -> tuple[MessagesByPartition, MessagesByPartition]:
         """The unwritten outputs, and the log's record. `settled` items are checkpointed."""
         if not self._items and not (self._lacks_coverage and self._covered and not self.remaining):
             return {}, {}
@@ -99,7 +99,7 @@ class LogWriter:
         self._logged += count
         outputs = self._outputs
         self._clear()
-        return outputs, {self._where: [(None, record, NO_HEADERS)]}
+        return outputs, {self._tp: [(None, record, NO_HEADERS)]}
 
     def _encoded(self, value: object) -> Raw:
         encoded = wire.encode(value)
@@ -108,5 +108,5 @@ class LogWriter:
 
     def _add_output(self, short_name: str, key: str, value: object) -> None:
         topic, raw_key = self._cluster.topics.name(short_name), key.encode()
-        where = TopicPartition(topic, key_hash(raw_key) % self._cluster.counts[topic])
-        self._outputs.setdefault(where, []).append((raw_key, _to_json(value), NO_HEADERS))
+        tp = TopicPartition(topic, key_hash(raw_key) % self._cluster.partition_counts[topic])
+        self._outputs.setdefault(tp, []).append((raw_key, _to_json(value), NO_HEADERS))

@@ -48,18 +48,18 @@ from aiokafka import TopicPartition
 
 from daimon.schemas.records import AffectItem
 from daimon.state.redis.checkpoints import CheckpointStore, Command, Committer
-from daimon.streams.kafka.fetcher import Fetcher, Polled
+from daimon.streams.kafka.chunking import Message
+from daimon.streams.kafka.fetcher import Fetcher, PollResults
 from daimon.streams.kafka.internals import LosslessChannel
-from daimon.streams.kafka.pieces import Message
-from daimon.streams.kafka.producer import Routed
+from daimon.streams.kafka.producer import MessagesByPartition
 from daimon.streams.kafka.roles.affect.folds import AffectTask
 from daimon.streams.kafka.roles.affect.intake import IntakeTask
-from daimon.streams.kafka.roles.affect.task import Hub, PipelineTask, Writes
+from daimon.streams.kafka.roles.affect.task import PendingWrites, PipelineContext, PipelineTask
 from daimon.streams.kafka.worker.task import WorkerServices
 
 _WRITE_EVERY_S = 0.05
 #: After a quiet spell, so that the writes do not compete with the advice for a core.
-_HEAD_START_S = 0.005
+_WRITE_DELAY_S = 0.005
 #: Between rounds of writes when nothing has changed. Those renew the leases and check the fences.
 _RENEW_EVERY_S = 0.5
 _LONG_POLL_S = 0.5
@@ -68,7 +68,7 @@ _is_live = attrgetter("is_live")
 
 @dataclass
 class Batch:
-    polled: Polled
+    polled: PollResults
     #: By partition: what the next agent folds.
     items: dict[AffectTask, list[AffectItem]] = field(default_factory=dict)
     done: asyncio.Event = field(default_factory=asyncio.Event)
@@ -79,37 +79,37 @@ class Pipeline:
         cluster = services.cluster
         self._fetcher = Fetcher(cluster.brokers, "affect", _LONG_POLL_S)
         self._producer = cluster.producer("write-behind")
-        self.hub = Hub(Committer(services.redis), self._fetcher.wake)
+        self.context = PipelineContext(Committer(services.redis), self._fetcher.wake)
         self._write_due = asyncio.Event()
 
     def declare_agents(self, app: faust.App) -> None:
         channels: list[Any] = [LosslessChannel(app) for _ in range(4)]
         polled, journalled, appraised, felt = channels
-        self._entrance = polled
+        self._input_channel = polled
 
         @app.agent(polled, name="intake")
         async def intake(batches: AsyncIterable[Batch]) -> None:
             """Checks and stamps what users publish, and journals it in one order."""
             async for batch in batches:
-                for task in self.hub.live():
-                    with task.guard():
+                for task in self.context.live():
+                    with task.failing_on_error():
                         await task.receive(batch.polled)
-                partitions = {task.partition: task for task in self.hub.live_of(AffectTask)}
-                for source in self.hub.live_of(IntakeTask):
-                    with source.guard():
+                partitions = {task.partition: task for task in self.context.live_of(AffectTask)}
+                for source in self.context.live_of(IntakeTask):
+                    with source.failing_on_error():
                         for number, (offsets, record) in (await source.journal()).items():
                             if number in partitions:
-                                partitions[number].hand_over(offsets, record)
+                                partitions[number].accept_journal_record(offsets, record)
                 await journalled.put(batch)
 
         @app.agent(journalled, name="appraisal")
         async def appraisal(batches: AsyncIterable[Batch]) -> None:
             """Turns each partition's next slice of the journal into emotions."""
             async for batch in batches:
-                for task in self.hub.live_of(AffectTask):
+                for task in self.context.live_of(AffectTask):
                     if task.has_work:
-                        with task.guard():
-                            batch.items[task] = task.appraise_slice()
+                        with task.failing_on_error():
+                            batch.items[task] = task.run_appraisal()
                 await appraised.put(batch)
 
         @app.agent(appraised, name="contagion")
@@ -117,8 +117,8 @@ class Pipeline:
             """Passes every appraisal on, and adds what siblings catch from it."""
             async for batch in batches:
                 for task in filter(_is_live, batch.items):
-                    with task.guard():
-                        batch.items[task] = task.spread(batch.items[task])
+                    with task.failing_on_error():
+                        batch.items[task] = task.run_contagion(batch.items[task])
                 await felt.put(batch)
 
         @app.agent(felt, name="mood")
@@ -127,8 +127,8 @@ class Pipeline:
             async for batch in batches:
                 views: dict[PipelineTask, list[Command]] = {}
                 for task in filter(_is_live, batch.items):
-                    with task.guard():
-                        task.feel(batch.items[task])
+                    with task.failing_on_error():
+                        task.run_mood(batch.items[task])
                         if task.log.has_request:
                             self._write_due.set()
                         if commands := task.take_views():
@@ -140,29 +140,29 @@ class Pipeline:
         written_s = due_s = 0.0
         with closing(self._fetcher):
             while True:
-                tasks, now_s = self.hub.live(), time.monotonic()
+                tasks, now_s = self.context.live(), time.monotonic()
                 if now_s >= due_s or any(task.must_commit_now for task in tasks):
                     # Here, because only between batches are all of a task's stages at one offset.
                     for task in tasks:
-                        with task.guard():
+                        with task.failing_on_error():
                             task.stage_checkpoint()
                     self._write_due.set()
                     written_s, due_s = now_s, now_s + _RENEW_EVERY_S
                 if any(task.is_dirty for task in tasks):
-                    due_s = min(due_s, max(written_s + _WRITE_EVERY_S, now_s + _HEAD_START_S))
+                    due_s = min(due_s, max(written_s + _WRITE_EVERY_S, now_s + _WRITE_DELAY_S))
                 has_work = any(task.has_work for task in tasks)
-                wanted = {tp: at for task in tasks for tp, at in task.wanted_offsets().items()}
+                wanted = {tp: at for task in tasks for tp, at in task.fetch_offsets().items()}
                 polled = await self._fetcher.poll(wanted, 0 if has_work else due_s - now_s)
                 if polled or has_work:
                     batch = Batch(polled)
-                    await self._entrance.put(batch)
+                    await self._input_channel.put(batch)
                     await batch.done.wait()
 
     async def write_behind_forever(self) -> None:
         while True:
             await self._write_due.wait()
             self._write_due.clear()
-            writes = {task: task.take_writes() for task in self.hub.live()}
+            writes = {task: task.take_writes() for task in self.context.live()}
             # An owner that wakes from a long pause must stop here, and not only at its commit: a
             # run of repeats would hide the true end of the log from the next owner.
             senders = (task for task, own in writes.items() if own.log)
@@ -171,13 +171,13 @@ class Pipeline:
             await self._send({task: own.log for task, own in writes.items()})
             await self._store_checkpoints(writes)
 
-    async def _store_checkpoints(self, writes: Mapping[PipelineTask, Writes]) -> None:
+    async def _store_checkpoints(self, writes: Mapping[PipelineTask, PendingWrites]) -> None:
         started_s = time.monotonic()
         await self._commit({task: task.commit_commands(own) for task, own in writes.items()})
         for task in filter(_is_live, writes):
             task.finish_writes(writes[task], time.monotonic() - started_s)
 
-    async def _send(self, by_task: Mapping[PipelineTask, Routed]) -> None:
+    async def _send(self, by_task: Mapping[PipelineTask, MessagesByPartition]) -> None:
         """Send for all tasks together, and void those whose messages did not all arrive."""
         merged: dict[TopicPartition, list[Message]] = {}
         for task in filter(_is_live, by_task):
@@ -191,15 +191,17 @@ class Pipeline:
         for partition, failure in errors.items():
             for task, routed in by_task.items():
                 if partition in routed:
-                    task.void(failure)
+                    task.fail(failure)
 
     async def _commit(self, by_task: Mapping[PipelineTask, list[Command]]) -> None:
         """Run all tasks' commands in one script, and void those whose commands did not run."""
         tasks = {task.store: task for task in filter(_is_live, by_task)}
         errors: Mapping[CheckpointStore, Exception]
         try:
-            errors = await self.hub.committer.run({s: by_task[task] for s, task in tasks.items()})
+            errors = await self.context.committer.run(
+                {s: by_task[task] for s, task in tasks.items()}
+            )
         except Exception as error:
             errors = dict.fromkeys(tasks, error)
         for store, failure in errors.items():
-            tasks[store].void(failure)
+            tasks[store].fail(failure)

@@ -13,11 +13,11 @@ from aiokafka import TopicPartition
 from daimon.schemas.checkpoint import Layout, StreamPosition
 from daimon.schemas.errors import Fenced, RecordFailed
 from daimon.state.redis.checkpoints import Command, Committer
-from daimon.streams.kafka.fetcher import Fetched, Polled
-from daimon.streams.kafka.producer import Routed
-from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.fetcher import FetchResult, PollResults
+from daimon.streams.kafka.producer import MessagesByPartition
+from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.kafka.worker.task import CheckpointedTask, WorkerServices
-from daimon.streams.kafka.worker.timing import Freshness
+from daimon.streams.kafka.worker.timing import LagTracker
 from daimon.streams.topology import INTAKE
 
 T = TypeVar("T", bound="PipelineTask")
@@ -27,22 +27,22 @@ T = TypeVar("T", bound="PipelineTask")
 BACKLOG_INTERVAL_S = 0.5
 
 
-class Delta(NamedTuple):
+class CheckpointDelta(NamedTuple):
     """A checkpoint, as the rows that have changed since the one before."""
 
     position: StreamPosition
     changes: dict[str, bytes | None]
 
 
-class Writes(NamedTuple):
+class PendingWrites(NamedTuple):
     """One task's part in a round of writing behind, in the order that it is written."""
 
-    outputs: Routed
-    log: Routed
-    checkpoint: Delta | None
+    outputs: MessagesByPartition
+    log: MessagesByPartition
+    checkpoint: CheckpointDelta | None
 
 
-class Hub:
+class PipelineContext:
     """The tasks that the pipeline is serving, and what they share. `wake` ends its poll."""
 
     def __init__(self, committer: Committer, wake: Callable[[], None]) -> None:
@@ -59,19 +59,23 @@ class Hub:
 
 class PipelineTask(CheckpointedTask):
     def __init__(
-        self, hub: Hub, services: WorkerServices, inputs: list[TopicPartition], meter: Meter
+        self,
+        context: PipelineContext,
+        services: WorkerServices,
+        inputs: list[TopicPartition],
+        metrics: TaskMetrics,
     ) -> None:
-        super().__init__(services, inputs, meter)
-        self.hub = hub
+        super().__init__(services, inputs, metrics)
+        self.context = context
         self._error: Exception | None = None
         self._changed = asyncio.Event()
         #: While set, the task starts on no more records, so that a snapshot can read its state.
         self.is_paused = False
         #: Whether the task has done anything that no staged checkpoint covers.
         self.is_dirty = False
-        self._staged: Delta | None = None
-        self._clean_s = -inf
-        self._freshness = Freshness(topic for topic, _ in inputs)
+        self._staged: CheckpointDelta | None = None
+        self._last_clean_s = -inf
+        self._lag_tracker = LagTracker(topic for topic, _ in inputs)
 
     @property
     def is_live(self) -> bool:
@@ -84,7 +88,7 @@ class PipelineTask(CheckpointedTask):
 
     @property
     def can_checkpoint(self) -> bool:
-        """Whether the state in memory is exactly that of `reached`, with nothing half done."""
+        """Whether the state in memory matches `current_position`, with no record half folded."""
         return True
 
     @property
@@ -93,28 +97,28 @@ class PipelineTask(CheckpointedTask):
         """By topic: the offset up to which results are journalled, or published as views."""
 
     @abstractmethod
-    async def add_fetched(self, topic: str, fetched: Fetched) -> None: ...
+    async def add_fetched(self, topic: str, fetched: FetchResult) -> None: ...
 
-    def void(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
         """Leave the task out of all later batches and writes, and make `serve` raise `error`."""
         self._error = self._error or error
         self._changed.set()
 
     @contextmanager
-    def guard(self) -> Iterator[None]:
+    def failing_on_error(self) -> Iterator[None]:
         """Void the task at an error, which would otherwise end an agent that all tasks share."""
         try:
             yield
         except Exception as error:
-            self.void(error)
+            self.fail(error)
 
     def wake(self) -> None:
         self._changed.set()
-        self.hub.wake()
+        self.context.wake()
 
     async def serve(self) -> None:
-        self.hub.tasks.append(self)
-        self.hub.wake()
+        self.context.tasks.append(self)
+        self.context.wake()
         try:
             while not self.is_stopping:
                 await self._wait_until(lambda: self.is_stopping or self.snapshot_timer.due())
@@ -124,21 +128,23 @@ class PipelineTask(CheckpointedTask):
             if self._is_draining:
                 await self.checkpoint()
         except RecordFailed as failure:
-            await self.store.note_failure(failure.stage, failure.origin)
+            await self.store.record_failure(failure.stage, failure.origin)
             raise
         finally:
-            self.hub.tasks.remove(self)
-            self.void(Fenced(f"{self} was given up"))
+            self.context.tasks.remove(self)
+            self.fail(Fenced(f"{self} was given up"))
 
     async def commit(self) -> None:
         """Pause, and wait until the pipeline has stored all that the task has done."""
         self.is_paused = True
-        self.hub.wake()
-        await self._wait_until(lambda: not self.is_dirty and self.position == self.reached())
+        self.context.wake()
+        await self._wait_until(
+            lambda: not self.is_dirty and self.position == self.current_position()
+        )
 
     def resume(self) -> None:
         self.is_paused = self.is_stopping
-        self.hub.wake()
+        self.context.wake()
 
     async def _wait_until(self, is_done: Callable[[], bool]) -> None:
         """`is_done` is asked again after each round of writes."""
@@ -148,14 +154,14 @@ class PipelineTask(CheckpointedTask):
         if self._error:
             raise self._error
 
-    def wanted_offsets(self) -> dict[TopicPartition, int]:
-        wanted = () if self.is_paused else super().wanted_offsets().items()
+    def fetch_offsets(self) -> dict[TopicPartition, int]:
+        wanted = () if self.is_paused else super().fetch_offsets().items()
         return {tp: offset for tp, offset in wanted if self.has_room(tp.topic)}
 
     @abstractmethod
     def has_room(self, topic: str) -> bool: ...
 
-    async def receive(self, polled: Polled) -> None:
+    async def receive(self, polled: PollResults) -> None:
         for partition in self.inputs:
             topic, fetched = partition.topic, polled.get(partition)
             if isinstance(fetched, Exception):
@@ -166,20 +172,20 @@ class PipelineTask(CheckpointedTask):
                     await self.add_fetched(topic, fetched)
                     self.next_offsets[topic] = fetched.next_offset
                 self.ends[topic] = fetched.stable_end
-                self._freshness.note_end(topic, fetched.end, fetched.seen_s)
-                self.meter.progress()
+                self._lag_tracker.observe_end(topic, fetched.end, fetched.seen_s)
+                self.metrics.record_progress()
 
-    async def resume_at(self, offsets: Mapping[str, int]) -> None:
+    async def seek(self, offsets: Mapping[str, int]) -> None:
         asked_s = time.monotonic()
-        await super().resume_at(offsets)
+        await super().seek(offsets)
         for topic, end in self.ends.items():
-            self._freshness.note_end(topic, end, asked_s)
+            self._lag_tracker.observe_end(topic, end, asked_s)
 
     @property
     def wants_checkpoint(self) -> bool:
         """Whether a checkpoint is needed before the next regular round of writes."""
-        is_overdue = time.monotonic() - self._clean_s >= BACKLOG_INTERVAL_S
-        return self.is_paused or is_overdue or self.owes_flush(self.reached().offsets)
+        is_overdue = time.monotonic() - self._last_clean_s >= BACKLOG_INTERVAL_S
+        return self.is_paused or is_overdue or self.completes_flush(self.current_position().offsets)
 
     @property
     def must_commit_now(self) -> bool:
@@ -190,24 +196,24 @@ class PipelineTask(CheckpointedTask):
         if self.is_dirty and self.can_checkpoint:
             self.is_dirty = False
             earlier = self._staged.changes if self._staged else {}
-            self._staged = Delta(self.reached(), earlier | self.take_changes())
+            self._staged = CheckpointDelta(self.current_position(), earlier | self.take_changes())
         if not self.is_dirty:
-            self._clean_s = time.monotonic()
+            self._last_clean_s = time.monotonic()
 
-    def take_writes(self) -> Writes:
+    def take_writes(self) -> PendingWrites:
         staged, self._staged = self._staged, None
-        return Writes({}, {}, staged)
+        return PendingWrites({}, {}, staged)
 
-    def commit_commands(self, writes: Writes) -> list[Command]:
+    def commit_commands(self, writes: PendingWrites) -> list[Command]:
         """The last step of a round. Even with no commands, the script checks the fence."""
         commands = self.store.checkpoint_commands(*writes.checkpoint) if writes.checkpoint else []
         cluster = self.cluster
         intakes = max(map(cluster.partition_count, cluster.topics.inputs(INTAKE.name)))
-        valid_s = self.services.config.max_lag - self._freshness.lag_s(self.visible_offsets)
+        valid_s = self.services.config.max_lag - self._lag_tracker.lag_s(self.visible_offsets)
         return commands + self.store.lease_commands(valid_s, Layout(cluster.partitions, intakes))
 
-    def finish_writes(self, writes: Writes, took_s: float) -> None:
+    def finish_writes(self, writes: PendingWrites, took_s: float) -> None:
         if writes.checkpoint:
-            self.note_commit(writes.checkpoint.position)
-            self.meter.commit_seconds.observe(took_s)
+            self.mark_committed(writes.checkpoint.position)
+            self.metrics.commit_seconds.observe(took_s)
         self._changed.set()

@@ -22,10 +22,10 @@ from daimon.schemas.events import partition_key_of_golem, partition_of
 from daimon.schemas.upgrade import Upgrade, Upgraded
 from daimon.schemas.versions import RULES_VERSION
 from daimon.streams.journal import wire
+from daimon.streams.kafka.chunking import NO_HEADERS
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.fetcher import Fetched, Fetcher
+from daimon.streams.kafka.fetcher import Fetcher, FetchResult
 from daimon.streams.kafka.log import LogPartition, envelope_of
-from daimon.streams.kafka.pieces import NO_HEADERS
 from daimon.streams.log_scanner import LogScanner
 from daimon.streams.topology import OUTPUT_TOPICS
 
@@ -35,14 +35,14 @@ log = logging.getLogger(__name__)
 _OUTPUTS_SEARCHED = 20_000
 
 
-class _Note(NamedTuple):
+class _UpgradeOffsets(NamedTuple):
     rules_version: int
     #: The offsets of the journal record's first piece, and after its last.
     start: int
     end: int
 
 
-class _Announced(msgspec.Struct):
+class _OutputIdentity(msgspec.Struct):
     id: str
     golem: str
     tick: int
@@ -55,14 +55,14 @@ async def upgrade_if_due(cluster: Cluster, stored: LogPartition) -> tuple[Upgrad
     """
     if stored.last is None:
         return None
-    journal = TopicPartition(cluster.topics.name("journal"), stored.where.partition)
+    journal = TopicPartition(cluster.topics.name("journal"), stored.tp.partition)
     key = f"upgrade:{journal.partition}"
-    note = await _latest_note(cluster, key)
+    note = await _read_upgrade_offsets(cluster, key)
     if max(stored.last.rules_version, note.rules_version if note else 0) < RULES_VERSION:
         log.warning("upgrading partition %d to rules version %d", journal.partition, RULES_VERSION)
         own = await _append(cluster, journal, await _survey(cluster, stored))
-        await cluster.note([(key, msgspec.json.encode(own))])
-        note = await _latest_note(cluster, key)
+        await cluster.append_to_ledger([(key, msgspec.json.encode(own))])
+        note = await _read_upgrade_offsets(cluster, key)
     if note is None:
         return None
     records = [record async for record in cluster.read(journal, note.start, note.end)]
@@ -71,15 +71,15 @@ async def upgrade_if_due(cluster: Cluster, stored: LogPartition) -> tuple[Upgrad
     return found, note.end
 
 
-async def _append(cluster: Cluster, journal: TopicPartition, upgrade: Upgrade) -> _Note:
+async def _append(cluster: Cluster, journal: TopicPartition, upgrade: Upgrade) -> _UpgradeOffsets:
     record = wire.serialize([upgrade, Upgraded(upgrade.name)])
     offsets = await cluster.send(journal, [(None, record, NO_HEADERS)])
-    return _Note(RULES_VERSION, offsets[0], offsets[-1] + 1)
+    return _UpgradeOffsets(RULES_VERSION, offsets[0], offsets[-1] + 1)
 
 
-async def _latest_note(cluster: Cluster, key: str) -> _Note | None:
+async def _read_upgrade_offsets(cluster: Cluster, key: str) -> _UpgradeOffsets | None:
     values = [note.value async for note in cluster.read(cluster.ledger) if note.key == key.encode()]
-    notes = (msgspec.json.decode(value, type=_Note) for value in values)
+    notes = (msgspec.json.decode(value, type=_UpgradeOffsets) for value in values)
     return max(notes, key=lambda note: note.rules_version, default=None)
 
 
@@ -91,21 +91,21 @@ async def _survey(cluster: Cluster, stored: LogPartition) -> Upgrade:
         for number, item in batch:
             survey.add(number, item)
     upgrade = survey.result(uuid4().hex[:12])
-    announced = await _announced_without_rows(cluster, stored.where.partition, upgrade)
+    announced = await _announced_without_rows(cluster, stored.tp.partition, upgrade)
     return replace(upgrade, cut=coverage.cut, next_number=stored.next_number, announced=announced)
 
 
 async def _announced_without_rows(cluster: Cluster, partition: int, upgrade: Upgrade) -> list[str]:
     """Outputs are written before the log, so a killed worker can have announced later ticks."""
     topics = cluster.partitions_of(cluster.topics.name(short) for short in OUTPUT_TOPICS.values())
-    starts, ends = await cluster.starts(topics), await cluster.ends(topics)
+    starts, ends = await cluster.start_offsets(topics), await cluster.end_offsets(topics)
     offsets = {each: max(starts[each], ends[each] - _OUTPUTS_SEARCHED) for each in topics}
-    decode = msgspec.json.Decoder(_Announced).decode
+    decode = msgspec.json.Decoder(_OutputIdentity).decode
     ids = set()
     with closing(Fetcher(cluster.brokers, f"upgrade {partition}", 0.1)) as fetcher:
         while wanted := {each: offset for each, offset in offsets.items() if offset < ends[each]}:
             for each, fetched in (await fetcher.poll(wanted, 1.0)).items():
-                if not isinstance(fetched, Fetched):
+                if not isinstance(fetched, FetchResult):
                     raise fetched
                 offsets[each] = fetched.next_offset
                 for output in (decode(record.value) for record in fetched.records):

@@ -16,7 +16,7 @@ from uuid import uuid4
 from aiokafka import ConsumerRecord
 
 #: `set:index:count`, with the index from 0.
-PIECE_HEADER = "daimon-piece"
+CHUNK_HEADER = "daimon-piece"
 #: More than Kafka adds to a message that is alone in its batch, with the header above.
 _FRAMING_BYTES = 512
 
@@ -26,8 +26,8 @@ NO_HEADERS: Headers = []
 Message = tuple[bytes | None, bytes, Headers]
 
 
-class Piece(NamedTuple):
-    set_name: bytes
+class ChunkHeader(NamedTuple):
+    message_id: bytes
     number: int
     total: int
 
@@ -44,33 +44,33 @@ def size_of(message: Message) -> int:
     return size
 
 
-def room_for_value(message: Message, limit: int) -> int:
+def max_value_bytes(message: Message, limit: int) -> int:
     return limit - _FRAMING_BYTES - size_of(message) + len(message[1])
 
 
 def split(message: Message, limit: int) -> Iterator[Message]:
     """The message itself if it fits a topic whose `max.message.bytes` is `limit`."""
     key, value, headers = message
-    room = room_for_value(message, limit)
+    room = max_value_bytes(message, limit)
     if len(value) <= room:
         yield message
         return
-    set_name = uuid4().hex
+    message_id = uuid4().hex
     starts = range(0, len(value), room)
     for number, start in enumerate(starts):
-        header = (PIECE_HEADER, f"{set_name}:{number}:{len(starts)}".encode())
+        header = (CHUNK_HEADER, f"{message_id}:{number}:{len(starts)}".encode())
         yield key, value[start : start + room], [*headers, header]
 
 
-def piece_of(record: ConsumerRecord) -> Piece | None:
+def chunk_header(record: ConsumerRecord) -> ChunkHeader | None:
     for name, value in record.headers:
-        if name == PIECE_HEADER:
-            set_name, number, total = value.split(b":")
-            return Piece(set_name, int(number), int(total))
+        if name == CHUNK_HEADER:
+            message_id, number, total = value.split(b":")
+            return ChunkHeader(message_id, int(number), int(total))
     return None
 
 
-class Joiner:
+class ChunkAssembler:
     """Is given one partition's records in order."""
 
     def __init__(self) -> None:
@@ -78,15 +78,15 @@ class Joiner:
 
     def add(self, record: ConsumerRecord) -> ConsumerRecord | None:
         """The whole record that this one is or completes. None if pieces are lacking."""
-        piece = piece_of(record)
+        piece = chunk_header(record)
         if piece is None:
             return record
-        values = self._values.setdefault(piece.set_name, {})
+        values = self._values.setdefault(piece.message_id, {})
         values[piece.number] = record.value
         if not piece.is_last:
             return None
-        del self._values[piece.set_name]
+        del self._values[piece.message_id]
         if len(values) < piece.total:
             return None
-        headers = [header for header in record.headers if header[0] != PIECE_HEADER]
+        headers = [header for header in record.headers if header[0] != CHUNK_HEADER]
         return replace(record, value=b"".join(values.values()), headers=headers)

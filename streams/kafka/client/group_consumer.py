@@ -13,7 +13,7 @@ from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import CommitFailedError, KafkaError
 
-from daimon.streams.kafka.client.listener import Listener
+from daimon.streams.kafka.client.consumer import StandaloneConsumer
 from daimon.streams.kafka.cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _JOIN_POLL_MS = 20
 _COMMIT_EVERY_S = 0.25
 
 
-class Member(Listener, ConsumerRebalanceListener):  # type: ignore[misc]
+class GroupConsumer(StandaloneConsumer, ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, topics: Iterable[str], group: str) -> None:
         super().__init__(cluster, topics)
         self._group = cluster.topics.subscribers(group)
@@ -33,11 +33,11 @@ class Member(Listener, ConsumerRebalanceListener):  # type: ignore[misc]
         self.done: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         #: Partitions that were assigned, and are paused until the group has a place in each.
-        self._unplaced: list[TopicPartition] | None = None
+        self._uninitialized: list[TopicPartition] | None = None
 
     async def start(self, *, from_start: bool) -> None:
         """Once this returns, the group has a place in each of this member's partitions."""
-        self._beginnings = await self._find_beginnings(from_start)
+        self._start_offsets = await self._find_start_offsets(from_start)
         session_ms = round(self._cluster.config.session_timeout * 1_000)
         consumer = self._cluster.consumer(
             group_id=self._group,
@@ -47,51 +47,51 @@ class Member(Listener, ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1_000, session_ms // 4),
         )
-        self._consumer = await self._exits.enter_async_context(consumer)
+        self._consumer = await self._exit_stack.enter_async_context(consumer)
         self._consumer.subscribe(sorted({p.topic for p in self._partitions}), listener=self)
-        while not await self._place():
+        while not await self._initialize_offsets():
             # Nothing can come yet. It raises what joining met, such as a missing ACL.
             await self._consumer.getmany(timeout_ms=_JOIN_POLL_MS)
-        self._exits.push_async_callback(self._commit_last)
-        self._exits.callback(asyncio.create_task(self._keep_committing()).cancel)
+        self._exit_stack.push_async_callback(self._commit_last)
+        self._exit_stack.callback(asyncio.create_task(self._keep_committing()).cancel)
 
-    async def poll(self, wait_s: float, most: int = _POLL_RECORDS) -> list[ConsumerRecord]:
-        await self._place()
-        return await super().poll(wait_s, most)
+    async def poll(self, wait_s: float, max_records: int = _POLL_RECORDS) -> list[ConsumerRecord]:
+        await self._initialize_offsets()
+        return await super().poll(wait_s, max_records)
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         done = self.done
         self.done = {}
-        self._unplaced = None
+        self._uninitialized = None
         with suppress(KafkaError):  # Then their next owner repeats a few records.
             await self._commit(done)
 
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         # aiokafka only logs what is raised here, so the rest is left to `poll`.
         self._committed = {}
-        self._unplaced = list(assigned)
-        self._consumer.pause(*self._unplaced)
+        self._uninitialized = list(assigned)
+        self._consumer.pause(*self._uninitialized)
 
-    async def _place(self) -> bool:
+    async def _initialize_offsets(self) -> bool:
         """Give the group a place in newly assigned partitions that have none, and read them.
 
         It is committed at once, or a new group that died before its first event would begin
         again later. False if a rebalance came in between.
         """
         consumer = self._consumer
-        partitions = self._unplaced
+        partitions = self._uninitialized
         if partitions is None:
             return False
         new = [p for p in partitions if await consumer.committed(p) is None]
-        beginnings = {partition: self._beginnings.get(partition, 0) for partition in new}
+        start_offsets = {partition: self._start_offsets.get(partition, 0) for partition in new}
         with suppress(CommitFailedError):
-            if beginnings and partitions is self._unplaced:
-                await consumer.commit(beginnings)
-            if partitions is self._unplaced:
-                for partition, offset in beginnings.items():
+            if start_offsets and partitions is self._uninitialized:
+                await consumer.commit(start_offsets)
+            if partitions is self._uninitialized:
+                for partition, offset in start_offsets.items():
                     consumer.seek(partition, offset)
                 consumer.resume(*partitions)
-                self._unplaced = None
+                self._uninitialized = None
                 return True
         return False
 

@@ -9,7 +9,7 @@ from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from daimon.schemas.errors import InvalidSettings
-from daimon.streams.kafka.tokens import TokenRefused
+from daimon.streams.kafka.oauth import TokenRefused
 
 SEE_ACLS = "docs/operations.md lists the ACLs that each kind of process needs"
 

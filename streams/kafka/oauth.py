@@ -15,11 +15,11 @@ from daimon.schemas.config import Config
 from daimon.streams import http_client
 
 
-class NoToken(KafkaConnectionError):  # type: ignore[misc]
+class TokenUnavailable(KafkaConnectionError):  # type: ignore[misc]
     """A connection error, since any other would end aiokafka's background tasks for good."""
 
 
-class TokenRefused(NoToken):
+class TokenRefused(TokenUnavailable):
     """Waiting will not help."""
 
 
@@ -28,7 +28,7 @@ class _Grant(msgspec.Struct):
     expires_in: float = 0.0
 
 
-class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+class OAuthTokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """aiokafka asks for a token at each new connection."""
 
     def __init__(self, config: Config) -> None:
@@ -63,9 +63,11 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
             async with http_client.post(URL(config.kafka_token_url), form, headers) as response:
                 body = await response.read()
         except http_client.NO_ANSWER as error:
-            raise NoToken(f"`kafka_token_url` cannot be reached ({type(error).__name__})") from None
+            raise TokenUnavailable(
+                f"`kafka_token_url` cannot be reached ({type(error).__name__})"
+            ) from None
         if response.status >= 500 or response.status in (408, 429):
-            raise NoToken(f"`kafka_token_url` answered {response.status}")
+            raise TokenUnavailable(f"`kafka_token_url` answered {response.status}")
         try:
             return msgspec.json.decode(body, type=_Grant, strict=False)
         except msgspec.DecodeError:

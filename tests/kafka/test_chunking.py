@@ -6,8 +6,8 @@ import pytest
 from aiokafka.admin import RecordsToDelete
 
 from daimon.schemas.errors import StageFailed
-from daimon.streams.kafka.pieces import split
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES
+from daimon.streams.kafka.chunking import split
+from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES
 
 ONE, OTHER = (Random(seed).randbytes(2_000) for seed in (1, 2))
 
@@ -29,7 +29,7 @@ def values(records):
 
 
 async def test_a_message_of_any_size_near_the_limit_comes_back_whole(cluster, partition):
-    sizes = [LEAST_MESSAGE_BYTES + more for more in (-600, -515, -514, -100, 0, 1, 2_000_000)]
+    sizes = [MIN_MESSAGE_BYTES + more for more in (-600, -515, -514, -100, 0, 1, 2_000_000)]
     sent = [Random(size).randbytes(size) for size in sizes]
 
     await cluster.send(partition, [(b"key", value, []) for value in sent])
@@ -43,8 +43,8 @@ async def test_wherever_a_fetch_ends_each_record_comes_once_at_its_last_piece(cl
     records = await stored(cluster, partition, messages)
 
     for at in range(len(records)):
-        before = await cluster.whole_records(records[:at])
-        after = await cluster.whole_records(records[at:])
+        before = await cluster.reassemble(records[:at])
+        after = await cluster.reassemble(records[at:])
         assert values(before + after) == [b"small", ONE, OTHER]
 
 
@@ -60,4 +60,4 @@ async def test_a_record_whose_first_piece_was_deleted_is_not_passed_over(cluster
     await cluster.admin.delete_records({partition: RecordsToDelete(1)})
 
     with pytest.raises(StageFailed, match="lacks its first pieces"):
-        await cluster.whole_records(records[1:])
+        await cluster.reassemble(records[1:])
