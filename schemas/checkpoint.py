@@ -41,7 +41,7 @@ class Checkpoint(Struct, frozen=True):
     tables: dict[str, bytes] = {}
 
 
-class Layout(Struct, frozen=True, array_like=True):
+class PartitionCounts(Struct, frozen=True, array_like=True):
     """The partition counts that tell a reader which tasks its golem's advice depends on."""
 
     partitions: int

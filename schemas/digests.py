@@ -109,7 +109,7 @@ def _stub(payload: bytes, error: Exception) -> bytes:
     return b"%s %s%s" % (head, str(error)[:100].encode(errors="replace"), _LEFT_OUT)
 
 
-def content_screen(settings: Settings, *, keep: bool) -> Callable[[bytes], bytes]:
+def secret_filter(settings: Settings, *, keep: bool) -> Callable[[bytes], bytes]:
     """What a record goes through before it leaves the user's process."""
     is_own_kind = any(rule.type == "strategy.call" for rule in settings.rules)
     return partial(without_secrets, keep_content=keep or is_own_kind)

@@ -134,7 +134,7 @@ class Feeling(Struct, frozen=True, gc=False, array_like=True):
         return self.intensity * self.relevance
 
 
-UNMOVED = Feeling("neutral", NEUTRAL, 0.0, 0.0, "")
+NO_FEELING = Feeling("neutral", NEUTRAL, 0.0, 0.0, "")
 
 
 def gut_feeling(strength: float) -> Feeling:

@@ -12,7 +12,7 @@ Verdict = Literal["unknown", "warning", "neutral", "confident"]
 LifeArc = Literal["redemptive", "contaminating", "progressive", "tragic", "stable"]
 
 #: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
-NOTABLE = 0.3
+VERDICT_THRESHOLD = 0.3
 
 
 class TrackRecord(Struct, gc=False):
@@ -85,9 +85,9 @@ class Gut(Struct, frozen=True, omit_defaults=True):
 
 
 def verdict_of(valence: float, confidence: float) -> Verdict:
-    if confidence < NOTABLE - 1e-9:
+    if confidence < VERDICT_THRESHOLD - 1e-9:
         return "unknown"
-    if abs(valence) <= NOTABLE:
+    if abs(valence) <= VERDICT_THRESHOLD:
         return "neutral"
     return "warning" if valence < 0 else "confident"
 

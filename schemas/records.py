@@ -214,7 +214,7 @@ class KnowledgeRetracted(Record, tag="Untold"):
     source: str
     traits: list[str]
     #: Of its text, if an earlier release journalled that.
-    wording: bytes | None = None
+    fingerprint: bytes | None = None
     #: Of the retraction's own place among the texts.
     text_key: str | None = None
 
@@ -225,9 +225,9 @@ class EventRetracted(Record, tag="Retracted"):
     of: str
     streak: int
     #: If it was an alarm: the earlier one that it had replaced, or else an all-clear.
-    in_its_place: Alarm | None = None
+    restored_alarm: Alarm | None = None
     was_memory: bool = False
-    untold: KnowledgeRetracted | None = None
+    knowledge: KnowledgeRetracted | None = None
 
 
 class RunProgress(Record, tag="RunProgress"):

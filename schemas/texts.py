@@ -46,8 +46,8 @@ class Text(Struct, gc=False, array_like=True):
     #: A digest of the user's name.
     user: str | None = None
     event_id: str | None = None
-    #: `wording_of` its text, or of its error's pattern.
-    wording: bytes | None = None
+    #: `text_fingerprint` its text, or of its error's pattern.
+    fingerprint: bytes | None = None
 
 
 class Erased(Struct, array_like=True, tag="Erased"):
@@ -84,11 +84,13 @@ class Texts(Protocol):
     ) -> list[str]:
         """Those of that kind, and refused records with those ids."""
 
-    def of_wording(self, golem: str, kind: TextKind, wording: bytes, before: str) -> list[str]:
+    def of_fingerprint(
+        self, golem: str, kind: TextKind, fingerprint: bytes, before: str
+    ) -> list[str]:
         """The golem's own memories, or the knowledge that anyone in its clade shared."""
 
 
-def wording_of(text: str) -> bytes:
+def text_fingerprint(text: str) -> bytes:
     """Equal for texts that differ only in capitals, spacing or a last full stop."""
     plain = " ".join(text.casefold().split()).rstrip(".")
     return blake2b(plain.encode(), digest_size=8).digest()

@@ -32,7 +32,7 @@ class StoredTicks(Struct, gc=False, array_like=True):
     """How the stored log numbered one golem's rows.
 
     Today's rules can make more or fewer rows of the same events, but memories are named by tick.
-    So an *anchor* pins an event to the tick that it was given. Each is a `row_mark` and a tick.
+    So an *anchor* pins an event to the tick that it was given. Each is a `event_hash` and a tick.
     """
 
     #: The first tick that has not expired, the last before the tail, and the last of all.
@@ -70,7 +70,7 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
     ticks: dict[str, StoredTicks] = {}
     #: By origin, why appraisal refused an entry. And the ids of all stored dead letters.
     refused: dict[str, str] = {}
-    letters: list[str] = []
+    dead_letter_ids: list[str] = []
     #: By `reuse_key`: how often an event was accepted although its id had been used before.
     reused_ids: dict[str, int] = {}
     #: By `tail_key`: how many such items the tail has, other than rows and dead letters.
@@ -140,15 +140,15 @@ class PreservedItem(Struct, array_like=True, tag="Kept", gc=False):
 UpgradeItem = Upgrade | UpgradeCutover | Upgraded | PreservedItem
 
 
-def row_mark(ts: int, event_id: str) -> bytes:
+def event_hash(ts: int, event_id: str) -> bytes:
     return blake2b(pack("<q", ts) + event_id.encode(), digest_size=ANCHOR_BYTES // 2).digest()
 
 
 def anchor_of(row: Row) -> bytes:
-    return row_mark(row.ts, row.event_id) + row.tick.to_bytes(ANCHOR_BYTES // 2)
+    return event_hash(row.ts, row.event_id) + row.tick.to_bytes(ANCHOR_BYTES // 2)
 
 
-def is_own(row: Row) -> bool:
+def is_event_row(row: Row) -> bool:
     """Whether the row is of an event that reached the golem, which has a row under any rules.
 
     Rules can differ on whether a request, or a sibling's feeling, gives a row.

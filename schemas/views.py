@@ -118,16 +118,16 @@ def scopes_of(golem: str) -> list[str]:
     return [f"g{golem}", f"c{clade}", FLEET] if clade else [f"g{golem}", FLEET]
 
 
-def market_name(scope: str, asset: str) -> str:
+def market_view_name(scope: str, asset: str) -> str:
     return f"{MARKET}{scope}\t{asset}"
 
 
-def market_names(golem: str, asset: str | None) -> list[str]:
+def market_view_names(golem: str, asset: str | None) -> list[str]:
     """The views that advice on `asset` is made from, if the golem does not hold it."""
-    return [] if asset is None else [market_name(scope, asset) for scope in scopes_of(golem)]
+    return [] if asset is None else [market_view_name(scope, asset) for scope in scopes_of(golem)]
 
 
-def audience_name(clade: str, asset: str | None) -> str:
+def audience_view_name(clade: str, asset: str | None) -> str:
     return f"{AUDIENCE}{clade}\t{asset or ''}"
 
 
@@ -137,7 +137,7 @@ def team_of(golem: str) -> str:
     return f"{clade}/" if clade else f"/{golem}"
 
 
-def members_of(owner: str) -> tuple[str | None, str | None]:
+def golem_and_clade_of(owner: str) -> tuple[str | None, str | None]:
     """The golem and the clade behind a golem's name or a team's."""
     if owner.endswith("/"):
         return None, owner[:-1]
@@ -149,17 +149,17 @@ def run_key(golem: str, run: str | None) -> str:
     return f"{golem}\t{run or ''}"
 
 
-def tool_name(team: str, tool: str) -> str:
+def tool_view_name(team: str, tool: str) -> str:
     return f"{TOOL}{team}\t{tool}"
 
 
-def totals_name(team: str) -> str:
+def totals_view_name(team: str) -> str:
     return f"{CALLS}{team}\t"
 
 
-def is_of_fleet(name: str) -> bool:
+def is_fleet_view(name: str) -> bool:
     """Every partition has such a view alike."""
-    return name == SETTINGS or name.startswith(market_name(FLEET, ""))
+    return name == SETTINGS or name.startswith(market_view_name(FLEET, ""))
 
 
 def merge_markets(markets: list[MarketView]) -> MarketView:

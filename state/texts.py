@@ -61,7 +61,7 @@ class TextStore:
     def add(self, text: Text, place: int | None = None) -> None:
         """The first text under a key stands, so one that was erased cannot come back."""
         home = text.golem and partition_key_of_golem(text.golem)
-        about = (text.kind, home, text.golem, text.user, text.event_id, text.wording)
+        about = (text.kind, home, text.golem, text.user, text.event_id, text.fingerprint)
         with self._guard():
             self._db.execute(
                 "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
@@ -92,10 +92,12 @@ class TextStore:
             key for id in event_ids for key in self._find(condition, golem, id, kind, before=before)
         ]
 
-    def of_wording(self, golem: str, kind: TextKind, wording: bytes, before: str) -> list[str]:
+    def of_fingerprint(
+        self, golem: str, kind: TextKind, fingerprint: bytes, before: str
+    ) -> list[str]:
         condition = "home = ? AND wording = ? AND kind = ? AND (+golem = ? OR kind = 'knowledge')"
         return self._find(
-            condition, partition_key_of_golem(golem), wording, kind, golem, before=before
+            condition, partition_key_of_golem(golem), fingerprint, kind, golem, before=before
         )
 
     def of_imports(self) -> list[str]:

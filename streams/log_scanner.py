@@ -18,7 +18,7 @@ from daimon.schemas.upgrade import (
     StoredTicks,
     Upgrade,
     anchor_of,
-    is_own,
+    is_event_row,
     reuse_key,
     tail_key,
 )
@@ -71,11 +71,11 @@ class _GolemSurvey:
             return
         is_first, ticks.last = not ticks.last, row.tick
         if in_tail:
-            self._tail += anchor_of(row) if is_own(row) else b""
+            self._tail += anchor_of(row) if is_event_row(row) else b""
             return
         ticks.before_tail = row.tick
         is_felt = row.intensity > 0 and (row.trigger not in _SAMPLES or row.intensity >= _INTENSE)
-        if is_own(row) and self._is_first_of_its_name(row) and (is_felt or is_first):
+        if is_event_row(row) and self._is_first_of_its_name(row) and (is_felt or is_first):
             self._anchors += anchor_of(row)
             del self._anchors[: -_ANCHORS_KEPT * ANCHOR_BYTES]
 
@@ -143,7 +143,7 @@ class LogScanner:
         if golem not in self._golems:
             self._golems[golem] = _GolemSurvey(row)
         self._golems[golem].add(row, in_tail=in_tail)
-        if is_own(row) and _has_given_id(row) and not row.trigger.startswith("market."):
+        if is_event_row(row) and _has_given_id(row) and not row.trigger.startswith("market."):
             if self._ids.has(golem, mark := id_hash(row.event_id)):
                 self._reused_ids[reuse_key(golem, row.ts, row.event_id)] += 1
             else:
@@ -156,7 +156,7 @@ class LogScanner:
             without_events=[n for n, each in enumerate(self._coverages) if not each.has_events],
             ticks={golem: survey.result() for golem, survey in self._golems.items()},
             refused=self._refused,
-            letters=list(self._letters),
+            dead_letter_ids=list(self._letters),
             reused_ids=dict(self._reused_ids),
             tail=dict(self._tail),
             open_before_tail=list(self._before_tail.values()),

@@ -14,7 +14,7 @@ from msgspec import inspect
 
 from daimon import configuration
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas import associations
 from daimon.schemas.events import BUILT_IN
 from daimon.schemas.log import Row
@@ -207,7 +207,7 @@ def check(seed, count=330):
         warehouse.commit({})
         rows = [item for item in log if type(item) is Row]
         assert queries.find_rows(Path(folder), "true", []) == rows
-    outputs = [output for row in rows for output in announce(row)]
+    outputs = [output for row in rows for output in output_events(row)]
     assert msgspec.json.decode(msgspec.json.encode(outputs), type=list[AnyOutput]) == outputs
     return sum(not entry.refused for entry in entries)
 

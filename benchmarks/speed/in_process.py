@@ -19,7 +19,7 @@ from benchmarks.speed.workload import BACKTESTED, CLADE_SIZE, Events, Size, Work
 from daimon import Daimon
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas.config import Config
 from daimon.schemas.log import Row
 from daimon.schemas.parsing import parser_for
@@ -52,7 +52,8 @@ def reference(workload: Workload | Events) -> Reference:
                 rows.add(tuple(getattr(row, column) for column in COLUMNS))
                 key = row.golem.encode()
                 outputs |= {
-                    (OUTPUT_TOPICS[type(o)], key, msgspec.json.encode(o)) for o in announce(row)
+                    (OUTPUT_TOPICS[type(o)], key, msgspec.json.encode(o))
+                    for o in output_events(row)
                 }
             started_s = time.process_time()
     return Reference(spent_s * 1e6 / len(workload.events), outputs, rows, len(rows) - rows_before)

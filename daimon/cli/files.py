@@ -19,7 +19,7 @@ from daimon.cli.common import (
 from daimon.client.backend import Backend, Labelled, settings_in_force
 from daimon.importers import Line
 from daimon.processors.intake.admit import screen
-from daimon.schemas.digests import content_screen
+from daimon.schemas.digests import secret_filter
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
@@ -43,7 +43,7 @@ def read_files(args: Args) -> list[tuple[str, list[Line]]]:
     """All of them before anything is sent, so that one unreadable file changes nothing."""
     config, settings = load(args)
     options = importers.options_from(args, config.layouts, config.keep_call_content)
-    without_content = content_screen(settings, keep=config.keep_call_content)
+    without_content = secret_filter(settings, keep=config.keep_call_content)
     files = []
     for name in args.files:
         reading = importers.read(name, options)

@@ -4,7 +4,7 @@ from typing import NamedTuple, get_args
 
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Side
-from daimon.schemas.views import EFFORT, market_names, run_key
+from daimon.schemas.views import EFFORT, market_view_names, run_key
 
 
 class AdviceQuery(NamedTuple):
@@ -22,5 +22,5 @@ class AdviceQuery(NamedTuple):
     def effort_names(self) -> list[str]:
         return [] if self.run is None else [EFFORT + run_key(self.golem, self.run)]
 
-    def market_names(self) -> list[str]:
-        return market_names(self.golem, self.asset)
+    def market_view_names(self) -> list[str]:
+        return market_view_names(self.golem, self.asset)

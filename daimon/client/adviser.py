@@ -120,7 +120,7 @@ class Adviser(ForkAware):
             return reader.neutral(question.golem, "ok", 1.0, reason, now_ms), None
         read = self._read if replied is None else partial(self._read_reply, replied=replied)
         try:
-            market_names = question.market_names()
+            market_names = question.market_view_names()
             names = market_names + question.effort_names()
             cortical, found, is_behind = read(question.golem, names)
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
@@ -162,7 +162,7 @@ class Adviser(ForkAware):
         self, advice: Advice, sizing: Sizing, question: AdviceQuery, at_ms: int | None
     ) -> Advice:
         assert question.asset is not None
-        known = (self._markets.get(name) for name in question.market_names())
+        known = (self._markets.get(name) for name in question.market_view_names())
         market = merge_markets([market for market in known if market])
         if at_ms is not None and market.latest_ms > at_ms:
             return reader.without_history(advice, question.asset, self._config.fallback_risk_scale)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from daimon.client.backend import Delivery, Source
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas.outputs import Output
 from daimon.state.bookmarks import Bookmark, BookmarkFile
 from daimon.state.warehouse.manifest import Manifest
@@ -45,7 +45,7 @@ class LogSource(Source):
             rows, end = next_page(root, manifest, min(self._next.values()))
             self.has_backlog = end < manifest.position.read
             for seq, row in rows:
-                for output in announce(row):
+                for output in output_events(row):
                     kind = type(output).__name__
                     if kind in self._next and seq >= self._next[kind]:
                         found = True

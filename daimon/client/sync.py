@@ -19,7 +19,7 @@ from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.briefing import Briefing
 from daimon.schemas.config import Config
-from daimon.schemas.digests import content_screen
+from daimon.schemas.digests import secret_filter
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.events import Side
 from daimon.schemas.experience import Cause, Vetted
@@ -56,7 +56,7 @@ class Daimon(Asking):
     def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:
         super().__init__(backend, config)
         self._settings = settings
-        self._screen = content_screen(settings, keep=config.keep_call_content)
+        self._screen = secret_filter(settings, keep=config.keep_call_content)
         self._briefer = Briefer(backend, self._adviser, config, settings)
         self._subscriptions: WeakSet[Subscription] = WeakSet()
 

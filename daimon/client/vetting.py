@@ -27,8 +27,8 @@ def vet(
         return _unknown(reasons.SHADOW() if config.enabled else reasons.DISABLED())
     team = views.team_of(golem)
     names = [
-        views.tool_name(team, tool),
-        views.totals_name(team),
+        views.tool_view_name(team, tool),
+        views.totals_view_name(team),
         views.RUN + views.run_key(golem, run),
     ]
     try:

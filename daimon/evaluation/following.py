@@ -23,7 +23,7 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import to_iso
-from daimon.schemas.views import MarketView, market_name, merge_markets, scopes_of
+from daimon.schemas.views import MarketView, market_view_name, merge_markets, scopes_of
 from daimon.streams.chain import Chain
 
 _BAR, _ENTRY, _EXIT = range(3)
@@ -141,7 +141,9 @@ class _Golem:
             return Sized(sizing.golem_scale, sizing.reasons, priced)
         asset = trade.asset or _UNNAMED
         if trade.side == "short":
-            views = (self._chain.view(market_name(scope, asset)) for scope in scopes_of(self.name))
+            views = (
+                self._chain.view(market_view_name(scope, asset)) for scope in scopes_of(self.name)
+            )
             market = merge_markets([view for view in views if isinstance(view, MarketView)])
             advice = reader.for_trade(cortical.advice, sizing, asset, "short", market)
         else:

@@ -14,7 +14,7 @@ from daimon.client.bulkheads import PUBLISH
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import screen
-from daimon.schemas.digests import content_screen
+from daimon.schemas.digests import secret_filter
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
 from daimon.schemas.log import DeadLetter
@@ -89,7 +89,7 @@ def screen_batch(
     records: list[Labelled] = []
     reasons: dict[int, str] = {}
     accepted: list[Event] = []
-    without_content = content_screen(call.services.settings, keep=call.services.keep_call_content)
+    without_content = secret_filter(call.services.settings, keep=call.services.keep_call_content)
     for index, payload in enumerate(map(without_content, payloads)):
         screened = screen(payload, parser, arrived_ms)
         event = screened.event

@@ -13,7 +13,7 @@ from daimon.client.adviser import decoded
 from daimon.client.backend import Backend
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.events import Event, Knowledge, MarketEvent, clade_of
-from daimon.schemas.views import Audience, audience_name
+from daimon.schemas.views import Audience, audience_view_name
 
 #: A market event costs the workers about a twentieth as much for each golem as a request of its
 #: own would. Shared knowledge has no such discount, since each listener stores a memory.
@@ -32,7 +32,7 @@ def _joining(events: Iterable[Event]) -> _Members:
         golem = getattr(event, "golem", None)
         if golem and (clade := clade_of(golem)):
             asset = getattr(event, "asset", None)
-            for name in (audience_name(clade, asset), audience_name(clade, None)):
+            for name in (audience_view_name(clade, asset), audience_view_name(clade, None)):
                 joining.setdefault(name, set()).add(golem)
     return joining
 
@@ -40,10 +40,10 @@ def _joining(events: Iterable[Event]) -> _Members:
 def _audience_of(event: Event) -> str | None:
     """None if it is for one golem, or for the whole fleet, which only a fleet key may address."""
     if isinstance(event, MarketEvent) and event.clade and not event.golem:
-        return audience_name(event.clade, getattr(event, "asset", None))
+        return audience_view_name(event.clade, getattr(event, "asset", None))
     if isinstance(event, Knowledge) and not (event.to or event.source):
         clade = clade_of(event.golem)
-        return audience_name(clade, None) if clade else None
+        return audience_view_name(clade, None) if clade else None
     return None
 
 

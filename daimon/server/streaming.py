@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta
 
 from daimon.client.subscription import kinds_of
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName
 from daimon.schemas.limits import GROUP_PATTERN
@@ -129,7 +129,7 @@ class Stream:
         only = None if unfiltered else (list(by_golem), list(by_clade))
         rows, end = next_page(root, manifest, start, only)
         for seq, row in rows:
-            outputs = list(enumerate(announce(row), seq * CURSORS_PER_ROW + 1))
+            outputs = list(enumerate(output_events(row), seq * CURSORS_PER_ROW + 1))
             named = (*by_golem.get(row.golem, ()), *by_clade.get(row.clade or "", ()))
             for stream in (*named, *unfiltered):
                 for place, output in outputs:

@@ -12,7 +12,7 @@ from daimon.processors.appraisal.roster import Roster
 from daimon.processors.fold.stage import FORMER_NAMES_TABLE
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
-from daimon.schemas.emotions import UNMOVED
+from daimon.schemas.emotions import NO_FEELING
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of, default_event_id, partition_key_of_golem
 from daimon.schemas.log import AcceptedEvent
@@ -102,7 +102,7 @@ class Arrivals:
             clade=clade,
             cause=causes.MOVED(old=old),
             asset=None,
-            reactions=[Reaction(name, UNMOVED, self._markets.regime_of(name, golem))],
+            reactions=[Reaction(name, NO_FEELING, self._markets.regime_of(name, golem))],
             detail=revival,
             alarms=self._corrections.missed_alarms(name, entry.at_ms),
             move_step=move_step,

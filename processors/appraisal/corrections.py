@@ -169,12 +169,12 @@ class Corrections:
         golem = self._roster.golems.edit(name)
         retracted = EventRetracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
         if isinstance(effect, Alarmed):
-            retracted.in_its_place = self._replace_alarm(name, effect)
+            retracted.restored_alarm = self._replace_alarm(name, effect)
             for later in effects[places[0] :]:
                 if isinstance(later, Alarmed) and effect.is_behind(later.replaced):
                     later.replaced = effect.replaced
         elif isinstance(effect, Spoke):
-            retracted.untold = effect.undone(name, of)
+            retracted.knowledge = effect.undone(name, of)
         elif isinstance(effect, Learnt):
             since = effects[places[0] :]
             effects[places[0] :] = self._unlearn(name, of, effect, since, settings.markers)

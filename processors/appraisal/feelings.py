@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from daimon.schemas import causes
-from daimon.schemas.emotions import PROTOTYPES, UNMOVED, Emotion, Feeling, gut_feeling
+from daimon.schemas.emotions import NO_FEELING, PROTOTYPES, Emotion, Feeling, gut_feeling
 from daimon.schemas.events import (
     Anomaly,
     AnomalyKind,
@@ -115,7 +115,7 @@ def of_outcome(event: Outcome, usual: UsualSize, drawdown_limit: float) -> Feeli
     """Against what was expected, so a small loss can be a relief, and against the usual size."""
     gap_pct = event.pnl_pct - (event.expected_pct or 0.0)
     if not gap_pct:
-        return UNMOVED
+        return NO_FEELING
     # For a golem whose usual size is not known yet.
     intensity = clamp(gap_pct / 10 if gap_pct > 0 else -gap_pct / 20, 0.1, 0.9)
     if usual.size_pct:
@@ -155,7 +155,7 @@ def of_failure(event: Failure, streak: int) -> tuple[Feeling, Reason]:
     cause = causes.FAILURE(action=event.action, error=_pattern_of(event.reason))
     intensity = min(1.0, event.severity * (1 + 0.25 * min(streak, 6)))
     if not intensity:
-        return UNMOVED, cause
+        return NO_FEELING, cause
     return Feeling("anger", Pad(-0.5, 0.6, 0.1), intensity, 0.7, "task"), cause
 
 
@@ -175,7 +175,7 @@ def of_call(call: Call, failures_before: int, repeats: int) -> tuple[Feeling, Re
         intensity = 0.2 + 0.07 * min(failures_before, 5)
         relief = Feeling("trust", Pad(0.4, -0.3, 0.3), intensity, 0.7, "task")
         return relief, causes.CALL_RECOVERED(tool=call.tool)
-    return UNMOVED, causes.CALL_WORKED(tool=call.tool)
+    return NO_FEELING, causes.CALL_WORKED(tool=call.tool)
 
 
 def of_run(event: Run) -> tuple[Feeling, Reason]:
@@ -205,7 +205,7 @@ def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, Reason]:
             break
         pad = rule.pad or PROTOTYPES.get(rule.emotion, NEUTRAL)
         return Feeling(rule.emotion, pad, intensity, rule.relevance, rule.goal), cause
-    return UNMOVED, cause
+    return NO_FEELING, cause
 
 
 def of_interaction(change: float, remembered: float) -> Feeling:
@@ -213,7 +213,7 @@ def of_interaction(change: float, remembered: float) -> Feeling:
     if change:
         emotion: Emotion = "joy" if change > 0 else "fear" if change < -0.3 else "disgust"
         return Feeling(emotion, PROTOTYPES[emotion], min(1.0, abs(change)), 0.7, "task")
-    return gut_feeling(remembered) if abs(remembered) >= 0.1 else UNMOVED
+    return gut_feeling(remembered) if abs(remembered) >= 0.1 else NO_FEELING
 
 
 def of_dream(event: DreamOutcome) -> tuple[Feeling, Reason]:

@@ -17,7 +17,7 @@ from daimon.processors.appraisal.storable import storable
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.valence.sharing import valence_of_shared
 from daimon.schemas import causes, events, limits, records
-from daimon.schemas.emotions import UNMOVED, Feeling, baseline
+from daimon.schemas.emotions import NO_FEELING, Feeling, baseline
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemEvent, clade_of
 from daimon.schemas.masking import error_pattern, mask_error
@@ -25,7 +25,7 @@ from daimon.schemas.pad import clamp
 from daimon.schemas.parsing import explain
 from daimon.schemas.records import BeliefsUpdated, EventDetail
 from daimon.schemas.settings import Settings
-from daimon.schemas.texts import wording_of
+from daimon.schemas.texts import text_fingerprint
 from daimon.schemas.trading import Hedges
 from daimon.schemas.wording import Reason
 
@@ -120,7 +120,7 @@ class GolemEventAppraiser:
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
                 cause = causes.DECISION(advised=advised, unadvised=unadvised)
-                return Appraisal(UNMOVED, cause, records.DecisionMade(advised != unadvised))
+                return Appraisal(NO_FEELING, cause, records.DecisionMade(advised != unadvised))
             case events.Born():
                 return self._birth(event, golem, at_ms, settings)
             case events.Died(cause=given):
@@ -130,12 +130,16 @@ class GolemEventAppraiser:
                 return Appraisal(feelings.ACCEPTANCE, cause, records.Death((given or "")[:200]))
             case events.Retired():
                 self._end_life(name)
-                return Appraisal(UNMOVED, causes.RETIRED(), records.Death("retired", retired=True))
+                return Appraisal(
+                    NO_FEELING, causes.RETIRED(), records.Death("retired", retired=True)
+                )
             case events.Remember():
                 if event.id is not None:
                     self._corrections.note(name, Memorised(id_hash(event_id)), settings)
                 golem.vector_size = _vector_size(event, occasion)
-                return Appraisal(UNMOVED, causes.REMEMBERED(), records.NewMemory(storable(event)))
+                return Appraisal(
+                    NO_FEELING, causes.REMEMBERED(), records.NewMemory(storable(event))
+                )
             case events.DreamOutcome():
                 return Appraisal(*feelings.of_dream(event))
             case _:
@@ -179,12 +183,12 @@ class GolemEventAppraiser:
     def _position(self, event: events.Position, golem: Golem, at_ms: int) -> Appraisal:
         asset = event.asset
         if at_ms < golem.reported_ms.get(asset, at_ms):
-            return Appraisal(UNMOVED, causes.LATE_POSITION(asset=asset))
+            return Appraisal(NO_FEELING, causes.LATE_POSITION(asset=asset))
         golem.reported_ms[asset] = at_ms
         if not event.watch:
             self._roster.let_go(event.golem, asset)
             _forget_old_reports(golem)
-            return Appraisal(UNMOVED, causes.LET_GO(asset=asset), records.PositionRemoved(asset))
+            return Appraisal(NO_FEELING, causes.LET_GO(asset=asset), records.PositionRemoved(asset))
         self._roster.hold(event.golem, asset, event.exposure)
         if event.underlying:
             golem.hedges = golem.hedges or Hedges()
@@ -193,7 +197,7 @@ class GolemEventAppraiser:
         cause = template(asset=asset, exposure=event.exposure)
         held = self._markets.held(event.golem, asset, at_ms)
         held.underlying = event.underlying
-        return Appraisal(UNMOVED, cause, held)
+        return Appraisal(NO_FEELING, cause, held)
 
     def _birth(self, event: events.Born, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
         parent = event.parent
@@ -363,7 +367,7 @@ def _forget_old_reports(golem: Golem) -> None:
 def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
     before = golem.clocks
     if before and at_ms < before.at_ms:
-        return Appraisal(UNMOVED, causes.LATE_VITALS())
+        return Appraisal(NO_FEELING, causes.LATE_VITALS())
     if golem.profit_pct > 0 and event.epistemic < _FITNESS_IN_PROFIT:
         event = replace(event, epistemic=_FITNESS_IN_PROFIT)
     age_ms = max(0, at_ms - golem.born_ms)
@@ -393,7 +397,7 @@ def _vector_size(event: events.Remember, occasion: Occasion) -> int:
 
 def _spoke(event: events.Knowledge, occasion: Occasion) -> Spoke:
     source, traits = event.source or event.golem, sorted(set(event.situation or ()))
-    wording = wording_of(event.text) if event.text and not occasion.withheld else None
+    wording = text_fingerprint(event.text) if event.text and not occasion.withheld else None
     return Spoke(id_hash(occasion.event_id), occasion.at_ms, source, traits, wording)
 
 
@@ -404,7 +408,7 @@ def _knowledge(event: events.Knowledge, occasion: Occasion) -> Appraisal:
     shared = records.KnowledgeShared(event.to, event.valence, traits, text, event.source, valence)
     about = ", ".join(traits) or None
     if event.source:
-        return Appraisal(UNMOVED, causes.HEARD(source=event.source, traits=about), shared)
+        return Appraisal(NO_FEELING, causes.HEARD(source=event.source, traits=about), shared)
     return Appraisal(feelings.SHARING, causes.SHARED(traits=about), shared)
 
 
@@ -416,7 +420,7 @@ def _reflection(reply: str) -> Appraisal:
         claim = read_reply(reply)
     except InvalidInput as error:
         return Appraisal(
-            UNMOVED,
+            NO_FEELING,
             causes.UNREADABLE_REFLECTION(error=str(error)),
             records.EmotionClaimed(None, ""),
         )
@@ -424,7 +428,7 @@ def _reflection(reply: str) -> Appraisal:
     feeling = Feeling(claim.emotion, claim.pad, claim.intensity, relevance, "")
     trigger = claim.trigger[:200]
     return Appraisal(
-        UNMOVED, causes.REFLECTION(trigger=trigger), records.EmotionClaimed(feeling, trigger)
+        NO_FEELING, causes.REFLECTION(trigger=trigger), records.EmotionClaimed(feeling, trigger)
     )
 
 

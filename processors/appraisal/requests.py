@@ -25,7 +25,7 @@ from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import partition_key_of_golem
 from daimon.schemas.experience import (
-    NOTABLE,
+    VERDICT_THRESHOLD,
     Gut,
     Learned,
     Lessons,
@@ -39,7 +39,7 @@ from daimon.schemas.pad import clamp
 from daimon.schemas.records import AffectRecord, JournalEntry, PendingRequest
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import MarkerSettings
-from daimon.schemas.views import View, market_names
+from daimon.schemas.views import View, market_view_names
 
 _SHOWN = 5
 _BELIEFS_TAUGHT = 10
@@ -163,7 +163,7 @@ class AppraisalRequests:
         traits = ask.situation or ask.named
         situation = Situation(traits, ask.tool or ask.asset)
         held = self._beliefs.of(golem)
-        views = {name: self._view(name) for name in market_names(golem, ask.asset)}
+        views = {name: self._view(name) for name in market_view_names(golem, ask.asset)}
         parts = BriefingParts(
             views={name: Raw(json.encode(view)) for name, view in views.items() if view},
             error=ask.error,
@@ -205,7 +205,9 @@ class AppraisalRequests:
             add_up(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
         )
         # A belief comes from a model, so it may deepen a warning from experience but not lift it.
-        valence = clamp(hunch.valence + (min(0.0, bias) if hunch.valence < -NOTABLE else bias))
+        valence = clamp(
+            hunch.valence + (min(0.0, bias) if hunch.valence < -VERDICT_THRESHOLD else bias)
+        )
         verdict = verdict_of(valence, confidence)
         episodes = dict.fromkeys(event_id for marker in markers for event_id, _ in marker.episodes)
         keys = [marker.key for marker in markers]

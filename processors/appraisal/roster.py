@@ -16,7 +16,7 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import clade_of
 from daimon.schemas.times import DAY_MS
 from daimon.schemas.trading import Hedges
-from daimon.schemas.views import Audience, audience_name
+from daimon.schemas.views import Audience, audience_view_name
 
 #: Stands for the asset in an event that names none, which reaches every golem in its scope.
 EVERYTHING = ""
@@ -218,7 +218,7 @@ class Roster:
         if clade is None:
             return
         self._none_idle_until_ms.pop(clade, None)
-        name, size = audience_name(clade, asset), len(self._members(asset, clade))
+        name, size = audience_view_name(clade, asset), len(self._members(asset, clade))
         if not size:
             self.audiences.drop(name)
         elif self.audiences.get(name) != Audience(size):

@@ -28,7 +28,7 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
 from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.digests import checksum
-from daimon.schemas.emotions import UNMOVED
+from daimon.schemas.emotions import NO_FEELING
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import (
     Anomaly,
@@ -336,7 +336,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
                     if event.asset:
                         self._roster.note_alarm(name, event.asset)
                 else:
-                    feeling = feelings.PUBLISHED_REGIME if changed else UNMOVED
+                    feeling = feelings.PUBLISHED_REGIME if changed else NO_FEELING
                 regime = self._markets.regime_of(name, golem)
                 reactions.append(Reaction(name, feeling, regime, exposure=exposure or 0.0))
             if reactions:
@@ -404,12 +404,12 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
     def _correct(self, event: _Correction, at_ms: int) -> Appraisal:
         name = event.golem
         if isinstance(event, Revived):
-            return Appraisal(UNMOVED, causes.REVIVED(), self._corrections.revive(name, at_ms))
+            return Appraisal(NO_FEELING, causes.REVIVED(), self._corrections.revive(name, at_ms))
         self._roster.check(name)
         is_known = self._ids.has(name, id_hash(event.of))
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
         noted = self._beliefs.withdraw_evidence(name, str(event.of))
-        return Appraisal(UNMOVED, causes.RETRACTED(of=event.of), retracted, noted=noted)
+        return Appraisal(NO_FEELING, causes.RETRACTED(of=event.of), retracted, noted=noted)
 
     def _end(self, name: str) -> GolemEvicted:
         self.tables.evict(name)

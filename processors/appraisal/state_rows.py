@@ -7,13 +7,13 @@ from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
 from daimon.schemas.state_rows import BeliefRow, MarkerRow
-from daimon.schemas.views import members_of
+from daimon.schemas.views import golem_and_clade_of
 
 
 def markers(tables: Tables) -> Iterator[MarkerRow]:
     held = Markers(tables)
     for owner in tables.opened["markers"]:
-        golem, clade = members_of(owner)
+        golem, clade = golem_and_clade_of(owner)
         for marker in held.of(owner):
             yield MarkerRow(
                 golem=golem,

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
-from daimon.schemas.experience import NOTABLE, Gut, Marker, situation_key, verdict_of
+from daimon.schemas.experience import VERDICT_THRESHOLD, Gut, Marker, situation_key, verdict_of
 from daimon.schemas.moves import HeardClaim
 from daimon.schemas.records import FirsthandExperience, KnowledgeRetracted
 
@@ -86,7 +86,7 @@ class Hearsay:
             claims = [
                 replace(c, valence=c.valence * _INHERITED * self._trust.weight(parent, c.source))
                 for c in _decode(packed)
-                if c.source != child and self._trust.credence(parent, c.source) >= NOTABLE
+                if c.source != child and self._trust.credence(parent, c.source) >= VERDICT_THRESHOLD
             ]
             if claims and key not in self._claims.get(child, ()):
                 self._claims.put(child, key, _encode(claims))

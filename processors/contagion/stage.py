@@ -145,7 +145,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             case KnowledgeShared():
                 listeners = self._listeners(item, detail)
                 return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
-            case EventRetracted(untold=KnowledgeRetracted() as untold):
+            case EventRetracted(knowledge=KnowledgeRetracted() as untold):
                 self._unhear(untold)
                 return [replace(untold, text_key=item.text_key)]
             case Birth(parent=str(parent)):

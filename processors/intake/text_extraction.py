@@ -26,7 +26,7 @@ from daimon.schemas.events import (
 from daimon.schemas.masking import error_pattern
 from daimon.schemas.parsing import AnyEvent, claimed_fields
 from daimon.schemas.records import JournalEntry
-from daimon.schemas.texts import PLACEHOLDER, Text, TextReference, wording_of
+from daimon.schemas.texts import PLACEHOLDER, Text, TextReference, text_fingerprint
 
 #: Less than the smallest message that Kafka may be set to, since compaction would drop pieces.
 TEXT_BYTES = 900_000
@@ -89,7 +89,7 @@ class TextExtractor:
         rest: AnyEvent
         match event:
             case Remember():
-                text.kind, text.wording = "memory", wording_of(event.text)
+                text.kind, text.fingerprint = "memory", text_fingerprint(event.text)
                 withheld = replace(withheld, vector_size=len(event.vector or ()))
                 # A vector of zeros says nothing, and is there for appraisal to refuse.
                 vector = None if any(event.vector or ()) else event.vector
@@ -98,14 +98,14 @@ class TextExtractor:
                     rest = replace(rest, kind=None, tags=None, source=None)
             case Knowledge():
                 said = (event.text or "").strip()
-                text.kind, text.wording = "knowledge", wording_of(said)
+                text.kind, text.fingerprint = "knowledge", text_fingerprint(said)
                 withheld = replace(withheld, valence=valence_of_shared(said))
                 rest = replace(event, text=PLACEHOLDER if said else None)
             case Call():
                 call = digests.without_content(event)
                 withheld = replace(withheld, error=digests.error_digest(call))
                 pattern = call.error and error_pattern(call.error)
-                text.wording = wording_of(pattern) if pattern else None
+                text.fingerprint = text_fingerprint(pattern) if pattern else None
                 rest = replace(call, user=None, error=pattern if self._is_common(text) else None)
             case Run():
                 rest = replace(event, user=None, task=None, reason=None)
@@ -115,9 +115,9 @@ class TextExtractor:
 
     def _is_common(self, text: Text) -> bool:
         """Whether two users have now met the error's pattern, which then is about neither."""
-        if text.wording is None or text.golem is None or text.user is None:
+        if text.fingerprint is None or text.golem is None or text.user is None:
             return False
-        name = (partition_key_of_golem(text.golem), text.wording)
+        name = (partition_key_of_golem(text.golem), text.fingerprint)
         users = self._users.pop(name, None) or self._known_users(*name)
         self._users[name] = users = users if len(users) > 1 else users | {text.user}
         if len(self._users) > _PATTERNS_KEPT:

@@ -24,7 +24,7 @@ class Affect(Struct, gc=False, array_like=True):
     at_ms: int
     #: The last mood sent as a MoodUpdate.
     reported: Pad
-    cooled_ms: int
+    emotion_ms: int
     #: What it caught, held apart so that it fades by itself and is never passed on.
     caught: Pad = NEUTRAL
     caught_ms: int = 0
@@ -43,7 +43,7 @@ class Affect(Struct, gc=False, array_like=True):
     control: float = 0.0
     #: Grows as time and later feelings wear `own` away. What is left of an earlier change to `own`
     #: is `exp` of the difference.
-    fading: float = 0.0
+    log_decay: float = 0.0
 
     def relax(self, at_ms: int, settings: MoodSettings) -> None:
         """Let time pass. An idle golem needs no timer, and a late event never rewinds time."""
@@ -53,16 +53,16 @@ class Affect(Struct, gc=False, array_like=True):
         slow = decay_factor(elapsed_ms, settings.half_life_hours * HOUR_MS)
         self.at_ms = at_ms
         self.own = self.baseline.toward(self.own, slow)
-        self.fading += _LN_2 * elapsed_ms / (settings.half_life_hours * HOUR_MS)
+        self.log_decay += _LN_2 * elapsed_ms / (settings.half_life_hours * HOUR_MS)
         self.curiosity *= slow
-        self.cool(at_ms, settings)
+        self.decay_emotion(at_ms, settings)
 
-    def cool(self, at_ms: int, settings: MoodSettings) -> None:
+    def decay_emotion(self, at_ms: int, settings: MoodSettings) -> None:
         """Fade the emotion alone. A catch does this without moving the golem's own clock."""
         fast = decay_factor(
-            abs(at_ms - self.cooled_ms), settings.emotion_half_life_minutes * MINUTE_MS
+            abs(at_ms - self.emotion_ms), settings.emotion_half_life_minutes * MINUTE_MS
         )
-        self.cooled_ms = at_ms
+        self.emotion_ms = at_ms
         self.intensity *= fast
         self.alertness *= fast
 
@@ -70,7 +70,7 @@ class Affect(Struct, gc=False, array_like=True):
         """A discrete event draws the mood toward its emotion, as far as it is salient."""
         share = settings.pull * feeling.salience
         self.own = self.own.toward(feeling.pad, share)
-        self.fading -= log(max(1 - share, 1e-9))
+        self.log_decay -= log(max(1 - share, 1e-9))
         if feeling.emotion in ("surprise", "anticipation"):
             self.curiosity += 3 * min(share, 1 / 3) * (1 - self.curiosity)
 
@@ -101,7 +101,7 @@ class Affect(Struct, gc=False, array_like=True):
             self.reason = ""
         return None if self.emotion == was else was
 
-    def take_back(self, tick: int) -> None:
+    def retract(self, tick: int) -> None:
         """Drop the emotion of that tick, also as the one held if it still is."""
         self.recent = [felt for felt in self.recent if felt.tick != tick]
         if self.held_tick == tick:

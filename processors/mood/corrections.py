@@ -11,10 +11,10 @@ from msgspec import Struct
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.recent import RecentEntries
 from daimon.processors.fold.tables import Tables
-from daimon.processors.mood.advice.risk import Account, RiskState
-from daimon.processors.mood.life.biographer import Biographer, story_pad
-from daimon.processors.mood.life.packing import Axes, pack_pad, unpack_pad
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.advice.risk import ResultsSnapshot, RiskState
+from daimon.processors.mood.life.encoding import Axes, pack_pad, unpack_pad
+from daimon.processors.mood.life.recorder import LifeRecorder, trajectory_pad
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
@@ -32,25 +32,25 @@ from daimon.schemas.times import ERA_MS
 _REORDERED = 32
 
 
-class _Counted(Struct, gc=False, array_like=True):
+class _ResultEntry(Struct, gc=False, array_like=True):
     """An event that changed the account or may have left an episode, and the account before it."""
 
-    mark: bytes
+    event_id_hash: bytes
     tick: int
     at_ms: int
     trigger: str
-    before: Account
-    #: How far it moved the mood, and `Affect.fading` just afterwards.
+    before: ResultsSnapshot
+    #: How far it moved the mood, and `Affect.log_decay` just afterwards.
     moved: Axes
-    fading: float
+    log_decay: float
     #: How a result entered the life's story.
-    story: Axes | None = None
+    trajectory: Axes | None = None
     pnl_pct: float | None = None
     felt: float = 0.0
     #: It came too late to be counted at its place in time.
     is_history: bool = False
 
-    def count_in(self, risk: RiskState, settings: AdviceSettings) -> None:
+    def apply_to(self, risk: RiskState, settings: AdviceSettings) -> None:
         if self.is_history:
             risk.count_history(self.pnl_pct or 0.0, settings)
         else:
@@ -62,23 +62,23 @@ class _Counted(Struct, gc=False, array_like=True):
 
 
 def _recount(
-    risk: RiskState, start: Account, entries: list[_Counted], settings: AdviceSettings
+    risk: RiskState, start: ResultsSnapshot, entries: list[_ResultEntry], settings: AdviceSettings
 ) -> None:
-    risk.account = start
+    risk.snapshot = start
     for entry in entries:
-        entry.before = risk.account
-        entry.count_in(risk, settings)
+        entry.before = risk.snapshot
+        entry.apply_to(risk, settings)
 
 
-class Corrections:
-    def __init__(self, tables: Tables, biographer: Biographer) -> None:
-        self._counted = RecentEntries[_Counted](tables, "counted", _Counted)
-        self._biographer = biographer
+class RecentResults:
+    def __init__(self, tables: Tables, life_recorder: LifeRecorder) -> None:
+        self._entries = RecentEntries[_ResultEntry](tables, "counted", _ResultEntry)
+        self._life_recorder = life_recorder
 
     def count(
         self,
         golem: str,
-        mind: Mind,
+        state: MoodState,
         item: AppraisedEvent,
         feeling: Feeling,
         felt: float,
@@ -89,19 +89,19 @@ class Corrections:
 
         `felt` is the signed intensity with which a result counts as a success or a setback.
         """
-        risk, affect, at_ms = mind.risk, mind.affect, item.at_ms
-        entry = _Counted(
-            mark=id_hash(item.event_id),
-            tick=mind.next_tick,
+        risk, affect, at_ms = state.risk, state.affect, item.at_ms
+        entry = _ResultEntry(
+            event_id_hash=id_hash(item.event_id),
+            tick=state.next_tick,
             at_ms=at_ms,
             trigger=item.trigger,
-            before=risk.account,
+            before=risk.snapshot,
             moved=pack_pad(affect.own.plus(own_before, -1)),
-            fading=affect.fading,
+            log_decay=affect.log_decay,
         )
         keep = settings.appraisal.retraction_reach + _REORDERED
         if type(item.detail) is ActionResult:
-            entry.story = pack_pad(story_pad(feeling.pad, feeling.intensity))
+            entry.trajectory = pack_pad(trajectory_pad(feeling.pad, feeling.intensity))
             newest_ms = risk.result_ms = (
                 at_ms if risk.result_ms is None else max(risk.result_ms, at_ms)
             )
@@ -110,60 +110,66 @@ class Corrections:
             if at_ms < newest_ms and not entry.is_history:
                 self._insert(golem, risk, entry, keep, settings.advice)
                 return
-            entry.count_in(risk, settings.advice)
-        self._counted.add(golem, entry, keep)
+            entry.apply_to(risk, settings.advice)
+        self._entries.add(golem, entry, keep)
 
     def _insert(
-        self, golem: str, risk: RiskState, late: _Counted, keep: int, settings: AdviceSettings
+        self, golem: str, risk: RiskState, late: _ResultEntry, keep: int, settings: AdviceSettings
     ) -> None:
-        entries = self._counted.read(golem)
-        place = len(entries)
-        while place > max(0, len(entries) - _REORDERED) and entries[place - 1].may_follow(
+        entries = self._entries.read(golem)
+        index = len(entries)
+        while index > max(0, len(entries) - _REORDERED) and entries[index - 1].may_follow(
             late.at_ms
         ):
-            place -= 1
+            index -= 1
         # Its true place is out of reach, and a gain that was put here could repay a newer loss.
-        is_too_late = place > 0 and entries[place - 1].may_follow(late.at_ms)
+        is_too_late = index > 0 and entries[index - 1].may_follow(late.at_ms)
         late.is_history = is_too_late and (late.pnl_pct is not None or late.felt > 0)
-        start = entries[place].before if place < len(entries) else late.before
-        entries.insert(place, late)
-        _recount(risk, start, entries[place:], settings)
-        self._counted.replace(golem, entries[-keep:])
+        start = entries[index].before if index < len(entries) else late.before
+        entries.insert(index, late)
+        _recount(risk, start, entries[index:], settings)
+        self._entries.replace(golem, entries[-keep:])
 
     def retract(
         self,
         golem: str,
-        mind: Mind,
+        state: MoodState,
         retracted: EventRetracted,
         text_key: str | None,
         settings: Settings,
     ) -> list[LogRecord]:
         """Gives what retrieval is to forget."""
-        mind.streak = retracted.streak
+        state.streak = retracted.streak
         if retracted.was_memory:
             return [MemoryRetracted(golem, retracted.of, text_key=text_key)]
-        entries = self._counted.read(golem)
-        places = [place for place, each in enumerate(entries) if each.mark == id_hash(retracted.of)]
-        if not places:  # It was shared knowledge, or was quarantined here.
+        entries = self._entries.read(golem)
+        indexes = [
+            index
+            for index, each in enumerate(entries)
+            if each.event_id_hash == id_hash(retracted.of)
+        ]
+        if not indexes:  # It was shared knowledge, or was quarantined here.
             return []
-        gone = entries.pop(places[-1])
-        _recount(mind.risk, gone.before, entries[places[-1] :], settings.advice)
-        self._counted.replace(golem, entries)
-        affect = mind.affect
-        affect.own = affect.own.plus(unpack_pad(gone.moved), -exp(gone.fading - affect.fading))
-        affect.take_back(gone.tick)
-        story = None if gone.story is None else unpack_pad(gone.story)
-        episode_id = self._biographer.take_back(golem, mind, gone.tick, story)
+        gone = entries.pop(indexes[-1])
+        _recount(state.risk, gone.before, entries[indexes[-1] :], settings.advice)
+        self._entries.replace(golem, entries)
+        affect = state.affect
+        affect.own = affect.own.plus(
+            unpack_pad(gone.moved), -exp(gone.log_decay - affect.log_decay)
+        )
+        affect.retract(gone.tick)
+        trajectory = None if gone.trajectory is None else unpack_pad(gone.trajectory)
+        episode_id = self._life_recorder.retract(golem, state, gone.tick, trajectory)
         has_twin = any((each.at_ms, each.trigger) == (gone.at_ms, gone.trigger) for each in entries)
         return [MemoryRetracted(golem, episode_id, gone.at_ms, None if has_twin else gone.trigger)]
 
-    def revive(self, golem: str, mind: Mind, revival: Revival) -> None:
-        mind.dead = False
-        mind.risk.end = None
-        mind.vitality = revival.vitality
-        mind.phase = revival.phase
-        for asset in mind.risk.holdings.keys() - {held.asset for held in revival.holdings}:
-            mind.risk.let_go(asset)
-        if mind.last:
-            mind.affect.take_back(mind.last.tick)
-            self._biographer.revive(golem, mind.last.tick)
+    def revive(self, golem: str, state: MoodState, revival: Revival) -> None:
+        state.dead = False
+        state.risk.end = None
+        state.vitality = revival.vitality
+        state.phase = revival.phase
+        for asset in state.risk.holdings.keys() - {held.asset for held in revival.holdings}:
+            state.risk.remove_holding(asset)
+        if state.last_row:
+            state.affect.retract(state.last_row.tick)
+            self._life_recorder.revive(golem, state.last_row.tick)

@@ -1,7 +1,7 @@
 """Each open run's own attention, tier and temperature. Appraisal says when one is closed."""
 
 from daimon.processors.fold.tables import Tables, before
-from daimon.processors.mood.mind import LatestRun, Mind
+from daimon.processors.mood.state import LatestRun, MoodState
 from daimon.schemas.log import CallRow, Row
 from daimon.schemas.outputs import Effort
 from daimon.schemas.records import LogRecord, RunProgress
@@ -33,20 +33,20 @@ class RunEfforts:
         self.efforts = tables.open("run_efforts", Effort, before("\t"))
 
     def before_tick(
-        self, golem: str, mind: Mind, progress: RunProgress, settings: AdviceSettings
+        self, golem: str, state: MoodState, progress: RunProgress, settings: AdviceSettings
     ) -> None:
         for run in progress.closed:
             self.efforts.drop(run_key(golem, run))
-            if mind.run and mind.run.name == run:
-                mind.run = None
+            if state.run and state.run.name == run:
+                state.run = None
         call = progress.logged
         if not isinstance(call, CallRow):
             return
-        at_ms = mind.affect.at_ms
+        at_ms = state.affect.at_ms
         advised = self.efforts.get(run_key(golem, progress.run))
         call.tier = advised.tier if advised else 0
-        mind.tier_budget(at_ms, settings).count_call(at_ms, call.cost, call.tier, settings)
-        mind.run = LatestRun(
+        state.tier_budget(at_ms, settings).count_call(at_ms, call.cost, call.tier, settings)
+        state.run = LatestRun(
             name=progress.run,
             attention=_attention(progress, call.stuck),
             streak=progress.streak,
@@ -54,16 +54,16 @@ class RunEfforts:
             expires_ms=at_ms + round(settings.run_expiry_hours * HOUR_MS),
         )
 
-    def after_tick(self, mind: Mind, progress: RunProgress, row: Row) -> list[LogRecord]:
+    def after_tick(self, state: MoodState, progress: RunProgress, row: Row) -> list[LogRecord]:
         call = progress.logged
-        if not isinstance(call, CallRow) or mind.run is None:
+        if not isinstance(call, CallRow) or state.run is None:
             return [call]
         call.tick = row.tick
-        effort = Effort(row.attention, row.tier, row.temperature, row.stuck, mind.run.expires_ms)
+        effort = Effort(row.attention, row.tier, row.temperature, row.stuck, state.run.expires_ms)
         self.efforts.put(run_key(row.golem, progress.run), effort)
         return [call]
 
-    def close_all(self, golem: str, mind: Mind) -> None:
-        mind.run = None
+    def close_all(self, golem: str, state: MoodState) -> None:
+        state.run = None
         for key, _ in self.efforts.of(golem):
             self.efforts.drop(key)

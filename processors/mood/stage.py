@@ -10,18 +10,18 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.mood import moves, samples
 from daimon.processors.mood.advice.holding import validity_ms
 from daimon.processors.mood.affect import Affect
-from daimon.processors.mood.alerts.monitor import Monitor
-from daimon.processors.mood.corrections import Corrections
+from daimon.processors.mood.alerts.monitor import AlertMonitor
+from daimon.processors.mood.corrections import RecentResults
 from daimon.processors.mood.grounding import weigh_claim
-from daimon.processors.mood.life.biographer import Biographer
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.life.recorder import LifeRecorder
 from daimon.processors.mood.requests import MoodRequests
 from daimon.processors.mood.runs import RunEfforts
-from daimon.processors.mood.ticks import Ticks
+from daimon.processors.mood.state import MoodState
+from daimon.processors.mood.ticks import TickRecorder
 from daimon.processors.mood.upgrade import RefoldFilter
 from daimon.schemas import causes, reasons, records
 from daimon.schemas.alarms import Alarm, Threat
-from daimon.schemas.emotions import UNMOVED, Feeling, baseline, nearest_emotion
+from daimon.schemas.emotions import NO_FEELING, Feeling, baseline, nearest_emotion
 from daimon.schemas.log import AcceptedEvent, DeadLetter, ProposalRow
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.pad import Pad, decay_factor
@@ -53,17 +53,17 @@ def _encouraged(feeling: Feeling) -> Feeling:
 
 def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
     intensity = feeling.intensity * decay_factor(late_ms, half_life_ms)
-    return replace(feeling, intensity=intensity) if intensity >= _FAINTEST else UNMOVED
+    return replace(feeling, intensity=intensity) if intensity >= _FAINTEST else NO_FEELING
 
 
-def _is_superseded(mind: Mind, reading: records.PriceReading) -> bool:
-    holding = mind.risk.holdings.get(reading.asset)
-    return holding is not None and holding.supersedes(reading, mind.affect.at_ms)
+def _is_superseded(state: MoodState, reading: records.PriceReading) -> bool:
+    holding = state.risk.holdings.get(reading.asset)
+    return holding is not None and holding.supersedes(reading, state.affect.at_ms)
 
 
-def _is_late(mind: Mind, item: AppraisedEvent, settings: AdviceSettings) -> bool:
+def _is_late(state: MoodState, item: AppraisedEvent, settings: AdviceSettings) -> bool:
     """A bar is stamped at its close and arrives after it, so a price is timely until it expires."""
-    late_ms = mind.affect.at_ms - item.at_ms
+    late_ms = state.affect.at_ms - item.at_ms
     if late_ms <= 0 or isinstance(item.detail, records.EventRetracted | records.Revival):
         return False
     if type(item.detail) is records.PriceReading:
@@ -76,25 +76,25 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
-        self.minds = tables.open("minds", Mind, by_name)
+        self.states = tables.open("minds", MoodState, by_name)
         #: What was proposed for a golem before its first event.
-        self._early = tables.open("noted_early", records.BeliefsUpdated)
-        self._biographer = Biographer(tables)
-        self._corrections = Corrections(tables, self._biographer)
+        self._early_beliefs = tables.open("noted_early", records.BeliefsUpdated)
+        self._life_recorder = LifeRecorder(tables)
+        self._recent_results = RecentResults(tables, self._life_recorder)
         self._runs = RunEfforts(tables)
-        self.refold_filter = RefoldFilter(tables, self.minds)
+        self.refold_filter = RefoldFilter(tables, self.states)
         self.on_settings_changed()
 
     def on_settings_changed(self) -> None:
-        self._alerts = Monitor(self.tables)
-        self._ticks = Ticks(self._alerts, self._biographer, self.scoped)
+        self._alerts = AlertMonitor(self.tables)
+        self._ticks = TickRecorder(self._alerts, self._life_recorder, self.scoped)
         self._requests = MoodRequests(
-            self.minds, self._biographer, self._ticks, self.scoped, self.view
+            self.states, self._life_recorder, self._ticks, self.scoped, self.view
         )
 
     def apply(self, item: AffectRecord) -> list[LogRecord]:
         if type(item) is AppraisedEvent and item.is_silent:
-            self._log(item)
+            self._dispatch(item)
             self._alerts.discard_rows()
             return []
         if self.refold_filter.current and not isinstance(item, UpgradeItem):
@@ -106,26 +106,26 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         return [each for each in letters if self.refold_filter.is_new(each)]
 
     def _fold(self, item: AffectRecord) -> list[LogRecord]:
-        logged = self._log(item)
+        logged = self._dispatch(item)
         logged += self._alerts.after_item(item, self.scoped)
         return logged
 
-    def _log(self, item: AffectRecord) -> list[LogRecord]:
+    def _dispatch(self, item: AffectRecord) -> list[LogRecord]:
         match item:
             case AppraisedEvent():
                 logged = []
                 for reaction in item.reactions:
-                    logged += self._feel(item, reaction)
+                    logged += self._apply_reaction(item, reaction)
                 return logged
             case CaughtEmotion():
                 return list(self._catch(item))
             case PendingRequest():
-                return [*self._requests.carry_out(item), item]
+                return [*self._requests.handle(item), item]
             case records.BeliefsUpdated():
-                if item.golem in self.minds:
-                    self.minds.edit(item.golem).noted = item
+                if item.golem in self.states:
+                    self.states.edit(item.golem).beliefs_update = item
                 else:
-                    self._early.put(item.golem, item)
+                    self._early_beliefs.put(item.golem, item)
                 return []
             case records.Heartbeat():
                 stale = self._stale_at(item.wall_ms)
@@ -134,10 +134,10 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
                 self.tables.restore(item.golem)
                 return [item]
             case records.GolemEvicted():
-                if (mind := self.minds.get(item.golem)) and not mind.dead:
-                    self._runs.close_all(item.golem, self.minds.edit(item.golem))
+                if (state := self.states.get(item.golem)) and not state.dead:
+                    self._runs.close_all(item.golem, self.states.edit(item.golem))
                 self.tables.evict(item.golem)
-                self._ticks.forget(item.golem)
+                self._ticks.invalidate(item.golem)
                 return [item]
             case AcceptedEvent() | DeadLetter() | ProposalRow():
                 return [item]
@@ -154,17 +154,17 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
 
     def golems(self) -> list[str]:
         """All that have cortical state, the dead too."""
-        return [*self.minds, *self.tables.evicted_keys(self.minds)]
+        return [*self.states, *self.tables.evicted_keys(self.states)]
 
     def cortical(self, golem: str) -> Cortical:
-        mind = self.tables.peek(self.minds, golem)
-        if mind is None:
+        state = self.tables.peek(self.states, golem)
+        if state is None:
             raise KeyError(golem)
-        return mind.cortical(self.scoped.of(golem))
+        return state.cortical(self.scoped.of(golem))
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
         efforts = self._runs.efforts
-        for golem in self.minds.changed if changed_only else self.golems():
+        for golem in self.states.changed if changed_only else self.golems():
             yield CORTICAL + golem
         for key in efforts.changed if changed_only else efforts:
             yield EFFORT + key
@@ -173,100 +173,102 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         if name.startswith(EFFORT):
             return self._runs.efforts.get(name.removeprefix(EFFORT))
         golem = name.removeprefix(CORTICAL)
-        mind = self.tables.peek(self.minds, golem)
-        return mind.cortical(self.scoped.of(golem)) if mind and not mind.is_arriving else None
+        state = self.tables.peek(self.states, golem)
+        return state.cortical(self.scoped.of(golem)) if state and not state.is_arriving else None
 
     def _stale_at(self, wall_ms: int) -> list[str]:
         return [
             name
-            for name, mind in self.minds.items()
-            if mind.last and mind.last.valid_until < wall_ms
-            if not (mind.is_arriving or name in self.tables.evicted)
+            for name, state in self.states.items()
+            if state.last_row and state.last_row.valid_until < wall_ms
+            if not (state.is_arriving or name in self.tables.evicted)
         ]
 
-    def _new_mind(self, name: str, at_ms: int) -> Mind:
+    def _new_state(self, name: str, at_ms: int) -> MoodState:
         rest = baseline(self.scoped.of(name).mood.personality)
-        affect = Affect(baseline=rest, own=rest, at_ms=at_ms, reported=rest, cooled_ms=at_ms)
-        mind = Mind(affect, noted=self._early.get(name))
-        self._early.drop(name)
-        return self.minds.put(name, mind)
+        affect = Affect(baseline=rest, own=rest, at_ms=at_ms, reported=rest, emotion_ms=at_ms)
+        state = MoodState(affect, beliefs_update=self._early_beliefs.get(name))
+        self._early_beliefs.drop(name)
+        return self.states.put(name, state)
 
-    def _feel(self, item: AppraisedEvent, reaction: Reaction) -> list[LogRecord]:
+    def _apply_reaction(self, item: AppraisedEvent, reaction: Reaction) -> list[LogRecord]:
         name = reaction.golem
         if item.move_step and name not in self.former_names:
             self.former_names.put(name, item.move_step.former_names)
         settings = self.scoped.of(name)
         detail = item.detail
-        mind = self.minds.edit(name) if name in self.minds else self._new_mind(name, item.at_ms)
+        state = self.states.edit(name) if name in self.states else self._new_state(name, item.at_ms)
         if item.move_step:
-            moves.prepare(name, mind, item.move_step, self._biographer, settings)
-        mind.pass_time(item, settings)
-        if type(detail) is records.PriceReading and _is_superseded(mind, detail):
+            moves.prepare(name, state, item.move_step, self._life_recorder, settings)
+        state.advance_time(item, settings)
+        if type(detail) is records.PriceReading and _is_superseded(state, detail):
             cause = causes.SUPERSEDED_PRICE(asset=detail.asset, price=detail.price)
             item = replace(item, cause=cause, detail=(detail := None))
-            reaction = replace(reaction, feeling=UNMOVED, regime=mind.regime, weight=None)
+            reaction = replace(reaction, feeling=NO_FEELING, regime=state.regime, weight=None)
         if type(detail) is not records.NewMemory:
-            mind.note_lateness(_is_late(mind, item, settings.advice), item.asset, settings.advice)
-        mind.regime = reaction.regime
+            state.note_lateness(_is_late(state, item, settings.advice), item.asset, settings.advice)
+        state.regime = reaction.regime
         for alarm in item.alarms:
-            self._raise_alarm(mind, alarm, reaction)
-        wandered_to = self._biographer.wander(name, mind, mind.next_tick, settings)
-        before = mind.mood(mind.time_of(item), settings)
+            self._raise_alarm(state, alarm, reaction)
+        wandered_to = self._life_recorder.wander(name, state, state.next_tick, settings)
+        before = state.mood(state.time_of(item), settings)
         feeling = reaction.feeling
         grounding = None
         forgotten: list[LogRecord] = []
         if isinstance(detail, records.PriceReading):
-            samples.feel_price(mind, detail, reaction, settings)
+            samples.feel_price(state, detail, reaction, settings)
         elif isinstance(detail, records.EmotionClaimed):
-            grounding, feeling, cause = weigh_claim(mind, detail, item.cause, settings)
+            grounding, feeling, cause = weigh_claim(state, detail, item.cause, settings)
             item = replace(item, cause=cause)
         elif isinstance(detail, records.EventRetracted):
-            forgotten = self._corrections.retract(name, mind, detail, item.text_key, settings)
-            self._replace_alarm(mind, detail.in_its_place, reaction)
+            forgotten = self._recent_results.retract(name, state, detail, item.text_key, settings)
+            self._replace_alarm(state, detail.restored_alarm, reaction)
         else:
-            feeling = self._feel_event(mind, item, reaction)
+            feeling = self._apply_discrete_event(state, item, reaction)
         if feeling.intensity and not grounding:
-            mind.by_rules = (feeling, item.at_ms)
-        if mind.risk.deferred and item.is_activity and mind.risk.defer_alarms(mind.affect.at_ms):
-            self._ticks.forget(name)
-        row, logged = self._ticks.close(name, mind, item, feeling, before)
+            state.rule_feeling = (feeling, item.at_ms)
+        if state.risk.deferred and item.is_activity and state.risk.defer_alarms(state.affect.at_ms):
+            self._ticks.invalidate(name)
+        row, logged = self._ticks.record(name, state, item, feeling, before)
         row.grounding = grounding
         row.wandered_to = wandered_to
         if type(detail) is records.DecisionMade:
             row.reversed = detail.reversed
         elif type(detail) is records.RunProgress:
-            logged += self._runs.after_tick(mind, detail, row)
+            logged += self._runs.after_tick(state, detail, row)
         return logged + forgotten
 
-    def _feel_event(self, mind: Mind, item: AppraisedEvent, reaction: Reaction) -> Feeling:
+    def _apply_discrete_event(
+        self, state: MoodState, item: AppraisedEvent, reaction: Reaction
+    ) -> Feeling:
         """Gives the emotion. Old news is felt as it would be by now had it come on time."""
         settings = self.scoped.of(reaction.golem).mood
         feeling = reaction.feeling
-        late_ms = abs(mind.time_of(item) - item.at_ms) if feeling.intensity else 0
+        late_ms = abs(state.time_of(item) - item.at_ms) if feeling.intensity else 0
         lasting = feeling
         if late_ms:
             lasting = _faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
             emotion_half_life_ms = settings.emotion_half_life_minutes * MINUTE_MS
             feeling = _faded(feeling, late_ms, emotion_half_life_ms)
-        self._apply_detail(mind, item, reaction, lasting)
-        counted, own_before = lasting.signed_intensity, mind.affect.own
+        self._apply_detail(state, item, reaction, lasting)
+        counted, own_before = lasting.signed_intensity, state.affect.own
         if (
-            mind.symptoms.helpless
+            state.alert_stats.helpless
             and type(item.detail) is records.ActionResult
             and not item.detail.streak
         ):
             feeling = _encouraged(feeling)
             lasting = _encouraged(lasting)
         if reaction.weight is None and lasting.intensity:
-            mind.affect.pull(lasting, settings)
+            state.affect.pull(lasting, settings)
             # An error calls for attention in its own run, and a fresh one starts fresh.
             if type(item.detail) is not records.RunProgress:
-                mind.affect.alert(feeling)
+                state.affect.alert(feeling)
         detail = item.detail
         if type(detail) is records.ActionResult or (type(detail) is Threat and detail.severity):
-            self._corrections.count(
+            self._recent_results.count(
                 reaction.golem,
-                mind,
+                state,
                 item,
                 feeling,
                 counted,
@@ -276,122 +278,124 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         return feeling
 
     def _apply_detail(
-        self, mind: Mind, item: AppraisedEvent, reaction: Reaction, feeling: Feeling
+        self, state: MoodState, item: AppraisedEvent, reaction: Reaction, feeling: Feeling
     ) -> None:
         """What an event changes besides the mood."""
-        risk = mind.risk
+        risk = state.risk
         name = reaction.golem
         settings = self.scoped.of(name)
         advice = settings.advice
         match detail := item.detail:
             case records.ActionResult():
                 if feeling.intensity:
-                    mind.streak = detail.streak
+                    state.streak = detail.streak
                     risk.gut_scale = 1.0
                     if feeling.pad.pleasure > 0:
-                        mind.affect.alertness /= 2
+                        state.affect.alertness /= 2
             case records.PositionUpdated():
-                self._hold(mind, detail, reaction)
+                self._update_position(state, detail, reaction)
             case records.PositionRemoved():
-                risk.let_go(detail.asset)
-                self._ticks.forget(reaction.golem)
+                risk.remove_holding(detail.asset)
+                self._ticks.invalidate(reaction.golem)
             case Threat():
-                self._raise_alarm(mind, Alarm(detail, item.at_ms, item.cause.text), reaction)
+                self._raise_alarm(state, Alarm(detail, item.at_ms, item.cause.text), reaction)
             case records.VitalityUpdated():
-                samples.feel_vitals(mind, detail, reaction, self.scoped.of(reaction.golem))
+                samples.feel_vitals(state, detail, reaction, self.scoped.of(reaction.golem))
             case records.Birth():
-                self._take_personality(mind, detail)
+                self._take_personality(state, detail)
                 for alarm in detail.alarms:
-                    self._raise_alarm(mind, alarm, reaction)
-                self._ticks.forget(reaction.golem)
+                    self._raise_alarm(state, alarm, reaction)
+                self._ticks.invalidate(reaction.golem)
             case records.RunProgress():
-                self._runs.before_tick(reaction.golem, mind, detail, advice)
+                self._runs.before_tick(reaction.golem, state, detail, advice)
             case records.Death():
-                self._runs.close_all(reaction.golem, mind)
-                mind.dead = True
+                self._runs.close_all(reaction.golem, state)
+                state.dead = True
                 end = reasons.RETIRED if detail.retired else reasons.DIED
                 risk.end = end(cause=detail.cause or None)
-                mind.vitality = 0.0
-                mind.phase = "terminal"
+                state.vitality = 0.0
+                state.phase = "terminal"
             case records.Revival():
                 if not item.move_step:
-                    self._corrections.revive(name, mind, detail)
-                self._catch_up(name, mind, detail.holdings, advice)
+                    self._recent_results.revive(name, state, detail)
+                self._catch_up(name, state, detail.holdings, advice)
             case (
                 records.PriceReading()
                 | records.EmotionClaimed()
                 | records.DecisionMade()
                 | records.EventRetracted()
             ):
-                pass  # Handled in `_feel`.
+                pass  # Handled in `_apply_reaction`.
             case records.NewMemory() | records.KnowledgeShared() | None:
                 pass
             case _:
                 assert_never(detail)
 
-    def _hold(self, mind: Mind, held: records.PositionUpdated, reaction: Reaction) -> None:
-        risk = mind.risk
+    def _update_position(
+        self, state: MoodState, held: records.PositionUpdated, reaction: Reaction
+    ) -> None:
+        risk = state.risk
         advice = self.scoped.of(reaction.golem).advice
         holding = risk.holding(held.asset, reaction.exposure, advice)
         holding.set_exposure(reaction.exposure, held.reading, advice)
         if held.underlying:
             risk.hedges = risk.hedges or Hedges()
             if risk.hedges.underlyings.get(held.asset, held.underlying) != held.underlying:
-                self._ticks.forget(reaction.golem)
+                self._ticks.invalidate(reaction.golem)
             risk.hedges.link(held.asset, held.underlying)
-        risk.weigh_leverage(held.asset)
+        risk.update_leverage(held.asset)
         for alarm in held.alarms:
-            self._raise_alarm(mind, alarm, reaction)
+            self._raise_alarm(state, alarm, reaction)
 
     def _catch_up(
         self,
         name: str,
-        mind: Mind,
+        state: MoodState,
         holdings: list[records.PositionUpdated],
         settings: AdviceSettings,
     ) -> None:
         """Take in the prices and alarms that the golem missed while no event could reach it."""
         for held in holdings:
-            holding = mind.risk.holding(held.asset, 0.0, settings)
-            if held.reading and not holding.supersedes(held.reading, mind.affect.at_ms):
+            holding = state.risk.holding(held.asset, 0.0, settings)
+            if held.reading and not holding.supersedes(held.reading, state.affect.at_ms):
                 holding.read(held.reading, settings)
-                mind.risk.weigh_leverage(held.asset)
+                state.risk.update_leverage(held.asset)
             for alarm in held.alarms:
-                mind.risk.raise_alarm(alarm, mind.affect.at_ms)
-        mind.risk.expire(mind.affect.at_ms)
-        self._ticks.forget(name)
+                state.risk.raise_alarm(alarm, state.affect.at_ms)
+        state.risk.expire(state.affect.at_ms)
+        self._ticks.invalidate(name)
 
-    def _raise_alarm(self, mind: Mind, alarm: Alarm, reaction: Reaction) -> None:
+    def _raise_alarm(self, state: MoodState, alarm: Alarm, reaction: Reaction) -> None:
         if alarm.threat.asset:
             advice = self.scoped.of(reaction.golem).advice
-            mind.risk.holding(alarm.threat.asset, reaction.exposure, advice)
-        mind.risk.raise_alarm(alarm, mind.affect.at_ms)
-        mind.risk.expire(mind.affect.at_ms)
+            state.risk.holding(alarm.threat.asset, reaction.exposure, advice)
+        state.risk.raise_alarm(alarm, state.affect.at_ms)
+        state.risk.expire(state.affect.at_ms)
 
-    def _replace_alarm(self, mind: Mind, alarm: Alarm | None, reaction: Reaction) -> None:
+    def _replace_alarm(self, state: MoodState, alarm: Alarm | None, reaction: Reaction) -> None:
         # Not for an asset that it has let go since.
-        if alarm and alarm.threat.asset in (None, *mind.risk.holdings):
-            self._raise_alarm(mind, alarm, reaction)
-            self._ticks.forget(reaction.golem)
+        if alarm and alarm.threat.asset in (None, *state.risk.holdings):
+            self._raise_alarm(state, alarm, reaction)
+            self._ticks.invalidate(reaction.golem)
 
-    def _take_personality(self, mind: Mind, birth: records.Birth) -> None:
+    def _take_personality(self, state: MoodState, birth: records.Birth) -> None:
         """The one that it was born with, or else half of its parent's mood."""
         rest = birth.baseline
-        if rest is None and birth.parent and birth.parent in self.minds:
-            rest = self.minds[birth.parent].affect.own.scaled(0.5)
+        if rest is None and birth.parent and birth.parent in self.states:
+            rest = self.states[birth.parent].affect.own.scaled(0.5)
         if rest is not None:
-            affect = mind.affect
+            affect = state.affect
             affect.own = affect.own.plus(affect.baseline, -1).plus(rest)
             affect.baseline = rest
-            affect.reported = affect.reported if mind.last else rest
+            affect.reported = affect.reported if state.last_row else rest
 
     def _catch(self, item: CaughtEmotion) -> Iterator[LogRecord]:
-        if item.sender not in self.minds:
+        if item.sender not in self.states:
             return
         if source := item.feeling:
             target = source.pad.scaled(source.intensity)
         else:
-            target = self.minds[item.sender].affect.own
+            target = self.states[item.sender].affect.own
             source = Feeling(
                 nearest_emotion(target),
                 target,
@@ -403,16 +407,19 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         for name, weight in item.receivers:
             settings = self.scoped.of(name)
             contagion = settings.contagion
-            mind = self.minds.get(name) if contagion.enabled else None
-            if mind is None or mind.affect.at_ms - item.at_ms > contagion.half_life_hours * HOUR_MS:
+            state = self.states.get(name) if contagion.enabled else None
+            if (
+                state is None
+                or state.affect.at_ms - item.at_ms > contagion.half_life_hours * HOUR_MS
+            ):
                 continue  # Its own time is so far ahead that this would have faded already.
-            affect = self.minds.edit(name).affect
-            at_ms = mind.time_of(item)
-            before = mind.mood(at_ms, settings)
+            affect = self.states.edit(name).affect
+            at_ms = state.time_of(item)
+            before = state.mood(at_ms, settings)
             if at_ms < item.at_ms:  # A backtest does not feel what a live sibling does.
-                yield from self._ticks.close(name, mind, item, UNMOVED, before)[1]
+                yield from self._ticks.record(name, state, item, NO_FEELING, before)[1]
                 continue
-            affect.cool(at_ms, settings.mood)
+            affect.decay_emotion(at_ms, settings.mood)
             capped = affect.catch(before, target, weight, at_ms, contagion)
             intensity = min(1.0, weight * contagion.pleasure * source.intensity)
             if intensity > 0 and source.emotion != "neutral":
@@ -420,8 +427,8 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
             else:
                 feeling = Feeling("neutral", pad, 0.0, relevance=0.5, goal="clade")
             if item.bereaved:
-                mind.bereaved_until_tick = mind.next_tick + _BEREAVED_TICKS
-            _, logged = self._ticks.close(name, mind, item, feeling, before)
+                state.bereaved_until_tick = state.next_tick + _BEREAVED_TICKS
+            _, logged = self._ticks.record(name, state, item, feeling, before)
             yield from logged
-            if capped and mind.symptoms.hit_cap(at_ms):
+            if capped and state.alert_stats.hit_cap(at_ms):
                 self._alerts.see("contagion_cap", name, "caught arousal is at its cap")

@@ -1,11 +1,11 @@
 """Closing a tick: its row, the alerts that the row calls for, and its place in the golem's life."""
 
-from daimon.processors.mood.advice.holdings import Combiner
-from daimon.processors.mood.alerts.monitor import Monitor
-from daimon.processors.mood.alerts.symptoms import HELPLESSNESS
-from daimon.processors.mood.life.biographer import Biographer
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.advice.portfolio import PortfolioCache
+from daimon.processors.mood.alerts.monitor import AlertMonitor
+from daimon.processors.mood.alerts.statistics import HELPLESSNESS
+from daimon.processors.mood.life.recorder import LifeRecorder
 from daimon.processors.mood.rows import next_row
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
@@ -13,21 +13,23 @@ from daimon.schemas.records import AppraisedEvent, CaughtEmotion, LogRecord
 from daimon.schemas.scoped import ScopedSettings
 
 
-class Ticks:
-    def __init__(self, alerts: Monitor, biographer: Biographer, scoped: ScopedSettings) -> None:
+class TickRecorder:
+    def __init__(
+        self, alerts: AlertMonitor, life_recorder: LifeRecorder, scoped: ScopedSettings
+    ) -> None:
         self._alerts = alerts
-        self._biographer = biographer
+        self._life_recorder = life_recorder
         self._scoped = scoped
-        self._combiner = Combiner()
+        self._combiner = PortfolioCache()
 
-    def forget(self, name: str) -> None:
+    def invalidate(self, name: str) -> None:
         """Drop what is cached for a golem."""
-        self._combiner.forget(name)
+        self._combiner.invalidate(name)
 
-    def close(
+    def record(
         self,
         name: str,
-        mind: Mind,
+        state: MoodState,
         item: AppraisedEvent | CaughtEmotion,
         feeling: Feeling,
         before: Pad,
@@ -37,36 +39,36 @@ class Ticks:
         `before` is the mood as it would have been without `item`.
         """
         settings = self._scoped.of(name)
-        regime_before = mind.last.regime if mind.last else "unknown"
-        since_ms = mind.last.as_of if mind.last else item.at_ms
+        regime_before = state.last_row.regime if state.last_row else "unknown"
+        since_ms = state.last_row.as_of if state.last_row else item.at_ms
         asset = item.asset if isinstance(item, AppraisedEvent) else None
-        holdings = self._combiner.combine(
-            name, mind.risk, asset, mind.affect.at_ms, settings.advice
+        portfolio = self._combiner.summarize(
+            name, state.risk, asset, state.affect.at_ms, settings.advice
         )
-        row = next_row(name, mind, item, feeling, before, holdings, settings)
+        row = next_row(name, state, item, feeling, before, portfolio, settings)
         mood = Pad(row.pleasure, row.arousal, row.dominance)
         logged: list[LogRecord] = [row]
         label = name_mood(mood).mood
-        symptoms = mind.symptoms
+        symptoms = state.alert_stats
         was_helpless = symptoms.helpless
         # Without the sense of control: to trade small in a long storm is not to be helpless.
-        symptoms.observe(row.tick, row.as_of, row.dominance - mind.affect.control, label)
+        symptoms.observe(row.tick, row.as_of, row.dominance - state.affect.control, label)
         if symptoms.helpless:
             self._alerts.see("helplessness", name, "it has lost control")
             if not was_helpless:
                 row.marker = HELPLESSNESS
                 row.marker_valence = -0.8
         if symptoms.is_stuck(row.tick, row.as_of):
-            resting = ("neutral", name_mood(mind.affect.resting()).mood)
+            resting = ("neutral", name_mood(state.affect.resting()).mood)
             if label not in resting:
                 self._alerts.see("stuck_mood", name, f"it has long been {label}")
-        self._alerts.note_row(row, mind, holdings.invested, settings, since_ms)
-        logged += self._biographer.record(mind, row, mood, item, feeling, settings)
+        self._alerts.add_row(row, state, portfolio.invested, settings, since_ms)
+        logged += self._life_recorder.record(state, row, mood, item, feeling, settings)
         if (
             feeling.intensity
             and settings.mortality.death_review
             and row.trigger.startswith("market.")
             and (row.trigger == "market.regime" or regime_before not in ("unknown", row.regime))
         ):
-            self._biographer.note_regime_shift(row, feeling, item.cause)
+            self._life_recorder.note_regime_shift(row, feeling, item.cause)
         return row, logged

@@ -13,9 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import StateTable, Tables
-from daimon.processors.mood.alerts.monitor import Monitor
-from daimon.processors.mood.alerts.wording import closed_by_upgrade
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.alerts.messages import closed_by_upgrade
+from daimon.processors.mood.alerts.monitor import AlertMonitor
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.events import partition_key_of_golem, partition_of
 from daimon.schemas.log import AcceptedEvent, Alert, DeadLetter, Row
 from daimon.schemas.records import (
@@ -38,33 +38,33 @@ from daimon.schemas.upgrade import (
     UpgradeCutover,
     Upgraded,
     UpgradeItem,
+    event_hash,
     partition_key_of_item,
-    row_mark,
     tail_key,
 )
 
 _CURRENT = "current"
 
 
-class _Progress(Struct, array_like=True):
+class _RefoldProgress(Struct, array_like=True):
     #: Without the fields that have tables of their own.
     upgrade: Upgrade
-    handed_over: list[int] = []
+    cut_over: list[int] = []
 
     def partition_of(self, partition_key: str) -> int:
         return partition_of(partition_key, self.upgrade.partitions)
 
-    def is_handed_over(self, partition_key: str) -> bool:
-        return bool(self.handed_over) and self.partition_of(partition_key) in self.handed_over
+    def is_cut_over(self, partition_key: str) -> bool:
+        return bool(self.cut_over) and self.partition_of(partition_key) in self.cut_over
 
 
 class RefoldFilter:
-    def __init__(self, tables: Tables, minds: StateTable[Mind]) -> None:
+    def __init__(self, tables: Tables, states: StateTable[MoodState]) -> None:
         self._tables = tables
-        self._minds = minds
-        self._progress = tables.open("upgrade", _Progress)
+        self._states = states
+        self._progress = tables.open("upgrade", _RefoldProgress)
         self._ticks = tables.open("upgrade_ticks", StoredTicks)
-        self._letters = tables.open("upgrade_letters", bool)
+        self._dead_letter_ids = tables.open("upgrade_letters", bool)
         self._tail = tables.open("upgrade_tail", int)
         #: By incident: the latest notice, while that leaves it open.
         self._unresolved = tables.open("upgrade_incidents", Alert)
@@ -73,7 +73,7 @@ class RefoldFilter:
         #: The upgrade that is under way, if any.
         self.current = self._progress.get(_CURRENT)
 
-    def follow(self, item: UpgradeItem, alerts: Monitor) -> list[LogRecord]:
+    def follow(self, item: UpgradeItem, alerts: AlertMonitor) -> list[LogRecord]:
         """Fold in one of the upgrade's own records."""
         match item:
             case Upgrade():
@@ -81,10 +81,10 @@ class RefoldFilter:
                 return []
             case PreservedItem():
                 if type(item.item) is DeadLetter:
-                    self._letters.put(item.item.id, True)
+                    self._dead_letter_ids.put(item.item.id, True)
                 return [item]
             case UpgradeCutover():
-                self._hand_over(item.partition, alerts)
+                self._cut_over(item.partition, alerts)
                 return []
             case Upgraded():
                 return self._finish(alerts)
@@ -93,23 +93,23 @@ class RefoldFilter:
 
     def _begin(self, upgrade: Upgrade) -> None:
         self._ticks.put_all({golem: copy(ticks) for golem, ticks in upgrade.ticks.items()})
-        self._letters.put_all(dict.fromkeys(upgrade.letters, True))
+        self._dead_letter_ids.put_all(dict.fromkeys(upgrade.dead_letter_ids, True))
         self._tail.put_all(upgrade.tail)
         self._unresolved.put_all({a.incident or "": a for a in upgrade.open_after_tail})
         self.announced.put_all(dict.fromkeys(upgrade.announced, True))
-        rest = replace(upgrade, ticks={}, refused={}, letters=[], reused_ids={}, tail={})
-        self.current = self._progress.put(_CURRENT, _Progress(rest))
+        rest = replace(upgrade, ticks={}, refused={}, dead_letter_ids=[], reused_ids={}, tail={})
+        self.current = self._progress.put(_CURRENT, _RefoldProgress(rest))
 
-    def _hand_over(self, partition: int, alerts: Monitor) -> None:
-        if partition in self._progress[_CURRENT].handed_over:
+    def _cut_over(self, partition: int, alerts: AlertMonitor) -> None:
+        if partition in self._progress[_CURRENT].cut_over:
             return
         progress = self._progress.edit(_CURRENT)
-        progress.handed_over.append(partition)
+        progress.cut_over.append(partition)
 
         def is_included(partition_key: str) -> bool:
             return progress.partition_of(partition_key) == partition
 
-        for golem in {*self._ticks, *self._minds}:
+        for golem in {*self._ticks, *self._states}:
             if is_included(partition_key_of_golem(golem)):
                 ticks = self._ticks.put(golem, self._ticks.get(golem) or StoredTicks(first=1))
                 ticks.anchors, ticks.tail, ticks.cursor = ticks.tail, b"", 0
@@ -117,42 +117,50 @@ class RefoldFilter:
         upgrade = progress.upgrade.for_partition(partition, progress.upgrade.partitions)
         alerts.continue_incidents(upgrade.open_before_tail, is_included, upgrade.name)
 
-    def _finish(self, alerts: Monitor) -> list[LogRecord]:
+    def _finish(self, alerts: AlertMonitor) -> list[LogRecord]:
         for golem, ticks in self._ticks.items():
             self._set_last_tick(golem, ticks.last)
         gone = sorted(self._unresolved.keys() - alerts.open_incidents())
         closings: list[LogRecord] = [closed_by_upgrade(self._unresolved[id]) for id in gone]
-        for table in (self._progress, self._ticks, self._letters, self._tail, self._unresolved):
+        for table in (
+            self._progress,
+            self._ticks,
+            self._dead_letter_ids,
+            self._tail,
+            self._unresolved,
+        ):
             table.drop_all()
         self.current = None
         return closings
 
     def _set_last_tick(self, golem: str, tick: int) -> None:
-        mind = self._tables.peek(self._minds, golem)
-        if mind and mind.last and mind.last.tick != tick:
+        state = self._tables.peek(self._states, golem)
+        if state and state.last_row and state.last_row.tick != tick:
             self._tables.reload(golem)
-            self._minds.edit(golem).last = replace(mind.last, tick=tick)
+            self._states.edit(golem).last_row = replace(state.last_row, tick=tick)
 
     def refold(
         self, item: AffectRecord, apply: Callable[[AffectRecord], list[LogRecord]]
     ) -> list[LogRecord]:
         """What `apply` makes of `item` that the stored log does not have."""
         progress = self._progress[_CURRENT]
-        mark = row_mark(item.at_ms, item.event_id) if type(item) is AppraisedEvent else None
+        row_hash = event_hash(item.at_ms, item.event_id) if type(item) is AppraisedEvent else None
         renumbered = []
         for golem in _reached_by(item):
-            if (mind := self._minds.get(golem)) and mind.last and golem in self._ticks:
-                is_live = progress.is_handed_over(partition_key_of_golem(golem))
-                tick = self._tick_for(golem, mind.next_tick, mark, is_live=is_live)
-                if tick != mind.next_tick:
-                    before, mind.last = mind.last, replace(mind.last, tick=tick - 1)
-                    renumbered.append((mind, before, mind.last))
-            elif mark and golem in self._ticks:
-                self._take_anchor(golem, mark)  # Its first row, whose tick is 1 under any rules.
+            if (state := self._states.get(golem)) and state.last_row and golem in self._ticks:
+                is_live = progress.is_cut_over(partition_key_of_golem(golem))
+                tick = self._tick_for(golem, state.next_tick, row_hash, is_live=is_live)
+                if tick != state.next_tick:
+                    before, state.last_row = state.last_row, replace(state.last_row, tick=tick - 1)
+                    renumbered.append((state, before, state.last_row))
+            elif row_hash and golem in self._ticks:
+                self._take_anchor(
+                    golem, row_hash
+                )  # Its first row, whose tick is 1 under any rules.
         logged = apply(item)
-        for mind, before, stand_in in renumbered:
-            if mind.last is stand_in:  # The item gave it no row after all.
-                mind.last = before
+        for state, before, stand_in in renumbered:
+            if state.last_row is stand_in:  # The item gave it no row after all.
+                state.last_row = before
         new: list[LogRecord] = []
         is_stored = False
         for each in logged:
@@ -174,33 +182,35 @@ class RefoldFilter:
         else:
             self._unresolved.put(incident, notice)
 
-    def _tick_for(self, golem: str, next_tick: int, mark: bytes | None, *, is_live: bool) -> int:
-        """The tick for the golem's next row. `mark` is None unless an event reached the golem.
+    def _tick_for(
+        self, golem: str, next_tick: int, row_hash: bytes | None, *, is_live: bool
+    ) -> int:
+        """The tick for the golem's next row. `row_hash` is None unless an event reached the golem.
 
         `is_live` says that the handover is past, so that the row may be new.
         """
-        if mark and (stored := self._take_anchor(golem, mark)):
+        if row_hash and (stored := self._take_anchor(golem, row_hash)):
             return stored
         ticks = self._ticks[golem]
-        if is_live and mark:
+        if is_live and row_hash:
             return ticks.last + 1
         # It stays short of the next anchor, or a retraction could take it for that event.
         if ticks.cursor < len(ticks.anchors):
             return min(next_tick, _tick_at(ticks.anchors, ticks.cursor) - 1)
         return next_tick if is_live else min(next_tick, ticks.before_tail)
 
-    def _take_anchor(self, golem: str, mark: bytes) -> int | None:
+    def _take_anchor(self, golem: str, row_hash: bytes) -> int | None:
         """The stored tick of the event, if it has an anchor. Earlier anchors are passed over."""
         ticks = self._ticks[golem]
-        at = ticks.anchors.find(mark, ticks.cursor)
+        at = ticks.anchors.find(row_hash, ticks.cursor)
         if at < 0:
             return None
         self._ticks.edit(golem).cursor = at + ANCHOR_BYTES
         return _tick_at(ticks.anchors, at)
 
-    def _row_unless_stored(self, row: Row, progress: _Progress) -> Iterator[LogRecord]:
+    def _row_unless_stored(self, row: Row, progress: _RefoldProgress) -> Iterator[LogRecord]:
         ticks = self._ticks.get(row.golem)
-        if progress.is_handed_over(partition_key_of_golem(row.golem)):
+        if progress.is_cut_over(partition_key_of_golem(row.golem)):
             if ticks is None or row.tick > ticks.last:
                 if ticks:
                     self._ticks.edit(row.golem).last = row.tick
@@ -224,8 +234,8 @@ class RefoldFilter:
             is_outside_import = upgrade.source is not None and not item.id.startswith(
                 upgrade.source
             )
-            return item.id not in self._letters and (
-                is_outside_import or bool(progress.handed_over)
+            return item.id not in self._dead_letter_ids and (
+                is_outside_import or bool(progress.cut_over)
             )
         partition_key = partition_key_of_item(item)
         if (
@@ -233,7 +243,7 @@ class RefoldFilter:
             and progress.partition_of(partition_key) in upgrade.without_events
         ):
             return True
-        if not progress.is_handed_over(partition_key):
+        if not progress.is_cut_over(partition_key):
             return False
         if left := self._tail.get(key := tail_key(item), 0):
             self._tail.put(key, left - 1)

@@ -16,7 +16,7 @@ from uuid import uuid4
 import msgspec
 from redis.asyncio import Redis
 
-from daimon.schemas.checkpoint import Checkpoint, Layout, StreamPosition
+from daimon.schemas.checkpoint import Checkpoint, PartitionCounts, StreamPosition
 from daimon.schemas.errors import Fenced
 from daimon.state.redis.keys import Keys
 
@@ -200,7 +200,7 @@ class CheckpointStore:
         keyed = {self._keys.view(name): value for name, value in views.items()}
         return list(_writes(keyed, ("MSET",), ("UNLINK",)))
 
-    def lease_commands(self, valid_s: float, layout: Layout) -> list[Command]:
+    def lease_commands(self, valid_s: float, layout: PartitionCounts) -> list[Command]:
         """Tell readers that the task counts as up to date for `valid_s` more, if that is any."""
         key = self._keys.lease(self._task, self._partition)
         if valid_s < 0.001:

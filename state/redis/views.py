@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from redis import RedisError
 
-from daimon.schemas.checkpoint import Layout
+from daimon.schemas.checkpoint import PartitionCounts
 from daimon.schemas.config import DEFAULT_PARTITIONS
 from daimon.schemas.errors import Unavailable
 from daimon.state.redis.connections import connect_reader
@@ -17,14 +17,14 @@ from daimon.state.redis.keys import Keys
 #: second and not one for each decision.
 _FAIL_FAST_S = 1.0
 
-_decode_layout = msgspec.json.Decoder(Layout).decode
+_decode_layout = msgspec.json.Decoder(PartitionCounts).decode
 
 
 class ViewReader:
     def __init__(self, url: str, prefix: str, timeout_s: float) -> None:
         self._keys = Keys(prefix)
         self._fail_fast_until_s = 0.0
-        self._layout = Layout(DEFAULT_PARTITIONS, 1)
+        self._layout = PartitionCounts(DEFAULT_PARTITIONS, 1)
         self._redis = connect_reader(url, timeout_s)
 
     def read(self, names: Sequence[str], *, certain: bool) -> list[bytes | None]:

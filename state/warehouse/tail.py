@@ -8,7 +8,7 @@ from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import Manifest
 
 _PAGE_ITEMS = 20_000
-#: The rows that make an output event, as `mood.announce` has it.
+#: The rows that make an output event, as `mood.outputs.output_events` has it.
 _ANNOUNCED = """
     seq >= $start AND seq < $end
     AND (intensity > 0 OR coalesce(shifted_from, mood_trend, marker) IS NOT NULL)

@@ -75,7 +75,7 @@ def export_store(store: JournalStore, data: str | Path) -> Iterator[archive.Expo
             texts.remembered |= old_texts.clean_memories(retrieval)
         yield from (archive.MemoriesLine(own.golem, own.rows) for own in retrieval.rows_by_golem())
     summary = survey.result("")
-    summary.refused, summary.letters = {}, []  # They are on their events' lines.
+    summary.refused, summary.dead_letter_ids = {}, []  # They are on their events' lines.
     yield archive.SummaryLine(summary)
     yield from _journal_lines(store, texts, cuts, letters)
 

@@ -20,7 +20,7 @@ from daimon.schemas.parsing import AnyEvent, Parser, claimed_fields, parser_for
 from daimon.schemas.records import JournalEntry, SettingsChanged
 from daimon.schemas.requests import Request
 from daimon.schemas.texts import Text
-from daimon.schemas.upgrade import PreservedItem, is_own
+from daimon.schemas.upgrade import PreservedItem, is_event_row
 from daimon.streams.journal import merge, old_texts, quarantine
 from daimon.streams.journal.store import JournalStore
 from daimon.streams.log_scanner import PartitionContents
@@ -100,7 +100,7 @@ class MoveReader:
         refused = self._refused | {origin.decode() for _, origin in quarantined}
         for _, logged in self._stored().items:
             item = logged.item if type(logged) is PreservedItem else logged
-            if type(item) is Row and item.golem == self._old and is_own(item):
+            if type(item) is Row and item.golem == self._old and is_event_row(item):
                 ticks.setdefault((item.ts, item.event_id), []).append(item.tick)
             elif type(item) is DeadLetter and item.payload:  # Later stages' letters have none.
                 refused.add(item.id)

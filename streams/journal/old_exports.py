@@ -23,7 +23,7 @@ from daimon.schemas.log import Row
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalItem, MemoryToStore, PendingRequest, SettingsChanged
 from daimon.schemas.requests import AskGut, Brief, Dream, Feedback, Forget, Request
-from daimon.schemas.upgrade import is_own
+from daimon.schemas.upgrade import is_event_row
 from daimon.streams.chain import Chain
 from daimon.streams.journal import archive
 from daimon.streams.journal.store import RESENT, RESENT_REASON
@@ -89,7 +89,7 @@ class _TickBounds:
         witnesses = []
         spreading = set()
         for logged in chain.from_iterable(self._chain.run([item])):
-            if type(logged) is Row and is_own(logged):
+            if type(logged) is Row and is_event_row(logged):
                 if logged.golem not in self._own:
                     self._slack[logged.golem] -= self._spreading[logged.clade]
                 self._own[logged.golem] += 1

@@ -63,9 +63,9 @@ def split_old(
     # Whoever journalled a call's content had asked for that.
     payload, event = mask_secrets(entry.payload, event, keep_content=event is not None)
     entry, text = withholder.split(replace(entry, payload=payload), event, key)
-    if text and text.golem and text.wording and text.kind != "call" and remembered is not None:
+    if text and text.golem and text.fingerprint and text.kind != "call" and remembered is not None:
         owner = partition_key_of_golem(text.golem) if text.kind == "knowledge" else text.golem
-        return entry, text if (owner, text.wording) in remembered else None
+        return entry, text if (owner, text.fingerprint) in remembered else None
     return entry, text
 
 

@@ -12,7 +12,7 @@ from daimon.schemas.errors import InvalidInput, StageFailed
 from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.parsing import Parser, parser_for
 from daimon.schemas.records import JournalEntry, LogItem, PendingRequest, SettingsChanged
-from daimon.schemas.upgrade import JournalPosition, is_own
+from daimon.schemas.upgrade import JournalPosition, is_event_row
 from daimon.schemas.versions import FORMAT_VERSION
 from daimon.streams.journal import wire
 from daimon.streams.kafka.cluster import Cluster
@@ -105,7 +105,7 @@ class LogPartition:
         refused = set()
         async for batch in self.batches():
             for number, item in batch:
-                if type(item) is Row and is_own(item):
+                if type(item) is Row and is_event_row(item):
                     last = (number, item)
                 elif type(item) is PendingRequest:
                     last = (number, item.origin)

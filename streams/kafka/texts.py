@@ -120,8 +120,10 @@ class TopicTexts:
     ) -> list[str]:
         return self._complete_copy().of_events(golem, kind, event_ids, before)
 
-    def of_wording(self, golem: str, kind: TextKind, wording: bytes, before: str) -> list[str]:
-        return self._complete_copy().of_wording(golem, kind, wording, before)
+    def of_fingerprint(
+        self, golem: str, kind: TextKind, fingerprint: bytes, before: str
+    ) -> list[str]:
+        return self._complete_copy().of_fingerprint(golem, kind, fingerprint, before)
 
     def _complete_copy(self) -> TextStore:
         if not self._is_up_to_date or self._read is None or self._read.start:

@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 from urllib.parse import urlsplit
 
-from daimon.processors.mood.announce import as_event
+from daimon.processors.mood.outputs import json_fields
 from daimon.schemas.config import WebhookFormat
 from daimon.schemas.log import Alert
 from daimon.schemas.times import DAY_MS, SECOND_MS, to_iso
@@ -50,7 +50,7 @@ def _shortened(text: str, length: int) -> str:
 
 
 def daimon(alert: Alert) -> dict[str, Any]:
-    return as_event(alert) | {"text": _inert(alert.text)}
+    return json_fields(alert) | {"text": _inert(alert.text)}
 
 
 def slack(alert: Alert) -> dict[str, Any]:

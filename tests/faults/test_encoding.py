@@ -25,7 +25,7 @@ def spoil(part, apply=MoodStage.apply):
             if part == "row":
                 logged[0].goal = "\ud800"
             else:
-                stage.minds["ann"].wandered_ms = 2**70
+                stage.states["ann"].wandered_ms = 2**70
         return logged
 
     return spoilt

@@ -7,7 +7,7 @@ from redis import RedisError
 
 from daimon.client.backend import Source
 from daimon.client.subscription import KINDS, Subscription
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse import queries
 from tests.faults.workload import CLADES, ELDERS
@@ -57,7 +57,7 @@ class Witness(Source):
     def owed(self):
         """The ids of all the outputs that follow from the log."""
         rows = queries.find_rows(self._client._backend.warehouse(), "true", [])
-        return {output.id for row in rows for output in announce(row)}
+        return {output.id for row in rows for output in output_events(row)}
 
     def _note(self, seen, golem, tick, where):
         if tick < seen.get(golem, 0):

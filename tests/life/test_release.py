@@ -104,7 +104,7 @@ def test_results_and_checkpoints_are_as_if_the_dead_had_stayed(seed):
 
     released.checkpoint()
     assert released.corticals() == stayed.corticals()
-    assert len(released.mood.minds) <= 4 < len(stayed.mood.minds)
+    assert len(released.mood.states) <= 4 < len(stayed.mood.states)
     for ours, theirs in zip(released.stages, stayed.stages, strict=True):
         expected = comparable(theirs.tables.dump())
         assert comparable(ours.tables.dump()) == expected

@@ -17,7 +17,7 @@ from msgspec.json import encode
 from daimon import configuration
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas.log import TABLES, Row
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import InputRecord, SettingsChanged
@@ -55,7 +55,7 @@ def history():
     for item in chain.from_iterable(stages.run(_journal())):
         if type(item) in TABLES:
             found[TABLES[type(item)]].append(_plain(item))
-        found["outputs"] += map(_plain, announce(item) if type(item) is Row else ())
+        found["outputs"] += map(_plain, output_events(item) if type(item) is Row else ())
         found["replies"] += (_plain(answer) for _, answer in run_retrieval(retrieval, [(0, item)]))
     found["cortical"] = [_plain(stages.mood.cortical(g)) for g in sorted(stages.mood.golems())]
     by_name = {stage.name: stage for stage in (*stages.stages, retrieval)}

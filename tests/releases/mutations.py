@@ -30,7 +30,7 @@ CHANGES = {
     ],
     "mood": [
         ("{1: 0.3, 2: 0.0}", "{1: 0.35, 2: 0.0}"),
-        ("_ECHO = 0.25", "_ECHO = 0.3"),
+        ("_WANDERING_STRENGTH = 0.25", "_WANDERING_STRENGTH = 0.3"),
         ("_CAP_HITS = 3", "_CAP_HITS = 4"),
         ("_BEREAVED_TICKS = 100", "_BEREAVED_TICKS = 1"),
         ('"a run of setbacks"', '"a string of setbacks"'),

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from daimon.processors.mood.advice import holdings
+from daimon.processors.mood.advice import portfolio
 from daimon.schemas.log import Row
 from daimon.streams.chain import Chain
 from tests.driver import HOUR, MINUTE, Driver, event, position, price
@@ -34,7 +34,7 @@ def test_groups_give_what_one_pass_over_all_holdings_gives(assets, monkeypatch):
         return [[r.risk_scale, r.attention, r.tier, r.reasons, r.valid_until] for r in rows]
 
     in_groups = advice()
-    monkeypatch.setattr(holdings, "_WIDTH", 10_000)
+    monkeypatch.setattr(portfolio, "_WIDTH", 10_000)
     one_pass = advice()
     assert len({scale for scale, *_ in one_pass}) > 50
     assert difference(one_pass, in_groups) is None

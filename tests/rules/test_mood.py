@@ -4,12 +4,12 @@ from itertools import pairwise
 import pytest
 
 from daimon import EmotionalShift, MoodUpdate, Pad
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from tests.driver import HOUR, MINUTE, Driver, event, outcome, position, price, walk
 
 
 def outputs(rows, kind):
-    return [output for row in rows for output in announce(row) if type(output) is kind]
+    return [output for row in rows for output in output_events(row) if type(output) is kind]
 
 
 def failure(at=0, **fields):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from benchmarks.scaling import CASES, held_assets
-from daimon.processors.mood.advice import holdings
+from daimon.processors.mood.advice import portfolio
 from tests.driver import HOUR, Driver, event, outcome, position
 
 
@@ -34,7 +34,7 @@ def test_four_times_as_many_cost_at_most_five_times_as_much(case):
 
 
 def test_one_pass_over_every_holding_would_fail_that(monkeypatch):
-    monkeypatch.setattr(holdings, "_WIDTH", 10_000)
+    monkeypatch.setattr(portfolio, "_WIDTH", 10_000)
     small, large = (lines_run(held_assets(size)) for size in (25, 100))
     assert large > 5 * small
 
@@ -49,7 +49,7 @@ def test_a_full_clade_evicts_the_idle_and_takes_them_back(monkeypatch):
     driver.send(position("a/holder"), outcome(-25, golem="a/0"))
     driver.send(*(outcome(1, n * HOUR * 2, f"a/{n}") for n in range(1, 100)))
     driver.send(event("market.anomaly", 200 * HOUR, kind="liquidity"))
-    assert (driver.reasons, "a/0" in driver.chain.mood.minds) == ([], False)
+    assert (driver.reasons, "a/0" in driver.chain.mood.states) == ([], False)
     assert driver.last("a/holder").trigger == "market.anomaly"
 
     (row,) = driver.send(outcome(0.1, 201 * HOUR, "a/0"))

@@ -10,7 +10,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 
 from daimon.cli import scenario
 from daimon.client.subscription import KINDS
-from daimon.processors.mood.announce import as_event
+from daimon.processors.mood.outputs import json_fields
 from daimon.schemas.log import Alert, DeadLetter
 from daimon.server import contracts
 from daimon.server.routes import ROUTES
@@ -87,8 +87,8 @@ def test_asyncapi_describes_what_is_really_sent(demo):
     document = contracts.asyncapi("fleet")
     outputs = demo.daimon.subscribe(types=KINDS, from_start=True, timeout=0)
     sent = {type(output).__name__: msgspec.to_builtins(output) for output in outputs}
-    sent["DeadLetter"] = as_event(DeadLetter("source", "reason", b"\xff", "id", 0))
-    sent["Alert"] = as_event(Alert("id", 0, "stale_feed", None, "golem", "message"))
+    sent["DeadLetter"] = json_fields(DeadLetter("source", "reason", b"\xff", "id", 0))
+    sent["Alert"] = json_fields(Alert("id", 0, "stale_feed", None, "golem", "message"))
     channels = document["channels"].values()
     payloads = {name: m["payload"] for each in channels for name, m in each["messages"].items()}
 

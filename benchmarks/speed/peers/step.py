@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import json
 
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce, as_event
+from daimon.processors.mood.outputs import json_fields, output_events
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.records import InputRecord, JournalEntry, LogItem, SettingsChanged
@@ -36,11 +36,11 @@ class Step:
         for items in self._fold(entry):
             for item in items:
                 if type(item) is Row:
-                    for output in announce(item):
+                    for output in output_events(item):
                         yield OUTPUT_TOPICS[type(output)], item.golem.encode(), _encode(output)
                 elif isinstance(item, Alert | DeadLetter):
                     topic = "alerts" if type(item) is Alert else "dead-letters"
-                    yield topic, item.id.encode(), _encode(as_event(item))
+                    yield topic, item.id.encode(), _encode(json_fields(item))
 
     def _fold(self, entry: JournalEntry) -> Iterable[list[LogItem]]:
         return self._chain.run([entry])

@@ -192,10 +192,10 @@ class Calls:
         runs = self._runs.states
         yield from (views.RUN + key for key in (runs.changed if changed_only else runs))
         teams = self._totals.changed if changed_only else self._totals
-        yield from map(views.totals_name, teams)
+        yield from map(views.totals_view_name, teams)
         if teams:
             for team, key in self._markers.keys(teams, changed_only=changed_only):
-                yield views.tool_name(team, key.removeprefix(_MARKER))
+                yield views.tool_view_name(team, key.removeprefix(_MARKER))
 
     def view(self, name: str) -> View | None:
         if name.startswith(views.RUN):

@@ -20,7 +20,7 @@ from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes, limits
 from daimon.schemas.alarms import Alarm, Threat
-from daimon.schemas.emotions import UNMOVED
+from daimon.schemas.emotions import NO_FEELING
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import (
     Anomaly,
@@ -33,7 +33,14 @@ from daimon.schemas.events import (
 from daimon.schemas.records import PositionUpdated, PriceReading, Reaction
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import span_text
-from daimon.schemas.views import FLEET, MARKET, MarketView, market_name, merge_markets, scopes_of
+from daimon.schemas.views import (
+    FLEET,
+    MARKET,
+    MarketView,
+    market_view_name,
+    merge_markets,
+    scopes_of,
+)
 from daimon.schemas.wording import Reason
 
 
@@ -119,7 +126,7 @@ class Markets:
         golem = self._roster.golems[name]
         exposure = golem.exposures[asset]
         if quoted.move is None:
-            return Reaction(name, UNMOVED, self.regime_of(name, golem), None, exposure)
+            return Reaction(name, NO_FEELING, self.regime_of(name, golem), None, exposure)
         if quoted.regime and asset == golem.lead and golem.regime != quoted.regime:
             self._roster.golems.edit(name).regime = quoted.regime
         regime = self.regime_of(name, golem)
@@ -214,7 +221,7 @@ class Markets:
         for table in (self._feeds, self._alarms):
             for key in table.changed if changed_only else table:
                 scope, _, asset = key.partition("\0")
-                yield market_name(scope, asset)
+                yield market_view_name(scope, asset)
 
     def view(self, name: str) -> MarketView | None:
         scope, _, asset = name.removeprefix(MARKET).partition("\t")

@@ -20,7 +20,7 @@ from daimon.schemas.times import DAY_MS
 CRISIS = 0.72
 FRUGAL_PHASES = ("conservation", "declining", "terminal")
 
-_PARTS = 24
+_BUCKETS = 24
 #: A golem younger than the window may spend as if it had had this many steps.
 _HEAD_START = 100
 #: The share of the budget that only a crisis may spend.
@@ -32,17 +32,17 @@ _RARE = 0.01
 _EAGERNESS = 10.0
 #: Until it has had this many ticks, it knows too little of its own attention, and uses a fixed bar.
 _LEARNING_TICKS = 20
-_FIRST_BAR = 0.4
+_INITIAL_THRESHOLD = 0.4
 #: Attention that is less than this above its mean is not high, however steady it has been.
 _LEAST_RISE = 0.01
 
-_deviations_below = NormalDist().inv_cdf
+_normal_quantile = NormalDist().inv_cdf
 
 
 class TierBudget(Struct, gc=False, array_like=True):
     since_ms: int
     step_ms: int
-    part_end_ms: int
+    bucket_end_ms: int
     #: By part of the window, oldest first: all steps, and those above tier 0.
     steps: list[int]
     spent: list[int]
@@ -56,28 +56,28 @@ class TierBudget(Struct, gc=False, array_like=True):
     costed_ms: int | None = None
     #: By part, what calls above tier 0 have cost; and the most that one has lately.
     costs: list[float] = []
-    dear_call: float = 0.0
+    max_call_cost: float = 0.0
 
     @classmethod
     def new(cls, at_ms: int, settings: AdviceSettings) -> "TierBudget":
-        return cls(at_ms, at_ms, at_ms + _part_ms(settings), steps=[1], spent=[0])
+        return cls(at_ms, at_ms, at_ms + _bucket_ms(settings), steps=[1], spent=[0])
 
-    def pass_time(self, at_ms: int, settings: AdviceSettings) -> None:
+    def advance_time(self, at_ms: int, settings: AdviceSettings) -> None:
         if at_ms <= self.step_ms:
             return
-        part_ms = _part_ms(settings)
-        kept = decay_factor(at_ms - self.step_ms, _PARTS * part_ms / 4)
+        bucket_ms = _bucket_ms(settings)
+        kept = decay_factor(at_ms - self.step_ms, _BUCKETS * bucket_ms / 4)
         self.weight = max(self.weight * kept, min(self.weight, _LEARNING_TICKS))
         self.step_ms = at_ms
-        if at_ms >= self.part_end_ms:
-            passed = 1 + (at_ms - self.part_end_ms) // part_ms
-            self.part_end_ms += passed * part_ms
-            new = [0] * min(passed, _PARTS + 1)
-            self.steps = (self.steps + new)[-_PARTS:]
-            self.spent = (self.spent + new)[-_PARTS - 1 :]
+        if at_ms >= self.bucket_end_ms:
+            passed = 1 + (at_ms - self.bucket_end_ms) // bucket_ms
+            self.bucket_end_ms += passed * bucket_ms
+            new = [0] * min(passed, _BUCKETS + 1)
+            self.steps = (self.steps + new)[-_BUCKETS:]
+            self.spent = (self.spent + new)[-_BUCKETS - 1 :]
             if self.costs:
-                self.costs = [*self.costs, *map(float, new)][-_PARTS - 1 :]
-                self.dear_call = min(self.dear_call, max(self.costs))
+                self.costs = [*self.costs, *map(float, new)][-_BUCKETS - 1 :]
+                self.max_call_cost = min(self.max_call_cost, max(self.costs))
         if not self._is_recent(self.call_ms, settings):
             self._begin_step()
 
@@ -88,7 +88,7 @@ class TierBudget(Struct, gc=False, array_like=True):
         was_counting_calls = self._is_recent(self.call_ms, settings)
         is_new_moment = at_ms > self.step_ms
         self.call_ms = max(at_ms, self.step_ms)
-        self.pass_time(at_ms, settings)
+        self.advance_time(at_ms, settings)
         if was_counting_calls or is_new_moment:
             self._begin_step()
         if cost is not None:
@@ -96,7 +96,7 @@ class TierBudget(Struct, gc=False, array_like=True):
             self.costs = self.costs or [0.0]
             if tier:
                 self.costs[-1] += cost
-                self.dear_call = max(cost, 0.9 * self.dear_call)
+                self.max_call_cost = max(cost, 0.9 * self.max_call_cost)
 
     def _begin_step(self) -> None:
         self.steps[-1] += 1
@@ -121,7 +121,9 @@ class TierBudget(Struct, gc=False, array_like=True):
         rise = attention - self.mean
         is_learning = self.weight < _LEARNING_TICKS
         is_crisis = attention >= CRISIS and rise > -_LEAST_RISE
-        if not is_crisis and (attention < _FIRST_BAR if is_learning else rise < _LEAST_RISE):
+        if not is_crisis and (
+            attention < _INITIAL_THRESHOLD if is_learning else rise < _LEAST_RISE
+        ):
             return 0
         used = self._used(settings)
         if used is None:
@@ -135,17 +137,17 @@ class TierBudget(Struct, gc=False, array_like=True):
         # The bar rises as the budget runs down, which keeps what is left for the worst moments.
         share = clamp(_EAGERNESS * settings.tier_budget * (_ORDINARY - used), _RARE, 0.999)
         deviation = sqrt(max(0.0, self.variance))
-        above_bar = rise + _deviations_below(share) * deviation
-        if above_bar < 0:
+        above_threshold = rise + _normal_quantile(share) * deviation
+        if above_threshold < 0:
             return 0
-        return 2 if above_bar > 2 * deviation and phase not in FRUGAL_PHASES else 1
+        return 2 if above_threshold > 2 * deviation and phase not in FRUGAL_PHASES else 1
 
     def _used(self, settings: AdviceSettings) -> float | None:
         """The share of the budget that is spent, or None if one more step would pass it."""
         money = settings.tier_budget_cost
         if money is not None and self._is_recent(self.costed_ms, settings):
             cost = add_up(self.costs)
-            return cost / money if money and cost + self.dear_call <= money else None
+            return cost / money if money and cost + self.max_call_cost <= money else None
         allowance = self._allowance(settings)
         spent = sum(self.spent) - self.is_step_paid
         if spent + 1 > allowance:
@@ -166,5 +168,5 @@ class TierBudget(Struct, gc=False, array_like=True):
         return settings.tier_budget * steps + 1e-9
 
 
-def _part_ms(settings: AdviceSettings) -> int:
-    return round(settings.tier_window_days * DAY_MS / _PARTS)
+def _bucket_ms(settings: AdviceSettings) -> int:
+    return round(settings.tier_window_days * DAY_MS / _BUCKETS)

@@ -17,13 +17,13 @@ from daimon.schemas.wording import Reason
 #: By the level of a rout. A mean of many bars alone would cut too late.
 _CRASH_CAPS = {1: 0.3, 2: 0.0}
 #: For each standard deviation of a trend against the position.
-_SLIDE_CUT = 0.4
-_LEAST_IN_A_SLIDE = 0.5
+_TREND_CUT = 0.4
+_MIN_TREND_SCALE = 0.5
 #: A feed is dead after this many of its usual gaps.
 _MISSED_GAPS = 3.5
 
 #: A factor on size, and why it is below 1.
-Allowed = tuple[float, list[Reason]]
+ScaleFactor = tuple[float, list[Reason]]
 
 
 def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
@@ -33,7 +33,7 @@ def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
     return round(expected_ms if expected_ms > least_ms else least_ms)
 
 
-def capped(scale: float, alarms: Iterable[Alarm]) -> Allowed:
+def apply_alarm_caps(scale: float, alarms: Iterable[Alarm]) -> ScaleFactor:
     why = []
     for alarm in alarms:
         if alarm.threat.severity:
@@ -65,7 +65,7 @@ def _size_in_steps(
     trend = None
     # A slide can ruin a position without one large move. A trend in its favour adds nothing.
     if against > 0:
-        scale *= max(_LEAST_IN_A_SLIDE, 1 - _SLIDE_CUT * against)
+        scale *= max(_MIN_TREND_SCALE, 1 - _TREND_CUT * against)
         trend = "rising" if short else "falling"
     calm = reasons.ADVERSE_TREND if trend else reasons.USUAL_VOLATILITY
     template = reasons.VOLATILITY if volatility_ratio > 1.15 else calm
@@ -80,7 +80,7 @@ class Holding(Struct, gc=False, array_like=True):
     reason: Reason | None
     reading: PriceReading | None = None
     #: What the latest price added to the mood, to take back if its candle is revised.
-    push: Pad | None = None
+    mood_impulse: Pad | None = None
     alarms: tuple[Alarm, ...] = ()
     #: A rout of the golem's capital, which leverage can make of a small move; and that leverage.
     levered_crash_level: int = 0
@@ -119,7 +119,7 @@ class Holding(Struct, gc=False, array_like=True):
         self._size(reading, settings)
         return revised
 
-    def weigh_leverage(self, net_exposure: float) -> None:
+    def update_leverage(self, net_exposure: float) -> None:
         """A rout keeps the leverage that it began with, or to follow the advice would undo it."""
         leverage = max(abs(net_exposure), self.leverage if self.levered_crash_level else 1.0)
         run = self.reading.crash_ratio * leverage if self.reading and leverage > 1 else 0.0
@@ -137,12 +137,12 @@ class Holding(Struct, gc=False, array_like=True):
         else:
             self.scale, self.reason = _size_by_volatility(reading, self.short, settings)
 
-    def allowed(
+    def trade_scale(
         self, short: bool, alarms: Iterable[Alarm], settings: AdviceSettings, hedged: float = 0.0
-    ) -> Allowed:
+    ) -> ScaleFactor:
         """For a trade on one side. The share that is `hedged` is safe from the market's moves, but
         not from an alarm, a broken peg or a price in doubt."""
-        cap, why = capped(1.0, alarms) if alarms else (1.0, [])
+        cap, why = apply_alarm_caps(1.0, alarms) if alarms else (1.0, [])
         scale = self.scale
         reason = self.reason
         if reading := self.reading:

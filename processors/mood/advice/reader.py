@@ -94,7 +94,7 @@ def for_trade(
     # By the time of events, as for a holding: silence alone never ends an alarm.
     as_of = max(advice.as_of, reading.at_ms) if reading else advice.as_of
     alarms = [alarm for alarm in market.alarms if alarm.until_ms > as_of]
-    scale, why = holding.allowed(holding.short, alarms, settings)
+    scale, why = holding.trade_scale(holding.short, alarms, settings)
     return with_reasons(
         advice,
         reasons_of(sizing) + why,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.mood.advice.holding import Allowed, Holding, capped
+from daimon.processors.mood.advice.holding import Holding, ScaleFactor, apply_alarm_caps
 from daimon.schemas import reasons
 from daimon.schemas.alarms import Alarm
 from daimon.schemas.emotions import Phase
@@ -29,7 +29,7 @@ PHASE_SCALES: dict[Phase, float] = {
 }
 
 
-Account = list[float]
+ResultsSnapshot = list[float]
 
 
 def alarm_attention(alarms: Sequence[Alarm]) -> float:
@@ -70,26 +70,26 @@ class RiskState(Struct, gc=False, array_like=True):
     deferred: list[Alarm] = []
 
     @property
-    def account(self) -> Account:
+    def snapshot(self) -> ResultsSnapshot:
         """All that results change, in a form that is small to keep."""
-        account = [self.drawdown_pct, self.counted_drawdown_pct, self.recent_results]
-        account.append(self.setback_scale)
+        snapshot = [self.drawdown_pct, self.counted_drawdown_pct, self.recent_results]
+        snapshot.append(self.setback_scale)
         if self.history_drawdown_pct:
-            account += (self.history_drawdown_pct, self.present_drawdown_pct)
-        return account
+            snapshot += (self.history_drawdown_pct, self.present_drawdown_pct)
+        return snapshot
 
-    @account.setter
-    def account(self, account: Account) -> None:
-        self.drawdown_pct, self.counted_drawdown_pct, self.recent_results = account[:3]
-        self.setback_scale = account[3]
-        self.history_drawdown_pct, self.present_drawdown_pct = account[4:] or (0.0, 0.0)
+    @snapshot.setter
+    def snapshot(self, snapshot: ResultsSnapshot) -> None:
+        self.drawdown_pct, self.counted_drawdown_pct, self.recent_results = snapshot[:3]
+        self.setback_scale = snapshot[3]
+        self.history_drawdown_pct, self.present_drawdown_pct = snapshot[4:] or (0.0, 0.0)
 
     def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
         if asset not in self.holdings:
             self.holdings[asset] = Holding.new(asset, exposure, settings)
         return self.holdings[asset]
 
-    def let_go(self, asset: str) -> None:
+    def remove_holding(self, asset: str) -> None:
         self.holdings.pop(asset, None)
         if self.hedges:
             self.hedges.unlink(asset)
@@ -97,14 +97,14 @@ class RiskState(Struct, gc=False, array_like=True):
     def legs_of(self, asset: str) -> list[str]:
         return self.hedges.legs_of(asset) if self.hedges else [asset]
 
-    def weigh_leverage(self, asset: str) -> None:
+    def update_leverage(self, asset: str) -> None:
         """After the price or the exposure of `asset` has changed."""
         holding = self.holdings[asset]
         if self.hedges:
             legs = [self.holdings[leg] for leg in self.hedges.legs_of(asset)]
-            holding.weigh_leverage(add_up(leg.exposure for leg in legs))
+            holding.update_leverage(add_up(leg.exposure for leg in legs))
         elif holding.levered_crash_level or abs(holding.exposure) > 1:
-            holding.weigh_leverage(holding.exposure)
+            holding.update_leverage(holding.exposure)
 
     def raise_alarm(self, alarm: Alarm, present_ms: int) -> None:
         """Apply it, even if it is of a later era: the golem may only have been silent for long."""
@@ -188,7 +188,7 @@ class RiskState(Struct, gc=False, array_like=True):
         depth = 2 * self.counted_drawdown_pct / settings.drawdown_limit - 1
         return max(settings.min_scale, 1 - depth * (1 - settings.min_scale)) if depth > 0 else 1.0
 
-    def golem_scale(self, phase: Phase, settings: AdviceSettings) -> Allowed:
+    def golem_scale(self, phase: Phase, settings: AdviceSettings) -> ScaleFactor:
         """The factor on everything that the golem does."""
         if self.end:
             return 0.0, [self.end]
@@ -200,7 +200,7 @@ class RiskState(Struct, gc=False, array_like=True):
         scale = PHASE_SCALES[phase] * results_scale * self.gut_scale
         why: list[Reason] = []
         if self.alarms:
-            scale, why = capped(scale, self.alarms)
+            scale, why = apply_alarm_caps(scale, self.alarms)
         if drawdown_scale < 1:
             why.append(reasons.DRAWDOWN(drawdown_pct=self.drawdown_pct))
         if self.gut_scale < 1:
@@ -211,26 +211,28 @@ class RiskState(Struct, gc=False, array_like=True):
             why.append(reasons.SETBACKS())
         return scale, why
 
-    def asset_scale(self, asset: str, at_ms: int, settings: AdviceSettings) -> Allowed:
+    def asset_scale(self, asset: str, at_ms: int, settings: AdviceSettings) -> ScaleFactor:
         """The further factor on one holding, as it is held."""
         if self.hedges and len(legs := self.hedges.legs_of(asset)) > 1:
             return self._netted_scale(legs, at_ms, settings)
         return self.trade_scale(asset, self.holdings[asset].short, at_ms, settings)
 
-    def trade_scale(self, asset: str, short: bool, at_ms: int, settings: AdviceSettings) -> Allowed:
+    def trade_scale(
+        self, asset: str, short: bool, at_ms: int, settings: AdviceSettings
+    ) -> ScaleFactor:
         """The further factor on a trade in a holding, with nothing to hedge it."""
         holding = self.holdings[asset]
         alarms = self.alarms_on(asset, at_ms) if holding.alarms else ()
-        return holding.allowed(short, alarms, settings)
+        return holding.trade_scale(short, alarms, settings)
 
-    def _netted_scale(self, legs: list[str], at_ms: int, settings: AdviceSettings) -> Allowed:
+    def _netted_scale(self, legs: list[str], at_ms: int, settings: AdviceSettings) -> ScaleFactor:
         """One for all legs, since different ones would break the hedge."""
         exposures = [self.holdings[leg].exposure for leg in legs]
         net = add_up(exposures)
         gross = add_up(map(abs, exposures))
         hedged = 1 - abs(net) / gross if gross else 0.0
         each = [
-            self.holdings[leg].allowed(net < 0, self.alarms_on(leg, at_ms), settings, hedged)
+            self.holdings[leg].trade_scale(net < 0, self.alarms_on(leg, at_ms), settings, hedged)
             for leg in legs
         ]
         return min(each, key=lambda allowed: allowed[0])

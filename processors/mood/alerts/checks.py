@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from daimon.processors.mood.alerts.symptoms import Usual
-from daimon.processors.mood.alerts.troubles import Finding, Trouble
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.alerts.conditions import ActiveCondition, Finding
+from daimon.processors.mood.alerts.statistics import AlertBaseline
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.alarms import Threat
 from daimon.schemas.emotions import Phase
 from daimon.schemas.log import Row, Severity
@@ -30,7 +30,7 @@ _HIGH_SCALE_SINKS_PER_MS = 0.05 / DAY_MS
 #: The golem brought these changes of scale on itself, or asked for them.
 _OWN_CHOICES = frozenset({"strategy.position", "gut"})
 #: Rows that say nothing of whether the golem itself is still running.
-_NOT_ITS_OWN = frozenset({"contagion", "market.price", "market.regime", "market.anomaly"})
+_EXTERNAL_TRIGGERS = frozenset({"contagion", "market.price", "market.regime", "market.anomaly"})
 _SILENCES_TO_LEARN = 5
 #: A silence is alarming at this many times the longest, plus a margin for having seen few.
 _TIMES_LONGEST_SILENCE = 4
@@ -42,25 +42,25 @@ _DANGERS = ("exploit", "depeg")
 
 def findings(
     row: Row,
-    mind: Mind,
+    state: MoodState,
     detail: EventDetail | None,
     invested: bool,
-    standing: Mapping[str, Trouble],
+    standing: Mapping[str, ActiveCondition],
     settings: Settings,
 ) -> list[Finding]:
     """Of a living golem. What is `standing` already is easier to keep than it was to raise."""
     found: list[Finding] = []
-    usual = mind.symptoms.usual
+    usual = state.alert_stats.usual
     if usual is None:
-        usual = mind.symptoms.usual = Usual(row.as_of, row.risk_scale, row.risk_scale)
+        usual = state.alert_stats.usual = AlertBaseline(row.as_of, row.risk_scale, row.risk_scale)
     reading = detail if type(detail) is PriceReading else None
     brings_danger = (
         reading.depeg_reason
         if reading
         else type(detail) in (Threat, PositionUpdated, Birth, Revival)
     )
-    if standing or brings_danger or mind.risk.alarms:
-        _dangers(found, row, mind, detail, standing)
+    if standing or brings_danger or state.risk.alarms:
+        _dangers(found, row, state, detail, standing)
     if row.drawdown_pct:
         _drawdown(found, row.drawdown_pct, standing, settings)
     if level := _PHASE_LEVELS.get(row.phase):
@@ -79,7 +79,7 @@ def findings(
         elif scale < usual.scale and scale <= min(
             high - _LEAST_CUT * unit, high / 2, _CUT_TO * unit
         ):
-            _scale_cut(found, row, mind, reading, invested, high, settings)
+            _scale_cut(found, row, state, reading, invested, high, settings)
     usual.high_scale = high if high > scale else scale
     usual.scale = scale
     usual.at_ms = row.as_of
@@ -88,7 +88,7 @@ def findings(
         # Capped, since a market that was shut is no sign that the golem has stopped.
         most_ms = 2 * reading.typical_gap_ms
         usual.quiet_ms += elapsed_ms if elapsed_ms < most_ms else most_ms
-    elif usual.quiet_ms and row.trigger not in _NOT_ITS_OWN:
+    elif usual.quiet_ms and row.trigger not in _EXTERNAL_TRIGGERS:
         usual.longest_quiet_ms = max(usual.quiet_ms, _SILENCE_KEPT * usual.longest_quiet_ms)
         usual.silences += 1
         usual.quiet_ms = 0.0
@@ -103,12 +103,12 @@ def findings(
     return found
 
 
-def despite_correction(standing: Mapping[str, Trouble]) -> Mapping[str, Trouble]:
+def despite_correction(standing: Mapping[str, ActiveCondition]) -> Mapping[str, ActiveCondition]:
     """A corrected drawdown must be deep by itself, since it may never have been."""
-    return {key: trouble for key, trouble in standing.items() if key != "drawdown"}
+    return {key: condition for key, condition in standing.items() if key != "drawdown"}
 
 
-def own_findings(row: Row, settings: Settings) -> list[Finding]:
+def user_rule_findings(row: Row, settings: Settings) -> list[Finding]:
     """By the user's own rules."""
     return [
         Finding(rule.name, rule.severity, rule.text, linger_ms=round(rule.linger_hours * HOUR_MS))
@@ -118,7 +118,10 @@ def own_findings(row: Row, settings: Settings) -> list[Finding]:
 
 
 def _drawdown(
-    found: list[Finding], drawdown_pct: float, standing: Mapping[str, Trouble], settings: Settings
+    found: list[Finding],
+    drawdown_pct: float,
+    standing: Mapping[str, ActiveCondition],
+    settings: Settings,
 ) -> None:
     deep_pct = settings.alerts.drawdown_pct or _DEEP_DRAWDOWN * settings.advice.drawdown_limit
     # Rounded, so that a loss of exactly the threshold reaches it.
@@ -131,7 +134,7 @@ def _drawdown(
 def _scale_cut(
     found: list[Finding],
     row: Row,
-    mind: Mind,
+    state: MoodState,
     reading: PriceReading | None,
     invested: bool,
     high: float,
@@ -142,7 +145,7 @@ def _scale_cut(
         # Turbulence cuts a winning position too, and one bad print cuts until the next.
         is_hit = (
             not reading.suspect_reason
-            and mind.risk.holdings[reading.asset].exposure * reading.crash_ratio < 0
+            and state.risk.holdings[reading.asset].exposure * reading.crash_ratio < 0
         )
     elif by_market:
         is_hit = invested and not any(finding.cause in _DANGERS for finding in found)
@@ -151,7 +154,7 @@ def _scale_cut(
     if is_hit:
         reasons = row.reasons
         if reading:
-            reasons = texts_of(mind.risk.asset_scale(reading.asset, row.as_of, settings.advice)[1])
+            reasons = texts_of(state.risk.asset_scale(reading.asset, row.as_of, settings.advice)[1])
         why = f" ({reasons[0]})" if reasons else ""
         text = f"scale cut from {high:.2f} to {row.risk_scale:.2f}{why}"
         found.append(Finding("scale_cut", "critical" if by_market else "warning", text))
@@ -160,12 +163,12 @@ def _scale_cut(
 def _dangers(
     found: list[Finding],
     row: Row,
-    mind: Mind,
+    state: MoodState,
     detail: EventDetail | None,
-    standing: Mapping[str, Trouble],
+    standing: Mapping[str, ActiveCondition],
 ) -> None:
     """Exploits and depegs: of the row's asset, of everything, and those that were found before."""
-    risk = mind.risk
+    risk = state.risk
     assets = {t.finding.subject for t in standing.values() if t.finding.cause in _DANGERS}
     if type(detail) is Birth:
         assets.update(alarm.threat.asset or "" for alarm in detail.alarms)
@@ -174,10 +177,10 @@ def _dangers(
     assets.update(("", row.asset or ""))
     for asset in sorted(assets):
         if not asset:
-            alarms = [a for a in risk.alarms if a.until_ms > mind.affect.at_ms]
+            alarms = [a for a in risk.alarms if a.until_ms > state.affect.at_ms]
             severity: Severity = "critical"
         elif holding := risk.holdings.get(asset):
-            alarms = risk.alarms_on(asset, mind.affect.at_ms) if holding.alarms else []
+            alarms = risk.alarms_on(asset, state.affect.at_ms) if holding.alarms else []
             severity = "critical" if holding.exposure else "warning"
             if holding.reading and holding.reading.depeg_reason:
                 found.append(

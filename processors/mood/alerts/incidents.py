@@ -14,12 +14,12 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.mood.alerts import wording
-from daimon.processors.mood.alerts.troubles import (
+from daimon.processors.mood.alerts import messages
+from daimon.processors.mood.alerts.conditions import (
     RANKS,
+    ActiveCondition,
     Finding,
     Incident,
-    Trouble,
     group_of,
     policy_of,
 )
@@ -30,7 +30,7 @@ from daimon.schemas.times import span_text
 #: Past the names that a notice has room for, the number hit must change by this factor to be
 #: noticed. Otherwise a large clade would cost a pass over all of it for each golem.
 _NOTABLE_CHANGE = 1.25
-_NO_TROUBLES: Mapping[str, Trouble] = {}
+_NO_CONDITIONS: Mapping[str, ActiveCondition] = {}
 
 #: The name of a clock that the whole partition shares.
 SHARED_CLOCK = ""
@@ -40,8 +40,8 @@ SHARED_CLOCK = ""
 _Timer = tuple[int, str, str]
 
 
-class Incidents:
-    """`clock_of` says whose time ends a golem's troubles. `settle` is told that time.
+class IncidentTracker:
+    """`clock_of` says whose time ends a golem's troubles. `collect_notices` is told that time.
 
     With `doubling_is_urgent`, a post goes out at once when twice as many are hit as at the last.
     """
@@ -57,7 +57,7 @@ class Incidents:
         self._clock_of = clock_of
         self._doubling_is_urgent = doubling_is_urgent
         # Without an owner, since a death is over only after the golem has been released.
-        self.troubles = tables.open(f"{name}_troubles", dict[str, Trouble])
+        self.conditions = tables.open(f"{name}_troubles", dict[str, ActiveCondition])
         self._incidents = tables.open(f"{name}_incidents", Incident)
         #: By incident, the golems that have a trouble in it.
         self._members: dict[str, set[str]] = {}
@@ -65,22 +65,22 @@ class Incidents:
         self._open: dict[tuple[str, str], set[str]] = {}
         #: In order of time, by clock and by whether they are orphaned.
         self._timers: dict[tuple[str, bool], list[_Timer]] = {}
-        #: Since `settle`: the incidents that changed, with what is new in each, and when the last
-        #: trouble to leave each was over.
-        self._changed: dict[str, list[wording.Hit]] = {}
+        #: Since the last `collect_notices`: the incidents that changed, with their new findings,
+        #: and the time at which the last condition to leave each incident ended.
+        self._changed: dict[str, list[messages.GolemFinding]] = {}
         self._ended_ms: dict[str, int] = {}
         for incident in self._incidents.values():
             self._index(incident)
             if incident.due_ms is not None:
                 self._set_due(incident, incident.due_ms)
-        for golem, troubles in self.troubles.items():
-            for key, trouble in troubles.items():
-                self._members[trouble.incident].add(golem)
-                if trouble.over_ms is not None:
-                    insort(self._timers_of(golem, key), (trouble.over_ms, golem, key))
+        for golem, conditions in self.conditions.items():
+            for key, condition in conditions.items():
+                self._members[condition.incident].add(golem)
+                if condition.over_ms is not None:
+                    insort(self._timers_of(golem, key), (condition.over_ms, golem, key))
 
-    def of(self, golem: str) -> Mapping[str, Trouble]:
-        return self.troubles.get(golem, _NO_TROUBLES)
+    def of(self, golem: str) -> Mapping[str, ActiveCondition]:
+        return self.conditions.get(golem, _NO_CONDITIONS)
 
     def report(
         self, golem: str, found: Finding, at_ms: int, serial: int, over_ms: int | None = None
@@ -88,43 +88,43 @@ class Incidents:
         """It stands until `clear`, or else until `over_ms`. `serial` tells apart the incidents that
         one golem opens in one millisecond."""
         key = found.key
-        trouble = self.of(golem).get(key)
-        if trouble is None:
+        condition = self.of(golem).get(key)
+        if condition is None:
             incident = self._incident_for(golem, found, at_ms, serial)
-            self._add_news(incident, golem, found, at_ms)
+            self._add_change(incident, golem, found, at_ms)
             self._members[incident.id].add(golem)
-            trouble = Trouble(found, incident.id)
-            self.troubles.put(golem, self.troubles.get(golem, {}))[key] = trouble
-        elif _is_worse(found, trouble.finding):
-            self._add_news(self._incidents.edit(trouble.incident), golem, found, at_ms)
-            self.troubles.edit(golem)[key].finding = found
-        elif found.text != trouble.finding.text:
-            self.troubles.edit(golem)[key].finding = replace(trouble.finding, text=found.text)
-        if over_ms != trouble.over_ms:
+            condition = ActiveCondition(found, incident.id)
+            self.conditions.put(golem, self.conditions.get(golem, {}))[key] = condition
+        elif _is_worse(found, condition.finding):
+            self._add_change(self._incidents.edit(condition.incident), golem, found, at_ms)
+            self.conditions.edit(golem)[key].finding = found
+        elif found.text != condition.finding.text:
+            self.conditions.edit(golem)[key].finding = replace(condition.finding, text=found.text)
+        if over_ms != condition.over_ms:
             self._set_end(golem, key, over_ms)
 
     def clear(self, golem: str, key: str, at_ms: int, *, at_once: bool = False) -> None:
         """The trouble, if the golem has it, is gone. It is over once it has stayed away."""
-        if trouble := self.of(golem).get(key):
-            linger_ms = 0 if at_once else trouble.finding.linger_ms
+        if condition := self.of(golem).get(key):
+            linger_ms = 0 if at_once else condition.finding.linger_ms
             if linger_ms is None:
-                linger_ms = policy_of(trouble.finding.cause).linger_ms
-            if trouble.over_ms is None or at_ms + linger_ms < trouble.over_ms:
+                linger_ms = policy_of(condition.finding.cause).linger_ms
+            if condition.over_ms is None or at_ms + linger_ms < condition.over_ms:
                 self._set_end(golem, key, at_ms + linger_ms)
 
-    def settle(self, clock: str, now_ms: int, since_ms: int | None = None) -> list[Alert]:
+    def collect_notices(self, clock: str, now_ms: int, since_ms: int | None = None) -> list[Alert]:
         """The notices for what was reported since the last call, and for the time that passed.
 
         Timers from before `since_ms` are left for a row of their own era.
         """
-        rung = self._ring((clock, False), since_ms, now_ms) + self._ring(
+        fired = self._pop_due_timers((clock, False), since_ms, now_ms) + self._pop_due_timers(
             (clock, True), None, now_ms
         )
-        if not (rung or self._changed):
+        if not (fired or self._changed):
             return []
         notices = []
         # News that has waited goes first, or what is over by now would never be told.
-        for id, due_ms in sorted({(name, at_ms) for at_ms, name, key in rung if not key}):
+        for id, due_ms in sorted({(name, at_ms) for at_ms, name, key in fired if not key}):
             incident = self._incidents.get(id)
             if incident is None or incident.due_ms != due_ms:
                 continue  # A post has gone out since the timer was set.
@@ -132,7 +132,7 @@ class Incidents:
                 notices.append(self._notice(id, now_ms))
             else:  # An upgrade found it. It is told only if it is not over by now.
                 self._changed.setdefault(id, [])
-        for _, golem, key in rung:
+        for _, golem, key in fired:
             if key:
                 self._end(golem, key)
         notices += [self._notice(id, now_ms) for id in sorted(self._changed)]
@@ -178,7 +178,7 @@ class Incidents:
         fitting = [
             (self._incidents[id].opened_ms, id)
             for id in ids
-            if abs(at_ms - self._incidents[id].opened_ms) < policy.gathers_ms
+            if abs(at_ms - self._incidents[id].opened_ms) < policy.join_window_ms
             or (policy.follows and golem in self._members[id])
         ]
         if fitting:
@@ -188,15 +188,15 @@ class Incidents:
         self._index(incident)
         return incident
 
-    def _add_news(self, incident: Incident, golem: str, found: Finding, at_ms: int) -> None:
+    def _add_change(self, incident: Incident, golem: str, found: Finding, at_ms: int) -> None:
         self._changed.setdefault(incident.id, []).append((golem, found))
-        if golem not in incident.named and len(incident.named) < wording.MOST_NAMES:
+        if golem not in incident.named and len(incident.named) < messages.MOST_NAMES:
             incident.named.append(golem)
         if not incident.posts:
             return
         policy = policy_of(found.cause)
         is_new = golem not in self._members[incident.id]
-        is_early = at_ms - incident.opened_ms < policy.gathers_ms
+        is_early = at_ms - incident.opened_ms < policy.join_window_ms
         if policy.expected and is_early and found.level == 1 and not is_new:
             return
         wait_ms = policy.wait_ms(is_new_golem=is_new, posts=incident.posts)
@@ -206,13 +206,13 @@ class Incidents:
                 self._set_due(incident, due_ms)
 
     def _set_end(self, golem: str, key: str, over_ms: int | None) -> None:
-        trouble = self.troubles.edit(golem)[key]
+        condition = self.conditions.edit(golem)[key]
         timers = self._timers_of(golem, key)
-        if trouble.over_ms is not None:
-            del timers[bisect_left(timers, (trouble.over_ms, golem, key))]
+        if condition.over_ms is not None:
+            del timers[bisect_left(timers, (condition.over_ms, golem, key))]
         if over_ms is not None:
             insort(timers, (over_ms, golem, key))
-        trouble.over_ms = over_ms
+        condition.over_ms = over_ms
 
     def _set_due(self, incident: Incident, due_ms: int) -> None:
         incident.due_ms = due_ms
@@ -222,70 +222,74 @@ class Incidents:
     def _timers_of(self, golem: str, key: str) -> list[_Timer]:
         return self._timers.setdefault((self._clock_of(golem), key == "death"), [])
 
-    def _ring(self, name: tuple[str, bool], since_ms: int | None, now_ms: int) -> list[_Timer]:
+    def _pop_due_timers(
+        self, name: tuple[str, bool], since_ms: int | None, now_ms: int
+    ) -> list[_Timer]:
         """Remove and give the timers from `since_ms` through `now_ms`."""
         timers = self._timers.get(name)
         if not timers or timers[0][0] > now_ms:
             return []
         first = 0 if since_ms is None else bisect_left(timers, (since_ms,))
         due = slice(first, bisect_left(timers, (now_ms + 1,)))
-        rung = timers[due]
+        fired = timers[due]
         del timers[due]
         if not timers:
             del self._timers[name]
-        return rung
+        return fired
 
     def _end(self, golem: str, key: str) -> None:
-        trouble = self.troubles[golem][key]
-        assert trouble.over_ms is not None
-        del self.troubles.edit(golem)[key]
-        if not self.troubles[golem]:
-            self.troubles.drop(golem)
-        if not self._findings_in(trouble.incident, golem):
-            self._members[trouble.incident].remove(golem)
-        self._changed.setdefault(trouble.incident, [])
-        ended_ms = self._ended_ms.get(trouble.incident, trouble.over_ms)
-        self._ended_ms[trouble.incident] = max(ended_ms, trouble.over_ms)
+        condition = self.conditions[golem][key]
+        assert condition.over_ms is not None
+        del self.conditions.edit(golem)[key]
+        if not self.conditions[golem]:
+            self.conditions.drop(golem)
+        if not self._findings_in(condition.incident, golem):
+            self._members[condition.incident].remove(golem)
+        self._changed.setdefault(condition.incident, [])
+        ended_ms = self._ended_ms.get(condition.incident, condition.over_ms)
+        self._ended_ms[condition.incident] = max(ended_ms, condition.over_ms)
 
     def _findings_in(self, id: str, golem: str) -> list[Finding]:
-        return [trouble.finding for trouble in self.of(golem).values() if trouble.incident == id]
+        return [
+            condition.finding for condition in self.of(golem).values() if condition.incident == id
+        ]
 
     def _notice(self, id: str, now_ms: int) -> Alert | None:
         incident = self._incidents.edit(id)
-        news = wording.gravest_first(self._changed.pop(id, []))
+        changes = messages.most_severe_first(self._changed.pop(id, []))
         members = self._members[incident.id]
         if not members:
             return self._resolve(incident)
-        graver = bool(news) and RANKS[news[0][1].severity] > RANKS[incident.severity]
-        new_causes = [found.cause for _, found in news if found.cause not in incident.causes]
+        escalated = bool(changes) and RANKS[changes[0][1].severity] > RANKS[incident.severity]
+        new_causes = [found.cause for _, found in changes if found.cause not in incident.causes]
         post = (
-            graver
+            escalated
             or any(policy_of(cause).urgent for cause in new_causes)
             or not incident.notices
             or (incident.due_ms is not None and incident.due_ms <= now_ms)
             or (self._doubling_is_urgent and len(members) >= 2 * incident.posted_hit)
         )
-        is_named = bool(news) and len(members) <= wording.MOST_NAMES
+        is_named = bool(changes) and len(members) <= messages.MOST_NAMES
         if not (post or new_causes or is_named or _is_notable(incident.hit, len(members))):
             return None
-        if graver:
-            incident.severity = news[0][1].severity
+        if escalated:
+            incident.severity = changes[0][1].severity
         if post:
             incident.posts += 1
             incident.posted_ms = now_ms
             incident.posted_hit = len(members)
             incident.due_ms = None
-        hits = wording.gravest_first(
+        hits = messages.most_severe_first(
             [(golem, found) for golem in members for found in self._findings_in(id, golem)]
         )
         incident.causes = list(dict.fromkeys(found.cause for _, found in hits))
         incident.hit = len(members)
-        golems = list(dict.fromkeys(golem for golem, _ in hits))[: wording.MOST_NAMES]
+        golems = list(dict.fromkeys(golem for golem, _ in hits))[: messages.MOST_NAMES]
         state: AlertState = "updated" if incident.notices else "open"
         cause = new_causes[0] if new_causes else incident.causes[0]
         if not incident.notices:
             incident.cause = cause
-        return _alert(incident, state, cause, golems, wording.describe(hits), now_ms, post)
+        return _alert(incident, state, cause, golems, messages.describe(hits), now_ms, post)
 
     def _resolve(self, incident: Incident) -> Alert | None:
         key = (group_of(incident.golem), policy_of(incident.cause).family)
@@ -299,7 +303,7 @@ class Incidents:
         ended_ms = max(self._ended_ms[incident.id], incident.noticed_ms)
         incident.hit = 0
         named = sorted(incident.named)
-        message = wording.describe_end(named, span_text(ended_ms - incident.opened_ms))
+        message = messages.describe_end(named, span_text(ended_ms - incident.opened_ms))
         return _alert(incident, "resolved", incident.cause, named, message, ended_ms, True)
 
     def _index(self, incident: Incident) -> None:
@@ -314,7 +318,7 @@ def _is_worse(found: Finding, before: Finding) -> bool:
 
 def _is_notable(before: int, now: int) -> bool:
     fewer, more = sorted((before, now))
-    return fewer != more and (fewer < wording.MOST_NAMES or more >= _NOTABLE_CHANGE * fewer)
+    return fewer != more and (fewer < messages.MOST_NAMES or more >= _NOTABLE_CHANGE * fewer)
 
 
 def _alert(

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import checks
-from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
-from daimon.processors.mood.alerts.letters import Bursts
-from daimon.processors.mood.alerts.troubles import Finding, group_of
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.alerts.conditions import Finding, group_of
+from daimon.processors.mood.alerts.dead_letters import DeadLetterMonitor
+from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, IncidentTracker
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
 from daimon.schemas.records import AffectRecord, AppraisedEvent, Death, EventDetail, RunProgress
 from daimon.schemas.scoped import ScopedSettings
@@ -24,16 +24,16 @@ _STUCK_RUNS_KEPT = 8
 _STALE = Finding("stale_feed", "warning", "its advice has expired")
 
 
-class _NotedRow(NamedTuple):
+class _PendingRow(NamedTuple):
     row: Row
-    mind: Mind
+    state: MoodState
     invested: bool
     settings: Settings
     #: The golem's time at its row before.
     since_ms: int
 
 
-def _by_clock(rows: list[_NotedRow]) -> list[list[_NotedRow]]:
+def _by_clock(rows: list[_PendingRow]) -> list[list[_PendingRow]]:
     """The rows of one item, apart where they share no time: lone golems, and other eras."""
     if len(rows) == 1 or not rows[0].row.clade:
         return [[each] for each in rows]
@@ -44,14 +44,16 @@ def _by_clock(rows: list[_NotedRow]) -> list[list[_NotedRow]]:
     return [*_by_clock(older), [each for each in rows if newest_ms - each.row.as_of <= ERA_MS]]
 
 
-class Monitor:
+class AlertMonitor:
     def __init__(self, tables: Tables) -> None:
-        self._golems = Incidents(tables, "golem", group_of)
-        self._feeds = Incidents(tables, "feed", lambda golem: SHARED_CLOCK, doubling_is_urgent=True)
-        self._bursts = Bursts(tables)
-        self._all = (self._golems, self._feeds, self._bursts.incidents)
+        self._golems = IncidentTracker(tables, "golem", group_of)
+        self._feeds = IncidentTracker(
+            tables, "feed", lambda golem: SHARED_CLOCK, doubling_is_urgent=True
+        )
+        self._dead_letters = DeadLetterMonitor(tables)
+        self._all = (self._golems, self._feeds, self._dead_letters.incidents)
         #: Of the item being folded.
-        self._rows: list[_NotedRow] = []
+        self._rows: list[_PendingRow] = []
         self._symptoms: dict[str, list[Finding]] = {}
 
     def see(self, cause: AlertCause, golem: str, message: str) -> None:
@@ -59,11 +61,11 @@ class Monitor:
         found = Finding(cause, "warning" if cause == "helplessness" else "info", message)
         self._symptoms.setdefault(golem, []).append(found)
 
-    def note_row(
-        self, row: Row, mind: Mind, invested: bool, settings: Settings, since_ms: int
+    def add_row(
+        self, row: Row, state: MoodState, invested: bool, settings: Settings, since_ms: int
     ) -> None:
         """`settings` are the golem's own. The row may still be added to until `after_item`."""
-        self._rows.append(_NotedRow(row, mind, invested, settings, since_ms))
+        self._rows.append(_PendingRow(row, state, invested, settings, since_ms))
 
     def discard_rows(self) -> None:
         """In place of `after_item`, for rows that must raise no alert."""
@@ -73,19 +75,21 @@ class Monitor:
     def check_feeds(self, stale: list[str], wall_ms: int, scoped: ScopedSettings) -> list[Alert]:
         """`stale` is every golem whose advice has expired."""
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
-        troubles = self._feeds.troubles.items()
+        conditions = self._feeds.conditions.items()
         # Most were stale at the last heartbeat too, and a whole fleet's advice waits for this.
-        standing = {golem for golem, own in troubles if own[_STALE.key].over_ms is None}
+        standing = {golem for golem, own in conditions if own[_STALE.key].over_ms is None}
         for golem in sorted(expired - standing):
             self._feeds.report(golem, _STALE, wall_ms, 0)
-        for golem in self._feeds.troubles.keys() - expired:
+        for golem in self._feeds.conditions.keys() - expired:
             self._feeds.clear(golem, _STALE.key, wall_ms)
-        return self._feeds.settle(SHARED_CLOCK, wall_ms) + self._bursts.pass_time(wall_ms)
+        return self._feeds.collect_notices(SHARED_CLOCK, wall_ms) + self._dead_letters.advance_time(
+            wall_ms
+        )
 
     def after_item(self, item: AffectRecord, scoped: ScopedSettings) -> Sequence[Alert]:
         """The notices that follow from the item and all of its rows together."""
         if type(item) is DeadLetter:
-            return self._bursts.count(item, scoped)
+            return self._dead_letters.count(item, scoped)
         if not self._rows:
             return ()
         rows, self._rows = self._rows, []
@@ -93,18 +97,18 @@ class Monitor:
         incidents = self._golems
         alerts = []
         for together in _by_clock(rows):
-            for row, mind, invested, settings, _ in together:
-                self._check(row, mind, detail, invested, settings)
-            if incidents.troubles:
+            for row, state, invested, settings, _ in together:
+                self._check(row, state, detail, invested, settings)
+            if incidents.conditions:
                 now_ms = max(each.row.as_of for each in together)
                 since_ms = min(each.since_ms for each in together) - ERA_MS
-                alerts += incidents.settle(group_of(row.golem), now_ms, since_ms)
-        return alerts + self._bursts.pass_time(row.as_of)
+                alerts += incidents.collect_notices(group_of(row.golem), now_ms, since_ms)
+        return alerts + self._dead_letters.advance_time(row.as_of)
 
     def continue_incidents(
         self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
     ) -> None:
-        """As `Incidents.continue_from`."""
+        """As `IncidentTracker.continue_from`."""
         for incidents in self._all:
             incidents.continue_from(notices, is_included, upgrade)
 
@@ -112,7 +116,12 @@ class Monitor:
         return {id for incidents in self._all for id in incidents.public_ids()}
 
     def _check(
-        self, row: Row, mind: Mind, detail: EventDetail | None, invested: bool, settings: Settings
+        self,
+        row: Row,
+        state: MoodState,
+        detail: EventDetail | None,
+        invested: bool,
+        settings: Settings,
     ) -> None:
         incidents = self._golems
         golem = row.golem
@@ -125,9 +134,9 @@ class Monitor:
                 found.append(_death(row.cause[:200]))
         else:
             standing = checks.despite_correction(before) if is_correction else before
-            found = checks.findings(row, mind, detail, invested, standing, settings)
+            found = checks.findings(row, state, detail, invested, standing, settings)
         if settings.alerts.rules and row.trigger != _RETIRED:
-            found += checks.own_findings(row, settings)
+            found += checks.user_rule_findings(row, settings)
         if self._symptoms and (symptoms := self._symptoms.pop(golem, None)) and not is_dead:
             found += symptoms
         if type(detail) is RunProgress:
@@ -143,16 +152,16 @@ class Monitor:
                 incidents.report(golem, finding, row.as_of, row.tick)
                 if is_dead:  # It will have no more rows to end this.
                     incidents.clear(golem, finding.key, row.as_of)
-        for key, trouble in before.items():
+        for key, condition in before.items():
             if key not in keys:
-                cause = trouble.finding.cause
+                cause = condition.finding.cause
                 if cause in mute or row.trigger == _RETIRED:
                     incidents.clear(golem, key, row.as_of, at_once=True)
                 elif is_dead or is_correction:
                     # A run is still stuck, and the dead still dead, whatever else was corrected.
                     if cause != ("death" if is_dead else "stuck_run"):
                         incidents.clear(golem, key, row.as_of, at_once=True)
-                elif trouble.over_ms is None:
+                elif condition.over_ms is None:
                     incidents.clear(golem, key, row.as_of)
 
     def _check_run(self, row: Row, progress: RunProgress, settings: Settings) -> None:
@@ -167,9 +176,9 @@ class Monitor:
 
     def _make_room_for(self, stuck: Finding, row: Row) -> None:
         """End the stuck run that is nearest its end. In an outage, every run gets stuck."""
-        troubles = self._golems.of(row.golem)
-        ends = [(t.over_ms, key) for key, t in troubles.items() if t.finding.cause == stuck.cause]
-        if len(ends) >= _STUCK_RUNS_KEPT and stuck.key not in troubles:
+        conditions = self._golems.of(row.golem)
+        ends = [(t.over_ms, key) for key, t in conditions.items() if t.finding.cause == stuck.cause]
+        if len(ends) >= _STUCK_RUNS_KEPT and stuck.key not in conditions:
             self._golems.clear(row.golem, min(ends)[1], row.as_of, at_once=True)
 
 

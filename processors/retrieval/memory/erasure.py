@@ -13,7 +13,7 @@ from daimon.schemas.digests import digest
 from daimon.schemas.events import Knowledge, partition_key_of_golem
 from daimon.schemas.parsing import stored_event
 from daimon.schemas.records import KnowledgeRetracted
-from daimon.schemas.texts import Erased, TextKind, Texts, wording_of
+from daimon.schemas.texts import Erased, TextKind, Texts, text_fingerprint
 
 
 class Eraser:
@@ -50,19 +50,23 @@ class Eraser:
             else []
         )
         events = (stored_event(self._texts, key) for key in keys)
-        said = {wording_of(each.text) for each in events if type(each) is Knowledge and each.text}
-        said.update([untold.wording] if untold.wording else ())
+        said = {
+            text_fingerprint(each.text) for each in events if type(each) is Knowledge and each.text
+        }
+        said.update([untold.fingerprint] if untold.fingerprint else ())
 
         def is_retracted(entry: StoredMemory) -> bool:
             content = entry.content
             if said:
-                return wording_of(content.text) in said
+                return text_fingerprint(content.text) in said
             # It had no text, or a crash followed its erasure. Others from that moment have theirs.
             told = (content.ts, content.source, list(content.tags))
             if told != (untold.at_ms, untold.source, untold.traits):
                 return False
-            wording = wording_of(content.text)
-            return not (place and self._texts.of_wording(entry.golem, "knowledge", wording, place))
+            wording = text_fingerprint(content.text)
+            return not (
+                place and self._texts.of_fingerprint(entry.golem, "knowledge", wording, place)
+            )
 
         return self._remove(list(filter(is_retracted, self._heard_by(untold.golem))), keys, place)
 
@@ -92,9 +96,9 @@ class Eraser:
             yield from by_id
             if content.origin != "remembered" or content.lineage:
                 continue
-            wording = wording_of(content.text)
+            wording = text_fingerprint(content.text)
             kind: TextKind = "knowledge" if content.heard else "memory"
-            others = set(self._texts.of_wording(golem, kind, wording, place)).difference(by_id)
+            others = set(self._texts.of_fingerprint(golem, kind, wording, place)).difference(by_id)
             if not others.issubset(known):
                 searched = (
                     partition_key_of_golem(golem) if content.heard else golem,
@@ -102,7 +106,7 @@ class Eraser:
                 )
                 if searched not in left:
                     entries = self._heard_by(golem) if content.heard else self._entries(golem)
-                    left[searched] = {wording_of(each.content.text) for each in entries}
+                    left[searched] = {text_fingerprint(each.content.text) for each in entries}
                 yield from () if wording in left[searched] else others
 
     def _entries(self, golem: str) -> Iterable[StoredMemory]:

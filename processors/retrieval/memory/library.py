@@ -40,7 +40,7 @@ from daimon.schemas.memory import (
 )
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import KnowledgeDelivered
-from daimon.schemas.texts import Texts, wording_of
+from daimon.schemas.texts import Texts, text_fingerprint
 
 
 class Library:
@@ -144,7 +144,10 @@ class Library:
     def wordings(self) -> set[tuple[str, bytes]]:
         """Of all that callers and peers gave: each with its golem, or its clade if it was heard."""
         return {
-            (partition_key_of_golem(golem) if content.heard else golem, wording_of(content.text))
+            (
+                partition_key_of_golem(golem) if content.heard else golem,
+                text_fingerprint(content.text),
+            )
             for golem in self._store.golems()
             for content in (entry.content for entry in self._store.shelf(golem).entries.values())
             if content.origin == "remembered" and not content.lineage

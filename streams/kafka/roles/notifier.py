@@ -7,7 +7,7 @@ from itertools import islice
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
-from daimon.processors.mood.announce import alert_in
+from daimon.processors.mood.outputs import decode_alert
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.state.redis.checkpoints import Committer
 from daimon.streams.kafka.worker.metrics import WEBHOOK_FAILURES
@@ -46,8 +46,8 @@ class NotifierTask(PollingTask, CheckpointedTask):
         if self._webhook:
             await self._webhook.repeat()
         for index, record in enumerate(records):
-            later = (alert_in(each.value) for each in islice(records, index + 1, None))
-            if self._webhook and not await self._webhook.send(alert_in(record.value), later):
+            later = (decode_alert(each.value) for each in islice(records, index + 1, None))
+            if self._webhook and not await self._webhook.send(decode_alert(record.value), later):
                 break
             self.next_offsets[self.topic] = record.offset + 1
             self.metrics.items.inc()

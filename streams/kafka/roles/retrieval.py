@@ -21,7 +21,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from redis.exceptions import ResponseError
 
-from daimon.processors.mood.announce import as_event
+from daimon.processors.mood.outputs import json_fields
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.errors import RecordFailed
 from daimon.schemas.log import DeadLetter
@@ -220,7 +220,7 @@ class RetrievalTask(PollingTask, CheckpointedTask):
                         yield "log", (None, wire.serialize([item], first=number), NO_HEADERS)
                         yield from (("texts", message) for message in erasure_messages(item.keys))
                 elif isinstance(item, DeadLetter):
-                    value = msgspec.json.encode(as_event(item))
+                    value = msgspec.json.encode(json_fields(item))
                     yield "dead-letters", (item.id.encode(), value, NO_HEADERS)
                     yield "log", (None, wire.serialize([item], first=number), NO_HEADERS)
                 elif is_awaited:

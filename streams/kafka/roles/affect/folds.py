@@ -12,7 +12,7 @@ from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.records import AffectItem, JournalItem
 from daimon.schemas.versions import RULES_VERSION
-from daimon.schemas.views import CORTICAL, is_of_fleet
+from daimon.schemas.views import CORTICAL, is_fleet_view
 from daimon.state.redis.checkpoints import (
     VERIFY_EVERY_S,
     WITHHELD,
@@ -211,7 +211,7 @@ class AffectTask(PipelineTask):
         for stage in self._chain.stages:
             for name in stage.view_names(changed_only=changed_only):
                 # Every partition knows these alike. One writes them, so they never go back.
-                if self.partition == 0 or not is_of_fleet(name):
+                if self.partition == 0 or not is_fleet_view(name):
                     yield name
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from aiokafka import TopicPartition
 from msgspec import Raw, json
 
-from daimon.processors.mood.announce import announce, as_event
+from daimon.processors.mood.outputs import json_fields, output_events
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.records import LogItem, PendingRequest
 from daimon.streams.journal import wire
@@ -77,14 +77,14 @@ class LogWriter:
         for item in items[self.remaining :]:
             self._items.append(self._encoded(item))
             if type(item) is Row:
-                for output in announce(item):
+                for output in output_events(item):
                     if output.id not in self._announced:
                         self._add_output(OUTPUT_TOPICS[type(output)], item.golem, output)
             elif type(item) is DeadLetter:
                 self._meter.dead_letters.inc()
-                self._add_output("dead-letters", item.id, as_event(item))
+                self._add_output("dead-letters", item.id, json_fields(item))
             elif type(item) is Alert:
-                self._add_output("alerts", item.id, as_event(item))
+                self._add_output("alerts", item.id, json_fields(item))
             elif type(item) is PendingRequest:
                 self.has_request = True
         self.written += len(items)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from aiokafka import TopicPartition
 
-from daimon.schemas.checkpoint import Layout, StreamPosition
+from daimon.schemas.checkpoint import PartitionCounts, StreamPosition
 from daimon.schemas.errors import Fenced, RecordFailed
 from daimon.state.redis.checkpoints import Command, Committer
 from daimon.streams.kafka.fetcher import FetchResult, PollResults
@@ -210,7 +210,9 @@ class PipelineTask(CheckpointedTask):
         cluster = self.cluster
         intakes = max(map(cluster.partition_count, cluster.topics.inputs(INTAKE.name)))
         valid_s = self.services.config.max_lag - self._lag_tracker.lag_s(self.visible_offsets)
-        return commands + self.store.lease_commands(valid_s, Layout(cluster.partitions, intakes))
+        return commands + self.store.lease_commands(
+            valid_s, PartitionCounts(cluster.partitions, intakes)
+        )
 
     def finish_writes(self, writes: PendingWrites, took_s: float) -> None:
         if writes.checkpoint:

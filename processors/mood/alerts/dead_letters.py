@@ -1,8 +1,8 @@
 """Bursts of dead letters, counted by the clade that they were for."""
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
-from daimon.processors.mood.alerts.troubles import Finding, group_of
+from daimon.processors.mood.alerts.conditions import Finding, group_of
+from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, IncidentTracker
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import MarketEvent, clade_of
 from daimon.schemas.log import Alert, DeadLetter
@@ -11,11 +11,11 @@ from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.times import ERA_MS, HOUR_MS, to_ms
 
 
-class Bursts:
+class DeadLetterMonitor:
     """A burst often has no golem whose time could end it, so any time in the partition does."""
 
     def __init__(self, tables: Tables) -> None:
-        self.incidents = Incidents(tables, "letter", lambda golem: SHARED_CLOCK)
+        self.incidents = IncidentTracker(tables, "letter", lambda golem: SHARED_CLOCK)
         #: By group: how many there have ever been, and the times of the latest.
         self._counts = tables.open("letter_counts", tuple[int, list[int]])
         self._clock = tables.open("letter_clock", int)
@@ -40,13 +40,13 @@ class Bursts:
             over_ms = max(letter.ts, self._clock.get(SHARED_CLOCK, letter.ts)) + HOUR_MS
             found = Finding("dead_letters", "warning", text)
             self.incidents.report(sender, found, letter.ts, total, over_ms)
-        return self.pass_time(letter.ts)
+        return self.advance_time(letter.ts)
 
-    def pass_time(self, now_ms: int) -> list[Alert]:
-        if not self.incidents.troubles:
+    def advance_time(self, now_ms: int) -> list[Alert]:
+        if not self.incidents.conditions:
             return []
         self._clock.put(SHARED_CLOCK, max(now_ms, self._clock.get(SHARED_CLOCK, now_ms)))
-        return self.incidents.settle(SHARED_CLOCK, now_ms)
+        return self.incidents.collect_notices(SHARED_CLOCK, now_ms)
 
 
 def _sender(letter: DeadLetter, parser: Parser) -> str:

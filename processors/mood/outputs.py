@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import asdict
 
-from daimon.processors.mood.alerts.symptoms import HELPLESSNESS
+from daimon.processors.mood.alerts.statistics import HELPLESSNESS
 from daimon.schemas.emotions import level, name_mood
 from daimon.schemas.log import Alert, DeadLetter, Row
 from daimon.schemas.outputs import (
@@ -20,7 +20,7 @@ from daimon.schemas.outputs import (
 from daimon.schemas.pad import Pad
 
 
-def as_event(item: Alert | DeadLetter) -> dict[str, Any]:
+def json_fields(item: Alert | DeadLetter) -> dict[str, Any]:
     """The JSON form. A payload that is not UTF-8 comes in base64 as well, so no byte is lost."""
     event = {"type": type(item).__name__, **asdict(item)}
     if isinstance(item, Alert):
@@ -32,13 +32,13 @@ def as_event(item: Alert | DeadLetter) -> dict[str, Any]:
     return event
 
 
-def alert_in(event: bytes) -> Alert:
-    """The reverse of `as_event`. An earlier release wrote fewer of its fields."""
+def decode_alert(event: bytes) -> Alert:
+    """The reverse of `json_fields`. An earlier release wrote fewer of its fields."""
     fields = json.decode(event)
     return Alert(**{name: fields[name] for name in Alert.__struct_fields__ if name in fields})
 
 
-def announce(row: Row) -> Iterator[AnyOutput]:
+def output_events(row: Row) -> Iterator[AnyOutput]:
     if not (row.intensity or row.shifted_from or row.marker or row.mood_trend):
         return
     name = f"{row.golem}:{row.tick}"

@@ -2,32 +2,32 @@
 
 from msgspec.structs import replace
 
-from daimon.processors.mood.alerts.troubles import POLICIES, RANKS, Finding, policy_of
+from daimon.processors.mood.alerts.conditions import POLICIES, RANKS, Finding, policy_of
 from daimon.schemas.log import Alert
 
 MOST_NAMES = 20
 _MOST_PARTS = 6
-_ORDER = {cause: place for place, cause in enumerate(POLICIES)}
+_ORDER = {cause: index for index, cause in enumerate(POLICIES)}
 
 #: A golem and what is wrong with it.
-Hit = tuple[str, Finding]
+GolemFinding = tuple[str, Finding]
 
 
-def gravest_first(hits: list[Hit]) -> list[Hit]:
-    def order(hit: Hit) -> tuple[int, int, int, str, str]:
+def most_severe_first(hits: list[GolemFinding]) -> list[GolemFinding]:
+    def order(hit: GolemFinding) -> tuple[int, int, int, str, str]:
         golem, found = hit
         return -RANKS[found.severity], _ORDER.get(found.cause, 0), -found.level, golem, found.key
 
     return sorted(hits, key=order)
 
 
-def describe(hits: list[Hit]) -> str:
+def describe(hits: list[GolemFinding]) -> str:
     """Each golem stands once, under its gravest trouble, with the others that have the same."""
-    gravest: dict[str, Finding] = {}
+    most_severe: dict[str, Finding] = {}
     for golem, found in hits:
-        gravest.setdefault(golem, found)
+        most_severe.setdefault(golem, found)
     alike: dict[str, list[str]] = {}
-    for golem, found in gravest.items():
+    for golem, found in most_severe.items():
         alike.setdefault(found.key, []).append(golem)
     parts = []
     told = 0
@@ -35,11 +35,11 @@ def describe(hits: list[Hit]) -> str:
         shown = golems[: max(1, MOST_NAMES // min(len(alike), _MOST_PARTS))]
         by_text: dict[str, list[str]] = {}
         for golem in shown:
-            by_text.setdefault(gravest[golem].text, []).append(golem)
+            by_text.setdefault(most_severe[golem].text, []).append(golem)
         parts += [_about(names, text) for text, names in by_text.items()]
         told += len(shown)
-    if told < len(gravest):
-        parts.append(f"and {len(gravest) - told:,} more")
+    if told < len(most_severe):
+        parts.append(f"and {len(most_severe) - told:,} more")
     return "; ".join(parts)
 
 

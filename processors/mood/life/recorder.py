@@ -5,9 +5,9 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables, by_name
-from daimon.processors.mood.life.packing import EMPTY
-from daimon.processors.mood.life.story import Life, Stretch, arc_of, review
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.life.encoding import EMPTY
+from daimon.processors.mood.life.history import LifeHistory, Segment, arc_of, review
+from daimon.processors.mood.state import MoodState
 from daimon.schemas import causes
 from daimon.schemas.emotions import NEUTRAL_RADIUS, Feeling, episode_heading, nearest_emotion
 from daimon.schemas.events import Remember
@@ -35,31 +35,31 @@ from daimon.schemas.wording import Reason
 
 _INTENSE = 0.7
 _LARGE_PCT = 5.0
-_VIVID_KEPT = 8
+_EPISODES_KEPT = 8
 _TICK_MS = 40 * SECOND_MS
 #: A memory is felt again at this share of its first strength.
-_ECHO = 0.25
+_WANDERING_STRENGTH = 0.25
 
 
 def _episode_id(tick: int) -> str:
     return f"episode:{tick}"
 
 
-def story_pad(pad: Pad, intensity: float) -> Pad:
+def trajectory_pad(pad: Pad, intensity: float) -> Pad:
     """How a result that was felt so enters the story of a life."""
     return pad.scaled(min(1.5, 0.5 + 2 * intensity)) if intensity else NEUTRAL
 
 
-class Biographer:
+class LifeRecorder:
     def __init__(self, tables: Tables) -> None:
-        self._lives = tables.open("lives", Life, by_name)
+        self._lives = tables.open("lives", LifeHistory, by_name)
         self._older = tables.open_cold("stretches_older")
         #: The few episodes that can be felt again. Retrieval holds the rest.
-        self._vivid = tables.open("vivid", list[Moment], by_name)
+        self._recent_episodes = tables.open("vivid", list[Moment], by_name)
 
     def record(
         self,
-        mind: Mind,
+        state: MoodState,
         row: Row,
         mood: Pad,
         item: AppraisedEvent | CaughtEmotion,
@@ -69,10 +69,10 @@ class Biographer:
         """Add a tick to the golem's life. Gives what retrieval should keep of it."""
         name = row.golem
         detail = item.detail if isinstance(item, AppraisedEvent) else None
-        life = self._lives.get(name) or self._lives.put(name, Life(row.ts))
+        life = self._lives.get(name) or self._lives.put(name, LifeHistory(row.ts))
         moment = _moment(row, feeling, item.cause) if feeling.intensity else None
         if settings.mortality.death_review:
-            self._chronicle(life, mind, row, mood, moment, detail)
+            self._update_history(life, state, row, mood, moment, detail)
         kept: list[MemoryToStore | SituationOutcome | Inheritance] = []
         if moment and isinstance(item, AppraisedEvent) and _is_memorable(moment, detail):
             kept += self._episode(name, item, moment, mood, settings)
@@ -96,14 +96,14 @@ class Biographer:
                     golem=name,
                     id=memory_id,
                     event=detail.event,
-                    tag=_tag(mind, item.at_ms, settings),
+                    tag=_tag(state, item.at_ms, settings),
                     episode=False,
                     text_key=item.text_key if isinstance(item, AppraisedEvent) else None,
                 )
             )
         elif type(detail) is Birth and detail.parent and detail.parent in self._lives:
             self._lives.edit(name).parent = detail.parent
-            arc, _ = arc_of(self._story(detail.parent, Stretch()))
+            arc, _ = arc_of(self._trajectory(detail.parent, Segment()))
             kept.append(
                 Inheritance(
                     origin=item.origin,
@@ -121,12 +121,14 @@ class Biographer:
 
     def note_regime_shift(self, row: Row, feeling: Feeling, cause: Reason) -> None:
         if "first regime shift" not in self._lives[row.golem].milestones:
-            self._lives.edit(row.golem).mark("first regime shift", _moment(row, feeling, cause))
+            self._lives.edit(row.golem).set_milestone(
+                "first regime shift", _moment(row, feeling, cause)
+            )
 
-    def _chronicle(
+    def _update_history(
         self,
-        life: Life,
-        mind: Mind,
+        life: LifeHistory,
+        state: MoodState,
         row: Row,
         mood: Pad,
         moment: Moment | None,
@@ -136,17 +138,17 @@ class Biographer:
         # next one. Prices and vitals enter it through the mood, in which their noise has
         # cancelled, and only while that is away from its baseline.
         sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
-        resting = mind.affect.resting()
+        resting = state.affect.resting()
         if type(detail) is ActionResult:
-            pad = story_pad(moment.pad, moment.intensity) if moment else NEUTRAL
+            pad = trajectory_pad(moment.pad, moment.intensity) if moment else NEUTRAL
         elif sample and mood.distance(resting) > NEUTRAL_RADIUS:
             pad = mood
         else:
             pad = None
         if pad is not None:
             results = int(type(detail) is ActionResult)
-            mind.stretch.absorb(
-                Stretch(
+            state.segment.merge(
+                Segment(
                     tick=row.tick,
                     ts=row.ts,
                     count=1,
@@ -156,15 +158,15 @@ class Biographer:
                     results_pad=pad,
                 )
             )
-            if mind.stretch.count >= life.stride:
-                self._add_stretch(row.golem, mind.stretch)
-                mind.stretch = Stretch()
+            if state.segment.count >= life.segment_length:
+                self._add_segment(row.golem, state.segment)
+                state.segment = Segment()
         if moment is None:
             return
         if life.add_peak(moment, sample=sample):
             self._lives.put(row.golem, life)
         if (first := _first_of_its_kind(row)) and first not in life.milestones:
-            self._lives.edit(row.golem).mark(first, moment)
+            self._lives.edit(row.golem).set_milestone(first, moment)
         if (
             type(detail) is ActionResult
             and detail.pnl_pct
@@ -172,16 +174,16 @@ class Biographer:
         ):
             self._lives.put(row.golem, life)
 
-    def _add_stretch(self, name: str, stretch: Stretch) -> None:
+    def _add_segment(self, name: str, segment: Segment) -> None:
         life = self._lives.edit(name)
-        if life.add(stretch) and (older := life.join(self._older.get(name, EMPTY))):
+        if life.add(segment) and (older := life.flush(self._older.get(name, EMPTY))):
             self._older.put(name, older)
 
     def _episode(
         self, name: str, item: AppraisedEvent, moment: Moment, mood: Pad, settings: Settings
     ) -> list[MemoryToStore]:
         result = item.detail if type(item.detail) is ActionResult else None
-        vivid = self._vivid.get(name, [])
+        vivid = self._recent_episodes.get(name, [])
         cooldown_ms = settings.memory.episode_cooldown_minutes * MINUTE_MS
         # A crash is intense on every bar, but it is one episode.
         if not result and any(
@@ -189,7 +191,7 @@ class Biographer:
             for seen in vivid[-1:]
         ):
             return []
-        self._vivid.put(name, [*vivid, moment][-_VIVID_KEPT:])
+        self._recent_episodes.put(name, [*vivid, moment][-_EPISODES_KEPT:])
         traits = [
             *(result.traits if result else ()),
             *([f"asset:{item.asset}"] if item.asset else ()),
@@ -210,76 +212,80 @@ class Biographer:
             )
         ]
 
-    def wander(self, name: str, mind: Mind, tick: int, settings: Settings) -> str | None:
+    def wander(self, name: str, state: MoodState, tick: int, settings: Settings) -> str | None:
         """Now and then an arousing episode is felt again, faintly. Returns its id."""
         every = settings.mood.wandering_ticks
-        if not every or tick % every or mind.affect.at_ms - mind.wandered_ms < every * _TICK_MS:
+        if not every or tick % every or state.affect.at_ms - state.wandered_ms < every * _TICK_MS:
             return None
-        arousing = [moment for moment in self._vivid.get(name, ()) if moment.pad.arousal > 0.5]
+        arousing = [
+            moment for moment in self._recent_episodes.get(name, ()) if moment.pad.arousal > 0.5
+        ]
         if not arousing:
             return None
         moment = arousing[crc32(f"{name}:{tick}".encode()) % len(arousing)]
-        mind.wandered_ms = mind.affect.at_ms
-        share = settings.mood.pull * _ECHO * moment.intensity
-        mind.affect.own = mind.affect.own.toward(moment.pad, share)
+        state.wandered_ms = state.affect.at_ms
+        share = settings.mood.pull * _WANDERING_STRENGTH * moment.intensity
+        state.affect.own = state.affect.own.toward(moment.pad, share)
         # Each visit lowers its arousal, so that in the end it is no longer visited.
         self.calm(name, [_episode_id(moment.tick)], 0.9)
         return _episode_id(moment.tick)
 
     def calm(self, name: str, ids: list[str] | None, factor: float) -> None:
         """Lower the arousal of these episodes, or of all."""
-        if name in self._vivid:
+        if name in self._recent_episodes:
             calmed = [
                 replace(moment, pad=replace(moment.pad, arousal=moment.pad.arousal * factor))
                 if moment.pad.arousal > 0.5 and (ids is None or _episode_id(moment.tick) in ids)
                 else moment
-                for moment in self._vivid[name]
+                for moment in self._recent_episodes[name]
             ]
-            self._vivid.put(name, calmed)
+            self._recent_episodes.put(name, calmed)
 
     def forget(self, name: str, memory_id: str) -> None:
-        if name in self._vivid:
-            self._vivid.put(
-                name, [m for m in self._vivid[name] if _episode_id(m.tick) != memory_id]
+        if name in self._recent_episodes:
+            self._recent_episodes.put(
+                name, [m for m in self._recent_episodes[name] if _episode_id(m.tick) != memory_id]
             )
 
-    def take_back(self, name: str, mind: Mind, tick: int, story: Pad | None) -> str:
-        """Leave that tick out of the life, in which it stood as `story`. Gives its episode's id."""
+    def retract(self, name: str, state: MoodState, tick: int, trajectory: Pad | None) -> str:
+        """Remove a tick, which entered the trajectory as `trajectory`. Return its episode's id."""
         episode_id = _episode_id(tick)
         self.forget(name, episode_id)
         life = self._lives.edit(name)
-        life.take_back(tick)
-        if story is not None:
-            older = life.leave_out(self._older.get(name, EMPTY), tick, story)
+        life.retract(tick)
+        if trajectory is not None:
+            older = life.remove_result(self._older.get(name, EMPTY), tick, trajectory)
             if older is None:
-                mind.stretch = mind.stretch.without(tick, story)
+                state.segment = state.segment.without(tick, trajectory)
             else:
                 self._older.put(name, older)
         return episode_id
 
     def revive(self, name: str, death_tick: int) -> None:
         life = self._lives.edit(name)
-        life.take_back(death_tick)
+        life.retract(death_tick)
         life.died_ms = None
         life.cause = None
 
-    def add_to_estate(self, name: str, moved_state: MovedState) -> None:
+    def export_moved_state(self, name: str, moved_state: MovedState) -> None:
         moved_state.parent = self._lives[name].parent
-        moved_state.vivid = self._vivid.get(name, [])
+        moved_state.vivid = self._recent_episodes.get(name, [])
 
-    def take_estate(self, name: str, moved_state: MovedState) -> None:
+    def restore_moved_state(self, name: str, moved_state: MovedState) -> None:
         self._lives.put(
-            name, self._lives.get(name) or Life(moved_state.at_ms)
+            name, self._lives.get(name) or LifeHistory(moved_state.at_ms)
         ).parent = moved_state.parent
-        self._vivid.put(name, moved_state.vivid)
+        self._recent_episodes.put(name, moved_state.vivid)
 
-    def testament(self, name: str, mind: Mind, lessons: Lessons) -> Testament:
-        assert mind.last is not None
-        story = self._story(name, mind.stretch)
-        return review(name, self._lives[name], story, mind.last.tick, _tensions(mind), lessons)
+    def testament(self, name: str, state: MoodState, lessons: Lessons) -> Testament:
+        assert state.last_row is not None
+        trajectory = self._trajectory(name, state.segment)
+        return review(
+            name, self._lives[name], trajectory, state.last_row.tick, _tensions(state), lessons
+        )
 
-    def _story(self, name: str, unfinished: Stretch) -> list[Stretch]:
-        return self._lives[name].story(self._older.get(name, EMPTY), unfinished)
+    def _trajectory(self, name: str, unfinished: Segment) -> list[Segment]:
+        return self._lives[name].trajectory(self._older.get(name, EMPTY), unfinished)
 
 
 def _moment(row: Row, feeling: Feeling, cause: Reason) -> Moment:
@@ -310,12 +316,12 @@ def _first_of_its_kind(row: Row) -> str | None:
     return None
 
 
-def _tag(mind: Mind, at_ms: int, settings: Settings) -> EmotionalTag | None:
+def _tag(state: MoodState, at_ms: int, settings: Settings) -> EmotionalTag | None:
     """The emotion held at `at_ms`, or else the mood. Without either, a memory has no tag."""
-    affect = mind.affect
-    mood = mind.mood(at_ms, settings)
+    affect = state.affect
+    mood = state.mood(at_ms, settings)
     half_life_ms = settings.mood.emotion_half_life_minutes * MINUTE_MS
-    intensity = affect.intensity * decay_factor(at_ms - affect.cooled_ms, half_life_ms)
+    intensity = affect.intensity * decay_factor(at_ms - affect.emotion_ms, half_life_ms)
     if affect.emotion != "neutral" and intensity >= settings.mood.shift_margin / 2:
         return EmotionalTag(affect.pad, affect.emotion, intensity, affect.reason, mood)
     if mood.magnitude() < NEUTRAL_RADIUS:
@@ -323,19 +329,22 @@ def _tag(mind: Mind, at_ms: int, settings: Settings) -> EmotionalTag | None:
     return EmotionalTag(mood, nearest_emotion(mood), min(1.0, mood.magnitude()), "mood", mood)
 
 
-def _tensions(mind: Mind) -> list[str]:
-    alarms = [*mind.risk.alarms, *(a for held in mind.risk.holdings.values() for a in held.alarms)]
-    standing = (alarm for alarm in alarms if alarm.cap < 1 and alarm.until_ms > mind.affect.at_ms)
+def _tensions(state: MoodState) -> list[str]:
+    alarms = [
+        *state.risk.alarms,
+        *(a for held in state.risk.holdings.values() for a in held.alarms),
+    ]
+    standing = (alarm for alarm in alarms if alarm.cap < 1 and alarm.until_ms > state.affect.at_ms)
     tensions = [f"{alarm.reason}, never cleared" for alarm in standing]
-    for asset, holding in mind.risk.holdings.items():
+    for asset, holding in state.risk.holdings.items():
         if holding.exposure:
             danger = holding.reading.depeg_reason if holding.reading else ""
             tensions.append(
                 f"{holding.exposure:+g} of {asset} still open" + (danger and f"; {danger}")
             )
-    if mind.streak:
-        setbacks = "1 setback" if mind.streak == 1 else f"{mind.streak} setbacks"
+    if state.streak:
+        setbacks = "1 setback" if state.streak == 1 else f"{state.streak} setbacks"
         tensions.append(f"{setbacks} with no success since")
-    if mind.symptoms.helpless:
+    if state.alert_stats.helpless:
         tensions.append("it has not regained its sense of control")
     return tensions[:20]

@@ -1,8 +1,8 @@
-"""A life in bounded space, and the review that is made of it.
+"""A golem's life in bounded space, and the review that is made from it.
 
-The life is cut into at most 64 stretches of equal numbers of experiences. When they run out,
-neighbours merge and later stretches are twice as long. Only the newest are in `Life`. Its keeper
-stores the `older` ones apart, since they are large and seldom needed.
+The life is a time series of mood, downsampled to at most 64 segments with equal numbers of
+observations. When the 64 are full, neighbours merge and later segments are twice as long.
+`LifeHistory` holds the newest segments. The caller stores the `older` ones in a cold table.
 """
 
 from itertools import pairwise
@@ -13,7 +13,7 @@ from statistics import fmean
 from msgspec import Raw, Struct, field, msgpack
 from msgspec.structs import replace
 
-from daimon.processors.mood.life.packing import (
+from daimon.processors.mood.life.encoding import (
     EMPTY,
     Axes,
     PackedMoment,
@@ -27,9 +27,9 @@ from daimon.schemas.experience import Lessons, LifeArc, Moment, Testament, Turni
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 
-STRETCHES = 64
-#: How many of them stay in a `Life`, which is in memory.
-_NEWEST_STRETCHES = 16
+SEGMENTS = 64
+#: How many of them stay in a `LifeHistory`, which is in memory.
+_NEWEST_SEGMENTS = 16
 _PEAKS = 20
 _EXTREMES = 4
 _PEAK_INTENSITY = 0.3
@@ -46,7 +46,7 @@ _SUMMARIES: dict[LifeArc, str] = {
 }
 
 
-class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
+class _PackedSegment(Struct, frozen=True, gc=False, array_like=True):
     tick: int
     ts: int
     count: int
@@ -56,14 +56,14 @@ class _PackedStretch(Struct, frozen=True, gc=False, array_like=True):
     results_pad: Axes
 
 
-_undecoded = msgpack.Decoder(list[Raw]).decode
-_stretches = msgpack.Decoder(list[_PackedStretch]).decode
-_moments = msgpack.Decoder(list[PackedMoment]).decode
-_sized = msgpack.Decoder(list[tuple[float, PackedMoment]]).decode
-_moment = msgpack.Decoder(PackedMoment).decode
+_decode_raw = msgpack.Decoder(list[Raw]).decode
+_decode_segments = msgpack.Decoder(list[_PackedSegment]).decode
+_decode_moments = msgpack.Decoder(list[PackedMoment]).decode
+_decode_extremes = msgpack.Decoder(list[tuple[float, PackedMoment]]).decode
+_decode_moment = msgpack.Decoder(PackedMoment).decode
 
 
-class Stretch(Struct, gc=False, array_like=True):
+class Segment(Struct, gc=False, array_like=True):
     tick: int = 0
     ts: int = 0
     count: int = 0
@@ -73,7 +73,7 @@ class Stretch(Struct, gc=False, array_like=True):
     results: int = 0
     results_pad: Pad = NEUTRAL
 
-    def absorb(self, other: "Stretch") -> "Stretch":
+    def merge(self, other: "Segment") -> "Segment":
         self.tick = other.tick
         self.ts = other.ts
         self.count = self.count + other.count
@@ -89,7 +89,7 @@ class Stretch(Struct, gc=False, array_like=True):
             self.strongest = other.strongest
         return self
 
-    def without(self, tick: int, pad: Pad) -> "Stretch":
+    def without(self, tick: int, pad: Pad) -> "Segment":
         """As it would be without the result of that tick, which had entered it as `pad`."""
         if not self.results:
             return self
@@ -116,27 +116,29 @@ class Extremes(Struct, gc=False, array_like=True):
         """False if it changes nothing."""
         if size_pct <= self.floor_pct:
             return False
-        kept = [*_sized(self.packed), (size_pct, pack_moment(moment))]
+        kept = [*_decode_extremes(self.packed), (size_pct, pack_moment(moment))]
         kept.sort(key=lambda each: -each[0])
         if len(kept) > _EXTREMES:
             self.floor_pct = kept.pop()[0]
         self.packed = encode(kept)
         return True
 
-    def take_back(self, tick: int) -> None:
-        self.packed = encode([each for each in _sized(self.packed) if each[1].tick != tick])
+    def retract(self, tick: int) -> None:
+        self.packed = encode(
+            [each for each in _decode_extremes(self.packed) if each[1].tick != tick]
+        )
 
     def largest(self) -> Moment | None:
-        return next((unpack_moment(moment) for _, moment in _sized(self.packed)), None)
+        return next((unpack_moment(moment) for _, moment in _decode_extremes(self.packed)), None)
 
 
-class Life(Struct, gc=False, array_like=True):
+class LifeHistory(Struct, gc=False, array_like=True):
     born_ms: int
     parent: str | None = None
     died_ms: int | None = None
     cause: str | None = None
-    stride: int = 1
-    stretches: bytes = EMPTY
+    segment_length: int = 1
+    segments: bytes = EMPTY
     peaks: bytes = EMPTY
     #: The height that a new peak must pass.
     lowest_peak: int = -1
@@ -145,31 +147,33 @@ class Life(Struct, gc=False, array_like=True):
     losses: Extremes = field(default_factory=Extremes)
     older_count: int = 0
 
-    def add(self, stretch: Stretch) -> bool:
+    def add(self, segment: Segment) -> bool:
         """True if it is time to `join` the newest stretches to the older."""
-        packed = [*_undecoded(self.stretches), _pack(stretch)]
-        self.stretches = encode(packed)
-        return len(packed) >= _NEWEST_STRETCHES or self.older_count + len(packed) == STRETCHES
+        packed = [*_decode_raw(self.segments), _pack(segment)]
+        self.segments = encode(packed)
+        return len(packed) >= _NEWEST_SEGMENTS or self.older_count + len(packed) == SEGMENTS
 
-    def join(self, older: bytes) -> bytes | None:
+    def flush(self, older: bytes) -> bytes | None:
         """Gives the older stretches with the newest added; None if all of them can stay here."""
-        packed = [*_stretches(older), *_stretches(self.stretches)]
-        if len(packed) == STRETCHES:
+        packed = [*_decode_segments(older), *_decode_segments(self.segments)]
+        if len(packed) == SEGMENTS:
             whole = [_unpack(each) for each in packed]
             pairs = zip(whole[::2], whole[1::2], strict=True)
-            packed = [_pack(first.absorb(second)) for first, second in pairs]
-            self.stride *= 2
-        if len(packed) < _NEWEST_STRETCHES:
-            self.stretches = encode(packed)
+            packed = [_pack(first.merge(second)) for first, second in pairs]
+            self.segment_length *= 2
+        if len(packed) < _NEWEST_SEGMENTS:
+            self.segments = encode(packed)
             return None
-        self.stretches = EMPTY
+        self.segments = EMPTY
         self.older_count = len(packed)
         return encode(packed)
 
-    def story(self, older: bytes, unfinished: Stretch) -> list[Stretch]:
+    def trajectory(self, older: bytes, unfinished: Segment) -> list[Segment]:
         """The whole life. If its results alone have an arc, then those alone: a fast price feed
         has so many more ticks that it would hide them."""
-        whole = [_unpack(each) for each in (*_stretches(older), *_stretches(self.stretches))]
+        whole = [
+            _unpack(each) for each in (*_decode_segments(older), *_decode_segments(self.segments))
+        ]
         whole += [unfinished] if unfinished.count else []
         by_results = [replace(each, pad=each.results_pad) for each in whole if each.results]
         return whole if arc_of(by_results)[0] == "stable" else by_results
@@ -181,7 +185,7 @@ class Life(Struct, gc=False, array_like=True):
         new = pack_moment(moment)
         if new.height <= self.lowest_peak:
             return False
-        peaks = _moments(self.peaks)
+        peaks = _decode_moments(self.peaks)
         if sample and any(_is_like(peak, new) for peak in peaks):
             return False
         peaks = sorted([*peaks, new], key=attrgetter("height"), reverse=True)[:_PEAKS]
@@ -189,30 +193,30 @@ class Life(Struct, gc=False, array_like=True):
         self.lowest_peak = peaks[-1].height if len(peaks) == _PEAKS else -1
         return True
 
-    def take_back(self, tick: int) -> None:
-        peaks = [peak for peak in _moments(self.peaks) if peak.tick != tick]
+    def retract(self, tick: int) -> None:
+        peaks = [peak for peak in _decode_moments(self.peaks) if peak.tick != tick]
         self.peaks = encode(peaks)
         if len(peaks) < _PEAKS:
             self.lowest_peak = -1
         for milestone, packed in list(self.milestones.items()):
             if msgpack.decode(packed, type=PackedMoment).tick == tick:
                 del self.milestones[milestone]
-        self.profits.take_back(tick)
-        self.losses.take_back(tick)
+        self.profits.retract(tick)
+        self.losses.retract(tick)
 
-    def leave_out(self, older: bytes, tick: int, pad: Pad) -> bytes | None:
+    def remove_result(self, older: bytes, tick: int, pad: Pad) -> bytes | None:
         """Take a result out of its stretch, and give the older stretches as they then are.
 
         Gives None if the result is in no finished stretch.
         """
-        parts = [_stretches(older), _stretches(self.stretches)]
+        parts = [_decode_segments(older), _decode_segments(self.segments)]
         for part in parts:
-            for place, packed in enumerate(part):
+            for index, packed in enumerate(part):
                 if packed.tick >= tick:
                     rest = _unpack(packed).without(tick, pad)
-                    part[place : place + 1] = [_pack(rest)] if rest.count else []
+                    part[index : index + 1] = [_pack(rest)] if rest.count else []
                     self.older_count = len(parts[0])
-                    self.stretches = encode(parts[1])
+                    self.segments = encode(parts[1])
                     return encode(parts[0])
         return None
 
@@ -221,11 +225,11 @@ class Life(Struct, gc=False, array_like=True):
         return (self.profits if pnl_pct > 0 else self.losses).add(abs(pnl_pct), moment)
 
     def all_milestones(self) -> dict[str, Moment]:
-        firsts = {name: unpack_moment(_moment(at)) for name, at in self.milestones.items()}
+        firsts = {name: unpack_moment(_decode_moment(at)) for name, at in self.milestones.items()}
         extremes = {"biggest profit": self.profits.largest(), "biggest loss": self.losses.largest()}
         return firsts | {name: moment for name, moment in extremes.items() if moment}
 
-    def mark(self, milestone: str, moment: Moment) -> None:
+    def set_milestone(self, milestone: str, moment: Moment) -> None:
         self.milestones[milestone] = encode(pack_moment(moment))
 
 
@@ -234,20 +238,20 @@ def _is_like(peak: PackedMoment, new: PackedMoment) -> bool:
     return peak.emotion == new.emotion and same_day and peak.height > 0.8 * new.height
 
 
-def _pack(stretch: Stretch) -> _PackedStretch:
-    return _PackedStretch(
-        tick=stretch.tick,
-        ts=stretch.ts,
-        count=stretch.count,
-        pad=pack_pad(stretch.pad),
-        strongest=pack_moment(stretch.strongest) if stretch.strongest else None,
-        results=stretch.results,
-        results_pad=pack_pad(stretch.results_pad),
+def _pack(segment: Segment) -> _PackedSegment:
+    return _PackedSegment(
+        tick=segment.tick,
+        ts=segment.ts,
+        count=segment.count,
+        pad=pack_pad(segment.pad),
+        strongest=pack_moment(segment.strongest) if segment.strongest else None,
+        results=segment.results,
+        results_pad=pack_pad(segment.results_pad),
     )
 
 
-def _unpack(packed: _PackedStretch) -> Stretch:
-    return Stretch(
+def _unpack(packed: _PackedSegment) -> Segment:
+    return Segment(
         tick=packed.tick,
         ts=packed.ts,
         count=packed.count,
@@ -258,8 +262,8 @@ def _unpack(packed: _PackedStretch) -> Stretch:
     )
 
 
-def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:
-    pleasures = [stretch.pad.pleasure for stretch in stretches]
+def arc_of(segments: list[Segment]) -> tuple[LifeArc, float]:
+    pleasures = [segment.pad.pleasure for segment in segments]
     if len(pleasures) < 10:
         return "stable", 0.3
     quarter = len(pleasures) // 4
@@ -283,15 +287,15 @@ def arc_of(stretches: list[Stretch]) -> tuple[LifeArc, float]:
     return ("tragic", 0.6) if above(early, late, 0.3) else ("stable", 0.5)
 
 
-def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
+def _turning_points(segments: list[Segment]) -> list[TurningPoint]:
     """Between the means on either side, so that one bad day in a good run is no turn."""
-    width = max(1, len(stretches) // 10)
+    width = max(1, len(segments) // 10)
     turns = []
-    for at in range(width, len(stretches) - width + 1):
-        before = Pad.mean((stretch.pad, 1) for stretch in stretches[at - width : at])
-        after = Pad.mean((stretch.pad, 1) for stretch in stretches[at : at + width])
+    for at in range(width, len(segments) - width + 1):
+        before = Pad.mean((segment.pad, 1) for segment in segments[at - width : at])
+        after = Pad.mean((segment.pad, 1) for segment in segments[at : at + width])
         if (distance := before.distance(after)) > _TURN:
-            first = stretches[at]
+            first = segments[at]
             turns.append(
                 (distance, at, TurningPoint(first.tick, first.ts, before, after, first.strongest))
             )
@@ -304,13 +308,13 @@ def _turning_points(stretches: list[Stretch]) -> list[TurningPoint]:
 
 def review(
     golem: str,
-    life: Life,
-    stretches: list[Stretch],
+    life: LifeHistory,
+    segments: list[Segment],
     ticks: int,
     tensions: list[str],
     lessons: Lessons,
 ) -> Testament:
-    arc, confidence = arc_of(stretches)
+    arc, confidence = arc_of(segments)
     return Testament(
         golem=golem,
         parent=life.parent,
@@ -320,11 +324,11 @@ def review(
         ticks=ticks,
         arc=arc,
         arc_confidence=confidence,
-        summary=_SUMMARIES[arc] if len(stretches) >= 10 else "Too little happened to tell.",
-        trajectory=[(stretch.tick, stretch.pad.pleasure) for stretch in stretches],
-        peaks=[unpack_moment(peak) for peak in _moments(life.peaks)],
+        summary=_SUMMARIES[arc] if len(segments) >= 10 else "Too little happened to tell.",
+        trajectory=[(segment.tick, segment.pad.pleasure) for segment in segments],
+        peaks=[unpack_moment(peak) for peak in _decode_moments(life.peaks)],
         milestones=life.all_milestones(),
-        turning_points=_turning_points(stretches),
+        turning_points=_turning_points(segments),
         tensions=tensions,
         lessons=lessons,
     )

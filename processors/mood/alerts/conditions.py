@@ -22,7 +22,7 @@ class Policy(NamedTuple):
     #: Only troubles of one family share an incident.
     family: str
     #: For how long after it opened an incident takes this cause in.
-    gathers_ms: int
+    join_window_ms: int
     #: How long it must be gone to be over, which is what keeps it from flapping.
     linger_ms: int
     #: How soon after the last post another may tell of it, in a golem that is new to the incident
@@ -89,7 +89,7 @@ class Finding(Struct, frozen=True, gc=False, array_like=True):
         return f"{self.cause}\t{self.subject}" if self.subject else self.cause
 
 
-class Trouble(Struct, gc=False, array_like=True):
+class ActiveCondition(Struct, gc=False, array_like=True):
     finding: Finding
     incident: str
     #: When it will be over unless it is found again. None while it stands.

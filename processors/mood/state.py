@@ -3,13 +3,13 @@
 from msgspec import Struct, field
 
 from daimon.processors.mood.advice.budget import TierBudget
-from daimon.processors.mood.advice.holding import Allowed, validity_ms
+from daimon.processors.mood.advice.holding import ScaleFactor, validity_ms
 from daimon.processors.mood.advice.reader import advice_of, sizing_settings
 from daimon.processors.mood.advice.risk import RiskState
 from daimon.processors.mood.affect import Affect
-from daimon.processors.mood.alerts.symptoms import Symptoms
+from daimon.processors.mood.alerts.statistics import AlertStatistics
 from daimon.processors.mood.clock import Clock
-from daimon.processors.mood.life.story import Stretch
+from daimon.processors.mood.life.history import Segment
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AssetAdvice, Cortical, Effort, Sizing
@@ -38,12 +38,12 @@ class LatestRun(Struct, frozen=True, gc=False, array_like=True):
     expires_ms: int
 
 
-class Mind(Struct, gc=False, array_like=True):
+class MoodState(Struct, gc=False, array_like=True):
     affect: Affect
     risk: RiskState = field(default_factory=RiskState)
-    symptoms: Symptoms = field(default_factory=Symptoms)
+    alert_stats: AlertStatistics = field(default_factory=AlertStatistics)
     #: The unfinished stretch of its life.
-    stretch: Stretch = field(default_factory=Stretch)
+    segment: Segment = field(default_factory=Segment)
     regime: str = "unknown"
     vitality: float = 1.0
     hazard: float = 0.0
@@ -57,9 +57,9 @@ class Mind(Struct, gc=False, array_like=True):
     bereaved_until_tick: int = 0
     wandered_ms: int = 0
     #: The latest emotion by the rules, and its time, until a model has had its say on it.
-    by_rules: tuple[Feeling, int] | None = None
-    noted: BeliefsUpdated | None = None
-    last: Row | None = None
+    rule_feeling: tuple[Feeling, int] | None = None
+    beliefs_update: BeliefsUpdated | None = None
+    last_row: Row | None = None
     budget: TierBudget | None = None
     #: The run of its latest call, while that is open.
     run: LatestRun | None = None
@@ -67,9 +67,9 @@ class Mind(Struct, gc=False, array_like=True):
 
     @property
     def next_tick(self) -> int:
-        return self.last.tick + 1 if self.last else 1
+        return self.last_row.tick + 1 if self.last_row else 1
 
-    def pass_time(self, item: AppraisedEvent, settings: Settings) -> None:
+    def advance_time(self, item: AppraisedEvent, settings: Settings) -> None:
         """Move the golem's present to the event's time, if an event of that kind moves it."""
         at_ms = item.at_ms
         affect = self.affect
@@ -77,8 +77,8 @@ class Mind(Struct, gc=False, array_like=True):
         if item.is_activity:
             if not has_started and at_ms < affect.at_ms:
                 # Its present has come from memories alone, such as those that seed a backtest.
-                affect.at_ms = affect.cooled_ms = at_ms
-                self.budget = self.symptoms.usual = None
+                affect.at_ms = affect.emotion_ms = at_ms
+                self.budget = self.alert_stats.usual = None
             self.clock.note_activity(at_ms)
         elif type(item.detail) is NewMemory:
             self.clock.note_memory(at_ms)
@@ -106,15 +106,15 @@ class Mind(Struct, gc=False, array_like=True):
 
     def note_lateness(self, is_late: bool, asset: str | None, settings: AdviceSettings) -> None:
         """Late events cannot raise the scale. They count in full from the next timely event."""
-        if not (is_late and self.last):
+        if not (is_late and self.last_row):
             self.ceiling = None
             return
-        self.ceiling = self.ceiling or Ceiling(self.last.golem_scale, self.last.risk_scale)
+        self.ceiling = self.ceiling or Ceiling(self.last_row.golem_scale, self.last_row.risk_scale)
         if asset in self.risk.holdings:
             for leg in self.risk.legs_of(asset):
                 self.ceiling.assets.setdefault(leg, self.asset_scale(leg, settings)[0])
 
-    def asset_scale(self, asset: str, settings: AdviceSettings) -> Allowed:
+    def asset_scale(self, asset: str, settings: AdviceSettings) -> ScaleFactor:
         scale, reasons = self.risk.asset_scale(asset, self.affect.at_ms, settings)
         if self.ceiling and scale > self.ceiling.assets.get(asset, scale):
             return self.ceiling.assets[asset], [*reasons, LATE_EVENTS()]
@@ -133,15 +133,15 @@ class Mind(Struct, gc=False, array_like=True):
         return self.affect.mood(at_ms, settings.mood, settings.contagion)
 
     def cortical(self, settings: Settings) -> Cortical:
-        assert self.last is not None
-        advice = advice_of(self.last)
+        assert self.last_row is not None
+        advice = advice_of(self.last_row)
         _, general = self.risk.golem_scale(self.phase, settings.advice)
         assets = {}
         for asset, holding in self.risk.holdings.items():
             scale, reasons = self.asset_scale(asset, settings.advice)
             assets[asset] = AssetAdvice(
                 exposure=holding.exposure,
-                risk_scale=self.last.golem_scale * scale,
+                risk_scale=self.last_row.golem_scale * scale,
                 reasons=texts_of(general + reasons),
                 reason_codes=codes_of(general + reasons),
                 valid_until=holding.valid_until(settings.advice),
@@ -150,7 +150,7 @@ class Mind(Struct, gc=False, array_like=True):
             golem=advice.golem,
             tick=advice.tick,
             mood=advice.mood,
-            mood_since=self.symptoms.label_tick,
+            mood_since=self.alert_stats.label_tick,
             regime=self.regime,
             vitality=self.vitality,
             hazard=self.hazard,
@@ -158,12 +158,12 @@ class Mind(Struct, gc=False, array_like=True):
             advice=advice,
             assets=assets,
             recent=list(self.affect.recent),
-            beliefs=self.noted.beliefs if self.noted else [],
-            notes=self.noted.text if self.noted else "",
+            beliefs=self.beliefs_update.beliefs if self.beliefs_update else [],
+            notes=self.beliefs_update.text if self.beliefs_update else "",
             wants_reflection=settings.appraisal.mode == "llm"
             or (settings.appraisal.mode == "hybrid" and advice.tier > 0),
             sizing=Sizing(
-                self.last.golem_scale,
+                self.last_row.golem_scale,
                 texts_of(general),
                 sizing_settings(settings.advice),
                 codes_of(general),

@@ -14,7 +14,7 @@ _STUCK_MS = _STUCK_TICKS * 40 * SECOND_MS
 _CAP_HITS = 3
 
 
-class Usual(Struct, gc=False, array_like=True):
+class AlertBaseline(Struct, gc=False, array_like=True):
     """Its scale, and the pace of its own events, as of its latest row."""
 
     at_ms: int
@@ -28,7 +28,7 @@ class Usual(Struct, gc=False, array_like=True):
     silences: int = 0
 
 
-class Symptoms(Struct, gc=False, array_like=True):
+class AlertStatistics(Struct, gc=False, array_like=True):
     #: Dominance summed in blocks of ticks, the last of them unfinished.
     dominance: list[float] = []
     helpless: bool = False
@@ -36,7 +36,7 @@ class Symptoms(Struct, gc=False, array_like=True):
     label_tick: int = 1
     label_ms: int = 0
     capped_ms: list[int] = []
-    usual: Usual | None = None
+    usual: AlertBaseline | None = None
 
     def observe(self, tick: int, at_ms: int, dominance: float, label: str) -> None:
         if label != self.label or tick == 1:

@@ -17,7 +17,7 @@ _WATCHED_ATTENTION = 0.7
 _LEVERED_CRASH_ATTENTION = 0.8
 
 
-class Combined(Struct, gc=False):
+class PortfolioSummary(Struct, gc=False):
     """Weighted by exposure. If nothing among them is held, those watched count equally."""
 
     invested: bool = False
@@ -55,16 +55,16 @@ class Combined(Struct, gc=False):
             self.valid_until = valid_until
 
 
-def _combine(
+def _summarize(
     risk: RiskState, assets: Iterable[str], at_ms: int, settings: AdviceSettings
-) -> Combined:
+) -> PortfolioSummary:
     """`assets` is read twice."""
-    combined = Combined()
+    summary = PortfolioSummary()
     holdings = risk.holdings
     for asset in assets:
         holding = holdings[asset]
         if holding.exposure:
-            combined.invested = True
+            summary.invested = True
         attention = holding.reading.attention if holding.reading else 0.0
         if not holding.exposure:
             attention *= _WATCHED_ATTENTION
@@ -72,22 +72,22 @@ def _combine(
             attention = max(attention, _LEVERED_CRASH_ATTENTION)
         if holding.alarms and (alarms := risk.alarms_on(asset, at_ms)):
             attention = max(attention, alarm_attention(alarms))
-            combined.expires_ms = min(combined.expires_ms, *(alarm.until_ms for alarm in alarms))
-        if attention > combined.attention:
-            combined.attention = attention
-            combined.needs_watching = asset
+            summary.expires_ms = min(summary.expires_ms, *(alarm.until_ms for alarm in alarms))
+        if attention > summary.attention:
+            summary.attention = attention
+            summary.needs_watching = asset
     for asset in assets:
         holding = holdings[asset]
-        if weight := abs(holding.exposure) if combined.invested else 1.0:
+        if weight := abs(holding.exposure) if summary.invested else 1.0:
             scale, reasons = risk.asset_scale(asset, at_ms, settings)
             cut = weight * (1 - scale)
-            valid_until = holding.valid_until(settings) if combined.invested else None
-            combined.add(weight, cut, cut, reasons, valid_until)
-    return combined
+            valid_until = holding.valid_until(settings) if summary.invested else None
+            summary.add(weight, cut, cut, reasons, valid_until)
+    return summary
 
 
-def _merge(parts: Sequence[Combined]) -> Combined:
-    merged = Combined(invested=any(part.invested for part in parts))
+def _merge(parts: Sequence[PortfolioSummary]) -> PortfolioSummary:
+    merged = PortfolioSummary(invested=any(part.invested for part in parts))
     for part in parts:
         merged.expires_ms = min(merged.expires_ms, part.expires_ms)
         if part.attention > merged.attention:
@@ -98,38 +98,38 @@ def _merge(parts: Sequence[Combined]) -> Combined:
     return merged
 
 
-class _Tree:
+class _SummaryTree:
     """One golem's holdings in groups of `_WIDTH`, then groups of groups, and so on up to one."""
 
     def __init__(self, risk: RiskState, settings: AdviceSettings) -> None:
         self._risk = risk
         self._settings = settings
         self._assets = list(risk.holdings)
-        self._places = {asset: place for place, asset in enumerate(self._assets)}
+        self._indexes = {asset: index for index, asset in enumerate(self._assets)}
         #: By level and group.
-        self._known: dict[tuple[int, int], Combined] = {}
+        self._summaries: dict[tuple[int, int], PortfolioSummary] = {}
 
-    def whole(self, changed: list[str], at_ms: int) -> Combined:
+    def summarize(self, changed: list[str], at_ms: int) -> PortfolioSummary:
         holdings = self._risk.holdings
         added = list(islice(reversed(holdings), len(holdings) - len(self._assets)))
         for asset in reversed(added):
-            self._places[asset] = len(self._assets)
+            self._indexes[asset] = len(self._assets)
             self._assets.append(asset)
         top = 1
         while _WIDTH**top < len(self._assets):
             top += 1
         for asset in (*added, *(asset for asset in changed if asset in holdings)):
             for level in range(1, top + 1):
-                self._known.pop((level, self._places[asset] // _WIDTH**level), None)
+                self._summaries.pop((level, self._indexes[asset] // _WIDTH**level), None)
         return self._group(top, 0, at_ms)
 
-    def _group(self, level: int, number: int, at_ms: int) -> Combined:
-        if (known := self._known.get((level, number))) and at_ms < known.expires_ms:
+    def _group(self, level: int, number: int, at_ms: int) -> PortfolioSummary:
+        if (known := self._summaries.get((level, number))) and at_ms < known.expires_ms:
             return known
         members = range(number * _WIDTH, (number + 1) * _WIDTH)
         if level == 1:
             assets = self._assets[members.start : members.stop]
-            found = _combine(self._risk, assets, at_ms, self._settings)
+            found = _summarize(self._risk, assets, at_ms, self._settings)
             if self._risk.hedges:
                 # An alarm on one leg bears on the others, which may be in other groups.
                 legs = (leg for asset in assets for leg in self._risk.legs_of(asset))
@@ -139,11 +139,11 @@ class _Tree:
             span = _WIDTH ** (level - 1)
             used = (member for member in members if member * span < len(self._assets))
             found = _merge([self._group(level - 1, member, at_ms) for member in used])
-        self._known[level, number] = found
+        self._summaries[level, number] = found
         return found
 
 
-class Combiner:
+class PortfolioCache:
     """A tick changes one holding and its hedge at most, so only their groups are worked out again.
 
     The groups depend on nothing but the order of the holdings, so the result is the same to the
@@ -151,19 +151,19 @@ class Combiner:
     """
 
     def __init__(self) -> None:
-        self._trees: dict[str, _Tree] = {}
+        self._trees: dict[str, _SummaryTree] = {}
 
-    def combine(
+    def summarize(
         self, golem: str, risk: RiskState, changed: str | None, at_ms: int, settings: AdviceSettings
-    ) -> Combined:
+    ) -> PortfolioSummary:
         """`changed` is the asset that this tick was about. The result is not to be written to."""
         if len(risk.holdings) <= _WIDTH:
-            return _combine(risk, risk.holdings, at_ms, settings)
+            return _summarize(risk, risk.holdings, at_ms, settings)
         tree = self._trees.get(golem)
         if tree is None:
-            tree = self._trees[golem] = _Tree(risk, settings)
-        return tree.whole(risk.legs_of(changed) if changed else [], at_ms)
+            tree = self._trees[golem] = _SummaryTree(risk, settings)
+        return tree.summarize(risk.legs_of(changed) if changed else [], at_ms)
 
-    def forget(self, golem: str) -> None:
+    def invalidate(self, golem: str) -> None:
         """After any other change, such as a holding that has gone or has left its hedge."""
         self._trees.pop(golem, None)
