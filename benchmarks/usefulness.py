@@ -16,10 +16,10 @@ import numpy as np
 
 from daimon import configuration
 from daimon.evaluation import sources
-from daimon.evaluation.history import Bar, replay
 from daimon.evaluation.panel import Series, summarise
 from daimon.evaluation.panel_wording import group_table
-from daimon.evaluation.report import Method, study
+from daimon.evaluation.price_replay import Bar, replay
+from daimon.evaluation.price_report import BacktestOptions, evaluate_bars
 from daimon.importers import ReadOptions
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import HOUR_MS
@@ -46,7 +46,7 @@ def read(path, settings, peg=None):
 
 
 def report_on(path, settings):
-    return study(read(path, settings), settings, Method(), [])[0]
+    return evaluate_bars(read(path, settings), settings, BacktestOptions(), [])[0]
 
 
 def panel_of(paths, settings):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, inspect
 
-from daimon.decoding import narrow, to_text
+from daimon.decoding import to_text, to_utf8
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
@@ -106,7 +106,7 @@ def _find(given: str | os.PathLike[str] | None, data: str | None) -> Path | None
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        text = to_text(narrow(path.read_bytes()))
+        text = to_text(to_utf8(path.read_bytes()))
         return tomllib.loads(re.sub(r"\r\n?", "\n", text))
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InvalidSettings(f"cannot read {path}: {error}") from None

@@ -4,7 +4,7 @@ import codecs
 import json
 
 
-def narrow(data: bytes) -> bytes:
+def to_utf8(data: bytes) -> bytes:
     """UTF-16 and UTF-32 as UTF-8, with no byte-order mark. Any other bytes stay as they are."""
     encoding = json.detect_encoding(data)
     if encoding.startswith("utf-8"):

@@ -17,7 +17,7 @@ from daimon.cli import (
     history,
     mcp,
     memory,
-    reading,
+    queries,
     serve,
     settings,
 )
@@ -35,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
     for module in (
-        demo, files, reading, briefing, memory, serve, mcp, evaluate, fleet, history, corrections,
+        demo, files, queries, briefing, memory, serve, mcp, evaluate, fleet, history, corrections,
         settings,
     ):  # fmt: skip
         module.register(commands)

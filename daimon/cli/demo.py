@@ -40,7 +40,7 @@ def demo(args: Args) -> None:
     Its data goes to daimon-demo, unless a folder is named, and replaces an earlier demo's.
     """
     from daimon.dashboard import report
-    from daimon.dashboard.views import Views
+    from daimon.dashboard.views import LogReader
 
     folder = _fresh(Path(args.data or os.environ.get("DAIMON_DATA") or "daimon-demo"))
     config, settings = configuration.load(DEFAULTS, data=folder)
@@ -56,7 +56,7 @@ def demo(args: Args) -> None:
         _show_crash(daimon)
         _show_succession(daimon)
         _show_agents(daimon)
-        report.write(report.gather(daimon, Views(store, settings)), folder / _REPORT)
+        report.write(report.gather(daimon, LogReader(store, settings)), folder / _REPORT)
     print(f"\nThe history is in {folder}. Try:")
     crash = to_iso(scenario.at(scenario.CRASH_HOUR + 6))
     # After `make demo` the command is in an environment that has not been activated.

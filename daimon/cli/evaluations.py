@@ -11,20 +11,20 @@ from daimon.evaluation import (
     chart,
     panel,
     panel_wording,
-    report,
+    price_report,
     sources,
+    trace_replay,
     trace_wording,
-    traces,
     trade_wording,
     trades,
     wording,
 )
-from daimon.evaluation.following import follow
-from daimon.evaluation.history import Bar
-from daimon.evaluation.pairing import PriceFile, pair
+from daimon.evaluation.price_matching import PriceFile, match_prices
+from daimon.evaluation.price_replay import Bar
 from daimon.evaluation.sizing import Backtest
-from daimon.evaluation.sources import Contents, Source
+from daimon.evaluation.sources import FileContents, InputFile
 from daimon.evaluation.trace_report import judge_traces
+from daimon.evaluation.trade_replay import replay_trades
 from daimon.evaluation.trade_report import after_warmup, judge_trades
 from daimon.schemas.errors import InvalidInput, UnreadableFile
 from daimon.streams.progress import progress_bar
@@ -57,17 +57,17 @@ class Evaluation:
         else:
             self._panel(files, named)
 
-    def _read(self, path: str) -> Contents:
+    def _read(self, path: str) -> FileContents:
         return sources.read(path, self._options, self._settings)
 
-    def _peek(self, file: Source) -> Contents | None:
+    def _peek(self, file: InputFile) -> FileContents | None:
         """A folder's first file says whether it holds traces. A fault in it is reported later."""
         try:
             return self._read(file.path)
         except (InvalidInput, UnreadableFile):
             return None
 
-    def _traces(self, files: list[Source], named: dict[str, Contents]) -> None:
+    def _traces(self, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         lines = []
         for file in files:
@@ -76,16 +76,14 @@ class Evaluation:
                 if not contents.calls:
                     raise InvalidInput("it has no tool calls")
             except (InvalidInput, UnreadableFile) as error:
-                _pass_over(file, error)
+                _skip_or_raise(file, error)
                 continue
-            _show_notes(
-                file.path, _worth_repeating(contents.notes) if files[1:] else contents.notes
-            )
+            _show_notes(file.path, _problems_only(contents.notes) if files[1:] else contents.notes)
             lines += contents.calls
         if all(line.at_ms is not None for line in lines):
             lines.sort(key=lambda line: line.at_ms or 0)
         notes: list[str] = []
-        replayed = traces.replay(lines, self._settings, notes)
+        replayed = trace_replay.replay(lines, self._settings, notes)
         _show_notes(files[0].path, notes)
         if not len(replayed.failed):
             raise InvalidInput("there is no tool call to evaluate")
@@ -93,7 +91,7 @@ class Evaluation:
         words = [_BRACKETS, *trace_wording.findings(result)]
         self._show(result, trace_wording.title(result), trace_wording.tables(result), words)
 
-    def _one_series(self, path: str, contents: Contents) -> None:
+    def _one_series(self, path: str, contents: FileContents) -> None:
         if contents.outcomes:
             contents.notes.append("left out the outcomes; name the file twice to evaluate them")
         try:
@@ -106,13 +104,17 @@ class Evaluation:
         if self._args.chart:
             self._save_chart(chart.draw(result, test))
 
-    def _study(self, bars: list[Bar], notes: list[str]) -> tuple[report.Report, Backtest]:
+    def _study(
+        self, bars: list[Bar], notes: list[str]
+    ) -> tuple[price_report.PriceReport, Backtest]:
         args = self._args
-        method = report.Method(args.exposure, args.cost_bps, args.warmup, args.seed)
+        method = price_report.BacktestOptions(args.exposure, args.cost_bps, args.warmup, args.seed)
         with progress_bar(len(bars), printable(bars[0].quote.asset), " bars") as progress:
-            return report.study(_counted(bars, progress.update), self._settings, method, notes)
+            return price_report.evaluate_bars(
+                _counted(bars, progress.update), self._settings, method, notes
+            )
 
-    def _panel(self, files: list[Source], named: dict[str, Contents]) -> None:
+    def _panel(self, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         series = []
         left_out = {}
@@ -121,24 +123,24 @@ class Evaluation:
                 try:
                     series += self._series_in(file, named.get(file.path) or self._read(file.path))
                 except (InvalidInput, UnreadableFile) as error:
-                    left_out[file.path] = _pass_over(file, error)
+                    left_out[file.path] = _skip_or_raise(file, error)
         if not series:
             raise InvalidInput("no file there has a price history that can be evaluated")
         result = panel.summarise(series, left_out)
         words = [*panel_wording.LEGEND.splitlines(), "", *panel_wording.findings(result)]
         self._show(result, panel_wording.title(result), panel_wording.tables(result), words)
 
-    def _series_in(self, file: Source, contents: Contents) -> list[panel.Series]:
+    def _series_in(self, file: InputFile, contents: FileContents) -> list[panel.Series]:
         if not contents.bars:
             raise InvalidInput(_why_no_prices(contents))
         asset = self._options.asset
         chosen = [sources.only_series(contents, asset)] if asset else contents.bars.values()
-        notes = _worth_repeating(contents.notes)
+        notes = _problems_only(contents.notes)
         reports = [self._study(bars, notes)[0] for bars in chosen]
         _show_notes(file.path, notes)
         return [panel.Series(file.path, file.group, result) for result in reports]
 
-    def _trades(self, log: str, files: list[Source], named: dict[str, Contents]) -> None:
+    def _trades(self, log: str, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         args = self._args
         notes = named[log].notes
@@ -146,19 +148,21 @@ class Evaluation:
             closed = trades.trades_of(named[log].outcomes, args.golem, args.asset, notes)
             offered = [PriceFile(log, bars) for bars in named[log].bars.values()]
             offered += self._price_files([file for file in files if file.path != log], named)
-            prices = pair(closed, offered, notes) if offered else {}
+            prices = match_prices(closed, offered, notes) if offered else {}
             if sideless := sum(t.side is None and t.asset in prices for t in closed):
                 notes.append(f"warning: {sideless:,} of the trades have no side; took them as long")
         finally:
             _show_notes(log, notes)
         with progress_bar(len(closed), "following", " trades") as progress:
-            followed = follow(closed, prices, self._settings, progress.update)
-        result = judge_trades(after_warmup(followed, args.warmup or 0), args.seed)
+            advised = replay_trades(closed, prices, self._settings, progress.update)
+        result = judge_trades(after_warmup(advised, args.warmup or 0), args.seed)
         tables = trade_wording.tables(result, every_trade=args.trades)
         words = [_BRACKETS, *trade_wording.findings(result)]
         self._show(result, trade_wording.title(result), tables, words)
 
-    def _price_files(self, files: list[Source], named: dict[str, Contents]) -> list[PriceFile]:
+    def _price_files(
+        self, files: list[InputFile], named: dict[str, FileContents]
+    ) -> list[PriceFile]:
         """--asset names the trades' asset, and a lone price file's. It must not merge several."""
         lone = len(files) == 1 and not files[0].found
         options = self._options if lone else structs.replace(self._options, asset=None)
@@ -170,9 +174,9 @@ class Evaluation:
                 if not contents.bars:
                     raise InvalidInput(_why_no_prices(contents))
             except (InvalidInput, UnreadableFile) as error:
-                _pass_over(file, error)
+                _skip_or_raise(file, error)
                 continue
-            _show_notes(file.path, contents.notes if lone else _worth_repeating(contents.notes))
+            _show_notes(file.path, contents.notes if lone else _problems_only(contents.notes))
             offered += [PriceFile(file.path, bars) for bars in contents.bars.values()]
         if files and not offered:
             raise InvalidInput("no file beside the trades has prices")
@@ -201,11 +205,11 @@ class Evaluation:
             raise InvalidInput(f"cannot write the chart: {error}") from None
 
 
-def _why_no_prices(contents: Contents) -> str:
+def _why_no_prices(contents: FileContents) -> str:
     return "it holds trades, and no prices" if contents.outcomes else "it has no prices"
 
 
-def _pass_over(file: Source, error: Exception) -> str:
+def _skip_or_raise(file: InputFile, error: Exception) -> str:
     """A folder may hold anything, but a file that the user named has to be usable."""
     cause = str(error).removeprefix(f"{file.path}: ")
     if not file.found:
@@ -214,7 +218,7 @@ def _pass_over(file: Source, error: Exception) -> str:
     return cause
 
 
-def _worth_repeating(notes: list[str]) -> list[str]:
+def _problems_only(notes: list[str]) -> list[str]:
     """Of many files, say only what was wrong with each, and not how it was read."""
     return [note for note in notes if note.startswith(("warning", "left out"))]
 

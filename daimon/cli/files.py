@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import islice
 
 from daimon import importers
-from daimon.cli import feeding
+from daimon.cli import file_sending
 from daimon.cli.common import (
     Args,
     Commands,
@@ -69,8 +69,8 @@ def run(args: Args) -> int:
     with closing(LocalBackend(config, settings)) as local:
         local.engine.become_writer()
         settings = settings_in_force(local, settings)
-        rows = feeding.unsent(local, files)
-        for records, notes in _lots(args, local, rows, "feeling"):
+        rows = file_sending.unsent(local, files)
+        for records, notes in _batches(args, local, rows, "feeling"):
             answers = local.engine.publish(records, notes)
             refused += [(a.source, a.reason) for a in answers if isinstance(a, DeadLetter)]
     return _report(args, settings, files, len(rows), refused, f"processed into {config.data}")
@@ -88,39 +88,39 @@ def publish(args: Args) -> int:
     refused: list[tuple[str, str]] = []
     with backend(args) as (remote, _):
         settings = settings_in_force(remote, settings)
-        rows = feeding.unsent(remote, files)
-        if arrived := feeding.arrived(remote, rows, config, parser_for(settings)):
-            for _, notes in feeding.chunks(arrived, []):
+        rows = file_sending.unsent(remote, files)
+        if arrived := file_sending.already_journalled(remote, rows, config, parser_for(settings)):
+            for _, notes in file_sending.chunks(arrived, []):
                 remote.publish([], notes)
-            rows = feeding.unsent(remote, files)
-        remote.publish([], feeding.sending_notes(rows, is_over=False))
-        for records, notes in _lots(args, remote, rows, "publishing"):
+            rows = file_sending.unsent(remote, files)
+        remote.publish([], file_sending.sending_notes(rows, is_over=False))
+        for records, notes in _batches(args, remote, rows, "publishing"):
             remote.publish(records, notes)
             # Intake has the last word, but the user is here now.
             refused += _malformed(records, settings)
-        remote.publish([], feeding.sending_notes([*rows, *arrived], is_over=True))
+        remote.publish([], file_sending.sending_notes([*rows, *arrived], is_over=True))
     return _report(args, settings, files, len(rows), refused, f"published to {config.kafka}")
 
 
 def convert(args: Args) -> None:
     """Print an export as events, oldest first."""
     lines = [line for _, lines in read_files(args) for line in lines]
-    lines.sort(key=feeding.time_order)
+    lines.sort(key=file_sending.time_order)
     sys.stdout.buffer.writelines(line.payload + b"\n" for line in lines)
 
 
-def _lots(
-    args: Args, target: Backend, rows: Sequence[feeding.Unsent], doing: str
+def _batches(
+    args: Args, target: Backend, rows: Sequence[file_sending.UnsentRow], doing: str
 ) -> Iterator[tuple[list[Labelled], list[LedgerEntry]]]:
-    scales = feeding.note_scales(target, rows)
-    reread, flags = feeding.note_flags(target, rows, importers.options_from(args))
+    scales = file_sending.note_scales(target, rows)
+    reread, flags = file_sending.note_flags(target, rows, importers.options_from(args))
     for name in reread:
         warn(
             f"warning: {name} was read before with other flags. History is not rewritten, so "
             "this adds to that reading; to replace it, use a new --data or another --golem"
         )
     with progress_bar(len(rows), doing) as bar:
-        for records, notes in feeding.chunks(rows, flags + scales):
+        for records, notes in file_sending.chunks(rows, flags + scales):
             yield records, notes
             bar.update(len(records))
 
@@ -140,7 +140,9 @@ def _report(
     refused: Sequence[tuple[str, str]],
     done: str,
 ) -> int:
-    for doubt in islice(feeding.doubts(line for _, lines in files for line in lines), _SHOWN):
+    for doubt in islice(
+        file_sending.name_warnings(line for _, lines in files for line in lines), _SHOWN
+    ):
         warn(f"warning: {doubt}")
     skipped = sum(len(lines) for _, lines in files) - sent
     failed = bool(refused)

@@ -18,7 +18,7 @@ import msgspec
 
 from daimon import configuration
 from daimon.cli.common import Args, Commands, backend, print_json, print_rows, warn
-from daimon.cli.reading import open_log, print_query
+from daimon.cli.queries import open_log, print_query
 from daimon.client.sync import backend_for
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable

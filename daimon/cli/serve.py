@@ -79,7 +79,7 @@ def serve(args: Args) -> None:
             "`daimon report` writes the dashboard to a file without it"
         )
     from daimon.cli import logs
-    from daimon.dashboard.views import Views
+    from daimon.dashboard.views import LogReader
     from daimon.server.app import Server
     from daimon.server.guard import Guard
     from daimon.server.keys import TOKEN_FILE_NAME, Quotas
@@ -92,7 +92,7 @@ def serve(args: Args) -> None:
         logs.start(config, as_json=bool(args.json))
         settings = settings_in_force(store, load(args)[1])
         daimon = Daimon(store, config, settings)
-        views = Views(store, settings)
+        views = LogReader(store, settings)
         services = Services(daimon, store, settings, views, Quotas(), config.keep_call_content)
         token = keyring.load_token(Path(config.data))
         server = Server(services, keyring, guard, config.prefix)
@@ -129,7 +129,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def report(args: Args) -> None:
     """Write the dashboard as one HTML file."""
     from daimon.dashboard.report import gather, write
-    from daimon.dashboard.views import Views
+    from daimon.dashboard.views import LogReader
 
     if args.worst < 0:
         raise InvalidInput(f"--worst is {args.worst}; it must be 0 or more")
@@ -137,7 +137,7 @@ def report(args: Args) -> None:
     with backend(args) as (store, config):
         settings = settings_in_force(store, load(args)[1])
         daimon = Daimon(store, config, settings)
-        views = Views(store, settings)
+        views = LogReader(store, settings)
         gathered = gather(daimon, views, args.golems, args.clade, args.worst)
     write(gathered, path)
     if gathered.gap:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from daimon.dashboard.shapes import RunList, RunPage, RunSummary, Step, Tool, ToolList
+from daimon.dashboard.responses import RunCall, RunList, RunPage, RunSummary, ToolList, ToolStats
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -70,10 +70,10 @@ def read_run(
         page = before // PAGE_STEPS + 1
     page = min(page or pages, pages)
     rows = log.execute(_STEPS, which | {"skipped": (page - 1) * PAGE_STEPS}).fetchall()
-    return RunPage(summary, page, pages, [Step(*row) for row in rows])
+    return RunPage(summary, page, pages, [RunCall(*row) for row in rows])
 
 
 def read_tools(log: "DuckDBPyConnection", clade: str | None, lone: str | None = None) -> ToolList:
     """A clade's, or those of a `lone` golem, which is in none."""
     rows = log.execute(_TOOLS, {"clade": clade, "golem": None if clade else lone}).fetchall()
-    return ToolList(rows[0][0] if rows else 0, [Tool(*row[1:]) for row in rows])
+    return ToolList(rows[0][0] if rows else 0, [ToolStats(*row[1:]) for row in rows])

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from daimon.dashboard.shapes import Catch, Contagion, Link, Sender
+from daimon.dashboard.responses import CaughtEmotion, Contagion, ContagionLink, ContagionSender
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -35,11 +35,11 @@ def read_contagion(log: "DuckDBPyConnection", clade: str) -> Contagion:
     total_senders, senders = first_of(_SENDERS)
     return Contagion(
         total=total,
-        catches=[Catch(*row) for row in catches],
+        catches=[CaughtEmotion(*row) for row in catches],
         total_links=total_links,
-        links=[Link(*_with_commonest(row)) for row in links],
+        links=[ContagionLink(*_with_commonest(row)) for row in links],
         total_senders=total_senders,
-        senders=[Sender(*_with_commonest(row)) for row in senders],
+        senders=[ContagionSender(*_with_commonest(row)) for row in senders],
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from typing import TYPE_CHECKING
 
-from daimon.dashboard.shapes import AssetState, Explanation, Influence
+from daimon.dashboard.responses import AssetState, Explanation, Influence
 from daimon.dashboard.timeline import ASSET_RISK_SCALE
 from daimon.processors.mood.advice.reader import advice_of
 from daimon.schemas.log import Row

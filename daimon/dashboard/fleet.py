@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from daimon.dashboard.shapes import Fleet, Outline, Standing
+from daimon.dashboard.responses import Fleet, FleetRow, LogExtent
 from daimon.processors.mood.advice.reader import advice_of, aged
 from daimon.schemas.log import Row
 from daimon.state.warehouse.queries import ROW_FIELDS
@@ -39,15 +39,15 @@ def read_fleet(
     limit: int = FLEET_ROWS,
 ) -> Fleet:
     found = log.execute(_LATEST, {"clades": clades}).fetchall()
-    golems = [_standing(Row(*values), last_event, now_ms) for last_event, *values in found]
+    golems = [_fleet_row(Row(*values), last_event, now_ms) for last_event, *values in found]
     golems.sort(key=lambda g: (g.status == "dead", -g.tier, g.risk_scale, g.pleasure, g.golem))
     return Fleet(now_ms, len(golems), golems[:limit])
 
 
-def _standing(row: Row, last_event: int, now_ms: int) -> Standing:
+def _fleet_row(row: Row, last_event: int, now_ms: int) -> FleetRow:
     logged = advice_of(row)
     advice = aged(logged, now_ms)
-    return Standing(
+    return FleetRow(
         golem=row.golem,
         clade=row.clade,
         status=advice.status,
@@ -63,8 +63,8 @@ def _standing(row: Row, last_event: int, now_ms: int) -> Standing:
     )
 
 
-def read_outline(log: "DuckDBPyConnection", golem: str) -> Outline:
+def read_log_extent(log: "DuckDBPyConnection", golem: str) -> LogExtent:
     """Of a golem that the log has nothing of, `ticks` is 0."""
     [(ticks, first, last)] = log.execute(_EXTENT, [golem]).fetchall()
     [(has_runs,)] = log.execute(_HAS_RUNS, {"golem": golem}).fetchall()
-    return Outline(ticks, first or 0, last or 0, has_runs)
+    return LogExtent(ticks, first or 0, last or 0, has_runs)

@@ -11,23 +11,23 @@ from daimon.dashboard.agents import read_run, read_runs, read_tools
 from daimon.dashboard.alerts import read_alerts
 from daimon.dashboard.contagion import read_contagion
 from daimon.dashboard.explanations import explain
-from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_outline
+from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_log_extent
 from daimon.dashboard.life import read_life
 from daimon.dashboard.page import page
-from daimon.dashboard.shapes import (
+from daimon.dashboard.responses import (
     AlertList,
     Contagion,
     Explanation,
     Fleet,
-    Life,
-    Outline,
+    LogExtent,
     RunList,
     RunPage,
+    TestamentPage,
     Timeline,
     ToolList,
 )
 from daimon.dashboard.timeline import read_timeline
-from daimon.dashboard.views import Views
+from daimon.dashboard.views import LogReader
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import Recalled
 from daimon.schemas.outputs import Advice
@@ -61,12 +61,12 @@ UNION (
 
 
 class GolemDetail(Struct):
-    outline: Outline
+    outline: LogExtent
     #: For the whole golem, and then for the asset of each timeline.
     advice: list[tuple[str | None, Advice]] = []
     timelines: list[Timeline] = []
     explanations: list[Explanation] = []
-    life: Life | None = None
+    life: TestamentPage | None = None
     memories: Recalled | None = None
     runs: RunList | None = None
     run_pages: list[RunPage] = []
@@ -90,7 +90,7 @@ class DashboardReport(Struct):
 
 def gather(
     daimon: Daimon,
-    views: Views,
+    views: LogReader,
     golems: Sequence[str] = (),
     clade: str | None = None,
     detailed: int = 12,
@@ -99,19 +99,19 @@ def gather(
     with views.log(views=True) as log:
         only = None if clade is None else [clade]
         listed = read_fleet(log, now_ms(), only)
-        standings = {standing.golem: standing for standing in listed.golems}
+        fleet_rows = {standing.golem: standing for standing in listed.golems}
         where = "the log" if clade is None else f"clade {clade!r}"
-        if not standings:
+        if not fleet_rows:
             raise InvalidInput(f"there is no golem in {where}, so there is nothing to report")
-        for unknown in (golem for golem in golems if golem not in standings):
+        for unknown in (golem for golem in golems if golem not in fleet_rows):
             raise InvalidInput(f"there is no golem {unknown!r} in {where}")
 
-        names = list(dict.fromkeys(golems)) or list(standings)[:detailed]
-        clades = dict.fromkeys(filter(None, (clade, *(standings[name].clade for name in names))))
+        names = list(dict.fromkeys(golems)) or list(fleet_rows)[:detailed]
+        clades = dict.fromkeys(filter(None, (clade, *(fleet_rows[name].clade for name in names))))
         report = DashboardReport(
             listed,
             read_alerts(log, only, FLEET_ROWS),
-            [(name, GolemDetail(read_outline(log, name))) for name in names],
+            [(name, GolemDetail(read_log_extent(log, name))) for name in names],
             [
                 (name, CladeDetail(read_contagion(log, name), read_tools(log, name)))
                 for name in clades
@@ -119,12 +119,12 @@ def gather(
         )
         try:
             for name, detail in report.golems:
-                _add_memories(daimon, name, detail, standings[name].as_of)
+                _add_memories(daimon, name, detail, fleet_rows[name].as_of)
         except Unavailable as error:
             report.gap = str(error)
         for name, detail in report.golems:
             if detail.outline.has_runs:
-                _add_runs(log, name, standings[name].clade, detail)
+                _add_runs(log, name, fleet_rows[name].clade, detail)
             ticks = [*_linked(report, name, detail), *_worth_explaining(log, name, len(names))]
             first = read_timeline(log, name, steps=_STEPS_DRAWN, keep=ticks)
             assets = first.assets[:_ASSETS]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from daimon.dashboard.shapes import Timeline
+from daimon.dashboard.responses import Timeline
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -25,7 +25,7 @@ _STALLED_AFTER_S = 15
 _ARRIVAL_S = 3
 
 
-class Views:
+class LogReader:
     """They only read, so looking never changes a golem."""
 
     def __init__(self, backend: Backend, settings: Settings) -> None:

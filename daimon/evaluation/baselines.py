@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daimon.evaluation.history import FloatSeries, Integers
+from daimon.evaluation.price_replay import FloatSeries, Integers
 from daimon.schemas.times import DAY_MS
 
 _VOLATILITY_HALF_LIFE_MS = 10 * DAY_MS

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.history import FloatSeries, Integers
+from daimon.evaluation.price_replay import FloatSeries, Integers
 
 RESAMPLES = 1_000
 
-Finding = Literal["helped", "did not help", "too short to tell"]
+Verdict = Literal["helped", "did not help", "too short to tell"]
 
 
 class Estimate(Struct, frozen=True):

@@ -8,8 +8,8 @@ from textwrap import wrap
 import numpy as np
 
 from daimon.evaluation import wording
-from daimon.evaluation.history import FloatSeries
-from daimon.evaluation.report import Report
+from daimon.evaluation.price_replay import FloatSeries
+from daimon.evaluation.price_report import PriceReport
 from daimon.evaluation.sizing import RULES, Backtest
 from daimon.schemas.times import DAY_MS, to_iso
 
@@ -23,7 +23,7 @@ _DATES = 6
 _LINE_LENGTH = 125
 
 
-def draw(report: Report, test: Backtest) -> str:
+def draw(report: PriceReport, test: Backtest) -> str:
     parts = [_text(_LEFT, 32, wording.title(report), 'font-size="17" font-weight="bold"')]
     y = 38
     for finding in wording.findings(report):
@@ -113,7 +113,7 @@ def _dates(test: Backtest, y: int) -> Iterator[str]:
         yield _text(x, y, date, f'text-anchor="{anchor}" font-size="11"')
 
 
-def _routes(report: Report, y: int) -> Iterator[str]:
+def _routes(report: PriceReport, y: int) -> Iterator[str]:
     left = _LEFT + 190
     width = 380
     yield _text(_LEFT, y, "Worst next bars caught, with 95% intervals", 'font-weight="bold"')

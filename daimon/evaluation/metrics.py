@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from daimon.evaluation.history import FloatSeries, Integers
+from daimon.evaluation.price_replay import FloatSeries, Integers
 from daimon.schemas.times import DAY_MS
 
 YEAR_MS = 365.25 * DAY_MS
@@ -36,7 +36,7 @@ def compound(factors: FloatSeries) -> tuple[FloatSeries, NDArray[np.bool_]]:
     return np.log(np.maximum(factors, _RUIN)) * solvent, solvent
 
 
-class Days(NamedTuple):
+class DailyGrowth(NamedTuple):
     """Log growth by day, with what it takes to find the exact drawdown of days in any order."""
 
     growth: FloatSeries
@@ -45,11 +45,11 @@ class Days(NamedTuple):
     #: The deepest fall from a peak on the same day.
     fall: FloatSeries
 
-    def at(self, indexes: Integers) -> "Days":
-        return Days(*(column.take(indexes, axis=1) for column in self))
+    def at(self, indexes: Integers) -> "DailyGrowth":
+        return DailyGrowth(*(column.take(indexes, axis=1) for column in self))
 
 
-def by_day(at_ms: Integers, growth: FloatSeries) -> Days:
+def by_day(at_ms: Integers, growth: FloatSeries) -> DailyGrowth:
     """UTC days that have a bar. One that closes at midnight belongs to the day before."""
     firsts = np.flatnonzero(np.diff((at_ms - 1) // DAY_MS)) + 1
     days = []
@@ -57,15 +57,15 @@ def by_day(at_ms: Integers, growth: FloatSeries) -> Days:
         path = bars.cumsum(axis=1)
         peak = np.maximum.accumulate(np.maximum(path, 0), axis=1)
         days.append((path[:, -1], peak[:, -1], path.min(axis=1), (peak - path).max(axis=1)))
-    return Days(*np.stack(days, axis=-1))
+    return DailyGrowth(*np.stack(days, axis=-1))
 
 
-def one_by_one(growth: FloatSeries) -> Days:
+def by_step(growth: FloatSeries) -> DailyGrowth:
     """Each step as if it were a day."""
-    return Days(growth, np.maximum(growth, 0), growth, np.maximum(-growth, 0))
+    return DailyGrowth(growth, np.maximum(growth, 0), growth, np.maximum(-growth, 0))
 
 
-def sharpe(days: Days, years: float) -> FloatSeries:
+def sharpe(days: DailyGrowth, years: float) -> FloatSeries:
     """Annualised by the days really traded in a year, with no risk-free rate. Flat is 0."""
     returns = np.expm1(days.growth)
     if returns.shape[1] < 2:
@@ -76,7 +76,7 @@ def sharpe(days: Days, years: float) -> FloatSeries:
     return annual
 
 
-def tail(days: Days, share: float) -> FloatSeries:
+def expected_shortfall(days: DailyGrowth, share: float) -> FloatSeries:
     """The mean loss of each rule's own worst days, of which there is at least one."""
     worst = ceil(share * days.growth.shape[1])
     lowest = np.partition(days.growth, worst - 1, axis=1)[:, :worst]
@@ -84,7 +84,7 @@ def tail(days: Days, share: float) -> FloatSeries:
     return loss
 
 
-def drawdown(days: Days) -> FloatSeries:
+def drawdown(days: DailyGrowth) -> FloatSeries:
     """The deepest fall from a peak, close to close, as a share of that peak."""
     opening = days.growth.cumsum(axis=1) - days.growth
     peak = np.maximum.accumulate(opening + days.highest, axis=1)
@@ -93,7 +93,7 @@ def drawdown(days: Days) -> FloatSeries:
     return deepest
 
 
-def annual_return(days: Days, years: float) -> FloatSeries:
+def annual_return(days: DailyGrowth, years: float) -> FloatSeries:
     with np.errstate(over="ignore"):
         compounded: FloatSeries = np.expm1(days.growth.sum(axis=1) / years)
     return compounded

@@ -11,11 +11,11 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from daimon.evaluation.report import Report
+from daimon.evaluation.price_report import PriceReport
 from daimon.evaluation.sizing import MIN_DAYS
 
 
-class Figures(Struct, frozen=True):
+class PanelMetrics(Struct, frozen=True):
     """Sizing against constant exposure of the same mean size; attention against volatility."""
 
     tail_ratio: float | None
@@ -32,21 +32,21 @@ class Figures(Struct, frozen=True):
 class Series(Struct, frozen=True):
     file: str
     group: str
-    report: Report
+    report: PriceReport
 
 
 class Panel(Struct, frozen=True):
-    overall: Figures
-    groups: dict[str, Figures]
+    overall: PanelMetrics
+    groups: dict[str, PanelMetrics]
     series: list[Series]
     #: Why each file that gave no series was left out.
     left_out: dict[str, str]
 
 
-def figures_of(report: Report) -> Figures:
+def metrics_of(report: PriceReport) -> PanelMetrics:
     sizing = report.sizing
     caught = report.routing.gains["attention"].value
-    return Figures(
+    return PanelMetrics(
         tail_ratio=sizing.tail_ratio.value,
         drawdown_ratio=sizing.drawdown_ratio.value,
         sharpe_gain=sizing.gains["constant_exposure"].sharpe.value,
@@ -69,13 +69,13 @@ def averaged(series: list[Series]) -> list[Series]:
 def summarise(series: list[Series], left_out: dict[str, str]) -> Panel:
     members = defaultdict(list)
     for one in averaged(series):
-        members[one.group].append(figures_of(one.report))
+        members[one.group].append(metrics_of(one.report))
     groups = {group: _mean(figures) for group, figures in members.items()}
     return Panel(_mean(list(groups.values())), groups, series, left_out)
 
 
-def _mean(figures: Sequence[Figures]) -> Figures:
+def _mean(figures: Sequence[PanelMetrics]) -> PanelMetrics:
     """Each figure over those that have it: a price that never fell has no drawdown ratio."""
     columns = zip(*map(astuple, figures), strict=True)
     known = ([value for value in column if value is not None] for column in columns)
-    return Figures(*(fmean(values) if values else None for values in known))
+    return PanelMetrics(*(fmean(values) if values else None for values in known))

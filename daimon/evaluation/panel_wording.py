@@ -3,11 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
-from daimon.evaluation.panel import Figures, Panel, averaged, figures_of, is_short
+from daimon.evaluation.panel import Panel, PanelMetrics, averaged, is_short, metrics_of
 from daimon.evaluation.routing import TOP_SHARE, WORST_SHARE
 from daimon.evaluation.sizing import MIN_DAYS, TAIL_SHARE
 from daimon.evaluation.wording import TextTable, number
-from daimon.importers.reading import count, some
+from daimon.importers.reading import abridged, plural
 
 _COLUMNS = ["tail", "drawdown", "Sharpe", "turnover/y", "exposure", "attention", "tier"]
 LEGEND = f"""\
@@ -22,7 +22,7 @@ tier: the share of bars above tier 0."""
 def title(panel: Panel) -> str:
     first = panel.series[0].report
     return (
-        f"{len(panel.series):,} series in {count(len(panel.groups), 'group')}, "
+        f"{len(panel.series):,} series in {plural(len(panel.groups), 'group')}, "
         f"exposure {first.exposure:g}, {first.cost_bps:g} bps"
     )
 
@@ -31,7 +31,7 @@ def tables(panel: Panel) -> list[TextTable]:
     series = [["File", "asset", "group", "days", *_COLUMNS]]
     for one in panel.series:
         names = [Path(one.file).name, one.report.asset, one.group]
-        series.append([*names, f"{one.report.sizing.days:,}", *_cells(figures_of(one.report))])
+        series.append([*names, f"{one.report.sizing.days:,}", *_cells(metrics_of(one.report))])
     return [series, group_table(panel)]
 
 
@@ -44,7 +44,7 @@ def group_table(panel: Panel) -> TextTable:
     ]
 
 
-def _cells(figures: Figures) -> list[str]:
+def _cells(figures: PanelMetrics) -> list[str]:
     return [
         number(figures.tail_ratio, "z.2f"),
         number(figures.drawdown_ratio, "z.2f"),
@@ -77,7 +77,7 @@ def findings(panel: Panel) -> list[str]:
     said.append(f"Tier was above 0 for {tier} of the time. Each group counts equally.")
     if short := [Path(one.file).name for one in panel.series if is_short(one)]:
         fate = "" if len(short) == len(panel.series) else ", and not averaged in"
-        said.append(f"Too short to tell, at under {MIN_DAYS} days{fate}: {some(short)}.")
+        said.append(f"Too short to tell, at under {MIN_DAYS} days{fate}: {abridged(short)}.")
     if panel.left_out:
-        said.append(f"Left out {count(len(panel.left_out), 'file')}, as noted above.")
+        said.append(f"Left out {plural(len(panel.left_out), 'file')}, as noted above.")
     return said

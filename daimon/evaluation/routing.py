@@ -8,8 +8,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from daimon.evaluation import baselines
-from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
-from daimon.evaluation.history import FloatSeries, History
+from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
+from daimon.evaluation.price_replay import FloatSeries, History
 
 Flags = NDArray[np.bool_]
 
@@ -27,10 +27,10 @@ class RoutingScore(Struct, frozen=True):
     spend_saved: float
 
 
-class Routing(Struct, frozen=True):
+class RoutingReport(Struct, frozen=True):
     """It helped if `attention` caught more than volatility, by an interval that excludes zero."""
 
-    verdict: Finding
+    verdict: Verdict
     worst_bars: int
     routes: dict[str, RoutingScore]
     #: The share caught, less plain volatility's at the same spend.
@@ -44,7 +44,7 @@ def top(signal: NDArray[Any], bars: int) -> Flags:
     return flags
 
 
-def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int) -> Routing:
+def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int) -> RoutingReport:
     losses = -np.sign(history.exposure) * returns[span][1:]
     worst = top(losses, ceil(WORST_SHARE * len(losses))) & (losses > 0)
     routes = _routes(history, baselines.plain_volatility(returns)[span][:-1], span, worst)
@@ -65,8 +65,8 @@ def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int
         "attention": caught(shares["attention"] - shares["volatility"]),
         "tier": caught(shares["tier"] - shares["volatility_same_spend"]),
     }
-    verdict: Finding = "helped" if gains["attention"].is_gain else "did not help"
-    return Routing(
+    verdict: Verdict = "helped" if gains["attention"].is_gain else "did not help"
+    return RoutingReport(
         verdict if enough else "too short to tell",
         int(worst.sum()),
         {

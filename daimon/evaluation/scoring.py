@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from daimon.evaluation import metrics
 from daimon.evaluation.bootstrap import Estimate, estimate, resamples
-from daimon.evaluation.history import FloatSeries
+from daimon.evaluation.price_replay import FloatSeries
 
 _TAIL, _DRAWDOWN = 0, 1
 #: In the order of `Scores`: whether more is better.
@@ -23,9 +23,11 @@ class Scores(Struct, frozen=True):
 class Scoreboard:
     """Rules are rows of `days`, and Daimon's is the first. With no seed there are no intervals."""
 
-    def __init__(self, days: metrics.Days, years: float, tail_share: float, seed: int | None):
-        def score(sample: metrics.Days) -> FloatSeries:
-            tail = metrics.tail(sample, tail_share)
+    def __init__(
+        self, days: metrics.DailyGrowth, years: float, tail_share: float, seed: int | None
+    ):
+        def score(sample: metrics.DailyGrowth) -> FloatSeries:
+            tail = metrics.expected_shortfall(sample, tail_share)
             deepest = metrics.drawdown(sample)
             calmar = metrics.calmar(metrics.annual_return(sample, years), deepest)
             return np.column_stack([tail, deepest, metrics.sharpe(sample, years), calmar])

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from daimon.evaluation import baselines, metrics
-from daimon.evaluation.bootstrap import Estimate, Finding
-from daimon.evaluation.history import FloatSeries, History, Integers
+from daimon.evaluation.bootstrap import Estimate, Verdict
+from daimon.evaluation.price_replay import FloatSeries, History, Integers
 from daimon.evaluation.scoring import Scoreboard, Scores
 
 RULES = ("daimon", "buy_and_hold", "constant_exposure", "volatility_target", "moving_average")
@@ -24,17 +24,17 @@ class Performance(Scores, frozen=True):
     mean_exposure: float
 
 
-class Sizing(Struct, frozen=True):
+class SizingReport(Struct, frozen=True):
     """It helped if it beat constant exposure by an interval that excludes zero."""
 
     #: It helped on the worst days, and was not shown to lower Sharpe.
-    verdict: Finding
+    verdict: Verdict
     #: On the worst days alone.
-    tail_verdict: Finding
+    tail_verdict: Verdict
     #: Daimon's losses over constant exposure's. Below 1 is better.
     tail_ratio: Estimate
     drawdown_ratio: Estimate
-    sharpe_verdict: Finding
+    sharpe_verdict: Verdict
     days: int
     rules: dict[str, Performance]
     #: Daimon against each other rule. Above zero is better, for losses too.
@@ -66,7 +66,7 @@ def backtest(history: History, returns: FloatSeries, cost: float, span: slice) -
     return Backtest(history.at_ms[span], positions[:, :-1], growth, traded)
 
 
-def judge_sizing(test: Backtest, seed: int) -> Sizing:
+def judge_sizing(test: Backtest, seed: int) -> SizingReport:
     years = float(test.at_ms[-1] - test.at_ms[0]) / metrics.YEAR_MS
     days = metrics.by_day(test.at_ms[1:], test.growth)
     size = days.growth.shape[1]
@@ -84,14 +84,14 @@ def judge_sizing(test: Backtest, seed: int) -> Sizing:
     }
     gains = {name: board.gains_over(rule) for rule, name in enumerate(RULES) if rule}
 
-    def verdict(has_helped: bool) -> Finding:
+    def verdict(has_helped: bool) -> Verdict:
         if not enough:
             return "too short to tell"
         return "helped" if has_helped else "did not help"
 
     constant = RULES.index("constant_exposure")
     gain = gains["constant_exposure"]
-    return Sizing(
+    return SizingReport(
         verdict=verdict(gain.tail.is_gain and not gain.sharpe.is_loss),
         tail_verdict=verdict(gain.tail.is_gain),
         tail_ratio=board.tail_ratio(constant),

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from daimon import importers
-from daimon.evaluation.history import Bar
+from daimon.evaluation.price_replay import Bar
 from daimon.importers import Line, ReadOptions
-from daimon.importers.reading import count, lines_text, some
+from daimon.importers.reading import abridged, lines_text, plural
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Call, Outcome, Price, Run
 from daimon.schemas.limits import LEAST_PRICE
@@ -18,14 +18,14 @@ from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     path: str
     group: str
     #: Found in a folder, and not named by the user. Such a file may be anything.
     found: bool
 
 
-class Contents(NamedTuple):
+class FileContents(NamedTuple):
     #: By asset, oldest first.
     bars: dict[str, list[Bar]]
     outcomes: list[tuple[Line, Outcome]]
@@ -34,9 +34,9 @@ class Contents(NamedTuple):
     calls: list[Line]
 
 
-def sources_in(paths: Sequence[str]) -> list[Source]:
+def sources_in(paths: Sequence[str]) -> list[InputFile]:
     """Each file once. Its group is the folder that it is in; hidden files are passed over."""
-    sources: dict[Path, Source] = {}
+    sources: dict[Path, InputFile] = {}
     for path in paths:
         if path != "-" and Path(path).is_dir():
             found = list(_files_in(Path(path), several=len(paths) > 1))
@@ -46,11 +46,11 @@ def sources_in(paths: Sequence[str]) -> list[Source]:
                 sources.setdefault(Path(source.path).absolute(), source)
         else:
             file = Path(path).absolute()
-            sources[file] = Source(path, file.parent.name, found=False)
+            sources[file] = InputFile(path, file.parent.name, found=False)
     return list(sources.values())
 
 
-def _files_in(folder: Path, *, several: bool) -> Iterator[Source]:
+def _files_in(folder: Path, *, several: bool) -> Iterator[InputFile]:
     name = folder.resolve().name
     seen = set()
     for place, folders, names in os.walk(folder, followlinks=True):
@@ -60,14 +60,14 @@ def _files_in(folder: Path, *, several: bool) -> Iterator[Source]:
         parts = Path(place).relative_to(folder).parts
         group = "/".join((name, *parts) if several else parts or (name,))
         files = (Path(place, file) for file in _visible(names))
-        yield from (Source(str(file), group, found=True) for file in files if file.is_file())
+        yield from (InputFile(str(file), group, found=True) for file in files if file.is_file())
 
 
 def _visible(names: list[str]) -> list[str]:
     return sorted(name for name in names if not name.startswith((".", "__MACOSX")))
 
 
-def read(path: str, options: ReadOptions, settings: Settings) -> Contents:
+def read(path: str, options: ReadOptions, settings: Settings) -> FileContents:
     """Of several prices of one asset at one time, the last stands."""
     lines, notes = importers.read(path, options)
     parser = parser_for(settings)
@@ -98,12 +98,12 @@ def read(path: str, options: ReadOptions, settings: Settings) -> Contents:
     if refused:
         notes.append(f"left out {lines_text([n for n, _ in refused])}: {min(refused)[1]}")
     if others:
-        notes.append(f"left out {count(others, 'event')} other than prices, outcomes and calls")
+        notes.append(f"left out {plural(others, 'event')} other than prices, outcomes and calls")
     bars = {asset: [Bar(*bar) for bar in sorted(at.items())] for asset, at in quotes.items()}
-    return Contents(bars, outcomes, notes, calls)
+    return FileContents(bars, outcomes, notes, calls)
 
 
-def only_series(contents: Contents, asset: str | None) -> list[Bar]:
+def only_series(contents: FileContents, asset: str | None) -> list[Bar]:
     """The bars of `asset`, which may be left unsaid if the file has no other."""
     if not contents.bars:
         raise InvalidInput(
@@ -111,5 +111,5 @@ def only_series(contents: Contents, asset: str | None) -> list[Bar]:
         )
     assets = list(contents.bars)
     if asset not in assets and (asset or len(assets) > 1):
-        raise InvalidInput(f"the file has prices of {some(assets)}; choose one with --asset")
+        raise InvalidInput(f"the file has prices of {abridged(assets)}; choose one with --asset")
     return contents.bars[asset or assets[0]]

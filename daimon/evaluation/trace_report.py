@@ -6,20 +6,20 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
-from daimon.evaluation.history import FloatSeries
+from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
+from daimon.evaluation.price_replay import FloatSeries
 from daimon.evaluation.routing import Flags
-from daimon.evaluation.traces import Traces
+from daimon.evaluation.trace_replay import Traces
 
 #: Of failed calls, and of stuck runs, before anything is said of them.
 LEAST_CASES = 10
 _CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.4, 1.0)
 
 #: A figure, given how many times each run counts.
-Figure = Callable[[FloatSeries], float]
+Statistic = Callable[[FloatSeries], float]
 
 
-class Band(Struct, frozen=True):
+class CalibrationBin(Struct, frozen=True):
     """The calls whose chance of failing was put from `low` up to `high`."""
 
     low: float
@@ -32,17 +32,17 @@ class Band(Struct, frozen=True):
 class VetScore(Struct, frozen=True):
     """It helped if its AUROC beats the better plain rule's, by an interval that excludes zero."""
 
-    verdict: Finding
+    verdict: Verdict
     auroc: dict[str, Estimate]
     gain: Estimate
     mean_chance: float
-    calibration: list[Band]
+    calibration: list[CalibrationBin]
 
 
 class TierScore(Struct, frozen=True):
     """It helped if it caught more than the run's errors alone do at the same spend."""
 
-    verdict: Finding
+    verdict: Verdict
     spend: dict[str, float]
     caught: dict[str, Estimate]
     gain: Estimate
@@ -51,7 +51,7 @@ class TierScore(Struct, frozen=True):
 class StuckScore(Struct, frozen=True):
     """Of runs with a known end. It helped if stuck ones failed more than those with an error."""
 
-    verdict: Finding
+    verdict: Verdict
     runs: dict[str, int]
     failed: dict[str, Estimate]
     gain: Estimate
@@ -78,8 +78,8 @@ def judge_traces(traces: Traces, seed: int) -> TraceReport:
 
 
 def _compare(
-    figures: dict[str, Figure], rival: str, runs: int, seed: int, *, enough: bool
-) -> tuple[dict[str, Estimate], Estimate, Finding]:
+    figures: dict[str, Statistic], rival: str, runs: int, seed: int, *, enough: bool
+) -> tuple[dict[str, Estimate], Estimate, Verdict]:
     """Each figure, the first one's gain over `rival`, and what that comes to."""
     draws = resamples(runs, seed) if enough else ()
     values: dict[str, list[float]] = {name: [f(np.ones(runs))] for name, f in figures.items()}
@@ -90,7 +90,7 @@ def _compare(
     series = {name: np.array(each) for name, each in values.items()}
     gains = next(iter(series.values())) - series[rival]
     gain = estimate(gains[0], gains[1:])
-    verdict: Finding = "helped" if gain.is_gain else "did not help"
+    verdict: Verdict = "helped" if gain.is_gain else "did not help"
     estimates = {name: estimate(each[0], each[1:]) for name, each in series.items()}
     return estimates, gain, verdict if enough else "too short to tell"
 
@@ -99,7 +99,7 @@ def _ratio(part: FloatSeries, whole: FloatSeries) -> float:
     return float(part / whole) if whole else np.nan
 
 
-def auroc(scores: FloatSeries, traces: Traces) -> Figure:
+def auroc(scores: FloatSeries, traces: Traces) -> Statistic:
     """The chance that a failed call was scored above one that worked, with ties as halves."""
     _, levels = np.unique(scores, return_inverse=True)
 
@@ -126,7 +126,7 @@ def _judge_vet(traces: Traces, seed: int) -> VetScore:
         inside = (traces.chance > low) & (traces.chance <= high)
         if inside.any():
             means = (float(traces.chance[inside].mean()), float(traces.failed[inside].mean()))
-            bands.append(Band(low, high, int(inside.sum()), *means))
+            bands.append(CalibrationBin(low, high, int(inside.sum()), *means))
     return VetScore(verdict, found, gain, float(traces.chance.mean()), bands)
 
 
@@ -149,7 +149,7 @@ def _judge_tier(traces: Traces, seed: int) -> TierScore:
     }
     errors = np.bincount(traces.run, traces.failed)
 
-    def caught(route: Flags | FloatSeries) -> Figure:
+    def caught(route: Flags | FloatSeries) -> Statistic:
         hits = np.bincount(traces.run, route * traces.failed)
         return lambda counts: _ratio(counts @ hits, counts @ errors)
 
@@ -169,7 +169,7 @@ def _judge_stuck(traces: Traces, seed: int) -> StuckScore:
         "all": traces.labelled,
     }
 
-    def failed(group: Flags) -> Figure:
+    def failed(group: Flags) -> Statistic:
         return lambda counts: _ratio(counts @ (group & traces.run_failed), counts @ group)
 
     figures = {name: failed(group) for name, group in groups.items()}

@@ -2,7 +2,7 @@
 
 from daimon.evaluation.trace_report import LEAST_CASES, TraceReport
 from daimon.evaluation.wording import TextTable, interval
-from daimon.importers.reading import count
+from daimon.importers.reading import plural
 
 _NAMES = {
     "vet": "vet",
@@ -19,8 +19,8 @@ _NAMES = {
 
 
 def title(report: TraceReport) -> str:
-    errors = f"{count(report.errors, 'error')} ({report.errors / report.calls:.1%})"
-    return f"{count(report.runs, 'run')}, {count(report.calls, 'call')}, {errors}"
+    errors = f"{plural(report.errors, 'error')} ({report.errors / report.calls:.1%})"
+    return f"{plural(report.runs, 'run')}, {plural(report.calls, 'call')}, {errors}"
 
 
 def tables(report: TraceReport) -> list[TextTable]:

@@ -8,9 +8,9 @@ from msgspec.structs import asdict
 
 from daimon.evaluation import metrics
 from daimon.evaluation.bootstrap import Estimate
-from daimon.evaluation.following import Followed
 from daimon.evaluation.scoring import Scoreboard, Scores
 from daimon.evaluation.sizing import MIN_DAYS
+from daimon.evaluation.trade_replay import AdvisedTrade
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.times import DAY_MS, span_text, to_iso
 
@@ -19,7 +19,7 @@ RULES = ("daimon", "constant_size", "as_traded")
 TAIL_SHARE = 0.05
 MIN_TRADES = 30
 
-Verdict = Literal["helped", "did not help", "too few trades to tell"]
+TradeVerdict = Literal["helped", "did not help", "too few trades to tell"]
 
 
 class SizedTrade(Struct, frozen=True):
@@ -37,7 +37,7 @@ class SizedTrade(Struct, frozen=True):
     pnl_pct: dict[str, float]
 
 
-class Account(Scores, frozen=True):
+class TradePerformance(Scores, frozen=True):
     #: The loss on the single worst day.
     worst_day: float
     total_return: float | None
@@ -51,7 +51,7 @@ class TradeReport(Struct, frozen=True):
     seed: int
     start: str
     end: str
-    verdict: Verdict
+    verdict: TradeVerdict
     tail_ratio: Estimate
     drawdown_ratio: Estimate
     #: What the tail, Sharpe and the resamples are made of: trades, if the days are few.
@@ -60,39 +60,39 @@ class TradeReport(Struct, frozen=True):
     days: int
     #: Trades for which the log gave no entry time.
     entries_unknown: int
-    rules: dict[str, Account]
+    rules: dict[str, TradePerformance]
     gains: dict[str, Scores]
     trades: list[SizedTrade]
 
 
-def after_warmup(followed: list[Followed], days: float) -> list[Followed]:
-    first_ms = _start_ms(followed) + days * DAY_MS
-    scored = [one for one in followed if _start_ms([one]) >= first_ms]
+def after_warmup(advised: list[AdvisedTrade], days: float) -> list[AdvisedTrade]:
+    first_ms = _start_ms(advised) + days * DAY_MS
+    scored = [one for one in advised if _start_ms([one]) >= first_ms]
     if not scored:
         raise InvalidInput(f"no trade was entered after a warm-up of {span_text(days * DAY_MS)}")
     return scored
 
 
-def judge_trades(followed: list[Followed], seed: int) -> TradeReport:
+def judge_trades(advised: list[AdvisedTrade], seed: int) -> TradeReport:
     # The one use of hindsight, and it serves the rival: trading smaller is not skill.
-    mean_size = float(np.mean([one.scale for one in followed]))
-    logged = np.array([one.trade.pnl_pct for one in followed])
-    percents = np.array([[one.pnl_pct for one in followed], mean_size * logged, logged])
+    mean_size = float(np.mean([one.scale for one in advised]))
+    logged = np.array([one.trade.pnl_pct for one in advised])
+    percents = np.array([[one.pnl_pct for one in advised], mean_size * logged, logged])
     growth = metrics.compound(1 + percents / 100)[0]
-    closed_ms = np.array([one.trade.closed_ms for one in followed])
-    start_ms = _start_ms(followed)
+    closed_ms = np.array([one.trade.closed_ms for one in advised])
+    start_ms = _start_ms(advised)
 
     # An exit stamped with a bare date belongs to that date, unlike a bar that closes at midnight.
     days = metrics.by_day(closed_ms + 1, growth)
     daily = days.growth.shape[1] >= MIN_DAYS
-    units = days if daily else metrics.one_by_one(growth)
+    units = days if daily else metrics.by_step(growth)
     years = max(int(closed_ms[-1]) - start_ms, DAY_MS) / metrics.YEAR_MS
-    enough = len(followed) >= MIN_TRADES
+    enough = len(advised) >= MIN_TRADES
     board = Scoreboard(units, years, TAIL_SHARE, seed if enough else None)
 
     totals = metrics.annual_return(days, years=1)
     rules = {
-        name: Account(
+        name: TradePerformance(
             **asdict(board.scores(rule)),
             worst_day=float(-np.expm1(days.growth[rule].min())),
             total_return=float(totals[rule]) if np.isfinite(totals[rule]) else None,
@@ -104,9 +104,9 @@ def judge_trades(followed: list[Followed], seed: int) -> TradeReport:
     constant = RULES.index("constant_size")
     tail_ratio = board.tail_ratio(constant)
     helped = gains["constant_size"].tail.is_gain and tail_ratio.value is not None
-    verdict: Verdict = "helped" if helped else "did not help"
+    verdict: TradeVerdict = "helped" if helped else "did not help"
     return TradeReport(
-        golem=followed[0].trade.outcome.golem,
+        golem=advised[0].trade.outcome.golem,
         seed=seed,
         start=to_iso(start_ms),
         end=to_iso(int(closed_ms[-1])),
@@ -115,18 +115,18 @@ def judge_trades(followed: list[Followed], seed: int) -> TradeReport:
         drawdown_ratio=board.drawdown_ratio(constant),
         unit="day" if daily else "trade",
         days=days.growth.shape[1],
-        entries_unknown=sum(not one.trade.timed for one in followed),
+        entries_unknown=sum(not one.trade.timed for one in advised),
         rules=rules,
         gains=gains,
-        trades=list(map(_listed, followed, percents.T.tolist())),
+        trades=list(map(_listed, advised, percents.T.tolist())),
     )
 
 
-def _start_ms(followed: list[Followed]) -> int:
-    return min(one.trade.opened_ms or one.trade.closed_ms for one in followed)
+def _start_ms(advised: list[AdvisedTrade]) -> int:
+    return min(one.trade.opened_ms or one.trade.closed_ms for one in advised)
 
 
-def _listed(one: Followed, percents: list[float]) -> SizedTrade:
+def _listed(one: AdvisedTrade, percents: list[float]) -> SizedTrade:
     trade = one.trade
     return SizedTrade(
         line=trade.line,

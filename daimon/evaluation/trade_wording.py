@@ -10,7 +10,7 @@ from daimon.evaluation.wording import (
     score_cells,
     share,
 )
-from daimon.importers.reading import count
+from daimon.importers.reading import plural
 
 NAMES = {"daimon": "Daimon", "constant_size": "constant size", "as_traded": "as traded"}
 _WORST_SHOWN = 10
@@ -19,7 +19,7 @@ _WORST_SHOWN = 10
 def title(report: TradeReport) -> str:
     priced = sum(trade.priced for trade in report.trades)
     return (
-        f"{report.golem}: {count(len(report.trades), 'trade')} from {report.start[:10]} to "
+        f"{report.golem}: {plural(len(report.trades), 'trade')} from {report.start[:10]} to "
         f"{report.end[:10]}, {priced:,} with prices"
     )
 
@@ -78,12 +78,12 @@ def _sizing(report: TradeReport) -> list[str]:
 def _limits(report: TradeReport) -> list[str]:
     said = ["Losses count when a trade closes. The golem was told each at the advised size."]
     if unpriced := sum(not trade.priced for trade in report.trades):
-        said.append(f"With no prices, only its own results sized {count(unpriced, 'trade')}.")
+        said.append(f"With no prices, only its own results sized {plural(unpriced, 'trade')}.")
     if 0 < unpriced < len(report.trades):
         said.append("That favours them over the rest: give all the prices, or one --asset.")
     if report.entries_unknown:
         said.append(
-            f"The log has no entry time for {count(report.entries_unknown, 'trade')}, "
+            f"The log has no entry time for {plural(report.entries_unknown, 'trade')}, "
             "so this is only a rough guide."
         )
     return said

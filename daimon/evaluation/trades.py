@@ -3,7 +3,7 @@
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from daimon.importers.reading import Line, Lot, TradeLine, count, some
+from daimon.importers.reading import Line, TradeEntry, TradeLine, abridged, plural
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Outcome
 
@@ -16,7 +16,7 @@ class Trade(NamedTuple):
     asset: str
     #: None if the log does not say.
     side: Literal["long", "short"] | None
-    lots: tuple[Lot, ...]
+    lots: tuple[TradeEntry, ...]
     outcome: Outcome
     line: int
     #: Whether the log gives the time of every entry.
@@ -39,10 +39,10 @@ def trades_of(
     trades = []
     for (line, outcome), capital in zip(outcomes, _capitals(outcomes, notes), strict=True):
         closed_ms = line.at_ms or 0
-        logged = line.lots if isinstance(line, TradeLine) else [Lot(None, outcome.pnl_pct)]
+        logged = line.lots if isinstance(line, TradeLine) else [TradeEntry(None, outcome.pnl_pct)]
         lots = tuple(
             # An entry after its exit is a fault of the log, and would see the result.
-            Lot(None if (at_ms or 0) > closed_ms else at_ms, pnl_pct / capital, size)
+            TradeEntry(None if (at_ms or 0) > closed_ms else at_ms, pnl_pct / capital, size)
             for at_ms, pnl_pct, size in logged
         )
         traits = outcome.situation or ()
@@ -60,7 +60,7 @@ def _chosen(
 ) -> list[tuple[Line, Outcome]]:
     golems = sorted({outcome.golem for _, outcome in outcomes})
     if golem not in golems and (golem or len(golems) > 1):
-        raise InvalidInput(f"the file has outcomes of {some(golems)}; choose one with --golem")
+        raise InvalidInput(f"the file has outcomes of {abridged(golems)}; choose one with --golem")
     chosen: dict[object, tuple[Line, Outcome]] = {}
     for index, (line, outcome) in enumerate(outcomes):
         if golem in (None, outcome.golem) and (not asset or outcome.asset in (None, asset)):
@@ -89,7 +89,9 @@ def _with_entry_times(trades: list[Trade], notes: list[str]) -> list[Trade]:
     """The exit is no stand-in for the entry: advice there has seen the move that made the loss."""
     if any(lot.opened_ms is not None for trade in trades for lot in trade.lots):
         if lacking := sum(not trade.timed for trade in trades):
-            notes.append(f"warning: kept at full size {count(lacking, 'trade')} with no entry time")
+            notes.append(
+                f"warning: kept at full size {plural(lacking, 'trade')} with no entry time"
+            )
         return trades
     notes.append(
         "warning: the log gives no entry times, so each trade is taken to open when the one "
@@ -104,5 +106,5 @@ def _with_entry_times(trades: list[Trade], notes: list[str]) -> list[Trade]:
         if closed_ms < trade.closed_ms:
             opened_ms = closed_ms + 1
         latest[trade.asset] = trade.closed_ms, opened_ms
-        assumed.append(trade._replace(lots=(Lot(opened_ms, trade.pnl_pct),)))
+        assumed.append(trade._replace(lots=(TradeEntry(opened_ms, trade.pnl_pct),)))
     return assumed

@@ -1,10 +1,10 @@
 """A report in words and table cells. No gain is claimed unless its interval excludes zero."""
 
 from daimon.evaluation.bootstrap import Estimate
-from daimon.evaluation.report import Report
-from daimon.evaluation.routing import MIN_WORST, TOP_SHARE, WORST_SHARE, Routing
+from daimon.evaluation.price_report import PriceReport
+from daimon.evaluation.routing import MIN_WORST, TOP_SHARE, WORST_SHARE, RoutingReport
 from daimon.evaluation.scoring import Scores
-from daimon.evaluation.sizing import MIN_DAYS, RULES, TAIL_SHARE, Sizing
+from daimon.evaluation.sizing import MIN_DAYS, RULES, TAIL_SHARE, SizingReport
 
 #: A header and then rows.
 TextTable = list[list[str]]
@@ -18,7 +18,7 @@ ROUTES = {
 }
 
 
-def rule_names(report: Report) -> dict[str, str]:
+def rule_names(report: PriceReport) -> dict[str, str]:
     names = {rule: rule.replace("_", " ") for rule in RULES} | {"daimon": "Daimon"}
     return names if report.exposure == 1 else names | {"buy_and_hold": "full exposure"}
 
@@ -73,14 +73,14 @@ def against_constant(tail_ratio: Estimate, drawdown_ratio: Estimate, gain: Score
     ]
 
 
-def title(report: Report) -> str:
+def title(report: PriceReport) -> str:
     return (
         f"{report.asset}, exposure {report.exposure:g}, {report.cost_bps:g} bps: "
         f"{report.bars:,} bars from {report.start[:10]} to {report.end[:10]}"
     )
 
 
-def tables(report: Report) -> list[TextTable]:
+def tables(report: PriceReport) -> list[TextTable]:
     names = rule_names(report)
     routing = report.routing
     worst = f"worst {TAIL_SHARE:.0%} of days"
@@ -119,11 +119,11 @@ def tables(report: Report) -> list[TextTable]:
     return [rules, gains, routes]
 
 
-def findings(report: Report) -> list[str]:
+def findings(report: PriceReport) -> list[str]:
     return [*_sizing(report.sizing, rule_names(report)), *_routing(report.routing)]
 
 
-def _sizing(sizing: Sizing, names: dict[str, str]) -> list[str]:
+def _sizing(sizing: SizingReport, names: dict[str, str]) -> list[str]:
     if sizing.verdict == "too short to tell":
         return [f"Sizing: too short to tell; it takes {MIN_DAYS} days, not {sizing.days}."]
     gain = sizing.gains["constant_exposure"]
@@ -140,7 +140,7 @@ def _sizing(sizing: Sizing, names: dict[str, str]) -> list[str]:
     return said
 
 
-def _routing(routing: Routing) -> list[str]:
+def _routing(routing: RoutingReport) -> list[str]:
     if routing.verdict == "too short to tell":
         return [
             f"Routing: too short to tell; it takes {MIN_WORST} losing bars in the worst "

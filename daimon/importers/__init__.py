@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from daimon.importers.options import ReadOptions, add_arguments, options_from
-from daimon.importers.reading import Line, Reading
+from daimon.importers.reading import Line, ReadResult
 
-__all__ = ["Line", "ReadOptions", "Reading", "add_arguments", "options_from", "read"]
+__all__ = ["Line", "ReadOptions", "ReadResult", "add_arguments", "options_from", "read"]
 
 
-def read(path: str | Path, options: ReadOptions) -> Reading:
+def read(path: str | Path, options: ReadOptions) -> ReadResult:
     """Read the file at `path`, or standard input for `-`.
 
     Events come back as written, exports oldest first. A bad line or row is passed on for the

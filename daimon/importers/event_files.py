@@ -29,11 +29,11 @@ _AFTER_OBJECT = re.compile(rb"[ \t]*+(?:,|(?=[\n{\]])|\Z)")
 _DEEPEST = 1_000
 
 
-class _Stamped(msgspec.Struct, gc=False):
+class _Timestamped(msgspec.Struct, gc=False):
     ts: object = None
 
 
-_decode_stamp = msgspec.json.Decoder(_Stamped).decode
+_decode_stamp = msgspec.json.Decoder(_Timestamped).decode
 
 
 def read_events(data: bytes, notes: list[str]) -> list[Line]:

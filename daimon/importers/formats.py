@@ -4,22 +4,22 @@ import re
 from codecs import BOM_UTF8
 from pathlib import Path
 
-from daimon.decoding import narrow, to_text
-from daimon.importers.columnar import read_columnar
-from daimon.importers.delimited import read_delimited
+from daimon.decoding import to_text, to_utf8
 from daimon.importers.event_files import EVENT_TYPE, read_events
-from daimon.importers.fills import read_fills
-from daimon.importers.json_tables import read_json_table
-from daimon.importers.names import trader
 from daimon.importers.options import ReadOptions
-from daimon.importers.prices import read_prices
-from daimon.importers.reading import Line, Reading
-from daimon.importers.sections import choose_table
-from daimon.importers.table import Table
+from daimon.importers.prices.reader import read_prices
+from daimon.importers.reading import Line, ReadResult
+from daimon.importers.tables.columnar import read_columnar
+from daimon.importers.tables.delimited import read_delimited
+from daimon.importers.tables.json_exports import read_json_table
+from daimon.importers.tables.selection import choose_table
+from daimon.importers.tables.symbols import golem_name
+from daimon.importers.tables.table import Table
+from daimon.importers.tables.workbooks import read_sheets
 from daimon.importers.traces.files import read_traces
-from daimon.importers.trades import read_trades
+from daimon.importers.trades.closed_trades import read_trades
+from daimon.importers.trades.fills import read_fills
 from daimon.importers.unpack import ZIP_MARKS, load
-from daimon.importers.workbooks import read_sheets
 from daimon.schemas.errors import UnreadableFile
 
 _OPENS_AS_JSON = re.compile(rb"(?:\s*+(?://|```).*+)*+\s*+(?:\{|\[\s*+[\[\]{\"\d])")
@@ -27,11 +27,11 @@ _OBJECT_LINE = re.compile(rb'[\r\n][ \t]*+\{\s*+"[^"]')
 _TYPE_FIELD = re.compile(rb'"type"\s*+:')
 
 
-def read_file(path: str | Path, options: ReadOptions) -> Reading:
+def read_file(path: str | Path, options: ReadOptions) -> ReadResult:
     file = None if str(path) == "-" else Path(path)
     notes: list[str] = []
     try:
-        return Reading(_read(load(path), file, options, notes), notes)
+        return ReadResult(_read(load(path), file, options, notes), notes)
     except UnreadableFile as error:
         raise UnreadableFile(f"{path if file else 'standard input'}: {error}") from None
 
@@ -43,7 +43,7 @@ def _read(data: bytes, file: Path | None, options: ReadOptions, notes: list[str]
         return _interpret([table], file, options, notes)
 
     # Events in plain bytes are not UTF-16, even if a damaged first line begins with its mark.
-    data = data.removeprefix(BOM_UTF8) if EVENT_TYPE.search(data) else narrow(data)
+    data = data.removeprefix(BOM_UTF8) if EVENT_TYPE.search(data) else to_utf8(data)
     # DOS tools end a file with Ctrl-Z.
     data = data.removesuffix(b"\x1a")
     if not data.strip():
@@ -103,4 +103,4 @@ def _interpret(
     if table.kind == "prices":
         return read_prices(table, file, options, notes)
     read_log = read_trades if table.kind == "trades" else read_fills
-    return read_log(table, trader(table, file, options, notes), options, notes)
+    return read_log(table, golem_name(table, file, options, notes), options, notes)

@@ -11,13 +11,13 @@ from typing import Any, Literal, NamedTuple, get_args
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import fields
 
-from daimon.importers.layout import Costs, DateOrder, Layout, check_layouts
+from daimon.importers.tables.layout import Costs, DateOrder, Layout, check_layouts
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Position, Price
 from daimon.schemas.parsing import explain
 
 DecimalMark = Literal["point", "comma"]
-Stamp = Literal["open", "close"]
+BarEnd = Literal["open", "close"]
 ReturnUnit = Literal["percent", "fraction"]
 
 #: Fields that are no flags.
@@ -43,7 +43,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     exposure: float = 1.0
     peg: float | None = None
     bar: str | None = None
-    stamp: Stamp | None = None
+    stamp: BarEnd | None = None
     capital: float | None = None
     returns: ReturnUnit | None = None
     strategy: str | None = None
@@ -98,7 +98,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--exposure", type=float, default=1.0, help="signed share of capital held (default 1)")
     flag("--peg", type=float, help="the price that the asset should hold")
     flag("--bar", metavar="SIZE", help="length of a bar, such as 5m, 1h, 1d or 1mo")
-    flag("--stamp", choices=get_args(Stamp), help="which end of its bar a row's time marks")
+    flag("--stamp", choices=get_args(BarEnd), help="which end of its bar a row's time marks")
     flag("--capital", type=float, help="the capital that profits are a percentage of")
     flag("--returns", choices=get_args(ReturnUnit), help="the unit of a column of returns")
     flag("--strategy", help="which strategy to take from a backtest of several")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 SMALLEST_SPLIT = log(1.15)
 
 
-class Lot(NamedTuple):
+class TradeEntry(NamedTuple):
     """A part of a trade that was entered at one time, which is None if the log does not say."""
 
     opened_ms: int | None
@@ -29,7 +29,7 @@ class TradeLine(Line):
     """An outcome from a trade log, with what the log says of it that the event cannot hold."""
 
     #: The entries whose profits add up to it.
-    lots: tuple[Lot, ...]
+    lots: tuple[TradeEntry, ...]
     #: Whether its percent is of one starting capital, so that outcomes add and do not compound.
     of_starting_capital: bool
 
@@ -38,22 +38,22 @@ class FirstPrice(Line):
     """An asset's earliest price in a price file. A later split changes it, as it does them all."""
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     """`notes` say what was assumed or noticed, for the user to check."""
 
     lines: list[Line]
     notes: list[str]
 
 
-def count(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(items: Sequence[object], most: int = 5, separator: str = ", ", width: int = 40) -> str:
+def abridged(items: Sequence[object], most: int = 5, separator: str = ", ", width: int = 40) -> str:
     """The first few of `items`, so that a note stays one line long."""
     shown = separator.join(str(item)[:width] for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def lines_text(numbers: Sequence[int]) -> str:
-    return f"line{'' if len(numbers) == 1 else 's'} {some(sorted(numbers))}"
+    return f"line{'' if len(numbers) == 1 else 's'} {abridged(sorted(numbers))}"

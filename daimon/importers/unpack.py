@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from daimon.importers.event_files import EVENT_TYPE
-from daimon.importers.reading import some
+from daimon.importers.reading import abridged
 from daimon.importers.sizes import check_size, count_rows, count_separators
-from daimon.importers.workbooks import is_workbook
+from daimon.importers.tables.workbooks import is_workbook
 from daimon.schemas.errors import UnreadableFile
 
 ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
@@ -108,7 +108,7 @@ def _unzip(data: bytes) -> bytes:
             if len(names) == 1 or b'"strategy_comparison"' in content:
                 return content
     raise UnreadableFile(
-        f"the archive holds {some(names) or 'nothing'}, but one data file was expected; "
+        f"the archive holds {abridged(names) or 'nothing'}, but one data file was expected; "
         "unpack it and name the files to read"
     )
 

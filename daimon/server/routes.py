@@ -8,18 +8,18 @@ from daimon.dashboard.agents import read_run, read_runs, read_tools
 from daimon.dashboard.alerts import read_alerts
 from daimon.dashboard.contagion import read_contagion
 from daimon.dashboard.explanations import explain, tick_at
-from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_outline
+from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_log_extent
 from daimon.dashboard.life import read_life
-from daimon.dashboard.shapes import (
+from daimon.dashboard.responses import (
     AlertList,
     Contagion,
     Explanation,
     Fleet,
-    Life,
-    Outline,
+    LogExtent,
     Progress,
     RunList,
     RunPage,
+    TestamentPage,
     Timeline,
     ToolList,
 )
@@ -66,10 +66,10 @@ def alerts(call: HttpCall, params: AlertsParams) -> AlertList:
 
 
 @ROUTES.add("GET", "/v1/outline", "read")
-def outline(call: HttpCall, params: OfGolem) -> Outline:
+def outline(call: HttpCall, params: OfGolem) -> LogExtent:
     """How many ticks the log has of a golem, and whether it calls tools."""
     with call.services.views.log() as log:
-        found = read_outline(log, params.golem)
+        found = read_log_extent(log, params.golem)
     if not found.ticks:
         raise Refusal(404, f"there is no golem {params.golem!r} in the log")
     return found
@@ -137,7 +137,7 @@ def contagion(call: HttpCall, params: ContagionParams) -> Contagion:
 
 
 @ROUTES.add("GET", "/v1/life", "read")
-def life(call: HttpCall, params: OfGolem) -> Life:
+def life(call: HttpCall, params: OfGolem) -> TestamentPage:
     """A golem's testament with its largest peaks first, and its lessons in words."""
     return read_life(call.daimon, params.golem)
 

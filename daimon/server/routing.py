@@ -13,7 +13,7 @@ from msgspec import Struct
 from daimon.client.backend import Backend
 from daimon.client.bulkheads import SLOW, Lane
 from daimon.client.sync import Daimon
-from daimon.dashboard.views import Views
+from daimon.dashboard.views import LogReader
 from daimon.importers.traces.spans import RecentTraces
 from daimon.schemas.settings import Settings
 from daimon.server.keys import Access, Key, Quotas
@@ -54,7 +54,7 @@ class Services:
     daimon: Daimon
     backend: Backend
     settings: Settings
-    views: Views
+    views: LogReader
     quotas: Quotas
     keep_call_content: bool = False
     #: By key, so that the holder of one cannot end another's runs.

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 
 from daimon.client.bulkheads import Bulkheads, Lane
-from daimon.dashboard.views import Views
+from daimon.dashboard.views import LogReader
 from daimon.server.streaming import Stream
 
 #: Narrow, since a page of rows takes tens of megabytes.
@@ -18,7 +18,7 @@ _POLL_S = 0.25
 
 
 class StreamPoller:
-    def __init__(self, views: Views, bulkheads: Bulkheads) -> None:
+    def __init__(self, views: LogReader, bulkheads: Bulkheads) -> None:
         self._views = views
         self._bulkheads = bulkheads
         #: The next shared poll, and the streams that have joined it.

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from daimon.client.bulkheads import Lane
 from daimon.importers.traces import conventions, otlp
-from daimon.importers.traces.lines import FaultyLine, Malformed
+from daimon.importers.traces.events import FaultyLine, Malformed
 from daimon.importers.traces.spans import map_spans
 from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput

@@ -1,6 +1,6 @@
 import numpy as np
 
-from daimon.evaluation.history import Bar, History
+from daimon.evaluation.price_replay import Bar, History
 from daimon.schemas.events import Price
 from daimon.schemas.times import DAY_MS, to_iso
 

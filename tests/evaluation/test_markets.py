@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import usefulness
-from daimon.evaluation.history import replay
+from daimon.evaluation.price_replay import replay
 from daimon.schemas.settings import DEFAULTS
 from tests.paths import DATA, needs_data
 

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from daimon.evaluation import baselines, metrics
-from daimon.evaluation.returns import earned
+from daimon.evaluation.returns import realised_returns
 from daimon.evaluation.sizing import backtest, judge_sizing
 from daimon.schemas.times import DAY_MS, HOUR_MS
 from tests.evaluation.support import advised, log_returns, stamps, walk
@@ -39,9 +39,11 @@ def test_sharpe_is_annualised_by_the_days_traded():
 
 
 def test_the_tail_is_the_mean_loss_of_whole_days():
-    assert metrics.tail(days_of([-0.1, -0.3, -0.05] + [0.01] * 197), 0.01) == approx([0.2])
+    assert metrics.expected_shortfall(days_of([-0.1, -0.3, -0.05] + [0.01] * 197), 0.01) == approx(
+        [0.2]
+    )
     # Two bad hours of one day compound, and a recovery within the day counts.
-    assert metrics.tail(days_of([-0.5, -0.5, 1.0], HOUR_MS), 0.01) == approx([0.5])
+    assert metrics.expected_shortfall(days_of([-0.5, -0.5, 1.0], HOUR_MS), 0.01) == approx([0.5])
 
 
 def test_ratios_are_against_constant_exposure_of_the_same_mean_size():
@@ -118,5 +120,5 @@ def test_the_volatility_target_shrinks_in_a_storm():
 )
 def test_only_real_moves_are_earned(prices, factors, note):
     notes = []
-    assert np.exp(earned(advised(prices), 9, notes))[1:] == approx(factors)
+    assert np.exp(realised_returns(advised(prices), 9, notes))[1:] == approx(factors)
     assert [note in text for text in notes] == [True]

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from daimon.evaluation import baselines
-from daimon.evaluation.history import replay
+from daimon.evaluation.price_replay import replay
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import HOUR_MS
 from tests.evaluation.support import bars, log_returns, stamps, walk

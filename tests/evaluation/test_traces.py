@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from daimon import Daimon
+from daimon.evaluation.trace_replay import Traces
 from daimon.evaluation.trace_report import auroc
-from daimon.evaluation.traces import Traces
 from tests.driver import T0
 from tests.paths import DATA, needs_data
 from tests.stack import cli, cli_json

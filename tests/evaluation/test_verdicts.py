@@ -4,7 +4,7 @@ import numpy as np
 from pytest import approx
 
 from daimon.evaluation import wording
-from daimon.evaluation.report import evaluate
+from daimon.evaluation.price_report import evaluate
 from daimon.evaluation.routing import judge_routing
 from tests.evaluation.support import advised, log_returns, walk
 

@@ -6,7 +6,7 @@ import pytest
 
 from daimon.cli import main
 from daimon.configuration import read_toml
-from daimon.importers.layout import ROLES, Layout, check_layouts
+from daimon.importers.tables.layout import ROLES, Layout, check_layouts
 from daimon.schemas.errors import InvalidSettings
 from tests.paths import ROOT
 

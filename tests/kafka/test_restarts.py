@@ -56,7 +56,7 @@ def test_rows_that_were_sent_but_not_noted_are_not_sent_again(fleet, tmp_path, m
         for name, value in fleet.env.items():
             patch.setenv(name, value)
         patch.setattr(Cluster, "append_to_ledger", killed)
-        patch.setattr("daimon.cli.feeding._CHUNK_EVENTS", 5)
+        patch.setattr("daimon.cli.file_sending._CHUNK_EVENTS", 5)
         with pytest.raises(RuntimeError, match="killed"):
             main(["publish", str(path)])
     for _ in range(2):

@@ -11,7 +11,7 @@ import httpx
 
 from daimon import Daimon, configuration
 from daimon.client.sync import backend_for
-from daimon.dashboard.views import Views
+from daimon.dashboard.views import LogReader
 from daimon.server.app import Server
 from daimon.server.guard import Guard
 from daimon.server.keys import Keyring, Quotas
@@ -36,7 +36,7 @@ class Site:
         options = fleet.options() if fleet else {"data": folder}
         config, rules = configuration.load(settings, **options)
         backend = self.backend = backend_for(config, rules, remote=bool(fleet))
-        self.daimon, self.views = Daimon(backend, config, rules), Views(backend, rules)
+        self.daimon, self.views = Daimon(backend, config, rules), LogReader(backend, rules)
         self.keyring = Keyring(folder / "keys.json")
         self.token = self.keyring.load_token(folder)
         services = Services(

@@ -116,7 +116,7 @@ def test_an_old_log_is_stalled_only_if_events_go_on_waiting(
     monkeypatch.setattr(views, "_ARRIVAL_S", 0)
     looks = ([SimpleNamespace(stage=MATERIALIZER.name, lag=lag)] for lag in lags)
     kafka = SimpleNamespace(warehouse=lambda: tmp_path, lags=lambda: next(looks))
-    assert views.Views(kafka, Settings()).is_stalled() == is_stalled
+    assert views.LogReader(kafka, Settings()).is_stalled() == is_stalled
 
 
 def drawn(page):

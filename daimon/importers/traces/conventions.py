@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from daimon.importers.traces.lines import Malformed, as_name
-from daimon.importers.traces.otlp import Attributes, Span
-from daimon.importers.traces.results import content_of, error_text, parsed
+from daimon.importers.traces.events import Malformed, as_name
+from daimon.importers.traces.otlp import Attributes, OtlpSpan
+from daimon.importers.traces.tool_results import content_of, error_text, parsed
 
 GOLEM = "daimon.golem"
 RUN = "daimon.run"
@@ -74,7 +74,7 @@ def golem_of(attributes: Attributes, clade: str | None = None) -> str:
     return "/".join(part.replace("/", "-") for part in parts if part)
 
 
-def call_fields(span: Span) -> dict[str, Any]:
+def call_fields(span: OtlpSpan) -> dict[str, Any]:
     """Those of a `strategy.call` that one span gives. Raises `Malformed`."""
     output, marked_failed = _unwrapped(parsed(_first(span.attributes, _OUTPUT)))
     failed = span.failed or marked_failed
@@ -94,7 +94,7 @@ def call_fields(span: Span) -> dict[str, Any]:
     }
 
 
-def _tool(span: Span) -> str:
+def _tool(span: OtlpSpan) -> str:
     tool = _first(span.attributes, _TOOL)
     name = span.fields.get("name")
     if tool is None and _kind(span.attributes) == "TOOL":

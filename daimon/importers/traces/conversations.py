@@ -8,10 +8,9 @@ conversation so far or else goes on from an earlier response.
 from collections.abc import Iterator
 from typing import Any
 
-from daimon.importers.traces.lines import Malformed, Place, stable_id
-from daimon.importers.traces.messages import Answered, Asked, is_message, parts_of
+from daimon.importers.traces.events import Location, Malformed, stable_id
+from daimon.importers.traces.messages import ToolRequest, ToolResult, is_message, parts_of
 from daimon.importers.traces.pairing import Conversation
-from daimon.importers.traces.results import parsed
 from daimon.importers.traces.runs import (
     LoggedRun,
     Record,
@@ -22,6 +21,7 @@ from daimon.importers.traces.runs import (
     verdict_of,
 )
 from daimon.importers.traces.steps import has_steps, read_steps
+from daimon.importers.traces.tool_results import parsed
 
 #: Under which a log, or an API's answer, puts a single message.
 _WRAPPER_KEYS = ("message", "payload", "item", "raw_item", "data", "kwargs", "response")
@@ -32,10 +32,10 @@ _CONVERSATION_KEYS = (*_SENT_KEYS, "traj", "trajectory", "history", "conversatio
 _DEEPEST = 6
 
 #: A message, or whatever stands in its place, and what the log wrote around it.
-Found = tuple[Any, Record]
+WrappedMessage = tuple[Any, Record]
 
 
-class Log:
+class MessageLog:
     def __init__(self) -> None:
         self._runs: list[LoggedRun | Conversation] = []
         self._by_session: dict[str | None, Conversation] = {}
@@ -51,24 +51,24 @@ class Log:
     def unanswered(self) -> int:
         return sum(each.unanswered for each in self._runs if isinstance(each, Conversation))
 
-    def add(self, record: Any, place: Place, depth: int = 0) -> bool:
+    def add(self, record: Any, location: Location, depth: int = 0) -> bool:
         """Take in a record of the file. False if there is no message or step anywhere in it."""
         if isinstance(record, dict) and has_steps(record):
-            self._runs.append(read_steps(record, place))
+            self._runs.append(read_steps(record, location))
         elif depth == 0 and (message := _unwrapped(record)):
-            self._add_message(message, record, place)
+            self._add_message(message, record, location)
         elif depth == 0 and _is_bare_response(record):
             for item, _ in _listed(record["output"], {}):
-                self._add_message(item if isinstance(item, dict) else {}, record, place)
+                self._add_message(item if isinstance(item, dict) else {}, record, location)
         elif messages := _messages_in(record):
-            self._add_holder(messages, record if isinstance(record, dict) else {}, place)
+            self._add_holder(messages, record if isinstance(record, dict) else {}, location)
         elif depth < _DEEPEST and isinstance(record, dict | list):
-            return self._add_children(record, place, depth)
+            return self._add_children(record, location, depth)
         else:
             return False
         return True
 
-    def _add_children(self, record: Record | list[Any], place: Place, depth: int) -> bool:
+    def _add_children(self, record: Record | list[Any], location: Location, depth: int) -> bool:
         """Runs in an array, or under their ids; or the parts of one run whose labels are here."""
         before = len(self._runs)
         found = False
@@ -77,7 +77,7 @@ class Log:
             if isinstance(child, dict | list):
                 count = len(self._runs)
                 found |= self.add(
-                    child, Place(place.number, f"{place.text}, part {index}"), depth + 1
+                    child, Location(location.number, f"{location.text}, part {index}"), depth + 1
                 )
                 if isinstance(key, str) and len(self._runs) == count + 1:
                     _run_of(self._runs[-1]).key = key
@@ -90,7 +90,7 @@ class Log:
             runs[0].key = None
         return found
 
-    def _add_message(self, message: Record, envelope: Record, place: Place) -> None:
+    def _add_message(self, message: Record, envelope: Record, location: Location) -> None:
         # A session that is resumed writes its earlier lines again.
         if isinstance(line_id := envelope.get("uuid"), str):
             if line_id in self._seen_lines:
@@ -98,29 +98,31 @@ class Log:
             self._seen_lines.add(line_id)
         session = session_of(envelope)
         if session not in self._by_session:
-            self._by_session[session] = Conversation(place, {"run": session})
+            self._by_session[session] = Conversation(location, {"run": session})
             self._runs.append(self._by_session[session])
-        self._by_session[session].add(message, envelope, place)
+        self._by_session[session].add(message, envelope, location)
 
-    def _add_holder(self, messages: list[Found], labels: Record, place: Place) -> None:
-        conversation = self._continued(messages) or Conversation(place, labels)
+    def _add_holder(
+        self, messages: list[WrappedMessage], labels: Record, location: Location
+    ) -> None:
+        conversation = self._continued(messages) or Conversation(location, labels)
         is_new = conversation.length == 0
-        known = len(conversation.asked)
+        known = len(conversation.requests)
         for index, (message, envelope) in enumerate(messages, 1):
-            where = Place(place.number, f"{place.text}, message {index}")
+            where = Location(location.number, f"{location.text}, message {index}")
             if isinstance(message, dict):
                 conversation.add(message, envelope, where)
             else:
                 conversation.refuse(Malformed("tool", "it is not an object"), where)
-        for call in conversation.asked[known:]:
+        for call in conversation.requests[known:]:
             self._by_waiting_call[call.call_id] = conversation
-        if is_new and (conversation.asked or conversation.run.steps or not _is_exchange(labels)):
-            self._keep(conversation, stable_id(messages[0][0], conversation.asked[:1]))
+        if is_new and (conversation.requests or conversation.run.steps or not _is_exchange(labels)):
+            self._keep(conversation, stable_id(messages[0][0], conversation.requests[:1]))
 
-    def _continued(self, messages: list[Found]) -> Conversation | None:
+    def _continued(self, messages: list[WrappedMessage]) -> Conversation | None:
         """The conversation that asked for the call whose result these messages begin with."""
         first = next(_parts(messages), None)
-        if not isinstance(first, Answered) or first.call_id is None:
+        if not isinstance(first, ToolResult) or first.call_id is None:
             return None
         earlier = self._by_waiting_call.get(first.call_id)
         return earlier if earlier and first.call_id in earlier.waiting else None
@@ -164,7 +166,7 @@ def _repeats(later: Conversation, earlier: Conversation) -> bool:
         verdict_of(earlier.run.labels) is None
         and name_of(labels) == name_of(earlier.run.labels)
         and later.length >= earlier.length + (not _is_exchange(labels))
-        and later.asked[: len(earlier.asked)] == earlier.asked
+        and later.requests[: len(earlier.requests)] == earlier.requests
     )
 
 
@@ -197,7 +199,7 @@ def _unwrapped(value: Any, depth: int = 0) -> Record | None:
     return next(filter(None, (_unwrapped(each, depth + 1) for each in inner)), None)
 
 
-def _listed(value: Any, around: Record) -> list[Found]:
+def _listed(value: Any, around: Record) -> list[WrappedMessage]:
     """The messages of an array of them, which data sets often store as JSON text."""
     items = parsed(value)
     if not isinstance(items, list):
@@ -211,7 +213,7 @@ def _listed(value: Any, around: Record) -> list[Found]:
     ]
 
 
-def _messages_in(record: Any) -> list[Found]:
+def _messages_in(record: Any) -> list[WrappedMessage]:
     """Those of the one conversation that `record` is or holds, if it is such a record."""
     if not isinstance(record, dict):
         return _listed(record, {})
@@ -224,17 +226,17 @@ def _messages_in(record: Any) -> list[Found]:
     return max([exchanged, *lists.values()], key=len)
 
 
-def _parts(messages: list[Found]) -> Iterator[Asked | Answered | Malformed]:
+def _parts(messages: list[WrappedMessage]) -> Iterator[ToolRequest | ToolResult | Malformed]:
     return (part for m, _ in messages if isinstance(m, dict) for part in parts_of(m))
 
 
-def _has_calls(messages: list[Found]) -> bool:
+def _has_calls(messages: list[WrappedMessage]) -> bool:
     return next(_parts(messages), None) is not None
 
 
-def _exchanged(record: Record, around: Record, depth: int = 0) -> list[Found]:
+def _exchanged(record: Record, around: Record, depth: int = 0) -> list[WrappedMessage]:
     """What was sent, then what came back, unless that had already been added to it."""
-    messages: list[Found] = []
+    messages: list[WrappedMessage] = []
     for key in (*_SENT_KEYS, *_RECEIVED_KEYS):
         value = record.get(key)
         if not isinstance(value, dict):

@@ -8,12 +8,12 @@ import msgspec
 from daimon.decoding import to_text
 from daimon.importers.event_files import EVENT_TYPE
 from daimon.importers.options import ReadOptions
-from daimon.importers.reading import Line, count, lines_text, some
+from daimon.importers.reading import Line, abridged, lines_text, plural
 from daimon.importers.sizes import MOST_STRAY_RECORDS
 from daimon.importers.traces import conventions, otlp
-from daimon.importers.traces.conversations import Log
-from daimon.importers.traces.lines import FaultyLine, Malformed, faulty_line
-from daimon.importers.traces.records import Entry, entries_in
+from daimon.importers.traces.conversations import MessageLog
+from daimon.importers.traces.events import FaultyLine, Malformed, faulty_line
+from daimon.importers.traces.records import JsonRecord, entries_in
 from daimon.importers.traces.runs import run_lines, verdict_of
 from daimon.importers.traces.spans import RecentTraces, map_spans
 from daimon.schemas.errors import UnreadableFile
@@ -27,7 +27,7 @@ _SIGNS_OF_STEPS = (re.compile(rb'"steps"\s*+:\s*+\['), re.compile(rb'"tool"\s*+:
 _FAMILIES = tuple(f"{family}." for family in FAMILIES)
 
 
-class _Counted(msgspec.Struct):
+class _EventSummary(msgspec.Struct):
     type: str
     ok: bool
 
@@ -53,27 +53,27 @@ def read_traces(
         lines = _read_spans(sound, options, notes)
     else:
         lines = _read_log(sound, file, options, notes)
-    lines += [faulty_line(entry.value, entry.place) for entry in broken]
+    lines += [faulty_line(entry.value, entry.location) for entry in broken]
     _summarise(lines, notes)
     return lines
 
 
-def _is_event(entry: Entry) -> bool:
+def _is_event(entry: JsonRecord) -> bool:
     kind = entry.value.get("type") if isinstance(entry.value, dict) else None
     return isinstance(kind, str) and ("golem" in entry.value or kind.startswith(_FAMILIES))
 
 
-def _read_spans(entries: list[Entry], options: ReadOptions, notes: list[str]) -> list[Line]:
-    spans: list[otlp.Span | otlp.BadSpan] = []
+def _read_spans(entries: list[JsonRecord], options: ReadOptions, notes: list[str]) -> list[Line]:
+    spans: list[otlp.OtlpSpan | otlp.BadSpan] = []
     others = []
-    for place, request in entries:
+    for location, request in entries:
         if not otlp.is_request(request):
-            others.append(place.number)
+            others.append(location.number)
             continue
         try:
-            spans += otlp.spans_in(request, place.number)
+            spans += otlp.spans_in(request, location.number)
         except Malformed as fault:
-            spans.append(otlp.BadSpan(place, fault))
+            spans.append(otlp.BadSpan(location, fault))
     mapped = map_spans(
         spans,
         lambda attributes: options.golem or conventions.golem_of(attributes),
@@ -83,17 +83,17 @@ def _read_spans(entries: list[Entry], options: ReadOptions, notes: list[str]) ->
     if others:
         notes.append(f"skipped {lines_text(others)}, with no `resourceSpans`")
     if mapped.skipped:
-        notes.append(f"skipped {count(mapped.skipped, 'span')} other than tool calls")
+        notes.append(f"skipped {plural(mapped.skipped, 'span')} other than tool calls")
     if mapped.repeated:
-        notes.append(f"left out {count(mapped.repeated, 'repeated span')}")
+        notes.append(f"left out {plural(mapped.repeated, 'repeated span')}")
     return mapped.lines
 
 
 def _read_log(
-    entries: list[Entry], file: Path | None, options: ReadOptions, notes: list[str]
+    entries: list[JsonRecord], file: Path | None, options: ReadOptions, notes: list[str]
 ) -> list[Line]:
-    log = Log()
-    others = [place.number for place, record in entries if not log.add(record, place)]
+    log = MessageLog()
+    others = [location.number for location, record in entries if not log.add(record, location)]
     if len(others) == len(entries):
         raise UnreadableFile(
             "this looks like an agent's trace, but holds no OTLP `resourceSpans`, no OpenAI or "
@@ -107,21 +107,21 @@ def _read_log(
     if others:
         notes.append(f"skipped {lines_text(others)}, with no message or step")
     if log.unanswered:
-        notes.append(f"left out {count(log.unanswered, 'call')} with no result")
+        notes.append(f"left out {plural(log.unanswered, 'call')} with no result")
     runs = log.runs
     if unlabelled := sum(bool(run.steps) and verdict_of(run.labels) is None for run in runs):
-        notes.append(f"the log does not say how {count(unlabelled, 'run')} ended")
+        notes.append(f"the log does not say how {plural(unlabelled, 'run')} ended")
     return list(run_lines(runs, golem, keep_content=options.keep_call_content))
 
 
 def _summarise(lines: list[Line], notes: list[str]) -> None:
     if causes := [line.cause for line in lines if isinstance(line, FaultyLine)]:
-        notes.append(f"malformed: {some(causes, most=3, separator='; ', width=200)}")
-    decode = msgspec.json.Decoder(_Counted).decode
+        notes.append(f"malformed: {abridged(causes, most=3, separator='; ', width=200)}")
+    decode = msgspec.json.Decoder(_EventSummary).decode
     events = [decode(line.payload) for line in lines if not isinstance(line, FaultyLine)]
     calls = [event.ok for event in events if event.type == "strategy.call"]
     runs = [event.ok for event in events if event.type == "strategy.run"]
     notes.append(
-        f"read {count(len(calls), 'call')}, {calls.count(False):,} failed; "
-        f"{count(len(runs), 'finished run')}, {runs.count(False):,} failed"
+        f"read {plural(len(calls), 'call')}, {calls.count(False):,} failed; "
+        f"{plural(len(runs), 'finished run')}, {runs.count(False):,} failed"
     )

@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from daimon.importers.traces.lines import Malformed, as_name
-from daimon.importers.traces.results import content_of, error_text, flagged, looks_failed, parsed
+from daimon.importers.traces.events import Malformed, as_name
 from daimon.importers.traces.runs import Record
+from daimon.importers.traces.tool_results import (
+    content_of,
+    error_text,
+    flagged,
+    looks_failed,
+    parsed,
+)
 
 #: Of the Responses API: calls that the provider ran, which have no result of their own to wait for.
 _HOSTED_CALLS = (
@@ -16,14 +22,14 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _LANGCHAIN_TYPES = ("ai", "human", "tool")
 
 
-class Asked(NamedTuple):
+class ToolRequest(NamedTuple):
     call_id: str | None
     #: As written, so perhaps not text.
     tool: Any
     args: Any
 
 
-class Answered(NamedTuple):
+class ToolResult(NamedTuple):
     call_id: str | None
     #: If the result names it.
     tool: Any
@@ -45,7 +51,7 @@ def is_message(value: object) -> bool:
     )
 
 
-def parts_of(message: Record) -> Iterator[Asked | Answered | Malformed]:
+def parts_of(message: Record) -> Iterator[ToolRequest | ToolResult | Malformed]:
     kind = str(message.get("type"))
     content = message.get("content")
     blocks = [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
@@ -63,10 +69,10 @@ def parts_of(message: Record) -> Iterator[Asked | Answered | Malformed]:
         yield from _chat_calls(message)
 
 
-def _anthropic(block: Record) -> Asked | Answered | None:
+def _anthropic(block: Record) -> ToolRequest | ToolResult | None:
     kind = str(block.get("type"))
     if kind.endswith("tool_use"):
-        return Asked(as_name(block.get("id")), block.get("name"), parsed(block.get("input")))
+        return ToolRequest(as_name(block.get("id")), block.get("name"), parsed(block.get("input")))
     if not kind.endswith("tool_result"):
         return None
     content = block.get("content")
@@ -76,17 +82,17 @@ def _anthropic(block: Record) -> Asked | Answered | None:
     return _answer(block, block.get("tool_use_id"), content)
 
 
-def _responses_call(item: Record, kind: str) -> Iterator[Asked | Answered]:
+def _responses_call(item: Record, kind: str) -> Iterator[ToolRequest | ToolResult]:
     call_id = as_name(item.get("call_id", item.get("id")))
     is_named = kind in ("function_call", "custom_tool_call", "mcp_call", "tool_call")
     tool = item.get("name") if is_named else kind.removesuffix("_call")
     keys = ("arguments", "input", "args", "action", "operation", "queries", "code")
-    yield Asked(call_id, tool, parsed(next((item[key] for key in keys if key in item), None)))
+    yield ToolRequest(call_id, tool, parsed(next((item[key] for key in keys if key in item), None)))
     if kind in _HOSTED_CALLS:
         yield _answer(item, call_id, item.get("output", item.get("results", item.get("outputs"))))
 
 
-def _chat_calls(message: Record) -> Iterator[Asked | Malformed]:
+def _chat_calls(message: Record) -> Iterator[ToolRequest | Malformed]:
     calls = parsed(message.get("tool_calls")) or []
     if not calls and message.get("function_call"):
         calls = [message["function_call"]]
@@ -101,13 +107,13 @@ def _chat_calls(message: Record) -> Iterator[Asked | Malformed]:
         # Frameworks flatten the call, and some then put the tool's name under `function`.
         function = inner if isinstance(inner, dict) else {"name": inner, **call}
         args = next((function[k] for k in ("arguments", "args", "input") if k in function), None)
-        yield Asked(as_name(call.get("id")), function.get("name"), parsed(args))
+        yield ToolRequest(as_name(call.get("id")), function.get("name"), parsed(args))
 
 
-def _answer(result: Record, call_id: Any, content: Any) -> Answered:
+def _answer(result: Record, call_id: Any, content: Any) -> ToolResult:
     output = content_of(content)
     failed = flagged(result)
     if failed is None:
         failed = looks_failed(output)
     error = (error_text(result.get("error")) or error_text(output)) if failed else None
-    return Answered(as_name(call_id), result.get("name"), output, failed, error)
+    return ToolResult(as_name(call_id), result.get("name"), output, failed, error)

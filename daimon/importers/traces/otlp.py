@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from daimon.importers.traces.lines import Malformed, Place
+from daimon.importers.traces.events import Location, Malformed
 
 Attributes = Mapping[str, Any]
 
@@ -22,10 +22,10 @@ _SOUND_CODES = (None, 0, 1, "0", "1", "STATUS_CODE_UNSET", "STATUS_CODE_OK")
 _NANOSECONDS = re.compile(r"[0-9]{1,20}")
 
 
-class Span(NamedTuple):
+class OtlpSpan(NamedTuple):
     """Fields are checked as they are asked for, so a span that is skipped is never refused."""
 
-    place: Place
+    location: Location
     fields: dict[str, Any]
     #: Its own, over those of its resource.
     attributes: Attributes
@@ -72,7 +72,7 @@ class Span(NamedTuple):
 
 
 class BadSpan(NamedTuple):
-    place: Place
+    location: Location
     fault: Malformed
 
 
@@ -80,7 +80,7 @@ def is_request(document: object) -> bool:
     return isinstance(document, dict) and any(key in document for key in _REQUEST_KEYS)
 
 
-def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[Span | BadSpan]:
+def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[OtlpSpan | BadSpan]:
     """Raises `Malformed` if `resourceSpans` is no array. A deeper fault spoils only its part."""
     key = next((key for key in _REQUEST_KEYS if key in request), _REQUEST_KEYS[0])
     for index, group in enumerate(_array(request, key, "tool")):
@@ -94,17 +94,17 @@ def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[Span | BadSpa
             scopes = _objects(group, "scopeSpans", "tool") or _objects(group, older, "tool")
             lists = [_array(scope, "spans", "tool") for scope in scopes]
         except Malformed as fault:
-            yield BadSpan(Place(number, path), fault)
+            yield BadSpan(Location(number, path), fault)
             continue
         for scope_index, spans in enumerate(lists):
             for span_index, fields in enumerate(spans):
-                place = Place(number, f"{path}.scopeSpans[{scope_index}].spans[{span_index}]")
+                location = Location(number, f"{path}.scopeSpans[{scope_index}].spans[{span_index}]")
                 try:
-                    yield Span(
-                        place, fields, ChainMap(_attributes(_object(fields, "it")), resource)
+                    yield OtlpSpan(
+                        location, fields, ChainMap(_attributes(_object(fields, "it")), resource)
                     )
                 except Malformed as fault:
-                    yield BadSpan(place, fault)
+                    yield BadSpan(location, fault)
 
 
 @cache

@@ -2,53 +2,53 @@
 
 from collections import deque
 
-from daimon.importers.traces.lines import Malformed, Place
-from daimon.importers.traces.messages import Answered, Asked, parts_of
-from daimon.importers.traces.runs import LoggedRun, Record, Step, model_of, time_of
+from daimon.importers.traces.events import Location, Malformed
+from daimon.importers.traces.messages import ToolRequest, ToolResult, parts_of
+from daimon.importers.traces.runs import LoggedCall, LoggedRun, Record, model_of, time_of
 
 
 class Conversation:
     """A call is a step once it has its result, so steps are in the order of their results."""
 
-    def __init__(self, place: Place, labels: Record) -> None:
-        self.run = LoggedRun(place, labels)
+    def __init__(self, location: Location, labels: Record) -> None:
+        self.run = LoggedRun(location, labels)
         self.length = 0
-        self.asked: list[Asked] = []
+        self.requests: list[ToolRequest] = []
         #: With the model that asked. Models do reuse ids, and the oldest logs have none.
-        self.waiting: dict[str | None, deque[tuple[Asked, str | None]]] = {}
+        self.waiting: dict[str | None, deque[tuple[ToolRequest, str | None]]] = {}
         self._answered: set[str | None] = set()
 
     @property
     def unanswered(self) -> int:
         return sum(map(len, self.waiting.values()))
 
-    def add(self, message: Record, envelope: Record, place: Place) -> None:
+    def add(self, message: Record, envelope: Record, location: Location) -> None:
         """`envelope` is what the log wrote around the message, such as its time."""
         self.length += 1
         for part in parts_of(message):
-            if isinstance(part, Asked):
-                self._ask(part, model_of(message) or model_of(envelope), place)
-            elif isinstance(part, Answered):
-                self._answer(part, time_of(message) or time_of(envelope), place)
+            if isinstance(part, ToolRequest):
+                self._ask(part, model_of(message) or model_of(envelope), location)
+            elif isinstance(part, ToolResult):
+                self._answer(part, time_of(message) or time_of(envelope), location)
             else:
-                self.refuse(part, place)
+                self.refuse(part, location)
 
-    def refuse(self, fault: Malformed, place: Place) -> None:
-        self.run.steps.append(Step(place, None, fault))
+    def refuse(self, fault: Malformed, location: Location) -> None:
+        self.run.steps.append(LoggedCall(location, None, fault))
 
-    def _ask(self, call: Asked, model: str | None, place: Place) -> None:
+    def _ask(self, call: ToolRequest, model: str | None, location: Location) -> None:
         if not _is_name(call.tool):
-            self.refuse(Malformed("tool", "the call's `name` is missing or not text"), place)
-        self.asked.append(call)
+            self.refuse(Malformed("tool", "the call's `name` is missing or not text"), location)
+        self.requests.append(call)
         self.waiting.setdefault(call.call_id, deque()).append((call, model))
 
-    def _answer(self, result: Answered, at_ms: int | None, place: Place) -> None:
+    def _answer(self, result: ToolResult, at_ms: int | None, location: Location) -> None:
         call, model = self._take(result.call_id)
         if call is None and result.call_id and result.call_id in self._answered:
             return  # The log has the result twice.
         if call is None and not _is_name(result.tool):
             cause = "its `tool_call_id`, `tool_use_id` or `call_id` is that of no call"
-            self.refuse(Malformed("tool", cause), place)
+            self.refuse(Malformed("tool", cause), location)
             return
         self._answered.add(result.call_id)
         if call and not _is_name(call.tool):
@@ -61,9 +61,9 @@ class Conversation:
             "error": result.error,
             "model": model,
         }
-        self.run.steps.append(Step(place, at_ms, fields, result.call_id))
+        self.run.steps.append(LoggedCall(location, at_ms, fields, result.call_id))
 
-    def _take(self, call_id: str | None) -> tuple[Asked | None, str | None]:
+    def _take(self, call_id: str | None) -> tuple[ToolRequest | None, str | None]:
         """Where either side has no id, results answer calls in order."""
         if call_id not in self.waiting:
             call_id = next(iter(self.waiting), None) if call_id is None else None

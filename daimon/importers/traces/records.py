@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from daimon.importers.json_tables import parse_leniently
-from daimon.importers.traces.lines import Malformed, Place
+from daimon.importers.tables.json_exports import parse_leniently
+from daimon.importers.traces.events import Location, Malformed
 
 #: Where a record may begin, however the one before it ended.
 _RECORD_START = re.compile(r"^(?=[\ufeff\x1e]?[{\[])", re.MULTILINE)
@@ -18,24 +18,24 @@ _BETWEEN = re.compile(r"(?:[\s,\ufeff\x1e]|(?://|```).*+)*+")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
-class Entry(NamedTuple):
-    place: Place
+class JsonRecord(NamedTuple):
+    location: Location
     #: A `Malformed` if it is not JSON.
     value: Any
 
 
-def entries_in(text: str) -> list[Entry]:
+def entries_in(text: str) -> list[JsonRecord]:
     """The items of an array, one document, or JSON Lines and documents one after another."""
     try:
         document = parse_leniently(text)
     except (ValueError, RecursionError):
         return list(_one_by_one(text.replace("\r\n", "\n").replace("\r", "\n")))
     if not isinstance(document, list):
-        return [Entry(Place(1, "line 1"), document)]
-    return [Entry(Place(n, f"item {n}"), item) for n, item in enumerate(document, 1)]
+        return [JsonRecord(Location(1, "line 1"), document)]
+    return [JsonRecord(Location(n, f"item {n}"), item) for n, item in enumerate(document, 1)]
 
 
-def _one_by_one(text: str) -> Iterator[Entry]:
+def _one_by_one(text: str) -> Iterator[JsonRecord]:
     number = 1
     for piece in _RECORD_START.split(text):
         at = 0
@@ -48,7 +48,7 @@ def _one_by_one(text: str) -> Iterator[Entry]:
             except (ValueError, RecursionError):
                 value = _leniently(piece[at:])
                 at = len(piece)
-            yield Entry(Place(number, f"line {number}"), value)
+            yield JsonRecord(Location(number, f"line {number}"), value)
         number += piece.count("\n", counted)
 
 

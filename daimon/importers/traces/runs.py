@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from daimon.importers.reading import Line
-from daimon.importers.traces.lines import (
+from daimon.importers.traces.events import (
+    Location,
     Malformed,
-    Place,
     as_name,
     call_line,
     faulty_line,
@@ -49,8 +49,8 @@ _TIME_KEYS = ("ts", "timestamp", "created_at", "created", "time")
 _LONGEST_TASK = 80
 
 
-class Step(NamedTuple):
-    place: Place
+class LoggedCall(NamedTuple):
+    location: Location
     at_ms: int | None
     #: Those of a `strategy.call`, or else why it has none.
     fields: Record | Malformed
@@ -60,10 +60,10 @@ class Step(NamedTuple):
 
 @dataclass
 class LoggedRun:
-    place: Place
+    location: Location
     #: The record that holds the run, or else the first of its messages.
     labels: Record
-    steps: list[Step] = field(default_factory=list)
+    steps: list[LoggedCall] = field(default_factory=list)
     #: What it is under, in an object that holds several runs.
     key: str | None = None
 
@@ -155,12 +155,12 @@ def _lines_of(
             event_id = stable_id(event_id, step.call_id, step.fields)
             fields = {**step.fields, "id": event_id, "golem": golem, "run": name}
             fields["model"] = fields.get("model") or model
-            yield call_line(step.place, at_ms, keep_content=keep_content, **fields)
+            yield call_line(step.location, at_ms, keep_content=keep_content, **fields)
         except Malformed as fault:
-            yield faulty_line(fault, step.place, golem)
+            yield faulty_line(fault, step.location, golem)
     if (ok := verdict_of(run.labels)) is not None:
         ending = {"id": stable_id(event_id, ok), "run": name, "task": _task_of(run.labels)}
         try:
-            yield run_line(run.place, at_ms, golem=golem, ok=ok, **ending)
+            yield run_line(run.location, at_ms, golem=golem, ok=ok, **ending)
         except Malformed as fault:
-            yield faulty_line(fault, run.place, golem)
+            yield faulty_line(fault, run.location, golem)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from daimon.importers.reading import Line
 from daimon.importers.traces import conventions
-from daimon.importers.traces.lines import (
+from daimon.importers.traces.events import (
     Malformed,
     as_name,
     call_line,
@@ -21,7 +21,7 @@ from daimon.importers.traces.lines import (
     run_line,
     stable_id,
 )
-from daimon.importers.traces.otlp import Attributes, BadSpan, Span
+from daimon.importers.traces.otlp import Attributes, BadSpan, OtlpSpan
 
 #: The golem and name of each run that has calls in one trace, and when the last of them ended.
 Runs = dict[tuple[str, str], int]
@@ -50,7 +50,7 @@ class RecentTraces:
                 self._runs.popitem(last=False)
 
 
-class Mapped(NamedTuple):
+class MappedSpans(NamedTuple):
     #: By end time, and then the malformed.
     lines: list[Line]
     #: Spans that are no tool call and end no run.
@@ -59,17 +59,17 @@ class Mapped(NamedTuple):
 
 
 def map_spans(
-    spans: Iterable[Span | BadSpan],
+    spans: Iterable[OtlpSpan | BadSpan],
     golem_of: Callable[[Attributes], str],
     recent: RecentTraces,
     *,
     keep_content: bool,
-) -> Mapped:
+) -> MappedSpans:
     """`recent` carries what one batch must know of those before it."""
-    return _Batch(golem_of, recent, keep_content).map(spans)
+    return _SpanMapper(golem_of, recent, keep_content).map(spans)
 
 
-class _Batch:
+class _SpanMapper:
     def __init__(
         self, golem_of: Callable[[Attributes], str], recent: RecentTraces, keep_content: bool
     ) -> None:
@@ -81,31 +81,31 @@ class _Batch:
         self._timed: list[tuple[int, Line]] = []
         self._faulty: list[Line] = []
 
-    def map(self, spans: Iterable[Span | BadSpan]) -> Mapped:
+    def map(self, spans: Iterable[OtlpSpan | BadSpan]) -> MappedSpans:
         distinct, repeated = self._distinct(spans)
         roots = Counter(_trace_or_none(span) for span in distinct if span.is_root)
         used = set()
         for span in distinct:
             if conventions.is_call(span.attributes):
-                used.add(span.place)
+                used.add(span.location)
                 is_whole_trace = span.is_root and roots[_trace_or_none(span)] == 1
                 self._call(span, is_whole_trace)
         # A verdict that the agent gave comes before the status of the trace's root.
         for span in sorted(distinct, key=lambda span: conventions.RUN_OK not in span.attributes):
             if self._end(span):
-                used.add(span.place)
+                used.add(span.location)
         for trace_id, runs in self._runs.items():
             self._recent.add(trace_id, runs)
         self._timed.sort(key=lambda timed: timed[0])
         lines = [line for _, line in self._timed] + self._faulty
-        return Mapped(lines, sum(span.place not in used for span in distinct), repeated)
+        return MappedSpans(lines, sum(span.location not in used for span in distinct), repeated)
 
-    def _distinct(self, spans: Iterable[Span | BadSpan]) -> tuple[list[Span], int]:
-        distinct: dict[object, Span] = {}
+    def _distinct(self, spans: Iterable[OtlpSpan | BadSpan]) -> tuple[list[OtlpSpan], int]:
+        distinct: dict[object, OtlpSpan] = {}
         total = 0
         for span in spans:
             if isinstance(span, BadSpan):
-                self._faulty.append(faulty_line(span.fault, span.place))
+                self._faulty.append(faulty_line(span.fault, span.location))
                 continue
             total += 1
             identity: object = total
@@ -114,7 +114,7 @@ class _Batch:
             distinct.setdefault(identity, span)
         return list(distinct.values()), total - len(distinct)
 
-    def _call(self, span: Span, is_whole_trace: bool) -> None:
+    def _call(self, span: OtlpSpan, is_whole_trace: bool) -> None:
         """A call that is a trace by itself has no run, or no loop of such calls would be seen."""
         golem = ""
         try:
@@ -123,7 +123,7 @@ class _Batch:
             end_ns = span.end_ns
             run = conventions.named_run(span.attributes) or (None if is_whole_trace else trace_id)
             line = call_line(
-                span.place,
+                span.location,
                 end_ns // _NS_PER_MS,
                 keep_content=self._keep_content,
                 id=f"{trace_id}:{span.span_id}",
@@ -132,14 +132,14 @@ class _Batch:
                 **conventions.call_fields(span),
             )
         except Malformed as fault:
-            self._faulty.append(faulty_line(fault, span.place, golem))
+            self._faulty.append(faulty_line(fault, span.location, golem))
             return
         self._timed.append((end_ns, line))
         if run:
             runs = self._runs.setdefault(trace_id, {})
             runs[golem, run] = max(end_ns, runs.get((golem, run), 0))
 
-    def _end(self, span: Span) -> bool:
+    def _end(self, span: OtlpSpan) -> bool:
         """Ends the runs that `span` closes. False if there are none."""
         golem = ""
         try:
@@ -147,11 +147,11 @@ class _Batch:
             for (golem, run), last_call_ns in runs.items():
                 self._end_run(span, golem, run, max(span.end_ns, last_call_ns))
         except Malformed as fault:
-            self._faulty.append(faulty_line(fault, span.place, golem))
+            self._faulty.append(faulty_line(fault, span.location, golem))
             return True
         return bool(runs)
 
-    def _runs_closed_by(self, span: Span) -> Runs:
+    def _runs_closed_by(self, span: OtlpSpan) -> Runs:
         attributes = span.attributes
         has_verdict = conventions.RUN_OK in attributes
         if not has_verdict and (not span.is_root or conventions.is_call(attributes)):
@@ -165,14 +165,14 @@ class _Batch:
         own = {key: at_ns for key, at_ns in runs.items() if key[1] == named}
         return own or runs or {(self._golem_of(attributes), named or span.trace_id): 0}
 
-    def _end_run(self, span: Span, golem: str, run: str, at_ns: int) -> None:
+    def _end_run(self, span: OtlpSpan, golem: str, run: str, at_ns: int) -> None:
         if (span.trace_id, golem, run) in self._ended:
             return
         ok = span.attributes.get(conventions.RUN_OK, not span.failed)
         if not isinstance(ok, bool):
             raise Malformed("ok", f"`{conventions.RUN_OK}` is not true or false")
         line = run_line(
-            span.place,
+            span.location,
             at_ns // _NS_PER_MS,
             # Not the span's id, so that the root does not end again a run that has had a verdict.
             id=f"{span.trace_id}:end:{stable_id(run)}",
@@ -187,7 +187,7 @@ class _Batch:
         self._timed.append((at_ns, line))
 
 
-def _trace_or_none(span: Span) -> str | None:
+def _trace_or_none(span: OtlpSpan) -> str | None:
     try:
         return span.trace_id
     except Malformed:

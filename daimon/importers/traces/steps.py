@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from daimon.importers.traces.lines import Malformed, Place
-from daimon.importers.traces.results import error_text, parsed
-from daimon.importers.traces.runs import LoggedRun, Record, Step, model_of, time_of
+from daimon.importers.traces.events import Location, Malformed
+from daimon.importers.traces.runs import LoggedCall, LoggedRun, Record, model_of, time_of
+from daimon.importers.traces.tool_results import error_text, parsed
 
 
 def has_steps(record: Record) -> bool:
@@ -17,18 +17,21 @@ def has_steps(record: Record) -> bool:
     return "role" not in keys and not keys.isdisjoint(("tool", "arg", "out", "err"))
 
 
-def read_steps(record: Record, place: Place) -> LoggedRun:
-    places = (Place(place.number, f"{place.text}, steps[{n}]") for n in range(len(record["steps"])))
-    return LoggedRun(place, record, list(map(_step, record["steps"], places)))
+def read_steps(record: Record, location: Location) -> LoggedRun:
+    locations = (
+        Location(location.number, f"{location.text}, steps[{n}]")
+        for n in range(len(record["steps"]))
+    )
+    return LoggedRun(location, record, list(map(_step, record["steps"], locations)))
 
 
-def _step(step: Any, place: Place) -> Step:
+def _step(step: Any, location: Location) -> LoggedCall:
     if not isinstance(step, dict):
-        return Step(place, None, Malformed("tool", "it is not an object"))
+        return LoggedCall(location, None, Malformed("tool", "it is not an object"))
     # `strategy.call`'s own names are taken too, so that `ok: false` is never read as a success.
     error = step.get("err", step.get("error"))
     if not isinstance(error, int | str | dict | None) or step.get("ok") not in (None, True, False):
-        return Step(place, None, Malformed("ok", "`err` or `ok` is not true or false"))
+        return LoggedCall(location, None, Malformed("ok", "`err` or `ok` is not true or false"))
     failed = bool(error) or step.get("ok") in (False,)
     fields = {
         "tool": step.get("tool"),
@@ -39,4 +42,4 @@ def _step(step: Any, place: Place) -> Step:
         "model": model_of(step),
         **{key: step.get(key) for key in ("tokens", "cost", "duration_ms")},
     }
-    return Step(place, time_of(step), fields)
+    return LoggedCall(location, time_of(step), fields)

@@ -1,0 +1,153 @@
+"""Which prices belong to which trades. A bot and a file seldom spell an asset alike."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
+
+from daimon.evaluation.price_replay import Bar
+from daimon.evaluation.trades import Trade
+from daimon.importers.reading import abridged, plural
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.times import to_iso
+
+#: A coin moves alike against any dollar. Against another coin it is another asset.
+_DOLLAR = re.compile(r"(?<=.)(?:USD[TC]?|BUSD|FDUSD)?(?:PERP|SWAP)?$")
+#: Prices still speak for this many bars after their last.
+_BARS_OF_GRACE = 3
+
+
+class PriceFile(NamedTuple):
+    """One asset's bars from one file."""
+
+    path: str
+    bars: list[Bar]
+
+    @property
+    def asset(self) -> str:
+        return self.bars[0].quote.asset
+
+
+class Prices(NamedTuple):
+    bars: list[Bar]
+    until_ms: int
+
+    def cover(self, at_ms: int | None) -> bool:
+        return at_ms is not None and self.bars[0].at_ms <= at_ms <= self.until_ms
+
+
+def match_prices(
+    trades: list[Trade], files: list[PriceFile], notes: list[str]
+) -> dict[str, Prices]:
+    """By the log's name for each asset. It is an error if no trade has prices at its entry."""
+    by_asset = defaultdict(list)
+    for trade in trades:
+        by_asset[trade.asset].append(trade)
+    prices = {}
+    for asset, own in by_asset.items():
+        if matching := _matching(asset, files, alone=len(by_asset) == 1):
+            used = _without_overlaps(matching, own)
+            prices[asset] = _joined(used)
+            paths = abridged([file.path for file in used], width=200)
+            notes.append(f"the prices of {asset or 'the trades'} are {used[0].asset} in {paths}")
+    if not prices:
+        traded = abridged([asset or "an unnamed asset" for asset in by_asset])
+        priced = abridged(sorted({file.asset for file in files}))
+        raise InvalidInput(
+            f"the trades are in {traded}, but the prices are of {priced}; name each price file "
+            "after its asset, or give one price file and --asset with the trades' name for it"
+        )
+    if unpriced := [asset or "an unnamed asset" for asset in by_asset if asset not in prices]:
+        notes.append(
+            f"warning: no prices of {abridged(unpriced)}; own results alone size those trades"
+        )
+    _check_periods([trade for trade in trades if trade.asset in prices], prices, notes)
+    return prices
+
+
+def _check_periods(trades: list[Trade], prices: dict[str, Prices], notes: list[str]) -> None:
+    def entry_ms(trade: Trade) -> int:
+        return trade.opened_ms or trade.closed_ms
+
+    outside = [trade for trade in trades if not prices[trade.asset].cover(entry_ms(trade))]
+    if not outside:
+        return
+    asset = outside[0].asset
+    entered = _period(entry_ms(trade) for trade in trades if trade.asset == asset)
+    priced = _period(bar.at_ms for bar in prices[asset].bars)
+    periods = f"{asset or 'the asset'} was entered {entered}, and its prices run {priced}"
+    if len(outside) == len(trades):
+        raise InvalidInput(f"no trade was entered while there are prices: {periods}")
+    notes.append(
+        f"warning: own results alone size {plural(len(outside), 'trade')} entered outside the "
+        f"prices' period: {periods}"
+    )
+
+
+def _period(times: Iterable[int]) -> str:
+    ordered = sorted(times)
+    return f"from {to_iso(ordered[0])} to {to_iso(ordered[-1])}"
+
+
+def _matching(asset: str, files: list[PriceFile], *, alone: bool) -> list[PriceFile]:
+    """By the strictest comparison of names that finds any."""
+    if not asset:
+        return files if alone and len({_plain(file.asset) for file in files}) == 1 else []
+    for spelling in (str, _plain, _coin):
+        if found := [file for file in files if spelling(file.asset) == spelling(asset)]:
+            return found
+    return []
+
+
+def _plain(name: str) -> str:
+    """`ETH/USDT:USDT`, `eth_usdt` and `BINANCE:ETHUSDT.P` are all ETHUSDT."""
+    before, _, after = name.upper().removesuffix(".P").partition(":")
+    ticker = before if "/" in before or not after else after
+    return "".join(filter(str.isalnum, ticker))
+
+
+def _coin(name: str) -> str:
+    return _DOLLAR.sub("", _plain(name), count=1)
+
+
+def _without_overlaps(files: list[PriceFile], trades: list[Trade]) -> list[PriceFile]:
+    """Files of successive periods are joined, but hourly and daily bars of one must not mix.
+
+    Of those that overlap, the one that covers the most exits is taken, and then the finest.
+    """
+
+    def merit(file: PriceFile) -> tuple[int, int]:
+        first_ms, last_ms = file.bars[0].at_ms, file.bars[-1].at_ms
+        return sum(first_ms <= t.closed_ms <= last_ms for t in trades), -_step_ms(file.bars)
+
+    used: list[PriceFile] = []
+    for file in sorted(files, key=merit, reverse=True):
+        if not any(_clash(file.bars, other.bars) for other in used):
+            used.append(file)
+    return used
+
+
+def _clash(bars: list[Bar], others: list[Bar]) -> bool:
+    """Downloads of one series may overlap, and then they agree, but for an unfinished bar."""
+    start_ms = max(bars[0].at_ms, others[0].at_ms)
+    end_ms = min(bars[-1].at_ms, others[-1].at_ms)
+    if start_ms >= end_ms:
+        return False
+    ours, theirs = (
+        [(bar.at_ms, bar.quote.price) for bar in series if start_ms <= bar.at_ms < end_ms]
+        for series in (bars, others)
+    )
+    return ours != theirs
+
+
+def _joined(files: list[PriceFile]) -> Prices:
+    ordered = sorted(files, key=lambda file: file.bars[-1].at_ms)
+    by_time = {bar.at_ms: bar for file in ordered for bar in file.bars}
+    bars = [by_time[at_ms] for at_ms in sorted(by_time)]
+    return Prices(bars, bars[-1].at_ms + _BARS_OF_GRACE * _step_ms(bars))
+
+
+def _step_ms(bars: Sequence[Bar]) -> int:
+    return median_low([b.at_ms - a.at_ms for a, b in pairwise(bars)] or [0])

@@ -1,0 +1,161 @@
+"""Replays a bot's trades as if it had followed the advice.
+
+At one instant, bars that close come first, then entries, and then exits. So an entry knows the
+bar that has just closed, but no exit stamped with its own time, which may have come after it.
+
+The golem is told each outcome at the advised size, since that is what it would have had. Told the
+logged ones, it would stay cautious over losses that it never took.
+"""
+
+import heapq
+from collections.abc import Callable, Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec import json, structs
+
+from daimon.evaluation.price_matching import Prices
+from daimon.evaluation.trades import Trade
+from daimon.processors.mood.advice import reader
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.events import Event, Position
+from daimon.schemas.log import DeadLetter
+from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
+from daimon.schemas.settings import Settings
+from daimon.schemas.times import to_iso
+from daimon.schemas.views import MarketView, market_view_name, merge_markets, scopes_of
+from daimon.streams.chain import Chain
+
+_BAR, _ENTRY, _EXIT = range(3)
+_UNNAMED = "the asset"
+_BATCH = 1_000
+
+
+class EntryAdvice(NamedTuple):
+    """The advice for one lot."""
+
+    scale: float
+    reasons: list[str]
+    priced: bool
+
+
+class AdvisedTrade(NamedTuple):
+    trade: Trade
+    #: For each of its lots.
+    advice: list[EntryAdvice]
+
+    @property
+    def scale(self) -> float:
+        sizes = [lot.size for lot in self.trade.lots]
+        return fmean([sized.scale for sized in self.advice], weights=sizes)
+
+    @property
+    def pnl_pct(self) -> float:
+        lots = zip(self.trade.lots, self.advice, strict=True)
+        return sum(lot.pnl_pct * sized.scale for lot, sized in lots)
+
+
+def replay_trades(
+    trades: list[Trade],
+    prices: dict[str, Prices],
+    settings: Settings,
+    count: Callable[[], object] = lambda: None,
+) -> list[AdvisedTrade]:
+    """`trades` are in the order of their exits. `count` is called at each exit."""
+    unadvised = EntryAdvice(1.0, ["its entry time is unknown"], priced=False)
+    advised = [AdvisedTrade(trade, [unadvised] * len(trade.lots)) for trade in trades]
+    golem = _Golem(trades[0].outcome.golem, settings)
+    assets = list(prices)
+    for at_ms, kind, which, index in _timeline(trades, prices):
+        if at_ms > trades[-1].closed_ms:
+            break
+        if kind == _BAR:
+            asset = assets[which] or _UNNAMED
+            if index == 0:
+                golem.tell(at_ms, Position(golem=golem.name, asset=asset, exposure=0))
+            quote = prices[assets[which]].bars[index].quote
+            golem.tell(at_ms, structs.replace(quote, asset=asset, golem=golem.name, clade=None))
+        elif kind == _ENTRY:
+            trade = trades[which]
+            priced = trade.asset in prices and prices[trade.asset].cover(at_ms)
+            advised[which].advice[index] = golem.advise(trade, priced=priced)
+        else:
+            golem.close(advised[which])
+            count()
+    return advised
+
+
+def _timeline(
+    trades: list[Trade], prices: dict[str, Prices]
+) -> Iterator[tuple[int, int, int, int]]:
+    """In order: a time, what happens, to which asset or trade, and at which bar or lot of it."""
+
+    def bars(which: int, series: Prices) -> Iterator[tuple[int, int, int, int]]:
+        return ((bar.at_ms, _BAR, which, index) for index, bar in enumerate(series.bars))
+
+    ends = [(trade.closed_ms, _EXIT, which, 0) for which, trade in enumerate(trades)]
+    ends += [
+        (lot.opened_ms, _ENTRY, which, index)
+        for which, trade in enumerate(trades)
+        for index, lot in enumerate(trade.lots)
+        if lot.opened_ms is not None
+    ]
+    return heapq.merge(sorted(ends), *(bars(*item) for item in enumerate(prices.values())))
+
+
+class _Golem:
+    """A lone golem in the real stages. Nothing is stored."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self._chain = Chain()
+        self._waiting: list[JournalItem] = [SettingsChanged(settings)]
+        self._told = 0
+
+    def tell(self, at_ms: int, event: Event) -> None:
+        self._waiting.append(JournalEntry("eval", self._told, at_ms, json.encode(event)))
+        self._told += 1
+        if len(self._waiting) >= _BATCH:
+            self._catch_up()
+
+    def close(self, advised: AdvisedTrade) -> None:
+        """A trade at a size of 0 was never made, so it has no outcome."""
+        trade = advised.trade
+        if advised.scale:
+            expected = trade.outcome.expected_pct
+            outcome = structs.replace(
+                trade.outcome,
+                id=None,
+                pnl_pct=advised.pnl_pct,
+                expected_pct=expected and expected * advised.scale,
+            )
+            self.tell(trade.closed_ms, outcome)
+
+    def advise(self, trade: Trade, *, priced: bool) -> EntryAdvice:
+        """As a client answers a golem that watches the asset. With no prices, its own factor."""
+        self._catch_up()
+        if not self._told:
+            return EntryAdvice(1.0, [], priced)
+        cortical = self._chain.mood.cortical(self.name)
+        sizing = cortical.sizing
+        assert sizing is not None
+        if not priced:
+            return EntryAdvice(sizing.golem_scale, sizing.reasons, priced)
+        asset = trade.asset or _UNNAMED
+        if trade.side == "short":
+            views = (
+                self._chain.view(market_view_name(scope, asset)) for scope in scopes_of(self.name)
+            )
+            market = merge_markets([view for view in views if isinstance(view, MarketView)])
+            advice = reader.for_trade(cortical.advice, sizing, asset, "short", market)
+        else:
+            advice = reader.for_holding(cortical, asset)
+        return EntryAdvice(advice.risk_scale, advice.reasons, priced)
+
+    def _catch_up(self) -> None:
+        for rows in self._chain.run(self._waiting):
+            for row in rows:
+                if type(row) is DeadLetter:
+                    at = to_iso(row.ts)
+                    raise InvalidInput(f"the engine refused the event at {at}: {row.reason}")
+        self._waiting = []

@@ -1,0 +1,1 @@
+"""Turns a table of bars, ticks or snapshots into `market.price` events."""

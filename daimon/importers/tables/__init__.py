@@ -1,0 +1,1 @@
+"""Finds the table in a user's file, and parses its columns of numbers, times, symbols and sides."""

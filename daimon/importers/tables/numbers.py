@@ -1,0 +1,126 @@
+"""Numbers as people and spreadsheets write them. The decimal mark is shown, never guessed."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from math import isfinite
+
+from daimon.importers.options import DecimalMark, ReadOptions
+from daimon.importers.tables.table import Table
+from daimon.schemas.errors import UnreadableFile
+
+Values = list[float | None]
+
+_CURRENCY = r"(?:US|R|[AC])?[$€£¥₹₿₩₽]|USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|BTC|ETH|BNB"
+_FORMATTING = re.compile(rf"{_CURRENCY}|^['=]|[\"%]", re.IGNORECASE)
+_SPACER = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_POWERS = {"": 0, "k": 3, "m": 6, "b": 9, "t": 12}
+
+
+def _grammar(decimal: str, group: str) -> re.Pattern[str]:
+    # Groups of two before the last are the Indian style.
+    whole = rf"[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}|\d*"
+    return re.compile(
+        rf"([-+]?)\s*({whole})(?:[{decimal}](\d*))?(?:e([-+]?\d{{1,3}}))?\s*([kmbt]?)"
+    )
+
+
+_GRAMMARS: dict[DecimalMark, re.Pattern[str]] = {
+    "point": _grammar(".", ","),
+    "comma": _grammar(",", "."),
+}
+_EVIDENCE_CELLS = 200
+
+
+def read_numbers(
+    table: Table,
+    column: int | None,
+    options: ReadOptions,
+    notes: list[str],
+    cells: list[str] | None = None,
+) -> Values:
+    """A column's values, with None for each cell that is not a finite number.
+
+    `cells` stand in for the column's own, if those had to be cleaned first.
+    """
+    if column is None:
+        return [None] * len(table.rows)
+    cells = cells or table.cells(column)
+    mark = options.decimal or _decimal_mark(table, column, cells)
+    note = "the decimal mark is a comma (--decimal)"
+    if mark == "comma" and note not in notes:
+        notes.append(note)
+    if mark == "comma" or "_" in "".join(cells):
+        return [parse_number(cell, mark) for cell in cells]
+    return [_parse_plain(cell) for cell in cells]
+
+
+def _parse_plain(text: str) -> float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return parse_number(text, "point")
+    return value if isfinite(value) else None
+
+
+def parse_number(text: str, mark: DecimalMark) -> float | None:
+    """Read such as `1,234.5`, `$12`, `(3.5)` or `65.59K`."""
+    if len(text) > 100:
+        return None
+    match = _GRAMMARS[mark].fullmatch(text) or _GRAMMARS[mark].fullmatch(_strip_formatting(text))
+    if not match:
+        return None
+    sign, whole, fraction, exponent, suffix = match.groups("")
+    if not whole and not fraction:
+        return None
+    whole = whole.replace(",", "").replace(".", "")
+    # Scaled in the text, so that 65.59K is exactly 65590.
+    value = float(f"{sign}{whole}.{fraction}e{int(exponent or 0) + _POWERS[suffix]}")
+    return value if isfinite(value) else None
+
+
+def _strip_formatting(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
+    text = _SPACER.sub("", _FORMATTING.sub("", text)).strip().lower().replace("\u2212", "-")
+    if text.startswith("(") and text.endswith(")"):
+        return f"-{text[1:-1].strip()}"
+    return f"-{text[:-1]}" if text.endswith("-") else text
+
+
+def _decimal_mark(table: Table, column: int, cells: list[str]) -> DecimalMark:
+    if table.delimiter == "," and "," not in "".join(cells) and not _quotes_commas(table):
+        return "point"
+    doubtful = next((at for at, cell in enumerate(cells) if _reads_both_ways(cell)), None)
+    # The column speaks for itself if it can; otherwise the rest of the table does.
+    mark = _vote(cells, needed=3) or _vote(cell.strip() for row in table.rows for cell in row)
+    if mark or doubtful is None:
+        return mark or "point"
+    text = cells[doubtful]
+    raise UnreadableFile(
+        f"line {table.numbers[doubtful]}: {table.name(column)} is {text!r}, which may be "
+        f"{parse_number(text, 'point'):.15g} or {parse_number(text, 'comma'):.15g}; "
+        "say which with --decimal point or --decimal comma"
+    )
+
+
+def _quotes_commas(table: Table) -> bool:
+    return any(re.search(r"\d,\d", cell) for row in table.rows[:_EVIDENCE_CELLS] for cell in row)
+
+
+def _reads_both_ways(text: str) -> bool:
+    if not re.search(r"[.,]\d{3}(?!\d)", text):
+        return False
+    point = parse_number(text, "point")
+    comma = parse_number(text, "comma")
+    return point is not None and comma is not None and point != comma
+
+
+def _vote(cells: Iterable[str], needed: int = 1) -> DecimalMark | None:
+    """The mark under which more cells are numbers. A majority, so one typo cannot decide."""
+    lead = 0
+    for cell in cells:
+        if "." in cell or "," in cell:
+            lead += (parse_number(cell, "comma") is None) - (parse_number(cell, "point") is None)
+            if abs(lead) >= _EVIDENCE_CELLS:
+                break
+    return None if abs(lead) < needed else "point" if lead > 0 else "comma"

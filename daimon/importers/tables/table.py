@@ -1,0 +1,154 @@
+"""Rows of text under a header: what every export becomes before it is interpreted."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from daimon.importers.options import ReadOptions
+from daimon.importers.reading import Line
+from daimon.importers.sizes import check_size
+from daimon.importers.tables import columns
+from daimon.importers.tables.layout import Layout, TableKind
+from daimon.importers.tables.layout_matching import match_layout
+from daimon.schemas import limits
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.times import to_iso, to_ms
+
+# Twice this, escaped, still fits a record, so the refusal names the field and not the size.
+_QUOTED_LENGTH = limits.RECORD_BYTES // 16
+
+
+@dataclass
+class Table:
+    """Every row is as wide as the header. Those that were written otherwise are `ragged`."""
+
+    header: list[str]
+    rows: list[list[str]]
+    #: The line or record that each row came from.
+    numbers: list[int]
+    #: Each row as it was written, if the file is text.
+    written: list[str] = field(default_factory=list)
+    ragged: set[int] = field(default_factory=set)
+    delimiter: str = ","
+    #: Text above the header.
+    title: str = ""
+    #: The line just above the header if it has one cell, and the sheet that the table is on.
+    heading: str = ""
+    sheet: str = ""
+    #: What the file says about itself outside its rows.
+    capital: float | None = None
+    strategy: str | None = None
+    #: What was made of the header: a usual name for each column, and the source's layout.
+    keys: list[str] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout)
+    layout_name: str = ""
+    kind: TableKind | None = None
+
+    @classmethod
+    def of_values(cls, header: Sequence[str], records: Iterable[Sequence[object]]) -> "Table":
+        """From a format that has types of its own."""
+        rows = [cls.texts(record) for record in records]
+        table = cls(list(header), rows, list(range(1, len(rows) + 1)))
+        table.pad_rows()
+        return table
+
+    @staticmethod
+    def texts(values: Iterable[object]) -> list[str]:
+        texts = ["" if value is None else str(value) for value in values]
+        # JSON can hold half of a surrogate pair, which could not be written out again.
+        return [t if t.isascii() else t.encode(errors="replace").decode() for t in texts]
+
+    def add_row(self, cells: list[str], number: int, line: str) -> None:
+        self.rows.append(cells)
+        self.numbers.append(number)
+        self.written.append(line)
+
+    def remove_row(self, index: int) -> int:
+        """Returns its line number."""
+        del self.rows[index]
+        if self.written:
+            del self.written[index]
+        return self.numbers.pop(index)
+
+    def pad_rows(self) -> None:
+        """Pad or cut rows to the header's width, marking those whose cells may have shifted."""
+        width = len(self.header)
+        check_size(rows=len(self.rows), cells=len(self.rows) * width)
+        uneven = [index for index, row in enumerate(self.rows) if len(row) != width]
+        if not uneven:
+            return
+        self.written = self.written or [self.delimiter.join(row) for row in self.rows]
+        # Some tools leave out empty cells at the end of a row, which is harmless.
+        needed = width
+        while needed and 2 * self._filled(needed - 1) < len(self.rows):
+            needed -= 1
+        for index in uneven:
+            row = self.rows[index]
+            if len(row) < needed or "".join(row[width:]).strip():
+                self.ragged.add(index)
+            self.rows[index] = (row + [""] * width)[:width]
+
+    def _filled(self, column: int) -> int:
+        return sum(len(row) > column and bool(row[column].strip()) for row in self.rows)
+
+    def name_columns(self, options: ReadOptions) -> None:
+        """Work out from the header what each column means, which `find` goes by."""
+        found = match_layout(self.header, options)
+        self.keys = found.keys
+        self.layout = found.layout
+        self.layout_name = found.layout_name
+
+    @property
+    def place(self) -> str:
+        """Where a user would look for this table."""
+        name = self.heading or self.sheet
+        return f"{name:.20}, line {self.numbers[0]}" if name else f"line {self.numbers[0]}"
+
+    def find_all(self, names: columns.Names) -> list[int]:
+        return columns.find_all(self.keys, names)
+
+    def find(self, names: columns.Names) -> int | None:
+        return columns.find(self.keys, names)
+
+    def has(self, names: columns.Names) -> bool:
+        return self.find(names) is not None
+
+    def cells(self, column: int | None) -> list[str]:
+        """A column's text, trimmed; all empty if there is no such column."""
+        if column is None:
+            return [""] * len(self.rows)
+        return [row[column].strip() for row in self.rows]
+
+    def name(self, column: int) -> str:
+        return f"`{self.header[column].strip():.40}`"
+
+    def original(self, index: int) -> str:
+        text = self.written[index] if self.written else self.delimiter.join(self.rows[index])
+        return text[:_QUOTED_LENGTH]
+
+    def refused(self, index: int, at_ms: int | None, event: dict[str, object]) -> Line:
+        """A bad row as an event that the engine will refuse, with the row to show for it."""
+        fields = {
+            name: value[:_QUOTED_LENGTH] if isinstance(value, str) else value
+            for name, value in event.items()
+            if value is not None
+        }
+        payload = msgspec.json.encode({**fields, "row": self.original(index)})
+        return Line(at_ms, payload, self.numbers[index])
+
+
+def ts_field(at_ms: int | None, text: str) -> str:
+    """The `ts` of a bad row. Text that was no time here must not pass for one in the engine."""
+    if at_ms is not None:
+        return to_iso(at_ms)
+    try:
+        to_ms(text)
+    except InvalidInput:
+        return text
+    return f"{text}?"
+
+
+def oldest_first(lines: list[Line]) -> list[Line]:
+    """Sort stably by time, with rows that have none at the end."""
+    return sorted(lines, key=lambda line: (line.at_ms is None, line.at_ms or 0))

@@ -1,0 +1,1 @@
+"""Turns a table of closed trades or fills into `strategy.outcome` events."""

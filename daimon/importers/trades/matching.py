@@ -1,0 +1,242 @@
+"""Turns fills into the trades that they closed: one for each order that reduced a position."""
+
+from collections import defaultdict, deque
+from decimal import Decimal
+from typing import NamedTuple
+
+from daimon.importers.reading import TradeEntry, abridged, lines_text, plural
+from daimon.importers.tables.words import CLOSES, LONG, OPENS, SELL, SHORT
+from daimon.importers.trades.ledger import ClosedLot, CloseResult, FifoLedger
+from daimon.importers.trades.outcomes import ClosedTrade
+from daimon.importers.trades.trade_log import TradeLog
+
+_NOTHING_HELD = "closes a position that the file does not open"
+#: An exchange averages its costs, so its zero may be this share of a fill away from ours.
+_BREAK_EVEN = Decimal("0.001")
+
+
+class BookKey(NamedTuple):
+    """Fills are matched only with those that have the same key."""
+
+    asset: str
+    contract: str
+    account: str
+    #: Long or short where both may be held at once; otherwise 0.
+    position: int
+
+
+class Fill(NamedTuple):
+    at_ms: int
+    row: int
+    id: str
+    order_id: str
+    asset: str
+    book: BookKey
+    direction: int
+    #: Whether it opens or closes; 0 if that follows only from what is held.
+    effect: int
+    units: float
+    price: float
+    multiplier: float | None
+    fee: float
+    #: What the log says that it realised; None if the log has no such column.
+    profit: float | None
+    #: Into the account's currency.
+    rate: float
+
+
+class _Realised(NamedTuple):
+    """A fill's profit, and the same split among the lots that it closed."""
+
+    profit: Decimal
+    parts: list[ClosedLot]
+
+
+class _Order(NamedTuple):
+    """The closing fills of an order so far, and the capital that their profit is measured by."""
+
+    first: Fill
+    last: Fill
+    profit: Decimal
+    capital: float
+    parts: list[ClosedLot]
+
+
+class Funding(NamedTuple):
+    at_ms: int
+    book: BookKey
+    paid: float
+
+
+def match_fills(
+    fills: list[Fill],
+    funding: list[Funding],
+    log: TradeLog,
+    capital: float | None,
+    notes: list[str],
+) -> list[ClosedTrade]:
+    """Both lists are oldest first."""
+    portfolio = _Portfolio(log.table.layout.long_only)
+    payments = deque(funding)
+    orders: dict[object, _Order] = {}
+    for fill in fills:
+        while payments and payments[0].at_ms <= fill.at_ms:
+            portfolio.charge(payments.popleft())
+        if realised := portfolio.trade(fill):
+            key = (fill.book, fill.direction, fill.order_id) if fill.order_id else fill.row
+            # Taken out and put back, so that orders stay in the sequence of their last fills.
+            earlier = orders.pop(key, None)
+            parts = earlier.parts if earlier else []
+            parts += realised.parts
+            orders[key] = _Order(
+                first=earlier.first if earlier else fill,
+                last=fill,
+                profit=realised.profit + (earlier.profit if earlier else 0),
+                capital=capital or float(portfolio.peak),
+                parts=parts,
+            )
+
+    for row in portfolio.unmatched:
+        log.tally.left_out[row] = _NOTHING_HELD
+    _describe(portfolio, fills, log, capital, notes)
+    return [
+        ClosedTrade(
+            at_ms=last.at_ms,
+            asset=first.asset,
+            facts=(first.direction * first.units, first.price),
+            pnl_pct=100 * float(profit) / base,
+            direction=-first.direction,
+            tag="",
+            number=log.table.numbers[last.row],
+            profit=float(profit),
+            first_ms=first.at_ms,
+            lots=_lots(parts, base),
+        )
+        for first, last, profit, base, parts in orders.values()
+    ]
+
+
+def _lots(parts: list[ClosedLot], capital: float) -> tuple[TradeEntry, ...]:
+    return tuple(
+        TradeEntry(p.opened_ms, 100 * float(p.profit) / capital, float(p.units)) for p in parts
+    )
+
+
+class _Portfolio:
+    """The open positions, and the most that they have cost."""
+
+    def __init__(self, long_only: bool) -> None:
+        self._long_only = long_only
+        self._open_cost = Decimal(0)
+        self.ledgers: dict[BookKey, FifoLedger] = defaultdict(FifoLedger)
+        #: So far, not overall, so that a log that grows keeps its earlier outcomes.
+        self.peak = Decimal(0)
+        self.payments = 0
+        #: The rows that close what was never opened, in whole and in part.
+        self.unmatched: list[int] = []
+        self.partly_matched: list[int] = []
+
+    def charge(self, funding: Funding) -> None:
+        """A payment seldom says which side it is for, so it goes to the one that is open."""
+        for position in (0, LONG, SHORT):
+            ledger = self.ledgers[funding.book._replace(position=position)]
+            if ledger.held:
+                ledger.charge(_exact(funding.paid))
+                self.payments += 1
+                return
+
+    def trade(self, fill: Fill) -> _Realised | None:
+        """What `fill` realises after the fees of both legs; None if it closes nothing."""
+        ledger = self.ledgers[fill.book]
+        cost_before = ledger.cost
+        realised = self._apply(fill, ledger)
+        rate = _exact(fill.rate)
+        self._open_cost += (ledger.cost - cost_before) * rate
+        self.peak = max(self.peak, self._open_cost)
+        if realised is None:
+            return None
+        profit, parts = realised
+        if not self.peak:
+            # A log may begin by closing, and then that fill is all there is to go by.
+            self.peak = (_exact(fill.units) * _unit_value(fill) or abs(profit) or 1) * rate
+        return _Realised(profit * rate, [p._replace(profit=p.profit * rate) for p in parts])
+
+    def _apply(self, fill: Fill, ledger: FifoLedger) -> _Realised | None:
+        units = _exact(fill.units)
+        price = _unit_value(fill)
+        fee_per_unit = _exact(fill.fee) / units
+        cannot_open = fill.effect == CLOSES or (self._long_only and fill.direction == SELL)
+        opposed = ledger.held * fill.direction < 0
+        if not (opposed or cannot_open or fill.profit):
+            ledger.open(fill.at_ms, fill.direction, units, price, fee_per_unit)
+            return None
+
+        matched = ledger.close(units if opposed else Decimal(0), price, fee_per_unit)
+        if fill.profit == 0 and fill.effect != CLOSES and not _breaks_even(fill, matched):
+            # It realised nothing, so it opens, and what we took to be held was closed unseen.
+            ledger.close(abs(ledger.held), price, fee_per_unit)
+            ledger.open(fill.at_ms, fill.direction, units, price, fee_per_unit)
+            return None
+
+        unmatched = units - matched.units
+        if unmatched and matched.units and not cannot_open:
+            ledger.open(fill.at_ms, fill.direction, unmatched, price, fee_per_unit)
+            unmatched = Decimal(0)
+        if fill.profit is not None:
+            costs = matched.gain - matched.profit + unmatched * fee_per_unit
+            return _by_lot(_exact(fill.profit) - costs, matched, unmatched)
+        if not matched.units:
+            self.unmatched.append(fill.row)
+            return None
+        if unmatched:
+            self.partly_matched.append(fill.row)
+        return _by_lot(matched.profit, matched, Decimal(0))
+
+
+def _by_lot(profit: Decimal, matched: CloseResult, unmatched: Decimal) -> _Realised:
+    """What the lots' own prices do not explain is shared by size, or falls to an unseen entry."""
+    rest = profit - sum(part.profit for part in matched.parts)
+    if unmatched:
+        return _Realised(profit, [*matched.parts, ClosedLot(None, unmatched, rest)])
+    per_unit = rest / matched.units
+    parts = [p._replace(profit=p.profit + per_unit * p.units) for p in matched.parts]
+    return _Realised(profit, parts)
+
+
+def _breaks_even(fill: Fill, matched: CloseResult) -> bool:
+    value = _exact(fill.units) * _unit_value(fill)
+    return fill.effect != OPENS and abs(matched.gain) <= _BREAK_EVEN * value
+
+
+def _exact(value: float) -> Decimal:
+    return Decimal(repr(value))
+
+
+def _unit_value(fill: Fill) -> Decimal:
+    return _exact(fill.price) * _exact(fill.multiplier or 1)
+
+
+def _describe(
+    portfolio: _Portfolio, fills: list[Fill], log: TradeLog, capital: float | None, notes: list[str]
+) -> None:
+    if any(fill.profit is None for fill in fills):
+        shorts = "" if log.table.layout.long_only else "; a sale with nothing held opens a short"
+        notes.append(
+            f"matched {plural(len(fills), 'fill')} first in, first out, from a flat start{shorts}"
+        )
+    if portfolio.payments:
+        notes.append(f"charged {plural(portfolio.payments, 'funding payment')} to open positions")
+    if portfolio.partly_matched:
+        numbers = [log.table.numbers[row] for row in portfolio.partly_matched]
+        notes.append(f"counted {lines_text(numbers)} only as far as the file opens the position")
+    if not capital:
+        notes.append(
+            "the file gives no capital, so the most held until each fill stands for it, "
+            f"{float(portfolio.peak):.6g} by the end (--capital)"
+        )
+    held = [
+        f"{float(ledger.held):,.8g} {book.asset} {book.contract}".rstrip()
+        for book, ledger in portfolio.ledgers.items()
+        if ledger.held
+    ]
+    notes.append(f"still open: {abridged(held) or 'nothing'}")
