@@ -1,6 +1,6 @@
 """The longest that one recall or consolidation takes: python benchmarks/memory_worst_cases.py
 
-Each case fills a library, makes the same call twice, and prints the processor seconds of each. The
+Each case fills a store, makes the same call twice, and prints the processor seconds of each. The
 first call also builds indexes and embeds, with nothing cached. Under the first rules, some of the
 cases take many minutes.
 """
@@ -13,7 +13,10 @@ from random import Random
 from typing import Any, NamedTuple
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
+from daimon.processors.retrieval.memory.lifecycle.creation import remember
+from daimon.processors.retrieval.memory.search.recall import recall
+from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas import limits
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Remember
@@ -65,7 +68,7 @@ def text_of(random: Random, words: int) -> str:
 
 def call_of(case: Case) -> Callable[[], Any]:
     random = Random(0)
-    library = Library(
+    store = MemoryStore(
         Tables(), open_embedder(MemorySettings().model if case.model else "none", None)
     )
     for golem in (f"clade/{number}" for number in range(case.golems)):
@@ -73,11 +76,11 @@ def call_of(case: Case) -> Callable[[], Any]:
             text = text_of(Random(0) if case.alike else random, case.words)
             vector = list(map(float, random.randbytes(case.dimension))) or None
             event = Remember(golem=golem, text=text, valence=0, vector=vector)
-            library.remember(golem, str(number), NOW_MS, event, None)
+            remember(store, golem, str(number), NOW_MS, event, None)
     if case.query_words is None:
-        return lambda: library.consolidate("clade/0", NOW_MS)
+        return lambda: consolidate(store, "clade/0", NOW_MS)
     query = Query(text=text_of(random, case.query_words), clade=case.golems > 1)
-    return lambda: library.recall("clade/0", query, MOOD, NOW_MS)
+    return lambda: recall(store, "clade/0", query, MOOD, NOW_MS)
 
 
 def timed(call: Callable[[], Any]) -> str:

@@ -9,6 +9,9 @@ keeps a tenth of the rows. At 100,000 the HNSW build takes minutes.
 # ruff: noqa: E402
 import os
 
+from daimon.processors.retrieval.memory.lifecycle.creation import remember
+from daimon.processors.retrieval.memory.search.recall import recall
+
 for _variable in ("OMP_NUM_THREADS", "LANCE_CPU_THREADS", "RAYON_NUM_THREADS"):
     os.environ.setdefault(_variable, "1")
 
@@ -22,7 +25,7 @@ from statistics import median
 import numpy as np
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.emotions import PROTOTYPES, nearest_emotion
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import EmotionalTag, Query
@@ -71,9 +74,9 @@ def median_ms(search: Callable[[int], object]) -> float:
     return 1_000 * median(times)
 
 
-def filled(corpus: Corpus) -> Library:
+def filled(corpus: Corpus) -> MemoryStore:
     tables = Tables()
-    library = Library(tables, open_embedder("none", None))
+    store = MemoryStore(tables, open_embedder("none", None))
     for row, text in enumerate(corpus.texts):
         pad = Pad(*corpus.pads[row].tolist())
         event = Remember(
@@ -84,21 +87,21 @@ def filled(corpus: Corpus) -> Library:
             vector=corpus.vectors[row].tolist(),
         )
         tag = EmotionalTag(pad, nearest_emotion(pad), 0.5, "benchmark")
-        library.remember("g", f"m{row}", START_MS + row * MINUTE_MS, event, tag)
+        remember(store, "g", f"m{row}", START_MS + row * MINUTE_MS, event, tag)
     tables.take_changes()
-    return library
+    return store
 
 
 def time_daimon(corpus: Corpus) -> dict[str, float]:
-    library, now_ms = filled(corpus), START_MS + corpus.size * MINUTE_MS
+    store, now_ms = filled(corpus), START_MS + corpus.size * MINUTE_MS
     start = time.perf_counter()
-    library.warm("g")
+    store.warm("g")
     build_ms = 1_000 * (time.perf_counter() - start)
 
     def search(number: int, max_valence: int | None = None) -> None:
         text, vector = corpus.query_texts[number], corpus.query_vectors[number].tolist()
         query = Query(text=text, vector=vector, k=K, max_valence=max_valence)
-        assert len(library.recall("g", query, PROTOTYPES["fear"], now_ms).hits) == K
+        assert len(recall(store, "g", query, PROTOTYPES["fear"], now_ms).hits) == K
 
     return {
         "Daimon": median_ms(search),
@@ -134,9 +137,9 @@ def time_lancedb(corpus: Corpus, hnsw: bool) -> dict[str, float]:
 def bytes_per_entry(corpus: Corpus) -> tuple[float, float]:
     """Of state and of index, as Python's allocator counts them."""
     tracemalloc.start()
-    library = filled(corpus)
+    store = filled(corpus)
     state = tracemalloc.get_traced_memory()[0]
-    library.warm("g")
+    store.warm("g")
     both = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     return state / corpus.size, (both - state) / corpus.size

@@ -231,7 +231,7 @@ class Replay(Struct, frozen=True):
     after: Pad
 
 
-class Dreamt(Struct, frozen=True, kw_only=True):
+class DreamResult(Struct, frozen=True, kw_only=True):
     """`load` is the mean absolute arousal of the last 50 episodes."""
 
     replays: list[Replay]

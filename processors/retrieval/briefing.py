@@ -5,8 +5,9 @@ from itertools import chain, zip_longest
 
 from msgspec.structs import replace
 
-from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.briefing import BriefingMemory, BriefingParts, PastEpisode
+from daimon.schemas.emotions import episode_heading
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.experience import Marker, Vetted
 from daimon.schemas.memory import Hit, Query
@@ -18,37 +19,43 @@ _EPISODES = 2
 #: The model reads no more than this, and a search costs by the word.
 _QUERY_LENGTH = 2_000
 #: Hits beyond those wanted, since some will be repeats or siblings' warnings.
-_SPARE = 3
+_EXTRA_HITS = 3
 
 
 def add_memories(
-    parts: BriefingParts, library: Library, golem: str, ask: Brief, mood: Pad, now_ms: int
+    parts: BriefingParts, store: MemoryStore, golem: str, ask: Brief, mood: Pad, now_ms: int
 ) -> None:
+    from daimon.processors.retrieval.memory.search.recall import recall  # Loads numpy.
+
     # The mood is today's, which a briefing on the past must not know.
     is_past = ask.at_ms is not None and ask.at_ms < now_ms
     mood = NEUTRAL if ask.plain or is_past else mood
     at_ms = now_ms if ask.peek and ask.at_ms is None else ask.at_ms
     error = ask.error if is_past else parts.error or _likely_error(parts.vetted)
     rankings: list[list[Hit]] = []
-    for search in _searches(ask, error, now_ms if at_ms is None else at_ms) if ask.memories else ():
-        query = replace(search, k=min(ask.memories + _SPARE, 1_000), at_ms=at_ms)
+    for search in _queries(ask, error, now_ms if at_ms is None else at_ms) if ask.memories else ():
+        query = replace(search, k=min(ask.memories + _EXTRA_HITS, 1_000), at_ms=at_ms)
         try:
-            recalled = library.recall(golem, query, mood, now_ms, lessons=True)
-        except InvalidInput as error:  # Over the work budget. The rest is still worth having.
-            parts.notes.append(str(error))
+            recalled = recall(store, golem, query, mood, now_ms, lessons=True)
+        except InvalidInput as refusal:  # Over the work budget. The rest is still worth having.
+            parts.notes.append(str(refusal))
             continue
         rankings.append(recalled.hits)
         parts.notes += [note for note in recalled.notes if note not in parts.notes]
-    in_turns = {hit.id: hit for hit in chain.from_iterable(zip_longest(*rankings)) if hit}
-    parts.found = [BriefingMemory(hit, library.told_by(golem, hit.id)) for hit in in_turns.values()]
-    parts.episodes = _episodes(library, golem, parts.warnings)
+    interleaved = {hit.id: hit for hit in chain.from_iterable(zip_longest(*rankings)) if hit}
+    parts.found = []
+    for hit in interleaved.values():
+        content = store.require(golem, hit.id).content
+        # Only a peer's `source` names a golem. A `source` that a caller gave may be any text.
+        parts.found.append(BriefingMemory(hit, content.source if content.from_peer else None))
+    parts.episodes = _episodes(store, golem, parts.warnings)
 
 
 def _likely_error(vetted: Vetted | None) -> str:
     return (vetted.last_error or "") if vetted and vetted.verdict == "warning" else ""
 
 
-def _searches(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
+def _queries(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
     """Apart, since a text that joined them would be a weak match for the answer to each."""
     subject = " ".join(filter(None, [*ask.situation, ask.tool, ask.asset]))
     texts = dict.fromkeys(text for text in (error, ask.query, subject) if text.strip())
@@ -58,16 +65,26 @@ def _searches(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
         yield Query(kind="warning", since=to_iso(max(0, now_ms - DAY_MS)))
 
 
-def _episodes(library: Library, golem: str, warnings: list[Marker]) -> list[PastEpisode]:
+def _episodes(store: MemoryStore, golem: str, warnings: list[Marker]) -> list[PastEpisode]:
     """The worst moments in the situations that warn, one for each thing that happened."""
     tags_by_key = {marker.key: _tags_of(marker.key) for marker in warnings}
     chosen: dict[str, PastEpisode] = {}
-    for happened, tags in library.setbacks(golem) if warnings else ():
+    for happened, tags in _bad_episodes(store, golem) if warnings else ():
         if keys := [key for key, needed in tags_by_key.items() if needed.issubset(tags)]:
             chosen.setdefault(happened, PastEpisode(happened, keys))
         if len(chosen) == _EPISODES:
             break
     return list(chosen.values())
+
+
+def _bad_episodes(store: MemoryStore, golem: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """What happened in each unpleasant episode, and its tags. The most intense is first."""
+    contents = (entry.content for entry in store.memories(golem).episodes.values())
+    episodes = [(c.tag, c) for c in contents if c.tag and c.valence < 0]
+    episodes.sort(key=lambda pair: (pair[0].intensity, pair[1].ts, pair[1].text, pair[1].tags))
+    for tag, content in reversed(episodes):
+        heading = episode_heading(tag.emotion, tag.intensity)
+        yield content.text.removeprefix(heading), content.tags
 
 
 def _tags_of(key: str) -> set[str]:

@@ -8,20 +8,24 @@ from msgspec.structs import replace
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.briefing import add_memories
-from daimon.processors.retrieval.memory.library import Library
-from daimon.processors.retrieval.memory.store import Use
+from daimon.processors.retrieval.memory.lifecycle import dreams, narrative
+from daimon.processors.retrieval.memory.lifecycle.erasure import Eraser
+from daimon.processors.retrieval.memory.lifecycle.feedback import feedback, replay_effects
+from daimon.processors.retrieval.memory.lifecycle.lessons import with_memories
+from daimon.processors.retrieval.memory.storage.store import MemoryStore, RecallEffects
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Call, Knowledge, partition_key_of_golem
 from daimon.schemas.experience import DreamPlan, DreamReport, Learned, Playbook
+from daimon.schemas.memory import Consolidated
 from daimon.schemas.parsing import Parser, stored_event
 from daimon.schemas.records import PendingRequest
 from daimon.schemas.requests import Reply
 from daimon.schemas.texts import PLACEHOLDER, Erased, Text, Texts
 from daimon.schemas.times import HOUR_MS
 
-_REPLIES_KEPT = 4
-_WIDENING_TERMS = 8
+_CACHED_REPLIES = 4
+_EXPANSION_TERMS = 8
 _SPEECH_LENGTH = 80
 _QUESTIONS = requests.Recall | requests.Brief
 _URGENT_LOAD = 0.5
@@ -31,7 +35,7 @@ _BETWEEN_DREAMS_MS = HOUR_MS
 _parser = Parser()
 
 
-class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
+class _CachedReply(Struct, frozen=True, gc=False, array_like=True):
     request_id: str
     result: bytes
     error: str | None
@@ -43,17 +47,17 @@ def _golem_of(slot: str) -> str:
 
 class RetrievalRequests:
     def __init__(
-        self, tables: Tables, library: Library, associations: Associations, texts: Texts
+        self, tables: Tables, store: MemoryStore, associations: Associations, texts: Texts
     ) -> None:
         self._tables = tables
         self._texts = texts
-        self._eraser = library.eraser(texts)
+        self._eraser = Eraser(store, texts)
         #: What the request in hand has erased.
         self._erased: list[Erased] = []
-        self._library = library
+        self._store = store
         self._associations = associations
         #: For retries: each golem's last few replies, and how many it has had.
-        self._replies = tables.open("replies", _KeptReply, _golem_of)
+        self._replies = tables.open("replies", _CachedReply, _golem_of)
         self._reply_counts = tables.open("reply_counts", int, by_name)
         #: When each golem last dreamt. It is kept only with `auto_dream`.
         self._dreamt_ms = tables.open("dreamt", int, by_name)
@@ -65,7 +69,7 @@ class RetrievalRequests:
         return [*erased, reply]
 
     def _reply(self, pending: PendingRequest) -> Reply:
-        slots = [f"{slot}:{pending.golem}" for slot in range(_REPLIES_KEPT)]
+        slots = [f"{slot}:{pending.golem}" for slot in range(_CACHED_REPLIES)]
         if pending.repeat:
             for kept in filter(None, map(self._replies.get, slots)):
                 if kept.request_id == pending.id:
@@ -77,8 +81,8 @@ class RetrievalRequests:
         error = pending.error
         if error is None:
             try:
-                result = self._carry_out(self._with_question(pending))
-                self._record_use(pending)
+                result = self._execute(self._with_query_text(pending))
+                self._record_effects(pending)
             except InvalidInput as refusal:
                 error = str(refusal)
         if len(result) > limits.REPLY_BYTES:
@@ -88,32 +92,39 @@ class RetrievalRequests:
             count = self._reply_counts.put(
                 pending.golem, self._reply_counts.get(pending.golem, 0) + 1
             )
-            self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(pending.id, result, error))
+            self._replies.put(
+                slots[count % _CACHED_REPLIES], _CachedReply(pending.id, result, error)
+            )
         return Reply(pending.id, pending.golem, Raw(result), error)
 
-    def _with_question(self, pending: PendingRequest) -> PendingRequest:
+    def _with_query_text(self, pending: PendingRequest) -> PendingRequest:
         """In a rebuild the question is gone. What it changed is changed again, and this raises."""
-        self._library.take_use()
+        self._store.effects = RecallEffects()
         if pending.text_key is None or not isinstance(pending.ask, _QUESTIONS):
             return pending
         if payload := self._texts.question(pending.origin, pending.text_key):
             request = _parser.parse(payload)
             if isinstance(request, requests.Request) and str(request.id) == pending.id:
                 return replace(pending, ask=request.ask)
-        if not pending.ask.only_reads and (use := self._texts.get(pending.text_key)):
-            self._library.repeat_use(pending.golem, msgpack.decode(use, type=Use), pending.clock_ms)
+        if not pending.ask.only_reads and (effects := self._texts.get(pending.text_key)):
+            replay_effects(
+                self._store,
+                pending.golem,
+                msgpack.decode(effects, type=RecallEffects),
+                pending.clock_ms,
+            )
         raise InvalidInput("its question is no longer at hand; ask again with a new request id")
 
-    def _record_use(self, pending: PendingRequest) -> None:
-        if pending.text_key and (use := self._library.take_use()) != Use():
-            self._texts.add(Text(pending.text_key, "effect", msgpack.encode(use)))
+    def _record_effects(self, pending: PendingRequest) -> None:
+        if pending.text_key and (effects := self._store.effects) != RecallEffects():
+            self._texts.add(Text(pending.text_key, "effect", msgpack.encode(effects)))
 
-    def _count_erased(self, golem: str, erased: Erased) -> int:
+    def _queue_erasure(self, golem: str, erased: Erased) -> int:
         self.drop_replies(golem)
         self._erased.append(erased)
         return len(erased.memories)
 
-    def _with_speech(self, learned: Learned) -> Learned:
+    def _resolve_speech(self, learned: Learned) -> Learned:
         """Contagion has only the key of what each peer said last."""
         for peer in learned.peers:
             speech = []
@@ -121,48 +132,53 @@ class RetrievalRequests:
                 if not words.startswith(PLACEHOLDER):
                     speech.append(words)
                     continue
-                told = stored_event(self._texts, words.removeprefix(PLACEHOLDER))
-                if type(told) is Knowledge:
-                    speech.append((told.text or "").strip()[:_SPEECH_LENGTH])
+                event = stored_event(self._texts, words.removeprefix(PLACEHOLDER))
+                if type(event) is Knowledge:
+                    speech.append((event.text or "").strip()[:_SPEECH_LENGTH])
             peer.recent_speech = speech
         return learned
 
-    def _carry_out(self, pending: PendingRequest) -> bytes:
-        library = self._library
+    def _execute(self, pending: PendingRequest) -> bytes:
+        store = self._store
         golem = pending.golem
         now_ms = pending.clock_ms
         match ask := pending.ask:
             case requests.Recall():
+                # Imported late because it loads numpy.
+                from daimon.processors.retrieval.memory.search.recall import recall
+
                 query = ask.query
                 if ask.widen:
-                    concepts = self._associations.widen(golem, _WIDENING_TERMS)
+                    concepts = self._associations.active_concepts(golem, _EXPANSION_TERMS)
                     query = replace(query, terms=[*(query.terms or ()), *concepts])
-                return ask.encode(library.recall(golem, query, ask.mood or pending.mood, now_ms))
+                return ask.encode(recall(store, golem, query, ask.mood or pending.mood, now_ms))
             case requests.Feedback():
-                return ask.encode(library.feedback(golem, ask.memory, ask.good, now_ms))
+                return ask.encode(feedback(store, golem, ask.memory, ask.good, now_ms))
             case requests.Forget():
                 erased = self._eraser.forget(golem, ask.memory, pending.text_key)
-                return ask.encode(self._count_erased(golem, erased))
+                return ask.encode(self._queue_erasure(golem, erased))
             case requests.Erase():
                 erased = self._eraser.erase(golem, ask.user, pending.text_key)
-                return ask.encode(self._count_erased(golem, erased))
+                return ask.encode(self._queue_erasure(golem, erased))
             case requests.ListMemories():
-                return ask.encode(library.list(golem, ask.after, ask.limit))
+                return ask.encode(store.page(golem, ask.after, ask.limit))
             case requests.Consolidate():
-                return ask.encode(library.consolidate(golem, now_ms))
+                return ask.encode(_consolidate(store, golem, now_ms))
             case requests.MoodSummaries():
-                return ask.encode(library.mood_summaries(golem))
+                return ask.encode(store.summaries.get(golem, []))
             case requests.CheckMemory():
-                library.check_vector(golem, ask.size)
+                memories = store.memories(golem)
+                memories.check_memory_vector(golem, "", bytes(ask.size) or None)
                 was_used = ask.decode(pending.answer)
-                return ask.encode(was_used and library.get(golem, ask.memory or "") is None)
+                return ask.encode(was_used and memories.find(ask.memory or "") is None)
             case requests.Reembed():
-                return ask.encode(library.reembed(golem))
+                return ask.encode(store.drop_vectors(golem))
             case requests.Rpc():
                 return ask.encode(self._associations.rpc(golem, ask.requests))
             case requests.PlanDream():
-                load = library.emotional_load(golem)
-                episodes = library.dream_selection(golem, pending.mood, now_ms)
+                load = dreams.emotional_load(store.memories(golem))
+                selected = dreams.select(store, golem, pending.mood, now_ms)
+                episodes = [entry.to_memory() for entry in selected]
                 return ask.encode(
                     DreamPlan(load=load, urgent=load > _URGENT_LOAD, episodes=episodes)
                 )
@@ -171,31 +187,32 @@ class RetrievalRequests:
                 if type(call := stored_event(self._texts, parts.run_error_key)) is Call:
                     parts.run_error = call.error or ""
                 parts.error = ask.error or parts.run_error or parts.error
-                add_memories(parts, library, golem, ask, pending.mood, now_ms)
+                add_memories(parts, store, golem, ask, pending.mood, now_ms)
                 parts.dream_due = not ask.only_reads and self._is_dream_due(golem, now_ms)
                 return ask.encode(parts)
             case requests.Dream():
-                if library.settings.auto_dream:
+                if store.settings.auto_dream:
                     self._dreamt_ms.put(golem, now_ms)
-                dreamt = library.dream(golem, pending.mood, now_ms, ask.ids, ask.validated)
+                dreamt = dreams.dream(store, golem, pending.mood, now_ms, ask.ids, ask.validated)
                 report = DreamReport(
                     replays=dreamt.replays,
                     load_before=dreamt.load_before,
                     load_after=dreamt.load_after,
-                    consolidated=library.consolidate(golem, now_ms),
+                    consolidated=_consolidate(store, golem, now_ms),
                 )
                 return ask.encode(report)
             case requests.AskTestament():
                 review = ask.decode(pending.answer)
-                lessons = library.lessons(golem, review.lessons)
-                return ask.encode(replace(review, lessons=lessons, heirs=library.heirs(golem)))
-            case requests.AskPlaybook():
-                lessons = library.lessons(golem, ask.decode(pending.answer).lessons)
+                lessons = with_memories(store, golem, review.lessons)
                 return ask.encode(
-                    Playbook(golem, lessons, pending.mood, library.mood_summary(golem))
+                    replace(review, lessons=lessons, heirs=store.heirs.get(golem, []))
                 )
+            case requests.AskPlaybook():
+                lessons = with_memories(store, golem, ask.decode(pending.answer).lessons)
+                summary = narrative.summarise(golem, store.memories(golem).entries.values())
+                return ask.encode(Playbook(golem, lessons, pending.mood, summary))
             case requests.AskLearned():
-                return ask.encode(self._with_speech(ask.decode(pending.answer)))
+                return ask.encode(self._resolve_speech(ask.decode(pending.answer)))
             case (
                 requests.AskGut()
                 | requests.Propose()
@@ -210,9 +227,9 @@ class RetrievalRequests:
     def _is_dream_due(self, golem: str, now_ms: int) -> bool:
         last_ms = self._dreamt_ms.get(golem)
         return (
-            self._library.settings.auto_dream
+            self._store.settings.auto_dream
             and (last_ms is None or now_ms - last_ms >= _BETWEEN_DREAMS_MS)
-            and self._library.emotional_load(golem) > _URGENT_LOAD
+            and dreams.emotional_load(self._store.memories(golem)) > _URGENT_LOAD
         )
 
     def drop_replies(self, golem: str | None) -> None:
@@ -221,3 +238,10 @@ class RetrievalRequests:
         for slot in [*self._replies, *self._tables.evicted_keys(self._replies)]:
             if partition_key in (None, partition_key_of_golem(_golem_of(slot))):
                 self._tables.drop(self._replies, slot)
+
+
+def _consolidate(store: MemoryStore, golem: str, now_ms: int) -> Consolidated:
+    # Imported late, so that a process that never compares memories does not load numpy.
+    from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
+
+    return consolidate(store, golem, now_ms)

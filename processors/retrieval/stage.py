@@ -10,9 +10,16 @@ from msgspec.structs import replace
 from daimon.processors.fold.stage import FORMER_NAMES_TABLE, SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import Associations
-from daimon.processors.retrieval.memory.library import Library
-from daimon.processors.retrieval.memory.moving import MovedMemory, MovedRows
-from daimon.processors.retrieval.memory.store import MEMORY_TABLES
+from daimon.processors.retrieval.memory.lifecycle import (
+    creation,
+    feedback,
+    forgetting,
+    inheritance,
+    moving,
+)
+from daimon.processors.retrieval.memory.lifecycle.erasure import Eraser
+from daimon.processors.retrieval.memory.lifecycle.moving import MovedMemory, MovedRows
+from daimon.processors.retrieval.memory.storage.store import MEMORY_TABLES, MemoryStore
 from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, StageFailed, Unavailable
 from daimon.schemas.events import Knowledge, Remember, partition_key_of_golem
@@ -62,18 +69,19 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         super().__init__(tables, quarantined)
         self._open_model = open_model
         self._model = self.settings.memory.model
-        self.library = Library(tables, open_model(self._model))
+        self.store = MemoryStore(tables, open_model(self._model))
+        self.store.settings_of = lambda golem: self.scoped.of(golem).memory
         self._associations = Associations(tables, self._embed)
         self._texts = texts
         self._flags = tables.open(_FLAGS_TABLE, bool)
         #: The keys of the texts that it has taken imported memories from.
         self.imported = tables.open(_IMPORTED_TABLE, bool)
-        self._eraser = self.library.eraser(texts)
-        self._requests = RetrievalRequests(tables, self.library, self._associations, texts)
+        self._eraser = Eraser(self.store, texts)
+        self._requests = RetrievalRequests(tables, self.store, self._associations, texts)
         #: Golems with memories that are not embedded yet, for an idle worker to see to.
         self.unembedded: set[str] = set()
         #: How many of the dead stayed in memory when they were last looked over.
-        self._searched = 0
+        self._reloaded_count = 0
         self.on_settings_changed()
 
     @property
@@ -82,11 +90,11 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         return _HAS_ERASED in self._flags
 
     def on_settings_changed(self) -> None:
-        self.library.settings = self.settings.memory
-        self.library.scope(lambda golem: self.scoped.of(golem).memory)
+        self.store.settings = self.settings.memory
+        self.store.indexes.clear()  # They hold half-lives and vectors from the old settings.
         if self._model != self.settings.memory.model:
             self._model = self.settings.memory.model
-            self.library.embedder = self._open_model(self._model)
+            self.store.embedder = self._open_model(self._model)
 
     def apply(self, item: LogRecord) -> Sequence[Reply | Erased | DeadLetter]:
         outputs = self._apply(item)
@@ -98,27 +106,29 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         if type(item) is MemoriesMoved and item.text_key is None:
             self.former_names.put(item.golem, item.former_names)  # Before its settings are read.
         if type(item) is not Row and (golem := getattr(item, "golem", None)):
-            self.library.act_for(golem)
+            self.store.settings = self.scoped.of(golem).memory
             self._associations.settings = self.scoped.of(golem).associations
         match item:
             case SituationOutcome():
                 if item.traits:
                     self._associations.learn_outcome(item.golem, item.traits, item.valence)
-                self.library.credit(item.golem, item.memory_ids, item.valence > 0, item.at_ms)
+                feedback.credit(
+                    self.store, item.golem, item.memory_ids, item.valence > 0, item.at_ms
+                )
             case MemoryToStore() | Inheritance():
                 try:
-                    self._store(item)
+                    self._store_memory(item)
                 except InvalidInput as error:
                     return self.refuse(item, str(error))
             case KnowledgeDelivered():
-                self._hear(item)
+                self._store_knowledge(item)
             case PendingRequest():
                 return self._requests.answer(item)
             case MemoryRetracted():
-                return self._unremember(item)
+                return self._retract_memory(item)
             case KnowledgeRetracted():
                 self._requests.drop_replies(item.golem)
-                return [self._eraser.untell(item)]
+                return [self._eraser.retract_knowledge(item)]
             case PreservedItem(item=MemoryRows() as imported):
                 self._import(imported)
             case MemoriesMoved():
@@ -146,19 +156,19 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
 
     def evict_reloaded(self) -> None:
         """The dead who were searched stay for as long as their indexes, which are slow to build."""
-        if len(self.tables.reloaded) != self._searched:
+        if len(self.tables.reloaded) != self._reloaded_count:
             self._evict_unindexed()
 
     def evict_idle(self) -> None:
         """Free what was not searched since the last call. Call it every few minutes."""
-        self.library.evict_idle()
+        self.store.evict_idle_indexes()
         self._evict_unindexed()
 
     def _evict_unindexed(self) -> None:
         for golem in list(self.tables.reloaded):
-            if not self.library.is_indexed(golem):
+            if golem not in self.store.indexes:
                 self.tables.evict(golem)
-        self._searched = len(self.tables.reloaded)
+        self._reloaded_count = len(self.tables.reloaded)
 
     def drop_all_replies(self) -> None:
         self._requests.drop_replies(None)
@@ -185,63 +195,67 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         self.tables.add_rows(imported.golem, rows)
         self.unembedded.add(imported.golem)
 
-    def to_move(self, old: str, new: str, most_bytes: int) -> Iterator[MovedRows | MovedMemory]:
-        """All that `old` holds, for `new` to adopt. Rows come in lots of up to `most_bytes`."""
-        lot: dict[str, bytes] = {}
+    def export_for_move(
+        self, old: str, new: str, max_bytes: int
+    ) -> Iterator[MovedRows | MovedMemory]:
+        """All that `old` holds, for `new` to adopt. Rows come in lots of up to `max_bytes`."""
+        batch: dict[str, bytes] = {}
         size = 0
         for path, value in sorted(self.tables.rows()):
             table, _, key = path.partition(":")
             if table in _NOT_MOVED_AS_ROWS or self.tables.owner_of(path) != old:
                 continue
-            if lot and size + len(path) + len(value) > most_bytes:
-                yield MovedRows(lot)
-                lot, size = {}, 0
-            lot[renamed := f"{table}:{new}{key.removeprefix(old)}"] = value
+            if batch and size + len(path) + len(value) > max_bytes:
+                yield MovedRows(batch)
+                batch, size = {}, 0
+            batch[renamed := f"{table}:{new}{key.removeprefix(old)}"] = value
             size += len(renamed) + len(value) + _ROW_OVERHEAD_BYTES
-        yield MovedRows(lot)
-        yield from self.library.to_move(old)
+        yield MovedRows(batch)
+        yield from moving.memories_of(self.store, old)
 
     def _adopt(self, item: MemoriesMoved) -> None:
         if item.text_key is None:
-            self.library.begin_adoption(item.golem)
+            moving.clear(self.store, item.golem)
         elif payload := self._texts.get(item.text_key):  # Otherwise it has been erased.
             match moved := _decode_moved(payload):
                 case MovedRows():
                     self.tables.add_rows(item.golem, moved.rows)
                 case MovedMemory():
-                    self.library.adopt(item.golem, moved)
+                    moving.adopt(self.store, item.golem, moved)
                     self.unembedded.add(item.golem)
 
-    def _hear(self, told: KnowledgeDelivered) -> None:
-        if told.text_key is None:
-            self.library.hear(told)
-        elif type(event := stored_event(self._texts, told.text_key)) is Knowledge:
-            self.library.hear(replace(told, text=(event.text or "").strip()))
+    def _store_knowledge(self, delivery: KnowledgeDelivered) -> None:
+        if delivery.text_key is None:
+            creation.store_knowledge(self.store, delivery)
+        elif type(event := stored_event(self._texts, delivery.text_key)) is Knowledge:
+            creation.store_knowledge(self.store, replace(delivery, text=(event.text or "").strip()))
 
-    def _unremember(self, item: MemoryRetracted) -> list[Erased]:
+    def _retract_memory(self, item: MemoryRetracted) -> list[Erased]:
         if item.at_ms is None:
             self._requests.drop_replies(item.golem)
             return [self._eraser.forget(item.golem, item.id, item.text_key)]
-        if episode := self.library.episode_of(item.golem, item.id, item.at_ms, item.trigger):
-            self.library.forget(item.golem, episode)
+        episode = forgetting.find_episode(self.store, item.golem, item.id, item.at_ms, item.trigger)
+        if episode:
+            forgetting.forget(self.store, item.golem, episode)
         return []
 
     def _unused_id(self, item: MemoryToStore) -> str:
         """An id that is made of a tick can be taken, if an upgrade had to compute the ticks."""
         memory_id = item.id
-        while item.event.id is None and self.library.get(item.golem, memory_id):
+        while item.event.id is None and self.store.memories(item.golem).find(memory_id):
             memory_id += "+"
         return memory_id
 
-    def _store(self, item: MemoryToStore | Inheritance) -> None:
+    def _store_memory(self, item: MemoryToStore | Inheritance) -> None:
         if isinstance(item, Inheritance):
             self._associations.inherit(item.parent, item.golem)
-            self.library.inherit(item.parent, item.golem, item.at_ms, item.redemptive)
+            inheritance.inherit(self.store, item.parent, item.golem, item.at_ms, item.redemptive)
         elif item.episode and item.tag:
-            event = item.event
-            self.library.episode(
+            memory_id, event = self._unused_id(item), item.event
+            creation.record_episode(
+                self.store,
                 item.golem,
-                self._unused_id(item),
+                memory_id,
                 item.at_ms,
                 event.text,
                 item.tag,
@@ -250,12 +264,12 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         else:
             whole = stored_event(self._texts, item.text_key) if item.text_key else item.event
             if type(whole) is Remember:  # Otherwise it has been erased.
-                self.library.remember(
-                    item.golem, self._unused_id(item), item.at_ms, whole, item.tag
+                creation.remember(
+                    self.store, item.golem, self._unused_id(item), item.at_ms, whole, item.tag
                 )
                 self.unembedded.add(item.golem)
 
     def _embed(self, text: str) -> memoryview | None:
         with suppress(Unavailable):
-            return memoryview(self.library.embedder.embed([text], keep=False)[0]).cast("b")
+            return memoryview(self.store.embedder.embed([text], keep=False)[0]).cast("b")
         return None

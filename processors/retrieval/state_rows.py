@@ -5,19 +5,27 @@ from collections.abc import Iterator
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations.storage import split_key
 from daimon.processors.retrieval.associations.synapses import Synapse
-from daimon.processors.retrieval.memory.entries import Content, StoredMemory, Trace
-from daimon.processors.retrieval.memory.store import SharedText, shared_key, split_memory_key
+from daimon.processors.retrieval.memory.storage.records import (
+    MemoryContent,
+    MemoryStats,
+    StoredMemory,
+)
+from daimon.processors.retrieval.memory.storage.store import (
+    SharedText,
+    shared_key,
+    split_memory_key,
+)
 from daimon.schemas.events import clade_of
 from daimon.schemas.state_rows import MemoryRow, SynapseRow
 
 
 def memories(tables: Tables) -> Iterator[MemoryRow]:
-    traces = tables.open("memory.traces", Trace)
+    all_stats = tables.open("memory.traces", MemoryStats)
     shared = tables.open("memory.shared", SharedText)
-    for key, content in tables.open("memory.contents", Content).items():
+    for key, content in tables.open("memory.contents", MemoryContent).items():
         golem, memory_id = split_memory_key(key)
         text = content.text or shared.get(shared_key(golem, memory_id), SharedText("")).text
-        if (trace := traces.get(key)) is None or not text:
+        if (stats := all_stats.get(key)) is None or not text:
             continue  # It was written or forgotten while the copy was being made.
         yield MemoryRow(
             golem=golem,
@@ -31,14 +39,14 @@ def memories(tables: Tables) -> Iterator[MemoryRow]:
             source=content.source,
             emotion=content.tag.emotion if content.tag else None,
             valence=content.valence,
-            importance=trace.importance,
-            confidence=StoredMemory(golem, memory_id, content, trace).confidence,
-            strength=trace.strength,
-            validated=trace.validated,
-            contradicted=trace.contradicted,
-            occurrences=trace.occurrences,
-            pinned=trace.pinned,
-            last_used=trace.accessed_ms,
+            importance=stats.importance,
+            confidence=StoredMemory(golem, memory_id, content, stats).confidence,
+            strength=stats.strength,
+            validated=stats.validated,
+            contradicted=stats.contradicted,
+            occurrences=stats.occurrences,
+            pinned=stats.pinned,
+            last_used=stats.accessed_ms,
             user=content.user,
         )
 

@@ -12,7 +12,7 @@ from itertools import product
 from msgspec import Struct
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.valence import words
+from daimon.processors.valence import vocabulary
 
 
 class WordRole(Enum):
@@ -44,7 +44,7 @@ class Lexicon(Struct, frozen=True):
     technical: dict[str, Term]
     everyday: dict[str, Term]
     #: Every proper prefix of a phrase, so that matching knows when to read on.
-    openings: frozenset[str]
+    prefixes: frozenset[str]
     topics: frozenset[str]
     artifacts: frozenset[str]
     instructions: frozenset[str]
@@ -75,32 +75,35 @@ def _forms(word: str) -> tuple[str, ...]:
     return stem, stem + plural, stem + "ed", stem + "ing"
 
 
-def _vocabulary() -> dict[str, Term]:
+def _domain_terms() -> dict[str, Term]:
     """Where a phrase is in two tables, the later one wins."""
     tables = [
-        (words.JARGON, Term()),
-        (words.EXPECTED, Term(WordRole.EXPECTED)),
-        (words.ENDINGS, Term(WordRole.ENDING)),
-        *((table, Term(weight=weight)) for weight, table in words.FEELINGS.items()),
-        (words.COSTS, Term(polarity=-1)),
-        (words.BENEFITS, Term(polarity=1)),
-        (words.GAINS, Term(weight=1.8, polarity=1)),
-        (words.LOSSES, Term(weight=-2.0, polarity=-1)),
-        *((table, Term(weight=weight, polarity=-1)) for weight, table in words.HARMS.items()),
-        *((table, Term(WordRole.RISE, weight)) for weight, table in words.RISES.items()),
-        *((table, Term(WordRole.FALL, weight)) for weight, table in words.FALLS.items()),
-        *((table, Term(WordRole.NEGATION, weight)) for weight, table in words.NEGATIONS.items()),
-        (words.REMEDIES, Term(WordRole.REMEDY, 2.0)),
-        (words.CONTRASTS, Term(WordRole.CONTRAST)),
-        (words.BACKGROUNDS, Term(WordRole.BACKGROUND)),
-        (words.CONDITIONS, Term(WordRole.CONDITION)),
-        (words.DESCRIPTIONS, Term(WordRole.DESCRIPTION)),
-        (words.IDIOMS, Term()),
+        (vocabulary.JARGON, Term()),
+        (vocabulary.EXPECTED, Term(WordRole.EXPECTED)),
+        (vocabulary.ENDINGS, Term(WordRole.ENDING)),
+        *((table, Term(weight=weight)) for weight, table in vocabulary.FEELINGS.items()),
+        (vocabulary.COSTS, Term(polarity=-1)),
+        (vocabulary.BENEFITS, Term(polarity=1)),
+        (vocabulary.GAINS, Term(weight=1.8, polarity=1)),
+        (vocabulary.LOSSES, Term(weight=-2.0, polarity=-1)),
+        *((table, Term(weight=weight, polarity=-1)) for weight, table in vocabulary.HARMS.items()),
+        *((table, Term(WordRole.RISE, weight)) for weight, table in vocabulary.RISES.items()),
+        *((table, Term(WordRole.FALL, weight)) for weight, table in vocabulary.FALLS.items()),
+        *(
+            (table, Term(WordRole.NEGATION, weight))
+            for weight, table in vocabulary.NEGATIONS.items()
+        ),
+        (vocabulary.REMEDIES, Term(WordRole.REMEDY, 2.0)),
+        (vocabulary.CONTRASTS, Term(WordRole.CONTRAST)),
+        (vocabulary.BACKGROUNDS, Term(WordRole.BACKGROUND)),
+        (vocabulary.CONDITIONS, Term(WordRole.CONDITION)),
+        (vocabulary.DESCRIPTIONS, Term(WordRole.DESCRIPTION)),
+        (vocabulary.IDIOMS, Term()),
     ]
     return {phrase: term for table, term in tables for phrase in phrases(table)}
 
 
-def _general() -> dict[str, Term]:
+def _vader_terms() -> dict[str, Term]:
     # Imported here so that only a process that scores text pays for loading it.
     from vaderSentiment import vaderSentiment as vader  # type: ignore[import-untyped]
 
@@ -109,7 +112,7 @@ def _general() -> dict[str, Term]:
     for emoji, description in analyzer.emojis.items():
         if len(emoji) == 1:
             weights[emoji] = add_up(weights.get(word, 0.0) for word in description.split())
-    for weight, emojis in words.EMOJI.items():
+    for weight, emojis in vocabulary.EMOJI.items():
         weights |= dict.fromkeys(emojis.split(), weight)
     return (
         {word: Term(weight=weight) for word, weight in weights.items()}
@@ -122,26 +125,26 @@ def _general() -> dict[str, Term]:
 
 @cache
 def lexicon() -> Lexicon:
-    general = _general()
-    ours = _vocabulary()
+    general = _vader_terms()
+    ours = _domain_terms()
     technical = general | ours
     quantities = {phrase for phrase, term in ours.items() if term.polarity and not term.weight}
     return Lexicon(
         technical=technical,
         everyday=general
-        | {p: term for p, term in ours.items() if _fits_anywhere(p, term, general)},
-        openings=frozenset(
+        | {p: term for p, term in ours.items() if _applies_to_everyday_text(p, term, general)},
+        prefixes=frozenset(
             phrase[:at] for phrase in technical for at, char in enumerate(phrase) if char == " "
         ),
-        topics=frozenset(phrases(words.TOPICS)) | (quantities - general.keys()),
-        artifacts=frozenset(phrases(words.ARTIFACTS)),
-        instructions=frozenset(phrases(words.INSTRUCTIONS)),
-        articles=frozenset(phrases(words.ARTICLES)),
-        losses=frozenset(phrases(words.LOSSES)),
+        topics=frozenset(phrases(vocabulary.TOPICS)) | (quantities - general.keys()),
+        artifacts=frozenset(phrases(vocabulary.ARTIFACTS)),
+        instructions=frozenset(phrases(vocabulary.INSTRUCTIONS)),
+        articles=frozenset(phrases(vocabulary.ARTICLES)),
+        losses=frozenset(phrases(vocabulary.LOSSES)),
     )
 
 
-def _fits_anywhere(phrase: str, term: Term, general: dict[str, Term]) -> bool:
+def _applies_to_everyday_text(phrase: str, term: Term, general: dict[str, Term]) -> bool:
     """Outside technical text, VADER keeps the sign of every word that it knows."""
     known = general.get(phrase)
     if known is None or known.role is not WordRole.WORD:

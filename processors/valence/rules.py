@@ -12,7 +12,7 @@ from daimon.processors.valence.lexicon import WordRole, lexicon
 from daimon.processors.valence.tokens import Token, tokenize
 
 #: What a quantity's move is worth, or an expected thing's not happening.
-_NEWS = 2.0
+_EVENT_WEIGHT = 2.0
 #: "Not bad" is less good than "bad" is bad. The figure is VADER's.
 _NEGATED = -0.74
 _NEGATION_REACH = 4
@@ -25,8 +25,8 @@ _SUPERSEDED = 0.4
 #: An instruction or a description names trouble without reporting any.
 _MENTIONED = 0.1
 #: What follows these is how a thing ended, not what did: "the trade ended in a loss".
-_HOW = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
-_NOTHING = Token("", WordRole.STOP)
+_MANNER_WORDS = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
+_END = Token("", WordRole.STOP)
 
 
 def weigh(text: str) -> list[float]:
@@ -44,7 +44,7 @@ def weigh(text: str) -> list[float]:
 
 def _sentences(tokens: list[Token]) -> Iterator[list[Token]]:
     start = 0
-    for at, token in enumerate([*tokens, _NOTHING]):
+    for at, token in enumerate([*tokens, _END]):
         if token.role is WordRole.STOP:
             if at > start:
                 yield tokens[start:at]
@@ -118,7 +118,7 @@ def _read_numbers(clause: list[Token]) -> None:
     """A zero negates what it counts. A sign, or a second number, gives a direction."""
     earlier: Token | None = None
     for at, token in enumerate(clause):
-        before = clause[at - 1] if at else _NOTHING
+        before = clause[at - 1] if at else _END
         labelled = at > 1 and before.text in (":", "=")
         if labelled and token.text in ("none", "false"):
             clause[at - 2].weight *= _NEGATED
@@ -135,10 +135,10 @@ def _read_numbers(clause: list[Token]) -> None:
             token.role = WordRole.RISE if token.text[0] == "+" else WordRole.FALL
             # Bare, "-9" may be a flag or a time zone; "-9%" and "-$9" are results.
             if _has_unit(token):
-                token.weight = copysign(_NEWS, token.amount)
+                token.weight = copysign(_EVENT_WEIGHT, token.amount)
         elif (way := before.text.rpartition(" ")[2]) in ("up", "down") and _has_unit(token):
             before.role = WordRole.RISE if way == "up" else WordRole.FALL
-            before.weight = _NEWS if before.role is WordRole.RISE else -_NEWS
+            before.weight = _EVENT_WEIGHT if before.role is WordRole.RISE else -_EVENT_WEIGHT
         earlier = token
 
 
@@ -161,9 +161,9 @@ def _move_quantities(clause: list[Token], subject: int) -> int:
             if quantity.text in losses and token.text[0] == "-":
                 direction = 1
             quantity.weight = 0.0
-            token.weight = _NEWS * direction * quantity.polarity
+            token.weight = _EVENT_WEIGHT * direction * quantity.polarity
         elif subject and not has_quantity and at <= 2:
-            token.weight = _NEWS * direction * subject
+            token.weight = _EVENT_WEIGHT * direction * subject
     return next((token.polarity for token in reversed(clause) if token.polarity), subject)
 
 
@@ -193,20 +193,22 @@ def _negate(clause: list[Token], technical: bool) -> None:
         if token.role is not WordRole.NEGATION:
             continue
         scope = _scope(clause, at)
-        loaded = [after for after in scope if after.weight]
+        weighted = [after for after in scope if after.weight]
         expected = next((after for after in scope[:2] if after.role is WordRole.EXPECTED), None)
         # "Did not find any errors" is good news, and "cannot load the broken file" is not.
-        denies_trouble = loaded and loaded[0].weight < 0 and (loaded[0].polarity or not expected)
+        denies_trouble = (
+            weighted and weighted[0].weight < 0 and (weighted[0].polarity or not expected)
+        )
         if denies_trouble or not technical:
             token.weight = 0.0
         elif expected:
-            expected.weight = -_NEWS
-            loaded = [after for after in loaded if after.weight > 0]
+            expected.weight = -_EVENT_WEIGHT
+            weighted = [after for after in weighted if after.weight > 0]
         # Only words of the first one's sign: "no doubt you'll love it".
-        for after in [after for after in loaded if after.weight * loaded[0].weight > 0]:
+        for after in [after for after in weighted if after.weight * weighted[0].weight > 0]:
             after.weight *= _NEGATED
         if denies_trouble and token.text in ("no longer", "no more"):
-            loaded[0].role = WordRole.REMEDY
+            weighted[0].role = WordRole.REMEDY
 
 
 def _scope(clause: list[Token], at: int) -> list[Token]:
@@ -227,10 +229,13 @@ def _remedy(clause: list[Token]) -> bool:
         at = next((at for at, token in enumerate(clause) if token.role is WordRole.ENDING), None)
         if at is None or any(token.role is WordRole.NEGATION for token in clause):
             return False
-        ended = [*clause[:at], *takewhile(lambda token: token.text not in _HOW, clause[at:])]
+        ended = [
+            *clause[:at],
+            *takewhile(lambda token: token.text not in _MANNER_WORDS, clause[at:]),
+        ]
         if not any(token.polarity < 0 and token.weight < 0 for token in ended):
             return False
-        clause[at].weight = _NEWS
+        clause[at].weight = _EVENT_WEIGHT
     for token in clause:
         token.weight = max(token.weight, 0.0)
     return True

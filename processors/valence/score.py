@@ -5,7 +5,7 @@ from math import sqrt
 from daimon.processors.fold.sums import add_up
 from daimon.processors.valence.lexicon import phrases
 from daimon.processors.valence.rules import weigh
-from daimon.processors.valence.words import SOURCE_BIAS
+from daimon.processors.valence.vocabulary import SOURCE_BIAS
 from daimon.schemas.errors import InvalidInput
 
 #: Inclusive ranges that cover the byte without overlap.

@@ -9,11 +9,11 @@ def valence_of_shared(text: str) -> float:
     if not text:
         return 0.0
     # These load the lexicon.
-    from daimon.processors.valence.lean import lean_of
     from daimon.processors.valence.score import valence_of
+    from daimon.processors.valence.stance import stance_of
 
     score = valence_of(text)
-    lean = lean_of(text, score)
-    if abs(lean) < _CLEAR:
+    stance = stance_of(text, score)
+    if abs(stance) < _CLEAR:
         return score / 128
-    return max(_CLEAR * lean, score / 128, key=abs) if lean * score > 0 else _CLEAR * lean
+    return max(_CLEAR * stance, score / 128, key=abs) if stance * score > 0 else _CLEAR * stance

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from daimon.processors.valence.lexicon import Lexicon, Term, WordRole, lexicon
-from daimon.processors.valence.words import CODES
+from daimon.processors.valence.vocabulary import CODES
 
 _PLAIN = str.maketrans({"\u2019": "'", "\u2212": "-", "\u2192": " to ", "\u2014": ",", "_": " "})
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _ADDRESS = re.compile(r"https?://\S+")
 _ARROW = re.compile(r"[-=]>")
 _CODES = [(re.compile(pattern), f" {word} ") for pattern, word in CODES.items()]
@@ -45,7 +45,7 @@ class Token(Struct):
 def tokenize(text: str) -> tuple[list[Token], bool]:
     """The tokens of `text`, and whether it reads as technical."""
     known = lexicon()
-    plain = _HUMP.sub(" ", _ADDRESS.sub(" ", text)).translate(_PLAIN).lower()
+    plain = _CAMEL_CASE_BOUNDARY.sub(" ", _ADDRESS.sub(" ", text)).translate(_PLAIN).lower()
     plain = _ARROW.sub(" to ", plain)
     for code, word in _CODES:
         plain = code.sub(word, plain)
@@ -59,7 +59,7 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
     pieces = [match[0] for match in matches] + [""]
     at = 0
     while at < len(matches):
-        phrase, end = _longest(pieces, at, terms, known.openings)
+        phrase, end = _longest(pieces, at, terms, known.prefixes)
         if end == at + 1 and (digits := matches[at]["number"]):
             unit = _UNITS.get(matches[at]["unit"] or pieces[end], 1.0)
             yield Token(phrase, WordRole.NUMBER, amount=_amount(digits) * unit)
@@ -72,11 +72,11 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
 
 
 def _longest(
-    pieces: list[str], start: int, terms: dict[str, Term], openings: frozenset[str]
+    pieces: list[str], start: int, terms: dict[str, Term], prefixes: frozenset[str]
 ) -> tuple[str, int]:
     """The longest known phrase at `start`, or else the one piece, and where it ends."""
     phrase, end = best = pieces[start], start + 1
-    while phrase in openings:
+    while phrase in prefixes:
         phrase = f"{phrase} {pieces[end]}"
         end = end + 1
         if phrase in terms:

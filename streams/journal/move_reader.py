@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from daimon.processors.appraisal.accepted import event_id_of
 from daimon.processors.intake.text_extraction import TEXT_BYTES, TextExtractor
-from daimon.processors.retrieval.memory.moving import MovedMemory
+from daimon.processors.retrieval.memory.lifecycle.moving import MovedMemory
 from daimon.schemas import events
 from daimon.schemas.digests import digest
 from daimon.schemas.errors import InvalidInput
@@ -84,7 +84,7 @@ class MoveReader:
             pass
         if stored.has_old_text:
             old_texts.clean_memories(retrieval)
-        for moved in retrieval.to_move(self._old, self._new, TEXT_BYTES):
+        for moved in retrieval.export_for_move(self._old, self._new, TEXT_BYTES):
             mark = MoveStep("memories", self.former_names)
             if type(moved) is MovedMemory:
                 mark.memory_id, mark.user = moved.id, digest(moved.content.user)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from daimon.processors.intake.admit import mask_secrets
 from daimon.processors.intake.text_extraction import TextExtractor, text_key
+from daimon.processors.retrieval.memory.lifecycle import erasure
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import partition_key_of_golem
@@ -32,9 +33,9 @@ _parser = Parser()
 
 def clean_memories(retrieval: RetrievalStage) -> Remembered:
     """Mask the errors in episodes, drop the kept replies, and give what is still remembered."""
-    retrieval.library.reword_causes(_episode_without_quotes)
+    erasure.reword_causes(retrieval.store, _episode_without_quotes)
     retrieval.drop_all_replies()
-    return retrieval.library.wordings()
+    return erasure.fingerprints(retrieval.store)
 
 
 def _episode_without_quotes(text: str) -> str:

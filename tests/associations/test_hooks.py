@@ -9,8 +9,8 @@ def test_a_losing_situation_brings_its_other_traits_and_the_loss_to_mind():
 
     golem.meet("depeg")
 
-    assert golem.network.widen(GOLEM, 5) == ["depeg", "asset:LUNA", LOSS]
-    assert golem.network.widen(GOLEM, 1) == ["depeg"]
+    assert golem.network.active_concepts(GOLEM, 5) == ["depeg", "asset:LUNA", LOSS]
+    assert golem.network.active_concepts(GOLEM, 1) == ["depeg"]
     assert golem.call("hedonic_state") < 0
 
 
@@ -47,7 +47,7 @@ def test_a_suppressed_concept_never_widens_a_recall():
     golem = Driver()
     golem.link("home", "fear", -1)
     golem.meet("home")
-    assert golem.network.widen(GOLEM, 5) == ["home"]
+    assert golem.network.active_concepts(GOLEM, 5) == ["home"]
 
 
 def test_a_child_inherits_the_strongest_links_without_their_stability():

@@ -3,7 +3,7 @@ from math import inf, nan
 
 import pytest
 
-from daimon.processors.retrieval.associations import Method
+from daimon.processors.retrieval.associations import RpcMethod
 from daimon.schemas.associations import Call
 from tests.associations.driver import GOLEM, Driver
 
@@ -90,7 +90,7 @@ def test_an_added_method_is_served_and_listed():
         return golem
 
     golem = Driver()
-    golem.network.methods["whoami"] = Method(Call, whoami)
+    golem.network.methods["whoami"] = RpcMethod(Call, whoami)
 
     assert golem.call("whoami") == GOLEM
     listed = {each["name"]: each for each in golem.call("rpc.discover")["methods"]}
@@ -100,6 +100,6 @@ def test_an_added_method_is_served_and_listed():
 
 def test_our_own_fault_is_not_passed_off_as_bad_input():
     golem = Driver()
-    golem.network.methods["broken"] = Method(Call, lambda golem, call: 1 / 0)
+    golem.network.methods["broken"] = RpcMethod(Call, lambda golem, call: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         golem.rpc({"method": "broken"})

@@ -69,7 +69,9 @@ def observe(driver: Driver) -> str:
     reads += [
         {"method": m, "params": [n]} for m in ("get_associations", "predict_next") for n in NAMES
     ]
-    return json.dumps([driver.rpc(reads), driver.network.widen(GOLEM, 3)], allow_nan=False)
+    return json.dumps(
+        [driver.rpc(reads), driver.network.active_concepts(GOLEM, 3)], allow_nan=False
+    )
 
 
 @quick

@@ -130,11 +130,11 @@ def test_dead_generations_keep_no_memories_in_memory():
 def test_the_dead_who_were_searched_leave_again_when_they_are_idle():
     stages = Stages()
     stages.send(generations(3, 5))
-    library = stages.retrieval.library
+    store = stages.retrieval.store
 
     hits = answer(stages, ask("c/g2", "recall", query={"text": "note", "clade": True, "k": 99}))
     assert {hit["golem"] for hit in hits["hits"]} == {"c/g0", "c/g1", "c/g2"}
-    assert library.is_indexed("c/g0")
+    assert "c/g0" in store.indexes
 
     stages.retrieval.evict_idle()
     stages.retrieval.evict_idle()

@@ -1,9 +1,11 @@
-"""A library with short verbs and a clock, for tests to drive."""
+"""A store with short verbs and a clock, for tests to drive."""
 
 from typing import Any
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.memory.library import Library
+from daimon.processors.retrieval.memory.lifecycle.creation import record_episode, remember
+from daimon.processors.retrieval.memory.search.recall import recall
+from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.emotions import PROTOTYPES, Emotion
 from daimon.schemas.events import Remember
 from daimon.schemas.memory import Embedder, EmotionalTag, Hit, Memory, MemorySettings, Query
@@ -23,14 +25,14 @@ def feeling(emotion: Emotion, intensity: float = 0.8, mood: Pad = NEUTRAL) -> Em
 class Driver:
     def __init__(self, embedder: Embedder | None = None, **settings: Any) -> None:
         self.tables = Tables()
-        self.library = Library(self.tables, embedder or open_embedder("none", None))
-        self.library.settings = MemorySettings(**settings)
+        self.store = MemoryStore(self.tables, embedder or open_embedder("none", None))
+        self.store.settings = MemorySettings(**settings)
         self.now_ms = START_MS
 
     def restart(self) -> None:
-        settings, self.tables = self.library.settings, Tables(self.tables.dump())
-        self.library = Library(self.tables, self.library.embedder)
-        self.library.settings = settings
+        settings, self.tables = self.store.settings, Tables(self.tables.dump())
+        self.store = MemoryStore(self.tables, self.store.embedder)
+        self.store.settings = settings
 
     def remember(
         self,
@@ -41,21 +43,22 @@ class Driver:
         **fields: Any,
     ) -> None:
         event = Remember(golem=golem, text=text, **fields)
-        self.library.remember(golem, key, self.now_ms, event, tag)
+        remember(self.store, golem, key, self.now_ms, event, tag)
 
     def episode(self, key: str, text: str, tag: EmotionalTag, *traits: str) -> Memory | None:
-        return self.library.episode(GOLEM, key, self.now_ms, text, tag, traits)
+        entry = record_episode(self.store, GOLEM, key, self.now_ms, text, tag, traits)
+        return entry.to_memory() if entry else None
 
     def hits(self, text: str, mood: Pad = NEUTRAL, golem: str = GOLEM, **fields: Any) -> list[Hit]:
-        return self.library.recall(golem, Query(text=text, **fields), mood, self.now_ms).hits
+        return recall(self.store, golem, Query(text=text, **fields), mood, self.now_ms).hits
 
     def recall(self, text: str, mood: Pad = NEUTRAL, **fields: Any) -> list[str]:
         return [hit.id for hit in self.hits(text, mood, **fields)]
 
     def memory(self, key: str, golem: str = GOLEM) -> Memory:
-        memory = self.library.get(golem, key)
+        memory = self.store.memories(golem).find(key)
         assert memory is not None
-        return memory
+        return memory.to_memory()
 
     def ids(self, golem: str = GOLEM) -> list[str]:
-        return [memory.id for memory in self.library.list(golem, limit=10_000)]
+        return [memory.id for memory in self.store.page(golem, limit=10_000)]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
+from daimon.processors.retrieval.memory.search.recall import recall
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Query
 from daimon.schemas.pad import NEUTRAL
@@ -38,15 +40,15 @@ def with_notes(embedder, count=40, **settings):
     return driver
 
 
-def recall(driver, text, **fields):
-    return driver.library.recall(GOLEM, Query(text=text, **fields), NEUTRAL, driver.now_ms)
+def search(driver, text, **fields):
+    return recall(driver.store, GOLEM, Query(text=text, **fields), NEUTRAL, driver.now_ms)
 
 
 @pytest.mark.parametrize("fields", [{}, {"kind": "kind 0"}])
 def test_recalls_embed_a_backlog_bit_by_bit_and_the_best_words_first(model, fields):
     counting = Counting(model)
     driver = with_notes(counting)
-    first = recall(driver, "service", **fields)
+    first = search(driver, "service", **fields)
     assert first.hits[0].id == "wanted"
     assert first.hits[0].cosine > 0.3
     assert "not embedded yet" in first.notes[0]
@@ -54,13 +56,13 @@ def test_recalls_embed_a_backlog_bit_by_bit_and_the_best_words_first(model, fiel
     for _ in range(4):
         assert counting.count <= 11
         counting.count = 0
-        later = recall(driver, "outage", **fields)
+        later = search(driver, "outage", **fields)
     assert (later.hits[0].id, later.notes) == ("wanted", ())
 
 
 def test_how_far_a_recall_gets_does_not_depend_on_the_caches(model):
     warm, cold = with_notes(model), with_notes(model)
-    warm.library.warm(GOLEM)
+    warm.store.warm(GOLEM)
     for _ in range(5):
         cold.restart()
         assert recall(warm, "filed invoices") == recall(cold, "filed invoices")
@@ -70,7 +72,7 @@ def test_how_far_a_recall_gets_does_not_depend_on_the_caches(model):
 def test_a_recall_as_of_a_time_has_more_room_and_changes_nothing(model):
     driver = with_notes(model)
     before = driver.tables.dump()
-    assert recall(driver, "outage", at_ms=driver.now_ms).notes == ()
+    assert search(driver, "outage", at_ms=driver.now_ms).notes == ()
     assert driver.tables.dump() == before
 
 
@@ -96,7 +98,7 @@ def test_too_many_memories_of_siblings_are_refused_before_any_is_indexed():
         driver.remember(str(number), "note", golem="alpha/guard", valence=0)
     with pytest.raises(InvalidInput, match="max_steps"):
         driver.recall("note", clade=True)
-    assert driver.library.index_bytes() == 0
+    assert driver.store.index_bytes() == 0
 
 
 def test_consolidations_go_on_where_the_last_stopped(model):
@@ -106,7 +108,7 @@ def test_consolidations_go_on_where_the_last_stopped(model):
     reports = []
     while not reports or reports[-1].notes:
         counting.count = 0
-        reports.append(driver.library.consolidate(GOLEM, driver.now_ms))
+        reports.append(consolidate(driver.store, GOLEM, driver.now_ms))
         assert counting.count <= reports[-1].examined <= 10
     assert sum(report.examined for report in reports) == 42
     assert driver.memory("0").id == "again"
@@ -114,5 +116,5 @@ def test_consolidations_go_on_where_the_last_stopped(model):
 
 def test_pruning_goes_on_too():
     driver = with_notes(None, prune_remembered=True, insight_episodes=100)
-    pruned = [len(driver.library.consolidate(GOLEM, 10**5 * DAY_MS).pruned) for _ in range(7)]
+    pruned = [len(consolidate(driver.store, GOLEM, 10**5 * DAY_MS).pruned) for _ in range(7)]
     assert pruned == [7, 7, 7, 7, 7, 6, 0]

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.recall_mood import IDLE_QUERIES, other_notes
-from daimon.processors.retrieval.memory.periods import periods_in
+from daimon.processors.retrieval.memory.search.periods import periods_in
 from daimon.schemas.pad import NEUTRAL
 from daimon.schemas.times import DAY_MS, to_ms
 from tests.memory.driver import FEAR, JOY, START_MS, Driver

@@ -2,7 +2,12 @@
 
 import pytest
 
-from daimon.processors.retrieval.memory import narrative
+from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
+from daimon.processors.retrieval.memory.lifecycle import narrative
+from daimon.processors.retrieval.memory.lifecycle.dreams import dream, select
+from daimon.processors.retrieval.memory.lifecycle.feedback import feedback
+from daimon.processors.retrieval.memory.lifecycle.forgetting import forget
+from daimon.processors.retrieval.memory.lifecycle.inheritance import inherit
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Lineage
 from daimon.schemas.pad import Pad
@@ -39,9 +44,9 @@ def test_listing_pages_in_the_order_written():
     for key in "zyx":
         driver.remember(key, "note")
     driver.restart()
-    assert [memory.id for memory in driver.library.list(GOLEM, after="z", limit=1)] == ["y"]
+    assert [memory.id for memory in driver.store.page(GOLEM, after="z", limit=1)] == ["y"]
     with pytest.raises(InvalidInput, match="no memory 'w'"):
-        driver.library.list(GOLEM, after="w")
+        driver.store.page(GOLEM, after="w")
 
 
 def test_a_repeated_experience_is_one_episode_unless_it_escalates():
@@ -61,7 +66,7 @@ def test_three_flashbulbs_a_day_are_pinned_and_never_fade():
     assert pinned == [True, True, True, False]
     driver.now_ms += 999 * DAY_MS
     assert driver.episode("e", "exploit", feeling("fear")).pinned
-    assert driver.library.consolidate(GOLEM, driver.now_ms).pruned == ["d"]
+    assert consolidate(driver.store, GOLEM, driver.now_ms).pruned == ["d"]
     assert {hit.factors.recency for hit in driver.hits("crash", kind="episode")} == {1}
 
 
@@ -84,28 +89,28 @@ def test_duplicates_merge_but_different_claims_do_not(model, with_model):
     driver.remember("number", text.format("takes").replace("15", "50"), valence=0)
     driver.remember("denial", text.format("never takes"), valence=0)
 
-    report = driver.library.consolidate(GOLEM, driver.now_ms)
+    report = consolidate(driver.store, GOLEM, driver.now_ms)
 
     assert report.merged == {"original": "again"}
     assert bool(report.notes) is not with_model
     survivor = driver.memory("original")
     assert (survivor.id, survivor.occurrences, survivor.importance) == ("again", 2, 0.9)
-    assert driver.library.forget(GOLEM, "original") == 1
+    assert forget(driver.store, GOLEM, "original") == 1
     assert driver.ids() == ["number", "denial"]
 
 
 def test_similar_experiences_become_one_insight_that_grows(model):
     driver = with_lesson(model)
-    [key] = driver.library.consolidate(GOLEM, driver.now_ms).insights
+    [key] = consolidate(driver.store, GOLEM, driver.now_ms).insights
     provenance = driver.memory(key).provenance
     assert provenance.sources == ("first", "second", "third")
     assert (provenance.discovery_emotion, provenance.arc) == ("fear", "redemptive")
     assert provenance.diversity == pytest.approx(1)
     assert provenance.average_pad.arousal == pytest.approx((0.8 + 0.9 + 0.3) / 3)
-    assert driver.library.consolidate(GOLEM, driver.now_ms).insights == []
+    assert consolidate(driver.store, GOLEM, driver.now_ms).insights == []
 
     driver.remember("fourth", "Bought the USDC depeg on Curve at 0.88")
-    assert driver.library.consolidate(GOLEM, driver.now_ms).insights == [key]
+    assert consolidate(driver.store, GOLEM, driver.now_ms).insights == [key]
     assert driver.memory(key).provenance.sources[-1] == "fourth"
 
 
@@ -128,8 +133,8 @@ def test_years_prune_a_callers_memory_only_if_asked(asked, left):
     driver.remember("note", "the owner prefers limit orders")
     driver.episode("faded", "a small win", feeling("joy"))
     driver.episode("proven", "gas spiked", feeling("sadness"))
-    driver.library.feedback(GOLEM, "proven", True, driver.now_ms)
-    driver.library.consolidate(GOLEM, driver.now_ms + 3_650 * DAY_MS)
+    feedback(driver.store, GOLEM, "proven", True, driver.now_ms)
+    consolidate(driver.store, GOLEM, driver.now_ms + 3_650 * DAY_MS)
     assert driver.ids() == left
 
 
@@ -137,21 +142,21 @@ def test_each_consolidation_summarises_the_mood_since_the_last():
     driver = Driver()
     for n, pleasure in enumerate((0.4, 0.0, -0.4, -0.6)):
         driver.remember(str(n), f"step {n}", feeling("sadness", 0.2 * (n + 1), Pad(pleasure)))
-    summary = driver.library.consolidate(GOLEM, driver.now_ms).summary
+    summary = consolidate(driver.store, GOLEM, driver.now_ms).summary
     assert summary.trajectory == "declining"
     assert summary.average_mood.pleasure == pytest.approx(-0.15)
     assert [line.split()[0] for line in summary.highlights] == ["intense", "moderate", "moderate"]
-    assert driver.library.consolidate(GOLEM, driver.now_ms).summary is None
-    assert driver.library.mood_summaries(GOLEM) == [summary]
+    assert consolidate(driver.store, GOLEM, driver.now_ms).summary is None
+    assert driver.store.summaries[GOLEM] == [summary]
 
 
 def test_a_dream_calms_what_fits_the_mood_and_keeps_the_original_tag():
     driver = Driver(dream_episodes=1)
     driver.episode("loss", "liquidated", feeling("fear"))
     driver.episode("win", "took profit", feeling("joy"))
-    assert [m.id for m in driver.library.dream_selection(GOLEM, JOY, driver.now_ms)] == ["win"]
+    assert [m.id for m in select(driver.store, GOLEM, JOY, driver.now_ms)] == ["win"]
 
-    dreamt = driver.library.dream(GOLEM, FEAR, driver.now_ms)
+    dreamt = dream(driver.store, GOLEM, FEAR, driver.now_ms)
 
     loss = driver.memory("loss")
     assert [replay.id for replay in dreamt.replays] == ["loss"]
@@ -159,7 +164,7 @@ def test_a_dream_calms_what_fits_the_mood_and_keeps_the_original_tag():
     assert loss.dreamt_pad == Pad(FEAR.pleasure, 0.7 * FEAR.arousal, FEAR.dominance)
     assert (dreamt.load_before, dreamt.load_after) == pytest.approx((0.55, 0.43))
 
-    driver.library.dream(GOLEM, FEAR, driver.now_ms, ids=["win", "gone"], validated=["win"])
+    dream(driver.store, GOLEM, FEAR, driver.now_ms, ids=["win", "gone"], validated=["win"])
     assert (driver.memory("win").strength, driver.memory("win").dreamt_pad) == (1.5, None)
 
 
@@ -167,9 +172,9 @@ def test_confidence_decays_by_generation_and_inherited_memories_are_boosted():
     driver = Driver()
     driver.remember("m", "never trust the bridge", importance=0.8, valence=0)
     driver.now_ms += DAY_MS
-    assert driver.library.inherit(GOLEM, HEIR, driver.now_ms) == 1
-    assert driver.library.inherit(GOLEM, HEIR, driver.now_ms) == 0
-    driver.library.inherit(HEIR, GRANDCHILD, driver.now_ms)
+    assert inherit(driver.store, GOLEM, HEIR, driver.now_ms) == 1
+    assert inherit(driver.store, GOLEM, HEIR, driver.now_ms) == 0
+    inherit(driver.store, HEIR, GRANDCHILD, driver.now_ms)
 
     copy = driver.memory(f"{GOLEM}:m", GRANDCHILD)
     assert copy.lineage == Lineage(GOLEM, "m", 2)
@@ -185,24 +190,24 @@ def test_the_most_salient_memories_pass_on_with_the_mood_summaries():
     driver = Driver(max_inherited=1)
     driver.remember("vital", "one", feeling("sadness"), importance=0.8)
     driver.remember("trivial", "two", importance=0.2)
-    driver.library.inherit(GOLEM, HEIR, driver.now_ms, redemptive=True)
-    [copy] = driver.library.list(HEIR)
+    inherit(driver.store, GOLEM, HEIR, driver.now_ms, redemptive=True)
+    [copy] = driver.store.page(HEIR)
     assert (copy.text, copy.confidence) == ("one", pytest.approx(0.8 * 0.85 + 0.05))
-    assert driver.library.mood_summaries(HEIR) == [driver.library.mood_summary(GOLEM)]
+    assert driver.store.summaries[HEIR] == [narrative.unsummarised(driver.store, GOLEM)]
 
 
 def test_a_forgotten_memory_leaves_insights_heirs_and_state(model):
     driver = with_lesson(model)
-    [insight] = driver.library.consolidate(GOLEM, driver.now_ms).insights
+    [insight] = consolidate(driver.store, GOLEM, driver.now_ms).insights
     assert "secret" in driver.memory(insight).text
-    driver.library.inherit(GOLEM, HEIR, driver.now_ms)
-    driver.library.inherit(HEIR, GRANDCHILD, driver.now_ms)
+    inherit(driver.store, GOLEM, HEIR, driver.now_ms)
+    inherit(driver.store, HEIR, GRANDCHILD, driver.now_ms)
     driver.remember("first", "the heir's own note", golem=HEIR)
     driver.recall("secret", clade=True)
 
-    assert driver.library.forget(GOLEM, "first") == 6
+    assert forget(driver.store, GOLEM, "first") == 6
 
     assert not any(b"secret" in value for value in driver.tables.dump().values())
     assert not any(hit.bm25 for hit in driver.hits("secret", clade=True, k=100))
     assert "first" in driver.ids(HEIR)
-    assert driver.library.forget(GOLEM, "first") == 0
+    assert forget(driver.store, GOLEM, "first") == 0

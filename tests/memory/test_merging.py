@@ -2,6 +2,7 @@
 
 import pytest
 
+from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
 from daimon.schemas.times import DAY_MS, MINUTE_MS
 from tests.memory.driver import GOLEM, START_MS, Driver
 
@@ -11,7 +12,7 @@ def consolidated(texts, embedder=None, **fields):
     for number, text in enumerate(texts):
         driver.remember(str(number), text, valence=0, **fields)
         driver.now_ms += MINUTE_MS
-    return driver, driver.library.consolidate(GOLEM, driver.now_ms)
+    return driver, consolidate(driver.store, GOLEM, driver.now_ms)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_the_same_words_with_another_vector_are_kept():
     driver = Driver()
     for key, vector in (("cat", [1, 0]), ("dog", [0, 1]), ("dog again", [0, 2])):
         driver.remember(key, "a photo", vector=vector)
-    assert driver.library.consolidate(GOLEM, driver.now_ms).merged == {"dog": "dog again"}
+    assert consolidate(driver.store, GOLEM, driver.now_ms).merged == {"dog": "dog again"}
 
 
 def test_the_latest_date_stays_in_whatever_order_they_came_and_every_id_finds_it():
@@ -57,10 +58,10 @@ def test_the_latest_date_stays_in_whatever_order_they_came_and_every_id_finds_it
     for key, day in (("middle", 5), ("latest", 9), ("first", 0)):
         driver.now_ms = START_MS + day * DAY_MS
         driver.remember(key, "The venue is Northgate")
-        driver.library.consolidate(GOLEM, driver.now_ms)
+        consolidate(driver.store, GOLEM, driver.now_ms)
         driver.restart()
 
-    [memory] = driver.library.list(GOLEM)
+    [memory] = driver.store.page(GOLEM)
     assert (memory.first_ts, memory.ts, memory.occurrences) == (START_MS, START_MS + 9 * DAY_MS, 3)
     assert driver.memory("first") == driver.memory("middle") == driver.memory("latest")
 
@@ -90,6 +91,6 @@ def test_an_intense_valence_pins_a_memory_so_that_it_is_never_pruned(fields, pin
     driver = Driver(prune_remembered=True)
     for number in range(5):
         driver.remember(str(number), tags=[str(number)], **fields)
-    driver.library.consolidate(GOLEM, driver.now_ms + 999 * DAY_MS)
-    kept = [m for m in driver.library.list(GOLEM) if m.origin == "remembered"]
+    consolidate(driver.store, GOLEM, driver.now_ms + 999 * DAY_MS)
+    kept = [m for m in driver.store.page(GOLEM) if m.origin == "remembered"]
     assert [(memory.pinned, memory.importance) for memory in kept] == [(True, 0.9)] * pinned

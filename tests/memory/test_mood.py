@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks import recall_mood
-from daimon.processors.valence.lean import lean_of
 from daimon.processors.valence.score import valence_of
+from daimon.processors.valence.stance import stance_of
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 from tests.memory.driver import FEAR, JOY, Driver, feeling
@@ -85,4 +85,4 @@ def test_a_question_of_fact_or_a_faint_mood_gets_the_best_match(model, query, mo
     ],
 )
 def test_advice_leans_by_its_wording(text, sign):
-    assert round(lean_of(text, valence_of(text))) == sign
+    assert round(stance_of(text, valence_of(text))) == sign

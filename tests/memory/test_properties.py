@@ -7,7 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.memory import index, ranking
+from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
+from daimon.processors.retrieval.memory.lifecycle.creation import record_episode
+from daimon.processors.retrieval.memory.lifecycle.dreams import dream
+from daimon.processors.retrieval.memory.lifecycle.feedback import feedback
+from daimon.processors.retrieval.memory.lifecycle.forgetting import forget
+from daimon.processors.retrieval.memory.lifecycle.inheritance import inherit
+from daimon.processors.retrieval.memory.search import ranking
+from daimon.processors.retrieval.memory.search.recall import recall
+from daimon.processors.retrieval.memory.storage import index
 from daimon.schemas.emotions import nearest_emotion
 from daimon.schemas.memory import EmotionalTag, Query
 from daimon.schemas.pad import Pad
@@ -58,7 +66,7 @@ def test_the_top_k_is_that_of_brute_force(seed, size, k):
     random, driver = Random(seed), Driver(contrarian_share=0, learning_rate=0)
     for n in range(random.choice((0, 5))):
         write(driver, random, "alpha/elder", f"m{n}", own_vectors=True)
-    driver.library.inherit("alpha/elder", GOLEM, driver.now_ms)
+    inherit(driver.store, "alpha/elder", GOLEM, driver.now_ms)
     for n in range(size):
         write(driver, random, GOLEM, f"m{n}", own_vectors=True)
 
@@ -76,41 +84,41 @@ def test_the_top_k_is_that_of_brute_force(seed, size, k):
                 since=random.choice((None, None, START_MS + 20 * DAY_MS)),
                 kind=random.choice((None, None, "plan")),
             )
-            mood, memories = some_pad(random), driver.library.list(GOLEM, limit=1_000)
+            mood, memories = some_pad(random), driver.store.page(GOLEM, limit=1_000)
             expected = reference.scores(memories, query, mood, driver.now_ms)
 
-            hits = driver.library.recall(GOLEM, query, mood, driver.now_ms).hits
+            hits = recall(driver.store, GOLEM, query, mood, driver.now_ms).hits
 
             best = sorted(expected.values(), reverse=True)[:k]
             assert [hit.score for hit in hits] == pytest.approx(best, abs=1e-9)
             assert [expected[hit.id] for hit in hits] == pytest.approx(best, abs=1e-9)
             assert len({hit.id for hit in hits}) == len(hits)
-            driver.library.feedback(GOLEM, random.choice(memories).id, True, driver.now_ms)
-            driver.library.forget(GOLEM, random.choice(memories).id)
+            feedback(driver.store, GOLEM, random.choice(memories).id, True, driver.now_ms)
+            forget(driver.store, GOLEM, random.choice(memories).id)
             write(driver, random, GOLEM, f"m{random.randrange(2 * size)}", own_vectors=True)
 
 
 def act(driver: Driver, random: Random, own_vectors: bool) -> object:
-    library, now_ms = driver.library, driver.now_ms
+    store, now_ms = driver.store, driver.now_ms
     golem = random.choice((GOLEM, GOLEM, "alpha/heir"))
     key, mood, roll = f"m{random.randrange(25)}", some_pad(random), random.random()
     if roll < 0.35:
         return write(driver, random, golem, key, own_vectors)
     if roll < 0.5:
-        return library.episode(golem, f"e{roll}", now_ms, some_text(random), some_tag(random))
+        return record_episode(store, golem, f"e{roll}", now_ms, some_text(random), some_tag(random))
     if roll < 0.75:
         vector = some_vector(random) if own_vectors else None
         query = Query(text=some_text(random), vector=vector, k=3, clade=random.random() < 0.3)
-        return library.recall(golem, query, mood, now_ms)
+        return recall(store, golem, query, mood, now_ms)
     if roll < 0.83:
-        return library.get(golem, key) and library.feedback(golem, key, roll < 0.8, now_ms)
+        return store.memories(golem).find(key) and feedback(store, golem, key, roll < 0.8, now_ms)
     if roll < 0.88:
-        return library.forget(golem, key)
+        return forget(store, golem, key)
     if roll < 0.94:
-        return library.consolidate(golem, now_ms)
+        return consolidate(store, golem, now_ms)
     if roll < 0.98:
-        return library.dream(golem, mood, now_ms)
-    return library.inherit(GOLEM, "alpha/heir", now_ms)
+        return dream(store, golem, mood, now_ms)
+    return inherit(store, GOLEM, "alpha/heir", now_ms)
 
 
 @settings(seeded, max_examples=24)

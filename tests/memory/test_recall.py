@@ -1,6 +1,9 @@
 import msgspec
 import pytest
 
+from daimon.processors.retrieval.memory.lifecycle.dreams import dream
+from daimon.processors.retrieval.memory.lifecycle.feedback import feedback
+from daimon.processors.retrieval.memory.search.recall import recall
 from daimon.schemas.emotions import PROTOTYPES
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Query
@@ -131,9 +134,9 @@ def test_recall_refreshes_recency_and_only_good_feedback_slows_decay():
         return driver.hits("fees")[0].factors.recency
 
     assert [recency_after(14), recency_after(14)] == pytest.approx([0.5, 0.5])
-    assert driver.library.feedback(GOLEM, "m", False, driver.now_ms).confidence < 0.5
+    assert feedback(driver.store, GOLEM, "m", False, driver.now_ms).confidence < 0.5
     assert recency_after(14) == pytest.approx(0.5)
-    driver.library.feedback(GOLEM, "m", True, driver.now_ms)
+    feedback(driver.store, GOLEM, "m", True, driver.now_ms)
     assert recency_after(28) == pytest.approx(0.5)
 
 
@@ -142,8 +145,8 @@ def test_weights_learn_from_feedback_up_to_a_bound(good, weight):
     driver = trader(contrarian_share=0)
     for _ in range(100):
         driver.recall("leveraged trade", FEAR)
-        driver.library.feedback(GOLEM, "bad1", good, driver.now_ms)
-    weights = driver.library.recall(GOLEM, Query(), NEUTRAL, driver.now_ms).weights
+        feedback(driver.store, GOLEM, "bad1", good, driver.now_ms)
+    weights = recall(driver.store, GOLEM, Query(), NEUTRAL, driver.now_ms).weights
     assert weights.emotional == pytest.approx(weight)
     assert weights.recency == 0.2
 
@@ -177,14 +180,14 @@ def test_rumination_is_flagged_forces_dissent_and_ends_with_a_dream():
     driver = gloomy(rumination_recalls=20)
     driver.remember("good", "the bridge trade", feeling("joy"), valence=80)
 
-    def recall(mood):
-        return driver.library.recall(GOLEM, Query(text="bridge", k=3), mood, driver.now_ms)
+    def search(mood):
+        return recall(driver.store, GOLEM, Query(text="bridge", k=3), mood, driver.now_ms)
 
-    assert not any(recall(NEUTRAL).ruminating for _ in range(20))
-    assert [recall(FEAR).ruminating for _ in range(17)] == [False] * 16 + [True]
-    assert all(recall(FEAR).hits[-1].contrarian for _ in range(3))
-    driver.library.dream(GOLEM, FEAR, driver.now_ms)
-    assert not recall(FEAR).ruminating
+    assert not any(search(NEUTRAL).ruminating for _ in range(20))
+    assert [search(FEAR).ruminating for _ in range(17)] == [False] * 16 + [True]
+    assert all(search(FEAR).hits[-1].contrarian for _ in range(3))
+    dream(driver.store, GOLEM, FEAR, driver.now_ms)
+    assert not search(FEAR).ruminating
 
 
 def test_clade_recall_is_opt_in_and_leaves_siblings_untouched():
@@ -194,7 +197,7 @@ def test_clade_recall_is_opt_in_and_leaves_siblings_untouched():
     driver.remember("foreign", "oracle was exploited", golem="beta/guard")
     driver.now_ms += DAY_MS
 
-    shared = driver.library.recall(GOLEM, Query(text="exploit", clade=True), FEAR, driver.now_ms)
+    shared = recall(driver.store, GOLEM, Query(text="exploit", clade=True), FEAR, driver.now_ms)
 
     assert [(hit.golem, hit.id) for hit in shared.hits] == [
         ("alpha/guard", "theirs"),

@@ -11,6 +11,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from daimon.processors.retrieval.memory.lifecycle.forgetting import forget
+from daimon.processors.retrieval.memory.search.recall import recall
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import MemorySettings, Query
 from daimon.schemas.pad import NEUTRAL
@@ -54,9 +56,10 @@ d = Driver(open_embedder({MODEL!r}, None), max_episodes=1)
 d.remember("m", "a note")
 d.episode("e1", "a crash", feeling("fear"))
 d.episode("e2", "a win", feeling("joy"))
-d.library.dream(GOLEM, FEAR, d.now_ms)
-d.library.inherit(GOLEM, "alpha/heir", d.now_ms)
-d.library.forget(GOLEM, "m")
+from daimon.processors.retrieval.memory.lifecycle import dreams, forgetting, inheritance
+dreams.dream(d.store, GOLEM, FEAR, d.now_ms)
+inheritance.inherit(d.store, GOLEM, "alpha/heir", d.now_ms)
+forgetting.forget(d.store, GOLEM, "m")
 print(*{{"numpy", "onnxruntime", "tokenizers", "huggingface_hub"}} & set(sys.modules), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == ""
@@ -68,10 +71,10 @@ def test_only_candidates_are_embedded_and_forgetting_erases_the_vector(tmp_path)
     driver.remember("filtered", "lunch is at noon")
     driver.recall("outage", kind="alert")
     [vector] = cached(tmp_path)
-    driver.library.warm(GOLEM)
+    driver.store.warm(GOLEM)
     assert len(cached(tmp_path)) == 2
 
-    driver.library.forget(GOLEM, "wanted")
+    forget(driver.store, GOLEM, "wanted")
 
     assert vector not in (tmp_path / "vectors.sqlite").read_bytes()
     assert len(cached(tmp_path)) == 1
@@ -154,7 +157,7 @@ def test_without_a_model_recall_uses_bm25_and_says_so(name, tmp_path):
     driver = Driver(open_embedder(name.format(tmp_path), tmp_path))
     driver.remember("a", "connections were refused")
     driver.remember("b", "lunch is at noon")
-    recalled = driver.library.recall(GOLEM, Query(text="connection"), NEUTRAL, driver.now_ms)
+    recalled = recall(driver.store, GOLEM, Query(text="connection"), NEUTRAL, driver.now_ms)
     assert (recalled.hits[0].id, recalled.hits[0].cosine) == ("a", None)
     assert recalled.notes[0].startswith("BM25 only")
 
@@ -243,7 +246,7 @@ def test_reembedding_hands_a_golem_to_the_model(model):
     driver = Driver(model)
     driver.remember("a", "the service is down", vector=[1, 0])
     assert driver.hits("outage")[0].cosine is None
-    assert driver.library.reembed(GOLEM) == 1
+    assert driver.store.drop_vectors(GOLEM) == 1
     driver.remember("b", "lunch is at noon")
     assert driver.recall("outage") == ["a", "b"]
 
@@ -254,10 +257,10 @@ def test_indexes_leave_ram_when_idle_or_over_budget():
         for golem in ("a", "b"):
             driver.remember("m", "note", golem=golem)
             driver.recall("note", golem=golem)
-            seen.append(driver.library.index_bytes())
+            seen.append(driver.store.index_bytes())
         for _ in range(2):
-            driver.library.evict_idle()
-            seen.append(driver.library.index_bytes())
+            driver.store.evict_idle_indexes()
+            seen.append(driver.store.index_bytes())
         return [size / seen[0] for size in seen]
 
     assert sizes() == [1, 2, 2, 0]

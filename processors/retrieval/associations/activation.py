@@ -43,7 +43,7 @@ _AT_REST = Activation()
 def propagate(
     before: WorkingMemory,
     stimulus: Propagate,
-    around: Callable[[str], Mapping[str, Synapse]],
+    neighbours: Callable[[str], Mapping[str, Synapse]],
     settings: AssociationSettings,
 ) -> WorkingMemory:
     """Add one wave of activation, reading only the synapses of the concepts that fire.
@@ -52,63 +52,63 @@ def propagate(
     echoes. It passes on no more than its level, so a context that damps it also damps what
     follows from it. At most `max_active` concepts fire per hop.
     """
-    mind = dict(before)
+    active = dict(before)
     source = stimulus.concept
     strength = stimulus.strength
     # What is perceived is active, however suppressed the thought of it was.
-    mind[source] = Activation(mind.get(source, _AT_REST).excitation).driven(strength, 0.0)
+    active[source] = Activation(active.get(source, _AT_REST).excitation).driven(strength, 0.0)
     firing = {source: strength}
-    spent: set[str] = set()
+    fired: set[str] = set()
     for _ in range(stimulus.hops):
         # Excitation, then inhibition. `firing` is ranked, which fixes the order of these sums.
         inputs: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
         for concept, signal in firing.items():
-            for neighbour, synapse in around(concept).items():
-                if neighbour not in spent:
+            for neighbour, synapse in neighbours(concept).items():
+                if neighbour not in fired:
                     arriving = signal * settings.attenuation * synapse.weight
                     inputs[neighbour][arriving < 0] += abs(arriving)
-        spent.update(firing)
+        fired.update(firing)
         excited = {}
         for concept, (up, down) in inputs.items():
-            mind[concept] = mind.get(concept, _AT_REST).driven(min(up, 1.0), min(down, 1.0))
-            if concept not in spent:
-                excited[concept] = min(up - down, mind[concept].level)
-        firing = {concept: excited[concept] for concept in _largest(excited, settings)}
-    return mind
+            active[concept] = active.get(concept, _AT_REST).driven(min(up, 1.0), min(down, 1.0))
+            if concept not in fired:
+                excited[concept] = min(up - down, active[concept].level)
+        firing = {concept: excited[concept] for concept in _top_concepts(excited, settings)}
+    return active
 
 
-def inhibit(mind: WorkingMemory, strength: float) -> WorkingMemory:
+def inhibit(active: WorkingMemory, strength: float) -> WorkingMemory:
     """Shrink each active concept by `strength` times how far it trails the leader.
 
     The order is kept, and repeating it leaves only the leaders. Suppressed concepts stay put.
     """
-    peak = max((each.level for each in mind.values()), default=0.0)
+    peak = max((each.level for each in active.values()), default=0.0)
     return {
         concept: each.scaled(1 - strength * (1 - each.level / peak)) if each.level > 0 else each
-        for concept, each in mind.items()
+        for concept, each in active.items()
     }
 
 
-def decay(mind: WorkingMemory, rate: float) -> WorkingMemory:
-    return {concept: each.scaled(1 - rate) for concept, each in mind.items()}
+def decay(active: WorkingMemory, rate: float) -> WorkingMemory:
+    return {concept: each.scaled(1 - rate) for concept, each in active.items()}
 
 
-def hedonic_tone(mind: WorkingMemory, valence: Callable[[str], float]) -> float:
+def hedonic_tone(active: WorkingMemory, valence: Callable[[str], float]) -> float:
     """The mean valence of what is in mind, in [-1, 1]. A suppressed concept counts in reverse.
 
     The divisor is at least 1, so the tone fades with the activations.
     """
-    felt = fsum(each.level * valence(concept) for concept, each in mind.items())
-    return clamp(felt / max(1.0, fsum(abs(each.level) for each in mind.values())))
+    felt = fsum(each.level * valence(concept) for concept, each in active.items())
+    return clamp(felt / max(1.0, fsum(abs(each.level) for each in active.values())))
 
 
-def salient(mind: WorkingMemory, settings: AssociationSettings) -> WorkingMemory:
+def most_active(active: WorkingMemory, settings: AssociationSettings) -> WorkingMemory:
     """The `max_active` most driven concepts, from the most active to the most suppressed."""
-    drives = {concept: max(each.excitation, each.inhibition) for concept, each in mind.items()}
-    kept = sorted((-mind[concept].level, concept) for concept in _largest(drives, settings))
-    return {concept: mind[concept] for _, concept in kept}
+    drives = {concept: max(each.excitation, each.inhibition) for concept, each in active.items()}
+    kept = sorted((-active[concept].level, concept) for concept in _top_concepts(drives, settings))
+    return {concept: active[concept] for _, concept in kept}
 
 
-def _largest(sizes: dict[str, float], settings: AssociationSettings) -> list[str]:
+def _top_concepts(sizes: dict[str, float], settings: AssociationSettings) -> list[str]:
     ranked = [(-size, name) for name, size in sizes.items() if size >= settings.min_activation]
     return [name for _, name in nsmallest(settings.max_active, ranked)]

@@ -41,7 +41,7 @@ class RpcError(InvalidInput):
 
 
 @dataclass(frozen=True)
-class Method(Generic[P]):
+class RpcMethod(Generic[P]):
     """`run(golem, params)` returns plain JSON values that share nothing with its state.
 
     To refuse, it raises `InvalidInput` before it changes anything. Any other exception is our
@@ -52,7 +52,7 @@ class Method(Generic[P]):
     run: Callable[[str, P], object]
 
 
-Methods = Mapping[str, Method[Any]]
+Methods = Mapping[str, RpcMethod[Any]]
 
 
 def serve(methods: Methods, golem: str, requests: object, *, max_batch: int) -> list[ReplyObject]:
@@ -146,7 +146,7 @@ def _is_id(value: object) -> bool:
     return isinstance(value, str | int | None) and not isinstance(value, bool)
 
 
-def _find(methods: Methods, name: str) -> Method[Any]:
+def _find(methods: Methods, name: str) -> RpcMethod[Any]:
     if name in methods:
         return methods[name]
     nearest = get_close_matches(name[:60], methods, n=1)

@@ -16,7 +16,7 @@ def golem_of(key: str) -> str:
     return key.partition(_SEPARATOR)[0]
 
 
-def excess(size: int, limit: int) -> int:
+def eviction_count(size: int, limit: int) -> int:
     """How many of `size` rows must go before one more is added.
 
     Finding the weakest means reading them all, so a sixteenth goes at once. That keeps the

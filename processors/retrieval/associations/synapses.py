@@ -14,7 +14,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.fold.tables import Tables
-from daimon.processors.retrieval.associations.storage import excess, golem_of, join_key, split_key
+from daimon.processors.retrieval.associations.storage import (
+    eviction_count,
+    golem_of,
+    join_key,
+    split_key,
+)
 from daimon.schemas.associations import AssociationSettings
 from daimon.schemas.pad import clamp
 
@@ -74,7 +79,7 @@ class Synapses:
     def size(self, golem: str) -> int:
         return self._sizes[golem]
 
-    def around(self, golem: str, concept: str) -> Mapping[str, Synapse]:
+    def neighbours(self, golem: str, concept: str) -> Mapping[str, Synapse]:
         """The concept's synapses by their other end, in no particular order."""
         return self._graphs.get(golem, {}).get(concept, {})
 
@@ -83,7 +88,7 @@ class Synapses:
 
         Inhibitory ones are left out, or what calms a fear would feel like the fear.
         """
-        exciting = [s for s in self.around(golem, concept).values() if s.weight > 0]
+        exciting = [s for s in self.neighbours(golem, concept).values() if s.weight > 0]
         total = fsum(s.weight for s in exciting)
         return fsum(s.weight * s.valence for s in exciting) / total if total else 0.0
 
@@ -94,7 +99,7 @@ class Synapses:
         self, golem: str, a: str, b: str, synapse: Synapse, settings: AssociationSettings
     ) -> int:
         """Set the synapse between two different concepts. Returns how many made room for it."""
-        evicted = 0 if b in self.around(golem, a) else self._make_room(golem, settings)
+        evicted = 0 if b in self.neighbours(golem, a) else self._make_room(golem, settings)
         self._write(golem, a, b, synapse)
         return evicted
 
@@ -127,15 +132,17 @@ class Synapses:
         return relative_mean * new_peak
 
     def drop_concept(self, golem: str, concept: str) -> None:
-        for other in list(self.around(golem, concept)):
+        for other in list(self.neighbours(golem, concept)):
             self._drop(golem, concept, other)
 
     def _links(self, golem: str) -> list[Edge]:
         graph = self._graphs.get(golem, {})
-        return [(a, b, s) for a, around in graph.items() for b, s in around.items() if a < b]
+        return [
+            (a, b, s) for a, neighbours in graph.items() for b, s in neighbours.items() if a < b
+        ]
 
     def _make_room(self, golem: str, settings: AssociationSettings) -> int:
-        if count := excess(self.size(golem), settings.max_synapses):
+        if count := eviction_count(self.size(golem), settings.max_synapses):
             weakest = nsmallest(count, self._links(golem), key=lambda link: _rank(link, settings))
             for a, b, _ in weakest:
                 self._drop(golem, a, b)

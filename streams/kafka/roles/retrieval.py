@@ -146,7 +146,7 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         if self._evict.due():
             self._stage.evict_idle()
         if self._stage.unembedded and not records and self._warm.due():
-            await asyncio.to_thread(self._stage.library.warm, self._stage.unembedded.pop())
+            await asyncio.to_thread(self._stage.store.warm, self._stage.unembedded.pop())
 
     async def _purge_erased(self) -> None:
         self._purge_due_s = time.monotonic() + self._timing.purge_ms / 1_000

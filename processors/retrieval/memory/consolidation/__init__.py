@@ -1,0 +1,1 @@
+"""Merging duplicates and forming insights. Importing any of these modules loads numpy."""

@@ -1,0 +1,1 @@
+"""How memories are created, reinforced, dreamt, inherited, moved and removed, without numpy."""

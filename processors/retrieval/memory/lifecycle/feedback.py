@@ -1,0 +1,50 @@
+"""How using a memory changes its statistics and the golem's learned weights."""
+
+from collections.abc import Sequence
+
+from daimon.processors.retrieval.memory.storage.store import MemoryStore, RecallEffects
+from daimon.schemas.memory import Memory
+
+
+def feedback(store: MemoryStore, golem: str, memory_id: str, good: bool, now_ms: int) -> Memory:
+    """Record whether a memory helped. The weights learn once per time it was recalled."""
+    entry = store.require(golem, memory_id)
+    with store.editing(entry) as stats:
+        if good:
+            stats.validated += 1
+            stats.strength += 1
+            stats.accessed_ms = max(stats.accessed_ms, now_ms)
+        else:
+            stats.contradicted += 1
+        if stats.factor_deltas:
+            recall_state = store.edit_recall_state(golem)
+            recall_state.learn(stats.factor_deltas, good, store.settings)
+            stats.factor_deltas = None
+    return entry.to_memory()
+
+
+def credit(store: MemoryStore, golem: str, ids: Sequence[str], good: bool, now_ms: int) -> None:
+    """Feedback from a result, once for each memory that is still there.
+
+    A loss does not count against a caution, which it may well have borne out.
+    """
+    found = (store.memories(golem).find(memory_id) for memory_id in ids)
+    for entry in {entry.id: entry for entry in found if entry}.values():
+        if good or not entry.is_caution:
+            feedback(store, golem, entry.id, good, now_ms)
+
+
+def replay_effects(store: MemoryStore, golem: str, effects: RecallEffects, now_ms: int) -> None:
+    """Change what those recalls did, in the memories that are still there."""
+    if effects.recall_state:
+        recall_state = store.edit_recall_state(golem)
+        recall_state.since_contrarian, recall_state.negative_recalls = effects.recall_state
+    for memory_id, factor_deltas in effects.deltas_by_hit.items():
+        if entry := store.memories(golem).find(memory_id):
+            with store.editing(entry) as stats:
+                stats.accessed_ms = max(stats.accessed_ms, now_ms)
+                stats.factor_deltas = factor_deltas
+    for owner, seq in effects.embedded.items():
+        if store.memories(owner).entries:
+            counters = store.edit_counters(owner)
+            counters.embedded = min(seq, counters.written)

@@ -1,0 +1,50 @@
+"""The memories that are most worth passing on, for a playbook or a testament."""
+
+from msgspec.structs import replace
+
+from daimon.processors.retrieval.memory.storage.records import StoredMemory
+from daimon.processors.retrieval.memory.storage.store import MemoryStore
+from daimon.schemas.experience import Lessons
+from daimon.schemas.memory import Memory
+
+_KEPT = 10
+#: The kinds by which a caller or a sibling says that a memory is advice.
+_ADVICE = ("lesson", "warning", "tip")
+#: A memory that leans further than this is a warning, unless its kind says otherwise.
+_CAUTION = -0.6
+
+
+def with_memories(store: MemoryStore, golem: str, lessons: Lessons) -> Lessons:
+    """Episodes are left out, since the markers tell what they taught."""
+    entries = (
+        entry
+        for entry in store.memories(golem).entries.values()
+        if entry.content.origin != "episode" and entry.stats.contradicted <= entry.stats.validated
+    )
+    tips: list[Memory] = []
+    warnings: list[Memory] = []
+    seen: set[str] = set()
+    for entry in sorted(entries, key=_rank, reverse=True):
+        chosen = warnings if _is_warning(entry) else tips
+        if len(chosen) < _KEPT and (words := _dedup_key(entry)) not in seen:
+            seen.add(words)
+            chosen.append(replace(entry.to_memory(), vector=None))
+    return replace(lessons, tips=tips, warnings=warnings)
+
+
+def _rank(entry: StoredMemory) -> tuple[float, int]:
+    """What has helped comes first, and advice before a plain fact. Of equals, the latest."""
+    advice = 1.5 if entry.content.kind in _ADVICE else abs(entry.stance)
+    return entry.confidence * entry.stats.strength * (1 + advice), entry.stats.seq
+
+
+def _is_warning(entry: StoredMemory) -> bool:
+    kind = entry.content.kind
+    return kind == "warning" or (kind != "tip" and entry.stance < _CAUTION)
+
+
+def _dedup_key(entry: StoredMemory) -> str:
+    """An insight says what the source that it quotes does."""
+    text = entry.content.text
+    quoted = text.partition(": ")[2] if entry.content.origin == "insight" else text
+    return " ".join(quoted.split()).removesuffix(".")

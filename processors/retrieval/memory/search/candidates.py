@@ -1,0 +1,116 @@
+"""The memories that pass a query's filters. Nothing else is embedded, scanned or counted."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+
+import numpy as np
+
+from daimon.processors.retrieval.memory.storage import analyzer
+from daimon.processors.retrieval.memory.storage.index import Column, Floats, Index, Mask, Rows
+from daimon.processors.retrieval.memory.storage.records import StoredMemory
+from daimon.processors.valence.score import BANDS
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.memory import Query
+from daimon.schemas.times import to_ms
+
+
+class Filter:
+    def __init__(self, query: Query, remembered_only: bool = False) -> None:
+        since = None if query.since is None else to_ms(query.since, "since")
+        until = None if query.until is None else to_ms(query.until, "until")
+        if since is not None and until is not None and since > until:
+            raise InvalidInput(f"`since` ({query.since}) is after `until` ({query.until})")
+        least = query.min_valence
+        most = query.max_valence
+        if least is not None and most is not None and least > most:
+            raise InvalidInput(f"`min_valence` ({least}) is above `max_valence` ({most})")
+
+        band_low, band_high = BANDS[query.band] if query.band else (None, None)
+        ranges: list[tuple[Column, float | None, float | None]] = [
+            (Column.VALENCE, least, most),
+            (Column.VALENCE, band_low, band_high),
+            (Column.TS, since, until),
+            (Column.KNOWN, None, query.at_ms),
+            (Column.CONFIDENCE, query.min_importance, None),
+            (Column.REMEMBERED, 1 if remembered_only else None, None),
+        ]
+        self._ranges = [
+            (column, -inf if low is None else low, inf if high is None else high)
+            for column, low, high in ranges
+            if (low, high) != (None, None)
+        ]
+        self._terms = analyzer.filter_terms(query.tags or (), query.kind)
+
+    def mask(self, index: Index) -> Mask:
+        mask = index.alive()
+        for column, low, high in self._ranges:
+            values = index.column(column)
+            mask &= (values >= low) & (values <= high)
+        for term in self._terms:
+            mask &= index.rows_with_any([term])
+        return mask
+
+
+class GolemCandidates:
+    """One golem's candidates, which fill `span` of every array over all candidates."""
+
+    def __init__(self, index: Index, mask: Mask, start: int) -> None:
+        self.index = index
+        self.rows: Rows = np.flatnonzero(mask)
+        self.span = slice(start, start + len(self.rows))
+        self._mask = mask
+        self._positions: Rows | None = None
+
+    def postings(self, term: str) -> tuple[Rows, Floats]:
+        """The positions of the candidates that have `term`, and how often each has it."""
+        rows, counts = self.index.postings(term)
+        if len(self.rows) == len(self._mask):
+            return rows + self.span.start, counts.astype(np.float64)
+        if self._positions is None:
+            self._positions = np.empty(len(self._mask), np.intp)
+            self._positions[self.rows] = np.arange(self.span.start, self.span.stop)
+        passed = np.flatnonzero(self._mask[rows])
+        return self._positions[rows[passed]], counts[passed].astype(np.float64)
+
+
+class Candidates:
+    """Candidates from one golem or several, numbered by position in one sequence."""
+
+    def __init__(self, indexes: Sequence[Index], filters: Filter) -> None:
+        self._parts: list[GolemCandidates] = []
+        self._count = 0
+        for index in indexes:
+            part = GolemCandidates(index, filters.mask(index), self._count)
+            if len(part.rows):
+                self._parts.append(part)
+                self._count = part.span.stop
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[GolemCandidates]:
+        return iter(self._parts)
+
+    def column(self, column: Column, positions: Rows | None = None) -> Floats:
+        """The values at `positions`, or at all. Not to be written to."""
+        if len(self._parts) == 1:
+            [part] = self._parts
+            if positions is None:
+                return part.index.column(column, part.rows)
+            return part.index.column(column)[part.rows[positions]]
+        values = np.concatenate([part.index.column(column, part.rows) for part in self._parts])
+        return values if positions is None else values[positions]
+
+    def cosines(self, vector: bytes, positions: Rows) -> Floats:
+        """Of `vector` with the candidates at ascending `positions`, which are not none."""
+        found = []
+        for part in self._parts:
+            first, last = np.searchsorted(positions, (part.span.start, part.span.stop))
+            if first < last:
+                rows = part.rows[positions[first:last] - part.span.start]
+                found.append(part.index.cosines(vector, rows))
+        return np.concatenate(found)
+
+    def entry(self, position: int) -> StoredMemory:
+        part = next(part for part in self._parts if position < part.span.stop)
+        return part.index.entry(part.rows[position - part.span.start])

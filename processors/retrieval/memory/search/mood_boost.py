@@ -1,0 +1,120 @@
+"""How far mood may reorder the best matches, and what the model adds about their kind."""
+
+import re
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from daimon.processors.retrieval.memory.search.candidates import Candidates
+from daimon.processors.retrieval.memory.storage.analyzer import UNREADABLE_SHARE
+from daimon.processors.retrieval.memory.storage.index import Column, Floats, Mask
+from daimon.processors.retrieval.memory.storage.records import quantised
+from daimon.schemas.memory import Embedder
+
+#: Mood sways this many of the most relevant memories, and any with this share of the best's lead.
+_TOP_BOOSTED = 10
+_NEAR_BEST = 0.8
+#: It has no sway over one that matches less than the first share as well as the best, and all of
+#: it from the second.
+_MATCH_RAMP = (0.35, 0.55)
+_MEANING_WEIGHT = 2.0
+#: About the cosine of two unrelated texts, at most.
+_UNRELATED = 0.15
+_BOOST_PER_LEAD = 1.5
+#: In standard deviations. With it, mood outweighs recency and importance in a small store too.
+_BASE_LEAD = 2.0
+
+_ASKS_A_FACT = re.compile(
+    r"\W*(?:what|when|where|which|who|whose|why|how (?:many|much|long|old|often))\b"
+    r"(?: \S+){0,4}? (?:is|are|was|were|did|does|has|have)\b|\W*(?:who|did)\b",
+    re.I,
+)
+_ASKS_ADVICE = re.compile(
+    r"\b(?:i|we|you|should|if|about|best|better|good|right|safe|wise|worth|important|ways?|risks?"
+    r"|lessons?|advice|tips?|known?|learn\w*|experiences?|approach|strategy|plan|view|outlook)\b",
+    re.I,
+)
+
+#: Each pair is a caution and an opportunity. What they differ by, on average, is an axis.
+_POLES = (
+    ("This is risky and can go wrong", "This works well and pays off"),
+    ("Avoid this, it caused a failure", "Do more of this, it improved results"),
+    ("Be careful, it may break without warning", "It makes things faster and easier"),
+    ("We lost money because of this mistake", "We gained a lot thanks to this approach"),
+    ("a warning about a danger", "a tip about an opportunity"),
+    ("It led to problems and damage", "It saves time and cuts costs"),
+    ("Never do this without checking first", "Use this to get better returns"),
+    ("That made it slower and worse", "That boosts performance and efficiency"),
+)
+#: Smaller differences along the axis are noise.
+_NOISE = 0.02
+_STANCE_PER_COSINE = 7.0
+
+_axes: WeakKeyDictionary[Embedder, bytes | None] = WeakKeyDictionary()
+
+
+def is_factual_question(text: str) -> bool:
+    """Such a question has one right answer, whatever the mood: "where is the server?"."""
+    return bool(_ASKS_A_FACT.match(text)) and not _ASKS_ADVICE.search(text)
+
+
+def boosts(factor: Floats, bm25: Floats, cosine: Floats, in_period: Mask) -> Floats:
+    """How many more times the emotional weight counts for each candidate.
+
+    It is in proportion to the best match's lead, so it closes the same gaps in a store of any size.
+    If some memories are from the period that the query names, only they are swayed.
+    """
+    found = np.zeros(len(factor))
+    last = (
+        np.partition(factor, -_TOP_BOOSTED)[-_TOP_BOOSTED]
+        if len(factor) > _TOP_BOOSTED
+        else -np.inf
+    )
+    leading = factor >= min(last, _NEAR_BEST * factor.max())
+    leaders = np.flatnonzero(leading & in_period if in_period.any() else leading)
+    # The first word that a memory shares with the query says more than the next.
+    by_words = _relative_to_best(np.sqrt(bm25[leaders]))
+    by_meaning = _relative_to_best(np.maximum(np.nan_to_num(cosine[leaders]) - _UNRELATED, 0))
+    match = by_words + _MEANING_WEIGHT * by_meaning
+    if match.any():
+        closeness = np.interp(_relative_to_best(match), _MATCH_RAMP, (0, 1))
+        lead = factor[leaders].max() - min(0, factor[leaders[closeness > 0]].min())
+        found[leaders] = _BOOST_PER_LEAD * (lead + _BASE_LEAD) * closeness
+    return found
+
+
+def stance_adjustments(
+    candidates: Candidates, boost: Floats, cosine: Floats, embedder: Embedder
+) -> Floats:
+    """How much more of an opportunity each swayed note is to the model than the others are.
+
+    Only differences count, since a whole topic can sound good or bad. A valence that the caller
+    gave is not second-guessed. `cosine` must be the model's.
+    """
+    found = np.zeros(len(boost))
+    boosted = np.flatnonzero(boost)
+    readable = candidates.column(Column.NOT_LATIN, boosted) < UNREADABLE_SHARE
+    comparable = readable & (candidates.column(Column.STANCE_INFERRED, boosted) != 0)
+    positions = boosted[comparable & ~np.isnan(cosine[boosted])]
+    if len(positions) < 2:
+        return found
+    if embedder not in _axes:
+        _axes[embedder] = _stance_axis(embedder)
+    if axis := _axes[embedder]:
+        along = candidates.cosines(axis, positions)
+        along -= (along * boost[positions]).sum() / boost[positions].sum()
+        found[positions] = _STANCE_PER_COSINE * (along - along.clip(-_NOISE, _NOISE))
+    return found
+
+
+def _relative_to_best(values: Floats) -> Floats:
+    return values / (values.max(initial=0) or 1)
+
+
+def _stance_axis(embedder: Embedder) -> bytes | None:
+    """None for a model that cannot tell the poles apart."""
+    texts = [text for pair in _POLES for text in pair]
+    vectors = np.array([np.frombuffer(v, np.int8) for v in embedder.embed(texts, keep=False)], int)
+    units = vectors / np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
+    axis = (units[1::2] - units[::2]).sum(axis=0)
+    return quantised(axis.tolist()) if axis.any() else None

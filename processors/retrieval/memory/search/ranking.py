@@ -1,0 +1,139 @@
+"""The four-factor score, and the exact best k under it."""
+
+import numpy as np
+
+from daimon.processors.retrieval.memory.search.candidates import Candidates
+from daimon.processors.retrieval.memory.search.relevance import Relevance
+from daimon.processors.retrieval.memory.storage.index import Column, Floats, Rows
+from daimon.processors.retrieval.memory.storage.records import OPPORTUNITY
+from daimon.schemas.emotions import NEUTRAL_RADIUS
+from daimon.schemas.memory import Factors, Hit, MemorySettings
+from daimon.schemas.pad import Pad, clamp
+
+_SAMPLE = 2_048
+#: A mood of this magnitude has all its sway, and a fainter one has less.
+_FULL_MOOD = 0.25
+#: Beyond these, the emotional factor gains or loses no more sway: of two clear cautions, the more
+#: relevant should lead, and not the more alarming.
+_CONGRUENCE_RAMP = (0.33, 0.67)
+
+
+class Scorer:
+    """Scores one query's candidates at one moment. `as_of` hides accesses after that moment."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        relevance: Relevance,
+        weights: Factors,
+        settings: MemorySettings,
+        now_ms: int,
+        *,
+        as_of: bool,
+    ) -> None:
+        self.candidates = candidates
+        self.relevance = relevance
+        self._weights = weights
+        self._inherited_bonus = settings.bloodstain_boost - 1
+        self._now_ms = now_ms
+        self._as_of = as_of
+
+    def best(self, k: int, mood: Pad, among: Rows | None = None) -> Rows:
+        """Positions of the `k` highest scores, best first. Of equals, the later written wins."""
+        if among is None:
+            among = self._contenders(k)
+        scores = self._scores(self.factors(among, mood), among, mood)
+        top = np.flatnonzero(scores >= _kth_best_or_less(scores, k))
+        return among[top[np.lexsort((-among[top], -scores[top]))[:k]]]
+
+    def factors(self, positions: Rows, mood: Pad) -> Floats:
+        """A row per factor, in the order of `Factors`, and a column per position."""
+
+        def column(name: Column) -> Floats:
+            return self.candidates.column(name, positions)
+
+        accessed = column(Column.ACCESSED)
+        if self._as_of:
+            accessed = np.where(accessed > self._now_ms, column(Column.KNOWN), accessed)
+        recency = np.exp2(np.minimum(accessed - self._now_ms, 0) / column(Column.HALF_LIFE))
+        # A mood too faint to name has next to no direction, so it has next to no pull.
+        alignment = (
+            mood.pleasure * column(Column.PLEASURE)
+            + mood.arousal * column(Column.AROUSAL)
+            + mood.dominance * column(Column.DOMINANCE)
+            + mood.dot(OPPORTUNITY) * self.relevance.stance_adjustment[positions]
+        ) / max(mood.magnitude(), NEUTRAL_RADIUS)
+        congruence = np.clip((1 + alignment) / 2, 0, 1)
+        relevance = self.relevance.factor[positions]
+        return np.stack((recency, column(Column.CONFIDENCE), relevance, congruence))
+
+    def hits(self, positions: Rows, mood: Pad, *, contrarian: bool = False) -> list[Hit]:
+        factors = self.factors(positions, mood)
+        scores = self._scores(factors, positions, mood).tolist()
+        hits = []
+        for position, score, parts in zip(positions, scores, factors.T.tolist(), strict=True):
+            entry = self.candidates.entry(position)
+            content = entry.content
+            cosine = float(self.relevance.cosine[position])
+            hits.append(
+                Hit(
+                    id=entry.id,
+                    text=content.text,
+                    score=score,
+                    factors=Factors(*parts),
+                    valence=content.valence,
+                    contrarian=contrarian,
+                    cosine=None if np.isnan(cosine) else clamp(cosine),
+                    bm25=float(self.relevance.bm25[position]),
+                    golem=entry.golem,
+                    # What was said again later was, as of then, only said the first time.
+                    ts=entry.known_ms if self._as_of and content.ts > self._now_ms else content.ts,
+                    kind=content.kind,
+                    tags=content.tags,
+                    emotion=content.tag.emotion if content.tag else None,
+                    bloodstain=content.lineage is not None,
+                )
+            )
+        return hits
+
+    def _scores(self, factors: Floats, positions: Rows, mood: Pad) -> Floats:
+        weights = self._weights
+        scores: Floats = (
+            weights.recency * factors[0]
+            + weights.importance * factors[1]
+            + weights.relevance * factors[2]
+            + weights.emotional * factors[3]
+        )
+        strength = min(1.0, mood.magnitude() / _FULL_MOOD)
+        fit = np.interp(factors[3], _CONGRUENCE_RAMP, (0, 1))
+        scores += strength * self.relevance.boost[positions] * weights.emotional * fit
+        # By magnitude, or the boost would push a negative score further down.
+        scores += (
+            self._inherited_bonus
+            * self.candidates.column(Column.INHERITED, positions)
+            * np.abs(scores)
+        )
+        return scores
+
+    def _contenders(self, k: int) -> Rows:
+        """Everything that could be among the best k.
+
+        The other three factors lie in [0, 1], so a memory whose relevance trails k others by
+        more than their weights can make up is beaten by all k, unless it is boosted or swayed.
+        """
+        weights = self._weights
+        factor = self.relevance.factor
+        if not weights.relevance:
+            return np.arange(len(factor))
+        leaders = factor[factor >= _kth_best_or_less(factor, k)]
+        kth_best = np.sort(leaders)[-k:][0]
+        reach = (weights.recency + weights.importance + weights.emotional) / weights.relevance
+        in_reach = factor >= kth_best - reach - 1e-9
+        boosted = self.candidates.column(Column.INHERITED) != 0
+        return np.flatnonzero(in_reach | boosted | (self.relevance.boost > 0))
+
+
+def _kth_best_or_less(values: Floats, k: int) -> float:
+    """The k-th best of a sample, which is quick to find and never above that of the whole."""
+    sample = values[:: max(1, len(values) // _SAMPLE)]
+    return float(np.partition(sample, -k)[-k]) if len(sample) >= k else -np.inf

@@ -1,0 +1,130 @@
+"""A recall from end to end: filter, score, make room for dissent, and leave a trace."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from daimon.processors.retrieval.budget import WorkBudget
+from daimon.processors.retrieval.memory.search.candidates import Candidates, Filter
+from daimon.processors.retrieval.memory.search.ranking import Scorer
+from daimon.processors.retrieval.memory.search.relevance import score_relevance
+from daimon.processors.retrieval.memory.storage import step_costs
+from daimon.processors.retrieval.memory.storage.index import Column, Rows
+from daimon.processors.retrieval.memory.storage.recall_state import MIN_MOOD_PLEASURE, RecallState
+from daimon.processors.retrieval.memory.storage.records import quantised
+from daimon.processors.retrieval.memory.storage.store import MemoryStore
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.memory import Hit, Query, Recalled
+from daimon.schemas.pad import NEUTRAL, Pad
+
+#: How far behind in relevance a contrarian memory may be when it would displace the only hit.
+_SOLE_HIT_LEAD = 1.0
+#: Feedback compares a hit with at least this many of the best, so that k = 1 learns too.
+_MIN_BASELINE_HITS = 10
+
+
+def recall(
+    store: MemoryStore, golem: str, query: Query, mood: Pad, now_ms: int, *, lessons: bool = False
+) -> Recalled:
+    """Return the best `query.k` memories. Unless `query.at_ms` is set, this changes state.
+
+    With `lessons`, episodes and insights are left out, and a memory counts as on topic if it
+    matches about as well as a memory that is.
+    """
+    recalled = _search(store, golem, query, mood, now_ms, lessons)
+    store.trim_indexes()
+    return recalled
+
+
+def _search(
+    store: MemoryStore, golem: str, query: Query, mood: Pad, now_ms: int, lessons: bool
+) -> Recalled:
+    settings = store.settings
+    filters = Filter(query, remembered_only=lessons)
+    vector = None if query.vector is None else quantised(query.vector)
+    store.memories(golem).check_query_vector(golem, vector)
+
+    recall_state = store.recall_states.get(golem) or RecallState()
+    weights = recall_state.weights(settings, clade=query.clade)
+    owners = store.clade_to_search(golem) if query.clade else [golem]
+    budget = WorkBudget(settings.max_steps, _over_budget)
+    for owner in owners:
+        budget.spend(step_costs.search_steps(store.memories(owner), own=owner == golem))
+    indexes = [store.index(owner) for owner in owners if store.memories(owner).entries]
+    candidates = Candidates(indexes, filters)
+    live = query.at_ms is None
+    if not candidates:
+        return Recalled(
+            hits=[], weights=weights, ruminating=live and recall_state.ruminating(settings)
+        )
+
+    at_ms = now_ms if query.at_ms is None else query.at_ms
+    relevance = score_relevance(store, candidates, query, vector, at_ms, budget)
+    on_topic = relevance.on_topic
+    if lessons and relevance.boost[on_topic].any():
+        # A caution and its opposite are often worded apart, and mood must get to choose.
+        on_topic = on_topic | (relevance.boost == relevance.boost.max())
+    among = np.flatnonzero(on_topic) if query.on_topic else None
+    if among is not None and not len(among):
+        ruminating = live and recall_state.ruminating(settings)
+        return Recalled(hits=[], weights=weights, notes=relevance.notes, ruminating=ruminating)
+
+    scorer = Scorer(candidates, relevance, weights, settings, at_ms, as_of=not live)
+    query_mood = {"congruent": mood, "cross": mood.scaled(-1), "plain": NEUTRAL}[query.mode]
+    top = scorer.best(max(query.k, _MIN_BASELINE_HITS), query_mood, among)
+    chosen = top[: query.k]
+    hits = scorer.hits(chosen, query_mood)
+    if not live:
+        return Recalled(hits=hits, weights=weights, notes=relevance.notes)
+
+    store.recall_states.put(golem, recall_state)
+    if query.mode == "congruent" and abs(mood.pleasure) >= MIN_MOOD_PLEASURE:
+        included = recall_state.contrarian_due(settings) and _include_contrarian(
+            scorer, chosen, hits, mood
+        )
+        recall_state.since_contrarian = 0 if included else recall_state.since_contrarian + 1
+    unpleasant = np.count_nonzero(candidates.column(Column.PLEASURE, chosen) < 0)
+    recall_state.record_recall(
+        bool(mood.pleasure <= -MIN_MOOD_PLEASURE and 2 * unpleasant > len(hits)), settings
+    )
+
+    baseline = scorer.factors(top, query_mood).mean(axis=1, keepdims=True)
+    deltas_by_hit = np.clip(scorer.factors(chosen, query_mood) - baseline, -1, 1).T.tolist()
+    for position, factor_deltas in zip(chosen, deltas_by_hit, strict=True):
+        entry = candidates.entry(position)
+        if entry.golem == golem:
+            with store.editing(entry) as stats:
+                stats.accessed_ms = max(stats.accessed_ms, now_ms)
+                stats.factor_deltas = store.effects.deltas_by_hit[entry.id] = tuple(factor_deltas)
+    store.effects.recall_state = (recall_state.since_contrarian, recall_state.negative_recalls)
+    return Recalled(
+        hits=hits,
+        weights=weights,
+        notes=relevance.notes,
+        ruminating=recall_state.ruminating(settings),
+    )
+
+
+def _include_contrarian(scorer: Scorer, chosen: Rows, hits: list[Hit], mood: Pad) -> bool:
+    """Mark a relevant hit that opposes the mood, or put one in the last place, if there is one."""
+    relevance = scorer.relevance
+    eligible = scorer.candidates.column(Column.PLEASURE) * mood.pleasure < 0
+    eligible &= relevance.on_topic
+    if eligible[chosen].any():
+        rank = eligible[chosen].argmax()
+        hits[rank] = replace(hits[rank], contrarian=True)
+        return True
+    if len(chosen) == 1:
+        eligible &= relevance.factor >= relevance.factor[chosen[0]] - _SOLE_HIT_LEAD
+    if not eligible.any():
+        return False
+    opposite = Pad(-mood.pleasure, mood.arousal, -mood.dominance)  # What was salient still is.
+    chosen[-1:] = scorer.best(1, opposite, np.flatnonzero(eligible))
+    hits[-1:] = scorer.hits(chosen[-1:], opposite, contrarian=True)
+    return True
+
+
+def _over_budget(max_steps: int) -> InvalidInput:
+    return InvalidInput(
+        f"this recall needs more than `memory.max_steps` ({max_steps:,}), so it changed "
+        "nothing; use a shorter query, leave out `clade`, or raise the setting"
+    )

@@ -1,0 +1,1 @@
+"""Memories as stored, and the per-golem search index that is derived from them."""

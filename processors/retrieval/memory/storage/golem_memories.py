@@ -1,0 +1,89 @@
+"""A golem's vectors all come from its caller or all from the model: the two cannot be compared."""
+
+from collections.abc import Iterator
+
+from daimon.processors.retrieval.memory.storage.records import MemoryContent, StoredMemory
+from daimon.schemas.emotions import NEUTRAL_RADIUS
+from daimon.schemas.errors import InvalidInput
+
+_TO_MODEL = "call `reembed` to drop its vectors and let the model embed its texts"
+_TO_OWN = (
+    "export its memories, forget them, call `reembed` and remember each again with a new vector "
+    "and a new id"
+)
+
+
+class GolemMemories:
+    """One golem's memories by id, oldest first."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, StoredMemory] = {}
+        #: Its own episodes, and its own memories of any origin that carry an emotion.
+        self.episodes: dict[str, StoredMemory] = {}
+        self.emotional: dict[str, StoredMemory] = {}
+        self.insights: dict[str, StoredMemory] = {}
+        #: From the id of a merged duplicate to the id that absorbed it.
+        self.aliases: dict[str, str] = {}
+        #: How many memories callers wrote with a vector, and without.
+        self.with_vector = self.without_vector = 0
+        self.characters = 0
+        self._dimension = 0
+
+    @property
+    def dimension(self) -> int:
+        """The length of the callers' own vectors, or 0 if the model embeds this shelf."""
+        return self._dimension if self.with_vector else 0
+
+    def find(self, memory_id: str) -> StoredMemory | None:
+        return self.entries.get(self.aliases.get(memory_id, memory_id))
+
+    def add(self, entry: StoredMemory) -> None:
+        for view in self._collections(entry.content):
+            view[entry.id] = entry
+        self.count(entry.content, 1)
+
+    def remove(self, entry: StoredMemory) -> None:
+        for view in self._collections(entry.content):
+            del view[entry.id]
+        self.count(entry.content, -1)
+
+    def count(self, content: MemoryContent, step: int) -> None:
+        self.characters += step * len(content.text)
+        if content.vector:
+            self.with_vector += step
+            self._dimension = len(content.vector)
+        elif content.origin == "remembered" and not content.lineage and not content.from_peer:
+            self.without_vector += step
+
+    def check_memory_vector(self, golem: str, memory_id: str, vector: bytes | None) -> None:
+        """Refuse a caller's memory that does not fit those it will stand beside."""
+        if len(self.entries) == 1 and memory_id in self.entries:
+            return
+        self.check_query_vector(golem, vector)
+        if self.dimension and not vector:
+            raise InvalidInput(
+                f"{golem!r} keeps its caller's vectors of {self.dimension} numbers, but this "
+                f"memory has none; send one, or {_TO_MODEL}"
+            )
+
+    def check_query_vector(self, golem: str, vector: bytes | None) -> None:
+        if vector and self.without_vector:
+            raise InvalidInput(
+                f"the model embeds the memories of {golem!r}, so `vector` cannot be compared "
+                f"with them; leave it out, or to re-embed, {_TO_OWN}"
+            )
+        if vector and self.dimension and len(vector) != self.dimension:
+            raise InvalidInput(
+                f"`vector` has dimension {len(vector)}, but those of {golem!r} have "
+                f"{self.dimension}; to re-embed, {_TO_OWN}, or {_TO_MODEL}"
+            )
+
+    def _collections(self, content: MemoryContent) -> Iterator[dict[str, StoredMemory]]:
+        yield self.entries
+        if content.origin == "insight":
+            yield self.insights
+        elif not content.lineage:
+            if content.origin == "episode":
+                yield self.episodes
+            if content.tag and content.tag.pad.magnitude() >= NEUTRAL_RADIUS:
+                yield self.emotional

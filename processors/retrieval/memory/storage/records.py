@@ -1,0 +1,196 @@
+"""One memory, and the rules that need no other memory to apply."""
+
+from array import array
+from collections.abc import Sequence
+from math import inf, isfinite
+
+from msgspec import Struct, field
+
+from daimon.processors.valence.stance import stance_of
+from daimon.schemas.emotions import NEUTRAL_RADIUS
+from daimon.schemas.errors import InvalidInput
+from daimon.schemas.memory import EmotionalTag, Lineage, Memory, MemorySettings, Origin, Provenance
+from daimon.schemas.pad import NEUTRAL, Pad, decay_factor
+from daimon.schemas.times import DAY_MS
+
+#: Valence within this of zero is neutral.
+NEUTRAL_VALENCE = 10
+#: A memory's given importance counts as this many outcomes.
+_PRIOR_OUTCOMES = 2
+#: The direction of pleasure and control, of length 1. A caution points the other way.
+OPPORTUNITY = Pad(0.96, 0.0, 0.28)
+#: How much the mood in which it was written counts for a note that says nothing good or bad.
+_CONTEXT_SHARE = 0.2
+
+#: A figure each for recency, importance, relevance and emotional congruence.
+PerFactor = tuple[float, ...]
+
+
+class MemoryContent(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What was written. `known_ms` is later than `ts` when the memory was inherited."""
+
+    text: str
+    ts: int
+    known_ms: int
+    origin: Origin
+    valence: int
+    kind: str | None = None
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    tag: EmotionalTag | None = None
+    vector: bytes | None = None
+    provenance: Provenance | None = None
+    lineage: Lineage | None = None
+    #: From -1 for a caution to 1 for an opportunity, where more than `valence` was read.
+    stance: float | None = field(default=None, name="lean")
+    #: A peer said it, so it has no vector even if the golem's own memories do.
+    from_peer: bool = field(default=False, name="heard")
+    user: str | None = None
+
+
+class MemoryStats(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What use changes. Stored apart, so that a recall checkpoints no text or vector."""
+
+    importance: float
+    accessed_ms: int
+    seq: int = 0
+    strength: float = 1.0
+    validated: int = 0
+    contradicted: int = 0
+    occurrences: int = 1
+    pinned: bool = False
+    #: How each factor stood out when last recalled, until feedback uses it.
+    factor_deltas: PerFactor | None = field(default=None, name="edge")
+    #: None until consolidated.
+    novelty: float | None = None
+    dreamt_pad: Pad | None = None
+    dream_cycles: int = 0
+    #: The date of the earliest duplicate that it has absorbed.
+    first_ms: int | None = None
+
+
+class StoredMemory(Struct, gc=False):
+    golem: str
+    id: str
+    content: MemoryContent
+    stats: MemoryStats
+
+    @property
+    def confidence(self) -> float:
+        """The share of good outcomes, smoothed so that it starts at the given importance."""
+        stats = self.stats
+        outcomes = stats.validated + stats.contradicted
+        return (_PRIOR_OUTCOMES * stats.importance + stats.validated) / (_PRIOR_OUTCOMES + outcomes)
+
+    @property
+    def emotion_pad(self) -> Pad:
+        """The emotion it was encoded with, as dreams have left it."""
+        tag = self.content.tag
+        return self.stats.dreamt_pad or (tag.pad if tag else NEUTRAL)
+
+    @property
+    def narrative_pad(self) -> Pad:
+        """Its place in a story: the emotion at encoding, or else the mood then.
+
+        A caller's note is often written in calm about something that was not, so its valence
+        adds to pleasure.
+        """
+        content = self.content
+        pad = self._context_pad
+        if content.origin != "episode" and abs(content.valence) > NEUTRAL_VALENCE:
+            return pad.plus(Pad(content.valence / 128))
+        return pad if pad.magnitude() >= NEUTRAL_RADIUS else NEUTRAL
+
+    @property
+    def congruence_pad(self) -> Pad:
+        """What the mood is compared with, no longer than 1.
+
+        An episode is how it felt. A note is mostly what it says: a warning written on a good day
+        is still a warning.
+        """
+        content = self.content
+        pad = self._context_pad
+        length = pad.magnitude()
+        direction = pad.scaled(1 / length) if length >= NEUTRAL_RADIUS else NEUTRAL
+        if content.origin == "episode":
+            return direction
+        stance = self.stance
+        return OPPORTUNITY.scaled(stance).plus(direction, _CONTEXT_SHARE * (1 - abs(stance)))
+
+    @property
+    def stance(self) -> float:
+        """What it says, from -1 for a caution to 1 for an opportunity."""
+        content = self.content
+        return stance_of("", content.valence) if content.stance is None else content.stance
+
+    @property
+    def is_caution(self) -> bool:
+        return self.content.kind == "warning" or self.stance < 0
+
+    @property
+    def _context_pad(self) -> Pad:
+        tag = self.content.tag
+        emotion_pad = self.emotion_pad
+        return tag.mood if tag and emotion_pad.magnitude() < NEUTRAL_RADIUS else emotion_pad
+
+    @property
+    def known_ms(self) -> int:
+        first_ms = self.stats.first_ms
+        return self.content.known_ms if first_ms is None else first_ms
+
+    def half_life_ms(self, settings: MemorySettings) -> float:
+        if self.stats.pinned:
+            return inf
+        slowdown = settings.bloodstain_slowdown if self.content.lineage else 1.0
+        return settings.half_life_days * DAY_MS * self.stats.strength * slowdown
+
+    def retention(self, settings: MemorySettings, now_ms: int) -> float:
+        return decay_factor(now_ms - self.stats.accessed_ms, self.half_life_ms(settings))
+
+    def salience(self, settings: MemorySettings) -> float:
+        """Confidence, with arousal to break ties."""
+        return self.confidence * (1 + settings.arousal_boost * abs(self.emotion_pad.arousal))
+
+    def priority(self, settings: MemorySettings) -> float:
+        """Its claim on consolidation and dreams."""
+        novelty = self.stats.novelty
+        return self.salience(settings) * (1.0 if novelty is None else novelty)
+
+    def to_memory(self) -> Memory:
+        content = self.content
+        stats = self.stats
+        return Memory(
+            golem=self.golem,
+            id=self.id,
+            text=content.text,
+            ts=content.ts,
+            origin=content.origin,
+            valence=content.valence,
+            importance=stats.importance,
+            confidence=self.confidence,
+            strength=stats.strength,
+            accessed_ms=stats.accessed_ms,
+            kind=content.kind,
+            tags=content.tags,
+            source=content.source,
+            tag=content.tag,
+            validated=stats.validated,
+            contradicted=stats.contradicted,
+            occurrences=stats.occurrences,
+            pinned=stats.pinned,
+            dreamt_pad=stats.dreamt_pad,
+            dream_cycles=stats.dream_cycles,
+            provenance=content.provenance,
+            lineage=content.lineage,
+            first_ts=stats.first_ms,
+            user=content.user,
+            vector=array("b", content.vector).tolist() if content.vector else None,
+        )
+
+
+def quantised(vector: Sequence[float]) -> bytes:
+    """Signed bytes pointing the same way. Their products are exact on any machine."""
+    peak = max(map(abs, vector), default=0.0)
+    if not peak or not all(map(isfinite, vector)):
+        raise InvalidInput("`vector` has no direction; its numbers must be finite and not all zero")
+    return array("b", [round(value / peak * 127) for value in vector]).tobytes()

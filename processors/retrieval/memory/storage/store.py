@@ -1,0 +1,329 @@
+"""Every golem's memories in tables, with the views that find them.
+
+Views are derived from the tables and kept in the order of `MemoryStats.seq`, so a restored store
+iterates as the live one did. Every write goes through `MemoryStore`, which keeps indexes in step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from daimon.processors.fold.stage import FORMER_NAMES_TABLE
+from daimon.processors.fold.tables import StateTable, Tables, before, by_name
+from daimon.processors.retrieval.memory.storage.golem_memories import GolemMemories
+from daimon.processors.retrieval.memory.storage.recall_state import RecallState
+from daimon.processors.retrieval.memory.storage.records import (
+    MemoryContent,
+    MemoryStats,
+    PerFactor,
+    StoredMemory,
+)
+from daimon.schemas.errors import InvalidInput, Unavailable
+from daimon.schemas.events import clade_of, partition_key_of_golem
+from daimon.schemas.memory import Embedder, Memory, MemorySettings, MoodSummary
+
+if TYPE_CHECKING:
+    from daimon.processors.retrieval.memory.storage.index import Index
+
+# No golem's name holds a control character.
+_SEPARATOR = "\x1f"
+_golem_of = before(_SEPARATOR)
+#: The tables that hold memories themselves, and so erasable text.
+MEMORY_TABLES = ("memory.contents", "memory.traces", "memory.aliases", "memory.shared")
+
+
+def split_memory_key(key: str) -> tuple[str, str]:
+    """The golem and the memory's id."""
+    golem, _, memory_id = key.partition(_SEPARATOR)
+    return golem, memory_id
+
+
+def shared_key(golem: str, memory_id: str) -> str:
+    """Of the one copy of a text that several golems of a clade have heard."""
+    return f"{partition_key_of_golem(golem)}/{memory_id}"
+
+
+class SharedText(Struct, array_like=True, gc=False):
+    text: str
+    listeners: int = 0
+
+
+class RecallEffects(Struct, array_like=True):
+    """What one request's recalls changed. It stands in for them in a rebuild."""
+
+    #: By the id of each of the golem's own hits: how its factors stood out.
+    deltas_by_hit: dict[str, PerFactor] = {}
+    #: The golem's `since_contrarian` and `negative_recalls` afterwards, if it made any recall.
+    recall_state: tuple[int, bytes] | None = None
+    #: By golem, its `MemoryCounters.embedded`.
+    embedded: dict[str, int] = {}
+
+
+#: A memory, and the ids of the duplicates that it had absorbed.
+RemovedMemory = tuple[StoredMemory, list[str]]
+
+
+class MemoryCounters(Struct, omit_defaults=True):
+    """A golem's running totals."""
+
+    written: int = 0
+    summarised: int = 0
+    flashbulbs_ms: tuple[int, ...] = ()
+    #: Recalls have had the model embed every memory up to this `seq`.
+    embedded: int = 0
+
+
+class MemoryStore:
+    def __init__(self, tables: Tables, embedder: Embedder) -> None:
+        self.settings = MemorySettings()
+        self.settings_of: Callable[[str], MemorySettings] = lambda golem: self.settings
+        self.embedder = embedder
+        self._tables = tables
+        self.recall_states = tables.open("memory.habits", RecallState, by_name)
+        #: It stays in memory for the dead too, since forgetting follows it through them.
+        self.heirs: StateTable[list[str]] = tables.open("memory.heirs", list[str])
+        self.summaries = tables.open("memory.summaries", list[MoodSummary], by_name)
+        self._counters = tables.open("memory.ledgers", MemoryCounters, by_name)
+        self._contents = tables.open("memory.contents", MemoryContent, _golem_of)
+        self._stats = tables.open("memory.traces", MemoryStats, _golem_of)
+        self._aliases = tables.open("memory.aliases", str, _golem_of)
+        #: A row of `_contents` with no text has it here.
+        self._shared = tables.open("memory.shared", SharedText)
+        self._former_names = tables.open(FORMER_NAMES_TABLE, list[str])
+        self.effects = RecallEffects()
+        self._removed: list[RemovedMemory] | None = None
+
+        #: Least recently used first.
+        self.indexes: dict[str, Index] = {}
+        self._by_golem: dict[str, GolemMemories] = {}
+        self._clades: dict[str | None, set[str]] = {}
+        for golem in set(map(_golem_of, tables.evicted_keys(self._stats))):
+            self._clades.setdefault(clade_of(golem), set()).add(golem)
+        tables.derive(self._rebuild, self._stats.owners())
+
+    def _rebuild(self, golem: str) -> None:
+        self._by_golem.pop(golem, None)
+        self.indexes.pop(golem, None)
+        for key, stats in sorted(self._stats.of(golem), key=lambda item: item[1].seq):
+            memory_id = key.partition(_SEPARATOR)[2]
+            content = self._contents[key]
+            if not content.text:
+                content = replace(content, text=self._shared[shared_key(golem, memory_id)].text)
+            self._memories_for_write(golem).add(StoredMemory(golem, memory_id, content, stats))
+        for key, survivor in self._aliases.of(golem):
+            self._by_golem[golem].aliases[key.partition(_SEPARATOR)[2]] = survivor
+
+    def memories(self, golem: str) -> GolemMemories:
+        self._tables.reload(golem)  # A recall or a `forget` can reach dead kin.
+        return self._by_golem.get(golem) or GolemMemories()
+
+    def require(self, golem: str, memory_id: str) -> StoredMemory:
+        entry = self.memories(golem).find(memory_id)
+        if entry is None:
+            raise InvalidInput(
+                f"{golem!r} has no memory {memory_id!r}; it may have been forgotten or pruned, "
+                "or belong to a sibling"
+            )
+        return entry
+
+    def page(self, golem: str, after: str | None = None, limit: int = 100) -> list[Memory]:
+        """List memories in the order written, starting after the id `after`."""
+        if limit < 0:
+            raise InvalidInput(f"`limit` is {limit}; it must be 0 or more")
+        seq = 0 if after is None else self.require(golem, after).stats.seq
+        later = (entry for entry in self.memories(golem).entries.values() if entry.stats.seq > seq)
+        return [entry.to_memory() for entry in islice(later, limit)]
+
+    def clade(self, golem: str) -> list[str]:
+        """The golem and those of its siblings that have had memories, by name."""
+        clade = clade_of(golem)
+        return sorted({golem, *self._clades.get(clade, ())}) if clade else [golem]
+
+    def clade_to_search(self, golem: str) -> list[str]:
+        """As `clade`, less the former names of its members, which have the same memories."""
+        members = self.clade(golem)
+        former = {name for member in members for name in self._former_names.get(member, ())}
+        return [member for member in members if member == golem or member not in former]
+
+    def golems(self) -> list[str]:
+        """All that have had memories, the dead too."""
+        return sorted(golem for members in self._clades.values() for golem in members)
+
+    def members(self, partition_key: str) -> list[str]:
+        """The lone golem of that name, and those of that clade that have had memories."""
+        return sorted({partition_key, *self._clades.get(partition_key, ())})
+
+    def counters(self, golem: str) -> MemoryCounters:
+        """Return the golem's counters for reading. To change them, use `edit_counters`."""
+        return self._counters.get(golem) or MemoryCounters()
+
+    def edit_counters(self, golem: str) -> MemoryCounters:
+        return self._counters.put(golem, self.counters(golem))
+
+    def edit_recall_state(self, golem: str) -> RecallState:
+        return self.recall_states.put(golem, self.recall_states.get(golem) or RecallState())
+
+    def add(
+        self, golem: str, memory_id: str, content: MemoryContent, stats: MemoryStats
+    ) -> StoredMemory:
+        """Append a memory whose id is not on the shelf."""
+        counters = self.edit_counters(golem)
+        memories = self._memories_for_write(golem)
+        stats.seq = counters.written = counters.written + 1
+        self._unshare(golem, memory_id)
+        stored = content
+        if content.from_peer and not content.lineage:
+            key = shared_key(golem, memory_id)
+            shared = self._shared.put(key, self._shared.get(key) or SharedText(content.text))
+            shared.listeners += 1
+            stored, content = replace(content, text=""), replace(content, text=shared.text)
+        entry = StoredMemory(golem, memory_id, content, stats)
+        self._contents.put(_key(golem, memory_id), stored)
+        self._stats.put(_key(golem, memory_id), stats)
+        self.unalias(golem, memory_id)
+        memories.add(entry)
+        if index := self._valid_index(golem):
+            index.add(entry)
+        return entry
+
+    def _unshare(self, golem: str, memory_id: str) -> None:
+        """Before the memory's row is replaced or dropped."""
+        stored = self._contents.get(_key(golem, memory_id))
+        if stored and not stored.text:
+            shared = self._shared.edit(key := shared_key(golem, memory_id))
+            shared.listeners -= 1
+            if not shared.listeners:
+                self._shared.drop(key)
+
+    @contextmanager
+    def recording_removals(self) -> Iterator[list[RemovedMemory]]:
+        removed: list[RemovedMemory] = []
+        self._removed = removed
+        yield removed
+        self._removed = None
+
+    @contextmanager
+    def editing(self, entry: StoredMemory) -> Iterator[MemoryStats]:
+        yield self._stats.edit(_key(entry.golem, entry.id))
+        if index := self.indexes.get(entry.golem):
+            index.refresh(entry)
+
+    def rewrite(self, entry: StoredMemory, content: MemoryContent) -> None:
+        """Change a memory's content, keeping its place."""
+        memories = self._by_golem[entry.golem]
+        memories.count(entry.content, -1)
+        memories.count(content, 1)
+        self._unshare(entry.golem, entry.id)
+        entry.content = self._contents.put(_key(entry.golem, entry.id), content)
+        self.indexes.pop(entry.golem, None)
+
+    def drop_vectors(self, golem: str) -> int:
+        """Drop the caller's vectors, so that the model embeds the texts. Return how many."""
+        entries = [entry for entry in self.memories(golem).entries.values() if entry.content.vector]
+        for entry in entries:
+            self.rewrite(entry, replace(entry.content, vector=None))
+        return len(entries)
+
+    def renew(self, entry: StoredMemory, content: MemoryContent, stats: MemoryStats) -> None:
+        """Replace a memory by a later one in the same words, which keeps its ids."""
+        self._by_golem[entry.golem].remove(entry)
+        if index := self._valid_index(entry.golem):
+            index.remove(entry)
+        self.add(entry.golem, entry.id, content, stats)
+
+    def remove(self, entry: StoredMemory, *, into: StoredMemory | None = None) -> None:
+        """Erase a memory. The ids of its duplicates go too, or from now on name `into`."""
+        golem = entry.golem
+        memories = self._by_golem[entry.golem]
+        self._unshare(golem, entry.id)
+        self._contents.drop(_key(golem, entry.id))
+        self._stats.drop(_key(golem, entry.id))
+        memories.remove(entry)
+        ids = self.aliases_of(entry)
+        if self._removed is not None:
+            self._removed.append((entry, ids))
+        for alias in ids:
+            self.unalias(golem, alias)
+        # Episodes get no alias, or a bounded number of them would leave unbounded state.
+        if into and entry.content.origin == "remembered":
+            for alias in (entry.id, *ids):
+                self.alias(golem, alias, into.id)
+        if not entry.content.vector:
+            self.embedder.discard([entry.content.text])
+        if index := self._valid_index(golem):
+            index.remove(entry)
+
+    def aliases_of(self, entry: StoredMemory) -> list[str]:
+        if entry.stats.occurrences == 1:
+            return []
+        aliases = self._by_golem[entry.golem].aliases
+        return [alias for alias, survivor in aliases.items() if survivor == entry.id]
+
+    def alias(self, golem: str, alias: str, memory_id: str) -> None:
+        self._by_golem[golem].aliases[alias] = self._aliases.put(_key(golem, alias), memory_id)
+
+    def unalias(self, golem: str, memory_id: str) -> None:
+        if self.memories(golem).aliases.pop(memory_id, None) is not None:
+            self._aliases.drop(_key(golem, memory_id))
+
+    def index(self, golem: str) -> Index:
+        """The golem's index, built or brought up to date."""
+        from daimon.processors.retrieval.memory.storage.index import Index  # Loads numpy.
+
+        index = self.indexes.pop(golem, None)
+        if index is None or index.mostly_deleted:
+            memories = self.memories(golem)
+            index = Index(memories.entries.values(), memories.dimension, self.settings_of(golem))
+        index.sync()
+        self.indexes[golem] = index
+        return index
+
+    def warm(self, golem: str) -> None:
+        """Do now the indexing and embedding that the next recall needs. No state changes."""
+        if self.memories(golem).entries:
+            index = self.index(golem)
+            if not index.dimension:
+                with suppress(Unavailable):
+                    self.embedder.require_model()
+                    index.embed(index.alive().nonzero()[0], self.embedder)
+            self.trim_indexes()
+
+    def index_bytes(self) -> int:
+        return sum(index.nbytes for index in self.indexes.values())
+
+    def evict_idle_indexes(self) -> None:
+        """Free the indexes that were not searched since the last call."""
+        for golem, index in [*self.indexes.items()]:
+            if not index.used:
+                del self.indexes[golem]
+            index.used = False
+
+    def trim_indexes(self) -> None:
+        """Evict down to the budget, but never the last used: it would be rebuilt every recall."""
+        excess = self.index_bytes() - self.settings.index_budget_mb * 2**20
+        while excess > 0 and len(self.indexes) > 1:
+            excess -= self.indexes.pop(next(iter(self.indexes))).nbytes
+
+    def _valid_index(self, golem: str) -> Index | None:
+        """The golem's index, unless a write has just moved the golem to another vector space."""
+        index = self.indexes.get(golem)
+        if index and index.dimension != self._by_golem[golem].dimension:
+            del self.indexes[golem]
+            return None
+        return index
+
+    def _memories_for_write(self, golem: str) -> GolemMemories:
+        if golem not in self._by_golem:
+            self._by_golem[golem] = GolemMemories()
+            self._clades.setdefault(clade_of(golem), set()).add(golem)
+        return self._by_golem[golem]
+
+
+def _key(golem: str, memory_id: str) -> str:
+    return golem + _SEPARATOR + memory_id
