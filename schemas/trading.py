@@ -1,16 +1,16 @@
-"""What appraisal and mood must agree on about positions."""
+"""Rules about positions that the appraisal and mood stages share."""
 
 from msgspec import Struct
 
 
 class Hedges(Struct, gc=False, array_like=True):
-    """Which of a golem's holdings name the same underlying."""
+    """A golem's holdings, grouped by the underlying that they name."""
 
     underlyings: dict[str, str] = {}
     legs: dict[str, list[str]] = {}
 
     def legs_of(self, asset: str) -> list[str]:
-        """Including `asset` itself."""
+        """The holdings that share the underlying of `asset`, including `asset` itself."""
         underlying = self.underlyings.get(asset)
         return [asset] if underlying is None else self.legs[underlying]
 
@@ -27,14 +27,17 @@ class Hedges(Struct, gc=False, array_like=True):
                 del self.legs[underlying]
 
 
-def next_crash_level(current: int, run: float) -> int:
-    """1 from a run of 1 and 2 from 2, signed. Each level lasts until half of it is gone."""
-    held = abs(current) if current * run > 0 else 0
-    size = abs(run)
-    if size > 2 or (held == 2 and size > 1):
+def next_crash_level(current: int, crash_ratio: float) -> int:
+    """The level from -2 to 2, with the sign of `crash_ratio`, and with hysteresis.
+
+    Level n starts when the ratio's size exceeds n, and lasts until the size falls to half of n.
+    """
+    previous = abs(current) if current * crash_ratio > 0 else 0
+    size = abs(crash_ratio)
+    if size > 2 or (previous == 2 and size > 1):
         level = 2
-    elif size > 1 or (held and size > 0.5):
+    elif size > 1 or (previous and size > 0.5):
         level = 1
     else:
         level = 0
-    return level if run > 0 else -level
+    return level if crash_ratio > 0 else -level

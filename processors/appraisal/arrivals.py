@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import json
 
-from daimon.processors.appraisal.corrections import Corrections
+from daimon.processors.appraisal.corrections import UndoLog
 from daimon.processors.appraisal.learning.beliefs import Beliefs, BeliefSet
 from daimon.processors.appraisal.learning.markers import Markers
 from daimon.processors.appraisal.market.markets import Markets
@@ -29,7 +29,7 @@ class Arrivals:
         markets: Markets,
         markers: Markers,
         beliefs: Beliefs,
-        corrections: Corrections,
+        corrections: UndoLog,
     ) -> None:
         self._roster = roster
         self._markets = markets
@@ -82,10 +82,10 @@ class Arrivals:
         self._corrections.drop_texts(name)
         golem = self._roster.golems.edit(name)
         golem.vector_size = moved_state.vector_size
-        self._markets.hand_over(name, moved_state.alarms)
+        self._markets.adopt_alarms(name, moved_state.alarms)
         if clade_of(name) != clade_of(move_step.former_names[0]):
-            self._markets.hand_over(
-                name, list(self._markets.masked_in_clade(name, moved_state.at_ms))
+            self._markets.adopt_alarms(
+                name, list(self._markets.hidden_clade_alarms(name, moved_state.at_ms))
             )
         revival = self._corrections.catch_up(name, entry.at_ms)
         old, clade, event_id = (
@@ -108,7 +108,7 @@ class Arrivals:
             move_step=move_step,
         )
         accepted = AcceptedEvent(name, clade, event_id, entry.at_ms, MOVED, payload)
-        return [accepted, self._beliefs.noted(name), moved]
+        return [accepted, self._beliefs.update_record(name), moved]
 
     def view_names(self, *, changed_only: bool) -> Iterator[str]:
         golems = self._former_names.changed if changed_only else self._former_names

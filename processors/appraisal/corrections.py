@@ -1,7 +1,8 @@
-"""Taking an event back, and undoing a death.
+"""Retracting an event, and reviving a golem.
 
-Each event that can be retracted leaves a note of how things stood before it. A retraction goes
-through the later ones again from there, so the golem learns what it would have without it.
+Each retractable event appends the state that it overwrote to the golem's undo log. To retract a
+result, the later results are replayed from that state twice, with and without the retracted one,
+and each marker is moved by the difference. The golem ends as if the event had never come.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,9 @@ from msgspec.structs import replace
 from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.calls.forecast import CountedCall
 from daimon.processors.appraisal.learning import markers as learning
-from daimon.processors.appraisal.learning.markers import Markers, OutcomeHistory, Standing
+from daimon.processors.appraisal.learning.markers import Markers, MarkerSnapshot, OutcomeHistory
 from daimon.processors.appraisal.market.markets import Markets
-from daimon.processors.appraisal.roster import EVERYTHING, Roster
+from daimon.processors.appraisal.roster import ALL_ASSETS, Roster
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.recent import RecentEntries
 from daimon.processors.fold.tables import Tables, by_name
@@ -26,104 +27,103 @@ from daimon.schemas.records import EventRetracted, KnowledgeRetracted, Revival
 from daimon.schemas.settings import MarkerSettings, Settings
 
 
-class _Effect(Struct, gc=False, array_like=True, tag_field="kind"):
-    #: Of its event's id.
-    mark: bytes
+class _Undo(Struct, gc=False, array_like=True, tag_field="kind"):
+    event_hash: bytes
 
 
-class Learnt(_Effect, tag=0):
-    """A result. `streak`, `markers` and `usual` are as they were before it."""
+class ResultUndo(_Undo, tag=0):
+    """A result. `streak`, `markers` and `outcome_scale` have their values from before it."""
 
     signal: float
-    #: Whether markers were moved by the signal, as in an interaction, and not toward it.
-    is_change: bool
-    #: Above 0 if it ended a run of setbacks, and below if it added to one.
-    felt: int
+    #: True if the signal was added to the markers, as in an interaction, and not averaged in.
+    is_increment: bool
+    #: 1 if the result ended a streak of setbacks, -1 if it added to one, and otherwise 0.
+    feeling_sign: int
     streak: int
-    markers: list[Standing]
+    markers: list[MarkerSnapshot]
     pnl_pct: float | None = None
-    usual: tuple[int, float] = (0, 0.0)
+    outcome_scale: tuple[int, float] = (0, 0.0)
     #: Set if it also counted as a call of a tool.
     call: CountedCall | None = None
 
 
-class Alarmed(_Effect, tag=1):
+class AlarmUndo(_Undo, tag=1):
     threat: Threat
     at_ms: int
-    #: The word on that danger which stood for the golem before.
+    #: The golem's previous alarm or all-clear for the same threat.
     replaced: Alarm | None = None
 
-    def is_behind(self, alarm: Alarm | None) -> bool:
+    def raised(self, alarm: Alarm | None) -> bool:
         """Whether `alarm` is the one that this event raised."""
         if alarm is None or alarm.threat != self.threat:
             return False
         return self.at_ms == (alarm.since_ms if alarm.raised_ms is None else alarm.raised_ms)
 
 
-class Memorised(_Effect, tag=2):
+class MemoryUndo(_Undo, tag=2):
     pass
 
 
-class Spoke(_Effect, tag=3):
+class ShareUndo(_Undo, tag=3):
     at_ms: int
     source: str
     traits: list[str]
     wording: bytes | None
 
-    def undone(self, golem: str, event_id: str) -> KnowledgeRetracted:
+    def to_retraction(self, golem: str, event_id: str) -> KnowledgeRetracted:
         return KnowledgeRetracted(
             golem, event_id, self.at_ms, self.source, self.traits, self.wording
         )
 
 
-Effect = Learnt | Alarmed | Memorised | Spoke
+Undo = ResultUndo | AlarmUndo | MemoryUndo | ShareUndo
 
 
 class _BeforeDeath(Struct, gc=False, array_like=True):
     exposures: dict[str, float]
-    markers: list[Standing]
+    markers: list[MarkerSnapshot]
 
 
-class _Relearning:
-    """Markers, the usual size and the run of setbacks, taken through results from a start."""
+class _Replay:
+    """A scratch copy of markers, outcome scale and streak, on which results are replayed."""
 
-    def __init__(self, start: Learnt, settings: MarkerSettings) -> None:
+    def __init__(self, start: ResultUndo, settings: MarkerSettings) -> None:
         self._settings = settings
         self._markers: dict[str, Marker] = {}
         self._touch(start)
         self.streak = start.streak
-        self.history = OutcomeHistory(*start.usual) if start.pnl_pct is not None else None
+        self.history = OutcomeHistory(*start.outcome_scale) if start.pnl_pct is not None else None
 
-    def _touch(self, result: Learnt) -> list[Marker]:
+    def _touch(self, result: ResultUndo) -> list[Marker]:
         for was in result.markers:
             new = Marker(was.key, was.valence, was.confidence, outcomes=was.outcomes)
             self._markers.setdefault(was.key, new)
         return [self._markers[was.key] for was in result.markers]
 
-    def standing(self, key: str) -> Standing:
-        return Standing.of(self._markers[key])
+    def snapshot(self, key: str) -> MarkerSnapshot:
+        return MarkerSnapshot.of(self._markers[key])
 
-    def standings(self) -> list[Standing]:
-        return [Standing.of(marker) for marker in self._markers.values()]
+    def snapshots(self) -> list[MarkerSnapshot]:
+        return [MarkerSnapshot.of(marker) for marker in self._markers.values()]
 
-    def take(self, result: Learnt) -> Learnt:
-        """Gives the note that it would have left."""
+    def apply(self, result: ResultUndo) -> ResultUndo:
+        """Replay a result, and return the undo entry that it would have left."""
         touched = self._touch(result)
-        note = replace(result, streak=self.streak, markers=[Standing.of(m) for m in touched])
+        entry = replace(result, streak=self.streak, markers=[MarkerSnapshot.of(m) for m in touched])
         if self.history and result.pnl_pct is not None:
-            note.usual = (self.history.outcomes, self.history.scale)
-            note.signal = learning.weigh_outcome(self.history, result.pnl_pct, self._settings)
+            entry.outcome_scale = (self.history.outcomes, self.history.scale)
+            entry.signal = learning.outcome_signal(self.history, result.pnl_pct, self._settings)
         for marker in touched:
-            if result.is_change:
-                learning.move_by(marker, note.signal, "")
+            if result.is_increment:
+                learning.move_by(marker, entry.signal, "")
             else:
-                learning.move_toward(marker, note.signal, "", self._settings)
-        if result.felt:
-            self.streak = 0 if result.felt > 0 else self.streak + 1
-        return note
+                learning.move_toward(marker, entry.signal, "", self._settings)
+        if result.feeling_sign:
+            self.streak = 0 if result.feeling_sign > 0 else self.streak + 1
+        return entry
 
 
-class Corrections:
+class UndoLog:
     def __init__(
         self, tables: Tables, roster: Roster, markets: Markets, markers: Markers, calls: Calls
     ) -> None:
@@ -131,99 +131,102 @@ class Corrections:
         self._roster = roster
         self._markets = markets
         self._markers = markers
-        self._effects = RecentEntries[Effect](tables, "effects", Effect)
+        self._entries = RecentEntries[Undo](tables, "effects", Undo)
         self._deaths = tables.open("before_death", _BeforeDeath, by_name)
 
-    def note(self, golem: str, effect: Effect, settings: Settings) -> None:
-        self._effects.add(golem, effect, settings.appraisal.retraction_reach)
+    def add(self, golem: str, entry: Undo, settings: Settings) -> None:
+        self._entries.add(golem, entry, settings.appraisal.retraction_reach)
 
     def forget_memory(self, golem: str, memory_id: str) -> None:
-        """Leave its id to the next memory, or a retraction could not tell which is meant."""
-        gone = Memorised(id_hash(memory_id))
-        self._effects.replace(golem, [each for each in self._effects.read(golem) if each != gone])
+        """Free a memory's id for reuse, or a later retraction of that id would be ambiguous."""
+        target = MemoryUndo(id_hash(memory_id))
+        self._entries.replace(golem, [each for each in self._entries.read(golem) if each != target])
 
-    def take_back_share(self, golem: str, event_id: str) -> Iterator[KnowledgeRetracted]:
-        """For a golem that has died or moved, and so can send no retraction."""
-        effects, mark = self._effects.read(golem), id_hash(event_id)
-        for effect in effects:
-            if isinstance(effect, Spoke) and effect.mark == mark:
-                self._effects.replace(golem, [each for each in effects if each is not effect])
-                yield effect.undone(golem, event_id)
+    def retract_share(self, golem: str, event_id: str) -> Iterator[KnowledgeRetracted]:
+        """Retract shared knowledge for a golem that has died or moved, and so cannot itself."""
+        entries, event_hash = self._entries.read(golem), id_hash(event_id)
+        for entry in entries:
+            if isinstance(entry, ShareUndo) and entry.event_hash == event_hash:
+                self._entries.replace(golem, [each for each in entries if each is not entry])
+                yield entry.to_retraction(golem, event_id)
                 return
 
     def drop_texts(self, golem: str) -> None:
         """After a move, memories and shares cannot be retracted: the old name has their texts."""
-        effects = self._effects.read(golem)
-        self._effects.replace(golem, [e for e in effects if not isinstance(e, Memorised | Spoke)])
+        entries = self._entries.read(golem)
+        self._entries.replace(
+            golem, [e for e in entries if not isinstance(e, MemoryUndo | ShareUndo)]
+        )
 
     def retract(self, event: Retraction, settings: Settings, *, is_known: bool) -> EventRetracted:
         """`is_known` says whether the golem has lately had an event with that id."""
         name = event.golem
         of = str(event.of)
         reach = settings.appraisal.retraction_reach
-        effects = self._effects.read(name)[-reach:]
-        places = [place for place, effect in enumerate(effects) if effect.mark == id_hash(of)]
-        if len(places) != 1:
-            raise InvalidInput(f"`of`: {_why_not(name, of, len(places), reach, is_known=is_known)}")
-        effect = effects.pop(places[0])
+        entries = self._entries.read(name)[-reach:]
+        matches = [place for place, entry in enumerate(entries) if entry.event_hash == id_hash(of)]
+        if len(matches) != 1:
+            raise InvalidInput(
+                f"`of`: {_refusal_reason(name, of, len(matches), reach, is_known=is_known)}"
+            )
+        entry = entries.pop(matches[0])
         golem = self._roster.golems.edit(name)
-        retracted = EventRetracted(of, golem.streak, was_memory=isinstance(effect, Memorised))
-        if isinstance(effect, Alarmed):
-            retracted.restored_alarm = self._replace_alarm(name, effect)
-            for later in effects[places[0] :]:
-                if isinstance(later, Alarmed) and effect.is_behind(later.replaced):
-                    later.replaced = effect.replaced
-        elif isinstance(effect, Spoke):
-            retracted.knowledge = effect.undone(name, of)
-        elif isinstance(effect, Learnt):
-            since = effects[places[0] :]
-            effects[places[0] :] = self._unlearn(name, of, effect, since, settings.markers)
-            golem.profit_pct -= effect.pnl_pct or 0.0
+        retracted = EventRetracted(of, golem.streak, was_memory=isinstance(entry, MemoryUndo))
+        if isinstance(entry, AlarmUndo):
+            retracted.restored_alarm = self._replace_alarm(name, entry)
+            for later in entries[matches[0] :]:
+                if isinstance(later, AlarmUndo) and entry.raised(later.replaced):
+                    later.replaced = entry.replaced
+        elif isinstance(entry, ShareUndo):
+            retracted.knowledge = entry.to_retraction(name, of)
+        elif isinstance(entry, ResultUndo):
+            since = entries[matches[0] :]
+            entries[matches[0] :] = self._unlearn(name, of, entry, since, settings.markers)
+            golem.profit_pct -= entry.pnl_pct or 0.0
             retracted.streak = golem.streak
-            if effect.call:
-                self._calls.uncount(name, effect.call, of, settings.markers)
-        self._effects.replace(name, effects)
+            if entry.call:
+                self._calls.uncount(name, entry.call, of, settings.markers)
+        self._entries.replace(name, entries)
         return retracted
 
-    def _replace_alarm(self, name: str, alarmed: Alarmed) -> Alarm:
-        """What now stands. It is dated just after the alarm, so that a later one overrides it."""
-        kind, asset = alarmed.threat.kind, alarmed.threat.asset
-        at_ms = alarmed.at_ms + 1
-        standing = self._markets.standing(name, alarmed.threat, alarmed.at_ms)
-        if alarmed.is_behind(standing) and standing:
-            at_ms = standing.since_ms + 1
+    def _replace_alarm(self, name: str, undo: AlarmUndo) -> Alarm:
+        """Restore the previous alarm, or an all-clear, dated just after the retracted alarm."""
+        kind, asset = undo.threat.kind, undo.threat.asset
+        at_ms = undo.at_ms + 1
+        current = self._markets.latest_alarm(name, undo.threat, undo.at_ms)
+        if undo.raised(current) and current:
+            at_ms = current.since_ms + 1
         alarm = Alarm(Threat(kind, asset, 0.0), at_ms, "retracted")
-        if earlier := alarmed.replaced:
+        if earlier := undo.replaced:
             raised_ms = earlier.since_ms if earlier.raised_ms is None else earlier.raised_ms
             alarm = replace(earlier, since_ms=max(at_ms, earlier.since_ms), raised_ms=raised_ms)
-        self._markets.keep_alarm(Anomaly(golem=name, kind=kind, asset=asset), alarm)
+        self._markets.store_alarm(Anomaly(golem=name, kind=kind, asset=asset), alarm)
         return alarm
 
     def _unlearn(
         self,
         name: str,
         event_id: str,
-        result: Learnt,
-        later: list[Effect],
+        result: ResultUndo,
+        later: list[Undo],
         settings: MarkerSettings,
-    ) -> list[Effect]:
-        """Gives the notes of the later events as they would have been."""
-        as_it_went = _Relearning(result, settings)
-        without = _Relearning(result, settings)
-        as_it_went.take(result)
-        notes = []
-        for effect in later:
-            if isinstance(effect, Learnt):
-                as_it_went.take(effect)
-            notes.append(without.take(effect) if isinstance(effect, Learnt) else effect)
-        for was in as_it_went.standings():
-            self._markers.correct(name, was, without.standing(was.key), event_id)
+    ) -> list[Undo]:
+        """Undo a result, and return the later undo entries as they would have been without it."""
+        actual = _Replay(result, settings)
+        without = _Replay(result, settings)
+        actual.apply(result)
+        for entry in later:
+            if isinstance(entry, ResultUndo):
+                actual.apply(entry)
+        rewritten = [without.apply(e) if isinstance(e, ResultUndo) else e for e in later]
+        for was in actual.snapshots():
+            self._markers.correct(name, was, without.snapshot(was.key), event_id)
         self._markers.correct_history(name, without.history, [was.key for was in result.markers])
         self._roster.golems.edit(name).streak = without.streak
-        return notes
+        return rewritten
 
     def before_death(self, name: str) -> None:
-        fatal = self._markers.standings(name, self._markers.fatal_keys(name))
+        fatal = self._markers.snapshots(name, self._markers.fatal_keys(name))
         self._deaths.put(name, _BeforeDeath(dict(self._roster.golems[name].exposures), fatal))
 
     def revive(self, name: str, at_ms: int) -> Revival:
@@ -231,8 +234,8 @@ class Corrections:
         before = self._deaths[name]
         self._deaths.drop(name)
         for asset, exposure in before.exposures.items():
-            self._roster.hold(name, asset, exposure)
-        now = self._markers.standings(name, [was.key for was in before.markers])
+            self._roster.set_exposure(name, asset, exposure)
+        now = self._markers.snapshots(name, [was.key for was in before.markers])
         for is_now, was in zip(now, before.markers, strict=True):
             self._markers.correct(name, is_now, was, "")
         golem = self._roster.golems[name]
@@ -241,21 +244,23 @@ class Corrections:
         return self.catch_up(name, at_ms)
 
     def missed_alarms(self, name: str, at_ms: int) -> tuple[Alarm, ...]:
-        """Those on everything, to go with `catch_up`. Mood drops any that have run out."""
+        """The alarms that name no asset, which `catch_up` omits. Mood drops the expired ones."""
         at_ms = min(at_ms, self._roster.golems[name].active_ms)
-        return self._markets.alarms(name, EVERYTHING, at_ms)
+        return self._markets.alarms(name, ALL_ASSETS, at_ms)
 
     def catch_up(self, name: str, at_ms: int) -> Revival:
-        """What a golem that no event could reach must now be told."""
+        """The current readings, alarms and vitality for a golem that events could not reach."""
         golem = self._roster.golems[name]
         at_ms = min(at_ms, golem.active_ms)  # An operator's clock must not end the golem's alarms.
-        holdings = [self._markets.held(name, asset, at_ms) for asset in golem.exposures]
-        if golem.clocks:
-            return Revival(holdings, golem.clocks.vitality, golem.clocks.phase)
+        holdings = [
+            self._markets.position_snapshot(name, asset, at_ms) for asset in golem.exposures
+        ]
+        if golem.vitals_state:
+            return Revival(holdings, golem.vitals_state.vitality, golem.vitals_state.phase)
         return Revival(holdings, 1.0, "thriving")
 
 
-def _why_not(name: str, of: str, matches: int, reach: int, *, is_known: bool) -> str:
+def _refusal_reason(name: str, of: str, matches: int, reach: int, *, is_known: bool) -> str:
     if matches:
         return f"{matches} events of {name!r} go by {of!r}, since they were sent with no id"
     if is_known:

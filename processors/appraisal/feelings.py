@@ -30,23 +30,23 @@ from daimon.schemas.wording import Reason
 _PRICE_AGAINST = Pad(-0.7, 0.7, -0.5)
 _PRICE_WITH = Pad(0.7, 0.3, 0.4)
 _PRICE_WATCHED = Pad(0.0, 0.6, 0.0)
-#: In standard deviations: where a move starts to stir an emotion, and where that is 1.
-_NOTICED = 1.0
-_OVERWHELMING = 4.0
+#: A move's emotion starts at the first z-score, and has its full intensity at the second.
+_MIN_Z_SCORE = 1.0
+_MAX_Z_SCORE = 4.0
 _WATCH_RELEVANCE = 0.3
-#: The share of capital whose loss within an hour or so is as overwhelming.
-_OVERWHELMING_SHARE = 0.1
-#: In usual sizes: where an outcome's intensity would be 1.
-_OVERWHELMING_OUTCOME = 6.0
+#: A levered gain or loss of this share of capital, within about an hour, has full intensity.
+_MAX_CAPITAL_SHARE = 0.1
+#: An outcome of this many times the golem's typical size would have an intensity of 1.
+_MAX_OUTCOME_RATIO = 6.0
 #: The intensity from which a loss is felt as fear.
-_FRIGHTENING = 0.35
+_FEAR_INTENSITY = 0.35
 
 PUBLISHED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.6, 0.9, "foresight")
 DETECTED_REGIME = Feeling("surprise", Pad(-0.2, 0.7, -0.3), 0.3, 0.9, "foresight")
 ALL_CLEAR = Feeling("trust", Pad(0.3, -0.3, 0.2), 0.3, 0.6, "safety")
 SHARING = Feeling("trust", Pad(0.3, -0.1, 0.3), 0.2, 0.4, "clade")
 BIRTH = Feeling("anticipation", Pad(0.0, 0.1, 0.0), 0.1, 0.2, "survival")
-#: At the end a golem is set on its legacy, not afraid.
+#: A dying golem attends to its legacy, and is not afraid.
 ACCEPTANCE = Feeling("anticipation", Pad(-0.1, 0.4, 0.3), 0.8, 1.0, "legacy")
 
 _ANOMALIES: dict[AnomalyKind, tuple[Emotion, Pad, float]] = {
@@ -63,36 +63,35 @@ _DREAMS = {
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 
 
-class UsualSize(NamedTuple):
-    """Of a golem's outcomes so far."""
+class OutcomeScale(NamedTuple):
+    """The number of a golem's outcomes so far, and their typical absolute size."""
 
     outcomes: int
     size_pct: float
 
 
-def of_move(move: float, exposure: float, gross: float, assets: int) -> tuple[Feeling, float]:
-    """The emotion of a price move, and its weight in the mood.
+def of_move(z_score: float, exposure: float, gross: float, assets: int) -> tuple[Feeling, float]:
+    """Return the emotion of a price move, and its weight in the mood.
 
-    The weight is linear in the move, even one too small to name. Only then does noise cancel,
-    and the mood not depend on how finely the market is sampled. The weights of a golem's
-    assets add up to 1 at most.
+    The weight is linear in the move, even in a move too small to name an emotion. Noise therefore
+    cancels, whatever the sampling rate. The weights of a golem's holdings add up to 1 at most.
     """
-    size = min(abs(move), _OVERWHELMING)
+    size = min(abs(z_score), _MAX_Z_SCORE)
     emotion: Emotion
     if exposure:
         relevance = sqrt(min(1.0, abs(exposure)))
         share = abs(exposure) / gross * sqrt(min(1.0, gross))
-        against = (move < 0) == (exposure > 0)
+        against = (z_score < 0) == (exposure > 0)
         emotion, pad = ("fear", _PRICE_AGAINST) if against else ("joy", _PRICE_WITH)
     else:
         relevance = _WATCH_RELEVANCE
         share = _WATCH_RELEVANCE / assets
         emotion = "surprise"
         pad = _PRICE_WATCHED
-    weight = share * size / _OVERWHELMING
-    if size <= _NOTICED:
+    weight = share * size / _MAX_Z_SCORE
+    if size <= _MIN_Z_SCORE:
         return Feeling("neutral", pad, 0.0, relevance, "capital"), weight
-    intensity = relevance * (size - _NOTICED) / (_OVERWHELMING - _NOTICED)
+    intensity = relevance * (size - _MIN_Z_SCORE) / (_MAX_Z_SCORE - _MIN_Z_SCORE)
     return Feeling(emotion, pad, intensity, relevance, "capital"), weight
 
 
@@ -106,53 +105,50 @@ def of_anomaly(event: Anomaly, exposure: float | None) -> Feeling:
     return Feeling(emotion, pad, event.severity * relevance, relevance, "safety")
 
 
-def levered_move(move: float, change: float, leverage: float) -> float:
-    """`move` as it strikes a golem that has borrowed: what that gains or loses comes on top."""
-    return move + _OVERWHELMING * change * (leverage - 1) / _OVERWHELMING_SHARE
+def levered_z_score(z_score: float, change: float, leverage: float) -> float:
+    """Add to `z_score` the gain or loss that the log return `change` makes on borrowed money."""
+    return z_score + _MAX_Z_SCORE * change * (leverage - 1) / _MAX_CAPITAL_SHARE
 
 
-def of_outcome(event: Outcome, usual: UsualSize, drawdown_limit: float) -> Feeling:
-    """Against what was expected, so a small loss can be a relief, and against the usual size."""
+def of_outcome(event: Outcome, usual: OutcomeScale, drawdown_limit: float) -> Feeling:
+    """Judge by the gap from expectation, so that a small loss can be a relief."""
     gap_pct = event.pnl_pct - (event.expected_pct or 0.0)
     if not gap_pct:
         return NO_FEELING
-    # For a golem whose usual size is not known yet.
+    # This fixed scale applies until the golem's typical size is known.
     intensity = clamp(gap_pct / 10 if gap_pct > 0 else -gap_pct / 20, 0.1, 0.9)
     if usual.size_pct:
-        by_usual = clamp(abs(gap_pct) / usual.size_pct / _OVERWHELMING_OUTCOME, 0.05, 0.9)
-        # It counts for more as the history grows.
+        by_usual = clamp(abs(gap_pct) / usual.size_pct / _MAX_OUTCOME_RATIO, 0.05, 0.9)
+        # The golem's own scale gains weight as its history grows.
         intensity += (by_usual - intensity) * usual.outcomes / (usual.outcomes + 2)
-    # One that is large beside the room for losses matters, however usual it has become.
+    # A gap that is large beside the drawdown limit matters, however typical it has become.
     intensity = max(intensity, min(0.9, 1.5 * abs(gap_pct) / drawdown_limit))
     if gap_pct > 0 > event.pnl_pct:
         return Feeling("trust", Pad(0.3, -0.2, 0.1), intensity, 0.8, "capital")
     if gap_pct > 0:
         return Feeling("joy", Pad(0.6, 0.3, 0.5), intensity, 0.8, "capital")
-    if intensity > _FRIGHTENING and event.pnl_pct < 0:
+    if intensity > _FEAR_INTENSITY and event.pnl_pct < 0:
         return Feeling("fear", Pad(-0.5, 0.7, -0.3), intensity, 0.9, "capital")
     return Feeling("sadness", Pad(-0.5, 0.2, -0.3), intensity, 0.9, "capital")
 
 
 def of_prediction(event: Prediction) -> tuple[Feeling, Reason]:
     if event.correct:
-        return Feeling("trust", Pad(0.3, -0.1, 0.3), 0.3, 0.6, "foresight"), causes.PREDICTION_HELD(
-            subject=event.subject
-        )
+        feeling = Feeling("trust", Pad(0.3, -0.1, 0.3), 0.3, 0.6, "foresight")
+        return feeling, causes.PREDICTION_HELD(subject=event.subject)
     pad = Pad(-0.3 if event.error > 0.5 else -0.1, 0.6, -0.2)
-    intensity = clamp(event.error, 0.2, 0.8)
-    return Feeling("surprise", pad, intensity, 0.7, "foresight"), causes.PREDICTION_MISSED(
-        subject=event.subject
-    )
+    feeling = Feeling("surprise", pad, clamp(event.error, 0.2, 0.8), 0.7, "foresight")
+    return feeling, causes.PREDICTION_MISSED(subject=event.subject)
 
 
-def _pattern_of(reason: str | None) -> str | None:
+def safe_error_pattern(reason: str | None) -> str | None:
     """A cause quotes only an error's pattern, because siblings and later runs see it."""
     return error_pattern(mask_error(reason)) if reason else None
 
 
 def of_failure(event: Failure, streak: int) -> tuple[Feeling, Reason]:
     """Frustration grows with each failure in a row."""
-    cause = causes.FAILURE(action=event.action, error=_pattern_of(event.reason))
+    cause = causes.FAILURE(action=event.action, error=safe_error_pattern(event.reason))
     intensity = min(1.0, event.severity * (1 + 0.25 * min(streak, 6)))
     if not intensity:
         return NO_FEELING, cause
@@ -179,17 +175,15 @@ def of_call(call: Call, failures_before: int, repeats: int) -> tuple[Feeling, Re
 
 
 def of_run(event: Run) -> tuple[Feeling, Reason]:
-    reason = _pattern_of(event.reason)
+    reason = safe_error_pattern(event.reason)
     if event.ok:
-        return Feeling("joy", Pad(0.6, 0.1, 0.5), 0.3, 0.8, "task"), causes.RUN_SUCCEEDED(
-            reason=reason
-        )
-    return Feeling("sadness", Pad(-0.5, 0.1, -0.3), 0.3, 0.8, "task"), causes.RUN_FAILED(
-        reason=reason
-    )
+        joy = Feeling("joy", Pad(0.6, 0.1, 0.5), 0.3, 0.8, "task")
+        return joy, causes.RUN_SUCCEEDED(reason=reason)
+    sadness = Feeling("sadness", Pad(-0.5, 0.1, -0.3), 0.3, 0.8, "task")
+    return sadness, causes.RUN_FAILED(reason=reason)
 
 
-def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, Reason]:
+def of_custom(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, Reason]:
     """Raises `InvalidInput` if a field that a rule reads has the wrong type."""
     cause = causes.OWN_KIND(text=event.kind.removeprefix("strategy."))
     for rule in rules:
@@ -208,12 +202,12 @@ def of_own(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, Reason]:
     return NO_FEELING, cause
 
 
-def of_interaction(change: float, remembered: float) -> Feeling:
-    """What came of it, or else what the golem remembers of such things."""
+def of_interaction(change: float, marker_valence: float) -> Feeling:
+    """Judge by the interaction's effects or, if it had none, by the situation's markers."""
     if change:
         emotion: Emotion = "joy" if change > 0 else "fear" if change < -0.3 else "disgust"
         return Feeling(emotion, PROTOTYPES[emotion], min(1.0, abs(change)), 0.7, "task")
-    return gut_feeling(remembered) if abs(remembered) >= 0.1 else NO_FEELING
+    return gut_feeling(marker_valence) if abs(marker_valence) >= 0.1 else NO_FEELING
 
 
 def of_dream(event: DreamOutcome) -> tuple[Feeling, Reason]:
@@ -224,12 +218,12 @@ def of_dream(event: DreamOutcome) -> tuple[Feeling, Reason]:
     return Feeling("fear", Pad(-0.4 * size, 0.5 * size, -0.3), size, 0.7, "safety"), cause
 
 
-def coloured(feeling: Feeling, remembered: float) -> Feeling:
-    """A result feels a little like the earlier ones in its situation, but keeps its sign."""
-    pad = feeling.pad.plus(Pad(pleasure=abs(feeling.pad.pleasure)), 0.3 * remembered)
+def biased_by_memory(feeling: Feeling, marker_valence: float) -> Feeling:
+    """Shift a result's pleasure toward earlier results in its situation, keeping its sign."""
+    pad = feeling.pad.plus(Pad(pleasure=abs(feeling.pad.pleasure)), 0.3 * marker_valence)
     return replace(feeling, pad=pad)
 
 
-def worn_down(feeling: Feeling, streak: int) -> Feeling:
-    """Each setback in a row costs more of the sense of control, which is how helplessness grows."""
+def after_setbacks(feeling: Feeling, streak: int) -> Feeling:
+    """Lower dominance for each setback in a row, which is how helplessness grows."""
     return replace(feeling, pad=feeling.pad.plus(Pad(dominance=-0.06), min(streak, 10)))

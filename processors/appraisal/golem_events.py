@@ -7,13 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings, vitals
+from daimon.processors.appraisal.big_integers import msgpack_safe
 from daimon.processors.appraisal.calls.appraiser import Calls
-from daimon.processors.appraisal.corrections import Corrections, Learnt, Memorised, Spoke
+from daimon.processors.appraisal.corrections import MemoryUndo, ResultUndo, ShareUndo, UndoLog
 from daimon.processors.appraisal.learning.beliefs import Beliefs
-from daimon.processors.appraisal.learning.markers import Markers, Occasion, Situation
+from daimon.processors.appraisal.learning.markers import EventContext, Markers, Situation
 from daimon.processors.appraisal.market.markets import Markets
-from daimon.processors.appraisal.roster import Golem, Roster
-from daimon.processors.appraisal.storable import storable
+from daimon.processors.appraisal.roster import GolemState, Roster
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.valence.sharing import valence_of_shared
 from daimon.schemas import causes, events, limits, records
@@ -68,7 +68,7 @@ class _Context(Struct):
     object: events.Name | None = None
 
 
-def check_vector(golem: Golem | None, size: int) -> None:
+def check_vector(golem: GolemState | None, size: int) -> None:
     """`size` is 0 for a memory that leaves its vector to the model."""
     if golem and golem.vector_size not in (None, size):
         has = f"vectors of {golem.vector_size} dimensions" if golem.vector_size else "no vectors"
@@ -86,7 +86,7 @@ class GolemEventAppraiser:
         markers: Markers,
         beliefs: Beliefs,
         calls: Calls,
-        corrections: Corrections,
+        corrections: UndoLog,
     ) -> None:
         self._calls = calls
         self._corrections = corrections
@@ -95,27 +95,29 @@ class GolemEventAppraiser:
         self._markers = markers
         self._beliefs = beliefs
 
-    def appraise(self, event: PersonalEvent, occasion: Occasion, settings: Settings) -> Appraisal:
+    def appraise(
+        self, event: PersonalEvent, context: EventContext, settings: Settings
+    ) -> Appraisal:
         name = event.golem
-        event_id, at_ms = occasion.event_id, occasion.at_ms
-        self._check(event, occasion, settings)
+        event_id, at_ms = context.event_id, context.at_ms
+        self._check(event, context, settings)
         if isinstance(event, Attempt):
-            return self._attempt(event, occasion, settings)
+            return self._attempt(event, context, settings)
         golem = self._roster.get_or_create(name, at_ms)
         match event:
             case events.Position():
                 return self._position(event, golem, at_ms)
             case events.Interaction():
-                return self._interaction(event, golem, occasion, settings)
+                return self._interaction(event, golem, context, settings)
             case events.Call():
-                return Appraisal(*self._calls.call(event, occasion, settings))
+                return Appraisal(*self._calls.call(event, context, settings))
             case events.Run():
-                return Appraisal(*self._calls.end(event, occasion))
+                return Appraisal(*self._calls.end(event, context))
             case events.Vitals():
                 return _vitals(event, golem, at_ms, settings)
             case events.Knowledge():
-                self._corrections.note(name, _spoke(event, occasion), settings)
-                return _knowledge(event, occasion)
+                self._corrections.add(name, _spoke(event, context), settings)
+                return _knowledge(event, context)
             case events.Reflection(reply=reply):
                 return _reflection(reply)
             case events.Decision(with_advice=advised, without_advice=unadvised):
@@ -135,10 +137,10 @@ class GolemEventAppraiser:
                 )
             case events.Remember():
                 if event.id is not None:
-                    self._corrections.note(name, Memorised(id_hash(event_id)), settings)
-                golem.vector_size = _vector_size(event, occasion)
+                    self._corrections.add(name, MemoryUndo(id_hash(event_id)), settings)
+                golem.vector_size = _vector_size(event, context)
                 return Appraisal(
-                    NO_FEELING, causes.REMEMBERED(), records.NewMemory(storable(event))
+                    NO_FEELING, causes.REMEMBERED(), records.NewMemory(msgpack_safe(event))
                 )
             case events.DreamOutcome():
                 return Appraisal(*feelings.of_dream(event))
@@ -150,7 +152,7 @@ class GolemEventAppraiser:
         self._roster.mark_dead(name)
         self._calls.after_death(name)
 
-    def _check(self, event: GolemEvent, occasion: Occasion, settings: Settings) -> None:
+    def _check(self, event: GolemEvent, context: EventContext, settings: Settings) -> None:
         taken_up = event.asset if type(event) is events.Position and event.watch else None
         self._roster.check(event.golem, taken_up)
         match event:
@@ -170,7 +172,7 @@ class GolemEventAppraiser:
             case events.Knowledge(to=str(to)):
                 _check_sibling(event.golem, to, "to")
             case events.Remember(vector=vector):
-                check_vector(self._roster.golems.get(event.golem), _vector_size(event, occasion))
+                check_vector(self._roster.golems.get(event.golem), _vector_size(event, context))
                 if vector and not any(vector):
                     raise InvalidInput("`vector` is all zeros, so it points nowhere")
             case events.Interaction(effects=dict(effects)):
@@ -180,34 +182,36 @@ class GolemEventAppraiser:
                         f"`effects`: {min(unknown)!r} is not in [markers.weights]: {known}"
                     )
 
-    def _position(self, event: events.Position, golem: Golem, at_ms: int) -> Appraisal:
+    def _position(self, event: events.Position, golem: GolemState, at_ms: int) -> Appraisal:
         asset = event.asset
         if at_ms < golem.reported_ms.get(asset, at_ms):
             return Appraisal(NO_FEELING, causes.LATE_POSITION(asset=asset))
         golem.reported_ms[asset] = at_ms
         if not event.watch:
-            self._roster.let_go(event.golem, asset)
+            self._roster.unfollow(event.golem, asset)
             _forget_old_reports(golem)
             return Appraisal(NO_FEELING, causes.LET_GO(asset=asset), records.PositionRemoved(asset))
-        self._roster.hold(event.golem, asset, event.exposure)
+        self._roster.set_exposure(event.golem, asset, event.exposure)
         if event.underlying:
             golem.hedges = golem.hedges or Hedges()
             golem.hedges.link(asset, event.underlying)
         template = causes.HOLDS if event.exposure else causes.WATCHES
         cause = template(asset=asset, exposure=event.exposure)
-        held = self._markets.held(event.golem, asset, at_ms)
+        held = self._markets.position_snapshot(event.golem, asset, at_ms)
         held.underlying = event.underlying
         return Appraisal(NO_FEELING, cause, held)
 
-    def _birth(self, event: events.Born, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
+    def _birth(
+        self, event: events.Born, golem: GolemState, at_ms: int, settings: Settings
+    ) -> Appraisal:
         parent = event.parent
         birth = records.Birth(baseline(event.personality) if event.personality else None, parent)
         noted = None
         if parent:
             self._markers.inherit(parent, event.golem, settings.markers)
             noted = self._beliefs.inherit(parent, event.golem)
-            birth.alarms = self._markets.hand_over(
-                event.golem, self._markets.raised_for(parent, at_ms)
+            birth.alarms = self._markets.adopt_alarms(
+                event.golem, self._markets.active_alarms(parent, at_ms)
             )
             if golem.vector_size is None:
                 golem.vector_size = self._roster.golems[parent].vector_size
@@ -220,7 +224,7 @@ class GolemEventAppraiser:
         match event:
             case events.Outcome():
                 situation = Situation(event.situation or [], event.asset, event.params)
-                usual = self._markers.usual_size(event.golem)
+                usual = self._markers.outcome_scale(event.golem)
                 feeling = feelings.of_outcome(event, usual, settings.advice.drawdown_limit)
                 cause = causes.OUTCOME(
                     pnl_pct=event.pnl_pct, asset=event.asset, expected_pct=event.expected_pct
@@ -238,20 +242,20 @@ class GolemEventAppraiser:
                 except msgspec.ValidationError as error:
                     raise InvalidInput(explain(str(error))) from None
                 situation = Situation(context.situation or [], context.object)
-                return *feelings.of_own(event, settings.rules), situation
+                return *feelings.of_custom(event, settings.rules), situation
             case _:
                 assert_never(event)
 
-    def _attempt(self, event: Attempt, occasion: Occasion, settings: Settings) -> Appraisal:
+    def _attempt(self, event: Attempt, context: EventContext, settings: Settings) -> Appraisal:
         name = event.golem
         feeling, cause, situation = self._feel_attempt(event, settings)
-        golem = self._roster.get_or_create(name, occasion.at_ms)
+        golem = self._roster.get_or_create(name, context.at_ms)
         counted = None
         if type(event) is events.Failure and (call := _as_call(event)):
-            _, counted = self._calls.count(call, None, occasion, settings.markers)
+            _, counted = self._calls.count(call, None, context, settings.markers)
         pleasure = feeling.pad.pleasure if feeling.intensity else 0.0
         pnl_pct = event.pnl_pct if type(event) is events.Outcome else None
-        usual = self._markers.usual_size(name)
+        usual = self._markers.outcome_scale(name)
         if pnl_pct is not None:
             signal = self._markers.signal(name, pnl_pct, settings.markers)
             golem.profit_pct += pnl_pct
@@ -259,23 +263,23 @@ class GolemEventAppraiser:
             signal = feeling.intensity if pleasure > 0 else -feeling.intensity
         else:
             return Appraisal(feeling, cause)
-        hunch = self._markers.hunch(name, situation)
-        before = self._markers.standings(name, situation.all_keys())
-        learnt = Learnt(
-            mark=id_hash(occasion.event_id),
+        estimate = self._markers.estimate(name, situation)
+        before = self._markers.snapshots(name, situation.all_keys())
+        learnt = ResultUndo(
+            event_hash=id_hash(context.event_id),
             signal=signal,
-            is_change=False,
-            felt=_sign(feeling),
+            is_increment=False,
+            feeling_sign=_sign(feeling),
             streak=golem.streak,
             markers=before,
             pnl_pct=pnl_pct,
-            usual=usual,
+            outcome_scale=usual,
             call=counted,
         )
-        self._corrections.note(name, learnt, settings)
-        self._markers.learn(name, situation, signal, occasion, settings.markers)
-        if hunch.confidence:
-            feeling = feelings.coloured(feeling, hunch.valence * hunch.confidence)
+        self._corrections.add(name, learnt, settings)
+        self._markers.learn(name, situation, signal, context, settings.markers)
+        if estimate.confidence:
+            feeling = feelings.biased_by_memory(feeling, estimate.valence * estimate.confidence)
         result = records.ActionResult(
             streak=0,
             signal=clamp(signal),
@@ -284,46 +288,50 @@ class GolemEventAppraiser:
             source=event.source if type(event) is events.Prediction else None,
             memory_ids=tuple(event.memory_ids or ()) if type(event) is events.Outcome else (),
         )
-        return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
+        return self._counted(name, golem, feeling, cause, result, situation, context.event_id)
 
     def _interaction(
-        self, event: events.Interaction, golem: Golem, occasion: Occasion, settings: Settings
+        self,
+        event: events.Interaction,
+        golem: GolemState,
+        context: EventContext,
+        settings: Settings,
     ) -> Appraisal:
         name = event.golem
         situation = Situation(event.traits or [], event.object)
-        hunch = self._markers.hunch(name, situation)
-        before = self._markers.standings(name, situation.all_keys())
+        estimate = self._markers.estimate(name, situation)
+        before = self._markers.snapshots(name, situation.all_keys())
         change = self._markers.interact(
-            name, situation, event.action, event.effects or {}, occasion, settings.markers
+            name, situation, event.action, event.effects or {}, context, settings.markers
         )
-        feeling = feelings.of_interaction(change, hunch.valence * hunch.confidence)
+        feeling = feelings.of_interaction(change, estimate.valence * estimate.confidence)
         cause = causes.INTERACTION(action=event.action, object=event.object)
         counted = None
         if call := _as_call(event):
-            _, counted = self._calls.count(call, None, occasion, settings.markers)
+            _, counted = self._calls.count(call, None, context, settings.markers)
             # Unless it also did harm, which is felt as that.
             if not call.ok and change < 0 and feeling.emotion != "fear":
                 failure = events.Failure(golem=name, action=event.object)
                 feeling, cause = feelings.of_failure(failure, golem.streak)
         if not change:
             return Appraisal(feeling, cause)
-        learnt = Learnt(
-            mark=id_hash(occasion.event_id),
+        learnt = ResultUndo(
+            event_hash=id_hash(context.event_id),
             signal=change,
-            is_change=True,
-            felt=_sign(feeling),
+            is_increment=True,
+            feeling_sign=_sign(feeling),
             streak=golem.streak,
             markers=before,
             call=counted,
         )
-        self._corrections.note(name, learnt, settings)
+        self._corrections.add(name, learnt, settings)
         result = records.ActionResult(streak=0, signal=clamp(change), traits=situation.traits)
-        return self._counted(name, golem, feeling, cause, result, situation, occasion.event_id)
+        return self._counted(name, golem, feeling, cause, result, situation, context.event_id)
 
     def _counted(
         self,
         name: str,
-        golem: Golem,
+        golem: GolemState,
         feeling: Feeling,
         cause: Reason,
         result: records.ActionResult,
@@ -334,10 +342,10 @@ class GolemEventAppraiser:
         if feeling.intensity and feeling.pad.pleasure > 0:
             golem.streak = 0
         elif feeling.intensity:
-            feeling = feelings.worn_down(feeling, golem.streak)
+            feeling = feelings.after_setbacks(feeling, golem.streak)
             golem.streak += 1
         result.streak = golem.streak
-        noted = self._beliefs.test(name, situation, result.signal, event_id)
+        noted = self._beliefs.add_result(name, situation, result.signal, event_id)
         return Appraisal(feeling, cause, result, noted=noted)
 
 
@@ -357,33 +365,37 @@ def _sign(feeling: Feeling) -> int:
     return 1 if feeling.pad.pleasure > 0 else -1
 
 
-def _forget_old_reports(golem: Golem) -> None:
+def _forget_old_reports(golem: GolemState) -> None:
     """The time of a letting go is kept against late positions, but not for every asset ever."""
     if len(golem.reported_ms) > 2 * limits.ASSETS_PER_GOLEM:
         reports = golem.reported_ms.items()
         golem.reported_ms = {asset: at_ms for asset, at_ms in reports if asset in golem.exposures}
 
 
-def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) -> Appraisal:
-    before = golem.clocks
+def _vitals(event: events.Vitals, golem: GolemState, at_ms: int, settings: Settings) -> Appraisal:
+    before = golem.vitals_state
     if before and at_ms < before.at_ms:
         return Appraisal(NO_FEELING, causes.LATE_VITALS())
     if golem.profit_pct > 0 and event.epistemic < _FITNESS_IN_PROFIT:
         event = replace(event, epistemic=_FITNESS_IN_PROFIT)
     age_ms = max(0, at_ms - golem.born_ms)
-    clocks = golem.clocks = vitals.advance_clocks(before, event, at_ms, age_ms, settings.mortality)
-    trend = event.epistemic - before.usual_fitness if before else 0.0
-    has_changed = clocks.phase != (before.phase if before else "thriving")
-    feeling, template = vitals.feel(event, clocks, trend)
+    vitals_state = golem.vitals_state = vitals.advance(
+        before, event, at_ms, age_ms, settings.mortality
+    )
+    trend = event.epistemic - before.mean_fitness if before else 0.0
+    has_changed = vitals_state.phase != (before.phase if before else "thriving")
+    feeling, template = vitals.feel(event, vitals_state, trend)
     cause = template(
         funds=event.economic,
         fitness=event.epistemic,
         hazard=event.hazard or 0,
-        vitality=clocks.vitality,
-        phase=clocks.phase if has_changed else None,
+        vitality=vitals_state.vitality,
+        phase=vitals_state.phase if has_changed else None,
     )
     covers_ms = at_ms - before.at_ms if before else 0
-    detail = records.VitalityUpdated(clocks.vitality, clocks.phase, event.hazard or 0.0, covers_ms)
+    detail = records.VitalityUpdated(
+        vitals_state.vitality, vitals_state.phase, event.hazard or 0.0, covers_ms
+    )
     if has_changed:
         # A change of phase pulls the mood as any event does. Other vitals count only for the
         # time that they cover, so that sending them more often changes nothing.
@@ -391,20 +403,20 @@ def _vitals(event: events.Vitals, golem: Golem, at_ms: int, settings: Settings) 
     return Appraisal(feeling, cause, detail, weight=1.0)
 
 
-def _vector_size(event: events.Remember, occasion: Occasion) -> int:
-    return occasion.withheld.vector_size if occasion.withheld else len(event.vector or ())
+def _vector_size(event: events.Remember, context: EventContext) -> int:
+    return context.text_ref.vector_size if context.text_ref else len(event.vector or ())
 
 
-def _spoke(event: events.Knowledge, occasion: Occasion) -> Spoke:
+def _spoke(event: events.Knowledge, context: EventContext) -> ShareUndo:
     source, traits = event.source or event.golem, sorted(set(event.situation or ()))
-    wording = text_fingerprint(event.text) if event.text and not occasion.withheld else None
-    return Spoke(id_hash(occasion.event_id), occasion.at_ms, source, traits, wording)
+    wording = text_fingerprint(event.text) if event.text and not context.text_ref else None
+    return ShareUndo(id_hash(context.event_id), context.at_ms, source, traits, wording)
 
 
-def _knowledge(event: events.Knowledge, occasion: Occasion) -> Appraisal:
+def _knowledge(event: events.Knowledge, context: EventContext) -> Appraisal:
     """The cause names its situation and not its text, which can be erased."""
     text, traits = (event.text or "").strip(), event.situation or []
-    valence = occasion.withheld.valence if occasion.withheld else valence_of_shared(text)
+    valence = context.text_ref.valence if context.text_ref else valence_of_shared(text)
     shared = records.KnowledgeShared(event.to, event.valence, traits, text, event.source, valence)
     about = ", ".join(traits) or None
     if event.source:

@@ -150,8 +150,8 @@ def read_reply(reply: str) -> ReportedEmotion:
     reason = "has no daimon block"
     for block in reversed(list(_blocks(reply.translate(_PLAIN)))):
         fields = _fields(block)
-        if claim := _claim(fields):
-            return claim
+        if emotion_report := _to_emotion(fields):
+            return emotion_report
         if fields:
             reason = "has a daimon block with neither a known emotion nor all of p, a and d"
     raise InvalidInput(f"the reply {reason}; add the fragment to the prompt and leave room for it")
@@ -201,7 +201,7 @@ def _is_whole(field: str, text: str) -> bool:
     return field != "trigger" and (text[-1] in ", " or not re.search(r"\d", text))
 
 
-def _claim(fields: dict[str, str]) -> ReportedEmotion | None:
+def _to_emotion(fields: dict[str, str]) -> ReportedEmotion | None:
     emotion, implied = _label(fields.get("label", ""))
     pad = _pad(fields)
     if pad is None:

@@ -7,16 +7,16 @@ from msgspec import Raw, json
 from msgspec.structs import asdict, replace
 
 from daimon.processors.appraisal import briefing
+from daimon.processors.appraisal.big_integers import msgpack_safe
 from daimon.processors.appraisal.calls.appraiser import Calls
-from daimon.processors.appraisal.corrections import Corrections
+from daimon.processors.appraisal.corrections import UndoLog
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, Beliefs, joint_effects
-from daimon.processors.appraisal.learning.markers import Hunch, Markers, Situation
+from daimon.processors.appraisal.learning.markers import MarkerEstimate, Markers, Situation
 from daimon.processors.appraisal.learning.proposals import Proposals
 from daimon.processors.appraisal.market.markets import Markets
-from daimon.processors.appraisal.receipts import Receipts
+from daimon.processors.appraisal.refusals import RecentRefusals
 from daimon.processors.appraisal.roster import Roster
-from daimon.processors.appraisal.storable import storable
 from daimon.processors.fold.dedup import DedupCache, id_hash
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
@@ -53,7 +53,7 @@ class AppraisalRequests:
         markers: Markers,
         beliefs: Beliefs,
         calls: Calls,
-        corrections: Corrections,
+        corrections: UndoLog,
         markets: Markets,
         view: Callable[[str], View | None],
     ) -> None:
@@ -64,7 +64,7 @@ class AppraisalRequests:
         self._markers = markers
         self._beliefs = beliefs
         self._corrections = corrections
-        self.receipts = Receipts(tables)
+        self.receipts = RecentRefusals(tables)
         self._ids = DedupCache(tables, "ids")
         self._proposals = Proposals(tables, markers, beliefs, self._ids)
         # A window of their own. In that of events, a thousand recalls would push out the id of a
@@ -91,7 +91,7 @@ class AppraisalRequests:
                 yield from self._carry_out(pending, settings)
             except InvalidInput as error:
                 pending.error = str(error)
-        pending.ask = storable(pending.ask)
+        pending.ask = msgpack_safe(pending.ask)
         yield pending
 
     def _carry_out(
@@ -108,7 +108,7 @@ class AppraisalRequests:
                 )
                 if golem:
                     moved_state.vector_size = golem.vector_size
-                    moved_state.alarms = self._markets.raised_for(name, golem.active_ms)
+                    moved_state.alarms = self._markets.active_alarms(name, golem.active_ms)
                 pending.draft = moved_state
             case requests.AskGut():
                 situation = Situation(ask.situation, ask.object, ask.params)
@@ -127,11 +127,11 @@ class AppraisalRequests:
                 pending.draft = Playbook(name, self._lessons(name))
             case requests.Propose():
                 self._roster.check(name)
-                rulings = list(self._proposals.rule(name, ask.proposal, pending.at_ms, settings))
+                rulings = list(self._proposals.review(name, ask.proposal, pending.at_ms, settings))
                 pending.draft = rulings
                 for ruling in rulings:
                     yield ProposalRow(golem=name, ts=pending.at_ms, **asdict(ruling))
-                yield self._beliefs.noted(name)
+                yield self._beliefs.update_record(name)
             case requests.CheckMemory():
                 if golem := self._roster.golems.get(name):
                     self._roster.check(name)
@@ -142,17 +142,17 @@ class AppraisalRequests:
                 self._corrections.forget_memory(name, ask.memory)
             case requests.Forget() if name in self._roster.golems:
                 if self._roster.golems[name].dead:
-                    for untold in self._corrections.take_back_share(name, ask.memory):
+                    for untold in self._corrections.retract_share(name, ask.memory):
                         yield replace(untold, text_key=pending.text_key)
             case requests.Confirm():
-                pending.error = self.receipts.refusal(requests.AWAITED + pending.id)
+                pending.error = self.receipts.reason_for(requests.AWAITED + pending.id)
             case requests.Dream():
                 self._roster.check(name)
             case requests.Reembed() if name in self._roster.golems:
                 self._roster.golems.edit(name).vector_size = None
 
     def _lessons(self, golem: str) -> Lessons:
-        beliefs = deepcopy(self._beliefs.surest(golem, _BELIEFS_TAUGHT))
+        beliefs = deepcopy(self._beliefs.most_confident(golem, _BELIEFS_TAUGHT))
         notes = self._beliefs.of(golem).text
         return replace(self._markers.lessons(golem), beliefs=beliefs, notes=notes)
 
@@ -168,7 +168,7 @@ class AppraisalRequests:
             views={name: Raw(json.encode(view)) for name, view in views.items() if view},
             error=ask.error,
             gut=self._gut(pending, situation, settings),
-            beliefs=deepcopy(briefing.apt_beliefs(list(held.beliefs.values()), situation)),
+            beliefs=deepcopy(briefing.relevant_beliefs(list(held.beliefs.values()), situation)),
             rolling_text=held.text,
         )
         if run := self._calls.run(golem, ask.run):
@@ -181,14 +181,14 @@ class AppraisalRequests:
             parts.warnings = briefing.warnings(self._markers, golem, situation)
         return parts
 
-    def _hunch(self, golem: str, situation: Situation) -> Hunch:
+    def _hunch(self, golem: str, situation: Situation) -> MarkerEstimate:
         """Its own, but never better than the clade's experience of the tool."""
-        own = self._markers.hunch(golem, situation)
-        shared = self._calls.marker(golem, situation.thing) if situation.thing else None
+        own = self._markers.estimate(golem, situation)
+        shared = self._calls.marker(golem, situation.object_name) if situation.object_name else None
         if shared is None or (own.confidence and own.valence <= shared.valence):
             return own
         markers = [*own.markers, shared] if shared.valence >= 0 else [shared, *own.markers]
-        return Hunch(shared.valence, max(own.confidence, shared.confidence), markers)
+        return MarkerEstimate(shared.valence, max(own.confidence, shared.confidence), markers)
 
     def _gut(self, pending: PendingRequest, situation: Situation, settings: MarkerSettings) -> Gut:
         """From what the golem has met. Contagion, which keeps trust, adds what it has heard."""
@@ -197,16 +197,16 @@ class AppraisalRequests:
         golem = pending.golem
         if situation.traits:
             pending.firsthand = self._markers.firsthand(golem, situation.traits)
-        hunch = self._hunch(golem, situation)
-        confidence = hunch.confidence
-        markers = hunch.markers
+        estimate = self._hunch(golem, situation)
+        confidence = estimate.confidence
+        markers = estimate.markers
         beliefs = self._beliefs.about(golem, situation)
         bias = clamp(
             add_up(belief.bias * belief.confidence for belief in beliefs), -MAX_BIAS, MAX_BIAS
         )
         # A belief comes from a model, so it may deepen a warning from experience but not lift it.
         valence = clamp(
-            hunch.valence + (min(0.0, bias) if hunch.valence < -VERDICT_THRESHOLD else bias)
+            estimate.valence + (min(0.0, bias) if estimate.valence < -VERDICT_THRESHOLD else bias)
         )
         verdict = verdict_of(valence, confidence)
         episodes = dict.fromkeys(event_id for marker in markers for event_id, _ in marker.episodes)

@@ -14,13 +14,13 @@ from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.accepted import accepted, event_id_of
 from daimon.processors.appraisal.arrivals import Arrivals
 from daimon.processors.appraisal.calls.appraiser import Calls
-from daimon.processors.appraisal.corrections import Alarmed, Corrections
+from daimon.processors.appraisal.corrections import AlarmUndo, UndoLog
 from daimon.processors.appraisal.golem_events import Appraisal, GolemEventAppraiser, PersonalEvent
 from daimon.processors.appraisal.learning.beliefs import Beliefs
-from daimon.processors.appraisal.learning.markers import Markers, Occasion
+from daimon.processors.appraisal.learning.markers import EventContext, Markers
 from daimon.processors.appraisal.market.markets import Markets
 from daimon.processors.appraisal.requests import AppraisalRequests
-from daimon.processors.appraisal.roster import EVERYTHING, Roster
+from daimon.processors.appraisal.roster import ALL_ASSETS, Roster
 from daimon.processors.appraisal.upgrade import UpgradeTracker
 from daimon.processors.fold.dedup import DedupCache, id_hash, with_content
 from daimon.processors.fold.stage import Stage
@@ -89,9 +89,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         self.calls = Calls(tables, self._markers)
         self._ids = DedupCache(tables, "ids")
         self._markets = Markets(tables, self._roster)
-        self._corrections = Corrections(
-            tables, self._roster, self._markets, self._markers, self.calls
-        )
+        self._corrections = UndoLog(tables, self._roster, self._markets, self._markers, self.calls)
         self._appraiser = GolemEventAppraiser(
             self._roster, self._markets, self._markers, self._beliefs, self.calls, self._corrections
         )
@@ -160,7 +158,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         assert isinstance(item, JournalEntry)
         if item.copy:
             return []
-        self._requests.receipts.note_refusal(item.label, reason)
+        self._requests.receipts.add(item.label, reason)
         source = item.label or item.origin
         return [
             DeadLetter(
@@ -240,7 +238,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
                 self.tables.restore(name)
                 items.append(GolemRestored(name))
                 is_back = True
-            missed = self._markets.alarms(name, EVERYTHING, entry.at_ms)
+            missed = self._markets.alarms(name, ALL_ASSETS, entry.at_ms)
             items += self._dispatch(event, entry)
         except InvalidInput as error:
             items += self.refuse(entry, str(error))
@@ -274,7 +272,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         if event.golem:
             self._roster.check(event.golem, asset)
         settings = self.scoped.of(event.golem) if event.golem else self.scoped.of_clade(event.clade)
-        quoted = self._markets.quote(event, entry.at_ms, settings.market)
+        quoted = self._markets.apply_price(event, entry.at_ms, settings.market)
         if quoted is None:
             return
         if event.price < LEAST_PRICE:
@@ -312,13 +310,13 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
             threat = Threat(event.kind, event.asset, event.severity)
             template = causes.ALARM if event.severity else causes.ALL_CLEAR
             cause = template(asset=event.asset, kind=event.kind)
-            self._markets.check_room(event)
-        reached = list(self._reach(event, event.asset or EVERYTHING, entry))
+            self._markets.check_alarm_capacity(event)
+        reached = list(self._reach(event, event.asset or ALL_ASSETS, entry))
         replaced = {}
         if threat and isinstance(event, Anomaly):
             everyone = (name for _, names in reached for name in names)
-            replaced = {n: self._markets.standing(n, threat, entry.at_ms) for n in everyone}
-            self._markets.keep_alarm(event, Alarm(threat, entry.at_ms, cause.text))
+            replaced = {n: self._markets.latest_alarm(n, threat, entry.at_ms) for n in everyone}
+            self._markets.store_alarm(event, Alarm(threat, entry.at_ms, cause.text))
         for clade, names in reached:
             reactions = []
             for name in names:
@@ -326,15 +324,15 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
                     continue
                 self._note_id(name, mark)
                 golem = self._roster.golems[name]
-                exposure = golem.exposures.get(event.asset or EVERYTHING)
+                exposure = golem.exposures.get(event.asset or ALL_ASSETS)
                 if isinstance(event, Anomaly):
                     feeling = feelings.of_anomaly(event, exposure)
                     if threat and threat.severity:
                         event_mark = id_hash(event_id_of(event, entry))
-                        alarmed = Alarmed(event_mark, threat, entry.at_ms, replaced[name])
-                        self._corrections.note(name, alarmed, self.scoped.of(name))
+                        alarmed_assets = AlarmUndo(event_mark, threat, entry.at_ms, replaced[name])
+                        self._corrections.add(name, alarmed_assets, self.scoped.of(name))
                     if event.asset:
-                        self._roster.note_alarm(name, event.asset)
+                        self._roster.record_alarm(name, event.asset)
                 else:
                     feeling = feelings.PUBLISHED_REGIME if changed else NO_FEELING
                 regime = self._markets.regime_of(name, golem)
@@ -356,7 +354,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         golems = self._roster.golems
         golem = golems.get(event.golem) or self._roster.get_or_create(event.golem, entry.at_ms)
         if asset and asset not in golem.exposures:
-            self._roster.hold(event.golem, asset, 0.0)
+            self._roster.set_exposure(event.golem, asset, 0.0)
         return [(clade_of(event.golem), [event.golem])]
 
     def _personal(
@@ -383,8 +381,8 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
             appraisal = self._correct(event, entry.at_ms)
         else:
             is_private = entry.move_step is not None and clade_of(name) is not None
-            occasion = Occasion(event_id, entry.at_ms, entry.withheld, is_private)
-            appraisal = self._appraiser.appraise(event, occasion, self.scoped.of(name))
+            context = EventContext(event_id, entry.at_ms, entry.withheld, is_private)
+            appraisal = self._appraiser.appraise(event, context, self.scoped.of(name))
         self._note_id(name, mark)
         regime = self._markets.regime_of(name, self._roster.golems[name])
         exposure = event.exposure if type(event) is Position else 0.0
@@ -408,7 +406,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         self._roster.check(name)
         is_known = self._ids.has(name, id_hash(event.of))
         retracted = self._corrections.retract(event, self.scoped.of(name), is_known=is_known)
-        noted = self._beliefs.withdraw_evidence(name, str(event.of))
+        noted = self._beliefs.retract_evidence(name, str(event.of))
         return Appraisal(NO_FEELING, causes.RETRACTED(of=event.of), retracted, noted=noted)
 
     def _end(self, name: str) -> GolemEvicted:

@@ -11,10 +11,10 @@ from daimon.schemas.views import golem_and_clade_of
 
 
 def markers(tables: Tables) -> Iterator[MarkerRow]:
-    held = Markers(tables)
+    store = Markers(tables)
     for owner in tables.opened["markers"]:
         golem, clade = golem_and_clade_of(owner)
-        for marker in held.of(owner):
+        for marker in store.of(owner):
             yield MarkerRow(
                 golem=golem,
                 clade=clade,
@@ -30,9 +30,9 @@ def markers(tables: Tables) -> Iterator[MarkerRow]:
 
 
 def beliefs(tables: Tables) -> Iterator[BeliefRow]:
-    held = Beliefs(tables)
+    store = Beliefs(tables)
     for golem in tables.opened["creeds"]:
-        for belief in held.of(golem).beliefs.values():
+        for belief in store.of(golem).beliefs.values():
             yield BeliefRow(
                 golem=golem,
                 clade=clade_of(golem),

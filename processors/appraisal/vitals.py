@@ -1,4 +1,4 @@
-"""The three clocks of mortality: funds, fitness and chance."""
+"""Vitality and life phase, from a golem's funds (economic), fitness (epistemic) and hazard."""
 
 from math import exp
 
@@ -25,12 +25,12 @@ _FITNESS_HALF_LIFE_MS = 6 * HOUR_MS
 _RUNWAY_DAYS = 500
 
 
-class Clocks(Struct, frozen=True, gc=False, array_like=True):
+class VitalityState(Struct, frozen=True, gc=False, array_like=True):
     at_ms: int
     vitality: float
     phase: Phase
     #: A slow average, so that a trend does not depend on how often vitals are sent.
-    usual_fitness: float
+    mean_fitness: float
 
 
 def _sigmoid(value: float, centre: float, slope: float) -> float:
@@ -43,31 +43,39 @@ def vitality(event: Vitals, age_ms: int, settings: MortalitySettings) -> float:
 
 
 def next_phase(current: Phase, value: float, hysteresis: float) -> Phase:
-    """Falling is immediate; rising needs a margin."""
+    """A golem falls to a lower phase at once, but rises only by a margin of `hysteresis`."""
     for phase, floor in PHASES.items():
         if value >= floor + (hysteresis if floor > PHASES[current] else 0.0):
             return phase
     return "terminal"
 
 
-def advance_clocks(
-    before: Clocks | None, event: Vitals, at_ms: int, age_ms: int, settings: MortalitySettings
-) -> Clocks:
+def advance(
+    before: VitalityState | None,
+    event: Vitals,
+    at_ms: int,
+    age_ms: int,
+    settings: MortalitySettings,
+) -> VitalityState:
     value = vitality(event, age_ms, settings)
-    before = before or Clocks(at_ms, value, "thriving", event.epistemic)
-    past = decay_factor(at_ms - before.at_ms, _FITNESS_HALF_LIFE_MS)
-    usual = event.epistemic + (before.usual_fitness - event.epistemic) * past
-    return Clocks(at_ms, value, next_phase(before.phase, value, settings.hysteresis), usual)
+    before = before or VitalityState(at_ms, value, "thriving", event.epistemic)
+    decay = decay_factor(at_ms - before.at_ms, _FITNESS_HALF_LIFE_MS)
+    usual = event.epistemic + (before.mean_fitness - event.epistemic) * decay
+    return VitalityState(at_ms, value, next_phase(before.phase, value, settings.hysteresis), usual)
 
 
-def feel(event: Vitals, clocks: Clocks, trend: float) -> tuple[Feeling, Template]:
-    """The strongest clock names the emotion; all three shape its PAD."""
-    if clocks.phase == "terminal":
+def feel(event: Vitals, state: VitalityState, trend: float) -> tuple[Feeling, Template]:
+    """The strongest of the three components names the emotion, and all three shape its PAD."""
+    if state.phase == "terminal":
         return ACCEPTANCE, causes.TERMINAL
-    each = [_economic(event.economic), _epistemic(event.epistemic, trend), _chance(event.hazard)]
-    strongest, cause = max(each, key=lambda clock: clock[0].intensity)
-    pad = Pad.mean((feeling.pad, feeling.intensity) for feeling, _ in each)
-    relevance = max(feeling.relevance for feeling, _ in each)
+    components = [
+        _economic(event.economic),
+        _epistemic(event.epistemic, trend),
+        _stochastic(event.hazard),
+    ]
+    strongest, cause = max(components, key=lambda component: component[0].intensity)
+    pad = Pad.mean((feeling.pad, feeling.intensity) for feeling, _ in components)
+    relevance = max(feeling.relevance for feeling, _ in components)
     return Feeling(strongest.emotion, pad, strongest.intensity, relevance, strongest.goal), cause
 
 
@@ -80,33 +88,19 @@ def _economic(funds: float) -> tuple[Feeling, Template]:
 
 
 def _epistemic(fitness: float, trend: float) -> tuple[Feeling, Template]:
-    emotion: Emotion
+    cause = causes.FALLING_FITNESS if trend < -0.01 else causes.FITNESS
     if fitness < 0.2:
-        emotion = "disgust"
-        pad = Pad(-0.7, 0.3, -0.6)
-        intensity = 0.8
-        relevance = 1.0
-    elif trend < -0.01 and fitness < 0.5:
+        return Feeling("disgust", Pad(-0.7, 0.3, -0.6), 0.8, 1.0, "foresight"), cause
+    if trend < -0.01 and fitness < 0.5:
         pace = -10 * trend
         pad = Pad(-0.4, min(1.0, 0.5 + 0.3 * pace), -0.3)
-        intensity = clamp(pace, 0.3, 0.7)
-        emotion = "fear"
-        relevance = 0.9
-    elif trend < -0.01:
-        emotion = "anticipation"
-        pad = Pad(-0.1, 0.2, 0.1)
-        intensity = 0.3
-        relevance = 0.5
-    else:
-        emotion = "trust"
-        pad = Pad(0.1, -0.1, 0.2)
-        intensity = 0.2
-        relevance = 0.2
-    cause = causes.FALLING_FITNESS if trend < -0.01 else causes.FITNESS
-    return Feeling(emotion, pad, intensity, relevance, "foresight"), cause
+        return Feeling("fear", pad, clamp(pace, 0.3, 0.7), 0.9, "foresight"), cause
+    if trend < -0.01:
+        return Feeling("anticipation", Pad(-0.1, 0.2, 0.1), 0.3, 0.5, "foresight"), cause
+    return Feeling("trust", Pad(0.1, -0.1, 0.2), 0.2, 0.2, "foresight"), cause
 
 
-def _chance(hazard: float | None) -> tuple[Feeling, Template]:
+def _stochastic(hazard: float | None) -> tuple[Feeling, Template]:
     unease = clamp(1_000 * (hazard or 0.0), 0.05, 0.4)
     feeling = Feeling("anticipation", Pad(0.0, unease, 0.2), unease, 0.3, "survival")
     return feeling, causes.HAZARD

@@ -1,4 +1,4 @@
-"""Who in a clade is out of a cooldown, found without looking at those who are not."""
+"""An index of each clade's members by the end of their cooldown, to avoid scanning the clade."""
 
 from bisect import bisect_left, bisect_right, insort
 from math import inf
@@ -8,7 +8,7 @@ _until = itemgetter(0)
 
 
 class Cooldowns:
-    """An index of the members' own times. `until_ms` is None for one that has never had any."""
+    """The index is derived from `CladeMember` rows. `until_ms` is None before any cooldown."""
 
     def __init__(self) -> None:
         self._by_clade: dict[str, list[tuple[float, str]]] = {}
@@ -26,7 +26,7 @@ class Cooldowns:
         return sorted(name for _, name in self._by_clade.get(clade, []))
 
     def over(self, clade: str, at_ms: int) -> list[str]:
-        """The members whose cooldown has ended by `at_ms`, by name."""
+        """The sorted names of the members whose cooldown has ended by `at_ms`."""
         entries = self._by_clade.get(clade, [])
         return sorted(name for _, name in entries[: bisect_right(entries, at_ms, key=_until)])
 

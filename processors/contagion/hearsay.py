@@ -1,8 +1,7 @@
-"""What a golem has been told about situations, and how far that moves its gut feeling.
+"""What peers have claimed about situations, and how far their claims move a gut feeling.
 
-A claim is kept as it was made, and weighed when it is read. So a peer who loses the golem's trust
-takes all its earlier claims down with it, and nothing that was heard is mixed into the markers that
-the golem's own results left.
+A claim is stored as it was made, and weighted by trust when it is read. A peer that loses trust
+therefore weakens all its earlier claims, and hearsay never mixes with the golem's own markers.
 """
 
 from collections.abc import Iterator
@@ -19,38 +18,38 @@ from daimon.schemas.experience import VERDICT_THRESHOLD, Gut, Marker, situation_
 from daimon.schemas.moves import HeardClaim
 from daimon.schemas.records import FirsthandExperience, KnowledgeRetracted
 
-#: Peers whose claims on one situation are kept.
-_VOICES = 4
-#: A stranger's word counts as one of the golem's own results, and all voices as at most this many.
-_MOST_RESULTS = 3.0
-#: What a sure hunch that comes only from similar situations counts as, in results.
-_ANALOGY = 0.25
-_INHERITED = 0.85
+#: Claims on one situation are kept from this many peers.
+_MAX_SOURCES = 4
+#: A new peer's claim weighs as much as one of the golem's own results, and all claims this much.
+_MAX_WEIGHT = 3.0
+#: The weight, in results, of a fully confident estimate that rests only on similar situations.
+_ANALOGY_WEIGHT = 0.25
+_INHERITED_SHARE = 0.85
 #: No trait holds a control character.
 _SEPARATOR = "\x1f"
 
 
-class Claim(Struct, frozen=True, gc=False, array_like=True):
+class PeerClaim(Struct, frozen=True, gc=False, array_like=True):
     source: str
     valence: float
     event_id: str
     at_ms: int
 
 
-class _Report(Struct, frozen=True, gc=False):
-    """All that was heard of one situation, as it bears on the one asked about."""
+class _Consensus(Struct, frozen=True, gc=False):
+    """All claims on one situation, discounted by its overlap with the situation asked about."""
 
     key: str
     sources: list[str]
     valence: float
     confidence: float
-    #: Its weight, and that of the golem's own experience against it, in results.
+    #: The weights of the claims and of the golem's own experience, both counted in results.
     weight: float
     own_results: int
 
 
 _encode = msgpack.Encoder().encode
-_decode = msgpack.Decoder(list[Claim]).decode
+_decode = msgpack.Decoder(list[PeerClaim]).decode
 
 
 class Hearsay:
@@ -59,24 +58,24 @@ class Hearsay:
         self._claims = tables.open_packed("hearsay")
         self._trust = trust
 
-    def hear(self, golem: str, traits: list[str], claim: Claim, limit: int) -> None:
-        """A peer has one claim on a situation, its latest, however often it speaks."""
+    def add(self, golem: str, traits: list[str], claim: PeerClaim, limit: int) -> None:
+        """Store a claim. Only each peer's latest claim on a situation is kept."""
         key = _SEPARATOR.join(sorted(set(traits)))
-        held = self._claims.get(golem, {}).get(key)
-        claims = [*(_decode(held) if held else ()), claim]
+        stored = self._claims.get(golem, {}).get(key)
+        claims = [*(_decode(stored) if stored else ()), claim]
         latest = {each.source: each for each in sorted(claims, key=lambda c: c.at_ms)}
         best = sorted(
-            latest.values(), key=lambda c: (-self._trust.credence(golem, c.source), -c.at_ms)
+            latest.values(), key=lambda c: (-self._trust.confidence_in(golem, c.source), -c.at_ms)
         )
-        self._claims.put(golem, key, _encode(best[:_VOICES]))
+        self._claims.put(golem, key, _encode(best[:_MAX_SOURCES]))
         self._prune(golem, limit)
 
-    def unhear(self, golem: str, untold: KnowledgeRetracted) -> None:
-        key = _SEPARATOR.join(untold.traits)
-        if held := self._claims.get(golem, {}).get(key):
-            retracted = (untold.source, untold.event_id)
-            if left := [c for c in _decode(held) if (c.source, c.event_id) != retracted]:
-                self._claims.put(golem, key, _encode(left))
+    def retract(self, golem: str, retraction: KnowledgeRetracted) -> None:
+        key = _SEPARATOR.join(retraction.traits)
+        if stored := self._claims.get(golem, {}).get(key):
+            retracted = (retraction.source, retraction.event_id)
+            if remaining := [c for c in _decode(stored) if (c.source, c.event_id) != retracted]:
+                self._claims.put(golem, key, _encode(remaining))
             else:
                 self._claims.drop(golem, key)
 
@@ -84,20 +83,18 @@ class Hearsay:
         """An heir starts with no trust of its own, so the parent's is counted in now."""
         for key, packed in sorted(self._claims.get(parent, {}).items()):
             claims = [
-                replace(c, valence=c.valence * _INHERITED * self._trust.weight(parent, c.source))
+                replace(
+                    c, valence=c.valence * _INHERITED_SHARE * self._trust.weight(parent, c.source)
+                )
                 for c in _decode(packed)
-                if c.source != child and self._trust.credence(parent, c.source) >= VERDICT_THRESHOLD
+                if c.source != child
+                and self._trust.confidence_in(parent, c.source) >= VERDICT_THRESHOLD
             ]
             if claims and key not in self._claims.get(child, ()):
                 self._claims.put(child, key, _encode(claims))
         self._prune(child, limit)
 
-    def claims(self, golem: str) -> Iterator[tuple[str, Claim]]:
-        """Each with the key of its marker."""
-        for key, packed in sorted(self._claims.get(golem, {}).items()):
-            yield from ((situation_key(key.split(_SEPARATOR)), claim) for claim in _decode(packed))
-
-    def heard(self, golem: str) -> list[HeardClaim]:
+    def claims(self, golem: str) -> list[HeardClaim]:
         return [
             HeardClaim(key.split(_SEPARATOR), c.source, c.valence, c.event_id, c.at_ms)
             for key, packed in sorted(self._claims.get(golem, {}).items())
@@ -106,60 +103,68 @@ class Hearsay:
 
     def markers(self, golem: str) -> Iterator[Marker]:
         for key, packed in sorted(self._claims.get(golem, {}).items()):
-            yield from self._weighed(golem, key, packed)
+            yield from self._as_markers(golem, key, packed)
 
-    def colour(self, golem: str, gut: Gut, firsthand: FirsthandExperience) -> Gut:
-        """`gut` as hearsay leaves it. A warning goes before a tip, and no tip lifts a warning."""
-        reports = [
-            report
-            for report in self._reports(golem, firsthand)
-            if report.valence < 0 or (report.valence > 0 and gut.verdict != "warning")
+    def adjust_gut(self, golem: str, gut: Gut, firsthand: FirsthandExperience) -> Gut:
+        """Apply the strongest consensus. Warnings go first, and good news never lifts a warning."""
+        candidates = [
+            consensus
+            for consensus in self._consensuses(golem, firsthand)
+            if consensus.valence < 0 or (consensus.valence > 0 and gut.verdict != "warning")
         ]
-        if not reports:
+        if not candidates:
             return gut
-        report = min(reports, key=lambda r: (not _warns(r, gut), -abs(_pull(r, gut)), r.key))
-        valence = gut.valence + _pull(report, gut)
-        agrees = valence * report.valence > 0
-        confidence = max(gut.confidence, report.confidence) if agrees else gut.confidence
+        consensus = min(
+            candidates, key=lambda r: (not _warns(r, gut), -abs(_valence_shift(r, gut)), r.key)
+        )
+        valence = gut.valence + _valence_shift(consensus, gut)
+        agrees = valence * consensus.valence > 0
+        confidence = max(gut.confidence, consensus.confidence) if agrees else gut.confidence
         verdict = verdict_of(valence, confidence)
-        keys = [*gut.markers, report.key] if verdict == gut.verdict else [report.key, *gut.markers]
+        keys = (
+            [*gut.markers, consensus.key]
+            if verdict == gut.verdict
+            else [consensus.key, *gut.markers]
+        )
         return replace(
             gut,
             valence=valence,
             confidence=confidence,
             verdict=verdict,
             markers=list(dict.fromkeys(keys)),
-            sources=report.sources,
+            sources=consensus.sources,
         )
 
-    def _reports(self, golem: str, firsthand: FirsthandExperience) -> Iterator[_Report]:
-        """On the situation or a part of it, and more weakly on one that it is a part of."""
+    def _consensuses(self, golem: str, firsthand: FirsthandExperience) -> Iterator[_Consensus]:
+        """Yield one for each subset of the asked traits and, discounted, for each superset."""
         asked = set(firsthand.traits)
         for key, packed in self._claims.get(golem, {}).items():
             traits = set(key.split(_SEPARATOR))
             common = traits & asked
             if not common or common not in (traits, asked):
                 continue
-            cover = sqrt(len(common) / len(traits))
-            markers = self._weighed(golem, key, packed)
-            credence = add_up(marker.confidence for marker in markers)
-            yield _Report(
+            coverage = sqrt(len(common) / len(traits))
+            markers = self._as_markers(golem, key, packed)
+            total_confidence = add_up(marker.confidence for marker in markers)
+            yield _Consensus(
                 key=markers[0].key,
                 sources=[marker.source for marker in markers if marker.source],
-                valence=cover * add_up(m.valence * m.confidence for m in markers) / credence,
-                confidence=cover * max(marker.confidence for marker in markers),
-                weight=cover * min(_MOST_RESULTS, 2 * credence),
+                valence=coverage
+                * add_up(m.valence * m.confidence for m in markers)
+                / total_confidence,
+                confidence=coverage * max(marker.confidence for marker in markers),
+                weight=coverage * min(_MAX_WEIGHT, 2 * total_confidence),
                 own_results=max(
                     (count for met, count in firsthand.results if common.issubset(met)), default=0
                 ),
             )
 
-    def _weighed(self, golem: str, key: str, packed: bytes) -> list[Marker]:
+    def _as_markers(self, golem: str, key: str, packed: bytes) -> list[Marker]:
         return [
             Marker(
                 key=situation_key(key.split(_SEPARATOR)),
                 valence=claim.valence * self._trust.weight(golem, claim.source),
-                confidence=self._trust.credence(golem, claim.source),
+                confidence=self._trust.confidence_in(golem, claim.source),
                 last_ms=claim.at_ms,
                 episodes=[(claim.event_id, claim.valence)],
                 source=claim.source,
@@ -168,26 +173,25 @@ class Hearsay:
         ]
 
     def _prune(self, golem: str, limit: int) -> None:
-        """Drop what says least, and of equals the oldest: an eighth at once, to spread the cost."""
-        held = self._claims.get(golem, {})
-        if len(held) > limit:
-            worth = (
+        """Over the limit, evict the least informative claims, an eighth at once for speed."""
+        stored = self._claims.get(golem, {})
+        if len(stored) > limit:
+            scores = (
                 max((abs(m.valence) * m.confidence, m.last_ms, key) for m in markers)
-                for key, packed in held.items()
-                for markers in [self._weighed(golem, key, packed)]
+                for key, packed in stored.items()
+                for markers in [self._as_markers(golem, key, packed)]
             )
-            for _, _, key in nsmallest(len(held) - limit * 7 // 8, worth):
+            for _, _, key in nsmallest(len(stored) - limit * 7 // 8, scores):
                 self._claims.drop(golem, key)
 
 
-def _pull(report: _Report, gut: Gut) -> float:
-    """How far it moves the valence. A mild warning does not soften a worse hunch, nor a tip dull a
-    better one."""
-    own = report.own_results + _ANALOGY * gut.confidence
-    gap = report.valence - gut.valence
-    return gap * report.weight / (report.weight + own) if gap * report.valence > 0 else 0.0
+def _valence_shift(consensus: _Consensus, gut: Gut) -> float:
+    """The weighted step toward the consensus, or 0 if the gut is already further that way."""
+    own = consensus.own_results + _ANALOGY_WEIGHT * gut.confidence
+    gap = consensus.valence - gut.valence
+    return gap * consensus.weight / (consensus.weight + own) if gap * consensus.valence > 0 else 0.0
 
 
-def _warns(report: _Report, gut: Gut) -> bool:
-    confidence = max(gut.confidence, report.confidence)
-    return verdict_of(gut.valence + _pull(report, gut), confidence) == "warning"
+def _warns(consensus: _Consensus, gut: Gut) -> bool:
+    confidence = max(gut.confidence, consensus.confidence)
+    return verdict_of(gut.valence + _valence_shift(consensus, gut), confidence) == "warning"

@@ -14,8 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.contagion.cooldowns import Cooldowns
-from daimon.processors.contagion.hearsay import Claim, Hearsay
-from daimon.processors.contagion.telling import tell
+from daimon.processors.contagion.delivery import deliver
+from daimon.processors.contagion.hearsay import Hearsay, PeerClaim
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
@@ -124,27 +124,27 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             case MovedState():
                 # Their speech is erasable text, which stays with the old clade.
                 draft.peers = [replace(peer, recent_speech=[]) for peer in self._trust.peers(name)]
-                draft.hearsay = self._hearsay.heard(name)
+                draft.hearsay = self._hearsay.claims(name)
             case BriefingParts() if firsthand:
-                draft.gut = self._hearsay.colour(name, draft.gut, firsthand)
+                draft.gut = self._hearsay.adjust_gut(name, draft.gut, firsthand)
             case Gut() if firsthand:
-                pending.draft = self._hearsay.colour(name, draft, firsthand)
+                pending.draft = self._hearsay.adjust_gut(name, draft, firsthand)
 
     def _take_estate(self, name: str, move_step: MoveStep) -> None:
         assert move_step.moved_state
         self.former_names.put(name, move_step.former_names)
-        self._trust.know(name, move_step.moved_state.peers)
+        self._trust.set_peers(name, move_step.moved_state.peers)
         limit = self.scoped.of(name).markers.max_markers
         for heard in move_step.moved_state.hearsay:
-            claim = Claim(heard.source, heard.valence, heard.event_id, heard.at_ms)
-            self._hearsay.hear(name, heard.traits, claim, limit)
+            claim = PeerClaim(heard.source, heard.valence, heard.event_id, heard.at_ms)
+            self._hearsay.add(name, heard.traits, claim, limit)
 
     def _inform(self, item: AppraisedEvent) -> Sequence[KnowledgeDelivered | KnowledgeRetracted]:
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
             case KnowledgeShared():
                 listeners = self._listeners(item, detail)
-                return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
+                return deliver(self._trust, self._hearsay, item, detail, listeners, self.scoped)
             case EventRetracted(knowledge=KnowledgeRetracted() as untold):
                 self._unhear(untold)
                 return [replace(untold, text_key=item.text_key)]
@@ -155,8 +155,8 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
 
     def _unhear(self, untold: KnowledgeRetracted) -> None:
         for name in sorted({untold.golem, *self._quiet.members(clade_of(untold.golem) or "")}):
-            self._trust.unhear(name, untold)
-            self._hearsay.unhear(name, untold)
+            self._trust.retract(name, untold)
+            self._hearsay.retract(name, untold)
 
     def _listeners(self, item: AppraisedEvent, shared: KnowledgeShared) -> list[str]:
         golem = item.reactions[0].golem

@@ -6,6 +6,7 @@ from daimon.processors.contagion.hearsay import Hearsay
 from daimon.processors.contagion.trust import Trust
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.events import clade_of
+from daimon.schemas.experience import situation_key
 from daimon.schemas.state_rows import HearsayRow, PeerRow
 
 
@@ -25,13 +26,13 @@ def peers(tables: Tables) -> Iterator[PeerRow]:
 
 
 def hearsay(tables: Tables) -> Iterator[HearsayRow]:
-    held = Hearsay(tables, Trust(tables))
+    store = Hearsay(tables, Trust(tables))
     for golem in tables.opened["hearsay"]:
-        for key, claim in held.claims(golem):
+        for claim in store.claims(golem):
             yield HearsayRow(
                 golem=golem,
                 clade=clade_of(golem),
-                key=key,
+                key=situation_key(claim.traits),
                 source=claim.source,
                 valence=claim.valence,
                 event_id=claim.event_id,

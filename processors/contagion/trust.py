@@ -1,4 +1,4 @@
-"""Social memory. Words make a golem familiar with a peer; only outcomes move its trust."""
+"""Each golem's trust in its peers: a moving average of how often their forecasts came true."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,11 +13,11 @@ _PEERS_KEPT = 32
 _SPEECH_KEPT = 2
 _FORECASTS_KEPT = 32
 #: Hearsay is never as sure as a lesson of the golem's own, nor ever quite nothing.
-_MOST_CREDENCE = 0.7
-_LEAST_CREDENCE = 0.001
+_MAX_CONFIDENCE = 0.7
+_MIN_CONFIDENCE = 0.001
 #: No name or trait holds a control character.
 _SEPARATOR = "\x1f"
-_RATE = 0.2
+_TRUST_RATE = 0.2
 #: A forecast that nothing has tested in this long counts neither way.
 _FORECAST_MS = DAY_MS
 
@@ -29,25 +29,25 @@ class Forecast(Struct, frozen=True, gc=False, array_like=True):
 
 
 class KnownPeers(Struct, gc=False, array_like=True):
-    #: The one least recently dealt with comes first.
+    #: In least recently used order.
     peers: dict[str, Peer] = {}
     #: By the peer's name and then the traits that it is about.
     forecasts: dict[str, Forecast] = {}
 
-    def meet(self, name: str) -> Peer:
+    def touch(self, name: str) -> Peer:
         peer = self.peers[name] = self.peers.pop(name, Peer(name))
         if len(self.peers) > _PEERS_KEPT:
-            # Drop first a peer whose word was never tested: no trust has been learnt of it.
+            # Prefer to evict a peer with no tested forecast, since no learnt trust is lost.
             untested = (n for n, p in self.peers.items() if not p.held + p.failed and n != name)
-            gone = next(untested, next(iter(self.peers)))
-            del self.peers[gone]
-            for key in [key for key in self.forecasts if _peer_of(key) == gone]:
+            evicted = next(untested, next(iter(self.peers)))
+            del self.peers[evicted]
+            for key in [key for key in self.forecasts if _peer_of(key) == evicted]:
                 del self.forecasts[key]
         return peer
 
     def score(self, name: str, held: bool) -> None:
-        peer = self.meet(name)
-        peer.trust += _RATE * (held - peer.trust)
+        peer = self.touch(name)
+        peer.trust += _TRUST_RATE * (held - peer.trust)
         peer.held += held
         peer.failed += not held
 
@@ -65,22 +65,24 @@ class Trust:
         peer = self._peer(golem, sender)
         return min(1.0, 2 * peer.trust) if peer else 1.0
 
-    def credence(self, golem: str, sender: str) -> float:
-        """How sure `golem` is of what `sender` says."""
+    def confidence_in(self, golem: str, sender: str) -> float:
+        """The confidence that `golem` gives to a claim by `sender`."""
         peer = self._peer(golem, sender) or Peer(sender)
-        return clamp(peer.trust, _LEAST_CREDENCE, _MOST_CREDENCE)
+        return clamp(peer.trust, _MIN_CONFIDENCE, _MAX_CONFIDENCE)
 
     def peers(self, golem: str) -> list[Peer]:
         return list(self._known.get(golem, KnownPeers()).peers.values())
 
-    def know(self, golem: str, peers: list[Peer]) -> None:
+    def set_peers(self, golem: str, peers: list[Peer]) -> None:
         if peers:
             self._edit(golem).peers = {peer.name: replace(peer) for peer in peers}
 
-    def hear(self, golem: str, sender: str, words: str, forecast: Forecast | None) -> None:
+    def record_message(
+        self, golem: str, sender: str, words: str, forecast: Forecast | None
+    ) -> None:
         """A forecast replaces the sender's last one about the same traits."""
         known = self._edit(golem)
-        peer = known.meet(sender)
+        peer = known.touch(sender)
         peer.heard += 1
         peer.recent_speech = [*peer.recent_speech, words[:80]][-_SPEECH_KEPT:]
         if forecast:
@@ -89,14 +91,15 @@ class Trust:
             if len(forecasts) > _FORECASTS_KEPT:
                 del forecasts[min(forecasts, key=lambda key: forecasts[key].at_ms)]
 
-    def unhear(self, golem: str, untold: KnowledgeRetracted) -> None:
+    def retract(self, golem: str, retraction: KnowledgeRetracted) -> None:
         """A retracted forecast counts neither way."""
-        key = _SEPARATOR.join([untold.source, *untold.traits])
+        key = _SEPARATOR.join([retraction.source, *retraction.traits])
         forecast = self._known.get(golem, KnownPeers()).forecasts.get(key)
-        if forecast and forecast.at_ms == untold.at_ms:
+        if forecast and forecast.at_ms == retraction.at_ms:
             del self._known.edit(golem).forecasts[key]
 
     def resolve(self, golem: str, result: ActionResult, at_ms: int) -> None:
+        """Score the peer that the result names, or else the open forecasts that it tests."""
         if result.source:
             self._edit(golem).score(result.source, result.signal > 0)
         elif result.signal and golem in self._known and self._known[golem].forecasts:

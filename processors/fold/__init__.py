@@ -1,1 +1,1 @@
-"""What every stage is built from: the fold itself, its state, and recognising repeats."""
+"""What every stage is built from: the base class, state tables and deduplication."""

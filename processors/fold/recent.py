@@ -1,4 +1,4 @@
-"""Each golem's last few entries of some kind, which are often added to and seldom read."""
+"""A short log for each golem, which is often appended to and seldom read."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -9,7 +9,7 @@ from daimon.processors.fold.tables import Tables, by_name
 
 T = TypeVar("T")
 
-#: The newest are stored apart until there are this many, so that adding one rewrites little.
+#: New entries are stored apart until there are this many, so that an append rewrites little.
 _CHUNK = 10
 
 _encode = msgpack.Encoder().encode
@@ -25,7 +25,7 @@ class RecentEntries(Generic[T]):
         self._decode: Callable[[Raw], T] = msgpack.Decoder(kind).decode
 
     def add(self, golem: str, entry: T, keep: int) -> None:
-        """At least the last `keep` stay."""
+        """Append an entry. At least the last `keep` entries are retained."""
         newer: list[T | Raw] = [*_decode_raw(self._newer.get(golem, _NONE)), entry]
         if len(newer) < _CHUNK:
             self._newer.put(golem, _encode(newer))
@@ -33,7 +33,7 @@ class RecentEntries(Generic[T]):
             self.replace(golem, [*_decode_raw(self._older.get(golem, _NONE)), *newer][-keep:])
 
     def read(self, golem: str) -> list[T]:
-        """Oldest first."""
+        """Return the entries, oldest first."""
         rows = (self._older.get(golem, _NONE), self._newer.get(golem, _NONE))
         return [self._decode(entry) for row in rows for entry in _decode_raw(row)]
 

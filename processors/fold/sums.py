@@ -6,5 +6,5 @@ from operator import add
 
 
 def add_up(values: Iterable[float]) -> float:
-    """From left to right. The built-in `sum` rounds differently from Python 3.12 on."""
+    """Add from left to right. The built-in `sum` rounds differently from Python 3.12 on."""
     return reduce(add, values, 0.0)

@@ -1,1 +1,1 @@
-"""Intake: checks each record, stamps it, and chooses the one order that history will have."""
+"""Intake validates and timestamps each record, and fixes the order of the journal."""

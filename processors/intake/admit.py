@@ -1,4 +1,4 @@
-"""Judging one record on its own, and finding its partition of the journal."""
+"""Validate one input record, mask its secrets, and route it to a partition of the journal."""
 
 from collections.abc import Iterable
 
@@ -22,11 +22,10 @@ from daimon.schemas.texts import Text
 from daimon.schemas.times import to_iso, to_ms
 from daimon.schemas.upgrade import Upgrade
 
-#: A journal item or a text, and its home: the clade or lone golem that it is for, or None for the
-#: fleet.
+#: An item and its partition key: its clade or lone golem, or None for the whole fleet.
 KeyedItem = tuple[JournalItem | Text, str | None]
 
-#: What a client or intake adds to a payload, about, when a batch's size is reckoned.
+#: The approximate size of a record's framing, for sizing batches.
 RECORD_OVERHEAD_BYTES = 64
 
 
@@ -52,7 +51,7 @@ class Admitted(Struct, gc=False):
 
 
 def screen(payload: bytes, parser: Parser, now_ms: int) -> Screened:
-    """Whether intake would take `payload`. Clients ask too, to tell a caller who is waiting."""
+    """Parse `payload` and check its time. Clients call this too, to report a refusal at once."""
     event = None
     try:
         event = parser.parse(payload)
@@ -65,30 +64,30 @@ def screen(payload: bytes, parser: Parser, now_ms: int) -> Screened:
     return Screened(event, at_ms)
 
 
-def admit(arrival: InputRecord, parser: Parser, *, keep_content: bool = False) -> Admitted:
-    """Never raises: a refused record is journalled too, with its reason.
+def admit(record: InputRecord, parser: Parser, *, keep_content: bool = False) -> Admitted:
+    """Make a journal entry. A refused record gets one too, with the reason, so nothing is raised.
 
-    Its secrets are masked. Its erasable text is still to be withheld.
+    Secrets are masked here. Erasable text is still in the entry, for `TextExtractor` to remove.
     """
-    screened = screen(arrival.payload, parser, arrival.arrived_ms)
-    payload, event = mask_secrets(arrival.payload, screened.event, keep_content=keep_content)
+    screened = screen(record.payload, parser, record.arrived_ms)
+    payload, event = mask_secrets(record.payload, screened.event, keep_content=keep_content)
     entry = JournalEntry(
-        source=arrival.source,
-        offset=arrival.offset,
+        source=record.source,
+        offset=record.offset,
         at_ms=screened.at_ms,
         payload=payload[: limits.KEPT_BYTES],
-        label=arrival.label,
+        label=record.label,
         refused=screened.refusal,
     )
     event = None if screened.refusal else event
     partition_key = partition_key_of(event) if event else partition_key_of_refused(payload)
-    return Admitted(entry, partition_key, arrival.client, arrival.number, event, arrival.arrived_ms)
+    return Admitted(entry, partition_key, record.client, record.number, event, record.arrived_ms)
 
 
 def mask_secrets(
     payload: bytes, event: AnyEvent | None, *, keep_content: bool
 ) -> tuple[bytes, AnyEvent | None]:
-    """A record and its event without secrets. Our own clients have seen to that already."""
+    """Return the payload and event without secrets. Daimon's own clients have masked theirs."""
     if event is None:
         return without_secrets(payload, keep_content=keep_content), None
     if type(event) is Call and without_content(event) != event:
@@ -99,7 +98,7 @@ def mask_secrets(
 
 
 def partition_key_of_refused(payload: bytes) -> str:
-    """That of the golem which it names, since an erasure in that partition must reach it."""
+    """Use the golem that the record names, so that the golem's erasures reach the record."""
     return partition_key_of_golem(claimed_fields(payload).get("golem", ""))
 
 
@@ -110,6 +109,7 @@ def partition_key_of(event: AnyEvent) -> str | None:
 
 
 def route(items: Iterable[KeyedItem], partitions: int) -> dict[int, list[JournalItem | Text]]:
+    """Group items by partition. A fleet-wide entry goes to all, as a `copy` after the first."""
     routed: dict[int, list[JournalItem | Text]] = {}
     for item, partition_key in items:
         if partition_key is not None:
@@ -117,10 +117,10 @@ def route(items: Iterable[KeyedItem], partitions: int) -> dict[int, list[Journal
             continue
         copy = structs.replace(item, copy=True) if type(item) is JournalEntry else item
         for partition in range(partitions):
-            own = copy if partition else item
-            if type(own) is Upgrade:
-                own = own.for_partition(partition, partitions)
-            routed.setdefault(partition, []).append(own)
+            routed_item = copy if partition else item
+            if type(routed_item) is Upgrade:
+                routed_item = routed_item.for_partition(partition, partitions)
+            routed.setdefault(partition, []).append(routed_item)
     return routed
 
 

@@ -1,12 +1,10 @@
-"""One order for the records of several topics.
+"""Merge the records of several topics into the journal's single order.
 
-Invariants:
-
-- A batch takes a prefix of each topic, so an offset per topic says what has been journalled.
-- What a client numbered keeps its order, even across topics. A batch therefore ends only where
-  no client is missing a number below its highest.
-- Otherwise the earliest event goes first, and a topic with records still to fetch is waited
-  for. An idle one never is.
+- A batch takes a prefix of each topic, so one offset per topic says what has been journalled.
+- A client's sequence numbers keep their order, even across topics. A batch therefore ends only
+  where no client has a gap below its highest number.
+- Otherwise the earliest event goes first. A topic with records still to fetch is waited for, and an
+  idle topic is not.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -20,7 +18,7 @@ _CLIENTS_KEPT = 10_000
 class Merger:
     def __init__(self, topics: Sequence[str], tables: Tables) -> None:
         self.queues: dict[str, list[Admitted]] = {topic: [] for topic in topics}
-        #: By client: the number it should send next, and when it was last heard.
+        #: By client, its next expected sequence number and the time of its last batch.
         self._clients = tables.open("clients", tuple[int, int])
 
     def add(self, topic: str, records: Iterable[Admitted]) -> None:
@@ -29,10 +27,10 @@ class Merger:
     def take(
         self, backlogged: Collection[str], *, max_bytes: int, give_up: bool, now_ms: int
     ) -> list[Admitted]:
-        """The next batch, which is empty if something must be waited for.
+        """Return the next batch, which is empty while a topic or a sequence number is awaited.
 
-        With `give_up`, or when `max_bytes` holds no whole batch, missing numbers are taken as
-        lost: their client died between two sends.
+        With `give_up`, or if `max_bytes` is reached before any gap closes, missing numbers are
+        treated as lost: their client died between two sends.
         """
         order, complete, full = self._merge(backlogged, max_bytes)
         if complete or not (give_up or full):
@@ -49,9 +47,9 @@ class Merger:
     def _merge(
         self, backlogged: Collection[str], max_bytes: int
     ) -> tuple[list[tuple[str, Admitted]], int, bool]:
-        """Topics and records in merged order; how many make a whole batch; whether it is full."""
+        """Return the merged records, their gapless prefix's length, and whether they are full."""
         taken = dict.fromkeys(self.queues, 0)
-        after_highest: dict[str, int] = {}
+        next_number: dict[str, int] = {}
         order: list[tuple[str, Admitted]] = []
         missing = 0
         complete = 0
@@ -64,11 +62,11 @@ class Merger:
                         return order, complete, False
                     continue
                 head = queue[taken[topic]]
-                if head.client and head.client not in after_highest:
-                    after_highest[head.client] = self._expected(head.client)
-                early = bool(head.client) and head.number > after_highest[head.client]
-                if best is None or (early, head.entry.at_ms) < best:
-                    best = (early, head.entry.at_ms)
+                if head.client and head.client not in next_number:
+                    next_number[head.client] = self._expected(head.client)
+                is_after_gap = bool(head.client) and head.number > next_number[head.client]
+                if best is None or (is_after_gap, head.entry.at_ms) < best:
+                    best = (is_after_gap, head.entry.at_ms)
                     source = topic
                     record = head
             if best is None:
@@ -77,9 +75,9 @@ class Merger:
             order.append((source, record))
             size += record.size
             if client := record.client:
-                if record.number >= after_highest[client]:
-                    missing += record.number - after_highest[client]
-                    after_highest[client] = record.number + 1
+                if record.number >= next_number[client]:
+                    missing += record.number - next_number[client]
+                    next_number[client] = record.number + 1
                 elif missing and record.number >= self._expected(client):
                     missing -= 1
             if not missing:
@@ -87,16 +85,20 @@ class Merger:
         return order, complete, True
 
     def _restore_client_order(self, batch: list[Admitted], now_ms: int) -> None:
-        """Sort each client's records among the places they took, which untangles two clients
-        whose sends crossed: each was ahead of the other in one topic."""
-        places: dict[str, list[int]] = {}
-        for place, record in enumerate(batch):
+        """Sort each client's records within the positions that they occupy.
+
+        The merge alone cannot order two clients that were each ahead of the other in one topic.
+        """
+        positions: dict[str, list[int]] = {}
+        for position, record in enumerate(batch):
             if record.client:
-                places.setdefault(record.client, []).append(place)
-        for client, own in places.items():
-            records = sorted((batch[place] for place in own), key=lambda record: record.number)
-            for place, record in zip(own, records, strict=True):
-                batch[place] = record
+                positions.setdefault(record.client, []).append(position)
+        for client, slots in positions.items():
+            records = sorted(
+                (batch[position] for position in slots), key=lambda record: record.number
+            )
+            for position, record in zip(slots, records, strict=True):
+                batch[position] = record
             self._clients.put(client, (max(self._expected(client), records[-1].number + 1), now_ms))
         if len(self._clients) > 2 * _CLIENTS_KEPT:
             for client in sorted(self._clients, key=lambda c: self._clients[c][1])[:-_CLIENTS_KEPT]:

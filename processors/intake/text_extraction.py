@@ -1,7 +1,7 @@
-"""Moving erasable text out of an entry before it is journalled. See `schemas/texts.py`.
+"""Move erasable text out of an entry before the entry is journalled. See `schemas/texts.py`.
 
-Erasable are memories, shared knowledge, and all that a call, a run or a refused record says of a
-`user`. A question is taken out and stored nowhere.
+Memories and shared knowledge are erasable, and so is the content of a call, a run or a refused
+record that names a `user`. A request's question is removed and stored nowhere.
 """
 
 from collections.abc import Callable
@@ -31,23 +31,23 @@ from daimon.schemas.texts import PLACEHOLDER, Text, TextReference, text_fingerpr
 #: Less than the smallest message that Kafka may be set to, since compaction would drop pieces.
 TEXT_BYTES = 900_000
 _PATTERNS_KEPT = 10_000
-_SEPARABLE = (Remember, Knowledge, Call, Run, Retraction, requests.Request)
+_MAY_HAVE_TEXT = (Remember, Knowledge, Call, Run, Retraction, requests.Request)
 _TYPES_WITH_TEXT = ("memory.remember", "strategy.knowledge", "memory.request")
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
-#: From a clade or lone golem and a pattern's wording, to users who are known to have met it.
+#: Given a partition key and an error pattern's hash, returns the users known to have had the error.
 KnownUsers = Callable[[str, bytes], set[str]]
 
 
 def text_key(origin: str, at_ms: int, arrived_ms: int = 0) -> str:
-    """An origin alone could be that of an imported text, in the store that it came from."""
+    """The times are hashed in because an imported text can have the same origin as a new one."""
     return blake2b(f"{origin} {at_ms} {arrived_ms}".encode(), digest_size=12).hexdigest()
 
 
 class TextExtractor:
     def __init__(self, known_users: KnownUsers = lambda partition_key, wording: set()) -> None:
         self._known_users = known_users
-        #: Up to two users for each clade and pattern, the least recently met first.
+        #: An LRU cache of up to two users for each partition key and error pattern.
         self._users: dict[tuple[str, bytes], set[str]] = {}
 
     def items_of(self, admitted: Admitted) -> list[JournalEntry | Text]:
@@ -61,8 +61,8 @@ class TextExtractor:
         key: str | None = None,
         arrived_ms: int = 0,
     ) -> tuple[JournalEntry, Text | None]:
-        """The entry to journal, and the text to store first. `event` is None if it is refused."""
-        if event is not None and type(event) not in _SEPARABLE:
+        """Return the entry to journal and the text to store first. `event` is None if refused."""
+        if event is not None and type(event) not in _MAY_HAVE_TEXT:
             return entry, None
         if type(event) in (Call, Run) and getattr(event, "user", None) is None:
             return entry, None
@@ -85,36 +85,38 @@ class TextExtractor:
         event_id = default_event_id(event.type, entry.at_ms) if event.id is None else str(event.id)
         user = digests.digest(getattr(event, "user", None))
         text = Text(key, "call", entry.payload, event.golem, user, event_id)
-        withheld = TextReference(key, has_text=True, checksum=digests.checksum(event))
-        rest: AnyEvent
+        reference = TextReference(key, has_text=True, checksum=digests.checksum(event))
+        redacted: AnyEvent
         match event:
             case Remember():
                 text.kind, text.fingerprint = "memory", text_fingerprint(event.text)
-                withheld = replace(withheld, vector_size=len(event.vector or ()))
+                reference = replace(reference, vector_size=len(event.vector or ()))
                 # A vector of zeros says nothing, and is there for appraisal to refuse.
                 vector = None if any(event.vector or ()) else event.vector
-                rest = replace(event, text=PLACEHOLDER, vector=vector, user=None)
+                redacted = replace(event, text=PLACEHOLDER, vector=vector, user=None)
                 if user:
-                    rest = replace(rest, kind=None, tags=None, source=None)
+                    redacted = replace(redacted, kind=None, tags=None, source=None)
             case Knowledge():
-                said = (event.text or "").strip()
-                text.kind, text.fingerprint = "knowledge", text_fingerprint(said)
-                withheld = replace(withheld, valence=valence_of_shared(said))
-                rest = replace(event, text=PLACEHOLDER if said else None)
+                shared_text = (event.text or "").strip()
+                text.kind, text.fingerprint = "knowledge", text_fingerprint(shared_text)
+                reference = replace(reference, valence=valence_of_shared(shared_text))
+                redacted = replace(event, text=PLACEHOLDER if shared_text else None)
             case Call():
                 call = digests.without_content(event)
-                withheld = replace(withheld, error=digests.error_digest(call))
+                reference = replace(reference, error=digests.error_digest(call))
                 pattern = call.error and error_pattern(call.error)
                 text.fingerprint = text_fingerprint(pattern) if pattern else None
-                rest = replace(call, user=None, error=pattern if self._is_common(text) else None)
+                redacted = replace(
+                    call, user=None, error=pattern if self._is_common(text) else None
+                )
             case Run():
-                rest = replace(event, user=None, task=None, reason=None)
-        # A sender's own fields are for the table `events`, unless they may be about a user.
-        payload = json.encode(rest) if user else _with_own_fields(rest, entry.payload)
-        return replace(entry, payload=payload, withheld=withheld), text
+                redacted = replace(event, user=None, task=None, reason=None)
+        # A sender's extra fields are kept for the table `events`, unless they may be about a user.
+        payload = json.encode(redacted) if user else _patch_payload(redacted, entry.payload)
+        return replace(entry, payload=payload, withheld=reference), text
 
     def _is_common(self, text: Text) -> bool:
-        """Whether two users have now met the error's pattern, which then is about neither."""
+        """Whether two users have had this error pattern, which then identifies neither of them."""
         if text.fingerprint is None or text.golem is None or text.user is None:
             return False
         name = (partition_key_of_golem(text.golem), text.fingerprint)
@@ -125,11 +127,11 @@ class TextExtractor:
         return len(users) > 1
 
 
-def _with_own_fields(rest: AnyEvent, payload: bytes) -> bytes:
-    """`payload` with the text and the vector of `rest`, and otherwise as it came."""
+def _patch_payload(redacted: AnyEvent, payload: bytes) -> bytes:
+    """Return `payload` with the text and vector of `redacted`, and all else as it came."""
     fields: dict[str, Any] = _decode_fields(payload.decode("utf-8-sig", errors="replace"))
-    for name in fields.keys() & {"text", "vector"}.intersection(rest.__struct_fields__):
-        fields[name] = getattr(rest, name)
+    for name in fields.keys() & {"text", "vector"}.intersection(redacted.__struct_fields__):
+        fields[name] = getattr(redacted, name)
     return json.encode(fields)
 
 
@@ -159,10 +161,10 @@ def _split_refused(entry: JournalEntry, key: str) -> tuple[JournalEntry, Text | 
     stub: dict[str, Any] = {name: value for name, value in claimed.items() if name != "user"}
     payload = json.encode(stub | {"text": PLACEHOLDER})
     # The stub must never be taken for an event.
-    rest = replace(entry, payload=payload, refused=entry.refused or "it is not a valid event")
+    redacted = replace(entry, payload=payload, refused=entry.refused or "it is not a valid event")
     # No erasure could reach a text that names no golem.
     if claimed.get("type") == "memory.request" or not claimed.get("golem"):
-        return rest, None
+        return redacted, None
     golem, user = claimed["golem"], digests.digest(claimed.get("user"))
     text = Text(key, "refused", entry.payload[:TEXT_BYTES], golem, user, claimed.get("id"))
-    return replace(rest, withheld=TextReference(key, has_text=True)), text
+    return replace(redacted, withheld=TextReference(key, has_text=True)), text

@@ -18,7 +18,7 @@ CHANGES = {
     "appraisal": [
         ("_CONFIRMATIONS = 3", "_CONFIRMATIONS = 4"),
         ("_BROKEN_PEG = 6.0", "_BROKEN_PEG = 6.5"),
-        ("_IMAGINED_COUNTEREXAMPLES = 3", "_IMAGINED_COUNTEREXAMPLES = 4"),
+        ("_PRIOR_COUNTEREXAMPLES = 3", "_PRIOR_COUNTEREXAMPLES = 4"),
         ("marker.confidence *= 0.97", "marker.confidence *= 0.96"),
         ("_RUNWAY_DAYS = 500", "_RUNWAY_DAYS = 450"),
         ("distrust revulsion", "distrust revulsion regret"),

@@ -1,4 +1,4 @@
-"""Calls and runs: how they feel, and what they teach the clade about its tools."""
+"""Appraise tool calls and runs, and keep each tool's failure record for the whole clade."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.calls import forecast, stuck
 from daimon.processors.appraisal.calls.forecast import CountedCall
 from daimon.processors.appraisal.calls.runs import Runs
-from daimon.processors.appraisal.learning.markers import Markers, Occasion
+from daimon.processors.appraisal.learning.markers import EventContext, Markers
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import views
 from daimon.schemas.digests import error_digest, without_content
@@ -24,7 +24,7 @@ from daimon.schemas.wording import Reason
 
 _ERROR_RATE = 0.3
 _CONFIDENCE_RATE = 0.3
-_MARKER = "tool:"
+_KEY_PREFIX = "tool:"
 
 
 class Calls:
@@ -34,27 +34,27 @@ class Calls:
         self._totals = tables.open("call_totals", CallTotals)
 
     def call(
-        self, event: Call, occasion: Occasion, settings: Settings
+        self, event: Call, context: EventContext, settings: Settings
     ) -> tuple[Feeling, Reason, RunProgress]:
         call = without_content(event)
-        withheld = occasion.withheld
-        error = None if withheld else call.error
-        result = (withheld.error if withheld else error_digest(call)) or call.output
-        # From here on it has only the pattern, since other runs see what the rules make of it.
+        text_ref = context.text_ref
+        error = None if text_ref else call.error
+        result = (text_ref.error if text_ref else error_digest(call)) or call.output
+        # Only the error's pattern is used from here on, because other runs see the results.
         call.error = call.error and error_pattern(call.error)
         name = call.run or ""
         expiry_ms = round(settings.advice.run_expiry_hours * HOUR_MS)
-        run, closed = self._runs.touch(call.golem, name, occasion.at_ms, expiry_ms)
-        if run.steps and run.steps[-1].ok and not occasion.is_private:
-            self._learn_next(call, run.steps[-1].tool, occasion.at_ms, settings.markers)
-        chance, _ = self.count(call, run, occasion, settings.markers)
+        run, closed = self._runs.touch(call.golem, name, context.at_ms, expiry_ms)
+        if run.steps and run.steps[-1].ok and not context.is_private:
+            self._learn_next(call, run.steps[-1].tool, context.at_ms, settings.markers)
+        chance, _ = self.count(call, run, context, settings.markers)
         failures_before = run.streak
         run.calls += 1
         run.errors += _ERROR_RATE * ((not call.ok) - run.errors)
         run.streak = 0 if call.ok else run.streak + 1
         run.error = None if call.ok else error
-        # Calls that name no run can be several users'.
-        run.error_key = withheld.key if withheld and withheld.error and call.run else None
+        # Calls that name no run may come from several users, so they get no key.
+        run.error_key = text_ref.key if text_ref and text_ref.error and call.run else None
         run.steps = [
             *run.steps[1 - stuck.STEPS_KEPT :],
             RunStep(call.tool, call.args, result, call.ok),
@@ -62,8 +62,8 @@ class Calls:
         row = CallRow(
             golem=call.golem,
             clade=clade_of(call.golem),
-            ts=occasion.at_ms,
-            event_id=occasion.event_id,
+            ts=context.at_ms,
+            event_id=context.event_id,
             run=call.run,
             started=run.started_ms,
             step=run.calls,
@@ -78,7 +78,7 @@ class Calls:
             duration_ms=call.duration_ms,
             failure_chance=chance,
             stuck=stuck.why_stuck(run.steps, call.error),
-            text_key=withheld.key if withheld else None,
+            text_key=text_ref.key if text_ref else None,
         )
         feeling, cause = feelings.of_call(call, failures_before, stuck.repeats(run.steps))
         progress = RunProgress(name, row, errors=run.errors, streak=run.streak, closed=closed)
@@ -92,49 +92,46 @@ class Calls:
         marker = self.marker(call.golem, tool_before)
         if marker and marker.record and forecast.weight_of(at_ms, marker.record.latest_ms):
             forecast.learn_next(marker.record, call.ok)
-            self._markers.store(team_of(call.golem), marker, settings)
+            self._markers.store(team_of(call.golem), [marker], settings)
 
-    def end(self, event: Run, occasion: Occasion) -> tuple[Feeling, Reason, RunProgress]:
-        run = self._runs.states.get(run_key(event.golem, event.run))
+    def end(self, event: Run, context: EventContext) -> tuple[Feeling, Reason, RunProgress]:
+        run = self.run(event.golem, event.run)
         row = RunEnd(
             golem=event.golem,
             clade=clade_of(event.golem),
-            ts=occasion.at_ms,
-            event_id=occasion.event_id,
+            ts=context.at_ms,
+            event_id=context.event_id,
             run=event.run,
-            started=run.started_ms if run else occasion.at_ms,
+            started=run.started_ms if run else context.at_ms,
             ok=event.ok,
             task=event.task and event.task[:ERROR_LENGTH],
             reason=event.reason and mask_error(event.reason),
-            text_key=occasion.withheld.key if occasion.withheld else None,
+            text_key=context.text_ref.key if context.text_ref else None,
         )
         closed = self._runs.close(event.golem, event.run)
         return *feelings.of_run(event), RunProgress(event.run, row, closed=closed)
 
     def count(
-        self, call: Call, run: RunState | None, occasion: Occasion, settings: MarkerSettings
+        self, call: Call, run: RunState | None, context: EventContext, settings: MarkerSettings
     ) -> tuple[float, CountedCall | None]:
-        """Add a call to its tool's marker.
-
-        Gives the chance of failing that the call had been given, and what a retraction would undo.
-        """
-        team, at_ms = team_of(call.golem), occasion.at_ms
+        """Add a call to its tool's marker. Return its forecast, and what a retraction must undo."""
+        team, at_ms = team_of(call.golem), context.at_ms
         marker = self.marker(call.golem, call.tool)
         if not (marker and marker.record) or forecast.is_outdated(marker.record.latest_ms, at_ms):
-            marker = Marker(_MARKER + call.tool)
+            marker = Marker(_KEY_PREFIX + call.tool)
         record = marker.record = marker.record or TrackRecord()
         totals = self._totals.get(team)
         if totals is None or forecast.is_outdated(totals.latest_ms, at_ms):
             totals = CallTotals()
         chance = forecast.vet(call.tool, call.args, record, totals, run).failure_chance
         is_history = forecast.is_outdated(at_ms, totals.latest_ms or at_ms)
-        if is_history or occasion.is_private or not settings.enabled:
+        if is_history or context.is_private or not settings.enabled:
             return chance, None
         counted = forecast.learn(record, self._totals.put(team, totals), call, at_ms, chance)
         marker.confidence += _CONFIDENCE_RATE * (1 - marker.confidence)
         marker.last_ms = max(marker.last_ms, at_ms)
         if not call.ok:
-            marker.episodes = [(occasion.event_id, -1.0), *marker.episodes[:2]]
+            marker.episodes = [(context.event_id, -1.0), *marker.episodes[:2]]
         self._store(team, marker, record, settings)
         return chance, counted
 
@@ -160,24 +157,21 @@ class Calls:
         chance = forecast.vet("", None, record, self._totals[team], None).failure_chance
         marker.valence = forecast.valence(chance)
         marker.outcomes = record.calls
-        self._markers.store(team, marker, settings)
+        self._markers.store(team, [marker], settings)
 
     def marker(self, golem: str, tool: str) -> Marker | None:
-        """The one that the golem shares with its clade."""
-        return self._markers.find(team_of(golem), _MARKER + tool)
+        """The tool's marker, which the golem shares with its clade."""
+        return self._markers.find(team_of(golem), _KEY_PREFIX + tool)
 
     def vet(self, golem: str, tool: str, run: str | None) -> Vetted:
-        """Of a call whose arguments are not known yet."""
+        """Forecast a call whose arguments are not known yet."""
         totals = self._totals.get(team_of(golem)) or CallTotals()
-        state = self._runs.states.get(run_key(golem, run))
-        return forecast.vet(tool, None, self._record(golem, tool), totals, state)
+        marker = self.marker(golem, tool)
+        record = marker.record if marker and marker.record else TrackRecord()
+        return forecast.vet(tool, None, record, totals, self.run(golem, run))
 
     def run(self, golem: str, run: str | None) -> RunState | None:
         return self._runs.states.get(run_key(golem, run))
-
-    def _record(self, golem: str, tool: str) -> TrackRecord:
-        marker = self.marker(golem, tool)
-        return marker.record if marker and marker.record else TrackRecord()
 
     def close_runs(self, golem: str) -> None:
         self._runs.close_all(golem)
@@ -195,7 +189,7 @@ class Calls:
         yield from map(views.totals_view_name, teams)
         if teams:
             for team, key in self._markers.keys(teams, changed_only=changed_only):
-                yield views.tool_view_name(team, key.removeprefix(_MARKER))
+                yield views.tool_view_name(team, key.removeprefix(_KEY_PREFIX))
 
     def view(self, name: str) -> View | None:
         if name.startswith(views.RUN):
@@ -203,5 +197,5 @@ class Calls:
         team, _, tool = name.partition(":")[2].partition("\t")
         if name.startswith(views.CALLS):
             return self._totals.get(team)
-        marker = self._markers.find(team, _MARKER + tool)
+        marker = self._markers.find(team, _KEY_PREFIX + tool)
         return marker.record if marker else None

@@ -1,6 +1,7 @@
-"""The chance that a call fails. Clients work it out too, from views, so that asking is one read.
+"""The probability that a tool call fails. Clients compute it too, from views, in one read.
 
-It is a sum of log-odds: the tool's own rate, and a term for each sign of trouble.
+The model adds log-odds: the tool's smoothed failure rate, a calibration term for the clade, and a
+fixed term for each sign of trouble.
 """
 
 from math import exp, log
@@ -15,33 +16,33 @@ from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.schemas.views import CallTotals, RunState
 from daimon.schemas.wording import Reason, codes_of, texts_of
 
-#: For each unit of the run's moving average of errors.
+#: These terms are log-odds. The first is multiplied by the run's moving average of errors.
 _RUN_ERRORS = 2.0
 _FAILED_IN_THIS_RUN = 3.0
 _FAILED_ELSEWHERE = 2.0
 _WORKED_IN_THIS_RUN = -1.0
-#: A tool is taken to be down from this many failures in a row, and each after the first adds this.
+#: A tool is down from this many failures in a row. Each failure but the first then adds a term.
 _OUTAGE = 3
 _IN_AN_OUTAGE = 1.3
 
-#: A tool's rate is that of about its last 50 calls, and starts at two calls' worth of all tools'.
-_TOOL_MEMORY = 0.98
+#: A tool's rate covers about its last 50 calls. Its prior is two calls at the rate of all tools.
+_TOOL_DECAY = 0.98
 _PRIOR_CALLS = 2
-_TOTALS_MEMORY = 0.999
+_TOTALS_DECAY = 0.999
 _CORRECTION_RATE = 0.1
 _LARGEST_CORRECTION = 2.0
 _FAILED_ARGS_KEPT = 16
-#: Calls this close in time can arrive in any order. An older one counts by the half-life.
+#: Calls this close in time may arrive in any order. An older call is decayed by its lateness.
 _CONCURRENT_MS = HOUR_MS
 _LATE_HALF_LIFE_MS = 7 * DAY_MS
 _OUTDATED_MS = 365 * DAY_MS
 
 #: The chance that feels neither good nor bad, and the log-odds from there to a valence of 1.
-_INDIFFERENT = 0.22
+_NEUTRAL_CHANCE = 0.22
 _VALENCE_SPAN = 3.0
-#: Of valence before it takes a side: under a chance of 0.1, or over 0.41.
+#: A verdict needs this much valence: a chance of failing under 0.1, or over 0.41.
 _NOTABLE = 0.3
-_CALLS_TO_KNOW = 3
+_MIN_CALLS = 3
 
 
 class CountedCall(Struct, gc=False, array_like=True):
@@ -61,50 +62,52 @@ def _log_odds(chance: float) -> float:
     return log(chance / (1 - chance))
 
 
-def _signs(
+def _risk_terms(
     tool: str, args: str | None, record: TrackRecord, run: RunState | None
 ) -> list[tuple[float, Reason | None]]:
     """The log-odds of each sign of trouble, with its reason if that is worth giving."""
-    signs: list[tuple[float, Reason | None]] = []
+    terms: list[tuple[float, Reason | None]] = []
     if record.streak >= _OUTAGE:
         weight = _IN_AN_OUTAGE * (min(record.streak, 8) - 1)
-        signs.append((weight, reasons.TOOL_DOWN(streak=record.streak)))
+        terms.append((weight, reasons.TOOL_DOWN(streak=record.streak)))
     own = [step for step in run.steps if step.tool == tool] if run else []
     same = [step for step in own if step.args == args] if args else []
     if same and not same[-1].ok:
-        signs.append((_FAILED_IN_THIS_RUN, reasons.FAILED_IN_RUN()))
+        terms.append((_FAILED_IN_THIS_RUN, reasons.FAILED_IN_RUN()))
     elif args in record.failed_args:
-        signs.append((_FAILED_ELSEWHERE, reasons.FAILED_BEFORE()))
+        terms.append((_FAILED_ELSEWHERE, reasons.FAILED_BEFORE()))
     if own and own[-1].ok:
-        signs.append((_WORKED_IN_THIS_RUN, None))
+        terms.append((_WORKED_IN_THIS_RUN, None))
     if run:
         reason = reasons.RUN_ERRORS() if run.errors > 0.1 else None
-        signs.append((_RUN_ERRORS * run.errors, reason))
-    return signs
+        terms.append((_RUN_ERRORS * run.errors, reason))
+    return terms
 
 
 def vet(
     tool: str, args: str | None, record: TrackRecord, totals: CallTotals, run: RunState | None
 ) -> Vetted:
-    """`args` is their digest, or None if they are not known."""
+    """Forecast a call. `args` is the digest of its arguments, or None if they are not known."""
     # Before any call, one in ten is expected to fail.
-    of_all_tools = (totals.recent_failures + 0.5) / (totals.recent_calls + 5)
-    failures = record.recent_failures + _PRIOR_CALLS * of_all_tools
+    base_rate = (totals.recent_failures + 0.5) / (totals.recent_calls + 5)
+    failures = record.recent_failures + _PRIOR_CALLS * base_rate
     log_odds = _log_odds(failures / (record.recent_calls + _PRIOR_CALLS)) + totals.correction
-    why = []
-    for weight, reason in _signs(tool, args, record, run):
+    explanations = []
+    for weight, reason in _risk_terms(tool, args, record, run):
         log_odds += weight
         if reason:
-            why.append(reason)
+            explanations.append(reason)
     if record.calls:
-        why.append(reasons.TOOL_RECORD(tool=tool, failures=record.failures, calls=record.calls))
+        explanations.append(
+            reasons.TOOL_RECORD(tool=tool, failures=record.failures, calls=record.calls)
+        )
     else:
-        why.append(reasons.UNKNOWN_TOOL(tool=tool))
+        explanations.append(reasons.UNKNOWN_TOOL(tool=tool))
     chance = 1 / (1 + exp(-log_odds))
     verdict: Verdict = "neutral"
     if valence(chance) < -_NOTABLE:
         verdict = "warning"
-    elif record.calls < _CALLS_TO_KNOW:
+    elif record.calls < _MIN_CALLS:
         verdict = "unknown"
     elif valence(chance) > _NOTABLE:
         verdict = "confident"
@@ -114,17 +117,17 @@ def vet(
         record.calls,
         record.failures,
         record.last_error,
-        texts_of(why),
-        codes_of(why),
+        texts_of(explanations),
+        codes_of(explanations),
     )
 
 
 def valence(chance: float) -> float:
-    return clamp((_log_odds(_INDIFFERENT) - _log_odds(chance)) / _VALENCE_SPAN)
+    return clamp((_log_odds(_NEUTRAL_CHANCE) - _log_odds(chance)) / _VALENCE_SPAN)
 
 
 def weight_of(at_ms: int, latest_ms: int | None) -> float:
-    """How much a call counts beside the newest one, which is more telling than old history."""
+    """A call's weight, from 0 to 1: 1 unless the call is over an hour behind the newest."""
     late_ms = 0 if latest_ms is None else latest_ms - at_ms
     if late_ms > _OUTDATED_MS:
         return 0.0
@@ -160,8 +163,8 @@ def learn(
     if record.streak <= _OUTAGE:
         counted.weight = weight
         counted.totals_weight = weight_of(at_ms, totals.latest_ms)
-        _add(record, ok, counted.weight, _TOOL_MEMORY)
-        _add(totals, ok, counted.totals_weight, _TOTALS_MEMORY)
+        _add(record, ok, counted.weight, _TOOL_DECAY)
+        _add(totals, ok, counted.totals_weight, _TOTALS_DECAY)
         step = counted.totals_weight * _CORRECTION_RATE * ((not ok) - forecast)
         correction = clamp(totals.correction + step, -_LARGEST_CORRECTION, _LARGEST_CORRECTION)
         counted.correction, totals.correction = correction - totals.correction, correction
@@ -170,8 +173,8 @@ def learn(
     return counted
 
 
-def _add(rates: TrackRecord | CallTotals, ok: bool, weight: float, memory: float) -> None:
-    kept = memory**weight
+def _add(rates: TrackRecord | CallTotals, ok: bool, weight: float, decay: float) -> None:
+    kept = decay**weight
     rates.recent_calls = kept * rates.recent_calls + weight
     rates.recent_failures = kept * rates.recent_failures + weight * (not ok)
 
@@ -185,8 +188,8 @@ def unlearn(record: TrackRecord, totals: CallTotals, call: CountedCall) -> None:
     if not record.failures:
         record.last_error = None
     later_calls = max(0, record.serial - call.serial)
-    _subtract(record, call.ok, call.weight * _TOOL_MEMORY**later_calls)
-    _subtract(totals, call.ok, call.totals_weight * _TOTALS_MEMORY**later_calls)
+    _subtract(record, call.ok, call.weight * _TOOL_DECAY**later_calls)
+    _subtract(totals, call.ok, call.totals_weight * _TOTALS_DECAY**later_calls)
     totals.correction -= call.correction
 
 
@@ -198,11 +201,11 @@ def _subtract(rates: TrackRecord | CallTotals, ok: bool, weight: float) -> None:
 
 
 def learn_next(record: TrackRecord, ok: bool) -> None:
-    """The tool had worked, and the next call of its run went as `ok` says."""
-    record.next_calls = _TOOL_MEMORY * record.next_calls + 1
-    record.next_failures = _TOOL_MEMORY * record.next_failures + (not ok)
+    """Record whether the call that followed a success of this tool also succeeded."""
+    record.next_calls = _TOOL_DECAY * record.next_calls + 1
+    record.next_failures = _TOOL_DECAY * record.next_failures + (not ok)
 
 
 def next_failure_rate(record: TrackRecord) -> float:
-    """For whatever a run does after this tool has worked. It takes a few calls to rise."""
+    """The failure rate of whatever call follows a success of this tool, shrunk toward 0."""
     return record.next_failures / (record.next_calls + _PRIOR_CALLS)

@@ -17,7 +17,7 @@ class Runs:
             self._open.setdefault(golem, OrderedDict())[run] = state
 
     def touch(self, golem: str, run: str, at_ms: int, expiry_ms: int) -> tuple[RunState, list[str]]:
-        """The run, to be changed, and the names of those that were closed to make way."""
+        """Open or renew a run. Return it for editing, with the names of expired or evicted runs."""
         closed = []
         runs = self._open.get(golem, OrderedDict())
         if run in runs and runs[run].expires_ms <= at_ms:
@@ -36,7 +36,7 @@ class Runs:
         return self.states.put(run_key(golem, run), state), closed
 
     def close(self, golem: str, run: str) -> list[str]:
-        """Its name, if it was open."""
+        """Close a run. Return a list of its name, or an empty list if the run was not open."""
         runs = self._open.get(golem)
         if runs is None or runs.pop(run, None) is None:
             return []

@@ -1,4 +1,7 @@
-"""Beliefs and the rolling text: what a model may suggest, and never dictate."""
+"""Each golem's beliefs and rolling notes, which a language model proposes.
+
+A belief biases a gut feeling by at most `MAX_BIAS`, and only evidence sets its confidence.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,7 +20,7 @@ _TEXT_LENGTH = 1_000
 _BELIEFS_KEPT = 32
 _EVIDENCE_KEPT = 20
 #: Counted against every new belief, so that its confidence is low until it has real evidence.
-_IMAGINED_COUNTEREXAMPLES = 3
+_PRIOR_COUNTEREXAMPLES = 3
 _BELIEFS_SHOWN = 3
 #: An effect with one of these words in its name keeps a golem away. Any other draws it near.
 _AVERSIVE = frozenset(["avoid", "avoidance", "flee", "retreat", "fear", "caution"])
@@ -28,7 +31,7 @@ class BeliefSet(Struct, gc=False, array_like=True):
     text: str = ""
 
 
-def weigh(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) -> None:
+def add_evidence(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) -> None:
     """Add evidence. An event counts once, and confidence follows from the evidence alone."""
     pro = belief.evidence
     con = belief.counter_evidence
@@ -36,14 +39,14 @@ def weigh(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) ->
         for event_id in events:
             if event_id not in pro and event_id not in con:
                 side.append(event_id)
-                # The share in favour, then a moving one, so that old support can be outlived.
-                seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _IMAGINED_COUNTEREXAMPLES
+                # A running share of support, then a moving one, so that old evidence fades.
+                seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _PRIOR_COUNTEREXAMPLES
                 belief.confidence += ((side is pro) - belief.confidence) / seen
         del side[:-_EVIDENCE_KEPT]
 
 
-def approach(effects: Mapping[str, float]) -> float:
-    """How far these effects draw a golem toward a situation, or below 0 keep it away."""
+def attraction(effects: Mapping[str, float]) -> float:
+    """The net effect: above 0 it draws a golem toward a situation, and below 0 repels it."""
     return add_up(
         size if _AVERSIVE.isdisjoint(name.lower().split("_")) else -size
         for name, size in sorted(effects.items())
@@ -51,7 +54,7 @@ def approach(effects: Mapping[str, float]) -> float:
 
 
 def joint_effects(beliefs: list[Belief], *, warned: bool) -> dict[str, float]:
-    """Each effect by confidence, within the bound of a bias. None draws toward a warning."""
+    """Sum the effects, weighted by confidence and bounded. If `warned`, drop attracting ones."""
     totals: dict[str, float] = {}
     for belief in beliefs:
         for name, size in belief.behavioral_effect.items():
@@ -59,23 +62,27 @@ def joint_effects(beliefs: list[Belief], *, warned: bool) -> dict[str, float]:
     return {
         name: clamp(total, -MAX_BIAS, MAX_BIAS)
         for name, total in sorted(totals.items())
-        if not (warned and approach({name: total}) > 0)
+        if not (warned and attraction({name: total}) > 0)
     }
 
 
 def applies(belief: Belief, situation: Situation) -> bool:
-    """Whether it has all the belief's traits, and passes each of its filters."""
+    """Whether the situation has all of the belief's traits, and passes each of its filters."""
     return set(belief.traits) <= set(situation.traits) and all(
-        _passes(situation, group, words) for group, words in belief.trait_filters.items()
+        _passes_filter(situation, group, words) for group, words in belief.trait_filters.items()
     )
 
 
-def _passes(situation: Situation, group: str, words: list[str]) -> bool:
+def _passes_filter(situation: Situation, group: str, words: list[str]) -> bool:
     """`blue` in `visual_words` is the trait or object `blue`, or the trait `visual:blue`."""
     names = (group, *group.split("_"))
     kinds = {*names, *(name.removesuffix("s") for name in names)}
     labelled = (trait.partition(":") for trait in situation.traits)
-    present = {situation.thing, *situation.traits, *(w for kind, _, w in labelled if kind in kinds)}
+    present = {
+        situation.object_name,
+        *situation.traits,
+        *(w for kind, _, w in labelled if kind in kinds),
+    }
     return not present.isdisjoint(words)
 
 
@@ -86,44 +93,44 @@ class Beliefs:
     def of(self, golem: str) -> BeliefSet:
         return self._by_golem.get(golem) or BeliefSet()
 
-    def replace(self, golem: str, held: BeliefSet) -> None:
-        self._by_golem.put(golem, held)
+    def replace(self, golem: str, belief_set: BeliefSet) -> None:
+        self._by_golem.put(golem, belief_set)
 
     def about(self, golem: str, situation: Situation) -> list[Belief]:
-        beliefs = self._by_golem[golem].beliefs.values() if golem in self._by_golem else ()
+        beliefs = self.of(golem).beliefs.values()
         claims = (
             b for b in beliefs if (b.traits or b.trait_filters) and (b.bias or b.behavioral_effect)
         )
         return [belief for belief in claims if applies(belief, situation)]
 
-    def test(
+    def add_result(
         self, golem: str, situation: Situation, signal: float, event_id: str
     ) -> BeliefsUpdated | None:
-        """A result is evidence for or against every belief about its situation."""
+        """Count a result as evidence for or against every belief about its situation."""
         if not signal or not (beliefs := [b for b in self.about(golem, situation) if b.bias]):
             return None
         self._by_golem.edit(golem)
         for belief in beliefs:
             if (signal > 0) == (belief.bias > 0):
-                weigh(belief, supporting=[event_id], opposing=[])
+                add_evidence(belief, supporting=[event_id], opposing=[])
             else:
-                weigh(belief, supporting=[], opposing=[event_id])
-        return self.noted(golem)
+                add_evidence(belief, supporting=[], opposing=[event_id])
+        return self.update_record(golem)
 
-    def withdraw_evidence(self, golem: str, event_id: str) -> BeliefsUpdated | None:
+    def retract_evidence(self, golem: str, event_id: str) -> BeliefsUpdated | None:
         """Undo the step that a retracted event gave each belief's confidence."""
         beliefs = self.of(golem).beliefs.values()
         touched = [b for b in beliefs if event_id in (*b.evidence, *b.counter_evidence)]
         for belief in touched:
             pro, con = belief.evidence, belief.counter_evidence
-            seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _IMAGINED_COUNTEREXAMPLES
+            seen = min(len(pro) + len(con), _EVIDENCE_KEPT) + _PRIOR_COUNTEREXAMPLES
             supported = event_id in pro
             belief.confidence = clamp((belief.confidence * seen - supported) / (seen - 1), 0.0, 1.0)
             (pro if supported else con).remove(event_id)
             self._by_golem.edit(golem)
-        return self.noted(golem) if touched else None
+        return self.update_record(golem) if touched else None
 
-    def hold(self, golem: str, belief: Belief) -> None:
+    def put(self, golem: str, belief: Belief) -> None:
         beliefs = self._by_golem.put(golem, self.of(golem)).beliefs
         beliefs[belief.id] = belief
         if len(beliefs) > _BELIEFS_KEPT:
@@ -131,15 +138,15 @@ class Beliefs:
             del beliefs[min(others, key=lambda other: other.confidence).id]
 
     def append(self, golem: str, text: str) -> None:
-        held = self._by_golem.put(golem, self.of(golem))
-        held.text = f"{held.text} {text.strip()}".strip()[-_TEXT_LENGTH:]
+        belief_set = self._by_golem.put(golem, self.of(golem))
+        belief_set.text = f"{belief_set.text} {text.strip()}".strip()[-_TEXT_LENGTH:]
 
     def inherit(self, parent: str, child: str) -> BeliefsUpdated | None:
-        """Beliefs pass at half their confidence, and the rolling text in half its room."""
-        moved_state = self.of(parent)
-        for belief in moved_state.beliefs.values():
+        """Copy beliefs at half their confidence, and the end of the notes up to half the limit."""
+        inherited = self.of(parent)
+        for belief in inherited.beliefs.values():
             if belief.id not in self.of(child).beliefs:
-                # Without its evidence, so that the heir's first results weigh much.
+                # The evidence is dropped, so that the heir's first results have a large weight.
                 weaker = replace(
                     belief,
                     confidence=belief.confidence / 2,
@@ -147,22 +154,24 @@ class Beliefs:
                     counter_evidence=[],
                     inherited_from=parent,
                 )
-                self.hold(child, weaker)
-        notes = _last_words(moved_state.text, _TEXT_LENGTH // 2)
+                self.put(child, weaker)
+        notes = _tail(inherited.text, _TEXT_LENGTH // 2)
         if notes not in self.of(child).text:
-            held = self._by_golem.put(child, self.of(child))
-            held.text = f"(From {parent}: {notes}) {held.text}".strip()[-_TEXT_LENGTH:]
-        return self.noted(child) if moved_state.beliefs or notes else None
+            belief_set = self._by_golem.put(child, self.of(child))
+            belief_set.text = f"(From {parent}: {notes}) {belief_set.text}".strip()[-_TEXT_LENGTH:]
+        return self.update_record(child) if inherited.beliefs or notes else None
 
-    def surest(self, golem: str, count: int) -> list[Belief]:
+    def most_confident(self, golem: str, count: int) -> list[Belief]:
         return sorted(self.of(golem).beliefs.values(), key=lambda b: -b.confidence)[:count]
 
-    def noted(self, golem: str) -> BeliefsUpdated:
-        shown = [f"{b.confidence:.0%}: {b.text}" for b in self.surest(golem, _BELIEFS_SHOWN)]
+    def update_record(self, golem: str) -> BeliefsUpdated:
+        shown = [
+            f"{b.confidence:.0%}: {b.text}" for b in self.most_confident(golem, _BELIEFS_SHOWN)
+        ]
         return BeliefsUpdated(golem, shown, self.of(golem).text)
 
 
-def _last_words(text: str, length: int) -> str:
+def _tail(text: str, length: int) -> str:
     if len(text) <= length:
         return text
     return text[-length:].partition(" ")[2] or text[-length:]

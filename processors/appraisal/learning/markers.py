@@ -1,8 +1,10 @@
-"""Somatic markers: what outcomes have left on traits, signatures, objects and parameters.
+"""Somatic markers: a learnt valence and confidence for each trait, trait set, object or parameters.
 
-One mechanism serves all four. An experience moves every marker that it touches, and a gut feeling
-weighs those that a situation shares with the past, the exact ones most. A clade also owns a marker
-for each tool, which `calls/` moves.
+A `Situation` names the keys that an event touches. A result becomes a signed *signal*, and each
+touched marker moves toward that signal as a moving average does. `estimate` reads the markers back
+as a weighted vote, in which exact matches outweigh single traits and nearby parameters.
+
+Markers belong to a golem, except that a clade owns one for each tool, which `calls/` updates.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,7 +14,7 @@ from math import exp, sqrt
 from msgspec import Struct, json, msgpack
 from msgspec.structs import astuple
 
-from daimon.processors.appraisal.feelings import UsualSize
+from daimon.processors.appraisal.feelings import OutcomeScale
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_key
@@ -22,50 +24,49 @@ from daimon.schemas.settings import MarkerSettings
 from daimon.schemas.texts import TextReference
 from daimon.schemas.times import DAY_MS
 
-#: A usual gain is this far up the scale of valence, which leaves room for rare, large ones.
-_USUAL = 0.5
+#: The signal of a gain of typical size. It is below 1 to leave room for rare, large gains.
+_TYPICAL_SIGNAL = 0.5
 _EXACT_WEIGHT = 3.0
 _TRAIT_CONFIDENCE = 0.8
 _NEIGHBOURS = 5
 #: The relative distance between parameters at which a neighbour counts for about a third.
-_REACH = 0.2
-_STRONG = 0.7
+_NEIGHBOUR_RADIUS = 0.2
+_HIGH_CONFIDENCE = 0.7
 #: A signal this bad, from a loss of about three times the usual size, can be what killed a golem.
 _SHOCK = -2.0
 _EPISODES_KEPT = 3
 _DETAILS_KEPT = 16
-#: Of any call of a tool, against a failed one.
-_CALL_WORTH = 0.02
+#: In choosing tools to evict, a call counts for this much of a failure.
+_CALL_SCORE = 0.02
 _IDLE_HALF_LIFE_MS = 7 * DAY_MS
 
 ParamValues = Mapping[str, float | bool | str]
 
 
 class Situation:
-    """The keys of the markers that an experience touches."""
+    """The keys of the markers that an event touches."""
 
-    __slots__ = ("exact", "loose", "params", "thing", "traits")
+    __slots__ = ("exact", "object_name", "params", "partial", "traits")
 
     def __init__(
-        self, traits: list[str], thing: str | None = None, params: ParamValues | None = None
+        self, traits: list[str], object_name: str | None = None, params: ParamValues | None = None
     ) -> None:
         self.traits = traits
-        self.thing = thing
+        self.object_name = object_name
         self.params = params
-        named = sorted(set(traits))
-        each = [f"trait:{trait}" for trait in named]
-        #: The keys of this very situation, and those that it shares with others.
-        self.exact = each
-        self.loose: list[str] = []
-        if len(named) > 1:
-            self.exact = [situation_key(named)]
-            self.loose = each
-        if thing:
-            self.exact.append(f"object:{thing}")
+        unique = sorted(set(traits))
+        single = [f"trait:{trait}" for trait in unique]
+        #: `exact` keys match the whole situation. `partial` keys match one of its several traits.
+        self.exact = single
+        self.partial: list[str] = []
+        if len(unique) > 1:
+            self.exact = [situation_key(unique)]
+            self.partial = single
+        if object_name:
+            self.exact.append(f"object:{object_name}")
 
     def all_keys(self) -> list[str]:
-        point = self.params_key()
-        return [*self.exact, *self.loose, *([point] if point else [])]
+        return [*self.exact, *self.partial, *filter(None, [self.params_key()])]
 
     def params_key(self) -> str | None:
         if not self.params:
@@ -75,18 +76,19 @@ class Situation:
         return f"params:{json.encode(plain).decode()}"
 
 
-class Occasion(Struct, frozen=True, gc=False):
-    """The event that an experience came with."""
+class EventContext(Struct, frozen=True, gc=False):
+    """What the rules need to know of an event besides its own fields."""
 
     event_id: str
     at_ms: int
-    withheld: TextReference | None = None
-    #: It is history that a move has brought, so the clade must not learn from it.
+    #: What intake kept of the event's erasable text, if it extracted any.
+    text_ref: TextReference | None = None
+    #: True for history that a move replays, from which the new clade must not learn.
     is_private: bool = False
 
 
-class Standing(Struct, frozen=True, gc=False, array_like=True):
-    """What results have made of a marker."""
+class MarkerSnapshot(Struct, frozen=True, gc=False, array_like=True):
+    """The fields of a marker that results change, as saved for a retraction."""
 
     key: str
     valence: float
@@ -94,12 +96,12 @@ class Standing(Struct, frozen=True, gc=False, array_like=True):
     outcomes: int
 
     @classmethod
-    def of(cls, marker: Marker) -> "Standing":
+    def of(cls, marker: Marker) -> "MarkerSnapshot":
         return cls(marker.key, marker.valence, marker.confidence, marker.outcomes)
 
 
 class _Vote(Struct, frozen=True, gc=False):
-    """One marker's part in a hunch."""
+    """One marker's contribution to an estimate."""
 
     marker: Marker
     weight: float
@@ -108,20 +110,20 @@ class _Vote(Struct, frozen=True, gc=False):
     confidence: float
 
 
-class Hunch(Struct, frozen=True, gc=False):
+class MarkerEstimate(Struct, frozen=True, gc=False):
     valence: float
     confidence: float
-    #: The markers behind it, weightiest first.
+    #: The contributing markers, the most influential first.
     markers: list[Marker]
 
 
 class OutcomeHistory(Struct, gc=False, array_like=True):
     outcomes: int = 0
-    #: The usual size of an outcome.
+    #: The moving mean of the absolute outcomes, in percent.
     scale: float = 0.0
     #: The keys that the latest setback touched, unless something has gone well since.
     last_setback_keys: list[str] = []
-    #: The keys that name the worst recent shock, and its signal less the gains made since.
+    #: The keys of the worst recent shock, and its signal offset by the gains made since.
     shock_keys: list[str] = []
     shock: float = 0.0
 
@@ -148,29 +150,25 @@ _decode = msgpack.Decoder(_PackedMarker).decode
 
 
 class Markers:
-    """They are held packed, in a sixth of the memory, so each that is read is a copy."""
+    """Markers are stored packed, in a sixth of the memory, so every read returns a copy."""
 
     def __init__(self, tables: Tables) -> None:
         self._packed = tables.open_packed("markers")
         self._histories = tables.open("marker_history", OutcomeHistory, by_name)
 
     def of(self, golem: str) -> list[Marker]:
-        return self._find(golem, sorted(self._packed.get(golem, ())))
+        return self._read(golem, sorted(self._packed.get(golem, ())))
 
     def find(self, owner: str, key: str) -> Marker | None:
-        return next(iter(self._find(owner, [key])), None)
-
-    def store(self, owner: str, marker: Marker, settings: MarkerSettings) -> None:
-        self._put_back(owner, [marker], settings)
+        return next(iter(self._read(owner, [key])), None)
 
     def keys(self, owners: Collection[str], *, changed_only: bool) -> list[tuple[str, str]]:
-        """Each with its owner: all, or those changed or dropped since the last checkpoint."""
+        """The owners' (owner, key) pairs: all, or those changed or dropped since the checkpoint."""
         if changed_only:
             return [(owner, key) for owner, key in self._packed.changed if owner in owners]
         return [(owner, key) for owner in owners for key in self._packed.get(owner, ())]
 
     def traits(self, golem: str) -> list[str]:
-        """Those that it has markers for."""
         keys = self._packed.get(golem, ())
         return sorted(key.removeprefix("trait:") for key in keys if key.startswith("trait:"))
 
@@ -190,36 +188,37 @@ class Markers:
     def replace_all(self, golem: str, markers: list[Marker]) -> None:
         self.drop_all(golem)
         for marker in markers:
-            self._keep(golem, marker)
+            self._write(golem, marker)
 
-    def usual_size(self, golem: str) -> UsualSize:
+    def outcome_scale(self, golem: str) -> OutcomeScale:
         history = self._histories.get(golem)
-        return UsualSize(history.outcomes, history.scale) if history else UsualSize(0, 0.0)
+        return OutcomeScale(history.outcomes, history.scale) if history else OutcomeScale(0, 0.0)
 
     def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
-        """An outcome against the golem's own history, uncapped: capped, a rare ruinous loss
-        would count no more than a common small one."""
-        return weigh_outcome(self._history(golem), pnl_pct, settings)
+        """Add an outcome to the golem's history, and return the outcome's signal."""
+        return outcome_signal(self._history(golem), pnl_pct, settings)
 
-    def standings(self, golem: str, keys: list[str]) -> list[Standing]:
-        known = {marker.key: marker for marker in self._find(golem, keys)}
-        return [Standing.of(known.get(key) or Marker(key)) for key in keys]
+    def snapshots(self, golem: str, keys: list[str]) -> list[MarkerSnapshot]:
+        known = {marker.key: marker for marker in self._read(golem, keys)}
+        return [MarkerSnapshot.of(known.get(key) or Marker(key)) for key in keys]
 
     def fatal_keys(self, golem: str) -> list[str]:
-        """Those that `mark_fatal` may change."""
+        """The keys of the markers that `mark_fatal` may change."""
         history = self._histories.get(golem, OutcomeHistory())
         return list(dict.fromkeys([*history.last_setback_keys, *history.shock_keys]))
 
-    def correct(self, golem: str, was: Standing, should_be: Standing, event_id: str) -> None:
-        """Move a marker by the difference, so that what else has moved it since still counts."""
+    def correct(
+        self, golem: str, was: MarkerSnapshot, corrected: MarkerSnapshot, event_id: str
+    ) -> None:
+        """Move a marker from `was` to `corrected` by the difference, so other changes survive."""
         if marker := self.find(golem, was.key):
-            marker.valence = clamp(marker.valence + should_be.valence - was.valence)
-            confidence = marker.confidence + should_be.confidence - was.confidence
+            marker.valence = clamp(marker.valence + corrected.valence - was.valence)
+            confidence = marker.confidence + corrected.confidence - was.confidence
             marker.confidence = clamp(confidence, 0.0, 1.0)
-            marker.outcomes += should_be.outcomes - was.outcomes
+            marker.outcomes += corrected.outcomes - was.outcomes
             marker.episodes = [episode for episode in marker.episodes if episode[0] != event_id]
-            if marker.outcomes > 0 or was == should_be:
-                self._keep(golem, marker)
+            if marker.outcomes > 0 or was == corrected:
+                self._write(golem, marker)
             else:
                 self._packed.drop(golem, was.key)
 
@@ -240,14 +239,14 @@ class Markers:
         golem: str,
         situation: Situation,
         signal: float,
-        occasion: Occasion,
+        context: EventContext,
         settings: MarkerSettings,
     ) -> None:
         """Move each marker toward `signal`: a running mean at first, then a moving one."""
-        touched = self._touch(golem, situation, signal, occasion.at_ms, settings)
+        touched = self._prepare_update(golem, situation, signal, context.at_ms, settings)
         for marker in touched:
-            move_toward(marker, signal, occasion.event_id, settings)
-        self._put_back(golem, touched, settings)
+            move_toward(marker, signal, context.event_id, settings)
+        self.store(golem, touched, settings)
 
     def interact(
         self,
@@ -255,45 +254,46 @@ class Markers:
         situation: Situation,
         action: str,
         effects: Mapping[str, float],
-        occasion: Occasion,
+        context: EventContext,
         settings: MarkerSettings,
     ) -> float:
-        """Move each marker by the weighted sum of `effects`, and return that."""
+        """Move each marker by the weighted sum of `effects`, and return that sum."""
         change = add_up(settings.weights[name] * size for name, size in effects.items())
-        touched = self._touch(golem, situation, change, occasion.at_ms, settings)
+        touched = self._prepare_update(golem, situation, change, context.at_ms, settings)
         for marker in touched:
             if change:
-                move_by(marker, change, occasion.event_id)
+                move_by(marker, change, context.event_id)
             if action in marker.interactions or len(marker.interactions) < _DETAILS_KEPT:
                 marker.interactions[action] = marker.interactions.get(action, 0) + 1
             for name, size in effects.items():
                 if name in marker.associations or len(marker.associations) < _DETAILS_KEPT:
                     strength = marker.associations.get(name, 0.0)
                     marker.associations[name] = strength + 0.5 * size * (1 - strength)
-        self._put_back(golem, touched, settings)
+        self.store(golem, touched, settings)
         return change
 
     def nudge(self, golem: str, key: str, change: float) -> bool:
-        """Move a marker that exists, without making it any surer."""
-        if not (found := self._find(golem, [key])):
+        """Move a marker's valence and not its confidence. Return False if it does not exist."""
+        if not (marker := self.find(golem, key)):
             return False
-        (marker,) = found
         marker.valence = clamp(marker.valence + change)
-        self._keep(golem, marker)
+        self._write(golem, marker)
         return True
 
-    def hunch(self, golem: str, situation: Situation) -> Hunch:
+    def estimate(self, golem: str, situation: Situation) -> MarkerEstimate:
         if golem not in self._packed:
-            return Hunch(0.0, 0.0, [])
+            return MarkerEstimate(0.0, 0.0, [])
         votes = [
             _Vote(marker, _EXACT_WEIGHT, 1.0, marker.confidence)
-            for marker in self._find(golem, situation.exact)
+            for marker in self._read(golem, situation.exact)
             if marker.confidence
         ]
-        known = [marker for marker in self._find(golem, situation.loose) if marker.confidence]
+        known = [marker for marker in self._read(golem, situation.partial) if marker.confidence]
         for marker in known:
-            cover = sqrt(len(known) / len(situation.loose))
-            votes.append(_Vote(marker, 1.0, cover, _TRAIT_CONFIDENCE * cover * marker.confidence))
+            coverage = sqrt(len(known) / len(situation.partial))
+            votes.append(
+                _Vote(marker, 1.0, coverage, _TRAIT_CONFIDENCE * coverage * marker.confidence)
+            )
         if situation.params:
             votes += self._votes_of_nearby_params(golem, situation.params)
         total = valence = confidence = 0.0
@@ -303,83 +303,87 @@ class Markers:
             valence += weight * vote.marker.valence * vote.share
             confidence = max(confidence, vote.confidence)
         if not total:
-            return Hunch(0.0, 0.0, [])
+            return MarkerEstimate(0.0, 0.0, [])
         votes.sort(
             key=lambda vote: -abs(vote.marker.valence) * vote.weight * vote.marker.confidence
         )
-        return Hunch(clamp(valence / total), confidence, [vote.marker for vote in votes])
+        return MarkerEstimate(clamp(valence / total), confidence, [vote.marker for vote in votes])
 
     def firsthand(self, golem: str, traits: list[str]) -> FirsthandExperience:
-        """Its results with exactly these traits, with each alone, and with any set of them."""
-        named = sorted(set(traits))
-        met = {situation_key(named): named} | {situation_key([trait]): [trait] for trait in named}
-        if len(named) > 2:
-            present = set(named)
+        """Count the golem's results with all of `traits`, and with each subset that it has met."""
+        unique = sorted(set(traits))
+        trait_sets = {situation_key(unique): unique} | {
+            situation_key([trait]): [trait] for trait in unique
+        }
+        if len(unique) > 2:
+            present = set(unique)
             for key in sorted(self._packed.get(golem, ())):
                 kind, _, name = key.partition(":")
                 if kind == "signature" and present.issuperset(parts := name.split("|")):
-                    met.setdefault(key, parts)
+                    trait_sets.setdefault(key, parts)
         return FirsthandExperience(
-            named, [(met[m.key], m.outcomes) for m in self._find(golem, met)]
+            unique, [(trait_sets[m.key], m.outcomes) for m in self._read(golem, trait_sets)]
         )
 
     def _votes_of_nearby_params(self, golem: str, params: ParamValues) -> Iterator[_Vote]:
         """Neighbours' confidence adds up, since a tuner may never try the same values twice."""
-        tried = self._find(golem, [key for key in self._packed[golem] if key.startswith("params:")])
+        tried = self._read(golem, [key for key in self._packed[golem] if key.startswith("params:")])
         points = ((_distance(params, m.params), m.key, m) for m in tried if m.params)
-        doubt = 1.0
+        uncertainty = 1.0
         for distance, _, marker in nsmallest(_NEIGHBOURS, points):
-            near = exp(-((distance / _REACH) ** 2))
+            near = exp(-((distance / _NEIGHBOUR_RADIUS) ** 2))
             if near > 0.01 and marker.confidence:
-                doubt *= 1 - near * marker.confidence
-                yield _Vote(marker, _EXACT_WEIGHT * near, near, 1 - doubt)
+                uncertainty *= 1 - near * marker.confidence
+                yield _Vote(marker, _EXACT_WEIGHT * near, near, 1 - uncertainty)
 
     def mark_fatal(self, golem: str) -> None:
-        """At death, make certain the markers of the last setback: they cannot be tested again.
+        """At death, set the last setback's negative markers to full confidence for the heirs.
 
-        The situation of a large loss that was never won back becomes as bad as a marker can be,
-        however well it paid before.
+        The situation of a large loss that was never won back also gets a valence of -1, however
+        well the situation paid before.
         """
         history = self._histories.get(golem, OutcomeHistory())
-        for marker in self._find(golem, history.last_setback_keys):
+        for marker in self._read(golem, history.last_setback_keys):
             if marker.valence < 0:
                 marker.confidence = 1.0
-                self._keep(golem, marker)
-        for marker in self._find(golem, history.shock_keys if history.shock <= _SHOCK else ()):
+                self._write(golem, marker)
+        for marker in self._read(golem, history.shock_keys if history.shock <= _SHOCK else ()):
             marker.valence = -1.0
             marker.confidence = 1.0
-            self._keep(golem, marker)
+            self._write(golem, marker)
 
     def inherit(self, parent: str, child: str, settings: MarkerSettings) -> None:
         for marker in self.of(parent):
-            if marker.confidence > _STRONG and marker.key not in self._packed.get(child, ()):
+            if marker.confidence > _HIGH_CONFIDENCE and marker.key not in self._packed.get(
+                child, ()
+            ):
                 marker.confidence = marker.confidence / 2
                 marker.inherited_from = parent
                 marker.familiarity = 0.0
                 marker.interactions = {}
-                # Few enough that the child's own experience can overrule it.
+                # The count is low so that the child's own results can overrule the marker.
                 marker.outcomes = 4
-                self._keep(child, marker)
+                self._write(child, marker)
         self._prune(child, (), settings)
 
     def lessons(self, golem: str) -> Lessons:
-        telling = [marker for marker in self.of(golem) if abs(marker.valence) >= 0.3]
-        telling.sort(key=lambda marker: -abs(marker.valence) * marker.confidence)
-        sure = [marker for marker in telling if marker.confidence > _STRONG]
+        notable = [marker for marker in self.of(golem) if abs(marker.valence) >= 0.3]
+        notable.sort(key=lambda marker: -abs(marker.valence) * marker.confidence)
+        sure = [marker for marker in notable if marker.confidence > _HIGH_CONFIDENCE]
         return Lessons(
             learned=[marker for marker in sure if marker.valence > 0][:10],
             got_wrong=[marker for marker in sure if marker.valence < 0][:10],
-            suspected=[marker for marker in telling if marker.confidence <= _STRONG][:10],
+            suspected=[marker for marker in notable if marker.confidence <= _HIGH_CONFIDENCE][:10],
         )
 
     def _history(self, golem: str) -> OutcomeHistory:
         return self._histories.put(golem, self._histories.get(golem) or OutcomeHistory())
 
-    def _touch(
+    def _prepare_update(
         self, golem: str, situation: Situation, signal: float, at_ms: int, settings: MarkerSettings
     ) -> list[Marker]:
-        """The situation's markers, for the caller to move and put back."""
-        point = situation.params_key()
+        """Record a setback or shock, and return the markers for the caller to move and write."""
+        params_key = situation.params_key()
         keys = situation.all_keys()
         if not settings.enabled or not keys:
             return []
@@ -387,64 +391,70 @@ class Markers:
             history = self._history(golem)
             history.last_setback_keys = keys if signal < 0 else []
             if signal <= min(_SHOCK, history.shock):
-                # Only its signature and parameters. Single traits and the asset also occur in
-                # situations that did no harm.
-                history.shock_keys = [*situation.exact[:1], *([point] if point else [])]
+                # Blame only the trait set and the parameters. Single traits and the asset also
+                # occur in situations that did no harm.
+                history.shock_keys = [*situation.exact[:1], *([params_key] if params_key else [])]
                 history.shock = signal
             elif signal > 0:
                 history.shock = min(0.0, history.shock + signal)
-        known = {marker.key: marker for marker in self._find(golem, keys)}
+        known = {marker.key: marker for marker in self._read(golem, keys)}
         touched = [known.get(key) or Marker(key) for key in keys]
         for marker in touched:
-            if marker.key == point and situation.params and not marker.params:
+            if marker.key == params_key and situation.params and not marker.params:
                 marker.params = dict(sorted(situation.params.items()))
             marker.familiarity += 0.1 * (1 - marker.familiarity)
             marker.last_ms = max(marker.last_ms, at_ms)
         return touched
 
-    def _put_back(self, golem: str, touched: list[Marker], settings: MarkerSettings) -> None:
+    def store(self, golem: str, touched: list[Marker], settings: MarkerSettings) -> None:
         for marker in touched:
-            self._keep(golem, marker)
+            self._write(golem, marker)
         if touched:
             self._prune(golem, touched, settings)
 
-    def _find(self, golem: str, keys: Iterable[str]) -> list[Marker]:
+    def _read(self, golem: str, keys: Iterable[str]) -> list[Marker]:
         own = self._packed.get(golem, {})
         return [Marker(key, *astuple(_decode(own[key]))) for key in keys if key in own]
 
-    def _keep(self, golem: str, marker: Marker) -> None:
+    def _write(self, golem: str, marker: Marker) -> None:
         _, *fields, record, _source = astuple(marker)
         self._packed.put(golem, marker.key, _encode([*fields, record] if record else fields))
 
     def _prune(self, golem: str, spared: Iterable[Marker], settings: MarkerSettings) -> None:
-        """Drop those that say least, an eighth at a time so that the cost is spread."""
+        """Over the limit, evict the least informative markers, an eighth at once for speed."""
         own = self._packed.get(golem, {})
         if len(own) > settings.max_markers:
-            others = self._find(golem, own.keys() - {marker.key for marker in spared})
+            others = self._read(golem, own.keys() - {marker.key for marker in spared})
             newest_ms = max((marker.last_ms for marker in others), default=0)
-            worth = ((_worth(marker, newest_ms), marker.last_ms, marker.key) for marker in others)
-            for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, worth):
+            scores = (
+                (_retention_score(marker, newest_ms), marker.last_ms, marker.key)
+                for marker in others
+            )
+            for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, scores):
                 self._packed.drop(golem, key)
 
 
-def _worth(marker: Marker, newest_ms: int) -> float:
-    """How much would be lost with the marker.
+def _retention_score(marker: Marker, newest_ms: int) -> float:
+    """How much would be lost by evicting the marker.
 
-    A tool that fails now and then has a valence near 0, although its record is the most useful.
-    So a tool's worth is its failures, then its calls, and fades while nobody calls it.
+    A tool that fails now and then has a valence near 0, although its record is the most useful. A
+    tool is therefore scored by its failures and calls, decayed while nobody calls the tool.
     """
     if marker.record is None:
         return abs(marker.valence) * marker.confidence
-    evidence = marker.record.recent_failures + _CALL_WORTH * marker.record.recent_calls
+    evidence = marker.record.recent_failures + _CALL_SCORE * marker.record.recent_calls
     return evidence * decay_factor(newest_ms - marker.last_ms, _IDLE_HALF_LIFE_MS)
 
 
-def weigh_outcome(history: OutcomeHistory, pnl_pct: float, settings: MarkerSettings) -> float:
-    """Its signal. It is added to `history` too."""
+def outcome_signal(history: OutcomeHistory, pnl_pct: float, settings: MarkerSettings) -> float:
+    """Return the outcome relative to the typical size, and add the outcome to `history`.
+
+    The bound is far above 1, or a rare ruinous loss would count no more than a common small loss.
+    """
     size = pnl_pct / (history.scale or abs(pnl_pct)) if pnl_pct else 0.0
     history.outcomes += 1
     history.scale += max(1 / history.outcomes, 0.02) * (abs(pnl_pct) - history.scale)
-    return clamp(_USUAL * size * (settings.loss_aversion if size < 0 else 1.0), -1e3, 1e3)
+    return clamp(_TYPICAL_SIGNAL * size * (settings.loss_aversion if size < 0 else 1.0), -1e3, 1e3)
 
 
 def move_toward(marker: Marker, signal: float, event_id: str, settings: MarkerSettings) -> None:
@@ -457,8 +467,7 @@ def move_by(marker: Marker, change: float, event_id: str) -> None:
 
 
 def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:
-    """A first sighting gives confidence 0.3 and a second 0.5; a shock counts for more.
-    A result of the other sign takes some away."""
+    """A first result gives a confidence of 0.3 and a second 0.5. A contrary result lowers it."""
     marker.valence = clamp(marker.valence + change)
     marker.outcomes += 1
     if signal * marker.valence >= 0:
@@ -472,13 +481,13 @@ def _move(marker: Marker, change: float, signal: float, event_id: str) -> None:
         del episodes[_EPISODES_KEPT:]
 
 
-def _distance(pending: ParamValues, known: ParamValues) -> float:
-    """Relative differences, so that parameters of any unit compare. From 0 to 1."""
+def _distance(query: ParamValues, known: ParamValues) -> float:
+    """The RMS relative difference, from 0 to 1, so that parameters of any unit compare."""
     total = 0.0
-    for name, a in sorted(pending.items()):
+    for name, a in sorted(query.items()):
         b = known.get(name)
         if type(a) is float and type(b) is float and a != b:
             total += ((a - b) / (abs(a) + abs(b))) ** 2
         elif a != b:
             total += 1.0
-    return sqrt(total / len(pending))
+    return sqrt(total / len(query))

@@ -1,1 +1,1 @@
-"""Prices and regimes: what a feed has shown, and how it strikes those who hold the asset."""
+"""Market events: price statistics, regimes and alarms, and the emotions of the assets' holders."""

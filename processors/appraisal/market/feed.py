@@ -1,11 +1,21 @@
-"""One asset's prices in one scope: which to believe, and what they mean to a holder."""
+"""One asset's price feed in one scope: the bad-tick filter, regimes and crash detection.
+
+`accept` takes each price that is not late through these steps:
+
+1. A price at or below zero is rejected. A split restates the history in new shares.
+2. A price with the latest bar's time revises that bar, so it is applied to the previous state.
+3. A jump by `glitch_ratio` is rejected until later prices confirm it.
+4. The statistics advance, and the regime, crash level and peg status are derived from them.
+
+`to_reading` then summarizes the feed for the mood stage, which sizes positions from the summary.
+"""
 
 from math import expm1
 
 from msgspec import Struct, structs
 
-from daimon.processors.appraisal.market.statistics import LONGEST_GAP, Stats, advance
-from daimon.processors.appraisal.market.swings import Swings, measure
+from daimon.processors.appraisal.market.statistics import MAX_GAP_RATIO, ReturnStats, advance
+from daimon.processors.appraisal.market.volatility import VolatilityState, update_volatility
 from daimon.schemas import causes, reasons
 from daimon.schemas.events import Price
 from daimon.schemas.limits import LEAST_PRICE
@@ -16,223 +26,233 @@ from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.schemas.trading import next_crash_level
 from daimon.schemas.wording import Reason
 
-#: A jump is believed once this many prices in a row have agreed with it.
+#: A jump is accepted at this many consecutive prices, with distinct times, that far from the last.
 _CONFIRMATIONS = 3
-#: The most that may be risked, on either side, while the price is not known.
-_DOUBT_CAP = 0.2
-_DOUBT_ATTENTION = 0.5
-#: A run that stops all trading on one side is a crisis, however slow the bars are.
+#: The risk scale is capped at this on both sides while the latest price is rejected.
+_SUSPECT_CAP = 0.2
+_SUSPECT_ATTENTION = 0.5
+#: Crash level 2 stops all trading on one side, so it is a crisis however slow the bars are.
 _COLLAPSE_ATTENTION = 0.75
-#: In standard deviations. Each step can be a trade, so they are large.
-_DRIFT_STEP = 0.6
-#: At this many tolerances off its peg, an asset is as broken as it can be.
+#: In standard deviations. The band is wide because each update can cause a trade.
+_TREND_DEADBAND = 0.6
+#: A depeg has its full severity at this many times `peg_tolerance`.
 _BROKEN_PEG = 6.0
 
 
-class View(Struct, frozen=True, gc=False, array_like=True):
-    """All that follows from the prices up to one bar."""
+class FeedState(Struct, frozen=True, gc=False, array_like=True):
+    """Everything derived from the accepted prices up to one bar. See also `PriceReading`."""
 
-    stats: Stats
+    stats: ReturnStats
     regime: str = "unknown"
-    #: How badly the peg broke in this episode (0 while it holds), and for how much observed
-    #: time the price has been back.
-    depeg: float = 0.0
-    healed_ms: float = 0.0
-    #: Recent danger over usual danger, smoothed over a few hours and a few bars.
-    unrest: float = 1.0
-    rout: int = 0
+    #: The worst severity of the current depeg, from 0 (none) to 1, and how long the price has been
+    #: observed back on its peg.
+    depeg_severity: float = 0.0
+    on_peg_ms: float = 0.0
+    #: The size of moves over hours divided by their size over days, smoothed. It sets the regime.
+    stress: float = 1.0
+    crash_level: int = 0
     #: None until there is a second price.
-    swings: Swings | None = None
-    #: The change over days, as a multiple of the one at which a rout starts.
-    run: float = 0.0
-    #: The outlook, in steps.
-    drift: float = 0.0
+    volatility: VolatilityState | None = None
+    crash_ratio: float = 0.0
+    deadbanded_trend: float = 0.0
 
 
 class Feed(Struct, gc=False, array_like=True):
-    view: View
-    #: The view before the latest bar. An unfinished candle is recomputed from it, so thirty
-    #: revisions are one move.
-    before: View | None = None
+    current: FeedState
+    #: The state before the latest bar. An unfinished candle is recomputed from this state, so
+    #: thirty revisions count as one move.
+    previous: FeedState | None = None
     peg: float | None = None
-    #: The times of the unbelieved prices since the last believed one.
-    doubted: list[int] = []
-    #: The level left behind by the last confirmed jump, in case that was a long glitch.
-    abandoned: float | None = None
-    #: Why the latest price is not believed, if it is not.
-    doubt: str = ""
+    #: The times of the prices rejected since the last accepted price.
+    rejected_ms: list[int] = []
+    #: The price before the last confirmed jump. A return to it shows that the jump was a glitch.
+    pre_jump_price: float | None = None
+    #: Why the latest price was rejected. Empty if it was accepted.
+    suspect_reason: str = ""
     #: The time and the ratio of the latest split, which a revised candle may declare again.
     split: tuple[int, float] | None = None
 
     @property
     def latest_ms(self) -> int:
-        return self.doubted[-1] if self.doubted else self.view.stats.at_ms
+        return self.rejected_ms[-1] if self.rejected_ms else self.current.stats.at_ms
 
 
 def start(bar: Price, at_ms: int, settings: MarketSettings) -> Feed:
-    first = View(Stats(bar.price, at_ms))
-    return Feed(_assess(first, first.stats, None, bar.peg, settings), peg=bar.peg)
+    first = FeedState(ReturnStats(bar.price, at_ms))
+    return Feed(_derive_state(first, first.stats, None, bar.peg, settings), peg=bar.peg)
 
 
 def accept(feed: Feed, bar: Price, at_ms: int, settings: MarketSettings) -> bool:
-    """Fold in a price that is not late. False if it is not believed and is set aside."""
+    """Fold in a price that is not late. Return False if it is rejected as a bad tick."""
     feed.peg = bar.peg or feed.peg
     if bar.price < LEAST_PRICE:
-        # However many agree, none confirms a jump. Only the time is kept, to know a late price.
-        feed.doubted = [at_ms]
+        # Such prices never confirm a jump. Their time is kept so that late prices are detected.
+        feed.rejected_ms = [at_ms]
         return False
     if bar.split:
         _apply_split(feed, at_ms, bar.split)
-    base = feed.before if at_ms == feed.view.stats.at_ms else feed.view
+    base = feed.previous if at_ms == feed.current.stats.at_ms else feed.current
     if base is None or base.stats.price < LEAST_PRICE:
-        feed.view = start(structs.replace(bar, peg=feed.peg), at_ms, settings).view
+        feed.current = start(structs.replace(bar, peg=feed.peg), at_ms, settings).current
         if base:
-            feed.doubted.clear()
+            feed.rejected_ms.clear()
         return True
-    last = feed.view.stats.price
-    if _is_jump(feed.view.stats, bar, settings.glitch_ratio):
-        returned = feed.abandoned is not None and 0.5 < bar.price / feed.abandoned < 2
-        if at_ms not in feed.doubted:
-            feed.doubted.append(at_ms)
-        if not returned and len(feed.doubted) < _CONFIRMATIONS:
+    last = feed.current.stats.price
+    if _is_jump(feed.current.stats, bar, settings.glitch_ratio):
+        has_reverted = feed.pre_jump_price is not None and 0.5 < bar.price / feed.pre_jump_price < 2
+        if at_ms not in feed.rejected_ms:
+            feed.rejected_ms.append(at_ms)
+        if not has_reverted and len(feed.rejected_ms) < _CONFIRMATIONS:
             return False
-        feed.abandoned = None if returned else last
-        if returned or bar.price > last:
-            # A new unit or a reused ticker, which is no return that anyone earned.
+        feed.pre_jump_price = None if has_reverted else last
+        if has_reverted or bar.price > last:
+            # This is a new unit, a reused ticker or the end of a glitch: nobody earned a return.
             base = structs.replace(base, stats=structs.replace(base.stats, price=bar.price))
             bar = structs.replace(bar, high=None, low=None)
-    feed.doubted.clear()
-    if _began_with_a_break(base, at_ms):
-        base = View(Stats(base.stats.price, base.stats.at_ms))
-    feed.before = base
-    swings, weighing = measure(base.swings, base.stats, bar, at_ms, settings)
-    stats = advance(base.stats, bar, at_ms, weighing, settings)
-    feed.view = _assess(base, stats, swings, feed.peg, settings)
+    feed.rejected_ms.clear()
+    if _first_gap_was_outage(base, at_ms):
+        base = FeedState(ReturnStats(base.stats.price, base.stats.at_ms))
+    feed.previous = base
+    volatility, bar_weight = update_volatility(base.volatility, base.stats, bar, at_ms, settings)
+    stats = advance(base.stats, bar, at_ms, bar_weight, settings)
+    feed.current = _derive_state(base, stats, volatility, feed.peg, settings)
     return True
 
 
 def _apply_split(feed: Feed, at_ms: int, ratio: float) -> None:
-    """Restate what came before the bar at `at_ms` in new shares."""
+    """Restate the history before the bar at `at_ms` in new shares, once however often sent."""
     applied = feed.split[1] if feed.split and feed.split[0] == at_ms else 1.0
     feed.split = (at_ms, ratio)
-    if at_ms != feed.view.stats.at_ms:
-        feed.view = _in_new_shares(feed.view, ratio / applied)
-    elif feed.before:
-        feed.before = _in_new_shares(feed.before, ratio / applied)
+    if at_ms != feed.current.stats.at_ms:
+        feed.current = _in_new_shares(feed.current, ratio / applied)
+    elif feed.previous:
+        feed.previous = _in_new_shares(feed.previous, ratio / applied)
 
 
-def _in_new_shares(view: View, ratio: float) -> View:
-    stats = structs.replace(view.stats, price=view.stats.price / ratio)
-    return structs.replace(view, stats=stats, swings=view.swings and view.swings.split(ratio))
+def _in_new_shares(state: FeedState, ratio: float) -> FeedState:
+    stats = structs.replace(state.stats, price=state.stats.price / ratio)
+    return structs.replace(
+        state, stats=stats, volatility=state.volatility and state.volatility.after_split(ratio)
+    )
 
 
-def _began_with_a_break(view: View, at_ms: int) -> bool:
-    """Whether the feed's only gap so far was a break, as after a first price with no real time.
+def _first_gap_was_outage(state: FeedState, at_ms: int) -> bool:
+    """Whether the feed's only gap so far is far longer than the gap that ends at `at_ms`.
 
-    The first gap sets the pace, which later ones change only slowly.
+    The first gap seeds `typical_gap_ms`, which adapts slowly, so such a feed is started afresh.
     """
-    stats = view.stats
-    is_first = view.swings is not None and view.swings.since_ms + stats.gap_ms == stats.at_ms
-    return is_first and stats.gap_ms > max(DAY_MS, LONGEST_GAP * (at_ms - stats.at_ms))
+    stats = state.stats
+    is_first = (
+        state.volatility is not None and state.volatility.since_ms + stats.gap_ms == stats.at_ms
+    )
+    return is_first and stats.gap_ms > max(DAY_MS, MAX_GAP_RATIO * (at_ms - stats.at_ms))
 
 
-def _is_jump(stats: Stats, bar: Price, ratio: float) -> bool:
+def _is_jump(stats: ReturnStats, bar: Price, ratio: float) -> bool:
     if bar.price > stats.price:
         return bar.price > stats.price * ratio
-    # A collapse is believed at once if one was under way, or the bar traded all the way down.
-    collapsing = stats.change < -0.3 or (bar.high is not None and bar.high > stats.price / 2)
+    # A fall is accepted at once if a collapse was under way, or the bar traded all the way down.
+    collapsing = stats.recent_return < -0.3 or (bar.high is not None and bar.high > stats.price / 2)
     return bar.price < stats.price / ratio and not collapsing
 
 
-def _assess(
-    before: View, stats: Stats, swings: Swings | None, peg: float | None, settings: MarketSettings
-) -> View:
+def _derive_state(
+    before: FeedState,
+    stats: ReturnStats,
+    volatility: VolatilityState | None,
+    peg: float | None,
+    settings: MarketSettings,
+) -> FeedState:
     if peg is None:
-        fast, middle, slow, _ = stats.dangers
+        fast, middle, slow, _ = stats.move_sizes
         rate = min(0.25, 1 - decay_factor(stats.gap_ms, HOUR_MS))
-        unrest = before.unrest + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.unrest)
-        run = stats.change_over_days / settings.rout
-        has_turned = swings and abs(stats.outlook - before.drift) > _DRIFT_STEP
-        return View(
+        stress = before.stress + rate * ((fast + middle) / 2 / max(slow, 0.0005) - before.stress)
+        crash_ratio = stats.multi_day_return / settings.rout
+        has_turned = volatility and abs(stats.trend - before.deadbanded_trend) > _TREND_DEADBAND
+        return FeedState(
             stats,
-            _regime(before.regime, stats, unrest),
-            unrest=unrest,
-            rout=next_crash_level(before.rout, run),
-            swings=swings,
-            run=run if swings else 0.0,
-            drift=stats.outlook if has_turned else before.drift,
+            _regime(before.regime, stats, stress),
+            stress=stress,
+            crash_level=next_crash_level(before.crash_level, crash_ratio),
+            volatility=volatility,
+            crash_ratio=crash_ratio if volatility else 0.0,
+            deadbanded_trend=stats.trend if has_turned else before.deadbanded_trend,
         )
-    # A level, not a return: a price that sits still at 0.96 has not recovered.
-    off = abs(stats.price / peg - 1) / settings.peg_tolerance
-    if off > 1:
-        return View(stats, "crisis", max(before.depeg, min(1.0, off / _BROKEN_PEG)), swings=swings)
-    healed_ms = before.healed_ms + min(stats.gap_ms, 2 * stats.typical_gap_ms)
-    if before.depeg and healed_ms < settings.peg_recovery_hours * HOUR_MS:
-        return View(stats, "volatile", before.depeg, healed_ms, swings=swings)
-    return View(stats, "calm", swings=swings)
+    # A peg is judged by level and not by return: a price that sits at 0.96 has not recovered.
+    tolerances_off = abs(stats.price / peg - 1) / settings.peg_tolerance
+    if tolerances_off > 1:
+        return FeedState(
+            stats,
+            "crisis",
+            max(before.depeg_severity, min(1.0, tolerances_off / _BROKEN_PEG)),
+            volatility=volatility,
+        )
+    on_peg_ms = before.on_peg_ms + min(stats.gap_ms, 2 * stats.typical_gap_ms)
+    if before.depeg_severity and on_peg_ms < settings.peg_recovery_hours * HOUR_MS:
+        return FeedState(stats, "volatile", before.depeg_severity, on_peg_ms, volatility=volatility)
+    return FeedState(stats, "calm", volatility=volatility)
 
 
-def _regime(current: str, stats: Stats, unrest: float) -> str:
-    """Each regime is easier to stay in than to enter, so that noise does not flip it."""
-    if stats.move < -5 or (current == "crisis" and unrest > 1.5):
+def _regime(current: str, stats: ReturnStats, stress: float) -> str:
+    """Classify with hysteresis, so that noise does not flip the regime."""
+    if stats.z_score < -5 or (current == "crisis" and stress > 1.5):
         return "crisis"
-    if unrest > (1.2 if current in ("volatile", "crisis") else 1.9):
+    if stress > (1.2 if current in ("volatile", "crisis") else 1.9):
         return "volatile"
-    if stats.outlook > (0.3 if current == "bull" else 0.7):
+    if stats.trend > (0.3 if current == "bull" else 0.7):
         return "bull"
-    if stats.outlook < (-0.3 if current == "bear" else -0.7):
+    if stats.trend < (-0.3 if current == "bear" else -0.7):
         return "bear"
     return "calm"
 
 
-def read(feed: Feed, asset: str) -> PriceReading:
-    """What the feed now means to a long holder."""
-    view = feed.view
-    stats = view.stats
-    attention = view.swings.attention(stats) if view.swings else 0.0
-    cap = 1.0
-    danger = ""
-    if view.depeg and feed.peg:
-        cap = 0.4 - 0.3 * view.depeg
-        danger = reasons.OFF_PEG(asset=asset, price=stats.price, peg=feed.peg).text
-        if view.healed_ms:
-            danger = reasons.PEG_REGAINED(asset=asset).text
+def to_reading(feed: Feed, asset: str) -> PriceReading:
+    state = feed.current
+    stats = state.stats
+    attention = state.volatility.attention(stats) if state.volatility else 0.0
+    risk_cap = 1.0
+    depeg_reason = ""
+    if state.depeg_severity and feed.peg:
+        risk_cap = 0.4 - 0.3 * state.depeg_severity
+        depeg_reason = reasons.OFF_PEG(asset=asset, price=stats.price, peg=feed.peg).text
+        if state.on_peg_ms:
+            depeg_reason = reasons.PEG_REGAINED(asset=asset).text
         else:
-            attention = max(attention, 0.7 + 0.3 * view.depeg)
-    if abs(view.rout) == 2:
+            attention = max(attention, 0.7 + 0.3 * state.depeg_severity)
+    if abs(state.crash_level) == 2:
         attention = max(attention, _COLLAPSE_ATTENTION)
-    if feed.doubt:
-        attention = max(attention, _DOUBT_ATTENTION)
-        cap = min(cap, _DOUBT_CAP)
+    if feed.suspect_reason:
+        attention = max(attention, _SUSPECT_ATTENTION)
+        risk_cap = min(risk_cap, _SUSPECT_CAP)
     return PriceReading(
         asset=asset,
         price=stats.price,
         at_ms=stats.at_ms,
         covers_ms=stats.gap_ms,
         typical_gap_ms=stats.typical_gap_ms,
-        trend=None if feed.peg else stats.outlook,
+        trend=None if feed.peg else stats.trend,
         attention=attention,
-        risk_cap=cap,
-        depeg_reason=danger,
-        suspect_reason=feed.doubt,
-        crash_level=view.rout,
-        crash_ratio=view.run,
-        volatility_ratio=view.swings.volatility_ratio if view.swings else 1.0,
-        deadbanded_trend=view.drift,
+        risk_cap=risk_cap,
+        depeg_reason=depeg_reason,
+        suspect_reason=feed.suspect_reason,
+        crash_level=state.crash_level,
+        crash_ratio=state.crash_ratio,
+        volatility_ratio=state.volatility.volatility_ratio if state.volatility else 1.0,
+        deadbanded_trend=state.deadbanded_trend,
     )
 
 
 def describe_move(feed: Feed, asset: str, settings: MarketSettings) -> tuple[float, Reason]:
-    """How the latest price strikes a long holder, in standard deviations, and its cause."""
-    stats = feed.view.stats
+    """Return the latest move in standard deviations, and its cause. A depeg counts as 2 to 4."""
+    stats = feed.current.stats
     if feed.peg is None:
-        move, template = stats.move, causes.PRICE_MOVE
-        change = expm1(clamp(stats.change, -30, 30))
+        z_score, template = stats.z_score, causes.PRICE_MOVE
+        change = expm1(clamp(stats.recent_return, -30, 30))
     elif abs(change := stats.price / feed.peg - 1) <= settings.peg_tolerance:
-        move, template, change = 0.0, causes.ON_PEG, 0.0
+        z_score, template, change = 0.0, causes.ON_PEG, 0.0
     else:
         size = 2 + 2 * min(1.0, abs(change) / settings.peg_tolerance / _BROKEN_PEG)
-        move, template = size if change > 0 else -size, causes.OFF_PEG
-    was = feed.before.regime if feed.before else "unknown"
-    regime = None if was in (feed.view.regime, "unknown") else feed.view.regime
-    return move, template(asset=asset, change=change, price=stats.price, was=was, regime=regime)
+        z_score, template = size if change > 0 else -size, causes.OFF_PEG
+    was = feed.previous.regime if feed.previous else "unknown"
+    regime = None if was in (feed.current.regime, "unknown") else feed.current.regime
+    return z_score, template(asset=asset, change=change, price=stats.price, was=was, regime=regime)

@@ -1,7 +1,7 @@
-"""Market events: feeds, regimes and alarms by scope, and the reactions of those they reach.
+"""The market state by scope: price feeds, published regimes and alarms.
 
-A scope is the fleet, a clade or a golem. Nothing is shared between scopes, so no result depends
-on who else is in the partition.
+A scope is the fleet, a clade or a golem. A row's key is the scope, a NUL and the asset. Nothing is
+shared between scopes, so no result depends on which other golems are in the partition.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from daimon.processors.appraisal import feelings
 from daimon.processors.appraisal.market import feed as feeds
 from daimon.processors.appraisal.market.feed import Feed
-from daimon.processors.appraisal.roster import EVERYTHING, Golem, Roster
+from daimon.processors.appraisal.roster import ALL_ASSETS, GolemState, Roster
 from daimon.processors.fold.dedup import DedupCache, fingerprint
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables
@@ -44,20 +44,23 @@ from daimon.schemas.views import (
 from daimon.schemas.wording import Reason
 
 
-class Quoted(Struct, frozen=True, gc=False):
-    """What one price did to its feed. `move` is None if it is not to be felt."""
+class PriceUpdate(Struct, frozen=True, gc=False):
+    """What one price did to its feed. `z_score` is None for a late or rejected price."""
 
     cause: Reason
     reading: PriceReading | None
-    move: float | None = None
+    z_score: float | None = None
     regime: str | None = None
     regime_changed: bool = False
-    #: The log return behind `move`.
-    change: float = 0.0
+    recent_return: float = 0.0
 
 
 def _scope(event: MarketEvent) -> str:
     return f"g{event.golem}" if event.golem else f"c{event.clade}" if event.clade else FLEET
+
+
+def _key(event: Price | Regime | Anomaly) -> str:
+    return f"{_scope(event)}\0{event.asset or ALL_ASSETS}"
 
 
 def _golem_of(key: str) -> str:
@@ -65,15 +68,15 @@ def _golem_of(key: str) -> str:
 
 
 def _partition_key(event: MarketEvent) -> str:
-    """Empty for the fleet's feeds, which every partition keeps alike."""
+    """Empty for a fleet-wide feed, of which every partition keeps an identical copy."""
     return partition_key_of_golem(event.golem) if event.golem else event.clade or ""
 
 
-def _price_mark(event: Price, at_ms: int) -> tuple[bytes, bool]:
-    """What a repeat of the price is recognised by, and whether its time is part of that."""
-    # The same price with a `split` corrects the one that was sent without.
+def _price_hash(event: Price, at_ms: int) -> tuple[bytes, bool]:
+    """Return the hash that detects a duplicate price, and whether the hash includes the time."""
+    # A price that is resent with a `split` is a correction, and must not be a duplicate.
     price = event.price * (event.split or 1.0)
-    # Without a `ts` it takes the time of its arrival, which differs each time that it is sent.
+    # A price without a `ts` has its arrival time, which differs each time it is sent.
     if event.ts is None and event.id is not None:
         return fingerprint(pack("<d", price) + str(event.id).encode()), False
     return fingerprint(pack("<qd", at_ms, price)), True
@@ -84,138 +87,141 @@ class Markets:
         self._roster = roster
         self._feeds = tables.open("feeds", Feed, _golem_of)
         self._prices = DedupCache(tables, "prices", _golem_of)
-        #: Published regimes and their times.
+        #: The time and the name of each published regime.
         self._regimes = tables.open("regimes", tuple[int, str], _golem_of)
         self._alarms = tables.open("alarms", list[Alarm], _golem_of)
         keys = (*self._feeds, *self._regimes, *self._alarms)
         self._sizes = Counter(key.partition("\0")[0] for key in keys)
 
-    def quote(self, event: Price, at_ms: int, settings: MarketSettings) -> Quoted | None:
-        """Fold a price into its feed. None for a repeat."""
-        key = f"{_scope(event)}\0{event.asset}"
-        asset = event.asset
-        mark, timed = _price_mark(event, at_ms)
+    def apply_price(self, event: Price, at_ms: int, settings: MarketSettings) -> PriceUpdate | None:
+        """Fold a price into its feed. Return None for a duplicate; a late price changes nothing."""
+        key, asset = _key(event), event.asset
+        price_hash, includes_time = _price_hash(event, at_ms)
         feed = self._feeds.get(key)
         if feed is None:
-            self._make_room(event)
-        elif (at_ms <= feed.latest_ms or not timed) and self._prices.has(key, mark):
+            self._count_key(event)
+        elif (at_ms <= feed.latest_ms or not includes_time) and self._prices.has(key, price_hash):
             return None
-        self._prices.add(key, _partition_key(event), mark)
+        self._prices.add(key, _partition_key(event), price_hash)
         if feed is None:
             feed = self._feeds.put(key, feeds.start(event, at_ms, settings))
-            believed = event.price >= limits.LEAST_PRICE
+            is_accepted = event.price >= limits.LEAST_PRICE
         elif at_ms < feed.latest_ms:
             late = span_text(feed.latest_ms - at_ms)
-            return Quoted(causes.LATE_PRICE(asset=asset, price=event.price, late=late), None)
+            return PriceUpdate(causes.LATE_PRICE(asset=asset, price=event.price, late=late), None)
         else:
             self._feeds.edit(key)
-            believed = feeds.accept(feed, event, at_ms, settings)
-        if not believed:
+            is_accepted = feeds.accept(feed, event, at_ms, settings)
+        if not is_accepted:
             is_positive = event.price >= limits.LEAST_PRICE
             template = causes.PRICE_GLITCH if is_positive else causes.PRICE_NOT_POSITIVE
-            cause = template(asset=asset, price=event.price, before=feed.view.stats.price)
-            feed.doubt = cause.text
-            return Quoted(cause, feeds.read(feed, asset))
-        feed.doubt = ""
-        move, cause = feeds.describe_move(feed, asset, settings)
-        regime, changed = feed.view.regime, cause.fields["regime"] is not None
-        reading = feeds.read(feed, asset)
-        return Quoted(cause, reading, move, regime, changed, feed.view.stats.change)
+            cause = template(asset=asset, price=event.price, before=feed.current.stats.price)
+            feed.suspect_reason = cause.text
+            return PriceUpdate(cause, feeds.to_reading(feed, asset))
+        feed.suspect_reason = ""
+        z_score, cause = feeds.describe_move(feed, asset, settings)
+        regime, changed = feed.current.regime, cause.fields["regime"] is not None
+        reading = feeds.to_reading(feed, asset)
+        return PriceUpdate(
+            cause, reading, z_score, regime, changed, feed.current.stats.recent_return
+        )
 
-    def react(self, name: str, asset: str, quoted: Quoted) -> Reaction:
+    def react(self, name: str, asset: str, update: PriceUpdate) -> Reaction:
+        """The golem's emotion about the price, by its exposure net of hedges and its leverage."""
         golem = self._roster.golems[name]
         exposure = golem.exposures[asset]
-        if quoted.move is None:
+        if update.z_score is None:
             return Reaction(name, NO_FEELING, self.regime_of(name, golem), None, exposure)
-        if quoted.regime and asset == golem.lead and golem.regime != quoted.regime:
-            self._roster.golems.edit(name).regime = quoted.regime
+        if update.regime and asset == golem.largest_asset and golem.regime != update.regime:
+            self._roster.golems.edit(name).regime = update.regime
         regime = self.regime_of(name, golem)
-        net = exposure
-        at_risk = exposure
+        net = at_risk = exposure
         if golem.hedges and exposure:
             legs = [golem.exposures[leg] for leg in golem.hedges.legs_of(asset)]
             net = add_up(legs)
             at_risk = net * abs(exposure) / add_up(map(abs, legs))
-        move = quoted.move
+        z_score = update.z_score
         if abs(net) > 1:
-            move = feelings.levered_move(move, quoted.change, abs(net))
-        feeling, weight = feelings.of_move(move, at_risk, golem.gross, len(golem.exposures))
-        if quoted.regime_changed and not feeling.intensity and regime == quoted.regime:
+            z_score = feelings.levered_z_score(z_score, update.recent_return, abs(net))
+        feeling, weight = feelings.of_move(z_score, at_risk, golem.gross, len(golem.exposures))
+        if update.regime_changed and not feeling.intensity and regime == update.regime:
             feeling = feelings.DETECTED_REGIME
             weight = 0.0
         return Reaction(name, feeling, regime, weight, exposure)
 
-    def _latest(self, name: str, asset: str) -> PriceReading | None:
-        """What the freshest feed in reach says of `asset`."""
-        found = filter(None, (self._feeds.get(f"{scope}\0{asset}") for scope in scopes_of(name)))
-        feed = max(found, key=lambda feed: feed.view.stats.at_ms, default=None)
+    def _latest_reading(self, name: str, asset: str) -> PriceReading | None:
+        """Read the freshest feed in the golem's scopes, and update the golem's regime from it."""
+        candidates = filter(
+            None, (self._feeds.get(f"{scope}\0{asset}") for scope in scopes_of(name))
+        )
+        feed = max(candidates, key=lambda feed: feed.current.stats.at_ms, default=None)
         if feed is None:
             return None
-        if self._roster.golems[name].lead == asset:
-            self._roster.golems.edit(name).regime = feed.view.regime
-        return feeds.read(feed, asset)
+        if self._roster.golems[name].largest_asset == asset:
+            self._roster.golems.edit(name).regime = feed.current.regime
+        return feeds.to_reading(feed, asset)
 
-    def held(self, name: str, asset: str, at_ms: int) -> PositionUpdated:
-        """The present of an asset, for a golem that takes it up or has missed its events."""
+    def position_snapshot(self, name: str, asset: str, at_ms: int) -> PositionUpdated:
+        """The asset's reading and alarms, for a golem that has not been receiving its events."""
         if alarms := self.alarms(name, asset, at_ms):
-            self._roster.note_alarm(name, asset)
-        return PositionUpdated(asset, self._latest(name, asset), alarms)
+            self._roster.record_alarm(name, asset)
+        return PositionUpdated(asset, self._latest_reading(name, asset), alarms)
 
-    def keep_alarm(self, event: Anomaly, alarm: Alarm) -> None:
-        """For those who take the asset up later, or ask about it."""
-        key = f"{_scope(event)}\0{event.asset or EVERYTHING}"
+    def store_alarm(self, event: Anomaly, alarm: Alarm) -> None:
+        """Store an alarm for golems that follow the asset later. Refuse it if the scope is full."""
+        key = _key(event)
         if key not in self._alarms:
-            self._make_room(event)
+            self._count_key(event)
         self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
 
     def alarms(self, name: str, asset: str, at_ms: int) -> tuple[Alarm, ...]:
-        """Those in the golem's reach that have not run out by `at_ms`, all-clears included."""
+        """The alarms and all-clears in the golem's scopes that have not expired by `at_ms`."""
         if not self._alarms:
             return ()
-        kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
-        merged = merge_markets([MarketView(None, alarms) for alarms in kept])
+        stored = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
+        merged = merge_markets([MarketView(None, alarms) for alarms in stored])
         return tuple(alarm for alarm in merged.alarms if at_ms < alarm.until_ms)
 
-    def standing(self, name: str, threat: Threat, at_ms: int) -> Alarm | None:
-        """The latest word that the golem has on that kind of danger to that asset."""
-        alarms = self.alarms(name, threat.asset or EVERYTHING, at_ms)
+    def latest_alarm(self, name: str, threat: Threat, at_ms: int) -> Alarm | None:
+        """The golem's latest alarm or all-clear for that kind of threat to that asset."""
+        alarms = self.alarms(name, threat.asset or ALL_ASSETS, at_ms)
         return next(
             (alarm for alarm in alarms if alarm.is_about(threat) and alarm.is_in_era(at_ms)), None
         )
 
-    def raised_for(self, name: str, at_ms: int) -> list[Alarm]:
-        """All that stand for the golem, without all-clears."""
-        assets = (EVERYTHING, *self._roster.golems[name].alarmed)
-        found = (alarm for asset in assets for alarm in self.alarms(name, asset, at_ms))
-        return [alarm for alarm in found if alarm.threat.severity]
+    def active_alarms(self, name: str, at_ms: int) -> list[Alarm]:
+        """The golem's active alarms on all assets, without all-clears."""
+        assets = (ALL_ASSETS, *self._roster.golems[name].alarmed_assets)
+        candidates = (alarm for asset in assets for alarm in self.alarms(name, asset, at_ms))
+        return [alarm for alarm in candidates if alarm.threat.severity]
 
-    def hand_over(self, name: str, alarms: Iterable[Alarm]) -> tuple[Alarm, ...]:
-        """Make them the golem's own. It watches their assets, so that it hears the all-clear."""
-        taken = []
+    def adopt_alarms(self, name: str, alarms: Iterable[Alarm]) -> tuple[Alarm, ...]:
+        """Copy alarms to the golem's scope, and watch their assets so that all-clears reach it."""
+        adopted = []
         for alarm in alarms:
-            asset = alarm.threat.asset or EVERYTHING
+            asset = alarm.threat.asset or ALL_ASSETS
             exposures = self._roster.golems[name].exposures
             if asset and asset not in exposures:
                 if len(exposures) >= limits.ASSETS_PER_GOLEM:
                     continue
-                self._roster.hold(name, asset, 0.0)
+                self._roster.set_exposure(name, asset, 0.0)
             key = f"g{name}\0{asset}"
             self._sizes[f"g{name}"] += key not in self._alarms
             self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
-            self._roster.note_alarm(name, asset)
-            taken.append(alarm)
-        return tuple(taken)
+            self._roster.record_alarm(name, asset)
+            adopted.append(alarm)
+        return tuple(adopted)
 
-    def masked_in_clade(self, name: str, at_ms: int) -> Iterator[Alarm]:
-        """A newcomer's all-clears do not answer its new clade's alarms: redate those after them."""
-        for asset in (EVERYTHING, *self._roster.golems[name].exposures):
-            kept = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name)[1:])
-            for alarm in merge_markets([MarketView(None, alarms) for alarms in kept]).alarms:
-                word = self.standing(name, alarm.threat, at_ms)
-                is_cleared = word is not None and word.threat.severity < alarm.threat.severity
+    def hidden_clade_alarms(self, name: str, at_ms: int) -> Iterator[Alarm]:
+        """Yield the clade's alarms that a moved golem's own all-clears hide, redated to win."""
+        for asset in (ALL_ASSETS, *self._roster.golems[name].exposures):
+            stored = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name)[1:])
+            for alarm in merge_markets([MarketView(None, alarms) for alarms in stored]).alarms:
+                latest = self.latest_alarm(name, alarm.threat, at_ms)
+                is_cleared = latest is not None and latest.threat.severity < alarm.threat.severity
                 is_of_clade = alarm in self._alarms.get(f"c{clade_of(name)}\0{asset}", [])
-                if word and is_cleared and is_of_clade and at_ms < alarm.until_ms:
-                    yield replace(alarm, since_ms=word.since_ms + 1, raised_ms=alarm.since_ms)
+                if latest and is_cleared and is_of_clade and at_ms < alarm.until_ms:
+                    yield replace(alarm, since_ms=latest.since_ms + 1, raised_ms=alarm.since_ms)
 
     def view_names(self, *, changed_only: bool) -> Iterator[str]:
         for table in (self._feeds, self._alarms):
@@ -227,39 +233,41 @@ class Markets:
         scope, _, asset = name.removeprefix(MARKET).partition("\t")
         feed = self._feeds.get(f"{scope}\0{asset}")
         alarms = self._alarms.get(f"{scope}\0{asset}", [])
-        reading = feeds.read(feed, asset) if feed else None
+        reading = feeds.to_reading(feed, asset) if feed else None
         return MarketView(reading, alarms) if reading or alarms else None
 
     def publish_regime(self, event: Regime, at_ms: int) -> bool:
-        """Record a published regime. False if it is late or changes nothing."""
-        key = f"{_scope(event)}\0{event.asset or EVERYTHING}"
+        """Record a published regime. Return False if it is late, unchanged or `auto`."""
+        key = _key(event)
         if key not in self._regimes:
-            self._make_room(event)
+            self._count_key(event)
         since_ms, was = self._regimes.get(key, (at_ms, "auto"))
         if at_ms < since_ms:
             return False
         self._regimes.put(key, (at_ms, event.regime))
         return event.regime not in (was, "auto")
 
-    def regime_of(self, name: str, golem: Golem) -> str:
-        """The latest regime published for the golem, or else the one detected."""
+    def regime_of(self, name: str, golem: GolemState) -> str:
+        """The latest regime published for the golem, or else the regime detected from prices."""
         if not self._regimes:
             return golem.regime
-        keys = (f"{s}\0{asset}" for s in scopes_of(name) for asset in (golem.lead, EVERYTHING))
+        keys = (
+            f"{s}\0{asset}" for s in scopes_of(name) for asset in (golem.largest_asset, ALL_ASSETS)
+        )
         published = filter(None, map(self._regimes.get, keys))
         _, regime = max(published, key=lambda entry: entry[0], default=(0, "auto"))
         return golem.regime if regime == "auto" else regime
 
-    def check_room(self, event: Anomaly) -> None:
-        """Refuse an alarm that `keep_alarm` would."""
-        if f"{_scope(event)}\0{event.asset or EVERYTHING}" not in self._alarms:
-            self._check_size(event)
+    def check_alarm_capacity(self, event: Anomaly) -> None:
+        """Refuse now, before any write, an alarm that `store_alarm` would refuse."""
+        if _key(event) not in self._alarms:
+            self._check_capacity(event)
 
-    def _make_room(self, event: MarketEvent) -> None:
-        self._check_size(event)
+    def _count_key(self, event: MarketEvent) -> None:
+        self._check_capacity(event)
         self._sizes[_scope(event)] += 1
 
-    def _check_size(self, event: MarketEvent) -> None:
+    def _check_capacity(self, event: MarketEvent) -> None:
         if self._sizes[_scope(event)] >= limits.ASSETS_PER_SCOPE:
             raise InvalidInput(
                 f"`asset`: this scope is at the limit of {limits.ASSETS_PER_SCOPE:,} assets"

@@ -1,7 +1,7 @@
-"""What one feed has shown of one asset.
+"""Exponentially weighted statistics of one feed's log returns: variance, z-score and trend.
 
-Every statistic weighs a price by the time it covers, so minute bars and hourly bars of the
-same market give about the same answers.
+Every statistic weights a price by the time since the previous price, so minute bars and hourly bars
+of the same market give about the same answers.
 """
 
 from math import log, sqrt
@@ -14,66 +14,66 @@ from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.settings import MarketSettings
 from daimon.schemas.times import DAY_MS, HOUR_MS
 
-_MOVE_HALF_LIFE_MS = HOUR_MS
-_OUTLOOK_HALF_LIVES_MS = (7 * DAY_MS, 21 * DAY_MS, 63 * DAY_MS)
-_DAYS_HALF_LIFE_MS = 3 * DAY_MS
-#: In standard deviations. The most that one bar adds to volatility: without a limit, one false
-#: jump would make every real move look small for weeks.
-_BAR_LIMIT = 6.0
-#: How many bars the prior volatility is worth.
+_RECENT_HALF_LIFE_MS = HOUR_MS
+_TREND_HALF_LIVES_MS = (7 * DAY_MS, 21 * DAY_MS, 63 * DAY_MS)
+_MULTI_DAY_HALF_LIFE_MS = 3 * DAY_MS
+#: A return is clipped to this many standard deviations before it enters variance and trend.
+#: Otherwise one false jump would make every real move look small for weeks.
+_MAX_BAR_STDS = 6.0
+#: The prior volatility has the weight of this many bars.
 _PRIOR_BARS = 5
-#: A silence counts as this many usual gaps at most, so it cannot wear away what was learnt.
-LONGEST_GAP = 5
+#: A gap counts as at most this many typical gaps, so that an outage does not erase the history.
+MAX_GAP_RATIO = 5
 #: A random walk's high-low range is about twice its absolute return.
 _RANGE_TO_RETURN = 0.5
 
 
-def _spread(half_life_ms: float) -> float:
-    """The standard deviation that a leaky sum of unit noise per hour settles at."""
+def _stationary_std(half_life_ms: float) -> float:
+    """The long-run standard deviation of a decayed sum of noise with unit variance per hour."""
     return sqrt(half_life_ms / HOUR_MS / (2 * log(2)))
 
 
-_OUTLOOK_SPREADS = tuple(_spread(half_life) for half_life in _OUTLOOK_HALF_LIVES_MS)
+_TREND_STDS = tuple(_stationary_std(half_life) for half_life in _TREND_HALF_LIVES_MS)
 
 
-class Stats(Struct, frozen=True, gc=False, array_like=True):
+class ReturnStats(Struct, frozen=True, gc=False, array_like=True):
     price: float
     at_ms: int
-    #: Since the price before, and the usual time between prices.
+    #: The time since the previous price, and a moving average of that time.
     gap_ms: int = 0
     typical_gap_ms: float = 0.0
     #: Decayed sums of squared returns and of hours; their ratio is variance per hour.
-    squares: float = 0.0
-    hours: float = 0.0
-    #: The leaky sum of log returns, the hours' worth of noise in it, and the sum in standard
-    #: deviations of the asset's own history.
-    change: float = 0.0
-    change_hours: float = _spread(_MOVE_HALF_LIFE_MS) ** 2
-    move: float = 0.0
-    #: The leaky sum of log returns over days, with no limit on what a bar adds.
-    change_over_days: float = 0.0
+    squared_returns: float = 0.0
+    observed_hours: float = 0.0
+    #: The decayed sum of log returns over about an hour, the hours of variance that the sum
+    #: contains, and the sum in standard deviations.
+    recent_return: float = 0.0
+    recent_hours: float = _stationary_std(_RECENT_HALF_LIFE_MS) ** 2
+    z_score: float = 0.0
+    #: The decayed sum of unclipped log returns over about three days, which detects a crash.
+    multi_day_return: float = 0.0
     trends: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    #: Mean absolute return per root hour at three time scales, then mean downside.
-    dangers: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
+    #: The mean bar size per root hour at three half-lives, followed by the mean fall.
+    move_sizes: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
 
     @property
-    def outlook(self) -> float:
+    def trend(self) -> float:
         """The trend over weeks, in standard deviations."""
         fast, middle, slow = self.trends
         return (fast + middle + slow) / 3
 
     @property
-    def danger(self) -> float:
-        """How far the next hour may move, in absolute terms: it does not habituate."""
-        fast, middle, slow, downside = self.dangers
+    def expected_move(self) -> float:
+        """The expected absolute log return of the next hour. It is not scaled by volatility."""
+        fast, middle, slow, downside = self.move_sizes
         # About half of all moves are falls, so `downside` counts as half a term.
         return (fast + middle + slow + downside) / 3.5
 
 
-class Weighing(Struct, frozen=True, gc=False):
-    """How one bar enters `dangers`: its size is divided by `unit`, and stands for `span_ms`."""
+class BarWeight(Struct, frozen=True, gc=False):
+    """A bar enters `move_sizes` with its size over `divisor`, and with a weight of `span_ms`."""
 
-    unit: float
+    divisor: float
     span_ms: float
 
 
@@ -82,74 +82,76 @@ def hours_of(gap_ms: float) -> float:
     return max(gap_ms, 1_000) / HOUR_MS
 
 
-def size_of(bar: Price, price_before: float, settings: MarketSettings) -> float:
-    """Half of its true range if it has one, or else its absolute return. Both are logarithms."""
-    high = bar.high
-    low = bar.low
+def bar_size(bar: Price, price_before: float, settings: MarketSettings) -> float:
+    """Half the bar's log true range, or its absolute log return if it has no plausible range."""
+    high, low = bar.high, bar.low
     if high and low and LEAST_PRICE <= low < high < low * settings.glitch_ratio:
         return _RANGE_TO_RETURN * log(max(high, price_before) / min(low, price_before))
     return abs(log(bar.price / price_before))
 
 
 def advance(
-    before: Stats, bar: Price, at_ms: int, weighing: Weighing, settings: MarketSettings
-) -> Stats:
-    """The statistics after `bar`, which must be later than `before`."""
+    before: ReturnStats, bar: Price, at_ms: int, bar_weight: BarWeight, settings: MarketSettings
+) -> ReturnStats:
+    """Return the statistics after `bar`. `at_ms` must be later than `before.at_ms`."""
     gap_ms = at_ms - before.at_ms
     typical_ms = before.typical_gap_ms or gap_ms
-    counted_ms = min(gap_ms, LONGEST_GAP * typical_ms)
+    capped_gap_ms = min(gap_ms, MAX_GAP_RATIO * typical_ms)
     hours = hours_of(gap_ms)
     root_hours = sqrt(hours)
-    change = log(bar.price / before.price)
+    log_return = log(bar.price / before.price)
 
-    squares = before.squares
-    weight = before.hours
-    if not weight:
-        weight = _PRIOR_BARS * hours
-        squares = weight * settings.prior_daily_volatility**2 / 24
-    volatility = sqrt(max(squares / weight, settings.min_daily_volatility**2 / 24))
-    limited = clamp(change / volatility, -_BAR_LIMIT * root_hours, _BAR_LIMIT * root_hours)
-    memory = decay_factor(counted_ms, settings.volatility_half_life_days * DAY_MS)
+    squared_returns = before.squared_returns
+    observed_hours = before.observed_hours
+    if not observed_hours:
+        observed_hours = _PRIOR_BARS * hours
+        squared_returns = observed_hours * settings.prior_daily_volatility**2 / 24
+    volatility = sqrt(max(squared_returns / observed_hours, settings.min_daily_volatility**2 / 24))
+    clipped = clamp(
+        log_return / volatility, -_MAX_BAR_STDS * root_hours, _MAX_BAR_STDS * root_hours
+    )
+    variance_decay = decay_factor(capped_gap_ms, settings.volatility_half_life_days * DAY_MS)
 
-    recent = decay_factor(gap_ms, _MOVE_HALF_LIFE_MS)
-    lately = before.change * recent + change
-    lately_hours = before.change_hours * recent * recent + gap_ms / HOUR_MS
+    recent_decay = decay_factor(gap_ms, _RECENT_HALF_LIFE_MS)
+    multi_day_decay = decay_factor(capped_gap_ms, _MULTI_DAY_HALF_LIFE_MS)
+    recent_return = before.recent_return * recent_decay + log_return
+    recent_hours = before.recent_hours * recent_decay * recent_decay + gap_ms / HOUR_MS
 
-    size = size_of(bar, before.price, settings) / weighing.unit
-    fall = max(0.0, -change) / weighing.unit
-    fast, middle, slow, downside = before.dangers if before.hours else (size, size, size, 0.0)
+    size = bar_size(bar, before.price, settings) / bar_weight.divisor
+    fall = max(0.0, -log_return) / bar_weight.divisor
+    fast, middle, slow, downside = (
+        before.move_sizes if before.observed_hours else (size, size, size, 0.0)
+    )
     short, medium, long = before.trends
+    short_ms, medium_ms, long_ms = _TREND_HALF_LIVES_MS
 
-    def danger(was: float, now: float, half_life_hours: float, bars: float) -> float:
+    def smoothed(was: float, now: float, half_life_hours: float, bars: float) -> float:
         # A half-life is at least `bars` long. On a daily feed, one of a few hours would forget
         # all but the latest bar.
         half_life_ms = max(half_life_hours * HOUR_MS, bars * typical_ms)
-        return now + (was - now) * decay_factor(weighing.span_ms, half_life_ms)
+        return now + (was - now) * decay_factor(bar_weight.span_ms, half_life_ms)
 
-    return Stats(
+    return ReturnStats(
         price=bar.price,
         at_ms=at_ms,
         gap_ms=gap_ms,
-        typical_gap_ms=typical_ms + 0.1 * (counted_ms - typical_ms),
-        squares=squares * memory + (limited * volatility) ** 2,
-        hours=weight * memory + min(hours, LONGEST_GAP * max(typical_ms, 1_000) / HOUR_MS),
-        change=lately,
-        change_hours=lately_hours,
-        move=lately / (volatility * sqrt(lately_hours)),
-        change_over_days=before.change_over_days * decay_factor(counted_ms, _DAYS_HALF_LIFE_MS)
-        + change,
+        typical_gap_ms=typical_ms + 0.1 * (capped_gap_ms - typical_ms),
+        squared_returns=squared_returns * variance_decay + (clipped * volatility) ** 2,
+        observed_hours=observed_hours * variance_decay
+        + min(hours, MAX_GAP_RATIO * max(typical_ms, 1_000) / HOUR_MS),
+        recent_return=recent_return,
+        recent_hours=recent_hours,
+        z_score=recent_return / (volatility * sqrt(recent_hours)),
+        multi_day_return=before.multi_day_return * multi_day_decay + log_return,
         trends=(
-            short * decay_factor(counted_ms, _OUTLOOK_HALF_LIVES_MS[0])
-            + limited / _OUTLOOK_SPREADS[0],
-            medium * decay_factor(counted_ms, _OUTLOOK_HALF_LIVES_MS[1])
-            + limited / _OUTLOOK_SPREADS[1],
-            long * decay_factor(counted_ms, _OUTLOOK_HALF_LIVES_MS[2])
-            + limited / _OUTLOOK_SPREADS[2],
+            short * decay_factor(capped_gap_ms, short_ms) + clipped / _TREND_STDS[0],
+            medium * decay_factor(capped_gap_ms, medium_ms) + clipped / _TREND_STDS[1],
+            long * decay_factor(capped_gap_ms, long_ms) + clipped / _TREND_STDS[2],
         ),
-        dangers=(
-            danger(fast, size, 1.5, 1.5),
-            danger(middle, size, 12, 4),
-            danger(slow, size, 120, 20),
-            danger(downside, fall, 6, 4),
+        move_sizes=(
+            smoothed(fast, size, 1.5, 1.5),
+            smoothed(middle, size, 12, 4),
+            smoothed(slow, size, 120, 20),
+            smoothed(downside, fall, 6, 4),
         ),
     )
