@@ -105,38 +105,38 @@ class Adviser(ForkAware):
         return cortical, [replied.get(name) for name in others], False
 
     def advise(
-        self, question: AdviceQuery, at_ms: int | None, replied: Mapping[str, bytes] | None = None
+        self, query: AdviceQuery, at_ms: int | None, replied: Mapping[str, bytes] | None = None
     ) -> tuple[Advice, Cortical | None]:
         """The advice, and the state it came from if that is the current one.
 
         It is made from the views that came with a reply, if `replied` has those, and else from
         the stored ones.
         """
-        question.check()
+        query.check()
         config = self._config
         now_ms = clock.now_ms() if at_ms is None else at_ms
         if not config.enabled or config.shadow:
             reason = reasons.SHADOW() if config.enabled else reasons.DISABLED()
-            return reader.neutral(question.golem, "ok", 1.0, reason, now_ms), None
+            return reader.neutral(query.golem, "ok", 1.0, reason, now_ms), None
         read = self._read if replied is None else partial(self._read_reply, replied=replied)
         try:
-            market_names = question.market_view_names()
-            names = market_names + question.effort_names()
-            cortical, found, is_behind = read(question.golem, names)
+            market_names = query.market_view_names()
+            names = market_names + query.effort_names()
+            cortical, found, is_behind = read(query.golem, names)
             if cortical and at_ms is not None and at_ms < cortical.advice.as_of:
                 root = self._backend.warehouse(is_urgent=True)
-                advice = past.advice_at(root, question, at_ms, config.fallback_risk_scale)
-                return reader.aged(advice or self._unknown(question, now_ms), now_ms), None
-            if question.asset and not _is_held(cortical, question):
+                advice = past.advice_at(root, query, at_ms, config.fallback_risk_scale)
+                return reader.aged(advice or self._unknown(query, now_ms), now_ms), None
+            if query.asset and not _is_held(cortical, query):
                 self._note_markets(
                     market_names, found[: len(market_names)], certain=replied is not None
                 )
         except DaimonError as error:
-            return self._in_outage(question, now_ms, at_ms, str(error)), None
+            return self._in_outage(query, now_ms, at_ms, str(error)), None
         if cortical is None:
-            return self._for_unknown(question, now_ms, at_ms), None
-        advice = self._answer(cortical, question, at_ms)
-        if question.run is not None:
+            return self._for_unknown(query, now_ms, at_ms), None
+        advice = self._answer(cortical, query, at_ms)
+        if query.run is not None:
             advice = reader.for_run(advice, cortical, decoded(found[-1], Effort))
         advice = reader.aged(advice, now_ms)
         return reader.stale(advice, reasons.BEHIND()) if is_behind else advice, cortical
@@ -150,58 +150,58 @@ class Adviser(ForkAware):
             if market := decoded(each, MarketView):
                 self._markets[name] = market
 
-    def _answer(self, cortical: Cortical, question: AdviceQuery, at_ms: int | None) -> Advice:
-        if question.asset is None:
+    def _answer(self, cortical: Cortical, query: AdviceQuery, at_ms: int | None) -> Advice:
+        if query.asset is None:
             return cortical.advice
-        if _is_held(cortical, question):
-            return reader.for_holding(cortical, question.asset)
+        if _is_held(cortical, query):
+            return reader.for_holding(cortical, query.asset)
         sizing = cortical.sizing or Sizing(cortical.advice.risk_scale, cortical.advice.reasons)
-        return self._for_trade(cortical.advice, sizing, question, at_ms)
+        return self._for_trade(cortical.advice, sizing, query, at_ms)
 
     def _for_trade(
-        self, advice: Advice, sizing: Sizing, question: AdviceQuery, at_ms: int | None
+        self, advice: Advice, sizing: Sizing, query: AdviceQuery, at_ms: int | None
     ) -> Advice:
-        assert question.asset is not None
-        known = (self._markets.get(name) for name in question.market_view_names())
+        assert query.asset is not None
+        known = (self._markets.get(name) for name in query.market_view_names())
         market = merge_markets([market for market in known if market])
         if at_ms is not None and market.latest_ms > at_ms:
-            return reader.without_history(advice, question.asset, self._config.fallback_risk_scale)
-        return reader.for_trade(advice, sizing, question.asset, question.side, market)
+            return reader.without_history(advice, query.asset, self._config.fallback_risk_scale)
+        return reader.for_trade(advice, sizing, query.asset, query.side, market)
 
-    def _unknown(self, question: AdviceQuery, now_ms: int) -> Advice:
+    def _unknown(self, query: AdviceQuery, now_ms: int) -> Advice:
         scale = self._config.fallback_risk_scale
         reason = reasons.UNKNOWN_GOLEM()
-        return reader.neutral(question.golem, "warming", scale, reason, now_ms)
+        return reader.neutral(query.golem, "warming", scale, reason, now_ms)
 
-    def _for_unknown(self, question: AdviceQuery, now_ms: int, at_ms: int | None) -> Advice:
+    def _for_unknown(self, query: AdviceQuery, now_ms: int, at_ms: int | None) -> Advice:
         """The fallback, or less if the asset calls for that."""
-        advice = self._unknown(question, now_ms)
-        if question.asset is not None:
-            trade = self._for_trade(replace(advice, as_of=0), Sizing(), question, at_ms)
+        advice = self._unknown(query, now_ms)
+        if query.asset is not None:
+            trade = self._for_trade(replace(advice, as_of=0), Sizing(), query, at_ms)
             if trade.risk_scale < advice.risk_scale:
                 why = reader.reasons_of(advice) + reader.reasons_of(trade)
                 return reader.with_reasons(advice, why, risk_scale=trade.risk_scale)
         return advice
 
-    def _in_outage(self, question: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
+    def _in_outage(self, query: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
         scale = self._config.fallback_risk_scale
-        seen = self._seen.get(question.golem)
+        seen = self._seen.get(query.golem)
         if seen and seen.cortical.advice.as_of <= now_ms + FUTURE_MS:
-            last = self._answer(seen.cortical, question, at_ms)
-            if question.run is not None:
+            last = self._answer(seen.cortical, query, at_ms)
+            if query.run is not None:
                 last = reader.for_run(last, seen.cortical, None)
             is_recent = time.monotonic() - seen.confirmed_s < self._config.outage_grace
             # What it last saw of an asset that it does not follow may be very old, or nothing.
-            is_followed = question.asset is None or _is_held(seen.cortical, question)
+            is_followed = query.asset is None or _is_held(seen.cortical, query)
             if last.status == "dead" or (is_recent and is_followed):
                 return reader.stale(last, reasons.LAST_ADVICE(error=why))
             scale = min(scale, last.risk_scale)
         return reader.neutral(
-            question.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms
+            query.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms
         )
 
 
-def _is_held(cortical: Cortical | None, question: AdviceQuery) -> bool:
+def _is_held(cortical: Cortical | None, query: AdviceQuery) -> bool:
     """Whether it holds or watches the asset on that side, so that its own state has the answer."""
-    held = cortical.assets.get(question.asset or "") if cortical else None
-    return held is not None and question.side in (None, "short" if held.exposure < 0 else "long")
+    held = cortical.assets.get(query.asset or "") if cortical else None
+    return held is not None and query.side in (None, "short" if held.exposure < 0 else "long")

@@ -31,7 +31,7 @@ _SHORT_WAIT_S = 2.0
 class Turn(NamedTuple):
     """The arguments of `Daimon.brief`."""
 
-    question: AdviceQuery
+    advice_query: AdviceQuery
     query: str
     situation: list[str]
     tool: str | None
@@ -59,16 +59,16 @@ class Briefer:
         self._wait_s: float | None = None
 
     def brief(self, turn: Turn, events: list[bytes]) -> Briefing:
-        turn.question.check()
+        turn.advice_query.check()
         if type(turn.tokens) is not int or turn.tokens < 0:
             raise InvalidInput(f"`tokens` is {turn.tokens!r}; it must be a whole number, 0 or more")
-        error, traits, refusals = self._read_events(turn.question, events)
+        error, traits, refusals = self._read_events(turn.advice_query, events)
         request_id = uuid4().hex
         request = self._request(turn, error, traits, request_id)
         records = [(payload, "") for payload in events]
         advice, parts, delivered = self._ask(turn, records, request, request_id)
         if parts.dream_due and advice.status != "dead":
-            self._dream(turn.question.golem, parts)
+            self._dream(turn.advice_query.golem, parts)
         composed = compose(advice, parts, turn.tokens, turn.memories)
         return Briefing(
             text=composed.text,
@@ -83,7 +83,7 @@ class Briefer:
         )
 
     def _read_events(
-        self, question: AdviceQuery, events: list[bytes]
+        self, advice_query: AdviceQuery, events: list[bytes]
     ) -> tuple[str, list[str], list[str]]:
         """The golem's latest error in them, its traits, and a note for each that is refused."""
         traits: list[str] = []
@@ -94,19 +94,19 @@ class Briefer:
             event = screened.event
             if screened.refusal:
                 refusals.append(f"events[{index}] is a dead letter: {screened.refusal}")
-            elif event is None or event.golem != question.golem:
+            elif event is None or event.golem != advice_query.golem:
                 continue
             elif isinstance(event, Outcome | Interaction):
                 traits += (event.situation if isinstance(event, Outcome) else event.traits) or ()
             elif isinstance(event, Failure):
                 traits += event.situation or ()
                 error = event.reason or event.action
-            elif isinstance(event, Call) and question.run in (None, event.run):
+            elif isinstance(event, Call) and advice_query.run in (None, event.run):
                 error = "" if event.ok else event.error or event.tool
         return error, traits, refusals
 
     def _request(self, turn: Turn, error: str, traits: list[str], request_id: str) -> bytes:
-        golem, named = turn.question.golem, []
+        golem, named = turn.advice_query.golem, []
         if isinstance(turn.query, str) and turn.query and not turn.situation:
             named = traits_named(self._backend, golem, turn.query[: limits.TEXT_LENGTH], traits)
         fields = {
@@ -115,8 +115,8 @@ class Briefer:
             "situation": turn.situation,
             "named": named,
             "tool": turn.tool,
-            "asset": turn.question.asset,
-            "run": turn.question.run,
+            "asset": turn.advice_query.asset,
+            "run": turn.advice_query.run,
             "memories": turn.memories,
             "at_ms": turn.at_ms,
             "peek": turn.peek,
@@ -127,7 +127,7 @@ class Briefer:
     def _ask(
         self, turn: Turn, records: list[Labelled], request: bytes, request_id: str
     ) -> _Gathered:
-        golem = turn.question.golem
+        golem = turn.advice_query.golem
         try:
             reply = self._backend.ask(request, golem, request_id, records, self._wait_s)
         except Unavailable as error:
@@ -140,7 +140,7 @@ class Briefer:
             return self._advice_alone(turn, reply.error)
         parts = requests.Brief.decode(reply.result)
         views = {name: bytes(view) for name, view in parts.views.items()}
-        advice, present = self._adviser.advise(turn.question, turn.at_ms, views)
+        advice, present = self._adviser.advise(turn.advice_query, turn.at_ms, views)
         if self._is_silenced or (present is None and turn.at_ms is not None):
             # Markers and beliefs have no history, and today's would give the future away.
             parts = BriefingParts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
@@ -150,8 +150,8 @@ class Briefer:
         notes = [f"this is advice alone: {why}"]
         if undelivered:
             notes.append(f"its events ({undelivered:,}) may not be stored; send them again")
-        log.warning("the briefing of %r: %s", turn.question.golem, "; ".join(notes))
-        advice, _ = self._adviser.advise(turn.question, turn.at_ms)
+        log.warning("the briefing of %r: %s", turn.advice_query.golem, "; ".join(notes))
+        advice, _ = self._adviser.advise(turn.advice_query, turn.at_ms)
         return _Gathered(advice, BriefingParts(notes=notes), delivered=not undelivered)
 
     def _dream(self, golem: str, parts: BriefingParts) -> None:

@@ -13,7 +13,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from daimon.client.adviser import Adviser
-from daimon.client.asking import Asking
+from daimon.client.request_verbs import RequestVerbs
 from daimon.client.backend import Backend, former_names, journalled_settings
 from daimon.client.encoding import checked
 from daimon.processors.appraisal.stage import AppraisalStage
@@ -37,7 +37,7 @@ def move(backend: Backend, config: Config, old: str, new: str) -> int:
     return _Move(backend, config, old, new).run()
 
 
-class _Move(Asking):
+class _Move(RequestVerbs):
     def __init__(self, backend: Backend, config: Config, old: str, new: str) -> None:
         super().__init__(backend, config)
         self._old = old

@@ -25,10 +25,10 @@ _LATEST_OF_OPEN_RUN = """golem = $1 AND as_of <= epoch_ms($3::BIGINT) AND tick I
 ) ORDER BY tick DESC LIMIT 1"""
 
 
-def advice_at(root: Path, question: AdviceQuery, at_ms: int, fallback: float) -> Advice | None:
+def advice_at(root: Path, query: AdviceQuery, at_ms: int, fallback: float) -> Advice | None:
     """By the last row that was known then. The log has only the assets that a golem followed, so
     another gets no more than `fallback`."""
-    golem, asset, side, run = question
+    golem, asset, side, run = query
     if not Manifest.read_all(root):
         raise Unavailable(f"past advice is read from the log, and there is none in {root}")
     rows = queries.find_rows(root, _THEN_AND_LATEST, [golem, at_ms])

@@ -9,7 +9,7 @@ from weakref import WeakSet
 from daimon import configuration
 from daimon.client import tracing, vetting
 from daimon.client.advice_query import AdviceQuery
-from daimon.client.asking import Asking
+from daimon.client.request_verbs import RequestVerbs
 from daimon.client.backend import Backend, settings_in_force
 from daimon.client.briefer import Briefer, Turn
 from daimon.client.encoding import EventLike, checked, payloads, traits_of
@@ -50,7 +50,7 @@ def backend_for(config: Config, settings: Settings, *, remote: bool) -> Backend:
     return LocalBackend(config, settings)
 
 
-class Daimon(Asking):
+class Daimon(RequestVerbs):
     """Make one with `open` or `connect`. It may be shared between threads."""
 
     def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:

@@ -46,7 +46,7 @@ class Hits(list[Hit]):
         self.ruminating: bool = recalled.ruminating
 
 
-class Asking:
+class RequestVerbs:
     """Each sees every earlier write of this client. A refusal raises `InvalidInput`, and no
     answer within `request_timeout` raises `Unavailable`. Where a verb takes `request_id`, a
     retry with the same one is not carried out twice."""
