@@ -196,9 +196,7 @@ class Adviser(ForkAware):
             if last.status == "dead" or (is_recent and is_followed):
                 return reader.stale(last, reasons.LAST_ADVICE(error=why))
             scale = min(scale, last.risk_scale)
-        return reader.neutral(
-            query.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms
-        )
+        return reader.neutral(query.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms)
 
 
 def _is_held(cortical: Cortical | None, query: AdviceQuery) -> bool:

@@ -153,7 +153,7 @@ class Daimon(RequestVerbs):
         no trace. An outage never raises: see the briefing's `delivered` and `notes`.
         """
         turn = Turn(
-            question=AdviceQuery(golem, asset, side, run),
+            advice_query=AdviceQuery(golem, asset, side, run),
             query=query or "",
             situation=traits_of(situation),
             tool=tool,
