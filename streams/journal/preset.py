@@ -1,7 +1,6 @@
-"""What small records are compressed against, since one event repeats too little of itself.
+"""The deflate dictionary that earlier releases compressed small records against.
 
-These bytes are part of the stored format: with any change, stored records no longer decode. A
-word that is missing or outdated here only costs a few bytes.
+It is used only to read those records. Never change it, or they will no longer decode.
 """
 
 from struct import pack

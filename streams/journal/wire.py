@@ -1,4 +1,7 @@
-"""How batches of items are stored, in the internal topics and in the embedded journal."""
+"""The stored form of a batch of items, in the internal topics and in the embedded journal.
+
+A record is a MessagePack `Envelope`, whose body is the MessagePack of the items.
+"""
 
 import zlib
 from typing import Any, Generic, TypeVar
@@ -14,28 +17,27 @@ from daimon.streams.journal.preset import PRESET
 
 T = TypeVar("T")
 
-#: Smaller bodies are deflated against `PRESET`. Format 1 stored them as they were.
+#: Smaller bodies are stored uncompressed, since one event repeats too little of itself.
 _ZSTD_FROM_BYTES = 1_024
+#: Earlier releases stored small bodies as raw deflate, against the dictionary `PRESET`.
 _DEFLATED = 2
-#: Bare deflate, with a window that is quick to set up and holds the preset and a body.
-_WINDOW_BITS = -12
 encode = msgpack.Encoder().encode
 
 
 class Envelope(Struct, array_like=True, omit_defaults=True):
-    #: Those of the release that wrote it.
+    #: These are the versions of the release that wrote the record.
     format_version: int
     rules_version: int
-    #: The number of the first item, and how many there are. Journal records are not numbered.
+    #: These give the first item's sequence number and the item count. The journal uses neither.
     first: int
     count: int
-    #: How many items the writer's checkpoint covered when it wrote this.
+    #: The writer's checkpoint covered this many items when it wrote the record.
     settled: int
-    #: True for zstd, or `_DEFLATED`.
+    #: This is False for no compression, True for zstd, or `_DEFLATED`.
     compressed: bool | int
     body: bytes
-    #: In the log: an offset of the journal, and how many items follow from the records before it.
-    #: None before format 3, and during an upgrade.
+    #: In the log, this is a journal offset and the number of items that earlier records produced.
+    #: It is None before format 3, and during an upgrade.
     covered: tuple[int, int] | None = None
 
     @property
@@ -48,7 +50,7 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
         return not self.count and not self.covered
 
 
-_open = msgpack.Decoder(Envelope).decode
+_decode_envelope = msgpack.Decoder(Envelope).decode
 
 
 def serialize(
@@ -59,27 +61,23 @@ def serialize(
     covered: tuple[int, int] | None = None,
 ) -> bytes:
     body = encode(value)
-    compressed: bool | int
     if compressed := len(body) >= _ZSTD_FROM_BYTES:
         body = bytes(cramjam.zstd.compress(body, level=1))
-    else:
-        deflate = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=4, zdict=PRESET)
-        body = deflate.compress(body) + deflate.flush()
-        compressed = _DEFLATED
     return encode(
         Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body, covered)
     )
 
 
 def renumbered(record: bytes, first: int, count: int) -> bytes:
-    return encode(replace(_open(record), first=first, count=count))
+    return encode(replace(_decode_envelope(record), first=first, count=count))
 
 
 def envelope(record: bytes, where: str) -> Envelope:
+    """Decode the envelope and check its versions. `where` names the record in any error."""
     try:
-        # The version first: the rest of a later format may not decode.
+        # Check the version first, since the rest of a later format may not decode.
         check_format(msgpack.decode(msgpack.decode(record, type=list[Raw])[0], type=int), where)
-        found = _open(record)
+        found = _decode_envelope(record)
     except (DecodeError, IndexError, TypeError) as error:
         raise StageFailed(f"{where} was not written by Daimon: {error}") from None
     check_rules(found.rules_version, where)
@@ -90,11 +88,11 @@ class BodyDecoder(Generic[T]):
     def __init__(self, kind: type[T]) -> None:
         self._decode = msgpack.Decoder(kind).decode
 
-    def read(self, sealed: Envelope) -> T:
-        body = sealed.body
-        if sealed.compressed == _DEFLATED:
-            body = zlib.decompressobj(_WINDOW_BITS, PRESET).decompress(body)
-        elif sealed.compressed:
+    def read(self, record: Envelope) -> T:
+        body = record.body
+        if record.compressed == _DEFLATED:
+            body = zlib.decompressobj(-zlib.MAX_WBITS, PRESET).decompress(body)
+        elif record.compressed:
             body = bytes(cramjam.zstd.decompress(body))
         return self._decode(body)
 
