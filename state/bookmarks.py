@@ -1,19 +1,18 @@
-"""Where a group of subscribers has got to in the warehouse, kept in a small file."""
+"""A subscriber group's position in the log, stored in a small JSON file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 
-from daimon.schemas.errors import InvalidSettings, Unavailable
+from daimon.schemas.errors import InvalidSettings
 from daimon.state import files
 
 
 class Bookmark(Struct):
-    #: Names the journal that the places are in.
+    #: `history` identifies the journal that the cursors in `places` refer to.
     history: str
     places: dict[str, int]
 
@@ -23,6 +22,8 @@ class BookmarkFile:
 
     def __init__(self, data: Path, *names: str) -> None:
         self.path = data.joinpath("subscribers", *names[:-1], f"{names[-1]}.json")
+        message = f"cannot keep a group's place in {self.path}"
+        self._errors = partial(files.as_unavailable, message, OSError)
 
     def read(self) -> Bookmark | None:
         with self._errors():
@@ -39,17 +40,10 @@ class BookmarkFile:
             files.stage_file(self.path, msgspec.json.encode(bookmark)).replace(self.path)
 
     def lock(self) -> BinaryIO | None:
-        """Held until it is closed or the process dies. None if another member has it."""
+        """Lock the group until the returned file is closed, or return None if it is taken."""
         with self._errors():
             files.make_folder(self.path.parent)
             return files.lock(self.path.with_suffix(".lock"), wait_s=0)
 
     def unusable(self, why: str) -> InvalidSettings:
         return InvalidSettings(f"{self.path} {why}; delete it, and the group begins anew")
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise Unavailable(f"cannot keep a group's place in {self.path}: {error}") from error

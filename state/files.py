@@ -3,19 +3,29 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-#: How the names in a data folder start.
+from daimon.schemas.errors import Unavailable
+
+#: Every file or folder that Daimon puts in a data folder starts with one of these.
 _OWN_NAMES = (
     "daimon.sqlite", "vectors.sqlite", "outbox.sqlite", "warehouse", "kept", "lock", "keys.",
     "token", "subscribers", "what-if-",
 )  # fmt: skip
-#: The folders whose files are left to the umask, by the setting `shared_folder`.
+#: Permissions in these folders are left to the umask, because `shared_folder` is set.
 _shared: set[Path] = set()
+
+
+@contextmanager
+def as_unavailable(message: str, *errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        raise Unavailable(f"{message}: {error}") from error
 
 
 def share(folder: Path) -> None:
@@ -23,7 +33,7 @@ def share(folder: Path) -> None:
 
 
 def restrict(path: Path) -> None:
-    """Take all access from other users, unless the path is in a shared folder or is theirs."""
+    """Remove other users' access, unless the path is in a shared folder or has another owner."""
     if _shared.isdisjoint((resolved := path.resolve(), *resolved.parents)):
         found = path.stat()
         if found.st_mode & 0o077 and found.st_uid == os.geteuid():
@@ -31,7 +41,7 @@ def restrict(path: Path) -> None:
 
 
 def make_folder(path: Path) -> None:
-    """With any missing parents. What already exists is left as it is."""
+    """Create a private folder and any missing parents. Existing folders keep their permissions."""
     for folder in reversed((path, *path.parents)):
         if not folder.exists():
             folder.mkdir(exist_ok=True)
@@ -39,15 +49,14 @@ def make_folder(path: Path) -> None:
 
 
 def create(path: Path) -> None:
-    """Make sure of a private file before anything is written to it."""
+    """Create a missing file with private permissions, before anything is written to it."""
     if not path.exists():
         is_shared = not _shared.isdisjoint(path.resolve().parents)
         path.touch(0o666 if is_shared else 0o600)
 
 
 def restrict_data_folder(folder: Path) -> None:
-    """For one that was made by the user or by an earlier release. Only our own entries change,
-    and the folder itself if it has no others."""
+    """Make Daimon's own entries private, and the folder too if it holds nothing else."""
     entries = list(folder.iterdir())
     own = [entry for entry in entries if entry.name.startswith(_OWN_NAMES)]
     for path in (*own, *(path for entry in own for path in entry.rglob("*"))):
@@ -79,7 +88,7 @@ def stage_file(path: Path, content: bytes) -> Path:
 
 
 def total_bytes(paths: Iterable[Path]) -> int:
-    """Of the files among `paths`. A writer may delete some meanwhile."""
+    """Add up the sizes of the files among `paths`, skipping any that a writer has just deleted."""
     total = 0
     for path in paths:
         with suppress(FileNotFoundError):
@@ -88,7 +97,7 @@ def total_bytes(paths: Iterable[Path]) -> int:
 
 
 def lock(path: Path, wait_s: float) -> BinaryIO | None:
-    """An exclusive lock, held until the file is closed or the process dies. None if taken."""
+    """Lock `path` until the returned file is closed. Return None if it stays taken for `wait_s`."""
     create(path)
     file = path.open("ab")
     deadline = time.monotonic() + wait_s

@@ -5,17 +5,17 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec import msgpack
 
-from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import Alert
 from daimon.state import files
 
 log = logging.getLogger(__name__)
 
-#: About 40 MB. Beyond it the oldest alerts are dropped.
+#: Beyond this many alerts, which take about 40 MB, the oldest are dropped.
 _MOST_WAITING = 100_000
 # Commits are synced: once the store's checkpoint covers a record, nothing adds its alerts again.
 _SCHEMA = """
@@ -28,29 +28,29 @@ _SCHEMA = """
 
 
 class Outbox:
-    """For the store's one writer, and the thread that posts.
+    """A thread-safe queue between the store's writer and the thread that posts.
 
-    It knows up to which journal record it has been given the alerts. So folding a record again
-    after a crash adds them only if the crash came first.
+    It stores the number of the last journal record whose alerts it took, so a record that is folded
+    again after a crash does not queue its alerts twice.
     """
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "outbox.sqlite"
+        path = folder / "outbox.sqlite"
+        self._errors = partial(files.as_unavailable, f"cannot use {path}", sqlite3.Error)
         self._mutex = threading.Lock()
-        #: Set when an alert is added.
         self.added = threading.Event()
         with self._errors():
-            files.create(self._path)
-            self._db = sqlite3.connect(self._path, check_same_thread=False)
+            files.create(path)
+            self._db = sqlite3.connect(path, check_same_thread=False)
             self._db.executescript(_SCHEMA)
 
-    def cover(self, record: int) -> None:
-        """Take no alerts of the journal up to `record`."""
+    def skip_through(self, record: int) -> None:
+        """Ignore the alerts of journal records up to `record` from now on."""
         with self._transaction():
             self._db.execute("UPDATE covered SET record = max(record, ?)", (record,))
 
-    def cover_at_most(self, record: int) -> None:
-        """For a journal that has lost its end, or has begun anew."""
+    def rewind_to(self, record: int) -> None:
+        """Accept alerts after `record` again, since the journal may have lost its end."""
         with self._transaction():
             self._db.execute("UPDATE covered SET record = min(record, ?)", (record,))
 
@@ -66,7 +66,7 @@ class Outbox:
         self.added.set()
 
     def waiting(self, after: int = 0) -> Iterator[tuple[int, Alert]]:
-        """With their numbers, oldest first. Each is read when it is asked for."""
+        """Yield numbered alerts, oldest first, reading each only when it is asked for."""
         query = "SELECT * FROM waiting WHERE number > ? ORDER BY number LIMIT 1"
         number = after
         while True:
@@ -77,13 +77,12 @@ class Outbox:
             number = row[0]
             yield number, msgpack.decode(row[1], type=Alert)
 
-    def kept(self) -> dict[str, bytes]:
-        """The state of whoever posts."""
+    def sender_state(self) -> dict[str, bytes]:
         with self._transaction():
             return dict(self._db.execute("SELECT key, value FROM kept"))
 
     def save(self, changes: Mapping[str, bytes | None], done: int | None = None) -> None:
-        """Change what is kept, and in the same transaction remove the alert numbered `done`."""
+        """Update the sender's state, and remove alert number `done`, in one transaction."""
         with self._transaction():
             self._db.execute("DELETE FROM waiting WHERE number = ?", (done,))
             for key, value in changes.items():
@@ -100,10 +99,3 @@ class Outbox:
     def _transaction(self) -> Iterator[None]:
         with self._mutex, self._errors(), self._db:
             yield
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise Unavailable(f"cannot use {self._path}: {error}") from error

@@ -19,17 +19,15 @@ _SETUP = """
     CREATE TABLE spilt (golem TEXT, name TEXT, key TEXT, value BLOB NOT NULL);
     CREATE UNIQUE INDEX by_golem ON spilt (golem, name, key);
 """
-_DISK_DISTRUSTED_S = 600.0
+_IN_MEMORY_AFTER_ERROR_S = 600.0
 
 
 class SpillFile:
-    """One of SQLite's temporary databases: a file with no name, which goes when its process does.
+    """An unnamed temporary SQLite database, which disappears with its process.
 
-    It is never committed, because nothing else reads it. A row can be read for a client's view
-    while another thread takes a checkpoint.
-
-    After an error its stage must reload. The next ones are then kept in memory, since a full disk
-    would otherwise stop all advice.
+    Nothing is committed, because no other connection reads it. One thread may read a row for a view
+    while another takes a checkpoint. An error raises `Unavailable`, and the stage must reload. New
+    spill files then stay in memory for ten minutes, or a full disk would stop all advice.
     """
 
     in_memory_until_s: ClassVar[float] = 0.0
@@ -47,7 +45,7 @@ class SpillFile:
 
     @cached_property
     def _cursor(self) -> sqlite3.Cursor:
-        """For statements that finish at once. A connection keeps a trace of each that it makes."""
+        """Reuse one cursor for short statements, since a connection tracks each that it creates."""
         return self._db.cursor()
 
     def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
@@ -88,7 +86,7 @@ def _errors() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        SpillFile.in_memory_until_s = time.monotonic() + _DISK_DISTRUSTED_S
+        SpillFile.in_memory_until_s = time.monotonic() + _IN_MEMORY_AFTER_ERROR_S
         raise Unavailable(
             f"cannot use the scratch file for state: {error}; "
             "SQLITE_TMPDIR names its folder, which needs room"

@@ -1,8 +1,13 @@
-"""The embedded store: journal, checkpoint and views in one SQLite file."""
+"""The embedded store: journal, ledger, checkpoint, views and texts in one SQLite file.
+
+Each write is atomic, but is sure to survive a power cut only after `sync`. Failures raise
+`Unavailable`. The *ledger* is a multimap of facts about the journal, such as quarantined records.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,16 +21,18 @@ from daimon.schemas.views import CORTICAL
 from daimon.state import files, texts
 
 FILE_NAME = "daimon.sqlite"
-#: In place of a stage: retrieval's state as of the last upgrade, which no refold can give back.
-#: An erasure replaces it with a later state.
+#: This pseudo-stage holds retrieval's state as of the last upgrade or erasure. Rebuilds start from
+#: it, because no refold can reproduce it.
 RETRIEVAL_BASE = "retrieval-base"
 _PURGE_DUE = "purge-due"
+
+LedgerEntry = tuple[str, bytes]
 
 _SCHEMA = (
     "CREATE TABLE journal (number INTEGER PRIMARY KEY, record BLOB NOT NULL)",
     "CREATE TABLE position (value BLOB NOT NULL)",
     "CREATE TABLE state (stage TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (stage, key))",
-    # It has every view, and cortical state under the bare name of its golem.
+    # This table has every view. Cortical state is stored under the bare name of its golem.
     "CREATE TABLE cortical (golem TEXT PRIMARY KEY, value BLOB NOT NULL)",
     "CREATE TABLE ledger (key TEXT NOT NULL, value BLOB NOT NULL)",
     "CREATE INDEX ledger_key ON ledger (key)",
@@ -39,10 +46,13 @@ def _new_history() -> StreamPosition:
 
 
 class SqliteStore:
-    """Not safe for two threads at once; the engine serialises its calls."""
+    """Is not thread-safe: callers serialize their access."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
+        self._errors = partial(
+            files.as_unavailable, f"cannot use {self.path}", sqlite3.DatabaseError, OSError
+        )
         with self._errors():
             files.make_folder(folder)
             files.create(self.path)
@@ -75,23 +85,21 @@ class SqliteStore:
     def close(self) -> None:
         self._db.close()
 
-    def append(
-        self, record: bytes, notes: Sequence[tuple[str, bytes]] = (), withheld: Iterable[Text] = ()
-    ) -> int:
-        """Add a record to the journal, with its notes and texts. Returns its number."""
+    def append(self, record: bytes, ledger: Sequence[LedgerEntry], texts: Iterable[Text]) -> int:
+        """Journal a record, with its ledger entries and erasable texts, and return its number."""
         with self._transaction():
-            for text in withheld:
+            for text in texts:
                 self.texts.add(text)
-            return self._append(record, notes)
+            return self._append(record, ledger)
 
-    def _append(self, record: bytes, notes: Sequence[tuple[str, bytes]]) -> int:
-        self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
+    def _append(self, record: bytes, ledger: Sequence[LedgerEntry]) -> int:
+        self._db.executemany("INSERT INTO ledger VALUES (?, ?)", ledger)
         return self._db.execute("INSERT INTO journal (record) VALUES (?)", (record,)).lastrowid or 0
 
-    def rewrite(self, records: Mapping[int, bytes], withheld: Iterable[Text]) -> None:
+    def rewrite(self, records: Mapping[int, bytes], extracted: Iterable[Text]) -> None:
         """Replace journal records by number, with the texts that were taken out of them."""
         with self._transaction():
-            for text in withheld:
+            for text in extracted:
                 self.texts.add(text)
             replaced = ((record, number) for number, record in records.items())
             self._db.executemany("UPDATE journal SET record = ? WHERE number = ?", replaced)
@@ -111,18 +119,18 @@ class SqliteStore:
             found = self._db.execute("SELECT 1 FROM state WHERE stage = ?", (RETRIEVAL_BASE,))
             return bool(found.fetchone() or self.texts.of_imports())
 
-    def purge_state(self, rebase_note: tuple[str, bytes] | None) -> None:
-        """Leave no trace of deleted state. With a note, today's memory store becomes the base.
+    def purge_state(self, rebase: LedgerEntry | None) -> None:
+        """Leave no trace of deleted state. With `rebase`, retrieval's state becomes the base.
 
         `secure_delete` misses the copies that SQLite leaves when it moves rows between pages. So
         the table is emptied, which zeroes all its pages, and filled again.
         """
         with self._transaction():
-            if rebase_note:
+            if rebase:
                 self._db.execute("DELETE FROM state WHERE stage = ?", (RETRIEVAL_BASE,))
                 copy = "INSERT INTO state SELECT ?, key, value FROM state WHERE stage = 'retrieval'"
                 self._db.execute(copy, (RETRIEVAL_BASE,))
-                self._db.execute("INSERT INTO ledger VALUES (?, ?)", rebase_note)
+                self._db.execute("INSERT INTO ledger VALUES (?, ?)", rebase)
                 self.texts.erase(self.texts.of_imports())
             self._db.execute("CREATE TEMP TABLE moved AS SELECT * FROM state")
             self._db.execute("DELETE FROM state")
@@ -147,27 +155,27 @@ class SqliteStore:
             )
 
     def begin_upgrade(
-        self, record: bytes, note: tuple[str, bytes], memories: Mapping[str, bytes]
+        self, record: bytes, marker: LedgerEntry, memories: Mapping[str, bytes]
     ) -> None:
-        """Append `record` and `note`, make `memories` the base, and drop all other state."""
+        """Append `record` and `marker`, make `memories` the base, and drop all other state."""
         with self._transaction():
-            self._append(record, [note])
+            self._append(record, [marker])
             self._db.execute("DELETE FROM state")
             rows = ((RETRIEVAL_BASE, key.encode(), value) for key, value in memories.items())
             self._db.executemany("INSERT INTO state VALUES (?, ?, ?)", rows)
             self._reset_state()
         self.sync()
 
-    def add_to_ledger(self, notes: Sequence[tuple[str, bytes]]) -> None:
+    def add_to_ledger(self, entries: Sequence[LedgerEntry]) -> None:
         with self._transaction():
-            self._db.executemany("INSERT INTO ledger VALUES (?, ?)", notes)
+            self._db.executemany("INSERT INTO ledger VALUES (?, ?)", entries)
 
     def ledger_values(self, key: str) -> list[bytes]:
         with self._errors():
             found = self._db.execute("SELECT value FROM ledger WHERE key = ?", (key,))
             return [value for (value,) in found]
 
-    def ledger(self) -> list[tuple[str, bytes]]:
+    def ledger(self) -> list[LedgerEntry]:
         with self._errors():
             return self._db.execute("SELECT key, value FROM ledger ORDER BY rowid").fetchall()
 
@@ -190,31 +198,31 @@ class SqliteStore:
             (value,) = self._db.execute("SELECT value FROM position").fetchone()
         return msgspec.json.decode(value, type=StreamPosition)
 
-    def tables(self, stage: str, name: str = "") -> dict[str, bytes]:
-        """The rows of a stage's state: all, or those of the tables whose names start so."""
+    def checkpointed_number(self) -> int:
+        return self.position().offsets.get("journal", 0)
+
+    def tables(self, stage: str, prefix: str = "") -> dict[str, bytes]:
+        """Return the rows of a stage's checkpoint whose keys start with `prefix`."""
         query = "SELECT key, value FROM state WHERE stage = ? AND key >= ? AND key < ?"
         with self._errors():
-            found = self._db.execute(query, (stage, name.encode(), name.encode() + b"\xff"))
+            found = self._db.execute(query, (stage, prefix.encode(), prefix.encode() + b"\xff"))
             return {key.decode(): value for key, value in found}
 
     def checkpoint_of(self, stage: str) -> Checkpoint:
-        """A stage's rows with their position, although a writer may commit meanwhile."""
+        """Read a stage's rows and their position from one snapshot, even if a writer commits."""
         with self._errors(), self._db:
             self._db.execute("BEGIN")
             return Checkpoint(self.position(), self.tables(stage))
 
     def view(self, name: str) -> bytes | None:
         with self._errors():
-            row = self._db.execute(
-                "SELECT value FROM cortical WHERE golem = ?", (name.removeprefix(CORTICAL),)
-            ).fetchone()
+            query = "SELECT value FROM cortical WHERE golem = ?"
+            row = self._db.execute(query, (name.removeprefix(CORTICAL),)).fetchone()
         return row[0] if row else None
 
     def sync(self) -> None:
-        """Put the journal on the disk itself, so that no projection can outlive a power cut
-        that the journal does not."""
-        # The write-ahead log itself. A checkpoint would sync it too, but does nothing while a
-        # reader holds an older transaction open.
+        """Fsync the journal. Call this before storing anything that was derived from it."""
+        # `wal_checkpoint` would sync too, but does nothing while a reader has an older snapshot.
         with self._errors():
             files.sync(self.path.with_name(f"{FILE_NAME}-wal"))
 
@@ -227,10 +235,9 @@ class SqliteStore:
         replaces_views: bool = False,
         replaces_state: bool = False,
     ) -> None:
-        """Store the position with each stage's changes, all or nothing.
+        """Store a checkpoint. A value of None in `changes` or `views` deletes its row.
 
-        With `replaces_state`, the changes are those since the journal's start, or for retrieval
-        since its base.
+        With `replaces_state`, `changes` apply to empty state, or for retrieval to its base.
         """
         with self._transaction():
             if replaces_state:
@@ -256,7 +263,7 @@ class SqliteStore:
             self._set_position(position)
 
     def _reset_state(self) -> None:
-        """Drop everything that the journal can give back. Retrieval returns to its base."""
+        """Drop all state that a refold can reproduce. Retrieval returns to its base."""
         self._db.execute("DELETE FROM state WHERE stage <> ?", (RETRIEVAL_BASE,))
         self._db.execute("INSERT INTO state SELECT 'retrieval', key, value FROM state")
         self._set_position(StreamPosition(self.position().history))
@@ -289,10 +296,3 @@ class SqliteStore:
         with self._errors(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise Unavailable(f"cannot use {self.path}: {error}") from error

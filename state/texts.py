@@ -33,16 +33,15 @@ class TextStore:
     ) -> None:
         self._db = db
         self._guard = guard
-        #: By origin: the requests that are being answered now, with their questions.
+        #: This maps the origin of each request that is being answered to its full payload.
         self.questions: dict[str, bytes] = {}
 
     @staticmethod
     def temporary() -> "TextStore":
-        """In a file that has no name, and is gone when the process is."""
+        """Create a store in an unnamed file, which disappears with the process."""
         db = sqlite3.connect("", check_same_thread=False)
-        db.executescript(
-            ";".join(("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON", *SCHEMA))
-        )
+        db.executescript("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")
+        db.executescript(";".join(SCHEMA))
         return TextStore(db)
 
     def get(self, key: str) -> bytes | None:
@@ -52,20 +51,20 @@ class TextStore:
         return row[0] if row else None
 
     def knows(self, key: str) -> bool:
-        """Whether it has the text, or knows that it was erased."""
+        """Whether the key is stored, even if its text has been erased."""
         return bool(self._keys("SELECT key FROM texts WHERE key = ?", key))
 
     def question(self, origin: str, key: str) -> bytes | None:
         return self.questions.get(origin)
 
-    def add(self, text: Text, place: int | None = None) -> None:
-        """The first text under a key stands, so one that was erased cannot come back."""
-        home = text.golem and partition_key_of_golem(text.golem)
-        about = (text.kind, home, text.golem, text.user, text.event_id, text.fingerprint)
+    def add(self, text: Text, position: int | None = None) -> None:
+        """Ignore a key that is already stored, so that an erased text cannot come back."""
+        partition_key = text.golem and partition_key_of_golem(text.golem)
+        about = (text.kind, partition_key, text.golem, text.user, text.event_id, text.fingerprint)
         with self._guard():
             self._db.execute(
                 "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
-                (place, text.key, *about, text.payload),
+                (position, text.key, *about, text.payload),
             )
 
     def erase(self, keys: Iterable[str]) -> None:
@@ -80,7 +79,7 @@ class TextStore:
         conditions = {"home = ?": partition_key_of_golem(scope)}
         if user is not None:
             conditions["user = ?"] = user
-        if "/" in scope:  # What it has shared is its listeners' too.
+        if "/" in scope:  # Knowledge that a golem shared belongs to its listeners too.
             conditions["golem = ? AND kind <> 'knowledge'"] = scope
         return self._find(" AND ".join(conditions), *conditions.values(), before=before)
 
@@ -96,18 +95,17 @@ class TextStore:
         self, golem: str, kind: TextKind, fingerprint: bytes, before: str
     ) -> list[str]:
         condition = "home = ? AND wording = ? AND kind = ? AND (+golem = ? OR kind = 'knowledge')"
-        return self._find(
-            condition, partition_key_of_golem(golem), fingerprint, kind, golem, before=before
-        )
+        partition_key = partition_key_of_golem(golem)
+        return self._find(condition, partition_key, fingerprint, kind, golem, before=before)
 
     def of_imports(self) -> list[str]:
-        """The keys under which an import stored the memories that it brought."""
+        """Return the keys under which imports stored their memories."""
         return self._keys("SELECT key FROM texts WHERE kind = 'import' AND erased = 0")
 
-    def users_of(self, home: str, wording: bytes) -> set[str]:
-        """Up to two of the users whose calls failed with this pattern."""
+    def users_of(self, partition_key: str, wording: bytes) -> set[str]:
+        """Return up to two of the users whose calls failed with this error pattern."""
         query = "SELECT DISTINCT user FROM texts WHERE home = ? AND wording = ? AND kind = 'call'"
-        return set(self._keys(f"{query} LIMIT 2", home, wording))
+        return set(self._keys(f"{query} LIMIT 2", partition_key, wording))
 
     def _find(self, condition: str, *values: object, before: str) -> list[str]:
         is_earlier = "+place < (SELECT place FROM texts WHERE key = ?)"

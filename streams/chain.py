@@ -1,4 +1,4 @@
-"""The three stages that turn a journal into the log, embedded and on Kafka alike."""
+"""Appraisal, contagion and mood, which turn the journal into the log, embedded and on Kafka."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
@@ -13,7 +13,7 @@ from daimon.streams.stage_support import load_tables
 
 
 class Chain:
-    """`saved` and `quarantined` give a stage's checkpoint and the records it skips, by its name."""
+    """Given a stage's name, `saved` returns its state and `quarantined` the origins to skip."""
 
     def __init__(
         self,
@@ -29,13 +29,13 @@ class Chain:
         self.stages = (self.appraisal, self.contagion, self.mood)
 
     def run(self, items: Iterable[JournalItem]) -> Iterator[list[LogItem]]:
-        """Slices of the log. `items` must be free of repeats."""
+        """Lazily fold deduplicated `items`, and yield the log items in slices of bounded size."""
         appraised = chain.from_iterable(self.appraisal.run(items))
-        felt = chain.from_iterable(self.contagion.run(appraised))
-        return self.mood.run(felt)
+        with_contagion = chain.from_iterable(self.contagion.run(appraised))
+        return self.mood.run(with_contagion)
 
     def run_record(self, offset: int, items: list[JournalItem]) -> Iterator[list[LogItem]]:
-        """As `run`, for the journal's record at `offset`, where an upgrade may hand over."""
+        """Run the journal record at `offset`, inserting an upgrade's cutover if that falls here."""
         return self.run(self.appraisal.upgrades.with_cutover(offset, items))
 
     def view(self, name: str) -> View | None:

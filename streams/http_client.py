@@ -8,7 +8,7 @@ import aiohttp
 from yarl import URL
 
 _TIMEOUT_S = 10.0
-#: What `post` raises when it gets no answer. Their text can quote the URL or a proxy's password.
+#: `post` raises these when it gets no answer. Their text can quote the URL or a proxy's password.
 NO_ANSWER = (aiohttp.ClientError, TimeoutError, ValueError)
 
 
@@ -27,8 +27,8 @@ async def post(
 
 
 def _proxy_for(url: URL) -> str | None:
-    # Not aiohttp's `trust_env`. That ignores an `https://` proxy, and takes a login from ~/.netrc,
-    # which would go to the webhook and makes a request with an Authorization header fail.
+    # aiohttp's `trust_env` is unsuitable. It ignores an `https://` proxy, and takes a login from
+    # ~/.netrc, which would go to the webhook and break a request with an Authorization header.
     proxy = getproxies().get(url.scheme)
     if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
         return None

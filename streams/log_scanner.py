@@ -1,4 +1,4 @@
-"""Reading a stored log for what an upgrade or an import must know of it."""
+"""Scans a stored log for what an upgrade or an import must know. See `schemas/upgrade.py`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,6 @@ from daimon.schemas.texts import Texts
 from daimon.schemas.upgrade import (
     ANCHOR_BYTES,
     JournalPosition,
-    PreservedItem,
     StoredTicks,
     Upgrade,
     anchor_of,
@@ -22,11 +21,12 @@ from daimon.schemas.upgrade import (
     reuse_key,
     tail_key,
 )
-from daimon.streams.journal.old_texts import cleaned_alert
+from daimon.streams.journal.old_texts import cleaned_row
+from daimon.streams.texts import unwrap
 
-#: More than a retraction reaches by default. Older episodes are found by their time instead.
+#: This exceeds a retraction's default reach. Older episodes are found by their time instead.
 _ANCHORS_KEPT = 128
-#: Prices and vitals are felt all the time, so only intense ones are worth an anchor.
+#: Prices and vitals cause feelings all the time, so only intense ones get an anchor.
 _SAMPLES = ("market.price", "mortality.vitals")
 _INTENSE = 0.7
 
@@ -35,26 +35,26 @@ class LogCoverage(NamedTuple):
     """How far one partition of the log covers its journal."""
 
     cut: JournalPosition
-    #: The number of the first item that follows from the journal at or after `cut`.
+    #: This numbers the first log item that derives from the journal at or after `cut`.
     tail_from: int
-    #: False before format 3, which kept them beside the log.
+    #: This is False before format 3, which stored `events` beside the log.
     has_events: bool
 
 
 class PartitionContents(NamedTuple):
-    """One partition's log and memory store, for an export."""
+    """One partition's log, memories and texts, for an export or a move."""
 
-    #: Retrieval's state. It has seen `position.read` items of the log.
+    #: Retrieval's state includes the first `position.read` items of the log.
     memories: Checkpoint
     coverage: LogCoverage
-    #: With their numbers. A dead letter of retrieval's has that of the item which it refuses.
+    #: Items come with sequence numbers. Retrieval's dead letters have that of the refused item.
     items: Iterator[tuple[int, LogItem]]
     texts: Texts
-    #: Whether some of its rows and memories can have raw errors and shared knowledge in them.
+    #: This is true if rows and memories may hold raw errors and shared knowledge.
     has_old_text: bool
 
 
-class _GolemSurvey:
+class _GolemScanner:
     def __init__(self, first: Row) -> None:
         self.ticks = StoredTicks(first.tick)
         self._anchors = bytearray()
@@ -75,11 +75,11 @@ class _GolemSurvey:
             return
         ticks.before_tail = row.tick
         is_felt = row.intensity > 0 and (row.trigger not in _SAMPLES or row.intensity >= _INTENSE)
-        if is_event_row(row) and self._is_first_of_its_name(row) and (is_felt or is_first):
+        if is_event_row(row) and self._is_first_with_time_and_id(row) and (is_felt or is_first):
             self._anchors += anchor_of(row)
             del self._anchors[: -_ANCHORS_KEPT * ANCHOR_BYTES]
 
-    def _is_first_of_its_name(self, row: Row) -> bool:
+    def _is_first_with_time_and_id(self, row: Row) -> bool:
         """A refold gives an anchor to the first event with its time and id, and ids can repeat."""
         if row.ts < self._latest_ms:
             return _has_given_id(row)
@@ -103,14 +103,14 @@ def _has_given_id(row: Row) -> bool:
 
 
 class LogScanner:
-    """Is given each partition's log in order. Its memory grows with golems and dead letters."""
+    """Takes each partition's log in order. Its memory grows with golems and dead letters."""
 
     def __init__(self) -> None:
-        self._golems: dict[str, _GolemSurvey] = {}
+        self._golems: dict[str, _GolemScanner] = {}
         self._ids = DedupCache(Tables(), "ids")
         self._reused_ids = Counter[str]()
         self._refused: dict[str, str] = {}
-        self._letters: dict[str, None] = {}
+        self._dead_letter_ids: dict[str, None] = {}
         self._tail = Counter[str]()
         #: By incident, its latest notice: before the tail, and in the whole log.
         self._before_tail: dict[str, Alert] = {}
@@ -123,40 +123,40 @@ class LogScanner:
     def add(self, number: int, item: LogItem) -> None:
         coverage = self._coverages[-1]
         in_tail = number >= coverage.tail_from
-        each = item.item if type(item) is PreservedItem else item
-        if type(each) is Row:
-            self._add_row(each, in_tail=in_tail)
-        elif type(each) is DeadLetter:
-            self._letters[each.id] = None
-            if each.payload:  # Later stages' letters have none.
-                self._refused[each.id] = each.reason
-        elif in_tail and (coverage.has_events or type(each) is not AcceptedEvent):
-            self._tail[tail_key(each)] += 1
-        if type(each) is Alert and each.incident:
+        row = unwrap(item)
+        if type(row) is Row:
+            self._add_row(row, in_tail=in_tail)
+        elif type(row) is DeadLetter:
+            self._dead_letter_ids[row.id] = None
+            if row.payload:  # Later stages' letters have none.
+                self._refused[row.id] = row.reason
+        elif in_tail and (coverage.has_events or type(row) is not AcceptedEvent):
+            self._tail[tail_key(row)] += 1
+        if type(row) is Alert and row.incident:
             for latest in (self._after_tail,) if in_tail else (self._after_tail, self._before_tail):
-                latest[each.incident] = cleaned_alert(each)
-                if each.state == "resolved":
-                    del latest[each.incident]
+                latest[row.incident] = cleaned_row(row)
+                if row.state == "resolved":
+                    del latest[row.incident]
 
     def _add_row(self, row: Row, *, in_tail: bool) -> None:
         golem = row.golem
         if golem not in self._golems:
-            self._golems[golem] = _GolemSurvey(row)
+            self._golems[golem] = _GolemScanner(row)
         self._golems[golem].add(row, in_tail=in_tail)
         if is_event_row(row) and _has_given_id(row) and not row.trigger.startswith("market."):
-            if self._ids.has(golem, mark := id_hash(row.event_id)):
+            if self._ids.has(golem, hashed := id_hash(row.event_id)):
                 self._reused_ids[reuse_key(golem, row.ts, row.event_id)] += 1
             else:
-                self._ids.add(golem, partition_key_of_golem(golem), mark)
+                self._ids.add(golem, partition_key_of_golem(golem), hashed)
 
     def result(self, name: str) -> Upgrade:
         return Upgrade(
             name=name,
             partitions=len(self._coverages),
-            without_events=[n for n, each in enumerate(self._coverages) if not each.has_events],
-            ticks={golem: survey.result() for golem, survey in self._golems.items()},
+            without_events=[n for n, part in enumerate(self._coverages) if not part.has_events],
+            ticks={golem: scanner.result() for golem, scanner in self._golems.items()},
             refused=self._refused,
-            dead_letter_ids=list(self._letters),
+            dead_letter_ids=list(self._dead_letter_ids),
             reused_ids=dict(self._reused_ids),
             tail=dict(self._tail),
             open_before_tail=list(self._before_tail.values()),

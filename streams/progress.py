@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 def progress_bar(total: int | None, label: str, unit: str = " events") -> "tqdm[Any]":
-    """On a terminal only, and only once the work has turned out to be long."""
+    """The bar shows only on a terminal, and only once the work has taken a moment."""
     from tqdm import tqdm
 
     return tqdm(total=total, desc=label, unit=unit, delay=0.3, leave=False, disable=None)

@@ -1,4 +1,4 @@
-"""What running the folds takes besides their rules, embedded and on Kafka alike."""
+"""Helpers that give the pure stages their storage and model, embedded and on Kafka alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -17,26 +17,22 @@ from daimon.state.embeddings.embedder import open_embedder
 from daimon.state.spill import SpillFile
 from daimon.state.texts import TextStore
 
-#: One for each model in a process, however many partitions it serves.
+#: A process loads each model once, however many partitions it serves.
 _embedder = lru_cache(maxsize=4)(open_embedder)
 _encode = msgspec.json.Encoder().encode
 
-#: An item of the log, after its number.
 NumberedItem = tuple[int, LogItem]
 
 
 def load_tables(saved: Mapping[str, bytes] | None) -> Tables:
-    """With a scratch file for the rows that are seldom needed."""
+    """Load a stage's state, with a scratch file for the rows that are seldom needed."""
     return Tables(saved, SpillFile())
 
 
 def new_retrieval_stage(
     tables: Tables, quarantined: set[str], data: str | Path, texts: Texts | None = None
 ) -> RetrievalStage:
-    """With the embedding model, whose vectors are cached in the folder `data`.
-
-    Without `texts`, it can only fold entries whose text was not withheld.
-    """
+    """Cache vectors in the folder `data`. Without `texts`, no extracted text can be looked up."""
     texts = texts or TextStore.temporary()
     return RetrievalStage(tables, quarantined, lambda model: _embedder(model, str(data)), texts)
 
@@ -44,10 +40,10 @@ def new_retrieval_stage(
 def run_retrieval(
     retrieval: RetrievalStage, items: Iterable[NumberedItem]
 ) -> Iterator[tuple[int, Reply | Erased | DeadLetter]]:
-    """Each with the number of the item that it answers or refuses."""
+    """Yield retrieval's outputs, each with the sequence number of the item that caused it."""
     for number, item in items:
         if type(item) is Row or type(item) is AcceptedEvent:
-            continue  # Nearly all of the log, and nothing to retrieval.
+            continue  # These are nearly all of the log, and retrieval ignores them.
         for outputs in retrieval.run([item]):
             retrieval.check_encodable(_encode)
             yield from ((number, out) for out in outputs if not isinstance(out, SettingsChanged))
@@ -56,6 +52,6 @@ def run_retrieval(
 def encode_views(
     view_of: Callable[[str], View | None], names: Iterable[str]
 ) -> dict[str, bytes | None]:
-    """None for one that has gone."""
+    """Encode the named views as JSON. A view that no longer exists maps to None."""
     views = ((name, view_of(name)) for name in names)
     return {name: None if view is None else _encode(view) for name, view in views}

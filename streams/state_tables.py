@@ -1,6 +1,6 @@
-"""The tables of what golems hold: which stored state each is made from, embedded and on Kafka.
+"""The SQL tables of golems' current state, and the part of a checkpoint that each comes from.
 
-They are made from checkpoints, not by the stages, so an event costs no more for them.
+They are built from checkpoints and not by the stages, so they add nothing to the cost of an event.
 """
 
 import re
@@ -23,7 +23,7 @@ from daimon.state.warehouse.writer import TableReplacement, Warehouse
 class StateTableSpec(NamedTuple):
     kind: type[StateRow]
     stage: str
-    #: What the keys of its rows in the stage's checkpoint begin with.
+    #: The keys of its rows in the stage's checkpoint begin with this.
     prefix: str
     make_rows: Callable[[Tables], Iterable[StateRow]]
 
@@ -36,7 +36,7 @@ class StateTableSpec(NamedTuple):
         saved: Mapping[str, bytes],
         paced: Callable[[Iterable[StateRow]], Iterable[StateRow]] = iter,
     ) -> TableReplacement | None:
-        """None if the warehouse has these very rows. They are read through `paced`."""
+        """Return None if the warehouse's copy is current. `paced` may throttle the reading."""
         source = blake2b(msgpack.encode(saved, order="sorted"), digest_size=16).hexdigest()
         if source == warehouse.source_of(self.kind):
             return None
@@ -54,6 +54,6 @@ STATE_TABLE_SPECS = (
 
 
 def named_in(text: str) -> list[StateTableSpec]:
-    """Those that a query may read. A word that only looks like one costs time and nothing else."""
+    """Return the tables that a query may read. A false match costs only time."""
     words = set(re.findall(r"\w+", text.lower()))
     return [table for table in STATE_TABLE_SPECS if STATE_TABLES[table.kind] in words]

@@ -1,4 +1,4 @@
-"""Putting erasable text into the log's rows for the warehouse, and taking it out again."""
+"""Joins erasable text into the log's rows for the warehouse, and strips it out again."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,21 +16,21 @@ _MAY_NEED_TEXT = frozenset({CallRow, RunEnd, DeadLetter, PreservedItem})
 
 
 def keys_in(items: Sequence[Any]) -> list[str]:
-    """Those that `with_texts` will read."""
-    rows = (_row_of(item) for item in items if type(item) in _MAY_NEED_TEXT)
+    """Return the keys of the texts that `with_texts` will read for `items`."""
+    rows = (unwrap(item) for item in items if type(item) in _MAY_NEED_TEXT)
     return [row.text_key for row in rows if isinstance(row, WithText) and row.text_key]
 
 
 def with_texts(items: Sequence[Any], texts: Texts) -> Sequence[Any]:
-    """The log's items, with the text filled in where a row has its key."""
+    """Return the log's items, with the text filled in wherever a row has a `text_key`."""
     if _MAY_NEED_TEXT.isdisjoint(map(type, items)):
         return items
-    rows = map(_row_of, items)
+    rows = map(unwrap, items)
     return [_with_text(row, texts) if isinstance(row, WithText) else row for row in rows]
 
 
 def without_text(row: CallRow | RunEnd) -> CallRow | RunEnd:
-    """A row of the warehouse as the log has it."""
+    """Return a warehouse row as the log has it, with only the key of its text."""
     if row.text_key is None:
         return row
     if isinstance(row, CallRow):
@@ -38,7 +38,8 @@ def without_text(row: CallRow | RunEnd) -> CallRow | RunEnd:
     return replace(row, task=None, reason=None, user=None)
 
 
-def _row_of(item: Any) -> Any:
+def unwrap(item: Any) -> Any:
+    """Return the row inside a `PreservedItem`, or any other item unchanged."""
     return item.item if type(item) is PreservedItem else item
 
 

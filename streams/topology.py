@@ -22,15 +22,14 @@ class TaskKind(NamedTuple):
     role: str
     reads: tuple[str, ...]
     writes: tuple[str, ...] = ()
-    #: The stages that it folds, in order.
     stages: tuple[str, ...] = ()
 
     def key_prefix(self, stage: str) -> str:
-        """What tells a stage's rows from the others' in the task's checkpoint."""
+        """Return the prefix that separates a stage's rows in a checkpoint shared by stages."""
         return f"{stage}/" if len(self.stages) > 1 else ""
 
 
-#: The topic of each kind of event that users subscribe to.
+#: Users subscribe to these topics.
 OUTPUT_TOPICS: dict[type[Output], str] = {
     DaimonAppraisal: "appraisals",
     MoodUpdate: "mood-updates",
@@ -56,9 +55,8 @@ RETRIEVAL = TaskKind(
 )
 NOTIFIER = TaskKind("notifier", role="notifier", reads=("alerts",))
 
-#: The tasks that an event passes through, in order, until it can be queried.
+#: An event passes through these tasks, in order, before it can be queried.
 WRITE_PATH = (INTAKE, AFFECT, MATERIALIZER)
 TASKS = {kind.name: kind for kind in (*WRITE_PATH, RETRIEVAL, NOTIFIER)}
 ROLES = tuple(dict.fromkeys(kind.role for kind in TASKS.values()))
-#: By stage, the kind of task that folds it.
 TASK_OF_STAGE = {stage: kind for kind in TASKS.values() for stage in kind.stages}

@@ -155,7 +155,7 @@ class LocalBackend(ForkAware):
     def lags(self) -> list[Lag]:
         with self.engine.mutex:
             store = self.engine.store
-            behind = store.last_number() - store.position().offsets.get("journal", 0)
+            behind = store.last_number() - store.checkpointed_number()
         return [Lag("embedded", behind, 1, 0)]
 
     def sizes(self) -> dict[str, Sizes]:

@@ -1,4 +1,4 @@
-"""Embedded subscriptions. They follow the log, so they hear other processes too."""
+"""Embedded subscriptions. They tail the warehouse, so they see other processes' events too."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ _SAVE_EVERY_S = 0.25
 
 
 class LogSource(Source):
-    """A place is a kind's name, and the number of the first row whose output of it is to come."""
+    """Keeps a cursor for each kind of output: the sequence number of the next row to deliver."""
 
     def __init__(
         self, warehouse: Callable[[], Path], kinds: Sequence[type[Output]], from_start: bool
@@ -25,38 +25,38 @@ class LogSource(Source):
         self._warehouse = warehouse
         manifest = None if from_start else Manifest.read(warehouse() / "p0")
         start = manifest.position.read if manifest else 0
-        self._next = {kind.__name__: start for kind in kinds}
+        self._cursors = {kind.__name__: start for kind in kinds}
 
     def poll(self, wait_s: float) -> list[Delivery]:
         deadline = time.monotonic() + wait_s
         while True:
-            if heard := list(self._read()):
-                return heard
+            if deliveries := list(self._read()):
+                return deliveries
             if time.monotonic() >= deadline:
                 return []
             time.sleep(min(_IDLE_S, wait_s))
 
     def _read(self) -> Iterator[Delivery]:
-        """Up to the end of the first page that has an output."""
+        """Read pages until one has an output. A delivery with no output only advances a cursor."""
         root = self._warehouse()
         manifest = Manifest.read(root / "p0")
         found = self.has_backlog = False
-        while not found and manifest and min(self._next.values()) < manifest.position.read:
-            rows, end = next_page(root, manifest, min(self._next.values()))
+        while not found and manifest and min(self._cursors.values()) < manifest.position.read:
+            rows, end = next_page(root, manifest, min(self._cursors.values()))
             self.has_backlog = end < manifest.position.read
             for seq, row in rows:
                 for output in output_events(row):
                     kind = type(output).__name__
-                    if kind in self._next and seq >= self._next[kind]:
+                    if kind in self._cursors and seq >= self._cursors[kind]:
                         found = True
                         yield Delivery(output, (kind, seq + 1))
-            for kind, seq in self._next.items():
-                self._next[kind] = max(seq, end)
-                yield Delivery(None, (kind, self._next[kind]))
+            for kind, seq in self._cursors.items():
+                self._cursors[kind] = max(seq, end)
+                yield Delivery(None, (kind, self._cursors[kind]))
 
 
 class LogGroupSource(LogSource):
-    """One member reads at a time. The others wait for its lock, and go on from its bookmark."""
+    """One member reads at a time. The others wait for its lock, and resume from its bookmark."""
 
     def __init__(
         self,
@@ -72,10 +72,10 @@ class LogGroupSource(LogSource):
         self._unsaved = False
         self._saved_s = 0.0
         self._lock: BinaryIO | None = None
-        self._take_turn()
+        self._try_to_lock()
 
     def poll(self, wait_s: float) -> list[Delivery]:
-        if not (self._lock or self._take_turn()):
+        if not (self._lock or self._try_to_lock()):
             time.sleep(wait_s)
             return []
         self._save()
@@ -93,20 +93,20 @@ class LogGroupSource(LogSource):
             with self._lock:
                 self._save()
 
-    def _take_turn(self) -> bool:
+    def _try_to_lock(self) -> bool:
         if not (lock := self._file.lock()):
             return False
         try:
             saved = self._file.read() or self._bookmark
             if saved.history != self._bookmark.history:
                 raise self._file.unusable("is from another history")
-            self._bookmark.places = self._next | saved.places
-            # At once, or a new group that died before its first event would begin again later.
+            self._bookmark.places = self._cursors | saved.places
+            # Save now, or a new group that crashed before its first event would skip events.
             self._file.write(self._bookmark)
         except BaseException:
             lock.close()
             raise
-        self._next = {kind: self._bookmark.places[kind] for kind in self._next}
+        self._cursors = {kind: self._bookmark.places[kind] for kind in self._cursors}
         self._lock = lock
         return True
 

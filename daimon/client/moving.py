@@ -13,9 +13,9 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from daimon.client.adviser import Adviser
-from daimon.client.request_verbs import RequestVerbs
 from daimon.client.backend import Backend, former_names, journalled_settings
 from daimon.client.encoding import checked
+from daimon.client.request_verbs import RequestVerbs
 from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import KeyedItem

@@ -9,10 +9,10 @@ from weakref import WeakSet
 from daimon import configuration
 from daimon.client import tracing, vetting
 from daimon.client.advice_query import AdviceQuery
-from daimon.client.request_verbs import RequestVerbs
 from daimon.client.backend import Backend, settings_in_force
 from daimon.client.briefer import Briefer, Turn
 from daimon.client.encoding import EventLike, checked, payloads, traits_of
+from daimon.client.request_verbs import RequestVerbs
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.configuration import SettingsLike
 from daimon.processors.mood.advice import prompt

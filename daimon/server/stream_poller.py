@@ -1,4 +1,4 @@
-"""Reading the log for every open stream.
+"""Schedules the reads of the log for every open stream of server-sent events.
 
 A stream that is behind reads alone, a page at a time, so it holds up no other. The streams that
 have caught up share one poll, whose cost depends on the new rows and not on how many streams wait.
@@ -12,7 +12,7 @@ from daimon.client.bulkheads import Bulkheads, Lane
 from daimon.dashboard.views import LogReader
 from daimon.server.streaming import Stream
 
-#: Narrow, since a page of rows takes tens of megabytes.
+#: Only two reads run at once, since a page of rows takes tens of megabytes.
 _LANE = Lane("stream", 2)
 _POLL_S = 0.25
 
@@ -26,10 +26,10 @@ class StreamPoller:
         self._joined: list[Stream] = []
 
     async def follow(self, stream: Stream, caller: str) -> AsyncIterator[bytes]:
-        """The messages of each read, even if there are none.
+        """Yield the messages of each read, even if there are none.
 
-        A stream that does not follow ends once it has caught up, and moves its group if the
-        consumer took every message.
+        A stream without `follow` ends once it has caught up. Its group's bookmark is saved only if
+        the consumer took every message.
         """
         is_shared = False
         while True:
@@ -48,7 +48,7 @@ class StreamPoller:
     async def _join_poll(self, stream: Stream) -> dict[Stream, bytes]:
         self._poll = self._poll or asyncio.create_task(self._run_poll())
         self._joined.append(stream)
-        return await asyncio.shield(self._poll)  # One reader's leaving must not cancel it.
+        return await asyncio.shield(self._poll)  # A disconnect must not cancel the shared poll.
 
     async def _run_poll(self) -> dict[Stream, bytes]:
         await asyncio.sleep(_POLL_S)

@@ -33,7 +33,7 @@ class VectorCache:
         self._path = path
 
     def get(self, model: str, texts: Sequence[str]) -> dict[str, bytes]:
-        """The vectors of those `texts` that have one."""
+        """Return the cached vectors, by text. Texts without one are left out."""
         found: dict[str, bytes] = {}
         if self._path.exists():
             with self._transaction() as db:

@@ -23,14 +23,14 @@ PINNED_REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e
 WEIGHTS = ("onnx/model.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
 
-#: Counted from the start of the download, so it is spent once and not by every recall.
+#: This counts from the start of the download, so it is spent once and not by every recall.
 GRACE_S = 4.0
 _FIRST_RETRY_S = 2.0
 _LONGEST_RETRY_S = 300.0
 
 
 def local_copy(name: str) -> Path | None:
-    """The folder that holds the model, or None if it must be downloaded. Uses no network."""
+    """Return the model's folder, or None if it must be downloaded. This uses no network."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         return folder
@@ -62,7 +62,7 @@ def fetch(name: str, on_answer: Callable[[], None] = lambda: None) -> Path:
 
 
 def _fetch_file(name: str, file: str) -> Path | None:
-    """None if the model has no such file."""
+    """Return None if the model has no such file."""
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
@@ -77,7 +77,6 @@ def _fetch_file(name: str, file: str) -> Path | None:
 
 
 def unavailable(name: str, cause: Exception | str) -> str:
-    """One line for a note or the log."""
     reason = str(cause).strip().partition("\n")[0]
     return f"model {name!r} is unavailable ({reason:.200})"
 

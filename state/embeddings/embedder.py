@@ -26,7 +26,7 @@ _SAVE_EVERY = 256
 
 
 def open_embedder(model: str, cache_dir: Path | str | None) -> Embedder:
-    """An embedder for a Hugging Face name, a folder, or `none`. Reads nothing until first use."""
+    """`model` is a Hugging Face name, a folder, or `none`. Nothing is read until first use."""
     cache = None if cache_dir is None else VectorCache(Path(cache_dir) / "vectors.sqlite")
     return _CachingEmbedder(model, cache)
 
@@ -38,7 +38,7 @@ class _CachingEmbedder:
         self._model: _Model | None = None
         self._failure = ""
         self._retry_at_s = float("-inf")
-        #: By process id, since a forked child lacks the thread of its parent's download.
+        #: The key is the process id, since a forked child lacks its parent's download thread.
         self._downloads: dict[int, Download] = {}
 
     def require_model(self) -> None:
@@ -78,7 +78,8 @@ class _CachingEmbedder:
 
     def _download(self) -> Download:
         new = Download(self._name)
-        # Atomic, so racing threads share one download, with no lock for a fork to copy.
+        # `setdefault` is atomic, so racing threads share a download with no lock for a fork to
+        # copy.
         current = self._downloads.setdefault(os.getpid(), new)
         if current is new:
             new.start()
@@ -93,7 +94,7 @@ def _pooling_key(modes: list[Mode]) -> bytes:
 
 
 def _read_tokenizer(path: Path) -> Any:
-    """One that truncates and does not pad, in tokenizers 0.x and 1.x alike.
+    """Load a tokenizer that truncates and does not pad, in tokenizers 0.x and 1.x alike.
 
     Their setters differ, but they read the same JSON. LiteLLM and transformers require 0.x.
     """
@@ -121,14 +122,14 @@ class _Model:
         self._tokenizer = _read_tokenizer(folder / TOKENIZER)
         self._pooling = read_modes(folder)
 
-        # One thread and one text at a time: both change the order of additions, and so the bits.
+        # Threads and batching would change the order of additions, and so the low bits.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
         self.embed("probe")  # A model that loads but cannot embed is unavailable too.
 
-        # By content, so that a model replaced under the same name is embedded afresh.
+        # Hash the content, so that a model replaced under the same name misses the cache.
         digest = hashlib.sha256(_pooling_key(self._pooling))
         for path in (weights, folder / TOKENIZER):
             with path.open("rb") as file:

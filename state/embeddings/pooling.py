@@ -24,9 +24,9 @@ _MODE_OF_FLAG: dict[str, Mode] = {
 
 
 def read_modes(folder: Path) -> list[Mode]:
-    """The modes that the model in `folder` asks for, or the mean if it names none.
+    """Return the pooling modes of the model in `folder`, or the mean if it names none.
 
-    Raises `ValueError` for a mode that is not known, since a guess would give wrong vectors.
+    Raises `ValueError` for an unknown mode, since a guess would give wrong vectors.
     """
     path = folder / POOLING_FILE
     if not path.exists():

@@ -2,7 +2,7 @@
 
 A row expires by whichever of two clocks comes first:
 
-- *Event time.* Its golem has an event that much later, and no subscriber group has yet to hear the
+- *Event time.* Its golem has an event that much later, and no subscriber group has yet to read the
   row. Only events that name the golem count, so no sender's clock ages another's rows.
 - *Storage time.* It was stored that long ago. This bounds the rest: golems whose time stands still,
   rows of no golem, dead letters, and rows that wait for an abandoned group.
@@ -19,55 +19,53 @@ from daimon.schemas.log import TABLES, AcceptedEvent, CallRow, DeadLetter, Row, 
 from daimon.schemas.times import DAY_MS
 from daimon.state.warehouse.manifest import IndexEntry
 
-#: The tables whose rows expire by event time, each with the column that gives a row's time.
-AGED_BY = {
+#: These tables expire by event time, which is in the given column.
+EVENT_TIME_COLUMNS = {
     TABLES[Row]: "as_of",
     TABLES[AcceptedEvent]: "ts",
     TABLES[CallRow]: "ts",
     TABLES[RunEnd]: "ts",
 }
-#: Those whose rows expire by storage time.
-EXPIRING = (*AGED_BY, TABLES[DeadLetter])
-#: The id and the reason of each expired dead letter that refused an event. The journal still has
-#: the event, and without these an upgrade, an import or a move would accept it.
+#: These tables expire by storage time.
+EXPIRING = (*EVENT_TIME_COLUMNS, TABLES[DeadLetter])
+#: This table keeps the id and reason of each expired dead letter that refused an event. The journal
+#: still has the event, and an upgrade, an import or a move would otherwise accept it.
 REFUSALS = "refusals"
 #: Rows may outstay their time by this fraction of it, so that parts are seldom rewritten.
 _SLACK = 1 / 8
 
 
 class Cutoffs(NamedTuple):
-    """Which rows are to go. Each golem's last such row of `emotion_log` stays."""
+    """Says which rows expire. Each golem keeps its last expired row of `emotion_log`."""
 
-    #: Those numbered below this; none if it is 0.
+    #: Rows numbered below this expire by storage time.
     stored_end: int
-    #: And those from before their golem's time here, if they are numbered below `heard_end`.
+    #: Rows from before their golem's time here expire too, if numbered below `consumed_end`.
     by_golem: dict[str, int]
-    heard_end: int
+    consumed_end: int
 
 
 class GolemTimeRange(NamedTuple):
-    """Of one golem's rows in one table."""
-
     golem: str
     oldest_ms: int
-    #: The time of its latest event, if the table says.
+    #: Only the table `events` gives this.
     latest_event_ms: int | None
 
 
 class Retention:
-    """Decides when one partition's rows are due. It starts from nothing, with each writer."""
+    """Decides when one partition's rows expire. It stores nothing, and rescans after a restart."""
 
     def __init__(self, keep_days: float) -> None:
         self._keep_ms = round(keep_days * DAY_MS)
         self._slack_ms = max(1, round(self._keep_ms * _SLACK))
-        #: The rows numbered below this have been given to `cutoffs`.
+        #: Rows numbered below this have been passed to `cutoffs`.
         self.seen_end = 0
-        #: Those numbered below this have expired by storage time.
+        #: Rows numbered below this have expired by storage time.
         self._expired_end = 0
-        #: By golem: the time of its latest event, and of its oldest row that can expire.
+        #: These map each golem to the times of its latest event and of its oldest expirable row.
         self._latest_ms: dict[str, int] = {}
         self._oldest_ms: dict[str, int] = {}
-        #: When more rows expire by storage time, in seconds.
+        #: More rows expire by storage time at this Unix time.
         self._due_s = 0.0
 
     @property
@@ -76,9 +74,9 @@ class Retention:
         return time() >= self._due_s
 
     def extend_index(self, index: Sequence[IndexEntry], end: int) -> list[IndexEntry]:
-        """Add that the rows below `end` are stored by now. The index stays about ten entries long.
+        """Record that the rows below `end` are stored by now, keeping about ten entries.
 
-        It can already reach past `end`, while the warehouse is being rebuilt.
+        The index can already reach past `end` while the warehouse is being rebuilt.
         """
         # Of the entries that have expired, the last covers the others.
         entries = list(index[max(0, len(self._expired(index)) - 1) :])
@@ -92,31 +90,35 @@ class Retention:
         return [*entries, IndexEntry(end, at_ms)]
 
     def cutoffs(
-        self, index: Sequence[IndexEntry], end: int, spans: Iterable[GolemTimeRange], heard_end: int
+        self,
+        index: Sequence[IndexEntry],
+        end: int,
+        time_ranges: Iterable[GolemTimeRange],
+        consumed_end: int,
     ) -> Cutoffs | None:
-        """What the caller must drop now, if anything, from the rows numbered below `end`.
+        """Return what the caller must drop now, if anything, from the rows numbered below `end`.
 
-        `spans` are of the rows numbered from `seen_end` up to `heard_end`.
+        `time_ranges` must cover the rows numbered from `seen_end` up to `consumed_end`.
         """
         expired = self._expired(index)
         stored_end = min(end, expired[-1].end) if expired else 0
         left = index[len(expired) :]
         self._due_s = (left[0].at_ms + self._keep_ms) / 1_000 if left else inf
-        self.seen_end = max(self.seen_end, heard_end)
-        by_golem = self._event_time_cutoffs(spans)
+        self.seen_end = max(self.seen_end, consumed_end)
+        by_golem = self._event_time_cutoffs(time_ranges)
         if stored_end > self._expired_end:
             self._expired_end = stored_end
-            return Cutoffs(stored_end, by_golem, heard_end)
-        return Cutoffs(0, by_golem, heard_end) if by_golem else None
+            return Cutoffs(stored_end, by_golem, consumed_end)
+        return Cutoffs(0, by_golem, consumed_end) if by_golem else None
 
     def _expired(self, index: Sequence[IndexEntry]) -> list[IndexEntry]:
         cutoff_ms = time() * 1_000 - self._keep_ms
         return [entry for entry in index if entry.at_ms <= cutoff_ms]
 
-    def _event_time_cutoffs(self, spans: Iterable[GolemTimeRange]) -> dict[str, int]:
+    def _event_time_cutoffs(self, time_ranges: Iterable[GolemTimeRange]) -> dict[str, int]:
         latest, oldest = self._latest_ms, self._oldest_ms
         changed = set()
-        for golem, oldest_ms, event_ms in spans:
+        for golem, oldest_ms, event_ms in time_ranges:
             changed.add(golem)
             oldest[golem] = min(oldest_ms, oldest.get(golem, oldest_ms))
             if event_ms is not None:
@@ -128,10 +130,10 @@ class Retention:
         ]
         if not overdue:
             return {}
-        # All golems are trimmed together, or each would cause a rewrite of its own. But none past
-        # the latest that is overdue, so that a fast backtest never rewrites live golems' parts.
+        # All golems are trimmed together, or each would cause its own rewrite. None is trimmed past
+        # the latest overdue time, so that a fast backtest never rewrites live golems' parts.
         horizon_ms = max(overdue)
-        # In steps, so that a stream of late events rewrites its own new parts and no old ones.
+        # Round down, so that a stream of late events rewrites only its own new parts.
         step_ms = max(1, self._slack_ms // 4)
         cutoffs = {
             golem: min(at_ms - self._keep_ms, horizon_ms) // step_ms * step_ms
@@ -142,30 +144,30 @@ class Retention:
         return cutoffs
 
 
-def spans(table: str, rows: str, numbers: range) -> str:
-    """A query for each golem's `GolemTimeRange` over the rows with these numbers."""
+def time_ranges(table: str, rows: str, numbers: range) -> str:
+    """Return a query for each golem's `GolemTimeRange` over the rows with these numbers."""
     # A memory is stamped with today's time even in a backtest, and moves no golem's clock.
     latest_event = "epoch_ms(max(ts) FILTER (type NOT LIKE 'memory.%'))"
     latest = latest_event if table == TABLES[AcceptedEvent] else "NULL"
     return f"""
-        SELECT golem, epoch_ms(min({AGED_BY[table]})), {latest}
+        SELECT golem, epoch_ms(min({EVENT_TIME_COLUMNS[table]})), {latest}
         FROM {rows} WHERE golem IS NOT NULL AND seq >= {numbers.start} AND seq < {numbers.stop}
         GROUP BY golem
     """
 
 
 def select_rows(columns: str, table: str, rows: str, cutoffs: Cutoffs, where: str) -> str:
-    """A query over `rows`, in whose `where` the column `is_old` says if a row is to go.
+    """Return a query over `rows` whose `where` can use `is_old`, which is true of expired rows.
 
-    It needs `cutoffs.by_golem` as the table `cutoffs(name, cutoff)`.
+    The connection must have `cutoffs.by_golem` as the table `cutoffs(name, cutoff)`.
     """
     tests = [f"seq < {cutoffs.stored_end}"] if cutoffs.stored_end else []
     joined = ""
-    if cutoffs.by_golem and table in AGED_BY:
-        at = AGED_BY[table]
+    if cutoffs.by_golem and table in EVENT_TIME_COLUMNS:
+        at = EVENT_TIME_COLUMNS[table]
         # The constant lets DuckDB skip whole parts by their statistics.
         horizon = f"epoch_ms({max(cutoffs.by_golem.values())}::BIGINT)"
-        tests.append(f"({at} < {horizon} AND {at} < cutoff AND seq < {cutoffs.heard_end})")
+        tests.append(f"({at} < {horizon} AND {at} < cutoff AND seq < {cutoffs.consumed_end})")
         joined = "LEFT JOIN cutoffs ON name = golem"
     marked = f"SELECT own.*, {' OR '.join(tests) or 'false'} AS is_old FROM {rows} AS own {joined}"
     return f"SELECT {columns} FROM ({marked}) WHERE {where}"

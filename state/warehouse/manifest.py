@@ -15,15 +15,15 @@ MANIFEST = "manifest.json"
 
 
 class ParquetPart(Struct, frozen=True):
-    #: Relative to the warehouse.
+    #: The path is relative to the warehouse.
     file: str
     table: str
     rows: int
-    #: One past the highest `seq` in it.
+    #: This is one past the highest `seq` in the part.
     end: int
-    #: How many times its rows have been merged.
+    #: This counts how often its rows have been merged.
     level: int = 0
-    #: Of `emotion_log`: whether the hourly and daily sums have its rows.
+    #: For a part of `emotion_log`, this says whether the rollups include its rows.
     summed: bool = False
 
 
@@ -37,30 +37,30 @@ class IndexEntry(Struct, frozen=True, array_like=True):
 class Manifest(Struct, frozen=True):
     position: StreamPosition
     parts: list[ParquetPart] = []
-    #: Parts that compaction replaced, and when. They stay a while for readers in mid-query.
+    #: This maps replaced parts to the time of replacement. They stay a while for running queries.
     retired: dict[str, float] = {}
-    #: Its writer's token and commit count. A writer that finds another has been fenced.
+    #: The fencing stamp is the writer's random token and its commit count.
     stamp: str = ""
-    #: One past the number of the last item of the log whose refusal by retrieval is in a part.
+    #: Retrieval's dead letters are stored for all log items numbered below this.
     letters_end: int = 0
-    #: By table of what golems hold: a digest of the state that it was copied from.
+    #: This maps each state table to a digest of the state that it was copied from.
     copied: dict[str, str] = {}
-    #: Oldest first. It is extended only while rows expire, so earlier rows count from then.
+    #: Entries are oldest first, and are added only while `keep_rows_days` is set.
     time_index: list[IndexEntry] = []
 
     @property
     def has_events(self) -> bool:
-        """Whether its `events` are items of the log. Before format 3 they were made beside it."""
+        """Whether `events` rows are log items. Before format 3 they were written beside the log."""
         return self.position.format_version >= 3
 
     def upgraded(self) -> "Manifest":
-        """Marked as this release's. Older `events` go, since the upgrade's refold logs them."""
+        """Mark it as this release's, and drop older `events`, which the upgrade writes again."""
         parts = [
             part for part in self.parts if self.has_events or part.table != TABLES[AcceptedEvent]
         ]
         return replace(self, position=self.position.upgraded(), parts=parts)
 
-    def is_whole(self, root: Path) -> bool:
+    def has_all_parts(self, root: Path) -> bool:
         return all((root / part.file).exists() for part in self.parts)
 
     @staticmethod

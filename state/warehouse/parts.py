@@ -1,6 +1,7 @@
-"""Making one partition's Parquet parts: from new rows, and from other parts.
+"""Writes one partition's Parquet parts, from new rows and by compacting other parts.
 
-No part is ever changed. The writer's manifest says which ones count.
+A part is never modified. Each operation writes new files and returns a new list of parts, which
+takes effect only when the caller stores it in the manifest.
 """
 
 import glob
@@ -28,14 +29,13 @@ if TYPE_CHECKING:
 _MERGE_WIDTH = 8
 #: A part this large is never merged.
 _FULL_ROWS = 1_000_000
-#: Rows are summed once there are this many, or sooner if they are to be rewritten. Until then the
-#: views add them up, which spares most commits two more files.
-_SUM_FROM_ROWS = 10_000
-#: The most that is added up in one query, which holds all its windows in memory.
-_SUM_AT_ONCE = 200_000
-#: Parts of the daily sums that are smaller than this merge at once. A query spends more on opening
-#: such a part than on reading it.
-_FEW_DAYS = 10_000
+#: Rows are rolled up once there are this many, or before they are rewritten. Until then the views
+#: aggregate them, which saves most commits two more files.
+_ROLLUP_MIN_ROWS = 10_000
+#: One query rolls up at most this many rows, since it holds all its windows in memory.
+_ROLLUP_BATCH_ROWS = 200_000
+#: Smaller parts of the daily rollup merge at once, since opening them costs more than reading.
+_SMALL_DAILY_PART_ROWS = 10_000
 #: A merge holds a whole row group in memory, and the default is four times as many rows.
 _PARQUET = "FORMAT parquet, CODEC zstd, ROW_GROUP_SIZE 30720, ROW_GROUP_SIZE_BYTES '32MB'"
 # A list as a parameter would make DuckDB import pandas.
@@ -47,7 +47,7 @@ _CUTOFFS_OF_JSON = """
 #: The table `last_old` has each golem's last old row of `emotion_log`. That row is still true at
 #: the cutoff, and all that a quiet golem has.
 _EXPIRES = "is_old AND seq NOT IN (FROM last_old)"
-# The limit in bytes needs the second. One thread keeps the order all the same.
+# `ROW_GROUP_SIZE_BYTES` needs `preserve_insertion_order` off. One thread keeps the order anyway.
 _DUCKDB = {"threads": "1", "preserve_insertion_order": "false"}
 
 
@@ -67,27 +67,28 @@ class PartWriter:
         finally:
             staged.unlink(missing_ok=True)
 
-    def tidy(self, parts: list[ParquetPart], cutoffs: Cutoffs | None) -> list[ParquetPart]:
-        """What `parts` become when summed, expired and merged."""
+    def compact(self, parts: list[ParquetPart], cutoffs: Cutoffs | None) -> list[ParquetPart]:
+        """Roll up, expire and merge `parts`, and return the parts that replace them."""
         old = self._find_expiring(parts, cutoffs) if cutoffs else set()
         unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
         will_rewrite = old or _next_merge(parts, TABLES[Row])
-        if will_rewrite or _rows_in(unsummed) >= _SUM_FROM_ROWS:
+        if will_rewrite or _rows_in(unsummed) >= _ROLLUP_MIN_ROWS:
             parts = [replace(part, summed=True) if part in unsummed else part for part in parts]
-            parts += self._sum(unsummed)
+            parts += self._roll_up(unsummed)
         if cutoffs:
-            left = (self._expire(part, cutoffs) if part.file in old else [part] for part in parts)
-            parts = [part for part in chain.from_iterable(left) if part.rows]
+            remaining = (
+                self._expire(part, cutoffs) if part.file in old else [part] for part in parts
+            )
+            parts = [part for part in chain.from_iterable(remaining) if part.rows]
         for table in (*TABLE_NAMES.values(), *rollups.VIEWS, expiry.REFUSALS):
             while merging := _next_merge(parts, table):
                 parts = [*(part for part in parts if part not in merging), self._merge(merging)]
         return parts
 
     def rewrite(self, parts: list[ParquetPart], rewrites: Rewrites) -> list[ParquetPart]:
-        """What `parts` become. One with no row to change stays as it is."""
-        due = [
-            each for each in rewrites.each if any(p.table == TABLE_NAMES[each.kind] for p in parts)
-        ]
+        """Apply `rewrites`, and return the new list. Only parts with matching rows change."""
+        stored = {part.table for part in parts}
+        due = [rule for rule in rewrites.rules if TABLE_NAMES[rule.kind] in stored]
         if not due:
             return parts
         connection = self._connect()
@@ -95,11 +96,11 @@ class PartWriter:
         connection.execute(given, [json.encode(rewrites.values).decode()])
         for function in rewrites.functions:
             connection.create_function(function.__name__, function)
-        for each in due:
-            own = [part for part in parts if part.table == TABLE_NAMES[each.kind]]
-            query = f"SELECT DISTINCT filename FROM {self._rows(each, own, ', filename')}"
-            names = {Path(name).name for (name,) in self._run(f"{query} WHERE {each.where}")}
-            parts = [self._rewritten(p, each) if Path(p.file).name in names else p for p in parts]
+        for rule in due:
+            table_parts = [part for part in parts if part.table == TABLE_NAMES[rule.kind]]
+            query = f"SELECT DISTINCT filename FROM {self._rows(rule, table_parts, ', filename')}"
+            names = {Path(name).name for (name,) in self._run(f"{query} WHERE {rule.where}")}
+            parts = [self._rewritten(p, rule) if Path(p.file).name in names else p for p in parts]
         for function in rewrites.functions:
             connection.remove_function(function.__name__)
         return [part for part in parts if part.rows]
@@ -114,21 +115,25 @@ class PartWriter:
         return f"({empty} UNION ALL BY NAME SELECT *{more} FROM {self._read(parts)})"
 
     def delete_unlisted(self, parts: list[ParquetPart], table_names: Iterable[str]) -> None:
-        """At once, although a reader may be in mid-query."""
+        """Delete these tables' files that are not in `parts`, even if a query is reading them."""
         listed = {self._root / part.file for part in parts}
         for pattern in (*(f"{table}-*.parquet" for table in table_names), "*.tmp"):
             for path in set(self._folder.glob(pattern)) - listed:
                 path.unlink(missing_ok=True)
 
-    def spans(self, parts: list[ParquetPart], numbers: range) -> Iterator[expiry.GolemTimeRange]:
-        """Of the rows with these numbers, in each table that expires by event time."""
-        for table in expiry.AGED_BY if numbers else ():
-            if own := [part for part in parts if part.table == table and part.end > numbers.start]:
-                found = self._run(expiry.spans(table, self._read(own), numbers))
+    def time_ranges(
+        self, parts: list[ParquetPart], numbers: range
+    ) -> Iterator[expiry.GolemTimeRange]:
+        """Yield the time ranges of these rows, for each table that expires by event time."""
+        for table in expiry.EVENT_TIME_COLUMNS if numbers else ():
+            if table_parts := [
+                part for part in parts if part.table == table and part.end > numbers.start
+            ]:
+                found = self._run(expiry.time_ranges(table, self._read(table_parts), numbers))
                 yield from map(expiry.GolemTimeRange._make, found)
 
     def copy(self, query: str, path: Path) -> int:
-        """Returns how many rows it wrote."""
+        """Write and sync the query's result as Parquet, and return the number of rows."""
         try:
             ((rows,),) = self._run(f"COPY ({query}) TO {quote(path.resolve())} ({_PARQUET})")
             files.restrict(path)
@@ -138,10 +143,10 @@ class PartWriter:
             raise
         return int(rows)
 
-    def _sum(self, parts: list[ParquetPart]) -> list[ParquetPart]:
-        """New parts of hourly and daily sums, for the rows in `parts`."""
+    def _roll_up(self, parts: list[ParquetPart]) -> list[ParquetPart]:
+        """Write new hourly and daily rollup parts for the rows in `parts`."""
         made = []
-        for rows in self._in_shares(parts):
+        for rows in self._in_batches(parts):
             source = rollups.of_rows(rows)
             for table in (rollups.HOURS, rollups.DAYS):
                 query = rollups.to_store(rollups.in_windows(table, source))
@@ -149,34 +154,34 @@ class PartWriter:
                 source = self._read(made[-1:])
         return made
 
-    def _in_shares(self, parts: list[ParquetPart]) -> Iterator[str]:
-        """Usually one. A warehouse from before there were sums has all its rows to sum."""
-        if parts and _rows_in(parts) <= _SUM_AT_ONCE:
+    def _in_batches(self, parts: list[ParquetPart]) -> Iterator[str]:
+        """Split the rows into bounded batches. A warehouse from before rollups needs several."""
+        if parts and _rows_in(parts) <= _ROLLUP_BATCH_ROWS:
             yield self._read(parts)
             return
         for part in parts:
-            for first in range(0, part.rows, _SUM_AT_ONCE):
-                within = f"file_row_number BETWEEN {first} AND {first + _SUM_AT_ONCE - 1}"
+            for first in range(0, part.rows, _ROLLUP_BATCH_ROWS):
+                within = f"file_row_number BETWEEN {first} AND {first + _ROLLUP_BATCH_ROWS - 1}"
                 yield f"(FROM {self._read([part])} WHERE {within})"
 
     def _merge(self, parts: list[ParquetPart]) -> ParquetPart:
         first = parts[0]
-        adds_up = first.table in rollups.VIEWS and _rows_in(parts) <= _SUM_AT_ONCE
-        query = rollups.to_store(self._read(parts)) if adds_up else f"FROM {self._read(parts)}"
+        is_rollup = first.table in rollups.VIEWS and _rows_in(parts) <= _ROLLUP_BATCH_ROWS
+        query = rollups.to_store(self._read(parts)) if is_rollup else f"FROM {self._read(parts)}"
         merged = self._new_part(first.table, query, _end_of(parts))
         level = first.level + 1 if len(parts) >= _MERGE_WIDTH else first.level
         return replace(merged, level=level, summed=first.summed)
 
     def _find_expiring(self, parts: list[ParquetPart], cutoffs: Cutoffs) -> set[str]:
-        """The files that have rows to drop. It leaves the tables that `_expire` needs."""
+        """Return the files with rows to drop, and create the tables that `_expire` needs."""
         by_golem = json.encode(cutoffs.by_golem).decode()
         create = "CREATE OR REPLACE TEMP TABLE"
         self._connect().execute(f"{create} cutoffs AS {_CUTOFFS_OF_JSON}", [by_golem])
         self._run(f"{create} last_old (seq BIGINT)")
         names = set()
         for table in expiry.EXPIRING:
-            if own := [part for part in parts if part.table == table]:
-                rows = f"(SELECT *, filename FROM {self._read(own)})"
+            if table_parts := [part for part in parts if part.table == table]:
+                rows = f"(SELECT *, filename FROM {self._read(table_parts)})"
                 if table == TABLES[Row]:
                     last = expiry.select_rows("arg_max(seq, tick)", table, rows, cutoffs, "is_old")
                     self._run(f"INSERT INTO last_old {last} GROUP BY golem")
@@ -185,18 +190,18 @@ class PartWriter:
         return {part.file for part in parts if Path(part.file).name in names}
 
     def _expire(self, part: ParquetPart, cutoffs: Cutoffs) -> list[ParquetPart]:
-        """What is left of a part that `_find_expiring` has just named."""
+        """Return what remains of a part that `_find_expiring` has just named."""
         table, rows = part.table, self._read([part])
         stays = f"({_EXPIRES}) IS NOT true"
         query = expiry.select_rows("* EXCLUDE (is_old)", table, rows, cutoffs, stays)
         new = self._new_part(table, query, part.end)
-        left = [replace(new, level=part.level, summed=part.summed)]
+        remaining = [replace(new, level=part.level, summed=part.summed)]
         if table == TABLES[DeadLetter]:
-            # Later stages' letters have no payload, and refuse no event.
+            # Dead letters of later stages have no payload, and refuse no event.
             refuses = "is_old AND octet_length(bytes) > 0"
             query = expiry.select_rows("id, reason, seq", table, rows, cutoffs, refuses)
-            left.append(self._new_part(expiry.REFUSALS, query, part.end))
-        return left
+            remaining.append(self._new_part(expiry.REFUSALS, query, part.end))
+        return remaining
 
     def _read(self, parts: list[ParquetPart]) -> str:
         return queries.read_parts(self._root, parts)
@@ -229,11 +234,14 @@ def _end_of(parts: list[ParquetPart]) -> int:
 
 
 def _next_merge(parts: list[ParquetPart], table: str) -> list[ParquetPart]:
-    """Parts of one level merge when there are enough, so a row is rewritten only log n times."""
-    own = [part for part in parts if part.table == table and part.rows < _FULL_ROWS]
-    if table == rollups.DAYS and len(small := [part for part in own if part.rows < _FEW_DAYS]) > 1:
+    """Choose parts of one level once there are enough, so a row is rewritten only log n times."""
+    table_parts = [part for part in parts if part.table == table and part.rows < _FULL_ROWS]
+    if (
+        table == rollups.DAYS
+        and len(small := [part for part in table_parts if part.rows < _SMALL_DAILY_PART_ROWS]) > 1
+    ):
         return small
     levels: dict[int, list[ParquetPart]] = {}
-    for part in own:
+    for part in table_parts:
         levels.setdefault(part.level, []).append(part)
     return next((group for group in levels.values() if len(group) >= _MERGE_WIDTH), [])

@@ -1,4 +1,4 @@
-"""Reading the warehouse. Any number of processes may, while it is being written."""
+"""Reads the warehouse. Any number of processes may do so while it is being written."""
 
 import glob
 import re
@@ -34,19 +34,19 @@ if TYPE_CHECKING:
 #: Binding a view reads every part's footer, so that is left to the query that uses it. The script
 #: does without, since users may run it in an older DuckDB.
 _DEFERRED = "WITH (DEFER_BINDING)"
-# News for a clade or the fleet is a repeat to each golem that has heard its id. No stage keeps
-# that for the news as a whole, so all are stored and the first is shown.
-_WIDE_NEWS = """
+# Market news for a clade or the fleet is deduplicated by each golem, and by no stage as a whole. So
+# every copy is stored, and the view shows the first.
+_IS_BROADCAST_NEWS = """
     CASE WHEN golem IS NULL AND type IN ('market.regime', 'market.anomaly')
     THEN (payload ->> 'id') IS NOT NULL ELSE false END
 """
 _PLAIN = "SELECT * EXCLUDE (seq) FROM {rows}"
 _WITH_TEXT = "SELECT * EXCLUDE (seq, text_key) FROM {rows}"
 _EVENTS = f"""
-    SELECT * EXCLUDE (seq) FROM {{rows}} WHERE NOT {_WIDE_NEWS}
+    SELECT * EXCLUDE (seq) FROM {{rows}} WHERE NOT {_IS_BROADCAST_NEWS}
     UNION ALL
     SELECT * EXCLUDE (seq) FROM {{rows}} WHERE type IN ('market.regime', 'market.anomaly')
-    AND {_WIDE_NEWS} QUALIFY row_number() OVER (PARTITION BY clade, id ORDER BY seq) = 1
+    AND {_IS_BROADCAST_NEWS} QUALIFY row_number() OVER (PARTITION BY clade, id ORDER BY seq) = 1
 """
 
 
@@ -55,16 +55,16 @@ def _views() -> str:
 
 
 def _tables(rows: Callable[[type[LogRow]], str]) -> dict[str, str]:
-    """The query behind each table, given where its rows are."""
+    """Return the query behind each table. `rows` gives the SQL source of a kind's rows."""
     return {
         table: _query_of(kind).replace("{rows}", rows(kind)) for kind, table in TABLE_NAMES.items()
     }
 
 
 def _query_of(kind: type[LogRow]) -> str:
-    return (
-        _EVENTS if kind is AcceptedEvent else _WITH_TEXT if issubclass(kind, WithText) else _PLAIN
-    )
+    if kind is AcceptedEvent:
+        return _EVENTS
+    return _WITH_TEXT if issubclass(kind, WithText) else _PLAIN
 
 
 def _create(views: Mapping[str, str]) -> str:
@@ -72,14 +72,14 @@ def _create(views: Mapping[str, str]) -> str:
 
 
 def empty_parts() -> dict[str, str]:
-    """A query for the columns of each table that has parts, and none of its rows."""
+    """Return, for each table, a query with its columns and no rows."""
     empty = {table: select_staged(kind, None) for kind, table in TABLE_NAMES.items()}
-    no_sums = rollups.to_store(rollups.of_rows(f"({empty[TABLES[Row]]})"))
-    return empty | dict.fromkeys(rollups.VIEWS, no_sums)
+    empty_rollup = rollups.to_store(rollups.of_rows(f"({empty[TABLES[Row]]})"))
+    return empty | dict.fromkeys(rollups.VIEWS, empty_rollup)
 
 
 def script(root: Path) -> str:
-    """SQL that sets up the same tables and views in any DuckDB, as of when it is run."""
+    """Return SQL that creates the same tables and views in any DuckDB, as of when it is run."""
     part_type = 'STRUCT(file VARCHAR, "table" VARCHAR, summed BOOLEAN)[]'
     folder = "getvariable('daimon_folder')"
     statements = [
@@ -90,7 +90,7 @@ def script(root: Path) -> str:
     ]
 
     def parts(table: str, variable: str = "", only: str = "true") -> str:
-        """Sets a variable to the table's files, and gives what reads them."""
+        """Add a statement that lists the table's files, and return the SQL that reads them."""
         variable = f"{variable or table}_parts"
         statements.append(
             f"SET VARIABLE {variable} = (SELECT list_append(coalesce("
@@ -126,8 +126,8 @@ def _live_parts(root: Path) -> list[ParquetPart]:
 def rows_of(root: Path, kind: type[LogRow], parts: Sequence[ParquetPart]) -> str:
     # The empty query gives every column, also those that older parts lack.
     rows = select_staged(kind, None)
-    if own := [part for part in parts if part.table == TABLE_NAMES[kind]]:
-        rows += f" UNION ALL BY NAME FROM {read_parts(root, own)}"
+    if table_parts := [part for part in parts if part.table == TABLE_NAMES[kind]]:
+        rows += f" UNION ALL BY NAME FROM {read_parts(root, table_parts)}"
     return f"(SELECT {select_stored(kind)}, seq FROM ({rows}))"
 
 
@@ -135,14 +135,14 @@ def _aggregates(root: Path, parts: Sequence[ParquetPart]) -> dict[str, str]:
     unsummed = rows_of(root, Row, [part for part in parts if not part.summed])
     views = {}
     for table, view in rollups.VIEWS.items():
-        own = [part for part in parts if part.table == table]
-        stored = read_parts(root, own) if own else f"({empty_parts()[table]})"
+        table_parts = [part for part in parts if part.table == table]
+        stored = read_parts(root, table_parts) if table_parts else f"({empty_parts()[table]})"
         views[view] = rollups.view(table, stored, unsummed)
     return views
 
 
 def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":
-    """An in-memory DuckDB over the parts that are live now."""
+    """Open an in-memory DuckDB over the parts that are live now. It sees no later commit."""
     import duckdb
 
     parts = _live_parts(root)
@@ -158,7 +158,7 @@ def connect(root: Path, *, views: bool = True) -> "duckdb.DuckDBPyConnection":
 def replace_table(
     connection: "duckdb.DuckDBPyConnection", kind: type[LogRow], rows: Iterable[LogRow]
 ) -> None:
-    """In this connection only, have `rows` in place of those that are stored."""
+    """Replace a table's contents with `rows`, in this connection only."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(RowBuffer.of(kind, rows).lines)
         file.flush()
@@ -169,7 +169,7 @@ def replace_table(
 
 
 def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":
-    """For each golem, how its rows in `other` differ. Rows are paired by their event."""
+    """Report for each golem how its rows in `other` differ. Rows are paired by their event."""
     content = ", ".join(f'"{n}"' for n in Row.__struct_fields__ if n not in ("tick", "recomputed"))
     by_event = f"""
         SELECT *, hash({content}) AS whole,
@@ -196,7 +196,7 @@ def compare(original: Path, other: Path) -> "duckdb.DuckDBPyConnection":
 
 
 def fields_of(kind: type[LogRow]) -> str:
-    """Selects the arguments of a `kind`."""
+    """Return the SELECT list that yields the constructor arguments of `kind`."""
     special = {name: f"epoch_ms({name})" for name in TIME_COLUMNS}
     special["payload"] = "bytes" if kind is DeadLetter else "coalesce(payload::VARCHAR, '')"
     return ", ".join(special.get(name, f'"{name}"') for name in kind.__struct_fields__)
@@ -206,7 +206,7 @@ ROW_FIELDS = fields_of(Row)
 
 
 def expired_refusals(root: Path) -> set[str]:
-    """The ids of the refused events that `dead_letters` no longer has."""
+    """Return the ids of the refused events that have expired from `dead_letters`."""
     if not (parts := [part for part in _live_parts(root) if part.table == expiry.REFUSALS]):
         return set()
     with connect(root, views=False) as connection:
@@ -215,9 +215,7 @@ def expired_refusals(root: Path) -> set[str]:
 
 
 def find_rows(root: Path, condition: str, params: Sequence[Any]) -> list[Row]:
-    """Rows of `emotion_log`. `condition` is our own SQL; users' values go in `params`."""
+    """Query `emotion_log`. `condition` must be trusted SQL; users' values go in `params`."""
     with connect(root, views=False) as connection:
-        found = connection.execute(
-            f"SELECT {ROW_FIELDS} FROM emotion_log WHERE {condition}", params
-        )
-        return [Row(*values) for values in found.fetchall()]
+        query = f"SELECT {ROW_FIELDS} FROM emotion_log WHERE {condition}"
+        return [Row(*values) for values in connection.execute(query, params).fetchall()]

@@ -10,12 +10,11 @@ from daimon.state.warehouse.tables import quote
 
 
 class Rewrite(NamedTuple):
-    """All of its SQL is our own. Users' values go in `Rewrites.values`."""
+    """An UPDATE or DELETE of one table. Users' values go in `Rewrites.values`, never in the SQL."""
 
     kind: type[LogRow]
-    #: Selects the rows to change.
     where: str
-    #: By column, its new value. If there are none, the rows are deleted.
+    #: This maps columns to their new SQL values. If it is empty, the matching rows are deleted.
     columns: dict[str, str]
 
     def query(self, rows: str) -> str:
@@ -29,29 +28,30 @@ class Rewrite(NamedTuple):
 
 
 class Rewrites(NamedTuple):
-    each: Sequence[Rewrite]
-    #: The table `given`, whose one column is `value`.
+    rules: Sequence[Rewrite]
+    #: The SQL can read these as the one-column table `given`.
     values: Sequence[str] = ()
-    #: Functions that the SQL calls by their names.
+    #: The SQL can call these functions by name.
     functions: Sequence[Callable[..., str]] = ()
 
 
-def erasing(erased: Erased) -> Rewrites:
-    """Rows end up as `with_text` gives them once their text is gone."""
-    each = []
+def rewrites_for_erasure(erased: Erased) -> Rewrites:
+    """Make stored rows equal to what `with_texts` returns once their text is gone."""
+    rules = []
     if erased.keys:
         has_key = "text_key IN (FROM given)"
         stub = quote(ERASED.decode())
-        each += [
+        rules += [
             Rewrite(CallRow, has_key, dict.fromkeys(("error", "user", "text_key"), "NULL")),
             Rewrite(RunEnd, has_key, dict.fromkeys(("task", "reason", "user", "text_key"), "NULL")),
             Rewrite(DeadLetter, has_key, {"payload": stub, "bytes": f"encode({stub})"}),
         ]
-    # No golem's name or key holds a tab. The table is an older copy, whose insights may quote a
-    # memory under other ids than today's.
+    # A tab is a safe separator, since no golem's name or key holds one. The stored table is an
+    # older copy, whose insights may quote a memory under other ids, so all of a golem's insights
+    # go.
     memories = [f"{golem}\t{id}" for golem, id in (*erased.memories, *erased.aliases)]
     golems = {f"{golem}\t" for golem, _ in erased.memories}
     if memories:
         name = "golem || chr(9) || CASE WHEN origin = 'insight' THEN '' ELSE id END"
-        each.append(Rewrite(MemoryRow, f"({name}) IN (FROM given)", {}))
-    return Rewrites(each, [*erased.keys, *memories, *golems])
+        rules.append(Rewrite(MemoryRow, f"({name}) IN (FROM given)", {}))
+    return Rewrites(rules, [*erased.keys, *memories, *golems])

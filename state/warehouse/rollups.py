@@ -1,53 +1,52 @@
-"""The hourly and daily aggregates of `emotion_log`, in a form that can be added up.
+"""SQL for the hourly and daily rollups of `emotion_log`, stored as additive partial aggregates.
 
-A row of sums stands for some of one golem's rows in one hour or day. Late rows only add another,
-so nothing is ever corrected in place. The views add them all up, together with the newest rows,
-which no sums stand for yet.
+A rollup row covers some of one golem's rows in one hour or day. Late rows only add another rollup
+row, so nothing is updated in place. The views combine the rollups with the rows not yet rolled up.
 """
 
 HOURS = "mood_hours"
 DAYS = "mood_days"
-#: By table: the view that it serves, and the width of its windows.
+#: This maps each rollup table to the view that it serves.
 VIEWS = {HOURS: "mood_by_hour", DAYS: "mood_by_day"}
 _WIDTHS = {HOURS: "INTERVAL 1 HOUR", DAYS: "INTERVAL 1 DAY"}
 
-_MOOD = ("pleasure", "arousal", "dominance")
-# `tick` is that of the strongest emotion, and breaks ties between them.
-_KEPT = (
+_PAD_AXES = ("pleasure", "arousal", "dominance")
+# `tick` belongs to the strongest emotion, and breaks ties in intensity.
+_COLUMNS = (
     "pleasure, arousal, dominance, primary_emotion, intensity, risk_scale, attention, tier, tick"
 )
 
 
 def of_rows(rows: str) -> str:
-    """Each row of the log as the sums of itself alone."""
-    return f"(SELECT golem, clade, ts, 1::BIGINT AS ticks, {_KEPT} FROM {rows})"
+    """Turn each log row into a rollup of one row."""
+    return f"(SELECT golem, clade, ts, 1::BIGINT AS ticks, {_COLUMNS} FROM {rows})"
 
 
-def in_windows(table: str, sums: str) -> str:
-    """Sums with their times moved to the start of the windows of `table`."""
-    return f"(SELECT * REPLACE (time_bucket({_WIDTHS[table]}, ts) AS ts) FROM {sums})"
+def in_windows(table: str, partials: str) -> str:
+    """Move each rollup's time to the start of its hour or day, according to `table`."""
+    return f"(SELECT * REPLACE (time_bucket({_WIDTHS[table]}, ts) AS ts) FROM {partials})"
 
 
-def added_up(sums: str) -> str:
-    """One row for each golem and time."""
+def combined(partials: str) -> str:
+    """Combine the rollups that have the same golem and time."""
     return f"""(
         SELECT golem, clade, ts, sum(ticks)::BIGINT AS ticks,
-               {", ".join(f"sum({axis}) AS {axis}" for axis in _MOOD)},
+               {", ".join(f"sum({axis}) AS {axis}" for axis in _PAD_AXES)},
                arg_max(primary_emotion, (s.intensity, s.tick)) AS primary_emotion,
                max(intensity) AS intensity, min(risk_scale) AS risk_scale,
                max(attention) AS attention, max(tier) AS tier,
                arg_max(s.tick, (s.intensity, s.tick)) AS tick
-        FROM {sums} AS s GROUP BY golem, clade, ts
+        FROM {partials} AS s GROUP BY golem, clade, ts
     )"""
 
 
-def to_store(sums: str) -> str:
-    """Sorted, so that a query for one golem skips most of a large part."""
-    return f"FROM {added_up(sums)} ORDER BY golem, ts"
+def to_store(partials: str) -> str:
+    """Combine and sort, so that a query for one golem skips most of a large part."""
+    return f"FROM {combined(partials)} ORDER BY golem, ts"
 
 
 def view(table: str, stored: str, unsummed_rows: str) -> str:
-    """What `mood_windows` would give from all the rows."""
-    sums = f"(FROM {stored} UNION ALL FROM {in_windows(table, of_rows(unsummed_rows))})"
-    means = ", ".join(f"{axis} / ticks AS {axis}" for axis in _MOOD)
-    return f"SELECT * EXCLUDE (tick) REPLACE ({means}) FROM {added_up(sums)}"
+    """Return a query equal to the macro `mood_windows` over all rows, expired ones included."""
+    partials = f"(FROM {stored} UNION ALL FROM {in_windows(table, of_rows(unsummed_rows))})"
+    means = ", ".join(f"{axis} / ticks AS {axis}" for axis in _PAD_AXES)
+    return f"SELECT * EXCLUDE (tick) REPLACE ({means}) FROM {combined(partials)}"

@@ -10,7 +10,6 @@ from msgspec.structs import asdict, astuple, fields
 from daimon.schemas.log import TABLES, TIME_COLUMNS, AcceptedEvent, DeadLetter, LogRow
 from daimon.schemas.state_rows import STATE_TABLES
 
-#: Every table that is stored as rows.
 TABLE_NAMES = TABLES | STATE_TABLES
 
 _SQL_TYPES: dict[type, str] = {
@@ -34,7 +33,7 @@ def _sql_type(kind: inspect.Type) -> str:
 
 @cache
 def columns(kind: type[LogRow]) -> dict[str, str]:
-    """Names and types as they are staged in JSON. `seq` orders the rows of one partition."""
+    """Return the columns' names and SQL types in JSON. `seq` orders the rows of one partition."""
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
     found = {field.name: _sql_type(field.type) for field in info.fields}
@@ -42,7 +41,7 @@ def columns(kind: type[LogRow]) -> dict[str, str]:
 
 
 def select_staged(kind: type[LogRow], path: object | None) -> str:
-    """A query for the stored form of the rows staged at `path`, or of none."""
+    """Return a query that reads the JSON Lines at `path`, or with None has only the columns."""
     staged = columns(kind)
     if path is None:
         nulls = ", ".join(f'NULL::{sql} AS "{name}"' for name, sql in staged.items())
@@ -60,7 +59,7 @@ def select_staged(kind: type[LogRow], path: object | None) -> str:
 
 @cache
 def select_stored(kind: type[LogRow]) -> str:
-    """The columns of its rows. In a part that is older than a column, it has its default."""
+    """Return a SELECT list that fills in defaults for the columns that an older part lacks."""
     defaults = {
         field.name: field.default if field.default_factory is NODEFAULT else field.default_factory()
         for field in fields(kind)
@@ -76,7 +75,7 @@ def select_stored(kind: type[LogRow]) -> str:
 
 @cache
 def _line_type(kind: type[LogRow]) -> type[Struct]:
-    """A row that is encoded with its names, and without nulls for DuckDB to parse."""
+    """Define a Struct that encodes a row with field names, and omits nulls to save parsing."""
     named = [(name, Any, None) for name in columns(kind)]
     return defstruct("Line", named, omit_defaults=True, gc=False)
 
@@ -87,7 +86,7 @@ class RowBuffer:
     def __init__(self, kind: type[LogRow]) -> None:
         self.lines = bytearray()
         self.count = 0
-        #: The number after the last row's.
+        #: This is one past the highest `seq` in the buffer.
         self.end = 0
         self._line = _line_type(kind)
 
@@ -104,14 +103,12 @@ class RowBuffer:
 
     @staticmethod
     def of(kind: type[LogRow], rows: Iterable[LogRow]) -> "RowBuffer":
-        staged = RowBuffer(kind)
+        buffer = RowBuffer(kind)
         for seq, row in enumerate(rows):
-            staged.add(seq, row)
-        return staged
+            buffer.add(seq, row)
+        return buffer
 
 
 class RowBuffers(dict[type[LogRow], RowBuffer]):
-    """By kind."""
-
     def __missing__(self, kind: type[LogRow]) -> RowBuffer:
         return self.setdefault(kind, RowBuffer(kind))

@@ -1,4 +1,4 @@
-"""Following the log as it grows: for embedded subscriptions and the server's streams."""
+"""Tails the log as it grows, for embedded subscriptions and for the server's streams."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import Manifest
 
 _PAGE_ITEMS = 20_000
-#: The rows that make an output event, as `mood.outputs.output_events` has it.
+#: This selects the rows for which `mood.outputs.output_events` returns an output event.
 _ANNOUNCED = """
     seq >= $start AND seq < $end
     AND (intensity > 0 OR coalesce(shifted_from, mood_trend, marker) IS NOT NULL)
@@ -22,10 +22,9 @@ def next_page(
     start: int,
     only: tuple[Sequence[str], Sequence[str]] | None = None,
 ) -> tuple[list[tuple[int, Row]], int]:
-    """The next rows of one partition that subscribers hear of, and where to go on from.
+    """Return a partition's next numbered rows that have outputs, and the `start` of the next page.
 
-    Each comes with its number in the partition. A page can be empty and still not be the last.
-    `only` names golems and clades, and keeps the rows of any of them.
+    A page can be empty without being the last. `only` limits the rows to these golems or clades.
     """
     import duckdb
 

@@ -20,16 +20,16 @@ _CLOSING_S = 5.0
 class AlertSender:
     def __init__(self, outbox: Outbox, url: str, kind: WebhookFormat | None) -> None:
         self._outbox = outbox
-        self._tables = Tables(outbox.kept())
+        self._tables = Tables(outbox.sender_state())
         self._webhook = Webhook(url, kind, self._tables)
-        #: Set by `close`: when to stop trying, by the monotonic clock.
+        #: `close` sets this to the monotonic time at which to stop trying.
         self._deadline_s: float | None = None
         self._abandoned = False
         self._thread = threading.Thread(target=self._run, name="daimon-webhook", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        """What it cannot post within a few seconds waits for the next writer."""
+        """Block for a few seconds at most. Alerts that remain wait for the store's next writer."""
         self._deadline_s = time.monotonic() + _CLOSING_S
         self._outbox.added.set()
         self._thread.join(_CLOSING_S)
@@ -53,7 +53,7 @@ class AlertSender:
                 self._outbox.added.wait(1.0 if is_empty else _POLL_S)
 
     async def _post_waiting(self) -> bool:
-        """True if none is left."""
+        """Post alerts in order until one must wait, and return whether the outbox is now empty."""
         await self._webhook.repeat()
         is_empty = True
         for number, alert in self._outbox.waiting():

@@ -9,12 +9,12 @@ from daimon.state.sqlite import SqliteStore
 
 
 class CheckpointViews:
-    """Safe for any thread. In SQLite's write-ahead mode a read waits for no write."""
+    """Is thread-safe, and never waits for a write, since SQLite is in write-ahead mode."""
 
     def __init__(self, folder: Path) -> None:
         self._store = SqliteStore(folder)
         self._mutex = threading.Lock()
-        #: A journal record that no checkpoint covered, and when that was first seen.
+        #: This is a record that no checkpoint covered, and the time at which that was first seen.
         self._uncovered: tuple[int, float] | None = None
 
     def read(self, names: Sequence[str]) -> list[bytes | None]:
@@ -26,13 +26,10 @@ class CheckpointViews:
             return self._store.position().history
 
     def lag_s(self) -> float | None:
-        """For how long this reader has known of a record that the views do not cover.
-
-        None if they cover the whole journal.
-        """
+        """Return for how long the views are known to have lagged, or None if they are current."""
         with self._mutex:
             last = self._store.last_number()
-            folded = self._store.position().offsets.get("journal", 0)
+            folded = self._store.checkpointed_number()
             if folded >= last:
                 self._uncovered = None
                 return None

@@ -1,8 +1,12 @@
-"""An embedded store: who may write to it, and when its work is synced and checkpointed.
+"""The embedded engine: it admits events, journals them, and runs the stages on the caller's thread.
 
-Writes, requests and checkpoints take turns under `mutex`. Two things happen outside it. Views are
-read under the writer's `StateLock`, or from the last checkpoint, so advice never queues behind a
-write. And the journal is synced afterwards, so callers that finish together share one sync.
+`publish` validates a batch, appends it to the journal as one record, and has the `Writer` fold that
+record. A timer checkpoints about a second later. There are three locks:
+
+- The file `lock` admits one writing process, from its first write until it closes.
+- `mutex` serializes that process's writes, requests and checkpoints. The journal is synced after
+  `mutex` is released, so callers that finish together share one fsync.
+- The writer's `StateLock` lets `views` read between items, so advice never queues behind a batch.
 """
 
 import logging
@@ -10,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -26,12 +31,12 @@ from daimon.schemas.texts import Text
 from daimon.schemas.views import View
 from daimon.state import files
 from daimon.state.outbox import Outbox
-from daimon.state.sqlite import SqliteStore
+from daimon.state.sqlite import LedgerEntry, SqliteStore
 from daimon.state.warehouse.manifest import Manifest
-from daimon.state.warehouse.writer import Warehouse, warehouse_of
+from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.clock import now_ms
 from daimon.streams.embedded.checkpoint_views import CheckpointViews
-from daimon.streams.embedded.upgrade import upgrade_if_due
+from daimon.streams.embedded.upgrade import open_warehouse, upgrade_if_due
 from daimon.streams.embedded.writer import ReplyOrRefusal, Writer
 from daimon.streams.journal import wire
 
@@ -41,65 +46,66 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY_S = 1.0
-#: While events keep coming, a slow checkpoint is followed by a rest, so that checkpoints take this
-#: share of the time. Meanwhile only the journal is synced.
+#: Under load, checkpoints are spaced out so that they take at most this share of the time. Only the
+#: journal is synced in between.
 _CHECKPOINT_SHARE = 0.05
 _LONGEST_REST_S = 5.0
-#: With no event for this long, they have stopped coming.
+#: The engine counts as idle once no event has arrived for this long.
 _PAUSE_S = 0.1
 _LOCK_WAIT_S = 5.0
+_disk_errors = partial(files.as_unavailable, "cannot write to the data folder", OSError)
 
 
 class Engine:
-    """One process writes to a data folder, from its first event until it closes; any may read."""
-
     def __init__(self, config: Config, settings: Settings) -> None:
         self._config = config
         self.data = Path(config.data).absolute()  # The program may change its working folder.
         self._settings = settings
-        #: None until this process has journalled its settings.
+        #: This is None until the process has journalled its settings.
         self._parser: Parser | None = None
         if config.shared_folder:
             files.share(self.data)
         self.store = SqliteStore(self.data)
         self.checkpoint_views = CheckpointViews(self.data)
-        self._withholder = TextExtractor(self.store.texts.users_of)
+        self._text_extractor = TextExtractor(self.store.texts.users_of)
         self.mutex = threading.RLock()
-        self._lock: BinaryIO | None = None
+        self._lock_file: BinaryIO | None = None
         self._writer: Writer | None = None
         self._lock_wait_s = _LOCK_WAIT_S
-        #: When each batch of events that is not yet folded was handed in.
-        self._pending_s: dict[object, float] = {}
-        #: How many writes have been journalled, and how many of them are on the disk.
+        #: The arrival time of each batch that is waiting to be folded, from which lag is measured.
+        self._arrived_s: dict[object, float] = {}
+        #: These count the writes that have been journalled, and those that are on disk.
         self._writes = self._synced = 0
-        self._syncing = threading.Lock()
+        self._sync_lock = threading.Lock()
         self._timer: threading.Timer | None = None
-        self._folded_s = 0.0
-        self._rest_until_s = 0.0
+        self._last_fold_s = 0.0
+        self._next_checkpoint_s = 0.0
         self._outbox: Outbox | None = None
-        self._poster: AlertSender | None = None
+        self._alert_sender: AlertSender | None = None
 
     @property
     def is_writer(self) -> bool:
-        return self._lock is not None
+        return self._lock_file is not None
 
     def publish(
         self,
         records: Sequence[tuple[bytes, str]],
-        notes: Sequence[tuple[str, bytes]] = (),
+        ledger_entries: Sequence[LedgerEntry] = (),
         *,
         syncs: bool = True,
     ) -> list[ReplyOrRefusal]:
-        """Journal and fold records, each with a label for its dead letter.
+        """Journal and fold `records`, and return their replies and dead letters.
 
-        Without `syncs`, the caller goes on to another call that syncs.
+        A record is a payload and a label, which becomes the `source` of its dead letter. With
+        `durable` set, the call blocks until the journal is on disk; pass `syncs=False` if a call
+        that syncs follows. Raises `Unavailable` if another process is writing or the disk fails.
         """
-        self._pending_s[ticket := object()] = time.monotonic()
+        self._arrived_s[batch_key := object()] = time.monotonic()
         try:
             with self._writing() as writer:
-                answers = self._admit(writer, records, notes, ticket)
+                answers = self._admit(writer, records, ledger_entries, batch_key)
         finally:
-            self._pending_s.pop(ticket, None)
+            self._arrived_s.pop(batch_key, None)
         if syncs:
             self._sync()
         return answers
@@ -108,11 +114,11 @@ class Engine:
         self,
         writer: Writer,
         records: Sequence[tuple[bytes, str]],
-        notes: Sequence[tuple[str, bytes]],
-        ticket: object,
+        ledger_entries: Sequence[LedgerEntry],
+        batch_key: object,
     ) -> list[ReplyOrRefusal]:
         arrived_ms = now_ms()
-        source = f"local/{writer.number + 1}"
+        source = f"local/{writer.last_record + 1}"
         items: list[JournalItem | Text] = []
         if (parser := self._parser) is None:
             settings = in_force(self._settings, writer.chain.appraisal.journalled_settings)
@@ -123,14 +129,14 @@ class Engine:
         for offset, (payload, label) in enumerate(records):
             arrival = InputRecord(source, offset, arrived_ms, payload, label)
             admitted = admit(arrival, parser, keep_content=self._config.keep_call_content)
-            items += self._withholder.items_of(admitted)
+            items += self._text_extractor.items_of(admitted)
             if type(event := admitted.event) is Request:
                 questions[admitted.entry.origin] = payload
-            is_write = is_write or not (type(event) is Request and _only_looks(event))
+            is_write = is_write or not (type(event) is Request and _is_read(event))
         if not is_write:
-            del self._pending_s[ticket]  # However slow its answer, no advice is behind for it.
+            del self._arrived_s[batch_key]  # A slow read must not make advice look stale.
         try:
-            answers = self._append(items, notes)
+            answers = self._append(writer, items, ledger_entries)
         finally:
             questions.clear()
         self._parser = parser
@@ -138,96 +144,91 @@ class Engine:
         return answers
 
     def _sync(self) -> None:
-        """Wait until every write so far is on the disk. A sync that began after it will do."""
+        """Block until every write so far is on disk. A concurrent caller's fsync may cover it."""
         wanted = self._writes
         if self._config.durable and self._synced < wanted:
-            with self._syncing, _storage_errors():
+            with self._sync_lock, _disk_errors():
                 if self._synced < wanted:
                     covered = self._writes
                     self.store.sync()
                     self._synced = covered
 
     def append(
-        self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]] = ()
+        self, items: list[JournalItem | Text], ledger_entries: Sequence[LedgerEntry] = ()
     ) -> list[ReplyOrRefusal]:
-        """Journal and fold entries that have already been through an intake.
+        """Journal and fold entries that intake has already admitted: an import or a move.
 
-        The alerts that follow from imported history are not posted, but those of a move are.
+        Alerts that follow from imported history are not posted, but the alerts of a move are.
         """
         is_move = any(
             type(item) is JournalEntry and item.source.startswith(MOVE_SOURCE) for item in items
         )
         with self._writing() as writer:
             if self._outbox and not is_move:
-                self._outbox.cover(writer.number + 1)
-            answers = self._append(items, notes)
+                self._outbox.skip_through(writer.last_record + 1)
+            answers = self._append(writer, items, ledger_entries)
             self._writes += 1
         self._sync()
         return answers
 
     def _append(
-        self, items: list[JournalItem | Text], notes: Sequence[tuple[str, bytes]]
+        self, writer: Writer, items: list[JournalItem | Text], ledger_entries: Sequence[LedgerEntry]
     ) -> list[ReplyOrRefusal]:
-        with self._writing() as writer:
-            journalled, texts = separate_texts(items)
-            answers = writer.fold(
-                self.store.append(wire.serialize(journalled), notes, texts), journalled
-            )
-            if writer.is_erasing:
-                self._checkpoint()
-            self._folded_s = time.monotonic()
-            if self._timer is None:
-                self._start_timer()
-            return answers
+        journalled, texts = separate_texts(items)
+        number = self.store.append(wire.serialize(journalled), ledger_entries, texts)
+        answers = writer.fold(number, journalled)
+        if writer.has_pending_erasure:
+            self._checkpoint()
+        self._last_fold_s = time.monotonic()
+        if self._timer is None:
+            self._start_timer()
+        return answers
 
-    def add_to_ledger(self, notes: Sequence[tuple[str, bytes]]) -> None:
-        """Add to the ledger without folding, so that a record which stops a fold can be
-        quarantined. The stages are loaded again, to see it."""
+    def add_to_ledger(self, ledger_entries: Sequence[LedgerEntry]) -> None:
+        """Write without folding, so that a record that crashes a stage can be quarantined."""
         with self.mutex:
             self.store.check_versions()
-            self.store.add_to_ledger(notes)
-            self._writer = None
+            self.store.add_to_ledger(ledger_entries)
+            self._writer = None  # The next writer reads the ledger again.
 
     def become_writer(self) -> None:
-        """Become the writer now."""
+        """Take the writer's lock now, instead of at the first write, or raise `Unavailable`."""
         with self._writing():
             pass
 
     def rebuild(self, *, log: bool, state: bool) -> None:
-        """Make projections anew from the journal, and from what the last upgrade kept."""
-        with self.mutex, _storage_errors():
+        """Rebuild the warehouse, the state or both, from the journal and any preserved data."""
+        with self.mutex, _disk_errors():
             self._take_lock()
             self._writer = None
-            note = upgrade_if_due(self.store)
+            upgrade_if_due(self.store)
             if log:
-                kept = note.kept_rows(self.store) if note else None
-                history = self.store.position().history
-                Warehouse(warehouse_of(self.data), 0, history, reset=True, kept=kept)
-            if state and (folded := self.store.position().offsets.get("journal", 0)):
+                open_warehouse(self.store, reset=True)
+            if state and (folded := self.store.checkpointed_number()):
                 if outbox := self._open_outbox():
-                    outbox.cover(folded)
-                self._writer = self._new_writer(refolds=True)
+                    outbox.skip_through(folded)
+                self._writer = self._new_writer(from_start=True)
             self._checkpoint()
 
     def flush(self, wait_s: float = -1) -> None:
-        """Bring the log and checkpoint up to the journal, unless another process is at work.
+        """Checkpoint everything in the journal, unless another process is the writer.
 
-        With `wait_s`, it also gives up if another thread is at work for that long.
+        Gives up after `wait_s` if another thread holds `mutex`. The default waits without limit.
         """
         if self.mutex.acquire(timeout=wait_s):
             try:
-                if self._lock:
+                if self._lock_file:
                     self._checkpoint()
                 elif self._is_behind() and (lock := files.lock(self.data / "lock", wait_s=0)):
-                    with lock, _storage_errors():
+                    with lock, _disk_errors():
                         self._new_writer().checkpoint()
             finally:
                 self.mutex.release()
 
     def views(self, names: Sequence[str]) -> tuple[list[View | bytes | None], bool]:
-        """The views, and whether they are more than `max_lag` behind the events.
+        """Return the named views, and whether they lag the events by more than `max_lag`.
 
-        They are live if this process is the writer, and otherwise as last checkpointed.
+        The writing process gets live objects. Any other gets JSON from the last checkpoint.
         """
         if self._writer is None and self.checkpoint_views.lag_s() is not None:
             self.flush(wait_s=0)  # A writer that crashed may have left events to fold.
@@ -238,7 +239,7 @@ class Engine:
         else:
             lag_s = self.checkpoint_views.lag_s() or 0.0
             found = [*self.checkpoint_views.read(names)]
-        if self._pending_s and (waiting := list(self._pending_s.values())):
+        if self._arrived_s and (waiting := list(self._arrived_s.values())):
             lag_s = max(lag_s, time.monotonic() - min(waiting))
         return found, lag_s > self._config.max_lag
 
@@ -254,43 +255,40 @@ class Engine:
                         writer.copy_state_tables()
             finally:
                 self._writer = None
-                with closing(self.store), closing(self.checkpoint_views), ExitStack() as last:
-                    last.callback(self.release_lock)
-                    self._stop_posting()
+                with closing(self.store), closing(self.checkpoint_views), ExitStack() as cleanup:
+                    cleanup.callback(self.release_lock)
+                    self._stop_alert_sender()
 
     def release_lock(self) -> None:
-        """A forked child must, or its copy would keep the folder locked after the parent closed."""
-        if self._lock:
-            self._lock.close()
-            self._lock = None
+        """Close the lock file. A forked child must too, or the lock would outlive its parent."""
+        if self._lock_file:
+            self._lock_file.close()
+            self._lock_file = None
 
-    def _new_writer(self, *, refolds: bool = False) -> Writer:
+    def _new_writer(self, *, from_start: bool = False) -> Writer:
         files.restrict_data_folder(self.data)
         if outbox := self._open_outbox():
-            outbox.cover_at_most(self.store.last_number())
-        keep_days = self._config.keep_rows_days
-        return Writer(self.store, warehouse_of(self.data), keep_days, outbox, refolds=refolds)
+            outbox.rewind_to(self.store.last_number())
+        return Writer(self.store, self._config.keep_rows_days, outbox, from_start)
 
     def _open_outbox(self) -> Outbox | None:
         if self._config.webhook and self._outbox is None:
             self._outbox = Outbox(self.data)
         return self._outbox
 
-    def _start_posting(self) -> None:
-        if self._outbox and self._config.webhook and self._poster is None:
+    def _start_alert_sender(self) -> None:
+        if self._outbox and (url := self._config.webhook) and self._alert_sender is None:
             from daimon.streams.embedded.alert_sender import AlertSender
 
-            self._poster = AlertSender(
-                self._outbox, self._config.webhook, self._config.webhook_format
-            )
+            self._alert_sender = AlertSender(self._outbox, url, self._config.webhook_format)
 
-    def _stop_posting(self) -> None:
-        poster, self._poster = self._poster, None
+    def _stop_alert_sender(self) -> None:
+        sender, self._alert_sender = self._alert_sender, None
         outbox, self._outbox = self._outbox, None
         if outbox:
             with closing(outbox):
-                if poster:
-                    poster.close()
+                if sender:
+                    sender.close()
 
     def _checkpoint(self) -> None:
         try:
@@ -302,8 +300,8 @@ class Engine:
         with self._writing() as writer:
             started_s = time.monotonic()
             writer.checkpoint()
-        rest_s = (time.monotonic() - started_s) / _CHECKPOINT_SHARE
-        self._rest_until_s = started_s + min(rest_s, _LONGEST_REST_S)
+        gap_s = (time.monotonic() - started_s) / _CHECKPOINT_SHARE
+        self._next_checkpoint_s = started_s + min(gap_s, _LONGEST_REST_S)
 
     def _start_timer(self) -> None:
         self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
@@ -317,7 +315,7 @@ class Engine:
                 return
             now_s = time.monotonic()
             try:
-                if now_s < self._rest_until_s and now_s - self._folded_s < _PAUSE_S:
+                if now_s < self._next_checkpoint_s and now_s - self._last_fold_s < _PAUSE_S:
                     self._start_timer()
                     self.store.sync()
                 else:
@@ -326,18 +324,17 @@ class Engine:
                 log.warning("checkpoint failed; the journal has everything: %s", error)
 
     def _is_behind(self) -> bool:
-        position = self.store.position()
-        if position.offsets.get("journal", 0) < self.store.last_number():
+        if self.store.checkpointed_number() < self.store.last_number():
             return True
         root = warehouse_of(self.data)
         manifest = Manifest.read(root / "p0")
-        stored = manifest.position.read if manifest and manifest.is_whole(root) else 0
-        return stored < position.written
+        stored = manifest.position.read if manifest and manifest.has_all_parts(root) else 0
+        return stored < self.store.position().written
 
     def _take_lock(self) -> None:
-        self._lock = self._lock or files.lock(self.data / "lock", self._lock_wait_s)
-        if self._lock is None:
-            self._lock_wait_s = 0.0  # The other process is no short command, so do not wait again.
+        self._lock_file = self._lock_file or files.lock(self.data / "lock", self._lock_wait_s)
+        if self._lock_file is None:
+            self._lock_wait_s = 0.0  # The other process is long-running, so fail fast next time.
             raise Unavailable(
                 f"another process is writing to {self.data}, and an embedded store has one writer. "
                 "To share it between processes, run `daimon serve` on it and have them call its "
@@ -346,25 +343,18 @@ class Engine:
 
     @contextmanager
     def _writing(self) -> Iterator[Writer]:
-        with self.mutex, _storage_errors():
+        """Hold both write locks. An error discards the writer, and the next one recovers."""
+        with self.mutex, _disk_errors():
             self._take_lock()
             try:
                 self._writer = self._writer or self._new_writer()
-                self._start_posting()
+                self._start_alert_sender()
                 yield self._writer
             except BaseException:
                 self._writer = None
                 raise
 
 
-def _only_looks(request: Request) -> bool:
-    """Whether the caller gives nothing that a power cut could lose."""
+def _is_read(request: Request) -> bool:
+    """Whether the request carries no data to lose in a power cut, and so needs no fsync."""
     return request.ask.only_reads or isinstance(request.ask, Recall | Brief | AskGut)
-
-
-@contextmanager
-def _storage_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable(f"cannot write to the data folder: {error}") from error

@@ -1,4 +1,4 @@
-"""Answers for a process that only looks at an embedded store, perhaps while another writes it."""
+"""Answers requests for a process that only reads an embedded store, perhaps beside its writer."""
 
 from itertools import chain
 
@@ -11,14 +11,14 @@ from daimon.streams.embedded.stages import load_chain, load_retrieval
 
 
 class ReadOnlyView:
-    """Keeps a copy of the last checkpoint. It takes no lock and writes nothing."""
+    """Runs requests on a private copy of the last checkpoint, with no lock and no writes."""
 
     def __init__(self, store: SqliteStore) -> None:
         self._store = store
         self._loaded: object = None
 
     def ask(self, payload: bytes) -> Reply:
-        """`payload` must be a valid request that changes nothing."""
+        """Answer `payload`, which must be a valid request that changes no state."""
         self._refresh()
         entry = JournalEntry("read-only", 0, now_ms(), payload)
         log = [*chain.from_iterable(self._chain.run([entry]))]

@@ -25,7 +25,7 @@ from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_r
 
 
 def new_chain(store: SqliteStore, upgrade: Upgrade | None) -> Chain:
-    """Stages that are ready for the journal's first record."""
+    """Return a chain that is ready for the journal's first record."""
     chain = Chain(quarantined=partial(quarantined, store))
     if upgrade:
         list(chain.run([upgrade]))
@@ -33,8 +33,8 @@ def new_chain(store: SqliteStore, upgrade: Upgrade | None) -> Chain:
 
 
 def load_chain(store: SqliteStore) -> Chain:
-    """As of the last checkpoint. That of earlier rules is folded again, in memory only."""
-    folded = store.position().offsets.get("journal", 0)
+    """Load the last checkpoint. If earlier rules wrote it, refold the journal in memory instead."""
+    folded = store.checkpointed_number()
     if is_outdated(store):
         upgrade, _, _ = plan(store)
         chain = new_chain(store, upgrade)
@@ -42,22 +42,20 @@ def load_chain(store: SqliteStore) -> Chain:
             list(chain.run_record(number, items))
         list(chain.run([UpgradeCutover(upgrade.name), Upgraded(upgrade.name)]))
         return chain
-    if not folded and (note := last_upgrade(store)):
-        return new_chain(store, note.upgrade(store))
+    if not folded and (upgrade_marker := last_upgrade(store)):
+        return new_chain(store, upgrade_marker.upgrade(store))
     return Chain(store.tables, partial(quarantined, store))
 
 
 def load_retrieval(store: SqliteStore, stage: str = "retrieval") -> RetrievalStage:
-    tables = load_tables(store.tables(stage))
-    return new_retrieval_stage(
-        tables, quarantined(store, "retrieval"), store.path.parent, store.texts
-    )
+    tables, skipped = load_tables(store.tables(stage)), quarantined(store, "retrieval")
+    return new_retrieval_stage(tables, skipped, store.path.parent, store.texts)
 
 
 def find_failure(store: SqliteStore) -> RecordFailed | None:
-    """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
-    in_base = base_end(store)
-    folded = store.position().offsets.get("journal", 0)
+    """Find the record after the checkpoint at which a stage fails, without writing anything."""
+    base_end_record = base_end(store)
+    folded = store.checkpointed_number()
     try:
         chain, retrieval = load_chain(store), load_retrieval(store)
         for stage in (*chain.stages, retrieval):
@@ -65,7 +63,7 @@ def find_failure(store: SqliteStore) -> RecordFailed | None:
         for number, items in read_journal(store, after=folded):
             for rows in chain.run_record(number, items):
                 chain.mood.check_encodable(wire.encode)
-                if number > in_base:
+                if number > base_end_record:
                     list(run_retrieval(retrieval, enumerate(rows)))
     except RecordFailed as failure:
         return failure
@@ -73,13 +71,13 @@ def find_failure(store: SqliteStore) -> RecordFailed | None:
 
 
 def read_partition(store: SqliteStore) -> PartitionContents:
-    """As of the last checkpoint. Rows that are ahead of that are left to be folded again."""
+    """Read the store as of its last checkpoint, leaving out rows that are ahead of it."""
     checkpoint = store.checkpoint_of("retrieval")
     position = checkpoint.position
     folded = position.offsets.get("journal", 0)
     root = warehouse_of(store.path.parent)
-    manifest, note = Manifest.read(root / "p0"), last_upgrade(store)
-    if note and folded < note.record:
+    manifest, upgrade_marker = Manifest.read(root / "p0"), last_upgrade(store)
+    if upgrade_marker and folded < upgrade_marker.record:
         raise Unavailable(f"another process is upgrading {store.path.parent}")
     coverage = LogCoverage(
         JournalPosition(folded + 1), position.written, not manifest or manifest.has_events

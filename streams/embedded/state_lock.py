@@ -1,4 +1,4 @@
-"""The lock on the stages' state, which a long fold gives up to readers between items."""
+"""The lock on the stages' state, which a long fold yields to readers between items."""
 
 import threading
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ class StateLock:
 
     def __init__(self) -> None:
         self._state = threading.Lock()
-        #: Held by whoever is next. A plain lock would go straight back to the writer.
+        #: The next in line holds this. Without it, the writer would win `_state` straight back.
         self._turnstile = threading.Lock()
 
     @contextmanager
@@ -22,7 +22,7 @@ class StateLock:
             yield
 
     def folding(self, slices: Iterator[T]) -> Iterator[T]:
-        """Hold the lock while each slice is made, but not while the caller uses it."""
+        """Hold the lock while each slice is computed, but not while the caller uses the slice."""
         while True:
             self._acquire()
             try:
@@ -34,7 +34,7 @@ class StateLock:
             yield made
 
     def admit_reader(self) -> None:
-        """For the writer to call between items, within `folding`."""
+        """Let a waiting reader go first. The writer calls this between items, within `folding`."""
         if self._turnstile.locked():
             self._state.release()
             self._acquire()

@@ -1,14 +1,18 @@
-"""The live stages of an embedded store, whose journal and checkpoints are in SQLite.
+"""The stages of an embedded store, and the order in which their results are committed.
 
-The commit order: an event is in the journal before it is felt; its rows are in the warehouse
-before the checkpoint covers it. So a crash leaves a tail of the journal to fold again, and the
-warehouse drops the rows of it that it already has.
+1. The engine appends a record to the journal, and then calls `fold`.
+2. `fold` runs the record through the chain. The resulting log items are buffered in the warehouse,
+   and retrieval answers the requests among them.
+3. `checkpoint` syncs the journal, commits the warehouse, and erases texts. Last, it stores state,
+   views and position in one SQLite transaction.
+
+After a crash, the journal is folded again from the checkpoint. The same items get the same sequence
+numbers, so the warehouse drops what it already has, and an interrupted erasure is repeated.
 """
 
 import logging
 import time
 from operator import itemgetter
-from pathlib import Path
 
 from msgspec import msgpack
 
@@ -20,7 +24,7 @@ from daimon.schemas.requests import Reply
 from daimon.schemas.texts import Erased
 from daimon.state.outbox import Outbox
 from daimon.state.sqlite import RETRIEVAL_BASE, SqliteStore
-from daimon.state.warehouse.writer import Warehouse
+from daimon.streams.chain import Chain
 from daimon.streams.embedded.stages import (
     find_failure,
     load_chain,
@@ -29,7 +33,7 @@ from daimon.streams.embedded.stages import (
     read_journal,
 )
 from daimon.streams.embedded.state_lock import StateLock
-from daimon.streams.embedded.upgrade import base_end, rebase_note, upgrade_if_due
+from daimon.streams.embedded.upgrade import base_end, open_warehouse, rebase_entry, upgrade_if_due
 from daimon.streams.journal import wire
 from daimon.streams.progress import progress_bar
 from daimon.streams.stage_support import encode_views, run_retrieval
@@ -41,73 +45,63 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_ROWS = 50_000
 _EVICT_EVERY_S = 300.0
 _CATCHING_UP_CHECKPOINT_S = 10.0
-#: The ledger key of the dead letters that retrieval made.
-_LETTERS = "retrieval-letters"
+_DEAD_LETTERS_KEY = "retrieval-letters"
 
 ReplyOrRefusal = DeadLetter | Reply
 
 
 class Writer:
-    """After any error it is thrown away and another one recovers."""
+    """Recovers from the checkpoint when it is created. After any error, discard it."""
 
     def __init__(
-        self,
-        store: SqliteStore,
-        root: Path,
-        keep_days: float | None,
-        outbox: Outbox | None,
-        *,
-        refolds: bool = False,
+        self, store: SqliteStore, keep_days: float | None, outbox: Outbox | None, from_start: bool
     ) -> None:
-        """With `refolds`, the stored state is ignored, and the next checkpoint replaces it."""
+        """With `from_start`, the stored state is ignored, and the next checkpoint replaces it."""
         self.store = store
         self._outbox = outbox
-        self._upgrade_note = upgrade_if_due(store)
+        self._upgrade = upgrade_if_due(store)
         self._base_end = base_end(store)
-        #: What retrieval has erased, for the next checkpoint to erase everywhere else.
+        #: Retrieval has applied these erasures, and the next checkpoint applies them elsewhere.
         self._erased: list[Erased] = []
-        position = store.position()
-        self.history = position.history
-        self._replaces_state = refolds
-        if refolds:
-            position = StreamPosition(self.history)
-        #: The numbers of the last journal record that was folded, and that was checkpointed.
-        self.number = position.offsets.get("journal", 0)
-        self.committed = self.number
-        #: How many items of the log the stages have made.
-        self.written = position.written
-        kept = self._upgrade_note.kept_rows(store) if self._upgrade_note else None
-        self.warehouse = Warehouse(root, 0, self.history, keep_days=keep_days, kept=kept)
-        if self.warehouse.next_seq < self.written:
+        self._replaces_state = from_start
+        #: These are the numbers of the last journal records that were folded and checkpointed.
+        self.last_record = self._checkpointed = 0 if from_start else store.checkpointed_number()
+        #: This is the sequence number of the next log item.
+        self._next_seq = 0 if from_start else store.position().written
+        self.warehouse = open_warehouse(store, keep_days=keep_days)
+        if self.warehouse.next_seq < self._next_seq:
             self._rebuild_warehouse()
-        self._restore_letters()
-        if self.number:
+        self._restore_dead_letters()
+        if self.last_record:
             self.chain, self.retrieval = load_chain(store), load_retrieval(store)
         else:
-            upgrade = self._upgrade_note.upgrade(store) if self._upgrade_note else None
-            self.chain = new_chain(store, upgrade)
+            self.chain, self._next_seq = self._new_chain()
             self.retrieval = load_retrieval(store, RETRIEVAL_BASE)
-            self.written = upgrade.next_number if upgrade else 0
         self.state_lock = StateLock()
         for stage in self.chain.stages:
             stage.after_item = self.state_lock.admit_reader
         self._evicted_s = time.monotonic()
-        if behind := store.last_number() - self.number:
+        if behind := store.last_number() - self.last_record:
             self._catch_up(behind)
         if self._has_old_views or store.is_purge_due():
             self.checkpoint()
 
+    def _new_chain(self) -> tuple[Chain, int]:
+        """Return a chain for the start of the journal, and its first sequence number."""
+        upgrade = self._upgrade.upgrade(self.store) if self._upgrade else None
+        return new_chain(self.store, upgrade), upgrade.next_number if upgrade else 0
+
     @property
     def _has_old_views(self) -> bool:
         """Whether readers still get the views of a release that put erasable text in them."""
-        note = self._upgrade_note
-        is_upgrading = note is not None and self.committed < note.record
-        return bool(note and note.had_old_text and is_upgrading and not self._replaces_state)
+        upgrade = self._upgrade
+        is_upgrading = upgrade is not None and self._checkpointed < upgrade.record
+        return bool(upgrade and upgrade.had_old_text and is_upgrading and not self._replaces_state)
 
     def _catch_up(self, records: int) -> None:
         due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
         with progress_bar(records, "folding the journal", " records") as bar:
-            for number, items in read_journal(self.store, after=self.number):
+            for number, items in read_journal(self.store, after=self.last_record):
                 self.fold(number, items)
                 bar.update()
                 if time.monotonic() >= due_s and not self._replaces_state:
@@ -115,48 +109,51 @@ class Writer:
                     due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
 
     def fold(self, number: int, items: list[JournalItem]) -> list[ReplyOrRefusal]:
+        """Fold journal record `number`, and return its replies and dead letters."""
         results: list[ReplyOrRefusal] = []
         alerts: list[Alert] = []
-        is_in_base = number <= self._base_end
         for rows in self.state_lock.folding(self.chain.run_record(number, items)):
             with self.chain.mood.attributing_encode_errors(wire.encode):
-                self._log(self.written, rows)
-            beside = [pair for pair in enumerate(rows, self.written) if type(pair[1]) is not Row]
-            self.written += len(rows)
-            results += [item for _, item in beside if type(item) is DeadLetter]
-            alerts += [item for _, item in beside if type(item) is Alert]
-            for answered, answer in () if is_in_base else run_retrieval(self.retrieval, beside):
+                self._add_to_warehouse(self._next_seq, rows)
+            others = [pair for pair in enumerate(rows, self._next_seq) if type(pair[1]) is not Row]
+            self._next_seq += len(rows)
+            results += [item for _, item in others if type(item) is DeadLetter]
+            alerts += [item for _, item in others if type(item) is Alert]
+            if number <= self._base_end:
+                continue  # Retrieval's base state already includes this record.
+            for seq, answer in run_retrieval(self.retrieval, others):
                 if isinstance(answer, Erased):
                     self._erased.append(answer)
                     continue
                 results.append(answer)
-                if type(answer) is DeadLetter:
-                    self._keep_letter(answered, answer)
+                # The ledger gets a copy, since rebuilding the warehouse does not run retrieval.
+                if type(answer) is DeadLetter and self.warehouse.add_dead_letter(seq, answer):
+                    self.store.add_to_ledger([(_DEAD_LETTERS_KEY, wire.encode((seq, answer)))])
         if alerts and self._outbox:
             self._outbox.add(number, alerts)
-        self.number = number
+        self.last_record = number
         return results
 
     @property
-    def is_erasing(self) -> bool:
-        """Whether an erasure is waiting for a checkpoint."""
+    def has_pending_erasure(self) -> bool:
         return bool(self._erased)
 
     def checkpoint(self) -> None:
-        """An erasure reaches the warehouse and the texts before the checkpoint covers it, so that
-        a crash in between makes it happen again."""
+        """Commit all that was folded. Raises `Fenced` if the warehouse was deleted or replaced."""
         self.warehouse.verify()
-        if self.number != self.committed:
+        if self.last_record != self._checkpointed:
             self._commit()
         if self.store.is_purge_due():
-            self.store.purge_state(rebase_note(self.number) if self.store.has_base() else None)
+            self.store.purge_state(
+                rebase_entry(self.last_record) if self.store.has_base() else None
+            )
 
     def _commit(self) -> None:
         # Until a refold has reached its upgrade's record, readers keep the views from before.
-        upgraded_at = self._upgrade_note.record if self._upgrade_note else 0
-        replaces_views = self.committed < upgraded_at <= self.number
+        upgraded_at = self._upgrade.record if self._upgrade else 0
+        replaces_views = self._checkpointed < upgraded_at <= self.last_record
         views: dict[str, bytes | None] = {}
-        for stage in self.chain.stages if self.number >= upgraded_at else ():
+        for stage in self.chain.stages if self.last_record >= upgraded_at else ():
             views |= encode_views(stage.view, stage.view_names(changed_only=not replaces_views))
         drops_old_text = replaces_views and self._has_old_views
         changes = self._take_changes()
@@ -166,7 +163,8 @@ class Writer:
         if self._erased:
             self.store.erase_texts(Erased.join(self._erased).keys)
             self._erased.clear()
-        position = StreamPosition(self.history, {"journal": self.number}, written=self.written)
+        history = self.warehouse.manifest.position.history
+        position = StreamPosition(history, {"journal": self.last_record}, written=self._next_seq)
         self.store.commit(
             position,
             changes,
@@ -175,7 +173,7 @@ class Writer:
             replaces_state=self._replaces_state,
         )
         self._replaces_state = False
-        self.committed = self.number
+        self._checkpointed = self.last_record
         if drops_old_text:
             self.store.vacuum()
         if time.monotonic() - self._evicted_s > _EVICT_EVERY_S:
@@ -183,41 +181,34 @@ class Writer:
             self.retrieval.evict_idle()
 
     def _take_changes(self) -> dict[str, dict[str, bytes | None]]:
-        """Before their rows are stored, so that a record which spoils the state can be skipped."""
+        """Encode state before rows are stored, so that a record that breaks it can be skipped."""
         stages = (*self.chain.stages, self.retrieval)
         try:
             return {stage.name: stage.tables.take_changes() for stage in stages}
         except StageFailed as error:
-            rows_are_out = self.warehouse.manifest.position.read > self.store.position().written
-            if not rows_are_out and (failure := find_failure(self.store)):
+            rows_are_stored = self.warehouse.manifest.position.read > self.store.position().written
+            if not rows_are_stored and (failure := find_failure(self.store)):
                 raise failure from error
             raise
 
     def copy_state_tables(self) -> None:
-        """For a plain DuckDB. It reads all that golems hold, so it is left until the end."""
+        """Copy state to Parquet for a plain DuckDB. This reads all of it, so it runs at close."""
         for table in STATE_TABLE_SPECS:
             saved = self.store.tables(table.stage, table.prefix)
             if replacement := table.replacement(self.warehouse, saved):
                 self.warehouse.replace_table(replacement)
         self._commit_warehouse()
 
-    def _log(self, first: int, rows: list[LogItem]) -> None:
+    def _add_to_warehouse(self, first: int, rows: list[LogItem]) -> None:
         self.warehouse.add(first, with_texts(rows, self.store.texts))
         if self.warehouse.pending >= _CHECKPOINT_ROWS:
             self._commit_warehouse()
 
-    def _keep_letter(self, number: int, letter: DeadLetter) -> None:
-        """In the ledger too, since rebuilding the warehouse does not run retrieval."""
-        if self.warehouse.add_dead_letter(number, letter):
-            self.store.add_to_ledger([(_LETTERS, wire.encode((number, letter)))])
-
-    def _restore_letters(self) -> None:
-        notes = (
-            msgpack.decode(n, type=tuple[int, DeadLetter])
-            for n in self.store.ledger_values(_LETTERS)
-        )
-        for number, letter in sorted(notes, key=itemgetter(0)):
-            self.warehouse.add_dead_letter(number, letter)
+    def _restore_dead_letters(self) -> None:
+        decode = msgpack.Decoder(tuple[int, DeadLetter]).decode
+        stored = map(decode, self.store.ledger_values(_DEAD_LETTERS_KEY))
+        for seq, letter in sorted(stored, key=itemgetter(0)):
+            self.warehouse.add_dead_letter(seq, letter)
         self._commit_warehouse()
 
     def _commit_warehouse(self) -> None:
@@ -227,16 +218,14 @@ class Writer:
 
     def _rebuild_warehouse(self) -> None:
         log.warning("rebuilding %s from the journal", self.warehouse.root)
-        upgrade = self._upgrade_note.upgrade(self.store) if self._upgrade_note else None
-        chain = new_chain(self.store, upgrade)
-        written = upgrade.next_number if upgrade else 0
-        for number, items in read_journal(self.store, through=self.number):
+        chain, written = self._new_chain()
+        for number, items in read_journal(self.store, through=self.last_record):
             for rows in chain.run_record(number, items):
-                self._log(written, rows)
+                self._add_to_warehouse(written, rows)
                 written += len(rows)
-        if written != self.written:
+        if written != self._next_seq:
             raise StageFailed(
                 f"the journal now gives {written:,} items of the log, where it once gave "
-                f"{self.written:,}; `daimon replay` rebuilds both the log and the state from it"
+                f"{self._next_seq:,}; `daimon replay` rebuilds both the log and the state from it"
             )
         self._commit_warehouse()

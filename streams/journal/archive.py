@@ -1,4 +1,4 @@
-"""The export's file format: the backup, and the way between an embedded store and Kafka."""
+"""The export file format: JSON Lines between a `Header` and an `End`, optionally gzipped."""
 
 import gzip
 import zlib
@@ -22,10 +22,10 @@ from daimon.streams.journal import quarantine
 from daimon.streams.journal.store import RESENT
 from daimon.streams.topology import TASK_OF_STAGE
 
-#: Ledger keys that name an entry by its origin, which an import changes.
+#: These ledger keys refer to an entry by origin. An import changes origins, so they go in `marks`.
 ORIGIN_KEYS = (RESENT, *(quarantine.key_for(stage) for stage in TASK_OF_STAGE))
 
-#: From the year 1 to the year 9999.
+#: Times must lie between the years 1 and 9999.
 _Millis = Annotated[int, Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
 
 
@@ -39,11 +39,11 @@ class Header(_Line, tag="daimon-journal"):
 
 
 class SettingsLine(_Line, tag="settings"):
-    #: Untyped, since an old export has settings that no longer exist.
+    #: This is untyped, since an old export has settings that no longer exist.
     settings: dict[str, Any]
 
     def __post_init__(self) -> None:
-        stored_settings(deepcopy(self.settings))  # So that reading a file checks it.
+        stored_settings(deepcopy(self.settings))  # This validates them as the file is read.
 
 
 class HeartbeatLine(_Line, tag="heartbeat"):
@@ -51,7 +51,7 @@ class HeartbeatLine(_Line, tag="heartbeat"):
 
 
 class RefusalReason(Struct, omit_defaults=True):
-    """One of an event's dead letters. Only a stage after appraisal gives a `source` of its own."""
+    """One of an event's dead letters. Only the stages after appraisal set `source`."""
 
     reason: str
     source: str | None = None
@@ -60,7 +60,7 @@ class RefusalReason(Struct, omit_defaults=True):
     def of(letter: DeadLetter) -> "RefusalReason":
         return RefusalReason(letter.reason, None if letter.payload else letter.source)
 
-    def letter_for(self, entry: JournalEntry) -> DeadLetter:
+    def dead_letter_for(self, entry: JournalEntry) -> DeadLetter:
         payload = entry.payload if self.source is None else b""
         key = entry.payload_key if payload else None
         return DeadLetter(
@@ -69,7 +69,7 @@ class RefusalReason(Struct, omit_defaults=True):
 
 
 class EventLine(_Line, tag="event"):
-    """The record as it came, less its secrets: `text`, or `base64` if it was not UTF-8."""
+    """A record as it arrived, without secrets, in `text` or, if it was not UTF-8, in `base64`."""
 
     ts: _Millis
     source: str
@@ -78,11 +78,11 @@ class EventLine(_Line, tag="event"):
     refused: str | None = None
     marks: list[str] = []
     letters: list[RefusalReason] = []
-    #: The key under which its text was stored.
+    #: Its erasable text was stored under this key.
     key: str | None = None
-    #: Only if that text is gone, or it was a question: the record then has what was journalled.
+    #: This is set only for an erased text or a question. The payload is then the journalled form.
     withheld: TextReference | None = None
-    #: What its recall changed, or the memory that it moves.
+    #: This holds the changes that a recall made, or the memory that a move carries.
     effect: bytes | None = None
     move_step: MoveStep | None = None
 
@@ -132,14 +132,14 @@ class LogEndLine(_Line, tag="log-end"):
 
 
 class LedgerLine(_Line, tag="note"):
-    """Which rows of a file have been sent, so that they are not sent again after a restore."""
+    """Says which rows of an input file were sent, so that a restored store skips them too."""
 
     key: str
     value: bytes
 
 
 class End(_Line, tag="end"):
-    """Without it, a file that was cut short or damaged would look whole."""
+    """Without this line, a truncated or damaged file would look complete."""
 
     items: int
     crc32: int | None = None
@@ -166,14 +166,14 @@ def write(lines: Iterable[ExportLine], file: IO[bytes] | gzip.GzipFile) -> int:
     for line in lines:
         text = encode(line)
         file.write(text + b"\n")
-        count = count + 1
+        count += 1
         crc = zlib.crc32(text, crc)
     file.write(encode(End(count, crc)) + b"\n")
     return count
 
 
 def read(path: Path) -> Iterator[ExportLine]:
-    """Raises `UnreadableFile`, perhaps only at the end, so read it through before acting on it."""
+    """Yield the lines. `UnreadableFile` may come only at the end, so read once before acting."""
     return (line for line in _read(path) if not isinstance(line, Header))
 
 

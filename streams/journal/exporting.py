@@ -1,8 +1,7 @@
-"""A store as the lines of an export.
+"""Turns a store into the lines of an export.
 
-The log and the memory store are read first and the journal last, so that the journal has every
-entry that they follow from, even while workers run. A handover line marks where each partition's
-log ended.
+The log and the memories are read first and the journal last, so the journal has every entry that
+they derive from, even while workers run. A `LogEndLine` marks where each partition's log ended.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,31 +28,32 @@ from daimon.streams.journal import archive, merge, old_texts, quarantine
 from daimon.streams.journal.store import RESENT, JournalRecord, JournalStore, LedgerEntry
 from daimon.streams.log_scanner import LogScanner
 from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_retrieval
-from daimon.streams.texts import without_text
+from daimon.streams.texts import unwrap, without_text
 
-#: How the ledger's keys start under which `daimon run` notes the rows of files.
-_FILES = "file:"
+#: Under ledger keys with this prefix, `daimon run` records which rows of a file it has sent.
+_FILE_KEY_PREFIX = "file:"
 
-#: By the origin of an entry, and then by partition and number: its dead letters.
-_Letters = dict[str, dict[tuple[int, int], archive.RefusalReason]]
+#: Dead letters are indexed by their entry's origin, and then by partition and sequence number.
+_DeadLetters = dict[str, dict[tuple[int, int], archive.RefusalReason]]
 
 
 def export_store(store: JournalStore, data: str | Path) -> Iterator[archive.ExportLine]:
-    """The log, the memory store and the journal. `data` is where vectors are cached."""
+    """Yield the log, the memories and the journal. Vectors are cached in the folder `data`."""
     ledger = store.ledger()
-    survey = LogScanner()
-    letters: _Letters = {}
+    scanner = LogScanner()
+    letters: _DeadLetters = {}
     cuts = []
-    texts = _ExportedTexts(store)
+    remembered: old_texts.Remembered = set()
+    texts = _ExportedTexts(store, remembered, with_texts=True)
     for partition, stored in enumerate(store.read_partitions()):
         memories, coverage = stored.memories, stored.coverage
         cuts.append(coverage.cut)
-        survey.begin_partition(coverage)
+        scanner.begin_partition(coverage)
         skipped = quarantine.origins_in(ledger, "retrieval", partition)
         retrieval = new_retrieval_stage(load_tables(memories.tables), skipped, data, stored.texts)
         for number, item in stored.items:
-            survey.add(number, item)
-            found: list[object] = [item.item if type(item) is PreservedItem else item]
+            scanner.add(number, item)
+            found: list[object] = [unwrap(item)]
             if number >= memories.position.read:
                 found += (answer for _, answer in run_retrieval(retrieval, [(number, item)]))
             for each in found:
@@ -72,43 +72,40 @@ def export_store(store: JournalStore, data: str | Path) -> Iterator[archive.Expo
                         old_texts.cleaned_row(row) if stored.has_old_text else row
                     )
         if stored.has_old_text:
-            texts.remembered |= old_texts.clean_memories(retrieval)
+            remembered |= old_texts.clean_memories(retrieval)
         yield from (archive.MemoriesLine(own.golem, own.rows) for own in retrieval.rows_by_golem())
-    summary = survey.result("")
+    summary = scanner.result("")
     summary.refused, summary.dead_letter_ids = {}, []  # They are on their events' lines.
     yield archive.SummaryLine(summary)
     yield from _journal_lines(store, texts, cuts, letters)
 
 
 def export_journal(store: JournalStore, *, with_texts: bool = True) -> Iterator[archive.ExportLine]:
-    """What a what-if folds. It has no trace of any upgrade."""
-    texts = _ExportedTexts(store, with_texts=with_texts)
-    texts.checks_memories = False
-    return _journal_lines(store, texts, (), {})
+    """Yield only the journal, without any upgrade's records, for a replay with other settings."""
+    return _journal_lines(store, _ExportedTexts(store, None, with_texts=with_texts), (), {})
 
 
 class _ExportedTexts:
-    def __init__(self, store: JournalStore, *, with_texts: bool = True) -> None:
+    def __init__(
+        self, store: JournalStore, remembered: old_texts.Remembered | None, *, with_texts: bool
+    ) -> None:
         self._store = store
         self._with_texts = with_texts
         self._partitions: list[Texts] = []
-        self._withholder = TextExtractor()
-        #: The keys that retrieval is about to erase.
+        self._extractor = TextExtractor()
+        #: Retrieval is about to erase the texts with these keys.
         self.erased: set[str] = set()
-        #: For the entries of an earlier release: what has not been forgotten.
-        self.remembered: old_texts.Remembered = set()
-        self.checks_memories = True
+        #: An earlier release's entry keeps its text only if listed here, unless this is None.
+        self._remembered = remembered
 
     def fill(
         self, line: archive.EventLine, entry: JournalEntry, parser: Parser, *, is_logged: bool
     ) -> None:
-        """Give the line the event as it came, or else as it was journalled."""
+        """Set the line's payload to the event as it arrived, or without text if that is gone."""
         stored = None
         if entry.withheld is None:
-            known = (
-                self.remembered if self.checks_memories and is_logged and not line.letters else None
-            )
-            entry, text = old_texts.split_old(entry, parser, self._withholder, known)
+            known = self._remembered if is_logged and not line.letters else None
+            entry, text = old_texts.split_old(entry, parser, self._extractor, known)
             stored = text.payload if text and self._with_texts else None
         elif self._with_texts and entry.withheld.key not in self.erased:
             self._partitions = self._partitions or self._store.texts()
@@ -121,18 +118,27 @@ class _ExportedTexts:
 
 
 def _journal_lines(
-    store: JournalStore, texts: _ExportedTexts, cuts: Sequence[JournalPosition], letters: _Letters
+    store: JournalStore,
+    texts: _ExportedTexts,
+    cuts: Sequence[JournalPosition],
+    letters: _DeadLetters,
 ) -> Iterator[archive.ExportLine]:
-    # Together, so that the notes are those of the exported events.
+    # Read both at once, so that the ledger matches the exported events.
     ledger, partitions = store.ledger(), store.journal()
-    marked = quarantine.without_partitions(ledger) | {note for note in ledger if note[0] == RESENT}
-    yield from (archive.LedgerLine(key, value) for key, value in ledger if key.startswith(_FILES))
+    marked = quarantine.without_partitions(ledger) | {
+        ledger_entry for ledger_entry in ledger if ledger_entry[0] == RESENT
+    }
+    yield from (
+        archive.LedgerLine(key, value) for key, value in ledger if key.startswith(_FILE_KEY_PREFIX)
+    )
     with ExitStack() as readers:
         records: list[Iterator[JournalRecord]] = [
             readers.enter_context(closing(p)) for p in partitions
         ]
         for number, cut in enumerate(cuts):
-            records[number] = _with_handover(_with_whole_import(records[number], cut), cut, number)
+            records[number] = _with_cutover(
+                _requiring_finished_import(records[number], cut), cut, number
+            )
         parser, ended = Parser(), set()
         for item in merge.merge_partitions(records):
             if isinstance(item, SettingsChanged):
@@ -157,17 +163,17 @@ def _event_line(
     marked: set[LedgerEntry],
     letters: Mapping[tuple[int, int], archive.RefusalReason],
 ) -> archive.EventLine:
-    line = archive.EventLine(entry.at_ms, entry.label or entry.origin, refused=entry.refused)
+    line = archive.EventLine(entry.at_ms, entry.label or entry.origin)
     line.marks = [key for key in archive.ORIGIN_KEYS if (key, entry.origin.encode()) in marked]
     line.move_step = entry.move_step
     line.letters = list(letters.values())
     return line
 
 
-def _with_whole_import(
+def _requiring_finished_import(
     records: Iterator[JournalRecord], cut: JournalPosition
 ) -> Iterator[JournalRecord]:
-    """Raise unless the log has all that an import restored: an export omits preserved items."""
+    """Raise unless the log has all that an import restored, since `PreservedItem`s are skipped."""
     is_importing = is_unlogged = False
     for offset, items in records:
         for item in items:
@@ -182,15 +188,15 @@ def _with_whole_import(
         )
 
 
-def _with_handover(
+def _with_cutover(
     records: Iterator[JournalRecord], cut: JournalPosition, partition: int
 ) -> Iterator[JournalRecord]:
-    handover = UpgradeCutover(merge.OF_THE_EXPORT, partition)
+    cutover = UpgradeCutover(merge.EXPORT_CUTOVER_NAME, partition)
     for offset, items in records:
         if offset >= cut.offset:
-            items.insert(cut.index if offset == cut.offset else 0, handover)
+            items.insert(cut.index if offset == cut.offset else 0, cutover)
             yield offset, items
             yield from records
             return
         yield offset, items
-    yield cut.offset, [handover]
+    yield cut.offset, [cutover]

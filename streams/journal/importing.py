@@ -39,78 +39,74 @@ def restore(
     store: JournalStore,
     lines: Iterable[archive.ExportLine],
     name: str,
-    step: Callable[[int], Any],
+    on_progress: Callable[[int], Any],
     upgrade: Upgrade | None = None,
 ) -> None:
-    """Under the same `name`, a restore that was interrupted goes on where it stopped.
+    """Journal `lines` in chunks. Under the same `name`, an interrupted restore resumes.
 
     `upgrade` describes the log that `lines` hold. Without it, the events are folded as if new.
+    Raises `InvalidInput` if the journal already has other events.
     """
     source = f"import-{name}"
     done = max(map(int, store.ledger_values([source])[source]), default=0)
-    standing = _standing_settings(store, source, is_resumed=done > 0)
-    notes: list[LedgerEntry] = []
-    homed = _items_of(lines, source, notes)
+    intake_settings = _intake_settings(store, source, is_resumed=done > 0)
+    ledger: list[LedgerEntry] = []
+    items = _items_of(lines, source, ledger)
     if upgrade:
-        homed = _bracketed(replace(upgrade, name=name, source=source), homed)
-    in_force = _last_settings(islice(homed, done))
-    for chunk in chunks(homed):
-        if notes:  # First, or a quarantined record would stop the stage again.
-            store.append([], _unnoted(store, notes))
-            notes.clear()
+        items = _as_upgrade(replace(upgrade, name=name, source=source), items)
+    in_force = _last_settings(islice(items, done))
+    for chunk in chunks(items):
+        if ledger:  # These go first, or a quarantined record would stop the stage again.
+            store.append([], _not_in_ledger(store, ledger))
+            ledger.clear()
         done += len(chunk)
         # An intake that started since the last chunk has journalled settings of its own.
         store.append([*in_force, *chunk], [(source, str(done).encode())])
         in_force = _last_settings(chunk) or in_force
-        step(len(chunk))
-    if standing:  # A running intake takes it that its own settings are the last in the journal.
-        store.append([(standing, None)], [])
+        on_progress(len(chunk))
+    if intake_settings:  # A running intake assumes that its settings are the journal's last.
+        store.append([(intake_settings, None)], [])
 
 
-def _bracketed(upgrade: Upgrade, items: Iterable[KeyedItem]) -> Iterator[KeyedItem]:
+def _as_upgrade(upgrade: Upgrade, items: Iterable[KeyedItem]) -> Iterator[KeyedItem]:
     yield upgrade, None
     for item, partition_key in items:
-        yield (
-            replace(item, upgrade=upgrade.name) if type(item) is UpgradeCutover else item,
-            partition_key,
-        )
+        named = replace(item, upgrade=upgrade.name) if type(item) is UpgradeCutover else item
+        yield named, partition_key
     yield Upgraded(upgrade.name), None
 
 
 def _items_of(
-    lines: Iterable[archive.ExportLine], source: str, notes: list[LedgerEntry]
+    lines: Iterable[archive.ExportLine], source: str, ledger: list[LedgerEntry]
 ) -> Iterator[KeyedItem]:
-    """The journal's items, each with its home. What belongs in the ledger is added to `notes`."""
-    parser, withholder = Parser(), TextExtractor()
-    kept_offsets = count()
+    """Yield journal items with their partition keys, and append ledger entries to `ledger`."""
+    parser, extractor = Parser(), TextExtractor()
+    preserved_offsets = count()
 
-    def kept(item: StoredRow | DeadLetter | MemoryRows) -> PreservedItem:
-        return PreservedItem(item, f"{source}-kept", next(kept_offsets))
+    def preserved(item: StoredRow | DeadLetter | MemoryRows) -> PreservedItem:
+        return PreservedItem(item, f"{source}-kept", next(preserved_offsets))
 
     for offset, line in enumerate(lines):
         match line:
             case archive.EventLine():
-                entry, text = _split(line, line.entry(source, offset), parser, withholder)
+                entry, text = _extract_text(line, line.entry(source, offset), parser, extractor)
                 partition_key = merge.partition_key_of_entry(entry, parser)
                 if text:
                     yield text, partition_key
-                notes.extend((key, entry.origin.encode()) for key in line.marks)
-                # Ahead of their entry, which they tell the stages to refuse in silence.
-                yield from (
-                    (kept(each.letter_for(entry)), partition_key or "") for each in line.letters
-                )
+                ledger.extend((key, entry.origin.encode()) for key in line.marks)
+                # Dead letters go first, so that the stages refuse their entry with no output.
+                for reason in line.letters:
+                    yield preserved(reason.dead_letter_for(entry)), partition_key or ""
                 yield entry, partition_key
             case archive.RowLine(row=row):
-                yield kept(row), partition_key_of_item(row)
+                yield preserved(row), partition_key_of_item(row)
             case archive.MemoriesLine():
                 rows = wire.encode(line.rows)
                 starts = {f"{source}/{offset}/{at}": at for at in range(0, len(rows), TEXT_BYTES)}
+                partition_key = partition_key_of_item(line)
                 for key, at in starts.items():
-                    yield (
-                        Text(key, "import", rows[at : at + TEXT_BYTES]),
-                        partition_key_of_item(line),
-                    )
-                yield kept(MemoryRows(line.golem, {}, list(starts))), partition_key_of_item(line)
+                    yield Text(key, "import", rows[at : at + TEXT_BYTES]), partition_key
+                yield preserved(MemoryRows(line.golem, {}, list(starts))), partition_key
             case archive.SettingsLine():
                 configure = SettingsChanged(line.settings, imported=True)
                 parser = parser_for(configure.settings)
@@ -120,39 +116,39 @@ def _items_of(
             case archive.LogEndLine():
                 yield UpgradeCutover("", line.partition), None
             case archive.LedgerLine():
-                notes.append((line.key, line.value))
+                ledger.append((line.key, line.value))
             case archive.SummaryLine():
                 pass  # It is needed first, so the caller has read it already.
             case _:
                 assert_never(line)
 
 
-def _split(
-    line: archive.EventLine, entry: JournalEntry, parser: Parser, withholder: TextExtractor
+def _extract_text(
+    line: archive.EventLine, entry: JournalEntry, parser: Parser, extractor: TextExtractor
 ) -> tuple[JournalEntry, Text | None]:
     if entry.move_step:
         return entry, move_reader.text_of(entry, line.effect) if line.effect else None
     if entry.withheld is None:
-        return old_texts.split_old(entry, parser, withholder, None, line.key)
+        return old_texts.split_old(entry, parser, extractor, None, line.key)
     key = entry.withheld.key
-    # Nothing of an erasure is stored but its place, which a what-if needs.
+    # An erasure stores only its position among the texts, which a replay needs.
     return entry, Text(key, "effect", line.effect) if line.effect else Text(key, "erasure")
 
 
-def _unnoted(store: JournalStore, notes: list[LedgerEntry]) -> list[LedgerEntry]:
-    """Less those that an interrupted restore wrote: a row counts as often as it is noted."""
-    return list((Counter(notes) - Counter(store.ledger())).elements())
+def _not_in_ledger(store: JournalStore, ledger: list[LedgerEntry]) -> list[LedgerEntry]:
+    """Leave out what an interrupted restore wrote, since duplicate entries are each counted."""
+    return list((Counter(ledger) - Counter(store.ledger())).elements())
 
 
 def _last_settings(items: Iterable[KeyedItem]) -> list[KeyedItem]:
-    return [homed for homed in items if isinstance(homed[0], SettingsChanged)][-1:]
+    return [pair for pair in items if isinstance(pair[0], SettingsChanged)][-1:]
 
 
-def _standing_settings(
+def _intake_settings(
     store: JournalStore, source: str, *, is_resumed: bool
 ) -> SettingsChanged | None:
-    """The last settings that an intake journalled. Refuses a journal that has other events."""
-    standing = None
+    """Return the last settings that an intake journalled. Refuse a journal with other events."""
+    intake_settings = None
     for records in store.journal():
         for _, items in records:
             for item in items:
@@ -162,8 +158,8 @@ def _standing_settings(
                         "import into a new data folder or under a new prefix"
                     )
                 if isinstance(item, SettingsChanged) and not item.imported:
-                    standing = item
-    return standing
+                    intake_settings = item
+    return intake_settings
 
 
 def chunks(items: Iterable[KeyedItem]) -> Iterator[list[KeyedItem]]:

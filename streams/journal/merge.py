@@ -1,8 +1,8 @@
-"""A partitioned journal as one sequence, which any number of partitions can take up again.
+"""Merges a partitioned journal into one sequence, which any number of partitions can import.
 
-What is for the whole fleet (prices, settings, heartbeats) stands in every partition, so the
-partitions can be lined up on those items. An intake that dies in mid-write can leave settings or a
-heartbeat in some partitions only. An entry is written again until all of them have it.
+Fleet-wide items (prices, settings, heartbeats) are in every partition, so the partitions can be
+aligned on them. An intake that crashes in mid-write can leave settings or a heartbeat in only some
+partitions. An entry is retried until all of them have it.
 """
 
 import logging
@@ -26,15 +26,15 @@ from daimon.streams.journal.store import JournalRecord
 log = logging.getLogger(__name__)
 
 
-#: In place of an upgrade's name, in the handovers that an export adds.
-OF_THE_EXPORT = ""
+#: The cutovers that an export inserts carry this in place of an upgrade's name.
+EXPORT_CUTOVER_NAME = ""
 
-_Shared = JournalEntry | SettingsChanged | Heartbeat
-_Merged = _Shared | UpgradeCutover
+_FleetWide = JournalEntry | SettingsChanged | Heartbeat
+_Merged = _FleetWide | UpgradeCutover
 
 
 def partition_key_of_entry(entry: JournalEntry, parser: Parser) -> str | None:
-    """As intake chose it, if `parser` has the settings that were then in force."""
+    """Return the key that intake chose. `parser` must have the settings that were then in force."""
     if not entry.refused:
         with suppress(InvalidInput):
             return partition_key_of(parser.parse_journalled(entry.payload))
@@ -42,28 +42,26 @@ def partition_key_of_entry(entry: JournalEntry, parser: Parser) -> str | None:
 
 
 def partition_of_entry(entry: JournalEntry, parser: Parser, partitions: int) -> int:
-    """The first, for a fleet-wide one."""
-    return (
-        partition_of(partition_key_of_entry(entry, parser) or "", partitions)
-        if partitions > 1
-        else 0
-    )
+    """A fleet-wide entry is assigned to the partition of the empty key."""
+    if partitions <= 1:
+        return 0
+    return partition_of(partition_key_of_entry(entry, parser) or "", partitions)
 
 
 def text_of(entry: JournalEntry, parser: Parser, texts: Sequence[Texts]) -> bytes | None:
-    """What is stored under the entry's key, given the texts of every partition."""
+    """Look up the entry's erasable text, given the texts of every partition."""
     key = entry.text_key
     return texts[partition_of_entry(entry, parser, len(texts))].get(key) if key else None
 
 
-def _effective(records: Iterable[JournalRecord]) -> Iterator[_Merged]:
-    """No repeated entry, no settings that change nothing, and nothing of earlier upgrades."""
+def _deduplicated(records: Iterable[JournalRecord]) -> Iterator[_Merged]:
+    """Drop duplicate entries, settings that change nothing, and the records of earlier upgrades."""
     high_water = HighWaterMarks(Tables())
     settings = None
     for _, record in records:
         for item in high_water.drop_duplicates(record):
             if isinstance(item, JournalEntry | Heartbeat) or (
-                type(item) is UpgradeCutover and item.upgrade == OF_THE_EXPORT
+                type(item) is UpgradeCutover and item.upgrade == EXPORT_CUTOVER_NAME
             ):
                 yield item
             elif type(item) is SettingsChanged and item.settings != settings:
@@ -71,13 +69,13 @@ def _effective(records: Iterable[JournalRecord]) -> Iterator[_Merged]:
                 yield SettingsChanged(settings)
 
 
-def _identity(item: _Shared) -> Hashable:
+def _identity(item: _FleetWide) -> Hashable:
     if isinstance(item, SettingsChanged):
         return msgpack.encode(item.settings)
     return item.origin if isinstance(item, JournalEntry) else item.wall_ms
 
 
-def _is_still_to_come(item: _Shared, shared: _Shared) -> bool:
+def _is_still_to_come(item: _FleetWide, shared: _FleetWide) -> bool:
     """Whether the first partition, now at `shared`, can be counted on to reach `item` later."""
     if isinstance(item, Heartbeat):
         return isinstance(shared, Heartbeat) and item.wall_ms > shared.wall_ms
@@ -88,16 +86,16 @@ class _LaterPartition:
     """A partition after the first. It is read up to each fleet-wide item of the first in turn."""
 
     def __init__(self, records: Iterable[JournalRecord]) -> None:
-        self._items = _effective(records)
-        self._held: _Merged | None = None
-        #: Fleet-wide items that only the first partition has had so far, and only this one.
+        self._items = _deduplicated(records)
+        self._peeked: _Merged | None = None
+        #: These count the fleet-wide items seen so far only in the first partition, or only here.
         self._only_in_first = Counter[Hashable]()
         self._only_here = Counter[Hashable]()
         self.disagreements = 0
 
-    def until(self, shared: _Shared) -> Iterator[JournalEntry | UpgradeCutover]:
+    def until(self, shared: _FleetWide) -> Iterator[JournalEntry | UpgradeCutover]:
         wanted = _identity(shared)
-        if _take(self._only_here, wanted):
+        if _decrement(self._only_here, wanted):
             return
         while item := self._next():
             if isinstance(item, UpgradeCutover) or (
@@ -106,10 +104,10 @@ class _LaterPartition:
                 yield item
             elif (found := _identity(item)) == wanted:
                 return
-            elif _take(self._only_in_first, found):
+            elif _decrement(self._only_in_first, found):
                 continue
             elif _is_still_to_come(item, shared):
-                self._held = item
+                self._peeked = item
                 self._only_in_first[wanted] += 1
                 self.disagreements += not isinstance(shared, Heartbeat)
                 return
@@ -118,24 +116,26 @@ class _LaterPartition:
                 self.disagreements += not isinstance(item, Heartbeat)
 
     def rest(self) -> Iterator[JournalEntry | UpgradeCutover]:
-        """Up to any event that came after the first partition was read, so that a copy of a
-        running fleet has nothing without what went before it."""
+        """Yield what remains, up to a fleet-wide event that the first partition did not have yet.
+
+        An export of a running fleet thus never has an event without those that preceded it.
+        """
         while item := self._next():
             if isinstance(item, UpgradeCutover):
                 yield item
             elif isinstance(item, JournalEntry):
                 if not item.copy:
                     yield item
-                elif not _take(self._only_in_first, item.origin):
+                elif not _decrement(self._only_in_first, item.origin):
                     return
 
     def _next(self) -> _Merged | None:
-        held = self._held
-        self._held = None
-        return held or next(self._items, None)
+        peeked = self._peeked
+        self._peeked = None
+        return peeked or next(self._items, None)
 
 
-def _take(counts: Counter[Hashable], key: Hashable) -> bool:
+def _decrement(counts: Counter[Hashable], key: Hashable) -> bool:
     count = counts.pop(key, 0)
     if count > 1:
         counts[key] = count - 1
@@ -146,7 +146,7 @@ def merge_partitions(partitions: Sequence[Iterable[JournalRecord]]) -> Iterator[
     """Every partition keeps its order. Where they differ on a fleet-wide item, the first wins."""
     later = [_LaterPartition(records) for records in partitions[1:]]
     parser = Parser()
-    for item in _effective(partitions[0]):
+    for item in _deduplicated(partitions[0]):
         if isinstance(item, SettingsChanged):
             parser = parser_for(item.settings)
         is_own = isinstance(item, JournalEntry) and partition_key_of_entry(item, parser) is not None

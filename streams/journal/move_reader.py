@@ -1,4 +1,4 @@
-"""What a move carries, read from the old golem's partition. See `schemas/moves.py`."""
+"""Reads the events and memories that a move copies to a new name. See `schemas/moves.py`."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -20,16 +20,17 @@ from daimon.schemas.parsing import AnyEvent, Parser, claimed_fields, parser_for
 from daimon.schemas.records import JournalEntry, SettingsChanged
 from daimon.schemas.requests import Request
 from daimon.schemas.texts import Text
-from daimon.schemas.upgrade import PreservedItem, is_event_row
+from daimon.schemas.upgrade import is_event_row
 from daimon.streams.journal import merge, old_texts, quarantine
 from daimon.streams.journal.store import JournalStore
 from daimon.streams.log_scanner import PartitionContents
 from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_retrieval
+from daimon.streams.texts import unwrap
 
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
-#: An entry of the old journal, its place there, and its event.
-_Found = tuple[int, JournalEntry, AnyEvent]
+#: This is an entry's index in the old journal, the entry, and its parsed event.
+_IndexedEntry = tuple[int, JournalEntry, AnyEvent]
 
 
 class MoveReader:
@@ -38,7 +39,7 @@ class MoveReader:
     ) -> None:
         """`refused` are the origins of dead letters that the stored log may no longer have."""
         self._refused = refused
-        #: Known after `history`. A retirement is no death.
+        #: `history` sets this. A retirement does not count as a death.
         self.has_died = False
         self._store = store
         self._old = old
@@ -47,34 +48,34 @@ class MoveReader:
         self._partition = partition_of(partition_key_of_golem(old), len(store.journal()))
 
     def history(self) -> list[JournalEntry]:
-        """The golem's events under the new name, without their erasable text or an identity."""
+        """Return the golem's events under the new name, with no erasable text and no origin."""
         ticks, refused = self._read_log()
         found = list(self._read_journal(refused))
         ever_held, held = _assets_of(event for _, _, event in found if event.golem)
-        move_step = []
-        for place, entry, event in found:
+        entries = []
+        for index, entry, event in found:
             if event.golem is None or (entry.move_step and entry.move_step.step == "shared"):
                 assert isinstance(event, events.Price | events.Anomaly)
                 wanted = held if isinstance(event, events.Price) else {None, *ever_held}
                 if event.asset not in wanted:
                     continue
-                mark = MoveStep("shared", self.former_names, place)
+                step = MoveStep("shared", self.former_names, index)
             else:
-                mark = MoveStep("event", self.former_names, place)
+                step = MoveStep("event", self.former_names, index)
             if entry.move_step:
-                mark.tick = entry.move_step.tick
+                step.tick = entry.move_step.tick
             elif own := ticks.get((entry.at_ms, event_id_of(event, entry))):
-                mark.tick = own.pop(0)
+                step.tick = own.pop(0)
             withheld = entry.withheld and replace(entry.withheld, key="", has_text=False)
             payload = self._renamed(entry.payload, event)
-            move_step.append(
-                JournalEntry("", 0, entry.at_ms, payload, withheld=withheld, move_step=mark)
+            entries.append(
+                JournalEntry("", 0, entry.at_ms, payload, withheld=withheld, move_step=step)
             )
-        return move_step
+        return entries
 
     def memories(self, data: str | Path) -> Iterator[tuple[MoveStep, bytes]]:
-        """Each with the payload of its text. `data` is where vectors are cached."""
-        stored = self._stored()
+        """Yield each memory's step and payload. Vectors are cached in the folder `data`."""
+        stored = self._read_partition()
         skipped = quarantine.origins_in(self._store.ledger(), "retrieval", self._partition)
         retrieval = new_retrieval_stage(
             load_tables(stored.memories.tables), skipped, data, stored.texts
@@ -85,32 +86,32 @@ class MoveReader:
         if stored.has_old_text:
             old_texts.clean_memories(retrieval)
         for moved in retrieval.export_for_move(self._old, self._new, TEXT_BYTES):
-            mark = MoveStep("memories", self.former_names)
+            step = MoveStep("memories", self.former_names)
             if type(moved) is MovedMemory:
-                mark.memory_id, mark.user = moved.id, digest(moved.content.user)
-            yield mark, msgpack.encode(moved)
+                step.memory_id, step.user = moved.id, digest(moved.content.user)
+            yield step, msgpack.encode(moved)
 
-    def _stored(self) -> PartitionContents:
+    def _read_partition(self) -> PartitionContents:
         return next(islice(self._store.read_partitions(), self._partition, None))
 
     def _read_log(self) -> tuple[dict[tuple[int, str], list[int]], set[str]]:
-        """The golem's ticks by time and event id, and the origins of what had no effect."""
+        """Return the golem's ticks by time and event id, and the origins of refused records."""
         ticks: dict[tuple[int, str], list[int]] = {}
         quarantined = quarantine.without_partitions(self._store.ledger())
         refused = self._refused | {origin.decode() for _, origin in quarantined}
-        for _, logged in self._stored().items:
-            item = logged.item if type(logged) is PreservedItem else logged
+        for _, logged in self._read_partition().items:
+            item = unwrap(logged)
             if type(item) is Row and item.golem == self._old and is_event_row(item):
                 ticks.setdefault((item.ts, item.event_id), []).append(item.tick)
             elif type(item) is DeadLetter and item.payload:  # Later stages' letters have none.
                 refused.add(item.id)
         return ticks, refused
 
-    def _read_journal(self, refused: set[str]) -> Iterator[_Found]:
-        parser, withholder = Parser(), TextExtractor()
+    def _read_journal(self, refused: set[str]) -> Iterator[_IndexedEntry]:
+        parser, extractor = Parser(), TextExtractor()
         is_dead = False
-        last_carried = -1
-        for place, entry in enumerate(
+        last_moved = -1
+        for index, entry in enumerate(
             merge.merge_partitions([self._store.journal()[self._partition]])
         ):
             if isinstance(entry, SettingsChanged):
@@ -124,17 +125,17 @@ class MoveReader:
             if not self._concerns(event):
                 continue
             if move_step := entry.move_step:  # From an earlier move, which may have been repeated.
-                if move_step.step in ("event", "shared") and move_step.place > last_carried:
-                    last_carried = move_step.place
-                    yield place, entry, event
+                if move_step.step in ("event", "shared") and move_step.place > last_moved:
+                    last_moved = move_step.place
+                    yield index, entry, event
             elif isinstance(event, events.Died | events.Retired | events.Revived):
                 is_dead = not isinstance(event, events.Revived)
                 self.has_died = isinstance(event, events.Died)
             elif not (is_dead and event.golem):
-                yield place, old_texts.split_old(entry, parser, withholder, None)[0], event
+                yield index, old_texts.split_old(entry, parser, extractor, None)[0], event
 
     def _concerns(self, event: AnyEvent) -> bool:
-        """Prices that reach the new name too are not carried, since it finds their feeds there."""
+        """Whether to copy the event. Prices that already reach the new name are left out."""
         if event.golem:
             return event.golem == self._old and not isinstance(event, Request)
         clade = clade_of(self._old)
@@ -144,14 +145,14 @@ class MoveReader:
 
     def _renamed(self, payload: bytes, event: AnyEvent) -> bytes:
         fields = _decode_fields(payload.decode("utf-8-sig", errors="replace"))
-        # These name siblings, who may be none now. The estate has what came from a parent.
+        # These fields name former siblings. What a parent passed on is in the moved state.
         if isinstance(event, events.Born | events.Knowledge):
             fields.pop("parent" if isinstance(event, events.Born) else "to", None)
         return json.encode(fields | {"golem": self._new})
 
 
 def _assets_of(own: Iterable[AnyEvent]) -> tuple[set[str], set[str]]:
-    """Those that the golem has ever held or watched, and those that it still does."""
+    """Return the assets that the golem has ever held or watched, and those that it still does."""
     is_held: dict[str, bool] = {}
     for event in own:
         if isinstance(event, events.Position):
@@ -162,7 +163,7 @@ def _assets_of(own: Iterable[AnyEvent]) -> tuple[set[str], set[str]]:
 
 
 def text_of(entry: JournalEntry, payload: bytes) -> Text:
-    """That of a carried memory, which erasures find as they would find any other memory's."""
+    """Wrap a moved memory in a `Text` that erasures find as they find any other memory's."""
     assert entry.move_step and entry.text_key
     if entry.move_step.memory_id is None:
         return Text(entry.text_key, "effect", payload)

@@ -1,7 +1,7 @@
 """Exports of formats 1 and 2, which hold only the journal. Today's rules compute all the rest.
 
 Their events can name a memory by its tick, as `episode:57`. Rules 2 gave the ticks that
-today's do. Rules 1 let siblings catch other feelings, and each catch takes a tick, so such a
+today's do. Under rules 1 contagion differed, and each contagion takes a tick, so such a
 name is matched with every memory that can have had that tick.
 """
 
@@ -36,17 +36,17 @@ _NAMED_BY_TICK = re.compile(r"(?:(?P<owner>.+):)?(?P<kind>episode|memory):(?P<ti
 
 
 def read(path: Path) -> Iterator[archive.ExportLine]:
-    """The lines that an export of today would have, if its log had been empty."""
+    """Yield the lines that a current export would have if its log had been empty."""
     lines = archive.read(path)
     yield archive.LogEndLine(0)
-    for line in _with_todays_ticks(lines) if _has_ticks_in_doubt(path) else lines:
+    for line in _with_todays_ticks(lines) if _has_ambiguous_ticks(path) else lines:
         if isinstance(line, archive.EventLine) and RESENT in line.marks:
             # Otherwise it would count twice if today's rules took it.
             line.refused = line.refused or RESENT_REASON
         yield line
 
 
-def _has_ticks_in_doubt(path: Path) -> bool:
+def _has_ambiguous_ticks(path: Path) -> bool:
     """Whether an event names a memory by its tick once rules 1 have been in force."""
     if archive.read_header(path).format_version > _LAST_FORMAT:
         return False  # Its owner removed the rows and memories, to have them follow an edit.
@@ -61,7 +61,7 @@ def _has_ticks_in_doubt(path: Path) -> bool:
 
 class _Candidate(NamedTuple):
     id: str
-    #: The least and the most that its tick can have been under any rules.
+    #: These bound the tick that any rules can have given the memory.
     least: int
     most: int
 
@@ -86,14 +86,14 @@ class _TickBounds:
         self.given_ids: set[tuple[str, str]] = set()
 
     def fold(self, item: JournalItem) -> None:
-        witnesses = []
+        own_rows = []
         spreading = set()
         for logged in chain.from_iterable(self._chain.run([item])):
             if type(logged) is Row and is_event_row(logged):
                 if logged.golem not in self._own:
                     self._slack[logged.golem] -= self._spreading[logged.clade]
                 self._own[logged.golem] += 1
-                witnesses.append(logged)
+                own_rows.append(logged)
                 if logged.clade and logged.intensity:
                     spreading.add(logged.clade)
             elif type(logged) is PendingRequest and isinstance(logged.ask, AskGut | Brief | Dream):
@@ -108,10 +108,10 @@ class _TickBounds:
                     _Candidate(logged.id, least, most)
                 )
         self._spreading.update(spreading)
-        self._slack.subtract(row.golem for row in witnesses if row.clade in spreading)
+        self._slack.subtract(row.golem for row in own_rows if row.clade in spreading)
 
     def resolve(self, golem: str, memory_id: str) -> list[str]:
-        """Today's ids of the memories that rules 1 can have called `memory_id`."""
+        """Return the current ids of all memories that rules 1 may have called `memory_id`."""
         named = _NAMED_BY_TICK.fullmatch(memory_id)
         if named is None or (golem, memory_id) in self.given_ids:
             return [memory_id]
@@ -122,8 +122,8 @@ class _TickBounds:
             if each.id.startswith(named["kind"]) and each.least <= int(named["tick"]) <= each.most
         ]
 
-    def certain(self, golem: str, memory_ids: Iterable[str]) -> list[str]:
-        """Today's ids of those memories that can only be one."""
+    def unambiguous(self, golem: str, memory_ids: Iterable[str]) -> list[str]:
+        """Return the current ids of the memories that resolve to exactly one candidate."""
         resolved = (self.resolve(golem, each) for each in memory_ids)
         return [ids[0] for ids in resolved if len(ids) == 1]
 
@@ -147,15 +147,15 @@ def _with_todays_ticks(lines: Iterable[archive.ExportLine]) -> Iterator[archive.
 
 
 def _renamed(event: Request | Outcome, bounds: _TickBounds) -> Iterator[Request | Outcome]:
-    """A memory in doubt is forgotten under all its possible ids, and is credited under none."""
+    """An ambiguous memory is forgotten under all its possible ids, and credited under none."""
     golem = event.golem
     if isinstance(event, Outcome):
-        yield replace(event, memory_ids=bounds.certain(golem, event.memory_ids or ()))
+        yield replace(event, memory_ids=bounds.unambiguous(golem, event.memory_ids or ()))
     elif isinstance(ask := event.ask, Dream):
-        ids = ask.ids and bounds.certain(golem, ask.ids)
-        yield replace(event, ask=Dream(ids, bounds.certain(golem, ask.validated)))
+        ids = ask.ids and bounds.unambiguous(golem, ask.ids)
+        yield replace(event, ask=Dream(ids, bounds.unambiguous(golem, ask.validated)))
     elif isinstance(ask, Feedback):
-        for memory_id in bounds.certain(golem, [ask.memory]):
+        for memory_id in bounds.unambiguous(golem, [ask.memory]):
             yield replace(event, ask=replace(ask, memory=memory_id))
     elif isinstance(ask, Forget):
         candidates = bounds.resolve(golem, ask.memory)

@@ -4,6 +4,8 @@ An embedded upgrade rewrites the store with these, and an export cleans what it 
 """
 
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -13,33 +15,33 @@ from daimon.processors.retrieval.memory.lifecycle import erasure
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import partition_key_of_golem
-from daimon.schemas.log import Alert, CallRow, DeadLetter, Row, RunEnd
+from daimon.schemas.log import Alert, CallRow, DeadLetter, LogRow, Row, RunEnd
 from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalEntry
 from daimon.schemas.texts import Text
-from daimon.schemas.upgrade import StoredRow
 from daimon.state.warehouse.rewrites import Rewrite, Rewrites
 
-#: A golem, or for shared knowledge its clade, and the wording of a memory that it still has.
+#: Each pair is an owner (a golem, or the clade for shared knowledge) and a memory's wording hash.
 Remembered = set[tuple[str, bytes]]
 
 _SHARED = re.compile(r"(?s)((?:^|: )(?:shared|heard from [^:]*)): .*")
 _ERROR = re.compile(r"(?s)( (?:failed|succeeded|again and again): )(.+)")
-#: For DuckDB, so that Python sees few rows.
-_MAY_QUOTE = "'(shared|heard from [^:]*| failed| succeeded| again and again): '"
+#: DuckDB filters rows by this pattern, so that few of them reach Python.
+_QUOTES = "'(shared|heard from [^:]*| failed| succeeded| again and again): '"
 _parser = Parser()
+_Row = TypeVar("_Row", bound=LogRow)
 
 
 def clean_memories(retrieval: RetrievalStage) -> Remembered:
-    """Mask the errors in episodes, drop the kept replies, and give what is still remembered."""
+    """Mask the errors in episodes, drop cached replies, and return what is still remembered."""
     erasure.reword_causes(retrieval.store, _episode_without_quotes)
     retrieval.drop_all_replies()
     return erasure.fingerprints(retrieval.store)
 
 
 def _episode_without_quotes(text: str) -> str:
-    """Its traits follow its cause in brackets, and are no part of an error."""
+    """An episode's traits follow its cause in brackets, and must not be masked as an error."""
     cause, bracket, traits = text.rpartition(" (") if text.endswith(")") else (text, "", "")
     return without_quotes(cause) + bracket + traits if cause else text
 
@@ -47,13 +49,13 @@ def _episode_without_quotes(text: str) -> str:
 def split_old(
     entry: JournalEntry,
     parser: Parser,
-    withholder: TextExtractor,
+    extractor: TextExtractor,
     remembered: Remembered | None,
     key: str | None = None,
 ) -> tuple[JournalEntry, Text | None]:
-    """An entry as today's intake would journal it, less any memory that has been forgotten.
+    """Extract an old entry's text as intake now would, dropping any memory that was forgotten.
 
-    `remembered` is None for an entry that was refused, or that the memory store has not seen yet.
+    `remembered` is None for an entry that was refused, or that retrieval has not seen yet.
     """
     if entry.withheld:
         return entry, None
@@ -63,7 +65,7 @@ def split_old(
         event = None
     # Whoever journalled a call's content had asked for that.
     payload, event = mask_secrets(entry.payload, event, keep_content=event is not None)
-    entry, text = withholder.split(replace(entry, payload=payload), event, key)
+    entry, text = extractor.split(replace(entry, payload=payload), event, key)
     if text and text.golem and text.fingerprint and text.kind != "call" and remembered is not None:
         owner = partition_key_of_golem(text.golem) if text.kind == "knowledge" else text.golem
         return entry, text if (owner, text.fingerprint) in remembered else None
@@ -71,7 +73,7 @@ def split_old(
 
 
 def without_quotes(words: str) -> str:
-    """A cause, a reason or an alert without shared knowledge, and with only an error's pattern."""
+    """Remove shared knowledge from a cause, reason or alert, and reduce errors to patterns."""
     words = _SHARED.sub(lambda m: f"{m[1]} knowledge" if m[1].endswith("shared") else m[1], words)
     return _ERROR.sub(lambda m: m[1] + error_pattern(mask_error(m[2])), words)
 
@@ -81,13 +83,13 @@ def masked(error: str) -> str:
 
 
 def cleaned_letter(payload: str) -> str:
-    """Without secrets or a question. Other text stays, since `letter_key` makes it erasable."""
+    """Remove secrets and questions. Other text stays, since `letter_key` makes it erasable."""
     entry, text = _split_letter(payload)
     return (text.payload if text and text.payload else entry.payload).decode()
 
 
 def letter_key(payload: str, origin: str, at_ms: int) -> str:
-    """That of the text which `split_old` takes out of its entry. Empty if there is none."""
+    """Return the key of the text that `split_old` extracts from the entry, or "" if none."""
     _, text = _split_letter(payload)
     return text_key(origin, at_ms) if text and text.payload else ""
 
@@ -96,53 +98,37 @@ def _split_letter(payload: str) -> tuple[JournalEntry, Text | None]:
     return split_old(JournalEntry("", 0, 0, payload.encode()), _parser, TextExtractor(), None)
 
 
-def cleaned_alert(alert: Alert) -> Alert:
-    return replace(alert, message=without_quotes(alert.message))
+#: For each table, these functions clean its text columns, in Python and in DuckDB alike.
+_CLEANERS: dict[type[LogRow], dict[str, Callable[[str], str]]] = {
+    Row: dict.fromkeys(("cause", "reasons", "stuck", "wandered_to"), without_quotes),
+    CallRow: {"error": masked, "stuck": without_quotes},
+    RunEnd: {"reason": masked},
+    Alert: {"message": without_quotes},
+}
 
 
-def cleaned_row(row: StoredRow) -> StoredRow:
-    """As `CLEANING_ROWS` leaves it."""
-    match row:
-        case Row():
-            return replace(
-                row,
-                cause=without_quotes(row.cause),
-                reasons=list(map(without_quotes, row.reasons)),
-                stuck=row.stuck and without_quotes(row.stuck),
-                wandered_to=row.wandered_to and without_quotes(row.wandered_to),
-            )
-        case CallRow():
-            stuck = row.stuck and without_quotes(row.stuck)
-            return replace(row, error=row.error and masked(row.error), stuck=stuck)
-        case RunEnd():
-            return replace(row, reason=row.reason and masked(row.reason))
-        case Alert():
-            return cleaned_alert(row)
-        case _:
-            return row
+def cleaned_row(row: _Row) -> _Row:
+    changes: dict[str, object] = {}
+    for column, clean in _CLEANERS.get(type(row), {}).items():
+        if value := getattr(row, column):
+            changes[column] = list(map(clean, value)) if column == "reasons" else clean(value)
+    return replace(row, **changes)
 
 
-def _applying(function: str, *columns: str) -> dict[str, str]:
-    return {column: f"{function}({column})" for column in columns}
+def _cleaning(kind: type[LogRow], where: str) -> Rewrite:
+    columns = {}
+    for column, clean in _CLEANERS[kind].items():
+        call = "[{}(each) FOR each IN {}]" if column == "reasons" else "{}({})"
+        columns[column] = call.format(clean.__name__, column)
+    return Rewrite(kind, where, columns)
 
 
 CLEANING_ROWS = Rewrites(
     [
-        Rewrite(
-            Row,
-            f"regexp_matches(concat(cause, reasons::VARCHAR, wandered_to), {_MAY_QUOTE})",
-            _applying("without_quotes", "cause", "stuck", "wandered_to")
-            | {"reasons": "[without_quotes(each) FOR each IN reasons]"},
-        ),
-        Rewrite(
-            CallRow,
-            "error IS NOT NULL",
-            _applying("masked", "error") | _applying("without_quotes", "stuck"),
-        ),
-        Rewrite(RunEnd, "reason IS NOT NULL", _applying("masked", "reason")),
-        Rewrite(
-            Alert, f"regexp_matches(message, {_MAY_QUOTE})", _applying("without_quotes", "message")
-        ),
+        _cleaning(Row, f"regexp_matches(concat(cause, reasons::VARCHAR, wandered_to), {_QUOTES})"),
+        _cleaning(CallRow, "error IS NOT NULL"),
+        _cleaning(RunEnd, "reason IS NOT NULL"),
+        _cleaning(Alert, f"regexp_matches(message, {_QUOTES})"),
         Rewrite(
             DeadLetter,
             "true",

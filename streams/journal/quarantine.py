@@ -1,9 +1,9 @@
-"""Telling a stage to skip a record that stops it.
+"""Tells a stage to skip a record that crashes it.
 
-A quarantine is a note in the ledger, since a stage that is stuck would never reach it in the
-journal. A note has no place in time, so every later refold obeys it too. It is therefore given
-only for a record that was never folded, and only in the partitions that stopped at it. Otherwise
-a refold would give other rows than those that users have already seen.
+A quarantine goes in the ledger, since a stuck stage would never reach it in the journal. The ledger
+has no order relative to the journal, so every later refold obeys the quarantine too. It is
+therefore allowed only for a record that was never folded, and only in the partitions that stopped
+at it. Otherwise a refold would change rows that users have already seen.
 """
 
 from collections.abc import Iterable
@@ -16,17 +16,17 @@ _PREFIX = "quarantine:"
 
 
 def key_for(stage: str, partition: int | None = None) -> str:
-    """Without a partition, for all of them."""
+    """Return the ledger key for one partition, or with None for all partitions."""
     return f"{_PREFIX}{stage}" if partition is None else f"{_PREFIX}{stage}:{partition}"
 
 
 def keys_for(stage: str, partition: int) -> list[str]:
-    """Those that one partition obeys."""
+    """Return the ledger keys that apply to one partition."""
     return [key_for(stage), key_for(stage, partition)]
 
 
 def origins_in(ledger: Iterable[LedgerEntry], stage: str, partition: int) -> set[str]:
-    """The records that a stage must skip in one partition."""
+    """Return the origins of the records that a stage must skip in one partition."""
     keys = keys_for(stage, partition)
     return {origin.decode() for key, origin in ledger if key in keys}
 
@@ -36,7 +36,7 @@ def is_quarantine(key: str) -> bool:
 
 
 def without_partitions(ledger: Iterable[LedgerEntry]) -> set[LedgerEntry]:
-    """The ledger's quarantines without their partitions, as an export has them."""
+    """Return the ledger's quarantines without their partitions, as an export has them."""
     return {(key_for(key.split(":")[1]), origin) for key, origin in ledger if is_quarantine(key)}
 
 

@@ -1,4 +1,4 @@
-"""A journal with its ledger and its log, wherever they are kept."""
+"""The interface to a journal, its ledger and its log, which both backends implement."""
 
 from collections.abc import Generator, Iterator, Sequence
 from typing import Protocol
@@ -6,14 +6,13 @@ from typing import Protocol
 from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.records import JournalItem
 from daimon.schemas.texts import Texts
+from daimon.state.sqlite import LedgerEntry as LedgerEntry
 from daimon.streams.log_scanner import PartitionContents
 
-#: A key and a value in the ledger, which keeps small facts about the journal's entries.
-LedgerEntry = tuple[str, bytes]
-#: A record of the journal: its offset, and its items.
+#: A record is its offset and its items.
 JournalRecord = tuple[int, list[JournalItem]]
 
-#: The ledger key of dead letters that were sent again; and their reason, once the first is lost.
+#: The ledger lists resent dead letters under this key. The reason stands in if theirs was lost.
 RESENT = "resent"
 RESENT_REASON = "an earlier release refused it, and it was sent again"
 
@@ -22,19 +21,19 @@ class JournalStore(Protocol):
     def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
 
     def ledger(self) -> list[LedgerEntry]:
-        """Every note, in order."""
+        """Return every entry of the ledger, oldest first."""
 
     def append(self, items: Sequence[KeyedItem], notes: Sequence[LedgerEntry]) -> None:
-        """Write to the journal what has been through an intake before."""
+        """Journal items that intake has already admitted, and add `notes` to the ledger."""
 
     def journal(self) -> list[Generator[JournalRecord, None, None]]:
-        """The records of each partition, repeats and all."""
+        """Return a reader of each partition's records, which may include duplicates."""
 
     def texts(self) -> list[Texts]:
-        """Those of each partition, with all that `journal` has given so far."""
+        """Return each partition's texts, covering all that `journal` has yielded so far."""
 
     def read_partitions(self) -> Iterator[PartitionContents]:
-        """The log and the memory store of each partition in turn, as they are when it is read."""
+        """Yield each partition's log and memories, as they are when that partition is reached."""
 
     def stopped_at(self, stage: str) -> dict[int, str]:
-        """By partition, the origin of the record that `stage` fails at, where there is one."""
+        """Map each partition in which `stage` fails to the origin of the failing record."""

@@ -1,4 +1,4 @@
-"""An alert as each receiver wants it. Names and reasons are users' text, and must stay text."""
+"""Formats an alert for each receiver. Names and reasons come from users, so they are escaped."""
 
 import re
 from html import escape
@@ -14,8 +14,10 @@ _SLACK_SECTION_LENGTH = 3_000
 _DISCORD_CONTENT_LENGTH = 2_000
 _DISCORD_SUPPRESS_EMBEDS = 1 << 2
 _DISCORD_HOST = re.compile(r"(\w+\.)?discord(app)?\.com")
-#: The places that make a mention, a link or a tag of what is around them.
-_ACTIVE = re.compile(r"(?<=[@<])(?=\S)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\w\.)(?=[^\W\d]{2})")
+#: This matches the positions at which a chat would recognise a mention, a link or a tag.
+_MARKUP_POSITIONS = re.compile(
+    r"(?<=[@<])(?=\S)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\w\.)(?=[^\W\d]{2})"
+)
 _ZERO_WIDTH_SPACE = "\u200b"
 #: Alertmanager resolves an alert at its `endsAt`, or after `resolve_timeout` if it has none.
 _OPEN_FOR_MS = 36_500 * DAY_MS
@@ -36,13 +38,15 @@ def format_of(url: str) -> WebhookFormat:
     return "alertmanager" if path.endswith("/api/v2/alerts") else "daimon"
 
 
-def _inert(text: str) -> str:
-    """One line that reads the same, in which no chat finds a mention or a link."""
-    return _ACTIVE.sub(_ZERO_WIDTH_SPACE, "".join(c if c.isprintable() else " " for c in text))
+def _defanged(text: str) -> str:
+    """Return one line that reads the same, but in which no chat finds a mention or a link."""
+    return _MARKUP_POSITIONS.sub(
+        _ZERO_WIDTH_SPACE, "".join(c if c.isprintable() else " " for c in text)
+    )
 
 
-def _shortened(text: str, length: int) -> str:
-    """Counted in UTF-16, which is the stricter reading of a limit on characters."""
+def _truncated(text: str, length: int) -> str:
+    """Truncate by UTF-16 code units, which is the stricter reading of a limit on characters."""
     units = text.encode("utf-16-le")
     if len(units) <= 2 * length:
         return text
@@ -50,12 +54,12 @@ def _shortened(text: str, length: int) -> str:
 
 
 def daimon(alert: Alert) -> dict[str, Any]:
-    return json_fields(alert) | {"text": _inert(alert.text)}
+    return json_fields(alert) | {"text": _defanged(alert.text)}
 
 
 def slack(alert: Alert) -> dict[str, Any]:
-    text = _shortened(escape(_inert(alert.text), quote=False), _SLACK_SECTION_LENGTH)
-    text = re.sub(r"&\w*…$", "…", text)  # Half of an escape.
+    text = _truncated(escape(_defanged(alert.text), quote=False), _SLACK_SECTION_LENGTH)
+    text = re.sub(r"&\w*…$", "…", text)  # Drop an escape that was cut in half.
     return {
         "text": text,  # For the notification. The block is what the channel shows.
         "blocks": [
@@ -72,14 +76,14 @@ def discord(alert: Alert) -> dict[str, Any]:
     fenced = "```\n{}\n```"
     room = _DISCORD_CONTENT_LENGTH - len(fenced)
     return {
-        "content": fenced.format(_shortened(_inert(alert.text).replace("`", "'"), room)),
+        "content": fenced.format(_truncated(_defanged(alert.text).replace("`", "'"), room)),
         "allowed_mentions": {"parse": []},
         "flags": _DISCORD_SUPPRESS_EMBEDS,
     }
 
 
 def alertmanager_labels(alert: Alert) -> dict[str, str]:
-    """Exact, since routes and silences match them."""
+    """Labels are not escaped, since routes and silences match them exactly."""
     labels = {
         "alertname": alert.cause,
         "service": "daimon",
@@ -96,7 +100,7 @@ def alertmanager(
 ) -> dict[str, Any]:
     """Times are the wall clock's, since event time may be far back. Of the starts that it is
     given for one alert, Alertmanager keeps the earliest."""
-    posted = {"labels": labels, "annotations": {"summary": _inert(alert.text)}}
+    posted = {"labels": labels, "annotations": {"summary": _defanged(alert.text)}}
     if ended_ms is not None:
         return posted | {"endsAt": to_iso(ended_ms - _CLOCK_SKEW_MS)}
     if alert.incident is None:  # No notice will end it, so it is left to time out.

@@ -36,12 +36,12 @@ _FIRST_BACKOFF_S = 1.0
 _LONGEST_BACKOFF_S = 60.0
 _LONGEST_ASKED_PAUSE_S = 3_600.0
 _SLACK_PAUSE_S = 1.0
-#: How long the head is refused before there are probes; and that, if the status blames its body.
+#: Probes start once the head has been refused for this long, or sooner if its body is invalid.
 _PROBE_AFTER_MS = 5 * MINUTE_MS
 _PROBE_AFTER_INVALID_MS = 5 * SECOND_MS
 #: Probes take turns among this many later alerts, since those next in line may be refused too.
 _PROBE_CANDIDATES = 1_000
-#: After an accepted probe, since a receiver that is recovering can fail now and then.
+#: The head gets this many tries after an accepted probe, since a recovering receiver can flap.
 _LAST_TRIES = 3
 _SET_ASIDE_MS = DAY_MS
 _MOST_SET_ASIDE = 100
@@ -80,9 +80,9 @@ class _Firing(Struct, array_like=True):
 
 
 class Webhook:
-    """It never sleeps: `is_ready` says when to call it again.
+    """Never sleeps: `is_ready` says when to call it again.
 
-    What must outlast a restart is in `tables`. The URL is a secret, so it is never logged.
+    State that must survive a restart is in `tables`. The URL is a secret, so it is never logged.
     """
 
     def __init__(
@@ -97,19 +97,17 @@ class Webhook:
         self._on_failure = on_failure
         self._firing = tables.open("firing", _Firing)
         self._head = tables.open("head", _Refused)
-        #: By incident.
         self._set_aside = tables.open("set_aside", _Refused)
-        #: The probe that was accepted, until its turn comes.
+        #: An accepted probe is remembered until its turn comes, so that it is not posted twice.
         self._posted_ahead: Alert | None = None
         self._failures = 0
-        #: The ends of the pause that the receiver wants, and of the head's backoff.
+        #: At these times the receiver's pause ends, the head's backoff ends, and `repeat` is due.
         self._allowed_at_s = 0.0
         self._retry_at_s = 0.0
         self._repeat_at_s = 0.0
 
     @property
     def ready_at_s(self) -> float:
-        """By the monotonic clock."""
         return max(self._allowed_at_s, self._retry_at_s)
 
     @property
@@ -117,7 +115,7 @@ class Webhook:
         return time.monotonic() >= self.ready_at_s
 
     async def send(self, alert: Alert, later: Iterable[Alert]) -> bool:
-        """Post the head of the queue. False if it must stay there.
+        """Post the head of the queue, and return False if it must stay there.
 
         `later` is the rest of the queue, and is read only for a probe.
         """
@@ -130,12 +128,14 @@ class Webhook:
         elif (result := await self._deliver(alert)) is not _Result.ACCEPTED:
             return await self._handle_refusal(alert, result, later)
         self._give_up(_incident_of(alert))
-        self._leave_head()
+        self._clear_head()
         return True
 
     async def repeat(self) -> None:
-        """To be called often. When due, it retries an alert that was set aside, and tells
-        Alertmanager again what is open. A failure here never delays the queue."""
+        """Retry an alert that was set aside, and resend open alerts to Alertmanager, when due.
+
+        Call this often. A failure here never delays the queue.
+        """
         if time.monotonic() < max(self._repeat_at_s, self._allowed_at_s):
             return
         self._repeat_at_s = time.monotonic() + REPEAT_EVERY_S
@@ -152,7 +152,7 @@ class Webhook:
         return alert.post or self._kind == "alertmanager"
 
     async def _handle_refusal(self, alert: Alert, result: _Result, later: Iterable[Alert]) -> bool:
-        """True if the alert was set aside."""
+        """Back off or probe, and return True if the alert was set aside."""
         self._failures += 1
         head = self._head.get(_HEAD)
         if head is None or head.alert.id != alert.id:
@@ -169,7 +169,7 @@ class Webhook:
         return False
 
     async def _probe(self, later: Iterable[Alert]) -> None:
-        """At once after a refusal, so that the receiver has seldom recovered in between."""
+        """Post a later alert straight after a refusal, before the receiver can have recovered."""
         if candidates := list(islice(filter(self._is_wanted, later), _PROBE_CANDIDATES)):
             head = self._head.edit(_HEAD)
             probe = candidates[head.tries % len(candidates)]
@@ -178,7 +178,7 @@ class Webhook:
                 self._posted_ahead = probe
                 self._failures = 0
 
-    def _leave_head(self) -> None:
+    def _clear_head(self) -> None:
         self._head.drop(_HEAD)
         self._failures = 0
 
@@ -192,7 +192,7 @@ class Webhook:
         if alert.state == "resolved" and incident in self._firing:
             # Nothing else would end it in Alertmanager, so `repeat` does, in the earlier words.
             self._firing.edit(incident).ended_ms = now_ms()
-        self._leave_head()
+        self._clear_head()
 
     async def _retry_set_aside(self) -> None:
         incident = min(self._set_aside, key=lambda key: self._set_aside[key].tries)
@@ -215,7 +215,7 @@ class Webhook:
             result = await self._post(_MESSAGES[self._kind](alert))
         ahead = self._posted_ahead
         if result is _Result.ACCEPTED and ahead and _incident_of(ahead) == _incident_of(alert):
-            self._posted_ahead = None  # It goes again in its turn, to have the last word.
+            self._posted_ahead = None  # Post it again in its turn, so that it arrives last.
         return result
 
     async def _send_firing(self, alert: Alert) -> _Result:
@@ -251,13 +251,13 @@ class Webhook:
                 status = response.status
                 pause_s = _asked_pause_s(response.headers)
         except http_client.NO_ANSWER as error:
-            self._note_failure(f"cannot be reached ({type(error).__name__})")
+            self._report_failure(f"cannot be reached ({type(error).__name__})")
             return _Result.FAILED
         pace_s = _SLACK_PAUSE_S if self._kind == "slack" else 0.0
         self._allowed_at_s = time.monotonic() + max(pause_s, pace_s)
         if status < 300:
             return _Result.ACCEPTED
-        self._note_failure(f"answered {status}")
+        self._report_failure(f"answered {status}")
         if status == 429 or pause_s:
             return _Result.THROTTLED
         return _Result.INVALID if status in (400, 413, 422) else _Result.FAILED
@@ -267,11 +267,10 @@ class Webhook:
         if self._kind != "discord":
             return url
         # Without `wait`, Discord reports success for a message that it did not keep.
-        return url.with_path(url.path.removesuffix("/slack"), keep_query=True).update_query(
-            wait="true"
-        )
+        url = url.with_path(url.path.removesuffix("/slack"), keep_query=True)
+        return url.update_query(wait="true")
 
-    def _note_failure(self, what: str) -> None:
+    def _report_failure(self, what: str) -> None:
         self._on_failure()
         log.warning("the webhook %s", what)
 
@@ -281,11 +280,11 @@ def _incident_of(alert: Alert) -> str:
 
 
 def _asked_pause_s(headers: Mapping[str, str]) -> float:
-    """After a 429, or as Discord says when its allowance is used up."""
+    """Return the pause that `Retry-After` or Discord's rate-limit headers ask for."""
     asked = headers.get("Retry-After")
     if asked is None and headers.get("X-RateLimit-Remaining") == "0":
         asked = headers.get("X-RateLimit-Reset-After")
     try:
         return min(_LONGEST_ASKED_PAUSE_S, max(0.0, float(asked or 0)))
     except ValueError:
-        return 0.0  # A date, for which the usual pause stands in.
+        return 0.0  # The header is a date, so the usual backoff applies.

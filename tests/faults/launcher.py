@@ -71,7 +71,7 @@ _STEPS = [
     ("claimed", CheckpointStore, "claim", "after", _always),
     ("restored", CheckpointStore, "replace", "after", _always),
     ("part-written", PartWriter, "write", "after", _always),
-    ("summed", PartWriter, "_sum", "after", _always),
+    ("summed", PartWriter, "_roll_up", "after", _always),
     ("merged", PartWriter, "_merge", "after", _always),
     ("manifest-staged", files, "stage_file", "after", _always),
     ("manifest-replaced", Warehouse, "commit", "after", _always),

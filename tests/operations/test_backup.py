@@ -89,7 +89,7 @@ def test_a_failed_export_leaves_the_last_backup(run, tmp_path):
         daimon.publish(outcome("scout", 1))
         daimon.flush()
         run("export", "backup.jsonl")
-        daimon._backend.engine.store.append(b"rot")
+        daimon._backend.engine.store.append(b"rot", (), ())
     good = (tmp_path / "backup.jsonl").read_bytes()
     assert "record 2" in run("export", "backup.jsonl", code=1).error
     assert (tmp_path / "backup.jsonl").read_bytes() == good

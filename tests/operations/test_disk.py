@@ -223,7 +223,7 @@ def test_the_time_index_stays_short(monkeypatch):
 def test_a_backtest_and_late_events_rewrite_no_part_of_a_live_golem(tmp_path):
     def files():
         parts = Manifest.read(tmp_path / "warehouse" / "p0").parts
-        return {part.file for part in parts if part.table in expiry.AGED_BY}
+        return {part.file for part in parts if part.table in expiry.EVENT_TIME_COLUMNS}
 
     start = 300 * DAY_MS
     with Daimon.open(tmp_path, settings=NO_MODEL, keep_rows_days=8) as daimon:

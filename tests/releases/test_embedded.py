@@ -175,9 +175,9 @@ def test_a_drawdown_from_under_the_first_rules_counts(run, tmp_path, store, gole
 STEPS = [
     ("state.sqlite:SqliteStore.mark_format", 1),
     ("state.warehouse.preserved:_link_parts", 1),
-    ("state.warehouse.preserved:PreservedRows.keep", 1),
+    ("state.warehouse.preserved:PreservedRows.preserve", 1),
     ("state.sqlite:SqliteStore.begin_upgrade", 1),
-    ("state.warehouse.writer:Warehouse._replace", 1),
+    ("state.warehouse.writer:Warehouse._replace_manifest", 1),
     ("state.warehouse.writer:Warehouse.commit", 2),
     ("state.sqlite:SqliteStore.commit", 3),
 ]

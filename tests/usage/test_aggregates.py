@@ -19,8 +19,8 @@ def late_and_tied(rng, count):
 
 
 def test_they_equal_the_rows_through_late_events_and_merges(embedded, tmp_path, monkeypatch):
-    monkeypatch.setattr(making, "_SUM_FROM_ROWS", 50)
-    monkeypatch.setattr(making, "_SUM_AT_ONCE", 55)
+    monkeypatch.setattr(making, "_ROLLUP_MIN_ROWS", 50)
+    monkeypatch.setattr(making, "_ROLLUP_BATCH_ROWS", 55)
     monkeypatch.setattr(making, "_MERGE_WIDTH", 3)
     rng = Random(1)
     for commit in range(16):
@@ -43,7 +43,7 @@ def test_they_equal_the_rows_through_late_events_and_merges(embedded, tmp_path, 
 
 
 def test_they_do_not_read_the_rows_that_are_summed(embedded, tmp_path, monkeypatch):
-    monkeypatch.setattr(making, "_SUM_FROM_ROWS", 1)
+    monkeypatch.setattr(making, "_ROLLUP_MIN_ROWS", 1)
     embedded.publish(late_and_tied(Random(2), 100))
     log = embedded.sql("SELECT count(*) FROM emotion_log")
     (rows,) = log.fetchone()
