@@ -253,3 +253,14 @@ class Embedder(Protocol):
 
     def discard(self, texts: Sequence[str]) -> None:
         """Remove these texts' vectors from any cache, for every model."""
+
+
+class Hits(list[Hit]):
+    """The hits of a recall, best first. `notes` say if the search was degraded, as to BM25."""
+
+    def __init__(self, recalled: Recalled) -> None:
+        super().__init__(recalled.hits)
+        self.recalled = recalled
+        self.notes: tuple[str, ...] = recalled.notes
+        self.weights: Factors = recalled.weights
+        self.ruminating: bool = recalled.ruminating

@@ -3,7 +3,7 @@
 A request is a journal event like any other, so it sees every write before it and replays the
 same. Each stage that knows something about it adds that, and retrieval sends the reply.
 
-A verb is declared here once: its fields, the type of its result, and whether it only reads.
+Each request declares its fields, the type of its result, and whether it only reads.
 """
 
 from typing import Annotated, Any, Generic, TypeVar, get_args
@@ -64,10 +64,11 @@ class Recall(Ask[Recalled], frozen=True, tag="recall"):
     query: Query
     mood: Pad | None = None
     widen: bool = False
+    peek: bool = False
 
     @property
     def only_reads(self) -> bool:
-        return self.query.at_ms is not None
+        return self.peek or self.query.at_ms is not None
 
 
 class Feedback(Ask[Memory], frozen=True, tag="feedback"):

@@ -64,12 +64,18 @@ def embedded(tmp_path):
         yield daimon
 
 
-@pytest.fixture(scope="module", params=["embedded", "kafka"])
-def in_both_modes(request, tmp_path_factory):
+@pytest.fixture(scope="module", params=["embedded", "kafka", "http"])
+def in_each_mode(request, tmp_path_factory):
     """A client with default settings, which a whole module shares."""
     folder = tmp_path_factory.mktemp(request.param)
     if request.param == "embedded":
         with Daimon.open(folder, settings={}) as client:
+            yield client
+        return
+    if request.param == "http":
+        from tests.server.serving import Site
+
+        with Site(folder, settings={}) as site, site.connect() as client:
             yield client
         return
     with Fleet(request.getfixturevalue("stack"), folder) as fleet:

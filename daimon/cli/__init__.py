@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 
 from daimon.cli import (
-    briefing,
     corrections,
     demo,
     evaluate,
@@ -16,10 +15,10 @@ from daimon.cli import (
     fleet,
     history,
     mcp,
-    memory,
     queries,
     serve,
     settings,
+    verbs,
 )
 from daimon.cli.common import Commands, add_common, warn
 from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings, UnreadableFile
@@ -35,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
     for module in (
-        demo, files, queries, briefing, memory, serve, mcp, evaluate, fleet, history, corrections,
+        demo, files, verbs, queries, serve, mcp, evaluate, fleet, history, corrections,
         settings,
     ):  # fmt: skip
         module.register(commands)

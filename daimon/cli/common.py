@@ -38,11 +38,14 @@ class Commands:
     def __init__(self, subparsers: Any) -> None:
         self._subparsers = subparsers
 
-    def add(self, name: str, handler: Callable[[Args], int | None]) -> argparse.ArgumentParser:
-        """The handler's docstring is the command's help."""
-        summary = (handler.__doc__ or "").partition("\n")[0]
+    def add(
+        self, name: str, handler: Callable[[Args], int | None], help: str = ""
+    ) -> argparse.ArgumentParser:
+        """Add a command. Its help is the handler's docstring, unless `help` is given."""
+        help = help or handler.__doc__ or ""
+        summary = help.partition("\n")[0]
         parser: argparse.ArgumentParser = self._subparsers.add_parser(
-            name, help=summary, description=handler.__doc__
+            name, help=summary, description=help
         )
         parser.set_defaults(handler=handler)
         add_common(parser, top=False)

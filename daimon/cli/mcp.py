@@ -21,7 +21,7 @@ def mcp(args: Args) -> None:
     """
     if find_spec("mcp") is None:
         raise DaimonError("this command needs an extra: pip install 'golem-daimon[mcp]'")
-    from daimon.adapters._mcp import build_server, in_turn
+    from daimon.adapters._mcp import DaimonServer, in_turn
 
     config, _ = load(args)
     connect = partial(client, args, must_exist=not args.write)
@@ -29,4 +29,4 @@ def mcp(args: Args) -> None:
         # An embedded folder has one writer, so it is held for a call and not for the session.
         locks = args.write and not is_remote(config)
         borrow = in_turn(connect) if locks else lambda: nullcontext(daimon)
-        build_server(borrow, daimon._settings, write=args.write).run("stdio")
+        DaimonServer(borrow, daimon._settings, write=args.write).run("stdio")

@@ -1,8 +1,7 @@
-"""Commands that ask: advise, vet, context, sql and tail."""
+"""Commands that read the log: sql and tail."""
 
 import signal
 import sys
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -20,10 +19,8 @@ from daimon.cli.common import (
 )
 from daimon.client.subscription import KINDS, Subscription
 from daimon.client.sync import Daimon
-from daimon.schemas.emotions import describe
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.outputs import (
-    Advice,
     AnyOutput,
     DaimonAppraisal,
     EmotionalShift,
@@ -39,25 +36,6 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add("advise", advise)
-    parser.add_argument("golem")
-    parser.add_argument("--asset", help="for this asset; otherwise weighted by exposure")
-    parser.add_argument("--side", choices=("long", "short"), help="of the trade about to be made")
-    parser.add_argument("--run", help="for this run of tool calls")
-    parser.add_argument("--at", metavar="TIME", help="as of this time")
-
-    parser = commands.add("vet", vet)
-    parser.add_argument("golem")
-    parser.add_argument("tool")
-    parser.add_argument("--args", help="the call's arguments, as text or JSON")
-    parser.add_argument("--run")
-
-    parser = commands.add("why", why)
-    parser.add_argument("golem")
-    parser.add_argument("--at", metavar="TIME", help="as of this time")
-    parser.add_argument("--limit", type=int, default=5)
-
-    commands.add("context", context).add_argument("golem")
     commands.add("sql", sql).add_argument("query", help="- reads it from standard input")
 
     parser = commands.add("tail", tail)
@@ -68,68 +46,6 @@ def register(commands: Commands) -> None:
     parser.add_argument("--group", metavar="NAME", help="go on where this group stopped")
     parser.add_argument("--count", "-n", type=int, help="stop after this many")
     parser.add_argument("--timeout", type=float, help="stop after this many silent seconds")
-
-
-def advise(args: Args) -> None:
-    """Say how much a golem should risk and how hard it should think, and why."""
-    with client(args) as daimon:
-        advice = daimon.advise(args.golem, args.asset, args.side, run=args.run, at=args.at)
-    if args.json:
-        print_json(advice)
-    else:
-        print(*map(printable, advice_lines(advice)), sep="\n")
-
-
-def advice_lines(advice: Advice) -> Iterator[str]:
-    mood = advice.mood
-    yield f"{advice.golem}: {advice.status}, as of {to_iso(advice.as_of)}"
-    yield (
-        f"  mood         {advice.mood_label} (pleasure {mood.pleasure:+z.2f}, "
-        f"arousal {mood.arousal:+z.2f}, dominance {mood.dominance:+z.2f})"
-    )
-    yield f"  emotion      {describe(advice.emotion, advice.intensity)}"
-    yield f"  risk scale   {advice.risk_scale:.2f}"
-    yield f"  attention    {advice.attention:.2f}, tier {advice.tier}"
-    yield f"  temperature  {advice.temperature:.2f}"
-    for reason in advice.reasons:
-        yield f"  because      {reason}"
-
-
-def vet(args: Args) -> None:
-    """Say how likely a tool call is to fail, and why."""
-    with client(args) as daimon:
-        vetted = daimon.vet(args.golem, args.tool, args.args, args.run)
-    if args.json:
-        print_json(vetted)
-        return
-    lines = [f"{args.tool}: {vetted.verdict}, with a {vetted.failure_chance:.0%} chance of failing"]
-    lines += [f"  because      {reason}" for reason in vetted.reasons]
-    if vetted.last_error:
-        lines.append(f"  last error   {vetted.last_error}")
-    print(*map(printable, lines), sep="\n")
-
-
-def why(args: Args) -> None:
-    """Trace a golem's mood to the events that made it."""
-    with client(args) as daimon:
-        advice = daimon.advise(args.golem, at=args.at)
-        causes = daimon.why(args.golem, args.limit, at=args.at)
-    if args.json:
-        for cause in causes:
-            print_json(cause)
-        return
-    print(*map(printable, advice_lines(advice)), "", sep="\n")
-    rows = (
-        (f"{c.share:.0%}", c.tick, to_iso(c.ts), c.event_id, c.emotion, c.cause) for c in causes
-    )
-    print_rows(("share", "tick", "ts", "event_id", "emotion", "cause"), rows, as_json=False)
-
-
-def context(args: Args) -> None:
-    """Print the <daimon> block for a golem's prompt."""
-    with client(args) as daimon:
-        block = daimon.context(args.golem)
-    print_json({"context": block}) if args.json else print(block)
 
 
 def open_log(args: Args, query: str = "") -> "duckdb.DuckDBPyConnection":

@@ -48,6 +48,14 @@ class _Seen(NamedTuple):
     is_from_reply: bool = False
 
 
+class LastAdvice(NamedTuple):
+    advice: Advice
+    #: The monotonic time at which it was last read.
+    confirmed_s: float
+    #: False if it rests on what was last read of an asset, which may be very old or nothing.
+    is_current: bool
+
+
 class Adviser(ForkAware):
     def __init__(self, backend: Backend, config: Config) -> None:
         super().__init__()
@@ -183,19 +191,25 @@ class Adviser(ForkAware):
                 return reader.with_reasons(advice, why, risk_scale=trade.risk_scale)
         return advice
 
-    def _in_outage(self, query: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
-        scale = self._config.fallback_risk_scale
+    def _last_advice(self, query: AdviceQuery, at_ms: int | None) -> LastAdvice | None:
         seen = self._seen.get(query.golem)
-        if seen and seen.cortical.advice.as_of <= now_ms + FUTURE_MS:
-            last = self._answer(seen.cortical, query, at_ms)
-            if query.run is not None:
-                last = reader.for_run(last, seen.cortical, None)
-            is_recent = time.monotonic() - seen.confirmed_s < self._config.outage_grace
-            # What it last saw of an asset that it does not follow may be very old, or nothing.
-            is_followed = query.asset is None or _is_held(seen.cortical, query)
-            if last.status == "dead" or (is_recent and is_followed):
-                return reader.stale(last, reasons.LAST_ADVICE(error=why))
-            scale = min(scale, last.risk_scale)
+        if seen is None:
+            return None
+        advice = self._answer(seen.cortical, query, at_ms)
+        if query.run is not None:
+            advice = reader.for_run(advice, seen.cortical, None)
+        is_current = query.asset is None or _is_held(seen.cortical, query)
+        return LastAdvice(advice, seen.confirmed_s, is_current)
+
+    def _in_outage(self, query: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
+        """Return the last advice, marked stale, for `outage_grace`, and then a cautious one."""
+        scale = self._config.fallback_risk_scale
+        last = self._last_advice(query, at_ms)
+        if last and last.advice.as_of <= now_ms + FUTURE_MS:
+            is_recent = time.monotonic() - last.confirmed_s < self._config.outage_grace
+            if last.advice.status == "dead" or (is_recent and last.is_current):
+                return reader.stale(last.advice, reasons.LAST_ADVICE(error=why))
+            scale = min(scale, last.advice.risk_scale)
         return reader.neutral(query.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms)
 
 

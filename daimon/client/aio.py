@@ -8,10 +8,11 @@ from functools import partial, wraps
 from inspect import signature
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from daimon.client.bulkheads import ADVICE, PUBLISH, SLOW, Bulkheads, Lane
+from daimon.client.bulkheads import SLOW, Bulkheads
 from daimon.client.forks import ForkAware
 from daimon.client.subscription import Subscription
 from daimon.client.sync import Daimon
+from daimon.client.verb import VERBS
 from daimon.schemas.outputs import AnyOutput
 
 P = ParamSpec("P")
@@ -38,15 +39,18 @@ class _Ready:
 
 
 def _verb(
-    method: Callable[Concatenate[Daimon, P], T], lane: Lane = SLOW
+    method: Callable[Concatenate[Daimon, P], T],
 ) -> Callable[Concatenate["AsyncDaimon", P], Coroutine[Any, Any, T]]:
+    """Make the async form of a method. `AsyncDaimon` lists them so that type checkers see them."""
+    name = method.__name__
     _, *names = signature(method).parameters
+    lane = VERBS[name].lane if name in VERBS else SLOW
 
     @wraps(method)
     async def verb(self: "AsyncDaimon", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        call = partial(method, self._client, *args, **kwargs)
+        call: Callable[[], T] = partial(getattr(self._client, name), *args, **kwargs)
         arguments = dict(zip(names, args, strict=False)) | kwargs
-        return await self._bulkheads.run(call, lane, method.__name__, arguments)
+        return await self._bulkheads.run(call, lane, name, arguments)
 
     return verb
 
@@ -82,11 +86,11 @@ class AsyncDaimon(_Ready, ForkAware):
     connect = _opener(Daimon.connect)
     subscribe = _subscriber(Daimon.subscribe)
 
-    publish = _verb(Daimon.publish, PUBLISH)
+    publish = _verb(Daimon.publish)
     brief = _verb(Daimon.brief)
     flush = _verb(Daimon.flush)
     sql = _verb(Daimon.sql)
-    reflect = _verb(Daimon.reflect, PUBLISH)
+    reflect = _verb(Daimon.reflect)
     recent = _verb(Daimon.recent)
     why = _verb(Daimon.why)
     remember = _verb(Daimon.remember)
@@ -106,11 +110,11 @@ class AsyncDaimon(_Ready, ForkAware):
     dream = _verb(Daimon.dream)
     testament = _verb(Daimon.testament)
     playbook = _verb(Daimon.playbook)
-    fragment = _verb(Daimon.fragment, ADVICE)
-    advise = _verb(Daimon.advise, ADVICE)
-    vet = _verb(Daimon.vet, ADVICE)
-    context = _verb(Daimon.context, ADVICE)
-    cortical = _verb(Daimon.cortical, ADVICE)
+    fragment = _verb(Daimon.fragment)
+    advise = _verb(Daimon.advise)
+    vet = _verb(Daimon.vet)
+    context = _verb(Daimon.context)
+    cortical = _verb(Daimon.cortical)
 
     async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
         await asyncio.to_thread(self._client.__exit__, error)

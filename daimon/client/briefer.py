@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 #: The wait once a briefing has failed, so that an outage does not cost every turn
 #: the whole `request_timeout`.
-_SHORT_WAIT_S = 2.0
+SHORT_WAIT_S = 2.0
 
 
 class Turn(NamedTuple):
@@ -131,7 +131,7 @@ class Briefer:
         try:
             reply = self._backend.ask(request, golem, request_id, records, self._wait_s)
         except Unavailable as error:
-            self._wait_s = min(self._config.request_timeout, _SHORT_WAIT_S)
+            self._wait_s = min(self._config.request_timeout, SHORT_WAIT_S)
             if isinstance(error, Unanswered):
                 return self._advice_alone(turn, str(error))
             return self._advice_alone(turn, str(error), undelivered=len(records))

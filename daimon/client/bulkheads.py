@@ -36,13 +36,14 @@ PUBLISH = Lane("publish", 16)
 SLOW = Lane("slow", 256)
 
 
-def _is_slow(arguments: Mapping[str, Any]) -> bool:
-    """Whether the arguments make a quick verb wait for the workers or query the log."""
-    return bool(
+def lane_for(lane: Lane, arguments: Mapping[str, Any]) -> Lane:
+    """Return `SLOW` if the arguments make a quick verb wait for the workers or query the log."""
+    is_slow = (
         arguments.get("wait")
         or arguments.get("at") is not None
         or arguments.get("recent", 0) > RECENT_KEPT
     )
+    return SLOW if is_slow else lane
 
 
 def _partition_key(arguments: Mapping[str, Any]) -> str | None:
@@ -71,7 +72,7 @@ class Bulkheads:
         the limits until its thread returns.
         """
         loop = asyncio.get_running_loop()
-        lane = SLOW if _is_slow(arguments) else lane
+        lane = lane_for(lane, arguments)
         # The narrower limit first, so that a clade's queue takes up none of the lane.
         limits = {(verb, _partition_key(arguments)): CALLS_PER_CLADE, None: lane.limit}
         with ExitStack() as acquired:

@@ -1,5 +1,6 @@
 """Users' Python values as the JSON that a Kafka producer would send."""
 
+import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
@@ -77,3 +78,14 @@ def _payload(event: Any) -> bytes:
     if isinstance(event, str):
         return event.encode(errors="surrogatepass")
     return event if isinstance(event, bytes) else to_json(event)
+
+
+def json_text(value: Any) -> str:
+    """Return JSON text, or `value` itself if it is text already."""
+    if isinstance(value, bytes | str):
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+    try:
+        # Not msgspec, which would turn a NaN into null before it could be refused.
+        return json.dumps(value, default=plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"nothing was sent: {error}") from None

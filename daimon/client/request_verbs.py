@@ -1,22 +1,33 @@
 """The verbs that wait for an answer: memory, gut feelings, dreams, proposals and testaments."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from uuid import uuid4
 
 import msgspec
+from msgspec import Meta
 
 from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
+from daimon.client.arguments import (
+    Golem,
+    MemoryIds,
+    Peek,
+    RequestId,
+    Scope,
+    Situation,
+    Time,
+    TraitParams,
+)
 from daimon.client.backend import Backend, former_names
-from daimon.client.encoding import checked, plain, request_payload, traits_of
+from daimon.client.encoding import checked, json_text, request_payload, traits_of
 from daimon.client.playbook import markdown
+from daimon.client.verb import AsJson, verb
 from daimon.schemas import requests
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
-from daimon.schemas.events import Remember
+from daimon.schemas.events import MemoryId, Name, Remember, Text
 from daimon.schemas.experience import (
     DreamPlan,
     DreamReport,
@@ -26,7 +37,7 @@ from daimon.schemas.experience import (
     Testament,
     unknown_gut,
 )
-from daimon.schemas.memory import Consolidated, Factors, Hit, Memory, MoodSummary, Recalled
+from daimon.schemas.memory import Consolidated, Hits, Memory, MoodSummary, Query
 from daimon.schemas.pad import Pad
 from daimon.schemas.times import TimeLike, to_ms
 
@@ -36,20 +47,11 @@ _PAGE = 100
 _WAREHOUSE_WAIT_S = 10.0
 
 
-class Hits(list[Hit]):
-    """Best first. `notes` say if the search was degraded, as to BM25 alone."""
-
-    def __init__(self, recalled: Recalled) -> None:
-        super().__init__(recalled.hits)
-        self.notes: tuple[str, ...] = recalled.notes
-        self.weights: Factors = recalled.weights
-        self.ruminating: bool = recalled.ruminating
-
-
 class RequestVerbs:
-    """Each sees every earlier write of this client. A refusal raises `InvalidInput`, and no
-    answer within `request_timeout` raises `Unavailable`. Where a verb takes `request_id`, a
-    retry with the same one is not carried out twice."""
+    """The verbs that are requests in the journal, and so see every earlier write of this client.
+
+    A refusal raises `InvalidInput`, and no reply within `request_timeout` raises `Unavailable`.
+    """
 
     def __init__(self, backend: Backend, config: Config) -> None:
         self._backend = backend
@@ -57,20 +59,21 @@ class RequestVerbs:
         self._adviser = Adviser(backend, config)
         self._vector_sizes: dict[str, int] = {}
 
+    @verb("POST /v1/remember", "write", result_key="id", keywords=Remember)
     def remember(
         self,
         /,
-        golem: str,
-        text: str,
+        golem: Golem,
+        text: Annotated[Text, Meta(min_length=1)],
         *,
-        id: str | None = None,
-        ts: TimeLike | None = None,
+        id: Name | None = None,
+        ts: Time = None,
         **fields: Any,
     ) -> str:
-        """Store a memory and return its id. `fields` are those of `memory.remember`.
+        """Store a memory and return its id.
 
-        The same memory can be sent again under its `id`. Another can have that id only once the
-        first has been forgotten.
+        The other arguments are the fields of `memory.remember`. The same memory can be sent again
+        under its `id`. Another memory can take that id only after the first has been forgotten.
         """
         if unknown := fields.keys() - set(Remember.__struct_fields__):
             raise InvalidInput(f"a memory has no field `{min(unknown)}`")
@@ -89,22 +92,25 @@ class RequestVerbs:
         self._backend.publish_confirmed(payload, golem)
         return id
 
+    @verb("POST /v1/recall", "read-write", keywords=Query)
     def recall(
         self,
         /,
-        golem: str,
-        text: str = "",
-        k: int = 10,
+        golem: Golem,
+        text: Text = "",
+        k: Annotated[int, Meta(ge=1, le=1_000, description="How many")] = 10,
         *,
-        at: TimeLike | None = None,
+        at: Time = None,
         mood: Pad | None = None,
-        widen: bool = False,
-        request_id: str | None = None,
+        widen: Annotated[bool, Meta(description="Add activated concepts to the query")] = False,
+        peek: Peek = False,
+        request_id: RequestId | None = None,
         **filters: Any,
     ) -> Hits:
-        """The `k` best memories by recency, importance, relevance and mood.
+        """Find the `k` best memories by recency, importance, relevance and mood.
 
-        With `at`, nothing later is returned and nothing changes. An unknown filter is an error.
+        A recall refreshes its hits, unless it has `peek` or `at`. With `at`, no later memory is
+        returned. Valence runs from -128 (bad) to 127 (good).
         """
         query = {"text": text, "k": k, **filters}
         if not self._config.enabled or self._config.shadow:
@@ -112,123 +118,145 @@ class RequestVerbs:
         if at is not None:
             query["at_ms"] = to_ms(at, "at")
             mood = mood or self._adviser.advise(AdviceQuery(golem), to_ms(at, "at"))[0].mood
-        ask = {"query": query, "mood": mood, "widen": widen}
+        ask = {"query": query, "mood": mood, "widen": widen, "peek": peek}
         return Hits(self._ask(golem, requests.Recall, request_id, **ask))
 
+    @verb("POST /v1/feedback", "read-write")
     def feedback(
-        self, golem: str, id: str, good: bool = True, *, request_id: str | None = None
+        self, golem: Golem, id: MemoryId, good: bool = True, *, request_id: RequestId | None = None
     ) -> Memory:
         """Say whether a recalled memory helped."""
         return self._ask(golem, requests.Feedback, request_id, memory=id, good=good)
 
-    def forget(self, golem: str, id: str) -> int:
-        """Erase a memory and all that was made from it. Returns how many memories went."""
+    @verb("POST /v1/forget", "write", result_key="forgotten")
+    def forget(self, golem: Golem, id: MemoryId) -> int:
+        """Erase a memory and all that was made from it. Return how many were erased."""
         return self._erase(golem, requests.Forget, memory=id)
 
-    def erase(self, scope: str, user: str | None = None) -> int:
+    @verb("POST /v1/erase", "write", result_key="erased")
+    def erase(self, scope: Scope, user: Name | None = None) -> int:
         """Erase all that names `user` in a golem or a clade, or with no user all its text.
 
-        That is memories, the errors of calls, the tasks of runs, and dead letters. Returns how many
-        memories went.
+        That is memories, the errors of calls, the tasks of runs, and dead letters. The result is
+        the number of memories that were erased.
         """
         return self._erase(scope, requests.Erase, user=user)
 
-    def _erase(self, golem: str, verb: type[requests.Ask[int]], **fields: Any) -> int:
-        count = self._ask(golem, verb, **fields)
+    def _erase(self, golem: str, kind: type[requests.Ask[int]], **fields: Any) -> int:
+        count = self._ask(golem, kind, **fields)
         # A golem that has moved has left its texts, its calls and its heirs under its former names.
         for present, names in former_names(self._backend, golem).items():
-            for name in names if verb is requests.Erase or present == golem else ():
-                self._ask(name, verb, **fields)
+            for name in names if kind is requests.Erase or present == golem else ():
+                self._ask(name, kind, **fields)
         # For the warehouse. A materializer that is down erases when it comes back.
         with suppress(Unavailable):
             wait_s = min(_WAREHOUSE_WAIT_S, self._config.request_timeout)
             self._backend.flush(wait_s, lambda lag: None)
         return count
 
+    @verb("GET /v1/memories", "read")
     def memories(
-        self, golem: str, *, after: str | None = None, limit: int | None = None
+        self, golem: Golem, *, after: MemoryId | None = None, limit: int | None = None
     ) -> list[Memory]:
-        """In the order written: all of them, or `limit` after the one whose id is `after`."""
+        """List memories in the order written: all, or `limit` after the id `after`."""
         if limit is not None and limit < 0:
             raise InvalidInput(f"`limit` is {limit}; it must be 0 or more")
         return list(self._pages(golem, after, limit))
 
-    def consolidate(self, golem: str) -> Consolidated:
+    @verb("POST /v1/consolidate", "read-write")
+    def consolidate(self, golem: Golem) -> Consolidated:
         """Merge near-duplicates, form insights, prune faded episodes and summarise the mood."""
         return self._ask(golem, requests.Consolidate)
 
-    def mood_summaries(self, golem: str) -> list[MoodSummary]:
-        """Those that consolidations left and those inherited, oldest first."""
+    @verb("GET /v1/mood-summaries", "read")
+    def mood_summaries(self, golem: Golem) -> list[MoodSummary]:
+        """List the summaries of mood from consolidations and ancestors, oldest first."""
         return self._ask(golem, requests.MoodSummaries)
 
-    def reembed(self, golem: str) -> int:
+    @verb("POST /v1/reembed", "write", result_key="reembedded")
+    def reembed(self, golem: Golem) -> int:
         """Drop the vectors that came with memories, so that the model embeds their texts."""
         self._vector_sizes.pop(golem, None)
         return self._ask(golem, requests.Reembed)
 
-    def rpc(self, golem: str, calls: Any, *, request_id: str | None = None) -> list[dict[str, Any]]:
-        """JSON-RPC 2.0 on the associative network: one request or a batch, or their JSON text."""
-        if isinstance(calls, bytes):
-            calls = calls.decode(errors="replace")
-        try:
-            # Not msgspec, which would turn a NaN into null before it could be refused.
-            text = calls if isinstance(calls, str) else json.dumps(calls, default=plain)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise InvalidInput(f"nothing was sent: {error}") from None
-        return self._ask(golem, requests.Rpc, request_id, requests=text)
+    @verb(None, "read-write", result_key="replies")
+    def rpc(
+        self, golem: Golem, calls: Any, *, request_id: RequestId | None = None
+    ) -> list[dict[str, Any]]:
+        """Call the golem's associative network by JSON-RPC 2.0.
 
+        `calls` is one request, a list of them, or their JSON text. The method `rpc.discover` lists
+        the others.
+        """
+        return self._ask(golem, requests.Rpc, request_id, requests=json_text(calls))
+
+    @verb("POST /v1/gut", "read-write")
     def gut(
         self,
-        golem: str,
-        situation: str | Iterable[str] | None = None,
-        params: Mapping[str, float | bool | str] | None = None,
+        golem: Golem,
+        situation: Situation = None,
+        params: TraitParams = None,
         *,
-        object: str | None = None,
-        peek: bool = False,
+        object: Name | None = None,
+        peek: Peek = False,
     ) -> Gut:
-        """How things like this have turned out. A warning tightens advice, unless you `peek`."""
+        """Say how things have turned out with these traits, parameters or object.
+
+        A warning tightens advice, unless you `peek`.
+        """
         traits = traits_of(situation)
         ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
         gut = self._ask(golem, requests.AskGut, None, **ask)
         silenced = not self._config.enabled or self._config.shadow
         return unknown_gut() if silenced else gut
 
-    def learned(self, golem: str) -> Learned:
-        """Its markers, beliefs, rolling text and trust in others."""
+    @verb("GET /v1/learned", "read")
+    def learned(self, golem: Golem) -> Learned:
+        """Return what the golem has learnt: markers, beliefs, notes and trust in others."""
         return self._ask(golem, requests.AskLearned)
 
+    @verb("POST /v1/propose", "read-write", result_key="rulings")
     def propose(
         self,
-        golem: str,
-        proposal: Mapping[str, Any],
+        golem: Golem,
+        proposal: Annotated[Mapping[str, Any], AsJson(dict[str, Any])],
         *,
-        ts: TimeLike | None = None,
-        request_id: str | None = None,
+        ts: Time = None,
+        request_id: RequestId | None = None,
     ) -> list[Ruling]:
-        """Offer a model's `valence_changes`, `beliefs` and `memory_append`, each to be ruled on."""
+        """Suggest what the golem should learn. Each piece is accepted, clamped or refused.
+
+        The keys of `proposal` are `beliefs` [{text, evidence_event_ids, traits, bias,
+        trait_filters, behavioral_effect}], `valence_changes` [{target, valence_delta}] where
+        `target` is a marker's key, and `memory_append` (text).
+        """
         return self._ask(golem, requests.Propose, request_id, ts, proposal=proposal)
 
-    def dream_plan(self, golem: str) -> DreamPlan:
-        """The emotional load, whether a dream is urgent, and what it would replay."""
+    @verb("GET /v1/dream-plan", "read")
+    def dream_plan(self, golem: Golem) -> DreamPlan:
+        """Return the emotional load, whether a dream is urgent, and what it would replay."""
         return self._ask(golem, requests.PlanDream)
 
+    @verb("POST /v1/dream", "read-write")
     def dream(
         self,
-        golem: str,
-        ids: Sequence[str] | None = None,
+        golem: Golem,
+        ids: MemoryIds = None,
         *,
-        validated: Sequence[str] = (),
-        request_id: str | None = None,
+        validated: MemoryIds = None,
+        request_id: RequestId | None = None,
     ) -> DreamReport:
-        """One cycle: calm the planned episodes, or `ids`, strengthen `validated`, consolidate."""
-        return self._ask(golem, requests.Dream, request_id, ids=ids, validated=validated)
+        """Dream once: calm the planned episodes or `ids`, strengthen `validated`, consolidate."""
+        return self._ask(golem, requests.Dream, request_id, ids=ids, validated=validated or ())
 
-    def testament(self, golem: str) -> Testament:
-        """The review of a golem's life; for one that is alive, of its life so far."""
+    @verb("GET /v1/testament", "read")
+    def testament(self, golem: Golem) -> Testament:
+        """Review the golem's life, or its life so far: arc, turning points and lessons."""
         return self._ask(golem, requests.AskTestament)
 
-    def playbook(self, golem: str) -> str:
-        """Markdown with its best lessons, warnings and beliefs, and a summary of its mood."""
+    @verb("GET /v1/playbook", "read", result_key="playbook")
+    def playbook(self, golem: Golem) -> str:
+        """Write the golem's best lessons, warnings and beliefs, and its mood, as Markdown."""
         return markdown(self._ask(golem, requests.AskPlaybook))
 
     def _pages(self, golem: str, after: str | None, limit: int | None) -> Iterator[Memory]:
@@ -244,18 +272,18 @@ class RequestVerbs:
     def _ask(
         self,
         golem: str,
-        verb: type[requests.Ask[T]],
+        kind: type[requests.Ask[T]],
         request_id: str | None = None,
         ts: TimeLike | None = None,
         /,
         **fields: Any,
     ) -> T:
         request_id = request_id or uuid4().hex
-        payload = request_payload(golem, verb, request_id, ts, fields)
+        payload = request_payload(golem, kind, request_id, ts, fields)
         reply = self._backend.ask(payload, golem, request_id)
         if reply.error is not None:
             raise InvalidInput(reply.error)
         try:
-            return verb.decode(reply.result)
+            return kind.decode(reply.result)
         except msgspec.ValidationError:
             raise InvalidInput(f"`request_id` {request_id!r} was used for another verb") from None

@@ -1,27 +1,40 @@
-"""`Daimon`, the client. `AsyncDaimon` is built on it, so each verb is written once."""
+"""`Daimon`, the client. Every other interface is built from its verbs: see `verb.py`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from weakref import WeakSet
+
+from msgspec import Meta
 
 from daimon import configuration
 from daimon.client import tracing, vetting
 from daimon.client.advice_query import AdviceQuery
+from daimon.client.arguments import (
+    Asset,
+    Events,
+    Golem,
+    Peek,
+    RunName,
+    Situation,
+    Time,
+)
 from daimon.client.backend import Backend, settings_in_force
 from daimon.client.briefer import Briefer, Turn
-from daimon.client.encoding import EventLike, checked, payloads, traits_of
+from daimon.client.bulkheads import ADVICE, PUBLISH
+from daimon.client.encoding import checked, payloads, traits_of
 from daimon.client.request_verbs import RequestVerbs
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
+from daimon.client.verb import verb
 from daimon.configuration import SettingsLike
 from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.briefing import Briefing
-from daimon.schemas.config import Config
+from daimon.schemas.config import Config, Seconds
 from daimon.schemas.digests import secret_filter
-from daimon.schemas.errors import DaimonError
-from daimon.schemas.events import Side
+from daimon.schemas.errors import DaimonError, InvalidSettings
+from daimon.schemas.events import Name, Side, Text
 from daimon.schemas.experience import Cause, Vetted
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
@@ -84,73 +97,95 @@ class Daimon(RequestVerbs):
         kafka: str | None = None,
         redis: str | None = None,
         *,
+        url: str | None = None,
+        key: str | None = None,
         settings: SettingsLike = None,
         **options: Any,
-    ) -> Self:
-        """Use a fleet's workers. Nothing is contacted until a verb needs it.
+    ) -> "Daimon":
+        """Use a fleet through Kafka and Redis, or through `daimon serve` at `url` with `key`.
 
-        `sql` and past advice read the materializer's folder, named by the option `data`.
+        Nothing is contacted until a verb needs it. `sql`, and without `url` also past advice, read
+        the log in the folder that the option `data` names.
         """
+        if (url and (kafka or redis)) or (key and not url):
+            raise InvalidSettings("give either `kafka` and `redis`, or `url` and `key`")
         config, rules = configuration.load(settings, kafka=kafka, redis=redis, **options)
+        if url is not None:
+            from daimon.client.http import HttpDaimon
+
+            return HttpDaimon(url, key, config, rules)
         return cls(backend_for(config, rules, remote=True), config, rules)
 
-    def publish(self, events: EventLike | Iterable[EventLike]) -> None:
-        """Returns once the events are durable. One that is refused becomes a dead letter.
+    @verb(None, "write", lane=PUBLISH)
+    def publish(self, events: Events) -> None:
+        """Tell Daimon what happened. The call returns once the events are durable.
 
-        `events` can also be a pandas, Polars or Arrow table with one event a row.
+        Each event has a `type`, a `golem`, optionally an `id` and a `ts`, and its type's fields:
+        strategy.outcome (pnl_pct, [situation]), strategy.failure (action, [reason, severity]),
+        strategy.prediction (correct), strategy.interaction (object, [traits, effects]),
+        strategy.call (tool, ok, [run, args, output, error, user]), strategy.run (run, ok),
+        strategy.position (asset, exposure), market.price (asset, price), and others.
+
+        In Python, `events` can also be a pandas, Polars or Arrow table with one event a row, and
+        an event that is refused becomes a dead letter.
         """
         self._backend.publish([(self._screen(payload), "") for payload in payloads(events)])
 
-    def flush(self, timeout: float | None = None) -> None:
+    @verb("POST /v1/flush", "write")
+    def flush(self, timeout: Seconds | None = None) -> None:
         """Wait until this client's events show in advice and in the log."""
         self._backend.flush(timeout or self._config.request_timeout, lambda lag: None)
 
+    @verb("GET /v1/advice", "read", lane=ADVICE)
     def advise(
         self,
-        golem: str,
-        asset: str | None = None,
+        golem: Golem,
+        asset: Asset | None = None,
         side: Side | None = None,
         *,
-        run: str | None = None,
-        at: TimeLike | None = None,
+        run: RunName | None = None,
+        at: Time = None,
     ) -> Advice:
-        """For a trade in one asset, or else weighted by exposure; now, or as of `at`.
+        """Say how much to risk (`risk_scale`, 0 to 1), how hard to think (`tier`, 0 to 2), and why.
 
-        The asset need not be held. Without `side` it is judged as it is held, or as if bought.
-        With `run`, attention, tier, temperature and `stuck` are those of that run.
+        The advice is for a trade in `asset`, or else weighted by exposure. The asset need not be
+        held. Without `side` it is judged as it is held, or as if bought. With `run`, attention,
+        tier, temperature and `stuck` are those of that run.
 
-        An outage never raises. The answer is then the last advice, marked stale, and after
-        `outage_grace` seconds a cautious one marked unavailable.
+        Check `status`, since an outage is not an error. The answer is then the last advice, marked
+        `stale`, and after `outage_grace` seconds a cautious one marked `unavailable`.
         """
         return self._adviser.advise(AdviceQuery(golem, asset, side, run), _ms(at))[0]
 
-    def vet(self, golem: str, tool: str, args: Any = None, run: str | None = None) -> Vetted:
-        """The chance that a call about to be made will fail. It changes nothing.
+    @verb("POST /v1/vet", "read", lane=ADVICE)
+    def vet(self, golem: Golem, tool: Name, args: Any = None, run: RunName | None = None) -> Vetted:
+        """Estimate the chance that a tool call about to be made will fail. This changes nothing.
 
-        An outage never raises: the verdict is then `unknown`.
+        An outage is not an error: the verdict is then `unknown`.
         """
         return vetting.vet(self._backend, self._config, golem, tool, args, run)
 
+    @verb("POST /v1/brief", "read-write")
     def brief(
         self,
-        golem: str,
-        query: str | None = None,
-        events: EventLike | Iterable[EventLike] = (),
+        golem: Golem,
+        query: Text | None = None,
+        events: Events = (),
         *,
-        situation: str | Iterable[str] | None = None,
-        tool: str | None = None,
-        asset: str | None = None,
+        situation: Situation = None,
+        tool: Name | None = None,
+        asset: Asset | None = None,
         side: Side | None = None,
-        run: str | None = None,
-        tokens: int = 500,
-        at: TimeLike | None = None,
-        memories: int = 5,
-        peek: bool = False,
+        run: RunName | None = None,
+        tokens: Annotated[int, Meta(ge=0, description="The most that the text may take")] = 500,
+        at: Time = None,
+        memories: Annotated[int, Meta(ge=0, le=1_000, description="The most to include")] = 5,
+        peek: Peek = False,
     ) -> Briefing:
         """Publish `events`, then give the advice and the text most worth `tokens` of a prompt.
 
         The other arguments say what the golem is about to do. With `peek` or `at`, asking leaves
-        no trace. An outage never raises: see the briefing's `delivered` and `notes`.
+        no trace. An outage is not an error: see the briefing's `delivered` and `notes`.
         """
         turn = Turn(
             advice_query=AdviceQuery(golem, asset, side, run),
@@ -164,10 +199,16 @@ class Daimon(RequestVerbs):
         )
         return self._briefer.brief(turn, [*map(self._screen, payloads(events))])
 
+    @verb("GET /v1/context", "read", lane=ADVICE, result_key="context")
     def context(
-        self, golem: str, *, at: TimeLike | None = None, recent: int = 3, learned: bool = False
+        self,
+        golem: Golem,
+        *,
+        at: Time = None,
+        recent: Annotated[int, Meta(ge=0, le=_MOST_RECENT)] = 3,
+        learned: bool = False,
     ) -> str:
-        """The `<daimon>` block for the golem's prompt. Like `advise`, it survives an outage.
+        """Return the `<daimon>` block for the golem's prompt. An outage is not an error.
 
         It lists `recent` emotions, up to 20; with `learned`, beliefs and the rolling text too.
         """
@@ -180,8 +221,9 @@ class Daimon(RequestVerbs):
                 felt = self.recent(golem, count, at=at) or felt
         return prompt.block(advice, cortical, felt, learned)
 
-    def fragment(self, golem: str, *, at: TimeLike | None = None) -> str:
-        """What to add to the agent's prompt so that its model says how it feels.
+    @verb("GET /v1/fragment", "read", lane=ADVICE, result_key="fragment")
+    def fragment(self, golem: Golem, *, at: Time = None) -> str:
+        """Return what to add to the agent's prompt so that its model says how it feels.
 
         Empty when the rules should appraise alone. Pass the model's reply to `reflect`.
         """
@@ -190,25 +232,33 @@ class Daimon(RequestVerbs):
         cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))[1]
         return PROMPT_FRAGMENT if cortical and cortical.wants_reflection else ""
 
-    def reflect(self, golem: str, reply: str, *, ts: TimeLike | None = None) -> None:
+    @verb("POST /v1/reflect", "write", lane=PUBLISH)
+    def reflect(self, golem: Golem, reply: str, *, ts: Time = None) -> None:
         """Publish a model's reply, whose `daimon` block is grounded against the rules."""
         # The block comes last, and the rest would only fill the journal.
         fields = {"golem": golem, "reply": reply[-TEXT_LENGTH:], "ts": ts}
         payload, _ = checked({"type": "strategy.reflection", **fields})
         self._backend.publish_confirmed(payload, golem)
 
-    def recent(self, golem: str, limit: int = 20, *, at: TimeLike | None = None) -> list[Recent]:
-        """The last events that stirred an emotion, oldest first, from the log."""
+    @verb("GET /v1/recent", "read")
+    def recent(
+        self, golem: Golem, limit: Annotated[int, Meta(ge=1, le=10_000)] = 20, *, at: Time = None
+    ) -> list[Recent]:
+        """List the last events that stirred an emotion, oldest first, from the log."""
         return tracing.recent(self._backend.warehouse(), golem, _ms(at), limit)
 
-    def why(self, golem: str, limit: int = 5, *, at: TimeLike | None = None) -> list[Cause]:
-        """The events that did most to make the mood what it is, from the log."""
+    @verb("GET /v1/why", "read", result_key="causes")
+    def why(
+        self, golem: Golem, limit: Annotated[int, Meta(ge=1, le=100)] = 5, *, at: Time = None
+    ) -> list[Cause]:
+        """List the events that did most to make the golem's mood what it is, from the log."""
         settings = settings_in_force(self._backend, self._settings)
         half_life_ms = ScopedSettings(settings).of(golem).mood.half_life_hours * HOUR_MS
         return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)
 
-    def cortical(self, golem: str) -> Cortical | None:
-        """The golem's whole current state, or None if it is unknown. May raise `Unavailable`."""
+    @verb("GET /v1/cortical", "read", lane=ADVICE)
+    def cortical(self, golem: Golem) -> Cortical | None:
+        """Return the golem's whole current state, if it has any. An outage is an error."""
         return self._adviser.cortical(golem)
 
     def sql(

@@ -20,6 +20,7 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from daimon.client.bulkheads import Bulkheads
+from daimon.client.verb import Arguments
 from daimon.dashboard.page import page
 from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
 from daimon.schemas.parsing import explain
@@ -27,15 +28,7 @@ from daimon.server import contracts, traces
 from daimon.server.guard import Guard
 from daimon.server.keys import TOKEN_FILE_NAME, Key, Keyring
 from daimon.server.routes import ROUTES
-from daimon.server.routing import (
-    Answer,
-    HttpCall,
-    Problem,
-    Refusal,
-    Route,
-    RouteParams,
-    Services,
-)
+from daimon.server.routing import Answer, HttpCall, Refusal, Route, Services
 from daimon.server.stream_poller import StreamPoller
 from daimon.server.streaming import Stream, StreamParams
 
@@ -72,7 +65,7 @@ def _problem(request: Request, error: Exception) -> Response:
         error = Refusal(500, "this is a bug in Daimon; the server's log has the details")
     if request.scope["path"] == traces.PATH:
         return _response(traces.failure(error, request.headers))
-    return _json(Problem(str(error)), error.status, error.headers)
+    return _json(error.problem, error.status, error.headers)
 
 
 def _refusal(error: DaimonError, key: Key | None) -> Refusal:
@@ -98,7 +91,7 @@ async def _body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def _params(route: Route, request: Request, body: bytes) -> RouteParams:
+def _params(route: Route, request: Request, body: bytes) -> Arguments:
     query = dict(request.query_params)
     if len(query) < len(request.query_params.multi_items()):
         raise InvalidInput("a query parameter is given twice")

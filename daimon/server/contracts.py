@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import reduce
 from http import HTTPStatus
 from importlib.metadata import version
-from inspect import getdoc
 from operator import or_
 from typing import Any
 
@@ -13,10 +12,11 @@ from msgspec import Struct, structs
 
 from daimon.schemas import log
 from daimon.schemas.events import BUILT_IN, FAMILIES, Event
+from daimon.schemas.http import Problem
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.requests import Reply, Request
 from daimon.server.routes import ROUTES
-from daimon.server.routing import Problem, Route
+from daimon.server.routing import Route
 from daimon.server.streaming import stream
 from daimon.streams.kafka.topics import Topics
 from daimon.streams.topology import OUTPUT_TOPICS
@@ -87,10 +87,10 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
             return {"content": {"text/event-stream": {"schema": _message(schemas[kind])}}}
         return {"content": {"application/json": {"schema": schemas[kind]}}} if kind else {}
 
-    summary, _, description = (getdoc(route.handler) or "").partition("\n\n")
+    summary, _, description = route.help.partition("\n\n")
     results = route.results | dict.fromkeys(_PROBLEMS, Problem)
     operation: Json = {
-        "operationId": route.handler.__name__,
+        "operationId": route.name,
         "summary": summary,
         "description": f"{description}\n\nA key needs {route.access} access.".strip(),
         "responses": {

@@ -15,11 +15,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
+from daimon.client.verb import Access
 from daimon.schemas.errors import InvalidInput, InvalidSettings, Unavailable
 from daimon.schemas.events import CladeName, clade_of
 from daimon.schemas.parsing import explain
@@ -29,8 +30,6 @@ FILE_NAME = "keys.json"
 TOKEN_FILE_NAME = "token"
 
 _SECRET = re.compile(rb"dmn_[\w-]{43}")
-
-Access = Literal["read", "write", "read-write"]
 
 
 class Key(Struct, frozen=True, forbid_unknown_fields=True):

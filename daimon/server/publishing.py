@@ -7,24 +7,25 @@ from typing import Any
 from uuid import uuid4
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
+from daimon.client.arguments import BATCH_EVENTS
 from daimon.client.backend import Labelled
 from daimon.client.bulkheads import PUBLISH
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
+from daimon.client.verb import Arguments
 from daimon.processors.intake.admit import screen
 from daimon.schemas.digests import secret_filter
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
+from daimon.schemas.http import Published, Refused
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.requests import Request
-from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.server.routing import Answer, HttpCall, Refusal, Routes
 from daimon.state.warehouse import queries
 from daimon.streams.clock import now_ms
-
-BATCH_EVENTS = 10_000
 
 routes = Routes()
 
@@ -33,20 +34,8 @@ _decode_one_or_many = msgspec.json.Decoder(Raw).decode
 _decode_many = msgspec.json.Decoder(list[Raw]).decode
 
 
-class PublishParams(RouteParams, frozen=True, kw_only=True):
+class PublishParams(Arguments, frozen=True, kw_only=True):
     wait: bool = False
-
-
-class Refused(Struct):
-    """`index` is the event's place in the request, from 0."""
-
-    index: int
-    reason: str
-
-
-class Published(Struct):
-    accepted: int
-    refused: list[Refused]
 
 
 @routes.add(

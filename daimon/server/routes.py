@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from daimon.client.arguments import Golem, JsonTime
+from daimon.client.verb import Arguments
 from daimon.dashboard.agents import read_run, read_runs, read_tools
 from daimon.dashboard.alerts import read_alerts
 from daimon.dashboard.contagion import read_contagion
@@ -28,21 +30,22 @@ from daimon.processors.mood.advice.reader import aged
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName, Name, clade_of
 from daimon.schemas.times import to_ms
-from daimon.server import briefing, publishing, rpc, streaming, traces, verbs
-from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
-from daimon.server.verbs import OfGolem, QueryTime
+from daimon.server import publishing, rpc, streaming, traces, verbs
+from daimon.server.routing import HttpCall, Refusal, Routes
 from daimon.streams.clock import now_ms
 
-ROUTES = Routes(
-    publishing.routes, traces.routes, verbs.routes, briefing.routes, rpc.routes, streaming.routes
-)
+ROUTES = Routes(publishing.routes, traces.routes, verbs.routes, rpc.routes, streaming.routes)
 
 
-def _ms(moment: str | None, field: str) -> int | None:
+def _ms(moment: JsonTime | None, field: str) -> int | None:
     return None if moment is None else to_ms(moment, field)
 
 
-class FleetParams(RouteParams, frozen=True, kw_only=True):
+class OfGolem(Arguments, frozen=True, kw_only=True):
+    golem: Golem
+
+
+class FleetParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName | None = None
     limit: Annotated[int, Meta(ge=1, le=FLEET_ROWS)] = FLEET_ROWS
 
@@ -54,7 +57,7 @@ def fleet(call: HttpCall, params: FleetParams) -> Fleet:
         return read_fleet(log, now_ms(), call.clades(params.clade), params.limit)
 
 
-class AlertsParams(RouteParams, frozen=True, kw_only=True):
+class AlertsParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName | None = None
 
 
@@ -77,8 +80,8 @@ def outline(call: HttpCall, params: OfGolem) -> LogExtent:
 
 class TimelineParams(OfGolem, frozen=True, kw_only=True):
     asset: Name | None = None
-    since: QueryTime | None = None
-    until: QueryTime | None = None
+    since: JsonTime | None = None
+    until: JsonTime | None = None
     stretches: Annotated[int, Meta(ge=1, le=2_000)] = STRETCHES
 
 
@@ -101,7 +104,7 @@ def timeline(call: HttpCall, params: TimelineParams) -> Timeline:
 
 
 class ExplanationParams(OfGolem, frozen=True, kw_only=True):
-    at: QueryTime | None = None
+    at: JsonTime | None = None
     tick: Annotated[int, Meta(ge=1, le=2**53)] | None = None
     asset: Name | None = None
 
@@ -125,7 +128,7 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     return found[0]
 
 
-class ContagionParams(RouteParams, frozen=True, kw_only=True):
+class ContagionParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName
 
 
@@ -168,7 +171,7 @@ def steps(call: HttpCall, params: StepsParams) -> RunPage:
     return found
 
 
-class ToolsParams(RouteParams, frozen=True, kw_only=True):
+class ToolsParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName | None = None
     golem: GolemName | None = None
 
@@ -184,6 +187,6 @@ def tools(call: HttpCall, params: ToolsParams) -> ToolList:
 
 
 @ROUTES.add("GET", "/v1/progress", "read")
-def progress(call: HttpCall, params: RouteParams) -> Progress:
+def progress(call: HttpCall, params: Arguments) -> Progress:
     """Whether the log has stopped following events, as it does on Kafka when a worker is down."""
     return Progress(call.services.views.is_stalled())

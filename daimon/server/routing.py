@@ -5,38 +5,33 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import sha256
+from inspect import getdoc
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.client.backend import Backend
 from daimon.client.bulkheads import SLOW, Lane
 from daimon.client.sync import Daimon
+from daimon.client.verb import Access, Arguments
 from daimon.dashboard.views import LogReader
 from daimon.importers.traces.spans import RecentTraces
+from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem
 from daimon.schemas.settings import Settings
-from daimon.server.keys import Access, Key, Quotas
+from daimon.server.keys import Key, Quotas
 from daimon.server.reach import GOLEMS_PER_REQUEST, Reach
-
-BODY_BYTES = 1024 * 1024
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
-class RouteParams(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A route's arguments. One named `golem` or `clade` is checked against the key."""
-
-
-class Problem(Struct):
-    """Why a request was not carried out."""
-
-    error: str
-
-
 class Refusal(Exception):
-    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, headers: dict[str, str] | None = None, **details: Any
+    ) -> None:
         super().__init__(message)
+        self.problem = Problem(message, **details)
         self.status = status
         self.headers = headers
 
@@ -63,6 +58,11 @@ class Services:
     )
     reach: Reach = field(default_factory=Reach)
 
+    @cached_property
+    def shadow(self) -> Daimon:
+        """A client of the same store, for callers that are in shadow mode."""
+        return Daimon(self.backend, replace(self.daimon._config, shadow=True), self.settings)
+
 
 @dataclass(frozen=True)
 class HttpCall:
@@ -75,7 +75,8 @@ class HttpCall:
 
     @property
     def daimon(self) -> Daimon:
-        return self.services.daimon
+        services = self.services
+        return services.shadow if self.headers.get(SHADOW_HEADER) == "true" else services.daimon
 
     def require(self, access: Access, hint: str = "") -> None:
         if not self.key.may(access):
@@ -139,7 +140,10 @@ class Route:
     path: str
     access: Access
     handler: Callable[[HttpCall, Any], Any]
-    params: type[RouteParams]
+    name: str
+    help: str
+    #: An argument that is named `golem` or `clade` is checked against the key.
+    params: type[Arguments]
     #: The type of the content for each status that is not a `Problem`.
     results: dict[int, Any]
     #: The type of a body that the handler reads.
@@ -151,7 +155,7 @@ class Route:
     def params_in_body(self) -> bool:
         return self.method == "POST" and self.body is None
 
-    def run(self, call: HttpCall, params: RouteParams) -> Any:
+    def run(self, call: HttpCall, params: Arguments) -> Any:
         call.require(self.access)
         if (golem := getattr(params, "golem", None)) is not None:
             call.check_golem(golem)
@@ -182,7 +186,11 @@ class Routes(list[Route]):
             hints = get_type_hints(handler)
             given = results or {200: hints["return"]}
             params = hints["params"]
-            self.append(Route(method, path, access, handler, params, given, body, lane, body_bytes))
+            name, help = handler.__name__, getdoc(handler) or ""
+            route = Route(
+                method, path, access, handler, name, help, params, given, body, lane, body_bytes
+            )
+            self.append(route)
             return handler
 
         return register

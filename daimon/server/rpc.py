@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from daimon.client.encoding import to_json
+from daimon.client.verb import Arguments
 from daimon.processors.retrieval.associations.jsonrpc import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -15,7 +16,7 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import GolemName, Name
 from daimon.schemas.limits import RPC_NESTING
 from daimon.schemas.parsing import is_nested_deeper
-from daimon.server.routing import Answer, HttpCall, RouteParams, Routes
+from daimon.server.routing import Answer, HttpCall, Routes
 
 routes = Routes()
 
@@ -26,7 +27,7 @@ READING = (
 )  # fmt: skip
 
 
-class RpcParams(RouteParams, frozen=True, kw_only=True):
+class RpcParams(Arguments, frozen=True, kw_only=True):
     golem: GolemName | None = None
     request_id: Name | None = None
 

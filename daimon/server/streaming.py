@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Meta
 
 from daimon.client.subscription import kinds_of
+from daimon.client.verb import Arguments
 from daimon.processors.mood.outputs import output_events
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName
@@ -22,7 +23,7 @@ from daimon.schemas.limits import GROUP_PATTERN
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AnyOutput
 from daimon.server.groups import open_group
-from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.server.routing import Answer, HttpCall, Refusal, Routes
 from daimon.state.bookmarks import Bookmark
 from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.subscribers import CURSORS_PER_ROW
@@ -35,12 +36,12 @@ _ID = re.compile(r"([0-9a-f]{8}|):((?:p\d{1,4}=\d{1,18},?)*)", re.ASCII)
 Group = Annotated[str, Meta(pattern=GROUP_PATTERN, description="The server keeps its place")]
 
 
-class AckParams(RouteParams, frozen=True, kw_only=True):
+class AckParams(Arguments, frozen=True, kw_only=True):
     group: Group
     id: Annotated[str, Meta(description="Of the last message that was handled")]
 
 
-class StreamParams(RouteParams, frozen=True, kw_only=True):
+class StreamParams(Arguments, frozen=True, kw_only=True):
     golem: GolemName | None = None
     clade: CladeName | None = None
     types: Annotated[str, Meta(description="Separated by commas")] = "MoodUpdate,EmotionalShift"

@@ -11,7 +11,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from daimon.client.arguments import BATCH_EVENTS
 from daimon.client.bulkheads import Lane
+from daimon.client.verb import Arguments
 from daimon.importers.traces import conventions, otlp
 from daimon.importers.traces.events import FaultyLine, Malformed
 from daimon.importers.traces.spans import map_spans
@@ -19,8 +21,8 @@ from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.parsing import parser_for
 from daimon.server.complexity import json_exceeds, protobuf_exceeds
-from daimon.server.publishing import BATCH_EVENTS, new_source, send
-from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.server.publishing import new_source, send
+from daimon.server.routing import Answer, HttpCall, Refusal, Routes
 from daimon.streams.clock import now_ms
 
 PATH = "/v1/traces"
@@ -67,7 +69,7 @@ class Exported(Struct, rename="camel", omit_defaults=True):
     lane=_LANE,
     body_bytes=BODY_BYTES,
 )
-def export_traces(call: HttpCall, params: RouteParams) -> Answer:
+def export_traces(call: HttpCall, params: Arguments) -> Answer:
     """Take OpenTelemetry spans, and publish the tool calls and runs among them.
 
     The body is OTLP: JSON, or protobuf with `Content-Type: application/x-protobuf`. It may be

@@ -148,6 +148,8 @@ class RetrievalRequests:
                 from daimon.processors.retrieval.memory.search.recall import recall
 
                 query = ask.query
+                if ask.peek and query.at_ms is None:
+                    query = replace(query, at_ms=now_ms)
                 if ask.widen:
                     concepts = self._associations.active_concepts(golem, _EXPANSION_TERMS)
                     query = replace(query, terms=[*(query.terms or ()), *concepts])

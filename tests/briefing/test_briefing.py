@@ -30,8 +30,8 @@ def labels(briefing):
 
 
 @pytest.mark.parametrize("about", [{"situation": "breakout"}, {"query": "Buy this breakout?"}])
-def test_after_twelve_losses_it_holds_the_lesson_once(in_both_modes, about):
-    daimon, golem = in_both_modes, f"{uuid4().hex}/scout"
+def test_after_twelve_losses_it_holds_the_lesson_once(in_each_mode, about):
+    daimon, golem = in_each_mode, f"{uuid4().hex}/scout"
     for text in (LESSON, LESSON + ".", "The quarterly report is due on Monday"):
         daimon.remember(golem, text, ts=T0)
 
@@ -46,8 +46,8 @@ def test_after_twelve_losses_it_holds_the_lesson_once(in_both_modes, about):
     assert (briefing.gut.verdict, len(briefing.hits), briefing.notes) == ("warning", 1, [])
 
 
-def test_its_advice_includes_its_events_and_is_what_advise_then_says(in_both_modes):
-    daimon, golem, asset = in_both_modes, f"{uuid4().hex}/scout", uuid4().hex
+def test_its_advice_includes_its_events_and_is_what_advise_then_says(in_each_mode):
+    daimon, golem, asset = in_each_mode, f"{uuid4().hex}/scout", uuid4().hex
     alarm = event("market.anomaly", 50 * HOUR, kind="exploit", asset=asset)
     events = [position(golem), *walk(50, asset=asset), alarm]
 
@@ -70,8 +70,8 @@ def test_the_latest_error_finds_its_lesson_until_something_goes_well(daimon):
     assert daimon.brief(GOLEM, "Yes, go ahead", Outcome(golem=GOLEM, pnl_pct=1)).hits == []
 
 
-def test_a_run_gets_its_own_advice_and_a_tool_its_clades_warning(in_both_modes):
-    daimon, clade = in_both_modes, uuid4().hex
+def test_a_run_gets_its_own_advice_and_a_tool_its_clades_warning(in_each_mode):
+    daimon, clade = in_each_mode, uuid4().hex
     golem, sibling = f"{clade}/a", f"{clade}/b"
     for each in (golem, sibling):
         daimon.remember(each, "If the disk quota is exceeded, empty the cache", id="quota")

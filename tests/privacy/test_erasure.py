@@ -32,8 +32,8 @@ def texts(daimon, golem):
     return [each.text for each in daimon.memories(golem) if each.origin != "episode"]
 
 
-def test_erase_takes_one_users_text_in_its_scope_and_no_other(in_both_modes):
-    daimon = in_both_modes
+def test_erase_takes_one_users_text_in_its_scope_and_no_other(in_each_mode):
+    daimon = in_each_mode
     for golem in ("shop/ann", "shop/bob", "mall/ann"):
         for user in ("jane", "sam", None):
             daimon.remember(golem, f"{user} likes tea", user=user)

@@ -111,8 +111,8 @@ def test_a_secret_reaches_no_file_prompt_or_webhook(tmp_path):
     assert places_of(["MADEUPKEY", "RAWARGS"], contents_of_folder(tmp_path)) == {}
 
 
-def test_a_runs_error_is_shown_to_that_run_and_others_get_the_pattern(in_both_modes):
-    daimon = in_both_modes
+def test_a_runs_error_is_shown_to_that_run_and_others_get_the_pattern(in_each_mode):
+    daimon = in_each_mode
     error = "seat 14C of 'Jane Doe' is taken"
     daimon.publish([Call(golem="air/ann", run="one", tool="seat", ok=False, error=error)] * 2)
     assert error in daimon.brief("air/ann", run="one").text
@@ -121,8 +121,8 @@ def test_a_runs_error_is_shown_to_that_run_and_others_get_the_pattern(in_both_mo
     assert "Jane" not in other
 
 
-def test_a_users_pattern_is_shown_to_others_once_two_users_have_met_it(in_both_modes):
-    daimon = in_both_modes
+def test_a_users_pattern_is_shown_to_others_once_two_users_have_met_it(in_each_mode):
+    daimon = in_each_mode
 
     def fails(user, error):
         call = Call(golem="bank/ann", run=user, user=user, tool="pay", ok=False, error=error)

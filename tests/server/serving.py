@@ -35,6 +35,7 @@ class Site:
     def __init__(self, folder, settings=NO_MODEL, fleet=None):
         options = fleet.options() if fleet else {"data": folder}
         config, rules = configuration.load(settings, **options)
+        self._folder = folder
         backend = self.backend = backend_for(config, rules, remote=bool(fleet))
         self.daimon, self.views = Daimon(backend, config, rules), LogReader(backend, rules)
         self.keyring = Keyring(folder / "keys.json")
@@ -58,6 +59,13 @@ class Site:
         """A client with a new key."""
         self._clients.append(client(self.url, self.keyring.add(name, clades, access, quota)))
         return self._clients[-1]
+
+    def connect(self, key=None, **options):
+        """The Python client of this server. `behind` is the server's own, for tests to look at."""
+        options = {"data": self._folder, "timeout": 60, "settings": {}} | options
+        connected = Daimon.connect(url=self.url, key=key or self.token, **options)
+        connected.behind = self.daimon
+        return connected
 
     def __enter__(self):
         return self

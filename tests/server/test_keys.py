@@ -20,6 +20,7 @@ PRICE = {"type": "market.price", "asset": "BTC", "price": 1.0}
 def requests_about(golem):
     """A request that would succeed, for every route that names a golem."""
     asked = ("advice", "context", "cortical", "why", "testament", "playbook")
+    asked += ("fragment", "recent", "memories", "mood-summaries", "learned", "dream-plan")
     asked += ("outline", "timeline", "explanation", "life", "runs", "steps", "tools")
     return {
         **{f"/v1/{name}": {"params": {"golem": golem}} for name in asked},
@@ -31,6 +32,12 @@ def requests_about(golem):
         "/v1/feedback": {"json": {"golem": golem, "id": "new"}},
         "/v1/forget": {"json": {"golem": golem, "id": "new"}},
         "/v1/erase": {"json": {"scope": golem, "user": "jane"}},
+        "/v1/reflect": {"json": {"golem": golem, "reply": "fine", "ts": START_MS}},
+        "/v1/propose": {"json": {"golem": golem, "proposal": {}}},
+        **{
+            f"/v1/{name}": {"json": {"golem": golem}}
+            for name in ("consolidate", "reembed", "dream")
+        },
         "/v1/brief": {"json": {"golem": golem}},
         "/v1/gut": {"json": {"golem": golem}},
         "/v1/vet": {"json": {"golem": golem, "tool": "search"}},
@@ -73,12 +80,12 @@ def alpha(shared):
 
 def test_every_route_is_tried_here():
     tried = {*requests_about(""), "/v1/fleet", "/v1/alerts", "/v1/contagion", "/v1/progress"}
-    tried.add("/v1/stream/ack")
+    tried |= {"/v1/stream/ack", "/v1/flush"}
     assert {route.path for route in ROUTES} == tried
 
 
 def test_a_key_reaches_its_clade_and_no_other(alpha):
-    assert set(statuses(alpha, "alpha/own").values()) == {200}
+    assert set(statuses(alpha, "alpha/own").values()) == {200, 204}
     for golem in [*OTHERS, "beta/nobody"]:
         assert set(statuses(alpha, golem).values()) == {403}
     for path in ("/v1/fleet", "/v1/alerts", "/v1/contagion", "/v1/tools", "/v1/stream"):

@@ -6,8 +6,8 @@ import pytest
 from daimon.cli import scenario
 from daimon.dashboard.explanations import explain, tick_at
 from daimon.dashboard.timeline import read_timeline
+from daimon.schemas.http import BODY_BYTES
 from daimon.server.publishing import BATCH_EVENTS
-from daimon.server.routing import BODY_BYTES
 from tests.server.serving import HOUR_MS, START_MS, outcome
 
 CRASH = scenario.at(scenario.CRASH_HOUR + 6)

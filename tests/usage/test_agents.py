@@ -57,9 +57,9 @@ class Agent:
 
 
 @pytest.fixture
-def agent(in_both_modes, request):
+def agent(in_each_mode, request):
     """Makes members of a clade that is this test's own."""
-    return lambda name="g": Agent(in_both_modes, f"{request.node.name}/{name}")
+    return lambda name="g": Agent(in_each_mode, f"{request.node.name}/{name}")
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_a_loop_is_stuck_in_its_own_run_alone(agent):
     assert g.advise(run="new", at=then).tier == 0
 
 
-def test_a_broken_tool_is_distrusted_by_the_clade_and_trusted_again(agent, in_both_modes):
+def test_a_broken_tool_is_distrusted_by_the_clade_and_trusted_again(agent, in_each_mode):
     worker, sibling = agent().call(times=50), agent("sibling")
     worker.flush()
     assert sibling.vet().verdict == "confident"
@@ -92,7 +92,7 @@ def test_a_broken_tool_is_distrusted_by_the_clade_and_trusted_again(agent, in_bo
     vetted = sibling.vet()
     assert (vetted.verdict, vetted.calls, vetted.failures) == ("warning", 54, 4)
     assert (vetted.last_error, sibling.gut().verdict) == ("503", "warning")
-    assert in_both_modes.vet("another/clade", "bash").verdict == "unknown"
+    assert in_each_mode.vet("another/clade", "bash").verdict == "unknown"
     worker.call(ok=False, times=100).call(times=5).flush()
     assert sibling.vet().failure_chance < 0.15
 
@@ -106,13 +106,13 @@ def test_a_call_that_has_failed_is_likelier_to_fail_however_it_is_written(agent)
     assert "this very call has failed in this run" in again.reasons
 
 
-def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_both_modes):
+def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_each_mode):
     g = agent().call(run="r", args="s3cret", output={"key": "s3cret"}, cost=0.5, tokens=7)
     g.call(ok=False, run="r", error="no\n" + "x" * 999, cost=0.25)
     g.send("strategy.run", run="r", ok=True, task="t").call(run="r").call().flush()
 
     def rows(query):
-        return in_both_modes.sql(query, [g.golem.partition("/")[0]]).fetchall()
+        return in_each_mode.sql(query, [g.golem.partition("/")[0]]).fetchall()
 
     assert rows(
         "SELECT run, ok, task, calls, failures, cost FROM runs WHERE clade = ? ORDER BY started"
@@ -125,13 +125,19 @@ def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_both_mode
         ("bash", 4, 0.25, limits.ERROR_LENGTH)
     ]
     journal = [
-        item for part in in_both_modes._backend.journal() for _, items in part for item in items
+        item
+        for part in getattr(in_each_mode, "behind", in_each_mode)._backend.journal()
+        for _, items in part
+        for item in items
     ]
     assert "s3cret" not in repr(journal) + repr(rows("FROM calls WHERE clade = ?"))
 
     g.vet("bash", "x", "r"), g.advise(run="r")
     after = [
-        item for part in in_both_modes._backend.journal() for _, items in part for item in items
+        item
+        for part in getattr(in_each_mode, "behind", in_each_mode)._backend.journal()
+        for _, items in part
+        for item in items
     ]
     assert [i for i in after if hasattr(i, "payload")] == [
         i for i in journal if hasattr(i, "payload")

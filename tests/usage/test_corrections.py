@@ -32,8 +32,8 @@ def lasting(daimon, golem):
     return pytest.approx(found, abs=1e-9)
 
 
-def test_mistakes_that_are_retracted_leave_nothing_lasting(in_both_modes):
-    daimon = in_both_modes
+def test_mistakes_that_are_retracted_leave_nothing_lasting(in_each_mode):
+    daimon = in_each_mode
     typo = outcome(-50, 20 * HOUR, "a/g", id="typo", situation=["a", "never"], asset="X")
     slip = outcome(30, 30 * HOUR, "a/g", id="slip", situation=["b"])
     daimon.publish([*trades("a/g", 20), typo, *trades("a/g", 10, 20), slip, *trades("a/g", 10, 30)])
@@ -50,8 +50,8 @@ def test_mistakes_that_are_retracted_leave_nothing_lasting(in_both_modes):
     assert daimon.sql("SELECT count(*) FROM emotion_log WHERE pnl_pct = -50").fetchone() == (1,)
 
 
-def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_both_modes):
-    daimon = in_both_modes
+def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_each_mode):
+    daimon = in_each_mode
     for golem in ("c/g", "d/g"):
         loss = outcome(-9, 30 * HOUR, golem, situation=["a"])
         daimon.publish([position(golem, -2, "R"), *trades(golem, 30), loss])
@@ -72,8 +72,8 @@ def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_both_modes):
 
 
 @pytest.mark.parametrize("asset", ["X", None])
-def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_both_modes, asset):
-    daimon, clade = in_both_modes, f"missed-{asset}"
+def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_each_mode, asset):
+    daimon, clade = in_each_mode, f"missed-{asset}"
     golems = [f"{clade}/revived", f"{clade}/alive"]
     daimon.publish(
         [
@@ -95,8 +95,8 @@ def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_both_m
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 0, 2, 1]])
-def test_retracted_failures_leave_the_record_of_their_tool(in_both_modes, order):
-    daimon, golem = in_both_modes, f"tools-{order[0]}/ann"
+def test_retracted_failures_leave_the_record_of_their_tool(in_each_mode, order):
+    daimon, golem = in_each_mode, f"tools-{order[0]}/ann"
     fresh = daimon.vet(golem, "pay")
     daimon.publish(event("strategy.failure", golem=golem, id=n, action="pay") for n in range(4))
     daimon.publish(retraction(golem, n) for n in order)

@@ -151,8 +151,8 @@ def test_the_working_folder_can_change(tmp_path, monkeypatch):
     assert not list(Path().iterdir())
 
 
-def test_the_id_of_a_forgotten_memory_can_be_used_again(in_both_modes):
-    daimon = in_both_modes
+def test_the_id_of_a_forgotten_memory_can_be_used_again(in_each_mode):
+    daimon = in_each_mode
 
     def texts():
         return [memory.text for memory in daimon.memories("u")]
@@ -174,8 +174,8 @@ def test_the_id_of_a_forgotten_memory_can_be_used_again(in_both_modes):
     assert texts() == []
 
 
-def test_a_refused_verb_raises_every_time(in_both_modes):
-    daimon = in_both_modes
+def test_a_refused_verb_raises_every_time(in_each_mode):
+    daimon = in_each_mode
     daimon.remember("mortal", "the first")
     daimon.publish(event("mortality.died", golem="mortal"))
     for verb in (daimon.remember, daimon.reflect):
@@ -184,7 +184,7 @@ def test_a_refused_verb_raises_every_time(in_both_modes):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
-def test_each_row_of_a_frame_is_an_event(in_both_modes, library):
+def test_each_row_of_a_frame_is_an_event(in_each_mode, library):
     golem = f"frames/{library}"
     rows = [
         {"type": "strategy.outcome", "id": 1, "pnl_pct": -2.0, "situation": ["a", "b"]},
@@ -201,10 +201,10 @@ def test_each_row_of_a_frame_is_an_event(in_both_modes, library):
             for at, row in zip(frame.index, rows, strict=True)
         ]
         frame = pl.DataFrame(table) if library == "polars" else pa.Table.from_pylist(table)
-    in_both_modes.publish(frame)
-    in_both_modes.flush()
+    in_each_mode.publish(frame)
+    in_each_mode.flush()
     query = "SELECT trigger, event_id, epoch_ms(ts) FROM emotion_log WHERE golem = ? ORDER BY tick"
-    assert in_both_modes.sql(query, [golem]).fetchall() == [
+    assert in_each_mode.sql(query, [golem]).fetchall() == [
         ("strategy.outcome", "1", T0),
         ("strategy.call", f"strategy.call@{T0 + HOUR}", T0 + HOUR),
     ]

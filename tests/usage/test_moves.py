@@ -17,6 +17,7 @@ OWN_KIND = {"rules": [{"type": "strategy.tests", "emotion": "sadness", "intensit
 
 
 def move(daimon, old, new):
+    daimon = getattr(daimon, "behind", daimon)
     return moving.move(daimon._backend, daimon._config, old, new)
 
 
@@ -83,8 +84,8 @@ def portrait(daimon, golem):
 
 
 @pytest.mark.parametrize(("clade", "new"), [("a", "b/new"), ("c", "c/new"), ("d", "lone")])
-def test_it_is_the_same_golem(in_both_modes, clade, new):
-    daimon = in_both_modes
+def test_it_is_the_same_golem(in_each_mode, clade, new):
+    daimon = in_each_mode
     old = lead_a_life(daimon, clade)
     before = portrait(daimon, old)
     assert before["assets"]["SOL"].risk_scale == 0 < before["assets"]["ETH"].risk_scale < 0.3

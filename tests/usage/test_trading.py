@@ -17,9 +17,9 @@ FALLEN = CALM + 48 * HOUR
 
 
 @pytest.fixture
-def daimon(in_both_modes):
+def daimon(in_each_mode):
     """Shared, so each test has golems and assets of its own."""
-    return in_both_modes
+    return in_each_mode
 
 
 def send(daimon, *events):
