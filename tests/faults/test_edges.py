@@ -48,16 +48,16 @@ def test_past_advice_is_unavailable_while_the_log_is_behind(fleet, tmp_path):
 
 def test_a_slow_read_on_another_thread_is_not_taken_for_a_rollback(embedded, monkeypatch):
     embedded.publish(outcome(1))
-    read, has_read, overtaken = embedded._backend.views, Event(), Event()
+    read, has_read, overtaken = embedded._backend.advice_views, Event(), Event()
 
-    def slow_once(names, **options):
-        found = read(names, **options)
+    def slow_once(*args, **options):
+        found = read(*args, **options)
         if not has_read.is_set():
             has_read.set()
             overtaken.wait()
         return found
 
-    monkeypatch.setattr(embedded._backend, "views", slow_once)
+    monkeypatch.setattr(embedded._backend, "advice_views", slow_once)
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(embedded.cortical, "ann")
         has_read.wait()
