@@ -22,7 +22,7 @@ from daimon import configuration
 from daimon.adapters._background_publisher import BackgroundPublisher
 from daimon.adapters._freqtrade_capital import Capital, after_fill, read_books
 from daimon.adapters._freqtrade_events import Reporter
-from daimon.client.encoding import checked
+from daimon.client.encoding import validated_event
 from daimon.client.sync import Daimon, backend_for
 from daimon.configuration import SettingsLike
 from daimon.schemas.config import Config
@@ -42,7 +42,9 @@ class _Run:
         self.live = mode in TRADE_MODES
         default = type(strategy).__name__ + ("-dry-run" if mode == RunMode.DRY_RUN else "")
         golem = strategy.daimon_golem or default
-        checked({"type": "mortality.born", "golem": golem})  # Or every event would be refused.
+        validated_event(
+            {"type": "mortality.born", "golem": golem}
+        )  # Or every event would be refused.
         config, settings = configuration.load(strategy.daimon_settings)
         home = Path(strategy.config["user_data_dir"], "daimon")
         kept = mode in (RunMode.BACKTEST, RunMode.WEBSERVER)

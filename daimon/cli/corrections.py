@@ -4,7 +4,7 @@ from typing import Any
 
 from daimon.cli.common import Args, Commands, backend, print_json, printable
 from daimon.client import moving
-from daimon.client.encoding import checked
+from daimon.client.encoding import validated_event
 
 
 def register(commands: Commands) -> None:
@@ -44,7 +44,7 @@ def move(args: Args) -> None:
 
 
 def _correct(args: Args, fields: dict[str, Any], done: str) -> None:
-    payload, _ = checked({**fields, "golem": args.golem})
+    payload, _ = validated_event({**fields, "golem": args.golem})
     with backend(args) as (opened, config):
         opened.publish_confirmed(payload, args.golem)
         opened.flush(config.request_timeout, lambda lag: None)

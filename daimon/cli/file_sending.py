@@ -20,7 +20,7 @@ from unicodedata import normalize
 
 import msgspec
 
-from daimon.client.backend import Backend, Labelled
+from daimon.client.backend import Backend, LabelledPayload
 from daimon.importers import Line, ReadOptions
 from daimon.importers.reading import SMALLEST_SPLIT, FirstPrice
 from daimon.processors.fold.dedup import fingerprint
@@ -187,7 +187,7 @@ def name_warnings(lines: Iterable[Line]) -> Iterator[str]:
 
 def chunks(
     rows: Sequence[UnsentRow], also: list[LedgerEntry]
-) -> Iterator[tuple[list[Labelled], list[LedgerEntry]]]:
+) -> Iterator[tuple[list[LabelledPayload], list[LedgerEntry]]]:
     """Records to publish, each lot with the notes that say it was. The first has `also`."""
     first = size = 0
     for end, row in enumerate(rows, 1):

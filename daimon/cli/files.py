@@ -16,7 +16,7 @@ from daimon.cli.common import (
     print_json,
     warn,
 )
-from daimon.client.backend import Backend, Labelled, settings_in_force
+from daimon.client.backend import Backend, LabelledPayload, settings_in_force
 from daimon.importers import Line
 from daimon.processors.intake.admit import screen
 from daimon.schemas.digests import secret_filter
@@ -111,7 +111,7 @@ def convert(args: Args) -> None:
 
 def _batches(
     args: Args, target: Backend, rows: Sequence[file_sending.UnsentRow], doing: str
-) -> Iterator[tuple[list[Labelled], list[LedgerEntry]]]:
+) -> Iterator[tuple[list[LabelledPayload], list[LedgerEntry]]]:
     scales = file_sending.note_scales(target, rows)
     reread, flags = file_sending.note_flags(target, rows, importers.options_from(args))
     for name in reread:
@@ -125,7 +125,7 @@ def _batches(
             bar.update(len(records))
 
 
-def _malformed(records: Iterable[Labelled], settings: Settings) -> Iterator[tuple[str, str]]:
+def _malformed(records: Iterable[LabelledPayload], settings: Settings) -> Iterator[tuple[str, str]]:
     parser = parser_for(settings)
     for payload, label in records:
         if refusal := screen(payload, parser, now_ms()).refusal:

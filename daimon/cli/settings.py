@@ -24,7 +24,7 @@ def settings(args: Args) -> None:
     They are the journal's, which daimon.toml reaches at the next write or start of intake.
     """
     with backend(args) as (opened, _):
-        in_force = journalled_settings(opened, certain=True)
+        in_force = journalled_settings(opened, require_ready=True)
         former = former_names(opened, args.golem).get(args.golem, []) if args.golem else []
     if in_force is None:
         raise InvalidInput(

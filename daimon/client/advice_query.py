@@ -1,4 +1,4 @@
-"""What advice is asked about, and the views that bear on it."""
+"""The subject of a request for advice, and the names of the views that the answer needs."""
 
 from typing import NamedTuple, get_args
 

@@ -1,4 +1,10 @@
-"""Advice on the trading path: it never raises for an outage, and never goes back in time."""
+"""Turns a golem's stored views into advice for one question.
+
+Mood writes a golem's cortical state, with advice for each holding. The adviser reads that view and,
+for an asset that the golem does not hold, the asset's market views too. It caches what it has read,
+for two reasons. In an outage it answers from the cache and never raises. And it never returns a
+state with a lower tick than one that it has returned, as it could while Redis is being rebuilt.
+"""
 
 import threading
 import time
@@ -24,8 +30,8 @@ from daimon.streams import clock
 
 V = TypeVar("V", bound=View)
 
-#: A reply does not wait for the views, so Redis may trail it for a moment.
-_REDIS_TRAILS_S = 10.0
+#: A brief's reply can arrive before its views reach Redis. A lag up to this is not a rollback.
+_REDIS_LAG_S = 10.0
 
 #: A golem's state, the other views that were asked for, and whether all of them are behind.
 _Reading = tuple[Cortical | None, list[View | bytes | None], bool]
@@ -39,12 +45,13 @@ def decoded(found: View | bytes | None, kind: type[V]) -> V | None:
     return found if isinstance(found, kind) else None
 
 
-class _Seen(NamedTuple):
+class _CachedState(NamedTuple):
     cortical: Cortical
-    #: As it was read, so that the same bytes are not decoded again.
+    #: The raw value that was read, so that the same bytes are not decoded again.
     found: object
+    #: The monotonic time at which the state was last read.
     confirmed_s: float
-    #: It came in a reply, and has not been read from the store since.
+    #: The state came in a brief's reply, and has not been read from the store since.
     is_from_reply: bool = False
 
 
@@ -61,64 +68,70 @@ class Adviser(ForkAware):
         super().__init__()
         self._backend = backend
         self._config = config
-        #: By golem, the newest state; and by name, the last market views. They serve in an outage.
-        self._seen: dict[str, _Seen] = {}
+        #: Each golem's newest state, and the last market views by name.
+        self._cached: dict[str, _CachedState] = {}
         self._markets: dict[str, MarketView] = {}
-        self._noting = threading.Lock()
+        self._cache_lock = threading.Lock()
 
     def _after_fork(self) -> None:
-        self._noting = threading.Lock()
+        self._cache_lock = threading.Lock()
 
     def cortical(self, golem: str) -> Cortical | None:
         """Raises `Unavailable` rather than return a state older than one already returned."""
         return self._read(golem, [])[0]
 
     def _read(self, golem: str, others: list[str]) -> _Reading:
-        """The golem's state, and other views in the same read."""
-        # In this order: what another thread sees during the read is no sign of a rollback.
-        seen = self._seen.get(golem)
+        """Read the golem's state and the views `others` in one round trip."""
+        # Look in the cache first, or a newer state from another thread would look like a rollback.
+        cached = self._cached.get(golem)
         names = [CORTICAL + golem, *others]
-        (found, *rest), is_behind = self._backend.advice_views(golem, names, certain=not others)
+        (found, *rest), is_behind = self._backend.advice_views(
+            golem, names, require_ready=not others
+        )
         if others and found is None:
-            (found,) = self._backend.views([CORTICAL + golem], certain=True)
+            (found,) = self._backend.views([CORTICAL + golem], require_ready=True)
         if isinstance(found, bytes):
             cortical: Cortical | None = (
-                seen.cortical if seen and seen.found == found else _decode_cortical(found)
+                cached.cortical if cached and cached.found == found else _decode_cortical(found)
             )
         else:
             cortical = decoded(found, Cortical)
-        if seen and (cortical is None or cortical.tick < seen.cortical.tick):
-            if seen.is_from_reply and time.monotonic() - seen.confirmed_s < _REDIS_TRAILS_S:
-                return seen.cortical, rest, is_behind
+        if cached and (cortical is None or cortical.tick < cached.cortical.tick):
+            if cached.is_from_reply and time.monotonic() - cached.confirmed_s < _REDIS_LAG_S:
+                return cached.cortical, rest, is_behind
             if not self._backend.has_new_history():
                 raise Unavailable("cortical state went back in time and is being rebuilt")
-            with self._noting:
-                self._seen.clear()
+            with self._cache_lock:
+                self._cached.clear()
                 self._markets.clear()
         if cortical is None:
             return None, rest, is_behind
-        with self._noting:
-            if (seen := self._seen.get(golem)) and seen.cortical.tick > cortical.tick:
-                return seen.cortical, rest, is_behind
-            self._seen[golem] = _Seen(cortical, found, time.monotonic())
+        with self._cache_lock:
+            if (cached := self._cached.get(golem)) and cached.cortical.tick > cortical.tick:
+                return cached.cortical, rest, is_behind
+            self._cached[golem] = _CachedState(cortical, found, time.monotonic())
         return cortical, rest, is_behind
 
-    def _read_reply(self, golem: str, others: list[str], replied: Mapping[str, bytes]) -> _Reading:
-        found = replied.get(CORTICAL + golem)
+    def _read_reply(
+        self, golem: str, others: list[str], reply_views: Mapping[str, bytes]
+    ) -> _Reading:
+        found = reply_views.get(CORTICAL + golem)
         if cortical := decoded(found, Cortical):
-            with self._noting:
-                seen = self._seen.get(golem)
-                if seen is None or seen.cortical.tick <= cortical.tick:
-                    self._seen[golem] = _Seen(cortical, found, time.monotonic(), is_from_reply=True)
-        return cortical, [replied.get(name) for name in others], False
+            with self._cache_lock:
+                cached = self._cached.get(golem)
+                if cached is None or cached.cortical.tick <= cortical.tick:
+                    self._cached[golem] = _CachedState(
+                        cortical, found, time.monotonic(), is_from_reply=True
+                    )
+        return cortical, [reply_views.get(name) for name in others], False
 
     def advise(
-        self, query: AdviceQuery, at_ms: int | None, replied: Mapping[str, bytes] | None = None
+        self, query: AdviceQuery, at_ms: int | None, reply_views: Mapping[str, bytes] | None = None
     ) -> tuple[Advice, Cortical | None]:
-        """The advice, and the state it came from if that is the current one.
+        """Return the advice, and the cortical state behind it if that is the current state.
 
-        It is made from the views that came with a reply, if `replied` has those, and else from
-        the stored ones.
+        `reply_views` are the views in a brief's reply. They include the effect of the brief's
+        events, so they are used in place of the stored views.
         """
         query.check()
         config = self._config
@@ -126,7 +139,11 @@ class Adviser(ForkAware):
         if not config.enabled or config.shadow:
             reason = reasons.SHADOW() if config.enabled else reasons.DISABLED()
             return reader.neutral(query.golem, "ok", 1.0, reason, now_ms), None
-        read = self._read if replied is None else partial(self._read_reply, replied=replied)
+        read = (
+            self._read
+            if reply_views is None
+            else partial(self._read_reply, reply_views=reply_views)
+        )
         try:
             market_names = query.market_view_names()
             names = market_names + query.effort_names()
@@ -136,8 +153,8 @@ class Adviser(ForkAware):
                 advice = past.advice_at(root, query, at_ms, config.fallback_risk_scale)
                 return reader.aged(advice or self._unknown(query, now_ms), now_ms), None
             if query.asset and not _is_held(cortical, query):
-                self._note_markets(
-                    market_names, found[: len(market_names)], certain=replied is not None
+                self._cache_markets(
+                    market_names, found[: len(market_names)], require_ready=reply_views is not None
                 )
         except DaimonError as error:
             return self._in_outage(query, now_ms, at_ms, str(error)), None
@@ -149,11 +166,11 @@ class Adviser(ForkAware):
         advice = reader.aged(advice, now_ms)
         return reader.stale(advice, reasons.BEHIND()) if is_behind else advice, cortical
 
-    def _note_markets(
-        self, names: list[str], found: list[View | bytes | None], *, certain: bool
+    def _cache_markets(
+        self, names: list[str], found: list[View | bytes | None], *, require_ready: bool
     ) -> None:
-        if not (certain or any(found)):
-            found = self._backend.views(names, certain=True)
+        if not (require_ready or any(found)):
+            found = self._backend.views(names, require_ready=True)
         for name, each in zip(names, found, strict=True):
             if market := decoded(each, MarketView):
                 self._markets[name] = market
@@ -182,7 +199,7 @@ class Adviser(ForkAware):
         return reader.neutral(query.golem, "warming", scale, reason, now_ms)
 
     def _for_unknown(self, query: AdviceQuery, now_ms: int, at_ms: int | None) -> Advice:
-        """The fallback, or less if the asset calls for that."""
+        """Advise a golem that has had no event: the fallback scale, or the asset's if lower."""
         advice = self._unknown(query, now_ms)
         if query.asset is not None:
             trade = self._for_trade(replace(advice, as_of=0), Sizing(), query, at_ms)
@@ -192,14 +209,14 @@ class Adviser(ForkAware):
         return advice
 
     def _last_advice(self, query: AdviceQuery, at_ms: int | None) -> LastAdvice | None:
-        seen = self._seen.get(query.golem)
-        if seen is None:
+        cached = self._cached.get(query.golem)
+        if cached is None:
             return None
-        advice = self._answer(seen.cortical, query, at_ms)
+        advice = self._answer(cached.cortical, query, at_ms)
         if query.run is not None:
-            advice = reader.for_run(advice, seen.cortical, None)
-        is_current = query.asset is None or _is_held(seen.cortical, query)
-        return LastAdvice(advice, seen.confirmed_s, is_current)
+            advice = reader.for_run(advice, cached.cortical, None)
+        is_current = query.asset is None or _is_held(cached.cortical, query)
+        return LastAdvice(advice, cached.confirmed_s, is_current)
 
     def _in_outage(self, query: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
         """Return the last advice, marked stale, for `outage_grace`, and then a cautious one."""
@@ -214,6 +231,6 @@ class Adviser(ForkAware):
 
 
 def _is_held(cortical: Cortical | None, query: AdviceQuery) -> bool:
-    """Whether it holds or watches the asset on that side, so that its own state has the answer."""
+    """Whether the golem holds or watches the asset on that side, so its state has the answer."""
     held = cortical.assets.get(query.asset or "") if cortical else None
     return held is not None and query.side in (None, "short" if held.exposure < 0 else "long")

@@ -20,32 +20,32 @@ from daimon.streams.journal.store import JournalStore, LedgerEntry
 if TYPE_CHECKING:
     import duckdb
 
-#: A record's bytes, and a label for its dead letter.
-Labelled = tuple[bytes, str]
+#: An event's JSON, and a label that names its source if it becomes a dead letter.
+LabelledPayload = tuple[bytes, str]
 
 
 class Delivery(NamedTuple):
-    #: None if it only moves the place, past what was nothing to subscribers.
+    #: None if the delivery only advances the cursor past log items that make no output event.
     output: AnyOutput | None
-    #: What a group's source needs in order to go on after it.
-    place: Any = None
+    #: The position at which a group resumes after this delivery.
+    cursor: Any = None
 
 
-class Source(ABC):
-    """What a subscription reads. Only a group's has a place to keep."""
+class SubscriptionSource(ABC):
+    """Fetches output events for a subscription. Only a group's source saves its cursor."""
 
-    #: Whether the last `poll` left stored events unread, which the next gives without waiting.
+    #: Whether the last `poll` left stored events unread, which the next returns without waiting.
     has_backlog = False
 
     @abstractmethod
     def poll(self, wait_s: float) -> list[Delivery]: ...
 
-    def is_ours(self, heard: Delivery) -> bool:
-        """False if the group has shared out its work anew since, so that it will come again."""
+    def is_still_assigned(self, delivery: Delivery) -> bool:
+        """Return False if the group has rebalanced since, so the event will be redelivered."""
         return True
 
-    def done(self, heard: Delivery) -> None:  # noqa: B027
-        """The group need not hear it again. Called in the order of `poll`."""
+    def done(self, delivery: Delivery) -> None:  # noqa: B027
+        """Acknowledge a delivery for the group. Calls come in the order of `poll`."""
 
     def close(self) -> None:  # noqa: B027
         pass
@@ -56,8 +56,10 @@ class Source(ABC):
 
 
 class Backend(JournalStore, Protocol):
-    def publish(self, records: Sequence[Labelled], notes: Sequence[LedgerEntry] = ()) -> None:
-        """Returns once the records are durable. `notes` join the ledger with or after them."""
+    def publish(
+        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry] = ()
+    ) -> None:
+        """Return once the records are durable. `notes` enter the ledger with or after them."""
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
         """Publish one of the golem's events. Raises `InvalidInput` if it becomes a dead letter."""
@@ -67,66 +69,68 @@ class Backend(JournalStore, Protocol):
         payload: bytes,
         golem: str,
         request_id: str,
-        after: Sequence[Labelled] = (),
+        events: Sequence[LabelledPayload] = (),
         wait_s: float | None = None,
     ) -> Reply:
-        """Publish the records `after`, then a request, and wait for its reply.
+        """Publish `events`, then a request, and wait for its reply.
 
-        Raises `Unanswered` if none comes. `wait_s` shortens the time allowed for each of the two.
+        Raises `Unanswered` if no reply comes. `wait_s` replaces `request_timeout` for each step.
         """
 
     def rebuild(self, *, log: bool, state: bool) -> None: ...
 
-    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        """In one read, each as it is or as JSON, and None if it is not there.
+    def views(
+        self, names: Sequence[str], *, require_ready: bool = False
+    ) -> list[View | bytes | None]:
+        """Read the views atomically. Each is an object, its JSON, or None if it does not exist.
 
-        With `certain`, if none is there because the views are still being built, this raises
+        With `require_ready`, if none exists because the views are being rebuilt, this raises
         `Unavailable`, as it does in any outage.
         """
 
     def advice_views(
-        self, golem: str, names: Sequence[str], *, certain: bool
+        self, golem: str, names: Sequence[str], *, require_ready: bool
     ) -> tuple[Sequence[View | bytes | None], bool]:
-        """As `views`, and whether the golem's partition is more than `max_lag` behind."""
+        """Return `views(names)`, and whether the golem's partition lags by over `max_lag`."""
 
     def has_new_history(self) -> bool:
-        """True, once, after another history has replaced the one that `views` was reading."""
+        """Return True, once, after the store that `views` read was replaced by another."""
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None: ...
 
     def lags(self) -> list[Lag]: ...
 
     def sizes(self) -> dict[str, Sizes]:
-        """What each stage of `lags` keeps."""
+        """Return the bytes that each stage stores, by the names in `lags`."""
 
     def rules_version(self) -> int | None:
-        """That of the stored affect state, if there is any."""
+        """Return the rules version of the stored affect state, if there is any."""
 
     def warehouse(self, *, is_urgent: bool = False) -> Path:
-        """The warehouse, as current as it can be made without waiting for other processes.
+        """Return the warehouse's folder, once this process has written its pending rows there.
 
-        With `is_urgent`, it waits no longer than `max_lag` for other threads either.
+        With `is_urgent`, it waits for other threads no longer than `max_lag`.
         """
 
     def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
-        """A DuckDB over the warehouse, in which to run `query`."""
+        """Open a DuckDB connection to the warehouse that has the tables which `query` names."""
 
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
-    ) -> Source: ...
+    ) -> SubscriptionSource: ...
 
     def close(self) -> None: ...
 
 
-def journalled_settings(backend: Backend, *, certain: bool = False) -> Settings | None:
-    """None if this release has journalled none yet."""
-    (view,) = backend.views([SETTINGS], certain=certain)
+def journalled_settings(backend: Backend, *, require_ready: bool = False) -> Settings | None:
+    """Return the journal's current settings, or None if this release has written none yet."""
+    (view,) = backend.views([SETTINGS], require_ready=require_ready)
     found = stored_settings(json.decode(view)) if isinstance(view, bytes) else view
     return found if isinstance(found, Settings) else None
 
 
 def settings_in_force(backend: Backend, own: Settings) -> Settings:
-    """For a client that has none of its own, the journalled ones if they can be read."""
+    """Return the client's own settings if it has stated any, and otherwise the journal's."""
     if isinstance(own, UnstatedSettings):
         with suppress(DaimonError):
             return in_force(own, journalled_settings(backend))
@@ -134,8 +138,8 @@ def settings_in_force(backend: Backend, own: Settings) -> Settings:
 
 
 def former_names(backend: Backend, scope: str) -> dict[str, list[str]]:
-    """Those of the golem `scope`, or of the members of that clade, by present name."""
-    (view,) = backend.views([FORMER + partition_key_of_golem(scope)], certain=True)
+    """Map the golem `scope`, or each member of that clade, to the names that it has had."""
+    (view,) = backend.views([FORMER + partition_key_of_golem(scope)], require_ready=True)
     found = json.decode(view, type=FormerNames) if isinstance(view, bytes) else view
     by_golem = found.by_golem if isinstance(found, FormerNames) else {}
     return {golem: names for golem, names in by_golem.items() if scope in (golem, clade_of(golem))}

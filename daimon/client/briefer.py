@@ -1,4 +1,11 @@
-"""`brief`: one request behind its events, and what to give when no reply comes."""
+"""The client's half of `brief`.
+
+1. The caller's events and one `Brief` request are published together, in that order.
+2. Each stage adds its part to the request, and retrieval replies with the `BriefingParts`.
+3. The client makes advice from the views in the reply, and writes the text within the token budget.
+
+If no reply comes, the briefing has only the advice that `advise` would give.
+"""
 
 import logging
 from typing import NamedTuple
@@ -7,7 +14,7 @@ from uuid import uuid4
 from daimon.briefing.text import compose
 from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
-from daimon.client.backend import Backend, Labelled
+from daimon.client.backend import Backend, LabelledPayload
 from daimon.client.encoding import request_payload
 from daimon.client.traits import traits_named
 from daimon.processors.intake.admit import screen
@@ -28,7 +35,7 @@ log = logging.getLogger(__name__)
 SHORT_WAIT_S = 2.0
 
 
-class Turn(NamedTuple):
+class BriefArguments(NamedTuple):
     """The arguments of `Daimon.brief`."""
 
     advice_query: AdviceQuery
@@ -41,7 +48,7 @@ class Turn(NamedTuple):
     peek: bool
 
 
-class _Gathered(NamedTuple):
+class _BriefingInputs(NamedTuple):
     advice: Advice
     parts: BriefingParts
     delivered: bool = True
@@ -54,22 +61,24 @@ class Briefer:
         self._backend = backend
         self._adviser = adviser
         self._config = config
-        self._is_silenced = not config.enabled or config.shadow
+        self._is_shadow = not config.enabled or config.shadow
         self._parser = parser_for(settings)
         self._wait_s: float | None = None
 
-    def brief(self, turn: Turn, events: list[bytes]) -> Briefing:
-        turn.advice_query.check()
-        if type(turn.tokens) is not int or turn.tokens < 0:
-            raise InvalidInput(f"`tokens` is {turn.tokens!r}; it must be a whole number, 0 or more")
-        error, traits, refusals = self._read_events(turn.advice_query, events)
+    def brief(self, arguments: BriefArguments, events: list[bytes]) -> Briefing:
+        arguments.advice_query.check()
+        if type(arguments.tokens) is not int or arguments.tokens < 0:
+            raise InvalidInput(
+                f"`tokens` is {arguments.tokens!r}; it must be a whole number, 0 or more"
+            )
+        error, traits, refusals = self._read_events(arguments.advice_query, events)
         request_id = uuid4().hex
-        request = self._request(turn, error, traits, request_id)
+        request = self._request(arguments, error, traits, request_id)
         records = [(payload, "") for payload in events]
-        advice, parts, delivered = self._ask(turn, records, request, request_id)
+        advice, parts, delivered = self._ask(arguments, records, request, request_id)
         if parts.dream_due and advice.status != "dead":
-            self._dream(turn.advice_query.golem, parts)
-        composed = compose(advice, parts, turn.tokens, turn.memories)
+            self._dream(arguments.advice_query.golem, parts)
+        composed = compose(advice, parts, arguments.tokens, arguments.memories)
         return Briefing(
             text=composed.text,
             tokens=composed.tokens,
@@ -85,7 +94,7 @@ class Briefer:
     def _read_events(
         self, advice_query: AdviceQuery, events: list[bytes]
     ) -> tuple[str, list[str], list[str]]:
-        """The golem's latest error in them, its traits, and a note for each that is refused."""
+        """Return the golem's latest error and its traits in `events`, and notes on refusals."""
         traits: list[str] = []
         error = ""
         refusals = []
@@ -105,57 +114,67 @@ class Briefer:
                 error = "" if event.ok else event.error or event.tool
         return error, traits, refusals
 
-    def _request(self, turn: Turn, error: str, traits: list[str], request_id: str) -> bytes:
-        golem, named = turn.advice_query.golem, []
-        if isinstance(turn.query, str) and turn.query and not turn.situation:
-            named = traits_named(self._backend, golem, turn.query[: limits.TEXT_LENGTH], traits)
+    def _request(
+        self, arguments: BriefArguments, error: str, traits: list[str], request_id: str
+    ) -> bytes:
+        golem, named = arguments.advice_query.golem, []
+        if isinstance(arguments.query, str) and arguments.query and not arguments.situation:
+            named = traits_named(
+                self._backend, golem, arguments.query[: limits.TEXT_LENGTH], traits
+            )
         fields = {
-            "query": turn.query,
+            "query": arguments.query,
             "error": error,
-            "situation": turn.situation,
+            "situation": arguments.situation,
             "named": named,
-            "tool": turn.tool,
-            "asset": turn.advice_query.asset,
-            "run": turn.advice_query.run,
-            "memories": turn.memories,
-            "at_ms": turn.at_ms,
-            "peek": turn.peek,
-            "plain": self._is_silenced,
+            "tool": arguments.tool,
+            "asset": arguments.advice_query.asset,
+            "run": arguments.advice_query.run,
+            "memories": arguments.memories,
+            "at_ms": arguments.at_ms,
+            "peek": arguments.peek,
+            "plain": self._is_shadow,
         }
         return request_payload(golem, requests.Brief, request_id, None, fields)
 
     def _ask(
-        self, turn: Turn, records: list[Labelled], request: bytes, request_id: str
-    ) -> _Gathered:
-        golem = turn.advice_query.golem
+        self,
+        arguments: BriefArguments,
+        records: list[LabelledPayload],
+        request: bytes,
+        request_id: str,
+    ) -> _BriefingInputs:
+        golem = arguments.advice_query.golem
         try:
             reply = self._backend.ask(request, golem, request_id, records, self._wait_s)
         except Unavailable as error:
             self._wait_s = min(self._config.request_timeout, SHORT_WAIT_S)
             if isinstance(error, Unanswered):
-                return self._advice_alone(turn, str(error))
-            return self._advice_alone(turn, str(error), undelivered=len(records))
+                return self._advice_only(arguments, str(error))
+            return self._advice_only(arguments, str(error), undelivered=len(records))
         self._wait_s = None
         if reply.error is not None:
-            return self._advice_alone(turn, reply.error)
+            return self._advice_only(arguments, reply.error)
         parts = requests.Brief.decode(reply.result)
         views = {name: bytes(view) for name, view in parts.views.items()}
-        advice, present = self._adviser.advise(turn.advice_query, turn.at_ms, views)
-        if self._is_silenced or (present is None and turn.at_ms is not None):
+        advice, present = self._adviser.advise(arguments.advice_query, arguments.at_ms, views)
+        if self._is_shadow or (present is None and arguments.at_ms is not None):
             # Markers and beliefs have no history, and today's would give the future away.
             parts = BriefingParts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
-        return _Gathered(advice, parts)
+        return _BriefingInputs(advice, parts)
 
-    def _advice_alone(self, turn: Turn, why: str, undelivered: int = 0) -> _Gathered:
+    def _advice_only(
+        self, arguments: BriefArguments, why: str, undelivered: int = 0
+    ) -> _BriefingInputs:
         notes = [f"this is advice alone: {why}"]
         if undelivered:
             notes.append(f"its events ({undelivered:,}) may not be stored; send them again")
-        log.warning("the briefing of %r: %s", turn.advice_query.golem, "; ".join(notes))
-        advice, _ = self._adviser.advise(turn.advice_query, turn.at_ms)
-        return _Gathered(advice, BriefingParts(notes=notes), delivered=not undelivered)
+        log.warning("the briefing of %r: %s", arguments.advice_query.golem, "; ".join(notes))
+        advice, _ = self._adviser.advise(arguments.advice_query, arguments.at_ms)
+        return _BriefingInputs(advice, BriefingParts(notes=notes), delivered=not undelivered)
 
     def _dream(self, golem: str, parts: BriefingParts) -> None:
-        """A request of its own, since mood has a part in it and only retrieval knew it was due."""
+        """Send a dream request. Retrieval found it due, but mood, which comes earlier, acts too."""
         try:
             request = request_payload(golem, requests.Dream, uuid4().hex, None, {})
             self._backend.publish([(request, "")])

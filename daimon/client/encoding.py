@@ -19,7 +19,7 @@ from daimon.streams.clock import now_ms
 EventLike = Event | Mapping[str, Any] | bytes | str
 
 
-def plain(value: Any) -> Any:
+def to_builtin(value: Any) -> Any:
     if isinstance(value, datetime):  # A subclass, such as pandas's Timestamp.
         return value.isoformat()
     if isinstance(value, Mapping):
@@ -29,7 +29,7 @@ def plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-_encode = msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode
+_encode = msgspec.json.Encoder(enc_hook=to_builtin, decimal_format="number").encode
 _parser = Parser()
 
 
@@ -40,8 +40,8 @@ def to_json(value: Any) -> bytes:
         raise InvalidInput(f"nothing was sent: {error}") from None
 
 
-def checked(fields: Mapping[str, Any]) -> tuple[bytes, Event]:
-    """An event's JSON, refused here if intake would refuse it, for a caller who is waiting."""
+def validated_event(fields: Mapping[str, Any]) -> tuple[bytes, Event]:
+    """Return an event's JSON and its parsed form. Raise `InvalidInput` where intake would."""
     payload = to_json(fields)
     screened = screen(payload, _parser, now_ms())
     if screened.event is None or screened.refusal:
@@ -58,7 +58,7 @@ def request_payload(
 ) -> bytes:
     ask = {"verb": verb.__struct_config__.tag, **fields}
     request = {"type": "memory.request", "golem": golem, "id": request_id, "ts": ts, "ask": ask}
-    return checked(request)[0]
+    return validated_event(request)[0]
 
 
 def traits_of(situation: str | Iterable[str] | None) -> list[str]:
@@ -86,6 +86,6 @@ def json_text(value: Any) -> str:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
     try:
         # Not msgspec, which would turn a NaN into null before it could be refused.
-        return json.dumps(value, default=plain)
+        return json.dumps(value, default=to_builtin)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"nothing was sent: {error}") from None

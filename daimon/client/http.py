@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser, LastAdvice
 from daimon.client.arguments import BATCH_EVENTS
-from daimon.client.backend import Backend, Delivery, Labelled, Source
+from daimon.client.backend import Backend, Delivery, LabelledPayload, SubscriptionSource
 from daimon.client.briefer import SHORT_WAIT_S, Briefer
 from daimon.client.bulkheads import ADVICE, lane_for
 from daimon.client.encoding import json_text, payloads, to_json, traits_of
@@ -119,7 +119,7 @@ class HttpBackend(ForkAware):
             value = msgspec.json.decode(response.read() or b"null", type=verb.result_type)
         return verb.from_json_value(value)
 
-    def publish(self, records: Sequence[Labelled]) -> None:
+    def publish(self, records: Sequence[LabelledPayload]) -> None:
         # JSON has line breaks only as white space, and here they separate events.
         lines = [payload.replace(b"\n", b" ").replace(b"\r", b" ") for payload, _ in records]
         for first in range(0, len(lines), BATCH_EVENTS):
@@ -154,7 +154,9 @@ class HttpBackend(ForkAware):
             raise InvalidSettings("the server runs no SQL; name its data folder with `data`")
         return queries.connect(self.warehouse())
 
-    def listen(self, kinds: Sequence[type[Output]], from_start: bool, group: str | None) -> Source:
+    def listen(
+        self, kinds: Sequence[type[Output]], from_start: bool, group: str | None
+    ) -> SubscriptionSource:
         return _StreamSource(self, kinds, from_start, group)
 
     def close(self) -> None:
@@ -172,7 +174,7 @@ def _error_of(response: httpx.Response) -> Exception:
     return RefusedRequest(status, problem)
 
 
-class _StreamSource(Source):
+class _StreamSource(SubscriptionSource):
     """Polls `/v1/stream` from a cursor, which needs no thread and survives any outage."""
 
     def __init__(
@@ -184,7 +186,7 @@ class _StreamSource(Source):
         self._unacknowledged: str | None = None
         # A stream's first message is its cursor. Reading no further leaves the group where it is.
         start = {"from_start": from_start} | ({"group": group} if group else {})
-        self._cursor = self._read(1, start)[0].place
+        self._cursor = self._read(1, start)[0].cursor
 
     def poll(self, wait_s: float) -> list[Delivery]:
         deliveries = []
@@ -193,7 +195,7 @@ class _StreamSource(Source):
             deliveries = self._read(_PAGE_EVENTS, {"follow": False, "last_event_id": self._cursor})
         self.has_backlog = len(deliveries) == _PAGE_EVENTS
         if deliveries:
-            self._cursor = deliveries[-1].place
+            self._cursor = deliveries[-1].cursor
         if not any(delivery.output for delivery in deliveries):
             time.sleep(wait_s)
             return []
@@ -218,7 +220,7 @@ class _StreamSource(Source):
         return deliveries
 
     def done(self, delivery: Delivery) -> None:
-        self._unacknowledged = delivery.place
+        self._unacknowledged = delivery.cursor
 
     def _acknowledge(self) -> None:
         if self._group and self._unacknowledged:

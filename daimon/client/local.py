@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from daimon.client.backend import Labelled
+from daimon.client.backend import LabelledPayload
 from daimon.client.forks import ForkAware
 from daimon.client.log_source import LogGroupSource, LogSource
 from daimon.processors.intake.admit import KeyedItem
@@ -34,7 +34,7 @@ from daimon.streams.log_scanner import PartitionContents
 if TYPE_CHECKING:
     import duckdb
 
-_RECORD_EVENTS = 5_000
+_EVENTS_PER_JOURNAL_RECORD = 5_000
 
 
 class LocalBackend(ForkAware):
@@ -44,7 +44,7 @@ class LocalBackend(ForkAware):
         self._max_lag_s = config.max_lag
         self._engine = Engine(config, settings)
         self._read_only = ReadOnlyView(self.engine.store)
-        #: The one that `views` reads, from its first call.
+        #: The id of the store that `views` has been reading, to detect a replaced data folder.
         self._history: str | None = None
 
     @property
@@ -60,15 +60,17 @@ class LocalBackend(ForkAware):
         self._inherited = True
         self._engine.release_lock()
 
-    def publish(self, records: Sequence[Labelled], notes: Sequence[LedgerEntry] = ()) -> None:
+    def publish(
+        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry] = ()
+    ) -> None:
         self._publish(records, notes, syncs=True)
 
     def _publish(
-        self, records: Sequence[Labelled], notes: Sequence[LedgerEntry], *, syncs: bool
+        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry], *, syncs: bool
     ) -> None:
-        for first in range(0, len(records), _RECORD_EVENTS):
-            is_last = first + _RECORD_EVENTS >= len(records)
-            batch = records[first : first + _RECORD_EVENTS]
+        for first in range(0, len(records), _EVENTS_PER_JOURNAL_RECORD):
+            is_last = first + _EVENTS_PER_JOURNAL_RECORD >= len(records)
+            batch = records[first : first + _EVENTS_PER_JOURNAL_RECORD]
             self.engine.publish(batch, notes if is_last else (), syncs=syncs and is_last)
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
@@ -81,10 +83,10 @@ class LocalBackend(ForkAware):
         payload: bytes,
         golem: str,
         request_id: str,
-        after: Sequence[Labelled] = (),
+        events: Sequence[LabelledPayload] = (),
         wait_s: float | None = None,
     ) -> Reply:
-        self._publish(after, (), syncs=False)
+        self._publish(events, (), syncs=False)
         with self.engine.mutex:
             if not self.engine.is_writer:
                 request = Parser().parse(payload)
@@ -132,11 +134,13 @@ class LocalBackend(ForkAware):
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.engine.rebuild(log=log, state=state)
 
-    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        return self.advice_views("", names, certain=certain)[0]
+    def views(
+        self, names: Sequence[str], *, require_ready: bool = False
+    ) -> list[View | bytes | None]:
+        return self.advice_views("", names, require_ready=require_ready)[0]
 
     def advice_views(
-        self, golem: str, names: Sequence[str], *, certain: bool
+        self, golem: str, names: Sequence[str], *, require_ready: bool
     ) -> tuple[list[View | bytes | None], bool]:
         self._history = self._history or self._stored_history()
         return self.engine.views(names)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from daimon.client.backend import Delivery, Source
+from daimon.client.backend import Delivery, SubscriptionSource
 from daimon.processors.mood.outputs import output_events
 from daimon.schemas.outputs import Output
 from daimon.state.bookmarks import Bookmark, BookmarkFile
@@ -16,7 +16,7 @@ _IDLE_S = 0.05
 _SAVE_EVERY_S = 0.25
 
 
-class LogSource(Source):
+class LogSource(SubscriptionSource):
     """Keeps a cursor for each kind of output: the sequence number of the next row to deliver."""
 
     def __init__(
@@ -81,8 +81,8 @@ class LogGroupSource(LogSource):
         self._save()
         return super().poll(wait_s)
 
-    def done(self, heard: Delivery) -> None:
-        kind, seq = heard.place
+    def done(self, delivery: Delivery) -> None:
+        kind, seq = delivery.cursor
         self._bookmark.places[kind] = seq
         self._unsaved = True
         if time.monotonic() - self._saved_s >= _SAVE_EVERY_S:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend, former_names, journalled_settings
-from daimon.client.encoding import checked
+from daimon.client.encoding import validated_event
 from daimon.client.request_verbs import RequestVerbs
 from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.tables import Tables
@@ -42,10 +42,10 @@ class _Move(RequestVerbs):
         super().__init__(backend, config)
         self._old = old
         self._new = new
-        self._retirement, _ = checked({"type": "mortality.retired", "golem": old})
-        self._revival, _ = checked({"type": "mortality.revived", "golem": old})
+        self._retirement, _ = validated_event({"type": "mortality.retired", "golem": old})
+        self._revival, _ = validated_event({"type": "mortality.revived", "golem": old})
         #: The event of the entries that carry no event.
-        self._stub, _ = checked({"type": "mortality.revived", "golem": new})
+        self._stub, _ = validated_event({"type": "mortality.revived", "golem": new})
         self._name = uuid4().hex[:16]
         self._offsets = count()
 
@@ -99,7 +99,7 @@ class _Move(RequestVerbs):
 
     def _checked_history(self, renaming: MoveReader) -> list[JournalEntry]:
         """Fold the history in a stage of its own, under the settings that the new name has."""
-        settings = journalled_settings(self._backend, certain=True)
+        settings = journalled_settings(self._backend, require_ready=True)
         history = renaming.history()
         start = JournalEntry(
             "", 0, 0, self._stub, move_step=MoveStep("start", renaming.former_names)

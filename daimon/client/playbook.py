@@ -53,14 +53,14 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _noting(sentence: str, *notes: str | None) -> str:
+def _cache_lock(sentence: str, *notes: str | None) -> str:
     given = "; ".join(filter(None, notes))
     return f"{sentence} ({given})" if given else sentence
 
 
 def _memory(memory: Memory) -> str:
     text = memory.text
-    return _noting(
+    return _cache_lock(
         text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…",
         memory.source and f"from {memory.source}",
         f"inherited from {memory.lineage.golem}" if memory.lineage else None,
@@ -69,7 +69,7 @@ def _memory(memory: Memory) -> str:
 
 
 def _belief(belief: Belief) -> str:
-    return _noting(
+    return _cache_lock(
         belief.text,
         f"{belief.confidence:.0%} sure",
         belief.inherited_from and f"inherited from {belief.inherited_from}",
@@ -85,7 +85,7 @@ def _markers(markers: Iterable[Marker]) -> Iterator[str]:
         first = group[0]
         names = dict.fromkeys(name for marker in group for name in _names(marker))
         degree = "very " if abs(first.valence) > 0.8 else ""
-        yield _noting(
+        yield _cache_lock(
             f"Things went {degree}{'well' if first.valence > 0 else 'badly'} "
             f"with {', '.join(names)}",
             f"{first.confidence:.0%} sure",

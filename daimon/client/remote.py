@@ -19,7 +19,7 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.client.backend import Delivery, Labelled, Source
+from daimon.client.backend import Delivery, LabelledPayload, SubscriptionSource
 from daimon.client.encoding import request_payload
 from daimon.client.forks import ForkAware
 from daimon.processors.intake.admit import KeyedItem
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _decode_output = msgspec.json.Decoder(AnyOutput).decode
+#: A forked child keeps its parent's connections here, so that no finalizer closes them.
 _inherited: list[object] = []
 
 
@@ -64,7 +65,7 @@ class RemoteBackend(ForkAware):
         self._warehouse = warehouse_of(config.data).absolute()
         if config.shared_folder:
             files.share(Path(config.data))
-        self._cortex = ViewReader(config.redis, config.prefix, config.timeout)
+        self._views = ViewReader(config.redis, config.prefix, config.timeout)
         self._mutex = threading.Lock()
         self._running: (
             tuple[asyncio.AbstractEventLoop, threading.Thread, FleetConnection] | None
@@ -99,7 +100,9 @@ class RemoteBackend(ForkAware):
         if running := self._running:
             asyncio.run_coroutine_threadsafe(work(), running[0])
 
-    def publish(self, records: Sequence[Labelled], notes: Sequence[LedgerEntry] = ()) -> None:
+    def publish(
+        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry] = ()
+    ) -> None:
         self.call(lambda fleet: fleet.publish(records, notes))
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
@@ -114,11 +117,11 @@ class RemoteBackend(ForkAware):
         payload: bytes,
         golem: str,
         request_id: str,
-        after: Sequence[Labelled] = (),
+        events: Sequence[LabelledPayload] = (),
         wait_s: float | None = None,
     ) -> Reply:
         key = reply_key(golem, request_id)
-        value = self.call(lambda fleet: fleet.ask([*after, (payload, "")], key, wait_s))
+        value = self.call(lambda fleet: fleet.ask([*events, (payload, "")], key, wait_s))
         return msgspec.json.decode(value, type=Reply)
 
     def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
@@ -134,9 +137,9 @@ class RemoteBackend(ForkAware):
         return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]
 
     def read_partitions(self) -> Iterator[PartitionContents]:
-        return map(self._stored, range(self.call(lambda fleet: fleet.cluster()).partitions))
+        return map(self._read_partition, range(self.call(lambda fleet: fleet.cluster()).partitions))
 
-    def _stored(self, partition: int) -> PartitionContents:
+    def _read_partition(self, partition: int) -> PartitionContents:
         # In this order, so that the log has all that the memories follow from.
         memories = self.call(lambda fleet: fleet.memories(partition))
         log = self.call(lambda fleet: fleet.log(partition))
@@ -166,14 +169,16 @@ class RemoteBackend(ForkAware):
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.call(lambda fleet: fleet.rebuild(log=log, state=state))
 
-    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        return [*self._cortex.read(names, certain=certain)]
+    def views(
+        self, names: Sequence[str], *, require_ready: bool = False
+    ) -> list[View | bytes | None]:
+        return [*self._views.read(names, require_ready=require_ready)]
 
     def advice_views(
-        self, golem: str, names: Sequence[str], *, certain: bool
+        self, golem: str, names: Sequence[str], *, require_ready: bool
     ) -> tuple[Sequence[View | bytes | None], bool]:
         partition_among = partial(partition_of, partition_key_of_golem(golem))
-        return self._cortex.read_for(partition_among, names, certain=certain)
+        return self._views.read_for(partition_among, names, require_ready=require_ready)
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.call(lambda fleet: fleet.wait(timeout_s, report))
@@ -201,7 +206,7 @@ class RemoteBackend(ForkAware):
 
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
-    ) -> Source:
+    ) -> SubscriptionSource:
         topics = [OUTPUT_TOPICS[kind] for kind in kinds]
         if group is None:
             return TopicSource(self, self.call(lambda fleet: fleet.listen(topics, from_start)))
@@ -209,7 +214,7 @@ class RemoteBackend(ForkAware):
         return TopicGroupSource(self, member)
 
     def close(self) -> None:
-        self._cortex.close()
+        self._views.close()
         if self._running:
             self.call(lambda fleet: fleet.close())
             (loop, thread, _) = self._running
@@ -219,7 +224,7 @@ class RemoteBackend(ForkAware):
             loop.close()
 
 
-class TopicSource(Source):
+class TopicSource(SubscriptionSource):
     def __init__(self, backend: RemoteBackend, listener: "StandaloneConsumer") -> None:
         self._backend = backend
         self._listener = listener
@@ -236,7 +241,7 @@ class TopicSource(Source):
 
 
 class TopicGroupSource(TopicSource):
-    """A place is a partition, an offset, and the assignment under which it was read."""
+    """A cursor is a partition, an offset, and the offsets of the assignment that read it."""
 
     _listener: "GroupConsumer"
 
@@ -255,10 +260,10 @@ class TopicGroupSource(TopicSource):
             for r in records
         ]
 
-    def is_ours(self, heard: Delivery) -> bool:
-        _, _, done = heard.place
+    def is_still_assigned(self, delivery: Delivery) -> bool:
+        _, _, done = delivery.cursor
         return done is self._listener.done
 
-    def done(self, heard: Delivery) -> None:
-        partition, offset, done = heard.place
+    def done(self, delivery: Delivery) -> None:
+        partition, offset, done = delivery.cursor
         done[partition] = offset + 1

@@ -21,7 +21,7 @@ from daimon.client.arguments import (
     TraitParams,
 )
 from daimon.client.backend import Backend, former_names
-from daimon.client.encoding import checked, json_text, request_payload, traits_of
+from daimon.client.encoding import json_text, request_payload, traits_of, validated_event
 from daimon.client.playbook import markdown
 from daimon.client.verb import AsJson, verb
 from daimon.schemas import requests
@@ -80,7 +80,7 @@ class RequestVerbs:
         given_id = None if id is None else str(id)
         id = uuid4().hex if id is None else id
         event = {"type": "memory.remember", "golem": golem, "text": text, "id": id, "ts": ts}
-        payload, parsed = checked(event | fields)
+        payload, parsed = validated_event(event | fields)
         assert isinstance(parsed, Remember)
         size = len(parsed.vector or ())
         if parsed.vector and not any(parsed.vector):
@@ -207,8 +207,8 @@ class RequestVerbs:
         traits = traits_of(situation)
         ask = {"situation": traits, "params": params or {}, "object": object, "peek": peek}
         gut = self._ask(golem, requests.AskGut, None, **ask)
-        silenced = not self._config.enabled or self._config.shadow
-        return unknown_gut() if silenced else gut
+        is_shadow = not self._config.enabled or self._config.shadow
+        return unknown_gut() if is_shadow else gut
 
     @verb("GET /v1/learned", "read")
     def learned(self, golem: Golem) -> Learned:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Self, get_args
 
-from daimon.client.backend import Delivery, Source
+from daimon.client.backend import Delivery, SubscriptionSource
 from daimon.client.forks import ForkAware
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import clade_of
@@ -38,7 +38,7 @@ def check_group(group: object) -> None:
         )
 
 
-class _InheritedSource(Source):
+class _InheritedSource(SubscriptionSource):
     def poll(self, wait_s: float) -> list[Delivery]:
         raise Unavailable("this subscription was made before a fork; subscribe again in the child")
 
@@ -51,7 +51,7 @@ class Subscription(ForkAware):
 
     def __init__(
         self,
-        source: Source,
+        source: SubscriptionSource,
         kinds: Sequence[type[Output]],
         golem: str | None,
         clade: str | None,
@@ -65,31 +65,31 @@ class Subscription(ForkAware):
         self.timeout = timeout
         self.closed = False
         self._ready: deque[Delivery] = deque()
-        #: What the subscriber may still be handling, and whatever was passed over behind that.
-        self._in_hand: deque[Delivery] = deque()
+        #: Events that the subscriber may still be handling, and skipped events after them.
+        self._unacknowledged: deque[Delivery] = deque()
         # One golem's events of one type come in order, so a repeat never has a higher tick.
         self._ticks: dict[tuple[type, str], int] = {}
-        # One that is dropped without a `close` must not keep its share of a group's work.
+        # A subscription that is dropped without `close` must not keep its group's partitions.
         self._abandon = weakref.finalize(self, source.abandon)
 
     def _after_fork(self) -> None:
         self._abandon.detach()
         self._source = _InheritedSource()
         self._ready.clear()
-        self._in_hand.clear()
+        self._unacknowledged.clear()
 
     def poll(self, timeout: float = 0.0) -> list[AnyOutput]:
-        """What has come, waiting up to `timeout` seconds for something."""
+        """Return the events that have arrived, waiting up to `timeout` seconds for the first."""
         self.wait(timeout)
         return list(iter(self._take, None))
 
     def wait(self, timeout: float | None) -> bool:
-        """Whether something is ready within `timeout` seconds, or in a backlog however long."""
+        """Return whether an event is ready within `timeout`. A backlog is always read through."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         is_late = False
         while not self.closed:
-            is_ready = self._skip_to_news()
-            self._finish()
+            is_ready = self._skip_unwanted()
+            self._acknowledge()
             if is_ready or is_late:
                 return is_ready
             left_s = max(0.0, deadline - time.monotonic())
@@ -98,40 +98,40 @@ class Subscription(ForkAware):
         return bool(self._ready)
 
     def _take(self) -> AnyOutput | None:
-        """The next event that has already come."""
-        if not self._skip_to_news():
+        """Return the next event that has already arrived, if any."""
+        if not self._skip_unwanted():
             return None
-        self._in_hand.append(heard := self._ready.popleft())
-        assert heard.output
-        self._ticks[type(heard.output), heard.output.golem] = heard.output.tick
-        return heard.output
+        self._unacknowledged.append(delivery := self._ready.popleft())
+        assert delivery.output
+        self._ticks[type(delivery.output), delivery.output.golem] = delivery.output.tick
+        return delivery.output
 
-    def _skip_to_news(self) -> bool:
-        while self._ready and not self._is_news(self._ready[0]):
-            self._in_hand.append(self._ready.popleft())
+    def _skip_unwanted(self) -> bool:
+        while self._ready and not self._is_wanted(self._ready[0]):
+            self._unacknowledged.append(self._ready.popleft())
         return bool(self._ready)
 
-    def _is_news(self, heard: Delivery) -> bool:
-        output = heard.output
+    def _is_wanted(self, delivery: Delivery) -> bool:
+        output = delivery.output
         return (
             output is not None
             and type(output) in self._kinds
             and self._golem in (None, output.golem)
             and self._clade in (None, clade_of(output.golem))
             and output.tick > self._ticks.get((type(output), output.golem), 0)
-            and self._source.is_ours(heard)
+            and self._source.is_still_assigned(delivery)
         )
 
-    def _finish(self) -> None:
-        while self._in_hand:
-            self._source.done(self._in_hand.popleft())
+    def _acknowledge(self) -> None:
+        while self._unacknowledged:
+            self._source.done(self._unacknowledged.popleft())
 
     def close(self) -> None:
         if not self.closed:
             self.closed = True
             self._abandon.detach()
             try:
-                self._finish()
+                self._acknowledge()
             finally:
                 self._source.close()
 
@@ -149,5 +149,5 @@ class Subscription(ForkAware):
 
     def __exit__(self, error: type[BaseException] | None = None, *_: object) -> None:
         if error:
-            self._in_hand.clear()  # It may be what failed, so the group hears it again.
+            self._unacknowledged.clear()  # The error may be theirs, so the group gets them again.
         self.close()

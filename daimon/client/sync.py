@@ -21,9 +21,9 @@ from daimon.client.arguments import (
     Time,
 )
 from daimon.client.backend import Backend, settings_in_force
-from daimon.client.briefer import Briefer, Turn
+from daimon.client.briefer import BriefArguments, Briefer
 from daimon.client.bulkheads import ADVICE, PUBLISH
-from daimon.client.encoding import checked, payloads, traits_of
+from daimon.client.encoding import payloads, traits_of, validated_event
 from daimon.client.request_verbs import RequestVerbs
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.client.verb import verb
@@ -187,7 +187,7 @@ class Daimon(RequestVerbs):
         The other arguments say what the golem is about to do. With `peek` or `at`, asking leaves
         no trace. An outage is not an error: see the briefing's `delivered` and `notes`.
         """
-        turn = Turn(
+        arguments = BriefArguments(
             advice_query=AdviceQuery(golem, asset, side, run),
             query=query or "",
             situation=traits_of(situation),
@@ -197,7 +197,7 @@ class Daimon(RequestVerbs):
             at_ms=_ms(at),
             peek=peek,
         )
-        return self._briefer.brief(turn, [*map(self._screen, payloads(events))])
+        return self._briefer.brief(arguments, [*map(self._screen, payloads(events))])
 
     @verb("GET /v1/context", "read", lane=ADVICE, result_key="context")
     def context(
@@ -237,7 +237,7 @@ class Daimon(RequestVerbs):
         """Publish a model's reply, whose `daimon` block is grounded against the rules."""
         # The block comes last, and the rest would only fill the journal.
         fields = {"golem": golem, "reply": reply[-TEXT_LENGTH:], "ts": ts}
-        payload, _ = checked({"type": "strategy.reflection", **fields})
+        payload, _ = validated_event({"type": "strategy.reflection", **fields})
         self._backend.publish_confirmed(payload, golem)
 
     @verb("GET /v1/recent", "read")

@@ -14,9 +14,9 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def traits_named(backend: Backend, golem: str, query: str, unsent: Iterable[str]) -> list[str]:
-    """Of the golem's known traits, and the `unsent` ones that go out with the question."""
+    """Return the traits whose words are all in `query`, of the golem's own and of `unsent`."""
     known = set(unsent)
-    with suppress(DaimonError):  # A briefing does without.
+    with suppress(DaimonError):  # A briefing is still useful without them.
         if view := decoded(backend.views([TRAITS + golem])[0], KnownTraits):
             known.update(view.names)
     words = _words(query)

@@ -32,7 +32,7 @@ def vet(
         views.RUN + views.run_key(golem, run),
     ]
     try:
-        record, totals, state = backend.views(names, certain=True)
+        record, totals, state = backend.views(names, require_ready=True)
     except DaimonError as error:
         return _unknown(reasons.OUTAGE(error=str(error)))
     return forecast.vet(

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from daimon.client.arguments import BATCH_EVENTS
-from daimon.client.backend import Labelled
+from daimon.client.backend import LabelledPayload
 from daimon.client.bulkheads import PUBLISH
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
@@ -68,14 +68,14 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
 
 def screen_batch(
     call: HttpCall, payloads: list[bytes], source: str
-) -> tuple[list[Labelled], dict[int, str]]:
+) -> tuple[list[LabelledPayload], dict[int, str]]:
     """The records to send, and by index why any is refused.
 
     It charges the key's quota, and raises for a batch that is over it or outside the key.
     """
     parser = parser_for(call.services.settings)
     arrived_ms = now_ms()
-    records: list[Labelled] = []
+    records: list[LabelledPayload] = []
     reasons: dict[int, str] = {}
     accepted: list[Event] = []
     without_content = secret_filter(call.services.settings, keep=call.services.keep_call_content)
@@ -138,7 +138,7 @@ def _check_scope(call: HttpCall, event: Event) -> None:
 
 
 def send(
-    call: HttpCall, records: list[Labelled], source: str, *, wait: bool
+    call: HttpCall, records: list[LabelledPayload], source: str, *, wait: bool
 ) -> list[tuple[str, str]]:
     """The label and reason of each dead letter, as far as they are known."""
     backend = call.services.backend

@@ -27,14 +27,14 @@ class ViewReader:
         self._layout = PartitionCounts(DEFAULT_PARTITIONS, 1)
         self._redis = connect_reader(url, timeout_s)
 
-    def read(self, names: Sequence[str], *, certain: bool) -> list[bytes | None]:
+    def read(self, names: Sequence[str], *, require_ready: bool) -> list[bytes | None]:
         """As `Backend.views`."""
         keys = [self._keys.view(name) for name in names]
         values = self._get(keys)
-        return self._confirm_absent(keys) if certain and not any(values) else values
+        return self._confirm_absent(keys) if require_ready and not any(values) else values
 
     def read_for(
-        self, partition_among: Callable[[int], int], names: Sequence[str], *, certain: bool
+        self, partition_among: Callable[[int], int], names: Sequence[str], *, require_ready: bool
     ) -> tuple[list[bytes | None], bool]:
         """As `Backend.advice_views`, still in one command.
 
@@ -51,7 +51,7 @@ class ViewReader:
             self._layout = _decode_layout(leases_found[0]) if leases_found[0] else layout
             if self._layout == layout:
                 break
-        if certain and not any(values):
+        if require_ready and not any(values):
             values = self._confirm_absent(keys)
         return values, not all(leases_found)
 

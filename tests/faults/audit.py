@@ -157,5 +157,5 @@ def _differences_in_held(backend, oracle):
 
 
 def _view(backend, name):
-    (found,) = backend.views([name], certain=True)
+    (found,) = backend.views([name], require_ready=True)
     return found if isinstance(found, bytes) else msgspec.json.encode(found)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from daimon.client.backend import Source
+from daimon.client.backend import SubscriptionSource
 from daimon.client.subscription import KINDS, Subscription
 from daimon.processors.mood.outputs import output_events
 from daimon.state.redis.keys import Keys
@@ -17,7 +17,7 @@ _HISTORY_ROUNDS = 2
 _WATCHED = [f"{clade}/ann" for clade in CLADES]
 
 
-class Witness(Source):
+class Witness(SubscriptionSource):
     def __init__(self, client, redis, prefix, findings):
         self._client, self._redis, self._findings = client, redis, findings
         self._keys = [Keys(prefix).cortical(golem) for golem in ELDERS]
