@@ -17,9 +17,9 @@ import numpy as np
 from daimon import configuration
 from daimon.evaluation import sources
 from daimon.evaluation.panel import Series, summarise
-from daimon.evaluation.panel_wording import group_table
 from daimon.evaluation.price_replay import Bar, replay
 from daimon.evaluation.price_report import BacktestOptions, evaluate_bars
+from daimon.evaluation.wording import group_table
 from daimon.importers import ReadOptions
 from daimon.schemas.settings import DEFAULTS
 from daimon.schemas.times import HOUR_MS

@@ -1,24 +1,14 @@
 """What `daimon eval` does with each kind of input, and how it shows the result."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from msgspec import structs
 
 from daimon import importers
 from daimon.cli.common import Args, load, print_json, print_rows, printable, warn
-from daimon.evaluation import (
-    chart,
-    panel,
-    panel_wording,
-    price_report,
-    sources,
-    trace_replay,
-    trace_wording,
-    trade_wording,
-    trades,
-    wording,
-)
+from daimon.evaluation import chart, panel, price_report, sources, trace_replay, trades, wording
 from daimon.evaluation.price_matching import PriceFile, match_prices
 from daimon.evaluation.price_replay import Bar
 from daimon.evaluation.sizing import Backtest
@@ -32,7 +22,6 @@ from daimon.streams.progress import progress_bar
 T = TypeVar("T")
 
 _NOTES_SHOWN = 20
-_BRACKETS = "Brackets are 95% block-bootstrap intervals."
 
 
 class Evaluation:
@@ -71,25 +60,22 @@ class Evaluation:
         self._refuse_chart()
         lines = []
         for file in files:
-            try:
+            with _skipping_unusable(file):
                 contents = named.get(file.path) or self._read(file.path)
                 if not contents.calls:
                     raise InvalidInput("it has no tool calls")
-            except (InvalidInput, UnreadableFile) as error:
-                _skip_or_raise(file, error)
-                continue
-            _show_notes(file.path, _problems_only(contents.notes) if files[1:] else contents.notes)
-            lines += contents.calls
+                notes = _problems_only(contents.notes) if files[1:] else contents.notes
+                _show_notes(file.path, notes)
+                lines += contents.calls
         if all(line.at_ms is not None for line in lines):
             lines.sort(key=lambda line: line.at_ms or 0)
-        notes: list[str] = []
+        notes = []
         replayed = trace_replay.replay(lines, self._settings, notes)
         _show_notes(files[0].path, notes)
         if not len(replayed.failed):
             raise InvalidInput("there is no tool call to evaluate")
         result = judge_traces(replayed, self._args.seed)
-        words = [_BRACKETS, *trace_wording.findings(result)]
-        self._show(result, trace_wording.title(result), trace_wording.tables(result), words)
+        self._show(result, wording.trace_summary(result))
 
     def _one_series(self, path: str, contents: FileContents) -> None:
         if contents.outcomes:
@@ -99,8 +85,7 @@ class Evaluation:
             result, test = self._study(bars, contents.notes)
         finally:
             _show_notes(path, contents.notes)
-        words = [_BRACKETS, *wording.findings(result)]
-        self._show(result, wording.title(result), wording.tables(result), words)
+        self._show(result, wording.price_summary(result))
         if self._args.chart:
             self._save_chart(chart.draw(result, test))
 
@@ -117,22 +102,18 @@ class Evaluation:
     def _panel(self, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         series = []
-        left_out = {}
+        left_out: dict[str, str] = {}
         with progress_bar(len(files), "evaluating", " files") as progress:
             for file in _counted(files, progress.update):
-                try:
+                with _skipping_unusable(file, left_out):
                     series += self._series_in(file, named.get(file.path) or self._read(file.path))
-                except (InvalidInput, UnreadableFile) as error:
-                    left_out[file.path] = _skip_or_raise(file, error)
         if not series:
             raise InvalidInput("no file there has a price history that can be evaluated")
         result = panel.summarise(series, left_out)
-        words = [*panel_wording.LEGEND.splitlines(), "", *panel_wording.findings(result)]
-        self._show(result, panel_wording.title(result), panel_wording.tables(result), words)
+        self._show(result, wording.panel_summary(result))
 
     def _series_in(self, file: InputFile, contents: FileContents) -> list[panel.Series]:
-        if not contents.bars:
-            raise InvalidInput(_why_no_prices(contents))
+        _require_prices(contents)
         asset = self._options.asset
         chosen = [sources.only_series(contents, asset)] if asset else contents.bars.values()
         notes = _problems_only(contents.notes)
@@ -156,9 +137,7 @@ class Evaluation:
         with progress_bar(len(closed), "following", " trades") as progress:
             advised = replay_trades(closed, prices, self._settings, progress.update)
         result = judge_trades(after_warmup(advised, args.warmup or 0), args.seed)
-        tables = trade_wording.tables(result, every_trade=args.trades)
-        words = [_BRACKETS, *trade_wording.findings(result)]
-        self._show(result, trade_wording.title(result), tables, words)
+        self._show(result, wording.trade_summary(result, every_trade=args.trades))
 
     def _price_files(
         self, files: list[InputFile], named: dict[str, FileContents]
@@ -168,16 +147,12 @@ class Evaluation:
         options = self._options if lone else structs.replace(self._options, asset=None)
         offered = []
         for file in files:
-            try:
+            with _skipping_unusable(file):
                 contents = named.get(file.path) if options == self._options else None
                 contents = contents or sources.read(file.path, options, self._settings)
-                if not contents.bars:
-                    raise InvalidInput(_why_no_prices(contents))
-            except (InvalidInput, UnreadableFile) as error:
-                _skip_or_raise(file, error)
-                continue
-            _show_notes(file.path, contents.notes if lone else _problems_only(contents.notes))
-            offered += [PriceFile(file.path, bars) for bars in contents.bars.values()]
+                _require_prices(contents)
+                _show_notes(file.path, contents.notes if lone else _problems_only(contents.notes))
+                offered += [PriceFile(file.path, bars) for bars in contents.bars.values()]
         if files and not offered:
             raise InvalidInput("no file beside the trades has prices")
         return offered
@@ -186,17 +161,16 @@ class Evaluation:
         if self._args.chart:
             raise InvalidInput("--chart draws one price history; name one alone, or leave it out")
 
-    def _show(
-        self, result: object, title: str, tables: list[wording.TextTable], words: list[str]
-    ) -> None:
+    def _show(self, result: object, summary: wording.Summary) -> None:
         if self._args.json:
             print_json(result)
             return
-        print(printable(title))
-        for header, *rows in tables:
+        print(printable(summary.title))
+        for header, *rows in summary.tables:
             print()
             print_rows(header, rows, as_json=False)
-        print("", *map(printable, words), sep="\n")
+        lines = [*summary.legend.split("\n"), *summary.findings]
+        print("", *map(printable, lines), sep="\n")
 
     def _save_chart(self, svg: str) -> None:
         try:
@@ -205,17 +179,24 @@ class Evaluation:
             raise InvalidInput(f"cannot write the chart: {error}") from None
 
 
-def _why_no_prices(contents: FileContents) -> str:
-    return "it holds trades, and no prices" if contents.outcomes else "it has no prices"
+def _require_prices(contents: FileContents) -> None:
+    if not contents.bars:
+        problem = "it holds trades, and no prices" if contents.outcomes else "it has no prices"
+        raise InvalidInput(problem)
 
 
-def _skip_or_raise(file: InputFile, error: Exception) -> str:
-    """A folder may hold anything, but a file that the user named has to be usable."""
-    cause = str(error).removeprefix(f"{file.path}: ")
-    if not file.found:
-        raise InvalidInput(f"{file.path}: {cause}") from None
-    warn(f"{file.path}: left out: {cause}")
-    return cause
+@contextmanager
+def _skipping_unusable(file: InputFile, left_out: dict[str, str] | None = None) -> Iterator[None]:
+    """Skip an unusable file that was found in a folder, but raise for one that the user named."""
+    try:
+        yield
+    except (InvalidInput, UnreadableFile) as error:
+        cause = str(error).removeprefix(f"{file.path}: ")
+        if not file.found:
+            raise InvalidInput(f"{file.path}: {cause}") from None
+        warn(f"{file.path}: left out: {cause}")
+        if left_out is not None:
+            left_out[file.path] = cause
 
 
 def _problems_only(notes: list[str]) -> list[str]:
@@ -224,7 +205,7 @@ def _problems_only(notes: list[str]) -> list[str]:
 
 
 def _show_notes(path: str, notes: list[str]) -> None:
-    """Of too many, warnings are the last to be cut."""
+    """If there are too many notes, warnings are kept in preference to the rest."""
     kept = set(sorted(notes, key=lambda note: not note.startswith("warning"))[:_NOTES_SHOWN])
     shown = [note for note in notes if note in kept]
     for note in shown:

@@ -1,4 +1,4 @@
-"""How much of a figure is luck. Blocks are resampled whole, since bad days come together."""
+"""Confidence intervals by block bootstrap, since bad days cluster."""
 
 from collections.abc import Iterator
 from math import ceil, isqrt
@@ -15,7 +15,7 @@ Verdict = Literal["helped", "did not help", "too short to tell"]
 
 
 class Estimate(Struct, frozen=True):
-    """A figure and its 95% interval. None stands for what the history cannot tell."""
+    """A statistic and its 95% interval. A part is None if there is too little data for it."""
 
     value: float | None
     low: float | None = None
@@ -39,17 +39,27 @@ def resamples(size: int, seed: int) -> Iterator[Integers]:
         yield (starts + np.arange(block)).ravel()[:size] % size
 
 
-def estimate(value: float, resampled: FloatSeries) -> Estimate:
-    """There is no interval unless the figure exists in nine resamples of ten."""
+def estimate(samples: FloatSeries) -> Estimate:
+    """`samples` has a statistic of the history itself, and then that of each resample.
+
+    There is no interval unless the statistic is finite in nine resamples of ten.
+    """
+    value, resampled = samples[0], samples[1:]
     if not np.isfinite(value):
         return Estimate(None)
     finite = resampled[np.isfinite(resampled)]
     if len(finite) < 0.9 * RESAMPLES:
-        return Estimate(_tidy(value))
+        return Estimate(_rounded(value))
     low, high = np.quantile(finite, [0.025, 0.975])
-    return Estimate(_tidy(value), _tidy(low), _tidy(high))
+    return Estimate(_rounded(value), _rounded(low), _rounded(high))
 
 
-def _tidy(value: float) -> float:
+def verdict_of(has_helped: bool, *, enough: bool = True) -> Verdict:
+    if not enough:
+        return "too short to tell"
+    return "helped" if has_helped else "did not help"
+
+
+def _rounded(value: float) -> float:
     # Rounding error between two equal rules must not pass for a gain.
     return round(float(value), 9)

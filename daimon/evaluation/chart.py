@@ -24,14 +24,16 @@ _LINE_LENGTH = 125
 
 
 def draw(report: PriceReport, test: Backtest) -> str:
-    parts = [_text(_LEFT, 32, wording.title(report), 'font-size="17" font-weight="bold"')]
+    summary = wording.price_summary(report)
+    parts = [_text(_LEFT, 32, summary.title, 'font-size="17" font-weight="bold"')]
     y = 38
-    for finding in wording.findings(report):
+    for finding in summary.findings:
         for line in wrap(finding, _LINE_LENGTH):
             y += 19
             parts.append(_text(_LEFT, y, line))
     y += 32
-    for index, name in enumerate(wording.rule_names(report).values()):
+    for index, rule in enumerate(RULES):
+        name = wording.label(rule, report.exposure)
         x = _LEFT + 172 * index
         parts += [_box(x, y - 6, 22, 4, _COLOURS[index]), _text(x + 28, y, name)]
 
@@ -97,7 +99,7 @@ def _panel(
 
 
 def _extremes(values: FloatSeries) -> list[int]:
-    """Few enough points to draw, with no crash thinned away."""
+    """The indexes of each column's lowest and highest value, so that no crash is lost."""
     kept = {0, len(values) - 1}
     for run in np.array_split(np.arange(len(values)), min(_COLUMNS, len(values))):
         kept |= {int(run[values[run].argmin()]), int(run[values[run].argmax()])}
@@ -121,7 +123,7 @@ def _routes(report: PriceReport, y: int) -> Iterator[str]:
         y += 22
         caught = route.caught
         colour = _COLOURS[name not in report.routing.gains]
-        yield _text(_LEFT, y, wording.ROUTES[name])
+        yield _text(_LEFT, y, wording.label(name))
         yield _box(left, y - 12, width, 15, "#f2f2f2")
         yield _box(left, y - 12, width * (caught.value or 0), 15, colour)
         if caught.low is not None and caught.high is not None:

@@ -1,4 +1,4 @@
-"""What a position earned, and how roughly. Arrays have a row per rule and a column per time."""
+"""Measures of return and risk. Arrays have a row per rule and a column per time."""
 
 from math import ceil
 from typing import NamedTuple

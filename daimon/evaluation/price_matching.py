@@ -1,4 +1,4 @@
-"""Which prices belong to which trades. A bot and a file seldom spell an asset alike."""
+"""Matches price files to traded assets, which a bot and a file seldom spell alike."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from daimon.schemas.times import to_iso
 
 #: A coin moves alike against any dollar. Against another coin it is another asset.
 _DOLLAR = re.compile(r"(?<=.)(?:USD[TC]?|BUSD|FDUSD)?(?:PERP|SWAP)?$")
-#: Prices still speak for this many bars after their last.
+#: A price series still covers entries for this many bars after its end.
 _BARS_OF_GRACE = 3
 
 
@@ -130,7 +130,7 @@ def _without_overlaps(files: list[PriceFile], trades: list[Trade]) -> list[Price
 
 
 def _clash(bars: list[Bar], others: list[Bar]) -> bool:
-    """Downloads of one series may overlap, and then they agree, but for an unfinished bar."""
+    """Whether two series differ where they overlap. The last shared bar may be unfinished."""
     start_ms = max(bars[0].at_ms, others[0].at_ms)
     end_ms = min(bars[-1].at_ms, others[-1].at_ms)
     if start_ms >= end_ms:

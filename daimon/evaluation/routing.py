@@ -1,4 +1,4 @@
-"""Was the dear model awake before the worst bars, and what did resting it save?"""
+"""Scores routing: was the expensive model called before the worst bars, and at what cost?"""
 
 from math import ceil
 from typing import Any
@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from daimon.evaluation import baselines
-from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
+from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples, verdict_of
 from daimon.evaluation.price_replay import FloatSeries, History
 
 Flags = NDArray[np.bool_]
@@ -38,7 +38,7 @@ class RoutingReport(Struct, frozen=True):
 
 
 def top(signal: NDArray[Any], bars: int) -> Flags:
-    """Exactly `bars` of them; of equals, the earliest."""
+    """Flag the `bars` highest values of `signal`. Ties go to the earliest."""
     flags = np.zeros(len(signal), dtype=bool)
     flags[np.argsort(-signal, kind="stable")[:bars]] = True
     return flags
@@ -58,23 +58,16 @@ def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int
     # By route: the share caught in the history itself, and then in each resample.
     shares = dict(zip(routes, totals[1:] / np.where(totals[0], totals[0], np.nan), strict=True))
 
-    def caught(share: FloatSeries) -> Estimate:
-        return estimate(share[0], share[1:])
-
     gains = {
-        "attention": caught(shares["attention"] - shares["volatility"]),
-        "tier": caught(shares["tier"] - shares["volatility_same_spend"]),
+        "attention": estimate(shares["attention"] - shares["volatility"]),
+        "tier": estimate(shares["tier"] - shares["volatility_same_spend"]),
     }
-    verdict: Verdict = "helped" if gains["attention"].is_gain else "did not help"
-    return RoutingReport(
-        verdict if enough else "too short to tell",
-        int(worst.sum()),
-        {
-            name: RoutingScore(caught(shares[name]), 1 - float(routes[name].mean()))
-            for name in routes
-        },
-        gains,
-    )
+    scores = {
+        name: RoutingScore(estimate(shares[name]), 1 - float(flags.mean()))
+        for name, flags in routes.items()
+    }
+    verdict = verdict_of(gains["attention"].is_gain, enough=enough)
+    return RoutingReport(verdict, int(worst.sum()), scores, gains)
 
 
 def _routes(

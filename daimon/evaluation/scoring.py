@@ -33,17 +33,17 @@ class Scoreboard:
             return np.column_stack([tail, deepest, metrics.sharpe(sample, years), calmar])
 
         draws = () if seed is None else resamples(days.growth.shape[1], seed)
-        #: By rule and score: the figure in the history itself, and then in each resample.
-        self._figures = np.stack([score(days), *(score(days.at(i)) for i in draws)], axis=-1)
+        #: By rule and score: the statistic of the history itself, and then of each resample.
+        self._samples = np.stack([score(days), *(score(days.at(i)) for i in draws)], axis=-1)
 
     def scores(self, rule: int) -> Scores:
-        return Scores(*map(_estimate, self._figures[rule]))
+        return Scores(*map(estimate, self._samples[rule]))
 
     def gains_over(self, rule: int) -> Scores:
         """Above zero is better for Daimon, for losses too."""
         with np.errstate(invalid="ignore"):
-            gains = (self._figures[0] - self._figures[rule]) * _BETTER[:, None]
-        return Scores(*map(_estimate, gains))
+            gains = (self._samples[0] - self._samples[rule]) * _BETTER[:, None]
+        return Scores(*map(estimate, gains))
 
     def tail_ratio(self, rule: int) -> Estimate:
         return self._ratio(rule, _TAIL)
@@ -53,9 +53,5 @@ class Scoreboard:
 
     def _ratio(self, rule: int, score: int) -> Estimate:
         """Daimon's loss over the rule's. There is none where the rule lost nothing."""
-        theirs = self._figures[rule, score]
-        return _estimate(self._figures[0, score] / np.where(theirs > 1e-12, theirs, np.nan))
-
-
-def _estimate(figures: FloatSeries) -> Estimate:
-    return estimate(figures[0], figures[1:])
+        theirs = self._samples[rule, score]
+        return estimate(self._samples[0, score] / np.where(theirs > 1e-12, theirs, np.nan))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from daimon.evaluation import baselines, metrics
-from daimon.evaluation.bootstrap import Estimate, Verdict
+from daimon.evaluation.bootstrap import Estimate, Verdict, verdict_of
 from daimon.evaluation.price_replay import FloatSeries, History, Integers
 from daimon.evaluation.scoring import Scoreboard, Scores
 
@@ -56,7 +56,7 @@ def backtest(history: History, returns: FloatSeries, cost: float, span: slice) -
     scales = [
         advised,
         np.ones_like(advised),
-        # The one use of hindsight, and it serves the rival: holding less is not skill.
+        # The one use of hindsight, and it favours the baseline: holding less is not skill.
         np.full_like(advised, advised[:-1].mean()),
         baselines.volatility_target(history.at_ms, returns)[span],
         baselines.moving_average(history.at_ms, returns, short=history.exposure < 0)[span],
@@ -84,19 +84,14 @@ def judge_sizing(test: Backtest, seed: int) -> SizingReport:
     }
     gains = {name: board.gains_over(rule) for rule, name in enumerate(RULES) if rule}
 
-    def verdict(has_helped: bool) -> Verdict:
-        if not enough:
-            return "too short to tell"
-        return "helped" if has_helped else "did not help"
-
     constant = RULES.index("constant_exposure")
     gain = gains["constant_exposure"]
     return SizingReport(
-        verdict=verdict(gain.tail.is_gain and not gain.sharpe.is_loss),
-        tail_verdict=verdict(gain.tail.is_gain),
+        verdict=verdict_of(gain.tail.is_gain and not gain.sharpe.is_loss, enough=enough),
+        tail_verdict=verdict_of(gain.tail.is_gain, enough=enough),
         tail_ratio=board.tail_ratio(constant),
         drawdown_ratio=board.drawdown_ratio(constant),
-        sharpe_verdict=verdict(gain.sharpe.is_gain),
+        sharpe_verdict=verdict_of(gain.sharpe.is_gain, enough=enough),
         days=size,
         rules=rules,
         gains=gains,

@@ -6,21 +6,21 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples
+from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples, verdict_of
 from daimon.evaluation.price_replay import FloatSeries
 from daimon.evaluation.routing import Flags
 from daimon.evaluation.trace_replay import Traces
 
-#: Of failed calls, and of stuck runs, before anything is said of them.
+#: The fewest failed calls, or stuck runs, that allow a verdict.
 LEAST_CASES = 10
 _CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.4, 1.0)
 
-#: A figure, given how many times each run counts.
+#: Computes a statistic from how often each run was drawn in a resample.
 Statistic = Callable[[FloatSeries], float]
 
 
 class CalibrationBin(Struct, frozen=True):
-    """The calls whose chance of failing was put from `low` up to `high`."""
+    """The calls whose predicted chance of failing was above `low` and at most `high`."""
 
     low: float
     high: float
@@ -78,9 +78,9 @@ def judge_traces(traces: Traces, seed: int) -> TraceReport:
 
 
 def _compare(
-    figures: dict[str, Statistic], rival: str, runs: int, seed: int, *, enough: bool
+    figures: dict[str, Statistic], baseline: str, runs: int, seed: int, *, enough: bool
 ) -> tuple[dict[str, Estimate], Estimate, Verdict]:
-    """Each figure, the first one's gain over `rival`, and what that comes to."""
+    """Each statistic's estimate, the first one's gain over `baseline`, and the verdict."""
     draws = resamples(runs, seed) if enough else ()
     values: dict[str, list[float]] = {name: [f(np.ones(runs))] for name, f in figures.items()}
     for drawn in draws:
@@ -88,11 +88,9 @@ def _compare(
         for name, figure in figures.items():
             values[name].append(figure(counts))
     series = {name: np.array(each) for name, each in values.items()}
-    gains = next(iter(series.values())) - series[rival]
-    gain = estimate(gains[0], gains[1:])
-    verdict: Verdict = "helped" if gain.is_gain else "did not help"
-    estimates = {name: estimate(each[0], each[1:]) for name, each in series.items()}
-    return estimates, gain, verdict if enough else "too short to tell"
+    estimates = {name: estimate(samples) for name, samples in series.items()}
+    gain = estimate(next(iter(series.values())) - series[baseline])
+    return estimates, gain, verdict_of(gain.is_gain, enough=enough)
 
 
 def _ratio(part: FloatSeries, whole: FloatSeries) -> float:
@@ -118,9 +116,9 @@ def _judge_vet(traces: Traces, seed: int) -> VetScore:
     figures = {
         name: auroc(scores, traces) for name, scores in {"vet": traces.chance, **plain}.items()
     }
-    rival = max(plain, key=lambda name: figures[name](np.ones(runs)))
+    baseline = max(plain, key=lambda name: figures[name](np.ones(runs)))
     enough = min(traces.failed.sum(), (~traces.failed).sum()) >= LEAST_CASES
-    found, gain, verdict = _compare(figures, rival, runs, seed, enough=enough)
+    found, gain, verdict = _compare(figures, baseline, runs, seed, enough=enough)
     bands = []
     for low, high in pairwise(_CALIBRATION_EDGES):
         inside = (traces.chance > low) & (traces.chance <= high)
@@ -173,9 +171,9 @@ def _judge_stuck(traces: Traces, seed: int) -> StuckScore:
         return lambda counts: _ratio(counts @ (group & traces.run_failed), counts @ group)
 
     figures = {name: failed(group) for name, group in groups.items()}
-    rival = "had_an_error" if groups["had_an_error"].any() else "all"
+    baseline = "had_an_error" if groups["had_an_error"].any() else "all"
     enough = groups["stuck"].sum() >= LEAST_CASES
-    found, gain, verdict = _compare(figures, rival, len(traces.stuck), seed, enough=enough)
+    found, gain, verdict = _compare(figures, baseline, len(traces.stuck), seed, enough=enough)
     return StuckScore(
         verdict, {name: int(group.sum()) for name, group in groups.items()}, found, gain
     )

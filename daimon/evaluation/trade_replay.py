@@ -47,12 +47,12 @@ class AdvisedTrade(NamedTuple):
     @property
     def scale(self) -> float:
         sizes = [lot.size for lot in self.trade.lots]
-        return fmean([sized.scale for sized in self.advice], weights=sizes)
+        return fmean([advice.scale for advice in self.advice], weights=sizes)
 
     @property
     def pnl_pct(self) -> float:
         lots = zip(self.trade.lots, self.advice, strict=True)
-        return sum(lot.pnl_pct * sized.scale for lot, sized in lots)
+        return sum(lot.pnl_pct * advice.scale for lot, advice in lots)
 
 
 def replay_trades(
@@ -72,9 +72,9 @@ def replay_trades(
         if kind == _BAR:
             asset = assets[which] or _UNNAMED
             if index == 0:
-                golem.tell(at_ms, Position(golem=golem.name, asset=asset, exposure=0))
+                golem.publish(at_ms, Position(golem=golem.name, asset=asset, exposure=0))
             quote = prices[assets[which]].bars[index].quote
-            golem.tell(at_ms, structs.replace(quote, asset=asset, golem=golem.name, clade=None))
+            golem.publish(at_ms, structs.replace(quote, asset=asset, golem=golem.name, clade=None))
         elif kind == _ENTRY:
             trade = trades[which]
             priced = trade.asset in prices and prices[trade.asset].cover(at_ms)
@@ -109,14 +109,14 @@ class _Golem:
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self._chain = Chain()
-        self._waiting: list[JournalItem] = [SettingsChanged(settings)]
-        self._told = 0
+        self._pending: list[JournalItem] = [SettingsChanged(settings)]
+        self._offset = 0
 
-    def tell(self, at_ms: int, event: Event) -> None:
-        self._waiting.append(JournalEntry("eval", self._told, at_ms, json.encode(event)))
-        self._told += 1
-        if len(self._waiting) >= _BATCH:
-            self._catch_up()
+    def publish(self, at_ms: int, event: Event) -> None:
+        self._pending.append(JournalEntry("eval", self._offset, at_ms, json.encode(event)))
+        self._offset += 1
+        if len(self._pending) >= _BATCH:
+            self._flush()
 
     def close(self, advised: AdvisedTrade) -> None:
         """A trade at a size of 0 was never made, so it has no outcome."""
@@ -129,12 +129,12 @@ class _Golem:
                 pnl_pct=advised.pnl_pct,
                 expected_pct=expected and expected * advised.scale,
             )
-            self.tell(trade.closed_ms, outcome)
+            self.publish(trade.closed_ms, outcome)
 
     def advise(self, trade: Trade, *, priced: bool) -> EntryAdvice:
-        """As a client answers a golem that watches the asset. With no prices, its own factor."""
-        self._catch_up()
-        if not self._told:
+        """The advice that a client would give. With no prices, only the golem's own scale."""
+        self._flush()
+        if not self._offset:
             return EntryAdvice(1.0, [], priced)
         cortical = self._chain.mood.cortical(self.name)
         sizing = cortical.sizing
@@ -152,10 +152,10 @@ class _Golem:
             advice = reader.for_holding(cortical, asset)
         return EntryAdvice(advice.risk_scale, advice.reasons, priced)
 
-    def _catch_up(self) -> None:
-        for rows in self._chain.run(self._waiting):
+    def _flush(self) -> None:
+        for rows in self._chain.run(self._pending):
             for row in rows:
                 if type(row) is DeadLetter:
                     at = to_iso(row.ts)
                     raise InvalidInput(f"the engine refused the event at {at}: {row.reason}")
-        self._waiting = []
+        self._pending = []

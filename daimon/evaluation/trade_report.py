@@ -74,7 +74,7 @@ def after_warmup(advised: list[AdvisedTrade], days: float) -> list[AdvisedTrade]
 
 
 def judge_trades(advised: list[AdvisedTrade], seed: int) -> TradeReport:
-    # The one use of hindsight, and it serves the rival: trading smaller is not skill.
+    # The one use of hindsight, and it favours the baseline: trading smaller is not skill.
     mean_size = float(np.mean([one.scale for one in advised]))
     logged = np.array([one.trade.pnl_pct for one in advised])
     percents = np.array([[one.pnl_pct for one in advised], mean_size * logged, logged])

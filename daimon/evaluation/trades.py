@@ -86,7 +86,7 @@ def _capitals(outcomes: list[tuple[Line, Outcome]], notes: list[str]) -> list[fl
 
 
 def _with_entry_times(trades: list[Trade], notes: list[str]) -> list[Trade]:
-    """The exit is no stand-in for the entry: advice there has seen the move that made the loss."""
+    """Assume entry times if the log has none. Using the exit's would add look-ahead bias."""
     if any(lot.opened_ms is not None for trade in trades for lot in trade.lots):
         if lacking := sum(not trade.timed for trade in trades):
             notes.append(

@@ -41,7 +41,7 @@ def test_a_gain_within_chance_is_not_claimed():
     report = report_on(risk_scale=one_lucky_day)
     gain = report.sizing.gains["constant_exposure"].sharpe
     assert gain.low <= 0 < gain.value
-    assert wording.findings(report)[0].startswith("Sizing did not help")
+    assert wording.price_summary(report).findings[0].startswith("Sizing did not help")
 
 
 def test_the_seed_moves_the_interval_and_not_the_figure():

@@ -5,15 +5,15 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from daimon.importers import Reading, ReadOptions, read
+from daimon.importers import ReadOptions, ReadResult, read
 from daimon.schemas.errors import UnreadableFile
 
 
-def events_of(reading: Reading) -> list[dict]:
+def events_of(reading: ReadResult) -> list[dict]:
     return [json.loads(line.payload) for line in reading.lines]
 
 
-def noted(reading: Reading, words: str) -> bool:
+def noted(reading: ReadResult, words: str) -> bool:
     return any(words in note for note in reading.notes)
 
 
@@ -23,7 +23,7 @@ class Reader:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "download"
 
-    def read(self, content: str | bytes, **options) -> Reading:
+    def read(self, content: str | bytes, **options) -> ReadResult:
         self.path.write_bytes(content.encode() if isinstance(content, str) else content)
         return read(self.path, ReadOptions(**options))
 
@@ -46,7 +46,7 @@ class Reader:
         return trades_of(self.read(content, **{"capital": 100, **options}))
 
 
-def trades_of(reading: Reading) -> list[tuple]:
+def trades_of(reading: ReadResult) -> list[tuple]:
     found = []
     for event in events_of(reading):
         sides = [trait for trait in event.get("situation", []) if trait.startswith("side:")]
