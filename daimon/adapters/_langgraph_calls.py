@@ -7,18 +7,17 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from msgspec.structs import replace
 
+from daimon.importers.traces.tool_results import has_failed, starts_with_error
 from daimon.schemas.digests import digest
 from daimon.schemas.events import NAME_PATTERN, Call
 from daimon.schemas.limits import NAME_LENGTH, TEXT_LENGTH
 
 #: Providers' ids of calls are random and longer than this. A shorter one may be a mere count.
 _UNIQUE_ID_LENGTH = 20
-#: Many tools return their error as text, and so have the status of a success.
-_SAYS_ERROR = re.compile(r"\s*error:", re.IGNORECASE)
 
 
 def run_of(messages: Sequence[BaseMessage], thread_id: object) -> str | None:
-    """The thread, or else the invocation, which LangGraph gave its first message an id in."""
+    """The run's name: the thread's id, or else the id that LangGraph gave the first message."""
     name = messages[0].id if thread_id is None and messages else thread_id
     return None if name is None else _name(str(name))
 
@@ -39,17 +38,17 @@ def results_after(
     run: str | None,
     user: object = None,
 ) -> list[Call]:
-    """Those after the one whose id is `reported`, or all if it is not there.
+    """The tool results after the one with the id `reported`, or all if there is no such result.
 
     A result keeps its id from one pass to the next, so one that is sent again counts once.
     """
     requested: dict[str | None, ToolCall] = {}
     results = []
-    for place, message in enumerate(messages):
+    for index, message in enumerate(messages):
         if isinstance(message, AIMessage):
             requested |= {call["id"]: call for call in message.tool_calls}
         elif isinstance(message, ToolMessage):
-            event_id = _event_id(message, run, place)
+            event_id = _event_id(message, run, index)
             results.append((event_id, message, requested.get(message.tool_call_id)))
             if event_id == reported:
                 results.clear()
@@ -57,10 +56,10 @@ def results_after(
     return [replace(call, user=None if user is None else _name(str(user))) for call in made]
 
 
-def _event_id(message: ToolMessage, run: str | None, place: int) -> str:
+def _event_id(message: ToolMessage, run: str | None, index: int) -> str:
     key = message.tool_call_id
     if len(key) < _UNIQUE_ID_LENGTH:
-        key = f"{run}/{message.id or place}/{key}"
+        key = f"{run}/{message.id or index}/{key}"
     return f"call:{digest(key)}"
 
 
@@ -70,7 +69,8 @@ def _call(
     content = message.content
     output = _encodable(content if isinstance(content, str) else json.dumps(content, default=str))
     text = _encodable(str(message.text))
-    ok = message.status != "error" and not _SAYS_ERROR.match(text)
+    # Many tools return their error as text, and so have the status of a success.
+    ok = not has_failed({"status": message.status}, text, guess=starts_with_error)
     return Call(
         id=event_id,
         golem=golem,
@@ -84,7 +84,7 @@ def _call(
 
 
 def _name(text: str) -> str:
-    """As it is if an event can hold it, and else its hash."""
+    """`text` if it is a valid name in an event, and otherwise its hash."""
     fits = len(text) <= NAME_LENGTH and re.match(NAME_PATTERN, text) and _encodable(text) == text
     return text if fits else str(digest(text))
 

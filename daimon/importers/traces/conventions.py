@@ -4,7 +4,7 @@ from typing import Any
 
 from daimon.importers.traces.events import Malformed, as_name
 from daimon.importers.traces.otlp import Attributes, OtlpSpan
-from daimon.importers.traces.tool_results import content_of, error_text, parsed
+from daimon.importers.traces.tool_results import content_of, error_text, has_failed, parsed
 
 GOLEM = "daimon.golem"
 RUN = "daimon.run"
@@ -115,5 +115,5 @@ def _unwrapped(output: Any) -> tuple[Any, bool]:
         return output, False
     message = output.get("data") or output.get("kwargs") or output
     if isinstance(message, dict) and "tool_call_id" in message and "content" in message:
-        return content_of(message["content"]), message.get("status") == "error"
-    return output, output.get("isError") is True
+        return content_of(message["content"]), has_failed({"status": message.get("status")})
+    return output, has_failed({"isError": output.get("isError")})

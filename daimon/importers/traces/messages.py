@@ -5,13 +5,7 @@ from typing import Any, NamedTuple
 
 from daimon.importers.traces.events import Malformed, as_name
 from daimon.importers.traces.runs import Record
-from daimon.importers.traces.tool_results import (
-    content_of,
-    error_text,
-    flagged,
-    looks_failed,
-    parsed,
-)
+from daimon.importers.traces.tool_results import content_of, error_text, has_failed, parsed
 
 #: Of the Responses API: calls that the provider ran, which have no result of their own to wait for.
 _HOSTED_CALLS = (
@@ -112,8 +106,6 @@ def _chat_calls(message: Record) -> Iterator[ToolRequest | Malformed]:
 
 def _answer(result: Record, call_id: Any, content: Any) -> ToolResult:
     output = content_of(content)
-    failed = flagged(result)
-    if failed is None:
-        failed = looks_failed(output)
+    failed = has_failed(result, output)
     error = (error_text(result.get("error")) or error_text(output)) if failed else None
     return ToolResult(as_name(call_id), result.get("name"), output, failed, error)

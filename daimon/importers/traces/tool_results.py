@@ -1,7 +1,8 @@
-"""What a tool's result says of whether the call failed."""
+"""Decides whether a tool call failed, for message logs, spans and the LangGraph adapter."""
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 #: Only at the start: a file or search result that merely mentions an error is no failure.
@@ -56,18 +57,12 @@ def _block_text(block: Any) -> str | None:
     return text if isinstance(text, str) else None
 
 
-def flagged(result: dict[str, Any]) -> bool | None:
-    """Whether a message or block is marked as failed. None if it has no such mark either way."""
-    for key in ("is_error", "isError"):
-        if isinstance(result.get(key), bool):
-            return bool(result[key])
-    if result.get("status") in ("error", "failed"):
-        return True
-    return bool(result["error"]) if "error" in result else None
+def starts_with_error(text: str) -> bool:
+    return text.lstrip()[:6].lower() == "error:"
 
 
 def looks_failed(output: Any) -> bool:
-    """For a result that has no mark, as OpenAI's never do."""
+    """Guess from the output alone: an exit code, an opening error message or an error field."""
     if isinstance(output, str):
         if exit_code := _EXIT_CODE.search(f"{output[:_EDGE_CHARS]}\n{output[-_EDGE_CHARS:]}"):
             return int(exit_code[1]) != 0
@@ -82,6 +77,18 @@ def looks_failed(output: Any) -> bool:
         or output.get("status") == "error"
         or any(isinstance(code, int) and code != 0 for code in exit_codes)
     )
+
+
+def has_failed(
+    flags: dict[str, Any], output: Any = None, guess: Callable[[Any], bool] = looks_failed
+) -> bool:
+    """A result's explicit `flags` decide. Without any, as in OpenAI's, `guess` reads `output`."""
+    for key in ("is_error", "isError"):
+        if isinstance(flags.get(key), bool):
+            return bool(flags[key])
+    if flags.get("status") in ("error", "failed"):
+        return True
+    return bool(flags["error"]) if "error" in flags else guess(output)
 
 
 def error_text(output: Any) -> str | None:
