@@ -2,18 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from daimon.client.sync import Daimon
-from daimon.dashboard.agents import read_run, read_runs, read_tools
-from daimon.dashboard.alerts import read_alerts
-from daimon.dashboard.contagion import read_contagion
+from daimon.client.tracing import Log
 from daimon.dashboard.explanations import explain
-from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_log_extent
 from daimon.dashboard.life import read_life
 from daimon.dashboard.page import page
+from daimon.dashboard.queries import (
+    FLEET_ROWS,
+    read_alerts,
+    read_contagion,
+    read_fleet,
+    read_log_extent,
+    read_run,
+    read_runs,
+    read_tools,
+)
 from daimon.dashboard.responses import (
     AlertList,
     Contagion,
@@ -34,9 +40,6 @@ from daimon.schemas.outputs import Advice
 from daimon.schemas.times import to_iso
 from daimon.state import files
 from daimon.streams.clock import now_ms
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _ASSETS = 4
 _MEMORIES = 50
@@ -144,9 +147,7 @@ def _add_memories(daimon: Daimon, golem: str, detail: GolemDetail, latest_ms: in
     detail.memories = Recalled(hits=[*hits], weights=hits.weights)
 
 
-def _add_runs(
-    log: "DuckDBPyConnection", golem: str, clade: str | None, detail: GolemDetail
-) -> None:
+def _add_runs(log: Log, golem: str, clade: str | None, detail: GolemDetail) -> None:
     detail.runs = read_runs(log, golem)
     detail.tools = read_tools(log, clade, golem)
     latest = detail.runs.runs
@@ -168,7 +169,7 @@ def _linked(report: DashboardReport, golem: str, detail: GolemDetail) -> Iterato
         yield from ((turn.moment or turn).tick for turn in testament.turning_points)
 
 
-def _worth_explaining(log: "DuckDBPyConnection", golem: str, pages: int) -> list[int]:
+def _worth_explaining(log: Log, golem: str, pages: int) -> list[int]:
     params = {"golem": golem, "steps": max(20, _STEPS_EXPLAINED // pages)}
     return [tick for (tick,) in log.execute(_WORTH_EXPLAINING, params).fetchall()]
 

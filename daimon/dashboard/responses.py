@@ -1,4 +1,4 @@
-"""What the dashboard draws. Times are epoch milliseconds."""
+"""The responses of the dashboard's routes. Times are epoch milliseconds."""
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from daimon.schemas.pad import Pad
 
 
 class FleetRow(Struct, gc=False):
-    """A golem's advice now. `reason` is the first behind it."""
+    """A golem's advice now. `reason` is the first of its reasons."""
 
     golem: str
     clade: str | None
@@ -51,7 +51,7 @@ class OpenAlert(Struct):
 
 
 class AlertList(Struct):
-    """The gravest out of `total`, and among equals the latest."""
+    """The most severe of `total` alerts, latest first within a severity."""
 
     total: int
     alerts: list[OpenAlert]
@@ -120,7 +120,7 @@ class AssetState(Struct):
 
 
 class Explanation(Struct):
-    """One tick. `event` made it, and is number `place` of `simultaneous` events at that time."""
+    """One tick. Its `event` is number `place` among `simultaneous` events with the same time."""
 
     advice: Advice
     regime: str
@@ -129,7 +129,7 @@ class Explanation(Struct):
     event: Influence
     place: int
     simultaneous: int
-    #: Those that were asked for, if it held or watched them then.
+    #: The requested assets that the golem held or watched at that tick.
     assets: list[AssetState]
 
 

@@ -1,16 +1,12 @@
-"""A golem's life thinned for drawing. Whole ticks are kept, never averages."""
+"""Downsamples a golem's log for charts. It keeps real ticks, and never averages them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from daimon.client.tracing import END_OF_TIME_MS, Log
 from daimon.dashboard.responses import Timeline
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 STRETCHES = 300
 _STEPS_PER_STRETCH = 16
-FAR_MS = 2**47
 
 _ASSETS = """
 SELECT asset FROM emotion_log WHERE golem = ? AND price IS NOT NULL
@@ -69,7 +65,7 @@ FROM life SEMI JOIN kept USING (tick), span ORDER BY tick
 
 
 def read_timeline(
-    log: "DuckDBPyConnection",
+    log: Log,
     golem: str,
     asset: str | None = None,
     *,
@@ -89,8 +85,8 @@ def read_timeline(
     params = {
         "golem": golem,
         "asset": asset,
-        "since_ms": -FAR_MS if since_ms is None else since_ms,
-        "until_ms": FAR_MS if until_ms is None else until_ms,
+        "since_ms": -END_OF_TIME_MS if since_ms is None else since_ms,
+        "until_ms": END_OF_TIME_MS if until_ms is None else until_ms,
         "stretches": stretches,
         "steps": steps or _STEPS_PER_STRETCH * stretches,
         "keep": keep,

@@ -1,13 +1,13 @@
-"""The dashboard's way into the log. Its SQL is fixed; callers' values are parameters."""
+"""Opens the log for the dashboard, and detects a stalled pipeline."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from daimon.client.backend import Backend
 from daimon.client.local import LocalBackend
+from daimon.client.tracing import Log
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import Settings
@@ -16,9 +16,6 @@ from daimon.state.warehouse import queries
 from daimon.state.warehouse.manifest import MANIFEST
 from daimon.streams.topology import WRITE_PATH
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
 #: A busy fleet always has some events on their way, but writes its log more often than this.
 _STALLED_AFTER_S = 15
 #: The first event after a quiet spell also finds an old log, so it is given this long to arrive.
@@ -26,7 +23,7 @@ _ARRIVAL_S = 3
 
 
 class LogReader:
-    """They only read, so looking never changes a golem."""
+    """Read-only access to the log, so that viewing the dashboard never changes a golem."""
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend = backend
@@ -36,7 +33,7 @@ class LogReader:
         return self._scoped.of(golem).mood.half_life_hours * HOUR_MS
 
     def root(self) -> Path:
-        """The log's folder. On Kafka a missing one is an error, lest it pass for a quiet fleet."""
+        """The log's folder. On Kafka it must exist, or the fleet would merely look idle."""
         root = self._backend.warehouse()
         if not root.is_dir() and not isinstance(self._backend, LocalBackend):
             raise Unavailable(
@@ -62,8 +59,8 @@ class LogReader:
         return any(each.lag for each in self._backend.lags() if each.stage in on_the_way)
 
     @contextmanager
-    def log(self, *, views: bool = False) -> Iterator["DuckDBPyConnection"]:
-        """The log as it is now. All queries on it see the same rows. `views` take a moment more."""
+    def log(self, *, views: bool = False) -> Iterator[Log]:
+        """A snapshot of the log. With `views`, its SQL views are set up too, which is slower."""
         import duckdb
 
         try:

@@ -6,12 +6,19 @@ from msgspec import Meta
 
 from daimon.client.arguments import Golem, JsonTime
 from daimon.client.verb import Arguments
-from daimon.dashboard.agents import read_run, read_runs, read_tools
-from daimon.dashboard.alerts import read_alerts
-from daimon.dashboard.contagion import read_contagion
-from daimon.dashboard.explanations import explain, tick_at
-from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_log_extent
+from daimon.client.tracing import END_OF_TIME_MS, tick_at
+from daimon.dashboard.explanations import explain
 from daimon.dashboard.life import read_life
+from daimon.dashboard.queries import (
+    FLEET_ROWS,
+    read_alerts,
+    read_contagion,
+    read_fleet,
+    read_log_extent,
+    read_run,
+    read_runs,
+    read_tools,
+)
 from daimon.dashboard.responses import (
     AlertList,
     Contagion,
@@ -25,7 +32,7 @@ from daimon.dashboard.responses import (
     Timeline,
     ToolList,
 )
-from daimon.dashboard.timeline import FAR_MS, STRETCHES, read_timeline
+from daimon.dashboard.timeline import STRETCHES, read_timeline
 from daimon.processors.mood.advice.reader import aged
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName, Name, clade_of
@@ -118,7 +125,7 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     at_ms = _ms(params.at, "at")
     assets = [params.asset] if params.asset else []
     with views.log() as log:
-        tick = params.tick or tick_at(log, params.golem, FAR_MS if at_ms is None else at_ms)
+        tick = params.tick or tick_at(log, params.golem, END_OF_TIME_MS if at_ms is None else at_ms)
         found = explain(log, params.golem, [tick], assets, views.half_life_ms(params.golem))
     if not found:
         moment = f"at tick {tick}" if tick else "by then"

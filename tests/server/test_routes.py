@@ -4,7 +4,8 @@ import msgspec
 import pytest
 
 from daimon.cli import scenario
-from daimon.dashboard.explanations import explain, tick_at
+from daimon.client.tracing import tick_at
+from daimon.dashboard.explanations import explain
 from daimon.dashboard.timeline import read_timeline
 from daimon.schemas.http import BODY_BYTES
 from daimon.server.publishing import BATCH_EVENTS
