@@ -12,7 +12,7 @@ from daimon.schemas.outputs import Advice
 
 _REASONS = 3
 _EVENT_IDS = 2
-#: The reasons that say there is none, or that another line of the briefing says better.
+#: Reasons not listed under the risk line: they report no risk, or have a line of their own.
 _NOT_OF_RISK = {
     each.code
     for each in (reasons.NO_CAUTION, reasons.UNKNOWN_GOLEM, reasons.EMOTION, reasons.STUCK)
@@ -20,7 +20,7 @@ _NOT_OF_RISK = {
 
 
 class Item(NamedTuple):
-    """One line. `text` may be a user's, and `label` may hold a user's name."""
+    """One line of a briefing. Both `label` and `text` may hold unescaped user input."""
 
     label: str
     text: str
@@ -49,17 +49,17 @@ def items_of(advice: Advice, parts: BriefingParts, lessons: int) -> Iterator[Ite
         yield Item(f"Belief ({belief.confidence:.0%} sure)", belief.text)
     if parts.rolling_text:
         yield Item("Notes", parts.rolling_text)
-    # After any warning, the cause of its emotion would only say that again.
+    # After a warning, the cause of the emotion would only repeat the warning.
     if feeling and not (warnings or warned or advice.stuck or parts.gut.verdict == "warning"):
         yield Item("Feeling", feeling)
-    # The lines above have only its pattern, and not even that if the call named a user.
+    # Earlier lines give at most the error's pattern, and none for a call that named a user.
     if parts.run_error and parts.run_error not in f"{feeling} {advice.stuck}":
         yield Item("Your last error", parts.run_error)
     if advice.mood_label != "neutral":
         yield Item("Mood", f"{advice.mood_label}; keep your tone {advice.tone}")
 
 
-def gist(text: str) -> str:
+def dedup_key(text: str) -> str:
     """Equal for texts that differ only in capitals, spacing or a last full stop."""
     return " ".join(text.casefold().split()).rstrip(".!")
 
@@ -67,7 +67,7 @@ def gist(text: str) -> str:
 def _distinct(found: list[BriefingMemory]) -> list[BriefingMemory]:
     first: dict[str, BriefingMemory] = {}
     for each in found:
-        first.setdefault(gist(each.hit.text), each)
+        first.setdefault(dedup_key(each.hit.text), each)
     return list(first.values())
 
 
@@ -100,14 +100,14 @@ def _warnings(parts: BriefingParts) -> Iterator[Item]:
         kind, _, name = marker.key.partition(":")
         subject = name.replace("|", " with ") if kind == "signature" else name
         overall = "badly" if marker.outcomes == 1 else "badly overall"
-        details = tuple(_behind(marker, parts.episodes))
+        details = tuple(_evidence(marker, parts.episodes))
         yield Item("Warning", f"{subject} has gone {overall} {times}", details)
 
 
-def _behind(marker: Marker, episodes: list[PastEpisode]) -> Iterator[Item]:
+def _evidence(marker: Marker, episodes: list[PastEpisode]) -> Iterator[Item]:
     own = [episode for episode in episodes if marker.key in episode.markers]
     yield from (Item("Episode", episode.text) for episode in own)
-    # An id with `@` was made up for an event that came without, and would tell nobody anything.
+    # Ids with `@` were generated for events that had none, and mean nothing to the reader.
     ids = [event_id for event_id, signal in marker.episodes if signal < 0 and "@" not in event_id]
     if ids and not own:
         yield Item("Worst events", ", ".join(ids[:_EVENT_IDS]))

@@ -11,7 +11,7 @@ import logging
 from typing import NamedTuple
 from uuid import uuid4
 
-from daimon.briefing.text import compose
+from daimon.briefing.prompt import compose
 from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend, LabelledPayload

@@ -9,6 +9,7 @@ from weakref import WeakSet
 from msgspec import Meta
 
 from daimon import configuration
+from daimon.briefing import prompt
 from daimon.client import tracing, vetting
 from daimon.client.advice_query import AdviceQuery
 from daimon.client.arguments import (
@@ -28,7 +29,6 @@ from daimon.client.request_verbs import RequestVerbs
 from daimon.client.subscription import Kinds, Subscription, check_group, kinds_of
 from daimon.client.verb import verb
 from daimon.configuration import SettingsLike
-from daimon.processors.mood.advice import prompt
 from daimon.processors.mood.affect import RECENT_KEPT
 from daimon.schemas.briefing import Briefing
 from daimon.schemas.config import Config, Seconds

@@ -1,1 +1,1 @@
-"""From mood and holdings to what users act on: risk, effort and the prompt block."""
+"""From mood and holdings to what users act on: risk and effort."""
