@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from daimon.client.arguments import Golem, JsonTime
-from daimon.client.verb import Arguments
 from daimon.client.tracing import END_OF_TIME_MS, tick_at
+from daimon.client.verb import Arguments
 from daimon.dashboard.explanations import explain
 from daimon.dashboard.life import read_life
 from daimon.dashboard.queries import (

@@ -156,7 +156,7 @@ def test_each_result_is_reported_once_in_the_run_of_its_thread(daimon):
 
 
 def test_results_that_were_not_delivered_go_with_the_next_pass(daimon, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise Unavailable("the disk is full")
 
     graph = graph_of(DaimonNode(daimon, GOLEM, ROUTES), checkpointer=InMemorySaver())

@@ -113,7 +113,8 @@ def test_the_advice_is_what_a_live_bot_would_get(result, tmp_path, settings):
 
 def test_a_bar_is_known_from_its_close(result, tmp_path):
     price_file(tmp_path / "X.csv", walk(80, spread=0.01) * np.where(np.arange(80) < 60, 1, 0.5))
-    early, before, at = scales(result(log([(59, 70, 0), (59.99, 71, 0), (60, 72, 0)]), "X.csv"))
+    trades = log([(59, 70, 0), (59.99, 71, 0), (60, 72, 0)])
+    early, before, at = scales(result(trades, "X.csv", "--split", "none"))
     assert early == before > at
 
 
