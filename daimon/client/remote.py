@@ -45,8 +45,7 @@ if TYPE_CHECKING:
     import duckdb
 
     from daimon.streams.kafka.client.connection import FleetConnection
-    from daimon.streams.kafka.client.consumer import StandaloneConsumer
-    from daimon.streams.kafka.client.group_consumer import GroupConsumer
+    from daimon.streams.kafka.client.consumers import GroupConsumer, StandaloneConsumer
     from daimon.streams.kafka.texts import TopicTexts
 
 T = TypeVar("T")

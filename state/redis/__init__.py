@@ -1,1 +1,1 @@
-"""A fleet's checkpoints and cortical state."""
+"""A fleet's checkpoints, views and leases in Redis."""

@@ -1,11 +1,9 @@
-"""What the setting `redis` names: one server, or the Sentinels that know which is the primary."""
+"""Parses a `redis` setting that names Sentinels, which know the current primary."""
 
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from redis.connection import parse_url
-
-from daimon.schemas.errors import InvalidSettings
 
 _SENTINEL_PORT = 26379
 
@@ -19,16 +17,8 @@ class SentinelAddress(NamedTuple):
     primary_options: dict[str, Any]
 
 
-def bad_url() -> InvalidSettings:
-    # Not quoted: it can hold a password.
-    return InvalidSettings(
-        "`redis` must be a URL such as redis://127.0.0.1:6379, or "
-        "redis+sentinel://host1:26379,host2:26379/name"
-    )
-
-
 def sentinel_address(url: str) -> SentinelAddress | None:
-    """None if `url` names one server. Raises `ValueError` if it is malformed.
+    """Return None if `url` names a single server. Raises `ValueError` if it is malformed.
 
     The form is `redis[s]+sentinel://[user:password@]host[:port],.../name[/db][?options]`.
     """

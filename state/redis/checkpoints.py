@@ -1,8 +1,9 @@
-"""A task's checkpoint and views in Redis, behind a fence.
+"""A task's checkpoint, views and lease in Redis, behind a fence.
 
-Every write is one script that first compares a stamp: the owner's random token and its count of
-commits. Another token means that the partition has moved on; an older count, that Redis went
-back in time and a delta on top would hide the hole.
+A task's hash holds a stamp: its owner's random token and a count of that owner's commits. `claim`
+overwrites the stamp. Every later write is a Lua script that first compares the stamp, and writes
+nothing if it differs. Another token means that the partition has a new owner. An older count means
+that Redis has lost writes, so a delta would corrupt the checkpoint. Both raise `Fenced`.
 """
 
 import asyncio
@@ -20,9 +21,9 @@ from daimon.schemas.checkpoint import Checkpoint, PartitionCounts, StreamPositio
 from daimon.schemas.errors import Fenced
 from daimon.state.redis.keys import Keys
 
-# Only stamp checks come before the first write, and Redis refuses a script for want of memory
-# only before its first write, so it is never left half done. Run twice, it writes once.
-# For each key, ARGV has the stamps before and after, the number of commands, and those.
+# The script is never left half done: Redis refuses a script for lack of memory only before its
+# first write. A retry finds the new stamp and writes nothing. For each key, ARGV has the old stamp,
+# the new stamp, the number of commands, and the packed commands.
 _COMMIT = """
 local function commit(key, at)
     local found = redis.call('HGET', key, 'stamp')
@@ -42,45 +43,55 @@ return results
 #: Lua's `unpack` fails at about 8,000 values.
 _COMMAND_KEYS = 1_000
 
-#: An owner checks its fence before it sends, if it has not done so for this long.
+#: An owner checks its fence before it sends to Kafka, unless it has done so this recently.
 VERIFY_EVERY_S = 1.0
 
 Command = tuple[str | bytes, ...]
 _header = Struct(">BI").pack
 _ARRAY = 0xDD
 _STRING = 0xDB
-#: A field that a task has while its position may be ahead of the views that readers see.
+#: A field in the task's hash while its position may be ahead of the views that readers see.
 WITHHELD = "withheld"
+
+
+async def read_position(redis: Redis, key: str) -> StreamPosition | None:
+    stored = await redis.hget(key, "position")
+    return msgspec.json.decode(stored, type=StreamPosition) if stored else None
+
+
+async def _read_tables(redis: Redis, key: str) -> dict[str, bytes]:
+    return {field.decode(): row async for field, row in redis.hscan_iter(key, count=_COMMAND_KEYS)}
 
 
 async def check_versions(
     redis: Redis, keys: Keys, tasks: Iterable[str], partition: int = 0
 ) -> None:
-    """Refuse a fleet that a later release has run. Its workers mark each checkpoint they claim."""
+    """Raise if a later release has written any of these tasks' checkpoints."""
     for task in tasks:
-        if stored := await redis.hget(keys.task(task, partition), "position"):
-            position = msgspec.json.decode(stored, type=StreamPosition)
+        if position := await read_position(redis, keys.task(task, partition)):
             position.check_versions(f"the checkpoint of {task} partition {partition} in Redis")
 
 
 async def stopped_at(redis: Redis, key: str, stage: str) -> str | None:
-    """The record that a stage of this task failed at, unless the task has committed since."""
-    noted = await redis.hget(key, "stopped_at")
-    failed, _, origin = noted.decode().partition(" ") if isinstance(noted, bytes) else ("", "", "")
+    """Return the origin of the record that `stage` failed at, unless the task committed since."""
+    value = await redis.hget(key, "stopped_at")
+    failed, _, origin = value.decode().partition(" ") if isinstance(value, bytes) else ("", "", "")
     return origin if failed == stage else None
 
 
 async def fence_owners(redis: Redis, keys: Iterable[str]) -> None:
-    """Fence the owners of these tasks, and wait until none can go on without noticing."""
+    """Fence the owners of these tasks, and wait until each must check its fence before sending."""
     for key in keys:
         await redis.hdel(key, "stamp")
     await asyncio.sleep(VERIFY_EVERY_S)
 
 
 def _pack(command: Command) -> memoryview:
-    """As one argument, since the client spends microseconds on each; and as a view, which it
-    does not copy. It is MessagePack by hand, because Lua's reader knows strings and not the binary
-    type that libraries give to bytes."""
+    """Encode a command as one argument, since redis-py spends microseconds on each argument.
+
+    redis-py does not copy a memoryview. The MessagePack is written by hand because libraries encode
+    bytes as `bin`, and Lua's decoder knows only `str`.
+    """
     packed = bytearray(_header(_ARRAY, len(command)))
     for part in command:
         raw = part.encode() if isinstance(part, str) else part
@@ -89,9 +100,11 @@ def _pack(command: Command) -> memoryview:
     return memoryview(packed)
 
 
-def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> Iterator[Command]:
-    rest = iter(values.items())
-    while chunk := list(islice(rest, _COMMAND_KEYS)):
+def _batched_commands(
+    values: Mapping[str, bytes | None], put: Command, drop: Command
+) -> Iterator[Command]:
+    items = iter(values.items())
+    while chunk := list(islice(items, _COMMAND_KEYS)):
         if pairs := [part for key, value in chunk if value is not None for part in (key, value)]:
             yield (*put, *pairs)
         if dropped := [key for key, value in chunk if value is None]:
@@ -99,7 +112,7 @@ def _writes(values: Mapping[str, bytes | None], put: Command, drop: Command) -> 
 
 
 class Committer:
-    """Runs scripts one at a time, since each must find the stamps that the last one left."""
+    """Runs commit scripts one at a time, since each expects the stamps that the last one left."""
 
     def __init__(self, redis: Redis) -> None:
         self.redis = redis
@@ -111,7 +124,7 @@ class Committer:
     ) -> "dict[CheckpointStore, Fenced]":
         """Run each store's commands behind its own fence, all in one script.
 
-        Gives the stores that were fenced, whose commands did not run.
+        Returns an error for each store that was fenced. The commands of those stores did not run.
         """
         if not writes:
             return {}
@@ -133,7 +146,7 @@ class Committer:
 
 
 class CheckpointStore:
-    """One claim on one task's keys. The `*_commands` methods only build commands for `run`."""
+    """One owner's claim on a task's keys. The `*_commands` methods only build input for `run`."""
 
     def __init__(self, committer: Committer, keys: Keys, task: str, partition: int) -> None:
         self._committer = committer
@@ -157,30 +170,29 @@ class CheckpointStore:
         return time.monotonic() - self.verified_s >= VERIFY_EVERY_S
 
     async def claim(self, *flags: str) -> Checkpoint | None:
-        """Fence off every earlier owner, set the fields `flags`, and load the last commit."""
+        """Fence every earlier owner, set the hash fields `flags`, and load the last checkpoint."""
         await check_versions(self._redis, self._keys, [self._task], self._partition)
-        # On one connection: after a failover the pool can hold some to the old primary too, and
-        # state that was read there would pass for what this claim has fenced.
+        # Use one connection. After a failover the pool can also hold connections to the old
+        # primary, and state read from there would not be covered by this claim.
         async with self._redis.client() as redis:
             await redis.hset(self.key, "stamp", self.stamp, dict.fromkeys(flags, 1))
-            position = await redis.hget(self.key, "position")
+            position = await read_position(redis, self.key)
             if position is None:
                 return None
-            scan = redis.hscan_iter(self._tables, count=_COMMAND_KEYS)
-            tables = {key.decode(): value async for key, value in scan}
+            tables = await _read_tables(redis, self._tables)
             if await redis.hget(self.key, "stamp") != self.stamp.encode():
                 raise self.fenced()  # The scan may have seen two owners' states.
-        return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
+        return Checkpoint(position, tables)
 
     async def run(self, *commands: Command) -> None:
-        """Raises `Fenced`. With no commands, it only checks the fence."""
+        """Run `commands` or raise `Fenced`. With no commands, this only checks the fence."""
         for error in (await self._committer.run({self: commands})).values():
             raise error
 
     async def replace(self, checkpoint: Checkpoint) -> None:
-        """Store a whole state in steps. With no position meanwhile, a part is never loaded."""
+        """Store a whole state in steps. The position goes last, so no partial state is loaded."""
         await self.run(("HDEL", self.key, "position"), ("UNLINK", self._tables))
-        for command in _writes(checkpoint.tables, ("HSET", self._tables), ()):
+        for command in _batched_commands(checkpoint.tables, ("HSET", self._tables), ()):
             await self.run(command)
         await self.run(*self.checkpoint_commands(checkpoint.position, {}))
 
@@ -191,50 +203,49 @@ class CheckpointStore:
         self, position: StreamPosition, changes: Mapping[str, bytes | None]
     ) -> list[Command]:
         return [
-            *_writes(changes, ("HSET", self._tables), ("HDEL", self._tables)),
+            *_batched_commands(changes, ("HSET", self._tables), ("HDEL", self._tables)),
             ("HSET", self.key, "position", msgspec.json.encode(position)),
             ("HDEL", self.key, "stopped_at"),
         ]
 
     def view_commands(self, views: Mapping[str, bytes | None]) -> list[Command]:
         keyed = {self._keys.view(name): value for name, value in views.items()}
-        return list(_writes(keyed, ("MSET",), ("UNLINK",)))
+        return list(_batched_commands(keyed, ("MSET",), ("UNLINK",)))
 
-    def lease_commands(self, valid_s: float, layout: PartitionCounts) -> list[Command]:
-        """Tell readers that the task counts as up to date for `valid_s` more, if that is any."""
+    def lease_commands(self, valid_s: float, counts: PartitionCounts) -> list[Command]:
+        """Tell readers that the task is up to date for `valid_s` more, if that is 1 ms or more."""
         key = self._keys.lease(self._task, self._partition)
         if valid_s < 0.001:
             return []
-        return [("PSETEX", key, str(int(valid_s * 1_000)), msgspec.json.encode(layout))]
+        return [("PSETEX", key, str(int(valid_s * 1_000)), msgspec.json.encode(counts))]
 
     def fenced(self) -> Fenced:
         return Fenced(f"{self.key} has another owner, or Redis lost writes")
 
 
 async def read_checkpoint(redis: Redis, keys: Keys, task: str, partition: int) -> Checkpoint | None:
-    """A task's checkpoint, without fencing its owner. None if that commits during the read."""
+    """Read a checkpoint without fencing its owner. Returns None if the owner commits meanwhile."""
     key = keys.task(task, partition)
-    position = await redis.hget(key, "position")
-    scan = redis.hscan_iter(keys.tables(task, partition), count=_COMMAND_KEYS)
-    tables = {field.decode(): value async for field, value in scan}
-    if position is None or position != await redis.hget(key, "position"):
+    position = await read_position(redis, key)
+    tables = await _read_tables(redis, keys.tables(task, partition))
+    if position is None or position != await read_position(redis, key):
         return None
-    return Checkpoint(msgspec.json.decode(position, type=StreamPosition), tables)
+    return Checkpoint(position, tables)
 
 
-async def retire_stage_checkpoint(
-    redis: Redis, keys: Keys, stage: str, partition: int, history: str
-) -> bool:
-    """Drop the checkpoint that a release before 0.3 kept for one stage, if there is one.
+async def retire_stage_checkpoints(
+    redis: Redis, keys: Keys, stages: Iterable[str], partition: int, history: str
+) -> None:
+    """Drop the checkpoint that releases before 0.3 kept for each stage, and stop its owner.
 
-    An empty position of this format stays, which makes that release's workers stop. Returns
-    whether there was one, in which case its owner may still be running.
+    An empty position in the current format stays, which those releases refuse to load.
     """
-    key = keys.task(stage, partition)
-    if had_owner := await redis.hexists(key, "stamp"):
-        transaction = redis.pipeline()
+    owned = [stage for stage in stages if await redis.hexists(keys.task(stage, partition), "stamp")]
+    transaction = redis.pipeline()
+    for stage in owned:
+        key = keys.task(stage, partition)
         transaction.hset(key, "position", msgspec.json.encode(StreamPosition(history)))
         transaction.hdel(key, "stamp")
         transaction.unlink(keys.tables(stage, partition))
-        await transaction.execute()
-    return bool(had_owner)
+    if await transaction.execute():
+        await asyncio.sleep(VERIFY_EVERY_S)  # A running owner must notice before the log is read.

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import redis
 import redis.asyncio
@@ -19,14 +19,21 @@ from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from daimon.state.redis.address import bad_url, sentinel_address
+from daimon.schemas.errors import InvalidSettings
+from daimon.state.redis.address import sentinel_address
 
 _ASK_ROLE_EVERY_S = 1.0
 _COMMAND_S = 30.0
 
+_Options = dict[str, Any]
+C = TypeVar("C", "_AsyncClient", "_SyncClient")
+
 
 class _RoleCheck:
-    """Asks with HELLO, which needs no permission. Old servers and some proxies lack it."""
+    """Limits how often a client asks for the server's role.
+
+    Clients ask with HELLO, which needs no permission, but which old servers and some proxies lack.
+    """
 
     _due_s = 0.0
 
@@ -41,19 +48,16 @@ class _RoleCheck:
 class _AsyncClient(_RoleCheck, redis.asyncio.Redis):  # type: ignore[misc]
     sentinels: Sequence[redis.asyncio.Redis] = ()
 
-    async def _execute_on_primary(self, *args: Any, **options: Any) -> Any:
-        execute: Any = super().execute_command
-        if self._role_is_due():
-            with suppress(redis.ResponseError):
-                if b"replica" in await execute("HELLO", 2):
-                    await self.connection_pool.disconnect(inuse_connections=False)
-        return await execute(*args, **options)
-
     async def execute_command(self, *args: Any, **options: Any) -> Any:
-        # In place of `socket_timeout`, for which redis-py starts a task at each command.
+        execute: Any = super().execute_command
         try:
+            # This replaces `socket_timeout`, for which redis-py starts a task at each command.
             async with asyncio.timeout(_COMMAND_S):
-                return await self._execute_on_primary(*args, **options)
+                if self._role_is_due():
+                    with suppress(redis.ResponseError):
+                        if b"replica" in await execute("HELLO", 2):
+                            await self.connection_pool.disconnect(inuse_connections=False)
+                return await execute(*args, **options)
         except TimeoutError:
             raise redis.TimeoutError(f"no answer in {_COMMAND_S:g} s") from None
 
@@ -91,30 +95,24 @@ class _SyncClient(_RoleCheck, redis.Redis):
 
 
 def connect_redis(url: str) -> redis.asyncio.Redis:
-    """For workers and commands, which can afford to wait."""
+    """Make a client for workers and commands, which can afford to wait and retry once."""
     options = _options(connect_s=5, read_s=None, retry=AsyncRetry(NoBackoff(), 1))
     for_sentinels = _options(connect_s=2, read_s=2, retry=AsyncRetry(NoBackoff(), 0))
-    client: redis.asyncio.Redis = _connect(
-        url, _AsyncClient, redis.asyncio.Sentinel, options, for_sentinels
-    )
-    return client
+    return _connect(url, _AsyncClient, redis.asyncio.Sentinel, options, for_sentinels)
 
 
 def connect_reader(url: str, timeout_s: float) -> redis.Redis:
-    """For advice, which gives up on a server that is silent for half of `timeout_s`."""
-    # Half each: a call may have to connect and then read.
+    """Make a client for reading advice, whose calls give up after about `timeout_s`."""
+    # A call may have to connect and then read, so each step gets half of the time.
     half_s = timeout_s / 2
     options = _options(connect_s=half_s, read_s=half_s, retry=Retry(NoBackoff(), 0))
     # The Sentinels are asked in turn, so they share the time for connecting.
     share_s = half_s / (url.count(",") + 1)
     for_sentinels = _options(connect_s=share_s, read_s=share_s, retry=Retry(NoBackoff(), 0))
-    client: redis.Redis = _connect(url, _SyncClient, redis.Sentinel, options, for_sentinels)
-    return client
+    return _connect(url, _SyncClient, redis.Sentinel, options, for_sentinels)
 
 
-def _options(
-    *, connect_s: float, read_s: float | None, retry: Retry | AsyncRetry
-) -> dict[str, Any]:
+def _options(*, connect_s: float, read_s: float | None, retry: Retry | AsyncRetry) -> _Options:
     return {
         "socket_connect_timeout": connect_s,
         "socket_timeout": read_s,
@@ -126,22 +124,21 @@ def _options(
 
 
 def _connect(
-    url: str,
-    client_type: Any,
-    sentinel_type: Any,
-    options: dict[str, Any],
-    for_sentinels: dict[str, Any],
-) -> Any:
-    """redis-py's two kinds of client are made alike, but share no type."""
+    url: str, client_type: type[C], sentinel_type: Any, options: _Options, for_sentinels: _Options
+) -> C:
+    """Build a sync or an async client. redis-py builds them alike, but they share no type."""
     try:
         address = sentinel_address(url)
         if address is None:
-            return client_type.from_url(url, **options)
+            return cast(C, client_type.from_url(url, **options))
     except ValueError:
-        raise bad_url() from None
+        raise InvalidSettings(  # The URL is not quoted, since it can hold a password.
+            "`redis` must be a URL such as redis://127.0.0.1:6379, or "
+            "redis+sentinel://host1:26379,host2:26379/name"
+        ) from None
     finder = sentinel_type(
         address.sentinels, sentinel_kwargs=for_sentinels | address.sentinel_options
     )
     client = finder.master_for(address.service, client_type, **options | address.primary_options)
     client.sentinels = list(finder.sentinels)
-    return client
+    return cast(C, client)

@@ -1,4 +1,4 @@
-"""Where things are in Redis. Only `cortical` is public."""
+"""The names of a fleet's Redis keys. Only `cortical` is part of the public interface."""
 
 from typing import NamedTuple
 
@@ -15,14 +15,14 @@ class Keys(NamedTuple):
         return f"{self.prefix}:{name}"
 
     def task(self, name: str, partition: int) -> str:
-        """A hash of the owner's stamp and the committed position. "lane" is its stored name."""
+        """A hash with the owner's stamp and the committed position. A task is stored as "lane"."""
         return f"{self.prefix}:lane:{name}:{partition}"
 
     def tables(self, name: str, partition: int) -> str:
         return f"{self.prefix}:tables:{name}:{partition}"
 
     def lease(self, name: str, partition: int) -> str:
-        """A key that exists while the task is up to date, and holds the fleet's `Layout`."""
+        """A key that exists while the task is up to date, and holds `PartitionCounts`."""
         return f"{self.prefix}:current:{name}:{partition}"
 
     @property
@@ -37,6 +37,5 @@ class Keys(NamedTuple):
 
     @property
     def ready(self) -> str:
-        """A hash with a field for each partition whose views are all present. Each holds the
-        number of partitions."""
+        """A hash from each partition whose views are all present to the partition count."""
         return f"{self.prefix}:ready:affect"

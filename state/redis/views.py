@@ -1,4 +1,8 @@
-"""Reading views from Redis: one command, no lock, and a bounded wait."""
+"""Reads views from Redis in one MGET, with no lock and a bounded wait.
+
+Any Redis error raises `Unavailable`. With `certain`, a read that finds no view also raises that
+unless every partition has published its views, so that a rebuild is not taken for a new golem.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -13,22 +17,20 @@ from daimon.schemas.errors import Unavailable
 from daimon.state.redis.connections import connect_reader
 from daimon.state.redis.keys import Keys
 
-#: After a failure, calls fail at once for this long, so that an outage costs one timeout a
-#: second and not one for each decision.
+#: After a failure, calls fail at once for this long, so an outage costs one timeout a second.
 _FAIL_FAST_S = 1.0
 
-_decode_layout = msgspec.json.Decoder(PartitionCounts).decode
+_decode_counts = msgspec.json.Decoder(PartitionCounts).decode
 
 
 class ViewReader:
     def __init__(self, url: str, prefix: str, timeout_s: float) -> None:
         self._keys = Keys(prefix)
         self._fail_fast_until_s = 0.0
-        self._layout = PartitionCounts(DEFAULT_PARTITIONS, 1)
+        self._counts = PartitionCounts(DEFAULT_PARTITIONS, 1)
         self._redis = connect_reader(url, timeout_s)
 
     def read(self, names: Sequence[str], *, require_ready: bool) -> list[bytes | None]:
-        """As `Backend.views`."""
         keys = [self._keys.view(name) for name in names]
         values = self._get(keys)
         return self._confirm_absent(keys) if require_ready and not any(values) else values
@@ -36,20 +38,20 @@ class ViewReader:
     def read_for(
         self, partition_among: Callable[[int], int], names: Sequence[str], *, require_ready: bool
     ) -> tuple[list[bytes | None], bool]:
-        """As `Backend.advice_views`, still in one command.
+        """Return a golem's views, and whether they are stale because a task's lease has expired.
 
-        `partition_among` gives the golem's partition, for a number of partitions.
+        `partition_among` maps a partition count to the golem's partition.
         """
         keys = [self._keys.view(name) for name in names]
         while True:
-            layout = self._layout
-            leases = [self._keys.lease("intake", number) for number in range(layout.intakes)]
-            leases.append(self._keys.lease("affect", partition_among(layout.partitions)))
+            counts = self._counts
+            leases = [self._keys.lease("intake", number) for number in range(counts.intakes)]
+            leases.append(self._keys.lease("affect", partition_among(counts.partitions)))
             found = self._get(keys + leases)
             values, leases_found = found[: len(keys)], found[len(keys) :]
-            # The first read of a client only guesses the layout, which the first lease corrects.
-            self._layout = _decode_layout(leases_found[0]) if leases_found[0] else layout
-            if self._layout == layout:
+            # A client's first read guesses the partition counts, and the first lease corrects them.
+            self._counts = _decode_counts(leases_found[0]) if leases_found[0] else counts
+            if self._counts == counts:
                 break
         if require_ready and not any(values):
             values = self._confirm_absent(keys)
@@ -65,7 +67,7 @@ class ViewReader:
         return list(values)
 
     def _confirm_absent(self, keys: list[str]) -> list[bytes | None]:
-        # Both at one instant, or a rebuild that ends between them would pass for a new golem.
+        # Read both in one transaction, or a rebuild that ends between them would go unnoticed.
         transaction = self._redis.pipeline()
         transaction.mget(keys)
         transaction.hvals(self._keys.ready)

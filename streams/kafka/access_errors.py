@@ -1,4 +1,4 @@
-"""Saying why Kafka refuses us. aiokafka's errors do not tell that from a broker that is away."""
+"""Explains why Kafka refuses a client, which aiokafka reports as if the broker were down."""
 
 import ssl
 from contextlib import suppress
@@ -21,7 +21,7 @@ _REFUSALS = (
 
 
 async def check_access(options: dict[str, Any]) -> None:
-    """Raises `InvalidSettings` if waiting would not help, as with a wrong password."""
+    """Raise `InvalidSettings` if retrying cannot help, as with a wrong password."""
     settings = {name: value for name, value in options.items() if name != "bootstrap_servers"}
     if settings["security_protocol"] == "PLAINTEXT":
         return
@@ -46,8 +46,10 @@ async def check_access(options: dict[str, Any]) -> None:
 
 
 async def _confirm_token(connection: AIOKafkaConnection) -> None:
-    """A broker answers a bad token with a challenge, which aiokafka takes for success. It shows
-    only in the next request, which the broker answers with no brokers and then hangs up."""
+    """Detect a refused token, since aiokafka takes the broker's error challenge for success.
+
+    The broker then answers the next request with an empty list of brokers, and disconnects.
+    """
     if not (await connection.send(MetadataRequest([]))).brokers:
         raise errors.SaslAuthenticationFailed(
             "the token was refused; check its expiry, issuer, audience and scope"
@@ -55,7 +57,6 @@ async def _confirm_token(connection: AIOKafkaConnection) -> None:
 
 
 def explain(error: errors.KafkaError) -> str:
-    """What a client tells its caller."""
     if isinstance(error, errors.TopicAuthorizationFailedError):
         return f"this user is denied access to a topic ({error}); {SEE_ACLS}"
     if isinstance(error, errors.GroupAuthorizationFailedError):

@@ -1,7 +1,7 @@
-"""Connections to the brokers, and which broker leads each partition.
+"""Connections to the brokers, and the leader of each partition.
 
-`Producer` and `Fetcher` send their own requests through this. aiokafka's producer and consumer
-pass each request through several background tasks, which adds a third to the latency of advice.
+`Producer` and `Fetcher` send their own requests through this module, because aiokafka's producer
+and consumer pass each request through several tasks, which adds a third to the latency of advice.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaClient, TopicPartition
 from aiokafka.errors import KafkaError, LeaderNotAvailableError, TopicAuthorizationFailedError
 
 T = TypeVar("T")
+Offsets = dict[TopicPartition, int]
 
 #: Kafka's id for the leader of a partition that has none.
 NO_LEADER = -1
@@ -26,7 +27,7 @@ class Brokers:
     async def by_leader(
         self, parts: Mapping[TopicPartition, T]
     ) -> dict[int, dict[TopicPartition, T]]:
-        """Group `parts` by broker id, or under `NO_LEADER`. Waits only for a new topic."""
+        """Group `parts` by leader, or under `NO_LEADER`. Only a new topic waits for metadata."""
         if new := {partition.topic for partition in parts} - self._topics:
             self._topics |= new
             await self._client.set_topics(self._topics)
@@ -36,7 +37,7 @@ class Brokers:
             grouped.setdefault(NO_LEADER if leader is None else leader, {})[partition] = part
         return grouped
 
-    def why_leaderless(self, partition: TopicPartition) -> KafkaError:
+    def leaderless_error(self, partition: TopicPartition) -> KafkaError:
         if partition.topic in self._client.cluster.unauthorized_topics:
             return TopicAuthorizationFailedError(partition.topic)
         return LeaderNotAvailableError(f"partition {partition.partition} of {partition.topic}")

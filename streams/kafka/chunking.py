@@ -1,11 +1,11 @@
-"""Cutting a message that is too large for its topic into pieces, and joining them again.
+"""Splits a message that is too large for its topic into chunks, and reassembles them.
 
-Pieces have the message's key, and a header that gives their set, place and count. A message takes
-effect at its last piece, so to every reader it is still one record, at that piece's offset:
+Each chunk has the message's key and a header with the message's id, its own index and the count. A
+message takes effect at its last chunk, so every reader sees one record, at that chunk's offset:
 
-- If its writer dies half way, there is no last piece, and the others are passed over.
-- Another writer's records may fall between the pieces.
-- A reader that starts between them goes back for the earlier ones, so no checkpoint holds any.
+- If the writer dies half way, there is no last chunk, and readers skip the others.
+- Another writer's records may fall between the chunks.
+- A reader that starts between chunks reads back for the earlier ones, so no checkpoint holds any.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,9 @@ from uuid import uuid4
 
 from aiokafka import ConsumerRecord
 
-#: `set:index:count`, with the index from 0.
+#: The header's value is `id:index:count`, with the index from 0.
 CHUNK_HEADER = "daimon-piece"
-#: More than Kafka adds to a message that is alone in its batch, with the header above.
+#: An upper bound on what Kafka and the chunk header add to a message that is alone in its batch.
 _FRAMING_BYTES = 512
 
 Headers = Sequence[tuple[str, bytes]]
@@ -49,17 +49,17 @@ def max_value_bytes(message: Message, limit: int) -> int:
 
 
 def split(message: Message, limit: int) -> Iterator[Message]:
-    """The message itself if it fits a topic whose `max.message.bytes` is `limit`."""
+    """Yield chunks of at most `limit` bytes on the wire, or the message itself if it fits."""
     key, value, headers = message
-    room = max_value_bytes(message, limit)
-    if len(value) <= room:
+    chunk_bytes = max_value_bytes(message, limit)
+    if len(value) <= chunk_bytes:
         yield message
         return
     message_id = uuid4().hex
-    starts = range(0, len(value), room)
+    starts = range(0, len(value), chunk_bytes)
     for number, start in enumerate(starts):
         header = (CHUNK_HEADER, f"{message_id}:{number}:{len(starts)}".encode())
-        yield key, value[start : start + room], [*headers, header]
+        yield key, value[start : start + chunk_bytes], [*headers, header]
 
 
 def chunk_header(record: ConsumerRecord) -> ChunkHeader | None:
@@ -71,22 +71,22 @@ def chunk_header(record: ConsumerRecord) -> ChunkHeader | None:
 
 
 class ChunkAssembler:
-    """Is given one partition's records in order."""
+    """Reassembles messages from the records of one partition, which must be added in order."""
 
     def __init__(self) -> None:
         self._values: dict[bytes, dict[int, bytes]] = {}
 
     def add(self, record: ConsumerRecord) -> ConsumerRecord | None:
-        """The whole record that this one is or completes. None if pieces are lacking."""
-        piece = chunk_header(record)
-        if piece is None:
+        """Return the message that `record` is or completes, or None if chunks are missing."""
+        chunk = chunk_header(record)
+        if chunk is None:
             return record
-        values = self._values.setdefault(piece.message_id, {})
-        values[piece.number] = record.value
-        if not piece.is_last:
+        values = self._values.setdefault(chunk.message_id, {})
+        values[chunk.number] = record.value
+        if not chunk.is_last:
             return None
-        del self._values[piece.message_id]
-        if len(values) < piece.total:
+        del self._values[chunk.message_id]
+        if len(values) < chunk.total:
             return None
         headers = [header for header in record.headers if header[0] != CHUNK_HEADER]
         return replace(record, value=b"".join(values.values()), headers=headers)

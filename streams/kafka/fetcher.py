@@ -1,7 +1,7 @@
-"""Long polls for records, from exactly the offsets that the caller asks for.
+"""Long-polls for records from exactly the offsets that the caller asks for.
 
-A fetcher keeps no position. It has at most one request in flight to each broker, which outlives
-the call that began it, and drops a response whose offset the caller has moved on from.
+A fetcher keeps no position, and has at most one request in flight to each broker. A request can
+outlive the `poll` that began it; its response is dropped if the caller's offset has changed since.
 """
 
 import asyncio
@@ -15,24 +15,24 @@ from aiokafka.errors import KafkaError, for_code
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
-from daimon.streams.kafka.brokers import NO_LEADER, Brokers, by_topic
+from daimon.streams.kafka.brokers import NO_LEADER, Brokers, Offsets, by_topic
 
 _PARTITION_BYTES = 1024 * 1024
 _RESPONSE_BYTES = 32 * 1024 * 1024
 
 
 class FetchResult(NamedTuple):
-    """What one poll brought from one partition."""
+    """The result of one fetch from one partition."""
 
     records: list[ConsumerRecord]
-    #: Where this fetch started, and where the next does, which can be past the last record.
+    #: Where this fetch started and the next should start, which can be past the last record.
     offset: int
     next_offset: int
-    #: The end of what can be read, which is short of any open transaction.
+    #: The last stable offset, which stops at the first open transaction.
     stable_end: int
-    #: The end of what has been written.
+    #: The high watermark.
     end: int
-    #: When the broker read those ends, by `time.monotonic`. This process may have paused since.
+    #: About when the broker read those offsets, by `time.monotonic`.
     seen_s: float
 
 
@@ -46,8 +46,8 @@ class Fetcher:
         self._brokers = brokers
         self._connection = f"{name} fetch"
         self._wait_s = wait_s
-        #: By broker: the offsets that were asked for, and the response to come.
-        self._requests: dict[int, tuple[dict[TopicPartition, int], asyncio.Task[PollResults]]] = {}
+        #: By broker: the requested offsets, and the pending response.
+        self._requests: dict[int, tuple[Offsets, asyncio.Task[PollResults]]] = {}
         self._woken = asyncio.Event()
 
     async def poll(self, offsets: Mapping[TopicPartition, int], timeout_s: float) -> PollResults:
@@ -56,12 +56,12 @@ class Fetcher:
         Partitions with no response yet are left out. Retriable errors are retried by later polls,
         so only the others are reported.
         """
-        # A caller with work in hand may want other partitions next time, so no request lingers.
+        # A caller that cannot wait may want other partitions next, so the broker must not wait.
         wait_ms = round(self._wait_s * 1_000) if timeout_s > 0 else 0
-        for broker, own in (await self._brokers.by_leader(offsets)).items():
+        for broker, broker_offsets in (await self._brokers.by_leader(offsets)).items():
             if broker not in self._requests:
-                request = asyncio.create_task(self._fetch(broker, own, wait_ms))
-                self._requests[broker] = (own, request)
+                request = asyncio.create_task(self._fetch(broker, broker_offsets, wait_ms))
+                self._requests[broker] = (broker_offsets, request)
         timer = asyncio.get_running_loop().call_later(timeout_s, self.wake)
         await self._woken.wait()
         timer.cancel()
@@ -82,27 +82,21 @@ class Fetcher:
         for _, request in self._requests.values():
             request.cancel()
 
-    async def _fetch(
-        self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int
-    ) -> PollResults:
+    async def _fetch(self, broker: int, offsets: Offsets, wait_ms: int) -> PollResults:
         results: PollResults
         try:
             if broker == NO_LEADER:
-                results = {each: self._brokers.why_leaderless(each) for each in offsets}
+                results = {tp: self._brokers.leaderless_error(tp) for tp in offsets}
             else:
                 results = await self._request(broker, offsets, wait_ms)
-            final = {
-                p: r for p, r in results.items() if isinstance(r, FetchResult) or not r.retriable
-            }
-            if len(final) < len(results):
+            retry = {tp for tp, r in results.items() if isinstance(r, KafkaError) and r.retriable}
+            if retry:
                 await self._brokers.back_off()
-            return final
+            return {tp: result for tp, result in results.items() if tp not in retry}
         finally:
             self.wake()
 
-    async def _request(
-        self, broker: int, offsets: dict[TopicPartition, int], wait_ms: int
-    ) -> PollResults:
+    async def _request(self, broker: int, offsets: Offsets, wait_ms: int) -> PollResults:
         topics = by_topic((p, (offset, _PARTITION_BYTES)) for p, offset in offsets.items())
         request = FetchRequest(wait_ms, 1, _RESPONSE_BYTES, READ_COMMITTED, topics)
         expires_s = time.monotonic() + wait_ms / 1_000
@@ -114,17 +108,17 @@ class Fetcher:
         results: PollResults = {}
         for topic, partitions in response.topics:
             for number, code, end, stable_end, *rest, data in partitions:
-                partition = TopicPartition(topic, number)
+                tp = TopicPartition(topic, number)
                 if code:
-                    results[partition] = for_code(code)(topic)
+                    results[tp] = for_code(code)(topic)
                     continue
                 # Version 11 puts a preferred replica after the aborted transactions.
                 aborted = rest[-2 if response.API_VERSION >= 11 else -1]
                 records = []
-                offset = next_offset = offsets[partition]
+                offset = next_offset = offsets[tp]
                 if data:
                     batches = PartitionRecords(
-                        partition,
+                        tp,
                         MemoryRecords(data),
                         aborted,
                         fetch_offset=offset,
@@ -134,7 +128,5 @@ class Fetcher:
                         isolation_level=READ_COMMITTED,
                     )
                     records, next_offset = list(batches), batches.next_fetch_offset
-                results[partition] = FetchResult(
-                    records, offset, next_offset, stable_end, end, seen_s
-                )
+                results[tp] = FetchResult(records, offset, next_offset, stable_end, end, seen_s)
         return results

@@ -26,7 +26,7 @@ from mode.utils.queues import FlowControlEvent, ThrowableQueue
 from daimon.schemas.config import Config
 from daimon.streams.kafka.cluster import client_options
 
-# Not this module's own name: Faust's services log their every step under that, so it is silenced.
+# Faust's services log every step under this module's own name, so that logger is silenced.
 log = logging.getLogger("daimon.streams.kafka.group")
 
 
@@ -38,9 +38,9 @@ class _AlignedAssignor(RangePartitionAssignor):  # type: ignore[misc]
     @classmethod
     def assign(cls, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
         assignments = {}
-        for turn, member in enumerate(sorted(members)):
+        for index, member in enumerate(sorted(members)):
             shares = [
-                (topic, sorted(cluster.partitions_for_topic(topic) or ())[turn :: len(members)])
+                (topic, sorted(cluster.partitions_for_topic(topic) or ())[index :: len(members)])
                 for topic in sorted(members[member].subscription)
             ]
             assignments[member] = ConsumerProtocolMemberAssignment(cls.version, shares, b"")
@@ -48,7 +48,7 @@ class _AlignedAssignor(RangePartitionAssignor):  # type: ignore[misc]
 
 
 class _GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
-    """Holds the role's place in its group, and fetches nothing."""
+    """Keeps the role's membership of its consumer group, and fetches nothing."""
 
     async def start(self) -> None:
         await super().start()
@@ -57,8 +57,11 @@ class _GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
         self.committing = asyncio.Lock()
 
     async def commit(self, offsets: dict[TopicPartition, int]) -> None:
-        """Wait for any join first. A commit sent during one has the old generation, and when it
-        is refused aiokafka drops the new membership too: retries could prevent every join."""
+        """Wait for any join to finish, and then commit.
+
+        A commit during a join has the old generation. When Kafka refuses it, aiokafka drops the new
+        membership too, so retries could prevent every join.
+        """
         group = self._coordinator
         async with self.committing:
             while group._rejoin_needed_fut.done() or not group._heartbeat_task:  # noqa: ASYNC110
@@ -66,7 +69,7 @@ class _GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
             await super().commit(offsets)
 
     async def _rejoin(self, error: Exception) -> None:
-        """aiokafka would stop its heartbeats and wait for a fetch to collect the error."""
+        """Rejoin on an error. aiokafka would stop heartbeats until a fetch collected the error."""
         log.warning("%s will rejoin its group: %r", self._group_id, error)
         self._coordinator.request_rejoin()
         await asyncio.sleep(1)
@@ -141,16 +144,16 @@ class App(faust.App):
         return {TopicPartition(*tp) for tp in self.consumer.assignment()}
 
     async def commit_group_offsets(self, offsets: dict[TopicPartition, int]) -> None:
-        """Commit offsets to Kafka, which refuses a member that has lost its place.
+        """Commit offsets to Kafka, which raises if this worker is no longer in the group.
 
-        Daimon never reads them back, but they show its lag in the usual Kafka tools.
+        Daimon never reads these offsets back, but they show its lag in the usual Kafka tools.
         """
         thread = self.consumer._thread  # type: ignore[attr-defined]
         commit = thread._ensure_consumer().commit(offsets)
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(commit, thread.thread_loop))
 
     def _create_directories(self) -> None:
-        """They are for Tables, and the working folder may be read-only."""
+        """Create none: only Faust's Tables need them, and the working folder may be read-only."""
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

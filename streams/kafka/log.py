@@ -1,11 +1,11 @@
-"""Reading the log's topic, and finding how far it covers the journal."""
+"""Reads the log topic, and finds how much of the journal the log covers."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import partial
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord
 
 from daimon.processors.appraisal.accepted import event_id_of
 from daimon.schemas.errors import InvalidInput, StageFailed
@@ -19,8 +19,8 @@ from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal
 from daimon.streams.log_scanner import LogCoverage
 
-#: An owner that has lost its partition may still append repeats of earlier items. So the highest
-#: item number is looked for in the last few records, and not only in the very last.
+#: A former owner may still append duplicates of earlier items, so the highest sequence number is
+#: searched for in this many records at the end, not only in the last.
 _RECORDS_SEARCHED = 8
 
 LOG_ITEMS = wire.BodyDecoder(list[LogItem])
@@ -28,6 +28,16 @@ LOG_ITEMS = wire.BodyDecoder(list[LogItem])
 
 def envelope_of(record: ConsumerRecord) -> wire.Envelope:
     return wire.envelope(record.value, f"offset {record.offset} of {record.topic}")
+
+
+def count_new_items(envelope: wire.Envelope, seen: int, record: ConsumerRecord) -> int:
+    """Count a log record's items after the first `seen` of the log. A gap raises `StageFailed`."""
+    if envelope.first > seen:
+        raise StageFailed(
+            f"{record.topic} lacks items {seen} to {envelope.first - 1} of partition "
+            f"{record.partition}: records are missing, most likely through retention"
+        )
+    return max(0, envelope.end - seen)
 
 
 class LogPartition:
@@ -38,9 +48,9 @@ class LogPartition:
     ) -> None:
         self._on_progress = on_progress
         self._cluster = cluster
-        self.tp = TopicPartition(cluster.topics.name("log"), partition)
+        self.tp = cluster.tp("log", partition)
         self._end = 0
-        #: The envelope of the record that reaches furthest. None if the log is empty.
+        #: The envelope with the highest sequence number, or None if the log is empty.
         self.last: wire.Envelope | None = None
 
     async def find_end(self) -> "LogPartition":
@@ -57,23 +67,17 @@ class LogPartition:
         return self.last.end if self.last else 0
 
     async def batches(self) -> AsyncGenerator[list[tuple[int, LogItem]], None]:
-        """Every item once, with its number, a record at a time. Retrieval's letters too."""
-        read = side_records_end = 0
+        """Yield each record's new items, retrieval's included, with their sequence numbers."""
+        seen = dead_letters_end = 0
         async with aclosing(self._cluster.read(self.tp, 0, self._end)) as records:
             async for record in records:
                 envelope = envelope_of(record)
-                if envelope.first > read:
-                    raise StageFailed(
-                        f"{record.topic} lacks items {read} to {envelope.first - 1} of partition "
-                        f"{record.partition}: records are missing, most likely through retention"
-                    )
-                start = side_records_end if envelope.is_dead_letter else read
+                start = dead_letters_end if envelope.is_dead_letter else seen
+                seen += count_new_items(envelope, seen, record)
                 numbered = enumerate(LOG_ITEMS.read(envelope), envelope.first)
                 yield [(number, item) for number, item in numbered if number >= start]
                 if envelope.is_dead_letter:
-                    side_records_end = max(side_records_end, envelope.first + 1)
-                else:
-                    read = max(read, envelope.end)
+                    dead_letters_end = max(dead_letters_end, envelope.first + 1)
                 await self._yield_to_loop()
 
     async def _yield_to_loop(self) -> None:
@@ -81,7 +85,6 @@ class LogPartition:
         await asyncio.sleep(0)  # Other partitions may be waiting on the same loop.
 
     async def first_format(self) -> int:
-        """The format of its first record."""
         async with aclosing(self._cluster.read(self.tp, 0, self._end)) as records:
             first = await anext(records, None)
         return envelope_of(first).format_version if first else FORMAT_VERSION
@@ -95,11 +98,12 @@ class LogPartition:
         return await self._match_with_journal()
 
     async def _match_with_journal(self) -> LogCoverage:
-        """For a log that does not say what it covers, as none did before format 3.
+        """Infer the coverage of a log from before format 3, whose records do not state it.
 
-        Its last dead letter or request names an entry, which is then covered. Its last row does
-        not, and may be one of many for an event. So the cut is before the first entry that can
-        have given that row, and the tail starts at the first row which that entry can have given.
+        If the log ends with a dead letter or a request, that names the last covered journal entry.
+        A row names no entry, and one entry can produce many rows. So the cut is before the first
+        entry that could have produced the last row, and the tail starts at that entry's first
+        possible row.
         """
         last: tuple[int, Row | str] | None = None
         refused = set()
@@ -114,15 +118,16 @@ class LogPartition:
                     refused.add(item.id)
         if last is None:
             return LogCoverage(JournalPosition(0), 0, has_events=False)
-        number, marker = last
-        if isinstance(marker, str):
-            cut, _ = await self._find_entry(marker, refused)
-            return LogCoverage(
-                JournalPosition(cut.offset, cut.index + 1), number + 1, has_events=False
-            )
-        while True:  # An earlier entry with the same time and id can have given that first row.
-            cut, could_produce = await self._find_entry(marker, refused)
-            first, marker = await self._first_row(could_produce)
+        number, target = last
+        if isinstance(target, str):
+            cut, _ = await self._find_entry(target, refused)
+            after = JournalPosition(cut.offset, cut.index + 1)
+            return LogCoverage(after, number + 1, has_events=False)
+        while (
+            True
+        ):  # An earlier entry with the same time and id could have produced that first row.
+            cut, could_produce = await self._find_entry(target, refused)
+            first, target = await self._first_row(could_produce)
             if first == number:
                 return LogCoverage(cut, number, has_events=False)
             number = first
@@ -138,9 +143,9 @@ class LogPartition:
     async def _find_entry(
         self, wanted: Row | str, refused: set[str]
     ) -> tuple[JournalPosition, Callable[[Row], bool]]:
-        """The place of the first entry with that origin, or that can have given that row.
+        """Find the first journal entry that has the origin, or could produce the row, `wanted`.
 
-        It comes with a test of whether the entry can have given another row.
+        Returns its position, and a test of whether that entry could produce another row.
         """
         parser = Parser()
         async with aclosing(read_journal(self._cluster, self.tp.partition)) as records:
@@ -153,9 +158,8 @@ class LogPartition:
                         if isinstance(wanted, str)
                         else _could_produce(item, parser, refused, wanted)
                     ):
-                        return JournalPosition(offset, index), partial(
-                            _could_produce, item, parser, refused
-                        )
+                        could_produce = partial(_could_produce, item, parser, refused)
+                        return JournalPosition(offset, index), could_produce
                 await self._yield_to_loop()
         raise StageFailed(
             f"partition {self.tp.partition} of {self.tp.topic} ends with an event that the "

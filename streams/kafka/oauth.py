@@ -16,11 +16,11 @@ from daimon.streams import http_client
 
 
 class TokenUnavailable(KafkaConnectionError):  # type: ignore[misc]
-    """A connection error, since any other would end aiokafka's background tasks for good."""
+    """This is a connection error, since any other error would end aiokafka's background tasks."""
 
 
 class TokenRefused(TokenUnavailable):
-    """Waiting will not help."""
+    """The token cannot be had with these settings, so retrying will not help."""
 
 
 class _Grant(msgspec.Struct):
@@ -42,7 +42,7 @@ class OAuthTokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         if time.monotonic() >= self._renew_at_s:
             grant = await self._request()
             self._token = grant.access_token
-            # Early, so that no connection starts with a token that is about to expire.
+            # Renew early, so that no connection starts with a token that is about to expire.
             self._renew_at_s = time.monotonic() + grant.expires_in / 2
         return self._token
 
@@ -78,7 +78,7 @@ class OAuthTokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
 
 async def _read(path: Path) -> str:
-    """Each time, since whatever wrote the file replaces the token before it expires."""
+    """Read the file at every call, since its writer replaces the token before it expires."""
     try:
         return (await asyncio.to_thread(path.read_text)).strip()
     except (OSError, UnicodeDecodeError) as error:

@@ -22,11 +22,13 @@ from daimon.streams.kafka.chunking import Message, size_of, split
 from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES
 
 MessagesByPartition = Mapping[TopicPartition, Iterable[Message]]
+#: The offset of each acknowledged message or chunk.
+WrittenOffsets = dict[TopicPartition, list[int]]
 
 _BATCH_BYTES = 512 * 1024
-#: More than a batch spends on a message besides its key, value and headers.
+#: An upper bound on a message's size in a batch, apart from its key, value and headers.
 _MESSAGE_OVERHEAD_BYTES = 64
-#: More than a request spends on a batch's header, topic and partition.
+#: An upper bound on a batch's header, topic and partition in a request.
 _BATCH_OVERHEAD_BYTES = 400
 #: Starting a codec on a smaller batch, here and in the broker, costs milliseconds for few bytes.
 _COMPRESS_FROM_BYTES = 4 * 1024
@@ -41,16 +43,15 @@ class _RecordBatch(NamedTuple):
 
 
 class DeliveryReport(NamedTuple):
-    #: The offset of each message or piece that was acknowledged.
-    offsets: dict[TopicPartition, list[int]]
+    offsets: WrittenOffsets
     errors: dict[TopicPartition, KafkaError]
 
 
 class Producer:
-    """Calls run one after another, so give each path that must not wait a producer of its own.
+    """Sends are serialized, so a path that must not wait for another needs its own producer.
 
-    `limits` has `max.message.bytes` by topic, where it is known, and `codecs` the topics to
-    compress. Retriable errors are retried for `retry_timeout_s`.
+    `limits` has `max.message.bytes` by topic, where it is known, and `codecs` has the topics to
+    compress. A retriable error is retried for `retry_timeout_s`.
     """
 
     def __init__(
@@ -67,24 +68,22 @@ class Producer:
         self._codecs = codecs
         self._retry_timeout_s = retry_timeout_s
         self._lock = asyncio.Lock()
-        #: The id and epoch that a broker gave it.
+        #: The producer id and epoch that a broker assigned.
         self._producer_id: tuple[int, int] | None = None
         self._sequences: dict[TopicPartition, int] = {}
 
-    async def send(
-        self, routed: MessagesByPartition, *, whole: bool = False
-    ) -> dict[TopicPartition, list[int]]:
-        """As `deliver`, but gives only the offsets, and raises if any partition failed."""
+    async def send(self, routed: MessagesByPartition, *, whole: bool = False) -> WrittenOffsets:
+        """Call `deliver`, and return only the offsets. Raises the first partition's error."""
         offsets, errors = await self.deliver(routed, whole=whole)
         for error in errors.values():
             raise error
         return offsets
 
     async def deliver(self, routed: MessagesByPartition, *, whole: bool = False) -> DeliveryReport:
-        """Write each partition's messages in order, to every replica that is in sync.
+        """Write each partition's messages in order with `acks=all`, and wait for the results.
 
-        A message that is too large for its topic goes in pieces, unless `whole`. A partition that
-        fails gets no later messages, and the others go on. Nothing is in flight on return.
+        An oversized message is split into chunks unless `whole` is set. A partition that fails gets
+        no later messages, while the other partitions continue. Nothing is in flight on return.
         """
         queues = {}
         for partition, messages in routed.items():
@@ -95,14 +94,14 @@ class Producer:
         if not queues:
             return delivery
         async with self._lock:
-            # Put back only after success, since a cancelled call leaves a batch in doubt too.
+            # Keep the id only on success, since a cancelled call also leaves a batch in doubt.
             id_and_epoch, self._producer_id = self._producer_id, None
             id_and_epoch = id_and_epoch or await self._init_producer_id()
-            await self._drain(id_and_epoch, queues, delivery)
+            await self._send_batches(id_and_epoch, queues, delivery)
             self._producer_id = None if delivery.errors else id_and_epoch
         return delivery
 
-    async def _drain(
+    async def _send_batches(
         self,
         id_and_epoch: tuple[int, int],
         queues: dict[TopicPartition, deque[_RecordBatch]],
@@ -125,7 +124,7 @@ class Producer:
                     delivery.errors[partition] = result
                     queues[partition].clear()
                     if isinstance(result, MessageSizeTooLargeError):
-                        # The limit was lowered, so the next try assumes the least.
+                        # The topic's limit was lowered, so the next send assumes the minimum.
                         self._limits.pop(partition.topic, None)
             queues = {partition: queue for partition, queue in queues.items() if queue}
             if must_retry:
@@ -139,15 +138,15 @@ class Producer:
         broker: int,
         batches: dict[TopicPartition, _RecordBatch],
     ) -> dict[TopicPartition, int | KafkaError]:
-        """The first offset or the error of each batch that fits in one request."""
+        """Send the batches that fit in one request, and return each one's base offset or error."""
         if broker == NO_LEADER:
-            return {partition: self._brokers.why_leaderless(partition) for partition in batches}
+            return {partition: self._brokers.leaderless_error(partition) for partition in batches}
         # Some hosted services hold a whole request to the limit of one message.
-        room = MIN_MESSAGE_BYTES
+        free_bytes = MIN_MESSAGE_BYTES
         encoded: dict[TopicPartition, tuple[bytes]] = {}
         for partition, batch in batches.items():
-            if batch.size <= room or not encoded:
-                room -= batch.size
+            if batch.size <= free_bytes or not encoded:
+                free_bytes -= batch.size
                 encoded[partition] = (self._encode(id_and_epoch, partition, batch),)
         topics = by_topic(encoded.items())
         request = ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_TIMEOUT_MS, topics)
@@ -162,16 +161,16 @@ class Producer:
         }
 
     def _encode(
-        self, id_and_epoch: tuple[int, int], partition: TopicPartition, batch: _RecordBatch
+        self, id_and_epoch: tuple[int, int], tp: TopicPartition, batch: _RecordBatch
     ) -> bytes:
         is_large = batch.size >= _COMPRESS_FROM_BYTES
         builder = DefaultRecordBatchBuilder(
             magic=2,
-            compression_type=self._codecs.get(partition.topic, 0) if is_large else 0,
+            compression_type=self._codecs.get(tp.topic, 0) if is_large else 0,
             is_transactional=0,
             producer_id=id_and_epoch[0],
             producer_epoch=id_and_epoch[1],
-            base_sequence=self._sequences.get(partition, 0) % _INT32_RANGE,
+            base_sequence=self._sequences.get(tp, 0) % _INT32_RANGE,
             batch_size=_INT32_RANGE - 1,
         )
         for number, (key, value, headers) in enumerate(batch.messages):
@@ -196,18 +195,18 @@ class Producer:
 
 
 def _in_batches(messages: Iterable[Message], limit: int | None) -> Iterator[_RecordBatch]:
-    """Each batch has one message, or as many as fit. Those over `limit` are split first."""
+    """Pack messages into record batches, after splitting any message that exceeds `limit`."""
     batch: list[Message] = []
     total = _BATCH_OVERHEAD_BYTES
     for message in messages:
         is_small = len(message[1]) < _BATCH_BYTES
-        for piece in (message,) if is_small or limit is None else split(message, limit):
-            size = size_of(piece) + _MESSAGE_OVERHEAD_BYTES
+        for chunk in (message,) if is_small or limit is None else split(message, limit):
+            size = size_of(chunk) + _MESSAGE_OVERHEAD_BYTES
             if batch and total + size > _BATCH_BYTES:
                 yield _RecordBatch(batch, total)
                 batch = []
                 total = _BATCH_OVERHEAD_BYTES
-            batch.append(piece)
+            batch.append(chunk)
             total += size
     if batch:
         yield _RecordBatch(batch, total)

@@ -1,4 +1,4 @@
-"""Creating a fleet's topics with as much safety as the cluster allows, and reading them back."""
+"""Creates a fleet's topics as safely as the cluster allows, and reads their settings back."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -18,10 +18,10 @@ _OFFSETS_REPLICAS = "offsets.topic.replication.factor"
 
 
 async def default_replication(admin: AIOKafkaAdminClient, broker_ids: Sequence[int]) -> int:
-    """Three, unless the cluster is known to be smaller.
+    """Return three, unless the cluster is known to be smaller.
 
-    The brokers that are up do not tell, since others may be starting. How many replicas the
-    cluster wants for its own offsets does. Where that may not be read, it is taken to be three.
+    More brokers may still be starting, so the size is taken from the replication factor of Kafka's
+    own offsets topic, or as three if that setting cannot be read.
     """
     if len(broker_ids) >= SAFE_REPLICAS:
         return SAFE_REPLICAS
@@ -35,7 +35,7 @@ async def default_replication(admin: AIOKafkaAdminClient, broker_ids: Sequence[i
 async def create_topics(
     admin: AIOKafkaAdminClient, specs: Sequence[TopicSpec], replication: int
 ) -> None:
-    """Raises `TopicAuthorizationFailedError` if this user may not."""
+    """Create topics, without settings that the cluster refuses. Raises if any topic fails."""
     preferred = {spec: preferred_configs(replication) | spec.erasure_configs() for spec in specs}
     failures = await _create(admin, preferred, replication)
     if refused := [spec for spec, error in failures if isinstance(error, _REFUSED_SETTING)]:
@@ -70,8 +70,7 @@ async def _create(
     *,
     validate_only: bool = False,
 ) -> list[tuple[TopicSpec, errors.KafkaError]]:
-    """Each topic comes with further settings. Gives the failures; a topic that another process
-    has just created is not one."""
+    """Create topics with their extra settings, and return the failures. A topic may exist."""
     by_name = {spec.name: spec for spec in topics}
     new = [
         NewTopic(spec.name, spec.partitions, replication, None, spec.configs() | extra)

@@ -1,4 +1,4 @@
-"""The topics of one fleet, and what each must be like for the guarantees to hold."""
+"""A fleet's topics, and the settings that each must have for the guarantees to hold."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,12 +9,12 @@ from daimon.schemas.events import FAMILIES
 from daimon.schemas.times import DAY_MS, HOUR_MS
 from daimon.streams.topology import OUTPUT_TOPICS, TASKS
 
-#: Our own clients' headers: `client:number`, and where the record came from.
+#: The headers that Daimon's clients set: `client:sequence number`, and a label for dead letters.
 ORDER_HEADER = "daimon-order"
 SOURCE_HEADER = "daimon-source"
 
-#: Names the snapshots of retrieval as of the last upgrade, which no refold can give back.
-#: After an erasure, a later snapshot replaces it.
+#: Names retrieval's snapshot from the last upgrade, which no refold can reproduce. Only the purge
+#: after an erasure, or another upgrade, replaces it.
 MEMORY_BASE = "retrieval-base"
 
 FOREVER = -1
@@ -31,7 +31,7 @@ _IN_SYNC = "min.insync.replicas"
 
 
 def preferred_configs(replication: int) -> dict[str, str]:
-    """Set on a new topic where the cluster allows it. Hosted ones may refuse any of them."""
+    """Return the optional settings of a new topic. A hosted cluster may refuse any of them."""
     configs = {"max.message.bytes": str(PREFERRED_MESSAGE_BYTES), _UNCLEAN: "false"}
     # With two replicas, whether to go on without one is left to the broker's own setting.
     if replication != 2:
@@ -48,10 +48,10 @@ def reply_key(golem: str, request_id: str) -> bytes:
 
 
 class ErasureTiming(NamedTuple):
-    """How the time within which erased bytes must be gone is shared out.
+    """Divides up `erasure_days`, the time within which erased bytes must be gone.
 
-    An input record lasts for its retention and one segment. An erased text lasts until the next
-    sweep, and for one segment and one compaction lag more. The rest is left for the brokers.
+    An input record lasts for its retention plus one segment. An erased text lasts until the next
+    purge, plus one segment and one compaction lag. The rest is slack for the brokers.
     """
 
     input_retention_ms: int
@@ -68,8 +68,8 @@ class TopicSpec(NamedTuple):
     name: str
     partitions: int
     retention_ms: int
-    #: The least retention that a worker accepts; 0 if it is the operator's own affair.
-    needs_ms: int = 0
+    #: The least retention that a worker accepts, or 0 if the operator may choose freely.
+    min_retention_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
     #: How often a segment is closed, without which it is neither deleted nor compacted. Every topic
@@ -78,7 +78,7 @@ class TopicSpec(NamedTuple):
     compacted: bool = False
 
     def erasure_configs(self) -> dict[str, str]:
-        """Hosted clusters may refuse these."""
+        """Return the settings that bound how long erased text lasts. They are optional."""
         names = ("segment.ms", "max.compaction.lag.ms") if self.compacted else ("segment.ms",)
         return dict.fromkeys(names, str(self.segment_ms)) if self.segment_ms else {}
 
@@ -102,19 +102,20 @@ class TopicSpec(NamedTuple):
                 f"topic {self.name} has max.message.bytes={limit}, which is too small for what "
                 f"Daimon writes; set max.message.bytes={MIN_MESSAGE_BYTES} or more"
             )
-        if not self.needs_ms:
+        if not self.min_retention_ms:
             return
         retention_ms = int(configs["retention.ms"])
         too_short = retention_ms != FOREVER and (
-            self.needs_ms == FOREVER or retention_ms < self.needs_ms
+            self.min_retention_ms == FOREVER or retention_ms < self.min_retention_ms
         )
-        faults = {
+        is_unsafe = {
             "cleanup.policy": configs["cleanup.policy"] != self.configs()["cleanup.policy"],
             "retention.ms": too_short,
-            "retention.bytes": self.needs_ms == FOREVER and configs["retention.bytes"] != "-1",
+            "retention.bytes": self.min_retention_ms == FOREVER
+            and configs["retention.bytes"] != "-1",
             _UNCLEAN: configs.get(_UNCLEAN) == "true",
         }
-        if keys := [key for key, faulty in faults.items() if faulty]:
+        if keys := [key for key, unsafe in is_unsafe.items() if unsafe]:
             safe = self.configs() | preferred_configs(SAFE_REPLICAS)
             found = ", ".join(f"{key}={configs[key]}" for key in keys)
             wanted = ", ".join(f"{key}={safe[key]}" for key in keys)
@@ -124,8 +125,8 @@ class TopicSpec(NamedTuple):
             )
 
     def check_replicas(self, replicas: int, configs: Mapping[str, str], wanted: int) -> None:
-        """`replicas` is the fewest that any of its partitions has."""
-        if not self.needs_ms:
+        """Raise if losing a broker could lose records. `replicas` is the partitions' minimum."""
+        if not self.min_retention_ms:
             return
         if replicas < wanted:
             raise InvalidSettings(
@@ -160,38 +161,31 @@ class Topics(NamedTuple):
         return self.name(f"snapshots.{task}")
 
     def codecs(self) -> dict[str, int]:
-        """By topic of JSON events, how to compress them. The other topics' data already is.
+        """Return the codec of each topic of JSON events. Other topics hold compressed values.
 
-        Outputs get the one codec that every client can read.
+        Outputs use gzip, the one codec that every client can read.
         """
         inputs = dict.fromkeys(self.inputs("intake"), _LZ4)
         return inputs | {self.name(short): _GZIP for short in OUTPUT_TOPICS.values()}
 
     def subscribers(self, group: str) -> str:
-        """The consumer group of subscribers, which cannot be that of a role."""
+        """Return the id of a subscribers' consumer group, which cannot collide with a role's."""
         return self.name(f"subscribers.{group}")
 
     def specs(
         self, partitions: int, input_partitions: int, erasure_days: float = 7.0
     ) -> list[TopicSpec]:
-        forever = partial(TopicSpec, retention_ms=FOREVER, needs_ms=FOREVER)
+        forever = partial(TopicSpec, retention_ms=FOREVER, min_retention_ms=FOREVER)
         name = self.name
         week_ms = 7 * DAY_MS
         timing = ErasureTiming.within(erasure_days)
         input_ms, segment_ms = timing.input_retention_ms, timing.segment_ms
+        input_topic = partial(
+            TopicSpec, min_retention_ms=min(DAY_MS, input_ms), segment_ms=segment_ms
+        )
         return [
-            *(
-                TopicSpec(
-                    name(short),
-                    input_partitions,
-                    input_ms,
-                    min(DAY_MS, input_ms),
-                    False,
-                    segment_ms,
-                )
-                for short in FAMILIES
-            ),
-            # The source of truth, and the rows as they were first made, whatever the rules now.
+            *(input_topic(name(short), input_partitions, input_ms) for short in FAMILIES),
+            # The journal is the source of truth. The log keeps rows as their own rules made them.
             *(forever(name(short), partitions, aligned=True) for short in ("journal", "log")),
             forever(name("texts"), partitions, aligned=True, segment_ms=segment_ms, compacted=True),
             forever(self.snapshots("affect"), partitions, aligned=True),

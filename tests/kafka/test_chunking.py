@@ -59,5 +59,5 @@ async def test_a_record_whose_first_piece_was_deleted_is_not_passed_over(cluster
     records = await stored(cluster, partition, pieces(ONE))
     await cluster.admin.delete_records({partition: RecordsToDelete(1)})
 
-    with pytest.raises(StageFailed, match="lacks its first pieces"):
+    with pytest.raises(StageFailed, match="lacks its first chunks"):
         await cluster.reassemble(records[1:])

@@ -147,5 +147,5 @@ async def test_partitions_that_are_added_are_counted_without_a_restart(cluster, 
     cluster.partition_counts[partition.topic] = 1
     await cluster.admin.create_partitions({partition.topic: NewPartitions(3)})
     async with asyncio.timeout(30):
-        while cluster.partition_count(partition.topic) != 3:
+        while cluster.live_partition_count(partition.topic) != 3:
             await cluster.brokers.back_off()

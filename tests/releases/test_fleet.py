@@ -36,10 +36,10 @@ with Daimon.connect(timeout=10, request_timeout=120) as daimon:
 """
 #: Each kills a worker that has come so far. They are taken in turn, on one fleet.
 STEPS = [
-    ("streams.kafka.roles.affect.folds:retire_stage_checkpoint", 2),
+    ("streams.kafka.roles.affect.folds:retire_stage_checkpoints", 1),
     ("streams.kafka.roles.retrieval:RetrievalTask.migrate", 1),
     ("streams.kafka.worker.snapshots:save_checkpoint", 2),
-    ("streams.kafka.roles.affect.upgrade:_survey", 1),
+    ("streams.kafka.roles.affect.upgrade:_scan_log", 1),
     ("streams.kafka.roles.affect.upgrade:_append", 1),
     ("streams.kafka.roles.affect.folds:upgrade_if_due", 1),
     ("streams.kafka.roles.affect.folds:AffectTask.run_mood", 12),

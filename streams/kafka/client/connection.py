@@ -1,4 +1,8 @@
-"""A client's connections to a fleet. They are made when first needed, and again after a failure."""
+"""A client's connections to Kafka and Redis, made when first needed and again after a failure.
+
+`RemoteBackend` calls these coroutines on its event-loop thread. Most have the name and the contract
+of a method of `Backend`.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
@@ -14,12 +18,7 @@ from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Checkpoint, Lag, Sizes, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
-from daimon.state.redis.checkpoints import (
-    check_versions,
-    fence_owners,
-    read_checkpoint,
-    stopped_at,
-)
+from daimon.state.redis import checkpoints
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
@@ -28,8 +27,7 @@ from daimon.streams.journal.store import JournalRecord
 from daimon.streams.kafka.access_errors import explain
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.bookmarks import BookmarkTopic
-from daimon.streams.kafka.client.consumer import StandaloneConsumer
-from daimon.streams.kafka.client.group_consumer import GroupConsumer
+from daimon.streams.kafka.client.consumers import GroupConsumer, StandaloneConsumer
 from daimon.streams.kafka.client.publisher import Publisher
 from daimon.streams.kafka.client.replies import ReplyDispatcher
 from daimon.streams.kafka.cluster import Cluster
@@ -38,24 +36,12 @@ from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.topics import MEMORY_BASE
 from daimon.streams.kafka.worker import snapshots
-from daimon.streams.topology import (
-    AFFECT,
-    INTAKE,
-    RETRIEVAL,
-    TASK_OF_STAGE,
-    TASKS,
-    WRITE_PATH,
-    TaskKind,
-)
+from daimon.streams.topology import AFFECT, INTAKE, RETRIEVAL, TASK_OF_STAGE, TASKS, WRITE_PATH
 
 T = TypeVar("T")
+C = TypeVar("C", bound=StandaloneConsumer)
 
 _RECORDS_PER_TIMEOUT = 5_000
-_FOLD_TASKS = {kind.name for kind in TASK_OF_STAGE.values()}
-
-
-def _read_by(kinds: Iterable[TaskKind]) -> set[str]:
-    return {topic for kind in kinds for topic in kind.reads}
 
 
 class FleetConnection:
@@ -71,9 +57,10 @@ class FleetConnection:
         self._replies_lock = asyncio.Lock()
         self._replies: ReplyDispatcher | None = None
         self._bookmarks: BookmarkTopic | None = None
-        self._listeners: list[StandaloneConsumer] = []
+        self._consumers: list[StandaloneConsumer] = []
 
     async def attempt(self, work: Awaitable[T]) -> T:
+        """Await `work`, and turn a timeout or a Kafka or Redis error into `Unavailable`."""
         try:
             return await work
         except TimeoutError:
@@ -84,7 +71,7 @@ class FleetConnection:
             raise Unavailable(f"Redis: {error}") from error
 
     async def cluster(self, needs: Iterable[str] = ("journal",)) -> Cluster:
-        """`needs` names the topics that must exist, without their prefix."""
+        """Connect if needed, and ensure that the topics in `needs` (without prefix) exist."""
         async with self._connect_lock:
             if self._cluster is None:
                 cluster = Cluster(self._config)
@@ -99,24 +86,23 @@ class FleetConnection:
     ) -> None:
         cluster = await self.cluster([*INTAKE.reads, "ledger"] if notes else INTAKE.reads)
         async with self._publish_lock:
-            # Kept only if all goes well, since its numbers must have no gap.
+            # Keep the publisher only on success, since its sequence numbers must have no gap.
             publisher = self._publisher or Publisher(cluster)
             self._publisher = None
             for first in range(0, len(records), _RECORDS_PER_TIMEOUT):
-                await self._with_timeout(
-                    publisher.publish(records[first : first + _RECORDS_PER_TIMEOUT])
-                )
+                batch = records[first : first + _RECORDS_PER_TIMEOUT]
+                await self._with_timeout(publisher.publish(batch))
             self._publisher = publisher
             await self._with_timeout(cluster.append_to_ledger(notes))
 
     async def ask(
         self, records: Sequence[tuple[bytes, str]], key: bytes, wait_s: float | None
     ) -> bytes:
-        """The last of `records` is the request."""
+        """Publish `records`, the last being a request. Return its reply or raise `Unanswered`."""
         async with asyncio.timeout(wait_s), self._replies_lock:
             if self._replies is None:
-                listener = await self.listen(["replies"], from_start=False)
-                self._replies = ReplyDispatcher(await self.cluster(["replies"]), listener)
+                consumer = await self.listen(["replies"], from_start=False)
+                self._replies = ReplyDispatcher(await self.cluster(["replies"]), consumer)
         with self._replies.expecting(key) as reply:
             await asyncio.wait_for(self.publish(records), wait_s)
             wait_s = wait_s or self._config.request_timeout
@@ -145,22 +131,23 @@ class FleetConnection:
         return self._bookmarks
 
     async def append(self, items: Sequence[KeyedItem], notes: Sequence[tuple[str, bytes]]) -> None:
-        await check_versions(self._redis, self._keys, TASKS)
+        await checkpoints.check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster(["journal", "texts", "ledger"])
         await self._with_timeout(write_journal(cluster, cluster.producer("import"), items))
         await self._with_timeout(cluster.append_to_ledger(notes))
-        if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
-            tasks = product(_FOLD_TASKS, range(cluster.partitions))
-            await fence_owners(self._redis, (self._keys.task(*task) for task in tasks))
+        if any(is_quarantine(key) for key, _ in notes):  # Tasks read quarantines only as they load.
+            await checkpoints.fence_owners(self._redis, self._fold_task_keys(cluster))
 
     async def journal(self) -> list[AsyncGenerator[JournalRecord, None]]:
         cluster = await self.cluster()
         return [read_journal(cluster, partition) for partition in range(cluster.partitions)]
 
     async def memories(self, partition: int) -> Checkpoint:
-        """Retrieval's latest checkpoint that can be read whole."""
+        """Return retrieval's checkpoint from Redis, or else its latest snapshot from Kafka."""
         cluster = await self.cluster(["log"])
-        found = await read_checkpoint(self._redis, self._keys, RETRIEVAL.name, partition)
+        found = await checkpoints.read_checkpoint(
+            self._redis, self._keys, RETRIEVAL.name, partition
+        )
         for topic in map(cluster.topics.snapshots, (RETRIEVAL.name, MEMORY_BASE)):
             if found is None and topic in cluster.partition_counts:
                 found = await snapshots.load(cluster, TopicPartition(topic, partition))
@@ -170,9 +157,8 @@ class FleetConnection:
         return found
 
     async def texts(self, partition: int) -> TopicTexts:
-        return TopicTexts(
-            await self.cluster(), partition, f"client {partition}", always_refresh=True
-        )
+        cluster = await self.cluster()
+        return TopicTexts(cluster, partition, f"client {partition}", always_refresh=True)
 
     async def log(self, partition: int) -> LogPartition:
         return await LogPartition(await self.cluster(["log"]), partition).find_end()
@@ -180,33 +166,34 @@ class FleetConnection:
     async def stopped_at(self, stage: str) -> dict[int, str]:
         partitions = range((await self.cluster()).partitions)
         keys = {p: self._keys.task(TASK_OF_STAGE[stage].name, p) for p in partitions}
-        found = {p: await stopped_at(self._redis, key, stage) for p, key in keys.items()}
+        found = {p: await checkpoints.stopped_at(self._redis, k, stage) for p, k in keys.items()}
         return {partition: origin for partition, origin in found.items() if origin}
 
     async def rebuild(self, *, log: bool, state: bool) -> None:
-        """Drop projections. Their owners are fenced, and build them again."""
-        await check_versions(self._redis, self._keys, TASKS)
+        """Drop the warehouse or the checkpoints, which fences their owners into rebuilding."""
+        await checkpoints.check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster()
-        for partition in range(cluster.partitions):
-            if log:
-                root = warehouse_of(self._config.data)
+        if log:
+            root = warehouse_of(self._config.data)
+            for partition in range(cluster.partitions):
                 if not (root / f"p{partition}").is_dir():
                     raise InvalidInput(f"there is no warehouse in {root}; name it with --data")
                 Warehouse(root, partition, cluster.history, reset=True)
-            if state:
-                await self._redis.delete(self._keys.quarantines)
-                await self._redis.delete(
-                    *(self._keys.task(task, partition) for task in _FOLD_TASKS)
-                )
+        if state:
+            await self._redis.delete(self._keys.quarantines, *self._fold_task_keys(cluster))
+
+    def _fold_task_keys(self, cluster: Cluster) -> set[str]:
+        tasks = product(TASK_OF_STAGE.values(), range(cluster.partitions))
+        return {self._keys.task(kind.name, partition) for kind, partition in tasks}
 
     async def lags(self) -> list[Lag]:
-        cluster = await self.cluster(_read_by(TASKS.values()))
+        cluster = await self.cluster({topic for kind in TASKS.values() for topic in kind.reads})
         return [
             await self._with_timeout(progress.lag(cluster, self._redis, task)) for task in TASKS
         ]
 
     async def sizes(self) -> dict[str, Sizes]:
-        """Redis's estimate of each kind of checkpoint, from a sample."""
+        """Return Redis's sampled estimate of the bytes in each kind of task's checkpoints."""
         partitions = range((await self.cluster()).partitions)
         found: dict[str, Sizes] = {task: {"redis": None} for task in TASKS}
         with suppress(ResponseError):  # Some hosted services do not allow it.
@@ -221,7 +208,7 @@ class FleetConnection:
         return position.rules_version if position else None
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
-        cluster = await self.cluster(_read_by(WRITE_PATH))
+        cluster = await self.cluster({topic for kind in WRITE_PATH for topic in kind.reads})
         last = Lag(INTAKE.name, 0, 0, 0)
         try:
             async with asyncio.timeout(timeout_s):
@@ -237,32 +224,29 @@ class FleetConnection:
             ) from None
 
     async def listen(self, topics: Sequence[str], from_start: bool) -> StandaloneConsumer:
-        listener = StandaloneConsumer(await self.cluster(topics), topics)
-        await self._start(listener, from_start, self._config.request_timeout)
-        return listener
+        consumer = StandaloneConsumer(await self.cluster(topics), topics)
+        return await self._start(consumer, from_start, self._config.request_timeout)
 
     async def join(self, topics: Sequence[str], from_start: bool, group: str) -> GroupConsumer:
-        member = GroupConsumer(await self.cluster(topics), topics, group)
+        consumer = GroupConsumer(await self.cluster(topics), topics, group)
         # A member that was killed keeps the others waiting until its session ends.
-        retry_timeout_s = self._config.request_timeout + self._config.session_timeout
-        await self._start(member, from_start, retry_timeout_s)
-        return member
+        timeout_s = self._config.request_timeout + self._config.session_timeout
+        return await self._start(consumer, from_start, timeout_s)
 
-    async def _start(
-        self, listener: StandaloneConsumer, from_start: bool, timeout_s: float
-    ) -> None:
-        self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
+    async def _start(self, consumer: C, from_start: bool, timeout_s: float) -> C:
+        self._consumers = [*(other for other in self._consumers if not other.stopped), consumer]
         try:
-            await asyncio.wait_for(listener.start(from_start=from_start), timeout_s)
+            await asyncio.wait_for(consumer.start(from_start=from_start), timeout_s)
         except BaseException:
-            await listener.stop()
+            await consumer.stop()
             raise
+        return consumer
 
     async def close(self) -> None:
         if self._replies:
             await self._replies.stop()
-        for listener in self._listeners:
-            await listener.stop()
+        for consumer in self._consumers:
+            await consumer.stop()
         if self._cluster:
             await self._cluster.stop()
         await self._redis.aclose()

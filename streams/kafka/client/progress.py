@@ -1,4 +1,4 @@
-"""How far each task has got, and waiting for it to get further."""
+"""Measures each task's lag from its committed position, and waits for it to reach zero."""
 
 import asyncio
 import socket
@@ -13,7 +13,7 @@ from redis.exceptions import NoPermissionError
 
 from daimon.schemas.checkpoint import FlushRequest, Lag, StreamPosition
 from daimon.schemas.versions import RULES_VERSION
-from daimon.state.redis.checkpoints import WITHHELD
+from daimon.state.redis.checkpoints import WITHHELD, read_position
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.manifest import Manifest
 from daimon.streams.kafka.cluster import Cluster
@@ -21,12 +21,12 @@ from daimon.streams.topology import AFFECT, WRITE_PATH
 
 
 async def position_of(redis: Redis, key: str) -> StreamPosition | None:
-    position, host, folder = await redis.hmget(key, "position", "host", "folder")
+    host, folder = await redis.hmget(key, "host", "folder")
     if isinstance(folder, bytes) and host == socket.gethostname().encode():
-        # The manifest itself where it can be seen: the copy would outlive a deleted warehouse.
+        # Prefer the manifest on this host, since the copy in Redis outlives a deleted warehouse.
         manifest = Manifest.read(Path(folder.decode()))
         return manifest.position if manifest else None
-    return msgspec.json.decode(position, type=StreamPosition) if position else None
+    return await read_position(redis, key)
 
 
 async def lag(
@@ -39,7 +39,7 @@ async def lag(
     behind = 0
     if task == AFFECT.name:
         behind = sum([await redis.hexists(keys.task(task, n), WITHHELD) for n in numbers])
-        # The state of earlier rules is all to be folded again.
+        # A checkpoint of earlier rules counts for nothing, since the journal is folded again.
         positions = {
             number: found if found and found.rules_version >= RULES_VERSION else None
             for number, found in positions.items()
@@ -51,10 +51,10 @@ async def lag(
 
 
 async def follow(cluster: Cluster, redis: Redis) -> AsyncIterator[Lag]:
-    """Yields the lag until all that is in the input topics now is in the log.
+    """Yield the lag until everything that is in the input topics now has reached the warehouse.
 
-    A task commits only after its output is acknowledged. So once it has passed the end of its
-    input, the end of its output is the mark for the next, even while more keeps arriving.
+    A task commits only after Kafka has acknowledged its output. So once a task has passed its
+    target, the end of its output is the next task's target, even while more input keeps arriving.
     """
     for task in (kind.name for kind in WRITE_PATH):
         ends = await cluster.high_watermarks(cluster.partitions_of(cluster.topics.inputs(task)))
@@ -65,7 +65,7 @@ async def follow(cluster: Cluster, redis: Redis) -> AsyncIterator[Lag]:
         pause_s = 0.002
         while (found := await lag(cluster, redis, task, ends)).lag:
             yield found
-            # Each time, since a task that was loading has not heard it.
+            # Repeat the request, since a task that was still loading has missed it.
             with suppress(NoPermissionError):  # The tasks' timers then commit.
                 await redis.publish(Keys(cluster.config.prefix).flushes, requests)
             await asyncio.sleep(pause_s)

@@ -1,4 +1,8 @@
-"""Sending events to the input topics, numbered so that intake can keep their order."""
+"""Sends events to the input topics.
+
+Each kind of event has its own topic, and Kafka keeps no order between topics. So every record has a
+header with this publisher's id and a sequence number, by which intake restores the order.
+"""
 
 from collections.abc import Iterator, Sequence
 from uuid import uuid4
@@ -14,7 +18,7 @@ from daimon.streams.kafka.chunking import Message, max_value_bytes
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
 
-#: Sent and acknowledged before the next, and well within what intake can put back in order.
+#: Kafka must acknowledge this much before more is sent, so that intake's buffer can reorder it.
 _SEND_BYTES = 256 * 1024
 
 
@@ -28,7 +32,7 @@ _decode = msgspec.json.Decoder(_RoutingFields).decode
 
 
 def _route(payload: bytes) -> tuple[str, str]:
-    """The family of topic and the key. A bad record goes somewhere, to be refused by intake."""
+    """Return the topic family and partition key. Intake will refuse a malformed record."""
     try:
         address = _decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -39,20 +43,20 @@ def _route(payload: bytes) -> tuple[str, str]:
 
 
 class Publisher:
-    """After an error, make a new one: intake would wait for the numbers that this one lost."""
+    """Discard a publisher after any error, or intake will wait for its lost sequence numbers."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producer = cluster.producer("publisher")
-        self._name = uuid4().hex[:12]
-        #: By input partition, since each has an intake of its own.
-        self._sent: dict[int, int] = {}
+        self._client_id = uuid4().hex[:12]
+        #: The next sequence number for each input partition, since each has its own intake task.
+        self._next_sequence: dict[int, int] = {}
 
     async def publish(self, records: Sequence[tuple[bytes, str]]) -> None:
-        """Returns once Kafka has every record. Each has a label for its dead letter."""
+        """Send (payload, source label) pairs, and return once Kafka has acknowledged them all."""
         routed: dict[TopicPartition, list[Message]] = {}
         size = 0
-        for partition, message in self._numbered(records):
+        for tp, message in self._to_messages(records):
             value_bytes = len(message[1])
             is_oversized = value_bytes > limits.RECORD_BYTES
             if is_oversized or size >= _SEND_BYTES:
@@ -60,36 +64,34 @@ class Publisher:
                 routed = {}
                 size = 0
             if is_oversized:
-                await self._send_oversized(partition, message)
+                await self._send_oversized(tp, message)
             else:
-                routed.setdefault(partition, []).append(message)
+                routed.setdefault(tp, []).append(message)
                 size += value_bytes + RECORD_OVERHEAD_BYTES
         await self._producer.send(routed)
 
-    async def _send_oversized(self, partition: TopicPartition, message: Message) -> None:
-        """Intake joins no pieces, and will refuse this anyway. So its dead letter gets as much of
-        it as the topic takes."""
+    async def _send_oversized(self, tp: TopicPartition, message: Message) -> None:
+        """Send as much of an oversized record as fits, for intake to turn into a dead letter."""
         try:
-            await self._producer.send({partition: [message]}, whole=True)
+            await self._producer.send({tp: [message]}, whole=True)
         except MessageSizeTooLargeError:
             key, value, headers = message
-            start = value[: max_value_bytes(message, MIN_MESSAGE_BYTES)]
-            await self._producer.send({partition: [(key, start, headers)]}, whole=True)
+            truncated = value[: max_value_bytes(message, MIN_MESSAGE_BYTES)]
+            await self._producer.send({tp: [(key, truncated, headers)]}, whole=True)
 
-    def _numbered(
+    def _to_messages(
         self, records: Sequence[tuple[bytes, str]]
     ) -> Iterator[tuple[TopicPartition, Message]]:
-        """Each record's topic and partition, and its message."""
         cluster = self._cluster
         # The same count for every topic keeps a clade's events with one intake.
         intakes = min(cluster.partition_counts[topic] for topic in cluster.topics.inputs("intake"))
         for payload, label in records:
             family, partition_key = _route(payload)
-            partition = partition_of(partition_key, intakes)
-            number = self._sent.get(partition, 0)
-            self._sent[partition] = number + 1
-            headers = [(ORDER_HEADER, f"{self._name}:{number}".encode())]
+            intake = partition_of(partition_key, intakes)
+            number = self._next_sequence.get(intake, 0)
+            self._next_sequence[intake] = number + 1
+            headers = [(ORDER_HEADER, f"{self._client_id}:{number}".encode())]
             if label:
                 headers.append((SOURCE_HEADER, label.encode()))
             message = (partition_key.encode() or None, payload[: limits.KEPT_BYTES], headers)
-            yield TopicPartition(cluster.topics.name(family), partition), message
+            yield TopicPartition(cluster.topics.name(family), intake), message

@@ -1,4 +1,4 @@
-"""Matching replies to the requests of one client."""
+"""Matches the records of the `replies` topic to one client's pending requests."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,21 +8,22 @@ from itertools import chain
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from daimon.schemas.errors import StageFailed
-from daimon.streams.kafka.client.consumer import StandaloneConsumer
+from daimon.streams.kafka.client.consumers import StandaloneConsumer
 from daimon.streams.kafka.cluster import Cluster
 
 
 class ReplyDispatcher:
-    """Every client reads the whole topic, and decodes only what bears one of its own ids."""
+    """Reads the whole topic in a background task, and ignores keys that nobody here awaits."""
 
-    def __init__(self, cluster: Cluster, listener: StandaloneConsumer) -> None:
+    def __init__(self, cluster: Cluster, consumer: StandaloneConsumer) -> None:
         self._cluster = cluster
-        self._listener = listener
+        self._consumer = consumer
         self._pending: dict[bytes, list[asyncio.Future[bytes]]] = {}
-        self._task = asyncio.create_task(self._listen())
+        self._task = asyncio.create_task(self._dispatch_forever())
 
     @contextmanager
     def expecting(self, key: bytes) -> Iterator[asyncio.Future[bytes]]:
+        """Yield a future for the reply with `key`. Enter this before sending the request."""
         reply = asyncio.Future[bytes]()
         waiting = self._pending.setdefault(key, [])
         waiting.append(reply)
@@ -33,10 +34,10 @@ class ReplyDispatcher:
             if not waiting:
                 del self._pending[key]
 
-    async def _listen(self) -> None:
+    async def _dispatch_forever(self) -> None:
         while True:
             try:
-                records = await self._listener.poll(1.0)
+                records = await self._consumer.poll(1.0)
             except KafkaError as error:
                 if isinstance(error, TopicAuthorizationFailedError):
                     self._fail_all(error)
@@ -44,11 +45,11 @@ class ReplyDispatcher:
                 continue
             try:
                 awaited = [record for record in records if record.key in self._pending]
-                whole = await self._cluster.reassemble(awaited)
+                replies = await self._cluster.reassemble(awaited)
             except (KafkaError, TimeoutError, StageFailed) as error:
-                self._fail_all(error)  # These records will not come again.
+                self._fail_all(error)  # The consumer has moved past these records.
                 continue
-            for record in whole:
+            for record in replies:
                 for reply in self._pending.get(record.key, ()):
                     if not reply.done():
                         reply.set_result(record.value)

@@ -1,4 +1,7 @@
-"""The materializer: the log's topic into the warehouse, whose manifest holds its position."""
+"""The role `materializer`, which writes the log topic into the warehouse.
+
+The warehouse's manifest holds the position and is the fence, so rows and offsets commit together.
+"""
 
 import asyncio
 import socket
@@ -16,7 +19,7 @@ from daimon.schemas.texts import Erased
 from daimon.state import files
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.kafka.client.bookmarks import BookmarkTopic
-from daimon.streams.kafka.log import LOG_ITEMS, envelope_of
+from daimon.streams.kafka.log import LOG_ITEMS, count_new_items, envelope_of
 from daimon.streams.kafka.roles.state_copier import StateTableCopier
 from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.worker.task import IDLE_S, PollingTask
@@ -24,14 +27,13 @@ from daimon.streams.kafka.worker.timing import IntervalTimer
 from daimon.streams.texts import keys_in, with_texts
 from daimon.streams.topology import MATERIALIZER
 
-#: Each commit makes files, so rows gather until there are this many, until a `flush` asks for
-#: them, or until the task's turn.
+#: Each commit makes files, so it waits for this many rows, a `flush`, or the task's reserved time.
 _COMMIT_ROWS = 20_000
-#: Turns are spaced so that commits take this share of a worker's time, within these bounds.
+#: Commits are spaced to take this share of a worker's time, within the two bounds below.
 _COMMIT_TIME_SHARE = 0.05
 _SOONEST_COMMIT_S = 0.25
 _LATEST_COMMIT_S = 5.0
-#: After a poll that reached the end of the log, so that the next brings more at once.
+#: The pause after a poll that reached the end of the log, so that the next poll is larger.
 _LINGER_S = 0.2
 
 
@@ -55,11 +57,11 @@ class MaterializerTask(PollingTask):
         )
         self._copier = StateTableCopier(self.services, self.partition, self._warehouse)
         self._bookmarks = BookmarkTopic(self.cluster) if config.keep_rows_days else None
-        self._verify = IntervalTimer(IDLE_S)
+        self._verify_timer = IntervalTimer(IDLE_S)
         self._woken = asyncio.Event()
-        #: When its next commit is due, if it has anything to commit; and the CPU time of the last.
+        #: When the next commit is due, if there is anything to commit, and the last one's CPU time.
         self._commit_due_s = inf
-        self._commit_s = 0.0
+        self._commit_cpu_s = 0.0
         await self.seek(self._warehouse.manifest.position.offsets)
         await self._copy_position_to_redis()
 
@@ -85,7 +87,7 @@ class MaterializerTask(PollingTask):
                 await self.checkpoint()
             await asyncio.sleep(0)  # Advice may be waiting on the same loop.
         if records:
-            self.next_offsets[self.topic] = records[-1].offset + 1  # It may be a piece.
+            self.next_offsets[self.topic] = records[-1].offset + 1  # The last may be a chunk.
         self._copier.advance(has_new_records=bool(records))
         if self.completes_flush(self.next_offsets) or self._is_commit_due():
             await self.checkpoint()
@@ -93,14 +95,14 @@ class MaterializerTask(PollingTask):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LINGER_S):
                     await self._woken.wait()
-        if self._verify.due():
+        if self._verify_timer.due():
             self._warehouse.verify()
             await self._copy_position_to_redis()
 
     async def _add(self, record: ConsumerRecord) -> None:
         warehouse = self._warehouse
         envelope = envelope_of(record)
-        if new := self.count_unseen(envelope, warehouse.next_seq, record):
+        if new := count_new_items(envelope, warehouse.next_seq, record):
             items = LOG_ITEMS.read(envelope)
             if keys := keys_in(items):
                 self._texts.mark_stale()
@@ -108,14 +110,14 @@ class MaterializerTask(PollingTask):
             warehouse.add(envelope.first, with_texts(items, self._texts.copy) if keys else items)
             self.metrics.items.inc(new)
         elif envelope.is_dead_letter:
-            (letter,) = LOG_ITEMS.read(envelope)
-            if isinstance(letter, Erased):
+            (item,) = LOG_ITEMS.read(envelope)
+            if isinstance(item, Erased):
                 self._copier.wait_for_retrieval(envelope.first)
-                self._texts.copy.erase(letter.keys)
-                warehouse.erase(letter)
+                self._texts.copy.erase(item.keys)
+                warehouse.erase(item)
             else:
-                assert isinstance(letter, DeadLetter)
-                warehouse.add_dead_letter(envelope.first, letter)
+                assert isinstance(item, DeadLetter)
+                warehouse.add_dead_letter(envelope.first, item)
 
     @property
     def _has_uncommitted(self) -> bool:
@@ -124,7 +126,7 @@ class MaterializerTask(PollingTask):
     def _is_commit_due(self) -> bool:
         if self._commit_due_s == inf and self._has_uncommitted:
             self._commit_due_s = self.services.warehouse_scheduler.commits.reserve(
-                self._commit_s / _COMMIT_TIME_SHARE,
+                self._commit_cpu_s / _COMMIT_TIME_SHARE,
                 soonest_s=_SOONEST_COMMIT_S,
                 latest_s=_LATEST_COMMIT_S,
             )
@@ -144,10 +146,10 @@ class MaterializerTask(PollingTask):
         started_s = time.thread_time()
         with self.metrics.commit_seconds.time():
             self._warehouse.commit(dict(self.next_offsets))
-        self._commit_s = time.thread_time() - started_s
+        self._commit_cpu_s = time.thread_time() - started_s
 
     async def _copy_position_to_redis(self) -> None:
-        """For `status`, which may run where the warehouse is not."""
+        """Publish the position for `daimon status`, which may run on another host."""
         await self.services.redis.hset(
             self.keys.task(self.kind.name, self.partition),
             mapping={

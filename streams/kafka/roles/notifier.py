@@ -1,4 +1,4 @@
-"""The notifier: posts each alert to the webhook, at least once and in order."""
+"""The role `notifier`, which posts each alert to the webhook, at least once and in order."""
 
 import logging
 import time
@@ -53,7 +53,7 @@ class NotifierTask(PollingTask, CheckpointedTask):
             self.metrics.items.inc()
             self.metrics.record_progress()
         if self.next_offsets != self.committed:
-            await self.checkpoint()  # A snapshot at once, so that losing Redis repeats no alert.
+            await self.checkpoint()  # Snapshot now, so that losing Redis repeats no alert.
 
     def current_position(self) -> StreamPosition:
         return replace(self.position, offsets=dict(self.next_offsets))

@@ -15,14 +15,14 @@ STALL_S = 120.0
 
 
 class Health:
-    """By role: when it last made progress, and whether it is ready."""
+    """Records when each role last made progress, and whether the role is ready."""
 
     def __init__(self, roles: Iterable[str]) -> None:
         self.progressed_s = dict.fromkeys(roles, time.monotonic())
         self.readiness = dict.fromkeys(roles, False)
 
     def answer(self, path: str) -> tuple[int, str]:
-        """The status and the body for a probe."""
+        """Return the HTTP status and body for a probe of `path`."""
         if path == "/healthz":
             stalled_s = time.monotonic() - STALL_S
             failing = [role for role, at_s in self.progressed_s.items() if at_s < stalled_s]

@@ -23,7 +23,7 @@ WEBHOOK_FAILURES = Counter("daimon_webhook_failures", "Posts that failed or were
 
 
 class TaskMetrics:
-    """One partition's share of the metrics. `role` names the kind of task."""
+    """The metrics of one task. The label `role` names the kind of task."""
 
     def __init__(self, role: str, partition: int) -> None:
         labels = self._labels = (role, str(partition))
@@ -44,6 +44,6 @@ class TaskMetrics:
         self.progressed_s = time.monotonic()
 
     def remove_gauges(self) -> None:
-        """The partition has moved on, and its new owner reports its gauges."""
+        """Stop reporting gauges for a revoked partition, which its new owner now reports."""
         _LAG.remove(*self._labels)
         _RESTORING.remove(*self._labels)

@@ -1,4 +1,4 @@
-"""A worker process: some roles, until a signal or a fault of our own."""
+"""A worker process, which runs its roles until a signal or a fatal error."""
 
 import asyncio
 import logging
@@ -44,7 +44,7 @@ _Job = Coroutine[Any, Any, None]
 
 
 async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
-    """Returns after SIGTERM or SIGINT, once drained. Raises what stopped it otherwise."""
+    """Run `roles`, and drain them at SIGTERM or SIGINT. Raises the error that stopped a role."""
     assert config.redis
     loop = asyncio.get_running_loop()
     stopped: asyncio.Future[Exception | None] = loop.create_future()
@@ -58,8 +58,8 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
     health = Health(roles)
     cluster = Cluster(config)
     redis = connect_redis(config.redis)
-    quarantines, timing = Quarantines(cluster, redis), WarehouseScheduler()
-    services = WorkerServices(config, settings, cluster, redis, health, quarantines, timing)
+    quarantines, scheduler = Quarantines(cluster, redis), WarehouseScheduler()
+    services = WorkerServices(config, settings, cluster, redis, health, quarantines, scheduler)
     async with AsyncExitStack() as exit_stack:
         if config.http:
             exit_stack.enter_context(serve(health, config.http))
@@ -69,7 +69,7 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
         serving = asyncio.create_task(_run_roles(services, roles, runners, stop))
         serving.add_done_callback(lambda _: stop())
         await stopped
-        # Whatever is cut short here is simply done again by the next owner.
+        # The next owner repeats any work that is cut short here.
         if not (serving.done() or stopped.result()):
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*(r.drain() for r in runners)), _DRAIN_S)
@@ -88,7 +88,7 @@ async def _run_roles(
     runners: list[RoleRunner],
     fail: Callable[[Exception], None],
 ) -> None:
-    """Start each role, adding its runner to `runners`, and go on until cancelled."""
+    """Start each role, add its runner to `runners`, and run until cancelled."""
     await _connect(services)
     jobs: list[Callable[[], _Job]] = [partial(_relay_flushes, services, runners)]
     for role in roles:
@@ -111,7 +111,7 @@ async def _run_roles(
 
 
 async def _relay_flushes(services: WorkerServices, runners: Sequence[RoleRunner]) -> None:
-    """Pass on clients' requests to commit. One that is lost only leaves a flush to the timers."""
+    """Forward clients' flush requests to the tasks. If one is lost, the timers still commit."""
     while True:
         with suppress(*TRANSIENT_ERRORS, msgspec.DecodeError):
             async with services.redis.pubsub(ignore_subscribe_messages=True) as channel:
@@ -125,7 +125,7 @@ async def _relay_flushes(services: WorkerServices, runners: Sequence[RoleRunner]
 
 
 async def _connect(services: WorkerServices) -> None:
-    """Wait for the servers, which may well be starting too."""
+    """Retry until Redis and Kafka answer, since they may be starting too."""
     while True:
         try:
             await _check_redis(services.redis)

@@ -1,8 +1,8 @@
-"""The ledger's quarantines, found without reading all of it at each restore.
+"""Finds the ledger's quarantines without reading the whole ledger at each restore.
 
-Most of the ledger says which rows of which files were sent, and that grows for ever. So Redis
-keeps the quarantines up to some offset, and a restore reads only what came after. The ledger is
-only appended to, so any such summary is true, whoever wrote it and however old it is.
+Most of the ledger records which rows of which files were sent, and it grows for ever. So Redis
+caches the quarantines up to some offset, and a restore reads only later records. The ledger is
+append-only, so the cache is valid whichever worker wrote it and however old it is.
 """
 
 import asyncio
@@ -27,11 +27,11 @@ class Quarantines:
         self._cluster = cluster
         self._redis = redis
         self._key = Keys(cluster.config.prefix).quarantines
-        # A worker's tasks restore together, and one reading will do for them all.
+        # A worker's tasks restore together, and the lock lets one read serve them all.
         self._read_lock = asyncio.Lock()
 
     async def of(self, stage: str, partition: int) -> set[str]:
-        """The origins of the records that this task must skip."""
+        """Return the origins of the records that `stage` must skip in `partition`."""
         async with self._read_lock:
             origins = (await self._caught_up()).origins
         return {origin for key in keys_for(stage, partition) for origin in origins.get(key, ())}

@@ -1,7 +1,7 @@
-"""One role in one worker: keeps a task running for each partition that its group assigns.
+"""Runs one role in one worker, with a task for each partition that the consumer group assigns.
 
-There are two kinds of error. After an outage or a lost fence, that one task is discarded, and a
-new one claims the partition and loads it. Any other error stops the worker.
+After an outage or a lost fence (`TRANSIENT_ERRORS`), only the task concerned is discarded, and a
+new task claims the partition and loads it. Any other error stops the worker.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ _TaskId = tuple[str, int]
 
 
 class RoleRunner:
-    """`factories` has one for each kind of task in the role. `fail` stops the worker."""
+    """`factories` has an entry for each kind of task in the role. `fail` stops the worker."""
 
     def __init__(
         self,
@@ -57,16 +57,14 @@ class RoleRunner:
         self._is_draining = False
         self._changed = asyncio.Event()
         self._supervisors: dict[_TaskId, tuple[asyncio.Task[None], TaskMetrics]] = {}
-        #: The tasks that are being served, and not those that are still loading.
+        #: The tasks that are being served. A task that is still loading is not listed.
         self._tasks: dict[_TaskId, Task] = {}
         self._has_dropped_state = False
 
     async def run(self) -> None:
         """Follow the assignment, and keep the role's health up to date, until cancelled."""
-        commit_offsets, collect = (
-            IntervalTimer(_COMMIT_OFFSETS_EVERY_S),
-            IntervalTimer(_COLLECT_EVERY_S),
-        )
+        commit_offsets = IntervalTimer(_COMMIT_OFFSETS_EVERY_S)
+        collect = IntervalTimer(_COLLECT_EVERY_S)
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TICK_S):
@@ -76,14 +74,16 @@ class RoleRunner:
                 raise StageFailed(f"Faust stopped: {self.app.crash_reason!r}")
             if self._has_joined:
                 self._follow_assignment()
-            self._report()
+            self._update_health()
             if self._has_dropped_state and collect.due():
                 self._has_dropped_state = False
                 gc.collect()  # A stage refers to itself, so only a full collection frees it.
             if commit_offsets.due() and self._tasks:
                 with suppress(*TRANSIENT_ERRORS):
                     async with asyncio.timeout(_TICK_S):
-                        await self.app.commit_group_offsets(_offsets(*self._tasks.values()))
+                        await self.app.commit_group_offsets(
+                            _committed_offsets(*self._tasks.values())
+                        )
 
     def request_flush(self, request: FlushRequest) -> None:
         if task := self._tasks.get((request.task, request.partition)):
@@ -103,13 +103,13 @@ class RoleRunner:
     def _assignment(self) -> dict[_TaskId, list[TopicPartition]]:
         order = list(self._kinds)
         assigned: dict[_TaskId, list[TopicPartition]] = {}
-        for partition in sorted(self.app.assigned(), key=lambda each: order.index(each.topic)):
+        for partition in sorted(self.app.assigned(), key=lambda tp: order.index(tp.topic)):
             task_id = (self._kinds[partition.topic], partition.partition)
             assigned.setdefault(task_id, []).append(partition)
         return {} if self._is_draining else assigned
 
     def _follow_assignment(self) -> None:
-        """A task whose partition is still assigned after a rebalance is left alone."""
+        """Stop the tasks of revoked partitions and start new ones. Other tasks keep running."""
         assigned = self._assignment()
         for task_id, task in self._tasks.items():
             if task.inputs != assigned.get(task_id) and not task.is_stopping:
@@ -120,7 +120,7 @@ class RoleRunner:
             supervisor = asyncio.create_task(self._supervise(task_id, metrics))
             self._supervisors[task_id] = (supervisor, metrics)
 
-    def _report(self) -> None:
+    def _update_health(self) -> None:
         health = self._services.health
         ready = sum(task.is_ready for task in self._tasks.values())
         health.readiness[self._role] = self._has_joined and ready == len(self._supervisors)
@@ -132,12 +132,12 @@ class RoleRunner:
 
     async def _supervise(self, task_id: _TaskId, metrics: TaskMetrics) -> None:
         """Run one task after another on a partition, for as long as it is assigned."""
-        known: dict[TopicPartition, int] = {}
+        last_offsets: dict[TopicPartition, int] = {}
         while inputs := self._assignment().get(task_id):
             task = self._factories[task_id[0]](self._services, inputs, metrics)
             pause_s = 0.0
             try:
-                await self._claim(task, known)
+                await self._claim(task, last_offsets)
                 if self._assignment().get(task_id) == inputs:
                     self._tasks[task_id] = task
                     self._changed.set()
@@ -149,30 +149,30 @@ class RoleRunner:
             except Exception as error:
                 error.add_note(f"in {task}, at {task.committed}")
                 self._fail(error)
-                return  # Still listed as a supervisor, so that no other takes its place.
+                return  # The supervisor stays listed, so that no other replaces it.
             finally:
                 self._tasks.pop(task_id, None)
-            known = _offsets(task) if task.committed else known
+            last_offsets = _committed_offsets(task) if task.committed else last_offsets
             del task
             self._has_dropped_state = True
             await asyncio.sleep(pause_s)
         del self._supervisors[task_id]
         metrics.remove_gauges()
 
-    async def _claim(self, task: Task, known: dict[TopicPartition, int]) -> None:
-        # A worker that was frozen still believes in its old assignment. Asking first keeps it
-        # from disturbing the new owner; asking again afterwards keeps it from ever committing.
-        if known:
-            await self.app.commit_group_offsets(known)
+    async def _claim(self, task: Task, last_offsets: dict[TopicPartition, int]) -> None:
+        # A worker that was frozen still believes in its old assignment, but Kafka refuses its
+        # offset commits. The first commit keeps it from fencing the new owner; the second, from
+        # serving.
+        if last_offsets:
+            await self.app.commit_group_offsets(last_offsets)
         started_s = time.monotonic()
         await task.restore()
-        await self.app.commit_group_offsets(_offsets(task))
+        await self.app.commit_group_offsets(_committed_offsets(task))
         task.metrics.restores.inc()
         took_s = time.monotonic() - started_s
-        log.info(
-            "%s is served, after %.2f s of restoring", task, took_s, extra=task.metrics.log_fields
-        )
+        fields = task.metrics.log_fields
+        log.info("%s is served, after %.2f s of restoring", task, took_s, extra=fields)
 
 
-def _offsets(*tasks: Task) -> dict[TopicPartition, int]:
+def _committed_offsets(*tasks: Task) -> dict[TopicPartition, int]:
     return {tp: task.committed.get(tp.topic, 0) for task in tasks for tp in task.inputs}

@@ -1,12 +1,13 @@
-"""A task is one kind of work on one partition, from its claim until it is given up.
+"""A task is one kind of work on one partition, from its claim until the partition is revoked.
 
-After any error the task is discarded, and a new one starts from what was committed.
+`RoleRunner` calls `restore` once and then `serve`. After any error the task is discarded, and a new
+task starts from the last commit, so no method has to undo half-done work.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
@@ -19,7 +20,6 @@ from daimon.schemas.errors import InvalidSettings, StageFailed
 from daimon.schemas.settings import Settings
 from daimon.state.redis.checkpoints import CheckpointStore, Committer
 from daimon.state.redis.keys import Keys
-from daimon.streams.journal.wire import Envelope
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.fetcher import Fetcher, FetchResult
 from daimon.streams.kafka.worker import snapshots
@@ -29,7 +29,7 @@ from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.timing import IntervalTimer, WarehouseScheduler
 from daimon.streams.topology import TaskKind
 
-#: How often a task with nothing to read takes a step, in which it checks its fence.
+#: How often a task with nothing to read calls `step`, which checks its fence.
 IDLE_S = 1.0
 
 
@@ -55,10 +55,10 @@ class Task(ABC):
         self.inputs = inputs
         self.partition = inputs[0].partition
         self.metrics = metrics
-        #: By topic: the offset to fetch next, and the one that a restart would fetch.
+        #: By topic: the next offset to fetch, and the offset from which a restart would fetch.
         self.next_offsets: dict[str, int] = {}
         self.committed: dict[str, int] = {}
-        #: By topic: its readable end, as last seen.
+        #: By topic: the last stable offset, as last seen.
         self.ends: dict[str, int] = {}
         #: By topic: the offsets that a client's `flush` is waiting for.
         self._flush_offsets: Mapping[str, int] = {}
@@ -74,7 +74,7 @@ class Task(ABC):
 
     @abstractmethod
     async def serve(self) -> None:
-        """Work until `stop` is called, or raise what went wrong."""
+        """Process records until `stop` is called. Any exception discards the task."""
 
     @abstractmethod
     async def checkpoint(self) -> None:
@@ -82,10 +82,10 @@ class Task(ABC):
 
     @abstractmethod
     def wake(self) -> None:
-        """End any wait, so that the task notices `stop` or `request_flush`."""
+        """Interrupt any wait, so that the task notices `stop` or `request_flush`."""
 
     def stop(self, *, drain: bool = False) -> None:
-        """Make `serve` return after the work in hand, and with `drain` after a `checkpoint`."""
+        """Make `serve` return after its current work. With `drain`, it calls `checkpoint` first."""
         self._is_draining = drain
         self.is_stopping = True
         self.wake()
@@ -96,16 +96,15 @@ class Task(ABC):
 
     @property
     def is_flush_pending(self) -> bool:
-        """Whether a client's `flush` is waiting for a commit."""
         return not _has_passed(self.committed, self._flush_offsets)
 
-    def completes_flush(self, current_position: Mapping[str, int]) -> bool:
-        """Whether a commit at the offsets `current_position` would end a client's wait."""
-        return self.is_flush_pending and _has_passed(current_position, self._flush_offsets)
+    def completes_flush(self, offsets: Mapping[str, int]) -> bool:
+        """Whether a commit at `offsets` would end the wait of a client's `flush`."""
+        return self.is_flush_pending and _has_passed(offsets, self._flush_offsets)
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has caught up with what an earlier owner had already written."""
+        """Whether the task has caught up with what an earlier owner had already published."""
         return True
 
     @property
@@ -113,10 +112,11 @@ class Task(ABC):
         return sum(max(0, end - self.committed[topic]) for topic, end in self.ends.items())
 
     def fetch_offsets(self) -> dict[TopicPartition, int]:
-        """Where to fetch from. A topic is left out while the task has enough of it in hand."""
+        """Return the offsets to fetch next. Subclasses omit a topic to apply backpressure."""
         return {partition: self.next_offsets[partition.topic] for partition in self.inputs}
 
     async def seek(self, offsets: Mapping[str, int]) -> None:
+        """Start from committed `offsets`. Raises if a topic now ends before its offset."""
         starts = await self.cluster.start_offsets(self.inputs)
         for partition, end in (await self.cluster.end_offsets(self.inputs)).items():
             topic = partition.topic
@@ -132,7 +132,7 @@ class Task(ABC):
             self.ends[topic] = end
 
     def on_expired(self, topic: str, offsets: range) -> None:
-        """Called for records that were deleted before the task could read them."""
+        """Handle records that retention deleted before the task read them. The default is fatal."""
         raise StageFailed(
             f"{self} expected offset {offsets.start} of {topic}, which now starts at "
             f"{offsets.stop}: part of the {topic.rpartition('.')[2]} has been deleted"
@@ -144,20 +144,18 @@ def _has_passed(offsets: Mapping[str, int], targets: Mapping[str, int]) -> bool:
 
 
 class PollingTask(Task):
-    """Reads one topic in a loop of its own, so that a slow partition delays no other."""
+    """Reads one topic in its own loop, so that a slow partition delays no other partition."""
 
-    def __init__(
-        self, services: WorkerServices, inputs: list[TopicPartition], metrics: TaskMetrics
-    ):
-        super().__init__(services, inputs, metrics)
-        self.topic = inputs[0].topic
+    def __init__(self, *task_arguments: Any) -> None:
+        super().__init__(*task_arguments)
+        self.topic = self.inputs[0].topic
         self._fetcher = Fetcher(self.cluster.brokers, str(self), IDLE_S)
 
     @abstractmethod
     async def step(self, records: list[ConsumerRecord]) -> None:
-        """Process the records of one poll, if any, and move `next_offsets` past them.
+        """Process the records of one poll, which may be none, and advance `next_offsets`.
 
-        It is called about every `IDLE_S` or sooner, and raises if the task must reload.
+        It is called about every `IDLE_S` or sooner. No poll runs until it returns.
         """
 
     def poll_timeout_s(self) -> float:
@@ -185,26 +183,17 @@ class PollingTask(Task):
         if self._is_draining:
             await self.checkpoint()
 
-    def count_unseen(self, envelope: Envelope, read: int, record: ConsumerRecord) -> int:
-        """How many of a log record's items are new, given that `read` have been seen."""
-        if envelope.first > read:
-            raise StageFailed(
-                f"{self} expected item {read} but found {envelope.first} at offset {record.offset} "
-                f"of {record.topic}: records are missing, most likely through retention"
-            )
-        return max(0, envelope.end - read)
-
 
 class CheckpointedTask(Task):
-    """Keeps its state in Redis, with a snapshot in Kafka now and then."""
+    """Commits changed rows to Redis, and now and then writes a whole snapshot to Kafka."""
 
     tables: Tables
     store: CheckpointStore
-    #: That of the last commit.
+    #: The position of the last commit.
     position: StreamPosition
 
     async def load(self, committer: Committer, *flags: str) -> dict[str, bytes]:
-        """Claim the partition. Gives the saved rows, from Redis or else from a snapshot."""
+        """Claim the partition, and return the saved rows from Redis or else from a snapshot."""
         name = self.kind.name
         self.store = CheckpointStore(committer, self.keys, name, self.partition)
         self._snapshots = TopicPartition(self.cluster.topics.snapshots(name), self.partition)
@@ -214,13 +203,13 @@ class CheckpointedTask(Task):
         if checkpoint:
             checkpoint.position.check(self.cluster.history, f"the checkpoint of {self} in Redis")
         if checkpoint is None or await self._has_expired(checkpoint.position):
-            saved = [await snapshots.load(self.cluster, each) for each in self.snapshot_sources()]
+            saved = [await snapshots.load(self.cluster, tp) for tp in self.snapshot_sources()]
             empty = Checkpoint(StreamPosition(self.cluster.history))
             checkpoint = max(filter(None, (checkpoint, *saved, empty)), key=snapshots.total_offset)
             await self.store.replace(checkpoint)
         if checkpoint.position != checkpoint.position.upgraded():
-            # Before anything else is written, so that an earlier release refuses this partition
-            # from now on, even if Redis is emptied.
+            # Store the new versions before any other write, so that an earlier release refuses this
+            # partition from now on, even if Redis is emptied.
             checkpoint = await self.migrate(checkpoint)
             await snapshots.save_checkpoint(self.cluster, self._snapshots, checkpoint)
             await self.store.replace(checkpoint)
@@ -229,16 +218,16 @@ class CheckpointedTask(Task):
         return checkpoint.tables
 
     def snapshot_sources(self) -> list[TopicPartition]:
-        """Where to look for a checkpoint when Redis has none."""
+        """Return the partitions to search for a snapshot when Redis has no usable checkpoint."""
         return [self._snapshots]
 
     async def migrate(self, old: Checkpoint) -> Checkpoint:
-        """What this release starts from, given the checkpoint of an earlier one."""
+        """Convert an earlier release's checkpoint to the one that this release starts from."""
         return Checkpoint(old.position.upgraded(), old.tables)
 
     @abstractmethod
     def current_position(self) -> StreamPosition:
-        """How far the state in memory is."""
+        """Return the position of the state in memory, which may be ahead of the last commit."""
 
     def take_changes(self) -> dict[str, bytes | None]:
         return self.tables.take_changes()
@@ -258,7 +247,7 @@ class CheckpointedTask(Task):
             self.mark_committed(position)
 
     async def check_fence(self) -> None:
-        """Call before sending, and when idle: nothing else shows that Redis was emptied."""
+        """Raise `Fenced` if the claim is lost. Call before sending, and also when idle."""
         if self.store.needs_verifying:
             await self.store.run()
 
@@ -272,7 +261,7 @@ class CheckpointedTask(Task):
             await snapshots.save(self.cluster, self._snapshots, chunks)
 
     def resume(self) -> None:
-        """Called once a snapshot has read the state, which may then change again."""
+        """Called once a snapshot has read the state, so that the state may change again."""
 
     async def _has_expired(self, position: StreamPosition) -> bool:
         starts = await self.cluster.start_offsets(self.inputs)

@@ -1,4 +1,4 @@
-"""When a task does its occasional work, and how far behind it is."""
+"""Timers for periodic work, and the measure of a task's lag in seconds."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ _NICENESS = 10
 
 
 class IntervalTimer:
-    """True once in each interval."""
+    """`due` returns True at most once in each interval."""
 
     def __init__(self, interval_s: float) -> None:
         self._interval_s = interval_s
@@ -29,10 +29,10 @@ class IntervalTimer:
 
 
 class LagTracker:
-    """How long ago a task last had all of its input, judged on this worker's clock alone."""
+    """Measures how long ago a task last had all of its input, by this worker's clock alone."""
 
     def __init__(self, topics: Iterable[str]) -> None:
-        #: By topic: each end that was seen, and the last time that it was. The first is reached.
+        #: By topic: (end offset, when it was last seen). The task has reached the first pair.
         self._seen = {topic: deque([(-1, -inf)]) for topic in topics}
 
     def observe_end(self, topic: str, end: int, seen_s: float) -> None:
@@ -41,39 +41,38 @@ class LagTracker:
             seen.pop()
         seen.append((end, seen_s))
 
-    def lag_s(self, current_position: Mapping[str, int]) -> float:
+    def lag_s(self, offsets: Mapping[str, int]) -> float:
         for topic, seen in self._seen.items():
-            while len(seen) > 1 and seen[1][0] <= current_position.get(topic, -1):
+            while len(seen) > 1 and seen[1][0] <= offsets.get(topic, -1):
                 seen.popleft()
         return time.monotonic() - min(seen[0][1] for seen in self._seen.values())
 
 
 class StaggeredSchedule:
-    """Spaces out work that each of a worker's partitions repeats, so that advice is not held up.
+    """Spaces out work that all of a worker's partitions repeat, to leave the CPU for advice.
 
-    A task books its next turn after those that the others have booked.
-    So they seldom work at once, and the more of them there are, the less often each does, until
-    the latest time that a task can accept.
+    Each task reserves a time after the last reservation. So tasks seldom work at once, and the more
+    tasks there are, the less often each works, up to its `latest_s`.
     """
 
     def __init__(self) -> None:
         self._last_s = -inf
 
     def reserve(self, gap_s: float, *, soonest_s: float, latest_s: float = inf) -> float:
-        """The time of a turn that is `gap_s` after the last one booked. The bounds are from now."""
+        """Return a time `gap_s` after the last reservation, within bounds that count from now."""
         now_s = time.monotonic()
         self._last_s = clamp(self._last_s + gap_s, now_s + soonest_s, now_s + latest_s)
         return self._last_s
 
 
 class WarehouseScheduler:
-    """What the materializer's tasks in one worker share."""
+    """The schedules and the commit thread that one worker's materializer tasks share."""
 
     def __init__(self) -> None:
         self.commits = StaggeredSchedule()
         self.copies = StaggeredSchedule()
         self.copy_lock = asyncio.Lock()
-        #: Commits take turns on one thread, which yields the CPU to advice.
+        #: Commits run on one low-priority thread, which yields the CPU to advice.
         self.committer = ThreadPoolExecutor(1, "daimon-warehouse", _lower_priority)
 
 

@@ -1,4 +1,12 @@
-"""Appraisal, contagion and mood on one partition of the journal, with one checkpoint and fence."""
+"""Appraisal, contagion and mood on one partition of the journal, with one checkpoint and fence.
+
+For each batch, `Pipeline` calls `run_appraisal`, `run_contagion`, `run_mood` and `take_views`. A
+slice can end inside a journal record, or inside one event's fan-out to many clades. So:
+
+- A checkpoint is taken only between records, and after their views are published.
+- The log is not written inside a fan-out, unless it is full or a request is waiting.
+- A new owner withholds its views until it reaches the journal end that it saw after its claim.
+"""
 
 import asyncio
 import time
@@ -13,12 +21,7 @@ from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.records import AffectItem, JournalItem
 from daimon.schemas.versions import RULES_VERSION
 from daimon.schemas.views import CORTICAL, is_fleet_view
-from daimon.state.redis.checkpoints import (
-    VERIFY_EVERY_S,
-    WITHHELD,
-    Command,
-    retire_stage_checkpoint,
-)
+from daimon.state.redis.checkpoints import WITHHELD, Command, retire_stage_checkpoints
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
 from daimon.streams.journal import wire
@@ -30,9 +33,9 @@ from daimon.streams.kafka.roles.affect.upgrade import upgrade_if_due
 from daimon.streams.stage_support import encode_views
 from daimon.streams.topology import AFFECT
 
-#: The work in one slice, about in rows. One clade's share of an event is never split.
+#: The work in one slice, roughly in log rows. One clade's share of an event is never split.
 _SLICE_SIZE = 400
-#: Of compressed journal records in memory. The rest wait in Kafka.
+#: How many bytes of compressed journal records to queue in memory. The rest wait in Kafka.
 _QUEUE_BYTES = 1024 * 1024
 
 
@@ -41,12 +44,12 @@ class AffectTask(PipelineTask):
 
     async def restore(self) -> None:
         self._topic = self.inputs[0].topic
-        await self._fence_per_stage_workers()
+        redis, history = self.services.redis, self.cluster.history
+        await retire_stage_checkpoints(redis, self.keys, AFFECT.stages, self.partition, history)
         self._chain = await self._load_chain()
         self._high_water = HighWaterMarks(self._chain.appraisal.tables)
-        stored = await LogPartition(
-            self.cluster, self.partition, self.metrics.record_progress
-        ).find_end()
+        stored = LogPartition(self.cluster, self.partition, self.metrics.record_progress)
+        await stored.find_end()
         written = self.position.written
         if not self.next_offsets[self._topic] and (
             found := await upgrade_if_due(self.cluster, stored)
@@ -57,11 +60,12 @@ class AffectTask(PipelineTask):
             self.ends[self._topic] = max(self.ends[self._topic], end)
         announced = self._chain.mood.refold_filter.announced
         self.log = LogWriter(self.cluster, stored, written, announced, self.metrics)
-        #: Records that wait to be folded: the offset after each, and its value if it has one.
+        #: Records that wait to be folded, as (next offset, value). An empty value only moves the
+        #: offset.
         self._queue = deque[tuple[int, bytes]]()
         self._queued_bytes = 0
-        #: The record that is partly folded: the offset after it, its entries that are still to be
-        #: appraised, and the appraisals that are still to be handed on.
+        #: The partly folded record: the offset after it, its entries that are not appraised yet,
+        #: and the appraisals that contagion has not been given yet.
         self._record_end: int | None = None
         self._entries = deque[JournalItem]()
         self._appraised = deque[AffectItem]()
@@ -70,25 +74,15 @@ class AffectTask(PipelineTask):
         self._folded = self.next_offsets[self._topic]
         self._published = -1
         self._published_s = 0.0
-        #: `ends` were read after the claim, so no earlier owner can have shown more than this.
+        #: The end offset was read after the claim, so no earlier owner's views can be beyond it.
         self._withhold_until = self.ends[self._topic]
         self._stale_views: set[str] = set()
         self._oldest_unpublished_ms: int | None = None
         self._update_coverage()
         await self._withdraw_if_rolled_back()
 
-    async def _fence_per_stage_workers(self) -> None:
-        """Before release 0.3, each stage had workers of its own, which wrote to the same log."""
-        redis, history = self.services.redis, self.cluster.history
-        retired = [
-            await retire_stage_checkpoint(redis, self.keys, s, self.partition, history)
-            for s in AFFECT.stages
-        ]
-        if any(retired):
-            await asyncio.sleep(VERIFY_EVERY_S)
-
     async def migrate(self, old: Checkpoint) -> Checkpoint:
-        """The state of earlier rules is dropped, and folded again by today's."""
+        """Drop the state of earlier rules, so that the current rules fold the journal again."""
         if old.position.rules_version < RULES_VERSION:
             return Checkpoint(StreamPosition(old.position.history))
         return await super().migrate(old)
@@ -100,11 +94,11 @@ class AffectTask(PipelineTask):
             saved[stage][path] = value
         quarantines = self.services.quarantines
         skipped = {stage: await quarantines.of(stage, self.partition) for stage in AFFECT.stages}
-        # On a thread, so that the worker's other partitions go on meanwhile.
+        # Build the stages on a thread, so that the worker's other partitions continue meanwhile.
         return await asyncio.to_thread(Chain, saved.pop, skipped.__getitem__)
 
     async def _withdraw_if_rolled_back(self) -> None:
-        """Take the views away from readers if Redis is known to have lost later ones."""
+        """Delete the views if the log shows that Redis has lost a later checkpoint."""
         field = str(self.partition)
         is_older = self.log.settled > self.log.written
         if is_older and await self.services.redis.hexists(self.keys.ready, field):
@@ -126,10 +120,12 @@ class AffectTask(PipelineTask):
         for record in await self.cluster.reassemble(fetched.records):
             self._enqueue(record.offset + 1, record.value, record.timestamp)
         if not self._queue or self._queue[-1][0] < fetched.next_offset:
-            self._queue.append((fetched.next_offset, b""))  # Pieces of a record that is not whole.
+            self._queue.append(
+                (fetched.next_offset, b"")
+            )  # Skip the chunks of an unfinished record.
 
     def accept_journal_record(self, offsets: list[int], record: bytes) -> None:
-        """Take a record that this worker has just journalled, if it is the next one to fetch."""
+        """Queue a record that this worker just journalled, if it is the next one to be fetched."""
         end = offsets[-1] + 1
         is_next = offsets == list(range(self.next_offsets[self._topic], end))
         if is_next and self.has_room(self._topic):
@@ -153,24 +149,24 @@ class AffectTask(PipelineTask):
         return has_input and not self.log.is_full
 
     def run_appraisal(self) -> list[AffectItem]:
-        """The next appraisals, up to about `_SLICE_SIZE` of work for the later stages."""
+        """Appraise queued entries, and return about `_SLICE_SIZE` of work for the later stages."""
         appraisal = self._chain.appraisal
-        # A slice that finishes a record stops there, or no slice might ever end between two.
-        may_go_on = self._record_end is None
+        # A slice that finishes an open record stops there, so that a checkpoint can follow.
+        may_open_record = self._record_end is None
         items: list[AffectItem] = []
-        room = _SLICE_SIZE if self._can_fold else 0
-        while room > 0:
+        budget = _SLICE_SIZE if self._can_fold else 0
+        while budget > 0:
             self.is_dirty = True
             if self._appraised:
                 items.append(self._appraised.popleft())
-                room -= appraisal.size(items[-1:])
+                budget -= appraisal.size(items[-1:])
             elif self._entries:
                 for appraised in appraisal.run([self._entries.popleft()]):
                     self._appraised += appraised
-                room -= not self._appraised  # An entry that reaches nobody is work too.
+                budget -= not self._appraised  # An entry that reaches nobody is work too.
             elif self._record_end is not None:
                 self._folded, self._record_end = self._record_end, None
-            elif self._queue and may_go_on and not self.is_paused:
+            elif self._queue and may_open_record and not self.is_paused:
                 self._open_record(*self._queue.popleft())
             else:
                 break
@@ -192,7 +188,7 @@ class AffectTask(PipelineTask):
     def run_mood(self, items: list[AffectItem]) -> None:
         mood = self._chain.mood
         for logged in mood.run(items):
-            # Encoded at once, so that nobody hears of a record that must be quarantined.
+            # Encode now, so that an unencodable item stops the task before any view shows it.
             with mood.attributing_encode_errors(wire.encode):
                 self.log.add_items(logged)
         self._is_inside_fan_out = bool(self._appraised)
@@ -210,7 +206,7 @@ class AffectTask(PipelineTask):
     def _view_names(self, *, changed_only: bool) -> Iterator[str]:
         for stage in self._chain.stages:
             for name in stage.view_names(changed_only=changed_only):
-                # Every partition knows these alike. One writes them, so they never go back.
+                # Every partition has the same fleet views. With one writer, they never go back.
                 if self.partition == 0 or not is_fleet_view(name):
                     yield name
 
@@ -231,13 +227,13 @@ class AffectTask(PipelineTask):
         return time.monotonic() - self._published_s >= BACKLOG_INTERVAL_S
 
     def take_views(self) -> list[Command]:
-        """The commands that bring readers' views up to date, if that is due."""
+        """Return the Redis commands that publish the changed views, if publishing is due."""
         commands: list[Command] = []
         if self._are_views_due:
             names, self._stale_views = self._stale_views, set()
             self._published_s = time.monotonic()
             if self._is_withholding:
-                # The first publication will write all the rest, but cannot know what has gone.
+                # Only delete views now, since the first full publication cannot know what has gone.
                 names = {n for n in names if not n.startswith(CORTICAL) and not self._chain.view(n)}
             elif not self.is_ready:
                 names.update(self._view_names(changed_only=False))
@@ -255,7 +251,7 @@ class AffectTask(PipelineTask):
 
     @property
     def can_checkpoint(self) -> bool:
-        # The views go first, so that they are current by the time that a `flush` returns.
+        # Views are published first, so that they are current when a `flush` returns.
         return self._record_end is None and not self._has_unpublished_views
 
     def current_position(self) -> StreamPosition:
@@ -276,9 +272,9 @@ class AffectTask(PipelineTask):
 
     def take_writes(self) -> PendingWrites:
         if self.log.is_full:
-            self.context.wake()  # Folding can go on.
+            self.context.wake()  # Taking the buffer lets folding continue.
         elif self._is_inside_fan_out and not self.log.has_request:
-            # Were the rest to fail, a quarantine would leave out items that the log has counted.
+            # If the rest of the fan-out failed, its quarantine would omit items already in the log.
             return PendingWrites({}, {}, None)
         outputs, log = self.log.take(settled=self.position.written)
         return PendingWrites(outputs, log, super().take_writes().checkpoint)

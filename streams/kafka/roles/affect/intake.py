@@ -1,4 +1,9 @@
-"""Intake on Kafka: from one partition of the input topics to every partition of the journal."""
+"""Intake on Kafka: from one partition of the input topics to every partition of the journal.
+
+Fetched records are validated and queued by topic. `Merger` takes batches from the queues in each
+client's order. The checkpoint holds each topic's first offset that is not journalled yet, so a
+crash can journal an entry twice, and `AffectTask` then drops the duplicate.
+"""
 
 import time
 from collections.abc import Mapping
@@ -25,7 +30,7 @@ from daimon.streams.stage_support import load_tables
 from daimon.streams.topology import INTAKE
 
 _BATCH_BYTES = 1_500_000
-#: How long a client's missing number is waited for, once every topic has been read to its end.
+#: How long to wait for a client's missing sequence number, once every topic is read to its end.
 _GAP_TIMEOUT_S = 10.0
 
 
@@ -52,12 +57,11 @@ class IntakeTask(PipelineTask):
         self.is_dirty = bool(self._expired_entries)
 
     async def _settings(self) -> tuple[Settings, list[KeyedItem]]:
-        """The settings to parse with, and what to journal so that they are in force."""
-        own = self.services.settings
-        journalled = (
-            await self._journalled_settings() if isinstance(own, UnstatedSettings) else None
-        )
-        settings = in_force(own, journalled)
+        """Return the settings to parse with, and any journal item needed to put them in force."""
+        configured = self.services.settings
+        is_unstated = isinstance(configured, UnstatedSettings)
+        journalled = await self._journalled_settings() if is_unstated else None
+        settings = in_force(configured, journalled)
         return settings, [] if settings == journalled else [(SettingsChanged(settings), None)]
 
     async def _journalled_settings(self) -> Settings | None:
@@ -65,18 +69,17 @@ class IntakeTask(PipelineTask):
             return stored_settings(json.decode(view))
         latest = None  # The fleet is new, or Redis has been emptied.
         async for _, items in read_journal(self.cluster, 0):
-            latest = next(
-                (i.settings for i in reversed(items) if type(i) is SettingsChanged), latest
-            )
+            for item in items:
+                if type(item) is SettingsChanged:
+                    latest = item.settings
             self.metrics.record_progress()
         return latest
 
     def on_expired(self, topic: str, offsets: range) -> None:
         reason = f"offsets {offsets.start} to {offsets[-1]} expired before intake could read them"
         source = f"{topic}/{self.partition}"
-        self._expired_entries.append(
-            (JournalEntry(source, offsets[-1], now_ms(), b"", refused=reason), "")
-        )
+        entry = JournalEntry(source, offsets[-1], now_ms(), b"", refused=reason)
+        self._expired_entries.append((entry, ""))
 
     def has_room(self, topic: str) -> bool:
         return self._queued_bytes[topic] < _BATCH_BYTES
@@ -91,9 +94,9 @@ class IntakeTask(PipelineTask):
 
     async def add_fetched(self, topic: str, fetched: FetchResult) -> None:
         source = f"{topic}/{self.partition}"
-        keep = self.services.config.keep_call_content
-        arrivals = (_input_record(source, record) for record in fetched.records)
-        admitted = [admit(arrival, self._parser, keep_content=keep) for arrival in arrivals]
+        keep_content = self.services.config.keep_call_content
+        inputs = (_input_record(source, record) for record in fetched.records)
+        admitted = [admit(parsed, self._parser, keep_content=keep_content) for parsed in inputs]
         self._merger.add(topic, admitted)
         self._queued_bytes[topic] += _size(admitted)
         self.is_dirty = True
@@ -101,13 +104,13 @@ class IntakeTask(PipelineTask):
             self.metrics.observe_delay(fetched.records[0].timestamp)
 
     async def journal(self) -> dict[int, tuple[list[int], bytes]]:
-        """Append the next batch, or a heartbeat if one is due. The result is `write_journal`'s."""
+        """Append the next batch, or a heartbeat if one is due. Returns as `write_journal` does."""
         if self.is_paused:
             return {}
         backlogged = [topic for topic, end in self.ends.items() if self.next_offsets[topic] < end]
         items: list[KeyedItem] = [
             (item, record.partition_key)
-            for record in self._take(backlogged)
+            for record in self._take_batch(backlogged)
             for item in self._text_extractor.items_of(record)
         ]
         if items:
@@ -128,7 +131,7 @@ class IntakeTask(PipelineTask):
             for topic, queue in self._merger.queues.items()
         }
 
-    def _take(self, backlogged: list[str]) -> list[Admitted]:
+    def _take_batch(self, backlogged: list[str]) -> list[Admitted]:
         now_s = time.monotonic()
         give_up = self._stuck_since_s is not None and now_s - self._stuck_since_s > _GAP_TIMEOUT_S
         batch = self._merger.take(
@@ -145,16 +148,16 @@ class IntakeTask(PipelineTask):
 
 
 def _input_record(source: str, record: ConsumerRecord) -> InputRecord:
-    arrival = InputRecord(source, record.offset, record.timestamp, record.value or b"")
+    parsed = InputRecord(source, record.offset, record.timestamp, record.value or b"")
     for name, value in record.headers:
         if name == ORDER_HEADER and value:
             client, _, number = value[:100].decode(errors="replace").rpartition(":")
             if number.isascii() and number.isdigit() and len(number) < 19:
-                arrival.client = client
-                arrival.number = int(number)
+                parsed.client = client
+                parsed.number = int(number)
         elif name == SOURCE_HEADER and value:
-            arrival.label = value[:1_000].decode(errors="replace")
-    return arrival
+            parsed.label = value[:1_000].decode(errors="replace")
+    return parsed
 
 
 def _size(records: list[Admitted]) -> int:

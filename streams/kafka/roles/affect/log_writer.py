@@ -1,7 +1,7 @@
 """Numbers and encodes the mood stage's output, and buffers it until the next write-behind.
 
-Items carry consecutive numbers, whatever the size of the batches. So whatever is folded again after
-a crash gets the same numbers, and is left out if the log already has it.
+Items carry consecutive sequence numbers, whatever the batch size. So an item that is folded again
+after a crash gets the same number, and is skipped if the log already has that number.
 """
 
 from collections.abc import Container, Sequence
@@ -20,7 +20,7 @@ from daimon.streams.kafka.producer import MessagesByPartition
 from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.topology import OUTPUT_TOPICS
 
-#: Folding pauses while this much is unwritten.
+#: Folding pauses while this much is buffered.
 _MAX_BUFFERED_BYTES = 4 * 1024 * 1024
 
 _to_json = json.Encoder().encode
@@ -35,14 +35,15 @@ class LogWriter:
         announced: Container[str],
         metrics: TaskMetrics,
     ) -> None:
-        """`stored` is the log as earlier owners left it. `announced` has ids not to be used."""
+        """`stored` is the log as earlier owners left it. Outputs in `announced` are not resent."""
         self._cluster = cluster
         self._meter = metrics
         self._tp = stored.tp
         self._announced = announced
-        #: How many items the state in memory has given out.
+        #: How many items the state in memory has produced.
         self.written = written
-        #: How many items the log has or is being sent, and how many were ever checkpointed.
+        #: How many items the log has or is being sent, and how many its last writer had
+        #: checkpointed.
         self._logged = stored.next_number
         self.settled = stored.last.settled if stored.last else 0
         #: The envelope's `covered`, and whether the log's last record lacks it.
@@ -54,12 +55,12 @@ class LogWriter:
         self._items: list[Raw] = []
         self._outputs: dict[TopicPartition, list[Message]] = {}
         self._bytes = 0
-        #: Whether a client is waiting for retrieval to see one of the unwritten items.
+        #: Whether the buffer holds a request, whose client is waiting for retrieval to read it.
         self.has_request = False
 
     @property
     def remaining(self) -> int:
-        """How many items are to be folded again before any is new."""
+        """How many items must be folded again before the log gets a new item."""
         return max(0, self._logged - self.written)
 
     @property
@@ -67,15 +68,17 @@ class LogWriter:
         return self._bytes >= _MAX_BUFFERED_BYTES
 
     def set_coverage(self, offset: int | None) -> None:
-        """All items so far, and no others, follow from the journal before `offset`.
+        """State that the items so far are exactly the output of the journal before `offset`.
 
-        It is None during an upgrade, when the log covers more than has been folded.
+        `offset` is None during an upgrade, when the log covers more than has been folded.
         """
         self._covered = None if offset is None else (offset, self.written)
 
     def add_items(self, items: Sequence[LogItem]) -> None:
         for item in items[self.remaining :]:
-            self._items.append(self._encoded(item))
+            encoded = wire.encode(item)
+            self._items.append(Raw(encoded))
+            self._bytes += len(encoded)
             if type(item) is Row:
                 for output in output_events(item):
                     if output.id not in self._announced:
@@ -90,7 +93,7 @@ class LogWriter:
         self.written += len(items)
 
     def take(self, settled: int) -> tuple[MessagesByPartition, MessagesByPartition]:
-        """The unwritten outputs, and the log's record. `settled` items are checkpointed."""
+        """Drain the buffer into output messages and a log record. `settled` items are committed."""
         if not self._items and not (self._lacks_coverage and self._covered and not self.remaining):
             return {}, {}
         count = len(self._items)
@@ -100,11 +103,6 @@ class LogWriter:
         outputs = self._outputs
         self._clear()
         return outputs, {self._tp: [(None, record, NO_HEADERS)]}
-
-    def _encoded(self, value: object) -> Raw:
-        encoded = wire.encode(value)
-        self._bytes += len(encoded)
-        return Raw(encoded)
 
     def _add_output(self, short_name: str, key: str, value: object) -> None:
         topic, raw_key = self._cluster.topics.name(short_name), key.encode()

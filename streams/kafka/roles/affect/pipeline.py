@@ -3,36 +3,32 @@
     inputs -> intake -> journal -> appraisal -> contagion -> mood -> views in Redis
                                                                   -> outputs, log, checkpoint
 
-Theory of operation
+The loop polls for all of the worker's partitions at once, and sends the result through the agents
+as one batch. It polls again once mood has folded the batch, so no stage is mid-batch between polls.
+When Kafka has acknowledged a journal record, intake passes it directly to the partition's task if
+that task is in this worker. Other records are fetched from the journal, with the same result.
 
-The loop polls for all of the worker's partitions at once, and sends what came down the agents as
-one batch. It polls again when the batch has left mood, so between batches nothing is in flight.
-Intake hands each journal record that Kafka has acknowledged straight to its partition, if that is
-in this worker. A partition fetches whatever it was not handed, with the same result.
+Each partition folds one bounded slice of its backlog per batch, so a price that reaches thousands
+of golems delays the other partitions by only one slice.
 
-Each partition folds one slice of its backlog in a batch. So partitions take turns, and a price that
-reaches thousands of golems holds up the others only for a slice.
-
-The commit order
-
-On the path to advice:
+The commit order. On the path to advice:
 
 1. Intake appends to the journal, and waits for Kafka's acknowledgement.
-2. The folds run, and one fenced script writes the views that changed.
+2. The folds run, and one fenced Redis script writes the views that changed.
 
-Behind it, about every 50 ms, and at once for a request or a `flush`:
+Then the write-behind loop, about every 50 ms, and at once for a request or a `flush`:
 
-3. The outputs go to the public topics.
-4. The log gets the numbered items. Whatever the log has was therefore announced.
-5. One fenced script stores each task's checkpoint, and renews its lease.
+3. Sends the output events to the public topics.
+4. Appends the numbered items to the log. So every logged row has had its output events sent.
+5. Stores each task's checkpoint and renews its lease, in one fenced script.
 
 A crash at any step is repaired by folding again from the checkpoint. Entries that intake journals
 twice are dropped by their source and offset. Items that the log already has are skipped by their
-number, and at worst a subscriber gets an output twice. Views run ahead of the checkpoint, so a new
-owner writes none until it has folded the whole journal: otherwise readers would see time go back.
+sequence number, and at worst a subscriber gets an output twice. Views run ahead of the checkpoint,
+so a new owner writes none until it has folded the whole journal, or readers would see time go back.
 
-An error in any step voids that task: it takes no part in later batches or writes, and its runner
-loads it afresh. The worker's other partitions go on.
+An error in any step fails only that task, which takes no part in later batches or writes. Its
+`RoleRunner` reloads the task after an outage or a lost fence, and otherwise stops the worker.
 """
 
 import asyncio
@@ -58,9 +54,10 @@ from daimon.streams.kafka.roles.affect.task import PendingWrites, PipelineContex
 from daimon.streams.kafka.worker.task import WorkerServices
 
 _WRITE_EVERY_S = 0.05
-#: After a quiet spell, so that the writes do not compete with the advice for a core.
+#: The first writes after an idle period wait this long, so as not to compete with advice for a
+#: core.
 _WRITE_DELAY_S = 0.005
-#: Between rounds of writes when nothing has changed. Those renew the leases and check the fences.
+#: When nothing changes, rounds of writes still renew the leases and check the fences this often.
 _RENEW_EVERY_S = 0.5
 _LONG_POLL_S = 0.5
 _is_live = attrgetter("is_live")
@@ -69,7 +66,7 @@ _is_live = attrgetter("is_live")
 @dataclass
 class Batch:
     polled: PollResults
-    #: By partition: what the next agent folds.
+    #: By task: the previous agent's output, which is the next agent's input.
     items: dict[AffectTask, list[AffectItem]] = field(default_factory=dict)
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -84,12 +81,12 @@ class Pipeline:
 
     def declare_agents(self, app: faust.App) -> None:
         channels: list[Any] = [LosslessChannel(app) for _ in range(4)]
-        polled, journalled, appraised, felt = channels
+        polled, journalled, appraised, with_contagion = channels
         self._input_channel = polled
 
         @app.agent(polled, name="intake")
         async def intake(batches: AsyncIterable[Batch]) -> None:
-            """Checks and stamps what users publish, and journals it in one order."""
+            """Give each task its fetched records, and append new input to the journal."""
             async for batch in batches:
                 for task in self.context.live():
                     with task.failing_on_error():
@@ -104,7 +101,7 @@ class Pipeline:
 
         @app.agent(journalled, name="appraisal")
         async def appraisal(batches: AsyncIterable[Batch]) -> None:
-            """Turns each partition's next slice of the journal into emotions."""
+            """Turn each partition's next slice of the journal into emotions."""
             async for batch in batches:
                 for task in self.context.live_of(AffectTask):
                     if task.has_work:
@@ -114,16 +111,16 @@ class Pipeline:
 
         @app.agent(appraised, name="contagion")
         async def contagion(batches: AsyncIterable[Batch]) -> None:
-            """Passes every appraisal on, and adds what siblings catch from it."""
+            """Pass every appraisal on, and add the emotions that siblings catch from it."""
             async for batch in batches:
                 for task in filter(_is_live, batch.items):
                     with task.failing_on_error():
                         batch.items[task] = task.run_contagion(batch.items[task])
-                await felt.put(batch)
+                await with_contagion.put(batch)
 
-        @app.agent(felt, name="mood")
+        @app.agent(with_contagion, name="mood")
         async def mood(batches: AsyncIterable[Batch]) -> None:
-            """Folds own and caught feelings into moods, and publishes the advice."""
+            """Fold the emotions into moods, and write the changed views to Redis."""
             async for batch in batches:
                 views: dict[PipelineTask, list[Command]] = {}
                 for task in filter(_is_live, batch.items):
@@ -142,7 +139,7 @@ class Pipeline:
             while True:
                 tasks, now_s = self.context.live(), time.monotonic()
                 if now_s >= due_s or any(task.must_commit_now for task in tasks):
-                    # Here, because only between batches are all of a task's stages at one offset.
+                    # Only between batches are all of a task's stages at the same offset.
                     for task in tasks:
                         with task.failing_on_error():
                             task.stage_checkpoint()
@@ -151,7 +148,7 @@ class Pipeline:
                 if any(task.is_dirty for task in tasks):
                     due_s = min(due_s, max(written_s + _WRITE_EVERY_S, now_s + _WRITE_DELAY_S))
                 has_work = any(task.has_work for task in tasks)
-                wanted = {tp: at for task in tasks for tp, at in task.fetch_offsets().items()}
+                wanted = dict(pair for task in tasks for pair in task.fetch_offsets().items())
                 polled = await self._fetcher.poll(wanted, 0 if has_work else due_s - now_s)
                 if polled or has_work:
                     batch = Batch(polled)
@@ -159,26 +156,30 @@ class Pipeline:
                     await batch.done.wait()
 
     async def write_behind_forever(self) -> None:
+        """Run steps 3 to 5 of the commit order for all tasks, whenever a write is due."""
         while True:
             await self._write_due.wait()
             self._write_due.clear()
             writes = {task: task.take_writes() for task in self.context.live()}
-            # An owner that wakes from a long pause must stop here, and not only at its commit: a
-            # run of repeats would hide the true end of the log from the next owner.
-            senders = (task for task, own in writes.items() if own.log)
+            # Check the fence before sending. A former owner that woke from a long pause would
+            # otherwise append a run of duplicates, which hides the log's true end from the next
+            # owner.
+            senders = (task for task, pending in writes.items() if pending.log)
             await self._commit({task: [] for task in senders if task.store.needs_verifying})
-            await self._send({task: own.outputs for task, own in writes.items()})
-            await self._send({task: own.log for task, own in writes.items()})
+            await self._send({task: pending.outputs for task, pending in writes.items()})
+            await self._send({task: pending.log for task, pending in writes.items()})
             await self._store_checkpoints(writes)
 
     async def _store_checkpoints(self, writes: Mapping[PipelineTask, PendingWrites]) -> None:
         started_s = time.monotonic()
-        await self._commit({task: task.commit_commands(own) for task, own in writes.items()})
+        await self._commit(
+            {task: task.commit_commands(pending) for task, pending in writes.items()}
+        )
         for task in filter(_is_live, writes):
             task.finish_writes(writes[task], time.monotonic() - started_s)
 
     async def _send(self, by_task: Mapping[PipelineTask, MessagesByPartition]) -> None:
-        """Send for all tasks together, and void those whose messages did not all arrive."""
+        """Send all tasks' messages together, and fail each task that had a partition fail."""
         merged: dict[TopicPartition, list[Message]] = {}
         for task in filter(_is_live, by_task):
             for partition, messages in by_task[task].items():
@@ -194,13 +195,12 @@ class Pipeline:
                     task.fail(failure)
 
     async def _commit(self, by_task: Mapping[PipelineTask, list[Command]]) -> None:
-        """Run all tasks' commands in one script, and void those whose commands did not run."""
+        """Run all tasks' commands in one script, and fail each task whose commands did not run."""
         tasks = {task.store: task for task in filter(_is_live, by_task)}
+        writes = {store: by_task[task] for store, task in tasks.items()}
         errors: Mapping[CheckpointStore, Exception]
         try:
-            errors = await self.context.committer.run(
-                {s: by_task[task] for s, task in tasks.items()}
-            )
+            errors = await self.context.committer.run(writes)
         except Exception as error:
             errors = dict.fromkeys(tasks, error)
         for store, failure in errors.items():

@@ -1,4 +1,8 @@
-"""What intake and the folds have in common as tasks of the pipeline, which does their I/O."""
+"""The base of `IntakeTask` and `AffectTask`, whose fetches and writes `Pipeline` performs.
+
+Between batches, `stage_checkpoint` sets a task's changes aside. The write-behind loop then calls
+`take_writes`, sends the messages, runs `commit_commands` and calls `finish_writes`.
+"""
 
 import asyncio
 import time
@@ -6,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import TopicPartition
 
@@ -15,8 +19,7 @@ from daimon.schemas.errors import Fenced, RecordFailed
 from daimon.state.redis.checkpoints import Command, Committer
 from daimon.streams.kafka.fetcher import FetchResult, PollResults
 from daimon.streams.kafka.producer import MessagesByPartition
-from daimon.streams.kafka.worker.metrics import TaskMetrics
-from daimon.streams.kafka.worker.task import CheckpointedTask, WorkerServices
+from daimon.streams.kafka.worker.task import CheckpointedTask
 from daimon.streams.kafka.worker.timing import LagTracker
 from daimon.streams.topology import INTAKE
 
@@ -28,14 +31,14 @@ BACKLOG_INTERVAL_S = 0.5
 
 
 class CheckpointDelta(NamedTuple):
-    """A checkpoint, as the rows that have changed since the one before."""
+    """A checkpoint, as the rows that have changed since the previous checkpoint."""
 
     position: StreamPosition
     changes: dict[str, bytes | None]
 
 
 class PendingWrites(NamedTuple):
-    """One task's part in a round of writing behind, in the order that it is written."""
+    """One task's share of a write-behind round, in the order in which it is written."""
 
     outputs: MessagesByPartition
     log: MessagesByPartition
@@ -43,7 +46,7 @@ class PendingWrites(NamedTuple):
 
 
 class PipelineContext:
-    """The tasks that the pipeline is serving, and what they share. `wake` ends its poll."""
+    """The tasks that the pipeline is serving, and what they share. `wake` interrupts its poll."""
 
     def __init__(self, committer: Committer, wake: Callable[[], None]) -> None:
         self.committer = committer
@@ -58,24 +61,18 @@ class PipelineContext:
 
 
 class PipelineTask(CheckpointedTask):
-    def __init__(
-        self,
-        context: PipelineContext,
-        services: WorkerServices,
-        inputs: list[TopicPartition],
-        metrics: TaskMetrics,
-    ) -> None:
-        super().__init__(services, inputs, metrics)
+    def __init__(self, context: PipelineContext, *task_arguments: Any) -> None:
+        super().__init__(*task_arguments)
         self.context = context
         self._error: Exception | None = None
         self._changed = asyncio.Event()
-        #: While set, the task starts on no more records, so that a snapshot can read its state.
+        #: While set, the task starts no new record, so that a snapshot can read its state.
         self.is_paused = False
         #: Whether the task has done anything that no staged checkpoint covers.
         self.is_dirty = False
         self._staged: CheckpointDelta | None = None
         self._last_clean_s = -inf
-        self._lag_tracker = LagTracker(topic for topic, _ in inputs)
+        self._lag_tracker = LagTracker(topic for topic, _ in self.inputs)
 
     @property
     def is_live(self) -> bool:
@@ -84,7 +81,7 @@ class PipelineTask(CheckpointedTask):
     @property
     @abstractmethod
     def has_work(self) -> bool:
-        """Whether the task can go on without new records."""
+        """Whether the task can make progress without fetching new records."""
 
     @property
     def can_checkpoint(self) -> bool:
@@ -100,13 +97,13 @@ class PipelineTask(CheckpointedTask):
     async def add_fetched(self, topic: str, fetched: FetchResult) -> None: ...
 
     def fail(self, error: Exception) -> None:
-        """Leave the task out of all later batches and writes, and make `serve` raise `error`."""
+        """Exclude the task from all later batches and writes, and make `serve` raise `error`."""
         self._error = self._error or error
         self._changed.set()
 
     @contextmanager
     def failing_on_error(self) -> Iterator[None]:
-        """Void the task at an error, which would otherwise end an agent that all tasks share."""
+        """Fail the task on an error, which would otherwise end an agent that all tasks share."""
         try:
             yield
         except Exception as error:
@@ -121,7 +118,7 @@ class PipelineTask(CheckpointedTask):
         self.context.wake()
         try:
             while not self.is_stopping:
-                await self._wait_until(lambda: self.is_stopping or self.snapshot_timer.due())
+                await self._wait_for(lambda: self.is_stopping or self.snapshot_timer.due())
                 if not self.is_stopping:
                     await self.checkpoint()
                     self.resume()
@@ -138,16 +135,14 @@ class PipelineTask(CheckpointedTask):
         """Pause, and wait until the pipeline has stored all that the task has done."""
         self.is_paused = True
         self.context.wake()
-        await self._wait_until(
-            lambda: not self.is_dirty and self.position == self.current_position()
-        )
+        await self._wait_for(lambda: not self.is_dirty and self.position == self.current_position())
 
     def resume(self) -> None:
         self.is_paused = self.is_stopping
         self.context.wake()
 
-    async def _wait_until(self, is_done: Callable[[], bool]) -> None:
-        """`is_done` is asked again after each round of writes."""
+    async def _wait_for(self, is_done: Callable[[], bool]) -> None:
+        """Test `is_done` after each round of writes until it holds. Raises if the task fails."""
         while self._error is None and not is_done():
             self._changed.clear()
             await self._changed.wait()
@@ -166,7 +161,7 @@ class PipelineTask(CheckpointedTask):
             topic, fetched = partition.topic, polled.get(partition)
             if isinstance(fetched, Exception):
                 raise fetched
-            # The poll may have been for the task that this one has replaced, at another offset.
+            # The poll may have been for this task's predecessor, at another offset.
             if fetched and fetched.offset == self.next_offsets[topic]:
                 if fetched.next_offset > fetched.offset:
                     await self.add_fetched(topic, fetched)
@@ -192,7 +187,7 @@ class PipelineTask(CheckpointedTask):
         return self.is_dirty and self.can_checkpoint and self.wants_checkpoint
 
     def stage_checkpoint(self) -> None:
-        """Set the changes so far aside for the next round of writes. Only between batches."""
+        """Set the changes so far aside for the next round of writes. Call only between batches."""
         if self.is_dirty and self.can_checkpoint:
             self.is_dirty = False
             earlier = self._staged.changes if self._staged else {}
@@ -205,14 +200,13 @@ class PipelineTask(CheckpointedTask):
         return PendingWrites({}, {}, staged)
 
     def commit_commands(self, writes: PendingWrites) -> list[Command]:
-        """The last step of a round. Even with no commands, the script checks the fence."""
+        """Return the Redis commands that store the staged checkpoint and renew the lease."""
         commands = self.store.checkpoint_commands(*writes.checkpoint) if writes.checkpoint else []
         cluster = self.cluster
-        intakes = max(map(cluster.partition_count, cluster.topics.inputs(INTAKE.name)))
+        intakes = max(map(cluster.live_partition_count, cluster.topics.inputs(INTAKE.name)))
         valid_s = self.services.config.max_lag - self._lag_tracker.lag_s(self.visible_offsets)
-        return commands + self.store.lease_commands(
-            valid_s, PartitionCounts(cluster.partitions, intakes)
-        )
+        counts = PartitionCounts(cluster.partitions, intakes)
+        return commands + self.store.lease_commands(valid_s, counts)
 
     def finish_writes(self, writes: PendingWrites, took_s: float) -> None:
         if writes.checkpoint:

@@ -1,16 +1,15 @@
-"""Upgrading one partition of a fleet, which its owner does before it folds from the start.
+"""Upgrades one partition to the current rules, before its owner folds the journal from the start.
 
-1. The log is surveyed.
-2. The `Upgrade` is appended to the journal.
-3. A note in the ledger gives its offsets. Of the notes for one rules version the first counts, so
-   two owners that both got this far follow the same one.
+1. Scan the log for what the earlier rules produced.
+2. Append the resulting `Upgrade` to the journal.
+3. Record its offsets in the ledger. The first such record for a rules version wins, so two owners
+   that both got this far follow the same `Upgrade`.
 
-Until step 3 nothing has changed that a later owner would not do again. Retrieval needs no signal:
-it keeps its state, finishes the old log, and reads on.
+A crash before step 3 is safe, since the next owner starts again. Retrieval needs no signal: it
+keeps its state, finishes the old part of the log, and reads on.
 """
 
 import logging
-from contextlib import closing
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -24,7 +23,6 @@ from daimon.schemas.versions import RULES_VERSION
 from daimon.streams.journal import wire
 from daimon.streams.kafka.chunking import NO_HEADERS
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.fetcher import Fetcher, FetchResult
 from daimon.streams.kafka.log import LogPartition, envelope_of
 from daimon.streams.log_scanner import LogScanner
 from daimon.streams.topology import OUTPUT_TOPICS
@@ -37,7 +35,7 @@ _OUTPUTS_SEARCHED = 20_000
 
 class _UpgradeOffsets(NamedTuple):
     rules_version: int
-    #: The offsets of the journal record's first piece, and after its last.
+    #: The offset of the journal record's first chunk, and the offset after its last.
     start: int
     end: int
 
@@ -49,26 +47,26 @@ class _OutputIdentity(msgspec.Struct):
 
 
 async def upgrade_if_due(cluster: Cluster, stored: LogPartition) -> tuple[Upgrade, int] | None:
-    """The upgrade that a fold from the start must follow, and the journal offset after its record.
+    """Return the latest upgrade and the journal offset after it, or None if there never was one.
 
-    It is journalled now, if earlier rules wrote the end of the log. None if there never was one.
+    If earlier rules wrote the end of the log, a new upgrade is journalled first.
     """
     if stored.last is None:
         return None
-    journal = TopicPartition(cluster.topics.name("journal"), stored.tp.partition)
+    journal = cluster.tp("journal", stored.tp.partition)
     key = f"upgrade:{journal.partition}"
-    note = await _read_upgrade_offsets(cluster, key)
-    if max(stored.last.rules_version, note.rules_version if note else 0) < RULES_VERSION:
+    offsets = await _read_upgrade_offsets(cluster, key)
+    if max(stored.last.rules_version, offsets.rules_version if offsets else 0) < RULES_VERSION:
         log.warning("upgrading partition %d to rules version %d", journal.partition, RULES_VERSION)
-        own = await _append(cluster, journal, await _survey(cluster, stored))
-        await cluster.append_to_ledger([(key, msgspec.json.encode(own))])
-        note = await _read_upgrade_offsets(cluster, key)
-    if note is None:
+        appended = await _append(cluster, journal, await _scan_log(cluster, stored))
+        await cluster.append_to_ledger([(key, msgspec.json.encode(appended))])
+        offsets = await _read_upgrade_offsets(cluster, key)
+    if offsets is None:
         return None
-    records = [record async for record in cluster.read(journal, note.start, note.end)]
+    records = [record async for record in cluster.read(journal, offsets.start, offsets.end)]
     found = wire.JOURNAL.read(envelope_of(records[-1]))[0]
     assert isinstance(found, Upgrade)
-    return found, note.end
+    return found, offsets.end
 
 
 async def _append(cluster: Cluster, journal: TopicPartition, upgrade: Upgrade) -> _UpgradeOffsets:
@@ -78,39 +76,35 @@ async def _append(cluster: Cluster, journal: TopicPartition, upgrade: Upgrade) -
 
 
 async def _read_upgrade_offsets(cluster: Cluster, key: str) -> _UpgradeOffsets | None:
-    values = [note.value async for note in cluster.read(cluster.ledger) if note.key == key.encode()]
-    notes = (msgspec.json.decode(value, type=_UpgradeOffsets) for value in values)
-    return max(notes, key=lambda note: note.rules_version, default=None)
+    values = [r.value async for r in cluster.read(cluster.ledger) if r.key == key.encode()]
+    found = (msgspec.json.decode(value, type=_UpgradeOffsets) for value in values)
+    return max(found, key=lambda offsets: offsets.rules_version, default=None)
 
 
-async def _survey(cluster: Cluster, stored: LogPartition) -> Upgrade:
+async def _scan_log(cluster: Cluster, stored: LogPartition) -> Upgrade:
     coverage = await stored.coverage()
-    survey = LogScanner()
-    survey.begin_partition(coverage)
+    scanner = LogScanner()
+    scanner.begin_partition(coverage)
     async for batch in stored.batches():
         for number, item in batch:
-            survey.add(number, item)
-    upgrade = survey.result(uuid4().hex[:12])
+            scanner.add(number, item)
+    upgrade = scanner.result(uuid4().hex[:12])
     announced = await _announced_without_rows(cluster, stored.tp.partition, upgrade)
     return replace(upgrade, cut=coverage.cut, next_number=stored.next_number, announced=announced)
 
 
 async def _announced_without_rows(cluster: Cluster, partition: int, upgrade: Upgrade) -> list[str]:
-    """Outputs are written before the log, so a killed worker can have announced later ticks."""
-    topics = cluster.partitions_of(cluster.topics.name(short) for short in OUTPUT_TOPICS.values())
-    starts, ends = await cluster.start_offsets(topics), await cluster.end_offsets(topics)
-    offsets = {each: max(starts[each], ends[each] - _OUTPUTS_SEARCHED) for each in topics}
+    """Return the ids of outputs that a killed worker sent without logging their rows."""
+    outputs = cluster.partitions_of(map(cluster.topics.name, OUTPUT_TOPICS.values()))
+    starts, ends = await cluster.start_offsets(outputs), await cluster.end_offsets(outputs)
     decode = msgspec.json.Decoder(_OutputIdentity).decode
     ids = set()
-    with closing(Fetcher(cluster.brokers, f"upgrade {partition}", 0.1)) as fetcher:
-        while wanted := {each: offset for each, offset in offsets.items() if offset < ends[each]}:
-            for each, fetched in (await fetcher.poll(wanted, 1.0)).items():
-                if not isinstance(fetched, FetchResult):
-                    raise fetched
-                offsets[each] = fetched.next_offset
-                for output in (decode(record.value) for record in fetched.records):
-                    ticks = upgrade.ticks.get(output.golem)
-                    owner = partition_of(partition_key_of_golem(output.golem), cluster.partitions)
-                    if owner == partition and output.tick > (ticks.last if ticks else 0):
-                        ids.add(output.id)
+    for tp, end in ends.items():
+        start = max(starts[tp], end - _OUTPUTS_SEARCHED)
+        async for fetched in cluster.fetch_range(f"upgrade {partition}", tp, start, end):
+            for output in (decode(record.value) for record in fetched.records):
+                ticks = upgrade.ticks.get(output.golem)
+                owner = partition_of(partition_key_of_golem(output.golem), cluster.partitions)
+                if owner == partition and output.tick > (ticks.last if ticks else 0):
+                    ids.add(output.id)
     return sorted(ids)
