@@ -37,7 +37,7 @@ class Bench:
             self._offset += 1
             arrival = InputRecord("test/0", self._offset, 1_000, json.dumps(event).encode())
             admitted = admit(arrival, parser_for(Settings()))
-            items.append((admitted.entry, admitted.home))
+            items.append((admitted.entry, admitted.partition_key))
         await write_journal(self.cluster, self.cluster.producer("test"), items)
 
     async def claim(self):

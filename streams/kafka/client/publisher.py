@@ -1,7 +1,7 @@
 """Sends events to the input topics.
 
-Each kind of event has its own topic, and Kafka keeps no order between topics. So every record has a
-header with this publisher's id and a sequence number, by which intake restores the order.
+Each family of events, such as `market`, has its own topic, and Kafka keeps no order between topics.
+So each record has a header with the publisher's id and a sequence number, by which intake sorts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from daimon.streams.kafka.chunking import Message, max_value_bytes
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
 
-#: Kafka must acknowledge this much before more is sent, so that intake's buffer can reorder it.
+#: Kafka must acknowledge this much before more is sent, so that intake can restore the order.
 _SEND_BYTES = 256 * 1024
 
 
@@ -34,11 +34,11 @@ _decode = msgspec.json.Decoder(_RoutingFields).decode
 def _route(payload: bytes) -> tuple[str, str]:
     """Return the topic family and partition key. Intake will refuse a malformed record."""
     try:
-        address = _decode(payload)
+        fields = _decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return "strategy", ""
-    family = address.type.partition(".")[0]
-    partition_key = address.golem.partition("/")[0] if address.golem else address.clade or ""
+    family = fields.type.partition(".")[0]
+    partition_key = fields.golem.partition("/")[0] if fields.golem else fields.clade or ""
     return family if family in FAMILIES else "strategy", partition_key[: limits.NAME_LENGTH]
 
 
@@ -94,4 +94,4 @@ class Publisher:
             if label:
                 headers.append((SOURCE_HEADER, label.encode()))
             message = (partition_key.encode() or None, payload[: limits.KEPT_BYTES], headers)
-            yield TopicPartition(cluster.topics.name(family), intake), message
+            yield cluster.tp(family, intake), message

@@ -247,7 +247,7 @@ class CheckpointedTask(Task):
             self.mark_committed(position)
 
     async def check_fence(self) -> None:
-        """Raise `Fenced` if the claim is lost. Call before sending, and also when idle."""
+        """Check the claim, at most once a second. Call this before sending, and when idle."""
         if self.store.needs_verifying:
             await self.store.run()
 

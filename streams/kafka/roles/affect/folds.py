@@ -60,8 +60,7 @@ class AffectTask(PipelineTask):
             self.ends[self._topic] = max(self.ends[self._topic], end)
         announced = self._chain.mood.refold_filter.announced
         self.log = LogWriter(self.cluster, stored, written, announced, self.metrics)
-        #: Records that wait to be folded, as (next offset, value). An empty value only moves the
-        #: offset.
+        #: Records to fold, as (next offset, value). An empty value only advances the offset.
         self._queue = deque[tuple[int, bytes]]()
         self._queued_bytes = 0
         #: The partly folded record: the offset after it, its entries that are not appraised yet,
@@ -70,7 +69,7 @@ class AffectTask(PipelineTask):
         self._entries = deque[JournalItem]()
         self._appraised = deque[AffectItem]()
         self._is_inside_fan_out = False
-        #: The offsets after the last record that was folded, and whose views were published.
+        #: The offset up to which records are folded, and the one up to which views are published.
         self._folded = self.next_offsets[self._topic]
         self._published = -1
         self._published_s = 0.0
@@ -120,9 +119,7 @@ class AffectTask(PipelineTask):
         for record in await self.cluster.reassemble(fetched.records):
             self._enqueue(record.offset + 1, record.value, record.timestamp)
         if not self._queue or self._queue[-1][0] < fetched.next_offset:
-            self._queue.append(
-                (fetched.next_offset, b"")
-            )  # Skip the chunks of an unfinished record.
+            self._queue.append((fetched.next_offset, b""))  # Skip an unfinished record's chunks.
 
     def accept_journal_record(self, offsets: list[int], record: bytes) -> None:
         """Queue a record that this worker just journalled, if it is the next one to be fetched."""
