@@ -58,8 +58,10 @@ class LogPartition:
             self.tp, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_dead_letter
         )
         self._end = records[-1].offset + 1 if records else 0
-        numbered = [each for each in map(envelope_of, records) if not each.is_dead_letter]
-        self.last = max(reversed(numbered), key=lambda each: each.end, default=None)
+        numbered = [
+            envelope for envelope in map(envelope_of, records) if not envelope.is_dead_letter
+        ]
+        self.last = max(reversed(numbered), key=lambda envelope: envelope.end, default=None)
         return self
 
     @property
@@ -123,9 +125,7 @@ class LogPartition:
             cut, _ = await self._find_entry(target, refused)
             after = JournalPosition(cut.offset, cut.index + 1)
             return LogCoverage(after, number + 1, has_events=False)
-        while (
-            True
-        ):  # An earlier entry with the same time and id could have produced that first row.
+        while True:  # An earlier entry with the same time and id may have produced that row.
             cut, could_produce = await self._find_entry(target, refused)
             first, target = await self._first_row(could_produce)
             if first == number:

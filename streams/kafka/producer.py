@@ -110,10 +110,10 @@ class Producer:
         deadline_s = time.monotonic() + self._retry_timeout_s
         while queues:
             heads = await self._brokers.by_leader({p: queue[0] for p, queue in queues.items()})
-            requests = [self._produce(id_and_epoch, *each) for each in heads.items()]
+            requests = [self._produce(id_and_epoch, broker, heads[broker]) for broker in heads]
             responses = await asyncio.gather(*requests) if requests[1:] else [await requests[0]]
             must_retry = False
-            for partition, result in (each for results in responses for each in results.items()):
+            for partition, result in (pair for results in responses for pair in results.items()):
                 if isinstance(result, int):
                     count = len(queues[partition].popleft().messages)
                     delivery.offsets[partition] += range(result, result + count)

@@ -167,7 +167,7 @@ class TopicTexts:
         found: dict[str, bytes] = {}
         if topic in self._cluster.partition_counts:
             tp, start = TopicPartition(topic, int(partition)), int(offset)
-            with suppress(OffsetOutOfRangeError):  # It has expired.
+            with suppress(OffsetOutOfRangeError):  # The record has expired.
                 async for fetched in self._cluster.fetch_range(self._name, tp, start, start + 1):
                     found |= {
                         f"{source}@{record.offset}": record.value for record in fetched.records

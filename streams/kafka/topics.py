@@ -72,8 +72,8 @@ class TopicSpec(NamedTuple):
     min_retention_ms: int = 0
     #: Whether its partition count must be the journal's.
     aligned: bool = False
-    #: How often a segment is closed, without which it is neither deleted nor compacted. Every topic
-    #: with erasable text needs this.
+    #: How often Kafka rolls a segment. An open segment is neither deleted nor compacted, so every
+    #: topic with erasable text sets this.
     segment_ms: int | None = None
     compacted: bool = False
 

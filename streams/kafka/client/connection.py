@@ -123,7 +123,7 @@ class FleetConnection:
 
     async def ledger(self) -> list[tuple[str, bytes]]:
         cluster = await self.cluster(["ledger"])
-        return [(note.key.decode(), note.value) async for note in cluster.read(cluster.ledger)]
+        return [(entry.key.decode(), entry.value) async for entry in cluster.read(cluster.ledger)]
 
     async def bookmarks(self) -> BookmarkTopic:
         cluster = await self.cluster(["bookmarks"])
@@ -196,7 +196,7 @@ class FleetConnection:
         """Return Redis's sampled estimate of the bytes in each kind of task's checkpoints."""
         partitions = range((await self.cluster()).partitions)
         found: dict[str, Sizes] = {task: {"redis": None} for task in TASKS}
-        with suppress(ResponseError):  # Some hosted services do not allow it.
+        with suppress(ResponseError):  # Some hosted services forbid MEMORY USAGE.
             for task, sizes in found.items():
                 keys = [self._keys.tables(task, partition) for partition in partitions]
                 used = [await self._redis.memory_usage(key, samples=1_000) for key in keys]

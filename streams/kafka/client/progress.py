@@ -61,7 +61,7 @@ async def follow(cluster: Cluster, redis: Redis) -> AsyncIterator[Lag]:
         targets: dict[int, dict[str, int]] = {}
         for (topic, number), end in ends.items():
             targets.setdefault(number, {})[topic] = end
-        requests = msgspec.json.encode([FlushRequest(task, *each) for each in targets.items()])
+        requests = msgspec.json.encode([FlushRequest(task, *target) for target in targets.items()])
         pause_s = 0.002
         while (found := await lag(cluster, redis, task, ends)).lag:
             yield found

@@ -149,7 +149,7 @@ class RetrievalTask(PollingTask, CheckpointedTask):
         is_folded = all(key in self._stage.imported for key in imports)
         erasures = erasure_messages(imports if is_folded else ())
         await self._producer.send({self._texts.tp: [*repeated, *erasures]})
-        with suppress(ResponseError):  # It is running already, or the service does not allow it.
+        with suppress(ResponseError):  # A rewrite is already running, or is forbidden.
             if (await self.services.redis.info("persistence")).get("aof_enabled"):
                 await self.services.redis.bgrewriteaof()
 

@@ -17,7 +17,7 @@ from daimon.streams.topology import TASK_OF_STAGE
 #: The gap between copies grows with their rows, so that copying stays a small part of the work.
 _GAP_S_PER_ROW = 0.004
 _SCAN_ROWS = 2_000
-#: Without pauses, the thread would hold the GIL for half of the time that the stages need it.
+#: Without pauses, the copying thread would take the GIL from the stages half of the time.
 _ROWS_BETWEEN_PAUSES = 20
 _PAUSE_S = 0.004
 

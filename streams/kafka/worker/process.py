@@ -143,7 +143,7 @@ async def _check_redis(redis: Redis) -> None:
         await redis.ping()
     except AuthenticationError as error:
         raise InvalidSettings(f"cannot sign in to Redis: {error}") from None
-    with suppress(ResponseError):  # Hosted services often forbid it.
+    with suppress(ResponseError):  # Hosted services often forbid INFO.
         memory = await redis.info("memory")
         if memory.get("maxmemory") and memory["maxmemory_policy"].startswith("allkeys"):
             raise InvalidSettings(

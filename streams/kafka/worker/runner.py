@@ -161,8 +161,7 @@ class RoleRunner:
 
     async def _claim(self, task: Task, last_offsets: dict[TopicPartition, int]) -> None:
         # A worker that was frozen still believes in its old assignment, but Kafka refuses its
-        # offset commits. The first commit keeps it from fencing the new owner; the second, from
-        # serving.
+        # offset commits. So commit before the claim, to spare the new owner, and again after it.
         if last_offsets:
             await self.app.commit_group_offsets(last_offsets)
         started_s = time.monotonic()

@@ -39,7 +39,7 @@ class IntakeTask(PipelineTask):
 
     async def restore(self) -> None:
         if self.partition:
-            await self.cluster.ensure_topics()  # The partition may be a new one.
+            await self.cluster.ensure_topics()  # An operator may have added this partition.
         self._expired_entries: list[KeyedItem] = []
         self.tables = load_tables(await self.load(self.context.committer))
         settings, changes = await self._settings()
@@ -116,7 +116,7 @@ class IntakeTask(PipelineTask):
         if items:
             self.is_dirty = True
             self.metrics.items.inc(sum(type(item) is JournalEntry for item, _ in items))
-        elif not backlogged and not self.partition and self._heartbeat.due():
+        elif not backlogged and self.partition == 0 and self._heartbeat.due():
             items = [(Heartbeat(now_ms()), None)]
         written = await write_journal(self.cluster, self._producer, items) if items else {}
         self._journalled = self._next_to_journal()

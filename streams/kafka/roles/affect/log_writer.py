@@ -42,8 +42,7 @@ class LogWriter:
         self._announced = announced
         #: How many items the state in memory has produced.
         self.written = written
-        #: How many items the log has or is being sent, and how many its last writer had
-        #: checkpointed.
+        #: How many items the log has or is being sent, and how many its writer had checkpointed.
         self._logged = stored.next_number
         self.settled = stored.last.settled if stored.last else 0
         #: The envelope's `covered`, and whether the log's last record lacks it.

@@ -54,8 +54,7 @@ from daimon.streams.kafka.roles.affect.task import PendingWrites, PipelineContex
 from daimon.streams.kafka.worker.task import WorkerServices
 
 _WRITE_EVERY_S = 0.05
-#: The first writes after an idle period wait this long, so as not to compete with advice for a
-#: core.
+#: After an idle period, writes wait this long, so that they do not compete with advice for a core.
 _WRITE_DELAY_S = 0.005
 #: When nothing changes, rounds of writes still renew the leases and check the fences this often.
 _RENEW_EVERY_S = 0.5
@@ -91,12 +90,12 @@ class Pipeline:
                 for task in self.context.live():
                     with task.failing_on_error():
                         await task.receive(batch.polled)
-                partitions = {task.partition: task for task in self.context.live_of(AffectTask)}
-                for source in self.context.live_of(IntakeTask):
-                    with source.failing_on_error():
-                        for number, (offsets, record) in (await source.journal()).items():
-                            if number in partitions:
-                                partitions[number].accept_journal_record(offsets, record)
+                affect_tasks = {task.partition: task for task in self.context.live_of(AffectTask)}
+                for intake_task in self.context.live_of(IntakeTask):
+                    with intake_task.failing_on_error():
+                        for number, (offsets, record) in (await intake_task.journal()).items():
+                            if number in affect_tasks:
+                                affect_tasks[number].accept_journal_record(offsets, record)
                 await journalled.put(batch)
 
         @app.agent(journalled, name="appraisal")
@@ -148,7 +147,7 @@ class Pipeline:
                 if any(task.is_dirty for task in tasks):
                     due_s = min(due_s, max(written_s + _WRITE_EVERY_S, now_s + _WRITE_DELAY_S))
                 has_work = any(task.has_work for task in tasks)
-                wanted = dict(pair for task in tasks for pair in task.fetch_offsets().items())
+                wanted = {tp: at for task in tasks for tp, at in task.fetch_offsets().items()}
                 polled = await self._fetcher.poll(wanted, 0 if has_work else due_s - now_s)
                 if polled or has_work:
                     batch = Batch(polled)
@@ -161,9 +160,8 @@ class Pipeline:
             await self._write_due.wait()
             self._write_due.clear()
             writes = {task: task.take_writes() for task in self.context.live()}
-            # Check the fence before sending. A former owner that woke from a long pause would
-            # otherwise append a run of duplicates, which hides the log's true end from the next
-            # owner.
+            # Check the fence first. A former owner that wakes from a pause could otherwise append
+            # enough duplicates to hide the log's true end from the next owner.
             senders = (task for task, pending in writes.items() if pending.log)
             await self._commit({task: [] for task in senders if task.store.needs_verifying})
             await self._send({task: pending.outputs for task, pending in writes.items()})
@@ -172,9 +170,7 @@ class Pipeline:
 
     async def _store_checkpoints(self, writes: Mapping[PipelineTask, PendingWrites]) -> None:
         started_s = time.monotonic()
-        await self._commit(
-            {task: task.commit_commands(pending) for task, pending in writes.items()}
-        )
+        await self._commit({task: task.commit_commands(writes[task]) for task in writes})
         for task in filter(_is_live, writes):
             task.finish_writes(writes[task], time.monotonic() - started_s)
 
