@@ -45,7 +45,7 @@ def test_rows_that_were_sent_but_not_noted_are_not_sent_again(fleet, tmp_path, m
     path = tmp_path / "events.jsonl"
     path.write_text("\n".join(map(json.dumps, rows * 2)))
     fleet.start("all")
-    real_note = Cluster.note
+    real_note = Cluster.append_to_ledger
 
     async def killed(cluster, notes):
         if any(key.startswith("file:") for key, _ in notes):
