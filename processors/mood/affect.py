@@ -1,4 +1,9 @@
-"""A golem's emotion, mood and personality, and how a feeling changes them."""
+"""A golem's emotion, mood and personality, each a point in PAD space.
+
+The *emotion* is the strongest recent feeling, and decays in minutes. The *mood* is a moving average
+of feelings, and decays in hours toward `baseline`, which is the personality. Decay is applied when
+the next event comes, so an idle golem needs no timer.
+"""
 
 from math import log
 
@@ -19,13 +24,14 @@ _LN_2 = log(2)
 
 class Affect(Struct, gc=False, array_like=True):
     baseline: Pad
-    #: The golem's own mood at `at_ms`, the time of its latest own event.
+    #: The mood from the golem's own events, as of `at_ms`, which is the golem's clock.
     own: Pad
     at_ms: int
     #: The last mood sent as a MoodUpdate.
     reported: Pad
+    #: The time up to which `intensity` and `alertness` have been decayed.
     emotion_ms: int
-    #: What it caught, held apart so that it fades by itself and is never passed on.
+    #: The mood caught from siblings. It decays separately and is never passed on.
     caught: Pad = NEUTRAL
     caught_ms: int = 0
     emotion: Emotion = "neutral"
@@ -33,20 +39,20 @@ class Affect(Struct, gc=False, array_like=True):
     pad: Pad = NEUTRAL
     #: The held emotion in words, with its cause.
     reason: str = ""
-    #: The tick at which it took up that emotion.
+    #: The tick at which the held emotion was set.
     held_tick: int = 0
     #: The arousal of recent events other than prices, which fades like an emotion.
     alertness: float = 0.0
     curiosity: float = 0.0
     recent: list[Recent] = []
-    #: The dominance that comes of how much it may risk. It lasts as long as its causes do.
-    control: float = 0.0
-    #: Grows as time and later feelings wear `own` away. What is left of an earlier change to `own`
-    #: is `exp` of the difference.
+    #: An offset to dominance that follows the allowed position size. It does not decay.
+    sizing_dominance: float = 0.0
+    #: The cumulative decay of `own`, as a logarithm. The share that remains of an earlier change is
+    #: `exp(log_decay_then - log_decay_now)`, which lets a retraction undo the change.
     log_decay: float = 0.0
 
     def relax(self, at_ms: int, settings: MoodSettings) -> None:
-        """Let time pass. An idle golem needs no timer, and a late event never rewinds time."""
+        """Decay the mood and the emotion up to `at_ms`. An earlier time changes nothing."""
         elapsed_ms = at_ms - self.at_ms
         if elapsed_ms <= 0:
             return
@@ -58,7 +64,7 @@ class Affect(Struct, gc=False, array_like=True):
         self.decay_emotion(at_ms, settings)
 
     def decay_emotion(self, at_ms: int, settings: MoodSettings) -> None:
-        """Fade the emotion alone. A catch does this without moving the golem's own clock."""
+        """Decay only the emotion. Contagion calls this without advancing the golem's clock."""
         fast = decay_factor(
             abs(at_ms - self.emotion_ms), settings.emotion_half_life_minutes * MINUTE_MS
         )
@@ -67,28 +73,28 @@ class Affect(Struct, gc=False, array_like=True):
         self.alertness *= fast
 
     def pull(self, feeling: Feeling, settings: MoodSettings) -> None:
-        """A discrete event draws the mood toward its emotion, as far as it is salient."""
+        """Move the mood toward a discrete event's emotion, in proportion to its salience."""
         share = settings.pull * feeling.salience
         self.own = self.own.toward(feeling.pad, share)
         self.log_decay -= log(max(1 - share, 1e-9))
         if feeling.emotion in ("surprise", "anticipation"):
             self.curiosity += 3 * min(share, 1 / 3) * (1 - self.curiosity)
 
-    def alert(self, feeling: Feeling) -> None:
+    def raise_alertness(self, feeling: Feeling) -> None:
         self.alertness = max(self.alertness, feeling.intensity * feeling.pad.arousal)
 
     def update_emotion(
         self, feeling: Feeling, cause: str, tick: int, settings: MoodSettings
     ) -> Emotion | None:
-        """Take up the emotion if it clearly outdoes the one held; returns one that was let go.
+        """Hold `feeling` if it is the strongest. Return the previous emotion if that changed.
 
-        The margin on the way in and the lower bar on the way out keep noise from flipping it.
+        A different emotion must win by `shift_margin`, so that noise does not flip the label.
         """
         was = self.emotion
         margin = settings.shift_margin
-        bar = self.intensity + margin if feeling.emotion != was else self.intensity
+        threshold = self.intensity + margin if feeling.emotion != was else self.intensity
         # A dying golem's acceptance replaces whatever it felt, however strong.
-        if feeling.intensity and (feeling.intensity >= bar or feeling.goal == "legacy"):
+        if feeling.intensity and (feeling.intensity >= threshold or feeling.goal == "legacy"):
             self.emotion = feeling.emotion
             self.intensity = feeling.intensity
             self.pad = feeling.pad
@@ -102,33 +108,33 @@ class Affect(Struct, gc=False, array_like=True):
         return None if self.emotion == was else was
 
     def retract(self, tick: int) -> None:
-        """Drop the emotion of that tick, also as the one held if it still is."""
+        """Remove the emotion of `tick` from `recent`, and zero it if it is still held."""
         self.recent = [felt for felt in self.recent if felt.tick != tick]
         if self.held_tick == tick:
             self.intensity = 0.0
             self.alertness = 0.0
 
-    def note(self, recent: Recent) -> None:
-        self.recent.append(recent)
-        del self.recent[:-RECENT_KEPT]
-
     def mood(self, at_ms: int, settings: MoodSettings, contagion: ContagionSettings) -> Pad:
-        """Own and caught feeling together, at `at_ms` or the golem's own time if that is later."""
+        """Return own plus caught mood, at `at_ms` or at the golem's clock if that is later."""
         own = self.own
         if at_ms > self.at_ms:
             left = decay_factor(at_ms - self.at_ms, settings.half_life_hours * HOUR_MS)
             own = self.baseline.toward(own, left)
         else:
             at_ms = self.at_ms
-        if self.control:
-            own = own.plus(_DOMINANCE, self.control)
+        if self.sizing_dominance:
+            own = own.plus(_DOMINANCE, self.sizing_dominance)
         if not (self.caught.pleasure or self.caught.arousal):
             return own
         return own.plus(self.caught, self._caught_left(at_ms, contagion))
 
     def resting(self) -> Pad:
-        """The mood that is left when every feeling has faded."""
-        return self.baseline.plus(_DOMINANCE, self.control) if self.control else self.baseline
+        """Return the mood that remains once every feeling has decayed."""
+        return (
+            self.baseline.plus(_DOMINANCE, self.sizing_dominance)
+            if self.sizing_dominance
+            else self.baseline
+        )
 
     def caught_arousal(self, at_ms: int, settings: ContagionSettings) -> float:
         arousal = self.caught.arousal
@@ -137,7 +143,7 @@ class Affect(Struct, gc=False, array_like=True):
     def catch(
         self, now: Pad, sender: Pad, weight: float, at_ms: int, settings: ContagionSettings
     ) -> bool:
-        """Move from the mood `now` toward `sender`, never in dominance. True if the cap held it."""
+        """Move pleasure and arousal from `now` toward `sender`. Return True at the arousal cap."""
         left = self.caught.scaled(self._caught_left(at_ms, settings))
         arousal = left.arousal + weight * settings.arousal * (sender.arousal - now.arousal)
         pleasure = left.pleasure + weight * settings.pleasure * (sender.pleasure - now.pleasure)
@@ -148,12 +154,12 @@ class Affect(Struct, gc=False, array_like=True):
         return arousal > settings.arousal_cap
 
     def _caught_left(self, at_ms: int, settings: ContagionSettings) -> float:
-        # In both directions: when siblings' histories are run one after another, what was
-        # caught from the end of one must not colour the start of the next.
+        # Decay works in both directions. When siblings' histories are replayed one after another, a
+        # feeling caught at the end of one history must not affect the start of the next.
         return decay_factor(abs(at_ms - self.caught_ms), settings.half_life_hours * HOUR_MS)
 
-    def report(self, mood: Pad, settings: MoodSettings) -> Trend | None:
-        """The trend, if a MoodUpdate is due. Measured from the last one, so slow drift counts."""
+    def report_trend(self, mood: Pad, settings: MoodSettings) -> Trend | None:
+        """Return a trend once the mood is far from the last report, so that slow drift counts."""
         if mood.distance(self.reported) <= settings.report_distance:
             return None
         change = mood.pleasure - self.reported.pleasure

@@ -1,30 +1,27 @@
-"""A golem's own time: which events move it, and how long the golem is expected to stay silent.
-
-The rules are stated for users under "Time" in docs/model.md.
-"""
+"""A golem's event-time clock and typical gap between events. See "Time" in docs/model.md."""
 
 from msgspec import Struct
 
 from daimon.schemas.times import ERA_MS
 
-#: A gap of more than this many usual gaps is an outage, unless another like it follows.
+#: A gap of more than this many typical gaps is an outage, unless another such gap follows.
 _OUTLIER = 5
-#: A golem that acts in bursts must not be stale between them, so the gap is quick to lengthen.
+#: The estimate rises fast and falls slowly, so that a bursty golem is not stale between bursts.
 _LENGTHENING = 0.5
 _SHORTENING = 0.02
 
 
 class Clock(Struct, gc=False, array_like=True):
-    #: The time of the golem's newest own event or price. None until it has had one.
+    #: The time of the golem's newest own event or price, or None before the first.
     active_ms: int | None = None
     typical_gap_ms: float = 0.0
-    #: The latest outlier among the gaps, which shrinks with every later event.
+    #: The latest outlying gap. It shrinks with every later event.
     outlier_ms: float = 0.0
     #: The date of the newest memory since `active_ms`. Recall counts ages from it.
     memory_ms: int | None = None
 
     def note_activity(self, at_ms: int) -> None:
-        """Count an own event or a price. A late one changes nothing."""
+        """Record an own event or a price. A late event changes nothing."""
         if self.active_ms is not None and at_ms <= self.active_ms:
             return
         if self.active_ms is not None and at_ms - self.active_ms <= ERA_MS:

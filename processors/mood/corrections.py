@@ -1,7 +1,7 @@
-"""The account of a golem's recent results, which a late result or a retraction recounts.
+"""A golem's recent results, kept so that a late result or a retraction can recompute drawdown.
 
-Results are kept in order of time, each with the account as it stood before. A late result is
-inserted at its place, a retracted one is removed, and the later ones are counted again.
+Results are in event-time order, each with a snapshot of the drawdown state before it. A late result
+is inserted in order, or a retracted result is removed, and the later results are applied again.
 """
 
 from math import exp
@@ -28,37 +28,37 @@ from daimon.schemas.records import (
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import ERA_MS
 
-#: A late result is put before at most this many newer ones.
+#: A late result is inserted before at most this many newer entries.
 _REORDERED = 32
 
 
 class _ResultEntry(Struct, gc=False, array_like=True):
-    """An event that changed the account or may have left an episode, and the account before it."""
+    """A result or an alarm, with what is needed to undo its effects."""
 
     event_id_hash: bytes
     tick: int
     at_ms: int
     trigger: str
     before: ResultsSnapshot
-    #: How far it moved the mood, and `Affect.log_decay` just afterwards.
+    #: The change in mood, and `Affect.log_decay` just afterwards.
     moved: Axes
     log_decay: float
-    #: How a result entered the life's story.
+    #: The point that a result added to the life's trajectory.
     trajectory: Axes | None = None
     pnl_pct: float | None = None
-    felt: float = 0.0
-    #: It came too late to be counted at its place in time.
-    is_history: bool = False
+    score: float = 0.0
+    #: True if the result came too late to be applied in time order.
+    is_backfill: bool = False
 
     def apply_to(self, risk: RiskState, settings: AdviceSettings) -> None:
-        if self.is_history:
-            risk.count_history(self.pnl_pct or 0.0, settings)
+        if self.is_backfill:
+            risk.count_backfill(self.pnl_pct or 0.0, settings)
         else:
-            risk.count_result(self.pnl_pct, self.felt, settings)
+            risk.count_result(self.pnl_pct, self.score, settings)
 
-    def may_follow(self, at_ms: int) -> bool:
-        """Whether a result of that time can be counted before this entry."""
-        return self.at_ms > at_ms or self.is_history or not (self.pnl_pct or self.felt)
+    def can_follow(self, at_ms: int) -> bool:
+        """Return whether a result at `at_ms` may be inserted before this entry."""
+        return self.at_ms > at_ms or self.is_backfill or not (self.pnl_pct or self.score)
 
 
 def _recount(
@@ -75,19 +75,19 @@ class RecentResults:
         self._entries = RecentEntries[_ResultEntry](tables, "counted", _ResultEntry)
         self._life_recorder = life_recorder
 
-    def count(
+    def add(
         self,
         golem: str,
         state: MoodState,
         item: AppraisedEvent,
         feeling: Feeling,
-        felt: float,
-        own_before: Pad,
+        score: float,
+        mood_before: Pad,
         settings: Settings,
     ) -> None:
-        """Enter a result or an alarm that has just moved the mood from `own_before`.
+        """Record a result or an alarm that has just moved the mood from `mood_before`.
 
-        `felt` is the signed intensity with which a result counts as a success or a setback.
+        `score` is a result's signed intensity, from -1 for a setback to 1 for a success.
         """
         risk, affect, at_ms = state.risk, state.affect, item.at_ms
         entry = _ResultEntry(
@@ -96,18 +96,18 @@ class RecentResults:
             at_ms=at_ms,
             trigger=item.trigger,
             before=risk.snapshot,
-            moved=pack_pad(affect.own.plus(own_before, -1)),
+            moved=pack_pad(affect.own.plus(mood_before, -1)),
             log_decay=affect.log_decay,
         )
         keep = settings.appraisal.retraction_reach + _REORDERED
         if type(item.detail) is ActionResult:
             entry.trajectory = pack_pad(trajectory_pad(feeling.pad, feeling.intensity))
-            newest_ms = risk.result_ms = (
-                at_ms if risk.result_ms is None else max(risk.result_ms, at_ms)
-            )
-            entry.pnl_pct, entry.felt = item.detail.pnl_pct, felt
-            entry.is_history = newest_ms - at_ms > ERA_MS
-            if at_ms < newest_ms and not entry.is_history:
+            if risk.result_ms is None or at_ms > risk.result_ms:
+                risk.result_ms = at_ms
+            newest_ms = risk.result_ms
+            entry.pnl_pct, entry.score = item.detail.pnl_pct, score
+            entry.is_backfill = newest_ms - at_ms > ERA_MS
+            if at_ms < newest_ms and not entry.is_backfill:
                 self._insert(golem, risk, entry, keep, settings.advice)
                 return
             entry.apply_to(risk, settings.advice)
@@ -118,13 +118,12 @@ class RecentResults:
     ) -> None:
         entries = self._entries.read(golem)
         index = len(entries)
-        while index > max(0, len(entries) - _REORDERED) and entries[index - 1].may_follow(
-            late.at_ms
-        ):
+        first = max(0, len(entries) - _REORDERED)
+        while index > first and entries[index - 1].can_follow(late.at_ms):
             index -= 1
-        # Its true place is out of reach, and a gain that was put here could repay a newer loss.
-        is_too_late = index > 0 and entries[index - 1].may_follow(late.at_ms)
-        late.is_history = is_too_late and (late.pnl_pct is not None or late.felt > 0)
+        # If the right position is out of reach, a gain inserted here could repay a newer loss.
+        is_too_late = index > 0 and entries[index - 1].can_follow(late.at_ms)
+        late.is_backfill = is_too_late and (late.pnl_pct is not None or late.score > 0)
         start = entries[index].before if index < len(entries) else late.before
         entries.insert(index, late)
         _recount(risk, start, entries[index:], settings)
@@ -138,7 +137,7 @@ class RecentResults:
         text_key: str | None,
         settings: Settings,
     ) -> list[LogRecord]:
-        """Gives what retrieval is to forget."""
+        """Undo an event's effects, and return the memory that retrieval must delete, if any."""
         state.streak = retracted.streak
         if retracted.was_memory:
             return [MemoryRetracted(golem, retracted.of, text_key=text_key)]
@@ -148,7 +147,7 @@ class RecentResults:
             for index, each in enumerate(entries)
             if each.event_id_hash == id_hash(retracted.of)
         ]
-        if not indexes:  # It was shared knowledge, or was quarantined here.
+        if not indexes:  # The event was shared knowledge, or was quarantined at this stage.
             return []
         gone = entries.pop(indexes[-1])
         _recount(state.risk, gone.before, entries[indexes[-1] :], settings.advice)
@@ -165,7 +164,7 @@ class RecentResults:
 
     def revive(self, golem: str, state: MoodState, revival: Revival) -> None:
         state.dead = False
-        state.risk.end = None
+        state.risk.end_reason = None
         state.vitality = revival.vitality
         state.phase = revival.phase
         for asset in state.risk.holdings.keys() - {held.asset for held in revival.holdings}:

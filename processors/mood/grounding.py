@@ -1,4 +1,4 @@
-"""Chain-of-Emotion: a model may refine what the rules felt, but not contradict the facts."""
+"""Checks a model's reflection, which may refine the rules' emotion but not contradict facts."""
 
 from msgspec.structs import replace
 
@@ -15,9 +15,9 @@ from daimon.schemas.wording import Reason
 def weigh_claim(
     state: MoodState, claimed: EmotionClaimed, cause: Reason, settings: Settings
 ) -> tuple[Grounding, Feeling, Reason]:
-    """What becomes of a model's claim: the verdict, the feeling to log, and its cause.
+    """Return the verdict on a model's claimed emotion, the feeling to log, and its cause.
 
-    The rules' own emotion has been felt already, so a claim that is turned down changes nothing.
+    The rules' emotion has already been applied, so a rejected claim changes nothing.
     """
     affect = state.affect
     claim = claimed.feeling
@@ -26,11 +26,9 @@ def weigh_claim(
     if claim is None:
         return "unreadable", NO_FEELING, cause
     recent_ms = 2 * settings.mood.emotion_half_life_minutes * MINUTE_MS
-    rule_feeling = (
-        state.rule_feeling[0]
-        if state.rule_feeling and affect.at_ms - state.rule_feeling[1] <= recent_ms
-        else None
-    )
+    rule_feeling, felt_ms = state.rule_feeling or (None, 0)
+    if affect.at_ms - felt_ms > recent_ms:
+        rule_feeling = None
     if objection := _objection(claim, claimed.trigger, rule_feeling, settings.appraisal):
         cause = causes.OVERRIDDEN_REFLECTION(emotion=claim.emotion, objection=objection)
         return "overridden", NO_FEELING, cause
@@ -41,17 +39,14 @@ def weigh_claim(
     feeling = NO_FEELING if claim.emotion == "neutral" or not claim.intensity else claim
     feeling = replace(feeling, goal=rule_feeling.goal if rule_feeling else "task")
     affect.pull(feeling, settings.mood)
-    affect.alert(feeling)
+    affect.raise_alertness(feeling)
     return "accepted", feeling, cause
 
 
 def _objection(
     claim: Feeling, trigger: str, rule_feeling: Feeling | None, settings: AppraisalSettings
 ) -> str | None:
-    """Why the rules' result stands, or None if the claim may replace it.
-
-    `rule_feeling` is what the rules made of the event that the claim is about, if there was one.
-    """
+    """Return why the claim is rejected, or None if it may replace the rules' feeling."""
     if not settings.grounding_validation:
         return None
     if not trigger:

@@ -1,4 +1,4 @@
-"""The public events. Each follows from one row of the log, so a repeat has the same id."""
+"""The events of the output topics. Each derives from one log row, so a repeat has the same id."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from daimon.schemas.pad import Pad
 
 
 def json_fields(item: Alert | DeadLetter) -> dict[str, Any]:
-    """The JSON form. A payload that is not UTF-8 comes in base64 as well, so no byte is lost."""
+    """Return the JSON form. A payload that is not UTF-8 is also given in base64."""
     event = {"type": type(item).__name__, **asdict(item)}
     if isinstance(item, Alert):
         event["text"] = item.text  # The field that chat webhooks show.
@@ -33,7 +33,7 @@ def json_fields(item: Alert | DeadLetter) -> dict[str, Any]:
 
 
 def decode_alert(event: bytes) -> Alert:
-    """The reverse of `json_fields`. An earlier release wrote fewer of its fields."""
+    """Decode the JSON form of an alert. Fields that an earlier release lacked get defaults."""
     fields = json.decode(event)
     return Alert(**{name: fields[name] for name in Alert.__struct_fields__ if name in fields})
 

@@ -1,14 +1,14 @@
-"""Mood's part in requests: gut feelings that fire, briefings, dreams that calm, and testaments."""
+"""The mood stage's part in requests: gut feelings, briefings, dreams, moves and testaments."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import Raw, json
 
 from daimon.processors.fold.tables import StateTable
 from daimon.processors.mood.life.recorder import LifeRecorder
-from daimon.processors.mood.moves import export_moved_state
+from daimon.processors.mood.rows import TickRecorder
 from daimon.processors.mood.state import MoodState
-from daimon.processors.mood.ticks import TickRecorder
 from daimon.schemas import causes, requests
 from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.emotions import NO_FEELING, Feeling, gut_feeling
@@ -23,7 +23,7 @@ from daimon.schemas.wording import Reason
 
 
 def _just_failed(state: MoodState, run: str | None) -> str:
-    """The golem's latest event in words, if that was a failure and not another run's."""
+    """Return the cause of the golem's latest event if that was a failure, except in another run."""
     if state.last_row is None:
         return ""
     if state.last_row.trigger == "strategy.call":
@@ -33,20 +33,13 @@ def _just_failed(state: MoodState, run: str | None) -> str:
     return state.last_row.cause if has_failed else ""
 
 
+@dataclass
 class MoodRequests:
-    def __init__(
-        self,
-        states: StateTable[MoodState],
-        life_recorder: LifeRecorder,
-        ticks: TickRecorder,
-        scoped: ScopedSettings,
-        view: Callable[[str], View | None],
-    ) -> None:
-        self._view = view
-        self._states = states
-        self._life_recorder = life_recorder
-        self._ticks = ticks
-        self._scoped = scoped
+    _states: StateTable[MoodState]
+    _life_recorder: LifeRecorder
+    _ticks: TickRecorder
+    _scoped: ScopedSettings
+    _view: Callable[[str], View | None]
 
     def handle(self, pending: PendingRequest) -> list[LogRecord]:
         """Do mood's part of the request, serialize its draft, and return what is to be logged."""
@@ -71,7 +64,8 @@ class MoodRequests:
             case requests.Brief():
                 return self._brief(pending, ask, state)
             case requests.AskMovedState():
-                export_moved_state(pending.draft, name, state, self._life_recorder)
+                state.export_moved_state(pending.draft)
+                self._life_recorder.export_moved_state(name, pending.draft)
             case requests.Dream():
                 return self._dream(pending, ask.ids)
             case requests.Forget():
@@ -85,7 +79,7 @@ class MoodRequests:
     def _brief(
         self, pending: PendingRequest, ask: requests.Brief, state: MoodState
     ) -> list[LogRecord]:
-        """The gut feeling about a situation fires first, so that the advice shows it."""
+        """Add the golem's views to the draft, after any gut feeling has tightened the advice."""
         parts: BriefingParts = pending.draft
         parts.error = parts.error or _just_failed(state, ask.run)
         fires = ask.situation and not ask.only_reads and not state.dead
@@ -96,7 +90,7 @@ class MoodRequests:
         return logged
 
     def _apply_gut_feeling(self, pending: PendingRequest, gut: Gut) -> list[LogRecord]:
-        """A warning tightens advice until the next gut feeling or result."""
+        """Log a gut feeling. A warning cuts the risk scale until the next gut feeling or result."""
         fired = gut.verdict in ("warning", "confident")
         if not fired and self._states[pending.golem].risk.gut_scale == 1:
             return []
@@ -110,10 +104,9 @@ class MoodRequests:
         tightened = max(self._scoped.of(pending.golem).advice.min_scale, 1 + strength)
         risk.gut_scale = tightened if gut.verdict == "warning" else 1.0
         risk.gut_reason = cause.text
-        # It becomes the emotion held but does not pull the mood, or asking twice would count twice.
-        row, logged = self._tick(
-            pending, "gut", cause, gut_feeling(strength) if fired else NO_FEELING
-        )
+        # The feeling does not pull the mood, or asking twice would count twice.
+        feeling = gut_feeling(strength) if fired else NO_FEELING
+        row, logged = self._tick(pending, "gut", cause, feeling)
         if fired:
             row.marker = about
             row.marker_valence = gut.valence
@@ -125,13 +118,12 @@ class MoodRequests:
         affect = self._states.edit(pending.golem).affect
         excess = max(0.0, affect.own.arousal - affect.baseline.arousal)
         affect.own = affect.own.plus(Pad(arousal=excess), left - 1)
-        _, logged = self._tick(pending, "dream", causes.DREAMT(), NO_FEELING)
-        return logged
+        return self._tick(pending, "dream", causes.DREAMT(), NO_FEELING)[1]
 
     def _tick(
         self, pending: PendingRequest, trigger: str, cause: Reason, feeling: Feeling
     ) -> tuple[Row, list[LogRecord]]:
-        """At the golem's own time. The request's is today's, and would end a backtest's past."""
+        """Record a tick at the golem's clock. The request's wall time would derail a backtest."""
         state = self._states[pending.golem]
         at_ms = state.affect.at_ms
         item = AppraisedEvent(
@@ -144,5 +136,6 @@ class MoodRequests:
             asset=None,
             reactions=[],
         )
-        before = state.mood(at_ms, self._scoped.of(pending.golem))
-        return self._ticks.record(pending.golem, state, item, feeling, before)
+        settings = self._scoped.of(pending.golem)
+        before = state.mood(at_ms, settings)
+        return self._ticks.record(pending.golem, state, item, feeling, before, settings)

@@ -1,30 +1,102 @@
-"""A tick's row of the log: the mood, and the advice that follows from it."""
+"""One tick of a golem: its row of the log, with the mood and the advice that follows from it.
+
+The risk scale is the golem's factor times the exposure-weighted mean of its holdings' factors.
+"""
+
+from dataclasses import dataclass
 
 from daimon.processors.mood.advice import effort
-from daimon.processors.mood.advice.portfolio import PortfolioSummary
+from daimon.processors.mood.advice.portfolio import PortfolioCache, PortfolioSummary
 from daimon.processors.mood.advice.risk import alarm_attention
+from daimon.processors.mood.affect import RECENT_KEPT
+from daimon.processors.mood.alerts.monitor import AlertMonitor
+from daimon.processors.mood.alerts.statistics import HELPLESSNESS
+from daimon.processors.mood.life.recorder import LifeRecorder
 from daimon.processors.mood.state import MoodState
 from daimon.schemas import reasons
-from daimon.schemas.emotions import Feeling
+from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import Effort, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
-from daimon.schemas.records import ActionResult, AppraisedEvent, CaughtEmotion, PriceReading
+from daimon.schemas.records import (
+    ActionResult,
+    AppraisedEvent,
+    CaughtEmotion,
+    LogRecord,
+    PriceReading,
+)
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.wording import Reason, codes_of, texts_of
 
-#: The dominance that is lost as the size that markets and drawdown allow falls from usual to none.
-_CONTROL = 0.6
+#: The dominance that a golem loses as its allowed size falls from the usual size to zero.
+_SIZING_DOMINANCE = 0.6
 
 
-def _control(state: MoodState, portfolio: PortfolioSummary, settings: AdviceSettings) -> float:
+@dataclass
+class TickRecorder:
+    alerts: AlertMonitor
+    life_recorder: LifeRecorder
+    portfolios: PortfolioCache
+
+    def record(
+        self,
+        name: str,
+        state: MoodState,
+        item: AppraisedEvent | CaughtEmotion,
+        feeling: Feeling,
+        before: Pad,
+        settings: Settings,
+    ) -> tuple[Row, list[LogRecord]]:
+        """Build the next row, and pass it to the alert monitor and the life history.
+
+        Return the row, which the caller may still amend, and the records to log, the row first.
+        `before` is the mood as it would have been without `item`.
+        """
+        regime_before = state.last_row.regime if state.last_row else "unknown"
+        since_ms = state.last_row.as_of if state.last_row else item.at_ms
+        asset = item.asset if isinstance(item, AppraisedEvent) else None
+        portfolio = self.portfolios.summarize(
+            name, state.risk, asset, state.affect.at_ms, settings.advice
+        )
+        row = _next_row(name, state, item, feeling, before, portfolio, settings)
+        mood = Pad(row.pleasure, row.arousal, row.dominance)
+        logged: list[LogRecord] = [row]
+        label = name_mood(mood).mood
+        stats = state.alert_stats
+        was_helpless = stats.helpless
+        # Sizing's share of dominance is left out: trading small in a long crisis is not helpless.
+        stats.observe(row.tick, row.as_of, row.dominance - state.affect.sizing_dominance, label)
+        if stats.helpless:
+            self.alerts.add_symptom("helplessness", name, "it has lost control")
+            if not was_helpless:
+                row.marker = HELPLESSNESS
+                row.marker_valence = -0.8
+        if stats.is_stuck(row.tick, row.as_of):
+            resting = ("neutral", name_mood(state.affect.resting()).mood)
+            if label not in resting:
+                self.alerts.add_symptom("stuck_mood", name, f"it has long been {label}")
+        self.alerts.add_row(row, state, portfolio.invested, settings, since_ms)
+        logged += self.life_recorder.record(state, row, mood, item, feeling, settings)
+        if (
+            feeling.intensity
+            and settings.mortality.death_review
+            and row.trigger.startswith("market.")
+            and (row.trigger == "market.regime" or regime_before not in ("unknown", row.regime))
+        ):
+            self.life_recorder.note_regime_shift(row, feeling, item.cause)
+        return row, logged
+
+
+def _sizing_dominance(
+    state: MoodState, portfolio: PortfolioSummary, settings: AdviceSettings
+) -> float:
     share = state.risk.drawdown_scale(settings)
     if portfolio.weight and settings.usual_scale:
         share *= portfolio.scale / settings.usual_scale
-    return _CONTROL * (min(share, 2.0) - 1)
+    return _SIZING_DOMINANCE * (min(share, 2.0) - 1)
 
 
-def next_row(
+def _next_row(
     name: str,
     state: MoodState,
     item: AppraisedEvent | CaughtEmotion,
@@ -33,20 +105,21 @@ def next_row(
     portfolio: PortfolioSummary,
     settings: Settings,
 ) -> Row:
-    """The row for `item`. `before` is the mood as it would have been without it."""
     affect = state.affect
     tick = state.next_tick
     as_of = state.time_of(item)
-    affect.control = _control(state, portfolio, settings.advice)
+    affect.sizing_dominance = _sizing_dominance(state, portfolio, settings.advice)
     mood = state.mood(as_of, settings)
     shifted_from = affect.update_emotion(feeling, item.cause.text, tick, settings.mood)
     if feeling.intensity:
-        affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause.text))
+        recent = Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause.text)
+        affect.recent.append(recent)
+        del affect.recent[:-RECENT_KEPT]
 
     advice = settings.advice
     golem_scale, why = state.risk.golem_scale(state.phase, advice)
     why += portfolio.reasons
-    # Rounded, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
+    # Round, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
     risk_scale = round(golem_scale * portfolio.scale * 1e12) / 1e12
     ceiling = state.ceiling
     if ceiling and (golem_scale > ceiling.golem_scale or risk_scale > ceiling.risk_scale):
@@ -60,8 +133,8 @@ def next_row(
     danger = portfolio.attention
     if state.risk.alarms:
         danger = max(danger, alarm_attention(state.risk.alarms))
-    # Alertness leaves out prices, which are in `danger`, and what was caught. The mood's own
-    # arousal is mostly the noise of prices, which on a quiet market would drown their danger.
+    # Attention ignores the mood's own arousal. That is mostly price noise, and on a quiet market it
+    # would mask `danger`, which measures prices directly.
     arousal = 0.8 * affect.caught_arousal(as_of, settings.contagion)
     attention = clamp(max(danger, affect.alertness, arousal), 0.0, 1.0)
     temperature = effort.temperature(mood, affect.curiosity, state.streak, advice)
@@ -134,7 +207,7 @@ def next_row(
         held_emotion=affect.emotion,
         held_intensity=affect.intensity,
         shifted_from=shifted_from,
-        mood_trend=affect.report(mood, settings.mood),
+        mood_trend=affect.report_trend(mood, settings.mood),
         status="dead" if state.dead else status,
         temperature=temperature,
         probe_sensitivity=effort.probe_sensitivity(mood, advice),

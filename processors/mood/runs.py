@@ -1,4 +1,4 @@
-"""Each open run's own attention, tier and temperature. Appraisal says when one is closed."""
+"""The attention, tier and temperature of each open agent run. Appraisal says when a run closes."""
 
 from daimon.processors.fold.tables import Tables, before
 from daimon.processors.mood.state import LatestRun, MoodState
@@ -12,17 +12,16 @@ from daimon.schemas.views import run_key
 _STUCK_ATTENTION = 0.8
 #: One error gives a moving average of 0.3, and so an attention of about a half.
 _ATTENTION_PER_ERRORS = 1.5
-#: Below this, as after three good calls, errors are over.
+#: Below this error average, as after three good calls, errors no longer raise attention.
 _ERRORS_OVER = 0.12
-#: From this rate of failure, what comes after a tool is known to be a hard step.
+#: Attention rises if calls that follow this tool have failed more often than this.
 _HARD_STEP = 0.1
 
 
 def _attention(progress: RunProgress, stuck: str | None) -> float:
+    errors = progress.errors if progress.errors > _ERRORS_OVER else 0.0
     return max(
-        min(1.0, _ATTENTION_PER_ERRORS * progress.errors)
-        if progress.errors > _ERRORS_OVER
-        else 0.0,
+        min(1.0, _ATTENTION_PER_ERRORS * errors),
         progress.next_failure_rate if progress.next_failure_rate > _HARD_STEP else 0.0,
         _STUCK_ATTENTION if stuck else 0.0,
     )

@@ -1,4 +1,14 @@
-"""The mood stage: appraisals and catches in, one row of the log for each golem they reach out."""
+"""The mood stage, which turns appraised events into moods, advice and rows of the log.
+
+For each golem that an event reaches, `_apply_reaction` does the following:
+
+1. It advances the golem's clock, which decays the mood toward its baseline (`state.py`).
+2. It applies the event to the mood (`affect.py`) and to the inputs of sizing (`advice/`).
+3. It records a tick: one row with the new mood and advice (`rows.py`).
+
+Alerts are then evaluated once for all the event's rows. Appraisal has already dropped duplicates. A
+late event counts, but never rewinds the clock or raises the risk scale.
+"""
 
 from collections.abc import Container, Iterable, Iterator
 from typing import assert_never
@@ -7,17 +17,17 @@ from msgspec.structs import replace
 
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables, by_name
-from daimon.processors.mood import moves, samples
 from daimon.processors.mood.advice.holding import validity_ms
+from daimon.processors.mood.advice.portfolio import PortfolioCache
 from daimon.processors.mood.affect import Affect
 from daimon.processors.mood.alerts.monitor import AlertMonitor
 from daimon.processors.mood.corrections import RecentResults
 from daimon.processors.mood.grounding import weigh_claim
 from daimon.processors.mood.life.recorder import LifeRecorder
 from daimon.processors.mood.requests import MoodRequests
+from daimon.processors.mood.rows import TickRecorder
 from daimon.processors.mood.runs import RunEfforts
 from daimon.processors.mood.state import MoodState
-from daimon.processors.mood.ticks import TickRecorder
 from daimon.processors.mood.upgrade import RefoldFilter
 from daimon.schemas import causes, reasons, records
 from daimon.schemas.alarms import Alarm, Threat
@@ -34,16 +44,16 @@ from daimon.schemas.records import (
     PendingRequest,
     Reaction,
 )
-from daimon.schemas.settings import AdviceSettings
+from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import Hedges
 from daimon.schemas.upgrade import PreservedItem, Upgrade, UpgradeCutover, Upgraded, UpgradeItem
 from daimon.schemas.views import CORTICAL, EFFORT, View
 
-#: A late feeling that has faded to less than this is not felt.
-_FAINTEST = 0.01
+#: A late feeling whose intensity has decayed below this is dropped.
+_MIN_INTENSITY = 0.01
 _BEREAVED_TICKS = 100
-#: What a helpless golem adds to any success, so that small wins can lead it out.
+#: This is added to a helpless golem's successes, so that small wins can end the helplessness.
 _ENCOURAGEMENT = Pad(0.0, 0.2, 0.4)
 
 
@@ -53,12 +63,7 @@ def _encouraged(feeling: Feeling) -> Feeling:
 
 def _faded(feeling: Feeling, late_ms: int, half_life_ms: float) -> Feeling:
     intensity = feeling.intensity * decay_factor(late_ms, half_life_ms)
-    return replace(feeling, intensity=intensity) if intensity >= _FAINTEST else NO_FEELING
-
-
-def _is_superseded(state: MoodState, reading: records.PriceReading) -> bool:
-    holding = state.risk.holdings.get(reading.asset)
-    return holding is not None and holding.supersedes(reading, state.affect.at_ms)
+    return replace(feeling, intensity=intensity) if intensity >= _MIN_INTENSITY else NO_FEELING
 
 
 def _is_late(state: MoodState, item: AppraisedEvent, settings: AdviceSettings) -> bool:
@@ -77,7 +82,7 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
         self.states = tables.open("minds", MoodState, by_name)
-        #: What was proposed for a golem before its first event.
+        #: Beliefs that were proposed for a golem before its first event.
         self._early_beliefs = tables.open("noted_early", records.BeliefsUpdated)
         self._life_recorder = LifeRecorder(tables)
         self._recent_results = RecentResults(tables, self._life_recorder)
@@ -87,7 +92,8 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
 
     def on_settings_changed(self) -> None:
         self._alerts = AlertMonitor(self.tables)
-        self._ticks = TickRecorder(self._alerts, self._life_recorder, self.scoped)
+        self._portfolios = PortfolioCache()
+        self._ticks = TickRecorder(self._alerts, self._life_recorder, self._portfolios)
         self._requests = MoodRequests(
             self.states, self._life_recorder, self._ticks, self.scoped, self.view
         )
@@ -102,8 +108,7 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         return [item] if type(item) is AcceptedEvent else self._fold(item)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
-        letters = super().refuse(item, reason)
-        return [each for each in letters if self.refold_filter.is_new(each)]
+        return list(filter(self.refold_filter.is_new, super().refuse(item, reason)))
 
     def _fold(self, item: AffectRecord) -> list[LogRecord]:
         logged = self._dispatch(item)
@@ -137,23 +142,19 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
                 if (state := self.states.get(item.golem)) and not state.dead:
                     self._runs.close_all(item.golem, self.states.edit(item.golem))
                 self.tables.evict(item.golem)
-                self._ticks.invalidate(item.golem)
+                self._portfolios.invalidate(item.golem)
                 return [item]
-            case AcceptedEvent() | DeadLetter() | ProposalRow():
+            case AcceptedEvent() | DeadLetter() | ProposalRow() | records.MemoriesMoved():
                 return [item]
-            case (
-                records.KnowledgeDelivered()
-                | records.KnowledgeRetracted()
-                | records.MemoriesMoved()
-            ):
+            case records.KnowledgeDelivered() | records.KnowledgeRetracted():
                 return [item]
             case Upgrade() | UpgradeCutover() | Upgraded() | PreservedItem():
-                return self.refold_filter.follow(item, self._alerts)
+                return self.refold_filter.apply_control(item, self._alerts)
             case _:
                 assert_never(item)
 
     def golems(self) -> list[str]:
-        """All that have cortical state, the dead too."""
+        """Return every golem that has cortical state, including dead and evicted golems."""
         return [*self.states, *self.tables.evicted_keys(self.states)]
 
     def cortical(self, golem: str) -> Cortical:
@@ -199,88 +200,81 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         detail = item.detail
         state = self.states.edit(name) if name in self.states else self._new_state(name, item.at_ms)
         if item.move_step:
-            moves.prepare(name, state, item.move_step, self._life_recorder, settings)
+            state.apply_move_step(item.move_step, settings)
+            if item.move_step.moved_state:
+                self._life_recorder.restore_moved_state(name, item.move_step.moved_state)
         state.advance_time(item, settings)
-        if type(detail) is records.PriceReading and _is_superseded(state, detail):
+        if type(detail) is records.PriceReading and state.has_newer_price(detail):
             cause = causes.SUPERSEDED_PRICE(asset=detail.asset, price=detail.price)
             item = replace(item, cause=cause, detail=(detail := None))
             reaction = replace(reaction, feeling=NO_FEELING, regime=state.regime, weight=None)
         if type(detail) is not records.NewMemory:
-            state.note_lateness(_is_late(state, item, settings.advice), item.asset, settings.advice)
+            state.set_ceiling(_is_late(state, item, settings.advice), item.asset, settings.advice)
         state.regime = reaction.regime
         for alarm in item.alarms:
             self._raise_alarm(state, alarm, reaction)
-        wandered_to = self._life_recorder.wander(name, state, state.next_tick, settings)
+        wandered_to = self._life_recorder.wander(name, state, settings)
         before = state.mood(state.time_of(item), settings)
         feeling = reaction.feeling
         grounding = None
-        forgotten: list[LogRecord] = []
+        retractions: list[LogRecord] = []
         if isinstance(detail, records.PriceReading):
-            samples.feel_price(state, detail, reaction, settings)
+            state.apply_price(detail, reaction, settings)
         elif isinstance(detail, records.EmotionClaimed):
             grounding, feeling, cause = weigh_claim(state, detail, item.cause, settings)
             item = replace(item, cause=cause)
         elif isinstance(detail, records.EventRetracted):
-            forgotten = self._recent_results.retract(name, state, detail, item.text_key, settings)
-            self._replace_alarm(state, detail.restored_alarm, reaction)
+            retractions = self._recent_results.retract(name, state, detail, item.text_key, settings)
+            # The retracted alarm's predecessor returns, unless its asset has been dropped since.
+            restored = detail.restored_alarm
+            if restored and restored.threat.asset in (None, *state.risk.holdings):
+                self._raise_alarm(state, restored, reaction)
+                self._portfolios.invalidate(name)
         else:
-            feeling = self._apply_discrete_event(state, item, reaction)
+            feeling = self._apply_discrete_event(state, item, reaction, settings)
         if feeling.intensity and not grounding:
             state.rule_feeling = (feeling, item.at_ms)
         if state.risk.deferred and item.is_activity and state.risk.defer_alarms(state.affect.at_ms):
-            self._ticks.invalidate(name)
-        row, logged = self._ticks.record(name, state, item, feeling, before)
+            self._portfolios.invalidate(name)
+        row, logged = self._ticks.record(name, state, item, feeling, before, settings)
         row.grounding = grounding
         row.wandered_to = wandered_to
         if type(detail) is records.DecisionMade:
             row.reversed = detail.reversed
         elif type(detail) is records.RunProgress:
             logged += self._runs.after_tick(state, detail, row)
-        return logged + forgotten
+        return logged + retractions
 
     def _apply_discrete_event(
-        self, state: MoodState, item: AppraisedEvent, reaction: Reaction
+        self, state: MoodState, item: AppraisedEvent, reaction: Reaction, settings: Settings
     ) -> Feeling:
-        """Gives the emotion. Old news is felt as it would be by now had it come on time."""
-        settings = self.scoped.of(reaction.golem).mood
-        feeling = reaction.feeling
-        late_ms = abs(state.time_of(item) - item.at_ms) if feeling.intensity else 0
-        lasting = feeling
-        if late_ms:
-            lasting = _faded(feeling, late_ms, settings.half_life_hours * HOUR_MS)
-            emotion_half_life_ms = settings.emotion_half_life_minutes * MINUTE_MS
-            feeling = _faded(feeling, late_ms, emotion_half_life_ms)
-        self._apply_detail(state, item, reaction, lasting)
-        counted, own_before = lasting.signed_intensity, state.affect.own
-        if (
-            state.alert_stats.helpless
-            and type(item.detail) is records.ActionResult
-            and not item.detail.streak
-        ):
-            feeling = _encouraged(feeling)
-            lasting = _encouraged(lasting)
-        if reaction.weight is None and lasting.intensity:
-            state.affect.pull(lasting, settings)
-            # An error calls for attention in its own run, and a fresh one starts fresh.
-            if type(item.detail) is not records.RunProgress:
-                state.affect.alert(feeling)
+        """Apply the event and return the emotion to log. A late feeling is decayed by its age."""
         detail = item.detail
+        # An emotion and a mood have different half-lives, so each gets its own decayed copy.
+        emotion = for_mood = reaction.feeling
+        if emotion.intensity and (late_ms := abs(state.time_of(item) - item.at_ms)):
+            for_mood = _faded(emotion, late_ms, settings.mood.half_life_hours * HOUR_MS)
+            emotion = _faded(emotion, late_ms, settings.mood.emotion_half_life_minutes * MINUTE_MS)
+        self._apply_detail(state, item, reaction, for_mood)
+        score, mood_before = for_mood.signed_intensity, state.affect.own
+        is_success = type(detail) is records.ActionResult and not detail.streak
+        if is_success and state.alert_stats.helpless:
+            emotion, for_mood = _encouraged(emotion), _encouraged(for_mood)
+        if reaction.weight is None and for_mood.intensity:
+            state.affect.pull(for_mood, settings.mood)
+            # A tool error raises attention only in its own run, not in the golem's other runs.
+            if type(detail) is not records.RunProgress:
+                state.affect.raise_alertness(emotion)
         if type(detail) is records.ActionResult or (type(detail) is Threat and detail.severity):
-            self._recent_results.count(
-                reaction.golem,
-                state,
-                item,
-                feeling,
-                counted,
-                own_before,
-                self.scoped.of(reaction.golem),
+            self._recent_results.add(
+                reaction.golem, state, item, emotion, score, mood_before, settings
             )
-        return feeling
+        return emotion
 
     def _apply_detail(
         self, state: MoodState, item: AppraisedEvent, reaction: Reaction, feeling: Feeling
     ) -> None:
-        """What an event changes besides the mood."""
+        """Apply what the event changes besides the mood, such as positions, alarms and runs."""
         risk = state.risk
         name = reaction.golem
         settings = self.scoped.of(name)
@@ -296,37 +290,33 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
                 self._update_position(state, detail, reaction)
             case records.PositionRemoved():
                 risk.remove_holding(detail.asset)
-                self._ticks.invalidate(reaction.golem)
+                self._portfolios.invalidate(reaction.golem)
             case Threat():
                 self._raise_alarm(state, Alarm(detail, item.at_ms, item.cause.text), reaction)
             case records.VitalityUpdated():
-                samples.feel_vitals(state, detail, reaction, self.scoped.of(reaction.golem))
+                state.apply_vitals(detail, reaction, settings)
             case records.Birth():
-                self._take_personality(state, detail)
+                self._set_baseline(state, detail)
                 for alarm in detail.alarms:
                     self._raise_alarm(state, alarm, reaction)
-                self._ticks.invalidate(reaction.golem)
+                self._portfolios.invalidate(reaction.golem)
             case records.RunProgress():
                 self._runs.before_tick(reaction.golem, state, detail, advice)
             case records.Death():
                 self._runs.close_all(reaction.golem, state)
                 state.dead = True
-                end = reasons.RETIRED if detail.retired else reasons.DIED
-                risk.end = end(cause=detail.cause or None)
+                template = reasons.RETIRED if detail.retired else reasons.DIED
+                risk.end_reason = template(cause=detail.cause or None)
                 state.vitality = 0.0
                 state.phase = "terminal"
             case records.Revival():
                 if not item.move_step:
                     self._recent_results.revive(name, state, detail)
-                self._catch_up(name, state, detail.holdings, advice)
-            case (
-                records.PriceReading()
-                | records.EmotionClaimed()
-                | records.DecisionMade()
-                | records.EventRetracted()
-            ):
-                pass  # Handled in `_apply_reaction`.
-            case records.NewMemory() | records.KnowledgeShared() | None:
+                risk.catch_up(detail.holdings, state.affect.at_ms, advice)
+                self._portfolios.invalidate(name)
+            case records.PriceReading() | records.EmotionClaimed() | records.EventRetracted():
+                pass  # `_apply_reaction` handles these.
+            case records.DecisionMade() | records.NewMemory() | records.KnowledgeShared() | None:
                 pass
             case _:
                 assert_never(detail)
@@ -341,29 +331,11 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         if held.underlying:
             risk.hedges = risk.hedges or Hedges()
             if risk.hedges.underlyings.get(held.asset, held.underlying) != held.underlying:
-                self._ticks.invalidate(reaction.golem)
+                self._portfolios.invalidate(reaction.golem)
             risk.hedges.link(held.asset, held.underlying)
         risk.update_leverage(held.asset)
         for alarm in held.alarms:
             self._raise_alarm(state, alarm, reaction)
-
-    def _catch_up(
-        self,
-        name: str,
-        state: MoodState,
-        holdings: list[records.PositionUpdated],
-        settings: AdviceSettings,
-    ) -> None:
-        """Take in the prices and alarms that the golem missed while no event could reach it."""
-        for held in holdings:
-            holding = state.risk.holding(held.asset, 0.0, settings)
-            if held.reading and not holding.supersedes(held.reading, state.affect.at_ms):
-                holding.read(held.reading, settings)
-                state.risk.update_leverage(held.asset)
-            for alarm in held.alarms:
-                state.risk.raise_alarm(alarm, state.affect.at_ms)
-        state.risk.expire(state.affect.at_ms)
-        self._ticks.invalidate(name)
 
     def _raise_alarm(self, state: MoodState, alarm: Alarm, reaction: Reaction) -> None:
         if alarm.threat.asset:
@@ -372,14 +344,8 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
         state.risk.raise_alarm(alarm, state.affect.at_ms)
         state.risk.expire(state.affect.at_ms)
 
-    def _replace_alarm(self, state: MoodState, alarm: Alarm | None, reaction: Reaction) -> None:
-        # Not for an asset that it has let go since.
-        if alarm and alarm.threat.asset in (None, *state.risk.holdings):
-            self._raise_alarm(state, alarm, reaction)
-            self._ticks.invalidate(reaction.golem)
-
-    def _take_personality(self, state: MoodState, birth: records.Birth) -> None:
-        """The one that it was born with, or else half of its parent's mood."""
+    def _set_baseline(self, state: MoodState, birth: records.Birth) -> None:
+        """Use the baseline given at birth, or else half of the parent's current mood."""
         rest = birth.baseline
         if rest is None and birth.parent and birth.parent in self.states:
             rest = self.states[birth.parent].affect.own.scaled(0.5)
@@ -390,34 +356,28 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
             affect.reported = affect.reported if state.last_row else rest
 
     def _catch(self, item: CaughtEmotion) -> Iterator[LogRecord]:
+        """Move each receiver's mood toward the sender's feeling, and record a tick for each."""
         if item.sender not in self.states:
             return
         if source := item.feeling:
             target = source.pad.scaled(source.intensity)
         else:
             target = self.states[item.sender].affect.own
-            source = Feeling(
-                nearest_emotion(target),
-                target,
-                min(1.0, target.magnitude()),
-                relevance=0.5,
-                goal="",
-            )
+            strength = min(1.0, target.magnitude())
+            source = Feeling(nearest_emotion(target), target, strength, relevance=0.5, goal="")
         pad = Pad(source.pad.pleasure, source.pad.arousal)
         for name, weight in item.receivers:
             settings = self.scoped.of(name)
             contagion = settings.contagion
             state = self.states.get(name) if contagion.enabled else None
-            if (
-                state is None
-                or state.affect.at_ms - item.at_ms > contagion.half_life_hours * HOUR_MS
-            ):
-                continue  # Its own time is so far ahead that this would have faded already.
+            half_life_ms = contagion.half_life_hours * HOUR_MS
+            if state is None or state.affect.at_ms - item.at_ms > half_life_ms:
+                continue  # The receiver's clock is so far ahead that the feeling has decayed.
             affect = self.states.edit(name).affect
             at_ms = state.time_of(item)
             before = state.mood(at_ms, settings)
             if at_ms < item.at_ms:  # A backtest does not feel what a live sibling does.
-                yield from self._ticks.record(name, state, item, NO_FEELING, before)[1]
+                yield from self._ticks.record(name, state, item, NO_FEELING, before, settings)[1]
                 continue
             affect.decay_emotion(at_ms, settings.mood)
             capped = affect.catch(before, target, weight, at_ms, contagion)
@@ -428,7 +388,6 @@ class MoodStage(Stage[AffectRecord, LogRecord]):
                 feeling = Feeling("neutral", pad, 0.0, relevance=0.5, goal="clade")
             if item.bereaved:
                 state.bereaved_until_tick = state.next_tick + _BEREAVED_TICKS
-            _, logged = self._ticks.record(name, state, item, feeling, before)
-            yield from logged
+            yield from self._ticks.record(name, state, item, feeling, before, settings)[1]
             if capped and state.alert_stats.hit_cap(at_ms):
-                self._alerts.see("contagion_cap", name, "caught arousal is at its cap")
+                self._alerts.add_symptom("contagion_cap", name, "caught arousal is at its cap")

@@ -1,6 +1,7 @@
-"""Everything that mood keeps for one golem, and the cortical state that shows it."""
+"""The mood stage's state for one golem, and the cortical state that readers get from it."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from daimon.processors.mood.advice.budget import TierBudget
 from daimon.processors.mood.advice.holding import ScaleFactor, validity_ms
@@ -12,21 +13,30 @@ from daimon.processors.mood.clock import Clock
 from daimon.processors.mood.life.history import Segment
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.log import Row
+from daimon.schemas.moves import MovedState, MoveStep
 from daimon.schemas.outputs import AssetAdvice, Cortical, Effort, Sizing
-from daimon.schemas.pad import Pad
+from daimon.schemas.pad import Pad, decay_factor
 from daimon.schemas.reasons import LATE_EVENTS
-from daimon.schemas.records import AppraisedEvent, BeliefsUpdated, CaughtEmotion, NewMemory
+from daimon.schemas.records import (
+    AppraisedEvent,
+    BeliefsUpdated,
+    CaughtEmotion,
+    NewMemory,
+    PriceReading,
+    Reaction,
+    VitalityUpdated,
+)
 from daimon.schemas.settings import AdviceSettings, Settings
-from daimon.schemas.times import ERA_MS
+from daimon.schemas.times import ERA_MS, HOUR_MS
 from daimon.schemas.wording import codes_of, texts_of
 
 
 class Ceiling(Struct, gc=False, array_like=True):
-    """A golem's scales from before the late events that it has had since its last timely one."""
+    """The risk scales from before a series of late events, which those events cannot exceed."""
 
     golem_scale: float
     risk_scale: float
-    #: Of the assets that those events were about.
+    #: The scales of the assets that the late events named.
     assets: dict[str, float] = {}
 
 
@@ -42,7 +52,7 @@ class MoodState(Struct, gc=False, array_like=True):
     affect: Affect
     risk: RiskState = field(default_factory=RiskState)
     alert_stats: AlertStatistics = field(default_factory=AlertStatistics)
-    #: The unfinished stretch of its life.
+    #: The open segment of its life history.
     segment: Segment = field(default_factory=Segment)
     regime: str = "unknown"
     vitality: float = 1.0
@@ -52,16 +62,16 @@ class MoodState(Struct, gc=False, array_like=True):
     clock: Clock = field(default_factory=Clock)
     ceiling: Ceiling | None = None
     dead: bool = False
-    #: A move is still bringing it, so it has no cortical state yet.
+    #: True while a move is replaying the golem's history. The golem is hidden from readers.
     is_arriving: bool = False
     bereaved_until_tick: int = 0
     wandered_ms: int = 0
-    #: The latest emotion by the rules, and its time, until a model has had its say on it.
+    #: The latest rule-based emotion and its time, until a model's reflection replaces it.
     rule_feeling: tuple[Feeling, int] | None = None
     beliefs_update: BeliefsUpdated | None = None
     last_row: Row | None = None
     budget: TierBudget | None = None
-    #: The run of its latest call, while that is open.
+    #: The run of the latest tool call, while that run is open.
     run: LatestRun | None = None
     fresh_run: Effort | None = None
 
@@ -70,15 +80,15 @@ class MoodState(Struct, gc=False, array_like=True):
         return self.last_row.tick + 1 if self.last_row else 1
 
     def advance_time(self, item: AppraisedEvent, settings: Settings) -> None:
-        """Move the golem's present to the event's time, if an event of that kind moves it."""
+        """Advance the golem's clock, if this kind of event may. See "Time" in docs/model.md."""
         at_ms = item.at_ms
         affect = self.affect
         has_started = self.clock.active_ms is not None
         if item.is_activity:
             if not has_started and at_ms < affect.at_ms:
-                # Its present has come from memories alone, such as those that seed a backtest.
+                # Only memories have set the clock so far, such as those that seed a backtest.
                 affect.at_ms = affect.emotion_ms = at_ms
-                self.budget = self.alert_stats.usual = None
+                self.budget = self.alert_stats.baseline = None
             self.clock.note_activity(at_ms)
         elif type(item.detail) is NewMemory:
             self.clock.note_memory(at_ms)
@@ -95,8 +105,76 @@ class MoodState(Struct, gc=False, array_like=True):
             if self.run and self.run.expires_ms <= at_ms:
                 self.run = None
 
+    def has_newer_price(self, reading: PriceReading) -> bool:
+        holding = self.risk.holdings.get(reading.asset)
+        return holding is not None and holding.supersedes(reading, self.affect.at_ms)
+
+    def apply_price(self, reading: PriceReading, reaction: Reaction, settings: Settings) -> None:
+        """Resize the holding, and move the mood in proportion to the time that the price covers.
+
+        Without time weighting, a faster feed would make a stronger mood. A second price with the
+        same timestamp revises the bar, so the first version's effect is undone.
+        """
+        affect = self.affect
+        holding = self.risk.holding(reading.asset, reaction.exposure, settings.advice)
+        is_revision = holding.reading is not None and holding.reading.at_ms == reading.at_ms
+        holding.set_reading(reading, settings.advice)
+        self.risk.update_leverage(reading.asset)
+        weight = reaction.weight
+        if weight is None:
+            return
+        half_life_ms = settings.mood.half_life_hours * HOUR_MS
+        decay = decay_factor(affect.at_ms - reading.at_ms, half_life_ms)
+        if is_revision and holding.mood_impulse:
+            affect.own = affect.own.plus(holding.mood_impulse, -decay)
+            # Drop the held emotion too, if the bar's previous version caused it.
+            last = self.last_row
+            is_same_bar = last and last.asset == reading.asset and last.ts == reading.at_ms
+            if last and is_same_bar and last.intensity == affect.intensity:
+                affect.intensity = 0.0
+        covered = 1 - decay_factor(reading.covers_ms, half_life_ms)
+        pad = reaction.feeling.pad
+        holding.mood_impulse = Pad(
+            covered * weight * pad.pleasure,
+            covered * weight * pad.arousal,
+            covered * (weight * pad.dominance),
+        )
+        affect.own = affect.own.plus(holding.mood_impulse, decay)
+
+    def apply_vitals(self, vitals: VitalityUpdated, reaction: Reaction, settings: Settings) -> None:
+        self.vitality = vitals.value
+        self.phase = vitals.phase
+        self.hazard = vitals.hazard
+        covered = 1 - decay_factor(vitals.covers_ms, settings.mood.half_life_hours * HOUR_MS)
+        weight = covered * (reaction.weight or 0)
+        self.affect.own = self.affect.own.plus(reaction.feeling.pad, weight)
+
+    def export_moved_state(self, moved: MovedState) -> None:
+        moved.tick = self.next_tick - 1
+        moved.at_ms = self.affect.at_ms
+        moved.active_ms = self.clock.active_ms
+        moved.baseline = self.affect.baseline
+        moved.mood = self.affect.own
+        moved.gut_scale = self.risk.gut_scale
+        moved.gut_reason = self.risk.gut_reason
+
+    def apply_move_step(self, step: MoveStep, settings: Settings) -> None:
+        """Give a replayed event its old tick. At the last step, restore the exported state."""
+        moved = step.moved_state
+        self.is_arriving = moved is None
+        tick = moved.tick + 1 if moved else step.tick
+        if tick and self.last_row:
+            self.last_row = replace(self.last_row, tick=tick - 1)
+        if moved:
+            self.affect.relax(moved.at_ms, settings.mood)
+            self.affect.baseline = moved.baseline
+            self.affect.own = self.affect.reported = moved.mood
+            self.clock.active_ms = moved.active_ms
+            self.risk.gut_scale = moved.gut_scale
+            self.risk.gut_reason = moved.gut_reason
+
     def time_of(self, item: AppraisedEvent | CaughtEmotion) -> int:
-        """When the item is felt. What others send within its era is felt at the sender's time."""
+        """Return the golem's clock, or an external item's time if later and in the same era."""
         present_ms = self.affect.at_ms
         if 0 < item.at_ms - present_ms <= ERA_MS and (
             isinstance(item, CaughtEmotion) or item.is_external
@@ -104,8 +182,8 @@ class MoodState(Struct, gc=False, array_like=True):
             return item.at_ms
         return present_ms
 
-    def note_lateness(self, is_late: bool, asset: str | None, settings: AdviceSettings) -> None:
-        """Late events cannot raise the scale. They count in full from the next timely event."""
+    def set_ceiling(self, is_late: bool, asset: str | None, settings: AdviceSettings) -> None:
+        """Cap the scales at their current values for a late event. A timely event lifts the cap."""
         if not (is_late and self.last_row):
             self.ceiling = None
             return
@@ -121,7 +199,7 @@ class MoodState(Struct, gc=False, array_like=True):
         return scale, reasons
 
     def valid_until(self, settings: AdviceSettings) -> int:
-        """By the golem's own pace, for advice that rests on no price."""
+        """Return when advice expires by the golem's own event rate, for lack of a price feed."""
         since_ms = self.affect.at_ms if self.clock.active_ms is None else self.clock.active_ms
         return since_ms + validity_ms(self.clock.typical_gap_ms, settings)
 
@@ -135,15 +213,15 @@ class MoodState(Struct, gc=False, array_like=True):
     def cortical(self, settings: Settings) -> Cortical:
         assert self.last_row is not None
         advice = advice_of(self.last_row)
-        _, general = self.risk.golem_scale(self.phase, settings.advice)
+        _, golem_reasons = self.risk.golem_scale(self.phase, settings.advice)
         assets = {}
         for asset, holding in self.risk.holdings.items():
             scale, reasons = self.asset_scale(asset, settings.advice)
             assets[asset] = AssetAdvice(
                 exposure=holding.exposure,
                 risk_scale=self.last_row.golem_scale * scale,
-                reasons=texts_of(general + reasons),
-                reason_codes=codes_of(general + reasons),
+                reasons=texts_of(golem_reasons + reasons),
+                reason_codes=codes_of(golem_reasons + reasons),
                 valid_until=holding.valid_until(settings.advice),
             )
         return Cortical(
@@ -164,9 +242,9 @@ class MoodState(Struct, gc=False, array_like=True):
             or (settings.appraisal.mode == "hybrid" and advice.tier > 0),
             sizing=Sizing(
                 self.last_row.golem_scale,
-                texts_of(general),
+                texts_of(golem_reasons),
                 sizing_settings(settings.advice),
-                codes_of(general),
+                codes_of(golem_reasons),
             ),
             fresh_run=self.fresh_run,
         )

@@ -1,8 +1,8 @@
-"""Mood's part in an upgrade: it keeps the stored ticks, and withholds what the log already has.
+"""Preserves stored tick numbers during an upgrade, and drops output that the log already has.
 
-The rules know nothing of this. Before each item, every golem that it reaches is set to the tick
-that the stored log calls for. Afterwards, the item's output is filtered. See `schemas/upgrade.py`
-for the terms.
+The rules are unaware of an upgrade. Before each item, `RefoldFilter` renumbers every golem that the
+item reaches to match the stored log, and afterwards it filters the item's output. The terms
+*cutover*, *tail* and *anchor* are defined in `schemas/upgrade.py`.
 """
 
 from collections.abc import Callable, Iterator
@@ -47,7 +47,7 @@ _CURRENT = "current"
 
 
 class _RefoldProgress(Struct, array_like=True):
-    #: Without the fields that have tables of their own.
+    #: The fields that have tables of their own are emptied here.
     upgrade: Upgrade
     cut_over: list[int] = []
 
@@ -66,15 +66,15 @@ class RefoldFilter:
         self._ticks = tables.open("upgrade_ticks", StoredTicks)
         self._dead_letter_ids = tables.open("upgrade_letters", bool)
         self._tail = tables.open("upgrade_tail", int)
-        #: By incident: the latest notice, while that leaves it open.
+        #: The latest notice of each incident that is still open in the log.
         self._unresolved = tables.open("upgrade_incidents", Alert)
-        #: The ids of output events that must not be announced again. They outlast the upgrade.
+        #: The ids of output events that must not be published again. They outlast the upgrade.
         self.announced = tables.open("upgrade_announced", bool)
         #: The upgrade that is under way, if any.
         self.current = self._progress.get(_CURRENT)
 
-    def follow(self, item: UpgradeItem, alerts: AlertMonitor) -> list[LogRecord]:
-        """Fold in one of the upgrade's own records."""
+    def apply_control(self, item: UpgradeItem, alerts: AlertMonitor) -> list[LogRecord]:
+        """Apply one of the upgrade's own records."""
         match item:
             case Upgrade():
                 self._begin(item)
@@ -142,7 +142,7 @@ class RefoldFilter:
     def refold(
         self, item: AffectRecord, apply: Callable[[AffectRecord], list[LogRecord]]
     ) -> list[LogRecord]:
-        """What `apply` makes of `item` that the stored log does not have."""
+        """Return the output of `apply(item)` that the stored log does not already have."""
         progress = self._progress[_CURRENT]
         row_hash = event_hash(item.at_ms, item.event_id) if type(item) is AppraisedEvent else None
         renumbered = []
@@ -154,12 +154,10 @@ class RefoldFilter:
                     before, state.last_row = state.last_row, replace(state.last_row, tick=tick - 1)
                     renumbered.append((state, before, state.last_row))
             elif row_hash and golem in self._ticks:
-                self._take_anchor(
-                    golem, row_hash
-                )  # Its first row, whose tick is 1 under any rules.
+                self._take_anchor(golem, row_hash)  # A first row has tick 1 under any rules.
         logged = apply(item)
         for state, before, stand_in in renumbered:
-            if state.last_row is stand_in:  # The item gave it no row after all.
+            if state.last_row is stand_in:  # The item gave this golem no row after all.
                 state.last_row = before
         new: list[LogRecord] = []
         is_stored = False
@@ -169,38 +167,35 @@ class RefoldFilter:
                 new += rows
                 is_stored = not rows and not progress.upgrade.feeds_retrieval
             elif is_stored and isinstance(each, MemoryToStore | SituationOutcome | Inheritance):
-                continue  # The log has what its row left, even if other rules left nothing.
+                continue  # The log already has whatever the stored row gave to retrieval.
             elif self.is_new(each):
                 new.append(each)
                 if type(each) is Alert and each.incident and each.incident in self._unresolved:
-                    self._follow_incident(each.incident, each)
+                    if each.state == "resolved":
+                        self._unresolved.drop(each.incident)
+                    else:
+                        self._unresolved.put(each.incident, each)
         return new
-
-    def _follow_incident(self, incident: str, notice: Alert) -> None:
-        if notice.state == "resolved":
-            self._unresolved.drop(incident)
-        else:
-            self._unresolved.put(incident, notice)
 
     def _tick_for(
         self, golem: str, next_tick: int, row_hash: bytes | None, *, is_live: bool
     ) -> int:
-        """The tick for the golem's next row. `row_hash` is None unless an event reached the golem.
+        """Return the tick for the golem's next row.
 
-        `is_live` says that the handover is past, so that the row may be new.
+        `row_hash` is None unless the item is an event. `is_live` is true after the cutover.
         """
         if row_hash and (stored := self._take_anchor(golem, row_hash)):
             return stored
         ticks = self._ticks[golem]
         if is_live and row_hash:
             return ticks.last + 1
-        # It stays short of the next anchor, or a retraction could take it for that event.
+        # Stay below the next anchor, or a retraction could mistake this row for that event.
         if ticks.cursor < len(ticks.anchors):
             return min(next_tick, _tick_at(ticks.anchors, ticks.cursor) - 1)
         return next_tick if is_live else min(next_tick, ticks.before_tail)
 
     def _take_anchor(self, golem: str, row_hash: bytes) -> int | None:
-        """The stored tick of the event, if it has an anchor. Earlier anchors are passed over."""
+        """Return the event's stored tick if it has an anchor, and skip all earlier anchors."""
         ticks = self._ticks[golem]
         at = ticks.anchors.find(row_hash, ticks.cursor)
         if at < 0:
@@ -216,32 +211,25 @@ class RefoldFilter:
                     self._ticks.edit(row.golem).last = row.tick
                 yield replace(row, recomputed=True) if progress.upgrade.recomputes else row
         elif ticks and progress.upgrade.source and ticks.recomputed < row.tick < ticks.first:
-            # It had expired before the export. The hourly and daily sums are made from it.
+            # The row had expired before the export, but the hourly and daily sums need it.
             self._ticks.edit(row.golem).recomputed = row.tick
             yield PreservedItem(replace(row, recomputed=True))
 
     def is_new(self, item: LogRecord) -> bool:
-        """Whether the log is to get an item other than a row. An item of the tail is used up."""
+        """Return whether to log an item other than a row. A match in the tail counts only once."""
         progress = self.current
-        if progress is None:
-            return True
-        if isinstance(
-            item, GolemEvicted | GolemRestored
-        ):  # They change no memory, so a repeat is harmless.
+        # Evictions and restorations change no memory, so repeating them is harmless.
+        if progress is None or isinstance(item, GolemEvicted | GolemRestored):
             return True
         upgrade = progress.upgrade
         if type(item) is DeadLetter:
-            is_outside_import = upgrade.source is not None and not item.id.startswith(
-                upgrade.source
-            )
-            return item.id not in self._dead_letter_ids and (
-                is_outside_import or bool(progress.cut_over)
-            )
+            source = upgrade.source
+            is_outside_import = source is not None and not item.id.startswith(source)
+            is_live = is_outside_import or bool(progress.cut_over)
+            return is_live and item.id not in self._dead_letter_ids
         partition_key = partition_key_of_item(item)
-        if (
-            type(item) is AcceptedEvent
-            and progress.partition_of(partition_key) in upgrade.without_events
-        ):
+        is_event = type(item) is AcceptedEvent
+        if is_event and progress.partition_of(partition_key) in upgrade.without_events:
             return True
         if not progress.is_cut_over(partition_key):
             return False
@@ -255,7 +243,7 @@ def _tick_at(anchors: bytes, at: int) -> int:
 
 
 def _reached_by(item: AffectRecord) -> list[str]:
-    """The golems that `item` may give a row."""
+    """Return the golems for which `item` may make a row."""
     if type(item) is AppraisedEvent:
         return [reaction.golem for reaction in item.reactions]
     if type(item) is CaughtEmotion:

@@ -1,1 +1,1 @@
-"""From mood and holdings to what users act on: risk and effort."""
+"""Advice, derived from mood and holdings: position size, attention and effort."""

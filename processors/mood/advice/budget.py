@@ -1,9 +1,9 @@
-"""How hard to think: a budget, spent on the golem's own highest attention.
+"""Chooses the model tier, under a rolling budget that goes to the golem's highest attention.
 
-A step is a moment at which the golem had an event, however many came at once; or, for a golem
-that calls tools, a call. Of the steps in any
-window, at most `tier_budget` are above tier 0. The window is kept in parts. Spending is counted
-over a little more than it and steps over a little less, so that the cap is never passed.
+A *step* is one timestamp at which the golem had events or, for a golem that calls tools, one call.
+In any window, at most the share `tier_budget` of steps are above tier 0. The window is 24 buckets.
+Spending is summed over one more bucket than steps are, so rounding never breaks the cap. A tier is
+granted when attention passes a quantile of its own history, which rises as the budget runs down.
 """
 
 from math import sqrt
@@ -25,15 +25,15 @@ _BUCKETS = 24
 _HEAD_START = 100
 #: The share of the budget that only a crisis may spend.
 _RESERVE = 0.1
-#: Once this share is spent, the rest goes only to attention as rare as this.
+#: Once `_ORDINARY` of the budget is spent, only the top `_RARE` of attention gets any more.
 _ORDINARY = 0.8
 _RARE = 0.01
-#: How fast it spends, as a multiple of the budget, for each unit of that share that is left.
+#: The spending rate, as a multiple of the budget, per unit of `_ORDINARY` that is left.
 _EAGERNESS = 10.0
-#: Until it has had this many ticks, it knows too little of its own attention, and uses a fixed bar.
+#: For this many ticks, the distribution of attention is unknown and the threshold is fixed.
 _LEARNING_TICKS = 20
 _INITIAL_THRESHOLD = 0.4
-#: Attention that is less than this above its mean is not high, however steady it has been.
+#: Attention must be this far above its mean to count as high, however low the variance.
 _LEAST_RISE = 0.01
 
 _normal_quantile = NormalDist().inv_cdf
@@ -43,18 +43,18 @@ class TierBudget(Struct, gc=False, array_like=True):
     since_ms: int
     step_ms: int
     bucket_end_ms: int
-    #: By part of the window, oldest first: all steps, and those above tier 0.
+    #: The counts for each bucket, oldest first: all steps, and the steps above tier 0.
     steps: list[int]
     spent: list[int]
     is_step_paid: bool = False
-    #: Of its attention, with a quarter of the window as their half-life.
+    #: Exponentially weighted statistics of attention, with a half-life of a quarter window.
     weight: float = 0.0
     mean: float = 0.0
     variance: float = 0.0
-    #: When it last made a call, and one with a cost.
+    #: The times of the latest call, and of the latest call that reported a cost.
     call_ms: int | None = None
     costed_ms: int | None = None
-    #: By part, what calls above tier 0 have cost; and the most that one has lately.
+    #: The cost of calls above tier 0 for each bucket, and a decaying maximum of one such call.
     costs: list[float] = []
     max_call_cost: float = 0.0
 
@@ -84,7 +84,7 @@ class TierBudget(Struct, gc=False, array_like=True):
     def count_call(
         self, at_ms: int, cost: float | None, tier: int, settings: AdviceSettings
     ) -> None:
-        """`tier` is what had been advised for it."""
+        """Count a tool call as a step. `tier` is the tier that was advised for the call."""
         was_counting_calls = self._is_recent(self.call_ms, settings)
         is_new_moment = at_ms > self.step_ms
         self.call_ms = max(at_ms, self.step_ms)
@@ -106,7 +106,7 @@ class TierBudget(Struct, gc=False, array_like=True):
         return at_ms is not None and self.step_ms - at_ms < settings.tier_window_days * DAY_MS
 
     def choose(self, attention: float, phase: Phase, settings: AdviceSettings) -> int:
-        """The tier for this tick, which is paid for if it is the step's first above 0."""
+        """Return the tier for this tick. A step is charged once, at its first tier above 0."""
         tier = self._tier(attention, phase, settings)
         if tier and not self.is_step_paid:
             self.is_step_paid = True
@@ -134,7 +134,7 @@ class TierBudget(Struct, gc=False, array_like=True):
             return 0
         if is_learning:
             return 1
-        # The bar rises as the budget runs down, which keeps what is left for the worst moments.
+        # The threshold rises as the budget runs down, which saves the rest for the worst moments.
         share = clamp(_EAGERNESS * settings.tier_budget * (_ORDINARY - used), _RARE, 0.999)
         deviation = sqrt(max(0.0, self.variance))
         above_threshold = rise + _normal_quantile(share) * deviation
@@ -143,7 +143,7 @@ class TierBudget(Struct, gc=False, array_like=True):
         return 2 if above_threshold > 2 * deviation and phase not in FRUGAL_PHASES else 1
 
     def _used(self, settings: AdviceSettings) -> float | None:
-        """The share of the budget that is spent, or None if one more step would pass it."""
+        """Return the share of the budget spent, or None if one more step would exceed it."""
         money = settings.tier_budget_cost
         if money is not None and self._is_recent(self.costed_ms, settings):
             cost = add_up(self.costs)
@@ -157,12 +157,12 @@ class TierBudget(Struct, gc=False, array_like=True):
         return max(spent / allowance, 1 - _RESERVE) if is_last else spent / allowance
 
     def _allowance(self, settings: AdviceSettings) -> float:
-        """How many steps of the window may be above tier 0."""
+        """Return how many steps of the window may be above tier 0."""
         steps = float(sum(self.steps))
         age_ms = self.step_ms - self.since_ms
         window_ms = settings.tier_window_days * DAY_MS
         if steps < _HEAD_START and age_ms < window_ms:
-            # But never more than a whole window would have at this pace.
+            # The head start never exceeds the steps of a whole window at the current rate.
             whole = (steps - 1) * window_ms / age_ms if age_ms else _HEAD_START
             steps = max(steps, min(whole, _HEAD_START))
         return settings.tier_budget * steps + 1e-9

@@ -1,11 +1,11 @@
-"""How freely to explore, how closely to look and how readily to share."""
+"""The advice fields that follow mood directly: temperature, probing and sharing."""
 
 from daimon.schemas.pad import Pad, clamp
 from daimon.schemas.settings import AdviceSettings
 
 
 def temperature(mood: Pad, curiosity: float, streak: int, settings: AdviceSettings) -> float:
-    """Up with curiosity and with failure upon failure; down with satisfaction."""
+    """Return a sampling temperature, raised by curiosity and failures and lowered by pleasure."""
     value = settings.temperature + 0.4 * curiosity
     if streak > 1:
         value += 0.6 * (1 - 0.8 ** min(50, streak - 1))
@@ -15,13 +15,13 @@ def temperature(mood: Pad, curiosity: float, streak: int, settings: AdviceSettin
 
 
 def temperature_when_stuck(otherwise: float, settings: AdviceSettings) -> float:
-    """Higher than usual, however satisfied it is: more of the same will not help."""
+    """Return a temperature above the default, since more of the same will not help."""
     raised = max(otherwise, settings.temperature) + 0.3
     return clamp(raised, settings.min_temperature, settings.max_temperature)
 
 
 def probe_sensitivity(mood: Pad, settings: AdviceSettings) -> float:
-    """Above 1 when anxious, below when confident; each in full at 0.3 on both of its axes."""
+    """Return more than 1 when anxious and less when confident, saturating at 0.3 on both axes."""
     if mood.pleasure < 0 < mood.arousal:
         return 1 + settings.anxiety_boost * (min(-mood.pleasure, mood.arousal, 0.3) / 0.3)
     if mood.pleasure > 0 and mood.dominance > 0:
@@ -30,7 +30,7 @@ def probe_sensitivity(mood: Pad, settings: AdviceSettings) -> float:
 
 
 def sharing_threshold(mood: Pad, vitality: float, hazard: float, *, bereaved: bool) -> float:
-    """The confidence above which to tell the clade. The dying and the bereaved share more."""
+    """Return the confidence above which to tell the clade. The dying and bereaved share more."""
     if vitality < 0.1:
         eagerness = 0.25
     elif mood.pleasure > 0.3:

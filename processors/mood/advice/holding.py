@@ -1,4 +1,8 @@
-"""One asset that a golem holds or watches, and the size that its prices and alarms allow."""
+"""The size factor for one asset that a golem holds or watches.
+
+The factor is inverse to the asset's volatility, and is cut further by an adverse trend. Crashes,
+depegs, suspect prices and alarms then cap it. Every factor is from 0 to 1.
+"""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -14,20 +18,20 @@ from daimon.schemas.times import ERA_MS, HOUR_MS, MINUTE_MS
 from daimon.schemas.trading import next_crash_level
 from daimon.schemas.wording import Reason
 
-#: By the level of a rout. A mean of many bars alone would cut too late.
+#: The cap at each crash level. Volatility averages many bars, so alone it would cut too late.
 _CRASH_CAPS = {1: 0.3, 2: 0.0}
-#: For each standard deviation of a trend against the position.
+#: The cut for each standard deviation of trend against the position.
 _TREND_CUT = 0.4
 _MIN_TREND_SCALE = 0.5
-#: A feed is dead after this many of its usual gaps.
+#: Advice expires after this many of the feed's typical gaps.
 _MISSED_GAPS = 3.5
 
-#: A factor on size, and why it is below 1.
+#: A factor on position size from 0 to 1, and the reasons why it is below 1.
 ScaleFactor = tuple[float, list[Reason]]
 
 
 def validity_ms(typical_gap_ms: float, settings: AdviceSettings) -> int:
-    # Until the pace is known, give a feed an hour. A gap between two histories shows no pace.
+    # Allow an hour until the feed's rate is known. A gap between two eras is not a rate.
     expected_ms = _MISSED_GAPS * typical_gap_ms if 0 < typical_gap_ms <= ERA_MS else HOUR_MS
     least_ms = settings.min_validity_minutes * MINUTE_MS
     return round(expected_ms if expected_ms > least_ms else least_ms)
@@ -46,7 +50,7 @@ def _size_by_volatility(
     reading: PriceReading, short: bool, settings: AdviceSettings
 ) -> tuple[float, Reason | None]:
     against = reading.deadbanded_trend if short else -reading.deadbanded_trend
-    return _size_in_steps(
+    return _cached_size(
         reading.asset,
         reading.volatility_ratio,
         against,
@@ -57,13 +61,13 @@ def _size_by_volatility(
 
 
 @lru_cache(maxsize=4_096)
-def _size_in_steps(
+def _cached_size(
     asset: str, volatility_ratio: float, against: float, short: bool, usual: float, least: float
 ) -> tuple[float, Reason | None]:
-    """A reading moves in steps, so every holder and many prices share one result."""
+    """Size by volatility and trend. The inputs move in steps, so most calls hit the cache."""
     scale = min(1.0, usual / volatility_ratio)
     trend = None
-    # A slide can ruin a position without one large move. A trend in its favour adds nothing.
+    # A steady adverse trend can ruin a position without one large move. A good trend adds nothing.
     if against > 0:
         scale *= max(_MIN_TREND_SCALE, 1 - _TREND_CUT * against)
         trend = "rising" if short else "falling"
@@ -75,14 +79,14 @@ def _size_in_steps(
 
 class Holding(Struct, gc=False, array_like=True):
     exposure: float
-    #: The size that its volatility allows, and why, if that is less than full.
+    #: The factor that volatility and trend allow on the held side, and why it is below 1.
     scale: float
     reason: Reason | None
     reading: PriceReading | None = None
-    #: What the latest price added to the mood, to take back if its candle is revised.
+    #: What the latest price added to the mood, to be undone if its bar is revised.
     mood_impulse: Pad | None = None
     alarms: tuple[Alarm, ...] = ()
-    #: A rout of the golem's capital, which leverage can make of a small move; and that leverage.
+    #: The crash level after multiplying the move by `leverage`, which is the net exposure.
     levered_crash_level: int = 0
     leverage: float = 1.0
 
@@ -92,7 +96,7 @@ class Holding(Struct, gc=False, array_like=True):
 
     @property
     def short(self) -> bool:
-        """A watched asset is judged as if bought."""
+        """A watched asset, with no exposure, is sized as a long."""
         return self.exposure < 0
 
     def set_exposure(
@@ -101,36 +105,32 @@ class Holding(Struct, gc=False, array_like=True):
         turned = (exposure < 0) != self.short
         self.exposure = exposure
         if reading := self.reading or reading:
-            self._size(reading, settings)
+            self.set_reading(reading, settings)
         if turned:
             self.levered_crash_level = 0
 
     def supersedes(self, reading: PriceReading, present_ms: int) -> bool:
-        """Whether the golem already has a newer price of the asset, from any scope.
+        """Return whether the golem already has a newer price of the asset, from any scope.
 
-        A price from beyond the golem's present does not count, since a backtest that takes a
+        A price later than the golem's clock does not count, because a backtest that opens a
         position is given the latest reading of any live feed.
         """
         return self.reading is not None and reading.at_ms < min(self.reading.at_ms, present_ms)
 
-    def read(self, reading: PriceReading, settings: AdviceSettings) -> bool:
-        """True if it revises the latest price."""
-        revised = self.reading is not None and self.reading.at_ms == reading.at_ms
-        self._size(reading, settings)
-        return revised
-
     def update_leverage(self, net_exposure: float) -> None:
-        """A rout keeps the leverage that it began with, or to follow the advice would undo it."""
+        """Update the levered crash level. Leverage is not lowered while a crash lasts.
+
+        Otherwise a golem that followed the advice to deleverage would lift its own cap.
+        """
         leverage = max(abs(net_exposure), self.leverage if self.levered_crash_level else 1.0)
         run = self.reading.crash_ratio * leverage if self.reading and leverage > 1 else 0.0
         level = next_crash_level(self.levered_crash_level, run)
-        # Only one that goes against it. A position that is winning may be closed without blame.
-        self.levered_crash_level = (
-            level if self.levered_crash_level or level * net_exposure < 0 else 0
-        )
+        # Only an adverse move starts a crash, so that closing a winner is not penalized.
+        is_adverse = self.levered_crash_level or level * net_exposure < 0
+        self.levered_crash_level = level if is_adverse else 0
         self.leverage = leverage if self.levered_crash_level else 1.0
 
-    def _size(self, reading: PriceReading, settings: AdviceSettings) -> None:
+    def set_reading(self, reading: PriceReading, settings: AdviceSettings) -> None:
         self.reading = reading
         if reading.trend is None:
             self.scale, self.reason = 1.0, None
@@ -140,8 +140,10 @@ class Holding(Struct, gc=False, array_like=True):
     def trade_scale(
         self, short: bool, alarms: Iterable[Alarm], settings: AdviceSettings, hedged: float = 0.0
     ) -> ScaleFactor:
-        """For a trade on one side. The share that is `hedged` is safe from the market's moves, but
-        not from an alarm, a broken peg or a price in doubt."""
+        """Return the factor for a trade on one side.
+
+        The `hedged` share is exempt from market moves, but not from alarms, depegs or bad prices.
+        """
         cap, why = apply_alarm_caps(1.0, alarms) if alarms else (1.0, [])
         scale = self.scale
         reason = self.reason

@@ -1,6 +1,11 @@
-"""A golem's holdings taken together, at a cost that hardly grows with their number."""
+"""Aggregates a golem's holdings into one size factor, attention level and expiry time.
 
-from collections.abc import Iterable, Sequence
+Above 16 holdings, partial sums are cached in a tree with 16 children to a node. A tick changes at
+most one holding and its hedge, so only their paths are recomputed. The tree's shape depends only on
+the order of the holdings, so a cold cache gives bit-identical results.
+"""
+
+from collections.abc import Collection, Sequence
 from itertools import islice
 from math import inf
 
@@ -11,27 +16,27 @@ from daimon.schemas.pad import clamp
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.wording import Reason
 
-#: How many holdings, or groups of them, make a group.
+#: The number of children of a node.
 _WIDTH = 16
 _WATCHED_ATTENTION = 0.7
 _LEVERED_CRASH_ATTENTION = 0.8
 
 
 class PortfolioSummary(Struct, gc=False):
-    """Weighted by exposure. If nothing among them is held, those watched count equally."""
+    """Sums weighted by absolute exposure. If nothing is held, watched assets count equally."""
 
     invested: bool = False
     weight: float = 0.0
-    #: The part of `weight` that their scales take away.
+    #: The sum of weight times (1 - scale).
     cut: float = 0.0
-    #: Of the holdings that give a reason, the largest cut, and its reasons.
+    #: The largest cut among the holdings that have reasons, and that holding's reasons.
     worst_cut: float = 0.0
     reasons: list[Reason] = []
     valid_until: int | None = None
     attention: float = 0.0
-    #: The asset that calls for that attention.
+    #: The asset with the highest attention.
     needs_watching: str | None = None
-    #: When the first of their alarms runs out, and this is out of date.
+    #: When the first alarm ends, which invalidates this summary.
     expires_ms: float = inf
 
     @property
@@ -56,9 +61,8 @@ class PortfolioSummary(Struct, gc=False):
 
 
 def _summarize(
-    risk: RiskState, assets: Iterable[str], at_ms: int, settings: AdviceSettings
+    risk: RiskState, assets: Collection[str], at_ms: int, settings: AdviceSettings
 ) -> PortfolioSummary:
-    """`assets` is read twice."""
     summary = PortfolioSummary()
     holdings = risk.holdings
     for asset in assets:
@@ -99,14 +103,12 @@ def _merge(parts: Sequence[PortfolioSummary]) -> PortfolioSummary:
 
 
 class _SummaryTree:
-    """One golem's holdings in groups of `_WIDTH`, then groups of groups, and so on up to one."""
-
     def __init__(self, risk: RiskState, settings: AdviceSettings) -> None:
         self._risk = risk
         self._settings = settings
         self._assets = list(risk.holdings)
         self._indexes = {asset: index for index, asset in enumerate(self._assets)}
-        #: By level and group.
+        #: Keyed by level, where the leaves are 1, and by position in that level.
         self._summaries: dict[tuple[int, int], PortfolioSummary] = {}
 
     def summarize(self, changed: list[str], at_ms: int) -> PortfolioSummary:
@@ -144,19 +146,13 @@ class _SummaryTree:
 
 
 class PortfolioCache:
-    """A tick changes one holding and its hedge at most, so only their groups are worked out again.
-
-    The groups depend on nothing but the order of the holdings, so the result is the same to the
-    last bit whether or not they were cached.
-    """
-
     def __init__(self) -> None:
         self._trees: dict[str, _SummaryTree] = {}
 
     def summarize(
         self, golem: str, risk: RiskState, changed: str | None, at_ms: int, settings: AdviceSettings
     ) -> PortfolioSummary:
-        """`changed` is the asset that this tick was about. The result is not to be written to."""
+        """Summarize after a change to the asset `changed`. Callers must not modify the result."""
         if len(risk.holdings) <= _WIDTH:
             return _summarize(risk, risk.holdings, at_ms, settings)
         tree = self._trees.get(golem)
@@ -165,5 +161,5 @@ class PortfolioCache:
         return tree.summarize(risk.legs_of(changed) if changed else [], at_ms)
 
     def invalidate(self, golem: str) -> None:
-        """After any other change, such as a holding that has gone or has left its hedge."""
+        """Call this after any other change, such as removing a holding or changing a hedge."""
         self._trees.pop(golem, None)

@@ -1,4 +1,7 @@
-"""Advice as a reader gets it: from a row of the log, for one trade, and adjusted for its age."""
+"""Builds the `Advice` that clients see, from a log row or from cortical state.
+
+Clients run these pure functions to specialize advice for an asset or a run, and to mark it stale.
+"""
 
 from functools import lru_cache
 from itertools import zip_longest
@@ -24,7 +27,7 @@ _SIZING = ("usual_scale", "neutral_scale", "min_scale", "min_validity_minutes")
 
 
 def reasons_of(source: Advice | AssetAdvice | Sizing | Row) -> list[Reason]:
-    """The reasons with their codes. Those from before 0.3 have an empty code."""
+    """Pair the reasons with their codes. Reasons stored before 0.3 have an empty code."""
     pairs = zip_longest(source.reason_codes, source.reasons, fillvalue="")
     return [Reason(code, text) for code, text in pairs]
 
@@ -32,7 +35,7 @@ def reasons_of(source: Advice | AssetAdvice | Sizing | Row) -> list[Reason]:
 def with_reasons(
     advice: Advice, why: list[Reason], asset: str | None = None, **changes: Any
 ) -> Advice:
-    """The advice with other reasons and any further `changes`. It always has a reason."""
+    """Replace the reasons and any other fields. An empty `why` becomes `no_caution`."""
     why = why or [reasons.NO_CAUTION(asset=asset)]
     return replace(advice, reasons=texts_of(why), reason_codes=codes_of(why), **changes)
 
@@ -65,7 +68,7 @@ def advice_of(row: Row) -> Advice:
 
 @lru_cache(maxsize=64)
 def sizing_settings(settings: AdviceSettings) -> dict[str, float | str]:
-    """Those that `for_trade` needs, where they are not the defaults. Not to be written to."""
+    """Return the non-default settings that `for_trade` needs. The result is shared: do not edit."""
     changed = (name for name in _SIZING if getattr(settings, name) != getattr(_DEFAULTS, name))
     return {name: getattr(settings, name) for name in changed}
 
@@ -85,13 +88,13 @@ def for_holding(cortical: Cortical, asset: str) -> Advice:
 def for_trade(
     advice: Advice, sizing: Sizing, asset: str, side: Side | None, market: MarketView
 ) -> Advice:
-    """As it would be if the golem took a position in `asset` now, without leverage."""
+    """Return the advice for a new, unlevered position in `asset`."""
     settings = replace(_DEFAULTS, **sizing.settings)
     reading = market.reading
     exposure = -1.0 if side == "short" else 1.0
     holding = Holding.new(asset, exposure, settings)
     holding.set_exposure(exposure, reading, settings)
-    # By the time of events, as for a holding: silence alone never ends an alarm.
+    # Alarms expire by event time, as for a holding, so silence alone never ends an alarm.
     as_of = max(advice.as_of, reading.at_ms) if reading else advice.as_of
     alarms = [alarm for alarm in market.alarms if alarm.until_ms > as_of]
     scale, why = holding.trade_scale(holding.short, alarms, settings)
@@ -106,7 +109,10 @@ def for_trade(
 
 
 def for_run(advice: Advice, cortical: Cortical, effort: Effort | None) -> Advice:
-    """`effort` is None for a run that has made no call. What alerts the golem alerts every run."""
+    """Return the advice for one run, with at least the golem's own attention and tier.
+
+    `effort` is None for a run that has made no call.
+    """
     general = cortical.fresh_run or Effort(advice.attention, advice.tier, advice.temperature)
     if effort is None or effort.expires_ms <= cortical.advice.as_of:
         effort = general
@@ -117,7 +123,7 @@ def for_run(advice: Advice, cortical: Cortical, effort: Effort | None) -> Advice
 
 
 def with_effort(advice: Advice, effort: Effort) -> Advice:
-    # Without those of whichever run made the latest call.
+    # Drop the `stuck` reason of whichever run made the latest call.
     why = [reason for reason in reasons_of(advice) if reason.code != reasons.STUCK.code]
     if effort.stuck:
         why.insert(0, reasons.STUCK(why=effort.stuck))
@@ -137,20 +143,21 @@ def without_history(advice: Advice, asset: str, fallback: float) -> Advice:
 
 
 def aged(advice: Advice, now_ms: int) -> Advice:
+    """Mark the advice stale if it has expired by the wall time `now_ms`."""
     if now_ms <= advice.valid_until or advice.status == "dead":
         return advice
     return stale(advice, reasons.EXPIRED(age=span_text(now_ms - advice.valid_until)))
 
 
 def stale(advice: Advice, reason: Reason) -> Advice:
-    """The risk scale stays where it was, and the dearest model is not called on old news."""
+    """Mark the advice stale. The risk scale is unchanged, and the tier is capped at 1."""
     status: Status = "dead" if advice.status == "dead" else "stale"
     why = [reason, *reasons_of(advice)]
     return with_reasons(advice, why, status=status, tier=min(advice.tier, 1))
 
 
 def neutral(golem: str, status: Status, risk_scale: float, reason: Reason, now_ms: int) -> Advice:
-    """Advice with no feeling behind it."""
+    """Return default advice, for when the golem's state is unknown or unavailable."""
     return Advice(
         golem=golem,
         status=status,

@@ -1,8 +1,8 @@
-"""How much to risk.
+"""The inputs of a golem's risk scale: holdings, alarms, drawdown and recent setbacks.
 
-A size that followed every emotion would be traded so often that fees would outweigh any gain. So
-it follows only slow things: how large each holding's moves are, and the golem's drawdown. Acute
-danger alone cuts at once. Every factor is at most 1, and none changes between events.
+A size that followed every emotion would trade so often that fees would outweigh any gain. So size
+follows only slow signals, which are each holding's volatility and the golem's drawdown. Only acute
+danger cuts it at once. Every factor is at most 1, and none changes between events.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from daimon.schemas import reasons
 from daimon.schemas.alarms import Alarm
 from daimon.schemas.emotions import Phase
 from daimon.schemas.pad import clamp
+from daimon.schemas.records import PositionUpdated
 from daimon.schemas.settings import AdviceSettings
 from daimon.schemas.times import ERA_MS
 from daimon.schemas.trading import Hedges
@@ -43,46 +44,46 @@ def _drawdown_after(drawdown_pct: float, pnl_pct: float) -> float:
 
 class RiskState(Struct, gc=False, array_like=True):
     holdings: dict[str, Holding] = {}
-    #: Those on everything. An alarm on one asset is with its holding.
+    #: The alarms on all assets. An alarm on one asset is kept in its holding.
     alarms: list[Alarm] = []
-    #: A moving average of how results felt, from -1 to 1. It moves with each result and not with
-    #: time, so that waiting does not restore it.
+    #: A moving average of result scores, from -1 to 1. It moves with each result and not with time,
+    #: so waiting does not restore it.
     recent_results: float = 0.0
     setback_scale: float = 1.0
-    #: From a bad gut feeling, until the next gut feeling or result.
+    #: The factor from a bad gut feeling, which lasts until the next gut feeling or result.
     gut_scale: float = 1.0
     gut_reason: str = ""
-    #: How far its outcomes have taken it below its peak, in percent of that peak.
+    #: The loss from peak equity, in percent of that peak.
     drawdown_pct: float = 0.0
-    #: The same, but never more than the limit, so that a golem at the floor can earn its way up
-    #: without first making good all that it lost beyond the limit.
+    #: The drawdown that sizing uses. It is capped at `drawdown_limit`, so that a golem at the
+    #: minimum size can recover without first winning back what it lost beyond the limit.
     counted_drawdown_pct: float = 0.0
     hedges: Hedges | None = None
-    #: The time of its newest result.
+    #: The event time of the newest result.
     result_ms: int | None = None
-    #: The drawdown of the outcomes that came an era late, taken by themselves.
-    history_drawdown_pct: float = 0.0
-    #: While there is such a drawdown: what `counted_drawdown_pct` would be without it.
+    #: The drawdown of backfilled outcomes alone. See `count_backfill`.
+    backfill_drawdown_pct: float = 0.0
+    #: During such a drawdown, what `counted_drawdown_pct` would be without the backfill.
     present_drawdown_pct: float = 0.0
-    #: How its life ended.
-    end: Reason | None = None
+    #: Set once the golem has died or retired, which makes its scale 0.
+    end_reason: Reason | None = None
     #: Alarms of a later era than the golem's. They apply once its own events reach that era.
     deferred: list[Alarm] = []
 
     @property
     def snapshot(self) -> ResultsSnapshot:
-        """All that results change, in a form that is small to keep."""
+        """Every field that results change, as a list, since many snapshots are stored."""
         snapshot = [self.drawdown_pct, self.counted_drawdown_pct, self.recent_results]
         snapshot.append(self.setback_scale)
-        if self.history_drawdown_pct:
-            snapshot += (self.history_drawdown_pct, self.present_drawdown_pct)
+        if self.backfill_drawdown_pct:
+            snapshot += (self.backfill_drawdown_pct, self.present_drawdown_pct)
         return snapshot
 
     @snapshot.setter
     def snapshot(self, snapshot: ResultsSnapshot) -> None:
         self.drawdown_pct, self.counted_drawdown_pct, self.recent_results = snapshot[:3]
         self.setback_scale = snapshot[3]
-        self.history_drawdown_pct, self.present_drawdown_pct = snapshot[4:] or (0.0, 0.0)
+        self.backfill_drawdown_pct, self.present_drawdown_pct = snapshot[4:] or (0.0, 0.0)
 
     def holding(self, asset: str, exposure: float, settings: AdviceSettings) -> Holding:
         if asset not in self.holdings:
@@ -98,7 +99,7 @@ class RiskState(Struct, gc=False, array_like=True):
         return self.hedges.legs_of(asset) if self.hedges else [asset]
 
     def update_leverage(self, asset: str) -> None:
-        """After the price or the exposure of `asset` has changed."""
+        """Call this after the price or the exposure of `asset` has changed."""
         holding = self.holdings[asset]
         if self.hedges:
             legs = [self.holdings[leg] for leg in self.hedges.legs_of(asset)]
@@ -106,14 +107,25 @@ class RiskState(Struct, gc=False, array_like=True):
         elif holding.levered_crash_level or abs(holding.exposure) > 1:
             holding.update_leverage(holding.exposure)
 
+    def catch_up(self, held: list[PositionUpdated], at_ms: int, settings: AdviceSettings) -> None:
+        """Apply the prices and alarms that the golem missed while no event could reach it."""
+        for position in held:
+            holding = self.holding(position.asset, 0.0, settings)
+            if position.reading and not holding.supersedes(position.reading, at_ms):
+                holding.set_reading(position.reading, settings)
+                self.update_leverage(position.asset)
+            for alarm in position.alarms:
+                self.raise_alarm(alarm, at_ms)
+        self.expire(at_ms)
+
     def raise_alarm(self, alarm: Alarm, present_ms: int) -> None:
-        """Apply it, even if it is of a later era: the golem may only have been silent for long."""
+        """Apply an alarm, even from a later era, since the golem may only have been silent."""
         if alarm.since_ms - present_ms > ERA_MS:
             self.deferred = alarm.added_to(self.deferred)
         self._change_alarms(alarm.threat.asset, alarm.added_to)
 
     def defer_alarms(self, present_ms: int) -> bool:
-        """After an own event: lift alarms of a later era, apply those now due. True if any did."""
+        """Lift alarms of a later era and apply any now due. Return whether anything changed."""
         waiting, self.deferred = self.deferred, []
         has_changed = False
         for alarm in waiting:
@@ -141,42 +153,42 @@ class RiskState(Struct, gc=False, array_like=True):
     def expire(self, at_ms: int) -> None:
         self.alarms = [alarm for alarm in self.alarms if alarm.until_ms > at_ms]
 
-    def count_result(self, pnl_pct: float | None, felt: float, settings: AdviceSettings) -> None:
+    def count_result(self, pnl_pct: float | None, score: float, settings: AdviceSettings) -> None:
         if pnl_pct:
             self._count_profit(pnl_pct, settings)
-            if self.history_drawdown_pct:
+            if self.backfill_drawdown_pct:
                 present_pct = _drawdown_after(self.present_drawdown_pct, pnl_pct)
                 self.present_drawdown_pct = min(present_pct, self.counted_drawdown_pct)
-        # A loss is in the drawdown. As a setback too, an unlucky run would cut a sound bot.
-        if felt > 0 or (felt and pnl_pct is None):
-            self._count_feeling(felt, settings)
+        # A loss is in the drawdown. Counted as a setback too, bad luck would cut a sound bot.
+        if score > 0 or (score and pnl_pct is None):
+            self._count_score(score, settings)
 
-    def count_history(self, pnl_pct: float, settings: AdviceSettings) -> None:
-        """Count an outcome from an era before the newest result.
+    def count_backfill(self, pnl_pct: float, settings: AdviceSettings) -> None:
+        """Count an outcome that is too old to be applied in time order.
 
-        Its loss counts. Its gain repays that history's losses and no more, so loading history
-        cannot lift a present drawdown.
+        A loss counts in full. A gain repays only backfilled losses, so loading history cannot lift
+        a present drawdown.
         """
-        before_pct = self.history_drawdown_pct
+        before_pct = self.backfill_drawdown_pct
         if not before_pct:
             self.present_drawdown_pct = self.counted_drawdown_pct
-        self.history_drawdown_pct = _drawdown_after(before_pct, pnl_pct)
+        self.backfill_drawdown_pct = _drawdown_after(before_pct, pnl_pct)
         if before_pct < 100:
-            change = (before_pct - self.history_drawdown_pct) / (100 - before_pct)
+            change = (before_pct - self.backfill_drawdown_pct) / (100 - before_pct)
             self._count_profit(100 * change, settings)
             self.counted_drawdown_pct = max(self.counted_drawdown_pct, self.present_drawdown_pct)
 
-    def _count_feeling(self, result: float, settings: AdviceSettings) -> None:
-        """Count one success or setback. Anger is a setback, so it cannot raise the scale."""
+    def _count_score(self, result: float, settings: AdviceSettings) -> None:
+        """Count one success or setback. Only a success can raise `setback_scale`."""
         self.recent_results += 0.15 * (result - self.recent_results)
         target = clamp(1 + 1.5 * (self.recent_results + 0.05), max(0.25, settings.min_scale), 1.0)
-        # It jumps once the target is a step away. Rounding to a grid would trade far more.
+        # A deadband limits turnover. Rounding to a grid would trade far more often.
         is_due = target == 1 or abs(target - self.setback_scale) > settings.step
         scale = target if is_due else self.setback_scale
         self.setback_scale = scale if result > 0 else min(scale, self.setback_scale)
 
     def _count_profit(self, pnl_pct: float, settings: AdviceSettings) -> None:
-        """By the outcome itself: what was expected colours the feeling, and not the account."""
+        """Update the drawdown from the realised profit, whatever had been expected."""
         self.drawdown_pct = _drawdown_after(self.drawdown_pct, pnl_pct)
         counted_pct = min(self.counted_drawdown_pct, settings.drawdown_limit)
         self.counted_drawdown_pct = min(
@@ -184,19 +196,18 @@ class RiskState(Struct, gc=False, array_like=True):
         )
 
     def drawdown_scale(self, settings: AdviceSettings) -> float:
-        """1 up to half of the limit, which leaves noise alone, and `min_scale` at the limit."""
+        """Return 1 up to half of the limit, falling linearly to `min_scale` at the limit."""
         depth = 2 * self.counted_drawdown_pct / settings.drawdown_limit - 1
         return max(settings.min_scale, 1 - depth * (1 - settings.min_scale)) if depth > 0 else 1.0
 
     def golem_scale(self, phase: Phase, settings: AdviceSettings) -> ScaleFactor:
-        """The factor on everything that the golem does."""
-        if self.end:
-            return 0.0, [self.end]
+        """Return the factor that applies to all of the golem's positions."""
+        if self.end_reason:
+            return 0.0, [self.end_reason]
         drawdown_scale = self.drawdown_scale(settings)
-        # The lesser and not both, since the same trouble may be behind the two.
-        results_scale = (
-            drawdown_scale if drawdown_scale < self.setback_scale else self.setback_scale
-        )
+        # Take the lesser and not the product, since one problem may be behind both.
+        setback_scale = self.setback_scale
+        results_scale = drawdown_scale if drawdown_scale < setback_scale else setback_scale
         scale = PHASE_SCALES[phase] * results_scale * self.gut_scale
         why: list[Reason] = []
         if self.alarms:
@@ -212,7 +223,7 @@ class RiskState(Struct, gc=False, array_like=True):
         return scale, why
 
     def asset_scale(self, asset: str, at_ms: int, settings: AdviceSettings) -> ScaleFactor:
-        """The further factor on one holding, as it is held."""
+        """Return the factor of one holding on its held side, net of any hedge."""
         if self.hedges and len(legs := self.hedges.legs_of(asset)) > 1:
             return self._netted_scale(legs, at_ms, settings)
         return self.trade_scale(asset, self.holdings[asset].short, at_ms, settings)
@@ -220,13 +231,13 @@ class RiskState(Struct, gc=False, array_like=True):
     def trade_scale(
         self, asset: str, short: bool, at_ms: int, settings: AdviceSettings
     ) -> ScaleFactor:
-        """The further factor on a trade in a holding, with nothing to hedge it."""
+        """Return the factor of an unhedged trade on one side of a holding."""
         holding = self.holdings[asset]
         alarms = self.alarms_on(asset, at_ms) if holding.alarms else ()
         return holding.trade_scale(short, alarms, settings)
 
     def _netted_scale(self, legs: list[str], at_ms: int, settings: AdviceSettings) -> ScaleFactor:
-        """One for all legs, since different ones would break the hedge."""
+        """Return one factor for all legs, since different factors would break the hedge."""
         exposures = [self.holdings[leg].exposure for leg in legs]
         net = add_up(exposures)
         gross = add_up(map(abs, exposures))
@@ -235,4 +246,4 @@ class RiskState(Struct, gc=False, array_like=True):
             self.holdings[leg].trade_scale(net < 0, self.alarms_on(leg, at_ms), settings, hedged)
             for leg in legs
         ]
-        return min(each, key=lambda allowed: allowed[0])
+        return min(each, key=lambda factor: factor[0])

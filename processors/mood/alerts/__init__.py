@@ -1,5 +1,5 @@
-"""What an operator should hear about.
+"""Operator alerts.
 
-`checks` finds troubles in a golem's row, `incidents` gathers them by clade and decides when to
-speak, `wording` says it, and `monitor` joins the three to the stage.
+`checks` finds what is wrong in a golem's row. `incidents` groups those conditions by clade and
+decides when to notify. `messages` words the notices, and `monitor` connects all three to the stage.
 """

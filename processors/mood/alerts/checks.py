@@ -1,4 +1,4 @@
-"""The troubles that one row shows. This runs for every row, so a sound golem costs little."""
+"""The checks that find problems in one row. They run for every row, so a healthy row is cheap."""
 
 from collections.abc import Mapping
 
@@ -14,28 +14,28 @@ from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
 from daimon.schemas.wording import texts_of
 
 _PHASE_LEVELS: dict[Phase, int] = {"conservation": 1, "declining": 2, "terminal": 3}
-#: Of `advice.drawdown_limit`, where advice is about to halve.
+#: The default threshold, as a share of `advice.drawdown_limit`.
 _DEEP_DRAWDOWN = 2 / 3
-#: A drawdown stands until it is back to this share of what raised it.
+#: A drawdown condition lasts until the drawdown is back to this share of the threshold.
 _DRAWDOWN_OVER = 0.75
-#: The next four hold at this `usual_scale`, and shrink or grow with it.
+#: The next four constants are for this `usual_scale`, and are scaled in proportion to it.
 _USUAL_SCALE = AdviceSettings().usual_scale
-#: A cut leaves at most this scale. A slide with mild turbulence leaves a little more.
+#: A cut must leave at most this scale. An adverse trend with mild volatility leaves a bit more.
 _CUT_TO = 0.3
-#: It takes at least this much off, and stands while the second is still missing.
+#: A cut must take off `_LEAST_CUT`, and lasts until the scale is within `_CUT_OVER` of its high.
 _LEAST_CUT = 0.25
 _CUT_OVER = 0.15
-#: So that a slow decline is no cut, and a scale that stays low becomes the usual one.
+#: The high-water mark sinks, so that a slow decline is no cut and a low scale becomes normal.
 _HIGH_SCALE_SINKS_PER_MS = 0.05 / DAY_MS
-#: The golem brought these changes of scale on itself, or asked for them.
+#: These triggers change the scale by the golem's own choice.
 _OWN_CHOICES = frozenset({"strategy.position", "gut"})
-#: Rows that say nothing of whether the golem itself is still running.
+#: These triggers do not show whether the golem itself is still running.
 _EXTERNAL_TRIGGERS = frozenset({"contagion", "market.price", "market.regime", "market.anomaly"})
 _SILENCES_TO_LEARN = 5
-#: A silence is alarming at this many times the longest, plus a margin for having seen few.
+#: A silence alerts at this multiple of the longest, plus `_MARGIN` over the number seen.
 _TIMES_LONGEST_SILENCE = 4
 _MARGIN = 40
-#: At each of its events, so that one outage does not hide every later one.
+#: The longest silence decays at each new silence, so one outage does not hide all later ones.
 _SILENCE_KEPT = 0.98
 _DANGERS = ("exploit", "depeg")
 
@@ -45,24 +45,25 @@ def findings(
     state: MoodState,
     detail: EventDetail | None,
     invested: bool,
-    standing: Mapping[str, ActiveCondition],
+    active: Mapping[str, ActiveCondition],
     settings: Settings,
 ) -> list[Finding]:
-    """Of a living golem. What is `standing` already is easier to keep than it was to raise."""
+    """Check a living golem's row. `active` conditions have looser thresholds, for hysteresis."""
     found: list[Finding] = []
-    usual = state.alert_stats.usual
+    usual = state.alert_stats.baseline
     if usual is None:
-        usual = state.alert_stats.usual = AlertBaseline(row.as_of, row.risk_scale, row.risk_scale)
+        usual = AlertBaseline(row.as_of, row.risk_scale, row.risk_scale)
+        state.alert_stats.baseline = usual
     reading = detail if type(detail) is PriceReading else None
     brings_danger = (
         reading.depeg_reason
         if reading
         else type(detail) in (Threat, PositionUpdated, Birth, Revival)
     )
-    if standing or brings_danger or state.risk.alarms:
-        _dangers(found, row, state, detail, standing)
+    if active or brings_danger or state.risk.alarms:
+        _dangers(found, row, state, detail, active)
     if row.drawdown_pct:
-        _drawdown(found, row.drawdown_pct, standing, settings)
+        _drawdown(found, row.drawdown_pct, active, settings)
     if level := _PHASE_LEVELS.get(row.phase):
         severity: Severity = "warning" if row.phase == "conservation" else "critical"
         found.append(Finding("phase", severity, f"in the {row.phase} phase", level))
@@ -72,7 +73,7 @@ def findings(
     unit = settings.advice.usual_scale / _USUAL_SCALE
     high = usual.high_scale - elapsed_ms * _HIGH_SCALE_SINKS_PER_MS * unit
     if high - scale > _CUT_OVER * unit:
-        if cut := standing.get("scale_cut"):
+        if cut := active.get("scale_cut"):
             found.append(cut.finding)
         elif row.trigger in _OWN_CHOICES or row.status == "warming":
             high = scale
@@ -85,7 +86,7 @@ def findings(
     usual.at_ms = row.as_of
 
     if reading:
-        # Capped, since a market that was shut is no sign that the golem has stopped.
+        # Cap the gap, since a closed market is no sign that the golem has stopped.
         most_ms = 2 * reading.typical_gap_ms
         usual.quiet_ms += elapsed_ms if elapsed_ms < most_ms else most_ms
     elif usual.quiet_ms and row.trigger not in _EXTERNAL_TRIGGERS:
@@ -103,13 +104,7 @@ def findings(
     return found
 
 
-def despite_correction(standing: Mapping[str, ActiveCondition]) -> Mapping[str, ActiveCondition]:
-    """A corrected drawdown must be deep by itself, since it may never have been."""
-    return {key: condition for key, condition in standing.items() if key != "drawdown"}
-
-
 def user_rule_findings(row: Row, settings: Settings) -> list[Finding]:
-    """By the user's own rules."""
     return [
         Finding(rule.name, rule.severity, rule.text, linger_ms=round(rule.linger_hours * HOUR_MS))
         for rule in settings.alerts.rules
@@ -120,13 +115,13 @@ def user_rule_findings(row: Row, settings: Settings) -> list[Finding]:
 def _drawdown(
     found: list[Finding],
     drawdown_pct: float,
-    standing: Mapping[str, ActiveCondition],
+    active: Mapping[str, ActiveCondition],
     settings: Settings,
 ) -> None:
     deep_pct = settings.alerts.drawdown_pct or _DEEP_DRAWDOWN * settings.advice.drawdown_limit
-    # Rounded, so that a loss of exactly the threshold reaches it.
+    # Round, so that a loss of exactly the threshold reaches it.
     depth = round(drawdown_pct / deep_pct, 9)
-    if depth >= (_DRAWDOWN_OVER if "drawdown" in standing else 1):
+    if depth >= (_DRAWDOWN_OVER if "drawdown" in active else 1):
         text = f"{drawdown_pct:.0f}% below its peak"
         found.append(Finding("drawdown", "critical", text, max(1, int(depth))))
 
@@ -142,7 +137,7 @@ def _scale_cut(
 ) -> None:
     by_market = row.trigger.startswith("market.")
     if reading:
-        # Turbulence cuts a winning position too, and one bad print cuts until the next.
+        # Volatility cuts a winning position too, and a bad tick cuts only until the next price.
         is_hit = (
             not reading.suspect_reason
             and state.risk.holdings[reading.asset].exposure * reading.crash_ratio < 0
@@ -150,7 +145,7 @@ def _scale_cut(
     elif by_market:
         is_hit = invested and not any(finding.cause in _DANGERS for finding in found)
     else:
-        is_hit = not found  # Otherwise a drawdown or a phase says it better.
+        is_hit = not found  # A drawdown or phase finding would explain the cut better.
     if is_hit:
         reasons = row.reasons
         if reading:
@@ -165,11 +160,11 @@ def _dangers(
     row: Row,
     state: MoodState,
     detail: EventDetail | None,
-    standing: Mapping[str, ActiveCondition],
+    active: Mapping[str, ActiveCondition],
 ) -> None:
-    """Exploits and depegs: of the row's asset, of everything, and those that were found before."""
+    """Add exploits and depegs: on the row's asset, on all assets, and any already active."""
     risk = state.risk
-    assets = {t.finding.subject for t in standing.values() if t.finding.cause in _DANGERS}
+    assets = {t.finding.subject for t in active.values() if t.finding.cause in _DANGERS}
     if type(detail) is Birth:
         assets.update(alarm.threat.asset or "" for alarm in detail.alarms)
     elif type(detail) is Revival:

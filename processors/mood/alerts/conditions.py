@@ -1,4 +1,9 @@
-"""A trouble is one thing wrong with one golem. An incident is a clade's troubles, told as one."""
+"""The state of alerting, and the notification policy for each cause.
+
+A *finding* is one problem that a row shows. It starts or renews a *condition*, which is that
+problem in one golem over time. An *incident* groups a clade's related conditions, and emits
+*notices*. Every notice is logged, but only some are *posted* to the webhook.
+"""
 
 from typing import NamedTuple
 
@@ -13,44 +18,44 @@ _BACKOFF = (1, 6, 24)
 
 
 def group_of(golem: str) -> str:
-    """Its clade, or itself if it has none. The two cannot be confused."""
+    """Return `clade/`, or the name of a golem without a clade. The slash keeps the two distinct."""
     clade = clade_of(golem)
     return f"{clade}/" if clade else golem
 
 
 class Policy(NamedTuple):
-    #: Only troubles of one family share an incident.
+    #: Only conditions of one family share an incident.
     family: str
-    #: For how long after it opened an incident takes this cause in.
+    #: For this long after it opens, an incident accepts new conditions with this cause.
     join_window_ms: int
-    #: How long it must be gone to be over, which is what keeps it from flapping.
+    #: A condition must be absent for this long to end, which prevents flapping.
     linger_ms: int
-    #: How soon after the last post another may tell of it, in a golem that is new to the incident
-    #: and in one that is not. With None it waits for a post that something else calls for.
+    #: The least time between posts, for a golem that is new to the incident and for a golem that is
+    #: already in it. With None, this cause never triggers a further post.
     new_golem_ms: int | None = HOUR_MS
     same_golem_ms: int | None = None
-    #: Whether it tends to follow from what is wrong with the golem already, however much later.
+    #: If true, it joins an incident that the golem is already in, even after the join window.
     follows: bool = False
-    #: Whether its first level is no news in a golem that a young incident has hit already.
+    #: If true, level 1 triggers no post for a golem already in the incident, in the join window.
     expected: bool = False
-    #: Whether an incident's first is posted at once. The clade may have no later event.
+    #: If true, its first occurrence in an incident is posted at once, since no event may follow.
     urgent: bool = False
-    #: False for what calls for no action, and is only recorded.
+    #: False for causes that need no action, and are only logged.
     posted: bool = True
 
     def wait_ms(self, *, is_new_golem: bool, posts: int) -> int | None:
-        """Each post makes the next wait longer, so that a long crash is told in few."""
+        """Return the least time between posts. It backs off, so a long crash has few posts."""
         least_ms = self.new_golem_ms if is_new_golem else self.same_golem_ms
         if least_ms is None:
             return None
         return min(least_ms * _BACKOFF[min(posts, len(_BACKOFF)) - 1], _CRASH_MS)
 
 
-#: A crash shows as all of these within days, so they are one family.
+#: A market crash causes all of these within days, so they are one family.
 _HARM = "harm"
 _CRASH_MS = 5 * DAY_MS
 _DECLINE = Policy(_HARM, _CRASH_MS, DAY_MS, 6 * HOUR_MS, _CRASH_MS, follows=True, expected=True)
-#: In the order in which a message names them.
+#: Messages name the causes in this order.
 POLICIES = {
     "death": Policy(_HARM, _CRASH_MS, DAY_MS, HOUR_MS, HOUR_MS, follows=True, urgent=True),
     "exploit": Policy(_HARM, _CRASH_MS, 0, 5 * MINUTE_MS, 5 * MINUTE_MS, urgent=True),
@@ -69,7 +74,7 @@ POLICIES = {
 
 
 def policy_of(cause: str) -> Policy:
-    """Each of the user's own rules is a family by itself."""
+    """Return the policy of a cause. Each user-defined rule is a family of its own."""
     return POLICIES.get(cause) or Policy(f"own {cause}", DAY_MS, 0)
 
 
@@ -77,11 +82,11 @@ class Finding(Struct, frozen=True, gc=False, array_like=True):
     cause: str
     severity: Severity
     text: str
-    #: A higher one than before is news.
+    #: A rise in level counts as a change to the incident.
     level: int = 1
-    #: The asset or run, where a golem can have this cause several times over.
+    #: The asset or run, for causes that one golem can have several times at once.
     subject: str = ""
-    #: In place of its policy's.
+    #: Overrides the policy's `linger_ms`.
     linger_ms: int | None = None
 
     @property
@@ -92,31 +97,31 @@ class Finding(Struct, frozen=True, gc=False, array_like=True):
 class ActiveCondition(Struct, gc=False, array_like=True):
     finding: Finding
     incident: str
-    #: When it will be over unless it is found again. None while it stands.
+    #: When the condition ends unless it is found again. None while it is still present.
     over_ms: int | None = None
 
 
 class Incident(Struct, gc=False, array_like=True):
     id: str
-    #: The first that was hit, and by what.
+    #: The first golem that was affected, and the cause.
     golem: str
     cause: str
     severity: Severity
     opened_ms: int
     notices: int = 0
-    #: As of the latest notice.
+    #: These three are as of the latest notice. `hit` counts the affected golems.
     noticed_ms: int = 0
     causes: list[str] = []
     hit: int = 0
-    #: As of the latest notice that was to be posted.
+    #: These three are as of the latest posted notice.
     posts: int = 0
     posted_ms: int = 0
     posted_hit: int = 0
-    #: When the next post is due, if there is news that waits for one.
+    #: When the next post is due, if a change is waiting to be posted.
     due_ms: int | None = None
-    #: The first few of all that it has hit.
+    #: The first few golems that were ever affected.
     named: list[str] = []
-    #: The id that its notices give, where an upgrade has made that another.
+    #: The id to use in notices, if an upgrade has made it differ from `id`.
     alias: str | None = None
 
     @property

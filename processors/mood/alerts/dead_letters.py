@@ -1,4 +1,4 @@
-"""Bursts of dead letters, counted by the clade that they were for."""
+"""Alerts on bursts of dead letters, counted for each clade."""
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts.conditions import Finding, group_of
@@ -12,11 +12,11 @@ from daimon.schemas.times import ERA_MS, HOUR_MS, to_ms
 
 
 class DeadLetterMonitor:
-    """A burst often has no golem whose time could end it, so any time in the partition does."""
+    """A burst often has no golem whose clock could end it, so it uses the partition's clock."""
 
     def __init__(self, tables: Tables) -> None:
         self.incidents = IncidentTracker(tables, "letter", lambda golem: SHARED_CLOCK)
-        #: By group: how many there have ever been, and the times of the latest.
+        #: For each group, the total count and the times of the latest dead letters.
         self._counts = tables.open("letter_counts", tuple[int, list[int]])
         self._clock = tables.open("letter_clock", int)
         self._parser: Parser | None = None
@@ -25,18 +25,18 @@ class DeadLetterMonitor:
         self._parser = self._parser or parser_for(scoped.fleet)
         sender = _sender(letter, self._parser)
         group = group_of(sender)
-        # A clade's count is one for all its golems, so none of them has a say in it.
+        # A clade has one count, so the settings of its individual golems do not apply.
         clade = clade_of(sender)
         settings = scoped.of_clade(clade) if clade else scoped.of(sender)
         burst = settings.alerts.dead_letters
         total, times = self._counts.get(group, (0, []))
-        # Those of a later era stay, so that a backtest's letters do not hide a live burst.
+        # Keep times from a later era, so that a backtest's dead letters do not hide a live burst.
         later = [ms for ms in times if ms - letter.ts > ERA_MS][-burst:]
         times = [*(ms for ms in times if abs(letter.ts - ms) < HOUR_MS), letter.ts][-burst:]
         self._counts.put(group, (total + 1, [*later, *times]))
         if len(times) == burst and "dead_letters" not in settings.alerts.mute:
             text = f"{burst} or more events refused within an hour, such as: {letter.reason:.200}"
-            # Not by the letter's time alone, or among live events each old one would be a burst.
+            # Without the partition's clock, each old letter among live events would be a burst.
             over_ms = max(letter.ts, self._clock.get(SHARED_CLOCK, letter.ts)) + HOUR_MS
             found = Finding("dead_letters", "warning", text)
             self.incidents.report(sender, found, letter.ts, total, over_ms)
@@ -50,7 +50,7 @@ class DeadLetterMonitor:
 
 
 def _sender(letter: DeadLetter, parser: Parser) -> str:
-    """A golem, or `clade/`. Empty for what intake refused, which is all in the first partition."""
+    """Return the golem or `clade/` that a record was for, or "" if intake refused the record."""
     try:
         event = parser.parse(letter.payload)
         if event.ts is not None and to_ms(event.ts) != letter.ts:

@@ -1,11 +1,11 @@
-"""Gathers troubles into incidents, and gives a notice when one opens, changes or is over.
+"""Groups conditions into incidents, and emits a notice when an incident opens, changes or ends.
 
-An incident takes in new golems only for a while after it opened. So one that never ends, such as a
-ruined golem's, does not hide the next.
+Callers `report` and `clear` conditions, and then call `collect_notices`. An incident accepts new
+golems only during its join window, so an incident that never ends does not hide the next.
 
-A clade's timers ring by the time of its rows. A row rings only those of its own era, so a live
-golem does not end the troubles of a sibling's backtest. The exceptions are *orphaned* timers, which
-no golem's time may ever reach: a death's, and that of an incident which an upgrade found.
+Timers run on event time, from the clade's rows. A row fires only timers of its own era, so a live
+golem does not end the conditions of a sibling's backtest. *Orphaned* timers fire in any era, since
+no golem's clock may reach them. They belong to a death, or to an incident that an upgrade found.
 """
 
 from bisect import bisect_left, insort
@@ -27,23 +27,22 @@ from daimon.schemas.events import clade_of, partition_key_of_golem
 from daimon.schemas.log import Alert, AlertState
 from daimon.schemas.times import span_text
 
-#: Past the names that a notice has room for, the number hit must change by this factor to be
-#: noticed. Otherwise a large clade would cost a pass over all of it for each golem.
+#: Beyond `MOST_NAMES` golems, their number must change by this factor to cause a notice. Otherwise
+#: each golem of a large clade would cost a pass over the whole clade.
 _NOTABLE_CHANGE = 1.25
 _NO_CONDITIONS: Mapping[str, ActiveCondition] = {}
 
 #: The name of a clock that the whole partition shares.
 SHARED_CLOCK = ""
 
-#: A time, and the golem and key of a trouble that may be over then. Or a time, an incident's id
-#: and no key, for a post that may be due.
+#: `(time, golem, key)` ends a condition. `(time, incident id, "")` triggers a post.
 _Timer = tuple[int, str, str]
 
 
 class IncidentTracker:
-    """`clock_of` says whose time ends a golem's troubles. `collect_notices` is told that time.
+    """`clock_of` names the clock that ends a golem's conditions, as passed to `collect_notices`.
 
-    With `doubling_is_urgent`, a post goes out at once when twice as many are hit as at the last.
+    With `doubling_is_urgent`, a post is immediate once the affected golems have doubled.
     """
 
     def __init__(
@@ -56,14 +55,14 @@ class IncidentTracker:
     ) -> None:
         self._clock_of = clock_of
         self._doubling_is_urgent = doubling_is_urgent
-        # Without an owner, since a death is over only after the golem has been released.
+        # The table has no owner, since a death condition outlasts the golem's eviction.
         self.conditions = tables.open(f"{name}_troubles", dict[str, ActiveCondition])
         self._incidents = tables.open(f"{name}_incidents", Incident)
-        #: By incident, the golems that have a trouble in it.
+        #: The golems that have a condition in each incident.
         self._members: dict[str, set[str]] = {}
-        #: By group and family, the incidents that are open.
+        #: The open incidents of each group and family.
         self._open: dict[tuple[str, str], set[str]] = {}
-        #: In order of time, by clock and by whether they are orphaned.
+        #: Sorted timers, keyed by clock and by whether they are orphaned.
         self._timers: dict[tuple[str, bool], list[_Timer]] = {}
         #: Since the last `collect_notices`: the incidents that changed, with their new findings,
         #: and the time at which the last condition to leave each incident ended.
@@ -85,8 +84,10 @@ class IncidentTracker:
     def report(
         self, golem: str, found: Finding, at_ms: int, serial: int, over_ms: int | None = None
     ) -> None:
-        """It stands until `clear`, or else until `over_ms`. `serial` tells apart the incidents that
-        one golem opens in one millisecond."""
+        """Start or renew a condition, which lasts until `clear` or until `over_ms`.
+
+        `serial` distinguishes the incidents that one golem opens in one millisecond.
+        """
         key = found.key
         condition = self.of(golem).get(key)
         if condition is None:
@@ -104,7 +105,7 @@ class IncidentTracker:
             self._set_end(golem, key, over_ms)
 
     def clear(self, golem: str, key: str, at_ms: int, *, at_once: bool = False) -> None:
-        """The trouble, if the golem has it, is gone. It is over once it has stayed away."""
+        """Schedule the end of a condition, if the golem has it, for after its linger time."""
         if condition := self.of(golem).get(key):
             linger_ms = 0 if at_once else condition.finding.linger_ms
             if linger_ms is None:
@@ -113,24 +114,23 @@ class IncidentTracker:
                 self._set_end(golem, key, at_ms + linger_ms)
 
     def collect_notices(self, clock: str, now_ms: int, since_ms: int | None = None) -> list[Alert]:
-        """The notices for what was reported since the last call, and for the time that passed.
+        """Fire the timers up to `now_ms`, and return the notices for all changes since last time.
 
         Timers from before `since_ms` are left for a row of their own era.
         """
-        fired = self._pop_due_timers((clock, False), since_ms, now_ms) + self._pop_due_timers(
-            (clock, True), None, now_ms
-        )
+        fired = self._pop_due_timers((clock, False), since_ms, now_ms)
+        fired += self._pop_due_timers((clock, True), None, now_ms)
         if not (fired or self._changed):
             return []
         notices = []
-        # News that has waited goes first, or what is over by now would never be told.
+        # Delayed posts go first, or a condition that has ended since would never be posted.
         for id, due_ms in sorted({(name, at_ms) for at_ms, name, key in fired if not key}):
             incident = self._incidents.get(id)
             if incident is None or incident.due_ms != due_ms:
                 continue  # A post has gone out since the timer was set.
             if incident.notices:
                 notices.append(self._notice(id, now_ms))
-            else:  # An upgrade found it. It is told only if it is not over by now.
+            else:  # An upgrade found this incident. Notify only if it is still open.
                 self._changed.setdefault(id, [])
         for _, golem, key in fired:
             if key:
@@ -145,11 +145,11 @@ class IncidentTracker:
     def continue_from(
         self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
     ) -> None:
-        """After a refold, make the open incidents of some homes agree with the stored log.
+        """After a refold, match the open incidents of the included clades to the stored log.
 
-        `notices` has the latest of each incident that is open there. An incident goes on as the
-        stored one with its id, or else as one of its clade and family. One that the log does not
-        know is announced at its clade's next event, under an id that cannot have been used.
+        `notices` has the latest notice of each incident that is open in the log. An incident
+        continues the stored incident with its id, or else one of its clade and family. An unmatched
+        incident is announced at its clade's next event, under a new id.
         """
         stored: dict[tuple[str, str], dict[str | None, Alert]] = {}
         for notice in notices:
@@ -225,7 +225,7 @@ class IncidentTracker:
     def _pop_due_timers(
         self, name: tuple[str, bool], since_ms: int | None, now_ms: int
     ) -> list[_Timer]:
-        """Remove and give the timers from `since_ms` through `now_ms`."""
+        """Remove and return the timers from `since_ms` through `now_ms`."""
         timers = self._timers.get(name)
         if not timers or timers[0][0] > now_ms:
             return []
@@ -330,7 +330,7 @@ def _alert(
     at_ms: int,
     post: bool,
 ) -> Alert:
-    golems = [name for name in golems if name and name[-1] != "/"]  # Not the fleet, nor a clade.
+    golems = [name for name in golems if name and name[-1] != "/"]  # Drop fleet and clade names.
     incident.notices += 1
     incident.noticed_ms = at_ms
     return Alert(

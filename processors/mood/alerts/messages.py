@@ -1,4 +1,4 @@
-"""What a notice says. However many golems are hit, it stays short."""
+"""The text of a notice, which stays short however many golems are affected."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,6 @@ MOST_NAMES = 20
 _MOST_PARTS = 6
 _ORDER = {cause: index for index, cause in enumerate(POLICIES)}
 
-#: A golem and what is wrong with it.
 GolemFinding = tuple[str, Finding]
 
 
@@ -22,7 +21,7 @@ def most_severe_first(hits: list[GolemFinding]) -> list[GolemFinding]:
 
 
 def describe(hits: list[GolemFinding]) -> str:
-    """Each golem stands once, under its gravest trouble, with the others that have the same."""
+    """List each golem once, under its most severe finding, beside golems with the same finding."""
     most_severe: dict[str, Finding] = {}
     for golem, found in hits:
         most_severe.setdefault(golem, found)
@@ -30,16 +29,16 @@ def describe(hits: list[GolemFinding]) -> str:
     for golem, found in most_severe.items():
         alike.setdefault(found.key, []).append(golem)
     parts = []
-    told = 0
+    listed = 0
     for golems in list(alike.values())[:_MOST_PARTS]:
         shown = golems[: max(1, MOST_NAMES // min(len(alike), _MOST_PARTS))]
         by_text: dict[str, list[str]] = {}
         for golem in shown:
             by_text.setdefault(most_severe[golem].text, []).append(golem)
         parts += [_about(names, text) for text, names in by_text.items()]
-        told += len(shown)
-    if told < len(most_severe):
-        parts.append(f"and {len(most_severe) - told:,} more")
+        listed += len(shown)
+    if listed < len(most_severe):
+        parts.append(f"and {len(most_severe) - listed:,} more")
     return "; ".join(parts)
 
 
@@ -49,7 +48,7 @@ def describe_end(named: list[str], span: str) -> str:
 
 
 def closed_by_upgrade(latest: Alert) -> Alert:
-    """The notice that ends an incident which earlier rules left open and today's do not find."""
+    """Return the notice that resolves an open incident which the new rules do not find."""
     return replace(
         latest,
         id=f"{latest.incident}:{latest.notice + 1}",

@@ -1,4 +1,4 @@
-"""Every row is checked, and the troubles of one item are told together."""
+"""Collects the rows that one item produces, checks them, and emits their notices together."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -17,9 +17,9 @@ from daimon.schemas.settings import Settings
 from daimon.schemas.times import ERA_MS, HOUR_MS
 
 _RETIRED = "mortality.retired"
-#: After one of these, what the row no longer shows is over at once.
+#: After these triggers, a condition that the row no longer shows ends at once.
 _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", _RETIRED})
-#: Of one golem. Each of its rows costs a look at all of them.
+#: The limit for one golem, since each of its rows scans all of its conditions.
 _STUCK_RUNS_KEPT = 8
 _STALE = Finding("stale_feed", "warning", "its advice has expired")
 
@@ -29,12 +29,12 @@ class _PendingRow(NamedTuple):
     state: MoodState
     invested: bool
     settings: Settings
-    #: The golem's time at its row before.
+    #: The golem's clock at its previous row.
     since_ms: int
 
 
 def _by_clock(rows: list[_PendingRow]) -> list[list[_PendingRow]]:
-    """The rows of one item, apart where they share no time: lone golems, and other eras."""
+    """Group one item's rows by shared clock. Lone golems and different eras do not share one."""
     if len(rows) == 1 or not rows[0].row.clade:
         return [[each] for each in rows]
     newest_ms = max(each.row.as_of for each in rows)
@@ -52,31 +52,31 @@ class AlertMonitor:
         )
         self._dead_letters = DeadLetterMonitor(tables)
         self._all = (self._golems, self._feeds, self._dead_letters.incidents)
-        #: Of the item being folded.
+        #: The rows and symptoms of the item that is being folded.
         self._rows: list[_PendingRow] = []
         self._symptoms: dict[str, list[Finding]] = {}
 
-    def see(self, cause: AlertCause, golem: str, message: str) -> None:
-        """Note that a symptom of mood shows in the golem's latest row."""
+    def add_symptom(self, cause: AlertCause, golem: str, message: str) -> None:
+        """Add a finding about mood to the golem's latest row."""
         found = Finding(cause, "warning" if cause == "helplessness" else "info", message)
         self._symptoms.setdefault(golem, []).append(found)
 
     def add_row(
         self, row: Row, state: MoodState, invested: bool, settings: Settings, since_ms: int
     ) -> None:
-        """`settings` are the golem's own. The row may still be added to until `after_item`."""
+        """Queue a row for `after_item`. The caller may amend the row until then."""
         self._rows.append(_PendingRow(row, state, invested, settings, since_ms))
 
     def discard_rows(self) -> None:
-        """In place of `after_item`, for rows that must raise no alert."""
+        """Call this instead of `after_item` for rows that must raise no alert."""
         self._rows.clear()
         self._symptoms.clear()
 
     def check_feeds(self, stale: list[str], wall_ms: int, scoped: ScopedSettings) -> list[Alert]:
-        """`stale` is every golem whose advice has expired."""
+        """Handle a heartbeat. `stale` lists every golem whose advice has expired."""
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
         conditions = self._feeds.conditions.items()
-        # Most were stale at the last heartbeat too, and a whole fleet's advice waits for this.
+        # Skip golems that were already stale, since this loop delays the whole fleet's advice.
         standing = {golem for golem, own in conditions if own[_STALE.key].over_ms is None}
         for golem in sorted(expired - standing):
             self._feeds.report(golem, _STALE, wall_ms, 0)
@@ -87,7 +87,7 @@ class AlertMonitor:
         )
 
     def after_item(self, item: AffectRecord, scoped: ScopedSettings) -> Sequence[Alert]:
-        """The notices that follow from the item and all of its rows together."""
+        """Check the queued rows, and return the notices that follow from the item."""
         if type(item) is DeadLetter:
             return self._dead_letters.count(item, scoped)
         if not self._rows:
@@ -108,7 +108,6 @@ class AlertMonitor:
     def continue_incidents(
         self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
     ) -> None:
-        """As `IncidentTracker.continue_from`."""
         for incidents in self._all:
             incidents.continue_from(notices, is_included, upgrade)
 
@@ -133,8 +132,10 @@ class AlertMonitor:
             if type(detail) is Death and not is_correction:
                 found.append(_death(row.cause[:200]))
         else:
-            standing = checks.despite_correction(before) if is_correction else before
-            found = checks.findings(row, state, detail, invested, standing, settings)
+            active = before
+            if is_correction:  # A corrected drawdown gets no hysteresis: it may never have been.
+                active = {key: each for key, each in before.items() if key != "drawdown"}
+            found = checks.findings(row, state, detail, invested, active, settings)
         if settings.alerts.rules and row.trigger != _RETIRED:
             found += checks.user_rule_findings(row, settings)
         if self._symptoms and (symptoms := self._symptoms.pop(golem, None)) and not is_dead:
@@ -150,7 +151,7 @@ class AlertMonitor:
             if finding.cause not in mute:
                 keys.add(finding.key)
                 incidents.report(golem, finding, row.as_of, row.tick)
-                if is_dead:  # It will have no more rows to end this.
+                if is_dead:  # No later row will end this condition.
                     incidents.clear(golem, finding.key, row.as_of)
         for key, condition in before.items():
             if key not in keys:
@@ -158,7 +159,7 @@ class AlertMonitor:
                 if cause in mute or row.trigger == _RETIRED:
                     incidents.clear(golem, key, row.as_of, at_once=True)
                 elif is_dead or is_correction:
-                    # A run is still stuck, and the dead still dead, whatever else was corrected.
+                    # A death, or a living golem's stuck run, outlasts any correction.
                     if cause != ("death" if is_dead else "stuck_run"):
                         incidents.clear(golem, key, row.as_of, at_once=True)
                 elif condition.over_ms is None:
@@ -175,7 +176,7 @@ class AlertMonitor:
             self._golems.report(row.golem, found, row.as_of, row.tick, expires_ms)
 
     def _make_room_for(self, stuck: Finding, row: Row) -> None:
-        """End the stuck run that is nearest its end. In an outage, every run gets stuck."""
+        """At the limit, end the stuck run that expires first. An outage can stall every run."""
         conditions = self._golems.of(row.golem)
         ends = [(t.over_ms, key) for key, t in conditions.items() if t.finding.cause == stuck.cause]
         if len(ends) >= _STUCK_RUNS_KEPT and stuck.key not in conditions:
@@ -184,7 +185,7 @@ class AlertMonitor:
 
 @lru_cache(maxsize=100)
 def _death(cause: str) -> Finding:
-    """One for all who die alike, since it stays in memory for a day after they have left it."""
+    """Share one finding per cause, since it stays in memory a day after the golem is evicted."""
     return Finding("death", "critical", cause)
 
 

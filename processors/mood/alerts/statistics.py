@@ -1,4 +1,4 @@
-"""What is kept of a golem's past rows, to tell when it is in trouble."""
+"""The running statistics of a golem's rows that alert checks compare against."""
 
 from msgspec import Struct
 
@@ -15,28 +15,28 @@ _CAP_HITS = 3
 
 
 class AlertBaseline(Struct, gc=False, array_like=True):
-    """Its scale, and the pace of its own events, as of its latest row."""
+    """A golem's usual risk scale and event rate, as of its latest row."""
 
     at_ms: int
     scale: float
-    #: The highest recent scale, which sinks with time.
+    #: A high-water mark of the scale, which sinks with time.
     high_scale: float
-    #: For how long prices have come since its own last event.
+    #: How long prices have been arriving since the golem's last own event.
     quiet_ms: float = 0.0
-    #: The longest of its recent silences, and how many it has ended.
+    #: The longest recent silence, and the number of silences that have ended.
     longest_quiet_ms: float = 0.0
     silences: int = 0
 
 
 class AlertStatistics(Struct, gc=False, array_like=True):
-    #: Dominance summed in blocks of ticks, the last of them unfinished.
+    #: Dominance summed in blocks of ticks. The last block is still open.
     dominance: list[float] = []
     helpless: bool = False
     label: str = "neutral"
     label_tick: int = 1
     label_ms: int = 0
     capped_ms: list[int] = []
-    usual: AlertBaseline | None = None
+    baseline: AlertBaseline | None = None
 
     def observe(self, tick: int, at_ms: int, dominance: float, label: str) -> None:
         if label != self.label or tick == 1:
@@ -56,6 +56,6 @@ class AlertStatistics(Struct, gc=False, array_like=True):
         return tick - self.label_tick >= _STUCK_TICKS and at_ms - self.label_ms >= _STUCK_MS
 
     def hit_cap(self, at_ms: int) -> bool:
-        """Note that contagion was capped. True if that has become a habit."""
+        """Record that contagion hit its cap. Return True on the third hit within a day."""
         self.capped_ms = [*self.capped_ms[1 - _CAP_HITS :], at_ms]
         return len(self.capped_ms) == _CAP_HITS and at_ms - self.capped_ms[0] <= DAY_MS

@@ -1,1 +1,1 @@
-"""A golem's life so far, for its testament and for episodes to remember."""
+"""A golem's life history, from which its testament and its episodic memories are made."""

@@ -1,7 +1,6 @@
-"""The moments of a life in a sixth of the memory, since a life is long and seldom read.
+"""A compact encoding of a life's moments, which takes about a sixth of the memory.
 
-Packing rounds feelings to four decimal places. Only the life review reads them, so no advice
-depends on what is lost.
+Feelings are stored as integers, rounded to four decimal places.
 """
 
 from msgspec import Struct, msgpack
@@ -35,7 +34,7 @@ class PackedMoment(Struct, frozen=True, gc=False, array_like=True):
 
     @property
     def height(self) -> int:
-        """What ranks the peaks of a life: intensity times arousal."""
+        """Intensity times absolute arousal, by which a life's peaks are ranked."""
         return self.intensity * abs(self.axes[1])
 
 

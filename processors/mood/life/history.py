@@ -28,14 +28,14 @@ from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.times import DAY_MS
 
 SEGMENTS = 64
-#: How many of them stay in a `LifeHistory`, which is in memory.
+#: At most this many segments stay in `LifeHistory`, which is in memory.
 _NEWEST_SEGMENTS = 16
 _PEAKS = 20
 _EXTREMES = 4
 _PEAK_INTENSITY = 0.3
 _TURN = 0.5
 _TURNS = 5
-#: In standard errors. A smaller change could be chance, so it does not count as an arc.
+#: A smaller change in pleasure could be chance, so it does not count as an arc.
 _MIN_STANDARD_ERRORS = 2.5
 _SUMMARIES: dict[LifeArc, str] = {
     "redemptive": "It fell into trouble and came out of it.",
@@ -69,7 +69,7 @@ class Segment(Struct, gc=False, array_like=True):
     count: int = 0
     pad: Pad = NEUTRAL
     strongest: Moment | None = None
-    #: How many of its experiences were results, and how those alone felt.
+    #: The number of observations that were results, and their mean feeling.
     results: int = 0
     results_pad: Pad = NEUTRAL
 
@@ -90,7 +90,7 @@ class Segment(Struct, gc=False, array_like=True):
         return self
 
     def without(self, tick: int, pad: Pad) -> "Segment":
-        """As it would be without the result of that tick, which had entered it as `pad`."""
+        """Return the segment without the result of `tick`, which had contributed `pad`."""
         if not self.results:
             return self
         count, results = self.count - 1, self.results - 1
@@ -105,15 +105,15 @@ class Segment(Struct, gc=False, array_like=True):
 
 
 class Extremes(Struct, gc=False, array_like=True):
-    """The largest few profits, or losses. The next takes over when the largest is retracted."""
+    """The largest few profits or losses, so that the next can replace one that is retracted."""
 
     #: Sizes with their moments, largest first.
     packed: bytes = EMPTY
-    #: The largest size that was dropped for lack of room. Nothing below it can be the largest.
+    #: The largest size that was dropped for lack of room. Nothing smaller is accepted.
     floor_pct: float = 0.0
 
     def add(self, size_pct: float, moment: Moment) -> bool:
-        """False if it changes nothing."""
+        """Return whether anything changed."""
         if size_pct <= self.floor_pct:
             return False
         kept = [*_decode_extremes(self.packed), (size_pct, pack_moment(moment))]
@@ -148,13 +148,13 @@ class LifeHistory(Struct, gc=False, array_like=True):
     older_count: int = 0
 
     def add(self, segment: Segment) -> bool:
-        """True if it is time to `join` the newest stretches to the older."""
+        """Append a finished segment, and return whether the caller must now `flush`."""
         packed = [*_decode_raw(self.segments), _pack(segment)]
         self.segments = encode(packed)
         return len(packed) >= _NEWEST_SEGMENTS or self.older_count + len(packed) == SEGMENTS
 
     def flush(self, older: bytes) -> bytes | None:
-        """Gives the older stretches with the newest added; None if all of them can stay here."""
+        """Return `older` with the newest segments moved to it, or None if all fit in memory."""
         packed = [*_decode_segments(older), *_decode_segments(self.segments)]
         if len(packed) == SEGMENTS:
             whole = [_unpack(each) for each in packed]
@@ -169,8 +169,10 @@ class LifeHistory(Struct, gc=False, array_like=True):
         return encode(packed)
 
     def trajectory(self, older: bytes, unfinished: Segment) -> list[Segment]:
-        """The whole life. If its results alone have an arc, then those alone: a fast price feed
-        has so many more ticks that it would hide them."""
+        """Return all segments, or only their results if those alone show an arc.
+
+        A fast price feed has so many more ticks than results that it would hide that arc.
+        """
         whole = [
             _unpack(each) for each in (*_decode_segments(older), *_decode_segments(self.segments))
         ]
@@ -179,7 +181,7 @@ class LifeHistory(Struct, gc=False, array_like=True):
         return whole if arc_of(by_results)[0] == "stable" else by_results
 
     def add_peak(self, moment: Moment, *, sample: bool) -> bool:
-        """False if it is no peak, or is only more of one already kept, as a crash's bars are."""
+        """Return whether the moment was kept. Similar samples within a day count as one peak."""
         if moment.intensity <= _PEAK_INTENSITY:
             return False
         new = pack_moment(moment)
@@ -199,16 +201,13 @@ class LifeHistory(Struct, gc=False, array_like=True):
         if len(peaks) < _PEAKS:
             self.lowest_peak = -1
         for milestone, packed in list(self.milestones.items()):
-            if msgpack.decode(packed, type=PackedMoment).tick == tick:
+            if _decode_moment(packed).tick == tick:
                 del self.milestones[milestone]
         self.profits.retract(tick)
         self.losses.retract(tick)
 
     def remove_result(self, older: bytes, tick: int, pad: Pad) -> bytes | None:
-        """Take a result out of its stretch, and give the older stretches as they then are.
-
-        Gives None if the result is in no finished stretch.
-        """
+        """Remove a result and return the new `older`, or None if no finished segment has it."""
         parts = [_decode_segments(older), _decode_segments(self.segments)]
         for part in parts:
             for index, packed in enumerate(part):
@@ -221,7 +220,7 @@ class LifeHistory(Struct, gc=False, array_like=True):
         return None
 
     def add_extreme(self, pnl_pct: float, moment: Moment) -> bool:
-        """False if the outcome is not among the largest."""
+        """Return whether the outcome is among the largest."""
         return (self.profits if pnl_pct > 0 else self.losses).add(abs(pnl_pct), moment)
 
     def all_milestones(self) -> dict[str, Moment]:
@@ -271,7 +270,7 @@ def arc_of(segments: list[Segment]) -> tuple[LifeArc, float]:
     early = pleasures[:quarter]
     middle = pleasures[flank:-flank]
     late = pleasures[-quarter:]
-    # From neighbours' differences, which a trend hardly touches.
+    # Estimate noise from first differences, which a trend hardly affects.
     variance = fmean((a - b) ** 2 for a, b in pairwise(pleasures)) / 2
 
     def above(high: list[float], low: list[float], margin: float) -> bool:
@@ -288,7 +287,7 @@ def arc_of(segments: list[Segment]) -> tuple[LifeArc, float]:
 
 
 def _turning_points(segments: list[Segment]) -> list[TurningPoint]:
-    """Between the means on either side, so that one bad day in a good run is no turn."""
+    """Compare the means on either side of each point, so that one bad day is no turning point."""
     width = max(1, len(segments) // 10)
     turns = []
     for at in range(width, len(segments) - width + 1):

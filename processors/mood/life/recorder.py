@@ -1,4 +1,4 @@
-"""What is kept of each tick: for the life review, for memory, and for a mind that wanders."""
+"""Records each tick in the golem's life history, and makes the records that retrieval stores."""
 
 from zlib import crc32
 
@@ -37,7 +37,7 @@ _INTENSE = 0.7
 _LARGE_PCT = 5.0
 _EPISODES_KEPT = 8
 _TICK_MS = 40 * SECOND_MS
-#: A memory is felt again at this share of its first strength.
+#: A wandering mind feels an episode again at this share of its original strength.
 _WANDERING_STRENGTH = 0.25
 
 
@@ -46,7 +46,7 @@ def _episode_id(tick: int) -> str:
 
 
 def trajectory_pad(pad: Pad, intensity: float) -> Pad:
-    """How a result that was felt so enters the story of a life."""
+    """Return the point that a result with this feeling adds to the life's trajectory."""
     return pad.scaled(min(1.5, 0.5 + 2 * intensity)) if intensity else NEUTRAL
 
 
@@ -54,7 +54,7 @@ class LifeRecorder:
     def __init__(self, tables: Tables) -> None:
         self._lives = tables.open("lives", LifeHistory, by_name)
         self._older = tables.open_cold("stretches_older")
-        #: The few episodes that can be felt again. Retrieval holds the rest.
+        #: The latest episodes, which `wander` can replay. Retrieval holds all episodes.
         self._recent_episodes = tables.open("vivid", list[Moment], by_name)
 
     def record(
@@ -66,7 +66,7 @@ class LifeRecorder:
         feeling: Feeling,
         settings: Settings,
     ) -> list[MemoryToStore | SituationOutcome | Inheritance]:
-        """Add a tick to the golem's life. Gives what retrieval should keep of it."""
+        """Add a tick to the golem's life history, and return the records for retrieval."""
         name = row.golem
         detail = item.detail if isinstance(item, AppraisedEvent) else None
         life = self._lives.get(name) or self._lives.put(name, LifeHistory(row.ts))
@@ -134,9 +134,9 @@ class LifeRecorder:
         moment: Moment | None,
         detail: EventDetail | None,
     ) -> None:
-        # A result enters the story as it was felt, since the mood may have faded long before the
-        # next one. Prices and vitals enter it through the mood, in which their noise has
-        # cancelled, and only while that is away from its baseline.
+        # A result contributes its own feeling, since the mood may decay long before the next
+        # result. Prices and vitals contribute the mood, in which their noise has averaged out, and
+        # only while the mood is away from its baseline.
         sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
         resting = state.affect.resting()
         if type(detail) is ActionResult:
@@ -146,20 +146,14 @@ class LifeRecorder:
         else:
             pad = None
         if pad is not None:
-            results = int(type(detail) is ActionResult)
-            state.segment.merge(
-                Segment(
-                    tick=row.tick,
-                    ts=row.ts,
-                    count=1,
-                    pad=pad,
-                    strongest=moment,
-                    results=results,
-                    results_pad=pad,
-                )
-            )
+            observation = Segment(row.tick, row.ts, count=1, pad=pad, strongest=moment)
+            if type(detail) is ActionResult:
+                observation.results, observation.results_pad = 1, pad
+            state.segment.merge(observation)
             if state.segment.count >= life.segment_length:
-                self._add_segment(row.golem, state.segment)
+                life = self._lives.edit(row.golem)
+                if life.add(state.segment) and (older := life.flush(self._older_of(row.golem))):
+                    self._older.put(row.golem, older)
                 state.segment = Segment()
         if moment is None:
             return
@@ -167,17 +161,11 @@ class LifeRecorder:
             self._lives.put(row.golem, life)
         if (first := _first_of_its_kind(row)) and first not in life.milestones:
             self._lives.edit(row.golem).set_milestone(first, moment)
-        if (
-            type(detail) is ActionResult
-            and detail.pnl_pct
-            and life.add_extreme(detail.pnl_pct, moment)
-        ):
+        if row.pnl_pct and life.add_extreme(row.pnl_pct, moment):
             self._lives.put(row.golem, life)
 
-    def _add_segment(self, name: str, segment: Segment) -> None:
-        life = self._lives.edit(name)
-        if life.add(segment) and (older := life.flush(self._older.get(name, EMPTY))):
-            self._older.put(name, older)
+    def _older_of(self, name: str) -> bytes:
+        return self._older.get(name, EMPTY)
 
     def _episode(
         self, name: str, item: AppraisedEvent, moment: Moment, mood: Pad, settings: Settings
@@ -192,10 +180,9 @@ class LifeRecorder:
         ):
             return []
         self._recent_episodes.put(name, [*vivid, moment][-_EPISODES_KEPT:])
-        traits = [
-            *(result.traits if result else ()),
-            *([f"asset:{item.asset}"] if item.asset else ()),
-        ]
+        traits = list(result.traits) if result else []
+        if item.asset:
+            traits.append(f"asset:{item.asset}")
         text = episode_heading(moment.emotion, moment.intensity) + moment.cause
         text += f" ({', '.join(result.traits)})" if result and result.traits else ""
         tag = EmotionalTag(moment.pad, moment.emotion, moment.intensity, item.trigger, mood)
@@ -212,9 +199,9 @@ class LifeRecorder:
             )
         ]
 
-    def wander(self, name: str, state: MoodState, tick: int, settings: Settings) -> str | None:
-        """Now and then an arousing episode is felt again, faintly. Returns its id."""
-        every = settings.mood.wandering_ticks
+    def wander(self, name: str, state: MoodState, settings: Settings) -> str | None:
+        """Every `wandering_ticks`, faintly replay an arousing episode, and return its id."""
+        tick, every = state.next_tick, settings.mood.wandering_ticks
         if not every or tick % every or state.affect.at_ms - state.wandered_ms < every * _TICK_MS:
             return None
         arousing = [
@@ -226,12 +213,12 @@ class LifeRecorder:
         state.wandered_ms = state.affect.at_ms
         share = settings.mood.pull * _WANDERING_STRENGTH * moment.intensity
         state.affect.own = state.affect.own.toward(moment.pad, share)
-        # Each visit lowers its arousal, so that in the end it is no longer visited.
+        # Each replay lowers the episode's arousal, so in the end it is no longer replayed.
         self.calm(name, [_episode_id(moment.tick)], 0.9)
         return _episode_id(moment.tick)
 
     def calm(self, name: str, ids: list[str] | None, factor: float) -> None:
-        """Lower the arousal of these episodes, or of all."""
+        """Multiply the arousal of the episodes `ids`, or of all if None, where it is above 0.5."""
         if name in self._recent_episodes:
             calmed = [
                 replace(moment, pad=replace(moment.pad, arousal=moment.pad.arousal * factor))
@@ -243,9 +230,8 @@ class LifeRecorder:
 
     def forget(self, name: str, memory_id: str) -> None:
         if name in self._recent_episodes:
-            self._recent_episodes.put(
-                name, [m for m in self._recent_episodes[name] if _episode_id(m.tick) != memory_id]
-            )
+            kept = [m for m in self._recent_episodes[name] if _episode_id(m.tick) != memory_id]
+            self._recent_episodes.put(name, kept)
 
     def retract(self, name: str, state: MoodState, tick: int, trajectory: Pad | None) -> str:
         """Remove a tick, which entered the trajectory as `trajectory`. Return its episode's id."""
@@ -254,7 +240,7 @@ class LifeRecorder:
         life = self._lives.edit(name)
         life.retract(tick)
         if trajectory is not None:
-            older = life.remove_result(self._older.get(name, EMPTY), tick, trajectory)
+            older = life.remove_result(self._older_of(name), tick, trajectory)
             if older is None:
                 state.segment = state.segment.without(tick, trajectory)
             else:
@@ -272,9 +258,8 @@ class LifeRecorder:
         moved_state.vivid = self._recent_episodes.get(name, [])
 
     def restore_moved_state(self, name: str, moved_state: MovedState) -> None:
-        self._lives.put(
-            name, self._lives.get(name) or LifeHistory(moved_state.at_ms)
-        ).parent = moved_state.parent
+        life = self._lives.get(name) or LifeHistory(moved_state.at_ms)
+        self._lives.put(name, life).parent = moved_state.parent
         self._recent_episodes.put(name, moved_state.vivid)
 
     def testament(self, name: str, state: MoodState, lessons: Lessons) -> Testament:
@@ -285,7 +270,7 @@ class LifeRecorder:
         )
 
     def _trajectory(self, name: str, unfinished: Segment) -> list[Segment]:
-        return self._lives[name].trajectory(self._older.get(name, EMPTY), unfinished)
+        return self._lives[name].trajectory(self._older_of(name), unfinished)
 
 
 def _moment(row: Row, feeling: Feeling, cause: Reason) -> Moment:
@@ -317,7 +302,7 @@ def _first_of_its_kind(row: Row) -> str | None:
 
 
 def _tag(state: MoodState, at_ms: int, settings: Settings) -> EmotionalTag | None:
-    """The emotion held at `at_ms`, or else the mood. Without either, a memory has no tag."""
+    """Tag a memory with the emotion held at `at_ms`, or else with the mood unless it is neutral."""
     affect = state.affect
     mood = state.mood(at_ms, settings)
     half_life_ms = settings.mood.emotion_half_life_minutes * MINUTE_MS
