@@ -1,4 +1,4 @@
-"""Alarms: what is in danger, how much risk that cuts, and which word on a danger stands."""
+"""Alarms: what is in danger, how far that caps the risk scale, and which alarm is in force."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ class Threat(Struct, array_like=True, tag="Threat"):
     severity: float
 
 
-#: The share of risk that an alarm cuts at full severity, and how long it stands uncleared.
+#: The share of size that an alarm cuts at full severity, and how long it lasts if not cleared.
 _ALARMS: dict[AnomalyKind, tuple[float, int]] = {
     "exploit": (1.0, 24 * HOUR_MS),
     "depeg": (0.9, 24 * HOUR_MS),
@@ -27,7 +27,7 @@ class Alarm(Struct, frozen=True, gc=False, array_like=True):
     threat: Threat
     since_ms: int
     reason: str
-    #: Set if it returned when a later alarm was retracted: when it was first raised.
+    #: The original time of an alarm that was restored when a later alarm was retracted.
     raised_ms: int | None = None
 
     @property
@@ -46,9 +46,9 @@ class Alarm(Struct, frozen=True, gc=False, array_like=True):
         return abs(self.since_ms - at_ms) <= ERA_MS
 
     def added_to(self, alarms: Sequence["Alarm"]) -> list["Alarm"]:
-        """In each era the latest word on one danger to one asset stands, an all-clear included.
+        """Return `alarms` with this added. In each era, the latest for a kind and asset wins.
 
-        Of other eras only the latest is kept, which lets a backtest run beside live golems.
+        An all-clear counts as an alarm. The latest of another era is kept too, for backtests.
         """
         same = [alarm for alarm in alarms if alarm.is_about(self.threat)]
         if any(each.since_ms > self.since_ms and each.is_in_era(self.since_ms) for each in same):

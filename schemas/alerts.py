@@ -1,13 +1,13 @@
 """The `[alerts]` section of daimon.toml."""
 
 import difflib
-from functools import cache, lru_cache
+from functools import cache
 from typing import Annotated, get_args
 
 from msgspec import Meta, Struct, inspect
 
 from daimon.schemas.log import AlertCause, Row, Severity
-from daimon.schemas.rules import Condition, condition
+from daimon.schemas.rules import Condition, parse_conditions
 
 Hours = Annotated[float, Meta(ge=0, le=1e6)]
 
@@ -21,7 +21,7 @@ def _columns() -> dict[str, inspect.Type]:
 
 
 def _check(test: Condition) -> None:
-    """Now, since a rule that failed on a row would stop the stage."""
+    """Validate a condition up front, since a rule that failed on a row would stop the stage."""
     column = _columns().get(test.field)
     if column is None:
         nearest = difflib.get_close_matches(test.field, _columns(), 1)
@@ -48,13 +48,8 @@ def _check(test: Condition) -> None:
         raise ValueError(f"cannot test `{test.field} {test.test} {test.value!r}`: {wanted}")
 
 
-@lru_cache(maxsize=1_024)
-def _conditions(when: tuple[str, ...] | str) -> list[Condition]:
-    return [condition(text) for text in ((when,) if isinstance(when, str) else when)]
-
-
 class AlertRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A golem has this trouble while its rows meet all the conditions."""
+    """A user-defined alert, which is active while a golem's rows meet all of `when`."""
 
     name: Annotated[str, Meta(pattern=r"^[\w.-]{1,64}$(?!\n)")]
     when: tuple[str, ...] | str
@@ -65,9 +60,9 @@ class AlertRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.name in get_args(AlertCause):
             raise ValueError(f"the alert `{self.name}` is built in; give yours another name")
-        if not _conditions(self.when):
+        if not parse_conditions(self.when):
             raise ValueError(f"the alert `{self.name}` needs a condition in `when`")
-        for test in _conditions(self.when):
+        for test in parse_conditions(self.when):
             _check(test)
 
     @property
@@ -76,8 +71,8 @@ class AlertRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.message or (when if isinstance(when, str) else " and ".join(when))
 
     def holds(self, row: Row) -> bool:
-        """A null meets no condition. `reasons` contains any text that one of them contains."""
-        for test in _conditions(self.when):
+        """A null meets no condition. For a list, `contains` looks inside each element."""
+        for test in parse_conditions(self.when):
             value = getattr(row, test.field)
             if value is None or not test.passes("\n".join(value) if type(value) is list else value):
                 return False

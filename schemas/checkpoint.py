@@ -1,4 +1,4 @@
-"""How far a stage has got in one partition."""
+"""The progress of a task in one partition, and the records that report it."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,19 +8,18 @@ from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format,
 
 
 class StreamPosition(Struct, frozen=True):
-    #: Names the journal that this follows, so that two fleets' stores are never mixed.
+    #: The id of the journal that the task follows, so that two fleets' stores are never mixed.
     history: str
     #: The next offset to read, by topic.
     offsets: dict[str, int] = {}
-    #: How many items were read and written. Both are dense and independent of batching.
+    #: The counts of items read and written, which are sequence numbers independent of batching.
     read: int = 0
     written: int = 0
-    #: Those of the release that last wrote it, whichever rules were in force.
+    #: The versions of the release that last wrote this position.
     format_version: int = FORMAT_VERSION
     rules_version: int = RULES_VERSION
 
     def upgraded(self) -> "StreamPosition":
-        """The same place, marked as this release's."""
         return replace(self, format_version=FORMAT_VERSION, rules_version=RULES_VERSION)
 
     def check_versions(self, what: str) -> None:
@@ -58,7 +57,7 @@ class FlushRequest(Struct, frozen=True):
 
 class Lag(Struct, frozen=True):
     stage: str
-    #: In records of the stage's input; after intake, one holds a batch of events.
+    #: Counted in records of the stage's input. After intake, one record holds a batch of events.
     lag: int
     partitions: int
     #: Partitions for which no worker has a checkpoint.

@@ -11,7 +11,7 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Partitions = Annotated[int, Meta(ge=1, le=1_024)]
 WebhookFormat = Literal["daimon", "slack", "discord", "alertmanager"]
 
-#: Of the journal, where the topics are new and `partitions` is not set.
+#: The journal's partition count, if the topics are new and `partitions` is not set.
 DEFAULT_PARTITIONS = 4
 
 
@@ -27,14 +27,14 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kafka: str | None = None
     redis: str | None = None
     prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,99}$(?!\n)")] = "daimon"
-    #: Whether an embedded `publish` waits for the disk. Without, a power cut can lose a second.
+    #: Whether an embedded `publish` waits for the disk. If not, a power cut can lose a second.
     durable: bool = True
     #: How long the warehouse keeps the rows of `emotion_log` and `events`; for ever if not set.
     keep_rows_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
 
     #: Leave the data folder's files to the umask, for other users who are to read them.
     shared_folder: bool = False
-    #: On Kafka, by when the bytes of what was erased are gone. It sets the retention of new topics.
+    #: On Kafka, the deadline for erased bytes to be gone. It sets the retention of new topics.
     erasure_days: Annotated[float, Meta(ge=0.0001, le=7)] = 7.0
 
     #: Users' own file layouts by name, as written. The importers check them.
@@ -58,7 +58,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     heartbeat_interval: Seconds = 30.0
     held_interval: Seconds = 10.0
     webhook: Annotated[str, Meta(pattern="^https?://")] | None = None
-    #: Unless it is set, the URL says which.
+    #: If None, the format is inferred from the URL.
     webhook_format: WebhookFormat | None = None
     http: str | None = None
 

@@ -1,4 +1,4 @@
-"""A call's arguments and output as hashes, and errors masked, since all often hold secrets."""
+"""Hashes a call's arguments and output and masks its error, since all three often hold secrets."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _LEFT_OUT = b"; the rest is left out, since it may hold secrets"
 
 
 def digest(value: Any) -> str | None:
-    """The same for equal JSON, whether as a value or as text. A digest is its own digest."""
+    """Hash a value. Equal JSON hashes alike as a value or as text, and a digest is unchanged."""
     if value is None or (isinstance(value, str) and _DIGEST.fullmatch(value)):
         return value
     if isinstance(value, str):
@@ -40,14 +40,14 @@ def digest(value: Any) -> str | None:
 
 
 def error_digest(call: Call) -> str | None:
-    """Of a masked call. It differs if the error quoted a value and the arguments differ."""
+    """Hash a masked call's error, with its arguments if the error quoted one of their values."""
     if call.ok or not call.error:
         return None
     return digest(f"{call.error} {call.args}" if names_an_argument(call.error) else call.error)
 
 
 def checksum(event: Event) -> str:
-    """Of all but its id and time. It is too short to give the event's text away."""
+    """Hash an event without its id and time. The hash is too short to reveal the event's text."""
     content = replace(without_content(event) if type(event) is Call else event, id=None, ts=None)
     return blake2b(_canonical(content), digest_size=3).hexdigest()
 
@@ -69,7 +69,7 @@ def _masked(error: str, args: Any) -> str:
 
 
 def without_secrets(payload: bytes, *, keep_content: bool = False) -> bytes:
-    """With a call's arguments and output hashed, unless they are wanted, and any error masked.
+    """Hash a call's arguments and output, unless `keep_content` is set, and mask any error.
 
     The record need not be valid, since a dead letter keeps its bytes too.
     """
@@ -102,7 +102,7 @@ def _without_secrets(fields: dict[str, Any], keep_content: bool) -> dict[str, An
 
 
 def _stub(payload: bytes, error: Exception) -> bytes:
-    """What stands for a record that cannot be read, and so cannot be masked. It is not JSON."""
+    """Return a non-JSON substitute for a record that cannot be parsed, and so cannot be masked."""
     if payload.endswith(_LEFT_OUT):
         return payload
     head = msgspec.json.encode(claimed_fields(payload))
@@ -110,6 +110,6 @@ def _stub(payload: bytes, error: Exception) -> bytes:
 
 
 def secret_filter(settings: Settings, *, keep: bool) -> Callable[[bytes], bytes]:
-    """What a record goes through before it leaves the user's process."""
+    """Return the filter that every record passes through before it leaves the user's process."""
     is_own_kind = any(rule.type == "strategy.call" for rule in settings.rules)
     return partial(without_secrets, keep_content=keep or is_own_kind)

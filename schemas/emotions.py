@@ -55,7 +55,7 @@ class Octant(Struct, frozen=True):
 
 
 _CENTRE = Octant("neutral", "neutral", "even")
-#: By whether pleasure, arousal and dominance are at least zero.
+#: The key is whether pleasure, arousal and dominance are each at least zero.
 _OCTANTS = {
     (True, True, True): Octant("exuberant", "joy", "eager"),
     (True, True, False): Octant("dependent", "trust", "thankful"),
@@ -74,10 +74,10 @@ def octant(pad: Pad) -> Octant:
 
 
 def name_mood(pad: Pad) -> Octant:
-    """As `octant`, but a faint axis does not get to choose the name.
+    """Like `octant`, but an axis that is near zero does not decide the name.
 
-    Without pleasure either way there is no mood to name. Faint dominance goes with pleasure, or
-    caught fear, which has none, would be called hostile.
+    Pleasure near zero is neutral. Dominance near zero takes the sign of pleasure. Otherwise caught
+    fear, which has no dominance, would be called hostile.
     """
     if abs(pad.pleasure) < _FAINT or pad.magnitude() < NEUTRAL_RADIUS:
         return _CENTRE
@@ -102,7 +102,6 @@ def plutchik_word(emotion: Emotion, intensity: float) -> str:
 
 
 def episode_heading(emotion: Emotion, intensity: float) -> str:
-    """What the text of an episode begins with."""
     return f"{describe(emotion, intensity)}: "
 
 
@@ -126,7 +125,7 @@ class Feeling(Struct, frozen=True, gc=False, array_like=True):
 
     @property
     def signed_intensity(self) -> float:
-        """Below 0 unless it is pleasant."""
+        """The intensity, negated unless the feeling is pleasant."""
         return self.intensity if self.pad.pleasure > 0 else -self.intensity
 
     @property
@@ -138,6 +137,6 @@ NO_FEELING = Feeling("neutral", NEUTRAL, 0.0, 0.0, "")
 
 
 def gut_feeling(strength: float) -> Feeling:
-    """What past experience stirs by itself. `strength` is its valence times its confidence."""
+    """Return the feeling of a gut verdict. `strength` is its valence times its confidence."""
     emotion: Emotion = "trust" if strength > 0 else "fear"
     return Feeling(emotion, PROTOTYPES[emotion], 0.6 * abs(strength), 0.6, "safety")

@@ -13,6 +13,11 @@ class DaimonError(Exception):
 class InvalidInput(DaimonError, ValueError):
     """An event or argument is wrong. In a stream it becomes a dead letter."""
 
+    def __init__(self, *args: object, field: str | None = None) -> None:
+        super().__init__(*args)
+        #: The top-level field of the event that is at fault, if that is known.
+        self.field = field
+
 
 class InvalidSettings(DaimonError, ValueError):
     """A setting, or the layout of a topic or store, cannot be used."""

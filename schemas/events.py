@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from daimon.schemas import limits
 from daimon.schemas.emotions import Disposition
+from daimon.schemas.errors import InvalidInput
 from daimon.schemas.pad import Pad, Signed, Unit
 
 #: The part of a `type` before the dot. At equal times intake takes them in this order, so that
@@ -41,17 +42,17 @@ def clade_of(golem: str) -> str | None:
 
 
 def partition_key_of_golem(golem: str) -> str:
-    """Its clade, or for a lone golem its own name. A home is never split between partitions."""
+    """Return the golem's clade, or its own name if it has none. A clade is never split."""
     return golem.partition("/")[0]
 
 
 def partition_of(partition_key: str, partitions: int) -> int:
-    """Part of the stored format: changing it would part golems from their state."""
+    """This hash is part of the stored format: a change would separate golems from their state."""
     return crc32(partition_key.encode()) % partitions
 
 
 def default_event_id(subject: str, at_ms: int) -> str:
-    """For an event that has no id. An offset would differ between the two modes."""
+    """Return the id of an event that has none. An offset would differ embedded and on Kafka."""
     return f"{subject}@{at_ms}"
 
 
@@ -123,7 +124,8 @@ class Position(GolemEvent, kw_only=True, tag="strategy.position"):
 
     def __post_init__(self) -> None:
         if self.exposure and not self.watch:
-            raise ValueError("`watch` is false, which lets the asset go, so `exposure` must be 0")
+            problem = "`watch` is false, which lets the asset go, so `exposure` must be 0"
+            raise InvalidInput(problem, field="watch")
 
 
 class Outcome(GolemEvent, kw_only=True, tag="strategy.outcome"):
@@ -230,7 +232,8 @@ class Knowledge(GolemEvent, kw_only=True, tag="strategy.knowledge"):
         if self.source and self.to:
             raise ValueError("with `source`, `golem` is the one who is told, so leave out `to`")
         if self.source == self.golem:
-            raise ValueError("`source` is the golem itself; leave it out to share with the clade")
+            problem = "`source` is the golem itself; leave it out to share with the clade"
+            raise InvalidInput(problem, field="source")
 
 
 class Born(GolemEvent, kw_only=True, tag="mortality.born"):

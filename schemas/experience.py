@@ -11,7 +11,7 @@ from daimon.schemas.pad import Pad
 Verdict = Literal["unknown", "warning", "neutral", "confident"]
 LifeArc = Literal["redemptive", "contaminating", "progressive", "tragic", "stable"]
 
-#: Of confidence before a gut feeling has a verdict, and of valence before it takes a side.
+#: A gut verdict needs this much confidence, and is neutral up to this absolute valence.
 VERDICT_THRESHOLD = 0.3
 
 
@@ -20,7 +20,7 @@ class TrackRecord(Struct, gc=False):
 
     calls: int = 0
     failures: int = 0
-    #: The same, with the old fading and a long outage counted as a short one.
+    #: The same counts with exponential decay, and with a long outage counted as a short one.
     recent_calls: float = 0.0
     recent_failures: float = 0.0
     #: Failures in a row, up to now.
@@ -28,12 +28,12 @@ class TrackRecord(Struct, gc=False):
     last_error: str | None = None
     #: The hashes of the arguments that failed last, and have not worked since.
     failed_args: list[str] = []
-    #: Of the calls that came next in a run after it had worked, with the old fading.
+    #: Decayed counts of the calls that followed a success of this tool in the same run.
     next_calls: float = 0.0
     next_failures: float = 0.0
     #: The time of the newest call.
     latest_ms: int | None = None
-    #: Calls are numbered, for retractions: the number of the last, and of the last that worked.
+    #: The sequence numbers of the latest call and the latest success, for retractions.
     serial: int = 0
     worked_serial: int = 0
 
@@ -64,7 +64,7 @@ class Marker(Struct, gc=False):
 
 
 def situation_key(traits: list[str]) -> str:
-    """Of the marker for exactly these traits, which are sorted and distinct."""
+    """Return the marker key for exactly these traits, which must be sorted and distinct."""
     return f"{'signature' if len(traits) > 1 else 'trait'}:{'|'.join(traits)}"
 
 
@@ -97,7 +97,7 @@ def unknown_gut() -> Gut:
 
 
 class Vetted(Struct, frozen=True):
-    """Of a call about to be made. `calls`, `failures` and `last_error` are the clade's."""
+    """The forecast for a planned call. `calls`, `failures` and `last_error` are the clade's."""
 
     failure_chance: float
     verdict: Verdict
@@ -109,7 +109,7 @@ class Vetted(Struct, frozen=True):
 
 
 class Belief(Struct, gc=False):
-    """That situations with all of `traits` turn out well (`bias` above 0) or badly.
+    """A belief that situations with all of `traits` turn out well (`bias` above 0) or badly.
 
     A situation must also have one word of each of `trait_filters`.
     """
@@ -145,7 +145,7 @@ class Learned(Struct):
 
 
 class Ruling(Struct, frozen=True):
-    """On one piece of a proposal. `applied` is the valence change or bias after clamping."""
+    """The decision on one piece of a proposal. `applied` is its value after clamping."""
 
     kind: str
     target: str
@@ -220,7 +220,7 @@ class Testament(Struct, frozen=True, kw_only=True):
     arc: LifeArc
     arc_confidence: float
     summary: str
-    #: The last tick of each stretch of life, and how pleasant that stretch was.
+    #: The last tick of each segment of the life, and the mean pleasure in that segment.
     trajectory: list[tuple[int, float]]
     peaks: list[Moment]
     milestones: dict[str, Moment]

@@ -86,12 +86,12 @@ class Row(LogRow, tag="Row"):
     wandered_to: str | None = None
     pnl_pct: float | None = None
     drawdown_pct: float | None = None
-    #: As `asset_scale`, for a trade on each side.
+    #: The `asset_scale` for a long and for a short trade.
     long_scale: float | None = None
     short_scale: float | None = None
     #: Why the run of its latest call is stuck, if it is.
     stuck: str | None = None
-    #: The row that was made at the time is gone, and a later release has computed this one.
+    #: True if the original row is gone, and a later release has computed this one.
     recomputed: bool = False
     #: The codes of `cause` and `reasons`. Rows from before 0.3 have none.
     cause_code: str | None = None
@@ -101,7 +101,7 @@ class Row(LogRow, tag="Row"):
 
 
 class DeadLetter(LogRow, tag="DeadLetter"):
-    """A refused record. `id` is its place in its input topic."""
+    """A refused record. `id` is its origin: its source and offset."""
 
     source: str
     reason: str
@@ -123,13 +123,13 @@ class Alert(LogRow, tag="Alert"):
     message: str
     severity: Severity = "warning"
     state: AlertState = "open"
-    #: Shared by the notices of one incident. None in those of release 0.1, which never end.
+    #: The id that an incident's notices share. None in alerts of release 0.1, which never end.
     incident: str | None = None
     notice: int = 1
     #: False for an update that is not worth a message to a person.
     post: bool = True
     causes: list[str] = []
-    #: The first few of those that are hit, and how many they are.
+    #: The first few affected golems, and the number of all affected golems.
     golems: list[str] = []
     hit: int | None = None
 
@@ -174,7 +174,7 @@ class CallRow(LogRow, tag="CallRow"):
     run: str | None
     #: When its run began, which tells it from an earlier run of the same name.
     started: int
-    #: Its place in that run, from 1.
+    #: The call's position in that run, from 1.
     step: int
     tool: str
     ok: bool
@@ -185,12 +185,12 @@ class CallRow(LogRow, tag="CallRow"):
     tokens: int | None
     cost: float | None
     duration_ms: float | None
-    #: What `vet` would have said just before it.
+    #: The forecast that `vet` would have given just before the call.
     failure_chance: float
-    #: Why its run was stuck after it.
+    #: Why the run was stuck after this call, if it was.
     stuck: str | None
     tick: int = 0
-    #: What was advised for its run just before it.
+    #: The tier that was advised for the run just before the call.
     tier: int = 0
     user: str | None = None
     text_key: str | None = None

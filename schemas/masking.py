@@ -1,8 +1,8 @@
-"""Taking secrets and personal values out of an error's text.
+"""Removes secrets and personal values from an error's text.
 
-`mask_error` gives what may be stored and shown to the run that met the error. `error_pattern` gives
-what other runs and webhooks may see. Both leave their own results unchanged, so every way in can
-apply them.
+`mask_error` returns what may be stored and shown to the run that met the error. `error_pattern`
+returns what other runs and webhooks may see. Both are idempotent, so any entry point may apply
+them.
 """
 
 import re
@@ -95,7 +95,7 @@ _PATTERN_PARTS = re.compile(
 
 
 def mask_error(error: str, args: Any = None) -> str:
-    """On one line and of bounded length, with each value of `args` replaced by its name.
+    """Return one line of bounded length, with each value of `args` replaced by its name.
 
     The kind of error, status and exit codes, dates and the names of arguments stay.
     """
@@ -189,7 +189,7 @@ def _is_random(word: str) -> bool:
 
 
 def _cut(text: str) -> str:
-    """Between words, since half of a word or of a placeholder could be masked differently."""
+    """Truncate between words, since half a word or placeholder could be masked differently."""
     if len(text) <= ERROR_LENGTH:
         return text
     end = text.rfind(" ", ERROR_LENGTH - _LONGEST_WORD, ERROR_LENGTH + 1)

@@ -20,7 +20,7 @@ from daimon.schemas.pad import NEUTRAL, Pad
 
 #: The trigger of the first row under the new name.
 MOVED = "mortality.moved"
-#: How the source of a move's entries starts.
+#: The prefix of the `source` of a move's journal entries.
 MOVE_SOURCE = "move-"
 
 
@@ -33,7 +33,7 @@ class HeardClaim(Struct, frozen=True):
 
 
 class MovedState(Struct):
-    """What its own events do not give again, because others or requests had a part in it."""
+    """The state that replaying a golem's own events cannot rebuild, since others shaped it."""
 
     markers: list[Marker] = []
     beliefs: list[Belief] = []
@@ -42,7 +42,7 @@ class MovedState(Struct):
     peers: list[Peer] = []
     hearsay: list[HeardClaim] = []
     alarms: list[Alarm] = []
-    #: Its last tick, its present, and the time of its newest own event or price.
+    #: The golem's last tick, its clock, and the time of its newest own event or price.
     tick: int = 0
     at_ms: int = 0
     active_ms: int | None = None
@@ -51,7 +51,7 @@ class MovedState(Struct):
     gut_scale: float = 1.0
     gut_reason: str = ""
     parent: str | None = None
-    #: The episodes that it can feel again.
+    #: The latest episodes, which mind wandering can replay.
     vivid: list[Moment] = []
 
 
@@ -62,13 +62,13 @@ class MoveStep(Struct, omit_defaults=True):
     step: Literal["start", "event", "shared", "memories", "end"]
     #: The golem's earlier names, the latest first.
     former_names: list[str]
-    #: Of an event: its place in the old journal, by which a repeated move skips it; and the tick
-    #: that it had, by which memories are named. That is 0 if its row has expired, or it had none.
+    #: For an event, its index in the old journal, by which a retried move skips it, and its old
+    #: tick, by which memories are named. `tick` is 0 if the event had no row or the row expired.
     place: int = 0
     tick: int = 0
     #: What erasures can select a memory's text by. `user` is a digest.
     memory_id: str | None = None
     user: str | None = None
     moved_state: MovedState | None = None
-    #: Of the start: the old name is retired, so only an interrupted move may go on.
+    #: Set on the start step if the old name is retired, so only an interrupted move may go on.
     is_retired: bool = False

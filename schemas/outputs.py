@@ -86,7 +86,7 @@ class Advice(Struct, frozen=True, gc=False, kw_only=True):
     valid_until: int
     #: Why the run that was asked about, or else that of the latest call, is getting nowhere.
     stuck: str | None = None
-    #: The code of each of `reasons`. Advice from before 0.3 has none.
+    #: The stable code of each of `reasons`, listed in docs/log.md. Advice from before 0.3 has none.
     reason_codes: list[str] = []
 
 
@@ -97,7 +97,7 @@ class Effort(Struct, frozen=True, gc=False):
     tier: int
     temperature: float
     stuck: str | None = None
-    #: After this it counts as abandoned.
+    #: After this event time, the run counts as abandoned.
     expires_ms: int = 0
 
 
@@ -115,7 +115,7 @@ class Sizing(Struct, frozen=True, gc=False, omit_defaults=True):
     #: The golem's own factor, and why it is below 1.
     golem_scale: float = 1.0
     reasons: list[str] = []
-    #: The settings in force that bear on it, where they are not the defaults.
+    #: The sizing settings that differ from the defaults.
     settings: dict[str, float | str] = {}
     reason_codes: list[str] = []
 
@@ -150,5 +150,5 @@ class Cortical(Struct, frozen=True, gc=False, kw_only=True):
     wants_reflection: bool
     #: None only if release 0.1 wrote this.
     sizing: Sizing | None = None
-    #: For a run that has made no call yet, if `advice` is coloured by another.
+    #: The effort for a run with no calls yet. Set when `advice` includes another run's effort.
     fresh_run: Effort | None = None

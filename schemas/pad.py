@@ -90,6 +90,6 @@ def _inside(pleasure: float, arousal: float, dominance: float) -> Pad:
 
 
 def decay_factor(elapsed_ms: float, half_life_ms: float) -> float:
-    """The share of something that is left after `elapsed_ms`. Time never runs backwards."""
+    """Return the share left after `elapsed_ms` of exponential decay. Negative time gives 1."""
     left: float = 0.5 ** (elapsed_ms / half_life_ms) if elapsed_ms > 0 else 1.0
     return left

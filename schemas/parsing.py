@@ -30,8 +30,8 @@ _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 _KINDS: tuple[type[Event], ...] = (*BUILT_IN, Request)
 _decode_event: Callable[[bytes], AnyEvent] = msgspec.json.Decoder(BuiltIn | Request).decode
 _decode_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-#: A refusal starts with its field. Without one of these three, an event would be another event.
-_FIELD_AT_FAULT = re.compile(r"`(?!(?:golem|clade|id)\b)(\w+)")
+#: Finds the top-level field in msgspec's error. The fields that identify an event are skipped.
+_MSGSPEC_PATH = re.compile(r" - at `\$\.(?!(?:golem|clade|id)\b)(\w+)[^`]*`$")
 BOM = b"\xef\xbb\xbf"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _BRACKETS = re.compile(rb"[][{}]")
@@ -68,23 +68,26 @@ class Parser:
                 return OwnEvent(id=head.id, ts=head.ts, golem=head.golem, kind=kind, fields=fields)
             return _decode_event(payload)
         except msgspec.ValidationError as error:
-            raise InvalidInput(self._explain(str(error))) from None
+            path = _MSGSPEC_PATH.search(str(error))
+            # msgspec wraps an error that an event's `__post_init__` raises, and gives it no path.
+            field = path[1] if path else getattr(error.__cause__, "field", None)
+            raise InvalidInput(self._explain(str(error)), field=field) from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InvalidInput(_explain_syntax(payload, error)) from None
 
     def parse_journalled(self, payload: bytes) -> AnyEvent:
-        """As `parse`, for a record that an intake has accepted, perhaps in an earlier release.
+        """Parse a record that intake has accepted, perhaps in an earlier release.
 
         That release skipped the fields it did not know, whatever they held. So an optional field
-        that is invalid today is left out, and the event stays accepted.
+        that is invalid today is dropped, and the event stays accepted.
         """
         try:
             return self.parse(payload)
         except InvalidInput as error:
-            if named := _FIELD_AT_FAULT.match(str(error)):
+            if error.field:
                 with suppress(InvalidInput, msgspec.DecodeError, UnicodeDecodeError):
                     fields = _decode_raw_fields(payload.removeprefix(BOM))
-                    if fields.pop(named[1], None) is not None:
+                    if fields.pop(error.field, None) is not None:
                         return self.parse_journalled(msgspec.json.encode(fields))
             raise
 
@@ -131,7 +134,7 @@ def parser_for(settings: Settings) -> Parser:
 
 
 def explain(message: str) -> str:
-    """msgspec's complaint, with the field first and patterns put into words."""
+    """Reword msgspec's error, with the field first and regular expressions put into words."""
     problem, _, path = message.rpartition(" - at ")
     if not problem:
         return message[:300]
@@ -141,7 +144,7 @@ def explain(message: str) -> str:
 
 
 def is_nested_deeper(text: bytes, limit: int) -> bool:
-    """Told without parsing, since a parser's own limit depends on how deep the stack already is."""
+    """Count brackets without parsing, since a parser's own limit depends on the current stack."""
     if text.count(b"{") + text.count(b"[") <= limit:
         return False
     depth = 0

@@ -1,7 +1,7 @@
-"""What the stages hand to one another. None of it is public, but all of it is stored.
+"""The records that stages pass to one another. They are internal, but they are stored.
 
-A new field goes last and has a default, so that records already written still decode. Tags are
-spelt out, so that a class can be renamed without changing what is stored.
+Records are encoded as arrays. A new field goes last and has a default, so that old records still
+decode. Tags are spelt out, so that renaming a class does not change what is stored.
 """
 
 from typing import Any, cast
@@ -27,7 +27,7 @@ class Record(Struct, array_like=True):
 
 
 class InputRecord(Struct, gc=False):
-    """A record as it reached intake. Our own clients add a `label` and number what they send."""
+    """A record as it reached intake. Daimon's clients add a `label` and a sequence `number`."""
 
     source: str
     offset: int
@@ -39,10 +39,10 @@ class InputRecord(Struct, gc=False):
 
 
 class JournalEntry(Record, tag="Entry"):
-    """One input record in the journal: its bytes as they came, less what was masked or withheld.
+    """One input record in the journal: its original bytes, less secrets and erasable text.
 
-    `source` and `offset` are its identity. A fleet-wide event stands in every partition, and in
-    all but the first it is a `copy`.
+    `source` and `offset` identify the entry. A fleet-wide event is written to every partition, with
+    `copy` set in all but the first. `refused` is the reason if intake rejected the record.
     """
 
     source: str
@@ -72,11 +72,11 @@ class JournalEntry(Record, tag="Entry"):
 class SettingsChanged(Record, tag="Configure"):
     """The settings in force from here on."""
 
-    #: `Settings`. It is decoded untyped, since an old journal has some that no longer exist.
+    #: A `Settings`, decoded untyped because an old journal has settings that no longer exist.
     stored: Any
     #: Never read. It holds the place of a field in records of format 1.
     unused: int = 1
-    #: Restored from an export, and so not those of a running intake.
+    #: True if restored from an export, and not written by a running intake.
     imported: bool = False
 
     def __post_init__(self) -> None:
@@ -124,7 +124,7 @@ class PriceReading(Record, tag="Reading"):
 
 
 class PositionUpdated(Record, tag="Held"):
-    """A position was reported, with the latest reading and the alarms of its asset in reach."""
+    """A position was reported. The record carries its asset's latest reading and alarms."""
 
     asset: str
     reading: PriceReading | None
@@ -144,9 +144,9 @@ class VitalityUpdated(Record, tag="Vitality"):
 
 
 class ActionResult(Record, tag="Result"):
-    """Something went well or badly; `streak` counts setbacks in a row.
+    """An action succeeded or failed. `streak` counts consecutive setbacks.
 
-    `signal` is how well, from -1 to 1, against the golem's own history.
+    `signal` scores the result from -1 to 1, relative to the golem's own history.
     """
 
     streak: int
@@ -155,12 +155,12 @@ class ActionResult(Record, tag="Result"):
     pnl_pct: float | None = None
     #: Whose prediction it was, if not the golem's own.
     source: str | None = None
-    #: The memories to credit with it.
+    #: The memories that are credited with the result.
     memory_ids: tuple[str, ...] = ()
 
 
 class EmotionClaimed(Record, tag="Claimed"):
-    """A model's account of the latest emotion; no feeling if its reply could not be read."""
+    """A model's account of the latest emotion. `feeling` is None if its reply was unreadable."""
 
     feeling: Feeling | None
     trigger: str
@@ -179,16 +179,16 @@ class KnowledgeShared(Record, tag="Shared"):
     valence: float | None
     traits: list[str]
     text: str | None = None
-    #: Who said it to the golem, if the golem is not the one who shares.
+    #: The sender, if the golem is the listener and not the one who shares.
     source: str | None = None
-    #: What `text` itself says, which counts if no `valence` was given.
+    #: The sentiment of `text`, which is used if no `valence` was given.
     read_valence: float = 0.0
 
 
 class Birth(Record, tag="Birth"):
     baseline: Pad | None
     parent: str | None
-    #: Those that stood for its parent.
+    #: The alarms that were active for the parent.
     alarms: tuple[Alarm, ...] = ()
 
 
@@ -198,7 +198,7 @@ class Death(Record, tag="Death"):
 
 
 class Revival(Record, tag="Revival"):
-    """How the golem was doing when it was declared dead, and the present of each asset it held."""
+    """The golem's vitals when it was declared dead, and the current state of each asset it held."""
 
     holdings: list[PositionUpdated]
     vitality: float
@@ -213,18 +213,18 @@ class KnowledgeRetracted(Record, tag="Untold"):
     at_ms: int
     source: str
     traits: list[str]
-    #: Of its text, if an earlier release journalled that.
+    #: The `text_fingerprint` of the knowledge, if an earlier release journalled its text.
     fingerprint: bytes | None = None
-    #: Of the retraction's own place among the texts.
+    #: The retraction's position in the text store. Only earlier texts are erased.
     text_key: str | None = None
 
 
 class EventRetracted(Record, tag="Retracted"):
-    """`of` is the event's id. `streak` is the golem's run of setbacks without it."""
+    """`of` is the retracted event's id. `streak` is the golem's run of setbacks without it."""
 
     of: str
     streak: int
-    #: If it was an alarm: the earlier one that it had replaced, or else an all-clear.
+    #: For a retracted alarm, the earlier alarm that it had replaced, or else an all-clear.
     restored_alarm: Alarm | None = None
     was_memory: bool = False
     knowledge: KnowledgeRetracted | None = None
@@ -235,12 +235,12 @@ class RunProgress(Record, tag="RunProgress"):
 
     run: str
     logged: CallRow | RunEnd
-    #: A moving average of its errors, and how many came in a row.
+    #: A moving average of the run's errors, and the count of consecutive errors.
     errors: float = 0.0
     streak: int = 0
     #: The golem's runs whose state was freed: this one if it ended, and any that were abandoned.
     closed: list[str] = []
-    #: How often the clade's calls have failed after one like this worked.
+    #: The failure rate of the clade's calls that followed a successful call of this tool.
     next_failure_rate: float = 0.0
 
 
@@ -264,21 +264,23 @@ EventDetail = (
 
 
 class Reaction(Struct, array_like=True, gc=False):
+    """How one golem appraises an event. `exposure` is its position in the event's asset."""
+
     golem: str
     feeling: Feeling
     regime: str
-    #: Set for a sample (a price, vitals): how far from baseline it would hold the mood.
+    #: For a price or vitals, the share of `feeling.pad` at which a steady feed would hold the mood.
     weight: float | None = None
     exposure: float = 0.0
 
 
 _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", "mortality.retired", MOVED})
-#: All of these can come from outside the golem's own loop.
+#: These triggers do not show that the golem is running, since others can send them.
 _NOT_ACTIVITY = _CORRECTIONS | {"memory.remember", "market.anomaly", "market.regime"}
 
 
 class AppraisedEvent(Record, tag="Appraised"):
-    """One event, as felt by the golems that it reached in one clade."""
+    """One event, with the reactions of the golems that it reached in one clade."""
 
     origin: str
     event_id: str
@@ -290,7 +292,7 @@ class AppraisedEvent(Record, tag="Appraised"):
     reactions: list[Reaction]
     detail: EventDetail | None = None
     text_key: str | None = None
-    #: Standing alarms on everything, for a golem that was not there when they were raised.
+    #: Active alarms on all assets, for a golem that did not exist when they were raised.
     alarms: tuple[Alarm, ...] = ()
     move_step: MoveStep | None = None
     #: Set for an alarm or a regime that was sent to a clade or the fleet.
@@ -298,7 +300,7 @@ class AppraisedEvent(Record, tag="Appraised"):
 
     @property
     def is_silent(self) -> bool:
-        """Whether it is history that a move has brought, which must affect the golem alone."""
+        """Whether a move is replaying this event, so that it logs nothing and is not caught."""
         return self.move_step is not None and self.move_step.moved_state is None
 
     @property
@@ -308,7 +310,7 @@ class AppraisedEvent(Record, tag="Appraised"):
 
     @property
     def is_external(self) -> bool:
-        """Whether its time comes from another clock than the golem's, such as an operator's."""
+        """Whether `at_ms` is from a clock other than the golem's, such as an operator's."""
         return self.is_broadcast or self.trigger in _CORRECTIONS
 
 
@@ -341,7 +343,7 @@ class KnowledgeDelivered(Record, tag="Told"):
 
 
 class BeliefsUpdated(Record, tag="Noted"):
-    """What a golem's prompt block may say of its beliefs and rolling text has changed."""
+    """The beliefs or the notes that go into a golem's prompt block have changed."""
 
     golem: str
     beliefs: list[str]
@@ -383,7 +385,7 @@ class PendingRequest(Record, tag="Asked"):
 
 
 class GolemRestored(Record, tag="Resumed"):
-    """A golem that had ended is active again, so every stage brings its state back for good."""
+    """An evicted golem is active again, so every stage reloads its state and keeps it loaded."""
 
     golem: str
 
@@ -393,16 +395,16 @@ class MemoryRetracted(Record, tag="Unremembered"):
 
     golem: str
     id: str
-    #: For an episode, whose id is a tick that an upgrade may not have known: the event's time. And
-    #: its trigger, if the two tell it from the golem's other events.
+    #: An episode's id is a tick, which an upgrade may have changed, so it is also matched by the
+    #: event's time and trigger. `trigger` is None if another event has the same two.
     at_ms: int | None = None
     trigger: str | None = None
-    #: Of the retraction's own place among the texts.
+    #: The retraction's position in the text store. Only earlier texts are erased.
     text_key: str | None = None
 
 
 class GolemEvicted(Record, tag="Ended"):
-    """The golem is dead or long idle, so every stage releases its state from memory."""
+    """The golem is dead or long idle, so every stage evicts its state from memory."""
 
     golem: str
 
@@ -455,7 +457,7 @@ class MemoriesMoved(Record, tag="Adopted"):
     text_key: str | None
 
 
-#: What the stages fold. Settings travel beside them all.
+#: The inputs of the stages. `SettingsChanged` can appear in any of these streams too.
 AppraisalInput = JournalEntry | Heartbeat | UpgradeItem
 AffectRecord = (
     AppraisedEvent
@@ -473,7 +475,7 @@ AffectRecord = (
     | MemoriesMoved
     | UpgradeItem
 )
-#: All that the log holds beside its rows.
+#: Everything in the log other than the rows of `emotion_log`.
 SideItem = (
     DeadLetter
     | Alert
@@ -500,7 +502,7 @@ JournalItem = AppraisalInput | SettingsChanged
 AffectItem = AffectRecord | SettingsChanged
 LogItem = LogRecord | SettingsChanged
 
-#: Those that name the journal entry they came from, and so can be quarantined.
+#: The records that name the journal entry they came from, and so can be quarantined.
 HasOrigin = (
     JournalEntry
     | AppraisedEvent

@@ -55,7 +55,7 @@ class Condition(NamedTuple):
     value: Any
 
     def passes(self, found: Any) -> bool:
-        """For a value that is known to be of a type that it can test."""
+        """Test a value that is known to have a suitable type."""
         return _TESTS[self.test](found, self.value)
 
     def holds(self, fields: Mapping[str, Any]) -> bool:
@@ -75,7 +75,11 @@ class Condition(NamedTuple):
 
 
 @lru_cache(maxsize=4_096)
-def condition(text: str) -> Condition:
+def parse_conditions(when: tuple[str, ...] | str) -> list[Condition]:
+    return [_parse_condition(text) for text in ((when,) if isinstance(when, str) else when)]
+
+
+def _parse_condition(text: str) -> Condition:
     """Read `failed > 0`, `tool == "search"` or `tags contains "urgent"`."""
     if match := _CONDITION.fullmatch(text):
         field, test, literal = match.groups()
@@ -115,8 +119,4 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(f"a rule's type must be `strategy.<name>`, not {self.type!r}")
         if self.type in RESERVED:
             raise ValueError(f"`{self.type}` is built in; give your own kind another name")
-        self.conditions()
-
-    def conditions(self) -> list[Condition]:
-        texts = (self.when,) if isinstance(self.when, str) else self.when
-        return [condition(text) for text in texts]
+        parse_conditions(self.when)

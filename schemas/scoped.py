@@ -1,4 +1,4 @@
-"""The settings of one golem: the fleet's, under its clade's, under its own."""
+"""One golem's settings: the fleet's, overridden by its clade's and then by its own."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,12 +13,12 @@ SECTIONS = (
     "mood", "market", "mortality", "contagion", "appraisal", "markers", "advice", "memory",
     "associations", "alerts",
 )  # fmt: skip
-#: What a worker has one of for all its golems.
+#: These settings cannot be overridden, since a worker shares them among all its golems.
 _OF_THE_FLEET = (("memory", "model"), ("memory", "index_budget_mb"))
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
-    """Raises `msgspec.ValidationError` if they are not valid."""
+    """Apply `overrides`, or raise `msgspec.ValidationError` if they are not valid."""
     for name, section in overrides.items():
         if name not in SECTIONS or not isinstance(section, Mapping):
             raise msgspec.ValidationError(
@@ -36,10 +36,7 @@ def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
 
 
 class ScopedSettings:
-    """Each clade's and golem's settings are worked out once.
-
-    `former_names` may grow, but must have a golem before that is asked for.
-    """
+    """Caches merged settings, so a moved golem must enter `former_names` before its lookup."""
 
     def __init__(self, settings: Settings, former_names: Mapping[str, Sequence[str]] = {}) -> None:
         self.fleet = settings
@@ -71,9 +68,9 @@ class ScopedSettings:
 def layers(
     settings: Settings, golem: str, former_names: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """What lies over the fleet's settings for a golem, lowest first, each with whose it is.
+    """Yield a golem's overrides, lowest priority first, each with a label for its source.
 
-    A golem that has moved keeps the section of its former name, until it is given one of its own.
+    A golem that has moved keeps the section of its former name until it is given its own.
     """
     if (clade := clade_of(golem)) and clade in settings.clades:
         yield f"clade {clade}", settings.clades[clade]

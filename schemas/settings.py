@@ -134,9 +134,9 @@ DEFAULTS = Settings()
 
 
 class UnstatedSettings(Settings, frozen=True):
-    """Those of a process that was given none, and so keeps the settings that are journalled.
+    """The settings of a process that was given none, and so keeps the journalled settings.
 
-    Its sections are the defaults with `changes`, which stand in until those are known.
+    Until those are known, its sections are the defaults with `changes` applied.
     """
 
     #: By section and key: what `DAIMON_*` variables set.
@@ -191,6 +191,6 @@ def pop_removed(fields: dict[str, Any]) -> list[RemovedSetting]:
 
 
 def stored_settings(fields: dict[str, Any]) -> Settings:
-    """Settings as any release stored them. Those that no longer exist are read past."""
+    """Decode settings as any release stored them, ignoring any that no longer exist."""
     pop_removed(fields)
     return convert(fields, Settings)

@@ -1,4 +1,4 @@
-"""The rows of the tables of what golems hold now. They are copied from the stages' state."""
+"""The rows of the SQL tables that show current state. They are copied from the stages."""
 
 from daimon.schemas.log import LogRow
 

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-#: In the journal, where an event's text was.
+#: This replaces an event's text in the journal.
 PLACEHOLDER = "[withheld]"
 #: The payload of a dead letter whose text was erased.
 ERASED = b"[erased]"
@@ -23,16 +23,16 @@ TextKind = Literal["memory", "knowledge", "call", "refused", "erasure", "effect"
 class TextReference(Struct, frozen=True, gc=False, array_like=True):
     """The key of an event's text, and what the rules need to know of that text."""
 
-    #: Made from the event's arrival, and never from its content.
+    #: The key is derived from the event's arrival, and never from its content.
     key: str
     #: False for a request or a retraction, whose record is never stored apart.
     has_text: bool = False
-    #: Of the whole event, to tell a repeat from another event with its id.
+    #: A hash of the whole event, to tell a duplicate from another event with the same id.
     checksum: str = ""
-    #: Of a call's error, to tell whether the next one is the same.
+    #: A hash of a call's error, to tell whether the next error is the same.
     error: str | None = None
     vector_size: int = 0
-    #: Read from shared knowledge.
+    #: The sentiment of shared knowledge.
     valence: float = 0.0
 
 
@@ -46,15 +46,15 @@ class Text(Struct, gc=False, array_like=True):
     #: A digest of the user's name.
     user: str | None = None
     event_id: str | None = None
-    #: `text_fingerprint` its text, or of its error's pattern.
+    #: The `text_fingerprint` of the text, or of its error's pattern.
     fingerprint: bytes | None = None
 
 
 class Erased(Struct, array_like=True, tag="Erased"):
-    """What retrieval has erased, for whatever else has a copy."""
+    """The texts and memories that retrieval has erased, so that other stores can erase them too."""
 
     keys: list[str]
-    #: Each is a golem and an id: of a memory, or of a duplicate that one of those had absorbed.
+    #: `(golem, id)` pairs of the erased memories, and of the duplicates merged into them.
     memories: list[tuple[str, str]]
     aliases: list[tuple[str, str]]
 
@@ -68,12 +68,12 @@ class Erased(Struct, array_like=True, tag="Erased"):
 
 
 class Texts(Protocol):
-    """One partition's texts. A search finds the keys of those from before the erasure `before`."""
+    """One partition's texts. A search returns only keys that precede the erasure key `before`."""
 
     def get(self, key: str) -> bytes | None: ...
 
     def question(self, origin: str, key: str) -> bytes | None:
-        """The request with its question, for as long as that is at hand."""
+        """Return the request with its question, for as long as that is still available."""
 
     def add(self, text: Text) -> None: ...
 
@@ -82,15 +82,15 @@ class Texts(Protocol):
     def of_events(
         self, golem: str, kind: TextKind, event_ids: Collection[str], before: str
     ) -> list[str]:
-        """Those of that kind, and refused records with those ids."""
+        """Find the texts of that kind, and the refused records, that have these event ids."""
 
     def of_fingerprint(
         self, golem: str, kind: TextKind, fingerprint: bytes, before: str
     ) -> list[str]:
-        """The golem's own memories, or the knowledge that anyone in its clade shared."""
+        """Find the golem's own memories, or the knowledge that anyone in its clade shared."""
 
 
 def text_fingerprint(text: str) -> bytes:
-    """Equal for texts that differ only in capitals, spacing or a last full stop."""
+    """Hash a text, ignoring case, spacing and trailing full stops."""
     plain = " ".join(text.casefold().split()).rstrip(".")
     return blake2b(plain.encode(), digest_size=8).digest()

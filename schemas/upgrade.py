@@ -3,9 +3,9 @@
 An upgrade folds the journal again by today's rules, but keeps the stored log and memory store as
 data. An import of an export does the same. In the journal, or spliced into it, they read:
 
-    Upgrade, entries that the log covers, Handover, entries that it may not, Upgraded
+    Upgrade, entries that the log covers, UpgradeCutover, entries that it may not, Upgraded
 
-The log's *tail* is what it already holds of the entries after the handover. Only a store that was
+The log's *tail* is what it already holds of the entries after the cutover. Only a store that was
 killed, or exported while it ran, has one.
 """
 
@@ -39,8 +39,8 @@ class StoredTicks(Struct, gc=False, array_like=True):
     first: int
     before_tail: int = 0
     last: int = 0
-    #: Of its latest felt events before the tail, and of all its own events in the tail. At the
-    #: handover, `tail` becomes `anchors`.
+    #: The anchors of the latest felt events before the tail, and of all own events in the tail. At
+    #: the cutover, `tail` becomes `anchors`.
     anchors: bytes = b""
     tail: bytes = b""
     #: How many bytes of `anchors` the refold has passed.
@@ -53,22 +53,22 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
     """What a refold needs to know of the stored log. None of it depends on a release's rules."""
 
     name: str
-    #: For a store that is upgraded in place: where the handover goes, and the log's next number.
+    #: For a store that is upgraded in place: where the cutover goes, and the log's next number.
     cut: JournalPosition | None = None
     next_number: int = 0
     #: For an import: the source of its entries.
     source: str | None = None
-    #: How many partitions stored the log. Each has a handover of its own.
+    #: How many partitions stored the log. Each has a cutover of its own.
     partitions: int = 1
     #: The partitions whose log has no `events`, which the refold then writes.
     without_events: list[int] = []
-    #: Whether the rows between the handover and the end were once made, and have been lost.
+    #: Whether the rows between the cutover and the end were once made, and have been lost.
     recomputes: bool = False
     #: Whether the refold must make the memories of the tail's rows. Kafka's log has them already,
     #: but an embedded warehouse holds only rows.
     feeds_retrieval: bool = False
     ticks: dict[str, StoredTicks] = {}
-    #: By origin, why appraisal refused an entry. And the ids of all stored dead letters.
+    #: Why appraisal refused an entry, by origin, and the ids of all stored dead letters.
     refused: dict[str, str] = {}
     dead_letter_ids: list[str] = []
     #: By `reuse_key`: how often an event was accepted although its id had been used before.
@@ -78,26 +78,23 @@ class Upgrade(Struct, array_like=True, tag="Upgrade"):
     #: The latest notice of each incident that is open before the tail, and that is open after it.
     open_before_tail: list[Alert] = []
     open_after_tail: list[Alert] = []
-    #: The ids of output events that were announced, although their rows never reached the log.
+    #: The ids of output events that were published, although their rows never reached the log.
     announced: list[str] = []
 
     def for_partition(self, partition: int, partitions: int) -> "Upgrade":
-        """Without the golems and incidents that belong to another of so many partitions."""
+        """Return a copy with only the golems and incidents that belong to `partition`."""
 
-        def is_included(partition_key: str) -> bool:
-            return partition_of(partition_key, partitions) == partition
+        def has_golem(golem: str) -> bool:
+            return partition_of(partition_key_of_golem(golem), partitions) == partition
+
+        def has_alert(alert: Alert) -> bool:
+            return partition_of(partition_key_of_item(alert), partitions) == partition
 
         return replace(
             self,
-            ticks={
-                g: own for g, own in self.ticks.items() if is_included(partition_key_of_golem(g))
-            },
-            open_before_tail=[
-                a for a in self.open_before_tail if is_included(partition_key_of_item(a))
-            ],
-            open_after_tail=[
-                a for a in self.open_after_tail if is_included(partition_key_of_item(a))
-            ],
+            ticks={golem: ticks for golem, ticks in self.ticks.items() if has_golem(golem)},
+            open_before_tail=list(filter(has_alert, self.open_before_tail)),
+            open_after_tail=list(filter(has_alert, self.open_after_tail)),
         )
 
 
@@ -127,9 +124,9 @@ StoredRow = Row | AcceptedEvent | Alert | CallRow | RunEnd | ProposalRow
 
 
 class PreservedItem(Struct, array_like=True, tag="Kept", gc=False):
-    """Something from the past, which goes to the log as it is and is announced to nobody.
+    """A stored item that goes to the log unchanged, and is not published to subscribers.
 
-    In the journal, `source` and `offset` are its identity, as an entry's are.
+    In the journal, `source` and `offset` identify it, as they do an entry.
     """
 
     item: StoredRow | DeadLetter | MemoryRows
@@ -149,9 +146,9 @@ def anchor_of(row: Row) -> bytes:
 
 
 def is_event_row(row: Row) -> bool:
-    """Whether the row is of an event that reached the golem, which has a row under any rules.
+    """Return whether the row is for an event that reached the golem, as under any rules.
 
-    Rules can differ on whether a request, or a sibling's feeling, gives a row.
+    Rules can differ on whether a request, or a sibling's feeling, makes a row.
     """
     return row.trigger not in ("contagion", "gut", "dream")
 
@@ -160,10 +157,11 @@ def reuse_key(golem: str, ts: int, event_id: str) -> str:
     return f"{golem}\t{ts}\t{event_id}"
 
 
-def tail_key(item: object) -> str:
-    """What recognises an item of the log when other rules make it again. It has no tick."""
+def tail_key(item: Struct) -> str:
+    """Identify a log item under any rules. The key is stored, so it uses the tag and no tick."""
     names = ("id",) if type(item) is Alert else ("golem", "source", "ts", "at_ms", "event_id")
-    return "\t".join([type(item).__name__, *(str(getattr(item, name, "")) for name in names)])
+    tag = str(item.__struct_config__.tag)
+    return "\t".join([tag, *(str(getattr(item, name, "")) for name in names)])
 
 
 def partition_key_of_item(item: object) -> str:

@@ -6,7 +6,7 @@ Whatever it writes is marked with its own two, so that an earlier release refuse
 
 from daimon.schemas.errors import InvalidSettings
 
-#: Of the bytes in the journal, the log, checkpoints, snapshots, the warehouse and exports.
+#: The version of the bytes in the journal, log, checkpoints, snapshots, warehouse and exports.
 FORMAT_VERSION = 3
 #: Raise it when the same events would give other rows, replies or state. A store with a lower one
 #: is upgraded by its next writer.

@@ -1,7 +1,7 @@
-"""What stages keep for clients to read without asking, each under a name.
+"""Views: the values that stages publish under a name, for clients to read without a request.
 
-A view is stored with its stage's checkpoint, so it is never ahead of the journal. Only cortical
-state is public. The names of the others have a tab between their parts, which no user's name can.
+A view is never ahead of the journal. Only cortical state is public. The names of the other views
+have a tab between their parts, which no user's name can contain.
 """
 
 from msgspec import Struct
@@ -28,7 +28,7 @@ FLEET = "*"
 
 
 class MarketView(Struct, frozen=True, gc=False):
-    """What one scope knows of an asset."""
+    """The latest reading and the alarms of an asset in one scope: a golem, a clade or the fleet."""
 
     reading: PriceReading | None
     alarms: list[Alarm]
@@ -46,11 +46,11 @@ class Audience(Struct, frozen=True, gc=False):
 
 
 class CallTotals(Struct, gc=False):
-    """Of all a clade's tools together."""
+    """Decayed call counts over all of a clade's tools."""
 
     recent_calls: float = 0.0
     recent_failures: float = 0.0
-    #: In log-odds: what keeps the mean of its forecasts at the rate of failure that it sees.
+    #: A calibration term in log-odds, which keeps the mean forecast at the observed failure rate.
     correction: float = 0.0
     #: The time of the newest call.
     latest_ms: int | None = None
@@ -68,13 +68,13 @@ class RunStep(Struct, frozen=True, gc=False, array_like=True):
 class RunState(Struct, gc=False):
     started_ms: int
     expires_ms: int
-    #: Its place among the golem's runs, by their latest calls.
+    #: The run's rank among the golem's runs, by their latest calls.
     order: int = 0
     calls: int = 0
-    #: A moving average of its errors, and how many came in a row.
+    #: A moving average of the run's errors, and the count of consecutive errors.
     errors: float = 0.0
     streak: int = 0
-    #: Its last few, oldest first.
+    #: The run's last few calls, oldest first.
     steps: list[RunStep] = []
     #: The masked error of its last call, or the key of that call's text if it named a user.
     error: str | None = None
@@ -82,13 +82,13 @@ class RunState(Struct, gc=False):
 
 
 class KnownTraits(Struct, frozen=True, gc=False):
-    """Those that a golem has markers for."""
+    """The traits that a golem has markers for."""
 
     names: list[str]
 
 
 class FormerNames(Struct, frozen=True, gc=False):
-    """Of the golems that have moved to a clade or a lone name, the latest first."""
+    """The earlier names, latest first, of the golems that have moved to one clade or lone name."""
 
     by_golem: dict[str, list[str]]
 
@@ -108,12 +108,11 @@ View = (
 
 
 def owning_stage(name: str) -> str:
-    """The stage that keeps the view."""
     return "mood" if name.startswith((CORTICAL, EFFORT)) else "appraisal"
 
 
 def scopes_of(golem: str) -> list[str]:
-    """Those whose market events can reach it: its own, its clade's and the fleet's."""
+    """Return the scopes whose market events reach a golem: its own, its clade's and the fleet's."""
     clade = clade_of(golem)
     return [f"g{golem}", f"c{clade}", FLEET] if clade else [f"g{golem}", FLEET]
 
@@ -132,13 +131,13 @@ def audience_view_name(clade: str, asset: str | None) -> str:
 
 
 def team_of(golem: str) -> str:
-    """Who shares experience of tools: a clade, or a lone golem. It is no golem's name."""
+    """Return the owner of shared tool statistics: `clade/`, or `/golem` for a lone golem."""
     clade = clade_of(golem)
     return f"{clade}/" if clade else f"/{golem}"
 
 
 def golem_and_clade_of(owner: str) -> tuple[str | None, str | None]:
-    """The golem and the clade behind a golem's name or a team's."""
+    """Split a golem's name, or a result of `team_of`, into the golem and the clade."""
     if owner.endswith("/"):
         return None, owner[:-1]
     golem = owner.removeprefix("/")
@@ -158,12 +157,12 @@ def totals_view_name(team: str) -> str:
 
 
 def is_fleet_view(name: str) -> bool:
-    """Every partition has such a view alike."""
+    """Return whether every partition holds an identical copy of this view."""
     return name == SETTINGS or name.startswith(market_view_name(FLEET, ""))
 
 
 def merge_markets(markets: list[MarketView]) -> MarketView:
-    """The freshest reading, and the latest word on each danger."""
+    """Keep the newest reading, and the latest alarm of each kind."""
     readings = [market.reading for market in markets if market.reading]
     alarms: list[Alarm] = []
     for market in markets:

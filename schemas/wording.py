@@ -19,10 +19,7 @@ class Reason(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Template:
-    """Makes the reasons of one code. Each part is a format string.
-
-    A part is left out if one of its fields is None or is not given.
-    """
+    """Makes the reasons of one code. A part is a format string, omitted if a field is None."""
 
     def __init__(self, code: str, *parts: str) -> None:
         self.code = code

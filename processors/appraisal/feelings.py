@@ -22,7 +22,7 @@ from daimon.schemas.events import (
 )
 from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
-from daimon.schemas.rules import Rule, Scale, lookup, number_at
+from daimon.schemas.rules import Rule, Scale, lookup, number_at, parse_conditions
 from daimon.schemas.wording import Reason
 
 # Equal and opposite in pleasure. If falls weighed more than rises, ordinary noise would keep the
@@ -187,7 +187,9 @@ def of_custom(event: OwnEvent, rules: Iterable[Rule]) -> tuple[Feeling, Reason]:
     """Raises `InvalidInput` if a field that a rule reads has the wrong type."""
     cause = causes.OWN_KIND(text=event.kind.removeprefix("strategy."))
     for rule in rules:
-        if rule.type != event.kind or not all(c.holds(event.fields) for c in rule.conditions()):
+        if rule.type != event.kind or not all(
+            c.holds(event.fields) for c in parse_conditions(rule.when)
+        ):
             continue
         intensity = rule.intensity
         if isinstance(intensity, Scale):

@@ -10,7 +10,9 @@ from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import Admitted
 from daimon.processors.intake.merge import Merger
 from daimon.schemas import limits
+from daimon.schemas.errors import InvalidInput
 from daimon.schemas.log import DeadLetter
+from daimon.schemas.parsing import Parser
 from daimon.schemas.records import JournalEntry
 from tests.driver import Driver, event, outcome, position, price
 
@@ -148,3 +150,20 @@ def test_crossed_clients_keep_their_order_and_crashes_neither_lose_nor_double(se
     sent = [topics[entry.source][entry.offset] for entry in felt]
     for client in "xyz":
         assert [r.number for r in sent if r.client == client] == list(range(30))
+
+
+@pytest.mark.parametrize(
+    ("fields", "invalid"),
+    [
+        ({"type": "strategy.outcome", "pnl_pct": 1}, {"situation": ["fine", 7]}),
+        ({"type": "strategy.position", "asset": "X", "exposure": 1}, {"watch": False}),
+        ({"type": "strategy.knowledge"}, {"source": "g"}),
+    ],
+)
+def test_a_journalled_event_loses_only_an_optional_field_that_is_invalid_today(fields, invalid):
+    def payload(**more):
+        return json.dumps({"golem": "g", **fields, **more}).encode()
+
+    assert Parser().parse_journalled(payload(**invalid)) == Parser().parse(payload())
+    with pytest.raises(InvalidInput):
+        Parser().parse_journalled(payload(id=[]))
