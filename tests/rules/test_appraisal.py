@@ -124,7 +124,7 @@ def test_an_exploit_cuts_its_asset_at_once_until_the_all_clear():
     assets = driver.cortical().assets
     assert (assets["X"].risk_scale, assets["Y"].risk_scale) == (0, 0.6)
     assert (alarm.risk_scale, alarm.tier) == (pytest.approx(0.45), 2)
-    assert "X exploit alarm" in assets["X"].reasons
+    assert "alarm" in assets["X"].reason_codes
     clear = event("market.anomaly", 2 * HOUR, kind="exploit", asset="X", severity=0)
     assert driver.send(clear)[0].risk_scale == pytest.approx(0.6)
 

@@ -19,7 +19,8 @@ def after(pnls, **settings):
 def test_a_deep_drawdown_cuts_the_scale_and_is_the_reason(pnls, drawdown):
     row = after(pnls)
     assert row.risk_scale <= 0.3
-    assert row.reasons[0] == f"a drawdown of {drawdown} from its peak"
+    assert row.reason_codes[0] == "drawdown"
+    assert f" {drawdown}" in row.reasons[0]
 
 
 @pytest.mark.parametrize("expected_pct", [-6, -5])

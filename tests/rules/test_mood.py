@@ -88,17 +88,14 @@ def test_a_rout_cuts_at_once_however_good_the_outlook_was():
     top = driver.last().price
     first, second = driver.send(price(top * 0.7, 1_001 * HOUR), price(top * 0.5, 1_002 * HOUR))
     assert (first.risk_scale, second.risk_scale) == (pytest.approx(0.3), 0)
-    assert (first.reasons[0], first.reasons[-1]) == (
-        "X has run hard against a long",
-        "X needs watching",
-    )
+    assert (first.reason_codes[0], first.reason_codes[-1]) == ("crash", "needs_watching")
 
 
 def test_a_long_gap_in_a_feed_does_not_wear_the_outlook_away():
     driver, fall = Driver(), list(walk(600, drift=-0.002))
     before = driver.send(position(), *fall)[-1]
     (after,) = driver.send(price(fall[-1]["price"], 9_000 * HOUR))
-    assert all("has been falling for a while" in str(row.reasons) for row in (before, after))
+    assert all("adverse_trend" in row.reason_codes for row in (before, after))
 
 
 def test_attention_does_not_habituate_but_the_tier_keeps_to_its_budget():

@@ -151,7 +151,7 @@ def test_a_unit_glitch_is_flagged_and_leaves_nothing(glitch):
         return driver
 
     glitched, clean = run(glitch), run([0.8] * len(glitch))
-    assert "suspected glitch" in glitched.rows()[51].cause
+    assert glitched.rows()[51].cause_code == "price_in_doubt"
     assert all(row.intensity < 0.3 for row in glitched.rows())
     assert glitched.last().risk_scale == clean.last().risk_scale
     assert glitched.last().pleasure == pytest.approx(clean.last().pleasure, abs=0.02)

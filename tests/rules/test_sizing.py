@@ -33,7 +33,7 @@ def test_size_follows_the_size_of_moves_in_few_steps_and_dominance_shows_it(usua
     scales = [row.risk_scale for row in rows]
     assert scales[1_500] > 0.65
     assert scales[1_700] < 0.45 < 0.65 < scales[-1]
-    assert "times as much as usual" in rows[1_700].reasons[0]
+    assert rows[1_700].reason_codes[0] == "volatility"
     assert sum(a != b for a, b in pairwise(scales)) < 25
     assert correlation(scales, [row.risk_scale for row in driver.rows("short")]) > 0.8
     assert correlation(scales, [row.dominance for row in rows]) > 0.8
@@ -49,7 +49,7 @@ def test_a_slide_cuts_the_side_that_it_is_against_and_a_rally_raises_nothing():
     (sliding, with_the_slide), (rallying, against_the_rally) = scales(-0.0006), scales(0.0006)
     assert sliding.risk_scale == against_the_rally.risk_scale == pytest.approx(0.4)
     assert with_the_slide.risk_scale == rallying.risk_scale == 0.8
-    assert sliding.reasons[0] == "X has been falling for a while"
+    assert sliding.reason_codes[0] == "adverse_trend"
     assert sliding.short_scale == with_the_slide.short_scale == 0.8
 
 

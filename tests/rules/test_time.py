@@ -119,7 +119,7 @@ def test_old_prices_from_another_scope_change_nothing(live_drift, old_drift):
     after = driver.cortical()
     assert (after.assets, after.regime, after.mood) == (before.assets, before.regime, before.mood)
     assert (after.advice.risk_scale, driver.alerts) == (before.advice.risk_scale, alerts)
-    assert all("was not felt" in row.cause for row in rows)
+    assert all(row.cause_code == "late_price" for row in rows)
 
 
 def test_a_backtest_on_its_own_feed_is_not_held_back_by_a_live_feed():
@@ -205,7 +205,7 @@ def test_a_late_all_clear_counts_from_the_next_timely_event():
     driver.send(position(), event("market.anomaly", kind="exploit"), *walk(3))
     (late,) = driver.send(event("market.anomaly", HOUR, kind="exploit", severity=0))
     assert late.risk_scale == 0
-    assert any("came late" in reason for reason in late.reasons)
+    assert "late_events" in late.reason_codes
     assert driver.send(price(100, 4 * HOUR))[0].risk_scale > 0.5
 
 

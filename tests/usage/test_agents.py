@@ -70,7 +70,8 @@ def local(embedded):
 def test_a_loop_is_stuck_in_its_own_run_alone(agent):
     g = agent().call(times=4, run="loop", args="ls", output="a.txt")
     stuck = g.advise(run="loop")
-    assert stuck.stuck == g.advise().stuck == stuck.reasons[0].removeprefix("stuck: ")
+    assert (stuck.stuck, stuck.reason_codes[0]) == (g.advise().stuck, "stuck")
+    assert stuck.stuck in stuck.reasons[0]
     assert "the same call of bash" in stuck.stuck
     fresh = g.advise(run="new")
     assert (stuck.tier, fresh.tier, fresh.stuck, fresh.attention) == (2, 0, None, 0)
@@ -103,7 +104,7 @@ def test_a_call_that_has_failed_is_likelier_to_fail_however_it_is_written(agent)
     others = (g.vet("bash", {"a": 1, "b": [2]}, "new"), g.vet("bash", "x", "r"), g.vet())
     chances = [vetted.failure_chance for vetted in (again, *others)]
     assert chances == sorted(set(chances), reverse=True)
-    assert "this very call has failed in this run" in again.reasons
+    assert "failed_in_run" in again.reason_codes
 
 
 def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_each_mode):
@@ -191,7 +192,8 @@ def test_a_failure_as_an_effect_is_felt_as_a_failure(embedded):
     other.send("strategy.interaction", 8, **effect)
     assert one.advise().tier == other.advise().tier > 0
     assert one.advise().attention == pytest.approx(other.advise().attention)
-    assert "bash failed" in other.advise().reasons[-1]
+    assert other.advise().reason_codes[-1] == "emotion"
+    assert "bash" in other.advise().reasons[-1]
 
 
 def test_the_tier_falls_back_once_things_go_well(embedded):
@@ -263,4 +265,5 @@ def test_vet_survives_an_outage(tmp_path):
     with Daimon.connect("127.0.0.1:1", f"unix://{tmp_path}/none.sock", settings={}) as daimon:
         vetted = daimon.vet("g", "bash")
     assert vetted.verdict == "unknown"
+    assert vetted.reason_codes == ["outage"]
     assert "Redis" in vetted.reasons[0]

@@ -23,8 +23,8 @@ def test_structs_dicts_and_lists_of_either_are_published(embedded):
     embedded.publish(Outcome(golem="g", pnl_pct=-1))
     when = datetime(2024, 1, 1, tzinfo=UTC)
     embedded.publish([outcome(np.float32(2)), outcome(Decimal("3.5")) | {"ts": when}])
-    causes = embedded.sql("select cause from emotion_log order by tick").fetchall()
-    assert causes == [("-1% of capital",), ("+2% of capital",), ("+3.5% of capital",)]
+    causes = embedded.sql("select cause_code, pnl_pct from emotion_log order by tick").fetchall()
+    assert causes == [("outcome", -1), ("outcome", 2), ("outcome", 3.5)]
     with pytest.raises(InvalidInput, match="nothing was sent"):
         embedded.publish([outcome(1), outcome(object())])
     assert embedded.advise("g").tick == 3

@@ -115,7 +115,7 @@ def test_a_real_outage_outlasts_the_retraction_of_earlier_failures(embedded):
     embedded.publish(retraction("a/ann", n) for n in range(5))
     vetted = embedded.vet("a/ann", "pay")
     assert (vetted.calls, vetted.failures) == (4, 3)
-    assert "its last 3 calls all failed" in vetted.reasons
+    assert " 3 " in vetted.reasons[vetted.reason_codes.index("tool_down")]
 
 
 @pytest.mark.parametrize("earlier", [0, 30, 300])
@@ -142,8 +142,9 @@ def test_a_retraction_takes_back_what_is_left_of_the_feeling():
 def test_advice_says_how_a_life_ended(embedded):
     embedded.publish([position("a"), event("mortality.retired", golem="a")])
     embedded.publish([position("b"), event("mortality.died", golem="b", cause="oom")])
-    reasons = [embedded.advise(golem, asset).reasons[0] for golem in "ab" for asset in (None, "X")]
-    assert reasons == ["retired", "retired", "died of oom", "died of oom"]
+    advice = [embedded.advise(golem, asset) for golem in "ab" for asset in (None, "X")]
+    assert [each.reason_codes[0] for each in advice] == ["retired", "retired", "died", "died"]
+    assert all("oom" in each.reasons[0] for each in advice[2:])
 
 
 def test_a_revival_survives_a_restart(tmp_path):
@@ -151,7 +152,8 @@ def test_a_revival_survives_a_restart(tmp_path):
         with Daimon.open(tmp_path, settings={}) as daimon:
             daimon.publish(event(step, golem="g", pnl_pct=-20))
     with Daimon.open(tmp_path, settings={}) as daimon:
-        assert "a drawdown of 36% from its peak" in daimon.advise("g").reasons
+        advice = daimon.advise("g")
+        assert " 36%" in advice.reasons[advice.reason_codes.index("drawdown")]
 
 
 def test_an_alarm_and_a_memory_can_be_retracted(embedded):
@@ -193,7 +195,7 @@ def test_what_cannot_be_corrected_is_refused_with_the_reason():
         event("mortality.revived", golem="g"),
         event("mortality.retired", golem="nobody"),
     )
-    assert [row.cause for row in rows] == ["retracted 27"]
+    assert [(row.cause_code, "27" in row.cause) for row in rows] == [("retracted", True)]
     parts = ["too old", "already", "no recent", "with no id", "no recent", "not dead", "no golem"]
     for reason, part in zip(driver.reasons, parts, strict=True):
         assert part in reason

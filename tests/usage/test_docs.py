@@ -8,10 +8,12 @@ import msgspec
 
 from daimon import Daimon
 from daimon.cli import build_parser
+from daimon.schemas import causes, reasons
 from daimon.schemas.config import Config
 from daimon.schemas.events import BUILT_IN
 from daimon.schemas.requests import Request
 from daimon.schemas.settings import Settings
+from daimon.schemas.wording import Template
 from tests.driver import Driver, event
 from tests.paths import ROOT
 
@@ -68,6 +70,14 @@ def test_every_event_verb_command_table_and_column_is_listed(embedded):
     assert missing([*verbs, *commands], "docs/interface.md") == []
     names = [*embedded.sql("show tables").fetchall(), *embedded.sql("desc emotion_log").fetchall()]
     assert missing([name for name, *_ in names], "docs/log.md") == []
+
+
+def test_the_documented_codes_are_exactly_those_of_the_templates():
+    for column, module in (("cause_code", causes), ("reason_codes", reasons)):
+        section = page("docs/log.md").partition(f"### `{column}`")[2].partition("\n#")[0]
+        rows = [line for line in section.splitlines() if line.startswith("|")]
+        codes = {each.code for each in vars(module).values() if isinstance(each, Template)}
+        assert set(re.findall(r"`(\w+)`", "".join(rows))) == codes
 
 
 def test_every_link_leads_somewhere():

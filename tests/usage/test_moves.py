@@ -92,7 +92,7 @@ def test_it_is_the_same_golem(in_each_mode, clade, new):
 
     move(daimon, old, new)
     assert portrait(daimon, new) == before
-    assert (daimon.advise(old).status, daimon.advise(old).reasons[0]) == ("dead", "retired")
+    assert (daimon.advise(old).status, daimon.advise(old).reason_codes[0]) == ("dead", "retired")
     assert [hit.golem for hit in daimon.recall(new, "tea", 50, clade=True) if hit.id == "tea"] == [
         new
     ]
@@ -287,4 +287,5 @@ def test_an_event_that_comes_during_the_move_is_carried(embedded, monkeypatch):
 
     monkeypatch.setattr(embedded._backend, "publish_confirmed", just_before)
     assert move(embedded, "a/x", "b/x") == 2
-    assert "a drawdown of 28% from its peak" in embedded.advise("b/x").reasons
+    advice = embedded.advise("b/x")
+    assert " 28%" in advice.reasons[advice.reason_codes.index("drawdown")]

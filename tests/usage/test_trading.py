@@ -51,7 +51,7 @@ def test_a_falling_asset_is_judged_for_the_side_about_to_be_traded(daimon):
         assert scale(daimon, golem, "FALL", "long") <= 0.3
         assert scale(daimon, golem, "FALL", side="short") > scale(daimon, golem, "FALL", "long")
     assert scale(daimon, "a/short", "FALL") == scale(daimon, "a/flat", "FALL", "short")
-    assert "FALL has run hard against a long" in daimon.advise("a/short", "FALL", "long").reasons
+    assert "crash" in daimon.advise("a/short", "FALL", "long").reason_codes
 
 
 def test_past_advice_knows_both_sides(daimon):
@@ -61,7 +61,7 @@ def test_past_advice_knows_both_sides(daimon):
     at = T0 + FALLEN
     assert [scale(daimon, "p/g", "PAST", side, at=at) for side in ("long", "short")] == then
     assert then[0] < then[1]
-    assert "not known" in daimon.advise("p/g", "UNFOLLOWED", at=at).reasons[0]
+    assert daimon.advise("p/g", "UNFOLLOWED", at=at).reason_codes[0] == "no_history"
 
 
 @pytest.mark.parametrize("scope", [{}, {"clade": "b"}])
@@ -77,7 +77,7 @@ def test_an_asset_that_was_never_held_is_judged_by_its_own_prices(daimon, scope)
 
 def test_another_clades_prices_are_out_of_reach(daimon):
     send(daimon, outcome(1, golem="c/g"), *fall("THEIRS", clade="elsewhere"))
-    assert daimon.advise("c/g", "THEIRS", at=T0).reasons == ["no prices for THEIRS yet"]
+    assert daimon.advise("c/g", "THEIRS", at=T0).reason_codes == ["no_prices"]
 
 
 def test_an_alarm_stands_for_those_who_come_to_the_asset_later(daimon):
@@ -155,7 +155,7 @@ def test_old_losses_count_but_stir_no_fear_today(daimon):
     advice = daimon.advise("k/g")
     assert advice.emotion == "joy"
     assert advice.mood.pleasure > 0
-    assert any("drawdown" in reason for reason in advice.reasons)
+    assert "drawdown" in advice.reason_codes
 
 
 def test_a_collapse_in_doubt_is_cautious_and_a_glitch_leaves_no_trace(daimon):
@@ -184,14 +184,14 @@ def test_noise_in_results_is_left_alone(embedded):
 
 
 @pytest.mark.parametrize(
-    ("case", "reason"),
-    [("04a-negative", "X at -12.4 is not above zero"), ("04b-gap-down", "is a suspected glitch")],
+    ("case", "detail"),
+    [("04a-negative", "-12.4"), ("04b-gap-down", "X")],
 )
-def test_a_file_that_ends_in_doubt_gives_cautious_advice(tmp_path, case, reason):
+def test_a_file_that_ends_in_doubt_gives_cautious_advice(tmp_path, case, detail):
     cli("run", CASES / f"{case}.csv", "--golem", "g", "--asset", "X", "--data", tmp_path)
     (advice,) = cli_json("advise", "g", "--asset", "X", "--side", "long", "--data", tmp_path)
     assert advice["risk_scale"] <= 0.3
-    assert any(reason in given for given in advice["reasons"])
+    assert detail in advice["reasons"][advice["reason_codes"].index("price_in_doubt")]
 
 
 def test_mistakes_are_named(embedded):
