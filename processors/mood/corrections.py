@@ -35,7 +35,7 @@ _REORDERED = 32
 class _ResultEntry(Struct, gc=False, array_like=True):
     """A result or an alarm, with what is needed to undo its effects."""
 
-    event_id_hash: bytes
+    id_hash: bytes
     tick: int
     at_ms: int
     trigger: str
@@ -91,7 +91,7 @@ class RecentResults:
         """
         risk, affect, at_ms = state.risk, state.affect, item.at_ms
         entry = _ResultEntry(
-            event_id_hash=id_hash(item.event_id),
+            id_hash=id_hash(item.event_id),
             tick=state.next_tick,
             at_ms=at_ms,
             trigger=item.trigger,
@@ -142,20 +142,16 @@ class RecentResults:
         if retracted.was_memory:
             return [MemoryRetracted(golem, retracted.of, text_key=text_key)]
         entries = self._entries.read(golem)
-        indexes = [
-            index
-            for index, each in enumerate(entries)
-            if each.event_id_hash == id_hash(retracted.of)
-        ]
+        wanted = id_hash(retracted.of)
+        indexes = [index for index, each in enumerate(entries) if each.id_hash == wanted]
         if not indexes:  # The event was shared knowledge, or was quarantined at this stage.
             return []
         gone = entries.pop(indexes[-1])
         _recount(state.risk, gone.before, entries[indexes[-1] :], settings.advice)
         self._entries.replace(golem, entries)
         affect = state.affect
-        affect.own = affect.own.plus(
-            unpack_pad(gone.moved), -exp(gone.log_decay - affect.log_decay)
-        )
+        remaining = exp(gone.log_decay - affect.log_decay)
+        affect.own = affect.own.plus(unpack_pad(gone.moved), -remaining)
         affect.retract(gone.tick)
         trajectory = None if gone.trajectory is None else unpack_pad(gone.trajectory)
         episode_id = self._life_recorder.retract(golem, state, gone.tick, trajectory)

@@ -25,7 +25,7 @@ from daimon.schemas.records import (
     LogRecord,
     PriceReading,
 )
-from daimon.schemas.settings import AdviceSettings, Settings
+from daimon.schemas.settings import Settings
 from daimon.schemas.wording import Reason, codes_of, texts_of
 
 #: The dominance that a golem loses as its allowed size falls from the usual size to zero.
@@ -52,8 +52,8 @@ class TickRecorder:
         Return the row, which the caller may still amend, and the records to log, the row first.
         `before` is the mood as it would have been without `item`.
         """
-        regime_before = state.last_row.regime if state.last_row else "unknown"
-        since_ms = state.last_row.as_of if state.last_row else item.at_ms
+        previous = state.last_row
+        since_ms = previous.as_of if previous else item.at_ms
         asset = item.asset if isinstance(item, AppraisedEvent) else None
         portfolio = self.portfolios.summarize(
             name, state.risk, asset, state.affect.at_ms, settings.advice
@@ -76,24 +76,8 @@ class TickRecorder:
             if label not in resting:
                 self.alerts.add_symptom("stuck_mood", name, f"it has long been {label}")
         self.alerts.add_row(row, state, portfolio.invested, settings, since_ms)
-        logged += self.life_recorder.record(state, row, mood, item, feeling, settings)
-        if (
-            feeling.intensity
-            and settings.mortality.death_review
-            and row.trigger.startswith("market.")
-            and (row.trigger == "market.regime" or regime_before not in ("unknown", row.regime))
-        ):
-            self.life_recorder.note_regime_shift(row, feeling, item.cause)
+        logged += self.life_recorder.record(state, row, mood, item, feeling, previous, settings)
         return row, logged
-
-
-def _sizing_dominance(
-    state: MoodState, portfolio: PortfolioSummary, settings: AdviceSettings
-) -> float:
-    share = state.risk.drawdown_scale(settings)
-    if portfolio.weight and settings.usual_scale:
-        share *= portfolio.scale / settings.usual_scale
-    return _SIZING_DOMINANCE * (min(share, 2.0) - 1)
 
 
 def _next_row(
@@ -108,7 +92,11 @@ def _next_row(
     affect = state.affect
     tick = state.next_tick
     as_of = state.time_of(item)
-    affect.sizing_dominance = _sizing_dominance(state, portfolio, settings.advice)
+    advice = settings.advice
+    relative_size = state.risk.drawdown_scale(advice)
+    if portfolio.weight and advice.usual_scale:
+        relative_size *= portfolio.scale / advice.usual_scale
+    affect.sizing_dominance = _SIZING_DOMINANCE * (min(relative_size, 2.0) - 1)
     mood = state.mood(as_of, settings)
     shifted_from = affect.update_emotion(feeling, item.cause.text, tick, settings.mood)
     if feeling.intensity:
@@ -116,7 +104,6 @@ def _next_row(
         affect.recent.append(recent)
         del affect.recent[:-RECENT_KEPT]
 
-    advice = settings.advice
     golem_scale, why = state.risk.golem_scale(state.phase, advice)
     why += portfolio.reasons
     # Round, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.

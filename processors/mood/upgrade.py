@@ -122,13 +122,8 @@ class RefoldFilter:
             self._set_last_tick(golem, ticks.last)
         gone = sorted(self._unresolved.keys() - alerts.open_incidents())
         closings: list[LogRecord] = [closed_by_upgrade(self._unresolved[id]) for id in gone]
-        for table in (
-            self._progress,
-            self._ticks,
-            self._dead_letter_ids,
-            self._tail,
-            self._unresolved,
-        ):
+        lookups = (self._ticks, self._dead_letter_ids, self._tail, self._unresolved)
+        for table in (self._progress, *lookups):
             table.drop_all()
         self.current = None
         return closings

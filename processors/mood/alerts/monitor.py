@@ -77,14 +77,13 @@ class AlertMonitor:
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
         conditions = self._feeds.conditions.items()
         # Skip golems that were already stale, since this loop delays the whole fleet's advice.
-        standing = {golem for golem, own in conditions if own[_STALE.key].over_ms is None}
-        for golem in sorted(expired - standing):
+        already_stale = {golem for golem, own in conditions if own[_STALE.key].over_ms is None}
+        for golem in sorted(expired - already_stale):
             self._feeds.report(golem, _STALE, wall_ms, 0)
         for golem in self._feeds.conditions.keys() - expired:
             self._feeds.clear(golem, _STALE.key, wall_ms)
-        return self._feeds.collect_notices(SHARED_CLOCK, wall_ms) + self._dead_letters.advance_time(
-            wall_ms
-        )
+        notices = self._feeds.collect_notices(SHARED_CLOCK, wall_ms)
+        return notices + self._dead_letters.advance_time(wall_ms)
 
     def after_item(self, item: AffectRecord, scoped: ScopedSettings) -> Sequence[Alert]:
         """Check the queued rows, and return the notices that follow from the item."""
@@ -96,14 +95,14 @@ class AlertMonitor:
         detail = item.detail if type(item) is AppraisedEvent else None
         incidents = self._golems
         alerts = []
-        for together in _by_clock(rows):
-            for row, state, invested, settings, _ in together:
-                self._check(row, state, detail, invested, settings)
+        for group in _by_clock(rows):
+            for pending in group:
+                self._check(pending, detail)
             if incidents.conditions:
-                now_ms = max(each.row.as_of for each in together)
-                since_ms = min(each.since_ms for each in together) - ERA_MS
-                alerts += incidents.collect_notices(group_of(row.golem), now_ms, since_ms)
-        return alerts + self._dead_letters.advance_time(row.as_of)
+                now_ms = max(each.row.as_of for each in group)
+                since_ms = min(each.since_ms for each in group) - ERA_MS
+                alerts += incidents.collect_notices(group_of(pending.row.golem), now_ms, since_ms)
+        return alerts + self._dead_letters.advance_time(pending.row.as_of)
 
     def continue_incidents(
         self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
@@ -114,14 +113,8 @@ class AlertMonitor:
     def open_incidents(self) -> set[str]:
         return {id for incidents in self._all for id in incidents.public_ids()}
 
-    def _check(
-        self,
-        row: Row,
-        state: MoodState,
-        detail: EventDetail | None,
-        invested: bool,
-        settings: Settings,
-    ) -> None:
+    def _check(self, pending: _PendingRow, detail: EventDetail | None) -> None:
+        row, state, invested, settings, _ = pending
         incidents = self._golems
         golem = row.golem
         before = incidents.of(golem)
@@ -133,7 +126,7 @@ class AlertMonitor:
                 found.append(_death(row.cause[:200]))
         else:
             active = before
-            if is_correction:  # A corrected drawdown gets no hysteresis: it may never have been.
+            if is_correction:  # A corrected drawdown must pass the full threshold again.
                 active = {key: each for key, each in before.items() if key != "drawdown"}
             found = checks.findings(row, state, detail, invested, active, settings)
         if settings.alerts.rules and row.trigger != _RETIRED:

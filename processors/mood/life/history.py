@@ -262,6 +262,7 @@ def _unpack(packed: _PackedSegment) -> Segment:
 
 
 def arc_of(segments: list[Segment]) -> tuple[LifeArc, float]:
+    """Compare early, middle and late pleasure. Return the arc and a confidence from 0 to 1."""
     pleasures = [segment.pad.pleasure for segment in segments]
     if len(pleasures) < 10:
         return "stable", 0.3

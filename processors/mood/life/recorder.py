@@ -26,7 +26,6 @@ from daimon.schemas.records import (
     Inheritance,
     MemoryToStore,
     NewMemory,
-    PriceReading,
     SituationOutcome,
 )
 from daimon.schemas.settings import Settings
@@ -55,7 +54,7 @@ class LifeRecorder:
         self._lives = tables.open("lives", LifeHistory, by_name)
         self._older = tables.open_cold("stretches_older")
         #: The latest episodes, which `wander` can replay. Retrieval holds all episodes.
-        self._recent_episodes = tables.open("vivid", list[Moment], by_name)
+        self._episodes = tables.open("vivid", list[Moment], by_name)
 
     def record(
         self,
@@ -64,6 +63,7 @@ class LifeRecorder:
         mood: Pad,
         item: AppraisedEvent | CaughtEmotion,
         feeling: Feeling,
+        previous_row: Row | None,
         settings: Settings,
     ) -> list[MemoryToStore | SituationOutcome | Inheritance]:
         """Add a tick to the golem's life history, and return the records for retrieval."""
@@ -72,7 +72,11 @@ class LifeRecorder:
         life = self._lives.get(name) or self._lives.put(name, LifeHistory(row.ts))
         moment = _moment(row, feeling, item.cause) if feeling.intensity else None
         if settings.mortality.death_review:
-            self._update_history(life, state, row, mood, moment, detail)
+            self._update_trajectory(
+                state, row, mood, moment, is_result=type(detail) is ActionResult
+            )
+            if moment:
+                self._update_highlights(life, row, moment, previous_row)
         kept: list[MemoryToStore | SituationOutcome | Inheritance] = []
         if moment and isinstance(item, AppraisedEvent) and _is_memorable(moment, detail):
             kept += self._episode(name, item, moment, mood, settings)
@@ -119,47 +123,31 @@ class LifeRecorder:
             life.cause = detail.cause or None
         return kept
 
-    def note_regime_shift(self, row: Row, feeling: Feeling, cause: Reason) -> None:
-        if "first regime shift" not in self._lives[row.golem].milestones:
-            self._lives.edit(row.golem).set_milestone(
-                "first regime shift", _moment(row, feeling, cause)
-            )
-
-    def _update_history(
-        self,
-        life: LifeHistory,
-        state: MoodState,
-        row: Row,
-        mood: Pad,
-        moment: Moment | None,
-        detail: EventDetail | None,
+    def _update_trajectory(
+        self, state: MoodState, row: Row, mood: Pad, moment: Moment | None, *, is_result: bool
     ) -> None:
         # A result contributes its own feeling, since the mood may decay long before the next
         # result. Prices and vitals contribute the mood, in which their noise has averaged out, and
         # only while the mood is away from its baseline.
-        sample = type(detail) is PriceReading or row.trigger == "mortality.vitals"
-        resting = state.affect.resting()
-        if type(detail) is ActionResult:
+        if is_result:
             pad = trajectory_pad(moment.pad, moment.intensity) if moment else NEUTRAL
-        elif sample and mood.distance(resting) > NEUTRAL_RADIUS:
-            pad = mood
+            observation = Segment(row.tick, row.ts, 1, pad, moment, results=1, results_pad=pad)
+        elif _is_sample(row) and mood.distance(state.affect.resting()) > NEUTRAL_RADIUS:
+            observation = Segment(row.tick, row.ts, count=1, pad=mood, strongest=moment)
         else:
-            pad = None
-        if pad is not None:
-            observation = Segment(row.tick, row.ts, count=1, pad=pad, strongest=moment)
-            if type(detail) is ActionResult:
-                observation.results, observation.results_pad = 1, pad
-            state.segment.merge(observation)
-            if state.segment.count >= life.segment_length:
-                life = self._lives.edit(row.golem)
-                if life.add(state.segment) and (older := life.flush(self._older_of(row.golem))):
-                    self._older.put(row.golem, older)
-                state.segment = Segment()
-        if moment is None:
             return
-        if life.add_peak(moment, sample=sample):
+        if state.segment.merge(observation).count >= self._lives[row.golem].segment_length:
+            life = self._lives.edit(row.golem)
+            if life.add(state.segment) and (older := life.flush(self._older_of(row.golem))):
+                self._older.put(row.golem, older)
+            state.segment = Segment()
+
+    def _update_highlights(
+        self, life: LifeHistory, row: Row, moment: Moment, previous: Row | None
+    ) -> None:
+        if life.add_peak(moment, sample=_is_sample(row)):
             self._lives.put(row.golem, life)
-        if (first := _first_of_its_kind(row)) and first not in life.milestones:
+        if (first := _milestone_of(row, previous)) and first not in life.milestones:
             self._lives.edit(row.golem).set_milestone(first, moment)
         if row.pnl_pct and life.add_extreme(row.pnl_pct, moment):
             self._lives.put(row.golem, life)
@@ -171,15 +159,13 @@ class LifeRecorder:
         self, name: str, item: AppraisedEvent, moment: Moment, mood: Pad, settings: Settings
     ) -> list[MemoryToStore]:
         result = item.detail if type(item.detail) is ActionResult else None
-        vivid = self._recent_episodes.get(name, [])
+        recent = self._episodes.get(name, [])
         cooldown_ms = settings.memory.episode_cooldown_minutes * MINUTE_MS
         # A crash is intense on every bar, but it is one episode.
-        if not result and any(
-            moment.ts - seen.ts < cooldown_ms and moment.intensity < seen.intensity + 0.1
-            for seen in vivid[-1:]
-        ):
+        is_cooling = recent and not result and moment.ts - recent[-1].ts < cooldown_ms
+        if is_cooling and moment.intensity < recent[-1].intensity + 0.1:
             return []
-        self._recent_episodes.put(name, [*vivid, moment][-_EPISODES_KEPT:])
+        self._episodes.put(name, [*recent, moment][-_EPISODES_KEPT:])
         traits = list(result.traits) if result else []
         if item.asset:
             traits.append(f"asset:{item.asset}")
@@ -204,9 +190,7 @@ class LifeRecorder:
         tick, every = state.next_tick, settings.mood.wandering_ticks
         if not every or tick % every or state.affect.at_ms - state.wandered_ms < every * _TICK_MS:
             return None
-        arousing = [
-            moment for moment in self._recent_episodes.get(name, ()) if moment.pad.arousal > 0.5
-        ]
+        arousing = [moment for moment in self._episodes.get(name, ()) if moment.pad.arousal > 0.5]
         if not arousing:
             return None
         moment = arousing[crc32(f"{name}:{tick}".encode()) % len(arousing)]
@@ -219,19 +203,19 @@ class LifeRecorder:
 
     def calm(self, name: str, ids: list[str] | None, factor: float) -> None:
         """Multiply the arousal of the episodes `ids`, or of all if None, where it is above 0.5."""
-        if name in self._recent_episodes:
+        if name in self._episodes:
             calmed = [
                 replace(moment, pad=replace(moment.pad, arousal=moment.pad.arousal * factor))
                 if moment.pad.arousal > 0.5 and (ids is None or _episode_id(moment.tick) in ids)
                 else moment
-                for moment in self._recent_episodes[name]
+                for moment in self._episodes[name]
             ]
-            self._recent_episodes.put(name, calmed)
+            self._episodes.put(name, calmed)
 
     def forget(self, name: str, memory_id: str) -> None:
-        if name in self._recent_episodes:
-            kept = [m for m in self._recent_episodes[name] if _episode_id(m.tick) != memory_id]
-            self._recent_episodes.put(name, kept)
+        if name in self._episodes:
+            kept = [m for m in self._episodes[name] if _episode_id(m.tick) != memory_id]
+            self._episodes.put(name, kept)
 
     def retract(self, name: str, state: MoodState, tick: int, trajectory: Pad | None) -> str:
         """Remove a tick, which entered the trajectory as `trajectory`. Return its episode's id."""
@@ -255,19 +239,17 @@ class LifeRecorder:
 
     def export_moved_state(self, name: str, moved_state: MovedState) -> None:
         moved_state.parent = self._lives[name].parent
-        moved_state.vivid = self._recent_episodes.get(name, [])
+        moved_state.vivid = self._episodes.get(name, [])
 
     def restore_moved_state(self, name: str, moved_state: MovedState) -> None:
         life = self._lives.get(name) or LifeHistory(moved_state.at_ms)
         self._lives.put(name, life).parent = moved_state.parent
-        self._recent_episodes.put(name, moved_state.vivid)
+        self._episodes.put(name, moved_state.vivid)
 
     def testament(self, name: str, state: MoodState, lessons: Lessons) -> Testament:
-        assert state.last_row is not None
         trajectory = self._trajectory(name, state.segment)
-        return review(
-            name, self._lives[name], trajectory, state.last_row.tick, _tensions(state), lessons
-        )
+        ticks = state.next_tick - 1
+        return review(name, self._lives[name], trajectory, ticks, _tensions(state), lessons)
 
     def _trajectory(self, name: str, unfinished: Segment) -> list[Segment]:
         return self._lives[name].trajectory(self._older_of(name), unfinished)
@@ -291,7 +273,14 @@ def _is_memorable(moment: Moment, detail: EventDetail | None) -> bool:
     return moment.intensity >= _INTENSE or is_large
 
 
-def _first_of_its_kind(row: Row) -> str | None:
+def _is_sample(row: Row) -> bool:
+    return row.price is not None or row.trigger == "mortality.vitals"
+
+
+def _milestone_of(row: Row, previous: Row | None) -> str | None:
+    if row.trigger.startswith("market."):
+        has_shifted = previous and previous.regime not in ("unknown", row.regime)
+        return "first regime shift" if has_shifted or row.trigger == "market.regime" else None
     if row.trigger == "strategy.outcome":
         return "first trade"
     if row.trigger == "strategy.prediction" and row.felt_pleasure > 0:
@@ -315,18 +304,15 @@ def _tag(state: MoodState, at_ms: int, settings: Settings) -> EmotionalTag | Non
 
 
 def _tensions(state: MoodState) -> list[str]:
-    alarms = [
-        *state.risk.alarms,
-        *(a for held in state.risk.holdings.values() for a in held.alarms),
-    ]
+    risk = state.risk
+    alarms = [*risk.alarms, *(alarm for held in risk.holdings.values() for alarm in held.alarms)]
     standing = (alarm for alarm in alarms if alarm.cap < 1 and alarm.until_ms > state.affect.at_ms)
     tensions = [f"{alarm.reason}, never cleared" for alarm in standing]
-    for asset, holding in state.risk.holdings.items():
+    for asset, holding in risk.holdings.items():
         if holding.exposure:
-            danger = holding.reading.depeg_reason if holding.reading else ""
-            tensions.append(
-                f"{holding.exposure:+g} of {asset} still open" + (danger and f"; {danger}")
-            )
+            depeg = holding.reading.depeg_reason if holding.reading else ""
+            position = f"{holding.exposure:+g} of {asset} still open"
+            tensions.append(f"{position}; {depeg}" if depeg else position)
     if state.streak:
         setbacks = "1 setback" if state.streak == 1 else f"{state.streak} setbacks"
         tensions.append(f"{setbacks} with no success since")
