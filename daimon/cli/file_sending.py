@@ -1,6 +1,6 @@
 """Sending files: merged by time, and without the rows that were sent before.
 
-A file is known by its first event, which for a price file names the golem and asset too. The
+A file is identified by its first event, which for a price file names the golem and asset too. The
 ledger keeps a hash of each row sent under that name. A row is new if it occurs more often in
 the file than in the ledger, so a file may grow at either end, or have a bad line mended, and
 two identical fills in it both count.
@@ -22,7 +22,7 @@ import msgspec
 
 from daimon.client.backend import Backend, LabelledPayload
 from daimon.importers import Line, ReadOptions
-from daimon.importers.reading import SMALLEST_SPLIT, FirstPrice
+from daimon.importers.reading import SMALLEST_SPLIT, FirstPrice, time_key
 from daimon.processors.fold.dedup import fingerprint
 from daimon.processors.intake.admit import admit
 from daimon.processors.intake.text_extraction import TextExtractor
@@ -51,13 +51,8 @@ class UnsentRow(NamedTuple):
     row_hash: bytes
 
 
-def time_order(line: Line) -> tuple[bool, int]:
-    """A row with no time comes last, since its time is that of its arrival."""
-    return line.at_ms is None, line.at_ms or 0
-
-
 def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[UnsentRow]:
-    """By time, then as written."""
+    """The rows that the ledger does not have, by time and then in file order."""
     keys = [
         f"file:{fingerprint(lines[0].payload.strip()).hex()}" if lines and name != STDIN else None
         for name, lines in files
@@ -77,11 +72,11 @@ def unsent(backend: Backend, files: Sequence[tuple[str, list[Line]]]) -> list[Un
             if seen[row_hash] > before[row_hash]:
                 before[row_hash] += 1
                 rows.append(UnsentRow(line, name, f"{where}:{line.number}", key, row_hash))
-    rows.sort(key=lambda row: time_order(row.line))
+    rows.sort(key=lambda row: time_key(row.line))
     return rows
 
 
-def sending_notes(rows: Sequence[UnsentRow], *, is_over: bool) -> list[LedgerEntry]:
+def progress_entries(rows: Sequence[UnsentRow], *, is_over: bool) -> list[LedgerEntry]:
     keys = {row.key for row in rows if row.key}
     return [(_SENDING + key, b"" if is_over else b"begun") for key in sorted(keys)]
 
@@ -89,8 +84,8 @@ def sending_notes(rows: Sequence[UnsentRow], *, is_over: bool) -> list[LedgerEnt
 def already_journalled(
     backend: Backend, rows: Sequence[UnsentRow], config: Config, parser: Parser
 ) -> list[UnsentRow]:
-    """Those of `rows` that an interrupted run has sent without noting them."""
-    states = backend.ledger_values([key for key, _ in sending_notes(rows, is_over=False)])
+    """The `rows` that an interrupted run sent but did not record in the ledger."""
+    states = backend.ledger_values([key for key, _ in progress_entries(rows, is_over=False)])
     interrupted = {
         key.removeprefix(_SENDING) for key, notes in states.items() if notes and notes[-1]
     }
@@ -119,10 +114,10 @@ def _identity(entry: JournalEntry) -> tuple[str, bytes]:
     return entry.label, checksum.encode() or entry.payload
 
 
-def note_flags(
+def flag_entries(
     backend: Backend, rows: Sequence[UnsentRow], options: ReadOptions
 ) -> tuple[list[str], list[LedgerEntry]]:
-    """The files whose very bytes this golem has had under other flags, and notes of these flags."""
+    """The files already read for this golem with other flags, and entries for today's flags."""
     whom = ascii([options.golem, options.asset, options.strategy]).encode()
     flags = fingerprint(ascii(options).encode())
     keys = {}
@@ -136,8 +131,8 @@ def note_flags(
     return reread, [(key, flags) for key in keys.values()]
 
 
-def note_scales(backend: Backend, rows: Sequence[UnsentRow]) -> list[LedgerEntry]:
-    """Notes of the price at which each history begins.
+def scale_entries(backend: Backend, rows: Sequence[UnsentRow]) -> list[LedgerEntry]:
+    """Ledger entries for the price at which each history begins.
 
     Raises `InvalidInput` if one was sent before at another scale, as after a new split. The old
     prices would stand, and the new ones would follow them as a crash.
@@ -169,7 +164,7 @@ class _Names(msgspec.Struct, frozen=True):
 
 
 def name_warnings(lines: Iterable[Line]) -> Iterator[str]:
-    """What is valid but probably not meant, since it would pass without a trace."""
+    """Warn of golem and asset names that are valid but probably mistakes."""
     decode = msgspec.json.Decoder(_Names).decode
     found = set()
     for line in lines:
@@ -188,7 +183,7 @@ def name_warnings(lines: Iterable[Line]) -> Iterator[str]:
 def chunks(
     rows: Sequence[UnsentRow], also: list[LedgerEntry]
 ) -> Iterator[tuple[list[LabelledPayload], list[LedgerEntry]]]:
-    """Records to publish, each lot with the notes that say it was. The first has `also`."""
+    """Batches of records, each with the ledger entries that mark it sent. The first adds `also`."""
     first = size = 0
     for end, row in enumerate(rows, 1):
         size += len(row.line.payload)

@@ -17,7 +17,7 @@ from daimon.cli.common import (
     warn,
 )
 from daimon.client.backend import Backend, LabelledPayload, settings_in_force
-from daimon.importers import Line
+from daimon.importers.reading import Line, time_key
 from daimon.processors.intake.admit import screen
 from daimon.schemas.digests import secret_filter
 from daimon.schemas.log import DeadLetter
@@ -40,7 +40,7 @@ def register(commands: Commands) -> None:
 
 
 def read_files(args: Args) -> list[tuple[str, list[Line]]]:
-    """All of them before anything is sent, so that one unreadable file changes nothing."""
+    """Read every file before anything is sent, so that one unreadable file changes nothing."""
     config, settings = load(args)
     options = importers.options_from(args, config.layouts, config.keep_call_content)
     without_content = secret_filter(settings, keep=config.keep_call_content)
@@ -93,27 +93,27 @@ def publish(args: Args) -> int:
             for _, notes in file_sending.chunks(arrived, []):
                 remote.publish([], notes)
             rows = file_sending.unsent(remote, files)
-        remote.publish([], file_sending.sending_notes(rows, is_over=False))
+        remote.publish([], file_sending.progress_entries(rows, is_over=False))
         for records, notes in _batches(args, remote, rows, "publishing"):
             remote.publish(records, notes)
-            # Intake has the last word, but the user is here now.
+            # Intake will refuse these later; checking here tells the user at once.
             refused += _malformed(records, settings)
-        remote.publish([], file_sending.sending_notes([*rows, *arrived], is_over=True))
+        remote.publish([], file_sending.progress_entries([*rows, *arrived], is_over=True))
     return _report(args, settings, files, len(rows), refused, f"published to {config.kafka}")
 
 
 def convert(args: Args) -> None:
     """Print an export as events, oldest first."""
     lines = [line for _, lines in read_files(args) for line in lines]
-    lines.sort(key=file_sending.time_order)
+    lines.sort(key=time_key)
     sys.stdout.buffer.writelines(line.payload + b"\n" for line in lines)
 
 
 def _batches(
     args: Args, target: Backend, rows: Sequence[file_sending.UnsentRow], doing: str
 ) -> Iterator[tuple[list[LabelledPayload], list[LedgerEntry]]]:
-    scales = file_sending.note_scales(target, rows)
-    reread, flags = file_sending.note_flags(target, rows, importers.options_from(args))
+    scales = file_sending.scale_entries(target, rows)
+    reread, flags = file_sending.flag_entries(target, rows, importers.options_from(args))
     for name in reread:
         warn(
             f"warning: {name} was read before with other flags. History is not rewritten, so "

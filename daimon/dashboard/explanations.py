@@ -38,11 +38,7 @@ FROM life WINDOW so_far AS (ORDER BY tick) QUALIFY {IN_TICKS} AND asset_risk_sca
 
 
 def explain(
-    log: Log,
-    golem: str,
-    ticks: Sequence[int],
-    assets: Sequence[str],
-    half_life_ms: float,
+    log: Log, golem: str, ticks: Sequence[int], assets: Sequence[str], half_life_ms: float
 ) -> list[Explanation]:
     """One for each of `ticks` that is in the log, in order."""
     params: dict[str, object] = {"golem": golem, "ticks": ticks}

@@ -107,10 +107,7 @@ SELECT count(*) OVER (), epoch_ms(as_of), caught_from, golem, primary_emotion, i
 
 
 def read_fleet(
-    log: Log,
-    now_ms: int,
-    clades: Sequence[str] | None = None,
-    limit: int = FLEET_ROWS,
+    log: Log, now_ms: int, clades: Sequence[str] | None = None, limit: int = FLEET_ROWS
 ) -> Fleet:
     found = log.execute(_LATEST, {"clades": clades}).fetchall()
     golems = [_fleet_row(Row(*values), last_event, now_ms) for last_event, *values in found]
@@ -155,11 +152,7 @@ def read_runs(log: Log, golem: str) -> RunList:
 
 
 def read_run(
-    log: Log,
-    golem: str,
-    run: str | None,
-    started_ms: int | None = None,
-    page: int | None = None,
+    log: Log, golem: str, run: str | None, started_ms: int | None = None, page: int | None = None
 ) -> RunPage | None:
     """By default the latest run of that name, at the page where it got stuck or else the last."""
     which = {"golem": golem, "run": run, "started": started_ms}

@@ -98,9 +98,10 @@ def _interpret(
     if table is None:
         notes.append("the table has no rows")
         return []
+    table.notes = notes
     if table.layout_name:
         notes.append(f"the layout is {table.layout_name}")
     if table.kind == "prices":
-        return read_prices(table, file, options, notes)
+        return read_prices(table, file)
     read_log = read_trades if table.kind == "trades" else read_fills
-    return read_log(table, golem_name(table, file, options, notes), options, notes)
+    return read_log(table, golem_name(table, file))

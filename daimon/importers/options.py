@@ -20,7 +20,7 @@ DecimalMark = Literal["point", "comma"]
 BarEnd = Literal["open", "close"]
 ReturnUnit = Literal["percent", "fraction"]
 
-#: Fields that are no flags.
+#: The fields that are not command-line flags.
 _CONTEXT = ("layouts", "files", "keep_call_content")
 _SHOWN_IF_SET = ("table", "currency", "costs", "multiplier", "splits")
 _SPLIT = re.compile(r"(?P<day>[^=]+)=(?:none|(?P<new>[1-9]\d{0,8}):(?P<old>[1-9]\d{0,8}))")
@@ -36,7 +36,7 @@ class Split(NamedTuple):
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
-    """The flags, by name, and what they are read with. None of it touches a file of events."""
+    """The command-line flags and related settings. None of them affects a file of events."""
 
     golem: str | None = None
     asset: str | None = None
@@ -67,8 +67,13 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     #: The setting: whether tool calls keep their arguments and outputs.
     keep_call_content: bool = False
 
+    @property
+    def named_columns(self) -> list[str]:
+        """The headings given with --time-column, --price-column and --pnl-column."""
+        return [name for name in (self.time_column, self.price_column, self.pnl_column) if name]
+
     def __repr__(self) -> str:
-        """Fleets store a hash of this to notice other flags, so a new flag shows only if set."""
+        """Fleets store a hash of this to detect changed flags, so new flags show only if set."""
         values = {name: getattr(self, name) for name in self.__struct_fields__}
         shown = [
             f"{name}={value!r}"

@@ -1,10 +1,13 @@
-"""What reading a file yields, and the wording that its notes share."""
+"""The result of reading a file, and text helpers for its notes."""
 
 from collections.abc import Sequence
 from math import log
+from pathlib import Path
 from typing import NamedTuple
 
-#: Adjusted prices part from the raw ones at each dividend too, but by less than at a split of 6:5.
+from daimon.schemas.errors import UnreadableFile
+
+#: Dividends also move adjusted prices away from raw ones, but by less than a 6:5 split does.
 SMALLEST_SPLIT = log(1.15)
 
 
@@ -13,7 +16,7 @@ class TradeEntry(NamedTuple):
 
     opened_ms: int | None
     pnl_pct: float
-    #: Against the other lots of the trade.
+    #: Relative to the trade's other entries.
     size: float = 1.0
 
 
@@ -25,8 +28,13 @@ class Line(NamedTuple):
     number: int
 
 
+def time_key(line: Line) -> tuple[bool, int]:
+    """Sorts oldest first. Lines with no time come last, since they are stamped on arrival."""
+    return line.at_ms is None, line.at_ms or 0
+
+
 class TradeLine(Line):
-    """An outcome from a trade log, with what the log says of it that the event cannot hold."""
+    """An outcome from a trade log, with the details that `daimon eval` needs beyond the event."""
 
     #: The entries whose profits add up to it.
     lots: tuple[TradeEntry, ...]
@@ -43,6 +51,15 @@ class ReadResult(NamedTuple):
 
     lines: list[Line]
     notes: list[str]
+
+
+def default_golem(file: Path | None, records: str, notes: list[str]) -> str:
+    """Name the golem after `file`, for `records` that name none."""
+    golem = file and file.name.partition(".")[0]
+    if not golem:
+        raise UnreadableFile(f"the {records} name no golem; name it with --golem")
+    notes.append(f"named the golem {golem} after the file (--golem)")
+    return golem
 
 
 def plural(number: int, noun: str) -> str:

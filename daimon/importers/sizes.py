@@ -7,7 +7,7 @@ MOST_ROWS = 2_000_000
 MOST_CELLS = 25_000_000
 MOST_TABLES = 1_000
 MOST_BYTES = 2**30
-#: In a row, in a file of events. Each would be a dead letter hundreds of times its own size.
+#: Consecutive records that are not events. Each would be a dead letter many times its own size.
 MOST_STRAY_RECORDS = 10_000
 
 

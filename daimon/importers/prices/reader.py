@@ -15,94 +15,93 @@ from daimon.importers.prices.duplicates import PriceRow, drop_duplicates
 from daimon.importers.prices.file_names import asset_from_name
 from daimon.importers.prices.splits import adjust_for_splits
 from daimon.importers.prices.ticks import has_only_ticks, mid_prices
-from daimon.importers.reading import FirstPrice, Line, abridged, lines_text, plural
+from daimon.importers.reading import FirstPrice, Line, abridged, lines_text, plural, time_key
 from daimon.importers.tables import columns
-from daimon.importers.tables.numbers import Values, read_numbers
+from daimon.importers.tables.numbers import LARGEST, Values, read_numbers
 from daimon.importers.tables.symbols import read_assets
-from daimon.importers.tables.table import Table, oldest_first, ts_field
+from daimon.importers.tables.table import Table, ts_field
 from daimon.importers.tables.timestamps import TimeColumn, read_times, time_order
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.events import Position, Price
 from daimon.schemas.times import DAY_MS, span_text, to_iso
 
-_LARGEST = 1e30
 _AS_WRITTEN = BarSize(0)
 _encode = msgspec.json.Encoder().encode
 
 
-def read_prices(
-    table: Table, file: Path | None, options: ReadOptions, notes: list[str]
-) -> list[Line]:
+def read_prices(table: Table, file: Path | None) -> list[Line]:
     """Prices oldest first; with a golem, after a position in each asset."""
     names = columns.flag_or(
-        options.time_column, columns.OPEN_TIME + columns.TIME + columns.CLOSE_TIME
+        table.options.time_column, columns.OPEN_TIME + columns.TIME + columns.CLOSE_TIME
     )
-    stamps = read_times(table, names, options, notes)
-    column = _price_column(table, options)
-    assets = read_assets(table, options, notes)
+    times = read_times(table, names)
+    column = _price_column(table)
+    assets = read_assets(table)
     if assets and not any(assets):
-        assets = [asset_from_name(file, options.files, notes)] * len(assets)
+        assets = [asset_from_name(file, table.options.files, table.notes)] * len(assets)
     source = table.name(column)
-    if has_only_ticks(table, options):
+    if has_only_ticks(table):
         source = f"midway between {source} and the ask"
-    notes.append(f"the time is {table.name(stamps.column)} and the price is {source}")
+    table.note(f"the time is {table.name(times.column)} and the price is {source}")
 
-    are_bars = _are_bars(table, column, options)
+    are_bars = _are_bars(table, column)
     bar = _AS_WRITTEN
     if not are_bars:
-        notes.append("prices are snapshots, stamped as written (--stamp open if they are bars)")
-        _note_unknown_words(table, notes)
-    elif _marks_close(table, stamps, options):
-        notes.append("times are the close of each bar, so prices are stamped as written (--stamp)")
-        stamps = _rounded(stamps)
+        table.note("prices are snapshots, stamped as written (--stamp open if they are bars)")
+        _note_unknown_words(table)
+    elif _marks_close(table, times):
+        table.note("times are the close of each bar, so prices are stamped as written (--stamp)")
+        times = _rounded(times)
     else:
-        bar = _bar_size(table, stamps, assets, options)
-        notes.append(
+        bar = _bar_size(table, times, assets)
+        table.note(
             f"times are the open of {bar} bars, so each price is stamped at its close, "
             f"{bar} later (--bar, --stamp)"
         )
 
-    series, bad = _parse_rows(table, column, stamps, assets, options, notes)
+    series, bad = _parse_rows(table, column, times, assets)
     positions = []
     lines = []
     for asset, quotes in sorted(series.items()):
         if are_bars:
-            quotes = drop_duplicates(quotes, notes)
-            _note_gaps(asset, quotes, notes)
-        prices = _events(asset, quotes, bar, options)
-        prices = _finished(prices, notes) if are_bars else prices
-        if options.golem and prices:
-            positions.append(_position(options.golem, asset, prices[0], options))
+            quotes = drop_duplicates(quotes, table.notes)
+            _note_gaps(asset, quotes, table.notes)
+        prices = _events(asset, quotes, bar, table.options)
+        prices = _finished(prices, table.notes) if are_bars else prices
+        if table.options.golem and prices:
+            positions.append(_position(table.options.golem, asset, prices[0], table.options))
         lines += [*map(FirstPrice._make, prices[:1]), *prices[1:]]
     if len(positions) > 1:
-        notes.append(f"the golem holds each asset at exposure {options.exposure:g} (--exposure)")
+        table.note(
+            f"the golem holds each asset at exposure {table.options.exposure:g} (--exposure)"
+        )
     refused = f"; refused {lines_text([table.numbers[index] for index in bad])}" if bad else ""
-    notes.append(
+    table.note(
         f"read {plural(len(lines), 'price')} of {abridged(sorted(series)) or 'no asset'}{refused}"
     )
 
     for index in bad:
-        written = stamps.at_ms[index]
+        written = times.at_ms[index]
         at_ms = None if written is None else bar.close_of(written)
         price = table.original(index) if index in table.ragged else bad[index]
         event: dict[str, object] = {
             "type": "market.price",
-            "ts": ts_field(at_ms, stamps.text[index]),
-            "golem": options.golem,
+            "ts": ts_field(at_ms, times.text[index]),
+            "golem": table.options.golem,
             "asset": assets[index] or None,
             "price": price,
         }
         lines.append(table.refused(index, at_ms, event))
-    return oldest_first(positions + lines)
+    return sorted(positions + lines, key=time_key)
 
 
-def _price_column(table: Table, options: ReadOptions) -> int:
-    usual = columns.BID if has_only_ticks(table, options) else columns.CLOSE + columns.PRICE
-    found = table.find_all(columns.flag_or(options.price_column, usual))
+def _price_column(table: Table) -> int:
+    usual = columns.BID if has_only_ticks(table) else columns.CLOSE + columns.PRICE
+    found = table.find_all(columns.flag_or(table.options.price_column, usual))
     if not found:
         raise UnreadableFile("no column holds the price; name it with --price-column")
     # Names that differ only in their unit have the same key, so the flag's spelling decides.
-    exact = [at for at in found if table.header[at].strip() == options.price_column]
+    exact = [at for at in found if table.header[at].strip() == table.options.price_column]
     twins = [at for at in found if table.keys[at] == table.keys[found[0]]]
     if not exact and any(table.cells(at) != table.cells(found[0]) for at in twins):
         raise UnreadableFile(
@@ -112,76 +111,74 @@ def _price_column(table: Table, options: ReadOptions) -> int:
     return (exact or found)[0]
 
 
-def _are_bars(table: Table, column: int, options: ReadOptions) -> bool:
+def _are_bars(table: Table, column: int) -> bool:
     return bool(
-        options.bar
-        or options.stamp == "open"
+        table.options.bar
+        or table.options.stamp == "open"
         or table.keys[column] in columns.CLOSE
-        or (table.find(columns.OPEN) is not None and table.find(columns.HIGH) is not None)
+        or (table.has(columns.OPEN) and table.has(columns.HIGH))
     )
 
 
-def _note_unknown_words(table: Table, notes: list[str]) -> None:
-    """A trade log in another language has a time and a price too, and words that say more."""
+def _note_unknown_words(table: Table) -> None:
+    """Warn of unknown text columns, since this may be a trade log in another language."""
     unknown = [
         table.name(column)
         for column, key in enumerate(table.keys)
         if key and key not in columns.KNOWN and table.rows[0][column].strip().isalpha()
     ]
     if unknown and not table.layout_name:
-        notes.append(
+        table.note(
             f"warning: did not understand or use {abridged(unknown)}; if these rows are trades, "
             "say what the columns hold in a [layouts.NAME] table of daimon.toml"
         )
 
 
-def _marks_close(table: Table, stamps: TimeColumn, options: ReadOptions) -> bool:
-    if options.stamp:
-        return options.stamp == "close"
-    named = table.keys[stamps.column] in columns.CLOSE_TIME
-    return named or _end_just_short(stamps)
+def _marks_close(table: Table, times: TimeColumn) -> bool:
+    if table.options.stamp:
+        return table.options.stamp == "close"
+    named = table.keys[times.column] in columns.CLOSE_TIME
+    return named or _ends_just_before_boundary(times)
 
 
-def _end_just_short(stamps: TimeColumn) -> bool:
-    times = [at_ms for at_ms in stamps.at_ms if at_ms is not None]
-    return 2 * sum(round_close(at_ms) != at_ms for at_ms in times[:100]) > max(len(times[:100]), 1)
+def _ends_just_before_boundary(times: TimeColumn) -> bool:
+    sample = [at_ms for at_ms in times.at_ms if at_ms is not None][:100]
+    return 2 * sum(round_close(at_ms) != at_ms for at_ms in sample) > max(len(sample), 1)
 
 
-def _rounded(stamps: TimeColumn) -> TimeColumn:
-    if not _end_just_short(stamps):
-        return stamps
-    return stamps._replace(at_ms=[at and round_close(at) for at in stamps.at_ms])
+def _rounded(times: TimeColumn) -> TimeColumn:
+    if not _ends_just_before_boundary(times):
+        return times
+    return times._replace(at_ms=[at and round_close(at) for at in times.at_ms])
 
 
-def _bar_size(
-    table: Table, stamps: TimeColumn, assets: list[str | None], options: ReadOptions
-) -> BarSize:
-    if options.bar:
-        return parse_bar(options.bar)
-    if stated := _stated_bar(table, stamps, options):
+def _bar_size(table: Table, times: TimeColumn, assets: list[str | None]) -> BarSize:
+    if table.options.bar:
+        return parse_bar(table.options.bar)
+    if stated := _stated_bar(table, times):
         return stated
-    times = defaultdict(set)
-    for asset, at_ms in zip(assets, stamps.at_ms, strict=True):
+    by_asset = defaultdict(set)
+    for asset, at_ms in zip(assets, times.at_ms, strict=True):
         if at_ms is not None:
-            times[asset].add(at_ms)
-    steps = [step for series in times.values() for step in _steps(sorted(series))]
+            by_asset[asset].add(at_ms)
+    steps = [step for series in by_asset.values() for step in _steps(sorted(series))]
     if size := infer_bar(steps):
         return size
-    if not steps and all(at % DAY_MS == 0 for series in times.values() for at in series):
+    if not steps and all(at % DAY_MS == 0 for series in by_asset.values() for at in series):
         return BarSize(DAY_MS)
     raise UnreadableFile(
-        f"the times from line {table.numbers[0]} ({stamps.text[0]:.40}) on are too few or too "
+        f"the times from line {table.numbers[0]} ({times.text[0]:.40}) on are too few or too "
         "uneven to show how long a bar is; give --bar, such as --bar 1h, or --stamp close "
         "if each price was known at the time on its row"
     )
 
 
-def _stated_bar(table: Table, opens: TimeColumn, options: ReadOptions) -> BarSize | None:
+def _stated_bar(table: Table, opens: TimeColumn) -> BarSize | None:
     """The bar size of a file that gives both ends of each bar, which no gap can distort."""
-    if table.find(columns.CLOSE_TIME) is None:
+    if not table.has(columns.CLOSE_TIME):
         return None
     try:
-        closes = read_times(table, columns.CLOSE_TIME, options, [])
+        closes = read_times(table.muted(), columns.CLOSE_TIME)
     except UnreadableFile:
         return None
     ends = zip(opens.at_ms, _rounded(closes).at_ms, strict=True)
@@ -193,59 +190,49 @@ def _steps(times: Iterable[int]) -> list[int]:
 
 
 def _parse_rows(
-    table: Table,
-    column: int,
-    stamps: TimeColumn,
-    assets: list[str | None],
-    options: ReadOptions,
-    notes: list[str],
+    table: Table, column: int, times: TimeColumn, assets: list[str | None]
 ) -> tuple[dict[str, list[PriceRow]], dict[int, float | str]]:
     """Each asset's good rows, oldest first; and the bad rows, with the price that each gives."""
-    order = time_order(stamps, notes)
-    if has_only_ticks(table, options):
-        prices = mid_prices(table, order, options, notes)
-    else:
-        prices = read_numbers(table, column, options, notes)
-    opens = _optional(table, table.find(columns.OPEN), 1 / _LARGEST, options, notes)
-    highs = _optional(table, table.find(columns.HIGH), 1 / _LARGEST, options, notes)
-    lows = _optional(table, table.find(columns.LOW), 1 / _LARGEST, options, notes)
-    volumes = _optional(table, _volume_column(table), 0, options, notes)
+    order = time_order(times, table.notes)
+    prices = mid_prices(table, order) if has_only_ticks(table) else read_numbers(table, column)
+    opens = _optional(table, table.find(columns.OPEN), 1 / LARGEST)
+    highs = _optional(table, table.find(columns.HIGH), 1 / LARGEST)
+    lows = _optional(table, table.find(columns.LOW), 1 / LARGEST)
+    volumes = _optional(table, _volume_column(table), 0)
 
     series: dict[str, list[PriceRow]] = defaultdict(list)
     bad: dict[int, float | str] = {}
     for i in order:
         asset = assets[i]
-        at_ms = stamps.at_ms[i]
+        at_ms = times.at_ms[i]
         price = prices[i]
         if asset is None:
             continue
-        if price is None or not abs(price) <= _LARGEST:
+        if price is None or not abs(price) <= LARGEST:
             bad[i] = table.rows[i][column].strip()
-        elif price < 1 / _LARGEST or at_ms is None or not asset or i in table.ragged:
+        elif price < 1 / LARGEST or at_ms is None or not asset or i in table.ragged:
             bad[i] = price
         else:
             series[asset].append(
                 PriceRow(at_ms, price, opens[i], highs[i], lows[i], volumes[i], table.numbers[i], i)
             )
-    return adjust_for_splits(table, column, series, options, notes), bad
+    return adjust_for_splits(table, column, series), bad
 
 
-def _optional(
-    table: Table, column: int | None, least: float, options: ReadOptions, notes: list[str]
-) -> Values:
+def _optional(table: Table, column: int | None, least: float) -> Values:
     values = [
-        value if value is not None and least <= value <= _LARGEST else None
-        for value in read_numbers(table, column, options, notes)
+        value if value is not None and least <= value <= LARGEST else None
+        for value in read_numbers(table, column)
     ]
     if column is not None and None in values:
         lacking = [n for n, value in zip(table.numbers, values, strict=True) if value is None]
-        notes.append(f"left out {table.name(column)} on {lines_text(lacking)}: no usable number")
+        table.note(f"left out {table.name(column)} on {lines_text(lacking)}: no usable number")
     return values
 
 
 def _volume_column(table: Table) -> int | None:
     """Volume in the asset itself, where a file gives it in both currencies of a pair."""
-    symbol = columns.key(mode(table.cells(table.find(columns.SYMBOL))))
+    symbol = columns.key(mode(table.cells_of(columns.SYMBOL)))
     volumes = {
         at: key.removeprefix("volume")
         for at, name in enumerate(table.header)

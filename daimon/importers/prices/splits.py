@@ -11,7 +11,7 @@ from itertools import pairwise
 from math import log
 from typing import NamedTuple
 
-from daimon.importers.options import ReadOptions, Split
+from daimon.importers.options import Split
 from daimon.importers.prices.duplicates import PriceRow
 from daimon.importers.reading import SMALLEST_SPLIT, abridged, lines_text
 from daimon.importers.tables import columns
@@ -50,39 +50,35 @@ class _Jump(NamedTuple):
         return to_iso(self.after.at_ms)[:10]
 
 
-def adjust_for_splits(
-    table: Table, price_column: int, series: Series, options: ReadOptions, notes: list[str]
-) -> Series:
+def adjust_for_splits(table: Table, price_column: int, series: Series) -> Series:
     """Each asset's rows, oldest first, in today's shares. A series with no split is unchanged.
 
     Raises `UnreadableFile` for what looks like a split, if neither a column nor a flag says.
     """
-    declared = options.splits or ()
-    series = _adjusted_by_columns(table, price_column, series, options, notes)
-    series = _adjusted_by_flags(series, declared, notes)
+    declared = table.options.splits or ()
+    series = _adjusted_by_columns(table, price_column, series)
+    series = _adjusted_by_flags(series, declared, table.notes)
     says = any(any(table.cells(at)) for at in table.find_all(columns.ADJUSTED + columns.SPLIT))
-    if not says and options.peg is None:
+    if not says and table.options.peg is None:
         _refuse_unexplained(series, declared)
     return series
 
 
-def _adjusted_by_columns(
-    table: Table, price_column: int, series: Series, options: ReadOptions, notes: list[str]
-) -> Series:
+def _adjusted_by_columns(table: Table, price_column: int, series: Series) -> Series:
     raw_names = tuple(name for name in columns.CLOSE if name not in columns.ADJUSTED)
     if table.keys[price_column] in columns.ADJUSTED:
-        closes = read_numbers(table, table.find(raw_names), options, notes)
+        closes = read_numbers(table, table.find(raw_names))
         return {asset: _with_ranges_scaled(rows, closes) for asset, rows in series.items()}
-    if options.price_column:
+    if table.options.price_column:
         return series
     if not table.has(columns.ADJUSTED + columns.SPLIT):
-        _warn_of_unused_factors(table, notes)
+        _warn_of_unused_factors(table)
         return series
 
     adjusted_column = table.find(columns.ADJUSTED)
     split_column = table.find(columns.SPLIT)
-    adjusted = read_numbers(table, adjusted_column, options, notes)
-    ratios = _split_ratios(table, split_column, options, notes)
+    adjusted = read_numbers(table, adjusted_column)
+    ratios = _split_ratios(table, split_column)
     result = dict(series)
     for asset, rows in series.items():
         splits = _stated_splits(rows, ratios)
@@ -95,7 +91,7 @@ def _adjusted_by_columns(
             source = table.name(split_column)
         else:
             continue
-        notes.append(
+        table.note(
             f"{asset} splits on {lines_text(shown or list(splits))}; adjusted its prices, highs "
             f"and lows by {source} (--price-column takes a column as written)"
         )
@@ -192,23 +188,21 @@ def _likeliest_ratio(before: PriceRow, after: PriceRow) -> tuple[int, int]:
     return (3, 2) if ratio < 1.75 and after.high and after.low else (whole, 1)
 
 
-def _warn_of_unused_factors(table: Table, notes: list[str]) -> None:
+def _warn_of_unused_factors(table: Table) -> None:
     """Sources differ on whether a factor is for its own day or for all the days before."""
     for column, key in enumerate(table.keys):
         if _ADJUSTING.search(key) and len(set(table.cells(column))) > 1:
-            notes.append(
+            table.note(
                 f"warning: did not use {table.name(column)}, so a small split would be felt as a "
                 "move; export adjusted prices, or give --split"
             )
 
 
-def _split_ratios(
-    table: Table, column: int | None, options: ReadOptions, notes: list[str]
-) -> Values:
+def _split_ratios(table: Table, column: int | None) -> Values:
     """New shares for each old one, from such as `4`, `4:1`, `4-for-1` or `1/10`."""
     parts = [_RATIO_MARK.sub(":", cell[:40]).partition(":") for cell in table.cells(column)]
-    new = read_numbers(table, column, options, notes, [part[0] for part in parts])
-    old = read_numbers(table, column, options, notes, [part[2] or "1" for part in parts])
+    new = read_numbers(table, column, [part[0] for part in parts])
+    old = read_numbers(table, column, [part[2] or "1" for part in parts])
     return [a / b if a and b and a / b > 0 else None for a, b in zip(new, old, strict=True)]
 
 

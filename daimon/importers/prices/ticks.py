@@ -1,35 +1,32 @@
 """The price of a row of bids and asks, which is the middle between them."""
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.tables import columns
 from daimon.importers.tables.numbers import Values, read_numbers
 from daimon.importers.tables.symbols import read_symbols
 from daimon.importers.tables.table import Table
 
 
-def has_only_ticks(table: Table, options: ReadOptions) -> bool:
-    if options.price_column or not (table.has(columns.BID) and table.has(columns.ASK)):
+def has_only_ticks(table: Table) -> bool:
+    if table.options.price_column or not (table.has(columns.BID) and table.has(columns.ASK)):
         return False
     # MetaTrader has a column for the last trade even where a market reports none.
-    own = table.cells(table.find(columns.CLOSE + columns.PRICE))
+    own = table.cells_of(columns.CLOSE + columns.PRICE)
     return 2 * sum(bool(cell.strip("0.,")) for cell in own) <= len(own)
 
 
-def mid_prices(table: Table, order: list[int], options: ReadOptions, notes: list[str]) -> Values:
+def mid_prices(table: Table, order: list[int]) -> Values:
     """`order` has the rows oldest first."""
-    bids = _forward_filled(table, table.find(columns.BID), order, options, notes)
-    asks = _forward_filled(table, table.find(columns.ASK), order, options, notes)
+    bids = _forward_filled(table, table.find(columns.BID), order)
+    asks = _forward_filled(table, table.find(columns.ASK), order)
     return [
         float(f"{(bid + ask) / 2:.12g}") if bid and ask and min(bid, ask) > 0 else None
         for bid, ask in zip(bids, asks, strict=True)
     ]
 
 
-def _forward_filled(
-    table: Table, column: int | None, order: list[int], options: ReadOptions, notes: list[str]
-) -> Values:
+def _forward_filled(table: Table, column: int | None, order: list[int]) -> Values:
     """A tick leaves empty the side that did not move."""
-    values = read_numbers(table, column, options, notes)
+    values = read_numbers(table, column)
     cells = table.cells(column)
     symbols = read_symbols(table)
     latest: dict[str, float | None] = {}

@@ -14,14 +14,13 @@ from daimon.importers.tables.table import Table
 from daimon.importers.tables.words import OPENS
 from daimon.schemas.errors import UnreadableFile
 
-_TIMES = columns.FILL_TIME + columns.OPEN_TIME + columns.EXIT_TIME
 _PROFITS = columns.PNL + columns.PNL_PCT + columns.FRACTION
 _RETURNS = columns.PERCENT + columns.RETURN
 _QUOTES = columns.CLOSE + columns.PRICE
 
 
 def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
-    """Whether these names could head a table of ours, going by the names alone."""
+    """Whether these cells look like the header of a price table or a trade log."""
     found = match_layout(columns.with_index(cells), options)
 
     def has(names: columns.Names) -> bool:
@@ -30,7 +29,7 @@ def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
     # A trade log is taken even if it lacks a column, so that the error can say which.
     if found.layout_name or (has(columns.ONLY_SIDE + columns.ORDER_ID) and len(cells) > 2):
         return True
-    if not has(columns.flag_or(options.time_column, _TIMES)):
+    if not has(columns.flag_or(options.time_column, columns.ANY_TIME)):
         return False
     if named := options.price_column or options.pnl_column:
         return has((columns.key(named),))
@@ -43,10 +42,9 @@ def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
 
 
 def kind_of(table: Table, options: ReadOptions) -> TableKind | None:
-    flags = (options.price_column, options.pnl_column)
-    if not table.has(columns.flag_or(options.time_column, _TIMES)):
+    if not table.has(columns.flag_or(options.time_column, columns.ANY_TIME)):
         return None
-    if not all(table.has((columns.key(flag),)) for flag in flags if flag):
+    if not all(table.has((columns.key(flag),)) for flag in options.named_columns):
         return None
     if table.layout.kind:
         return table.layout.kind
@@ -85,7 +83,7 @@ def _looks_like_trade_log(table: Table) -> bool:
     if _has_sides(table) or _has_signed_sizes(table):
         return True
     # Sides in words that we do not know. A market's tape has sizes too, but of one type.
-    types = set(table.cells(table.find(columns.SIDE)))
+    types = set(table.cells_of(columns.SIDE))
     ordered = len(types) > 1 or table.has(columns.FEE + columns.STATUS)
     return ordered and table.has(columns.SIZE)
 
@@ -95,7 +93,7 @@ def _has_sides(table: Table) -> bool:
 
 
 def _has_signed_sizes(table: Table) -> bool:
-    return any(_sign(cell) < 0 for cell in table.cells(table.find(columns.SIZE)))
+    return any(_sign(cell) < 0 for cell in table.cells_of(columns.SIZE))
 
 
 def _sign(cell: str) -> int:
@@ -110,24 +108,24 @@ def _are_fills_with_profit(table: Table, options: ReadOptions) -> bool:
     if both_ends or not table.has(money) or not table.has(columns.FILL_PRICE + columns.TRADE_SIZE):
         return False
     sides = read_sides(table)
-    profits = [_sign(cell) for cell in table.cells(table.find(money))]
+    profits = [_sign(cell) for cell in table.cells_of(money)]
     opening = [profit for side, profit in zip(sides, profits, strict=True) if side.effect == OPENS]
     if opening:
         return not any(opening) and not table.has(columns.TAG + columns.TRADE_NUMBER)
     if table.has(columns.REALIZED_PNL) and table.has(columns.FILL_PRICE):
         return any(side.order for side in sides)
 
-    # A round trip may break even too, but then most profits have no such row to answer to.
-    symbols = table.cells(table.find(columns.TRADE_SYMBOL))
-    unpaid: dict[tuple[str, int], int] = defaultdict(int)
-    paid = []
+    # Among fills, most rows with a profit have an opposite order with none, which opened them.
+    symbols = table.cells_of(columns.TRADE_SYMBOL)
+    without_profit: dict[tuple[str, int], int] = defaultdict(int)
+    with_profit = []
     for symbol, side, profit in zip(symbols, sides, profits, strict=True):
         if side.order and profit:
-            paid.append((symbol, side.order))
+            with_profit.append((symbol, side.order))
         elif side.order:
-            unpaid[symbol, side.order] += 1
-    answered = sum((symbol, -order) in unpaid for symbol, order in paid)
-    return 2 * answered > len(paid) and 4 * sum(unpaid.values()) >= len(paid)
+            without_profit[symbol, side.order] += 1
+    paired = sum((symbol, -order) in without_profit for symbol, order in with_profit)
+    return 2 * paired > len(with_profit) and 4 * sum(without_profit.values()) >= len(with_profit)
 
 
 def unknown_table(table: Table, options: ReadOptions) -> UnreadableFile:
@@ -136,10 +134,9 @@ def unknown_table(table: Table, options: ReadOptions) -> UnreadableFile:
         return unknown_columns(found, options)
     if table.has(columns.SIDE) and not _has_sides(table):
         return UnreadableFile(f"this looks like a trade log, but {unknown_sides(table)}")
-    flags = (options.time_column, options.price_column, options.pnl_column)
-    absent = [f"`{flag}`" for flag in flags if flag and not table.has((columns.key(flag),))]
+    absent = [f"`{name}`" for name in options.named_columns if not table.has((columns.key(name),))]
     needs = {
-        "the time": table.has(columns.flag_or(options.time_column, _TIMES)),
+        "the time": table.has(columns.flag_or(options.time_column, columns.ANY_TIME)),
         "the side": _has_sides(table) or _has_signed_sizes(table) or table.has(_PROFITS),
         "the size": table.has(columns.TRADE_SIZE + _PROFITS),
         "the price or profit": bool(options.price_column)
@@ -153,8 +150,7 @@ def unknown_table(table: Table, options: ReadOptions) -> UnreadableFile:
 
 
 def unknown_columns(found: str, options: ReadOptions) -> UnreadableFile:
-    named = [options.time_column, options.price_column, options.pnl_column]
-    wanted = " and ".join(f"`{name}`" for name in named if name)
+    wanted = " and ".join(f"`{name}`" for name in options.named_columns)
     return UnreadableFile(
         f"found neither events nor columns for a time and a price or profit"
         f"{f', with {wanted} among them' if wanted else ''}; {found}. If it is a trade log, say "

@@ -157,6 +157,9 @@ FEE_ASSET = _names("feeasset feecoin feecurrency commissionasset feeccy commissi
 #: Interest for holding overnight, which is above zero when it is earned.
 SWAP = _names("swap swaps rollover financing")
 
+ANY_TIME = FILL_TIME + OPEN_TIME + EXIT_TIME
+ANY_RETURN = PNL_PCT + FRACTION + PERCENT + RETURN
+
 KNOWN = frozenset((
     *OPEN_TIME, *FILL_TIME, *CLOCK, *OPEN, *HIGH, *LOW, *CLOSE, *ADJUSTED, *SPLIT, *BID, *ASK,
     *VOLUME, *EXIT_TIME, *ENTRY_TIME, *PNL, *PNL_PCT, *PERCENT, *FRACTION, *RETURN, *STAKE,
@@ -208,7 +211,7 @@ def with_index(header: Sequence[str]) -> list[str]:
     """The header with a name for its time, if that is an index that pandas left unnamed."""
     names = list(header)
     keys = keys_of(header)
-    if names and find(keys, FILL_TIME + OPEN_TIME + EXIT_TIME) is None:
+    if names and find(keys, ANY_TIME) is None:
         index = find(keys, ("indexlevel0", "index", "unnamed0"))
         if index is None and keys[0] == "":
             index = 0

@@ -21,7 +21,7 @@ def read_dates(
 ) -> dict[str, date]:
     """Read a column's distinct dates, each given with its first line. Bad ones are left out.
 
-    `order` is the user's word. `usual` is the source's habit, which the dates may overrule.
+    `order` comes from --date-order. `usual` is the layout's default, which the dates may overrule.
     """
     readings = {text: _readings(text, order) for text in first_lines}
     # A date such as 2024-02-01 or 1 Feb 2024 reads the same in every order and shows nothing.

@@ -71,9 +71,9 @@ def _guess(table: Table, options: ReadOptions) -> list[str]:
 
 
 def _bar_order(table: Table, first: int, options: ReadOptions) -> tuple[str, ...] | None:
-    sample = Table(table.header, table.rows[:_SAMPLE_ROWS], table.numbers)
+    sample = Table(table.header, table.rows[:_SAMPLE_ROWS], table.numbers, options=options)
     sample.delimiter = table.delimiter
-    quotes = [read_numbers(sample, column, options, []) for column in range(first, first + 4)]
+    quotes = [read_numbers(sample, column) for column in range(first, first + 4)]
     rows = [[q for q in row if q] for row in zip(*quotes, strict=True) if all(row)]
 
     def fits(order: tuple[str, ...]) -> int:

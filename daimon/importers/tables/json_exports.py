@@ -136,9 +136,8 @@ def _from_list(items: list[Any], options: ReadOptions, notes: list[str]) -> Tabl
             return None
         return _from_records(items)
 
-    table = Table.of_values([], [])
-    table.rows = [Table.texts(item if isinstance(item, list) else [item]) for item in items]
-    table.numbers = list(range(1, len(items) + 1))
+    rows = [Table.texts(item if isinstance(item, list) else [item]) for item in items]
+    table = Table([], rows, list(range(1, len(items) + 1)))
     if not any(looks_like_data(row) for row in table.rows[:20]):
         return None
     if is_header(table.rows[0], options):

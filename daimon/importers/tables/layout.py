@@ -26,12 +26,10 @@ class ColumnRole(NamedTuple):
     several: bool = False
 
 
-_TIMES = columns.FILL_TIME + columns.OPEN_TIME + columns.EXIT_TIME
-_RETURNS = columns.PNL_PCT + columns.PERCENT + columns.FRACTION + columns.RETURN
 _ORDERED = tuple(name for name in columns.TRADE_SIZE if name not in columns.FILLED)
 
 ROLES = {
-    "time": ColumnRole("datetime", _TIMES),
+    "time": ColumnRole("datetime", columns.ANY_TIME),
     "clock": ColumnRole("clock"),
     "symbol": ColumnRole("symbol", columns.TRADE_SYMBOL),
     "price": ColumnRole("price", columns.FILL_PRICE + columns.CLOSE),
@@ -49,8 +47,8 @@ ROLES = {
     "entry_price": ColumnRole("entryprice", columns.TRADE_OPEN),
     "exit_price": ColumnRole("exitprice", columns.TRADE_CLOSE),
     "profit": ColumnRole("pnl", columns.PNL),
-    "profit_percent": ColumnRole("profitpct", _RETURNS),
-    "profit_fraction": ColumnRole("profitratio", _RETURNS),
+    "profit_percent": ColumnRole("profitpct", columns.ANY_RETURN),
+    "profit_fraction": ColumnRole("profitratio", columns.ANY_RETURN),
     "stake": ColumnRole("stake", columns.STAKE),
     "tag": ColumnRole("tag", columns.TAG),
     "side": ColumnRole("side", ("side",)),
@@ -75,7 +73,7 @@ ROLES = {
 
 
 class Layout(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Only what the usual column names and words do not tell. docs/files.md explains each key."""
+    """What the default column names and words get wrong. docs/files.md explains each key."""
 
     match: tuple[Heading, ...] = ()
     kind: TableKind | None = None

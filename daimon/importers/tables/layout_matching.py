@@ -17,7 +17,7 @@ _SECOND_OF = {"time": "exittime", "date": "exitdate", "price": "exitprice"}
 
 
 class LayoutMatch(NamedTuple):
-    """`keys` has a usual name for each column, or nothing for one that is ignored."""
+    """`keys` has each column's canonical name, which is empty for an ignored column."""
 
     layout_name: str
     layout: Layout
@@ -74,8 +74,7 @@ def _renamed(header: Sequence[str], layout: Layout, options: ReadOptions) -> lis
             replaced.update(role.replaces)
             declared.update(dict.fromkeys(found if role.several else found[:1], role.key))
 
-    flags = (options.time_column, options.price_column, options.pnl_column)
-    flagged = {columns.key(flag) for flag in flags if flag}
+    flagged = set(columns.keys_of(options.named_columns))
     return [
         key if key in flagged else declared.get(at, "" if key in replaced else key)
         for at, key in enumerate(written)

@@ -1,15 +1,18 @@
-"""Numbers as people and spreadsheets write them. The decimal mark is shown, never guessed."""
+"""Numbers as people and spreadsheets write them. An ambiguous decimal mark is an error."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from math import isfinite
 
-from daimon.importers.options import DecimalMark, ReadOptions
+from daimon.importers.options import DecimalMark
 from daimon.importers.tables.table import Table
 from daimon.schemas.errors import UnreadableFile
 
 Values = list[float | None]
+
+#: Prices and sizes are refused above this, and below its reciprocal.
+LARGEST = 1e30
 
 _CURRENCY = r"(?:US|R|[AC])?[$€£¥₹₿₩₽]|USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|BTC|ETH|BNB"
 _FORMATTING = re.compile(rf"{_CURRENCY}|^['=]|[\"%]", re.IGNORECASE)
@@ -32,13 +35,7 @@ _GRAMMARS: dict[DecimalMark, re.Pattern[str]] = {
 _EVIDENCE_CELLS = 200
 
 
-def read_numbers(
-    table: Table,
-    column: int | None,
-    options: ReadOptions,
-    notes: list[str],
-    cells: list[str] | None = None,
-) -> Values:
+def read_numbers(table: Table, column: int | None, cells: list[str] | None = None) -> Values:
     """A column's values, with None for each cell that is not a finite number.
 
     `cells` stand in for the column's own, if those had to be cleaned first.
@@ -46,10 +43,10 @@ def read_numbers(
     if column is None:
         return [None] * len(table.rows)
     cells = cells or table.cells(column)
-    mark = options.decimal or _decimal_mark(table, column, cells)
+    mark = table.options.decimal or _decimal_mark(table, column, cells)
     note = "the decimal mark is a comma (--decimal)"
-    if mark == "comma" and note not in notes:
-        notes.append(note)
+    if mark == "comma" and note not in table.notes:
+        table.note(note)
     if mark == "comma" or "_" in "".join(cells):
         return [parse_number(cell, mark) for cell in cells]
     return [_parse_plain(cell) for cell in cells]
@@ -91,7 +88,7 @@ def _decimal_mark(table: Table, column: int, cells: list[str]) -> DecimalMark:
     if table.delimiter == "," and "," not in "".join(cells) and not _quotes_commas(table):
         return "point"
     doubtful = next((at for at, cell in enumerate(cells) if _reads_both_ways(cell)), None)
-    # The column speaks for itself if it can; otherwise the rest of the table does.
+    # The column's own cells decide if they can, and otherwise the whole table's do.
     mark = _vote(cells, needed=3) or _vote(cell.strip() for row in table.rows for cell in row)
     if mark or doubtful is None:
         return mark or "point"

@@ -13,7 +13,7 @@ _NO_VALUE = ("", ".", "#N/A")
 
 
 def flatten(table: Table, options: ReadOptions) -> None:
-    """Also names the columns."""
+    """Name the columns of `table`, and stack a wide table into a long one."""
     table.name_columns(options)
     if not table.layout_name:
         table.header = columns.with_index(table.header)

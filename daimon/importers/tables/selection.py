@@ -55,7 +55,7 @@ def choose_table(tables: list[Table], options: ReadOptions, notes: list[str]) ->
 
 
 def _best(tables: list[Table], options: ReadOptions) -> list[Table]:
-    """A report lists the same dealing as positions, deals and orders. Only one may count."""
+    """A report lists the same trades as positions, deals and orders, so only one is read."""
     finished = [table for table in tables if not _is_unfinished(table)]
     if not finished:
         held = repr(tables[0].heading) if tables[0].heading else "open positions"

@@ -4,8 +4,7 @@ import unicodedata
 from collections.abc import Container
 from pathlib import Path
 
-from daimon.importers.options import ReadOptions
-from daimon.importers.reading import abridged
+from daimon.importers.reading import abridged, default_golem
 from daimon.importers.tables import columns
 from daimon.importers.tables.table import Table
 from daimon.schemas.errors import UnreadableFile
@@ -13,12 +12,10 @@ from daimon.schemas.errors import UnreadableFile
 
 def read_symbols(table: Table) -> list[str]:
     names = columns.SYMBOL if table.kind == "prices" else columns.TRADE_SYMBOL
-    return [_symbol(cell) for cell in table.cells(table.find(names))]
+    return [_symbol(cell) for cell in table.cells_of(names)]
 
 
-def read_assets(
-    table: Table, options: ReadOptions, notes: list[str], left_out: Container[int] = ()
-) -> list[str | None]:
+def read_assets(table: Table, left_out: Container[int] = ()) -> list[str | None]:
     """Each row's asset: empty if it names none, None if --asset leaves the row out.
 
     --asset renames the one symbol of a file, or picks among several.
@@ -28,32 +25,32 @@ def read_assets(
     sound = {s for at, s in enumerate(symbols) if at not in table.ragged and at not in left_out}
     found = sorted(sound - {""})
     if len(found) <= 1:
-        return [options.asset or "".join(found)] * len(symbols)
-    if not options.asset:
+        return [table.options.asset or "".join(found)] * len(symbols)
+    if not table.options.asset:
         return list(symbols)
-    wanted = _symbol(options.asset)
+    wanted = _symbol(table.options.asset)
     if wanted not in found:
         raise UnreadableFile(
-            f"--asset is {options.asset!r}, but the file holds {abridged(found)}; "
+            f"--asset is {table.options.asset!r}, but the file holds {abridged(found)}; "
             "name one of them, or leave --asset out to read them all"
         )
-    notes.append(f"left out the rows of {abridged([s for s in found if s != wanted])} (--asset)")
-    return [None if symbol != wanted and symbol in found else options.asset for symbol in symbols]
+    table.note(f"left out the rows of {abridged([s for s in found if s != wanted])} (--asset)")
+    return [
+        None if symbol != wanted and symbol in found else table.options.asset for symbol in symbols
+    ]
 
 
 def _symbol(text: str) -> str:
     return unicodedata.normalize("NFKC", text).upper()
 
 
-def golem_name(table: Table, file: Path | None, options: ReadOptions, notes: list[str]) -> str:
+def golem_name(table: Table, file: Path | None) -> str:
     """The golem that a trade log belongs to."""
-    if options.golem:
-        return options.golem
-    strategies = set(table.cells(table.find(("golem", "strategy")))) - {""}
+    if table.options.golem:
+        return table.options.golem
+    strategies = set(table.cells_of(("golem", "strategy"))) - {""}
     named = table.strategy or (strategies.pop() if len(strategies) == 1 else None)
-    golem = named or (file and file.name.partition(".")[0])
-    if not golem:
-        raise UnreadableFile("the trades name no golem; name it with --golem")
-    source = "its strategy" if named else "the file"
-    notes.append(f"named the golem {golem} after {source} (--golem)")
-    return golem
+    if not named:
+        return default_golem(file, "trades", table.notes)
+    table.note(f"named the golem {named} after its strategy (--golem)")
+    return named

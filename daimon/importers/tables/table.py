@@ -1,7 +1,7 @@
 """Rows of text under a header: what every export becomes before it is interpreted."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -36,18 +36,21 @@ class Table:
     #: The line just above the header if it has one cell, and the sheet that the table is on.
     heading: str = ""
     sheet: str = ""
-    #: What the file says about itself outside its rows.
+    #: From metadata outside the rows, as in a freqtrade backtest.
     capital: float | None = None
     strategy: str | None = None
-    #: What was made of the header: a usual name for each column, and the source's layout.
+    #: Set by `name_columns`: each column's canonical name, and the layout that matched.
     keys: list[str] = field(default_factory=list)
     layout: Layout = field(default_factory=Layout)
     layout_name: str = ""
     kind: TableKind | None = None
+    #: The user's flags, and the notes that tell the user how the table was read.
+    options: ReadOptions = field(default_factory=ReadOptions)
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of_values(cls, header: Sequence[str], records: Iterable[Sequence[object]]) -> "Table":
-        """From a format that has types of its own."""
+        """Build a table from typed values, as JSON and Parquet have."""
         rows = [cls.texts(record) for record in records]
         table = cls(list(header), rows, list(range(1, len(rows) + 1)))
         table.pad_rows()
@@ -94,10 +97,15 @@ class Table:
 
     def name_columns(self, options: ReadOptions) -> None:
         """Work out from the header what each column means, which `find` goes by."""
-        found = match_layout(self.header, options)
-        self.keys = found.keys
-        self.layout = found.layout
-        self.layout_name = found.layout_name
+        self.options = options
+        self.layout_name, self.layout, self.keys = match_layout(self.header, options)
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def muted(self) -> "Table":
+        """The same table with separate notes, for a read whose notes the user may not need."""
+        return replace(self, notes=[])
 
     @property
     def place(self) -> str:
@@ -120,6 +128,9 @@ class Table:
             return [""] * len(self.rows)
         return [row[column].strip() for row in self.rows]
 
+    def cells_of(self, names: columns.Names) -> list[str]:
+        return self.cells(self.find(names))
+
     def name(self, column: int) -> str:
         return f"`{self.header[column].strip():.40}`"
 
@@ -139,7 +150,7 @@ class Table:
 
 
 def ts_field(at_ms: int | None, text: str) -> str:
-    """The `ts` of a bad row. Text that was no time here must not pass for one in the engine."""
+    """The `ts` of a bad row. Text that the importer rejected must not parse in the engine."""
     if at_ms is not None:
         return to_iso(at_ms)
     try:
@@ -147,8 +158,3 @@ def ts_field(at_ms: int | None, text: str) -> str:
     except InvalidInput:
         return text
     return f"{text}?"
-
-
-def oldest_first(lines: list[Line]) -> list[Line]:
-    """Sort stably by time, with rows that have none at the end."""
-    return sorted(lines, key=lambda line: (line.at_ms is None, line.at_ms or 0))

@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import NamedTuple
 from unicodedata import normalize
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.tables import columns
 from daimon.importers.tables.dates import read_dates
 from daimon.importers.tables.table import Table
@@ -40,9 +39,7 @@ class TimeColumn(NamedTuple):
     at_ms: list[int | None]
 
 
-def read_times(
-    table: Table, names: columns.Names, options: ReadOptions, notes: list[str]
-) -> TimeColumn:
+def read_times(table: Table, names: columns.Names) -> TimeColumn:
     """Read the first column among `names` that holds times."""
     failure = UnreadableFile("no column holds the time; name it with --time-column")
     for column in table.find_all(names):
@@ -54,10 +51,10 @@ def read_times(
                 f"{where}, a time that a spreadsheet has rounded; export the file again"
             )
             continue
-        found: list[str] = []
-        at_ms = _read(table, column, text, options, found)
+        attempt = table.muted()
+        at_ms = _read(attempt, column, text)
         if any(at is not None for at in at_ms):
-            notes += found
+            table.notes += attempt.notes
             return TimeColumn(column, text, at_ms)
         failure = UnreadableFile(
             f"{where}, and no row there holds a date or an epoch; "
@@ -85,9 +82,7 @@ def _with_clock(table: Table, column: int) -> list[str]:
     return [f"{day} {clock or '?'}" for day, clock in zip(cells, clocks, strict=True)]
 
 
-def _read(
-    table: Table, column: int, cells: list[str], options: ReadOptions, notes: list[str]
-) -> list[int | None]:
+def _read(table: Table, column: int, cells: list[str]) -> list[int | None]:
     # A stray number in a column of dates is a bad row, not a day count.
     serial = 2 * sum(bool(_SERIAL.fullmatch(cell)) for cell in cells[:50]) > len(cells[:50])
     moments = [_moment(cell, serial) for cell in cells]
@@ -96,39 +91,39 @@ def _read(
     for moment, number in zip(moments, table.numbers, strict=True):
         if isinstance(moment, tuple):
             first_lines.setdefault(moment[0], number)
-    dates = read_dates(first_lines, options.date_order, table.layout.date_order, notes)
+    dates = read_dates(first_lines, table.options.date_order, table.layout.date_order, table.notes)
     dated = [_dated(moment, dates) if isinstance(moment, tuple) else moment for moment in moments]
 
     local = {at: m for at, m in enumerate(dated) if isinstance(m, datetime) and m.tzinfo is None}
     zone: tzinfo | None = None
     if local:
-        zone = zone_of(table, column, options)
-        repeated = repeated_hour_rows(table, local, zone, notes)
+        zone = zone_of(table, column)
+        repeated = repeated_hour_rows(table, local, zone)
         for at, clock_time in local.items():
             dated[at] = clock_time.replace(tzinfo=zone, fold=int(at in repeated))
 
     forms: Counter[str] = Counter()
-    stamps: list[int | None] = []
+    times_ms: list[int | None] = []
     for known in dated:
         if isinstance(known, int | float):
             forms[_unit(known)] += 1
         try:
-            stamps.append(None if known is None else to_ms(known))
+            times_ms.append(None if known is None else to_ms(known))
         except InvalidInput:
-            stamps.append(None)
+            times_ms.append(None)
 
     name = table.name(column)
     if forms:
-        notes.append(f"{name} holds epochs in {' and '.join(sorted(forms))}")
+        table.note(f"{name} holds epochs in {' and '.join(sorted(forms))}")
     if serial:
-        notes.append(f"{name} holds a spreadsheet's day counts")
+        table.note(f"{name} holds a spreadsheet's day counts")
     if zone:
-        notes.append(f"{name} has no time zone; took it as {zone} (--timezone)")
-    return stamps
+        table.note(f"{name} has no time zone; took it as {zone} (--timezone)")
+    return times_ms
 
 
 def _moment(cell: str, serial: bool) -> datetime | int | float | tuple[str, time] | None:
-    """A time or an epoch; or a date still to be read, once its order is known, and its clock."""
+    """Parse a datetime or an epoch, or else split the cell into unparsed date text and a time."""
     if len(cell) > 80:
         return None
     try:
@@ -179,13 +174,15 @@ def _unit(epoch: float) -> str:
     return next((unit for limit, unit in units if abs(epoch) < limit), "nanoseconds")
 
 
-def time_order(stamps: TimeColumn, notes: list[str]) -> list[int]:
-    """Row indices, oldest first. Rows of one time keep the direction that the file runs in."""
-    times = [at_ms for at_ms in stamps.at_ms if at_ms is not None]
+def time_order(times_ms: TimeColumn, notes: list[str]) -> list[int]:
+    """Row indices, oldest first. Ties are reversed too if the file runs newest first."""
+    times = [at_ms for at_ms in times_ms.at_ms if at_ms is not None]
     back = sum(earlier > later for earlier, later in pairwise(times))
     forward = sum(earlier < later for earlier, later in pairwise(times))
     if back:
         order = "out of order" if forward else "newest first"
         notes.append(f"rows are {order}; sorted them oldest first")
-    indices = range(len(stamps.at_ms))
-    return sorted(indices[::-1] if back > forward else indices, key=lambda i: stamps.at_ms[i] or 0)
+    indices = range(len(times_ms.at_ms))
+    return sorted(
+        indices[::-1] if back > forward else indices, key=lambda i: times_ms.at_ms[i] or 0
+    )

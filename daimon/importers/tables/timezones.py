@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.reading import lines_text
 from daimon.importers.tables import columns
 from daimon.importers.tables.table import Table
@@ -36,13 +35,17 @@ def fixed_zone(text: str) -> tzinfo | None:
         return None
 
 
-def zone_of(table: Table, column: int, options: ReadOptions) -> tzinfo:
+def zone_of(table: Table, column: int) -> tzinfo:
     """The zone of the times in `column` that name none."""
-    if name := options.timezone or table.layout.timezone:
+    if name := table.options.timezone or table.layout.timezone:
         try:
             return fixed_zone(name.upper()) or ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            source = "--timezone" if options.timezone else f"`layouts.{table.layout_name}.timezone`"
+            source = (
+                "--timezone"
+                if table.options.timezone
+                else f"`layouts.{table.layout_name}.timezone`"
+            )
             raise UnreadableFile(
                 f"{source} is {name!r}; expected such as Europe/Paris or UTC+8"
             ) from None
@@ -59,9 +62,7 @@ def zone_of(table: Table, column: int, options: ReadOptions) -> tzinfo:
     return UTC
 
 
-def repeated_hour_rows(
-    table: Table, times: dict[int, datetime], zone: tzinfo, notes: list[str]
-) -> set[int]:
+def repeated_hour_rows(table: Table, times: dict[int, datetime], zone: tzinfo) -> set[int]:
     """The rows, among those with these local `times`, that came after the clocks went back."""
     if not isinstance(zone, ZoneInfo):
         return set()
@@ -86,7 +87,7 @@ def repeated_hour_rows(
             repeated.update(_second_of_each_pair(table, rows, times))
     if repeated:
         numbers = [table.numbers[row] for row in repeated]
-        notes.append(f"took {lines_text(numbers)} as the hour that repeats when clocks go back")
+        table.note(f"took {lines_text(numbers)} as the hour that repeats when clocks go back")
     return repeated
 
 

@@ -75,7 +75,7 @@ def golem_of(attributes: Attributes, clade: str | None = None) -> str:
 
 
 def call_fields(span: OtlpSpan) -> dict[str, Any]:
-    """Those of a `strategy.call` that one span gives. Raises `Malformed`."""
+    """The fields of a `strategy.call` that one span gives. Raises `Malformed`."""
     output, marked_failed = _unwrapped(parsed(_first(span.attributes, _OUTPUT)))
     failed = span.failed or marked_failed
     error = None

@@ -23,7 +23,7 @@ from daimon.importers.traces.runs import (
 from daimon.importers.traces.steps import has_steps, read_steps
 from daimon.importers.traces.tool_results import parsed
 
-#: Under which a log, or an API's answer, puts a single message.
+#: The keys under which a log or an API response puts a single message.
 _WRAPPER_KEYS = ("message", "payload", "item", "raw_item", "data", "kwargs", "response")
 #: The two sides of a logged request to a model.
 _SENT_KEYS = ("request", "body", "prompt", "input", "messages")
@@ -31,7 +31,7 @@ _RECEIVED_KEYS = ("response", "completion", "output", "choices")
 _CONVERSATION_KEYS = (*_SENT_KEYS, "traj", "trajectory", "history", "conversation")
 _DEEPEST = 6
 
-#: A message, or whatever stands in its place, and what the log wrote around it.
+#: A message, which may be malformed, and the envelope that the log wrapped it in.
 WrappedMessage = tuple[Any, Record]
 
 
@@ -61,7 +61,7 @@ class MessageLog:
             for item, _ in _listed(record["output"], {}):
                 self._add_message(item if isinstance(item, dict) else {}, record, location)
         elif messages := _messages_in(record):
-            self._add_holder(messages, record if isinstance(record, dict) else {}, location)
+            self._add_conversation(messages, record if isinstance(record, dict) else {}, location)
         elif depth < _DEEPEST and isinstance(record, dict | list):
             return self._add_children(record, location, depth)
         else:
@@ -76,9 +76,7 @@ class MessageLog:
         for index, (key, child) in enumerate(children, 1):
             if isinstance(child, dict | list):
                 count = len(self._runs)
-                found |= self.add(
-                    child, Location(location.number, f"{location.text}, part {index}"), depth + 1
-                )
+                found |= self.add(child, location.within(f"part {index}"), depth + 1)
                 if isinstance(key, str) and len(self._runs) == count + 1:
                     _run_of(self._runs[-1]).key = key
         runs = [_run_of(each) for each in self._runs[before:]]
@@ -102,14 +100,14 @@ class MessageLog:
             self._runs.append(self._by_session[session])
         self._by_session[session].add(message, envelope, location)
 
-    def _add_holder(
+    def _add_conversation(
         self, messages: list[WrappedMessage], labels: Record, location: Location
     ) -> None:
         conversation = self._continued(messages) or Conversation(location, labels)
         is_new = conversation.length == 0
         known = len(conversation.requests)
         for index, (message, envelope) in enumerate(messages, 1):
-            where = Location(location.number, f"{location.text}, message {index}")
+            where = location.within(f"message {index}")
             if isinstance(message, dict):
                 conversation.add(message, envelope, where)
             else:
@@ -128,7 +126,7 @@ class MessageLog:
         return earlier if earlier and first.call_id in earlier.waiting else None
 
     def _keep(self, conversation: Conversation, opening: str) -> None:
-        """In place of an earlier record of the same conversation, if there is one."""
+        """Store `conversation`, replacing an earlier record of the same one if there is any."""
         at = self._by_opening.get(opening)
         earlier = None if at is None else self._runs[at]
         if (

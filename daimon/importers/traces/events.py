@@ -1,4 +1,4 @@
-"""Makes the events of a trace. It is the only way out, so no content leaves unhashed by mistake."""
+"""Builds every event that comes from a trace, so that no content is left unhashed by mistake."""
 
 import json
 from hashlib import blake2b
@@ -33,10 +33,13 @@ class FaultyLine(Line):
 
 
 class Location(NamedTuple):
-    """Where an event came from: its line or row, and words for what it is there."""
+    """Where an event came from: its line or item number, and a description for error messages."""
 
     number: int
     text: str
+
+    def within(self, part: str) -> "Location":
+        return Location(self.number, f"{self.text}, {part}")
 
 
 def stable_id(*parts: object) -> str:
@@ -44,7 +47,7 @@ def stable_id(*parts: object) -> str:
 
 
 def faulty_line(fault: Malformed, location: Location, golem: str = "") -> FaultyLine:
-    """A call whose first unsound field is the one at fault, so that intake's reason names it."""
+    """A call that is invalid in the faulty field, so that intake's dead letter names the field."""
     cause = f"{location.text}: {fault.cause}"
     fields: dict[str, object] = {"type": "strategy.call", fault.field: "", "cause": cause}
     for name, value in (("golem", golem), ("tool", "unknown"), ("ok", False)):

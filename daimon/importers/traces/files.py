@@ -8,7 +8,7 @@ import msgspec
 from daimon.decoding import to_text
 from daimon.importers.event_files import EVENT_TYPE
 from daimon.importers.options import ReadOptions
-from daimon.importers.reading import Line, abridged, lines_text, plural
+from daimon.importers.reading import Line, abridged, default_golem, lines_text, plural
 from daimon.importers.sizes import MOST_STRAY_RECORDS
 from daimon.importers.traces import conventions, otlp
 from daimon.importers.traces.conversations import MessageLog
@@ -99,11 +99,7 @@ def _read_log(
             "this looks like an agent's trace, but holds no OTLP `resourceSpans`, no OpenAI or "
             "Anthropic messages, and no `steps`"
         )
-    golem = options.golem or (file and file.name.partition(".")[0])
-    if not golem:
-        raise UnreadableFile("the calls name no golem; name it with --golem")
-    if not options.golem:
-        notes.append(f"named the golem {golem} after the file (--golem)")
+    golem = options.golem or default_golem(file, "calls", notes)
     if others:
         notes.append(f"skipped {lines_text(others)}, with no message or step")
     if log.unanswered:

@@ -52,7 +52,7 @@ _LONGEST_TASK = 80
 class LoggedCall(NamedTuple):
     location: Location
     at_ms: int | None
-    #: Those of a `strategy.call`, or else why it has none.
+    #: The fields of a `strategy.call`, or the fault that makes it unreadable.
     fields: Record | Malformed
     #: The id that the model gave the call.
     call_id: str | None = None
@@ -64,7 +64,7 @@ class LoggedRun:
     #: The record that holds the run, or else the first of its messages.
     labels: Record
     steps: list[LoggedCall] = field(default_factory=list)
-    #: What it is under, in an object that holds several runs.
+    #: The run's key, in an object that holds several runs.
     key: str | None = None
 
 

@@ -53,7 +53,7 @@ class RecentTraces:
 class MappedSpans(NamedTuple):
     #: By end time, and then the malformed.
     lines: list[Line]
-    #: Spans that are no tool call and end no run.
+    #: The number of spans that are not tool calls and end no run.
     skipped: int
     repeated: int
 
@@ -115,7 +115,7 @@ class _SpanMapper:
         return list(distinct.values()), total - len(distinct)
 
     def _call(self, span: OtlpSpan, is_whole_trace: bool) -> None:
-        """A call that is a trace by itself has no run, or no loop of such calls would be seen."""
+        """A call that is a whole trace gets no run, so that a loop of such calls is detected."""
         golem = ""
         try:
             golem = self._golem_of(span.attributes)

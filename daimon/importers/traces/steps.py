@@ -18,10 +18,7 @@ def has_steps(record: Record) -> bool:
 
 
 def read_steps(record: Record, location: Location) -> LoggedRun:
-    locations = (
-        Location(location.number, f"{location.text}, steps[{n}]")
-        for n in range(len(record["steps"]))
-    )
+    locations = (location.within(f"steps[{n}]") for n in range(len(record["steps"])))
     return LoggedRun(location, record, list(map(_step, record["steps"], locations)))
 
 

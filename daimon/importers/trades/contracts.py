@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.reading import abridged
 from daimon.importers.tables import columns
 from daimon.importers.tables.numbers import Values, read_numbers
@@ -32,19 +31,19 @@ _DESCRIBED_OPTION = re.compile(r"\d\d?/\d\d?/\d{2,4} (?:CALL|PUT) \$[\d,.]+")
 _DERIVATIVE = re.compile(r"fut|opt|fop", re.IGNORECASE)
 
 
-def read_sizes(table: Table, options: ReadOptions, notes: list[str]) -> Values:
+def read_sizes(table: Table) -> Values:
     column = table.find(columns.TRADE_SIZE)
     cells = [
         without_unit(cell, split_pair(symbol)[0])[0]
         for cell, symbol in zip(table.cells(column), read_symbols(table), strict=True)
     ]
-    return read_numbers(table, column, options, notes, cells)
+    return read_numbers(table, column, cells)
 
 
 def contract_names(table: Table) -> list[str]:
     """What tells apart the options and futures that go by the symbol of one underlying."""
     names = (columns.EXPIRY, columns.STRIKE, columns.RIGHT)
-    expiries, strikes, rights = (table.cells(table.find(name)) for name in names)
+    expiries, strikes, rights = (table.cells_of(name) for name in names)
     return [
         f"{expiry} {strike} {right}".upper() if _is_set(strike) else expiry.upper() or described
         for expiry, strike, right, described in zip(
@@ -55,27 +54,25 @@ def contract_names(table: Table) -> list[str]:
 
 def _described_options(table: Table) -> list[str]:
     """Each row's option, if only its description names one; otherwise empty."""
-    descriptions = table.cells(table.find(("description",)))
+    descriptions = table.cells_of(("description",))
     return ["".join(_DESCRIBED_OPTION.findall(text[:200].upper())[:1]) for text in descriptions]
 
 
-def read_multipliers(
-    table: Table, rows: Collection[int], options: ReadOptions, notes: list[str]
-) -> Values:
+def read_multipliers(table: Table, rows: Collection[int]) -> Values:
     """What a unit gains as its price rises by 1; None for a contract or lot of unknown size.
 
     Only `rows` are looked at.
     """
     column = table.find(columns.MULTIPLIER)
-    values = read_numbers(table, column, options, notes)
+    values = read_numbers(table, column)
     if column is not None:
-        notes.append(f"sizes are multiplied by {table.name(column)}")
+        table.note(f"sizes are multiplied by {table.name(column)}")
     size = table.find(columns.TRADE_SIZE)
     size_key = "" if size is None else table.keys[size]
     symbols = read_symbols(table)
-    strikes = table.cells(table.find(columns.STRIKE))
+    strikes = table.cells_of(columns.STRIKE)
     described = _described_options(table)
-    classes = table.cells(table.find(columns.ASSET_CLASS))
+    classes = table.cells_of(columns.ASSET_CLASS)
     declared = {name.upper(): value for name, value in table.layout.multipliers.items()}
 
     assumed: dict[str, float] = {}
@@ -93,7 +90,7 @@ def read_multipliers(
             or size_key in columns.LOTS
             or (size_key == "volume" and is_forex(symbol))
         )
-        value = options.multiplier or declared.get(symbol) or declared.get(root)
+        value = table.options.multiplier or declared.get(symbol) or declared.get(root)
         value = value or _POINT_VALUES.get(root)
         if not value and (described[row] or _US_OPTION.fullmatch(symbol)):
             value = _SHARES_IN_AN_OPTION
@@ -111,9 +108,9 @@ def read_multipliers(
 
     if assumed:
         taken = abridged([f"{value:g} for {name}" for name, value in sorted(assumed.items())])
-        notes.append(f"took the multiplier as {taken} (--multiplier)")
+        table.note(f"took the multiplier as {taken} (--multiplier)")
     if doubtful:
-        notes.append(
+        table.note(
             "warning: the file gives no multiplier for the contracts of "
             f"{abridged(sorted(doubtful))}; took it as 1 (--multiplier)"
         )

@@ -70,7 +70,7 @@ def is_inverse(table: Table, symbol: str) -> bool:
 
 def read_currencies(table: Table, amount_column: int | None) -> list[str]:
     """Empty where a row does not tell. `amount_column` has its profit, stake or price."""
-    stated = table.cells(table.find(columns.CURRENCY))
+    stated = table.cells_of(columns.CURRENCY)
     amounts = table.cells(amount_column)
     symbols = read_symbols(table)
     quotes = [split_pair(symbol)[1] for symbol in symbols]

@@ -8,7 +8,6 @@ from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.reading import abridged
 from daimon.importers.tables import columns
 from daimon.importers.tables.numbers import read_numbers
@@ -28,14 +27,12 @@ class Fee(NamedTuple):
 class Fees:
     """All the columns of costs in a table. The signs are judged by `rows` alone."""
 
-    def __init__(
-        self, table: Table, rows: Collection[int], options: ReadOptions, notes: list[str]
-    ) -> None:
+    def __init__(self, table: Table, rows: Collection[int]) -> None:
         self._symbols = read_symbols(table)
-        self._notes = notes
+        self._table = table
         self._foreign: set[str] = set()
         found = _fee_columns(table)
-        self._by_column = [_read_column(table, column, rows, options, notes) for column in found]
+        self._by_column = [_read_column(table, column, rows) for column in found]
         self.names = ", ".join(table.name(column) for column in found)
 
     def paid(self, row: int, currency: str, units: float, price: float) -> float | None:
@@ -56,7 +53,7 @@ class Fees:
 
     def note_foreign(self) -> None:
         if self._foreign:
-            self._notes.append(
+            self._table.note(
                 f"left out fees paid in {abridged(sorted(self._foreign))}: "
                 "the file has no rate for them"
             )
@@ -82,17 +79,15 @@ def _fee_columns(table: Table) -> list[int]:
     return found + table.find_all(columns.SWAP)
 
 
-def _read_column(
-    table: Table, column: int, rows: Collection[int], options: ReadOptions, notes: list[str]
-) -> list[Fee | None]:
+def _read_column(table: Table, column: int, rows: Collection[int]) -> list[Fee | None]:
     texts = table.cells(column)
     parts = [
         without_unit(text, split_pair(symbol)[0])
         for text, symbol in zip(texts, read_symbols(table), strict=True)
     ]
-    amounts = read_numbers(table, column, options, notes, [number for number, _ in parts])
-    stated_units = table.cells(table.find(columns.FEE_ASSET))
-    sign = _cost_sign(table, column, [amounts[row] or 0 for row in rows], notes)
+    amounts = read_numbers(table, column, [number for number, _ in parts])
+    stated_units = table.cells_of(columns.FEE_ASSET)
+    sign = _cost_sign(table, column, [amounts[row] or 0 for row in rows])
 
     fees: list[Fee | None] = []
     for text, amount, stated, (_, unit) in zip(texts, amounts, stated_units, parts, strict=True):
@@ -105,7 +100,7 @@ def _read_column(
     return fees
 
 
-def _cost_sign(table: Table, column: int, amounts: list[float], notes: list[str]) -> int:
+def _cost_sign(table: Table, column: int, amounts: list[float]) -> int:
     """The sign with which `column` writes money paid."""
     if table.keys[column] in columns.SWAP:
         return -1
@@ -113,7 +108,7 @@ def _cost_sign(table: Table, column: int, amounts: list[float], notes: list[str]
         return 1 if table.layout.fee_sign == "positive" else -1
     # Brokers that list cash flows write every fee as negative. Among costs, one is a rebate.
     if any(amounts) and max(amounts) <= 0:
-        notes.append(f"every {table.name(column)} is negative; took them as costs, not rebates")
+        table.note(f"every {table.name(column)} is negative; took them as costs, not rebates")
         return -1
     return 1
 

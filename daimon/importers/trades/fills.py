@@ -3,23 +3,13 @@
 from collections import defaultdict
 from math import isclose
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.reading import Line
-from daimon.importers.tables import columns
-from daimon.importers.tables.numbers import Values, read_numbers
+from daimon.importers.tables import columns, words
+from daimon.importers.tables.numbers import LARGEST, Values, read_numbers
 from daimon.importers.tables.sides import effect_of, order_of, unknown_sides
 from daimon.importers.tables.symbols import read_symbols
 from daimon.importers.tables.table import Table
-from daimon.importers.tables.words import (
-    BUY,
-    CLOSES,
-    CORPORATE_ACTION,
-    FUNDING,
-    SELL,
-    is_order_or_asset_type,
-    says_trade,
-    word_of,
-)
+from daimon.importers.tables.words import BUY, CLOSES, CORPORATE_ACTION, FUNDING, SELL, word_of
 from daimon.importers.trades.contracts import (
     contract_names,
     read_multipliers,
@@ -29,27 +19,25 @@ from daimon.importers.trades.contracts import (
 from daimon.importers.trades.currencies import cannot_add, common_currency, is_inverse
 from daimon.importers.trades.fees import Fees
 from daimon.importers.trades.matching import BookKey, Fill, Funding, match_fills
-from daimon.importers.trades.outcomes import capital_of
+from daimon.importers.trades.outcomes import capital_of, outcome_lines
 from daimon.importers.trades.trade_log import TradeLog, open_log
 from daimon.schemas.errors import UnreadableFile
 
-_LARGEST = 1e30
 
-
-def read_fills(table: Table, golem: str, options: ReadOptions, notes: list[str]) -> list[Line]:
+def read_fills(table: Table, golem: str) -> list[Line]:
     """One outcome for each order that reduces a position."""
-    price_column = _price_column(table, options)
-    profit_column = _profit_column(table, options)
+    price_column = _price_column(table)
+    profit_column = _profit_column(table)
     amount_column = price_column if profit_column is None else profit_column
     if amount_column is None or (profit_column is None and not table.has(columns.TRADE_SIZE)):
         raise UnreadableFile(
             "this is a log of fills, but no columns are known to hold their price and size; "
             "say which do in a [layouts.NAME] table of daimon.toml"
         )
-    log = open_log(table, columns.FILL_TIME, amount_column, golem, options, notes)
-    capital = capital_of(table, options, notes)
+    log = open_log(table, columns.FILL_TIME, amount_column, golem)
+    capital = capital_of(table)
 
-    reader = _FillReader(log, price_column, profit_column, options, notes)
+    reader = _FillReader(log, price_column, profit_column)
     fills = _in_sequence(reader.fills(), log)
     if profit_column is None:
         fills = _before_corporate_actions(fills, log)
@@ -65,37 +53,30 @@ def read_fills(table: Table, golem: str, options: ReadOptions, notes: list[str])
             f"{table.name(amount_column)} is in money, and the sizes do not tell how much was at "
             "stake; give --capital"
         )
-    closed = match_fills(fills, reader.funding(), log, capital, notes)
+    closed = match_fills(fills, reader.funding(), log, capital)
     reader.fees.note_foreign()
-    return log.tally.finish(closed, currency, capital, notes)
+    return outcome_lines(log, closed, currency, capital)
 
 
-def _price_column(table: Table, options: ReadOptions) -> int | None:
+def _price_column(table: Table) -> int | None:
     names = columns.FILL_PRICE
     if table.has(columns.STATUS + columns.FILLED):
         # In a list of orders, `price` is the limit that was asked for.
         names = columns.EXECUTED_PRICE + columns.AVERAGE_PRICE + names
-    return table.find(columns.flag_or(options.price_column, names))
+    return table.find(columns.flag_or(table.options.price_column, names))
 
 
-def _profit_column(table: Table, options: ReadOptions) -> int | None:
+def _profit_column(table: Table) -> int | None:
     """Gross before net, which has an opening fill's fee as a loss. A column of zeros is none."""
-    column = table.find(columns.flag_or(options.pnl_column, columns.GROSS_PNL + columns.PNL))
+    column = table.find(columns.flag_or(table.options.pnl_column, columns.GROSS_PNL + columns.PNL))
     priced = table.has(columns.FILL_PRICE) and not table.layout.lots
-    return None if priced and not any(read_numbers(table, column, options, [])) else column
+    return None if priced and not any(read_numbers(table.muted(), column)) else column
 
 
 class _FillReader:
     """Reads each row's amounts, and refuses the rows in which one cannot be read."""
 
-    def __init__(
-        self,
-        log: TradeLog,
-        price_column: int | None,
-        profit_column: int | None,
-        options: ReadOptions,
-        notes: list[str],
-    ) -> None:
+    def __init__(self, log: TradeLog, price_column: int | None, profit_column: int | None) -> None:
         table = log.table
         rows = log.rows()
         self._log = log
@@ -103,28 +84,30 @@ class _FillReader:
         self._size_column = table.find(columns.TRADE_SIZE)
         self._profit_column = profit_column
         self._symbols = read_symbols(table)
-        self._prices = read_numbers(table, price_column, options, notes)
-        self._sizes = read_sizes(table, options, notes)
-        self._profits = read_numbers(table, profit_column, options, notes)
-        self._rates = read_numbers(table, table.find(columns.FX_RATE), options, notes)
-        self._multipliers = self._read_multipliers(rows, options, notes)
+        self._prices = read_numbers(table, price_column)
+        self._sizes = read_sizes(table)
+        self._profits = read_numbers(table, profit_column)
+        self._rates = read_numbers(table, table.find(columns.FX_RATE))
+        self._multipliers = self._read_multipliers(rows)
         self._orders = self._read_orders(rows)
         self._books = self._read_books(rows)
         self._order_ids = self._read_order_ids(rows)
-        self._fill_ids = table.cells(table.find(columns.FILL_ID))
-        self.fees = Fees(table, rows, options, notes)
+        self._fill_ids = table.cells_of(columns.FILL_ID)
+        self.fees = Fees(table, rows)
 
         self._profit_is_net = False
         if profit_column is not None:
             named_net = table.keys[profit_column] in columns.NET_PNL
-            costs = options.costs or table.layout.costs or ("included" if named_net else "separate")
+            costs = (
+                table.options.costs
+                or table.layout.costs
+                or ("included" if named_net else "separate")
+            )
             self._profit_is_net = costs == "included"
             less = f", less {self.fees.names}" if self.fees.names and costs == "separate" else ""
-            notes.append(f"each row is a fill; the profit is {table.name(profit_column)}{less}")
+            table.note(f"each row is a fill; the profit is {table.name(profit_column)}{less}")
         else:
-            notes.append(
-                f"fees are {self.fees.names}" if self.fees.names else "the file has no fees"
-            )
+            table.note(f"fees are {self.fees.names}" if self.fees.names else "the file has no fees")
 
     def fills(self) -> list[Fill]:
         self._leave_out_updates()
@@ -134,7 +117,7 @@ class _FillReader:
         """The payments for holding a perpetual, where a log lists them as fees among its fills."""
         log = self._log
         payments = []
-        for row, reason in log.tally.left_out.items():
+        for row, reason in log.left_out.items():
             at_ms = log.times.at_ms[row]
             if reason == FUNDING and at_ms is not None and not self._profit_is_net:
                 paid = self.fees.paid(row, log.currencies[row], 0, self._prices[row] or 0)
@@ -158,7 +141,7 @@ class _FillReader:
             parts = {self._text(row, filled) for row in earlier}
             if sizes == {self._text(last, filled)} and parts.isdisjoint(sizes):
                 reason = "a later row has the whole order"
-                log.tally.left_out.update(dict.fromkeys(earlier, reason))
+                log.left_out.update(dict.fromkeys(earlier, reason))
 
     def _fill(self, row: int) -> Fill | None:
         log = self._log
@@ -170,25 +153,25 @@ class _FillReader:
         units = 1.0 if self._size_column is None else abs(self._sizes[row] or 0)
         multiplier = self._multipliers[row]
         if self._size_column is not None and self._sizes[row] == 0 and self._is_unfilled(row):
-            log.tally.left_out[row] = "nothing filled"
+            log.left_out[row] = "nothing filled"
             return None
         if self._profit_column is None and is_inverse(table, self._symbols[row]):
-            log.tally.left_out[row] = "an inverse contract, whose profit the file does not give"
+            log.left_out[row] = "an inverse contract, whose profit the file does not give"
             return None
 
         # An option that expires worthless is closed at a price of 0.
-        least = 0 if effect == CLOSES or profit else 1 / _LARGEST
+        least = 0 if effect == CLOSES or profit else 1 / LARGEST
         fee = self.fees.paid(row, log.currencies[row], units * (multiplier or 1), price or 0)
-        if price is None or not least <= price <= _LARGEST:
-            log.tally.refuse(row, "price", f"price {self._text(row, self._price_column)}")
-        elif not 1 / _LARGEST <= units <= _LARGEST:
-            log.tally.refuse(row, "size", f"amount {self._text(row, self._size_column)}")
+        if price is None or not least <= price <= LARGEST:
+            log.refuse(row, "price", f"price {self._text(row, self._price_column)}")
+        elif not 1 / LARGEST <= units <= LARGEST:
+            log.refuse(row, "size", f"amount {self._text(row, self._size_column)}")
         elif not self._orders[row]:
-            log.tally.refuse(row, "side", f"side {log.side_texts[row]}")
+            log.refuse(row, "side", f"side {log.side_texts[row]}")
         elif profit is None and word_of(self._text(row, self._profit_column)):
-            log.tally.refuse(row, "profit", self._text(row, self._profit_column))
+            log.refuse(row, "profit", self._text(row, self._profit_column))
         elif at_ms is None or fee is None or row in table.ragged:
-            log.tally.refuse(row, "fee", table.original(row))
+            log.refuse(row, "fee", table.original(row))
         else:
             return Fill(
                 at_ms=at_ms,
@@ -215,11 +198,11 @@ class _FillReader:
         table = self._log.table
         return table.has(columns.FILLED) and row not in table.ragged
 
-    def _read_multipliers(self, rows: list[int], options: ReadOptions, notes: list[str]) -> Values:
+    def _read_multipliers(self, rows: list[int]) -> Values:
         table = self._log.table
         if self._price_column is None or self._size_column is None:
             return [None] * len(table.rows)
-        multipliers = read_multipliers(table, rows, options, notes)
+        multipliers = read_multipliers(table, rows)
         for row in rows:
             if is_inverse(table, self._symbols[row]):
                 multipliers[row] = None
@@ -227,7 +210,7 @@ class _FillReader:
         # A column of values shows up a multiplier that the file does not state.
         column = table.find(columns.VALUE)
         if column is not None and column != self._size_column and self._profit_column is None:
-            values = read_numbers(table, column, options, notes)
+            values = read_numbers(table, column)
             ratios = [
                 abs(value / worth)
                 for row in rows
@@ -236,7 +219,7 @@ class _FillReader:
                 and (worth := worth * (multipliers[row] or 0))
             ]
             if odd := [ratio for ratio in ratios if not 0.6 < ratio < 1.6]:
-                notes.append(
+                table.note(
                     f"warning: on {len(odd):,} of the rows {table.name(column)} is not size times "
                     f"price, but such as {odd[0]:.3g} times that (--multiplier)"
                 )
@@ -246,7 +229,7 @@ class _FillReader:
         """Whether each row buys or sells, by its side or else by the sign of its size."""
         log = self._log
         signs = [SELL if (size or 0) < 0 else BUY for size in self._sizes]
-        if any(side.is_known for side in log.sides):
+        if log.has_sides:
             return [order_of(side) for side in log.sides]
         if rows and SELL not in signs and log.table.has(columns.SIDE):
             raise unknown_sides(log.table)
@@ -255,7 +238,7 @@ class _FillReader:
     def _read_books(self, rows: list[int]) -> list[BookKey]:
         """Fills are matched within an account and a contract, and a side if both may be held."""
         log = self._log
-        accounts = log.table.cells(log.table.find(columns.ACCOUNT))
+        accounts = log.table.cells_of(columns.ACCOUNT)
         positions = [
             order * effect_of(side) for order, side in zip(self._orders, log.sides, strict=True)
         ]
@@ -287,7 +270,7 @@ class _FillReader:
 
 def _is_order_id(text: str) -> bool:
     word = word_of(text)
-    is_type = word.isalpha() and (says_trade(word) or is_order_or_asset_type(word))
+    is_type = word.isalpha() and (words.says_trade(word) or words.is_order_or_asset_type(word))
     return _is_exact(text) and bool(word.strip("0")) and not is_type
 
 
@@ -305,7 +288,7 @@ def _in_sequence(fills: list[Fill], log: TradeLog) -> list[Fill]:
     for fill in fills:
         identity = (fill.id, fill.asset, fill.direction, fill.units, fill.price)
         if _is_exact(fill.id) and identity in seen:
-            log.tally.left_out[fill.row] = "the same fill and trade id came earlier"
+            log.left_out[fill.row] = "the same fill and trade id came earlier"
         else:
             seen.add(identity)
             kept.append(fill)
@@ -318,7 +301,7 @@ def _before_corporate_actions(fills: list[Fill], log: TradeLog) -> list[Fill]:
     Brokers list the shares that were added, or the old and the new, so the ratio is not known.
     """
     symbols = read_symbols(log.table)
-    actions = [row for row in log.order if log.tally.left_out.get(row) == CORPORATE_ACTION]
+    actions = [row for row in log.order if log.left_out.get(row) == CORPORATE_ACTION]
     if not actions:
         return fills
     by_symbol = defaultdict(list)
@@ -331,6 +314,6 @@ def _before_corporate_actions(fills: list[Fill], log: TradeLog) -> list[Fill]:
         moves = [fill.direction * fill.units for fill in own if fill.at_ms < at_ms]
         if not isclose(sum(moves), 0, abs_tol=1e-9):
             reason = "after a split or merger of shares that were held"
-            log.tally.left_out.update({fill.row: reason for fill in own if fill.at_ms >= at_ms})
+            log.left_out.update({fill.row: reason for fill in own if fill.at_ms >= at_ms})
             del by_symbol[symbols[action]]
-    return [fill for fill in fills if fill.row not in log.tally.left_out]
+    return [fill for fill in fills if fill.row not in log.left_out]

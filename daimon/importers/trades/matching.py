@@ -52,7 +52,7 @@ class _Realised(NamedTuple):
     parts: list[ClosedLot]
 
 
-class _Order(NamedTuple):
+class _ClosingOrder(NamedTuple):
     """The closing fills of an order so far, and the capital that their profit is measured by."""
 
     first: Fill
@@ -69,16 +69,12 @@ class Funding(NamedTuple):
 
 
 def match_fills(
-    fills: list[Fill],
-    funding: list[Funding],
-    log: TradeLog,
-    capital: float | None,
-    notes: list[str],
+    fills: list[Fill], funding: list[Funding], log: TradeLog, capital: float | None
 ) -> list[ClosedTrade]:
     """Both lists are oldest first."""
     portfolio = _Portfolio(log.table.layout.long_only)
     payments = deque(funding)
-    orders: dict[object, _Order] = {}
+    orders: dict[object, _ClosingOrder] = {}
     for fill in fills:
         while payments and payments[0].at_ms <= fill.at_ms:
             portfolio.charge(payments.popleft())
@@ -88,7 +84,7 @@ def match_fills(
             earlier = orders.pop(key, None)
             parts = earlier.parts if earlier else []
             parts += realised.parts
-            orders[key] = _Order(
+            orders[key] = _ClosingOrder(
                 first=earlier.first if earlier else fill,
                 last=fill,
                 profit=realised.profit + (earlier.profit if earlier else 0),
@@ -97,8 +93,8 @@ def match_fills(
             )
 
     for row in portfolio.unmatched:
-        log.tally.left_out[row] = _NOTHING_HELD
-    _describe(portfolio, fills, log, capital, notes)
+        log.left_out[row] = _NOTHING_HELD
+    _describe(portfolio, fills, log, capital)
     return [
         ClosedTrade(
             at_ms=last.at_ms,
@@ -110,20 +106,18 @@ def match_fills(
             number=log.table.numbers[last.row],
             profit=float(profit),
             first_ms=first.at_ms,
-            lots=_lots(parts, base),
+            lots=tuple(_entry(lot, base) for lot in parts),
         )
         for first, last, profit, base, parts in orders.values()
     ]
 
 
-def _lots(parts: list[ClosedLot], capital: float) -> tuple[TradeEntry, ...]:
-    return tuple(
-        TradeEntry(p.opened_ms, 100 * float(p.profit) / capital, float(p.units)) for p in parts
-    )
+def _entry(lot: ClosedLot, capital: float) -> TradeEntry:
+    return TradeEntry(lot.opened_ms, 100 * float(lot.profit) / capital, float(lot.units))
 
 
 class _Portfolio:
-    """The open positions, and the most that they have cost."""
+    """The open positions, and the peak of their total cost."""
 
     def __init__(self, long_only: bool) -> None:
         self._long_only = long_only
@@ -173,7 +167,7 @@ class _Portfolio:
 
         matched = ledger.close(units if opposed else Decimal(0), price, fee_per_unit)
         if fill.profit == 0 and fill.effect != CLOSES and not _breaks_even(fill, matched):
-            # It realised nothing, so it opens, and what we took to be held was closed unseen.
+            # A fill with no profit opens a position, so the one held was closed outside this log.
             ledger.close(abs(ledger.held), price, fee_per_unit)
             ledger.open(fill.at_ms, fill.direction, units, price, fee_per_unit)
             return None
@@ -194,7 +188,7 @@ class _Portfolio:
 
 
 def _by_lot(profit: Decimal, matched: CloseResult, unmatched: Decimal) -> _Realised:
-    """What the lots' own prices do not explain is shared by size, or falls to an unseen entry."""
+    """Split `profit` among lots. The residual goes to an entry before the log, or pro rata."""
     rest = profit - sum(part.profit for part in matched.parts)
     if unmatched:
         return _Realised(profit, [*matched.parts, ClosedLot(None, unmatched, rest)])
@@ -217,20 +211,20 @@ def _unit_value(fill: Fill) -> Decimal:
 
 
 def _describe(
-    portfolio: _Portfolio, fills: list[Fill], log: TradeLog, capital: float | None, notes: list[str]
+    portfolio: _Portfolio, fills: list[Fill], log: TradeLog, capital: float | None
 ) -> None:
     if any(fill.profit is None for fill in fills):
         shorts = "" if log.table.layout.long_only else "; a sale with nothing held opens a short"
-        notes.append(
+        log.table.note(
             f"matched {plural(len(fills), 'fill')} first in, first out, from a flat start{shorts}"
         )
     if portfolio.payments:
-        notes.append(f"charged {plural(portfolio.payments, 'funding payment')} to open positions")
+        log.table.note(f"charged {plural(portfolio.payments, 'funding payment')} to open positions")
     if portfolio.partly_matched:
         numbers = [log.table.numbers[row] for row in portfolio.partly_matched]
-        notes.append(f"counted {lines_text(numbers)} only as far as the file opens the position")
+        log.table.note(f"counted {lines_text(numbers)} only as far as the file opens the position")
     if not capital:
-        notes.append(
+        log.table.note(
             "the file gives no capital, so the most held until each fill stands for it, "
             f"{float(portfolio.peak):.6g} by the end (--capital)"
         )
@@ -239,4 +233,4 @@ def _describe(
         for book, ledger in portfolio.ledgers.items()
         if ledger.held
     ]
-    notes.append(f"still open: {abridged(held) or 'nothing'}")
+    log.table.note(f"still open: {abridged(held) or 'nothing'}")

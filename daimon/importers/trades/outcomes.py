@@ -1,4 +1,4 @@
-"""The outcomes that a trade log yields, and the account of its rows that ends a reading."""
+"""Turns closed trades into `strategy.outcome` events, and reports what became of each row."""
 
 from collections import Counter, defaultdict
 from hashlib import blake2b
@@ -7,10 +7,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from daimon.importers.options import ReadOptions
-from daimon.importers.reading import Line, TradeEntry, TradeLine, abridged, lines_text, plural
-from daimon.importers.tables.table import Table, oldest_first, ts_field
-from daimon.importers.tables.timestamps import TimeColumn
+from daimon.importers.reading import (
+    Line,
+    TradeEntry,
+    TradeLine,
+    abridged,
+    lines_text,
+    plural,
+    time_key,
+)
+from daimon.importers.tables.table import Table
+from daimon.importers.trades.trade_log import TradeLog
 from daimon.schemas import limits
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.events import Outcome
@@ -20,7 +27,7 @@ _REASONS_SHOWN = 10
 
 
 class ClosedTrade(NamedTuple):
-    """A realised profit. `facts` are what tell it from another of the same time and asset."""
+    """A realised profit. `facts` distinguish it from others with the same time and asset."""
 
     at_ms: int
     asset: str
@@ -31,74 +38,39 @@ class ClosedTrade(NamedTuple):
     number: int
     #: In money, if the log has it.
     profit: float | None
-    #: The time of `facts`. An order that fills further keeps its id, and so is not felt twice.
+    #: The time of the first fill. The id hashes it, so later fills of the order keep that id.
     first_ms: int
     lots: tuple[TradeEntry, ...]
 
 
-class Tally:
-    """What became of each row of a trade log."""
+def outcome_lines(
+    log: TradeLog, closed: list[ClosedTrade], currency: str | None, capital: float | None
+) -> list[Line]:
+    """The log's events, oldest first. The last note is a summary to check against the broker.
 
-    def __init__(
-        self, table: Table, times: TimeColumn, golem: str, left_out: dict[int, str]
-    ) -> None:
-        self._table = table
-        self._stamps = times
-        self._golem = golem
-        self._refused: list[Line] = []
-        self._causes: dict[str, list[int]] = defaultdict(list)
-        #: Why each row is left out, by its index.
-        self.left_out = left_out
+    `currency` is None if the profits are in several, and so have no sum.
+    """
+    table = log.table
+    by_reason: dict[str, list[int]] = defaultdict(list)
+    for row, reason in sorted(log.left_out.items()):
+        by_reason[reason].append(table.numbers[row])
+    for reason, numbers in list(by_reason.items())[:_REASONS_SHOWN]:
+        table.note(f"left out {lines_text(numbers)}: {reason}")
+    for cause in dict.fromkeys(cause for cause, _ in log.refused):
+        numbers = [line.number for other, line in log.refused if other == cause]
+        table.note(f"warning: refused {lines_text(numbers)}: {cause}")
 
-    def refuse(self, row: int, what: str, fault: str) -> None:
-        """Pass on a row whose `what` cannot be read, with `fault` where the profit should be."""
-        table = self._table
-        at_ms = self._stamps.at_ms[row]
-        cause = f"the {'time' if at_ms is None else what} cannot be read"
-        if row in table.ragged:
-            fault = table.original(row)
-            cause = "too many or too few cells"
-        event: dict[str, object] = {
-            "type": "strategy.outcome",
-            "ts": ts_field(at_ms, self._stamps.text[row]),
-            "golem": self._golem,
-            # With no time, the time is the field to blame.
-            "pnl_pct": 0.0 if at_ms is None else fault,
-            "cause": cause,
-        }
-        self._refused.append(table.refused(row, at_ms, event))
-        self._causes[cause].append(table.numbers[row])
-
-    def finish(
-        self,
-        closed: list[ClosedTrade],
-        currency: str | None,
-        capital: float | None,
-        notes: list[str],
-    ) -> list[Line]:
-        """The events, oldest first. The last note is the line to check against the broker.
-
-        `currency` is None if the profits are in several, and so have no sum.
-        """
-        by_reason: dict[str, list[int]] = defaultdict(list)
-        for row, reason in sorted(self.left_out.items()):
-            by_reason[reason].append(self._table.numbers[row])
-        for reason, numbers in list(by_reason.items())[:_REASONS_SHOWN]:
-            notes.append(f"left out {lines_text(numbers)}: {reason}")
-        for cause, numbers in self._causes.items():
-            notes.append(f"warning: refused {lines_text(numbers)}: {cause}")
-
-        reasons = [f"{reason}: {len(numbers):,}" for reason, numbers in by_reason.items()]
-        if self._refused:
-            reasons.insert(0, f"refused: {len(self._refused):,}")
-        unused = len(self.left_out) + len(self._refused)
-        why = f" ({abridged(reasons, _REASONS_SHOWN, '; ', 100)})" if reasons else ""
-        winners = sum(trade.pnl_pct > 0 for trade in closed)
-        notes.append(
-            f"read {plural(len(closed), 'trade')}, {plural(winners, 'winner')}, "
-            f"{_net_profit(closed, currency)}; left out {plural(unused, 'row')}{why}"
-        )
-        return oldest_first(_outcome_lines(closed, self._golem, capital) + self._refused)
+    reasons = [f"refused: {len(log.refused):,}"] if log.refused else []
+    reasons += [f"{reason}: {len(numbers):,}" for reason, numbers in by_reason.items()]
+    unused = len(log.left_out) + len(log.refused)
+    why = f" ({abridged(reasons, _REASONS_SHOWN, '; ', 100)})" if reasons else ""
+    winners = sum(trade.pnl_pct > 0 for trade in closed)
+    table.note(
+        f"read {plural(len(closed), 'trade')}, {plural(winners, 'winner')}, "
+        f"{_net_profit(closed, currency)}; left out {plural(unused, 'row')}{why}"
+    )
+    refused = [line for _, line in log.refused]
+    return sorted(_events(closed, log.golem, capital) + refused, key=time_key)
 
 
 def _net_profit(closed: list[ClosedTrade], currency: str | None) -> str:
@@ -109,18 +81,18 @@ def _net_profit(closed: list[ClosedTrade], currency: str | None) -> str:
     return f"net profit {digits.rstrip('.')} {currency}".rstrip()
 
 
-def capital_of(table: Table, options: ReadOptions, notes: list[str]) -> float | None:
-    capital = table.capital if options.capital is None else options.capital
+def capital_of(table: Table) -> float | None:
+    capital = table.capital if table.options.capital is None else table.options.capital
     if capital is None:
         return None
     if not (isfinite(capital) and capital > 0):
         raise UnreadableFile(f"--capital is {capital}; expected an amount above zero")
-    source = "the starting balance, " if options.capital is None else ""
-    notes.append(f"profits are in percent of {source}{capital:,.10g} (--capital)")
+    source = "the starting balance, " if table.options.capital is None else ""
+    table.note(f"profits are in percent of {source}{capital:,.10g} (--capital)")
     return capital
 
 
-def _outcome_lines(closed: list[ClosedTrade], golem: str, capital: float | None) -> list[Line]:
+def _events(closed: list[ClosedTrade], golem: str, capital: float | None) -> list[Line]:
     """Ids hash a trade's own facts, so they survive a re-export, a re-sort or another capital."""
     seen: Counter[tuple[object, ...]] = Counter()
     lines: list[Line] = []

@@ -3,7 +3,6 @@
 from math import isfinite
 from typing import NamedTuple
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.tables import columns
 from daimon.importers.tables.layout import Costs
 from daimon.importers.tables.numbers import Values, read_numbers
@@ -13,8 +12,6 @@ from daimon.importers.trades.fees import Fees
 from daimon.importers.trades.round_trips import LARGEST_FEE, RoundTrips
 from daimon.importers.trades.trade_log import TradeLog
 from daimon.schemas.errors import UnreadableFile
-
-_RATES = columns.PNL_PCT + columns.FRACTION + columns.PERCENT + columns.RETURN
 
 
 class Profits(NamedTuple):
@@ -26,48 +23,33 @@ class Profits(NamedTuple):
     money: Values
 
 
-def read_profits(
-    log: TradeLog,
-    trips: RoundTrips,
-    money_column: int | None,
-    capital: float | None,
-    options: ReadOptions,
-    notes: list[str],
-) -> Profits:
-    return _ProfitReader(log, trips, options, notes).read(money_column, capital)
-
-
-class _ProfitReader:
-    def __init__(
-        self, log: TradeLog, trips: RoundTrips, options: ReadOptions, notes: list[str]
-    ) -> None:
+class ProfitReader:
+    def __init__(self, log: TradeLog, trips: RoundTrips) -> None:
         self._log = log
         self._table = log.table
         self._rows = log.rows()
         self._trips = trips
-        self._options = options
-        self._notes = notes
 
     def read(self, money_column: int | None, capital: float | None) -> Profits:
         table = self._table
-        rate = None if self._options.pnl_column else table.find(_RATES)
+        rate = None if self._table.options.pnl_column else table.find(columns.ANY_RETURN)
         if money_column is not None and any("%" in cell for cell in table.cells(money_column)):
             rate = money_column
             money_column = None
         written = self._values(money_column)
         money = written if money_column is None else self._net(money_column, written)
         if money_column is not None and capital:
-            self._notes.append(f"the profit is {table.name(money_column)}")
+            self._table.note(f"the profit is {table.name(money_column)}")
             converted = self._converted(money)
             percents = [_percent(amount, capital) for amount in converted]
             return Profits(money_column, written, percents, converted)
 
         if rate is not None and table.keys[rate] in columns.PNL_PCT and not capital:
-            self._notes.append(f"took {table.name(rate)} as the profit in percent of capital")
+            self._table.note(f"took {table.name(rate)} as the profit in percent of capital")
             return Profits(rate, self._values(rate), self._scaled(rate), money)
 
         if not capital:
-            self._notes.append(
+            self._table.note(
                 "the file gives no capital, so each trade's own stake stands for it (--capital)"
             )
         stakes = self._stakes(written)
@@ -76,11 +58,11 @@ class _ProfitReader:
             table.has(columns.SIZE) and table.has(columns.ENTRY_PRICE)
         )
         if money_column is not None and stakes and (sure or rate is None):
-            self._notes.append(f"the profit is {table.name(money_column)}")
+            self._table.note(f"the profit is {table.name(money_column)}")
             percents = [_percent(*pair) for pair in zip(money, stakes, strict=True)]
             return Profits(money_column, written, percents, self._converted(money))
         if rate is not None:
-            self._notes.append(f"the profit is {table.name(rate)}")
+            self._table.note(f"the profit is {table.name(rate)}")
             profits = Profits(rate, self._values(rate), self._scaled(rate), money)
         elif money_column is None:
             profits = self._from_prices(stakes)
@@ -94,7 +76,7 @@ class _ProfitReader:
         return profits
 
     def _values(self, column: int | None) -> Values:
-        return read_numbers(self._table, column, self._options, self._notes)
+        return read_numbers(self._table, column)
 
     def _converted(self, money: Values) -> Values:
         rates = self._values(self._table.find(columns.FX_RATE))
@@ -124,7 +106,7 @@ class _ProfitReader:
     def _costs(self) -> tuple[Fees, Values]:
         log = self._log
         trips = self._trips
-        fees = Fees(self._table, self._rows, self._options, self._notes)
+        fees = Fees(self._table, self._rows)
         costs: Values = [0.0] * len(self._table.rows)
         for row in self._rows:
             price = trips.exits[row] or trips.entries[row] or 0
@@ -135,7 +117,9 @@ class _ProfitReader:
     def _net(self, column: int, written: Values) -> Values:
         """The profits in `column`, less the costs if they are not part of it already."""
         table = self._table
-        stated = self._options.costs or table.layout.costs or _costs_by_name(table.keys[column])
+        stated = (
+            self._table.options.costs or table.layout.costs or _costs_by_name(table.keys[column])
+        )
         if stated == "included":
             return written
         fees, costs = self._costs()
@@ -143,11 +127,11 @@ class _ProfitReader:
             return written
         treatment = stated or self._costs_by_prices(written, costs) or self._costs_by_sign()
         if treatment == "separate":
-            self._notes.append(f"took {fees.names} off {table.name(column)} (--costs)")
+            self._table.note(f"took {fees.names} off {table.name(column)} (--costs)")
             pairs = zip(written, costs, strict=True)
             return [None if a is None or cost is None else a - cost for a, cost in pairs]
         if treatment is None:
-            self._notes.append(
+            self._table.note(
                 f"warning: the file does not show whether {table.name(column)} is net of "
                 f"{fees.names}; took it to be. If it is not, give --costs separate"
             )
@@ -193,7 +177,7 @@ class _ProfitReader:
     def _scaled(self, column: int) -> Values:
         """A column of returns, in percent."""
         table = self._table
-        unit = self._options.returns
+        unit = self._table.options.returns
         name = table.keys[column]
         if unit is None and any("%" in cell for cell in table.cells(column)):
             unit = "percent"
@@ -204,7 +188,7 @@ class _ProfitReader:
                 f"line {table.numbers[0]}: {table.name(column)} is {table.cells(column)[0]!r}, "
                 "in no stated unit; say which with --returns percent or --returns fraction"
             )
-        self._notes.append(f"took {table.name(column)} as a {unit or 'percent'} (--returns)")
+        self._table.note(f"took {table.name(column)} as a {unit or 'percent'} (--returns)")
         factor = 100 if unit == "fraction" else 1
         return [value and value * factor for value in self._values(column)]
 
@@ -219,7 +203,7 @@ class _ProfitReader:
             raise unknown_sides(table)
         fees, costs = self._costs()
         less = f"less {fees.names}" if stakes and fees.names else f"before {fees.names or 'fees'}"
-        self._notes.append(
+        self._table.note(
             f"the profit is the move from {table.name(entry_column)} to "
             f"{table.name(exit_column)}, {less}; a trade with no side is long"
         )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from daimon.importers.options import ReadOptions
 from daimon.importers.reading import plural
 from daimon.importers.tables import columns
 from daimon.importers.tables.numbers import Values, read_numbers
@@ -38,35 +37,24 @@ class RoundTrips:
         return (exit_ - entry) * units * (self.directions[row] or LONG)
 
 
-def read_round_trips(
-    log: TradeLog,
-    money_column: int | None,
-    sold_first: set[int],
-    options: ReadOptions,
-    notes: list[str],
-) -> RoundTrips:
+def read_round_trips(log: TradeLog, money_column: int | None, sold_first: set[int]) -> RoundTrips:
     table = log.table
     rows = log.rows()
     try:
-        entries = read_numbers(table, table.find(columns.TRADE_OPEN), options, notes)
-        exits = read_numbers(table, table.find(columns.TRADE_CLOSE), options, notes)
-        sizes = read_sizes(table, options, notes)
+        entries = read_numbers(table, table.find(columns.TRADE_OPEN))
+        exits = read_numbers(table, table.find(columns.TRADE_CLOSE))
+        sizes = read_sizes(table)
     except UnreadableFile as ambiguity:
-        # With a profit and a capital these only serve as a check, so doubt about them is no bar.
-        if money_column is None or not (options.capital or table.capital):
+        # With a profit and a capital these only serve as a check, so ambiguity is no error.
+        if money_column is None or not (table.options.capital or table.capital):
             raise
-        notes.append(f"did not use prices or sizes: {ambiguity}")
-        unknown: Values = [None] * len(table.rows)
-        entries = list(unknown)
-        exits = list(unknown)
-        sizes = list(unknown)
+        table.note(f"did not use prices or sizes: {ambiguity}")
+        entries, exits, sizes = (read_numbers(table, None) for _ in range(3))
     if table.has(("buyprice",)):
         for row in sold_first:
-            sale = exits[row]
-            exits[row] = entries[row]
-            entries[row] = sale
+            entries[row], exits[row] = exits[row], entries[row]
 
-    multipliers = read_multipliers(table, rows, options, notes)
+    multipliers = read_multipliers(table, rows)
     symbols = read_symbols(table)
     unsized = [row for row in rows if not multipliers[row] or is_inverse(table, symbols[row])]
     units = [abs(a * b) if a and b else None for a, b in zip(sizes, multipliers, strict=True)]
@@ -74,12 +62,12 @@ def read_round_trips(
         units[row] = None
 
     trips = RoundTrips(entries, exits, units, [0] * len(table.rows), unsized)
-    money = read_numbers(table, money_column, options, notes)
+    money = read_numbers(table, money_column)
     implied = {row: way for row in rows if (way := _implied_direction(trips, row, money[row]))}
-    if any(side.is_known for side in log.sides):
-        trips.directions = _stated_directions(log, implied, notes)
+    if log.has_sides:
+        trips.directions = _stated_directions(log, implied)
     elif not any(log.side_texts):
-        trips.directions = _unstated_directions(log, sizes, implied, notes)
+        trips.directions = _unstated_directions(log, sizes, implied)
     for row in sold_first:
         trips.directions[row] = SHORT
     return trips
@@ -100,15 +88,15 @@ def _implied_direction(trips: RoundTrips, row: int, profit: float | None) -> int
     return -rising if exactly_lost or beyond_fees else 0
 
 
-def _stated_directions(log: TradeLog, implied: dict[int, int], notes: list[str]) -> list[int]:
+def _stated_directions(log: TradeLog, implied: dict[int, int]) -> list[int]:
     """A log may give the side of the order that closed a position, which is the opposite."""
     orders = {row: side.order for row in implied if not (side := log.sides[row]).position}
     agreement = sum(order * implied[row] for row, order in orders.items())
     closing = log.table.layout.side_of == "closing order" or agreement < 0
     if closing:
-        notes.append("a buy or a sale is the order that closed the position: a sale ends a long")
+        log.table.note("a buy or a sale is the order that closed the position: a sale ends a long")
     elif _are_bare_sales(log):
-        notes.append(
+        log.table.note(
             "warning: every trade is a sale, which was taken as a short; if the sales ended longs, "
             'give side_of = "closing order" in a [layouts.NAME] table of daimon.toml'
         )
@@ -127,15 +115,13 @@ def _are_bare_sales(log: TradeLog) -> bool:
     return {log.sides[row] for row in log.rows()} == {Side(order=SELL)}
 
 
-def _unstated_directions(
-    log: TradeLog, sizes: Values, implied: dict[int, int], notes: list[str]
-) -> list[int]:
+def _unstated_directions(log: TradeLog, sizes: Values, implied: dict[int, int]) -> list[int]:
     if any(size and size < 0 for size in sizes):
         return [0 if not size else LONG if size > 0 else SHORT for size in sizes]
     sized = log.table.has(columns.SIZE)
     directions = [LONG if sized and size else 0 for size in sizes]
     if shorts := [row for row, way in implied.items() if way == SHORT]:
-        notes.append(
+        log.table.note(
             f"the file has no sides; prices and profit show {plural(len(shorts), 'short')}"
         )
         for row, way in implied.items():

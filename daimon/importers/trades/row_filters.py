@@ -1,4 +1,4 @@
-"""Finds the rows of a trade log that are no trades, and the columns that were not understood."""
+"""Finds the rows of a trade log that are not trades, and the columns that were not understood."""
 
 import re
 from collections.abc import Iterator
@@ -63,14 +63,12 @@ def detect_status_and_type_columns(table: Table) -> None:
             table.keys[column] = "rowtype"
 
 
-def rows_to_skip(
-    table: Table, times: TimeColumn, sides: list[Side], notes: list[str]
-) -> dict[int, str]:
+def rows_to_skip(table: Table, times: TimeColumn, sides: list[Side]) -> dict[int, str]:
     """Why each row is left out that is not a trade, or not known to be one."""
     reasons: dict[int, str] = {}
     unclear: list[str] = []
     for found in (
-        *(_by_type(table, column, unclear) for column in _type_columns(table)),
+        *(_by_type(table, at, unclear) for at in table.find_all(columns.ROW_TYPE + columns.SIDE)),
         _without_sides(table, times, sides),
         *(_by_status(table, column, unclear) for column in table.find_all(columns.STATUS)),
         _flagged_cancelled(table),
@@ -83,16 +81,12 @@ def rows_to_skip(
         unclear.append(_with_values(table, side))
     unclear += _unknown_columns(table)
     if unclear:
-        notes.append(
+        table.note(
             f"warning: did not understand or use {', '.join(dict.fromkeys(unclear[:20]))}"
             f"{' and more' if len(unclear) > 20 else ''}; if that changes what a row means, "
             "declare it in a [layouts.NAME] table of daimon.toml"
         )
     return reasons
-
-
-def _type_columns(table: Table) -> list[int]:
-    return table.find_all(columns.ROW_TYPE + columns.SIDE)
 
 
 def _by_type(table: Table, column: int, unclear: list[str]) -> Reasons:
@@ -122,8 +116,8 @@ def _by_type(table: Table, column: int, unclear: list[str]) -> Reasons:
 
 
 def _without_sides(table: Table, times: TimeColumn, sides: list[Side]) -> Reasons:
-    symbols = table.cells(table.find(columns.TRADE_SYMBOL))
-    remarks = table.cells(table.find(columns.REMARK))
+    symbols = table.cells_of(columns.TRADE_SYMBOL)
+    remarks = table.cells_of(columns.REMARK)
     side_cells = table.cells(side_column(table))
     sided = any(side.is_known for side in sides)
     named = any(symbols)
@@ -156,7 +150,7 @@ def _has_only_money(table: Table) -> list[bool]:
 
 
 def _flagged_cancelled(table: Table) -> Reasons:
-    flags = table.cells(table.find(columns.IS_CANCELLED))
+    flags = table.cells_of(columns.IS_CANCELLED)
     for row, (flag, executed) in enumerate(zip(flags, _has_executed_part(table), strict=True)):
         if is_true(flag) and not executed:
             yield row, CANCELLED
@@ -188,7 +182,7 @@ def _by_status(table: Table, column: int, unclear: list[str]) -> Reasons:
 
 
 def _lists_each_fill(table: Table) -> bool:
-    """Then a status is that of a fill's order, and the size is what was filled."""
+    """Whether rows are fills, not orders. If so, a status refers to the fill's order."""
     types = {word_of(cell) for at in table.find_all(columns.ROW_TYPE) for cell in table.cells(at)}
     has_fill_ids = table.has(("execid", "fillid", "tradeid"))
     return table.kind == "fills" and (has_fill_ids or not types.isdisjoint(("fill", "partialfill")))
@@ -209,7 +203,7 @@ def _with_values(table: Table, column: int) -> str:
 
 
 def _unknown_columns(table: Table) -> list[str]:
-    """Those that sound as if they matter first. A layout vouches for the rest."""
+    """Unknown columns, those with significant names first. With a layout, only those."""
     known = columns.KNOWN.union(columns.keys_of(table.layout.match))
     unknown = [
         column

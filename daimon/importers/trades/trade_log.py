@@ -1,22 +1,22 @@
 """The first steps in reading any trade log: which rows count, and their times, assets and sides."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from daimon.importers.options import ReadOptions
+from daimon.importers.reading import Line
 from daimon.importers.tables import columns
 from daimon.importers.tables.sides import read_sides, side_column
 from daimon.importers.tables.symbols import read_assets
-from daimon.importers.tables.table import Table
+from daimon.importers.tables.table import Table, ts_field
 from daimon.importers.tables.timestamps import TimeColumn, read_times, time_order
 from daimon.importers.tables.words import Side
 from daimon.importers.trades.currencies import other_currencies, read_currencies
-from daimon.importers.trades.outcomes import Tally
 from daimon.importers.trades.row_filters import detect_status_and_type_columns, rows_to_skip
 
 
 @dataclass
 class TradeLog:
-    """Each list has an item for every row of `table`, but `order`, which has rows oldest first."""
+    """A table with the time, asset, side and currency of each row. `order` is oldest first."""
 
     table: Table
     times: TimeColumn
@@ -25,45 +25,67 @@ class TradeLog:
     sides: list[Side]
     side_texts: list[str]
     currencies: list[str]
-    tally: Tally
+    golem: str
+    #: Why each skipped row is skipped, by its index.
+    left_out: dict[int, str]
+    #: The cause and the dead letter of each unreadable row.
+    refused: list[tuple[str, Line]] = field(default_factory=list)
+
+    @cached_property
+    def has_sides(self) -> bool:
+        return any(side.is_known for side in self.sides)
 
     def rows(self) -> list[int]:
-        """Those that have not been left out, oldest first."""
-        return [row for row in self.order if row not in self.tally.left_out]
+        """The rows that are not left out, oldest first."""
+        return [row for row in self.order if row not in self.left_out]
+
+    def refuse(self, row: int, what: str, fault: str) -> None:
+        """Turn a row whose `what` is unreadable into a dead letter, with `fault` as its profit."""
+        table = self.table
+        at_ms = self.times.at_ms[row]
+        cause = f"the {'time' if at_ms is None else what} cannot be read"
+        if row in table.ragged:
+            fault = table.original(row)
+            cause = "too many or too few cells"
+        event: dict[str, object] = {
+            "type": "strategy.outcome",
+            "ts": ts_field(at_ms, self.times.text[row]),
+            "golem": self.golem,
+            # With no time, the time is the field to blame.
+            "pnl_pct": 0.0 if at_ms is None else fault,
+            "cause": cause,
+        }
+        self.refused.append((cause, table.refused(row, at_ms, event)))
 
 
 def open_log(
-    table: Table,
-    time_names: columns.Names,
-    amount_column: int | None,
-    golem: str,
-    options: ReadOptions,
-    notes: list[str],
+    table: Table, time_names: columns.Names, amount_column: int | None, golem: str
 ) -> TradeLog:
     """`amount_column` holds the amounts whose currency matters: the profits, or else the prices."""
-    times = read_times(table, columns.flag_or(options.time_column, time_names), options, notes)
+    times = read_times(table, columns.flag_or(table.options.time_column, time_names))
     if table.layout.legs:
         _share_times(times)
     detect_status_and_type_columns(table)
     sides = read_sides(table)
-    left_out = rows_to_skip(table, times, sides, notes)
+    left_out = rows_to_skip(table, times, sides)
 
-    assets = read_assets(table, options, notes, left_out)
+    assets = read_assets(table, left_out)
     for row, asset in enumerate(assets):
         if asset is None:
             left_out[row] = "another asset (--asset)"
     currencies = read_currencies(table, amount_column)
     kept = [row for row in range(len(table.rows)) if row not in left_out]
-    left_out |= other_currencies(currencies, kept, options)
+    left_out |= other_currencies(currencies, kept, table.options)
     return TradeLog(
         table=table,
         times=times,
-        order=time_order(times, notes),
+        order=time_order(times, table.notes),
         assets=[asset or "" for asset in assets],
         sides=sides,
         side_texts=table.cells(side_column(table)),
         currencies=currencies,
-        tally=Tally(table, times, golem, left_out),
+        golem=golem,
+        left_out=left_out,
     )
 
 
