@@ -49,9 +49,9 @@ _CHECKPOINT_EVERY_S = 1.0
 #: Under load, checkpoints are spaced out so that they take at most this share of the time. Only the
 #: journal is synced in between.
 _CHECKPOINT_SHARE = 0.05
-_LONGEST_REST_S = 5.0
+_LONGEST_CHECKPOINT_GAP_S = 5.0
 #: The engine counts as idle once no event has arrived for this long.
-_PAUSE_S = 0.1
+_IDLE_AFTER_S = 0.1
 _LOCK_WAIT_S = 5.0
 _disk_errors = partial(files.as_unavailable, "cannot write to the data folder", OSError)
 
@@ -301,7 +301,7 @@ class Engine:
             started_s = time.monotonic()
             writer.checkpoint()
         gap_s = (time.monotonic() - started_s) / _CHECKPOINT_SHARE
-        self._next_checkpoint_s = started_s + min(gap_s, _LONGEST_REST_S)
+        self._next_checkpoint_s = started_s + min(gap_s, _LONGEST_CHECKPOINT_GAP_S)
 
     def _start_timer(self) -> None:
         self._timer = threading.Timer(_CHECKPOINT_EVERY_S, self._on_timer)
@@ -315,7 +315,7 @@ class Engine:
                 return
             now_s = time.monotonic()
             try:
-                if now_s < self._next_checkpoint_s and now_s - self._last_fold_s < _PAUSE_S:
+                if now_s < self._next_checkpoint_s and now_s - self._last_fold_s < _IDLE_AFTER_S:
                     self._start_timer()
                     self.store.sync()
                 else:

@@ -42,7 +42,7 @@ from daimon.streams.texts import with_texts
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT_ROWS = 50_000
+_WAREHOUSE_COMMIT_ROWS = 50_000
 _EVICT_EVERY_S = 300.0
 _CATCHING_UP_CHECKPOINT_S = 10.0
 _DEAD_LETTERS_KEY = "retrieval-letters"
@@ -59,7 +59,7 @@ class Writer:
         """With `from_start`, the stored state is ignored, and the next checkpoint replaces it."""
         self.store = store
         self._outbox = outbox
-        self._upgrade = upgrade_if_due(store)
+        self._upgrade_marker = upgrade_if_due(store)
         self._base_end = base_end(store)
         #: Retrieval has applied these erasures, and the next checkpoint applies them elsewhere.
         self._erased: list[Erased] = []
@@ -88,15 +88,15 @@ class Writer:
 
     def _new_chain(self) -> tuple[Chain, int]:
         """Return a chain for the start of the journal, and its first sequence number."""
-        upgrade = self._upgrade.upgrade(self.store) if self._upgrade else None
+        upgrade = self._upgrade_marker.upgrade(self.store) if self._upgrade_marker else None
         return new_chain(self.store, upgrade), upgrade.next_number if upgrade else 0
 
     @property
     def _has_old_views(self) -> bool:
         """Whether readers still get the views of a release that put erasable text in them."""
-        upgrade = self._upgrade
-        is_upgrading = upgrade is not None and self._checkpointed < upgrade.record
-        return bool(upgrade and upgrade.had_old_text and is_upgrading and not self._replaces_state)
+        marker = self._upgrade_marker
+        is_upgrading = marker is not None and self._checkpointed < marker.record
+        return bool(marker and marker.had_old_text and is_upgrading and not self._replaces_state)
 
     def _catch_up(self, records: int) -> None:
         due_s = time.monotonic() + _CATCHING_UP_CHECKPOINT_S
@@ -144,13 +144,12 @@ class Writer:
         if self.last_record != self._checkpointed:
             self._commit()
         if self.store.is_purge_due():
-            self.store.purge_state(
-                rebase_entry(self.last_record) if self.store.has_base() else None
-            )
+            rebase = rebase_entry(self.last_record) if self.store.has_base() else None
+            self.store.purge_state(rebase)
 
     def _commit(self) -> None:
         # Until a refold has reached its upgrade's record, readers keep the views from before.
-        upgraded_at = self._upgrade.record if self._upgrade else 0
+        upgraded_at = self._upgrade_marker.record if self._upgrade_marker else 0
         replaces_views = self._checkpointed < upgraded_at <= self.last_record
         views: dict[str, bytes | None] = {}
         for stage in self.chain.stages if self.last_record >= upgraded_at else ():
@@ -163,7 +162,7 @@ class Writer:
         if self._erased:
             self.store.erase_texts(Erased.join(self._erased).keys)
             self._erased.clear()
-        history = self.warehouse.manifest.position.history
+        history = self.store.position().history
         position = StreamPosition(history, {"journal": self.last_record}, written=self._next_seq)
         self.store.commit(
             position,
@@ -201,7 +200,7 @@ class Writer:
 
     def _add_to_warehouse(self, first: int, rows: list[LogItem]) -> None:
         self.warehouse.add(first, with_texts(rows, self.store.texts))
-        if self.warehouse.pending >= _CHECKPOINT_ROWS:
+        if self.warehouse.pending >= _WAREHOUSE_COMMIT_ROWS:
             self._commit_warehouse()
 
     def _restore_dead_letters(self) -> None:

@@ -170,8 +170,8 @@ def test_embedded_a_slow_checkpoint_waits_for_a_pause_and_the_journal_does_not(
     # Given that every checkpoint counts as slow, and no gap as a pause
     monkeypatch.setattr(engine, "_CHECKPOINT_EVERY_S", 0.01)
     monkeypatch.setattr(engine, "_CHECKPOINT_SHARE", 1e-9)
-    monkeypatch.setattr(engine, "_LONGEST_REST_S", inf)
-    monkeypatch.setattr(engine, "_PAUSE_S", inf)
+    monkeypatch.setattr(engine, "_LONGEST_CHECKPOINT_GAP_S", inf)
+    monkeypatch.setattr(engine, "_IDLE_AFTER_S", inf)
     with Daimon.open(tmp_path) as writer:
         writer.publish(outcome(1, 0, "g"))
         writer.flush()
@@ -182,5 +182,5 @@ def test_embedded_a_slow_checkpoint_waits_for_a_pause_and_the_journal_does_not(
 
         eventually(lambda: len(syncs) > 2)
         assert rows() == 1
-        monkeypatch.setattr(engine, "_PAUSE_S", 0)
+        monkeypatch.setattr(engine, "_IDLE_AFTER_S", 0)
         eventually(lambda: rows() == 2)
