@@ -2,6 +2,7 @@
 
 A number left out is `UNSET` and takes its setting. It is not `None`, because JSON encoders
 write NaN as null, and a NaN must be refused rather than read as "use the default".
+`rpc.discover` publishes the names and docstrings of the parameter classes.
 """
 
 from typing import Annotated

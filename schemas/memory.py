@@ -13,7 +13,7 @@ Valence = Annotated[int, Meta(ge=-128, le=127)]
 Band = Literal[
     "strongly_negative", "mildly_negative", "neutral", "mildly_positive", "strongly_positive"
 ]
-#: Who wrote a memory: a caller, an intense event, or consolidation.
+#: What created a memory: a caller or a peer, an intense event, or consolidation.
 Origin = Literal["remembered", "episode", "insight"]
 Arc = Literal["redemptive", "contaminating", "progressive", "stable"]
 
@@ -231,24 +231,16 @@ class Replay(Struct, frozen=True):
     after: Pad
 
 
-class DreamResult(Struct, frozen=True, kw_only=True):
-    """`load` is the mean absolute arousal of the last 50 episodes."""
-
-    replays: list[Replay]
-    load_before: float
-    load_after: float
-
-
 class Embedder(Protocol):
     """Turns text into vectors of signed bytes. A text's vector never depends on its batch."""
 
     def require_model(self) -> None:
-        """Raise `Unavailable` unless the model is at hand within a few seconds."""
+        """Raise `Unavailable` unless the model is loaded within a few seconds."""
 
     def embed(self, texts: Sequence[str], *, keep: bool = True) -> list[bytes]:
-        """One vector per text, cached if `keep`. Raises `Unavailable` without the model.
+        """Return one vector per text, and cache them if `keep`. May raise `Unavailable`.
 
-        It waits for a download that is under way. To avoid that, call `require_model` first.
+        This waits for a download that is under way. To avoid that, call `require_model` first.
         """
 
     def discard(self, texts: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""What retrieval chooses for a briefing: the lessons on topic, and the episodes behind warnings."""
+"""Retrieval's part of a briefing: relevant lessons, and the episodes behind its warnings."""
 
 from collections.abc import Iterator
 from itertools import chain, zip_longest
@@ -16,28 +16,29 @@ from daimon.schemas.requests import Brief
 from daimon.schemas.times import DAY_MS, to_iso
 
 _EPISODES = 2
-#: The model reads no more than this, and a search costs by the word.
+#: The model reads no more characters than this, and each word adds to the cost of a search.
 _QUERY_LENGTH = 2_000
-#: Hits beyond those wanted, since some will be repeats or siblings' warnings.
+#: Spare hits are fetched because some will turn out to be duplicates or siblings' warnings.
 _EXTRA_HITS = 3
 
 
 def add_memories(
     parts: BriefingParts, store: MemoryStore, golem: str, ask: Brief, mood: Pad, now_ms: int
 ) -> None:
-    from daimon.processors.retrieval.memory.search.recall import recall  # Loads numpy.
-
-    # The mood is today's, which a briefing on the past must not know.
+    """Fill in `parts.found` and `parts.episodes`. Hits of the separate queries are interleaved."""
+    # `mood` is the current mood, which must not leak into a briefing on the past.
     is_past = ask.at_ms is not None and ask.at_ms < now_ms
     mood = NEUTRAL if ask.plain or is_past else mood
     at_ms = now_ms if ask.peek and ask.at_ms is None else ask.at_ms
     error = ask.error if is_past else parts.error or _likely_error(parts.vetted)
     rankings: list[list[Hit]] = []
     for search in _queries(ask, error, now_ms if at_ms is None else at_ms) if ask.memories else ():
+        from daimon.processors.retrieval.memory.search.recall import recall  # Loads numpy.
+
         query = replace(search, k=min(ask.memories + _EXTRA_HITS, 1_000), at_ms=at_ms)
         try:
             recalled = recall(store, golem, query, mood, now_ms, lessons=True)
-        except InvalidInput as refusal:  # Over the work budget. The rest is still worth having.
+        except InvalidInput as refusal:  # Over the work budget; the briefing goes on.
             parts.notes.append(str(refusal))
             continue
         rankings.append(recalled.hits)
@@ -56,7 +57,7 @@ def _likely_error(vetted: Vetted | None) -> str:
 
 
 def _queries(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
-    """Apart, since a text that joined them would be a weak match for the answer to each."""
+    """Search for each text separately: their concatenation would match every answer weakly."""
     subject = " ".join(filter(None, [*ask.situation, ask.tool, ask.asset]))
     texts = dict.fromkeys(text for text in (error, ask.query, subject) if text.strip())
     for text in texts:
@@ -66,19 +67,19 @@ def _queries(ask: Brief, error: str, now_ms: int) -> Iterator[Query]:
 
 
 def _episodes(store: MemoryStore, golem: str, warnings: list[Marker]) -> list[PastEpisode]:
-    """The worst moments in the situations that warn, one for each thing that happened."""
+    """Pick the most intense bad episodes, with distinct texts, that match a warning's marker."""
     tags_by_key = {marker.key: _tags_of(marker.key) for marker in warnings}
     chosen: dict[str, PastEpisode] = {}
-    for happened, tags in _bad_episodes(store, golem) if warnings else ():
+    for text, tags in _bad_episodes(store, golem) if warnings else ():
         if keys := [key for key, needed in tags_by_key.items() if needed.issubset(tags)]:
-            chosen.setdefault(happened, PastEpisode(happened, keys))
+            chosen.setdefault(text, PastEpisode(text, keys))
         if len(chosen) == _EPISODES:
             break
     return list(chosen.values())
 
 
 def _bad_episodes(store: MemoryStore, golem: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """What happened in each unpleasant episode, and its tags. The most intense is first."""
+    """Yield the text and tags of each unpleasant episode, the most intense first."""
     contents = (entry.content for entry in store.memories(golem).episodes.values())
     episodes = [(c.tag, c) for c in contents if c.tag and c.valence < 0]
     episodes.sort(key=lambda pair: (pair[0].intensity, pair[1].ts, pair[1].text, pair[1].tags))
@@ -88,7 +89,7 @@ def _bad_episodes(store: MemoryStore, golem: str) -> Iterator[tuple[str, tuple[s
 
 
 def _tags_of(key: str) -> set[str]:
-    """Those that an episode in the marker's situation was given."""
+    """Return the tags that an episode must have to match the marker `key`."""
     kind, _, name = key.partition(":")
     if kind == "signature":
         return set(name.split("|"))

@@ -1,4 +1,11 @@
-"""Retrieval's part in requests. It is the last stage to see one, so it sends every reply."""
+"""Retrieval is the last stage to see a request, so it sends every reply.
+
+Earlier stages put their part of the result in `PendingRequest.answer`, and `_execute` completes it.
+The replies to a golem's last few writes are cached, so that a retry does not write twice.
+
+The query of a recall or a briefing is never stored, so a rebuild cannot run the search again.
+Instead, the search's side effects are stored as `RecallEffects`, and a rebuild applies those.
+"""
 
 from typing import assert_never
 
@@ -27,9 +34,9 @@ from daimon.schemas.times import HOUR_MS
 _CACHED_REPLIES = 4
 _EXPANSION_TERMS = 8
 _SPEECH_LENGTH = 80
-_QUESTIONS = requests.Recall | requests.Brief
+_SEARCHES = requests.Recall | requests.Brief
 _URGENT_LOAD = 0.5
-#: One dream may leave the load high, and the next turn must not dream again.
+#: A dream may leave the emotional load high, and must not be followed at once by another.
 _BETWEEN_DREAMS_MS = HOUR_MS
 
 _parser = Parser()
@@ -52,18 +59,18 @@ class RetrievalRequests:
         self._tables = tables
         self._texts = texts
         self._eraser = Eraser(store, texts)
-        #: What the request in hand has erased.
+        #: The erasures that the current request has made.
         self._erased: list[Erased] = []
         self._store = store
         self._associations = associations
-        #: For retries: each golem's last few replies, and how many it has had.
+        #: A ring buffer of replies for each golem, keyed by `slot:golem`, and its write count.
         self._replies = tables.open("replies", _CachedReply, _golem_of)
         self._reply_counts = tables.open("reply_counts", int, by_name)
-        #: When each golem last dreamt. It is kept only with `auto_dream`.
+        #: The time of each golem's last dream, which is recorded only with `auto_dream`.
         self._dreamt_ms = tables.open("dreamt", int, by_name)
 
     def answer(self, pending: PendingRequest) -> list[Erased | Reply]:
-        """The reply, after anything that must be erased elsewhere before it is sent."""
+        """Return the reply, preceded by the erasures that must be carried out before it."""
         reply = self._reply(pending)
         erased, self._erased = self._erased, []
         return [*erased, reply]
@@ -71,9 +78,9 @@ class RetrievalRequests:
     def _reply(self, pending: PendingRequest) -> Reply:
         slots = [f"{slot}:{pending.golem}" for slot in range(_CACHED_REPLIES)]
         if pending.repeat:
-            for kept in filter(None, map(self._replies.get, slots)):
-                if kept.request_id == pending.id:
-                    return Reply(pending.id, pending.golem, Raw(kept.result), kept.error)
+            for cached in filter(None, map(self._replies.get, slots)):
+                if cached.request_id == pending.id:
+                    return Reply(pending.id, pending.golem, Raw(cached.result), cached.error)
             return Reply(
                 pending.id, pending.golem, error="it was carried out, but its reply is gone"
             )
@@ -89,30 +96,24 @@ class RetrievalRequests:
             result = b"null"
             error = f"the reply is over {limits.REPLY_BYTES:,} bytes; ask for less"
         if not pending.ask.only_reads:
-            count = self._reply_counts.put(
-                pending.golem, self._reply_counts.get(pending.golem, 0) + 1
-            )
-            self._replies.put(
-                slots[count % _CACHED_REPLIES], _CachedReply(pending.id, result, error)
-            )
+            count = self._reply_counts.get(pending.golem, 0) + 1
+            self._reply_counts.put(pending.golem, count)
+            slot = slots[count % _CACHED_REPLIES]
+            self._replies.put(slot, _CachedReply(pending.id, result, error))
         return Reply(pending.id, pending.golem, Raw(result), error)
 
     def _with_query_text(self, pending: PendingRequest) -> PendingRequest:
-        """In a rebuild the question is gone. What it changed is changed again, and this raises."""
+        """Put back the query text. If the text is gone, replay the stored effects and raise."""
         self._store.effects = RecallEffects()
-        if pending.text_key is None or not isinstance(pending.ask, _QUESTIONS):
+        if pending.text_key is None or not isinstance(pending.ask, _SEARCHES):
             return pending
         if payload := self._texts.question(pending.origin, pending.text_key):
             request = _parser.parse(payload)
             if isinstance(request, requests.Request) and str(request.id) == pending.id:
                 return replace(pending, ask=request.ask)
-        if not pending.ask.only_reads and (effects := self._texts.get(pending.text_key)):
-            replay_effects(
-                self._store,
-                pending.golem,
-                msgpack.decode(effects, type=RecallEffects),
-                pending.clock_ms,
-            )
+        if not pending.ask.only_reads and (stored := self._texts.get(pending.text_key)):
+            effects = msgpack.decode(stored, type=RecallEffects)
+            replay_effects(self._store, pending.golem, effects, pending.clock_ms)
         raise InvalidInput("its question is no longer at hand; ask again with a new request id")
 
     def _record_effects(self, pending: PendingRequest) -> None:
@@ -125,7 +126,7 @@ class RetrievalRequests:
         return len(erased.memories)
 
     def _resolve_speech(self, learned: Learned) -> Learned:
-        """Contagion has only the key of what each peer said last."""
+        """Replace the text keys in peers' recent speech with the texts, omitting erased ones."""
         for peer in learned.peers:
             speech = []
             for words in peer.recent_speech:
@@ -178,7 +179,7 @@ class RetrievalRequests:
             case requests.Rpc():
                 return ask.encode(self._associations.rpc(golem, ask.requests))
             case requests.PlanDream():
-                load = dreams.emotional_load(store.memories(golem))
+                load = dreams.emotional_load(store, golem)
                 selected = dreams.select(store, golem, pending.mood, now_ms)
                 episodes = [entry.to_memory() for entry in selected]
                 return ask.encode(
@@ -195,20 +196,20 @@ class RetrievalRequests:
             case requests.Dream():
                 if store.settings.auto_dream:
                     self._dreamt_ms.put(golem, now_ms)
-                dreamt = dreams.dream(store, golem, pending.mood, now_ms, ask.ids, ask.validated)
+                load_before = dreams.emotional_load(store, golem)
+                replays = dreams.dream(store, golem, pending.mood, now_ms, ask.ids, ask.validated)
                 report = DreamReport(
-                    replays=dreamt.replays,
-                    load_before=dreamt.load_before,
-                    load_after=dreamt.load_after,
+                    replays=replays,
+                    load_before=load_before,
+                    load_after=dreams.emotional_load(store, golem),
                     consolidated=_consolidate(store, golem, now_ms),
                 )
                 return ask.encode(report)
             case requests.AskTestament():
                 review = ask.decode(pending.answer)
                 lessons = with_memories(store, golem, review.lessons)
-                return ask.encode(
-                    replace(review, lessons=lessons, heirs=store.heirs.get(golem, []))
-                )
+                heirs = store.heirs.get(golem, [])
+                return ask.encode(replace(review, lessons=lessons, heirs=heirs))
             case requests.AskPlaybook():
                 lessons = with_memories(store, golem, ask.decode(pending.answer).lessons)
                 summary = narrative.summarise(golem, store.memories(golem).entries.values())
@@ -231,11 +232,11 @@ class RetrievalRequests:
         return (
             self._store.settings.auto_dream
             and (last_ms is None or now_ms - last_ms >= _BETWEEN_DREAMS_MS)
-            and dreams.emotional_load(self._store.memories(golem)) > _URGENT_LOAD
+            and dreams.emotional_load(self._store, golem) > _URGENT_LOAD
         )
 
     def drop_replies(self, golem: str | None) -> None:
-        """Those of its clade, or of all. Any may quote the memory that was just forgotten."""
+        """Drop the cached replies of the golem's clade, or all: they may quote an erased text."""
         partition_key = golem and partition_key_of_golem(golem)
         for slot in [*self._replies, *self._tables.evicted_keys(self._replies)]:
             if partition_key in (None, partition_key_of_golem(_golem_of(slot))):

@@ -1,4 +1,9 @@
-"""The retrieval stage: memories and associations, and the reply to every request."""
+"""The last stage: it keeps memories and associations, and replies to every request.
+
+It reads the log that the mood stage writes. Most log items are for the warehouse and are skipped.
+The rest change the memory store or the associative network, or are requests (see `requests.py`). An
+item holds only the key of erasable text, which is looked up in `Texts` and may be gone.
+"""
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +15,9 @@ from msgspec.structs import replace
 from daimon.processors.fold.stage import FORMER_NAMES_TABLE, SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import Associations
-from daimon.processors.retrieval.memory.lifecycle import (
-    creation,
-    feedback,
-    forgetting,
-    inheritance,
-    moving,
-)
+from daimon.processors.retrieval.memory.lifecycle import creation, forgetting, inheritance, moving
 from daimon.processors.retrieval.memory.lifecycle.erasure import Eraser
+from daimon.processors.retrieval.memory.lifecycle.feedback import credit
 from daimon.processors.retrieval.memory.lifecycle.moving import MovedMemory, MovedRows
 from daimon.processors.retrieval.memory.storage.store import MEMORY_TABLES, MemoryStore
 from daimon.processors.retrieval.requests import RetrievalRequests
@@ -46,7 +46,7 @@ from daimon.schemas.upgrade import MemoryRows, PreservedItem
 _FLAGS_TABLE = "flags"
 _HAS_ERASED = "has erased"
 _IMPORTED_TABLE = "imported"
-#: Memories move one by one. The rest are about the old name, or are no golem's.
+#: A move sends memories one by one. The other tables describe the old name, or no golem at all.
 _NOT_MOVED_AS_ROWS = (
     *MEMORY_TABLES, "memory.heirs", "replies", "reply_counts", "released", FORMER_NAMES_TABLE,
     SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE,
@@ -74,24 +74,24 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         self._associations = Associations(tables, self._embed)
         self._texts = texts
         self._flags = tables.open(_FLAGS_TABLE, bool)
-        #: The keys of the texts that it has taken imported memories from.
+        #: The keys of the stored texts from which memories were imported.
         self.imported = tables.open(_IMPORTED_TABLE, bool)
         self._eraser = Eraser(self.store, texts)
         self._requests = RetrievalRequests(tables, self.store, self._associations, texts)
-        #: Golems with memories that are not embedded yet, for an idle worker to see to.
+        #: Golems whose new memories an idle worker may embed ahead of the next recall.
         self.unembedded: set[str] = set()
-        #: How many of the dead stayed in memory when they were last looked over.
+        #: How many dead golems were left loaded by the last eviction pass.
         self._reloaded_count = 0
         self.on_settings_changed()
 
     @property
     def has_erased(self) -> bool:
-        """Whether it has ever been asked to."""
+        """Whether this partition has ever carried out an erasure."""
         return _HAS_ERASED in self._flags
 
     def on_settings_changed(self) -> None:
         self.store.settings = self.settings.memory
-        self.store.indexes.clear()  # They hold half-lives and vectors from the old settings.
+        self.store.indexes.clear()  # Indexes cache half-lives and the model's vectors.
         if self._model != self.settings.memory.model:
             self._model = self.settings.memory.model
             self.store.embedder = self._open_model(self._model)
@@ -104,7 +104,8 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
 
     def _apply(self, item: LogRecord) -> Sequence[Reply | Erased | DeadLetter]:
         if type(item) is MemoriesMoved and item.text_key is None:
-            self.former_names.put(item.golem, item.former_names)  # Before its settings are read.
+            # A moved golem keeps the settings of its former name, so record that name first.
+            self.former_names.put(item.golem, item.former_names)
         if type(item) is not Row and (golem := getattr(item, "golem", None)):
             self.store.settings = self.scoped.of(golem).memory
             self._associations.settings = self.scoped.of(golem).associations
@@ -112,9 +113,7 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
             case SituationOutcome():
                 if item.traits:
                     self._associations.learn_outcome(item.golem, item.traits, item.valence)
-                feedback.credit(
-                    self.store, item.golem, item.memory_ids, item.valence > 0, item.at_ms
-                )
+                credit(self.store, item.golem, item.memory_ids, item.valence > 0, item.at_ms)
             case MemoryToStore() | Inheritance():
                 try:
                     self._store_memory(item)
@@ -147,20 +146,20 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
                 | RunEnd()
                 | AcceptedEvent()
             ):
-                pass  # For the warehouse.
+                pass  # Only the warehouse reads these items.
             case PreservedItem() | Erased():
-                pass  # Likewise.
+                pass  # Only the warehouse reads these too.
             case _:
                 assert_never(item)
         return []
 
     def evict_reloaded(self) -> None:
-        """The dead who were searched stay for as long as their indexes, which are slow to build."""
+        """Keep a dead golem loaded until its search index, which is slow to build, is evicted."""
         if len(self.tables.reloaded) != self._reloaded_count:
             self._evict_unindexed()
 
     def evict_idle(self) -> None:
-        """Free what was not searched since the last call. Call it every few minutes."""
+        """Free the indexes that were not searched since the last call, and their dead golems."""
         self.store.evict_idle_indexes()
         self._evict_unindexed()
 
@@ -174,15 +173,14 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         self._requests.drop_replies(None)
 
     def rows_by_golem(self) -> list[MemoryRows]:
-        """All that golems hold, for an import to share out among other partitions."""
+        """Group the state rows by golem, so that an import can spread them over partitions."""
         found: dict[str, dict[str, bytes]] = {}
         for path, value in self.tables.rows():
             if path.partition(":")[0] not in (SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE):
                 owner = self.tables.owner_of(path)
-                # Under the clade's name, so that it comes before the memories that need it.
-                owner = (
-                    partition_key_of_golem(owner) if path.startswith("memory.shared:") else owner
-                )
+                # A shared text is filed under its clade, which sorts before the clade's golems.
+                if path.startswith("memory.shared:"):
+                    owner = partition_key_of_golem(owner)
                 found.setdefault(owner, {})[path] = value
         return [MemoryRows(golem, dict(sorted(found[golem].items()))) for golem in sorted(found)]
 
@@ -198,7 +196,7 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
     def export_for_move(
         self, old: str, new: str, max_bytes: int
     ) -> Iterator[MovedRows | MovedMemory]:
-        """All that `old` holds, for `new` to adopt. Rows come in lots of up to `max_bytes`."""
+        """Yield the state of `old` under the name `new`, with rows in batches of `max_bytes`."""
         batch: dict[str, bytes] = {}
         size = 0
         for path, value in sorted(self.tables.rows()):
@@ -216,7 +214,7 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
     def _adopt(self, item: MemoriesMoved) -> None:
         if item.text_key is None:
             moving.clear(self.store, item.golem)
-        elif payload := self._texts.get(item.text_key):  # Otherwise it has been erased.
+        elif payload := self._texts.get(item.text_key):  # Otherwise the text was erased.
             match moved := _decode_moved(payload):
                 case MovedRows():
                     self.tables.add_rows(item.golem, moved.rows)
@@ -240,34 +238,27 @@ class RetrievalStage(Stage[LogRecord, Reply | Erased]):
         return []
 
     def _unused_id(self, item: MemoryToStore) -> str:
-        """An id that is made of a tick can be taken, if an upgrade had to compute the ticks."""
+        """Avoid a clash of tick-based ids, which is possible after an upgrade renumbers ticks."""
         memory_id = item.id
         while item.event.id is None and self.store.memories(item.golem).find(memory_id):
             memory_id += "+"
         return memory_id
 
     def _store_memory(self, item: MemoryToStore | Inheritance) -> None:
+        store, golem, at_ms = self.store, item.golem, item.at_ms
         if isinstance(item, Inheritance):
-            self._associations.inherit(item.parent, item.golem)
-            inheritance.inherit(self.store, item.parent, item.golem, item.at_ms, item.redemptive)
-        elif item.episode and item.tag:
-            memory_id, event = self._unused_id(item), item.event
-            creation.record_episode(
-                self.store,
-                item.golem,
-                memory_id,
-                item.at_ms,
-                event.text,
-                item.tag,
-                event.tags or (),
-            )
-        else:
-            whole = stored_event(self._texts, item.text_key) if item.text_key else item.event
-            if type(whole) is Remember:  # Otherwise it has been erased.
-                creation.remember(
-                    self.store, item.golem, self._unused_id(item), item.at_ms, whole, item.tag
-                )
-                self.unembedded.add(item.golem)
+            self._associations.inherit(item.parent, golem)
+            inheritance.inherit(store, item.parent, golem, at_ms, item.redemptive)
+            return
+        memory_id = self._unused_id(item)
+        if item.episode and item.tag:
+            text, traits = item.event.text, item.event.tags or ()
+            creation.record_episode(store, golem, memory_id, at_ms, text, item.tag, traits)
+            return
+        event = stored_event(self._texts, item.text_key) if item.text_key else item.event
+        if type(event) is Remember:  # Otherwise the text was erased.
+            creation.remember(store, golem, memory_id, at_ms, event, item.tag)
+            self.unembedded.add(golem)
 
     def _embed(self, text: str) -> memoryview | None:
         with suppress(Unavailable):

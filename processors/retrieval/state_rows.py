@@ -26,7 +26,7 @@ def memories(tables: Tables) -> Iterator[MemoryRow]:
         golem, memory_id = split_memory_key(key)
         text = content.text or shared.get(shared_key(golem, memory_id), SharedText("")).text
         if (stats := all_stats.get(key)) is None or not text:
-            continue  # It was written or forgotten while the copy was being made.
+            continue  # The memory was written or forgotten while the state was being copied.
         yield MemoryRow(
             golem=golem,
             clade=clade_of(golem),

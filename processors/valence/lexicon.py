@@ -43,7 +43,7 @@ class Term(Struct, frozen=True):
 class Lexicon(Struct, frozen=True):
     technical: dict[str, Term]
     everyday: dict[str, Term]
-    #: Every proper prefix of a phrase, so that matching knows when to read on.
+    #: Every proper prefix of a phrase, so that the tokenizer knows when to read another word.
     prefixes: frozenset[str]
     topics: frozenset[str]
     artifacts: frozenset[str]
@@ -53,7 +53,7 @@ class Lexicon(Struct, frozen=True):
 
 
 def phrases(entries: str) -> Iterator[str]:
-    """Every phrase that a table in `valence_words` spells."""
+    """Expand a table in the syntax of `vocabulary.py` into all its phrases."""
     for entry in entries.split(","):
         slots = [
             [form for word in slot.split("|") for form in _forms(word)] for slot in entry.split()
@@ -63,7 +63,7 @@ def phrases(entries: str) -> Iterator[str]:
 
 
 def _forms(word: str) -> tuple[str, ...]:
-    """Some of these are not English, which is harmless: no text has them."""
+    """Expand `word*` with the regular endings. Forms that are not English never match a text."""
     if not word.endswith("*"):
         return (word,)
     stem = word[:-1]

@@ -1,6 +1,7 @@
 """How words change each other's weight: names, counts, movement, negation and remedy.
 
-Each rule looks a fixed distance or makes one pass over a clause, so scoring is linear.
+A text is split into sentences and clauses, and `_weigh_sentence` applies the rules to each clause
+in turn. A rule rewrites token weights in place, in one pass or window, so scoring is linear.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from daimon.processors.fold.sums import add_up
 from daimon.processors.valence.lexicon import WordRole, lexicon
 from daimon.processors.valence.tokens import Token, tokenize
 
-#: What a quantity's move is worth, or an expected thing's not happening.
+#: The weight of a quantity rising or falling, or of an expected event not happening.
 _EVENT_WEIGHT = 2.0
 #: "Not bad" is less good than "bad" is bad. The figure is VADER's.
 _NEGATED = -0.74
@@ -20,17 +21,17 @@ _QUANTITY_REACH = 8
 #: How much a clause counts, by the word that opens it.
 _EMPHASIS = {WordRole.CONTRAST: 1.5, WordRole.BACKGROUND: 0.4, WordRole.CONDITION: 0.0}
 _BREAKS = {WordRole.LINK, *_EMPHASIS}
-#: What is left of earlier news after "but", and of earlier trouble after a remedy.
+#: The share of earlier weight that remains after "but", and of negative weight after a remedy.
 _SUPERSEDED = 0.4
 #: An instruction or a description names trouble without reporting any.
 _MENTIONED = 0.1
-#: What follows these is how a thing ended, not what did: "the trade ended in a loss".
+#: These words introduce how something ended, not what ended: "the trade ended in a loss".
 _MANNER_WORDS = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
 _END = Token("", WordRole.STOP)
 
 
 def weigh(text: str) -> list[float]:
-    """The weight of each sentence of `text` that has any, on VADER's scale."""
+    """Return the non-zero weights of the sentences of `text`, on VADER's scale."""
     tokens, technical = tokenize(text)
     weights: list[float] = []
     for sentence in _sentences(tokens):
@@ -62,7 +63,7 @@ def _clauses(sentence: list[Token]) -> Iterator[list[Token]]:
 
 
 def _weigh_sentence(sentence: list[Token], technical: bool) -> tuple[float, bool]:
-    """The sentence's weight, and whether it reports a remedy."""
+    """Return the sentence's weight, and whether the sentence reports a remedy."""
     good = bad = 0.0
     remedied = False
     subject = 0
@@ -95,7 +96,7 @@ def _only_mentions(sentence: list[Token]) -> bool:
         return True
     if sentence[0].role is WordRole.CONDITION:
         return True
-    # "The scheduled job failed" has a describing word too, but news follows it.
+    # "The scheduled job failed" has a describing word too, but it reports an event.
     described = any(token.role is WordRole.DESCRIPTION for token in sentence)
     return described and not any(_is_event(token) for token in sentence)
 
@@ -147,9 +148,9 @@ def _has_unit(number: Token) -> bool:
 
 
 def _move_quantities(clause: list[Token], subject: int) -> int:
-    """Weigh each rise or fall by what moved, and return the last such thing's polarity.
+    """Weigh each rise or fall by the quantity that moved. Return the last quantity's polarity.
 
-    A clause with no quantity goes on about the one before: "latency is 80 ms, down from 200".
+    A clause with no quantity refers to the previous one: "latency is 80 ms, down from 200".
     """
     losses = lexicon().losses
     has_quantity = any(token.polarity for token in clause)
@@ -204,7 +205,7 @@ def _negate(clause: list[Token], technical: bool) -> None:
         elif expected:
             expected.weight = -_EVENT_WEIGHT
             weighted = [after for after in weighted if after.weight > 0]
-        # Only words of the first one's sign: "no doubt you'll love it".
+        # Negate only the words with the first word's sign: "no doubt you'll love it".
         for after in [after for after in weighted if after.weight * weighted[0].weight > 0]:
             after.weight *= _NEGATED
         if denies_trouble and token.text in ("no longer", "no more"):
@@ -212,7 +213,7 @@ def _negate(clause: list[Token], technical: bool) -> None:
 
 
 def _scope(clause: list[Token], at: int) -> list[Token]:
-    """What the negation at `at` reaches: a few words, short of any other negation."""
+    """Return the few tokens that the negation at `at` covers, up to any other negation."""
     end = at + 1 + _NEGATION_REACH
     # "No data was lost or exposed" denies both.
     if any(token.text in ("or", "nor") for token in clause[end - 1 : end + 1]):
@@ -222,7 +223,7 @@ def _scope(clause: list[Token], at: int) -> list[Token]:
 
 
 def _remedy(clause: list[Token]) -> bool:
-    """Cancel the trouble that the clause says is over. Returns whether it says so."""
+    """Cancel the negative weights if the clause says that a problem is over, and return True."""
     if any(token.role is WordRole.NEGATION and token.weight for token in clause):
         return False
     if not any(token.role is WordRole.REMEDY and token.weight > 0 for token in clause):

@@ -23,19 +23,19 @@ _BIAS = {name: bias for bias, names in SOURCE_BIAS.items() for name in phrases(n
 
 
 def valence_of(text: str, source: str | None = None) -> int:
-    """From -128 to 127, in time linear in the length of `text`.
+    """Return -128 to 127, in time linear in the length of `text`.
 
     A `source` such as `error`, `tool_error` or `praise` shifts the result. Any other adds nothing.
     """
     weights = weigh(text)
     total = add_up(weights)
-    # Softer for each sentence, or every long text would end up at an extreme.
+    # The divisor grows with the number of sentences, or every long text would be extreme.
     score = 128 * total / sqrt(total * total + _SOFTNESS * max(1, len(weights)))
     return max(-128, min(127, round(score) + _bias(source or "")))
 
 
 def band(valence: int) -> str:
-    """The name of the band that holds `valence`."""
+    """Return the name of the band that contains `valence`."""
     for name, (low, high) in BANDS.items():
         if low <= valence <= high:
             return name

@@ -1,14 +1,14 @@
 """How good or bad a piece of shared knowledge says that something is."""
 
-#: From this lean a text is clearly a caution or an opportunity, and has at least this much of it.
+#: A stance this strong is clear, and the result is then at least this share of the stance.
 _CLEAR = 0.6
 
 
 def valence_of_shared(text: str) -> float:
-    """From -1 to 1. It also reads a warning in which nothing has gone wrong: "never buy there"."""
+    """Return -1 to 1. Advice such as "never buy there" is negative though nothing went wrong."""
     if not text:
         return 0.0
-    # These load the lexicon.
+    # Imported late, so that a process that scores no text does not load the vocabulary.
     from daimon.processors.valence.score import valence_of
     from daimon.processors.valence.stance import stance_of
 

@@ -1,8 +1,8 @@
-"""How far a text is a caution or an opportunity.
+"""A text's stance: how far it is a caution or an opportunity.
 
-Valence reads news: what went well or badly. A lesson is often advice, in which nothing has gone
-either way: "never deploy on a Friday", "batching halves the cost". Its kind shows in how it is
-put, so the wording of advice is added to the valence. The tables are spelt as those in `words.py`.
+Valence measures what went well or badly. A lesson is often advice about something that has not
+happened: "never deploy on a Friday", "batching halves the cost". So cue phrases of advice are
+scored and added to the valence. The tables use the syntax of `vocabulary.py`.
 """
 
 import re
@@ -11,7 +11,7 @@ from math import sqrt
 
 from daimon.processors.valence.lexicon import phrases
 
-#: In points of valence. `^` is the start of a sentence or of a clause after punctuation.
+#: The keys are points of valence. `^` matches the start of a sentence or of a clause.
 _CUES: dict[int, str] = {
     -70: """
         ^ never|avoid|don't|dont|beware|caution|careful|warning|danger|refuse|resist|distrust,
@@ -75,18 +75,18 @@ _CUES: dict[int, str] = {
         a fraction of, make|makes|made it possible|easy|simple, let|lets us|you|me
     """,
 }
-#: Enough to tell a text's kind, and a bound on the cost.
+#: This many characters are enough to show a text's stance, and bound the cost.
 _CHARACTERS_READ = 2_000
 _LONGEST_CUE = 3
-#: The points at which a text leans 0.7 of the way. Any clear sign is nearly as good as a strong.
+#: This many points give a stance of 0.7, so any clear cue counts nearly as much as a strong one.
 _SOFTNESS = 25
 _TOKEN = re.compile(r"[a-z]+(?:'[a-z]+)?|[.!?;:,\n]")
 
 
 def stance_of(text: str, valence: int) -> float:
-    """From -1 for a caution to 1 for an opportunity."""
+    """Return a value from -1 for a caution to 1 for an opportunity."""
     advice = _points(text)
-    # A warning often names the good thing that is at stake, or that tempts.
+    # A warning often names the good thing at stake, so its positive valence counts for half.
     points = advice + (valence / 2 if advice < 0 < valence else valence)
     return points / sqrt(points * points + _SOFTNESS * _SOFTNESS)
 

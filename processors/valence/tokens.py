@@ -24,7 +24,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-#: So that "2s to 800ms" is seen to fall.
+#: Units are converted so that "2s to 800ms" is read as a fall.
 _UNITS = {"ms": 1e-3, "min": 60.0, "h": 3600.0, "k": 1e3, "kb": 1e3, "mb": 1e6, "gb": 1e9}
 _UNITS |= {"milliseconds": 1e-3, "minute": 60.0, "minutes": 60.0, "hour": 3600.0, "hours": 3600.0}
 _UNITS |= {"day": 86_400.0, "days": 86_400.0, "tb": 1e12}
@@ -43,7 +43,7 @@ class Token(Struct):
 
 
 def tokenize(text: str) -> tuple[list[Token], bool]:
-    """The tokens of `text`, and whether it reads as technical."""
+    """Return the tokens of `text`, and whether the text is technical."""
     known = lexicon()
     plain = _CAMEL_CASE_BOUNDARY.sub(" ", _ADDRESS.sub(" ", text)).translate(_PLAIN).lower()
     plain = _ARROW.sub(" to ", plain)
@@ -74,7 +74,7 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
 def _longest(
     pieces: list[str], start: int, terms: dict[str, Term], prefixes: frozenset[str]
 ) -> tuple[str, int]:
-    """The longest known phrase at `start`, or else the one piece, and where it ends."""
+    """Return the longest known phrase at `start`, or else the single piece, and its end."""
     phrase, end = best = pieces[start], start + 1
     while phrase in prefixes:
         phrase = f"{phrase} {pieces[end]}"
@@ -87,5 +87,5 @@ def _longest(
 def _amount(digits: str) -> float:
     try:
         return float(re.sub("[$€£,]", "", digits))
-    except ValueError:  # A version or an address: there, but no more or less than anything.
+    except ValueError:  # A version or an IP address is neither more nor less than a number.
         return float("nan")

@@ -1,7 +1,7 @@
-"""What operations, software, support and trading text means by its words.
+"""The sentiment vocabulary of operations, software, support and trading text.
 
-Entries are separated by commas. In an entry, `a|b` is either word and `word*` is the word with
-its regular endings. Hyphens count as spaces. The longest entry that matches wins. Weights are on
+Entries are separated by commas. In an entry, `a|b` is either word and `word*` is the word with its
+regular endings. Hyphens count as spaces. The longest entry that matches wins. Weights are on
 VADER's scale, -4 to 4, and override its own.
 """
 
@@ -179,7 +179,7 @@ HARMS: dict[float, str] = {
 #: Harms that are often written with a minus sign, which then does not mean "less".
 LOSSES = "loss, losses, drawdown*, impermanent loss"
 
-#: Neither good nor bad until they move.
+#: These quantities are neither good nor bad until they rise or fall.
 COSTS = """
     latency*, p50|p75|p90|p95|p99|p999, response|load|build|startup|wait|query|boot|run time*,
     resolution|recovery|processing|deploy|compile|handle|cycle|lead|render time*, time to, runtime,
@@ -208,7 +208,7 @@ BENEFITS = """
 #: Good to have at all, and better when there is more.
 GAINS = "profit|profits, gain|gains, savings"
 
-#: By what the word is worth with no quantity to move.
+#: Keyed by the weight that a word has when no quantity is near it.
 RISES: dict[float, str] = {
     0.0: """
         up, rise*, rose, risen, increase*, grow*, grew, grown, climb*, jump*, high, higher, highest,
@@ -243,10 +243,10 @@ REMEDIES = """
     is|are|now gone, is over, got rid, cleaned out, improve*, improvement*, resumed, reinstated
 """
 
-#: Remedies when there is trouble in the clause, and otherwise no news.
+#: These words are remedies in a clause that names a problem, and neutral otherwise.
 ENDINGS = "stopped, ended, removed, closed out, addressed, gone, ceased, rid"
 
-#: No news when they happen, bad news when they do not.
+#: These events are neutral when they happen, and negative when they do not.
 EXPECTED = """
     work*, respond*, start*, boot*, load*, connect*, reach*, reachable, available, accessible, run*,
     running, compile*, build*, pass, open*, send*, sent, receive*, arrive*, find, fill*, execute*,
@@ -255,7 +255,7 @@ EXPECTED = """
     meet|met, come|came, install*, read, write, acknowledge*, notified, recognized, authorized
 """
 
-#: By what the word is worth with nothing to negate. VADER's own negations are added at 0.
+#: Keyed by the weight with nothing to negate. VADER's own negations are added at 0.
 NEGATIONS: dict[float, str] = {
     0.0: "no, no more|longer, nobody, no one, free of, hardly, barely",
     -1.5: "cannot, can't, cant, can not, couldn't, could not, won't, never, lack*",
@@ -264,7 +264,7 @@ NEGATIONS: dict[float, str] = {
 
 #: What follows counts for more than what came before.
 CONTRASTS = "but, however, yet, until, then, finally, eventually"
-#: What follows is the setting, not the news.
+#: What follows is background, and counts for less.
 BACKGROUNDS = "after, despite, although, though, even though|with, following, since, during"
 #: What follows has not happened.
 CONDITIONS = """

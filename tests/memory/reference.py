@@ -22,15 +22,15 @@ def scores(memories: list[Memory], query: Query, mood: Pad, now_ms: int) -> dict
     relevance = _z([value + gains.get(n, 0) for n, value in enumerate(relevance)], 1)
 
     found = {}
-    sways = _sways(relevance, bm25, cosines)
-    for memory, match, sway in zip(pool, relevance, sways, strict=True):
+    boosts = _boosts(relevance, bm25, cosines)
+    for memory, match, boost in zip(pool, relevance, boosts, strict=True):
         half_life_ms = 14 * DAY_MS * memory.strength * (3 if memory.lineage else 1)
         recency = (
             1 if memory.pinned else 0.5 ** (max(0, now_ms - memory.accessed_ms) / half_life_ms)
         )
         congruence = (1 + mood.dot(_feeling(memory)) / max(0.1, mood.magnitude())) / 2
         score = 0.2 * recency + 0.25 * memory.confidence + 0.35 * match + 0.2 * congruence
-        score += 0.2 * sway * min(1, mood.magnitude() / 0.25) * _ramp(congruence, 0.33, 0.67)
+        score += 0.2 * boost * min(1, mood.magnitude() / 0.25) * _ramp(congruence, 0.33, 0.67)
         found[memory.id] = score + (0.2 * abs(score) if memory.lineage else 0)
     return found
 
@@ -90,7 +90,7 @@ def _dialogue(pool: list[Memory], relevance: list[float], text: str) -> dict[int
     return gains
 
 
-def _sways(relevance: list[float], bm25: list[float], cosines: list[float]) -> list[float]:
+def _boosts(relevance: list[float], bm25: list[float], cosines: list[float]) -> list[float]:
     best = max(relevance)
     least = min(sorted(relevance)[-10:][0], 0.8 * best)
     leaders = [n for n, value in enumerate(relevance) if value >= least]
@@ -114,6 +114,6 @@ def _feeling(memory: Memory) -> Pad:
     pad = memory.tag.pad if memory.tag else NEUTRAL
     if memory.tag and pad.magnitude() < 0.1:
         pad = memory.tag.mood
-    lean = memory.valence / hypot(memory.valence, 25)
-    share = 0.2 * (1 - abs(lean)) / pad.magnitude() if pad.magnitude() >= 0.1 else 0
-    return Pad(0.96 * lean, 0, 0.28 * lean).plus(pad, share)
+    stance = memory.valence / hypot(memory.valence, 25)
+    share = 0.2 * (1 - abs(stance)) / pad.magnitude() if pad.magnitude() >= 0.1 else 0
+    return Pad(0.96 * stance, 0, 0.28 * stance).plus(pad, share)

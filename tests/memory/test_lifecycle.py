@@ -4,7 +4,7 @@ import pytest
 
 from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
 from daimon.processors.retrieval.memory.lifecycle import narrative
-from daimon.processors.retrieval.memory.lifecycle.dreams import dream, select
+from daimon.processors.retrieval.memory.lifecycle.dreams import dream, emotional_load, select
 from daimon.processors.retrieval.memory.lifecycle.feedback import feedback
 from daimon.processors.retrieval.memory.lifecycle.forgetting import forget
 from daimon.processors.retrieval.memory.lifecycle.inheritance import inherit
@@ -156,13 +156,14 @@ def test_a_dream_calms_what_fits_the_mood_and_keeps_the_original_tag():
     driver.episode("win", "took profit", feeling("joy"))
     assert [m.id for m in select(driver.store, GOLEM, JOY, driver.now_ms)] == ["win"]
 
-    dreamt = dream(driver.store, GOLEM, FEAR, driver.now_ms)
+    load_before = emotional_load(driver.store, GOLEM)
+    replays = dream(driver.store, GOLEM, FEAR, driver.now_ms)
 
     loss = driver.memory("loss")
-    assert [replay.id for replay in dreamt.replays] == ["loss"]
+    assert [replay.id for replay in replays] == ["loss"]
     assert (loss.tag.pad, loss.strength) == (FEAR, 1)
     assert loss.dreamt_pad == Pad(FEAR.pleasure, 0.7 * FEAR.arousal, FEAR.dominance)
-    assert (dreamt.load_before, dreamt.load_after) == pytest.approx((0.55, 0.43))
+    assert (load_before, emotional_load(driver.store, GOLEM)) == pytest.approx((0.55, 0.43))
 
     dream(driver.store, GOLEM, FEAR, driver.now_ms, ids=["win", "gone"], validated=["win"])
     assert (driver.memory("win").strength, driver.memory("win").dreamt_pad) == (1.5, None)

@@ -1,6 +1,6 @@
 """Working memory: how active each concept is, from -1 (suppressed) to 1.
 
-The rules take a mind and return a new one. None depends on the order of a mapping.
+The rules return a new working memory, and no result depends on the order of a mapping.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from daimon.schemas.pad import clamp
 
 
 class Activation(Struct, frozen=True, gc=False, array_like=True):
-    """Each side is in [0, 1] and saturates alone, so repeating a cue cannot drown a context."""
+    """Both parts are in [0, 1] and saturate separately, so excitation cannot erase inhibition."""
 
     excitation: float = 0.0
     inhibition: float = 0.0
@@ -46,21 +46,21 @@ def propagate(
     neighbours: Callable[[str], Mapping[str, Synapse]],
     settings: AssociationSettings,
 ) -> WorkingMemory:
-    """Add one wave of activation, reading only the synapses of the concepts that fire.
+    """Spread one wave of activation, reading only the synapses of the concepts that fire.
 
-    A concept fires once per wave and hears nothing from later hops, so cycles end and no signal
-    echoes. It passes on no more than its level, so a context that damps it also damps what
-    follows from it. At most `max_active` concepts fire per hop.
+    A concept fires once per wave and takes no input from later hops, so cycles end. It passes on no
+    more than its own level, so inhibiting a concept also damps the concepts downstream. At most
+    `max_active` concepts fire per hop.
     """
     active = dict(before)
     source = stimulus.concept
     strength = stimulus.strength
-    # What is perceived is active, however suppressed the thought of it was.
+    # The stimulus clears any inhibition of its own concept.
     active[source] = Activation(active.get(source, _AT_REST).excitation).driven(strength, 0.0)
     firing = {source: strength}
     fired: set[str] = set()
     for _ in range(stimulus.hops):
-        # Excitation, then inhibition. `firing` is ranked, which fixes the order of these sums.
+        # Each value is [excitation, inhibition]. `firing` is ranked, so the sums are repeatable.
         inputs: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
         for concept, signal in firing.items():
             for neighbour, synapse in neighbours(concept).items():
@@ -94,16 +94,16 @@ def decay(active: WorkingMemory, rate: float) -> WorkingMemory:
 
 
 def hedonic_tone(active: WorkingMemory, valence: Callable[[str], float]) -> float:
-    """The mean valence of what is in mind, in [-1, 1]. A suppressed concept counts in reverse.
+    """Return the mean valence of the active concepts, in [-1, 1]. Suppressed ones are negated.
 
     The divisor is at least 1, so the tone fades with the activations.
     """
-    felt = fsum(each.level * valence(concept) for concept, each in active.items())
-    return clamp(felt / max(1.0, fsum(abs(each.level) for each in active.values())))
+    total = fsum(each.level * valence(concept) for concept, each in active.items())
+    return clamp(total / max(1.0, fsum(abs(each.level) for each in active.values())))
 
 
 def most_active(active: WorkingMemory, settings: AssociationSettings) -> WorkingMemory:
-    """The `max_active` most driven concepts, from the most active to the most suppressed."""
+    """Keep the `max_active` most excited or inhibited concepts, ordered by falling level."""
     drives = {concept: max(each.excitation, each.inhibition) for concept, each in active.items()}
     kept = sorted((-active[concept].level, concept) for concept in _top_concepts(drives, settings))
     return {concept: active[concept] for _, concept in kept}

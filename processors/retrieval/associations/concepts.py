@@ -20,8 +20,6 @@ class Resolution(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Concepts:
-    """Every golem's registry."""
-
     def __init__(self, tables: Tables) -> None:
         self._concept_rows = tables.open("assoc_concepts", Embedding, golem_of)
         self._alias_rows = tables.open("assoc_aliases", Resolution, golem_of)
@@ -46,7 +44,7 @@ class Concepts:
         return len(self._aliases.get(golem, ()))
 
     def canonical(self, golem: str, name: str) -> str:
-        """What `name` was resolved to, or else itself. It needs no vector."""
+        """Return the concept that `name` is an alias of, or else `name` itself."""
         alias = self._aliases.get(golem, {}).get(name)
         return name if alias is None else alias.concept
 
@@ -65,7 +63,7 @@ class Concepts:
             )
 
     def nearest(self, golem: str, vector: Embedding) -> Resolution | None:
-        """The most similar canonical concept; of equals, the first by name."""
+        """Return the most similar canonical concept. A tie goes to the first by name."""
         vectors = self._vectors.get(golem)
         if not vectors:
             return None

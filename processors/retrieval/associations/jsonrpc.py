@@ -1,6 +1,6 @@
-"""The JSON-RPC 2.0 envelope, driven by a table of methods. It knows nothing of what they do.
+"""The JSON-RPC 2.0 envelope, which dispatches to a table of methods.
 
-One departure from the standard: a request may leave out `jsonrpc`, and then always gets a
+It departs from the standard in one way: a request may leave out `jsonrpc`, and then always gets a
 reply. Only a request with `jsonrpc` and no `id` is a notification.
 """
 
@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from daimon.schemas.associations import Call
+from daimon.schemas import associations
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.limits import RPC_NESTING
 from daimon.schemas.parsing import is_nested_deeper
@@ -24,11 +24,11 @@ PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
-#: From the range that the standard leaves to servers.
+#: These codes are in the range that the standard leaves to servers.
 NO_EMBEDDER = -32001
 LIMIT_REACHED = -32002
 
-P = TypeVar("P", bound=Call)
+P = TypeVar("P", bound=associations.Call)
 ReplyObject = dict[str, Any]
 
 
@@ -70,7 +70,7 @@ def serve(methods: Methods, golem: str, requests: object, *, max_batch: int) -> 
 
 
 def describe(methods: Methods) -> list[dict[str, Any]]:
-    """Each method's name, the first line of its docstring, and a JSON Schema of its params."""
+    """Return each method's name, the first line of its docstring, and its params' JSON Schema."""
     return [
         {
             "name": name,
@@ -88,7 +88,7 @@ def _decode(text: str | bytes) -> object:
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, UnicodeError) as error:
-        # Python writes NaN and Infinity into JSON unasked. Read them, to name the param at fault.
+        # Python's encoder emits NaN and Infinity. Accept them, so that the error names the param.
         with suppress(ValueError, msgspec.DecodeError):
             constants: list[str] = []
             # All else must still be strict JSON, or a reply could not quote it.

@@ -36,8 +36,8 @@ RpcResult = dict[str, Any]
 class Associations:
     """The networks of all golems in a partition. No golem's results depend on another's.
 
-    `embed` is called only to compare names that came without vectors. `settings` may be
-    replaced between calls, and `methods` may be added to.
+    `embed` is called only to compare names that came without vectors. `settings` may be replaced
+    between calls. `rpc.discover` publishes the first line of each method's docstring.
     """
 
     def __init__(self, tables: Tables, embed: Embed) -> None:
@@ -47,7 +47,7 @@ class Associations:
         self._synapses = Synapses(tables)
         self._transitions = Transitions(tables)
         self._concepts = Concepts(tables)
-        # One row per golem, most active first: it is small, and most changes touch all of it.
+        # A working memory is one row, because it is small and most changes touch all of it.
         self._working_memories = tables.open("assoc_activations", WorkingMemory, by_name)
         self.methods: dict[str, RpcMethod[Any]] = {
             "reinforce_association": RpcMethod(params.Reinforce, self._reinforce),
@@ -95,21 +95,21 @@ class Associations:
             self._reinforce_link(golem, a, b, rate, valence)
         importance = rate * abs(valence)
         for concept in concepts if importance else ():
-            # Without this, a trait with mixed results would saturate both links and say nothing.
+            # Weaken the opposite link, or a trait with mixed results would saturate both.
             if rival := self._synapses.neighbours(golem, concept).get(opposite):
                 weakened = rival.scaled(1 - importance)
                 self._synapses.put(golem, concept, opposite, weakened, self.settings)
             self._reinforce_link(golem, concept, outcome, importance, valence)
 
     def active_concepts(self, golem: str, limit: int) -> list[str]:
-        """The most activated concepts, strongest first; never a suppressed one."""
+        """Return the concepts with a positive activation, the strongest first."""
         active = [concept for concept, each in self._active(golem).items() if each.level > 0]
         return active[: max(limit, 0)]
 
     def inherit(self, parent: str, child: str) -> None:
         """Copy the parent's strongest synapses, except where the child has its own.
 
-        Their stability starts again at 1: hearsay fades unless the child's life confirms it.
+        Their stability is reset to 1, so that they fade unless the child reinforces them.
         """
         settings = self.settings
         room = min(settings.inherited_synapses, settings.max_synapses - self._synapses.size(child))
@@ -203,7 +203,7 @@ class Associations:
         """Collapse a name into a similar canonical concept, or register it as a new one."""
         name = call.name
         cached = self._concepts.cached(golem, call.name)
-        # A vector is checked even when it is not needed, so a wrong one shows at once.
+        # Check a given vector even for a cached name, so that a wrong one is reported at once.
         if cached is None or call.embedding is not None:
             vector = embedding_of(name, call.embedding, self._embed)
             self._concepts.check(golem, name, vector)
@@ -211,7 +211,7 @@ class Associations:
             return {**asdict(cached), "cached": True}
         # Both searches run many times faster than a walk over synapses.
         self._budget.spend(self._concepts.size(golem) // 8 + self._transitions.size(golem) // 64)
-        # As an alias, a name in use would lose what was learned under it.
+        # A name that is in use never becomes an alias, which would hide what it has learned.
         in_use = self._synapses.neighbours(golem, name) or self._transitions.mentions(golem, name)
         nearest = None if in_use else self._concepts.nearest(golem, vector)
         if nearest and nearest.similarity >= _or_default(

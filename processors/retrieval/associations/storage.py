@@ -1,7 +1,10 @@
-"""What this package's tables share: how keys are formed and how a full one makes room."""
+"""The key format and eviction policy that the tables of this package share."""
+
+from daimon.processors.fold.tables import before
 
 # Names hold no control characters, so this cannot occur inside one.
 _SEPARATOR = "\x00"
+golem_of = before(_SEPARATOR)
 
 
 def join_key(*names: str) -> str:
@@ -12,14 +15,10 @@ def split_key(key: str) -> list[str]:
     return key.split(_SEPARATOR)
 
 
-def golem_of(key: str) -> str:
-    return key.partition(_SEPARATOR)[0]
-
-
 def eviction_count(size: int, limit: int) -> int:
-    """How many of `size` rows must go before one more is added.
+    """Return how many of `size` rows to evict before one more is added.
 
-    Finding the weakest means reading them all, so a sixteenth goes at once. That keeps the
-    average cost of an insertion small without an ordered index to maintain.
+    Finding the weakest rows takes a full scan, so a sixteenth of the limit is evicted at once. That
+    keeps the amortised cost of an insertion low without an ordered index.
     """
     return 0 if size < limit else size - limit + max(1, limit // 16)

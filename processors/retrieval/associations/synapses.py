@@ -34,13 +34,13 @@ class Synapse(Struct, frozen=True, gc=False, array_like=True):
     def reinforced(
         self, importance: float, valence: float | None, settings: AssociationSettings
     ) -> "Synapse":
-        """After one more lesson. A first lesson sets the weight and valence as given.
+        """Return the synapse after one reinforcement. The first sets weight and valence as given.
 
-        One that agrees with the weight closes its share of the gap to full strength, so
-        repetition saturates; one that disagrees is subtracted.
+        A reinforcement with the sign of the weight closes its share of the gap to full strength, so
+        repetition saturates. A reinforcement with the opposite sign is subtracted.
         """
         room = 1 - abs(self.weight) if importance * self.weight > 0 else 1.0
-        # The lesson is weighed against what is left of the old ones: a faded link is relearned.
+        # The new valence is weighed against the remaining weight, so a faded link relearns.
         share = abs(importance) / (abs(importance) + abs(self.weight)) if self.weight else 1.0
         shift = 0.0 if valence is None else share * (valence - self.valence)
         return Synapse(
@@ -50,7 +50,7 @@ class Synapse(Struct, frozen=True, gc=False, array_like=True):
         )
 
     def durability(self, settings: AssociationSettings) -> float:
-        """How many times slower it is forgotten than a neutral link with a stability of 1."""
+        """Return how many times more slowly this fades than a neutral link of stability 1."""
         return self.stability * (1 + abs(self.valence) * settings.valence_protection)
 
     def scaled(self, factor: float) -> "Synapse":
@@ -61,8 +61,6 @@ Edge = tuple[str, str, Synapse]
 
 
 class Synapses:
-    """Every golem's network."""
-
     def __init__(self, tables: Tables) -> None:
         self._rows = tables.open("assoc_synapses", Synapse, golem_of)
         self._graphs: dict[str, dict[str, dict[str, Synapse]]] = {}
@@ -80,13 +78,13 @@ class Synapses:
         return self._sizes[golem]
 
     def neighbours(self, golem: str, concept: str) -> Mapping[str, Synapse]:
-        """The concept's synapses by their other end, in no particular order."""
+        """Return the concept's synapses, keyed by their other end, in no particular order."""
         return self._graphs.get(golem, {}).get(concept, {})
 
     def valence(self, golem: str, concept: str) -> float:
-        """How a concept feels: the mean valence of its excitatory synapses, by weight.
+        """Return the weighted mean valence of the concept's excitatory synapses.
 
-        Inhibitory ones are left out, or what calms a fear would feel like the fear.
+        Inhibitory synapses are left out, or a concept that calms a fear would feel like the fear.
         """
         exciting = [s for s in self.neighbours(golem, concept).values() if s.weight > 0]
         total = fsum(s.weight for s in exciting)
@@ -98,7 +96,7 @@ class Synapses:
     def put(
         self, golem: str, a: str, b: str, synapse: Synapse, settings: AssociationSettings
     ) -> int:
-        """Set the synapse between two different concepts. Returns how many made room for it."""
+        """Set the synapse between two different concepts. Return how many were evicted for room."""
         evicted = 0 if b in self.neighbours(golem, a) else self._make_room(golem, settings)
         self._write(golem, a, b, synapse)
         return evicted
@@ -117,13 +115,13 @@ class Synapses:
     def normalise(self, golem: str, target_mean: float) -> float:
         """Scale all weights by one factor toward a mean size, and return the mean reached.
 
-        It stops short when the strongest reaches 1, since clipping would change their ratios.
+        Scaling stops when the strongest weight reaches 1, since clipping would change the ratios.
         """
         links = self._links(golem)
         peak = max((abs(synapse.weight) for _, _, synapse in links), default=0.0)
         if not peak:
             return 0.0
-        # Measured against the peak, as the factor itself overflows for tiny weights.
+        # Work relative to the peak, because the scale factor itself overflows for tiny weights.
         relative_mean = fsum(abs(synapse.weight) / peak for _, _, synapse in links) / len(links)
         new_peak = min(target_mean / relative_mean, 1.0)
         if new_peak != peak:

@@ -1,4 +1,4 @@
-"""What follows what. Episodes are kept only as counts of their steps, so they do not pile up."""
+"""How often each concept has followed another. Only these counts are kept of an episode."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,8 +23,6 @@ class Successor(Struct, frozen=True):
 
 
 class Transitions:
-    """Every golem's transitions from one concept to the next."""
-
     def __init__(self, tables: Tables) -> None:
         self._rows = tables.open("assoc_transitions", int, golem_of)
         self._next: dict[str, dict[str, dict[str, int]]] = {}
@@ -42,7 +40,7 @@ class Transitions:
         return self._sizes[golem]
 
     def record(self, golem: str, concepts: Sequence[str], limit: int) -> int:
-        """Count each step. Returns how many of the rarest transitions made room for new ones."""
+        """Count each consecutive pair. Return how many rare transitions were evicted for room."""
         evicted = 0
         for first, then in pairwise(concepts):
             seen = self._after(golem, first).get(then, 0)
@@ -53,7 +51,7 @@ class Transitions:
         return evicted
 
     def predict(self, golem: str, concept: str, limit: int) -> list[Successor]:
-        """What has come straight after `concept`, the most frequent first."""
+        """Return the concepts that have directly followed `concept`, the most frequent first."""
         counts = self._after(golem, concept)
         total = sum(counts.values())
         likeliest = nsmallest(limit, counts, key=lambda then: (-counts[then], then))

@@ -1,18 +1,18 @@
 """Embeddings as int8. Integer dot products are exact, so a cosine is the same on any machine."""
 
-from array import array
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from daimon.processors.retrieval.associations.jsonrpc import NO_EMBEDDER, RpcError
+from daimon.processors.retrieval.memory.storage.records import quantised
 from daimon.schemas.errors import InvalidInput
 
 Embed = Callable[[str], Sequence[int] | None]
 
 
 class Embedding(Struct, frozen=True, gc=False, array_like=True):
-    """Never all zeros. `built_in` tells our embedder's vectors from a caller's."""
+    """A non-zero vector. `built_in` is true if Daimon's model made it, and not the caller."""
 
     values: bytes
     built_in: bool
@@ -26,20 +26,17 @@ class Embedding(Struct, frozen=True, gc=False, array_like=True):
 
 
 def embedding_of(name: str, given: Sequence[float] | None, embed: Embed) -> Embedding:
-    """Quantise the caller's vector. Only without one is the embedder asked."""
+    """Quantise the caller's vector, or the model's if the caller gave none."""
     vector = embed(name) if given is None else given
     if vector is None:
         raise RpcError(NO_EMBEDDER, f"no embedding model is available; pass a vector for {name!r}")
-    values = [float(value) for value in vector]
-    peak = max(map(abs, values), default=0.0)
-    if not peak:
+    if not any(vector):
         raise InvalidInput(f"the embedding of {name!r} is all zeros, so it resembles nothing")
-    quantised = array("b", (round(value / peak * 127) for value in values))
-    return Embedding(quantised.tobytes(), built_in=given is None)
+    return Embedding(quantised(vector), built_in=given is None)
 
 
 def cosines(query: Embedding, others: Sequence[Embedding]) -> list[float]:
-    """The cosine of `query` with each of `others`, which must be comparable to it."""
+    """Return the cosine of `query` with each of `others`, which must all be comparable to it."""
     import numpy as np  # Slow to import, and most golems never compare vectors.
 
     vector = np.frombuffer(query.values, np.int8).astype(np.int64)

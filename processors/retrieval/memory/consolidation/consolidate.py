@@ -1,4 +1,8 @@
-"""Tidying a golem's memories: duplicates merge, and similar experiences become an insight."""
+"""One consolidation: summarise the mood, merge duplicates, form insights, and prune.
+
+A memory is pending until it has a `novelty`. Each call examines one batch of pending memories, and
+compares them only with each other and with memories that earlier calls examined.
+"""
 
 from heapq import nlargest
 
@@ -14,7 +18,7 @@ from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.memory import Consolidated
 
-#: New memories examined per call, at most. Each costs a scan, so the rest wait for the next call.
+#: Each examined memory costs a scan of the index, so one call examines at most this many.
 BATCH = 1_000
 _MIN_NOVELTY = 0.1
 
@@ -30,7 +34,7 @@ def consolidate(store: MemoryStore, golem: str, now_ms: int) -> Consolidated:
     notes: tuple[str, ...] = ()
     if batch:
         index = store.index(golem)
-        # Not those still waiting: to embed them all would be work without bound.
+        # Other pending memories are left out, since embedding them all would be unbounded work.
         seen = np.array([bool(entry and entry.stats.novelty) for entry in index.entries])
         seen[[index.row_of[entry.id] for entry in batch]] = True
         merged = duplicates.merge(store, index, _duplicate_candidates(store, index, batch, seen))
@@ -78,7 +82,7 @@ def _is_pending(entry: StoredMemory) -> bool:
 
 
 def _next_batch(store: MemoryStore, golem: str) -> list[StoredMemory]:
-    """As many of the first as `max_steps` pays for, and at least one."""
+    """Take the pending memories of highest priority that `max_steps` pays for, and at least one."""
     memories = store.memories(golem)
     pending = filter(_is_pending, memories.entries.values())
     batch = nlargest(BATCH, pending, key=lambda entry: entry.priority(store.settings))
@@ -93,8 +97,9 @@ def _next_batch(store: MemoryStore, golem: str) -> list[StoredMemory]:
 def _duplicate_candidates(
     store: MemoryStore, index: Index, batch: list[StoredMemory], seen: Mask
 ) -> list[StoredMemory]:
-    """Those that may have the words of one in `batch`. A turn of dialogue is never a duplicate,
-    since a second "yes" answers another question.
+    """Find memories with the same words as one in `batch`, except turns of a conversation.
+
+    A turn is never a duplicate, because a second "yes" answers a different question.
     """
     checksums = index.column(Column.WORDS_CHECKSUM)
     wanted = checksums[[index.row_of[entry.id] for entry in batch]]

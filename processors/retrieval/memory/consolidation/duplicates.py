@@ -1,7 +1,7 @@
-"""Memories that say the same in the same words become one.
+"""Merging memories that have the same words in the same order.
 
-No likeness is enough. A model puts "enabled" beside "disabled", and "from north to south" beside
-"from south to north", and it does not read a long text's end or a script that it never learnt.
+A high cosine is not enough. A model puts "enabled" beside "disabled", and "north to south" beside
+"south to north", and does not read the end of a long text or a script that it never learnt.
 """
 
 import re
@@ -19,7 +19,7 @@ _CAPITALISED = re.compile(r"\b[A-Z][a-z]{2,}\b|^[A-Z][a-z]?\b")
 
 
 def merge(store: MemoryStore, index: Index, entries: Iterable[StoredMemory]) -> dict[str, str]:
-    """Fold each set of duplicates into its latest. Maps each absorbed id to the id that is left."""
+    """Merge each set of duplicates into its latest. Map each absorbed id to its survivor's id."""
     alike: defaultdict[Hashable, list[StoredMemory]] = defaultdict(list)
     for entry in entries:
         alike[_metadata_key(entry), _normalised_text(entry.content.text)].append(entry)
@@ -36,7 +36,7 @@ def merge(store: MemoryStore, index: Index, entries: Iterable[StoredMemory]) -> 
 
 
 def _metadata_key(entry: StoredMemory) -> Hashable:
-    """What duplicates must share besides their words."""
+    """Return the fields that duplicates must share besides their words."""
     content = entry.content
     return (
         (content.origin, content.lineage, content.kind, content.source, frozenset(content.tags)),
@@ -60,7 +60,7 @@ def _absorb(store: MemoryStore, survivor: StoredMemory, duplicate: StoredMemory)
 
 
 def _normalised_text(text: str) -> str:
-    """Without a last full stop, doubled spaces and initial capitals. `mW` is still not `MW`."""
+    """Drop a final full stop, doubled spaces and initial capitals. `mW` still differs from `MW`."""
     spaced = _GAP.sub(" ", text.strip().removesuffix("."))
     return _CAPITALISED.sub(lambda word: word[0].lower(), spaced)
 

@@ -1,4 +1,4 @@
-"""Similar experiences become an insight."""
+"""Clustering similar memories into insights."""
 
 from collections import Counter
 from itertools import count
@@ -32,7 +32,7 @@ class Similarity:
         self._by_words = by_words
 
     def to(self, entry: StoredMemory) -> tuple[Rows, Floats]:
-        """The rows of all that are compared, `entry` included, and how like it each is."""
+        """Return the comparable rows, including that of `entry`, and their similarity to it."""
         index = self.index
         rows = np.flatnonzero(index.alive() & self._compared)
         vector = None if self._by_words else index.vector(index.row_of[entry.id])
@@ -45,10 +45,10 @@ class Similarity:
                 common[index.postings(word)[0]] += 1
             sizes = len(own) * index.column(Column.DISTINCT_WORDS, rows)
             similarity = common[rows] / np.sqrt(np.maximum(sizes, 1))
-        return rows, similarity.round(9)  # So that a perfect match reaches a threshold of 1.
+        return rows, similarity.round(9)  # Rounding lets a perfect match reach a threshold of 1.
 
     def nearest(self, rows: Rows, similarity: Floats, at_least: float) -> list[StoredMemory]:
-        """The most alike first, and only so many: templated text is all alike."""
+        """Return the most similar memories, capped because templated texts all match."""
         close = np.flatnonzero(similarity >= at_least)
         order = np.argsort(-similarity[close], kind="stable")[:MAX_SOURCES]
         return [self.index.entry(row) for row in rows[close[order]]]
@@ -57,7 +57,7 @@ class Similarity:
 def group(
     store: MemoryStore, golem: str, seeds: list[StoredMemory], similar: Similarity, now_ms: int
 ) -> list[str]:
-    """Gather each seed's look-alikes into an insight, or add it to the one they are in."""
+    """Cluster each seed with its neighbours, in a new insight or theirs. Return the changed ids."""
     settings = store.settings
     memories = store.memories(golem)
     groups = {
@@ -72,7 +72,7 @@ def group(
         if seed.id in group_of:
             continue
         nearest = similar.nearest(*similar.to(seed), settings.insight_similarity)
-        # Only consolidated memories: one that is not may yet be merged away.
+        # A pending memory is skipped, because it may yet be merged away.
         neighbours = [entry for entry in nearest if entry.stats.novelty and entry is not seed]
         joining = [seed, *(entry for entry in neighbours if entry.id not in group_of)]
         key = next((group_of[entry.id] for entry in neighbours if entry.id in group_of), None)
@@ -90,7 +90,7 @@ def group(
 def _write_insight(
     store: MemoryStore, golem: str, key: str, members: list[StoredMemory], now_ms: int
 ) -> None:
-    """An insight quotes its most telling source; it draws no conclusion of its own."""
+    """An insight quotes its source of highest priority, and draws no conclusion of its own."""
     sources = sorted(members, key=lambda entry: (entry.content.ts, entry.stats.seq))[-MAX_SOURCES:]
     exemplar = max(sources, key=lambda entry: entry.priority(store.settings)).content
     provenance = narrative.provenance(sources)
@@ -116,7 +116,7 @@ def _write_insight(
         vector=exemplar.vector,
         provenance=provenance,
     )
-    # What held across different feelings is less likely to be the product of one.
+    # A pattern that held across different emotions is less likely to be caused by one of them.
     confidence = fmean(entry.confidence for entry in sources)
     importance = min(1.0, confidence + narrative.DIVERSITY_BONUS * provenance.diversity)
     stats = MemoryStats(importance=importance, accessed_ms=made_ms)

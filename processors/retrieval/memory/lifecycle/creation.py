@@ -1,4 +1,4 @@
-"""How memories are made: by a caller, or by an event intense enough to leave an episode."""
+"""How memories are created: by a caller, by an intense event, or by a peer sharing knowledge."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -38,6 +38,7 @@ def remember(
     event: Remember,
     tag: EmotionalTag | None,
 ) -> StoredMemory:
+    """Store a caller's memory. If the id is in use, the old memory and its insights are removed."""
     vector = None if event.vector is None else quantised(event.vector)
     memories = store.memories(golem)
     memories.check_memory_vector(golem, memory_id, vector)
@@ -61,10 +62,10 @@ def remember(
     importance = store.settings.default_importance
     intense = abs(valence) >= store.settings.flashbulb_valence
     if intense and event.valence is not None:
-        # The caller has chosen it, so it is not rationed.
+        # The caller chose this valence, so the daily limit on flashbulbs does not apply.
         stats = _flashbulb(at_ms, importance)
     else:
-        # In conversation, "wow, amazing!" is good manners and not news.
+        # In conversation, praise such as "wow, amazing!" is usually only politeness.
         intense = intense and not (valence > 0 and person_speaking(event.text))
         stats = _initial_stats(store, golem, at_ms, intense or _arousing(store, tag), importance)
     if event.importance is not None:
@@ -81,6 +82,7 @@ def record_episode(
     tag: EmotionalTag,
     traits: Sequence[str] = (),
 ) -> StoredMemory | None:
+    """Store an intense event, unless the id is in use or the event repeats a recent episode."""
     tags = tuple(sorted(set(traits)))
     if store.memories(golem).find(memory_id) or _repeats_recent_episode(
         store, golem, at_ms, tag, tags
@@ -128,7 +130,7 @@ def _arousing(store: MemoryStore, tag: EmotionalTag | None) -> bool:
 def _initial_stats(
     store: MemoryStore, golem: str, at_ms: int, intense: bool, importance: float
 ) -> MemoryStats:
-    """Pins an intense memory, while the day's allowance lasts."""
+    """Pin an intense memory as a flashbulb, unless the daily limit has been reached."""
     if intense:
         counters = store.edit_counters(golem)
         today = [pinned_ms for pinned_ms in counters.flashbulbs_ms if at_ms - pinned_ms < DAY_MS]
@@ -145,7 +147,10 @@ def _flashbulb(at_ms: int, importance: float) -> MemoryStats:
 
 
 def store_knowledge(store: MemoryStore, delivery: KnowledgeDelivered) -> None:
-    """Its importance is the listener's credence. Of peers who say the same, the best is named."""
+    """Store a peer's text in each listener, once however often the text is shared.
+
+    Its importance is the listener's credence, and its source is the most credible peer so far.
+    """
     said = "\n".join([*delivery.traits, " ".join(delivery.text.split())])
     memory_id = f"heard:{blake2b(said.encode(), digest_size=12).hexdigest()}"
     content = MemoryContent(

@@ -1,4 +1,4 @@
-"""Dreams: revisiting emotional memories to take the sting out of them."""
+"""Dreams replay emotional memories and lower their arousal."""
 
 from collections.abc import Sequence
 from heapq import nlargest
@@ -7,28 +7,26 @@ from itertools import islice
 from msgspec.structs import replace
 
 from daimon.processors.fold.sums import add_up
-from daimon.processors.retrieval.memory.storage.golem_memories import GolemMemories
 from daimon.processors.retrieval.memory.storage.records import StoredMemory
 from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.memory import DreamResult, Replay
+from daimon.schemas.memory import Replay
 from daimon.schemas.pad import Pad
 
-#: Above this arousal a memory is one that a dream calms.
-_CALMED_ABOVE = 0.5
+_MIN_AROUSAL_TO_CALM = 0.5
 _LOAD_EPISODES = 50
 _VALIDATED_STRENGTH = 0.5
 
 
-def emotional_load(memories: GolemMemories) -> float:
-    recent = list(islice(reversed(memories.emotional.values()), _LOAD_EPISODES))
-    return (
-        add_up(abs(entry.emotion_pad.arousal) for entry in recent) / len(recent) if recent else 0.0
-    )
+def emotional_load(store: MemoryStore, golem: str) -> float:
+    """Return the mean absolute arousal of the latest emotional memories."""
+    recent = list(islice(reversed(store.memories(golem).emotional.values()), _LOAD_EPISODES))
+    total = add_up(abs(entry.emotion_pad.arousal) for entry in recent)
+    return total / len(recent) if recent else 0.0
 
 
 def select(store: MemoryStore, golem: str, mood: Pad, now_ms: int) -> list[StoredMemory]:
-    """By priority and fit with the mood. The faded and the much dreamt give way to the fresh."""
+    """Choose by priority and mood congruence, preferring fresh and seldom dreamt memories."""
     settings = store.settings
 
     def dream_score(entry: StoredMemory) -> float:
@@ -48,23 +46,23 @@ def dream(
     now_ms: int,
     ids: Sequence[str] | None = None,
     validated: Sequence[str] = (),
-) -> DreamResult:
+) -> list[Replay]:
+    """Calm the memories `ids`, or those of `select`, and strengthen the `validated` ones."""
     memories = store.memories(golem)
     if ids is None:
         entries = select(store, golem, mood, now_ms)
     else:
-        # An outside engine takes its time, and some of what it chose may be gone by now.
+        # An outside engine chose these ids earlier, so some memories may be gone by now.
         entries = list({entry.id: entry for entry in map(memories.find, ids) if entry}.values())
         if stray := sorted(set(validated) - set(ids)):
             raise InvalidInput(f"{stray[0]!r} is validated but was not dreamt; add it to `ids`")
     confirmed = {entry.id for entry in map(memories.find, validated) if entry}
 
-    load_before = emotional_load(memories)
     replays = []
     for entry in entries:
         before = entry.emotion_pad
         with store.editing(entry) as stats:
-            if before.arousal > _CALMED_ABOVE:
+            if before.arousal > _MIN_AROUSAL_TO_CALM:
                 calmer = before.arousal * store.settings.depotentiation
                 stats.dreamt_pad = replace(before, arousal=calmer)
             if entry.id in confirmed:
@@ -74,6 +72,4 @@ def dream(
         replays.append(Replay(entry.id, entry.content.text, before, entry.emotion_pad))
     if replays and golem in store.recall_states:
         store.recall_states.edit(golem).negative_recalls = b""
-    return DreamResult(
-        replays=replays, load_before=load_before, load_after=emotional_load(memories)
-    )
+    return replays

@@ -1,7 +1,8 @@
-"""Forgetting, erasing and retracting: which memories go, and which stored texts go with them.
+"""Erasure: which memories to remove, and which stored texts must be deleted with them.
 
-An erasure is given the key of its own place among the texts, and reaches only earlier ones. So when
-it is folded again, it spares what was written since.
+Text keys are ordered by arrival. An erasure has a key of its own, `before_key`, and reaches only
+the texts before that key, so replaying an erasure spares whatever was written after it. Without a
+key, only memories are removed.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,80 +20,58 @@ from daimon.schemas.texts import Erased, TextKind, Texts, text_fingerprint
 
 
 class Eraser:
-    """Each method changes the memory store, and gives what the caller must erase elsewhere."""
+    """Each method removes memories from the store, and returns what to delete elsewhere."""
 
     def __init__(self, store: MemoryStore, texts: Texts) -> None:
         self._store = store
         self._texts = texts
 
     def forget(self, golem: str, memory_id: str, before_key: str | None) -> Erased:
-        """Shared knowledge is one text, so all its listeners forget it."""
+        """Forget one memory. A peer's text is stored once, so all its listeners forget it."""
         entry = self._store.memories(golem).find(memory_id)
         owners = self._store.clade(golem) if entry and _is_from_peer(entry) else [golem]
-        with self._store.recording_removals() as removed:
-            for owner in owners:
-                forgetting.forget(self._store, owner, memory_id)
         keys = self._texts.of_events(golem, "memory", [memory_id], before_key) if before_key else []
-        return self._erased(removed, keys, before_key)
+        return self._remove({owner: [memory_id] for owner in owners}, keys, before_key)
 
     def erase(self, scope: str, user: str | None, before_key: str | None) -> Erased:
-        """`scope` is a golem or a clade."""
+        """Erase the memories of `user`, or of everyone, in the golem or clade `scope`."""
         user = digest(user)
         golems = [scope] if "/" in scope else self._store.members(scope)
         entries = (entry for golem in golems for entry in self._entries(golem))
-        to_remove = [
-            entry for entry in entries if user is None or digest(entry.content.user) == user
-        ]
+        matching = (each for each in entries if user is None or digest(each.content.user) == user)
         keys = self._texts.of_scope(scope, user, before_key) if before_key else []
-        return self._remove(to_remove, keys, before_key)
+        return self._remove(_ids_by_golem(matching), keys, before_key)
 
-    def retract_knowledge(self, retraction: KnowledgeRetracted) -> Erased:
-        before_key = retraction.text_key
-        keys = (
-            self._texts.of_events(retraction.golem, "knowledge", [retraction.event_id], before_key)
-            if before_key
-            else []
-        )
-        events = (stored_event(self._texts, key) for key in keys)
-        said = {
-            text_fingerprint(each.text) for each in events if type(each) is Knowledge and each.text
-        }
-        said.update([retraction.fingerprint] if retraction.fingerprint else ())
+    def retract_knowledge(self, item: KnowledgeRetracted) -> Erased:
+        texts, golem, before_key = self._texts, item.golem, item.text_key
+        keys = []
+        if before_key:
+            keys = texts.of_events(golem, "knowledge", [item.event_id], before_key)
+        retracted = {item.fingerprint} if item.fingerprint else set()
+        for key in keys:
+            if type(event := stored_event(texts, key)) is Knowledge and event.text:
+                retracted.add(text_fingerprint(event.text))
 
         def is_retracted(entry: StoredMemory) -> bool:
             content = entry.content
-            if said:
-                return text_fingerprint(content.text) in said
-            # It had no text, or a crash followed its erasure. Others from that moment have theirs.
-            told = (content.ts, content.source, list(content.tags))
-            if told != (retraction.at_ms, retraction.source, retraction.traits):
-                return False
             fingerprint = text_fingerprint(content.text)
-            return not (
+            if retracted:
+                return fingerprint in retracted
+            # The event had no text, or its text was erased just before a crash. Match by metadata,
+            # but spare a memory whose text is still stored, because another event shared that text.
+            metadata = (content.ts, content.source, list(content.tags))
+            return metadata == (item.at_ms, item.source, item.traits) and not (
                 before_key
-                and self._texts.of_fingerprint(entry.golem, "knowledge", fingerprint, before_key)
+                and texts.of_fingerprint(entry.golem, "knowledge", fingerprint, before_key)
             )
 
-        return self._remove(
-            list(filter(is_retracted, self._peer_memories_in_clade(retraction.golem))),
-            keys,
-            before_key,
-        )
+        matching = filter(is_retracted, self._from_peers(golem))
+        return self._remove(_ids_by_golem(matching), keys, before_key)
 
-    def _remove(
-        self, to_remove: list[StoredMemory], keys: list[str], before_key: str | None
-    ) -> Erased:
-        by_golem: dict[str, list[str]] = {}
-        for entry in to_remove:
-            by_golem.setdefault(entry.golem, []).append(entry.id)
+    def _remove(self, ids: dict[str, list[str]], keys: list[str], before_key: str | None) -> Erased:
         with self._store.recording_removals() as removed:
-            for golem, ids in by_golem.items():
-                forgetting.forget(self._store, golem, *ids)
-        return self._erased(removed, keys, before_key)
-
-    def _erased(
-        self, removed: list[RemovedMemory], keys: list[str], before_key: str | None
-    ) -> Erased:
+            for golem, memory_ids in ids.items():
+                forgetting.forget(self._store, golem, *memory_ids)
         found = {*keys, *(self._keys_of(removed, set(keys), before_key) if before_key else ())}
         memories = [(entry.golem, entry.id) for entry, _ in removed]
         aliases = [(entry.golem, alias) for entry, aliases in removed for alias in aliases]
@@ -101,40 +80,32 @@ class Eraser:
     def _keys_of(
         self, removed: list[RemovedMemory], known: set[str], before_key: str
     ) -> Iterator[str]:
-        """A text is found by its event's id. If it had none, it is found by its fingerprint."""
-        #: By whose memories are searched: the fingerprints of those that are left.
-        left: dict[tuple[str, bool], set[bytes]] = {}
+        """Find the removed memories' texts by event id, or else by fingerprint."""
+        # A text that is found by fingerprint stays if a remaining memory has the same one.
+        remaining: dict[tuple[str, bool], set[bytes]] = {}
         for entry, aliases in removed:
             content, golem = entry.content, entry.golem
-            # A move makes a text of every memory, whatever its origin.
+            # Any origin can have a stored text, because a move stores every memory as one.
             by_id = self._texts.of_events(golem, "memory", [entry.id, *aliases], before_key)
             yield from by_id
             if content.origin != "remembered" or content.lineage:
                 continue
             fingerprint = text_fingerprint(content.text)
             kind: TextKind = "knowledge" if content.from_peer else "memory"
-            others = set(
-                self._texts.of_fingerprint(golem, kind, fingerprint, before_key)
-            ).difference(by_id)
+            same_text = self._texts.of_fingerprint(golem, kind, fingerprint, before_key)
+            others = set(same_text).difference(by_id)
             if not others.issubset(known):
-                searched = (
-                    partition_key_of_golem(golem) if content.from_peer else golem,
-                    content.from_peer,
-                )
-                if searched not in left:
-                    entries = (
-                        self._peer_memories_in_clade(golem)
-                        if content.from_peer
-                        else self._entries(golem)
-                    )
-                    left[searched] = {text_fingerprint(each.content.text) for each in entries}
-                yield from () if fingerprint in left[searched] else others
+                scope = (_text_owner(entry), content.from_peer)
+                if scope not in remaining:
+                    entries = self._from_peers(golem) if content.from_peer else self._entries(golem)
+                    remaining[scope] = {text_fingerprint(each.content.text) for each in entries}
+                yield from () if fingerprint in remaining[scope] else others
 
     def _entries(self, golem: str) -> Iterable[StoredMemory]:
         return self._store.memories(golem).entries.values()
 
-    def _peer_memories_in_clade(self, golem: str) -> Iterator[StoredMemory]:
-        """What anyone in the golem's clade has been told."""
+    def _from_peers(self, golem: str) -> Iterator[StoredMemory]:
+        """Yield the memories that anyone in the golem's clade received from a peer."""
         clade = self._store.clade(golem)
         return (entry for each in clade for entry in self._entries(each) if _is_from_peer(entry))
 
@@ -143,21 +114,29 @@ def _is_from_peer(entry: StoredMemory) -> bool:
     return entry.content.from_peer and not entry.content.lineage
 
 
+def _ids_by_golem(entries: Iterable[StoredMemory]) -> dict[str, list[str]]:
+    ids: dict[str, list[str]] = {}
+    for entry in entries:
+        ids.setdefault(entry.golem, []).append(entry.id)
+    return ids
+
+
+def _text_owner(entry: StoredMemory) -> str:
+    return partition_key_of_golem(entry.golem) if entry.content.from_peer else entry.golem
+
+
 def fingerprints(store: MemoryStore) -> set[tuple[str, bytes]]:
-    """Of all that callers and peers gave: each with its golem, or its clade if it was heard."""
+    """Return the owner and fingerprint of each text from a caller or a peer that is remembered."""
     return {
-        (
-            partition_key_of_golem(golem) if content.from_peer else golem,
-            text_fingerprint(content.text),
-        )
+        (_text_owner(entry), text_fingerprint(entry.content.text))
         for golem in store.golems()
-        for content in (entry.content for entry in store.memories(golem).entries.values())
-        if content.origin == "remembered" and not content.lineage
+        for entry in store.memories(golem).entries.values()
+        if entry.content.origin == "remembered" and not entry.content.lineage
     }
 
 
 def reword_causes(store: MemoryStore, reword: Callable[[str], str]) -> None:
-    """Wherever a row's cause is quoted: in episodes, their insights, tags and summaries."""
+    """Apply `reword` wherever a cause is quoted: in episodes, insights, tags and summaries."""
     for golem in store.golems():
         for entry in store.memories(golem).entries.values():
             content = entry.content

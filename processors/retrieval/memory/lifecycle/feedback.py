@@ -7,7 +7,7 @@ from daimon.schemas.memory import Memory
 
 
 def feedback(store: MemoryStore, golem: str, memory_id: str, good: bool, now_ms: int) -> Memory:
-    """Record whether a memory helped. The weights learn once per time it was recalled."""
+    """Record whether a memory helped. The weights learn at most once per recall of the memory."""
     entry = store.require(golem, memory_id)
     with store.editing(entry) as stats:
         if good:
@@ -24,9 +24,9 @@ def feedback(store: MemoryStore, golem: str, memory_id: str, good: bool, now_ms:
 
 
 def credit(store: MemoryStore, golem: str, ids: Sequence[str], good: bool, now_ms: int) -> None:
-    """Feedback from a result, once for each memory that is still there.
+    """Apply an outcome as feedback, once to each of the memories that still exist.
 
-    A loss does not count against a caution, which it may well have borne out.
+    A loss does not count against a caution, because the loss may have proved the caution right.
     """
     found = (store.memories(golem).find(memory_id) for memory_id in ids)
     for entry in {entry.id: entry for entry in found if entry}.values():
@@ -35,7 +35,7 @@ def credit(store: MemoryStore, golem: str, ids: Sequence[str], good: bool, now_m
 
 
 def replay_effects(store: MemoryStore, golem: str, effects: RecallEffects, now_ms: int) -> None:
-    """Change what those recalls did, in the memories that are still there."""
+    """Apply the stored effects of a request's recalls to the memories that still exist."""
     if effects.recall_state:
         recall_state = store.edit_recall_state(golem)
         recall_state.since_contrarian, recall_state.negative_recalls = effects.recall_state

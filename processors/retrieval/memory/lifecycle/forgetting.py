@@ -1,4 +1,4 @@
-"""How memories go: on request, to make room, or by fading."""
+"""How memories are removed: on request, to make room, or by fading."""
 
 from daimon.processors.retrieval.memory.lifecycle.inheritance import descendants, inherited_id
 from daimon.processors.retrieval.memory.storage.records import StoredMemory
@@ -6,7 +6,7 @@ from daimon.processors.retrieval.memory.storage.store import MemoryStore
 
 
 def forget(store: MemoryStore, golem: str, *memory_ids: str) -> int:
-    """Remove memories, their insights and descendants' copies, and count what went."""
+    """Remove memories, their insights and descendants' copies. Return how many were removed."""
     memories = store.memories(golem)
     # A memory may be long gone while an insight or an heir still quotes it.
     ids = {memories.aliases.get(memory_id, memory_id) for memory_id in memory_ids}
@@ -21,7 +21,7 @@ def forget(store: MemoryStore, golem: str, *memory_ids: str) -> int:
 def remove_with_insights(
     store: MemoryStore, golem: str, ids: set[str], *, inherited_only: bool = False
 ) -> int:
-    """Remove these memories and the insights drawn from them, and count what went."""
+    """Remove memories and the insights drawn from them. Return how many were removed."""
     memories = store.memories(golem)
     to_remove = {key: memories.entries[key] for key in sorted(ids) if key in memories.entries}
     for insight in memories.insights.values():
@@ -35,7 +35,7 @@ def remove_with_insights(
 
 
 def make_room_for_episode(store: MemoryStore, golem: str, now_ms: int) -> None:
-    """Drop the faintest episodes. Pinned ones may fill half of the room, and go only beyond it."""
+    """Drop the faintest episodes. Pinned episodes go only when they outnumber the rest."""
     settings = store.settings
     episodes = store.memories(golem).episodes.values()
 
@@ -49,7 +49,7 @@ def make_room_for_episode(store: MemoryStore, golem: str, now_ms: int) -> None:
 
 
 def prune(store: MemoryStore, golem: str, now_ms: int, at_most: int) -> list[str]:
-    """Remove what has faded, sparing the pinned, the proven and, by default, callers' memories."""
+    """Remove faded memories, except pinned or validated ones and, by default, callers' own."""
     settings = store.settings
     faded = [
         entry
@@ -67,10 +67,10 @@ def prune(store: MemoryStore, golem: str, now_ms: int, at_most: int) -> list[str
 def find_episode(
     store: MemoryStore, golem: str, likely_id: str, at_ms: int, trigger: str | None
 ) -> str | None:
-    """The id of the episode that an event at `at_ms` left, or None if it left none.
+    """Return the id of the episode that the event at `at_ms` created, or None.
 
-    That is `likely_id`, unless an upgrade has numbered the event anew. With `trigger`, the
-    episode is then found by that and the time. It may be gone while an heir still has a copy.
+    That is `likely_id`, unless an upgrade renumbered the ticks; then `trigger` and the time find
+    the episode. The id of a removed episode is still returned, since an heir may have a copy.
     """
     memories = store.memories(golem)
     likely = memories.entries.get(likely_id)

@@ -1,4 +1,4 @@
-"""What a successor is born knowing."""
+"""Copying a dead golem's memories to its heir."""
 
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -18,7 +18,7 @@ _MIN_CONFIDENCE = 0.05
 
 
 def inherited_id(golem: str, memory_id: str) -> str:
-    """The id that a memory of `golem` has in every descendant."""
+    """Return the id that a memory of `golem` has in every descendant."""
     plain = f"{golem}:{memory_id}"
     if len(plain) <= limits.NAME_LENGTH:
         return plain
@@ -39,6 +39,7 @@ def descendants(store: MemoryStore, golem: str) -> Iterator[str]:
 def inherit(
     store: MemoryStore, parent: str, child: str, at_ms: int, redemptive: bool = False
 ) -> int:
+    """Copy the parent's most salient memories and its mood summaries, once. Return the count."""
     if parent == child:
         raise InvalidInput(f"{child!r} cannot inherit from itself; name another golem as `parent`")
     heirs = store.heirs.get(parent, [])
@@ -55,7 +56,7 @@ def inherit(
     child_memories = store.memories(child)
     same_dimension = child_memories.dimension in (0, parent_memories.dimension)
     vectors_fit = same_dimension and not child_memories.without_vector
-    # The parent's end is its most important lesson, so of equals the latest pass.
+    # A tie goes to the later memory, because the parent's last days teach the most.
     chosen = nlargest(
         settings.max_inherited,
         parent_memories.entries.values(),
@@ -92,7 +93,7 @@ def inherit(
 
 
 def _inherited_confidence(entry: StoredMemory, redemptive: bool, settings: MemorySettings) -> float:
-    """Lower with each generation, less so for hard-won knowledge, and never higher."""
+    """Discount confidence by a generation. Bonuses can offset the discount but never exceed it."""
     provenance = entry.content.provenance
     confidence = entry.confidence * settings.inherited_confidence
     if provenance:

@@ -8,14 +8,14 @@ from daimon.schemas.experience import Lessons
 from daimon.schemas.memory import Memory
 
 _KEPT = 10
-#: The kinds by which a caller or a sibling says that a memory is advice.
+#: With these kinds, a caller or a peer marks a memory as advice.
 _ADVICE = ("lesson", "warning", "tip")
-#: A memory that leans further than this is a warning, unless its kind says otherwise.
+#: A memory with a stance below this is a warning, unless its kind is `tip`.
 _CAUTION = -0.6
 
 
 def with_memories(store: MemoryStore, golem: str, lessons: Lessons) -> Lessons:
-    """Episodes are left out, since the markers tell what they taught."""
+    """Add the best tips and warnings. Episodes are left out, since markers summarise them."""
     entries = (
         entry
         for entry in store.memories(golem).entries.values()
@@ -26,14 +26,14 @@ def with_memories(store: MemoryStore, golem: str, lessons: Lessons) -> Lessons:
     seen: set[str] = set()
     for entry in sorted(entries, key=_rank, reverse=True):
         chosen = warnings if _is_warning(entry) else tips
-        if len(chosen) < _KEPT and (words := _dedup_key(entry)) not in seen:
-            seen.add(words)
+        if len(chosen) < _KEPT and (key := _dedup_key(entry)) not in seen:
+            seen.add(key)
             chosen.append(replace(entry.to_memory(), vector=None))
     return replace(lessons, tips=tips, warnings=warnings)
 
 
 def _rank(entry: StoredMemory) -> tuple[float, int]:
-    """What has helped comes first, and advice before a plain fact. Of equals, the latest."""
+    """Prefer memories that have helped, then advice over plain facts, then the latest."""
     advice = 1.5 if entry.content.kind in _ADVICE else abs(entry.stance)
     return entry.confidence * entry.stats.strength * (1 + advice), entry.stats.seq
 
@@ -44,7 +44,7 @@ def _is_warning(entry: StoredMemory) -> bool:
 
 
 def _dedup_key(entry: StoredMemory) -> str:
-    """An insight says what the source that it quotes does."""
+    """An insight counts as a duplicate of the source that it quotes."""
     text = entry.content.text
     quoted = text.partition(": ")[2] if entry.content.origin == "insight" else text
     return " ".join(quoted.split()).removesuffix(".")

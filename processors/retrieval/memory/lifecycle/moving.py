@@ -12,7 +12,7 @@ class MovedMemory(Struct, tag="memory"):
     id: str
     content: MemoryContent
     stats: MemoryStats
-    #: The ids of the duplicates that it has absorbed.
+    #: The ids of the duplicates that this memory has absorbed.
     aliases: list[str]
 
 
@@ -28,13 +28,13 @@ def memories_of(store: MemoryStore, golem: str) -> Iterator[MovedMemory]:
 
 
 def clear(store: MemoryStore, golem: str) -> None:
-    """Drop what an interrupted move has brought, since some of that may have been forgotten."""
+    """Remove what an interrupted move delivered, since some of it may since have been forgotten."""
     for entry in list(store.memories(golem).entries.values()):
         store.remove(entry)
 
 
 def adopt(store: MemoryStore, golem: str, moved: MovedMemory) -> None:
-    """The memory keeps its sequence number, to which the golem's totals refer."""
+    """Add a moved memory under its original `seq`, to which the golem's counters refer."""
     counters = store.edit_counters(golem)
     written, counters.written = counters.written, moved.stats.seq - 1
     store.add(golem, moved.id, moved.content, moved.stats)

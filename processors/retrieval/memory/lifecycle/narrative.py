@@ -16,17 +16,17 @@ from daimon.schemas.pad import Pad
 from daimon.schemas.times import to_iso
 
 KEPT_SUMMARIES = 32
-#: The confidence that full emotional diversity is worth.
+#: The confidence that an insight gains from the greatest possible emotional diversity.
 DIVERSITY_BONUS = 0.1
 _LABELS = len(PROTOTYPES) + 1
-#: A change of pleasure that counts as a turn in the story.
+#: An arc is `stable` unless pleasure changes by more than this.
 _ARC_THRESHOLD = 0.2
-#: Mood moves less than emotion does.
+#: The threshold for a trend is lower, because mood moves less than emotion does.
 _TREND_THRESHOLD = 0.1
 
 
 def provenance(sources: Sequence[StoredMemory]) -> Provenance:
-    """Of memories in order of time."""
+    """`sources` must be in order of time."""
     tags = [entry.content.tag for entry in sources if entry.content.tag]
     return Provenance(
         average_pad=Pad.mean((tag.pad, 1.0) for tag in tags),
@@ -38,7 +38,7 @@ def provenance(sources: Sequence[StoredMemory]) -> Provenance:
 
 
 def diversity(labels: Sequence[Emotion]) -> float:
-    """Entropy, as a share of the most that this many labels could have."""
+    """Return the entropy of the labels, as a share of the maximum for that many labels."""
     if len(labels) < 2:
         return 0.0
     shares = [count / len(labels) for count in Counter(labels).values()]
@@ -53,7 +53,7 @@ def arc(pleasures: Sequence[float]) -> Arc:
 
 
 def summarise(golem: str, entries: Iterable[StoredMemory]) -> MoodSummary | None:
-    """Highlights name the feeling and its trigger, never text that `forget` would have to find."""
+    """Summarise the moods. Highlights never quote text, which `forget` would have to find."""
     moments = [
         (content.ts, content.tag)
         for content in (entry.content for entry in entries)
@@ -81,7 +81,7 @@ def summarise(golem: str, entries: Iterable[StoredMemory]) -> MoodSummary | None
 
 
 def unsummarised(store: MemoryStore, golem: str) -> MoodSummary | None:
-    """A summary of what no stored summary covers yet."""
+    """Summarise the memories that no stored summary covers yet."""
     covered = store.counters(golem).summarised
     entries = store.memories(golem).entries.values()
     return summarise(golem, (entry for entry in entries if entry.stats.seq > covered))
@@ -94,6 +94,6 @@ def append_summaries(store: MemoryStore, golem: str, summaries: Sequence[MoodSum
 
 
 def _early_and_late_means(values: Sequence[float]) -> tuple[float, float]:
-    """The means of the first and last third."""
+    """Return the means of the first and last third."""
     third = max(1, len(values) // 3)
     return fmean(values[:third]), fmean(values[-third:])

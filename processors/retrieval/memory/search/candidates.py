@@ -1,4 +1,7 @@
-"""The memories that pass a query's filters. Nothing else is embedded, scanned or counted."""
+"""The memories that pass a query's filters. No other memory is embedded, scanned or counted.
+
+A *row* numbers a memory in one golem's index. A *position* numbers it among all the candidates.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import inf
@@ -52,7 +55,7 @@ class Filter:
 
 
 class GolemCandidates:
-    """One golem's candidates, which fill `span` of every array over all candidates."""
+    """One golem's candidates, which occupy the positions in `span`."""
 
     def __init__(self, index: Index, mask: Mask, start: int) -> None:
         self.index = index
@@ -62,7 +65,7 @@ class GolemCandidates:
         self._positions: Rows | None = None
 
     def postings(self, term: str) -> tuple[Rows, Floats]:
-        """The positions of the candidates that have `term`, and how often each has it."""
+        """Return the positions of the candidates that have `term`, and its frequency in each."""
         rows, counts = self.index.postings(term)
         if len(self.rows) == len(self._mask):
             return rows + self.span.start, counts.astype(np.float64)
@@ -74,8 +77,6 @@ class GolemCandidates:
 
 
 class Candidates:
-    """Candidates from one golem or several, numbered by position in one sequence."""
-
     def __init__(self, indexes: Sequence[Index], filters: Filter) -> None:
         self._parts: list[GolemCandidates] = []
         self._count = 0
@@ -92,7 +93,7 @@ class Candidates:
         return iter(self._parts)
 
     def column(self, column: Column, positions: Rows | None = None) -> Floats:
-        """The values at `positions`, or at all. Not to be written to."""
+        """Return the values at `positions`, or at all positions. Do not modify the result."""
         if len(self._parts) == 1:
             [part] = self._parts
             if positions is None:
@@ -102,7 +103,7 @@ class Candidates:
         return values if positions is None else values[positions]
 
     def cosines(self, vector: bytes, positions: Rows) -> Floats:
-        """Of `vector` with the candidates at ascending `positions`, which are not none."""
+        """Return the cosines of `vector` at `positions`, which must be ascending and not empty."""
         found = []
         for part in self._parts:
             first, last = np.searchsorted(positions, (part.span.start, part.span.stop))

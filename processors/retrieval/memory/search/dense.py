@@ -1,4 +1,4 @@
-"""A query's cosine with each candidate, and how much the model is asked to embed for it."""
+"""Dense retrieval: the query's cosine with each candidate, embedding new memories on the way."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,7 @@ from daimon.schemas.errors import Unavailable
 
 Notes = tuple[str, ...]
 
-#: A recall as of a time leaves no trace, so no later one could go on from it. It gets this many
-#: times the steps.
+#: A read-only recall saves no progress for the next to continue, so its budget is larger.
 _READ_ONLY_BUDGET_FACTOR = 10
 
 
@@ -25,7 +24,7 @@ def cosines(
     *,
     live: bool,
 ) -> tuple[Floats, Notes]:
-    """NaN where no vectors were compared. Without a `vector`, the model embeds `text`."""
+    """Return NaN where no vectors were compared, and notes that say why."""
     cosine = np.full(len(candidates), np.nan)
     if not vector and not text.strip():
         return cosine, ()
@@ -58,9 +57,9 @@ def cosines(
 def _embed_within_budget(
     store: MemoryStore, parts: Sequence[GolemCandidates], bm25: Floats, *, live: bool
 ) -> tuple[list[Rows], Notes]:
-    """All candidates, unless too many are new to the model: the rest wait for later recalls.
+    """Embed as many new candidates as `max_steps` allows, and return each golem's rows to compare.
 
-    `Totals.embedded` says what is new. The index knows better, but a replay's may differ.
+    `MemoryCounters.embedded` decides what is new, because a replay's index may hold other vectors.
     """
     new = [_new_rows(store, part) for part in parts]
     due = [
@@ -95,7 +94,7 @@ def _embed_within_budget(
 
 
 def _new_rows(store: MemoryStore, part: GolemCandidates) -> Rows:
-    """Of all the golem's memories, candidates or not."""
+    """Return the golem's rows that no recall has embedded yet, candidates or not."""
     index = part.index
     embedded = store.counters(index.entry(part.rows[0]).golem).embedded
     first = int(np.searchsorted(index.column(Column.SEQ), embedded, side="right"))
@@ -105,7 +104,7 @@ def _new_rows(store: MemoryStore, part: GolemCandidates) -> Rows:
 def _prioritise(
     parts: Sequence[GolemCandidates], new: list[Rows], bm25: Floats, steps: int
 ) -> list[Rows]:
-    """The best matches by words get up to half of the steps, and the oldest get the rest."""
+    """Spend up to half of the steps on the best BM25 matches, and the rest on the oldest rows."""
     matches = []
     costs = []
     for part, rows in zip(parts, new, strict=True):
@@ -118,7 +117,7 @@ def _prioritise(
     taken = np.zeros(len(cost), np.bool_)
     best = np.argsort(-match, kind="stable")[: np.count_nonzero(match)]
     taken[best[np.cumsum(cost[best]) <= steps / 2]] = True
-    # By what is spent before each, so that every call gets further.
+    # Compare the cost before each row, not after it, so that every call makes progress.
     rest = np.where(taken, 0, cost)
     taken |= np.cumsum(rest) - rest < steps - cost[taken].sum()
     ends = np.cumsum([len(rows) for rows in new])

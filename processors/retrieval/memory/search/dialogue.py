@@ -13,8 +13,8 @@ from daimon.processors.retrieval.memory.storage.index import Column, Floats, Ind
 from daimon.schemas.memory import MemorySettings
 from daimon.schemas.times import MINUTE_MS
 
-# Multiples of `context_weight`. A turn takes the best offer from its neighbours, plus a share of
-# the best turn of its conversation, plus a fixed lift if the query names its speaker.
+# These are multiples of `context_weight`. A turn gains the best share of a neighbour's relevance, a
+# share of its conversation's best, and a fixed bonus if the query names its speaker.
 FROM_QUESTION = 1.5
 FROM_ADJACENT = 1.0
 FROM_NEXT_BUT_ONE = 0.6
@@ -25,7 +25,7 @@ NAMED_SPEAKER = 4.0
 def add_context(
     part: GolemCandidates, relevance: Floats, text: str, settings: MemorySettings
 ) -> bool:
-    """Raise the standardised `relevance` of `part`'s turns in place. False if it has none."""
+    """Raise the `relevance` of the turns of dialogue in place. Return False if there are none."""
     index = part.index
     turns = np.flatnonzero(index.column(Column.SPEAKER, part.rows) != 0)
     if len(turns) < 2 or not settings.context_weight:
@@ -55,7 +55,6 @@ def add_context(
 
 
 def in_conversation(index: Index, settings: MemorySettings) -> Mask:
-    """Which rows are turns of a conversation."""
     mask: Mask = index.alive() & (index.column(Column.SPEAKER) != 0)
     rows = np.flatnonzero(mask)
     if len(rows):
@@ -65,7 +64,7 @@ def in_conversation(index: Index, settings: MemorySettings) -> Mask:
 
 
 def _runs(index: Index, rows: Rows, settings: MemorySettings) -> tuple[Mask, Rows, Rows, Mask]:
-    """Which turns the next follows closely; each run's start and size, and if several speak."""
+    """Return which turns are close to the next, and each run's start, size and `is_dialogue`."""
     speakers = index.column(Column.SPEAKER, rows)
     linked = np.abs(np.diff(index.column(Column.TS, rows))) <= settings.context_minutes * MINUTE_MS
     starts = np.flatnonzero(np.append(True, ~linked))

@@ -1,4 +1,8 @@
-"""How far mood may reorder the best matches, and what the model adds about their kind."""
+"""Extra weight for mood among the best matches, so that mood can reorder them.
+
+`boosts` picks the matches and sizes the extra weight. `stance_adjustments` asks the embedding model
+which of those matches sound like cautions, and which like opportunities.
+"""
 
 import re
 from weakref import WeakKeyDictionary
@@ -11,17 +15,16 @@ from daimon.processors.retrieval.memory.storage.index import Column, Floats, Mas
 from daimon.processors.retrieval.memory.storage.records import quantised
 from daimon.schemas.memory import Embedder
 
-#: Mood sways this many of the most relevant memories, and any with this share of the best's lead.
+#: This many top matches are boosted, as is any with this share of the best relevance.
 _TOP_BOOSTED = 10
 _NEAR_BEST = 0.8
-#: It has no sway over one that matches less than the first share as well as the best, and all of
-#: it from the second.
+#: The boost rises from none to full as a raw match goes over this range of shares of the best.
 _MATCH_RAMP = (0.35, 0.55)
 _MEANING_WEIGHT = 2.0
-#: About the cosine of two unrelated texts, at most.
+#: Two unrelated texts rarely have a higher cosine than this.
 _UNRELATED = 0.15
 _BOOST_PER_LEAD = 1.5
-#: In standard deviations. With it, mood outweighs recency and importance in a small store too.
+#: Standard deviations added to the lead, so that mood outweighs recency in a small store too.
 _BASE_LEAD = 2.0
 
 _ASKS_A_FACT = re.compile(
@@ -35,7 +38,7 @@ _ASKS_ADVICE = re.compile(
     re.I,
 )
 
-#: Each pair is a caution and an opportunity. What they differ by, on average, is an axis.
+#: Each pair is a caution and an opportunity. Their mean difference is the stance axis.
 _POLES = (
     ("This is risky and can go wrong", "This works well and pays off"),
     ("Avoid this, it caused a failure", "Do more of this, it improved results"),
@@ -54,15 +57,15 @@ _axes: WeakKeyDictionary[Embedder, bytes | None] = WeakKeyDictionary()
 
 
 def is_factual_question(text: str) -> bool:
-    """Such a question has one right answer, whatever the mood: "where is the server?"."""
+    """Mood must not reorder the answers to a question such as "where is the server?"."""
     return bool(_ASKS_A_FACT.match(text)) and not _ASKS_ADVICE.search(text)
 
 
 def boosts(factor: Floats, bm25: Floats, cosine: Floats, in_period: Mask) -> Floats:
-    """How many more times the emotional weight counts for each candidate.
+    """Return the extra multiple of the emotional weight for each candidate.
 
-    It is in proportion to the best match's lead, so it closes the same gaps in a store of any size.
-    If some memories are from the period that the query names, only they are swayed.
+    The boost is proportional to the best match's lead, so it closes the same gaps in a store of any
+    size. If some memories are from the period that the query names, only those are boosted.
     """
     found = np.zeros(len(factor))
     last = (
@@ -72,7 +75,7 @@ def boosts(factor: Floats, bm25: Floats, cosine: Floats, in_period: Mask) -> Flo
     )
     leading = factor >= min(last, _NEAR_BEST * factor.max())
     leaders = np.flatnonzero(leading & in_period if in_period.any() else leading)
-    # The first word that a memory shares with the query says more than the next.
+    # The square root makes the first matching word count for more than the next.
     by_words = _relative_to_best(np.sqrt(bm25[leaders]))
     by_meaning = _relative_to_best(np.maximum(np.nan_to_num(cosine[leaders]) - _UNRELATED, 0))
     match = by_words + _MEANING_WEIGHT * by_meaning
@@ -86,10 +89,10 @@ def boosts(factor: Floats, bm25: Floats, cosine: Floats, in_period: Mask) -> Flo
 def stance_adjustments(
     candidates: Candidates, boost: Floats, cosine: Floats, embedder: Embedder
 ) -> Floats:
-    """How much more of an opportunity each swayed note is to the model than the others are.
+    """Return each boosted note's offset along the stance axis from the mean of those notes.
 
-    Only differences count, since a whole topic can sound good or bad. A valence that the caller
-    gave is not second-guessed. `cosine` must be the model's.
+    Only offsets count, since a whole topic can sound good or bad. A note whose valence the caller
+    gave is not adjusted. `cosine` must come from the model, not from a caller's vectors.
     """
     found = np.zeros(len(boost))
     boosted = np.flatnonzero(boost)
@@ -112,7 +115,7 @@ def _relative_to_best(values: Floats) -> Floats:
 
 
 def _stance_axis(embedder: Embedder) -> bytes | None:
-    """None for a model that cannot tell the poles apart."""
+    """Return None if the model cannot tell the cautions from the opportunities."""
     texts = [text for pair in _POLES for text in pair]
     vectors = np.array([np.frombuffer(v, np.int8) for v in embedder.embed(texts, keep=False)], int)
     units = vectors / np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))

@@ -10,7 +10,7 @@ from daimon.schemas.times import DAY_MS, HOUR_MS
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
-#: The least and the most that each word can mean.
+#: The range of numbers that each word can mean.
 _COUNTS = {word: (n, n) for n, word in enumerate(re.findall(r"\w+", _NUMBERS), 1)} | {
     "a couple of": (2, 3),
     "couple of": (2, 3),
@@ -37,19 +37,19 @@ _PERIOD = re.compile(
 
 
 class Period(NamedTuple):
-    """`until_ms` is the first moment after it."""
+    """A half-open interval: `until_ms` is excluded."""
 
     since_ms: int
     until_ms: int
 
 
 def periods_in(text: str, now_ms: int) -> tuple[set[Period], str]:
-    """Periods such as "two days ago", and `text` without them."""
+    """Return the periods that `text` names, and `text` with those phrases removed."""
     return {_period(match, now_ms) for match in _PERIOD.finditer(text)}, _PERIOD.sub(" ", text)
 
 
 def within(periods: set[Period], times_ms: Floats) -> Mask:
-    """Which of the times are in any of the periods."""
+    """Return which of the times fall in any of the periods."""
     if not periods:
         return np.zeros(len(times_ms), np.bool_)
     begun = np.searchsorted(sorted(period.since_ms for period in periods), times_ms, "right")
@@ -96,7 +96,7 @@ def _days(first: int, last: int) -> Period:
 
 
 def _first_day(unit: str, epoch_day: int) -> int:
-    """Of the week, month or year that holds `epoch_day`."""
+    """Return the first day of the week, month or year that contains `epoch_day`."""
     if unit == "week":
         return epoch_day - (epoch_day + 3) % 7
     day = np.datetime64(epoch_day, "D")

@@ -1,4 +1,4 @@
-"""The four-factor score, and the exact best k under it."""
+"""The weighted sum of recency, importance, relevance and mood congruence, and its exact top k."""
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from daimon.schemas.memory import Factors, Hit, MemorySettings
 from daimon.schemas.pad import Pad, clamp
 
 _SAMPLE = 2_048
-#: A mood of this magnitude has all its sway, and a fainter one has less.
+#: The mood boost grows with the magnitude of the mood, up to this magnitude.
 _FULL_MOOD = 0.25
-#: Beyond these, the emotional factor gains or loses no more sway: of two clear cautions, the more
-#: relevant should lead, and not the more alarming.
+#: The boost rises from none to full over this range of congruence. Of two clear cautions, the more
+#: relevant then ranks first, and not the more alarming.
 _CONGRUENCE_RAMP = (0.33, 0.67)
 
 
 class Scorer:
-    """Scores one query's candidates at one moment. `as_of` hides accesses after that moment."""
+    """Scores one query's candidates at `now_ms`. With `as_of`, later accesses are ignored."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Scorer:
         self._as_of = as_of
 
     def best(self, k: int, mood: Pad, among: Rows | None = None) -> Rows:
-        """Positions of the `k` highest scores, best first. Of equals, the later written wins."""
+        """Return the positions of the `k` best scores, best first. A tie goes to the later one."""
         if among is None:
             among = self._contenders(k)
         scores = self._scores(self.factors(among, mood), among, mood)
@@ -47,7 +47,7 @@ class Scorer:
         return among[top[np.lexsort((-among[top], -scores[top]))[:k]]]
 
     def factors(self, positions: Rows, mood: Pad) -> Floats:
-        """A row per factor, in the order of `Factors`, and a column per position."""
+        """Return a row for each factor, in the order of `Factors`, and a column per position."""
 
         def column(name: Column) -> Floats:
             return self.candidates.column(name, positions)
@@ -56,7 +56,7 @@ class Scorer:
         if self._as_of:
             accessed = np.where(accessed > self._now_ms, column(Column.KNOWN), accessed)
         recency = np.exp2(np.minimum(accessed - self._now_ms, 0) / column(Column.HALF_LIFE))
-        # A mood too faint to name has next to no direction, so it has next to no pull.
+        # The divisor has a floor, so that a nearly neutral mood has nearly no effect.
         alignment = (
             mood.pleasure * column(Column.PLEASURE)
             + mood.arousal * column(Column.AROUSAL)
@@ -86,7 +86,7 @@ class Scorer:
                     cosine=None if np.isnan(cosine) else clamp(cosine),
                     bm25=float(self.relevance.bm25[position]),
                     golem=entry.golem,
-                    # What was said again later was, as of then, only said the first time.
+                    # If a memory was repeated after the as-of time, report its first date.
                     ts=entry.known_ms if self._as_of and content.ts > self._now_ms else content.ts,
                     kind=content.kind,
                     tags=content.tags,
@@ -107,7 +107,7 @@ class Scorer:
         strength = min(1.0, mood.magnitude() / _FULL_MOOD)
         fit = np.interp(factors[3], _CONGRUENCE_RAMP, (0, 1))
         scores += strength * self.relevance.boost[positions] * weights.emotional * fit
-        # By magnitude, or the boost would push a negative score further down.
+        # The bonus uses the absolute score, or it would push a negative score further down.
         scores += (
             self._inherited_bonus
             * self.candidates.column(Column.INHERITED, positions)
@@ -116,10 +116,10 @@ class Scorer:
         return scores
 
     def _contenders(self, k: int) -> Rows:
-        """Everything that could be among the best k.
+        """Return the positions that could be in the top k, so that the rest need no scoring.
 
-        The other three factors lie in [0, 1], so a memory whose relevance trails k others by
-        more than their weights can make up is beaten by all k, unless it is boosted or swayed.
+        The other three factors lie in [0, 1]. A memory whose relevance trails k others by more than
+        their weights can make up therefore loses to all k, unless it is inherited or boosted.
         """
         weights = self._weights
         factor = self.relevance.factor
@@ -129,11 +129,11 @@ class Scorer:
         kth_best = np.sort(leaders)[-k:][0]
         reach = (weights.recency + weights.importance + weights.emotional) / weights.relevance
         in_reach = factor >= kth_best - reach - 1e-9
-        boosted = self.candidates.column(Column.INHERITED) != 0
-        return np.flatnonzero(in_reach | boosted | (self.relevance.boost > 0))
+        inherited = self.candidates.column(Column.INHERITED) != 0
+        return np.flatnonzero(in_reach | inherited | (self.relevance.boost > 0))
 
 
 def _kth_best_or_less(values: Floats, k: int) -> float:
-    """The k-th best of a sample, which is quick to find and never above that of the whole."""
+    """Return the k-th best value of a sample, which is a cheap lower bound on the true one."""
     sample = values[:: max(1, len(values) // _SAMPLE)]
     return float(np.partition(sample, -k)[-k]) if len(sample) >= k else -np.inf

@@ -1,4 +1,11 @@
-"""A recall from end to end: filter, score, make room for dissent, and leave a trace."""
+"""One recall, from query to hits.
+
+1. `candidates` applies the filters to the index of each golem that is searched.
+2. `relevance` scores every candidate by BM25 and cosine, and decides which are on topic.
+3. `ranking` adds recency, importance and congruence with the mood, and takes the exact top k.
+4. A live recall (one without `at_ms`) may swap in a contrarian hit, which opposes the mood. It then
+   updates the golem's `RecallState` and the statistics of its hits.
+"""
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,9 +23,9 @@ from daimon.schemas.errors import InvalidInput
 from daimon.schemas.memory import Hit, Query, Recalled
 from daimon.schemas.pad import NEUTRAL, Pad
 
-#: How far behind in relevance a contrarian memory may be when it would displace the only hit.
+#: A contrarian memory displaces a sole hit only if its relevance is within this distance.
 _SOLE_HIT_LEAD = 1.0
-#: Feedback compares a hit with at least this many of the best, so that k = 1 learns too.
+#: A hit's factors are compared with at least this many top hits, so that k = 1 learns too.
 _MIN_BASELINE_HITS = 10
 
 
@@ -43,8 +50,8 @@ def _search(
     vector = None if query.vector is None else quantised(query.vector)
     store.memories(golem).check_query_vector(golem, vector)
 
-    recall_state = store.recall_states.get(golem) or RecallState()
-    weights = recall_state.weights(settings, clade=query.clade)
+    state = store.recall_states.get(golem) or RecallState()
+    weights = state.weights(settings, clade=query.clade)
     owners = store.clade_to_search(golem) if query.clade else [golem]
     budget = WorkBudget(settings.max_steps, _over_budget)
     for owner in owners:
@@ -52,20 +59,18 @@ def _search(
     indexes = [store.index(owner) for owner in owners if store.memories(owner).entries]
     candidates = Candidates(indexes, filters)
     live = query.at_ms is None
+    ruminating = live and state.ruminating(settings)
     if not candidates:
-        return Recalled(
-            hits=[], weights=weights, ruminating=live and recall_state.ruminating(settings)
-        )
+        return Recalled(hits=[], weights=weights, ruminating=ruminating)
 
     at_ms = now_ms if query.at_ms is None else query.at_ms
     relevance = score_relevance(store, candidates, query, vector, at_ms, budget)
     on_topic = relevance.on_topic
     if lessons and relevance.boost[on_topic].any():
-        # A caution and its opposite are often worded apart, and mood must get to choose.
+        # A caution and its opposite are often worded differently. Keep both for mood to rank.
         on_topic = on_topic | (relevance.boost == relevance.boost.max())
     among = np.flatnonzero(on_topic) if query.on_topic else None
     if among is not None and not len(among):
-        ruminating = live and recall_state.ruminating(settings)
         return Recalled(hits=[], weights=weights, notes=relevance.notes, ruminating=ruminating)
 
     scorer = Scorer(candidates, relevance, weights, settings, at_ms, as_of=not live)
@@ -76,17 +81,17 @@ def _search(
     if not live:
         return Recalled(hits=hits, weights=weights, notes=relevance.notes)
 
-    store.recall_states.put(golem, recall_state)
+    store.recall_states.put(golem, state)
     if query.mode == "congruent" and abs(mood.pleasure) >= MIN_MOOD_PLEASURE:
-        included = recall_state.contrarian_due(settings) and _include_contrarian(
+        included = state.contrarian_due(settings) and _include_contrarian(
             scorer, chosen, hits, mood
         )
-        recall_state.since_contrarian = 0 if included else recall_state.since_contrarian + 1
+        state.since_contrarian = 0 if included else state.since_contrarian + 1
     unpleasant = np.count_nonzero(candidates.column(Column.PLEASURE, chosen) < 0)
-    recall_state.record_recall(
-        bool(mood.pleasure <= -MIN_MOOD_PLEASURE and 2 * unpleasant > len(hits)), settings
-    )
+    was_negative = bool(mood.pleasure <= -MIN_MOOD_PLEASURE and 2 * unpleasant > len(hits))
+    state.record_recall(was_negative, settings)
 
+    # Record which factors set each hit apart, so that feedback can adjust their weights.
     baseline = scorer.factors(top, query_mood).mean(axis=1, keepdims=True)
     deltas_by_hit = np.clip(scorer.factors(chosen, query_mood) - baseline, -1, 1).T.tolist()
     for position, factor_deltas in zip(chosen, deltas_by_hit, strict=True):
@@ -95,17 +100,13 @@ def _search(
             with store.editing(entry) as stats:
                 stats.accessed_ms = max(stats.accessed_ms, now_ms)
                 stats.factor_deltas = store.effects.deltas_by_hit[entry.id] = tuple(factor_deltas)
-    store.effects.recall_state = (recall_state.since_contrarian, recall_state.negative_recalls)
-    return Recalled(
-        hits=hits,
-        weights=weights,
-        notes=relevance.notes,
-        ruminating=recall_state.ruminating(settings),
-    )
+    store.effects.recall_state = (state.since_contrarian, state.negative_recalls)
+    ruminating = state.ruminating(settings)
+    return Recalled(hits=hits, weights=weights, notes=relevance.notes, ruminating=ruminating)
 
 
 def _include_contrarian(scorer: Scorer, chosen: Rows, hits: list[Hit], mood: Pad) -> bool:
-    """Mark a relevant hit that opposes the mood, or put one in the last place, if there is one."""
+    """Flag an on-topic hit that opposes the mood, or swap one in last. Return False if none."""
     relevance = scorer.relevance
     eligible = scorer.candidates.column(Column.PLEASURE) * mood.pleasure < 0
     eligible &= relevance.on_topic
@@ -117,7 +118,7 @@ def _include_contrarian(scorer: Scorer, chosen: Rows, hits: list[Hit], mood: Pad
         eligible &= relevance.factor >= relevance.factor[chosen[0]] - _SOLE_HIT_LEAD
     if not eligible.any():
         return False
-    opposite = Pad(-mood.pleasure, mood.arousal, -mood.dominance)  # What was salient still is.
+    opposite = Pad(-mood.pleasure, mood.arousal, -mood.dominance)  # Arousal keeps its sign.
     chosen[-1:] = scorer.best(1, opposite, np.flatnonzero(eligible))
     hits[-1:] = scorer.hits(chosen[-1:], opposite, contrarian=True)
     return True

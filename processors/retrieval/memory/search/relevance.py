@@ -1,8 +1,9 @@
 """How well each candidate answers a query, by words, by meaning and by date.
 
-Raw cosine barely moves between the first and tenth best memory, so recency and mood would drown
-it. Standardising within the query gives the right answer a lead that they cannot overturn. That
-lead grows with the store, so `sway.py` gives mood its say among the best matches.
+BM25 and cosine are each turned into z-scores over the candidates, summed, and standardised again.
+Raw cosine barely differs between the best and the tenth best memory, so recency and mood would
+outweigh it. The best z-score grows with the store, so `mood_boost.py` scales mood's weight to
+match.
 """
 
 from math import log, sqrt
@@ -19,26 +20,26 @@ from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.memory import Query
 
 K1 = 1.2
-#: Below the usual 0.75: memories are short, and a longer one says more rather than rambling.
+#: BM25's length penalty is below the usual 0.75, since a longer memory tends to say more.
 B = 0.4
-#: Smaller spreads are noise. Without a floor, two equally good memories would end up two
-#: standard deviations apart, and one rare word among thousands of memories a hundred.
+#: Floors on the standard deviation. Without them, two equally good memories would end up two
+#: standard deviations apart, and one rare word among thousands of memories would score a hundred.
 MIN_COSINE_SPREAD = 0.05
 MIN_SPREAD = 1.0
-#: No memory counts as longer than this many average ones, or a word in it would count for nothing.
+#: A length is capped at this multiple of the mean, or words in a long text would not count.
 MAX_LENGTH_RATIO = 3.0
 
 
 class Relevance(Struct):
-    """A value per candidate. `cosine` is NaN where no vectors were compared."""
+    """Each array has one value per candidate. `cosine` is NaN where no vectors were compared."""
 
     factor: Floats
     cosine: Floats
     bm25: Floats
     on_topic: Mask
-    #: How many more times the emotional weight counts.
+    #: The extra multiple of the emotional weight that each candidate gets.
     boost: Floats
-    #: What the model adds to each memory's own lean.
+    #: The embedding model's correction to each candidate's stance.
     stance_adjustment: Floats
     notes: tuple[str, ...]
 
@@ -51,9 +52,9 @@ def score_relevance(
     now_ms: int,
     budget: WorkBudget,
 ) -> Relevance:
-    """`vector` is the query's own, quantised; without one the model embeds its text."""
+    """`vector` is the caller's quantised query vector. Without it, the model embeds the text."""
     settings = store.settings
-    named, text = periods.periods_in(query.text, now_ms)
+    named_periods, text = periods.periods_in(query.text, now_ms)
     query_terms = analyzer.analyze_query(text, query.terms or ())
     lookups = len(query_terms.weights) + sum(map(len, query_terms.topic)) + len(text) // 4
     budget.spend(step_costs.TERM_STEPS * lookups * len(list(candidates)))
@@ -61,12 +62,12 @@ def score_relevance(
     bm25 = bm25_of(candidates, query_terms.weights)
     cosine, notes = dense.cosines(store, candidates, text, vector, bm25, live=query.at_ms is None)
     coverage = topic.term_coverage(candidates, query_terms.topic)
-    # The model may put any two texts together if it cannot read their script.
+    # The model can rate unrelated texts as similar when it cannot read their script.
     trusted = cosine
     if not vector and analyzer.share_not_latin(text) >= analyzer.UNREADABLE_SHARE:
         trusted = np.where(candidates.column(Column.NOT_LATIN) != 0, np.nan, cosine)
     on_topic = topic.on_topic(coverage, trusted, candidates.column(Column.TRUNCATED) != 0, settings)
-    in_period = periods.within(named, candidates.column(Column.TS))
+    in_period = periods.within(named_periods, candidates.column(Column.TS))
     if not query_terms.topic and not vector:
         on_topic = in_period
     boosts = adjustments = np.zeros(len(candidates))
@@ -80,7 +81,7 @@ def score_relevance(
     if any(changed):
         factor = _standardised(factor, MIN_SPREAD)
     if in_period.any():
-        # The period counts as one more word of the query, and doubles what the others found.
+        # A memory from the period gains one more query word, and its other matches count double.
         one_word = max(factor.max(), 0) / max(1, len(query_terms.topic))
         factor[in_period] += 1 + one_word + np.maximum(factor[in_period], 0)
     if not mood_boost.is_factual_question(text):
@@ -119,13 +120,17 @@ def bm25_of(candidates: Candidates, terms: dict[str, float]) -> Floats:
 
 
 def _floor_full_matches(cosine: Floats, share: Floats) -> Floats:
-    """A memory with every word of the query is as close in meaning as any with none.
+    """Raise the cosine of a memory with every query word to the best among those with none.
 
-    Its vector may not show it: a word is lost in a long text, or the model cannot read it.
+    An embedding can miss a word that is buried in a long text or written in an unknown script.
     """
     complete = share == 1
-    rivals = cosine[(share == 0) & ~np.isnan(cosine)] if complete.any() else ()
-    return np.where(complete, np.maximum(cosine, np.max(rivals)), cosine) if len(rivals) else cosine
+    unmatched = cosine[(share == 0) & ~np.isnan(cosine)] if complete.any() else ()
+    return (
+        np.where(complete, np.maximum(cosine, np.max(unmatched)), cosine)
+        if len(unmatched)
+        else cosine
+    )
 
 
 def _standardised(values: Floats, min_spread: float) -> Floats:

@@ -1,6 +1,6 @@
 """Which memories are about the query at all.
 
-It reads raw cosines and words, since a standardised relevance depends on what else is in the store.
+The test uses raw cosines and words, because the best of many poor matches has a high z-score.
 """
 
 from math import log
@@ -12,20 +12,20 @@ from daimon.processors.retrieval.memory.search.candidates import Candidates
 from daimon.processors.retrieval.memory.storage.index import Floats, Mask
 from daimon.schemas.memory import MemorySettings
 
-#: A word's weight falls with the number of its holders, as if among at least this many memories.
-_SMALLEST_STORE = 100
-#: The cosine that it is worth to hold every word of the query, or of a long one, an ample weight.
+#: This is added to the number of candidates in a word's IDF, to steady it in a small store.
+_IDF_SMOOTHING = 100
+#: Matching every query word, or words of this total weight, adds this bonus to the cosine.
 _MAX_TERM_BONUS = 0.3
 _FULL_BONUS_WEIGHT = 5.0
-#: Without a cosine: the share of the query's words that is enough, or the weight of them.
+#: Without a usable cosine, this share or this total weight of the query's words is enough.
 _ENOUGH_SHARE = 0.4
 _ENOUGH_WEIGHT = 1.8
 
 
 class TermCoverage(NamedTuple):
-    """For each candidate, the weight of the query's words that it has, and that as a share of all.
+    """The total weight of the query words in each candidate, and its share of the query's weight.
 
-    A word that few memories hold weighs 1.
+    A word's weight is its IDF, scaled so that a word found in only one memory weighs 1.
     """
 
     weight: Floats
@@ -35,7 +35,7 @@ class TermCoverage(NamedTuple):
 def term_coverage(candidates: Candidates, topic: list[set[str]]) -> TermCoverage:
     coverage = np.zeros(len(candidates))
     total = 0.0
-    size = len(candidates) + _SMALLEST_STORE
+    size = len(candidates) + _IDF_SMOOTHING
     for terms in topic:
         postings = [part.postings(term)[0] for term in terms for part in candidates]
         matching = np.concatenate(postings)
@@ -50,7 +50,7 @@ def term_coverage(candidates: Candidates, topic: list[set[str]]) -> TermCoverage
 def on_topic(
     coverage: TermCoverage, cosine: Floats, truncated: Mask, settings: MemorySettings
 ) -> Mask:
-    """By meaning and words together. Words alone will do where the model has not read it all."""
+    """Judge by cosine and words together, or by words where the model has not read the text."""
     by_words = (coverage.share >= _ENOUGH_SHARE) | (coverage.weight >= _ENOUGH_WEIGHT)
     evidence = np.maximum(coverage.share, np.minimum(coverage.weight / _FULL_BONUS_WEIGHT, 1))
     by_both = cosine + _MAX_TERM_BONUS * evidence >= settings.topic_similarity

@@ -1,6 +1,6 @@
-"""The terms that a memory is indexed under and that a query looks for.
+"""Text analysis: the terms that a memory is indexed under, and that a query looks for.
 
-Words are bare stems. Every other kind of term has a prefix that no stem can have.
+A word is indexed as its bare stem. Other terms have a prefix, such as `tag:`, that no stem has.
 """
 
 import re
@@ -20,8 +20,8 @@ from daimon.schemas.times import DAY_MS
 _KANA_AND_HAN = "\u3040-\u30ff\u3400-\u9fff"
 PLAIN_WORD = re.compile(rf"[{_KANA_AND_HAN}]|[^\W_{_KANA_AND_HAN}]+")
 
-# Scripts with no spaces between words: also Thai, Lao, Tibetan, Burmese, Khmer and rare Han. Korean
-# has spaces, but joins its particles to the word.
+# Scripts without spaces between words: kana, Han, Thai, Lao, Tibetan, Burmese and Khmer. Korean is
+# included because it joins particles to their words.
 _UNSPACED = (
     f"{_KANA_AND_HAN}\u0e00-\u0eff\u0f40-\u0fbc\u1000-\u1049\u1780-\u17d3\uac00-\ud7a3"
     "\U00020000-\U000323af"
@@ -31,7 +31,7 @@ _LETTERS = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+"
 #: A run of an unspaced script, or words joined as in `place_order` and `BTC/USDT`.
 _CHUNK = re.compile(rf"([{_UNSPACED}]+)|({_LETTERS}(?:[-_/.:]{_LETTERS})*)")
 _JOINER = re.compile(r"[-_/.:]")
-#: The humps of `parseHTTPResponse`, and the quote currency at the end of `BTCUSDT`.
+#: Splits `parseHTTPResponse` at its capitals, and `BTCUSDT` before its quote currency.
 _SUBWORD_BOUNDARY = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{3})(?=\d)"
     r"|(?<=[A-Z]{3})(?=(?:USD[TC]?|EUR|GBP|JPY|BTC|ETH|PERP)$)"
@@ -42,7 +42,7 @@ _NOT_LATIN = re.compile(r"[^\W\d_a-zA-Z\u00c0-\u024f\u1e00-\u1eff]")
 _LATIN = re.compile("[a-zA-Z]")
 _SPEAKER = re.compile(r"([^\W\d][\w.'-]{0,30}(?: [\w.'-]{1,30}){0,2}): ")
 
-# "Up", "down", "not" and the like are kept: in operations text they are the news.
+# "Up", "down" and "not" are not stop words, because they carry the meaning of operations text.
 STOP_WORDS = frozenset(
     PLAIN_WORD.findall("""
     a about after again all also am an and any are as at be because been before being both but by
@@ -55,9 +55,9 @@ STOP_WORDS = frozenset(
 )
 
 _EXPANSION_WEIGHT = 0.5
-#: With this share of letters in other scripts, a text may be one that the model cannot read.
+#: The model may be unable to read a text with this share of non-Latin letters.
 UNREADABLE_SHARE = 0.5
-#: Of one character of an unspaced run, which says less than a pair does.
+#: In an unspaced script, a single character says less than a bigram does.
 _CHARACTER_WEIGHT = 0.5
 _FILLER_WEIGHT = 0.4
 
@@ -87,16 +87,14 @@ _HEADINGS = frozenset(
 
 
 class QueryTerms(NamedTuple):
-    """What a query looks for."""
-
-    #: Each term's weight in BM25.
+    #: The weight of each term in BM25.
     weights: dict[str, float]
-    #: For each word that names the topic, the terms of which a memory needs one to have that word.
+    #: For each topical word of the query, the terms that count as a match for that word.
     topic: list[set[str]]
 
 
 def stems(text: str) -> list[str]:
-    """An identifier gives its parts and the whole; an unspaced run, its characters and pairs."""
+    """Index an identifier by its parts and whole, and unspaced text by characters and bigrams."""
     found: list[str] = []
     for run, joined in _CHUNK.findall(_normalise(text)):
         if run:
@@ -111,7 +109,7 @@ def term_counts(content: MemoryContent) -> Counter[str]:
 
 
 def analyze_query(text: str, expansion: Iterable[str]) -> QueryTerms:
-    """Two words in a row also match an identifier that joins them, and a date matches its day."""
+    """Adjacent words also match an identifier that joins them, and a date matches its day."""
     weights = dict.fromkeys(stems(" ".join(expansion)), _EXPANSION_WEIGHT)
     topic: dict[str, set[str]] = {}
     spaced: list[str] = []
@@ -142,25 +140,24 @@ def analyze_query(text: str, expansion: Iterable[str]) -> QueryTerms:
 
 
 def share_not_latin(text: str) -> float:
-    """Of its letters."""
     others = 0 if text.isascii() else len(_NOT_LATIN.findall(text))
     return others / (others + len(_LATIN.findall(text))) if others else 0.0
 
 
 def speaker_of(text: str) -> str:
-    """The name in front of `name: what was said`, or nothing."""
+    """Return the name in front of `name: what was said`, or an empty string."""
     match = _SPEAKER.match(text)
     return match[1] if match else ""
 
 
 def person_speaking(text: str) -> str:
-    """As `speaker_of`, but `Warning: ...` and `Tip: ...` are not two people in conversation."""
+    """Like `speaker_of`, but a heading such as `Warning:` or `Tip:` is not a speaker."""
     name = speaker_of(text)
     return name if _HEADINGS.isdisjoint(name.lower().split()) else ""
 
 
 def metadata_terms(content: MemoryContent) -> set[str]:
-    """A memory's terms other than its words."""
+    """Return the terms for a memory's date, tags, kind and speaker."""
     return {
         *dates.terms_of_day(content.ts // DAY_MS),
         *filter_terms(content.tags, content.kind),
@@ -177,7 +174,7 @@ def speaker_terms(text: str) -> list[str]:
 
 
 def _normalise(text: str) -> str:
-    """Without accents, and with full-width letters and ligatures as ordinary ones."""
+    """Strip accents, and turn full-width letters and ligatures into ordinary letters."""
     return text if text.isascii() else normalize("NFC", _ACCENT.sub("", normalize("NFKD", text)))
 
 

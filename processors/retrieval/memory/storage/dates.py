@@ -24,7 +24,7 @@ def terms_of_day(epoch_day: int) -> tuple[str, ...]:
 
 
 def terms_in(text: str) -> Iterator[str]:
-    """For each date in `text`, the terms of the memories made on it."""
+    """For each date in `text`, yield the terms that memories of that date are indexed under."""
     yield from (f"year:{year}" for year in _YEAR.findall(text))
     for month, day in _ISO_DATE.findall(text):
         yield from _month_terms(int(month), day)
@@ -34,7 +34,7 @@ def terms_in(text: str) -> Iterator[str]:
 
 
 def mentions_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each date as `text` spells it, with its narrowest term."""
+    """Yield each date as `text` spells it, with its most specific term."""
     for pattern in (_ISO_DATE, _NAMED_DATE):
         for match in pattern.finditer(text):
             if terms := list(terms_in(match[0])):

@@ -1,4 +1,4 @@
-"""A golem's vectors all come from its caller or all from the model: the two cannot be compared."""
+"""One golem's memories, as derived from the state tables."""
 
 from collections.abc import Iterator
 
@@ -6,32 +6,32 @@ from daimon.processors.retrieval.memory.storage.records import MemoryContent, St
 from daimon.schemas.emotions import NEUTRAL_RADIUS
 from daimon.schemas.errors import InvalidInput
 
-_TO_MODEL = "call `reembed` to drop its vectors and let the model embed its texts"
-_TO_OWN = (
+_USE_MODEL_HINT = "call `reembed` to drop its vectors and let the model embed its texts"
+_REPLACE_HINT = (
     "export its memories, forget them, call `reembed` and remember each again with a new vector "
     "and a new id"
 )
 
 
 class GolemMemories:
-    """One golem's memories by id, oldest first."""
+    """Memories by id, oldest first. Vectors all come from the caller, or all from the model."""
 
     def __init__(self) -> None:
         self.entries: dict[str, StoredMemory] = {}
-        #: Its own episodes, and its own memories of any origin that carry an emotion.
+        #: Subsets of `entries`. `episodes` and `emotional` leave out inherited memories.
         self.episodes: dict[str, StoredMemory] = {}
         self.emotional: dict[str, StoredMemory] = {}
         self.insights: dict[str, StoredMemory] = {}
-        #: From the id of a merged duplicate to the id that absorbed it.
+        #: Maps the id of a merged duplicate to the id of the memory that absorbed it.
         self.aliases: dict[str, str] = {}
-        #: How many memories callers wrote with a vector, and without.
+        #: How many memories have a caller's vector, and how many a caller wrote without one.
         self.with_vector = self.without_vector = 0
         self.characters = 0
         self._dimension = 0
 
     @property
     def dimension(self) -> int:
-        """The length of the callers' own vectors, or 0 if the model embeds this shelf."""
+        """The length of the caller's vectors, or 0 if the model embeds these memories."""
         return self._dimension if self.with_vector else 0
 
     def find(self, memory_id: str) -> StoredMemory | None:
@@ -56,26 +56,26 @@ class GolemMemories:
             self.without_vector += step
 
     def check_memory_vector(self, golem: str, memory_id: str, vector: bytes | None) -> None:
-        """Refuse a caller's memory that does not fit those it will stand beside."""
+        """Refuse a new memory whose vector, or lack of one, does not match the other memories."""
         if len(self.entries) == 1 and memory_id in self.entries:
             return
         self.check_query_vector(golem, vector)
         if self.dimension and not vector:
             raise InvalidInput(
                 f"{golem!r} keeps its caller's vectors of {self.dimension} numbers, but this "
-                f"memory has none; send one, or {_TO_MODEL}"
+                f"memory has none; send one, or {_USE_MODEL_HINT}"
             )
 
     def check_query_vector(self, golem: str, vector: bytes | None) -> None:
         if vector and self.without_vector:
             raise InvalidInput(
                 f"the model embeds the memories of {golem!r}, so `vector` cannot be compared "
-                f"with them; leave it out, or to re-embed, {_TO_OWN}"
+                f"with them; leave it out, or to re-embed, {_REPLACE_HINT}"
             )
         if vector and self.dimension and len(vector) != self.dimension:
             raise InvalidInput(
                 f"`vector` has dimension {len(vector)}, but those of {golem!r} have "
-                f"{self.dimension}; to re-embed, {_TO_OWN}, or {_TO_MODEL}"
+                f"{self.dimension}; to re-embed, {_REPLACE_HINT}, or {_USE_MODEL_HINT}"
             )
 
     def _collections(self, content: MemoryContent) -> Iterator[dict[str, StoredMemory]]:

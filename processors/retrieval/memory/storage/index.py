@@ -1,8 +1,8 @@
-"""One golem's memories as columns, postings and a matrix of vectors. A cache, never state.
+"""One golem's search index: numeric columns, an inverted index and a matrix of int8 vectors.
 
-Rows are in the order written, and a removed memory leaves a hole that no selection includes. So
-the rows selected for a query hold the same values in the same order however the index grew, and
-every sum over them comes out the same to the last bit.
+The index is a cache and is never checkpointed. Rows are in the order written, and a removed memory
+leaves a tombstone that no selection includes. A query therefore selects the same values in the same
+order however the index grew, and every sum over them is identical to the last bit.
 """
 
 from array import array
@@ -23,38 +23,38 @@ Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-# Rows gathered at once for a filtered scan: few enough to stay in the processor's cache.
+# A filtered scan gathers this many rows at once, few enough to fit in the CPU's cache.
 _GATHER = 1_024
-# Measured costs of Python's own objects, for the budget.
+# The measured overheads of Python's objects, which count against `index_budget_mb`.
 _TERM_BYTES = 220
 _ROW_BYTES = 80
 
 
 class Column(IntEnum):
-    # What use changes.
+    # These columns follow `MemoryStats`, and must stay in front of `TS`.
     ACCESSED = 0
     HALF_LIFE = auto()
     CONFIDENCE = auto()
-    PLEASURE = auto()  # This and the next two are its feeling.
+    PLEASURE = auto()  # This and the next two are `congruence_pad`.
     AROUSAL = auto()
     DOMINANCE = auto()
     KNOWN = auto()
-    # What was written.
+    # These columns are set once, when the memory is indexed.
     TS = auto()
     SEQ = auto()
     VALENCE = auto()
     INHERITED = auto()
-    REMEMBERED = auto()  # By a caller or a sibling: it is no episode or insight.
+    REMEMBERED = auto()  # 1 if a caller or a peer wrote it; 0 for an episode or an insight.
     WORDS = auto()
     DISTINCT_WORDS = auto()
     WORDS_CHECKSUM = auto()
-    SPEAKER = auto()  # 0 for none.
+    SPEAKER = auto()  # A number for each speaker, or 0 if the text names none.
     IS_QUESTION = auto()
-    STANCE_INFERRED = auto()  # For its lean, as the caller gave no valence.
-    TRUNCATED = auto()  # The model reads only its beginning.
-    NOT_LATIN = auto()  # A share of its letters.
+    STANCE_INFERRED = auto()  # 1 if the caller gave no valence.
+    TRUNCATED = auto()  # 1 if the model reads only the beginning of the text.
+    NOT_LATIN = auto()  # The share of letters outside the Latin alphabet.
     EMBEDDING_STEPS = auto()
-    NORM = auto()  # Of its vector; 0 while it has none.
+    NORM = auto()  # The norm of the vector, or 0 while there is none.
 
 
 class Index:
@@ -70,7 +70,7 @@ class Index:
         self._alive = np.zeros(0, np.bool_)
         self._columns = np.zeros((len(Column), 0))
         self._vectors = np.zeros((0, dimension), np.int8)
-        #: For each term, pairs of row and count.
+        #: For each term, a flat array of (row, term frequency) pairs.
         self._postings: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
         self._pairs = 0
         self._speakers = {"": 0}
@@ -116,24 +116,23 @@ class Index:
         return self._alive[: len(self.entries)].copy()
 
     def column(self, column: Column, rows: Rows | None = None) -> Floats:
-        """The values at ascending `rows`, or at all. Not to be written to."""
+        """Return the values at ascending `rows`, or at all rows. Do not modify the result."""
         values: Floats = self._columns[column, : len(self.entries)]
         return values if rows is None or len(rows) == len(values) else values.take(rows)
 
     def postings(self, term: str) -> tuple[Rows, NDArray[np.int32]]:
-        """The ascending rows that have `term`, holes included, and how often each has it."""
+        """Return the ascending rows with `term`, tombstones included, and its frequencies."""
         pairs = np.array(self._postings.get(term, ()), np.int32)
         return pairs[::2].astype(np.intp), pairs[1::2]
 
     def rows_with_any(self, terms: Iterable[str]) -> Mask:
-        """Which rows have any of `terms`."""
         mask = np.zeros(len(self.entries), np.bool_)
         for term in terms:
             mask[self.postings(term)[0]] = True
         return mask
 
     def embed(self, rows: Rows, embedder: Embedder) -> None:
-        """Have the model embed those of `rows` that it has not yet. May raise `Unavailable`."""
+        """Embed the `rows` that have no vector yet. May raise `Unavailable`."""
         missing = rows[self.column(Column.NORM, rows) == 0].tolist()
         if missing:
             vectors = embedder.embed([self.entry(row).content.text for row in missing])
@@ -146,7 +145,7 @@ class Index:
         return self._vectors[row].tobytes() if self._columns[Column.NORM, row] else None
 
     def cosines(self, vector: bytes, rows: Rows) -> Floats:
-        """Of `vector` with each of ascending `rows`; NaN for a row that has no vector."""
+        """Return the cosine of `vector` with each of ascending `rows`, NaN if it has no vector."""
         probe = np.frombuffer(vector, np.int8)
         if len(rows) == len(self.entries):
             dots = _dots(self._vectors[: len(rows)], probe)
@@ -219,7 +218,7 @@ class Index:
 
 
 def _dots(matrix: NDArray[np.int8], probe: NDArray[np.int8]) -> Floats:
-    # Integer arithmetic, so exact. numpy has no fast kernel for bytes: it takes six times longer.
+    # The products are exact. numpy has no fast int8 kernel, and takes six times as long.
     return np.asarray(numkong.dot(matrix, probe), np.float64).reshape(-1)
 
 

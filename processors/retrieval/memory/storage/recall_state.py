@@ -1,4 +1,4 @@
-"""How a golem has been recalling: its learned weights, contrarian schedule and rumination."""
+"""What a golem's past recalls leave behind: learned weights, contrarian schedule, rumination."""
 
 from math import ceil
 
@@ -8,7 +8,7 @@ from daimon.processors.retrieval.memory.storage.records import PerFactor
 from daimon.schemas.memory import Factors, MemorySettings
 from daimon.schemas.pad import clamp
 
-#: Pleasure nearer to zero than this has no opposite.
+#: A mood whose pleasure is nearer to zero than this is neither good nor bad.
 MIN_MOOD_PLEASURE = 0.05
 _RUMINATING_SHARE = 0.8
 
@@ -17,7 +17,7 @@ class RecallState(Struct, omit_defaults=True):
     #: Each weight's learned change, as a share of its setting.
     drift: PerFactor = (0.0, 0.0, 0.0, 0.0)
     since_contrarian: int = 0
-    #: A byte per recent recall: 1 if it dwelt on bad memories in a bad mood.
+    #: One byte per recent recall: 1 if it returned mostly unpleasant memories in a bad mood.
     negative_recalls: bytes = field(default=b"", name="brooding")
 
     def weights(self, settings: MemorySettings, *, clade: bool = False) -> Factors:
@@ -28,16 +28,16 @@ class RecallState(Struct, omit_defaults=True):
         return Factors(*(weight * (1 + clamp(drift, -bound, bound)) for weight, drift in pairs))
 
     def learn(self, factor_deltas: PerFactor, good: bool, settings: MemorySettings) -> None:
-        """Trust the factors that favoured a useful memory more, and a useless one less."""
+        """Raise the weights of the factors that favoured a useful hit; lower them for a bad hit."""
         step = settings.learning_rate if good else -settings.learning_rate
         bound = settings.max_weight_drift
         self.drift = tuple(
-            clamp(drift + step * lead, -bound, bound)
-            for drift, lead in zip(self.drift, factor_deltas, strict=True)
+            clamp(drift + step * delta, -bound, bound)
+            for drift, delta in zip(self.drift, factor_deltas, strict=True)
         )
 
     def contrarian_due(self, settings: MemorySettings) -> bool:
-        """Evenly spaced turns keep the share in every window, wherever it starts."""
+        """Space contrarian hits evenly, so that every sliding window has its share of them."""
         needed = ceil(round(settings.contrarian_share * settings.contrarian_window, 9))
         if not needed:
             return False

@@ -1,4 +1,4 @@
-"""One memory, and the rules that need no other memory to apply."""
+"""The stored form of one memory, and the values that follow from that memory alone."""
 
 from array import array
 from collections.abc import Sequence
@@ -13,21 +13,21 @@ from daimon.schemas.memory import EmotionalTag, Lineage, Memory, MemorySettings,
 from daimon.schemas.pad import NEUTRAL, Pad, decay_factor
 from daimon.schemas.times import DAY_MS
 
-#: Valence within this of zero is neutral.
+#: A valence within this distance of zero is neutral.
 NEUTRAL_VALENCE = 10
 #: A memory's given importance counts as this many outcomes.
 _PRIOR_OUTCOMES = 2
-#: The direction of pleasure and control, of length 1. A caution points the other way.
+#: The unit vector of an opportunity: pleasant and in control. A caution points the other way.
 OPPORTUNITY = Pad(0.96, 0.0, 0.28)
-#: How much the mood in which it was written counts for a note that says nothing good or bad.
+#: The weight of the feeling at the time of writing, for a note with a neutral stance.
 _CONTEXT_SHARE = 0.2
 
-#: A figure each for recency, importance, relevance and emotional congruence.
+#: One value each for recency, importance, relevance and emotional congruence.
 PerFactor = tuple[float, ...]
 
 
 class MemoryContent(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """What was written. `known_ms` is later than `ts` when the memory was inherited."""
+    """The immutable part of a memory. For an inherited one, `known_ms` is when it passed on."""
 
     text: str
     ts: int
@@ -41,15 +41,15 @@ class MemoryContent(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     vector: bytes | None = None
     provenance: Provenance | None = None
     lineage: Lineage | None = None
-    #: From -1 for a caution to 1 for an opportunity, where more than `valence` was read.
+    #: From -1 (a caution) to 1 (an opportunity). None unless it was inferred from the text.
     stance: float | None = field(default=None, name="lean")
-    #: A peer said it, so it has no vector even if the golem's own memories do.
+    #: A peer's memory has no vector, even if the golem's own memories do.
     from_peer: bool = field(default=False, name="heard")
     user: str | None = None
 
 
 class MemoryStats(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """What use changes. Stored apart, so that a recall checkpoints no text or vector."""
+    """The mutable part of a memory, stored apart so that a recall checkpoints no text."""
 
     importance: float
     accessed_ms: int
@@ -59,13 +59,13 @@ class MemoryStats(Struct, kw_only=True, omit_defaults=True, gc=False):
     contradicted: int = 0
     occurrences: int = 1
     pinned: bool = False
-    #: How each factor stood out when last recalled, until feedback uses it.
+    #: How far each factor exceeded the top hits' mean at the last recall. Feedback clears it.
     factor_deltas: PerFactor | None = field(default=None, name="edge")
-    #: None until consolidated.
+    #: One minus the similarity to the closest earlier memory, or None until consolidated.
     novelty: float | None = None
     dreamt_pad: Pad | None = None
     dream_cycles: int = 0
-    #: The date of the earliest duplicate that it has absorbed.
+    #: The date of the earliest duplicate that this memory has absorbed.
     first_ms: int | None = None
 
 
@@ -84,16 +84,15 @@ class StoredMemory(Struct, gc=False):
 
     @property
     def emotion_pad(self) -> Pad:
-        """The emotion it was encoded with, as dreams have left it."""
+        """The emotion felt when the memory was made, after any calming by dreams."""
         tag = self.content.tag
         return self.stats.dreamt_pad or (tag.pad if tag else NEUTRAL)
 
     @property
     def narrative_pad(self) -> Pad:
-        """Its place in a story: the emotion at encoding, or else the mood then.
+        """The feeling from which an insight's arc is computed.
 
-        A caller's note is often written in calm about something that was not, so its valence
-        adds to pleasure.
+        A note is often written calmly about a dramatic event, so its valence adds to pleasure.
         """
         content = self.content
         pad = self._context_pad
@@ -103,10 +102,10 @@ class StoredMemory(Struct, gc=False):
 
     @property
     def congruence_pad(self) -> Pad:
-        """What the mood is compared with, no longer than 1.
+        """The vector, of length at most 1, that a recall compares with the mood.
 
-        An episode is how it felt. A note is mostly what it says: a warning written on a good day
-        is still a warning.
+        An episode uses its emotion. A note mostly uses its stance, because a warning that was
+        written on a good day is still a warning.
         """
         content = self.content
         pad = self._context_pad
@@ -119,7 +118,7 @@ class StoredMemory(Struct, gc=False):
 
     @property
     def stance(self) -> float:
-        """What it says, from -1 for a caution to 1 for an opportunity."""
+        """What the text says, from -1 for a caution to 1 for an opportunity."""
         content = self.content
         return stance_of("", content.valence) if content.stance is None else content.stance
 
@@ -129,6 +128,7 @@ class StoredMemory(Struct, gc=False):
 
     @property
     def _context_pad(self) -> Pad:
+        """The emotion when the memory was made, or the mood then if that emotion was neutral."""
         tag = self.content.tag
         emotion_pad = self.emotion_pad
         return tag.mood if tag and emotion_pad.magnitude() < NEUTRAL_RADIUS else emotion_pad
@@ -152,7 +152,7 @@ class StoredMemory(Struct, gc=False):
         return self.confidence * (1 + settings.arousal_boost * abs(self.emotion_pad.arousal))
 
     def priority(self, settings: MemorySettings) -> float:
-        """Its claim on consolidation and dreams."""
+        """The order in which consolidation and dreams take memories, highest first."""
         novelty = self.stats.novelty
         return self.salience(settings) * (1.0 if novelty is None else novelty)
 
@@ -189,7 +189,7 @@ class StoredMemory(Struct, gc=False):
 
 
 def quantised(vector: Sequence[float]) -> bytes:
-    """Signed bytes pointing the same way. Their products are exact on any machine."""
+    """Scale a vector to int8, whose dot products are exact on any machine."""
     peak = max(map(abs, vector), default=0.0)
     if not peak or not all(map(isfinite, vector)):
         raise InvalidInput("`vector` has no direction; its numbers must be finite and not all zero")

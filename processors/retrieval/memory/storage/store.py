@@ -1,7 +1,9 @@
-"""Every golem's memories in tables, with the views that find them.
+"""The memories of all golems in a partition.
 
-Views are derived from the tables and kept in the order of `MemoryStats.seq`, so a restored store
-iterates as the live one did. Every write goes through `MemoryStore`, which keeps indexes in step.
+The state tables are the only source of truth. Two structures are derived from them for each golem:
+`GolemMemories`, whenever the golem is loaded, and a search `Index`, on demand. Both are ordered by
+`MemoryStats.seq`, so a restored store behaves exactly as the live one did. Every write to a memory
+must go through `MemoryStore`, which keeps all three consistent.
 """
 
 from __future__ import annotations
@@ -34,18 +36,18 @@ if TYPE_CHECKING:
 # No golem's name holds a control character.
 _SEPARATOR = "\x1f"
 _golem_of = before(_SEPARATOR)
-#: The tables that hold memories themselves, and so erasable text.
+#: These tables hold the memories themselves, and so contain erasable text.
 MEMORY_TABLES = ("memory.contents", "memory.traces", "memory.aliases", "memory.shared")
 
 
 def split_memory_key(key: str) -> tuple[str, str]:
-    """The golem and the memory's id."""
+    """Return the golem and the memory id."""
     golem, _, memory_id = key.partition(_SEPARATOR)
     return golem, memory_id
 
 
 def shared_key(golem: str, memory_id: str) -> str:
-    """Of the one copy of a text that several golems of a clade have heard."""
+    """Return the key of a peer's text, which is stored once for all its listeners in a clade."""
     return f"{partition_key_of_golem(golem)}/{memory_id}"
 
 
@@ -55,13 +57,13 @@ class SharedText(Struct, array_like=True, gc=False):
 
 
 class RecallEffects(Struct, array_like=True):
-    """What one request's recalls changed. It stands in for them in a rebuild."""
+    """What one request's recalls changed. A rebuild applies this in place of the recalls."""
 
-    #: By the id of each of the golem's own hits: how its factors stood out.
+    #: The `MemoryStats.factor_deltas` of each of the golem's own hits, by memory id.
     deltas_by_hit: dict[str, PerFactor] = {}
-    #: The golem's `since_contrarian` and `negative_recalls` afterwards, if it made any recall.
+    #: The new `since_contrarian` and `negative_recalls`, if the request changed them.
     recall_state: tuple[int, bytes] | None = None
-    #: By golem, its `MemoryCounters.embedded`.
+    #: The new `MemoryCounters.embedded` of each golem whose memories were embedded.
     embedded: dict[str, int] = {}
 
 
@@ -70,10 +72,10 @@ RemovedMemory = tuple[StoredMemory, list[str]]
 
 
 class MemoryCounters(Struct, omit_defaults=True):
-    """A golem's running totals."""
-
+    #: The `seq` of the latest memory, and of the latest that a mood summary covers.
     written: int = 0
     summarised: int = 0
+    #: When the recent flashbulb memories were pinned, for the daily limit.
     flashbulbs_ms: tuple[int, ...] = ()
     #: Recalls have had the model embed every memory up to this `seq`.
     embedded: int = 0
@@ -81,25 +83,26 @@ class MemoryCounters(Struct, omit_defaults=True):
 
 class MemoryStore:
     def __init__(self, tables: Tables, embedder: Embedder) -> None:
+        #: The settings of the golem being processed. The stage sets them for each item.
         self.settings = MemorySettings()
         self.settings_of: Callable[[str], MemorySettings] = lambda golem: self.settings
         self.embedder = embedder
         self._tables = tables
         self.recall_states = tables.open("memory.habits", RecallState, by_name)
-        #: It stays in memory for the dead too, since forgetting follows it through them.
+        #: This table is never evicted, because `forget` follows descent through dead golems.
         self.heirs: StateTable[list[str]] = tables.open("memory.heirs", list[str])
         self.summaries = tables.open("memory.summaries", list[MoodSummary], by_name)
         self._counters = tables.open("memory.ledgers", MemoryCounters, by_name)
         self._contents = tables.open("memory.contents", MemoryContent, _golem_of)
         self._stats = tables.open("memory.traces", MemoryStats, _golem_of)
         self._aliases = tables.open("memory.aliases", str, _golem_of)
-        #: A row of `_contents` with no text has it here.
+        #: A row of `_contents` whose text is empty has its text in this table.
         self._shared = tables.open("memory.shared", SharedText)
         self._former_names = tables.open(FORMER_NAMES_TABLE, list[str])
         self.effects = RecallEffects()
         self._removed: list[RemovedMemory] | None = None
 
-        #: Least recently used first.
+        #: The least recently used index comes first.
         self.indexes: dict[str, Index] = {}
         self._by_golem: dict[str, GolemMemories] = {}
         self._clades: dict[str | None, set[str]] = {}
@@ -111,16 +114,16 @@ class MemoryStore:
         self._by_golem.pop(golem, None)
         self.indexes.pop(golem, None)
         for key, stats in sorted(self._stats.of(golem), key=lambda item: item[1].seq):
-            memory_id = key.partition(_SEPARATOR)[2]
+            memory_id = split_memory_key(key)[1]
             content = self._contents[key]
             if not content.text:
                 content = replace(content, text=self._shared[shared_key(golem, memory_id)].text)
             self._memories_for_write(golem).add(StoredMemory(golem, memory_id, content, stats))
         for key, survivor in self._aliases.of(golem):
-            self._by_golem[golem].aliases[key.partition(_SEPARATOR)[2]] = survivor
+            self._by_golem[golem].aliases[split_memory_key(key)[1]] = survivor
 
     def memories(self, golem: str) -> GolemMemories:
-        self._tables.reload(golem)  # A recall or a `forget` can reach dead kin.
+        self._tables.reload(golem)  # A recall or a `forget` can reach a dead relative.
         return self._by_golem.get(golem) or GolemMemories()
 
     def require(self, golem: str, memory_id: str) -> StoredMemory:
@@ -141,22 +144,22 @@ class MemoryStore:
         return [entry.to_memory() for entry in islice(later, limit)]
 
     def clade(self, golem: str) -> list[str]:
-        """The golem and those of its siblings that have had memories, by name."""
+        """Return the golem and its siblings that have had memories, sorted by name."""
         clade = clade_of(golem)
         return sorted({golem, *self._clades.get(clade, ())}) if clade else [golem]
 
     def clade_to_search(self, golem: str) -> list[str]:
-        """As `clade`, less the former names of its members, which have the same memories."""
+        """Return `clade` without members' former names, which hold the same memories."""
         members = self.clade(golem)
         former = {name for member in members for name in self._former_names.get(member, ())}
         return [member for member in members if member == golem or member not in former]
 
     def golems(self) -> list[str]:
-        """All that have had memories, the dead too."""
+        """Return every golem that has had memories, including the dead."""
         return sorted(golem for members in self._clades.values() for golem in members)
 
     def members(self, partition_key: str) -> list[str]:
-        """The lone golem of that name, and those of that clade that have had memories."""
+        """Return the lone golem of that name, and the members of that clade with memories."""
         return sorted({partition_key, *self._clades.get(partition_key, ())})
 
     def counters(self, golem: str) -> MemoryCounters:
@@ -172,7 +175,7 @@ class MemoryStore:
     def add(
         self, golem: str, memory_id: str, content: MemoryContent, stats: MemoryStats
     ) -> StoredMemory:
-        """Append a memory whose id is not on the shelf."""
+        """Append a memory whose id is not in use, and assign its `seq`."""
         counters = self.edit_counters(golem)
         memories = self._memories_for_write(golem)
         stats.seq = counters.written = counters.written + 1
@@ -186,14 +189,14 @@ class MemoryStore:
         entry = StoredMemory(golem, memory_id, content, stats)
         self._contents.put(_key(golem, memory_id), stored)
         self._stats.put(_key(golem, memory_id), stats)
-        self.unalias(golem, memory_id)
+        self._unalias(golem, memory_id)
         memories.add(entry)
         if index := self._valid_index(golem):
             index.add(entry)
         return entry
 
     def _unshare(self, golem: str, memory_id: str) -> None:
-        """Before the memory's row is replaced or dropped."""
+        """Drop a memory's reference to a shared text, before its row is replaced or removed."""
         stored = self._contents.get(_key(golem, memory_id))
         if stored and not stored.text:
             shared = self._shared.edit(key := shared_key(golem, memory_id))
@@ -210,12 +213,13 @@ class MemoryStore:
 
     @contextmanager
     def editing(self, entry: StoredMemory) -> Iterator[MemoryStats]:
+        """Yield the memory's statistics to change in place, then update its row in the index."""
         yield self._stats.edit(_key(entry.golem, entry.id))
         if index := self.indexes.get(entry.golem):
             index.refresh(entry)
 
     def rewrite(self, entry: StoredMemory, content: MemoryContent) -> None:
-        """Change a memory's content, keeping its place."""
+        """Replace a memory's content without changing its position in the order."""
         memories = self._by_golem[entry.golem]
         memories.count(entry.content, -1)
         memories.count(content, 1)
@@ -231,14 +235,14 @@ class MemoryStore:
         return len(entries)
 
     def renew(self, entry: StoredMemory, content: MemoryContent, stats: MemoryStats) -> None:
-        """Replace a memory by a later one in the same words, which keeps its ids."""
+        """Replace a memory with a later copy, which moves to the end and keeps its aliases."""
         self._by_golem[entry.golem].remove(entry)
         if index := self._valid_index(entry.golem):
             index.remove(entry)
         self.add(entry.golem, entry.id, content, stats)
 
     def remove(self, entry: StoredMemory, *, into: StoredMemory | None = None) -> None:
-        """Erase a memory. The ids of its duplicates go too, or from now on name `into`."""
+        """Remove a memory and its aliases. With `into`, its ids become aliases of that memory."""
         golem = entry.golem
         memories = self._by_golem[entry.golem]
         self._unshare(golem, entry.id)
@@ -249,8 +253,8 @@ class MemoryStore:
         if self._removed is not None:
             self._removed.append((entry, ids))
         for alias in ids:
-            self.unalias(golem, alias)
-        # Episodes get no alias, or a bounded number of them would leave unbounded state.
+            self._unalias(golem, alias)
+        # Episodes get no alias: their number is capped, but their aliases would pile up.
         if into and entry.content.origin == "remembered":
             for alias in (entry.id, *ids):
                 self.alias(golem, alias, into.id)
@@ -268,12 +272,12 @@ class MemoryStore:
     def alias(self, golem: str, alias: str, memory_id: str) -> None:
         self._by_golem[golem].aliases[alias] = self._aliases.put(_key(golem, alias), memory_id)
 
-    def unalias(self, golem: str, memory_id: str) -> None:
+    def _unalias(self, golem: str, memory_id: str) -> None:
         if self.memories(golem).aliases.pop(memory_id, None) is not None:
             self._aliases.drop(_key(golem, memory_id))
 
     def index(self, golem: str) -> Index:
-        """The golem's index, built or brought up to date."""
+        """Return the golem's index, after building or updating it."""
         from daimon.processors.retrieval.memory.storage.index import Index  # Loads numpy.
 
         index = self.indexes.pop(golem, None)
@@ -305,13 +309,13 @@ class MemoryStore:
             index.used = False
 
     def trim_indexes(self) -> None:
-        """Evict down to the budget, but never the last used: it would be rebuilt every recall."""
+        """Evict indexes down to the budget, but keep the latest, or each recall would rebuild."""
         excess = self.index_bytes() - self.settings.index_budget_mb * 2**20
         while excess > 0 and len(self.indexes) > 1:
             excess -= self.indexes.pop(next(iter(self.indexes))).nbytes
 
     def _valid_index(self, golem: str) -> Index | None:
-        """The golem's index, unless a write has just moved the golem to another vector space."""
+        """Return the golem's index, or drop it if a write has changed the vector dimension."""
         index = self.indexes.get(golem)
         if index and index.dimension != self._by_golem[golem].dimension:
             del self.indexes[golem]
