@@ -4,7 +4,6 @@ from typing import Any
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.memory.lifecycle.creation import record_episode, remember
-from daimon.processors.retrieval.memory.search.recall import recall
 from daimon.processors.retrieval.memory.storage.store import MemoryStore
 from daimon.schemas.emotions import PROTOTYPES, Emotion
 from daimon.schemas.events import Remember
@@ -50,6 +49,8 @@ class Driver:
         return entry.to_memory() if entry else None
 
     def hits(self, text: str, mood: Pad = NEUTRAL, golem: str = GOLEM, **fields: Any) -> list[Hit]:
+        from daimon.processors.retrieval.memory.search.recall import recall  # Loads numpy.
+
         return recall(self.store, golem, Query(text=text, **fields), mood, self.now_ms).hits
 
     def recall(self, text: str, mood: Pad = NEUTRAL, **fields: Any) -> list[str]:

@@ -65,7 +65,7 @@ def test_how_far_a_recall_gets_does_not_depend_on_the_caches(model):
     warm.store.warm(GOLEM)
     for _ in range(5):
         cold.restart()
-        assert recall(warm, "filed invoices") == recall(cold, "filed invoices")
+        assert search(warm, "filed invoices") == search(cold, "filed invoices")
     assert warm.tables.dump() == cold.tables.dump()
 
 
