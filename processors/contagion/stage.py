@@ -1,8 +1,8 @@
-"""The contagion stage: passes every item on, and adds what siblings catch and hear.
+"""The contagion stage passes every item on, and adds what a golem's siblings catch and hear.
 
-It sees only golems' own feelings, so nothing that was caught is ever passed on. A cooldown per
-receiver keeps a crash that frightens n golems from causing n² catches. It limits
-feeling only: what is shared is always heard.
+The stage sees only golems' own emotions, so a caught emotion is never passed on. A cooldown for
+each receiver keeps a crash that frightens n golems from causing n² catches. The cooldown limits
+only emotions: shared knowledge is always delivered.
 """
 
 from collections.abc import Container, Sequence
@@ -54,11 +54,11 @@ _intensity = attrgetter("feeling.intensity")
 
 
 class CladeMember(Struct, gc=False, array_like=True):
-    quiet_until_ms: int | None = None
-    #: A cooldown of its own, so that catching a sibling's last panic does not block the news of
+    catch_until_ms: int | None = None
+    #: Deaths have a separate cooldown, or catching a sibling's last panic would block the news of
     #: its death.
     mourning_until_ms: int | None = None
-    #: Assets whose market events reach it directly, and so are not caught as well.
+    #: Market events on these assets reach the golem directly, and so are not caught as well.
     follows: set[str] = set()
 
 
@@ -70,49 +70,38 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         self._members = tables.open("members", CladeMember)
         self._trust = Trust(tables)
         self._hearsay = Hearsay(tables, self._trust)
-        self._quiet = Cooldowns()
-        self._mourning = Cooldowns()
+        self._catch_cooldowns = Cooldowns()
+        self._mourning_cooldowns = Cooldowns()
         for name, member in self._members.items():
             self._index(clade_of(name) or "", name, member)
 
     def apply(self, item: AffectRecord) -> list[AffectRecord]:
         match item:
-            case AppraisedEvent() if item.is_silent:
-                return [item]
             case AppraisedEvent():
-                if item.move_step:
-                    self._take_estate(item.reactions[0].golem, item.move_step)
-                caught = self._observe(item)
-                return [item, *([caught] if caught else []), *self._inform(item)]
-            case AcceptedEvent() | MemoriesMoved():
-                return [item]
+                if not item.is_silent:
+                    if item.move_step:
+                        self._install_moved_state(item.reactions[0].golem, item.move_step)
+                    caught = self._observe(item)
+                    return [item, *([caught] if caught else []), *self._pass_on_knowledge(item)]
+            case AcceptedEvent() | MemoriesMoved() | DeadLetter() | ProposalRow() | Heartbeat():
+                pass
             case PendingRequest():
                 self._add_to_draft(item)
-                return [item]
             case GolemRestored():
                 self.tables.restore(item.golem)
-                return [item]
             case GolemEvicted():
-                if item.golem in self._members:  # It was idle. The dead have left already.
+                if item.golem in self._members:  # An idle golem. A dead one has left already.
                     self._leave(clade_of(item.golem) or "", item.golem)
                 self.tables.evict(item.golem)
-                return [item]
             case KnowledgeRetracted():
-                self._unhear(item)
-                return [item]
-            case (
-                CaughtEmotion()
-                | KnowledgeDelivered()
-                | BeliefsUpdated()
-                | DeadLetter()
-                | ProposalRow()
-                | Heartbeat()
-            ):
-                return [item]
+                self._retract(item)
+            case CaughtEmotion() | KnowledgeDelivered() | BeliefsUpdated():
+                pass
             case Upgrade() | UpgradeCutover() | Upgraded() | PreservedItem():
-                return [item]
+                pass
             case _:
                 assert_never(item)
+        return [item]
 
     def _add_to_draft(self, pending: PendingRequest) -> None:
         """Add the golem's trust in its peers, and what it has heard from them."""
@@ -130,7 +119,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             case Gut() if firsthand:
                 pending.draft = self._hearsay.adjust_gut(name, draft, firsthand)
 
-    def _take_estate(self, name: str, move_step: MoveStep) -> None:
+    def _install_moved_state(self, name: str, move_step: MoveStep) -> None:
         assert move_step.moved_state
         self.former_names.put(name, move_step.former_names)
         self._trust.set_peers(name, move_step.moved_state.peers)
@@ -139,36 +128,40 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             claim = PeerClaim(heard.source, heard.valence, heard.event_id, heard.at_ms)
             self._hearsay.add(name, heard.traits, claim, limit)
 
-    def _inform(self, item: AppraisedEvent) -> Sequence[KnowledgeDelivered | KnowledgeRetracted]:
+    def _pass_on_knowledge(
+        self, item: AppraisedEvent
+    ) -> Sequence[KnowledgeDelivered | KnowledgeRetracted]:
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
             case KnowledgeShared():
                 listeners = self._listeners(item, detail)
                 return deliver(self._trust, self._hearsay, item, detail, listeners, self.scoped)
-            case EventRetracted(knowledge=KnowledgeRetracted() as untold):
-                self._unhear(untold)
-                return [replace(untold, text_key=item.text_key)]
+            case EventRetracted(knowledge=KnowledgeRetracted() as retraction):
+                self._retract(retraction)
+                return [replace(retraction, text_key=item.text_key)]
             case Birth(parent=str(parent)):
                 heir = item.reactions[0].golem
                 self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
         return []
 
-    def _unhear(self, untold: KnowledgeRetracted) -> None:
-        for name in sorted({untold.golem, *self._quiet.members(clade_of(untold.golem) or "")}):
-            self._trust.retract(name, untold)
-            self._hearsay.retract(name, untold)
+    def _retract(self, retraction: KnowledgeRetracted) -> None:
+        for name in sorted(
+            {retraction.golem, *self._catch_cooldowns.members(clade_of(retraction.golem) or "")}
+        ):
+            self._trust.retract(name, retraction)
+            self._hearsay.retract(name, retraction)
 
     def _listeners(self, item: AppraisedEvent, shared: KnowledgeShared) -> list[str]:
         golem = item.reactions[0].golem
         if shared.source:
             return [golem]
         if shared.to:
-            # Even one that has had no event yet.
+            # The addressee need not have had an event yet.
             return [] if shared.to in self.tables.evicted else [shared.to]
-        return [name for name in self._quiet.members(item.clade or "") if name != golem]
+        return [name for name in self._catch_cooldowns.members(item.clade or "") if name != golem]
 
     def _observe(self, item: AppraisedEvent) -> CaughtEmotion | None:
-        """Keep membership and trust up to date, and say what siblings catch from `item`."""
+        """Update membership and trust, and return the emotion that siblings catch, if any."""
         if type(item.detail) is ActionResult:
             self._trust.resolve(item.reactions[0].golem, item.detail, item.at_ms)
         if item.clade is None:
@@ -189,12 +182,12 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         return self._spread(item, item.clade, asset)
 
     def _mourn(self, item: AppraisedEvent, clade: str) -> CaughtEmotion | None:
-        mourners = self._mourning.over(clade, item.at_ms)
+        mourners = self._mourning_cooldowns.over(clade, item.at_ms)
         for name in mourners:
             member = self._members.edit(name)
-            self._mourning.remove(clade, name, member.mourning_until_ms)
+            self._mourning_cooldowns.remove(clade, name, member.mourning_until_ms)
             member.mourning_until_ms = self._cooldown_end_ms(item)
-            self._mourning.add(clade, name, member.mourning_until_ms)
+            self._mourning_cooldowns.add(clade, name, member.mourning_until_ms)
         if not mourners:
             return None
         weighted = [(name, 1.0) for name in mourners]
@@ -205,32 +198,33 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         return item.at_ms + round(minutes * MINUTE_MS)
 
     def _spread(self, item: AppraisedEvent, clade: str, asset: str | None) -> CaughtEmotion | None:
+        """Pass on the strongest reaction to siblings that did not see the event themselves."""
         sender = max(item.reactions, key=_intensity)
         feeling: Feeling | None = sender.feeling
-        only = None
+        addressee = None
         if type(item.detail) is KnowledgeShared:
             if item.detail.source:
                 return None
-            feeling = _of_news(item.detail.valence)
-            only = item.detail.to
+            feeling = _feeling_of_knowledge(item.detail.valence)
+            addressee = item.detail.to
         elif sender.feeling.intensity < self.scoped.of(sender.golem).contagion.threshold:
             return None
         witnesses = {reaction.golem for reaction in item.reactions}
-        quiet_until_ms = self._cooldown_end_ms(item)
+        catch_until_ms = self._cooldown_end_ms(item)
         receivers = [
             name
-            for name in self._quiet.over(clade, item.at_ms)
+            for name in self._catch_cooldowns.over(clade, item.at_ms)
             if name not in witnesses
-            and only in (None, name)
+            and addressee in (None, name)
             and asset not in self._members[name].follows
         ]
         if not receivers:
             return None
         for name in receivers:
             member = self._members.edit(name)
-            self._quiet.remove(clade, name, member.quiet_until_ms)
-            member.quiet_until_ms = quiet_until_ms
-            self._quiet.add(clade, name, quiet_until_ms)
+            self._catch_cooldowns.remove(clade, name, member.catch_until_ms)
+            member.catch_until_ms = catch_until_ms
+            self._catch_cooldowns.add(clade, name, catch_until_ms)
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
         return _caught(item, clade, sender.golem, feeling, weighted)
 
@@ -240,13 +234,13 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         return member
 
     def _index(self, clade: str, name: str, member: CladeMember) -> None:
-        self._quiet.add(clade, name, member.quiet_until_ms)
-        self._mourning.add(clade, name, member.mourning_until_ms)
+        self._catch_cooldowns.add(clade, name, member.catch_until_ms)
+        self._mourning_cooldowns.add(clade, name, member.mourning_until_ms)
 
     def _leave(self, clade: str, name: str) -> None:
         member = self._members[name]
-        self._quiet.remove(clade, name, member.quiet_until_ms)
-        self._mourning.remove(clade, name, member.mourning_until_ms)
+        self._catch_cooldowns.remove(clade, name, member.catch_until_ms)
+        self._mourning_cooldowns.remove(clade, name, member.mourning_until_ms)
         self._members.drop(name)
 
 
@@ -257,14 +251,13 @@ def _caught(
     feeling: Feeling | None,
     receivers: list[tuple[str, float]],
 ) -> CaughtEmotion:
+    size_pct = causes.size_pct(item.cause)
     return CaughtEmotion(
         origin=item.origin,
         event_id=item.event_id,
         at_ms=item.at_ms,
         clade=clade,
-        cause=causes.CAUGHT(
-            sender=sender, cause=item.cause.text, size_pct=causes.size_pct(item.cause)
-        ),
+        cause=causes.CAUGHT(sender=sender, cause=item.cause.text, size_pct=size_pct),
         sender=sender,
         feeling=feeling,
         receivers=receivers,
@@ -272,7 +265,7 @@ def _caught(
     )
 
 
-def _of_news(valence: float | None) -> Feeling | None:
+def _feeling_of_knowledge(valence: float | None) -> Feeling | None:
     if valence is None:
         return None
     pad = Pad(1.0, 0.4, 0.4) if valence >= 0 else Pad(-1.0, 0.8, -0.5)

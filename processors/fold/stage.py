@@ -1,4 +1,8 @@
-"""What the folds after intake have in common."""
+"""The base class of the stages after intake: appraisal, contagion, mood and retrieval.
+
+`run` passes each item to the subclass's `apply`. Around that call it handles changes of settings,
+quarantined records and the reloading of evicted golems, and blames any error on the record.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -30,10 +34,10 @@ _SLICE_SIZE = 2_000
 
 
 class Stage(ABC, Generic[In, Out]):
-    """A deterministic fold of one partition: the same items give the same items, however batched.
+    """A deterministic fold of one partition: equal inputs give equal outputs, however batched.
 
     Besides `In` and `Out`, every stage reads and passes on settings, and may make dead letters.
-    After an error its state is undefined, and the caller must restore a checkpoint.
+    After an error the state is undefined, and the caller must restore a checkpoint.
     """
 
     name: ClassVar[str]
@@ -41,48 +45,48 @@ class Stage(ABC, Generic[In, Out]):
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         self.tables = tables
         self._quarantined = quarantined
-        self._config = tables.open(SETTINGS_TABLE, object)
-        #: By golem that has moved here. It keeps the settings of its former name.
+        self._settings_table = tables.open(SETTINGS_TABLE, object)
+        #: The former names of each golem that has moved here, whose settings still apply.
         self.former_names = tables.open(FORMER_NAMES_TABLE, list[str])
-        saved = self._config.get("settings")
-        #: None until it has folded any.
+        saved = self._settings_table.get("settings")
+        #: None until the stage has read settings from the journal.
         self.journalled_settings = None if saved is None else SettingsChanged(saved).settings
-        self._take(self.journalled_settings or DEFAULTS)
-        #: Called between items, when the state is whole. If it raises, the item is blamed.
+        self._use_settings(self.journalled_settings or DEFAULTS)
+        #: Called after each item, when the state is consistent. An error is blamed on the item.
         self.after_item: Callable[[], object] | None = None
-        #: Each item of the slice being made or handed on, with what followed from it.
+        #: Each input of the current slice with its outputs, to trace an encoding error.
         self._slice: list[tuple[object, Sequence[object]]] = []
 
     @property
     def settings_have_changed(self) -> bool:
-        """Since the last checkpoint."""
-        return bool(self._config.changed)
+        """Whether the settings have changed since the last checkpoint."""
+        return bool(self._settings_table.changed)
 
     def run(
         self, items: Iterable[In | SettingsChanged]
     ) -> Iterator[list[Out | DeadLetter | SettingsChanged]]:
-        """Fold in `items`, yielding what follows in slices: one price can reach a whole fleet."""
+        """Fold in `items`. Outputs come in bounded slices, since one price can reach a fleet."""
         outputs: list[Out | DeadLetter | SettingsChanged] = []
         size = 0
         evicted, reloaded = self.tables.evicted, self.tables.reloaded
-        made = self._slice
-        made.clear()
+        current_slice = self._slice
+        current_slice.clear()
         for item in items:
-            new: Sequence[Out | DeadLetter | SettingsChanged]
+            item_outputs: Sequence[Out | DeadLetter | SettingsChanged]
             if isinstance(item, SettingsChanged):
-                new = self._configure(item)
+                item_outputs = self._change_settings(item)
             elif (
                 self._quarantined
                 and isinstance(item, HasOrigin)
                 and item.origin in self._quarantined
             ):
-                new = self.refuse(item, f"quarantined at the {self.name} stage")
+                item_outputs = self.refuse(item, f"quarantined at the {self.name} stage")
             else:
                 try:
                     if evicted:
                         for golem in self.golems_named(item):
                             self.tables.reload(golem)
-                    new = self.apply(item)
+                    item_outputs = self.apply(item)
                     if reloaded:
                         self.evict_reloaded()
                     if self.after_item:
@@ -91,21 +95,21 @@ class Stage(ABC, Generic[In, Out]):
                     raise  # An outage, which says nothing about the record.
                 except Exception as error:
                     raise self.failure(item, error) from error
-            outputs += new
-            made.append((item, new))
-            size += self.size(new)
+            outputs += item_outputs
+            current_slice.append((item, item_outputs))
+            size += self.size(item_outputs)
             if size >= _SLICE_SIZE:
                 yield outputs
                 outputs = []
                 size = 0
-                made.clear()
+                current_slice.clear()
         if outputs:
             yield outputs
-        made.clear()
+        current_slice.clear()
 
     @contextmanager
     def attributing_encode_errors(self, encode: Callable[[object], object]) -> Iterator[None]:
-        """For the code that encodes the slice just yielded: if it fails, name the record."""
+        """Wrap the encoding of the slice just yielded, so that a failure names its record."""
         try:
             yield
         except ENCODING_ERRORS:
@@ -113,7 +117,7 @@ class Stage(ABC, Generic[In, Out]):
             raise
 
     def check_encodable(self, encode: Callable[[object], object]) -> None:
-        """Fail at the first item of the slice just yielded whose output `encode` cannot take."""
+        """Raise for the first input of the slice just yielded whose outputs cannot be encoded."""
         for item, outputs in self._slice:
             try:
                 encode(outputs)
@@ -122,7 +126,7 @@ class Stage(ABC, Generic[In, Out]):
 
     @abstractmethod
     def apply(self, item: In) -> Sequence[Out | DeadLetter]:
-        """Fold in one item, and give what follows from it."""
+        """Fold in one item, and return the items for the next stage."""
 
     def golems_named(self, item: In) -> Sequence[str]:
         """Return the golems whose evicted rows must be loaded while `item` is folded."""
@@ -132,19 +136,19 @@ class Stage(ABC, Generic[In, Out]):
         return (source.parent,) if isinstance(source, Birth | Inheritance) and source.parent else ()
 
     def size(self, outputs: Sequence[Out | DeadLetter | SettingsChanged]) -> int:
-        """How much work `outputs` are for the next stage."""
+        """The work that `outputs` cause in the next stage, in rows."""
         return len(outputs)
 
     def view_names(self, *, changed_only: bool) -> Iterable[str]:
-        """Of what it keeps for clients to read: all, or those changed since the last checkpoint."""
+        """The names of the stage's views: all, or those changed since the last checkpoint."""
         return ()
 
     def view(self, name: str) -> View | None:
-        """None if there is no such view, or no longer."""
+        """The named view's present value, or None if the view does not exist."""
         return None
 
     def on_settings_changed(self) -> None:
-        """Called when `settings` has changed."""
+        """A hook for rebuilding whatever depends on `settings`."""
 
     def evict_reloaded(self) -> None:
         """Evict the golems that were reloaded for the last item."""
@@ -152,27 +156,24 @@ class Stage(ABC, Generic[In, Out]):
             self.tables.evict(golem)
 
     def refuse(self, item: HasOrigin, reason: str) -> list[DeadLetter]:
-        return [
-            DeadLetter(
-                source=item.origin, reason=reason, payload=b"", id=item.origin, ts=item.at_ms
-            )
-        ]
+        origin = item.origin
+        return [DeadLetter(source=origin, reason=reason, payload=b"", id=origin, ts=item.at_ms)]
 
     def failure(self, item: object, error: Exception) -> StageFailed:
         if isinstance(item, HasOrigin):
             return RecordFailed(self.name, item.origin, error)
         return StageFailed(f"the {self.name} stage failed at {item!r:.200}: {error!r}")
 
-    def _configure(self, item: SettingsChanged) -> list[SettingsChanged]:
+    def _change_settings(self, item: SettingsChanged) -> list[SettingsChanged]:
         if item.settings == self.journalled_settings:
             return []
         self.journalled_settings = item.settings
-        self._config.put("settings", item.settings)
-        self._take(item.settings)
+        self._settings_table.put("settings", item.settings)
+        self._use_settings(item.settings)
         self.on_settings_changed()
         return [item]
 
-    def _take(self, settings: Settings) -> None:
+    def _use_settings(self, settings: Settings) -> None:
         self.scoped = ScopedSettings(settings, self.former_names)
-        #: The fleet's. What bears on one golem comes from `scoped`.
+        #: The fleet-wide settings. Use `scoped` for anything that concerns one golem.
         self.settings = settings

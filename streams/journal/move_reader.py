@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Raw, json, msgpack
 from msgspec.structs import replace
 
-from daimon.processors.appraisal.accepted import event_id_of
+from daimon.processors.appraisal.outputs import event_id_of
 from daimon.processors.intake.text_extraction import TEXT_BYTES, TextExtractor
 from daimon.processors.retrieval.memory.lifecycle.moving import MovedMemory
 from daimon.schemas import events

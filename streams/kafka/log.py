@@ -7,7 +7,7 @@ from functools import partial
 
 from aiokafka import ConsumerRecord
 
-from daimon.processors.appraisal.accepted import event_id_of
+from daimon.processors.appraisal.outputs import event_id_of
 from daimon.schemas.errors import InvalidInput, StageFailed
 from daimon.schemas.log import DeadLetter, Row
 from daimon.schemas.parsing import Parser, parser_for

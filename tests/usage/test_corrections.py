@@ -216,7 +216,7 @@ def test_nobody_mourns_the_retired_and_nothing_is_blamed():
     driver.send(position("a/x"), position("a/y"), outcome(-1, golem="a/x", situation=["s"]))
     (row,) = driver.send(event("mortality.retired", HOUR, golem="a/x"))
     assert (row.status, row.risk_scale, row.intensity, driver.alerts) == ("dead", 0, 0, [])
-    assert all("a/x" in stage.tables.released for stage in driver.chain.stages)
+    assert all("a/x" in stage.tables.evicted for stage in driver.chain.stages)
 
 
 def test_the_commands(tmp_path):

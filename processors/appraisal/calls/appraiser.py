@@ -17,7 +17,7 @@ from daimon.schemas.limits import ERROR_LENGTH
 from daimon.schemas.log import CallRow, RunEnd
 from daimon.schemas.masking import error_pattern, mask_error
 from daimon.schemas.records import RunProgress
-from daimon.schemas.settings import MarkerSettings, Settings
+from daimon.schemas.settings import MarkerSettings
 from daimon.schemas.times import HOUR_MS
 from daimon.schemas.views import CallTotals, RunState, RunStep, View, run_key, team_of
 from daimon.schemas.wording import Reason
@@ -33,11 +33,9 @@ class Calls:
         self._runs = Runs(tables)
         self._totals = tables.open("call_totals", CallTotals)
 
-    def call(
-        self, event: Call, context: EventContext, settings: Settings
-    ) -> tuple[Feeling, Reason, RunProgress]:
+    def call(self, event: Call, context: EventContext) -> tuple[Feeling, Reason, RunProgress]:
         call = without_content(event)
-        text_ref = context.text_ref
+        settings, text_ref = context.settings, context.text_ref
         error = None if text_ref else call.error
         result = (text_ref.error if text_ref else error_digest(call)) or call.output
         # Only the error's pattern is used from here on, because other runs see the results.
@@ -47,7 +45,7 @@ class Calls:
         run, closed = self._runs.touch(call.golem, name, context.at_ms, expiry_ms)
         if run.steps and run.steps[-1].ok and not context.is_private:
             self._learn_next(call, run.steps[-1].tool, context.at_ms, settings.markers)
-        chance, _ = self.count(call, run, context, settings.markers)
+        chance, _ = self.count(call, run, context)
         failures_before = run.streak
         run.calls += 1
         run.errors += _ERROR_RATE * ((not call.ok) - run.errors)
@@ -112,10 +110,10 @@ class Calls:
         return *feelings.of_run(event), RunProgress(event.run, row, closed=closed)
 
     def count(
-        self, call: Call, run: RunState | None, context: EventContext, settings: MarkerSettings
+        self, call: Call, run: RunState | None, context: EventContext
     ) -> tuple[float, CountedCall | None]:
         """Add a call to its tool's marker. Return its forecast, and what a retraction must undo."""
-        team, at_ms = team_of(call.golem), context.at_ms
+        team, at_ms, settings = team_of(call.golem), context.at_ms, context.settings.markers
         marker = self.marker(call.golem, call.tool)
         if not (marker and marker.record) or forecast.is_outdated(marker.record.latest_ms, at_ms):
             marker = Marker(_KEY_PREFIX + call.tool)

@@ -4,6 +4,7 @@ A belief biases a gut feeling by at most `MAX_BIAS`, and only evidence sets its 
 """
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -92,6 +93,10 @@ class Beliefs:
 
     def of(self, golem: str) -> BeliefSet:
         return self._by_golem.get(golem) or BeliefSet()
+
+    def copy_of(self, golem: str) -> tuple[list[Belief], str]:
+        """The beliefs and the notes, as copies that later events do not change."""
+        return deepcopy(list(self.of(golem).beliefs.values())), self.of(golem).text
 
     def replace(self, golem: str, belief_set: BeliefSet) -> None:
         self._by_golem.put(golem, belief_set)

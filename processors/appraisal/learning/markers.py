@@ -20,7 +20,7 @@ from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_key
 from daimon.schemas.pad import clamp, decay_factor
 from daimon.schemas.records import FirsthandExperience
-from daimon.schemas.settings import MarkerSettings
+from daimon.schemas.settings import MarkerSettings, Settings
 from daimon.schemas.texts import TextReference
 from daimon.schemas.times import DAY_MS
 
@@ -81,6 +81,7 @@ class EventContext(Struct, frozen=True, gc=False):
 
     event_id: str
     at_ms: int
+    settings: Settings
     #: What intake kept of the event's erasable text, if it extracted any.
     text_ref: TextReference | None = None
     #: True for history that a move replays, from which the new clade must not learn.
@@ -234,15 +235,9 @@ class Markers:
             history.shock_keys = []
             history.shock = 0.0
 
-    def learn(
-        self,
-        golem: str,
-        situation: Situation,
-        signal: float,
-        context: EventContext,
-        settings: MarkerSettings,
-    ) -> None:
+    def learn(self, golem: str, situation: Situation, signal: float, context: EventContext) -> None:
         """Move each marker toward `signal`: a running mean at first, then a moving one."""
+        settings = context.settings.markers
         touched = self._prepare_update(golem, situation, signal, context.at_ms, settings)
         for marker in touched:
             move_toward(marker, signal, context.event_id, settings)
@@ -255,9 +250,9 @@ class Markers:
         action: str,
         effects: Mapping[str, float],
         context: EventContext,
-        settings: MarkerSettings,
     ) -> float:
         """Move each marker by the weighted sum of `effects`, and return that sum."""
+        settings = context.settings.markers
         change = add_up(settings.weights[name] * size for name, size in effects.items())
         touched = self._prepare_update(golem, situation, change, context.at_ms, settings)
         for marker in touched:
