@@ -43,7 +43,7 @@ class ResultUndo(_Undo, tag=0):
     markers: list[MarkerSnapshot]
     pnl_pct: float | None = None
     outcome_scale: tuple[int, float] = (0, 0.0)
-    #: Set if it also counted as a call of a tool.
+    #: Set if the result also counted as a tool call.
     call: CountedCall | None = None
 
 
@@ -68,12 +68,10 @@ class ShareUndo(_Undo, tag=3):
     at_ms: int
     source: str
     traits: list[str]
-    wording: bytes | None
+    fingerprint: bytes | None
 
     def to_retraction(self, golem: str, event_id: str) -> KnowledgeRetracted:
-        return KnowledgeRetracted(
-            golem, event_id, self.at_ms, self.source, self.traits, self.wording
-        )
+        return KnowledgeRetracted(golem, event_id, self.at_ms, self.source, self.traits, self.fingerprint)
 
 
 Undo = ResultUndo | AlarmUndo | MemoryUndo | ShareUndo
@@ -89,7 +87,7 @@ class _Replay:
 
     def __init__(self, start: ResultUndo, settings: MarkerSettings) -> None:
         self._settings = settings
-        self._markers: dict[str, Marker] = {}
+        self.markers: dict[str, Marker] = {}
         self._touch(start)
         self.streak = start.streak
         self.history = OutcomeHistory(*start.outcome_scale) if start.pnl_pct is not None else None
@@ -97,14 +95,8 @@ class _Replay:
     def _touch(self, result: ResultUndo) -> list[Marker]:
         for was in result.markers:
             new = Marker(was.key, was.valence, was.confidence, outcomes=was.outcomes)
-            self._markers.setdefault(was.key, new)
-        return [self._markers[was.key] for was in result.markers]
-
-    def snapshot(self, key: str) -> MarkerSnapshot:
-        return MarkerSnapshot.of(self._markers[key])
-
-    def snapshots(self) -> list[MarkerSnapshot]:
-        return [MarkerSnapshot.of(marker) for marker in self._markers.values()]
+            self.markers.setdefault(was.key, new)
+        return [self.markers[was.key] for was in result.markers]
 
     def apply(self, result: ResultUndo) -> ResultUndo:
         """Replay a result, and return the undo entry that it would have left."""
@@ -153,10 +145,8 @@ class UndoLog:
 
     def drop_texts(self, golem: str) -> None:
         """After a move, memories and shares cannot be retracted: the old name has their texts."""
-        entries = self._entries.read(golem)
-        self._entries.replace(
-            golem, [e for e in entries if not isinstance(e, MemoryUndo | ShareUndo)]
-        )
+        kept = [e for e in self._entries.read(golem) if not isinstance(e, MemoryUndo | ShareUndo)]
+        self._entries.replace(golem, kept)
 
     def retract(self, event: Retraction, settings: Settings, *, is_known: bool) -> EventRetracted:
         """`is_known` says whether the golem has lately had an event with that id."""
@@ -164,11 +154,10 @@ class UndoLog:
         of = str(event.of)
         reach = settings.appraisal.retraction_reach
         entries = self._entries.read(name)[-reach:]
-        matches = [place for place, entry in enumerate(entries) if entry.event_hash == id_hash(of)]
+        matches = [index for index, entry in enumerate(entries) if entry.event_hash == id_hash(of)]
         if len(matches) != 1:
-            raise InvalidInput(
-                f"`of`: {_refusal_reason(name, of, len(matches), reach, is_known=is_known)}"
-            )
+            reason = _refusal_reason(name, of, len(matches), reach, is_known=is_known)
+            raise InvalidInput(f"`of`: {reason}")
         entry = entries.pop(matches[0])
         golem = self._roster.golems.edit(name)
         retracted = EventRetracted(of, golem.streak, was_memory=isinstance(entry, MemoryUndo))
@@ -219,8 +208,9 @@ class UndoLog:
             if isinstance(entry, ResultUndo):
                 actual.apply(entry)
         rewritten = [without.apply(e) if isinstance(e, ResultUndo) else e for e in later]
-        for was in actual.snapshots():
-            self._markers.correct(name, was, without.snapshot(was.key), event_id)
+        for key, marker in actual.markers.items():
+            corrected = MarkerSnapshot.of(without.markers[key])
+            self._markers.correct(name, MarkerSnapshot.of(marker), corrected, event_id)
         self._markers.correct_history(name, without.history, [was.key for was in result.markers])
         self._roster.golems.edit(name).streak = without.streak
         return rewritten
@@ -238,9 +228,8 @@ class UndoLog:
         now = self._markers.snapshots(name, [was.key for was in before.markers])
         for is_now, was in zip(now, before.markers, strict=True):
             self._markers.correct(name, is_now, was, "")
-        golem = self._roster.golems[name]
         if not before.exposures:
-            golem.hedges = None
+            self._roster.golems[name].hedges = None
         return self.catch_up(name, at_ms)
 
     def missed_alarms(self, name: str, at_ms: int) -> tuple[Alarm, ...]:

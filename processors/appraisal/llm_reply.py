@@ -150,8 +150,8 @@ def read_reply(reply: str) -> ReportedEmotion:
     reason = "has no daimon block"
     for block in reversed(list(_blocks(reply.translate(_PLAIN)))):
         fields = _fields(block)
-        if emotion_report := _to_emotion(fields):
-            return emotion_report
+        if reported := _to_emotion(fields):
+            return reported
         if fields:
             reason = "has a daimon block with neither a known emotion nor all of p, a and d"
     raise InvalidInput(f"the reply {reason}; add the fragment to the prompt and leave room for it")
@@ -191,12 +191,12 @@ def _fields(block: str) -> dict[str, str]:
             continue
         if not (bare := value["bare"]):
             fields.setdefault(field, value["quoted"] or value["listed"] or value["dashed"] or "")
-        elif at < len(block) or _is_whole(field, bare):
+        elif at < len(block) or _is_complete(field, bare):
             fields.setdefault(field, bare.strip().rstrip(","))
     return fields
 
 
-def _is_whole(field: str, text: str) -> bool:
+def _is_complete(field: str, text: str) -> bool:
     """Whether a bare value at the very end is safe to use: "0.2" may have been "0.25"."""
     return field != "trigger" and (text[-1] in ", " or not re.search(r"\d", text))
 
@@ -209,7 +209,7 @@ def _to_emotion(fields: dict[str, str]) -> ReportedEmotion | None:
             return None
         pad = PROTOTYPES.get(emotion, NEUTRAL)
     emotion = emotion or nearest_emotion(pad)
-    intensity = _share(fields.get("intensity", ""))
+    intensity = _fraction(fields.get("intensity", ""))
     if intensity is None:
         intensity = implied if implied is not None else 0.0 if emotion == "neutral" else _MODERATE
     return ReportedEmotion(
@@ -217,8 +217,8 @@ def _to_emotion(fields: dict[str, str]) -> ReportedEmotion | None:
         pad=pad,
         intensity=intensity,
         trigger=_trigger(fields.get("trigger", "")),
-        control=_share(fields.get("control", "")),
-        value=_share(fields.get("value", "")),
+        control=_fraction(fields.get("control", "")),
+        value=_fraction(fields.get("value", "")),
     )
 
 
@@ -230,7 +230,7 @@ def _label(text: str) -> tuple[Emotion | None, float | None]:
     if not named or is_menu or words[0] in ("no", "not"):
         return None, None
     emotion, implied = named[0]
-    stated = _share(text)
+    stated = _fraction(text)
     return emotion, implied if stated is None else stated
 
 
@@ -241,7 +241,7 @@ def _pad(fields: dict[str, str]) -> Pad | None:
     return Pad(*axes).clamped() if len(axes) == 3 else None
 
 
-def _share(text: str) -> float | None:
+def _fraction(text: str) -> float | None:
     """A word such as "high", or a number such as 0.7, 70% or 7/10, in [0, 1]."""
     text = text.lower()
     if number := _NUMBER.search(text):

@@ -150,7 +150,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
     def _apply_move_step(
         self, name: str, event: AnyEvent, entry: JournalEntry, move_step: MoveStep
     ) -> list[AffectRecord]:
-        """Fold one of a move's entries. Only a refused start, or a loss, is a dead letter."""
+        """Fold a move's entry. Only a refused start, or a once accepted event, is a dead letter."""
         if move_step.step == "start":
             evicted = self._evict_idle(name, entry.at_ms)
             try:
@@ -173,14 +173,13 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
             if move_step.tick:
                 raise
             return []  # The event left no row in the old log, so it was refused there too.
-        return [
-            replace(item, move_step=move_step) for item in items if type(item) is AppraisedEvent
-        ]
+        appraised = (item for item in items if type(item) is AppraisedEvent)
+        return [replace(item, move_step=move_step) for item in appraised]
 
     def _evict_idle(self, newcomer: str, at_ms: int) -> list[AffectRecord]:
         evicted = self.state.roster.evict_idle(clade_of(newcomer), at_ms)
         for name in evicted:
-            self.state.calls.close_runs(name)
+            self.state.calls.runs.close_all(name)
         return [self._evict(name) for name in evicted]
 
     def _join(self, name: str, event: AnyEvent, entry: JournalEntry) -> list[AffectRecord]:
@@ -201,9 +200,8 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         appraised = [item for item in items if type(item) is AppraisedEvent]
         for item in appraised:
             item.alarms = missed
-        if (
-            is_readmitted and not appraised
-        ):  # The golem was not told the alarms it missed, so it must rejoin.
+        if is_readmitted and not appraised:
+            # No record told the golem of the alarms that it missed, so it must join again.
             self.state.roster.evict(name)
             items.append(self._evict(name))
         return items

@@ -30,7 +30,7 @@ _KEY_PREFIX = "tool:"
 class Calls:
     def __init__(self, tables: Tables, markers: Markers) -> None:
         self._markers = markers
-        self._runs = Runs(tables)
+        self.runs = Runs(tables)
         self._totals = tables.open("call_totals", CallTotals)
 
     def call(self, event: Call, context: EventContext) -> tuple[Feeling, Reason, RunProgress]:
@@ -42,7 +42,7 @@ class Calls:
         call.error = call.error and error_pattern(call.error)
         name = call.run or ""
         expiry_ms = round(settings.advice.run_expiry_hours * HOUR_MS)
-        run, closed = self._runs.touch(call.golem, name, context.at_ms, expiry_ms)
+        run, closed = self.runs.touch(call.golem, name, context.at_ms, expiry_ms)
         if run.steps and run.steps[-1].ok and not context.is_private:
             self._learn_next(call, run.steps[-1].tool, context.at_ms, settings.markers)
         chance, _ = self.count(call, run, context)
@@ -106,7 +106,7 @@ class Calls:
             reason=event.reason and mask_error(event.reason),
             text_key=context.text_ref.key if context.text_ref else None,
         )
-        closed = self._runs.close(event.golem, event.run)
+        closed = self.runs.close(event.golem, event.run)
         return *feelings.of_run(event), RunProgress(event.run, row, closed=closed)
 
     def count(
@@ -169,19 +169,16 @@ class Calls:
         return forecast.vet(tool, None, record, totals, self.run(golem, run))
 
     def run(self, golem: str, run: str | None) -> RunState | None:
-        return self._runs.states.get(run_key(golem, run))
-
-    def close_runs(self, golem: str) -> None:
-        self._runs.close_all(golem)
+        return self.runs.states.get(run_key(golem, run))
 
     def after_death(self, golem: str) -> None:
-        self.close_runs(golem)
+        self.runs.close_all(golem)
         if clade_of(golem) is None:
             self._totals.drop(team_of(golem))
             self._markers.drop_all(team_of(golem))
 
     def view_names(self, *, changed_only: bool) -> Iterator[str]:
-        runs = self._runs.states
+        runs = self.runs.states
         yield from (views.RUN + key for key in (runs.changed if changed_only else runs))
         teams = self._totals.changed if changed_only else self._totals
         yield from map(views.totals_view_name, teams)
@@ -191,7 +188,7 @@ class Calls:
 
     def view(self, name: str) -> View | None:
         if name.startswith(views.RUN):
-            return self._runs.states.get(name.removeprefix(views.RUN))
+            return self.runs.states.get(name.removeprefix(views.RUN))
         team, _, tool = name.partition(":")[2].partition("\t")
         if name.startswith(views.CALLS):
             return self._totals.get(team)

@@ -200,8 +200,7 @@ class Markers:
         return outcome_signal(self._history(golem), pnl_pct, settings)
 
     def snapshots(self, golem: str, keys: list[str]) -> list[MarkerSnapshot]:
-        known = {marker.key: marker for marker in self._read(golem, keys)}
-        return [MarkerSnapshot.of(known.get(key) or Marker(key)) for key in keys]
+        return [MarkerSnapshot.of(marker) for marker in self._read_or_create(golem, keys)]
 
     def fatal_keys(self, golem: str) -> list[str]:
         """The keys of the markers that `mark_fatal` may change."""
@@ -223,12 +222,12 @@ class Markers:
             else:
                 self._packed.drop(golem, was.key)
 
-    def correct_history(self, golem: str, usual: OutcomeHistory | None, keys: list[str]) -> None:
-        """After the result that touched `keys` was retracted, a death is not blamed on it."""
+    def correct_history(self, golem: str, replayed: OutcomeHistory | None, keys: list[str]) -> None:
+        """After a retraction, take the replayed scale, and stop blaming `keys` for a setback."""
         history = self._history(golem)
-        if usual:
-            history.outcomes = usual.outcomes
-            history.scale = usual.scale
+        if replayed:
+            history.outcomes = replayed.outcomes
+            history.scale = replayed.scale
         if history.last_setback_keys == keys:
             history.last_setback_keys = []
         if set(history.shock_keys) <= set(keys):
@@ -238,7 +237,7 @@ class Markers:
     def learn(self, golem: str, situation: Situation, signal: float, context: EventContext) -> None:
         """Move each marker toward `signal`: a running mean at first, then a moving one."""
         settings = context.settings.markers
-        touched = self._prepare_update(golem, situation, signal, context.at_ms, settings)
+        touched = self._prepare_update(golem, situation, signal, context)
         for marker in touched:
             move_toward(marker, signal, context.event_id, settings)
         self.store(golem, touched, settings)
@@ -254,7 +253,7 @@ class Markers:
         """Move each marker by the weighted sum of `effects`, and return that sum."""
         settings = context.settings.markers
         change = add_up(settings.weights[name] * size for name, size in effects.items())
-        touched = self._prepare_update(golem, situation, change, context.at_ms, settings)
+        touched = self._prepare_update(golem, situation, change, context)
         for marker in touched:
             if change:
                 move_by(marker, change, context.event_id)
@@ -286,9 +285,8 @@ class Markers:
         known = [marker for marker in self._read(golem, situation.partial) if marker.confidence]
         for marker in known:
             coverage = sqrt(len(known) / len(situation.partial))
-            votes.append(
-                _Vote(marker, 1.0, coverage, _TRAIT_CONFIDENCE * coverage * marker.confidence)
-            )
+            confidence = _TRAIT_CONFIDENCE * coverage * marker.confidence
+            votes.append(_Vote(marker, 1.0, coverage, confidence))
         if situation.params:
             votes += self._votes_of_nearby_params(golem, situation.params)
         total = valence = confidence = 0.0
@@ -299,26 +297,21 @@ class Markers:
             confidence = max(confidence, vote.confidence)
         if not total:
             return MarkerEstimate(0.0, 0.0, [])
-        votes.sort(
-            key=lambda vote: -abs(vote.marker.valence) * vote.weight * vote.marker.confidence
-        )
+        votes.sort(key=lambda v: -abs(v.marker.valence) * v.weight * v.marker.confidence)
         return MarkerEstimate(clamp(valence / total), confidence, [vote.marker for vote in votes])
 
     def firsthand(self, golem: str, traits: list[str]) -> FirsthandExperience:
         """Count the golem's results with all of `traits`, and with each subset that it has met."""
         unique = sorted(set(traits))
-        trait_sets = {situation_key(unique): unique} | {
-            situation_key([trait]): [trait] for trait in unique
-        }
+        trait_sets = {situation_key(each): each for each in (unique, *([t] for t in unique))}
         if len(unique) > 2:
             present = set(unique)
             for key in sorted(self._packed.get(golem, ())):
                 kind, _, name = key.partition(":")
                 if kind == "signature" and present.issuperset(parts := name.split("|")):
                     trait_sets.setdefault(key, parts)
-        return FirsthandExperience(
-            unique, [(trait_sets[m.key], m.outcomes) for m in self._read(golem, trait_sets)]
-        )
+        results = [(trait_sets[m.key], m.outcomes) for m in self._read(golem, trait_sets)]
+        return FirsthandExperience(unique, results)
 
     def _votes_of_nearby_params(self, golem: str, params: ParamValues) -> Iterator[_Vote]:
         """Neighbours' confidence adds up, since a tuner may never try the same values twice."""
@@ -349,9 +342,7 @@ class Markers:
 
     def inherit(self, parent: str, child: str, settings: MarkerSettings) -> None:
         for marker in self.of(parent):
-            if marker.confidence > _HIGH_CONFIDENCE and marker.key not in self._packed.get(
-                child, ()
-            ):
+            if marker.confidence > _HIGH_CONFIDENCE and not self.find(child, marker.key):
                 marker.confidence = marker.confidence / 2
                 marker.inherited_from = parent
                 marker.familiarity = 0.0
@@ -375,12 +366,12 @@ class Markers:
         return self._histories.put(golem, self._histories.get(golem) or OutcomeHistory())
 
     def _prepare_update(
-        self, golem: str, situation: Situation, signal: float, at_ms: int, settings: MarkerSettings
+        self, golem: str, situation: Situation, signal: float, context: EventContext
     ) -> list[Marker]:
         """Record a setback or shock, and return the markers for the caller to move and write."""
         params_key = situation.params_key()
         keys = situation.all_keys()
-        if not settings.enabled or not keys:
+        if not context.settings.markers.enabled or not keys:
             return []
         if signal:
             history = self._history(golem)
@@ -392,13 +383,12 @@ class Markers:
                 history.shock = signal
             elif signal > 0:
                 history.shock = min(0.0, history.shock + signal)
-        known = {marker.key: marker for marker in self._read(golem, keys)}
-        touched = [known.get(key) or Marker(key) for key in keys]
+        touched = self._read_or_create(golem, keys)
         for marker in touched:
             if marker.key == params_key and situation.params and not marker.params:
                 marker.params = dict(sorted(situation.params.items()))
             marker.familiarity += 0.1 * (1 - marker.familiarity)
-            marker.last_ms = max(marker.last_ms, at_ms)
+            marker.last_ms = max(marker.last_ms, context.at_ms)
         return touched
 
     def store(self, golem: str, touched: list[Marker], settings: MarkerSettings) -> None:
@@ -411,6 +401,10 @@ class Markers:
         own = self._packed.get(golem, {})
         return [Marker(key, *astuple(_decode(own[key]))) for key in keys if key in own]
 
+    def _read_or_create(self, golem: str, keys: list[str]) -> list[Marker]:
+        known = {marker.key: marker for marker in self._read(golem, keys)}
+        return [known.get(key) or Marker(key) for key in keys]
+
     def _write(self, golem: str, marker: Marker) -> None:
         _, *fields, record, _source = astuple(marker)
         self._packed.put(golem, marker.key, _encode([*fields, record] if record else fields))
@@ -421,10 +415,7 @@ class Markers:
         if len(own) > settings.max_markers:
             others = self._read(golem, own.keys() - {marker.key for marker in spared})
             newest_ms = max((marker.last_ms for marker in others), default=0)
-            scores = (
-                (_retention_score(marker, newest_ms), marker.last_ms, marker.key)
-                for marker in others
-            )
+            scores = ((_retention_score(m, newest_ms), m.last_ms, m.key) for m in others)
             for _, _, key in nsmallest(len(own) - settings.max_markers * 7 // 8, scores):
                 self._packed.drop(golem, key)
 

@@ -51,15 +51,12 @@ class _ProposedBelief(Struct):
 
     def to_belief(self) -> Belief:
         """The belief before any bound is applied. Without a `bias`, its effects imply one."""
-        as_proposed = Belief(self.id or self.text, self.text, self.traits, self.bias)
-        as_proposed.trait_filters = {
-            group: sorted(set(words))
-            for group, words in sorted(self.trait_filters.items())
-            if words
-        }
-        as_proposed.behavioral_effect = dict(sorted(self.behavioral_effect.items()))
-        as_proposed.bias = self.bias or _bounded(attraction(self.behavioral_effect))
-        return as_proposed
+        belief = Belief(self.id or self.text, self.text, self.traits)
+        filters = sorted(self.trait_filters.items())
+        belief.trait_filters = {group: sorted(set(words)) for group, words in filters if words}
+        belief.behavioral_effect = dict(sorted(self.behavioral_effect.items()))
+        belief.bias = self.bias or _bounded(attraction(self.behavioral_effect))
+        return belief
 
 
 def _bounded(bias: float) -> float:
@@ -98,12 +95,9 @@ class Proposals:
             used = DailyUsage(at_ms // DAY_MS)
         self._usage.put(golem, used)
         if "valence_delta" in proposal:
-            rest = {
-                kind: items for kind, items in proposal.items() if kind not in _TOP_LEVEL_CHANGE
-            }
             change = {name: proposal[name] for name in _TOP_LEVEL_CHANGE if name in proposal}
             yield from self._review_items(golem, {"valence_changes": change}, used, settings)
-            proposal = rest
+            proposal = {k: v for k, v in proposal.items() if k not in _TOP_LEVEL_CHANGE}
         yield from self._review_items(golem, proposal, used, settings)
 
     def _review_items(
@@ -156,15 +150,15 @@ class Proposals:
                 raise InvalidInput(
                     f"{event_id!r} is not the id of one of the golem's recent events"
                 )
-        as_proposed = proposed.to_belief()
-        bias = _bounded(as_proposed.bias)
-        effects = {name: _bounded(size) for name, size in as_proposed.behavioral_effect.items()}
-        belief = self._beliefs.of(golem).beliefs.get(as_proposed.id)
+        unbounded = proposed.to_belief()
+        bias = _bounded(unbounded.bias)
+        effects = {name: _bounded(size) for name, size in unbounded.behavioral_effect.items()}
+        belief = self._beliefs.of(golem).beliefs.get(unbounded.id)
         if belief is None or belief.text != proposed.text:
             if not supporting:
                 raise InvalidInput("a belief needs `evidence_event_ids`")
             # A reworded belief is a new belief, and cannot borrow the old wording's evidence.
-            belief = replace(as_proposed, bias=bias, behavioral_effect=effects)
+            belief = replace(unbounded, bias=bias, behavioral_effect=effects)
         if used.beliefs >= _BELIEFS_A_DAY:
             raise InvalidInput("today's limit on beliefs is used up")
         used.beliefs += 1
@@ -175,17 +169,17 @@ class Proposals:
             ignored.add("traits")
         if bias and bias != belief.bias:
             ignored.add("bias")
-        if as_proposed.trait_filters and as_proposed.trait_filters != belief.trait_filters:
+        if unbounded.trait_filters and unbounded.trait_filters != belief.trait_filters:
             ignored.add("trait_filters")
         if effects and effects != belief.behavioral_effect:
             ignored.add("behavioral_effect")
         reason = f"ignored: {', '.join(sorted(ignored)):.200}" if ignored else ""
         is_unchanged = (
-            not ignored and bias == as_proposed.bias and effects == as_proposed.behavioral_effect
+            not ignored and bias == unbounded.bias and effects == unbounded.behavioral_effect
         )
         return Ruling(
             "beliefs",
-            as_proposed.id,
+            unbounded.id,
             "accepted" if is_unchanged else "clamped",
             belief.bias,
             reason,

@@ -131,9 +131,8 @@ def _apply_split(feed: Feed, at_ms: int, ratio: float) -> None:
 
 def _in_new_shares(state: FeedState, ratio: float) -> FeedState:
     stats = structs.replace(state.stats, price=state.stats.price / ratio)
-    return structs.replace(
-        state, stats=stats, volatility=state.volatility and state.volatility.after_split(ratio)
-    )
+    volatility = state.volatility and state.volatility.after_split(ratio)
+    return structs.replace(state, stats=stats, volatility=volatility)
 
 
 def _first_gap_was_outage(state: FeedState, at_ms: int) -> bool:
@@ -141,10 +140,8 @@ def _first_gap_was_outage(state: FeedState, at_ms: int) -> bool:
 
     The first gap seeds `typical_gap_ms`, which adapts slowly, so such a feed is started afresh.
     """
-    stats = state.stats
-    is_first = (
-        state.volatility is not None and state.volatility.since_ms + stats.gap_ms == stats.at_ms
-    )
+    stats, volatility = state.stats, state.volatility
+    is_first = volatility is not None and volatility.since_ms + stats.gap_ms == stats.at_ms
     return is_first and stats.gap_ms > max(DAY_MS, MAX_GAP_RATIO * (at_ms - stats.at_ms))
 
 
@@ -181,12 +178,8 @@ def _derive_state(
     # A peg is judged by level and not by return: a price that sits at 0.96 has not recovered.
     tolerances_off = abs(stats.price / peg - 1) / settings.peg_tolerance
     if tolerances_off > 1:
-        return FeedState(
-            stats,
-            "crisis",
-            max(before.depeg_severity, min(1.0, tolerances_off / _BROKEN_PEG)),
-            volatility=volatility,
-        )
+        severity = max(before.depeg_severity, min(1.0, tolerances_off / _BROKEN_PEG))
+        return FeedState(stats, "crisis", severity, volatility=volatility)
     on_peg_ms = before.on_peg_ms + min(stats.gap_ms, 2 * stats.typical_gap_ms)
     if before.depeg_severity and on_peg_ms < settings.peg_recovery_hours * HOUR_MS:
         return FeedState(stats, "volatile", before.depeg_severity, on_peg_ms, volatility=volatility)

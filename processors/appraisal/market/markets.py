@@ -91,6 +91,7 @@ class Markets:
         self._regimes = tables.open("regimes", tuple[int, str], _golem_of)
         self._alarms = tables.open("alarms", list[Alarm], _golem_of)
         keys = (*self._feeds, *self._regimes, *self._alarms)
+        #: The number of rows in each scope, for the limit on assets.
         self._sizes = Counter(key.partition("\0")[0] for key in keys)
 
     def apply_price(self, event: Price, at_ms: int, settings: MarketSettings) -> PriceUpdate | None:
@@ -121,10 +122,8 @@ class Markets:
         feed.suspect_reason = ""
         z_score, cause = feeds.describe_move(feed, asset, settings)
         regime, changed = feed.current.regime, cause.fields["regime"] is not None
-        reading = feeds.to_reading(feed, asset)
-        return PriceUpdate(
-            cause, reading, z_score, regime, changed, feed.current.stats.recent_return
-        )
+        reading, recent_return = feeds.to_reading(feed, asset), feed.current.stats.recent_return
+        return PriceUpdate(cause, reading, z_score, regime, changed, recent_return)
 
     def react(self, name: str, asset: str, update: PriceUpdate) -> Reaction:
         """The golem's emotion about the price, by its exposure net of hedges and its leverage."""
@@ -151,10 +150,8 @@ class Markets:
 
     def _latest_reading(self, name: str, asset: str) -> PriceReading | None:
         """Read the freshest feed in the golem's scopes, and update the golem's regime from it."""
-        candidates = filter(
-            None, (self._feeds.get(f"{scope}\0{asset}") for scope in scopes_of(name))
-        )
-        feed = max(candidates, key=lambda feed: feed.current.stats.at_ms, default=None)
+        in_scope = (self._feeds.get(f"{scope}\0{asset}") for scope in scopes_of(name))
+        feed = max(filter(None, in_scope), key=lambda feed: feed.current.stats.at_ms, default=None)
         if feed is None:
             return None
         if self._roster.golems[name].largest_asset == asset:
@@ -169,25 +166,29 @@ class Markets:
 
     def store_alarm(self, event: Anomaly, alarm: Alarm) -> None:
         """Store an alarm for golems that follow the asset later. Refuse it if the scope is full."""
-        key = _key(event)
-        if key not in self._alarms:
-            self._count_key(event)
+        self.check_alarm_capacity(event)
+        self._put_alarm(_scope(event), event.asset or ALL_ASSETS, alarm)
+
+    def _put_alarm(self, scope: str, asset: str, alarm: Alarm) -> None:
+        key = f"{scope}\0{asset}"
+        self._sizes[scope] += key not in self._alarms
         self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
 
     def alarms(self, name: str, asset: str, at_ms: int) -> tuple[Alarm, ...]:
         """The alarms and all-clears in the golem's scopes that have not expired by `at_ms`."""
         if not self._alarms:
             return ()
-        stored = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name))
-        merged = merge_markets([MarketView(None, alarms) for alarms in stored])
-        return tuple(alarm for alarm in merged.alarms if at_ms < alarm.until_ms)
+        merged = self._merged_alarms(scopes_of(name), asset)
+        return tuple(alarm for alarm in merged if at_ms < alarm.until_ms)
+
+    def _merged_alarms(self, scopes: list[str], asset: str) -> list[Alarm]:
+        stored = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes)
+        return merge_markets([MarketView(None, alarms) for alarms in stored]).alarms
 
     def latest_alarm(self, name: str, threat: Threat, at_ms: int) -> Alarm | None:
         """The golem's latest alarm or all-clear for that kind of threat to that asset."""
         alarms = self.alarms(name, threat.asset or ALL_ASSETS, at_ms)
-        return next(
-            (alarm for alarm in alarms if alarm.is_about(threat) and alarm.is_in_era(at_ms)), None
-        )
+        return next((a for a in alarms if a.is_about(threat) and a.is_in_era(at_ms)), None)
 
     def active_alarms(self, name: str, at_ms: int) -> list[Alarm]:
         """The golem's active alarms on all assets, without all-clears."""
@@ -205,9 +206,7 @@ class Markets:
                 if len(exposures) >= limits.ASSETS_PER_GOLEM:
                     continue
                 self._roster.set_exposure(name, asset, 0.0)
-            key = f"g{name}\0{asset}"
-            self._sizes[f"g{name}"] += key not in self._alarms
-            self._alarms.put(key, alarm.added_to(self._alarms.get(key, [])))
+            self._put_alarm(f"g{name}", asset, alarm)
             self._roster.record_alarm(name, asset)
             adopted.append(alarm)
         return tuple(adopted)
@@ -215,8 +214,7 @@ class Markets:
     def hidden_clade_alarms(self, name: str, at_ms: int) -> Iterator[Alarm]:
         """Yield the clade's alarms that a moved golem's own all-clears hide, redated to win."""
         for asset in (ALL_ASSETS, *self._roster.golems[name].exposures):
-            stored = (self._alarms.get(f"{scope}\0{asset}", []) for scope in scopes_of(name)[1:])
-            for alarm in merge_markets([MarketView(None, alarms) for alarms in stored]).alarms:
+            for alarm in self._merged_alarms(scopes_of(name)[1:], asset):
                 latest = self.latest_alarm(name, alarm.threat, at_ms)
                 is_cleared = latest is not None and latest.threat.severity < alarm.threat.severity
                 is_of_clade = alarm in self._alarms.get(f"c{clade_of(name)}\0{asset}", [])
@@ -251,9 +249,8 @@ class Markets:
         """The latest regime published for the golem, or else the regime detected from prices."""
         if not self._regimes:
             return golem.regime
-        keys = (
-            f"{s}\0{asset}" for s in scopes_of(name) for asset in (golem.largest_asset, ALL_ASSETS)
-        )
+        assets = (golem.largest_asset, ALL_ASSETS)
+        keys = (f"{scope}\0{asset}" for scope in scopes_of(name) for asset in assets)
         published = filter(None, map(self._regimes.get, keys))
         _, regime = max(published, key=lambda entry: entry[0], default=(0, "auto"))
         return golem.regime if regime == "auto" else regime

@@ -98,7 +98,7 @@ def advance(
     typical_ms = before.typical_gap_ms or gap_ms
     capped_gap_ms = min(gap_ms, MAX_GAP_RATIO * typical_ms)
     hours = hours_of(gap_ms)
-    root_hours = sqrt(hours)
+    limit = _MAX_BAR_STDS * sqrt(hours)
     log_return = log(bar.price / before.price)
 
     squared_returns = before.squared_returns
@@ -107,9 +107,8 @@ def advance(
         observed_hours = _PRIOR_BARS * hours
         squared_returns = observed_hours * settings.prior_daily_volatility**2 / 24
     volatility = sqrt(max(squared_returns / observed_hours, settings.min_daily_volatility**2 / 24))
-    clipped = clamp(
-        log_return / volatility, -_MAX_BAR_STDS * root_hours, _MAX_BAR_STDS * root_hours
-    )
+    clipped = clamp(log_return / volatility, -limit, limit)
+    capped_hours = min(hours, MAX_GAP_RATIO * max(typical_ms, 1_000) / HOUR_MS)
     variance_decay = decay_factor(capped_gap_ms, settings.volatility_half_life_days * DAY_MS)
 
     recent_decay = decay_factor(gap_ms, _RECENT_HALF_LIFE_MS)
@@ -119,15 +118,13 @@ def advance(
 
     size = bar_size(bar, before.price, settings) / bar_weight.divisor
     fall = max(0.0, -log_return) / bar_weight.divisor
-    fast, middle, slow, downside = (
-        before.move_sizes if before.observed_hours else (size, size, size, 0.0)
-    )
+    sizes = before.move_sizes if before.observed_hours else (size, size, size, 0.0)
+    fast, middle, slow, downside = sizes
     short, medium, long = before.trends
     short_ms, medium_ms, long_ms = _TREND_HALF_LIVES_MS
 
     def smoothed(was: float, now: float, half_life_hours: float, bars: float) -> float:
-        # A half-life is at least `bars` long. On a daily feed, one of a few hours would forget
-        # all but the latest bar.
+        # A half-life spans at least `bars` bars, or a daily feed would remember only its last bar.
         half_life_ms = max(half_life_hours * HOUR_MS, bars * typical_ms)
         return now + (was - now) * decay_factor(bar_weight.span_ms, half_life_ms)
 
@@ -137,8 +134,7 @@ def advance(
         gap_ms=gap_ms,
         typical_gap_ms=typical_ms + 0.1 * (capped_gap_ms - typical_ms),
         squared_returns=squared_returns * variance_decay + (clipped * volatility) ** 2,
-        observed_hours=observed_hours * variance_decay
-        + min(hours, MAX_GAP_RATIO * max(typical_ms, 1_000) / HOUR_MS),
+        observed_hours=observed_hours * variance_decay + capped_hours,
         recent_return=recent_return,
         recent_hours=recent_hours,
         z_score=recent_return / (volatility * sqrt(recent_hours)),
