@@ -71,7 +71,9 @@ class ShareUndo(_Undo, tag=3):
     fingerprint: bytes | None
 
     def to_retraction(self, golem: str, event_id: str) -> KnowledgeRetracted:
-        return KnowledgeRetracted(golem, event_id, self.at_ms, self.source, self.traits, self.fingerprint)
+        return KnowledgeRetracted(
+            golem, event_id, self.at_ms, self.source, self.traits, self.fingerprint
+        )
 
 
 Undo = ResultUndo | AlarmUndo | MemoryUndo | ShareUndo
@@ -82,7 +84,7 @@ class _BeforeDeath(Struct, gc=False, array_like=True):
     markers: list[MarkerSnapshot]
 
 
-class _Replay:
+class _ResultReplay:
     """A scratch copy of markers, outcome scale and streak, on which results are replayed."""
 
     def __init__(self, start: ResultUndo, settings: MarkerSettings) -> None:
@@ -201,8 +203,8 @@ class UndoLog:
         settings: MarkerSettings,
     ) -> list[Undo]:
         """Undo a result, and return the later undo entries as they would have been without it."""
-        actual = _Replay(result, settings)
-        without = _Replay(result, settings)
+        actual = _ResultReplay(result, settings)
+        without = _ResultReplay(result, settings)
         actual.apply(result)
         for entry in later:
             if isinstance(entry, ResultUndo):

@@ -105,9 +105,8 @@ def _execute(
             if golem := state.roster.golems.get(name):
                 state.roster.check(name)
                 check_vector(golem, ask.size)
-            pending.draft = ask.memory is not None and state.event_ids.has(
-                name, id_hash(ask.memory)
-            )
+            digest = None if ask.memory is None else id_hash(ask.memory)
+            pending.draft = digest is not None and state.event_ids.has(name, digest)
         case requests.ReleaseId():
             state.event_ids.discard(name, id_hash(ask.memory))
             state.undo_log.forget_memory(name, ask.memory)

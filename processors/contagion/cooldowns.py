@@ -25,7 +25,7 @@ class Cooldowns:
     def members(self, clade: str) -> list[str]:
         return sorted(name for _, name in self._by_clade.get(clade, []))
 
-    def over(self, clade: str, at_ms: int) -> list[str]:
+    def ready(self, clade: str, at_ms: int) -> list[str]:
         """The sorted names of the members whose cooldown has ended by `at_ms`."""
         entries = self._by_clade.get(clade, [])
         return sorted(name for _, name in entries[: bisect_right(entries, at_ms, key=_until)])

@@ -80,16 +80,14 @@ class Hearsay:
                 self._claims.drop(golem, key)
 
     def inherit(self, parent: str, child: str, limit: int) -> None:
-        """An heir starts with no trust of its own, so the parent's is counted in now."""
+        """Copy trusted claims, discounted now by the parent's trust, which an heir lacks."""
         for key, packed in sorted(self._claims.get(parent, {}).items()):
-            claims = [
-                replace(
-                    c, valence=c.valence * _INHERITED_SHARE * self._trust.weight(parent, c.source)
-                )
-                for c in _decode(packed)
-                if c.source != child
-                and self._trust.confidence_in(parent, c.source) >= VERDICT_THRESHOLD
-            ]
+            claims = []
+            for claim in _decode(packed):
+                confidence = self._trust.confidence_in(parent, claim.source)
+                if claim.source != child and confidence >= VERDICT_THRESHOLD:
+                    weight = self._trust.weight(parent, claim.source)
+                    claims.append(replace(claim, valence=claim.valence * _INHERITED_SHARE * weight))
             if claims and key not in self._claims.get(child, ()):
                 self._claims.put(child, key, _encode(claims))
         self._prune(child, limit)
@@ -121,11 +119,9 @@ class Hearsay:
         agrees = valence * consensus.valence > 0
         confidence = max(gut.confidence, consensus.confidence) if agrees else gut.confidence
         verdict = verdict_of(valence, confidence)
-        keys = (
-            [*gut.markers, consensus.key]
-            if verdict == gut.verdict
-            else [consensus.key, *gut.markers]
-        )
+        # A consensus that changed the verdict is listed first.
+        keys = list(gut.markers)
+        keys.insert(len(keys) if verdict == gut.verdict else 0, consensus.key)
         return replace(
             gut,
             valence=valence,
@@ -146,16 +142,20 @@ class Hearsay:
             coverage = sqrt(len(common) / len(traits))
             markers = self._as_markers(golem, key, packed)
             total_confidence = add_up(marker.confidence for marker in markers)
+            weighted_valence = add_up(marker.valence * marker.confidence for marker in markers)
             yield _Consensus(
                 key=markers[0].key,
                 sources=[marker.source for marker in markers if marker.source],
-                valence=coverage
-                * add_up(m.valence * m.confidence for m in markers)
-                / total_confidence,
+                valence=coverage * weighted_valence / total_confidence,
                 confidence=coverage * max(marker.confidence for marker in markers),
                 weight=coverage * min(_MAX_WEIGHT, 2 * total_confidence),
                 own_results=max(
-                    (count for met, count in firsthand.results if common.issubset(met)), default=0
+                    (
+                        count
+                        for result_traits, count in firsthand.results
+                        if common.issubset(result_traits)
+                    ),
+                    default=0,
                 ),
             )
 

@@ -128,9 +128,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
             claim = PeerClaim(heard.source, heard.valence, heard.event_id, heard.at_ms)
             self._hearsay.add(name, heard.traits, claim, limit)
 
-    def _pass_on_knowledge(
-        self, item: AppraisedEvent
-    ) -> Sequence[KnowledgeDelivered | KnowledgeRetracted]:
+    def _pass_on_knowledge(self, item: AppraisedEvent) -> Sequence[AffectRecord]:
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
             case KnowledgeShared():
@@ -145,9 +143,8 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         return []
 
     def _retract(self, retraction: KnowledgeRetracted) -> None:
-        for name in sorted(
-            {retraction.golem, *self._catch_cooldowns.members(clade_of(retraction.golem) or "")}
-        ):
+        members = self._catch_cooldowns.members(clade_of(retraction.golem) or "")
+        for name in sorted({retraction.golem, *members}):
             self._trust.retract(name, retraction)
             self._hearsay.retract(name, retraction)
 
@@ -182,7 +179,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         return self._spread(item, item.clade, asset)
 
     def _mourn(self, item: AppraisedEvent, clade: str) -> CaughtEmotion | None:
-        mourners = self._mourning_cooldowns.over(clade, item.at_ms)
+        mourners = self._mourning_cooldowns.ready(clade, item.at_ms)
         for name in mourners:
             member = self._members.edit(name)
             self._mourning_cooldowns.remove(clade, name, member.mourning_until_ms)
@@ -213,7 +210,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         catch_until_ms = self._cooldown_end_ms(item)
         receivers = [
             name
-            for name in self._catch_cooldowns.over(clade, item.at_ms)
+            for name in self._catch_cooldowns.ready(clade, item.at_ms)
             if name not in witnesses
             and addressee in (None, name)
             and asset not in self._members[name].follows

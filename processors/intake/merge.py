@@ -32,9 +32,9 @@ class Merger:
         With `give_up`, or if `max_bytes` is reached before any gap closes, missing numbers are
         treated as lost: their client died between two sends.
         """
-        order, complete, full = self._merge(backlogged, max_bytes)
-        if complete or not (give_up or full):
-            del order[complete:]
+        order, gapless, is_full = self._merge(backlogged, max_bytes)
+        if gapless or not (give_up or is_full):
+            del order[gapless:]
         batch = [record for _, record in order]
         for topic, queue in self.queues.items():
             del queue[: sum(1 for source, _ in order if source == topic)]
@@ -47,19 +47,19 @@ class Merger:
     def _merge(
         self, backlogged: Collection[str], max_bytes: int
     ) -> tuple[list[tuple[str, Admitted]], int, bool]:
-        """Return the merged records, their gapless prefix's length, and whether they are full."""
+        """Return the merged records, how many form a gapless prefix, and if `max_bytes` was hit."""
         taken = dict.fromkeys(self.queues, 0)
         next_number: dict[str, int] = {}
         order: list[tuple[str, Admitted]] = []
         missing = 0
-        complete = 0
+        gapless = 0
         size = 0
         while size < max_bytes:
             best: tuple[bool, int] | None = None
             for topic, queue in self.queues.items():
                 if taken[topic] == len(queue):
                     if topic in backlogged:
-                        return order, complete, False
+                        return order, gapless, False
                     continue
                 head = queue[taken[topic]]
                 if head.client and head.client not in next_number:
@@ -70,7 +70,7 @@ class Merger:
                     source = topic
                     record = head
             if best is None:
-                return order, complete, False
+                return order, gapless, False
             taken[source] += 1
             order.append((source, record))
             size += record.size
@@ -81,8 +81,8 @@ class Merger:
                 elif missing and record.number >= self._expected(client):
                     missing -= 1
             if not missing:
-                complete = len(order)
-        return order, complete, True
+                gapless = len(order)
+        return order, gapless, True
 
     def _restore_client_order(self, batch: list[Admitted], now_ms: int) -> None:
         """Sort each client's records within the positions that they occupy.
@@ -94,9 +94,7 @@ class Merger:
             if record.client:
                 positions.setdefault(record.client, []).append(position)
         for client, slots in positions.items():
-            records = sorted(
-                (batch[position] for position in slots), key=lambda record: record.number
-            )
+            records = sorted((batch[slot] for slot in slots), key=lambda record: record.number)
             for position, record in zip(slots, records, strict=True):
                 batch[position] = record
             self._clients.put(client, (max(self._expected(client), records[-1].number + 1), now_ms))

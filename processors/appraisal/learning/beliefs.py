@@ -33,7 +33,7 @@ class BeliefSet(Struct, gc=False, array_like=True):
 
 
 def add_evidence(belief: Belief, supporting: Iterable[str], opposing: Iterable[str]) -> None:
-    """Add evidence. An event counts once, and confidence follows from the evidence alone."""
+    """An event counts once, and confidence follows from the evidence alone."""
     pro = belief.evidence
     con = belief.counter_evidence
     for side, events in ((pro, supporting), (con, opposing)):
@@ -79,12 +79,8 @@ def _passes_filter(situation: Situation, group: str, words: list[str]) -> bool:
     names = (group, *group.split("_"))
     kinds = {*names, *(name.removesuffix("s") for name in names)}
     labelled = (trait.partition(":") for trait in situation.traits)
-    present = {
-        situation.object_name,
-        *situation.traits,
-        *(w for kind, _, w in labelled if kind in kinds),
-    }
-    return not present.isdisjoint(words)
+    present = {word for kind, _, word in labelled if kind in kinds}
+    return not {situation.object_name, *situation.traits, *present}.isdisjoint(words)
 
 
 class Beliefs:
@@ -170,9 +166,8 @@ class Beliefs:
         return sorted(self.of(golem).beliefs.values(), key=lambda b: -b.confidence)[:count]
 
     def update_record(self, golem: str) -> BeliefsUpdated:
-        shown = [
-            f"{b.confidence:.0%}: {b.text}" for b in self.most_confident(golem, _BELIEFS_SHOWN)
-        ]
+        top = self.most_confident(golem, _BELIEFS_SHOWN)
+        shown = [f"{belief.confidence:.0%}: {belief.text}" for belief in top]
         return BeliefsUpdated(golem, shown, self.of(golem).text)
 
 

@@ -51,7 +51,7 @@ class _ProposedBelief(Struct):
 
     def to_belief(self) -> Belief:
         """The belief before any bound is applied. Without a `bias`, its effects imply one."""
-        belief = Belief(self.id or self.text, self.text, self.traits)
+        belief = Belief(self.id or self.text, self.text, self.traits, self.bias)
         filters = sorted(self.trait_filters.items())
         belief.trait_filters = {group: sorted(set(words)) for group, words in filters if words}
         belief.behavioral_effect = dict(sorted(self.behavioral_effect.items()))
@@ -174,16 +174,10 @@ class Proposals:
         if effects and effects != belief.behavioral_effect:
             ignored.add("behavioral_effect")
         reason = f"ignored: {', '.join(sorted(ignored)):.200}" if ignored else ""
-        is_unchanged = (
-            not ignored and bias == unbounded.bias and effects == unbounded.behavioral_effect
-        )
-        return Ruling(
-            "beliefs",
-            unbounded.id,
-            "accepted" if is_unchanged else "clamped",
-            belief.bias,
-            reason,
-        )
+        is_in_bounds = bias == unbounded.bias and effects == unbounded.behavioral_effect
+        if is_in_bounds and not ignored:
+            return Ruling("beliefs", unbounded.id, "accepted", belief.bias)
+        return Ruling("beliefs", unbounded.id, "clamped", belief.bias, reason)
 
     def _text(self, golem: str, text: str, used: DailyUsage) -> Ruling:
         if used.text >= _TEXT_A_DAY:

@@ -55,7 +55,7 @@ def appraise_news(
         roster.check(event.golem, event.asset)
     event_id = event_id_of(event, entry)
     digest = None if event.id is None else id_hash(event.id)
-    # Whether a broadcast is a duplicate can differ by partition, so SQL deduplicates those rows.
+    # Whether a broadcast is a duplicate can differ by partition, so queries drop its repeats.
     if not (event.golem and digest and state.event_ids.has(event.golem, digest)):
         yield from accepted_rows(event, event_id, entry)
     threat = None

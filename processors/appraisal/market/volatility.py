@@ -65,9 +65,8 @@ class VolatilityState(Struct, frozen=True, gc=False, array_like=True):
         """Map the expected size of the next bar onto the range from 0 to 1."""
         expected_move = stats.expected_move * seasonality.factor(self.seasonal, stats.at_ms)
         if self.volume.value and self.long_run_volume.value:
-            expected_move *= (
-                clamp(self.volume.value / self.long_run_volume.value, 0.1, 10) ** _VOLUME_POWER
-            )
+            relative_volume = clamp(self.volume.value / self.long_run_volume.value, 0.1, 10)
+            expected_move *= relative_volume**_VOLUME_POWER
         # A quiet market uses the geometric mean of its own midpoint and the common midpoint.
         own_midpoint = 2 * max(self.lifetime.value, _MIN_SIZE)
         midpoint = min(_HALF_ATTENTION_MOVE, sqrt(_HALF_ATTENTION_MOVE * own_midpoint))
