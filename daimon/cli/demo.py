@@ -40,7 +40,7 @@ def demo(args: Args) -> None:
     Its data goes to daimon-demo, unless a folder is named, and replaces an earlier demo's.
     """
     from daimon.dashboard import report
-    from daimon.dashboard.views import LogReader
+    from daimon.dashboard.log_reader import LogReader
 
     folder = _fresh(Path(args.data or os.environ.get("DAIMON_DATA") or "daimon-demo"))
     config, settings = configuration.load(DEFAULTS, data=folder)

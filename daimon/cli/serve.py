@@ -79,7 +79,7 @@ def serve(args: Args) -> None:
             "`daimon report` writes the dashboard to a file without it"
         )
     from daimon.cli import logs
-    from daimon.dashboard.views import LogReader
+    from daimon.dashboard.log_reader import LogReader
     from daimon.server.app import Server
     from daimon.server.guard import Guard
     from daimon.server.keys import TOKEN_FILE_NAME, Quotas
@@ -128,8 +128,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def report(args: Args) -> None:
     """Write the dashboard as one HTML file."""
+    from daimon.dashboard.log_reader import LogReader
     from daimon.dashboard.report import gather, write
-    from daimon.dashboard.views import LogReader
 
     if args.worst < 0:
         raise InvalidInput(f"--worst is {args.worst}; it must be 0 or more")

@@ -9,8 +9,8 @@ from typing import TypeVar
 from daimon.client.tracing import Log
 from daimon.dashboard.responses import (
     AlertList,
-    CaughtEmotion,
     Contagion,
+    ContagionEvent,
     ContagionLink,
     ContagionSender,
     Fleet,
@@ -177,7 +177,7 @@ def read_tools(log: Log, clade: str | None, lone: str | None = None) -> ToolList
 
 
 def read_contagion(log: Log, clade: str) -> Contagion:
-    total, catches = _page(log, _CATCHES, [clade], CaughtEmotion)
+    total, catches = _page(log, _CATCHES, [clade], ContagionEvent)
     total_links, links = _page(log, _LINKS, [clade], _with_commonest(ContagionLink))
     total_senders, senders = _page(log, _SENDERS, [clade], _with_commonest(ContagionSender))
     return Contagion(total, links, catches, total_links, senders, total_senders)

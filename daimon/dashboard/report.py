@@ -7,33 +7,12 @@ from msgspec import Struct
 
 from daimon.client.sync import Daimon
 from daimon.client.tracing import Log
+from daimon.dashboard import queries, responses
 from daimon.dashboard.explanations import explain
 from daimon.dashboard.life import read_life
+from daimon.dashboard.log_reader import LogReader
 from daimon.dashboard.page import page
-from daimon.dashboard.queries import (
-    FLEET_ROWS,
-    read_alerts,
-    read_contagion,
-    read_fleet,
-    read_log_extent,
-    read_run,
-    read_runs,
-    read_tools,
-)
-from daimon.dashboard.responses import (
-    AlertList,
-    Contagion,
-    Explanation,
-    Fleet,
-    LogExtent,
-    RunList,
-    RunPage,
-    TestamentPage,
-    Timeline,
-    ToolList,
-)
 from daimon.dashboard.timeline import read_timeline
-from daimon.dashboard.views import LogReader
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import Recalled
 from daimon.schemas.outputs import Advice
@@ -64,26 +43,26 @@ UNION (
 
 
 class GolemDetail(Struct):
-    outline: LogExtent
+    outline: responses.LogExtent
     #: For the whole golem, and then for the asset of each timeline.
     advice: list[tuple[str | None, Advice]] = []
-    timelines: list[Timeline] = []
-    explanations: list[Explanation] = []
-    life: TestamentPage | None = None
+    timelines: list[responses.Timeline] = []
+    explanations: list[responses.Explanation] = []
+    life: responses.TestamentPage | None = None
     memories: Recalled | None = None
-    runs: RunList | None = None
-    run_pages: list[RunPage] = []
-    tools: ToolList | None = None
+    runs: responses.RunList | None = None
+    run_pages: list[responses.RunPage] = []
+    tools: responses.ToolList | None = None
 
 
 class CladeDetail(Struct):
-    contagion: Contagion
-    tools: ToolList
+    contagion: responses.Contagion
+    tools: responses.ToolList
 
 
 class DashboardReport(Struct):
-    fleet: Fleet
-    alerts: AlertList
+    fleet: responses.Fleet
+    alerts: responses.AlertList
     #: Pairs, since a name such as `__proto__` is no safe key for a JavaScript object.
     golems: list[tuple[str, GolemDetail]]
     clades: list[tuple[str, CladeDetail]]
@@ -101,7 +80,7 @@ def gather(
     """The fleet or one clade, with a page for each of `golems`, or else for the worst."""
     with views.log(views=True) as log:
         only = None if clade is None else [clade]
-        listed = read_fleet(log, now_ms(), only)
+        listed = queries.read_fleet(log, now_ms(), only)
         fleet_rows = {standing.golem: standing for standing in listed.golems}
         where = "the log" if clade is None else f"clade {clade!r}"
         if not fleet_rows:
@@ -113,10 +92,13 @@ def gather(
         clades = dict.fromkeys(filter(None, (clade, *(fleet_rows[name].clade for name in names))))
         report = DashboardReport(
             listed,
-            read_alerts(log, only, FLEET_ROWS),
-            [(name, GolemDetail(read_log_extent(log, name))) for name in names],
+            queries.read_alerts(log, only, queries.FLEET_ROWS),
+            [(name, GolemDetail(queries.read_log_extent(log, name))) for name in names],
             [
-                (name, CladeDetail(read_contagion(log, name), read_tools(log, name)))
+                (
+                    name,
+                    CladeDetail(queries.read_contagion(log, name), queries.read_tools(log, name)),
+                )
                 for name in clades
             ],
         )
@@ -148,12 +130,12 @@ def _add_memories(daimon: Daimon, golem: str, detail: GolemDetail, latest_ms: in
 
 
 def _add_runs(log: Log, golem: str, clade: str | None, detail: GolemDetail) -> None:
-    detail.runs = read_runs(log, golem)
-    detail.tools = read_tools(log, clade, golem)
+    detail.runs = queries.read_runs(log, golem)
+    detail.tools = queries.read_tools(log, clade, golem)
     latest = detail.runs.runs
     stuck = [each for each in latest if each.stuck][: _RUNS_OPENED // 2]
     opened = [*stuck, *(each for each in latest if each not in stuck)][:_RUNS_OPENED]
-    pages = (read_run(log, golem, each.run, each.started) for each in opened)
+    pages = (queries.read_run(log, golem, each.run, each.started) for each in opened)
     detail.run_pages = list(filter(None, pages))
 
 

@@ -155,7 +155,7 @@ class ContagionSender(Struct):
     emotions: dict[Emotion, int]
 
 
-class CaughtEmotion(Struct):
+class ContagionEvent(Struct):
     as_of: int
     sender: str
     receiver: str
@@ -170,7 +170,7 @@ class Contagion(Struct):
 
     total: int
     links: list[ContagionLink]
-    catches: list[CaughtEmotion]
+    catches: list[ContagionEvent]
     total_links: int
     senders: list[ContagionSender]
     total_senders: int

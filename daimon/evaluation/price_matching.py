@@ -30,7 +30,7 @@ class PriceFile(NamedTuple):
         return self.bars[0].quote.asset
 
 
-class Prices(NamedTuple):
+class PriceSeries(NamedTuple):
     bars: list[Bar]
     until_ms: int
 
@@ -40,7 +40,7 @@ class Prices(NamedTuple):
 
 def match_prices(
     trades: list[Trade], files: list[PriceFile], notes: list[str]
-) -> dict[str, Prices]:
+) -> dict[str, PriceSeries]:
     """By the log's name for each asset. It is an error if no trade has prices at its entry."""
     by_asset = defaultdict(list)
     for trade in trades:
@@ -67,7 +67,7 @@ def match_prices(
     return prices
 
 
-def _check_periods(trades: list[Trade], prices: dict[str, Prices], notes: list[str]) -> None:
+def _check_periods(trades: list[Trade], prices: dict[str, PriceSeries], notes: list[str]) -> None:
     def entry_ms(trade: Trade) -> int:
         return trade.opened_ms or trade.closed_ms
 
@@ -94,22 +94,22 @@ def _period(times: Iterable[int]) -> str:
 def _matching(asset: str, files: list[PriceFile], *, alone: bool) -> list[PriceFile]:
     """By the strictest comparison of names that finds any."""
     if not asset:
-        return files if alone and len({_plain(file.asset) for file in files}) == 1 else []
-    for spelling in (str, _plain, _coin):
+        return files if alone and len({_normalised(file.asset) for file in files}) == 1 else []
+    for spelling in (str, _normalised, _base_coin):
         if found := [file for file in files if spelling(file.asset) == spelling(asset)]:
             return found
     return []
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     """`ETH/USDT:USDT`, `eth_usdt` and `BINANCE:ETHUSDT.P` are all ETHUSDT."""
     before, _, after = name.upper().removesuffix(".P").partition(":")
     ticker = before if "/" in before or not after else after
     return "".join(filter(str.isalnum, ticker))
 
 
-def _coin(name: str) -> str:
-    return _DOLLAR.sub("", _plain(name), count=1)
+def _base_coin(name: str) -> str:
+    return _DOLLAR.sub("", _normalised(name), count=1)
 
 
 def _without_overlaps(files: list[PriceFile], trades: list[Trade]) -> list[PriceFile]:
@@ -142,11 +142,11 @@ def _clash(bars: list[Bar], others: list[Bar]) -> bool:
     return ours != theirs
 
 
-def _joined(files: list[PriceFile]) -> Prices:
+def _joined(files: list[PriceFile]) -> PriceSeries:
     ordered = sorted(files, key=lambda file: file.bars[-1].at_ms)
     by_time = {bar.at_ms: bar for file in ordered for bar in file.bars}
     bars = [by_time[at_ms] for at_ms in sorted(by_time)]
-    return Prices(bars, bars[-1].at_ms + _BARS_OF_GRACE * _step_ms(bars))
+    return PriceSeries(bars, bars[-1].at_ms + _BARS_OF_GRACE * _step_ms(bars))
 
 
 def _step_ms(bars: Sequence[Bar]) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.price_replay import Bar, FloatSeries, History, Integers, replay
+from daimon.evaluation.price_replay import AdviceHistory, Bar, FloatSeries, Integers, replay
 from daimon.evaluation.returns import realised_returns
 from daimon.evaluation.routing import RoutingReport, judge_routing
 from daimon.evaluation.sizing import Backtest, SizingReport, backtest, judge_sizing
@@ -66,7 +66,11 @@ def evaluate_bars(
 
 
 def evaluate(
-    history: History, returns: FloatSeries, span: slice, cost_bps: float = COST_BPS, seed: int = 0
+    history: AdviceHistory,
+    returns: FloatSeries,
+    span: slice,
+    cost_bps: float = COST_BPS,
+    seed: int = 0,
 ) -> tuple[PriceReport, Backtest]:
     test = backtest(history, returns, cost_bps / 10_000, span)
     report = PriceReport(

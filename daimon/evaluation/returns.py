@@ -4,14 +4,14 @@ from math import log
 
 import numpy as np
 
-from daimon.evaluation.price_replay import FloatSeries, History
+from daimon.evaluation.price_replay import AdviceHistory, FloatSeries
 from daimon.schemas.times import to_iso
 
 #: Prices that are away for longer were in another unit, so their own moves count.
 _LONGEST_GLITCH = 5
 
 
-def realised_returns(history: History, glitch_ratio: float, notes: list[str]) -> FloatSeries:
+def realised_returns(history: AdviceHistory, glitch_ratio: float, notes: list[str]) -> FloatSeries:
     """The log return into each bar; 0 for the first.
 
     Only a move of more than `glitch_ratio` in one bar is doubted. A jump that is later undone

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from daimon.evaluation import baselines
 from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples, verdict_of
-from daimon.evaluation.price_replay import FloatSeries, History
+from daimon.evaluation.price_replay import AdviceHistory, FloatSeries
 
 Flags = NDArray[np.bool_]
 
@@ -44,7 +44,9 @@ def top(signal: NDArray[Any], bars: int) -> Flags:
     return flags
 
 
-def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int) -> RoutingReport:
+def judge_routing(
+    history: AdviceHistory, returns: FloatSeries, span: slice, seed: int
+) -> RoutingReport:
     losses = -np.sign(history.exposure) * returns[span][1:]
     worst = top(losses, ceil(WORST_SHARE * len(losses))) & (losses > 0)
     routes = _routes(history, baselines.plain_volatility(returns)[span][:-1], span, worst)
@@ -71,7 +73,7 @@ def judge_routing(history: History, returns: FloatSeries, span: slice, seed: int
 
 
 def _routes(
-    history: History, volatility: FloatSeries, span: slice, worst: Flags
+    history: AdviceHistory, volatility: FloatSeries, span: slice, worst: Flags
 ) -> dict[str, Flags]:
     """Only `tier` is decided as the bars arrive; the others' thresholds are set in hindsight."""
     budget = round(TOP_SHARE * len(worst))

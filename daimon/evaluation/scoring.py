@@ -7,7 +7,8 @@ from daimon.evaluation import metrics
 from daimon.evaluation.bootstrap import Estimate, estimate, resamples
 from daimon.evaluation.price_replay import FloatSeries
 
-_TAIL, _DRAWDOWN = 0, 1
+#: Indexes into `Scores`.
+TAIL, DRAWDOWN = 0, 1
 #: In the order of `Scores`: whether more is better.
 _BETTER = np.array([-1, -1, 1, 1])
 
@@ -45,13 +46,7 @@ class Scoreboard:
             gains = (self._samples[0] - self._samples[rule]) * _BETTER[:, None]
         return Scores(*map(estimate, gains))
 
-    def tail_ratio(self, rule: int) -> Estimate:
-        return self._ratio(rule, _TAIL)
-
-    def drawdown_ratio(self, rule: int) -> Estimate:
-        return self._ratio(rule, _DRAWDOWN)
-
-    def _ratio(self, rule: int, score: int) -> Estimate:
-        """Daimon's loss over the rule's. There is none where the rule lost nothing."""
+    def loss_ratio(self, rule: int, score: int) -> Estimate:
+        """Daimon's `TAIL` or `DRAWDOWN` over the rule's. Undefined if the rule lost nothing."""
         theirs = self._samples[rule, score]
         return estimate(self._samples[0, score] / np.where(theirs > 1e-12, theirs, np.nan))

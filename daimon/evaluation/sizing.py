@@ -8,8 +8,8 @@ from msgspec.structs import asdict
 
 from daimon.evaluation import baselines, metrics
 from daimon.evaluation.bootstrap import Estimate, Verdict, verdict_of
-from daimon.evaluation.price_replay import FloatSeries, History, Integers
-from daimon.evaluation.scoring import Scoreboard, Scores
+from daimon.evaluation.price_replay import AdviceHistory, FloatSeries, Integers
+from daimon.evaluation.scoring import DRAWDOWN, TAIL, Scoreboard, Scores
 
 RULES = ("daimon", "buy_and_hold", "constant_exposure", "volatility_target", "moving_average")
 #: With fewer days there are too few blocks to resample.
@@ -50,7 +50,7 @@ class Backtest(NamedTuple):
     traded: FloatSeries
 
 
-def backtest(history: History, returns: FloatSeries, cost: float, span: slice) -> Backtest:
+def backtest(history: AdviceHistory, returns: FloatSeries, cost: float, span: slice) -> Backtest:
     """Trade the bars in `span`. Every rule has seen those before it."""
     advised = history.risk_scale[span]
     scales = [
@@ -89,8 +89,8 @@ def judge_sizing(test: Backtest, seed: int) -> SizingReport:
     return SizingReport(
         verdict=verdict_of(gain.tail.is_gain and not gain.sharpe.is_loss, enough=enough),
         tail_verdict=verdict_of(gain.tail.is_gain, enough=enough),
-        tail_ratio=board.tail_ratio(constant),
-        drawdown_ratio=board.drawdown_ratio(constant),
+        tail_ratio=board.loss_ratio(constant, TAIL),
+        drawdown_ratio=board.loss_ratio(constant, DRAWDOWN),
         sharpe_verdict=verdict_of(gain.sharpe.is_gain, enough=enough),
         days=size,
         rules=rules,

@@ -8,19 +8,18 @@ import numpy as np
 
 from daimon.evaluation.price_replay import FloatSeries, Integers
 from daimon.evaluation.routing import Flags
+from daimon.evaluation.simulator import Simulator
 from daimon.importers import Line
 from daimon.schemas.log import CallRow, DeadLetter, RunEnd
-from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import SECOND_MS
-from daimon.streams.chain import Chain
 
 #: Between events that have no time of their own.
 _GAP_MS = 10 * SECOND_MS
 _ERROR_RATE = 0.3
 
 
-class Traces(NamedTuple):
+class ReplayedCalls(NamedTuple):
     """A value for each call, in order; and then for each run."""
 
     run: Integers
@@ -39,19 +38,26 @@ class Traces(NamedTuple):
     run_failed: Flags
 
 
-def replay(lines: Sequence[Line], settings: Settings, notes: list[str]) -> Traces:
-    """Run the real stages over calls and ends of runs. Nothing is stored."""
+def replay(lines: Sequence[Line], settings: Settings, notes: list[str]) -> ReplayedCalls:
+    """Replay tool calls and the ends of runs."""
     calls: list[CallRow] = []
     ends: dict[tuple[str, str | None, int], bool] = {}
     refused = []
-    for items in Chain().run(_journal(lines, settings)):
-        for item in items:
-            if type(item) is CallRow:
-                calls.append(item)
-            elif type(item) is RunEnd:
-                ends[item.golem, item.run, item.started] = item.ok
-            elif type(item) is DeadLetter:
-                refused.append(item.reason)
+
+    def record(item: object) -> None:
+        if type(item) is CallRow:
+            calls.append(item)
+        elif type(item) is RunEnd:
+            ends[item.golem, item.run, item.started] = item.ok
+        elif type(item) is DeadLetter:
+            refused.append(item.reason)
+
+    engine = Simulator(settings, record)
+    at_ms = next((line.at_ms for line in lines if line.at_ms is not None), 0)
+    for line in lines:
+        at_ms = at_ms + _GAP_MS if line.at_ms is None else line.at_ms
+        engine.publish(at_ms, line.payload)
+    engine.flush()
     if refused:
         notes.append(f"left out {len(refused):,} that the engine refused: {refused[0]}")
 
@@ -61,7 +67,7 @@ def replay(lines: Sequence[Line], settings: Settings, notes: list[str]) -> Trace
     numbered = np.array(run, dtype=int)
     stuck = [bool(call.stuck) for call in calls]
     tool_rate, run_errors, after_error = np.array([*_plain_rules(calls, run)]).reshape(-1, 3).T
-    return Traces(
+    return ReplayedCalls(
         run=numbered,
         failed=failed,
         chance=np.array([call.failure_chance for call in calls]),
@@ -74,14 +80,6 @@ def replay(lines: Sequence[Line], settings: Settings, notes: list[str]) -> Trace
         labelled=np.array([key in ends for key in numbers], dtype=bool),
         run_failed=np.array([ends.get(key) is False for key in numbers], dtype=bool),
     )
-
-
-def _journal(lines: Sequence[Line], settings: Settings) -> Iterator[JournalItem]:
-    yield SettingsChanged(settings)
-    at_ms = next((line.at_ms for line in lines if line.at_ms is not None), 0)
-    for offset, line in enumerate(lines):
-        at_ms = at_ms + _GAP_MS if line.at_ms is None else line.at_ms
-        yield JournalEntry("eval", offset, at_ms, line.payload)
 
 
 def _plain_rules(calls: list[CallRow], runs: list[int]) -> Iterator[tuple[float, float, float]]:

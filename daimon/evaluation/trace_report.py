@@ -9,7 +9,7 @@ from msgspec import Struct
 from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples, verdict_of
 from daimon.evaluation.price_replay import FloatSeries
 from daimon.evaluation.routing import Flags
-from daimon.evaluation.trace_replay import Traces
+from daimon.evaluation.trace_replay import ReplayedCalls
 
 #: The fewest failed calls, or stuck runs, that allow a verdict.
 LEAST_CASES = 10
@@ -66,7 +66,7 @@ class TraceReport(Struct, frozen=True):
     stuck: StuckScore
 
 
-def judge_traces(traces: Traces, seed: int) -> TraceReport:
+def judge_traces(traces: ReplayedCalls, seed: int) -> TraceReport:
     return TraceReport(
         runs=len(traces.stuck),
         calls=len(traces.failed),
@@ -97,7 +97,7 @@ def _ratio(part: FloatSeries, whole: FloatSeries) -> float:
     return float(part / whole) if whole else np.nan
 
 
-def auroc(scores: FloatSeries, traces: Traces) -> Statistic:
+def auroc(scores: FloatSeries, traces: ReplayedCalls) -> Statistic:
     """The chance that a failed call was scored above one that worked, with ties as halves."""
     _, levels = np.unique(scores, return_inverse=True)
 
@@ -110,7 +110,7 @@ def auroc(scores: FloatSeries, traces: Traces) -> Statistic:
     return figure
 
 
-def _judge_vet(traces: Traces, seed: int) -> VetScore:
+def _judge_vet(traces: ReplayedCalls, seed: int) -> VetScore:
     runs = len(traces.stuck)
     plain = {"tool_rate": traces.tool_rate, "run_errors": traces.run_errors}
     figures = {
@@ -138,7 +138,7 @@ def _same_spend(scores: FloatSeries, spend: int) -> FloatSeries:
     return chances
 
 
-def _judge_tier(traces: Traces, seed: int) -> TierScore:
+def _judge_tier(traces: ReplayedCalls, seed: int) -> TierScore:
     routes: dict[str, Flags | FloatSeries] = {
         "tier": traces.escalated,
         "run_errors_same_spend": _same_spend(traces.run_errors, int(traces.escalated.sum())),
@@ -160,7 +160,7 @@ def _judge_tier(traces: Traces, seed: int) -> TierScore:
     return TierScore(verdict, spend, found, gain)
 
 
-def _judge_stuck(traces: Traces, seed: int) -> StuckScore:
+def _judge_stuck(traces: ReplayedCalls, seed: int) -> StuckScore:
     groups = {
         "stuck": traces.stuck & traces.labelled,
         "had_an_error": traces.had_error & traces.labelled,

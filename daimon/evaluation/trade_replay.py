@@ -12,23 +12,18 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from msgspec import json, structs
+from msgspec import structs
 
-from daimon.evaluation.price_matching import Prices
+from daimon.evaluation.price_matching import PriceSeries
+from daimon.evaluation.simulator import Simulator, raise_if_refused
 from daimon.evaluation.trades import Trade
 from daimon.processors.mood.advice import reader
-from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Event, Position
-from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import JournalEntry, JournalItem, SettingsChanged
+from daimon.schemas.events import Position
 from daimon.schemas.settings import Settings
-from daimon.schemas.times import to_iso
 from daimon.schemas.views import MarketView, market_view_name, merge_markets, scopes_of
-from daimon.streams.chain import Chain
 
 _BAR, _ENTRY, _EXIT = range(3)
 _UNNAMED = "the asset"
-_BATCH = 1_000
 
 
 class EntryAdvice(NamedTuple):
@@ -57,14 +52,15 @@ class AdvisedTrade(NamedTuple):
 
 def replay_trades(
     trades: list[Trade],
-    prices: dict[str, Prices],
+    prices: dict[str, PriceSeries],
     settings: Settings,
     count: Callable[[], object] = lambda: None,
 ) -> list[AdvisedTrade]:
     """`trades` are in the order of their exits. `count` is called at each exit."""
     unadvised = EntryAdvice(1.0, ["its entry time is unknown"], priced=False)
     advised = [AdvisedTrade(trade, [unadvised] * len(trade.lots)) for trade in trades]
-    golem = _Golem(trades[0].outcome.golem, settings)
+    golem = trades[0].outcome.golem
+    engine = Simulator(settings, raise_if_refused)
     assets = list(prices)
     for at_ms, kind, which, index in _timeline(trades, prices):
         if at_ms > trades[-1].closed_ms:
@@ -72,25 +68,25 @@ def replay_trades(
         if kind == _BAR:
             asset = assets[which] or _UNNAMED
             if index == 0:
-                golem.publish(at_ms, Position(golem=golem.name, asset=asset, exposure=0))
+                engine.publish(at_ms, Position(golem=golem, asset=asset, exposure=0))
             quote = prices[assets[which]].bars[index].quote
-            golem.publish(at_ms, structs.replace(quote, asset=asset, golem=golem.name, clade=None))
+            engine.publish(at_ms, structs.replace(quote, asset=asset, golem=golem, clade=None))
         elif kind == _ENTRY:
             trade = trades[which]
             priced = trade.asset in prices and prices[trade.asset].cover(at_ms)
-            advised[which].advice[index] = golem.advise(trade, priced=priced)
+            advised[which].advice[index] = _advise(engine, golem, trade, priced=priced)
         else:
-            golem.close(advised[which])
+            _exit(engine, advised[which])
             count()
     return advised
 
 
 def _timeline(
-    trades: list[Trade], prices: dict[str, Prices]
+    trades: list[Trade], prices: dict[str, PriceSeries]
 ) -> Iterator[tuple[int, int, int, int]]:
     """In order: a time, what happens, to which asset or trade, and at which bar or lot of it."""
 
-    def bars(which: int, series: Prices) -> Iterator[tuple[int, int, int, int]]:
+    def bars(which: int, series: PriceSeries) -> Iterator[tuple[int, int, int, int]]:
         return ((bar.at_ms, _BAR, which, index) for index, bar in enumerate(series.bars))
 
     ends = [(trade.closed_ms, _EXIT, which, 0) for which, trade in enumerate(trades)]
@@ -103,59 +99,30 @@ def _timeline(
     return heapq.merge(sorted(ends), *(bars(*item) for item in enumerate(prices.values())))
 
 
-class _Golem:
-    """A lone golem in the real stages. Nothing is stored."""
+def _exit(engine: Simulator, advised: AdvisedTrade) -> None:
+    """A trade at a size of 0 was never made, so it has no outcome."""
+    if advised.scale:
+        logged = advised.trade.outcome
+        expected = logged.expected_pct and logged.expected_pct * advised.scale
+        outcome = structs.replace(logged, id=None, pnl_pct=advised.pnl_pct, expected_pct=expected)
+        engine.publish(advised.trade.closed_ms, outcome)
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        self.name = name
-        self._chain = Chain()
-        self._pending: list[JournalItem] = [SettingsChanged(settings)]
-        self._offset = 0
 
-    def publish(self, at_ms: int, event: Event) -> None:
-        self._pending.append(JournalEntry("eval", self._offset, at_ms, json.encode(event)))
-        self._offset += 1
-        if len(self._pending) >= _BATCH:
-            self._flush()
-
-    def close(self, advised: AdvisedTrade) -> None:
-        """A trade at a size of 0 was never made, so it has no outcome."""
-        trade = advised.trade
-        if advised.scale:
-            expected = trade.outcome.expected_pct
-            outcome = structs.replace(
-                trade.outcome,
-                id=None,
-                pnl_pct=advised.pnl_pct,
-                expected_pct=expected and expected * advised.scale,
-            )
-            self.publish(trade.closed_ms, outcome)
-
-    def advise(self, trade: Trade, *, priced: bool) -> EntryAdvice:
-        """The advice that a client would give. With no prices, only the golem's own scale."""
-        self._flush()
-        if not self._offset:
-            return EntryAdvice(1.0, [], priced)
-        cortical = self._chain.mood.cortical(self.name)
-        sizing = cortical.sizing
-        assert sizing is not None
-        if not priced:
-            return EntryAdvice(sizing.golem_scale, sizing.reasons, priced)
-        asset = trade.asset or _UNNAMED
-        if trade.side == "short":
-            views = (
-                self._chain.view(market_view_name(scope, asset)) for scope in scopes_of(self.name)
-            )
-            market = merge_markets([view for view in views if isinstance(view, MarketView)])
-            advice = reader.for_trade(cortical.advice, sizing, asset, "short", market)
-        else:
-            advice = reader.for_holding(cortical, asset)
-        return EntryAdvice(advice.risk_scale, advice.reasons, priced)
-
-    def _flush(self) -> None:
-        for rows in self._chain.run(self._pending):
-            for row in rows:
-                if type(row) is DeadLetter:
-                    at = to_iso(row.ts)
-                    raise InvalidInput(f"the engine refused the event at {at}: {row.reason}")
-        self._pending = []
+def _advise(engine: Simulator, golem: str, trade: Trade, *, priced: bool) -> EntryAdvice:
+    """The advice that a client would give. With no prices, only the golem's own scale."""
+    engine.flush()
+    if not engine.published:
+        return EntryAdvice(1.0, [], priced)
+    cortical = engine.chain.mood.cortical(golem)
+    sizing = cortical.sizing
+    assert sizing is not None
+    if not priced:
+        return EntryAdvice(sizing.golem_scale, sizing.reasons, priced)
+    asset = trade.asset or _UNNAMED
+    if trade.side == "short":
+        views = (engine.chain.view(market_view_name(scope, asset)) for scope in scopes_of(golem))
+        market = merge_markets([view for view in views if isinstance(view, MarketView)])
+        advice = reader.for_trade(cortical.advice, sizing, asset, "short", market)
+    else:
+        advice = reader.for_holding(cortical, asset)
+    return EntryAdvice(advice.risk_scale, advice.reasons, priced)

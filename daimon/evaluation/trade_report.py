@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from daimon.evaluation import metrics
 from daimon.evaluation.bootstrap import Estimate
-from daimon.evaluation.scoring import Scoreboard, Scores
+from daimon.evaluation.scoring import DRAWDOWN, TAIL, Scoreboard, Scores
 from daimon.evaluation.sizing import MIN_DAYS
 from daimon.evaluation.trade_replay import AdvisedTrade
 from daimon.schemas.errors import InvalidInput
@@ -102,7 +102,7 @@ def judge_trades(advised: list[AdvisedTrade], seed: int) -> TradeReport:
     }
     gains = {name: board.gains_over(rule) for rule, name in enumerate(RULES) if rule}
     constant = RULES.index("constant_size")
-    tail_ratio = board.tail_ratio(constant)
+    tail_ratio = board.loss_ratio(constant, TAIL)
     helped = gains["constant_size"].tail.is_gain and tail_ratio.value is not None
     verdict: TradeVerdict = "helped" if helped else "did not help"
     return TradeReport(
@@ -112,7 +112,7 @@ def judge_trades(advised: list[AdvisedTrade], seed: int) -> TradeReport:
         end=to_iso(int(closed_ms[-1])),
         verdict=verdict if enough else "too few trades to tell",
         tail_ratio=tail_ratio,
-        drawdown_ratio=board.drawdown_ratio(constant),
+        drawdown_ratio=board.loss_ratio(constant, DRAWDOWN),
         unit="day" if daily else "trade",
         days=days.growth.shape[1],
         entries_unknown=sum(not one.trade.timed for one in advised),

@@ -10,7 +10,7 @@ import msgspec
 
 from daimon.decoding import to_text
 from daimon.importers.reading import Line, lines_text
-from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
+from daimon.importers.size_limits import MOST_STRAY_RECORDS, check_size
 from daimon.schemas import limits
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.times import to_ms

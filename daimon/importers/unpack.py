@@ -13,7 +13,7 @@ from typing import IO
 
 from daimon.importers.event_files import EVENT_TYPE
 from daimon.importers.reading import abridged
-from daimon.importers.sizes import check_size, count_rows, count_separators
+from daimon.importers.size_limits import check_size, count_rows, count_separators
 from daimon.importers.tables.workbooks import is_workbook
 from daimon.schemas.errors import UnreadableFile
 

@@ -16,7 +16,7 @@ from daimon.client.backend import Backend
 from daimon.client.bulkheads import SLOW, Lane
 from daimon.client.sync import Daimon
 from daimon.client.verb import Access, Arguments
-from daimon.dashboard.views import LogReader
+from daimon.dashboard.log_reader import LogReader
 from daimon.importers.traces.spans import RecentTraces
 from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem
 from daimon.schemas.settings import Settings

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 
 from daimon.client.bulkheads import Bulkheads, Lane
-from daimon.dashboard.views import LogReader
+from daimon.dashboard.log_reader import LogReader
 from daimon.server.streaming import Stream
 
 #: Only two reads run at once, since a page of rows takes tens of megabytes.

@@ -16,7 +16,7 @@ from daimon.client.bulkheads import Lane
 from daimon.client.verb import Arguments
 from daimon.importers.traces import conventions, otlp
 from daimon.importers.traces.events import FaultyLine, Malformed
-from daimon.importers.traces.spans import map_spans
+from daimon.importers.traces.spans import SpanMapper
 from daimon.processors.intake.admit import screen
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.parsing import parser_for
@@ -84,12 +84,9 @@ def export_traces(call: HttpCall, params: Arguments) -> Answer:
     if len(spans) > BATCH_EVENTS:
         raise Refusal(413, f"a request takes up to {BATCH_EVENTS:,} spans")
     services = call.services
-    lines, skipped, _ = map_spans(
-        spans,
-        partial(_golem_of, call),
-        services.recent_traces[call.key.sha256],
-        keep_content=services.keep_call_content,
-    )
+    recent = services.recent_traces[call.key.sha256]
+    mapper = SpanMapper(partial(_golem_of, call), recent, keep_content=services.keep_call_content)
+    lines, skipped, _ = mapper.map(spans)
     call.spend_batch([1] * len(lines))
 
     source = new_source(call)

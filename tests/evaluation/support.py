@@ -1,6 +1,6 @@
 import numpy as np
 
-from daimon.evaluation.price_replay import Bar, History
+from daimon.evaluation.price_replay import AdviceHistory, Bar
 from daimon.schemas.events import Price
 from daimon.schemas.times import DAY_MS, to_iso
 
@@ -26,7 +26,7 @@ def advised(prices, exposure=1.0, **signals):
     columns = {"risk_scale": 1, "attention": 0, "tier": 0} | signals
     columns = {name: np.zeros(count) + value for name, value in columns.items()}
     prices = np.array(prices, dtype=float)
-    return History("X", exposure, stamps(count), prices, mood=np.zeros((count, 3)), **columns)
+    return AdviceHistory("X", exposure, stamps(count), prices, mood=np.zeros((count, 3)), **columns)
 
 
 def log_returns(prices):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from daimon import Daimon
-from daimon.evaluation.trace_replay import Traces
+from daimon.evaluation.trace_replay import ReplayedCalls
 from daimon.evaluation.trace_report import auroc
 from tests.driver import T0
 from tests.paths import DATA, needs_data
@@ -33,7 +33,7 @@ def made_up(path, runs, *, retries):
 
 def test_auroc_counts_pairs_and_halves_ties():
     failed = np.array([False, False, True, True, False])
-    traces = Traces(np.array([0, 0, 0, 1, 1]), failed, *[None] * 9)
+    traces = ReplayedCalls(np.array([0, 0, 0, 1, 1]), failed, *[None] * 9)
     figure = auroc(np.array([0.1, 0.5, 0.5, 0.9, 0.7]), traces)
     assert figure(np.array([1.0, 1.0])) == pytest.approx(4.5 / 6)
     assert figure(np.array([2.0, 0.0])) == pytest.approx(0.75)

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daimon.importers import ReadOptions, add_arguments, options_from, read, sizes
+from daimon.importers import ReadOptions, add_arguments, options_from, read, size_limits
 from daimon.importers.event_files import read_events
 from daimon.schemas import limits
 from daimon.schemas.errors import UnreadableFile
@@ -158,7 +158,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_an_archive_cannot_fill_the_memory(reader, monkeypatch):
-    monkeypatch.setattr(sizes, "MOST_BYTES", 1_000)
+    monkeypatch.setattr(size_limits, "MOST_BYTES", 1_000)
     assert "over 1,000 bytes" in reader.error(gzip.compress(b" " * 2_000))
 
 

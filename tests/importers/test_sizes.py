@@ -7,7 +7,7 @@ import tracemalloc
 import duckdb
 import pytest
 
-from daimon.importers import sizes
+from daimon.importers import size_limits
 from tests.importers.support import as_workbook
 from tests.importers.test_event_files import zipped
 
@@ -72,7 +72,7 @@ def test_a_long_table_of_json_lines_is_read_whole(reader):
     ids=["short rows", "spaces", "records", "frame", "sheet"],
 )
 def test_the_cells_that_a_table_would_have_count(reader, monkeypatch, content):
-    monkeypatch.setattr(sizes, "MOST_CELLS", 10_000)
+    monkeypatch.setattr(size_limits, "MOST_CELLS", 10_000)
     assert "over 10,000 cells" in reader.error(content)
 
 

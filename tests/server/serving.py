@@ -11,7 +11,7 @@ import httpx
 
 from daimon import Daimon, configuration
 from daimon.client.sync import backend_for
-from daimon.dashboard.views import LogReader
+from daimon.dashboard.log_reader import LogReader
 from daimon.server.app import Server
 from daimon.server.guard import Guard
 from daimon.server.keys import Keyring, Quotas

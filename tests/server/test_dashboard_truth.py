@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from daimon.cli import scenario
-from daimon.dashboard import views
+from daimon.dashboard import log_reader
 from daimon.dashboard.explanations import explain
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import DAY_MS, to_iso, to_ms
@@ -113,10 +113,10 @@ def test_open_alerts_are_those_of_sql_and_go_when_they_are_over(page, site, tmp_
 def test_an_old_log_is_stalled_only_if_events_go_on_waiting(
     tmp_path, monkeypatch, lags, is_stalled
 ):
-    monkeypatch.setattr(views, "_ARRIVAL_S", 0)
+    monkeypatch.setattr(log_reader, "_ARRIVAL_S", 0)
     looks = ([SimpleNamespace(stage=MATERIALIZER.name, lag=lag)] for lag in lags)
     kafka = SimpleNamespace(warehouse=lambda: tmp_path, lags=lambda: next(looks))
-    assert views.LogReader(kafka, Settings()).is_stalled() == is_stalled
+    assert log_reader.LogReader(kafka, Settings()).is_stalled() == is_stalled
 
 
 def drawn(page):

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from daimon.importers.sizes import check_size
+from daimon.importers.size_limits import check_size
 from daimon.importers.tables.table import Table
 from daimon.schemas.errors import UnreadableFile
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import lines_text
-from daimon.importers.sizes import MOST_TABLES, check_size
+from daimon.importers.size_limits import MOST_TABLES, check_size
 from daimon.importers.tables import columns
 from daimon.importers.tables.classification import is_header, unknown_columns
 from daimon.importers.tables.headerless import looks_like_data, supply_header

@@ -11,7 +11,7 @@ from daimon.decoding import to_text
 from daimon.importers.event_files import EVENT_TYPE, split_records
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import abridged
-from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
+from daimon.importers.size_limits import MOST_STRAY_RECORDS, check_size
 from daimon.importers.tables import columns
 from daimon.importers.tables.classification import is_header
 from daimon.importers.tables.headerless import looks_like_data, supply_header

@@ -87,14 +87,14 @@ def _strip_formatting(text: str) -> str:
 def _decimal_mark(table: Table, column: int, cells: list[str]) -> DecimalMark:
     if table.delimiter == "," and "," not in "".join(cells) and not _quotes_commas(table):
         return "point"
-    doubtful = next((at for at, cell in enumerate(cells) if _reads_both_ways(cell)), None)
+    ambiguous = next((at for at, cell in enumerate(cells) if _reads_both_ways(cell)), None)
     # The column's own cells decide if they can, and otherwise the whole table's do.
     mark = _vote(cells, needed=3) or _vote(cell.strip() for row in table.rows for cell in row)
-    if mark or doubtful is None:
+    if mark or ambiguous is None:
         return mark or "point"
-    text = cells[doubtful]
+    text = cells[ambiguous]
     raise UnreadableFile(
-        f"line {table.numbers[doubtful]}: {table.name(column)} is {text!r}, which may be "
+        f"line {table.numbers[ambiguous]}: {table.name(column)} is {text!r}, which may be "
         f"{parse_number(text, 'point'):.15g} or {parse_number(text, 'comma'):.15g}; "
         "say which with --decimal point or --decimal comma"
     )

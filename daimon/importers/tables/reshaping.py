@@ -4,7 +4,7 @@ pandas leaves an index unnamed and writes a header of several rows; FRED gives e
 """
 
 from daimon.importers.options import ReadOptions
-from daimon.importers.sizes import check_size
+from daimon.importers.size_limits import check_size
 from daimon.importers.tables import columns
 from daimon.importers.tables.table import Table
 

@@ -4,7 +4,7 @@ import re
 
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import abridged
-from daimon.importers.sizes import check_size
+from daimon.importers.size_limits import check_size
 from daimon.importers.tables import columns
 from daimon.importers.tables.classification import kind_of, unknown_table
 from daimon.importers.tables.reshaping import flatten

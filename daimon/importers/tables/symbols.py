@@ -22,8 +22,8 @@ def read_assets(table: Table, left_out: Container[int] = ()) -> list[str | None]
     """
     symbols = read_symbols(table)
     # A ragged row may have anything in this column, and a deposit has a currency.
-    sound = {s for at, s in enumerate(symbols) if at not in table.ragged and at not in left_out}
-    found = sorted(sound - {""})
+    valid = {s for at, s in enumerate(symbols) if at not in table.ragged and at not in left_out}
+    found = sorted(valid - {""})
     if len(found) <= 1:
         return [table.options.asset or "".join(found)] * len(symbols)
     if not table.options.asset:

@@ -7,7 +7,7 @@ import msgspec
 
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import Line
-from daimon.importers.sizes import check_size
+from daimon.importers.size_limits import check_size
 from daimon.importers.tables import columns
 from daimon.importers.tables.layout import Layout, TableKind
 from daimon.importers.tables.layout_matching import match_layout

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Protocol
 
-from daimon.importers.sizes import check_size
+from daimon.importers.size_limits import check_size
 from daimon.schemas.errors import UnreadableFile
 
 

@@ -9,13 +9,13 @@ from daimon.decoding import to_text
 from daimon.importers.event_files import EVENT_TYPE
 from daimon.importers.options import ReadOptions
 from daimon.importers.reading import Line, abridged, default_golem, lines_text, plural
-from daimon.importers.sizes import MOST_STRAY_RECORDS
+from daimon.importers.size_limits import MOST_STRAY_RECORDS
 from daimon.importers.traces import conventions, otlp
 from daimon.importers.traces.conversations import MessageLog
 from daimon.importers.traces.events import FaultyLine, Malformed, faulty_line
 from daimon.importers.traces.records import JsonRecord, entries_in
 from daimon.importers.traces.runs import run_lines, verdict_of
-from daimon.importers.traces.spans import RecentTraces, map_spans
+from daimon.importers.traces.spans import RecentTraces, SpanMapper
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.events import FAMILIES
 
@@ -48,11 +48,11 @@ def read_traces(
         return None
     if len(broken) == len(entries) or len(broken) > MOST_STRAY_RECORDS:
         raise UnreadableFile("these traces are not valid JSON, and may be cut short")
-    sound = [entry for entry in entries if not isinstance(entry.value, Malformed)]
-    if any(otlp.is_request(entry.value) for entry in sound):
-        lines = _read_spans(sound, options, notes)
+    valid = [entry for entry in entries if not isinstance(entry.value, Malformed)]
+    if any(otlp.is_request(entry.value) for entry in valid):
+        lines = _read_spans(valid, options, notes)
     else:
-        lines = _read_log(sound, file, options, notes)
+        lines = _read_log(valid, file, options, notes)
     lines += [faulty_line(entry.value, entry.location) for entry in broken]
     _summarise(lines, notes)
     return lines
@@ -74,12 +74,11 @@ def _read_spans(entries: list[JsonRecord], options: ReadOptions, notes: list[str
             spans += otlp.spans_in(request, location.number)
         except Malformed as fault:
             spans.append(otlp.BadSpan(location, fault))
-    mapped = map_spans(
-        spans,
+    mapped = SpanMapper(
         lambda attributes: options.golem or conventions.golem_of(attributes),
         RecentTraces(),
         keep_content=options.keep_call_content,
-    )
+    ).map(spans)
     if others:
         notes.append(f"skipped {lines_text(others)}, with no `resourceSpans`")
     if mapped.skipped:

@@ -18,7 +18,7 @@ Attributes = Mapping[str, Any]
 #: The second is Grafana Tempo's name for the first.
 _REQUEST_KEYS = ("resourceSpans", "resource_spans", "batches")
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
-_SOUND_CODES = (None, 0, 1, "0", "1", "STATUS_CODE_UNSET", "STATUS_CODE_OK")
+_OK_CODES = (None, 0, 1, "0", "1", "STATUS_CODE_UNSET", "STATUS_CODE_OK")
 _NANOSECONDS = re.compile(r"[0-9]{1,20}")
 
 
@@ -56,7 +56,7 @@ class OtlpSpan(NamedTuple):
     @property
     def failed(self) -> bool:
         status = self.fields.get("status") or {}
-        if not isinstance(status, dict) or status.get("code") not in _ERROR_CODES + _SOUND_CODES:
+        if not isinstance(status, dict) or status.get("code") not in _ERROR_CODES + _OK_CODES:
             raise Malformed("ok", "`status.code` is not 0, 1 or 2")
         return status.get("code") in _ERROR_CODES or bool(self.attributes.get("error.type"))
 

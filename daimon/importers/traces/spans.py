@@ -58,20 +58,11 @@ class MappedSpans(NamedTuple):
     repeated: int
 
 
-def map_spans(
-    spans: Iterable[OtlpSpan | BadSpan],
-    golem_of: Callable[[Attributes], str],
-    recent: RecentTraces,
-    *,
-    keep_content: bool,
-) -> MappedSpans:
-    """`recent` carries what one batch must know of those before it."""
-    return _SpanMapper(golem_of, recent, keep_content).map(spans)
+class SpanMapper:
+    """Maps one batch of spans. `recent` carries what it must know of earlier batches."""
 
-
-class _SpanMapper:
     def __init__(
-        self, golem_of: Callable[[Attributes], str], recent: RecentTraces, keep_content: bool
+        self, golem_of: Callable[[Attributes], str], recent: RecentTraces, *, keep_content: bool
     ) -> None:
         self._golem_of = golem_of
         self._recent = recent

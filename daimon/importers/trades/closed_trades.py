@@ -5,7 +5,7 @@ from daimon.importers.tables import columns
 from daimon.importers.tables.table import Table
 from daimon.importers.tables.timestamps import read_times
 from daimon.importers.tables.words import CLOSES, OPENS, STILL_OPEN, is_true, word_of
-from daimon.importers.trades.currencies import cannot_add, common_currency
+from daimon.importers.trades.currencies import common_currency, mixed_currency_error
 from daimon.importers.trades.outcomes import ClosedTrade, capital_of, outcome_lines
 from daimon.importers.trades.profits import ProfitReader
 from daimon.importers.trades.round_trips import read_round_trips
@@ -29,7 +29,7 @@ def read_trades(table: Table, golem: str) -> list[Line]:
     # Measured against its own stake, a profit may be in any currency.
     currency = "" if table.has(columns.FX_RATE) else common_currency(log.currencies, rows)
     if currency is None and capital:
-        raise cannot_add(log.currencies, rows)
+        raise mixed_currency_error(log.currencies, rows)
     entered = _read_entry_times(log)
     sold_first = _close_at_later_time(log, entered)
     trips = read_round_trips(log, money_column, sold_first)

@@ -76,7 +76,7 @@ def read_multipliers(table: Table, rows: Collection[int]) -> Values:
     declared = {name.upper(): value for name, value in table.layout.multipliers.items()}
 
     assumed: dict[str, float] = {}
-    doubtful: set[str] = set()
+    ambiguous: set[str] = set()
     for row in rows:
         if (values[row] or 0) > 0:
             continue
@@ -103,16 +103,16 @@ def read_multipliers(table: Table, rows: Collection[int]) -> Values:
             # ES and CL are shares as well as futures.
             like_future = bool(root) or symbol in _POINT_VALUES
             if is_option or like_future or _DERIVATIVE.match(classes[row]):
-                doubtful.add(symbol)
+                ambiguous.add(symbol)
         values[row] = value
 
     if assumed:
         taken = abridged([f"{value:g} for {name}" for name, value in sorted(assumed.items())])
         table.note(f"took the multiplier as {taken} (--multiplier)")
-    if doubtful:
+    if ambiguous:
         table.note(
             "warning: the file gives no multiplier for the contracts of "
-            f"{abridged(sorted(doubtful))}; took it as 1 (--multiplier)"
+            f"{abridged(sorted(ambiguous))}; took it as 1 (--multiplier)"
         )
     return values
 

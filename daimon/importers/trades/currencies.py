@@ -119,7 +119,7 @@ def common_currency(currencies: list[str], rows: Collection[int]) -> str | None:
     return " and ".join(found)
 
 
-def cannot_add(currencies: list[str], rows: Collection[int]) -> UnreadableFile:
+def mixed_currency_error(currencies: list[str], rows: Collection[int]) -> UnreadableFile:
     *first, last = sorted({currencies[row] for row in rows} - {""})
     return UnreadableFile(
         f"its amounts in {abridged(first)} and {last} cannot be added, as it has no rate between "

@@ -10,13 +10,8 @@ from daimon.importers.tables.sides import effect_of, order_of, unknown_sides
 from daimon.importers.tables.symbols import read_symbols
 from daimon.importers.tables.table import Table
 from daimon.importers.tables.words import BUY, CLOSES, CORPORATE_ACTION, FUNDING, SELL, word_of
-from daimon.importers.trades.contracts import (
-    contract_names,
-    read_multipliers,
-    read_sizes,
-    unknown_size,
-)
-from daimon.importers.trades.currencies import cannot_add, common_currency, is_inverse
+from daimon.importers.trades import contracts
+from daimon.importers.trades.currencies import common_currency, is_inverse, mixed_currency_error
 from daimon.importers.trades.fees import Fees
 from daimon.importers.trades.matching import BookKey, Fill, Funding, match_fills
 from daimon.importers.trades.outcomes import capital_of, outcome_lines
@@ -44,10 +39,10 @@ def read_fills(table: Table, golem: str) -> list[Line]:
     rows = [fill.row for fill in fills]
     currency = "" if table.has(columns.FX_RATE) else common_currency(log.currencies, rows)
     if currency is None:
-        raise cannot_add(log.currencies, rows)
+        raise mixed_currency_error(log.currencies, rows)
     unsized = [fill.asset for fill in fills if fill.multiplier is None]
     if unsized and profit_column is None:
-        raise UnreadableFile(unknown_size(unsized))
+        raise UnreadableFile(contracts.unknown_size(unsized))
     if unsized and not capital:
         raise UnreadableFile(
             f"{table.name(amount_column)} is in money, and the sizes do not tell how much was at "
@@ -85,7 +80,7 @@ class _FillReader:
         self._profit_column = profit_column
         self._symbols = read_symbols(table)
         self._prices = read_numbers(table, price_column)
-        self._sizes = read_sizes(table)
+        self._sizes = contracts.read_sizes(table)
         self._profits = read_numbers(table, profit_column)
         self._rates = read_numbers(table, table.find(columns.FX_RATE))
         self._multipliers = self._read_multipliers(rows)
@@ -202,7 +197,7 @@ class _FillReader:
         table = self._log.table
         if self._price_column is None or self._size_column is None:
             return [None] * len(table.rows)
-        multipliers = read_multipliers(table, rows)
+        multipliers = contracts.read_multipliers(table, rows)
         for row in rows:
             if is_inverse(table, self._symbols[row]):
                 multipliers[row] = None
@@ -247,7 +242,7 @@ class _FillReader:
         return [
             BookKey(asset, contract, account, position if asset in hedged else 0)
             for asset, contract, account, position in zip(
-                log.assets, contract_names(log.table), accounts, positions, strict=True
+                log.assets, contracts.contract_names(log.table), accounts, positions, strict=True
             )
         ]
 
