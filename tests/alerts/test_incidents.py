@@ -244,7 +244,7 @@ def test_neither_restarts_nor_partitions_change_the_alerts(seed):
     admitted = [admit(InputRecord("test", n, NOW, p), parser) for n, p in enumerate(payloads)]
     homed = [
         (SettingsChanged(driver.settings), None),
-        *((each.entry, each.home) for each in admitted),
+        *((each.entry, each.partition_key) for each in admitted),
     ]
 
     def alerts(partitions, restart_every):
