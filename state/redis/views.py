@@ -1,7 +1,7 @@
 """Reads views from Redis in one MGET, with no lock and a bounded wait.
 
-Any Redis error raises `Unavailable`. With `certain`, a read that finds no view also raises that
-unless every partition has published its views, so that a rebuild is not taken for a new golem.
+Any Redis error raises `Unavailable`. With `require_ready`, so does a read that finds no view before
+every partition has published its views, so that a rebuild is not taken for a new golem.
 """
 
 import time
