@@ -74,7 +74,7 @@ class Arrivals:
         if clade != clade_of(old_name):
             hidden = list(state.markets.hidden_clade_alarms(name, moved_state.at_ms))
             state.markets.adopt_alarms(name, hidden)
-        revival = state.undo_log.catch_up(name, entry.at_ms)
+        revival = state.undo_log.catch_up(name)
         event_id = default_event_id(MOVED, entry.at_ms)
         payload = json.encode({"type": MOVED, "golem": name, "from": old_name}).decode()
         moved = AppraisedEvent(
@@ -87,7 +87,7 @@ class Arrivals:
             asset=None,
             reactions=[Reaction(name, NO_FEELING, state.markets.regime_of(name, golem))],
             detail=revival,
-            alarms=state.undo_log.missed_alarms(name, entry.at_ms),
+            alarms=state.undo_log.missed_alarms(name),
             move_step=move_step,
         )
         accepted = AcceptedEvent(name, clade, event_id, entry.at_ms, MOVED, payload)

@@ -14,7 +14,7 @@ from daimon.processors.appraisal.calls.appraiser import Calls
 from daimon.processors.appraisal.calls.forecast import CountedCall
 from daimon.processors.appraisal.learning import markers as learning
 from daimon.processors.appraisal.learning.markers import Markers, MarkerSnapshot, OutcomeHistory
-from daimon.processors.appraisal.market.markets import Markets
+from daimon.processors.appraisal.market.markets import EXPIRED_TOO, Markets
 from daimon.processors.appraisal.roster import ALL_ASSETS, Roster
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.recent import RecentEntries
@@ -221,7 +221,7 @@ class UndoLog:
         fatal = self._markers.snapshots(name, self._markers.fatal_keys(name))
         self._deaths.put(name, _BeforeDeath(dict(self._roster.golems[name].exposures), fatal))
 
-    def revive(self, name: str, at_ms: int) -> Revival:
+    def revive(self, name: str) -> Revival:
         self._roster.revive(name)
         before = self._deaths[name]
         self._deaths.drop(name)
@@ -232,19 +232,17 @@ class UndoLog:
             self._markers.correct(name, is_now, was, "")
         if not before.exposures:
             self._roster.golems[name].hedges = None
-        return self.catch_up(name, at_ms)
+        return self.catch_up(name)
 
-    def missed_alarms(self, name: str, at_ms: int) -> tuple[Alarm, ...]:
+    def missed_alarms(self, name: str) -> tuple[Alarm, ...]:
         """The alarms that name no asset, which `catch_up` omits. Mood drops the expired ones."""
-        at_ms = min(at_ms, self._roster.golems[name].active_ms)
-        return self._markets.alarms(name, ALL_ASSETS, at_ms)
+        return self._markets.alarms(name, ALL_ASSETS, EXPIRED_TOO)
 
-    def catch_up(self, name: str, at_ms: int) -> Revival:
+    def catch_up(self, name: str) -> Revival:
         """The current readings, alarms and vitality for a golem that events could not reach."""
         golem = self._roster.golems[name]
-        at_ms = min(at_ms, golem.active_ms)  # An operator's clock must not end the golem's alarms.
         holdings = [
-            self._markets.position_snapshot(name, asset, at_ms) for asset in golem.exposures
+            self._markets.position_snapshot(name, asset, EXPIRED_TOO) for asset in golem.exposures
         ]
         if golem.vitals_state:
             return Revival(holdings, golem.vitals_state.vitality, golem.vitals_state.phase)

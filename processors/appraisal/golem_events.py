@@ -58,7 +58,7 @@ def check_vector(golem: GolemState | None, size: int) -> None:
 def appraise(state: AppraisalState, event: PersonalEvent, context: EventContext) -> Appraisal:
     name, at_ms, settings = event.golem, context.at_ms, context.settings
     if isinstance(event, events.Revived):
-        return Appraisal(NO_FEELING, causes.REVIVED(), state.undo_log.revive(name, at_ms))
+        return Appraisal(NO_FEELING, causes.REVIVED(), state.undo_log.revive(name))
     _check(state, event, context)
     if isinstance(event, events.Retraction):
         return _retraction(state, event, settings)

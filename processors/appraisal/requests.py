@@ -15,6 +15,7 @@ from daimon.processors.appraisal.big_integers import msgpack_safe
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, joint_effects
 from daimon.processors.appraisal.learning.markers import MarkerEstimate, Situation
+from daimon.processors.appraisal.market.markets import EXPIRED_TOO
 from daimon.processors.appraisal.state import AppraisalState
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.sums import add_up
@@ -81,7 +82,7 @@ def _execute(
             moved_state = MovedState(state.markers.of(name), *state.beliefs.copy_of(name))
             if golem := state.roster.golems.get(name):
                 moved_state.vector_size = golem.vector_size
-                moved_state.alarms = state.markets.active_alarms(name, golem.active_ms)
+                moved_state.alarms = state.markets.active_alarms(name, EXPIRED_TOO)
             pending.draft = moved_state
         case requests.AskGut():
             situation = Situation(ask.situation, ask.object, ask.params)

@@ -259,7 +259,7 @@ class AppraisalStage(Stage[AppraisalInput, AffectRecord]):
         rows = accepted_rows(event, event_id, entry)
         if type(event) is events.Revived:
             self.tables.restore(name)
-            appraised.alarms = self.state.undo_log.missed_alarms(name, entry.at_ms)
+            appraised.alarms = self.state.undo_log.missed_alarms(name)
             return [*rows, GolemRestored(name), appraised]
         if isinstance(event, events.Died | events.Retired):
             return [*rows, appraised, self._evict(name)]

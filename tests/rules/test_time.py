@@ -293,9 +293,9 @@ def test_a_golem_that_starts_with_history_gets_the_alarm_that_stands_today():
 
 
 def test_a_revival_by_an_operators_clock_brings_the_alarms_of_the_golems_own():
-    for later in (5 * DAY, 700 * DAY):
+    for later, ended in product((5 * DAY, 700 * DAY), (30 * HOUR, 4 * DAY)):
         driver = Driver()
-        driver.send(position(), *walk(30), event("mortality.died", 30 * HOUR, golem="g"))
+        driver.send(position(), *walk(30), event("mortality.retired", ended, golem="g"))
         driver.send(exploit(31 * HOUR), event("mortality.revived", later, golem="g"))
         driver.send(*walk(1, start=31 * HOUR))
         assert driver.last().risk_scale == 0

@@ -200,7 +200,7 @@ def test_a_move_into_a_full_clade_changes_nothing(embedded, monkeypatch):
 
     move(embedded, "a/x", "a/renamed")
     embedded.publish([event("mortality.retired", golem="b/full"), position("b/x")])
-    assert embedded.advise("b/x").status == "warming"
+    assert embedded.cortical("b/x").tick == 1
 
 
 def test_the_dead_and_the_moved_are_not_moved(embedded):

@@ -43,6 +43,10 @@ from daimon.schemas.views import (
 )
 from daimon.schemas.wording import Reason
 
+#: A time at which no alarm has expired. A revival or a move is dated by an operator's clock, which
+#: must not end alarms, so it passes them all on and mood expires them by the golem's own clock.
+EXPIRED_TOO = -(2**62)
+
 
 class PriceUpdate(Struct, frozen=True, gc=False):
     """What one price did to its feed. `z_score` is None for a late or rejected price."""
