@@ -13,6 +13,7 @@ from tests.paths import ROOT
 from tests.stack import environment
 
 LINKED = ("processors", "schemas", "state", "streams")
+BUILD = (sys.executable, "-m", "build", "--no-isolation")
 
 
 def run(*command, cwd):
@@ -76,22 +77,20 @@ def hatchling(call, tree):
     return subprocess.run(command, cwd=tree, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("form", ["symlinks", "no-symlinks", "zip", "links-dropped"])
-def test_every_form_of_the_source_builds_the_same_package(checkout, form):
-    expected = package_files(checkout)
-    tree = source_tree(checkout, form)
-    (tree / "schemas" / "__pycache__").mkdir()
-    (tree / "schemas" / "__pycache__" / "events.pyc").touch()
-    build = (sys.executable, "-m", "build", "--no-isolation")
+def test_every_form_of_the_source_builds_the_same_package(checkout):
+    expected, sdists = package_files(checkout), {}
+    for form in ("symlinks", "no-symlinks", "zip", "links-dropped"):
+        tree = source_tree(checkout, form)
+        (tree / "schemas" / "__pycache__").mkdir()
+        (tree / "schemas" / "__pycache__" / "events.pyc").touch()
+        run(*BUILD, "--wheel", "--sdist", cwd=tree)
 
-    run(*build, "--wheel", "--outdir", "direct", cwd=tree)
-    run(*build, "--outdir", "from-sdist", cwd=tree)
-
-    assert_wheel_holds(tree / "direct", expected)
-    assert_wheel_holds(tree / "from-sdist", expected)
-    (sdist,) = (tree / "from-sdist").glob("*.tar.gz")
-    with tarfile.open(sdist) as archive:
-        assert all(member.isfile() for member in archive)
+        assert_wheel_holds(tree / "dist", expected)
+        (sdist,) = tree.glob("dist/*.tar.gz")
+        with tarfile.open(sdist) as archive:
+            assert all(member.isfile() for member in archive), form
+            sdists[form] = {member.name: archive.extractfile(member).read() for member in archive}
+        assert sdists[form] == sdists["symlinks"], form
 
 
 def test_an_editable_install_reads_the_checkout_itself(checkout, tmp_path):
@@ -123,18 +122,22 @@ def test_a_source_that_lacks_a_folder_is_not_built(checkout):
     assert "state/ is missing" in refused.stderr
 
 
-@pytest.mark.parametrize("way", ["wheel", "git", "zip"])
-def test_the_demo_runs_when_installed_outside_the_checkout(checkout, tmp_path, way):
-    source = f"git+file://{checkout}"
-    if way == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", cwd=checkout)
-        (source,) = (checkout / "dist").glob("*.whl")
-    elif way == "zip":
-        source = tmp_path / "source.zip"
-        run("git", "archive", "--prefix=daimon-main/", "-o", source, "HEAD", cwd=checkout)
-    site = tmp_path / "site"
-    options = ("--no-deps", "--no-build-isolation", "--target", site)
-    run(sys.executable, "-m", "pip", "install", *options, source, cwd=tmp_path)
+def test_the_demo_runs_when_installed_outside_the_checkout(checkout, tmp_path):
+    expected = package_files(checkout)
+    # This builds the wheel from the sdist, which is the same for every form of the source.
+    run(*BUILD, cwd=checkout)
+    assert_wheel_holds(checkout / "dist", expected)
+    (wheel,) = checkout.glob("dist/*.whl")
+    archive = tmp_path / "source.zip"
+    run("git", "archive", "--prefix=daimon-main/", "-o", archive, "HEAD", cwd=checkout)
+
+    # Each way installs the same files, so one run of the demo stands for them all.
+    for way, source in {"git": f"git+file://{checkout}", "zip": archive, "wheel": wheel}.items():
+        site = tmp_path / f"site-{way}"
+        options = ("--no-deps", "--no-build-isolation", "--no-compile", "--target", site)
+        run(sys.executable, "-m", "pip", "install", *options, source, cwd=tmp_path)
+        files = (path for path in (site / "daimon").rglob("*") if path.is_file())
+        assert {str(path.relative_to(site)): path.read_bytes() for path in files} == expected, way
     shutil.rmtree(checkout)
 
     # Without `site`, so that the editable install cannot stand in for a missing file.
