@@ -5,10 +5,16 @@ BIN := .venv/bin
 # Tests start Daimon hundreds of times, and each would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint compat soak bench
+.PHONY: demo check test lint compat soak bench
 
 demo: .venv/core
 	$(BIN)/daimon demo
+
+# The hub and its cache are out of reach, so a test that needs the model but is not marked fails here
+# as it would on a fresh machine.
+check: lint
+	HF_HUB_OFFLINE=1 HF_HUB_CACHE=$(CURDIR)/.venv/no-models $(BIN)/pytest -q -n 2 --dist loadfile \
+		-m 'not (server or browser or model or build or slow)'
 
 test: .venv/dev
 	deploy/local/install >/dev/null

@@ -1,12 +1,15 @@
 """Real Kafka and Redis on loopback, and fleets of real worker processes on them."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 from uuid import uuid4
 
 from redis import Redis
@@ -14,6 +17,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from daimon import Daimon
+from daimon.cli import main
 from tests.paths import ROOT
 
 DAIMON = [sys.executable, "-m", "daimon"]
@@ -43,11 +47,28 @@ def cli_json(*args, **options):
     return [json.loads(line) for line in cli(*args, "--json", **options).stdout.splitlines()]
 
 
-def eventually(probe, timeout=60):
+def invoke(*args, env=None, check=True, cwd="."):
+    """As `cli`, but in this process, which saves starting an interpreter.
+
+    Use `cli` if the test is about a second process, a signal, a pipe or what is logged.
+    """
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with patch.dict(os.environ, env or {}), chdir(cwd), redirect_stdout(out), redirect_stderr(err):
+        code = main([*map(str, args)])
+    stdout, stderr = (stream.buffer.getvalue().decode() for stream in (out, err))
+    assert not check or code == 0, stderr
+    return subprocess.CompletedProcess(args, code, stdout, stderr)
+
+
+def invoke_json(*args, **options):
+    return [json.loads(line) for line in invoke(*args, "--json", **options).stdout.splitlines()]
+
+
+def eventually(probe, timeout=60, every_s=0.1):
     deadline = time.monotonic() + timeout
     while not (found := probe()):
         assert time.monotonic() < deadline, f"still not true after {timeout} s"
-        time.sleep(0.1)
+        time.sleep(every_s)
     return found
 
 

@@ -126,6 +126,7 @@ def tool_results(count, content="Error: 429 rate limit exceeded", status="error"
         yield ToolMessage(content, tool_call_id="call_0", status=status)
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize("has_lesson", [True, False])
 def test_eight_failed_calls_are_escalated_with_the_lesson_for_that_error(embedded, has_lesson):
     lessons = ["When rate limited, wait a minute before the next request"] if has_lesson else []

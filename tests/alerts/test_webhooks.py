@@ -25,7 +25,7 @@ RECOVERY = [outcome(200, HOUR, "a/1"), outcome(1, 30 * HOUR, "a/1")]
 
 
 @pytest.fixture
-def hook():
+def hook(starts_server):
     with receiver() as server:
         yield server
 

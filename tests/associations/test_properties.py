@@ -4,11 +4,14 @@ import json
 from math import nan
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from daimon.schemas.associations import AssociationSettings
 from tests.associations.driver import GOLEM, Driver
+
+pytestmark = pytest.mark.slow
 
 LIMITS = {"synapses": 12, "active": 5, "transitions": 6, "concepts": 3, "aliases": 2}
 SETTINGS = {f"max_{name}": limit for name, limit in LIMITS.items()}

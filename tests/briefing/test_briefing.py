@@ -29,6 +29,7 @@ def labels(briefing):
     return re.findall(r"^ ?- (.*?):", briefing.text, re.MULTILINE)
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize("about", [{"situation": "breakout"}, {"query": "Buy this breakout?"}])
 def test_after_twelve_losses_it_holds_the_lesson_once(in_each_mode, about):
     daimon, golem = in_each_mode, f"{uuid4().hex}/scout"
@@ -214,6 +215,7 @@ def test_the_command_publishes_and_prints(tmp_path, capfd):
     assert "- Warning: breakout" in capfd.readouterr().out
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_route_keeps_to_a_keys_clades_and_access(tmp_path):
     with Site(tmp_path) as site:
         writer, reader = site.holder("w", ["alpha"]), site.holder("r", ["alpha"], "read")

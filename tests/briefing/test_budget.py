@@ -39,7 +39,7 @@ ODDITIES = (
 
 
 @pytest.fixture(scope="module", params=HUB_MODELS)
-def count(request):
+def count(request, uses_hub):
     tokenizer = Tokenizer.from_file(hf_hub_download(request.param, "tokenizer.json")).compile()
     return lambda text: len(tokenizer.encode(text, add_special_tokens=False).ids)
 

@@ -12,7 +12,7 @@ from daimon.evaluation.trace_replay import ReplayedCalls
 from daimon.evaluation.trace_report import auroc
 from tests.driver import T0
 from tests.paths import DATA, needs_data
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 
 def made_up(path, runs, *, retries):
@@ -40,7 +40,7 @@ def test_auroc_counts_pairs_and_halves_ties():
 
 
 def test_it_says_did_not_help_when_errors_are_luck(tmp_path):
-    printed = cli("eval", made_up(tmp_path / "calls.jsonl", 150, retries=False)).stdout
+    printed = invoke("eval", made_up(tmp_path / "calls.jsonl", 150, retries=False)).stdout
     assert printed.startswith("150 runs, 900 calls")
     assert "vet did not help" in printed
     assert "tier did not help" in printed
@@ -48,7 +48,7 @@ def test_it_says_did_not_help_when_errors_are_luck(tmp_path):
 
 def test_it_finds_what_there_is_to_find_in_a_folder(tmp_path):
     made_up(tmp_path / "calls.jsonl", 150, retries=True)
-    (report,) = cli_json("eval", tmp_path)
+    (report,) = invoke_json("eval", tmp_path)
     assert report["vet"]["auroc"]["vet"]["low"] > report["vet"]["auroc"]["tool_rate"]["high"]
     assert (
         report["stuck"]["failed"]["stuck"]["value"] == 1 > report["stuck"]["failed"]["all"]["high"]
@@ -57,7 +57,7 @@ def test_it_finds_what_there_is_to_find_in_a_folder(tmp_path):
 
 
 def test_a_few_calls_tell_nothing(tmp_path):
-    printed = cli("eval", made_up(tmp_path / "calls.jsonl", 2, retries=False)).stdout
+    printed = invoke("eval", made_up(tmp_path / "calls.jsonl", 2, retries=False)).stdout
     assert printed.count("too few to tell") == 3
     assert "nan" not in printed
 

@@ -12,6 +12,8 @@ from daimon.schemas.times import DAY_MS, to_iso
 from tests.evaluation.support import START_MS, price_file, walk
 from tests.paths import DATA, needs_data
 
+pytestmark = pytest.mark.slow
+
 #: Quiet, but for ten days that each lose a tenth, from the bar that closes on day 60.
 CRASH = walk(80, spread=0.01) * 0.9 ** np.clip(np.arange(80) - 59, 0, 10)
 

@@ -1,12 +1,15 @@
 """Advice of known worth gets the verdict that it deserves."""
 
 import numpy as np
+import pytest
 from pytest import approx
 
 from daimon.evaluation import wording
 from daimon.evaluation.price_report import evaluate
 from daimon.evaluation.routing import judge_routing
 from tests.evaluation.support import advised, log_returns, walk
+
+pytestmark = pytest.mark.slow
 
 PRICES = walk(1_001)
 RETURNS = log_returns(PRICES)

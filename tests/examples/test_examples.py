@@ -55,6 +55,7 @@ def test_plain_kafka(examples, fleet):
     assert run(examples / "plain_kafka.py", fleet.folder, fleet.env) == "t1: neutral -> fear\n"
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_http(examples, tmp_path):
     command = [*DAIMON, "serve", "--port", "0", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as server:

@@ -4,7 +4,7 @@ from tests.faults.rig import Rig
 from tests.stack import Stack
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def own_stack(tmp_path_factory):
     """Apart from the shared one, since these tests stop and empty it."""
     stack = Stack(tmp_path_factory.mktemp("faults"))

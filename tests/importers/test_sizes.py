@@ -11,6 +11,8 @@ from daimon.importers import size_limits
 from tests.importers.support import as_workbook
 from tests.importers.test_event_files import zipped
 
+pytestmark = pytest.mark.slow
+
 
 def peak_bytes(action):
     tracemalloc.start()

@@ -11,7 +11,7 @@ from daimon.importers import ReadOptions, read
 from daimon.importers.options import Split
 from tests.importers.support import events_of, noted
 from tests.paths import DATA, needs_data
-from tests.stack import cli_json
+from tests.stack import invoke_json
 
 DAY = date(2025, 1, 21)
 #: That of `DAY`, under the header.
@@ -150,7 +150,7 @@ def run(tmp_path, capfd):
 
 def advised(tmp_path, golem):
     query = f"select count(*) n, min(risk_scale) least from emotion_log where golem = '{golem}'"
-    (row,) = cli_json("sql", query, "--data", tmp_path / "data")
+    (row,) = invoke_json("sql", query, "--data", tmp_path / "data")
     return row["n"], round(row["least"], 3)
 
 

@@ -11,7 +11,7 @@ from daimon import AsyncDaimon, Daimon, MoodUpdate, Unavailable
 from daimon.streams.topology import ROLES, TASKS
 from tests.driver import HOUR, busy_fleet, outcome, position, price
 from tests.paths import DATA, needs_data
-from tests.stack import Fleet, cli, cli_json, eventually
+from tests.stack import Fleet, cli, cli_json, eventually, invoke
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def staged(stack, tmp_path_factory):
 
 
 def table(data, query):
-    return cli("sql", query, "--data", data, "--json").stdout.splitlines()
+    return invoke("sql", query, "--data", data, "--json").stdout.splitlines()
 
 
 def test_published_files_give_the_same_log_as_an_embedded_run(staged, tmp_path):

@@ -7,6 +7,8 @@ from daimon.cli.testament_page import testament_page as page_of
 from daimon.schemas.times import DAY_MS, HOUR_MS, SECOND_MS
 from tests.life.story import SAFE, TRAP, Golem, ids, refusals
 
+pytestmark = pytest.mark.slow
+
 #: The result of a trade in each third of a life.
 ARCS = [
     ("redemptive", (3, -6, 4)),

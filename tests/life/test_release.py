@@ -18,6 +18,8 @@ from daimon.state.spill import SpillFile
 from tests.dead import Stages, generations, held_bytes, short_lives
 from tests.driver import HOUR, event, outcome, position, price
 
+pytestmark = pytest.mark.slow
+
 _WORDS = ("peg", "gas", "oracle", "pool", "crash", "rally")
 _ids = count()
 

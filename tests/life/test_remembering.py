@@ -19,6 +19,7 @@ def test_locomo_evidence_is_found_in_any_mood(embedded):
     assert recall_locomo.evidence_recall(embedded, conversations, "fear") >= calm - 1
 
 
+@pytest.mark.usefixtures("model_files")
 def test_the_model_finds_a_memory_that_shares_no_word_with_the_query(embedded):
     for text in ("USDC fell far below one dollar", "The report is due on Friday", "Lunch is late"):
         embedded.remember("g", text)

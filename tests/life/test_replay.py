@@ -9,6 +9,8 @@ from daimon import Daimon, InvalidInput
 from daimon.schemas.times import MINUTE_MS
 from tests.life.story import START_MS, call
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = """
 [memory]
 model = "none"

@@ -2,7 +2,11 @@
 
 import random
 
+import pytest
+
 from tests.life.story import Golem
+
+pytestmark = pytest.mark.slow
 
 POOLS = [[f"pool:{name}", "farm"] for name in "abcde"]
 TRADES, EXPLORATION = 12, 0.1

@@ -11,7 +11,13 @@ from daimon.schemas.times import to_ms
 CASES = Path(__file__).with_name("cases")
 
 
-@pytest.fixture(scope="module", params=[{}, {"model": "none"}], ids=["model", "no model"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param({}, id="model", marks=pytest.mark.model),
+        pytest.param({"model": "none"}, id="no model"),
+    ],
+)
 def daimon(request, tmp_path_factory):
     with Daimon.open(tmp_path_factory.mktemp("cases"), settings={"memory": request.param}) as d:
         yield d

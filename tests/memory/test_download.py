@@ -14,7 +14,6 @@ from daimon import Daimon
 from daimon.schemas.memory import MemorySettings
 from daimon.state.embeddings.download import GRACE_S
 from tests.memory.hub import Hub
-from tests.model import default_model
 from tests.stack import DAIMON, cli, cli_json, environment, eventually
 
 GOLEM = "a/agent"
@@ -26,9 +25,9 @@ PROMPT_S = GRACE_S + 10
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch, starts_server, model_files):
     """Processes that start from now on have an empty cache, and know of no other hub."""
-    with Hub(default_model()) as hub:
+    with Hub(model_files) as hub:
         for name in list(os.environ):
             if name.startswith("HF_") or name.lower().endswith("_proxy"):
                 monkeypatch.delenv(name)

@@ -38,9 +38,15 @@ WANTED = {
 NEAR_MISSES = ("Flights to Porto and Madrid are booked", "Portugal is warm", "Встреча в среду")
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["model", "no model"])
-def embedder(request, model):
-    return model if request.param else None
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(True, id="model", marks=pytest.mark.model),
+        pytest.param(False, id="no model"),
+    ],
+)
+def embedder(request):
+    return request.getfixturevalue("model") if request.param else None
 
 
 @pytest.fixture(scope="module")

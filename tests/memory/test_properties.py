@@ -23,6 +23,8 @@ from daimon.schemas.times import DAY_MS, MINUTE_MS
 from tests.memory import reference
 from tests.memory.driver import GOLEM, START_MS, Driver
 
+pytestmark = pytest.mark.slow
+
 WORDS = ("peg", "pool", "swap", "fee", "loan", "vault", "bid", "risk", "ann", "bob")
 seeds = st.integers(0, 2**32)
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)

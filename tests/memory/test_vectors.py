@@ -65,6 +65,7 @@ print(*{{"numpy", "onnxruntime", "tokenizers", "huggingface_hub"}} & set(sys.mod
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == ""
 
 
+@pytest.mark.usefixtures("model_files")
 def test_only_candidates_are_embedded_and_forgetting_erases_the_vector(tmp_path):
     driver = Driver(open_embedder(MODEL, tmp_path))
     driver.remember("wanted", "the service is down", kind="alert")

@@ -32,7 +32,7 @@ def troubles():
 
 
 @pytest.fixture
-def webhook():
+def webhook(starts_server):
     with receiver() as server:
         yield server
 

@@ -107,6 +107,7 @@ def test_the_build_context_is_enough_to_make_the_package(tmp_path):
         assert set(extras.split(",")) <= set(provided)
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_composes_services_make_a_working_fleet(start, tmp_path):
     stack = containers.compose_stack(tmp_path / "stack")
     try:

@@ -173,6 +173,7 @@ def test_rows_wait_for_a_group_that_is_away_and_then_expire(tmp_path):
     assert count(tmp_path, "emotion_log", "bt/x") == 10  # With its last old row.
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_rows_wait_for_a_streams_group(tmp_path):
     def heard():
         query = "group=g&follow=false&types=DaimonAppraisal"

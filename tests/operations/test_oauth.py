@@ -39,7 +39,7 @@ class Provider(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def from_provider():
+def from_provider(starts_server):
     with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/token"

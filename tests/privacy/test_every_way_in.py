@@ -102,6 +102,7 @@ def assert_a_restore_has_only_the_rest(env, folder):
     assert list(found(contents_of_folder(folder / "restored"))) == [SPARED]
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_embedded(tmp_path):
     data = tmp_path / "data"
     env = environment(DAIMON_DATA=data)
@@ -129,6 +130,7 @@ def forgetful(stack, tmp_path):
         yield fleet
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_on_kafka(forgetful, tmp_path):
     fleet = forgetful
 

@@ -31,6 +31,7 @@ def use(data, **options):
         return open_to_others(data)
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize("made_by", ["daimon", "the user", "release 0.2"])
 def test_the_data_folder_and_all_in_it_are_private(run, tmp_path, made_by):
     data = tmp_path / "data"
@@ -46,12 +47,14 @@ def test_the_data_folder_and_all_in_it_are_private(run, tmp_path, made_by):
     assert "daimon-report.html" not in open_to_others(tmp_path)
 
 
+@pytest.mark.usefixtures("model_files")
 def test_a_folder_with_other_files_keeps_its_mode(tmp_path):
     (data := tmp_path / "project").mkdir()
     (data / "notes.txt").touch()
     assert use(data) == ["project", "notes.txt"]
 
 
+@pytest.mark.usefixtures("model_files")
 def test_a_shared_folder_is_left_to_the_umask(tmp_path):
     use(data := tmp_path / "data", shared_folder=True)
     assert len(open_to_others(data)) == len([data, *data.rglob("*")]) > 10

@@ -91,6 +91,7 @@ def test_masking_again_changes_nothing(error):
     assert len(masked) <= 200
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_a_secret_reaches_no_file_prompt_or_webhook(tmp_path):
     error = "429 Client Error for url: https://api.test/quote?apikey=MADEUPKEY"
     call = {"golem": "desk/ann", "run": "r", "tool": "quote", "ok": False, "error": error}

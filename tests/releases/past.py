@@ -8,7 +8,8 @@ from contextlib import closing
 from msgspec import msgpack
 
 from daimon.schemas.log import TABLES
-from tests.operations.support import select
+from daimon.state.warehouse import queries
+from daimon.state.warehouse.writer import warehouse_of
 
 GAPS = """SELECT golem FROM emotion_log GROUP BY golem
           HAVING list(tick ORDER BY tick) <> range(1, count(*) + 1)"""
@@ -30,10 +31,12 @@ _MASKED = [
 def rows_of(data):
     """Every row of the log, less the ids of dead letters, which an import changes."""
     columns = dict.fromkeys(TABLES.values(), "*") | {"dead_letters": "* EXCLUDE (id)"}
-    queries = {table: f"SELECT {names} FROM {table}" for table, names in columns.items()}
-    return Counter(
-        (table, repr(row)) for table, query in queries.items() for row in select(data, query)
-    )
+    with queries.connect(warehouse_of(data)) as log:
+        return Counter(
+            (table, repr(row))
+            for table, names in columns.items()
+            for row in log.execute(f"SELECT {names} FROM {table}").fetchall()
+        )
 
 
 def without_alerts(rows):

@@ -15,6 +15,8 @@ from tests.operations.support import outcome, select, set_days_ahead
 from tests.releases import past
 from tests.stack import eventually
 
+pytestmark = pytest.mark.slow
+
 START, HOUR = 1_700_000_000, 3_600
 NO_MODEL = {"memory": {"model": "none"}}
 
@@ -151,6 +153,7 @@ def test_removed_settings_in_a_journal_are_read_past(run, second_release, tmp_pa
     assert drawdown_after_upgrade(data, "c/g") == pytest.approx(20)
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_an_incident_goes_on_is_closed_or_opens_as_todays_rules_find(second_release, tmp_path):
     def notices(golem):
         query = f"SELECT state FROM alerts WHERE golem = '{golem}' AND cause = 'drawdown'"

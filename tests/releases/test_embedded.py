@@ -27,6 +27,8 @@ from tests.releases.frozen import V1, V2
 from tests.releases.past import memories_of, missing, rows_of
 from tests.stack import environment
 
+pytestmark = pytest.mark.slow
+
 STORES = {"0.1": (V1, "embedded"), "0.2": (V2, "embedded"), "0.2 killed": (V2, "embedded-killed")}
 #: Each lost under rules 1, which counted no drawdown: 2% a hundred times, and 26% from its peak.
 LOSER, SINKER = "loser", "desk/sinker"

@@ -19,7 +19,7 @@ from tests.operations.support import log_of, logged, messages_of, outcome, selec
 from tests.releases import frozen, killing, past
 from tests.releases.frozen import difference
 from tests.releases.past import memories_of_fleet, missing, rows_of, without_alerts
-from tests.stack import Fleet, cli_json, eventually
+from tests.stack import Fleet, eventually, invoke_json
 
 LOSER = "a/loser"
 EVENTS = list(busy_fleet(1_500, seed=3))
@@ -82,9 +82,9 @@ def empty_redis(fleet):
 
 def wait_for_every_role(fleet):
     def is_idle():
-        return not any(s["lag"] or s["unclaimed"] for s in cli_json("status", env=fleet.env))
+        return not any(s["lag"] or s["unclaimed"] for s in invoke_json("status", env=fleet.env))
 
-    eventually(is_idle, 180)
+    eventually(is_idle, 180, every_s=0.5)
 
 
 def delete_snapshots(fleet):
@@ -151,6 +151,7 @@ def test_a_running_fleet_of_the_first_release_is_taken_over_with_each_event_once
         assert select(fleet.data, query) == select(tmp_path / "refolded", query)
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_frozen_fleet_of_the_first_release_opens_whole(tmp_path):
     theirs = frozen.unpack("embedded", tmp_path) / "data"  # Of the same events.
     with frozen.restored_fleet(frozen.V1, "fleet", tmp_path, **SETTINGS) as fleet:
@@ -162,6 +163,7 @@ def test_the_frozen_fleet_of_the_first_release_opens_whole(tmp_path):
         assert messages_of(fleet, "appraisals") == heard
 
 
+@pytest.mark.usefixtures("starts_server")
 @pytest.mark.parametrize("name", ["fleet", "fleet-killed"])
 def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
     run, tmp_path, second_release, next_release, name

@@ -9,6 +9,8 @@ import pytest
 from daimon.schemas import events, requests
 from tests.paths import ROOT
 
+pytestmark = pytest.mark.slow
+
 ADDITIONS = {
     "market event": (
         "events",

@@ -10,6 +10,8 @@ from daimon.streams.chain import Chain
 from tests.driver import HOUR, MINUTE, Driver, event, position, price
 from tests.releases.frozen import difference
 
+pytestmark = pytest.mark.slow
+
 
 def history(seed, assets, count):
     rng = random.Random(seed)

@@ -1,6 +1,7 @@
 import random
 from itertools import pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
@@ -11,6 +12,8 @@ from daimon.schemas.log import Row
 from daimon.schemas.records import AffectItem, LogItem, SettingsChanged
 from daimon.streams.chain import Chain
 from tests.driver import HOUR, Driver, busy_fleet, event, homed, outcome, position, price
+
+pytestmark = pytest.mark.slow
 
 times = st.integers(0, 10_000 * HOUR) | st.integers(0, 10)
 golems = st.sampled_from(["a/1", "a/2", "solo"])

@@ -7,6 +7,8 @@ from daimon.processors.fold.tables import Tables
 from daimon.schemas.limits import REPEAT_WINDOW, SHARED_REPEAT_WINDOW
 from tests.driver import MINUTE, Driver, event, position, price
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("golems", [["solo"], [f"a/{n}" for n in range(7)]], ids=["lone", "clade"])
 def test_twenty_thousand_events_with_ids_sent_twice_count_once(golems):

@@ -8,6 +8,8 @@ from benchmarks.scaling import CASES, held_assets
 from daimon.processors.mood.advice import portfolio
 from tests.driver import HOUR, Driver, event, outcome, position
 
+pytestmark = pytest.mark.slow
+
 
 def lines_run(events, **settings):
     driver = Driver(**settings)

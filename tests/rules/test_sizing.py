@@ -8,6 +8,8 @@ import pytest
 
 from tests.driver import HOUR, MINUTE, Driver, event, outcome, position, price, walk
 
+pytestmark = pytest.mark.slow
+
 DAY = 24 * HOUR
 
 

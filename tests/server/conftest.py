@@ -7,13 +7,13 @@ from tests.server.serving import Site
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, starts_server):
     with Site(tmp_path / "data") as site:
         yield site
 
 
 @pytest.fixture(scope="package")
-def demo(tmp_path_factory):
+def demo(tmp_path_factory, starts_server):
     """The demo's fleet. It is shared, so tests only look."""
     with Site(tmp_path_factory.mktemp("demo"), settings={}) as site:
         site.daimon.publish([*scenario.history(7), *scenario.agent_history(7)])

@@ -92,6 +92,7 @@ async def test_every_interface_offers_the_same_arguments():
     assert {"peek", "on_topic"} <= VERBS["recall"].arguments.keys()
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_in_an_outage_advice_is_the_last_one_and_then_the_fallback(tmp_path):
     with Site(tmp_path) as site:
         patient, impatient = site.connect(), site.connect(outage_grace=0)
@@ -114,6 +115,7 @@ def test_in_an_outage_advice_is_the_last_one_and_then_the_fallback(tmp_path):
                 verb(argument)
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_advice_survives_a_server_that_never_answers():
     with socket.create_server(("127.0.0.1", 0)) as mute:
         url = f"http://127.0.0.1:{mute.getsockname()[1]}"

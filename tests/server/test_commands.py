@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from daimon import Daimon
 from tests.server.serving import NO_MODEL, Site, backlog, client, messages, outcome, served, swings
 from tests.spans import request, tool_span
@@ -20,6 +22,7 @@ def core_only(*args):
     return subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_serve_listens_on_loopback_and_stops_cleanly_with_a_stream_open(tmp_path):
     with served("--data", tmp_path) as server:
         url = server.url
@@ -56,6 +59,7 @@ def test_only_serve_needs_the_extra(tmp_path):
     assert "no golem 'typo'" in core_only("report", "typo", "--data", tmp_path, "-o", page).stderr
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_looking_leaves_the_folder_to_its_writer(tmp_path):
     with Daimon.open(tmp_path, settings=NO_MODEL) as bot, Site(tmp_path) as site:
         bot.publish(swings("a/x"))

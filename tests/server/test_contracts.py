@@ -20,7 +20,7 @@ GOLEM = "alpha/long"
 
 
 @pytest.fixture(scope="module")
-def fuzzed(tmp_path_factory):
+def fuzzed(tmp_path_factory, starts_server):
     with Site(tmp_path_factory.mktemp("fuzzed")) as site:
         site.daimon.publish(swings(GOLEM))
         site.daimon.remember(GOLEM, "something to find")

@@ -10,7 +10,7 @@ from daimon.server.routes import ROUTES
 from daimon.server.routing import Refusal
 from tests.server.serving import HOUR_MS, START_MS, Site, backlog, call, outcome, swings
 from tests.spans import request, tool_span
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 #: A sibling clade, a lone golem named like the key's clade, and names that only look alike.
 OTHERS = ["beta/secret", "alpha", "alphabet/secret", "Alpha/secret", "secret/alpha"]
@@ -58,7 +58,7 @@ def state_of(site, golems):
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(tmp_path_factory, starts_server):
     with Site(tmp_path_factory.mktemp("keys")) as site:
         for golem in ["alpha/own", *OTHERS]:
             held = {"type": "strategy.position", "asset": "BTC", "exposure": 1, "ts": START_MS}
@@ -256,7 +256,7 @@ def test_a_quota_refills_steadily_up_to_one_minutes_worth():
 
 def test_keys_are_managed_by_command_and_stored_hashed(tmp_path):
     def keys(*args, **options):
-        return cli("keys", *args, "--data", tmp_path, **options)
+        return invoke("keys", *args, "--data", tmp_path, **options)
 
     secret = keys("add", "bot", "--clade", "a", "--clade", "b", "--quota", 9).stdout.strip()
     path = tmp_path / "keys.json"
@@ -264,7 +264,7 @@ def test_keys_are_managed_by_command_and_stored_hashed(tmp_path):
     assert secret.removeprefix("dmn_") not in path.read_text()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert Keyring(path).find(secret).name == "bot"
-    listed = cli_json("keys", "list", "--data", tmp_path)
+    listed = invoke_json("keys", "list", "--data", tmp_path)
     assert listed == [{"name": "bot", "clades": ["a", "b"], "access": "read", "quota": 9}]
     assert "already" in keys("add", "bot", "--fleet", check=False).stderr
     keys("revoke", "bot")

@@ -38,6 +38,7 @@ def test_it_resumes_after_any_message_even_within_one_tick(site):
         assert backlog(site.http, message["id"], types=types) == heard[index + 1 :]
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_it_starts_now_and_misses_nothing_across_a_restart(tmp_path):
     with Site(tmp_path) as site:
         site.daimon.publish(swings("before"))

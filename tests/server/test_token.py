@@ -58,6 +58,7 @@ def test_the_tokens_stream_groups_are_those_of_earlier_releases(site):
     assert (site.keyring.path.parent / "subscribers/http/local/desk.json").is_file()
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_token_is_private_and_outlives_its_server(tmp_path):
     with served("--data", tmp_path) as first:
         assert (first.dashboard, first.keys) == (f"{first.url}/#token={first.token}", False)
@@ -72,6 +73,7 @@ def test_the_token_is_private_and_outlives_its_server(tmp_path):
         assert http.get("/v1/fleet").status_code == 401
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_a_server_with_keys_makes_no_token_and_ignores_an_old_one(tmp_path):
     keyring = Keyring(tmp_path / "keys.json")
     old = keyring.load_token(tmp_path)
@@ -116,6 +118,7 @@ def test_serve_refuses_an_unsafe_token_file(tmp_path, content, mode, reason):
     assert "delete it" in done.stderr
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_printed_address_signs_in_and_leaves_no_token_behind(page, tmp_path):
     with Daimon.open(tmp_path, settings=NO_MODEL) as daimon:
         daimon.publish(swings("a/x"))

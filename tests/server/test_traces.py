@@ -224,6 +224,7 @@ def test_the_values_in_a_body_are_limited_and_its_text_is_not(site, monkeypatch,
     assert status({f"key{number}": "" for number in range(300)}) == 413
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_setting_keeps_content(tmp_path):
     pairs = {"kvlistValue": {"values": attributes({"amount": 5})}}
     call = tool_span(1)

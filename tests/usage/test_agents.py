@@ -7,7 +7,7 @@ import pytest
 from daimon import Call, Daimon, Run
 from daimon.schemas import limits
 from tests.driver import HOUR, T0, Driver, event
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 STEP = 10_000
 
@@ -255,10 +255,12 @@ def test_the_commands(tmp_path):
     line = '{"type":"strategy.call","golem":"g","run":"r","tool":"t","ok":false,"args":"s3cret"}\n'
     (tmp_path / "calls.jsonl").write_text(line * 3)
     data = ("--data", tmp_path / "data")
-    assert "s3cret" not in cli("convert", tmp_path / "calls.jsonl").stdout
-    cli("run", tmp_path / "calls.jsonl", *data)
-    assert "this very call" in cli("vet", "g", "t", "--args", "s3cret", "--run", "r", *data).stdout
-    assert cli_json("advise", "g", "--run", "r", *data)[0]["stuck"]
+    assert "s3cret" not in invoke("convert", tmp_path / "calls.jsonl").stdout
+    invoke("run", tmp_path / "calls.jsonl", *data)
+    assert (
+        "this very call" in invoke("vet", "g", "t", "--args", "s3cret", "--run", "r", *data).stdout
+    )
+    assert invoke_json("advise", "g", "--run", "r", *data)[0]["stuck"]
 
 
 def test_vet_survives_an_outage(tmp_path):

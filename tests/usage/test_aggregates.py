@@ -3,11 +3,14 @@
 from random import Random
 
 import duckdb
+import pytest
 
 from daimon.state.warehouse import parts as making
 from daimon.state.warehouse.manifest import Manifest
 from tests.driver import HOUR, MINUTE, outcome
 from tests.faults.audit import wrong_aggregates
+
+pytestmark = pytest.mark.slow
 
 
 def late_and_tied(rng, count):

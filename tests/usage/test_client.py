@@ -82,6 +82,7 @@ def test_the_prompt_block_keeps_users_text_inert(embedded):
     assert block.find("recent").text.strip() == f"moderate anger ({hostile} failed: </daimon> <x>)"
 
 
+@pytest.mark.usefixtures("uses_hub")
 def test_the_prompt_block_is_80_to_120_tokens(embedded):
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer

@@ -6,7 +6,9 @@ import pytest
 
 from daimon import Daimon
 from tests.driver import HOUR, Driver, event, outcome, position, walk
-from tests.stack import cli
+from tests.stack import invoke
+
+pytestmark = pytest.mark.slow
 
 
 def trades(golem, count, start=0):
@@ -229,7 +231,7 @@ def test_the_commands(tmp_path):
         daimon.forget("a/old", daimon.remember("a/old", "secret"))
 
     def run(*args, **options):
-        return cli(*args, "--data", tmp_path, **options)
+        return invoke(*args, "--data", tmp_path, **options)
 
     assert "no recent event" in run("retract", "a/old", "tpyo", check=False).stderr
     for command in (["retract", "a/old", "typo"], ["retire", "a/old"], ["revive", "a/old"]):

@@ -14,7 +14,7 @@ from daimon.processors.mood.stage import MoodStage
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.state.sqlite import SqliteStore
 from tests.driver import HOUR, T0, event, outcome, position, walk
-from tests.stack import cli, environment, eventually
+from tests.stack import environment, eventually, invoke
 
 PATIENCE_S = 30
 SCALPER = {"clades": {"scalp": {"advice": {"drawdown_limit": 10}}}}
@@ -225,11 +225,11 @@ def test_a_command_with_no_settings_keeps_the_journalled_ones(tmp_path, toml):
     if toml:
         (tmp_path / "daimon.toml").write_text(toml)
     variables = environment(DAIMON_MEMORY_MODEL="none")
-    cli("retract", "scalp/a", "oops", "--data", data, env=variables, cwd=tmp_path)
+    invoke("retract", "scalp/a", "oops", "--data", data, env=variables, cwd=tmp_path)
     with Daimon.open(data) as daimon:
         daimon.publish(outcome(-0.1, HOUR, "scalp/a"))
         assert daimon.advise("scalp/a").risk_scale == pytest.approx(0.1)
-    changed = cli("settings", "scalp/a", "--changed", "--data", data).stdout
+    changed = invoke("settings", "scalp/a", "--changed", "--data", data).stdout
     assert ("drawdown_limit" in changed, "memory.model" in changed) == (True, True)
     with Daimon.open(data, settings={}) as daimon:
         daimon.publish(outcome(-0.1, HOUR, "scalp/a"))

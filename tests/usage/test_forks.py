@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.stack import environment
+
+pytestmark = pytest.mark.slow
 
 PRELUDE = """
 import asyncio, os, signal, sys, traceback

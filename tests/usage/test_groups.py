@@ -56,7 +56,7 @@ def in_process(embedded, tmp_path):
     return site_on(embedded, environment(DAIMON_DATA=tmp_path / "embedded"))
 
 
-@pytest.fixture(params=["in_process", "on_kafka"])
+@pytest.fixture(params=["in_process", pytest.param("on_kafka", marks=pytest.mark.server)])
 def site(request):
     return request.getfixturevalue(request.param)
 

@@ -13,6 +13,8 @@ from daimon.streams.embedded import engine
 from tests.driver import HOUR, MINUTE, event, outcome
 from tests.stack import cli_json, environment, eventually
 
+pytestmark = pytest.mark.slow
+
 _ROWS = "select count(*) from emotion_log"
 
 

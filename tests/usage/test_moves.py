@@ -9,8 +9,10 @@ from daimon import Daimon, InvalidInput, Unavailable
 from daimon.client import moving
 from tests.alerts.receiver import receiver
 from tests.driver import HOUR, event, outcome, position, walk
-from tests.stack import cli
+from tests.stack import invoke
 from tests.usage.test_corrections import retraction, trades
+
+pytestmark = pytest.mark.slow
 
 NO_MODEL = {"memory": {"model": "none"}}
 OWN_KIND = {"rules": [{"type": "strategy.tests", "emotion": "sadness", "intensity": 0.8}]}
@@ -83,6 +85,7 @@ def portrait(daimon, golem):
     }
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize(("clade", "new"), [("a", "b/new"), ("c", "c/new"), ("d", "lone")])
 def test_it_is_the_same_golem(in_each_mode, clade, new):
     daimon = in_each_mode
@@ -118,7 +121,7 @@ def test_erasure_reaches_every_name(tmp_path):
         assert (daimon.forget("c/g", "yak"), daimon.erase("c", "ann")) == (1, 1)
         daimon._backend.rebuild(log=True, state=True)
         assert [memory.text for memory in daimon.memories("c/g")] == ["a kept WOMBAT"]
-    cli("export", tmp_path / "export.jsonl", "--data", tmp_path)
+    invoke("export", tmp_path / "export.jsonl", "--data", tmp_path)
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert [word in stored for word in (b"ZEBRA", b"YAK", b"WOMBAT")] == [False, False, True]
 
@@ -128,9 +131,9 @@ def test_it_outlasts_an_export_and_a_replay(tmp_path):
         move(daimon, lead_a_life(daimon, "a"), "b/new")
         before = portrait(daimon, "b/new")
         rows = daimon.sql("FROM emotion_log ORDER BY golem, tick").fetchall()
-    cli("export", tmp_path / "all.jsonl", "--data", tmp_path / "data")
-    cli("import", tmp_path / "all.jsonl", "--data", tmp_path / "imported")
-    cli("replay", "--into", tmp_path / "replayed", "--data", tmp_path / "data")
+    invoke("export", tmp_path / "all.jsonl", "--data", tmp_path / "data")
+    invoke("import", tmp_path / "all.jsonl", "--data", tmp_path / "imported")
+    invoke("replay", "--into", tmp_path / "replayed", "--data", tmp_path / "data")
     for folder in ("imported", "replayed"):
         with Daimon.open(tmp_path / folder) as daimon:
             assert portrait(daimon, "b/new") == before
@@ -139,6 +142,7 @@ def test_it_outlasts_an_export_and_a_replay(tmp_path):
         assert b"likes tea" not in (tmp_path / folder / "daimon.sqlite").read_bytes()
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_others_notice_nothing(tmp_path):
     now = round(1_000 * time.time()) - event("")["ts"]
     with receiver() as hook:
@@ -168,8 +172,8 @@ def test_the_command_keeps_its_own_kinds_and_settings(tmp_path):
     settings = OWN_KIND | {"golems": {"a/x": {"advice": {"drawdown_limit": 10}}}}
     with Daimon.open(tmp_path, settings=settings) as daimon:
         daimon.publish([event("strategy.tests", golem="a/x"), *[outcome(-3, golem="a/x")] * 4])
-    assert "5 of its events" in cli("move", "a/x", "b/y", "--data", tmp_path).stdout
-    assert "golem a/x" in cli("settings", "b/y", "--changed", "--data", tmp_path).stdout
+    assert "5 of its events" in invoke("move", "a/x", "b/y", "--data", tmp_path).stdout
+    assert "golem a/x" in invoke("settings", "b/y", "--changed", "--data", tmp_path).stdout
     with Daimon.open(tmp_path, settings=settings) as daimon:
         daimon.publish(outcome(-0.1, HOUR, "b/y"))
         assert daimon.advise("b/y").risk_scale == pytest.approx(0.1)

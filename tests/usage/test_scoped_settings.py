@@ -6,7 +6,7 @@ import pytest
 
 from daimon import Daimon, InvalidSettings, configuration
 from tests.driver import HOUR, Driver, busy_fleet, outcome
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 TOML = """
 [advice]
@@ -49,16 +49,16 @@ def test_they_are_journalled_shown_and_open_to_what_if(tmp_path):
     (tmp_path / "daimon.toml").write_text(TOML)
     losses = (json.dumps(outcome(-12, golem=golem)) for golem in ("a/x", "a/y", "b/z"))
     (tmp_path / "events.jsonl").write_text("\n".join(losses))
-    cli("run", "events.jsonl", cwd=tmp_path)
+    invoke("run", "events.jsonl", cwd=tmp_path)
     (tmp_path / "daimon.toml").unlink()
 
-    shown = cli_json("settings", "a/x", "--changed", cwd=tmp_path)
+    shown = invoke_json("settings", "a/x", "--changed", cwd=tmp_path)
     assert [tuple(row.values()) for row in shown] == [
         ("mood.pull", 0.2, "clade a"),
         ("advice.step", 0.3, "fleet"),
         ("advice.drawdown_limit", 10, "golem a/x"),
     ]
-    tried = cli_json("replay", "--set", "clades.a.advice.drawdown_limit=50", cwd=tmp_path)
+    tried = invoke_json("replay", "--set", "clades.a.advice.drawdown_limit=50", cwd=tmp_path)
     scales = {row["golem"]: (row["risk_scale"], row["replay_risk_scale"]) for row in tried}
     assert scales == {"a/x": (0.1, 0.1), "a/y": (pytest.approx(0.82), 1), "b/z": (1, 1)}
 

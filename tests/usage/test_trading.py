@@ -7,7 +7,7 @@ import pytest
 
 from daimon import InvalidInput, vitals_from
 from tests.driver import HOUR, T0, event, outcome, position, price, walk
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 CASES = Path(__file__).with_name("cases")
 DAY = 24 * HOUR
@@ -188,8 +188,8 @@ def test_noise_in_results_is_left_alone(embedded):
     [("04a-negative", "-12.4"), ("04b-gap-down", "X")],
 )
 def test_a_file_that_ends_in_doubt_gives_cautious_advice(tmp_path, case, detail):
-    cli("run", CASES / f"{case}.csv", "--golem", "g", "--asset", "X", "--data", tmp_path)
-    (advice,) = cli_json("advise", "g", "--asset", "X", "--side", "long", "--data", tmp_path)
+    invoke("run", CASES / f"{case}.csv", "--golem", "g", "--asset", "X", "--data", tmp_path)
+    (advice,) = invoke_json("advise", "g", "--asset", "X", "--side", "long", "--data", tmp_path)
     assert advice["risk_scale"] <= 0.3
     assert detail in advice["reasons"][advice["reason_codes"].index("price_in_doubt")]
 
