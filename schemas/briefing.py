@@ -46,8 +46,8 @@ class BriefingParts(Struct, kw_only=True):
 
     #: The golem's latest error, if nothing has gone well since.
     error: str = ""
-    #: The error of the asking run's last call, for no other run to see. Retrieval reads it from
-    #: the text `run_error_key`, if there is one.
+    #: The error of the last call in the run that asked, which no other run may see. If
+    #: `run_error_key` is set, retrieval fetches the error's text by that key.
     run_error: str = ""
     run_error_key: str | None = None
 
@@ -55,6 +55,7 @@ class BriefingParts(Struct, kw_only=True):
     gut: Gut = field(default_factory=unknown_gut)
     warnings: list[Marker] = []
     beliefs: list[Belief] = []
+    #: The golem's own notes. `notes` below are diagnostics for the caller.
     rolling_text: str = ""
     #: The tool about to be called, and its chance of failing.
     tool: str = ""

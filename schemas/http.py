@@ -7,14 +7,6 @@ BODY_BYTES = 1024 * 1024
 SHADOW_HEADER = "Daimon-Shadow"
 
 
-class Problem(Struct, omit_defaults=True):
-    """Why a request was not carried out. If an event was the cause, its index and its fault."""
-
-    error: str
-    event: int | None = None
-    reason: str | None = None
-
-
 class Refused(Struct):
     """`index` is the event's position in the request, from 0."""
 
@@ -25,3 +17,10 @@ class Refused(Struct):
 class Published(Struct):
     accepted: int
     refused: list[Refused]
+
+
+class Problem(Struct, omit_defaults=True):
+    """Why a request was not carried out. `refused` lists its events that were the cause."""
+
+    error: str
+    refused: list[Refused] = []

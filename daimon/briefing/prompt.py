@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
 
-from daimon.briefing.items import Item, dedup_key, items_of
+from daimon.briefing.lines import Line, dedup_key, lines_of
 from daimon.briefing.tokens import estimate_tokens
 from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.emotions import describe
@@ -61,7 +61,7 @@ def compose(advice: Advice, parts: BriefingParts, tokens: int, lessons: int) -> 
     is_degraded = advice.status in ("stale", "unavailable")
     status = [f'<advice status="{advice.status}"/>'] if is_degraded else []
     body = _BudgetedLines(tokens - estimate_tokens(_wrap(status)))
-    body.add(items_of(advice, parts, lessons))
+    body.add(lines_of(advice, parts, lessons))
     text = _wrap(status + body.lines) if body.lines else ""
     return BriefingText(text, estimate_tokens(text), body.hits, body.left_out)
 
@@ -74,7 +74,7 @@ class _BudgetedLines:
         self._tokens_left = tokens
         self._seen: set[str] = set()
 
-    def add(self, items: Iterable[Item], bullet: str = "-") -> None:
+    def add(self, items: Iterable[Line], bullet: str = "-") -> None:
         for item in items:
             text = _one_line(item.text)
             if not text or dedup_key(text) in self._seen:

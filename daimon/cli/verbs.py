@@ -40,10 +40,10 @@ def _is_good(text: str) -> bool:
 
 #: By verb and argument: options of `add_argument` that replace the derived ones. An argument that
 #: has `nargs` is positional.
-_EXCEPTIONS: dict[tuple[str, str], dict[str, Any]] = {
+_OPTION_OVERRIDES: dict[tuple[str, str], dict[str, Any]] = {
     ("brief", "query"): {"nargs": "?"},
     ("brief", "events"): {"action": "append", "metavar": "JSON"},
-    ("recall", "text"): {"nargs": "?"},
+    ("recall", "text"): {"nargs": None},
     ("feedback", "good"): {"nargs": None, "type": _is_good, "metavar": "{good,bad}"},
     ("gut", "situation"): {"nargs": "*", "metavar": "TRAIT"},
     ("gut", "params"): {"action": "append", "type": _trait_param, "metavar": "NAME=VALUE"},
@@ -63,7 +63,7 @@ def register(commands: Commands) -> None:
         parser = commands.add(verb.name.replace("_", "-"), partial(_run, verb), verb.help)
         for argument in verb.arguments.values():
             name = argument.name
-            options = _EXCEPTIONS.get((verb.name, name)) or _options(argument)
+            options = _OPTION_OVERRIDES.get((verb.name, name)) or _options(argument)
             if argument.default is NODEFAULT or "nargs" in options:
                 parser.add_argument(name, **options)
             else:

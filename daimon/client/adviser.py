@@ -59,8 +59,8 @@ class LastAdvice(NamedTuple):
     advice: Advice
     #: The monotonic time at which it was last read.
     confirmed_s: float
-    #: False if it rests on what was last read of an asset, which may be very old or nothing.
-    is_current: bool
+    #: False if the advice may only cap the fallback scale, since its market data may be very old.
+    may_serve_stale: bool
 
 
 class Adviser(ForkAware):
@@ -154,7 +154,7 @@ class Adviser(ForkAware):
                 return reader.aged(advice or self._unknown(query, now_ms), now_ms), None
             if query.asset and not _is_held(cortical, query):
                 self._cache_markets(
-                    market_names, found[: len(market_names)], require_ready=reply_views is not None
+                    market_names, found[: len(market_names)], from_reply=reply_views is not None
                 )
         except DaimonError as error:
             return self._in_outage(query, now_ms, at_ms, str(error)), None
@@ -167,9 +167,9 @@ class Adviser(ForkAware):
         return reader.stale(advice, reasons.BEHIND()) if is_behind else advice, cortical
 
     def _cache_markets(
-        self, names: list[str], found: list[View | bytes | None], *, require_ready: bool
+        self, names: list[str], found: list[View | bytes | None], *, from_reply: bool
     ) -> None:
-        if not (require_ready or any(found)):
+        if not (from_reply or any(found)):
             found = self._backend.views(names, require_ready=True)
         for name, each in zip(names, found, strict=True):
             if market := decoded(each, MarketView):
@@ -215,8 +215,8 @@ class Adviser(ForkAware):
         advice = self._answer(cached.cortical, query, at_ms)
         if query.run is not None:
             advice = reader.for_run(advice, cached.cortical, None)
-        is_current = query.asset is None or _is_held(cached.cortical, query)
-        return LastAdvice(advice, cached.confirmed_s, is_current)
+        may_serve_stale = query.asset is None or _is_held(cached.cortical, query)
+        return LastAdvice(advice, cached.confirmed_s, may_serve_stale)
 
     def _in_outage(self, query: AdviceQuery, now_ms: int, at_ms: int | None, why: str) -> Advice:
         """Return the last advice, marked stale, for `outage_grace`, and then a cautious one."""
@@ -224,7 +224,7 @@ class Adviser(ForkAware):
         last = self._last_advice(query, at_ms)
         if last and last.advice.as_of <= now_ms + FUTURE_MS:
             is_recent = time.monotonic() - last.confirmed_s < self._config.outage_grace
-            if last.advice.status == "dead" or (is_recent and last.is_current):
+            if last.advice.status == "dead" or (is_recent and last.may_serve_stale):
                 return reader.stale(last.advice, reasons.LAST_ADVICE(error=why))
             scale = min(scale, last.advice.risk_scale)
         return reader.neutral(query.golem, "unavailable", scale, reasons.OUTAGE(error=why), now_ms)

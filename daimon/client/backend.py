@@ -57,9 +57,9 @@ class SubscriptionSource(ABC):
 
 class Backend(JournalStore, Protocol):
     def publish(
-        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry] = ()
+        self, records: Sequence[LabelledPayload], ledger_entries: Sequence[LedgerEntry] = ()
     ) -> None:
-        """Return once the records are durable. `notes` enter the ledger with or after them."""
+        """Return once the records are durable. `ledger_entries` are stored with or after them."""
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
         """Publish one of the golem's events. Raises `InvalidInput` if it becomes a dead letter."""

@@ -1,6 +1,6 @@
 """The client's half of `brief`.
 
-1. The caller's events and one `Brief` request are published together, in that order.
+1. The caller's events are published, and then one `Brief` request.
 2. Each stage adds its part to the request, and retrieval replies with the `BriefingParts`.
 3. The client makes advice from the views in the reply, and writes the text within the token budget.
 
@@ -94,7 +94,7 @@ class Briefer:
     def _read_events(
         self, advice_query: AdviceQuery, events: list[bytes]
     ) -> tuple[str, list[str], list[str]]:
-        """Return the golem's latest error and its traits in `events`, and notes on refusals."""
+        """Return the latest error in `events`, the traits that they name, and their refusals."""
         traits: list[str] = []
         error = ""
         refusals = []
@@ -157,8 +157,10 @@ class Briefer:
             return self._advice_only(arguments, reply.error)
         parts = requests.Brief.decode(reply.result)
         views = {name: bytes(view) for name, view in parts.views.items()}
-        advice, present = self._adviser.advise(arguments.advice_query, arguments.at_ms, views)
-        if self._is_shadow or (present is None and arguments.at_ms is not None):
+        advice, current_cortical = self._adviser.advise(
+            arguments.advice_query, arguments.at_ms, views
+        )
+        if self._is_shadow or (current_cortical is None and arguments.at_ms is not None):
             # Markers and beliefs have no history, and today's would give the future away.
             parts = BriefingParts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
         return _BriefingInputs(advice, parts)
@@ -174,7 +176,7 @@ class Briefer:
         return _BriefingInputs(advice, BriefingParts(notes=notes), delivered=not undelivered)
 
     def _dream(self, golem: str, parts: BriefingParts) -> None:
-        """Send a dream request. Retrieval found it due, but mood, which comes earlier, acts too."""
+        """Request a dream. Retrieval cannot start one, since mood, an earlier stage, acts too."""
         try:
             request = request_payload(golem, requests.Dream, uuid4().hex, None, {})
             self._backend.publish([(request, "")])

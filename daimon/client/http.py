@@ -32,7 +32,7 @@ from daimon.schemas.briefing import Briefing
 from daimon.schemas.config import Config
 from daimon.schemas.digests import digest
 from daimon.schemas.errors import InvalidInput, InvalidSettings, StageFailed, Unavailable
-from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem, Published
+from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem, Published, Refused
 from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, AnyOutput, Output
 from daimon.schemas.settings import Settings
@@ -106,7 +106,7 @@ class HttpBackend(ForkAware):
             # Only the error's type, since its text can quote the URL or the key.
             self._outage = f"the server did not answer: {type(error).__name__}"
             raise Unavailable(self._outage) from None
-        except Unavailable as error:
+        except (Unavailable, StageFailed) as error:
             self._outage = str(error)
             raise
 
@@ -119,27 +119,29 @@ class HttpBackend(ForkAware):
             value = msgspec.json.decode(response.read() or b"null", type=verb.result_type)
         return verb.from_json_value(value)
 
-    def publish(self, records: Sequence[LabelledPayload]) -> None:
-        # JSON has line breaks only as white space, and here they separate events.
-        lines = [payload.replace(b"\n", b" ").replace(b"\r", b" ") for payload, _ in records]
-        for first in range(0, len(lines), BATCH_EVENTS):
-            self._publish(lines[first : first + BATCH_EVENTS])
+    def publish(self, records: Sequence[LabelledPayload]) -> list[Refused]:
+        """Send the events in order, in as many requests as needed, and return the refusals."""
+        events = [_as_json(payload) for payload, _ in records]
+        if any(len(event) + len(b"[]") > BODY_BYTES for event in events):
+            raise InvalidInput(f"nothing was sent: an event is over {BODY_BYTES:,} bytes")
+        refused = self._publish(events, 0) if events else []
+        if refused:
+            log.warning("%d of the events were refused: %s", len(refused), refused[0].reason)
+        return refused
 
-    def _publish(self, lines: list[bytes]) -> None:
-        """Send the lines in order, in halves if they exceed the body limit or the key's quota."""
-        body = b"\n".join(lines)
-        try:
-            if len(body) <= BODY_BYTES or len(lines) == 1:
+    def _publish(self, events: list[bytes], first: int) -> list[Refused]:
+        """Send a batch that starts at the index `first`, in halves if it exceeds any limit."""
+        if len(events) <= BATCH_EVENTS and sum(map(len, events)) + len(events) < BODY_BYTES:
+            try:
+                body = b"[%b]" % b",".join(events)
                 with self.request("POST", "/v1/events", content=body) as response:
                     refused = msgspec.json.decode(response.read(), type=Published).refused
-                if refused:
-                    log.warning("%d events were refused: %s", len(refused), refused[0].reason)
-                return
-        except RefusedRequest as error:
-            if error.status != 413 or len(lines) == 1:
-                raise
-        self._publish(lines[: len(lines) // 2])
-        self._publish(lines[len(lines) // 2 :])
+                return [Refused(first + each.index, each.reason) for each in refused]
+            except RefusedRequest as error:
+                if error.status != 413 or len(events) == 1:  # 413 is also for the key's quota.
+                    raise
+        half = len(events) // 2
+        return self._publish(events[:half], first) + self._publish(events[half:], first + half)
 
     def _raise_outage(self, *args: object, **kwargs: object) -> NoReturn:
         raise Unavailable(self._outage)
@@ -252,7 +254,7 @@ class _CachingAdviser(Adviser):
 
     def note(self, query: AdviceQuery, advice: Advice) -> None:
         if advice.status != "unavailable" and advice.tick:
-            last = LastAdvice(replace(advice, stuck=None), time.monotonic(), is_current=True)
+            last = LastAdvice(replace(advice, stuck=None), time.monotonic(), may_serve_stale=True)
             self._advice[query._replace(run=None)] = last
 
     def _last_advice(self, query: AdviceQuery, at_ms: int | None) -> LastAdvice | None:
@@ -261,7 +263,7 @@ class _CachingAdviser(Adviser):
         # Advice on the golem's other trades says little of this one, but it caps the fallback.
         others = [last for key, last in list(self._advice.items()) if key.golem == query.golem]
         lowest = min(others, key=lambda last: last.advice.risk_scale, default=None)
-        return lowest and lowest._replace(is_current=False)
+        return lowest and lowest._replace(may_serve_stale=False)
 
 
 class HttpDaimon(Daimon):
@@ -297,7 +299,7 @@ class HttpDaimon(Daimon):
         for name in _CONVERSIONS.keys() & arguments.keys():
             arguments[name] = _CONVERSIONS[name](arguments[name])
         if "events" in arguments:
-            arguments["events"] = [*map(self._screen, payloads(arguments["events"]))]
+            arguments["events"] = [*map(self._mask_secrets, payloads(arguments["events"]))]
         return arguments
 
     def _call(self, verb: Verb, arguments: Mapping[str, Any]) -> Any:
@@ -312,23 +314,33 @@ class HttpDaimon(Daimon):
             raise
 
     def _brief(self, arguments: Mapping[str, Any]) -> Briefing:
-        """As in the other modes, a malformed event is refused alone, and noted in the briefing."""
+        """Ask for a briefing. The route takes all of its events or none, unlike the other modes.
+
+        So events that it refuses, or all if they are too many, are published apart before a retry.
+        """
         events = arguments.get("events", [])
-        timeout_s, self._brief_timeout_s = self._brief_timeout_s, SHORT_WAIT_S
-        briefing: Briefing
+        apart = list(range(len(events)))
+        if len(events) <= BATCH_EVENTS:
+            try:
+                return self._request_briefing(arguments, events)
+            except RefusedRequest as error:
+                if error.status != 413 or not events:
+                    apart = [each.index for each in error.problem.refused]
+                if not apart:
+                    raise
+        refused = self._http.publish([(events[index], "") for index in apart])
+        rest = [events[index] for index in sorted({*range(len(events))}.difference(apart))]
+        briefing = self._request_briefing(arguments, rest)
+        briefing.notes[:0] = [f"events[{apart[r.index]}] was refused: {r.reason}" for r in refused]
+        return briefing
+
+    def _request_briefing(self, arguments: Mapping[str, Any], events: list[bytes]) -> Briefing:
+        sent = {**arguments, "events": [*map(_as_object, events)]}
         try:
-            sent = {**arguments, "events": [*map(_as_object, events)]}
-            briefing = self._http.call(VERBS["brief"], sent, timeout_s)
-        except RefusedRequest as error:
-            self._brief_timeout_s = None
-            if error.problem.event is None and not (events and error.status == 413):
-                raise
-            self.publish(events)
-            briefing = self._brief({**arguments, "events": []})
-            if (index := error.problem.event) is not None:
-                briefing.notes.insert(
-                    0, f"events[{index}] is a dead letter: {error.problem.reason}"
-                )
+            briefing: Briefing = self._http.call(VERBS["brief"], sent, self._brief_timeout_s)
+        except Unavailable:
+            self._brief_timeout_s = min(self._config.request_timeout, SHORT_WAIT_S)
+            raise
         self._brief_timeout_s = None
         return briefing
 
@@ -339,6 +351,15 @@ class HttpDaimon(Daimon):
         ) as response:
             replies = msgspec.json.decode(response.read() or b"[]")
         return replies if isinstance(replies, list) else [replies]
+
+
+def _as_json(payload: bytes) -> bytes:
+    """Quote a payload that is not JSON, so that the server refuses it and not its whole batch."""
+    try:
+        msgspec.json.decode(payload, type=msgspec.Raw)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return to_json(payload.decode(errors="replace"))
+    return payload
 
 
 def _as_object(payload: bytes) -> dict[str, Any]:

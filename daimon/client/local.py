@@ -61,17 +61,21 @@ class LocalBackend(ForkAware):
         self._engine.release_lock()
 
     def publish(
-        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry] = ()
+        self, records: Sequence[LabelledPayload], ledger_entries: Sequence[LedgerEntry] = ()
     ) -> None:
-        self._publish(records, notes, syncs=True)
+        self._publish(records, ledger_entries, syncs=True)
 
     def _publish(
-        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry], *, syncs: bool
+        self,
+        records: Sequence[LabelledPayload],
+        ledger_entries: Sequence[LedgerEntry],
+        *,
+        syncs: bool,
     ) -> None:
         for first in range(0, len(records), _EVENTS_PER_JOURNAL_RECORD):
             is_last = first + _EVENTS_PER_JOURNAL_RECORD >= len(records)
             batch = records[first : first + _EVENTS_PER_JOURNAL_RECORD]
-            self.engine.publish(batch, notes if is_last else (), syncs=syncs and is_last)
+            self.engine.publish(batch, ledger_entries if is_last else (), syncs=syncs and is_last)
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
         for answer in self.engine.publish([(payload, "")]):
@@ -106,11 +110,11 @@ class LocalBackend(ForkAware):
         with self.engine.mutex:
             return self.engine.store.ledger()
 
-    def append(self, items: Sequence[KeyedItem], notes: Sequence[LedgerEntry]) -> None:
+    def append(self, items: Sequence[KeyedItem], ledger_entries: Sequence[LedgerEntry]) -> None:
         if items:
-            self.engine.append([item for item, _ in items], notes)
+            self.engine.append([item for item, _ in items], ledger_entries)
         else:
-            self.engine.add_to_ledger(notes)
+            self.engine.add_to_ledger(ledger_entries)
 
     def journal(self) -> list[Generator[JournalRecord, None, None]]:
         with self.engine.mutex:

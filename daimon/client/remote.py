@@ -100,9 +100,9 @@ class RemoteBackend(ForkAware):
             asyncio.run_coroutine_threadsafe(work(), running[0])
 
     def publish(
-        self, records: Sequence[LabelledPayload], notes: Sequence[LedgerEntry] = ()
+        self, records: Sequence[LabelledPayload], ledger_entries: Sequence[LedgerEntry] = ()
     ) -> None:
-        self.call(lambda fleet: fleet.publish(records, notes))
+        self.call(lambda fleet: fleet.publish(records, ledger_entries))
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
         request_id = uuid4().hex
@@ -124,13 +124,13 @@ class RemoteBackend(ForkAware):
         return msgspec.json.decode(value, type=Reply)
 
     def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
-        return self.call(lambda fleet: fleet.notes(keys))
+        return self.call(lambda fleet: fleet.ledger_values(keys))
 
     def ledger(self) -> list[LedgerEntry]:
         return self.call(lambda fleet: fleet.ledger())
 
-    def append(self, items: Sequence[KeyedItem], notes: Sequence[LedgerEntry]) -> None:
-        self.call(lambda fleet: fleet.append(items, notes))
+    def append(self, items: Sequence[KeyedItem], ledger_entries: Sequence[LedgerEntry]) -> None:
+        self.call(lambda fleet: fleet.append(items, ledger_entries))
 
     def journal(self) -> list[Generator[JournalRecord, None, None]]:
         return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     import duckdb
 
 
-_MOST_RECENT = 20
+_MAX_RECENT_EMOTIONS = 20
 
 
 def _ms(at: TimeLike | None) -> int | None:
@@ -69,7 +69,7 @@ class Daimon(RequestVerbs):
     def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:
         super().__init__(backend, config)
         self._settings = settings
-        self._screen = secret_filter(settings, keep=config.keep_call_content)
+        self._mask_secrets = secret_filter(settings, keep=config.keep_call_content)
         self._briefer = Briefer(backend, self._adviser, config, settings)
         self._subscriptions: WeakSet[Subscription] = WeakSet()
 
@@ -129,7 +129,7 @@ class Daimon(RequestVerbs):
         In Python, `events` can also be a pandas, Polars or Arrow table with one event a row, and
         an event that is refused becomes a dead letter.
         """
-        self._backend.publish([(self._screen(payload), "") for payload in payloads(events)])
+        self._backend.publish([(self._mask_secrets(payload), "") for payload in payloads(events)])
 
     @verb("POST /v1/flush", "write")
     def flush(self, timeout: Seconds | None = None) -> None:
@@ -179,7 +179,9 @@ class Daimon(RequestVerbs):
         run: RunName | None = None,
         tokens: Annotated[int, Meta(ge=0, description="The most that the text may take")] = 500,
         at: Time = None,
-        memories: Annotated[int, Meta(ge=0, le=1_000, description="The most to include")] = 5,
+        memories: Annotated[
+            int, Meta(ge=0, le=1_000, description="The most lessons to include")
+        ] = 5,
         peek: Peek = False,
     ) -> Briefing:
         """Publish `events`, then give the advice and the text most worth `tokens` of a prompt.
@@ -197,7 +199,7 @@ class Daimon(RequestVerbs):
             at_ms=_ms(at),
             peek=peek,
         )
-        return self._briefer.brief(arguments, [*map(self._screen, payloads(events))])
+        return self._briefer.brief(arguments, [*map(self._mask_secrets, payloads(events))])
 
     @verb("GET /v1/context", "read", lane=ADVICE, result_key="context")
     def context(
@@ -205,7 +207,7 @@ class Daimon(RequestVerbs):
         golem: Golem,
         *,
         at: Time = None,
-        recent: Annotated[int, Meta(ge=0, le=_MOST_RECENT)] = 3,
+        recent: Annotated[int, Meta(ge=0, le=_MAX_RECENT_EMOTIONS)] = 3,
         learned: bool = False,
     ) -> str:
         """Return the `<daimon>` block for the golem's prompt. An outage is not an error.
@@ -213,7 +215,7 @@ class Daimon(RequestVerbs):
         It lists `recent` emotions, up to 20; with `learned`, beliefs and the rolling text too.
         """
         advice, cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))
-        count = max(0, min(recent, _MOST_RECENT))
+        count = max(0, min(recent, _MAX_RECENT_EMOTIONS))
         felt = cortical.recent[-count:] if cortical and count else []
         # Cortical state holds only the present, and only the last few.
         if (advice.tick and at is not None and not cortical) or RECENT_KEPT == len(felt) < count:

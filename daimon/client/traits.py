@@ -14,7 +14,10 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def traits_named(backend: Backend, golem: str, query: str, unsent: Iterable[str]) -> list[str]:
-    """Return the traits whose words are all in `query`, of the golem's own and of `unsent`."""
+    """Return the traits whose words are all in `query`.
+
+    The candidates are the golem's known traits and `unsent`, those in this briefing's events.
+    """
     known = set(unsent)
     with suppress(DaimonError):  # A briefing is still useful without them.
         if view := decoded(backend.views([TRAITS + golem])[0], KnownTraits):

@@ -43,7 +43,7 @@ class Verb:
     http_method: Literal["GET", "POST"]
     #: None if the route is written by hand, because its body has a format of its own.
     path: str | None
-    #: What an API key needs. A "read-write" verb that has `peek` needs only "read" when it peeks.
+    #: What an API key needs. A verb that has `peek` needs only "read" if the call `only_reads`.
     access: Access
     #: The thread limit that its calls count against, in the server and in `AsyncDaimon`.
     lane: Lane

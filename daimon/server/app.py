@@ -117,7 +117,7 @@ class Server:
         self._keyring = keyring
         self._guard = guard
         self._bulkheads = Bulkheads("daimon-http")
-        self._stream_poller = StreamPoller(services.views, self._bulkheads)
+        self._stream_poller = StreamPoller(services.log_reader, self._bulkheads)
         self._streams = Counter[str]()
         # These hold nothing of any golem, so they need no key.
         public: dict[str, Callable[[], Response]] = {

@@ -60,7 +60,7 @@ class FleetParams(Arguments, frozen=True, kw_only=True):
 @ROUTES.add("GET", "/v1/fleet", "read")
 def fleet(call: HttpCall, params: FleetParams) -> Fleet:
     """The latest state of each golem that the key covers, worst first."""
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         return read_fleet(log, now_ms(), call.clades(params.clade), params.limit)
 
 
@@ -71,14 +71,14 @@ class AlertsParams(Arguments, frozen=True, kw_only=True):
 @ROUTES.add("GET", "/v1/alerts", "read")
 def alerts(call: HttpCall, params: AlertsParams) -> AlertList:
     """The open alerts of the clades that the key covers, gravest first."""
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         return read_alerts(log, call.clades(params.clade))
 
 
 @ROUTES.add("GET", "/v1/outline", "read")
 def outline(call: HttpCall, params: OfGolem) -> LogExtent:
     """How many ticks the log has of a golem, and whether it calls tools."""
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         found = read_log_extent(log, params.golem)
     if not found.ticks:
         raise Refusal(404, f"there is no golem {params.golem!r} in the log")
@@ -99,7 +99,7 @@ def timeline(call: HttpCall, params: TimelineParams) -> Timeline:
     Time is cut into equal `stretches`. Each keeps its first and last tick and those with each
     extreme. Trades and changes of scale or tier are all kept, up to 16 for each stretch.
     """
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         return read_timeline(
             log,
             params.golem,
@@ -121,7 +121,7 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     """A golem's advice at one time or tick, by default now, and the events behind its mood."""
     if params.tick is not None and params.at is not None:
         raise InvalidInput("give `at` or `tick`, not both")
-    views = call.services.views
+    views = call.services.log_reader
     at_ms = _ms(params.at, "at")
     assets = [params.asset] if params.asset else []
     with views.log() as log:
@@ -142,7 +142,7 @@ class ContagionParams(Arguments, frozen=True, kw_only=True):
 @ROUTES.add("GET", "/v1/contagion", "read")
 def contagion(call: HttpCall, params: ContagionParams) -> Contagion:
     """Who in a clade caught what from whom."""
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         return read_contagion(log, params.clade)
 
 
@@ -155,7 +155,7 @@ def life(call: HttpCall, params: OfGolem) -> TestamentPage:
 @ROUTES.add("GET", "/v1/runs", "read")
 def runs(call: HttpCall, params: OfGolem) -> RunList:
     """A golem's latest runs of tool calls, and the latest that got stuck."""
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         return read_runs(log, params.golem)
 
 
@@ -171,7 +171,7 @@ def steps(call: HttpCall, params: StepsParams) -> RunPage:
 
     Without `run`, the calls that name none. `started`, in epoch ms, picks an earlier run of a name.
     """
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         found = read_run(log, params.golem, params.run, params.started, params.page)
     if found is None:
         raise Refusal(404, f"the log has no such run of {params.golem!r}")
@@ -189,11 +189,11 @@ def tools(call: HttpCall, params: ToolsParams) -> ToolList:
     if (params.clade is None) == (params.golem is None):
         raise InvalidInput("give either `clade` or `golem`")
     clade = params.clade if params.golem is None else clade_of(params.golem)
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         return read_tools(log, clade, params.golem)
 
 
 @ROUTES.add("GET", "/v1/progress", "read")
 def progress(call: HttpCall, params: Arguments) -> Progress:
     """Whether the log has stopped following events, as it does on Kafka when a worker is down."""
-    return Progress(call.services.views.is_stalled())
+    return Progress(call.services.log_reader.is_stalled())

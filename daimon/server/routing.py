@@ -49,7 +49,7 @@ class Services:
     daimon: Daimon
     backend: Backend
     settings: Settings
-    views: LogReader
+    log_reader: LogReader
     quotas: Quotas
     keep_call_content: bool = False
     #: By key, so that the holder of one cannot end another's runs.

@@ -63,7 +63,7 @@ class Stream:
         self._clades = call.clades(params.clade)
         self._history = ""
         self._places: dict[str, int] = {}
-        root = call.services.views.root()
+        root = call.services.log_reader.root()
         self._group = None
         if params.group:
             self._group = open_group(call.services.backend, root.parent, call.key, params.group)

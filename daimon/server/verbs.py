@@ -8,20 +8,21 @@ from msgspec import structs
 
 from daimon.client.encoding import to_json
 from daimon.client.verb import VERBS, Arguments, Verb
+from daimon.schemas.http import Refused
 from daimon.server.publishing import screen_batch
 from daimon.server.routing import Answer, HttpCall, Refusal, Route, Routes
 
 
 def _screen_events(call: HttpCall, arguments: dict[str, Any]) -> None:
     records, reasons = screen_batch(call, [to_json(event) for event in arguments["events"]], "")
-    for index, reason in reasons.items():
-        message = f"nothing was published: events[{index}]: {reason}"
-        raise Refusal(400, message, event=index, reason=reason)
+    if refused := [Refused(*pair) for pair in reasons.items()]:
+        message = f"nothing was published: events[{refused[0].index}]: {refused[0].reason}"
+        raise Refusal(400, message, refused=refused)
     arguments["events"] = [payload for payload, _ in records]
 
 
 def _check_scope(call: HttpCall, arguments: dict[str, Any]) -> None:
-    # A bare name covers a lone golem of that name too, which is outside its clade's key.
+    # `alpha` means the clade and any lone golem `alpha`. If that exists, the key must cover it.
     if "/" in (scope := arguments["scope"]) or call.daimon.cortical(scope):
         call.check_golem(scope)
     else:
@@ -45,7 +46,7 @@ def _run(verb: Verb, call: HttpCall, params: Arguments) -> Any:
     if "request_id" in arguments:
         arguments["request_id"] = call.request_id(verb.name, arguments["request_id"])
     if verb.name in _READING_THE_LOG:
-        call.services.views.root()  # Raises if this server has no log.
+        call.services.log_reader.root()  # Raises if this server has no log.
     result = getattr(call.daimon, verb.name)(**arguments)
     if result is None and verb.result_type is not None:
         raise Refusal(404, f"no golem {arguments['golem']!r} has ever had an event")

@@ -16,7 +16,7 @@ from daimon.schemas.requests import Brief
 from daimon.schemas.times import DAY_MS, to_iso
 
 _EPISODES = 2
-#: The model reads no more characters than this, and each word adds to the cost of a search.
+#: The embedding model reads no more characters than this, and each word slows a search.
 _QUERY_LENGTH = 2_000
 #: Spare hits are fetched because some will turn out to be duplicates or siblings' warnings.
 _EXTRA_HITS = 3

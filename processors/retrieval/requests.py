@@ -3,7 +3,7 @@
 Earlier stages put their part of the result in `PendingRequest.answer`, and `_execute` completes it.
 The replies to a golem's last few writes are cached, so that a retry does not write twice.
 
-The query of a recall or a briefing is never stored, so a rebuild cannot run the search again.
+The query of a recall or a briefing is not journalled, so a rebuild cannot repeat the search.
 Instead, the search's side effects are stored as `RecallEffects`, and a rebuild applies those.
 """
 

@@ -125,22 +125,22 @@ class Engine:
             items.append(SettingsChanged(settings))
             parser = parser_for(settings)
         questions = self.store.texts.questions
-        is_write = False
+        needs_fsync = False
         for offset, (payload, label) in enumerate(records):
             arrival = InputRecord(source, offset, arrived_ms, payload, label)
             admitted = admit(arrival, parser, keep_content=self._config.keep_call_content)
             items += self._text_extractor.items_of(admitted)
             if type(event := admitted.event) is Request:
                 questions[admitted.entry.origin] = payload
-            is_write = is_write or not (type(event) is Request and _is_read(event))
-        if not is_write:
+            needs_fsync = needs_fsync or not (type(event) is Request and _carries_no_data(event))
+        if not needs_fsync:
             del self._arrived_s[batch_key]  # A slow read must not make advice look stale.
         try:
             answers = self._append(writer, items, ledger_entries)
         finally:
             questions.clear()
         self._parser = parser
-        self._writes += is_write
+        self._writes += needs_fsync
         return answers
 
     def _sync(self) -> None:
@@ -355,6 +355,6 @@ class Engine:
                 raise
 
 
-def _is_read(request: Request) -> bool:
+def _carries_no_data(request: Request) -> bool:
     """Whether the request carries no data to lose in a power cut, and so needs no fsync."""
     return request.ask.only_reads or isinstance(request.ask, Recall | Brief | AskGut)

@@ -112,16 +112,18 @@ class Writer:
         """Fold journal record `number`, and return its replies and dead letters."""
         results: list[ReplyOrRefusal] = []
         alerts: list[Alert] = []
-        for rows in self.state_lock.folding(self.chain.run_record(number, items)):
+        for logged in self.state_lock.folding(self.chain.run_record(number, items)):
             with self.chain.mood.attributing_encode_errors(wire.encode):
-                self._add_to_warehouse(self._next_seq, rows)
-            others = [pair for pair in enumerate(rows, self._next_seq) if type(pair[1]) is not Row]
-            self._next_seq += len(rows)
-            results += [item for _, item in others if type(item) is DeadLetter]
-            alerts += [item for _, item in others if type(item) is Alert]
+                self._add_to_warehouse(self._next_seq, logged)
+            side_items = [
+                pair for pair in enumerate(logged, self._next_seq) if type(pair[1]) is not Row
+            ]
+            self._next_seq += len(logged)
+            results += [item for _, item in side_items if type(item) is DeadLetter]
+            alerts += [item for _, item in side_items if type(item) is Alert]
             if number <= self._base_end:
                 continue  # Retrieval's base state already includes this record.
-            for seq, answer in run_retrieval(self.retrieval, others):
+            for seq, answer in run_retrieval(self.retrieval, side_items):
                 if isinstance(answer, Erased):
                     self._erased.append(answer)
                     continue
@@ -198,8 +200,8 @@ class Writer:
                 self.warehouse.replace_table(replacement)
         self._commit_warehouse()
 
-    def _add_to_warehouse(self, first: int, rows: list[LogItem]) -> None:
-        self.warehouse.add(first, with_texts(rows, self.store.texts))
+    def _add_to_warehouse(self, first: int, logged: list[LogItem]) -> None:
+        self.warehouse.add(first, with_texts(logged, self.store.texts))
         if self.warehouse.pending >= _WAREHOUSE_COMMIT_ROWS:
             self._commit_warehouse()
 
@@ -219,9 +221,9 @@ class Writer:
         log.warning("rebuilding %s from the journal", self.warehouse.root)
         chain, written = self._new_chain()
         for number, items in read_journal(self.store, through=self.last_record):
-            for rows in chain.run_record(number, items):
-                self._add_to_warehouse(written, rows)
-                written += len(rows)
+            for logged in chain.run_record(number, items):
+                self._add_to_warehouse(written, logged)
+                written += len(logged)
         if written != self._next_seq:
             raise StageFailed(
                 f"the journal now gives {written:,} items of the log, where it once gave "

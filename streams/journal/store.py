@@ -23,8 +23,8 @@ class JournalStore(Protocol):
     def ledger(self) -> list[LedgerEntry]:
         """Return every entry of the ledger, oldest first."""
 
-    def append(self, items: Sequence[KeyedItem], notes: Sequence[LedgerEntry]) -> None:
-        """Journal items that intake has already admitted, and add `notes` to the ledger."""
+    def append(self, items: Sequence[KeyedItem], ledger_entries: Sequence[LedgerEntry]) -> None:
+        """Journal items that intake has already admitted, and store `ledger_entries`."""
 
     def journal(self) -> list[Generator[JournalRecord, None, None]]:
         """Return a reader of each partition's records, which may include duplicates."""

@@ -32,7 +32,7 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
     first: int
     count: int
     #: The writer's checkpoint covered this many items when it wrote the record.
-    settled: int
+    checkpointed: int
     #: This is False for no compression, True for zstd, or `_DEFLATED`.
     compressed: bool | int
     body: bytes
@@ -45,8 +45,8 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
         return self.first + self.count
 
     @property
-    def is_dead_letter(self) -> bool:
-        """Whether this record of the log is retrieval's dead letter for the item `first`."""
+    def is_from_retrieval(self) -> bool:
+        """Whether this log record is retrieval's dead letter or erasure for the item `first`."""
         return not self.count and not self.covered
 
 
@@ -57,14 +57,16 @@ def serialize(
     value: Any,
     first: int = 0,
     count: int = 0,
-    settled: int = 0,
+    checkpointed: int = 0,
     covered: tuple[int, int] | None = None,
 ) -> bytes:
     body = encode(value)
     if compressed := len(body) >= _ZSTD_FROM_BYTES:
         body = bytes(cramjam.zstd.compress(body, level=1))
     return encode(
-        Envelope(FORMAT_VERSION, RULES_VERSION, first, count, settled, compressed, body, covered)
+        Envelope(
+            FORMAT_VERSION, RULES_VERSION, first, count, checkpointed, compressed, body, covered
+        )
     )
 
 

@@ -329,7 +329,7 @@ class Cluster:
                 return found
             span *= 2
 
-    async def append_to_ledger(self, notes: Iterable[tuple[str, bytes]]) -> None:
+    async def append_to_ledger(self, ledger_entries: Iterable[tuple[str, bytes]]) -> None:
         """Append (key, value) pairs to the ledger, which holds small facts that outlive Redis."""
-        messages = ((key.encode(), value, NO_HEADERS) for key, value in notes)
+        messages = ((key.encode(), value, NO_HEADERS) for key, value in ledger_entries)
         await self.send(self.ledger, messages)

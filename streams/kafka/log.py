@@ -55,11 +55,11 @@ class LogPartition:
 
     async def find_end(self) -> "LogPartition":
         records = await self._cluster.read_last(
-            self.tp, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_dead_letter
+            self.tp, _RECORDS_SEARCHED, lambda record: not envelope_of(record).is_from_retrieval
         )
         self._end = records[-1].offset + 1 if records else 0
         numbered = [
-            envelope for envelope in map(envelope_of, records) if not envelope.is_dead_letter
+            envelope for envelope in map(envelope_of, records) if not envelope.is_from_retrieval
         ]
         self.last = max(reversed(numbered), key=lambda envelope: envelope.end, default=None)
         return self
@@ -74,11 +74,11 @@ class LogPartition:
         async with aclosing(self._cluster.read(self.tp, 0, self._end)) as records:
             async for record in records:
                 envelope = envelope_of(record)
-                start = dead_letters_end if envelope.is_dead_letter else seen
+                start = dead_letters_end if envelope.is_from_retrieval else seen
                 seen += count_new_items(envelope, seen, record)
                 numbered = enumerate(LOG_ITEMS.read(envelope), envelope.first)
                 yield [(number, item) for number, item in numbered if number >= start]
-                if envelope.is_dead_letter:
+                if envelope.is_from_retrieval:
                     dead_letters_end = max(dead_letters_end, envelope.first + 1)
                 await self._yield_to_loop()
 

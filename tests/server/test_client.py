@@ -12,7 +12,7 @@ from daimon.cli import build_parser
 from daimon.client.verb import VERBS
 from daimon.schemas.settings import DEFAULTS
 from daimon.server import contracts
-from tests.driver import HOUR, T0, event, outcome, position, walk
+from tests.driver import HOUR, T0, outcome, position, walk
 from tests.server.serving import NO_MODEL, Site
 
 GOLEM = "alpha/scout"
@@ -146,11 +146,23 @@ def test_a_batch_over_the_limits_arrives_whole_and_in_order(site):
         assert len(daimon.sql("FROM dead_letters").fetchall()) == 1
 
 
-def test_a_malformed_event_does_not_cost_a_briefing_its_others(site):
+@pytest.mark.parametrize("bad", ["{", "[1]", b"\xff", "", {"type": "nonsense"}])
+def test_a_malformed_event_does_not_cost_the_others(site, bad):
+    good = outcome(1, golem=GOLEM)
     with site.connect() as daimon:
-        briefing = daimon.brief(GOLEM, events=[outcome(1, golem=GOLEM), event("nonsense")])
-    assert briefing.advice.tick == 1
-    assert briefing.notes[0].startswith("events[1] is a dead letter")
+        daimon.publish([bad, good])
+        briefing = daimon.brief(GOLEM, events=[bad, good, bad])
+        daimon.flush()
+        assert len(daimon.sql("FROM dead_letters").fetchall()) == 3
+    assert briefing.advice.tick == 2
+    assert [note.split()[0] for note in briefing.notes[:2]] == ["events[0]", "events[2]"]
+
+
+def test_an_event_over_the_body_limit_is_refused_before_any_is_sent(site):
+    with site.connect() as daimon:
+        with pytest.raises(InvalidInput, match="nothing was sent"):
+            daimon.publish([outcome(1), outcome(1, id="x" * 2**20)])
+        assert daimon.cortical("g") is None
 
 
 def test_in_shadow_it_advises_nothing_but_still_logs(site):

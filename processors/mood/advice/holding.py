@@ -123,8 +123,8 @@ class Holding(Struct, gc=False, array_like=True):
         Otherwise a golem that followed the advice to deleverage would lift its own cap.
         """
         leverage = max(abs(net_exposure), self.leverage if self.levered_crash_level else 1.0)
-        run = self.reading.crash_ratio * leverage if self.reading and leverage > 1 else 0.0
-        level = next_crash_level(self.levered_crash_level, run)
+        levered_move = self.reading.crash_ratio * leverage if self.reading and leverage > 1 else 0.0
+        level = next_crash_level(self.levered_crash_level, levered_move)
         # Only an adverse move starts a crash, so that closing a winner is not penalized.
         is_adverse = self.levered_crash_level or level * net_exposure < 0
         self.levered_crash_level = level if is_adverse else 0
@@ -132,7 +132,7 @@ class Holding(Struct, gc=False, array_like=True):
 
     def set_reading(self, reading: PriceReading, settings: AdviceSettings) -> None:
         self.reading = reading
-        if reading.trend is None:
+        if reading.trend is None:  # A pegged asset, whose only danger is a broken peg.
             self.scale, self.reason = 1.0, None
         else:
             self.scale, self.reason = _size_by_volatility(reading, self.short, settings)

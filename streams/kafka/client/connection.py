@@ -82,9 +82,9 @@ class FleetConnection:
             return self._cluster
 
     async def publish(
-        self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
+        self, records: Sequence[tuple[bytes, str]], ledger_entries: Sequence[tuple[str, bytes]] = ()
     ) -> None:
-        cluster = await self.cluster([*INTAKE.reads, "ledger"] if notes else INTAKE.reads)
+        cluster = await self.cluster([*INTAKE.reads, "ledger"] if ledger_entries else INTAKE.reads)
         async with self._publish_lock:
             # Keep the publisher only on success, since its sequence numbers must have no gap.
             publisher = self._publisher or Publisher(cluster)
@@ -93,7 +93,7 @@ class FleetConnection:
                 batch = records[first : first + _RECORDS_PER_TIMEOUT]
                 await self._with_timeout(publisher.publish(batch))
             self._publisher = publisher
-            await self._with_timeout(cluster.append_to_ledger(notes))
+            await self._with_timeout(cluster.append_to_ledger(ledger_entries))
 
     async def ask(
         self, records: Sequence[tuple[bytes, str]], key: bytes, wait_s: float | None
@@ -114,7 +114,7 @@ class FleetConnection:
                     "which stage is behind, and retrieval must be running"
                 ) from None
 
-    async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+    async def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         found: dict[str, list[bytes]] = {key: [] for key in keys}
         for key, value in await self.ledger():
             if key in found:
@@ -130,12 +130,16 @@ class FleetConnection:
         self._bookmarks = self._bookmarks or BookmarkTopic(cluster)
         return self._bookmarks
 
-    async def append(self, items: Sequence[KeyedItem], notes: Sequence[tuple[str, bytes]]) -> None:
+    async def append(
+        self, items: Sequence[KeyedItem], ledger_entries: Sequence[tuple[str, bytes]]
+    ) -> None:
         await checkpoints.check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster(["journal", "texts", "ledger"])
         await self._with_timeout(write_journal(cluster, cluster.producer("import"), items))
-        await self._with_timeout(cluster.append_to_ledger(notes))
-        if any(is_quarantine(key) for key, _ in notes):  # Tasks read quarantines only as they load.
+        await self._with_timeout(cluster.append_to_ledger(ledger_entries))
+        if any(
+            is_quarantine(key) for key, _ in ledger_entries
+        ):  # Tasks read quarantines only as they load.
             await checkpoints.fence_owners(self._redis, self._fold_task_keys(cluster))
 
     async def journal(self) -> list[AsyncGenerator[JournalRecord, None]]:

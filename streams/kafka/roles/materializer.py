@@ -109,7 +109,7 @@ class MaterializerTask(PollingTask):
                 await self._texts.fetch(keys)
             warehouse.add(envelope.first, with_texts(items, self._texts.copy) if keys else items)
             self.metrics.items.inc(new)
-        elif envelope.is_dead_letter:
+        elif envelope.is_from_retrieval:
             (item,) = LOG_ITEMS.read(envelope)
             if isinstance(item, Erased):
                 self._copier.wait_for_retrieval(envelope.first)

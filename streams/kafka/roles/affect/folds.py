@@ -75,7 +75,7 @@ class AffectTask(PipelineTask):
         self._published_s = 0.0
         #: The end offset was read after the claim, so no earlier owner's views can be beyond it.
         self._withhold_until = self.ends[self._topic]
-        self._stale_views: set[str] = set()
+        self._unpublished_views: set[str] = set()
         self._oldest_unpublished_ms: int | None = None
         self._update_coverage()
         await self._withdraw_if_rolled_back()
@@ -99,7 +99,7 @@ class AffectTask(PipelineTask):
     async def _withdraw_if_rolled_back(self) -> None:
         """Delete the views if the log shows that Redis has lost a later checkpoint."""
         field = str(self.partition)
-        is_older = self.log.settled > self.log.written
+        is_older = self.log.checkpointed > self.log.produced
         if is_older and await self.services.redis.hexists(self.keys.ready, field):
             gone = self.store.view_commands(dict.fromkeys(self._view_names(changed_only=False)))
             await self.store.run(("HDEL", self.keys.ready, field), *gone)
@@ -190,7 +190,7 @@ class AffectTask(PipelineTask):
                 self.log.add_items(logged)
         self._is_inside_fan_out = bool(self._appraised)
         self._update_coverage()
-        self._stale_views.update(self._view_names(changed_only=True))
+        self._unpublished_views.update(self._view_names(changed_only=True))
         for stage in self._chain.stages:
             stage.tables.defer_changes()
 
@@ -203,7 +203,7 @@ class AffectTask(PipelineTask):
     def _view_names(self, *, changed_only: bool) -> Iterator[str]:
         for stage in self._chain.stages:
             for name in stage.view_names(changed_only=changed_only):
-                # Every partition has the same fleet views. With one writer, they never go back.
+                # Only partition 0 writes fleet views, or a slower one would overwrite newer values.
                 if self.partition == 0 or not is_fleet_view(name):
                     yield name
 
@@ -213,7 +213,7 @@ class AffectTask(PipelineTask):
 
     @property
     def _has_unpublished_views(self) -> bool:
-        return bool(self._stale_views) or not (self.is_ready or self._is_withholding)
+        return bool(self._unpublished_views) or not (self.is_ready or self._is_withholding)
 
     @property
     def _are_views_due(self) -> bool:
@@ -227,10 +227,10 @@ class AffectTask(PipelineTask):
         """Return the Redis commands that publish the changed views, if publishing is due."""
         commands: list[Command] = []
         if self._are_views_due:
-            names, self._stale_views = self._stale_views, set()
+            names, self._unpublished_views = self._unpublished_views, set()
             self._published_s = time.monotonic()
             if self._is_withholding:
-                # Only delete views now, since the first full publication cannot know what has gone.
+                # Send only deletions, since the later full publication lists only existing views.
                 names = {n for n in names if not n.startswith(CORTICAL) and not self._chain.view(n)}
             elif not self.is_ready:
                 names.update(self._view_names(changed_only=False))
@@ -238,12 +238,12 @@ class AffectTask(PipelineTask):
                 commands += ("HSET", self.keys.ready, *fields), ("HDEL", self.store.key, WITHHELD)
                 self._published = self._folded
             commands += self.store.view_commands(encode_views(self._chain.view, names))
-        if self.is_ready and not self._stale_views:
+        if self.is_ready and not self._unpublished_views:
             self._published = self._folded
             if self._oldest_unpublished_ms and not self._queue:
                 self.metrics.observe_delay(self._oldest_unpublished_ms)
                 self._oldest_unpublished_ms = None
-        self.metrics.restoring.set(self.log.remaining)
+        self.metrics.restoring.set(self.log.to_refold)
         return commands
 
     @property
@@ -253,7 +253,7 @@ class AffectTask(PipelineTask):
 
     def current_position(self) -> StreamPosition:
         offsets = {self._topic: self._folded}
-        return replace(self.position, offsets=offsets, written=self.log.written)
+        return replace(self.position, offsets=offsets, written=self.log.produced)
 
     def take_changes(self) -> dict[str, bytes | None]:
         return {
@@ -273,5 +273,5 @@ class AffectTask(PipelineTask):
         elif self._is_inside_fan_out and not self.log.has_request:
             # If the rest of the fan-out failed, its quarantine would omit items already in the log.
             return PendingWrites({}, {}, None)
-        outputs, log = self.log.take(settled=self.position.written)
+        outputs, log = self.log.take(checkpointed=self.position.written)
         return PendingWrites(outputs, log, super().take_writes().checkpoint)

@@ -96,7 +96,7 @@ class IntakeTask(PipelineTask):
         source = f"{topic}/{self.partition}"
         keep_content = self.services.config.keep_call_content
         inputs = (_input_record(source, record) for record in fetched.records)
-        admitted = [admit(parsed, self._parser, keep_content=keep_content) for parsed in inputs]
+        admitted = [admit(arrival, self._parser, keep_content=keep_content) for arrival in inputs]
         self._merger.add(topic, admitted)
         self._queued_bytes[topic] += _size(admitted)
         self.is_dirty = True
@@ -104,7 +104,7 @@ class IntakeTask(PipelineTask):
             self.metrics.observe_delay(fetched.records[0].timestamp)
 
     async def journal(self) -> dict[int, tuple[list[int], bytes]]:
-        """Append the next batch, or a heartbeat if one is due. Returns as `write_journal` does."""
+        """Append the next batch or a due heartbeat. Return each partition's offsets and record."""
         if self.is_paused:
             return {}
         backlogged = [topic for topic, end in self.ends.items() if self.next_offsets[topic] < end]
@@ -148,16 +148,16 @@ class IntakeTask(PipelineTask):
 
 
 def _input_record(source: str, record: ConsumerRecord) -> InputRecord:
-    parsed = InputRecord(source, record.offset, record.timestamp, record.value or b"")
+    arrival = InputRecord(source, record.offset, record.timestamp, record.value or b"")
     for name, value in record.headers:
         if name == ORDER_HEADER and value:
             client, _, number = value[:100].decode(errors="replace").rpartition(":")
             if number.isascii() and number.isdigit() and len(number) < 19:
-                parsed.client = client
-                parsed.number = int(number)
+                arrival.client = client
+                arrival.number = int(number)
         elif name == SOURCE_HEADER and value:
-            parsed.label = value[:1_000].decode(errors="replace")
-    return parsed
+            arrival.label = value[:1_000].decode(errors="replace")
+    return arrival
 
 
 def _size(records: list[Admitted]) -> int:

@@ -31,7 +31,7 @@ class LogWriter:
         self,
         cluster: Cluster,
         stored: LogPartition,
-        written: int,
+        produced: int,
         announced: Container[str],
         metrics: TaskMetrics,
     ) -> None:
@@ -41,12 +41,13 @@ class LogWriter:
         self._tp = stored.tp
         self._announced = announced
         #: How many items the state in memory has produced.
-        self.written = written
+        self.produced = produced
         #: How many items the log has or is being sent, and how many its writer had checkpointed.
-        self._logged = stored.next_number
-        self.settled = stored.last.settled if stored.last else 0
-        #: The envelope's `covered`, and whether the log's last record lacks it.
+        self._in_log = stored.next_number
+        self.checkpointed = stored.last.checkpointed if stored.last else 0
+        #: A journal offset, and how many log items the journal records before it have produced.
         self._covered: tuple[int, int] | None = None
+        #: Whether the last record in the log lacks that pair, so that another must be written.
         self._lacks_coverage = stored.last is not None and stored.last.covered is None
         self._clear()
 
@@ -58,9 +59,9 @@ class LogWriter:
         self.has_request = False
 
     @property
-    def remaining(self) -> int:
+    def to_refold(self) -> int:
         """How many items must be folded again before the log gets a new item."""
-        return max(0, self._logged - self.written)
+        return max(0, self._in_log - self.produced)
 
     @property
     def is_full(self) -> bool:
@@ -71,10 +72,10 @@ class LogWriter:
 
         `offset` is None during an upgrade, when the log covers more than has been folded.
         """
-        self._covered = None if offset is None else (offset, self.written)
+        self._covered = None if offset is None else (offset, self.produced)
 
     def add_items(self, items: Sequence[LogItem]) -> None:
-        for item in items[self.remaining :]:
+        for item in items[self.to_refold :]:
             encoded = wire.encode(item)
             self._items.append(Raw(encoded))
             self._bytes += len(encoded)
@@ -89,16 +90,16 @@ class LogWriter:
                 self._add_output("alerts", item.id, json_fields(item))
             elif type(item) is PendingRequest:
                 self.has_request = True
-        self.written += len(items)
+        self.produced += len(items)
 
-    def take(self, settled: int) -> tuple[MessagesByPartition, MessagesByPartition]:
-        """Drain the buffer into output messages and a log record. `settled` items are committed."""
-        if not self._items and not (self._lacks_coverage and self._covered and not self.remaining):
+    def take(self, checkpointed: int) -> tuple[MessagesByPartition, MessagesByPartition]:
+        """Drain the buffer into output messages, and a log record that states `checkpointed`."""
+        if not self._items and not (self._lacks_coverage and self._covered and not self.to_refold):
             return {}, {}
         count = len(self._items)
-        record = wire.serialize(self._items, self._logged, count, settled, self._covered)
+        record = wire.serialize(self._items, self._in_log, count, checkpointed, self._covered)
         self._lacks_coverage = self._covered is None
-        self._logged += count
+        self._in_log += count
         outputs = self._outputs
         self._clear()
         return outputs, {self._tp: [(None, record, NO_HEADERS)]}

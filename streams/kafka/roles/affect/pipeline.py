@@ -25,7 +25,8 @@ Then the write-behind loop, about every 50 ms, and at once for a request or a `f
 A crash at any step is repaired by folding again from the checkpoint. Entries that intake journals
 twice are dropped by their source and offset. Items that the log already has are skipped by their
 sequence number, and at worst a subscriber gets an output twice. Views run ahead of the checkpoint,
-so a new owner writes none until it has folded the whole journal, or readers would see time go back.
+so a new owner writes none until it has reached the journal's end as of its claim, or readers would
+see time go back.
 
 An error in any step fails only that task, which takes no part in later batches or writes. Its
 `RoleRunner` reloads the task after an outage or a lost fence, and otherwise stops the worker.
@@ -93,9 +94,9 @@ class Pipeline:
                 affect_tasks = {task.partition: task for task in self.context.live_of(AffectTask)}
                 for intake_task in self.context.live_of(IntakeTask):
                     with intake_task.failing_on_error():
-                        for number, (offsets, record) in (await intake_task.journal()).items():
-                            if number in affect_tasks:
-                                affect_tasks[number].accept_journal_record(offsets, record)
+                        for partition, (offsets, record) in (await intake_task.journal()).items():
+                            if partition in affect_tasks:
+                                affect_tasks[partition].accept_journal_record(offsets, record)
                 await journalled.put(batch)
 
         @app.agent(journalled, name="appraisal")

@@ -19,44 +19,54 @@ _NOT_OF_RISK = {
 }
 
 
-class Item(NamedTuple):
+class Line(NamedTuple):
     """One line of a briefing. Both `label` and `text` may hold unescaped user input."""
 
     label: str
     text: str
     #: Lines that make sense only under this one.
-    details: tuple["Item", ...] = ()
+    details: tuple["Line", ...] = ()
     hit: Hit | None = None
 
 
-def items_of(advice: Advice, parts: BriefingParts, lessons: int) -> Iterator[Item]:
+def lines_of(advice: Advice, parts: BriefingParts, max_memories: int) -> Iterator[Line]:
     if advice.status == "dead":
-        yield Item("Stop", "this agent has ended")
+        yield Line("Stop", "this agent has ended")
         return
     feeling = next((r.text for r in reasons_of(advice) if r.code == reasons.EMOTION.code), "")
     if advice.stuck:
-        yield Item("You are stuck, so try something else", advice.stuck)
+        yield Line("You are stuck, so try something else", advice.stuck)
     yield _risk(advice, parts)
     warnings = [*_tool_warning(parts, advice.stuck or ""), *_warnings(parts)]
     yield from warnings
-    warned = [found for found in parts.found if found.told_by and found.hit.kind == "warning"]
-    for found in warned[:lessons]:
-        yield Item(f"Warning from {found.told_by}", found.hit.text, hit=found.hit)
-    if parts.gut.verdict == "warning" and parts.gut.sources and not (warnings or warned[:lessons]):
-        yield Item(f"Warning from {', '.join(parts.gut.sources)}", "this situation goes badly")
-    yield from map(_lesson, _distinct([f for f in parts.found if f not in warned])[:lessons])
+    peer_warnings = [
+        found for found in parts.found if found.told_by and found.hit.kind == "warning"
+    ]
+    for found in peer_warnings[:max_memories]:
+        yield Line(f"Warning from {found.told_by}", found.hit.text, hit=found.hit)
+    if (
+        parts.gut.verdict == "warning"
+        and parts.gut.sources
+        and not (warnings or peer_warnings[:max_memories])
+    ):
+        yield Line(f"Warning from {', '.join(parts.gut.sources)}", "this situation goes badly")
+    yield from map(
+        _lesson, _distinct([f for f in parts.found if f not in peer_warnings])[:max_memories]
+    )
     for belief in parts.beliefs:
-        yield Item(f"Belief ({belief.confidence:.0%} sure)", belief.text)
+        yield Line(f"Belief ({belief.confidence:.0%} sure)", belief.text)
     if parts.rolling_text:
-        yield Item("Notes", parts.rolling_text)
+        yield Line("Notes", parts.rolling_text)
     # After a warning, the cause of the emotion would only repeat the warning.
-    if feeling and not (warnings or warned or advice.stuck or parts.gut.verdict == "warning"):
-        yield Item("Feeling", feeling)
-    # Earlier lines give at most the error's pattern, and none for a call that named a user.
+    if feeling and not (
+        warnings or peer_warnings or advice.stuck or parts.gut.verdict == "warning"
+    ):
+        yield Line("Feeling", feeling)
+    # The lines on being stuck and on the feeling may omit or shorten the error.
     if parts.run_error and parts.run_error not in f"{feeling} {advice.stuck}":
-        yield Item("Your last error", parts.run_error)
+        yield Line("Your last error", parts.run_error)
     if advice.mood_label != "neutral":
-        yield Item("Mood", f"{advice.mood_label}; keep your tone {advice.tone}")
+        yield Line("Mood", f"{advice.mood_label}; keep your tone {advice.tone}")
 
 
 def dedup_key(text: str) -> str:
@@ -71,25 +81,25 @@ def _distinct(found: list[BriefingMemory]) -> list[BriefingMemory]:
     return list(first.values())
 
 
-def _risk(advice: Advice, parts: BriefingParts) -> Item:
+def _risk(advice: Advice, parts: BriefingParts) -> Line:
     is_warned = parts.warnings or (parts.gut.verdict == "warning" and parts.gut.sources)
     skipped = _NOT_OF_RISK | ({reasons.GUT_WARNING.code} if is_warned else set())
     why = [reason.text for reason in reasons_of(advice) if reason.code not in skipped]
-    details = tuple(Item("Why", text) for text in why[:_REASONS])
-    return Item("Risk", f"use at most {advice.risk_scale:.0%} of your limit", details)
+    details = tuple(Line("Why", text) for text in why[:_REASONS])
+    return Line("Risk", f"use at most {advice.risk_scale:.0%} of your limit", details)
 
 
-def _tool_warning(parts: BriefingParts, said: str) -> Iterator[Item]:
+def _tool_warning(parts: BriefingParts, said: str) -> Iterator[Line]:
     vetted = parts.vetted
     if vetted and vetted.verdict == "warning":
-        details = [Item("Why", "; ".join(vetted.reasons))]
+        details = [Line("Why", "; ".join(vetted.reasons))]
         if vetted.last_error and vetted.last_error not in said:
-            details.append(Item("Its last error", vetted.last_error))
+            details.append(Line("Its last error", vetted.last_error))
         chance = f"{min(vetted.failure_chance, 0.99):.0%}"
-        yield Item("Warning", f"the chance that {parts.tool} fails is {chance}", tuple(details))
+        yield Line("Warning", f"the chance that {parts.tool} fails is {chance}", tuple(details))
 
 
-def _warnings(parts: BriefingParts) -> Iterator[Item]:
+def _warnings(parts: BriefingParts) -> Iterator[Line]:
     tool_was_warned_of = parts.vetted and parts.vetted.verdict == "warning"
     for marker in parts.warnings:
         if tool_was_warned_of and marker.key == f"object:{parts.tool}":
@@ -101,18 +111,18 @@ def _warnings(parts: BriefingParts) -> Iterator[Item]:
         subject = name.replace("|", " with ") if kind == "signature" else name
         overall = "badly" if marker.outcomes == 1 else "badly overall"
         details = tuple(_evidence(marker, parts.episodes))
-        yield Item("Warning", f"{subject} has gone {overall} {times}", details)
+        yield Line("Warning", f"{subject} has gone {overall} {times}", details)
 
 
-def _evidence(marker: Marker, episodes: list[PastEpisode]) -> Iterator[Item]:
+def _evidence(marker: Marker, episodes: list[PastEpisode]) -> Iterator[Line]:
     own = [episode for episode in episodes if marker.key in episode.markers]
-    yield from (Item("Episode", episode.text) for episode in own)
+    yield from (Line("Episode", episode.text) for episode in own)
     # Ids with `@` were generated for events that had none, and mean nothing to the reader.
     ids = [event_id for event_id, signal in marker.episodes if signal < 0 and "@" not in event_id]
     if ids and not own:
-        yield Item("Worst events", ", ".join(ids[:_EVENT_IDS]))
+        yield Line("Worst events", ", ".join(ids[:_EVENT_IDS]))
 
 
-def _lesson(found: BriefingMemory) -> Item:
+def _lesson(found: BriefingMemory) -> Line:
     label = f"Tip from {found.told_by}" if found.told_by else "Memory"
-    return Item(label, found.hit.text, hit=found.hit)
+    return Line(label, found.hit.text, hit=found.hit)
