@@ -39,28 +39,21 @@ def lines_of(advice: Advice, parts: BriefingParts, max_memories: int) -> Iterato
     yield _risk(advice, parts)
     warnings = [*_tool_warning(parts, advice.stuck or ""), *_warnings(parts)]
     yield from warnings
-    peer_warnings = [
-        found for found in parts.found if found.told_by and found.hit.kind == "warning"
-    ]
-    for found in peer_warnings[:max_memories]:
+    told = [found for found in parts.found if found.told_by and found.hit.kind == "warning"]
+    peer_warnings = told[:max_memories]
+    for found in peer_warnings:
         yield Line(f"Warning from {found.told_by}", found.hit.text, hit=found.hit)
-    if (
-        parts.gut.verdict == "warning"
-        and parts.gut.sources
-        and not (warnings or peer_warnings[:max_memories])
-    ):
+    is_uneasy = parts.gut.verdict == "warning"
+    if is_uneasy and parts.gut.sources and not (warnings or peer_warnings):
         yield Line(f"Warning from {', '.join(parts.gut.sources)}", "this situation goes badly")
-    yield from map(
-        _lesson, _distinct([f for f in parts.found if f not in peer_warnings])[:max_memories]
-    )
+    lessons = _distinct([found for found in parts.found if found not in told])
+    yield from map(_lesson, lessons[:max_memories])
     for belief in parts.beliefs:
         yield Line(f"Belief ({belief.confidence:.0%} sure)", belief.text)
     if parts.rolling_text:
         yield Line("Notes", parts.rolling_text)
     # After a warning, the cause of the emotion would only repeat the warning.
-    if feeling and not (
-        warnings or peer_warnings or advice.stuck or parts.gut.verdict == "warning"
-    ):
+    if feeling and not (warnings or told or advice.stuck or is_uneasy):
         yield Line("Feeling", feeling)
     # The lines on being stuck and on the feeling may omit or shorten the error.
     if parts.run_error and parts.run_error not in f"{feeling} {advice.stuck}":

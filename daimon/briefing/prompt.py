@@ -8,7 +8,7 @@ from html import escape
 from typing import NamedTuple
 
 from daimon.briefing.lines import Line, dedup_key, lines_of
-from daimon.briefing.tokens import estimate_tokens
+from daimon.briefing.tokens import most_tokens
 from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.emotions import describe
 from daimon.schemas.memory import Hit
@@ -60,10 +60,10 @@ def compose(advice: Advice, parts: BriefingParts, tokens: int, lessons: int) -> 
     """
     is_degraded = advice.status in ("stale", "unavailable")
     status = [f'<advice status="{advice.status}"/>'] if is_degraded else []
-    body = _BudgetedLines(tokens - estimate_tokens(_wrap(status)))
+    body = _BudgetedLines(tokens - most_tokens(_wrap(status)))
     body.add(lines_of(advice, parts, lessons))
     text = _wrap(status + body.lines) if body.lines else ""
-    return BriefingText(text, estimate_tokens(text), body.hits, body.left_out)
+    return BriefingText(text, most_tokens(text), body.hits, body.left_out)
 
 
 class _BudgetedLines:
@@ -80,7 +80,7 @@ class _BudgetedLines:
             if not text or dedup_key(text) in self._seen:
                 continue
             line = escape(f"{bullet} {_one_line(item.label)}: {text}", quote=False)
-            cost = estimate_tokens(line) + 1
+            cost = most_tokens(line) + 1
             if cost > self._tokens_left:
                 self.left_out += 1 + len(item.details)
                 continue

@@ -2,27 +2,23 @@
 
 import base64
 from random import Random
-from string import digits, punctuation
+from string import ascii_letters, ascii_lowercase, digits, punctuation
 
 import pytest
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 from benchmarks.recall_mood import read
 from daimon.briefing.prompt import compose
-from daimon.briefing.tokens import estimate_tokens
+from daimon.briefing.tokens import most_tokens
 from daimon.processors.mood.advice.reader import neutral
 from daimon.schemas.briefing import BriefingMemory, BriefingParts
 from daimon.schemas.experience import Belief, Marker
 from daimon.schemas.memory import Factors, Hit
 from daimon.schemas.reasons import NO_CAUTION
-from tests.paths import ROOT
+from tests.briefing.pieces import HUB_MODELS, hub_counter
 
-HUB_MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 ADVICE = neutral("a/g", "ok", 0.5, NO_CAUTION(), 0)
 LESSONS = [text for topic in read("held_out") for text in topic[1:]]
 WORDS = " ".join(LESSONS).split()
-CODE = (ROOT / "daimon/briefing/prompt.py").read_text(encoding="utf-8").splitlines()
 ODDITIES = (
     "'s",
     "'ll",
@@ -40,8 +36,7 @@ ODDITIES = (
 
 @pytest.fixture(scope="module", params=HUB_MODELS)
 def count(request, uses_hub):
-    tokenizer = Tokenizer.from_file(hf_hub_download(request.param, "tokenizer.json")).compile()
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False).ids)
+    return hub_counter(request.param)
 
 
 def hostile(random):
@@ -52,9 +47,9 @@ def hostile(random):
         return "".join(chr(random.randint(low, high)) for _ in range(random.randint(1, 6)))
 
     kinds = (
-        *(lambda a=a: some(a) for a in (digits, punctuation)),
+        *(lambda a=a: some(a) for a in (digits, punctuation, ascii_letters, "qxzjvk")),
         *(lambda r=r: between(*r) for r in ((0x1F300, 0x1FAFF), (0x4E00, 0x9FFF), (0x80, 0x2FFF))),
-        lambda: random.choice(CODE),
+        lambda: some(ascii_lowercase),
         lambda: base64.b64encode(random.randbytes(18)).decode(),
         lambda: random.choice(WORDS),
         lambda: random.choice(WORDS) + random.choice(ODDITIES),
@@ -72,11 +67,11 @@ def found(text, sibling=None, kind=None):
     return BriefingMemory(Hit(id=text, text=text, **scores, **about), sibling)
 
 
-def test_no_text_takes_more_than_its_estimate(count):
+def test_no_text_takes_more_than_its_bound(count):
     random = Random(0)
     for _ in range(2_000):
         text = hostile(random).replace("\ud800", "")
-        assert count(text) <= estimate_tokens(text), text
+        assert count(text) <= most_tokens(text), text
 
 
 def test_a_briefing_never_exceeds_its_budget(count):
@@ -97,9 +92,9 @@ def test_a_briefing_never_exceeds_its_budget(count):
     assert filled > 100
 
 
-def test_plain_english_gets_about_half_of_the_budget(count):
+def test_plain_english_gets_most_of_the_budget(count):
     composed = compose(ADVICE, BriefingParts(found=[*map(found, LESSONS)]), 500, lessons=100)
-    assert count(composed.text) > 240
+    assert count(composed.text) > 375
 
 
 def test_items_are_whole_and_a_long_one_does_not_block_the_next():
