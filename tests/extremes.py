@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import inspect
+from msgspec.structs import replace
 
 from daimon import configuration
 from daimon.processors.intake.admit import admit
@@ -20,7 +21,14 @@ from daimon.schemas.events import BUILT_IN
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AnyOutput
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import AffectItem, InputRecord, JournalItem, LogItem, SettingsChanged
+from daimon.schemas.records import (
+    AffectItem,
+    InputRecord,
+    JournalItem,
+    LogItem,
+    PendingRequest,
+    SettingsChanged,
+)
 from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
@@ -165,8 +173,13 @@ def _open(saved, folder):
 
 
 def _through_the_wire(items, kind):
-    reader = wire.BodyDecoder(list[kind])
-    return reader.read(wire.envelope(wire.serialize(items), "a test"))
+    # A request's draft is untyped and passes between the affect stages only in memory.
+    has_draft = {n for n, i in enumerate(items) if kind is AffectItem and type(i) is PendingRequest}
+    sent = [replace(i, draft=None) if n in has_draft else i for n, i in enumerate(items)]
+    received = wire.BodyDecoder(list[kind]).read(wire.envelope(wire.serialize(sent), "a test"))
+    for n in has_draft:
+        received[n].draft = items[n].draft
+    return received
 
 
 def _fold(items, folder, reload_every):

@@ -67,6 +67,7 @@ def test_every_event_verb_command_table_and_column_is_listed(embedded):
     )
     verbs = [name for name in dir(Daimon) if name[0] != "_" and name not in ("open", "connect")]
     commands = re.findall(r"^    ([a-z-]+)\s", build_parser().format_help(), re.M)
+    commands = [name for name in commands if name.replace("-", "_") not in verbs]
     assert missing([*verbs, *commands], "docs/interface.md") == []
     names = [*embedded.sql("show tables").fetchall(), *embedded.sql("desc emotion_log").fetchall()]
     assert missing([name for name, *_ in names], "docs/log.md") == []
