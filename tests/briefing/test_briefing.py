@@ -71,6 +71,7 @@ def test_the_latest_error_finds_its_lesson_until_something_goes_well(daimon):
     assert daimon.brief(GOLEM, "Yes, go ahead", Outcome(golem=GOLEM, pnl_pct=1)).hits == []
 
 
+@pytest.mark.usefixtures("model_files")
 def test_a_run_gets_its_own_advice_and_a_tool_its_clades_warning(in_each_mode):
     daimon, clade = in_each_mode, uuid4().hex
     golem, sibling = f"{clade}/a", f"{clade}/b"
@@ -233,6 +234,7 @@ def test_the_route_keeps_to_a_keys_clades_and_access(tmp_path):
         )
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize("mood", ["anxious", "confident"])
 def test_a_short_briefing_holds_the_moods_own_lesson(forty_topics, mood):
     assert recall_mood.briefed(forty_topics, recall_mood.read("tuning"), "plain", mood, 1_000) >= 36

@@ -7,7 +7,7 @@ from daimon import Daimon, InvalidInput
 from daimon.schemas.times import DAY_MS
 from tests.life.story import TRAP, Golem, ids, refusals
 from tests.paths import DATA, needs_data
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 
 @needs_data
@@ -144,11 +144,11 @@ def test_the_commands(tmp_path):
         Golem(daimon).trade([-2] * 3, TRAP, params={"leverage": 5, "hedged": False})
         Golem(daimon, "gone").trade([2] * 10 + [-9] * 10).die()
 
-    def run(*args, runner=cli_json, **options):
+    def run(*args, runner=invoke_json, **options):
         return runner(*args, "--data", "data", cwd=tmp_path, **options)
 
     run("remember", "g", "the bridge was drained", "--id", "m", "--tag", "defi")
-    recalled = run("recall", "g", "bridge", "--tag", "defi", runner=cli)
+    recalled = run("recall", "g", "bridge", "--tag", "defi", runner=invoke)
     assert "the bridge was drained" in recalled.stdout
     assert "BM25" in recalled.stderr
     assert run("feedback", "g", "m", "good")[0]["validated"] == 1
@@ -156,7 +156,7 @@ def test_the_commands(tmp_path):
     assert run("forget", "g", "m") == [{"forgotten": 1}]
     (gut,) = run("gut", "g", "--param", "leverage=5.2", "--param", "hedged=false")
     assert gut["verdict"] == "warning"
-    assert "A tragic life" in run("testament", "gone", runner=cli).stdout
-    refused = run("remember", "gone", "too late", runner=cli, check=False)
+    assert "A tragic life" in run("testament", "gone", runner=invoke).stdout
+    refused = run("remember", "gone", "too late", runner=invoke, check=False)
     assert refused.returncode
     assert "is dead" in refused.stderr

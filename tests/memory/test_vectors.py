@@ -115,6 +115,7 @@ def test_both_spellings_of_a_pooling_give_one_vector_and_other_poolings_another(
     assert len({mean, first_token, largest}) == len(cached(tmp_path)) == 3
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize(
     ("config", "expected"),
     [
@@ -137,6 +138,7 @@ def test_each_pooling_of_sentence_transformers(tmp_path, config, expected):
     assert list(pool(tokens, modes)) == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize(
     ("config", "message"),
     [
@@ -187,6 +189,7 @@ def test_the_default_model_does_not_follow_its_main_branch(model, tmp_path, monk
     assert open_embedder(MODEL, None).embed(["peg"]) == expected
 
 
+@pytest.mark.usefixtures("uses_hub")
 def test_the_first_releases_model_and_vectors_serve_offline(released, tmp_path):
     def program(module):
         opened = f"open_embedder({MODEL!r}, {str(tmp_path)!r})"

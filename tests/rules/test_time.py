@@ -10,6 +10,8 @@ from daimon.schemas.log import CallRow
 from daimon.schemas.times import DAY_MS as DAY
 from tests.driver import HOUR, MINUTE, T0, Driver, event, outcome, position, price, walk
 
+pytestmark = pytest.mark.slow
+
 #: About 2020, from `T0`.
 OLD = -1_400 * DAY
 

@@ -12,6 +12,8 @@ from tests.driver import HOUR, outcome, position, price, walk
 from tests.paths import DATA, needs_data
 from tests.stack import DAIMON, cli, cli_json, environment
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def daimon(tmp_path, monkeypatch, capfd):

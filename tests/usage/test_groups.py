@@ -13,6 +13,8 @@ from daimon import AsyncDaimon, Daimon, InvalidInput, InvalidSettings
 from tests.driver import outcome
 from tests.stack import Fleet, cli_json, environment, eventually
 
+pytestmark = pytest.mark.slow
+
 KIND = "DaimonAppraisal"
 SESSION_S = 1.5
 

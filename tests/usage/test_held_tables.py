@@ -14,6 +14,8 @@ from daimon.streams.state_tables import named_in
 from tests.driver import HOUR, event, outcome
 from tests.stack import Fleet, cli_json, eventually
 
+pytestmark = pytest.mark.slow
+
 NO_MODEL = {"memory": {"model": "none"}}
 GOLEM = "alpha/x"
 LINK = {"method": "reinforce_association", "params": {"src": "peg", "tgt": "danger"}}
