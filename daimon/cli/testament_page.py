@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from daimon.client.peaks import largest_first
-from daimon.client.playbook import in_words
+from daimon.client.playbook import in_words, largest_first
 from daimon.schemas.emotions import describe, name_mood
 from daimon.schemas.experience import Moment, Testament
 from daimon.schemas.times import to_iso

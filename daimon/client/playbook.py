@@ -1,10 +1,10 @@
-"""What a golem has learnt in plain words, and as a page of Markdown."""
+"""How a life is shown: its lessons in plain words and as Markdown, and its peaks in order."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from daimon.schemas.emotions import name_mood
-from daimon.schemas.experience import Belief, Lessons, Marker, Playbook
+from daimon.schemas.experience import Belief, Lessons, Marker, Moment, Playbook
 from daimon.schemas.memory import Memory
 from daimon.schemas.times import to_iso
 
@@ -53,14 +53,14 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _cache_lock(sentence: str, *notes: str | None) -> str:
+def _with_notes(sentence: str, *notes: str | None) -> str:
     given = "; ".join(filter(None, notes))
     return f"{sentence} ({given})" if given else sentence
 
 
 def _memory(memory: Memory) -> str:
     text = memory.text
-    return _cache_lock(
+    return _with_notes(
         text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…",
         memory.source and f"from {memory.source}",
         f"inherited from {memory.lineage.golem}" if memory.lineage else None,
@@ -69,7 +69,7 @@ def _memory(memory: Memory) -> str:
 
 
 def _belief(belief: Belief) -> str:
-    return _cache_lock(
+    return _with_notes(
         belief.text,
         f"{belief.confidence:.0%} sure",
         belief.inherited_from and f"inherited from {belief.inherited_from}",
@@ -85,7 +85,7 @@ def _markers(markers: Iterable[Marker]) -> Iterator[str]:
         first = group[0]
         names = dict.fromkeys(name for marker in group for name in _names(marker))
         degree = "very " if abs(first.valence) > 0.8 else ""
-        yield _cache_lock(
+        yield _with_notes(
             f"Things went {degree}{'well' if first.valence > 0 else 'badly'} "
             f"with {', '.join(names)}",
             f"{first.confidence:.0%} sure",
@@ -118,3 +118,8 @@ def _mood(playbook: Playbook) -> Iterator[str]:
             f"{summary.trajectory}."
         )
         yield from (f"It felt {highlight}." for highlight in summary.highlights)
+
+
+def largest_first(peaks: list[Moment]) -> list[Moment]:
+    """Feelings have a ceiling, so many peaks tie. Of those, the larger move or result is first."""
+    return sorted(peaks, key=lambda p: (p.intensity * abs(p.pad.arousal), p.size_pct), reverse=True)

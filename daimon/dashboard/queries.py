@@ -1,4 +1,4 @@
-"""The dashboard's lists: golems, open alerts, runs, tools and contagion.
+"""The dashboard's lists: golems, open alerts, runs, tools, contagion and lessons.
 
 Alerts, runs and tools need a connection that has the log's views.
 """
@@ -6,6 +6,10 @@ Alerts, runs and tools need a connection that has the log's views.
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from daimon.client.playbook import in_words, largest_first
+from daimon.client.sync import Daimon
 from daimon.client.tracing import Log
 from daimon.dashboard.responses import (
     AlertList,
@@ -21,6 +25,7 @@ from daimon.dashboard.responses import (
     RunList,
     RunPage,
     RunSummary,
+    TestamentPage,
     ToolList,
     ToolStats,
 )
@@ -181,6 +186,13 @@ def read_contagion(log: Log, clade: str) -> Contagion:
     total_links, links = _page(log, _LINKS, [clade], _with_commonest(ContagionLink))
     total_senders, senders = _page(log, _SENDERS, [clade], _with_commonest(ContagionSender))
     return Contagion(total, links, catches, total_links, senders, total_senders)
+
+
+def read_life(daimon: Daimon, golem: str) -> TestamentPage:
+    """A golem's life, in the order and the words that the command line gives it."""
+    testament = daimon.testament(golem)
+    playbook = [(title, lines) for title, lines in in_words(testament.lessons).items() if lines]
+    return TestamentPage(replace(testament, peaks=largest_first(testament.peaks)), playbook)
 
 
 def _with_commonest(make: Callable[..., T]) -> Callable[..., T]:

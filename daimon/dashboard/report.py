@@ -9,7 +9,6 @@ from daimon.client.sync import Daimon
 from daimon.client.tracing import Log
 from daimon.dashboard import queries, responses
 from daimon.dashboard.explanations import explain
-from daimon.dashboard.life import read_life
 from daimon.dashboard.log_reader import LogReader
 from daimon.dashboard.page import page
 from daimon.dashboard.timeline import read_timeline
@@ -123,7 +122,7 @@ def gather(
 
 
 def _add_memories(daimon: Daimon, golem: str, detail: GolemDetail, latest_ms: int) -> None:
-    detail.life = read_life(daimon, golem)
+    detail.life = queries.read_life(daimon, golem)
     # With `at`, a recall changes nothing.
     hits = daimon.recall(golem, "", _MEMORIES, at=to_iso(latest_ms))
     detail.memories = Recalled(hits=[*hits], weights=hits.weights)

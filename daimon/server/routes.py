@@ -8,12 +8,12 @@ from daimon.client.arguments import Golem, JsonTime
 from daimon.client.tracing import END_OF_TIME_MS, tick_at
 from daimon.client.verb import Arguments
 from daimon.dashboard.explanations import explain
-from daimon.dashboard.life import read_life
 from daimon.dashboard.queries import (
     FLEET_ROWS,
     read_alerts,
     read_contagion,
     read_fleet,
+    read_life,
     read_log_extent,
     read_run,
     read_runs,

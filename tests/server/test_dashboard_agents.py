@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from daimon.cli import scenario
 from daimon.cli.testament_page import testament_page as page_of
-from daimon.dashboard.life import read_life
+from daimon.dashboard.queries import read_life
 from tests.server.browsing import press, report_of, shows, visit
 from tests.server.serving import START_MS, call, outcome
 
