@@ -14,7 +14,6 @@ from daimon.cli import (
     files,
     fleet,
     history,
-    mcp,
     queries,
     serve,
     settings,
@@ -34,8 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
     for module in (
-        demo, files, verbs, queries, serve, mcp, evaluate, fleet, history, corrections,
-        settings,
+        demo, files, verbs, queries, serve, evaluate, fleet, history, corrections, settings,
     ):  # fmt: skip
         module.register(commands)
     return parser

@@ -1,9 +1,11 @@
-"""Commands for the web: serve, report, keys and schema."""
+"""Commands for browsers and other programs: serve, report, keys, schema and mcp."""
 
 import os
 import signal
 import socket
 import sys
+from contextlib import nullcontext
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +17,8 @@ from daimon.cli.common import (
     Commands,
     add_common,
     backend,
+    client,
+    is_remote,
     load,
     print_json,
     print_rows,
@@ -23,7 +27,7 @@ from daimon.cli.common import (
 )
 from daimon.client.backend import settings_in_force
 from daimon.client.sync import Daimon
-from daimon.schemas.errors import InvalidInput, InvalidSettings
+from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings
 
 if TYPE_CHECKING:
     from daimon.server.keys import Keyring
@@ -59,6 +63,9 @@ def register(commands: Commands) -> None:
     add.add_argument("--quota", type=int, default=6_000, help="requests a minute (6000)")
 
     commands.add("schema", schema).add_argument("kind", choices=["openapi", "asyncapi", "json"])
+
+    flag = commands.add("mcp", mcp).add_argument
+    flag("--write", action="store_true", help="also offer the tools that change golems")
 
 
 def _keyring(args: Args) -> "Keyring":
@@ -124,6 +131,24 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit it. Without it, each answer waits 40 ms for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def mcp(args: Args) -> None:
+    """Offer Daimon to an assistant as MCP tools, on standard input and output.
+
+    No tool changes a golem unless --write is given.
+    """
+    if find_spec("mcp") is None:
+        raise DaimonError("this command needs an extra: pip install 'golem-daimon[mcp]'")
+    from daimon.adapters._mcp import DaimonServer, in_turn
+
+    config, _ = load(args)
+    connect = partial(client, args, must_exist=not args.write)
+    with connect() as daimon:  # A mistyped folder is an error now, not at the first call.
+        # An embedded folder has one writer, so it is held for a call and not for the session.
+        locks = args.write and not is_remote(config)
+        borrow = in_turn(connect) if locks else lambda: nullcontext(daimon)
+        DaimonServer(borrow, daimon._settings, write=args.write).run("stdio")
 
 
 def report(args: Args) -> None:
