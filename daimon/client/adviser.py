@@ -10,14 +10,13 @@ import threading
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from daimon.client import past
 from daimon.client.advice_query import AdviceQuery
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, decoded
 from daimon.client.forks import ForkAware
 from daimon.processors.mood.advice import reader
 from daimon.schemas import reasons
@@ -28,21 +27,11 @@ from daimon.schemas.outputs import Advice, Cortical, Effort, Sizing
 from daimon.schemas.views import CORTICAL, MarketView, View, merge_markets
 from daimon.streams import clock
 
-V = TypeVar("V", bound=View)
-
 #: A brief's reply can arrive before its views reach Redis. A lag up to this is not a rollback.
 _REDIS_LAG_S = 10.0
 
 #: A golem's state, the other views that were asked for, and whether all of them are behind.
 _Reading = tuple[Cortical | None, list[View | bytes | None], bool]
-
-_decode_cortical = msgspec.json.Decoder(Cortical).decode
-
-
-def decoded(found: View | bytes | None, kind: type[V]) -> V | None:
-    if isinstance(found, bytes):
-        return msgspec.json.decode(found, type=kind)
-    return found if isinstance(found, kind) else None
 
 
 class _CachedState(NamedTuple):
@@ -90,10 +79,8 @@ class Adviser(ForkAware):
         )
         if others and found is None:
             (found,) = self._backend.views([CORTICAL + golem], require_ready=True)
-        if isinstance(found, bytes):
-            cortical: Cortical | None = (
-                cached.cortical if cached and cached.found == found else _decode_cortical(found)
-            )
+        if cached and isinstance(found, bytes) and cached.found == found:
+            cortical: Cortical | None = cached.cortical
         else:
             cortical = decoded(found, Cortical)
         if cached and (cortical is None or cortical.tick < cached.cortical.tick):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import json
 
@@ -19,6 +19,8 @@ from daimon.streams.journal.store import JournalStore, LedgerEntry
 
 if TYPE_CHECKING:
     import duckdb
+
+V = TypeVar("V", bound=View)
 
 #: An event's JSON, and a label that names its source if it becomes a dead letter.
 LabelledPayload = tuple[bytes, str]
@@ -122,6 +124,12 @@ class Backend(JournalStore, Protocol):
     def close(self) -> None: ...
 
 
+def decoded(found: View | bytes | None, kind: type[V]) -> V | None:
+    if isinstance(found, bytes):
+        return json.decode(found, type=kind)
+    return found if isinstance(found, kind) else None
+
+
 def journalled_settings(backend: Backend, *, require_ready: bool = False) -> Settings | None:
     """Return the journal's current settings, or None if this release has written none yet."""
     (view,) = backend.views([SETTINGS], require_ready=require_ready)
@@ -140,6 +148,5 @@ def settings_in_force(backend: Backend, own: Settings) -> Settings:
 def former_names(backend: Backend, scope: str) -> dict[str, list[str]]:
     """Map the golem `scope`, or each member of that clade, to the names that it has had."""
     (view,) = backend.views([FORMER + partition_key_of_golem(scope)], require_ready=True)
-    found = json.decode(view, type=FormerNames) if isinstance(view, bytes) else view
-    by_golem = found.by_golem if isinstance(found, FormerNames) else {}
+    by_golem = found.by_golem if (found := decoded(view, FormerNames)) else {}
     return {golem: names for golem, names in by_golem.items() if scope in (golem, clade_of(golem))}

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from daimon.client.adviser import decoded
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, decoded
 from daimon.schemas import limits
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.views import TRAITS, KnownTraits

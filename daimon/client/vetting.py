@@ -5,8 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from daimon.client.adviser import decoded
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, decoded
 from daimon.client.encoding import to_json
 from daimon.processors.appraisal.calls import forecast
 from daimon.schemas import reasons, views

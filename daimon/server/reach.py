@@ -9,8 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import ceil
 
-from daimon.client.adviser import decoded
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, decoded
 from daimon.schemas.errors import Unavailable
 from daimon.schemas.events import Event, Knowledge, MarketEvent, clade_of
 from daimon.schemas.views import Audience, audience_view_name
