@@ -8,24 +8,27 @@ If no reply comes, the briefing has only the advice that `advise` would give.
 """
 
 import logging
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 from uuid import uuid4
 
 from daimon.briefing.prompt import compose
 from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
-from daimon.client.backend import Backend, LabelledPayload
+from daimon.client.backend import Backend, decoded
 from daimon.client.encoding import request_payload
-from daimon.client.traits import traits_named
 from daimon.processors.intake.admit import screen
 from daimon.schemas import limits, requests
 from daimon.schemas.briefing import Briefing, BriefingParts
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
+from daimon.schemas.errors import DaimonError, InvalidInput, Unanswered, Unavailable
 from daimon.schemas.events import Call, Failure, Interaction, Outcome
 from daimon.schemas.outputs import Advice
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
+from daimon.schemas.views import TRAITS, KnownTraits
 from daimon.streams.clock import now_ms
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,7 @@ log = logging.getLogger(__name__)
 #: The wait once a briefing has failed, so that an outage does not cost every turn
 #: the whole `request_timeout`.
 SHORT_WAIT_S = 2.0
+_WORD = re.compile(r"[^\W_]+")
 
 
 class BriefArguments(NamedTuple):
@@ -46,12 +50,6 @@ class BriefArguments(NamedTuple):
     memories: int
     at_ms: int | None
     peek: bool
-
-
-class _BriefingInputs(NamedTuple):
-    advice: Advice
-    parts: BriefingParts
-    delivered: bool = True
 
 
 class Briefer:
@@ -74,8 +72,7 @@ class Briefer:
         error, traits, refusals = self._read_events(arguments.advice_query, events)
         request_id = uuid4().hex
         request = self._request(arguments, error, traits, request_id)
-        records = [(payload, "") for payload in events]
-        advice, parts, delivered = self._ask(arguments, records, request, request_id)
+        advice, parts, delivered = self._ask(arguments, events, request, request_id)
         if parts.dream_due and advice.status != "dead":
             self._dream(arguments.advice_query.golem, parts)
         composed = compose(advice, parts, arguments.tokens, arguments.memories)
@@ -119,7 +116,7 @@ class Briefer:
     ) -> bytes:
         golem, named = arguments.advice_query.golem, []
         if isinstance(arguments.query, str) and arguments.query and not arguments.situation:
-            named = traits_named(
+            named = _traits_named(
                 self._backend, golem, arguments.query[: limits.TEXT_LENGTH], traits
             )
         fields = {
@@ -138,13 +135,11 @@ class Briefer:
         return request_payload(golem, requests.Brief, request_id, None, fields)
 
     def _ask(
-        self,
-        arguments: BriefArguments,
-        records: list[LabelledPayload],
-        request: bytes,
-        request_id: str,
-    ) -> _BriefingInputs:
+        self, arguments: BriefArguments, events: list[bytes], request: bytes, request_id: str
+    ) -> tuple[Advice, BriefingParts, bool]:
+        """Return the advice, the other parts, and whether the events were delivered."""
         golem = arguments.advice_query.golem
+        records = [(payload, "") for payload in events]
         try:
             reply = self._backend.ask(request, golem, request_id, records, self._wait_s)
         except Unavailable as error:
@@ -163,17 +158,17 @@ class Briefer:
         if self._is_shadow or (current_cortical is None and arguments.at_ms is not None):
             # Markers and beliefs have no history, and today's would give the future away.
             parts = BriefingParts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
-        return _BriefingInputs(advice, parts)
+        return advice, parts, True
 
     def _advice_only(
         self, arguments: BriefArguments, why: str, undelivered: int = 0
-    ) -> _BriefingInputs:
+    ) -> tuple[Advice, BriefingParts, bool]:
         notes = [f"this is advice alone: {why}"]
         if undelivered:
             notes.append(f"its events ({undelivered:,}) may not be stored; send them again")
         log.warning("the briefing of %r: %s", arguments.advice_query.golem, "; ".join(notes))
         advice, _ = self._adviser.advise(arguments.advice_query, arguments.at_ms)
-        return _BriefingInputs(advice, BriefingParts(notes=notes), delivered=not undelivered)
+        return advice, BriefingParts(notes=notes), not undelivered
 
     def _dream(self, golem: str, parts: BriefingParts) -> None:
         """Request a dream. Retrieval cannot start one, since mood, an earlier stage, acts too."""
@@ -182,3 +177,22 @@ class Briefer:
             self._backend.publish([(request, "")])
         except Unavailable as error:
             parts.notes.append(f"a dream is due, and was put off: {error}")
+
+
+def _traits_named(backend: Backend, golem: str, query: str, unsent: Iterable[str]) -> list[str]:
+    """Return the traits whose words are all in `query`.
+
+    The candidates are the golem's known traits and `unsent`, those in this briefing's events.
+    The engine cannot find them, since it does not keep questions.
+    """
+    known = set(unsent)
+    with suppress(DaimonError):  # A briefing is still useful without them.
+        if view := decoded(backend.views([TRAITS + golem])[0], KnownTraits):
+            known.update(view.names)
+    words = _words(query)
+    named = (trait for trait in sorted(known) if (own := _words(trait)) and own <= words)
+    return list(named)[: limits.TRAITS]
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in _WORD.findall(text.casefold())}
