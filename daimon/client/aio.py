@@ -21,23 +21,6 @@ T = TypeVar("T")
 _POLL_S = 0.25
 
 
-class _Ready:
-    """Made by a plain call, and usable with or without `await`."""
-
-    def __await__(self) -> Generator[Any, None, Self]:
-        yield from ()
-        return self
-
-    async def close(self) -> None:
-        await self.__aexit__(None)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
-        raise NotImplementedError
-
-
 def _verb(
     method: Callable[Concatenate[Daimon, P], T],
 ) -> Callable[Concatenate["AsyncDaimon", P], Coroutine[Any, Any, T]]:
@@ -73,7 +56,9 @@ def _subscriber(
     return subscribe
 
 
-class AsyncDaimon(_Ready, ForkAware):
+class AsyncDaimon(ForkAware):
+    """Made by a plain call, and usable with or without `await`."""
+
     def __init__(self, client: Daimon) -> None:
         super().__init__()
         self._client = client
@@ -116,12 +101,22 @@ class AsyncDaimon(_Ready, ForkAware):
     context = _verb(Daimon.context)
     cortical = _verb(Daimon.cortical)
 
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from ()
+        return self
+
+    async def close(self) -> None:
+        await self.__aexit__(None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
     async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
         await asyncio.to_thread(self._client.__exit__, error)
         self._bulkheads.shutdown(wait=False)
 
 
-class AsyncSubscription(_Ready, ForkAware):
+class AsyncSubscription(ForkAware):
     """Await it, or enter it, to be sure that it is listening before you publish."""
 
     def __init__(self, subscribe: Callable[[], Subscription]) -> None:
@@ -164,6 +159,9 @@ class AsyncSubscription(_Ready, ForkAware):
             if not left_s:
                 break
         return False
+
+    async def close(self) -> None:
+        await self.__aexit__(None)
 
     async def __aexit__(self, error: type[BaseException] | None = None, *_: object) -> None:
         subscription = await self._started

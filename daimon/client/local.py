@@ -61,16 +61,11 @@ class LocalBackend(ForkAware):
         self._engine.release_lock()
 
     def publish(
-        self, records: Sequence[LabelledPayload], ledger_entries: Sequence[LedgerEntry] = ()
-    ) -> None:
-        self._publish(records, ledger_entries, syncs=True)
-
-    def _publish(
         self,
         records: Sequence[LabelledPayload],
-        ledger_entries: Sequence[LedgerEntry],
+        ledger_entries: Sequence[LedgerEntry] = (),
         *,
-        syncs: bool,
+        syncs: bool = True,
     ) -> None:
         for first in range(0, len(records), _EVENTS_PER_JOURNAL_RECORD):
             is_last = first + _EVENTS_PER_JOURNAL_RECORD >= len(records)
@@ -90,7 +85,7 @@ class LocalBackend(ForkAware):
         events: Sequence[LabelledPayload] = (),
         wait_s: float | None = None,
     ) -> Reply:
-        self._publish(events, (), syncs=False)
+        self.publish(events, syncs=False)
         with self.engine.mutex:
             if not self.engine.is_writer:
                 request = Parser().parse(payload)

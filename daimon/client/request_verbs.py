@@ -1,6 +1,6 @@
 """The verbs that wait for an answer: memory, gut feelings, dreams, proposals and testaments."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 from uuid import uuid4
@@ -161,7 +161,15 @@ class RequestVerbs:
         """List memories in the order written: all, or `limit` after the id `after`."""
         if limit is not None and limit < 0:
             raise InvalidInput(f"`limit` is {limit}; it must be 0 or more")
-        return list(self._pages(golem, after, limit))
+        found: list[Memory] = []
+        while limit is None or len(found) < limit:
+            size = _PAGE if limit is None else min(_PAGE, limit - len(found))
+            page = self._ask(golem, requests.ListMemories, after=after, limit=size)
+            found += page
+            if len(page) < size:
+                break
+            after = page[-1].id
+        return found
 
     @verb("POST /v1/consolidate", "read-write")
     def consolidate(self, golem: Golem) -> Consolidated:
@@ -258,16 +266,6 @@ class RequestVerbs:
     def playbook(self, golem: Golem) -> str:
         """Write the golem's best lessons, warnings and beliefs, and its mood, as Markdown."""
         return markdown(self._ask(golem, requests.AskPlaybook))
-
-    def _pages(self, golem: str, after: str | None, limit: int | None) -> Iterator[Memory]:
-        while limit is None or limit > 0:
-            size = _PAGE if limit is None else min(_PAGE, limit)
-            page = self._ask(golem, requests.ListMemories, after=after, limit=size)
-            yield from page
-            if len(page) < size:
-                return
-            after = page[-1].id
-            limit = None if limit is None else limit - size
 
     def _ask(
         self,
