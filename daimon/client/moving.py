@@ -6,19 +6,17 @@ an event that came meanwhile cannot be carried, the old golem is revived. A move
 interrupted can be run again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 from uuid import uuid4
 
 from msgspec.structs import replace
 
-from daimon.client.adviser import Adviser
 from daimon.client.backend import Backend, former_names, journalled_settings
 from daimon.client.encoding import validated_event
 from daimon.client.request_verbs import RequestVerbs
 from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.tables import Tables
-from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import partition_key_of_golem
@@ -26,7 +24,7 @@ from daimon.schemas.log import DeadLetter
 from daimon.schemas.moves import MOVE_SOURCE, MovedState, MoveStep
 from daimon.schemas.records import JournalEntry, SettingsChanged
 from daimon.schemas.requests import AWAITED, AskMovedState, Confirm, Erase
-from daimon.schemas.texts import TextReference
+from daimon.schemas.texts import Text, TextReference
 from daimon.state.warehouse import queries
 from daimon.streams.journal.importing import chunks
 from daimon.streams.journal.move_reader import MoveReader, text_of
@@ -51,11 +49,10 @@ class _Move(RequestVerbs):
 
     def run(self) -> int:
         self._flush()
-        adviser = Adviser(self._backend, self._config)
-        before = adviser.cortical(self._old)
+        before = self._adviser.cortical(self._old)
         if before is None:
             raise InvalidInput(f"no golem {self._old!r} has ever had an event")
-        if adviser.cortical(self._new):
+        if self._adviser.cortical(self._new):
             raise InvalidInput(f"{self._new!r} already has a life; choose a name that is new")
         names = [self._old, *former_names(self._backend, self._old).get(self._old, ())]
         expired = queries.expired_refusals(self._backend.warehouse())
@@ -65,9 +62,7 @@ class _Move(RequestVerbs):
             raise InvalidInput(f"{self._old!r} is dead; revive it to move it")
         is_alive = before.advice.status != "dead"
         start = self._entry(MoveStep("start", names, is_retired=not is_alive), before.advice.as_of)
-        self._send(
-            [(replace(start, label=AWAITED + self._name), partition_key_of_golem(self._new))]
-        )
+        self._send([replace(start, label=AWAITED + self._name)])
         self._ask(self._new, Confirm, self._name)
         history = self._send_history(entries, after=-1)
 
@@ -81,7 +76,7 @@ class _Move(RequestVerbs):
             if moved_state.tick > before.tick + is_alive:  # It has had more events meanwhile.
                 after = history[-1].place if history else -1
                 history = self._send_history(self._checked_history(renaming), after)
-            self._send_the_rest(renaming, names, moved_state)
+            self._send(self._the_rest(renaming, names, moved_state))
         except InvalidInput:
             if is_alive:
                 self._backend.publish_confirmed(self._revival, self._old)
@@ -91,7 +86,7 @@ class _Move(RequestVerbs):
 
     def _send_history(self, entries: list[JournalEntry], after: int) -> list[MoveStep]:
         self._send(
-            (self._identified(entry), partition_key_of_golem(self._new))
+            self._identified(entry)
             for entry in entries
             if entry.move_step and entry.move_step.place > after
         )
@@ -113,23 +108,15 @@ class _Move(RequestVerbs):
                 )
         return history
 
-    def _send_the_rest(
+    def _the_rest(
         self, renaming: MoveReader, names: list[str], moved_state: MovedState
-    ) -> None:
-        partition_key = partition_key_of_golem(self._new)
-
-        def items() -> Iterable[KeyedItem]:
-            yield self._entry(MoveStep("memories", names), moved_state.at_ms), partition_key
-            for move_step, payload in renaming.memories(self._config.data):
-                entry = self._entry(move_step, moved_state.at_ms)
-                entry.withheld = TextReference(entry.origin)
-                yield from ((text_of(entry, payload), partition_key), (entry, partition_key))
-            yield (
-                self._entry(MoveStep("end", names, moved_state=moved_state), moved_state.at_ms),
-                partition_key,
-            )
-
-        self._send(items())
+    ) -> Iterator[JournalEntry | Text]:
+        yield self._entry(MoveStep("memories", names), moved_state.at_ms)
+        for move_step, payload in renaming.memories(self._config.data):
+            entry = self._entry(move_step, moved_state.at_ms)
+            entry.withheld = TextReference(entry.origin)
+            yield from (text_of(entry, payload), entry)
+        yield self._entry(MoveStep("end", names, moved_state=moved_state), moved_state.at_ms)
 
     def _entry(self, move_step: MoveStep, at_ms: int) -> JournalEntry:
         return self._identified(JournalEntry("", 0, at_ms, self._stub, move_step=move_step))
@@ -140,8 +127,9 @@ class _Move(RequestVerbs):
             entry, source=source, offset=next(self._offsets), label=f"move of {self._old}"
         )
 
-    def _send(self, items: Iterable[KeyedItem]) -> None:
-        for chunk in chunks(items):
+    def _send(self, items: Iterable[JournalEntry | Text]) -> None:
+        partition_key = partition_key_of_golem(self._new)
+        for chunk in chunks((item, partition_key) for item in items):
             self._backend.append(chunk, [])
 
     def _flush(self) -> None:
