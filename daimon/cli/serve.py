@@ -86,10 +86,9 @@ def serve(args: Args) -> None:
             "`daimon report` writes the dashboard to a file without it"
         )
     from daimon.cli import logs
-    from daimon.dashboard.log_reader import LogReader
     from daimon.server.app import Server
     from daimon.server.guard import Guard
-    from daimon.server.keys import TOKEN_FILE_NAME, Quotas
+    from daimon.server.keys import TOKEN_FILE_NAME
     from daimon.server.routing import Services
 
     keyring = _keyring(args)
@@ -97,10 +96,7 @@ def serve(args: Args) -> None:
     with _listen(args.host, args.port) as listener, backend(args, must_exist=False) as opened:
         store, config = opened
         logs.start(config, as_json=bool(args.json))
-        settings = settings_in_force(store, load(args)[1])
-        daimon = Daimon(store, config, settings)
-        views = LogReader(store, settings)
-        services = Services(daimon, store, settings, views, Quotas(), config.keep_call_content)
+        services = Services(store, config, settings_in_force(store, load(args)[1]))
         token = keyring.load_token(Path(config.data))
         server = Server(services, keyring, guard, config.prefix)
         # uvicorn raises the signal again when it is done, which must not skip the checkpoint.

@@ -73,12 +73,13 @@ def screen_batch(
 
     It charges the key's quota, and raises for a batch that is over it or outside the key.
     """
-    parser = parser_for(call.services.settings)
+    services = call.services
+    parser = parser_for(services.settings)
     arrived_ms = now_ms()
     records: list[LabelledPayload] = []
     reasons: dict[int, str] = {}
     accepted: list[Event] = []
-    without_content = secret_filter(call.services.settings, keep=call.services.keep_call_content)
+    without_content = secret_filter(services.settings, keep=services.config.keep_call_content)
     for index, payload in enumerate(map(without_content, payloads)):
         screened = screen(payload, parser, arrived_ms)
         event = screened.event
@@ -100,10 +101,10 @@ def screen_batch(
             payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
     if call.key.quota:
-        reach, now_s = call.services.reach, time.monotonic()
-        costs = reach.costs(call.services.backend, accepted, now_s)
+        now_s = time.monotonic()
+        costs = services.reach.costs(services.backend, accepted, now_s)
         call.spend_batch(costs + [1] * (len(payloads) - len(accepted)))
-        reach.note(accepted, now_s)
+        services.reach.note(accepted, now_s)
     return records, reasons
 
 

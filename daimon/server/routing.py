@@ -18,6 +18,7 @@ from daimon.client.sync import Daimon
 from daimon.client.verb import Access, Arguments
 from daimon.dashboard.log_reader import LogReader
 from daimon.importers.traces.spans import RecentTraces
+from daimon.schemas.config import Config
 from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem
 from daimon.schemas.settings import Settings
 from daimon.server.keys import Key, Quotas
@@ -44,24 +45,22 @@ class Answer(NamedTuple):
     headers: Mapping[str, str] | None = None
 
 
-@dataclass(frozen=True)
 class Services:
-    daimon: Daimon
-    backend: Backend
-    settings: Settings
-    log_reader: LogReader
-    quotas: Quotas
-    keep_call_content: bool = False
-    #: By key, so that the holder of one cannot end another's runs.
-    recent_traces: dict[str, RecentTraces] = field(
-        default_factory=lambda: defaultdict(RecentTraces)
-    )
-    reach: Reach = field(default_factory=Reach)
+    def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:
+        self.backend = backend
+        self.config = config
+        self.settings = settings
+        self.daimon = Daimon(backend, config, settings)
+        self.log_reader = LogReader(backend, settings)
+        self.quotas = Quotas()
+        self.reach = Reach()
+        #: By key, so that the holder of one cannot end another's runs.
+        self.recent_traces = defaultdict[str, RecentTraces](RecentTraces)
 
     @cached_property
     def shadow(self) -> Daimon:
         """A client of the same store, for callers that are in shadow mode."""
-        return Daimon(self.backend, replace(self.daimon._config, shadow=True), self.settings)
+        return Daimon(self.backend, replace(self.config, shadow=True), self.settings)
 
 
 @dataclass(frozen=True)

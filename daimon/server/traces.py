@@ -85,7 +85,8 @@ def export_traces(call: HttpCall, params: Arguments) -> Answer:
         raise Refusal(413, f"a request takes up to {BATCH_EVENTS:,} spans")
     services = call.services
     recent = services.recent_traces[call.key.sha256]
-    mapper = SpanMapper(partial(_golem_of, call), recent, keep_content=services.keep_call_content)
+    keep_content = services.config.keep_call_content
+    mapper = SpanMapper(partial(_golem_of, call), recent, keep_content=keep_content)
     lines, skipped, _ = mapper.map(spans)
     call.spend_batch([1] * len(lines))
 

@@ -11,10 +11,9 @@ import httpx
 
 from daimon import Daimon, configuration
 from daimon.client.sync import backend_for
-from daimon.dashboard.log_reader import LogReader
 from daimon.server.app import Server
 from daimon.server.guard import Guard
-from daimon.server.keys import Keyring, Quotas
+from daimon.server.keys import Keyring
 from daimon.server.routing import Services
 from tests.stack import DAIMON, environment
 
@@ -36,13 +35,11 @@ class Site:
         options = fleet.options() if fleet else {"data": folder}
         config, rules = configuration.load(settings, **options)
         self._folder = folder
-        backend = self.backend = backend_for(config, rules, remote=bool(fleet))
-        self.daimon, self.views = Daimon(backend, config, rules), LogReader(backend, rules)
+        self.backend = backend_for(config, rules, remote=bool(fleet))
+        services = Services(self.backend, config, rules)
+        self.daimon, self.views = services.daimon, services.log_reader
         self.keyring = Keyring(folder / "keys.json")
         self.token = self.keyring.load_token(folder)
-        services = Services(
-            self.daimon, backend, rules, self.views, Quotas(), config.keep_call_content
-        )
         self._server = Server(
             services, self.keyring, Guard("127.0.0.1", [], self.keyring), "daimon"
         )
