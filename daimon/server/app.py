@@ -45,16 +45,10 @@ _HEADERS = [
 ]
 
 
-def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    if status == 204:
-        return Response(status_code=status)
+def _response(status: int, content: object, headers: Mapping[str, str] | None = None) -> Response:
+    if status == 204 or isinstance(content, bytes):
+        return Response(content, status, headers)
     return Response(msgspec.json.encode(content), status, headers, "application/json")
-
-
-def _response(answer: Answer) -> Response:
-    if isinstance(answer.content, bytes):
-        return Response(answer.content, answer.status, answer.headers)
-    return _json(answer.content, answer.status, answer.headers)
 
 
 def _problem(request: Request, error: Exception) -> Response:
@@ -64,8 +58,8 @@ def _problem(request: Request, error: Exception) -> Response:
     if not isinstance(error, Refusal):
         error = Refusal(500, "this is a bug in Daimon; the server's log has the details")
     if request.scope["path"] == traces.PATH:
-        return _response(traces.failure(error, request.headers))
-    return _json(error.problem, error.status, error.headers)
+        return _response(*traces.failure(error, request.headers))
+    return _response(error.status, error.problem, error.headers)
 
 
 def _refusal(error: DaimonError, key: Key | None) -> Refusal:
@@ -122,10 +116,10 @@ class Server:
         # These hold nothing of any golem, so they need no key.
         public: dict[str, Callable[[], Response]] = {
             "/": partial(HTMLResponse, page()),
-            "/health": partial(_json, {"status": "ok"}),
-            "/openapi.json": partial(_json, contracts.openapi()),
-            "/asyncapi.json": partial(_json, contracts.asyncapi(prefix)),
-            "/schema.json": partial(_json, contracts.json_schema(prefix)),
+            "/health": partial(_response, 200, {"status": "ok"}),
+            "/openapi.json": partial(_response, 200, contracts.openapi()),
+            "/asyncapi.json": partial(_response, 200, contracts.asyncapi(prefix)),
+            "/schema.json": partial(_response, 200, contracts.json_schema(prefix)),
         }
         self._public_paths = frozenset(public)
         self._app = Starlette(
@@ -203,7 +197,7 @@ class Server:
             if self._streams[key.name] >= STREAMS_PER_KEY:
                 raise Refusal(429, f"a key may have {STREAMS_PER_KEY} streams open at once")
             return _Events(self._messages(result, request, key), self._streams, key.name)
-        return _response(result) if isinstance(result, Answer) else _json(result)
+        return _response(*result) if isinstance(result, Answer) else _response(200, result)
 
     async def _messages(self, stream: Stream, request: Request, key: Key) -> AsyncIterator[bytes]:
         yield stream.bookmark()

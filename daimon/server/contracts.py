@@ -126,8 +126,7 @@ def _query(params: Json) -> list[Json]:
 def asyncapi(prefix: str) -> Json:
     kinds = (kind for kinds in _TOPICS.values() for kind in kinds)
     schemas, components = _schemas(kinds, _COMPONENTS)
-    for component in components.values():
-        _drop_discriminators(component)
+    _drop_discriminators(components)
     channels = {
         topic: {
             "address": Topics(prefix).name(topic),

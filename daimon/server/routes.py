@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from daimon.client.arguments import Golem, JsonTime
-from daimon.client.tracing import END_OF_TIME_MS, tick_at
+from daimon.client.tracing import tick_at
 from daimon.client.verb import Arguments
 from daimon.dashboard.explanations import explain
 from daimon.dashboard.queries import (
@@ -41,7 +41,7 @@ from daimon.server import publishing, rpc, streaming, traces, verbs
 from daimon.server.routing import HttpCall, Refusal, Routes
 from daimon.streams.clock import now_ms
 
-ROUTES = Routes(publishing.routes, traces.routes, verbs.routes, rpc.routes, streaming.routes)
+ROUTES = Routes(publishing.routes + traces.routes + verbs.routes + rpc.routes + streaming.routes)
 
 
 def _ms(moment: JsonTime | None, field: str) -> int | None:
@@ -125,7 +125,7 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     at_ms = _ms(params.at, "at")
     assets = [params.asset] if params.asset else []
     with views.log() as log:
-        tick = params.tick or tick_at(log, params.golem, END_OF_TIME_MS if at_ms is None else at_ms)
+        tick = params.tick or tick_at(log, params.golem, at_ms)
         found = explain(log, params.golem, [tick], assets, views.half_life_ms(params.golem))
     if not found:
         moment = f"at tick {tick}" if tick else "by then"

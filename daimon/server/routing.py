@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -165,9 +165,6 @@ class Route:
 
 
 class Routes(list[Route]):
-    def __init__(self, *groups: Iterable[Route]) -> None:
-        super().__init__(route for group in groups for route in group)
-
     def add(
         self,
         method: Literal["GET", "POST"],

@@ -1,6 +1,5 @@
 """A route for each of the client's verbs, built from its declaration."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,37 +11,33 @@ from daimon.schemas.http import Refused
 from daimon.server.publishing import screen_batch
 from daimon.server.routing import Answer, HttpCall, Refusal, Route, Routes
 
+_READING_THE_LOG = ("why", "recent")
 
-def _screen_events(call: HttpCall, arguments: dict[str, Any]) -> None:
-    records, reasons = screen_batch(call, [to_json(event) for event in arguments["events"]], "")
+
+def _screened(call: HttpCall, events: list[dict[str, Any]]) -> list[bytes]:
+    records, reasons = screen_batch(call, [to_json(event) for event in events], "")
     if refused := [Refused(*pair) for pair in reasons.items()]:
         message = f"nothing was published: events[{refused[0].index}]: {refused[0].reason}"
         raise Refusal(400, message, refused=refused)
-    arguments["events"] = [payload for payload, _ in records]
+    return [payload for payload, _ in records]
 
 
-def _check_scope(call: HttpCall, arguments: dict[str, Any]) -> None:
+def _check_scope(call: HttpCall, scope: str) -> None:
     # `alpha` means the clade and any lone golem `alpha`. If that exists, the key must cover it.
-    if "/" in (scope := arguments["scope"]) or call.daimon.cortical(scope):
+    if "/" in scope or call.daimon.cortical(scope):
         call.check_golem(scope)
     else:
         call.check_clade(scope)
-
-
-#: What the server does first, for a verb that has the argument. `Route.run` checks `golem`.
-_GUARDS: dict[str, Callable[[HttpCall, dict[str, Any]], None]] = {
-    "events": _screen_events,
-    "scope": _check_scope,
-}
-_READING_THE_LOG = ("why", "recent")
 
 
 def _run(verb: Verb, call: HttpCall, params: Arguments) -> Any:
     arguments = structs.asdict(params)
     if "peek" in arguments and not verb.only_reads(arguments):
         call.require("read-write", "; with `peek` and no events, read access is enough")
-    for name in _GUARDS.keys() & arguments.keys():
-        _GUARDS[name](call, arguments)
+    if "events" in arguments:
+        arguments["events"] = _screened(call, arguments["events"])
+    if "scope" in arguments:  # `Route.run` checks `golem`.
+        _check_scope(call, arguments["scope"])
     if "request_id" in arguments:
         arguments["request_id"] = call.request_id(verb.name, arguments["request_id"])
     if verb.name in _READING_THE_LOG:
