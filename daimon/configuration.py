@@ -35,17 +35,15 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     flags = {name: value for name, value in flags.items() if value is not None}
     if "data" in flags:
         flags["data"] = os.fspath(flags["data"])
+    where = "the settings"
     if isinstance(settings, Settings):
-        return _convert(_overlay({}, Config) | flags, Config, "the settings"), settings
+        return _convert(_overlay({}, Config) | flags, Config, where), settings
+    written: dict[str, Any] = {}
     if isinstance(settings, Mapping):
         written = dict(settings)
-        where = "the settings"
     elif path := _find(settings, flags.get("data")):
         written = read_toml(path)
         where = str(path)
-    else:
-        written = {}
-        where = "the settings"
     _refuse_removed(written, where)
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
     config = _convert(_overlay(written, Config) | flags, Config, where)

@@ -8,7 +8,7 @@ from msgspec import Meta
 from daimon.client.encoding import EventLike
 from daimon.client.verb import AsJson
 from daimon.schemas import events
-from daimon.schemas.times import TimeLike
+from daimon.schemas.times import TimeLike, to_ms
 
 BATCH_EVENTS = 10_000
 
@@ -37,3 +37,7 @@ Events = Annotated[
     EventLike | Iterable[EventLike],
     AsJson(Annotated[list[dict[str, Any]], Meta(max_length=BATCH_EVENTS)]),
 ]
+
+
+def optional_ms(moment: TimeLike | None, field: str = "at") -> int | None:
+    return None if moment is None else to_ms(moment, field)

@@ -20,6 +20,7 @@ from daimon.client.arguments import (
     RunName,
     Situation,
     Time,
+    optional_ms,
 )
 from daimon.client.backend import Backend, settings_in_force
 from daimon.client.briefer import BriefArguments, Briefer
@@ -40,17 +41,13 @@ from daimon.schemas.limits import TEXT_LENGTH
 from daimon.schemas.outputs import Advice, Cortical, Recent
 from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import Settings
-from daimon.schemas.times import HOUR_MS, TimeLike, to_ms
+from daimon.schemas.times import HOUR_MS
 
 if TYPE_CHECKING:
     import duckdb
 
 
 _MAX_RECENT_EMOTIONS = 20
-
-
-def _ms(at: TimeLike | None) -> int | None:
-    return None if at is None else to_ms(at, "at")
 
 
 def backend_for(config: Config, settings: Settings, *, remote: bool) -> Backend:
@@ -155,7 +152,7 @@ class Daimon(RequestVerbs):
         Check `status`, since an outage is not an error. The answer is then the last advice, marked
         `stale`, and after `outage_grace` seconds a cautious one marked `unavailable`.
         """
-        return self._adviser.advise(AdviceQuery(golem, asset, side, run), _ms(at))[0]
+        return self._adviser.advise(AdviceQuery(golem, asset, side, run), optional_ms(at))[0]
 
     @verb("POST /v1/vet", "read", lane=ADVICE)
     def vet(self, golem: Golem, tool: Name, args: Any = None, run: RunName | None = None) -> Vetted:
@@ -196,7 +193,7 @@ class Daimon(RequestVerbs):
             tool=tool,
             tokens=tokens,
             memories=memories,
-            at_ms=_ms(at),
+            at_ms=optional_ms(at),
             peek=peek,
         )
         return self._briefer.brief(arguments, [*map(self._mask_secrets, payloads(events))])
@@ -214,7 +211,7 @@ class Daimon(RequestVerbs):
 
         It lists `recent` emotions, up to 20; with `learned`, beliefs and the rolling text too.
         """
-        advice, cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))
+        advice, cortical = self._adviser.advise(AdviceQuery(golem), optional_ms(at))
         count = max(0, min(recent, _MAX_RECENT_EMOTIONS))
         felt = cortical.recent[-count:] if cortical and count else []
         # Cortical state holds only the present, and only the last few.
@@ -231,7 +228,7 @@ class Daimon(RequestVerbs):
         """
         from daimon.processors.appraisal.llm_reply import PROMPT_FRAGMENT
 
-        cortical = self._adviser.advise(AdviceQuery(golem), _ms(at))[1]
+        cortical = self._adviser.advise(AdviceQuery(golem), optional_ms(at))[1]
         return PROMPT_FRAGMENT if cortical and cortical.wants_reflection else ""
 
     @verb("POST /v1/reflect", "write", lane=PUBLISH)
@@ -247,7 +244,7 @@ class Daimon(RequestVerbs):
         self, golem: Golem, limit: Annotated[int, Meta(ge=1, le=10_000)] = 20, *, at: Time = None
     ) -> list[Recent]:
         """List the last events that stirred an emotion, oldest first, from the log."""
-        return tracing.recent(self._backend.warehouse(), golem, _ms(at), limit)
+        return tracing.recent(self._backend.warehouse(), golem, optional_ms(at), limit)
 
     @verb("GET /v1/why", "read", result_key="causes")
     def why(
@@ -256,7 +253,7 @@ class Daimon(RequestVerbs):
         """List the events that did most to make the golem's mood what it is, from the log."""
         settings = settings_in_force(self._backend, self._settings)
         half_life_ms = ScopedSettings(settings).of(golem).mood.half_life_hours * HOUR_MS
-        return tracing.why(self._backend.warehouse(), golem, _ms(at), limit, half_life_ms)
+        return tracing.why(self._backend.warehouse(), golem, optional_ms(at), limit, half_life_ms)
 
     @verb("GET /v1/cortical", "read", lane=ADVICE)
     def cortical(self, golem: Golem) -> Cortical | None:

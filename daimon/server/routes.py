@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from daimon.client.arguments import Golem, JsonTime
+from daimon.client.arguments import Golem, JsonTime, optional_ms
 from daimon.client.tracing import tick_at
 from daimon.client.verb import Arguments
 from daimon.dashboard.explanations import explain
@@ -36,16 +36,11 @@ from daimon.dashboard.timeline import STRETCHES, read_timeline
 from daimon.processors.mood.advice.reader import aged
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName, Name, clade_of
-from daimon.schemas.times import to_ms
 from daimon.server import publishing, rpc, streaming, traces, verbs
 from daimon.server.routing import HttpCall, Refusal, Routes
 from daimon.streams.clock import now_ms
 
 ROUTES = Routes(publishing.routes + traces.routes + verbs.routes + rpc.routes + streaming.routes)
-
-
-def _ms(moment: JsonTime | None, field: str) -> int | None:
-    return None if moment is None else to_ms(moment, field)
 
 
 class OfGolem(Arguments, frozen=True, kw_only=True):
@@ -104,8 +99,8 @@ def timeline(call: HttpCall, params: TimelineParams) -> Timeline:
             log,
             params.golem,
             params.asset,
-            since_ms=_ms(params.since, "since"),
-            until_ms=_ms(params.until, "until"),
+            since_ms=optional_ms(params.since, "since"),
+            until_ms=optional_ms(params.until, "until"),
             stretches=params.stretches,
         )
 
@@ -122,7 +117,7 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     if params.tick is not None and params.at is not None:
         raise InvalidInput("give `at` or `tick`, not both")
     views = call.services.log_reader
-    at_ms = _ms(params.at, "at")
+    at_ms = optional_ms(params.at)
     assets = [params.asset] if params.asset else []
     with views.log() as log:
         tick = params.tick or tick_at(log, params.golem, at_ms)
