@@ -14,9 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.contagion.cooldowns import Cooldowns
-from daimon.processors.contagion.delivery import deliver
 from daimon.processors.contagion.hearsay import Hearsay, PeerClaim
-from daimon.processors.contagion.trust import Trust
+from daimon.processors.contagion.trust import Forecast, Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
 from daimon.schemas import causes
@@ -46,10 +45,13 @@ from daimon.schemas.records import (
     PendingRequest,
     PositionRemoved,
 )
+from daimon.schemas.texts import PLACEHOLDER
 from daimon.schemas.times import MINUTE_MS
 from daimon.schemas.upgrade import PreservedItem, Upgrade, UpgradeCutover, Upgraded
 
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
+#: A text of less valence than this claims nothing.
+_MIN_CLAIM_VALENCE = 0.1
 _intensity = attrgetter("feeling.intensity")
 
 
@@ -132,8 +134,7 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
             case KnowledgeShared():
-                listeners = self._listeners(item, detail)
-                return deliver(self._trust, self._hearsay, item, detail, listeners, self.scoped)
+                return self._deliver(item, detail)
             case EventRetracted(knowledge=KnowledgeRetracted() as retraction):
                 self._retract(retraction)
                 return [replace(retraction, text_key=item.text_key)]
@@ -141,6 +142,34 @@ class ContagionStage(Stage[AffectRecord, AffectRecord]):
                 heir = item.reactions[0].golem
                 self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
         return []
+
+    def _deliver(self, item: AppraisedEvent, shared: KnowledgeShared) -> list[KnowledgeDelivered]:
+        """Give listeners a forecast to score and a claim. Return any memory for retrieval."""
+        listeners = self._listeners(item, shared)
+        source = shared.source or item.reactions[0].golem
+        traits = sorted(set(shared.traits))
+        text = shared.text or ""
+        text_key = item.text_key if text else None
+        words = f"{PLACEHOLDER}{text_key}" if text_key else item.cause.text
+        valence = shared.read_valence if shared.valence is None else shared.valence
+        is_claim = shared.valence is not None or bool(traits and abs(valence) >= _MIN_CLAIM_VALENCE)
+        claim = PeerClaim(source, valence, item.event_id, item.at_ms)
+        forecast = Forecast(valence > 0, traits, item.at_ms) if is_claim and valence else None
+        for name in listeners:
+            self._trust.record_message(name, source, words, forecast)
+            if is_claim and traits and (settings := self.scoped.of(name).markers).enabled:
+                self._hearsay.add(name, traits, claim, settings.max_markers)
+        if not text and traits and valence:
+            how = "well" if valence > 0 else "badly"
+            text = f"Expect things to go {how} with {', '.join(traits)}"
+        if not text or not listeners:
+            return []
+        weighted = [(name, self._trust.confidence_in(name, source)) for name in listeners]
+        return [
+            KnowledgeDelivered(
+                item.origin, item.at_ms, source, text, valence, traits, weighted, text_key
+            )
+        ]
 
     def _retract(self, retraction: KnowledgeRetracted) -> None:
         members = self._catch_cooldowns.members(clade_of(retraction.golem) or "")
