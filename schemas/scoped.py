@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from daimon.schemas.events import clade_of
 from daimon.schemas.settings import Settings
 
-SECTIONS = (
-    "mood", "market", "mortality", "contagion", "appraisal", "markers", "advice", "memory",
-    "associations", "alerts",
-)  # fmt: skip
+_NOT_SECTIONS = ("rules", "clades", "golems")
+SECTIONS = tuple(name for name in Settings.__struct_fields__ if name not in _NOT_SECTIONS)
 #: These settings cannot be overridden, since a worker shares them among all its golems.
 _OF_THE_FLEET = (("memory", "model"), ("memory", "index_budget_mb"))
 

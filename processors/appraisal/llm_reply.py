@@ -44,18 +44,13 @@ _MODERATE = 0.5
 _INTENSE = 0.85
 
 
-def _by_word(table: dict[float, str]) -> dict[str, float]:
-    return {word: number for number, words in table.items() for word in words.split()}
-
-
-_LEVELS = _by_word(
-    {
-        0.0: "none",
-        _MILD: "low mild mildly slight slightly weak faint",
-        _MODERATE: "medium med mid moderate moderately",
-        _INTENSE: "high intense intensely strong strongly severe extreme extremely",
-    }
-)
+_LEVEL_WORDS = {
+    0.0: "none",
+    _MILD: "low mild mildly slight slightly weak faint",
+    _MODERATE: "medium med mid moderate moderately",
+    _INTENSE: "high intense intensely strong strongly severe extreme extremely",
+}
+_LEVELS = {word: level for level, words in _LEVEL_WORDS.items() for word in words.split()}
 _SYNONYMS: dict[Emotion, str] = {
     "neutral": "indifferent indifference",
     "joy": "joyful happy happiness glad pleased satisfied satisfaction content contentment calm "

@@ -143,20 +143,14 @@ class Hearsay:
             markers = self._as_markers(golem, key, packed)
             total_confidence = add_up(marker.confidence for marker in markers)
             weighted_valence = add_up(marker.valence * marker.confidence for marker in markers)
+            own_counts = (count for met, count in firsthand.results if common.issubset(met))
             yield _Consensus(
                 key=markers[0].key,
                 sources=[marker.source for marker in markers if marker.source],
                 valence=coverage * weighted_valence / total_confidence,
                 confidence=coverage * max(marker.confidence for marker in markers),
                 weight=coverage * min(_MAX_WEIGHT, 2 * total_confidence),
-                own_results=max(
-                    (
-                        count
-                        for result_traits, count in firsthand.results
-                        if common.issubset(result_traits)
-                    ),
-                    default=0,
-                ),
+                own_results=max(own_counts, default=0),
             )
 
     def _as_markers(self, golem: str, key: str, packed: bytes) -> list[Marker]:

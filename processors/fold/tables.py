@@ -307,11 +307,8 @@ class Tables:
         return self._spill is not None and golem in self.evicted and golem not in self.reloaded
 
     def _evicted_row(self, name: str, key: str) -> bytes | None:
-        if (
-            self._spill
-            and name in self._owners
-            and self._is_unloaded(golem := self._owners[name](key))
-        ):
+        owner = self._owners.get(name)
+        if self._spill and owner and self._is_unloaded(golem := owner(key)):
             return self._spill.get(name, golem, key)
         return None
 

@@ -97,12 +97,8 @@ def vet(
         log_odds += weight
         if reason:
             explanations.append(reason)
-    if record.calls:
-        explanations.append(
-            reasons.TOOL_RECORD(tool=tool, failures=record.failures, calls=record.calls)
-        )
-    else:
-        explanations.append(reasons.UNKNOWN_TOOL(tool=tool))
+    template = reasons.TOOL_RECORD if record.calls else reasons.UNKNOWN_TOOL
+    explanations.append(template(tool=tool, failures=record.failures, calls=record.calls))
     chance = 1 / (1 + exp(-log_odds))
     verdict: Verdict = "neutral"
     if valence(chance) < -_NOTABLE:
