@@ -17,11 +17,10 @@ file for living golems too.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import msgpack
 
-from daimon.processors.fold.spill import Spill
 from daimon.schemas.errors import ENCODING_ERRORS, StageFailed
 
 T = TypeVar("T")
@@ -41,6 +40,29 @@ def by_name(key: str) -> str:
 def before(separator: str) -> Owner:
     """Make the `Owner` of a table whose keys start with a golem's name and `separator`."""
     return lambda key: key.partition(separator)[0]
+
+
+class Spill(Protocol):
+    """The scratch file that holds evicted rows.
+
+    It returns exactly the encoded rows that it was given, or raises `Unavailable`. It is empty when
+    a stage starts and need not outlive the stage, since checkpoints hold its rows too.
+    """
+
+    def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
+        """Each row is a golem, a table, a key and a value. It replaces any row with that key."""
+
+    def get(self, table: str, golem: str, key: str) -> bytes | None: ...
+
+    def drop(self, table: str, golem: str, key: str) -> None: ...
+
+    def take(self, golem: str) -> list[tuple[str, str, bytes]]:
+        """Remove the golem's rows, and return the table, key and value of each."""
+
+    def keys(self, table: str) -> Iterator[str]: ...
+
+    def rows(self) -> Iterator[tuple[str, str, bytes]]:
+        """Yield the table, key and value of every row."""
 
 
 class StateTable(dict[str, T]):
