@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from math import sqrt
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -63,13 +62,6 @@ _DREAMS = {
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 
 
-class OutcomeScale(NamedTuple):
-    """The number of a golem's outcomes so far, and their typical absolute size."""
-
-    outcomes: int
-    size_pct: float
-
-
 def of_move(z_score: float, exposure: float, gross: float, assets: int) -> tuple[Feeling, float]:
     """Return the emotion of a price move, and its weight in the mood.
 
@@ -110,17 +102,20 @@ def levered_z_score(z_score: float, change: float, leverage: float) -> float:
     return z_score + _MAX_Z_SCORE * change * (leverage - 1) / _MAX_CAPITAL_SHARE
 
 
-def of_outcome(event: Outcome, usual: OutcomeScale, drawdown_limit: float) -> Feeling:
-    """Judge by the gap from expectation, so that a small loss can be a relief."""
+def of_outcome(event: Outcome, outcomes: int, usual_pct: float, drawdown_limit: float) -> Feeling:
+    """Judge by the gap from expectation, so that a small loss can be a relief.
+
+    `outcomes` counts the golem's earlier outcomes, and `usual_pct` is their typical absolute size.
+    """
     gap_pct = event.pnl_pct - (event.expected_pct or 0.0)
     if not gap_pct:
         return NO_FEELING
     # This fixed scale applies until the golem's typical size is known.
     intensity = clamp(gap_pct / 10 if gap_pct > 0 else -gap_pct / 20, 0.1, 0.9)
-    if usual.size_pct:
-        by_usual = clamp(abs(gap_pct) / usual.size_pct / _MAX_OUTCOME_RATIO, 0.05, 0.9)
+    if usual_pct:
+        by_usual = clamp(abs(gap_pct) / usual_pct / _MAX_OUTCOME_RATIO, 0.05, 0.9)
         # The golem's own scale gains weight as its history grows.
-        intensity += (by_usual - intensity) * usual.outcomes / (usual.outcomes + 2)
+        intensity += (by_usual - intensity) * outcomes / (outcomes + 2)
     # A gap that is large beside the drawdown limit matters, however typical it has become.
     intensity = max(intensity, min(0.9, 1.5 * abs(gap_pct) / drawdown_limit))
     if gap_pct > 0 > event.pnl_pct:

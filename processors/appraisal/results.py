@@ -100,8 +100,10 @@ def _evaluate(
     """Apply the event's rule. Nothing is written, because the rule may refuse the event."""
     match event:
         case events.Outcome():
-            scale = state.markers.outcome_scale(event.golem)
-            feeling = feelings.of_outcome(event, scale, settings.advice.drawdown_limit)
+            outcomes, usual_pct = state.markers.outcome_scale(event.golem)
+            feeling = feelings.of_outcome(
+                event, outcomes, usual_pct, settings.advice.drawdown_limit
+            )
             cause = causes.OUTCOME(
                 pnl_pct=event.pnl_pct, asset=event.asset, expected_pct=event.expected_pct
             )

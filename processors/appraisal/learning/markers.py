@@ -14,7 +14,6 @@ from math import exp, sqrt
 from msgspec import Struct, json, msgpack
 from msgspec.structs import astuple
 
-from daimon.processors.appraisal.feelings import OutcomeScale
 from daimon.processors.fold.sums import add_up
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas.experience import Lessons, Marker, TrackRecord, situation_key
@@ -191,9 +190,9 @@ class Markers:
         for marker in markers:
             self._write(golem, marker)
 
-    def outcome_scale(self, golem: str) -> OutcomeScale:
-        history = self._histories.get(golem)
-        return OutcomeScale(history.outcomes, history.scale) if history else OutcomeScale(0, 0.0)
+    def outcome_scale(self, golem: str) -> tuple[int, float]:
+        history = self._histories.get(golem, OutcomeHistory())
+        return history.outcomes, history.scale
 
     def signal(self, golem: str, pnl_pct: float, settings: MarkerSettings) -> float:
         """Add an outcome to the golem's history, and return the outcome's signal."""
