@@ -94,16 +94,11 @@ class Proposals:
         if used is None or used.day < at_ms // DAY_MS:
             used = DailyUsage(at_ms // DAY_MS)
         self._usage.put(golem, used)
+        fields = list(proposal.items())
         if "valence_delta" in proposal:
             change = {name: proposal[name] for name in _TOP_LEVEL_CHANGE if name in proposal}
-            yield from self._review_items(golem, {"valence_changes": change}, used, settings)
-            proposal = {k: v for k, v in proposal.items() if k not in _TOP_LEVEL_CHANGE}
-        yield from self._review_items(golem, proposal, used, settings)
-
-    def _review_items(
-        self, golem: str, proposal: dict[str, Any], used: DailyUsage, settings: MarkerSettings
-    ) -> Iterator[Ruling]:
-        for kind, items in proposal.items():
+            fields = [("valence_changes", change), *((k, v) for k, v in fields if k not in change)]
+        for kind, items in fields:
             if isinstance(items, list) and len(items) > _MAX_ITEMS:
                 yield Ruling(kind[:100], "", "refused", reason=f"more than {_MAX_ITEMS} at once")
                 continue
