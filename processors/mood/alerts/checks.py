@@ -62,8 +62,8 @@ def findings(
     )
     if active or brings_danger or state.risk.alarms:
         _dangers(found, row, state, detail, active)
-    if row.drawdown_pct:
-        _drawdown(found, row.drawdown_pct, active, settings)
+    if row.drawdown_pct and (deep := _drawdown(row.drawdown_pct, "drawdown" in active, settings)):
+        found.append(deep)
     if level := _PHASE_LEVELS.get(row.phase):
         severity: Severity = "warning" if row.phase == "conservation" else "critical"
         found.append(Finding("phase", severity, f"in the {row.phase} phase", level))
@@ -112,18 +112,14 @@ def user_rule_findings(row: Row, settings: Settings) -> list[Finding]:
     ]
 
 
-def _drawdown(
-    found: list[Finding],
-    drawdown_pct: float,
-    active: Mapping[str, ActiveCondition],
-    settings: Settings,
-) -> None:
+def _drawdown(drawdown_pct: float, is_active: bool, settings: Settings) -> Finding | None:
     deep_pct = settings.alerts.drawdown_pct or _DEEP_DRAWDOWN * settings.advice.drawdown_limit
     # Round, so that a loss of exactly the threshold reaches it.
     depth = round(drawdown_pct / deep_pct, 9)
-    if depth >= (_DRAWDOWN_OVER if "drawdown" in active else 1):
-        text = f"{drawdown_pct:.0f}% below its peak"
-        found.append(Finding("drawdown", "critical", text, max(1, int(depth))))
+    if depth < (_DRAWDOWN_OVER if is_active else 1):
+        return None
+    text = f"{drawdown_pct:.0f}% below its peak"
+    return Finding("drawdown", "critical", text, max(1, int(depth)))
 
 
 def _scale_cut(
