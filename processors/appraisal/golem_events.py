@@ -5,10 +5,9 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from daimon.processors.appraisal import feelings, vitals
-from daimon.processors.appraisal.big_integers import msgpack_safe
 from daimon.processors.appraisal.corrections import MemoryUndo, ShareUndo
 from daimon.processors.appraisal.learning.markers import EventContext
-from daimon.processors.appraisal.outputs import Appraisal
+from daimon.processors.appraisal.outputs import Appraisal, msgpack_safe
 from daimon.processors.appraisal.results import Attempt, appraise_attempt, appraise_interaction
 from daimon.processors.appraisal.roster import GolemState
 from daimon.processors.appraisal.state import AppraisalState

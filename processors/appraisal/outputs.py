@@ -1,13 +1,16 @@
 """The records that appraisal makes of an accepted event, and the ids that they carry."""
 
+from typing import Any
+
 from msgspec import Raw, Struct, json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from daimon.processors.fold.dedup import id_hash, with_content
 from daimon.schemas import events
 from daimon.schemas.digests import checksum, without_content, without_secrets
 from daimon.schemas.emotions import Feeling
 from daimon.schemas.events import Call, Event, Failure, Knowledge, Run, clade_of, default_event_id
+from daimon.schemas.limits import NAME_LENGTH
 from daimon.schemas.log import AcceptedEvent
 from daimon.schemas.masking import mask_error
 from daimon.schemas.records import (
@@ -26,6 +29,7 @@ _OMITTED_FIELDS: dict[type[Event], tuple[str, ...]] = {
     Call: ("args", "output"),
 }
 
+_INT_RANGE = range(-(2**63), 2**64)
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 _encode_sorted = json.Encoder(order="sorted").encode
 
@@ -105,3 +109,22 @@ def _has_secret(event: Call | Run | Failure) -> bool:
     if isinstance(event, Call):
         return bool(event.error) and without_content(event).error != event.error
     return event.reason is not None and mask_error(event.reason) != event.reason
+
+
+def msgpack_safe(value: Any) -> Any:
+    """Replace each oversized integer with its digits, cut to the length of a name.
+
+    JSON has integers of any size, but stages exchange MessagePack, which stops at 64 bits.
+    Nothing is lost. Only a memory's id, a time and a proposal can hold such an integer: the id also
+    travels as the event's id, a time means the same as text, and no later stage reads a proposal.
+    """
+    if type(value) is int:
+        return value if value in _INT_RANGE else str(value)[:NAME_LENGTH]
+    if type(value) is list:
+        # Vectors are long, and hold only floats.
+        return [each if type(each) is float else msgpack_safe(each) for each in value]
+    if type(value) is dict:
+        return {key: msgpack_safe(each) for key, each in value.items()}
+    if isinstance(value, Struct):
+        return replace(value, **msgpack_safe(asdict(value)))
+    return value

@@ -11,11 +11,11 @@ from msgspec import Raw, json
 from msgspec.structs import asdict, replace
 
 from daimon.processors.appraisal import briefing
-from daimon.processors.appraisal.big_integers import msgpack_safe
 from daimon.processors.appraisal.golem_events import check_vector
 from daimon.processors.appraisal.learning.beliefs import MAX_BIAS, joint_effects
 from daimon.processors.appraisal.learning.markers import MarkerEstimate, Situation
 from daimon.processors.appraisal.market.markets import EXPIRED_TOO
+from daimon.processors.appraisal.outputs import msgpack_safe
 from daimon.processors.appraisal.state import AppraisalState
 from daimon.processors.fold.dedup import id_hash
 from daimon.processors.fold.sums import add_up
