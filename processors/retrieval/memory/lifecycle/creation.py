@@ -167,19 +167,13 @@ def store_knowledge(store: MemoryStore, delivery: KnowledgeDelivered) -> None:
     for golem, credence in delivery.listeners:
         known = store.memories(golem).find(memory_id)
         if known is None:
-            store.add(
-                golem,
-                memory_id,
-                content,
-                MemoryStats(importance=credence, accessed_ms=delivery.at_ms),
-            )
+            stats = MemoryStats(importance=credence, accessed_ms=delivery.at_ms)
+            store.add(golem, memory_id, content, stats)
             continue
         with store.editing(known) as stats:
             stats.occurrences += 1
             stats.accessed_ms = max(stats.accessed_ms, delivery.at_ms)
         is_update = known.content.source == delivery.source and delivery.at_ms >= known.content.ts
         if is_update or credence > stats.importance:
-            renewed = replace(
-                stats, importance=credence, first_ms=min(known.known_ms, delivery.at_ms)
-            )
-            store.renew(known, content, renewed)
+            first_ms = min(known.known_ms, delivery.at_ms)
+            store.renew(known, content, replace(stats, importance=credence, first_ms=first_ms))

@@ -72,9 +72,8 @@ def _embed_within_budget(
         part.index.column(Column.EMBEDDING_STEPS, rows)
         for part, rows in zip(parts, due, strict=True)
     ]
-    if np.concatenate(costs).sum() > store.settings.max_steps * (
-        1 if live else _READ_ONLY_BUDGET_FACTOR
-    ):
+    budget = store.settings.max_steps * (1 if live else _READ_ONLY_BUDGET_FACTOR)
+    if np.concatenate(costs).sum() > budget:
         due = _prioritise(parts, new, bm25, store.settings.max_steps)
 
     chosen = []
@@ -84,9 +83,8 @@ def _embed_within_budget(
         done = new_rows[new_rows < waiting[0]] if len(waiting) else new_rows
         if live and len(done):
             last = part.index.entry(done[-1])
-            store.edit_counters(last.golem).embedded = store.effects.embedded[last.golem] = (
-                last.stats.seq
-            )
+            store.edit_counters(last.golem).embedded = last.stats.seq
+            store.effects.embedded[last.golem] = last.stats.seq
         chosen.append(np.setdiff1d(part.rows, waiting, assume_unique=True))
     left_out = sum(len(part.rows) - len(rows) for part, rows in zip(parts, chosen, strict=True))
     note = f"BM25 only for {left_out:,} memories not embedded yet; each recall without `at` goes on"

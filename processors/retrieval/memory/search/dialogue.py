@@ -36,9 +36,8 @@ def add_context(
         return False
 
     match = np.maximum(relevance[turns], 0)
-    forward = FROM_ADJACENT + (FROM_QUESTION - FROM_ADJACENT) * index.column(
-        Column.IS_QUESTION, rows
-    )
+    is_question = index.column(Column.IS_QUESTION, rows)
+    forward = FROM_ADJACENT + (FROM_QUESTION - FROM_ADJACENT) * is_question
     two_apart = FROM_NEXT_BUT_ONE * (linked[:-1] & linked[1:])
     gain = np.zeros(len(rows))
     for gains, from_neighbour in (

@@ -68,11 +68,9 @@ def boosts(factor: Floats, bm25: Floats, cosine: Floats, in_period: Mask) -> Flo
     size. If some memories are from the period that the query names, only those are boosted.
     """
     found = np.zeros(len(factor))
-    last = (
-        np.partition(factor, -_TOP_BOOSTED)[-_TOP_BOOSTED]
-        if len(factor) > _TOP_BOOSTED
-        else -np.inf
-    )
+    last = -np.inf
+    if len(factor) > _TOP_BOOSTED:
+        last = np.partition(factor, -_TOP_BOOSTED)[-_TOP_BOOSTED]
     leading = factor >= min(last, _NEAR_BEST * factor.max())
     leaders = np.flatnonzero(leading & in_period if in_period.any() else leading)
     # The square root makes the first matching word count for more than the next.

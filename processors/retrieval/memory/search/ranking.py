@@ -1,5 +1,7 @@
 """The weighted sum of recency, importance, relevance and mood congruence, and its exact top k."""
 
+from dataclasses import KW_ONLY, dataclass
+
 import numpy as np
 
 from daimon.processors.retrieval.memory.search.candidates import Candidates
@@ -18,25 +20,17 @@ _FULL_MOOD = 0.25
 _CONGRUENCE_RAMP = (0.33, 0.67)
 
 
+@dataclass
 class Scorer:
     """Scores one query's candidates at `now_ms`. With `as_of`, later accesses are ignored."""
 
-    def __init__(
-        self,
-        candidates: Candidates,
-        relevance: Relevance,
-        weights: Factors,
-        settings: MemorySettings,
-        now_ms: int,
-        *,
-        as_of: bool,
-    ) -> None:
-        self.candidates = candidates
-        self.relevance = relevance
-        self._weights = weights
-        self._inherited_bonus = settings.bloodstain_boost - 1
-        self._now_ms = now_ms
-        self._as_of = as_of
+    candidates: Candidates
+    relevance: Relevance
+    weights: Factors
+    settings: MemorySettings
+    now_ms: int
+    _: KW_ONLY
+    as_of: bool
 
     def best(self, k: int, mood: Pad, among: Rows | None = None) -> Rows:
         """Return the positions of the `k` best scores, best first. A tie goes to the later one."""
@@ -53,9 +47,9 @@ class Scorer:
             return self.candidates.column(name, positions)
 
         accessed = column(Column.ACCESSED)
-        if self._as_of:
-            accessed = np.where(accessed > self._now_ms, column(Column.KNOWN), accessed)
-        recency = np.exp2(np.minimum(accessed - self._now_ms, 0) / column(Column.HALF_LIFE))
+        if self.as_of:
+            accessed = np.where(accessed > self.now_ms, column(Column.KNOWN), accessed)
+        recency = np.exp2(np.minimum(accessed - self.now_ms, 0) / column(Column.HALF_LIFE))
         # The divisor has a floor, so that a nearly neutral mood has nearly no effect.
         alignment = (
             mood.pleasure * column(Column.PLEASURE)
@@ -87,7 +81,7 @@ class Scorer:
                     bm25=float(self.relevance.bm25[position]),
                     golem=entry.golem,
                     # If a memory was repeated after the as-of time, report its first date.
-                    ts=entry.known_ms if self._as_of and content.ts > self._now_ms else content.ts,
+                    ts=entry.known_ms if self.as_of and content.ts > self.now_ms else content.ts,
                     kind=content.kind,
                     tags=content.tags,
                     emotion=content.tag.emotion if content.tag else None,
@@ -97,7 +91,7 @@ class Scorer:
         return hits
 
     def _scores(self, factors: Floats, positions: Rows, mood: Pad) -> Floats:
-        weights = self._weights
+        weights = self.weights
         scores: Floats = (
             weights.recency * factors[0]
             + weights.importance * factors[1]
@@ -108,11 +102,8 @@ class Scorer:
         fit = np.interp(factors[3], _CONGRUENCE_RAMP, (0, 1))
         scores += strength * self.relevance.boost[positions] * weights.emotional * fit
         # The bonus uses the absolute score, or it would push a negative score further down.
-        scores += (
-            self._inherited_bonus
-            * self.candidates.column(Column.INHERITED, positions)
-            * np.abs(scores)
-        )
+        inherited = self.candidates.column(Column.INHERITED, positions)
+        scores += (self.settings.bloodstain_boost - 1) * inherited * np.abs(scores)
         return scores
 
     def _contenders(self, k: int) -> Rows:
@@ -121,7 +112,7 @@ class Scorer:
         The other three factors lie in [0, 1]. A memory whose relevance trails k others by more than
         their weights can make up therefore loses to all k, unless it is inherited or boosted.
         """
-        weights = self._weights
+        weights = self.weights
         factor = self.relevance.factor
         if not weights.relevance:
             return np.arange(len(factor))

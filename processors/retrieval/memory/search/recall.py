@@ -83,9 +83,8 @@ def _search(
 
     store.recall_states.put(golem, state)
     if query.mode == "congruent" and abs(mood.pleasure) >= MIN_MOOD_PLEASURE:
-        included = state.contrarian_due(settings) and _include_contrarian(
-            scorer, chosen, hits, mood
-        )
+        is_due = state.contrarian_due(settings)
+        included = is_due and _include_contrarian(scorer, chosen, hits, mood)
         state.since_contrarian = 0 if included else state.since_contrarian + 1
     unpleasant = np.count_nonzero(candidates.column(Column.PLEASURE, chosen) < 0)
     was_negative = bool(mood.pleasure <= -MIN_MOOD_PLEASURE and 2 * unpleasant > len(hits))

@@ -126,11 +126,9 @@ def _floor_full_matches(cosine: Floats, share: Floats) -> Floats:
     """
     complete = share == 1
     unmatched = cosine[(share == 0) & ~np.isnan(cosine)] if complete.any() else ()
-    return (
-        np.where(complete, np.maximum(cosine, np.max(unmatched)), cosine)
-        if len(unmatched)
-        else cosine
-    )
+    if not len(unmatched):
+        return cosine
+    return np.where(complete, np.maximum(cosine, np.max(unmatched)), cosine)
 
 
 def _standardised(values: Floats, min_spread: float) -> Floats:

@@ -50,6 +50,5 @@ class RecallState(Struct, omit_defaults=True):
         return len(recent) == window and recent.count(1) > _RUMINATING_SHARE * window
 
     def record_recall(self, was_negative: bool, settings: MemorySettings) -> None:
-        self.negative_recalls = (self.negative_recalls + bytes([was_negative]))[
-            -settings.rumination_recalls :
-        ]
+        recalls = self.negative_recalls + bytes([was_negative])
+        self.negative_recalls = recalls[-settings.rumination_recalls :]
