@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import asdict
+
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations.storage import split_key
 from daimon.processors.retrieval.associations.synapses import Synapse
@@ -54,12 +56,4 @@ def memories(tables: Tables) -> Iterator[MemoryRow]:
 def synapses(tables: Tables) -> Iterator[SynapseRow]:
     for key, synapse in tables.open("assoc_synapses", Synapse).items():
         golem, src, tgt = split_key(key)
-        yield SynapseRow(
-            golem=golem,
-            clade=clade_of(golem),
-            src=src,
-            tgt=tgt,
-            weight=synapse.weight,
-            valence=synapse.valence,
-            stability=synapse.stability,
-        )
+        yield SynapseRow(golem=golem, clade=clade_of(golem), src=src, tgt=tgt, **asdict(synapse))

@@ -152,9 +152,8 @@ class Associations:
     def _apply_homeostasis(self, golem: str, call: params.Homeostasis) -> RpcResult:
         """Scale all weights toward a mean size, keeping their ratios."""
         self._budget.spend(self._synapses.size(golem))
-        mean = self._synapses.normalise(
-            golem, _or_default(call.target_mean, self.settings.target_mean)
-        )
+        target_mean = _or_default(call.target_mean, self.settings.target_mean)
+        mean = self._synapses.normalise(golem, target_mean)
         return {"synapses": self._synapses.size(golem), "mean": mean}
 
     def _propagate(self, golem: str, call: params.Propagate) -> RpcResult:
@@ -197,7 +196,7 @@ class Associations:
         """List what has followed a concept, the likeliest first."""
         concept = self._concepts.canonical(golem, call.concept)
         self._budget.spend(self._transitions.fan_out(golem, concept))
-        return [asdict(each) for each in self._transitions.predict(golem, concept, call.limit)]
+        return self._transitions.predict(golem, concept, call.limit)
 
     def _resolve_concept(self, golem: str, call: params.Resolve) -> RpcResult:
         """Collapse a name into a similar canonical concept, or register it as a new one."""
@@ -214,9 +213,8 @@ class Associations:
         # A name that is in use never becomes an alias, which would hide what it has learned.
         in_use = self._synapses.neighbours(golem, name) or self._transitions.mentions(golem, name)
         nearest = None if in_use else self._concepts.nearest(golem, vector)
-        if nearest and nearest.similarity >= _or_default(
-            call.threshold, self.settings.collapse_threshold
-        ):
+        threshold = _or_default(call.threshold, self.settings.collapse_threshold)
+        if nearest and nearest.similarity >= threshold:
             self._concepts.add_alias(golem, name, nearest, self.settings)
             return {**asdict(nearest), "cached": False}
         self._concepts.add(golem, name, vector, self.settings)

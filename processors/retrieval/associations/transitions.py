@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from heapq import nsmallest
 from itertools import pairwise
 
-from msgspec import Struct
-
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations.storage import (
     eviction_count,
@@ -14,12 +12,6 @@ from daimon.processors.retrieval.associations.storage import (
     join_key,
     split_key,
 )
-
-
-class Successor(Struct, frozen=True):
-    concept: str
-    probability: float
-    count: int
 
 
 class Transitions:
@@ -50,12 +42,15 @@ class Transitions:
             self._index(golem, first, then, seen + 1)
         return evicted
 
-    def predict(self, golem: str, concept: str, limit: int) -> list[Successor]:
+    def predict(self, golem: str, concept: str, limit: int) -> list[dict[str, object]]:
         """Return the concepts that have directly followed `concept`, the most frequent first."""
         counts = self._after(golem, concept)
         total = sum(counts.values())
         likeliest = nsmallest(limit, counts, key=lambda then: (-counts[then], then))
-        return [Successor(then, counts[then] / total, counts[then]) for then in likeliest]
+        return [
+            {"concept": then, "probability": counts[then] / total, "count": counts[then]}
+            for then in likeliest
+        ]
 
     def fan_out(self, golem: str, concept: str) -> int:
         return len(self._after(golem, concept))
