@@ -5,7 +5,7 @@ in turn. A rule rewrites token weights in place, in one pass or window, so scori
 """
 
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from math import copysign
 
 from daimon.processors.fold.sums import add_up
@@ -44,12 +44,8 @@ def weigh(text: str) -> list[float]:
 
 
 def _sentences(tokens: list[Token]) -> Iterator[list[Token]]:
-    start = 0
-    for at, token in enumerate([*tokens, _END]):
-        if token.role is WordRole.STOP:
-            if at > start:
-                yield tokens[start:at]
-            start = at + 1
+    runs = groupby(tokens, key=lambda token: token.role is WordRole.STOP)
+    return (list(run) for is_stop, run in runs if not is_stop)
 
 
 def _clauses(sentence: list[Token]) -> Iterator[list[Token]]:

@@ -28,7 +28,6 @@ _TOKEN = re.compile(
 _UNITS = {"ms": 1e-3, "min": 60.0, "h": 3600.0, "k": 1e3, "kb": 1e3, "mb": 1e6, "gb": 1e9}
 _UNITS |= {"milliseconds": 1e-3, "minute": 60.0, "minutes": 60.0, "hour": 3600.0, "hours": 3600.0}
 _UNITS |= {"day": 86_400.0, "days": 86_400.0, "tb": 1e12}
-_NUMBER_WORDS = {"zero": 0.0}
 _UNKNOWN = Term()
 
 
@@ -63,8 +62,8 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
         if end == at + 1 and (digits := matches[at]["number"]):
             unit = _UNITS.get(matches[at]["unit"] or pieces[end], 1.0)
             yield Token(phrase, WordRole.NUMBER, amount=_amount(digits) * unit)
-        elif phrase in _NUMBER_WORDS:
-            yield Token(phrase, WordRole.NUMBER, amount=_NUMBER_WORDS[phrase])
+        elif phrase == "zero":
+            yield Token(phrase, WordRole.NUMBER, amount=0.0)
         else:
             term = terms.get(phrase, _UNKNOWN)
             yield Token(phrase, term.role, term.weight, term.polarity)
