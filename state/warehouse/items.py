@@ -10,7 +10,7 @@ from daimon.schemas.errors import Unavailable
 from daimon.schemas.log import TABLES, DeadLetter
 from daimon.schemas.texts import ERASED
 from daimon.state.warehouse import expiry, queries
-from daimon.state.warehouse.manifest import Manifest
+from daimon.state.warehouse.manifest import Manifest, of_table
 
 _PAGE_ITEMS = 10_000
 
@@ -33,11 +33,11 @@ def read_items(root: Path, end: int) -> Iterator[tuple[int, Any]]:
             in_page = f"WHERE seq >= {start} AND seq < {min(end, start + _PAGE_ITEMS)} ORDER BY seq"
             tables = []
             for kind, table in TABLES.items():
-                if any(part.table == table for part in parts):
+                if of_table(parts, table):
                     columns, rows = queries.fields_of(kind), queries.rows_of(root, kind, parts)
                     found = connection.execute(f"SELECT seq, {columns} FROM {rows} {in_page}")
                     tables.append([(seq, kind(*values)) for seq, *values in found.fetchall()])
-            if refusals := [part for part in parts if part.table == expiry.REFUSALS]:
+            if refusals := of_table(parts, expiry.REFUSALS):
                 query = f"SELECT seq, id, reason FROM {queries.read_parts(root, refusals)}"
                 expired = connection.execute(f"{query} {in_page}").fetchall()
                 tables.append([(n, DeadLetter("", why, ERASED, id, 0)) for n, id, why in expired])

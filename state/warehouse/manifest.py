@@ -1,5 +1,6 @@
 """The list of a partition's live Parquet parts, and how far into the log they reach."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -25,6 +26,10 @@ class ParquetPart(Struct, frozen=True):
     level: int = 0
     #: For a part of `emotion_log`, this says whether the rollups include its rows.
     summed: bool = False
+
+
+def of_table(parts: Iterable[ParquetPart], table: str) -> list[ParquetPart]:
+    return [part for part in parts if part.table == table]
 
 
 class IndexEntry(Struct, frozen=True, array_like=True):

@@ -19,7 +19,7 @@ from daimon.schemas.log import TABLES, DeadLetter, LogRow, Row
 from daimon.state import files
 from daimon.state.warehouse import expiry, queries, rollups, tables
 from daimon.state.warehouse.expiry import Cutoffs
-from daimon.state.warehouse.manifest import ParquetPart
+from daimon.state.warehouse.manifest import ParquetPart, of_table
 from daimon.state.warehouse.rewrites import Rewrite, Rewrites
 from daimon.state.warehouse.tables import TABLE_NAMES, quote
 
@@ -70,7 +70,7 @@ class PartWriter:
     def compact(self, parts: list[ParquetPart], cutoffs: Cutoffs | None) -> list[ParquetPart]:
         """Roll up, expire and merge `parts`, and return the parts that replace them."""
         old = self._find_expiring(parts, cutoffs) if cutoffs else set()
-        unsummed = [part for part in parts if part.table == TABLES[Row] and not part.summed]
+        unsummed = [part for part in of_table(parts, TABLES[Row]) if not part.summed]
         will_rewrite = old or _next_merge(parts, TABLES[Row])
         if will_rewrite or _rows_in(unsummed) >= _ROLLUP_MIN_ROWS:
             parts = [replace(part, summed=True) if part in unsummed else part for part in parts]
@@ -87,8 +87,7 @@ class PartWriter:
 
     def rewrite(self, parts: list[ParquetPart], rewrites: Rewrites) -> list[ParquetPart]:
         """Apply `rewrites`, and return the new list. Only parts with matching rows change."""
-        stored = {part.table for part in parts}
-        due = [rule for rule in rewrites.rules if TABLE_NAMES[rule.kind] in stored]
+        due = [rule for rule in rewrites.rules if of_table(parts, TABLE_NAMES[rule.kind])]
         if not due:
             return parts
         connection = self._connect()
@@ -97,7 +96,7 @@ class PartWriter:
         for function in rewrites.functions:
             connection.create_function(function.__name__, function)
         for rule in due:
-            table_parts = [part for part in parts if part.table == TABLE_NAMES[rule.kind]]
+            table_parts = of_table(parts, TABLE_NAMES[rule.kind])
             query = f"SELECT DISTINCT filename FROM {self._rows(rule, table_parts, ', filename')}"
             names = {Path(name).name for (name,) in self._run(f"{query} WHERE {rule.where}")}
             parts = [self._rewritten(p, rule) if Path(p.file).name in names else p for p in parts]
@@ -126,9 +125,7 @@ class PartWriter:
     ) -> Iterator[expiry.GolemTimeRange]:
         """Yield the time ranges of these rows, for each table that expires by event time."""
         for table in expiry.EVENT_TIME_COLUMNS if numbers else ():
-            if table_parts := [
-                part for part in parts if part.table == table and part.end > numbers.start
-            ]:
+            if table_parts := [part for part in of_table(parts, table) if part.end > numbers.start]:
                 found = self._run(expiry.time_ranges(table, self._read(table_parts), numbers))
                 yield from map(expiry.GolemTimeRange._make, found)
 
@@ -180,7 +177,7 @@ class PartWriter:
         self._run(f"{create} last_old (seq BIGINT)")
         names = set()
         for table in expiry.EXPIRING:
-            if table_parts := [part for part in parts if part.table == table]:
+            if table_parts := of_table(parts, table):
                 rows = f"(SELECT *, filename FROM {self._read(table_parts)})"
                 if table == TABLES[Row]:
                     last = expiry.select_rows("arg_max(seq, tick)", table, rows, cutoffs, "is_old")
@@ -235,11 +232,9 @@ def _end_of(parts: list[ParquetPart]) -> int:
 
 def _next_merge(parts: list[ParquetPart], table: str) -> list[ParquetPart]:
     """Choose parts of one level once there are enough, so a row is rewritten only log n times."""
-    table_parts = [part for part in parts if part.table == table and part.rows < _FULL_ROWS]
-    if (
-        table == rollups.DAYS
-        and len(small := [part for part in table_parts if part.rows < _SMALL_DAILY_PART_ROWS]) > 1
-    ):
+    table_parts = [part for part in of_table(parts, table) if part.rows < _FULL_ROWS]
+    small = [part for part in table_parts if part.rows < _SMALL_DAILY_PART_ROWS]
+    if table == rollups.DAYS and len(small) > 1:
         return small
     levels: dict[int, list[ParquetPart]] = {}
     for part in table_parts:

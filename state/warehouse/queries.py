@@ -18,7 +18,7 @@ from daimon.schemas.log import (
     WithText,
 )
 from daimon.state.warehouse import expiry, rollups
-from daimon.state.warehouse.manifest import MANIFEST, Manifest, ParquetPart
+from daimon.state.warehouse.manifest import MANIFEST, Manifest, ParquetPart, of_table
 from daimon.state.warehouse.tables import (
     TABLE_NAMES,
     RowBuffer,
@@ -126,7 +126,7 @@ def _live_parts(root: Path) -> list[ParquetPart]:
 def rows_of(root: Path, kind: type[LogRow], parts: Sequence[ParquetPart]) -> str:
     # The empty query gives every column, also those that older parts lack.
     rows = select_staged(kind, None)
-    if table_parts := [part for part in parts if part.table == TABLE_NAMES[kind]]:
+    if table_parts := of_table(parts, TABLE_NAMES[kind]):
         rows += f" UNION ALL BY NAME FROM {read_parts(root, table_parts)}"
     return f"(SELECT {select_stored(kind)}, seq FROM ({rows}))"
 
@@ -135,7 +135,7 @@ def _aggregates(root: Path, parts: Sequence[ParquetPart]) -> dict[str, str]:
     unsummed = rows_of(root, Row, [part for part in parts if not part.summed])
     views = {}
     for table, view in rollups.VIEWS.items():
-        table_parts = [part for part in parts if part.table == table]
+        table_parts = of_table(parts, table)
         stored = read_parts(root, table_parts) if table_parts else f"({empty_parts()[table]})"
         views[view] = rollups.view(table, stored, unsummed)
     return views
@@ -207,7 +207,7 @@ ROW_FIELDS = fields_of(Row)
 
 def expired_refusals(root: Path) -> set[str]:
     """Return the ids of the refused events that have expired from `dead_letters`."""
-    if not (parts := [part for part in _live_parts(root) if part.table == expiry.REFUSALS]):
+    if not (parts := of_table(_live_parts(root), expiry.REFUSALS)):
         return set()
     with connect(root, views=False) as connection:
         found = connection.execute(f"SELECT id FROM {read_parts(root, parts)}").fetchall()

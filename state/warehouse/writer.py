@@ -83,13 +83,12 @@ class Warehouse:
         self._swept_s = 0.0
         self._staging = self.folder / "staging"
         found = Manifest.read(self.folder)
-        self.manifest = found or Manifest(StreamPosition(history))
+        empty = Manifest(StreamPosition(history))
+        self.manifest = found or empty
         self.manifest.position.check(history, f"the warehouse in {self.folder}")
         files.make_folder(self._staging)
         usable = None if reset else self._usable(found)
-        start = usable or (
-            preserved.restore(root) if preserved else Manifest(StreamPosition(history))
-        )
+        start = usable or (preserved.restore(root) if preserved else empty)
         dropped = {part.file for part in self.manifest.parts} - {part.file for part in start.parts}
         retired = self.manifest.retired | dict.fromkeys(dropped, time.time())
         # Rows that are built again keep their numbers, and so their storage time.
@@ -114,9 +113,8 @@ class Warehouse:
         manifest = self.manifest
         events = self._buffers[AcceptedEvent]
         large_events = max(0, len(events.lines) // _EVENT_BYTES - events.count)
-        has_more = self._dead_letters_end > manifest.letters_end or bool(
-            self._copied or self._erased
-        )
+        has_letters = self._dead_letters_end > manifest.letters_end
+        has_more = bool(has_letters or self._copied or self._erased)
         is_expiring = self._retention is not None and self._retention.is_due
         return self.next_seq - manifest.position.read + large_events + (has_more or is_expiring)
 
