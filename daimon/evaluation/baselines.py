@@ -13,8 +13,9 @@ _ALARM_HALF_LIFE_BARS = 6
 def volatility_target(at_ms: Integers, returns: FloatSeries) -> FloatSeries:
     """Volatility so far over recent volatility, capped at 1."""
     squares = returns[1:] ** 2
+    first_step_ms = float(np.median(np.diff(at_ms[:20])))
     # In bars, so that a weekend or an outage does not wipe the estimate.
-    half_life_bars = max(2.0, _VOLATILITY_HALF_LIFE_MS / _first_step_ms(at_ms))
+    half_life_bars = max(2.0, _VOLATILITY_HALF_LIFE_MS / first_step_ms)
     recent = _smoothed(squares, half_life_bars)
     usual = np.cumsum(squares) / np.arange(1, len(returns))
     ratio = np.divide(usual, recent, out=np.ones_like(usual), where=recent > usual)
@@ -32,10 +33,6 @@ def moving_average(at_ms: Integers, returns: FloatSeries, *, short: bool) -> Flo
 
 def plain_volatility(returns: FloatSeries) -> FloatSeries:
     return np.sqrt(_smoothed(returns**2, _ALARM_HALF_LIFE_BARS))
-
-
-def _first_step_ms(at_ms: Integers) -> float:
-    return float(np.median(np.diff(at_ms[:20])))
 
 
 def _smoothed(values: FloatSeries, half_life_bars: float) -> FloatSeries:

@@ -68,14 +68,11 @@ def match_prices(
 
 
 def _check_periods(trades: list[Trade], prices: dict[str, PriceSeries], notes: list[str]) -> None:
-    def entry_ms(trade: Trade) -> int:
-        return trade.opened_ms or trade.closed_ms
-
-    outside = [trade for trade in trades if not prices[trade.asset].cover(entry_ms(trade))]
+    outside = [trade for trade in trades if not prices[trade.asset].cover(trade.start_ms)]
     if not outside:
         return
     asset = outside[0].asset
-    entered = _period(entry_ms(trade) for trade in trades if trade.asset == asset)
+    entered = _period(trade.start_ms for trade in trades if trade.asset == asset)
     priced = _period(bar.at_ms for bar in prices[asset].bars)
     periods = f"{asset or 'the asset'} was entered {entered}, and its prices run {priced}"
     if len(outside) == len(trades):

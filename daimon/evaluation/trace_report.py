@@ -1,7 +1,7 @@
 """Did `vet`, the tier and `stuck` do better than plain rules? Runs are resampled whole."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -82,12 +82,9 @@ def _compare(
 ) -> tuple[dict[str, Estimate], Estimate, Verdict]:
     """Each statistic's estimate, the first one's gain over `baseline`, and the verdict."""
     draws = resamples(runs, seed) if enough else ()
-    values: dict[str, list[float]] = {name: [f(np.ones(runs))] for name, f in figures.items()}
-    for drawn in draws:
-        counts = np.bincount(drawn, minlength=runs).astype(float)
-        for name, figure in figures.items():
-            values[name].append(figure(counts))
-    series = {name: np.array(each) for name, each in values.items()}
+    drawn = (np.bincount(indexes, minlength=runs).astype(float) for indexes in draws)
+    values = [[f(counts) for f in figures.values()] for counts in chain([np.ones(runs)], drawn)]
+    series = dict(zip(figures, np.array(values).T, strict=True))
     estimates = {name: estimate(samples) for name, samples in series.items()}
     gain = estimate(next(iter(series.values())) - series[baseline])
     return estimates, gain, verdict_of(gain.is_gain, enough=enough)

@@ -66,8 +66,8 @@ class TradeReport(Struct, frozen=True):
 
 
 def after_warmup(advised: list[AdvisedTrade], days: float) -> list[AdvisedTrade]:
-    first_ms = _start_ms(advised) + days * DAY_MS
-    scored = [one for one in advised if _start_ms([one]) >= first_ms]
+    first_ms = min(one.trade.start_ms for one in advised) + days * DAY_MS
+    scored = [one for one in advised if one.trade.start_ms >= first_ms]
     if not scored:
         raise InvalidInput(f"no trade was entered after a warm-up of {span_text(days * DAY_MS)}")
     return scored
@@ -80,7 +80,7 @@ def judge_trades(advised: list[AdvisedTrade], seed: int) -> TradeReport:
     percents = np.array([[one.pnl_pct for one in advised], mean_size * logged, logged])
     growth = metrics.compound(1 + percents / 100)[0]
     closed_ms = np.array([one.trade.closed_ms for one in advised])
-    start_ms = _start_ms(advised)
+    start_ms = min(one.trade.start_ms for one in advised)
 
     # An exit stamped with a bare date belongs to that date, unlike a bar that closes at midnight.
     days = metrics.by_day(closed_ms + 1, growth)
@@ -120,10 +120,6 @@ def judge_trades(advised: list[AdvisedTrade], seed: int) -> TradeReport:
         gains=gains,
         trades=list(map(_listed, advised, percents.T.tolist())),
     )
-
-
-def _start_ms(advised: list[AdvisedTrade]) -> int:
-    return min(one.trade.opened_ms or one.trade.closed_ms for one in advised)
 
 
 def _listed(one: AdvisedTrade, percents: list[float]) -> SizedTrade:

@@ -27,6 +27,10 @@ class Trade(NamedTuple):
         return min((lot.opened_ms for lot in self.lots if lot.opened_ms is not None), default=None)
 
     @property
+    def start_ms(self) -> int:
+        return self.opened_ms or self.closed_ms
+
+    @property
     def pnl_pct(self) -> float:
         return sum(lot.pnl_pct for lot in self.lots)
 
