@@ -4,9 +4,9 @@ import csv
 import io
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import Protocol
+from typing import Any, Protocol
 
 from daimon.importers.size_limits import check_size
 from daimon.schemas.errors import UnreadableFile
@@ -30,41 +30,35 @@ def read_sheets(data: bytes) -> dict[str, str]:
             "this is an Excel workbook, which needs openpyxl: pip install 'golem-daimon[xlsx]'"
         ) from None
 
-    sheets = {}
-    counter = _CellCounter()
     try:
         # Its warnings are about styles and extensions, which change no value.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible":
-                    # Some exchanges declare every sheet to be one cell large.
-                    sheet.reset_dimensions()
-                    sheets[sheet.title] = _as_csv(counter.counted(sheet.iter_rows()))
+            return dict(_visible_sheets(book))
     except UnreadableFile:
         raise
     except Exception as error:  # openpyxl passes on whatever its XML and zip readers raise.
         raise UnreadableFile(f"the workbook is damaged or cut short: {error}") from None
-    return sheets
 
 
-class _CellCounter:
+def _visible_sheets(book: Any) -> Iterator[tuple[str, str]]:
     """Holds all the sheets of a workbook to one limit."""
+    rows = 0
+    cells = 0
+    for sheet in book.worksheets:
+        if sheet.sheet_state == "visible":
+            # Some exchanges declare every sheet to be one cell large.
+            sheet.reset_dimensions()
+            texts = []
+            for row in sheet.iter_rows():
+                rows += 1
+                cells += len(row)
+                check_size(rows=rows, cells=cells)
+                texts.append([_cell_text(cell) for cell in row])
+            yield sheet.title, _as_csv(texts)
 
-    def __init__(self) -> None:
-        self._rows = 0
-        self._cells = 0
 
-    def counted(self, rows: Iterable[tuple[_SheetCell, ...]]) -> Iterator[tuple[_SheetCell, ...]]:
-        for row in rows:
-            self._rows += 1
-            self._cells += len(row)
-            check_size(rows=self._rows, cells=self._cells)
-            yield row
-
-
-def _as_csv(rows: Iterable[tuple[_SheetCell, ...]]) -> str:
-    texts = [[_cell_text(cell) for cell in row] for row in rows]
+def _as_csv(texts: list[list[str]]) -> str:
     # A sheet does not store the empty cells that end a row, but the row is whole.
     width = max(map(len, texts), default=0)
     check_size(cells=len(texts) * width)
