@@ -1,6 +1,6 @@
 """Tells whether a table holds prices, closed trades or fills, or says why it cannot."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from daimon.importers.options import ReadOptions
@@ -117,15 +117,11 @@ def _are_fills_with_profit(table: Table, options: ReadOptions) -> bool:
 
     # Among fills, most rows with a profit have an opposite order with none, which opened them.
     symbols = table.cells_of(columns.TRADE_SYMBOL)
-    without_profit: dict[tuple[str, int], int] = defaultdict(int)
-    with_profit = []
-    for symbol, side, profit in zip(symbols, sides, profits, strict=True):
-        if side.order and profit:
-            with_profit.append((symbol, side.order))
-        elif side.order:
-            without_profit[symbol, side.order] += 1
-    paired = sum((symbol, -order) in without_profit for symbol, order in with_profit)
-    return 2 * paired > len(with_profit) and 4 * sum(without_profit.values()) >= len(with_profit)
+    orders = list(zip(symbols, (side.order for side in sides), profits, strict=True))
+    with_profit = [(symbol, order) for symbol, order, profit in orders if order and profit]
+    no_profit = Counter((symbol, order) for symbol, order, profit in orders if order and not profit)
+    paired = sum((symbol, -order) in no_profit for symbol, order in with_profit)
+    return 2 * paired > len(with_profit) and 4 * no_profit.total() >= len(with_profit)
 
 
 def unknown_table(table: Table, options: ReadOptions) -> UnreadableFile:

@@ -41,11 +41,8 @@ def zone_of(table: Table, column: int) -> tzinfo:
         try:
             return fixed_zone(name.upper()) or ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            source = (
-                "--timezone"
-                if table.options.timezone
-                else f"`layouts.{table.layout_name}.timezone`"
-            )
+            setting = f"`layouts.{table.layout_name}.timezone`"
+            source = "--timezone" if table.options.timezone else setting
             raise UnreadableFile(
                 f"{source} is {name!r}; expected such as Europe/Paris or UTC+8"
             ) from None

@@ -86,9 +86,7 @@ def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[OtlpSpan | Ba
     for index, group in enumerate(_array(request, key, "tool")):
         path = f"resourceSpans[{index}]"
         try:
-            resource = _attributes(
-                _object(_object(group, "it").get("resource") or {}, "`resource`")
-            )
+            resource = _attributes(_object(_object(group).get("resource") or {}, "`resource`"))
             # The name that OTLP had before 0.15.
             older = "instrumentationLibrarySpans"
             scopes = _objects(group, "scopeSpans", "tool") or _objects(group, older, "tool")
@@ -100,9 +98,8 @@ def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[OtlpSpan | Ba
             for span_index, fields in enumerate(spans):
                 location = Location(number, f"{path}.scopeSpans[{scope_index}].spans[{span_index}]")
                 try:
-                    yield OtlpSpan(
-                        location, fields, ChainMap(_attributes(_object(fields, "it")), resource)
-                    )
+                    own = _attributes(_object(fields))
+                    yield OtlpSpan(location, fields, ChainMap(own, resource))
                 except Malformed as fault:
                     yield BadSpan(location, fault)
 
@@ -116,7 +113,7 @@ def _get(fields: dict[str, Any], key: str) -> Any:
     return fields[key] if key in fields else fields.get(_snake_case(key))
 
 
-def _object(value: Any, name: str, field: str = "tool") -> dict[str, Any]:
+def _object(value: Any, name: str = "it", field: str = "tool") -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Malformed(field, f"{name} is not an object")
     return value

@@ -92,12 +92,8 @@ class _FillReader:
 
         self._profit_is_net = False
         if profit_column is not None:
-            named_net = table.keys[profit_column] in columns.NET_PNL
-            costs = (
-                table.options.costs
-                or table.layout.costs
-                or ("included" if named_net else "separate")
-            )
+            by_name = "included" if table.keys[profit_column] in columns.NET_PNL else "separate"
+            costs = table.options.costs or table.layout.costs or by_name
             self._profit_is_net = costs == "included"
             less = f", less {self.fees.names}" if self.fees.names and costs == "separate" else ""
             table.note(f"each row is a fill; the profit is {table.name(profit_column)}{less}")
@@ -147,7 +143,7 @@ class _FillReader:
         price = 1.0 if self._price_column is None else self._prices[row]
         units = 1.0 if self._size_column is None else abs(self._sizes[row] or 0)
         multiplier = self._multipliers[row]
-        if self._size_column is not None and self._sizes[row] == 0 and self._is_unfilled(row):
+        if self._sizes[row] == 0 and table.has(columns.FILLED) and row not in table.ragged:
             log.left_out[row] = "nothing filled"
             return None
         if self._profit_column is None and is_inverse(table, self._symbols[row]):
@@ -188,10 +184,6 @@ class _FillReader:
 
     def _text(self, row: int, column: int | None) -> str:
         return "" if column is None else self._log.table.rows[row][column].strip()
-
-    def _is_unfilled(self, row: int) -> bool:
-        table = self._log.table
-        return table.has(columns.FILLED) and row not in table.ragged
 
     def _read_multipliers(self, rows: list[int]) -> Values:
         table = self._log.table

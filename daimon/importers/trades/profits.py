@@ -32,24 +32,24 @@ class ProfitReader:
 
     def read(self, money_column: int | None, capital: float | None) -> Profits:
         table = self._table
-        rate = None if self._table.options.pnl_column else table.find(columns.ANY_RETURN)
+        rate = None if table.options.pnl_column else table.find(columns.ANY_RETURN)
         if money_column is not None and any("%" in cell for cell in table.cells(money_column)):
             rate = money_column
             money_column = None
         written = self._values(money_column)
         money = written if money_column is None else self._net(money_column, written)
         if money_column is not None and capital:
-            self._table.note(f"the profit is {table.name(money_column)}")
+            table.note(f"the profit is {table.name(money_column)}")
             converted = self._converted(money)
             percents = [_percent(amount, capital) for amount in converted]
             return Profits(money_column, written, percents, converted)
 
         if rate is not None and table.keys[rate] in columns.PNL_PCT and not capital:
-            self._table.note(f"took {table.name(rate)} as the profit in percent of capital")
+            table.note(f"took {table.name(rate)} as the profit in percent of capital")
             return Profits(rate, self._values(rate), self._scaled(rate), money)
 
         if not capital:
-            self._table.note(
+            table.note(
                 "the file gives no capital, so each trade's own stake stands for it (--capital)"
             )
         stakes = self._stakes(written)
@@ -58,11 +58,11 @@ class ProfitReader:
             table.has(columns.SIZE) and table.has(columns.ENTRY_PRICE)
         )
         if money_column is not None and stakes and (sure or rate is None):
-            self._table.note(f"the profit is {table.name(money_column)}")
+            table.note(f"the profit is {table.name(money_column)}")
             percents = [_percent(*pair) for pair in zip(money, stakes, strict=True)]
             return Profits(money_column, written, percents, self._converted(money))
         if rate is not None:
-            self._table.note(f"the profit is {table.name(rate)}")
+            table.note(f"the profit is {table.name(rate)}")
             profits = Profits(rate, self._values(rate), self._scaled(rate), money)
         elif money_column is None:
             profits = self._from_prices(stakes)
@@ -117,9 +117,7 @@ class ProfitReader:
     def _net(self, column: int, written: Values) -> Values:
         """The profits in `column`, less the costs if they are not part of it already."""
         table = self._table
-        stated = (
-            self._table.options.costs or table.layout.costs or _costs_by_name(table.keys[column])
-        )
+        stated = table.options.costs or table.layout.costs or _costs_by_name(table.keys[column])
         if stated == "included":
             return written
         fees, costs = self._costs()
@@ -127,11 +125,11 @@ class ProfitReader:
             return written
         treatment = stated or self._costs_by_prices(written, costs) or self._costs_by_sign()
         if treatment == "separate":
-            self._table.note(f"took {fees.names} off {table.name(column)} (--costs)")
+            table.note(f"took {fees.names} off {table.name(column)} (--costs)")
             pairs = zip(written, costs, strict=True)
             return [None if a is None or cost is None else a - cost for a, cost in pairs]
         if treatment is None:
-            self._table.note(
+            table.note(
                 f"warning: the file does not show whether {table.name(column)} is net of "
                 f"{fees.names}; took it to be. If it is not, give --costs separate"
             )
@@ -177,7 +175,7 @@ class ProfitReader:
     def _scaled(self, column: int) -> Values:
         """A column of returns, in percent."""
         table = self._table
-        unit = self._table.options.returns
+        unit = table.options.returns
         name = table.keys[column]
         if unit is None and any("%" in cell for cell in table.cells(column)):
             unit = "percent"
@@ -188,7 +186,7 @@ class ProfitReader:
                 f"line {table.numbers[0]}: {table.name(column)} is {table.cells(column)[0]!r}, "
                 "in no stated unit; say which with --returns percent or --returns fraction"
             )
-        self._table.note(f"took {table.name(column)} as a {unit or 'percent'} (--returns)")
+        table.note(f"took {table.name(column)} as a {unit or 'percent'} (--returns)")
         factor = 100 if unit == "fraction" else 1
         return [value and value * factor for value in self._values(column)]
 
@@ -203,7 +201,7 @@ class ProfitReader:
             raise unknown_sides(table)
         fees, costs = self._costs()
         less = f"less {fees.names}" if stakes and fees.names else f"before {fees.names or 'fees'}"
-        self._table.note(
+        table.note(
             f"the profit is the move from {table.name(entry_column)} to "
             f"{table.name(exit_column)}, {less}; a trade with no side is long"
         )
