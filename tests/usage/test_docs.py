@@ -82,7 +82,7 @@ def test_the_documented_codes_are_exactly_those_of_the_templates():
 
 
 def test_every_link_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]
     links = [(p, t) for p in pages for t in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
     assert [(p.name, target) for p, target in links if not (p.parent / target).exists()] == []
 
