@@ -44,6 +44,8 @@ STEPS = [
     ("streams.kafka.roles.affect.folds:upgrade_if_due", 1),
     ("streams.kafka.roles.affect.folds:AffectTask.run_mood", 12),
 ]
+#: These roles start at once, so either could finish its step while the other's was awaited.
+ONLY_ROLE = {STEPS[0]: "affect", STEPS[1]: "retrieval"}
 
 
 @pytest.fixture
@@ -174,7 +176,8 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
         assert stored.total() > 6_000
         run("export", "before.jsonl", fleet=fleet)
         for step in STEPS if name == "fleet-killed" else ():
-            worker = fleet.start("all", launcher=killing.launcher(*step))
+            role = ONLY_ROLE.get(step, "all")
+            worker = fleet.start(role, launcher=killing.launcher(*step))
             assert worker.wait(120) == -signal.SIGKILL, (step, worker.log.read_text())
 
         worker = fleet.start("all")
