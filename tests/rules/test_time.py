@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from daimon.schemas.log import CallRow
 from daimon.schemas.times import DAY_MS as DAY
+from daimon.schemas.views import tool_view_name
 from tests.driver import HOUR, MINUTE, T0, Driver, event, outcome, position, price, walk
 
 pytestmark = pytest.mark.slow
@@ -328,3 +329,14 @@ def test_an_evicted_golem_gets_a_standing_alarm_though_its_first_event_is_refuse
     driver.send(event("strategy.retraction", 2 * DAY, golem="a/0", of="unknown"))
     driver.send(outcome(1, 2 * DAY + 1, "a/0"))
     assert driver.last("a/0").risk_scale == 0
+
+
+def test_a_tool_record_that_a_backtest_changes_is_published():
+    driver = Driver()
+    driver.send(call("a/old", OLD, "t"), call("a/live", 0, "u"))
+    appraisal = driver.chain.stages[0]
+    before = asdict(appraisal.view(name := tool_view_name("a/", "t")))
+    appraisal.tables.take_changes()
+    driver.send(call("a/old", OLD + 1, "t"))
+    assert asdict(appraisal.view(name)) != before
+    assert name in appraisal.view_names(changed_only=True)

@@ -210,7 +210,8 @@ def test_a_read_key_can_look_and_changes_nothing(shared):
 def test_a_write_key_reads_nothing(shared):
     found = statuses(shared.holder("feeder", ["alpha"], "write"), "alpha/own")
     allowed = {path for path, status in found.items() if status != 403}
-    assert allowed == {"/v1/events", "/v1/traces", "/v1/remember", "/v1/forget", "/v1/erase"}
+    writes = ("events", "traces", "remember", "reflect", "forget", "erase", "reembed")
+    assert allowed == {f"/v1/{name}" for name in writes}
 
 
 def test_the_first_key_ends_the_token_for_good(site):

@@ -91,6 +91,8 @@ class Calls:
         if marker and marker.record and forecast.weight_of(at_ms, marker.record.latest_ms):
             forecast.learn_next(marker.record, call.ok)
             self._markers.store(team_of(call.golem), [marker], settings)
+            # `view_names` looks for changed tools only in the teams whose totals have changed.
+            self._totals.edit(team_of(call.golem))
 
     def end(self, event: Run, context: EventContext) -> tuple[Feeling, Reason, RunProgress]:
         run = self.run(event.golem, event.run)
