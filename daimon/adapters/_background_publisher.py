@@ -31,7 +31,7 @@ class BackgroundPublisher:
     def __init__(self, daimon: Daimon, *, patient: bool) -> None:
         self._daimon = daimon
         self._patient = patient
-        self._thread = ThreadPoolExecutor(1, "daimon-courier")
+        self._thread = ThreadPoolExecutor(1, "daimon-publisher")
         self._backlog: deque[Event] = deque(maxlen=None if patient else _BACKLOG)
         self._batch: list[Event] = []
         self._priced_ms = 0

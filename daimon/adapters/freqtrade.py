@@ -60,20 +60,20 @@ class _Run:
 
         self.reporter = Reporter(golem, 1_000 * timeframe_to_seconds(strategy.timeframe))
         self.capital = Capital(strategy.config)
-        self.courier = BackgroundPublisher(daimon, patient=not self.live)
+        self.publisher = BackgroundPublisher(daimon, patient=not self.live)
         self.fallback = config.fallback_risk_scale
         self.silenced = config.shadow or not config.enabled
         self.scales: dict[str, float] = {}
         self.latest: datetime | None = None
         # Freqtrade tells a strategy nothing when a backtest ends.
         scrap = None if self.live or kept else config.data
-        self.close = weakref.finalize(self, _close, self.courier, scrap)
+        self.close = weakref.finalize(self, _close, self.publisher, scrap)
         if not scrap:
             log.info("Daimon keeps %s in %s", golem, config.kafka if remote else config.data)
 
 
-def _close(courier: BackgroundPublisher, scrap: str | None) -> None:
-    courier.close()
+def _close(publisher: BackgroundPublisher, scrap: str | None) -> None:
+    publisher.close()
     if scrap:
         shutil.rmtree(scrap, ignore_errors=True)
 
@@ -107,8 +107,8 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
             followed = dict.fromkeys([*self.dp.current_whitelist(), *traded])
             self.__feed(run, followed, current_time)
             capital = run.capital.amount(books)
-            run.courier.send(run.reporter.positions(books.open_trades, capital, current_time))
-            run.courier.send(run.reporter.let_go(followed, current_time))
+            run.publisher.send(run.reporter.positions(books.open_trades, capital, current_time))
+            run.publisher.send(run.reporter.let_go(followed, current_time))
         super().bot_loop_start(current_time=current_time, **kwargs)
 
     def custom_stake_amount(
@@ -146,7 +146,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
         advised = stake * self.__scale(pair, side, current_time)
         if run := self.__run:
             with self.__guard():
-                run.courier.send(run.reporter.decision(pair, side, stake, advised, current_time))
+                run.publisher.send(run.reporter.decision(pair, side, stake, advised, current_time))
         return own if self.daimon_shadow or (run and run.silenced) else advised
 
     def order_filled(
@@ -162,10 +162,10 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
             filled, books = after_fill(trade, order)
             if not filled.is_open and filled.nr_of_successful_exits:
                 capital_before = run.capital.amount(books.without_profit_of(filled))
-                run.courier.send([run.reporter.outcome(filled, capital_before, current_time)])
+                run.publisher.send([run.reporter.outcome(filled, capital_before, current_time)])
             trades = books.open_trades if filled.is_open else [*books.open_trades, filled]
             capital = run.capital.amount(books)
-            run.courier.send(run.reporter.positions(trades, capital, current_time))
+            run.publisher.send(run.reporter.positions(trades, capital, current_time))
         super().order_filled(
             pair=pair, trade=trade, order=order, current_time=current_time, **kwargs
         )
@@ -179,7 +179,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
         with self.__guard("Daimon gave no advice, so it falls back on a cautious stake"):
             run = self.__started()
             self.__feed(run, [pair], now)
-            advice = run.courier.advise(run.reporter.golem, pair, cast(Side, side), now)
+            advice = run.publisher.advise(run.reporter.golem, pair, cast(Side, side), now)
             run.scales[pair] = advice.risk_scale
             if run.live:
                 said = (pair, side, advice.risk_scale, advice.status, "; ".join(advice.reasons))
@@ -192,7 +192,7 @@ class DaimonMixin(IStrategy):  # type: ignore[misc]
 
     def __feed(self, run: _Run, pairs: Iterable[str], now: datetime) -> None:
         frames = {pair: self.dp.get_analyzed_dataframe(pair, self.timeframe)[0] for pair in pairs}
-        run.courier.send(run.reporter.prices(frames, now))
+        run.publisher.send(run.reporter.prices(frames, now))
 
     def __started(self) -> _Run:
         # Not in `bot_start`: hyperopt pickles the strategy after that.

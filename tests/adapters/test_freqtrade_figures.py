@@ -129,7 +129,9 @@ class Bot:
 def start_bot(tmp_path, monkeypatch):
     # Delivered at once, as in a backtest, so that the figures can be read after each step.
     monkeypatch.setattr(
-        adapter, "Courier", lambda daimon, patient: BackgroundPublisher(daimon, patient=True)
+        adapter,
+        "BackgroundPublisher",
+        lambda daimon, patient: BackgroundPublisher(daimon, patient=True),
     )
     bots = []
 

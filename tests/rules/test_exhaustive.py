@@ -24,7 +24,7 @@ ADDITIONS = {
         'class New(GolemEvent, tag="strategy.new"): ...',
         "appraisal/stage.py",
     ),
-    "detail": ("records", "Detail = (", 'class New(Record, tag="New"): ...', "mood/stage.py"),
+    "detail": ("records", "EventDetail = (", 'class New(Record, tag="New"): ...', "mood/stage.py"),
     "request": (
         "requests",
         "AnyAsk = (",
