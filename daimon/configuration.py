@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, inspect
 
-from daimon.decoding import narrow, to_text
+from daimon.decoding import to_text, to_utf8
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidSettings
 from daimon.schemas.parsing import explain
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import REMOVED, Settings, UnstatedSettings, pop_removed
 
 FILE_NAME = "daimon.toml"
@@ -35,17 +35,15 @@ def load(settings: SettingsLike = None, **flags: Any) -> tuple[Config, Settings]
     flags = {name: value for name, value in flags.items() if value is not None}
     if "data" in flags:
         flags["data"] = os.fspath(flags["data"])
+    where = "the settings"
     if isinstance(settings, Settings):
-        return _convert(_overlay({}, Config) | flags, Config, "the settings"), settings
+        return _convert(_overlay({}, Config) | flags, Config, where), settings
+    written: dict[str, Any] = {}
     if isinstance(settings, Mapping):
         written = dict(settings)
-        where = "the settings"
     elif path := _find(settings, flags.get("data")):
         written = read_toml(path)
         where = str(path)
-    else:
-        written = {}
-        where = "the settings"
     _refuse_removed(written, where)
     sections = {key: written.pop(key) for key in Settings.__struct_fields__ if key in written}
     config = _convert(_overlay(written, Config) | flags, Config, where)
@@ -86,7 +84,7 @@ def _merged(old: Any, new: Any, depth: int) -> Any:
 
 def _checked(settings: Settings, where: str) -> Settings:
     """Workers work out each clade's and golem's settings later, and must not fail then."""
-    scoped = Scoped(settings)
+    scoped = ScopedSettings(settings)
     for scope, resolve in zip(_SCOPES, (scoped.of_clade, scoped.of), strict=True):
         for name in getattr(settings, scope):
             try:
@@ -106,7 +104,7 @@ def _find(given: str | os.PathLike[str] | None, data: str | None) -> Path | None
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        text = to_text(narrow(path.read_bytes()))
+        text = to_text(to_utf8(path.read_bytes()))
         return tomllib.loads(re.sub(r"\r\n?", "\n", text))
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InvalidSettings(f"cannot read {path}: {error}") from None

@@ -25,20 +25,20 @@ class Briefing(Struct, frozen=True, kw_only=True):
     notes: list[str] = []
 
 
-class Found(Struct, frozen=True):
+class BriefingMemory(Struct, frozen=True):
     hit: Hit
     #: The sibling or other peer who said it.
     told_by: str | None = None
 
 
-class Episode(Struct, frozen=True):
+class PastEpisode(Struct, frozen=True):
     """An intense moment, and the keys of the warning markers that it was part of."""
 
     text: str
     markers: list[str]
 
 
-class Parts(Struct, kw_only=True):
+class BriefingParts(Struct, kw_only=True):
     """Each stage fills in its own, and the client makes the text."""
 
     #: From appraisal and mood: what advice is made of, by name, as Redis will have it.
@@ -46,8 +46,8 @@ class Parts(Struct, kw_only=True):
 
     #: The golem's latest error, if nothing has gone well since.
     error: str = ""
-    #: The error of the asking run's last call, for no other run to see. Retrieval reads it from
-    #: the text `run_error_key`, if there is one.
+    #: The error of the last call in the run that asked, which no other run may see. If
+    #: `run_error_key` is set, retrieval fetches the error's text by that key.
     run_error: str = ""
     run_error_key: str | None = None
 
@@ -55,13 +55,14 @@ class Parts(Struct, kw_only=True):
     gut: Gut = field(default_factory=unknown_gut)
     warnings: list[Marker] = []
     beliefs: list[Belief] = []
+    #: The golem's own notes. `notes` below are diagnostics for the caller.
     rolling_text: str = ""
     #: The tool about to be called, and its chance of failing.
     tool: str = ""
     vetted: Vetted | None = None
 
     #: From retrieval. `found` is the best first.
-    episodes: list[Episode] = []
-    found: list[Found] = []
+    episodes: list[PastEpisode] = []
+    found: list[BriefingMemory] = []
     dream_due: bool = False
     notes: list[str] = []

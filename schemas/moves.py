@@ -1,13 +1,13 @@
 """The records by which a golem moves to another name. All of them are stored.
 
 A clade lives in one partition, and affect state does not outlast a release's rules, so state cannot
-simply be copied. Instead, the new name's partition gets journal entries that are marked `Carried`:
+simply be copied. Instead, the new name's partition gets journal entries that are marked `MoveStep`:
 
 1. The start, which reserves the name. It is the only step that can be refused.
 2. The golem's history: its own events, and the alarms and prices that its old clade gave it. The
    stages fold these in silence. No row is logged, no alert is raised and no sibling is affected.
 3. Its memories and associations, as data. Each memory is a text of its own, and can be erased.
-4. The end, with the `Estate`. Only this makes the golem visible, so a move is whole or not there.
+4. The end, with the `MovedState`. Only this makes the golem visible, so a move is atomic.
 """
 
 from typing import Literal
@@ -20,7 +20,7 @@ from daimon.schemas.pad import NEUTRAL, Pad
 
 #: The trigger of the first row under the new name.
 MOVED = "mortality.moved"
-#: How the source of a move's entries starts.
+#: The prefix of the `source` of a move's journal entries.
 MOVE_SOURCE = "move-"
 
 
@@ -32,8 +32,8 @@ class HeardClaim(Struct, frozen=True):
     at_ms: int
 
 
-class Estate(Struct):
-    """What its own events do not give again, because others or requests had a part in it."""
+class MovedState(Struct):
+    """The state that replaying a golem's own events cannot rebuild, since others shaped it."""
 
     markers: list[Marker] = []
     beliefs: list[Belief] = []
@@ -42,7 +42,7 @@ class Estate(Struct):
     peers: list[Peer] = []
     hearsay: list[HeardClaim] = []
     alarms: list[Alarm] = []
-    #: Its last tick, its present, and the time of its newest own event or price.
+    #: The golem's last tick, its clock, and the time of its newest own event or price.
     tick: int = 0
     at_ms: int = 0
     active_ms: int | None = None
@@ -51,24 +51,24 @@ class Estate(Struct):
     gut_scale: float = 1.0
     gut_reason: str = ""
     parent: str | None = None
-    #: The episodes that it can feel again.
+    #: The latest episodes, which mind wandering can replay.
     vivid: list[Moment] = []
 
 
-class Carried(Struct, omit_defaults=True):
+class MoveStep(Struct, omit_defaults=True):
     """Marks an entry as part of a move. The entry's event names the new golem."""
 
     #: `shared` is a market event that was for the old clade or the fleet.
     step: Literal["start", "event", "shared", "memories", "end"]
     #: The golem's earlier names, the latest first.
     former_names: list[str]
-    #: Of an event: its place in the old journal, by which a repeated move skips it; and the tick
-    #: that it had, by which memories are named. That is 0 if its row has expired, or it had none.
+    #: For an event, its index in the old journal, by which a retried move skips it, and its old
+    #: tick, by which memories are named. `tick` is 0 if the event had no row or the row expired.
     place: int = 0
     tick: int = 0
     #: What erasures can select a memory's text by. `user` is a digest.
     memory_id: str | None = None
     user: str | None = None
-    estate: Estate | None = None
-    #: Of the start: the old name is retired, so only an interrupted move may go on.
+    moved_state: MovedState | None = None
+    #: Set on the start step if the old name is retired, so only an interrupted move may go on.
     is_retired: bool = False

@@ -1,7 +1,7 @@
-"""What the stages hand to one another. None of it is public, but all of it is stored.
+"""The records that stages pass to one another. They are internal, but they are stored.
 
-A new field goes last and has a default, so that records already written still decode. Tags are
-spelt out, so that a class can be renamed without changing what is stored.
+Records are encoded as arrays. A new field goes last and has a default, so that old records still
+decode. Tags are spelt out, so that renaming a class does not change what is stored.
 """
 
 from typing import Any, cast
@@ -11,22 +11,23 @@ from msgspec import Struct
 from daimon.schemas.alarms import Alarm, Threat
 from daimon.schemas.emotions import Feeling, Phase
 from daimon.schemas.events import Remember
-from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+from daimon.schemas.log import AcceptedEvent, Alert, CallRow, DeadLetter, ProposalRow, Row, RunEnd
 from daimon.schemas.memory import EmotionalTag
-from daimon.schemas.moves import MOVED, Carried
+from daimon.schemas.moves import MOVED, MoveStep
 from daimon.schemas.pad import NEUTRAL, Pad
 from daimon.schemas.requests import AnyAsk
 from daimon.schemas.settings import Settings, stored_settings
-from daimon.schemas.texts import Erased, Withheld
-from daimon.schemas.upgrade import Kept, UpgradeItem
+from daimon.schemas.texts import Erased, TextReference
+from daimon.schemas.upgrade import PreservedItem, UpgradeItem
+from daimon.schemas.wording import Reason
 
 
 class Record(Struct, array_like=True):
     pass
 
 
-class Arrival(Struct, gc=False):
-    """A record as it reached intake. Our own clients add a `label` and number what they send."""
+class InputRecord(Struct, gc=False):
+    """A record as it reached intake. Daimon's clients add a `label` and a sequence `number`."""
 
     source: str
     offset: int
@@ -37,11 +38,11 @@ class Arrival(Struct, gc=False):
     number: int = 0
 
 
-class Entry(Record, tag="Entry"):
-    """One input record in the journal: its bytes as they came, less what was masked or withheld.
+class JournalEntry(Record, tag="Entry"):
+    """One input record in the journal: its original bytes, less secrets and erasable text.
 
-    `source` and `offset` are its identity. A fleet-wide event stands in every partition, and in
-    all but the first it is a `copy`.
+    `source` and `offset` identify the entry. A fleet-wide event is written to every partition, with
+    `copy` set in all but the first. `refused` is the reason if intake rejected the record.
     """
 
     source: str
@@ -51,8 +52,8 @@ class Entry(Record, tag="Entry"):
     label: str = ""
     refused: str | None = None
     copy: bool = False
-    withheld: Withheld | None = None
-    carried: Carried | None = None
+    withheld: TextReference | None = None
+    move_step: MoveStep | None = None
 
     @property
     def text_key(self) -> str | None:
@@ -68,14 +69,14 @@ class Entry(Record, tag="Entry"):
         return f"{self.source}@{self.offset}"
 
 
-class Configure(Record, tag="Configure"):
+class SettingsChanged(Record, tag="Configure"):
     """The settings in force from here on."""
 
-    #: `Settings`. It is decoded untyped, since an old journal has some that no longer exist.
+    #: A `Settings`, decoded untyped because an old journal has settings that no longer exist.
     stored: Any
     #: Never read. It holds the place of a field in records of format 1.
     unused: int = 1
-    #: Restored from an export, and so not those of a running intake.
+    #: True if restored from an export, and not written by a running intake.
     imported: bool = False
 
     def __post_init__(self) -> None:
@@ -94,34 +95,36 @@ class Heartbeat(Record, tag="Heartbeat"):
 
 
 class PriceReading(Record, tag="Reading"):
-    """What one feed says about an asset, for a long holder."""
+    """An asset's latest accepted price and its risk statistics, the same for every holder."""
 
     asset: str
     price: float
     at_ms: int
-    #: The event time that this sample stands for.
+    #: The time since the previous price, which is the weight of this sample in a mood.
     covers_ms: int
     typical_gap_ms: float
-    #: The slow trend, in standard deviations; None for a pegged asset.
-    outlook: float | None
+    #: The trend over weeks, in standard deviations. None for a pegged asset.
+    trend: float | None
+    #: From 0 to 1, rising with the expected size of the next bar.
     attention: float
-    #: The most that may be risked while there is acute danger, and what the danger is.
-    cap: float
-    danger: str
-    #: Why the latest price is not believed, if it is not.
-    doubt: str
-    #: How hard it has run over the last days, from -2 (collapsing) to 2.
-    rout: int
-    #: The change behind `rout`, which starts at 1 or -1.
-    run: float = 0.0
-    #: How large its moves are now, over how large they usually are.
-    turbulence: float = 1.0
-    #: `outlook` in steps, which all holders take together.
-    drift: float = 0.0
+    #: The upper bound on the risk scale. It is below 1 for a depeg or a suspect price.
+    risk_cap: float
+    #: Empty unless the asset is off its peg, or has only just regained it.
+    depeg_reason: str
+    #: Empty unless a newer price than `price` was rejected as a bad tick.
+    suspect_reason: str
+    #: From -2 (a collapse) to 2 (a squeeze). See `trading.next_crash_level`.
+    crash_level: int
+    #: The log return over about three days, divided by the setting `market.rout`.
+    crash_ratio: float = 0.0
+    #: Recent volatility over long-run volatility. It moves only in steps, to limit turnover.
+    volatility_ratio: float = 1.0
+    #: `trend` as of its last large change, for the same reason.
+    deadbanded_trend: float = 0.0
 
 
-class Held(Record, tag="Held"):
-    """A position was reported, with the latest reading and the alarms of its asset in reach."""
+class PositionUpdated(Record, tag="Held"):
+    """A position was reported. The record carries its asset's latest reading and alarms."""
 
     asset: str
     reading: PriceReading | None
@@ -129,21 +132,21 @@ class Held(Record, tag="Held"):
     underlying: str | None = None
 
 
-class LetGo(Record, tag="LetGo"):
+class PositionRemoved(Record, tag="LetGo"):
     asset: str
 
 
-class Vitality(Record, tag="Vitality"):
+class VitalityUpdated(Record, tag="Vitality"):
     value: float
     phase: Phase
     hazard: float
     covers_ms: int
 
 
-class Result(Record, tag="Result"):
-    """Something went well or badly; `streak` counts setbacks in a row.
+class ActionResult(Record, tag="Result"):
+    """An action succeeded or failed. `streak` counts consecutive setbacks.
 
-    `signal` is how well, from -1 to 1, against the golem's own history.
+    `signal` scores the result from -1 to 1, relative to the golem's own history.
     """
 
     streak: int
@@ -152,18 +155,18 @@ class Result(Record, tag="Result"):
     pnl_pct: float | None = None
     #: Whose prediction it was, if not the golem's own.
     source: str | None = None
-    #: The memories to credit with it.
+    #: The memories that are credited with the result.
     memory_ids: tuple[str, ...] = ()
 
 
-class Claimed(Record, tag="Claimed"):
-    """A model's account of the latest emotion; no feeling if its reply could not be read."""
+class EmotionClaimed(Record, tag="Claimed"):
+    """A model's account of the latest emotion. `feeling` is None if its reply was unreadable."""
 
     feeling: Feeling | None
     trigger: str
 
 
-class Decided(Record, tag="Decided"):
+class DecisionMade(Record, tag="Decided"):
     reversed: bool
 
 
@@ -171,21 +174,21 @@ class NewMemory(Record, tag="Remembered"):
     event: Remember
 
 
-class Shared(Record, tag="Shared"):
+class KnowledgeShared(Record, tag="Shared"):
     to: str | None
     valence: float | None
     traits: list[str]
     text: str | None = None
-    #: Who said it to the golem, if the golem is not the one who shares.
+    #: The sender, if the golem is the listener and not the one who shares.
     source: str | None = None
-    #: What `text` itself says, which counts if no `valence` was given.
+    #: The sentiment of `text`, which is used if no `valence` was given.
     read_valence: float = 0.0
 
 
 class Birth(Record, tag="Birth"):
     baseline: Pad | None
     parent: str | None
-    #: Those that stood for its parent.
+    #: The alarms that were active for the parent.
     alarms: tuple[Alarm, ...] = ()
 
 
@@ -195,14 +198,14 @@ class Death(Record, tag="Death"):
 
 
 class Revival(Record, tag="Revival"):
-    """How the golem was doing when it was declared dead, and the present of each asset it held."""
+    """The golem's vitals when it was declared dead, and the current state of each asset it held."""
 
-    holdings: list[Held]
+    holdings: list[PositionUpdated]
     vitality: float
     phase: Phase
 
 
-class Untold(Record, tag="Untold"):
+class KnowledgeRetracted(Record, tag="Untold"):
     """For retrieval: `golem` has retracted the knowledge that its event shared."""
 
     golem: str
@@ -210,21 +213,21 @@ class Untold(Record, tag="Untold"):
     at_ms: int
     source: str
     traits: list[str]
-    #: Of its text, if an earlier release journalled that.
-    wording: bytes | None = None
-    #: Of the retraction's own place among the texts.
+    #: The `text_fingerprint` of the knowledge, if an earlier release journalled its text.
+    fingerprint: bytes | None = None
+    #: The retraction's position in the text store. Only earlier texts are erased.
     text_key: str | None = None
 
 
-class Retracted(Record, tag="Retracted"):
-    """`of` is the event's id. `streak` is the golem's run of setbacks without it."""
+class EventRetracted(Record, tag="Retracted"):
+    """`of` is the retracted event's id. `streak` is the golem's run of setbacks without it."""
 
     of: str
     streak: int
-    #: If it was an alarm: the earlier one that it had replaced, or else an all-clear.
-    in_its_place: Alarm | None = None
+    #: For a retracted alarm, the earlier alarm that it had replaced, or else an all-clear.
+    restored_alarm: Alarm | None = None
     was_memory: bool = False
-    untold: Untold | None = None
+    knowledge: KnowledgeRetracted | None = None
 
 
 class RunProgress(Record, tag="RunProgress"):
@@ -232,71 +235,73 @@ class RunProgress(Record, tag="RunProgress"):
 
     run: str
     logged: CallRow | RunEnd
-    #: A moving average of its errors, and how many came in a row.
+    #: A moving average of the run's errors, and the count of consecutive errors.
     errors: float = 0.0
     streak: int = 0
     #: The golem's runs whose state was freed: this one if it ended, and any that were abandoned.
     closed: list[str] = []
-    #: How often the clade's calls have failed after one like this worked.
+    #: The failure rate of the clade's calls that followed a successful call of this tool.
     next_failure_rate: float = 0.0
 
 
-Detail = (
+EventDetail = (
     PriceReading
-    | Held
-    | LetGo
+    | PositionUpdated
+    | PositionRemoved
     | RunProgress
     | Threat
-    | Vitality
-    | Result
-    | Claimed
-    | Decided
+    | VitalityUpdated
+    | ActionResult
+    | EmotionClaimed
+    | DecisionMade
     | NewMemory
-    | Shared
+    | KnowledgeShared
     | Birth
     | Death
     | Revival
-    | Retracted
+    | EventRetracted
 )
 
 
 class Reaction(Struct, array_like=True, gc=False):
+    """How one golem appraises an event. `exposure` is its position in the event's asset."""
+
     golem: str
     feeling: Feeling
     regime: str
-    #: Set for a sample (a price, vitals): how far from baseline it would hold the mood.
+    #: For a price or vitals, the share of `feeling.pad` at which a steady feed would hold the mood.
     weight: float | None = None
     exposure: float = 0.0
 
 
 _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", "mortality.retired", MOVED})
-#: All of these can come from outside the golem's own loop.
+#: These triggers do not show that the golem is running, since others can send them.
 _NOT_ACTIVITY = _CORRECTIONS | {"memory.remember", "market.anomaly", "market.regime"}
 
 
-class Appraised(Record, tag="Appraised"):
-    """One event, as felt by the golems that it reached in one clade."""
+class AppraisedEvent(Record, tag="Appraised"):
+    """One event, with the reactions of the golems that it reached in one clade."""
 
     origin: str
     event_id: str
     trigger: str
     at_ms: int
     clade: str | None
-    cause: str
+    cause: Reason
     asset: str | None
     reactions: list[Reaction]
-    detail: Detail | None = None
+    detail: EventDetail | None = None
     text_key: str | None = None
-    #: Standing alarms on everything, for a golem that was not there when they were raised.
+    #: Active alarms on all assets, for a golem that did not exist when they were raised.
     alarms: tuple[Alarm, ...] = ()
-    carried: Carried | None = None
+    move_step: MoveStep | None = None
     #: Set for an alarm or a regime that was sent to a clade or the fleet.
     is_broadcast: bool = False
 
     @property
     def is_silent(self) -> bool:
-        """Whether it is history that a move has brought, which must affect the golem alone."""
-        return self.carried is not None and self.carried.estate is None
+        """Whether a move is replaying this event, so that it logs nothing and is not caught."""
+        return self.move_step is not None and self.move_step.moved_state is None
 
     @property
     def is_activity(self) -> bool:
@@ -305,25 +310,25 @@ class Appraised(Record, tag="Appraised"):
 
     @property
     def is_external(self) -> bool:
-        """Whether its time comes from another clock than the golem's, such as an operator's."""
+        """Whether `at_ms` is from a clock other than the golem's, such as an operator's."""
         return self.is_broadcast or self.trigger in _CORRECTIONS
 
 
-class Caught(Record, tag="Caught"):
+class CaughtEmotion(Record, tag="Caught"):
     """Siblings catch `feeling`, or the sender's own mood if it is None, each by its weight."""
 
     origin: str
     event_id: str
     at_ms: int
     clade: str
-    cause: str
+    cause: Reason
     sender: str
     feeling: Feeling | None
     receivers: list[tuple[str, float]]
     bereaved: bool = False
 
 
-class Told(Record, tag="Told"):
+class KnowledgeDelivered(Record, tag="Told"):
     """For retrieval: what `source` said, and how far each listener believes it."""
 
     origin: str
@@ -337,69 +342,74 @@ class Told(Record, tag="Told"):
     text_key: str | None = None
 
 
-class Noted(Record, tag="Noted"):
-    """What a golem's prompt block may say of its beliefs and rolling text has changed."""
+class BeliefsUpdated(Record, tag="Noted"):
+    """The beliefs or the notes that go into a golem's prompt block have changed."""
 
     golem: str
     beliefs: list[str]
     text: str
 
 
-class Firsthand(Struct, gc=False, array_like=True):
+class FirsthandExperience(Struct, gc=False, array_like=True):
     """A situation, and how many results the golem has had with each set of its traits."""
 
     traits: list[str]
     results: list[tuple[list[str], int]]
 
 
-class Asked(Record, tag="Asked"):
-    """A request on its way to retrieval, with what the stages so far have made of it."""
+class PendingRequest(Record, tag="Asked"):
+    """A request on its way through the stages. Retrieval is the last, and sends the reply.
+
+    Appraisal, contagion and mood each add their part to `draft`. Mood then serializes the draft
+    into `answer`, because the request reaches retrieval through the log.
+    """
 
     origin: str
     at_ms: int
     golem: str
     id: str
     ask: AnyAsk
-    #: Seen before, so no stage acts on it.
+    #: The id has been seen before, so no stage acts on the request, and the old reply is resent.
     repeat: bool = False
-    #: The result so far, written and read by `ask.encode` and `ask.decode`.
     answer: bytes = b"null"
     error: str | None = None
     mood: Pad = NEUTRAL
     #: The golem's own event time.
     clock_ms: int = 0
-    #: Set if the answer holds a gut feeling, for contagion to weigh hearsay against.
-    firsthand: Firsthand | None = None
-    #: Set if its question was withheld, or if it erases.
+    #: Set if the draft holds a gut feeling, so that contagion can weigh hearsay against it.
+    firsthand: FirsthandExperience | None = None
+    #: Set if the question's text is stored apart from the journal, or if the request erases.
     text_key: str | None = None
+    #: The result so far, such as a `Gut`. It must share no mutable object with a stage's state.
+    draft: Any = None
 
 
-class Resumed(Record, tag="Resumed"):
-    """A golem that had ended is active again, so every stage brings its state back for good."""
+class GolemRestored(Record, tag="Resumed"):
+    """An evicted golem is active again, so every stage reloads its state and keeps it loaded."""
 
     golem: str
 
 
-class Unremembered(Record, tag="Unremembered"):
+class MemoryRetracted(Record, tag="Unremembered"):
     """For retrieval: the memory of an event that was retracted."""
 
     golem: str
     id: str
-    #: For an episode, whose id is a tick that an upgrade may not have known: the event's time. And
-    #: its trigger, if the two tell it from the golem's other events.
+    #: An episode's id is a tick, which an upgrade may have changed, so it is also matched by the
+    #: event's time and trigger. `trigger` is None if another event has the same two.
     at_ms: int | None = None
     trigger: str | None = None
-    #: Of the retraction's own place among the texts.
+    #: The retraction's position in the text store. Only earlier texts are erased.
     text_key: str | None = None
 
 
-class Ended(Record, tag="Ended"):
-    """The golem is dead or long idle, so every stage releases its state from memory."""
+class GolemEvicted(Record, tag="Ended"):
+    """The golem is dead or long idle, so every stage evicts its state from memory."""
 
     golem: str
 
 
-class Memorable(Record, tag="Memorable"):
+class MemoryToStore(Record, tag="Memorable"):
     """For retrieval: a caller's memory, or else an episode made from an intense event."""
 
     origin: str
@@ -413,7 +423,7 @@ class Memorable(Record, tag="Memorable"):
     text_key: str | None = None
 
 
-class Lesson(Record, tag="Lesson"):
+class SituationOutcome(Record, tag="Lesson"):
     """For retrieval: how a situation turned out, for associations and the memories behind it."""
 
     origin: str
@@ -424,7 +434,7 @@ class Lesson(Record, tag="Lesson"):
     memory_ids: tuple[str, ...] = ()
 
 
-class Bequest(Record, tag="Bequest"):
+class Inheritance(Record, tag="Bequest"):
     """For retrieval: `golem` inherits the memories and associations of `parent`."""
 
     origin: str
@@ -434,7 +444,7 @@ class Bequest(Record, tag="Bequest"):
     redemptive: bool
 
 
-class Adopted(Record, tag="Adopted"):
+class MemoriesMoved(Record, tag="Adopted"):
     """For retrieval: part of the memory store of a golem that is moving to the name `golem`.
 
     The first item has no `text_key`, and only announces the move.
@@ -447,50 +457,60 @@ class Adopted(Record, tag="Adopted"):
     text_key: str | None
 
 
-#: What the stages fold. Settings travel beside them all.
-Journalled = Entry | Heartbeat | UpgradeItem
-Felt = (
-    Appraised
-    | Caught
-    | Told
-    | Untold
-    | Noted
-    | Asked
+#: The inputs of the stages. `SettingsChanged` can appear in any of these streams too.
+AppraisalInput = JournalEntry | Heartbeat | UpgradeItem
+AffectRecord = (
+    AppraisedEvent
+    | CaughtEmotion
+    | KnowledgeDelivered
+    | KnowledgeRetracted
+    | BeliefsUpdated
+    | PendingRequest
     | DeadLetter
-    | Proposed
+    | ProposalRow
     | Heartbeat
-    | Ended
-    | Resumed
-    | Accepted
-    | Adopted
+    | GolemEvicted
+    | GolemRestored
+    | AcceptedEvent
+    | MemoriesMoved
     | UpgradeItem
 )
-#: All that the log holds beside its rows.
+#: Everything in the log other than the rows of `emotion_log`.
 SideItem = (
     DeadLetter
     | Alert
     | CallRow
     | RunEnd
-    | Proposed
-    | Asked
-    | Memorable
-    | Lesson
-    | Bequest
-    | Told
-    | Untold
+    | ProposalRow
+    | PendingRequest
+    | MemoryToStore
+    | SituationOutcome
+    | Inheritance
+    | KnowledgeDelivered
+    | KnowledgeRetracted
     | Erased
-    | Ended
-    | Resumed
-    | Unremembered
-    | Accepted
-    | Adopted
-    | Kept
+    | GolemEvicted
+    | GolemRestored
+    | MemoryRetracted
+    | AcceptedEvent
+    | MemoriesMoved
+    | PreservedItem
 )
-Logged = Row | SideItem
+LogRecord = Row | SideItem
 
-JournalItem = Journalled | Configure
-AffectItem = Felt | Configure
-LogItem = Logged | Configure
+JournalItem = AppraisalInput | SettingsChanged
+AffectItem = AffectRecord | SettingsChanged
+LogItem = LogRecord | SettingsChanged
 
-#: Those that name the journal entry they came from, and so can be quarantined.
-HasOrigin = Entry | Appraised | Caught | Asked | Memorable | Lesson | Bequest | Told | Adopted
+#: The records that name the journal entry they came from, and so can be quarantined.
+HasOrigin = (
+    JournalEntry
+    | AppraisedEvent
+    | CaughtEmotion
+    | PendingRequest
+    | MemoryToStore
+    | SituationOutcome
+    | Inheritance
+    | KnowledgeDelivered
+    | MemoriesMoved
+)

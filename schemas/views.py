@@ -1,7 +1,7 @@
-"""What stages keep for clients to read without asking, each under a name.
+"""Views: the values that stages publish under a name, for clients to read without a request.
 
-A view is stored with its stage's checkpoint, so it is never ahead of the journal. Only cortical
-state is public. The names of the others have a tab between their parts, which no user's name can.
+A view is never ahead of the journal. Only cortical state is public. The names of the other views
+have a tab between their parts, which no user's name can contain.
 """
 
 from msgspec import Struct
@@ -27,8 +27,8 @@ SETTINGS = "settings:\t"
 FLEET = "*"
 
 
-class Market(Struct, frozen=True, gc=False):
-    """What one scope knows of an asset."""
+class MarketView(Struct, frozen=True, gc=False):
+    """The latest reading and the alarms of an asset in one scope: a golem, a clade or the fleet."""
 
     reading: PriceReading | None
     alarms: list[Alarm]
@@ -46,17 +46,17 @@ class Audience(Struct, frozen=True, gc=False):
 
 
 class CallTotals(Struct, gc=False):
-    """Of all a clade's tools together."""
+    """Decayed call counts over all of a clade's tools."""
 
     recent_calls: float = 0.0
     recent_failures: float = 0.0
-    #: In log-odds: what keeps the mean of its forecasts at the rate of failure that it sees.
+    #: A calibration term in log-odds, which keeps the mean forecast at the observed failure rate.
     correction: float = 0.0
     #: The time of the newest call.
     latest_ms: int | None = None
 
 
-class Step(Struct, frozen=True, gc=False, array_like=True):
+class RunStep(Struct, frozen=True, gc=False, array_like=True):
     """A call, with its arguments and its result as hashes."""
 
     tool: str
@@ -68,34 +68,34 @@ class Step(Struct, frozen=True, gc=False, array_like=True):
 class RunState(Struct, gc=False):
     started_ms: int
     expires_ms: int
-    #: Its place among the golem's runs, by their latest calls.
+    #: The run's rank among the golem's runs, by their latest calls.
     order: int = 0
     calls: int = 0
-    #: A moving average of its errors, and how many came in a row.
+    #: A moving average of the run's errors, and the count of consecutive errors.
     errors: float = 0.0
     streak: int = 0
-    #: Its last few, oldest first.
-    steps: list[Step] = []
+    #: The run's last few calls, oldest first.
+    steps: list[RunStep] = []
     #: The masked error of its last call, or the key of that call's text if it named a user.
     error: str | None = None
     error_key: str | None = None
 
 
 class KnownTraits(Struct, frozen=True, gc=False):
-    """Those that a golem has markers for."""
+    """The traits that a golem has markers for."""
 
     names: list[str]
 
 
 class FormerNames(Struct, frozen=True, gc=False):
-    """Of the golems that have moved to a clade or a lone name, the latest first."""
+    """The earlier names, latest first, of the golems that have moved to one clade or lone name."""
 
     by_golem: dict[str, list[str]]
 
 
 View = (
     Cortical
-    | Market
+    | MarketView
     | Audience
     | TrackRecord
     | CallTotals
@@ -107,38 +107,37 @@ View = (
 )
 
 
-def keeper_of(name: str) -> str:
-    """The stage that keeps the view."""
+def owning_stage(name: str) -> str:
     return "mood" if name.startswith((CORTICAL, EFFORT)) else "appraisal"
 
 
 def scopes_of(golem: str) -> list[str]:
-    """Those whose market events can reach it: its own, its clade's and the fleet's."""
+    """Return the scopes whose market events reach a golem: its own, its clade's and the fleet's."""
     clade = clade_of(golem)
     return [f"g{golem}", f"c{clade}", FLEET] if clade else [f"g{golem}", FLEET]
 
 
-def market_name(scope: str, asset: str) -> str:
+def market_view_name(scope: str, asset: str) -> str:
     return f"{MARKET}{scope}\t{asset}"
 
 
-def market_names(golem: str, asset: str | None) -> list[str]:
+def market_view_names(golem: str, asset: str | None) -> list[str]:
     """The views that advice on `asset` is made from, if the golem does not hold it."""
-    return [] if asset is None else [market_name(scope, asset) for scope in scopes_of(golem)]
+    return [] if asset is None else [market_view_name(scope, asset) for scope in scopes_of(golem)]
 
 
-def audience_name(clade: str, asset: str | None) -> str:
+def audience_view_name(clade: str, asset: str | None) -> str:
     return f"{AUDIENCE}{clade}\t{asset or ''}"
 
 
 def team_of(golem: str) -> str:
-    """Who shares experience of tools: a clade, or a lone golem. It is no golem's name."""
+    """Return the owner of shared tool statistics: `clade/`, or `/golem` for a lone golem."""
     clade = clade_of(golem)
     return f"{clade}/" if clade else f"/{golem}"
 
 
-def members_of(owner: str) -> tuple[str | None, str | None]:
-    """The golem and the clade behind a golem's name or a team's."""
+def golem_and_clade_of(owner: str) -> tuple[str | None, str | None]:
+    """Split a golem's name, or a result of `team_of`, into the golem and the clade."""
     if owner.endswith("/"):
         return None, owner[:-1]
     golem = owner.removeprefix("/")
@@ -149,24 +148,24 @@ def run_key(golem: str, run: str | None) -> str:
     return f"{golem}\t{run or ''}"
 
 
-def tool_name(team: str, tool: str) -> str:
+def tool_view_name(team: str, tool: str) -> str:
     return f"{TOOL}{team}\t{tool}"
 
 
-def totals_name(team: str) -> str:
+def totals_view_name(team: str) -> str:
     return f"{CALLS}{team}\t"
 
 
-def is_of_fleet(name: str) -> bool:
-    """Every partition has such a view alike."""
-    return name == SETTINGS or name.startswith(market_name(FLEET, ""))
+def is_fleet_view(name: str) -> bool:
+    """Return whether every partition holds an identical copy of this view."""
+    return name == SETTINGS or name.startswith(market_view_name(FLEET, ""))
 
 
-def merge_markets(markets: list[Market]) -> Market:
-    """The freshest reading, and the latest word on each danger."""
+def merge_markets(markets: list[MarketView]) -> MarketView:
+    """Keep the newest reading, and the latest alarm of each kind."""
     readings = [market.reading for market in markets if market.reading]
     alarms: list[Alarm] = []
     for market in markets:
         for alarm in market.alarms:
             alarms = alarm.added_to(alarms)
-    return Market(max(readings, key=lambda reading: reading.at_ms, default=None), alarms)
+    return MarketView(max(readings, key=lambda reading: reading.at_ms, default=None), alarms)

@@ -11,22 +11,30 @@ from pathlib import Path
 
 import msgspec
 from msgspec import inspect
+from msgspec.structs import replace
 
 from daimon import configuration
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas import associations
 from daimon.schemas.events import BUILT_IN
 from daimon.schemas.log import Row
 from daimon.schemas.outputs import AnyOutput
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import AffectItem, Arrival, Configure, JournalItem, LogItem
+from daimon.schemas.records import (
+    AffectItem,
+    InputRecord,
+    JournalItem,
+    LogItem,
+    PendingRequest,
+    SettingsChanged,
+)
 from daimon.schemas.requests import Request
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.chain import Chain
-from daimon.streams.folds import retrieval_for, tables_from
 from daimon.streams.journal import wire
+from daimon.streams.stage_support import load_tables, new_retrieval_stage
 from tests.driver import NOW
 
 SETTINGS = {
@@ -158,12 +166,20 @@ class Extremes(random.Random):
 
 
 def _open(saved, folder):
-    return (*Chain(saved.get).stages, retrieval_for(tables_from(saved["retrieval"]), set(), folder))
+    return (
+        *Chain(saved.get).stages,
+        new_retrieval_stage(load_tables(saved["retrieval"]), set(), folder),
+    )
 
 
 def _through_the_wire(items, kind):
-    reader = wire.Reader(list[kind])
-    return reader.read(wire.envelope(wire.seal(items), "a test"))
+    # A request's draft is untyped and passes between the affect stages only in memory.
+    has_draft = {n for n, i in enumerate(items) if kind is AffectItem and type(i) is PendingRequest}
+    sent = [replace(i, draft=None) if n in has_draft else i for n, i in enumerate(items)]
+    received = wire.BodyDecoder(list[kind]).read(wire.envelope(wire.serialize(sent), "a test"))
+    for n in has_draft:
+        received[n].draft = items[n].draft
+    return received
 
 
 def _fold(items, folder, reload_every):
@@ -194,8 +210,8 @@ def check(seed, count=330):
     # A death would have every later event of its golem refused.
     payloads.sort(key=lambda payload: b"mortality.died" in payload)
     parser = parser_for(settings)
-    entries = [admit(Arrival("test", n, NOW, p), parser).entry for n, p in enumerate(payloads)]
-    items = [Configure(settings), *entries]
+    entries = [admit(InputRecord("test", n, NOW, p), parser).entry for n, p in enumerate(payloads)]
+    items = [SettingsChanged(settings), *entries]
     with tempfile.TemporaryDirectory() as folder:
         log, replies = _fold(items, folder, len(items))
         assert _fold(items, folder, 40) == (log, replies)
@@ -204,7 +220,7 @@ def check(seed, count=330):
         warehouse.commit({})
         rows = [item for item in log if type(item) is Row]
         assert queries.find_rows(Path(folder), "true", []) == rows
-    outputs = [output for row in rows for output in announce(row)]
+    outputs = [output for row in rows for output in output_events(row)]
     assert msgspec.json.decode(msgspec.json.encode(outputs), type=list[AnyOutput]) == outputs
     return sum(not entry.refused for entry in entries)
 

@@ -19,16 +19,16 @@ from benchmarks.speed.workload import BACKTESTED, CLADE_SIZE, Events, Size, Work
 from daimon import Daimon
 from daimon.client.local import LocalBackend
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas.config import Config
 from daimon.schemas.log import Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure, JournalItem
+from daimon.schemas.records import InputRecord, JournalItem, SettingsChanged
 from daimon.schemas.settings import DEFAULTS
 from daimon.state.warehouse import queries
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import OUTPUT_TOPICS
 
 
 class Reference(NamedTuple):
@@ -51,7 +51,10 @@ def reference(workload: Workload | Events) -> Reference:
             for row in (item for item in items if type(item) is Row):
                 rows.add(tuple(getattr(row, column) for column in COLUMNS))
                 key = row.golem.encode()
-                outputs |= {(PUBLIC[type(o)], key, msgspec.json.encode(o)) for o in announce(row)}
+                outputs |= {
+                    (OUTPUT_TOPICS[type(o)], key, msgspec.json.encode(o))
+                    for o in output_events(row)
+                }
             started_s = time.process_time()
     return Reference(spent_s * 1e6 / len(workload.events), outputs, rows, len(rows) - rows_before)
 
@@ -150,5 +153,7 @@ def _weight(saved: Callable[[str], dict[str, bytes]]) -> int:
 
 def _entries(payloads: list[bytes]) -> list[JournalItem]:
     parser, arrived_ms = parser_for(DEFAULTS), now_ms()
-    entries = (admit(Arrival("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads))
-    return [Configure(DEFAULTS), *entries]
+    entries = (
+        admit(InputRecord("", n, arrived_ms, p), parser).entry for n, p in enumerate(payloads)
+    )
+    return [SettingsChanged(DEFAULTS), *entries]

@@ -8,18 +8,16 @@ import sys
 from collections.abc import Sequence
 
 from daimon.cli import (
-    briefing,
     corrections,
     demo,
     evaluate,
     files,
     fleet,
     history,
-    mcp,
-    memory,
-    reading,
+    queries,
     serve,
     settings,
+    verbs,
 )
 from daimon.cli.common import Commands, add_common, warn
 from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings, UnreadableFile
@@ -35,8 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_common(parser, top=True)
     commands = Commands(parser.add_subparsers(metavar="COMMAND"))
     for module in (
-        demo, files, reading, briefing, memory, serve, mcp, evaluate, fleet, history, corrections,
-        settings,
+        demo, files, verbs, queries, serve, evaluate, fleet, history, corrections, settings,
     ):  # fmt: skip
         module.register(commands)
     return parser

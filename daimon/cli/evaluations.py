@@ -1,30 +1,20 @@
 """What `daimon eval` does with each kind of input, and how it shows the result."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from msgspec import structs
 
 from daimon import importers
 from daimon.cli.common import Args, load, print_json, print_rows, printable, warn
-from daimon.evaluation import (
-    chart,
-    panel,
-    panel_wording,
-    report,
-    sources,
-    trace_wording,
-    traces,
-    trade_wording,
-    trades,
-    wording,
-)
-from daimon.evaluation.following import follow
-from daimon.evaluation.history import Bar
-from daimon.evaluation.pairing import PriceFile, pair
+from daimon.evaluation import chart, panel, price_report, sources, trace_replay, trades, wording
+from daimon.evaluation.price_matching import PriceFile, match_prices
+from daimon.evaluation.price_replay import Bar
 from daimon.evaluation.sizing import Backtest
-from daimon.evaluation.sources import Contents, Source
+from daimon.evaluation.sources import FileContents, InputFile
 from daimon.evaluation.trace_report import judge_traces
+from daimon.evaluation.trade_replay import replay_trades
 from daimon.evaluation.trade_report import after_warmup, judge_trades
 from daimon.schemas.errors import InvalidInput, UnreadableFile
 from daimon.streams.progress import progress_bar
@@ -32,7 +22,6 @@ from daimon.streams.progress import progress_bar
 T = TypeVar("T")
 
 _NOTES_SHOWN = 20
-_BRACKETS = "Brackets are 95% block-bootstrap intervals."
 
 
 class Evaluation:
@@ -57,43 +46,38 @@ class Evaluation:
         else:
             self._panel(files, named)
 
-    def _read(self, path: str) -> Contents:
+    def _read(self, path: str) -> FileContents:
         return sources.read(path, self._options, self._settings)
 
-    def _peek(self, file: Source) -> Contents | None:
+    def _peek(self, file: InputFile) -> FileContents | None:
         """A folder's first file says whether it holds traces. A fault in it is reported later."""
         try:
             return self._read(file.path)
         except (InvalidInput, UnreadableFile):
             return None
 
-    def _traces(self, files: list[Source], named: dict[str, Contents]) -> None:
+    def _traces(self, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         lines = []
         for file in files:
-            try:
+            with _skipping_unusable(file):
                 contents = named.get(file.path) or self._read(file.path)
                 if not contents.calls:
                     raise InvalidInput("it has no tool calls")
-            except (InvalidInput, UnreadableFile) as error:
-                _pass_over(file, error)
-                continue
-            _show_notes(
-                file.path, _worth_repeating(contents.notes) if files[1:] else contents.notes
-            )
-            lines += contents.calls
+                notes = _problems_only(contents.notes) if files[1:] else contents.notes
+                _show_notes(file.path, notes)
+                lines += contents.calls
         if all(line.at_ms is not None for line in lines):
             lines.sort(key=lambda line: line.at_ms or 0)
-        notes: list[str] = []
-        replayed = traces.replay(lines, self._settings, notes)
+        notes = []
+        replayed = trace_replay.replay(lines, self._settings, notes)
         _show_notes(files[0].path, notes)
         if not len(replayed.failed):
             raise InvalidInput("there is no tool call to evaluate")
         result = judge_traces(replayed, self._args.seed)
-        words = [_BRACKETS, *trace_wording.findings(result)]
-        self._show(result, trace_wording.title(result), trace_wording.tables(result), words)
+        self._show(result, wording.trace_summary(result))
 
-    def _one_series(self, path: str, contents: Contents) -> None:
+    def _one_series(self, path: str, contents: FileContents) -> None:
         if contents.outcomes:
             contents.notes.append("left out the outcomes; name the file twice to evaluate them")
         try:
@@ -101,44 +85,43 @@ class Evaluation:
             result, test = self._study(bars, contents.notes)
         finally:
             _show_notes(path, contents.notes)
-        words = [_BRACKETS, *wording.findings(result)]
-        self._show(result, wording.title(result), wording.tables(result), words)
+        self._show(result, wording.price_summary(result))
         if self._args.chart:
             self._save_chart(chart.draw(result, test))
 
-    def _study(self, bars: list[Bar], notes: list[str]) -> tuple[report.Report, Backtest]:
+    def _study(
+        self, bars: list[Bar], notes: list[str]
+    ) -> tuple[price_report.PriceReport, Backtest]:
         args = self._args
-        method = report.Method(args.exposure, args.cost_bps, args.warmup, args.seed)
+        method = price_report.BacktestOptions(args.exposure, args.cost_bps, args.warmup, args.seed)
         with progress_bar(len(bars), printable(bars[0].quote.asset), " bars") as progress:
-            return report.study(_counted(bars, progress.update), self._settings, method, notes)
+            return price_report.evaluate_bars(
+                _counted(bars, progress.update), self._settings, method, notes
+            )
 
-    def _panel(self, files: list[Source], named: dict[str, Contents]) -> None:
+    def _panel(self, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         series = []
-        left_out = {}
+        left_out: dict[str, str] = {}
         with progress_bar(len(files), "evaluating", " files") as progress:
             for file in _counted(files, progress.update):
-                try:
+                with _skipping_unusable(file, left_out):
                     series += self._series_in(file, named.get(file.path) or self._read(file.path))
-                except (InvalidInput, UnreadableFile) as error:
-                    left_out[file.path] = _pass_over(file, error)
         if not series:
             raise InvalidInput("no file there has a price history that can be evaluated")
         result = panel.summarise(series, left_out)
-        words = [*panel_wording.LEGEND.splitlines(), "", *panel_wording.findings(result)]
-        self._show(result, panel_wording.title(result), panel_wording.tables(result), words)
+        self._show(result, wording.panel_summary(result))
 
-    def _series_in(self, file: Source, contents: Contents) -> list[panel.Series]:
-        if not contents.bars:
-            raise InvalidInput(_why_no_prices(contents))
+    def _series_in(self, file: InputFile, contents: FileContents) -> list[panel.Series]:
+        _require_prices(contents)
         asset = self._options.asset
         chosen = [sources.only_series(contents, asset)] if asset else contents.bars.values()
-        notes = _worth_repeating(contents.notes)
+        notes = _problems_only(contents.notes)
         reports = [self._study(bars, notes)[0] for bars in chosen]
         _show_notes(file.path, notes)
         return [panel.Series(file.path, file.group, result) for result in reports]
 
-    def _trades(self, log: str, files: list[Source], named: dict[str, Contents]) -> None:
+    def _trades(self, log: str, files: list[InputFile], named: dict[str, FileContents]) -> None:
         self._refuse_chart()
         args = self._args
         notes = named[log].notes
@@ -146,34 +129,30 @@ class Evaluation:
             closed = trades.trades_of(named[log].outcomes, args.golem, args.asset, notes)
             offered = [PriceFile(log, bars) for bars in named[log].bars.values()]
             offered += self._price_files([file for file in files if file.path != log], named)
-            prices = pair(closed, offered, notes) if offered else {}
+            prices = match_prices(closed, offered, notes) if offered else {}
             if sideless := sum(t.side is None and t.asset in prices for t in closed):
                 notes.append(f"warning: {sideless:,} of the trades have no side; took them as long")
         finally:
             _show_notes(log, notes)
         with progress_bar(len(closed), "following", " trades") as progress:
-            followed = follow(closed, prices, self._settings, progress.update)
-        result = judge_trades(after_warmup(followed, args.warmup or 0), args.seed)
-        tables = trade_wording.tables(result, every_trade=args.trades)
-        words = [_BRACKETS, *trade_wording.findings(result)]
-        self._show(result, trade_wording.title(result), tables, words)
+            advised = replay_trades(closed, prices, self._settings, progress.update)
+        result = judge_trades(after_warmup(advised, args.warmup or 0), args.seed)
+        self._show(result, wording.trade_summary(result, every_trade=args.trades))
 
-    def _price_files(self, files: list[Source], named: dict[str, Contents]) -> list[PriceFile]:
+    def _price_files(
+        self, files: list[InputFile], named: dict[str, FileContents]
+    ) -> list[PriceFile]:
         """--asset names the trades' asset, and a lone price file's. It must not merge several."""
         lone = len(files) == 1 and not files[0].found
         options = self._options if lone else structs.replace(self._options, asset=None)
         offered = []
         for file in files:
-            try:
+            with _skipping_unusable(file):
                 contents = named.get(file.path) if options == self._options else None
                 contents = contents or sources.read(file.path, options, self._settings)
-                if not contents.bars:
-                    raise InvalidInput(_why_no_prices(contents))
-            except (InvalidInput, UnreadableFile) as error:
-                _pass_over(file, error)
-                continue
-            _show_notes(file.path, contents.notes if lone else _worth_repeating(contents.notes))
-            offered += [PriceFile(file.path, bars) for bars in contents.bars.values()]
+                _require_prices(contents)
+                _show_notes(file.path, contents.notes if lone else _problems_only(contents.notes))
+                offered += [PriceFile(file.path, bars) for bars in contents.bars.values()]
         if files and not offered:
             raise InvalidInput("no file beside the trades has prices")
         return offered
@@ -182,17 +161,16 @@ class Evaluation:
         if self._args.chart:
             raise InvalidInput("--chart draws one price history; name one alone, or leave it out")
 
-    def _show(
-        self, result: object, title: str, tables: list[wording.TextTable], words: list[str]
-    ) -> None:
+    def _show(self, result: object, summary: wording.Summary) -> None:
         if self._args.json:
             print_json(result)
             return
-        print(printable(title))
-        for header, *rows in tables:
+        print(printable(summary.title))
+        for header, *rows in summary.tables:
             print()
             print_rows(header, rows, as_json=False)
-        print("", *map(printable, words), sep="\n")
+        lines = [*summary.legend.split("\n"), *summary.findings]
+        print("", *map(printable, lines), sep="\n")
 
     def _save_chart(self, svg: str) -> None:
         try:
@@ -201,26 +179,33 @@ class Evaluation:
             raise InvalidInput(f"cannot write the chart: {error}") from None
 
 
-def _why_no_prices(contents: Contents) -> str:
-    return "it holds trades, and no prices" if contents.outcomes else "it has no prices"
+def _require_prices(contents: FileContents) -> None:
+    if not contents.bars:
+        problem = "it holds trades, and no prices" if contents.outcomes else "it has no prices"
+        raise InvalidInput(problem)
 
 
-def _pass_over(file: Source, error: Exception) -> str:
-    """A folder may hold anything, but a file that the user named has to be usable."""
-    cause = str(error).removeprefix(f"{file.path}: ")
-    if not file.found:
-        raise InvalidInput(f"{file.path}: {cause}") from None
-    warn(f"{file.path}: left out: {cause}")
-    return cause
+@contextmanager
+def _skipping_unusable(file: InputFile, left_out: dict[str, str] | None = None) -> Iterator[None]:
+    """Skip an unusable file that was found in a folder, but raise for one that the user named."""
+    try:
+        yield
+    except (InvalidInput, UnreadableFile) as error:
+        cause = str(error).removeprefix(f"{file.path}: ")
+        if not file.found:
+            raise InvalidInput(f"{file.path}: {cause}") from None
+        warn(f"{file.path}: left out: {cause}")
+        if left_out is not None:
+            left_out[file.path] = cause
 
 
-def _worth_repeating(notes: list[str]) -> list[str]:
+def _problems_only(notes: list[str]) -> list[str]:
     """Of many files, say only what was wrong with each, and not how it was read."""
     return [note for note in notes if note.startswith(("warning", "left out"))]
 
 
 def _show_notes(path: str, notes: list[str]) -> None:
-    """Of too many, warnings are the last to be cut."""
+    """If there are too many notes, warnings are kept in preference to the rest."""
     kept = set(sorted(notes, key=lambda note: not note.startswith("warning"))[:_NOTES_SHOWN])
     shown = [note for note in notes if note in kept]
     for note in shown:

@@ -1,9 +1,11 @@
-"""Commands for the web: serve, report, keys and schema."""
+"""Commands for browsers and other programs: serve, report, keys, schema and mcp."""
 
 import os
 import signal
 import socket
 import sys
+from contextlib import nullcontext
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +17,8 @@ from daimon.cli.common import (
     Commands,
     add_common,
     backend,
+    client,
+    is_remote,
     load,
     print_json,
     print_rows,
@@ -23,7 +27,7 @@ from daimon.cli.common import (
 )
 from daimon.client.backend import settings_in_force
 from daimon.client.sync import Daimon
-from daimon.schemas.errors import InvalidInput, InvalidSettings
+from daimon.schemas.errors import DaimonError, InvalidInput, InvalidSettings
 
 if TYPE_CHECKING:
     from daimon.server.keys import Keyring
@@ -60,6 +64,9 @@ def register(commands: Commands) -> None:
 
     commands.add("schema", schema).add_argument("kind", choices=["openapi", "asyncapi", "json"])
 
+    flag = commands.add("mcp", mcp).add_argument
+    flag("--write", action="store_true", help="also offer the tools that change golems")
+
 
 def _keyring(args: Args) -> "Keyring":
     from daimon.server.keys import FILE_NAME, Keyring
@@ -79,10 +86,9 @@ def serve(args: Args) -> None:
             "`daimon report` writes the dashboard to a file without it"
         )
     from daimon.cli import logs
-    from daimon.dashboard.views import Views
     from daimon.server.app import Server
     from daimon.server.guard import Guard
-    from daimon.server.keys import TOKEN_FILE_NAME, Quotas
+    from daimon.server.keys import TOKEN_FILE_NAME
     from daimon.server.routing import Services
 
     keyring = _keyring(args)
@@ -90,10 +96,7 @@ def serve(args: Args) -> None:
     with _listen(args.host, args.port) as listener, backend(args, must_exist=False) as opened:
         store, config = opened
         logs.start(config, as_json=bool(args.json))
-        settings = settings_in_force(store, load(args)[1])
-        daimon = Daimon(store, config, settings)
-        views = Views(store, settings)
-        services = Services(daimon, store, settings, views, Quotas(), config.keep_call_content)
+        services = Services(store, config, settings_in_force(store, load(args)[1]))
         token = keyring.load_token(Path(config.data))
         server = Server(services, keyring, guard, config.prefix)
         # uvicorn raises the signal again when it is done, which must not skip the checkpoint.
@@ -126,10 +129,28 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def mcp(args: Args) -> None:
+    """Offer Daimon to an assistant as MCP tools, on standard input and output.
+
+    No tool changes a golem unless --write is given.
+    """
+    if find_spec("mcp") is None:
+        raise DaimonError("this command needs an extra: pip install 'golem-daimon[mcp]'")
+    from daimon.adapters._mcp import DaimonServer, in_turn
+
+    config, _ = load(args)
+    connect = partial(client, args, must_exist=not args.write)
+    with connect() as daimon:  # A mistyped folder is an error now, not at the first call.
+        # An embedded folder has one writer, so it is held for a call and not for the session.
+        locks = args.write and not is_remote(config)
+        borrow = in_turn(connect) if locks else lambda: nullcontext(daimon)
+        DaimonServer(borrow, daimon._settings, write=args.write).run("stdio")
+
+
 def report(args: Args) -> None:
     """Write the dashboard as one HTML file."""
+    from daimon.dashboard.log_reader import LogReader
     from daimon.dashboard.report import gather, write
-    from daimon.dashboard.views import Views
 
     if args.worst < 0:
         raise InvalidInput(f"--worst is {args.worst}; it must be 0 or more")
@@ -137,7 +158,7 @@ def report(args: Args) -> None:
     with backend(args) as (store, config):
         settings = settings_in_force(store, load(args)[1])
         daimon = Daimon(store, config, settings)
-        views = Views(store, settings)
+        views = LogReader(store, settings)
         gathered = gather(daimon, views, args.golems, args.clade, args.worst)
     write(gathered, path)
     if gathered.gap:

@@ -1,37 +1,48 @@
-"""`brief`: one request behind its events, and what to give when no reply comes."""
+"""The client's half of `brief`.
+
+1. The caller's events are published, and then one `Brief` request.
+2. Each stage adds its part to the request, and retrieval replies with the `BriefingParts`.
+3. The client makes advice from the views in the reply, and writes the text within the token budget.
+
+If no reply comes, the briefing has only the advice that `advise` would give.
+"""
 
 import logging
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 from uuid import uuid4
 
-from daimon.briefing.text import compose
+from daimon.briefing.prompt import compose
+from daimon.client.advice_query import AdviceQuery
 from daimon.client.adviser import Adviser
-from daimon.client.backend import Backend, Labelled
+from daimon.client.backend import Backend, decoded
 from daimon.client.encoding import request_payload
-from daimon.client.question import Question
-from daimon.client.traits import traits_named
 from daimon.processors.intake.admit import screen
 from daimon.schemas import limits, requests
-from daimon.schemas.briefing import Briefing, Parts
+from daimon.schemas.briefing import Briefing, BriefingParts
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
+from daimon.schemas.errors import DaimonError, InvalidInput, Unanswered, Unavailable
 from daimon.schemas.events import Call, Failure, Interaction, Outcome
 from daimon.schemas.outputs import Advice
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.settings import Settings
+from daimon.schemas.views import TRAITS, KnownTraits
 from daimon.streams.clock import now_ms
 
 log = logging.getLogger(__name__)
 
 #: The wait once a briefing has failed, so that an outage does not cost every turn
 #: the whole `request_timeout`.
-_SHORT_WAIT_S = 2.0
+SHORT_WAIT_S = 2.0
+_WORD = re.compile(r"[^\W_]+")
 
 
-class Turn(NamedTuple):
+class BriefArguments(NamedTuple):
     """The arguments of `Daimon.brief`."""
 
-    question: Question
+    advice_query: AdviceQuery
     query: str
     situation: list[str]
     tool: str | None
@@ -41,12 +52,6 @@ class Turn(NamedTuple):
     peek: bool
 
 
-class _Gathered(NamedTuple):
-    advice: Advice
-    parts: Parts
-    delivered: bool = True
-
-
 class Briefer:
     def __init__(
         self, backend: Backend, adviser: Adviser, config: Config, settings: Settings
@@ -54,22 +59,23 @@ class Briefer:
         self._backend = backend
         self._adviser = adviser
         self._config = config
-        self._is_silenced = not config.enabled or config.shadow
+        self._is_shadow = not config.enabled or config.shadow
         self._parser = parser_for(settings)
         self._wait_s: float | None = None
 
-    def brief(self, turn: Turn, events: list[bytes]) -> Briefing:
-        turn.question.check()
-        if type(turn.tokens) is not int or turn.tokens < 0:
-            raise InvalidInput(f"`tokens` is {turn.tokens!r}; it must be a whole number, 0 or more")
-        error, traits, refusals = self._read_events(turn.question, events)
+    def brief(self, arguments: BriefArguments, events: list[bytes]) -> Briefing:
+        arguments.advice_query.check()
+        if type(arguments.tokens) is not int or arguments.tokens < 0:
+            raise InvalidInput(
+                f"`tokens` is {arguments.tokens!r}; it must be a whole number, 0 or more"
+            )
+        error, traits, refusals = self._read_events(arguments.advice_query, events)
         request_id = uuid4().hex
-        request = self._request(turn, error, traits, request_id)
-        records = [(payload, "") for payload in events]
-        advice, parts, delivered = self._ask(turn, records, request, request_id)
+        request = self._request(arguments, error, traits, request_id)
+        advice, parts, delivered = self._ask(arguments, events, request, request_id)
         if parts.dream_due and advice.status != "dead":
-            self._dream(turn.question.golem, parts)
-        composed = compose(advice, parts, turn.tokens, turn.memories)
+            self._dream(arguments.advice_query.golem, parts)
+        composed = compose(advice, parts, arguments.tokens, arguments.memories)
         return Briefing(
             text=composed.text,
             tokens=composed.tokens,
@@ -83,9 +89,9 @@ class Briefer:
         )
 
     def _read_events(
-        self, question: Question, events: list[bytes]
+        self, advice_query: AdviceQuery, events: list[bytes]
     ) -> tuple[str, list[str], list[str]]:
-        """The golem's latest error in them, its traits, and a note for each that is refused."""
+        """Return the latest error in `events`, the traits that they name, and their refusals."""
         traits: list[str] = []
         error = ""
         refusals = []
@@ -94,70 +100,99 @@ class Briefer:
             event = screened.event
             if screened.refusal:
                 refusals.append(f"events[{index}] is a dead letter: {screened.refusal}")
-            elif event is None or event.golem != question.golem:
+            elif event is None or event.golem != advice_query.golem:
                 continue
             elif isinstance(event, Outcome | Interaction):
                 traits += (event.situation if isinstance(event, Outcome) else event.traits) or ()
             elif isinstance(event, Failure):
                 traits += event.situation or ()
                 error = event.reason or event.action
-            elif isinstance(event, Call) and question.run in (None, event.run):
+            elif isinstance(event, Call) and advice_query.run in (None, event.run):
                 error = "" if event.ok else event.error or event.tool
         return error, traits, refusals
 
-    def _request(self, turn: Turn, error: str, traits: list[str], request_id: str) -> bytes:
-        golem, named = turn.question.golem, []
-        if isinstance(turn.query, str) and turn.query and not turn.situation:
-            named = traits_named(self._backend, golem, turn.query[: limits.TEXT_LENGTH], traits)
+    def _request(
+        self, arguments: BriefArguments, error: str, traits: list[str], request_id: str
+    ) -> bytes:
+        golem, named = arguments.advice_query.golem, []
+        if isinstance(arguments.query, str) and arguments.query and not arguments.situation:
+            named = _traits_named(
+                self._backend, golem, arguments.query[: limits.TEXT_LENGTH], traits
+            )
         fields = {
-            "query": turn.query,
+            "query": arguments.query,
             "error": error,
-            "situation": turn.situation,
+            "situation": arguments.situation,
             "named": named,
-            "tool": turn.tool,
-            "asset": turn.question.asset,
-            "run": turn.question.run,
-            "memories": turn.memories,
-            "at_ms": turn.at_ms,
-            "peek": turn.peek,
-            "plain": self._is_silenced,
+            "tool": arguments.tool,
+            "asset": arguments.advice_query.asset,
+            "run": arguments.advice_query.run,
+            "memories": arguments.memories,
+            "at_ms": arguments.at_ms,
+            "peek": arguments.peek,
+            "plain": self._is_shadow,
         }
         return request_payload(golem, requests.Brief, request_id, None, fields)
 
     def _ask(
-        self, turn: Turn, records: list[Labelled], request: bytes, request_id: str
-    ) -> _Gathered:
-        golem = turn.question.golem
+        self, arguments: BriefArguments, events: list[bytes], request: bytes, request_id: str
+    ) -> tuple[Advice, BriefingParts, bool]:
+        """Return the advice, the other parts, and whether the events were delivered."""
+        golem = arguments.advice_query.golem
+        records = [(payload, "") for payload in events]
         try:
             reply = self._backend.ask(request, golem, request_id, records, self._wait_s)
         except Unavailable as error:
-            self._wait_s = min(self._config.request_timeout, _SHORT_WAIT_S)
+            self._wait_s = min(self._config.request_timeout, SHORT_WAIT_S)
             if isinstance(error, Unanswered):
-                return self._advice_alone(turn, str(error))
-            return self._advice_alone(turn, str(error), undelivered=len(records))
+                return self._advice_only(arguments, str(error))
+            return self._advice_only(arguments, str(error), undelivered=len(records))
         self._wait_s = None
         if reply.error is not None:
-            return self._advice_alone(turn, reply.error)
+            return self._advice_only(arguments, reply.error)
         parts = requests.Brief.decode(reply.result)
         views = {name: bytes(view) for name, view in parts.views.items()}
-        advice, present = self._adviser.advise(turn.question, turn.at_ms, views)
-        if self._is_silenced or (present is None and turn.at_ms is not None):
+        advice, current_cortical = self._adviser.advise(
+            arguments.advice_query, arguments.at_ms, views
+        )
+        if self._is_shadow or (current_cortical is None and arguments.at_ms is not None):
             # Markers and beliefs have no history, and today's would give the future away.
-            parts = Parts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
-        return _Gathered(advice, parts)
+            parts = BriefingParts(found=parts.found, notes=parts.notes, dream_due=parts.dream_due)
+        return advice, parts, True
 
-    def _advice_alone(self, turn: Turn, why: str, undelivered: int = 0) -> _Gathered:
+    def _advice_only(
+        self, arguments: BriefArguments, why: str, undelivered: int = 0
+    ) -> tuple[Advice, BriefingParts, bool]:
         notes = [f"this is advice alone: {why}"]
         if undelivered:
             notes.append(f"its events ({undelivered:,}) may not be stored; send them again")
-        log.warning("the briefing of %r: %s", turn.question.golem, "; ".join(notes))
-        advice, _ = self._adviser.advise(turn.question, turn.at_ms)
-        return _Gathered(advice, Parts(notes=notes), delivered=not undelivered)
+        log.warning("the briefing of %r: %s", arguments.advice_query.golem, "; ".join(notes))
+        advice, _ = self._adviser.advise(arguments.advice_query, arguments.at_ms)
+        return advice, BriefingParts(notes=notes), not undelivered
 
-    def _dream(self, golem: str, parts: Parts) -> None:
-        """A request of its own, since mood has a part in it and only retrieval knew it was due."""
+    def _dream(self, golem: str, parts: BriefingParts) -> None:
+        """Request a dream. Retrieval cannot start one, since mood, an earlier stage, acts too."""
         try:
             request = request_payload(golem, requests.Dream, uuid4().hex, None, {})
             self._backend.publish([(request, "")])
         except Unavailable as error:
             parts.notes.append(f"a dream is due, and was put off: {error}")
+
+
+def _traits_named(backend: Backend, golem: str, query: str, unsent: Iterable[str]) -> list[str]:
+    """Return the traits whose words are all in `query`.
+
+    The candidates are the golem's known traits and `unsent`, those in this briefing's events.
+    The engine cannot find them, since it does not keep questions.
+    """
+    known = set(unsent)
+    with suppress(DaimonError):  # A briefing is still useful without them.
+        if view := decoded(backend.views([TRAITS + golem])[0], KnownTraits):
+            known.update(view.names)
+    words = _words(query)
+    named = (trait for trait in sorted(known) if (own := _words(trait)) and own <= words)
+    return list(named)[: limits.TRAITS]
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in _WORD.findall(text.casefold())}

@@ -4,10 +4,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from daimon.client.backend import Labelled
+from daimon.client.backend import LabelledPayload
 from daimon.client.forks import ForkAware
 from daimon.client.log_source import LogGroupSource, LogSource
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unavailable
@@ -23,18 +23,18 @@ from daimon.state.bookmarks import BookmarkFile
 from daimon.state.sqlite import FILE_NAME
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams import held
+from daimon.streams import state_tables
 from daimon.streams.embedded.engine import Engine
 from daimon.streams.embedded.read_only import ReadOnlyView
-from daimon.streams.embedded.stages import find_failure, read_journal, stored_partition
+from daimon.streams.embedded.stages import find_failure, read_journal, read_partition
 from daimon.streams.embedded.upgrade import is_outdated
-from daimon.streams.journal.store import Note, Record
-from daimon.streams.survey import StoredPartition
+from daimon.streams.journal.store import JournalRecord, LedgerEntry
+from daimon.streams.log_scanner import PartitionContents
 
 if TYPE_CHECKING:
     import duckdb
 
-_RECORD_EVENTS = 5_000
+_EVENTS_PER_JOURNAL_RECORD = 5_000
 
 
 class LocalBackend(ForkAware):
@@ -44,7 +44,7 @@ class LocalBackend(ForkAware):
         self._max_lag_s = config.max_lag
         self._engine = Engine(config, settings)
         self._read_only = ReadOnlyView(self.engine.store)
-        #: The one that `views` reads, from its first call.
+        #: The id of the store that `views` has been reading, to detect a replaced data folder.
         self._history: str | None = None
 
     @property
@@ -58,16 +58,19 @@ class LocalBackend(ForkAware):
 
     def _after_fork(self) -> None:
         self._inherited = True
-        self._engine.let_go_of_lock()
+        self._engine.release_lock()
 
-    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
-        self._publish(records, notes, syncs=True)
-
-    def _publish(self, records: Sequence[Labelled], notes: Sequence[Note], *, syncs: bool) -> None:
-        for first in range(0, len(records), _RECORD_EVENTS):
-            is_last = first + _RECORD_EVENTS >= len(records)
-            batch = records[first : first + _RECORD_EVENTS]
-            self.engine.publish(batch, notes if is_last else (), syncs=syncs and is_last)
+    def publish(
+        self,
+        records: Sequence[LabelledPayload],
+        ledger_entries: Sequence[LedgerEntry] = (),
+        *,
+        syncs: bool = True,
+    ) -> None:
+        for first in range(0, len(records), _EVENTS_PER_JOURNAL_RECORD):
+            is_last = first + _EVENTS_PER_JOURNAL_RECORD >= len(records)
+            batch = records[first : first + _EVENTS_PER_JOURNAL_RECORD]
+            self.engine.publish(batch, ledger_entries if is_last else (), syncs=syncs and is_last)
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
         for answer in self.engine.publish([(payload, "")]):
@@ -79,10 +82,10 @@ class LocalBackend(ForkAware):
         payload: bytes,
         golem: str,
         request_id: str,
-        after: Sequence[Labelled] = (),
+        events: Sequence[LabelledPayload] = (),
         wait_s: float | None = None,
     ) -> Reply:
-        self._publish(after, (), syncs=False)
+        self.publish(events, syncs=False)
         with self.engine.mutex:
             if not self.engine.is_writer:
                 request = Parser().parse(payload)
@@ -94,21 +97,21 @@ class LocalBackend(ForkAware):
             raise InvalidInput(answer.reason)
         return answer
 
-    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+    def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         with self.engine.mutex:
-            return {key: self.engine.store.notes(key) for key in keys}
+            return {key: self.engine.store.ledger_values(key) for key in keys}
 
-    def ledger(self) -> list[Note]:
+    def ledger(self) -> list[LedgerEntry]:
         with self.engine.mutex:
             return self.engine.store.ledger()
 
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
+    def append(self, items: Sequence[KeyedItem], ledger_entries: Sequence[LedgerEntry]) -> None:
         if items:
-            self.engine.append([item for item, _ in items], notes)
+            self.engine.append([item for item, _ in items], ledger_entries)
         else:
-            self.engine.note(notes)
+            self.engine.add_to_ledger(ledger_entries)
 
-    def journal(self) -> list[Generator[Record, None, None]]:
+    def journal(self) -> list[Generator[JournalRecord, None, None]]:
         with self.engine.mutex:
             end = self.engine.store.last_number()
         return [read_journal(self.engine.store, through=end)]
@@ -116,10 +119,10 @@ class LocalBackend(ForkAware):
     def texts(self) -> list[Texts]:
         return [self.engine.store.texts]
 
-    def stored_partitions(self) -> Iterator[StoredPartition]:
+    def read_partitions(self) -> Iterator[PartitionContents]:
         self.engine.flush()
         with self.engine.mutex:
-            partition = stored_partition(self.engine.store)
+            partition = read_partition(self.engine.store)
         yield partition
 
     def stopped_at(self, stage: str) -> dict[int, str]:
@@ -130,11 +133,13 @@ class LocalBackend(ForkAware):
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.engine.rebuild(log=log, state=state)
 
-    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        return self.advice_views("", names, certain=certain)[0]
+    def views(
+        self, names: Sequence[str], *, require_ready: bool = False
+    ) -> list[View | bytes | None]:
+        return self.advice_views("", names, require_ready=require_ready)[0]
 
     def advice_views(
-        self, golem: str, names: Sequence[str], *, certain: bool
+        self, golem: str, names: Sequence[str], *, require_ready: bool
     ) -> tuple[list[View | bytes | None], bool]:
         self._history = self._history or self._stored_history()
         return self.engine.views(names)
@@ -145,7 +150,7 @@ class LocalBackend(ForkAware):
         return before not in (None, self._history)
 
     def _stored_history(self) -> str:
-        return self.engine.stored_views.history()
+        return self.engine.checkpoint_views.history()
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.engine.flush()
@@ -153,7 +158,7 @@ class LocalBackend(ForkAware):
     def lags(self) -> list[Lag]:
         with self.engine.mutex:
             store = self.engine.store
-            behind = store.last_number() - store.position().offsets.get("journal", 0)
+            behind = store.last_number() - store.checkpointed_number()
         return [Lag("embedded", behind, 1, 0)]
 
     def sizes(self) -> dict[str, Sizes]:
@@ -174,7 +179,7 @@ class LocalBackend(ForkAware):
 
     def connect_for(self, query: str) -> "duckdb.DuckDBPyConnection":
         connection = queries.connect(self.warehouse())
-        for table in held.named_in(query):
+        for table in state_tables.named_in(query):
             with self.engine.mutex:
                 if table.stage != "retrieval" and is_outdated(self.engine.store):
                     continue  # The warehouse's copy must do until the store is upgraded.

@@ -19,39 +19,39 @@ from uuid import uuid4
 
 import msgspec
 
-from daimon.client.backend import Heard, Labelled, Source
+from daimon.client.backend import Delivery, LabelledPayload, SubscriptionSource
 from daimon.client.encoding import request_payload
 from daimon.client.forks import ForkAware
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Lag, Sizes
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, InvalidSettings
-from daimon.schemas.events import home_of_golem, partition_of
+from daimon.schemas.events import partition_key_of_golem, partition_of
 from daimon.schemas.outputs import AnyOutput, Output
 from daimon.schemas.requests import AWAITED, Confirm, Reply
 from daimon.schemas.texts import Texts
 from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.schemas.views import View
 from daimon.state import files
-from daimon.state.redis.cortex import Cortex
+from daimon.state.redis.views import ViewReader
 from daimon.state.warehouse import queries
 from daimon.state.warehouse.writer import warehouse_of
-from daimon.streams.journal.store import Note, Record
+from daimon.streams.journal.store import JournalRecord, LedgerEntry
 from daimon.streams.kafka.topics import reply_key
-from daimon.streams.survey import StoredPartition
-from daimon.streams.topology import MATERIALIZER, PUBLIC
+from daimon.streams.log_scanner import PartitionContents
+from daimon.streams.topology import MATERIALIZER, OUTPUT_TOPICS
 
 if TYPE_CHECKING:
     import duckdb
 
     from daimon.streams.kafka.client.connection import FleetConnection
-    from daimon.streams.kafka.client.listener import Listener
-    from daimon.streams.kafka.client.member import Member
+    from daimon.streams.kafka.client.consumers import GroupConsumer, StandaloneConsumer
     from daimon.streams.kafka.texts import TopicTexts
 
 T = TypeVar("T")
 
 _decode_output = msgspec.json.Decoder(AnyOutput).decode
+#: A forked child keeps its parent's connections here, so that no finalizer closes them.
 _inherited: list[object] = []
 
 
@@ -64,7 +64,7 @@ class RemoteBackend(ForkAware):
         self._warehouse = warehouse_of(config.data).absolute()
         if config.shared_folder:
             files.share(Path(config.data))
-        self._cortex = Cortex(config.redis, config.prefix, config.timeout)
+        self._views = ViewReader(config.redis, config.prefix, config.timeout)
         self._mutex = threading.Lock()
         self._running: (
             tuple[asyncio.AbstractEventLoop, threading.Thread, FleetConnection] | None
@@ -99,8 +99,10 @@ class RemoteBackend(ForkAware):
         if running := self._running:
             asyncio.run_coroutine_threadsafe(work(), running[0])
 
-    def publish(self, records: Sequence[Labelled], notes: Sequence[Note] = ()) -> None:
-        self.call(lambda fleet: fleet.publish(records, notes))
+    def publish(
+        self, records: Sequence[LabelledPayload], ledger_entries: Sequence[LedgerEntry] = ()
+    ) -> None:
+        self.call(lambda fleet: fleet.publish(records, ledger_entries))
 
     def publish_confirmed(self, payload: bytes, golem: str) -> None:
         request_id = uuid4().hex
@@ -114,36 +116,36 @@ class RemoteBackend(ForkAware):
         payload: bytes,
         golem: str,
         request_id: str,
-        after: Sequence[Labelled] = (),
+        events: Sequence[LabelledPayload] = (),
         wait_s: float | None = None,
     ) -> Reply:
         key = reply_key(golem, request_id)
-        value = self.call(lambda fleet: fleet.ask([*after, (payload, "")], key, wait_s))
+        value = self.call(lambda fleet: fleet.ask([*events, (payload, "")], key, wait_s))
         return msgspec.json.decode(value, type=Reply)
 
-    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
-        return self.call(lambda fleet: fleet.notes(keys))
+    def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+        return self.call(lambda fleet: fleet.ledger_values(keys))
 
-    def ledger(self) -> list[Note]:
+    def ledger(self) -> list[LedgerEntry]:
         return self.call(lambda fleet: fleet.ledger())
 
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
-        self.call(lambda fleet: fleet.append(items, notes))
+    def append(self, items: Sequence[KeyedItem], ledger_entries: Sequence[LedgerEntry]) -> None:
+        self.call(lambda fleet: fleet.append(items, ledger_entries))
 
-    def journal(self) -> list[Generator[Record, None, None]]:
+    def journal(self) -> list[Generator[JournalRecord, None, None]]:
         return [self._drain(records) for records in self.call(lambda fleet: fleet.journal())]
 
-    def stored_partitions(self) -> Iterator[StoredPartition]:
-        return map(self._stored, range(self.call(lambda fleet: fleet.cluster()).partitions))
+    def read_partitions(self) -> Iterator[PartitionContents]:
+        return map(self._read_partition, range(self.call(lambda fleet: fleet.cluster()).partitions))
 
-    def _stored(self, partition: int) -> StoredPartition:
+    def _read_partition(self, partition: int) -> PartitionContents:
         # In this order, so that the log has all that the memories follow from.
         memories = self.call(lambda fleet: fleet.memories(partition))
         log = self.call(lambda fleet: fleet.log(partition))
         coverage = self.call(lambda _: log.coverage())
         items = chain.from_iterable(self._drain(log.batches()))
         has_old_text = self.call(lambda _: log.first_format()) < TEXTS_APART_SINCE
-        return StoredPartition(memories, coverage, items, self._texts_of(partition), has_old_text)
+        return PartitionContents(memories, coverage, items, self._texts_of(partition), has_old_text)
 
     def texts(self) -> list[Texts]:
         partitions = self.call(lambda fleet: fleet.cluster()).partitions
@@ -166,14 +168,16 @@ class RemoteBackend(ForkAware):
     def rebuild(self, *, log: bool, state: bool) -> None:
         self.call(lambda fleet: fleet.rebuild(log=log, state=state))
 
-    def views(self, names: Sequence[str], *, certain: bool = False) -> list[View | bytes | None]:
-        return [*self._cortex.read(names, certain=certain)]
+    def views(
+        self, names: Sequence[str], *, require_ready: bool = False
+    ) -> list[View | bytes | None]:
+        return [*self._views.read(names, require_ready=require_ready)]
 
     def advice_views(
-        self, golem: str, names: Sequence[str], *, certain: bool
+        self, golem: str, names: Sequence[str], *, require_ready: bool
     ) -> tuple[Sequence[View | bytes | None], bool]:
-        partition_among = partial(partition_of, home_of_golem(golem))
-        return self._cortex.read_for(partition_among, names, certain=certain)
+        partition_among = partial(partition_of, partition_key_of_golem(golem))
+        return self._views.read_for(partition_among, names, require_ready=require_ready)
 
     def flush(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
         self.call(lambda fleet: fleet.wait(timeout_s, report))
@@ -201,15 +205,15 @@ class RemoteBackend(ForkAware):
 
     def listen(
         self, kinds: Sequence[type[Output]], from_start: bool, group: str | None = None
-    ) -> Source:
-        topics = [PUBLIC[kind] for kind in kinds]
+    ) -> SubscriptionSource:
+        topics = [OUTPUT_TOPICS[kind] for kind in kinds]
         if group is None:
             return TopicSource(self, self.call(lambda fleet: fleet.listen(topics, from_start)))
         member = self.call(lambda fleet: fleet.join(topics, from_start, group))
         return TopicGroupSource(self, member)
 
     def close(self) -> None:
-        self._cortex.close()
+        self._views.close()
         if self._running:
             self.call(lambda fleet: fleet.close())
             (loop, thread, _) = self._running
@@ -219,14 +223,14 @@ class RemoteBackend(ForkAware):
             loop.close()
 
 
-class TopicSource(Source):
-    def __init__(self, backend: RemoteBackend, listener: "Listener") -> None:
+class TopicSource(SubscriptionSource):
+    def __init__(self, backend: RemoteBackend, listener: "StandaloneConsumer") -> None:
         self._backend = backend
         self._listener = listener
 
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         records = self._backend.call(lambda _: self._listener.poll(wait_s))
-        return [Heard(_decode_output(record.value)) for record in records]
+        return [Delivery(_decode_output(record.value)) for record in records]
 
     def close(self) -> None:
         self._backend.call(lambda _: self._listener.stop())
@@ -236,27 +240,29 @@ class TopicSource(Source):
 
 
 class TopicGroupSource(TopicSource):
-    """A place is a partition, an offset, and the assignment under which it was read."""
+    """A cursor is a partition, an offset, and the offsets of the assignment that read it."""
 
-    _listener: "Member"
+    _listener: "GroupConsumer"
 
-    def poll(self, wait_s: float) -> list[Heard]:
+    def poll(self, wait_s: float) -> list[Delivery]:
         return self._backend.call(lambda _: self._poll(wait_s))
 
-    async def _poll(self, wait_s: float) -> list[Heard]:
+    async def _poll(self, wait_s: float) -> list[Delivery]:
         from aiokafka import TopicPartition
 
         records = await self._listener.poll(wait_s)
         done = self._listener.done
         return [
-            Heard(_decode_output(r.value), (TopicPartition(r.topic, r.partition), r.offset, done))
+            Delivery(
+                _decode_output(r.value), (TopicPartition(r.topic, r.partition), r.offset, done)
+            )
             for r in records
         ]
 
-    def is_ours(self, heard: Heard) -> bool:
-        _, _, done = heard.place
+    def is_still_assigned(self, delivery: Delivery) -> bool:
+        _, _, done = delivery.cursor
         return done is self._listener.done
 
-    def done(self, heard: Heard) -> None:
-        partition, offset, done = heard.place
+    def done(self, delivery: Delivery) -> None:
+        partition, offset, done = delivery.cursor
         done[partition] = offset + 1

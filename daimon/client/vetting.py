@@ -5,16 +5,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from daimon.client.adviser import decoded
-from daimon.client.backend import Backend
+from daimon.client.backend import Backend, decoded
 from daimon.client.encoding import to_json
 from daimon.processors.appraisal.calls import forecast
-from daimon.schemas import views
+from daimon.schemas import reasons, views
 from daimon.schemas.config import Config
 from daimon.schemas.digests import digest
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.experience import TrackRecord, Vetted
 from daimon.schemas.views import CallTotals, RunState
+from daimon.schemas.wording import Reason
 
 
 def vet(
@@ -23,17 +23,17 @@ def vet(
     # Through JSON, as they would be published, so that they hash alike.
     hashed = digest(msgspec.json.decode(to_json(args)))
     if not config.enabled or config.shadow:
-        return _unknown("Daimon is in shadow mode" if config.enabled else "Daimon is switched off")
+        return _unknown(reasons.SHADOW() if config.enabled else reasons.DISABLED())
     team = views.team_of(golem)
     names = [
-        views.tool_name(team, tool),
-        views.totals_name(team),
+        views.tool_view_name(team, tool),
+        views.totals_view_name(team),
         views.RUN + views.run_key(golem, run),
     ]
     try:
-        record, totals, state = backend.views(names, certain=True)
+        record, totals, state = backend.views(names, require_ready=True)
     except DaimonError as error:
-        return _unknown(str(error))
+        return _unknown(reasons.OUTAGE(error=str(error)))
     return forecast.vet(
         tool,
         hashed,
@@ -43,5 +43,6 @@ def vet(
     )
 
 
-def _unknown(reason: str) -> Vetted:
-    return replace(forecast.vet("", None, TrackRecord(), CallTotals(), None), reasons=[reason])
+def _unknown(reason: Reason) -> Vetted:
+    prior = forecast.vet("", None, TrackRecord(), CallTotals(), None)
+    return replace(prior, reasons=[reason.text], reason_codes=[reason.code])

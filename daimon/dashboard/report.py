@@ -2,41 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from daimon.client.sync import Daimon
-from daimon.dashboard.agents import read_run, read_runs, read_tools
-from daimon.dashboard.alerts import read_alerts
-from daimon.dashboard.contagion import read_contagion
+from daimon.client.tracing import Log
+from daimon.dashboard import queries, responses
 from daimon.dashboard.explanations import explain
-from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_outline
-from daimon.dashboard.life import read_life
+from daimon.dashboard.log_reader import LogReader
 from daimon.dashboard.page import page
-from daimon.dashboard.shapes import (
-    AlertList,
-    Contagion,
-    Explanation,
-    Fleet,
-    Life,
-    Outline,
-    RunList,
-    RunPage,
-    Timeline,
-    ToolList,
-)
 from daimon.dashboard.timeline import read_timeline
-from daimon.dashboard.views import Views
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.memory import Recalled
 from daimon.schemas.outputs import Advice
 from daimon.schemas.times import to_iso
 from daimon.state import files
 from daimon.streams.clock import now_ms
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _ASSETS = 4
 _MEMORIES = 50
@@ -61,26 +42,26 @@ UNION (
 
 
 class GolemDetail(Struct):
-    outline: Outline
+    outline: responses.LogExtent
     #: For the whole golem, and then for the asset of each timeline.
     advice: list[tuple[str | None, Advice]] = []
-    timelines: list[Timeline] = []
-    explanations: list[Explanation] = []
-    life: Life | None = None
+    timelines: list[responses.Timeline] = []
+    explanations: list[responses.Explanation] = []
+    life: responses.TestamentPage | None = None
     memories: Recalled | None = None
-    runs: RunList | None = None
-    run_pages: list[RunPage] = []
-    tools: ToolList | None = None
+    runs: responses.RunList | None = None
+    run_pages: list[responses.RunPage] = []
+    tools: responses.ToolList | None = None
 
 
 class CladeDetail(Struct):
-    contagion: Contagion
-    tools: ToolList
+    contagion: responses.Contagion
+    tools: responses.ToolList
 
 
 class DashboardReport(Struct):
-    fleet: Fleet
-    alerts: AlertList
+    fleet: responses.Fleet
+    alerts: responses.AlertList
     #: Pairs, since a name such as `__proto__` is no safe key for a JavaScript object.
     golems: list[tuple[str, GolemDetail]]
     clades: list[tuple[str, CladeDetail]]
@@ -90,7 +71,7 @@ class DashboardReport(Struct):
 
 def gather(
     daimon: Daimon,
-    views: Views,
+    views: LogReader,
     golems: Sequence[str] = (),
     clade: str | None = None,
     detailed: int = 12,
@@ -98,33 +79,36 @@ def gather(
     """The fleet or one clade, with a page for each of `golems`, or else for the worst."""
     with views.log(views=True) as log:
         only = None if clade is None else [clade]
-        listed = read_fleet(log, now_ms(), only)
-        standings = {standing.golem: standing for standing in listed.golems}
+        listed = queries.read_fleet(log, now_ms(), only)
+        fleet_rows = {standing.golem: standing for standing in listed.golems}
         where = "the log" if clade is None else f"clade {clade!r}"
-        if not standings:
+        if not fleet_rows:
             raise InvalidInput(f"there is no golem in {where}, so there is nothing to report")
-        for unknown in (golem for golem in golems if golem not in standings):
+        for unknown in (golem for golem in golems if golem not in fleet_rows):
             raise InvalidInput(f"there is no golem {unknown!r} in {where}")
 
-        names = list(dict.fromkeys(golems)) or list(standings)[:detailed]
-        clades = dict.fromkeys(filter(None, (clade, *(standings[name].clade for name in names))))
+        names = list(dict.fromkeys(golems)) or list(fleet_rows)[:detailed]
+        clades = dict.fromkeys(filter(None, (clade, *(fleet_rows[name].clade for name in names))))
         report = DashboardReport(
             listed,
-            read_alerts(log, only, FLEET_ROWS),
-            [(name, GolemDetail(read_outline(log, name))) for name in names],
+            queries.read_alerts(log, only, queries.FLEET_ROWS),
+            [(name, GolemDetail(queries.read_log_extent(log, name))) for name in names],
             [
-                (name, CladeDetail(read_contagion(log, name), read_tools(log, name)))
+                (
+                    name,
+                    CladeDetail(queries.read_contagion(log, name), queries.read_tools(log, name)),
+                )
                 for name in clades
             ],
         )
         try:
             for name, detail in report.golems:
-                _add_memories(daimon, name, detail, standings[name].as_of)
+                _add_memories(daimon, name, detail, fleet_rows[name].as_of)
         except Unavailable as error:
             report.gap = str(error)
         for name, detail in report.golems:
             if detail.outline.has_runs:
-                _add_runs(log, name, standings[name].clade, detail)
+                _add_runs(log, name, fleet_rows[name].clade, detail)
             ticks = [*_linked(report, name, detail), *_worth_explaining(log, name, len(names))]
             first = read_timeline(log, name, steps=_STEPS_DRAWN, keep=ticks)
             assets = first.assets[:_ASSETS]
@@ -138,21 +122,19 @@ def gather(
 
 
 def _add_memories(daimon: Daimon, golem: str, detail: GolemDetail, latest_ms: int) -> None:
-    detail.life = read_life(daimon, golem)
+    detail.life = queries.read_life(daimon, golem)
     # With `at`, a recall changes nothing.
     hits = daimon.recall(golem, "", _MEMORIES, at=to_iso(latest_ms))
     detail.memories = Recalled(hits=[*hits], weights=hits.weights)
 
 
-def _add_runs(
-    log: "DuckDBPyConnection", golem: str, clade: str | None, detail: GolemDetail
-) -> None:
-    detail.runs = read_runs(log, golem)
-    detail.tools = read_tools(log, clade, golem)
+def _add_runs(log: Log, golem: str, clade: str | None, detail: GolemDetail) -> None:
+    detail.runs = queries.read_runs(log, golem)
+    detail.tools = queries.read_tools(log, clade, golem)
     latest = detail.runs.runs
     stuck = [each for each in latest if each.stuck][: _RUNS_OPENED // 2]
     opened = [*stuck, *(each for each in latest if each not in stuck)][:_RUNS_OPENED]
-    pages = (read_run(log, golem, each.run, each.started) for each in opened)
+    pages = (queries.read_run(log, golem, each.run, each.started) for each in opened)
     detail.run_pages = list(filter(None, pages))
 
 
@@ -168,7 +150,7 @@ def _linked(report: DashboardReport, golem: str, detail: GolemDetail) -> Iterato
         yield from ((turn.moment or turn).tick for turn in testament.turning_points)
 
 
-def _worth_explaining(log: "DuckDBPyConnection", golem: str, pages: int) -> list[int]:
+def _worth_explaining(log: Log, golem: str, pages: int) -> list[int]:
     params = {"golem": golem, "steps": max(20, _STEPS_EXPLAINED // pages)}
     return [tick for (tick,) in log.execute(_WORTH_EXPLAINING, params).fetchall()]
 

@@ -8,8 +8,8 @@ from textwrap import wrap
 import numpy as np
 
 from daimon.evaluation import wording
-from daimon.evaluation.history import FloatSeries
-from daimon.evaluation.report import Report
+from daimon.evaluation.price_replay import FloatSeries
+from daimon.evaluation.price_report import PriceReport
 from daimon.evaluation.sizing import RULES, Backtest
 from daimon.schemas.times import DAY_MS, to_iso
 
@@ -23,15 +23,17 @@ _DATES = 6
 _LINE_LENGTH = 125
 
 
-def draw(report: Report, test: Backtest) -> str:
-    parts = [_text(_LEFT, 32, wording.title(report), 'font-size="17" font-weight="bold"')]
+def draw(report: PriceReport, test: Backtest) -> str:
+    summary = wording.price_summary(report)
+    parts = [_text(_LEFT, 32, summary.title, 'font-size="17" font-weight="bold"')]
     y = 38
-    for finding in wording.findings(report):
+    for finding in summary.findings:
         for line in wrap(finding, _LINE_LENGTH):
             y += 19
             parts.append(_text(_LEFT, y, line))
     y += 32
-    for index, name in enumerate(wording.rule_names(report).values()):
+    for index, rule in enumerate(RULES):
+        name = wording.label(rule, report.exposure)
         x = _LEFT + 172 * index
         parts += [_box(x, y - 6, 22, 4, _COLOURS[index]), _text(x + 28, y, name)]
 
@@ -97,7 +99,7 @@ def _panel(
 
 
 def _extremes(values: FloatSeries) -> list[int]:
-    """Few enough points to draw, with no crash thinned away."""
+    """The indexes of each column's lowest and highest value, so that no crash is lost."""
     kept = {0, len(values) - 1}
     for run in np.array_split(np.arange(len(values)), min(_COLUMNS, len(values))):
         kept |= {int(run[values[run].argmin()]), int(run[values[run].argmax()])}
@@ -113,7 +115,7 @@ def _dates(test: Backtest, y: int) -> Iterator[str]:
         yield _text(x, y, date, f'text-anchor="{anchor}" font-size="11"')
 
 
-def _routes(report: Report, y: int) -> Iterator[str]:
+def _routes(report: PriceReport, y: int) -> Iterator[str]:
     left = _LEFT + 190
     width = 380
     yield _text(_LEFT, y, "Worst next bars caught, with 95% intervals", 'font-weight="bold"')
@@ -121,7 +123,7 @@ def _routes(report: Report, y: int) -> Iterator[str]:
         y += 22
         caught = route.caught
         colour = _COLOURS[name not in report.routing.gains]
-        yield _text(_LEFT, y, wording.ROUTES[name])
+        yield _text(_LEFT, y, wording.label(name))
         yield _box(left, y - 12, width, 15, "#f2f2f2")
         yield _box(left, y - 12, width * (caught.value or 0), 15, colour)
         if caught.low is not None and caught.high is not None:

@@ -1,26 +1,26 @@
 """Did `vet`, the tier and `stuck` do better than plain rules? Runs are resampled whole."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from msgspec import Struct
 
-from daimon.evaluation.bootstrap import Estimate, Finding, estimate, resamples
-from daimon.evaluation.history import FloatSeries
+from daimon.evaluation.bootstrap import Estimate, Verdict, estimate, resamples, verdict_of
+from daimon.evaluation.price_replay import FloatSeries
 from daimon.evaluation.routing import Flags
-from daimon.evaluation.traces import Traces
+from daimon.evaluation.trace_replay import ReplayedCalls
 
-#: Of failed calls, and of stuck runs, before anything is said of them.
+#: The fewest failed calls, or stuck runs, that allow a verdict.
 LEAST_CASES = 10
 _CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.4, 1.0)
 
-#: A figure, given how many times each run counts.
-Figure = Callable[[FloatSeries], float]
+#: Computes a statistic from how often each run was drawn in a resample.
+Statistic = Callable[[FloatSeries], float]
 
 
-class Band(Struct, frozen=True):
-    """The calls whose chance of failing was put from `low` up to `high`."""
+class CalibrationBin(Struct, frozen=True):
+    """The calls whose predicted chance of failing was above `low` and at most `high`."""
 
     low: float
     high: float
@@ -32,17 +32,17 @@ class Band(Struct, frozen=True):
 class VetScore(Struct, frozen=True):
     """It helped if its AUROC beats the better plain rule's, by an interval that excludes zero."""
 
-    verdict: Finding
+    verdict: Verdict
     auroc: dict[str, Estimate]
     gain: Estimate
     mean_chance: float
-    calibration: list[Band]
+    calibration: list[CalibrationBin]
 
 
 class TierScore(Struct, frozen=True):
     """It helped if it caught more than the run's errors alone do at the same spend."""
 
-    verdict: Finding
+    verdict: Verdict
     spend: dict[str, float]
     caught: dict[str, Estimate]
     gain: Estimate
@@ -51,7 +51,7 @@ class TierScore(Struct, frozen=True):
 class StuckScore(Struct, frozen=True):
     """Of runs with a known end. It helped if stuck ones failed more than those with an error."""
 
-    verdict: Finding
+    verdict: Verdict
     runs: dict[str, int]
     failed: dict[str, Estimate]
     gain: Estimate
@@ -66,7 +66,7 @@ class TraceReport(Struct, frozen=True):
     stuck: StuckScore
 
 
-def judge_traces(traces: Traces, seed: int) -> TraceReport:
+def judge_traces(traces: ReplayedCalls, seed: int) -> TraceReport:
     return TraceReport(
         runs=len(traces.stuck),
         calls=len(traces.failed),
@@ -78,28 +78,23 @@ def judge_traces(traces: Traces, seed: int) -> TraceReport:
 
 
 def _compare(
-    figures: dict[str, Figure], rival: str, runs: int, seed: int, *, enough: bool
-) -> tuple[dict[str, Estimate], Estimate, Finding]:
-    """Each figure, the first one's gain over `rival`, and what that comes to."""
+    figures: dict[str, Statistic], baseline: str, runs: int, seed: int, *, enough: bool
+) -> tuple[dict[str, Estimate], Estimate, Verdict]:
+    """Each statistic's estimate, the first one's gain over `baseline`, and the verdict."""
     draws = resamples(runs, seed) if enough else ()
-    values: dict[str, list[float]] = {name: [f(np.ones(runs))] for name, f in figures.items()}
-    for drawn in draws:
-        counts = np.bincount(drawn, minlength=runs).astype(float)
-        for name, figure in figures.items():
-            values[name].append(figure(counts))
-    series = {name: np.array(each) for name, each in values.items()}
-    gains = next(iter(series.values())) - series[rival]
-    gain = estimate(gains[0], gains[1:])
-    verdict: Finding = "helped" if gain.is_gain else "did not help"
-    estimates = {name: estimate(each[0], each[1:]) for name, each in series.items()}
-    return estimates, gain, verdict if enough else "too short to tell"
+    drawn = (np.bincount(indexes, minlength=runs).astype(float) for indexes in draws)
+    values = [[f(counts) for f in figures.values()] for counts in chain([np.ones(runs)], drawn)]
+    series = dict(zip(figures, np.array(values).T, strict=True))
+    estimates = {name: estimate(samples) for name, samples in series.items()}
+    gain = estimate(next(iter(series.values())) - series[baseline])
+    return estimates, gain, verdict_of(gain.is_gain, enough=enough)
 
 
 def _ratio(part: FloatSeries, whole: FloatSeries) -> float:
     return float(part / whole) if whole else np.nan
 
 
-def auroc(scores: FloatSeries, traces: Traces) -> Figure:
+def auroc(scores: FloatSeries, traces: ReplayedCalls) -> Statistic:
     """The chance that a failed call was scored above one that worked, with ties as halves."""
     _, levels = np.unique(scores, return_inverse=True)
 
@@ -112,21 +107,21 @@ def auroc(scores: FloatSeries, traces: Traces) -> Figure:
     return figure
 
 
-def _judge_vet(traces: Traces, seed: int) -> VetScore:
+def _judge_vet(traces: ReplayedCalls, seed: int) -> VetScore:
     runs = len(traces.stuck)
     plain = {"tool_rate": traces.tool_rate, "run_errors": traces.run_errors}
     figures = {
         name: auroc(scores, traces) for name, scores in {"vet": traces.chance, **plain}.items()
     }
-    rival = max(plain, key=lambda name: figures[name](np.ones(runs)))
+    baseline = max(plain, key=lambda name: figures[name](np.ones(runs)))
     enough = min(traces.failed.sum(), (~traces.failed).sum()) >= LEAST_CASES
-    found, gain, verdict = _compare(figures, rival, runs, seed, enough=enough)
+    found, gain, verdict = _compare(figures, baseline, runs, seed, enough=enough)
     bands = []
     for low, high in pairwise(_CALIBRATION_EDGES):
         inside = (traces.chance > low) & (traces.chance <= high)
         if inside.any():
             means = (float(traces.chance[inside].mean()), float(traces.failed[inside].mean()))
-            bands.append(Band(low, high, int(inside.sum()), *means))
+            bands.append(CalibrationBin(low, high, int(inside.sum()), *means))
     return VetScore(verdict, found, gain, float(traces.chance.mean()), bands)
 
 
@@ -140,7 +135,7 @@ def _same_spend(scores: FloatSeries, spend: int) -> FloatSeries:
     return chances
 
 
-def _judge_tier(traces: Traces, seed: int) -> TierScore:
+def _judge_tier(traces: ReplayedCalls, seed: int) -> TierScore:
     routes: dict[str, Flags | FloatSeries] = {
         "tier": traces.escalated,
         "run_errors_same_spend": _same_spend(traces.run_errors, int(traces.escalated.sum())),
@@ -149,7 +144,7 @@ def _judge_tier(traces: Traces, seed: int) -> TierScore:
     }
     errors = np.bincount(traces.run, traces.failed)
 
-    def caught(route: Flags | FloatSeries) -> Figure:
+    def caught(route: Flags | FloatSeries) -> Statistic:
         hits = np.bincount(traces.run, route * traces.failed)
         return lambda counts: _ratio(counts @ hits, counts @ errors)
 
@@ -162,20 +157,20 @@ def _judge_tier(traces: Traces, seed: int) -> TierScore:
     return TierScore(verdict, spend, found, gain)
 
 
-def _judge_stuck(traces: Traces, seed: int) -> StuckScore:
+def _judge_stuck(traces: ReplayedCalls, seed: int) -> StuckScore:
     groups = {
         "stuck": traces.stuck & traces.labelled,
         "had_an_error": traces.had_error & traces.labelled,
         "all": traces.labelled,
     }
 
-    def failed(group: Flags) -> Figure:
+    def failed(group: Flags) -> Statistic:
         return lambda counts: _ratio(counts @ (group & traces.run_failed), counts @ group)
 
     figures = {name: failed(group) for name, group in groups.items()}
-    rival = "had_an_error" if groups["had_an_error"].any() else "all"
+    baseline = "had_an_error" if groups["had_an_error"].any() else "all"
     enough = groups["stuck"].sum() >= LEAST_CASES
-    found, gain, verdict = _compare(figures, rival, len(traces.stuck), seed, enough=enough)
+    found, gain, verdict = _compare(figures, baseline, len(traces.stuck), seed, enough=enough)
     return StuckScore(
         verdict, {name: int(group.sum()) for name, group in groups.items()}, found, gain
     )

@@ -10,7 +10,7 @@ import msgspec
 
 from daimon.decoding import to_text
 from daimon.importers.reading import Line, lines_text
-from daimon.importers.sizes import MOST_STRAY_RECORDS, check_size
+from daimon.importers.size_limits import MOST_STRAY_RECORDS, check_size
 from daimon.schemas import limits
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.times import to_ms
@@ -29,11 +29,11 @@ _AFTER_OBJECT = re.compile(rb"[ \t]*+(?:,|(?=[\n{\]])|\Z)")
 _DEEPEST = 1_000
 
 
-class _Stamped(msgspec.Struct, gc=False):
+class _Timestamped(msgspec.Struct, gc=False):
     ts: object = None
 
 
-_decode_stamp = msgspec.json.Decoder(_Stamped).decode
+_decode_stamp = msgspec.json.Decoder(_Timestamped).decode
 
 
 def read_events(data: bytes, notes: list[str]) -> list[Line]:

@@ -11,16 +11,16 @@ from typing import Any, Literal, NamedTuple, get_args
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import fields
 
-from daimon.importers.layout import Costs, DateOrder, Layout, check_layouts
+from daimon.importers.tables.layout import Costs, DateOrder, Layout, check_layouts
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Position, Price
 from daimon.schemas.parsing import explain
 
 DecimalMark = Literal["point", "comma"]
-Stamp = Literal["open", "close"]
+BarEnd = Literal["open", "close"]
 ReturnUnit = Literal["percent", "fraction"]
 
-#: Fields that are no flags.
+#: The fields that are not command-line flags.
 _CONTEXT = ("layouts", "files", "keep_call_content")
 _SHOWN_IF_SET = ("table", "currency", "costs", "multiplier", "splits")
 _SPLIT = re.compile(r"(?P<day>[^=]+)=(?:none|(?P<new>[1-9]\d{0,8}):(?P<old>[1-9]\d{0,8}))")
@@ -36,14 +36,14 @@ class Split(NamedTuple):
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
-    """The flags, by name, and what they are read with. None of it touches a file of events."""
+    """The command-line flags and related settings. None of them affects a file of events."""
 
     golem: str | None = None
     asset: str | None = None
     exposure: float = 1.0
     peg: float | None = None
     bar: str | None = None
-    stamp: Stamp | None = None
+    stamp: BarEnd | None = None
     capital: float | None = None
     returns: ReturnUnit | None = None
     strategy: str | None = None
@@ -67,8 +67,13 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     #: The setting: whether tool calls keep their arguments and outputs.
     keep_call_content: bool = False
 
+    @property
+    def named_columns(self) -> list[str]:
+        """The headings given with --time-column, --price-column and --pnl-column."""
+        return [name for name in (self.time_column, self.price_column, self.pnl_column) if name]
+
     def __repr__(self) -> str:
-        """Fleets store a hash of this to notice other flags, so a new flag shows only if set."""
+        """Fleets store a hash of this to detect changed flags, so new flags show only if set."""
         values = {name: getattr(self, name) for name in self.__struct_fields__}
         shown = [
             f"{name}={value!r}"
@@ -98,7 +103,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--exposure", type=float, default=1.0, help="signed share of capital held (default 1)")
     flag("--peg", type=float, help="the price that the asset should hold")
     flag("--bar", metavar="SIZE", help="length of a bar, such as 5m, 1h, 1d or 1mo")
-    flag("--stamp", choices=get_args(Stamp), help="which end of its bar a row's time marks")
+    flag("--stamp", choices=get_args(BarEnd), help="which end of its bar a row's time marks")
     flag("--capital", type=float, help="the capital that profits are a percentage of")
     flag("--returns", choices=get_args(ReturnUnit), help="the unit of a column of returns")
     flag("--strategy", help="which strategy to take from a backtest of several")

@@ -1,19 +1,22 @@
-"""What reading a file yields, and the wording that its notes share."""
+"""The result of reading a file, and text helpers for its notes."""
 
 from collections.abc import Sequence
 from math import log
+from pathlib import Path
 from typing import NamedTuple
 
-#: Adjusted prices part from the raw ones at each dividend too, but by less than at a split of 6:5.
+from daimon.schemas.errors import UnreadableFile
+
+#: Dividends also move adjusted prices away from raw ones, but by less than a 6:5 split does.
 SMALLEST_SPLIT = log(1.15)
 
 
-class Lot(NamedTuple):
+class TradeEntry(NamedTuple):
     """A part of a trade that was entered at one time, which is None if the log does not say."""
 
     opened_ms: int | None
     pnl_pct: float
-    #: Against the other lots of the trade.
+    #: Relative to the trade's other entries.
     size: float = 1.0
 
 
@@ -25,11 +28,16 @@ class Line(NamedTuple):
     number: int
 
 
+def time_key(line: Line) -> tuple[bool, int]:
+    """Sorts oldest first. Lines with no time come last, since they are stamped on arrival."""
+    return line.at_ms is None, line.at_ms or 0
+
+
 class TradeLine(Line):
-    """An outcome from a trade log, with what the log says of it that the event cannot hold."""
+    """An outcome from a trade log, with the details that `daimon eval` needs beyond the event."""
 
     #: The entries whose profits add up to it.
-    lots: tuple[Lot, ...]
+    lots: tuple[TradeEntry, ...]
     #: Whether its percent is of one starting capital, so that outcomes add and do not compound.
     of_starting_capital: bool
 
@@ -38,22 +46,31 @@ class FirstPrice(Line):
     """An asset's earliest price in a price file. A later split changes it, as it does them all."""
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     """`notes` say what was assumed or noticed, for the user to check."""
 
     lines: list[Line]
     notes: list[str]
 
 
-def count(number: int, noun: str) -> str:
+def default_golem(file: Path | None, records: str, notes: list[str]) -> str:
+    """Name the golem after `file`, for `records` that name none."""
+    golem = file and file.name.partition(".")[0]
+    if not golem:
+        raise UnreadableFile(f"the {records} name no golem; name it with --golem")
+    notes.append(f"named the golem {golem} after the file (--golem)")
+    return golem
+
+
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(items: Sequence[object], most: int = 5, separator: str = ", ", width: int = 40) -> str:
+def abridged(items: Sequence[object], most: int = 5, separator: str = ", ", width: int = 40) -> str:
     """The first few of `items`, so that a note stays one line long."""
     shown = separator.join(str(item)[:width] for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def lines_text(numbers: Sequence[int]) -> str:
-    return f"line{'' if len(numbers) == 1 else 's'} {some(sorted(numbers))}"
+    return f"line{'' if len(numbers) == 1 else 's'} {abridged(sorted(numbers))}"

@@ -20,23 +20,16 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from daimon.client.bulkheads import Bulkheads
+from daimon.client.verb import Arguments
 from daimon.dashboard.page import page
 from daimon.schemas.errors import DaimonError, InvalidInput, Unavailable
 from daimon.schemas.parsing import explain
 from daimon.server import contracts, traces
-from daimon.server.following import Follower
 from daimon.server.guard import Guard
 from daimon.server.keys import TOKEN_FILE_NAME, Key, Keyring
 from daimon.server.routes import ROUTES
-from daimon.server.routing import (
-    Answer,
-    HttpCall,
-    Problem,
-    Refusal,
-    Route,
-    RouteParams,
-    Services,
-)
+from daimon.server.routing import Answer, HttpCall, Refusal, Route, Services
+from daimon.server.stream_poller import StreamPoller
 from daimon.server.streaming import Stream, StreamParams
 
 log = logging.getLogger(__name__)
@@ -52,16 +45,10 @@ _HEADERS = [
 ]
 
 
-def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    if status == 204:
-        return Response(status_code=status)
+def _response(status: int, content: object, headers: Mapping[str, str] | None = None) -> Response:
+    if status == 204 or isinstance(content, bytes):
+        return Response(content, status, headers)
     return Response(msgspec.json.encode(content), status, headers, "application/json")
-
-
-def _response(answer: Answer) -> Response:
-    if isinstance(answer.content, bytes):
-        return Response(answer.content, answer.status, answer.headers)
-    return _json(answer.content, answer.status, answer.headers)
 
 
 def _problem(request: Request, error: Exception) -> Response:
@@ -71,8 +58,8 @@ def _problem(request: Request, error: Exception) -> Response:
     if not isinstance(error, Refusal):
         error = Refusal(500, "this is a bug in Daimon; the server's log has the details")
     if request.scope["path"] == traces.PATH:
-        return _response(traces.failure(error, request.headers))
-    return _json(Problem(str(error)), error.status, error.headers)
+        return _response(*traces.failure(error, request.headers))
+    return _response(error.status, error.problem, error.headers)
 
 
 def _refusal(error: DaimonError, key: Key | None) -> Refusal:
@@ -98,7 +85,7 @@ async def _body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def _params(route: Route, request: Request, body: bytes) -> RouteParams:
+def _params(route: Route, request: Request, body: bytes) -> Arguments:
     query = dict(request.query_params)
     if len(query) < len(request.query_params.multi_items()):
         raise InvalidInput("a query parameter is given twice")
@@ -124,15 +111,15 @@ class Server:
         self._keyring = keyring
         self._guard = guard
         self._bulkheads = Bulkheads("daimon-http")
-        self._follower = Follower(services.views, self._bulkheads)
+        self._stream_poller = StreamPoller(services.log_reader, self._bulkheads)
         self._streams = Counter[str]()
         # These hold nothing of any golem, so they need no key.
         public: dict[str, Callable[[], Response]] = {
             "/": partial(HTMLResponse, page()),
-            "/health": partial(_json, {"status": "ok"}),
-            "/openapi.json": partial(_json, contracts.openapi()),
-            "/asyncapi.json": partial(_json, contracts.asyncapi(prefix)),
-            "/schema.json": partial(_json, contracts.json_schema(prefix)),
+            "/health": partial(_response, 200, {"status": "ok"}),
+            "/openapi.json": partial(_response, 200, contracts.openapi()),
+            "/asyncapi.json": partial(_response, 200, contracts.asyncapi(prefix)),
+            "/schema.json": partial(_response, 200, contracts.json_schema(prefix)),
         }
         self._public_paths = frozenset(public)
         self._app = Starlette(
@@ -210,14 +197,14 @@ class Server:
             if self._streams[key.name] >= STREAMS_PER_KEY:
                 raise Refusal(429, f"a key may have {STREAMS_PER_KEY} streams open at once")
             return _Events(self._messages(result, request, key), self._streams, key.name)
-        return _response(result) if isinstance(result, Answer) else _json(result)
+        return _response(*result) if isinstance(result, Answer) else _response(200, result)
 
     async def _messages(self, stream: Stream, request: Request, key: Key) -> AsyncIterator[bytes]:
         yield stream.bookmark()
         sent_s = time.monotonic()
         # On a failure the stream just ends, and the reader learns why when it connects again.
         with suppress(DaimonError, Refusal):
-            async for messages in self._follower.follow(stream, key.name):
+            async for messages in self._stream_poller.follow(stream, key.name):
                 if self._uvicorn.should_exit or self._key(request) != key:
                     return
                 if messages or time.monotonic() - sent_s > _KEEPALIVE_S:

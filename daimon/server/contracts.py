@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import reduce
 from http import HTTPStatus
 from importlib.metadata import version
-from inspect import getdoc
 from operator import or_
 from typing import Any
 
@@ -13,13 +12,14 @@ from msgspec import Struct, structs
 
 from daimon.schemas import log
 from daimon.schemas.events import BUILT_IN, FAMILIES, Event
+from daimon.schemas.http import Problem
 from daimon.schemas.outputs import Cortical
 from daimon.schemas.requests import Reply, Request
 from daimon.server.routes import ROUTES
-from daimon.server.routing import Problem, Route
+from daimon.server.routing import Route
 from daimon.server.streaming import stream
 from daimon.streams.kafka.topics import Topics
-from daimon.streams.topology import PUBLIC
+from daimon.streams.topology import OUTPUT_TOPICS
 
 Json = dict[str, Any]
 
@@ -41,7 +41,7 @@ _INPUTS: dict[str, list[type]] = {
     for family in FAMILIES
 }
 _OUTPUTS: dict[str, list[type]] = {
-    **{topic: [kind] for kind, topic in PUBLIC.items()},
+    **{topic: [kind] for kind, topic in OUTPUT_TOPICS.items()},
     "alerts": [_as_sent(log.Alert, text=[str])],
     "dead-letters": [_as_sent(log.DeadLetter, payload=[str], payload_base64=[str, ""])],
     "replies": [_as_sent(Reply, result=[Any])],
@@ -87,10 +87,10 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
             return {"content": {"text/event-stream": {"schema": _message(schemas[kind])}}}
         return {"content": {"application/json": {"schema": schemas[kind]}}} if kind else {}
 
-    summary, _, description = (getdoc(route.handler) or "").partition("\n\n")
+    summary, _, description = route.help.partition("\n\n")
     results = route.results | dict.fromkeys(_PROBLEMS, Problem)
     operation: Json = {
-        "operationId": route.handler.__name__,
+        "operationId": route.name,
         "summary": summary,
         "description": f"{description}\n\nA key needs {route.access} access.".strip(),
         "responses": {
@@ -126,8 +126,7 @@ def _query(params: Json) -> list[Json]:
 def asyncapi(prefix: str) -> Json:
     kinds = (kind for kinds in _TOPICS.values() for kind in kinds)
     schemas, components = _schemas(kinds, _COMPONENTS)
-    for component in components.values():
-        _drop_discriminators(component)
+    _drop_discriminators(components)
     channels = {
         topic: {
             "address": Topics(prefix).name(topic),

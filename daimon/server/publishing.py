@@ -7,24 +7,25 @@ from typing import Any
 from uuid import uuid4
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from daimon.client.backend import Labelled
+from daimon.client.arguments import BATCH_EVENTS
+from daimon.client.backend import LabelledPayload
 from daimon.client.bulkheads import PUBLISH
 from daimon.client.encoding import to_json
 from daimon.client.local import LocalBackend
+from daimon.client.verb import Arguments
 from daimon.processors.intake.admit import screen
-from daimon.schemas.digests import content_screen
+from daimon.schemas.digests import secret_filter
 from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import BUILT_IN, Event, GolemEvent, MarketEvent, OwnEvent
+from daimon.schemas.http import Published, Refused
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import parser_for
 from daimon.schemas.requests import Request
-from daimon.server.routing import Answer, HttpCall, Refusal, RouteParams, Routes
+from daimon.server.routing import Answer, HttpCall, Refusal, Routes
 from daimon.state.warehouse import queries
 from daimon.streams.clock import now_ms
-
-BATCH_EVENTS = 10_000
 
 routes = Routes()
 
@@ -33,20 +34,8 @@ _decode_one_or_many = msgspec.json.Decoder(Raw).decode
 _decode_many = msgspec.json.Decoder(list[Raw]).decode
 
 
-class PublishParams(RouteParams, frozen=True, kw_only=True):
+class PublishParams(Arguments, frozen=True, kw_only=True):
     wait: bool = False
-
-
-class Refused(Struct):
-    """`index` is the event's place in the request, from 0."""
-
-    index: int
-    reason: str
-
-
-class Published(Struct):
-    accepted: int
-    refused: list[Refused]
 
 
 @routes.add(
@@ -79,17 +68,18 @@ def publish(call: HttpCall, params: PublishParams) -> Answer:
 
 def screen_batch(
     call: HttpCall, payloads: list[bytes], source: str
-) -> tuple[list[Labelled], dict[int, str]]:
+) -> tuple[list[LabelledPayload], dict[int, str]]:
     """The records to send, and by index why any is refused.
 
     It charges the key's quota, and raises for a batch that is over it or outside the key.
     """
-    parser = parser_for(call.services.settings)
+    services = call.services
+    parser = parser_for(services.settings)
     arrived_ms = now_ms()
-    records: list[Labelled] = []
+    records: list[LabelledPayload] = []
     reasons: dict[int, str] = {}
     accepted: list[Event] = []
-    without_content = content_screen(call.services.settings, keep=call.services.keep_call_content)
+    without_content = secret_filter(services.settings, keep=services.config.keep_call_content)
     for index, payload in enumerate(map(without_content, payloads)):
         screened = screen(payload, parser, arrived_ms)
         event = screened.event
@@ -111,10 +101,10 @@ def screen_batch(
             payload = to_json(event.fields if isinstance(event, OwnEvent) else event)
         records.append((payload, f"{source}{index}"))
     if call.key.quota:
-        reach, now_s = call.services.reach, time.monotonic()
-        costs = reach.costs(call.services.backend, accepted, now_s)
+        now_s = time.monotonic()
+        costs = services.reach.costs(services.backend, accepted, now_s)
         call.spend_batch(costs + [1] * (len(payloads) - len(accepted)))
-        reach.note(accepted, now_s)
+        services.reach.note(accepted, now_s)
     return records, reasons
 
 
@@ -149,7 +139,7 @@ def _check_scope(call: HttpCall, event: Event) -> None:
 
 
 def send(
-    call: HttpCall, records: list[Labelled], source: str, *, wait: bool
+    call: HttpCall, records: list[LabelledPayload], source: str, *, wait: bool
 ) -> list[tuple[str, str]]:
     """The label and reason of each dead letter, as far as they are known."""
     backend = call.services.backend

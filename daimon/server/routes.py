@@ -4,45 +4,50 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from daimon.dashboard.agents import read_run, read_runs, read_tools
-from daimon.dashboard.alerts import read_alerts
-from daimon.dashboard.contagion import read_contagion
-from daimon.dashboard.explanations import explain, tick_at
-from daimon.dashboard.fleet import FLEET_ROWS, read_fleet, read_outline
-from daimon.dashboard.life import read_life
-from daimon.dashboard.shapes import (
+from daimon.client.arguments import Golem, JsonTime, optional_ms
+from daimon.client.tracing import tick_at
+from daimon.client.verb import Arguments
+from daimon.dashboard.explanations import explain
+from daimon.dashboard.queries import (
+    FLEET_ROWS,
+    read_alerts,
+    read_contagion,
+    read_fleet,
+    read_life,
+    read_log_extent,
+    read_run,
+    read_runs,
+    read_tools,
+)
+from daimon.dashboard.responses import (
     AlertList,
     Contagion,
     Explanation,
     Fleet,
-    Life,
-    Outline,
+    LogExtent,
     Progress,
     RunList,
     RunPage,
+    TestamentPage,
     Timeline,
     ToolList,
 )
-from daimon.dashboard.timeline import FAR_MS, STRETCHES, read_timeline
+from daimon.dashboard.timeline import STRETCHES, read_timeline
 from daimon.processors.mood.advice.reader import aged
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import CladeName, GolemName, Name, clade_of
-from daimon.schemas.times import to_ms
-from daimon.server import briefing, publishing, rpc, streaming, traces, verbs
-from daimon.server.routing import HttpCall, Refusal, RouteParams, Routes
-from daimon.server.verbs import OfGolem, QueryTime
+from daimon.server import publishing, rpc, streaming, traces, verbs
+from daimon.server.routing import HttpCall, Refusal, Routes
 from daimon.streams.clock import now_ms
 
-ROUTES = Routes(
-    publishing.routes, traces.routes, verbs.routes, briefing.routes, rpc.routes, streaming.routes
-)
+ROUTES = Routes(publishing.routes + traces.routes + verbs.routes + rpc.routes + streaming.routes)
 
 
-def _ms(moment: str | None, field: str) -> int | None:
-    return None if moment is None else to_ms(moment, field)
+class OfGolem(Arguments, frozen=True, kw_only=True):
+    golem: Golem
 
 
-class FleetParams(RouteParams, frozen=True, kw_only=True):
+class FleetParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName | None = None
     limit: Annotated[int, Meta(ge=1, le=FLEET_ROWS)] = FLEET_ROWS
 
@@ -50,26 +55,26 @@ class FleetParams(RouteParams, frozen=True, kw_only=True):
 @ROUTES.add("GET", "/v1/fleet", "read")
 def fleet(call: HttpCall, params: FleetParams) -> Fleet:
     """The latest state of each golem that the key covers, worst first."""
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         return read_fleet(log, now_ms(), call.clades(params.clade), params.limit)
 
 
-class AlertsParams(RouteParams, frozen=True, kw_only=True):
+class AlertsParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName | None = None
 
 
 @ROUTES.add("GET", "/v1/alerts", "read")
 def alerts(call: HttpCall, params: AlertsParams) -> AlertList:
     """The open alerts of the clades that the key covers, gravest first."""
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         return read_alerts(log, call.clades(params.clade))
 
 
 @ROUTES.add("GET", "/v1/outline", "read")
-def outline(call: HttpCall, params: OfGolem) -> Outline:
+def outline(call: HttpCall, params: OfGolem) -> LogExtent:
     """How many ticks the log has of a golem, and whether it calls tools."""
-    with call.services.views.log() as log:
-        found = read_outline(log, params.golem)
+    with call.services.log_reader.log() as log:
+        found = read_log_extent(log, params.golem)
     if not found.ticks:
         raise Refusal(404, f"there is no golem {params.golem!r} in the log")
     return found
@@ -77,8 +82,8 @@ def outline(call: HttpCall, params: OfGolem) -> Outline:
 
 class TimelineParams(OfGolem, frozen=True, kw_only=True):
     asset: Name | None = None
-    since: QueryTime | None = None
-    until: QueryTime | None = None
+    since: JsonTime | None = None
+    until: JsonTime | None = None
     stretches: Annotated[int, Meta(ge=1, le=2_000)] = STRETCHES
 
 
@@ -89,19 +94,19 @@ def timeline(call: HttpCall, params: TimelineParams) -> Timeline:
     Time is cut into equal `stretches`. Each keeps its first and last tick and those with each
     extreme. Trades and changes of scale or tier are all kept, up to 16 for each stretch.
     """
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         return read_timeline(
             log,
             params.golem,
             params.asset,
-            since_ms=_ms(params.since, "since"),
-            until_ms=_ms(params.until, "until"),
+            since_ms=optional_ms(params.since, "since"),
+            until_ms=optional_ms(params.until, "until"),
             stretches=params.stretches,
         )
 
 
 class ExplanationParams(OfGolem, frozen=True, kw_only=True):
-    at: QueryTime | None = None
+    at: JsonTime | None = None
     tick: Annotated[int, Meta(ge=1, le=2**53)] | None = None
     asset: Name | None = None
 
@@ -111,11 +116,11 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     """A golem's advice at one time or tick, by default now, and the events behind its mood."""
     if params.tick is not None and params.at is not None:
         raise InvalidInput("give `at` or `tick`, not both")
-    views = call.services.views
-    at_ms = _ms(params.at, "at")
+    views = call.services.log_reader
+    at_ms = optional_ms(params.at)
     assets = [params.asset] if params.asset else []
     with views.log() as log:
-        tick = params.tick or tick_at(log, params.golem, FAR_MS if at_ms is None else at_ms)
+        tick = params.tick or tick_at(log, params.golem, at_ms)
         found = explain(log, params.golem, [tick], assets, views.half_life_ms(params.golem))
     if not found:
         moment = f"at tick {tick}" if tick else "by then"
@@ -125,19 +130,19 @@ def explanation(call: HttpCall, params: ExplanationParams) -> Explanation:
     return found[0]
 
 
-class ContagionParams(RouteParams, frozen=True, kw_only=True):
+class ContagionParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName
 
 
 @ROUTES.add("GET", "/v1/contagion", "read")
 def contagion(call: HttpCall, params: ContagionParams) -> Contagion:
     """Who in a clade caught what from whom."""
-    with call.services.views.log() as log:
+    with call.services.log_reader.log() as log:
         return read_contagion(log, params.clade)
 
 
 @ROUTES.add("GET", "/v1/life", "read")
-def life(call: HttpCall, params: OfGolem) -> Life:
+def life(call: HttpCall, params: OfGolem) -> TestamentPage:
     """A golem's testament with its largest peaks first, and its lessons in words."""
     return read_life(call.daimon, params.golem)
 
@@ -145,7 +150,7 @@ def life(call: HttpCall, params: OfGolem) -> Life:
 @ROUTES.add("GET", "/v1/runs", "read")
 def runs(call: HttpCall, params: OfGolem) -> RunList:
     """A golem's latest runs of tool calls, and the latest that got stuck."""
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         return read_runs(log, params.golem)
 
 
@@ -161,14 +166,14 @@ def steps(call: HttpCall, params: StepsParams) -> RunPage:
 
     Without `run`, the calls that name none. `started`, in epoch ms, picks an earlier run of a name.
     """
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         found = read_run(log, params.golem, params.run, params.started, params.page)
     if found is None:
         raise Refusal(404, f"the log has no such run of {params.golem!r}")
     return found
 
 
-class ToolsParams(RouteParams, frozen=True, kw_only=True):
+class ToolsParams(Arguments, frozen=True, kw_only=True):
     clade: CladeName | None = None
     golem: GolemName | None = None
 
@@ -179,11 +184,11 @@ def tools(call: HttpCall, params: ToolsParams) -> ToolList:
     if (params.clade is None) == (params.golem is None):
         raise InvalidInput("give either `clade` or `golem`")
     clade = params.clade if params.golem is None else clade_of(params.golem)
-    with call.services.views.log(views=True) as log:
+    with call.services.log_reader.log(views=True) as log:
         return read_tools(log, clade, params.golem)
 
 
 @ROUTES.add("GET", "/v1/progress", "read")
-def progress(call: HttpCall, params: RouteParams) -> Progress:
+def progress(call: HttpCall, params: Arguments) -> Progress:
     """Whether the log has stopped following events, as it does on Kafka when a worker is down."""
-    return Progress(call.services.views.is_stalled())
+    return Progress(call.services.log_reader.is_stalled())

@@ -3,40 +3,36 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import sha256
+from inspect import getdoc
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from daimon.client.backend import Backend
 from daimon.client.bulkheads import SLOW, Lane
 from daimon.client.sync import Daimon
-from daimon.dashboard.views import Views
+from daimon.client.verb import Access, Arguments
+from daimon.dashboard.log_reader import LogReader
 from daimon.importers.traces.spans import RecentTraces
+from daimon.schemas.config import Config
+from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem
 from daimon.schemas.settings import Settings
-from daimon.server.keys import Access, Key, Quotas
+from daimon.server.keys import Key, Quotas
 from daimon.server.reach import GOLEMS_PER_REQUEST, Reach
-
-BODY_BYTES = 1024 * 1024
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
-class RouteParams(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A route's arguments. One named `golem` or `clade` is checked against the key."""
-
-
-class Problem(Struct):
-    """Why a request was not carried out."""
-
-    error: str
-
-
 class Refusal(Exception):
-    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, headers: dict[str, str] | None = None, **details: Any
+    ) -> None:
         super().__init__(message)
+        self.problem = Problem(message, **details)
         self.status = status
         self.headers = headers
 
@@ -49,19 +45,22 @@ class Answer(NamedTuple):
     headers: Mapping[str, str] | None = None
 
 
-@dataclass(frozen=True)
 class Services:
-    daimon: Daimon
-    backend: Backend
-    settings: Settings
-    views: Views
-    quotas: Quotas
-    keep_call_content: bool = False
-    #: By key, so that the holder of one cannot end another's runs.
-    recent_traces: dict[str, RecentTraces] = field(
-        default_factory=lambda: defaultdict(RecentTraces)
-    )
-    reach: Reach = field(default_factory=Reach)
+    def __init__(self, backend: Backend, config: Config, settings: Settings) -> None:
+        self.backend = backend
+        self.config = config
+        self.settings = settings
+        self.daimon = Daimon(backend, config, settings)
+        self.log_reader = LogReader(backend, settings)
+        self.quotas = Quotas()
+        self.reach = Reach()
+        #: By key, so that the holder of one cannot end another's runs.
+        self.recent_traces = defaultdict[str, RecentTraces](RecentTraces)
+
+    @cached_property
+    def shadow(self) -> Daimon:
+        """A client of the same store, for callers that are in shadow mode."""
+        return Daimon(self.backend, replace(self.config, shadow=True), self.settings)
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,8 @@ class HttpCall:
 
     @property
     def daimon(self) -> Daimon:
-        return self.services.daimon
+        services = self.services
+        return services.shadow if self.headers.get(SHADOW_HEADER) == "true" else services.daimon
 
     def require(self, access: Access, hint: str = "") -> None:
         if not self.key.may(access):
@@ -139,7 +139,10 @@ class Route:
     path: str
     access: Access
     handler: Callable[[HttpCall, Any], Any]
-    params: type[RouteParams]
+    name: str
+    help: str
+    #: An argument that is named `golem` or `clade` is checked against the key.
+    params: type[Arguments]
     #: The type of the content for each status that is not a `Problem`.
     results: dict[int, Any]
     #: The type of a body that the handler reads.
@@ -151,7 +154,7 @@ class Route:
     def params_in_body(self) -> bool:
         return self.method == "POST" and self.body is None
 
-    def run(self, call: HttpCall, params: RouteParams) -> Any:
+    def run(self, call: HttpCall, params: Arguments) -> Any:
         call.require(self.access)
         if (golem := getattr(params, "golem", None)) is not None:
             call.check_golem(golem)
@@ -162,9 +165,6 @@ class Route:
 
 
 class Routes(list[Route]):
-    def __init__(self, *groups: Iterable[Route]) -> None:
-        super().__init__(route for group in groups for route in group)
-
     def add(
         self,
         method: Literal["GET", "POST"],
@@ -182,7 +182,11 @@ class Routes(list[Route]):
             hints = get_type_hints(handler)
             given = results or {200: hints["return"]}
             params = hints["params"]
-            self.append(Route(method, path, access, handler, params, given, body, lane, body_bytes))
+            name, help = handler.__name__, getdoc(handler) or ""
+            route = Route(
+                method, path, access, handler, name, help, params, given, body, lane, body_bytes
+            )
+            self.append(route)
             return handler
 
         return register

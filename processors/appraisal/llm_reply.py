@@ -17,7 +17,7 @@ from daimon.schemas.emotions import PROTOTYPES, Emotion, nearest_emotion, plutch
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
 
-FRAGMENT = (
+PROMPT_FRAGMENT = (
     "End your reply with how this made you feel:\n"
     '<daimon>{"pad":{"p":P,"a":A,"d":D},"label":{"primary":E,"intensity":I},'
     '"trigger":T,"control":L,"value":L}</daimon>\n'
@@ -26,7 +26,7 @@ FRAGMENT = (
 )
 
 
-class Claim(Struct, frozen=True):
+class ReportedEmotion(Struct, frozen=True):
     """What a model says it feels. `control` and `value` are in [0, 1], or None if not given."""
 
     emotion: Emotion
@@ -44,18 +44,13 @@ _MODERATE = 0.5
 _INTENSE = 0.85
 
 
-def _by_word(table: dict[float, str]) -> dict[str, float]:
-    return {word: number for number, words in table.items() for word in words.split()}
-
-
-_LEVELS = _by_word(
-    {
-        0.0: "none",
-        _MILD: "low mild mildly slight slightly weak faint",
-        _MODERATE: "medium med mid moderate moderately",
-        _INTENSE: "high intense intensely strong strongly severe extreme extremely",
-    }
-)
+_LEVEL_WORDS = {
+    0.0: "none",
+    _MILD: "low mild mildly slight slightly weak faint",
+    _MODERATE: "medium med mid moderate moderately",
+    _INTENSE: "high intense intensely strong strongly severe extreme extremely",
+}
+_LEVELS = {word: level for level, words in _LEVEL_WORDS.items() for word in words.split()}
 _SYNONYMS: dict[Emotion, str] = {
     "neutral": "indifferent indifference",
     "joy": "joyful happy happiness glad pleased satisfied satisfaction content contentment calm "
@@ -140,7 +135,7 @@ _SCALE = re.compile(r" ?(?:(%)|(?:/|out of) ?(5|100?)\b)")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 
 
-def read_reply(reply: str) -> Claim:
+def read_reply(reply: str) -> ReportedEmotion:
     """The last usable `daimon` block in `reply`, with its numbers clamped to their ranges.
 
     A missing PAD is the label's prototype, and a missing label is the PAD's nearest. Of a block
@@ -150,8 +145,8 @@ def read_reply(reply: str) -> Claim:
     reason = "has no daimon block"
     for block in reversed(list(_blocks(reply.translate(_PLAIN)))):
         fields = _fields(block)
-        if claim := _claim(fields):
-            return claim
+        if reported := _to_emotion(fields):
+            return reported
         if fields:
             reason = "has a daimon block with neither a known emotion nor all of p, a and d"
     raise InvalidInput(f"the reply {reason}; add the fragment to the prompt and leave room for it")
@@ -191,17 +186,17 @@ def _fields(block: str) -> dict[str, str]:
             continue
         if not (bare := value["bare"]):
             fields.setdefault(field, value["quoted"] or value["listed"] or value["dashed"] or "")
-        elif at < len(block) or _is_whole(field, bare):
+        elif at < len(block) or _is_complete(field, bare):
             fields.setdefault(field, bare.strip().rstrip(","))
     return fields
 
 
-def _is_whole(field: str, text: str) -> bool:
+def _is_complete(field: str, text: str) -> bool:
     """Whether a bare value at the very end is safe to use: "0.2" may have been "0.25"."""
     return field != "trigger" and (text[-1] in ", " or not re.search(r"\d", text))
 
 
-def _claim(fields: dict[str, str]) -> Claim | None:
+def _to_emotion(fields: dict[str, str]) -> ReportedEmotion | None:
     emotion, implied = _label(fields.get("label", ""))
     pad = _pad(fields)
     if pad is None:
@@ -209,16 +204,16 @@ def _claim(fields: dict[str, str]) -> Claim | None:
             return None
         pad = PROTOTYPES.get(emotion, NEUTRAL)
     emotion = emotion or nearest_emotion(pad)
-    intensity = _share(fields.get("intensity", ""))
+    intensity = _fraction(fields.get("intensity", ""))
     if intensity is None:
         intensity = implied if implied is not None else 0.0 if emotion == "neutral" else _MODERATE
-    return Claim(
+    return ReportedEmotion(
         emotion=emotion,
         pad=pad,
         intensity=intensity,
         trigger=_trigger(fields.get("trigger", "")),
-        control=_share(fields.get("control", "")),
-        value=_share(fields.get("value", "")),
+        control=_fraction(fields.get("control", "")),
+        value=_fraction(fields.get("value", "")),
     )
 
 
@@ -230,7 +225,7 @@ def _label(text: str) -> tuple[Emotion | None, float | None]:
     if not named or is_menu or words[0] in ("no", "not"):
         return None, None
     emotion, implied = named[0]
-    stated = _share(text)
+    stated = _fraction(text)
     return emotion, implied if stated is None else stated
 
 
@@ -241,7 +236,7 @@ def _pad(fields: dict[str, str]) -> Pad | None:
     return Pad(*axes).clamped() if len(axes) == 3 else None
 
 
-def _share(text: str) -> float | None:
+def _fraction(text: str) -> float | None:
     """A word such as "high", or a number such as 0.7, 70% or 7/10, in [0, 1]."""
     text = text.lower()
     if number := _NUMBER.search(text):

@@ -1,11 +1,12 @@
-"""The contagion stage: passes every item on, and adds what siblings catch and hear.
+"""The contagion stage passes every item on, and adds what a golem's siblings catch and hear.
 
-It sees only golems' own feelings, so nothing that was caught is ever passed on. A cooldown per
-receiver keeps a crash that frightens n golems from causing n² catches. It limits
-feeling only: what is shared is always heard.
+The stage sees only golems' own emotions, so a caught emotion is never passed on. A cooldown for
+each receiver keeps a crash that frightens n golems from causing n² catches. The cooldown limits
+only emotions: shared knowledge is always delivered.
 """
 
 from collections.abc import Container, Sequence
+from copy import deepcopy
 from operator import attrgetter
 from typing import assert_never
 
@@ -13,164 +14,181 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from daimon.processors.contagion.cooldowns import Cooldowns
-from daimon.processors.contagion.hearsay import Claim, Hearsay
-from daimon.processors.contagion.telling import tell
-from daimon.processors.contagion.trust import Trust
+from daimon.processors.contagion.hearsay import Hearsay, PeerClaim
+from daimon.processors.contagion.trust import Forecast, Trust
 from daimon.processors.fold.stage import Stage
 from daimon.processors.fold.tables import Tables
+from daimon.schemas import causes
+from daimon.schemas.briefing import BriefingParts
 from daimon.schemas.emotions import Feeling, nearest_emotion
 from daimon.schemas.events import clade_of
-from daimon.schemas.log import Accepted, DeadLetter, Proposed
-from daimon.schemas.moves import Carried
+from daimon.schemas.experience import Gut, Learned
+from daimon.schemas.log import AcceptedEvent, DeadLetter, ProposalRow
+from daimon.schemas.moves import MovedState, MoveStep
 from daimon.schemas.pad import Pad
 from daimon.schemas.records import (
-    Adopted,
-    Appraised,
-    Asked,
+    ActionResult,
+    AffectRecord,
+    AppraisedEvent,
+    BeliefsUpdated,
     Birth,
-    Caught,
+    CaughtEmotion,
     Death,
-    Ended,
-    Felt,
+    EventRetracted,
+    GolemEvicted,
+    GolemRestored,
     Heartbeat,
-    LetGo,
-    Noted,
-    Result,
-    Resumed,
-    Retracted,
-    Shared,
-    Told,
-    Untold,
+    KnowledgeDelivered,
+    KnowledgeRetracted,
+    KnowledgeShared,
+    MemoriesMoved,
+    PendingRequest,
+    PositionRemoved,
 )
-from daimon.schemas.requests import AskEstate, AskGut, AskLearned, Brief
+from daimon.schemas.texts import PLACEHOLDER
 from daimon.schemas.times import MINUTE_MS
-from daimon.schemas.upgrade import Handover, Kept, Upgrade, Upgraded
+from daimon.schemas.upgrade import PreservedItem, Upgrade, UpgradeCutover, Upgraded
 
 _SIBLING_DEATH = Feeling("sadness", Pad(-0.4, 0.3, -0.2), 0.6, 0.5, "clade")
+#: A text of less valence than this claims nothing.
+_MIN_CLAIM_VALENCE = 0.1
 _intensity = attrgetter("feeling.intensity")
 
 
-class Member(Struct, gc=False, array_like=True):
-    quiet_until_ms: int | None = None
-    #: A cooldown of its own, so that catching a sibling's last panic does not block the news of
+class CladeMember(Struct, gc=False, array_like=True):
+    catch_until_ms: int | None = None
+    #: Deaths have a separate cooldown, or catching a sibling's last panic would block the news of
     #: its death.
     mourning_until_ms: int | None = None
-    #: Assets whose market events reach it directly, and so are not caught as well.
+    #: Market events on these assets reach the golem directly, and so are not caught as well.
     follows: set[str] = set()
 
 
-class ContagionStage(Stage[Felt, Felt]):
+class ContagionStage(Stage[AffectRecord, AffectRecord]):
     name = "contagion"
 
     def __init__(self, tables: Tables, quarantined: Container[str] = ()) -> None:
         super().__init__(tables, quarantined)
-        self._members = tables.open("members", Member)
+        self._members = tables.open("members", CladeMember)
         self._trust = Trust(tables)
         self._hearsay = Hearsay(tables, self._trust)
-        self._quiet = Cooldowns()
-        self._mourning = Cooldowns()
+        self._catch_cooldowns = Cooldowns()
+        self._mourning_cooldowns = Cooldowns()
         for name, member in self._members.items():
             self._index(clade_of(name) or "", name, member)
 
-    def apply(self, item: Felt) -> list[Felt]:
+    def apply(self, item: AffectRecord) -> list[AffectRecord]:
         match item:
-            case Appraised() if item.is_silent:
-                return [item]
-            case Appraised():
-                if item.carried:
-                    self._take_estate(item.reactions[0].golem, item.carried)
-                caught = self._observe(item)
-                return [item, *([caught] if caught else []), *self._inform(item)]
-            case Accepted() | Adopted():
-                return [item]
-            case Asked():
-                self._add_to_answer(item)
-                return [item]
-            case Resumed():
-                self.tables.resume(item.golem)
-                return [item]
-            case Ended():
-                if item.golem in self._members:  # It was idle. The dead have left already.
+            case AppraisedEvent():
+                if not item.is_silent:
+                    if item.move_step:
+                        self._install_moved_state(item.reactions[0].golem, item.move_step)
+                    caught = self._observe(item)
+                    return [item, *([caught] if caught else []), *self._pass_on_knowledge(item)]
+            case AcceptedEvent() | MemoriesMoved() | DeadLetter() | ProposalRow() | Heartbeat():
+                pass
+            case PendingRequest():
+                self._add_to_draft(item)
+            case GolemRestored():
+                self.tables.restore(item.golem)
+            case GolemEvicted():
+                if item.golem in self._members:  # An idle golem. A dead one has left already.
                     self._leave(clade_of(item.golem) or "", item.golem)
-                self.tables.release(item.golem)
-                return [item]
-            case Untold():
-                self._unhear(item)
-                return [item]
-            case Caught() | Told() | Noted() | DeadLetter() | Proposed() | Heartbeat():
-                return [item]
-            case Upgrade() | Handover() | Upgraded() | Kept():
-                return [item]
+                self.tables.evict(item.golem)
+            case KnowledgeRetracted():
+                self._retract(item)
+            case CaughtEmotion() | KnowledgeDelivered() | BeliefsUpdated():
+                pass
+            case Upgrade() | UpgradeCutover() | Upgraded() | PreservedItem():
+                pass
             case _:
                 assert_never(item)
+        return [item]
 
-    def _add_to_answer(self, asked: Asked) -> None:
-        name = asked.golem
-        match ask := asked.ask:
-            case AskLearned():
-                self.tables.bring_back(name)
-                learned = ask.decode(asked.answer)
-                learned.peers = self._trust.peers(name)
-                learned.markers += self._hearsay.markers(name)
-                asked.answer = ask.encode(learned)
-            case AskEstate():
-                self.tables.bring_back(name)
-                estate = ask.decode(asked.answer)
+    def _add_to_draft(self, pending: PendingRequest) -> None:
+        """Add the golem's trust in its peers, and what it has heard from them."""
+        name, firsthand = pending.golem, pending.firsthand
+        match draft := pending.draft:
+            case Learned():
+                draft.peers = deepcopy(self._trust.peers(name))
+                draft.markers += self._hearsay.markers(name)
+            case MovedState():
                 # Their speech is erasable text, which stays with the old clade.
-                estate.peers = [replace(peer, recent_speech=[]) for peer in self._trust.peers(name)]
-                estate.hearsay = self._hearsay.heard(name)
-                asked.answer = ask.encode(estate)
-            case Brief() if asked.firsthand:
-                self.tables.bring_back(name)
-                parts = ask.decode(asked.answer)
-                parts.gut = self._hearsay.colour(name, parts.gut, asked.firsthand)
-                asked.answer = ask.encode(parts)
-            case AskGut() if asked.firsthand:
-                self.tables.bring_back(name)
-                gut = self._hearsay.colour(name, ask.decode(asked.answer), asked.firsthand)
-                asked.answer = ask.encode(gut)
+                draft.peers = [replace(peer, recent_speech=[]) for peer in self._trust.peers(name)]
+                draft.hearsay = self._hearsay.claims(name)
+            case BriefingParts() if firsthand:
+                draft.gut = self._hearsay.adjust_gut(name, draft.gut, firsthand)
+            case Gut() if firsthand:
+                pending.draft = self._hearsay.adjust_gut(name, draft, firsthand)
 
-    def _take_estate(self, name: str, carried: Carried) -> None:
-        assert carried.estate
-        self.former_names.put(name, carried.former_names)
-        self._trust.know(name, carried.estate.peers)
+    def _install_moved_state(self, name: str, move_step: MoveStep) -> None:
+        assert move_step.moved_state
+        self.former_names.put(name, move_step.former_names)
+        self._trust.set_peers(name, move_step.moved_state.peers)
         limit = self.scoped.of(name).markers.max_markers
-        for heard in carried.estate.hearsay:
-            claim = Claim(heard.source, heard.valence, heard.event_id, heard.at_ms)
-            self._hearsay.hear(name, heard.traits, claim, limit)
+        for heard in move_step.moved_state.hearsay:
+            claim = PeerClaim(heard.source, heard.valence, heard.event_id, heard.at_ms)
+            self._hearsay.add(name, heard.traits, claim, limit)
 
-    def _inform(self, item: Appraised) -> Sequence[Told | Untold]:
+    def _pass_on_knowledge(self, item: AppraisedEvent) -> Sequence[AffectRecord]:
         """Pass on knowledge or its retraction: to listeners, or from a parent to its heir."""
         match detail := item.detail:
-            case Shared():
-                listeners = self._listeners(item, detail)
-                return tell(self._trust, self._hearsay, item, detail, listeners, self.scoped)
-            case Retracted(untold=Untold() as untold):
-                self._unhear(untold)
-                return [replace(untold, text_key=item.text_key)]
+            case KnowledgeShared():
+                return self._deliver(item, detail)
+            case EventRetracted(knowledge=KnowledgeRetracted() as retraction):
+                self._retract(retraction)
+                return [replace(retraction, text_key=item.text_key)]
             case Birth(parent=str(parent)):
-                self.tables.bring_back(parent)
                 heir = item.reactions[0].golem
                 self._hearsay.inherit(parent, heir, self.scoped.of(heir).markers.max_markers)
         return []
 
-    def _unhear(self, untold: Untold) -> None:
-        for name in sorted({untold.golem, *self._quiet.members(clade_of(untold.golem) or "")}):
-            self._trust.unhear(name, untold)
-            self._hearsay.unhear(name, untold)
+    def _deliver(self, item: AppraisedEvent, shared: KnowledgeShared) -> list[KnowledgeDelivered]:
+        """Give listeners a forecast to score and a claim. Return any memory for retrieval."""
+        listeners = self._listeners(item, shared)
+        source = shared.source or item.reactions[0].golem
+        traits = sorted(set(shared.traits))
+        text = shared.text or ""
+        text_key = item.text_key if text else None
+        words = f"{PLACEHOLDER}{text_key}" if text_key else item.cause.text
+        valence = shared.read_valence if shared.valence is None else shared.valence
+        is_claim = shared.valence is not None or bool(traits and abs(valence) >= _MIN_CLAIM_VALENCE)
+        claim = PeerClaim(source, valence, item.event_id, item.at_ms)
+        forecast = Forecast(valence > 0, traits, item.at_ms) if is_claim and valence else None
+        for name in listeners:
+            self._trust.record_message(name, source, words, forecast)
+            if is_claim and traits and (settings := self.scoped.of(name).markers).enabled:
+                self._hearsay.add(name, traits, claim, settings.max_markers)
+        if not text and traits and valence:
+            how = "well" if valence > 0 else "badly"
+            text = f"Expect things to go {how} with {', '.join(traits)}"
+        if not text or not listeners:
+            return []
+        weighted = [(name, self._trust.confidence_in(name, source)) for name in listeners]
+        return [
+            KnowledgeDelivered(
+                item.origin, item.at_ms, source, text, valence, traits, weighted, text_key
+            )
+        ]
 
-    def _listeners(self, item: Appraised, shared: Shared) -> list[str]:
+    def _retract(self, retraction: KnowledgeRetracted) -> None:
+        members = self._catch_cooldowns.members(clade_of(retraction.golem) or "")
+        for name in sorted({retraction.golem, *members}):
+            self._trust.retract(name, retraction)
+            self._hearsay.retract(name, retraction)
+
+    def _listeners(self, item: AppraisedEvent, shared: KnowledgeShared) -> list[str]:
         golem = item.reactions[0].golem
         if shared.source:
             return [golem]
         if shared.to:
-            # Even one that has had no event yet.
-            return [] if shared.to in self.tables.released else [shared.to]
-        return [name for name in self._quiet.members(item.clade or "") if name != golem]
+            # The addressee need not have had an event yet.
+            return [] if shared.to in self.tables.evicted else [shared.to]
+        return [name for name in self._catch_cooldowns.members(item.clade or "") if name != golem]
 
-    def _observe(self, item: Appraised) -> Caught | None:
-        """Keep membership and trust up to date, and say what siblings catch from `item`."""
-        if type(item.detail) is Result:
+    def _observe(self, item: AppraisedEvent) -> CaughtEmotion | None:
+        """Update membership and trust, and return the emotion that siblings catch, if any."""
+        if type(item.detail) is ActionResult:
             self._trust.resolve(item.reactions[0].golem, item.detail, item.at_ms)
         if item.clade is None:
             return None
@@ -179,7 +197,7 @@ class ContagionStage(Stage[Felt, Felt]):
             member = self._members.get(reaction.golem) or self._join(item.clade, reaction.golem)
             if asset and asset not in member.follows:
                 self._members.edit(reaction.golem).follows.add(asset)
-        if type(item.detail) is LetGo:
+        if type(item.detail) is PositionRemoved:
             self._members.edit(item.reactions[0].golem).follows.discard(item.detail.asset)
         if type(item.detail) is Death:
             self._leave(item.clade, item.reactions[0].golem)
@@ -189,81 +207,83 @@ class ContagionStage(Stage[Felt, Felt]):
             return None if item.detail.retired else self._mourn(item, item.clade)
         return self._spread(item, item.clade, asset)
 
-    def _mourn(self, item: Appraised, clade: str) -> Caught | None:
-        mourners = self._mourning.over(clade, item.at_ms)
+    def _mourn(self, item: AppraisedEvent, clade: str) -> CaughtEmotion | None:
+        mourners = self._mourning_cooldowns.ready(clade, item.at_ms)
         for name in mourners:
             member = self._members.edit(name)
-            self._mourning.remove(clade, name, member.mourning_until_ms)
+            self._mourning_cooldowns.remove(clade, name, member.mourning_until_ms)
             member.mourning_until_ms = self._cooldown_end_ms(item)
-            self._mourning.add(clade, name, member.mourning_until_ms)
+            self._mourning_cooldowns.add(clade, name, member.mourning_until_ms)
         if not mourners:
             return None
         weighted = [(name, 1.0) for name in mourners]
         return _caught(item, clade, item.reactions[0].golem, _SIBLING_DEATH, weighted)
 
-    def _cooldown_end_ms(self, item: Appraised) -> int:
+    def _cooldown_end_ms(self, item: AppraisedEvent) -> int:
         minutes = self.scoped.of_clade(item.clade).contagion.cooldown_minutes
         return item.at_ms + round(minutes * MINUTE_MS)
 
-    def _spread(self, item: Appraised, clade: str, asset: str | None) -> Caught | None:
+    def _spread(self, item: AppraisedEvent, clade: str, asset: str | None) -> CaughtEmotion | None:
+        """Pass on the strongest reaction to siblings that did not see the event themselves."""
         sender = max(item.reactions, key=_intensity)
         feeling: Feeling | None = sender.feeling
-        only = None
-        if type(item.detail) is Shared:
+        addressee = None
+        if type(item.detail) is KnowledgeShared:
             if item.detail.source:
                 return None
-            feeling = _of_news(item.detail.valence)
-            only = item.detail.to
+            feeling = _feeling_of_knowledge(item.detail.valence)
+            addressee = item.detail.to
         elif sender.feeling.intensity < self.scoped.of(sender.golem).contagion.threshold:
             return None
         witnesses = {reaction.golem for reaction in item.reactions}
-        quiet_until_ms = self._cooldown_end_ms(item)
+        catch_until_ms = self._cooldown_end_ms(item)
         receivers = [
             name
-            for name in self._quiet.over(clade, item.at_ms)
+            for name in self._catch_cooldowns.ready(clade, item.at_ms)
             if name not in witnesses
-            and only in (None, name)
+            and addressee in (None, name)
             and asset not in self._members[name].follows
         ]
         if not receivers:
             return None
         for name in receivers:
             member = self._members.edit(name)
-            self._quiet.remove(clade, name, member.quiet_until_ms)
-            member.quiet_until_ms = quiet_until_ms
-            self._quiet.add(clade, name, quiet_until_ms)
+            self._catch_cooldowns.remove(clade, name, member.catch_until_ms)
+            member.catch_until_ms = catch_until_ms
+            self._catch_cooldowns.add(clade, name, catch_until_ms)
         weighted = [(name, self._trust.weight(name, sender.golem)) for name in receivers]
         return _caught(item, clade, sender.golem, feeling, weighted)
 
-    def _join(self, clade: str, name: str) -> Member:
-        member = self._members.put(name, Member())
+    def _join(self, clade: str, name: str) -> CladeMember:
+        member = self._members.put(name, CladeMember())
         self._index(clade, name, member)
         return member
 
-    def _index(self, clade: str, name: str, member: Member) -> None:
-        self._quiet.add(clade, name, member.quiet_until_ms)
-        self._mourning.add(clade, name, member.mourning_until_ms)
+    def _index(self, clade: str, name: str, member: CladeMember) -> None:
+        self._catch_cooldowns.add(clade, name, member.catch_until_ms)
+        self._mourning_cooldowns.add(clade, name, member.mourning_until_ms)
 
     def _leave(self, clade: str, name: str) -> None:
         member = self._members[name]
-        self._quiet.remove(clade, name, member.quiet_until_ms)
-        self._mourning.remove(clade, name, member.mourning_until_ms)
+        self._catch_cooldowns.remove(clade, name, member.catch_until_ms)
+        self._mourning_cooldowns.remove(clade, name, member.mourning_until_ms)
         self._members.drop(name)
 
 
 def _caught(
-    item: Appraised,
+    item: AppraisedEvent,
     clade: str,
     sender: str,
     feeling: Feeling | None,
     receivers: list[tuple[str, float]],
-) -> Caught:
-    return Caught(
+) -> CaughtEmotion:
+    size_pct = causes.size_pct(item.cause)
+    return CaughtEmotion(
         origin=item.origin,
         event_id=item.event_id,
         at_ms=item.at_ms,
         clade=clade,
-        cause=f"from {sender}: {item.cause}",
+        cause=causes.CAUGHT(sender=sender, cause=item.cause.text, size_pct=size_pct),
         sender=sender,
         feeling=feeling,
         receivers=receivers,
@@ -271,7 +291,7 @@ def _caught(
     )
 
 
-def _of_news(valence: float | None) -> Feeling | None:
+def _feeling_of_knowledge(valence: float | None) -> Feeling | None:
     if valence is None:
         return None
     pad = Pad(1.0, 0.4, 0.4) if valence >= 0 else Pad(-1.0, 0.8, -0.5)

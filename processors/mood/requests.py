@@ -1,140 +1,141 @@
-"""Mood's part in requests: gut feelings that fire, briefings, dreams that calm, and testaments."""
+"""The mood stage's part in requests: gut feelings, briefings, dreams, moves and testaments."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import Raw, json
 
 from daimon.processors.fold.tables import StateTable
-from daimon.processors.mood.life.biographer import Biographer
-from daimon.processors.mood.mind import Mind
-from daimon.processors.mood.moves import add_to_estate
-from daimon.processors.mood.ticks import Ticks
-from daimon.schemas import requests
-from daimon.schemas.emotions import UNMOVED, Feeling, gut_feeling
+from daimon.processors.mood.life.recorder import LifeRecorder
+from daimon.processors.mood.rows import TickRecorder
+from daimon.processors.mood.state import MoodState
+from daimon.schemas import causes, requests
+from daimon.schemas.briefing import BriefingParts
+from daimon.schemas.emotions import NO_FEELING, Feeling, gut_feeling
 from daimon.schemas.events import clade_of
 from daimon.schemas.experience import Gut
 from daimon.schemas.log import Row
 from daimon.schemas.pad import Pad
-from daimon.schemas.records import Appraised, Asked, Logged
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import AppraisedEvent, LogRecord, PendingRequest
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.views import CORTICAL, EFFORT, View, run_key
+from daimon.schemas.wording import Reason
 
 
-def _just_failed(mind: Mind, run: str | None) -> str:
-    """The golem's latest event in words, if that was a failure and not another run's."""
-    if mind.last is None:
+def _just_failed(state: MoodState, run: str | None) -> str:
+    """Return the cause of the golem's latest event if that was a failure, except in another run."""
+    if state.last_row is None:
         return ""
-    if mind.last.trigger == "strategy.call":
-        has_failed = bool(mind.run and mind.run.streak and run in (None, mind.run.name))
+    if state.last_row.trigger == "strategy.call":
+        has_failed = bool(state.run and state.run.streak and run in (None, state.run.name))
     else:
-        has_failed = mind.last.trigger == "strategy.failure"
-    return mind.last.cause if has_failed else ""
+        has_failed = state.last_row.trigger == "strategy.failure"
+    return state.last_row.cause if has_failed else ""
 
 
+@dataclass
 class MoodRequests:
-    def __init__(
-        self,
-        minds: StateTable[Mind],
-        biographer: Biographer,
-        ticks: Ticks,
-        scoped: Scoped,
-        view: Callable[[str], View | None],
-    ) -> None:
-        self._view = view
-        self._minds = minds
-        self._biographer = biographer
-        self._ticks = ticks
-        self._scoped = scoped
+    _states: StateTable[MoodState]
+    _life_recorder: LifeRecorder
+    _ticks: TickRecorder
+    _scoped: ScopedSettings
+    _view: Callable[[str], View | None]
 
-    def carry_out(self, asked: Asked) -> list[Logged]:
-        """Add the golem's mood and time to `asked`, and do mood's part. Gives what that logs."""
-        name = asked.golem
-        mind = self._minds.get(name)
-        if asked.repeat or asked.error:
-            return []
-        if mind is None:
-            if isinstance(asked.ask, requests.AskTestament | requests.AskPlaybook):
-                asked.error = f"no golem {name!r} has ever had an event"
-            return []
-        asked.clock_ms = max(mind.affect.at_ms, mind.clock.memory_ms or mind.affect.at_ms)
-        asked.mood = mind.mood(asked.clock_ms, self._scoped.of(asked.golem))
-        match ask := asked.ask:
-            case requests.AskGut(peek=False) if not mind.dead:
-                return self._apply_gut_feeling(asked, ask.decode(asked.answer))
-            case requests.Brief():
-                return self._brief(asked, ask, mind)
-            case requests.AskEstate():
-                estate = ask.decode(asked.answer)
-                add_to_estate(estate, name, mind, self._biographer)
-                asked.answer = ask.encode(estate)
-            case requests.Dream():
-                return self._dream(asked, ask.ids)
-            case requests.Forget():
-                self._biographer.forget(name, ask.memory)
-            case requests.AskTestament() if self._scoped.of(asked.golem).mortality.death_review:
-                lessons = ask.decode_lessons(asked.answer)
-                asked.answer = ask.encode(self._biographer.testament(name, mind, lessons))
-            case requests.AskTestament():
-                asked.error = "`mortality.death_review` is off, so no life is recorded"
-        return []
-
-    def _brief(self, asked: Asked, ask: requests.Brief, mind: Mind) -> list[Logged]:
-        """The gut feeling about a situation fires first, so that the advice shows it."""
-        parts = ask.decode(asked.answer)
-        parts.error = parts.error or _just_failed(mind, ask.run)
-        fires = ask.situation and not ask.only_reads and not mind.dead
-        logged = self._apply_gut_feeling(asked, parts.gut) if fires else []
-        for name in (CORTICAL + asked.golem, EFFORT + run_key(asked.golem, ask.run)):
-            if view := self._view(name):
-                parts.views[name] = Raw(json.encode(view))
-        asked.answer = ask.encode(parts)
+    def handle(self, pending: PendingRequest) -> list[LogRecord]:
+        """Do mood's part of the request, serialize its draft, and return what is to be logged."""
+        logged = self._add_to_draft(pending)
+        pending.answer, pending.draft = json.encode(pending.draft), None
         return logged
 
-    def _apply_gut_feeling(self, asked: Asked, gut: Gut) -> list[Logged]:
-        """A warning tightens advice until the next gut feeling or result."""
-        fired = gut.verdict in ("warning", "confident")
-        if not fired and self._minds[asked.golem].risk.gut_scale == 1:
+    def _add_to_draft(self, pending: PendingRequest) -> list[LogRecord]:
+        name = pending.golem
+        state = self._states.get(name)
+        if pending.repeat or pending.error:
             return []
-        mind = self._minds.edit(asked.golem)
-        mind.ceiling = None
-        risk = mind.risk
+        if state is None:
+            if isinstance(pending.ask, requests.AskTestament | requests.AskPlaybook):
+                pending.error = f"no golem {name!r} has ever had an event"
+            return []
+        pending.clock_ms = max(state.affect.at_ms, state.clock.memory_ms or state.affect.at_ms)
+        pending.mood = state.mood(pending.clock_ms, self._scoped.of(pending.golem))
+        match ask := pending.ask:
+            case requests.AskGut(peek=False) if not state.dead:
+                return self._apply_gut_feeling(pending, pending.draft)
+            case requests.Brief():
+                return self._brief(pending, ask, state)
+            case requests.AskMovedState():
+                state.export_moved_state(pending.draft)
+                self._life_recorder.export_moved_state(name, pending.draft)
+            case requests.Dream():
+                return self._dream(pending, ask.ids)
+            case requests.Forget():
+                self._life_recorder.forget(name, ask.memory)
+            case requests.AskTestament() if self._scoped.of(pending.golem).mortality.death_review:
+                pending.draft = self._life_recorder.testament(name, state, pending.draft)
+            case requests.AskTestament():
+                pending.error = "`mortality.death_review` is off, so no life is recorded"
+        return []
+
+    def _brief(
+        self, pending: PendingRequest, ask: requests.Brief, state: MoodState
+    ) -> list[LogRecord]:
+        """Add the golem's views to the draft, after any gut feeling has tightened the advice."""
+        parts: BriefingParts = pending.draft
+        parts.error = parts.error or _just_failed(state, ask.run)
+        fires = ask.situation and not ask.only_reads and not state.dead
+        logged = self._apply_gut_feeling(pending, parts.gut) if fires else []
+        for name in (CORTICAL + pending.golem, EFFORT + run_key(pending.golem, ask.run)):
+            if view := self._view(name):
+                parts.views[name] = Raw(json.encode(view))
+        return logged
+
+    def _apply_gut_feeling(self, pending: PendingRequest, gut: Gut) -> list[LogRecord]:
+        """Log a gut feeling. A warning cuts the risk scale until the next gut feeling or result."""
+        fired = gut.verdict in ("warning", "confident")
+        if not fired and self._states[pending.golem].risk.gut_scale == 1:
+            return []
+        state = self._states.edit(pending.golem)
+        state.ceiling = None
+        risk = state.risk
         strength = gut.valence * gut.confidence
         about = gut.markers[0].partition(":")[2][:200] if gut.markers else "something new"
-        cause = f"{'a bad' if gut.verdict == 'warning' else 'no bad'} gut feeling about {about}"
-        tightened = max(self._scoped.of(asked.golem).advice.min_scale, 1 + strength)
+        template = causes.BAD_GUT_FEELING if gut.verdict == "warning" else causes.NO_BAD_GUT_FEELING
+        cause = template(about=about)
+        tightened = max(self._scoped.of(pending.golem).advice.min_scale, 1 + strength)
         risk.gut_scale = tightened if gut.verdict == "warning" else 1.0
-        risk.gut_reason = cause
-        # It becomes the emotion held but does not pull the mood, or asking twice would count twice.
-        row, logged = self._tick(asked, "gut", cause, gut_feeling(strength) if fired else UNMOVED)
+        risk.gut_reason = cause.text
+        # The feeling does not pull the mood, or asking twice would count twice.
+        feeling = gut_feeling(strength) if fired else NO_FEELING
+        row, logged = self._tick(pending, "gut", cause, feeling)
         if fired:
             row.marker = about
             row.marker_valence = gut.valence
         return logged
 
-    def _dream(self, asked: Asked, ids: list[str] | None) -> list[Logged]:
-        left = self._scoped.of(asked.golem).memory.depotentiation
-        self._biographer.calm(asked.golem, ids, left)
-        affect = self._minds.edit(asked.golem).affect
+    def _dream(self, pending: PendingRequest, ids: list[str] | None) -> list[LogRecord]:
+        left = self._scoped.of(pending.golem).memory.depotentiation
+        self._life_recorder.calm(pending.golem, ids, left)
+        affect = self._states.edit(pending.golem).affect
         excess = max(0.0, affect.own.arousal - affect.baseline.arousal)
         affect.own = affect.own.plus(Pad(arousal=excess), left - 1)
-        _, logged = self._tick(asked, "dream", "dreamt", UNMOVED)
-        return logged
+        return self._tick(pending, "dream", causes.DREAMT(), NO_FEELING)[1]
 
     def _tick(
-        self, asked: Asked, trigger: str, cause: str, feeling: Feeling
-    ) -> tuple[Row, list[Logged]]:
-        """At the golem's own time. The request's is today's, and would end a backtest's past."""
-        mind = self._minds[asked.golem]
-        at_ms = mind.affect.at_ms
-        item = Appraised(
-            origin=asked.origin,
+        self, pending: PendingRequest, trigger: str, cause: Reason, feeling: Feeling
+    ) -> tuple[Row, list[LogRecord]]:
+        """Record a tick at the golem's clock. The request's wall time would derail a backtest."""
+        state = self._states[pending.golem]
+        at_ms = state.affect.at_ms
+        item = AppraisedEvent(
+            origin=pending.origin,
             event_id=f"{trigger}@{at_ms}",
             trigger=trigger,
             at_ms=at_ms,
-            clade=clade_of(asked.golem),
+            clade=clade_of(pending.golem),
             cause=cause,
             asset=None,
             reactions=[],
         )
-        before = mind.mood(at_ms, self._scoped.of(asked.golem))
-        return self._ticks.close(asked.golem, mind, item, feeling, before)
+        settings = self._scoped.of(pending.golem)
+        before = state.mood(at_ms, settings)
+        return self._ticks.record(pending.golem, state, item, feeling, before, settings)

@@ -1,107 +1,168 @@
-"""A tick's row of the log: the mood, and the advice that follows from it."""
+"""One tick of a golem: its row of the log, with the mood and the advice that follows from it.
+
+The risk scale is the golem's factor times the exposure-weighted mean of its holdings' factors.
+"""
+
+from dataclasses import dataclass
 
 from daimon.processors.mood.advice import effort
-from daimon.processors.mood.advice.holdings import Combined
+from daimon.processors.mood.advice.portfolio import PortfolioCache, PortfolioSummary
 from daimon.processors.mood.advice.risk import alarm_attention
-from daimon.processors.mood.mind import LATE, Mind
-from daimon.schemas.emotions import Feeling
+from daimon.processors.mood.affect import RECENT_KEPT
+from daimon.processors.mood.alerts.monitor import AlertMonitor
+from daimon.processors.mood.alerts.statistics import HELPLESSNESS
+from daimon.processors.mood.life.recorder import LifeRecorder
+from daimon.processors.mood.state import MoodState
+from daimon.schemas import reasons
+from daimon.schemas.emotions import Feeling, name_mood
 from daimon.schemas.log import Row, Status
 from daimon.schemas.outputs import Effort, Recent
 from daimon.schemas.pad import NEUTRAL, Pad, clamp
-from daimon.schemas.records import Appraised, Caught, PriceReading, Result
-from daimon.schemas.settings import AdviceSettings, Settings
+from daimon.schemas.records import (
+    ActionResult,
+    AppraisedEvent,
+    CaughtEmotion,
+    LogRecord,
+    PriceReading,
+)
+from daimon.schemas.settings import Settings
+from daimon.schemas.wording import Reason, codes_of, texts_of
 
-_HELPLESS = "it feels helpless: try something small, recall siblings' successes, tell its owner"
-#: The dominance that is lost as the size that markets and drawdown allow falls from usual to none.
-_CONTROL = 0.6
+#: The dominance that a golem loses as its allowed size falls from the usual size to zero.
+_SIZING_DOMINANCE = 0.6
 
 
-def _control(mind: Mind, holdings: Combined, settings: AdviceSettings) -> float:
-    share = mind.risk.drawdown_scale(settings)
-    if holdings.weight and settings.usual_scale:
-        share *= holdings.scale / settings.usual_scale
-    return _CONTROL * (min(share, 2.0) - 1)
+@dataclass
+class TickRecorder:
+    alerts: AlertMonitor
+    life_recorder: LifeRecorder
+    portfolios: PortfolioCache
+
+    def record(
+        self,
+        name: str,
+        state: MoodState,
+        item: AppraisedEvent | CaughtEmotion,
+        feeling: Feeling,
+        before: Pad,
+        settings: Settings,
+    ) -> tuple[Row, list[LogRecord]]:
+        """Build the next row, and pass it to the alert monitor and the life history.
+
+        Return the row, which the caller may still amend, and the records to log, the row first.
+        `before` is the mood as it would have been without `item`.
+        """
+        previous = state.last_row
+        since_ms = previous.as_of if previous else item.at_ms
+        asset = item.asset if isinstance(item, AppraisedEvent) else None
+        portfolio = self.portfolios.summarize(
+            name, state.risk, asset, state.affect.at_ms, settings.advice
+        )
+        row = _next_row(name, state, item, feeling, before, portfolio, settings)
+        mood = Pad(row.pleasure, row.arousal, row.dominance)
+        logged: list[LogRecord] = [row]
+        label = name_mood(mood).mood
+        stats = state.alert_stats
+        was_helpless = stats.helpless
+        # Sizing's share of dominance is left out: trading small in a long crisis is not helpless.
+        stats.observe(row.tick, row.as_of, row.dominance - state.affect.sizing_dominance, label)
+        if stats.helpless:
+            self.alerts.add_symptom("helplessness", name, "it has lost control")
+            if not was_helpless:
+                row.marker = HELPLESSNESS
+                row.marker_valence = -0.8
+        if stats.is_stuck(row.tick, row.as_of):
+            resting = ("neutral", name_mood(state.affect.resting()).mood)
+            if label not in resting:
+                self.alerts.add_symptom("stuck_mood", name, f"it has long been {label}")
+        self.alerts.add_row(row, state, portfolio.invested, settings, since_ms)
+        logged += self.life_recorder.record(state, row, mood, item, feeling, previous, settings)
+        return row, logged
 
 
-def next_row(
+def _next_row(
     name: str,
-    mind: Mind,
-    item: Appraised | Caught,
+    state: MoodState,
+    item: AppraisedEvent | CaughtEmotion,
     feeling: Feeling,
     before: Pad,
-    holdings: Combined,
+    portfolio: PortfolioSummary,
     settings: Settings,
 ) -> Row:
-    """The row for `item`. `before` is the mood as it would have been without it."""
-    affect = mind.affect
-    tick = mind.next_tick
-    as_of = mind.time_of(item)
-    affect.control = _control(mind, holdings, settings.advice)
-    mood = mind.mood(as_of, settings)
-    shifted_from = affect.update_emotion(feeling, item.cause, settings.mood)
-    if feeling.intensity:
-        affect.note(Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause))
-
+    affect = state.affect
+    tick = state.next_tick
+    as_of = state.time_of(item)
     advice = settings.advice
-    golem_scale, reasons = mind.risk.golem_scale(mind.phase, advice)
-    reasons += holdings.reasons
-    # Rounded, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
-    risk_scale = round(golem_scale * holdings.scale * 1e12) / 1e12
-    ceiling = mind.ceiling
+    relative_size = state.risk.drawdown_scale(advice)
+    if portfolio.weight and advice.usual_scale:
+        relative_size *= portfolio.scale / advice.usual_scale
+    affect.sizing_dominance = _SIZING_DOMINANCE * (min(relative_size, 2.0) - 1)
+    mood = state.mood(as_of, settings)
+    shifted_from = affect.update_emotion(feeling, item.cause.text, tick, settings.mood)
+    if feeling.intensity:
+        recent = Recent(tick, item.at_ms, feeling.emotion, feeling.intensity, item.cause.text)
+        affect.recent.append(recent)
+        del affect.recent[:-RECENT_KEPT]
+
+    golem_scale, why = state.risk.golem_scale(state.phase, advice)
+    why += portfolio.reasons
+    # Round, so that float error cannot exceed a cap. `round(scale, 12)` is several times slower.
+    risk_scale = round(golem_scale * portfolio.scale * 1e12) / 1e12
+    ceiling = state.ceiling
     if ceiling and (golem_scale > ceiling.golem_scale or risk_scale > ceiling.risk_scale):
         golem_scale = min(golem_scale, ceiling.golem_scale)
-        risk_scale = min(round(golem_scale * holdings.scale * 1e12) / 1e12, ceiling.risk_scale)
-        reasons.append(LATE)
-    if mind.symptoms.helpless:
-        reasons.append(_HELPLESS)
+        risk_scale = min(round(golem_scale * portfolio.scale * 1e12) / 1e12, ceiling.risk_scale)
+        why.append(reasons.LATE_EVENTS())
+    if state.alert_stats.helpless:
+        why.append(reasons.HELPLESS())
     if affect.reason:
-        reasons.append(affect.reason)
-    danger = holdings.attention
-    if mind.risk.alarms:
-        danger = max(danger, alarm_attention(mind.risk.alarms))
-    # Alertness leaves out prices, which are in `danger`, and what was caught. The mood's own
-    # arousal is mostly the noise of prices, which on a quiet market would drown their danger.
+        why.append(Reason(reasons.EMOTION.code, affect.reason))
+    danger = portfolio.attention
+    if state.risk.alarms:
+        danger = max(danger, alarm_attention(state.risk.alarms))
+    # Attention ignores the mood's own arousal. That is mostly price noise, and on a quiet market it
+    # would mask `danger`, which measures prices directly.
     arousal = 0.8 * affect.caught_arousal(as_of, settings.contagion)
     attention = clamp(max(danger, affect.alertness, arousal), 0.0, 1.0)
-    temperature = effort.temperature(mood, affect.curiosity, mind.streak, advice)
-    run = mind.run
+    temperature = effort.temperature(mood, affect.curiosity, state.streak, advice)
+    run = state.run
     tier = 0
-    if not mind.dead:
-        budget = mind.tier_budget(as_of, advice)
-        budget.pass_time(as_of, advice)
-        tier = budget.choose(max(attention, run.attention if run else 0.0), mind.phase, advice)
-    mind.fresh_run = None
+    if not state.dead:
+        budget = state.tier_budget(as_of, advice)
+        budget.advance_time(as_of, advice)
+        tier = budget.choose(max(attention, run.attention if run else 0.0), state.phase, advice)
+    state.fresh_run = None
     if run:
-        mind.fresh_run = Effort(attention, tier if attention >= run.attention else 0, temperature)
+        state.fresh_run = Effort(attention, tier if attention >= run.attention else 0, temperature)
         attention = max(attention, run.attention)
         temperature = effort.temperature(
-            mood, affect.curiosity, max(mind.streak, run.streak), advice
+            mood, affect.curiosity, max(state.streak, run.streak), advice
         )
         if run.stuck:
             temperature = effort.temperature_when_stuck(temperature, advice)
-            reasons.insert(0, f"stuck: {run.stuck}")
-    if tier and holdings.needs_watching and attention == danger:
-        reasons.append(f"{holdings.needs_watching} needs watching")
+            why.insert(0, reasons.STUCK(why=run.stuck))
+    if tier and portfolio.needs_watching and attention == danger:
+        why.append(reasons.NEEDS_WATCHING(asset=portfolio.needs_watching))
     status: Status = "warming" if tick < advice.warmup_ticks else "ok"
-    bereaved = tick <= mind.bereaved_until_tick
+    bereaved = tick <= state.bereaved_until_tick
 
     asset = price = pnl_pct = asset_scale = long_scale = short_scale = sender = None
-    if isinstance(item, Appraised):
+    if isinstance(item, AppraisedEvent):
         trigger = item.trigger
         asset = item.asset
         price = item.detail.price if type(item.detail) is PriceReading else None
-        pnl_pct = item.detail.pnl_pct if type(item.detail) is Result else None
-        if asset in mind.risk.holdings:
-            asset_scale, _ = mind.asset_scale(asset, advice)
-            short = mind.risk.holdings[asset].short
-            other, _ = mind.risk.trade_scale(asset, not short, affect.at_ms, advice)
+        pnl_pct = item.detail.pnl_pct if type(item.detail) is ActionResult else None
+        if asset in state.risk.holdings:
+            asset_scale, _ = state.asset_scale(asset, advice)
+            short = state.risk.holdings[asset].short
+            other, _ = state.risk.trade_scale(asset, not short, affect.at_ms, advice)
             long_scale, short_scale = (other, asset_scale) if short else (asset_scale, other)
     else:
         trigger = "contagion"
         sender = item.sender
     felt = feeling.pad if feeling.intensity else NEUTRAL
-    valid_until = holdings.valid_until or mind.valid_until(advice)
-    mind.last = Row(
+    valid_until = portfolio.valid_until or state.valid_until(advice)
+    state.last_row = Row(
         golem=name,
         clade=item.clade,
         tick=tick,
@@ -113,12 +174,12 @@ def next_row(
         pleasure=mood.pleasure,
         arousal=mood.arousal,
         dominance=mood.dominance,
-        regime=mind.regime,
-        phase=mind.phase,
+        regime=state.regime,
+        phase=state.phase,
         risk_scale=risk_scale,
         attention=attention,
         tier=tier,
-        cause=item.cause,
+        cause=item.cause.text,
         goal=feeling.goal,
         relevance=feeling.relevance,
         felt_pleasure=felt.pleasure,
@@ -129,25 +190,28 @@ def next_row(
         price=price,
         asset_scale=asset_scale,
         golem_scale=golem_scale,
-        vitality=mind.vitality,
+        vitality=state.vitality,
         held_emotion=affect.emotion,
         held_intensity=affect.intensity,
         shifted_from=shifted_from,
-        mood_trend=affect.report(mood, settings.mood),
-        status="dead" if mind.dead else status,
+        mood_trend=affect.report_trend(mood, settings.mood),
+        status="dead" if state.dead else status,
         temperature=temperature,
         probe_sensitivity=effort.probe_sensitivity(mood, advice),
-        reasons=reasons,
+        reasons=texts_of(why),
         as_of=as_of,
         valid_until=valid_until,
         sharing_threshold=effort.sharing_threshold(
-            mood, mind.vitality, mind.hazard, bereaved=bereaved
+            mood, state.vitality, state.hazard, bereaved=bereaved
         ),
         moved=mood.distance(before),
         pnl_pct=pnl_pct,
-        drawdown_pct=mind.risk.drawdown_pct,
+        drawdown_pct=state.risk.drawdown_pct,
         long_scale=long_scale,
         short_scale=short_scale,
         stuck=run.stuck if run else None,
+        cause_code=item.cause.code,
+        reason_codes=codes_of(why),
+        new_regime=item.cause.fields.get("regime"),
     )
-    return mind.last
+    return state.last_row

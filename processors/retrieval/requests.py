@@ -1,4 +1,11 @@
-"""Retrieval's part in requests. It is the last stage to see one, so it sends every reply."""
+"""Retrieval is the last stage to see a request, so it sends every reply.
+
+Earlier stages put their part of the result in `PendingRequest.answer`, and `_execute` completes it.
+The replies to a golem's last few writes are cached, so that a retry does not write twice.
+
+The query of a recall or a briefing is not journalled, so a rebuild cannot repeat the search.
+Instead, the search's side effects are stored as `RecallEffects`, and a rebuild applies those.
+"""
 
 from typing import assert_never
 
@@ -8,30 +15,34 @@ from msgspec.structs import replace
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.processors.retrieval.associations import Associations
 from daimon.processors.retrieval.briefing import add_memories
-from daimon.processors.retrieval.memory.library import Library
-from daimon.processors.retrieval.memory.store import Use
+from daimon.processors.retrieval.memory.lifecycle import dreams, narrative
+from daimon.processors.retrieval.memory.lifecycle.erasure import Eraser
+from daimon.processors.retrieval.memory.lifecycle.feedback import feedback, replay_effects
+from daimon.processors.retrieval.memory.lifecycle.lessons import with_memories
+from daimon.processors.retrieval.memory.storage.store import MemoryStore, RecallEffects
 from daimon.schemas import limits, requests
 from daimon.schemas.errors import InvalidInput
-from daimon.schemas.events import Call, Knowledge, home_of_golem
+from daimon.schemas.events import Call, Knowledge, partition_key_of_golem
 from daimon.schemas.experience import DreamPlan, DreamReport, Learned, Playbook
+from daimon.schemas.memory import Consolidated
 from daimon.schemas.parsing import Parser, stored_event
-from daimon.schemas.records import Asked
+from daimon.schemas.records import PendingRequest
 from daimon.schemas.requests import Reply
 from daimon.schemas.texts import PLACEHOLDER, Erased, Text, Texts
 from daimon.schemas.times import HOUR_MS
 
-_REPLIES_KEPT = 4
-_WIDENING_TERMS = 8
+_CACHED_REPLIES = 4
+_EXPANSION_TERMS = 8
 _SPEECH_LENGTH = 80
-_QUESTIONS = requests.Recall | requests.Brief
+_SEARCHES = requests.Recall | requests.Brief
 _URGENT_LOAD = 0.5
-#: One dream may leave the load high, and the next turn must not dream again.
+#: A dream may leave the emotional load high, and must not be followed at once by another.
 _BETWEEN_DREAMS_MS = HOUR_MS
 
 _parser = Parser()
 
 
-class _KeptReply(Struct, frozen=True, gc=False, array_like=True):
+class _CachedReply(Struct, frozen=True, gc=False, array_like=True):
     request_id: str
     result: bytes
     error: str | None
@@ -43,177 +54,197 @@ def _golem_of(slot: str) -> str:
 
 class RetrievalRequests:
     def __init__(
-        self, tables: Tables, library: Library, associations: Associations, texts: Texts
+        self, tables: Tables, store: MemoryStore, associations: Associations, texts: Texts
     ) -> None:
         self._tables = tables
         self._texts = texts
-        self._eraser = library.eraser(texts)
-        #: What the request in hand has erased.
+        self._eraser = Eraser(store, texts)
+        #: The erasures that the current request has made.
         self._erased: list[Erased] = []
-        self._library = library
+        self._store = store
         self._associations = associations
-        #: For retries: each golem's last few replies, and how many it has had.
-        self._replies = tables.open("replies", _KeptReply, _golem_of)
+        #: A ring buffer of replies for each golem, keyed by `slot:golem`, and its write count.
+        self._replies = tables.open("replies", _CachedReply, _golem_of)
         self._reply_counts = tables.open("reply_counts", int, by_name)
-        #: When each golem last dreamt. It is kept only with `auto_dream`.
+        #: The time of each golem's last dream, which is recorded only with `auto_dream`.
         self._dreamt_ms = tables.open("dreamt", int, by_name)
 
-    def answer(self, asked: Asked) -> list[Erased | Reply]:
-        """The reply, after anything that must be erased elsewhere before it is sent."""
-        reply = self._reply(asked)
+    def answer(self, pending: PendingRequest) -> list[Erased | Reply]:
+        """Return the reply, preceded by the erasures that must be carried out before it."""
+        reply = self._reply(pending)
         erased, self._erased = self._erased, []
         return [*erased, reply]
 
-    def _reply(self, asked: Asked) -> Reply:
-        if not isinstance(asked.ask, requests.AskLearned):
-            self._tables.bring_back(asked.golem)
-        slots = [f"{slot}:{asked.golem}" for slot in range(_REPLIES_KEPT)]
-        if asked.repeat:
-            for kept in filter(None, map(self._replies.get, slots)):
-                if kept.request_id == asked.id:
-                    return Reply(asked.id, asked.golem, Raw(kept.result), kept.error)
-            return Reply(asked.id, asked.golem, error="it was carried out, but its reply is gone")
+    def _reply(self, pending: PendingRequest) -> Reply:
+        slots = [f"{slot}:{pending.golem}" for slot in range(_CACHED_REPLIES)]
+        if pending.repeat:
+            for cached in filter(None, map(self._replies.get, slots)):
+                if cached.request_id == pending.id:
+                    return Reply(pending.id, pending.golem, Raw(cached.result), cached.error)
+            return Reply(
+                pending.id, pending.golem, error="it was carried out, but its reply is gone"
+            )
         result = b"null"
-        error = asked.error
+        error = pending.error
         if error is None:
             try:
-                result = self._carry_out(self._with_question(asked))
-                self._record_use(asked)
+                result = self._execute(self._with_query_text(pending))
+                self._record_effects(pending)
             except InvalidInput as refusal:
                 error = str(refusal)
         if len(result) > limits.REPLY_BYTES:
             result = b"null"
             error = f"the reply is over {limits.REPLY_BYTES:,} bytes; ask for less"
-        if not asked.ask.only_reads:
-            count = self._reply_counts.put(asked.golem, self._reply_counts.get(asked.golem, 0) + 1)
-            self._replies.put(slots[count % _REPLIES_KEPT], _KeptReply(asked.id, result, error))
-        return Reply(asked.id, asked.golem, Raw(result), error)
+        if not pending.ask.only_reads:
+            count = self._reply_counts.get(pending.golem, 0) + 1
+            self._reply_counts.put(pending.golem, count)
+            slot = slots[count % _CACHED_REPLIES]
+            self._replies.put(slot, _CachedReply(pending.id, result, error))
+        return Reply(pending.id, pending.golem, Raw(result), error)
 
-    def _with_question(self, asked: Asked) -> Asked:
-        """In a rebuild the question is gone. What it changed is changed again, and this raises."""
-        self._library.take_use()
-        if asked.text_key is None or not isinstance(asked.ask, _QUESTIONS):
-            return asked
-        if payload := self._texts.question(asked.origin, asked.text_key):
+    def _with_query_text(self, pending: PendingRequest) -> PendingRequest:
+        """Put back the query text. If the text is gone, replay the stored effects and raise."""
+        self._store.effects = RecallEffects()
+        if pending.text_key is None or not isinstance(pending.ask, _SEARCHES):
+            return pending
+        if payload := self._texts.question(pending.origin, pending.text_key):
             request = _parser.parse(payload)
-            if isinstance(request, requests.Request) and str(request.id) == asked.id:
-                return replace(asked, ask=request.ask)
-        if not asked.ask.only_reads and (use := self._texts.get(asked.text_key)):
-            self._library.repeat_use(asked.golem, msgpack.decode(use, type=Use), asked.clock_ms)
+            if isinstance(request, requests.Request) and str(request.id) == pending.id:
+                return replace(pending, ask=request.ask)
+        if not pending.ask.only_reads and (stored := self._texts.get(pending.text_key)):
+            effects = msgpack.decode(stored, type=RecallEffects)
+            replay_effects(self._store, pending.golem, effects, pending.clock_ms)
         raise InvalidInput("its question is no longer at hand; ask again with a new request id")
 
-    def _record_use(self, asked: Asked) -> None:
-        if asked.text_key and (use := self._library.take_use()) != Use():
-            self._texts.add(Text(asked.text_key, "effect", msgpack.encode(use)))
+    def _record_effects(self, pending: PendingRequest) -> None:
+        if pending.text_key and (effects := self._store.effects) != RecallEffects():
+            self._texts.add(Text(pending.text_key, "effect", msgpack.encode(effects)))
 
-    def _count_erased(self, golem: str, erased: Erased) -> int:
+    def _queue_erasure(self, golem: str, erased: Erased) -> int:
         self.drop_replies(golem)
         self._erased.append(erased)
         return len(erased.memories)
 
-    def _with_speech(self, learned: Learned) -> Learned:
-        """Contagion has only the key of what each peer said last."""
+    def _resolve_speech(self, learned: Learned) -> Learned:
+        """Replace the text keys in peers' recent speech with the texts, omitting erased ones."""
         for peer in learned.peers:
             speech = []
             for words in peer.recent_speech:
                 if not words.startswith(PLACEHOLDER):
                     speech.append(words)
                     continue
-                told = stored_event(self._texts, words.removeprefix(PLACEHOLDER))
-                if type(told) is Knowledge:
-                    speech.append((told.text or "").strip()[:_SPEECH_LENGTH])
+                event = stored_event(self._texts, words.removeprefix(PLACEHOLDER))
+                if type(event) is Knowledge:
+                    speech.append((event.text or "").strip()[:_SPEECH_LENGTH])
             peer.recent_speech = speech
         return learned
 
-    def _carry_out(self, asked: Asked) -> bytes:
-        library = self._library
-        golem = asked.golem
-        now_ms = asked.clock_ms
-        match ask := asked.ask:
+    def _execute(self, pending: PendingRequest) -> bytes:
+        store = self._store
+        golem = pending.golem
+        now_ms = pending.clock_ms
+        match ask := pending.ask:
             case requests.Recall():
+                # Imported late because it loads numpy.
+                from daimon.processors.retrieval.memory.search.recall import recall
+
                 query = ask.query
+                if ask.peek and query.at_ms is None:
+                    query = replace(query, at_ms=now_ms)
                 if ask.widen:
-                    concepts = self._associations.widen(golem, _WIDENING_TERMS)
+                    concepts = self._associations.active_concepts(golem, _EXPANSION_TERMS)
                     query = replace(query, terms=[*(query.terms or ()), *concepts])
-                return ask.encode(library.recall(golem, query, ask.mood or asked.mood, now_ms))
+                return ask.encode(recall(store, golem, query, ask.mood or pending.mood, now_ms))
             case requests.Feedback():
-                return ask.encode(library.feedback(golem, ask.memory, ask.good, now_ms))
+                return ask.encode(feedback(store, golem, ask.memory, ask.good, now_ms))
             case requests.Forget():
-                erased = self._eraser.forget(golem, ask.memory, asked.text_key)
-                return ask.encode(self._count_erased(golem, erased))
+                erased = self._eraser.forget(golem, ask.memory, pending.text_key)
+                return ask.encode(self._queue_erasure(golem, erased))
             case requests.Erase():
-                erased = self._eraser.erase(golem, ask.user, asked.text_key)
-                return ask.encode(self._count_erased(golem, erased))
+                erased = self._eraser.erase(golem, ask.user, pending.text_key)
+                return ask.encode(self._queue_erasure(golem, erased))
             case requests.ListMemories():
-                return ask.encode(library.list(golem, ask.after, ask.limit))
+                return ask.encode(store.page(golem, ask.after, ask.limit))
             case requests.Consolidate():
-                return ask.encode(library.consolidate(golem, now_ms))
+                return ask.encode(_consolidate(store, golem, now_ms))
             case requests.MoodSummaries():
-                return ask.encode(library.mood_summaries(golem))
+                return ask.encode(store.summaries.get(golem, []))
             case requests.CheckMemory():
-                library.check_vector(golem, ask.size)
-                was_used = ask.decode(asked.answer)
-                return ask.encode(was_used and library.get(golem, ask.memory or "") is None)
+                memories = store.memories(golem)
+                memories.check_memory_vector(golem, "", bytes(ask.size) or None)
+                was_used = ask.decode(pending.answer)
+                return ask.encode(was_used and memories.find(ask.memory or "") is None)
             case requests.Reembed():
-                return ask.encode(library.reembed(golem))
+                return ask.encode(store.drop_vectors(golem))
             case requests.Rpc():
                 return ask.encode(self._associations.rpc(golem, ask.requests))
             case requests.PlanDream():
-                load = library.emotional_load(golem)
-                episodes = library.dream_selection(golem, asked.mood, now_ms)
+                load = dreams.emotional_load(store, golem)
+                selected = dreams.select(store, golem, pending.mood, now_ms)
+                episodes = [entry.to_memory() for entry in selected]
                 return ask.encode(
                     DreamPlan(load=load, urgent=load > _URGENT_LOAD, episodes=episodes)
                 )
             case requests.Brief():
-                parts = ask.decode(asked.answer)
+                parts = ask.decode(pending.answer)
                 if type(call := stored_event(self._texts, parts.run_error_key)) is Call:
                     parts.run_error = call.error or ""
                 parts.error = ask.error or parts.run_error or parts.error
-                add_memories(parts, library, golem, ask, asked.mood, now_ms)
+                add_memories(parts, store, golem, ask, pending.mood, now_ms)
                 parts.dream_due = not ask.only_reads and self._is_dream_due(golem, now_ms)
                 return ask.encode(parts)
             case requests.Dream():
-                if library.settings.auto_dream:
+                if store.settings.auto_dream:
                     self._dreamt_ms.put(golem, now_ms)
-                dreamt = library.dream(golem, asked.mood, now_ms, ask.ids, ask.validated)
+                load_before = dreams.emotional_load(store, golem)
+                replays = dreams.dream(store, golem, pending.mood, now_ms, ask.ids, ask.validated)
                 report = DreamReport(
-                    replays=dreamt.replays,
-                    load_before=dreamt.load_before,
-                    load_after=dreamt.load_after,
-                    consolidated=library.consolidate(golem, now_ms),
+                    replays=replays,
+                    load_before=load_before,
+                    load_after=dreams.emotional_load(store, golem),
+                    consolidated=_consolidate(store, golem, now_ms),
                 )
                 return ask.encode(report)
             case requests.AskTestament():
-                review = ask.decode(asked.answer)
-                lessons = library.lessons(golem, review.lessons)
-                return ask.encode(replace(review, lessons=lessons, heirs=library.heirs(golem)))
+                review = ask.decode(pending.answer)
+                lessons = with_memories(store, golem, review.lessons)
+                heirs = store.heirs.get(golem, [])
+                return ask.encode(replace(review, lessons=lessons, heirs=heirs))
             case requests.AskPlaybook():
-                lessons = library.lessons(golem, ask.decode(asked.answer).lessons)
-                return ask.encode(Playbook(golem, lessons, asked.mood, library.mood_summary(golem)))
+                lessons = with_memories(store, golem, ask.decode(pending.answer).lessons)
+                summary = narrative.summarise(golem, store.memories(golem).entries.values())
+                return ask.encode(Playbook(golem, lessons, pending.mood, summary))
             case requests.AskLearned():
-                return ask.encode(self._with_speech(ask.decode(asked.answer)))
+                return ask.encode(self._resolve_speech(ask.decode(pending.answer)))
             case (
                 requests.AskGut()
                 | requests.Propose()
                 | requests.ReleaseId()
                 | requests.Confirm()
-                | requests.AskEstate()
+                | requests.AskMovedState()
             ):
-                return asked.answer  # From earlier stages.
+                return pending.answer  # Earlier stages wrote all of it.
             case _:
                 assert_never(ask)
 
     def _is_dream_due(self, golem: str, now_ms: int) -> bool:
         last_ms = self._dreamt_ms.get(golem)
         return (
-            self._library.settings.auto_dream
+            self._store.settings.auto_dream
             and (last_ms is None or now_ms - last_ms >= _BETWEEN_DREAMS_MS)
-            and self._library.emotional_load(golem) > _URGENT_LOAD
+            and dreams.emotional_load(self._store, golem) > _URGENT_LOAD
         )
 
     def drop_replies(self, golem: str | None) -> None:
-        """Those of its clade, or of all. Any may quote the memory that was just forgotten."""
-        home = golem and home_of_golem(golem)
-        for slot in [*self._replies, *self._tables.spilt_keys(self._replies)]:
-            if home in (None, home_of_golem(_golem_of(slot))):
+        """Drop the cached replies of the golem's clade, or all: they may quote an erased text."""
+        partition_key = golem and partition_key_of_golem(golem)
+        for slot in [*self._replies, *self._tables.evicted_keys(self._replies)]:
+            if partition_key in (None, partition_key_of_golem(_golem_of(slot))):
                 self._tables.drop(self._replies, slot)
+
+
+def _consolidate(store: MemoryStore, golem: str, now_ms: int) -> Consolidated:
+    # Imported late, so that a process that never compares memories does not load numpy.
+    from daimon.processors.retrieval.memory.consolidation.consolidate import consolidate
+
+    return consolidate(store, golem, now_ms)

@@ -1,4 +1,9 @@
-"""The retrieval stage: memories and associations, and the reply to every request."""
+"""The last stage: it keeps memories and associations, and replies to every request.
+
+It reads the log that the mood stage writes. Most log items are for the warehouse and are skipped.
+The rest change the memory store or the associative network, or are requests (see `requests.py`). An
+item holds only the key of erasable text, which is looked up in `Texts` and may be gone.
+"""
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
@@ -10,36 +15,38 @@ from msgspec.structs import replace
 from daimon.processors.fold.stage import FORMER_NAMES_TABLE, SETTINGS_TABLE, Stage
 from daimon.processors.fold.tables import Tables
 from daimon.processors.retrieval.associations import Associations
-from daimon.processors.retrieval.memory.library import Library
-from daimon.processors.retrieval.memory.moving import MovedMemory, MovedRows
-from daimon.processors.retrieval.memory.store import MEMORY_TABLES
+from daimon.processors.retrieval.memory.lifecycle import creation, forgetting, inheritance, moving
+from daimon.processors.retrieval.memory.lifecycle.erasure import Eraser
+from daimon.processors.retrieval.memory.lifecycle.feedback import credit
+from daimon.processors.retrieval.memory.lifecycle.moving import MovedMemory, MovedRows
+from daimon.processors.retrieval.memory.storage.store import MEMORY_TABLES, MemoryStore
 from daimon.processors.retrieval.requests import RetrievalRequests
 from daimon.schemas.errors import InvalidInput, StageFailed, Unavailable
-from daimon.schemas.events import Knowledge, Remember, home_of_golem
-from daimon.schemas.log import Accepted, Alert, CallRow, DeadLetter, Proposed, Row, RunEnd
+from daimon.schemas.events import Knowledge, Remember, partition_key_of_golem
+from daimon.schemas.log import AcceptedEvent, Alert, CallRow, DeadLetter, ProposalRow, Row, RunEnd
 from daimon.schemas.memory import Embedder
 from daimon.schemas.parsing import stored_event
 from daimon.schemas.records import (
-    Adopted,
-    Asked,
-    Bequest,
-    Ended,
-    Lesson,
-    Logged,
-    Memorable,
-    Resumed,
-    Told,
-    Unremembered,
-    Untold,
+    GolemEvicted,
+    GolemRestored,
+    Inheritance,
+    KnowledgeDelivered,
+    KnowledgeRetracted,
+    LogRecord,
+    MemoriesMoved,
+    MemoryRetracted,
+    MemoryToStore,
+    PendingRequest,
+    SituationOutcome,
 )
 from daimon.schemas.requests import Reply
 from daimon.schemas.texts import Erased, Texts
-from daimon.schemas.upgrade import Kept, MemoryRows
+from daimon.schemas.upgrade import MemoryRows, PreservedItem
 
 _FLAGS_TABLE = "flags"
 _HAS_ERASED = "has erased"
 _IMPORTED_TABLE = "imported"
-#: Memories move one by one. The rest are about the old name, or are no golem's.
+#: A move sends memories one by one. The other tables describe the old name, or no golem at all.
 _NOT_MOVED_AS_ROWS = (
     *MEMORY_TABLES, "memory.heirs", "replies", "reply_counts", "released", FORMER_NAMES_TABLE,
     SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE,
@@ -49,7 +56,7 @@ _ROW_OVERHEAD_BYTES = 16
 _decode_moved = msgpack.Decoder(MovedRows | MovedMemory).decode
 
 
-class RetrievalStage(Stage[Logged, Reply | Erased]):
+class RetrievalStage(Stage[LogRecord, Reply | Erased]):
     name = "retrieval"
 
     def __init__(
@@ -62,107 +69,118 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
         super().__init__(tables, quarantined)
         self._open_model = open_model
         self._model = self.settings.memory.model
-        self.library = Library(tables, open_model(self._model))
+        self.store = MemoryStore(tables, open_model(self._model))
+        self.store.settings_of = lambda golem: self.scoped.of(golem).memory
         self._associations = Associations(tables, self._embed)
         self._texts = texts
         self._flags = tables.open(_FLAGS_TABLE, bool)
-        #: The keys of the texts that it has taken imported memories from.
+        #: The keys of the stored texts from which memories were imported.
         self.imported = tables.open(_IMPORTED_TABLE, bool)
-        self._eraser = self.library.eraser(texts)
-        self._requests = RetrievalRequests(tables, self.library, self._associations, texts)
-        #: Golems with memories that are not embedded yet, for an idle worker to see to.
+        self._eraser = Eraser(self.store, texts)
+        self._requests = RetrievalRequests(tables, self.store, self._associations, texts)
+        #: Golems whose new memories an idle worker may embed ahead of the next recall.
         self.unembedded: set[str] = set()
-        #: How many of the dead stayed in memory when they were last looked over.
-        self._searched = 0
-        self.configured()
+        #: How many dead golems were left loaded by the last eviction pass.
+        self._reloaded_count = 0
+        self.on_settings_changed()
 
     @property
     def has_erased(self) -> bool:
-        """Whether it has ever been asked to."""
+        """Whether this partition has ever carried out an erasure."""
         return _HAS_ERASED in self._flags
 
-    def configured(self) -> None:
-        self.library.settings = self.settings.memory
-        self.library.scope(lambda golem: self.scoped.of(golem).memory)
+    def on_settings_changed(self) -> None:
+        self.store.settings = self.settings.memory
+        self.store.indexes.clear()  # Indexes cache half-lives and the model's vectors.
         if self._model != self.settings.memory.model:
             self._model = self.settings.memory.model
-            self.library.embedder = self._open_model(self._model)
+            self.store.embedder = self._open_model(self._model)
 
-    def apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
+    def apply(self, item: LogRecord) -> Sequence[Reply | Erased | DeadLetter]:
         outputs = self._apply(item)
         if outputs and type(outputs[0]) is Erased:
             self._flags.put(_HAS_ERASED, True)
         return outputs
 
-    def _apply(self, item: Logged) -> Sequence[Reply | Erased | DeadLetter]:
-        if type(item) is Adopted and item.text_key is None:
-            self.former_names.put(item.golem, item.former_names)  # Before its settings are read.
+    def _apply(self, item: LogRecord) -> Sequence[Reply | Erased | DeadLetter]:
+        if type(item) is MemoriesMoved and item.text_key is None:
+            # A moved golem keeps the settings of its former name, so record that name first.
+            self.former_names.put(item.golem, item.former_names)
         if type(item) is not Row and (golem := getattr(item, "golem", None)):
-            self.library.act_for(golem)
+            self.store.settings = self.scoped.of(golem).memory
             self._associations.settings = self.scoped.of(golem).associations
         match item:
-            case Lesson():
+            case SituationOutcome():
                 if item.traits:
                     self._associations.learn_outcome(item.golem, item.traits, item.valence)
-                self.library.credit(item.golem, item.memory_ids, item.valence > 0, item.at_ms)
-            case Memorable() | Bequest():
+                credit(self.store, item.golem, item.memory_ids, item.valence > 0, item.at_ms)
+            case MemoryToStore() | Inheritance():
                 try:
-                    self._store(item)
+                    self._store_memory(item)
                 except InvalidInput as error:
                     return self.refuse(item, str(error))
-            case Told():
-                self._hear(item)
-            case Asked():
+            case KnowledgeDelivered():
+                self._store_knowledge(item)
+            case PendingRequest():
                 return self._requests.answer(item)
-            case Unremembered():
-                return self._unremember(item)
-            case Untold():
+            case MemoryRetracted():
+                return self._retract_memory(item)
+            case KnowledgeRetracted():
                 self._requests.drop_replies(item.golem)
-                return [self._eraser.untell(item)]
-            case Kept(item=MemoryRows() as imported):
+                return [self._eraser.retract_knowledge(item)]
+            case PreservedItem(item=MemoryRows() as imported):
                 self._import(imported)
-            case Adopted():
+            case MemoriesMoved():
                 self._adopt(item)
-            case Resumed():
-                self.tables.resume(item.golem)
-            case Ended():
-                self.tables.release(item.golem)
+            case GolemRestored():
+                self.tables.restore(item.golem)
+            case GolemEvicted():
+                self.tables.evict(item.golem)
                 self.unembedded.discard(item.golem)
-            case Row() | DeadLetter() | Alert() | Proposed() | CallRow() | RunEnd() | Accepted():
-                pass  # For the warehouse.
-            case Kept() | Erased():
-                pass  # Likewise.
+            case (
+                Row()
+                | DeadLetter()
+                | Alert()
+                | ProposalRow()
+                | CallRow()
+                | RunEnd()
+                | AcceptedEvent()
+            ):
+                pass  # Only the warehouse reads these items.
+            case PreservedItem() | Erased():
+                pass  # Only the warehouse reads these too.
             case _:
                 assert_never(item)
         return []
 
-    def release_again(self) -> None:
-        """The dead who were searched stay for as long as their indexes, which are slow to build."""
-        if len(self.tables.brought_back) != self._searched:
-            self._release_unindexed()
+    def evict_reloaded(self) -> None:
+        """Keep a dead golem loaded until its search index, which is slow to build, is evicted."""
+        if len(self.tables.reloaded) != self._reloaded_count:
+            self._evict_unindexed()
 
     def evict_idle(self) -> None:
-        """Free what was not searched since the last call. Call it every few minutes."""
-        self.library.evict_idle()
-        self._release_unindexed()
+        """Free the indexes that were not searched since the last call, and their dead golems."""
+        self.store.evict_idle_indexes()
+        self._evict_unindexed()
 
-    def _release_unindexed(self) -> None:
-        for golem in list(self.tables.brought_back):
-            if not self.library.is_indexed(golem):
-                self.tables.release(golem)
-        self._searched = len(self.tables.brought_back)
+    def _evict_unindexed(self) -> None:
+        for golem in list(self.tables.reloaded):
+            if golem not in self.store.indexes:
+                self.tables.evict(golem)
+        self._reloaded_count = len(self.tables.reloaded)
 
     def drop_all_replies(self) -> None:
         self._requests.drop_replies(None)
 
     def rows_by_golem(self) -> list[MemoryRows]:
-        """All that golems hold, for an import to share out among other partitions."""
+        """Group the state rows by golem, so that an import can spread them over partitions."""
         found: dict[str, dict[str, bytes]] = {}
         for path, value in self.tables.rows():
             if path.partition(":")[0] not in (SETTINGS_TABLE, _FLAGS_TABLE, _IMPORTED_TABLE):
                 owner = self.tables.owner_of(path)
-                # Under the clade's name, so that it comes before the memories that need it.
-                owner = home_of_golem(owner) if path.startswith("memory.shared:") else owner
+                # A shared text is filed under its clade, which sorts before the clade's golems.
+                if path.startswith("memory.shared:"):
+                    owner = partition_key_of_golem(owner)
                 found.setdefault(owner, {})[path] = value
         return [MemoryRows(golem, dict(sorted(found[golem].items()))) for golem in sorted(found)]
 
@@ -175,78 +193,74 @@ class RetrievalStage(Stage[Logged, Reply | Erased]):
         self.tables.add_rows(imported.golem, rows)
         self.unembedded.add(imported.golem)
 
-    def to_move(self, old: str, new: str, most_bytes: int) -> Iterator[MovedRows | MovedMemory]:
-        """All that `old` holds, for `new` to adopt. Rows come in lots of up to `most_bytes`."""
-        lot: dict[str, bytes] = {}
+    def export_for_move(
+        self, old: str, new: str, max_bytes: int
+    ) -> Iterator[MovedRows | MovedMemory]:
+        """Yield the state of `old` under the name `new`, with rows in batches of `max_bytes`."""
+        batch: dict[str, bytes] = {}
         size = 0
         for path, value in sorted(self.tables.rows()):
             table, _, key = path.partition(":")
             if table in _NOT_MOVED_AS_ROWS or self.tables.owner_of(path) != old:
                 continue
-            if lot and size + len(path) + len(value) > most_bytes:
-                yield MovedRows(lot)
-                lot, size = {}, 0
-            lot[renamed := f"{table}:{new}{key.removeprefix(old)}"] = value
+            if batch and size + len(path) + len(value) > max_bytes:
+                yield MovedRows(batch)
+                batch, size = {}, 0
+            batch[renamed := f"{table}:{new}{key.removeprefix(old)}"] = value
             size += len(renamed) + len(value) + _ROW_OVERHEAD_BYTES
-        yield MovedRows(lot)
-        yield from self.library.to_move(old)
+        yield MovedRows(batch)
+        yield from moving.memories_of(self.store, old)
 
-    def _adopt(self, item: Adopted) -> None:
+    def _adopt(self, item: MemoriesMoved) -> None:
         if item.text_key is None:
-            self.library.begin_adoption(item.golem)
-        elif payload := self._texts.get(item.text_key):  # Otherwise it has been erased.
+            moving.clear(self.store, item.golem)
+        elif payload := self._texts.get(item.text_key):  # Otherwise the text was erased.
             match moved := _decode_moved(payload):
                 case MovedRows():
                     self.tables.add_rows(item.golem, moved.rows)
                 case MovedMemory():
-                    self.library.adopt(item.golem, moved)
+                    moving.adopt(self.store, item.golem, moved)
                     self.unembedded.add(item.golem)
 
-    def _hear(self, told: Told) -> None:
-        if told.text_key is None:
-            self.library.hear(told)
-        elif type(event := stored_event(self._texts, told.text_key)) is Knowledge:
-            self.library.hear(replace(told, text=(event.text or "").strip()))
+    def _store_knowledge(self, delivery: KnowledgeDelivered) -> None:
+        if delivery.text_key is None:
+            creation.store_knowledge(self.store, delivery)
+        elif type(event := stored_event(self._texts, delivery.text_key)) is Knowledge:
+            creation.store_knowledge(self.store, replace(delivery, text=(event.text or "").strip()))
 
-    def _unremember(self, item: Unremembered) -> list[Erased]:
+    def _retract_memory(self, item: MemoryRetracted) -> list[Erased]:
         if item.at_ms is None:
             self._requests.drop_replies(item.golem)
             return [self._eraser.forget(item.golem, item.id, item.text_key)]
-        if episode := self.library.episode_of(item.golem, item.id, item.at_ms, item.trigger):
-            self.library.forget(item.golem, episode)
+        episode = forgetting.find_episode(self.store, item.golem, item.id, item.at_ms, item.trigger)
+        if episode:
+            forgetting.forget(self.store, item.golem, episode)
         return []
 
-    def _unused_id(self, item: Memorable) -> str:
-        """An id that is made of a tick can be taken, if an upgrade had to compute the ticks."""
+    def _unused_id(self, item: MemoryToStore) -> str:
+        """Avoid a clash of tick-based ids, which is possible after an upgrade renumbers ticks."""
         memory_id = item.id
-        while item.event.id is None and self.library.get(item.golem, memory_id):
+        while item.event.id is None and self.store.memories(item.golem).find(memory_id):
             memory_id += "+"
         return memory_id
 
-    def _store(self, item: Memorable | Bequest) -> None:
-        if isinstance(item, Bequest):
-            self.tables.bring_back(item.parent)
-            self._associations.inherit(item.parent, item.golem)
-            self.library.inherit(item.parent, item.golem, item.at_ms, item.redemptive)
-        elif item.episode and item.tag:
-            event = item.event
-            self.library.episode(
-                item.golem,
-                self._unused_id(item),
-                item.at_ms,
-                event.text,
-                item.tag,
-                event.tags or (),
-            )
-        else:
-            whole = stored_event(self._texts, item.text_key) if item.text_key else item.event
-            if type(whole) is Remember:  # Otherwise it has been erased.
-                self.library.remember(
-                    item.golem, self._unused_id(item), item.at_ms, whole, item.tag
-                )
-                self.unembedded.add(item.golem)
+    def _store_memory(self, item: MemoryToStore | Inheritance) -> None:
+        store, golem, at_ms = self.store, item.golem, item.at_ms
+        if isinstance(item, Inheritance):
+            self._associations.inherit(item.parent, golem)
+            inheritance.inherit(store, item.parent, golem, at_ms, item.redemptive)
+            return
+        memory_id = self._unused_id(item)
+        if item.episode and item.tag:
+            text, traits = item.event.text, item.event.tags or ()
+            creation.record_episode(store, golem, memory_id, at_ms, text, item.tag, traits)
+            return
+        event = stored_event(self._texts, item.text_key) if item.text_key else item.event
+        if type(event) is Remember:  # Otherwise the text was erased.
+            creation.remember(store, golem, memory_id, at_ms, event, item.tag)
+            self.unembedded.add(golem)
 
     def _embed(self, text: str) -> memoryview | None:
         with suppress(Unavailable):
-            return memoryview(self.library.embedder.embed([text], keep=False)[0]).cast("b")
+            return memoryview(self.store.embedder.embed([text], keep=False)[0]).cast("b")
         return None

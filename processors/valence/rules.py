@@ -1,18 +1,19 @@
 """How words change each other's weight: names, counts, movement, negation and remedy.
 
-Each rule looks a fixed distance or makes one pass over a clause, so scoring is linear.
+A text is split into sentences and clauses, and `_weigh_sentence` applies the rules to each clause
+in turn. A rule rewrites token weights in place, in one pass or window, so scoring is linear.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from math import copysign
 
 from daimon.processors.fold.sums import add_up
 from daimon.processors.valence.lexicon import WordRole, lexicon
 from daimon.processors.valence.tokens import Token, tokenize
 
-#: What a quantity's move is worth, or an expected thing's not happening.
-_NEWS = 2.0
+#: The weight of a quantity rising or falling, or of an expected event not happening.
+_EVENT_WEIGHT = 2.0
 #: "Not bad" is less good than "bad" is bad. The figure is VADER's.
 _NEGATED = -0.74
 _NEGATION_REACH = 4
@@ -20,17 +21,17 @@ _QUANTITY_REACH = 8
 #: How much a clause counts, by the word that opens it.
 _EMPHASIS = {WordRole.CONTRAST: 1.5, WordRole.BACKGROUND: 0.4, WordRole.CONDITION: 0.0}
 _BREAKS = {WordRole.LINK, *_EMPHASIS}
-#: What is left of earlier news after "but", and of earlier trouble after a remedy.
+#: The share of earlier weight that remains after "but", and of negative weight after a remedy.
 _SUPERSEDED = 0.4
 #: An instruction or a description names trouble without reporting any.
 _MENTIONED = 0.1
-#: What follows these is how a thing ended, not what did: "the trade ended in a loss".
-_HOW = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
-_NOTHING = Token("", WordRole.STOP)
+#: These words introduce how something ended, not what ended: "the trade ended in a loss".
+_MANNER_WORDS = frozenset(("in", "with", "on", "at", "up", "as", "by", "for"))
+_END = Token("", WordRole.STOP)
 
 
 def weigh(text: str) -> list[float]:
-    """The weight of each sentence of `text` that has any, on VADER's scale."""
+    """Return the non-zero weights of the sentences of `text`, on VADER's scale."""
     tokens, technical = tokenize(text)
     weights: list[float] = []
     for sentence in _sentences(tokens):
@@ -43,12 +44,8 @@ def weigh(text: str) -> list[float]:
 
 
 def _sentences(tokens: list[Token]) -> Iterator[list[Token]]:
-    start = 0
-    for at, token in enumerate([*tokens, _NOTHING]):
-        if token.role is WordRole.STOP:
-            if at > start:
-                yield tokens[start:at]
-            start = at + 1
+    runs = groupby(tokens, key=lambda token: token.role is WordRole.STOP)
+    return (list(run) for is_stop, run in runs if not is_stop)
 
 
 def _clauses(sentence: list[Token]) -> Iterator[list[Token]]:
@@ -62,7 +59,7 @@ def _clauses(sentence: list[Token]) -> Iterator[list[Token]]:
 
 
 def _weigh_sentence(sentence: list[Token], technical: bool) -> tuple[float, bool]:
-    """The sentence's weight, and whether it reports a remedy."""
+    """Return the sentence's weight, and whether the sentence reports a remedy."""
     good = bad = 0.0
     remedied = False
     subject = 0
@@ -95,7 +92,7 @@ def _only_mentions(sentence: list[Token]) -> bool:
         return True
     if sentence[0].role is WordRole.CONDITION:
         return True
-    # "The scheduled job failed" has a describing word too, but news follows it.
+    # "The scheduled job failed" has a describing word too, but it reports an event.
     described = any(token.role is WordRole.DESCRIPTION for token in sentence)
     return described and not any(_is_event(token) for token in sentence)
 
@@ -118,7 +115,7 @@ def _read_numbers(clause: list[Token]) -> None:
     """A zero negates what it counts. A sign, or a second number, gives a direction."""
     earlier: Token | None = None
     for at, token in enumerate(clause):
-        before = clause[at - 1] if at else _NOTHING
+        before = clause[at - 1] if at else _END
         labelled = at > 1 and before.text in (":", "=")
         if labelled and token.text in ("none", "false"):
             clause[at - 2].weight *= _NEGATED
@@ -135,10 +132,10 @@ def _read_numbers(clause: list[Token]) -> None:
             token.role = WordRole.RISE if token.text[0] == "+" else WordRole.FALL
             # Bare, "-9" may be a flag or a time zone; "-9%" and "-$9" are results.
             if _has_unit(token):
-                token.weight = copysign(_NEWS, token.amount)
+                token.weight = copysign(_EVENT_WEIGHT, token.amount)
         elif (way := before.text.rpartition(" ")[2]) in ("up", "down") and _has_unit(token):
             before.role = WordRole.RISE if way == "up" else WordRole.FALL
-            before.weight = _NEWS if before.role is WordRole.RISE else -_NEWS
+            before.weight = _EVENT_WEIGHT if before.role is WordRole.RISE else -_EVENT_WEIGHT
         earlier = token
 
 
@@ -147,9 +144,9 @@ def _has_unit(number: Token) -> bool:
 
 
 def _move_quantities(clause: list[Token], subject: int) -> int:
-    """Weigh each rise or fall by what moved, and return the last such thing's polarity.
+    """Weigh each rise or fall by the quantity that moved. Return the last quantity's polarity.
 
-    A clause with no quantity goes on about the one before: "latency is 80 ms, down from 200".
+    A clause with no quantity refers to the previous one: "latency is 80 ms, down from 200".
     """
     losses = lexicon().losses
     has_quantity = any(token.polarity for token in clause)
@@ -161,9 +158,9 @@ def _move_quantities(clause: list[Token], subject: int) -> int:
             if quantity.text in losses and token.text[0] == "-":
                 direction = 1
             quantity.weight = 0.0
-            token.weight = _NEWS * direction * quantity.polarity
+            token.weight = _EVENT_WEIGHT * direction * quantity.polarity
         elif subject and not has_quantity and at <= 2:
-            token.weight = _NEWS * direction * subject
+            token.weight = _EVENT_WEIGHT * direction * subject
     return next((token.polarity for token in reversed(clause) if token.polarity), subject)
 
 
@@ -193,24 +190,26 @@ def _negate(clause: list[Token], technical: bool) -> None:
         if token.role is not WordRole.NEGATION:
             continue
         scope = _scope(clause, at)
-        loaded = [after for after in scope if after.weight]
+        weighted = [after for after in scope if after.weight]
         expected = next((after for after in scope[:2] if after.role is WordRole.EXPECTED), None)
         # "Did not find any errors" is good news, and "cannot load the broken file" is not.
-        denies_trouble = loaded and loaded[0].weight < 0 and (loaded[0].polarity or not expected)
+        denies_trouble = (
+            weighted and weighted[0].weight < 0 and (weighted[0].polarity or not expected)
+        )
         if denies_trouble or not technical:
             token.weight = 0.0
         elif expected:
-            expected.weight = -_NEWS
-            loaded = [after for after in loaded if after.weight > 0]
-        # Only words of the first one's sign: "no doubt you'll love it".
-        for after in [after for after in loaded if after.weight * loaded[0].weight > 0]:
+            expected.weight = -_EVENT_WEIGHT
+            weighted = [after for after in weighted if after.weight > 0]
+        # Negate only the words with the first word's sign: "no doubt you'll love it".
+        for after in [after for after in weighted if after.weight * weighted[0].weight > 0]:
             after.weight *= _NEGATED
         if denies_trouble and token.text in ("no longer", "no more"):
-            loaded[0].role = WordRole.REMEDY
+            weighted[0].role = WordRole.REMEDY
 
 
 def _scope(clause: list[Token], at: int) -> list[Token]:
-    """What the negation at `at` reaches: a few words, short of any other negation."""
+    """Return the few tokens that the negation at `at` covers, up to any other negation."""
     end = at + 1 + _NEGATION_REACH
     # "No data was lost or exposed" denies both.
     if any(token.text in ("or", "nor") for token in clause[end - 1 : end + 1]):
@@ -220,17 +219,20 @@ def _scope(clause: list[Token], at: int) -> list[Token]:
 
 
 def _remedy(clause: list[Token]) -> bool:
-    """Cancel the trouble that the clause says is over. Returns whether it says so."""
+    """Cancel the negative weights if the clause says that a problem is over, and return True."""
     if any(token.role is WordRole.NEGATION and token.weight for token in clause):
         return False
     if not any(token.role is WordRole.REMEDY and token.weight > 0 for token in clause):
         at = next((at for at, token in enumerate(clause) if token.role is WordRole.ENDING), None)
         if at is None or any(token.role is WordRole.NEGATION for token in clause):
             return False
-        ended = [*clause[:at], *takewhile(lambda token: token.text not in _HOW, clause[at:])]
+        ended = [
+            *clause[:at],
+            *takewhile(lambda token: token.text not in _MANNER_WORDS, clause[at:]),
+        ]
         if not any(token.polarity < 0 and token.weight < 0 for token in ended):
             return False
-        clause[at].weight = _NEWS
+        clause[at].weight = _EVENT_WEIGHT
     for token in clause:
         token.weight = max(token.weight, 0.0)
     return True

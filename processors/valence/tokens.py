@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from daimon.processors.valence.lexicon import Lexicon, Term, WordRole, lexicon
-from daimon.processors.valence.words import CODES
+from daimon.processors.valence.vocabulary import CODES
 
 _PLAIN = str.maketrans({"\u2019": "'", "\u2212": "-", "\u2192": " to ", "\u2014": ",", "_": " "})
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _ADDRESS = re.compile(r"https?://\S+")
 _ARROW = re.compile(r"[-=]>")
 _CODES = [(re.compile(pattern), f" {word} ") for pattern, word in CODES.items()]
@@ -24,11 +24,10 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-#: So that "2s to 800ms" is seen to fall.
+#: Units are converted so that "2s to 800ms" is read as a fall.
 _UNITS = {"ms": 1e-3, "min": 60.0, "h": 3600.0, "k": 1e3, "kb": 1e3, "mb": 1e6, "gb": 1e9}
 _UNITS |= {"milliseconds": 1e-3, "minute": 60.0, "minutes": 60.0, "hour": 3600.0, "hours": 3600.0}
 _UNITS |= {"day": 86_400.0, "days": 86_400.0, "tb": 1e12}
-_NUMBER_WORDS = {"zero": 0.0}
 _UNKNOWN = Term()
 
 
@@ -43,9 +42,9 @@ class Token(Struct):
 
 
 def tokenize(text: str) -> tuple[list[Token], bool]:
-    """The tokens of `text`, and whether it reads as technical."""
+    """Return the tokens of `text`, and whether the text is technical."""
     known = lexicon()
-    plain = _HUMP.sub(" ", _ADDRESS.sub(" ", text)).translate(_PLAIN).lower()
+    plain = _CAMEL_CASE_BOUNDARY.sub(" ", _ADDRESS.sub(" ", text)).translate(_PLAIN).lower()
     plain = _ARROW.sub(" to ", plain)
     for code, word in _CODES:
         plain = code.sub(word, plain)
@@ -59,12 +58,12 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
     pieces = [match[0] for match in matches] + [""]
     at = 0
     while at < len(matches):
-        phrase, end = _longest(pieces, at, terms, known.openings)
+        phrase, end = _longest(pieces, at, terms, known.prefixes)
         if end == at + 1 and (digits := matches[at]["number"]):
             unit = _UNITS.get(matches[at]["unit"] or pieces[end], 1.0)
             yield Token(phrase, WordRole.NUMBER, amount=_amount(digits) * unit)
-        elif phrase in _NUMBER_WORDS:
-            yield Token(phrase, WordRole.NUMBER, amount=_NUMBER_WORDS[phrase])
+        elif phrase == "zero":
+            yield Token(phrase, WordRole.NUMBER, amount=0.0)
         else:
             term = terms.get(phrase, _UNKNOWN)
             yield Token(phrase, term.role, term.weight, term.polarity)
@@ -72,11 +71,11 @@ def _tokens(matches: list[re.Match[str]], known: Lexicon, technical: bool) -> It
 
 
 def _longest(
-    pieces: list[str], start: int, terms: dict[str, Term], openings: frozenset[str]
+    pieces: list[str], start: int, terms: dict[str, Term], prefixes: frozenset[str]
 ) -> tuple[str, int]:
-    """The longest known phrase at `start`, or else the one piece, and where it ends."""
+    """Return the longest known phrase at `start`, or else the single piece, and its end."""
     phrase, end = best = pieces[start], start + 1
-    while phrase in openings:
+    while phrase in prefixes:
         phrase = f"{phrase} {pieces[end]}"
         end = end + 1
         if phrase in terms:
@@ -87,5 +86,5 @@ def _longest(
 def _amount(digits: str) -> float:
     try:
         return float(re.sub("[$€£,]", "", digits))
-    except ValueError:  # A version or an address: there, but no more or less than anything.
+    except ValueError:  # A version or an IP address is neither more nor less than a number.
         return float("nan")

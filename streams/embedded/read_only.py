@@ -1,9 +1,9 @@
-"""Answers for a process that only looks at an embedded store, perhaps while another writes it."""
+"""Answers requests for a process that only reads an embedded store, perhaps beside its writer."""
 
 from itertools import chain
 
 from daimon.schemas.errors import Unavailable
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.requests import Reply
 from daimon.state.sqlite import SqliteStore
 from daimon.streams.clock import now_ms
@@ -11,16 +11,16 @@ from daimon.streams.embedded.stages import load_chain, load_retrieval
 
 
 class ReadOnlyView:
-    """Keeps a copy of the last checkpoint. It takes no lock and writes nothing."""
+    """Runs requests on a private copy of the last checkpoint, with no lock and no writes."""
 
     def __init__(self, store: SqliteStore) -> None:
         self._store = store
         self._loaded: object = None
 
     def ask(self, payload: bytes) -> Reply:
-        """`payload` must be a valid request that changes nothing."""
+        """Answer `payload`, which must be a valid request that changes no state."""
         self._refresh()
-        entry = Entry("read-only", 0, now_ms(), payload)
+        entry = JournalEntry("read-only", 0, now_ms(), payload)
         log = [*chain.from_iterable(self._chain.run([entry]))]
         answers = chain.from_iterable(self._retrieval.run(log))
         reply = next((answer for answer in answers if isinstance(answer, Reply)), None)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.schemas.checkpoint import Checkpoint
 from daimon.schemas.errors import RecordFailed, Unavailable
-from daimon.schemas.upgrade import Cut, Handover, Upgrade, Upgraded
+from daimon.schemas.upgrade import JournalPosition, Upgrade, UpgradeCutover, Upgraded
 from daimon.schemas.versions import TEXTS_APART_SINCE
 from daimon.state.sqlite import SqliteStore
 from daimon.state.warehouse.items import read_items
@@ -17,15 +17,15 @@ from daimon.state.warehouse.manifest import Manifest
 from daimon.state.warehouse.writer import warehouse_of
 from daimon.streams.chain import Chain
 from daimon.streams.embedded.upgrade import base_end, is_outdated, last_upgrade, plan
-from daimon.streams.folds import answers, retrieval_for, tables_from
 from daimon.streams.journal import wire
 from daimon.streams.journal.quarantine import keys_for
-from daimon.streams.journal.store import Record
-from daimon.streams.survey import Coverage, StoredPartition
+from daimon.streams.journal.store import JournalRecord
+from daimon.streams.log_scanner import LogCoverage, PartitionContents
+from daimon.streams.stage_support import load_tables, new_retrieval_stage, run_retrieval
 
 
 def new_chain(store: SqliteStore, upgrade: Upgrade | None) -> Chain:
-    """Stages that are ready for the journal's first record."""
+    """Return a chain that is ready for the journal's first record."""
     chain = Chain(quarantined=partial(quarantined, store))
     if upgrade:
         list(chain.run([upgrade]))
@@ -33,29 +33,29 @@ def new_chain(store: SqliteStore, upgrade: Upgrade | None) -> Chain:
 
 
 def load_chain(store: SqliteStore) -> Chain:
-    """As of the last checkpoint. That of earlier rules is folded again, in memory only."""
-    folded = store.position().offsets.get("journal", 0)
+    """Load the last checkpoint. If earlier rules wrote it, refold the journal in memory instead."""
+    folded = store.checkpointed_number()
     if is_outdated(store):
         upgrade, _, _ = plan(store)
         chain = new_chain(store, upgrade)
         for number, items in read_journal(store, through=folded):
             list(chain.run_record(number, items))
-        list(chain.run([Handover(upgrade.name), Upgraded(upgrade.name)]))
+        list(chain.run([UpgradeCutover(upgrade.name), Upgraded(upgrade.name)]))
         return chain
-    if not folded and (note := last_upgrade(store)):
-        return new_chain(store, note.upgrade(store))
+    if not folded and (upgrade_marker := last_upgrade(store)):
+        return new_chain(store, upgrade_marker.upgrade(store))
     return Chain(store.tables, partial(quarantined, store))
 
 
 def load_retrieval(store: SqliteStore, stage: str = "retrieval") -> RetrievalStage:
-    tables = tables_from(store.tables(stage))
-    return retrieval_for(tables, quarantined(store, "retrieval"), store.path.parent, store.texts)
+    tables, skipped = load_tables(store.tables(stage)), quarantined(store, "retrieval")
+    return new_retrieval_stage(tables, skipped, store.path.parent, store.texts)
 
 
 def find_failure(store: SqliteStore) -> RecordFailed | None:
-    """Fold what no checkpoint covers yet, and say which record that fails at. Writes nothing."""
-    in_base = base_end(store)
-    folded = store.position().offsets.get("journal", 0)
+    """Find the record after the checkpoint at which a stage fails, without writing anything."""
+    base_end_record = base_end(store)
+    folded = store.checkpointed_number()
     try:
         chain, retrieval = load_chain(store), load_retrieval(store)
         for stage in (*chain.stages, retrieval):
@@ -63,36 +63,38 @@ def find_failure(store: SqliteStore) -> RecordFailed | None:
         for number, items in read_journal(store, after=folded):
             for rows in chain.run_record(number, items):
                 chain.mood.check_encodable(wire.encode)
-                if number > in_base:
-                    list(answers(retrieval, enumerate(rows)))
+                if number > base_end_record:
+                    list(run_retrieval(retrieval, enumerate(rows)))
     except RecordFailed as failure:
         return failure
     return None
 
 
-def stored_partition(store: SqliteStore) -> StoredPartition:
-    """As of the last checkpoint. Rows that are ahead of that are left to be folded again."""
+def read_partition(store: SqliteStore) -> PartitionContents:
+    """Read the store as of its last checkpoint, leaving out rows that are ahead of it."""
     checkpoint = store.checkpoint_of("retrieval")
     position = checkpoint.position
     folded = position.offsets.get("journal", 0)
     root = warehouse_of(store.path.parent)
-    manifest, note = Manifest.read(root / "p0"), last_upgrade(store)
-    if note and folded < note.record:
+    manifest, upgrade_marker = Manifest.read(root / "p0"), last_upgrade(store)
+    if upgrade_marker and folded < upgrade_marker.record:
         raise Unavailable(f"another process is upgrading {store.path.parent}")
-    coverage = Coverage(Cut(folded + 1), position.written, not manifest or manifest.has_events)
+    coverage = LogCoverage(
+        JournalPosition(folded + 1), position.written, not manifest or manifest.has_events
+    )
     memories = Checkpoint(replace(position, read=position.written), checkpoint.tables)
     items = read_items(root, position.written)
     has_old_text = position.format_version < TEXTS_APART_SINCE
-    return StoredPartition(memories, coverage, items, store.texts, has_old_text)
+    return PartitionContents(memories, coverage, items, store.texts, has_old_text)
 
 
 def quarantined(store: SqliteStore, stage: str) -> set[str]:
-    return {origin.decode() for key in keys_for(stage, 0) for origin in store.notes(key)}
+    return {origin.decode() for key in keys_for(stage, 0) for origin in store.ledger_values(key)}
 
 
 def read_journal(
     store: SqliteStore, after: int = 0, through: int | None = None
-) -> Generator[Record, None, None]:
+) -> Generator[JournalRecord, None, None]:
     records = takewhile(lambda each: through is None or each[0] <= through, store.records(after))
     for number, record in records:
         yield number, wire.journal_items(record, f"record {number} of {store.path}")

@@ -1,4 +1,4 @@
-"""The export's file format: the backup, and the way between an embedded store and Kafka."""
+"""The export file format: JSON Lines between a `Header` and an `End`, optionally gzipped."""
 
 import gzip
 import zlib
@@ -12,20 +12,20 @@ from msgspec import Meta, Struct
 
 from daimon.schemas.errors import UnreadableFile
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.moves import Carried
-from daimon.schemas.records import Entry
+from daimon.schemas.moves import MoveStep
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.settings import stored_settings
-from daimon.schemas.texts import Withheld
+from daimon.schemas.texts import TextReference
 from daimon.schemas.upgrade import StoredRow, Upgrade
 from daimon.schemas.versions import FORMAT_VERSION, RULES_VERSION, check_format, check_rules
 from daimon.streams.journal import quarantine
 from daimon.streams.journal.store import RESENT
-from daimon.streams.topology import FOLDS
+from daimon.streams.topology import TASK_OF_STAGE
 
-#: Ledger keys that name an entry by its origin, which an import changes.
-MARKS = (RESENT, *(quarantine.key_for(stage) for stage in FOLDS))
+#: These ledger keys refer to an entry by origin. An import changes origins, so they go in `marks`.
+ORIGIN_KEYS = (RESENT, *(quarantine.key_for(stage) for stage in TASK_OF_STAGE))
 
-#: From the year 1 to the year 9999.
+#: Times must lie between the years 1 and 9999.
 _Millis = Annotated[int, Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
 
 
@@ -38,29 +38,29 @@ class Header(_Line, tag="daimon-journal"):
     rules_version: int
 
 
-class Configured(_Line, tag="settings"):
-    #: Untyped, since an old export has settings that no longer exist.
+class SettingsLine(_Line, tag="settings"):
+    #: This is untyped, since an old export has settings that no longer exist.
     settings: dict[str, Any]
 
     def __post_init__(self) -> None:
-        stored_settings(deepcopy(self.settings))  # So that reading a file checks it.
+        stored_settings(deepcopy(self.settings))  # This validates them as the file is read.
 
 
-class Beat(_Line, tag="heartbeat"):
+class HeartbeatLine(_Line, tag="heartbeat"):
     ts: _Millis
 
 
-class Refusal(Struct, omit_defaults=True):
-    """One of an event's dead letters. Only a stage after appraisal gives a `source` of its own."""
+class RefusalReason(Struct, omit_defaults=True):
+    """One of an event's dead letters. Only the stages after appraisal set `source`."""
 
     reason: str
     source: str | None = None
 
     @staticmethod
-    def of(letter: DeadLetter) -> "Refusal":
-        return Refusal(letter.reason, None if letter.payload else letter.source)
+    def of(letter: DeadLetter) -> "RefusalReason":
+        return RefusalReason(letter.reason, None if letter.payload else letter.source)
 
-    def letter_for(self, entry: Entry) -> DeadLetter:
+    def dead_letter_for(self, entry: JournalEntry) -> DeadLetter:
         payload = entry.payload if self.source is None else b""
         key = entry.payload_key if payload else None
         return DeadLetter(
@@ -68,8 +68,8 @@ class Refusal(Struct, omit_defaults=True):
         )
 
 
-class Recorded(_Line, tag="event"):
-    """The record as it came, less its secrets: `text`, or `base64` if it was not UTF-8."""
+class EventLine(_Line, tag="event"):
+    """A record as it arrived, without secrets, in `text` or, if it was not UTF-8, in `base64`."""
 
     ts: _Millis
     source: str
@@ -77,14 +77,14 @@ class Recorded(_Line, tag="event"):
     base64: bytes | None = None
     refused: str | None = None
     marks: list[str] = []
-    letters: list[Refusal] = []
-    #: The key under which its text was stored.
+    letters: list[RefusalReason] = []
+    #: Its erasable text was stored under this key.
     key: str | None = None
-    #: Only if that text is gone, or it was a question: the record then has what was journalled.
-    withheld: Withheld | None = None
-    #: What its recall changed, or the memory that it moves.
+    #: This is set only for an erased text or a question. The payload is then the journalled form.
+    withheld: TextReference | None = None
+    #: This holds the changes that a recall made, or the memory that a move carries.
     effect: bytes | None = None
-    carried: Carried | None = None
+    move_step: MoveStep | None = None
 
     def set_payload(self, payload: bytes) -> None:
         try:
@@ -92,9 +92,9 @@ class Recorded(_Line, tag="event"):
         except UnicodeDecodeError:
             self.base64 = payload
 
-    def entry(self, source: str, offset: int) -> Entry:
+    def entry(self, source: str, offset: int) -> JournalEntry:
         payload = self.text.encode() if self.text is not None else self.base64 or b""
-        return Entry(
+        return JournalEntry(
             source,
             offset,
             self.ts,
@@ -102,50 +102,59 @@ class Recorded(_Line, tag="event"):
             self.source,
             self.refused,
             withheld=self.withheld,
-            carried=self.carried,
+            move_step=self.move_step,
         )
 
 
-class Stored(_Line, tag="row"):
+class RowLine(_Line, tag="row"):
     """A row of one of the log's tables: the name of its type, and then its columns in order."""
 
     row: StoredRow
 
 
-class Memories(_Line, tag="memories"):
+class MemoriesLine(_Line, tag="memories"):
     """One golem's memories and associations, as retrieval stores them."""
 
     golem: str
     rows: dict[str, bytes]
 
 
-class Summary(_Line, tag="log-summary"):
+class SummaryLine(_Line, tag="log-summary"):
     """What an import must know of the log before it folds the journal."""
 
     upgrade: Upgrade
 
 
-class LogEnd(_Line, tag="log-end"):
+class LogEndLine(_Line, tag="log-end"):
     """The rows that came from this partition are those of the events before this line."""
 
     partition: int
 
 
-class LedgerNote(_Line, tag="note"):
-    """Which rows of a file have been sent, so that they are not sent again after a restore."""
+class LedgerLine(_Line, tag="note"):
+    """Says which rows of an input file were sent, so that a restored store skips them too."""
 
     key: str
     value: bytes
 
 
 class End(_Line, tag="end"):
-    """Without it, a file that was cut short or damaged would look whole."""
+    """Without this line, a truncated or damaged file would look complete."""
 
     items: int
     crc32: int | None = None
 
 
-ExportLine = Configured | Beat | Recorded | LedgerNote | Stored | Memories | Summary | LogEnd
+ExportLine = (
+    SettingsLine
+    | HeartbeatLine
+    | EventLine
+    | LedgerLine
+    | RowLine
+    | MemoriesLine
+    | SummaryLine
+    | LogEndLine
+)
 _decode = msgspec.json.Decoder(Header | ExportLine | End).decode
 
 
@@ -157,14 +166,14 @@ def write(lines: Iterable[ExportLine], file: IO[bytes] | gzip.GzipFile) -> int:
     for line in lines:
         text = encode(line)
         file.write(text + b"\n")
-        count = count + 1
+        count += 1
         crc = zlib.crc32(text, crc)
     file.write(encode(End(count, crc)) + b"\n")
     return count
 
 
 def read(path: Path) -> Iterator[ExportLine]:
-    """Raises `UnreadableFile`, perhaps only at the end, so read it through before acting on it."""
+    """Yield the lines. `UnreadableFile` may come only at the end, so read once before acting."""
     return (line for line in _read(path) if not isinstance(line, Header))
 
 

@@ -1,7 +1,8 @@
 """Writing the lines of an export to a journal that has no events.
 
-An import is an upgrade whose past arrives through the journal. Rows and memories go in as `Kept`
-items, which the stages pass to the log and to retrieval, and the events are folded with no output.
+An import is an upgrade whose past arrives through the journal. Rows and memories go in as
+`PreservedItem`s, which the stages pass to the log and to retrieval. The events are folded with no
+output.
 """
 
 from collections import Counter
@@ -11,24 +12,24 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from daimon.processors.intake.admit import Homed
-from daimon.processors.intake.withholding import TEXT_BYTES, Withholder
+from daimon.processors.intake.admit import KeyedItem
+from daimon.processors.intake.text_extraction import TEXT_BYTES, TextExtractor
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.parsing import Parser, parser_for
-from daimon.schemas.records import Configure, Entry, Heartbeat
+from daimon.schemas.records import Heartbeat, JournalEntry, SettingsChanged
 from daimon.schemas.texts import Text
 from daimon.schemas.upgrade import (
-    Handover,
-    Kept,
     MemoryRows,
+    PreservedItem,
     StoredRow,
     Upgrade,
+    UpgradeCutover,
     Upgraded,
-    home_of_item,
+    partition_key_of_item,
 )
-from daimon.streams.journal import archive, merge, old_texts, renaming, wire
-from daimon.streams.journal.store import JournalStore, Note
+from daimon.streams.journal import archive, merge, move_reader, old_texts, wire
+from daimon.streams.journal.store import JournalStore, LedgerEntry
 
 _CHUNK_ITEMS = 5_000
 _CHUNK_BYTES = 1_000_000
@@ -38,124 +39,130 @@ def restore(
     store: JournalStore,
     lines: Iterable[archive.ExportLine],
     name: str,
-    step: Callable[[int], Any],
+    on_progress: Callable[[int], Any],
     upgrade: Upgrade | None = None,
 ) -> None:
-    """Under the same `name`, a restore that was interrupted goes on where it stopped.
+    """Journal `lines` in chunks. Under the same `name`, an interrupted restore resumes.
 
     `upgrade` describes the log that `lines` hold. Without it, the events are folded as if new.
+    Raises `InvalidInput` if the journal already has other events.
     """
     source = f"import-{name}"
-    done = max(map(int, store.notes([source])[source]), default=0)
-    standing = _standing_settings(store, source, is_resumed=done > 0)
-    notes: list[Note] = []
-    homed = _items_of(lines, source, notes)
+    done = max(map(int, store.ledger_values([source])[source]), default=0)
+    intake_settings = _intake_settings(store, source, is_resumed=done > 0)
+    ledger: list[LedgerEntry] = []
+    items = _items_of(lines, source, ledger)
     if upgrade:
-        homed = _bracketed(replace(upgrade, name=name, source=source), homed)
-    in_force = _last_settings(islice(homed, done))
-    for chunk in chunks(homed):
-        if notes:  # First, or a quarantined record would stop the stage again.
-            store.append([], _unnoted(store, notes))
-            notes.clear()
+        items = _as_upgrade(replace(upgrade, name=name, source=source), items)
+    in_force = _last_settings(islice(items, done))
+    for chunk in chunks(items):
+        if ledger:  # These go first, or a quarantined record would stop the stage again.
+            store.append([], _not_in_ledger(store, ledger))
+            ledger.clear()
         done += len(chunk)
         # An intake that started since the last chunk has journalled settings of its own.
         store.append([*in_force, *chunk], [(source, str(done).encode())])
         in_force = _last_settings(chunk) or in_force
-        step(len(chunk))
-    if standing:  # A running intake takes it that its own settings are the last in the journal.
-        store.append([(standing, None)], [])
+        on_progress(len(chunk))
+    if intake_settings:  # A running intake assumes that its settings are the journal's last.
+        store.append([(intake_settings, None)], [])
 
 
-def _bracketed(upgrade: Upgrade, items: Iterable[Homed]) -> Iterator[Homed]:
+def _as_upgrade(upgrade: Upgrade, items: Iterable[KeyedItem]) -> Iterator[KeyedItem]:
     yield upgrade, None
-    for item, home in items:
-        yield replace(item, upgrade=upgrade.name) if type(item) is Handover else item, home
+    for item, partition_key in items:
+        named = replace(item, upgrade=upgrade.name) if type(item) is UpgradeCutover else item
+        yield named, partition_key
     yield Upgraded(upgrade.name), None
 
 
 def _items_of(
-    lines: Iterable[archive.ExportLine], source: str, notes: list[Note]
-) -> Iterator[Homed]:
-    """The journal's items, each with its home. What belongs in the ledger is added to `notes`."""
-    parser, withholder = Parser(), Withholder()
-    kept_offsets = count()
+    lines: Iterable[archive.ExportLine], source: str, ledger: list[LedgerEntry]
+) -> Iterator[KeyedItem]:
+    """Yield journal items with their partition keys, and append ledger entries to `ledger`."""
+    parser, extractor = Parser(), TextExtractor()
+    preserved_offsets = count()
 
-    def kept(item: StoredRow | DeadLetter | MemoryRows) -> Kept:
-        return Kept(item, f"{source}-kept", next(kept_offsets))
+    def preserved(item: StoredRow | DeadLetter | MemoryRows) -> PreservedItem:
+        return PreservedItem(item, f"{source}-kept", next(preserved_offsets))
 
     for offset, line in enumerate(lines):
         match line:
-            case archive.Recorded():
-                entry, text = _split(line, line.entry(source, offset), parser, withholder)
-                home = merge.home_of_entry(entry, parser)
+            case archive.EventLine():
+                entry, text = _extract_text(line, line.entry(source, offset), parser, extractor)
+                partition_key = merge.partition_key_of_entry(entry, parser)
                 if text:
-                    yield text, home
-                notes.extend((key, entry.origin.encode()) for key in line.marks)
-                # Ahead of their entry, which they tell the stages to refuse in silence.
-                yield from ((kept(each.letter_for(entry)), home or "") for each in line.letters)
-                yield entry, home
-            case archive.Stored(row=row):
-                yield kept(row), home_of_item(row)
-            case archive.Memories():
+                    yield text, partition_key
+                ledger.extend((key, entry.origin.encode()) for key in line.marks)
+                # Dead letters go first, so that the stages refuse their entry with no output.
+                for reason in line.letters:
+                    yield preserved(reason.dead_letter_for(entry)), partition_key or ""
+                yield entry, partition_key
+            case archive.RowLine(row=row):
+                yield preserved(row), partition_key_of_item(row)
+            case archive.MemoriesLine():
                 rows = wire.encode(line.rows)
                 starts = {f"{source}/{offset}/{at}": at for at in range(0, len(rows), TEXT_BYTES)}
+                partition_key = partition_key_of_item(line)
                 for key, at in starts.items():
-                    yield Text(key, "import", rows[at : at + TEXT_BYTES]), home_of_item(line)
-                yield kept(MemoryRows(line.golem, {}, list(starts))), home_of_item(line)
-            case archive.Configured():
-                configure = Configure(line.settings, imported=True)
+                    yield Text(key, "import", rows[at : at + TEXT_BYTES]), partition_key
+                yield preserved(MemoryRows(line.golem, {}, list(starts))), partition_key
+            case archive.SettingsLine():
+                configure = SettingsChanged(line.settings, imported=True)
                 parser = parser_for(configure.settings)
                 yield configure, None
-            case archive.Beat():
+            case archive.HeartbeatLine():
                 yield Heartbeat(line.ts), None
-            case archive.LogEnd():
-                yield Handover("", line.partition), None
-            case archive.LedgerNote():
-                notes.append((line.key, line.value))
-            case archive.Summary():
+            case archive.LogEndLine():
+                yield UpgradeCutover("", line.partition), None
+            case archive.LedgerLine():
+                ledger.append((line.key, line.value))
+            case archive.SummaryLine():
                 pass  # It is needed first, so the caller has read it already.
             case _:
                 assert_never(line)
 
 
-def _split(
-    line: archive.Recorded, entry: Entry, parser: Parser, withholder: Withholder
-) -> tuple[Entry, Text | None]:
-    if entry.carried:
-        return entry, renaming.text_of(entry, line.effect) if line.effect else None
+def _extract_text(
+    line: archive.EventLine, entry: JournalEntry, parser: Parser, extractor: TextExtractor
+) -> tuple[JournalEntry, Text | None]:
+    if entry.move_step:
+        return entry, move_reader.text_of(entry, line.effect) if line.effect else None
     if entry.withheld is None:
-        return old_texts.split_old(entry, parser, withholder, None, line.key)
+        return old_texts.split_old(entry, parser, extractor, None, line.key)
     key = entry.withheld.key
-    # Nothing of an erasure is stored but its place, which a what-if needs.
+    # An erasure stores only its position among the texts, which a replay needs.
     return entry, Text(key, "effect", line.effect) if line.effect else Text(key, "erasure")
 
 
-def _unnoted(store: JournalStore, notes: list[Note]) -> list[Note]:
-    """Less those that an interrupted restore wrote: a row counts as often as it is noted."""
-    return list((Counter(notes) - Counter(store.ledger())).elements())
+def _not_in_ledger(store: JournalStore, ledger: list[LedgerEntry]) -> list[LedgerEntry]:
+    """Leave out what an interrupted restore wrote, since duplicate entries are each counted."""
+    return list((Counter(ledger) - Counter(store.ledger())).elements())
 
 
-def _last_settings(items: Iterable[Homed]) -> list[Homed]:
-    return [homed for homed in items if isinstance(homed[0], Configure)][-1:]
+def _last_settings(items: Iterable[KeyedItem]) -> list[KeyedItem]:
+    return [pair for pair in items if isinstance(pair[0], SettingsChanged)][-1:]
 
 
-def _standing_settings(store: JournalStore, source: str, *, is_resumed: bool) -> Configure | None:
-    """The last settings that an intake journalled. Refuses a journal that has other events."""
-    standing = None
+def _intake_settings(
+    store: JournalStore, source: str, *, is_resumed: bool
+) -> SettingsChanged | None:
+    """Return the last settings that an intake journalled. Refuse a journal with other events."""
+    intake_settings = None
     for records in store.journal():
         for _, items in records:
             for item in items:
-                if isinstance(item, Entry) and item.source != source and not is_resumed:
+                if isinstance(item, JournalEntry) and item.source != source and not is_resumed:
                     raise InvalidInput(
                         "this journal already has events; "
                         "import into a new data folder or under a new prefix"
                     )
-                if isinstance(item, Configure) and not item.imported:
-                    standing = item
-    return standing
+                if isinstance(item, SettingsChanged) and not item.imported:
+                    intake_settings = item
+    return intake_settings
 
 
-def chunks(items: Iterable[Homed]) -> Iterator[list[Homed]]:
+def chunks(items: Iterable[KeyedItem]) -> Iterator[list[KeyedItem]]:
     chunk = []
     size = 0
     for item in items:

@@ -1,40 +1,39 @@
-"""A journal with its ledger and its log, wherever they are kept."""
+"""The interface to a journal, its ledger and its log, which both backends implement."""
 
 from collections.abc import Generator, Iterator, Sequence
 from typing import Protocol
 
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.records import JournalItem
 from daimon.schemas.texts import Texts
-from daimon.streams.survey import StoredPartition
+from daimon.state.sqlite import LedgerEntry as LedgerEntry
+from daimon.streams.log_scanner import PartitionContents
 
-#: A key and a value in the ledger, which keeps small facts about the journal's entries.
-Note = tuple[str, bytes]
-#: A record of the journal: its offset, and its items.
-Record = tuple[int, list[JournalItem]]
+#: A record is its offset and its items.
+JournalRecord = tuple[int, list[JournalItem]]
 
-#: The ledger key of dead letters that were sent again; and their reason, once the first is lost.
+#: The ledger lists resent dead letters under this key. The reason stands in if theirs was lost.
 RESENT = "resent"
 RESENT_REASON = "an earlier release refused it, and it was sent again"
 
 
 class JournalStore(Protocol):
-    def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
+    def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]: ...
 
-    def ledger(self) -> list[Note]:
-        """Every note, in order."""
+    def ledger(self) -> list[LedgerEntry]:
+        """Return every entry of the ledger, oldest first."""
 
-    def append(self, items: Sequence[Homed], notes: Sequence[Note]) -> None:
-        """Write to the journal what has been through an intake before."""
+    def append(self, items: Sequence[KeyedItem], ledger_entries: Sequence[LedgerEntry]) -> None:
+        """Journal items that intake has already admitted, and store `ledger_entries`."""
 
-    def journal(self) -> list[Generator[Record, None, None]]:
-        """The records of each partition, repeats and all."""
+    def journal(self) -> list[Generator[JournalRecord, None, None]]:
+        """Return a reader of each partition's records, which may include duplicates."""
 
     def texts(self) -> list[Texts]:
-        """Those of each partition, with all that `journal` has given so far."""
+        """Return each partition's texts, covering all that `journal` has yielded so far."""
 
-    def stored_partitions(self) -> Iterator[StoredPartition]:
-        """The log and the memory store of each partition in turn, as they are when it is read."""
+    def read_partitions(self) -> Iterator[PartitionContents]:
+        """Yield each partition's log and memories, as they are when that partition is reached."""
 
     def stopped_at(self, stage: str) -> dict[int, str]:
-        """By partition, the origin of the record that `stage` fails at, where there is one."""
+        """Map each partition in which `stage` fails to the origin of the failing record."""

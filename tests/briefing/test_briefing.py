@@ -29,9 +29,10 @@ def labels(briefing):
     return re.findall(r"^ ?- (.*?):", briefing.text, re.MULTILINE)
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize("about", [{"situation": "breakout"}, {"query": "Buy this breakout?"}])
-def test_after_twelve_losses_it_holds_the_lesson_once(in_both_modes, about):
-    daimon, golem = in_both_modes, f"{uuid4().hex}/scout"
+def test_after_twelve_losses_it_holds_the_lesson_once(in_each_mode, about):
+    daimon, golem = in_each_mode, f"{uuid4().hex}/scout"
     for text in (LESSON, LESSON + ".", "The quarterly report is due on Monday"):
         daimon.remember(golem, text, ts=T0)
 
@@ -46,8 +47,8 @@ def test_after_twelve_losses_it_holds_the_lesson_once(in_both_modes, about):
     assert (briefing.gut.verdict, len(briefing.hits), briefing.notes) == ("warning", 1, [])
 
 
-def test_its_advice_includes_its_events_and_is_what_advise_then_says(in_both_modes):
-    daimon, golem, asset = in_both_modes, f"{uuid4().hex}/scout", uuid4().hex
+def test_its_advice_includes_its_events_and_is_what_advise_then_says(in_each_mode):
+    daimon, golem, asset = in_each_mode, f"{uuid4().hex}/scout", uuid4().hex
     alarm = event("market.anomaly", 50 * HOUR, kind="exploit", asset=asset)
     events = [position(golem), *walk(50, asset=asset), alarm]
 
@@ -70,8 +71,9 @@ def test_the_latest_error_finds_its_lesson_until_something_goes_well(daimon):
     assert daimon.brief(GOLEM, "Yes, go ahead", Outcome(golem=GOLEM, pnl_pct=1)).hits == []
 
 
-def test_a_run_gets_its_own_advice_and_a_tool_its_clades_warning(in_both_modes):
-    daimon, clade = in_both_modes, uuid4().hex
+@pytest.mark.usefixtures("model_files")
+def test_a_run_gets_its_own_advice_and_a_tool_its_clades_warning(in_each_mode):
+    daimon, clade = in_each_mode, uuid4().hex
     golem, sibling = f"{clade}/a", f"{clade}/b"
     for each in (golem, sibling):
         daimon.remember(each, "If the disk quota is exceeded, empty the cache", id="quota")
@@ -214,6 +216,7 @@ def test_the_command_publishes_and_prints(tmp_path, capfd):
     assert "- Warning: breakout" in capfd.readouterr().out
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_route_keeps_to_a_keys_clades_and_access(tmp_path):
     with Site(tmp_path) as site:
         writer, reader = site.holder("w", ["alpha"]), site.holder("r", ["alpha"], "read")
@@ -231,6 +234,7 @@ def test_the_route_keeps_to_a_keys_clades_and_access(tmp_path):
         )
 
 
+@pytest.mark.usefixtures("model_files")
 @pytest.mark.parametrize("mood", ["anxious", "confident"])
 def test_a_short_briefing_holds_the_moods_own_lesson(forty_topics, mood):
     assert recall_mood.briefed(forty_topics, recall_mood.read("tuning"), "plain", mood, 1_000) >= 36

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from daimon import Daimon
+from daimon.evaluation.trace_replay import ReplayedCalls
 from daimon.evaluation.trace_report import auroc
-from daimon.evaluation.traces import Traces
 from tests.driver import T0
 from tests.paths import DATA, needs_data
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 
 def made_up(path, runs, *, retries):
@@ -33,14 +33,14 @@ def made_up(path, runs, *, retries):
 
 def test_auroc_counts_pairs_and_halves_ties():
     failed = np.array([False, False, True, True, False])
-    traces = Traces(np.array([0, 0, 0, 1, 1]), failed, *[None] * 9)
+    traces = ReplayedCalls(np.array([0, 0, 0, 1, 1]), failed, *[None] * 9)
     figure = auroc(np.array([0.1, 0.5, 0.5, 0.9, 0.7]), traces)
     assert figure(np.array([1.0, 1.0])) == pytest.approx(4.5 / 6)
     assert figure(np.array([2.0, 0.0])) == pytest.approx(0.75)
 
 
 def test_it_says_did_not_help_when_errors_are_luck(tmp_path):
-    printed = cli("eval", made_up(tmp_path / "calls.jsonl", 150, retries=False)).stdout
+    printed = invoke("eval", made_up(tmp_path / "calls.jsonl", 150, retries=False)).stdout
     assert printed.startswith("150 runs, 900 calls")
     assert "vet did not help" in printed
     assert "tier did not help" in printed
@@ -48,7 +48,7 @@ def test_it_says_did_not_help_when_errors_are_luck(tmp_path):
 
 def test_it_finds_what_there_is_to_find_in_a_folder(tmp_path):
     made_up(tmp_path / "calls.jsonl", 150, retries=True)
-    (report,) = cli_json("eval", tmp_path)
+    (report,) = invoke_json("eval", tmp_path)
     assert report["vet"]["auroc"]["vet"]["low"] > report["vet"]["auroc"]["tool_rate"]["high"]
     assert (
         report["stuck"]["failed"]["stuck"]["value"] == 1 > report["stuck"]["failed"]["all"]["high"]
@@ -57,7 +57,7 @@ def test_it_finds_what_there_is_to_find_in_a_folder(tmp_path):
 
 
 def test_a_few_calls_tell_nothing(tmp_path):
-    printed = cli("eval", made_up(tmp_path / "calls.jsonl", 2, retries=False)).stdout
+    printed = invoke("eval", made_up(tmp_path / "calls.jsonl", 2, retries=False)).stdout
     assert printed.count("too few to tell") == 3
     assert "nan" not in printed
 

@@ -1,12 +1,15 @@
 """Advice of known worth gets the verdict that it deserves."""
 
 import numpy as np
+import pytest
 from pytest import approx
 
 from daimon.evaluation import wording
-from daimon.evaluation.report import evaluate
+from daimon.evaluation.price_report import evaluate
 from daimon.evaluation.routing import judge_routing
 from tests.evaluation.support import advised, log_returns, walk
+
+pytestmark = pytest.mark.slow
 
 PRICES = walk(1_001)
 RETURNS = log_returns(PRICES)
@@ -41,7 +44,7 @@ def test_a_gain_within_chance_is_not_claimed():
     report = report_on(risk_scale=one_lucky_day)
     gain = report.sizing.gains["constant_exposure"].sharpe
     assert gain.low <= 0 < gain.value
-    assert wording.findings(report)[0].startswith("Sizing did not help")
+    assert wording.price_summary(report).findings[0].startswith("Sizing did not help")
 
 
 def test_the_seed_moves_the_interval_and_not_the_figure():

@@ -12,10 +12,10 @@ import msgspec
 
 from daimon.client.local import LocalBackend
 from daimon.schemas.config import Config
-from daimon.schemas.held import HELD_TABLES
-from daimon.schemas.records import Entry
+from daimon.schemas.records import JournalEntry
 from daimon.schemas.requests import Reply
 from daimon.schemas.settings import DEFAULTS
+from daimon.schemas.state_rows import STATE_TABLES
 from daimon.state.warehouse import queries
 from daimon.streams.journal import exporting, importing
 from tests.faults import workload
@@ -102,7 +102,7 @@ class Oracle(LocalBackend):
     def append(self, items, notes):
         if not items:
             return super().append(items, notes)
-        for entry in (item for item, _ in items if type(item) is Entry):
+        for entry in (item for item, _ in items if type(item) is JournalEntry):
             if b'"recall"' in entry.payload:
                 request = json.loads(entry.payload)
                 request["ask"]["query"]["text"] = workload.question_of(request["id"])
@@ -119,7 +119,7 @@ class Oracle(LocalBackend):
 def audit(findings, backend, marks, folder, replies=None):
     """Add to `findings` what is wrong with the log, the views and the `replies`."""
     with closing(Oracle(folder / f"oracle-{uuid4().hex[:6]}")) as oracle:
-        importing.restore(oracle, exporting.journal_only(backend), "oracle", lambda _: None)
+        importing.restore(oracle, exporting.export_journal(backend), "oracle", lambda _: None)
         ours, theirs = (queries.connect(b.warehouse()) for b in (backend, oracle))
         findings.count(marks, ours.execute(MARKS).fetchall())
         for query in _COMPARED:
@@ -146,7 +146,7 @@ def _differences_in_held(backend, oracle):
     """Those that last: on Kafka these tables are copies, made now and then."""
 
     def rows(side):
-        queries = (f"SELECT '{t}', golem, hash({t}) FROM {t}" for t in HELD_TABLES.values())
+        queries = (f"SELECT '{t}', golem, hash({t}) FROM {t}" for t in STATE_TABLES.values())
         query = " UNION ALL ".join(queries)
         return Counter(side.connect_for(query).execute(query).fetchall())
 
@@ -157,5 +157,5 @@ def _differences_in_held(backend, oracle):
 
 
 def _view(backend, name):
-    (found,) = backend.views([name], certain=True)
+    (found,) = backend.views([name], require_ready=True)
     return found if isinstance(found, bytes) else msgspec.json.encode(found)

@@ -21,20 +21,20 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import GroupAuthorizationFailedError
 
 from daimon.cli import main
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.processors.fold.stage import Stage
 from daimon.state import files
 from daimon.state.redis import checkpoints
 from daimon.state.redis.checkpoints import CheckpointStore
 from daimon.state.sqlite import SqliteStore
-from daimon.state.warehouse.parts import PartMaker
+from daimon.state.warehouse.parts import PartWriter
 from daimon.state.warehouse.writer import Warehouse
 from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.producer import Producer
 from daimon.streams.kafka.roles.affect.folds import AffectTask
 from daimon.streams.kafka.roles.affect.pipeline import Pipeline
 from daimon.streams.kafka.roles.materializer import MaterializerTask
-from daimon.streams.kafka.worker.runner import Runner
+from daimon.streams.kafka.worker.runner import RoleRunner
 from daimon.streams.kafka.worker.task import CheckpointedTask
 
 
@@ -55,7 +55,7 @@ def _has_log(_, writes):
 
 
 def _has_news(task):
-    return task.reached() != task.position
+    return task.current_position() != task.position
 
 
 #: A step's name, its function, whether the trap comes before or after that, and for which calls.
@@ -70,9 +70,9 @@ _STEPS = [
     ("snapshotted", AIOKafkaAdminClient, "delete_records", "before", _always),
     ("claimed", CheckpointStore, "claim", "after", _always),
     ("restored", CheckpointStore, "replace", "after", _always),
-    ("part-written", PartMaker, "write", "after", _always),
-    ("summed", PartMaker, "_sum", "after", _always),
-    ("merged", PartMaker, "_merge", "after", _always),
+    ("part-written", PartWriter, "write", "after", _always),
+    ("summed", PartWriter, "_roll_up", "after", _always),
+    ("merged", PartWriter, "_merge", "after", _always),
     ("manifest-staged", files, "stage_file", "after", _always),
     ("manifest-replaced", Warehouse, "commit", "after", _always),
     ("journalled", SqliteStore, "append", "after", _always),
@@ -152,7 +152,7 @@ def _run(target, args, env, log, traps, without):
     for step, owner, name, when, applies in _STEPS:
         _hook(owner, name, applies=applies, **{when: lambda *_, step=step: traps.reach(step)})
     _trap_sends(traps)
-    _hook(Runner, "_supervise", before=lambda _, task_id, __: _role.set(task_id[0]))
+    _hook(RoleRunner, "_supervise", before=lambda _, task_id, __: _role.set(task_id[0]))
     _hook(MaterializerTask, "_commit", before=lambda _: _role.set("materializer"))
     for stage in Stage.__subclasses__():
         _hook(stage, "apply", before=_choke_on_poison)
@@ -268,8 +268,10 @@ def _no_fencing():
 #: Each turns one off, to show that the suite would notice.
 SAFEGUARDS = {
     "fencing": _no_fencing,
-    "repeat-dropping": lambda: setattr(HighWater, "fresh", lambda _, record: list(record)),
-    "handing-over": lambda: setattr(AffectTask, "hand_over", _nothing),
+    "repeat-dropping": lambda: setattr(
+        HighWaterMarks, "drop_duplicates", lambda _, record: list(record)
+    ),
+    "handing-over": lambda: setattr(AffectTask, "accept_journal_record", _nothing),
     "quiet-rebuilds": lambda: setattr(LogPartition, "next_number", 0),
     "withholding": lambda: setattr(AffectTask, "_is_withholding", False),
 }

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from daimon.client.backend import Source
+from daimon.client.backend import SubscriptionSource
 from daimon.client.subscription import KINDS, Subscription
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse import queries
 from tests.faults.workload import CLADES, ELDERS
@@ -17,7 +17,7 @@ _HISTORY_ROUNDS = 2
 _WATCHED = [f"{clade}/ann" for clade in CLADES]
 
 
-class Witness(Source):
+class Witness(SubscriptionSource):
     def __init__(self, client, redis, prefix, findings):
         self._client, self._redis, self._findings = client, redis, findings
         self._keys = [Keys(prefix).cortical(golem) for golem in ELDERS]
@@ -57,7 +57,7 @@ class Witness(Source):
     def owed(self):
         """The ids of all the outputs that follow from the log."""
         rows = queries.find_rows(self._client._backend.warehouse(), "true", [])
-        return {output.id for row in rows for output in announce(row)}
+        return {output.id for row in rows for output in output_events(row)}
 
     def _note(self, seen, golem, tick, where):
         if tick < seen.get(golem, 0):

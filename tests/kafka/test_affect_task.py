@@ -7,7 +7,7 @@ from aiokafka import TopicPartition
 
 from daimon.processors.intake.admit import admit
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival
+from daimon.schemas.records import InputRecord
 from daimon.schemas.settings import Settings
 from daimon.state.redis.checkpoints import Committer
 from daimon.state.redis.connections import connect_redis
@@ -15,8 +15,8 @@ from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.fetcher import Fetcher
 from daimon.streams.kafka.journal import write_journal
 from daimon.streams.kafka.roles.affect import folds
-from daimon.streams.kafka.roles.affect.task import Hub
-from daimon.streams.kafka.worker.metrics import Meter
+from daimon.streams.kafka.roles.affect.task import PipelineContext
+from daimon.streams.kafka.worker.metrics import TaskMetrics
 from daimon.streams.kafka.worker.quarantines import Quarantines
 from daimon.streams.kafka.worker.task import WorkerServices
 from tests.kafka.test_stalls import clade_in
@@ -35,17 +35,17 @@ class Bench:
         items = []
         for event in events:
             self._offset += 1
-            arrival = Arrival("test/0", self._offset, 1_000, json.dumps(event).encode())
+            arrival = InputRecord("test/0", self._offset, 1_000, json.dumps(event).encode())
             admitted = admit(arrival, parser_for(Settings()))
-            items.append((admitted.entry, admitted.home))
+            items.append((admitted.entry, admitted.partition_key))
         await write_journal(self.cluster, self.cluster.producer("test"), items)
 
     async def claim(self):
         cluster, redis = self.cluster, self.redis
         quarantines = Quarantines(cluster, redis)
         services = WorkerServices(cluster.config, None, cluster, redis, None, quarantines, None)
-        hub = Hub(Committer(redis), lambda: None)
-        task = folds.AffectTask(hub, services, [self.partition], Meter("affect", 0))
+        context = PipelineContext(Committer(redis), lambda: None)
+        task = folds.AffectTask(context, services, [self.partition], TaskMetrics("affect", 0))
         await task.restore()
         return task
 
@@ -62,7 +62,7 @@ async def bench(cluster, stack):
 
 
 async def fold_slice(task):
-    task.feel(task.spread(task.appraise_slice()))
+    task.run_mood(task.run_contagion(task.run_appraisal()))
     await task.store.run(*task.take_views())
 
 

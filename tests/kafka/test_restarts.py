@@ -45,7 +45,7 @@ def test_rows_that_were_sent_but_not_noted_are_not_sent_again(fleet, tmp_path, m
     path = tmp_path / "events.jsonl"
     path.write_text("\n".join(map(json.dumps, rows * 2)))
     fleet.start("all")
-    real_note = Cluster.note
+    real_note = Cluster.append_to_ledger
 
     async def killed(cluster, notes):
         if any(key.startswith("file:") for key, _ in notes):
@@ -55,8 +55,8 @@ def test_rows_that_were_sent_but_not_noted_are_not_sent_again(fleet, tmp_path, m
     with monkeypatch.context() as patch:
         for name, value in fleet.env.items():
             patch.setenv(name, value)
-        patch.setattr(Cluster, "note", killed)
-        patch.setattr("daimon.cli.feeding._CHUNK_EVENTS", 5)
+        patch.setattr(Cluster, "append_to_ledger", killed)
+        patch.setattr("daimon.cli.file_sending._CHUNK_EVENTS", 5)
         with pytest.raises(RuntimeError, match="killed"):
             main(["publish", str(path)])
     for _ in range(2):

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from daimon import Daimon
-from daimon.processors.contagion.stage import Member
+from daimon.processors.contagion.stage import CladeMember
 from daimon.processors.fold.tables import Tables, by_name
 from daimon.schemas import limits
 from daimon.schemas.errors import Unavailable
@@ -17,6 +17,8 @@ from daimon.schemas.requests import Reply
 from daimon.state.spill import SpillFile
 from tests.dead import Stages, generations, held_bytes, short_lives
 from tests.driver import HOUR, event, outcome, position, price
+
+pytestmark = pytest.mark.slow
 
 _WORDS = ("peg", "gas", "oracle", "pool", "crash", "rally")
 _ids = count()
@@ -83,7 +85,7 @@ def mortal_fleet(seed, steps):
 def comparable(rows):
     """A member holds a set, which is stored in no fixed order."""
     return {
-        key: msgpack.decode(row, type=Member) if key.startswith("members:") else row
+        key: msgpack.decode(row, type=CladeMember) if key.startswith("members:") else row
         for key, row in rows.items()
     }
 
@@ -104,7 +106,7 @@ def test_results_and_checkpoints_are_as_if_the_dead_had_stayed(seed):
 
     released.checkpoint()
     assert released.corticals() == stayed.corticals()
-    assert len(released.mood.minds) <= 4 < len(stayed.mood.minds)
+    assert len(released.mood.states) <= 4 < len(stayed.mood.states)
     for ours, theirs in zip(released.stages, stayed.stages, strict=True):
         expected = comparable(theirs.tables.dump())
         assert comparable(ours.tables.dump()) == expected
@@ -130,15 +132,15 @@ def test_dead_generations_keep_no_memories_in_memory():
 def test_the_dead_who_were_searched_leave_again_when_they_are_idle():
     stages = Stages()
     stages.send(generations(3, 5))
-    library = stages.retrieval.library
+    store = stages.retrieval.store
 
     hits = answer(stages, ask("c/g2", "recall", query={"text": "note", "clade": True, "k": 99}))
     assert {hit["golem"] for hit in hits["hits"]} == {"c/g0", "c/g1", "c/g2"}
-    assert library.is_indexed("c/g0")
+    assert "c/g0" in store.indexes
 
     stages.retrieval.evict_idle()
     stages.retrieval.evict_idle()
-    assert not stages.retrieval.tables.brought_back
+    assert not stages.retrieval.tables.reloaded
     assert stages.retrieval.tables.opened["memory.contents"].owners() == ["c/g2"]
 
 
@@ -158,7 +160,7 @@ def test_forgetting_reaches_the_dead_and_what_they_were_told():
 
 
 def test_the_room_that_a_dead_golem_borrowed_for_ids_is_taken_back(monkeypatch):
-    monkeypatch.setattr("daimon.processors.fold.repeats.SHARED_REPEAT_WINDOW", 80)
+    monkeypatch.setattr("daimon.processors.fold.dedup.SHARED_REPEAT_WINDOW", 80)
     both = Stages(), Stages(spill=False)
     for stages in both:
         for golem in ("c/dead", "c/alive"):
@@ -202,6 +204,6 @@ def test_a_row_that_is_released_before_its_checkpoint_is_still_in_it():
     tables = Tables(spill=SpillFile())
     tables.open("scores", int, by_name).put("ann", 1)
 
-    tables.release("ann")
+    tables.evict("ann")
 
     assert tables.take_changes()["scores:ann"] == msgpack.encode(1)

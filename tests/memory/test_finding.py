@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.recall_mood import IDLE_QUERIES, other_notes
-from daimon.processors.retrieval.memory.periods import periods_in
+from daimon.processors.retrieval.memory.search.periods import periods_in
 from daimon.schemas.pad import NEUTRAL
 from daimon.schemas.times import DAY_MS, to_ms
 from tests.memory.driver import FEAR, JOY, START_MS, Driver
@@ -38,9 +38,15 @@ WANTED = {
 NEAR_MISSES = ("Flights to Porto and Madrid are booked", "Portugal is warm", "Встреча в среду")
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["model", "no model"])
-def embedder(request, model):
-    return model if request.param else None
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(True, id="model", marks=pytest.mark.model),
+        pytest.param(False, id="no model"),
+    ],
+)
+def embedder(request):
+    return request.getfixturevalue("model") if request.param else None
 
 
 @pytest.fixture(scope="module")

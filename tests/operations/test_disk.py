@@ -173,6 +173,7 @@ def test_rows_wait_for_a_group_that_is_away_and_then_expire(tmp_path):
     assert count(tmp_path, "emotion_log", "bt/x") == 10  # With its last old row.
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_rows_wait_for_a_streams_group(tmp_path):
     def heard():
         query = "group=g&follow=false&types=DaimonAppraisal"
@@ -223,7 +224,7 @@ def test_the_time_index_stays_short(monkeypatch):
 def test_a_backtest_and_late_events_rewrite_no_part_of_a_live_golem(tmp_path):
     def files():
         parts = Manifest.read(tmp_path / "warehouse" / "p0").parts
-        return {part.file for part in parts if part.table in expiry.AGED_BY}
+        return {part.file for part in parts if part.table in expiry.EVENT_TIME_COLUMNS}
 
     start = 300 * DAY_MS
     with Daimon.open(tmp_path, settings=NO_MODEL, keep_rows_days=8) as daimon:
@@ -263,7 +264,7 @@ def test_embedded_status_gives_sizes_and_the_rules_in_force(run, tmp_path):
 @pytest.mark.parametrize("size", [0, 1, 900, 1_020, 1_021, 5_000])
 def test_a_record_of_any_size_is_read_back(size):
     value = hashlib.shake_128(b"").digest(size)
-    assert wire.Reader(bytes).read(wire.envelope(wire.seal(value), "here")) == value
+    assert wire.BodyDecoder(bytes).read(wire.envelope(wire.serialize(value), "here")) == value
 
 
 def test_what_stored_records_were_compressed_against_has_not_changed():

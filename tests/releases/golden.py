@@ -17,15 +17,15 @@ from msgspec.json import encode
 from daimon import configuration
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import admit
-from daimon.processors.mood.announce import announce
+from daimon.processors.mood.outputs import output_events
 from daimon.schemas.log import TABLES, Row
 from daimon.schemas.parsing import parser_for
-from daimon.schemas.records import Arrival, Configure
+from daimon.schemas.records import InputRecord, SettingsChanged
 from daimon.schemas.times import to_ms
 from daimon.schemas.versions import RULES_VERSION
 from daimon.streams.chain import Chain
-from daimon.streams.folds import answers, retrieval_for
-from daimon.streams.held import HELD
+from daimon.streams.stage_support import new_retrieval_stage, run_retrieval
+from daimon.streams.state_tables import STATE_TABLE_SPECS
 from tests.releases import scenario
 
 PATH = Path(__file__).with_name("golden.json.xz")
@@ -35,10 +35,10 @@ _ARRIVED_MS = to_ms("2027-01-01")
 def _journal():
     for number, (toml, records) in enumerate(scenario.stretches()):
         settings = configuration.load(tomllib.loads(toml))[1]
-        yield Configure(settings)
+        yield SettingsChanged(settings)
         parser = parser_for(settings)
         for offset, payload in enumerate(records):
-            yield admit(Arrival(f"golden/{number}", offset, _ARRIVED_MS, payload), parser).entry
+            yield admit(InputRecord(f"golden/{number}", offset, _ARRIVED_MS, payload), parser).entry
 
 
 def _plain(value):
@@ -50,16 +50,16 @@ def _plain(value):
 def history():
     """All that users can see: each table, every output and reply, and the cortical state."""
     stages = Chain()
-    retrieval = retrieval_for(Tables(), set(), "unused")
+    retrieval = new_retrieval_stage(Tables(), set(), "unused")
     found = {name: [] for name in (*TABLES.values(), "outputs", "replies")}
     for item in chain.from_iterable(stages.run(_journal())):
         if type(item) in TABLES:
             found[TABLES[type(item)]].append(_plain(item))
-        found["outputs"] += map(_plain, announce(item) if type(item) is Row else ())
-        found["replies"] += (_plain(answer) for _, answer in answers(retrieval, [(0, item)]))
+        found["outputs"] += map(_plain, output_events(item) if type(item) is Row else ())
+        found["replies"] += (_plain(answer) for _, answer in run_retrieval(retrieval, [(0, item)]))
     found["cortical"] = [_plain(stages.mood.cortical(g)) for g in sorted(stages.mood.golems())]
     by_name = {stage.name: stage for stage in (*stages.stages, retrieval)}
-    for table in HELD:
+    for table in STATE_TABLE_SPECS:
         rows = table.rows(by_name[table.stage].tables.dump())
         found[table.kind.__name__] = list(map(_plain, rows))
     return found

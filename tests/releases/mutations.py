@@ -18,7 +18,7 @@ CHANGES = {
     "appraisal": [
         ("_CONFIRMATIONS = 3", "_CONFIRMATIONS = 4"),
         ("_BROKEN_PEG = 6.0", "_BROKEN_PEG = 6.5"),
-        ("_IMAGINED_COUNTEREXAMPLES = 3", "_IMAGINED_COUNTEREXAMPLES = 4"),
+        ("_PRIOR_COUNTEREXAMPLES = 3", "_PRIOR_COUNTEREXAMPLES = 4"),
         ("marker.confidence *= 0.97", "marker.confidence *= 0.96"),
         ("_RUNWAY_DAYS = 500", "_RUNWAY_DAYS = 450"),
         ("distrust revulsion", "distrust revulsion regret"),
@@ -30,7 +30,7 @@ CHANGES = {
     ],
     "mood": [
         ("{1: 0.3, 2: 0.0}", "{1: 0.35, 2: 0.0}"),
-        ("_ECHO = 0.25", "_ECHO = 0.3"),
+        ("_WANDERING_STRENGTH = 0.25", "_WANDERING_STRENGTH = 0.3"),
         ("_CAP_HITS = 3", "_CAP_HITS = 4"),
         ("_BEREAVED_TICKS = 100", "_BEREAVED_TICKS = 1"),
         ('"a run of setbacks"', '"a string of setbacks"'),

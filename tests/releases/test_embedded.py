@@ -12,8 +12,8 @@ import pytest
 from msgspec import field
 
 from daimon import Daimon
-from daimon.schemas.held import HELD_TABLES
 from daimon.schemas.log import TABLES, Row
+from daimon.schemas.state_rows import STATE_TABLES
 from daimon.schemas.versions import RULES_VERSION
 from daimon.state import files
 from daimon.state.warehouse import queries, tables
@@ -26,6 +26,8 @@ from tests.releases import frozen, killing, past
 from tests.releases.frozen import V1, V2
 from tests.releases.past import memories_of, missing, rows_of
 from tests.stack import environment
+
+pytestmark = pytest.mark.slow
 
 STORES = {"0.1": (V1, "embedded"), "0.2": (V2, "embedded"), "0.2 killed": (V2, "embedded-killed")}
 #: Each lost under rules 1, which counted no drawdown: 2% a hundred times, and 26% from its peak.
@@ -174,10 +176,10 @@ def test_a_drawdown_from_under_the_first_rules_counts(run, tmp_path, store, gole
 
 STEPS = [
     ("state.sqlite:SqliteStore.mark_format", 1),
-    ("state.warehouse.kept:_link_parts", 1),
-    ("state.warehouse.kept:KeptRows.keep", 1),
+    ("state.warehouse.preserved:_link_parts", 1),
+    ("state.warehouse.preserved:PreservedRows.preserve", 1),
     ("state.sqlite:SqliteStore.begin_upgrade", 1),
-    ("state.warehouse.writer:Warehouse._replace", 1),
+    ("state.warehouse.writer:Warehouse._replace_manifest", 1),
     ("state.warehouse.writer:Warehouse.commit", 2),
     ("state.sqlite:SqliteStore.commit", 3),
 ]
@@ -211,7 +213,7 @@ def test_reading_a_folder_does_not_upgrade_it(run, tmp_path, released, second_re
     (tick,) = select(data, f"SELECT max(tick) FROM emotion_log WHERE golem = '{golem}'")[0]
     assert run("advise", golem).rows[0]["tick"] == run("testament", golem).rows[0]["ticks"] == tick
     assert len(run("sql", "FROM memories").rows) > 400
-    for table in HELD_TABLES.values():
+    for table in STATE_TABLES.values():
         run("sql", f"FROM {table}")
     run("export", "backup.jsonl")
     assert release.cli("advise", golem, "--data", data).returncode == 0

@@ -19,7 +19,7 @@ from tests.operations.support import log_of, logged, messages_of, outcome, selec
 from tests.releases import frozen, killing, past
 from tests.releases.frozen import difference
 from tests.releases.past import memories_of_fleet, missing, rows_of, without_alerts
-from tests.stack import Fleet, cli_json, eventually
+from tests.stack import Fleet, eventually, invoke_json
 
 LOSER = "a/loser"
 EVENTS = list(busy_fleet(1_500, seed=3))
@@ -36,14 +36,16 @@ with Daimon.connect(timeout=10, request_timeout=120) as daimon:
 """
 #: Each kills a worker that has come so far. They are taken in turn, on one fleet.
 STEPS = [
-    ("streams.kafka.roles.affect.folds:retire", 2),
-    ("streams.kafka.roles.retrieval:RetrievalTask.carry_over", 1),
+    ("streams.kafka.roles.affect.folds:retire_stage_checkpoints", 1),
+    ("streams.kafka.roles.retrieval:RetrievalTask.migrate", 1),
     ("streams.kafka.worker.snapshots:save_checkpoint", 2),
-    ("streams.kafka.roles.affect.upgrade:_survey", 1),
+    ("streams.kafka.roles.affect.upgrade:_scan_log", 1),
     ("streams.kafka.roles.affect.upgrade:_append", 1),
     ("streams.kafka.roles.affect.folds:upgrade_if_due", 1),
-    ("streams.kafka.roles.affect.folds:AffectTask.feel", 12),
+    ("streams.kafka.roles.affect.folds:AffectTask.run_mood", 12),
 ]
+#: These roles start at once, so either could finish its step while the other's was awaited.
+ONLY_ROLE = {STEPS[0]: "affect", STEPS[1]: "retrieval"}
 
 
 @pytest.fixture
@@ -82,9 +84,9 @@ def empty_redis(fleet):
 
 def wait_for_every_role(fleet):
     def is_idle():
-        return not any(s["lag"] or s["unclaimed"] for s in cli_json("status", env=fleet.env))
+        return not any(s["lag"] or s["unclaimed"] for s in invoke_json("status", env=fleet.env))
 
-    eventually(is_idle, 180)
+    eventually(is_idle, 180, every_s=0.5)
 
 
 def delete_snapshots(fleet):
@@ -151,6 +153,7 @@ def test_a_running_fleet_of_the_first_release_is_taken_over_with_each_event_once
         assert select(fleet.data, query) == select(tmp_path / "refolded", query)
 
 
+@pytest.mark.usefixtures("starts_server")
 def test_the_frozen_fleet_of_the_first_release_opens_whole(tmp_path):
     theirs = frozen.unpack("embedded", tmp_path) / "data"  # Of the same events.
     with frozen.restored_fleet(frozen.V1, "fleet", tmp_path, **SETTINGS) as fleet:
@@ -162,6 +165,7 @@ def test_the_frozen_fleet_of_the_first_release_opens_whole(tmp_path):
         assert messages_of(fleet, "appraisals") == heard
 
 
+@pytest.mark.usefixtures("starts_server")
 @pytest.mark.parametrize("name", ["fleet", "fleet-killed"])
 def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
     run, tmp_path, second_release, next_release, name
@@ -172,7 +176,8 @@ def test_a_fleet_of_the_second_release_opens_whole_and_survives_every_rebuild(
         assert stored.total() > 6_000
         run("export", "before.jsonl", fleet=fleet)
         for step in STEPS if name == "fleet-killed" else ():
-            worker = fleet.start("all", launcher=killing.launcher(*step))
+            role = ONLY_ROLE.get(step, "all")
+            worker = fleet.start(role, launcher=killing.launcher(*step))
             assert worker.wait(120) == -signal.SIGKILL, (step, worker.log.read_text())
 
         worker = fleet.start("all")

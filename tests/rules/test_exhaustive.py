@@ -9,6 +9,8 @@ import pytest
 from daimon.schemas import events, requests
 from tests.paths import ROOT
 
+pytestmark = pytest.mark.slow
+
 ADDITIONS = {
     "market event": (
         "events",
@@ -22,7 +24,7 @@ ADDITIONS = {
         'class New(GolemEvent, tag="strategy.new"): ...',
         "appraisal/stage.py",
     ),
-    "detail": ("records", "Detail = (", 'class New(Record, tag="New"): ...', "mood/stage.py"),
+    "detail": ("records", "EventDetail = (", 'class New(Record, tag="New"): ...', "mood/stage.py"),
     "request": (
         "requests",
         "AnyAsk = (",

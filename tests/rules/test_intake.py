@@ -5,13 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.processors.fold.tables import Tables
 from daimon.processors.intake.admit import Admitted
 from daimon.processors.intake.merge import Merger
 from daimon.schemas import limits
+from daimon.schemas.errors import InvalidInput
 from daimon.schemas.log import DeadLetter
-from daimon.schemas.records import Entry
+from daimon.schemas.parsing import Parser
+from daimon.schemas.records import JournalEntry
 from tests.driver import Driver, event, outcome, position, price
 
 GOOD = json.dumps(outcome(1)).encode()
@@ -86,7 +88,7 @@ def test_a_clade_has_a_limit_of_living_members():
 
 
 def record(topic, offset, at_ms=0, client="", number=0):
-    return Admitted(Entry(topic, offset, at_ms, b""), "", client, number)
+    return Admitted(JournalEntry(topic, offset, at_ms, b""), "", client, number)
 
 
 def take(merger, backlogged=(), give_up=False):
@@ -126,7 +128,7 @@ def test_crossed_clients_keep_their_order_and_crashes_neither_lose_nor_double(se
                     record(topic, len(topics[topic]), rng.randrange(9), client, number)
                 )
 
-    high_water, felt = HighWater(Tables()), []
+    high_water, felt = HighWaterMarks(Tables()), []
     saved, committed, merger = {}, dict.fromkeys(topics, 0), None
     while committed != {topic: len(records) for topic, records in topics.items()}:
         if merger is None:
@@ -136,7 +138,7 @@ def test_crossed_clients_keep_their_order_and_crashes_neither_lose_nor_double(se
         more = topics[topic][fetched[topic] : fetched[topic] + rng.randrange(9)]
         merger.add(topic, more)
         fetched[topic] += len(more)
-        felt += high_water.fresh([admitted.entry for admitted in take(merger)])
+        felt += high_water.drop_duplicates([admitted.entry for admitted in take(merger)])
         if rng.random() < 0.1:
             merger = None  # It dies after writing the journal and before its commit.
         else:
@@ -148,3 +150,20 @@ def test_crossed_clients_keep_their_order_and_crashes_neither_lose_nor_double(se
     sent = [topics[entry.source][entry.offset] for entry in felt]
     for client in "xyz":
         assert [r.number for r in sent if r.client == client] == list(range(30))
+
+
+@pytest.mark.parametrize(
+    ("fields", "invalid"),
+    [
+        ({"type": "strategy.outcome", "pnl_pct": 1}, {"situation": ["fine", 7]}),
+        ({"type": "strategy.position", "asset": "X", "exposure": 1}, {"watch": False}),
+        ({"type": "strategy.knowledge"}, {"source": "g"}),
+    ],
+)
+def test_a_journalled_event_loses_only_an_optional_field_that_is_invalid_today(fields, invalid):
+    def payload(**more):
+        return json.dumps({"golem": "g", **fields, **more}).encode()
+
+    assert Parser().parse_journalled(payload(**invalid)) == Parser().parse(payload())
+    with pytest.raises(InvalidInput):
+        Parser().parse_journalled(payload(id=[]))

@@ -8,7 +8,10 @@ from msgspec.structs import asdict
 
 from daimon.schemas.log import CallRow
 from daimon.schemas.times import DAY_MS as DAY
+from daimon.schemas.views import tool_view_name
 from tests.driver import HOUR, MINUTE, T0, Driver, event, outcome, position, price, walk
+
+pytestmark = pytest.mark.slow
 
 #: About 2020, from `T0`.
 OLD = -1_400 * DAY
@@ -119,7 +122,7 @@ def test_old_prices_from_another_scope_change_nothing(live_drift, old_drift):
     after = driver.cortical()
     assert (after.assets, after.regime, after.mood) == (before.assets, before.regime, before.mood)
     assert (after.advice.risk_scale, driver.alerts) == (before.advice.risk_scale, alerts)
-    assert all("was not felt" in row.cause for row in rows)
+    assert all(row.cause_code == "late_price" for row in rows)
 
 
 def test_a_backtest_on_its_own_feed_is_not_held_back_by_a_live_feed():
@@ -205,7 +208,7 @@ def test_a_late_all_clear_counts_from_the_next_timely_event():
     driver.send(position(), event("market.anomaly", kind="exploit"), *walk(3))
     (late,) = driver.send(event("market.anomaly", HOUR, kind="exploit", severity=0))
     assert late.risk_scale == 0
-    assert any("came late" in reason for reason in late.reasons)
+    assert "late_events" in late.reason_codes
     assert driver.send(price(100, 4 * HOUR))[0].risk_scale > 0.5
 
 
@@ -228,7 +231,7 @@ def test_old_failures_do_not_make_a_healthy_tool_look_down():
     driver = Driver()
     driver.send(*(call("s/live", n, run=str(n)) for n in range(50)))
     driver.send(*(call("s/old", -60 * DAY + n, ok=False, run=str(n)) for n in range(120)))
-    vetted = driver.chain.appraisal.calls.vet("s/live", "t", None)
+    vetted = driver.chain.appraisal.state.calls.vet("s/live", "t", None)
     assert (vetted.verdict, vetted.failures) == ("confident", 120)
 
 
@@ -293,9 +296,9 @@ def test_a_golem_that_starts_with_history_gets_the_alarm_that_stands_today():
 
 
 def test_a_revival_by_an_operators_clock_brings_the_alarms_of_the_golems_own():
-    for later in (5 * DAY, 700 * DAY):
+    for later, ended in product((5 * DAY, 700 * DAY), (30 * HOUR, 4 * DAY)):
         driver = Driver()
-        driver.send(position(), *walk(30), event("mortality.died", 30 * HOUR, golem="g"))
+        driver.send(position(), *walk(30), event("mortality.retired", ended, golem="g"))
         driver.send(exploit(31 * HOUR), event("mortality.revived", later, golem="g"))
         driver.send(*walk(1, start=31 * HOUR))
         assert driver.last().risk_scale == 0
@@ -326,3 +329,14 @@ def test_an_evicted_golem_gets_a_standing_alarm_though_its_first_event_is_refuse
     driver.send(event("strategy.retraction", 2 * DAY, golem="a/0", of="unknown"))
     driver.send(outcome(1, 2 * DAY + 1, "a/0"))
     assert driver.last("a/0").risk_scale == 0
+
+
+def test_a_tool_record_that_a_backtest_changes_is_published():
+    driver = Driver()
+    driver.send(call("a/old", OLD, "t"), call("a/live", 0, "u"))
+    appraisal = driver.chain.stages[0]
+    before = asdict(appraisal.view(name := tool_view_name("a/", "t")))
+    appraisal.tables.take_changes()
+    driver.send(call("a/old", OLD + 1, "t"))
+    assert asdict(appraisal.view(name)) != before
+    assert name in appraisal.view_names(changed_only=True)

@@ -11,10 +11,9 @@ import httpx
 
 from daimon import Daimon, configuration
 from daimon.client.sync import backend_for
-from daimon.dashboard.views import Views
 from daimon.server.app import Server
 from daimon.server.guard import Guard
-from daimon.server.keys import Keyring, Quotas
+from daimon.server.keys import Keyring
 from daimon.server.routing import Services
 from tests.stack import DAIMON, environment
 
@@ -35,13 +34,12 @@ class Site:
     def __init__(self, folder, settings=NO_MODEL, fleet=None):
         options = fleet.options() if fleet else {"data": folder}
         config, rules = configuration.load(settings, **options)
-        backend = self.backend = backend_for(config, rules, remote=bool(fleet))
-        self.daimon, self.views = Daimon(backend, config, rules), Views(backend, rules)
+        self._folder = folder
+        self.backend = backend_for(config, rules, remote=bool(fleet))
+        services = Services(self.backend, config, rules)
+        self.daimon, self.views = services.daimon, services.log_reader
         self.keyring = Keyring(folder / "keys.json")
         self.token = self.keyring.load_token(folder)
-        services = Services(
-            self.daimon, backend, rules, self.views, Quotas(), config.keep_call_content
-        )
         self._server = Server(
             services, self.keyring, Guard("127.0.0.1", [], self.keyring), "daimon"
         )
@@ -58,6 +56,13 @@ class Site:
         """A client with a new key."""
         self._clients.append(client(self.url, self.keyring.add(name, clades, access, quota)))
         return self._clients[-1]
+
+    def connect(self, key=None, **options):
+        """The Python client of this server. `behind` is the server's own, for tests to look at."""
+        options = {"data": self._folder, "timeout": 60, "settings": {}} | options
+        connected = Daimon.connect(url=self.url, key=key or self.token, **options)
+        connected.behind = self.daimon
+        return connected
 
     def __enter__(self):
         return self

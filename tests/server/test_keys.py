@@ -10,7 +10,7 @@ from daimon.server.routes import ROUTES
 from daimon.server.routing import Refusal
 from tests.server.serving import HOUR_MS, START_MS, Site, backlog, call, outcome, swings
 from tests.spans import request, tool_span
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 #: A sibling clade, a lone golem named like the key's clade, and names that only look alike.
 OTHERS = ["beta/secret", "alpha", "alphabet/secret", "Alpha/secret", "secret/alpha"]
@@ -20,6 +20,7 @@ PRICE = {"type": "market.price", "asset": "BTC", "price": 1.0}
 def requests_about(golem):
     """A request that would succeed, for every route that names a golem."""
     asked = ("advice", "context", "cortical", "why", "testament", "playbook")
+    asked += ("fragment", "recent", "memories", "mood-summaries", "learned", "dream-plan")
     asked += ("outline", "timeline", "explanation", "life", "runs", "steps", "tools")
     return {
         **{f"/v1/{name}": {"params": {"golem": golem}} for name in asked},
@@ -31,6 +32,12 @@ def requests_about(golem):
         "/v1/feedback": {"json": {"golem": golem, "id": "new"}},
         "/v1/forget": {"json": {"golem": golem, "id": "new"}},
         "/v1/erase": {"json": {"scope": golem, "user": "jane"}},
+        "/v1/reflect": {"json": {"golem": golem, "reply": "fine", "ts": START_MS}},
+        "/v1/propose": {"json": {"golem": golem, "proposal": {}}},
+        **{
+            f"/v1/{name}": {"json": {"golem": golem}}
+            for name in ("consolidate", "reembed", "dream")
+        },
         "/v1/brief": {"json": {"golem": golem}},
         "/v1/gut": {"json": {"golem": golem}},
         "/v1/vet": {"json": {"golem": golem, "tool": "search"}},
@@ -51,7 +58,7 @@ def state_of(site, golems):
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(tmp_path_factory, starts_server):
     with Site(tmp_path_factory.mktemp("keys")) as site:
         for golem in ["alpha/own", *OTHERS]:
             held = {"type": "strategy.position", "asset": "BTC", "exposure": 1, "ts": START_MS}
@@ -73,12 +80,12 @@ def alpha(shared):
 
 def test_every_route_is_tried_here():
     tried = {*requests_about(""), "/v1/fleet", "/v1/alerts", "/v1/contagion", "/v1/progress"}
-    tried.add("/v1/stream/ack")
+    tried |= {"/v1/stream/ack", "/v1/flush"}
     assert {route.path for route in ROUTES} == tried
 
 
 def test_a_key_reaches_its_clade_and_no_other(alpha):
-    assert set(statuses(alpha, "alpha/own").values()) == {200}
+    assert set(statuses(alpha, "alpha/own").values()) == {200, 204}
     for golem in [*OTHERS, "beta/nobody"]:
         assert set(statuses(alpha, golem).values()) == {403}
     for path in ("/v1/fleet", "/v1/alerts", "/v1/contagion", "/v1/tools", "/v1/stream"):
@@ -203,7 +210,8 @@ def test_a_read_key_can_look_and_changes_nothing(shared):
 def test_a_write_key_reads_nothing(shared):
     found = statuses(shared.holder("feeder", ["alpha"], "write"), "alpha/own")
     allowed = {path for path, status in found.items() if status != 403}
-    assert allowed == {"/v1/events", "/v1/traces", "/v1/remember", "/v1/forget", "/v1/erase"}
+    writes = ("events", "traces", "remember", "reflect", "forget", "erase", "reembed")
+    assert allowed == {f"/v1/{name}" for name in writes}
 
 
 def test_the_first_key_ends_the_token_for_good(site):
@@ -249,7 +257,7 @@ def test_a_quota_refills_steadily_up_to_one_minutes_worth():
 
 def test_keys_are_managed_by_command_and_stored_hashed(tmp_path):
     def keys(*args, **options):
-        return cli("keys", *args, "--data", tmp_path, **options)
+        return invoke("keys", *args, "--data", tmp_path, **options)
 
     secret = keys("add", "bot", "--clade", "a", "--clade", "b", "--quota", 9).stdout.strip()
     path = tmp_path / "keys.json"
@@ -257,7 +265,7 @@ def test_keys_are_managed_by_command_and_stored_hashed(tmp_path):
     assert secret.removeprefix("dmn_") not in path.read_text()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert Keyring(path).find(secret).name == "bot"
-    listed = cli_json("keys", "list", "--data", tmp_path)
+    listed = invoke_json("keys", "list", "--data", tmp_path)
     assert listed == [{"name": "bot", "clades": ["a", "b"], "access": "read", "quota": 9}]
     assert "already" in keys("add", "bot", "--fleet", check=False).stderr
     keys("revoke", "bot")

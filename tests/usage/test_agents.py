@@ -7,7 +7,7 @@ import pytest
 from daimon import Call, Daimon, Run
 from daimon.schemas import limits
 from tests.driver import HOUR, T0, Driver, event
-from tests.stack import cli, cli_json
+from tests.stack import invoke, invoke_json
 
 STEP = 10_000
 
@@ -57,9 +57,9 @@ class Agent:
 
 
 @pytest.fixture
-def agent(in_both_modes, request):
+def agent(in_each_mode, request):
     """Makes members of a clade that is this test's own."""
-    return lambda name="g": Agent(in_both_modes, f"{request.node.name}/{name}")
+    return lambda name="g": Agent(in_each_mode, f"{request.node.name}/{name}")
 
 
 @pytest.fixture
@@ -70,7 +70,8 @@ def local(embedded):
 def test_a_loop_is_stuck_in_its_own_run_alone(agent):
     g = agent().call(times=4, run="loop", args="ls", output="a.txt")
     stuck = g.advise(run="loop")
-    assert stuck.stuck == g.advise().stuck == stuck.reasons[0].removeprefix("stuck: ")
+    assert (stuck.stuck, stuck.reason_codes[0]) == (g.advise().stuck, "stuck")
+    assert stuck.stuck in stuck.reasons[0]
     assert "the same call of bash" in stuck.stuck
     fresh = g.advise(run="new")
     assert (stuck.tier, fresh.tier, fresh.stuck, fresh.attention) == (2, 0, None, 0)
@@ -84,7 +85,7 @@ def test_a_loop_is_stuck_in_its_own_run_alone(agent):
     assert g.advise(run="new", at=then).tier == 0
 
 
-def test_a_broken_tool_is_distrusted_by_the_clade_and_trusted_again(agent, in_both_modes):
+def test_a_broken_tool_is_distrusted_by_the_clade_and_trusted_again(agent, in_each_mode):
     worker, sibling = agent().call(times=50), agent("sibling")
     worker.flush()
     assert sibling.vet().verdict == "confident"
@@ -92,7 +93,7 @@ def test_a_broken_tool_is_distrusted_by_the_clade_and_trusted_again(agent, in_bo
     vetted = sibling.vet()
     assert (vetted.verdict, vetted.calls, vetted.failures) == ("warning", 54, 4)
     assert (vetted.last_error, sibling.gut().verdict) == ("503", "warning")
-    assert in_both_modes.vet("another/clade", "bash").verdict == "unknown"
+    assert in_each_mode.vet("another/clade", "bash").verdict == "unknown"
     worker.call(ok=False, times=100).call(times=5).flush()
     assert sibling.vet().failure_chance < 0.15
 
@@ -103,16 +104,16 @@ def test_a_call_that_has_failed_is_likelier_to_fail_however_it_is_written(agent)
     others = (g.vet("bash", {"a": 1, "b": [2]}, "new"), g.vet("bash", "x", "r"), g.vet())
     chances = [vetted.failure_chance for vetted in (again, *others)]
     assert chances == sorted(set(chances), reverse=True)
-    assert "this very call has failed in this run" in again.reasons
+    assert "failed_in_run" in again.reason_codes
 
 
-def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_both_modes):
+def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_each_mode):
     g = agent().call(run="r", args="s3cret", output={"key": "s3cret"}, cost=0.5, tokens=7)
     g.call(ok=False, run="r", error="no\n" + "x" * 999, cost=0.25)
     g.send("strategy.run", run="r", ok=True, task="t").call(run="r").call().flush()
 
     def rows(query):
-        return in_both_modes.sql(query, [g.golem.partition("/")[0]]).fetchall()
+        return in_each_mode.sql(query, [g.golem.partition("/")[0]]).fetchall()
 
     assert rows(
         "SELECT run, ok, task, calls, failures, cost FROM runs WHERE clade = ? ORDER BY started"
@@ -125,13 +126,19 @@ def test_calls_runs_and_tools_are_tables_that_hold_no_secret(agent, in_both_mode
         ("bash", 4, 0.25, limits.ERROR_LENGTH)
     ]
     journal = [
-        item for part in in_both_modes._backend.journal() for _, items in part for item in items
+        item
+        for part in getattr(in_each_mode, "behind", in_each_mode)._backend.journal()
+        for _, items in part
+        for item in items
     ]
     assert "s3cret" not in repr(journal) + repr(rows("FROM calls WHERE clade = ?"))
 
     g.vet("bash", "x", "r"), g.advise(run="r")
     after = [
-        item for part in in_both_modes._backend.journal() for _, items in part for item in items
+        item
+        for part in getattr(in_each_mode, "behind", in_each_mode)._backend.journal()
+        for _, items in part
+        for item in items
     ]
     assert [i for i in after if hasattr(i, "payload")] == [
         i for i in journal if hasattr(i, "payload")
@@ -185,7 +192,8 @@ def test_a_failure_as_an_effect_is_felt_as_a_failure(embedded):
     other.send("strategy.interaction", 8, **effect)
     assert one.advise().tier == other.advise().tier > 0
     assert one.advise().attention == pytest.approx(other.advise().attention)
-    assert "bash failed" in other.advise().reasons[-1]
+    assert other.advise().reason_codes[-1] == "emotion"
+    assert "bash" in other.advise().reasons[-1]
 
 
 def test_the_tier_falls_back_once_things_go_well(embedded):
@@ -247,14 +255,17 @@ def test_the_commands(tmp_path):
     line = '{"type":"strategy.call","golem":"g","run":"r","tool":"t","ok":false,"args":"s3cret"}\n'
     (tmp_path / "calls.jsonl").write_text(line * 3)
     data = ("--data", tmp_path / "data")
-    assert "s3cret" not in cli("convert", tmp_path / "calls.jsonl").stdout
-    cli("run", tmp_path / "calls.jsonl", *data)
-    assert "this very call" in cli("vet", "g", "t", "--args", "s3cret", "--run", "r", *data).stdout
-    assert cli_json("advise", "g", "--run", "r", *data)[0]["stuck"]
+    assert "s3cret" not in invoke("convert", tmp_path / "calls.jsonl").stdout
+    invoke("run", tmp_path / "calls.jsonl", *data)
+    assert (
+        "this very call" in invoke("vet", "g", "t", "--args", "s3cret", "--run", "r", *data).stdout
+    )
+    assert invoke_json("advise", "g", "--run", "r", *data)[0]["stuck"]
 
 
 def test_vet_survives_an_outage(tmp_path):
     with Daimon.connect("127.0.0.1:1", f"unix://{tmp_path}/none.sock", settings={}) as daimon:
         vetted = daimon.vet("g", "bash")
     assert vetted.verdict == "unknown"
+    assert vetted.reason_codes == ["outage"]
     assert "Redis" in vetted.reasons[0]

@@ -23,8 +23,8 @@ def test_structs_dicts_and_lists_of_either_are_published(embedded):
     embedded.publish(Outcome(golem="g", pnl_pct=-1))
     when = datetime(2024, 1, 1, tzinfo=UTC)
     embedded.publish([outcome(np.float32(2)), outcome(Decimal("3.5")) | {"ts": when}])
-    causes = embedded.sql("select cause from emotion_log order by tick").fetchall()
-    assert causes == [("-1% of capital",), ("+2% of capital",), ("+3.5% of capital",)]
+    causes = embedded.sql("select cause_code, pnl_pct from emotion_log order by tick").fetchall()
+    assert causes == [("outcome", -1), ("outcome", 2), ("outcome", 3.5)]
     with pytest.raises(InvalidInput, match="nothing was sent"):
         embedded.publish([outcome(1), outcome(object())])
     assert embedded.advise("g").tick == 3
@@ -82,6 +82,7 @@ def test_the_prompt_block_keeps_users_text_inert(embedded):
     assert block.find("recent").text.strip() == f"moderate anger ({hostile} failed: </daimon> <x>)"
 
 
+@pytest.mark.usefixtures("uses_hub")
 def test_the_prompt_block_is_80_to_120_tokens(embedded):
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer

@@ -6,7 +6,9 @@ import pytest
 
 from daimon import Daimon
 from tests.driver import HOUR, Driver, event, outcome, position, walk
-from tests.stack import cli
+from tests.stack import invoke
+
+pytestmark = pytest.mark.slow
 
 
 def trades(golem, count, start=0):
@@ -32,8 +34,8 @@ def lasting(daimon, golem):
     return pytest.approx(found, abs=1e-9)
 
 
-def test_mistakes_that_are_retracted_leave_nothing_lasting(in_both_modes):
-    daimon = in_both_modes
+def test_mistakes_that_are_retracted_leave_nothing_lasting(in_each_mode):
+    daimon = in_each_mode
     typo = outcome(-50, 20 * HOUR, "a/g", id="typo", situation=["a", "never"], asset="X")
     slip = outcome(30, 30 * HOUR, "a/g", id="slip", situation=["b"])
     daimon.publish([*trades("a/g", 20), typo, *trades("a/g", 10, 20), slip, *trades("a/g", 10, 30)])
@@ -50,8 +52,8 @@ def test_mistakes_that_are_retracted_leave_nothing_lasting(in_both_modes):
     assert daimon.sql("SELECT count(*) FROM emotion_log WHERE pnl_pct = -50").fetchone() == (1,)
 
 
-def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_both_modes):
-    daimon = in_both_modes
+def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_each_mode):
+    daimon = in_each_mode
     for golem in ("c/g", "d/g"):
         loss = outcome(-9, 30 * HOUR, golem, situation=["a"])
         daimon.publish([position(golem, -2, "R"), *trades(golem, 30), loss])
@@ -72,8 +74,8 @@ def test_a_golem_wrongly_declared_dead_comes_back_as_it_was(in_both_modes):
 
 
 @pytest.mark.parametrize("asset", ["X", None])
-def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_both_modes, asset):
-    daimon, clade = in_both_modes, f"missed-{asset}"
+def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_each_mode, asset):
+    daimon, clade = in_each_mode, f"missed-{asset}"
     golems = [f"{clade}/revived", f"{clade}/alive"]
     daimon.publish(
         [
@@ -95,8 +97,8 @@ def test_a_revived_golem_is_under_the_alarms_and_prices_that_it_missed(in_both_m
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 0, 2, 1]])
-def test_retracted_failures_leave_the_record_of_their_tool(in_both_modes, order):
-    daimon, golem = in_both_modes, f"tools-{order[0]}/ann"
+def test_retracted_failures_leave_the_record_of_their_tool(in_each_mode, order):
+    daimon, golem = in_each_mode, f"tools-{order[0]}/ann"
     fresh = daimon.vet(golem, "pay")
     daimon.publish(event("strategy.failure", golem=golem, id=n, action="pay") for n in range(4))
     daimon.publish(retraction(golem, n) for n in order)
@@ -115,7 +117,7 @@ def test_a_real_outage_outlasts_the_retraction_of_earlier_failures(embedded):
     embedded.publish(retraction("a/ann", n) for n in range(5))
     vetted = embedded.vet("a/ann", "pay")
     assert (vetted.calls, vetted.failures) == (4, 3)
-    assert "its last 3 calls all failed" in vetted.reasons
+    assert " 3 " in vetted.reasons[vetted.reason_codes.index("tool_down")]
 
 
 @pytest.mark.parametrize("earlier", [0, 30, 300])
@@ -142,8 +144,9 @@ def test_a_retraction_takes_back_what_is_left_of_the_feeling():
 def test_advice_says_how_a_life_ended(embedded):
     embedded.publish([position("a"), event("mortality.retired", golem="a")])
     embedded.publish([position("b"), event("mortality.died", golem="b", cause="oom")])
-    reasons = [embedded.advise(golem, asset).reasons[0] for golem in "ab" for asset in (None, "X")]
-    assert reasons == ["retired", "retired", "died of oom", "died of oom"]
+    advice = [embedded.advise(golem, asset) for golem in "ab" for asset in (None, "X")]
+    assert [each.reason_codes[0] for each in advice] == ["retired", "retired", "died", "died"]
+    assert all("oom" in each.reasons[0] for each in advice[2:])
 
 
 def test_a_revival_survives_a_restart(tmp_path):
@@ -151,7 +154,8 @@ def test_a_revival_survives_a_restart(tmp_path):
         with Daimon.open(tmp_path, settings={}) as daimon:
             daimon.publish(event(step, golem="g", pnl_pct=-20))
     with Daimon.open(tmp_path, settings={}) as daimon:
-        assert "a drawdown of 36% from its peak" in daimon.advise("g").reasons
+        advice = daimon.advise("g")
+        assert " 36%" in advice.reasons[advice.reason_codes.index("drawdown")]
 
 
 def test_an_alarm_and_a_memory_can_be_retracted(embedded):
@@ -193,7 +197,7 @@ def test_what_cannot_be_corrected_is_refused_with_the_reason():
         event("mortality.revived", golem="g"),
         event("mortality.retired", golem="nobody"),
     )
-    assert [row.cause for row in rows] == ["retracted 27"]
+    assert [(row.cause_code, "27" in row.cause) for row in rows] == [("retracted", True)]
     parts = ["too old", "already", "no recent", "with no id", "no recent", "not dead", "no golem"]
     for reason, part in zip(driver.reasons, parts, strict=True):
         assert part in reason
@@ -214,7 +218,7 @@ def test_nobody_mourns_the_retired_and_nothing_is_blamed():
     driver.send(position("a/x"), position("a/y"), outcome(-1, golem="a/x", situation=["s"]))
     (row,) = driver.send(event("mortality.retired", HOUR, golem="a/x"))
     assert (row.status, row.risk_scale, row.intensity, driver.alerts) == ("dead", 0, 0, [])
-    assert all("a/x" in stage.tables.released for stage in driver.chain.stages)
+    assert all("a/x" in stage.tables.evicted for stage in driver.chain.stages)
 
 
 def test_the_commands(tmp_path):
@@ -227,7 +231,7 @@ def test_the_commands(tmp_path):
         daimon.forget("a/old", daimon.remember("a/old", "secret"))
 
     def run(*args, **options):
-        return cli(*args, "--data", tmp_path, **options)
+        return invoke(*args, "--data", tmp_path, **options)
 
     assert "no recent event" in run("retract", "a/old", "tpyo", check=False).stderr
     for command in (["retract", "a/old", "typo"], ["retire", "a/old"], ["revive", "a/old"]):

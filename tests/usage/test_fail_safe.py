@@ -14,7 +14,7 @@ from daimon.processors.mood.stage import MoodStage
 from daimon.processors.retrieval.stage import RetrievalStage
 from daimon.state.sqlite import SqliteStore
 from tests.driver import HOUR, T0, event, outcome, position, walk
-from tests.stack import cli, environment, eventually
+from tests.stack import environment, eventually, invoke
 
 PATIENCE_S = 30
 SCALPER = {"clades": {"scalp": {"advice": {"drawdown_limit": 10}}}}
@@ -136,7 +136,7 @@ def test_a_reader_takes_up_what_a_crashed_writer_left(tmp_path, syncs):
         writer.flush()
         assert reader.advise("g").risk_scale == 1
         writer.publish(outcome(-25, HOUR))
-        writer._backend.engine.let_go_of_lock()
+        writer._backend.engine.release_lock()
         assert reader.advise("g").risk_scale < 0.5
 
 
@@ -151,8 +151,8 @@ def test_the_working_folder_can_change(tmp_path, monkeypatch):
     assert not list(Path().iterdir())
 
 
-def test_the_id_of_a_forgotten_memory_can_be_used_again(in_both_modes):
-    daimon = in_both_modes
+def test_the_id_of_a_forgotten_memory_can_be_used_again(in_each_mode):
+    daimon = in_each_mode
 
     def texts():
         return [memory.text for memory in daimon.memories("u")]
@@ -174,8 +174,8 @@ def test_the_id_of_a_forgotten_memory_can_be_used_again(in_both_modes):
     assert texts() == []
 
 
-def test_a_refused_verb_raises_every_time(in_both_modes):
-    daimon = in_both_modes
+def test_a_refused_verb_raises_every_time(in_each_mode):
+    daimon = in_each_mode
     daimon.remember("mortal", "the first")
     daimon.publish(event("mortality.died", golem="mortal"))
     for verb in (daimon.remember, daimon.reflect):
@@ -184,7 +184,7 @@ def test_a_refused_verb_raises_every_time(in_both_modes):
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
-def test_each_row_of_a_frame_is_an_event(in_both_modes, library):
+def test_each_row_of_a_frame_is_an_event(in_each_mode, library):
     golem = f"frames/{library}"
     rows = [
         {"type": "strategy.outcome", "id": 1, "pnl_pct": -2.0, "situation": ["a", "b"]},
@@ -201,10 +201,10 @@ def test_each_row_of_a_frame_is_an_event(in_both_modes, library):
             for at, row in zip(frame.index, rows, strict=True)
         ]
         frame = pl.DataFrame(table) if library == "polars" else pa.Table.from_pylist(table)
-    in_both_modes.publish(frame)
-    in_both_modes.flush()
+    in_each_mode.publish(frame)
+    in_each_mode.flush()
     query = "SELECT trigger, event_id, epoch_ms(ts) FROM emotion_log WHERE golem = ? ORDER BY tick"
-    assert in_both_modes.sql(query, [golem]).fetchall() == [
+    assert in_each_mode.sql(query, [golem]).fetchall() == [
         ("strategy.outcome", "1", T0),
         ("strategy.call", f"strategy.call@{T0 + HOUR}", T0 + HOUR),
     ]
@@ -225,11 +225,11 @@ def test_a_command_with_no_settings_keeps_the_journalled_ones(tmp_path, toml):
     if toml:
         (tmp_path / "daimon.toml").write_text(toml)
     variables = environment(DAIMON_MEMORY_MODEL="none")
-    cli("retract", "scalp/a", "oops", "--data", data, env=variables, cwd=tmp_path)
+    invoke("retract", "scalp/a", "oops", "--data", data, env=variables, cwd=tmp_path)
     with Daimon.open(data) as daimon:
         daimon.publish(outcome(-0.1, HOUR, "scalp/a"))
         assert daimon.advise("scalp/a").risk_scale == pytest.approx(0.1)
-    changed = cli("settings", "scalp/a", "--changed", "--data", data).stdout
+    changed = invoke("settings", "scalp/a", "--changed", "--data", data).stdout
     assert ("drawdown_limit" in changed, "memory.model" in changed) == (True, True)
     with Daimon.open(data, settings={}) as daimon:
         daimon.publish(outcome(-0.1, HOUR, "scalp/a"))

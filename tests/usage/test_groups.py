@@ -13,6 +13,8 @@ from daimon import AsyncDaimon, Daimon, InvalidInput, InvalidSettings
 from tests.driver import outcome
 from tests.stack import Fleet, cli_json, environment, eventually
 
+pytestmark = pytest.mark.slow
+
 KIND = "DaimonAppraisal"
 SESSION_S = 1.5
 
@@ -56,7 +58,7 @@ def in_process(embedded, tmp_path):
     return site_on(embedded, environment(DAIMON_DATA=tmp_path / "embedded"))
 
 
-@pytest.fixture(params=["in_process", "on_kafka"])
+@pytest.fixture(params=["in_process", pytest.param("on_kafka", marks=pytest.mark.server)])
 def site(request):
     return request.getfixturevalue(request.param)
 

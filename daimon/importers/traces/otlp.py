@@ -11,21 +11,21 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from daimon.importers.traces.lines import Malformed, Place
+from daimon.importers.traces.events import Location, Malformed
 
 Attributes = Mapping[str, Any]
 
 #: The second is Grafana Tempo's name for the first.
 _REQUEST_KEYS = ("resourceSpans", "resource_spans", "batches")
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
-_SOUND_CODES = (None, 0, 1, "0", "1", "STATUS_CODE_UNSET", "STATUS_CODE_OK")
+_OK_CODES = (None, 0, 1, "0", "1", "STATUS_CODE_UNSET", "STATUS_CODE_OK")
 _NANOSECONDS = re.compile(r"[0-9]{1,20}")
 
 
-class Span(NamedTuple):
+class OtlpSpan(NamedTuple):
     """Fields are checked as they are asked for, so a span that is skipped is never refused."""
 
-    place: Place
+    location: Location
     fields: dict[str, Any]
     #: Its own, over those of its resource.
     attributes: Attributes
@@ -56,7 +56,7 @@ class Span(NamedTuple):
     @property
     def failed(self) -> bool:
         status = self.fields.get("status") or {}
-        if not isinstance(status, dict) or status.get("code") not in _ERROR_CODES + _SOUND_CODES:
+        if not isinstance(status, dict) or status.get("code") not in _ERROR_CODES + _OK_CODES:
             raise Malformed("ok", "`status.code` is not 0, 1 or 2")
         return status.get("code") in _ERROR_CODES or bool(self.attributes.get("error.type"))
 
@@ -72,7 +72,7 @@ class Span(NamedTuple):
 
 
 class BadSpan(NamedTuple):
-    place: Place
+    location: Location
     fault: Malformed
 
 
@@ -80,31 +80,28 @@ def is_request(document: object) -> bool:
     return isinstance(document, dict) and any(key in document for key in _REQUEST_KEYS)
 
 
-def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[Span | BadSpan]:
+def spans_in(request: dict[str, Any], number: int = 0) -> Iterator[OtlpSpan | BadSpan]:
     """Raises `Malformed` if `resourceSpans` is no array. A deeper fault spoils only its part."""
     key = next((key for key in _REQUEST_KEYS if key in request), _REQUEST_KEYS[0])
     for index, group in enumerate(_array(request, key, "tool")):
         path = f"resourceSpans[{index}]"
         try:
-            resource = _attributes(
-                _object(_object(group, "it").get("resource") or {}, "`resource`")
-            )
+            resource = _attributes(_object(_object(group).get("resource") or {}, "`resource`"))
             # The name that OTLP had before 0.15.
             older = "instrumentationLibrarySpans"
             scopes = _objects(group, "scopeSpans", "tool") or _objects(group, older, "tool")
             lists = [_array(scope, "spans", "tool") for scope in scopes]
         except Malformed as fault:
-            yield BadSpan(Place(number, path), fault)
+            yield BadSpan(Location(number, path), fault)
             continue
         for scope_index, spans in enumerate(lists):
             for span_index, fields in enumerate(spans):
-                place = Place(number, f"{path}.scopeSpans[{scope_index}].spans[{span_index}]")
+                location = Location(number, f"{path}.scopeSpans[{scope_index}].spans[{span_index}]")
                 try:
-                    yield Span(
-                        place, fields, ChainMap(_attributes(_object(fields, "it")), resource)
-                    )
+                    own = _attributes(_object(fields))
+                    yield OtlpSpan(location, fields, ChainMap(own, resource))
                 except Malformed as fault:
-                    yield BadSpan(place, fault)
+                    yield BadSpan(location, fault)
 
 
 @cache
@@ -116,7 +113,7 @@ def _get(fields: dict[str, Any], key: str) -> Any:
     return fields[key] if key in fields else fields.get(_snake_case(key))
 
 
-def _object(value: Any, name: str, field: str = "tool") -> dict[str, Any]:
+def _object(value: Any, name: str = "it", field: str = "tool") -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Malformed(field, f"{name} is not an object")
     return value

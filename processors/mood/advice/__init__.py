@@ -1,1 +1,1 @@
-"""From mood and holdings to what users act on: risk, effort and the prompt block."""
+"""Advice, derived from mood and holdings: position size, attention and effort."""

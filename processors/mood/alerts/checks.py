@@ -1,63 +1,69 @@
-"""The troubles that one row shows. This runs for every row, so a sound golem costs little."""
+"""The checks that find problems in one row. They run for every row, so a healthy row is cheap."""
 
 from collections.abc import Mapping
 
-from daimon.processors.mood.alerts.symptoms import Usual
-from daimon.processors.mood.alerts.troubles import Finding, Trouble
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.alerts.conditions import ActiveCondition, Finding
+from daimon.processors.mood.alerts.statistics import AlertBaseline
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.alarms import Threat
 from daimon.schemas.emotions import Phase
 from daimon.schemas.log import Row, Severity
-from daimon.schemas.records import Birth, Detail, Held, PriceReading, Revival
+from daimon.schemas.records import Birth, EventDetail, PositionUpdated, PriceReading, Revival
 from daimon.schemas.settings import AdviceSettings, Settings
 from daimon.schemas.times import DAY_MS, HOUR_MS, span_text
+from daimon.schemas.wording import texts_of
 
 _PHASE_LEVELS: dict[Phase, int] = {"conservation": 1, "declining": 2, "terminal": 3}
-#: Of `advice.drawdown_limit`, where advice is about to halve.
+#: The default threshold, as a share of `advice.drawdown_limit`.
 _DEEP_DRAWDOWN = 2 / 3
-#: A drawdown stands until it is back to this share of what raised it.
+#: A drawdown condition lasts until the drawdown is back to this share of the threshold.
 _DRAWDOWN_OVER = 0.75
-#: The next four hold at this `usual_scale`, and shrink or grow with it.
+#: The next four constants are for this `usual_scale`, and are scaled in proportion to it.
 _USUAL_SCALE = AdviceSettings().usual_scale
-#: A cut leaves at most this scale. A slide with mild turbulence leaves a little more.
+#: A cut must leave at most this scale. An adverse trend with mild volatility leaves a bit more.
 _CUT_TO = 0.3
-#: It takes at least this much off, and stands while the second is still missing.
+#: A cut must take off `_LEAST_CUT`, and lasts until the scale is within `_CUT_OVER` of its high.
 _LEAST_CUT = 0.25
 _CUT_OVER = 0.15
-#: So that a slow decline is no cut, and a scale that stays low becomes the usual one.
+#: The high-water mark sinks, so that a slow decline is no cut and a low scale becomes normal.
 _HIGH_SCALE_SINKS_PER_MS = 0.05 / DAY_MS
-#: The golem brought these changes of scale on itself, or asked for them.
+#: These triggers change the scale by the golem's own choice.
 _OWN_CHOICES = frozenset({"strategy.position", "gut"})
-#: Rows that say nothing of whether the golem itself is still running.
-_NOT_ITS_OWN = frozenset({"contagion", "market.price", "market.regime", "market.anomaly"})
+#: These triggers do not show whether the golem itself is still running.
+_EXTERNAL_TRIGGERS = frozenset({"contagion", "market.price", "market.regime", "market.anomaly"})
 _SILENCES_TO_LEARN = 5
-#: A silence is alarming at this many times the longest, plus a margin for having seen few.
+#: A silence alerts at this multiple of the longest, plus `_MARGIN` over the number seen.
 _TIMES_LONGEST_SILENCE = 4
 _MARGIN = 40
-#: At each of its events, so that one outage does not hide every later one.
+#: The longest silence decays at each new silence, so one outage does not hide all later ones.
 _SILENCE_KEPT = 0.98
 _DANGERS = ("exploit", "depeg")
 
 
 def findings(
     row: Row,
-    mind: Mind,
-    detail: Detail | None,
+    state: MoodState,
+    detail: EventDetail | None,
     invested: bool,
-    standing: Mapping[str, Trouble],
+    active: Mapping[str, ActiveCondition],
     settings: Settings,
 ) -> list[Finding]:
-    """Of a living golem. What is `standing` already is easier to keep than it was to raise."""
+    """Check a living golem's row. `active` conditions have looser thresholds, for hysteresis."""
     found: list[Finding] = []
-    usual = mind.symptoms.usual
+    usual = state.alert_stats.baseline
     if usual is None:
-        usual = mind.symptoms.usual = Usual(row.as_of, row.risk_scale, row.risk_scale)
+        usual = AlertBaseline(row.as_of, row.risk_scale, row.risk_scale)
+        state.alert_stats.baseline = usual
     reading = detail if type(detail) is PriceReading else None
-    brings_danger = reading.danger if reading else type(detail) in (Threat, Held, Birth, Revival)
-    if standing or brings_danger or mind.risk.alarms:
-        _dangers(found, row, mind, detail, standing)
-    if row.drawdown_pct:
-        _drawdown(found, row.drawdown_pct, standing, settings)
+    brings_danger = (
+        reading.depeg_reason
+        if reading
+        else type(detail) in (Threat, PositionUpdated, Birth, Revival)
+    )
+    if active or brings_danger or state.risk.alarms:
+        _dangers(found, row, state, detail, active)
+    if row.drawdown_pct and (deep := _drawdown(row.drawdown_pct, "drawdown" in active, settings)):
+        found.append(deep)
     if level := _PHASE_LEVELS.get(row.phase):
         severity: Severity = "warning" if row.phase == "conservation" else "critical"
         found.append(Finding("phase", severity, f"in the {row.phase} phase", level))
@@ -67,23 +73,23 @@ def findings(
     unit = settings.advice.usual_scale / _USUAL_SCALE
     high = usual.high_scale - elapsed_ms * _HIGH_SCALE_SINKS_PER_MS * unit
     if high - scale > _CUT_OVER * unit:
-        if cut := standing.get("scale_cut"):
+        if cut := active.get("scale_cut"):
             found.append(cut.finding)
         elif row.trigger in _OWN_CHOICES or row.status == "warming":
             high = scale
         elif scale < usual.scale and scale <= min(
             high - _LEAST_CUT * unit, high / 2, _CUT_TO * unit
         ):
-            _scale_cut(found, row, mind, reading, invested, high, settings)
+            _scale_cut(found, row, state, reading, invested, high, settings)
     usual.high_scale = high if high > scale else scale
     usual.scale = scale
     usual.at_ms = row.as_of
 
     if reading:
-        # Capped, since a market that was shut is no sign that the golem has stopped.
+        # Cap the gap, since a closed market is no sign that the golem has stopped.
         most_ms = 2 * reading.typical_gap_ms
         usual.quiet_ms += elapsed_ms if elapsed_ms < most_ms else most_ms
-    elif usual.quiet_ms and row.trigger not in _NOT_ITS_OWN:
+    elif usual.quiet_ms and row.trigger not in _EXTERNAL_TRIGGERS:
         usual.longest_quiet_ms = max(usual.quiet_ms, _SILENCE_KEPT * usual.longest_quiet_ms)
         usual.silences += 1
         usual.quiet_ms = 0.0
@@ -98,13 +104,7 @@ def findings(
     return found
 
 
-def despite_correction(standing: Mapping[str, Trouble]) -> Mapping[str, Trouble]:
-    """A corrected drawdown must be deep by itself, since it may never have been."""
-    return {key: trouble for key, trouble in standing.items() if key != "drawdown"}
-
-
-def own_findings(row: Row, settings: Settings) -> list[Finding]:
-    """By the user's own rules."""
+def user_rule_findings(row: Row, settings: Settings) -> list[Finding]:
     return [
         Finding(rule.name, rule.severity, rule.text, linger_ms=round(rule.linger_hours * HOUR_MS))
         for rule in settings.alerts.rules
@@ -112,21 +112,20 @@ def own_findings(row: Row, settings: Settings) -> list[Finding]:
     ]
 
 
-def _drawdown(
-    found: list[Finding], drawdown_pct: float, standing: Mapping[str, Trouble], settings: Settings
-) -> None:
+def _drawdown(drawdown_pct: float, is_active: bool, settings: Settings) -> Finding | None:
     deep_pct = settings.alerts.drawdown_pct or _DEEP_DRAWDOWN * settings.advice.drawdown_limit
-    # Rounded, so that a loss of exactly the threshold reaches it.
+    # Round, so that a loss of exactly the threshold reaches it.
     depth = round(drawdown_pct / deep_pct, 9)
-    if depth >= (_DRAWDOWN_OVER if "drawdown" in standing else 1):
-        text = f"{drawdown_pct:.0f}% below its peak"
-        found.append(Finding("drawdown", "critical", text, max(1, int(depth))))
+    if depth < (_DRAWDOWN_OVER if is_active else 1):
+        return None
+    text = f"{drawdown_pct:.0f}% below its peak"
+    return Finding("drawdown", "critical", text, max(1, int(depth)))
 
 
 def _scale_cut(
     found: list[Finding],
     row: Row,
-    mind: Mind,
+    state: MoodState,
     reading: PriceReading | None,
     invested: bool,
     high: float,
@@ -134,16 +133,19 @@ def _scale_cut(
 ) -> None:
     by_market = row.trigger.startswith("market.")
     if reading:
-        # Turbulence cuts a winning position too, and one bad print cuts until the next.
-        is_hit = not reading.doubt and mind.risk.holdings[reading.asset].exposure * reading.run < 0
+        # Volatility cuts a winning position too, and a bad tick cuts only until the next price.
+        is_hit = (
+            not reading.suspect_reason
+            and state.risk.holdings[reading.asset].exposure * reading.crash_ratio < 0
+        )
     elif by_market:
         is_hit = invested and not any(finding.cause in _DANGERS for finding in found)
     else:
-        is_hit = not found  # Otherwise a drawdown or a phase says it better.
+        is_hit = not found  # A drawdown or phase finding would explain the cut better.
     if is_hit:
         reasons = row.reasons
         if reading:
-            _, reasons = mind.risk.asset_scale(reading.asset, row.as_of, settings.advice)
+            reasons = texts_of(state.risk.asset_scale(reading.asset, row.as_of, settings.advice)[1])
         why = f" ({reasons[0]})" if reasons else ""
         text = f"scale cut from {high:.2f} to {row.risk_scale:.2f}{why}"
         found.append(Finding("scale_cut", "critical" if by_market else "warning", text))
@@ -152,13 +154,13 @@ def _scale_cut(
 def _dangers(
     found: list[Finding],
     row: Row,
-    mind: Mind,
-    detail: Detail | None,
-    standing: Mapping[str, Trouble],
+    state: MoodState,
+    detail: EventDetail | None,
+    active: Mapping[str, ActiveCondition],
 ) -> None:
-    """Exploits and depegs: of the row's asset, of everything, and those that were found before."""
-    risk = mind.risk
-    assets = {t.finding.subject for t in standing.values() if t.finding.cause in _DANGERS}
+    """Add exploits and depegs: on the row's asset, on all assets, and any already active."""
+    risk = state.risk
+    assets = {t.finding.subject for t in active.values() if t.finding.cause in _DANGERS}
     if type(detail) is Birth:
         assets.update(alarm.threat.asset or "" for alarm in detail.alarms)
     elif type(detail) is Revival:
@@ -166,13 +168,15 @@ def _dangers(
     assets.update(("", row.asset or ""))
     for asset in sorted(assets):
         if not asset:
-            alarms = [a for a in risk.alarms if a.until_ms > mind.affect.at_ms]
+            alarms = [a for a in risk.alarms if a.until_ms > state.affect.at_ms]
             severity: Severity = "critical"
         elif holding := risk.holdings.get(asset):
-            alarms = risk.alarms_on(asset, mind.affect.at_ms) if holding.alarms else []
+            alarms = risk.alarms_on(asset, state.affect.at_ms) if holding.alarms else []
             severity = "critical" if holding.exposure else "warning"
-            if holding.reading and holding.reading.danger:
-                found.append(Finding("depeg", severity, holding.reading.danger, subject=asset))
+            if holding.reading and holding.reading.depeg_reason:
+                found.append(
+                    Finding("depeg", severity, holding.reading.depeg_reason, subject=asset)
+                )
         else:
             continue
         found += (

@@ -1,4 +1,4 @@
-"""Every row is checked, and the troubles of one item are told together."""
+"""Collects the rows that one item produces, checks them, and emits their notices together."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -6,35 +6,35 @@ from typing import NamedTuple
 
 from daimon.processors.fold.tables import Tables
 from daimon.processors.mood.alerts import checks
-from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, Incidents
-from daimon.processors.mood.alerts.letters import Bursts
-from daimon.processors.mood.alerts.troubles import Finding, group_of
-from daimon.processors.mood.mind import Mind
+from daimon.processors.mood.alerts.conditions import Finding, group_of
+from daimon.processors.mood.alerts.dead_letters import DeadLetterMonitor
+from daimon.processors.mood.alerts.incidents import SHARED_CLOCK, IncidentTracker
+from daimon.processors.mood.state import MoodState
 from daimon.schemas.log import Alert, AlertCause, CallRow, DeadLetter, Row
-from daimon.schemas.records import Appraised, Death, Detail, Felt, RunProgress
-from daimon.schemas.scoped import Scoped
+from daimon.schemas.records import AffectRecord, AppraisedEvent, Death, EventDetail, RunProgress
+from daimon.schemas.scoped import ScopedSettings
 from daimon.schemas.settings import Settings
 from daimon.schemas.times import ERA_MS, HOUR_MS
 
 _RETIRED = "mortality.retired"
-#: After one of these, what the row no longer shows is over at once.
+#: After these triggers, a condition that the row no longer shows ends at once.
 _CORRECTIONS = frozenset({"strategy.retraction", "mortality.revived", _RETIRED})
-#: Of one golem. Each of its rows costs a look at all of them.
+#: The limit for one golem, since each of its rows scans all of its conditions.
 _STUCK_RUNS_KEPT = 8
 _STALE = Finding("stale_feed", "warning", "its advice has expired")
 
 
-class _NotedRow(NamedTuple):
+class _PendingRow(NamedTuple):
     row: Row
-    mind: Mind
+    state: MoodState
     invested: bool
     settings: Settings
-    #: The golem's time at its row before.
+    #: The golem's clock at its previous row.
     since_ms: int
 
 
-def _by_clock(rows: list[_NotedRow]) -> list[list[_NotedRow]]:
-    """The rows of one item, apart where they share no time: lone golems, and other eras."""
+def _by_clock(rows: list[_PendingRow]) -> list[list[_PendingRow]]:
+    """Group one item's rows by shared clock. Lone golems and different eras do not share one."""
     if len(rows) == 1 or not rows[0].row.clade:
         return [[each] for each in rows]
     newest_ms = max(each.row.as_of for each in rows)
@@ -44,76 +44,77 @@ def _by_clock(rows: list[_NotedRow]) -> list[list[_NotedRow]]:
     return [*_by_clock(older), [each for each in rows if newest_ms - each.row.as_of <= ERA_MS]]
 
 
-class Monitor:
+class AlertMonitor:
     def __init__(self, tables: Tables) -> None:
-        self._golems = Incidents(tables, "golem", group_of)
-        self._feeds = Incidents(tables, "feed", lambda golem: SHARED_CLOCK, doubling_is_urgent=True)
-        self._bursts = Bursts(tables)
-        self._all = (self._golems, self._feeds, self._bursts.incidents)
-        #: Of the item being folded.
-        self._rows: list[_NotedRow] = []
+        self._golems = IncidentTracker(tables, "golem", group_of)
+        self._feeds = IncidentTracker(
+            tables, "feed", lambda golem: SHARED_CLOCK, doubling_is_urgent=True
+        )
+        self._dead_letters = DeadLetterMonitor(tables)
+        self._all = (self._golems, self._feeds, self._dead_letters.incidents)
+        #: The rows and symptoms of the item that is being folded.
+        self._rows: list[_PendingRow] = []
         self._symptoms: dict[str, list[Finding]] = {}
 
-    def see(self, cause: AlertCause, golem: str, message: str) -> None:
-        """Note that a symptom of mood shows in the golem's latest row."""
+    def add_symptom(self, cause: AlertCause, golem: str, message: str) -> None:
+        """Add a finding about mood to the golem's latest row."""
         found = Finding(cause, "warning" if cause == "helplessness" else "info", message)
         self._symptoms.setdefault(golem, []).append(found)
 
-    def note_row(
-        self, row: Row, mind: Mind, invested: bool, settings: Settings, since_ms: int
+    def add_row(
+        self, row: Row, state: MoodState, invested: bool, settings: Settings, since_ms: int
     ) -> None:
-        """`settings` are the golem's own. The row may still be added to until `after_item`."""
-        self._rows.append(_NotedRow(row, mind, invested, settings, since_ms))
+        """Queue a row for `after_item`. The caller may amend the row until then."""
+        self._rows.append(_PendingRow(row, state, invested, settings, since_ms))
 
     def discard_rows(self) -> None:
-        """In place of `after_item`, for rows that must raise no alert."""
+        """Call this instead of `after_item` for rows that must raise no alert."""
         self._rows.clear()
         self._symptoms.clear()
 
-    def check_feeds(self, stale: list[str], wall_ms: int, scoped: Scoped) -> list[Alert]:
-        """`stale` is every golem whose advice has expired."""
+    def check_feeds(self, stale: list[str], wall_ms: int, scoped: ScopedSettings) -> list[Alert]:
+        """Handle a heartbeat. `stale` lists every golem whose advice has expired."""
         expired = {golem for golem in stale if "stale_feed" not in scoped.of(golem).alerts.mute}
-        troubles = self._feeds.troubles.items()
-        # Most were stale at the last heartbeat too, and a whole fleet's advice waits for this.
-        standing = {golem for golem, own in troubles if own[_STALE.key].over_ms is None}
-        for golem in sorted(expired - standing):
+        conditions = self._feeds.conditions.items()
+        # Skip golems that were already stale, since this loop delays the whole fleet's advice.
+        already_stale = {golem for golem, own in conditions if own[_STALE.key].over_ms is None}
+        for golem in sorted(expired - already_stale):
             self._feeds.report(golem, _STALE, wall_ms, 0)
-        for golem in self._feeds.troubles.keys() - expired:
+        for golem in self._feeds.conditions.keys() - expired:
             self._feeds.clear(golem, _STALE.key, wall_ms)
-        return self._feeds.settle(SHARED_CLOCK, wall_ms) + self._bursts.pass_time(wall_ms)
+        notices = self._feeds.collect_notices(SHARED_CLOCK, wall_ms)
+        return notices + self._dead_letters.advance_time(wall_ms)
 
-    def after_item(self, item: Felt, scoped: Scoped) -> Sequence[Alert]:
-        """The notices that follow from the item and all of its rows together."""
+    def after_item(self, item: AffectRecord, scoped: ScopedSettings) -> Sequence[Alert]:
+        """Check the queued rows, and return the notices that follow from the item."""
         if type(item) is DeadLetter:
-            return self._bursts.count(item, scoped)
+            return self._dead_letters.count(item, scoped)
         if not self._rows:
             return ()
         rows, self._rows = self._rows, []
-        detail = item.detail if type(item) is Appraised else None
+        detail = item.detail if type(item) is AppraisedEvent else None
         incidents = self._golems
         alerts = []
-        for together in _by_clock(rows):
-            for row, mind, invested, settings, _ in together:
-                self._check(row, mind, detail, invested, settings)
-            if incidents.troubles:
-                now_ms = max(each.row.as_of for each in together)
-                since_ms = min(each.since_ms for each in together) - ERA_MS
-                alerts += incidents.settle(group_of(row.golem), now_ms, since_ms)
-        return alerts + self._bursts.pass_time(row.as_of)
+        for group in _by_clock(rows):
+            for pending in group:
+                self._check(pending, detail)
+            if incidents.conditions:
+                now_ms = max(each.row.as_of for each in group)
+                since_ms = min(each.since_ms for each in group) - ERA_MS
+                alerts += incidents.collect_notices(group_of(pending.row.golem), now_ms, since_ms)
+        return alerts + self._dead_letters.advance_time(pending.row.as_of)
 
     def continue_incidents(
         self, notices: Sequence[Alert], is_included: Callable[[str], bool], upgrade: str
     ) -> None:
-        """As `Incidents.continue_from`."""
         for incidents in self._all:
             incidents.continue_from(notices, is_included, upgrade)
 
     def open_incidents(self) -> set[str]:
         return {id for incidents in self._all for id in incidents.public_ids()}
 
-    def _check(
-        self, row: Row, mind: Mind, detail: Detail | None, invested: bool, settings: Settings
-    ) -> None:
+    def _check(self, pending: _PendingRow, detail: EventDetail | None) -> None:
+        row, state, invested, settings, _ = pending
         incidents = self._golems
         golem = row.golem
         before = incidents.of(golem)
@@ -124,10 +125,12 @@ class Monitor:
             if type(detail) is Death and not is_correction:
                 found.append(_death(row.cause[:200]))
         else:
-            standing = checks.despite_correction(before) if is_correction else before
-            found = checks.findings(row, mind, detail, invested, standing, settings)
+            active = before
+            if is_correction:  # A corrected drawdown must pass the full threshold again.
+                active = {key: each for key, each in before.items() if key != "drawdown"}
+            found = checks.findings(row, state, detail, invested, active, settings)
         if settings.alerts.rules and row.trigger != _RETIRED:
-            found += checks.own_findings(row, settings)
+            found += checks.user_rule_findings(row, settings)
         if self._symptoms and (symptoms := self._symptoms.pop(golem, None)) and not is_dead:
             found += symptoms
         if type(detail) is RunProgress:
@@ -141,18 +144,18 @@ class Monitor:
             if finding.cause not in mute:
                 keys.add(finding.key)
                 incidents.report(golem, finding, row.as_of, row.tick)
-                if is_dead:  # It will have no more rows to end this.
+                if is_dead:  # No later row will end this condition.
                     incidents.clear(golem, finding.key, row.as_of)
-        for key, trouble in before.items():
+        for key, condition in before.items():
             if key not in keys:
-                cause = trouble.finding.cause
+                cause = condition.finding.cause
                 if cause in mute or row.trigger == _RETIRED:
                     incidents.clear(golem, key, row.as_of, at_once=True)
                 elif is_dead or is_correction:
-                    # A run is still stuck, and the dead still dead, whatever else was corrected.
+                    # A death, or a living golem's stuck run, outlasts any correction.
                     if cause != ("death" if is_dead else "stuck_run"):
                         incidents.clear(golem, key, row.as_of, at_once=True)
-                elif trouble.over_ms is None:
+                elif condition.over_ms is None:
                     incidents.clear(golem, key, row.as_of)
 
     def _check_run(self, row: Row, progress: RunProgress, settings: Settings) -> None:
@@ -166,16 +169,16 @@ class Monitor:
             self._golems.report(row.golem, found, row.as_of, row.tick, expires_ms)
 
     def _make_room_for(self, stuck: Finding, row: Row) -> None:
-        """End the stuck run that is nearest its end. In an outage, every run gets stuck."""
-        troubles = self._golems.of(row.golem)
-        ends = [(t.over_ms, key) for key, t in troubles.items() if t.finding.cause == stuck.cause]
-        if len(ends) >= _STUCK_RUNS_KEPT and stuck.key not in troubles:
+        """At the limit, end the stuck run that expires first. An outage can stall every run."""
+        conditions = self._golems.of(row.golem)
+        ends = [(t.over_ms, key) for key, t in conditions.items() if t.finding.cause == stuck.cause]
+        if len(ends) >= _STUCK_RUNS_KEPT and stuck.key not in conditions:
             self._golems.clear(row.golem, min(ends)[1], row.as_of, at_once=True)
 
 
 @lru_cache(maxsize=100)
 def _death(cause: str) -> Finding:
-    """One for all who die alike, since it stays in memory for a day after they have left it."""
+    """Share one finding per cause, since it stays in memory a day after the golem is evicted."""
     return Finding("death", "critical", cause)
 
 

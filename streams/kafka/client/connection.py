@@ -1,4 +1,8 @@
-"""A client's connections to a fleet. They are made when first needed, and again after a failure."""
+"""A client's connections to Kafka and Redis, made when first needed and again after a failure.
+
+`RemoteBackend` calls these coroutines on its event-loop thread. Most have the name and the contract
+of a method of `Backend`.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
@@ -10,44 +14,34 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from redis import RedisError, ResponseError
 
-from daimon.processors.intake.admit import Homed
+from daimon.processors.intake.admit import KeyedItem
 from daimon.schemas.checkpoint import Checkpoint, Lag, Sizes, StreamPosition
 from daimon.schemas.config import Config
 from daimon.schemas.errors import InvalidInput, Unanswered, Unavailable
-from daimon.state.redis.checkpoints import (
-    check_versions,
-    make_owners_reload,
-    read_unclaimed,
-    stopped_at,
-)
+from daimon.state.redis import checkpoints
 from daimon.state.redis.connections import connect_redis
 from daimon.state.redis.keys import Keys
 from daimon.state.warehouse.writer import Warehouse, warehouse_of
 from daimon.streams.journal.quarantine import is_quarantine
-from daimon.streams.journal.store import Record
+from daimon.streams.journal.store import JournalRecord
+from daimon.streams.kafka.access_errors import explain
 from daimon.streams.kafka.client import progress
 from daimon.streams.kafka.client.bookmarks import BookmarkTopic
-from daimon.streams.kafka.client.listener import Listener
-from daimon.streams.kafka.client.member import Member
+from daimon.streams.kafka.client.consumers import GroupConsumer, StandaloneConsumer
 from daimon.streams.kafka.client.publisher import Publisher
-from daimon.streams.kafka.client.replies import Replies
+from daimon.streams.kafka.client.replies import ReplyDispatcher
 from daimon.streams.kafka.cluster import Cluster
 from daimon.streams.kafka.journal import read_journal, write_journal
 from daimon.streams.kafka.log import LogPartition
-from daimon.streams.kafka.refusal import explain
 from daimon.streams.kafka.texts import TopicTexts
 from daimon.streams.kafka.topics import MEMORY_BASE
 from daimon.streams.kafka.worker import snapshots
-from daimon.streams.topology import AFFECT, FOLDS, INTAKE, RETRIEVAL, TASKS, TO_THE_LOG, TaskKind
+from daimon.streams.topology import AFFECT, INTAKE, RETRIEVAL, TASK_OF_STAGE, TASKS, WRITE_PATH
 
 T = TypeVar("T")
+C = TypeVar("C", bound=StandaloneConsumer)
 
 _RECORDS_PER_TIMEOUT = 5_000
-_FOLDING = {kind.name for kind in FOLDS.values()}
-
-
-def _read_by(kinds: Iterable[TaskKind]) -> set[str]:
-    return {topic for kind in kinds for topic in kind.reads}
 
 
 class FleetConnection:
@@ -58,14 +52,15 @@ class FleetConnection:
         self._redis = connect_redis(config.redis)
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
-        self._connecting = asyncio.Lock()
-        self._sending = asyncio.Lock()
-        self._asking = asyncio.Lock()
-        self._replies: Replies | None = None
+        self._connect_lock = asyncio.Lock()
+        self._publish_lock = asyncio.Lock()
+        self._replies_lock = asyncio.Lock()
+        self._replies: ReplyDispatcher | None = None
         self._bookmarks: BookmarkTopic | None = None
-        self._listeners: list[Listener] = []
+        self._consumers: list[StandaloneConsumer] = []
 
     async def attempt(self, work: Awaitable[T]) -> T:
+        """Await `work`, and turn a timeout or a Kafka or Redis error into `Unavailable`."""
         try:
             return await work
         except TimeoutError:
@@ -76,39 +71,38 @@ class FleetConnection:
             raise Unavailable(f"Redis: {error}") from error
 
     async def cluster(self, needs: Iterable[str] = ("journal",)) -> Cluster:
-        """`needs` names the topics that must exist, without their prefix."""
-        async with self._connecting:
+        """Connect if needed, and ensure that the topics in `needs` (without prefix) exist."""
+        async with self._connect_lock:
             if self._cluster is None:
                 cluster = Cluster(self._config)
-                await self._in_time(cluster.start())
+                await self._with_timeout(cluster.start())
                 self._cluster = cluster
             topics = [self._cluster.topics.name(short) for short in needs]
-            await self._in_time(self._cluster.require(topics))
+            await self._with_timeout(self._cluster.require(topics))
             return self._cluster
 
     async def publish(
-        self, records: Sequence[tuple[bytes, str]], notes: Sequence[tuple[str, bytes]] = ()
+        self, records: Sequence[tuple[bytes, str]], ledger_entries: Sequence[tuple[str, bytes]] = ()
     ) -> None:
-        cluster = await self.cluster([*INTAKE.reads, "ledger"] if notes else INTAKE.reads)
-        async with self._sending:
-            # Kept only if all goes well, since its numbers must have no gap.
+        cluster = await self.cluster([*INTAKE.reads, "ledger"] if ledger_entries else INTAKE.reads)
+        async with self._publish_lock:
+            # Keep the publisher only on success, since its sequence numbers must have no gap.
             publisher = self._publisher or Publisher(cluster)
             self._publisher = None
             for first in range(0, len(records), _RECORDS_PER_TIMEOUT):
-                await self._in_time(
-                    publisher.publish(records[first : first + _RECORDS_PER_TIMEOUT])
-                )
+                batch = records[first : first + _RECORDS_PER_TIMEOUT]
+                await self._with_timeout(publisher.publish(batch))
             self._publisher = publisher
-            await self._in_time(cluster.note(notes))
+            await self._with_timeout(cluster.append_to_ledger(ledger_entries))
 
     async def ask(
         self, records: Sequence[tuple[bytes, str]], key: bytes, wait_s: float | None
     ) -> bytes:
-        """The last of `records` is the request."""
-        async with asyncio.timeout(wait_s), self._asking:
+        """Publish `records`, the last being a request. Return its reply or raise `Unanswered`."""
+        async with asyncio.timeout(wait_s), self._replies_lock:
             if self._replies is None:
-                listener = await self.listen(["replies"], from_start=False)
-                self._replies = Replies(await self.cluster(["replies"]), listener)
+                consumer = await self.listen(["replies"], from_start=False)
+                self._replies = ReplyDispatcher(await self.cluster(["replies"]), consumer)
         with self._replies.expecting(key) as reply:
             await asyncio.wait_for(self.publish(records), wait_s)
             wait_s = wait_s or self._config.request_timeout
@@ -120,7 +114,7 @@ class FleetConnection:
                     "which stage is behind, and retrieval must be running"
                 ) from None
 
-    async def notes(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
+    async def ledger_values(self, keys: Sequence[str]) -> dict[str, list[bytes]]:
         found: dict[str, list[bytes]] = {key: [] for key in keys}
         for key, value in await self.ledger():
             if key in found:
@@ -129,32 +123,37 @@ class FleetConnection:
 
     async def ledger(self) -> list[tuple[str, bytes]]:
         cluster = await self.cluster(["ledger"])
-        return [(note.key.decode(), note.value) async for note in cluster.read(cluster.ledger)]
+        return [(entry.key.decode(), entry.value) async for entry in cluster.read(cluster.ledger)]
 
     async def bookmarks(self) -> BookmarkTopic:
         cluster = await self.cluster(["bookmarks"])
         self._bookmarks = self._bookmarks or BookmarkTopic(cluster)
         return self._bookmarks
 
-    async def append(self, items: Sequence[Homed], notes: Sequence[tuple[str, bytes]]) -> None:
-        await check_versions(self._redis, self._keys, TASKS)
+    async def append(
+        self, items: Sequence[KeyedItem], ledger_entries: Sequence[tuple[str, bytes]]
+    ) -> None:
+        await checkpoints.check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster(["journal", "texts", "ledger"])
-        await self._in_time(write_journal(cluster, cluster.producer("import"), items))
-        await self._in_time(cluster.note(notes))
-        if any(is_quarantine(key) for key, _ in notes):  # A task reads them only as it loads.
-            tasks = product(_FOLDING, range(cluster.partitions))
-            await make_owners_reload(self._redis, (self._keys.task(*task) for task in tasks))
+        await self._with_timeout(write_journal(cluster, cluster.producer("import"), items))
+        await self._with_timeout(cluster.append_to_ledger(ledger_entries))
+        if any(
+            is_quarantine(key) for key, _ in ledger_entries
+        ):  # Tasks read quarantines only as they load.
+            await checkpoints.fence_owners(self._redis, self._fold_task_keys(cluster))
 
-    async def journal(self) -> list[AsyncGenerator[Record, None]]:
+    async def journal(self) -> list[AsyncGenerator[JournalRecord, None]]:
         cluster = await self.cluster()
         return [read_journal(cluster, partition) for partition in range(cluster.partitions)]
 
     async def memories(self, partition: int) -> Checkpoint:
-        """Retrieval's latest checkpoint that can be read whole."""
+        """Return retrieval's checkpoint from Redis, or else its latest snapshot from Kafka."""
         cluster = await self.cluster(["log"])
-        found = await read_unclaimed(self._redis, self._keys, RETRIEVAL.name, partition)
+        found = await checkpoints.read_checkpoint(
+            self._redis, self._keys, RETRIEVAL.name, partition
+        )
         for topic in map(cluster.topics.snapshots, (RETRIEVAL.name, MEMORY_BASE)):
-            if found is None and topic in cluster.counts:
+            if found is None and topic in cluster.partition_counts:
                 found = await snapshots.load(cluster, TopicPartition(topic, partition))
         if found is None:
             return Checkpoint(StreamPosition(cluster.history))
@@ -162,40 +161,46 @@ class FleetConnection:
         return found
 
     async def texts(self, partition: int) -> TopicTexts:
-        return TopicTexts(await self.cluster(), partition, f"client {partition}", rereads=True)
+        cluster = await self.cluster()
+        return TopicTexts(cluster, partition, f"client {partition}", always_refresh=True)
 
     async def log(self, partition: int) -> LogPartition:
         return await LogPartition(await self.cluster(["log"]), partition).find_end()
 
     async def stopped_at(self, stage: str) -> dict[int, str]:
         partitions = range((await self.cluster()).partitions)
-        keys = {p: self._keys.task(FOLDS[stage].name, p) for p in partitions}
-        found = {p: await stopped_at(self._redis, key, stage) for p, key in keys.items()}
+        keys = {p: self._keys.task(TASK_OF_STAGE[stage].name, p) for p in partitions}
+        found = {p: await checkpoints.stopped_at(self._redis, k, stage) for p, k in keys.items()}
         return {partition: origin for partition, origin in found.items() if origin}
 
     async def rebuild(self, *, log: bool, state: bool) -> None:
-        """Drop projections. Their owners are fenced, and build them again."""
-        await check_versions(self._redis, self._keys, TASKS)
+        """Drop the warehouse or the checkpoints, which fences their owners into rebuilding."""
+        await checkpoints.check_versions(self._redis, self._keys, TASKS)
         cluster = await self.cluster()
-        for partition in range(cluster.partitions):
-            if log:
-                root = warehouse_of(self._config.data)
+        if log:
+            root = warehouse_of(self._config.data)
+            for partition in range(cluster.partitions):
                 if not (root / f"p{partition}").is_dir():
                     raise InvalidInput(f"there is no warehouse in {root}; name it with --data")
-                Warehouse(root, partition, cluster.history, afresh=True)
-            if state:
-                await self._redis.delete(self._keys.quarantines)
-                await self._redis.delete(*(self._keys.task(task, partition) for task in _FOLDING))
+                Warehouse(root, partition, cluster.history, reset=True)
+        if state:
+            await self._redis.delete(self._keys.quarantines, *self._fold_task_keys(cluster))
+
+    def _fold_task_keys(self, cluster: Cluster) -> set[str]:
+        tasks = product(TASK_OF_STAGE.values(), range(cluster.partitions))
+        return {self._keys.task(kind.name, partition) for kind, partition in tasks}
 
     async def lags(self) -> list[Lag]:
-        cluster = await self.cluster(_read_by(TASKS.values()))
-        return [await self._in_time(progress.lag(cluster, self._redis, task)) for task in TASKS]
+        cluster = await self.cluster({topic for kind in TASKS.values() for topic in kind.reads})
+        return [
+            await self._with_timeout(progress.lag(cluster, self._redis, task)) for task in TASKS
+        ]
 
     async def sizes(self) -> dict[str, Sizes]:
-        """Redis's estimate of each kind of checkpoint, from a sample."""
+        """Return Redis's sampled estimate of the bytes in each kind of task's checkpoints."""
         partitions = range((await self.cluster()).partitions)
         found: dict[str, Sizes] = {task: {"redis": None} for task in TASKS}
-        with suppress(ResponseError):  # Some hosted services do not allow it.
+        with suppress(ResponseError):  # Some hosted services forbid MEMORY USAGE.
             for task, sizes in found.items():
                 keys = [self._keys.tables(task, partition) for partition in partitions]
                 used = [await self._redis.memory_usage(key, samples=1_000) for key in keys]
@@ -207,7 +212,7 @@ class FleetConnection:
         return position.rules_version if position else None
 
     async def wait(self, timeout_s: float | None, report: Callable[[Lag], None]) -> None:
-        cluster = await self.cluster(_read_by(TO_THE_LOG))
+        cluster = await self.cluster({topic for kind in WRITE_PATH for topic in kind.reads})
         last = Lag(INTAKE.name, 0, 0, 0)
         try:
             async with asyncio.timeout(timeout_s):
@@ -222,34 +227,33 @@ class FleetConnection:
                 f"behind; {causes}?"
             ) from None
 
-    async def listen(self, topics: Sequence[str], from_start: bool) -> Listener:
-        listener = Listener(await self.cluster(topics), topics)
-        await self._start(listener, from_start, self._config.request_timeout)
-        return listener
+    async def listen(self, topics: Sequence[str], from_start: bool) -> StandaloneConsumer:
+        consumer = StandaloneConsumer(await self.cluster(topics), topics)
+        return await self._start(consumer, from_start, self._config.request_timeout)
 
-    async def join(self, topics: Sequence[str], from_start: bool, group: str) -> Member:
-        member = Member(await self.cluster(topics), topics, group)
+    async def join(self, topics: Sequence[str], from_start: bool, group: str) -> GroupConsumer:
+        consumer = GroupConsumer(await self.cluster(topics), topics, group)
         # A member that was killed keeps the others waiting until its session ends.
-        patience_s = self._config.request_timeout + self._config.session_timeout
-        await self._start(member, from_start, patience_s)
-        return member
+        timeout_s = self._config.request_timeout + self._config.session_timeout
+        return await self._start(consumer, from_start, timeout_s)
 
-    async def _start(self, listener: Listener, from_start: bool, timeout_s: float) -> None:
-        self._listeners = [*(open_ for open_ in self._listeners if not open_.stopped), listener]
+    async def _start(self, consumer: C, from_start: bool, timeout_s: float) -> C:
+        self._consumers = [*(other for other in self._consumers if not other.stopped), consumer]
         try:
-            await asyncio.wait_for(listener.start(from_start=from_start), timeout_s)
+            await asyncio.wait_for(consumer.start(from_start=from_start), timeout_s)
         except BaseException:
-            await listener.stop()
+            await consumer.stop()
             raise
+        return consumer
 
     async def close(self) -> None:
         if self._replies:
             await self._replies.stop()
-        for listener in self._listeners:
-            await listener.stop()
+        for consumer in self._consumers:
+            await consumer.stop()
         if self._cluster:
             await self._cluster.stop()
         await self._redis.aclose()
 
-    async def _in_time(self, work: Awaitable[T]) -> T:
+    async def _with_timeout(self, work: Awaitable[T]) -> T:
         return await asyncio.wait_for(work, self._config.request_timeout)

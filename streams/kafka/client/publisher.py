@@ -1,4 +1,8 @@
-"""Sending events to the input topics, numbered so that intake can keep their order."""
+"""Sends events to the input topics.
+
+Each family of events, such as `market`, has its own topic, and Kafka keeps no order between topics.
+So each record has a header with the publisher's id and a sequence number, by which intake sorts.
+"""
 
 from collections.abc import Iterator, Sequence
 from uuid import uuid4
@@ -10,86 +14,84 @@ from aiokafka.errors import MessageSizeTooLargeError
 from daimon.processors.intake.admit import RECORD_OVERHEAD_BYTES
 from daimon.schemas import limits
 from daimon.schemas.events import FAMILIES, partition_of
+from daimon.streams.kafka.chunking import Message, max_value_bytes
 from daimon.streams.kafka.cluster import Cluster
-from daimon.streams.kafka.pieces import Message, room_for_value
-from daimon.streams.kafka.topics import LEAST_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
+from daimon.streams.kafka.topics import MIN_MESSAGE_BYTES, ORDER_HEADER, SOURCE_HEADER
 
-#: Sent and acknowledged before the next, and well within what intake can put back in order.
-_ROUND_BYTES = 256 * 1024
+#: Kafka must acknowledge this much before more is sent, so that intake can restore the order.
+_SEND_BYTES = 256 * 1024
 
 
-class _Address(msgspec.Struct):
+class _RoutingFields(msgspec.Struct):
     type: str = ""
     golem: str | None = None
     clade: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Address).decode
+_decode = msgspec.json.Decoder(_RoutingFields).decode
 
 
-def _address(payload: bytes) -> tuple[str, str]:
-    """The family of topic and the key. A bad record goes somewhere, to be refused by intake."""
+def _route(payload: bytes) -> tuple[str, str]:
+    """Return the topic family and partition key. Intake will refuse a malformed record."""
     try:
-        address = _decode(payload)
+        fields = _decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return "strategy", ""
-    family = address.type.partition(".")[0]
-    home = address.golem.partition("/")[0] if address.golem else address.clade or ""
-    return family if family in FAMILIES else "strategy", home[: limits.NAME_LENGTH]
+    family = fields.type.partition(".")[0]
+    partition_key = fields.golem.partition("/")[0] if fields.golem else fields.clade or ""
+    return family if family in FAMILIES else "strategy", partition_key[: limits.NAME_LENGTH]
 
 
 class Publisher:
-    """After an error, make a new one: intake would wait for the numbers that this one lost."""
+    """Discard a publisher after any error, or intake will wait for its lost sequence numbers."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producer = cluster.producer("publisher")
-        self._name = uuid4().hex[:12]
-        #: By input partition, since each has an intake of its own.
-        self._sent: dict[int, int] = {}
+        self._client_id = uuid4().hex[:12]
+        #: The next sequence number for each input partition, since each has its own intake task.
+        self._next_sequence: dict[int, int] = {}
 
     async def publish(self, records: Sequence[tuple[bytes, str]]) -> None:
-        """Returns once Kafka has every record. Each has a label for its dead letter."""
+        """Send (payload, source label) pairs, and return once Kafka has acknowledged them all."""
         routed: dict[TopicPartition, list[Message]] = {}
         size = 0
-        for place, message in self._numbered(records):
+        for tp, message in self._to_messages(records):
             value_bytes = len(message[1])
             is_oversized = value_bytes > limits.RECORD_BYTES
-            if is_oversized or size >= _ROUND_BYTES:
+            if is_oversized or size >= _SEND_BYTES:
                 await self._producer.send(routed)
                 routed = {}
                 size = 0
             if is_oversized:
-                await self._send_oversized(place, message)
+                await self._send_oversized(tp, message)
             else:
-                routed.setdefault(place, []).append(message)
+                routed.setdefault(tp, []).append(message)
                 size += value_bytes + RECORD_OVERHEAD_BYTES
         await self._producer.send(routed)
 
-    async def _send_oversized(self, place: TopicPartition, message: Message) -> None:
-        """Intake joins no pieces, and will refuse this anyway. So its dead letter gets as much of
-        it as the topic takes."""
+    async def _send_oversized(self, tp: TopicPartition, message: Message) -> None:
+        """Send as much of an oversized record as fits, for intake to turn into a dead letter."""
         try:
-            await self._producer.send({place: [message]}, whole=True)
+            await self._producer.send({tp: [message]}, whole=True)
         except MessageSizeTooLargeError:
             key, value, headers = message
-            start = value[: room_for_value(message, LEAST_MESSAGE_BYTES)]
-            await self._producer.send({place: [(key, start, headers)]}, whole=True)
+            truncated = value[: max_value_bytes(message, MIN_MESSAGE_BYTES)]
+            await self._producer.send({tp: [(key, truncated, headers)]}, whole=True)
 
-    def _numbered(
+    def _to_messages(
         self, records: Sequence[tuple[bytes, str]]
     ) -> Iterator[tuple[TopicPartition, Message]]:
-        """Each record's topic and partition, and its message."""
         cluster = self._cluster
         # The same count for every topic keeps a clade's events with one intake.
-        intakes = min(cluster.counts[topic] for topic in cluster.topics.inputs("intake"))
+        intakes = min(cluster.partition_counts[topic] for topic in cluster.topics.inputs("intake"))
         for payload, label in records:
-            family, home = _address(payload)
-            partition = partition_of(home, intakes)
-            number = self._sent.get(partition, 0)
-            self._sent[partition] = number + 1
-            headers = [(ORDER_HEADER, f"{self._name}:{number}".encode())]
+            family, partition_key = _route(payload)
+            intake = partition_of(partition_key, intakes)
+            number = self._next_sequence.get(intake, 0)
+            self._next_sequence[intake] = number + 1
+            headers = [(ORDER_HEADER, f"{self._client_id}:{number}".encode())]
             if label:
                 headers.append((SOURCE_HEADER, label.encode()))
-            message = (home.encode() or None, payload[: limits.KEPT_BYTES], headers)
-            yield TopicPartition(cluster.topics.name(family), partition), message
+            message = (partition_key.encode() or None, payload[: limits.KEPT_BYTES], headers)
+            yield cluster.tp(family, intake), message

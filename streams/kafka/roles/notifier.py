@@ -1,4 +1,4 @@
-"""The notifier: posts each alert to the webhook, at least once and in order."""
+"""The role `notifier`, which posts each alert to the webhook, at least once and in order."""
 
 import logging
 import time
@@ -7,12 +7,12 @@ from itertools import islice
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
-from daimon.processors.mood.announce import alert_in
+from daimon.processors.mood.outputs import decode_alert
 from daimon.schemas.checkpoint import StreamPosition
 from daimon.state.redis.checkpoints import Committer
-from daimon.streams.folds import tables_from
 from daimon.streams.kafka.worker.metrics import WEBHOOK_FAILURES
 from daimon.streams.kafka.worker.task import CheckpointedTask, PollingTask
+from daimon.streams.stage_support import load_tables
 from daimon.streams.topology import NOTIFIER
 from daimon.streams.webhook.sender import Webhook
 
@@ -23,21 +23,21 @@ class NotifierTask(PollingTask, CheckpointedTask):
     kind = NOTIFIER
 
     async def restore(self) -> None:
-        self.tables = tables_from(await self.load(Committer(self.services.redis)))
+        self.tables = load_tables(await self.load(Committer(self.services.redis)))
         config = self.services.config
         self._webhook = None
         if config.webhook:
             failed = WEBHOOK_FAILURES.inc
             self._webhook = Webhook(config.webhook, config.webhook_format, self.tables, failed)
 
-    def pass_expired(self, topic: str, offsets: range) -> None:
+    def on_expired(self, topic: str, offsets: range) -> None:
         log.warning("%d alerts expired before they could be posted", len(offsets))
 
-    def wanted_offsets(self) -> dict[TopicPartition, int]:
-        return super().wanted_offsets() if self._webhook is None or self._webhook.is_ready else {}
+    def fetch_offsets(self) -> dict[TopicPartition, int]:
+        return super().fetch_offsets() if self._webhook is None or self._webhook.is_ready else {}
 
-    def longest_wait_s(self) -> float:
-        usual_s = super().longest_wait_s()
+    def poll_timeout_s(self) -> float:
+        usual_s = super().poll_timeout_s()
         pause_s = self._webhook.ready_at_s - time.monotonic() if self._webhook else 0.0
         return min(usual_s, pause_s) if pause_s > 0 else usual_s
 
@@ -46,14 +46,14 @@ class NotifierTask(PollingTask, CheckpointedTask):
         if self._webhook:
             await self._webhook.repeat()
         for index, record in enumerate(records):
-            later = (alert_in(each.value) for each in islice(records, index + 1, None))
-            if self._webhook and not await self._webhook.send(alert_in(record.value), later):
+            later = (decode_alert(each.value) for each in islice(records, index + 1, None))
+            if self._webhook and not await self._webhook.send(decode_alert(record.value), later):
                 break
             self.next_offsets[self.topic] = record.offset + 1
-            self.meter.items.inc()
-            self.meter.progress()
+            self.metrics.items.inc()
+            self.metrics.record_progress()
         if self.next_offsets != self.committed:
-            await self.checkpoint()  # A snapshot at once, so that losing Redis repeats no alert.
+            await self.checkpoint()  # Snapshot now, so that losing Redis repeats no alert.
 
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         return replace(self.position, offsets=dict(self.next_offsets))

@@ -22,8 +22,8 @@ _COMMIT = Histogram("daimon_commit_seconds", "Time to commit", _LABELS, buckets=
 WEBHOOK_FAILURES = Counter("daimon_webhook_failures", "Posts that failed or were refused")
 
 
-class Meter:
-    """One partition's share of the metrics. `role` names the kind of task."""
+class TaskMetrics:
+    """The metrics of one task. The label `role` names the kind of task."""
 
     def __init__(self, role: str, partition: int) -> None:
         labels = self._labels = (role, str(partition))
@@ -40,10 +40,10 @@ class Meter:
     def observe_delay(self, appended_ms: int) -> None:
         self._delay.observe(max(0.0, time.time() - appended_ms / 1_000))
 
-    def progress(self) -> None:
+    def record_progress(self) -> None:
         self.progressed_s = time.monotonic()
 
-    def retire(self) -> None:
-        """The partition has moved on, and its new owner reports its gauges."""
+    def remove_gauges(self) -> None:
+        """Stop reporting gauges for a revoked partition, which its new owner now reports."""
         _LAG.remove(*self._labels)
         _RESTORING.remove(*self._labels)

@@ -1,4 +1,4 @@
-"""A worker process: some roles, until a signal or a fault of our own."""
+"""A worker process, which runs its roles until a signal or a fatal error."""
 
 import asyncio
 import logging
@@ -29,9 +29,9 @@ from daimon.streams.kafka.roles.notifier import NotifierTask
 from daimon.streams.kafka.roles.retrieval import RetrievalTask
 from daimon.streams.kafka.worker.health import Health, serve
 from daimon.streams.kafka.worker.quarantines import Quarantines
-from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, Runner, TaskFactory
+from daimon.streams.kafka.worker.runner import TRANSIENT_ERRORS, RoleRunner, TaskFactory
 from daimon.streams.kafka.worker.task import WorkerServices
-from daimon.streams.kafka.worker.timing import WarehouseTiming
+from daimon.streams.kafka.worker.timing import WarehouseScheduler
 from daimon.streams.topology import AFFECT, INTAKE, TASKS
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,12 @@ log = logging.getLogger(__name__)
 _DRAIN_S = 20.0
 _LEAVE_S = 5.0
 _LISTEN_S = 20.0
-_READERS = {task.kind.role: task for task in (MaterializerTask, RetrievalTask, NotifierTask)}
+_POLLING_TASKS = {task.kind.role: task for task in (MaterializerTask, RetrievalTask, NotifierTask)}
 _Job = Coroutine[Any, Any, None]
 
 
 async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
-    """Returns after SIGTERM or SIGINT, once drained. Raises what stopped it otherwise."""
+    """Run `roles`, and drain them at SIGTERM or SIGINT. Raises the error that stopped a role."""
     assert config.redis
     loop = asyncio.get_running_loop()
     stopped: asyncio.Future[Exception | None] = loop.create_future()
@@ -58,18 +58,18 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
     health = Health(roles)
     cluster = Cluster(config)
     redis = connect_redis(config.redis)
-    quarantines, timing = Quarantines(cluster, redis), WarehouseTiming()
-    services = WorkerServices(config, settings, cluster, redis, health, quarantines, timing)
-    async with AsyncExitStack() as exits:
+    quarantines, scheduler = Quarantines(cluster, redis), WarehouseScheduler()
+    services = WorkerServices(config, settings, cluster, redis, health, quarantines, scheduler)
+    async with AsyncExitStack() as exit_stack:
         if config.http:
-            exits.enter_context(serve(health, config.http))
-        exits.push_async_callback(services.redis.aclose)
-        exits.push_async_callback(services.cluster.stop)
-        runners: list[Runner] = []
+            exit_stack.enter_context(serve(health, config.http))
+        exit_stack.push_async_callback(services.redis.aclose)
+        exit_stack.push_async_callback(services.cluster.stop)
+        runners: list[RoleRunner] = []
         serving = asyncio.create_task(_run_roles(services, roles, runners, stop))
         serving.add_done_callback(lambda _: stop())
         await stopped
-        # Whatever is cut short here is simply done again by the next owner.
+        # The next owner repeats any work that is cut short here.
         if not (serving.done() or stopped.result()):
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*(r.drain() for r in runners)), _DRAIN_S)
@@ -85,24 +85,24 @@ async def run(config: Config, settings: Settings, roles: Sequence[str]) -> None:
 async def _run_roles(
     services: WorkerServices,
     roles: Sequence[str],
-    runners: list[Runner],
+    runners: list[RoleRunner],
     fail: Callable[[Exception], None],
 ) -> None:
-    """Start each role, adding its runner to `runners`, and go on until cancelled."""
+    """Start each role, add its runner to `runners`, and run until cancelled."""
     await _connect(services)
     jobs: list[Callable[[], _Job]] = [partial(_relay_flushes, services, runners)]
     for role in roles:
         if role == AFFECT.role:
             pipeline = Pipeline(services)
             factories: dict[str, TaskFactory] = {
-                INTAKE.name: partial(IntakeTask, pipeline.hub),
-                AFFECT.name: partial(AffectTask, pipeline.hub),
+                INTAKE.name: partial(IntakeTask, pipeline.context),
+                AFFECT.name: partial(AffectTask, pipeline.context),
             }
-            runner = Runner(services, role, factories, fail)
+            runner = RoleRunner(services, role, factories, fail)
             pipeline.declare_agents(runner.app)
             jobs += (pipeline.poll_forever, pipeline.write_behind_forever)
         else:
-            runner = Runner(services, role, {role: _READERS[role]}, fail)
+            runner = RoleRunner(services, role, {role: _POLLING_TASKS[role]}, fail)
         runners.append(runner)
         jobs.append(runner.run)
     await asyncio.gather(*(runner.app.start() for runner in runners))
@@ -110,8 +110,8 @@ async def _run_roles(
     await asyncio.gather(*(job() for job in jobs))
 
 
-async def _relay_flushes(services: WorkerServices, runners: Sequence[Runner]) -> None:
-    """Pass on clients' requests to commit. One that is lost only leaves a flush to the timers."""
+async def _relay_flushes(services: WorkerServices, runners: Sequence[RoleRunner]) -> None:
+    """Forward clients' flush requests to the tasks. If one is lost, the timers still commit."""
     while True:
         with suppress(*TRANSIENT_ERRORS, msgspec.DecodeError):
             async with services.redis.pubsub(ignore_subscribe_messages=True) as channel:
@@ -125,7 +125,7 @@ async def _relay_flushes(services: WorkerServices, runners: Sequence[Runner]) ->
 
 
 async def _connect(services: WorkerServices) -> None:
-    """Wait for the servers, which may well be starting too."""
+    """Retry until Redis and Kafka answer, since they may be starting too."""
     while True:
         try:
             await _check_redis(services.redis)
@@ -143,7 +143,7 @@ async def _check_redis(redis: Redis) -> None:
         await redis.ping()
     except AuthenticationError as error:
         raise InvalidSettings(f"cannot sign in to Redis: {error}") from None
-    with suppress(ResponseError):  # Hosted services often forbid it.
+    with suppress(ResponseError):  # Hosted services often forbid INFO.
         memory = await redis.info("memory")
         if memory.get("maxmemory") and memory["maxmemory_policy"].startswith("allkeys"):
             raise InvalidSettings(

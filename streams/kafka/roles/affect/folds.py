@@ -1,4 +1,12 @@
-"""Appraisal, contagion and mood on one partition of the journal, with one checkpoint and fence."""
+"""Appraisal, contagion and mood on one partition of the journal, with one checkpoint and fence.
+
+For each batch, `Pipeline` calls `run_appraisal`, `run_contagion`, `run_mood` and `take_views`. A
+slice can end inside a journal record, or inside one event's fan-out to many clades. So:
+
+- A checkpoint is taken only between records, and after their views are published.
+- The log is not written inside a fan-out, unless it is full or a request is waiting.
+- A new owner withholds its views until it reaches the journal end that it saw after its claim.
+"""
 
 import asyncio
 import time
@@ -8,26 +16,26 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from daimon.processors.fold.repeats import HighWater
+from daimon.processors.fold.dedup import HighWaterMarks
 from daimon.schemas.checkpoint import Checkpoint, StreamPosition
 from daimon.schemas.records import AffectItem, JournalItem
 from daimon.schemas.versions import RULES_VERSION
-from daimon.schemas.views import CORTICAL, is_of_fleet
-from daimon.state.redis.checkpoints import VERIFY_EVERY_S, WITHHELD, Command, retire
+from daimon.schemas.views import CORTICAL, is_fleet_view
+from daimon.state.redis.checkpoints import WITHHELD, Command, retire_stage_checkpoints
 from daimon.streams.chain import Chain
 from daimon.streams.clock import now_ms
-from daimon.streams.folds import encode_views
 from daimon.streams.journal import wire
-from daimon.streams.kafka.fetcher import Fetched
+from daimon.streams.kafka.fetcher import FetchResult
 from daimon.streams.kafka.log import LogPartition
 from daimon.streams.kafka.roles.affect.log_writer import LogWriter
-from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PipelineTask, Writes
+from daimon.streams.kafka.roles.affect.task import BACKLOG_INTERVAL_S, PendingWrites, PipelineTask
 from daimon.streams.kafka.roles.affect.upgrade import upgrade_if_due
+from daimon.streams.stage_support import encode_views
 from daimon.streams.topology import AFFECT
 
-#: The work in one slice, about in rows. One clade's share of an event is never split.
+#: The work in one slice, roughly in log rows. One clade's share of an event is never split.
 _SLICE_SIZE = 400
-#: Of compressed journal records in memory. The rest wait in Kafka.
+#: How many bytes of compressed journal records to queue in memory. The rest wait in Kafka.
 _QUEUE_BYTES = 1024 * 1024
 
 
@@ -36,10 +44,12 @@ class AffectTask(PipelineTask):
 
     async def restore(self) -> None:
         self._topic = self.inputs[0].topic
-        await self._stop_old_stages()
+        redis, history = self.services.redis, self.cluster.history
+        await retire_stage_checkpoints(redis, self.keys, AFFECT.stages, self.partition, history)
         self._chain = await self._load_chain()
-        self._high_water = HighWater(self._chain.appraisal.tables)
-        stored = await LogPartition(self.cluster, self.partition, self.meter.progress).find_end()
+        self._high_water = HighWaterMarks(self._chain.appraisal.tables)
+        stored = LogPartition(self.cluster, self.partition, self.metrics.record_progress)
+        await stored.find_end()
         written = self.position.written
         if not self.next_offsets[self._topic] and (
             found := await upgrade_if_due(self.cluster, stored)
@@ -49,56 +59,47 @@ class AffectTask(PipelineTask):
             written = upgrade.next_number
             self.ends[self._topic] = max(self.ends[self._topic], end)
         announced = self._chain.mood.refold_filter.announced
-        self.log = LogWriter(self.cluster, stored, written, announced, self.meter)
-        #: Records that wait to be folded: the offset after each, and its value if it has one.
+        self.log = LogWriter(self.cluster, stored, written, announced, self.metrics)
+        #: Records to fold, as (next offset, value). An empty value only advances the offset.
         self._queue = deque[tuple[int, bytes]]()
         self._queued_bytes = 0
-        #: The record that is partly folded: the offset after it, its entries that are still to be
-        #: appraised, and the appraisals that are still to be handed on.
+        #: The partly folded record: the offset after it, its entries that are not appraised yet,
+        #: and the appraisals that contagion has not been given yet.
         self._record_end: int | None = None
         self._entries = deque[JournalItem]()
         self._appraised = deque[AffectItem]()
         self._is_inside_fan_out = False
-        #: The offsets after the last record that was folded, and whose views were published.
+        #: The offset up to which records are folded, and the one up to which views are published.
         self._folded = self.next_offsets[self._topic]
         self._published = -1
         self._published_s = 0.0
-        #: `ends` were read after the claim, so no earlier owner can have shown more than this.
+        #: The end offset was read after the claim, so no earlier owner's views can be beyond it.
         self._withhold_until = self.ends[self._topic]
-        self._stale_views: set[str] = set()
-        self._oldest_ms: int | None = None
-        self._note_coverage()
+        self._unpublished_views: set[str] = set()
+        self._oldest_unpublished_ms: int | None = None
+        self._update_coverage()
         await self._withdraw_if_rolled_back()
 
-    async def _stop_old_stages(self) -> None:
-        """Before release 0.3, each stage had workers of its own, which wrote to the same log."""
-        redis, history = self.services.redis, self.cluster.history
-        retired = [
-            await retire(redis, self.keys, s, self.partition, history) for s in AFFECT.stages
-        ]
-        if any(retired):
-            await asyncio.sleep(VERIFY_EVERY_S)
-
-    async def carry_over(self, old: Checkpoint) -> Checkpoint:
-        """The state of earlier rules is dropped, and folded again by today's."""
+    async def migrate(self, old: Checkpoint) -> Checkpoint:
+        """Drop the state of earlier rules, so that the current rules fold the journal again."""
         if old.position.rules_version < RULES_VERSION:
             return Checkpoint(StreamPosition(old.position.history))
-        return await super().carry_over(old)
+        return await super().migrate(old)
 
     async def _load_chain(self) -> Chain:
         saved: dict[str, dict[str, bytes]] = {stage: {} for stage in AFFECT.stages}
-        for key, value in (await self.load(self.hub.committer, WITHHELD)).items():
+        for key, value in (await self.load(self.context.committer, WITHHELD)).items():
             stage, _, path = key.partition("/")
             saved[stage][path] = value
         quarantines = self.services.quarantines
         skipped = {stage: await quarantines.of(stage, self.partition) for stage in AFFECT.stages}
-        # On a thread, so that the worker's other partitions go on meanwhile.
+        # Build the stages on a thread, so that the worker's other partitions continue meanwhile.
         return await asyncio.to_thread(Chain, saved.pop, skipped.__getitem__)
 
     async def _withdraw_if_rolled_back(self) -> None:
-        """Take the views away from readers if Redis is known to have lost later ones."""
+        """Delete the views if the log shows that Redis has lost a later checkpoint."""
         field = str(self.partition)
-        is_older = self.log.settled > self.log.written
+        is_older = self.log.checkpointed > self.log.produced
         if is_older and await self.services.redis.hexists(self.keys.ready, field):
             gone = self.store.view_commands(dict.fromkeys(self._view_names(changed_only=False)))
             await self.store.run(("HDEL", self.keys.ready, field), *gone)
@@ -114,26 +115,26 @@ class AffectTask(PipelineTask):
     def has_room(self, topic: str) -> bool:
         return self._queued_bytes < _QUEUE_BYTES
 
-    async def add_fetched(self, topic: str, fetched: Fetched) -> None:
-        for record in await self.cluster.whole_records(fetched.records):
+    async def add_fetched(self, topic: str, fetched: FetchResult) -> None:
+        for record in await self.cluster.reassemble(fetched.records):
             self._enqueue(record.offset + 1, record.value, record.timestamp)
         if not self._queue or self._queue[-1][0] < fetched.next_offset:
-            self._queue.append((fetched.next_offset, b""))  # Pieces of a record that is not whole.
+            self._queue.append((fetched.next_offset, b""))  # Skip an unfinished record's chunks.
 
-    def hand_over(self, offsets: list[int], record: bytes) -> None:
-        """Take a record that this worker has just journalled, if it is the next one to fetch."""
+    def accept_journal_record(self, offsets: list[int], record: bytes) -> None:
+        """Queue a record that this worker just journalled, if it is the next one to be fetched."""
         end = offsets[-1] + 1
         is_next = offsets == list(range(self.next_offsets[self._topic], end))
         if is_next and self.has_room(self._topic):
             self._enqueue(end, record, now_ms())
             self.next_offsets[self._topic] = end
         self.ends[self._topic] = end
-        self._freshness.note_end(self._topic, end, time.monotonic())
+        self._lag_tracker.observe_end(self._topic, end, time.monotonic())
 
     def _enqueue(self, end: int, record: bytes, appended_ms: int) -> None:
         self._queue.append((end, record))
         self._queued_bytes += len(record)
-        self._oldest_ms = self._oldest_ms or appended_ms
+        self._oldest_unpublished_ms = self._oldest_unpublished_ms or appended_ms
 
     @property
     def has_work(self) -> bool:
@@ -144,29 +145,29 @@ class AffectTask(PipelineTask):
         has_input = self._record_end is not None or (bool(self._queue) and not self.is_paused)
         return has_input and not self.log.is_full
 
-    def appraise_slice(self) -> list[AffectItem]:
-        """The next appraisals, up to about `_SLICE_SIZE` of work for the later stages."""
+    def run_appraisal(self) -> list[AffectItem]:
+        """Appraise queued entries, and return about `_SLICE_SIZE` of work for the later stages."""
         appraisal = self._chain.appraisal
-        # A slice that finishes a record stops there, or no slice might ever end between two.
-        may_go_on = self._record_end is None
+        # A slice that finishes an open record stops there, so that a checkpoint can follow.
+        may_open_record = self._record_end is None
         items: list[AffectItem] = []
-        room = _SLICE_SIZE if self._can_fold else 0
-        while room > 0:
+        budget = _SLICE_SIZE if self._can_fold else 0
+        while budget > 0:
             self.is_dirty = True
             if self._appraised:
                 items.append(self._appraised.popleft())
-                room -= appraisal.size(items[-1:])
+                budget -= appraisal.size(items[-1:])
             elif self._entries:
                 for appraised in appraisal.run([self._entries.popleft()]):
                     self._appraised += appraised
-                room -= not self._appraised  # An entry that reaches nobody is work too.
+                budget -= not self._appraised  # An entry that reaches nobody is work too.
             elif self._record_end is not None:
                 self._folded, self._record_end = self._record_end, None
-            elif self._queue and may_go_on and not self.is_paused:
+            elif self._queue and may_open_record and not self.is_paused:
                 self._open_record(*self._queue.popleft())
             else:
                 break
-        self.meter.progress()
+        self.metrics.record_progress()
         return items
 
     def _open_record(self, end: int, record: bytes) -> None:
@@ -174,36 +175,36 @@ class AffectTask(PipelineTask):
         self._queued_bytes -= len(record)
         if record:
             items = wire.journal_items(record, f"offset {end - 1} of {self._topic}")
-            items = self._chain.appraisal.past.with_handover(end - 1, items)
-            self._entries += self._high_water.fresh(items)
-            self.meter.items.inc(len(self._entries))
+            items = self._chain.appraisal.upgrades.with_cutover(end - 1, items)
+            self._entries += self._high_water.drop_duplicates(items)
+            self.metrics.items.inc(len(self._entries))
 
-    def spread(self, items: list[AffectItem]) -> list[AffectItem]:
+    def run_contagion(self, items: list[AffectItem]) -> list[AffectItem]:
         return list(chain.from_iterable(self._chain.contagion.run(items)))
 
-    def feel(self, items: list[AffectItem]) -> None:
+    def run_mood(self, items: list[AffectItem]) -> None:
         mood = self._chain.mood
         for logged in mood.run(items):
-            # Encoded at once, so that nobody hears of a record that must be quarantined.
-            with mood.naming_unencodable(wire.encode):
+            # Encode now, so that an unencodable item stops the task before any view shows it.
+            with mood.attributing_encode_errors(wire.encode):
                 self.log.add_items(logged)
         self._is_inside_fan_out = bool(self._appraised)
-        self._note_coverage()
-        self._stale_views.update(self._view_names(changed_only=True))
+        self._update_coverage()
+        self._unpublished_views.update(self._view_names(changed_only=True))
         for stage in self._chain.stages:
             stage.tables.defer_changes()
 
-    def _note_coverage(self) -> None:
+    def _update_coverage(self) -> None:
         if self._chain.mood.refold_filter.current:
-            self.log.note_coverage(None)
+            self.log.set_coverage(None)
         elif self._record_end is None:
-            self.log.note_coverage(self._folded)
+            self.log.set_coverage(self._folded)
 
     def _view_names(self, *, changed_only: bool) -> Iterator[str]:
         for stage in self._chain.stages:
             for name in stage.view_names(changed_only=changed_only):
-                # Every partition knows these alike. One writes them, so they never go back.
-                if self.partition == 0 or not is_of_fleet(name):
+                # Only partition 0 writes fleet views, or a slower one would overwrite newer values.
+                if self.partition == 0 or not is_fleet_view(name):
                     yield name
 
     @property
@@ -211,25 +212,25 @@ class AffectTask(PipelineTask):
         return self._folded < self._withhold_until
 
     @property
-    def _owes_views(self) -> bool:
-        return bool(self._stale_views) or not (self.is_ready or self._is_withholding)
+    def _has_unpublished_views(self) -> bool:
+        return bool(self._unpublished_views) or not (self.is_ready or self._is_withholding)
 
     @property
     def _are_views_due(self) -> bool:
-        if not self._owes_views:
+        if not self._has_unpublished_views:
             return False
         if self._record_end is None and (not self._queue or self.wants_checkpoint):
             return True
         return time.monotonic() - self._published_s >= BACKLOG_INTERVAL_S
 
     def take_views(self) -> list[Command]:
-        """The commands that bring readers' views up to date, if that is due."""
+        """Return the Redis commands that publish the changed views, if publishing is due."""
         commands: list[Command] = []
         if self._are_views_due:
-            names, self._stale_views = self._stale_views, set()
+            names, self._unpublished_views = self._unpublished_views, set()
             self._published_s = time.monotonic()
             if self._is_withholding:
-                # The first publication will write all the rest, but cannot know what has gone.
+                # Send only deletions, since the later full publication lists only existing views.
                 names = {n for n in names if not n.startswith(CORTICAL) and not self._chain.view(n)}
             elif not self.is_ready:
                 names.update(self._view_names(changed_only=False))
@@ -237,22 +238,22 @@ class AffectTask(PipelineTask):
                 commands += ("HSET", self.keys.ready, *fields), ("HDEL", self.store.key, WITHHELD)
                 self._published = self._folded
             commands += self.store.view_commands(encode_views(self._chain.view, names))
-        if self.is_ready and not self._stale_views:
+        if self.is_ready and not self._unpublished_views:
             self._published = self._folded
-            if self._oldest_ms and not self._queue:
-                self.meter.observe_delay(self._oldest_ms)
-                self._oldest_ms = None
-        self.meter.restoring.set(self.log.remaining)
+            if self._oldest_unpublished_ms and not self._queue:
+                self.metrics.observe_delay(self._oldest_unpublished_ms)
+                self._oldest_unpublished_ms = None
+        self.metrics.restoring.set(self.log.to_refold)
         return commands
 
     @property
     def can_checkpoint(self) -> bool:
-        # The views go first, so that they are current by the time that a `flush` returns.
-        return self._record_end is None and not self._owes_views
+        # Views are published first, so that they are current when a `flush` returns.
+        return self._record_end is None and not self._has_unpublished_views
 
-    def reached(self) -> StreamPosition:
+    def current_position(self) -> StreamPosition:
         offsets = {self._topic: self._folded}
-        return replace(self.position, offsets=offsets, written=self.log.written)
+        return replace(self.position, offsets=offsets, written=self.log.produced)
 
     def take_changes(self) -> dict[str, bytes | None]:
         return {
@@ -266,11 +267,11 @@ class AffectTask(PipelineTask):
             prefix = AFFECT.key_prefix(stage.name)
             yield from ((prefix + key, value) for key, value in stage.tables.rows())
 
-    def take_writes(self) -> Writes:
+    def take_writes(self) -> PendingWrites:
         if self.log.is_full:
-            self.hub.wake()  # Folding can go on.
+            self.context.wake()  # Taking the buffer lets folding continue.
         elif self._is_inside_fan_out and not self.log.has_request:
-            # Were the rest to fail, a quarantine would leave out items that the log has counted.
-            return Writes({}, {}, None)
-        outputs, log = self.log.take(settled=self.position.written)
-        return Writes(outputs, log, super().take_writes().checkpoint)
+            # If the rest of the fan-out failed, its quarantine would omit items already in the log.
+            return PendingWrites({}, {}, None)
+        outputs, log = self.log.take(checkpointed=self.position.written)
+        return PendingWrites(outputs, log, super().take_writes().checkpoint)
