@@ -34,6 +34,7 @@ class SpillFile:
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
+        self._failure: sqlite3.DatabaseError | None = None
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
@@ -49,7 +50,7 @@ class SpillFile:
         return self._db.cursor()
 
     def put(self, rows: Iterable[tuple[str, str, str, bytes]]) -> None:
-        with self._mutex, _errors():
+        with self._mutex, self._errors():
             self._cursor.executemany("REPLACE INTO spilt VALUES (?, ?, ?, ?)", rows)
 
     def get(self, table: str, golem: str, key: str) -> bytes | None:
@@ -73,21 +74,24 @@ class SpillFile:
         return self._select("SELECT name, key, value FROM spilt")
 
     def _run(self, query: str, *params: str) -> list[Any]:
-        with self._mutex, _errors():
+        with self._mutex, self._errors():
             return self._cursor.execute(query, params).fetchall()
 
     def _select(self, query: str, *params: str) -> Iterator[Any]:
-        with _errors():
+        with self._errors():
             yield from self._db.execute(query, params)
 
-
-@contextmanager
-def _errors() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        SpillFile.in_memory_until_s = time.monotonic() + _IN_MEMORY_AFTER_ERROR_S
-        raise Unavailable(
-            f"cannot use the scratch file for state: {error}; "
-            "SQLITE_TMPDIR names its folder, which needs room"
-        ) from error
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            # With no rollback journal, a failed write corrupts the file, so it is never used again.
+            if self._failure:
+                raise self._failure
+            yield
+        except sqlite3.DatabaseError as error:
+            self._failure = error
+            SpillFile.in_memory_until_s = time.monotonic() + _IN_MEMORY_AFTER_ERROR_S
+            raise Unavailable(
+                f"cannot use the scratch file for state: {error}; "
+                "SQLITE_TMPDIR names its folder, which needs room"
+            ) from error

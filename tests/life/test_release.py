@@ -207,3 +207,14 @@ def test_a_row_that_is_released_before_its_checkpoint_is_still_in_it():
     tables.evict("ann")
 
     assert tables.take_changes()["scores:ann"] == msgpack.encode(1)
+
+
+def test_a_spill_file_is_not_used_again_after_a_failed_write(monkeypatch):
+    monkeypatch.setattr(SpillFile, "in_memory_until_s", 0.0)
+    spill = SpillFile()
+    spill.put([("ann", "table", "key", b"value")])
+    spill._db.execute("PRAGMA max_page_count = 8")
+    with pytest.raises(Unavailable, match="full"):
+        spill.put([(str(n), "table", "key", bytes(4_000)) for n in range(100)])
+    with pytest.raises(Unavailable, match="full"):
+        spill.get("table", "ann", "key")
