@@ -18,7 +18,7 @@ from daimon.client.request_verbs import RequestVerbs
 from daimon.processors.appraisal.stage import AppraisalStage
 from daimon.processors.fold.tables import Tables
 from daimon.schemas.config import Config
-from daimon.schemas.errors import InvalidInput
+from daimon.schemas.errors import InvalidInput, Unavailable
 from daimon.schemas.events import partition_key_of_golem
 from daimon.schemas.log import DeadLetter
 from daimon.schemas.moves import MOVE_SOURCE, MovedState, MoveStep
@@ -51,6 +51,9 @@ class _Move(RequestVerbs):
         self._flush()
         before = self._adviser.cortical(self._old)
         if before is None:
+            # Redis may have come back with older data, while a request sees the whole journal.
+            if self._ask(self._old, AskMovedState).tick:
+                raise Unavailable(f"the state of {self._old!r} is being rebuilt; try again")
             raise InvalidInput(f"no golem {self._old!r} has ever had an event")
         if self._adviser.cortical(self._new):
             raise InvalidInput(f"{self._new!r} already has a life; choose a name that is new")

@@ -127,16 +127,22 @@ class Rig:
                 self.client.flush()
                 if self.client.cortical(new) is None:
                     moving.move(self.backend, self.client._config, old, new)
-                before, after = ([m.id for m in self.client.memories(name)] for name in (old, new))
-                markers = [self.client.learned(name).markers for name in (old, new)]
+                before, after = (self._own_experience(name) for name in (old, new))
                 break
             except Unavailable:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
-        if not before or before != after or markers[0] != markers[1]:
-            self.findings.lost.append((new, "moved"))
+        (memories, markers), (moved_memories, moved_markers) = before, after
+        # The new name lives on under the load, so it may have newer episodes too.
+        if not memories or memories != moved_memories[: len(memories)] or markers != moved_markers:
+            self.findings.lost.append((new, memories, moved_memories, markers == moved_markers))
         self.moved += 1
+
+    def _own_experience(self, golem):
+        """Its memories and markers, less what siblings have said, and may still say or retract."""
+        memories = [m.id for m in self.client.memories(golem) if not m.id.startswith("heard:")]
+        return memories, [m for m in self.client.learned(golem).markers if m.source is None]
 
     def meanwhile(self, what, *jobs, load=True):
         futures = [self._pool.submit(job) for job in jobs]
