@@ -11,6 +11,7 @@ from tests.stack import invoke, invoke_json
 
 
 @needs_data
+@pytest.mark.usefixtures("model_files")
 def test_locomo_evidence_is_found_in_any_mood(embedded):
     # One conversation keeps this quick; benchmarks/recall_locomo.py runs them all.
     conversations = recall_locomo.read(DATA / "locomo" / "conversations_0_4.json")[:1]
