@@ -9,6 +9,7 @@ import msgspec
 
 from daimon.client.frames import events_in, is_frame
 from daimon.processors.intake.admit import screen
+from daimon.schemas.digests import digest
 from daimon.schemas.errors import InvalidInput
 from daimon.schemas.events import Event
 from daimon.schemas.parsing import Parser
@@ -89,3 +90,8 @@ def json_text(value: Any) -> str:
         return json.dumps(value, default=to_builtin)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"nothing was sent: {error}") from None
+
+
+def args_digest(args: Any) -> str | None:
+    """Hash a tool call's arguments by way of JSON, so that the hash matches a published call's."""
+    return digest(msgspec.json.decode(to_json(args)))

@@ -24,13 +24,12 @@ from daimon.client.arguments import BATCH_EVENTS
 from daimon.client.backend import Backend, Delivery, LabelledPayload, SubscriptionSource
 from daimon.client.briefer import SHORT_WAIT_S, Briefer
 from daimon.client.bulkheads import ADVICE, lane_for
-from daimon.client.encoding import json_text, payloads, to_json, traits_of
+from daimon.client.encoding import args_digest, json_text, payloads, to_json, traits_of
 from daimon.client.forks import ForkAware
 from daimon.client.sync import Daimon
 from daimon.client.verb import VERBS, Verb
 from daimon.schemas.briefing import Briefing
 from daimon.schemas.config import Config
-from daimon.schemas.digests import digest
 from daimon.schemas.errors import InvalidInput, InvalidSettings, StageFailed, Unavailable
 from daimon.schemas.http import BODY_BYTES, SHADOW_HEADER, Problem, Published, Refused
 from daimon.schemas.limits import TEXT_LENGTH
@@ -373,7 +372,7 @@ def _as_object(payload: bytes) -> dict[str, Any]:
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "situation": traits_of,
     # Only a hash of a call's arguments leaves the process.
-    "args": lambda args: digest(msgspec.json.decode(to_json(args))),
+    "args": args_digest,
     "reply": lambda reply: reply[-TEXT_LENGTH:],
 }
 

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from daimon.client.backend import Backend, decoded
-from daimon.client.encoding import to_json
+from daimon.client.encoding import args_digest
 from daimon.processors.appraisal.calls import forecast
 from daimon.schemas import reasons, views
 from daimon.schemas.config import Config
-from daimon.schemas.digests import digest
 from daimon.schemas.errors import DaimonError
 from daimon.schemas.experience import TrackRecord, Vetted
 from daimon.schemas.views import CallTotals, RunState
@@ -20,8 +18,7 @@ from daimon.schemas.wording import Reason
 def vet(
     backend: Backend, config: Config, golem: str, tool: str, args: Any, run: str | None
 ) -> Vetted:
-    # Through JSON, as they would be published, so that they hash alike.
-    hashed = digest(msgspec.json.decode(to_json(args)))
+    hashed = args_digest(args)
     if not config.enabled or config.shadow:
         return _unknown(reasons.SHADOW() if config.enabled else reasons.DISABLED())
     team = views.team_of(golem)
